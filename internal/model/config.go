@@ -1,0 +1,66 @@
+package model
+
+import (
+	"encoding/json"
+	"fmt"
+)
+
+const configVersion = 1
+
+// ConfigKind names the type of object in a Config record.
+type ConfigKind string
+
+// The kinds of object on the config topic. A reader skips kinds it does not know.
+const (
+	ConfigEndpoint ConfigKind = "endpoint"
+	ConfigMarker   ConfigKind = "marker"
+)
+
+// Config is one revision of one object on the config topic. The highest
+// revision of an object wins, wherever it stands in the topic.
+type Config struct {
+	Kind     ConfigKind `json:"kind"`
+	ID       string     `json:"id"`
+	Revision int64      `json:"revision"`
+	Endpoint *Endpoint  `json:"endpoint,omitempty"`
+	Marker   *Marker    `json:"marker,omitempty"`
+}
+
+// Marker says that the config topic is complete. It is written after every
+// object, so a new or half-written topic has none.
+type Marker struct {
+	Database   string `json:"database"`   // the id of the database that the topic mirrors
+	MasterKey  string `json:"master_key"` // the fingerprint of the key that seals it
+	Partitions int32  `json:"partitions"` // of the deliveries topic
+}
+
+type storedConfig struct {
+	Version int `json:"v"`
+	Config
+}
+
+// Key returns the record's key. It holds the revision, so compaction never lets
+// an older revision replace a newer one; superseded keys are tombstoned instead.
+func (c Config) Key() []byte {
+	return fmt.Appendf(nil, "%d/%s/%s/%d", configVersion, c.Kind, c.ID, c.Revision)
+}
+
+// Encode returns the record's value.
+func (c Config) Encode() ([]byte, error) {
+	return json.Marshal(storedConfig{configVersion, c})
+}
+
+// DecodeConfig reads what Encode wrote.
+func DecodeConfig(value []byte) (Config, error) {
+	var s storedConfig
+	if err := json.Unmarshal(value, &s); err != nil {
+		return Config{}, fmt.Errorf("config record: %w", err)
+	}
+	if s.Version != configVersion {
+		return Config{}, versionError("config record", s.Version)
+	}
+	if s.Kind == ConfigEndpoint && s.Endpoint == nil || s.Kind == ConfigMarker && s.Marker == nil {
+		return Config{}, fmt.Errorf("config record %s has no %s", s.ID, s.Kind)
+	}
+	return s.Config, nil
+}

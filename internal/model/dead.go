@@ -1,0 +1,41 @@
+package model
+
+const deadVersion = 1
+
+// Dead is a record on the dead topic: one line of JSON that says what it is and
+// why it is there, a line feed, and then the original bytes, unchanged.
+type Dead struct {
+	Time    Millis
+	Reason  Reason
+	Message string
+
+	// Of a record that could not be used: where it was read.
+	Topic     string
+	Partition int32
+	Offset    int64
+
+	// Of a dead letter.
+	Tenant    string
+	Endpoint  string
+	EventID   string
+	EventType string
+
+	Value []byte // the record's value, or the webhook's body
+	Cut   int    // bytes missing from the end of Value, which was too large to copy
+}
+
+// Append appends the stored form of d.
+func (d *Dead) Append(dst []byte) []byte {
+	j := beginObject(dst, deadVersion)
+	if d.Topic != "" {
+		j = j.word("kind", "record").
+			text("topic", d.Topic).always("partition", int64(d.Partition)).always("offset", d.Offset)
+	} else {
+		j = j.word("kind", "delivery").word("delivery_id", DeliveryID(d.Tenant, d.EventID, d.Endpoint)).
+			text("tenant", d.Tenant).text("endpoint_id", d.Endpoint).
+			text("event_id", d.EventID).text("event_type", d.EventType)
+	}
+	j = j.millis("time", d.Time).text("reason", string(d.Reason)).text("message", d.Message).
+		number("cut_bytes", int64(d.Cut))
+	return append(append(j.end(), '\n'), d.Value...)
+}

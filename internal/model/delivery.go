@@ -1,0 +1,94 @@
+package model
+
+import (
+	"encoding/binary"
+	"errors"
+)
+
+const deliveryVersion = 1
+
+// Origin says what made a delivery.
+type Origin uint8
+
+// The origins of a delivery. The values are stored.
+const (
+	OriginEvent Origin = 1
+	OriginPing  Origin = 2
+)
+
+// Delivery is one event on its way to one endpoint: a record on the deliveries
+// topic, and the unchanging part of an entry in the retry log.
+//
+//	+---------+--------+-----------------+--------+--------+
+//	| version | origin | len(fields), BE | fields |  body  |
+//	|    1    |   1    |        4        |        |  rest  |
+//	+---------+--------+-----------------+--------+--------+
+//
+// The fields follow in the order of the struct: numbers as varints, text behind
+// its length. New ones go at the end, where older readers ignore them.
+type Delivery struct {
+	Origin Origin
+
+	Revision  int64  // of the endpoint, when the event was routed
+	EventTime Millis // the timestamp of the event's record
+	Made      Millis
+	Deadline  Millis // no attempt starts after it
+
+	Endpoint    string
+	Tenant      string
+	EventID     string // sent as webhook-id; for a ping, also the key of its reply
+	EventType   string
+	ContentType string // empty means application/json
+	Target      string // a ping's own sealed Target
+
+	Body []byte
+}
+
+const deliveryPrefixBytes = 6
+
+// Append appends the stored form of d.
+func (d *Delivery) Append(dst []byte) []byte {
+	dst = append(dst, deliveryVersion, byte(d.Origin), 0, 0, 0, 0)
+	start := len(dst)
+	for _, n := range [...]int64{d.Revision, int64(d.EventTime), int64(d.Made), int64(d.Deadline)} {
+		dst = binary.AppendVarint(dst, n)
+	}
+	for _, s := range [...]string{d.Endpoint, d.Tenant, d.EventID, d.EventType, d.ContentType, d.Target} {
+		dst = appendString(dst, s)
+	}
+	binary.BigEndian.PutUint32(dst[start-4:], uint32(len(dst)-start))
+	return append(dst, d.Body...)
+}
+
+var errDamagedDelivery = errors.New("delivery record is damaged")
+
+// Decode reads what Append wrote. Body aliases value; nothing else does.
+func (d *Delivery) Decode(value []byte) error {
+	if len(value) < deliveryPrefixBytes {
+		return errDamagedDelivery
+	}
+	if value[0] != deliveryVersion {
+		return versionError("delivery record", int(value[0]))
+	}
+	size, rest := binary.BigEndian.Uint32(value[2:]), value[deliveryPrefixBytes:]
+	if uint64(size) > uint64(len(rest)) {
+		return errDamagedDelivery
+	}
+	f := newFields(rest[:size])
+	*d = Delivery{
+		Origin:   Origin(value[1]),
+		Revision: f.int(), EventTime: f.millis(), Made: f.millis(), Deadline: f.millis(),
+		Endpoint: f.string(), Tenant: f.string(), EventID: f.string(), EventType: f.string(),
+		ContentType: f.string(), Target: f.string(),
+		Body: rest[size:],
+	}
+	if f.damaged {
+		return errDamagedDelivery
+	}
+	return nil
+}
+
+// DeliveryID returns the id of the delivery of one event to one endpoint.
+func DeliveryID(tenant, eventID, endpoint string) string {
+	return DeriveID(DeliveryPrefix, tenant, eventID, endpoint)
+}

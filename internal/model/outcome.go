@@ -1,0 +1,133 @@
+package model
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+const outcomeVersion = 1
+
+// OutcomeKind names what an Outcome reports.
+type OutcomeKind string
+
+// The kinds of outcome. A reader skips kinds it does not know.
+const (
+	OutcomeAttempt OutcomeKind = "attempt" // a request was sent
+	OutcomeParked  OutcomeKind = "parked"  // a delivery entered the retry log with no attempt
+	OutcomeDead    OutcomeKind = "dead"    // a delivery failed for good
+	OutcomeDisable OutcomeKind = "disable" // a node decided to disable an endpoint
+)
+
+// DeliveryStatus is where a delivery stands.
+type DeliveryStatus string
+
+// The statuses of a delivery.
+const (
+	DeliveryPending   DeliveryStatus = "pending"
+	DeliveryDelivered DeliveryStatus = "delivered"
+	DeliveryFailed    DeliveryStatus = "failed"
+)
+
+// Trigger says why an attempt was made.
+type Trigger string
+
+// The triggers of an attempt.
+const (
+	TriggerEvent Trigger = "event" // the first attempt
+	TriggerRetry Trigger = "retry"
+	TriggerPing  Trigger = "ping"
+)
+
+// Reason says why a delivery failed for good, or why an endpoint was disabled.
+type Reason string
+
+// The reasons.
+const (
+	ReasonExhausted Reason = "retries_exhausted"
+	ReasonExpired   Reason = "deadline_passed"
+	ReasonBlocked   Reason = "blocked"
+	ReasonGone      Reason = "gone" // the receiver answered 410
+	ReasonDisabled  Reason = "endpoint_disabled"
+	ReasonDeleted   Reason = "endpoint_deleted"
+)
+
+// Outcome is a record on the outcomes topic: one flat JSON object, in a public
+// format. A ping's attempt travels on the replies topic in the same form.
+type Outcome struct {
+	Kind     OutcomeKind
+	Time     Millis
+	Tenant   string
+	Endpoint string
+	Reason   Reason // of dead and disable
+	Revision int64  // of disable: the revision of the endpoint that the node judged
+
+	// Of attempt, parked and dead.
+	EventID   string
+	EventType string
+	EventTime Millis
+	Deadline  Millis
+	Status    DeliveryStatus
+	Attempts  int    // made so far, which is the number of this one
+	Next      Millis // when the next attempt is due; zero if none is
+
+	// Of attempt.
+	AttemptID string // Append makes one if it is empty
+	Trigger   Trigger
+	Result    Result
+}
+
+// Append appends the JSON form of o.
+func (o *Outcome) Append(dst []byte) []byte {
+	j := beginObject(dst, outcomeVersion).
+		word("kind", string(o.Kind)).time("time", o.Time.Time()).
+		text("tenant", o.Tenant).text("endpoint_id", o.Endpoint).word("reason", string(o.Reason)).
+		number("revision", o.Revision)
+	if o.EventID == "" {
+		return j.end()
+	}
+	j = object(appendDerivedID(append(j.key("delivery_id"), '"'), DeliveryPrefix, o.Tenant, o.EventID, o.Endpoint))
+	j = append(j, '"').
+		text("event_id", o.EventID).text("event_type", o.EventType).millis("event_time", o.EventTime).
+		word("delivery_status", string(o.Status)).number("attempt_count", int64(o.Attempts)).
+		millis("deadline", o.Deadline).millis("next_attempt_at", o.Next)
+	if o.Kind == OutcomeAttempt {
+		j = o.appendAttempt(j)
+	}
+	return j.end()
+}
+
+func (o *Outcome) appendAttempt(j object) object {
+	r := &o.Result
+	if o.AttemptID == "" {
+		j = append(appendNewID(append(j.key("attempt_id"), '"'), AttemptPrefix, r.StartedAt), '"')
+	}
+	if r.EgressIP.IsValid() {
+		j = append(r.EgressIP.AppendTo(append(j.key("egress_ip"), '"')), '"')
+	}
+	status := "failed"
+	if r.Delivered() {
+		status = "succeeded"
+	}
+	return j.text("attempt_id", o.AttemptID).word("trigger", string(o.Trigger)).word("status", status).
+		time("started_at", r.StartedAt.Truncate(time.Microsecond)).always("duration_ms", r.Duration.Milliseconds()).
+		number("status_code", int64(r.StatusCode)).word("error", string(r.Fault)).text("message", r.Message).
+		text("location", r.Location).text("response_snippet", r.Snippet)
+}
+
+// PeekOutcome returns the kind of an encoded outcome without reading the rest.
+func PeekOutcome(value []byte) OutcomeKind { return OutcomeKind(gjson.GetBytes(value, "kind").Str) }
+
+// DecodeOutcome reads what Append wrote.
+func DecodeOutcome(value []byte) (Outcome, error) {
+	var s storedOutcome
+	if err := json.Unmarshal(value, &s); err != nil {
+		return Outcome{}, fmt.Errorf("outcome record: %w", err)
+	}
+	if s.Version != outcomeVersion {
+		return Outcome{}, versionError("outcome record", s.Version)
+	}
+	return s.outcome(), nil
+}

@@ -1,0 +1,46 @@
+package model
+
+import (
+	"net/netip"
+	"time"
+)
+
+// Fault is why an attempt got no response.
+type Fault string
+
+// The faults of an attempt.
+const (
+	FaultTimeout  Fault = "timeout"
+	FaultDNS      Fault = "dns"
+	FaultTLS      Fault = "tls"
+	FaultRefused  Fault = "refused"
+	FaultReset    Fault = "reset"
+	FaultBlocked  Fault = "blocked"
+	FaultProtocol Fault = "protocol"
+)
+
+// MaxRetryAfter caps the wait that a receiver can ask for.
+const MaxRetryAfter = 24 * time.Hour
+
+// Result is what came of sending one request. It has a StatusCode or a Fault.
+// Its text is valid UTF-8 without NUL, and never holds the request's path,
+// query or headers unless the receiver sent them back.
+type Result struct {
+	StartedAt time.Time
+	Duration  time.Duration
+	EgressIP  netip.Addr // zero if no connection was made
+
+	StatusCode int
+	Location   string        // of a redirect
+	Snippet    string        // the start of the response's body
+	RetryAfter time.Duration // of a 429 or 503; zero if absent or unusable
+
+	Fault   Fault
+	Message string // tells the endpoint's owner what to fix
+	// Ours marks a fault on our side, such as no descriptors or no answer from
+	// our DNS servers. It counts against no endpoint and uses up no attempt.
+	Ours bool
+}
+
+// Delivered reports whether the receiver accepted the request.
+func (r *Result) Delivered() bool { return r.StatusCode/100 == 2 }

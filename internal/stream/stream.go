@@ -1,0 +1,117 @@
+// Package stream is the log that Hooklane's parts meet on: partitioned topics,
+// read in order, with committed offsets. Package local keeps it in Pebble on one
+// machine, package kafka on any Kafka-protocol broker, and package streamtest
+// holds the suite that both pass.
+package stream
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// ErrClosed is returned by calls on a closed Stream, Reader or Member.
+var ErrClosed = errors.New("stream: closed")
+
+// Record is one entry of a topic.
+type Record struct {
+	Topic   string
+	Key     []byte // picks the partition as Kafka's default partitioner does
+	Value   []byte // nil is a tombstone; empty is not
+	Headers []Header
+	Time    time.Time // kept to the millisecond; zero means now
+
+	// Set on records that were read. Offsets rise, and may have gaps.
+	Partition int32
+	Offset    int64
+}
+
+// Header is a named value beside a record's own.
+type Header struct {
+	Key   string
+	Value []byte
+}
+
+// Partition names one partition of one topic.
+type Partition struct {
+	Topic string
+	Index int32
+}
+
+// Offsets holds, for each partition, the offset of the next record to read.
+type Offsets map[Partition]int64
+
+// Stream is safe for concurrent use.
+type Stream interface {
+	// Ensure creates the topics that are missing, and checks that the others
+	// can do their job. Its error names the setting at fault.
+	Ensure(ctx context.Context, topics ...Topic) error
+
+	// Produce returns nil once every record is durable. Records of one
+	// partition keep their order. It waits out passing faults, but returns
+	// promptly when ctx ends. After nil the caller may reuse the records'
+	// memory. After an error any of them may have been written or may yet be,
+	// and their bytes must be left alone.
+	Produce(ctx context.Context, records []Record) error
+
+	// Ends returns the offset after the last record of each of the topic's
+	// partitions. It covers every Produce that returned before the call.
+	Ends(ctx context.Context, topic string) (Offsets, error)
+
+	// Follow reads every partition of a topic, in no group. With AtEnd, it
+	// sees every record whose Produce began after Follow returned.
+	Follow(ctx context.Context, topic string, start Start) (Reader, error)
+
+	// Join reads a share of a group's topics, from the group's committed
+	// offsets, or from the beginning where it has none.
+	Join(ctx context.Context, group Group) (Member, error)
+
+	// Close releases the stream. Close its readers and members first.
+	Close() error
+}
+
+// Start says where Follow begins.
+type Start int
+
+// The places to begin.
+const (
+	AtBeginning Start = iota
+	AtEnd
+)
+
+// Reader returns records in the order of each partition. It never returns
+// records of open or aborted transactions.
+type Reader interface {
+	// Poll waits for records, and returns a few MiB of them at most. They are
+	// valid until the next Poll and must not be changed. It waits out passing
+	// faults, so an error is ctx's, ErrClosed, or final.
+	Poll(ctx context.Context) ([]Record, error)
+
+	// Close must not run beside Poll.
+	Close() error
+}
+
+// Member is a Reader in a group. Closing it revokes its partitions, then leaves.
+type Member interface {
+	Reader
+
+	// Commit durably stores where the group goes on from. It may run beside
+	// Poll and inside Revoked.
+	Commit(ctx context.Context, offsets Offsets) error
+}
+
+// Group describes a consumer group. Its callbacks are optional. They run one at
+// a time, and only while the member is inside Poll or Close or has yet to poll:
+// so never while the caller works on records.
+type Group struct {
+	Name   string
+	Topics []string
+
+	// Assigned runs before the first record of the partitions is returned. It
+	// runs on joining even if the member's share is empty.
+	Assigned func(partitions []Partition)
+
+	// Revoked runs when partitions move away, and no record of theirs follows.
+	// If lost is set, another member may own them already: do not commit.
+	Revoked func(m Member, partitions []Partition, lost bool)
+}

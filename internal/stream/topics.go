@@ -1,0 +1,60 @@
+package stream
+
+import "time"
+
+// Topic describes a topic to Ensure.
+type Topic struct {
+	Name       string
+	Partitions int32
+	// Exact makes another partition count an error on a topic that exists.
+	Exact bool
+	// Foreign marks a topic that the platform may have made. If it exists, its
+	// settings are the platform's choice, and earn a warning at most.
+	Foreign bool
+	// Compact keeps the last record of each key, with no limit of age.
+	Compact bool
+	// Retention is how long a broker keeps records. The local log keeps them
+	// until every group that reads the topic has committed them, and goes by
+	// age only where no group does.
+	Retention time.Duration
+	// MaxRecordBytes is the most that a key, a value and headers add up to.
+	MaxRecordBytes int
+}
+
+// RecordOverheadBytes is the room that a record has beyond the event limit, for
+// what Hooklane adds to an event.
+const RecordOverheadBytes = 64 << 10
+
+// Names holds the names of Hooklane's topics and consumer groups.
+type Names struct {
+	Events, Config, Deliveries, Outcomes, Replies, Dead string
+
+	IntakeGroup, DispatchGroup, RecorderGroup string
+}
+
+// NamesFor returns the names behind a prefix.
+func NamesFor(prefix string) Names {
+	return Names{
+		Events: prefix + "events", Config: prefix + "config", Deliveries: prefix + "deliveries",
+		Outcomes: prefix + "outcomes", Replies: prefix + "replies", Dead: prefix + "dead",
+		IntakeGroup: prefix + "intake", DispatchGroup: prefix + "dispatch", RecorderGroup: prefix + "recorder",
+	}
+}
+
+// Topics describes Hooklane's topics.
+func (n Names) Topics(partitions int32, maxEventBytes int) []Topic {
+	const (
+		week  = 7 * 24 * time.Hour
+		month = 30 * 24 * time.Hour
+		small = 256 << 10
+	)
+	large := maxEventBytes + RecordOverheadBytes
+	return []Topic{
+		{Name: n.Events, Partitions: partitions, Foreign: true, Retention: week, MaxRecordBytes: large},
+		{Name: n.Config, Partitions: 1, Exact: true, Compact: true, MaxRecordBytes: small},
+		{Name: n.Deliveries, Partitions: partitions, Exact: true, Retention: week, MaxRecordBytes: large},
+		{Name: n.Outcomes, Partitions: partitions, Retention: week, MaxRecordBytes: small},
+		{Name: n.Replies, Partitions: 1, Retention: 10 * time.Minute, MaxRecordBytes: small},
+		{Name: n.Dead, Partitions: 1, Retention: month, MaxRecordBytes: large},
+	}
+}
