@@ -1,0 +1,71 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - gochecknoinits
+    - gocritic
+    - intrange
+    - misspell
+    - modernize
+    - nolintlint
+    - revive
+    - rowserrcheck
+    - sloglint
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - usetesting
+    - wastedassign
+  settings:
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    # The import directions of docs/architecture.md. In lax mode the longer match wins.
+    depguard:
+      rules:
+        lanes:
+          list-mode: strict
+          files: ["${base-path}/lanes/**", "!$test"]
+          allow: [hooklane/internal/model, cmp$, container/heap$, errors$, fmt$, iter$, maps$, math$, math/rand/v2$, slices$, time$]
+        foundations:
+          list-mode: lax
+          files: ["${base-path}/wal/**", "${base-path}/resolver/**", "${base-path}/internal/**", "!$test"]
+          allow: [hooklane/internal/]
+          deny:
+            - {pkg: hooklane/, desc: "wal, resolver and internal import only internal"}
+        dataplane:
+          list-mode: lax
+          files: ["${base-path}/dataplane/**"]
+          allow: [hooklane/dataplane/, hooklane/internal/, hooklane/lanes, hooklane/resolver, hooklane/wal]
+          deny:
+            - {pkg: hooklane/, desc: "the planes meet only on topics"}
+        controlplane:
+          list-mode: lax
+          files: ["${base-path}/controlplane/**"]
+          allow: [hooklane/controlplane/, hooklane/internal/, hooklane/resolver]
+          deny:
+            - {pkg: hooklane/, desc: "the planes meet only on topics"}
+        loadtest:
+          list-mode: lax
+          files: ["${base-path}/loadtest/**"]
+          allow: [hooklane/loadtest, hooklane/internal/]
+          deny:
+            - {pkg: hooklane/, desc: "load tests use only what users can reach, and internal"}
+  exclusions:
+    presets: [std-error-handling]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [hooklane]
