@@ -1,0 +1,105 @@
+// Package event reads the envelope that platforms write, and renders the body
+// that receivers get. Payload bytes are sliced and copied, never decoded, so
+// large numbers, key order and escapes reach the receiver as they were written.
+package event
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+// HeaderID is the record header that holds the id of an event that has none of
+// its own. With it the API can name an event and leave its bytes alone.
+const HeaderID = "hooklane-id"
+
+// Event is a parsed envelope. It aliases the bytes that it was parsed from.
+type Event struct {
+	Tenant      string // empty if absent
+	ID          string // empty if absent
+	Type        string
+	OrderingKey string
+	Endpoint    string // if set, the only endpoint to send to
+
+	createdAt string // JSON; empty if absent
+	raw       [fieldCount]string
+}
+
+// AppendBody appends the webhook's body. Set ID first if it is empty.
+// recorded stands in for an absent created_at.
+func (e *Event) AppendBody(dst []byte, recorded time.Time) []byte {
+	if payload := e.raw[fieldPayload]; payload != "" {
+		return append(dst, payload...)
+	}
+	dst = appendName(append(dst, `{"id":`...), e.ID)
+	dst = appendName(append(dst, `,"type":`...), e.Type)
+	dst = append(dst, `,"created_at":`...)
+	if e.createdAt != "" {
+		dst = append(dst, e.createdAt...)
+	} else {
+		dst = appendTime(dst, recorded)
+	}
+	for f := fieldData; f <= fieldMetadata; f++ {
+		if e.raw[f] != "" {
+			dst = append(append(append(append(dst, `,"`...), fieldNames[f]...), `":`...), e.raw[f]...)
+		}
+	}
+	return append(dst, '}')
+}
+
+// appendName quotes printable ASCII. Library encoders would also escape <, > and &.
+func appendName(dst []byte, name string) []byte {
+	dst = append(dst, '"')
+	for _, c := range []byte(name) {
+		if c == '"' || c == '\\' {
+			dst = append(dst, '\\')
+		}
+		dst = append(dst, c)
+	}
+	return append(dst, '"')
+}
+
+func appendTime(dst []byte, t time.Time) []byte {
+	return append(t.UTC().AppendFormat(append(dst, '"'), time.RFC3339Nano), '"')
+}
+
+// The codes of an Error.
+const (
+	CodeInvalid  = "event_invalid"
+	CodeTooLarge = "event_too_large"
+)
+
+// Error says why an event cannot be used. It never quotes the payload.
+type Error struct {
+	Code    string
+	Field   string // empty if the whole event is at fault
+	Message string // a full statement, which names the field
+}
+
+func (e *Error) Error() string { return e.Message }
+
+func invalid(format string, args ...any) *Error {
+	return &Error{Code: CodeInvalid, Message: fmt.Sprintf(format, args...)}
+}
+
+func invalidField(f field, problem string) *Error {
+	return &Error{Code: CodeInvalid, Field: fieldNames[f], Message: fieldNames[f] + " " + problem}
+}
+
+func kindOf(v gjson.Result) string {
+	switch {
+	case v.IsArray():
+		return "an array"
+	case v.IsObject():
+		return "an object"
+	case v.IsBool():
+		return "a boolean"
+	case v.Type == gjson.String:
+		return "a string"
+	case v.Type == gjson.Number:
+		return "a number"
+	default:
+		return "null"
+	}
+}

@@ -1,0 +1,72 @@
+package event
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"unicode/utf8"
+	"unsafe"
+
+	"github.com/tidwall/gjson"
+)
+
+const maxDepth = 256
+
+// object checks that value is one JSON object, and returns it without copying.
+// what names it in errors.
+func object(value []byte, what string, depth int) (gjson.Result, *Error) {
+	value = bytes.TrimPrefix(value, []byte("\ufeff"))
+	switch {
+	case len(bytes.TrimSpace(value)) == 0:
+		return gjson.Result{}, invalid("the %s is empty", what)
+	case len(value) > 5 && value[0] == 0 && value[1] == 0:
+		return gjson.Result{}, invalid("the %s starts with a schema-registry prefix: write plain JSON, "+
+			"with value.converter=org.apache.kafka.connect.json.JsonConverter", what)
+	case !utf8.Valid(value):
+		return gjson.Result{}, invalid("the %s is not UTF-8", what)
+	case nestsDeeper(value, depth): // first, because the validator recurses
+		return gjson.Result{}, invalid("an event may nest at most %d levels deep", maxDepth)
+	case !gjson.ValidBytes(value):
+		return gjson.Result{}, syntaxError(value, what)
+	}
+	root := gjson.Parse(unsafe.String(unsafe.SliceData(value), len(value)))
+	if root.Type == gjson.String && gjson.Parse(root.Str).IsObject() {
+		return root, invalid("the %s is JSON encoded as a string: encode it once, "+
+			"or in Kafka Connect set value.converter=org.apache.kafka.connect.storage.StringConverter", what)
+	}
+	if !root.IsObject() {
+		return root, invalid("the %s must be a JSON object, not %s", what, kindOf(root))
+	}
+	return root, nil
+}
+
+// syntaxError asks the slower validator, which knows where the fault is.
+func syntaxError(value []byte, what string) *Error {
+	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(value, new(json.RawMessage))); ok {
+		return invalid("the %s is not valid JSON: %v at byte %d", what, syntax, syntax.Offset)
+	}
+	return invalid("the %s is not valid JSON", what)
+}
+
+func nestsDeeper(value []byte, limit int) bool {
+	if bytes.Count(value, []byte{'{'})+bytes.Count(value, []byte{'['}) <= limit {
+		return false
+	}
+	depth, quoted := 0, false
+	for i := 0; i < len(value); i++ {
+		switch c := value[i]; {
+		case c == '"':
+			quoted = !quoted
+		case quoted && c == '\\':
+			i++
+		case quoted:
+		case c == '{' || c == '[':
+			if depth++; depth > limit {
+				return true
+			}
+		case c == '}' || c == ']':
+			depth--
+		}
+	}
+	return false
+}
