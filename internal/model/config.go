@@ -13,6 +13,7 @@ type ConfigKind string
 // The kinds of object on the config topic. A reader skips kinds it does not know.
 const (
 	ConfigEndpoint ConfigKind = "endpoint"
+	ConfigTenant   ConfigKind = "tenant"
 	ConfigMarker   ConfigKind = "marker"
 )
 
@@ -23,6 +24,7 @@ type Config struct {
 	ID       string     `json:"id"`
 	Revision int64      `json:"revision"`
 	Endpoint *Endpoint  `json:"endpoint,omitempty"`
+	Tenant   *Tenant    `json:"tenant,omitempty"`
 	Marker   *Marker    `json:"marker,omitempty"`
 }
 
@@ -59,7 +61,8 @@ func DecodeConfig(value []byte) (Config, error) {
 	if s.Version != configVersion {
 		return Config{}, versionError("config record", s.Version)
 	}
-	if s.Kind == ConfigEndpoint && s.Endpoint == nil || s.Kind == ConfigMarker && s.Marker == nil {
+	if s.Kind == ConfigEndpoint && s.Endpoint == nil || s.Kind == ConfigTenant && s.Tenant == nil ||
+		s.Kind == ConfigMarker && s.Marker == nil {
 		return Config{}, fmt.Errorf("config record %s has no %s", s.ID, s.Kind)
 	}
 	return s.Config, nil

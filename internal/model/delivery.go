@@ -1,6 +1,7 @@
 package model
 
 import (
+	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 )
@@ -40,6 +41,7 @@ type Delivery struct {
 	EventType   string
 	ContentType string // empty means application/json
 	Target      string // a ping's own sealed Target
+	Sequence    string // empty if unordered; else as SequenceOf returns it
 
 	Body []byte
 }
@@ -53,7 +55,7 @@ func (d *Delivery) Append(dst []byte) []byte {
 	for _, n := range [...]int64{d.Revision, int64(d.EventTime), int64(d.Made), int64(d.Deadline)} {
 		dst = binary.AppendVarint(dst, n)
 	}
-	for _, s := range [...]string{d.Endpoint, d.Tenant, d.EventID, d.EventType, d.ContentType, d.Target} {
+	for _, s := range [...]string{d.Endpoint, d.Tenant, d.EventID, d.EventType, d.ContentType, d.Target, d.Sequence} {
 		dst = appendString(dst, s)
 	}
 	binary.BigEndian.PutUint32(dst[start-4:], uint32(len(dst)-start))
@@ -79,13 +81,23 @@ func (d *Delivery) Decode(value []byte) error {
 		Origin:   Origin(value[1]),
 		Revision: f.int(), EventTime: f.millis(), Made: f.millis(), Deadline: f.millis(),
 		Endpoint: f.string(), Tenant: f.string(), EventID: f.string(), EventType: f.string(),
-		ContentType: f.string(), Target: f.string(),
+		ContentType: f.string(), Target: f.string(), Sequence: f.string(),
 		Body: rest[size:],
 	}
 	if f.damaged {
 		return errDamagedDelivery
 	}
 	return nil
+}
+
+// SequenceBytes is the length of a Delivery's Sequence.
+const SequenceBytes = 16
+
+// SequenceOf names the sequence of an ordering key, which may be empty. It is a
+// hash, so that keys cost the same however long, and reveal nothing.
+func SequenceOf(orderingKey string) string {
+	sum := sha256.Sum256([]byte(orderingKey))
+	return string(sum[:SequenceBytes])
 }
 
 // DeliveryID returns the id of the delivery of one event to one endpoint.

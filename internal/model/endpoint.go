@@ -22,7 +22,38 @@ type Endpoint struct {
 	Status Status   `json:"status"`
 	Events []string `json:"events,omitempty"` // as ParsePattern returns them
 	Target []byte   `json:"target,omitempty"` // a sealed Target
+	Policy Policy   `json:"policy,omitzero"`
+	// Renewed is the revision at which the endpoint was last created, enabled,
+	// resumed or given another URL or secret. Failures before it are forgiven.
+	Renewed int64 `json:"renewed,omitempty"`
 }
+
+// Policy is how an endpoint wants to be sent to. Zero values mean the node's defaults.
+type Policy struct {
+	MaxConcurrency int        `json:"max_concurrency,omitempty"`
+	RateLimit      float64    `json:"rate_limit,omitempty"` // attempts a second
+	Timeout        Duration   `json:"timeout,omitempty"`
+	Schedule       []Duration `json:"schedule,omitzero"`   // the waits between attempts; empty but not nil means no retries
+	Final4xx       bool       `json:"final_4xx,omitempty"` // a 4xx other than 408 and 429 is not retried
+	Ordered        bool       `json:"ordered,omitempty"`
+}
+
+// Tenant is what a node knows of a tenant. Zero values mean the node's defaults.
+type Tenant struct {
+	Weight  int `json:"weight,omitempty"`  // its share of the turns when a node is busy
+	Ceiling int `json:"ceiling,omitempty"` // for its endpoints' MaxConcurrency
+}
+
+// Health is how an endpoint has been answering.
+type Health string
+
+// The states of health.
+const (
+	Healthy    Health = "healthy"
+	Degraded   Health = "degraded"
+	Failing    Health = "failing"
+	Recovering Health = "recovering"
+)
 
 // Target is the part of an endpoint that is only ever stored sealed. The URL
 // is in it because paths and queries often carry tokens.

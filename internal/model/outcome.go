@@ -19,6 +19,7 @@ const (
 	OutcomeParked  OutcomeKind = "parked"  // a delivery entered the retry log with no attempt
 	OutcomeDead    OutcomeKind = "dead"    // a delivery failed for good
 	OutcomeDisable OutcomeKind = "disable" // a node decided to disable an endpoint
+	OutcomeHealth  OutcomeKind = "health"  // an endpoint's health changed
 )
 
 // DeliveryStatus is where a delivery stands.
@@ -38,6 +39,7 @@ type Trigger string
 const (
 	TriggerEvent Trigger = "event" // the first attempt
 	TriggerRetry Trigger = "retry"
+	TriggerProbe Trigger = "probe" // of a failing endpoint; it uses up no step of the schedule
 	TriggerPing  Trigger = "ping"
 )
 
@@ -49,7 +51,9 @@ const (
 	ReasonExhausted Reason = "retries_exhausted"
 	ReasonExpired   Reason = "deadline_passed"
 	ReasonBlocked   Reason = "blocked"
-	ReasonGone      Reason = "gone" // the receiver answered 410
+	ReasonGone      Reason = "gone"     // the receiver answered 410
+	ReasonRejected  Reason = "rejected" // a 4xx that the endpoint asked not to have retried
+	ReasonFailing   Reason = "failing_too_long"
 	ReasonDisabled  Reason = "endpoint_disabled"
 	ReasonDeleted   Reason = "endpoint_deleted"
 )
@@ -63,6 +67,7 @@ type Outcome struct {
 	Endpoint string
 	Reason   Reason // of dead and disable
 	Revision int64  // of disable: the revision of the endpoint that the node judged
+	Health   Health // of health
 
 	// Of attempt, parked and dead.
 	EventID   string
@@ -84,7 +89,7 @@ func (o *Outcome) Append(dst []byte) []byte {
 	j := beginObject(dst, outcomeVersion).
 		word("kind", string(o.Kind)).time("time", o.Time.Time()).
 		text("tenant", o.Tenant).text("endpoint_id", o.Endpoint).word("reason", string(o.Reason)).
-		number("revision", o.Revision)
+		number("revision", o.Revision).word("health", string(o.Health))
 	if o.EventID == "" {
 		return j.end()
 	}

@@ -15,6 +15,7 @@ type storedOutcome struct {
 	Endpoint string      `json:"endpoint_id"`
 	Reason   Reason      `json:"reason"`
 	Revision int64       `json:"revision"`
+	Health   Health      `json:"health"`
 
 	EventID   string         `json:"event_id"`
 	EventType string         `json:"event_type"`
@@ -39,7 +40,7 @@ type storedOutcome struct {
 func (s *storedOutcome) outcome() Outcome {
 	return Outcome{
 		Kind: s.Kind, Time: optionalMillis(s.Time), Tenant: s.Tenant, Endpoint: s.Endpoint,
-		Reason: s.Reason, Revision: s.Revision,
+		Reason: s.Reason, Revision: s.Revision, Health: s.Health,
 		EventID: s.EventID, EventType: s.EventType, EventTime: optionalMillis(s.EventTime),
 		Deadline: optionalMillis(s.Deadline), Status: s.Status, Attempts: s.Attempts, Next: optionalMillis(s.Next),
 		AttemptID: s.AttemptID, Trigger: s.Trigger,
