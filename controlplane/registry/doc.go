@@ -1,0 +1,12 @@
+// Package registry keeps endpoints and tenants in a database, and mirrors them
+// to the config topic, which is all that nodes read.
+//
+// A change and its outbox row commit together, under a revision that rises
+// across the whole database. [Registry.Run] publishes the outbox in revision
+// order, and a call that changes something returns nil only once the broker has
+// the record. So an event published after that is routed with the change, and a
+// crash in between only delays it.
+//
+// An endpoint's URL and secret are stored sealed, here and on the topic. The
+// topic is compared with the database only by [Open].
+package registry

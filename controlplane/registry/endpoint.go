@@ -1,0 +1,169 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"reflect"
+	"time"
+
+	"hooklane/internal/model"
+)
+
+// DisabledByAdmin is the DisabledReason of an endpoint that no node disabled.
+const DisabledByAdmin model.Reason = "admin"
+
+// Endpoint is an endpoint as its owner sees it.
+type Endpoint struct {
+	ID     string
+	Tenant string
+
+	ExternalID  string // unique in its tenant, unless empty
+	Description string
+	Target      model.Target
+	Settings
+	Status         model.Status
+	DisabledReason model.Reason // kept only while Status is disabled
+
+	// The registry sets the rest.
+	Health   model.Health
+	Created  model.Millis
+	Position int64 // rises with each endpoint created
+	Revision int64
+
+	sealed  []byte // Target
+	renewed int64
+	enabled model.Millis
+}
+
+// Settings says what an endpoint is sent, and how.
+type Settings struct {
+	Events  []string     `json:"events"`
+	Policy  model.Policy `json:"policy,omitzero"`
+	Backoff *Backoff     `json:"backoff,omitempty"` // set if Policy.Schedule was made from it
+}
+
+// Backoff is a retry schedule written as a formula.
+type Backoff struct {
+	MaxRetries   int            `json:"max_retries"`
+	InitialDelay model.Duration `json:"initial_delay"`
+	Factor       float64        `json:"factor"`
+}
+
+func (e *Endpoint) config() model.Config {
+	view := model.Endpoint{Tenant: e.Tenant, Status: e.Status}
+	if e.Status != model.StatusDeleted {
+		view.Events, view.Target, view.Policy, view.Renewed = e.Events, e.sealed, e.Policy, e.renewed
+	}
+	return model.Config{Kind: model.ConfigEndpoint, ID: e.ID, Revision: e.Revision, Endpoint: &view}
+}
+
+// CheckCreate returns the error that CreateEndpoint would refuse e with now.
+func (r *Registry) CheckCreate(ctx context.Context, e *Endpoint) error {
+	return checkCreate(ctx, r.db.reader, e)
+}
+
+// CreateEndpoint saves e, and sets the fields that are the registry's.
+func (r *Registry) CreateEndpoint(ctx context.Context, e *Endpoint) (err error) {
+	if e.sealed, err = r.sealer.SealTarget(e.ID, e.Target); err != nil {
+		return err
+	}
+	return r.change(ctx, func(tx *transaction) error {
+		if err := checkCreate(ctx, tx, e); err != nil {
+			return err
+		}
+		e.Health, e.Created, e.Revision = model.Healthy, model.MillisOf(time.Now()), tx.nextRevision()
+		e.Position, e.renewed = e.Revision, e.Revision
+		if err := tx.saveEndpoint(ctx, e); err != nil {
+			return err
+		}
+		return tx.enqueue(ctx, e.config(), 0)
+	})
+}
+
+// UpdateEndpoint saves what edit makes of an endpoint, unless edit fails. Other
+// changes wait for edit, so it must not block. It must leave ID, Tenant and the
+// registry's fields alone, and replace a slice rather than write into it.
+// Deleting is setting StatusDeleted. An empty tenant stands for any.
+func (r *Registry) UpdateEndpoint(ctx context.Context, tenant, id string, edit func(*Endpoint) error) (e Endpoint, err error) {
+	err = r.change(ctx, func(tx *transaction) error {
+		old, err := r.loadEndpoint(ctx, tx, tenant, id)
+		if err != nil {
+			return err
+		}
+		e = old
+		if err := edit(&e); err != nil {
+			return err
+		}
+		if e.ExternalID != old.ExternalID {
+			if err := checkExternalID(ctx, tx, &e); err != nil {
+				return err
+			}
+		}
+		return r.replace(ctx, tx, &old, &e)
+	})
+	return e, err
+}
+
+// replace saves e in place of old. Only a change that nodes can see takes a
+// revision, so that a new description does not void a node's decision to disable.
+func (r *Registry) replace(ctx context.Context, tx *transaction, old, e *Endpoint) (err error) {
+	if e.Status == model.StatusDeleted {
+		e.Target.Secret = "" // nothing is signed with it again
+	}
+	if e.Status != model.StatusDisabled {
+		e.DisabledReason = ""
+	}
+	if e.Status.Collects() && !old.Status.Collects() {
+		e.Health, e.enabled = model.Healthy, model.MillisOf(time.Now())
+	}
+	retargeted := e.Target != old.Target
+	if retargeted {
+		if e.sealed, err = r.sealer.SealTarget(e.ID, e.Target); err != nil {
+			return err
+		}
+	}
+	if !reflect.DeepEqual(e.config(), old.config()) {
+		e.Revision = tx.nextRevision()
+		if retargeted || e.Status == model.StatusEnabled && old.Status != model.StatusEnabled {
+			e.renewed = e.Revision
+		}
+		if err := tx.enqueue(ctx, e.config(), old.Revision); err != nil {
+			return err
+		}
+	}
+	return tx.saveEndpoint(ctx, e)
+}
+
+func checkCreate(ctx context.Context, q querier, e *Endpoint) error {
+	t, err := loadTenant(ctx, q, e.Tenant)
+	if err != nil {
+		return err
+	}
+	var taken bool
+	var count int
+	if err := q.QueryRowContext(ctx, `
+		SELECT EXISTS (SELECT 1 FROM endpoints WHERE id = $1), count(*)
+		FROM endpoints WHERE tenant = $2 AND status <> 'deleted'`, e.ID, e.Tenant).Scan(&taken, &count); err != nil {
+		return err
+	}
+	if taken {
+		return ErrIDTaken
+	}
+	if limit := cmp.Or(t.MaxEndpoints, DefaultMaxEndpoints); count >= limit {
+		return fmt.Errorf("%w (%d)", ErrTenantFull, limit)
+	}
+	return checkExternalID(ctx, q, e)
+}
+
+func checkExternalID(ctx context.Context, q querier, e *Endpoint) error {
+	if e.ExternalID == "" {
+		return nil
+	}
+	others, err := selectEndpoints(ctx, q,
+		`WHERE tenant = $1 AND external_id = $2 AND external_id <> '' AND status <> 'deleted'`, e.Tenant, e.ExternalID)
+	if len(others) > 0 {
+		return fmt.Errorf("%w: %s", ErrExternalIDTaken, others[0].ID)
+	}
+	return err
+}

@@ -1,0 +1,53 @@
+package registry
+
+import (
+	"context"
+
+	"hooklane/internal/model"
+)
+
+// ApplyOutcomes stores the nodes' health and disable outcomes, in order and in
+// one transaction, and returns the ones that disabled an endpoint. It is safe to
+// repeat, and does not wait for the broker.
+func (r *Registry) ApplyOutcomes(ctx context.Context, outcomes []model.Outcome) (disabled []model.Outcome, err error) {
+	revision, err := r.db.write(ctx, func(tx *transaction) error {
+		setHealth, err := tx.PrepareContext(ctx, `UPDATE endpoints SET health = $1 WHERE id = $2 AND enabled_ms <= $3`)
+		if err != nil {
+			return err
+		}
+		defer setHealth.Close()
+		for _, o := range outcomes {
+			applied := false
+			switch o.Kind {
+			case model.OutcomeHealth:
+				_, err = setHealth.ExecContext(ctx, o.Health, o.Endpoint, o.Time)
+			case model.OutcomeDisable:
+				applied, err = r.disable(ctx, tx, &o)
+			}
+			if err != nil {
+				return err
+			}
+			if applied {
+				disabled = append(disabled, o)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	r.publisher.notify(revision)
+	return disabled, nil
+}
+
+// disable applies a decision only to the revision that the node judged, so that
+// a late one cannot undo a fix.
+func (r *Registry) disable(ctx context.Context, tx *transaction, o *model.Outcome) (applied bool, err error) {
+	found, err := selectEndpoints(ctx, tx, `WHERE id = $1 AND revision = $2`, o.Endpoint, o.Revision)
+	if err != nil || len(found) == 0 || !found[0].Status.Collects() {
+		return false, err
+	}
+	e := found[0]
+	e.Status, e.DisabledReason = model.StatusDisabled, o.Reason
+	return true, r.replace(ctx, tx, &found[0], &e)
+}
