@@ -13,6 +13,9 @@ import (
 // ErrClosed is returned by calls on a closed Stream, Reader or Member.
 var ErrClosed = errors.New("stream: closed")
 
+// ErrTooLarge is returned by Produce for a record over its topic's limit.
+var ErrTooLarge = errors.New("stream: record too large")
+
 // Record is one entry of a topic.
 type Record struct {
 	Topic   string
@@ -24,6 +27,15 @@ type Record struct {
 	// Set on records that were read. Offsets rise, and may have gaps.
 	Partition int32
 	Offset    int64
+}
+
+// Bytes is the size that Topic.MaxRecordBytes limits.
+func (r *Record) Bytes() int {
+	n := len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		n += len(h.Key) + len(h.Value)
+	}
+	return n
 }
 
 // Header is a named value beside a record's own.
@@ -56,6 +68,8 @@ type Stream interface {
 
 	// Ends returns the offset after the last record of each of the topic's
 	// partitions. It covers every Produce that returned before the call.
+	// Compaction spares a partition's last record, even a tombstone, so a reader
+	// of a compacted topic written by Produce always gets to end-1 or beyond.
 	Ends(ctx context.Context, topic string) (Offsets, error)
 
 	// Follow reads every partition of a topic, in no group. With AtEnd, it

@@ -1,0 +1,202 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"hooklane/internal/stream"
+)
+
+var errSecondMember = errors.New("it has a member already, and the local stream allows one; use a broker for more")
+
+// member is the only one of its group, so it owns every partition.
+type member struct {
+	*reader
+	group stream.Group
+
+	commits sync.Mutex // keeps the disk and the topics in the same order
+	left    bool       // guarded by commits
+}
+
+// Join implements stream.Stream. From then on the group's topics keep what it
+// has not committed, until it joins without them. A second member is refused.
+func (s *Stream) Join(_ context.Context, group stream.Group) (stream.Member, error) {
+	m := &member{reader: newReader(s), group: group}
+	if err := m.join(); err != nil {
+		return nil, fmt.Errorf("join group %s: %w", group.Name, err)
+	}
+	if group.Assigned != nil {
+		group.Assigned(m.partitions())
+	}
+	return m, nil
+}
+
+func (m *member) join() error {
+	s := m.s
+	if err := s.enter(); err != nil {
+		return err
+	}
+	defer s.leave()
+	s.admin.Lock()
+	defer s.admin.Unlock()
+
+	topics, changes, err := m.subscription()
+	if err != nil {
+		return err
+	}
+	if err := m.store(changes); err != nil {
+		return err
+	}
+	runs := make([]uint64, len(topics))
+	for i, t := range topics {
+		if runs[i], err = m.resume(t); err != nil {
+			return err
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.members[m.group.Name] = true
+	for i, t := range topics {
+		m.addLocked(t, runs[i], t.committed[m.group.Name])
+	}
+	return nil
+}
+
+// subscription returns the group's topics, and how they differ from last time.
+func (m *member) subscription() (topics []*topic, changes map[*topic]offsets, err error) {
+	m.s.mu.Lock()
+	defer m.s.mu.Unlock()
+	if m.s.members[m.group.Name] {
+		return nil, nil, errSecondMember
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(m.group.Topics))) {
+		t, err := m.s.topicLocked(name)
+		if err != nil {
+			return nil, nil, err
+		}
+		topics = append(topics, t)
+	}
+	changes = map[*topic]offsets{}
+	for _, t := range m.s.topics {
+		_, had := t.committed[m.group.Name]
+		switch has := slices.Contains(topics, t); {
+		case has && !had:
+			changes[t] = make(offsets, t.partitions)
+		case had && !has:
+			changes[t] = nil
+		}
+	}
+	return topics, changes, nil
+}
+
+// resume returns the first run with a record that the group has not committed.
+func (m *member) resume(t *topic) (uint64, error) {
+	m.s.mu.Lock()
+	committed, end := t.committed[m.group.Name], t.next
+	m.s.mu.Unlock()
+	run, err := t.search(m.s.db, t.floor-1, end, func(at mark) bool { return committed.covers(at.ends) })
+	if run < t.floor {
+		run = t.firstRun()
+	}
+	return run, err
+}
+
+func (m *member) Commit(_ context.Context, next stream.Offsets) error {
+	m.commits.Lock()
+	defer m.commits.Unlock()
+	if m.left {
+		return stream.ErrClosed
+	}
+	if err := m.s.enter(); err != nil {
+		return err
+	}
+	defer m.s.leave()
+	changes, err := m.merge(next)
+	if err != nil {
+		return err
+	}
+	return m.store(changes)
+}
+
+// merge lays offsets over those committed before.
+func (m *member) merge(next stream.Offsets) (map[*topic]offsets, error) {
+	m.s.mu.Lock()
+	defer m.s.mu.Unlock()
+	changes := map[*topic]offsets{}
+	for p, offset := range next {
+		t := m.s.topics[p.Topic]
+		if t == nil || t.committed[m.group.Name] == nil || p.Index < 0 || p.Index >= t.partitions {
+			return nil, fmt.Errorf("group %s does not read partition %d of %s", m.group.Name, p.Index, p.Topic)
+		}
+		if offset < 0 || offset > t.ends[p.Index] {
+			return nil, fmt.Errorf("partition %d of %s has no offset %d", p.Index, p.Topic, offset)
+		}
+		if changes[t] == nil {
+			changes[t] = slices.Clone(t.committed[m.group.Name])
+		}
+		changes[t][p.Index] = offset
+	}
+	return changes, nil
+}
+
+// store syncs the group's offsets, and only then lets trimming see them. Nil
+// offsets take the group off the topic.
+func (m *member) store(changes map[*topic]offsets) error {
+	batch := m.s.db.NewBatch()
+	defer batch.Close()
+	for t, committed := range changes {
+		var err error
+		if key := groupKey(t.id, m.group.Name); committed == nil {
+			err = batch.Delete(key, nil)
+		} else {
+			err = batch.Set(key, mark{time.Now(), committed}.encode(), nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if err := batch.Commit(pebble.Sync); err != nil {
+		return err
+	}
+	m.s.mu.Lock()
+	defer m.s.mu.Unlock()
+	for t, committed := range changes {
+		if t.committed[m.group.Name] = committed; committed == nil {
+			delete(t.committed, m.group.Name)
+		}
+	}
+	return nil
+}
+
+func (m *member) Close() error {
+	if m.closed {
+		return nil
+	}
+	err := m.reader.Close()
+	if m.group.Revoked != nil {
+		m.group.Revoked(m, m.partitions(), false)
+	}
+	m.commits.Lock()
+	defer m.commits.Unlock()
+	m.left = true
+	m.s.mu.Lock()
+	defer m.s.mu.Unlock()
+	delete(m.s.members, m.group.Name)
+	return err
+}
+
+func (m *member) partitions() []stream.Partition {
+	var all []stream.Partition
+	for _, c := range m.cursors {
+		for p := range c.topic.partitions {
+			all = append(all, stream.Partition{Topic: c.topic.name, Index: p})
+		}
+	}
+	return all
+}

@@ -1,0 +1,74 @@
+package local
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+func pebbleOptions(fs vfs.FS, log *slog.Logger) *pebble.Options {
+	o := &pebble.Options{
+		FS:     fs,
+		Logger: pebbleLogger{log},
+		// Pinned, so that a newer Pebble does not shut out an older Hooklane.
+		FormatMajorVersion:          pebble.FormatWALSyncChunks,
+		MemTableSize:                8 << 20,
+		MemTableStopWritesThreshold: 3,
+		CacheSize:                   32 << 20, // the memtables count against it
+		MaxOpenFiles:                256,
+		MaxManifestFileSize:         4 << 20,
+	}
+	o.Experimental.SpanPolicyFunc = splitByTopic
+	// Most records are gone within seconds, so compressing them only costs CPU.
+	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+	return o
+}
+
+// splitByTopic gives each topic's runs files of their own. Those never overlap,
+// so Pebble moves them down without rewriting them, and trimming drops them whole.
+func splitByTopic(start []byte) (pebble.SpanPolicy, []byte, error) {
+	switch {
+	case len(start) < prefixBytes || start[1] < kindRun:
+		return pebble.SpanPolicy{}, prefix(kindRun, 0), nil
+	case start[1] == kindRun:
+		return pebble.SpanPolicy{}, prefix(kindRun, topicID(start)+1), nil
+	}
+	return pebble.SpanPolicy{}, nil, nil
+}
+
+// scan visits keys in order until visit returns false or an error. The key and
+// the value are valid only during the visit.
+func scan(db *pebble.DB, bounds *pebble.IterOptions, visit func(key, value []byte) (bool, error)) error {
+	it, err := db.NewIter(bounds)
+	if err != nil {
+		return err
+	}
+	for more := it.First(); more; more = it.Next() {
+		value, err := it.ValueAndErr()
+		if err == nil {
+			more, err = visit(it.Key(), value)
+		}
+		if err != nil || !more {
+			return errors.Join(err, it.Close())
+		}
+	}
+	return it.Close()
+}
+
+type pebbleLogger struct{ log *slog.Logger }
+
+func (l pebbleLogger) Infof(format string, args ...any) {
+	l.log.Debug("local stream storage", "detail", fmt.Sprintf(format, args...))
+}
+
+func (l pebbleLogger) Errorf(format string, args ...any) {
+	l.log.Error("local stream storage", "detail", fmt.Sprintf(format, args...))
+}
+
+// Fatalf must not return: Pebble cannot go on after a failed write to its log.
+func (l pebbleLogger) Fatalf(format string, args ...any) {
+	panic("local stream: " + fmt.Sprintf(format, args...))
+}

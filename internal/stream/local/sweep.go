@@ -1,0 +1,115 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+const sweepInterval = 2 * time.Second
+
+func (s *Stream) sweepUntilClosed() {
+	ticker := time.NewTicker(sweepInterval)
+	defer ticker.Stop()
+	diskBytes := s.metrics.GetOrCreateGauge("hooklane_stream_disk_bytes", nil)
+	for {
+		diskBytes.Set(float64(s.db.Metrics().DiskSpaceUsage()))
+		select {
+		case <-ticker.C:
+			if err := s.sweep(time.Now()); err != nil {
+				s.log.Error("cannot trim the local stream", "error", err)
+			}
+		case <-s.closing:
+			return
+		}
+	}
+}
+
+// sweep releases the runs that nobody needs any more.
+func (s *Stream) sweep(now time.Time) error {
+	s.admin.Lock()
+	defer s.admin.Unlock()
+	s.mu.Lock()
+	topics := slices.Collect(maps.Values(s.topics))
+	s.mu.Unlock()
+	var errs []error
+	for _, t := range topics {
+		release := s.trim
+		if t.compact {
+			release = s.compact
+		}
+		end, err := s.releasable(t, now)
+		if err == nil {
+			err = release(t, end)
+		}
+		if err != nil {
+			errs = append(errs, fmt.Errorf("topic %s: %w", t.name, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// releasable returns the first run that must be left as it is.
+func (s *Stream) releasable(t *topic, now time.Time) (uint64, error) {
+	s.mu.Lock()
+	end, retention := t.next, t.limits.Retention
+	for c := range t.cursors {
+		end = min(end, c.run)
+	}
+	groups := slices.Collect(maps.Values(t.committed))
+	s.mu.Unlock()
+
+	age := s.minAge
+	switch {
+	case t.compact:
+		age = max(age, compactionLag)
+	case len(groups) > 0:
+	case retention > 0:
+		age = max(age, retention)
+	default:
+		return t.floor, nil
+	}
+	return t.search(s.db, t.floor, end, func(m mark) bool {
+		needs := func(committed offsets) bool { return !committed.covers(m.ends) }
+		return now.Sub(m.time) >= age && !slices.ContainsFunc(groups, needs)
+	})
+}
+
+// trim drops the runs before end. Excising them, unlike deleting, frees their
+// files at once and leaves no tombstone for a later compaction to clear.
+func (s *Stream) trim(t *topic, end uint64) error {
+	if end > t.floor {
+		batch := s.db.NewBatch()
+		defer batch.Close()
+		if err := t.raiseFloor(batch, end); err != nil {
+			return err
+		}
+	}
+	// After a restart this also finishes a trim that a crash cut short.
+	if t.floor > max(t.dropped, 1) {
+		span := pebble.KeyRange{Start: prefix(kindRun, t.id), End: numberedKey(kindRun, t.id, t.floor)}
+		if err := s.db.Excise(context.Background(), span); err != nil {
+			return err
+		}
+		t.dropped = t.floor
+	}
+	return nil
+}
+
+// raiseFloor commits batch with the new floor. The mark before the floor stays,
+// so a topic with no runs left still knows where it ends.
+func (t *topic) raiseFloor(batch *pebble.Batch, floor uint64) error {
+	if err := batch.DeleteRange(numberedKey(kindMark, t.id, t.floor-1), numberedKey(kindMark, t.id, floor-1), nil); err != nil {
+		return err
+	}
+	if err := batch.Commit(pebble.Sync); err != nil {
+		return err
+	}
+	t.floor = floor
+	return nil
+}

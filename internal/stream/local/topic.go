@@ -1,0 +1,205 @@
+package local
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"hooklane/internal/stream"
+)
+
+// settings are stored as the version, then JSON.
+type settings struct {
+	Name       string `json:"name"`
+	Partitions int32  `json:"partitions"`
+	Compact    bool   `json:"compact"`
+	limits
+}
+
+// limits are the settings that Ensure may change.
+type limits struct {
+	Foreign        bool          `json:"foreign"`
+	Retention      time.Duration `json:"retention_ns"`
+	MaxRecordBytes int           `json:"max_record_bytes"`
+}
+
+type topic struct {
+	id         uint32
+	name       string
+	partitions int32
+	compact    bool
+
+	// Guarded by Stream.mu. Offsets are replaced, never changed in place.
+	limits    limits
+	next      uint64  // runs before it are synced
+	ends      offsets // as of next
+	committed map[string]offsets
+	cursors   map[*cursor]bool
+
+	// Guarded by Stream.admin.
+	floor   uint64 // runs before it are released; of their marks, the last is kept
+	dropped uint64 // runs before it are known to be off the disk
+}
+
+// Ensure implements stream.Stream. A topic that exists keeps its partitions,
+// and takes the new retention and size limit.
+func (s *Stream) Ensure(_ context.Context, topics ...stream.Topic) error {
+	if err := s.enter(); err != nil {
+		return err
+	}
+	defer s.leave()
+	s.admin.Lock()
+	defer s.admin.Unlock()
+	var errs []error
+	for _, want := range topics {
+		if err := s.ensure(want); err != nil {
+			errs = append(errs, fmt.Errorf("topic %s: %w", want.Name, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (s *Stream) ensure(want stream.Topic) error {
+	s.mu.Lock()
+	t, exists := s.topics[want.Name]
+	newID := uint32(len(s.topics))
+	s.mu.Unlock()
+
+	batch := s.db.NewBatch()
+	defer batch.Close()
+	wanted := limits{want.Foreign, want.Retention, want.MaxRecordBytes}
+	switch {
+	case !exists && want.Partitions < 1:
+		return errors.New("partitions must be at least 1")
+	case !exists:
+		t = newTopic(newID, settings{want.Name, want.Partitions, want.Compact, wanted})
+		if err := batch.Set(numberedKey(kindMark, t.id, 0), mark{time.Now(), t.ends}.encode(), nil); err != nil {
+			return err
+		}
+	case want.Exact && t.partitions != want.Partitions:
+		return fmt.Errorf("has %d partitions, but must have %d", t.partitions, want.Partitions)
+	case t.compact != want.Compact && !want.Foreign:
+		return fmt.Errorf("compact is %t, but must be %t", t.compact, want.Compact)
+	case t.limits == wanted:
+		return nil
+	}
+	text, err := json.Marshal(settings{t.name, t.partitions, t.compact, wanted})
+	if err != nil {
+		return err
+	}
+	if err := batch.Set(prefix(kindTopic, t.id), append([]byte{version}, text...), nil); err != nil {
+		return err
+	}
+	if err := batch.Commit(pebble.Sync); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t.limits, s.topics[t.name] = wanted, t
+	return nil
+}
+
+func newTopic(id uint32, s settings) *topic {
+	return &topic{
+		id: id, name: s.Name, partitions: s.Partitions, compact: s.Compact, limits: s.limits,
+		floor: 1, next: 1, ends: make(offsets, s.Partitions),
+		committed: map[string]offsets{}, cursors: map[*cursor]bool{},
+	}
+}
+
+// Ends implements stream.Stream.
+func (s *Stream) Ends(_ context.Context, topic string) (stream.Offsets, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t, err := s.topicLocked(topic)
+	if err != nil {
+		return nil, err
+	}
+	ends := make(stream.Offsets, t.partitions)
+	for p, end := range t.ends {
+		ends[stream.Partition{Topic: topic, Index: int32(p)}] = end
+	}
+	return ends, nil
+}
+
+func (s *Stream) topicLocked(name string) (*topic, error) {
+	if s.closed() {
+		return nil, stream.ErrClosed
+	}
+	if t, ok := s.topics[name]; ok {
+		return t, nil
+	}
+	return nil, fmt.Errorf("topic %s does not exist", name)
+}
+
+// loadTopics scans to the end of the store, so keys of a later version stop it.
+func (s *Stream) loadTopics() error {
+	return scan(s.db, &pebble.IterOptions{LowerBound: prefix(kindTopic, 0)}, func(key, value []byte) (bool, error) {
+		if _, err := unversioned(key); err != nil {
+			return false, err
+		}
+		text, err := unversioned(value)
+		if err != nil {
+			return false, err
+		}
+		var stored settings
+		if err := json.Unmarshal(text, &stored); err != nil {
+			return false, errDamaged
+		}
+		t := newTopic(topicID(key), stored)
+		s.topics[t.name] = t
+		return true, errors.Join(t.loadMarks(s.db), t.loadGroups(s.db))
+	})
+}
+
+func (t *topic) loadMarks(db *pebble.DB) error {
+	it, err := db.NewIter(within(kindMark, t.id))
+	if err != nil {
+		return err
+	}
+	defer it.Close()
+	if !it.First() {
+		return errors.Join(errDamaged, it.Error())
+	}
+	t.floor = runNumber(it.Key()) + 1
+	if !it.Last() {
+		return errors.Join(errDamaged, it.Error())
+	}
+	last, err := decodeMark(it.Value(), t.partitions)
+	t.next, t.ends = runNumber(it.Key())+1, last.ends
+	return err
+}
+
+func (t *topic) loadGroups(db *pebble.DB) error {
+	return scan(db, within(kindGroup, t.id), func(key, value []byte) (bool, error) {
+		commit, err := decodeMark(value, t.partitions)
+		t.committed[string(key[prefixBytes:])] = commit.ends
+		return true, err
+	})
+}
+
+// search returns the first run from low up to high whose mark is not behind, or
+// high. The marks that are behind must come first.
+func (t *topic) search(db *pebble.DB, low, high uint64, behind func(mark) bool) (uint64, error) {
+	for low < high {
+		middle := low + (high-low)/2
+		value, closer, err := db.Get(numberedKey(kindMark, t.id, middle))
+		if err != nil {
+			return 0, err
+		}
+		m, err := decodeMark(value, t.partitions)
+		if err := errors.Join(err, closer.Close()); err != nil {
+			return 0, err
+		}
+		if behind(m) {
+			low = middle + 1
+		} else {
+			high = middle
+		}
+	}
+	return low, nil
+}

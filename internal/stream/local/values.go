@@ -1,0 +1,141 @@
+package local
+
+import (
+	"encoding/binary"
+	"time"
+
+	"hooklane/internal/stream"
+)
+
+// A run is the version, then records to its end. Numbers are signed varints.
+// Bytes follow their length, which is -1 for nil.
+//
+//	+-----------+--------+---------+-----+-------+--------------+-------------------+
+//	| partition | offset | Unix ms | key | value | header count | (name, value) ... |
+//	+-----------+--------+---------+-----+-------+--------------+-------------------+
+func appendRecord(run []byte, r *stream.Record) []byte {
+	run = binary.AppendVarint(run, int64(r.Partition))
+	run = binary.AppendVarint(run, r.Offset)
+	run = binary.AppendVarint(run, r.Time.UnixMilli())
+	run = appendBytes(appendBytes(run, r.Key), r.Value)
+	run = binary.AppendVarint(run, int64(len(r.Headers)))
+	for _, h := range r.Headers {
+		run = append(binary.AppendVarint(run, int64(len(h.Key))), h.Key...)
+		run = appendBytes(run, h.Value)
+	}
+	return run
+}
+
+func appendBytes(dst, b []byte) []byte {
+	if b == nil {
+		return binary.AppendVarint(dst, -1)
+	}
+	return append(binary.AppendVarint(dst, int64(len(b))), b...)
+}
+
+// decodeRun appends the records that are at or past their partition's offset in
+// from. They point into run.
+func decodeRun(dst []stream.Record, run []byte, topic string, from offsets) ([]stream.Record, error) {
+	d := newDecoder(run)
+	for d.more() {
+		partition := d.int()
+		r := stream.Record{
+			Topic: topic, Partition: int32(partition), Offset: d.int(), Time: time.UnixMilli(d.int()),
+			Key: d.bytes(), Value: d.bytes(),
+		}
+		for n := d.int(); n > 0 && d.err == nil; n-- {
+			r.Headers = append(r.Headers, stream.Header{Key: string(d.bytes()), Value: d.bytes()})
+		}
+		if partition < 0 || partition >= int64(len(from)) {
+			return dst, errDamaged
+		}
+		if r.Offset >= from[partition] {
+			dst = append(dst, r)
+		}
+	}
+	return dst, d.err
+}
+
+// offsets holds one offset for each partition of a topic.
+type offsets []int64
+
+func (o offsets) covers(other offsets) bool {
+	for p := range o {
+		if o[p] < other[p] {
+			return false
+		}
+	}
+	return true
+}
+
+// A mark says where a topic ended at some time. Each run has one, which lets a
+// binary search turn offsets or an age into a run number without reading
+// records. A group's commit has the same form.
+//
+//	+---------+---------+----------------------------+
+//	| version | Unix ms | offset of each partition...|
+//	+---------+---------+----------------------------+
+type mark struct {
+	time time.Time
+	ends offsets
+}
+
+func (m mark) encode() []byte {
+	b := binary.AppendVarint(append(make([]byte, 0, 8+4*len(m.ends)), version), m.time.UnixMilli())
+	for _, end := range m.ends {
+		b = binary.AppendVarint(b, end)
+	}
+	return b
+}
+
+func decodeMark(b []byte, partitions int32) (mark, error) {
+	d := newDecoder(b)
+	m := mark{time: time.UnixMilli(d.int()), ends: make(offsets, partitions)}
+	for p := range m.ends {
+		m.ends[p] = d.int()
+	}
+	return m, d.err
+}
+
+// decoder reads a value's fields, and keeps the first error.
+type decoder struct {
+	rest []byte
+	err  error
+}
+
+func newDecoder(value []byte) decoder {
+	rest, err := unversioned(value)
+	return decoder{rest, err}
+}
+
+func (d *decoder) more() bool { return len(d.rest) > 0 }
+
+func (d *decoder) fail() {
+	if d.err == nil {
+		d.rest, d.err = nil, errDamaged
+	}
+}
+
+func (d *decoder) int() int64 {
+	v, n := binary.Varint(d.rest)
+	if n <= 0 {
+		d.fail()
+		return 0
+	}
+	d.rest = d.rest[n:]
+	return v
+}
+
+func (d *decoder) bytes() []byte {
+	n := d.int()
+	if n > int64(len(d.rest)) {
+		d.fail()
+		return nil
+	}
+	if n < 0 {
+		return nil
+	}
+	b := d.rest[:n:n]
+	d.rest = d.rest[n:]
+	return b
+}

@@ -1,0 +1,108 @@
+// Package streamtest gives tests a stream, and holds the suite that every
+// implementation passes.
+package streamtest
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"io"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"hooklane/internal/stream"
+	"hooklane/internal/stream/local"
+)
+
+// patience bounds every wait. Only a failing test uses it up.
+const patience = time.Minute
+
+// Local returns a stream in memory that has Hooklane's topics, with 4 partitions
+// and a 1 MiB event limit. It trims nothing, so Read finds consumed records too.
+func Local(t testing.TB) (stream.Stream, stream.Names) {
+	t.Helper()
+	s, err := local.Open("stream", local.Options{FS: vfs.NewMem(), MinAge: 24 * time.Hour})
+	must(t, err)
+	closeLater(t, s)
+	names := stream.NamesFor("hooklane.")
+	must(t, s.Ensure(t.Context(), names.Topics(4, 1<<20)...))
+	return s, names
+}
+
+// Brokers returns the brokers in HOOKLANE_TEST_BROKERS. Without any it skips the
+// test, or fails it if CI is true.
+func Brokers(t testing.TB) []string {
+	t.Helper()
+	brokers := strings.Fields(strings.ReplaceAll(os.Getenv("HOOKLANE_TEST_BROKERS"), ",", " "))
+	if len(brokers) == 0 {
+		const advice = `HOOKLANE_TEST_BROKERS is not set; run: eval "$(deploy/dev/services start kafka)"`
+		if os.Getenv("CI") == "true" {
+			t.Fatal(advice)
+		}
+		t.Skip(advice)
+	}
+	return brokers
+}
+
+// Prefix returns a topic prefix that no other test has.
+func Prefix(t testing.TB) string {
+	t.Helper()
+	prefix := "test-" + strings.ToLower(rand.Text()[:12]) + "."
+	t.Log("topic prefix:", prefix)
+	return prefix
+}
+
+// Read waits for the first n records of a topic, and returns copies.
+func Read(t testing.TB, s stream.Stream, topic string, n int) []stream.Record {
+	t.Helper()
+	r, err := s.Follow(t.Context(), topic, stream.AtBeginning)
+	must(t, err)
+	defer r.Close()
+	return Poll(t, r, n)[:n]
+}
+
+// Poll polls until it has n records or more, and returns copies of them all.
+func Poll(t testing.TB, r stream.Reader, n int) []stream.Record {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	var all []stream.Record
+	for len(all) < n {
+		records, err := r.Poll(ctx)
+		if err != nil {
+			t.Fatalf("after %d of %d records: %v", len(all), n, err)
+		}
+		for _, record := range records {
+			all = append(all, clone(record))
+		}
+	}
+	return all
+}
+
+func clone(r stream.Record) stream.Record {
+	headers := r.Headers
+	r.Key, r.Value, r.Headers = bytes.Clone(r.Key), bytes.Clone(r.Value), nil
+	for _, h := range headers {
+		r.Headers = append(r.Headers, stream.Header{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)})
+	}
+	return r
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func closeLater(t testing.TB, c io.Closer) {
+	t.Cleanup(func() {
+		if err := c.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+}
