@@ -1,0 +1,167 @@
+package egress
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"hooklane/internal/model"
+	"hooklane/resolver"
+)
+
+// The messages here are for the endpoint's owner. They are made from an origin
+// and an error of the network, so they cannot hold a path or a query.
+
+const onlyHTTP2 = "the server speaks only HTTP/2: enable HTTP/1.1"
+
+func failure(fault model.Fault, format string, args ...any) model.Result {
+	return model.Result{Fault: fault, Message: text(fmt.Sprintf(format, args...))}
+}
+
+func ours(fault model.Fault, message string) model.Result {
+	return model.Result{Fault: fault, Message: message, Ours: true}
+}
+
+func shuttingDown() model.Result { return ours(model.FaultReset, "the sender was shutting down") }
+
+func timeoutFailure(timeout time.Duration) model.Result {
+	return failure(model.FaultTimeout, "no response within %s: answer first, and do the work afterwards", model.Duration(timeout))
+}
+
+func resolveFailure(err error) model.Result {
+	switch {
+	case errors.Is(err, resolver.ErrBlocked):
+		return failure(model.FaultBlocked, "destination not allowed")
+	case errors.Is(err, resolver.ErrUnavailable):
+		return ours(model.FaultDNS, "the sender's DNS servers did not answer")
+	case errors.Is(err, context.DeadlineExceeded):
+		return failure(model.FaultDNS, "the name was not resolved in time: check its name servers")
+	default:
+		return failure(model.FaultDNS, "%v", err)
+	}
+}
+
+func (c *Client) exhaustion(err error) model.Result {
+	c.count.refusals.Inc()
+	c.cfg.Logger.Debug("no socket for an attempt", "error", err)
+	return ours(model.FaultRefused, "the sender ran out of sockets")
+}
+
+func (c *Client) dialFailure(o origin, err error) model.Result {
+	switch {
+	case exhausted(err):
+		return c.exhaustion(err)
+	case timedOut(err):
+		return failure(model.FaultTimeout, "connecting to %s on port %d timed out: check that the firewall lets the sender's addresses in", o.host, o.port)
+	case unroutable(err):
+		return failure(model.FaultRefused, "there is no route to %s: check its A and AAAA records", o.host)
+	default:
+		return failure(model.FaultRefused, "%s refused the connection on port %d: check that the server is running and listens there", o.host, o.port)
+	}
+}
+
+func handshakeFailure(o origin, err error) model.Result {
+	if bad, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return failure(model.FaultTLS, "%s", certificateAdvice(o, bad))
+	}
+	record, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	says := func(s string) bool { return strings.Contains(err.Error(), s) } // alerts have no exported type
+	switch {
+	case timedOut(err):
+		return failure(model.FaultTimeout, "the server accepted the connection but did not finish the TLS handshake in time")
+	case hungUp(err):
+		return failure(model.FaultReset, "the server closed the connection during the TLS handshake: check that it serves %s over TLS 1.2 or later", o.host)
+	case notTLS && record.Conn != nil:
+		return failure(model.FaultTLS, "port %d does not speak TLS: check the URL's port", o.port)
+	case says("no application protocol"), says("unadvertised ALPN"):
+		return failure(model.FaultProtocol, onlyHTTP2)
+	case says("protocol version"):
+		return failure(model.FaultTLS, "the server's TLS is too old: enable TLS 1.2 or later")
+	case says("certificate required"), says("bad certificate"):
+		return failure(model.FaultTLS, "the server demands a client certificate: turn that off, and verify the signature instead")
+	case says("unrecognized name"):
+		return failure(model.FaultTLS, "the server has no certificate for %s", o.host)
+	case says("handshake failure"):
+		return failure(model.FaultTLS, "the server refused the TLS handshake: check that it has a certificate for %s, offers ECDHE ciphers and demands no client certificate", o.host)
+	default:
+		return failure(model.FaultTLS, "TLS failed: %v", err)
+	}
+}
+
+func certificateAdvice(o origin, bad *tls.CertificateVerificationError) string {
+	chain := bad.UnverifiedCertificates
+	if invalid, ok := errors.AsType[x509.CertificateInvalidError](bad.Err); ok && invalid.Reason == x509.Expired {
+		if from := invalid.Cert.NotBefore; time.Now().Before(from) {
+			return "the certificate is not valid until " + from.UTC().Format(time.RFC3339)
+		}
+		return "the certificate expired at " + invalid.Cert.NotAfter.UTC().Format(time.RFC3339) + ": renew it"
+	}
+	if _, ok := errors.AsType[x509.HostnameError](bad.Err); ok {
+		return fmt.Sprintf("the certificate is not for %s: install one that names it (it names %q)", o.host, chain[0].DNSNames)
+	}
+	if _, ok := errors.AsType[x509.UnknownAuthorityError](bad.Err); !ok {
+		return "the certificate is not valid: " + bad.Err.Error()
+	}
+	if bytes.Equal(chain[0].RawIssuer, chain[0].RawSubject) {
+		return "the certificate is self-signed: install one from a trusted authority"
+	}
+	return fmt.Sprintf("the certificate's issuer %q is unknown: serve the full chain with its intermediate certificates, from a trusted authority",
+		chain[len(chain)-1].Issuer.CommonName)
+}
+
+// responseFailure explains a connection that ended before a status line.
+func responseFailure(o origin, err error) model.Result {
+	_, alert := errors.AsType[*net.OpError](err)
+	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
+	switch {
+	case hungUp(err):
+		return failure(model.FaultReset, "the server closed the connection without a response: check its logs for a crash or a limit")
+	case alert || badCertificate: // TLS 1.3 refuses a client only after the handshake
+		return handshakeFailure(o, err)
+	case errors.Is(err, errHTTP2):
+		return failure(model.FaultProtocol, onlyHTTP2)
+	case errors.Is(err, errTLSAlert):
+		return failure(model.FaultProtocol, "port %d expects TLS: start the URL with https://", o.port)
+	case errors.Is(err, errOverrun):
+		return failure(model.FaultProtocol, "the server sent too much without a final status")
+	default:
+		return failure(model.FaultProtocol, "the response is not HTTP/1.1: check that port %d is a web server's", o.port)
+	}
+}
+
+func isAny(err error, targets ...error) bool {
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
+}
+
+func hungUp(err error) bool {
+	return isAny(err, io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET, syscall.EPIPE, errTimedOutIdle)
+}
+
+func timedOut(err error) bool {
+	return isAny(err, context.DeadlineExceeded, os.ErrDeadlineExceeded, syscall.ETIMEDOUT)
+}
+
+// exhausted reports whether we lack a descriptor, a port or memory.
+func exhausted(err error) bool {
+	return !unroutable(err) &&
+		isAny(err, syscall.EMFILE, syscall.ENFILE, syscall.ENOBUFS, syscall.ENOMEM, syscall.EADDRNOTAVAIL, syscall.EADDRINUSE)
+}
+
+func unroutable(err error) bool {
+	// A machine with no IPv6 address gives the same error as one with no free port.
+	if op, ok := errors.AsType[*net.OpError](err); ok && errors.Is(err, syscall.EADDRNOTAVAIL) {
+		to, ok := op.Addr.(*net.TCPAddr)
+		return ok && to.IP.To4() == nil
+	}
+	return isAny(err, syscall.ENETUNREACH, syscall.EHOSTUNREACH, syscall.EAFNOSUPPORT)
+}

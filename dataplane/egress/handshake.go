@@ -1,0 +1,117 @@
+package egress
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"syscall"
+	"time"
+
+	"hooklane/internal/model"
+)
+
+const (
+	maxHandshakeBytes = 256 << 10
+
+	// peerPatience is the least that a server can be expected to wait for us in
+	// a handshake. If we took longer and it hung up, the fault is ours.
+	peerPatience = 2 * time.Second
+)
+
+// handshake is the connection under crypto/tls until the handshake is done. It
+// holds one of the client's CPU tokens except while it waits for the peer, so
+// peers that hang hold none, however many they are.
+type handshake struct {
+	*net.TCPConn
+	client    *Client
+	attempt   *attempt
+	raw       syscall.RawConn
+	readBytes int
+	computing bool
+	waited    time.Duration // for tokens
+}
+
+// shakeHands returns a Result with no Fault if the handshake succeeds.
+func (c *Client) shakeHands(a *attempt, conn *conn, tcp *net.TCPConn) model.Result {
+	h := &handshake{TCPConn: tcp, client: c, attempt: a}
+	conn.socket.Conn = h
+	err := h.run(conn)
+	c.count.handshakeWait.Add(h.waited.Seconds())
+	switch {
+	case err == nil && conn.tls.ConnectionState().DidResume:
+		c.count.resumedHandshakes.Inc()
+	case err == nil:
+		c.count.fullHandshakes.Inc()
+	case hungUp(err) && h.waited > peerPatience:
+		return ours(model.FaultReset, "the sender was too busy to finish the TLS handshake in time")
+	default:
+		return handshakeFailure(conn.origin, err)
+	}
+	return model.Result{}
+}
+
+func (h *handshake) run(conn *conn) (err error) {
+	if h.raw, err = h.SyscallConn(); err != nil {
+		return err
+	}
+	stop := context.AfterFunc(h.client.ctx, func() { h.Close() })
+	defer stop()
+	if err := h.resume(); err != nil {
+		return err
+	}
+	defer h.pause()
+	return conn.tls.Handshake()
+}
+
+// resume takes a token. The wait for it is not on the attempt's clock.
+func (h *handshake) resume() error {
+	if h.computing {
+		return nil
+	}
+	asked := time.Now()
+	select {
+	case h.client.cpu <- struct{}{}:
+	case <-h.client.ctx.Done():
+		return net.ErrClosed
+	}
+	waited := time.Since(asked)
+	h.computing = true
+	h.waited += waited
+	h.attempt.started = h.attempt.started.Add(waited)
+	_ = h.SetDeadline(h.attempt.deadline()) // fails only when closed, as the next read will
+	return nil
+}
+
+func (h *handshake) pause() {
+	if h.computing {
+		h.computing = false
+		<-h.client.cpu
+	}
+}
+
+// Read gives up the token only if nothing has arrived.
+func (h *handshake) Read(p []byte) (n int, err error) {
+	if h.readBytes >= maxHandshakeBytes {
+		h.client.count.overruns.Inc()
+		return 0, errOverrun
+	}
+	waitErr := h.raw.Read(func(fd uintptr) (done bool) {
+		n, err = syscall.Read(int(fd), p)
+		if errors.Is(err, syscall.EAGAIN) {
+			h.pause()
+			return false
+		}
+		return true
+	})
+	switch {
+	case waitErr != nil:
+		return 0, waitErr
+	case err != nil:
+		return 0, err
+	case n == 0:
+		return 0, io.EOF
+	}
+	h.readBytes += n
+	return n, h.resume()
+}

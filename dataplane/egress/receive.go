@@ -1,0 +1,153 @@
+package egress
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"net/http"
+	"sync"
+
+	"hooklane/internal/model"
+)
+
+const (
+	maxHeadBytes = 64 << 10
+	maxBodyBytes = 64 << 10
+)
+
+// errTimedOutIdle stands for a 408 on a kept-alive connection, which is how some
+// servers say that they are closing it.
+var errTimedOutIdle = errors.New("the server timed out an idle connection")
+
+// reader reads responses for the length of one callback. Between them a
+// connection holds no buffer of ours.
+type reader struct {
+	conn    *conn
+	buf     *bufio.Reader // over the reader itself
+	left    int           // bytes that may yet be read
+	patient bool          // a response has begun, so wait for the rest of it
+	judged  bool          // its status is known, so do not wait long
+	snippet [maxTextBytes]byte
+}
+
+var readers = sync.Pool{New: func() any {
+	r := new(reader)
+	r.buf = bufio.NewReader(r)
+	return r
+}}
+
+// receive deals with what has arrived: nothing but TLS's own messages, interim
+// responses, a response, or the end of the connection.
+func (c *conn) receive() {
+	r := readers.Get().(*reader)
+	r.conn = c
+	r.buf.Reset(r)
+	if err := r.run(); err != nil {
+		c.fail(err)
+	}
+	r.conn = nil
+	readers.Put(r)
+}
+
+// run finishes the attempt if it finds a status. An error is the connection's end.
+func (r *reader) run() error {
+	c := r.conn
+	r.left, r.judged = maxHeadBytes, false
+	for {
+		if more, err := r.more(); !more {
+			return err
+		}
+		if !c.awaited() {
+			return errNotHTTP
+		}
+		r.patient = true
+		status, err := peekStatus(r.buf)
+		if status == http.StatusRequestTimeout && c.reused && !c.heard {
+			return errTimedOutIdle
+		}
+		c.heard = true
+		if err != nil {
+			return err
+		}
+		if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
+			c.finish(r.readFinal(status))
+			return nil
+		}
+		if _, err := http.ReadResponse(r.buf, nil); err != nil { //nolint:bodyclose // an interim response has no body
+			return err
+		}
+	}
+}
+
+// more reports, without waiting, whether a decrypted byte has arrived.
+func (r *reader) more() (bool, error) {
+	r.patient = false
+	_, err := r.buf.Peek(1)
+	if errors.Is(err, drained{}) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// readFinal reads the response whose status line is next. Whatever is wrong with
+// the rest costs the connection, never the verdict.
+func (r *reader) readFinal(status int) (result model.Result, reusable bool) {
+	r.judged = true
+	result.StatusCode = status
+	resp, err := http.ReadResponse(r.buf, nil) //nolint:bodyclose // Close would read an endless body to its end
+	if err != nil {
+		return result, false
+	}
+	r.left = maxBodyBytes - r.buf.Buffered()
+	start, complete := r.readBody(resp)
+	describe(&result, resp.Header, start)
+	if !complete || resp.Close || !resp.ProtoAtLeast(1, 1) || status == http.StatusSwitchingProtocols {
+		return result, false
+	}
+	r.left = 1
+	surplus, err := r.more()
+	return result, !surplus && err == nil && r.conn.sent()
+}
+
+// readBody returns the start of the body, and whether it was read to its end.
+func (r *reader) readBody(resp *http.Response) (start []byte, complete bool) {
+	var n int
+	for n < len(r.snippet) {
+		m, err := resp.Body.Read(r.snippet[n:])
+		if n += m; err != nil {
+			return r.snippet[:n], errors.Is(err, io.EOF)
+		}
+	}
+	if resp.Close || resp.ContentLength > maxBodyBytes {
+		return r.snippet[:], false // the rest is read only to keep the connection
+	}
+	_, err := io.Copy(io.Discard, resp.Body)
+	return r.snippet[:], err == nil
+}
+
+// Read feeds buf with decrypted bytes.
+func (r *reader) Read(p []byte) (int, error) {
+	c := r.conn
+	for r.left > 0 {
+		c.reading.Lock()
+		n, err := c.stream.Read(p[:min(len(p), r.left)])
+		c.socket.renegotiating.Store(false)
+		c.reading.Unlock()
+		if n > 0 {
+			r.left -= n
+			return n, nil // a lasting error comes again
+		}
+		if errors.Is(err, errOverrun) {
+			break
+		}
+		if !r.patient || !errors.Is(err, drained{}) {
+			return 0, err
+		}
+		if r.judged {
+			c.hurry()
+		}
+		c.socket.awaitInput()
+	}
+	c.client.count.overruns.Inc()
+	return 0, errOverrun
+}

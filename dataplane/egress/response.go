@@ -1,0 +1,108 @@
+package egress
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"math"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"hooklane/internal/model"
+)
+
+// maxTextBytes limits each text that is kept of what a peer sent.
+const maxTextBytes = 1 << 10
+
+var (
+	errNotHTTP  = errors.New("not an HTTP/1 response")
+	errHTTP2    = errors.New("an HTTP/2 frame")
+	errTLSAlert = errors.New("a TLS alert")
+)
+
+// peekStatus returns the status of the response that is next in buf.
+func peekStatus(buf *bufio.Reader) (int, error) {
+	const form = "HTTP/1.# ### " // # is a digit; the line may end in place of the last space
+	line, err := buf.Peek(len(form))
+	switch {
+	case len(line) > 3 && line[0] == 0 && (line[3] == 4 || line[3] == 7): // SETTINGS or GOAWAY
+		return 0, errHTTP2
+	case bytes.HasPrefix(line, []byte{21, 3}):
+		return 0, errTLSAlert
+	}
+	for i, b := range line {
+		digit, end := '0' <= b && b <= '9', b == '\r' || b == '\n'
+		if form[i] == '#' && !digit || form[i] != '#' && b != form[i] && (i < len(form)-1 || !end) {
+			return 0, errNotHTTP
+		}
+	}
+	if err != nil {
+		return 0, err
+	}
+	status := int(line[9]-'0')*100 + int(line[10]-'0')*10 + int(line[11]-'0')
+	if status < http.StatusContinue {
+		return 0, errNotHTTP
+	}
+	return status, nil
+}
+
+// describe adds to a result what is worth keeping of the headers and the body.
+func describe(r *model.Result, h http.Header, body []byte) {
+	switch {
+	case r.StatusCode/100 == 3:
+		r.Location = text(h.Get("Location"))
+		r.Message = "redirects are not followed: set the endpoint's URL to the final address"
+	case r.StatusCode == http.StatusTooManyRequests || r.StatusCode == http.StatusServiceUnavailable:
+		r.RetryAfter = retryAfter(h, time.Now())
+	}
+	if len(body) == 0 {
+		return
+	}
+	if coding := h.Get("Content-Encoding"); coding != "" && !utf8.Valid(dropCutRune(body)) {
+		r.Snippet = text("(a body encoded as " + coding + ")")
+		return
+	}
+	if len(body) == maxTextBytes {
+		body = dropCutRune(body)
+	}
+	r.Snippet = text(string(body))
+}
+
+// retryAfter returns the wait that the receiver asked for, rounded up to a
+// second. A date is judged by the receiver's own clock if it shows one.
+func retryAfter(h http.Header, now time.Time) time.Duration {
+	var seconds float64
+	value := h.Get("Retry-After")
+	if strings.Trim(value, "0123456789.") == "" {
+		seconds, _ = strconv.ParseFloat(value, 64) // zero if malformed, +Inf if too large
+	} else if at, err := http.ParseTime(value); err == nil {
+		if theirs, err := http.ParseTime(h.Get("Date")); err == nil {
+			now = theirs
+		}
+		seconds = at.Sub(now).Seconds()
+	}
+	return time.Duration(max(0, min(math.Ceil(seconds), model.MaxRetryAfter.Seconds()))) * time.Second
+}
+
+// text makes what a peer sent fit to store: valid UTF-8, without NUL, and short.
+func text(s string) string {
+	const unknown = string(utf8.RuneError)
+	s = strings.ReplaceAll(strings.ToValidUTF8(s, unknown), "\x00", unknown)
+	if len(s) > maxTextBytes {
+		return string(dropCutRune([]byte(s[:maxTextBytes])))
+	}
+	return s
+}
+
+// dropCutRune removes an incomplete character from the end of b.
+func dropCutRune(b []byte) []byte {
+	for i := max(0, len(b)-utf8.UTFMax+1); i < len(b); i++ {
+		if !utf8.FullRune(b[i:]) {
+			return b[:i]
+		}
+	}
+	return b
+}

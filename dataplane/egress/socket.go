@@ -1,0 +1,175 @@
+package egress
+
+import (
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/cloudwego/netpoll"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// maxWireBytes is what a peer may send from the end of one response to the
+	// end of the next: a head, a body, and TLS's own traffic, idle time included.
+	maxWireBytes = 256 << 10
+
+	// inputBufferBytes fits a usual response. netpoll's default is four times that,
+	// and every connection holds one.
+	inputBufferBytes = 2 << 10
+
+	tlsHandshakeRecord = 22
+)
+
+var errOverrun = errors.New("the server sent more than the limit")
+
+// drained is the error of a read that would have to wait. crypto/tls survives a
+// temporary error, and keeps the part of a record that it has.
+type drained struct{}
+
+func (drained) Error() string   { return "nothing more has arrived" }
+func (drained) Timeout() bool   { return false }
+func (drained) Temporary() bool { return true }
+
+var startNetpoll = sync.OnceValue(func() error {
+	netpoll.LinkBufferCap = inputBufferBytes
+	// It would log a line for many a peer that resets its connection.
+	err := netpoll.Configure(netpoll.Config{BufferSize: inputBufferBytes, LoggerOutput: io.Discard})
+	netpoll.Initialize() // now, while there are descriptors for the pollers
+	return err
+})
+
+// socket is the connection under crypto/tls. Until attach it is the embedded
+// Conn. From then on it is on netpoll, and neither reads nor writes block.
+type socket struct {
+	net.Conn
+	poll netpoll.Connection
+	fd   int
+	tls  bool
+
+	readBytes     int         // toward maxWireBytes
+	renegotiating atomic.Bool // crypto/tls cannot suspend a handshake, so reads must wait
+
+	mu       sync.Mutex
+	detached bool      // the descriptor may be someone else's by now
+	backlog  []byte    // what the kernel has yet to take
+	flushing bool      // a goroutine is working on the backlog
+	flushed  sync.Cond // flushing has ended
+}
+
+// attach gives netpoll a duplicate of tcp's descriptor, which keeps TCP_NODELAY.
+func (s *socket) attach(tcp *net.TCPConn, tls bool) error {
+	raw, err := tcp.SyscallConn()
+	if err != nil {
+		return err
+	}
+	controlErr := raw.Control(func(fd uintptr) { s.fd, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 3) })
+	if err := errors.Join(controlErr, err); err != nil {
+		return err
+	}
+	if s.poll, err = netpoll.NewFDConnection(s.fd); err != nil {
+		return err
+	}
+	s.Conn, s.tls, s.flushed.L = s.poll, tls, &s.mu
+	return nil
+}
+
+// SetWriteDeadline does nothing. crypto/tls calls it when it says goodbye, and a
+// netpoll timeout panics on a connection that has no remote address.
+func (s *socket) SetWriteDeadline(time.Time) error { return nil }
+
+// detach ends writing. It must be called before netpoll closes the descriptor.
+func (s *socket) detach() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.detached = true
+}
+
+// Read returns what has arrived, or drained.
+func (s *socket) Read(p []byte) (int, error) {
+	if s.poll == nil {
+		return s.Conn.Read(p)
+	}
+	if s.renegotiating.Load() {
+		s.awaitInput()
+	}
+	active := s.poll.IsActive() // first, since the last bytes arrive before the close
+	switch arrived := s.poll.Reader().Len(); {
+	case s.readBytes >= maxWireBytes:
+		return 0, errOverrun
+	case arrived == 0 && active:
+		return 0, drained{}
+	case arrived == 0:
+		return 0, io.EOF // netpoll's own is not equal to it
+	}
+	n, err := s.poll.Read(p)
+	s.readBytes += n
+	return n, err
+}
+
+// awaitInput blocks until a byte has arrived or the connection is closed.
+func (s *socket) awaitInput() {
+	_, _ = s.poll.Reader().Peek(1) // Read tells which
+}
+
+// Write leaves what the kernel does not take at once to a goroutine. It does not
+// fail: a broken connection shows on the reading side, after whatever the peer
+// had to say, so that a 413 is not mistaken for a broken pipe.
+func (s *socket) Write(p []byte) (int, error) {
+	if s.poll == nil {
+		return s.Conn.Write(p)
+	}
+	if s.tls && p[0] == tlsHandshakeRecord {
+		s.renegotiating.Store(true)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.detached:
+	case s.flushing:
+		s.backlog = append(s.backlog, p...)
+	default:
+		n, _ := syscall.Write(s.fd, p) // flush meets a lasting error again
+		if n < len(p) {
+			s.backlog, s.flushing = append(s.backlog, p[max(n, 0):]...), true
+			go s.flush()
+		}
+	}
+	return len(p), nil
+}
+
+func (s *socket) flush() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(s.backlog) > 0 && !s.detached {
+		p := s.backlog
+		s.backlog = nil
+		s.mu.Unlock()
+		_, err := s.poll.Write(p)
+		s.mu.Lock()
+		s.detached = s.detached || err != nil
+	}
+	s.backlog, s.flushing = nil, false
+	s.flushed.Broadcast()
+}
+
+// awaitFlush blocks until the backlog is gone, and reports whether it was sent.
+func (s *socket) awaitFlush() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.flushing {
+		s.flushed.Wait()
+	}
+	return !s.detached
+}
+
+// healthy reports whether the connection is open and has nothing left to write.
+func (s *socket) healthy() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.detached && !s.flushing && s.poll.IsActive()
+}
