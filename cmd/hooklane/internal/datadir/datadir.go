@@ -1,0 +1,108 @@
+// Package datadir owns the directory that one Hooklane process keeps its state
+// in: it keeps a second process out, and stores the keys that were generated.
+//
+// The lock is the kernel's, so it ends with the process however that ends. It
+// does not reach across machines on a network file system.
+package datadir
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Dir is a locked data dir.
+type Dir struct {
+	path string
+	lock *os.File
+}
+
+// Open creates the directory if it is missing, and locks it.
+func Open(path string) (*Dir, error) {
+	if err := makeDir(path); err != nil {
+		return nil, err
+	}
+	lock, err := os.OpenFile(filepath.Join(path, "lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		lock.Close()
+		if errors.Is(err, unix.EWOULDBLOCK) {
+			return nil, fmt.Errorf("%s is in use by another Hooklane process; each needs its own", path)
+		}
+		return nil, fmt.Errorf("lock %s: %w", path, err)
+	}
+	return &Dir{path: path, lock: lock}, nil
+}
+
+// Close releases the lock.
+func (d *Dir) Close() error { return d.lock.Close() }
+
+// Path returns the path of name in the directory, or with no name its own.
+func (d *Dir) Path(name string) string { return filepath.Join(d.path, name) }
+
+// Has reports whether the directory holds name.
+func (d *Dir) Has(name string) bool {
+	_, err := os.Stat(d.Path(name))
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// ReadKey returns a key that WriteKey or a text editor saved.
+func (d *Dir) ReadKey(name string) (string, error) {
+	text, err := os.ReadFile(d.Path(name))
+	if err != nil {
+		return "", err
+	}
+	key := strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
+	if key == "" {
+		return "", fmt.Errorf("%s is empty", d.Path(name))
+	}
+	return key, nil
+}
+
+// WriteKey saves a key for its owner's eyes only. A power cut leaves the whole
+// key or no file, and once WriteKey has returned, the whole key.
+func (d *Dir) WriteKey(name, key string) error {
+	draft, err := os.OpenFile(d.Path(name+".new"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = draft.WriteString(key + "\n")
+	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(draft.Name(), d.Path(name)); err != nil {
+		return err
+	}
+	return syncDir(d.path)
+}
+
+// makeDir is os.MkdirAll that also syncs each new entry, without which a power
+// cut could take the directory and everything synced inside it.
+func makeDir(path string) error {
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	parent := filepath.Dir(filepath.Clean(path))
+	if err := makeDir(parent); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return err
+	}
+	return syncDir(parent)
+}
+
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

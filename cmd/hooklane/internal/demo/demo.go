@@ -1,0 +1,141 @@
+// Package demo gives a running Hooklane something to do: a sample tenant with a
+// healthy, a flaky and a dead receiver, and a trickle of events. It uses only
+// the public API, and its receivers listen on loopback.
+package demo
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"time"
+
+	"hooklane/internal/model"
+)
+
+const (
+	tenant        = "acme"
+	eventInterval = 3 * time.Second
+)
+
+// Config says which Hooklane to drive.
+type Config struct {
+	API, Ops string // base URLs
+	AdminKey string
+	ShownKey string // what stands for AdminKey in the printed commands
+	DataDir  string
+	Out      io.Writer
+}
+
+type demo struct {
+	Config
+	out    *log.Logger // for its lock
+	client http.Client
+}
+
+// Run returns nil when ctx ends, or the first thing that went wrong.
+func Run(ctx context.Context, c Config) error {
+	d := &demo{Config: c, out: log.New(c.Out, "", 0), client: http.Client{Transport: &http.Transport{}}}
+	defer d.client.CloseIdleConnections()
+	if err := d.run(ctx); ctx.Err() == nil {
+		return fmt.Errorf("demo: %w", err)
+	}
+	return nil
+}
+
+func (d *demo) run(ctx context.Context) error {
+	secret := model.NewSecret()
+	receivers, err := startReceivers(secret, d.out)
+	if err != nil {
+		return err
+	}
+	defer receivers.close()
+	for _, name := range []string{healthy, flaky, dead} {
+		err := d.post(ctx, "/v1/webhook_endpoints", endpoint{
+			URL: receivers.url + "/" + name, Events: []string{"*"}, Description: "A " + name + " receiver",
+			Secret: secret.String(), Verify: name == healthy,
+		})
+		if err != nil {
+			return err
+		}
+	}
+	d.out.Printf(welcome, tenant, d.API, d.Ops, d.ShownKey, d.DataDir)
+
+	types := []string{"order.created", "order.paid", "order.shipped"}
+	for n := 0; ; n++ {
+		e := event{Type: types[n%len(types)], Data: order{ID: fmt.Sprintf("A-%d", 1+n/len(types))}}
+		if err := d.post(ctx, "/v1/events", e); err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(eventInterval):
+		}
+	}
+}
+
+const welcome = `
+This is a demo. Unlike a real Hooklane it sends to 127.0.0.1 and over plain HTTP,
+so that "hooklane listen" works. It listens on loopback only, and keeps its data
+in %[5]s, which it deletes when it stops.
+
+The tenant %[1]q has a healthy, a flaky and a dead endpoint.
+
+Open the API's description and the metrics:
+  %[2]s/openapi.json
+  %[3]s/metrics
+
+See the endpoints and their health:
+  curl %[2]s/v1/webhook_endpoints -H "Authorization: Bearer %[4]s" -H "Hooklane-Tenant: %[1]s"
+
+Send an event of your own:
+  curl %[2]s/v1/events -H "Authorization: Bearer %[4]s" -H "Hooklane-Tenant: %[1]s" -H "Content-Type: application/json" -d '{"type":"hello.world","data":{"from":"me"}}'
+
+What the receivers get follows. Ctrl-C stops the demo.
+
+`
+
+type endpoint struct {
+	URL         string   `json:"url"`
+	Events      []string `json:"events"`
+	Description string   `json:"description"`
+	Secret      string   `json:"secret"`
+	Verify      bool     `json:"verify"`
+}
+
+type event struct {
+	Type string `json:"type"`
+	Data order  `json:"data"`
+}
+
+type order struct {
+	ID string `json:"order"`
+}
+
+func (d *demo) post(ctx context.Context, path string, value any) error {
+	body, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, d.API+path, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	req.Header.Set("Authorization", "Bearer "+d.AdminKey)
+	req.Header.Set("Hooklane-Tenant", tenant)
+	req.Header.Set("Content-Type", "application/json")
+	resp, err := d.client.Do(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	answer, err := io.ReadAll(resp.Body)
+	if resp.StatusCode/100 != 2 {
+		return fmt.Errorf("POST %s: %s: %s", path, resp.Status, answer)
+	}
+	return err
+}

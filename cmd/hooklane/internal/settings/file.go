@@ -1,0 +1,115 @@
+package settings
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/alecthomas/kong"
+	"go.yaml.in/yaml/v3"
+)
+
+const maxFileBytes = 1 << 20
+
+// readFile returns the settings in a YAML file whose keys are the flags' names.
+func readFile(path string, flags []*kong.Flag) (map[*kong.Flag]setting, error) {
+	pairs, err := readMapping(path)
+	if err != nil {
+		return nil, err
+	}
+	byKey := map[string]*kong.Flag{}
+	for _, flag := range flags {
+		byKey[fold(flag.Name)] = flag
+	}
+	found := map[*kong.Flag]setting{}
+	lines := map[*kong.Flag]int{}
+	for pair := range slices.Chunk(pairs, 2) {
+		key, value := pair[0], unalias(pair[1])
+		origin := fmt.Sprintf("%s:%d", path, key.Line)
+		flag := byKey[fold(key.Value)]
+		if flag == nil {
+			return nil, fmt.Errorf("%s: unknown key %q; the keys are the flags that --help lists", origin, key.Value)
+		}
+		if first := lines[flag]; first != 0 {
+			return nil, fmt.Errorf("%s: %s is already set on line %d", origin, key.Value, first)
+		}
+		lines[flag] = key.Line
+		if value.ShortTag() == "!!null" {
+			continue
+		}
+		text, err := flatten(value, flag.IsSlice())
+		if err != nil {
+			return nil, fmt.Errorf("%s: %s %w", origin, key.Value, err)
+		}
+		found[flag] = setting{text, origin}
+	}
+	return found, nil
+}
+
+// readMapping returns the file's keys and values, in turn. They stay nodes so
+// that a value keeps its spelling: YAML would read 1.10 as 1.1.
+func readMapping(path string) ([]*yaml.Node, error) {
+	f, err := os.Open(kong.ExpandPath(path))
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > maxFileBytes {
+		return nil, fmt.Errorf("%s is over %s", path, Size(maxFileBytes))
+	}
+	var pairs []*yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return pairs, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		switch root := document.Content[0]; {
+		case root.Kind == yaml.MappingNode:
+			pairs = append(pairs, root.Content...)
+		case root.ShortTag() != "!!null":
+			return nil, fmt.Errorf(`%s:%d: expected lines of "key: value", with a space after the colon`, path, root.Line)
+		}
+	}
+}
+
+// flatten writes a value as it would stand on the command line.
+func flatten(value *yaml.Node, isList bool) (string, error) {
+	switch {
+	case value.Kind == yaml.ScalarNode:
+		return value.Value, nil
+	case !isList:
+		return "", errors.New("takes a single value")
+	case value.Kind != yaml.SequenceNode:
+		return "", errors.New("takes a list")
+	}
+	items := make([]string, len(value.Content))
+	for i, item := range value.Content {
+		if item = unalias(item); item.Kind != yaml.ScalarNode {
+			return "", errors.New("takes a list of plain values")
+		}
+		items[i] = item.Value
+	}
+	return strings.Join(items, ","), nil
+}
+
+func unalias(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+// fold makes data-dir, data_dir, DATA_DIR and dataDir one key.
+func fold(key string) string {
+	return strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(key))
+}
