@@ -42,7 +42,7 @@ func TestAllocationBudget(t *testing.T) {
 			t.Fatalf("%+v", result)
 		}
 	})
-	if budget := 20.0; got > budget {
+	if budget := 8.0; got > budget {
 		t.Errorf("%v allocations for a warm request, the server's included; the budget is %v", got, budget)
 	}
 }

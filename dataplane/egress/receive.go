@@ -94,6 +94,12 @@ func (r *reader) more() (bool, error) {
 func (r *reader) readFinal(status int) (result model.Result, reusable bool) {
 	r.judged = true
 	result.StatusCode = status
+	arrived, _ := r.buf.Peek(r.buf.Buffered())
+	if body, ok := skim(arrived); ok {
+		result.Snippet = text(string(body))
+		r.buf.Reset(r)
+		return result, r.clean()
+	}
 	resp, err := http.ReadResponse(r.buf, nil) //nolint:bodyclose // Close would read an endless body to its end
 	if err != nil {
 		return result, false
@@ -104,9 +110,14 @@ func (r *reader) readFinal(status int) (result model.Result, reusable bool) {
 	if !complete || resp.Close || !resp.ProtoAtLeast(1, 1) || status == http.StatusSwitchingProtocols {
 		return result, false
 	}
+	return result, r.clean()
+}
+
+// clean reports whether nothing is left over, in either direction, after a response.
+func (r *reader) clean() bool {
 	r.left = 1
 	surplus, err := r.more()
-	return result, !surplus && err == nil && r.conn.sent()
+	return !surplus && err == nil && r.conn.sent()
 }
 
 // readBody returns the start of the body, and whether it was read to its end.

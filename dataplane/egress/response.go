@@ -23,30 +23,40 @@ var (
 	errTLSAlert = errors.New("a TLS alert")
 )
 
-// peekStatus returns the status of the response that is next in buf.
+// peekStatus returns the status of the response that is next in buf. It waits
+// for no more once the bytes that it has cannot start one.
 func peekStatus(buf *bufio.Reader) (int, error) {
 	const form = "HTTP/1.# ### " // # is a digit; the line may end in place of the last space
-	line, err := buf.Peek(len(form))
-	switch {
-	case len(line) > 3 && line[0] == 0 && (line[3] == 4 || line[3] == 7): // SETTINGS or GOAWAY
-		return 0, errHTTP2
-	case bytes.HasPrefix(line, []byte{21, 3}):
-		return 0, errTLSAlert
-	}
-	for i, b := range line {
-		digit, end := '0' <= b && b <= '9', b == '\r' || b == '\n'
-		if form[i] == '#' && !digit || form[i] != '#' && b != form[i] && (i < len(form)-1 || !end) {
-			return 0, errNotHTTP
+	var status int
+	for i := range len(form) {
+		line, err := buf.Peek(i + 1)
+		if err != nil {
+			return 0, err
+		}
+		switch b := line[i]; {
+		case form[i] == '#' && '0' <= b && b <= '9':
+			status = (status*10 + int(b-'0')) % 1000 // the version's digit falls off
+		case form[i] != '#' && b == form[i], i == len(form)-1 && (b == '\r' || b == '\n'):
+		default:
+			line, _ = buf.Peek(buf.Buffered())
+			return 0, otherProtocol(line)
 		}
 	}
-	if err != nil {
-		return 0, err
-	}
-	status := int(line[9]-'0')*100 + int(line[10]-'0')*10 + int(line[11]-'0')
 	if status < http.StatusContinue {
 		return 0, errNotHTTP
 	}
 	return status, nil
+}
+
+func otherProtocol(start []byte) error {
+	switch {
+	case len(start) > 3 && start[0] == 0 && (start[3] == 4 || start[3] == 7): // SETTINGS or GOAWAY
+		return errHTTP2
+	case bytes.HasPrefix(start, []byte{21, 3}):
+		return errTLSAlert
+	default:
+		return errNotHTTP
+	}
 }
 
 // describe adds to a result what is worth keeping of the headers and the body.
