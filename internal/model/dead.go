@@ -39,3 +39,9 @@ func (d *Dead) Append(dst []byte) []byte {
 		number("cut_bytes", int64(d.Cut))
 	return append(append(j.end(), '\n'), d.Value...)
 }
+
+// Trim cuts Value down to maxBytes.
+func (d *Dead) Trim(maxBytes int) {
+	d.Cut = max(0, len(d.Value)-maxBytes)
+	d.Value = d.Value[:len(d.Value)-d.Cut]
+}

@@ -1,0 +1,35 @@
+package stream
+
+import "context"
+
+// Outbox gathers records to produce, in one buffer that it uses again and again.
+// The zero Outbox is ready.
+type Outbox struct {
+	buffer  []byte
+	records []Record
+}
+
+// Add adds a record whose value is what encode appends.
+func (o *Outbox) Add(topic, key string, encode func(dst []byte) []byte) {
+	start := len(o.buffer)
+	o.buffer = encode(append(o.buffer, key...))
+	both := o.buffer[start:len(o.buffer):len(o.buffer)]
+	o.records = append(o.records, Record{Topic: topic, Key: both[:len(key):len(key)], Value: both[len(key):]})
+}
+
+// Bytes returns the size of the keys and values added since the last Flush.
+func (o *Outbox) Bytes() int { return len(o.buffer) }
+
+// Flush produces the records, and empties the Outbox even if that fails.
+func (o *Outbox) Flush(ctx context.Context, s Stream) error {
+	if len(o.records) == 0 {
+		return nil
+	}
+	if err := s.Produce(ctx, o.records); err != nil {
+		*o = Outbox{} // the stream may still be reading the bytes
+		return err
+	}
+	clear(o.records)
+	o.buffer, o.records = o.buffer[:0], o.records[:0]
+	return nil
+}

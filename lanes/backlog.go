@@ -1,0 +1,123 @@
+package lanes
+
+import (
+	"time"
+
+	"hooklane/internal/model"
+)
+
+const (
+	// maxQueries bounds the reading that one batch waits for.
+	maxQueries = 256
+	// expiryDelay lets runs that expire one after another be failed together.
+	expiryDelay = time.Second
+)
+
+// reviewBacklog lines the lane up for a query if it needs one.
+func (s *Scheduler) reviewBacklog(now model.Millis, l *lane) model.Millis {
+	if l.asking || l.backlog.Count == 0 {
+		return model.Never
+	}
+	_, at := s.query(now, l)
+	if at > now {
+		return at
+	}
+	l.asking = true
+	s.asking.push(&l.ask, l)
+	return model.Never
+}
+
+// query returns what the lane wants of the retry log now, and the earliest time
+// at which it wants anything.
+func (s *Scheduler) query(now model.Millis, l *lane) (model.Query, model.Millis) {
+	q := model.Query{Endpoint: l.id, Now: now, Expired: now}
+	if l.backlog.NextDeadline == model.Never || l.held { // all is lent, or nothing may be
+		return q, model.Never
+	}
+	at := l.backlog.NextDeadline.Add(expiryDelay)
+	switch l.mode() {
+	case closed:
+		q.Expired, at = model.Never, now
+	case probing:
+		if l.probeState == probeNone {
+			at = min(at, l.NextProbe)
+			if l.NextProbe <= now {
+				q.Probe = model.Oldest
+				if l.probeEnd == model.Oldest {
+					q.Probe = model.Newest
+				}
+			}
+		}
+	case sending:
+		if want := s.readAhead(now, l); want > 0 && l.due.len() <= want/2 {
+			at = min(at, l.backlog.NextDue)
+			q.Due = want - l.due.len()
+		}
+	}
+	return q, at
+}
+
+// readAhead returns how many due runs the lane should have at hand: enough to
+// keep it busy while the next query is answered, but not so many that they are
+// parked again unsent.
+func (s *Scheduler) readAhead(now model.Millis, l *lane) int {
+	limit := s.limit(now, l)
+	want := 8 * limit
+	if l.pool == slowPool {
+		want = limit
+	}
+	if s.queuedBytes > s.cfg.QueueBytes/2 {
+		want = limit - l.flying.len
+		if l.seat != nil { // it is waiting for a slot, not for runs
+			want = min(want, 1)
+		}
+	}
+	if rate := l.terms.Policy.RateLimit; rate > 0 {
+		want = min(want, 1+int(rate))
+	}
+	return min(want, s.cfg.LaneQueue)
+}
+
+// ask adds the waiting queries to the batch, longest waiting first.
+func (s *Scheduler) ask(now model.Millis) {
+	for s.asking.len > 0 && len(s.batch.Queries) < maxQueries {
+		l := s.asking.front()
+		s.asking.remove(&l.ask)
+		q, _ := s.query(now, l)
+		if q.Probe != 0 {
+			l.probeEnd, l.probeState = q.Probe, probeAsked
+		}
+		s.batch.Queries = append(s.batch.Queries, q)
+		s.asked = append(s.asked, l)
+	}
+}
+
+// Advance takes the retry log's answers to the last Batch.
+func (s *Scheduler) Advance(now model.Millis, answers []model.Answer) {
+	for _, l := range s.asked {
+		l.asking = false
+	}
+	s.asked = s.asked[:0]
+	for i := range answers {
+		a := &answers[i]
+		l := s.laneFor(now, a.Endpoint, a.Partition)
+		l.backlog = a.Backlog
+		for _, run := range a.Expired {
+			why := model.ReasonExpired
+			if now <= run.Deadline && l.closedWhy != "" {
+				why = l.closedWhy
+			}
+			s.fail(now, l, run, why)
+		}
+		for _, run := range a.Due {
+			s.enqueue(now, &l.due, run)
+		}
+		if a.Probe != nil {
+			l.probe, l.probeState = a.Probe, probeOut
+		} else if l.probeState == probeAsked { // Retry-After rules out all at that end
+			l.probeState = probeNone
+			s.planProbe(now, l)
+		}
+		s.review(now, l)
+	}
+}

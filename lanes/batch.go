@@ -1,0 +1,119 @@
+package lanes
+
+import "hooklane/internal/model"
+
+// Batch is the I/O that the scheduler needs done, in the order of its fields.
+// The runs in it are the caller's.
+type Batch struct {
+	Outcomes []model.Outcome
+	Dead     []model.Dead
+	model.Exchange
+	Settled []Position // records of the deliveries topic that need not be read again
+}
+
+// Position is the place of a record on the deliveries topic.
+type Position struct {
+	Partition int32
+	Offset    int64
+}
+
+// Pending returns about how many bytes the next Batch holds, and whether a lane
+// is waiting for its answers. The caller stops offering while they are too many.
+func (s *Scheduler) Pending() (bytes int, urgent bool) { return s.batchBytes, s.asking.len > 0 }
+
+// Ready returns the work that has gathered. The Batch is valid until the next call.
+func (s *Scheduler) Ready(now model.Millis) *Batch {
+	s.ask(now)
+	ready, next := s.batch, s.spare
+	*next = Batch{
+		Outcomes: emptied(next.Outcomes), Dead: emptied(next.Dead), Settled: emptied(next.Settled),
+		Exchange: model.Exchange{Changes: emptied(next.Changes), Notes: emptied(next.Notes), Queries: emptied(next.Queries)},
+	}
+	s.batch, s.spare, s.batchBytes = next, ready, 0
+	return ready
+}
+
+func emptied[T any](s []T) []T {
+	clear(s)
+	return s[:0]
+}
+
+func outcomeOf(now model.Millis, kind model.OutcomeKind, run *model.Run) model.Outcome {
+	return model.Outcome{
+		Kind: kind, Time: now, Tenant: run.Tenant, Endpoint: run.Endpoint,
+		EventID: run.EventID, EventType: run.EventType, EventTime: run.EventTime, Deadline: run.Deadline,
+		Status: model.DeliveryPending, Attempts: run.Attempts,
+	}
+}
+
+func (s *Scheduler) report(o model.Outcome) {
+	s.batch.Outcomes = append(s.batch.Outcomes, o)
+	s.batchBytes += runOverheadBytes + len(o.Result.Snippet)
+}
+
+// note stores the lane's Standing.
+func (s *Scheduler) note(l *lane) {
+	l.noted, l.Cap = true, 0
+	if l.cap.learned {
+		l.Cap = l.cap.now
+	}
+	s.store(l, l.Standing)
+}
+
+func (s *Scheduler) store(l *lane, standing model.Standing) {
+	s.batch.Notes = append(s.batch.Notes, model.Note{Endpoint: l.id, Partition: l.partition, Standing: standing})
+	s.batchBytes += runOverheadBytes
+}
+
+// park puts a run in the retry log with no attempt to report.
+func (s *Scheduler) park(now model.Millis, l *lane, run *model.Run) {
+	if !run.Stored {
+		o := outcomeOf(now, model.OutcomeParked, run)
+		o.Next = l.nextAttempt(run)
+		s.report(o)
+	}
+	s.put(now, l, run)
+}
+
+func (s *Scheduler) put(now model.Millis, l *lane, run *model.Run) {
+	s.settle(run)
+	s.change(now, l, model.OpPut, run)
+}
+
+// fail makes a run a dead letter.
+func (s *Scheduler) fail(now model.Millis, l *lane, run *model.Run, why model.Reason) {
+	o := outcomeOf(now, model.OutcomeDead, run)
+	o.Status, o.Reason = model.DeliveryFailed, why
+	s.report(o)
+	s.batch.Dead = append(s.batch.Dead, model.Dead{
+		Time: now, Reason: why, Tenant: run.Tenant, Endpoint: run.Endpoint,
+		EventID: run.EventID, EventType: run.EventType, Value: run.Body,
+	})
+	s.batchBytes += len(run.Body)
+	s.drop(now, l, run)
+}
+
+// drop is the end of a run whose last outcome has been reported.
+func (s *Scheduler) drop(now model.Millis, l *lane, run *model.Run) {
+	s.settle(run)
+	if run.Stored {
+		s.change(now, l, model.OpRemove, run)
+	}
+}
+
+func (s *Scheduler) settle(run *model.Run) {
+	if !run.Stored {
+		s.batch.Settled = append(s.batch.Settled, Position{run.Partition, run.Offset})
+	}
+}
+
+func (s *Scheduler) change(now model.Millis, l *lane, op model.Op, run *model.Run) {
+	s.batch.Changes = append(s.batch.Changes, model.Change{Op: op, Run: run})
+	s.batchBytes += sizeOf(run)
+	if run.Sequence != "" {
+		// The change may put a run at the head of its sequence. Assuming so sends
+		// the query with this batch instead of the one after.
+		b := &l.backlog
+		b.Count, b.NextDue, b.NextDeadline = max(b.Count, 1), min(b.NextDue, now), min(b.NextDeadline, run.Deadline)
+	}
+}

@@ -1,0 +1,69 @@
+package lanes
+
+import (
+	"hooklane/internal/model"
+)
+
+// adaptiveCap finds how many requests an endpoint can take at once, much as TCP
+// finds its window.
+type adaptiveCap struct {
+	now, max int
+	learned  bool // the endpoint has pushed back, so growth is slow
+	reached  int  // attempts in flight when the last one started
+
+	// The second being counted, if outcomes is not zero.
+	ends               model.Millis
+	outcomes, pushBack int
+	limiting           bool
+}
+
+func (c *adaptiveCap) restart(cfg *Config) {
+	*c = adaptiveCap{now: min(cfg.StartConcurrency, c.max), max: c.max}
+}
+
+func (c *adaptiveCap) setMax(n int) { c.now, c.max = min(c.now, n), n }
+
+// observe counts an outcome. demand is how many attempts the lane would have in
+// flight with no cap.
+func (c *adaptiveCap) observe(now model.Millis, r *model.Result, demand int) {
+	if c.outcomes == 0 {
+		c.ends = now + 1000
+	}
+	c.outcomes++
+	// A lane that is held to half its cap by something else has not tested it.
+	limiting := demand > c.now && 2*c.reached > c.now
+	c.limiting = c.limiting || limiting
+	switch {
+	case pushesBack(r):
+		c.pushBack++
+		c.learned = true
+	case r.Delivered() && limiting && !c.learned:
+		c.now = min(c.now+1, c.max)
+	}
+}
+
+// roll judges the second being counted, once it is over.
+func (c *adaptiveCap) roll(now model.Millis, cfg *Config) {
+	if c.outcomes == 0 || now < c.ends {
+		return
+	}
+	switch {
+	case float64(c.pushBack) > float64(c.outcomes)*cfg.PushBackShare:
+		c.now = max(1, c.now/2)
+	case c.learned && c.limiting:
+		c.now = min(c.now+max(1, int(float64(c.now)*cfg.CapGrowth)), c.max)
+	}
+	c.outcomes, c.pushBack, c.limiting = 0, 0, false
+}
+
+// wake returns when roll may change the cap.
+func (c *adaptiveCap) wake() model.Millis {
+	if c.outcomes > 0 && c.learned {
+		return c.ends
+	}
+	return model.Never
+}
+
+func pushesBack(r *model.Result) bool {
+	return r.Fault == model.FaultTimeout || r.StatusCode == statusTooManyRequests || r.StatusCode == statusUnavailable
+}

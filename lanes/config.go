@@ -1,0 +1,48 @@
+package lanes
+
+import (
+	"time"
+
+	"hooklane/internal/model"
+)
+
+// Config holds a node's limits and timings. Every field must be set; the flags
+// of a node give the defaults and say what each does.
+type Config struct {
+	MaxInFlight int           // slots for the whole node; see slotBytes
+	SlowShare   float64       // of MaxInFlight, for slow lanes
+	Reserve     float64       // of each pool, for lanes with nothing in flight
+	SlowAfter   time.Duration // an attempt this old makes its lane slow
+
+	MaxConcurrency   int // an endpoint's cap and a tenant's ceiling, unless they have their own
+	StartConcurrency int
+	CapGrowth        float64 // per clean second, after the first push-back
+	PushBackShare    float64 // of a second's outcomes, above which the cap halves
+
+	LaneQueue  int // runs queued in one lane
+	QueueBytes int // queued in all lanes
+	ParkAfter  time.Duration
+
+	Schedule      []model.Duration
+	Jitter        float64 // waits are spread by this share, either way
+	MaxRetryAfter time.Duration
+
+	HealthWindow      time.Duration
+	FailingAfter      time.Duration // without a 2xx
+	ProbeInterval     time.Duration
+	ProbeStretchAfter time.Duration
+	MaxProbeInterval  time.Duration
+	RecoverStep       time.Duration
+	DisableAfter      time.Duration
+}
+
+// Terms is what the config topic says of an endpoint. The zero Terms stand for
+// one that it does not name, whose runs wait.
+type Terms struct {
+	Revision int64
+	Renewed  int64
+	Status   model.Status
+	Policy   model.Policy
+	TenantID string
+	Tenant   model.Tenant
+}

@@ -1,0 +1,175 @@
+package lanes
+
+import (
+	"time"
+
+	"hooklane/internal/model"
+)
+
+const (
+	failingStreak = 5
+	rampSteps     = 4 // from a tenth of the cap, this many doublings pass the whole
+)
+
+// observe lets an attempt's result bear on its endpoint's health.
+func (s *Scheduler) observe(now model.Millis, a *Attempt, r *model.Result) {
+	l := a.lane
+	if r.Delivered() {
+		l.LastSuccess, l.FirstFailure = now, 0
+	} else {
+		// After a long silence, old failures say nothing of the endpoint as it is.
+		if l.FirstFailure == 0 || now > l.LastFailure.Add(max(s.cfg.DisableAfter, s.activeFor())) {
+			l.FirstFailure = now
+		}
+		l.LastFailure = now
+	}
+
+	switch {
+	case a.probe && l.Health == model.Failing && r.Delivered():
+		s.enter(now, l, model.Recovering)
+	case a.probe:
+		l.NextProbe = max(l.NextProbe, now.Add(min(r.RetryAfter, s.cfg.MaxProbeInterval)))
+		s.note(l)
+	case l.Health == model.Failing, l.Health == model.Recovering && a.started < l.Since:
+		// It was sent before the lane's present state, and is no evidence about it.
+	default:
+		l.streak++
+		if r.Delivered() {
+			l.streak = 0
+		}
+		l.window.slide(now, s.cfg.HealthWindow)
+		l.window.count(r)
+		l.cap.roll(now, &s.cfg)
+		l.cap.observe(now, r, l.demand(now)+1)
+	}
+
+	if !r.Delivered() && now >= l.FirstFailure.Add(s.cfg.DisableAfter) && !s.suspect {
+		s.condemn(now, l, a.Revision, model.ReasonFailing)
+	}
+}
+
+// judge moves a lane to the health that its record calls for. Only a probe
+// leads out of failing.
+func (s *Scheduler) judge(now model.Millis, l *lane) {
+	l.window.slide(now, s.cfg.HealthWindow)
+	w := &l.window
+	switch {
+	case l.Health == model.Failing:
+	case now >= s.failsAt(l), w.total >= 20 && 2*w.severe > w.total:
+		s.enter(now, l, model.Failing)
+	case l.Health == model.Recovering:
+		if s.rampStep(now, l) >= rampSteps {
+			s.enter(now, l, model.Healthy)
+		}
+	case w.total >= 5 && (5*w.failed >= w.total || 2*w.slow >= w.total):
+		s.enter(now, l, model.Degraded)
+	case w.total < 5 || 10*w.failed < w.total && 4*w.slow < w.total:
+		// The way back is at half of each threshold, so a lane near one does not flap.
+		s.enter(now, l, model.Healthy)
+	}
+}
+
+// failsAt returns when the lane's streak of failures makes it failing.
+func (s *Scheduler) failsAt(l *lane) model.Millis {
+	switch {
+	case l.streak < failingStreak:
+		return model.Never
+	case l.Health == model.Recovering:
+		return 0
+	default:
+		return l.LastSuccess.Add(s.cfg.FailingAfter)
+	}
+}
+
+func (s *Scheduler) enter(now model.Millis, l *lane, h model.Health) {
+	if l.Health == h {
+		return
+	}
+	s.byHealth[l.Health]--
+	s.byHealth[h]++
+	l.Health, l.Since = h, now
+	switch h {
+	case model.Failing:
+		l.streak, l.window = 0, window{}
+		s.planProbe(now, l)
+	case model.Recovering:
+		l.cap.restart(&s.cfg)
+	}
+	s.note(l)
+	s.report(model.Outcome{Kind: model.OutcomeHealth, Time: now, Tenant: l.terms.TenantID, Endpoint: l.id, Health: h})
+}
+
+// planProbe sets the time of the next probe. Past ProbeStretchAfter the interval
+// grows by the time that has passed, so it about doubles with each probe.
+func (s *Scheduler) planProbe(now model.Millis, l *lane) {
+	stretch := max(0, now.Sub(l.Since)-s.cfg.ProbeStretchAfter)
+	interval := min(s.cfg.ProbeInterval+stretch, max(s.cfg.MaxProbeInterval, s.cfg.ProbeInterval))
+	l.NextProbe = now.Add(s.jitter(interval))
+}
+
+func (s *Scheduler) rampStep(now model.Millis, l *lane) int {
+	return int(min(max(0, now.Sub(l.Since))/s.cfg.RecoverStep, rampSteps))
+}
+
+// limit returns how many attempts the lane may have in flight.
+func (s *Scheduler) limit(now model.Millis, l *lane) int {
+	switch l.Health {
+	case model.Failing:
+		return l.cap.max // a probe need not wait for attempts that hang
+	case model.Recovering:
+		return min(l.cap.now, max(1, l.cap.max<<s.rampStep(now, l)/10))
+	default:
+		return l.cap.now
+	}
+}
+
+// healthWake returns when time alone changes the lane's health or its limit.
+func (s *Scheduler) healthWake(now model.Millis, l *lane) model.Millis {
+	switch l.Health {
+	case model.Recovering:
+		return l.Since.Add(time.Duration(s.rampStep(now, l)+1) * s.cfg.RecoverStep)
+	case model.Degraded:
+		return min(s.failsAt(l), l.window.ends)
+	default:
+		return s.failsAt(l)
+	}
+}
+
+// condemn asks the control plane to disable the endpoint, if the revision that
+// was judged is still its latest. The lane waits for the answer, which is a new
+// revision either way: the owner may have fixed the endpoint a moment ago.
+func (s *Scheduler) condemn(now model.Millis, l *lane, revision int64, why model.Reason) {
+	if revision != l.terms.Revision || revision == l.Condemned {
+		return
+	}
+	l.Condemned = revision
+	s.note(l)
+	s.report(model.Outcome{
+		Kind: model.OutcomeDisable, Time: now, Tenant: l.terms.TenantID, Endpoint: l.id, Reason: why, Revision: revision,
+	})
+}
+
+// renew forgives the failures from before the endpoint's owner last acted.
+func (s *Scheduler) renew(now model.Millis, l *lane) {
+	l.Renewed = l.terms.Renewed
+	l.FirstFailure, l.streak, l.window = 0, 0, window{}
+	if l.Health == model.Failing {
+		l.Since, l.NextProbe = now, now
+		s.note(l)
+	}
+}
+
+// Reached tells the scheduler that an endpoint has accepted a ping. If it is
+// failing, it is probed at once.
+func (s *Scheduler) Reached(now model.Millis, endpoint string) {
+	l := s.lanes[endpoint]
+	if l == nil || l.Health != model.Failing {
+		return
+	}
+	l.NextProbe = now
+	if l.backlog.Count == 0 { // with nothing to probe with, the ping has to do
+		l.LastSuccess, l.FirstFailure = now, 0
+		s.enter(now, l, model.Recovering)
+	}
+	s.review(now, l)
+}

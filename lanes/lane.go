@@ -1,0 +1,202 @@
+package lanes
+
+import (
+	"cmp"
+
+	"hooklane/internal/model"
+)
+
+// lane is the state of one endpoint.
+type lane struct {
+	id        string
+	partition int32
+	index     int // in Scheduler.all
+	terms     Terms
+	needs     int64 // the highest revision that one of its runs was routed with
+	tenant    *tenant
+	held      bool
+
+	// What is waiting.
+	fresh      queue // not in the retry log
+	due        queue // lent by the retry log
+	dueNext    bool  // the two take turns
+	backlog    model.Backlog
+	asking     bool         // a query is waiting for a batch, or for its answer
+	closedWhy  model.Reason // why the lane last refused its runs
+	probe      *model.Run   // lent for the next probe
+	probeEnd   model.End    // where the last one came from
+	probeState probeState
+
+	// What is in flight.
+	flying    list[Attempt] // oldest first
+	slots     int
+	pool      poolID
+	cap       adaptiveCap
+	pace      pace
+	restUntil model.Millis
+	lastSent  model.Millis
+
+	// How it has gone.
+	model.Standing
+	noted  bool // the retry log has a Standing for it
+	streak int  // failures in a row
+	window window
+
+	seat  *share
+	turn  link[lane]
+	ask   link[lane]
+	wake  model.Millis
+	timer int // in Scheduler.timers, unless wake is Never
+}
+
+type probeState uint8
+
+const (
+	probeNone  probeState = iota
+	probeAsked            // of the retry log
+	probeOut              // waiting for its turn, or in flight
+)
+
+// A mode is what a lane does with its runs.
+type mode uint8
+
+const (
+	sending mode = iota
+	lagging      // keeps them until the node has the revision that they were routed with
+	probing      // parks them, and sends one now and then
+	parking
+	closed // fails them
+)
+
+func (l *lane) mode() mode {
+	switch {
+	case l.held:
+		return parking
+	case l.terms.Revision < max(l.needs, 1):
+		return lagging
+	case !l.terms.Status.Collects():
+		return closed
+	case l.terms.Status == model.StatusPaused, l.Condemned == l.terms.Revision:
+		return parking
+	case l.Health == model.Failing:
+		return probing
+	default:
+		return sending
+	}
+}
+
+func (l *lane) queued() int      { return l.fresh.len() + l.due.len() }
+func (l *lane) queuedBytes() int { return l.fresh.bytes + l.due.bytes }
+
+// demand returns how many attempts the lane would have in flight with no limit.
+func (l *lane) demand(now model.Millis) int {
+	n := l.flying.len + l.queued()
+	if l.backlog.NextDue <= now {
+		n = max(n, l.fresh.len()+l.backlog.Count)
+	}
+	return n
+}
+
+// nextAttempt returns the best guess at when a run will be sent, or zero.
+func (l *lane) nextAttempt(run *model.Run) model.Millis {
+	switch l.mode() {
+	case sending:
+		return run.Due
+	case probing:
+		return max(run.Due, l.NextProbe)
+	default:
+		return 0
+	}
+}
+
+// laneFor returns an endpoint's lane, which it makes if need be.
+func (s *Scheduler) laneFor(now model.Millis, endpoint string, partition int32) *lane {
+	if l := s.lanes[endpoint]; l != nil {
+		return l
+	}
+	l := &lane{
+		id: endpoint, partition: partition, index: len(s.all), wake: model.Never, lastSent: now,
+		backlog:  model.Backlog{NextDue: model.Never, NextDeadline: model.Never},
+		Standing: model.Standing{Health: model.Healthy, Since: now, LastSuccess: now},
+		pace:     pace{last: float64(s.started)}, // the process before this one may have just sent
+		held:     s.holds != nil && s.holds(partition),
+	}
+	s.lanes[endpoint], s.all = l, append(s.all, l)
+	s.byHealth[model.Healthy]++
+	s.adopt(now, l)
+	l.cap.restart(&s.cfg)
+	return l
+}
+
+// adopt reads the lane's terms again.
+func (s *Scheduler) adopt(now model.Millis, l *lane) {
+	terms := s.lookUp(l.id)
+	if l.tenant == nil || terms.TenantID != l.terms.TenantID {
+		s.leaveTenant(l)
+		if s.tenants[terms.TenantID] == nil {
+			s.tenants[terms.TenantID] = new(tenant)
+		}
+		l.tenant = s.tenants[terms.TenantID]
+		l.tenant.lanes++
+	}
+	l.terms = terms
+	l.tenant.weight = max(1, terms.Tenant.Weight)
+	l.cap.setMax(min(cmp.Or(terms.Policy.MaxConcurrency, s.cfg.MaxConcurrency), cmp.Or(terms.Tenant.Ceiling, s.cfg.MaxConcurrency)))
+	l.pace.setRate(terms.Policy.RateLimit)
+	if terms.Renewed > l.Renewed {
+		s.renew(now, l)
+	}
+}
+
+func (s *Scheduler) leaveTenant(l *lane) {
+	if l.tenant == nil {
+		return
+	}
+	s.turns.unseat(l)
+	if l.tenant.lanes--; l.tenant.lanes == 0 {
+		delete(s.tenants, l.terms.TenantID)
+	}
+}
+
+// review brings a lane in line with its state and the time. Every change to a
+// lane ends with it, so no other code needs to know what follows from a change.
+func (s *Scheduler) review(now model.Millis, l *lane) {
+	l.cap.roll(now, &s.cfg)
+	s.judge(now, l)
+	s.timers.set(l, min(
+		l.cap.wake(),
+		s.healthWake(now, l),
+		s.reviewQueues(now, l),
+		s.reviewPool(now, l),
+		s.reviewSeat(now, l),
+		s.reviewBacklog(now, l),
+	))
+}
+
+// reviewPool, like the other parts of review, returns when it must run again.
+func (s *Scheduler) reviewPool(now model.Millis, l *lane) model.Millis {
+	hangs := model.Never
+	if oldest := l.flying.front(); oldest != nil {
+		hangs = oldest.started.Add(s.cfg.SlowAfter)
+	}
+	if now >= hangs || l.Health == model.Degraded || l.Health == model.Failing {
+		s.turns.move(l, slowPool)
+		return model.Never
+	}
+	s.turns.move(l, mainPool)
+	return hangs
+}
+
+func (s *Scheduler) reviewSeat(now model.Millis, l *lane) model.Millis {
+	wants := l.probe != nil || l.queued() > 0 && l.mode() == sending
+	if !wants || l.flying.len >= s.limit(now, l) {
+		s.turns.unseat(l)
+		return model.Never
+	}
+	if at := max(l.pace.next(), l.restUntil); now < at {
+		s.turns.unseat(l)
+		return at
+	}
+	s.turns.seat(l)
+	return model.Never
+}

@@ -1,0 +1,37 @@
+package lanes
+
+import (
+	"math"
+
+	"hooklane/internal/model"
+)
+
+// paceSlackMillis is how late a paced attempt may start without slowing those
+// after it. The gaps are widened to pay for it, so that no second ever holds
+// more attempts than the limit.
+const paceSlackMillis = 20
+
+// pace spaces a lane's attempts evenly.
+type pace struct {
+	gapMillis float64 // zero means no limit
+	last      float64 // when the last attempt was meant to start, in Millis
+}
+
+func (p *pace) setRate(perSecond float64) {
+	p.gapMillis = 0
+	if perSecond > 0 {
+		p.gapMillis = (1000 + paceSlackMillis) / perSecond
+	}
+}
+
+// next returns when the next attempt may start.
+func (p *pace) next() model.Millis {
+	if p.gapMillis == 0 {
+		return 0
+	}
+	return model.Millis(math.Ceil(p.last + p.gapMillis))
+}
+
+func (p *pace) start(now model.Millis) {
+	p.last = max(p.last+p.gapMillis, float64(now-paceSlackMillis))
+}

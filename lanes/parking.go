@@ -1,0 +1,88 @@
+package lanes
+
+import (
+	"cmp"
+	"slices"
+
+	"hooklane/internal/model"
+)
+
+// admit queues a fresh run, or parks it.
+func (s *Scheduler) admit(now model.Millis, l *lane, run *model.Run) {
+	// A recovering lane drains oldest first, so a new run goes behind the rest.
+	draining := l.Health == model.Recovering && (l.backlog.NextDue <= now || l.due.len() > 0)
+	if l.mode() != closed && (run.Sequence != "" || draining || l.queued() >= s.cfg.LaneQueue) {
+		s.park(now, l, run)
+		return
+	}
+	s.enqueue(now, &l.fresh, run)
+}
+
+func (s *Scheduler) enqueue(now model.Millis, q *queue, run *model.Run) {
+	q.push(run, now)
+	s.queuedBytes += sizeOf(run)
+}
+
+// dequeue returns the lane's next run. Fresh runs and due ones take turns.
+func (s *Scheduler) dequeue(l *lane) *model.Run {
+	q := &l.fresh
+	if q.len() == 0 || l.dueNext && l.due.len() > 0 {
+		q = &l.due
+	}
+	l.dueNext = q == &l.fresh
+	run := q.pop()
+	s.queuedBytes -= sizeOf(run)
+	return run
+}
+
+// reviewQueues empties the queues of a lane that cannot send them soon.
+func (s *Scheduler) reviewQueues(now model.Millis, l *lane) model.Millis {
+	mode := l.mode()
+	if l.probe != nil && mode != probing {
+		s.enqueue(now, &l.due, l.probe)
+		l.probe, l.probeState = nil, probeNone
+	}
+	if mode == closed {
+		l.closedWhy = model.ReasonDisabled
+		if l.terms.Status == model.StatusDeleted {
+			l.closedWhy = model.ReasonDeleted
+		}
+		for l.queued() > 0 {
+			s.fail(now, l, s.dequeue(l), l.closedWhy)
+		}
+	}
+	if l.queued() == 0 {
+		return model.Never
+	}
+	stale := min(l.fresh.oldest(), l.due.oldest()).Add(s.cfg.ParkAfter)
+	if now < stale && (mode == sending || mode == lagging) {
+		return stale
+	}
+	s.spill(now, l)
+	return model.Never
+}
+
+func (s *Scheduler) spill(now model.Millis, l *lane) {
+	for l.queued() > 0 {
+		s.park(now, l, s.dequeue(l))
+	}
+}
+
+// shed brings the node back within its byte budget at the cost of the lanes
+// that hold the most. It frees a quarter more, to pay for the sorting.
+func (s *Scheduler) shed(now model.Millis) {
+	var holders []*lane
+	for _, l := range s.all {
+		if l.queued() > 0 {
+			holders = append(holders, l)
+		}
+	}
+	slices.SortFunc(holders, func(a, b *lane) int { return cmp.Compare(b.queuedBytes(), a.queuedBytes()) })
+	for _, l := range holders {
+		if s.queuedBytes <= s.cfg.QueueBytes/4*3 {
+			return
+		}
+		s.spill(now, l)
+		s.review(now, l)
+	}
+}

@@ -1,0 +1,172 @@
+package lanes
+
+import (
+	"maps"
+	"math/rand/v2"
+
+	"hooklane/internal/model"
+)
+
+// Scheduler holds the lanes of one node.
+type Scheduler struct {
+	cfg     Config
+	lookUp  func(endpoint string) Terms
+	rand    *rand.Rand
+	started model.Millis
+
+	lanes   map[string]*lane
+	all     []*lane // in an order that a seed reproduces
+	tenants map[string]*tenant
+	turns   turns
+	timers  timers
+	holds   func(partition int32) bool
+
+	queuedBytes int
+	byHealth    map[model.Health]int
+	nextSurvey  model.Millis
+	suspect     bool
+
+	batch, spare *Batch
+	batchBytes   int
+	asking       list[lane]
+	asked        []*lane
+}
+
+// New returns a Scheduler that reads endpoints' terms with lookUp.
+func New(now model.Millis, cfg Config, lookUp func(endpoint string) Terms, random *rand.Rand) *Scheduler {
+	return &Scheduler{
+		cfg: cfg, lookUp: lookUp, rand: random, started: now,
+		lanes: map[string]*lane{}, tenants: map[string]*tenant{}, turns: newTurns(&cfg),
+		byHealth: map[model.Health]int{}, batch: new(Batch), spare: new(Batch),
+	}
+}
+
+// Attempt is one request that the caller must send, and then Finish.
+type Attempt struct {
+	Run      *model.Run // the caller may read its Delivery
+	Number   int
+	Revision int64 // send with the endpoint's settings of this revision, or a later one
+
+	lane    *lane
+	link    link[Attempt]
+	started model.Millis
+	probe   bool
+}
+
+func (a *Attempt) trigger() model.Trigger {
+	switch {
+	case a.probe:
+		return model.TriggerProbe
+	case a.Number == 1:
+		return model.TriggerEvent
+	default:
+		return model.TriggerRetry
+	}
+}
+
+// Offer takes over a run that was read from the deliveries topic.
+func (s *Scheduler) Offer(now model.Millis, run *model.Run) {
+	l := s.laneFor(now, run.Endpoint, run.Partition)
+	if run.Revision > l.terms.Revision {
+		l.needs = max(l.needs, run.Revision)
+		s.adopt(now, l)
+	}
+	run.Due = min(run.Made, now) // another node's clock may be ahead
+	s.admit(now, l, run)
+	s.review(now, l)
+}
+
+// Refresh reads an endpoint's Terms again.
+func (s *Scheduler) Refresh(now model.Millis, endpoint string) {
+	if l := s.lanes[endpoint]; l != nil {
+		s.adopt(now, l)
+		s.review(now, l)
+	}
+}
+
+// Next returns an attempt to send now, or nil if there is none.
+func (s *Scheduler) Next(now model.Millis) *Attempt {
+	if now >= s.nextSurvey {
+		s.survey(now)
+	}
+	for s.timers.next() <= now {
+		l := s.timers[0]
+		s.timers.cancel(l)
+		s.review(now, l)
+	}
+	for l := s.turns.next(); l != nil; l = s.turns.next() {
+		a := s.start(now, l)
+		s.review(now, l)
+		if a != nil {
+			return a
+		}
+	}
+	if s.queuedBytes > s.cfg.QueueBytes {
+		s.shed(now)
+	}
+	return nil
+}
+
+// start uses a lane's turn. It returns nil if the run whose turn it was has expired.
+func (s *Scheduler) start(now model.Millis, l *lane) *Attempt {
+	run, probe := l.probe, l.probe != nil
+	if probe {
+		l.probe, l.probeState = nil, probeNone
+	} else {
+		run = s.dequeue(l)
+	}
+	if now > run.Deadline {
+		s.fail(now, l, run, model.ReasonExpired)
+		return nil
+	}
+	if probe {
+		l.probeState = probeOut
+		s.planProbe(now, l)
+	}
+	a := &Attempt{Run: run, Number: run.Attempts + 1, Revision: l.terms.Revision, lane: l, started: now, probe: probe}
+	l.flying.push(&a.link, a)
+	s.turns.charge(l, slotsOf(run))
+	l.pace.start(now)
+	l.cap.reached, l.lastSent = l.flying.len, now
+	return a
+}
+
+// Finish takes the result of an attempt.
+func (s *Scheduler) Finish(now model.Millis, a *Attempt, r *model.Result) {
+	l := a.lane
+	l.flying.remove(&a.link)
+	s.turns.charge(l, -slotsOf(a.Run))
+	if a.probe {
+		l.probeState = probeNone
+	}
+	if r.Ours {
+		s.postpone(now, a)
+	} else {
+		s.conclude(now, a, r)
+		if a.Revision >= l.terms.Renewed && r.Fault != model.FaultBlocked {
+			s.observe(now, a, r)
+		}
+	}
+	s.review(now, l)
+}
+
+// Wake returns when Next must be called, if nothing else has happened by then.
+func (s *Scheduler) Wake() model.Millis { return min(s.timers.next(), s.nextSurvey) }
+
+// Stats is a snapshot for metrics.
+type Stats struct {
+	MainSlots, SlowSlots int // in use
+	QueuedBytes          int
+	Lanes                map[model.Health]int
+	// Suspect is set while most endpoints fail together. The fault is then likely
+	// ours, so none is disabled for failing.
+	Suspect bool
+}
+
+// Stats returns the present figures.
+func (s *Scheduler) Stats() Stats {
+	return Stats{
+		MainSlots: s.turns.pools[mainPool].used, SlowSlots: s.turns.pools[slowPool].used,
+		QueuedBytes: s.queuedBytes, Lanes: maps.Clone(s.byHealth), Suspect: s.suspect,
+	}
+}

@@ -1,0 +1,66 @@
+package lanes
+
+import (
+	"time"
+
+	"hooklane/internal/model"
+)
+
+const (
+	surveyInterval = 15 * time.Second
+	manyEndpoints  = 20
+	together       = 15 * time.Minute // endpoints that began to fail within this did so together
+)
+
+// activeFor returns how long a lane counts as active after an attempt: long
+// enough to span the gap between two probes.
+func (s *Scheduler) activeFor() time.Duration {
+	return 2 * max(s.cfg.MaxProbeInterval, s.cfg.ProbeInterval)
+}
+
+// survey looks over all lanes, to forget the idle ones and to notice when most
+// of the active ones fail together.
+func (s *Scheduler) survey(now model.Millis) {
+	s.nextSurvey = now.Add(min(surveyInterval, s.cfg.DisableAfter/2))
+	var active, failing, lately int
+	for i := len(s.all) - 1; i >= 0; i-- { // backwards, since forget fills the gap from the end
+		l := s.all[i]
+		if now > l.lastSent.Add(s.activeFor()) {
+			s.forget(l)
+			continue
+		}
+		if m := l.mode(); m == sending || m == probing {
+			active++
+		}
+		if l.mode() == probing {
+			failing++
+			if now < l.Since.Add(together) {
+				lately++
+			}
+		}
+	}
+	// Only a sudden failure raises the suspicion, but it lasts as long as the failure.
+	s.suspect = active >= manyEndpoints && (2*lately > active || s.suspect && 2*failing > active)
+}
+
+// forget drops an idle lane, unless it holds or knows something that a new one
+// would not.
+func (s *Scheduler) forget(l *lane) {
+	busy := l.flying.len > 0 || l.queued() > 0 || l.backlog.Count > 0 || l.asking
+	marked := l.Health != model.Healthy || l.FirstFailure != 0 || l.Condemned != 0 && l.Condemned == l.terms.Revision
+	if busy || marked && l.terms.Status != model.StatusDeleted {
+		return
+	}
+	if l.noted {
+		s.store(l, model.Standing{})
+	}
+	s.timers.cancel(l)
+	s.leaveTenant(l)
+	s.byHealth[l.Health]--
+	delete(s.lanes, l.id)
+	last := len(s.all) - 1
+	s.all[l.index] = s.all[last]
+	s.all[l.index].index = l.index
+	s.all[last] = nil
+	s.all = s.all[:last]
+}

@@ -1,0 +1,126 @@
+package lanes
+
+import (
+	"time"
+
+	"hooklane/internal/model"
+)
+
+const (
+	statusRequestTimeout  = 408
+	statusGone            = 410
+	statusTooManyRequests = 429
+	statusUnavailable     = 503
+
+	// After a fault on our side the run waits, and so for a moment does its lane,
+	// which would otherwise spin through its whole backlog.
+	ourFaultRunWait  = 2 * time.Second
+	ourFaultLaneWait = 250 * time.Millisecond
+
+	// A last attempt is pulled in to this far before the deadline at most, which
+	// leaves it time to get its turn.
+	maxDeadlineMargin = 10 * time.Minute
+)
+
+// conclude decides what becomes of a run after an attempt.
+func (s *Scheduler) conclude(now model.Millis, a *Attempt, r *model.Result) {
+	l, run := a.lane, a.Run
+	run.Attempts++
+	o := outcomeOf(now, model.OutcomeAttempt, run)
+	o.Trigger, o.Result = a.trigger(), *r
+
+	if r.Delivered() {
+		o.Status = model.DeliveryDelivered
+		s.report(o)
+		s.drop(now, l, run)
+		return
+	}
+	why := s.reschedule(now, a, r)
+	if why == "" {
+		o.Next = l.nextAttempt(run)
+		s.report(o)
+		s.put(now, l, run)
+		return
+	}
+	o.Status = model.DeliveryFailed
+	s.report(o)
+	s.fail(now, l, run, why)
+	if why == model.ReasonGone {
+		s.condemn(now, l, a.Revision, why)
+	}
+}
+
+// reschedule plans the next attempt of a run that has failed, or returns why
+// there is none.
+func (s *Scheduler) reschedule(now model.Millis, a *Attempt, r *model.Result) model.Reason {
+	run, terms := a.Run, &a.lane.terms
+	if a.Revision >= terms.Renewed { // else the answer came from where the endpoint used to be
+		if why := refusal(r, terms.Policy); why != "" {
+			return why
+		}
+	}
+	if r.RetryAfter > 0 {
+		run.NotBefore = now.Add(min(r.RetryAfter, s.cfg.MaxRetryAfter))
+	}
+	if !a.probe {
+		if why := s.backOff(now, run, terms.Policy); why != "" {
+			return why
+		}
+	}
+	if run.NotBefore > run.Due {
+		// Spread later only: a receiver tends to name the same moment to all it turns away.
+		spread := time.Duration(s.rand.Float64() * s.cfg.Jitter * float64(min(r.RetryAfter, time.Minute)))
+		run.Due = max(run.NotBefore, min(run.NotBefore.Add(spread), run.Deadline))
+	}
+	if run.Due > run.Deadline {
+		return model.ReasonExpired
+	}
+	return ""
+}
+
+// refusal returns why a result rules out any retry, if it does.
+func refusal(r *model.Result, p model.Policy) model.Reason {
+	switch code := r.StatusCode; {
+	case r.Fault == model.FaultBlocked:
+		return model.ReasonBlocked
+	case code == statusGone:
+		return model.ReasonGone
+	case p.Final4xx && code/100 == 4 && code != statusRequestTimeout && code != statusTooManyRequests:
+		return model.ReasonRejected
+	default:
+		return ""
+	}
+}
+
+// backOff takes the next step of the schedule.
+func (s *Scheduler) backOff(now model.Millis, run *model.Run, p model.Policy) model.Reason {
+	schedule := p.Schedule
+	if schedule == nil {
+		schedule = s.cfg.Schedule
+	}
+	if run.Last || run.Step >= len(schedule) {
+		return model.ReasonExhausted
+	}
+	run.Due = now.Add(s.jitter(time.Duration(schedule[run.Step])))
+	run.Step++
+
+	margin := s.jitter(min(run.Deadline.Sub(run.Made)/20, maxDeadlineMargin))
+	if latest := run.Deadline.Add(-margin); run.Due > latest {
+		if latest <= now {
+			return model.ReasonExpired
+		}
+		run.Due, run.Last = latest, true
+	}
+	return ""
+}
+
+// postpone takes back an attempt that failed through a fault on our side.
+func (s *Scheduler) postpone(now model.Millis, a *Attempt) {
+	a.lane.restUntil = now.Add(ourFaultLaneWait)
+	a.Run.Due = max(a.Run.Due, min(now.Add(s.jitter(ourFaultRunWait)), a.Run.Deadline))
+	s.park(now, a.lane, a.Run)
+}
+
+func (s *Scheduler) jitter(d time.Duration) time.Duration {
+	return time.Duration(float64(d) * (1 + s.cfg.Jitter*(2*s.rand.Float64()-1)))
+}

@@ -1,0 +1,68 @@
+package lanes
+
+import (
+	"time"
+
+	"hooklane/internal/model"
+)
+
+const (
+	windowBuckets = 8
+	slowAnswer    = 5 * time.Second
+)
+
+// tally counts attempts.
+type tally struct {
+	total  int32
+	failed int32
+	severe int32 // 5xx, timeouts and connection errors
+	slow   int32
+}
+
+func tallyOf(r *model.Result) tally {
+	t := tally{total: 1}
+	if !r.Delivered() {
+		t.failed = 1
+	}
+	if r.Fault != "" || r.StatusCode >= 500 {
+		t.severe = 1
+	}
+	if r.Duration > slowAnswer {
+		t.slow = 1
+	}
+	return t
+}
+
+func (t *tally) add(u tally, times int32) {
+	t.total += u.total * times
+	t.failed += u.failed * times
+	t.severe += u.severe * times
+	t.slow += u.slow * times
+}
+
+// window is the tally of the recent past.
+type window struct {
+	tally
+	buckets [windowBuckets]tally
+	newest  int
+	ends    model.Millis // of the newest bucket
+}
+
+func (w *window) count(r *model.Result) {
+	t := tallyOf(r)
+	w.add(t, 1)
+	w.buckets[w.newest].add(t, 1)
+}
+
+// slide drops what is older than length.
+func (w *window) slide(now model.Millis, length time.Duration) {
+	for now >= w.ends {
+		if w.total == 0 {
+			w.ends = now
+		}
+		w.ends = w.ends.Add(length / windowBuckets)
+		w.newest = (w.newest + 1) % windowBuckets
+		w.add(w.buckets[w.newest], -1)
+		w.buckets[w.newest] = tally{}
+	}
+}

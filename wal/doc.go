@@ -1,0 +1,11 @@
+// Package wal is the retry log: it keeps waiting deliveries in Pebble, and lends
+// them out when they are due.
+//
+// Exchange is atomic, and synced before it returns. A run that is lent stays on
+// disk until it is removed, so after a crash it is simply due again. Memory holds
+// one small entry per endpoint with a backlog, and the ids of the runs lent.
+//
+// A body is written once; rescheduling moves a small index key. Scans start from
+// a remembered bound, so they do not wade through the tombstones of runs that
+// have gone. Of the runs in one sequence only the first is in the indexes.
+package wal

@@ -1,0 +1,95 @@
+package wal
+
+import (
+	"cmp"
+	"encoding/binary"
+	"math"
+
+	"hooklane/internal/model"
+)
+
+// Every key starts with the format version and the partition. Numbers are big-endian.
+//
+//	+---------+-----------+------+----------+---+---------+
+//	| version | partition | kind | endpoint | 0 |  rest   |
+//	|    1    |     4     |  1   |          | 1 |         |
+//	+---------+-----------+------+----------+---+---------+
+//
+//	kind      rest                    value
+//	marks     (empty endpoint)        highest offset, last ordered offset, its latest Made
+//	count                             runs
+//	standing                          model.Standing
+//	sequence  sequence                offset of the first run, offset of the last
+//	behind    sequence, offset        deadline, Due
+//	due       Due, deadline, offset
+//	progress  deadline, offset        model.Progress
+//	body      deadline, offset        model.Delivery
+//
+// A run has a body, and either waits behind the first of its sequence or has a
+// progress and a due key. Values of this package's own are 8-byte numbers.
+const formatVersion = 1
+
+type kind byte
+
+const (
+	kindMarks kind = iota + 1
+	kindCount
+	kindStanding
+	kindSequence // from here on, Open does not read them
+	kindBehind
+	kindDue
+	kindProgress
+	kindBody
+)
+
+const prefixBytes = 6
+
+func prefix(partition int32, k kind) []byte {
+	key := append(make([]byte, 0, 80), formatVersion)
+	return append(binary.BigEndian.AppendUint32(key, uint32(partition)), byte(k))
+}
+
+func partitionOf(key []byte) int32 { return int32(binary.BigEndian.Uint32(key[1:])) }
+
+func endpointKey(partition int32, k kind, endpoint string) []byte {
+	return append(append(prefix(partition, k), endpoint...), 0)
+}
+
+func appendNumbers(dst []byte, ns ...int64) []byte {
+	for _, n := range ns {
+		dst = binary.BigEndian.AppendUint64(dst, uint64(n))
+	}
+	return dst
+}
+
+// number returns the ith number from the end of b, counting from 1.
+func number(b []byte, i int) int64 { return int64(binary.BigEndian.Uint64(b[len(b)-8*i:])) }
+
+// runID names a run among those of its endpoint, and sorts them oldest first.
+type runID struct {
+	deadline model.Millis
+	offset   int64
+}
+
+func idOf(r *model.Run) runID { return runID{r.Deadline, r.Offset} }
+
+// idAtEnd reads the id that ends a key.
+func idAtEnd(key []byte) runID { return runID{model.Millis(number(key, 2)), number(key, 1)} }
+
+func (a runID) compare(b runID) int {
+	return cmp.Or(cmp.Compare(a.deadline, b.deadline), cmp.Compare(a.offset, b.offset))
+}
+
+// slot is a place in the due index.
+type slot struct {
+	due model.Millis
+	id  runID
+}
+
+func (a slot) compare(b slot) int { return cmp.Or(cmp.Compare(a.due, b.due), a.id.compare(b.id)) }
+
+// These sort after all real ones.
+var (
+	lastID   = runID{model.Never, math.MaxInt64}
+	lastSlot = slot{model.Never, lastID}
+)

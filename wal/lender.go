@@ -1,0 +1,131 @@
+package wal
+
+import (
+	"fmt"
+
+	"hooklane/internal/model"
+)
+
+const (
+	// maxProbeScan bounds the search for a probe that Retry-After allows.
+	maxProbeScan = 10_000
+	// runOverheadBytes makes runs with small bodies count for something too.
+	runOverheadBytes = 1 << 10
+)
+
+// lender answers one query.
+type lender struct {
+	*exchange
+	shelf         *shelf
+	budget, spent int // bytes
+}
+
+func (ln *lender) answer(q model.Query, a *model.Answer) {
+	if ln.shelf.count == len(ln.shelf.lent) || ln.err != nil {
+		return
+	}
+	if q.Probe != 0 {
+		a.Probe = ln.probe(q)
+	}
+	if q.Due > 0 && ln.shelf.firstDue.due <= q.Now {
+		a.Due = ln.due(q)
+	}
+	if ln.shelf.firstID.deadline < q.Expired {
+		a.Expired = ln.expired(q)
+	}
+}
+
+func (ln *lender) spare() bool { return ln.spent < ln.budget && ln.err == nil }
+
+func (ln *lender) due(q model.Query) (runs []*model.Run) {
+	sh, stop := ln.shelf, lastSlot
+	ln.scan(ln.log.db, sh.dueKey(sh.firstDue), sh.dueKey(lastSlot), model.Oldest, func(key, _ []byte) bool {
+		at := slot{model.Millis(number(key, 3)), idAtEnd(key)}
+		switch {
+		case sh.isLent(at.id), at.id.deadline < q.Now: // the latter is for expired to find
+		case at.due > q.Now || len(runs) == q.Due || !ln.spare():
+			stop = at
+			return false
+		default:
+			runs = append(runs, ln.lend(at.id, ln.progress(ln.get(ln.log.db, sh.runKey(kindProgress, at.id)))))
+		}
+		return true
+	})
+	sh.firstDue = stop
+	return runs
+}
+
+func (ln *lender) expired(q model.Query) (runs []*model.Run) {
+	sh, stop := ln.shelf, lastID
+	ln.scan(ln.log.db, sh.runKey(kindProgress, sh.firstID), sh.runKey(kindProgress, lastID), model.Oldest, func(key, value []byte) bool {
+		switch id := idAtEnd(key); {
+		case sh.isLent(id):
+		case id.deadline >= q.Expired || !ln.spare():
+			stop = id
+			return false
+		default:
+			run := ln.lend(id, ln.progress(value))
+			runs = append(append(runs, run), ln.expiredBehind(run, q)...)
+		}
+		return true
+	})
+	sh.firstID = stop
+	return runs
+}
+
+// expiredBehind lends the expired runs that follow the first of a sequence, so
+// that a long one need not expire at one run an exchange. They are removed in
+// order, and each is the first by then.
+func (ln *lender) expiredBehind(first *model.Run, q model.Query) (runs []*model.Run) {
+	if first.Sequence == "" {
+		return nil
+	}
+	sp, exists := ln.span(ln.log.db, ln.shelf, first.Sequence)
+	if !exists || sp.first != first.Offset || sp.first == sp.last {
+		return nil
+	}
+	ln.behind(ln.log.db, ln.shelf, first.Sequence, sp, func(at slot) bool {
+		if at.id.deadline >= q.Expired || !ln.spare() {
+			return false
+		}
+		runs = append(runs, ln.lend(at.id, model.Progress{Due: at.due}))
+		return true
+	})
+	return runs
+}
+
+func (ln *lender) probe(q model.Query) (run *model.Run) {
+	sh, seen := ln.shelf, 0
+	from := runID{deadline: q.Now}
+	if sh.firstID.compare(from) > 0 {
+		from = sh.firstID
+	}
+	if from == lastID {
+		return nil
+	}
+	ln.scan(ln.log.db, sh.runKey(kindProgress, from), sh.runKey(kindProgress, lastID), q.Probe, func(key, value []byte) bool {
+		if id, p := idAtEnd(key), ln.progress(value); !sh.isLent(id) && p.NotBefore <= q.Now {
+			run = ln.lend(id, p)
+		}
+		seen++
+		return run == nil && seen < maxProbeScan
+	})
+	return run
+}
+
+func (ln *lender) progress(value []byte) model.Progress {
+	p, err := model.DecodeProgress(value)
+	ln.check(err)
+	return p
+}
+
+func (ln *lender) lend(id runID, p model.Progress) *model.Run {
+	sh := ln.shelf
+	run := &model.Run{Progress: p, Partition: sh.partition, Offset: id.offset, Stored: true}
+	if err := run.Decode(ln.get(ln.log.db, sh.runKey(kindBody, id))); err != nil {
+		ln.check(fmt.Errorf("the run at offset %d of partition %d: %w", id.offset, sh.partition, err))
+	}
+	sh.lend(id, p)
+	ln.spent += len(run.Body) + runOverheadBytes
+	return run
+}

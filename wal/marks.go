@@ -1,0 +1,57 @@
+package wal
+
+import (
+	"errors"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"hooklane/internal/model"
+)
+
+// marks records how far into a partition the runs that were stored reach.
+type marks struct {
+	highest int64 // of any run
+	// Ordered runs are all stored, in the order of the topic, so one pair tells
+	// which have been seen. The time guards against a topic that was made anew,
+	// whose offsets start again.
+	ordered     int64
+	orderedMade model.Millis
+}
+
+func (m *marks) add(r *model.Run) {
+	m.highest = max(m.highest, r.Offset)
+	if r.Sequence != "" {
+		m.ordered, m.orderedMade = r.Offset, max(m.orderedMade, r.Made)
+	}
+}
+
+func (m *marks) encode() []byte {
+	return appendNumbers(nil, m.highest, m.ordered, int64(m.orderedMade))
+}
+
+func decodeMarks(value []byte) marks {
+	return marks{number(value, 3), number(value, 2), model.Millis(number(value, 1))}
+}
+
+// Covers reports whether a run that was read from the deliveries topic has been
+// settled by the log before, and must not be offered again. Records are read a
+// second time after a crash, from the last commit.
+func (l *Log) Covers(r *model.Run) (bool, error) {
+	l.mu.Lock()
+	m, marked := l.marks[r.Partition]
+	l.mu.Unlock()
+	if !marked || r.Offset > m.highest {
+		return false, nil
+	}
+	if r.Sequence != "" {
+		return r.Offset <= m.ordered && r.Made <= m.orderedMade, nil
+	}
+	sh := shelf{endpoint: r.Endpoint, partition: r.Partition}
+	_, closer, err := l.db.Get(sh.runKey(kindProgress, idOf(r)))
+	if errors.Is(err, pebble.ErrNotFound) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	return true, closer.Close()
+}
