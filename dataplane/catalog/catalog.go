@@ -1,0 +1,105 @@
+// Package catalog is a node's copy of the config topic: the endpoints and
+// tenants that it routes to and sends for.
+//
+// The highest revision of an object wins, in whatever order revisions arrive.
+// Deleted endpoints are remembered, so that a late write cannot revive one.
+package catalog
+
+import (
+	"slices"
+	"sync"
+
+	"hooklane/internal/model"
+)
+
+// Endpoint is one revision of an endpoint. It never changes.
+type Endpoint struct {
+	ID       string
+	Revision int64
+	model.Endpoint
+}
+
+type tenant struct {
+	model.Tenant
+	revision  int64
+	endpoints []*Endpoint // those not deleted; replaced on a change, never changed in place
+}
+
+// Catalog is safe for concurrent use.
+type Catalog struct {
+	cfg Config
+
+	mu        sync.RWMutex
+	endpoints map[string]*Endpoint
+	tenants   map[string]tenant
+	changed   map[string]struct{}
+	changes   chan struct{}
+	complete  bool          // the marker has been read
+	next      int64         // the offset after the last record applied
+	advanced  chan struct{} // closed and replaced when next moves
+}
+
+// New returns an empty Catalog, which Run fills.
+func New(cfg Config) *Catalog {
+	return &Catalog{
+		cfg: cfg, endpoints: map[string]*Endpoint{}, tenants: map[string]tenant{},
+		changed: map[string]struct{}{}, changes: make(chan struct{}, 1), advanced: make(chan struct{}),
+	}
+}
+
+// Endpoint returns an endpoint and its tenant's settings. The endpoint is nil if
+// the topic has not named it.
+func (c *Catalog) Endpoint(id string) (*Endpoint, model.Tenant) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	e := c.endpoints[id]
+	if e == nil {
+		return nil, model.Tenant{}
+	}
+	return e, c.tenants[e.Tenant].Tenant
+}
+
+// EndpointsOf returns a tenant's endpoints. The caller must not change the slice.
+func (c *Catalog) EndpointsOf(tenant string) []*Endpoint {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.tenants[tenant].endpoints
+}
+
+// Changes signals its one reader to call Changed.
+func (c *Catalog) Changes() <-chan struct{} { return c.changes }
+
+// Changed returns the ids of the endpoints whose settings, or whose tenant's,
+// have changed since the last call.
+func (c *Catalog) Changed() map[string]struct{} {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	changed := c.changed
+	c.changed = map[string]struct{}{}
+	return changed
+}
+
+func (c *Catalog) putEndpoint(e *Endpoint) {
+	if old := c.endpoints[e.ID]; old != nil && old.Revision >= e.Revision {
+		return
+	}
+	c.endpoints[e.ID], c.changed[e.ID] = e, struct{}{}
+	t := c.tenants[e.Tenant]
+	t.endpoints = slices.DeleteFunc(slices.Clone(t.endpoints), func(old *Endpoint) bool { return old.ID == e.ID })
+	if e.Status != model.StatusDeleted {
+		t.endpoints = append(t.endpoints, e)
+	}
+	c.tenants[e.Tenant] = t
+}
+
+func (c *Catalog) putTenant(id string, revision int64, settings model.Tenant) {
+	t := c.tenants[id]
+	if t.revision >= revision {
+		return
+	}
+	t.Tenant, t.revision = settings, revision
+	c.tenants[id] = t
+	for _, e := range t.endpoints {
+		c.changed[e.ID] = struct{}{}
+	}
+}

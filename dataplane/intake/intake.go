@@ -1,0 +1,134 @@
+// Package intake turns events into deliveries: one for each endpoint that
+// subscribes, with the body to send.
+//
+// An event's offset is committed only after its deliveries are acknowledged. It
+// is routed with every change that the API confirmed before it was published. A
+// record that cannot be used goes to the dead topic with the reason, and blocks
+// nothing.
+package intake
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+
+	"hooklane/dataplane/catalog"
+	"hooklane/internal/stream"
+)
+
+const (
+	// gather is the least time from one fetch to the next. A fetch costs round
+	// trips however few records it brings, so under load it pays to let them collect.
+	gather         = 25 * time.Millisecond
+	busyRecords    = 1000 // a fetch this large needs no gathering
+	commitInterval = time.Second
+	// stopTimeout is how long the records in hand may take to settle on a stop.
+	stopTimeout = 10 * time.Second
+)
+
+// Config holds what an Intake needs. Every field must be set.
+type Config struct {
+	Stream        stream.Stream
+	Names         stream.Names
+	Catalog       *catalog.Catalog
+	MaxEventBytes int
+	RetryWindow   time.Duration // from making a delivery to its deadline
+	Metrics       *metrics.Set
+	Logger        *slog.Logger
+}
+
+// Intake is a member of the intake group.
+type Intake struct {
+	cfg    Config
+	router *router
+	joined atomic.Bool
+
+	mu     sync.Mutex     // held through a commit, so that none is in flight when partitions go
+	routed stream.Offsets // not committed yet
+}
+
+// New returns an Intake that has not started.
+func New(cfg Config) *Intake {
+	return &Intake{cfg: cfg, router: newRouter(cfg), routed: stream.Offsets{}}
+}
+
+// Joined reports whether the intake has its share of the partitions.
+func (in *Intake) Joined() bool { return in.joined.Load() }
+
+// Run routes events until ctx ends, and then settles those in hand.
+func (in *Intake) Run(ctx context.Context) error {
+	work, done := stream.Linger(ctx, stopTimeout)
+	defer done()
+	member, err := in.cfg.Stream.Join(ctx, stream.Group{
+		Name: in.cfg.Names.IntakeGroup, Topics: []string{in.cfg.Names.Events},
+		Assigned: func([]stream.Partition) { in.joined.Store(true) },
+		Revoked: func(m stream.Member, partitions []stream.Partition, lost bool) {
+			if !lost {
+				in.commit(work, m)
+			}
+			in.mu.Lock()
+			defer in.mu.Unlock()
+			for _, p := range partitions {
+				delete(in.routed, p)
+			}
+		},
+	})
+	if err != nil {
+		return err
+	}
+	stopCommits := stream.Every(work, commitInterval, func(ctx context.Context) { in.commit(ctx, member) })
+	for err == nil {
+		err = in.step(ctx, work, member)
+	}
+	stopCommits()
+	return errors.Join(err, member.Close())
+}
+
+func (in *Intake) step(ctx, work context.Context, member stream.Member) error {
+	records, err := member.Poll(ctx)
+	if err != nil {
+		return err
+	}
+	fetched := time.Now()
+	if err := in.cfg.Catalog.Sync(ctx); err != nil {
+		return err
+	}
+	if err := in.router.route(work, records); err != nil {
+		return err
+	}
+	routed := stream.Offsets{}
+	for i := range records {
+		r := &records[i]
+		if last := i+1 == len(records); last || records[i+1].Partition != r.Partition || records[i+1].Topic != r.Topic {
+			routed[stream.Partition{Topic: r.Topic, Index: r.Partition}] = r.Offset + 1
+		}
+	}
+	in.mu.Lock()
+	maps.Copy(in.routed, routed)
+	in.mu.Unlock()
+
+	if len(records) < busyRecords {
+		time.Sleep(gather - time.Since(fetched))
+	}
+	return ctx.Err()
+}
+
+// commit may fail: the offsets then go with the next one, or are read again.
+func (in *Intake) commit(ctx context.Context, member stream.Member) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if len(in.routed) == 0 {
+		return
+	}
+	if err := member.Commit(ctx, in.routed); err != nil {
+		in.cfg.Logger.Warn("could not commit events", "error", err)
+		return
+	}
+	clear(in.routed)
+}
