@@ -32,8 +32,10 @@ type answer struct {
 
 // unanswered reports whether the servers said nothing about the name, not even no.
 func (a answer) unanswered() bool {
-	return errors.Is(a.err, errSilent) || errors.Is(a.err, errFailing) || errors.Is(a.err, ErrUnavailable)
+	return brokenZone(a.err) || errors.Is(a.err, ErrUnavailable)
 }
+
+func brokenZone(err error) bool { return errors.Is(err, errSilent) || errors.Is(err, errFailing) }
 
 // lookUp asks the hosts file and then DNS, and decides whose fault a failure is.
 func (r *Resolver) lookUp(ctx context.Context, host string) answer {

@@ -152,8 +152,8 @@ func (r *Resolver) join(host string) *flight {
 		return landed(r.store(host, answer{addrs: []netip.Addr{literal}, ttl: maxTTL}))
 	case r.ctx.Err() != nil:
 		return landed(entry{err: errClosed})
-	case errors.Is(last.err, errSilent) && len(r.flights) >= r.limits.lookups/2:
-		// Names that hang get half of the lookups, so they cannot crowd out the rest.
+	case brokenZone(last.err) && len(r.flights) >= r.limits.lookups/2:
+		// Broken names may hang. They get half of the lookups, so they cannot crowd out the rest.
 		r.meters.shed.Inc()
 		return landed(last)
 	case len(r.flights) >= r.limits.lookups:
