@@ -55,11 +55,8 @@ func (c Config) Encode() ([]byte, error) {
 // DecodeConfig reads what Encode wrote.
 func DecodeConfig(value []byte) (Config, error) {
 	var s storedConfig
-	if err := json.Unmarshal(value, &s); err != nil {
-		return Config{}, fmt.Errorf("config record: %w", err)
-	}
-	if s.Version != configVersion {
-		return Config{}, versionError("config record", s.Version)
+	if err := decodeJSON("config record", configVersion, value, &s); err != nil {
+		return Config{}, err
 	}
 	if s.Kind == ConfigEndpoint && s.Endpoint == nil || s.Kind == ConfigTenant && s.Tenant == nil ||
 		s.Kind == ConfigMarker && s.Marker == nil {

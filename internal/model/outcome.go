@@ -1,8 +1,6 @@
 package model
 
 import (
-	"encoding/json"
-	"fmt"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -128,11 +126,8 @@ func PeekOutcome(value []byte) OutcomeKind { return OutcomeKind(gjson.GetBytes(v
 // DecodeOutcome reads what Append wrote.
 func DecodeOutcome(value []byte) (Outcome, error) {
 	var s storedOutcome
-	if err := json.Unmarshal(value, &s); err != nil {
-		return Outcome{}, fmt.Errorf("outcome record: %w", err)
-	}
-	if s.Version != outcomeVersion {
-		return Outcome{}, versionError("outcome record", s.Version)
+	if err := decodeJSON("outcome record", outcomeVersion, value, &s); err != nil {
+		return Outcome{}, err
 	}
 	return s.outcome(), nil
 }

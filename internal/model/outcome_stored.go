@@ -8,7 +8,6 @@ import (
 // storedOutcome is the JSON form of an Outcome, for reading. Writing is on the
 // path of every attempt, so Outcome.Append does it by hand.
 type storedOutcome struct {
-	Version  int         `json:"v"`
 	Kind     OutcomeKind `json:"kind"`
 	Time     time.Time   `json:"time"`
 	Tenant   string      `json:"tenant"`

@@ -27,7 +27,7 @@ func NewSecret() Secret {
 // ParseSecret reads a secret with or without its prefix and padding, in either
 // base64 alphabet. Its errors never quote the input.
 func ParseSecret(text string) (Secret, error) {
-	text = strings.TrimSpace(text)
+	text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
 	if strings.HasPrefix(text, "v1,") {
 		return nil, errors.New(`must not start with "v1,": that prefix belongs to signatures`)
 	}

@@ -33,6 +33,8 @@ const (
 	fingerprintBytes = 8
 )
 
+var errDamaged = errors.New("the endpoint's sealed settings are damaged")
+
 // Sealer seals and opens values. It is safe for concurrent use.
 type Sealer struct {
 	aead   cipher.AEAD
@@ -49,7 +51,8 @@ func NewMasterKey() string {
 // New returns a Sealer for a master key: 32 bytes in base64 of either alphabet,
 // padded or not.
 func New(masterKey string) (*Sealer, error) {
-	text := strings.NewReplacer("-", "+", "_", "/").Replace(strings.TrimRight(strings.TrimSpace(masterKey), "="))
+	text := strings.TrimSpace(strings.TrimPrefix(masterKey, "\ufeff"))
+	text = strings.NewReplacer("-", "+", "_", "/").Replace(strings.TrimRight(text, "="))
 	master, err := base64.RawStdEncoding.DecodeString(text)
 	if err != nil || len(master) != keyBytes {
 		return nil, fmt.Errorf("must be %d bytes in base64, as from `openssl rand -base64 %[1]d`", keyBytes)
@@ -84,12 +87,17 @@ func (s *Sealer) SealTarget(endpointID string, t model.Target) ([]byte, error) {
 // OpenTarget reads what SealTarget wrote for the same endpoint.
 func (s *Sealer) OpenTarget(endpointID string, sealed []byte) (model.Target, error) {
 	box, ok := bytes.CutPrefix(sealed, s.prefix)
-	if !ok {
+	switch {
+	case len(sealed) < len(s.prefix):
+		return model.Target{}, errDamaged
+	case sealed[0] != version:
+		return model.Target{}, fmt.Errorf("the endpoint's sealed settings: %w %d", model.ErrVersion, sealed[0])
+	case !ok:
 		return model.Target{}, errors.New("the endpoint's settings were sealed with another master key")
 	}
 	plain, err := s.aead.Open(nil, nil, box, targetOwner(endpointID))
 	if err != nil {
-		return model.Target{}, errors.New("the endpoint's sealed settings are damaged")
+		return model.Target{}, errDamaged
 	}
 	var t model.Target
 	err = json.Unmarshal(plain, &t)
