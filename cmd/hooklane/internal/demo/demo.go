@@ -79,9 +79,9 @@ func (d *demo) run(ctx context.Context) error {
 }
 
 const welcome = `
-This is a demo. Unlike a real Hooklane it sends to 127.0.0.1 and over plain HTTP,
-so that "hooklane listen" works. It listens on loopback only, and keeps its data
-in %[5]s, which it deletes when it stops.
+This is a demo. Unlike a real Hooklane it sends to 127.0.0.1 and ::1, and over
+plain HTTP, so that "hooklane listen" works. It listens on loopback only. Its data
+dir is %[5]s, which it deletes when it stops.
 
 The tenant %[1]q has a healthy, a flaky and a dead endpoint.
 

@@ -1,0 +1,129 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"regexp"
+	"slices"
+	"time"
+
+	"hooklane/cmd/hooklane/internal/settings"
+	"hooklane/internal/model"
+)
+
+// The roles of a process.
+const (
+	roleAPI      = "api"
+	roleNode     = "node"
+	roleRecorder = "recorder"
+)
+
+const (
+	leastEventLimit settings.Size = 1 << 10
+	mostEventLimit  settings.Size = 10 << 20
+	maxPartitions                 = 4096
+)
+
+type serveCommand struct {
+	Config  string   `placeholder:"FILE" help:"A YAML file whose keys are these flags' names."`
+	Demo    bool     `help:"Add a sample tenant, receivers and events. Allows 127.0.0.1 and plain HTTP, and uses a temporary data dir."`
+	Roles   []string `default:"api,node,recorder" enum:"api,node,recorder" help:"What this process does. Running only some takes --brokers."`
+	DataDir string   `default:"./hooklane-data" help:"Holds the database, waiting retries and generated keys; losing it loses them. One process at a time."`
+
+	Listen    settings.Address `default:"127.0.0.1:8080" help:"Where the API listens. It speaks plain HTTP, so put TLS in front before opening it to a network."`
+	OpsListen settings.Address `default:"127.0.0.1:8081" help:"Where /metrics, /health, /ready and pprof listen. They ask for no credentials."`
+
+	AdminKey  string `placeholder:"KEY" help:"The bearer token that may do everything. By default it is generated into admin.key in the data dir."`
+	MasterKey string `placeholder:"KEY" help:"32 bytes in base64 that seal endpoints' URLs and secrets, which are lost without it. By default it is generated into master.key in the data dir."`
+
+	MaxEventBytes settings.Size `default:"1MiB" help:"Larger events are refused. At most 10MiB; the same in every process."`
+
+	LogLevel  string `default:"info" enum:"debug,info,warn,error" help:"The least that is logged: debug, info, warn or error."`
+	LogFormat string `default:"text" enum:"text,json" help:"How log lines are written to standard error: text or json."`
+
+	Stream streamFlags `embed:"" group:"Broker"`
+	Egress egressFlags `embed:"" group:"Egress"`
+	Node   nodeFlags   `embed:"" group:"Delivery"`
+}
+
+type streamFlags struct {
+	Brokers        []settings.Broker `placeholder:"HOST:PORT" help:"Redpanda or Kafka brokers. By default topics are kept in the data dir."`
+	TopicPrefix    string            `default:"hooklane." help:"Starts the name of every topic and consumer group, so that installations can share brokers."`
+	Partitions     int32             `default:"64" help:"Partitions of the busy topics. Fixed at the first start."`
+	SessionTimeout model.Duration    `default:"10s" help:"How long brokers wait for a silent process before they hand its partitions on."`
+}
+
+// Help is kong's hook for the text above the flags.
+func (*serveCommand) Help() string {
+	return "Each flag is also a variable (--data-dir is HOOKLANE_DATA_DIR) and a key in the file named by --config. " +
+		"A flag beats a variable, which beats the file. A value after = below is the default."
+}
+
+var topicPrefixForm = regexp.MustCompile(`^[A-Za-z0-9._-]{0,200}$`)
+
+// Validate is kong's hook for what no single value's type can check.
+func (c *serveCommand) Validate() error {
+	switch {
+	case c.DataDir == "":
+		return errors.New("--data-dir must not be empty")
+	case c.MaxEventBytes < leastEventLimit || c.MaxEventBytes > mostEventLimit:
+		return fmt.Errorf("--max-event-bytes must be from %s to %s, not %d bytes", leastEventLimit, mostEventLimit, c.MaxEventBytes)
+	case c.Stream.Partitions < 1 || c.Stream.Partitions > maxPartitions:
+		return fmt.Errorf("--partitions must be from 1 to %d, not %d", maxPartitions, c.Stream.Partitions)
+	case !topicPrefixForm.MatchString(c.Stream.TopicPrefix):
+		return errors.New("--topic-prefix may hold up to 200 letters, digits, dots, hyphens and underscores")
+	case time.Duration(c.Stream.SessionTimeout) < time.Second:
+		return errors.New("--session-timeout must be at least 1s")
+	}
+	if err := c.checkDemo(); err != nil {
+		return err
+	}
+	if err := c.checkRoles(); err != nil {
+		return err
+	}
+	return c.Egress.check()
+}
+
+func (c *serveCommand) checkDemo() error {
+	switch {
+	case !c.Demo:
+		return nil
+	case len(c.Stream.Brokers) > 0:
+		return errors.New("--demo cannot be used with --brokers: its samples would stay in your topics")
+	case !c.Listen.IsLoopback() || !c.OpsListen.IsLoopback():
+		return errors.New("--demo relaxes the guard, so --listen and --ops-listen must be on loopback")
+	}
+	return nil
+}
+
+func (c *serveCommand) checkRoles() error {
+	switch {
+	case c.runs(roleAPI) && c.runs(roleNode) && c.runs(roleRecorder):
+		return nil
+	case len(c.Roles) == 0:
+		return errors.New("--roles must name a role")
+	case len(c.Stream.Brokers) == 0:
+		return errors.New("--roles must name api, node and recorder unless --brokers is set: processes meet only on a broker")
+	case c.runs(roleRecorder) && !c.runs(roleAPI):
+		return errors.New("--roles must name api beside recorder: they share the database in the data dir")
+	case c.MasterKey == "":
+		return errors.New("--master-key is required when roles are split, and must be the same in every process")
+	case c.AdminKey == "" && c.runs(roleAPI):
+		return errors.New("--admin-key is required for the api role when roles are split")
+	}
+	return nil
+}
+
+func (c *serveCommand) runs(role string) bool { return slices.Contains(c.Roles, role) }
+
+func (c *serveCommand) logger() *slog.Logger {
+	var level slog.Level
+	_ = level.UnmarshalText([]byte(c.LogLevel)) // the flag admits only slog's names
+	options := &slog.HandlerOptions{Level: level}
+	if c.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(os.Stderr, options))
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, options))
+}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+
+	"hooklane/cmd/hooklane/internal/datadir"
+	"hooklane/internal/seal"
+)
+
+// What the data dir holds, beside the node's retry log.
+const (
+	adminKeyFile  = "admin.key"
+	masterKeyFile = "master.key"
+	databaseFile  = "hooklane.db"
+	streamDir     = "stream"
+)
+
+const strongKeyBytes = 16
+
+// loadSealer uses the given master key, or else the one in the data dir.
+func loadSealer(given string, dir *datadir.Dir, log *slog.Logger) (*seal.Sealer, error) {
+	key, origin := given, "--master-key"
+	if given == "" {
+		origin = dir.Path(masterKeyFile)
+		if dir.Has(databaseFile) && !dir.Has(masterKeyFile) {
+			return nil, fmt.Errorf("the data dir is sealed with a master key that it does not hold: set --master-key, or restore %s", origin)
+		}
+		var err error
+		key, err = keepKey(dir, masterKeyFile, func() string {
+			log.Info("generating the master key; back it up, because endpoints cannot be read without it", "file", origin)
+			return seal.NewMasterKey()
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	sealer, err := seal.New(key)
+	if err != nil {
+		return nil, fmt.Errorf("%s %w", origin, err)
+	}
+	return sealer, nil
+}
+
+// loadAdminKey returns the given admin key, or else the one in the data dir.
+func loadAdminKey(given string, dir *datadir.Dir, log *slog.Logger) (key string, err error) {
+	if given == "" {
+		key, err = keepKey(dir, adminKeyFile, func() string {
+			log.Info("generating the admin key; send it to the API as a bearer token", "file", dir.Path(adminKeyFile))
+			return "hla_" + rand.Text()
+		})
+	}
+	if key = cmp.Or(given, key); err == nil && len(key) < strongKeyBytes {
+		log.Warn("the admin key is short enough to guess; make one with `openssl rand -hex 24`")
+	}
+	return key, err
+}
+
+// keepKey reads a key from the data dir, saving a new one first if there is none.
+func keepKey(dir *datadir.Dir, name string, generate func() string) (string, error) {
+	if !dir.Has(name) {
+		if err := dir.WriteKey(name, generate()); err != nil {
+			return "", err
+		}
+	}
+	return dir.ReadKey(name)
+}

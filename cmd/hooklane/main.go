@@ -1,0 +1,75 @@
+// Command hooklane delivers events as signed webhooks.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"hooklane/cmd/hooklane/internal/settings"
+)
+
+type commands struct {
+	Serve   serveCommand   `cmd:"" help:"Run Hooklane."`
+	Listen  listenCommand  `cmd:"" help:"Receive webhooks on this machine, verify them and print them."`
+	Version versionCommand `cmd:"" help:"Print the version."`
+}
+
+// BeforeResolve is kong's hook for filling in flags from elsewhere.
+func (*commands) BeforeResolve(ctx *kong.Context) error { return settings.Attach(ctx, os.Getenv) }
+
+func newParser(c *commands) *kong.Kong {
+	return kong.Must(c,
+		kong.Name("hooklane"),
+		kong.Description("Hooklane delivers events as signed webhooks. To see it work, run: hooklane serve --demo"),
+		settings.Tidy(),
+	)
+}
+
+func main() {
+	args := os.Args[1:]
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	parser := newParser(new(commands))
+	command, err := parser.Parse(args)
+	parser.FatalIfErrorf(err)
+	command.BindTo(untilSignal(), (*context.Context)(nil))
+	parser.FatalIfErrorf(command.Run())
+}
+
+// untilSignal returns a context that the first SIGINT or SIGTERM ends. The
+// second ends the process, which is safe: what is unsettled is sent again.
+func untilSignal() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	go func() {
+		<-signals
+		cancel()
+		os.Exit(128 + int((<-signals).(syscall.Signal)))
+	}()
+	return ctx
+}
+
+type versionCommand struct{}
+
+func (versionCommand) Run() error {
+	_, err := fmt.Printf("hooklane %s %s %s/%s\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return err
+}
+
+// version returns what the go command stamped: a tag, or a commit's pseudo-version.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
+		return info.Main.Version[1:]
+	}
+	return "dev"
+}

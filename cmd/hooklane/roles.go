@@ -1,0 +1,156 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"hooklane/controlplane/api"
+	"hooklane/controlplane/recorder"
+	"hooklane/controlplane/registry"
+	"hooklane/internal/seal"
+	"hooklane/internal/stream"
+	"hooklane/internal/stream/kafka"
+	"hooklane/internal/stream/local"
+)
+
+// brokerPatience is how long /ready waits to hear from the brokers.
+const brokerPatience = 2 * time.Second
+
+// roles holds the parts that a process runs.
+type roles struct {
+	*process
+
+	adminKey string
+	sealer   *seal.Sealer
+	stream   stream.Stream
+	names    stream.Names
+	node     *node // nil without its role
+
+	workers []task
+	servers []task
+	closers []func() error
+}
+
+// open builds the parts. Call close even if it fails.
+func (r *roles) open(ctx context.Context) (err error) {
+	if r.sealer, err = loadSealer(r.flags.MasterKey, r.dir, r.log); err != nil {
+		return err
+	}
+	if err := r.openStream(ctx); err != nil {
+		return err
+	}
+	if r.flags.runs(roleAPI) {
+		if err := r.openControlPlane(ctx); err != nil {
+			return err
+		}
+	}
+	if r.flags.runs(roleNode) {
+		return r.openDataPlane()
+	}
+	return nil
+}
+
+func (r *roles) openStream(ctx context.Context) (err error) {
+	f := r.flags.Stream
+	r.names = stream.NamesFor(f.TopicPrefix)
+	topics := r.names.Topics(f.Partitions, int(r.flags.MaxEventBytes))
+	if len(f.Brokers) == 0 {
+		r.stream, err = local.Open(r.dir.Path(streamDir), local.Options{Metrics: r.metrics, Logger: r.log})
+	} else {
+		config := kafka.Config{SessionTimeout: time.Duration(f.SessionTimeout), Metrics: r.metrics, Logger: r.log}
+		for _, broker := range f.Brokers {
+			config.Brokers = append(config.Brokers, string(broker))
+		}
+		for _, topic := range topics {
+			config.MaxRecordBytes = max(config.MaxRecordBytes, topic.MaxRecordBytes)
+		}
+		r.stream, err = kafka.Open(ctx, config)
+	}
+	if err != nil {
+		return err
+	}
+	r.closers = append(r.closers, r.stream.Close)
+	return r.stream.Ensure(ctx, topics...)
+}
+
+func (r *roles) openControlPlane(ctx context.Context) (err error) {
+	f := r.flags
+	if r.adminKey, err = loadAdminKey(f.AdminKey, r.dir, r.log); err != nil {
+		return err
+	}
+	reg, err := registry.Open(ctx, registry.Config{
+		Path: r.dir.Path(databaseFile), Stream: r.stream, Names: r.names, Partitions: f.Stream.Partitions,
+		Sealer: r.sealer, Metrics: r.metrics, Logger: r.log,
+	})
+	if err != nil {
+		return err
+	}
+	r.closers = append(r.closers, reg.Close)
+
+	server, err := api.New(ctx, api.Config{
+		Registry: reg, Stream: r.stream, Names: r.names, Sealer: r.sealer, AdminKey: r.adminKey,
+		Guard: f.Egress.guard(), AllowHTTP: f.Egress.AllowHTTP, MaxEventBytes: int(f.MaxEventBytes),
+		MaxConcurrency: f.Node.MaxConcurrency, Version: version(), Metrics: r.metrics, Logger: r.log,
+	})
+	if err != nil {
+		return err
+	}
+	r.closers = append(r.closers, server.Close)
+	r.workers = append(r.workers, reg.Run, server.Run)
+	r.servers = append(r.servers, func(ctx context.Context) error { return serveHTTP(ctx, r.api, server, r.log) })
+
+	if !f.runs(roleRecorder) {
+		r.log.Warn("without the recorder role, the API learns of no endpoint's health and disables none")
+		return nil
+	}
+	r.workers = append(r.workers, func(ctx context.Context) error {
+		return recorder.Run(ctx, recorder.Config{Registry: reg, Stream: r.stream, Names: r.names, Metrics: r.metrics, Logger: r.log})
+	})
+	return nil
+}
+
+func (r *roles) openDataPlane() error {
+	names, err := r.flags.Egress.resolver(r.metrics)
+	if err != nil {
+		return err
+	}
+	r.closers = append(r.closers, func() error { names.Close(); return nil })
+	client, err := r.flags.Egress.client(names, r.metrics, r.log)
+	if err != nil {
+		return err
+	}
+	r.closers = append(r.closers, client.Close)
+	r.node, err = openNode(r.flags.Node, nodeDeps{
+		Stream: r.stream, Names: r.names, Partitions: r.flags.Stream.Partitions, Sealer: r.sealer, Egress: client,
+		DataDir: r.dir.Path(""), MaxEventBytes: int(r.flags.MaxEventBytes), Metrics: r.metrics, Logger: r.log,
+	})
+	if err != nil {
+		return err
+	}
+	r.closers = append(r.closers, r.node.Close)
+	r.workers = append(r.workers, r.node.Run)
+	return nil
+}
+
+// check says why the process cannot do its work now.
+func (r *roles) check(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, brokerPatience)
+	defer cancel()
+	if _, err := r.stream.Ends(ctx, r.names.Config); err != nil {
+		return fmt.Errorf("the topics cannot be reached: %w", err)
+	}
+	if r.node != nil {
+		return r.node.Ready()
+	}
+	return nil
+}
+
+func (r *roles) close() (err error) {
+	for _, closePart := range slices.Backward(r.closers) {
+		err = errors.Join(err, closePart())
+	}
+	return err
+}

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"hooklane/internal/model"
+	"hooklane/internal/seal"
+)
+
+func TestAForbiddenAddressGetsNoConnection(t *testing.T) {
+	forbidden := netip.MustParseAddr("127.0.0.2")
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: forbidden.AsSlice()})
+	if err != nil {
+		lacks(t, "the loopback address 127.0.0.2")
+	}
+	t.Cleanup(func() { listener.Close() })
+	s := briskSite(t).start()
+	s.dns.Set("inside.example", forbidden)
+	create := func(want int, host, more string) string {
+		url := fmt.Sprintf("https://%s:%d/", host, listener.Addr().(*net.TCPAddr).Port)
+		return s.post(want, "/v1/webhook_endpoints", fmt.Sprintf(`{"url":%q%s}`, url, more)).Raw
+	}
+	for _, answer := range []string{create(http.StatusBadRequest, forbidden.String(), ""), create(http.StatusCreated, "inside.example", "")} {
+		if !strings.Contains(answer, "destination not allowed") || strings.Contains(answer, forbidden.String()) {
+			t.Errorf("the API answered %s", answer)
+		}
+	}
+	create(http.StatusCreated, "inside.example", `,"verify":false`)
+	s.publish("evt_1")
+	s.awaitMetric("hooklane_dead_letters_total", 1)
+	s.stop()
+
+	// Any connection would be waiting in the listener's backlog.
+	must(t, listener.SetDeadline(time.Now().Add(100*time.Millisecond)))
+	if _, err := listener.Accept(); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("the forbidden address got a connection (%v)", err)
+	}
+}
+
+func TestSecretsAreNeitherStoredNorShown(t *testing.T) {
+	adminKey, masterKey, token, payload, description := rand.Text(), seal.NewMasterKey(), rand.Text(), rand.Text(), rand.Text()
+	s := briskSite(t, "--admin-key", adminKey, "--master-key", masterKey, "--log-level", "debug")
+	s.adminKey = adminKey
+	s.start()
+	r := s.newReceiver()
+	r.url += "/" + token + "?token=" + token
+	s.register(r)
+	for _, host := range []string{"unknown.example", "wrong-name.hooks.example"} { // DNS and TLS failures
+		s.post(http.StatusCreated, "/v1/webhook_endpoints", fmt.Sprintf(`{"url":%q,"secret":%q,"description":%q,"verify":false}`,
+			strings.Replace(r.url, "shop.hooks.example", host, 1), r.secret, description))
+	}
+	s.post(http.StatusAccepted, "/v1/events", envelope("evt_1", "order.paid", `"`+payload+`"`))
+	r.awaitDelivered("evt_1")
+	s.awaitMetric("hooklane_retry_log_deliveries", 2)
+
+	shown := s.get(s.ops+"/metrics") + s.expect(http.StatusNotFound, http.MethodGet, s.ops+"/debug/pprof/cmdline", "")
+	s.kill() // so that nothing is tidied away
+	shown += s.output()
+	var stored strings.Builder
+	must(t, filepath.WalkDir(s.dataDir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			stored.WriteString(readText(t, path))
+		}
+		return err
+	}))
+	if !strings.Contains(stored.String(), description) {
+		t.Fatal("the search cannot see what is stored in the clear")
+	}
+	key, err := model.ParseSecret(r.secret)
+	must(t, err)
+	for name, secret := range map[string]string{
+		"the admin key": adminKey, "the master key": masterKey, "the URL's token": token,
+		"the secret's bytes": string(key), "the secret's text": base64.RawStdEncoding.EncodeToString(key),
+	} {
+		if strings.Contains(stored.String(), secret) {
+			t.Errorf("the data dir holds %s", name)
+		}
+		if strings.Contains(shown, secret) {
+			t.Errorf("the log or the ops port shows %s", name)
+		}
+	}
+	if strings.Contains(shown, payload) {
+		t.Error("the log or the ops port shows a payload")
+	}
+}
