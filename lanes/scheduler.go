@@ -157,6 +157,7 @@ func (s *Scheduler) Wake() model.Millis { return min(s.timers.next(), s.nextSurv
 type Stats struct {
 	MainSlots, SlowSlots int // in use
 	QueuedBytes          int
+	PendingBytes         int // in the next Batch
 	Lanes                map[model.Health]int
 	// Suspect is set while most endpoints fail together. The fault is then likely
 	// ours, so none is disabled for failing.
@@ -167,6 +168,6 @@ type Stats struct {
 func (s *Scheduler) Stats() Stats {
 	return Stats{
 		MainSlots: s.turns.pools[mainPool].used, SlowSlots: s.turns.pools[slowPool].used,
-		QueuedBytes: s.queuedBytes, Lanes: maps.Clone(s.byHealth), Suspect: s.suspect,
+		QueuedBytes: s.queuedBytes, PendingBytes: s.batchBytes, Lanes: maps.Clone(s.byHealth), Suspect: s.suspect,
 	}
 }

@@ -29,8 +29,9 @@ type Log struct {
 	db      *pebble.DB
 	shelves map[string]*shelf
 
-	mu    sync.Mutex
-	marks map[int32]marks
+	mu     sync.Mutex
+	marks  map[int32]marks
+	closed bool
 
 	waiting atomic.Int64
 	removed atomic.Int64 // since the last compaction by Reclaim
@@ -115,7 +116,15 @@ func (l *Log) recall() (c Contents, err error) {
 func (l *Log) Waiting() int64 { return l.waiting.Load() }
 
 // DiskBytes returns the space that the log takes.
-func (l *Log) DiskBytes() uint64 { return l.db.Metrics().DiskSpaceUsage() }
+// It is zero once the log is closed.
+func (l *Log) DiskBytes() uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		return 0
+	}
+	return l.db.Metrics().DiskSpaceUsage()
+}
 
 // Reclaim gives back the space of removed runs once they far outnumber the
 // others. Pebble would wait for more writes, which never come to a log that has
@@ -130,5 +139,10 @@ func (l *Log) Reclaim(ctx context.Context) error {
 	return l.db.Compact(ctx, []byte{formatVersion}, []byte{formatVersion + 1}, false)
 }
 
-// Close closes the log. No other call may run beside it.
-func (l *Log) Close() error { return l.db.Close() }
+// Close closes the log. Only the figures may be read beside it, or after.
+func (l *Log) Close() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.closed = true
+	return l.db.Close()
+}

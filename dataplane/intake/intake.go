@@ -126,9 +126,9 @@ func (in *Intake) commit(ctx context.Context, member stream.Member) {
 	if len(in.routed) == 0 {
 		return
 	}
-	if err := member.Commit(ctx, in.routed); err != nil {
+	if err := member.Commit(ctx, in.routed); err == nil {
+		clear(in.routed)
+	} else if !errors.Is(err, context.Canceled) {
 		in.cfg.Logger.Warn("could not commit events", "error", err)
-		return
 	}
-	clear(in.routed)
 }

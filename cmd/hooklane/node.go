@@ -1,0 +1,96 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+
+	"hooklane/dataplane/catalog"
+	"hooklane/dataplane/dispatch"
+	"hooklane/dataplane/egress"
+	"hooklane/dataplane/intake"
+	"hooklane/internal/seal"
+	"hooklane/internal/stream"
+	"hooklane/wal"
+)
+
+const (
+	retryLogDir = "retries"
+	maxPings    = 1024
+)
+
+type nodeDeps struct {
+	Stream        stream.Stream
+	Names         stream.Names
+	Partitions    int32
+	Sealer        *seal.Sealer
+	Egress        *egress.Client
+	DataDir       string
+	MaxEventBytes int
+	Metrics       *metrics.Set
+	Logger        *slog.Logger
+}
+
+// node is the data plane of one process.
+type node struct {
+	catalog    *catalog.Catalog
+	intake     *intake.Intake
+	dispatcher *dispatch.Dispatcher
+	retries    *wal.Log
+	synced     atomic.Bool
+}
+
+func openNode(f nodeFlags, d nodeDeps) (*node, error) {
+	retries, contents, err := wal.Open(filepath.Join(d.DataDir, retryLogDir), wal.Options{Logger: d.Logger})
+	if err != nil {
+		return nil, err
+	}
+	n := &node{retries: retries}
+	n.catalog = catalog.New(catalog.Config{
+		Stream: d.Stream, Topic: d.Names.Config, MasterKey: d.Sealer.Fingerprint(), Partitions: d.Partitions,
+	})
+	n.intake = intake.New(intake.Config{
+		Stream: d.Stream, Names: d.Names, Catalog: n.catalog, MaxEventBytes: d.MaxEventBytes,
+		RetryWindow: time.Duration(f.RetryWindow), Metrics: d.Metrics, Logger: d.Logger,
+	})
+	pings := max(1, min(maxPings, d.Egress.MaxConns()/16))
+	n.dispatcher = dispatch.New(dispatch.Config{
+		Stream: d.Stream, Names: d.Names, Catalog: n.catalog, Sealer: d.Sealer, Egress: d.Egress,
+		Log: retries, Contents: contents, Lanes: f.lanes(d.Egress.MaxConns() - pings), MaxPings: pings,
+		MaxEventBytes: d.MaxEventBytes, Metrics: d.Metrics, Logger: d.Logger,
+	})
+	return n, nil
+}
+
+// Run works until ctx ends, and then settles what is in hand.
+func (n *node) Run(ctx context.Context) error {
+	return runInLayers(ctx, []task{n.catalog.Run}, []task{n.onceSynced(n.dispatcher.Run), n.onceSynced(n.intake.Run)})
+}
+
+func (n *node) onceSynced(run task) task {
+	return func(ctx context.Context) error {
+		if err := n.catalog.Sync(ctx); err != nil {
+			return err
+		}
+		n.synced.Store(true)
+		return run(ctx)
+	}
+}
+
+// Ready says why the node takes no work yet.
+func (n *node) Ready() error {
+	switch {
+	case !n.synced.Load():
+		return errors.New("reading the config topic; if it is new, an api process must fill it first")
+	case !n.intake.Joined() || !n.dispatcher.Joined():
+		return errors.New("joining the consumer groups")
+	}
+	return nil
+}
+
+func (n *node) Close() error { return n.retries.Close() }

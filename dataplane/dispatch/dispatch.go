@@ -1,0 +1,99 @@
+package dispatch
+
+import (
+	"context"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+	"golang.org/x/sync/errgroup"
+
+	"hooklane/dataplane/catalog"
+	"hooklane/dataplane/egress"
+	"hooklane/internal/seal"
+	"hooklane/internal/stream"
+	"hooklane/lanes"
+	"hooklane/wal"
+)
+
+const (
+	// stopTimeout is how long settling may take on a stop. What is not settled by
+	// then is not committed either, so the next start reads it again.
+	stopTimeout    = 10 * time.Second
+	upkeepInterval = 2 * time.Second
+)
+
+// Config holds what a Dispatcher needs. Every field must be set.
+type Config struct {
+	Stream        stream.Stream
+	Names         stream.Names
+	Catalog       *catalog.Catalog
+	Sealer        *seal.Sealer
+	Egress        *egress.Client
+	Log           *wal.Log
+	Contents      wal.Contents // of Log
+	Lanes         lanes.Config
+	MaxPings      int // in flight, beside Lanes.MaxInFlight
+	MaxEventBytes int
+	Metrics       *metrics.Set
+	Logger        *slog.Logger
+}
+
+// Dispatcher is a member of the dispatch group.
+type Dispatcher struct {
+	cfg    Config
+	joined atomic.Bool
+}
+
+// New returns a Dispatcher that has not started.
+func New(cfg Config) *Dispatcher { return &Dispatcher{cfg: cfg} }
+
+// Joined reports whether the dispatcher has its share of the partitions.
+func (d *Dispatcher) Joined() bool { return d.joined.Load() }
+
+// Run sends until ctx ends, and then settles what is in hand without waiting for
+// slow receivers. The catalog must be in sync, and Run is called once.
+func (d *Dispatcher) Run(ctx context.Context) error {
+	cfg := &d.cfg
+	work, done := stream.Linger(ctx, stopTimeout)
+	defer done()
+	parts, work := errgroup.WithContext(work)
+
+	tracker := newTracker(cfg.Names.Deliveries)
+	loop := newLoop(cfg)
+	cfg.Contents = wal.Contents{}
+	journal := newJournal(cfg, tracker)
+	pinger := newPinger(cfg, loop.reached)
+	reader := &reader{cfg: cfg, tracker: tracker, loop: loop, pinger: pinger, joined: &d.joined}
+	registerGauges(cfg, loop)
+
+	// The others serve the reader until it has settled.
+	serving, dismiss := context.WithCancel(work)
+	parts.Go(func() error { return loop.run(serving) })
+	parts.Go(func() error { return journal.run(serving, loop.batches, loop.answers) })
+	parts.Go(func() error { return pinger.run(serving) })
+	defer stream.Every(serving, upkeepInterval, upkeep(cfg, loop))()
+	parts.Go(func() error {
+		defer dismiss()
+		return reader.run(ctx, work)
+	})
+	return parts.Wait()
+}
+
+func upkeep(cfg *Config, loop *loop) func(context.Context) {
+	var suspect bool
+	return func(ctx context.Context) {
+		switch now := loop.stats().Suspect; {
+		case now && !suspect:
+			cfg.Logger.Error("most endpoints are failing together, so the fault may be in our own network; none is disabled meanwhile")
+			suspect = true
+		case suspect && !now:
+			cfg.Logger.Info("most endpoints are answering again")
+			suspect = false
+		}
+		if err := cfg.Log.Reclaim(ctx); err != nil && ctx.Err() == nil {
+			cfg.Logger.Warn("could not compact the retry log", "error", err)
+		}
+	}
+}

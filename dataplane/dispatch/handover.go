@@ -1,0 +1,73 @@
+package dispatch
+
+import (
+	"context"
+	"time"
+
+	"hooklane/internal/model"
+)
+
+const (
+	// grace is how long attempts in flight may take when their partition goes.
+	grace     = time.Second
+	graceTick = 20 * time.Millisecond
+)
+
+// release asks the loop to settle all that it has of some partitions.
+type release struct {
+	holds func(partition int32) bool
+	final bool // the node is stopping, so their lanes stay held
+	done  chan struct{}
+}
+
+// release returns once the partitions are settled, or ctx has ended.
+func (lp *loop) release(ctx context.Context, r release) {
+	r.done = make(chan struct{})
+	select {
+	case lp.releases <- r:
+	case <-ctx.Done():
+	}
+	select {
+	case <-r.done:
+	case <-ctx.Done():
+	}
+}
+
+// handover is a release under way.
+type handover struct {
+	release
+	graceEnds model.Millis
+	nextLook  model.Millis
+	shelved   bool // the batch that settles the rest has been started
+}
+
+func (lp *loop) beginHandover(r release) {
+	now := clock()
+	lp.handover = &handover{release: r, graceEnds: now.Add(grace)}
+	lp.scheduler.Hold(now, r.holds)
+}
+
+// continueHandover returns when it must be called again.
+func (lp *loop) continueHandover(now model.Millis) model.Millis {
+	h := lp.handover
+	switch {
+	case h == nil || lp.writing:
+	case h.shelved:
+		if !h.final {
+			// What is in the retry log is on this node alone, so it goes on sending it.
+			lp.scheduler.Hold(now, nil)
+		}
+		lp.handover = nil
+		close(h.done)
+	case now < h.nextLook:
+		return h.nextLook
+	case now < h.graceEnds && lp.scheduler.HeldInFlight():
+		h.nextLook = now.Add(graceTick)
+		return h.nextLook
+	default:
+		lp.scheduler.Shelve(now)
+		lp.startBatch(now)
+		h.shelved = true
+	}
+	return model.Never
+}

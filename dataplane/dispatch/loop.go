@@ -1,0 +1,158 @@
+package dispatch
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"hooklane/dataplane/catalog"
+	"hooklane/internal/model"
+	"hooklane/lanes"
+)
+
+const (
+	// Outcomes gather for this long, or to this size, before they are written:
+	// a write to the broker costs much the same for one of them as for hundreds.
+	gather      = 100 * time.Millisecond
+	gatherBytes = 4 << 20
+	// urgentGather applies when a lane is waiting for the retry log.
+	urgentGather = 2 * time.Millisecond
+	// maxPendingBytes of work waiting for the journal stop the reading.
+	maxPendingBytes = 16 << 20
+)
+
+func clock() model.Millis { return model.MillisOf(time.Now()) }
+
+// loop owns the scheduler.
+type loop struct {
+	catalog *catalog.Catalog
+	sender  *sender
+
+	offers   chan []*model.Run
+	reached  chan string // endpoints that accepted a ping
+	releases chan release
+	batches  chan *lanes.Batch
+	answers  chan []model.Answer
+
+	mu        sync.Mutex // lets stats look at the scheduler
+	scheduler *lanes.Scheduler
+
+	writing   bool // the journal has a batch
+	lastBatch model.Millis
+	handover  *handover
+}
+
+func newLoop(cfg *Config) *loop {
+	lp := &loop{
+		catalog: cfg.Catalog, sender: newSender(cfg),
+		offers: make(chan []*model.Run), reached: make(chan string), releases: make(chan release),
+		batches: make(chan *lanes.Batch, 1), answers: make(chan []model.Answer, 1),
+	}
+	lp.scheduler = lanes.New(clock(), cfg.Lanes, lp.terms, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
+	lp.scheduler.Restore(clock(), cfg.Contents.Notes, cfg.Contents.Backlogs)
+	return lp
+}
+
+func (lp *loop) terms(endpoint string) lanes.Terms {
+	e, tenant := lp.catalog.Endpoint(endpoint)
+	if e == nil {
+		return lanes.Terms{}
+	}
+	return lanes.Terms{Revision: e.Revision, Renewed: e.Renewed, Status: e.Status, Policy: e.Policy, TenantID: e.Tenant, Tenant: tenant}
+}
+
+func (lp *loop) stats() lanes.Stats {
+	lp.mu.Lock()
+	defer lp.mu.Unlock()
+	return lp.scheduler.Stats()
+}
+
+func (lp *loop) run(ctx context.Context) error {
+	timer, armed := time.NewTimer(0), model.Millis(0)
+	defer timer.Stop()
+	s := lp.scheduler
+	lp.mu.Lock()
+	defer lp.mu.Unlock()
+	for {
+		// Resetting a timer is not free, and one that fires early does no harm.
+		if wake := lp.work(); wake < armed {
+			timer.Reset(time.Until(wake.Time()))
+			armed = wake
+		}
+		offers := lp.offers
+		if pending, _ := s.Pending(); pending > maxPendingBytes {
+			offers = nil
+		}
+
+		lp.mu.Unlock()
+		select {
+		case <-lp.sender.finished:
+			lp.mu.Lock()
+		case <-timer.C:
+			lp.mu.Lock()
+			armed = model.Never
+		case runs := <-offers:
+			lp.mu.Lock()
+			now := clock()
+			for _, run := range runs {
+				s.Offer(now, run)
+			}
+		case answers := <-lp.answers:
+			lp.mu.Lock()
+			lp.writing = false
+			s.Advance(clock(), answers)
+		case <-lp.catalog.Changes():
+			lp.mu.Lock()
+			for endpoint := range lp.catalog.Changed() {
+				lp.sender.forget(endpoint)
+				s.Refresh(clock(), endpoint)
+			}
+		case endpoint := <-lp.reached:
+			lp.mu.Lock()
+			s.Reached(clock(), endpoint)
+		case r := <-lp.releases:
+			lp.mu.Lock()
+			lp.beginHandover(r)
+		case <-ctx.Done():
+			lp.mu.Lock()
+			return nil
+		}
+	}
+}
+
+// work does all that needs no waiting, and returns when there will be more.
+func (lp *loop) work() model.Millis {
+	s, now := lp.scheduler, clock()
+	for _, f := range lp.sender.collect() {
+		s.Finish(now, f.attempt, &f.result)
+	}
+	wake := lp.continueHandover(now)
+	for a := s.Next(now); a != nil; a = s.Next(now) {
+		lp.sender.send(now, a)
+		now = clock()
+	}
+	return min(wake, lp.write(now), s.Wake())
+}
+
+// write hands the journal a batch if it is time, and returns when it will be.
+func (lp *loop) write(now model.Millis) model.Millis {
+	pending, urgent := lp.scheduler.Pending()
+	if lp.writing || pending == 0 && !urgent {
+		return model.Never
+	}
+	at := lp.lastBatch.Add(gather)
+	if urgent || pending > gatherBytes {
+		at = lp.lastBatch.Add(urgentGather)
+	}
+	if now < at && now >= lp.lastBatch { // the second fails if the clock was set back
+		return at
+	}
+	lp.startBatch(now)
+	return model.Never
+}
+
+func (lp *loop) startBatch(now model.Millis) {
+	lp.writing, lp.lastBatch = true, now
+	lp.batches <- lp.scheduler.Ready(now)
+}

@@ -1,0 +1,100 @@
+package dispatch
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+
+	"hooklane/internal/model"
+	"hooklane/internal/stream"
+)
+
+// pinger sends pings around the lanes, and answers them on the replies topic.
+// A ping is not retried or stored: whoever asked gives up within seconds.
+type pinger struct {
+	cfg     *Config
+	reached chan<- string
+	slots   chan struct{} // one for each ping between send and its reply
+	done    chan *ping
+
+	sent, dropped *metrics.Counter
+}
+
+type ping struct {
+	*model.Delivery
+	result model.Result
+	done   chan<- *ping
+}
+
+func newPinger(cfg *Config, reached chan<- string) *pinger {
+	return &pinger{
+		cfg: cfg, reached: reached, slots: make(chan struct{}, cfg.MaxPings), done: make(chan *ping, cfg.MaxPings),
+		sent:    cfg.Metrics.NewCounter(`hooklane_pings_total{result="sent"}`),
+		dropped: cfg.Metrics.NewCounter(`hooklane_pings_total{result="dropped"}`),
+	}
+}
+
+// send never blocks.
+func (pg *pinger) send(d *model.Delivery) {
+	left := time.Until(d.Deadline.Time())
+	if left <= 0 || len(pg.slots) == cap(pg.slots) {
+		pg.dropped.Inc()
+		return
+	}
+	pg.slots <- struct{}{}
+	pg.sent.Inc()
+	p := &ping{Delivery: d, done: pg.done}
+	if e, _ := pg.cfg.Catalog.Endpoint(d.Endpoint); e != nil && e.Policy.Timeout > 0 {
+		left = min(left, time.Duration(e.Policy.Timeout))
+	}
+	to, refusal := prepare(pg.cfg, d.Endpoint, []byte(d.Target), left)
+	if refusal != nil {
+		refusal.StartedAt = time.Now()
+		p.Report(*refusal)
+		return
+	}
+	pg.cfg.Egress.Send(requestOf(d, to, 1), p)
+}
+
+// Report implements egress.Reporter.
+func (p *ping) Report(r model.Result) {
+	p.result = r
+	p.done <- p
+}
+
+func (pg *pinger) run(ctx context.Context) error {
+	var out stream.Outbox
+	for {
+		select {
+		case p := <-pg.done:
+			pg.answer(ctx, &out, p)
+			for range len(pg.done) {
+				pg.answer(ctx, &out, <-pg.done)
+			}
+			if err := out.Flush(ctx, pg.cfg.Stream); err != nil && ctx.Err() == nil {
+				return fmt.Errorf("answer pings: %w", err)
+			}
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (pg *pinger) answer(ctx context.Context, out *stream.Outbox, p *ping) {
+	<-pg.slots
+	reply := model.Outcome{
+		Kind: model.OutcomeAttempt, Time: clock(), Tenant: p.Tenant, Endpoint: p.Endpoint,
+		EventID: p.EventID, EventType: p.EventType, EventTime: p.EventTime, Deadline: p.Deadline,
+		Status: model.DeliveryFailed, Attempts: 1, Trigger: model.TriggerPing, Result: p.result,
+	}
+	if p.result.Delivered() {
+		reply.Status = model.DeliveryDelivered
+		select {
+		case pg.reached <- p.Endpoint:
+		case <-ctx.Done():
+		}
+	}
+	out.Add(pg.cfg.Names.Replies, p.EventID, reply.Append)
+}

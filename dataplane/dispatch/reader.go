@@ -1,0 +1,154 @@
+package dispatch
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"hooklane/internal/model"
+	"hooklane/internal/stream"
+	"hooklane/lanes"
+)
+
+const (
+	commitInterval = time.Second
+	// handOverRuns is how many runs the loop takes before it looks at results again.
+	handOverRuns = 256
+
+	reasonDamaged model.Reason = "delivery_damaged"
+)
+
+// reader feeds the loop from the deliveries topic, and commits what is settled.
+type reader struct {
+	cfg     *Config
+	tracker *tracker
+	loop    *loop
+	pinger  *pinger
+	joined  *atomic.Bool
+
+	committing sync.Mutex // so that no commit is in flight when partitions go
+	stopping   bool
+}
+
+// run reads until ctx ends, and then has until work ends to settle.
+func (r *reader) run(ctx, work context.Context) error {
+	reading, stop := context.WithCancel(work)
+	defer stop()
+	defer context.AfterFunc(ctx, stop)()
+
+	member, err := r.cfg.Stream.Join(reading, stream.Group{
+		Name: r.cfg.Names.DispatchGroup, Topics: []string{r.cfg.Names.Deliveries},
+		Assigned: func([]stream.Partition) { r.joined.Store(true) },
+		Revoked:  func(m stream.Member, ps []stream.Partition, lost bool) { r.revoke(work, m, ps, lost) },
+	})
+	if err != nil {
+		return err
+	}
+	stopCommits := stream.Every(work, commitInterval, func(ctx context.Context) { r.commit(ctx, member) })
+	for err == nil {
+		var records []stream.Record
+		if records, err = member.Poll(reading); err == nil {
+			err = r.take(reading, records)
+		}
+	}
+	stopCommits()
+	r.stopping = true
+	r.loop.release(work, release{holds: func(int32) bool { return true }, final: true})
+	if work.Err() != nil {
+		r.cfg.Logger.Warn("stopping with deliveries unsettled; they will be read again, and some may be sent twice")
+	}
+	return errors.Join(err, member.Close())
+}
+
+func (r *reader) take(ctx context.Context, records []stream.Record) error {
+	for chunk := range slices.Chunk(records, handOverRuns) {
+		r.tracker.read(chunk)
+		runs := make([]*model.Run, 0, len(chunk))
+		for i := range chunk {
+			run, err := r.open(ctx, &chunk[i])
+			if err != nil {
+				return err
+			}
+			if run != nil {
+				runs = append(runs, run)
+			} else {
+				r.tracker.settle([]lanes.Position{{Partition: chunk[i].Partition, Offset: chunk[i].Offset}})
+			}
+		}
+		select {
+		case r.loop.offers <- runs:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// open returns a record's run, or nil if the record needs nothing of the lanes.
+func (r *reader) open(ctx context.Context, record *stream.Record) (*model.Run, error) {
+	run := &model.Run{Partition: record.Partition, Offset: record.Offset}
+	switch err := run.Decode(record.Value); {
+	case errors.Is(err, model.ErrVersion):
+		return nil, fmt.Errorf("%s at offset %d of partition %d: %w", record.Topic, record.Offset, record.Partition, err)
+	case err != nil:
+		return nil, r.bury(ctx, record, err)
+	}
+	// A body that stayed in its fetch would keep the whole fetch in memory.
+	run.Body = bytes.Clone(run.Body)
+	if run.Origin == model.OriginPing {
+		r.pinger.send(&run.Delivery)
+		return nil, nil
+	}
+	if covered, err := r.cfg.Log.Covers(run); covered || err != nil {
+		return nil, err
+	}
+	return run, nil
+}
+
+func (r *reader) bury(ctx context.Context, record *stream.Record, why error) error {
+	r.cfg.Logger.Error("a record on the deliveries topic is damaged, and goes to the dead topic",
+		"partition", record.Partition, "offset", record.Offset)
+	deadLetters(r.cfg, reasonDamaged).Inc()
+	var out stream.Outbox
+	addDead(&out, r.cfg, &model.Dead{
+		Time: model.MillisOf(time.Now()), Reason: reasonDamaged, Message: why.Error(),
+		Topic: record.Topic, Partition: record.Partition, Offset: record.Offset, Value: record.Value,
+	})
+	return out.Flush(ctx, r.cfg.Stream)
+}
+
+func (r *reader) revoke(ctx context.Context, member stream.Member, partitions []stream.Partition, lost bool) {
+	if !r.stopping {
+		revoked := map[int32]bool{}
+		for _, p := range partitions {
+			revoked[p.Index] = true
+		}
+		r.loop.release(ctx, release{holds: func(partition int32) bool { return revoked[partition] }})
+	}
+	if !lost {
+		r.commit(ctx, member)
+	}
+	r.committing.Lock()
+	defer r.committing.Unlock()
+	r.tracker.forget(partitions)
+}
+
+// commit may fail: the offsets then go with the next one, or are read again.
+func (r *reader) commit(ctx context.Context, member stream.Member) {
+	r.committing.Lock()
+	defer r.committing.Unlock()
+	offsets := r.tracker.uncommitted()
+	if len(offsets) == 0 {
+		return
+	}
+	if err := member.Commit(ctx, offsets); err == nil {
+		r.tracker.confirm(offsets)
+	} else if !errors.Is(err, context.Canceled) {
+		r.cfg.Logger.Warn("could not commit deliveries", "error", err)
+	}
+}
