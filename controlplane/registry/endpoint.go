@@ -50,6 +50,12 @@ type Backoff struct {
 	Factor       float64        `json:"factor"`
 }
 
+// SameAs reports whether two endpoints agree in all that their owner chooses.
+func (e *Endpoint) SameAs(other *Endpoint) bool {
+	return e.ExternalID == other.ExternalID && e.Description == other.Description &&
+		e.Target == other.Target && reflect.DeepEqual(e.Settings, other.Settings)
+}
+
 func (e *Endpoint) config() model.Config {
 	view := model.Endpoint{Tenant: e.Tenant, Status: e.Status}
 	if e.Status != model.StatusDeleted {

@@ -1,0 +1,116 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+	"golang.org/x/sync/semaphore"
+
+	"hooklane/internal/event"
+)
+
+const (
+	maxBytesInHand  = 128 << 20
+	maxPooledBytes  = 4 << 20
+	roomTimeout     = 5 * time.Second
+	bodyReadTimeout = 30 * time.Second
+)
+
+// bodies reads the bodies of event requests, and bounds how many of their bytes
+// are in memory at once. At the bound a request waits, and in the end gets a 503.
+type bodies struct {
+	room    *semaphore.Weighted
+	inHand  atomic.Int64
+	buffers sync.Pool
+}
+
+func newBodies(maxBytes int64, set *metrics.Set) *bodies {
+	b := &bodies{room: semaphore.NewWeighted(maxBytes), buffers: sync.Pool{New: func() any { return new(bytes.Buffer) }}}
+	set.GetOrCreateGauge("hooklane_api_body_bytes", func() float64 { return float64(b.inHand.Load()) })
+	return b
+}
+
+// heldBody is a request's body, and its share of the bound.
+type heldBody struct {
+	owner    *bodies
+	buffer   *bytes.Buffer
+	reserved int64
+}
+
+// read returns the body, which the caller must release. A body of unknown length
+// counts as limitBytes until it has arrived.
+func (b *bodies) read(w http.ResponseWriter, r *http.Request, limitBytes int) (*heldBody, error) {
+	size := r.ContentLength
+	if size > int64(limitBytes) {
+		return nil, tooLarge(limitBytes)
+	}
+	if size < 0 {
+		size = int64(limitBytes)
+	}
+	if err := b.reserve(r.Context(), size); err != nil {
+		return nil, err
+	}
+	body := &heldBody{owner: b, buffer: b.buffers.Get().(*bytes.Buffer), reserved: size}
+	body.buffer.Grow(int(max(r.ContentLength, 0)) + bytes.MinRead)
+
+	// A stalled sender must not keep its share. net/http lifts the deadline at the body's end.
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyReadTimeout))
+	n, err := body.buffer.ReadFrom(http.MaxBytesReader(w, r.Body, size))
+	if err == nil {
+		body.shrink(n)
+		return body, nil
+	}
+	body.release()
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return nil, tooLarge(limitBytes)
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return nil, refuse(http.StatusRequestTimeout, "body_incomplete", "the body did not arrive in time")
+	}
+	return nil, refuse(http.StatusBadRequest, "body_incomplete", "the body was cut short")
+}
+
+func (b *bodies) reserve(ctx context.Context, size int64) error {
+	if !b.room.TryAcquire(size) {
+		ctx, cancel := context.WithTimeout(ctx, roomTimeout)
+		defer cancel()
+		if b.room.Acquire(ctx, size) != nil {
+			return unavailable("too many events are waiting to be stored, so none of these was accepted: send them again")
+		}
+	}
+	b.inHand.Add(size)
+	return nil
+}
+
+func tooLarge(limitBytes int) *problem {
+	return refuse(http.StatusRequestEntityTooLarge, event.CodeTooLarge, fmt.Sprintf("the body is over the limit of %d bytes", limitBytes))
+}
+
+func (h *heldBody) bytes() []byte { return h.buffer.Bytes() }
+
+// abandon keeps the bytes from being used again.
+func (h *heldBody) abandon() { h.buffer = nil }
+
+func (h *heldBody) shrink(size int64) {
+	if spare := h.reserved - size; spare > 0 {
+		h.reserved = size
+		h.owner.inHand.Add(-spare)
+		h.owner.room.Release(spare)
+	}
+}
+
+func (h *heldBody) release() {
+	h.shrink(0)
+	if h.buffer != nil && h.buffer.Cap() <= maxPooledBytes {
+		h.buffer.Reset()
+		h.owner.buffers.Put(h.buffer)
+	}
+}

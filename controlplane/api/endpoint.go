@@ -1,0 +1,65 @@
+package api
+
+import (
+	"time"
+
+	"hooklane/controlplane/registry"
+	"hooklane/internal/model"
+)
+
+// endpoint is how an endpoint is shown.
+type endpoint struct {
+	ID             string        `json:"id"`
+	ExternalID     *string       `json:"external_id"`
+	Tenant         string        `json:"tenant"`
+	URL            string        `json:"url"`
+	Events         []string      `json:"events" nullable:"false"`
+	Description    string        `json:"description"`
+	Status         model.Status  `json:"status" enum:"pending,enabled,paused,disabled"`
+	DisabledReason *model.Reason `json:"disabled_reason" doc:"admin, gone or failing_too_long."`
+	Health         model.Health  `json:"health" enum:"healthy,degraded,failing,recovering"`
+	CreatedAt      time.Time     `json:"created_at"`
+	Signature      string        `json:"signature" enum:"standard"`
+
+	MaxConcurrency *int            `json:"max_concurrency" doc:"Null means the default, here and in the next two."`
+	RateLimit      *float64        `json:"rate_limit"`
+	Timeout        *model.Duration `json:"timeout"`
+	Retry          retry           `json:"retry"`
+	Ordering       string          `json:"ordering" enum:"none,key"`
+
+	Secret        string   `json:"secret,omitempty" doc:"Shown only by the call that sets it."`
+	Ping          *attempt `json:"ping,omitempty" doc:"The ping that this call sent."`
+	PendingReason string   `json:"pending_reason,omitempty" doc:"Why this call left a new endpoint pending."`
+}
+
+// retry is shown in the form that it was given in, so it can be sent back.
+type retry struct {
+	Schedule     []model.Duration `json:"schedule,omitzero" nullable:"false"`
+	MaxRetries   *int             `json:"max_retries,omitempty"`
+	InitialDelay model.Duration   `json:"initial_delay,omitempty"`
+	Factor       float64          `json:"factor,omitempty"`
+	On4xx        bool             `json:"on_4xx"`
+}
+
+const (
+	orderingNone = "none"
+	orderingKey  = "key"
+)
+
+func showEndpoint(e *registry.Endpoint) endpoint {
+	shown := endpoint{
+		ID: e.ID, ExternalID: orNull(e.ExternalID), Tenant: e.Tenant, URL: e.Target.URL, Events: e.Events, Description: e.Description,
+		Status: e.Status, DisabledReason: orNull(e.DisabledReason), Health: e.Health, CreatedAt: e.Created.Time(), Signature: "standard",
+		MaxConcurrency: orNull(e.Policy.MaxConcurrency), RateLimit: orNull(e.Policy.RateLimit), Timeout: orNull(e.Policy.Timeout),
+		Retry: retry{On4xx: !e.Policy.Final4xx}, Ordering: orderingNone,
+	}
+	if b := e.Backoff; b != nil {
+		shown.Retry.MaxRetries, shown.Retry.InitialDelay, shown.Retry.Factor = &b.MaxRetries, b.InitialDelay, b.Factor
+	} else {
+		shown.Retry.Schedule = e.Policy.Schedule
+	}
+	if e.Policy.Ordered {
+		shown.Ordering = orderingKey
+	}
+	return shown
+}

@@ -1,0 +1,165 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"hooklane/controlplane/registry"
+	"hooklane/internal/model"
+	"hooklane/resolver"
+)
+
+const maxTimeout = 30 * time.Second
+
+// endpointChange is the body of a create or an update. The schema checks types
+// and ranges; apply checks the rest.
+type endpointChange struct {
+	Tenant      string             `json:"tenant,omitempty" doc:"In place of the header Hooklane-Tenant."`
+	URL         optional[string]   `json:"url,omitzero" doc:"Required to create."`
+	Events      optional[[]string] `json:"events,omitzero" maxItems:"256" doc:"Event types, prefixes such as order.*, or * (the default)."`
+	ExternalID  optional[string]   `json:"external_id,omitzero" maxLength:"255" doc:"Your own name for it, unique in the tenant."`
+	Description optional[string]   `json:"description,omitzero" maxLength:"1024"`
+	Secret      optional[string]   `json:"secret,omitzero" doc:"Your own: 24 to 64 bytes in base64, with or without whsec_."`
+	Signature   string             `json:"signature,omitempty" doc:"standard, the only scheme."`
+	Verify      optional[bool]     `json:"verify,omitzero" doc:"False skips the ping."`
+
+	MaxConcurrency optional[int]         `json:"max_concurrency,omitzero" minimum:"1" maximum:"10000" doc:"At most the tenant's ceiling."`
+	RateLimit      optional[float64]     `json:"rate_limit,omitzero" minimum:"0.001" maximum:"1000000" doc:"Attempts a second."`
+	Timeout        optional[string]      `json:"timeout,omitzero" doc:"Such as 5s; up to 30s."`
+	Retry          optional[retryChange] `json:"retry,omitzero"`
+	Ordering       optional[string]      `json:"ordering,omitzero" doc:"none, or key to keep the order of each ordering_key."`
+}
+
+func wantsPing(verify optional[bool]) bool { return !verify.holds() || verify.value }
+
+// apply makes the change to e. It does no I/O, so it can run in a transaction.
+func (s *Server) apply(c *endpointChange, e *registry.Endpoint) error {
+	if scheme := keyword(c.Signature); scheme != "" && scheme != "standard" {
+		return invalid("field_unsupported", "signature", `must be "standard": this version of Hooklane has no other scheme`)
+	}
+	return cmp.Or(
+		s.applyURL(c.URL, e), applySecret(c.Secret, e), applyEvents(c.Events, e),
+		applyText("external_id", c.ExternalID, &e.ExternalID), applyText("description", c.Description, &e.Description),
+		applyPolicy(c, &e.Policy), applyRetry(c.Retry, &e.Settings),
+	)
+}
+
+func keyword(s string) string { return strings.ToLower(strings.TrimSpace(s)) }
+
+func (s *Server) applyURL(raw optional[string], e *registry.Endpoint) error {
+	if !raw.given && e.Target.URL != "" {
+		return nil
+	}
+	if !raw.holds() {
+		return invalid("url_invalid", "url", "is required")
+	}
+	u, err := resolver.ParseURL(raw.value, s.cfg.AllowHTTP)
+	if err != nil {
+		return invalid("url_invalid", "url", err.Error())
+	}
+	// A name is judged by the node, at every attempt.
+	if addr, literal := u.Literal(); literal && !s.cfg.Guard.Permits(addr) {
+		return refuse(http.StatusBadRequest, "url_blocked",
+			"destination not allowed: url names a private or reserved address, or one that the operator denies (see --allow-cidr)").at("url")
+	}
+	e.Target.URL = u.String()
+	return nil
+}
+
+func applySecret(text optional[string], e *registry.Endpoint) error {
+	if !text.holds() {
+		if e.Target.Secret == "" {
+			e.Target.Secret = model.NewSecret().String()
+		}
+		return nil
+	}
+	secret, err := model.ParseSecret(text.value)
+	if err != nil {
+		return invalid("secret_invalid", "secret", err.Error())
+	}
+	e.Target.Secret = secret.String()
+	return nil
+}
+
+func applyEvents(events optional[[]string], e *registry.Endpoint) error {
+	if !events.holds() {
+		if events.null || e.Events == nil {
+			e.Events = []string{"*"}
+		}
+		return nil
+	}
+	if len(events.value) == 0 {
+		return invalid("events_invalid", "events", `must name at least one event type, or "*" for all`)
+	}
+	e.Events = nil
+	for i, text := range events.value {
+		field := fmt.Sprintf("events[%d]", i)
+		pattern, err := model.ParsePattern(text)
+		if err != nil {
+			return invalid("events_invalid", field, err.Error())
+		}
+		if strings.Contains(pattern, ",") {
+			return invalid("events_invalid", field, "holds a comma: give each event type as an item of its own")
+		}
+		if !slices.ContainsFunc(e.Events, func(p string) bool { return strings.EqualFold(p, pattern) }) {
+			e.Events = append(e.Events, pattern)
+		}
+	}
+	return nil
+}
+
+func applyText(field string, text optional[string], dst *string) error {
+	if strings.ContainsRune(text.value, 0) {
+		return invalidf(field, "must not hold a NUL character")
+	}
+	text.value = strings.TrimSpace(text.value)
+	text.assignTo(dst)
+	return nil
+}
+
+func applyPolicy(c *endpointChange, p *model.Policy) (err error) {
+	c.MaxConcurrency.assignTo(&p.MaxConcurrency)
+	c.RateLimit.assignTo(&p.RateLimit)
+	if c.Ordering.given {
+		ordering := keyword(c.Ordering.value)
+		if c.Ordering.holds() && ordering != orderingNone && ordering != orderingKey {
+			return invalidf("ordering", "must be %q or %q", orderingNone, orderingKey)
+		}
+		p.Ordered = ordering == orderingKey
+	}
+	if c.Timeout.holds() {
+		p.Timeout, err = parseDuration("timeout", c.Timeout.value, maxTimeout)
+	} else if c.Timeout.null {
+		p.Timeout = 0
+	}
+	return err
+}
+
+func parseDuration(field, text string, limit time.Duration) (model.Duration, error) {
+	d, err := model.ParseDuration(text)
+	if err != nil {
+		return 0, invalidf(field, "is not valid: %v", err)
+	}
+	if d < time.Millisecond || d > limit {
+		return 0, invalidf(field, "must be from 1ms to %v", model.Duration(limit))
+	}
+	return model.Duration(d), nil
+}
+
+// checkCeiling judges only a value that is being set. One that a lowered ceiling
+// has left too high stays, and nodes hold it to the ceiling.
+func (s *Server) checkCeiling(ctx context.Context, tenantID string, maxConcurrency optional[int]) error {
+	if !maxConcurrency.holds() {
+		return nil
+	}
+	t, err := s.cfg.Registry.Tenant(ctx, tenantID)
+	if ceiling := cmp.Or(t.Ceiling, s.cfg.MaxConcurrency); err == nil && maxConcurrency.value > ceiling {
+		return invalidf("max_concurrency", "must be at most %d, the tenant's max_concurrency_ceiling; PATCH /v1/tenants/{id} raises it", ceiling)
+	}
+	return err
+}

@@ -1,0 +1,177 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+	"time"
+
+	"hooklane/controlplane/registry"
+	"hooklane/internal/model"
+)
+
+// replayWindow is how long a repeated create is answered, secret and all.
+const replayWindow = 24 * time.Hour
+
+type createRequest struct {
+	Tenant         string `header:"Hooklane-Tenant"`
+	IdempotencyKey string `header:"Idempotency-Key" doc:"For 24 hours, repeating the call returns the same endpoint and secret."`
+	Body           endpointChange
+}
+
+type endpointRequest struct {
+	Tenant string `header:"Hooklane-Tenant" doc:"If given, other tenants' endpoints are not found."`
+	ID     string `path:"id"`
+}
+
+// endpointCall is a request to an endpoint that has a body.
+type endpointCall[Body any] struct {
+	Tenant string `header:"Hooklane-Tenant" doc:"If given, other tenants' endpoints are not found."`
+	ID     string `path:"id"`
+	Body   Body
+}
+
+func (s *Server) createEndpoint(ctx context.Context, in *createRequest) (*reply[endpoint], error) {
+	e, err := s.draft(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	var ping *attempt
+	var pendingReason string
+	// Checked first, so that a create that is bound to fail pings nobody.
+	if err = s.cfg.Registry.CheckCreate(ctx, e); err == nil && wantsPing(in.Body.Verify) {
+		if ping, err = s.pinger.ping(ctx, e, pingType); err == nil {
+			pendingReason = ping.failure
+		} else {
+			pendingReason, err = s.explain(err).Error(), ctx.Err()
+		}
+		if pendingReason != "" {
+			e.Status = model.StatusPending
+			pendingReason += "; POST /v1/webhook_endpoints/" + e.ID + "/enable pings again"
+		}
+	}
+	if err == nil {
+		err = s.cfg.Registry.CreateEndpoint(ctx, e)
+	}
+	if errors.Is(err, registry.ErrIDTaken) {
+		return s.replayCreate(ctx, &in.Body, e)
+	}
+	if err != nil {
+		return nil, err
+	}
+	shown := showEndpoint(e)
+	shown.Secret, shown.Ping, shown.PendingReason = e.Target.Secret, ping, pendingReason
+	return &reply[endpoint]{shown}, nil
+}
+
+// draft returns the endpoint that a create asks for.
+func (s *Server) draft(ctx context.Context, in *createRequest) (*registry.Endpoint, error) {
+	tenant, refusal := chooseTenant(in.Tenant, strings.TrimSpace(in.Body.Tenant))
+	if refusal != nil {
+		return nil, refusal
+	}
+	if _, err := model.ParseTenant(tenant); err != nil {
+		return nil, invalid("tenant_invalid", "tenant", err.Error())
+	}
+	e := &registry.Endpoint{ID: model.NewID(model.EndpointPrefix, time.Now()), Tenant: tenant, Status: model.StatusEnabled}
+	if in.IdempotencyKey != "" {
+		e.ID = model.DeriveID(model.EndpointPrefix, tenant, in.IdempotencyKey)
+	}
+	if err := s.apply(&in.Body, e); err != nil {
+		return nil, err
+	}
+	return e, s.checkCeiling(ctx, tenant, in.Body.MaxConcurrency)
+}
+
+// replayCreate answers a create whose idempotency key was used before, if it
+// asks for the endpoint as it stands. It goes through an update, which changes
+// nothing, to wait for the broker as the first call did.
+func (s *Server) replayCreate(ctx context.Context, c *endpointChange, want *registry.Endpoint) (*reply[endpoint], error) {
+	conflict := refuse(http.StatusConflict, "idempotency_key_reused",
+		"this Idempotency-Key already created "+want.ID+", which differs from this request, is deleted or is over a day old").at(idempotencyHeader)
+	e, err := s.cfg.Registry.UpdateEndpoint(ctx, want.Tenant, want.ID, func(e *registry.Endpoint) error {
+		if !c.Secret.holds() {
+			want.Target.Secret = e.Target.Secret
+		}
+		if !e.SameAs(want) || time.Since(e.Created.Time()) > replayWindow {
+			return conflict
+		}
+		return nil
+	})
+	if errors.Is(err, registry.ErrNotFound) {
+		err = conflict
+	}
+	if err != nil {
+		return nil, err
+	}
+	shown := showEndpoint(&e)
+	shown.Secret = e.Target.Secret
+	return &reply[endpoint]{shown}, nil
+}
+
+func (s *Server) getEndpoint(ctx context.Context, in *endpointRequest) (*reply[endpoint], error) {
+	e, err := s.cfg.Registry.Endpoint(ctx, in.Tenant, in.ID)
+	return &reply[endpoint]{showEndpoint(&e)}, err
+}
+
+func (s *Server) updateEndpoint(ctx context.Context, in *endpointCall[endpointChange]) (*reply[endpoint], error) {
+	c := &in.Body
+	ping, err := s.vetUpdate(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	// The change is applied again, to whatever the endpoint became during the ping.
+	e, err := s.cfg.Registry.UpdateEndpoint(ctx, in.Tenant, in.ID, func(e *registry.Endpoint) error {
+		oldURL := e.Target.URL
+		if err := s.apply(c, e); err != nil {
+			return err
+		}
+		if e.Target.URL != oldURL && !e.Status.Collects() && e.DisabledReason != registry.DisabledByAdmin {
+			e.Status = model.StatusEnabled
+		}
+		return nil
+	})
+	shown := showEndpoint(&e)
+	shown.Ping = ping
+	if c.Secret.holds() {
+		shown.Secret = e.Target.Secret
+	}
+	return &reply[endpoint]{shown}, err
+}
+
+// vetUpdate tries a change on a copy, and pings a new URL with the new settings.
+func (s *Server) vetUpdate(ctx context.Context, in *endpointCall[endpointChange]) (*attempt, error) {
+	c := &in.Body
+	e, err := s.cfg.Registry.Endpoint(ctx, in.Tenant, in.ID)
+	if err != nil {
+		return nil, err
+	}
+	if tenant := strings.TrimSpace(c.Tenant); tenant != "" && tenant != e.Tenant {
+		return nil, invalid("tenant_mismatch", "tenant", "cannot be changed")
+	}
+	if c.Secret.null {
+		return nil, invalid("secret_invalid", "secret", "cannot be removed: give a new one, or leave the field out")
+	}
+	oldURL := e.Target.URL
+	if err := s.apply(c, &e); err != nil {
+		return nil, err
+	}
+	if err := s.checkCeiling(ctx, e.Tenant, c.MaxConcurrency); err != nil || e.Target.URL == oldURL || !wantsPing(c.Verify) {
+		return nil, err
+	}
+	e.Revision = 0 // the ping says nothing about the saved endpoint
+	ping, err := s.pinger.ping(ctx, &e, pingType)
+	if err != nil {
+		return nil, err
+	}
+	return ping, ping.refusal("nothing was changed")
+}
+
+func (s *Server) deleteEndpoint(ctx context.Context, in *endpointRequest) (*struct{}, error) {
+	_, err := s.cfg.Registry.UpdateEndpoint(ctx, in.Tenant, in.ID, func(e *registry.Endpoint) error {
+		e.Status = model.StatusDeleted
+		return nil
+	})
+	return nil, err
+}

@@ -1,0 +1,142 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+
+	"hooklane/internal/event"
+	"hooklane/internal/model"
+	"hooklane/internal/stream"
+)
+
+const produceTimeout = 10 * time.Second
+
+// ingest checks events and writes them to the events topic.
+type ingest struct {
+	stream        stream.Stream
+	topic         string
+	maxEventBytes int
+	bodies        *bodies
+	log           *slog.Logger
+	accepted      *metrics.Counter
+}
+
+func newIngest(cfg Config) *ingest {
+	return &ingest{
+		stream: cfg.Stream, topic: cfg.Names.Events, maxEventBytes: cfg.MaxEventBytes,
+		bodies: newBodies(maxBytesInHand, cfg.Metrics), log: cfg.Logger,
+		accepted: cfg.Metrics.GetOrCreateCounter("hooklane_api_events_accepted_total"),
+	}
+}
+
+type acceptedEvent struct {
+	ID string `json:"id"`
+}
+
+type acceptedBatch struct {
+	IDs []string `json:"ids" nullable:"false" doc:"In the order of the events."`
+}
+
+type eventFault struct {
+	Index   int    `json:"index" doc:"From 0."`
+	Code    string `json:"code"`
+	Field   string `json:"field,omitempty"`
+	Message string `json:"message"`
+}
+
+func (in *ingest) single(w http.ResponseWriter, r *http.Request) (acceptedEvent, error) {
+	body, err := in.bodies.read(w, r, in.maxEventBytes)
+	if err != nil {
+		return acceptedEvent{}, err
+	}
+	defer body.release()
+	record, id, refusal := in.record(r.Header, body.bytes(), "")
+	if refusal != nil {
+		return acceptedEvent{}, refusal
+	}
+	return acceptedEvent{id}, in.produce(r.Context(), body, []stream.Record{record})
+}
+
+func (in *ingest) batch(w http.ResponseWriter, r *http.Request) (acceptedBatch, error) {
+	body, err := in.bodies.read(w, r, event.MaxBatchBytes)
+	if err != nil {
+		return acceptedBatch{}, err
+	}
+	defer body.release()
+	values, err := event.SplitBatch(body.bytes())
+	if err != nil {
+		return acceptedBatch{}, eventProblem(err)
+	}
+	records, ids := make([]stream.Record, len(values)), make([]string, len(values))
+	var faults []eventFault
+	for i, value := range values {
+		var p *problem
+		if records[i], ids[i], p = in.record(r.Header, value, strconv.Itoa(i)); p != nil {
+			faults = append(faults, eventFault{Index: i, Code: p.Fault.Code, Field: p.Fault.Details.Field, Message: p.Fault.Message})
+		}
+	}
+	if len(faults) > 0 {
+		p := refuse(http.StatusBadRequest, event.CodeInvalid, fmt.Sprintf("%d of %d events are at fault, so none was accepted; events[%d]: %s",
+			len(faults), len(values), faults[0].Index, faults[0].Message))
+		p.Fault.Details.Events = faults
+		return acceptedBatch{}, p.at(fmt.Sprintf("events[%d]", faults[0].Index))
+	}
+	return acceptedBatch{ids}, in.produce(r.Context(), body, records)
+}
+
+// record checks one event. What the request adds to it travels beside its bytes:
+// the tenant as the key, and a new id as a header. index is empty outside a batch.
+func (in *ingest) record(h http.Header, value []byte, index string) (record stream.Record, id string, refusal *problem) {
+	e, err := event.Parse(value, in.maxEventBytes)
+	if err != nil {
+		return record, "", eventProblem(err)
+	}
+	tenant, refusal := chooseTenant(h.Get(tenantHeader), e.Tenant)
+	if refusal != nil {
+		return record, "", refusal
+	}
+	record = stream.Record{Topic: in.topic, Key: []byte(tenant), Value: value}
+	if e.ID != "" {
+		return record, strings.Clone(e.ID), nil // the response outlives the body
+	}
+	if key := h.Get(idempotencyHeader); key != "" {
+		id = model.DeriveID(model.EventPrefix, tenant, key, index)
+	} else {
+		id = model.NewID(model.EventPrefix, time.Now())
+	}
+	record.Headers = []stream.Header{{Key: event.HeaderID, Value: []byte(id)}}
+	return record, id, nil
+}
+
+func (in *ingest) produce(ctx context.Context, body *heldBody, records []stream.Record) error {
+	ctx, cancel := context.WithTimeout(ctx, produceTimeout)
+	defer cancel()
+	if err := in.stream.Produce(ctx, records); err != nil {
+		body.abandon() // the stream may still read it
+		if !errors.Is(err, context.Canceled) {
+			in.log.Warn("cannot store events", "events", len(records), "error", err)
+		}
+		return unavailable("the broker did not confirm the write, so the events may or may not be stored: send them again, with the same ids or Idempotency-Key")
+	}
+	in.accepted.Add(len(records))
+	return nil
+}
+
+func eventProblem(err error) *problem {
+	p := refuse(http.StatusBadRequest, event.CodeInvalid, err.Error())
+	if e, ok := errors.AsType[*event.Error](err); ok {
+		p.Fault.Code, p.Fault.Details.Field = e.Code, e.Field
+		if e.Code == event.CodeTooLarge {
+			p.status = http.StatusRequestEntityTooLarge
+		}
+	}
+	return p
+}

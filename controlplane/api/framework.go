@@ -1,0 +1,145 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"reflect"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+	"github.com/danielgtaylor/huma/v2/validation"
+)
+
+const (
+	jsonType          = "application/json"
+	maxManagementBody = 64 << 10
+)
+
+// newFramework sets huma up to keep this API's conventions. huma's own hook for
+// errors is a global variable, so they are reshaped on the way out instead.
+func (s *Server) newFramework() huma.API {
+	schemas := huma.NewMapRegistry("#/components/schemas/", huma.DefaultSchemaNamer)
+	schemas.RegisterTypeAlias(reflect.TypeFor[huma.ErrorModel](), reflect.TypeFor[problem]())
+	api := humago.New(s.mux, huma.Config{
+		OpenAPI: &huma.OpenAPI{
+			Info: &huma.Info{Title: "Hooklane", Version: s.cfg.Version},
+			Components: &huma.Components{
+				Schemas:         schemas,
+				SecuritySchemes: map[string]*huma.SecurityScheme{"key": {Type: "http", Scheme: "bearer"}},
+			},
+			Security: []map[string][]string{{"key": {}}},
+			OnAddOperation: []huma.AddOpFunc{func(_ *huma.OpenAPI, op *huma.Operation) {
+				op.Responses["default"] = &huma.Response{Description: "Error", Content: jsonContent[problem](schemas)}
+			}},
+		},
+		Formats:                      map[string]huma.Format{jsonType: {Marshal: huma.DefaultJSONFormat.Marshal, Unmarshal: unmarshal}},
+		RejectUnknownQueryParameters: true,
+		Transformers:                 []huma.Transformer{s.reshapeError},
+	})
+	api.UseMiddleware(func(ctx huma.Context, next func(huma.Context)) { next(conventions{ctx}) })
+	return api
+}
+
+func jsonContent[T any](schemas huma.Registry) map[string]*huma.MediaType {
+	return map[string]*huma.MediaType{jsonType: {Schema: schemas.Schema(reflect.TypeFor[T](), true, "")}}
+}
+
+// reply is a handler's answer.
+type reply[T any] struct{ Body T }
+
+// handle registers a management route.
+func handle[In, Out any](s *Server, api huma.API, op huma.Operation, handler func(context.Context, *In) (*Out, error)) {
+	op.MaxBodyBytes = maxManagementBody
+	huma.Register(api, op, func(ctx context.Context, in *In) (*Out, error) {
+		out, err := handler(ctx, in)
+		if err != nil {
+			return nil, s.explain(err)
+		}
+		return out, nil
+	})
+}
+
+type humaContext = huma.Context
+
+// conventions reads every body as JSON, since curl -d calls it a form, and
+// answers every invalid request with 400.
+type conventions struct{ humaContext }
+
+func (c conventions) Header(name string) string {
+	if name == "Content-Type" {
+		return jsonType
+	}
+	return c.humaContext.Header(name)
+}
+
+func (c conventions) SetStatus(status int) {
+	if status == http.StatusUnprocessableEntity {
+		status = http.StatusBadRequest
+	}
+	c.humaContext.SetStatus(status)
+}
+
+// unmarshal refuses other encodings, which package json would quietly garble.
+func unmarshal(body []byte, v any) error {
+	if !utf8.Valid(body) {
+		return errors.New("it is not UTF-8")
+	}
+	err := json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), v)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Errorf("%w at byte %d", syntax, syntax.Offset)
+	}
+	return err
+}
+
+func (s *Server) reshapeError(ctx huma.Context, _ string, body any) (any, error) {
+	if e, ok := body.(*huma.ErrorModel); ok {
+		body = translate(e)
+	}
+	if p, ok := body.(*problem); ok {
+		s.announce(p, ctx.SetHeader)
+	}
+	return body, nil
+}
+
+// translate rewords the first of huma's complaints. It leaves out the values
+// that huma quotes, which may be secrets.
+func translate(e *huma.ErrorModel) *problem {
+	switch {
+	case e.Status == http.StatusRequestEntityTooLarge:
+		return refuse(e.Status, "body_too_large", fmt.Sprintf("the body may have at most %d bytes", maxManagementBody))
+	case e.Status == http.StatusRequestTimeout:
+		return refuse(e.Status, "body_incomplete", "the body did not arrive in time")
+	case len(e.Errors) == 0 || e.Errors[0].Location == "":
+		return refuse(e.Status, codeInvalid, e.Detail)
+	}
+	complaint := e.Errors[0].Message
+	_, field, _ := strings.Cut(e.Errors[0].Location, ".")
+	switch {
+	case e.Status == http.StatusBadRequest && field == "":
+		return refuse(e.Status, "json_invalid", "the body is not valid JSON: "+complaint)
+	case field == "":
+		return refuse(http.StatusBadRequest, codeInvalid, "body: "+complaint)
+	case complaint == "unknown query parameter":
+		return invalid("field_unknown", field, "is not a query parameter of this route")
+	case complaint == validation.MsgUnexpectedProperty && unsupported(field):
+		return invalid("field_unsupported", field, "is not supported by this version of Hooklane")
+	case complaint == validation.MsgUnexpectedProperty:
+		return invalid("field_unknown", field, "is not a field that this call takes")
+	}
+	return invalidf(field, "is not valid: %s", complaint)
+}
+
+// unsupported reports whether a field is one whose name is set aside for a feature.
+func unsupported(field string) bool {
+	return slices.Contains([]string{
+		"signature_header", "method", "headers", "auth", "api_version", "payload", "fields", "filter", "destination",
+		"emails", "deliver_from",
+	}, strings.ToLower(field))
+}

@@ -1,0 +1,146 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"hooklane/controlplane/registry"
+	"hooklane/internal/model"
+	"hooklane/internal/seal"
+	"hooklane/internal/stream"
+)
+
+const (
+	pingType = "webhook.ping"
+	testType = "webhook.test"
+
+	pingLifetime    = 10 * time.Second
+	replyGrace      = 2 * time.Second // for the result of a ping that took all its time
+	maxPingsWaiting = 8192
+)
+
+// pinger has nodes send webhooks that go around the lanes.
+type pinger struct {
+	stream  stream.Stream
+	names   stream.Names
+	sealer  *seal.Sealer
+	log     *slog.Logger
+	replies stream.Reader
+	stopped chan struct{}
+
+	mu      sync.Mutex
+	waiting map[string]chan<- model.Outcome // by event id
+}
+
+func newPinger(ctx context.Context, cfg Config) (*pinger, error) {
+	replies, err := cfg.Stream.Follow(ctx, cfg.Names.Replies, stream.AtEnd)
+	if err != nil {
+		return nil, fmt.Errorf("follow topic %s: %w", cfg.Names.Replies, err)
+	}
+	p := &pinger{
+		stream: cfg.Stream, names: cfg.Names, sealer: cfg.Sealer, log: cfg.Logger,
+		replies: replies, stopped: make(chan struct{}), waiting: map[string]chan<- model.Outcome{},
+	}
+	cfg.Metrics.GetOrCreateGauge("hooklane_api_pings_waiting", func() float64 {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		return float64(len(p.waiting))
+	})
+	return p, nil
+}
+
+func (p *pinger) run(ctx context.Context) error {
+	defer close(p.stopped)
+	for {
+		records, err := p.replies.Poll(ctx)
+		if ctx.Err() != nil {
+			return nil
+		}
+		if err != nil {
+			return fmt.Errorf("read topic %s: %w", p.names.Replies, err)
+		}
+		for _, record := range records {
+			waiter := p.claim(string(record.Key))
+			if waiter == nil {
+				continue // late, repeated, or another replica's
+			}
+			if o, err := model.DecodeOutcome(record.Value); err == nil {
+				waiter <- o
+			} else {
+				p.log.Warn("skipped an unreadable reply", "offset", record.Offset, "error", err)
+			}
+		}
+	}
+}
+
+// expect registers a waiter, unless there are too many.
+func (p *pinger) expect(eventID string, waiter chan<- model.Outcome) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.waiting) >= maxPingsWaiting {
+		return false
+	}
+	p.waiting[eventID] = waiter
+	return true
+}
+
+// claim removes a waiter and returns it, or nil.
+func (p *pinger) claim(eventID string) chan<- model.Outcome {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	waiter := p.waiting[eventID]
+	delete(p.waiting, eventID)
+	return waiter
+}
+
+// ping sends one webhook to e's target, which need not be saved, and returns
+// the attempt. An error says that no result came, and nothing about the receiver.
+func (p *pinger) ping(ctx context.Context, e *registry.Endpoint, eventType string) (*attempt, error) {
+	d, err := p.delivery(e, eventType)
+	if err != nil {
+		return nil, err
+	}
+	result := make(chan model.Outcome, 1)
+	if !p.expect(d.EventID, result) {
+		return nil, unavailable("too many pings are under way")
+	}
+	defer p.claim(d.EventID)
+
+	ctx, cancel := context.WithTimeout(ctx, pingLifetime+replyGrace)
+	defer cancel()
+	if p.stream.Produce(ctx, []stream.Record{{Topic: p.names.Deliveries, Key: []byte(e.ID), Value: d.Append(nil)}}) != nil {
+		return nil, unavailable("the broker did not take the ping")
+	}
+	select {
+	case o := <-result:
+		return showAttempt(&o), nil
+	case <-p.stopped:
+		return nil, unavailable("the server stopped before the ping was answered")
+	case <-ctx.Done():
+		return nil, unavailable("no node reported on the ping in time: check that one is running")
+	}
+}
+
+func (p *pinger) delivery(e *registry.Endpoint, eventType string) (*model.Delivery, error) {
+	target, err := p.sealer.SealTarget(e.ID, e.Target)
+	if err != nil {
+		return nil, err
+	}
+	now := model.MillisOf(time.Now())
+	d := &model.Delivery{
+		Origin: model.OriginPing, Revision: e.Revision, EventTime: now, Made: now, Deadline: now.Add(pingLifetime),
+		Endpoint: e.ID, Tenant: e.Tenant, EventID: model.NewID(model.EventPrefix, now.Time()), EventType: eventType,
+		Target: string(target),
+	}
+	d.Body, err = json.Marshal(struct {
+		ID        string            `json:"id"`
+		Type      string            `json:"type"`
+		CreatedAt time.Time         `json:"created_at"`
+		Data      map[string]string `json:"data"`
+	}{d.EventID, eventType, now.Time(), map[string]string{"endpoint_id": e.ID}})
+	return d, err
+}

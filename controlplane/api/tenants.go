@@ -1,0 +1,74 @@
+package api
+
+import (
+	"cmp"
+	"context"
+
+	"hooklane/controlplane/registry"
+	"hooklane/internal/model"
+)
+
+// tenant is how a tenant is shown: with the defaults filled in.
+type tenant struct {
+	ID           string `json:"id"`
+	Weight       int    `json:"weight"`
+	Ceiling      int    `json:"max_concurrency_ceiling"`
+	MaxEndpoints int    `json:"max_endpoints"`
+}
+
+type tenantChange struct {
+	Weight       optional[int] `json:"weight,omitzero" minimum:"1" maximum:"1000" doc:"Its share of the turns when a node is busy."`
+	Ceiling      optional[int] `json:"max_concurrency_ceiling,omitzero" minimum:"1" maximum:"10000" doc:"The most that its endpoints' max_concurrency may be."`
+	MaxEndpoints optional[int] `json:"max_endpoints,omitzero" minimum:"1" maximum:"100000"`
+}
+
+type tenantRequest struct {
+	Tenant string `header:"Hooklane-Tenant" doc:"If given, it must be the same as id."`
+	ID     string `path:"id"`
+}
+
+type tenantUpdate struct {
+	Tenant string `header:"Hooklane-Tenant" doc:"If given, it must be the same as id."`
+	ID     string `path:"id"`
+	Body   tenantChange
+}
+
+func (s *Server) getTenant(ctx context.Context, in *tenantRequest) (*reply[tenant], error) {
+	id, err := tenantInPath(in.Tenant, in.ID)
+	if err != nil {
+		return nil, err
+	}
+	t, err := s.cfg.Registry.Tenant(ctx, id)
+	return s.showTenant(t), err
+}
+
+func (s *Server) updateTenant(ctx context.Context, in *tenantUpdate) (*reply[tenant], error) {
+	id, err := tenantInPath(in.Tenant, in.ID)
+	if err != nil {
+		return nil, err
+	}
+	t, err := s.cfg.Registry.UpdateTenant(ctx, id, func(t *registry.Tenant) {
+		in.Body.Weight.assignTo(&t.Weight)
+		in.Body.Ceiling.assignTo(&t.Ceiling)
+		in.Body.MaxEndpoints.assignTo(&t.MaxEndpoints)
+	})
+	return s.showTenant(t), err
+}
+
+func tenantInPath(header, path string) (string, error) {
+	id, err := model.ParseTenant(path)
+	if err != nil {
+		return "", invalid("tenant_invalid", "id", err.Error())
+	}
+	if header != "" && header != id {
+		return "", invalid("tenant_mismatch", tenantHeader, "names another tenant than the path does")
+	}
+	return id, nil
+}
+
+func (s *Server) showTenant(t registry.Tenant) *reply[tenant] {
+	return &reply[tenant]{tenant{
+		ID: t.ID, Weight: cmp.Or(t.Weight, 1), Ceiling: cmp.Or(t.Ceiling, s.cfg.MaxConcurrency),
+		MaxEndpoints: cmp.Or(t.MaxEndpoints, registry.DefaultMaxEndpoints),
+	}}
+}
