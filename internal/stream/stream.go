@@ -110,7 +110,8 @@ type Member interface {
 	Reader
 
 	// Commit durably stores where the group goes on from. It may run beside
-	// Poll and inside Revoked.
+	// Poll and inside Revoked. It ignores partitions that the member has given
+	// up. It fails if the group has dropped the member, which Poll then mends.
 	Commit(ctx context.Context, offsets Offsets) error
 }
 

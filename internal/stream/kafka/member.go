@@ -1,0 +1,183 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"hooklane/internal/stream"
+)
+
+const (
+	// Members learn of a rebalance from a heartbeat, so its interval is how long one takes.
+	heartbeatInterval = 500 * time.Millisecond
+	// leaveTimeout covers Revoked too. After it the group waits out the session.
+	leaveTimeout = 10 * time.Second
+)
+
+type member struct {
+	*reader
+	group  stream.Group
+	ready  chan struct{} // closed once the callbacks can use client
+	joined bool          // used only by callbacks
+
+	mu    sync.Mutex
+	owned map[stream.Partition]bool
+}
+
+// Join implements stream.Stream. It returns before the group has given out shares.
+func (s *Stream) Join(ctx context.Context, group stream.Group) (stream.Member, error) {
+	// The client would wait in silence for a topic that does not exist.
+	for _, topic := range group.Topics {
+		if _, err := s.Ends(ctx, topic); err != nil {
+			return nil, fmt.Errorf("join group %s: %w", group.Name, err)
+		}
+	}
+	m := &member{reader: s.newReader(), group: group, ready: make(chan struct{}), owned: map[stream.Partition]bool{}}
+	defer close(m.ready)
+	var err error
+	m.client, err = s.newClient(s.consumerOptions(), []kgo.Opt{
+		kgo.ConsumerGroup(group.Name),
+		kgo.ConsumeTopics(group.Topics...),
+		kgo.Balancers(kgo.CooperativeStickyBalancer()),
+		kgo.SessionTimeout(s.sessionTimeout),
+		kgo.HeartbeatInterval(min(heartbeatInterval, s.sessionTimeout/4)),
+		kgo.DisableAutoCommit(),
+		kgo.BlockRebalanceOnPoll(),
+		kgo.AdjustFetchOffsetsFn(m.noteCommitted),
+		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, ps map[string][]int32) { m.assign(ps) }),
+		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, ps map[string][]int32) { m.revoke(ps, false) }),
+		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, ps map[string][]int32) { m.revoke(ps, true) }),
+	})
+	if err != nil {
+		return nil, fmt.Errorf("join group %s: %w", group.Name, err)
+	}
+	return m, nil
+}
+
+func (m *member) noteCommitted(_ context.Context, committed map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
+	for topic, offsets := range committed {
+		for index, offset := range offsets {
+			m.positions.set(stream.Partition{Topic: topic, Index: index}, offset.EpochOffset().Offset)
+		}
+	}
+	return committed, nil
+}
+
+// assign and revoke are called at every rebalance, even one that moves nothing.
+func (m *member) assign(byTopic map[string][]int32) {
+	<-m.ready
+	partitions := m.whereOwned(byTopic, false)
+	m.setOwned(partitions, true)
+	if m.group.Assigned != nil && (len(partitions) > 0 || !m.joined) {
+		m.group.Assigned(partitions)
+	}
+	m.joined = true
+}
+
+func (m *member) revoke(byTopic map[string][]int32, lost bool) {
+	<-m.ready
+	partitions := m.whereOwned(byTopic, true)
+	if lost {
+		m.joined = false
+		m.setOwned(partitions, false)
+	}
+	if m.group.Revoked != nil && len(partitions) > 0 {
+		m.group.Revoked(m, partitions, lost)
+	}
+	m.setOwned(partitions, false)
+}
+
+func (m *member) whereOwned(byTopic map[string][]int32, owned bool) []stream.Partition {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var partitions []stream.Partition
+	for topic, indexes := range byTopic {
+		for _, index := range indexes {
+			if p := (stream.Partition{Topic: topic, Index: index}); m.owned[p] == owned {
+				partitions = append(partitions, p)
+			}
+		}
+	}
+	slices.SortFunc(partitions, func(a, b stream.Partition) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Index, b.Index))
+	})
+	return partitions
+}
+
+func (m *member) setOwned(partitions []stream.Partition, owned bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, p := range partitions {
+		m.owned[p] = owned
+	}
+}
+
+func (m *member) Commit(ctx context.Context, offsets stream.Offsets) error {
+	for !m.closed.Load() && m.s.life.Err() == nil {
+		err := m.commit(ctx, offsets)
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() == nil && !passing(err) {
+			return fmt.Errorf("commit for group %s: %w", m.group.Name, translate(err))
+		}
+		if err := pause(ctx, retryPause); err != nil {
+			return err
+		}
+	}
+	return stream.ErrClosed
+}
+
+// commit leaves out partitions that have moved. The broker would take their
+// offsets, and set the new owner back.
+func (m *member) commit(ctx context.Context, offsets stream.Offsets) error {
+	const noEpoch = -1
+	byTopic := map[string]map[int32]kgo.EpochOffset{}
+	m.mu.Lock()
+	for p, offset := range offsets {
+		if !m.owned[p] {
+			continue
+		}
+		if byTopic[p.Topic] == nil {
+			byTopic[p.Topic] = map[int32]kgo.EpochOffset{}
+		}
+		byTopic[p.Topic][p.Index] = kgo.EpochOffset{Epoch: noEpoch, Offset: offset}
+	}
+	m.mu.Unlock()
+
+	var result error
+	m.client.CommitOffsetsSync(ctx, byTopic, func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, err error) {
+		if result = err; err != nil {
+			return
+		}
+		for _, t := range response.Topics {
+			for _, p := range t.Partitions {
+				result = cmp.Or(result, kerr.ErrorForCode(p.ErrorCode))
+			}
+		}
+	})
+	return result
+}
+
+// Close returns no error for a broker that cannot be told: the session then runs out.
+func (m *member) Close() error {
+	if m.closed.Load() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
+	defer cancel()
+	m.client.AllowRebalance()
+	if err := m.client.LeaveGroupContext(ctx); err != nil && !errors.Is(err, kerr.UnknownMemberID) {
+		m.s.log.Warn("could not leave the group", "group", m.group.Name, "error", err)
+	}
+	return m.reader.Close()
+}

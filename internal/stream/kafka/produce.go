@@ -1,0 +1,143 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"hooklane/internal/stream"
+)
+
+const (
+	// waitingBytes bounds what has yet to be acknowledged. At the bound, Produce waits.
+	waitingBytes = 64 << 20
+	// recordCostBytes is the memory that a waiting record takes beyond its own bytes.
+	recordCostBytes = 256
+	// framingBytes is the room that a batch needs around its largest record.
+	framingBytes = 4 << 10
+)
+
+// limits keep the client from building a batch that its topic would refuse.
+type limits struct{ recordBytes, batchBytes int }
+
+func limitsFor(recordBytes int) limits { return limits{recordBytes, recordBytes + framingBytes} }
+
+func (s *Stream) limitsOf(topic string) limits {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if l, ok := s.limits[topic]; ok {
+		return l
+	}
+	return s.defaultLimit
+}
+
+func (s *Stream) producerOptions() []kgo.Opt {
+	return []kgo.Opt{
+		kgo.RequiredAcks(kgo.AllISRAcks()),
+		kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil)),
+		kgo.ProducerBatchCompression(kgo.SnappyCompression()),
+		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return int32(s.limitsOf(topic).batchBytes) }),
+		kgo.MaxBufferedBytes(waitingBytes),
+		kgo.MaxBufferedRecords(waitingBytes / recordCostBytes),
+		// This only holds a call's first records back until its last is buffered.
+		// ProduceSync then cuts it short, and they leave in one request per broker.
+		kgo.ProducerLinger(5 * time.Millisecond),
+	}
+}
+
+// Produce implements stream.Stream.
+func (s *Stream) Produce(ctx context.Context, records []stream.Record) error {
+	cost, err := s.check(records)
+	if err != nil || len(records) == 0 {
+		return err
+	}
+	if err := s.room.Acquire(ctx, cost); err != nil {
+		return err
+	}
+	s.waiting.Add(float64(cost))
+	b := s.batches.Get().(*batch)
+	b.fill(records)
+
+	// The client does not get ctx. It cannot give up a record in flight, and when it
+	// gives up another, it fails those of other calls on the same partition too.
+	done := make(chan error, 1)
+	go func() {
+		defer s.room.Release(cost)
+		err := firstError(s.client.ProduceSync(context.Background(), b.pointers...))
+		if err == nil {
+			s.produced.Add(len(b.records))
+			clear(b.records)
+			clear(b.headers)
+			s.batches.Put(b)
+		}
+		s.waiting.Add(-float64(cost))
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func firstError(results kgo.ProduceResults) error {
+	for _, r := range results {
+		if errors.Is(r.Err, kerr.UnknownTopicOrPartition) {
+			return missingTopic(r.Record.Topic)
+		} else if r.Err != nil {
+			return fmt.Errorf("write to topic %s: %w", r.Record.Topic, translate(r.Err))
+		}
+	}
+	return nil
+}
+
+// check returns the room that the records take.
+func (s *Stream) check(records []stream.Record) (cost int64, err error) {
+	if s.life.Err() != nil {
+		return 0, stream.ErrClosed
+	}
+	var limit int
+	for i := range records {
+		r := &records[i]
+		if i == 0 || r.Topic != records[i-1].Topic {
+			limit = s.limitsOf(r.Topic).recordBytes
+		}
+		size := r.Bytes()
+		if size > limit {
+			return 0, fmt.Errorf("%w: %d bytes, and topic %s takes %d", stream.ErrTooLarge, size, r.Topic, limit)
+		}
+		cost += int64(size + recordCostBytes)
+	}
+	return min(cost, waitingBytes), nil
+}
+
+// batch holds one call's records in the client's form, and is used again.
+type batch struct {
+	records  []kgo.Record
+	pointers []*kgo.Record
+	headers  []kgo.RecordHeader
+}
+
+func (b *batch) fill(records []stream.Record) {
+	b.records = slices.Grow(b.records[:0], len(records))[:len(records)]
+	b.pointers, b.headers = b.pointers[:0], b.headers[:0]
+	now := time.Now()
+	for i := range records {
+		from, to := &records[i], &b.records[i]
+		first := len(b.headers)
+		for _, h := range from.Headers {
+			b.headers = append(b.headers, kgo.RecordHeader(h))
+		}
+		to.Topic, to.Key, to.Value, to.Headers = from.Topic, from.Key, from.Value, b.headers[first:]
+		if to.Timestamp = from.Time; from.Time.IsZero() {
+			to.Timestamp = now
+		}
+		b.pointers = append(b.pointers, to)
+	}
+}

@@ -1,0 +1,168 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"hooklane/internal/stream"
+)
+
+const (
+	// A broker exceeds the fetch limits only to return one batch that is larger.
+	fetchBytes          = 2 << 20 // for each broker, compressed
+	partitionFetchBytes = 512 << 10
+	inflatedBatchBytes  = 128 << 20
+	fetchWait           = 250 * time.Millisecond
+	pollBytes           = 2 << 20 // a poll ends with the record that takes it past this
+)
+
+type reader struct {
+	s         *Stream
+	client    *kgo.Client
+	positions *positions
+	closed    atomic.Bool
+	err       error // final; returned once unread is empty
+
+	fetches kgo.Fetches // what the records point into
+	records []stream.Record
+	headers []stream.Header
+	unread  []stream.Record // the tail of records
+}
+
+// Follow implements stream.Stream.
+func (s *Stream) Follow(ctx context.Context, topic string, start stream.Start) (stream.Reader, error) {
+	// The client would look the end up later, and miss what came between.
+	ends, err := s.Ends(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	r := s.newReader()
+	from := kgo.ConsumeTopics(topic)
+	if start == stream.AtEnd {
+		offsets := map[int32]kgo.Offset{}
+		for p, end := range ends {
+			offsets[p.Index] = kgo.NewOffset().At(end)
+			r.positions.set(p, end)
+		}
+		from = kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: offsets})
+	}
+	if r.client, err = s.newClient(s.consumerOptions(), []kgo.Opt{from}); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func (s *Stream) newReader() *reader {
+	return &reader{s: s, positions: newPositions(s.log, s.metrics)}
+}
+
+func (s *Stream) consumerOptions() []kgo.Opt {
+	return []kgo.Opt{
+		kgo.WithContext(s.life),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.KeepControlRecords(), // so that their offsets do not look like missed records
+		kgo.FetchMaxWait(fetchWait),
+		kgo.FetchMaxBytes(fetchBytes),
+		kgo.FetchMaxPartitionBytes(partitionFetchBytes),
+		kgo.MaxDecompressBatchBytes(inflatedBatchBytes),
+		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()),
+		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()), // repeat records rather than skip any
+		kgo.WithPools(&s.buffers),
+	}
+}
+
+func (r *reader) Poll(ctx context.Context) ([]stream.Record, error) {
+	for {
+		switch {
+		case r.closed.Load() || r.s.life.Err() != nil:
+			return nil, stream.ErrClosed
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case len(r.unread) > 0:
+			return r.take(), nil
+		case r.err != nil:
+			return nil, r.err
+		}
+		r.fetch(ctx)
+	}
+}
+
+// take cuts a poll's worth from a fetch, which compression may have made much larger.
+func (r *reader) take() []stream.Record {
+	n := 0
+	for bytes := 0; n < len(r.unread) && bytes < pollBytes; n++ {
+		bytes += r.unread[n].Bytes()
+	}
+	taken := r.unread[:n:n]
+	r.unread = r.unread[n:]
+	return taken
+}
+
+// fetch runs when the caller is done with the last fetch. So this is the one place
+// where its memory can be reused and partitions can move.
+func (r *reader) fetch(ctx context.Context) {
+	r.fetches.EachRecord((*kgo.Record).Recycle)
+	clear(r.records)
+	clear(r.headers)
+	r.fetches, r.records, r.headers = nil, r.records[:0], r.headers[:0]
+
+	r.client.AllowRebalance()
+	r.fetches = r.client.PollFetches(ctx)
+	r.fetches.EachPartition(func(p kgo.FetchTopicPartition) {
+		if p.Err != nil {
+			r.judge(p.Topic, p.Partition, p.Err)
+		}
+		if len(p.Records) > 0 {
+			r.positions.advance(p)
+		}
+		for _, record := range p.Records {
+			if !record.Attrs.IsControl() {
+				r.add(record)
+			}
+		}
+	})
+	r.unread = r.records
+}
+
+func (r *reader) add(from *kgo.Record) {
+	record := stream.Record{
+		Topic: from.Topic, Key: from.Key, Value: from.Value, Time: from.Timestamp,
+		Partition: from.Partition, Offset: from.Offset,
+	}
+	if len(from.Headers) > 0 {
+		first := len(r.headers)
+		for _, h := range from.Headers {
+			r.headers = append(r.headers, stream.Header(h))
+		}
+		record.Headers = r.headers[first:len(r.headers):len(r.headers)]
+	}
+	r.records = append(r.records, record)
+}
+
+// judge keeps an error that the client will not recover from by itself.
+func (r *reader) judge(topic string, partition int32, err error) {
+	_, lost := errors.AsType[*kgo.ErrDataLoss](err)
+	_, session := errors.AsType[*kgo.ErrGroupSession](err)
+	switch {
+	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded), errors.Is(err, kgo.ErrClientClosed):
+		// Poll looks for these itself.
+	case session && refusal(err):
+		r.err = fmt.Errorf("the broker refused the group: %w", err)
+	case session, lost, passing(err):
+		r.s.log.Warn("reading was interrupted", "topic", topic, "partition", partition, "error", err)
+	default:
+		r.err = fmt.Errorf("read partition %d of %s: %w", partition, topic, err)
+	}
+}
+
+func (r *reader) Close() error {
+	if !r.closed.Swap(true) {
+		r.client.Close()
+	}
+	return nil
+}

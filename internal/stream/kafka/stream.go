@@ -1,0 +1,145 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/semaphore"
+
+	"hooklane/internal/stream"
+)
+
+const (
+	openTimeout = 5 * time.Second
+	retryPause  = 100 * time.Millisecond
+)
+
+// Config needs only Brokers.
+type Config struct {
+	Brokers []string // host:port
+	// MaxRecordBytes limits records on topics that Ensure was not given. The
+	// default has room for an event of 1 MiB.
+	MaxRecordBytes int
+	// SessionTimeout is how long the partitions of a member that died go unread.
+	// The default is 10 s; brokers usually refuse less than 6 s.
+	SessionTimeout time.Duration
+	Metrics        *metrics.Set
+	Logger         *slog.Logger
+}
+
+// Stream is a stream.Stream on brokers.
+type Stream struct {
+	client         *kgo.Client // produces and asks; each reader has its own
+	common         []kgo.Opt
+	sessionTimeout time.Duration
+	log            *slog.Logger
+	metrics        *metrics.Set
+
+	room     *semaphore.Weighted // for bytes that wait to be acknowledged
+	waiting  *metrics.Gauge
+	produced *metrics.Counter
+	batches  sync.Pool
+	buffers  buffers
+
+	mu           sync.RWMutex
+	limits       map[string]limits // by topic
+	defaultLimit limits
+
+	life context.Context // ends with Close, and takes the readers' clients with it
+	end  context.CancelFunc
+}
+
+var _ stream.Stream = (*Stream)(nil)
+
+// Open connects, and fails if no broker answers within a few seconds.
+func Open(ctx context.Context, c Config) (*Stream, error) {
+	brokers, err := addresses(c.Brokers)
+	if err != nil {
+		return nil, err
+	}
+	s := &Stream{
+		sessionTimeout: cmp.Or(c.SessionTimeout, 10*time.Second),
+		log:            cmp.Or(c.Logger, slog.New(slog.DiscardHandler)),
+		metrics:        cmp.Or(c.Metrics, metrics.NewSet()),
+		room:           semaphore.NewWeighted(waitingBytes),
+		batches:        sync.Pool{New: func() any { return new(batch) }},
+		limits:         map[string]limits{},
+		defaultLimit:   limitsFor(cmp.Or(c.MaxRecordBytes, 1<<20+stream.RecordOverheadBytes)),
+	}
+	s.waiting = s.metrics.GetOrCreateGauge("hooklane_stream_unacknowledged_bytes", nil)
+	s.produced = s.metrics.GetOrCreateCounter("hooklane_stream_produced_records_total")
+	s.common = []kgo.Opt{
+		kgo.SeedBrokers(brokers...),
+		kgo.ClientID("hooklane"),
+		kgo.DisableClientMetrics(),
+		kgo.MetadataMinAge(time.Second), // how soon a new leader is found
+		kgo.WithLogger(clientLogger{s.log}),
+	}
+	if s.client, err = s.newClient(s.producerOptions()); err != nil {
+		return nil, fmt.Errorf("brokers: %w", err)
+	}
+	if err := s.ping(ctx); err != nil {
+		s.client.Close()
+		return nil, fmt.Errorf("no Kafka broker answered at %s within %v: %w", strings.Join(brokers, ", "), openTimeout, err)
+	}
+	s.life, s.end = context.WithCancel(context.Background())
+	return s, nil
+}
+
+func addresses(typed []string) ([]string, error) {
+	brokers := strings.Fields(strings.ReplaceAll(strings.Join(typed, " "), ",", " "))
+	if len(brokers) == 0 {
+		return nil, errors.New("no broker is named; give host:port")
+	}
+	// The address is not quoted, since a URL may hold a password.
+	if slices.ContainsFunc(brokers, func(b string) bool { return strings.ContainsAny(b, "/@") }) {
+		return nil, errors.New("a broker must be host:port, with no scheme, user or path")
+	}
+	return brokers, nil
+}
+
+func (s *Stream) newClient(options ...[]kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(slices.Concat(s.common, slices.Concat(options...))...)
+}
+
+// ping keeps trying, since a broker may be starting beside us.
+func (s *Stream) ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, openTimeout)
+	defer cancel()
+	var first error // says more than the deadline does
+	for {
+		err := s.client.Ping(ctx)
+		if err == nil {
+			return nil
+		}
+		if first = cmp.Or(first, err); pause(ctx, 5*retryPause) != nil {
+			return first
+		}
+	}
+}
+
+// Close implements stream.Stream. Records that still wait are given up.
+func (s *Stream) Close() error {
+	s.end()
+	s.client.Close()
+	defer s.room.Release(waitingBytes)
+	return s.room.Acquire(context.Background(), waitingBytes) // waits for Produce's goroutines
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
