@@ -1,0 +1,219 @@
+package simulation
+
+import (
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"hooklane/internal/model"
+	"hooklane/lanes"
+	"hooklane/wal"
+)
+
+// machine is what outlives a node.
+type machine struct {
+	cfg  lanes.Config
+	disk *vfs.MemFS
+	node *node // nil while it is down
+}
+
+// node does the duties that package lanes lists, each after a random delay.
+type node struct {
+	lanes *lanes.Scheduler
+	log   *wal.Log
+
+	read      [partitions]int
+	unsettled [partitions]map[int]bool
+	flying    int
+	writing   bool
+	wake      model.Millis
+	stopping  bool
+	shelved   bool
+}
+
+func (w *world) setUpMachine() {
+	w.machine = machine{disk: vfs.NewCrashableMem(), cfg: lanes.Config{
+		MaxInFlight: pick(w, 9, 30, 1000), SlowShare: 0.33, Reserve: 0.2, SlowAfter: 2 * time.Second,
+		MaxConcurrency: pick(w, 8, 50), StartConcurrency: 4, CapGrowth: 0.05, PushBackShare: 0.1,
+		LaneQueue: pick(w, 5, 30, 2000), QueueBytes: pick(w, 8<<10, 1<<20), ParkAfter: 30 * time.Second,
+		Schedule: waits(15*time.Second, 2*time.Minute, 10*time.Minute, time.Hour, 3*time.Hour, 6*time.Hour, 12*time.Hour, 24*time.Hour, 24*time.Hour),
+		Jitter:   0.2, MaxRetryAfter: 24 * time.Hour,
+		HealthWindow: 2 * time.Minute, FailingAfter: 10 * time.Second,
+		ProbeInterval: time.Minute, ProbeStretchAfter: time.Hour, MaxProbeInterval: 30 * time.Minute,
+		RecoverStep: time.Minute, DisableAfter: threeDays,
+	}}
+	w.boot()
+	for range w.rand.IntN(8) {
+		w.after(w.eventfulTime(), pick(w, w.cutPower, w.cutPower, w.stop))
+	}
+}
+
+func (m *machine) close() {
+	if m.node != nil {
+		_ = m.node.log.Close()
+		m.node = nil
+	}
+}
+
+func (w *world) boot() {
+	log, contents, err := wal.Open("", wal.Options{FS: w.machine.disk})
+	w.must(err)
+	n := &node{log: log, read: w.committed, wake: model.Never}
+	for p := range n.unsettled {
+		n.unsettled[p] = map[int]bool{}
+	}
+	terms := func(id string) lanes.Terms { return w.byID[id].known }
+	n.lanes = lanes.New(w.now, w.machine.cfg, terms, rand.New(rand.NewPCG(w.rand.Uint64(), 0)))
+	n.lanes.Restore(w.now, contents.Notes, contents.Backlogs)
+	w.machine.node = n
+}
+
+func (w *world) cutPower() {
+	if w.machine.node != nil {
+		w.seen["power cut"]++
+		w.machine.disk = w.machine.disk.CrashClone(vfs.CrashCloneCfg{})
+		w.down()
+	}
+}
+
+func (w *world) stop() {
+	if n := w.machine.node; n != nil && !n.stopping {
+		n.stopping = true
+		n.lanes.Hold(w.now, func(int32) bool { return true })
+		w.onNode(time.Second, func() {
+			n.lanes.Shelve(w.now)
+			n.shelved = true
+		})
+	}
+}
+
+func (w *world) down() {
+	w.machine.close()
+	w.forgetNode()
+	w.after(w.upTo(pick(w, 100*time.Millisecond, time.Minute)), w.boot)
+}
+
+// onNode is after, unless the node has gone by then.
+func (w *world) onNode(d time.Duration, do func()) {
+	n := w.machine.node
+	w.after(d, func() {
+		if w.machine.node == n {
+			do()
+		}
+	})
+}
+
+// pump lets the node do all that it can at this moment.
+func (w *world) pump() {
+	n := w.machine.node
+	if n == nil {
+		return
+	}
+	if !n.stopping {
+		w.fetch(n)
+	}
+	for a := n.lanes.Next(w.now); a != nil; a = n.lanes.Next(w.now) {
+		w.send(n, a)
+	}
+	switch pending, urgent := n.lanes.Pending(); {
+	case n.writing:
+	case pending > 0 || urgent:
+		w.write(n, n.lanes.Ready(w.now))
+	case n.shelved:
+		w.seen["restart"]++
+		w.commit(n)
+		if w.committed != n.read {
+			w.fatalf("a clean stop committed %v of %v", w.committed, n.read)
+		}
+		w.down()
+		return
+	}
+	if wake := n.lanes.Wake(); wake <= w.now {
+		w.fatalf("the scheduler has nothing to send, but asks to be woken at once")
+	} else if wake < n.wake {
+		n.wake = wake
+		w.onNode(wake.Sub(w.now), func() {
+			if n.wake == wake {
+				n.wake = model.Never
+			}
+		})
+	}
+}
+
+func (w *world) fetch(n *node) {
+	for p, records := range w.topic {
+		for ; n.read[p] < len(records); n.read[p]++ {
+			d := records[n.read[p]]
+			if d == nil {
+				continue
+			}
+			run := &model.Run{Delivery: d.Delivery, Partition: int32(p), Offset: int64(d.offset)}
+			covered, err := n.log.Covers(run)
+			if w.must(err); !covered {
+				n.unsettled[p][d.offset] = true
+				d.to.inMemory++
+				n.lanes.Offer(w.now, run)
+			}
+		}
+	}
+}
+
+func (w *world) send(n *node, a *lanes.Attempt) {
+	d := w.topic[a.Run.Partition][a.Run.Offset]
+	w.checkAttempt(n, d, a)
+	result := d.to.answer(d)
+	result.StartedAt = w.now.Time()
+	d.accepted = d.accepted || result.Delivered()
+	d.flying, d.tried = true, true
+	d.to.flying++
+	n.flying++
+	w.onNode(result.Duration, func() {
+		d.flying = false
+		d.to.flying--
+		n.flying--
+		if result.RetryAfter > 0 {
+			d.notBefore = w.now.Add(result.RetryAfter)
+		}
+		n.lanes.Finish(w.now, a, &result)
+	})
+}
+
+// write takes a batch through its steps, between any two of which the power may go.
+func (w *world) write(n *node, b *lanes.Batch) {
+	n.writing = true
+	for _, at := range b.Settled {
+		w.topic[at.Partition][at.Offset].to.inMemory--
+	}
+	w.checkBounds(n)
+	step := pick(w, 2*time.Millisecond, 20*time.Millisecond, 500*time.Millisecond)
+	w.onNode(w.upTo(step), func() {
+		w.checkOutcomes(b)
+		w.onNode(w.upTo(step), func() {
+			answers, err := n.log.Exchange(&b.Exchange)
+			w.must(err)
+			w.checkChanges(b)
+			w.onNode(w.upTo(step), func() {
+				for _, at := range b.Settled {
+					if !n.unsettled[at.Partition][int(at.Offset)] {
+						w.fatalf("%v was settled twice", at)
+					}
+					delete(n.unsettled[at.Partition], int(at.Offset))
+				}
+				if w.oneIn(5) {
+					w.commit(n)
+				}
+				n.writing = false
+				n.lanes.Advance(w.now, answers)
+			})
+		})
+	})
+}
+
+func (w *world) commit(n *node) {
+	for p := range w.committed {
+		w.committed[p] = slices.Min(append(slices.Collect(maps.Keys(n.unsettled[p])), n.read[p]))
+	}
+}
