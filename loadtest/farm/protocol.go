@@ -1,0 +1,69 @@
+package farm
+
+import (
+	"net/netip"
+	"time"
+)
+
+// Domain holds the endpoints' host names. They must resolve to the farm's address.
+const Domain = "farm.test"
+
+const pathPrefix = "/hooks/"
+
+// Behaviour is how an endpoint answers. The zero value is a 200 at once.
+type Behaviour struct {
+	Delay     time.Duration
+	FailShare float64 // of requests, picked at random, that get a 503
+	// Hang gives no answer. The connection is closed when the behaviour changes.
+	Hang bool
+	// Quiet checks requests and answers them, but does not report them.
+	Quiet bool
+}
+
+// Flaw is what was wrong with a request. A flawed request gets a 400.
+type Flaw uint8
+
+// The flaws.
+const (
+	Flawless     Flaw = iota
+	BadSignature      // or a timestamp more than five minutes off
+	BadBody           // well signed, but not the bytes that were published
+)
+
+// Request is a webhook that reached the farm. It is reported before it is
+// answered, so one that followed from another's answer comes after it.
+type Request struct {
+	UnixNanos int64
+	Event     int32 // -1 if the id is not one of the run's
+	Endpoint  int32 // -1 if there is none at the host and path
+	Attempt   int32
+	Status    int16 // zero if it was left hanging
+	Flaw      Flaw
+}
+
+// At returns when the whole request had been read.
+func (r Request) At() time.Time { return time.Unix(0, r.UnixNanos) }
+
+// Delivered reports whether the receiver accepted the request.
+func (r Request) Delivered() bool { return r.Status/100 == 2 }
+
+// The pipes carry gob: a greeting and then reports one way, orders the other.
+type (
+	greeting struct {
+		Addr    netip.AddrPort
+		RootPEM []byte
+	}
+
+	// order adds an endpoint for each key, then gives Behaviour to the
+	// endpoints in [From, To).
+	order struct {
+		Keys      [][]byte
+		From, To  int
+		Behaviour Behaviour
+	}
+
+	report struct {
+		Requests []Request
+		Obeyed   bool // answers an order
+	}
+)

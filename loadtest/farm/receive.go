@@ -1,0 +1,83 @@
+package farm
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"time"
+
+	"hooklane/loadtest/traffic"
+)
+
+// Answer is the whole response to a request that is accepted.
+const Answer = "HTTP/1.1 200 OK\r\n" + answerEnd
+
+const answerEnd = "Content-Type: text/plain\r\nContent-Length: 2\r\n\r\nok"
+
+// receive answers the requests on one connection.
+func (s *server) receive(ctx context.Context, conn net.Conn) {
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	var (
+		in       = bufio.NewReader(conn)
+		hook     webhook
+		verifier verifier
+		answer   []byte
+	)
+	for hook.read(in) == nil {
+		r, e := s.judge(&hook, &verifier)
+		if !e.behaviour.Quiet {
+			s.record(r)
+		}
+		if r.Status == 0 {
+			stop := context.AfterFunc(e.changed, func() { conn.Close() })
+			_, _ = io.Copy(io.Discard, in) // until either side gives up
+			stop()
+			return
+		}
+		time.Sleep(e.behaviour.Delay)
+		answer = append(answer[:0], answerTo(r)...)
+		if _, err := conn.Write(answer); err != nil {
+			return
+		}
+	}
+}
+
+// judge decides what a request gets.
+func (s *server) judge(hook *webhook, v *verifier) (Request, endpoint) {
+	now, event := time.Now(), traffic.ParseID(hook.id)
+	r := Request{
+		UnixNanos: now.UnixNano(), Event: int32(event), Endpoint: int32(hook.endpoint),
+		Attempt: int32(hook.attempt), Status: http.StatusBadRequest,
+	}
+	e, found := s.find(hook.endpoint)
+	switch {
+	case !found:
+		r.Endpoint = -1
+	case !v.verify(e.key, hook, now):
+		r.Flaw = BadSignature
+	case !s.corpus.IsBody(hook.body, event):
+		r.Flaw = BadBody
+	case e.behaviour.Hang:
+		r.Status = 0
+	case rand.Float64() < e.behaviour.FailShare:
+		r.Status = http.StatusServiceUnavailable
+	default:
+		r.Status = http.StatusOK
+	}
+	return r, e
+}
+
+func answerTo(r Request) string {
+	switch r.Status {
+	case http.StatusOK:
+		return Answer
+	case http.StatusServiceUnavailable:
+		return "HTTP/1.1 503 Service Unavailable\r\n" + answerEnd
+	default:
+		return "HTTP/1.1 400 Bad Request\r\n" + answerEnd
+	}
+}

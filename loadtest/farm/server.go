@@ -1,0 +1,148 @@
+package farm
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"hooklane/internal/certs"
+	"hooklane/loadtest/traffic"
+)
+
+const (
+	reportInterval    = 10 * time.Millisecond
+	maxReportRequests = 4096
+)
+
+type endpoint struct {
+	key       []byte
+	behaviour Behaviour
+	changed   context.Context // ends with the behaviour
+	change    context.CancelFunc
+}
+
+type server struct {
+	corpus *traffic.Corpus
+
+	endpointsMu sync.RWMutex
+	endpoints   []endpoint
+
+	reportsMu sync.Mutex // held while writing, so a slow reader slows the farm
+	reports   *gob.Encoder
+	pending   []Request
+}
+
+// Serve runs a farm until orders ends, which it does when the client dies.
+func Serve(orders io.Reader, reports io.Writer) error {
+	authority, err := certs.NewAuthority()
+	if err != nil {
+		return err
+	}
+	certificate, err := authority.Issue("*." + Domain)
+	if err != nil {
+		return err
+	}
+	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{certificate}})
+	if err != nil {
+		return err
+	}
+	var workers sync.WaitGroup
+	ctx, cancel := context.WithCancel(context.Background())
+	defer func() {
+		cancel()
+		listener.Close()
+		workers.Wait()
+	}()
+
+	s := &server{corpus: traffic.NewCorpus(), reports: gob.NewEncoder(reports)}
+	if err := s.reports.Encode(greeting{listener.Addr().(*net.TCPAddr).AddrPort(), authority.PEM()}); err != nil {
+		return err
+	}
+	workers.Go(func() { s.accept(ctx, listener, &workers) })
+	workers.Go(func() { s.reportUntil(ctx) })
+	for decoder := gob.NewDecoder(orders); ; {
+		var o order
+		if err := decoder.Decode(&o); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := s.obey(ctx, o); err != nil {
+			return err
+		}
+		s.flush(true)
+	}
+}
+
+func (s *server) accept(ctx context.Context, listener net.Listener, workers *sync.WaitGroup) {
+	for ctx.Err() == nil {
+		conn, err := listener.Accept()
+		if err != nil { // out of descriptors until some connection closes
+			time.Sleep(reportInterval)
+			continue
+		}
+		workers.Go(func() { s.receive(ctx, conn) })
+	}
+}
+
+func (s *server) obey(ctx context.Context, o order) error {
+	s.endpointsMu.Lock()
+	defer s.endpointsMu.Unlock()
+	for _, key := range o.Keys {
+		s.endpoints = append(s.endpoints, newEndpoint(ctx, key, Behaviour{}))
+	}
+	if o.From < 0 || o.To > len(s.endpoints) {
+		return fmt.Errorf("endpoints %d to %d are not among the %d", o.From, o.To, len(s.endpoints))
+	}
+	for i := o.From; i < o.To; i++ {
+		s.endpoints[i].change()
+		s.endpoints[i] = newEndpoint(ctx, s.endpoints[i].key, o.Behaviour)
+	}
+	return nil
+}
+
+func newEndpoint(ctx context.Context, key []byte, b Behaviour) endpoint {
+	e := endpoint{key: key, behaviour: b}
+	e.changed, e.change = context.WithCancel(ctx)
+	return e
+}
+
+func (s *server) find(number int) (endpoint, bool) {
+	s.endpointsMu.RLock()
+	defer s.endpointsMu.RUnlock()
+	if number < 0 || number >= len(s.endpoints) {
+		return endpoint{}, false
+	}
+	return s.endpoints[number], true
+}
+
+func (s *server) record(r Request) {
+	s.reportsMu.Lock()
+	s.pending = append(s.pending, r)
+	full := len(s.pending) >= maxReportRequests
+	s.reportsMu.Unlock()
+	if full {
+		s.flush(false)
+	}
+}
+
+func (s *server) reportUntil(ctx context.Context) {
+	for ticks := time.Tick(reportInterval); ctx.Err() == nil; <-ticks {
+		s.flush(false)
+	}
+}
+
+func (s *server) flush(obeyed bool) {
+	s.reportsMu.Lock()
+	defer s.reportsMu.Unlock()
+	if len(s.pending) > 0 || obeyed {
+		_ = s.reports.Encode(report{s.pending, obeyed}) // if the client has gone, orders ends too
+		s.pending = s.pending[:0]
+	}
+}

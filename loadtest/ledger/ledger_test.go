@@ -1,0 +1,87 @@
+package ledger
+
+import (
+	"testing"
+	"time"
+	"unsafe"
+)
+
+func TestBalanceAccountsForEveryFate(t *testing.T) {
+	const (
+		delivered = iota
+		twice
+		onlyRejected
+		neverSeen
+		misdirected
+		dead
+		deadYetDelivered
+		refused
+		refusedYetSeen
+		unknown
+		unknownAndDelivered
+		events
+	)
+	l, now := New(), time.Now()
+	for range events {
+		l.Enter(7, now)
+	}
+	l.Arrive(delivered, 7, now, true) // before its verdict
+	l.Judge(delivered, refused, Accepted)
+	l.Judge(refused, unknown, Refused)
+	for _, event := range []int{twice, twice, deadYetDelivered, refusedYetSeen, unknownAndDelivered, events, -1} {
+		l.Arrive(event, 7, now, true)
+	}
+	l.Arrive(onlyRejected, 7, now, false)
+	l.Arrive(misdirected, 8, now, true)
+	l.Fail(dead)
+	l.Fail(dead)
+	l.Fail(deadYetDelivered)
+
+	want := Balance{Accepted: 7, Refused: 2, Unknown: 2, Delivered: 5, Duplicates: 1, Failed: 1, Missing: 3, Strays: 4}
+	if got := l.Balance(); got != want {
+		t.Errorf("got  %+v\nwant %+v", got, want)
+	}
+	if got, want := l.Progress(), (Progress{Entered: events, Delivered: 5, Outstanding: 4}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestFindsOneLossInMillions(t *testing.T) {
+	const events, lost = 2_000_000, 1_234_567
+	if size := unsafe.Sizeof(entry{}); size > 16 {
+		t.Errorf("an event takes %d bytes", size)
+	}
+	l, now := New(), time.Now()
+	for event := range events {
+		l.Enter(event%5000, now)
+		if event != lost {
+			l.Arrive(event, event%5000, now, true)
+		}
+	}
+	l.Judge(0, events, Accepted)
+	if b := l.Balance(); b.Missing != 1 || b.Delivered != events-1 {
+		t.Errorf("got %+v", b)
+	}
+}
+
+func TestLatencyRunsFromDueToFirstRequest(t *testing.T) {
+	l := &Ledger{began: time.Now().Add(-time.Hour)}
+	due, end := l.began.Add(time.Second), l.began.Add(2*time.Second)
+	for event := range 100 {
+		l.Enter(1, due)
+		l.Arrive(event, 1, due.Add(time.Duration(event+1)*time.Millisecond), false)
+		l.Arrive(event, 1, due.Add(time.Minute), true)
+	}
+	l.Enter(1, l.began)
+	l.Enter(1, end)
+	l.Enter(2, due)
+	l.Judge(0, 103, Accepted)
+
+	got := l.Latency(due, end, func(endpoint int) bool { return endpoint == 1 })
+	if want := (Latency{Events: 100, P50: 50 * time.Millisecond, P99: 99 * time.Millisecond}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	if got := l.Latency(due, end, func(endpoint int) bool { return endpoint == 2 }); got.P50 < 59*time.Minute {
+		t.Errorf("an event that has been missing for an hour gives %+v", got)
+	}
+}

@@ -1,0 +1,66 @@
+package rig
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"hooklane/internal/stream"
+	"hooklane/internal/stream/kafka"
+)
+
+// cluster is a run's share of the brokers: whatever is named with its prefix.
+type cluster struct {
+	brokers []string
+	prefix  string
+	names   stream.Names
+	stream  stream.Stream
+}
+
+func openCluster(ctx context.Context, brokers []string) (*cluster, error) {
+	s, err := kafka.Open(ctx, kafka.Config{Brokers: brokers})
+	if err != nil {
+		return nil, err
+	}
+	prefix := "hooklane-load-" + strings.ToLower(rand.Text()[:12]) + "."
+	return &cluster{brokers: brokers, prefix: prefix, names: stream.NamesFor(prefix), stream: s}, nil
+}
+
+func (c *cluster) produce(ctx context.Context, batch []stream.Record) error {
+	for i := range batch {
+		batch[i].Topic = c.names.Events
+	}
+	return c.stream.Produce(ctx, batch)
+}
+
+func (c *cluster) close() error {
+	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
+	defer cancel()
+	if err := errors.Join(c.stream.Close(), c.deleteTopics(ctx)); err != nil {
+		return fmt.Errorf("remove the topics %s*: %w", c.prefix, err)
+	}
+	return nil
+}
+
+// deleteTopics leaves the groups to the broker, which drops them once they have
+// neither members nor topics.
+func (c *cluster) deleteTopics(ctx context.Context) error {
+	admin, err := kadm.NewOptClient(kgo.SeedBrokers(c.brokers...))
+	if err != nil {
+		return err
+	}
+	defer admin.Close()
+	topics, err := admin.ListTopics(ctx)
+	if err != nil {
+		return err
+	}
+	ours := slices.DeleteFunc(topics.Names(), func(name string) bool { return !strings.HasPrefix(name, c.prefix) })
+	deleted, err := admin.DeleteTopics(ctx, ours...)
+	return errors.Join(err, deleted.Error())
+}

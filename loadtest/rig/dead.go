@@ -1,0 +1,63 @@
+package rig
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"path/filepath"
+	"syscall"
+
+	"github.com/tidwall/gjson"
+
+	"hooklane/internal/stream"
+	"hooklane/internal/stream/local"
+	"hooklane/loadtest/traffic"
+)
+
+// DeadEvents stops the node, and returns the events that have a dead letter.
+func (r *Rig) DeadEvents(ctx context.Context) ([]int, error) {
+	r.node.stop(syscall.SIGTERM)
+	if r.cluster != nil {
+		return readDead(ctx, r.cluster.stream, r.cluster.names.Dead)
+	}
+	s, err := local.Open(filepath.Join(r.nodeDir(), "stream"), local.Options{})
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	return readDead(ctx, s, stream.NamesFor(localPrefix).Dead)
+}
+
+const localPrefix = "hooklane."
+
+func readDead(ctx context.Context, s stream.Stream, topic string) (events []int, err error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	unread, err := s.Ends(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(unread, func(_ stream.Partition, end int64) bool { return end == 0 })
+	reader, err := s.Follow(ctx, topic, stream.AtBeginning)
+	if err != nil {
+		return nil, err
+	}
+	defer reader.Close()
+	for len(unread) > 0 {
+		records, err := reader.Poll(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, record := range records {
+			// A record that intake could not use has no event_id, and so counts as lost.
+			heading, _, _ := bytes.Cut(record.Value, []byte("\n"))
+			if id := gjson.GetBytes(heading, "event_id"); id.Exists() {
+				events = append(events, traffic.ParseID([]byte(id.Str)))
+			}
+			if p := (stream.Partition{Topic: topic, Index: record.Partition}); record.Offset+1 >= unread[p] {
+				delete(unread, p)
+			}
+		}
+	}
+	return events, nil
+}

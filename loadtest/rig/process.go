@@ -1,0 +1,58 @@
+package rig
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"sync/atomic"
+	"time"
+)
+
+const stopTimeout = 30 * time.Second
+
+// Usage is what a process has used.
+type Usage struct {
+	CPU          time.Duration // user and system
+	RSSBytes     int64
+	PeakRSSBytes int64
+}
+
+type process struct {
+	cmd      *exec.Cmd
+	stopping atomic.Bool
+	exited   chan struct{}
+}
+
+// startProcess calls died if the process ends without having been told to.
+func startProcess(cmd *exec.Cmd, died func(*os.ProcessState)) (*process, error) {
+	p := &process{cmd: cmd, exited: make(chan struct{})}
+	cmd.SysProcAttr = childAttributes()
+	started := make(chan error)
+	go func() {
+		// The kernel takes the end of this thread for the death of the parent.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		err := cmd.Start()
+		if started <- err; err != nil {
+			return
+		}
+		_ = cmd.Wait() // ProcessState tells the same
+		if !p.stopping.Load() {
+			died(cmd.ProcessState)
+		}
+		close(p.exited)
+	}()
+	if err := <-started; err != nil {
+		return nil, fmt.Errorf("start %s: %w", cmd.Path, err)
+	}
+	return p, nil
+}
+
+// stop signals the process and waits for it. After stopTimeout it is killed.
+func (p *process) stop(signal os.Signal) {
+	p.stopping.Store(true)
+	_ = p.cmd.Process.Signal(signal) // it may have ended already
+	defer time.AfterFunc(stopTimeout, func() { _ = p.cmd.Process.Kill() }).Stop()
+	<-p.exited
+}

@@ -1,0 +1,155 @@
+package rig
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+
+	"hooklane/internal/dnstest"
+	"hooklane/loadtest/farm"
+)
+
+// Config describes a rig.
+type Config struct {
+	Binary      string   // of hooklane; if empty, it is found or built
+	FarmCommand []string // runs farm.Serve on its standard input and output
+	// Brokers, if set, puts the node in a process of its own, and sends events
+	// straight to the topic. Otherwise one process runs every role.
+	Brokers    []string
+	Database   string
+	Partitions int
+	NodeArgs   []string
+
+	Observe func(farm.Request)
+	Abort   func(error) // called when a process dies; it must end the context of the rig's calls
+	Logger  *slog.Logger
+}
+
+// Rig is one run's processes. Publish may run beside any method but Close and
+// DeadEvents; the others are for one goroutine.
+type Rig struct {
+	Farm *farm.Client
+
+	config              Config
+	dir, binary         string
+	adminKey, masterKey string
+	client              *http.Client
+	closers             []func() error
+
+	cluster  *cluster // nil on one machine
+	nodeArgs []string
+	node     *server
+	api      atomic.Pointer[server]
+	used     Usage // the CPU of earlier nodes, and the highest peak
+	batch    []byte
+}
+
+// Open starts the farm. The service stays down until StartService, so that
+// baselines have the machine to themselves.
+func Open(ctx context.Context, c Config) (*Rig, error) {
+	dir, err := os.MkdirTemp("", "hooklane-load-")
+	if err != nil {
+		return nil, err
+	}
+	masterKey := make([]byte, 32)
+	rand.Read(masterKey)
+	r := &Rig{
+		config: c, dir: dir, adminKey: rand.Text() + rand.Text(), masterKey: base64.StdEncoding.EncodeToString(masterKey),
+		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: MaxCalls}},
+	}
+	r.onClose(func() error { return os.RemoveAll(dir) })
+	if r.binary, err = r.findBinary(ctx); err == nil {
+		err = r.startFarm()
+	}
+	if err != nil {
+		return nil, errors.Join(err, r.Close())
+	}
+	return r, nil
+}
+
+func (r *Rig) startFarm() error {
+	cmd := exec.Command(r.config.FarmCommand[0], r.config.FarmCommand[1:]...)
+	cmd.Stderr = os.Stderr
+	orders, err := cmd.StdinPipe()
+	if err != nil {
+		return err
+	}
+	reports, err := cmd.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	p, err := startProcess(cmd, func(state *os.ProcessState) { r.config.Abort(fmt.Errorf("the receivers ended (%v)", state)) })
+	if err != nil {
+		return err
+	}
+	r.onClose(func() error { p.stop(os.Kill); return nil })
+	r.Farm, err = farm.Connect(reports, orders, r.config.Observe)
+	return err
+}
+
+// StartService starts Hooklane, able to reach the farm, and waits until it is ready.
+func (r *Rig) StartService(ctx context.Context) error {
+	names, err := dnstest.Start()
+	if err != nil {
+		return err
+	}
+	r.onClose(func() error { names.Close(); return nil })
+	names.Set("*."+farm.Domain, r.Farm.Addr.Addr())
+	rootFile := filepath.Join(r.dir, "root.pem")
+	if err := os.WriteFile(rootFile, r.Farm.RootPEM, 0o600); err != nil {
+		return err
+	}
+	shared := []string{
+		"--listen=127.0.0.1:0", "--ops-listen=127.0.0.1:0", "--partitions=" + strconv.Itoa(r.config.Partitions),
+		"--allow-cidr=" + r.Farm.Addr.Addr().String() + "/32", "--dns-server=" + names.Addr().String(), "--ca-file=" + rootFile,
+	}
+	var forAPI, forNode []string
+	if r.config.Database != "" {
+		forAPI = []string{"--database=" + r.config.Database}
+	}
+	if len(r.config.Brokers) == 0 {
+		forNode = forAPI
+	} else {
+		if r.cluster, err = openCluster(ctx, r.config.Brokers); err != nil {
+			return err
+		}
+		r.onClose(r.cluster.close)
+		shared = append(shared, "--brokers="+strings.Join(r.config.Brokers, ","), "--topic-prefix="+r.cluster.prefix)
+		api, err := r.serve(ctx, "api", slices.Concat(shared, forAPI, []string{"--roles=api,recorder", "--data-dir=" + filepath.Join(r.dir, "api")}))
+		if err != nil {
+			return err
+		}
+		r.onClose(func() error { api.stop(syscall.SIGTERM); return nil })
+		r.api.Store(api)
+		forNode = []string{"--roles=node"}
+	}
+	r.nodeArgs = slices.Concat(shared, forNode, []string{"--data-dir=" + r.nodeDir()}, r.config.NodeArgs)
+	if err := r.StartNode(ctx); err != nil {
+		return err
+	}
+	r.onClose(func() error { r.node.stop(syscall.SIGTERM); return nil })
+	return nil
+}
+
+func (r *Rig) onClose(undo func() error) { r.closers = append(r.closers, undo) }
+
+// Close ends the processes, and removes their topics and files.
+func (r *Rig) Close() (err error) {
+	r.client.CloseIdleConnections()
+	for _, undo := range slices.Backward(r.closers) {
+		err = errors.Join(err, undo())
+	}
+	return err
+}

@@ -1,0 +1,93 @@
+package scenario
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// mark is the state of a run at one moment.
+type mark struct {
+	at        time.Time
+	nodeCPU   time.Duration
+	delivered int
+}
+
+func (r *run) mark() (mark, error) {
+	syncErr := r.Farm.Sync()
+	usage, err := r.NodeUsage()
+	return mark{time.Now(), usage.CPU, r.ledger.Progress().Delivered}, errors.Join(syncErr, err)
+}
+
+// window is a stretch of a run.
+type window struct {
+	from, to mark
+	timed    *span // the endpoints whose latency counts; nil means all
+}
+
+func (w window) deliveries() float64 { return float64(w.to.delivered - w.from.delivered) }
+
+func (w window) deliveriesPerS() float64 { return w.deliveries() / w.to.at.Sub(w.from.at).Seconds() }
+
+// measure returns the window in which do ran.
+func (r *run) measure(do func() error) (w window, err error) {
+	if w.from, err = r.mark(); err != nil {
+		return w, err
+	}
+	if err := do(); err != nil {
+		return w, err
+	}
+	w.to, err = r.mark()
+	return w, err
+}
+
+// latencyMS covers the events that were due in w. Drain first.
+func (r *run) latencyMS(w window) (p50, p99 float64) {
+	l := r.ledger.Latency(w.from.at, w.to.at, func(endpoint int) bool { return w.timed == nil || w.timed.holds(endpoint) })
+	return milliseconds(l.P50), milliseconds(l.P99)
+}
+
+func (r *run) reportCost(w window, wireFloor time.Duration) error {
+	usage, err := r.NodeUsage()
+	p50, p99 := r.latencyMS(w)
+	cpu := ratio(microseconds(w.to.nodeCPU-w.from.nodeCPU), w.deliveries())
+	out := r.report
+	out.DeliveriesPerS, out.P50MS, out.P99MS = round(w.deliveriesPerS()), round(p50), round(p99)
+	out.CPUUSPerDelivery, out.FloorCPUUS = round(cpu), round(microseconds(wireFloor))
+	out.CPURatio = round(ratio(cpu, microseconds(wireFloor)))
+	out.PeakRSSMB = round(megabytes(usage.PeakRSSBytes))
+	return err
+}
+
+// reportBalance stops the node and accounts for every event.
+func (r *run) reportBalance(ctx context.Context) error {
+	waiting, err := r.NodeMetric(ctx, waitingMetric)
+	if err != nil {
+		return err
+	}
+	dead, err := r.DeadEvents(ctx)
+	if err := errors.Join(err, r.Farm.Sync()); err != nil {
+		return err
+	}
+	for _, event := range dead {
+		r.ledger.Fail(event)
+	}
+	b, out := r.ledger.Balance(), r.report
+	out.Accepted, out.Refused, out.Unknown = b.Accepted, b.Refused, b.Unknown
+	out.Delivered, out.Duplicates, out.Failed, out.Strays = b.Delivered, b.Duplicates, b.Failed, b.Strays
+	// The node tells how many wait but not which. Both fail the run, so a wrong split hides nothing.
+	out.Waiting = min(waiting, b.Missing)
+	out.Lost = b.Missing - out.Waiting
+	r.mu.Lock()
+	out.BadSignatures, out.BadBodies = r.badSignatures, r.badBodies
+	r.mu.Unlock()
+
+	out.atLeast("delivered", float64(out.Delivered), 1)
+	out.atMost("lost", float64(out.Lost), 0)
+	out.atMost("waiting", float64(out.Waiting), 0)
+	out.atMost("refused", float64(out.Refused), 0)
+	out.atMost("bad_signatures", float64(out.BadSignatures), 0)
+	out.atMost("bad_bodies", float64(out.BadBodies), 0)
+	out.atMost("strays", float64(out.Strays), 0)
+	return nil
+}

@@ -1,0 +1,78 @@
+package scenario
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"hooklane/loadtest/farm"
+	"hooklane/loadtest/rig"
+	"hooklane/loadtest/traffic"
+)
+
+// Noisy shows that a tenant who offers more than its endpoint can take does not
+// delay the others.
+type Noisy struct {
+	Duration  time.Duration `default:"15s" help:"How long to measure, without the noisy tenant and then with it."`
+	WarmUp    time.Duration `default:"3s" help:"How long to send before measuring each."`
+	Rate      int           `default:"1000" help:"Events a second of the other tenants together."`
+	Endpoints int           `default:"200" help:"Endpoints of the other tenants."`
+	Takes     int           `default:"500" help:"Deliveries a second that the noisy tenant's endpoint can take. It is offered five times that."`
+}
+
+const (
+	noisyExcess      = 5
+	noisyConcurrency = 50
+)
+
+func (s *Noisy) plan() (plan, error) {
+	return plan{name: "noisy", nodeArgs: quickRecovery()}, errors.Join(
+		flagMin("duration", s.Duration, shortest), flagMin("warm-up", s.WarmUp, 0), flagMin("rate", s.Rate, 1),
+		flagMin("endpoints", s.Endpoints, 1), flagMin("takes", s.Takes, noisyConcurrency))
+}
+
+func (s *Noisy) play(ctx context.Context, r *run) (w window, err error) {
+	others, err := r.addWarmEndpoints(ctx, s.Endpoints, rig.Policy{})
+	if err != nil {
+		return w, err
+	}
+	noisy, err := r.addWarmEndpoints(ctx, 1, rig.Policy{MaxConcurrency: noisyConcurrency})
+	if err != nil {
+		return w, err
+	}
+	if err := r.behave(noisy, farm.Behaviour{Delay: noisyConcurrency * time.Second / time.Duration(s.Takes)}); err != nil {
+		return w, err
+	}
+	_, baseline, err := r.baseline(ctx, traffic.Flow{Rate: s.Rate, Route: others.inTurn}, others, s.WarmUp, s.Duration)
+	if err != nil {
+		return w, err
+	}
+
+	offered := noisyExcess * s.Takes
+	r.Logger.Info("adding the noisy tenant", "rate", offered)
+	total := s.Rate + offered
+	route := func(event int) traffic.Address {
+		if before, after := event*s.Rate/total, (event+1)*s.Rate/total; before < after {
+			return others.inTurn(before)
+		}
+		return noisy.inTurn(event)
+	}
+	requests, err := r.record(func() (err error) {
+		w, err = r.offerMeasured(ctx, traffic.Flow{Rate: total, Route: route}, s.WarmUp, lasting(s.Duration))
+		return err
+	})
+	if err != nil {
+		return w, err
+	}
+	if err := r.healAndDrain(ctx); err != nil {
+		return w, err
+	}
+	w.timed = &others
+	_, p99 := r.latencyMS(w)
+	taken := requests.where(func(q farm.Request) bool { return noisy.holds(int(q.Endpoint)) }).histogram(w.from.at, s.Duration, 1)[0]
+	r.report.note("noisy_offered_per_s", float64(offered))
+	// Starving the noisy tenant would be no way to pass, nor would breaking its cap.
+	r.report.between("noisy_taken_per_s", taken/s.Duration.Seconds(), 0.5*float64(s.Takes), float64(s.Takes)+noisyConcurrency/s.Duration.Seconds())
+	r.report.atMost("others_p99_ms", p99, undisturbedMS(baseline))
+	return w, nil
+}

@@ -1,0 +1,51 @@
+package scenario
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Options are the flags that every scenario takes.
+type Options struct {
+	Hooklane     string        `type:"existingfile" placeholder:"PATH" help:"The binary to test. By default the one beside this program, or else one built from the module."`
+	Brokers      []string      `placeholder:"HOST:PORT" help:"Run on these brokers, with the node in a process of its own. Otherwise one process runs every role."`
+	Database     string        `placeholder:"URL" help:"An empty database for the API. By default an embedded one."`
+	Partitions   int           `default:"8" help:"Partitions of each topic."`
+	NodeArg      []string      `sep:"none" placeholder:"ARG" help:"A further argument for the node, as in --node-arg=--max-in-flight=5000. Repeatable."`
+	Floor        time.Duration `default:"2s" help:"How long to measure the wire floor."`
+	DrainTimeout time.Duration `default:"45s" help:"Stop waiting for deliveries when none has arrived for this long."`
+	PlantLoss    int           `placeholder:"N" help:"Count N events as accepted without sending them, to see the run fail."`
+
+	FarmCommand []string     `kong:"-"` // as in rig.Config
+	Logger      *slog.Logger `kong:"-"` // for progress
+}
+
+func (o *Options) validate() error {
+	return errors.Join(flagMin("partitions", o.Partitions, 1), flagMin("floor", o.Floor, time.Millisecond),
+		flagMin("drain-timeout", o.DrainTimeout, time.Second), flagMin("plant-loss", o.PlantLoss, 0))
+}
+
+// flagMin refuses a flag that is below its least value.
+func flagMin[T int | float64 | time.Duration](flag string, value, least T) error {
+	if value >= least {
+		return nil
+	}
+	return fmt.Errorf("--%s must be at least %v, not %v", flag, least, value)
+}
+
+// shortest is the least that a flag for a stretch of time may be.
+const shortest = 100 * time.Millisecond
+
+// retryEvery gives the node a schedule that is long enough never to run out.
+func retryEvery(wait time.Duration) string {
+	return "--retry-schedule=" + strings.Join(slices.Repeat([]string{wait.String()}, 20), ",")
+}
+
+// quickRecovery lets healed endpoints drain in seconds.
+func quickRecovery() []string {
+	return []string{retryEvery(time.Second), "--probe-interval=1s", "--recover-step=200ms"}
+}

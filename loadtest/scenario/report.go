@@ -1,0 +1,149 @@
+package scenario
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+)
+
+// Report is the result of a run. Its fields are described in docs/load-testing.md.
+type Report struct {
+	Scenario string `json:"scenario"`
+	Passed   bool   `json:"passed"`
+
+	Accepted      int `json:"accepted"`
+	Refused       int `json:"refused"`
+	Unknown       int `json:"unknown"`
+	Delivered     int `json:"delivered"`
+	Failed        int `json:"failed"`
+	Waiting       int `json:"waiting"`
+	Lost          int `json:"lost"`
+	Duplicates    int `json:"duplicates"`
+	BadSignatures int `json:"bad_signatures"`
+	BadBodies     int `json:"bad_bodies"`
+	Strays        int `json:"strays"`
+
+	DeliveriesPerS   float64 `json:"deliveries_per_s"`
+	P50MS            float64 `json:"p50_ms"`
+	P99MS            float64 `json:"p99_ms"`
+	CPUUSPerDelivery float64 `json:"cpu_us_per_delivery"`
+	FloorCPUUS       float64 `json:"floor_cpu_us"`
+	CPURatio         float64 `json:"cpu_ratio"`
+	PeakRSSMB        float64 `json:"peak_rss_mb"`
+
+	Figures []Figure `json:"figures"`
+	Checks  []Check  `json:"checks"`
+}
+
+// Figure is a measurement that has no bound: one value, or a series.
+type Figure struct {
+	Name   string    `json:"name"`
+	Values []float64 `json:"values"`
+}
+
+// Check is a measurement and its bounds.
+type Check struct {
+	Name     string   `json:"name"`
+	Measured float64  `json:"measured"`
+	Min      *float64 `json:"min,omitempty"`
+	Max      *float64 `json:"max,omitempty"`
+	Passed   bool     `json:"passed"`
+}
+
+func (r *Report) note(name string, values ...float64) {
+	f := Figure{Name: name, Values: make([]float64, len(values))}
+	for i, v := range values {
+		f.Values[i] = round(v)
+	}
+	r.Figures = append(r.Figures, f)
+}
+
+func (r *Report) atMost(name string, measured, most float64) {
+	r.Checks = append(r.Checks, Check{name, round(measured), nil, new(round(most)), measured <= most})
+}
+
+func (r *Report) atLeast(name string, measured, least float64) {
+	r.Checks = append(r.Checks, Check{name, round(measured), new(round(least)), nil, measured >= least})
+}
+
+func (r *Report) between(name string, measured, least, most float64) {
+	r.Checks = append(r.Checks, Check{name, round(measured), new(round(least)), new(round(most)), least <= measured && measured <= most})
+}
+
+// Err names the checks that failed, if any did.
+func (r *Report) Err() error {
+	var failed []string
+	for _, c := range r.Checks {
+		if !c.Passed {
+			failed = append(failed, fmt.Sprintf("%s is %s, not %s", c.Name, format(c.Measured), c.bound()))
+		}
+	}
+	if failed == nil {
+		return nil
+	}
+	return fmt.Errorf("%s failed: %s", r.Scenario, strings.Join(failed, "; "))
+}
+
+func (c Check) bound() string {
+	switch {
+	case c.Min == nil:
+		return "at most " + format(*c.Max)
+	case c.Max == nil:
+		return "at least " + format(*c.Min)
+	default:
+		return format(*c.Min) + " to " + format(*c.Max)
+	}
+}
+
+// WriteTable writes the report for people to read.
+func (r *Report) WriteTable(w io.Writer) error {
+	t := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
+	fmt.Fprintf(t, "scenario\t%s\n", r.Scenario)
+	fmt.Fprintf(t, "events\t%d accepted, %d refused, %d unknown\n", r.Accepted, r.Refused, r.Unknown)
+	fmt.Fprintf(t, "deliveries\t%d delivered, %d duplicates, %d failed, %d waiting, %d lost\n", r.Delivered, r.Duplicates, r.Failed, r.Waiting, r.Lost)
+	fmt.Fprintf(t, "rate\t%.0f deliveries/s\n", r.DeliveriesPerS)
+	fmt.Fprintf(t, "latency\tp50 %.1f ms, p99 %.1f ms\n", r.P50MS, r.P99MS)
+	fmt.Fprintf(t, "CPU\t%.1f µs a delivery, %.2f times the wire floor of %.1f µs\n", r.CPUUSPerDelivery, r.CPURatio, r.FloorCPUUS)
+	fmt.Fprintf(t, "memory\t%.0f MB at its peak\n", r.PeakRSSMB)
+	for _, f := range r.Figures {
+		fmt.Fprintf(t, "%s\t%s\n", f.Name, format(f.Values...))
+	}
+	fmt.Fprint(t, "\ncheck\tmeasured\tbound\tresult\n")
+	for _, c := range r.Checks {
+		result := "ok"
+		if !c.Passed {
+			result = "FAILED"
+		}
+		fmt.Fprintf(t, "%s\t%s\t%s\t%s\n", c.Name, format(c.Measured), c.bound(), result)
+	}
+	return t.Flush()
+}
+
+func format(values ...float64) string {
+	texts := make([]string, len(values))
+	for i, v := range values {
+		texts[i] = strconv.FormatFloat(v, 'f', -1, 64)
+	}
+	return strings.Join(texts, " ")
+}
+
+func round(v float64) float64 { return math.Round(v*100) / 100 }
+
+// ratio gives zero where there is nothing to divide by, since JSON has no NaN.
+func ratio(a, b float64) float64 {
+	if b == 0 {
+		return 0
+	}
+	return a / b
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+func microseconds(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
+func megabytes(bytes int64) float64        { return float64(bytes) / (1 << 20) }

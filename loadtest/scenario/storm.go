@@ -1,0 +1,89 @@
+package scenario
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"hooklane/loadtest/farm"
+	"hooklane/loadtest/rig"
+	"hooklane/loadtest/traffic"
+)
+
+// Storm shows that endpoints that fail together do not come back together.
+type Storm struct {
+	Duration  time.Duration `default:"10s" help:"How long the endpoints fail."`
+	Rate      int           `default:"3000" help:"Events a second while they fail."`
+	Endpoints int           `default:"5000" help:"Endpoints, which get equal shares."`
+	Backoff   time.Duration `default:"15s" help:"The node's waits between attempts, and its --probe-interval. A bin of the histogram is a fifteenth of it."`
+}
+
+const binsPerBackoff = 15
+
+func (s *Storm) plan() (plan, error) {
+	args := []string{retryEvery(s.Backoff), "--probe-interval=" + s.Backoff.String(), "--recover-step=" + (s.Backoff / binsPerBackoff).String()}
+	return plan{name: "storm", nodeArgs: args, quiet: 2 * s.Backoff}, errors.Join(
+		flagMin("duration", s.Duration, shortest), flagMin("rate", s.Rate, 1),
+		flagMin("endpoints", s.Endpoints, 1), flagMin("backoff", s.Backoff, shortest))
+}
+
+func (s *Storm) play(ctx context.Context, r *run) (w window, err error) {
+	endpoints, err := r.addWarmEndpoints(ctx, s.Endpoints, rig.Policy{})
+	if err != nil {
+		return w, err
+	}
+	var healed time.Time
+	requests, err := r.record(func() (err error) {
+		w, err = r.measure(func() error {
+			r.Logger.Info("failing", "endpoints", s.Endpoints)
+			if err := r.behave(endpoints, farm.Behaviour{FailShare: 1}); err != nil {
+				return err
+			}
+			if err := r.offer(ctx, traffic.Flow{Rate: s.Rate, Route: endpoints.inTurn}, lasting(s.Duration)); err != nil {
+				return err
+			}
+			r.Logger.Info("healing")
+			healed = time.Now()
+			return r.healAndDrain(ctx)
+		})
+		return err
+	})
+	if err != nil {
+		return w, err
+	}
+	s.judge(r.report, requests, healed)
+	return w, nil
+}
+
+// judge looks at two histograms. Failures that were spread over the outage come
+// back spread even without jitter, so that of all requests proves little alone.
+// But every endpoint first failed at about the same time, and only jitter keeps
+// their first returns apart.
+func (s *Storm) judge(report *Report, requests tape, healed time.Time) {
+	var all, firsts tape
+	lastHeard, back := map[int32]time.Time{}, map[int32]bool{}
+	for _, q := range requests {
+		last, heard := lastHeard[q.Endpoint]
+		lastHeard[q.Endpoint] = q.At()
+		if q.At().Before(healed) {
+			continue
+		}
+		// A probe may be a first attempt. Unlike a fresh delivery that was still on its way, it follows a silence.
+		if !back[q.Endpoint] && (q.Attempt > 1 || heard && q.At().Sub(last) > s.Backoff/2) {
+			back[q.Endpoint], firsts = true, append(firsts, q)
+		}
+		if back[q.Endpoint] {
+			all = append(all, q)
+		}
+	}
+	report.note("bin_s", (s.Backoff / binsPerBackoff).Seconds())
+	busiestShare := func(name string, t tape) float64 {
+		counts := t.histogram(healed, s.Backoff/binsPerBackoff, 1)
+		report.note(name, counts...)
+		return ratio(slices.Max(counts), float64(len(t)))
+	}
+	report.atLeast("endpoints_back", float64(len(firsts)), float64(s.Endpoints))
+	report.atMost("busiest_share_of_requests", busiestShare("requests_per_bin", all), 0.25)
+	report.atMost("busiest_share_of_endpoints", busiestShare("endpoints_back_per_bin", firsts), 0.33)
+}

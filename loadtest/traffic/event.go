@@ -1,0 +1,74 @@
+package traffic
+
+import (
+	"bytes"
+	"strconv"
+)
+
+// EventType is the type of every event.
+const EventType = "order.paid"
+
+const idPrefix = "evt_"
+
+// Address says where an event goes.
+type Address struct {
+	Endpoint    int
+	OrderingKey int // zero means none
+}
+
+// Tenant names the tenant that owns an endpoint and no other.
+func Tenant(endpoint int) string { return string(appendTenant(nil, endpoint)) }
+
+func appendTenant(dst []byte, endpoint int) []byte {
+	return strconv.AppendInt(append(dst, "shop_"...), int64(endpoint), 10)
+}
+
+// AppendID appends the id of an event.
+func AppendID(dst []byte, event int) []byte {
+	return strconv.AppendInt(append(dst, idPrefix...), int64(event), 10)
+}
+
+// ParseID returns the number in an id, or -1 if AppendID did not write it.
+func ParseID(id []byte) int {
+	digits, ok := bytes.CutPrefix(id, []byte(idPrefix))
+	event, err := strconv.ParseUint(string(digits), 10, 31)
+	if !ok || err != nil {
+		return -1
+	}
+	return int(event)
+}
+
+// appendEvent appends an event as a platform writes it.
+func (c *Corpus) appendEvent(dst []byte, event int, to Address) []byte {
+	dst = appendTenant(append(dst, `{"tenant":"`...), to.Endpoint)
+	if to.OrderingKey != 0 {
+		dst = strconv.AppendInt(append(dst, `","ordering_key":"order_`...), int64(to.OrderingKey), 10)
+	}
+	dst = append(AppendID(append(dst, `","id":"`...), event), `","type":"`+EventType+`","data":`...)
+	return append(append(dst, c.dataOf(event)...), '}')
+}
+
+func appendBodyStart(dst []byte, event int) []byte {
+	return append(AppendID(append(dst, `{"id":"`...), event), `","type":"`+EventType+`","created_at":"`...)
+}
+
+const beforeData = `","data":`
+
+// AppendBody appends the webhook that the service makes of an event.
+func (c *Corpus) AppendBody(dst []byte, event int, createdAt string) []byte {
+	dst = append(append(appendBodyStart(dst, event), createdAt...), beforeData...)
+	return append(append(dst, c.dataOf(event)...), '}')
+}
+
+// IsBody reports whether body is the webhook of an event, byte for byte apart
+// from the value of created_at, which the service chooses.
+func (c *Corpus) IsBody(body []byte, event int) bool {
+	var start [96]byte
+	rest, ok := bytes.CutPrefix(body, appendBodyStart(start[:0], event))
+	if !ok || event < 0 {
+		return false
+	}
+	_, rest, _ = bytes.Cut(rest, []byte(beforeData))
+	rest, ok = bytes.CutPrefix(rest, c.dataOf(event))
+	return ok && string(rest) == "}"
+}
