@@ -16,6 +16,7 @@ const (
 	masterKeyFile = "master.key"
 	databaseFile  = "hooklane.db"
 	streamDir     = "stream"
+	topicsFile    = "topics"
 )
 
 const strongKeyBytes = 16
@@ -61,9 +62,9 @@ func loadAdminKey(given string, dir *datadir.Dir, log *slog.Logger) (key string,
 // keepKey reads a key from the data dir, saving a new one first if there is none.
 func keepKey(dir *datadir.Dir, name string, generate func() string) (string, error) {
 	if !dir.Has(name) {
-		if err := dir.WriteKey(name, generate()); err != nil {
+		if err := dir.WriteLine(name, generate()); err != nil {
 			return "", err
 		}
 	}
-	return dir.ReadKey(name)
+	return dir.ReadLine(name)
 }

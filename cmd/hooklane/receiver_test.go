@@ -118,10 +118,10 @@ func (r *receiver) expectNone(ids ...string) {
 	}
 }
 
-func numbered(prefix string, n int) []string {
+func eventIDs(n int) []string {
 	ids := make([]string, n)
 	for i := range ids {
-		ids[i] = fmt.Sprint(prefix, i)
+		ids[i] = fmt.Sprint("evt_", i)
 	}
 	return ids
 }

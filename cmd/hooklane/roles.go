@@ -39,6 +39,9 @@ func (r *roles) open(ctx context.Context) (err error) {
 	if r.sealer, err = loadSealer(r.flags.MasterKey, r.dir, r.log); err != nil {
 		return err
 	}
+	if err := checkTopics(r.dir, r.flags.Stream); err != nil {
+		return err
+	}
 	if err := r.openStream(ctx); err != nil {
 		return err
 	}
@@ -48,9 +51,12 @@ func (r *roles) open(ctx context.Context) (err error) {
 		}
 	}
 	if r.flags.runs(roleNode) {
-		return r.openDataPlane()
+		if err := r.openDataPlane(); err != nil {
+			return err
+		}
 	}
-	return nil
+	// Last, so that a start that fails ties the data dir to nothing.
+	return noteTopics(r.dir, r.flags.Stream)
 }
 
 func (r *roles) openStream(ctx context.Context) (err error) {

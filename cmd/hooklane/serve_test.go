@@ -25,7 +25,7 @@ func TestKeysAreGeneratedOnce(t *testing.T) {
 	s.expect(http.StatusUnauthorized, http.MethodGet, s.api+"/v1/webhook_endpoints", "")
 }
 
-func TestADataDirKeepsToItsMasterKeyAndPartitions(t *testing.T) {
+func TestADataDirKeepsToItsMasterKeyAndTopics(t *testing.T) {
 	key := seal.NewMasterKey()
 	s := newSite(t).start("--master-key", key)
 	s.awaitReady(s.ops)
@@ -33,7 +33,13 @@ func TestADataDirKeepsToItsMasterKeyAndPartitions(t *testing.T) {
 	spawn(t, s.command()).fail("set --master-key")
 	spawn(t, s.command("--master-key", seal.NewMasterKey())).fail("master key")
 	spawn(t, s.command("--master-key", key, "--partitions", "8")).fail("partitions")
-	s.start("--master-key", key).awaitReady(s.ops)
+	spawn(t, s.command("--master-key", key, "--brokers", "127.0.0.1:1")).fail("was used without --brokers")
+	spawn(t, s.command("--master-key", key, "--topic-prefix", "new.")).fail(`with --topic-prefix "hooklane."`)
+	s.start("--master-key", key).stop()
+
+	must(t, os.Remove(filepath.Join(s.dataDir, topicsFile)))
+	s.start("--master-key", key, "--topic-prefix", "new.")
+	s.awaitReady(s.ops)
 }
 
 func TestASecondProcessIsKeptOut(t *testing.T) {

@@ -13,10 +13,19 @@ import (
 	"testing"
 )
 
-func TestKillUnderLoadLosesNothing(t *testing.T) {
-	const kills, writers = 20, 8
-	s := briskSite(t).start()
-	r := s.newReceiver()
+func TestKillUnderLoadLosesNothing(t *testing.T) { killUnderLoad(briskSite(t), 20) }
+
+// Each kill costs a session timeout here, and brokers allow none under 6 s by default.
+func TestKillUnderLoadLosesNothingOnBrokers(t *testing.T) {
+	c := newCluster(t)
+	c.flags = append(c.flags, "--session-timeout", "6s")
+	killUnderLoad(c.site, 2)
+}
+
+func killUnderLoad(s *site, kills int) {
+	const writers = 8
+	t := s.t
+	r := s.start().newReceiver()
 	s.register(r)
 	requests := 0
 	r.answerWith(func(w webhook) int { // some fail, so that kills also hit the retry log
@@ -62,14 +71,8 @@ func TestKillUnderLoadLosesNothing(t *testing.T) {
 		}
 		s.start()
 	}
-	undelivered := 0
-	for _, id := range accepted {
-		if len(r.attempts(id)) == 0 {
-			undelivered++
-		}
-	}
 	r.awaitDelivered(accepted...)
-	t.Logf("%d events were accepted and arrived, %d of them only after the last kill", len(accepted), undelivered)
+	t.Logf("%d events were accepted and arrived", len(accepted))
 }
 
 func TestStopDoesNotWaitForAHangingReceiver(t *testing.T) {
@@ -79,7 +82,7 @@ func TestStopDoesNotWaitForAHangingReceiver(t *testing.T) {
 	// With its longest timeout, an attempt cannot end by itself before the stop does.
 	s.expect(http.StatusOK, http.MethodPatch, s.api+endpoint, `{"timeout":"30s"}`)
 	r.answerAll(hang)
-	ids := numbered("evt_", 20) // some in flight, the rest queued
+	ids := eventIDs(20) // some in flight, the rest queued
 	s.publish(ids...)
 	r.await(ids[0], hang)
 	s.stop()

@@ -1,5 +1,5 @@
 // Package datadir owns the directory that one Hooklane process keeps its state
-// in: it keeps a second process out, and stores the keys that were generated.
+// in: it keeps a second process out, and stores small files, such as keys, durably.
 //
 // The lock is the kernel's, so it ends with the process however that ends. It
 // does not reach across machines on a network file system.
@@ -53,27 +53,27 @@ func (d *Dir) Has(name string) bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// ReadKey returns a key that WriteKey or a text editor saved.
-func (d *Dir) ReadKey(name string) (string, error) {
+// ReadLine returns what WriteLine or a text editor saved.
+func (d *Dir) ReadLine(name string) (string, error) {
 	text, err := os.ReadFile(d.Path(name))
 	if err != nil {
 		return "", err
 	}
-	key := strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
-	if key == "" {
+	line := strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
+	if line == "" {
 		return "", fmt.Errorf("%s is empty", d.Path(name))
 	}
-	return key, nil
+	return line, nil
 }
 
-// WriteKey saves a key for its owner's eyes only. A power cut leaves the whole
-// key or no file, and once WriteKey has returned, the whole key.
-func (d *Dir) WriteKey(name, key string) error {
+// WriteLine saves a file for its owner's eyes only. A power cut leaves all of it
+// or none, and once WriteLine has returned, all of it.
+func (d *Dir) WriteLine(name, line string) error {
 	draft, err := os.OpenFile(d.Path(name+".new"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = draft.WriteString(key + "\n")
+	_, err = draft.WriteString(line + "\n")
 	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
 		return err
 	}

@@ -35,10 +35,10 @@ func TestKeyIsPrivateAndReplacesADraft(t *testing.T) {
 	if dir.Has("k") {
 		t.Fatal("a draft counts as the key")
 	}
-	if err := dir.WriteKey("k", "key"); err != nil {
+	if err := dir.WriteLine("k", "key"); err != nil {
 		t.Fatal(err)
 	}
-	if key, err := dir.ReadKey("k"); key != "key" || err != nil {
+	if key, err := dir.ReadLine("k"); key != "key" || err != nil {
 		t.Errorf("read %q, %v", key, err)
 	}
 	for _, name := range []string{"", "k"} {
@@ -54,7 +54,7 @@ func TestKeyFromAnEditor(t *testing.T) {
 		if err := os.WriteFile(dir.Path("k"), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if key, err := dir.ReadKey("k"); key != want || (err != nil) != (want == "") {
+		if key, err := dir.ReadLine("k"); key != want || (err != nil) != (want == "") {
 			t.Errorf("%q reads as %q, %v", text, key, err)
 		}
 	}
