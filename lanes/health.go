@@ -95,8 +95,12 @@ func (s *Scheduler) enter(now model.Millis, l *lane, h model.Health) {
 	case model.Recovering:
 		l.cap.restart(&s.cfg)
 	}
+	s.announce(now, l)
+}
+
+func (s *Scheduler) announce(now model.Millis, l *lane) {
 	s.note(l)
-	s.report(model.Outcome{Kind: model.OutcomeHealth, Time: now, Tenant: l.terms.TenantID, Endpoint: l.id, Health: h})
+	s.report(model.Outcome{Kind: model.OutcomeHealth, Time: now, Tenant: l.terms.TenantID, Endpoint: l.id, Health: l.Health})
 }
 
 // planProbe sets the time of the next probe. Past ProbeStretchAfter the interval
@@ -155,7 +159,7 @@ func (s *Scheduler) renew(now model.Millis, l *lane) {
 	l.FirstFailure, l.streak, l.window = 0, 0, window{}
 	if l.Health == model.Failing {
 		l.Since, l.NextProbe = now, now
-		s.note(l)
+		s.announce(now, l) // the control plane takes an endpoint that it enables to be healthy
 	}
 }
 
