@@ -22,8 +22,9 @@ func (s *Stream) Ends(ctx context.Context, topic string) (stream.Offsets, error)
 
 func (s *Stream) awaitEnds(ctx context.Context, topic string, grace time.Duration) (stream.Offsets, error) {
 	var unknownSince time.Time
-	for s.life.Err() == nil {
-		ends, err := s.listEnds(ctx, topic)
+	// After a failure, what is cached may be the cause.
+	for cacheAge := metadataAge; s.life.Err() == nil; cacheAge = retryPause / 2 {
+		ends, err := s.listEnds(ctx, topic, cacheAge)
 		switch {
 		case err == nil:
 			return ends, nil
@@ -45,11 +46,11 @@ func (s *Stream) awaitEnds(ctx context.Context, topic string, grace time.Duratio
 
 // listEnds asks for high watermarks. The last stable offset would not do: it stays
 // behind any open transaction, and so behind what was produced since.
-func (s *Stream) listEnds(ctx context.Context, topic string) (stream.Offsets, error) {
+func (s *Stream) listEnds(ctx context.Context, topic string, cacheAge time.Duration) (stream.Offsets, error) {
 	const latest = -1
 	ask := kmsg.NewPtrMetadataRequest()
 	ask.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
-	known, err := s.client.RequestCachedMetadata(ctx, ask, 0)
+	known, err := s.client.RequestCachedMetadata(ctx, ask, cacheAge)
 	if err != nil {
 		return nil, err
 	}

@@ -21,6 +21,7 @@ import (
 const (
 	openTimeout = 5 * time.Second
 	retryPause  = 100 * time.Millisecond
+	metadataAge = time.Second // how soon a partition's new leader is found
 )
 
 // Config needs only Brokers.
@@ -81,7 +82,7 @@ func Open(ctx context.Context, c Config) (*Stream, error) {
 		kgo.SeedBrokers(brokers...),
 		kgo.ClientID("hooklane"),
 		kgo.DisableClientMetrics(),
-		kgo.MetadataMinAge(time.Second), // how soon a new leader is found
+		kgo.MetadataMinAge(metadataAge),
 		kgo.WithLogger(clientLogger{s.log}),
 	}
 	if s.client, err = s.newClient(s.producerOptions()); err != nil {

@@ -1,18 +1,20 @@
 package local
 
 import (
+	"bytes"
 	"errors"
-	"fmt"
 	"log/slog"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"hooklane/internal/pebblelog"
 )
 
 func pebbleOptions(fs vfs.FS, log *slog.Logger) *pebble.Options {
 	o := &pebble.Options{
 		FS:     fs,
-		Logger: pebbleLogger{log},
+		Logger: pebblelog.Logger{Log: log, Store: "local stream"},
 		// Pinned, so that a newer Pebble does not shut out an older Hooklane.
 		FormatMajorVersion:          pebble.FormatWALSyncChunks,
 		MemTableSize:                8 << 20,
@@ -30,10 +32,10 @@ func pebbleOptions(fs vfs.FS, log *slog.Logger) *pebble.Options {
 // splitByTopic gives each topic's runs files of their own. Those never overlap,
 // so Pebble moves them down without rewriting them, and trimming drops them whole.
 func splitByTopic(start []byte) (pebble.SpanPolicy, []byte, error) {
-	switch {
-	case len(start) < prefixBytes || start[1] < kindRun:
-		return pebble.SpanPolicy{}, prefix(kindRun, 0), nil
-	case start[1] == kindRun:
+	switch firstRuns := prefix(kindRun, 0); {
+	case bytes.Compare(start, firstRuns) < 0:
+		return pebble.SpanPolicy{}, firstRuns, nil
+	case len(start) >= prefixBytes && start[0] == version && start[1] == kindRun:
 		return pebble.SpanPolicy{}, prefix(kindRun, topicID(start)+1), nil
 	}
 	return pebble.SpanPolicy{}, nil, nil
@@ -56,19 +58,4 @@ func scan(db *pebble.DB, bounds *pebble.IterOptions, visit func(key, value []byt
 		}
 	}
 	return it.Close()
-}
-
-type pebbleLogger struct{ log *slog.Logger }
-
-func (l pebbleLogger) Infof(format string, args ...any) {
-	l.log.Debug("local stream storage", "detail", fmt.Sprintf(format, args...))
-}
-
-func (l pebbleLogger) Errorf(format string, args ...any) {
-	l.log.Error("local stream storage", "detail", fmt.Sprintf(format, args...))
-}
-
-// Fatalf must not return: Pebble cannot go on after a failed write to its log.
-func (l pebbleLogger) Fatalf(format string, args ...any) {
-	panic("local stream: " + fmt.Sprintf(format, args...))
 }
