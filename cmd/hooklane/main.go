@@ -37,6 +37,8 @@ func main() {
 	args := os.Args[1:]
 	if len(args) == 0 {
 		args = []string{"--help"}
+	} else if args[0] == "--version" { // not a flag, or a stray HOOKLANE_VERSION would set it
+		args[0] = "version"
 	}
 	parser := newParser(new(commands))
 	command, err := parser.Parse(args)

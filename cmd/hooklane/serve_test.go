@@ -33,7 +33,7 @@ func TestADataDirKeepsToItsMasterKeyAndTopics(t *testing.T) {
 	spawn(t, s.command()).fail("set --master-key")
 	spawn(t, s.command("--master-key", seal.NewMasterKey())).fail("master key")
 	spawn(t, s.command("--master-key", key, "--partitions", "8")).fail("partitions")
-	spawn(t, s.command("--master-key", key, "--brokers", "127.0.0.1:1")).fail("was used without --brokers")
+	spawn(t, s.command("--master-key", key, "--brokers", silentBroker(t))).fail("was used without --brokers")
 	spawn(t, s.command("--master-key", key, "--topic-prefix", "new.")).fail(`with --topic-prefix "hooklane."`)
 	s.start("--master-key", key).stop()
 
@@ -66,12 +66,17 @@ func TestOpsPort(t *testing.T) {
 	}
 }
 
+// silentBroker returns an address that takes connections and never answers.
+func silentBroker(t *testing.T) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { listener.Close() })
+	return listener.Addr().String()
+}
+
 func TestStopWhileBrokersAreSilent(t *testing.T) {
 	s := newSite(t)
-	silent, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	defer silent.Close()
-	s.child = spawn(t, s.command("--brokers", silent.Addr().String()))
+	s.child = spawn(t, s.command("--brokers", silentBroker(t)))
 	ops := "http://" + s.await(`msg=starting .* ops=(\S+)`)[0]
 	s.get(ops + "/health")
 	if why := s.expect(http.StatusServiceUnavailable, http.MethodGet, ops+"/ready", ""); !strings.Contains(why, "starting") {
@@ -93,7 +98,7 @@ func TestSettingsFromAFileAndTheEnvironment(t *testing.T) {
 
 func TestBadSettingsStopTheStart(t *testing.T) {
 	s := newSite(t)
-	split := "--brokers=127.0.0.1:1 " // never reached: each of these fails first
+	split := "--brokers=" + silentBroker(t) + " "
 	for flags, want := range map[string]string{
 		"--config " + tempFile(t, "alow-http: true"):       `unknown key "alow-http"`,
 		"--config " + tempFile(t, "retry-window: forever"): "--retry-window: ",

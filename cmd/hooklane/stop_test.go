@@ -6,11 +6,12 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 )
 
 func TestKillUnderLoadLosesNothing(t *testing.T) { killUnderLoad(briskSite(t), 20) }
@@ -23,13 +24,16 @@ func TestKillUnderLoadLosesNothingOnBrokers(t *testing.T) {
 }
 
 func killUnderLoad(s *site, kills int) {
-	const writers = 8
-	t := s.t
 	r := s.start().newReceiver()
 	s.register(r)
-	requests := 0
-	r.answerWith(func(w webhook) int { // some fail, so that kills also hit the retry log
-		if requests++; requests%10 == 0 && w.attempt == "1" {
+	seen := map[string]bool{}
+	r.answerWith(func(w webhook) int {
+		again := seen[w.id]
+		seen[w.id] = true
+		switch {
+		case !again && strings.HasPrefix(w.id, "held"):
+			return hang
+		case !again && len(seen)%10 == 0: // so that kills also hit the retry log
 			return http.StatusInternalServerError
 		}
 		return http.StatusOK
@@ -38,41 +42,47 @@ func killUnderLoad(s *site, kills int) {
 	var accepted []string
 	random := rand.New(rand.NewPCG(1, 2))
 	for round := range kills {
-		// Delivery has begun before the load does, or early kills would find it idle.
-		opener := fmt.Sprint("opener-", round)
-		s.publish(opener)
-		r.awaitDelivered(opener)
-
-		var load sync.WaitGroup
-		var count atomic.Int64
-		ids := make([][]string, writers)
-		for writer := range writers {
-			load.Go(func() {
-				for n := 0; ; n++ {
-					id := fmt.Sprintf("evt-%d-%d-%d", round, writer, n)
-					status, answer, err := s.request(http.MethodPost, s.api+"/v1/events", sampleEvent(id))
-					if status != http.StatusAccepted {
-						if err == nil {
-							t.Errorf("%s got %d %s", id, status, answer)
-						}
-						return
-					}
-					ids[writer] = append(ids[writer], id)
-					count.Add(1)
-				}
-			})
-		}
-		enough := 50 + random.Int64N(300)
-		eventually(t, "load", func() bool { return count.Load() >= enough })
+		// This one is in flight at the kill, while later ones settle.
+		held := fmt.Sprint("held-", round)
+		s.publish(held)
+		r.await(held, hang)
+		finish := s.load(fmt.Sprint("evt-", round))
+		// Offsets are committed each second, and kills must fall on both sides of that.
+		time.Sleep(time.Duration(100+random.IntN(1400)) * time.Millisecond)
 		s.kill()
-		load.Wait()
-		for _, some := range ids {
-			accepted = append(accepted, some...)
-		}
+		accepted = append(append(accepted, held), finish()...)
 		s.start()
 	}
+	if len(accepted) < 2*kills {
+		s.t.Fatalf("only %d events were accepted, which is no load", len(accepted))
+	}
 	r.awaitDelivered(accepted...)
-	t.Logf("%d events were accepted and arrived", len(accepted))
+	s.t.Logf("%d events were accepted and arrived", len(accepted))
+}
+
+// load publishes events until the process dies. finish returns those that got a 202.
+func (s *site) load(prefix string) (finish func() []string) {
+	var writers sync.WaitGroup
+	accepted := make([][]string, 8)
+	for writer := range accepted {
+		writers.Go(func() {
+			for range time.Tick(5 * time.Millisecond) {
+				id := fmt.Sprintf("%s-%d-%d", prefix, writer, len(accepted[writer]))
+				status, answer, err := s.request(http.MethodPost, s.api+"/v1/events", sampleEvent(id))
+				if status != http.StatusAccepted {
+					if err == nil {
+						s.t.Errorf("%s got %d %s", id, status, answer)
+					}
+					return
+				}
+				accepted[writer] = append(accepted[writer], id)
+			}
+		})
+	}
+	return func() []string {
+		writers.Wait()
+		return slices.Concat(accepted...)
+	}
 }
 
 func TestStopDoesNotWaitForAHangingReceiver(t *testing.T) {
