@@ -42,8 +42,12 @@ type handover struct {
 }
 
 func (lp *loop) beginHandover(r release) {
+	if lp.stopping { // all is settled, and must stay held
+		close(r.done)
+		return
+	}
 	now := clock()
-	lp.handover = &handover{release: r, graceEnds: now.Add(grace)}
+	lp.handover, lp.stopping = &handover{release: r, graceEnds: now.Add(grace)}, r.final
 	lp.scheduler.Hold(now, r.holds)
 }
 

@@ -41,6 +41,7 @@ type loop struct {
 	writing   bool // the journal has a batch
 	lastBatch model.Millis
 	handover  *handover
+	stopping  bool // the final handover has begun
 }
 
 func newLoop(cfg *Config) *loop {
@@ -80,9 +81,12 @@ func (lp *loop) run(ctx context.Context) error {
 			timer.Reset(time.Until(wake.Time()))
 			armed = wake
 		}
-		offers := lp.offers
+		offers, releases := lp.offers, lp.releases
 		if pending, _ := s.Pending(); pending > maxPendingBytes {
 			offers = nil
+		}
+		if lp.handover != nil {
+			releases = nil
 		}
 
 		lp.mu.Unlock()
@@ -111,7 +115,7 @@ func (lp *loop) run(ctx context.Context) error {
 		case endpoint := <-lp.reached:
 			lp.mu.Lock()
 			s.Reached(clock(), endpoint)
-		case r := <-lp.releases:
+		case r := <-releases:
 			lp.mu.Lock()
 			lp.beginHandover(r)
 		case <-ctx.Done():

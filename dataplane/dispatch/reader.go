@@ -32,7 +32,6 @@ type reader struct {
 	joined  *atomic.Bool
 
 	committing sync.Mutex // so that no commit is in flight when partitions go
-	stopping   bool
 }
 
 // run reads until ctx ends, and then has until work ends to settle.
@@ -57,7 +56,6 @@ func (r *reader) run(ctx, work context.Context) error {
 		}
 	}
 	stopCommits()
-	r.stopping = true
 	r.loop.release(work, release{holds: func(int32) bool { return true }, final: true})
 	if work.Err() != nil {
 		r.cfg.Logger.Warn("stopping with deliveries unsettled; they will be read again, and some may be sent twice")
@@ -123,13 +121,11 @@ func (r *reader) bury(ctx context.Context, record *stream.Record, why error) err
 }
 
 func (r *reader) revoke(ctx context.Context, member stream.Member, partitions []stream.Partition, lost bool) {
-	if !r.stopping {
-		revoked := map[int32]bool{}
-		for _, p := range partitions {
-			revoked[p.Index] = true
-		}
-		r.loop.release(ctx, release{holds: func(partition int32) bool { return revoked[partition] }})
+	revoked := map[int32]bool{}
+	for _, p := range partitions {
+		revoked[p.Index] = true
 	}
+	r.loop.release(ctx, release{holds: func(partition int32) bool { return revoked[partition] }})
 	if !lost {
 		r.commit(ctx, member)
 	}

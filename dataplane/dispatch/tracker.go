@@ -45,8 +45,17 @@ func (t *tracker) read(records []stream.Record) {
 			p = new(progress)
 			t.partitions[r.Partition] = p
 		}
+		if r.Offset < p.next {
+			p.rewind(r.Offset)
+		}
 		p.open, p.next = append(p.open, entry{offset: r.Offset}), r.Offset+1
 	}
+}
+
+// rewind forgets the records from an offset on. A broker that has lost the end
+// of its log gives their offsets to others, and open must stay sorted.
+func (p *progress) rewind(offset int64) {
+	p.open, p.settled = slices.DeleteFunc(p.open, func(e entry) bool { return e.settled || e.offset >= offset }), 0
 }
 
 func (t *tracker) settle(positions []lanes.Position) {
