@@ -1,0 +1,180 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"hooklane/dataplane/catalog/catalogtest"
+	"hooklane/internal/model"
+	"hooklane/internal/stream"
+)
+
+func TestStopSettlesWithoutWaitingForAReceiver(t *testing.T) {
+	t.Parallel()
+	catalogtest.OnBoth(t, func(t *testing.T, base *catalogtest.Rig) {
+		r, hanging, healthy, disk := rigOn(t, base), newReceiver(t, hang), newReceiver(t, 200), vfs.NewMem()
+		r.point("we_a", hanging.URL)
+		r.point("we_b", healthy.URL)
+		r.deliver("we_a", strings.Split("abcdef", "")...)
+		r.deliver("we_b", "z")
+		n := r.startOn(disk)
+		hanging.await(r.lanes.StartConcurrency, 0)
+		healthy.await(1, 1)
+		r.outcomes(model.OutcomeAttempt, 1)
+		n.Stop()
+		equal(t, "committed", r.Stream.Committed(r.Names.Deliveries), 7)
+		equal(t, "in the retry log", n.cfg.Log.Waiting(), 6)
+
+		hanging.answer(200)
+		r.startOn(disk)
+		hanging.await(0, 6)
+		equal(t, "requests", hanging.requests(), "aabbccddef")
+		equal(t, "requests", healthy.requests(), "z")
+	})
+}
+
+func TestRereadRecordsThatTheLogHasAreNotSentAgain(t *testing.T) {
+	for name, sequence := range map[string]string{"unordered": "", "ordered": model.SequenceOf("k")} {
+		t.Run(name, func(t *testing.T) {
+			r, rc, disk := newRig(t), newReceiver(t, 500, 200), vfs.NewMem()
+			r.lanes.StartConcurrency = 1
+			r.point("we_a", rc.URL, model.Duration(never))
+			d := r.delivery("we_a", "a")
+			d.Sequence = sequence
+			r.Produce(r.record(d))
+			r.Stream.FailCommits(errors.New("no coordinator"))
+			n := r.startOn(disk)
+			r.outcomes(model.OutcomeAttempt, 1)
+			n.Stop()
+			equal(t, "committed", r.Stream.Committed(r.Names.Deliveries), 0)
+
+			r.Stream.FailCommits(nil)
+			r.deliver("we_a", "b")
+			n = r.startOn(disk)
+			r.AwaitCommit(r.Names.Deliveries)
+			equal(t, "requests", rc.requests(), "ab")
+			equal(t, "in the retry log", n.cfg.Log.Waiting(), 1)
+		})
+	}
+}
+
+func TestDamagedRecordIsBuriedAndBlocksNothing(t *testing.T) {
+	r, rc := newRig(t), newReceiver(t, 200)
+	r.point("we_a", rc.URL)
+	damaged := r.record(r.delivery("we_a", "a"))
+	damaged.Value = damaged.Value[:12]
+	r.Produce(damaged)
+	r.deliver("we_a", "b")
+	r.start()
+
+	r.AwaitCommit(r.Names.Deliveries)
+	equal(t, "requests", rc.requests(), "b")
+	r.wantDead(reasonDamaged, string(damaged.Value))
+}
+
+func TestRecordOfANewerReleaseStopsTheNodeUncommitted(t *testing.T) {
+	r := newRig(t)
+	newer := r.record(r.delivery("we_a", "a"))
+	newer.Value[0]++
+	r.Produce(newer)
+	if err := r.start().Wait(); !errors.Is(err, model.ErrVersion) {
+		t.Errorf("Run returned %v", err)
+	}
+	equal(t, "committed", r.Stream.Committed(r.Names.Deliveries), 0)
+	equal(t, "buried", r.Count(r.Names.Dead), 0)
+}
+
+func TestNothingIsSettledWhileOutcomesCannotBeProduced(t *testing.T) {
+	r, rc := newRig(t), newReceiver(t, 500, 200)
+	fault := errors.New("the broker refused")
+	r.Stream.BeforeProduce(func(context.Context, []stream.Record) error {
+		time.Sleep(commitInterval * 3 / 2)
+		return fault
+	})
+	r.point("we_a", rc.URL)
+	r.deliver("we_a", "a", "b")
+	n := r.start()
+	if err := n.Wait(); !errors.Is(err, fault) {
+		t.Errorf("Run returned %v", err)
+	}
+	equal(t, "committed", r.Stream.Committed(r.Names.Deliveries), 0)
+	equal(t, "in the retry log", n.cfg.Log.Waiting(), 0)
+
+	r.Stream.BeforeProduce(nil)
+	r.start()
+	equal(t, "attempts", story(r.outcomes(model.OutcomeAttempt, 2)), "1 event 200 delivered, 1 event 200 delivered")
+}
+
+// The hanging attempts never time out, so a rebalance that waited for them would never end.
+func TestSecondNodeJoinsWhileAReceiverHangs(t *testing.T) {
+	t.Parallel()
+	const endpoints, each = 16, 6
+	r, rc, disk := rigOn(t, catalogtest.Kafka(t)), newReceiver(t, hang), vfs.NewMem()
+	round := func(name string) {
+		for e := range endpoints {
+			var ids []string
+			for i := range each {
+				ids = append(ids, fmt.Sprint(name, e, "-", i))
+			}
+			r.deliver(fmt.Sprint("we_", e), ids...)
+		}
+	}
+	for e := range endpoints {
+		r.point(fmt.Sprint("we_", e), rc.URL)
+	}
+	round("before")
+	first := r.startOn(disk)
+	hung := endpoints * r.lanes.StartConcurrency
+	rc.await(hung, 0)
+	rc.answer(200)
+
+	second := r.start()
+	catalogtest.Eventually(t, "the first node gives up partitions", func() bool { return r.Stream.Committed(r.Names.Deliveries) > 0 })
+	round("after")
+	catalogtest.Eventually(t, "the second node delivers", func() bool {
+		return second.Joined() && second.counted(`hooklane_attempts_total{result="succeeded"}`) > 0
+	})
+
+	// Only a restart ends the attempts that hang.
+	first.Stop()
+	r.startOn(disk)
+	rc.await(0, 2*endpoints*each)
+	r.AwaitCommit(r.Names.Deliveries)
+	equal(t, "dead letters", r.Count(r.Names.Dead), 0)
+}
+
+// A rebalance may begin in the moment that the node is told to stop.
+func TestReleasesThatOverlapAllReturn(t *testing.T) {
+	r := newRig(t)
+	lp := newLoop(&Config{Catalog: r.Catalog, Lanes: r.lanes, Metrics: metrics.NewSet()})
+	catalogtest.Start(t, lp.run)
+
+	var releases []*catalogtest.Task
+	for _, final := range []bool{false, true, false} {
+		releases = append(releases, catalogtest.Start(t, func(ctx context.Context) error {
+			lp.release(ctx, release{holds: func(int32) bool { return true }, final: final})
+			return nil
+		}))
+	}
+	catalogtest.Start(t, func(ctx context.Context) error { // a slow journal, with nothing to write
+		for {
+			select {
+			case <-lp.batches:
+				time.Sleep(gather)
+				lp.answers <- nil
+			case <-ctx.Done():
+				return nil
+			}
+		}
+	})
+	for _, task := range releases {
+		catalogtest.Must(t, task.Wait())
+	}
+}
