@@ -1,0 +1,111 @@
+package lanes_test
+
+import (
+	"slices"
+	"testing"
+
+	"hooklane/internal/model"
+)
+
+func partitionOne(p int32) bool { return p == 1 }
+
+func TestHoldParksTheQueuesOfItsPartitionsOnly(t *testing.T) {
+	r := newRig(t)
+	held, late, other := r.endpoint(answers(200)), r.endpoint(answers(200)), r.endpoint(answers(200))
+	held.partition, late.partition = 1, 1
+	held.offer(10)
+	other.offer(10)
+	r.pass(0)
+	r.Hold(r.now, partitionOne)
+	late.offer(1)
+	equal(t, "held attempts in flight", r.HeldInFlight(), true)
+	r.pass(100 * ms)
+	equal(t, "held attempts in flight once answered", r.HeldInFlight(), false)
+	r.pass(minute)
+	same(t, "delivered", []int{held.delivered(), late.delivered(), other.delivered()}, 4, 0, 10)
+	equal(t, "settled", len(r.settled), 21)
+
+	r.Hold(r.now, nil)
+	r.pass(second)
+	same(t, "delivered after the hold", []int{held.delivered(), late.delivered()}, 10, 1)
+}
+
+func TestShelveSettlesAttemptsInFlight(t *testing.T) {
+	for name, c := range map[string]struct {
+		code     int
+		crash    bool
+		requests int
+	}{
+		"which then succeed":   {200, false, 2},
+		"which then fail":      {500, false, 4},
+		"which never conclude": {200, true, 4},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			e := r.endpoint(first(2, answersIn(c.code, 10*second), answers(200)))
+			e.partition = 1
+			e.trickle(2, ms)
+			r.Hold(r.now, partitionOne)
+			r.Shelve(r.now)
+			r.pass(0)
+			same(t, "settled", r.settled, 0, 1)
+			equal(t, "in the log", r.log.Waiting(), 2)
+
+			if c.crash {
+				r.crash(0)
+			}
+			r.Hold(r.now, nil)
+			r.pass(minute)
+			equal(t, "requests", len(e.sent), c.requests)
+			equal(t, "delivered", e.delivered(), 2)
+			same(t, "settled in all", r.settled, 0, 1)
+			equal(t, "left in the log", r.log.Waiting(), 0)
+		})
+	}
+}
+
+func TestARetryKeepsItsTimeAndStepAcrossACrash(t *testing.T) {
+	r := newRig(t, noJitter)
+	e := r.endpoint(answersIn(500, second))
+	e.trickle(1, 5*second)
+	r.crash(second)
+	r.pass(5 * minute)
+	same(t, "gaps", e.gaps(), 16*second, 121*second)
+	equal(t, "attempt number", e.sent[2].number, 3)
+}
+
+func TestTheLearnedCapSurvivesARestart(t *testing.T) {
+	r := newRig(t, noSlowStart)
+	e := r.endpoint(first(6, answersIn(429, second), answersIn(200, second)))
+	e.offer(500)
+	r.pass(2 * second)
+	r.restart(second)
+	same(t, "in flight", e.watch(3, second), 25, 25, 26)
+}
+
+func TestARestartDoesNotStormFailingEndpoints(t *testing.T) {
+	r := newRig(t)
+	for range 30 {
+		r.endpoint(nil).fail(10)
+	}
+	for _, e := range r.endpoints {
+		e.sent = nil
+	}
+	r.crash(10 * minute)
+	r.pass(minute)
+	perTenSeconds := make([]int, 7)
+	for _, e := range r.endpoints {
+		between(t, "requests in the first minute", len(e.sent), 1, 2)
+		perTenSeconds[r.now.Sub(e.sent[0].at)/(10*second)]++
+	}
+	between(t, "most first probes in ten seconds", slices.Max(perTenSeconds), 5, 12)
+}
+
+func TestAFixMadeWhileTheNodeWasDownProbesAtOnce(t *testing.T) {
+	r := newRig(t)
+	e := r.endpoint(nil)
+	e.fail(5)
+	e.terms.Revision, e.terms.Renewed, e.receiver = 2, 2, answers(200)
+	r.crash(second)
+	e.await(model.Recovering, 100*ms)
+}

@@ -1,0 +1,110 @@
+package lanes_test
+
+import (
+	"slices"
+	"testing"
+
+	"hooklane/lanes"
+)
+
+// pools gives the main and the slow pool this many slots each.
+func pools(slots int, reserve float64) func(*lanes.Config) {
+	return func(c *lanes.Config) {
+		c.MaxInFlight, c.SlowShare, c.Reserve = 2*slots, 0.5, reserve
+		c.MaxConcurrency, c.StartConcurrency = 1000, 1000
+	}
+}
+
+func (r *rig) slots() []int { return []int{r.Stats().MainSlots, r.Stats().SlowSlots} }
+
+func TestTenantsTakeTurnsByWeightAndTheirLanesInRotation(t *testing.T) {
+	r := newRig(t, pools(200, 0))
+	heavy := r.endpoint(answers(200))
+	heavy.terms.Tenant.Weight = 3
+	heavy.offer(2000)
+	var light [3]*endpoint
+	for i := range light {
+		light[i] = r.endpoint(answers(200))
+		light[i].terms.TenantID = "light"
+		light[i].offer(1000)
+	}
+	r.pass(900 * ms) // ten rounds of 200
+	between(t, "turns of the tenant with weight 3", len(heavy.sent), 1470, 1530)
+	for _, e := range light {
+		between(t, "turns of one of the other tenant's three lanes", len(e.sent), 160, 175)
+	}
+}
+
+func TestFreshAndDueShareTheCap(t *testing.T) {
+	r := newRig(t, noJitter)
+	e := r.endpoint(first(3, answers(500), answers(200)))
+	e.terms.Policy.MaxConcurrency = 1
+	e.offer(3)
+	r.pass(second)
+	e.receiver = first(1, answersIn(200, 15*second), answers(200)) // meanwhile the retries fall due
+	e.offer(4)
+	equal(t, "most in flight", slices.Max(e.watch(170, 100*ms)), 1)
+	same(t, "sent", e.offsetsSent(), 0, 1, 2, 3, 0, 4, 1, 5, 2, 6)
+}
+
+func TestAHangMovesItsLaneToTheSlowPoolAfterTwoSeconds(t *testing.T) {
+	r := newRig(t)
+	e := r.endpoint(first(1, answersIn(200, 3*second), answers(200)))
+	e.offer(1)
+	r.pass(2*second - ms)
+	same(t, "main and slow slots", r.slots(), 1, 0)
+	r.pass(ms)
+	same(t, "main and slow slots", r.slots(), 0, 1)
+	r.pass(second)
+	e.trickle(1, second)
+	e.trickle(1, 0)
+	same(t, "main and slow slots once it answers quickly", r.slots(), 1, 0)
+}
+
+func TestDegradedLanesGetOnlyTheSlowPool(t *testing.T) {
+	r := newRig(t, pools(10, 0))
+	degraded, healthy := r.endpoint(first(2, answers(500), answers(200))), r.endpoint(answers(200))
+	degraded.trickle(5, second)
+	degraded.offer(100)
+	r.pass(0)
+	same(t, "main and slow slots", r.slots(), 0, 10)
+	healthy.offer(100)
+	same(t, "the healthy lane's attempts in flight", healthy.watch(1, 0), 10)
+}
+
+func TestTheReserveIsForLanesWithNothingInFlight(t *testing.T) {
+	r := newRig(t, pools(10, 0.2))
+	hog := r.endpoint(hangs())
+	hog.offer(100)
+	same(t, "the busy lane's attempts in flight", hog.watch(1, 0), 8)
+	for _, want := range []int{1, 1, 0} {
+		e := r.endpoint(answers(200))
+		e.offer(5)
+		same(t, "a newcomer's attempts in flight", e.watch(1, 0), want)
+	}
+}
+
+func TestHangingLanesDoNotDelayAHealthyOne(t *testing.T) {
+	r := newRig(t, pools(20, 0.2))
+	for range 8 {
+		r.endpoint(hangs()).offer(500)
+	}
+	healthy := r.endpoint(answers(200))
+	for i := range 120 {
+		healthy.trickle(1, 0)
+		if len(healthy.sent) != i+1 {
+			t.Fatalf("the run offered in second %d had to wait", i)
+		}
+		r.pass(second)
+	}
+}
+
+func TestALargeBodyTakesMoreSlots(t *testing.T) {
+	r := newRig(t, pools(12, 0))
+	e := r.endpoint(answers(200))
+	e.body = make([]byte, 48<<10)
+	e.offer(10)
+	same(t, "in flight", e.watch(1, 0), 3)
+	r.pass(second)
+	same(t, "main and slow slots at the end", r.slots(), 0, 0)
+}

@@ -1,0 +1,218 @@
+package wal_test
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"hooklane/internal/model"
+	"hooklane/wal"
+)
+
+const dir = "data/retries"
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// with opens the log for the length of use.
+func with(t *testing.T, fs vfs.FS, use func(*wal.Log)) {
+	t.Helper()
+	log, _, err := wal.Open(dir, wal.Options{FS: fs})
+	must(t, err)
+	defer func() { must(t, log.Close()) }()
+	use(log)
+}
+
+func newRun(offset int64, body []byte) *model.Run {
+	return &model.Run{Partition: 2, Offset: offset, Progress: model.Progress{Due: 0x10}, Delivery: model.Delivery{
+		Origin: model.OriginEvent, Made: 0x10, Deadline: 0x99, Endpoint: "we", Tenant: "t", EventID: "e", Body: body,
+	}}
+}
+
+func ordered(offset int64) *model.Run {
+	run := newRun(offset, nil)
+	run.Sequence = "0123456789abcdef"
+	return run
+}
+
+// noise returns bytes that do not compress.
+func noise(seed, size int) []byte {
+	b := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8)}).Read(b) // never fails
+	return b
+}
+
+func put(run *model.Run) model.Change    { return model.Change{Op: model.OpPut, Run: run} }
+func remove(run *model.Run) model.Change { return model.Change{Op: model.OpRemove, Run: run} }
+
+func exchange(t *testing.T, log *wal.Log, x model.Exchange) []model.Answer {
+	t.Helper()
+	answers, err := log.Exchange(&x)
+	must(t, err)
+	return answers
+}
+
+func change(t *testing.T, log *wal.Log, changes ...model.Change) {
+	t.Helper()
+	exchange(t, log, model.Exchange{Changes: changes})
+}
+
+func ask(t *testing.T, log *wal.Log, q model.Query) model.Answer {
+	t.Helper()
+	return exchange(t, log, model.Exchange{Queries: []model.Query{q}})[0]
+}
+
+func borrow(t *testing.T, log *wal.Log, n int) []*model.Run {
+	t.Helper()
+	return ask(t, log, model.Query{Endpoint: "we", Now: 0x50, Due: n}).Due
+}
+
+func offsets(runs ...*model.Run) (list []int64) {
+	for _, run := range runs {
+		if run != nil {
+			list = append(list, run.Offset)
+		}
+	}
+	return list
+}
+
+// diskBytes returns the size of the log's files.
+func diskBytes(t *testing.T, fs vfs.FS) (total int64) {
+	names, err := fs.List(dir)
+	must(t, err)
+	for _, name := range names {
+		if info, err := fs.Stat(fs.PathJoin(dir, name)); err == nil { // else just deleted
+			total += info.Size()
+		}
+	}
+	return total
+}
+
+func TestCovers(t *testing.T) {
+	elsewhere, newTopic, newTopicOrdered := newRun(10, nil), newRun(10, nil), ordered(11)
+	elsewhere.Partition = 3
+	newTopic.Deadline++
+	newTopicOrdered.Made++
+	check := func(log *wal.Log) {
+		for name, c := range map[string]struct {
+			run  *model.Run
+			want bool
+		}{
+			"waiting":                          {newRun(10, nil), true},
+			"kept while in flight":             {newRun(15, nil), true},
+			"never stored":                     {newRun(9, nil), false},
+			"past all that was stored":         {newRun(16, nil), false},
+			"in another partition":             {elsewhere, false},
+			"of a topic made anew":             {newTopic, false},
+			"ordered and done":                 {ordered(11), true},
+			"ordered and first":                {ordered(12), true},
+			"ordered and behind":               {ordered(13), true},
+			"ordered and not yet seen":         {ordered(14), false},
+			"ordered and of a topic made anew": {newTopicOrdered, false},
+		} {
+			if got, err := log.Covers(c.run); got != c.want || err != nil {
+				t.Errorf("%s: got %v, %v", name, got, err)
+			}
+		}
+	}
+	fs := vfs.NewMem()
+	with(t, fs, func(log *wal.Log) {
+		change(t, log, put(newRun(10, nil)), put(ordered(11)), put(ordered(12)), put(ordered(13)))
+		change(t, log, remove(borrow(t, log, 2)[1]), model.Change{Op: model.OpKeep, Run: newRun(15, nil)})
+		check(log)
+	})
+	with(t, fs, check)
+}
+
+func TestAnOrderedRunOfATopicMadeAnewIsNotStranded(t *testing.T) {
+	with(t, vfs.NewMem(), func(log *wal.Log) {
+		anew := ordered(0)
+		anew.Deadline++
+		change(t, log, put(ordered(7)), put(ordered(8)), put(anew))
+		var got []int64
+		for runs := borrow(t, log, 1); len(runs) > 0; runs = borrow(t, log, 1) {
+			got = append(got, runs[0].Offset)
+			change(t, log, remove(runs[0]))
+		}
+		if !slices.Equal(got, []int64{7, 8, 0}) {
+			t.Errorf("lent %v", got)
+		}
+	})
+}
+
+func TestAChangeToARunThatIsNotLentSpoilsTheWholeExchange(t *testing.T) {
+	stored := newRun(1, nil)
+	stored.Stored = true
+	for _, bad := range []model.Change{put(stored), remove(stored), remove(newRun(1, nil))} {
+		fs := vfs.NewMem()
+		with(t, fs, func(log *wal.Log) {
+			change(t, log, put(newRun(1, nil)))
+			if _, err := log.Exchange(&model.Exchange{Changes: []model.Change{put(newRun(2, nil)), bad}}); err == nil {
+				t.Errorf("%+v was accepted", bad)
+			}
+		})
+		with(t, fs, func(log *wal.Log) {
+			if got := offsets(borrow(t, log, 9)...); !slices.Equal(got, []int64{1}) {
+				t.Errorf("the log holds %v", got)
+			}
+		})
+	}
+}
+
+func TestReschedulingDoesNotRewriteTheBody(t *testing.T) {
+	fs, body := vfs.NewMem(), noise(0, 32<<10)
+	with(t, fs, func(log *wal.Log) {
+		empty := diskBytes(t, fs)
+		change(t, log, put(newRun(1, body)))
+		for range 20 {
+			run := borrow(t, log, 1)[0]
+			run.Attempts++
+			run.Due++
+			change(t, log, put(run))
+		}
+		if bodies := (diskBytes(t, fs) - empty) / int64(len(body)); bodies != 1 {
+			t.Errorf("wrote the size of %d bodies", bodies)
+		}
+		if run := borrow(t, log, 1)[0]; run.Attempts != 20 || !slices.Equal(run.Body, body) {
+			t.Errorf("came back with %+v and a body of %d bytes", run.Progress, len(run.Body))
+		}
+	})
+}
+
+func TestSpaceComesBackAfterReclaim(t *testing.T) {
+	const runs, bodyBytes = 400, 64 << 10
+	fs := vfs.NewMem()
+	with(t, fs, func(log *wal.Log) {
+		for i := range runs {
+			change(t, log, put(newRun(int64(i), noise(i, bodyBytes))))
+		}
+	})
+	with(t, fs, func(log *wal.Log) {
+		if full := log.DiskBytes(); full < runs*bodyBytes {
+			t.Fatalf("the full log takes only %d bytes", full)
+		}
+		for log.Waiting() > 0 {
+			var changes []model.Change
+			for _, run := range borrow(t, log, runs) {
+				changes = append(changes, remove(run))
+			}
+			if len(changes) == 0 || len(changes)*bodyBytes > 8<<20 {
+				t.Fatalf("one exchange lent %d runs", len(changes))
+			}
+			change(t, log, changes...)
+		}
+		must(t, log.Reclaim(t.Context()))
+		for limit := time.Now().Add(30 * time.Second); diskBytes(t, fs) > 1<<20; time.Sleep(10 * time.Millisecond) {
+			if time.Now().After(limit) {
+				t.Fatalf("the empty log still takes %d bytes", diskBytes(t, fs))
+			}
+		}
+	})
+}

@@ -1,0 +1,207 @@
+package wal_test
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"reflect"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"hooklane/internal/model"
+	"hooklane/wal"
+)
+
+// partitions places the endpoints of a workload. One name begins with another.
+func partitions() map[string]int32 { return map[string]int32{"we_a": 0, "we_ab": 0, "we_c": 3} }
+
+// workload makes random exchanges that a scheduler could make, and checks the
+// log's answers against a reference.
+type workload struct {
+	*testing.T
+	rand   *rand.Rand
+	now    model.Millis
+	offset int64
+
+	want    map[string]*reference
+	notes   map[string]model.Note
+	lent    []*model.Run
+	expired []*model.Run // lent too; they must be removed, in order
+}
+
+func newWorkload(t *testing.T, seed uint64) *workload {
+	w := &workload{
+		T: t, rand: rand.New(rand.NewPCG(seed, 0)), now: 1000,
+		want: map[string]*reference{}, notes: map[string]model.Note{},
+	}
+	for endpoint := range partitions() {
+		w.want[endpoint] = new(reference)
+	}
+	return w
+}
+
+func (w *workload) soon(within int) model.Millis { return w.now + model.Millis(w.rand.IntN(within)) }
+
+func (w *workload) next() *model.Exchange {
+	w.now = w.soon(8)
+	var x model.Exchange
+	for _, run := range w.expired {
+		x.Changes = append(x.Changes, remove(run))
+	}
+	lent := w.lent
+	w.lent, w.expired = nil, nil
+	for _, run := range lent {
+		switch w.rand.IntN(4) {
+		case 0:
+			w.lent = append(w.lent, run)
+		case 1:
+			x.Changes = append(x.Changes, remove(run))
+		case 2:
+			run.Progress = model.Progress{Attempts: run.Attempts + 1, Step: run.Step + 1, Due: w.soon(40), NotBefore: w.soon(40) - 20}
+			fallthrough
+		default:
+			x.Changes = append(x.Changes, put(run))
+		}
+	}
+	for _, endpoint := range []string{"we_a", "we_ab", "we_c"} {
+		for range w.rand.IntN(3) {
+			x.Changes = append(x.Changes, w.add(endpoint))
+		}
+		if w.rand.IntN(8) == 0 {
+			standing := model.Standing{Cap: w.rand.IntN(3)} // at times the zero Standing
+			x.Notes = append(x.Notes, model.Note{Endpoint: endpoint, Partition: partitions()[endpoint], Standing: standing})
+		}
+		if w.rand.IntN(2) == 0 {
+			q := model.Query{Endpoint: endpoint, Now: w.now, Expired: w.now, Due: w.rand.IntN(4), Probe: model.End(w.rand.IntN(3))}
+			if w.rand.IntN(30) == 0 {
+				q.Expired = model.Never
+			}
+			x.Queries = append(x.Queries, q)
+		}
+	}
+	return &x
+}
+
+func (w *workload) add(endpoint string) model.Change {
+	w.offset += 1 + w.rand.Int64N(3)
+	run := newRun(w.offset, fmt.Append(nil, "body ", w.offset))
+	run.Endpoint, run.Partition = endpoint, partitions()[endpoint]
+	run.Due, run.Deadline = w.soon(20)-10, w.soon(150)
+	switch n := w.rand.IntN(6); n {
+	case 0, 1, 2:
+		run.Sequence = model.SequenceOf(fmt.Sprint(n))
+	case 3:
+		kept := *run
+		kept.Stored = true
+		w.lent = append(w.lent, &kept)
+		return model.Change{Op: model.OpKeep, Run: run}
+	}
+	return put(run)
+}
+
+// step makes one exchange with both the log and the reference.
+func (w *workload) step(log *wal.Log) {
+	x := w.next()
+	got := map[string]model.Answer{}
+	for _, a := range exchange(w.T, log, *x) {
+		got[a.Endpoint] = a
+	}
+	touched := map[string]model.Query{}
+	for _, c := range x.Changes {
+		w.want[c.Run.Endpoint].change(c)
+		touched[c.Run.Endpoint] = model.Query{Now: w.now}
+	}
+	for _, n := range x.Notes {
+		if w.notes[n.Endpoint] = n; n.Standing == (model.Standing{}) {
+			delete(w.notes, n.Endpoint)
+		}
+	}
+	for _, q := range x.Queries {
+		touched[q.Endpoint] = q
+	}
+	if len(got) != len(touched) {
+		w.Fatalf("%d answers for %d endpoints", len(got), len(touched))
+	}
+	for _, endpoint := range []string{"we_a", "we_ab", "we_c"} {
+		if q, ok := touched[endpoint]; ok {
+			w.check(*w.want[endpoint], q, got[endpoint])
+		}
+	}
+}
+
+func (w *workload) check(ref reference, q model.Query, a model.Answer) {
+	probe, due, expired := ref.probe(q), ref.due(q), ref.expired(q)
+	if !reflect.DeepEqual([][]*model.Run{{a.Probe}, a.Due, a.Expired}, [][]*model.Run{{probe}, due, expired}) {
+		w.Fatalf("%+v lent probe, due and expired\n%v %v %v, want\n%v %v %v", q,
+			offsets(a.Probe), offsets(a.Due...), offsets(a.Expired...), offsets(probe), offsets(due...), offsets(expired...))
+	}
+	w.lent, w.expired = append(w.lent, due...), append(w.expired, expired...)
+	if probe != nil {
+		w.lent = append(w.lent, probe)
+	}
+	w.checkBacklog(ref, a.Backlog)
+	if len(due) < q.Due && a.Backlog.NextDue <= q.Now || a.Backlog.NextDeadline < q.Expired {
+		w.Fatalf("after %+v, %+v would have the lane ask again in vain", q, a.Backlog)
+	}
+}
+
+func (w *workload) checkBacklog(ref reference, b model.Backlog) {
+	if b.Count != len(ref) {
+		w.Fatalf("%+v, want a count of %d", b, len(ref))
+	}
+	for _, e := range ref.free() {
+		if e.run.Deadline < b.NextDeadline || e.run.Deadline >= w.now && e.run.Due < b.NextDue {
+			w.Fatalf("%+v hides %+v", b, e.run)
+		}
+	}
+}
+
+// reopen closes the log, which ends all loans, and checks what it holds.
+func (w *workload) reopen(log *wal.Log, fs vfs.FS) *wal.Log {
+	must(w.T, log.Close())
+	log, contents, err := wal.Open(dir, wal.Options{FS: fs})
+	must(w.T, err)
+	w.lent, w.expired = nil, nil
+	backlogs, total := map[string]model.Backlog{}, 0
+	for _, a := range contents.Backlogs {
+		if backlogs[a.Endpoint] = a.Backlog; a.Partition != partitions()[a.Endpoint] {
+			w.Fatalf("%s is in partition %d", a.Endpoint, a.Partition)
+		}
+	}
+	for endpoint, ref := range w.want {
+		for _, e := range *ref {
+			e.lent = false
+		}
+		w.checkBacklog(*ref, backlogs[endpoint])
+		total += len(*ref)
+	}
+	if notes := byEndpoint(contents.Notes); !maps.Equal(notes, w.notes) || log.Waiting() != int64(total) {
+		w.Fatalf("reopened with %d runs and %v, want %d and %v", log.Waiting(), notes, total, w.notes)
+	}
+	return log
+}
+
+func byEndpoint(notes []model.Note) map[string]model.Note {
+	m := map[string]model.Note{}
+	for _, n := range notes {
+		m[n.Endpoint] = n
+	}
+	return m
+}
+
+func TestTheLogAgreesWithAPlainReference(t *testing.T) {
+	for seed := range uint64(20) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			w, fs := newWorkload(t, seed), vfs.NewMem()
+			log, _, err := wal.Open(dir, wal.Options{FS: fs})
+			must(t, err)
+			defer func() { must(t, log.Close()) }()
+			for range 300 {
+				if w.step(log); w.rand.IntN(60) == 0 {
+					log = w.reopen(log, fs)
+				}
+			}
+		})
+	}
+}

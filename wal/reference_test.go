@@ -1,0 +1,96 @@
+package wal_test
+
+import (
+	"cmp"
+	"slices"
+
+	"hooklane/internal/model"
+)
+
+// reference is one endpoint's part of the log, done the plain way: a slice in
+// the order of the topic, searched in full for every query.
+type reference []*entry
+
+type entry struct {
+	run  model.Run
+	lent bool
+}
+
+func (e *entry) lend() *model.Run {
+	e.lent = true
+	run := e.run
+	return &run
+}
+
+func byAge(a, b *entry) int {
+	return cmp.Or(cmp.Compare(a.run.Deadline, b.run.Deadline), cmp.Compare(a.run.Offset, b.run.Offset))
+}
+
+func (r *reference) change(c model.Change) {
+	i := slices.IndexFunc(*r, func(e *entry) bool { return e.run.Offset == c.Run.Offset })
+	e := &entry{run: *c.Run, lent: c.Op == model.OpKeep}
+	e.run.Stored = true
+	switch {
+	case c.Op == model.OpRemove:
+		*r = slices.Delete(*r, i, i+1)
+	case i < 0:
+		*r = append(*r, e)
+	default:
+		(*r)[i] = e
+	}
+}
+
+// free returns, oldest first, the runs that are neither lent nor behind another.
+func (r reference) free() (free []*entry) {
+	seen := map[string]bool{}
+	for _, e := range r {
+		if !e.lent && (e.run.Sequence == "" || !seen[e.run.Sequence]) {
+			free = append(free, e)
+		}
+		seen[e.run.Sequence] = true
+	}
+	slices.SortFunc(free, byAge)
+	return free
+}
+
+func (r reference) live(now model.Millis) []*entry {
+	return slices.DeleteFunc(r.free(), func(e *entry) bool { return e.run.Deadline < now })
+}
+
+func (r reference) probe(q model.Query) *model.Run {
+	allowed := slices.DeleteFunc(r.live(q.Now), func(e *entry) bool { return e.run.NotBefore > q.Now })
+	switch {
+	case q.Probe == 0 || len(allowed) == 0:
+		return nil
+	case q.Probe == model.Oldest:
+		return allowed[0].lend()
+	default:
+		return allowed[len(allowed)-1].lend()
+	}
+}
+
+func (r reference) due(q model.Query) (runs []*model.Run) {
+	live := r.live(q.Now)
+	slices.SortStableFunc(live, func(a, b *entry) int { return cmp.Compare(a.run.Due, b.run.Due) })
+	for _, e := range live {
+		if e.run.Due <= q.Now && len(runs) < q.Due {
+			runs = append(runs, e.lend())
+		}
+	}
+	return runs
+}
+
+func (r reference) expired(q model.Query) (runs []*model.Run) {
+	for _, head := range r.free() {
+		for _, e := range r {
+			if e != head && (e.run.Sequence == "" || e.run.Sequence != head.run.Sequence) {
+				continue
+			}
+			if e.run.Deadline >= q.Expired {
+				break
+			}
+			runs = append(runs, e.lend())
+		}
+	}
+	return runs
+}
