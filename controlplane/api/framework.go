@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"reflect"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 	"github.com/danielgtaylor/huma/v2/validation"
+	"github.com/tidwall/gjson"
 )
 
 const (
@@ -27,6 +29,7 @@ const (
 func (s *Server) newFramework() huma.API {
 	schemas := huma.NewMapRegistry("#/components/schemas/", huma.DefaultSchemaNamer)
 	schemas.RegisterTypeAlias(reflect.TypeFor[huma.ErrorModel](), reflect.TypeFor[problem]())
+	format := huma.Format{Marshal: huma.DefaultJSONFormat.Marshal, Unmarshal: unmarshal}
 	api := humago.New(s.mux, huma.Config{
 		OpenAPI: &huma.OpenAPI{
 			Info: &huma.Info{Title: "Hooklane", Version: s.cfg.Version},
@@ -39,11 +42,18 @@ func (s *Server) newFramework() huma.API {
 				op.Responses["default"] = &huma.Response{Description: "Error", Content: jsonContent[problem](schemas)}
 			}},
 		},
-		Formats:                      map[string]huma.Format{jsonType: {Marshal: huma.DefaultJSONFormat.Marshal, Unmarshal: unmarshal}},
+		Formats:                      map[string]huma.Format{jsonType: format, "json": format}, // the suffix of huma's own errors
 		RejectUnknownQueryParameters: true,
 		Transformers:                 []huma.Transformer{s.reshapeError},
 	})
-	api.UseMiddleware(func(ctx huma.Context, next func(huma.Context)) { next(conventions{ctx}) })
+	api.UseMiddleware(func(ctx huma.Context, next func(huma.Context)) {
+		r, w := humago.Unwrap(ctx)
+		if err := checkQuery(r.URL.RawQuery); err != nil {
+			s.writeProblem(w, err)
+			return
+		}
+		next(conventions{ctx})
+	})
 	return api
 }
 
@@ -91,11 +101,53 @@ func unmarshal(body []byte, v any) error {
 	if !utf8.Valid(body) {
 		return errors.New("it is not UTF-8")
 	}
-	err := json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), v)
+	body = bytes.TrimPrefix(body, []byte("\ufeff"))
+	err := json.Unmarshal(body, v)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return fmt.Errorf("%w at byte %d", syntax, syntax.Offset)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return checkNamesOnce(gjson.ParseBytes(body), 2)
+}
+
+// checkNamesOnce refuses a field that is given twice. Letter case does not
+// matter in names, so the schema could check one value and another be used.
+func checkNamesOnce(object gjson.Result, depth int) error {
+	if depth == 0 || !object.IsObject() {
+		return nil
+	}
+	seen := map[string]bool{}
+	for name, value := range object.ForEach {
+		folded := strings.ToLower(strings.ToUpper(name.Str))
+		if seen[folded] {
+			return fmt.Errorf("%q appears twice", folded)
+		}
+		seen[folded] = true
+		if err := checkNamesOnce(value, depth-1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkQuery refuses what huma would pass over, which would widen a list
+// without a word: a part that does not parse, a second value, or an empty one.
+func checkQuery(raw string) error {
+	query, err := url.ParseQuery(raw)
+	if err != nil {
+		return refuse(http.StatusBadRequest, codeInvalid, "the query is not valid: "+err.Error())
+	}
+	for name, values := range query {
+		if len(values) > 1 {
+			return invalidf(name, "may be given only once")
+		}
+		if strings.TrimSpace(values[0]) == "" && name != "cursor" { // a paging loop starts with none
+			return invalidf(name, "must have a value")
+		}
+	}
+	return nil
 }
 
 func (s *Server) reshapeError(ctx huma.Context, _ string, body any) (any, error) {

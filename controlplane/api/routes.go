@@ -65,6 +65,10 @@ func handleEvents[In, Out any](s *Server, api huma.API, op huma.Operation, handl
 	api.OpenAPI().AddOperation(&op)
 
 	s.mux.HandleFunc(op.Method+" "+op.Path, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.RawQuery != "" {
+			s.writeProblem(w, refuse(http.StatusBadRequest, codeInvalid, "this route takes no query parameters"))
+			return
+		}
 		out, err := handler(w, r)
 		if err != nil {
 			s.writeProblem(w, err)
