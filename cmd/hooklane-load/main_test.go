@@ -156,7 +156,7 @@ func TestAPlantedLossFailsTheRun(t *testing.T) {
 
 func TestDeadLettersAreNotLost(t *testing.T) {
 	t.Parallel()
-	o := load(t, "storm --json --duration=2s --rate=20 --endpoints=40 --backoff=100ms --node-arg=--retry-schedule=1ms")
+	o := load(t, "storm --json --duration=2s --rate=20 --endpoints=40 --backoff=200ms --node-arg=--retry-schedule=10ms")
 	if o.Failed == 0 || o.Lost != 0 || o.Delivered+o.Failed != o.Accepted {
 		t.Errorf("%d accepted, %d delivered, %d failed, %d lost", o.Accepted, o.Delivered, o.Failed, o.Lost)
 	}

@@ -13,7 +13,6 @@ import (
 func Build(ctx context.Context, dir string) (string, error) {
 	path := filepath.Join(dir, "hooklane")
 	cmd := exec.CommandContext(ctx, "go", "build", "-o", path, "hooklane/cmd/hooklane")
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build hooklane (or name a binary with --hooklane): %w\n%s", err, out)
 	}

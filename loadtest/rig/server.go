@@ -68,7 +68,7 @@ type serverLog struct {
 
 var (
 	listeningLine = regexp.MustCompile(`msg=listening(?: api=(\S*))? ops=(\S+)`)
-	warningLine   = regexp.MustCompile(`level=(?:WARN|ERROR) (.*)`)
+	warningLine   = regexp.MustCompile(`level=(?:WARN|ERROR) msg=(.*)`)
 )
 
 func (l *serverLog) Write(p []byte) (int, error) {
@@ -81,7 +81,7 @@ func (l *serverLog) Write(p []byte) (int, error) {
 		}
 		if m := warningLine.FindStringSubmatch(line); m != nil && l.warnings < maxLogWarnings {
 			l.warnings++
-			l.logger.Warn(m[1])
+			l.logger.Warn("it warns", "of", m[1])
 		}
 	}
 	l.partial = l.partial[whole:]

@@ -40,7 +40,17 @@ func flagMin[T int | float64 | time.Duration](flag string, value, least T) error
 // shortest is the least that a flag for a stretch of time may be.
 const shortest = 100 * time.Millisecond
 
-// retryEvery gives the node a schedule that is long enough never to run out.
+// override joins a scenario's flags and the user's. Those that the user sets are
+// left out, because the node would add up the values of a list.
+func override(ours, users []string) []string {
+	name := func(arg string) string { before, _, _ := strings.Cut(arg, "="); return before }
+	kept := slices.DeleteFunc(slices.Clone(ours), func(our string) bool {
+		return slices.ContainsFunc(users, func(user string) bool { return name(user) == name(our) })
+	})
+	return append(kept, users...)
+}
+
+// retryEvery gives the node a schedule of twenty equal waits.
 func retryEvery(wait time.Duration) string {
 	return "--retry-schedule=" + strings.Join(slices.Repeat([]string{wait.String()}, 20), ",")
 }

@@ -29,7 +29,7 @@ const orderedAnswer = 20 * time.Millisecond
 func (s *Ordered) plan() (plan, error) {
 	args := []string{retryEvery(s.Backoff), "--probe-interval=1s", "--recover-step=200ms"}
 	err := errors.Join(flagMin("duration", s.Duration, shortest), flagMin("rate", s.Rate, 1), flagMin("keys", s.Keys, 1),
-		flagMin("endpoints", s.Endpoints, 1), flagMin("failures", s.Failures, 0.001), flagMin("backoff", s.Backoff, time.Millisecond))
+		flagMin("endpoints", s.Endpoints, 1), flagMin("failures", s.Failures, 0.001), flagMin("backoff", s.Backoff, 10*time.Millisecond))
 	if s.Failures > 1 {
 		err = errors.Join(err, fmt.Errorf("--failures is a share, such as 0.03 for 3%%, not %v", s.Failures))
 	}

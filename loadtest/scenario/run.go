@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -61,7 +60,7 @@ func Run(ctx context.Context, s Scenario, o Options) (_ *Report, err error) {
 	r := &run{Options: o, report: &Report{Scenario: p.name, Figures: []Figure{}}, ledger: ledger.New()}
 	r.Rig, err = rig.Open(ctx, rig.Config{
 		Binary: o.Hooklane, FarmCommand: o.FarmCommand, Brokers: o.Brokers, Database: o.Database, Partitions: o.Partitions,
-		NodeArgs: slices.Concat(p.nodeArgs, o.NodeArg), Observe: r.observe, Abort: abort, Logger: o.Logger,
+		NodeArgs: override(p.nodeArgs, o.NodeArg), Observe: r.observe, Abort: abort, Logger: o.Logger,
 	})
 	if err != nil {
 		return nil, err

@@ -25,7 +25,7 @@ func (s *Storm) plan() (plan, error) {
 	args := []string{retryEvery(s.Backoff), "--probe-interval=" + s.Backoff.String(), "--recover-step=" + (s.Backoff / binsPerBackoff).String()}
 	return plan{name: "storm", nodeArgs: args, quiet: 2 * s.Backoff}, errors.Join(
 		flagMin("duration", s.Duration, shortest), flagMin("rate", s.Rate, 1),
-		flagMin("endpoints", s.Endpoints, 1), flagMin("backoff", s.Backoff, shortest))
+		flagMin("endpoints", s.Endpoints, 1), flagMin("backoff", s.Backoff, 2*shortest))
 }
 
 func (s *Storm) play(ctx context.Context, r *run) (w window, err error) {
