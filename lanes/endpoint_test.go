@@ -1,6 +1,7 @@
 package lanes_test
 
 import (
+	"cmp"
 	"strconv"
 	"time"
 
@@ -54,9 +55,10 @@ type endpoint struct {
 	receiver  receiver
 	body      []byte
 
-	sent     []request
-	outcomes []model.Outcome
-	dead     []model.Dead
+	sent       []request
+	outcomes   []model.Outcome
+	dead       []model.Dead
+	lastHealth model.Health
 }
 
 type request struct {
@@ -191,11 +193,4 @@ func (e *endpoint) reasons() (why []model.Reason) {
 }
 
 // health returns the last that was reported.
-func (e *endpoint) health() model.Health {
-	for i := len(e.outcomes) - 1; i >= 0; i-- {
-		if e.outcomes[i].Kind == model.OutcomeHealth {
-			return e.outcomes[i].Health
-		}
-	}
-	return model.Healthy
-}
+func (e *endpoint) health() model.Health { return cmp.Or(e.lastHealth, model.Healthy) }

@@ -155,6 +155,9 @@ func (r *rig) work() {
 		for _, o := range b.Outcomes {
 			e := r.endpoints[o.Endpoint]
 			e.outcomes = append(e.outcomes, o)
+			if o.Kind == model.OutcomeHealth {
+				e.lastHealth = o.Health
+			}
 		}
 		for _, d := range b.Dead {
 			e := r.endpoints[d.Endpoint]

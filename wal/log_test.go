@@ -1,6 +1,7 @@
 package wal_test
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -54,6 +55,7 @@ func remove(run *model.Run) model.Change { return model.Change{Op: model.OpRemov
 
 func exchange(t *testing.T, log *wal.Log, x model.Exchange) []model.Answer {
 	t.Helper()
+	x.LendBytes = cmp.Or(x.LendBytes, 1<<30)
 	answers, err := log.Exchange(&x)
 	must(t, err)
 	return answers
@@ -161,6 +163,20 @@ func TestAChangeToARunThatIsNotLentSpoilsTheWholeExchange(t *testing.T) {
 		with(t, fs, func(log *wal.Log) {
 			if got := offsets(borrow(t, log, 9)...); !slices.Equal(got, []int64{1}) {
 				t.Errorf("the log holds %v", got)
+			}
+		})
+	}
+}
+
+func TestLendingKeepsToItsBytesButNeverStalls(t *testing.T) {
+	for lendBytes, want := range map[int]int{-1: 1, 1: 1, 250 << 10: 3, 1 << 20: 5} {
+		with(t, vfs.NewMem(), func(log *wal.Log) {
+			for i := range int64(5) {
+				change(t, log, put(newRun(i, make([]byte, 100<<10))))
+			}
+			x := model.Exchange{LendBytes: lendBytes, Queries: []model.Query{{Endpoint: "we", Now: 0x50, Due: 9}}}
+			if got := len(exchange(t, log, x)[0].Due); got != want {
+				t.Errorf("%d bytes lent %d runs, want %d", lendBytes, got, want)
 			}
 		})
 	}

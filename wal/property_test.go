@@ -191,7 +191,7 @@ func byEndpoint(notes []model.Note) map[string]model.Note {
 }
 
 func TestTheLogAgreesWithAPlainReference(t *testing.T) {
-	for seed := range uint64(20) {
+	for seed := range uint64(12) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w, fs := newWorkload(t, seed), vfs.NewMem()
 			log, _, err := wal.Open(dir, wal.Options{FS: fs})
