@@ -68,7 +68,7 @@ func (s *Scheduler) readAhead(now model.Millis, l *lane) int {
 	}
 	if s.queuedBytes > s.cfg.QueueBytes/2 {
 		want = limit - l.flying.len
-		if l.seat != nil { // it is waiting for a slot, not for runs
+		if l.seats[sharedRing].share != nil { // it is waiting for a slot, not for runs
 			want = min(want, 1)
 		}
 	}
@@ -80,6 +80,7 @@ func (s *Scheduler) readAhead(now model.Millis, l *lane) int {
 
 // ask adds the waiting queries to the batch, longest waiting first.
 func (s *Scheduler) ask(now model.Millis) {
+	s.batch.LendBytes = max(1, (s.cfg.QueueBytes-s.queuedBytes)/2)
 	for s.asking.len > 0 && len(s.batch.Queries) < maxQueries {
 		l := s.asking.front()
 		s.asking.remove(&l.ask)

@@ -53,7 +53,7 @@ func (s *Scheduler) report(o model.Outcome) {
 
 // note stores the lane's Standing.
 func (s *Scheduler) note(l *lane) {
-	l.noted, l.Cap = true, 0
+	l.noted, l.notedFailure, l.Cap = true, l.FirstFailure != 0, 0
 	if l.cap.learned {
 		l.Cap = l.cap.now
 	}

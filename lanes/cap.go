@@ -12,9 +12,9 @@ type adaptiveCap struct {
 	reached  int  // attempts in flight when the last one started
 
 	// The second being counted, if outcomes is not zero.
-	ends               model.Millis
-	outcomes, pushBack int
-	limiting           bool
+	ends                       model.Millis
+	outcomes, failed, pushBack int
+	limiting                   bool
 }
 
 func (c *adaptiveCap) restart(cfg *Config) {
@@ -30,6 +30,9 @@ func (c *adaptiveCap) observe(now model.Millis, r *model.Result, demand int) {
 		c.ends = now + 1000
 	}
 	c.outcomes++
+	if !r.Delivered() {
+		c.failed++
+	}
 	// A lane that is held to half its cap by something else has not tested it.
 	limiting := demand > c.now && 2*c.reached > c.now
 	c.limiting = c.limiting || limiting
@@ -47,13 +50,14 @@ func (c *adaptiveCap) roll(now model.Millis, cfg *Config) {
 	if c.outcomes == 0 || now < c.ends {
 		return
 	}
-	switch {
-	case float64(c.pushBack) > float64(c.outcomes)*cfg.PushBackShare:
+	// A second is clean with a few failures: a busy endpoint never has none.
+	switch few := float64(c.outcomes) * cfg.PushBackShare; {
+	case float64(c.pushBack) > few:
 		c.now = max(1, c.now/2)
-	case c.learned && c.limiting:
+	case c.learned && c.limiting && float64(c.failed) <= few:
 		c.now = min(c.now+max(1, int(float64(c.now)*cfg.CapGrowth)), c.max)
 	}
-	c.outcomes, c.pushBack, c.limiting = 0, 0, false
+	c.outcomes, c.failed, c.pushBack, c.limiting = 0, 0, 0, false
 }
 
 // wake returns when roll may change the cap.

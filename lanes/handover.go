@@ -11,7 +11,7 @@ func (s *Scheduler) Restore(now model.Millis, notes []model.Note, backlogs []mod
 	for _, n := range notes {
 		l := s.laneFor(now, n.Endpoint, n.Partition)
 		s.byHealth[l.Health]--
-		l.Standing, l.noted = n.Standing, true
+		l.Standing, l.noted, l.notedFailure = n.Standing, true, n.Standing.FirstFailure != 0
 		s.byHealth[l.Health]++
 		if l.Cap > 0 {
 			l.cap.now, l.cap.learned = min(l.Cap, l.cap.max), true

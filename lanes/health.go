@@ -15,7 +15,11 @@ const (
 func (s *Scheduler) observe(now model.Millis, a *Attempt, r *model.Result) {
 	l := a.lane
 	if r.Delivered() {
+		stale := l.notedFailure
 		l.LastSuccess, l.FirstFailure = now, 0
+		if stale { // or a crash would bring the failures back
+			s.note(l)
+		}
 	} else {
 		// After a long silence, old failures say nothing of the endpoint as it is.
 		if l.FirstFailure == 0 || now > l.LastFailure.Add(max(s.cfg.DisableAfter, s.activeFor())) {

@@ -29,7 +29,8 @@ type lane struct {
 
 	// What is in flight.
 	flying    list[Attempt] // oldest first
-	slots     int
+	slots     usage
+	lagged    bool // the last one to finish was slow, so the younger ones will be too
 	pool      poolID
 	cap       adaptiveCap
 	pace      pace
@@ -38,12 +39,12 @@ type lane struct {
 
 	// How it has gone.
 	model.Standing
-	noted  bool // the retry log has a Standing for it
-	streak int  // failures in a row
-	window window
+	noted        bool // the retry log has a Standing for it
+	notedFailure bool // with a FirstFailure
+	streak       int  // failures in a row
+	window       window
 
-	seat  *share
-	turn  link[lane]
+	seats [ringCount]seat
 	ask   link[lane]
 	wake  model.Millis
 	timer int // in Scheduler.timers, unless wake is Never
@@ -178,8 +179,10 @@ func (s *Scheduler) reviewPool(now model.Millis, l *lane) model.Millis {
 	hangs := model.Never
 	if oldest := l.flying.front(); oldest != nil {
 		hangs = oldest.started.Add(s.cfg.SlowAfter)
+	} else {
+		l.lagged = false
 	}
-	if now >= hangs || l.Health == model.Degraded || l.Health == model.Failing {
+	if now >= hangs || l.lagged || l.Health == model.Degraded || l.Health == model.Failing {
 		s.turns.move(l, slowPool)
 		return model.Never
 	}

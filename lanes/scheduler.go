@@ -50,6 +50,7 @@ type Attempt struct {
 	lane    *lane
 	link    link[Attempt]
 	started model.Millis
+	ring    ringID // whose slots it holds
 	probe   bool
 }
 
@@ -94,8 +95,8 @@ func (s *Scheduler) Next(now model.Millis) *Attempt {
 		s.timers.cancel(l)
 		s.review(now, l)
 	}
-	for l := s.turns.next(); l != nil; l = s.turns.next() {
-		a := s.start(now, l)
+	for l, from := s.turns.next(); l != nil; l, from = s.turns.next() {
+		a := s.start(now, l, from)
 		s.review(now, l)
 		if a != nil {
 			return a
@@ -108,7 +109,7 @@ func (s *Scheduler) Next(now model.Millis) *Attempt {
 }
 
 // start uses a lane's turn. It returns nil if the run whose turn it was has expired.
-func (s *Scheduler) start(now model.Millis, l *lane) *Attempt {
+func (s *Scheduler) start(now model.Millis, l *lane, from ringID) *Attempt {
 	run, probe := l.probe, l.probe != nil
 	if probe {
 		l.probe, l.probeState = nil, probeNone
@@ -123,9 +124,9 @@ func (s *Scheduler) start(now model.Millis, l *lane) *Attempt {
 		l.probeState = probeOut
 		s.planProbe(now, l)
 	}
-	a := &Attempt{Run: run, Number: run.Attempts + 1, Revision: l.terms.Revision, lane: l, started: now, probe: probe}
+	a := &Attempt{Run: run, Number: run.Attempts + 1, Revision: l.terms.Revision, lane: l, started: now, ring: from, probe: probe}
 	l.flying.push(&a.link, a)
-	s.turns.charge(l, slotsOf(run))
+	s.turns.charge(l, from, slotsOf(run))
 	l.pace.start(now)
 	l.cap.reached, l.lastSent = l.flying.len, now
 	return a
@@ -135,7 +136,8 @@ func (s *Scheduler) start(now model.Millis, l *lane) *Attempt {
 func (s *Scheduler) Finish(now model.Millis, a *Attempt, r *model.Result) {
 	l := a.lane
 	l.flying.remove(&a.link)
-	s.turns.charge(l, -slotsOf(a.Run))
+	s.turns.charge(l, a.ring, -slotsOf(a.Run))
+	l.lagged = now.Sub(a.started) >= s.cfg.SlowAfter
 	if a.probe {
 		l.probeState = probeNone
 	}
@@ -167,7 +169,7 @@ type Stats struct {
 // Stats returns the present figures.
 func (s *Scheduler) Stats() Stats {
 	return Stats{
-		MainSlots: s.turns.pools[mainPool].used, SlowSlots: s.turns.pools[slowPool].used,
+		MainSlots: s.turns.pools[mainPool].used.total(), SlowSlots: s.turns.pools[slowPool].used.total(),
 		QueuedBytes: s.queuedBytes, PendingBytes: s.batchBytes, Lanes: maps.Clone(s.byHealth), Suspect: s.suspect,
 	}
 }

@@ -1,6 +1,7 @@
 package lanes
 
 import (
+	"slices"
 	"time"
 
 	"hooklane/internal/model"
@@ -22,7 +23,8 @@ func (s *Scheduler) activeFor() time.Duration {
 // of the active ones fail together.
 func (s *Scheduler) survey(now model.Millis) {
 	s.nextSurvey = now.Add(min(surveyInterval, s.cfg.DisableAfter/2))
-	var active, failing, lately int
+	var active int
+	var failing []model.Millis             // since when
 	for i := len(s.all) - 1; i >= 0; i-- { // backwards, since forget fills the gap from the end
 		l := s.all[i]
 		if now > l.lastSent.Add(s.activeFor()) {
@@ -33,14 +35,24 @@ func (s *Scheduler) survey(now model.Millis) {
 			active++
 		}
 		if l.mode() == probing {
-			failing++
-			if now < l.Since.Add(together) {
-				lately++
-			}
+			failing = append(failing, l.Since)
 		}
 	}
 	// Only a sudden failure raises the suspicion, but it lasts as long as the failure.
-	s.suspect = active >= manyEndpoints && (2*lately > active || s.suspect && 2*failing > active)
+	s.suspect = active >= manyEndpoints && 2*len(failing) > active && (s.suspect || 2*mostTogether(failing) > active)
+}
+
+// mostTogether returns the size of the largest group of times that lie together.
+func mostTogether(times []model.Millis) (most int) {
+	slices.Sort(times)
+	first := 0
+	for last, t := range times {
+		for t.Sub(times[first]) > together {
+			first++
+		}
+		most = max(most, last-first+1)
+	}
+	return most
 }
 
 // forget drops an idle lane, unless it holds or knows something that a new one

@@ -16,18 +16,26 @@ const (
 	poolCount
 )
 
-// A pool is a budget of slots. Lanes wait for it in two rings: those with
-// nothing in flight, which alone may use its reserve, and the others.
+// A pool is a budget of slots. All its ready lanes wait in one ring for the
+// shared part. Those with nothing in flight also wait in another for the reserve.
 type pool struct {
-	size, reserve, used int
-	rings               [ringCount]list[share]
+	size, reserve int
+	used          usage
+	rings         [ringCount]list[share]
 }
 
+type ringID uint8
+
 const (
-	idleRing = iota
-	busyRing
+	sharedRing ringID = iota
+	reserveRing
 	ringCount
 )
+
+// usage counts slots by the ring that gave them out.
+type usage [ringCount]int
+
+func (u usage) total() int { return u[sharedRing] + u[reserveRing] }
 
 type tenant struct {
 	weight int
@@ -42,6 +50,12 @@ type share struct {
 	tenant  *tenant
 	ready   list[lane]
 	deficit int // turns left before the next tenant's
+}
+
+// A seat is a lane's place in one share.
+type seat struct {
+	share *share
+	link  link[lane]
 }
 
 // turns hands out the node's slots: by deficit round-robin over tenants, then
@@ -59,51 +73,62 @@ func newTurns(c *Config) turns {
 	return t
 }
 
-// seat puts a lane that can send in its ring, unless it is there.
+// seat puts a lane that can send in its rings. It keeps any place that it has.
 func (t *turns) seat(l *lane) {
-	ring := busyRing
+	t.join(l, sharedRing)
 	if l.flying.len == 0 {
-		ring = idleRing
+		t.join(l, reserveRing)
+	} else {
+		l.seats[reserveRing].leave()
 	}
-	sh := &l.tenant.shares[l.pool][ring]
-	if l.seat == sh {
+}
+
+func (*turns) unseat(l *lane) {
+	l.seats[sharedRing].leave()
+	l.seats[reserveRing].leave()
+}
+
+func (t *turns) join(l *lane, ring ringID) {
+	st, sh := &l.seats[ring], &l.tenant.shares[l.pool][ring]
+	if st.share == sh {
 		return
 	}
-	t.unseat(l)
+	st.leave()
 	if sh.ready.len == 0 {
 		sh.ring, sh.tenant, sh.deficit = &t.pools[l.pool].rings[ring], l.tenant, l.tenant.weight
 		sh.ring.push(&sh.link, sh)
 	}
-	sh.ready.push(&l.turn, l)
-	l.seat = sh
+	sh.ready.push(&st.link, l)
+	st.share = sh
 }
 
-func (*turns) unseat(l *lane) {
-	sh := l.seat
+func (st *seat) leave() {
+	sh := st.share
 	if sh == nil {
 		return
 	}
-	sh.ready.remove(&l.turn)
+	sh.ready.remove(&st.link)
 	if sh.ready.len == 0 {
 		sh.ring.remove(&sh.link)
 	}
-	l.seat = nil
+	st.share = nil
 }
 
-// next returns the lane whose turn it is, or nil.
-func (t *turns) next() *lane {
+// next returns the lane whose turn it is, or nil, and the ring that it came from.
+func (t *turns) next() (*lane, ringID) {
 	for id := range poolCount {
 		p, other := &t.pools[id], &t.pools[1-id]
 		// A lane brings its slots along when it changes pools, which can overdraw one.
-		room := p.size - p.used - max(0, other.used-other.size)
+		size := p.size - max(0, other.used.total()-other.size)
 		switch {
-		case room > 0 && p.rings[idleRing].len > 0:
-			return p.rings[idleRing].front().take()
-		case room > p.reserve && p.rings[busyRing].len > 0:
-			return p.rings[busyRing].front().take()
+		case p.used.total() >= size:
+		case p.used[sharedRing] < size-p.reserve && p.rings[sharedRing].len > 0:
+			return p.rings[sharedRing].front().take(), sharedRing
+		case p.rings[reserveRing].len > 0:
+			return p.rings[reserveRing].front().take(), reserveRing
 		}
 	}
-	return nil
+	return nil, 0
 }
 
 func (sh *share) take() *lane {
@@ -117,14 +142,16 @@ func (sh *share) take() *lane {
 }
 
 // charge adds slots, or with a negative number returns them.
-func (t *turns) charge(l *lane, slots int) {
-	l.slots += slots
-	t.pools[l.pool].used += slots
+func (t *turns) charge(l *lane, ring ringID, slots int) {
+	l.slots[ring] += slots
+	t.pools[l.pool].used[ring] += slots
 }
 
 // move puts a lane and its attempts in flight in a pool.
 func (t *turns) move(l *lane, to poolID) {
-	t.pools[l.pool].used -= l.slots
+	for ring, slots := range l.slots {
+		t.pools[l.pool].used[ring] -= slots
+		t.pools[to].used[ring] += slots
+	}
 	l.pool = to
-	t.pools[l.pool].used += l.slots
 }

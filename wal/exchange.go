@@ -1,6 +1,7 @@
 package wal
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -43,7 +44,7 @@ func (l *Log) Exchange(e *model.Exchange) ([]model.Answer, error) {
 
 	left := maxLendBytes
 	for _, q := range e.Queries {
-		ln := lender{exchange: &x, shelf: x.touch(q.Endpoint, 0), budget: min(left, lendBytes/len(e.Queries))}
+		ln := lender{exchange: &x, shelf: x.touch(q.Endpoint, 0), budget: min(left, max(1, min(cmp.Or(e.LendBytes, lendBytes), lendBytes)/len(e.Queries)))}
 		ln.answer(q, &x.answers[ln.shelf.answer-1])
 		left -= ln.spent
 	}
@@ -186,7 +187,10 @@ func (x *exchange) check(err error) bool {
 // get returns a copy of a value, or nil if there is none.
 func (x *exchange) get(from pebble.Reader, key []byte) []byte {
 	value, closer, err := from.Get(key)
-	if errors.Is(err, pebble.ErrNotFound) || !x.check(err) {
+	if err != nil {
+		if !errors.Is(err, pebble.ErrNotFound) {
+			x.check(err)
+		}
 		return nil
 	}
 	value = append([]byte{}, value...)
@@ -197,7 +201,8 @@ func (x *exchange) get(from pebble.Reader, key []byte) []byte {
 // scan visits the keys in [from, to) until visit returns false.
 func (x *exchange) scan(r pebble.Reader, from, to []byte, end model.End, visit func(key, value []byte) bool) {
 	it, err := r.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
-	if !x.check(err) {
+	if err != nil {
+		x.check(err)
 		return
 	}
 	first, next := it.First, it.Next

@@ -6,6 +6,8 @@ type Exchange struct {
 	Changes []Change
 	Notes   []Note
 	Queries []Query
+	// LendBytes, if set, is what the queries may borrow together. Each may have one run beyond it.
+	LendBytes int
 }
 
 // Change is one put or one removal in the retry log.

@@ -13,6 +13,7 @@ type endpoint struct {
 	id        string
 	partition int32
 	kind      string
+	window    time.Duration
 	answer    func(*delivery) model.Result
 	terms     lanes.Terms // as the control plane has them
 	known     lanes.Terms // as the node has them
@@ -50,6 +51,10 @@ func (w *world) setUpEndpoints() {
 		}
 		e.known = e.terms
 		e.kind = pick(w, "healthy", "healthy", "slow", "hanging", "flapping", "rate-limiting", "refusing", "dead", "gone")
+		e.window = threeDays
+		if e.kind != "healthy" && e.kind != "slow" && w.oneIn(4) {
+			e.window = 20 * time.Second // so that deadlines pass in queues too
+		}
 		e.answer = w.receiver(e)
 		w.endpoints, w.byID[e.id] = append(w.endpoints, e), e
 
@@ -118,7 +123,7 @@ func (w *world) burst(e *endpoint, n int, over time.Duration) {
 			}
 			d := &delivery{to: e, offset: len(w.topic[e.partition])}
 			d.Delivery = model.Delivery{
-				Origin: model.OriginEvent, Revision: e.terms.Revision, Made: w.now, Deadline: w.now.Add(threeDays),
+				Origin: model.OriginEvent, Revision: e.terms.Revision, Made: w.now, Deadline: w.now.Add(e.window),
 				Endpoint: e.id, Tenant: e.terms.TenantID, EventID: strconv.Itoa(d.offset), Body: fmt.Appendf(nil, "%*d", w.rand.IntN(300), d.offset),
 			}
 			if e.terms.Policy.Ordered {
