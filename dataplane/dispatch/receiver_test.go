@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -72,7 +73,7 @@ func (rc *receiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Retry-After", "1")
 	}
 	w.WriteHeader(status)
-	io.WriteString(w, "attempt "+r.Header.Get("webhook-attempt"))
+	fmt.Fprint(w, "attempt ", r.Header.Get("webhook-attempt"))
 }
 
 func (rc *receiver) answer(status int) {
