@@ -184,6 +184,8 @@ func translate(e *huma.ErrorModel) *problem {
 		return invalid("field_unsupported", field, "is not supported by this version of Hooklane")
 	case complaint == validation.MsgUnexpectedProperty:
 		return invalid("field_unknown", field, "is not a field that this call takes")
+	case complaint == validation.MsgExpectedString && (field == "timeout" || strings.HasPrefix(field, "retry.")):
+		return invalidf(field, `must be a string with a unit, such as "15s"`)
 	}
 	return invalidf(field, "is not valid: %s", complaint)
 }

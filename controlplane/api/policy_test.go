@@ -47,7 +47,7 @@ func TestPolicyRefusals(t *testing.T) {
 		{`{"timeout":"31s"}`, "timeout", "30s"},
 		{`{"timeout":"0"}`, "timeout", "1ms"},
 		{`{"timeout":"10"}`, "timeout", "unit"},
-		{`{"timeout":10}`, "timeout", "string"},
+		{`{"timeout":10}`, "timeout", "unit"},
 		{`{"ordering":"fifo"}`, "ordering", `"key"`},
 		{`{"retry":{"schedule":["1s","soon"]}}`, "retry.schedule[1]", "duration"},
 		{`{"retry":{"schedule":["4d"]}}`, "retry.schedule[0]", "3d"},
