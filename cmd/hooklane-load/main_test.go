@@ -148,7 +148,7 @@ func TestOnBrokers(t *testing.T) {
 
 func TestAPlantedLossFailsTheRun(t *testing.T) {
 	t.Parallel()
-	o := load(t, tinySteady+" --json --plant-loss=1 --drain-timeout=4s")
+	o := load(t, tinySteady+" --json --plant-loss=1 --drain-timeout=3s")
 	if o.Lost != 1 || o.Passed || o.exitCode == 0 || !strings.Contains(o.stderr, "lost is 1") {
 		t.Errorf("lost %d, exit code %d", o.Lost, o.exitCode)
 	}

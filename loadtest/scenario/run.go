@@ -90,6 +90,7 @@ func (r *run) conduct(ctx context.Context, s Scenario) error {
 	if err != nil {
 		return err
 	}
+	r.givenUp = 0 // what is about to be called lost gets a last chance
 	if err := r.healAndDrain(ctx); err != nil {
 		return err
 	}

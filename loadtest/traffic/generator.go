@@ -75,15 +75,19 @@ func (g *Generator) Run(ctx context.Context, f Flow, stop <-chan struct{}) error
 			}
 		}
 	}
+	if f.Rate > 0 { // tells a latency that arose before the node from one that arose in it
+		g.Logger.Info("offered", "events", s.sent, "longest_wait_to_be_accepted", s.longestWait.Round(time.Millisecond))
+	}
 	return nil
 }
 
 func (g *Generator) send(ctx context.Context, s *schedule, count int) error {
-	first := g.Ledger.Progress().Entered
+	first, firstDue := g.Ledger.Progress().Entered, s.nextDue()
 	g.batch, g.bytes = g.batch[:0], g.bytes[:0]
 	for event := first; event < first+count; event++ {
 		to := s.Route(event)
-		g.Ledger.Enter(to.Endpoint, s.take())
+		g.Ledger.Enter(to.Endpoint, s.nextDue())
+		s.sent++
 		if g.Lose > 0 {
 			g.Lose--
 			continue
@@ -96,6 +100,7 @@ func (g *Generator) send(ctx context.Context, s *schedule, count int) error {
 	}
 	verdict, err := g.publish(ctx)
 	g.Ledger.Judge(first, first+count, verdict)
+	s.longestWait = max(s.longestWait, time.Since(firstDue))
 	return err
 }
 
@@ -126,8 +131,9 @@ func (g *Generator) publish(ctx context.Context) (ledger.Verdict, error) {
 // schedule says when the events of a flow are due.
 type schedule struct {
 	Flow
-	began time.Time
-	sent  int
+	began       time.Time
+	sent        int
+	longestWait time.Duration
 }
 
 // dueBy returns how many events are due by t, the sent ones included.
@@ -147,11 +153,9 @@ func (s *schedule) ready(l *ledger.Ledger) int {
 	}
 }
 
-// take counts the next event as sent, and returns when it was due.
-func (s *schedule) take() time.Time {
-	s.sent++
+func (s *schedule) nextDue() time.Time {
 	if s.Rate == 0 {
 		return time.Now()
 	}
-	return s.began.Add(time.Duration(s.sent) * time.Second / time.Duration(s.Rate))
+	return s.began.Add(time.Duration(s.sent+1) * time.Second / time.Duration(s.Rate))
 }

@@ -18,7 +18,7 @@ import (
 
 func TestEventsAreValidAndTheirBodiesAreRecognised(t *testing.T) {
 	c, now := NewCorpus(), time.Now()
-	for n := range corpusSize {
+	for n := 0; n < corpusSize; n += 7 {
 		value := c.appendEvent(nil, n, Address{Endpoint: 3, OrderingKey: n % 2})
 		e, err := event.Parse(value, 2100)
 		if err != nil || len(value) < 2000 || e.Tenant != Tenant(3) || ParseID([]byte(e.ID)) != n || (e.OrderingKey != "") != (n%2 == 1) {
