@@ -117,7 +117,7 @@ func TestJudgesRequests(t *testing.T) {
 		h := f.hook()
 		c.change(&h)
 		status, got := f.send(h), <-f.observed
-		want := farm.Request{UnixNanos: got.UnixNanos, Event: 42, Endpoint: c.endpoint, Attempt: 3, Status: c.status, Flaw: c.flaw}
+		want := farm.Request{UnixNanos: got.UnixNanos, Event: 42, Endpoint: c.endpoint, Attempt: 3, Status: c.status, Flaw: c.flaw, First: got.First}
 		if status != int(c.status) || got != want {
 			t.Errorf("%s: answered %d and reported %+v, want %+v", name, status, got, want)
 		}
@@ -128,7 +128,7 @@ func TestBehaviours(t *testing.T) {
 	f := start(t)
 	const delay = 50 * time.Millisecond
 	f.must(f.Behave(1, 2, farm.Behaviour{FailShare: 1, Delay: delay}))
-	if status, got := f.send(f.hook()), <-f.observed; status != 503 || got.Delivered() || time.Since(got.At()) < delay {
+	if status, got := f.send(f.hook()), <-f.observed; status != 503 || !got.First || got.Delivered() || time.Since(got.At()) < delay {
 		t.Errorf("failing slowly: answered %d, reported %+v", status, got)
 	}
 

@@ -39,6 +39,7 @@ type Request struct {
 	Attempt   int32
 	Status    int16 // zero if it was left hanging
 	Flaw      Flaw
+	First     bool // on its connection, so it cost a handshake
 }
 
 // At returns when the whole request had been read.

@@ -27,8 +27,9 @@ func (s *server) receive(ctx context.Context, conn net.Conn) {
 		verifier verifier
 		answer   []byte
 	)
-	for hook.read(in) == nil {
+	for first := true; hook.read(in) == nil; first = false {
 		r, e := s.judge(&hook, &verifier)
+		r.First = first
 		if !e.behaviour.Quiet {
 			s.record(r)
 		}

@@ -8,15 +8,18 @@ import (
 
 // mark is the state of a run at one moment.
 type mark struct {
-	at        time.Time
-	nodeCPU   time.Duration
-	delivered int
+	at          time.Time
+	nodeCPU     time.Duration
+	delivered   int
+	connections int
 }
 
 func (r *run) mark() (mark, error) {
 	syncErr := r.Farm.Sync()
 	usage, err := r.NodeUsage()
-	return mark{time.Now(), usage.CPU, r.ledger.Progress().Delivered}, errors.Join(syncErr, err)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return mark{time.Now(), usage.CPU, r.ledger.Progress().Delivered, r.connections}, errors.Join(syncErr, err)
 }
 
 // window is a stretch of a run.
@@ -55,6 +58,7 @@ func (r *run) reportCost(w window, wireFloor time.Duration) error {
 	out.DeliveriesPerS, out.P50MS, out.P99MS = round(w.deliveriesPerS()), round(p50), round(p99)
 	out.CPUUSPerDelivery, out.FloorCPUUS = round(cpu), round(microseconds(wireFloor))
 	out.CPURatio = round(ratio(cpu, microseconds(wireFloor)))
+	out.NewConnections = w.to.connections - w.from.connections
 	out.PeakRSSMB = round(megabytes(usage.PeakRSSBytes))
 	return err
 }

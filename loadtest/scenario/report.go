@@ -34,6 +34,7 @@ type Report struct {
 	CPUUSPerDelivery float64 `json:"cpu_us_per_delivery"`
 	FloorCPUUS       float64 `json:"floor_cpu_us"`
 	CPURatio         float64 `json:"cpu_ratio"`
+	NewConnections   int     `json:"new_connections"`
 	PeakRSSMB        float64 `json:"peak_rss_mb"`
 
 	Figures []Figure `json:"figures"`
@@ -109,6 +110,7 @@ func (r *Report) WriteTable(w io.Writer) error {
 	fmt.Fprintf(t, "rate\t%.0f deliveries/s\n", r.DeliveriesPerS)
 	fmt.Fprintf(t, "latency\tp50 %.1f ms, p99 %.1f ms\n", r.P50MS, r.P99MS)
 	fmt.Fprintf(t, "CPU\t%.1f µs a delivery, %.2f times the wire floor of %.1f µs\n", r.CPUUSPerDelivery, r.CPURatio, r.FloorCPUUS)
+	fmt.Fprintf(t, "connections\t%d opened while measuring\n", r.NewConnections)
 	fmt.Fprintf(t, "memory\t%.0f MB at its peak\n", r.PeakRSSMB)
 	for _, f := range r.Figures {
 		fmt.Fprintf(t, "%s\t%s\n", f.Name, format(f.Values...))

@@ -43,6 +43,7 @@ type run struct {
 
 	mu                       sync.Mutex
 	badSignatures, badBodies int
+	connections              int
 	taping                   bool
 	taped                    tape
 }
@@ -123,6 +124,9 @@ func (r *run) observe(request farm.Request) {
 		r.badSignatures++
 	case farm.BadBody:
 		r.badBodies++
+	}
+	if request.First {
+		r.connections++
 	}
 	if r.taping {
 		r.taped = append(r.taped, request)

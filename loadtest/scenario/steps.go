@@ -18,8 +18,9 @@ const (
 	failingMetric = `hooklane_lanes{health="failing"}`
 
 	pollInterval = 100 * time.Millisecond
-	// maxOutstanding keeps a node busy without giving it a backlog to park.
-	maxOutstanding = 8192
+	// maxOutstanding keeps a node busy. Many more would measure handshakes, since
+	// a node may open a connection for each.
+	maxOutstanding = 2048
 )
 
 // span is the endpoints in [from, to).
