@@ -23,6 +23,12 @@ func pebbleOptions(fs vfs.FS, log *slog.Logger) *pebble.Options {
 		MaxOpenFiles:                256,
 		MaxManifestFileSize:         4 << 20,
 	}
+	o.EventListener = &pebble.EventListener{BackgroundError: func(err error) {
+		// Trimming cancels a compaction of the files that it drops.
+		if !errors.Is(err, pebble.ErrCancelledCompaction) {
+			o.Logger.Errorf("background error: %s", err)
+		}
+	}}
 	o.Experimental.SpanPolicyFunc = splitByTopic
 	// Most records are gone within seconds, so compressing them only costs CPU.
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
