@@ -50,14 +50,13 @@ func (r *run) latencyMS(w window) (p50, p99 float64) {
 	return milliseconds(l.P50), milliseconds(l.P99)
 }
 
-func (r *run) reportCost(w window, wireFloor time.Duration) error {
+func (r *run) reportCost(w window) error {
 	usage, err := r.NodeUsage()
 	p50, p99 := r.latencyMS(w)
 	cpu := ratio(microseconds(w.to.nodeCPU-w.from.nodeCPU), w.deliveries())
 	out := r.report
 	out.DeliveriesPerS, out.P50MS, out.P99MS = round(w.deliveriesPerS()), round(p50), round(p99)
-	out.CPUUSPerDelivery, out.FloorCPUUS = round(cpu), round(microseconds(wireFloor))
-	out.CPURatio = round(ratio(cpu, microseconds(wireFloor)))
+	out.CPUUSPerDelivery = round(cpu)
 	out.NewConnections = w.to.connections - w.from.connections
 	out.PeakRSSMB = round(megabytes(usage.PeakRSSBytes))
 	return err
@@ -88,6 +87,7 @@ func (r *run) reportBalance(ctx context.Context) error {
 
 	out.atLeast("delivered", float64(out.Delivered), 1)
 	out.atMost("lost", float64(out.Lost), 0)
+	out.atMost("failed", float64(out.Failed), 0)
 	out.atMost("waiting", float64(out.Waiting), 0)
 	out.atMost("refused", float64(out.Refused), 0)
 	out.atMost("bad_signatures", float64(out.BadSignatures), 0)

@@ -16,7 +16,7 @@ type Options struct {
 	Database     string        `placeholder:"URL" help:"An empty database for the API. By default an embedded one."`
 	Partitions   int           `default:"8" help:"Partitions of each topic."`
 	NodeArg      []string      `sep:"none" placeholder:"ARG" help:"A further argument for the node, as in --node-arg=--max-in-flight=5000. Repeatable."`
-	Floor        time.Duration `default:"2s" help:"How long to measure the wire floor."`
+	Floor        time.Duration `default:"2s" help:"How long to measure the wire floor, before the run and again after it."`
 	DrainTimeout time.Duration `default:"45s" help:"Stop waiting for deliveries when none has arrived for this long."`
 	PlantLoss    int           `placeholder:"N" help:"Count N events as accepted without sending them, to see the run fail."`
 

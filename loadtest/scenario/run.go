@@ -79,9 +79,14 @@ func Run(ctx context.Context, s Scenario, o Options) (_ *Report, err error) {
 }
 
 func (r *run) conduct(ctx context.Context, s Scenario) error {
-	wireFloor, err := r.measureFloor(ctx)
+	secret := model.NewSecret()
+	if err := r.Farm.Add(secret.String()); err != nil {
+		return err
+	}
+	r.endpoints = 1
+	before, err := r.measureFloor(ctx, secret)
 	if err != nil {
-		return fmt.Errorf("wire floor: %w", err)
+		return err
 	}
 	if err := r.StartService(ctx); err != nil {
 		return err
@@ -95,24 +100,32 @@ func (r *run) conduct(ctx context.Context, s Scenario) error {
 	if err := r.healAndDrain(ctx); err != nil {
 		return err
 	}
-	if err := r.reportCost(w, wireFloor); err != nil {
+	if err := r.reportCost(w); err != nil {
 		return err
 	}
 	if err := r.reportBalance(ctx); err != nil {
 		return err
 	}
+	// A shared machine's speed drifts, so the floor is taken on both sides of the run.
+	after, err := r.measureFloor(ctx, secret)
+	if err != nil {
+		return err
+	}
+	wireFloor := microseconds(before+after) / 2
+	r.report.FloorCPUUS, r.report.CPURatio = round(wireFloor), round(ratio(r.report.CPUUSPerDelivery, wireFloor))
 	r.report.Passed = r.report.Err() == nil
 	return nil
 }
 
-func (r *run) measureFloor(ctx context.Context) (time.Duration, error) {
+func (r *run) measureFloor(ctx context.Context, secret model.Secret) (cpu time.Duration, err error) {
 	r.Logger.Info("measuring the wire floor")
-	secret := model.NewSecret()
-	if err := errors.Join(r.Farm.Add(secret.String()), r.Farm.Behave(0, 1, farm.Behaviour{Quiet: true})); err != nil {
-		return 0, err
+	if err = r.Farm.Behave(0, 1, farm.Behaviour{Quiet: true}); err == nil {
+		cpu, err = floor.Measure(ctx, floor.Config{Farm: r.Farm, Key: secret, Corpus: r.generator.Corpus, Connections: 256, Duration: r.Floor})
 	}
-	r.endpoints = 1
-	return floor.Measure(ctx, floor.Config{Farm: r.Farm, Key: secret, Corpus: r.generator.Corpus, Connections: 256, Duration: r.Floor})
+	if err != nil {
+		return 0, fmt.Errorf("wire floor: %w", err)
+	}
+	return cpu, nil
 }
 
 func (r *run) observe(request farm.Request) {

@@ -12,8 +12,8 @@ import (
 // Steady is the best case: warm connections, and receivers that answer at once.
 type Steady struct {
 	Duration    time.Duration `default:"10s" help:"How long to measure."`
-	WarmUp      time.Duration `default:"3s" help:"How long to send before measuring."`
-	Rate        int           `default:"5000" help:"Events a second. 0 sends as fast as they are delivered."`
+	WarmUp      time.Duration `default:"5s" help:"How long to send before measuring."`
+	Rate        int           `default:"0" help:"Events a second. 0 sends as fast as they are delivered."`
 	Endpoints   int           `default:"256" help:"Endpoints, which get equal shares."`
 	Outstanding int           `default:"2048" help:"With --rate 0, how many events may be on their way."`
 	Concurrency int           `placeholder:"N" help:"Each endpoint's max_concurrency, which bounds its connections. By default the node's."`
