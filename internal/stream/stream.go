@@ -24,7 +24,8 @@ type Record struct {
 	Headers []Header
 	Time    time.Time // kept to the millisecond; zero means now
 
-	// Set on records that were read. Offsets rise, and may have gaps.
+	// Set on records that were read. Offsets rise, and may have gaps. On a
+	// Placed topic, Produce takes the partition from here, and sets the offset.
 	Partition int32
 	Offset    int64
 }
@@ -113,6 +114,10 @@ type Member interface {
 	// Poll and inside Revoked. It ignores partitions that the member has given
 	// up. It fails if the group has dropped the member, which Poll then mends.
 	Commit(ctx context.Context, offsets Offsets) error
+
+	// Pause stops the fetching of records, or starts it again. Poll must still be
+	// called, since partitions move only then. It may run beside Poll.
+	Pause(paused bool)
 }
 
 // Group describes a consumer group. Its callbacks are optional. They run one at

@@ -13,6 +13,8 @@ type Topic struct {
 	Foreign bool
 	// Compact keeps the last record of each key, with no limit of age.
 	Compact bool
+	// Placed lets each record name its partition. Only a Broker has such topics.
+	Placed bool
 	// Retention is how long a broker keeps records. The local log keeps them
 	// until every group that reads the topic has committed them, and goes by
 	// age only where no group does.
@@ -27,7 +29,7 @@ const RecordOverheadBytes = 64 << 10
 
 // Names holds the names of Hooklane's topics and consumer groups.
 type Names struct {
-	Events, Config, Deliveries, Outcomes, Replies, Dead string
+	Events, Config, Deliveries, Retries, Outcomes, Replies, Dead string
 
 	IntakeGroup, DispatchGroup, RecorderGroup string
 }
@@ -36,7 +38,7 @@ type Names struct {
 func NamesFor(prefix string) Names {
 	return Names{
 		Events: prefix + "events", Config: prefix + "config", Deliveries: prefix + "deliveries",
-		Outcomes: prefix + "outcomes", Replies: prefix + "replies", Dead: prefix + "dead",
+		Retries: prefix + "retries", Outcomes: prefix + "outcomes", Replies: prefix + "replies", Dead: prefix + "dead",
 		IntakeGroup: prefix + "intake", DispatchGroup: prefix + "dispatch", RecorderGroup: prefix + "recorder",
 	}
 }
@@ -56,5 +58,13 @@ func (n Names) Topics(partitions int32, maxEventBytes int) []Topic {
 		{Name: n.Outcomes, Partitions: partitions, Retention: week, MaxRecordBytes: small},
 		{Name: n.Replies, Partitions: 1, Retention: 10 * time.Minute, MaxRecordBytes: small},
 		{Name: n.Dead, Partitions: 1, Retention: month, MaxRecordBytes: large},
+	}
+}
+
+// RetriesTopic describes the topic that only a Broker needs.
+func (n Names) RetriesTopic(partitions int32, maxEventBytes int) Topic {
+	return Topic{
+		Name: n.Retries, Partitions: partitions, Exact: true, Compact: true, Placed: true,
+		MaxRecordBytes: maxEventBytes + RecordOverheadBytes,
 	}
 }

@@ -87,6 +87,7 @@ func (s *Stream) adopt(ctx context.Context, admin *kadm.Client, want stream.Topi
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	l.placed = want.Placed
 	s.limits[want.Name] = l
 	return errors.Join(faults...)
 }

@@ -121,6 +121,14 @@ func (m *member) setOwned(partitions []stream.Partition, owned bool) {
 	}
 }
 
+func (m *member) Pause(paused bool) {
+	if paused {
+		m.client.PauseFetchTopics(m.group.Topics...)
+	} else {
+		m.client.ResumeFetchTopics(m.group.Topics...)
+	}
+}
+
 func (m *member) Commit(ctx context.Context, offsets stream.Offsets) error {
 	for !m.closed.Load() && m.s.life.Err() == nil {
 		err := m.commit(ctx, offsets)

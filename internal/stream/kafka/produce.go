@@ -23,9 +23,14 @@ const (
 )
 
 // limits keep the client from building a batch that its topic would refuse.
-type limits struct{ recordBytes, batchBytes int }
+type limits struct {
+	recordBytes, batchBytes int
+	placed                  bool
+}
 
-func limitsFor(recordBytes int) limits { return limits{recordBytes, recordBytes + framingBytes} }
+func limitsFor(recordBytes int) limits {
+	return limits{recordBytes: recordBytes, batchBytes: recordBytes + framingBytes}
+}
 
 func (s *Stream) limitsOf(topic string) limits {
 	s.mu.RLock()
@@ -36,11 +41,25 @@ func (s *Stream) limitsOf(topic string) limits {
 	return s.defaultLimit
 }
 
-func (s *Stream) producerOptions() []kgo.Opt {
+func codecNamed(name string) (kgo.CompressionCodec, error) {
+	switch name {
+	case "", "none":
+		return kgo.NoCompression(), nil
+	case "snappy":
+		return kgo.SnappyCompression(), nil
+	case "lz4":
+		return kgo.Lz4Compression(), nil
+	case "zstd":
+		return kgo.ZstdCompression(), nil
+	}
+	return kgo.CompressionCodec{}, fmt.Errorf("compression must be none, snappy, lz4 or zstd, not %q", name)
+}
+
+func (s *Stream) producerOptions(codec kgo.CompressionCodec) []kgo.Opt {
 	return []kgo.Opt{
 		kgo.RequiredAcks(kgo.AllISRAcks()),
-		kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil)),
-		kgo.ProducerBatchCompression(kgo.SnappyCompression()),
+		kgo.RecordPartitioner(partitioner{s}),
+		kgo.ProducerBatchCompression(codec),
 		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return int32(s.limitsOf(topic).batchBytes) }),
 		kgo.MaxBufferedBytes(waitingBytes),
 		kgo.MaxBufferedRecords(waitingBytes / recordCostBytes),
@@ -48,6 +67,15 @@ func (s *Stream) producerOptions() []kgo.Opt {
 		// ProduceSync then cuts it short, and they leave in one request per broker.
 		kgo.ProducerLinger(5 * time.Millisecond),
 	}
+}
+
+type partitioner struct{ s *Stream }
+
+func (p partitioner) ForTopic(topic string) kgo.TopicPartitioner {
+	if p.s.limitsOf(topic).placed {
+		return kgo.ManualPartitioner().ForTopic(topic)
+	}
+	return kgo.StickyKeyPartitioner(nil).ForTopic(topic)
 }
 
 // Produce implements stream.Stream.
@@ -71,19 +99,35 @@ func (s *Stream) Produce(ctx context.Context, records []stream.Record) error {
 		err := firstError(s.client.ProduceSync(context.Background(), b.pointers...))
 		if err == nil {
 			s.produced.Add(len(b.records))
-			clear(b.records)
-			clear(b.headers)
-			s.batches.Put(b)
 		}
 		s.waiting.Add(-float64(cost))
 		done <- err
 	}()
 	select {
 	case err := <-done:
+		if err == nil {
+			s.release(b, records)
+		}
 		return err
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// release reports the offsets of placed records, and keeps the batch for another call.
+func (s *Stream) release(b *batch, records []stream.Record) {
+	var placed bool
+	for i := range records {
+		if i == 0 || records[i].Topic != records[i-1].Topic {
+			placed = s.limitsOf(records[i].Topic).placed
+		}
+		if placed {
+			records[i].Offset = b.records[i].Offset
+		}
+	}
+	clear(b.records)
+	clear(b.headers)
+	s.batches.Put(b)
 }
 
 func firstError(results kgo.ProduceResults) error {
@@ -135,6 +179,7 @@ func (b *batch) fill(records []stream.Record) {
 			b.headers = append(b.headers, kgo.RecordHeader(h))
 		}
 		to.Topic, to.Key, to.Value, to.Headers = from.Topic, from.Key, from.Value, b.headers[first:]
+		to.Partition = from.Partition
 		if to.Timestamp = from.Time; from.Time.IsZero() {
 			to.Timestamp = now
 		}

@@ -15,8 +15,6 @@ const (
 	maxMessageBytes   = "max.message.bytes"
 	retentionMS       = "retention.ms"
 
-	// tombstoneAge is how long a reader may stall and still see every deletion.
-	tombstoneAge = 24 * time.Hour
 	// A record removes an older one only when it is this old. Otherwise a caller
 	// that takes Ends and then reads up to them could miss both.
 	compactionLag = 10 * time.Minute
@@ -33,7 +31,7 @@ func creationSettings(t stream.Topic, replicas int) settings {
 	switch {
 	case t.Compact:
 		s[cleanupPolicy] = new("compact")
-		s[deleteRetentionMS] = millis(tombstoneAge)
+		s[deleteRetentionMS] = millis(stream.TombstoneRetention)
 		s["min.compaction.lag.ms"] = millis(compactionLag)
 	case t.Retention > 0:
 		s[retentionMS] = millis(t.Retention)
@@ -65,7 +63,7 @@ func (s settings) review(want stream.Topic) (faults, doubts []error) {
 		faults = s.atLeast(faults, maxMessageBytes, int64(limitsFor(want.MaxRecordBytes).batchBytes))
 	}
 	if want.Compact {
-		return faults, s.atLeast(nil, deleteRetentionMS, tombstoneAge.Milliseconds())
+		return faults, s.atLeast(nil, deleteRetentionMS, stream.TombstoneRetention.Milliseconds())
 	}
 	return faults, s.atLeast(nil, retentionMS, want.Retention.Milliseconds())
 }

@@ -33,8 +33,10 @@ type Config struct {
 	// SessionTimeout is how long the partitions of a member that died go unread.
 	// The default is 10 s; brokers usually refuse less than 6 s.
 	SessionTimeout time.Duration
-	Metrics        *metrics.Set
-	Logger         *slog.Logger
+	// Compression of what is produced: none, which is the default, snappy, lz4 or zstd.
+	Compression string
+	Metrics     *metrics.Set
+	Logger      *slog.Logger
 }
 
 // Stream is a stream.Stream on brokers.
@@ -59,11 +61,15 @@ type Stream struct {
 	end  context.CancelFunc
 }
 
-var _ stream.Stream = (*Stream)(nil)
+var _ stream.Broker = (*Stream)(nil)
 
 // Open connects, and fails if no broker answers within a few seconds.
 func Open(ctx context.Context, c Config) (*Stream, error) {
 	brokers, err := addresses(c.Brokers)
+	if err != nil {
+		return nil, err
+	}
+	codec, err := codecNamed(c.Compression)
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +91,7 @@ func Open(ctx context.Context, c Config) (*Stream, error) {
 		kgo.MetadataMinAge(metadataAge),
 		kgo.WithLogger(clientLogger{s.log}),
 	}
-	if s.client, err = s.newClient(s.producerOptions()); err != nil {
+	if s.client, err = s.newClient(s.producerOptions(codec)); err != nil {
 		return nil, fmt.Errorf("brokers: %w", err)
 	}
 	if err := s.ping(ctx); err != nil {

@@ -107,6 +107,14 @@ func (m *member) resume(t *topic) (uint64, error) {
 	return run, err
 }
 
+func (m *member) Pause(paused bool) {
+	m.paused.Store(paused)
+	select {
+	case m.wake <- struct{}{}:
+	default:
+	}
+}
+
 func (m *member) Commit(_ context.Context, next stream.Offsets) error {
 	m.commits.Lock()
 	defer m.commits.Unlock()

@@ -3,6 +3,7 @@ package local
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"hooklane/internal/stream"
 )
@@ -22,6 +23,7 @@ type reader struct {
 	s       *Stream
 	cursors []*cursor
 	wake    chan struct{}
+	paused  atomic.Bool
 	closed  bool
 
 	records []stream.Record
@@ -95,6 +97,9 @@ func (r *reader) fill() (moved bool, err error) {
 		return false, err
 	}
 	defer r.s.leave()
+	if r.paused.Load() {
+		return false, nil
+	}
 	for _, c := range r.cursors {
 		r.s.mu.Lock()
 		end := c.topic.next

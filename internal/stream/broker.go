@@ -1,0 +1,22 @@
+package stream
+
+import (
+	"context"
+	"time"
+)
+
+// TombstoneRetention is the least time that a compacted topic keeps a tombstone.
+// A reader that has been away for longer may have missed a deletion.
+const TombstoneRetention = 24 * time.Hour
+
+// Broker is a Stream that several machines share.
+type Broker interface {
+	Stream
+
+	// Resume reads some partitions from the given offsets, in no group.
+	Resume(ctx context.Context, from Offsets) (Reader, error)
+
+	// Identity returns a name for a topic that differs between clusters and,
+	// where the broker gives topics ids, when the topic is made anew.
+	Identity(ctx context.Context, topic string) (string, error)
+}
