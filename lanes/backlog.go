@@ -11,6 +11,8 @@ const (
 	maxQueries = 256
 	// expiryDelay lets runs that expire one after another be failed together.
 	expiryDelay = time.Second
+	// budgetWait is how long a lane stops borrowing after it has met a byte budget.
+	budgetWait = time.Second
 )
 
 // reviewBacklog lines the lane up for a query if it needs one.
@@ -30,16 +32,19 @@ func (s *Scheduler) reviewBacklog(now model.Millis, l *lane) model.Millis {
 // query returns what the lane wants of the retry log now, and the earliest time
 // at which it wants anything.
 func (s *Scheduler) query(now model.Millis, l *lane) (model.Query, model.Millis) {
-	q := model.Query{Endpoint: l.id, Now: now, Expired: now}
+	q := model.Query{Endpoint: l.id, Partition: l.partition, Now: now}
 	if l.backlog.NextDeadline == model.Never || l.held { // all is lent, or nothing may be
 		return q, model.Never
 	}
+	q.Expired = now
 	at := l.backlog.NextDeadline.Add(expiryDelay)
 	switch l.mode() {
 	case closed:
 		q.Expired, at = model.Never, now
 	case probing:
-		if l.probeState == probeNone {
+		if s.probeBytes > s.cfg.QueueBytes/4 { // the slow pool is full, and many wait for it
+			at = min(at, max(l.NextProbe, now.Add(budgetWait)))
+		} else if l.probeState == probeNone {
 			at = min(at, l.NextProbe)
 			if l.NextProbe <= now {
 				q.Probe = model.Oldest
@@ -49,7 +54,9 @@ func (s *Scheduler) query(now model.Millis, l *lane) (model.Query, model.Millis)
 			}
 		}
 	case sending:
-		if want := s.readAhead(now, l); want > 0 && l.due.len() <= want/2 {
+		if now < l.shedUntil {
+			at = min(at, max(l.backlog.NextDue, l.shedUntil))
+		} else if want := s.readAhead(now, l); want > 0 && l.due.len() <= want/2 {
 			at = min(at, l.backlog.NextDue)
 			q.Due = want - l.due.len()
 		}
@@ -75,11 +82,12 @@ func (s *Scheduler) readAhead(now model.Millis, l *lane) int {
 	if rate := l.terms.Policy.RateLimit; rate > 0 {
 		want = min(want, 1+int(rate))
 	}
-	return min(want, s.cfg.LaneQueue)
+	return min(want, max(1, s.cfg.LaneQueue-l.fresh.len())) // one, or fresh runs could shut retries out
 }
 
 // ask adds the waiting queries to the batch, longest waiting first.
 func (s *Scheduler) ask(now model.Millis) {
+	s.batch.Now = now
 	s.batch.LendBytes = max(1, (s.cfg.QueueBytes-s.queuedBytes)/2)
 	for s.asking.len > 0 && len(s.batch.Queries) < maxQueries {
 		l := s.asking.front()
@@ -101,6 +109,9 @@ func (s *Scheduler) Advance(now model.Millis, answers []model.Answer) {
 	s.asked = s.asked[:0]
 	for i := range answers {
 		a := &answers[i]
+		if s.gone(a.Endpoint, a.Partition) {
+			continue
+		}
 		l := s.laneFor(now, a.Endpoint, a.Partition)
 		l.backlog = a.Backlog
 		for _, run := range a.Expired {
@@ -115,6 +126,7 @@ func (s *Scheduler) Advance(now model.Millis, answers []model.Answer) {
 		}
 		if a.Probe != nil {
 			l.probe, l.probeState = a.Probe, probeOut
+			s.probeBytes += sizeOf(a.Probe)
 		} else if l.probeState == probeAsked { // Retry-After rules out all at that end
 			l.probeState = probeNone
 			s.planProbe(now, l)

@@ -98,3 +98,12 @@ func TestRateLimitBelowOneASecondOutlastsParking(t *testing.T) {
 	equal(t, "delivered", e.delivered(), 4)
 	between(t, "shortest gap", slices.Min(e.gaps()), 100*second, 103*second)
 }
+
+func TestAllCapsTogetherGrowWithinTheNodesAllowance(t *testing.T) {
+	r := newRig(t)
+	for range 100 {
+		r.endpoint(answers(200)).offer(1200)
+	}
+	r.pass(2 * second)
+	between(t, "in flight", r.Stats().MainSlots, 100*4+2*300, 100*4+3*300)
+}

@@ -16,6 +16,7 @@ type Config struct {
 
 	MaxConcurrency   int // an endpoint's cap and a tenant's ceiling, unless they have their own
 	StartConcurrency int
+	NodeGrowth       int     // steps a second for all caps together, before their first push-back
 	CapGrowth        float64 // per clean second, after the first push-back
 	PushBackShare    float64 // of a second's outcomes, above which the cap halves
 

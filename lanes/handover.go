@@ -6,13 +6,24 @@ import (
 	"hooklane/internal/model"
 )
 
-// Restore takes what the retry log holds. Call it before anything else.
+// Restore takes what the retry log holds: at the start, or when a partition has
+// caught up. What a lane has seen for itself by then beats its note.
 func (s *Scheduler) Restore(now model.Millis, notes []model.Note, backlogs []model.Answer) {
 	for _, n := range notes {
+		if s.gone(n.Endpoint, n.Partition) {
+			continue
+		}
 		l := s.laneFor(now, n.Endpoint, n.Partition)
+		if l.noted {
+			continue
+		} else if l.succeeded {
+			s.announce(now, l)
+			continue
+		}
 		s.byHealth[l.Health]--
 		l.Standing, l.noted, l.notedFailure = n.Standing, true, n.Standing.FirstFailure != 0
 		s.byHealth[l.Health]++
+		l.blindUntil = now.Add(s.cfg.HealthWindow)
 		if l.Cap > 0 {
 			l.cap.now, l.cap.learned = min(l.Cap, l.cap.max), true
 		}
@@ -24,7 +35,18 @@ func (s *Scheduler) Restore(now model.Millis, notes []model.Note, backlogs []mod
 		s.adopt(now, l)
 		s.review(now, l)
 	}
-	s.Advance(now, backlogs)
+	for _, a := range backlogs {
+		if !s.gone(a.Endpoint, a.Partition) {
+			l := s.laneFor(now, a.Endpoint, a.Partition)
+			l.backlog = a.Backlog
+			s.review(now, l)
+		}
+	}
+}
+
+// gone reports whether news of an endpoint comes too late, as its partition is being given up.
+func (s *Scheduler) gone(endpoint string, partition int32) bool {
+	return s.holds != nil && s.holds(partition) && s.lanes[endpoint] == nil
 }
 
 // Hold stops the lanes of some partitions and parks their queues, as the first
@@ -50,8 +72,9 @@ func (s *Scheduler) HeldInFlight() bool {
 }
 
 // Shelve settles all that the held lanes still have, without waiting for their
-// receivers, and stores what they have learned. Attempts in flight go on: one
-// that finishes counts as usual, and any other is made again after a restart.
+// receivers, stores what they have learned, and drops them. The results of their
+// attempts in flight are ignored: the next owner makes those again. End the hold
+// only after the next Batch has been answered.
 func (s *Scheduler) Shelve(now model.Millis) {
 	for _, l := range s.all {
 		if !l.held {
@@ -59,15 +82,24 @@ func (s *Scheduler) Shelve(now model.Millis) {
 		}
 		for a := range l.flying.all {
 			if !a.Run.Stored {
-				kept := *a.Run
-				s.report(outcomeOf(now, model.OutcomeParked, &kept))
-				s.settle(&kept)
-				s.change(now, l, model.OpKeep, &kept)
-				a.Run.Stored = true
+				s.park(now, l, a.Run)
 			}
 		}
 		if l.noted || l.cap.learned || l.FirstFailure != 0 {
 			s.note(l)
+		}
+	}
+	s.Abandon(s.holds)
+}
+
+// Abandon drops the lanes of partitions that another node may own already, and
+// holds the partitions as Shelve does. What the lanes had not settled was not
+// committed either, so that node reads it again.
+func (s *Scheduler) Abandon(holds func(partition int32) bool) {
+	s.holds = holds
+	for i := len(s.all) - 1; i >= 0; i-- { // backwards, since remove fills the gap from the end
+		if l := s.all[i]; holds(l.partition) {
+			s.remove(l)
 		}
 	}
 }

@@ -30,38 +30,39 @@ func TestHoldParksTheQueuesOfItsPartitionsOnly(t *testing.T) {
 	same(t, "delivered after the hold", []int{held.delivered(), late.delivered()}, 10, 1)
 }
 
-func TestShelveSettlesAttemptsInFlight(t *testing.T) {
-	for name, c := range map[string]struct {
-		code     int
-		crash    bool
-		requests int
-	}{
-		"which then succeed":   {200, false, 2},
-		"which then fail":      {500, false, 4},
-		"which never conclude": {200, true, 4},
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
-			e := r.endpoint(first(2, answersIn(c.code, 10*second), answers(200)))
-			e.partition = 1
-			e.trickle(2, ms)
-			r.Hold(r.now, partitionOne)
-			r.Shelve(r.now)
-			r.pass(0)
-			same(t, "settled", r.settled, 0, 1)
-			equal(t, "in the log", r.log.Waiting(), 2)
+func TestShelveSettlesAttemptsInFlightAndIgnoresTheirResults(t *testing.T) {
+	r := newRig(t)
+	e := r.endpoint(first(2, answersIn(200, 10*second), answers(200)))
+	e.partition = 1
+	e.trickle(2, ms)
+	r.Hold(r.now, partitionOne)
+	r.Shelve(r.now)
+	r.pass(minute)
+	same(t, "settled", r.settled, 0, 1)
+	equal(t, "in the log", r.log.Waiting(), 2)
+	equal(t, "delivered", e.delivered(), 0)
+	equal(t, "slots", r.Stats().MainSlots+r.Stats().SlowSlots, 0)
 
-			if c.crash {
-				r.crash(0)
-			}
-			r.Hold(r.now, nil)
-			r.pass(minute)
-			equal(t, "requests", len(e.sent), c.requests)
-			equal(t, "delivered", e.delivered(), 2)
-			same(t, "settled in all", r.settled, 0, 1)
-			equal(t, "left in the log", r.log.Waiting(), 0)
-		})
-	}
+	r.crash(0)
+	r.pass(minute)
+	equal(t, "requests", len(e.sent), 4)
+	equal(t, "delivered by the next owner", e.delivered(), 2)
+	equal(t, "left in the log", r.log.Waiting(), 0)
+}
+
+func TestAbandonWritesNothing(t *testing.T) {
+	r := newRig(t)
+	lost, kept := r.endpoint(answersIn(500, second)), r.endpoint(answers(200))
+	lost.partition = 1
+	lost.offer(10)
+	kept.offer(10)
+	r.pass(0)
+	r.Abandon(partitionOne)
+	r.pass(minute)
+	same(t, "requests", []int{len(lost.sent), len(kept.sent)}, 4, 10)
+	equal(t, "settled", len(r.settled), 10)
+	equal(t, "in the log", r.log.Waiting(), 0)
+	equal(t, "queued", r.Stats().QueuedBytes, 0)
 }
 
 func TestARetryKeepsItsTimeAndStepAcrossACrash(t *testing.T) {

@@ -16,7 +16,7 @@ func (s *Scheduler) observe(now model.Millis, a *Attempt, r *model.Result) {
 	l := a.lane
 	if r.Delivered() {
 		stale := l.notedFailure
-		l.LastSuccess, l.FirstFailure = now, 0
+		l.LastSuccess, l.FirstFailure, l.succeeded = now, 0, true
 		if stale { // or a crash would bring the failures back
 			s.note(l)
 		}
@@ -44,7 +44,7 @@ func (s *Scheduler) observe(now model.Millis, a *Attempt, r *model.Result) {
 		l.window.slide(now, s.cfg.HealthWindow)
 		l.window.count(r)
 		l.cap.roll(now, &s.cfg)
-		l.cap.observe(now, r, l.demand(now)+1)
+		l.cap.observe(now, r, l.demand(now)+1, &s.growth)
 	}
 
 	if !r.Delivered() && now >= l.FirstFailure.Add(s.cfg.DisableAfter) && !s.suspect {
@@ -67,6 +67,7 @@ func (s *Scheduler) judge(now model.Millis, l *lane) {
 		}
 	case w.total >= 5 && (5*w.failed >= w.total || 2*w.slow >= w.total):
 		s.enter(now, l, model.Degraded)
+	case w.total < 5 && now < l.blindUntil:
 	case w.total < 5 || 10*w.failed < w.total && 4*w.slow < w.total:
 		// The way back is at half of each threshold, so a lane near one does not flap.
 		s.enter(now, l, model.Healthy)

@@ -15,6 +15,7 @@ type lane struct {
 	needs     int64 // the highest revision that one of its runs was routed with
 	tenant    *tenant
 	held      bool
+	removed   bool
 
 	// What is waiting.
 	fresh      queue // not in the retry log
@@ -22,6 +23,7 @@ type lane struct {
 	dueNext    bool  // the two take turns
 	backlog    model.Backlog
 	asking     bool         // a query is waiting for a batch, or for its answer
+	shedUntil  model.Millis // it was shed, and borrows nothing until then
 	closedWhy  model.Reason // why the lane last refused its runs
 	probe      *model.Run   // lent for the next probe
 	probeEnd   model.End    // where the last one came from
@@ -39,9 +41,11 @@ type lane struct {
 
 	// How it has gone.
 	model.Standing
-	noted        bool // the retry log has a Standing for it
-	notedFailure bool // with a FirstFailure
-	streak       int  // failures in a row
+	noted        bool         // the retry log has a Standing for it
+	notedFailure bool         // with a FirstFailure
+	succeeded    bool         // on this node
+	blindUntil   model.Millis // its Standing was restored, but not the window behind it
+	streak       int          // failures in a row
 	window       window
 
 	seats [ringCount]seat
@@ -200,6 +204,9 @@ func (s *Scheduler) reviewSeat(now model.Millis, l *lane) model.Millis {
 		s.turns.unseat(l)
 		return at
 	}
-	s.turns.seat(l)
+	// A lane that is slow for one request but answers the others must not be shut
+	// out by lanes that answer none.
+	answering := l.pool == slowPool && l.succeeded && !l.lagged && now < l.LastSuccess.Add(s.cfg.SlowAfter/2)
+	s.turns.seat(l, l.flying.len == 0 || answering)
 	return model.Never
 }

@@ -35,12 +35,18 @@ func (s *Scheduler) dequeue(l *lane) *model.Run {
 	return run
 }
 
+func (s *Scheduler) takeProbe(l *lane) *model.Run {
+	run := l.probe
+	l.probe, l.probeState = nil, probeNone
+	s.probeBytes -= sizeOf(run)
+	return run
+}
+
 // reviewQueues empties the queues of a lane that cannot send them soon.
 func (s *Scheduler) reviewQueues(now model.Millis, l *lane) model.Millis {
 	mode := l.mode()
 	if l.probe != nil && mode != probing {
-		s.enqueue(now, &l.due, l.probe)
-		l.probe, l.probeState = nil, probeNone
+		s.enqueue(now, &l.due, s.takeProbe(l))
 	}
 	if mode == closed {
 		l.closedWhy = model.ReasonDisabled
@@ -83,6 +89,7 @@ func (s *Scheduler) shed(now model.Millis) {
 			return
 		}
 		s.spill(now, l)
+		l.shedUntil = now.Add(s.jitter(budgetWait))
 		s.review(now, l)
 	}
 }

@@ -27,7 +27,7 @@ const (
 func defaults() lanes.Config {
 	return lanes.Config{
 		MaxInFlight: 40_000, SlowShare: 0.33, Reserve: 0.2, SlowAfter: 2 * second,
-		MaxConcurrency: 50, StartConcurrency: 4, CapGrowth: 0.05, PushBackShare: 0.1,
+		MaxConcurrency: 50, StartConcurrency: 4, NodeGrowth: 300, CapGrowth: 0.05, PushBackShare: 0.1,
 		LaneQueue: 2000, QueueBytes: 128 << 20, ParkAfter: 30 * second,
 		Schedule: waits(15*second, 2*minute, 10*minute, hour, 3*hour, 6*hour, 12*hour, 24*hour, 24*hour),
 		Jitter:   0.2, MaxRetryAfter: 24 * hour,

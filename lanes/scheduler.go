@@ -18,10 +18,12 @@ type Scheduler struct {
 	all     []*lane // in an order that a seed reproduces
 	tenants map[string]*tenant
 	turns   turns
+	growth  allowance
 	timers  timers
 	holds   func(partition int32) bool
 
 	queuedBytes int
+	probeBytes  int // waiting for their turns
 	byHealth    map[model.Health]int
 	nextSurvey  model.Millis
 	suspect     bool
@@ -35,7 +37,7 @@ type Scheduler struct {
 // New returns a Scheduler that reads endpoints' terms with lookUp.
 func New(now model.Millis, cfg Config, lookUp func(endpoint string) Terms, random *rand.Rand) *Scheduler {
 	return &Scheduler{
-		cfg: cfg, lookUp: lookUp, rand: random, started: now,
+		cfg: cfg, lookUp: lookUp, rand: random, started: now, growth: allowance{perSecond: float64(cfg.NodeGrowth)},
 		lanes: map[string]*lane{}, tenants: map[string]*tenant{}, turns: newTurns(&cfg),
 		byHealth: map[model.Health]int{}, batch: new(Batch), spare: new(Batch),
 	}
@@ -95,8 +97,12 @@ func (s *Scheduler) Next(now model.Millis) *Attempt {
 		s.timers.cancel(l)
 		s.review(now, l)
 	}
-	for l, from := s.turns.next(); l != nil; l, from = s.turns.next() {
+	for sh, from := s.turns.next(); sh != nil; sh, from = s.turns.next() {
+		l := sh.take()
 		a := s.start(now, l, from)
+		if a != nil {
+			sh.deficit -= slotsOf(a.Run)
+		}
 		s.review(now, l)
 		if a != nil {
 			return a
@@ -110,9 +116,10 @@ func (s *Scheduler) Next(now model.Millis) *Attempt {
 
 // start uses a lane's turn. It returns nil if the run whose turn it was has expired.
 func (s *Scheduler) start(now model.Millis, l *lane, from ringID) *Attempt {
-	run, probe := l.probe, l.probe != nil
+	var run *model.Run
+	probe := l.probe != nil
 	if probe {
-		l.probe, l.probeState = nil, probeNone
+		run = s.takeProbe(l)
 	} else {
 		run = s.dequeue(l)
 	}
@@ -137,6 +144,9 @@ func (s *Scheduler) Finish(now model.Millis, a *Attempt, r *model.Result) {
 	l := a.lane
 	l.flying.remove(&a.link)
 	s.turns.charge(l, a.ring, -slotsOf(a.Run))
+	if l.removed {
+		return
+	}
 	l.lagged = now.Sub(a.started) >= s.cfg.SlowAfter
 	if a.probe {
 		l.probeState = probeNone

@@ -66,6 +66,22 @@ func (s *Scheduler) forget(l *lane) {
 	if l.noted {
 		s.store(l, model.Standing{})
 	}
+	s.remove(l)
+}
+
+// remove takes a lane out of the scheduler. Only its attempts in flight still
+// know it, and they give back their slots as they finish.
+func (s *Scheduler) remove(l *lane) {
+	l.removed = true
+	if l.probe != nil {
+		s.takeProbe(l)
+	}
+	s.queuedBytes -= l.queuedBytes()
+	l.fresh, l.due = queue{}, queue{}
+	s.turns.move(l, slowPool)
+	if l.ask.owner != nil {
+		s.asking.remove(&l.ask)
+	}
 	s.timers.cancel(l)
 	s.leaveTenant(l)
 	s.byHealth[l.Health]--

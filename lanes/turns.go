@@ -17,7 +17,7 @@ const (
 )
 
 // A pool is a budget of slots. All its ready lanes wait in one ring for the
-// shared part. Those with nothing in flight also wait in another for the reserve.
+// shared part. Those that deserve the reserve also wait in another for that.
 type pool struct {
 	size, reserve int
 	used          usage
@@ -49,7 +49,7 @@ type share struct {
 	ring    *list[share]
 	tenant  *tenant
 	ready   list[lane]
-	deficit int // turns left before the next tenant's
+	deficit int // slots left before the next tenant's
 }
 
 // A seat is a lane's place in one share.
@@ -59,7 +59,7 @@ type seat struct {
 }
 
 // turns hands out the node's slots: by deficit round-robin over tenants, then
-// in rotation over a tenant's ready lanes. Every step is O(1).
+// in rotation over a tenant's ready lanes. A turn is O(1) for each slot that it takes.
 type turns struct {
 	pools [poolCount]pool
 }
@@ -74,9 +74,9 @@ func newTurns(c *Config) turns {
 }
 
 // seat puts a lane that can send in its rings. It keeps any place that it has.
-func (t *turns) seat(l *lane) {
+func (t *turns) seat(l *lane, reserve bool) {
 	t.join(l, sharedRing)
-	if l.flying.len == 0 {
+	if reserve {
 		t.join(l, reserveRing)
 	} else {
 		l.seats[reserveRing].leave()
@@ -95,7 +95,7 @@ func (t *turns) join(l *lane, ring ringID) {
 	}
 	st.leave()
 	if sh.ready.len == 0 {
-		sh.ring, sh.tenant, sh.deficit = &t.pools[l.pool].rings[ring], l.tenant, l.tenant.weight
+		sh.ring, sh.tenant, sh.deficit = &t.pools[l.pool].rings[ring], l.tenant, min(sh.deficit, 0)+l.tenant.weight
 		sh.ring.push(&sh.link, sh)
 	}
 	sh.ready.push(&st.link, l)
@@ -114,30 +114,41 @@ func (st *seat) leave() {
 	st.share = nil
 }
 
-// next returns the lane whose turn it is, or nil, and the ring that it came from.
-func (t *turns) next() (*lane, ringID) {
+// next returns the share whose turn it is, or nil, and the ring that it is in.
+func (t *turns) next() (*share, ringID) {
+	main, slow := &t.pools[mainPool], &t.pools[slowPool]
+	free := main.size + slow.size - main.used.total() - slow.used.total()
 	for id := range poolCount {
 		p, other := &t.pools[id], &t.pools[1-id]
-		// A lane brings its slots along when it changes pools, which can overdraw one.
-		size := p.size - max(0, other.used.total()-other.size)
+		// A lane brings its slots along when it changes pools, which can overdraw
+		// one. The other's shared part pays for that, and the reserves do not.
+		shared := p.size - p.reserve - p.used[sharedRing] - max(0, other.used[sharedRing]-other.size+other.reserve)
 		switch {
-		case p.used.total() >= size:
-		case p.used[sharedRing] < size-p.reserve && p.rings[sharedRing].len > 0:
-			return p.rings[sharedRing].front().take(), sharedRing
-		case p.rings[reserveRing].len > 0:
-			return p.rings[reserveRing].front().take(), reserveRing
+		case free <= 0:
+		case shared > 0 && p.rings[sharedRing].len > 0:
+			return due(&p.rings[sharedRing]), sharedRing
+		case p.used[reserveRing] < p.reserve && p.rings[reserveRing].len > 0:
+			return due(&p.rings[reserveRing]), reserveRing
 		}
 	}
 	return nil, 0
 }
 
+// due returns the first share in a ring that is not in debt.
+func due(ring *list[share]) *share {
+	for sh := ring.front(); ; sh = ring.front() {
+		if sh.deficit > 0 {
+			return sh
+		}
+		sh.deficit += sh.tenant.weight
+		ring.rotate()
+	}
+}
+
+// take returns the share's next lane. The caller then pays for its attempt.
 func (sh *share) take() *lane {
 	l := sh.ready.front()
 	sh.ready.rotate()
-	if sh.deficit--; sh.deficit <= 0 {
-		sh.deficit = sh.tenant.weight
-		sh.ring.rotate()
-	}
 	return l
 }
 

@@ -108,3 +108,25 @@ func TestALargeBodyTakesMoreSlots(t *testing.T) {
 	r.pass(second)
 	same(t, "main and slow slots at the end", r.slots(), 0, 0)
 }
+
+func TestAnOverdrawnSlowPoolStillServesLanesThatAnswer(t *testing.T) {
+	r := newRig(t, noSlowStart, func(c *lanes.Config) { c.MaxInFlight = 300 })
+	stumbler := r.endpoint(first(1, answersIn(200, 14*second), answers(200)))
+	for range 3 {
+		r.endpoint(answersIn(200, 14*second)).offer(50)
+	}
+	stumbler.trickle(50, 200*ms)
+	r.pass(second)
+	between(t, "slow slots", r.Stats().SlowSlots, 150, 152)
+	equal(t, "delivered beside its own slow request", stumbler.delivered(), 49)
+}
+
+func TestTurnsAreChargedBySize(t *testing.T) {
+	r := newRig(t, noSlowStart, func(c *lanes.Config) { c.MaxInFlight = 45 })
+	small, large := r.endpoint(answers(200)), r.endpoint(answers(200))
+	large.body = make([]byte, 64<<10) // five slots
+	small.offer(1500)
+	large.offer(1000)
+	r.pass(5 * second)
+	between(t, "small requests for each large one", float64(len(small.sent))/float64(len(large.sent)), 4, 6)
+}

@@ -105,10 +105,7 @@ func (s *Scheduler) backOff(now model.Millis, run *model.Run, p model.Policy) mo
 	run.Step++
 
 	margin := s.jitter(min(run.Deadline.Sub(run.Made)/20, maxDeadlineMargin))
-	if latest := run.Deadline.Add(-margin); run.Due > latest {
-		if latest <= now {
-			return model.ReasonExpired
-		}
+	if latest := run.Deadline.Add(-margin); run.Due > latest && latest > now {
 		run.Due, run.Last = latest, true
 	}
 	return ""

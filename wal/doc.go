@@ -8,4 +8,7 @@
 // A body is written once; rescheduling moves a small index key. Scans start from
 // a remembered bound, so they do not wade through the tombstones of runs that
 // have gone. Of the runs in one sequence only the first is in the indexes.
+//
+// In a cluster the retries topic holds the truth, and a Mirror keeps the log in
+// step with it.
 package wal

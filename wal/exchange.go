@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -18,11 +17,12 @@ const (
 	maxLendBytes = 32 << 20
 )
 
-// exchange is one call of Log.Exchange.
+// exchange is one atomic change to the log, and the reading around it.
 type exchange struct {
 	log     *Log
+	now     model.Millis
 	batch   *pebble.Batch
-	marks   map[int32]marks // those that changed
+	marks   map[int32]*marks
 	touched []*shelf
 	answers []model.Answer // one for each of touched
 	scratch []byte
@@ -33,7 +33,8 @@ type exchange struct {
 // one Answer for each endpoint that had a change or a query. After an error the
 // log must be closed.
 func (l *Log) Exchange(e *model.Exchange) ([]model.Answer, error) {
-	x := exchange{log: l, batch: l.db.NewIndexedBatch(), marks: map[int32]marks{}}
+	x := l.begin()
+	x.now = e.Now
 	for _, c := range e.Changes {
 		x.change(c)
 	}
@@ -44,16 +45,28 @@ func (l *Log) Exchange(e *model.Exchange) ([]model.Answer, error) {
 
 	left := maxLendBytes
 	for _, q := range e.Queries {
-		ln := lender{exchange: &x, shelf: x.touch(q.Endpoint, 0), budget: min(left, max(1, min(cmp.Or(e.LendBytes, lendBytes), lendBytes)/len(e.Queries)))}
+		ln := lender{exchange: x, shelf: x.touch(q.Endpoint, q.Partition), budget: min(left, max(1, min(cmp.Or(e.LendBytes, lendBytes), lendBytes)/len(e.Queries)))}
 		ln.answer(q, &x.answers[ln.shelf.answer-1])
 		left -= ln.spent
 	}
 
+	return x.end()
+}
+
+func (l *Log) begin() *exchange {
+	return &exchange{log: l, batch: l.db.NewIndexedBatch(), marks: map[int32]*marks{}}
+}
+
+// end returns an answer for each endpoint that was touched.
+func (x *exchange) end() ([]model.Answer, error) {
 	for i, sh := range x.touched {
 		x.answers[i].Backlog = sh.backlog()
+		if x.log.catchingUp[sh.partition] {
+			x.answers[i].Backlog.NextDue, x.answers[i].Backlog.NextDeadline = model.Never, model.Never
+		}
 		sh.answer = 0
-		if sh.count == 0 {
-			delete(l.shelves, sh.endpoint)
+		if sh.count == 0 && len(sh.lent) == 0 {
+			delete(x.log.shelves, sh.endpoint)
 		}
 	}
 	if err := errors.Join(x.err, x.batch.Close()); err != nil {
@@ -77,79 +90,6 @@ func (x *exchange) touch(endpoint string, partition int32) *shelf {
 	return sh
 }
 
-func (x *exchange) change(c model.Change) {
-	run, id := c.Run, idOf(c.Run)
-	sh := x.touch(run.Endpoint, run.Partition)
-	stored, lent := sh.lent[id]
-	delete(sh.lent, id)
-	switch {
-	case lent != run.Stored || !lent && c.Op == model.OpRemove:
-		x.check(fmt.Errorf("the run at offset %d of partition %d is not lent as its change assumes", run.Offset, run.Partition))
-	case c.Op == model.OpRemove:
-		x.remove(sh, run, stored)
-	case !lent:
-		x.add(sh, run)
-		if c.Op == model.OpKeep {
-			sh.lend(id, run.Progress)
-		}
-	case run.Progress == stored:
-		sh.offer(slot{stored.Due, id})
-	default:
-		x.delete(sh.dueKey(slot{stored.Due, id}))
-		x.index(sh, id, run.Progress)
-	}
-}
-
-func (x *exchange) add(sh *shelf, run *model.Run) {
-	x.scratch = run.Delivery.Append(x.scratch[:0])
-	x.set(sh.runKey(kindBody, idOf(run)), x.scratch)
-	if run.Sequence == "" || x.join(sh, run) {
-		x.index(sh, idOf(run), run.Progress)
-	}
-	sh.count++
-	sh.changed = true
-	x.log.waiting.Add(1)
-
-	m, ok := x.marks[run.Partition]
-	if !ok {
-		m = x.log.marks[run.Partition] // only this goroutine writes them
-	}
-	m.add(run)
-	x.marks[run.Partition] = m
-}
-
-// index makes a run one that queries can find.
-func (x *exchange) index(sh *shelf, id runID, p model.Progress) {
-	x.scratch = p.Append(x.scratch[:0])
-	x.set(sh.runKey(kindProgress, id), x.scratch)
-	x.set(sh.dueKey(slot{p.Due, id}), nil)
-	sh.offer(slot{p.Due, id})
-}
-
-func (x *exchange) remove(sh *shelf, run *model.Run, stored model.Progress) {
-	id := idOf(run)
-	// The size tells Pebble how much a compaction here would free.
-	x.check(x.batch.DeleteSized(sh.runKey(kindBody, id), uint32(len(run.Body)), nil))
-	x.delete(sh.runKey(kindProgress, id))
-	x.delete(sh.dueKey(slot{stored.Due, id}))
-	if run.Sequence != "" {
-		x.leave(sh, run)
-	}
-	sh.count--
-	sh.changed = true
-	x.log.waiting.Add(-1)
-	x.log.removed.Add(1)
-}
-
-func (x *exchange) note(n model.Note) {
-	key := endpointKey(n.Partition, kindStanding, n.Endpoint)
-	if n.Standing == (model.Standing{}) {
-		x.delete(key)
-	} else {
-		x.set(key, n.Standing.Append(nil))
-	}
-}
-
 func (x *exchange) commit() {
 	for _, sh := range x.touched {
 		switch {
@@ -162,15 +102,16 @@ func (x *exchange) commit() {
 		sh.changed = false
 	}
 	for partition, m := range x.marks {
-		x.set(endpointKey(partition, kindMarks, ""), m.encode())
+		if *m != x.log.marks[partition] {
+			x.set(endpointKey(partition, kindMarks, ""), m.encode())
+		}
 	}
-	if x.err != nil || x.batch.Empty() {
+	if x.err != nil || x.batch.Empty() || !x.check(x.batch.Commit(&pebble.WriteOptions{Sync: !x.log.mirrored})) {
 		return
 	}
-	x.check(x.batch.Commit(pebble.Sync))
-	x.log.mu.Lock()
-	defer x.log.mu.Unlock()
-	maps.Copy(x.log.marks, x.marks)
+	for partition, m := range x.marks {
+		x.log.setMarks(partition, *m)
+	}
 }
 
 func (x *exchange) set(key, value []byte) { x.check(x.batch.Set(key, value, nil)) }

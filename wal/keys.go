@@ -15,15 +15,16 @@ import (
 //	|    1    |     4     |  1   |          | 1 |         |
 //	+---------+-----------+------+----------+---+---------+
 //
-//	kind      rest                    value
-//	marks     (empty endpoint)        highest offset, last ordered offset, its latest Made
-//	count                             runs
-//	standing                          model.Standing
-//	sequence  sequence                offset of the first run, offset of the last
-//	behind    sequence, offset        deadline, Due
+//	kind      rest                        value
+//	position  (empty endpoint)            the topic's identity, offset, time
+//	marks     (empty endpoint)            highest offset, last ordered offset, its latest Made
+//	count                                 runs
+//	standing                              model.Standing
+//	sequence  sequence                    deadline and offset of the first run, highest offset
+//	behind    sequence, offset, deadline  model.Progress
 //	due       Due, deadline, offset
-//	progress  deadline, offset        model.Progress
-//	body      deadline, offset        model.Delivery
+//	progress  deadline, offset            model.Progress
+//	body      deadline, offset            model.Delivery
 //
 // A run has a body, and either waits behind the first of its sequence or has a
 // progress and a due key. Values of this package's own are 8-byte numbers.
@@ -32,10 +33,11 @@ const formatVersion = 1
 type kind byte
 
 const (
-	kindMarks kind = iota + 1
+	kindPosition kind = iota
+	kindMarks
 	kindCount
 	kindStanding
-	kindSequence // from here on, Open does not read them
+	kindSequence
 	kindBehind
 	kindDue
 	kindProgress

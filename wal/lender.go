@@ -21,7 +21,7 @@ type lender struct {
 }
 
 func (ln *lender) answer(q model.Query, a *model.Answer) {
-	if ln.shelf.count == len(ln.shelf.lent) || ln.err != nil {
+	if ln.shelf.count == ln.shelf.out || ln.log.catchingUp[ln.shelf.partition] || ln.err != nil {
 		return
 	}
 	if q.Probe != 0 {
@@ -74,23 +74,18 @@ func (ln *lender) expired(q model.Query) (runs []*model.Run) {
 }
 
 // expiredBehind lends the expired runs that follow the first of a sequence, so
-// that a long one need not expire at one run an exchange. They are removed in
-// order, and each is the first by then.
+// that a long one need not expire at one run an exchange.
 func (ln *lender) expiredBehind(first *model.Run, q model.Query) (runs []*model.Run) {
 	if first.Sequence == "" {
 		return nil
 	}
-	sp, exists := ln.span(ln.log.db, ln.shelf, first.Sequence)
-	if !exists || sp.first != first.Offset || sp.first == sp.last {
-		return nil
-	}
-	ln.behind(ln.log.db, ln.shelf, first.Sequence, sp, func(at slot) bool {
-		if at.id.deadline >= q.Expired || !ln.spare() {
-			return false
+	sp, _ := ln.span(ln.log.db, ln.shelf, first.Sequence)
+	for id, p := range ln.behind(ln.log.db, ln.shelf, first.Sequence, sp) {
+		if id.deadline >= q.Expired || ln.shelf.isLent(id) || !ln.spare() {
+			break
 		}
-		runs = append(runs, ln.lend(at.id, model.Progress{Due: at.due}))
-		return true
-	})
+		runs = append(runs, ln.lend(id, p))
+	}
 	return runs
 }
 
@@ -111,12 +106,6 @@ func (ln *lender) probe(q model.Query) (run *model.Run) {
 		return run == nil && seen < maxProbeScan
 	})
 	return run
-}
-
-func (ln *lender) progress(value []byte) model.Progress {
-	p, err := model.DecodeProgress(value)
-	ln.check(err)
-	return p
 }
 
 func (ln *lender) lend(id runID, p model.Progress) *model.Run {

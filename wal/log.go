@@ -13,7 +13,6 @@ import (
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"hooklane/internal/model"
 	"hooklane/internal/pebblelog"
 )
 
@@ -26,8 +25,10 @@ type Options struct {
 // Log is an open retry log. Exchange must not run beside itself; Covers, Reclaim
 // and the figures may run beside it.
 type Log struct {
-	db      *pebble.DB
-	shelves map[string]*shelf
+	db         *pebble.DB
+	mirrored   bool
+	shelves    map[string]*shelf
+	catchingUp map[int32]bool
 
 	mu     sync.Mutex
 	marks  map[int32]marks
@@ -37,14 +38,27 @@ type Log struct {
 	removed atomic.Int64 // since the last compaction by Reclaim
 }
 
-// Contents is what a log held when it was opened.
-type Contents struct {
-	Notes    []model.Note
-	Backlogs []model.Answer
+// Open opens the log in dir, or makes it, and loads every partition.
+func Open(dir string, o Options) (*Log, Contents, error) {
+	l, err := open(dir, o, false)
+	if err != nil {
+		return nil, Contents{}, err
+	}
+	var c Contents
+	x := l.begin()
+	partitions, err := l.partitions()
+	x.check(err)
+	for _, p := range partitions {
+		x.load(p)
+		x.describe(p, &c)
+	}
+	if _, err := x.end(); err != nil {
+		return nil, Contents{}, errors.Join(err, l.Close())
+	}
+	return l, c, nil
 }
 
-// Open opens the log in dir, or makes it.
-func Open(dir string, o Options) (*Log, Contents, error) {
+func open(dir string, o Options, mirrored bool) (*Log, error) {
 	options := &pebble.Options{
 		FS:     o.FS,
 		Logger: pebblelog.Logger{Log: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)), Store: "retry log"},
@@ -60,56 +74,9 @@ func Open(dir string, o Options) (*Log, Contents, error) {
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	db, err := pebble.Open(dir, options)
 	if err != nil {
-		return nil, Contents{}, fmt.Errorf("retry log: %w", err)
+		return nil, fmt.Errorf("retry log: %w", err)
 	}
-	l := &Log{db: db, shelves: map[string]*shelf{}, marks: map[int32]marks{}}
-	contents, err := l.recall()
-	if err != nil {
-		return nil, Contents{}, errors.Join(fmt.Errorf("retry log: %w", err), db.Close())
-	}
-	return l, contents, nil
-}
-
-// recall reads the few keys at the start of each partition, and no run.
-func (l *Log) recall() (c Contents, err error) {
-	it, err := l.db.NewIter(nil)
-	if err != nil {
-		return c, err
-	}
-	defer func() { err = errors.Join(err, it.Close()) }()
-	for more := it.First(); more; {
-		key := it.Key()
-		if key[0] != formatVersion {
-			return c, fmt.Errorf("%w %d; run a newer Hooklane", model.ErrVersion, key[0])
-		}
-		partition, k := partitionOf(key), kind(key[prefixBytes-1])
-		if k >= kindSequence {
-			more = it.SeekGE(prefix(partition+1, 0))
-			continue
-		}
-		value, err := it.ValueAndErr()
-		if err != nil {
-			return c, err
-		}
-		switch endpoint := string(key[prefixBytes : len(key)-1]); k {
-		case kindMarks:
-			l.marks[partition] = decodeMarks(value)
-		case kindCount:
-			// The zero bounds make the lane's first query find the real ones.
-			sh := &shelf{endpoint: endpoint, partition: partition, count: int(number(value, 1))}
-			l.shelves[endpoint] = sh
-			l.waiting.Add(int64(sh.count))
-			c.Backlogs = append(c.Backlogs, model.Answer{Endpoint: endpoint, Partition: partition, Backlog: sh.backlog()})
-		case kindStanding:
-			standing, err := model.DecodeStanding(value)
-			if err != nil {
-				return c, err
-			}
-			c.Notes = append(c.Notes, model.Note{Endpoint: endpoint, Partition: partition, Standing: standing})
-		}
-		more = it.Next()
-	}
-	return c, nil
+	return &Log{db: db, mirrored: mirrored, shelves: map[string]*shelf{}, catchingUp: map[int32]bool{}, marks: map[int32]marks{}}, nil
 }
 
 // Waiting returns the number of runs in the log.

@@ -127,7 +127,7 @@ func TestCovers(t *testing.T) {
 	fs := vfs.NewMem()
 	with(t, fs, func(log *wal.Log) {
 		change(t, log, put(newRun(10, nil)), put(ordered(11)), put(ordered(12)), put(ordered(13)))
-		change(t, log, remove(borrow(t, log, 2)[1]), model.Change{Op: model.OpKeep, Run: newRun(15, nil)})
+		change(t, log, remove(borrow(t, log, 2)[1]), put(newRun(15, nil)))
 		check(log)
 	})
 	with(t, fs, check)
@@ -143,7 +143,7 @@ func TestAnOrderedRunOfATopicMadeAnewIsNotStranded(t *testing.T) {
 			got = append(got, runs[0].Offset)
 			change(t, log, remove(runs[0]))
 		}
-		if !slices.Equal(got, []int64{7, 8, 0}) {
+		if !slices.Equal(got, []int64{0, 7, 8}) {
 			t.Errorf("lent %v", got)
 		}
 	})

@@ -18,11 +18,8 @@ type marks struct {
 	orderedMade model.Millis
 }
 
-func (m *marks) add(r *model.Run) {
-	m.highest = max(m.highest, r.Offset)
-	if r.Sequence != "" {
-		m.ordered, m.orderedMade = r.Offset, max(m.orderedMade, r.Made)
-	}
+func (m *marks) addOrdered(r *model.Run) {
+	m.ordered, m.orderedMade = r.Offset, max(m.orderedMade, r.Made)
 }
 
 func (m *marks) encode() []byte {
@@ -31,6 +28,20 @@ func (m *marks) encode() []byte {
 
 func decodeMarks(value []byte) marks {
 	return marks{number(value, 3), number(value, 2), model.Millis(number(value, 1))}
+}
+
+func (l *Log) setMarks(partition int32, m marks) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.marks[partition] = m
+}
+
+// marksOf returns a partition's marks, to read or change until the commit.
+func (x *exchange) marksOf(partition int32) *marks {
+	if x.marks[partition] == nil {
+		x.marks[partition] = new(x.log.marks[partition]) // only this goroutine writes them
+	}
+	return x.marks[partition]
 }
 
 // Covers reports whether a run that was read from the deliveries topic has been
@@ -43,11 +54,11 @@ func (l *Log) Covers(r *model.Run) (bool, error) {
 	if !marked || r.Offset > m.highest {
 		return false, nil
 	}
-	if r.Sequence != "" {
-		return r.Offset <= m.ordered && r.Made <= m.orderedMade, nil
+	if r.Sequence != "" && r.Offset <= m.ordered && r.Made <= m.orderedMade {
+		return true, nil
 	}
 	sh := shelf{endpoint: r.Endpoint, partition: r.Partition}
-	_, closer, err := l.db.Get(sh.runKey(kindProgress, idOf(r)))
+	_, closer, err := l.db.Get(sh.runKey(kindBody, idOf(r)))
 	if errors.Is(err, pebble.ErrNotFound) {
 		return false, nil
 	} else if err != nil {

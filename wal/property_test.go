@@ -88,14 +88,8 @@ func (w *workload) add(endpoint string) model.Change {
 	run := newRun(w.offset, fmt.Append(nil, "body ", w.offset))
 	run.Endpoint, run.Partition = endpoint, partitions()[endpoint]
 	run.Due, run.Deadline = w.soon(20)-10, w.soon(150)
-	switch n := w.rand.IntN(6); n {
-	case 0, 1, 2:
+	if n := w.rand.IntN(6); n < 3 {
 		run.Sequence = model.SequenceOf(fmt.Sprint(n))
-	case 3:
-		kept := *run
-		kept.Stored = true
-		w.lent = append(w.lent, &kept)
-		return model.Change{Op: model.OpKeep, Run: run}
 	}
 	return put(run)
 }

@@ -28,7 +28,7 @@ func byAge(a, b *entry) int {
 
 func (r *reference) change(c model.Change) {
 	i := slices.IndexFunc(*r, func(e *entry) bool { return e.run.Offset == c.Run.Offset })
-	e := &entry{run: *c.Run, lent: c.Op == model.OpKeep}
+	e := &entry{run: *c.Run}
 	e.run.Stored = true
 	switch {
 	case c.Op == model.OpRemove:

@@ -1,68 +1,69 @@
 package wal
 
 import (
+	"cmp"
+	"iter"
+
 	"github.com/cockroachdb/pebble/v2"
 
 	"hooklane/internal/model"
 )
 
-// span holds the offsets of the first and the last run of a sequence.
-type span struct{ first, last int64 }
+// A sequence is a set of runs sorted by offset. They mostly arrive in that
+// order, but not from the mirror, where a run's place is that of its last change.
+type span struct {
+	first runID
+	last  int64 // no run's offset is higher
+}
 
 func (x *exchange) span(r pebble.Reader, sh *shelf, sequence string) (span, bool) {
 	value := x.get(r, sh.sequenceKey(sequence))
 	if value == nil {
 		return span{}, false
 	}
-	return span{number(value, 2), number(value, 1)}, true
+	return span{runID{model.Millis(number(value, 3)), number(value, 2)}, number(value, 1)}, true
 }
 
 func (x *exchange) setSpan(sh *shelf, sequence string, sp span) {
-	x.set(sh.sequenceKey(sequence), appendNumbers(nil, sp.first, sp.last))
+	x.set(sh.sequenceKey(sequence), appendNumbers(nil, int64(sp.first.deadline), sp.first.offset, sp.last))
 }
 
-// join adds a run to the end of its sequence, and reports whether it may be sent.
-func (x *exchange) join(sh *shelf, run *model.Run) bool {
-	sp, exists := x.span(x.batch, sh, run.Sequence)
-	switch {
-	case !exists:
-		x.setSpan(sh, run.Sequence, span{run.Offset, run.Offset})
-		return true
-	case run.Offset <= sp.last:
-		// The topic was made anew, so offsets no longer tell the order. The run
-		// goes on its own rather than wait where nothing would find it.
-		return true
-	default:
-		x.setSpan(sh, run.Sequence, span{sp.first, run.Offset})
-		x.set(sh.behindKey(run.Sequence, run.Offset), appendNumbers(nil, int64(run.Deadline), int64(run.Due)))
-		return false
+// join adds a new run to its sequence.
+func (x *exchange) join(sh *shelf, k runKey, p model.Progress) {
+	sp, exists := x.span(x.batch, sh, k.sequence)
+	if exists && cmp.Or(cmp.Compare(k.id.offset, sp.first.offset), k.id.compare(sp.first)) > 0 {
+		x.set(sh.behindKey(k.sequence, k.id), p.Append(nil))
+	} else {
+		if exists {
+			former := x.progress(x.get(x.batch, sh.runKey(kindProgress, sp.first)))
+			x.unindex(sh, sp.first, former)
+			x.set(sh.behindKey(k.sequence, sp.first), former.Append(nil))
+		}
+		x.index(sh, k.id, p)
+		sp.first = k.id
 	}
+	x.setSpan(sh, k.sequence, span{sp.first, max(sp.last, k.id.offset)})
 }
 
 // leave takes the first run out of its sequence, and lets the next one go.
-func (x *exchange) leave(sh *shelf, run *model.Run) {
-	sp, exists := x.span(x.batch, sh, run.Sequence)
-	if !exists || sp.first != run.Offset {
+func (x *exchange) leave(sh *shelf, k runKey) {
+	sp, _ := x.span(x.batch, sh, k.sequence)
+	for id, p := range x.behind(x.batch, sh, k.sequence, sp) {
+		x.delete(sh.behindKey(k.sequence, id))
+		x.setSpan(sh, k.sequence, span{id, sp.last})
+		p.Due = max(p.Due, x.now) // or scans would go back through the tombstones since it came
+		x.index(sh, id, p)
 		return
 	}
-	if sp.first == sp.last {
-		x.delete(sh.sequenceKey(run.Sequence))
-		return
-	}
-	var next slot
-	x.behind(x.batch, sh, run.Sequence, sp, func(at slot) bool {
-		next = at
-		return false
-	})
-	x.delete(sh.behindKey(run.Sequence, next.id.offset))
-	x.setSpan(sh, run.Sequence, span{next.id.offset, sp.last})
-	x.index(sh, next.id, model.Progress{Due: next.due})
+	x.delete(sh.sequenceKey(k.sequence))
 }
 
-// behind visits, in order, the runs that wait behind the first of a sequence.
-func (x *exchange) behind(r pebble.Reader, sh *shelf, sequence string, sp span, visit func(slot) bool) {
-	from, to := sh.behindKey(sequence, sp.first+1), sh.behindKey(sequence, sp.last+1)
-	x.scan(r, from, to, model.Oldest, func(key, value []byte) bool {
-		return visit(slot{model.Millis(number(value, 1)), runID{model.Millis(number(value, 2)), number(key, 1)}})
-	})
+// behind yields, in order, the runs that wait behind the first of a sequence.
+func (x *exchange) behind(r pebble.Reader, sh *shelf, sequence string, sp span) iter.Seq2[runID, model.Progress] {
+	return func(yield func(runID, model.Progress) bool) {
+		from, to := sh.behindKey(sequence, sp.first), sh.behindKey(sequence, runID{offset: sp.last + 1})
+		x.scan(r, from, to, model.Oldest, func(key, value []byte) bool {
+			return yield(runID{model.Millis(number(key, 1)), number(key, 2)}, x.progress(value))
+		})
+	}
 }

@@ -7,7 +7,8 @@ type shelf struct {
 	endpoint  string
 	partition int32
 	count     int
-	lent      map[runID]model.Progress // as stored
+	lent      map[runID]loan
+	out       int // runs that are both here and lent
 
 	// No run that is not lent sorts before these.
 	firstDue slot
@@ -15,6 +16,12 @@ type shelf struct {
 
 	answer  int // its place in the answers of this exchange, counting from 1
 	changed bool
+}
+
+// A loan is a run that the lanes have.
+type loan struct {
+	progress model.Progress // when it was lent
+	gone     bool           // a former owner has removed the run since
 }
 
 func (sh *shelf) key(k kind) []byte { return endpointKey(sh.partition, k, sh.endpoint) }
@@ -31,15 +38,42 @@ func (sh *shelf) sequenceKey(sequence string) []byte {
 	return append(sh.key(kindSequence), sequence...)
 }
 
-func (sh *shelf) behindKey(sequence string, offset int64) []byte {
-	return appendNumbers(append(sh.key(kindBehind), sequence...), offset)
+func (sh *shelf) behindKey(sequence string, id runID) []byte {
+	return appendNumbers(append(sh.key(kindBehind), sequence...), id.offset, int64(id.deadline))
+}
+
+// add counts a run that has come, or with -1 one that has gone.
+func (sh *shelf) add(id runID, n int) {
+	sh.count += n
+	sh.changed = true
+	if l, lent := sh.lent[id]; lent {
+		sh.lent[id] = loan{l.progress, n < 0}
+		sh.out += n
+	}
 }
 
 func (sh *shelf) lend(id runID, p model.Progress) {
 	if sh.lent == nil {
-		sh.lent = map[runID]model.Progress{}
+		sh.lent = map[runID]loan{}
 	}
-	sh.lent[id] = p
+	sh.lent[id] = loan{progress: p}
+	sh.out++
+}
+
+// giveBack ends a loan, and reports whether there was one.
+func (sh *shelf) giveBack(id runID) bool {
+	l, lent := sh.lent[id]
+	if lent && !l.gone {
+		sh.out--
+	}
+	delete(sh.lent, id)
+	return lent
+}
+
+// unchanged reports whether a change only gives a run back as it was lent.
+func (sh *shelf) unchanged(c model.Change) bool {
+	l, lent := sh.lent[idOf(c.Run)]
+	return c.Op == model.OpPut && c.Run.Stored && lent && l.progress == c.Run.Progress
 }
 
 func (sh *shelf) isLent(id runID) bool {
@@ -58,7 +92,7 @@ func (sh *shelf) offer(at slot) {
 }
 
 func (sh *shelf) backlog() model.Backlog {
-	if sh.count == len(sh.lent) {
+	if sh.count == sh.out {
 		sh.firstDue, sh.firstID = lastSlot, lastID
 	}
 	if len(sh.lent) == 0 {

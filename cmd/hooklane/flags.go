@@ -52,6 +52,7 @@ type streamFlags struct {
 	Brokers        []settings.Broker `placeholder:"HOST:PORT" help:"Redpanda or Kafka brokers. By default topics are kept in the data dir."`
 	TopicPrefix    string            `default:"hooklane." help:"Starts the name of every topic and consumer group, so that installations can share brokers."`
 	Partitions     int32             `default:"64" help:"Partitions of the busy topics. Fixed at the first start."`
+	Compression    string            `default:"none" enum:"none,snappy,lz4,zstd" help:"Of the records that this process writes: none, snappy, lz4 or zstd. It saves the brokers' disks and network, and costs CPU here."`
 	SessionTimeout model.Duration    `default:"10s" help:"How long brokers wait for a silent process before they hand its partitions on."`
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"time"
 
 	"hooklane/cmd/hooklane/internal/settings"
@@ -26,7 +27,8 @@ type nodeFlags struct {
 
 	MaxConcurrency   int     `default:"50" help:"Requests in flight to an endpoint with no max_concurrency, and the ceiling of a tenant that was granted none. The same in every process."`
 	StartConcurrency int     `default:"4" help:"The cap that an endpoint starts from. It grows by one with each success until the endpoint pushes back."`
-	CapGrowth        float64 `default:"0.05" help:"After that, the cap grows by this share, or by one, with each clean second."`
+	NodeGrowth       int     `default:"150" help:"How many such steps all endpoints together may take in a second, for each core. Each costs a handshake."`
+	CapGrowth        float64 `default:"0.05" help:"After a push-back, the cap grows by this share, or by one, with each clean second."`
 	PushBackShare    float64 `default:"0.1" help:"The cap halves when more than this share of a second's attempts time out or get 429 or 503."`
 
 	MaxInFlight int            `default:"40000" help:"Requests in flight from the node; fewer if it may not open that many connections. Each 16KiB of a body counts as one more."`
@@ -37,6 +39,9 @@ type nodeFlags struct {
 	LaneQueue  int            `default:"2000" help:"Deliveries that one endpoint may have waiting in memory. More go to disk."`
 	QueueBytes settings.Size  `default:"128MiB" help:"What all endpoints may have waiting in memory. Past it the largest queues go to disk."`
 	ParkAfter  model.Duration `default:"30s" help:"A queue whose oldest delivery has waited this long goes to disk. It bounds what a crash repeats."`
+
+	MinFreeDisk settings.Size  `default:"512MiB" help:"With less free on the data dir's disk, the node takes no new deliveries and is not ready. Retries go on."`
+	KeepUnowned model.Duration `default:"2m" help:"How long the disk keeps the retries of a partition that has moved away. If it returns sooner, it catches up on less."`
 }
 
 // Validate is kong's hook for what no single value's type can check.
@@ -63,6 +68,7 @@ func (f *nodeFlags) Validate() error {
 	positive("probe-interval", f.ProbeInterval)
 	positive("recover-step", f.RecoverStep)
 	positive("slow-after", f.SlowAfter)
+	positive("keep-unowned", f.KeepUnowned)
 	positive("park-after", f.ParkAfter)
 	share("retry-jitter", f.RetryJitter)
 	share("cap-growth", f.CapGrowth)
@@ -71,6 +77,7 @@ func (f *nodeFlags) Validate() error {
 	share("idle-reserve", f.IdleReserve)
 	require(f.MaxConcurrency >= 1, "max-concurrency", "at least 1")
 	require(f.StartConcurrency >= 1, "start-concurrency", "at least 1")
+	require(f.NodeGrowth >= 1, "node-growth", "at least 1")
 	require(f.MaxInFlight >= 2, "max-in-flight", "at least 2")
 	require(f.LaneQueue >= 1, "lane-queue", "at least 1")
 	require(f.QueueBytes >= 1<<20, "queue-bytes", "at least 1MiB")
@@ -83,7 +90,7 @@ func (f *nodeFlags) lanes(maxConns int) lanes.Config {
 		MaxInFlight: max(2, min(f.MaxInFlight, maxConns)), SlowShare: f.SlowShare, Reserve: f.IdleReserve,
 		SlowAfter:      time.Duration(f.SlowAfter),
 		MaxConcurrency: f.MaxConcurrency, StartConcurrency: f.StartConcurrency,
-		CapGrowth: f.CapGrowth, PushBackShare: f.PushBackShare,
+		NodeGrowth: f.NodeGrowth * runtime.GOMAXPROCS(0), CapGrowth: f.CapGrowth, PushBackShare: f.PushBackShare,
 		LaneQueue: f.LaneQueue, QueueBytes: int(f.QueueBytes), ParkAfter: time.Duration(f.ParkAfter),
 		Schedule: f.RetrySchedule, Jitter: f.RetryJitter, MaxRetryAfter: time.Duration(f.MaxRetryAfter),
 		HealthWindow: time.Duration(f.HealthWindow), FailingAfter: time.Duration(f.FailingAfter),

@@ -9,19 +9,24 @@ import (
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
+	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"hooklane/dataplane/catalog"
 	"hooklane/dataplane/dispatch"
 	"hooklane/dataplane/egress"
 	"hooklane/dataplane/intake"
+	"hooklane/internal/diskspace"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
 	"hooklane/wal"
 )
 
 const (
+	// Apart, since a mirror erases what its topic does not hold.
 	retryLogDir = "retries"
-	maxPings    = 1024
+	mirrorDir   = "mirror"
+
+	maxPings = 1024
 )
 
 type nodeDeps struct {
@@ -42,15 +47,19 @@ type node struct {
 	intake     *intake.Intake
 	dispatcher *dispatch.Dispatcher
 	retries    *wal.Log
+	disk       *diskspace.Watch
 	synced     atomic.Bool
 }
 
 func openNode(f nodeFlags, d nodeDeps) (*node, error) {
-	retries, contents, err := wal.Open(filepath.Join(d.DataDir, retryLogDir), wal.Options{Logger: d.Logger})
-	if err != nil {
-		return nil, err
-	}
-	n := &node{retries: retries}
+	n := &node{disk: &diskspace.Watch{FS: vfs.Default, Dir: d.DataDir, MinFreeBytes: uint64(f.MinFreeDisk), Logger: d.Logger}}
+	n.disk.Look()
+	d.Metrics.NewGauge("hooklane_disk_full", func() float64 {
+		if n.disk.Full() {
+			return 1
+		}
+		return 0
+	})
 	n.catalog = catalog.New(catalog.Config{
 		Stream: d.Stream, Topic: d.Names.Config, MasterKey: d.Sealer.Fingerprint(), Partitions: d.Partitions,
 	})
@@ -59,17 +68,25 @@ func openNode(f nodeFlags, d nodeDeps) (*node, error) {
 		RetryWindow: time.Duration(f.RetryWindow), Metrics: d.Metrics, Logger: d.Logger,
 	})
 	pings := max(1, min(maxPings, d.Egress.MaxConns()/16))
-	n.dispatcher = dispatch.New(dispatch.Config{
-		Stream: d.Stream, Names: d.Names, Catalog: n.catalog, Sealer: d.Sealer, Egress: d.Egress,
-		Log: retries, Contents: contents, Lanes: f.lanes(d.Egress.MaxConns() - pings), MaxPings: pings,
+	cfg := dispatch.Config{
+		Stream: d.Stream, Names: d.Names, Catalog: n.catalog, Sealer: d.Sealer, Egress: d.Egress, DiskFull: n.disk.Full,
+		Lanes: f.lanes(d.Egress.MaxConns() - pings), MaxPings: pings,
 		MaxEventBytes: d.MaxEventBytes, Metrics: d.Metrics, Logger: d.Logger,
-	})
-	return n, nil
+	}
+	var err error
+	if broker, shared := d.Stream.(stream.Broker); shared {
+		cfg.Broker, cfg.KeepUnowned = broker, time.Duration(f.KeepUnowned)
+		cfg.Log, cfg.Mirror, err = wal.OpenMirrored(filepath.Join(d.DataDir, mirrorDir), d.Names.Retries, wal.Options{Logger: d.Logger})
+	} else {
+		cfg.Log, cfg.Contents, err = wal.Open(filepath.Join(d.DataDir, retryLogDir), wal.Options{Logger: d.Logger})
+	}
+	n.retries, n.dispatcher = cfg.Log, dispatch.New(cfg)
+	return n, err
 }
 
 // Run works until ctx ends, and then settles what is in hand.
 func (n *node) Run(ctx context.Context) error {
-	return runInLayers(ctx, []task{n.catalog.Run}, []task{n.onceSynced(n.dispatcher.Run), n.onceSynced(n.intake.Run)})
+	return runInLayers(ctx, []task{n.catalog.Run, n.disk.Run}, []task{n.onceSynced(n.dispatcher.Run), n.onceSynced(n.intake.Run)})
 }
 
 func (n *node) onceSynced(run task) task {
@@ -82,9 +99,11 @@ func (n *node) onceSynced(run task) task {
 	}
 }
 
-// Ready says why the node takes no work yet.
+// Ready says why the node takes no work.
 func (n *node) Ready() error {
 	switch {
+	case n.disk.Full():
+		return errors.New("the data dir's disk has less than --min-free-disk free")
 	case !n.synced.Load():
 		return errors.New("reading the config topic; if it is new, an api process must fill it first")
 	case !n.intake.Joined() || !n.dispatcher.Joined():

@@ -66,7 +66,8 @@ func (r *roles) openStream(ctx context.Context) (err error) {
 	if len(f.Brokers) == 0 {
 		r.stream, err = local.Open(r.dir.Path(streamDir), local.Options{Metrics: r.metrics, Logger: r.log})
 	} else {
-		config := kafka.Config{SessionTimeout: time.Duration(f.SessionTimeout), Metrics: r.metrics, Logger: r.log}
+		topics = append(topics, r.names.RetriesTopic(f.Partitions, int(r.flags.MaxEventBytes)))
+		config := kafka.Config{Compression: f.Compression, SessionTimeout: time.Duration(f.SessionTimeout), Metrics: r.metrics, Logger: r.log}
 		for _, broker := range f.Brokers {
 			config.Brokers = append(config.Brokers, string(broker))
 		}

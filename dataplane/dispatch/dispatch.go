@@ -24,7 +24,8 @@ const (
 	upkeepInterval = 2 * time.Second
 )
 
-// Config holds what a Dispatcher needs. Every field must be set.
+// Config holds what a Dispatcher needs. It runs on one machine or in a
+// cluster, and all the other fields must be set.
 type Config struct {
 	Stream        stream.Stream
 	Names         stream.Names
@@ -32,12 +33,20 @@ type Config struct {
 	Sealer        *seal.Sealer
 	Egress        *egress.Client
 	Log           *wal.Log
-	Contents      wal.Contents // of Log
+	DiskFull      func() bool // Log's disk is nearly so
 	Lanes         lanes.Config
 	MaxPings      int // in flight, beside Lanes.MaxInFlight
 	MaxEventBytes int
 	Metrics       *metrics.Set
 	Logger        *slog.Logger
+
+	// On one machine: what Log holds.
+	Contents wal.Contents
+
+	// In a cluster.
+	Broker      stream.Broker // the same as Stream
+	Mirror      *wal.Mirror   // of Log
+	KeepUnowned time.Duration // how long Log keeps a partition that has moved away
 }
 
 // Dispatcher is a member of the dispatch group.
@@ -63,15 +72,15 @@ func (d *Dispatcher) Run(ctx context.Context) error {
 	tracker := newTracker(cfg.Names.Deliveries)
 	loop := newLoop(cfg)
 	cfg.Contents = wal.Contents{}
-	journal := newJournal(cfg, tracker)
+	journal := newJournal(cfg, tracker, loop)
 	pinger := newPinger(cfg, loop.reached)
-	reader := &reader{cfg: cfg, tracker: tracker, loop: loop, pinger: pinger, joined: &d.joined}
+	reader := &reader{cfg: cfg, tracker: tracker, loop: loop, journal: journal, pinger: pinger, joined: &d.joined}
 	registerGauges(cfg, loop)
 
 	// The others serve the reader until it has settled.
 	serving, dismiss := context.WithCancel(work)
 	parts.Go(func() error { return loop.run(serving) })
-	parts.Go(func() error { return journal.run(serving, loop.batches, loop.answers) })
+	parts.Go(func() error { return journal.run(serving) })
 	parts.Go(func() error { return pinger.run(serving) })
 	defer stream.Every(serving, upkeepInterval, upkeep(cfg, loop))()
 	parts.Go(func() error {

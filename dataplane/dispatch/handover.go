@@ -13,9 +13,10 @@ const (
 	graceTick = 20 * time.Millisecond
 )
 
-// release asks the loop to settle all that it has of some partitions.
+// release asks the loop to settle all that it has of some partitions, and forget them.
 type release struct {
 	holds func(partition int32) bool
+	lost  bool // another node may have them already, so nothing more is written
 	final bool // the node is stopping, so their lanes stay held
 	done  chan struct{}
 }
@@ -48,7 +49,11 @@ func (lp *loop) beginHandover(r release) {
 	}
 	now := clock()
 	lp.handover, lp.stopping = &handover{release: r, graceEnds: now.Add(grace)}, r.final
-	lp.scheduler.Hold(now, r.holds)
+	if r.lost {
+		lp.scheduler.Abandon(r.holds)
+	} else {
+		lp.scheduler.Hold(now, r.holds)
+	}
 }
 
 // continueHandover returns when it must be called again.
@@ -58,7 +63,6 @@ func (lp *loop) continueHandover(now model.Millis) model.Millis {
 	case h == nil || lp.writing:
 	case h.shelved:
 		if !h.final {
-			// What is in the retry log is on this node alone, so it goes on sending it.
 			lp.scheduler.Hold(now, nil)
 		}
 		lp.handover = nil
@@ -70,7 +74,7 @@ func (lp *loop) continueHandover(now model.Millis) model.Millis {
 		return h.nextLook
 	default:
 		lp.scheduler.Shelve(now)
-		lp.startBatch(now)
+		lp.startBatch(now, h.holds)
 		h.shelved = true
 	}
 	return model.Never

@@ -3,41 +3,76 @@ package dispatch
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 	"hooklane/lanes"
+	"hooklane/wal"
 )
 
-// journal makes the scheduler's batches durable.
+// job is a batch, and the partitions that it is the last for.
+type job struct {
+	*lanes.Batch
+	disown func(partition int32) bool // nil if there are none
+}
+
+// news is what the journal tells the loop: the answers to its job, or what the
+// mirror has brought. They share a channel, since each outdates the one before.
+type news struct {
+	answered bool
+	wal.Contents
+}
+
+// journal makes the scheduler's batches durable. It alone changes the retry log.
 type journal struct {
 	cfg     *Config
 	tracker *tracker
+	mirror  *mirror // nil on one machine
 	out     stream.Outbox
+
+	jobs   <-chan job
+	news   chan<- news
+	claims chan claim
 }
 
-func newJournal(cfg *Config, t *tracker) *journal { return &journal{cfg: cfg, tracker: t} }
+func newJournal(cfg *Config, t *tracker, lp *loop) *journal {
+	j := &journal{cfg: cfg, tracker: t, jobs: lp.jobs, news: lp.news, claims: make(chan claim)}
+	if cfg.Mirror != nil {
+		j.mirror = newMirror(cfg)
+	}
+	return j
+}
 
-func (j *journal) run(ctx context.Context, batches <-chan *lanes.Batch, answers chan<- []model.Answer) error {
-	for {
+func (j *journal) run(ctx context.Context) (err error) {
+	var tend <-chan time.Time
+	if j.mirror != nil {
+		defer j.mirror.stopReading()
+		tend = time.Tick(min(tendInterval, j.cfg.KeepUnowned/2))
+	}
+	for err == nil {
 		select {
-		case batch := <-batches:
-			answered, err := j.write(ctx, batch)
-			if ctx.Err() != nil {
-				return nil
-			} else if err != nil {
-				return err
-			}
-			answers <- answered
+		case next := <-j.jobs:
+			err = j.do(ctx, next)
+		case c := <-j.claims:
+			err = j.mirror.own(ctx, c)
+		case f := <-j.mirror.fetches():
+			err = j.follow(ctx, f)
+		case <-tend:
+			err = j.cfg.Mirror.Tend(clock(), j.cfg.KeepUnowned)
 		case <-ctx.Done():
 			return nil
 		}
 	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
 }
 
-// write keeps to an order in which a crash at any point can repeat an attempt,
-// but cannot lose a delivery or its last outcome.
-func (j *journal) write(ctx context.Context, b *lanes.Batch) ([]model.Answer, error) {
+// do keeps to an order in which a crash at any point can repeat an attempt, but
+// cannot lose a delivery or its last outcome.
+func (j *journal) do(ctx context.Context, b job) error {
 	for i := range b.Outcomes {
 		o := &b.Outcomes[i]
 		j.out.Add(j.cfg.Names.Outcomes, o.Endpoint, o.Append)
@@ -47,14 +82,38 @@ func (j *journal) write(ctx context.Context, b *lanes.Batch) ([]model.Answer, er
 		deadLetters(j.cfg, b.Dead[i].Reason).Inc()
 	}
 	if err := j.out.Flush(ctx, j.cfg.Stream); err != nil {
-		return nil, fmt.Errorf("publish outcomes: %w", err)
+		return fmt.Errorf("publish outcomes: %w", err)
+	}
+	if err := j.mirror.write(ctx, &b.Exchange); err != nil {
+		return err
 	}
 	answers, err := j.cfg.Log.Exchange(&b.Exchange)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	j.tracker.settle(b.Settled)
-	return answers, nil
+	if err := j.mirror.disown(ctx, b.disown); err != nil {
+		return err
+	}
+	return j.tell(ctx, news{answered: true, Contents: wal.Contents{Backlogs: answers}})
+}
+
+func (j *journal) follow(ctx context.Context, f fetch) error {
+	contents, err := j.mirror.follow(f)
+	if err == nil && len(contents.Notes)+len(contents.Backlogs) > 0 {
+		err = j.tell(ctx, news{Contents: contents})
+	}
+	j.mirror.report()
+	return err
+}
+
+func (j *journal) tell(ctx context.Context, n news) error {
+	select {
+	case j.news <- n:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func addDead(out *stream.Outbox, cfg *Config, d *model.Dead) {

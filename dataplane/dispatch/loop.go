@@ -32,8 +32,8 @@ type loop struct {
 	offers   chan []*model.Run
 	reached  chan string // endpoints that accepted a ping
 	releases chan release
-	batches  chan *lanes.Batch
-	answers  chan []model.Answer
+	jobs     chan job
+	news     chan news
 
 	mu        sync.Mutex // lets stats look at the scheduler
 	scheduler *lanes.Scheduler
@@ -48,7 +48,7 @@ func newLoop(cfg *Config) *loop {
 	lp := &loop{
 		catalog: cfg.Catalog, sender: newSender(cfg),
 		offers: make(chan []*model.Run), reached: make(chan string), releases: make(chan release),
-		batches: make(chan *lanes.Batch, 1), answers: make(chan []model.Answer, 1),
+		jobs: make(chan job, 1), news: make(chan news),
 	}
 	lp.scheduler = lanes.New(clock(), cfg.Lanes, lp.terms, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
 	lp.scheduler.Restore(clock(), cfg.Contents.Notes, cfg.Contents.Backlogs)
@@ -102,10 +102,14 @@ func (lp *loop) run(ctx context.Context) error {
 			for _, run := range runs {
 				s.Offer(now, run)
 			}
-		case answers := <-lp.answers:
+		case n := <-lp.news:
 			lp.mu.Lock()
-			lp.writing = false
-			s.Advance(clock(), answers)
+			if n.answered {
+				lp.writing = false
+				s.Advance(clock(), n.Backlogs)
+			} else {
+				s.Restore(clock(), n.Notes, n.Backlogs)
+			}
 		case <-lp.catalog.Changes():
 			lp.mu.Lock()
 			for endpoint := range lp.catalog.Changed() {
@@ -152,11 +156,11 @@ func (lp *loop) write(now model.Millis) model.Millis {
 	if now < at && now >= lp.lastBatch { // the second fails if the clock was set back
 		return at
 	}
-	lp.startBatch(now)
+	lp.startBatch(now, nil)
 	return model.Never
 }
 
-func (lp *loop) startBatch(now model.Millis) {
+func (lp *loop) startBatch(now model.Millis, disown func(partition int32) bool) {
 	lp.writing, lp.lastBatch = true, now
-	lp.batches <- lp.scheduler.Ready(now)
+	lp.jobs <- job{lp.scheduler.Ready(now), disown}
 }

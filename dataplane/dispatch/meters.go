@@ -54,6 +54,10 @@ func registerGauges(cfg *Config, lp *loop) {
 	for _, h := range []model.Health{model.Healthy, model.Degraded, model.Failing, model.Recovering} {
 		gauge(`hooklane_lanes{health="`+string(h)+`"}`, func() int { return lp.stats().Lanes[h] })
 	}
+	if cfg.Mirror != nil {
+		gauge("hooklane_retry_log_catch_up_offsets", func() int { return int(cfg.Mirror.Behind()) })
+		gauge("hooklane_retry_log_damaged_records", func() int { return int(cfg.Mirror.Damaged()) })
+	}
 	gauge("hooklane_network_suspect", func() int {
 		if lp.stats().Suspect {
 			return 1

@@ -28,6 +28,7 @@ type reader struct {
 	cfg     *Config
 	tracker *tracker
 	loop    *loop
+	journal *journal
 	pinger  *pinger
 	joined  *atomic.Bool
 
@@ -42,13 +43,17 @@ func (r *reader) run(ctx, work context.Context) error {
 
 	member, err := r.cfg.Stream.Join(reading, stream.Group{
 		Name: r.cfg.Names.DispatchGroup, Topics: []string{r.cfg.Names.Deliveries},
-		Assigned: func([]stream.Partition) { r.joined.Store(true) },
-		Revoked:  func(m stream.Member, ps []stream.Partition, lost bool) { r.revoke(work, m, ps, lost) },
+		Assigned: func(ps []stream.Partition) {
+			r.journal.claim(reading, ps)
+			r.joined.Store(true)
+		},
+		Revoked: func(m stream.Member, ps []stream.Partition, lost bool) { r.revoke(work, m, ps, lost) },
 	})
 	if err != nil {
 		return err
 	}
 	stopCommits := stream.Every(work, commitInterval, func(ctx context.Context) { r.commit(ctx, member) })
+	stopPauses := stream.Every(work, diskLookEvery, r.pauseIfFull(member))
 	for err == nil {
 		var records []stream.Record
 		if records, err = member.Poll(reading); err == nil {
@@ -56,11 +61,24 @@ func (r *reader) run(ctx, work context.Context) error {
 		}
 	}
 	stopCommits()
+	stopPauses()
 	r.loop.release(work, release{holds: func(int32) bool { return true }, final: true})
 	if work.Err() != nil {
 		r.cfg.Logger.Warn("stopping with deliveries unsettled; they will be read again, and some may be sent twice")
 	}
 	return errors.Join(err, member.Close())
+}
+
+// pauseIfFull stops the reading before the retry log fills the disk, where a
+// failed write would end the process. Retries go on, and free space.
+func (r *reader) pauseIfFull(member stream.Member) func(context.Context) {
+	var paused bool
+	return func(context.Context) {
+		if full := r.cfg.DiskFull(); full != paused {
+			paused = full
+			member.Pause(paused)
+		}
+	}
 }
 
 func (r *reader) take(ctx context.Context, records []stream.Record) error {
@@ -125,7 +143,7 @@ func (r *reader) revoke(ctx context.Context, member stream.Member, partitions []
 	for _, p := range partitions {
 		revoked[p.Index] = true
 	}
-	r.loop.release(ctx, release{holds: func(partition int32) bool { return revoked[partition] }})
+	r.loop.release(ctx, release{holds: func(partition int32) bool { return revoked[partition] }, lost: lost})
 	if !lost {
 		r.commit(ctx, member)
 	}

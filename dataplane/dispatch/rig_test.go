@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -40,6 +41,7 @@ type rig struct {
 	t         *testing.T
 	lanes     lanes.Config
 	revisions map[string]int64
+	diskFull  atomic.Bool
 }
 
 func newRig(t *testing.T) *rig {
@@ -50,7 +52,7 @@ func newRig(t *testing.T) *rig {
 func rigOn(t *testing.T, base *catalogtest.Rig) *rig {
 	return &rig{Rig: base, t: t, revisions: map[string]int64{}, lanes: lanes.Config{
 		MaxInFlight: 300, SlowShare: 0.33, Reserve: 0.2, SlowAfter: never,
-		MaxConcurrency: 8, StartConcurrency: 4, CapGrowth: 0.05, PushBackShare: 0.1,
+		MaxConcurrency: 8, StartConcurrency: 4, NodeGrowth: 300, CapGrowth: 0.05, PushBackShare: 0.1,
 		LaneQueue: 100, QueueBytes: 1 << 20, ParkAfter: never,
 		Schedule: []model.Duration{soon, soon}, MaxRetryAfter: never,
 		HealthWindow: never, FailingAfter: never, ProbeInterval: never, ProbeStretchAfter: never, MaxProbeInterval: never,
@@ -77,16 +79,22 @@ func (r *rig) startOn(disk vfs.FS) node {
 	t.Cleanup(names.Close)
 	client, err := egress.New(egress.Config{Resolver: names, AllowHTTP: true, ConnectTimeout: never})
 	catalogtest.Must(t, err)
-	log, contents, err := wal.Open("retries", wal.Options{FS: disk})
-	catalogtest.Must(t, err)
-
-	d := New(Config{
-		Stream: r.Stream, Names: r.Names, Catalog: r.Follow(), Sealer: r.Sealer, Egress: client, Log: log, Contents: contents,
+	cfg := Config{
+		Stream: r.Stream, Names: r.Names, Catalog: r.Follow(), Sealer: r.Sealer, Egress: client, DiskFull: r.diskFull.Load,
 		Lanes: r.lanes, MaxPings: 2, MaxEventBytes: catalogtest.MaxEventBytes,
 		Metrics: metrics.NewSet(), Logger: slog.New(slog.DiscardHandler),
-	})
+	}
+	if broker, shared := r.Stream.Stream.(stream.Broker); shared {
+		catalogtest.Must(t, broker.Ensure(t.Context(), r.Names.RetriesTopic(catalogtest.Partitions, catalogtest.MaxEventBytes)))
+		cfg.Broker, cfg.KeepUnowned = broker, 200*time.Millisecond
+		cfg.Log, cfg.Mirror, err = wal.OpenMirrored("retries", r.Names.Retries, wal.Options{FS: disk})
+	} else {
+		cfg.Log, cfg.Contents, err = wal.Open("retries", wal.Options{FS: disk})
+	}
+	catalogtest.Must(t, err)
+	d := New(cfg)
 	return node{Dispatcher: d, Task: catalogtest.Start(t, func(ctx context.Context) error {
-		defer log.Close()
+		defer cfg.Log.Close()
 		defer client.Close()
 		return d.Run(ctx)
 	})}

@@ -166,9 +166,9 @@ func TestReleasesThatOverlapAllReturn(t *testing.T) {
 	catalogtest.Start(t, func(ctx context.Context) error { // a slow journal, with nothing to write
 		for {
 			select {
-			case <-lp.batches:
+			case <-lp.jobs:
 				time.Sleep(gather)
-				lp.answers <- nil
+				lp.news <- news{answered: true}
 			case <-ctx.Done():
 				return nil
 			}

@@ -3,6 +3,7 @@ package model
 // Exchange is what the lanes want of the retry log in one step: all the
 // changes, made durable together, and then the queries.
 type Exchange struct {
+	Now     Millis // when a run that comes to the head of its sequence falls due
 	Changes []Change
 	Notes   []Note
 	Queries []Query
@@ -23,7 +24,6 @@ type Op uint8
 // The kinds of change.
 const (
 	OpPut    Op = iota // store a new run, or give back a lent one with its Progress
-	OpKeep             // store a new, unordered run as if it were lent already
 	OpRemove           // forget a lent run
 )
 
@@ -37,11 +37,12 @@ type Note struct {
 // Query borrows runs of one endpoint. Of a sequence only the first can be due
 // or a probe.
 type Query struct {
-	Endpoint string
-	Now      Millis
-	Expired  Millis // borrow runs whose deadline is before this; Never means all
-	Due      int    // borrow up to this many runs that are due, longest due first
-	Probe    End    // borrow a run from this end, due or not, that Retry-After allows
+	Endpoint  string
+	Partition int32
+	Now       Millis
+	Expired   Millis // borrow runs whose deadline is before this; Never means all
+	Due       int    // borrow up to this many runs that are due, longest due first
+	Probe     End    // borrow a run from this end, due or not, that Retry-After allows
 }
 
 // End is one end of an endpoint's backlog.

@@ -66,7 +66,8 @@ var errDamagedDelivery = errors.New("delivery record is damaged")
 
 // Decode reads what Append wrote. Body aliases value; nothing else does.
 func (d *Delivery) Decode(value []byte) error {
-	if len(value) < deliveryPrefixBytes {
+	// No version will be a printable character, so text that strays here is damage.
+	if len(value) < deliveryPrefixBytes || value[0] == 0 || value[0] >= ' ' {
 		return errDamagedDelivery
 	}
 	if value[0] != deliveryVersion {

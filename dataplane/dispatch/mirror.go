@@ -1,0 +1,196 @@
+package dispatch
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"hooklane/internal/model"
+	"hooklane/internal/stream"
+	"hooklane/wal"
+)
+
+const (
+	tendInterval = 20 * time.Second
+	// catchUpPatience is how long new partitions wait for their catch-up before
+	// fresh deliveries flow beside it. A short one ends sooner, and their lanes
+	// then start out knowing which endpoints are down and what is stored already.
+	catchUpPatience = time.Second
+	diskLookEvery   = 200 * time.Millisecond
+)
+
+// mirror does the I/O that a wal.Mirror asks of its caller, on the journal's
+// goroutine. A nil mirror does nothing.
+type mirror struct {
+	cfg *Config
+
+	fetched chan fetch
+	stop    func() // ends the reading; nil if there is none
+	waiting []chan struct{}
+	began   time.Time // of the catch-up under way; zero if there is none
+	damaged int64
+}
+
+// claim asks the journal to take over partitions.
+type claim struct {
+	partitions      []int32
+	owned, caughtUp chan struct{}
+}
+
+// fetch is one poll of the retries topic. The next waits until done is closed.
+type fetch struct {
+	records []stream.Record
+	err     error
+	done    chan struct{}
+}
+
+func newMirror(cfg *Config) *mirror { return &mirror{cfg: cfg, fetched: make(chan fetch)} }
+
+// claim returns once the partitions can take deliveries, or ctx has ended.
+func (j *journal) claim(ctx context.Context, partitions []stream.Partition) {
+	if j.mirror == nil || len(partitions) == 0 {
+		return
+	}
+	c := claim{owned: make(chan struct{}), caughtUp: make(chan struct{})}
+	for _, p := range partitions {
+		c.partitions = append(c.partitions, p.Index)
+	}
+	select {
+	case j.claims <- c:
+	case <-ctx.Done():
+	}
+	select {
+	case <-c.owned:
+	case <-ctx.Done():
+	}
+	select {
+	case <-c.caughtUp:
+	case <-time.After(catchUpPatience):
+	case <-ctx.Done():
+	}
+}
+
+func (m *mirror) own(ctx context.Context, c claim) error {
+	barriers := m.cfg.Mirror.Barriers(c.partitions)
+	if err := m.cfg.Broker.Produce(ctx, barriers); err != nil {
+		return fmt.Errorf("take over partitions: %w", err)
+	}
+	source, err := m.cfg.Broker.Identity(ctx, m.cfg.Names.Retries)
+	if err != nil {
+		return err
+	}
+	erased, err := m.cfg.Mirror.Own(clock(), source, barriers)
+	if err != nil {
+		return err
+	}
+	if len(erased) > 0 {
+		m.cfg.Logger.Warn("the local copy of some partitions is too old or of another topic, and is read anew", "partitions", erased)
+	}
+	m.cfg.Logger.Info("took over partitions", "partitions", c.partitions, "offsets_to_catch_up", m.cfg.Mirror.Behind())
+	if m.waiting = append(m.waiting, c.caughtUp); m.began.IsZero() {
+		m.began = time.Now()
+	}
+	close(c.owned)
+	return m.startReading(ctx)
+}
+
+func (m *mirror) disown(ctx context.Context, gone func(partition int32) bool) error {
+	if m == nil || gone == nil {
+		return nil
+	}
+	m.cfg.Mirror.Disown(gone)
+	m.report()
+	return m.startReading(ctx)
+}
+
+func (m *mirror) write(ctx context.Context, e *model.Exchange) error {
+	if m == nil {
+		return nil
+	}
+	records := m.cfg.Mirror.Records(e)
+	if err := m.cfg.Broker.Produce(ctx, records); err != nil {
+		return fmt.Errorf("mirror the retry log: %w", err)
+	}
+	m.cfg.Mirror.Wrote(records)
+	return nil
+}
+
+func (m *mirror) fetches() <-chan fetch {
+	if m == nil {
+		return nil
+	}
+	return m.fetched
+}
+
+func (m *mirror) follow(f fetch) (wal.Contents, error) {
+	defer close(f.done)
+	if f.err != nil {
+		return wal.Contents{}, f.err
+	}
+	return m.cfg.Mirror.Follow(clock(), f.records)
+}
+
+// report tells those who wait, and the operator, how the reading has gone.
+func (m *mirror) report() {
+	if damaged := m.cfg.Mirror.Damaged(); damaged > m.damaged {
+		m.cfg.Logger.Error("skipped damaged records on the retries topic", "records", damaged-m.damaged)
+		m.damaged = damaged
+	}
+	if m.began.IsZero() || m.cfg.Mirror.Behind() > 0 {
+		return
+	}
+	m.cfg.Logger.Info("caught up", "took", time.Since(m.began).Round(time.Millisecond), "waiting", m.cfg.Log.Waiting())
+	for _, caughtUp := range m.waiting {
+		close(caughtUp)
+	}
+	m.waiting, m.began = nil, time.Time{}
+}
+
+// startReading starts anew whenever the partitions change, so that no record
+// fetched under one ownership is applied under another.
+func (m *mirror) startReading(ctx context.Context) error {
+	m.stopReading()
+	from := m.cfg.Mirror.Offsets()
+	if len(from) == 0 {
+		return nil
+	}
+	reader, err := m.cfg.Broker.Resume(ctx, from)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { m.read(ctx, reader) })
+	m.stop = func() {
+		cancel()
+		running.Wait()
+	}
+	return nil
+}
+
+func (m *mirror) stopReading() {
+	if m.stop != nil {
+		m.stop()
+		m.stop = nil
+	}
+}
+
+func (m *mirror) read(ctx context.Context, reader stream.Reader) {
+	defer reader.Close()
+	for ctx.Err() == nil {
+		if m.cfg.DiskFull() {
+			time.Sleep(diskLookEvery)
+			continue
+		}
+		f := fetch{done: make(chan struct{})}
+		if f.records, f.err = reader.Poll(ctx); ctx.Err() != nil {
+			return
+		}
+		select {
+		case m.fetched <- f:
+			<-f.done
+		case <-ctx.Done():
+		}
+	}
+}

@@ -1,0 +1,133 @@
+package wal
+
+import (
+	"fmt"
+
+	"hooklane/internal/model"
+)
+
+// runKey holds what it takes to find a run on its shelf.
+type runKey struct {
+	id       runID
+	sequence string
+}
+
+func keyOf(r *model.Run) runKey { return runKey{idOf(r), r.Sequence} }
+
+// where says how a run is stored.
+type where uint8
+
+const (
+	absent  where = iota
+	indexed       // queries can find it
+	behind        // it waits for the first of its sequence
+)
+
+func (x *exchange) change(c model.Change) {
+	run, k := c.Run, keyOf(c.Run)
+	sh := x.touch(run.Endpoint, run.Partition)
+	unchanged := sh.unchanged(c)
+	if run.Stored && !sh.giveBack(k.id) || !run.Stored && c.Op == model.OpRemove {
+		x.check(fmt.Errorf("the run at offset %d of partition %d is not lent as its change assumes", run.Offset, run.Partition))
+		return
+	}
+	switch {
+	case c.Op == model.OpRemove:
+		x.remove(sh, k, len(run.Body))
+	case unchanged:
+		if p, at := x.find(sh, k); at == indexed {
+			sh.offer(slot{p.Due, k.id})
+		}
+	default:
+		x.put(sh, k, run.Progress, run.Delivery.Append)
+		if run.Sequence != "" && !run.Stored {
+			x.marksOf(sh.partition).addOrdered(run)
+		}
+	}
+}
+
+// find looks a run up. What was lent may have changed since, through the mirror.
+func (x *exchange) find(sh *shelf, k runKey) (model.Progress, where) {
+	if sh.count == 0 || k.id.offset > x.marksOf(sh.partition).highest {
+		return model.Progress{}, absent
+	}
+	if value := x.get(x.batch, sh.runKey(kindProgress, k.id)); value != nil {
+		return x.progress(value), indexed
+	}
+	if k.sequence != "" {
+		if value := x.get(x.batch, sh.behindKey(k.sequence, k.id)); value != nil {
+			return x.progress(value), behind
+		}
+	}
+	return model.Progress{}, absent
+}
+
+// put stores a run's progress, and its delivery too if the run is new.
+func (x *exchange) put(sh *shelf, k runKey, p model.Progress, delivery func([]byte) []byte) {
+	switch old, at := x.find(sh, k); at {
+	case indexed:
+		x.delete(sh.dueKey(slot{old.Due, k.id}))
+		x.index(sh, k.id, p)
+	case behind:
+		x.set(sh.behindKey(k.sequence, k.id), p.Append(nil))
+	case absent:
+		x.scratch = delivery(x.scratch[:0])
+		x.set(sh.runKey(kindBody, k.id), x.scratch)
+		if k.sequence == "" {
+			x.index(sh, k.id, p)
+		} else {
+			x.join(sh, k, p)
+		}
+		m := x.marksOf(sh.partition)
+		m.highest = max(m.highest, k.id.offset)
+		sh.add(k.id, +1)
+		x.log.waiting.Add(1)
+	}
+}
+
+func (x *exchange) remove(sh *shelf, k runKey, bodyBytes int) {
+	switch p, at := x.find(sh, k); at {
+	case absent:
+		return
+	case behind:
+		x.delete(sh.behindKey(k.sequence, k.id))
+	case indexed:
+		x.unindex(sh, k.id, p)
+		if k.sequence != "" {
+			x.leave(sh, k)
+		}
+	}
+	// The size tells Pebble how much a compaction here would free.
+	x.check(x.batch.DeleteSized(sh.runKey(kindBody, k.id), uint32(bodyBytes), nil))
+	sh.add(k.id, -1)
+	x.log.waiting.Add(-1)
+	x.log.removed.Add(1)
+}
+
+// index makes a run one that queries can find.
+func (x *exchange) index(sh *shelf, id runID, p model.Progress) {
+	x.scratch = p.Append(x.scratch[:0])
+	x.set(sh.runKey(kindProgress, id), x.scratch)
+	x.set(sh.dueKey(slot{p.Due, id}), nil)
+	sh.offer(slot{p.Due, id})
+}
+
+func (x *exchange) unindex(sh *shelf, id runID, p model.Progress) {
+	x.delete(sh.runKey(kindProgress, id))
+	x.delete(sh.dueKey(slot{p.Due, id}))
+}
+
+func (x *exchange) note(n model.Note) {
+	key := endpointKey(n.Partition, kindStanding, n.Endpoint)
+	if n.Standing == (model.Standing{}) {
+		x.delete(key)
+	} else {
+		x.set(key, n.Standing.Append(nil))
+	}
+}
+
+func (x *exchange) progress(value []byte) model.Progress {
+	p, err := model.DecodeProgress(value)
+	x.check(err)
+	return p
+}

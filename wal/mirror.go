@@ -1,0 +1,248 @@
+package wal
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"hooklane/internal/model"
+	"hooklane/internal/stream"
+)
+
+// Mirror keeps a Log and the retries topic in step, so that waiting deliveries
+// outlive their node. The topic is the truth, and the Log an index of it. Mirror
+// does no I/O but to the Log, and its calls must not run beside Exchange. The
+// caller's duties are:
+//
+//  1. On gaining partitions, produce their Barriers and hand them to Own.
+//  2. Read the owned partitions from Offsets, and hand all records to Follow.
+//  3. Before each Exchange, produce its Records and hand them to Wrote.
+//  4. On losing partitions, call Disown after their last Exchange.
+//  5. Call Tend now and then.
+//
+// Each change is one put or one tombstone on one key. So a node that has lost a
+// partition without knowing can bring back a delivery, but cannot lose one.
+type Mirror struct {
+	log   *Log
+	topic string
+
+	owned   map[int32]*ownership
+	unowned map[int32]model.Millis // since when, of those on disk
+	buffer  []byte
+	records []stream.Record
+
+	behind, damaged atomic.Int64
+}
+
+type ownership struct {
+	position
+	barrier int64 // reading it completes the catch-up
+	// written holds the offset of our last write to each key, until it is read
+	// back. Older records of the key must not undo it.
+	written map[string]int64
+}
+
+// OpenMirrored opens the log in dir, or makes it, with no partition loaded. It
+// is not synced: what a crash takes from it is read from the topic again.
+func OpenMirrored(dir, topic string, o Options) (*Log, *Mirror, error) {
+	l, err := open(dir, o, true)
+	if err != nil {
+		return nil, nil, err
+	}
+	if _, err := l.partitions(); err != nil {
+		return nil, nil, errors.Join(fmt.Errorf("retry log: %w", err), l.Close())
+	}
+	return l, &Mirror{log: l, topic: topic, owned: map[int32]*ownership{}, unowned: map[int32]model.Millis{}}, nil
+}
+
+// Barriers returns a record for each partition. All that earlier owners settled
+// lies before it, and unlike the topic's end it is sure to be there to read.
+func (m *Mirror) Barriers(partitions []int32) []stream.Record {
+	records := make([]stream.Record, len(partitions))
+	for i, p := range partitions {
+		records[i] = stream.Record{Topic: m.topic, Partition: p, Key: appendMirrorKey(nil, mirrorBarrier, ""), Value: []byte{mirrorVersion}}
+	}
+	return records
+}
+
+// Own begins the catch-up of the barriers' partitions. Until it ends they take
+// changes, but lend nothing. source is the topic's identity. Own returns the
+// partitions whose copies on disk could not be trusted, and start from nothing.
+func (m *Mirror) Own(now model.Millis, source string, barriers []stream.Record) (erased []int32, err error) {
+	x := m.log.begin()
+	for _, b := range barriers {
+		p := x.position(b.Partition)
+		if p.source != source || p.next > b.Offset || !p.fresh(now) {
+			if p.source != "" {
+				erased = append(erased, b.Partition)
+			}
+			x.erase(b.Partition)
+			p = position{current: now, source: source}
+			x.setPosition(b.Partition, p)
+		}
+		x.load(b.Partition)
+		m.owned[b.Partition] = &ownership{position: p, barrier: b.Offset, written: map[string]int64{}}
+		m.log.catchingUp[b.Partition] = true
+		delete(m.unowned, b.Partition)
+	}
+	x.commit()
+	m.measure()
+	_, err = x.end()
+	return erased, err
+}
+
+// Disown lets go of partitions. Their copies stay on disk for a while, in case they return.
+func (m *Mirror) Disown(gone func(partition int32) bool) {
+	m.log.unload(gone)
+	maps.DeleteFunc(m.owned, func(p int32, _ *ownership) bool { return gone(p) })
+	maps.DeleteFunc(m.log.catchingUp, func(p int32, _ bool) bool { return gone(p) })
+	m.measure()
+}
+
+// Offsets returns where to read the owned partitions from.
+func (m *Mirror) Offsets() stream.Offsets {
+	offsets := stream.Offsets{}
+	for p, o := range m.owned {
+		offsets[stream.Partition{Topic: m.topic, Index: p}] = o.next
+	}
+	return offsets
+}
+
+// Records returns what must be on the topic before e is carried out. They are
+// valid until the next call.
+func (m *Mirror) Records(e *model.Exchange) []stream.Record {
+	clear(m.records)
+	m.records, m.buffer = m.records[:0], m.buffer[:0]
+	since := func(start int) []byte { return slices.Clip(m.buffer[start:]) }
+	for _, c := range e.Changes {
+		if sh := m.log.shelves[c.Run.Endpoint]; sh != nil && sh.unchanged(c) {
+			continue
+		}
+		r, start := stream.Record{Topic: m.topic, Partition: c.Run.Partition}, len(m.buffer)
+		m.buffer = appendRunKey(m.buffer, c.Run)
+		if r.Key, start = since(start), len(m.buffer); c.Op == model.OpPut {
+			m.buffer = appendRunValue(m.buffer, c.Run)
+			r.Value = since(start)
+		}
+		m.records = append(m.records, r)
+	}
+	for _, n := range e.Notes {
+		r := stream.Record{Topic: m.topic, Partition: n.Partition, Key: appendMirrorKey(nil, mirrorStanding, n.Endpoint)}
+		if n.Standing != (model.Standing{}) {
+			r.Value = n.Standing.Append(nil)
+		}
+		m.records = append(m.records, r)
+	}
+	return m.records
+}
+
+// Wrote takes the Records once they are acknowledged and have their offsets.
+func (m *Mirror) Wrote(records []stream.Record) {
+	for i := range records {
+		if r := &records[i]; m.owned[r.Partition] != nil {
+			m.owned[r.Partition].written[string(r.Key)] = r.Offset
+		}
+	}
+}
+
+// Follow applies records that were read from the topic. It returns the contents
+// of the partitions that have now caught up, and the backlogs that a former
+// owner's late writes have changed in the others.
+func (m *Mirror) Follow(now model.Millis, records []stream.Record) (Contents, error) {
+	x := m.log.begin()
+	var moved []int32
+	for i := range records {
+		r := &records[i]
+		o := m.owned[r.Partition]
+		if o == nil {
+			continue
+		}
+		ours, written := o.written[string(r.Key)]
+		if written && r.Offset >= ours {
+			delete(o.written, string(r.Key))
+		}
+		if !written || r.Offset > ours {
+			if err := x.apply(r.Partition, r.Key, r.Value); errors.Is(err, model.ErrVersion) {
+				x.check(fmt.Errorf("%s at offset %d of partition %d: %w", m.topic, r.Offset, r.Partition, err))
+			} else if err != nil {
+				m.damaged.Add(1)
+			}
+		}
+		if o.next = r.Offset + 1; !slices.Contains(moved, r.Partition) {
+			moved = append(moved, r.Partition)
+		}
+	}
+	for _, p := range moved {
+		x.setPosition(p, m.owned[p].position)
+	}
+	x.commit()
+	answers, err := x.end()
+	if err != nil {
+		return Contents{}, err
+	}
+	c := Contents{Backlogs: slices.DeleteFunc(answers, func(a model.Answer) bool { return m.log.catchingUp[a.Partition] })}
+
+	x = m.log.begin()
+	for _, p := range moved {
+		if o := m.owned[p]; m.log.catchingUp[p] && o.next > o.barrier {
+			delete(m.log.catchingUp, p)
+			x.describe(p, &c)
+			m.renew(x, now, p)
+		}
+	}
+	x.commit()
+	m.measure()
+	_, err = x.end()
+	return c, err
+}
+
+// renew notes that a partition is up to date. One that has gone stale, as on a
+// node that was frozen for hours, stays so.
+func (m *Mirror) renew(x *exchange, now model.Millis, partition int32) {
+	if o := m.owned[partition]; o.fresh(now) {
+		o.current = now
+		x.setPosition(partition, o.position)
+	}
+}
+
+// Tend keeps the owned partitions' positions fresh, and erases the partitions
+// that have not been owned for keepFor.
+func (m *Mirror) Tend(now model.Millis, keepFor time.Duration) error {
+	x := m.log.begin()
+	onDisk, err := m.log.partitions()
+	x.check(err)
+	for _, p := range onDisk {
+		since, known := m.unowned[p]
+		switch {
+		case m.log.catchingUp[p]:
+		case m.owned[p] != nil:
+			m.renew(x, now, p)
+		case !known:
+			m.unowned[p] = now
+		case now >= since.Add(keepFor):
+			x.erase(p)
+			delete(m.unowned, p)
+		}
+	}
+	x.commit()
+	_, err = x.end()
+	return err
+}
+
+func (m *Mirror) measure() {
+	var behind int64
+	for p := range m.log.catchingUp {
+		behind += m.owned[p].barrier + 1 - m.owned[p].next
+	}
+	m.behind.Store(behind)
+}
+
+// Behind returns how many offsets the catch-up has yet to read. It is zero once
+// all partitions have caught up. It may run beside any call.
+func (m *Mirror) Behind() int64 { return m.behind.Load() }
+
+// Damaged returns how many records were skipped as damaged. It may run beside any call.
+func (m *Mirror) Damaged() int64 { return m.damaged.Load() }

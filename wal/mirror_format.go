@@ -1,0 +1,106 @@
+package wal
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"hooklane/internal/model"
+)
+
+// A record on the retries topic has the key
+//
+//	+---------+------+----------+---+----------+--------+----------+
+//	| version | kind | endpoint | 0 | deadline | offset | sequence |
+//	|    1    |  1   |          | 1 |    8     |   8    | 0 or 16  |
+//	+---------+------+----------+---+----------+--------+----------+
+//
+// of which a standing's ends after the 0, and a barrier's names no endpoint. A
+// standing's value is a model.Standing. A run's is
+//
+//	+---------+---------------+----------------+----------------+
+//	| version | len(progress) | model.Progress | model.Delivery |
+//	|    1    |       1       |                |      rest      |
+//	+---------+---------------+----------------+----------------+
+//
+// It holds the body each time, since compaction keeps only a key's last record.
+const mirrorVersion = 1
+
+// The kinds of record. A reader skips those that it does not know.
+const (
+	mirrorBarrier byte = iota + 1
+	mirrorStanding
+	mirrorRun
+)
+
+var errDamagedRecord = errors.New("the record is damaged")
+
+func appendMirrorKey(dst []byte, kind byte, endpoint string) []byte {
+	return append(append(append(dst, mirrorVersion, kind), endpoint...), 0)
+}
+
+func appendRunKey(dst []byte, run *model.Run) []byte {
+	dst = appendMirrorKey(dst, mirrorRun, run.Endpoint)
+	return append(appendNumbers(dst, int64(run.Deadline), run.Offset), run.Sequence...)
+}
+
+func appendRunValue(dst []byte, run *model.Run) []byte {
+	start := len(dst)
+	dst = run.Progress.Append(append(dst, mirrorVersion, 0))
+	dst[start+1] = byte(len(dst) - start - 2)
+	return run.Delivery.Append(dst)
+}
+
+// apply makes one record's change in the log. An error that is not
+// model.ErrVersion means that the record is damaged, and changed nothing.
+func (x *exchange) apply(partition int32, key, value []byte) error {
+	if len(key) < 3 {
+		return errDamagedRecord
+	} else if key[0] != mirrorVersion {
+		return fmt.Errorf("%w %d; run a newer Hooklane", model.ErrVersion, key[0])
+	}
+	endpoint, rest, ok := bytes.Cut(key[2:], []byte{0})
+	switch {
+	case !ok:
+		return errDamagedRecord
+	case key[1] == mirrorStanding:
+		n := model.Note{Endpoint: string(endpoint), Partition: partition}
+		if value != nil {
+			var err error
+			if n.Standing, err = model.DecodeStanding(value); err != nil {
+				return err
+			}
+		}
+		x.note(n)
+	case key[1] == mirrorRun:
+		return x.applyRun(partition, string(endpoint), rest, value)
+	}
+	return nil
+}
+
+func (x *exchange) applyRun(partition int32, endpoint string, key, value []byte) error {
+	const idBytes, usualBodyBytes = 16, 2 << 10
+	if len(key) != idBytes && len(key) != idBytes+model.SequenceBytes {
+		return errDamagedRecord
+	}
+	k := runKey{runID{model.Millis(binary.BigEndian.Uint64(key)), int64(binary.BigEndian.Uint64(key[8:]))}, string(key[idBytes:])}
+	if value == nil {
+		x.remove(x.touch(endpoint, partition), k, usualBodyBytes)
+		return nil
+	}
+	if len(value) < 2 || len(value) < 2+int(value[1]) {
+		return errDamagedRecord
+	} else if value[0] != mirrorVersion {
+		return fmt.Errorf("%w %d; run a newer Hooklane", model.ErrVersion, value[0])
+	}
+	delivery := value[2+int(value[1]):]
+	p, err := model.DecodeProgress(value[2:][:value[1]])
+	if err == nil {
+		err = new(model.Delivery).Decode(delivery) // found out later, it would stop the node
+	}
+	if err == nil {
+		x.put(x.touch(endpoint, partition), k, p, func(dst []byte) []byte { return append(dst, delivery...) })
+	}
+	return err
+}

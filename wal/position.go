@@ -1,0 +1,30 @@
+package wal
+
+import (
+	"hooklane/internal/model"
+	"hooklane/internal/stream"
+)
+
+// position is how far a partition of the log has followed the retries topic.
+type position struct {
+	next    int64        // the offset to read; only reading moves it
+	current model.Millis // every tombstone from next on was written after this
+	source  string       // the topic's identity
+}
+
+// fresh reports whether the topic still has every tombstone from p on. It allows
+// half the time that brokers keep them, since their clocks are not ours.
+func (p position) fresh(now model.Millis) bool {
+	return now >= p.current.Add(-stream.TombstoneRetention/4) && now < p.current.Add(stream.TombstoneRetention/2)
+}
+
+func (x *exchange) position(partition int32) (p position) {
+	x.summary(partition, kindPosition, func(_ string, value []byte) {
+		p = position{number(value, 2), model.Millis(number(value, 1)), string(value[:len(value)-16])}
+	})
+	return p
+}
+
+func (x *exchange) setPosition(partition int32, p position) {
+	x.set(endpointKey(partition, kindPosition, ""), appendNumbers([]byte(p.source), p.next, int64(p.current)))
+}
