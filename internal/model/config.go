@@ -15,6 +15,7 @@ const (
 	ConfigEndpoint ConfigKind = "endpoint"
 	ConfigTenant   ConfigKind = "tenant"
 	ConfigMarker   ConfigKind = "marker"
+	ConfigPadding  ConfigKind = "padding" // says nothing; it keeps a tombstone from being the last record
 )
 
 // Config is one revision of one object on the config topic. The highest
@@ -34,7 +35,14 @@ type Marker struct {
 	Database   string `json:"database"`   // the id of the database that the topic mirrors
 	MasterKey  string `json:"master_key"` // the fingerprint of the key that seals it
 	Partitions int32  `json:"partitions"` // of the deliveries topic
+
+	// Topic is the identity that a broker gave the topic. It voids a marker that
+	// is written late, to a topic that was made anew meanwhile.
+	Topic string `json:"topic,omitempty"`
 }
+
+// Completes reports whether the marker speaks of the topic with this identity.
+func (m *Marker) Completes(topic string) bool { return m.Topic == "" || m.Topic == topic }
 
 type storedConfig struct {
 	Version int `json:"v"`

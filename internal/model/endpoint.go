@@ -42,6 +42,8 @@ type Policy struct {
 type Tenant struct {
 	Weight  int `json:"weight,omitempty"`  // its share of the turns when a node is busy
 	Ceiling int `json:"ceiling,omitempty"` // for its endpoints' MaxConcurrency
+
+	DeliverFrom Millis `json:"deliver_from,omitempty"` // events recorded before it are not routed
 }
 
 // Health is how an endpoint has been answering.
