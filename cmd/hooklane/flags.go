@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"regexp"
 	"slices"
 	"time"
 
@@ -49,11 +48,12 @@ type serveCommand struct {
 }
 
 type streamFlags struct {
-	Brokers        []settings.Broker `placeholder:"HOST:PORT" help:"Redpanda or Kafka brokers. By default topics are kept in the data dir."`
-	TopicPrefix    string            `default:"hooklane." help:"Starts the name of every topic and consumer group, so that installations can share brokers."`
-	Partitions     int32             `default:"64" help:"Partitions of the busy topics. Fixed at the first start."`
-	Compression    string            `default:"none" enum:"none,snappy,lz4,zstd" help:"Of the records that this process writes: none, snappy, lz4 or zstd. It saves the brokers' disks and network, and costs CPU here."`
-	SessionTimeout model.Duration    `default:"10s" help:"How long brokers wait for a silent process before they hand its partitions on."`
+	brokerFlags
+
+	Partitions        int32          `default:"64" help:"Partitions of the busy topics. Fixed at the first start."`
+	ReplicationFactor int            `default:"0" help:"Copies of each topic on the brokers; a topic with fewer stops the start. 0 gives new topics one on each broker, up to 3."`
+	Compression       string         `default:"none" enum:"none,snappy,lz4,zstd" help:"Of the records that this process writes: none, snappy, lz4 or zstd. It saves the brokers' disks and network, and costs CPU here."`
+	SessionTimeout    model.Duration `default:"10s" help:"How long brokers wait for a silent process before they hand its partitions on."`
 }
 
 // Help is kong's hook for the text above the flags.
@@ -61,8 +61,6 @@ func (*serveCommand) Help() string {
 	return "Each flag is also a variable (--data-dir is HOOKLANE_DATA_DIR) and a key in the file named by --config. " +
 		"A flag beats a variable, which beats the file. A value after = below is the default."
 }
-
-var topicPrefixForm = regexp.MustCompile(`^[A-Za-z0-9._-]{0,200}$`)
 
 // Validate is kong's hook for what no single value's type can check.
 func (c *serveCommand) Validate() error {
@@ -73,10 +71,13 @@ func (c *serveCommand) Validate() error {
 		return fmt.Errorf("--max-event-bytes must be from %s to %s, not %d bytes", leastEventLimit, mostEventLimit, c.MaxEventBytes)
 	case c.Stream.Partitions < 1 || c.Stream.Partitions > maxPartitions:
 		return fmt.Errorf("--partitions must be from 1 to %d, not %d", maxPartitions, c.Stream.Partitions)
-	case !topicPrefixForm.MatchString(c.Stream.TopicPrefix):
-		return errors.New("--topic-prefix may hold up to 200 letters, digits, dots, hyphens and underscores")
+	case c.Stream.ReplicationFactor < 0 || c.Stream.ReplicationFactor > maxReplicationFactor:
+		return fmt.Errorf("--replication-factor must be from 0 to %d, not %d", maxReplicationFactor, c.Stream.ReplicationFactor)
 	case time.Duration(c.Stream.SessionTimeout) < time.Second:
 		return errors.New("--session-timeout must be at least 1s")
+	}
+	if err := c.Stream.check(); err != nil {
+		return err
 	}
 	if err := c.checkDemo(); err != nil {
 		return err

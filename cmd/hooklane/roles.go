@@ -12,7 +12,6 @@ import (
 	"hooklane/controlplane/registry"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
-	"hooklane/internal/stream/kafka"
 	"hooklane/internal/stream/local"
 )
 
@@ -66,15 +65,7 @@ func (r *roles) openStream(ctx context.Context) (err error) {
 	if len(f.Brokers) == 0 {
 		r.stream, err = local.Open(r.dir.Path(streamDir), local.Options{Metrics: r.metrics, Logger: r.log})
 	} else {
-		topics = append(topics, r.names.RetriesTopic(f.Partitions, int(r.flags.MaxEventBytes)))
-		config := kafka.Config{Compression: f.Compression, SessionTimeout: time.Duration(f.SessionTimeout), Metrics: r.metrics, Logger: r.log}
-		for _, broker := range f.Brokers {
-			config.Brokers = append(config.Brokers, string(broker))
-		}
-		for _, topic := range topics {
-			config.MaxRecordBytes = max(config.MaxRecordBytes, topic.MaxRecordBytes)
-		}
-		r.stream, err = kafka.Open(ctx, config)
+		r.stream, topics, err = r.openBrokers(ctx)
 	}
 	if err != nil {
 		return err

@@ -21,7 +21,7 @@ const (
 	clockSkew = time.Hour
 )
 
-// Authority issues server certificates. It is safe for concurrent use.
+// Authority issues certificates. It is safe for concurrent use.
 type Authority struct {
 	root tls.Certificate
 }
@@ -69,6 +69,15 @@ func (a *Authority) Issue(hosts ...string) (tls.Certificate, error) {
 		}
 	}
 	return create(leaf, &a.root)
+}
+
+// IssueClient returns a certificate with which a client proves its name.
+func (a *Authority) IssueClient(name string) (tls.Certificate, error) {
+	return create(&x509.Certificate{
+		Subject:     pkix.Name{CommonName: name},
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	}, &a.root)
 }
 
 // EncodePEM returns a certificate's chain and key as other servers read them.

@@ -19,4 +19,12 @@ type Broker interface {
 	// Identity returns a name for a topic that differs between clusters and,
 	// where the broker gives topics ids, when the topic is made anew.
 	Identity(ctx context.Context, topic string) (string, error)
+
+	// OffsetsAt returns, for each of a topic's partitions, the offset of the first
+	// record whose time is at or after t, or the end if there is none.
+	OffsetsAt(ctx context.Context, topic string, t time.Time) (Offsets, error)
+
+	// Committed returns where a group goes on from, for those of a topic's
+	// partitions that have a commit.
+	Committed(ctx context.Context, group, topic string) (Offsets, error)
 }

@@ -78,7 +78,7 @@ type Stream interface {
 	Follow(ctx context.Context, topic string, start Start) (Reader, error)
 
 	// Join reads a share of a group's topics, from the group's committed
-	// offsets, or from the beginning where it has none.
+	// offsets, or from Group.Start where it has none.
 	Join(ctx context.Context, group Group) (Member, error)
 
 	// Close releases the stream. Close its readers and members first.
@@ -120,12 +120,18 @@ type Member interface {
 	Pause(paused bool)
 }
 
-// Group describes a consumer group. Its callbacks are optional. They run one at
-// a time, and only while the member is inside Poll or Close or has yet to poll:
-// so never while the caller works on records.
+// Group describes a consumer group. Its callbacks are optional. Assigned and
+// Revoked run one at a time, and only while the member is inside Poll or Close or
+// has yet to poll: so never while the caller works on records.
 type Group struct {
 	Name   string
 	Topics []string
+
+	// Start says where to begin a partition that has no commit. If it is nil or
+	// ok is false, that is the beginning. It may run at any time, and again until
+	// there is a commit, so its answer should not move forward. After an error, a
+	// Broker's member joins again, and the local log's Join fails.
+	Start func(ctx context.Context, p Partition) (offset int64, ok bool, err error)
 
 	// Assigned runs before the first record of the partitions is returned. It
 	// runs on joining even if the member's share is empty.

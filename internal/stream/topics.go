@@ -13,12 +13,18 @@ type Topic struct {
 	Foreign bool
 	// Compact keeps the last record of each key, with no limit of age.
 	Compact bool
+	// Churn marks a compacted topic whose records are soon replaced. A broker
+	// cleans it early and often, so that reading it whole stays quick.
+	Churn bool
 	// Placed lets each record name its partition. Only a Broker has such topics.
 	Placed bool
 	// Retention is how long a broker keeps records. The local log keeps them
 	// until every group that reads the topic has committed them, and goes by
 	// age only where no group does.
 	Retention time.Duration
+	// Outlast makes it an error for a broker to keep records only this long, or
+	// less. Other retentions below Retention earn a warning.
+	Outlast time.Duration
 	// MaxRecordBytes is the most that a key, a value and headers add up to.
 	MaxRecordBytes int
 }
@@ -64,7 +70,7 @@ func (n Names) Topics(partitions int32, maxEventBytes int) []Topic {
 // RetriesTopic describes the topic that only a Broker needs.
 func (n Names) RetriesTopic(partitions int32, maxEventBytes int) Topic {
 	return Topic{
-		Name: n.Retries, Partitions: partitions, Exact: true, Compact: true, Placed: true,
+		Name: n.Retries, Partitions: partitions, Exact: true, Compact: true, Churn: true, Placed: true,
 		MaxRecordBytes: maxEventBytes + RecordOverheadBytes,
 	}
 }

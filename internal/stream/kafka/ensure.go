@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,54 +14,84 @@ import (
 )
 
 const (
-	maxReplicas = 3
+	// safeReplicas is the fewest copies with which one broker can fail, and
+	// writes still reach two.
+	safeReplicas = 3
 	// newTopicGrace is how long a topic known to exist may take to be ready.
 	newTopicGrace = time.Minute
 )
 
-// Ensure implements stream.Stream. It changes no topic that exists, and returns
-// once every partition has a leader.
+// Ensure implements stream.Stream. It changes no topic that exists, waits out
+// passing faults, and returns once every partition has a leader. Its error
+// covers all the topics, so that an operator can mend them in one go.
 func (s *Stream) Ensure(ctx context.Context, topics ...stream.Topic) error {
-	if len(topics) == 0 {
+	admin := kadm.NewClient(s.client)
+	errs := make([]error, len(topics))
+	for i, t := range topics {
+		errs[i] = s.provide(ctx, admin, t)
+	}
+	for i, t := range topics {
+		if errs[i] == nil {
+			errs[i] = s.adopt(ctx, admin, t)
+		}
+	}
+	return cmp.Or(ctx.Err(), errors.Join(errs...))
+}
+
+// provide creates a topic if it is missing, and otherwise checks its copies.
+func (s *Stream) provide(ctx context.Context, admin *kadm.Client, t stream.Topic) error {
+	cluster, err := persist(ctx, s, func() (kadm.Metadata, error) {
+		cluster, err := admin.Metadata(ctx, t.Name)
+		if err == nil && len(cluster.Brokers) == 0 { // the first is still starting
+			err = kerr.LeaderNotAvailable
+		}
+		return cluster, err
+	})
+	if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return fmt.Errorf("topic %s: this user lacks the Describe permission on it", t.Name)
+	} else if err != nil {
+		return fmt.Errorf("look for topic %s: %w", t.Name, err)
+	}
+	if cluster.Topics.Has(t.Name) {
+		if have := cluster.Topics[t.Name].Partitions.NumReplicas(); have > 0 && have < s.replicas && !t.Foreign {
+			return fmt.Errorf("topic %s: its replication factor is %d; raise it to %d or more", t.Name, have, s.replicas)
+		}
 		return nil
 	}
-	admin := kadm.NewClient(s.client)
-	names := make([]string, len(topics))
-	for i, t := range topics {
-		names[i] = t.Name
+
+	replicas := cmp.Or(s.replicas, min(len(cluster.Brokers), safeReplicas))
+	with := creationSettings(t, replicas)
+	created, err := persist(ctx, s, func() (kadm.CreateTopicResponse, error) {
+		return admin.CreateTopic(ctx, t.Partitions, int16(replicas), with, t.Name)
+	})
+	switch {
+	case err == nil:
+		s.log.Info("created a topic", "topic", t.Name, "partitions", t.Partitions, "replicas", replicas)
+		return nil
+	case errors.Is(err, kerr.TopicAlreadyExists): // another process has just made it
+		return nil
+	case errors.Is(err, kerr.TopicAuthorizationFailed), errors.Is(err, kerr.ClusterAuthorizationFailed):
+		err = errors.New("this user may not create it")
+	case created.ErrMessage != "":
+		err = fmt.Errorf("the broker refused to create it (%s)", created.ErrMessage)
 	}
-	cluster, err := admin.Metadata(ctx, names...)
-	if err != nil {
-		return fmt.Errorf("list topics: %w", translate(err))
-	}
-	replicas := min(len(cluster.Brokers), maxReplicas)
-	for _, t := range topics {
-		if cluster.Topics.Has(t.Name) {
-			continue
-		}
-		created, err := admin.CreateTopic(ctx, t.Partitions, int16(replicas), creationSettings(t, replicas), t.Name)
-		// Another process may have just made it.
-		if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
-			return fmt.Errorf("create topic %s: %w %s", t.Name, err, created.ErrMessage)
-		}
-	}
-	var errs []error
-	for _, t := range topics {
-		errs = append(errs, s.adopt(ctx, admin, t))
-	}
-	return errors.Join(errs...)
+	return fmt.Errorf("topic %s does not exist, and %w; create it with --partitions %d --replication-factor %d %s",
+		t.Name, err, t.Partitions, replicas, with.arguments())
 }
 
 // adopt checks a topic that exists, and learns its limits.
 func (s *Stream) adopt(ctx context.Context, admin *kadm.Client, want stream.Topic) error {
-	ends, err := s.awaitEnds(ctx, want.Name, newTopicGrace)
+	ends, err := s.awaitOffsets(ctx, want.Name, logEnd, newTopicGrace)
 	if err != nil {
 		return err
 	}
-	have, err := describe(ctx, admin, want.Name)
-	if errors.Is(err, kerr.TopicAuthorizationFailed) && want.Foreign {
+	have, err := persist(ctx, s, func() (settings, error) { return describe(ctx, admin, want.Name) })
+	switch denied := errors.Is(err, kerr.TopicAuthorizationFailed); {
+	case denied && want.Foreign:
 		s.log.Warn("not allowed to read a topic's settings", "topic", want.Name)
-	} else if err != nil {
+	case denied:
+		return fmt.Errorf("topic %s: this user lacks the DescribeConfigs permission on it", want.Name)
+	case err != nil:
 		return fmt.Errorf("read the settings of topic %s: %w", want.Name, err)
 	}
 
@@ -69,7 +100,7 @@ func (s *Stream) adopt(ctx context.Context, admin *kadm.Client, want stream.Topi
 		faults, doubts = nil, append(faults, doubts...)
 	}
 	if want.Exact && len(ends) != int(want.Partitions) {
-		faults = append(faults, fmt.Errorf("has %d partitions, but must have %d", len(ends), want.Partitions))
+		faults = append(faults, fmt.Errorf("has %d partitions, but must have %d; the count cannot change while the topic is in use", len(ends), want.Partitions))
 	}
 	for _, doubt := range doubts {
 		s.log.Warn("check a topic's settings", "topic", want.Name, "setting", doubt.Error())
@@ -92,25 +123,15 @@ func (s *Stream) adopt(ctx context.Context, admin *kadm.Client, want stream.Topi
 	return errors.Join(faults...)
 }
 
-// describe waits for a broker that has yet to hear of a new topic.
 func describe(ctx context.Context, admin *kadm.Client, topic string) (settings, error) {
-	ctx, cancel := context.WithTimeout(ctx, newTopicGrace)
-	defer cancel()
-	for {
-		all, err := admin.DescribeTopicConfigs(ctx, topic)
-		if denied, ok := errors.AsType[*kadm.AuthError](err); ok {
-			return nil, denied.Err
-		} else if err != nil {
-			return nil, err
-		}
-		described, err := all.On(topic, func(c *kadm.ResourceConfig) error { return c.Err })
-		if kerr.IsRetriable(err) && pause(ctx, retryPause) == nil {
-			continue
-		}
-		have := settings{}
-		for _, c := range described.Configs {
-			have[c.Key] = c.Value
-		}
-		return have, err
+	all, err := admin.DescribeTopicConfigs(ctx, topic)
+	if err != nil {
+		return nil, err
 	}
+	described, err := all.On(topic, func(c *kadm.ResourceConfig) error { return c.Err })
+	have := settings{}
+	for _, c := range described.Configs {
+		have[c.Key] = c.Value
+	}
+	return have, err
 }

@@ -43,8 +43,7 @@ func (s *Stream) Join(ctx context.Context, group stream.Group) (stream.Member, e
 	}
 	m := &member{reader: s.newReader(), group: group, ready: make(chan struct{}), owned: map[stream.Partition]bool{}}
 	defer close(m.ready)
-	var err error
-	m.client, err = s.newClient(s.consumerOptions(), []kgo.Opt{
+	err := m.start(
 		kgo.ConsumerGroup(group.Name),
 		kgo.ConsumeTopics(group.Topics...),
 		kgo.Balancers(kgo.CooperativeStickyBalancer()),
@@ -52,24 +51,34 @@ func (s *Stream) Join(ctx context.Context, group stream.Group) (stream.Member, e
 		kgo.HeartbeatInterval(min(heartbeatInterval, s.sessionTimeout/4)),
 		kgo.DisableAutoCommit(),
 		kgo.BlockRebalanceOnPoll(),
-		kgo.AdjustFetchOffsetsFn(m.noteCommitted),
+		kgo.AdjustFetchOffsetsFn(m.begin),
 		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, ps map[string][]int32) { m.assign(ps) }),
 		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, ps map[string][]int32) { m.revoke(ps, false) }),
 		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, ps map[string][]int32) { m.revoke(ps, true) }),
-	})
+	)
 	if err != nil {
 		return nil, fmt.Errorf("join group %s: %w", group.Name, err)
 	}
 	return m, nil
 }
 
-func (m *member) noteCommitted(_ context.Context, committed map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
-	for topic, offsets := range committed {
-		for index, offset := range offsets {
-			m.positions.set(stream.Partition{Topic: topic, Index: index}, offset.EpochOffset().Offset)
+// begin settles where new partitions are read from, given the group's commits.
+func (m *member) begin(ctx context.Context, from map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
+	for topic, offsets := range from {
+		for index, committed := range offsets {
+			p, next := stream.Partition{Topic: topic, Index: index}, committed.EpochOffset().Offset
+			if next < 0 && m.group.Start != nil {
+				first, ok, err := m.group.Start(ctx, p)
+				if err != nil {
+					return nil, fmt.Errorf("find where to begin partition %d of %s: %w", index, topic, err)
+				} else if ok && first > 0 {
+					next, offsets[index] = first, kgo.NewOffset().At(first)
+				}
+			}
+			m.positions.set(p, next)
 		}
 	}
-	return committed, nil
+	return from, nil
 }
 
 // assign and revoke are called at every rebalance, even one that moves nothing.
@@ -86,6 +95,7 @@ func (m *member) assign(byTopic map[string][]int32) {
 func (m *member) revoke(byTopic map[string][]int32, lost bool) {
 	<-m.ready
 	partitions := m.whereOwned(byTopic, true)
+	m.positions.forget(partitions)
 	if lost {
 		m.joined = false
 		m.setOwned(partitions, false)
@@ -130,19 +140,16 @@ func (m *member) Pause(paused bool) {
 }
 
 func (m *member) Commit(ctx context.Context, offsets stream.Offsets) error {
-	for !m.closed.Load() && m.s.life.Err() == nil {
-		err := m.commit(ctx, offsets)
-		if err == nil {
-			return nil
+	_, err := persist(ctx, m.s, func() (none struct{}, _ error) {
+		if m.closed.Load() {
+			return none, stream.ErrClosed
 		}
-		if ctx.Err() == nil && !passing(err) {
-			return fmt.Errorf("commit for group %s: %w", m.group.Name, translate(err))
-		}
-		if err := pause(ctx, retryPause); err != nil {
-			return err
-		}
+		return none, m.commit(ctx, offsets)
+	})
+	if err != nil {
+		return fmt.Errorf("commit for group %s: %w", m.group.Name, err)
 	}
-	return stream.ErrClosed
+	return nil
 }
 
 // commit leaves out partitions that have moved. The broker would take their

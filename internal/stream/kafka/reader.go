@@ -19,12 +19,14 @@ const (
 	inflatedBatchBytes  = 128 << 20
 	fetchWait           = 250 * time.Millisecond
 	pollBytes           = 2 << 20 // a poll ends with the record that takes it past this
+	auditInterval       = 5 * time.Second
 )
 
 type reader struct {
 	s         *Stream
 	client    *kgo.Client
 	positions *positions
+	stopAudit func()
 	closed    atomic.Bool
 	err       error // final; returned once unread is empty
 
@@ -51,7 +53,7 @@ func (s *Stream) Follow(ctx context.Context, topic string, start stream.Start) (
 		}
 		from = kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: offsets})
 	}
-	if r.client, err = s.newClient(s.consumerOptions(), []kgo.Opt{from}); err != nil {
+	if err := r.start(from); err != nil {
 		return nil, err
 	}
 	return r, nil
@@ -59,6 +61,24 @@ func (s *Stream) Follow(ctx context.Context, topic string, start stream.Start) (
 
 func (s *Stream) newReader() *reader {
 	return &reader{s: s, positions: newPositions(s.log, s.metrics)}
+}
+
+func (r *reader) start(what ...kgo.Opt) (err error) {
+	if r.client, err = r.s.newClient(r.s.consumerOptions(), what); err != nil {
+		return err
+	}
+	r.stopAudit = stream.Every(r.s.life, auditInterval, r.audit)
+	return nil
+}
+
+// audit finds the losses that no later record would reveal.
+func (r *reader) audit(ctx context.Context) {
+	for _, topic := range r.positions.topics() {
+		// A failure is the next audit's to make up for.
+		if starts, err := r.s.listOffsets(ctx, topic, logStart, time.Minute); err == nil {
+			r.positions.compare(starts)
+		}
+	}
 }
 
 func (s *Stream) consumerOptions() []kgo.Opt {
@@ -162,6 +182,7 @@ func (r *reader) judge(topic string, partition int32, err error) {
 
 func (r *reader) Close() error {
 	if !r.closed.Swap(true) {
+		r.stopAudit()
 		r.client.Close()
 	}
 	return nil

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -24,8 +25,7 @@ func (s *Stream) Resume(_ context.Context, from stream.Offsets) (stream.Reader, 
 			r.positions.set(p, offset)
 		}
 	}
-	var err error
-	if r.client, err = s.newClient(s.consumerOptions(), []kgo.Opt{kgo.ConsumePartitions(byTopic)}); err != nil {
+	if err := r.start(kgo.ConsumePartitions(byTopic)); err != nil {
 		return nil, err
 	}
 	return r, nil
@@ -35,21 +35,18 @@ func (s *Stream) Resume(_ context.Context, from stream.Offsets) (stream.Reader, 
 func (s *Stream) Identity(ctx context.Context, topic string) (string, error) {
 	ask := kmsg.NewPtrMetadataRequest()
 	ask.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
-	for s.life.Err() == nil {
+	identity, err := persist(ctx, s, func() (string, error) {
 		known, err := ask.RequestWith(ctx, s.client)
-		if err == nil && (len(known.Topics) != 1 || known.ClusterID == nil) {
-			return "", fmt.Errorf("topic %s: the broker does not say which cluster it is in", topic)
-		} else if err == nil {
-			err = kerr.ErrorForCode(known.Topics[0].ErrorCode)
-		}
-		if err == nil {
-			return fmt.Sprintf("%s/%s/%x", *known.ClusterID, topic, known.Topics[0].TopicID), nil
-		} else if ctx.Err() == nil && !passing(err) {
-			return "", fmt.Errorf("topic %s: %w", topic, translate(err))
-		}
-		if err := pause(ctx, retryPause); err != nil {
+		if err != nil {
 			return "", err
+		} else if len(known.Topics) != 1 || known.ClusterID == nil {
+			return "", errors.New("the broker does not say which cluster it is in")
 		}
+		t := known.Topics[0]
+		return fmt.Sprintf("%s/%s/%x", *known.ClusterID, topic, t.TopicID), kerr.ErrorForCode(t.ErrorCode)
+	})
+	if err != nil {
+		return "", fmt.Errorf("topic %s: %w", topic, err)
 	}
-	return "", stream.ErrClosed
+	return identity, nil
 }

@@ -3,6 +3,7 @@ package kafka
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -19,14 +20,20 @@ import (
 )
 
 const (
-	openTimeout = 5 * time.Second
 	retryPause  = 100 * time.Millisecond
 	metadataAge = time.Second // how soon a partition's new leader is found
 )
 
 // Config needs only Brokers.
 type Config struct {
-	Brokers []string // host:port
+	Brokers []string    // host:port
+	TLS     *tls.Config // nil means plain text
+	SASL    SASL
+	// Wait makes Open wait for brokers that do not answer, and log why.
+	Wait bool
+	// Replicas is how many copies Ensure gives a new topic, and requires of the
+	// others. The default is one on each broker up to 3, and requires nothing.
+	Replicas int
 	// MaxRecordBytes limits records on topics that Ensure was not given. The
 	// default has room for an event of 1 MiB.
 	MaxRecordBytes int
@@ -44,6 +51,7 @@ type Stream struct {
 	client         *kgo.Client // produces and asks; each reader has its own
 	common         []kgo.Opt
 	sessionTimeout time.Duration
+	replicas       int
 	log            *slog.Logger
 	metrics        *metrics.Set
 
@@ -63,7 +71,8 @@ type Stream struct {
 
 var _ stream.Broker = (*Stream)(nil)
 
-// Open connects, and fails if no broker answers within a few seconds.
+// Open connects. It fails at once on a fault of TLS or credentials and, without
+// Config.Wait, if no broker answers within a few seconds.
 func Open(ctx context.Context, c Config) (*Stream, error) {
 	brokers, err := addresses(c.Brokers)
 	if err != nil {
@@ -73,7 +82,12 @@ func Open(ctx context.Context, c Config) (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
+	access, err := newAccess(c.TLS, c.SASL)
+	if err != nil {
+		return nil, err
+	}
 	s := &Stream{
+		replicas:       c.Replicas,
 		sessionTimeout: cmp.Or(c.SessionTimeout, 10*time.Second),
 		log:            cmp.Or(c.Logger, slog.New(slog.DiscardHandler)),
 		metrics:        cmp.Or(c.Metrics, metrics.NewSet()),
@@ -84,19 +98,17 @@ func Open(ctx context.Context, c Config) (*Stream, error) {
 	}
 	s.waiting = s.metrics.GetOrCreateGauge("hooklane_stream_unacknowledged_bytes", nil)
 	s.produced = s.metrics.GetOrCreateCounter("hooklane_stream_produced_records_total")
-	s.common = []kgo.Opt{
-		kgo.SeedBrokers(brokers...),
-		kgo.ClientID("hooklane"),
-		kgo.DisableClientMetrics(),
+	if err := access.await(ctx, brokers, c.Wait, s.log); err != nil {
+		return nil, err
+	}
+	s.common = append(access.options(brokers...),
 		kgo.MetadataMinAge(metadataAge),
 		kgo.WithLogger(clientLogger{s.log}),
-	}
+		// The settings have just worked, so a broker that hangs up is only restarting.
+		kgo.AlwaysRetryEOF(),
+	)
 	if s.client, err = s.newClient(s.producerOptions(codec)); err != nil {
 		return nil, fmt.Errorf("brokers: %w", err)
-	}
-	if err := s.ping(ctx); err != nil {
-		s.client.Close()
-		return nil, fmt.Errorf("no Kafka broker answered at %s within %v: %w", strings.Join(brokers, ", "), openTimeout, err)
 	}
 	s.life, s.end = context.WithCancel(context.Background())
 	return s, nil
@@ -118,20 +130,18 @@ func (s *Stream) newClient(options ...[]kgo.Opt) (*kgo.Client, error) {
 	return kgo.NewClient(slices.Concat(s.common, slices.Concat(options...))...)
 }
 
-// ping keeps trying, since a broker may be starting beside us.
-func (s *Stream) ping(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, openTimeout)
-	defer cancel()
-	var first error // says more than the deadline does
-	for {
-		err := s.client.Ping(ctx)
-		if err == nil {
-			return nil
+// persist calls ask until it succeeds, or fails in a way that waiting will not mend.
+func persist[T any](ctx context.Context, s *Stream, ask func() (T, error)) (none T, _ error) {
+	for s.life.Err() == nil {
+		answer, err := ask()
+		if err == nil || ctx.Err() == nil && s.life.Err() == nil && !passing(err) {
+			return answer, translate(err)
 		}
-		if first = cmp.Or(first, err); pause(ctx, 5*retryPause) != nil {
-			return first
+		if err := pause(ctx, retryPause); err != nil {
+			return none, err
 		}
 	}
+	return none, stream.ErrClosed
 }
 
 // Close implements stream.Stream. Records that still wait are given up.

@@ -26,9 +26,9 @@ type member struct {
 
 // Join implements stream.Stream. From then on the group's topics keep what it
 // has not committed, until it joins without them. A second member is refused.
-func (s *Stream) Join(_ context.Context, group stream.Group) (stream.Member, error) {
+func (s *Stream) Join(ctx context.Context, group stream.Group) (stream.Member, error) {
 	m := &member{reader: newReader(s), group: group}
-	if err := m.join(); err != nil {
+	if err := m.join(ctx); err != nil {
 		return nil, fmt.Errorf("join group %s: %w", group.Name, err)
 	}
 	if group.Assigned != nil {
@@ -37,7 +37,7 @@ func (s *Stream) Join(_ context.Context, group stream.Group) (stream.Member, err
 	return m, nil
 }
 
-func (m *member) join() error {
+func (m *member) join(ctx context.Context) error {
 	s := m.s
 	if err := s.enter(); err != nil {
 		return err
@@ -48,6 +48,9 @@ func (m *member) join() error {
 
 	topics, changes, err := m.subscription()
 	if err != nil {
+		return err
+	}
+	if err := m.begin(ctx, changes); err != nil {
 		return err
 	}
 	if err := m.store(changes); err != nil {
@@ -93,6 +96,27 @@ func (m *member) subscription() (topics []*topic, changes map[*topic]offsets, er
 		}
 	}
 	return topics, changes, nil
+}
+
+// begin fills in where the group starts on the topics that are new to it.
+func (m *member) begin(ctx context.Context, changes map[*topic]offsets) error {
+	if m.group.Start == nil {
+		return nil
+	}
+	for t, first := range changes {
+		for index := range first {
+			offset, ok, err := m.group.Start(ctx, stream.Partition{Topic: t.name, Index: int32(index)})
+			if err != nil {
+				return err
+			}
+			m.s.mu.Lock()
+			if ok && offset > 0 && offset <= t.ends[index] {
+				first[index] = offset
+			}
+			m.s.mu.Unlock()
+		}
+	}
+	return nil
 }
 
 // resume returns the first run with a record that the group has not committed.

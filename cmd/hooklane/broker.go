@@ -1,0 +1,134 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+
+	"github.com/alecthomas/kong"
+
+	"hooklane/cmd/hooklane/internal/settings"
+	"hooklane/internal/stream/kafka"
+)
+
+const noSASL = "none"
+
+// brokerFlags say how any command reaches the topics.
+type brokerFlags struct {
+	Brokers     []settings.Broker `placeholder:"HOST:PORT" help:"Redpanda or Kafka brokers. Without them, serve keeps topics in the data dir."`
+	TopicPrefix string            `default:"hooklane." help:"Starts the name of every topic and consumer group, so that installations can share brokers."`
+
+	BrokerTLS      bool   `name:"broker-tls" help:"Speak TLS to the brokers. Any of the three files below turns it on too."`
+	BrokerCAFile   string `name:"broker-ca-file" placeholder:"FILE" help:"PEM certificates that the brokers' are checked against, in place of the system's."`
+	BrokerCertFile string `name:"broker-cert-file" placeholder:"FILE" help:"A PEM client certificate, for mutual TLS. It is read for each connection, so it can be renewed in place."`
+	BrokerKeyFile  string `name:"broker-key-file" placeholder:"FILE" help:"The client certificate's PEM key, not encrypted. By default it is in the certificate's file."`
+
+	BrokerSASL     string `name:"broker-sasl" default:"none" enum:"none,plain,scram-sha-256,scram-sha-512" help:"How to log in to the brokers: none, plain, scram-sha-256 or scram-sha-512."`
+	BrokerUser     string `name:"broker-user" placeholder:"NAME" help:"The SASL user."`
+	BrokerPassword string `name:"broker-password" placeholder:"TEXT" help:"The SASL password. Give it as a variable: other users of a machine can read a command line."`
+}
+
+var topicPrefixForm = regexp.MustCompile(`^[A-Za-z0-9._-]{0,200}$`)
+
+func (f brokerFlags) usesTLS() bool {
+	return f.BrokerTLS || f.BrokerCAFile != "" || f.BrokerCertFile != ""
+}
+
+func (f brokerFlags) usesSASL() bool { return f.BrokerSASL != "" && f.BrokerSASL != noSASL }
+
+func (f brokerFlags) check() error {
+	switch {
+	case !topicPrefixForm.MatchString(f.TopicPrefix):
+		return errors.New("--topic-prefix may hold up to 200 letters, digits, dots, hyphens and underscores")
+	case f.BrokerKeyFile != "" && f.BrokerCertFile == "":
+		return errors.New("--broker-key-file needs --broker-cert-file")
+	case f.usesSASL() && (f.BrokerUser == "" || f.BrokerPassword == ""):
+		return errors.New("--broker-sasl needs --broker-user and --broker-password")
+	case !f.usesSASL() && (f.BrokerUser != "" || f.BrokerPassword != ""):
+		return errors.New("--broker-user and --broker-password need --broker-sasl: plain, scram-sha-256 or scram-sha-512")
+	case len(f.Brokers) == 0 && (f.usesTLS() || f.usesSASL()):
+		return errors.New("--brokers is not set, though TLS or SASL for brokers is")
+	}
+	return nil
+}
+
+// open fills in config's brokers, TLS and SASL, and connects.
+func (f brokerFlags) open(ctx context.Context, config kafka.Config) (_ *kafka.Stream, err error) {
+	if err := f.check(); err != nil {
+		return nil, err
+	}
+	for _, broker := range f.Brokers {
+		config.Brokers = append(config.Brokers, string(broker))
+	}
+	if f.usesTLS() {
+		if config.TLS, err = f.tlsConfig(); err != nil {
+			return nil, err
+		}
+	}
+	if f.usesSASL() {
+		config.SASL = kafka.SASL{Mechanism: f.BrokerSASL, User: f.BrokerUser, Password: f.BrokerPassword}
+	}
+	if f.BrokerSASL == "plain" && !f.usesTLS() && config.Logger != nil {
+		config.Logger.Warn("--broker-sasl plain without --broker-tls sends the password unencrypted")
+	}
+	return kafka.Open(ctx, config)
+}
+
+func (f brokerFlags) tlsConfig() (*tls.Config, error) {
+	config := &tls.Config{}
+	if f.BrokerCAFile != "" {
+		text, err := readPEM(f.BrokerCAFile)
+		if err != nil {
+			return nil, fmt.Errorf("--broker-ca-file: %w", err)
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(text) {
+			return nil, fmt.Errorf("--broker-ca-file: %s holds no certificate", f.BrokerCAFile)
+		}
+	}
+	if f.BrokerCertFile == "" {
+		return config, nil
+	}
+	first, err := f.clientCertificate()
+	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		if latest, err := f.clientCertificate(); err == nil {
+			return &latest, nil
+		}
+		return &first, nil // a renewal may have written one file of the two
+	}
+	return config, err
+}
+
+func (f brokerFlags) clientCertificate() (none tls.Certificate, _ error) {
+	chain, err := readPEM(f.BrokerCertFile)
+	if err != nil {
+		return none, fmt.Errorf("--broker-cert-file: %w", err)
+	}
+	key := chain
+	if f.BrokerKeyFile != "" {
+		if key, err = readPEM(f.BrokerKeyFile); err != nil {
+			return none, fmt.Errorf("--broker-key-file: %w", err)
+		}
+	}
+	if bytes.Contains(key, []byte("ENCRYPTED PRIVATE KEY")) || bytes.Contains(key, []byte("4,ENCRYPTED")) {
+		return none, errors.New("--broker-key-file: the key is encrypted; decrypt it with openssl pkey")
+	}
+	certificate, err := tls.X509KeyPair(chain, key)
+	if err != nil {
+		return none, fmt.Errorf("--broker-cert-file and --broker-key-file: %w", err)
+	}
+	return certificate, nil
+}
+
+func readPEM(path string) ([]byte, error) {
+	text, err := os.ReadFile(kong.ExpandPath(path))
+	if err == nil && !bytes.Contains(text, []byte("-----BEGIN ")) {
+		return nil, fmt.Errorf("%s is not in PEM form, which starts with -----BEGIN; convert a JKS, PKCS #12 or DER file first", path)
+	}
+	// Files that were joined can hold a byte-order mark before any block.
+	return bytes.ReplaceAll(text, []byte("\ufeff"), nil), err
+}

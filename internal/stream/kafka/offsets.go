@@ -1,0 +1,132 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"hooklane/internal/stream"
+)
+
+// unknownTopicGrace is how long a broker may take to hear of a new topic.
+const unknownTopicGrace = 3 * time.Second
+
+// What to ask for in place of a time.
+const (
+	// logEnd is the high watermark. The last stable offset would not do: it stays
+	// behind any open transaction, and so behind what was produced since.
+	logEnd   = -1
+	logStart = -2
+)
+
+// Ends implements stream.Stream. It waits out passing faults.
+func (s *Stream) Ends(ctx context.Context, topic string) (stream.Offsets, error) {
+	return s.awaitOffsets(ctx, topic, logEnd, unknownTopicGrace)
+}
+
+// OffsetsAt implements stream.Broker. It waits out passing faults.
+func (s *Stream) OffsetsAt(ctx context.Context, topic string, t time.Time) (stream.Offsets, error) {
+	// The ends come first, or they could lie past a record that arrived between the two.
+	offsets, err := s.Ends(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	found, err := s.awaitOffsets(ctx, topic, max(t.UnixMilli(), 0), unknownTopicGrace)
+	if err != nil {
+		return nil, err
+	}
+	for p, offset := range found {
+		if offset >= 0 {
+			offsets[p] = offset
+		}
+	}
+	return offsets, nil
+}
+
+// Committed implements stream.Broker. It waits out passing faults.
+func (s *Stream) Committed(ctx context.Context, group, topic string) (stream.Offsets, error) {
+	all, err := persist(ctx, s, func() (kadm.OffsetResponses, error) {
+		all, err := kadm.NewClient(s.client).FetchOffsets(ctx, group)
+		return all, cmp.Or(err, all.Error())
+	})
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return nil, fmt.Errorf("read the offsets of group %s: %w", group, err)
+	}
+	offsets := stream.Offsets{}
+	for index, committed := range all[topic] {
+		if committed.At >= 0 {
+			offsets[stream.Partition{Topic: topic, Index: index}] = committed.At
+		}
+	}
+	return offsets, nil
+}
+
+func (s *Stream) awaitOffsets(ctx context.Context, topic string, atMillis int64, grace time.Duration) (stream.Offsets, error) {
+	var unknownSince time.Time
+	// After a failure, what is cached may be the cause.
+	for cacheAge := metadataAge; s.life.Err() == nil; cacheAge = retryPause / 2 {
+		offsets, err := s.listOffsets(ctx, topic, atMillis, cacheAge)
+		switch {
+		case err == nil:
+			return offsets, nil
+		case errors.Is(err, kerr.UnknownTopicOrPartition):
+			if unknownSince.IsZero() {
+				unknownSince = time.Now()
+			} else if time.Since(unknownSince) > grace {
+				return nil, missingTopic(topic)
+			}
+		case ctx.Err() == nil && s.life.Err() == nil && !passing(err):
+			return nil, fmt.Errorf("topic %s: %w", topic, err)
+		}
+		if err := pause(ctx, retryPause); err != nil {
+			return nil, err
+		}
+	}
+	return nil, stream.ErrClosed
+}
+
+func (s *Stream) listOffsets(ctx context.Context, topic string, atMillis int64, cacheAge time.Duration) (stream.Offsets, error) {
+	ask := kmsg.NewPtrMetadataRequest()
+	ask.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+	known, err := s.client.RequestCachedMetadata(ctx, ask, cacheAge)
+	if err != nil {
+		return nil, err
+	}
+	listed := kmsg.ListOffsetsRequestTopic{Topic: topic}
+	for _, t := range known.Topics {
+		if err := kerr.ErrorForCode(t.ErrorCode); err != nil {
+			return nil, err
+		}
+		for _, p := range t.Partitions {
+			partition := kmsg.NewListOffsetsRequestTopicPartition()
+			partition.Partition, partition.Timestamp = p.Partition, atMillis
+			listed.Partitions = append(listed.Partitions, partition)
+		}
+	}
+	if len(listed.Partitions) == 0 {
+		return nil, kerr.UnknownTopicOrPartition
+	}
+
+	request := kmsg.NewPtrListOffsetsRequest()
+	request.Topics = []kmsg.ListOffsetsRequestTopic{listed}
+	response, err := request.RequestWith(ctx, s.client)
+	if err != nil {
+		return nil, err
+	}
+	offsets := make(stream.Offsets, len(listed.Partitions))
+	for _, t := range response.Topics {
+		for _, p := range t.Partitions {
+			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
+				return nil, err
+			}
+			offsets[stream.Partition{Topic: topic, Index: p.Partition}] = p.Offset
+		}
+	}
+	return offsets, nil
+}
