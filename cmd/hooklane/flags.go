@@ -43,6 +43,7 @@ type serveCommand struct {
 	LogFormat string `default:"text" enum:"text,json" help:"How log lines are written to standard error: text or json."`
 
 	Stream streamFlags `embed:"" group:"Broker"`
+	Source sourceFlags `embed:"" group:"Events"`
 	Egress egressFlags `embed:"" group:"Egress"`
 	Node   nodeFlags   `embed:"" group:"Delivery"`
 }
@@ -77,6 +78,9 @@ func (c *serveCommand) Validate() error {
 		return errors.New("--session-timeout must be at least 1s")
 	}
 	if err := c.Stream.check(); err != nil {
+		return err
+	}
+	if err := c.Source.Events.check(c.Stream.TopicPrefix, len(c.Stream.Brokers) > 0); err != nil {
 		return err
 	}
 	if err := c.checkDemo(); err != nil {

@@ -11,6 +11,8 @@ import (
 	"hooklane/lanes"
 )
 
+const maxWindow = 6 * 24 * time.Hour // a day short of what the topics keep
+
 type nodeFlags struct {
 	RetrySchedule []model.Duration `default:"15s,2m,10m,1h,3h,6h,12h,24h,24h" help:"The waits between attempts, for endpoints with no retry policy of their own."`
 	RetryWindow   model.Duration   `default:"3d" help:"How long after it is made a delivery fails for good."`
@@ -46,7 +48,6 @@ type nodeFlags struct {
 
 // Validate is kong's hook for what no single value's type can check.
 func (f *nodeFlags) Validate() error {
-	const maxWindow = 6 * 24 * time.Hour // a day short of what the topics keep
 	var err error
 	require := func(ok bool, flag, rule string) {
 		if !ok {

@@ -19,6 +19,7 @@ import (
 type commands struct {
 	Serve   serveCommand   `cmd:"" help:"Run Hooklane."`
 	Listen  listenCommand  `cmd:"" help:"Receive webhooks on this machine, verify them and print them."`
+	Rewind  rewindCommand  `cmd:"" help:"Route the events since a time again."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
 

@@ -17,6 +17,7 @@ import (
 	"hooklane/dataplane/intake"
 	"hooklane/internal/diskspace"
 	"hooklane/internal/seal"
+	"hooklane/internal/source"
 	"hooklane/internal/stream"
 	"hooklane/wal"
 )
@@ -32,6 +33,8 @@ const (
 type nodeDeps struct {
 	Stream        stream.Stream
 	Names         stream.Names
+	Sources       source.Set
+	Repeats       intake.RepeatLimits
 	Partitions    int32
 	Sealer        *seal.Sealer
 	Egress        *egress.Client
@@ -64,7 +67,7 @@ func openNode(f nodeFlags, d nodeDeps) (*node, error) {
 		Stream: d.Stream, Topic: d.Names.Config, MasterKey: d.Sealer.Fingerprint(), Partitions: d.Partitions,
 	})
 	n.intake = intake.New(intake.Config{
-		Stream: d.Stream, Names: d.Names, Catalog: n.catalog, MaxEventBytes: d.MaxEventBytes,
+		Stream: d.Stream, Names: d.Names, Catalog: n.catalog, Sources: d.Sources, Repeats: d.Repeats, MaxEventBytes: d.MaxEventBytes,
 		RetryWindow: time.Duration(f.RetryWindow), Metrics: d.Metrics, Logger: d.Logger,
 	})
 	pings := max(1, min(maxPings, d.Egress.MaxConns()/16))

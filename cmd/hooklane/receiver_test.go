@@ -21,8 +21,8 @@ const hang = 0
 
 // webhook is a request that a receiver verified, and its answer.
 type webhook struct {
-	id, attempt, body string
-	status            int
+	id, attempt, contentType, body string
+	status                         int
 }
 
 // receiver is a customer's HTTPS server. It fails the test on a request that the
@@ -72,7 +72,7 @@ func (s *site) newReceiver() *receiver {
 func (r *receiver) record(header http.Header, body string) (status int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	w := webhook{id: header.Get("webhook-id"), attempt: header.Get("webhook-attempt"), body: body}
+	w := webhook{id: header.Get("webhook-id"), attempt: header.Get("webhook-attempt"), contentType: header.Get("Content-Type"), body: body}
 	w.status = r.answer(w)
 	r.got[w.id] = append(r.got[w.id], w)
 	return w.status

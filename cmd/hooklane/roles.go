@@ -50,7 +50,7 @@ func (r *roles) open(ctx context.Context) (err error) {
 		}
 	}
 	if r.flags.runs(roleNode) {
-		if err := r.openDataPlane(); err != nil {
+		if err := r.openDataPlane(ctx); err != nil {
 			return err
 		}
 	}
@@ -110,7 +110,11 @@ func (r *roles) openControlPlane(ctx context.Context) (err error) {
 	return nil
 }
 
-func (r *roles) openDataPlane() error {
+func (r *roles) openDataPlane(ctx context.Context) error {
+	sources, err := r.flags.Source.open(ctx, r.stream, r.flags.Stream.TopicPrefix, r.log)
+	if err != nil {
+		return err
+	}
 	names, err := r.flags.Egress.resolver(r.metrics)
 	if err != nil {
 		return err
@@ -122,6 +126,7 @@ func (r *roles) openDataPlane() error {
 	}
 	r.closers = append(r.closers, client.Close)
 	r.node, err = openNode(r.flags.Node, nodeDeps{
+		Sources: sources, Repeats: r.flags.Source.Events.repeats(),
 		Stream: r.stream, Names: r.names, Partitions: r.flags.Stream.Partitions, Sealer: r.sealer, Egress: client,
 		DataDir: r.dir.Path(""), MaxEventBytes: int(r.flags.MaxEventBytes), Metrics: r.metrics, Logger: r.log,
 	})

@@ -59,11 +59,12 @@ func (c *Catalog) Endpoint(id string) (*Endpoint, model.Tenant) {
 	return e, c.tenants[e.Tenant].Tenant
 }
 
-// EndpointsOf returns a tenant's endpoints. The caller must not change the slice.
-func (c *Catalog) EndpointsOf(tenant string) []*Endpoint {
+// Tenant returns a tenant's settings and endpoints. The caller must not change the slice.
+func (c *Catalog) Tenant(id string) (model.Tenant, []*Endpoint) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return c.tenants[tenant].endpoints
+	t := c.tenants[id]
+	return t.Tenant, t.endpoints
 }
 
 // Changes signals its one reader to call Changed.

@@ -81,7 +81,7 @@ func TestHighestRevisionWinsInAnyOrder(t *testing.T) {
 		if b, _ := f.Endpoint("we_b"); b.Status != model.StatusDeleted {
 			t.Errorf("seed %d: a deleted endpoint came back as %+v", seed, b)
 		}
-		if routed := f.EndpointsOf("m"); len(routed) != 1 || routed[0] != a {
+		if _, routed := f.Tenant("m"); len(routed) != 1 || routed[0] != a {
 			t.Errorf("seed %d: the tenant has %v", seed, routed)
 		}
 	}
@@ -160,7 +160,7 @@ func TestChangedNamesWhatMustBeReadAgain(t *testing.T) {
 	changes(endpoint("we_a", 1, model.StatusPending))
 	changes(tenant(4, 2), "we_a", "we_b")
 
-	before := f.EndpointsOf("m")
+	_, before := f.Tenant("m")
 	changes(endpoint("we_a", 5, model.StatusDeleted), "we_a")
 	if before[0].ID != "we_a" || before[1].ID != "we_b" {
 		t.Error("a slice changed in the hands of its reader")

@@ -1,44 +1,137 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 )
 
+// watchInterval is how often an idle node makes sure that the topic is still there.
+const watchInterval = time.Second
+
+var errLost = errors.New("so this node stops rather than route by what it read there; " +
+	"start it again, and it waits for `hooklane config rebuild` to fill the topic")
+
 // Config says what to follow, and what its marker must agree with.
 type Config struct {
 	Stream     stream.Stream
 	Topic      string
-	MasterKey  string // the fingerprint
-	Partitions int32  // of the deliveries topic
+	MasterKey  string // the fingerprint; empty for a reader that unseals nothing
+	Partitions int32  // of the deliveries topic; 0 for a reader that owns none
 }
 
 // Run follows the topic until ctx ends. It stops at a record that it cannot
 // read: routing without it could send an event to the wrong place, or nowhere.
+// It also stops if the topic is deleted or made anew. What it holds may then be
+// ahead of a restored database, so only a new Catalog can be trusted.
 func (c *Catalog) Run(ctx context.Context) error {
+	origin, err := c.identity(ctx)
+	if err != nil {
+		return err
+	}
 	reader, err := c.cfg.Stream.Follow(ctx, c.cfg.Topic, stream.AtBeginning)
 	if err != nil {
 		return err
 	}
-	for err == nil {
-		var records []stream.Record
-		if records, err = reader.Poll(ctx); err == nil {
-			err = c.apply(records)
-		}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return c.read(ctx, reader, origin) })
+	if origin != "" {
+		group.Go(func() error { return c.watch(ctx, origin) })
+	}
+	err = group.Wait()
+	if errors.Is(err, errLost) {
+		c.mu.Lock()
+		c.complete = false
+		c.mu.Unlock()
 	}
 	return errors.Join(err, reader.Close())
 }
 
-func (c *Catalog) apply(records []stream.Record) error {
+// read applies nothing from another topic than origin, so Sync cannot pass on one that is longer.
+func (c *Catalog) read(ctx context.Context, reader stream.Reader, origin string) error {
+	for {
+		records, err := reader.Poll(ctx)
+		if err == nil {
+			err = c.checkIdentity(ctx, origin)
+		} else if ctx.Err() == nil {
+			err = cmp.Or(c.checkOrigin(ctx, origin), err) // the loss says more than the error that it caused
+		}
+		if err == nil {
+			err = c.apply(records, origin)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (c *Catalog) watch(ctx context.Context, origin string) error {
+	for {
+		select {
+		case <-time.After(watchInterval):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if err := c.checkOrigin(ctx, origin); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *Catalog) checkOrigin(ctx context.Context, origin string) error {
+	if _, err := c.end(ctx); err != nil {
+		return err
+	}
+	return c.checkIdentity(ctx, origin)
+}
+
+func (c *Catalog) checkIdentity(ctx context.Context, origin string) error {
+	now, err := c.identity(ctx)
+	if err == nil && now != origin {
+		return fmt.Errorf("topic %s was made anew, %w", c.cfg.Topic, errLost)
+	}
+	return err
+}
+
+// identity is empty without a broker.
+func (c *Catalog) identity(ctx context.Context) (string, error) {
+	if broker, ok := c.cfg.Stream.(stream.Broker); ok {
+		return broker.Identity(ctx, c.cfg.Topic)
+	}
+	return "", nil
+}
+
+// end returns the topic's end, unless that is behind what has been applied.
+func (c *Catalog) end(ctx context.Context) (int64, error) {
+	c.mu.RLock()
+	applied := c.next
+	c.mu.RUnlock()
+	ends, err := c.cfg.Stream.Ends(ctx, c.cfg.Topic)
+	switch end := ends[stream.Partition{Topic: c.cfg.Topic}]; {
+	case err != nil && (ctx.Err() != nil || errors.Is(err, stream.ErrClosed)):
+		return 0, err
+	case err != nil: // Ends waits out what passes
+		return 0, fmt.Errorf("%w, %w", err, errLost)
+	case end < applied:
+		return 0, fmt.Errorf("topic %s was made anew or has lost records, %w", c.cfg.Topic, errLost)
+	default:
+		return end, nil
+	}
+}
+
+func (c *Catalog) apply(records []stream.Record, origin string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, r := range records {
 		if r.Value != nil { // a tombstone only clears away a revision that a higher one has replaced
-			if err := c.put(r.Value); err != nil {
+			if err := c.put(r.Value, origin); err != nil {
 				return fmt.Errorf("%s at offset %d: %w", c.cfg.Topic, r.Offset, err)
 			}
 		}
@@ -53,7 +146,7 @@ func (c *Catalog) apply(records []stream.Record) error {
 	return nil
 }
 
-func (c *Catalog) put(value []byte) error {
+func (c *Catalog) put(value []byte, origin string) error {
 	record, err := model.DecodeConfig(value)
 	if err != nil {
 		return err
@@ -64,9 +157,12 @@ func (c *Catalog) put(value []byte) error {
 	case model.ConfigTenant:
 		c.putTenant(record.ID, record.Revision, *record.Tenant)
 	case model.ConfigMarker:
-		if m := record.Marker; m.MasterKey != c.cfg.MasterKey {
+		if !record.Marker.Completes(origin) {
+			break
+		}
+		if m := record.Marker; c.cfg.MasterKey != "" && m.MasterKey != c.cfg.MasterKey {
 			return errors.New("the topic is sealed with another master key: give this node the API's --master-key")
-		} else if m.Partitions != c.cfg.Partitions {
+		} else if c.cfg.Partitions != 0 && m.Partitions != c.cfg.Partitions {
 			return fmt.Errorf("the cluster has %d partitions, but --partitions is %d", m.Partitions, c.cfg.Partitions)
 		}
 		c.complete = true
@@ -77,11 +173,10 @@ func (c *Catalog) put(value []byte) error {
 // Sync returns once the catalog is complete and holds every change that the API
 // had confirmed before the call.
 func (c *Catalog) Sync(ctx context.Context) error {
-	ends, err := c.cfg.Stream.Ends(ctx, c.cfg.Topic)
+	end, err := c.end(ctx)
 	if err != nil {
 		return err
 	}
-	end := ends[stream.Partition{Topic: c.cfg.Topic}]
 	for {
 		c.mu.RLock()
 		done, advanced := c.complete && c.next >= end, c.advanced

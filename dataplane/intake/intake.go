@@ -5,6 +5,9 @@
 // is routed with every change that the API confirmed before it was published. A
 // record that cannot be used goes to the dead topic with the reason, and blocks
 // nothing.
+//
+// An event that repeats a recent one is routed once. That is best effort: each
+// process remembers only what it routed itself, and only while it runs.
 package intake
 
 import (
@@ -19,6 +22,7 @@ import (
 	"github.com/VictoriaMetrics/metrics"
 
 	"hooklane/dataplane/catalog"
+	"hooklane/internal/source"
 	"hooklane/internal/stream"
 )
 
@@ -32,16 +36,21 @@ const (
 	stopTimeout = 10 * time.Second
 )
 
-// Config holds what an Intake needs. Every field must be set.
+// Config holds what an Intake needs. Without Sources it reads only
+// Names.Events, and without Repeats it routes every repeat.
 type Config struct {
 	Stream        stream.Stream
 	Names         stream.Names
 	Catalog       *catalog.Catalog
+	Sources       source.Set
+	Repeats       RepeatLimits
 	MaxEventBytes int
 	RetryWindow   time.Duration // from making a delivery to its deadline
 	Metrics       *metrics.Set
 	Logger        *slog.Logger
 }
+
+func (c *Config) topics() []string { return append([]string{c.Names.Events}, c.Sources.Names()...) }
 
 // Intake is a member of the intake group.
 type Intake struct {
@@ -66,7 +75,7 @@ func (in *Intake) Run(ctx context.Context) error {
 	work, done := stream.Linger(ctx, stopTimeout)
 	defer done()
 	member, err := in.cfg.Stream.Join(ctx, stream.Group{
-		Name: in.cfg.Names.IntakeGroup, Topics: []string{in.cfg.Names.Events},
+		Name: in.cfg.Names.IntakeGroup, Topics: in.cfg.topics(), Start: in.cfg.Sources.Start,
 		Assigned: func([]stream.Partition) { in.joined.Store(true) },
 		Revoked: func(m stream.Member, partitions []stream.Partition, lost bool) {
 			if !lost {

@@ -13,6 +13,7 @@ import (
 
 	"hooklane/dataplane/catalog/catalogtest"
 	"hooklane/internal/model"
+	"hooklane/internal/source"
 	"hooklane/internal/stream"
 )
 
@@ -22,8 +23,9 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 type rig struct {
 	*catalogtest.Rig
-	t   testing.TB
-	cfg Config // of the last start
+	t       testing.TB
+	sources source.Set
+	cfg     Config // of the last start
 }
 
 func newRig(t testing.TB) *rig { return &rig{Rig: catalogtest.Local(t), t: t} }
@@ -31,12 +33,19 @@ func newRig(t testing.TB) *rig { return &rig{Rig: catalogtest.Local(t), t: t} }
 func (r *rig) config() Config {
 	r.cfg = Config{
 		Stream: r.Stream, Names: r.Names, Catalog: r.Catalog, MaxEventBytes: catalogtest.MaxEventBytes,
+		Sources: r.sources, Repeats: RepeatLimits{Window: time.Hour, Events: 1000},
 		RetryWindow: retryWindow, Metrics: metrics.NewSet(), Logger: slog.New(slog.DiscardHandler),
 	}
 	return r.cfg
 }
 
 func (r *rig) start() *catalogtest.Task { return catalogtest.Start(r.t, New(r.config()).Run) }
+
+// router returns one that has the config published so far.
+func (r *rig) router() *router {
+	catalogtest.Must(r.t, r.Catalog.Sync(catalogtest.Patient(r.t)))
+	return newRouter(r.config())
+}
 
 func (r *rig) counted(result string) int {
 	return int(r.cfg.Metrics.GetOrCreateCounter(`hooklane_events_total{result="` + result + `"}`).Get())
@@ -47,7 +56,7 @@ func (r *rig) drain(n int) {
 	r.t.Helper()
 	task := r.start()
 	catalogtest.Eventually(r.t, "the events are read", func() bool {
-		return r.counted("routed")+r.counted("unmatched")+r.counted("unusable") >= n
+		return r.counted("routed")+r.counted("unmatched")+r.counted("unusable")+r.counted("early")+r.counted("repeated") >= n
 	})
 	task.Stop()
 }

@@ -3,28 +3,34 @@ package intake
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
 
+	"hooklane/dataplane/catalog"
 	"hooklane/internal/event"
 	"hooklane/internal/model"
+	"hooklane/internal/source"
 	"hooklane/internal/stream"
 )
 
 // flushBytes bounds the deliveries held at once, however wide an event fans out.
 const flushBytes = 4 << 20
 
+var errNoSuchEndpoint = errors.New("endpoint is not one of the tenant's endpoints, or has been deleted")
+
 // router makes the records that follow from events.
 type router struct {
-	cfg  Config
-	out  stream.Outbox
-	body []byte
+	cfg    Config
+	rewind *Rewind // nil on a node
+	recent *recent
+	out    stream.Outbox
+	body   []byte
 
-	routed, unmatched, unusable, deliveries *metrics.Counter
+	routed, unmatched, unusable, early, repeated *metrics.Counter
+	deliveries, crowdedOut                       *metrics.Counter
 }
 
 func newRouter(cfg Config) *router {
@@ -32,33 +38,80 @@ func newRouter(cfg Config) *router {
 		return cfg.Metrics.NewCounter(`hooklane_events_total{result="` + result + `"}`)
 	}
 	return &router{
-		cfg:    cfg,
+		cfg: cfg, recent: newRecent(cfg.Repeats),
 		routed: events("routed"), unmatched: events("unmatched"), unusable: events("unusable"),
+		early: events("early"), repeated: events("repeated"),
 		deliveries: cfg.Metrics.NewCounter("hooklane_deliveries_total"),
+		crowdedOut: cfg.Metrics.NewCounter("hooklane_repeat_window_evictions_total"),
 	}
 }
 
 // route returns nil once all that follows from the records is acknowledged.
-func (rt *router) route(ctx context.Context, records []stream.Record) error {
+func (rt *router) route(ctx context.Context, records []stream.Record) (err error) {
 	now := model.MillisOf(time.Now())
-	for i := range records {
-		r := &records[i]
-		if r.Value == nil {
-			continue
-		}
-		e, err := rt.read(r)
-		if err != nil {
-			rt.bury(now, r, err)
-			err = rt.flushIfFull(ctx)
-		} else {
-			err = rt.fanOut(ctx, now, r, &e)
-		}
-		if err != nil {
-			return err
+	for i := 0; i < len(records) && err == nil; i++ {
+		err = rt.take(ctx, now, &records[i])
+	}
+	if err == nil {
+		err = rt.out.Flush(ctx, rt.cfg.Stream)
+	}
+	if err != nil {
+		// Events are noted as they pass, to tell a repeat within one fetch. Those
+		// whose deliveries may be missing must not pass for repeats when read again.
+		rt.recent.forget()
+	}
+	return err
+}
+
+func (rt *router) take(ctx context.Context, now model.Millis, r *stream.Record) error {
+	if r.Value == nil {
+		return nil
+	}
+	var topic *source.Topic
+	stamp := model.MillisOf(r.Time)
+	if s := rt.cfg.Sources[r.Topic]; s != nil {
+		// A rewind has a time of its own.
+		if topic = &s.Topic; rt.rewind == nil && before(stamp, s.From) {
+			rt.early.Inc()
+			return nil
 		}
 	}
-	return rt.out.Flush(ctx, rt.cfg.Stream)
+	e, err := topic.Read(r, rt.cfg.MaxEventBytes)
+	if err != nil {
+		rt.bury(now, r, err)
+		return rt.flushIfFull(ctx)
+	}
+	if rt.rewind != nil && rt.rewind.Tenant != "" && rt.rewind.Tenant != e.Tenant {
+		return nil
+	}
+	tenant, endpoints := rt.cfg.Catalog.Tenant(e.Tenant)
+	if before(stamp, tenant.DeliverFrom) {
+		rt.early.Inc()
+		return nil
+	}
+	if e.Endpoint != "" && !slices.ContainsFunc(endpoints, func(to *catalog.Endpoint) bool { return strings.EqualFold(e.Endpoint, to.ID) }) {
+		rt.bury(now, r, errNoSuchEndpoint)
+		return rt.flushIfFull(ctx)
+	}
+	mark, repeated := rt.recent.has(now, &e)
+	if repeated {
+		rt.repeated.Inc()
+		return nil
+	}
+	matched, err := rt.fanOut(ctx, now, r, &e, endpoints)
+	if !matched {
+		rt.unmatched.Inc()
+		return err
+	}
+	rt.routed.Inc()
+	if rt.recent.add(now, mark) {
+		rt.crowdedOut.Inc()
+	}
+	return err
 }
+
+// before is false without a limit, even for a record that has no timestamp.
+func before(stamp, limit model.Millis) bool { return limit != 0 && stamp < limit }
 
 func (rt *router) flushIfFull(ctx context.Context) error {
 	if rt.out.Bytes() < flushBytes {
@@ -67,53 +120,20 @@ func (rt *router) flushIfFull(ctx context.Context) error {
 	return rt.out.Flush(ctx, rt.cfg.Stream)
 }
 
-// read parses an event, and takes what it leaves out from its record.
-func (rt *router) read(r *stream.Record) (event.Event, error) {
-	e, err := event.Parse(r.Value, rt.cfg.MaxEventBytes)
-	if err != nil {
-		return e, err
-	}
-	if e.Tenant == "" {
-		if e.Tenant, err = model.ParseTenant(string(r.Key)); err != nil {
-			return e, fmt.Errorf("the event has no tenant, and the record's key, which stands in for it, %w", err)
-		}
-	}
-	if e.ID == "" {
-		e.ID, err = idOf(r)
-	}
-	return e, err
-}
-
-// idOf names an event that has no id, the same each time it is read.
-func idOf(r *stream.Record) (string, error) {
-	for _, h := range r.Headers {
-		if strings.EqualFold(h.Key, event.HeaderID) {
-			id := strings.TrimSpace(string(h.Value))
-			if err := model.CheckEventID(id); err != nil {
-				return "", fmt.Errorf("the header %s %w", event.HeaderID, err)
-			}
-			return id, nil
-		}
-	}
-	// The time keeps ids apart when a topic is made anew and its offsets start again.
-	return model.DeriveID(model.EventPrefix, r.Topic, strconv.Itoa(int(r.Partition)),
-		strconv.FormatInt(r.Offset, 10), strconv.FormatInt(r.Time.UnixMilli(), 10)), nil
-}
-
-func (rt *router) fanOut(ctx context.Context, now model.Millis, r *stream.Record, e *event.Event) error {
+func (rt *router) fanOut(ctx context.Context, now model.Millis, r *stream.Record, e *event.Event, endpoints []*catalog.Endpoint) (matched bool, err error) {
 	d := model.Delivery{
 		Origin: model.OriginEvent, EventTime: model.MillisOf(r.Time), Made: now, Deadline: now.Add(rt.cfg.RetryWindow),
-		Tenant: e.Tenant, EventID: e.ID, EventType: e.Type,
+		Tenant: e.Tenant, EventID: e.ID, EventType: e.Type, ContentType: e.ContentType,
 	}
-	for _, to := range rt.cfg.Catalog.EndpointsOf(e.Tenant) {
+	for _, to := range endpoints {
 		// An event that names its endpoint needs no subscription.
 		wanted := e.Endpoint == "" && model.Matches(to.Events, e.Type) || strings.EqualFold(e.Endpoint, to.ID)
 		if !wanted || !to.Status.Collects() {
 			continue
 		}
-		if d.Body == nil {
+		if !matched {
 			rt.body = e.AppendBody(rt.body[:0], r.Time)
-			d.Body = rt.body
+			d.Body, matched = rt.body, true
 		}
 		d.Endpoint, d.Revision, d.Sequence = to.ID, to.Revision, ""
 		if to.Policy.Ordered {
@@ -122,19 +142,23 @@ func (rt *router) fanOut(ctx context.Context, now model.Millis, r *stream.Record
 		rt.out.Add(rt.cfg.Names.Deliveries, to.ID, d.Append)
 		rt.deliveries.Inc()
 		if err := rt.flushIfFull(ctx); err != nil {
-			return err
+			return true, err
 		}
 	}
-	if d.Body == nil {
-		rt.unmatched.Inc()
-	} else {
-		rt.routed.Inc()
-	}
-	return nil
+	return matched, nil
 }
 
 func (rt *router) bury(now model.Millis, r *stream.Record, why error) {
 	const maxKeyBytes = 1 << 10
+	rt.unusable.Inc()
+	// Each power of two is logged, so that a topic full of them cannot flood the log.
+	if n := rt.unusable.Get(); n&(n-1) == 0 {
+		rt.cfg.Logger.Warn("an event cannot be used",
+			"topic", r.Topic, "partition", r.Partition, "offset", r.Offset, "reason", why.Error(), "so_far", n)
+	}
+	if rt.rewind != nil { // a node has dealt with it once
+		return
+	}
 	dead := model.Dead{
 		Time: now, Reason: event.CodeInvalid, Message: why.Error(),
 		Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, Value: r.Value,
@@ -144,10 +168,4 @@ func (rt *router) bury(now model.Millis, r *stream.Record, why error) {
 	}
 	dead.Trim(rt.cfg.MaxEventBytes + stream.RecordOverheadBytes/2)
 	rt.out.Add(rt.cfg.Names.Dead, string(r.Key[:min(len(r.Key), maxKeyBytes)]), dead.Append)
-	rt.unusable.Inc()
-	// Each power of two is logged, so that a topic full of them cannot flood the log.
-	if n := rt.unusable.Get(); n&(n-1) == 0 {
-		rt.cfg.Logger.Warn("an event cannot be used, and goes to the dead topic",
-			"topic", r.Topic, "partition", r.Partition, "offset", r.Offset, "reason", dead.Message, "so_far", n)
-	}
 }

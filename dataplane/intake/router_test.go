@@ -13,6 +13,7 @@ import (
 	"hooklane/dataplane/catalog/catalogtest"
 	"hooklane/internal/event"
 	"hooklane/internal/model"
+	"hooklane/internal/source"
 	"hooklane/internal/stream"
 )
 
@@ -41,8 +42,12 @@ func TestWhoGetsAnEvent(t *testing.T) {
 	if got := r.routes(); !maps.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
-	if r.counted("routed") != 6 || r.counted("unmatched") != 3 {
+	if r.counted("routed") != 6 || r.counted("unmatched") != 2 {
 		t.Errorf("counted %d routed and %d unmatched", r.counted("routed"), r.counted("unmatched"))
+	}
+	dead := r.All(r.Names.Dead)
+	if head, value := splitDead(dead[0]); len(dead) != 1 || head.Get("message").Str != errNoSuchEndpoint.Error() || !strings.Contains(string(value), "we_foreign") {
+		t.Errorf("buried %d, the first as %s", len(dead), dead[0].Value)
 	}
 }
 
@@ -171,19 +176,61 @@ type sink struct{ stream.Stream }
 func (sink) Produce(context.Context, []stream.Record) error { return nil }
 
 func TestRoutingAllocations(t *testing.T) {
-	const events, budget = 200, 0.1
-	r := newRig(t)
-	r.subscribe("we_a", "order.*")
-	r.subscribe("we_b", "*")
-	catalogtest.Must(t, r.Catalog.Sync(catalogtest.Patient(t)))
-	cfg := r.config()
-	cfg.Stream = sink{}
-	rt := newRouter(cfg)
-	value := `{"tenant":"m","id":"evt_1","type":"order.paid","data":{"note":"` + strings.Repeat("x", 2000) + `"}}`
-	records := slices.Repeat([]stream.Record{{Value: []byte(value), Time: time.Now()}}, events)
+	const events, runs, budget = 200, 10, 0.1
+	data := `{"kind":"order.paid","note":"` + strings.Repeat("x", 2000) + `"}`
+	kind, err := event.ParsePlace("$.kind")
+	catalogtest.Must(t, err)
+	raw := func(topic, id string) stream.Record {
+		return stream.Record{Topic: topic, Key: []byte(`"m"`), Value: []byte(data), Headers: []stream.Header{
+			{Key: "id", Value: []byte(id)}, {Key: "type", Value: []byte("order.paid")}, {Key: "Content-Type", Value: []byte("application/json; charset=utf-8")},
+		}}
+	}
+	for name, recordOf := range map[string]func(id string) stream.Record{
+		"envelope": func(id string) stream.Record {
+			return stream.Record{Value: []byte(`{"tenant":"m","id":"` + id + `","type":"order.paid","data":` + data + `}`), Time: time.Now()}
+		},
+		"raw":    func(id string) stream.Record { return raw("raw", id) },
+		"mapped": func(id string) stream.Record { return raw("mapped", id) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.subscribe("we_a", "order.*")
+			r.subscribe("we_b", "*")
+			r.sources = source.Set{
+				"raw":    {Topic: source.Topic{Raw: &event.Mapping{}}},
+				"mapped": {Topic: source.Topic{Raw: &event.Mapping{Type: kind}}},
+			}
+			rt := r.router()
+			rt.cfg.Stream = sink{}
+			var records []stream.Record
+			for i := range (runs + 1) * events {
+				records = append(records, recordOf(fmt.Sprint("evt_", i)))
+			}
 
-	perEvent := testing.AllocsPerRun(10, func() { catalogtest.Must(t, rt.route(t.Context(), records)) }) / events
-	if perEvent > budget || rt.deliveries.Get() != 11*2*events {
-		t.Errorf("%.2f allocations an event, for %d deliveries; the budget is %v", perEvent, rt.deliveries.Get(), budget)
+			perEvent := testing.AllocsPerRun(runs, func() {
+				catalogtest.Must(t, rt.route(t.Context(), records[:events]))
+				records = records[events:]
+			}) / events
+			if perEvent > budget || rt.deliveries.Get() != (runs+1)*2*events {
+				t.Errorf("%.2f allocations an event, for %d deliveries; the budget is %v", perEvent, rt.deliveries.Get(), budget)
+			}
+		})
+	}
+}
+
+func TestOnlyRecordsFromATenantsDeliverFromAreRouted(t *testing.T) {
+	r, from := newRig(t), time.Date(2026, 11, 2, 9, 15, 0, 0, time.UTC)
+	r.subscribe("we_a", "*")
+	r.PutEndpoint("we_other", model.Endpoint{Tenant: "n", Status: model.StatusEnabled, Events: []string{"*"}})
+	r.Put(model.Config{Kind: model.ConfigTenant, ID: "m", Tenant: &model.Tenant{DeliverFrom: model.MillisOf(from)}})
+	at := func(offset time.Duration, tenant, id string) stream.Record {
+		return stream.Record{Key: []byte(tenant), Time: from.Add(offset), Value: []byte(eventOf(id, "t"))}
+	}
+	catalogtest.Must(t, r.router().route(t.Context(), []stream.Record{
+		at(-time.Millisecond, "m", "a"), at(0, "m", "b"), at(-time.Hour, "m", "c"), at(time.Hour, "m", "a"), at(-time.Hour, "n", "d"),
+	}))
+
+	if got, want := r.routes(), map[string]string{"we_a": "ba", "we_other": "d"}; !maps.Equal(got, want) || r.counted("early") != 2 {
+		t.Errorf("got %v and %d early, want %v and 2", got, r.counted("early"), want)
 	}
 }

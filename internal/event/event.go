@@ -1,5 +1,5 @@
-// Package event reads the envelope that platforms write, and renders the body
-// that receivers get. Payload bytes are sliced and copied, never decoded, so
+// Package event reads what platforms write, an envelope or a raw record, and renders
+// the body that receivers get. Payload bytes are sliced and copied, never decoded, so
 // large numbers, key order and escapes reach the receiver as they were written.
 package event
 
@@ -14,13 +14,14 @@ import (
 // its own. With it the API can name an event and leave its bytes alone.
 const HeaderID = "hooklane-id"
 
-// Event is a parsed envelope. It aliases the bytes that it was parsed from.
+// Event is a parsed envelope or raw record. It aliases the bytes that it was parsed from.
 type Event struct {
 	Tenant      string // empty if absent
 	ID          string // empty if absent
 	Type        string
 	OrderingKey string
 	Endpoint    string // if set, the only endpoint to send to
+	ContentType string // empty means application/json
 
 	createdAt string // JSON; empty if absent
 	raw       [fieldCount]string
@@ -81,6 +82,10 @@ func (e *Error) Error() string { return e.Message }
 
 func invalid(format string, args ...any) *Error {
 	return &Error{Code: CodeInvalid, Message: fmt.Sprintf(format, args...)}
+}
+
+func tooLarge(bytes, limit int) *Error {
+	return &Error{Code: CodeTooLarge, Message: fmt.Sprintf("the event has %d bytes; the limit is %d", bytes, limit)}
 }
 
 func invalidField(f field, problem string) *Error {

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"unicode/utf8"
-	"unsafe"
 
 	"github.com/tidwall/gjson"
 )
@@ -19,7 +18,7 @@ func object(value []byte, what string, depth int) (gjson.Result, *Error) {
 	switch {
 	case len(bytes.TrimSpace(value)) == 0:
 		return gjson.Result{}, invalid("the %s is empty", what)
-	case len(value) > 5 && value[0] == 0 && value[1] == 0:
+	case hasRegistryPrefix(view(value)):
 		return gjson.Result{}, invalid("the %s starts with a schema-registry prefix: write plain JSON, "+
 			"with value.converter=org.apache.kafka.connect.json.JsonConverter", what)
 	case !utf8.Valid(value):
@@ -29,7 +28,7 @@ func object(value []byte, what string, depth int) (gjson.Result, *Error) {
 	case !gjson.ValidBytes(value):
 		return gjson.Result{}, syntaxError(value, what)
 	}
-	root := gjson.Parse(unsafe.String(unsafe.SliceData(value), len(value)))
+	root := gjson.Parse(view(value))
 	if root.Type == gjson.String && gjson.Parse(root.Str).IsObject() {
 		return root, invalid("the %s is JSON encoded as a string: encode it once, "+
 			"or in Kafka Connect set value.converter=org.apache.kafka.connect.storage.StringConverter", what)

@@ -16,6 +16,7 @@ import (
 const maxFileBytes = 1 << 20
 
 // readFile returns the settings in a YAML file whose keys are the flags' names.
+// Of flags that share a name, the last gets the setting.
 func readFile(path string, flags []*kong.Flag) (map[*kong.Flag]setting, error) {
 	pairs, err := readMapping(path)
 	if err != nil {
@@ -41,7 +42,7 @@ func readFile(path string, flags []*kong.Flag) (map[*kong.Flag]setting, error) {
 		if value.ShortTag() == "!!null" {
 			continue
 		}
-		text, err := flatten(value, flag.IsSlice())
+		text, err := flatten(value, flag)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %s %w", origin, key.Value, err)
 		}
@@ -83,23 +84,51 @@ func readMapping(path string) ([]*yaml.Node, error) {
 }
 
 // flatten writes a value as it would stand on the command line.
-func flatten(value *yaml.Node, isList bool) (string, error) {
+func flatten(value *yaml.Node, flag *kong.Flag) (string, error) {
 	switch {
 	case value.Kind == yaml.ScalarNode:
 		return value.Value, nil
-	case !isList:
+	case !flag.IsSlice():
 		return "", errors.New("takes a single value")
+	case value.Kind == yaml.MappingNode && flag.Tag.Has(fieldsTag):
+		return flattenFields(value)
 	case value.Kind != yaml.SequenceNode:
 		return "", errors.New("takes a list")
 	}
 	items := make([]string, len(value.Content))
 	for i, item := range value.Content {
-		if item = unalias(item); item.Kind != yaml.ScalarNode {
-			return "", errors.New("takes a list of plain values")
+		var err error
+		switch item = unalias(item); {
+		case item.Kind == yaml.ScalarNode:
+			items[i] = item.Value
+		case item.Kind == yaml.MappingNode && flag.Tag.Has(fieldsTag):
+			items[i], err = flattenFields(item)
+		default:
+			err = errors.New("takes a list of plain values")
 		}
-		items[i] = item.Value
+		if err != nil {
+			return "", err
+		}
 	}
 	return strings.Join(items, ","), nil
+}
+
+// flattenFields writes {a: b, c: {d: e}} as "a=b;c=d:e". YAML reads "c: d:e" as
+// text, but many would write it with a space, or on two lines.
+func flattenFields(item *yaml.Node) (string, error) {
+	var fields []string
+	for pair := range slices.Chunk(item.Content, 2) {
+		key, value, kind := pair[0], unalias(pair[1]), ""
+		if value.Kind == yaml.MappingNode && len(value.Content) == 2 {
+			kind, value = value.Content[0].Value+":", unalias(value.Content[1])
+		}
+		field := key.Value + "=" + kind + value.Value
+		if value.Kind != yaml.ScalarNode || strings.ContainsAny(field, ",;\n") {
+			return "", fmt.Errorf("takes one value for %s on line %d, with no comma or semicolon", key.Value, key.Line)
+		}
+		fields = append(fields, field)
+	}
+	return strings.Join(fields, ";"), nil
 }
 
 func unalias(node *yaml.Node) *yaml.Node {

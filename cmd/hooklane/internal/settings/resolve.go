@@ -3,6 +3,7 @@ package settings
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/alecthomas/kong"
@@ -12,6 +13,11 @@ const (
 	envPrefix  = "HOOKLANE_"
 	configFlag = "config"
 	helpFlag   = "help"
+
+	// fieldsTag marks a list whose items may be mappings in the file.
+	fieldsTag = "fields"
+	// sharesTag, on the flag "config", names the command whose file this one also takes.
+	sharesTag = "shares"
 )
 
 // setting is a flag's value as text, and where it was written.
@@ -20,12 +26,13 @@ type setting struct{ text, origin string }
 // Attach supplies the flags that the command line left out, from getenv and
 // from the file that the flag "config" names. Call it in a BeforeResolve hook.
 func Attach(ctx *kong.Context, getenv func(string) string) error {
-	var flags []*kong.Flag
+	var flags, ignored []*kong.Flag
 	var path string
 	for _, flag := range ctx.Flags() {
 		switch flag.Name {
 		case helpFlag:
 		case configFlag:
+			ignored = flagsOf(ctx, flag.Tag.Get(sharesTag))
 			if path, _ = ctx.FlagValue(flag).(string); path == "" {
 				path = strings.TrimSpace(getenv(envName(flag)))
 			}
@@ -36,7 +43,7 @@ func Attach(ctx *kong.Context, getenv func(string) string) error {
 	found := map[*kong.Flag]setting{}
 	if path != "" {
 		var err error
-		if found, err = readFile(path, flags); err != nil {
+		if found, err = readFile(path, slices.Concat(ignored, flags)); err != nil {
 			return fmt.Errorf("--%s: %w", configFlag, err)
 		}
 	}
@@ -53,6 +60,15 @@ func Attach(ctx *kong.Context, getenv func(string) string) error {
 		}
 		return s.text, s.check(flag)
 	}))
+	return nil
+}
+
+func flagsOf(ctx *kong.Context, command string) []*kong.Flag {
+	for _, child := range ctx.Model.Children {
+		if child.Name == command {
+			return child.Flags
+		}
+	}
 	return nil
 }
 

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"hooklane/dataplane/intake"
+	"hooklane/internal/model"
+	"hooklane/internal/source"
+	"hooklane/internal/stream"
+)
+
+// eventFlags say how events are read, by a node and by a rewind alike.
+type eventFlags struct {
+	EventsTopic  []source.Topic `fields:"" placeholder:"NAME[:raw]" help:"Further topics to read, which must exist. On a raw one the value is the whole body, and id, type, tenant and ordering_key are headers. Repeatable."`
+	RepeatWindow model.Duration `default:"10m" help:"An event with the tenant and id of one routed this recently is dropped. 0 routes every repeat."`
+	RepeatEvents int            `default:"500000" help:"The most events remembered for that, at 32 bytes each. Past it the oldest are forgotten early."`
+}
+
+type sourceFlags struct {
+	Events      eventFlags    `embed:""`
+	EventsStart source.Choice `placeholder:"earliest|latest|TIME" help:"Where to begin a further topic. Required the first time that it is read, and ignored afterwards."`
+}
+
+func (f eventFlags) check(prefix string, hasBrokers bool) error {
+	if f.RepeatEvents < 0 || f.RepeatEvents > intake.MaxRepeatEvents {
+		return fmt.Errorf("--repeat-events must be from 0 to %d, not %d", intake.MaxRepeatEvents, f.RepeatEvents)
+	}
+	n := stream.NamesFor(prefix)
+	own := []string{n.Events, n.Config, n.Deliveries, n.Retries, n.Outcomes, n.Replies, n.Dead, source.StartsTopic(prefix)}
+	further := f.further(prefix)
+	for i, t := range further {
+		switch {
+		case !hasBrokers:
+			return fmt.Errorf("--events-topic %s needs --brokers: nothing else can write to the topics in the data dir", t.Name)
+		case slices.Contains(own, t.Name):
+			return fmt.Errorf("--events-topic: %s is one of Hooklane's own topics, whose formats are fixed", t.Name)
+		case slices.ContainsFunc(further[:i], func(other source.Topic) bool { return other.Name == t.Name }):
+			return fmt.Errorf("--events-topic names %s twice", t.Name)
+		}
+	}
+	return nil
+}
+
+// further leaves out Hooklane's own events topic, which is read whether named or not.
+func (f eventFlags) further(prefix string) []source.Topic {
+	own := source.Topic{Name: stream.NamesFor(prefix).Events}
+	return slices.DeleteFunc(slices.Clone(f.EventsTopic), func(t source.Topic) bool { return t == own })
+}
+
+func (f eventFlags) repeats() intake.RepeatLimits {
+	return intake.RepeatLimits{Window: time.Duration(f.RepeatWindow), Events: f.RepeatEvents}
+}
+
+func (f sourceFlags) open(ctx context.Context, s stream.Stream, prefix string, log *slog.Logger) (source.Set, error) {
+	broker, _ := s.(stream.Broker) // without one, check has let no further topic through
+	sources, err := source.Open(ctx, broker, prefix, f.Events.further(prefix), f.EventsStart)
+	if _, unchosen := errors.AsType[*source.UnchosenError](err); unchosen {
+		return nil, fmt.Errorf("--events-start is required, because %w: earliest sends all that it holds, latest only what comes from now on, "+
+			"and a time what came from then on", err)
+	} else if err != nil {
+		return nil, fmt.Errorf("--events-topic: %w", err)
+	}
+	for name, s := range sources {
+		choice, _ := s.Began()
+		log.Info("reading a further topic", "topic", name, "raw", s.Raw != nil, "began_at", choice)
+		if f.EventsStart != "" && f.EventsStart != choice {
+			log.Warn("--events-start is ignored for a topic that has been read before; hooklane rewind goes back", "topic", name, "began_at", choice)
+		}
+	}
+	return sources, nil
+}

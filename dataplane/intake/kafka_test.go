@@ -1,0 +1,164 @@
+package intake
+
+import (
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"hooklane/dataplane/catalog/catalogtest"
+	"hooklane/internal/model"
+	"hooklane/internal/source"
+	"hooklane/internal/stream"
+	"hooklane/internal/stream/streamtest"
+)
+
+// platform is a rig on brokers, with a further topic of two partitions.
+type platform struct {
+	*rig
+	broker stream.Broker
+	topic  string
+}
+
+func newPlatform(t *testing.T) *platform {
+	t.Parallel()
+	r := &rig{Rig: catalogtest.Kafka(t), t: t}
+	p := &platform{rig: r, broker: r.Stream.Stream.(stream.Broker), topic: r.Names.Events + ".orders"}
+	catalogtest.Must(t, p.broker.Ensure(t.Context(), stream.Topic{Name: p.topic, Partitions: 2, Retention: 24 * time.Hour}))
+	r.subscribe("we_a", "*")
+	return p
+}
+
+func (p *platform) client(options ...kgo.Opt) *kgo.Client {
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(streamtest.Brokers(p.t)...), kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
+	catalogtest.Must(p.t, err)
+	p.t.Cleanup(client.Close)
+	return client
+}
+
+func (p *platform) write(client *kgo.Client, partition int32, age time.Duration, id string) {
+	catalogtest.Must(p.t, client.ProduceSync(catalogtest.Patient(p.t), &kgo.Record{
+		Topic: p.topic, Partition: partition, Timestamp: time.Now().Add(-age), Key: []byte("m"), Value: []byte(eventOf(id, "t")),
+	}).FirstErr())
+}
+
+func (p *platform) open(choice source.Choice) {
+	var err error
+	p.sources, err = source.Open(catalogtest.Patient(p.t), p.broker, p.Names.Events+".", []source.Topic{{Name: p.topic}}, choice)
+	catalogtest.Must(p.t, err)
+}
+
+// expect compares the ids of all deliveries so far, in any order.
+func (p *platform) expect(want string) {
+	p.t.Helper()
+	if got := string(slices.Sorted(slices.Values([]rune(p.routes()["we_a"])))); got != want {
+		p.t.Errorf("delivered %q, want %q", got, want)
+	}
+}
+
+func (p *platform) rewind(rw Rewind) (tally Tally, logged string) {
+	var log strings.Builder
+	cfg := p.config()
+	cfg.Logger = slog.New(slog.NewTextHandler(&log, nil))
+	rw.Broker, rw.Progress = p.broker, func(Tally) {}
+	tally, err := rw.Run(catalogtest.Patient(p.t), cfg)
+	catalogtest.Must(p.t, err)
+	return tally, log.String()
+}
+
+func TestLatestSkipsOnlyWhatCameBeforeTheFirstStart(t *testing.T) {
+	p := newPlatform(t)
+	client := p.client()
+	p.write(client, 0, 0, "x")
+	p.write(client, 1, 0, "y")
+	p.open(source.Latest)
+	p.write(client, 0, 0, "a")
+	p.drain(1)
+
+	p.write(client, 1, 0, "b") // where nothing has been committed
+	_, err := kadm.NewClient(client).CreatePartitions(t.Context(), 1, p.topic)
+	catalogtest.Must(t, err)
+	catalogtest.Eventually(t, "the partition is there", func() bool {
+		ends, err := p.broker.Ends(t.Context(), p.topic)
+		return err == nil && len(ends) == 3
+	})
+	p.write(p.client(), 2, time.Hour, "c")
+	p.open(source.Latest)
+	p.drain(2)
+	p.expect("abc")
+}
+
+func TestAStartTimeMayLieAhead(t *testing.T) {
+	p := newPlatform(t)
+	client := p.client()
+	p.open(source.Choice(time.Now().Add(10 * time.Minute).Format(time.RFC3339)))
+	p.write(client, 0, 0, "x")
+	p.write(client, 0, -11*time.Minute, "a")
+	p.drain(2)
+	p.expect("a")
+}
+
+func TestRewindRoutesWhatTheNodesHaveRoutedSinceATime(t *testing.T) {
+	p := newPlatform(t)
+	client, to := p.client(), time.Now().Add(-time.Hour)
+	p.PutEndpoint("we_n", model.Endpoint{Tenant: "n", Status: model.StatusEnabled, Events: []string{"*"}})
+	p.open(source.Earliest)
+	p.write(client, 0, 2*time.Hour, "x")
+	p.write(client, 0, 0, "a")
+	p.write(client, 0, 2*time.Hour, "y") // out of order
+	p.write(client, 0, 0, "a")
+	p.publish(`{"tenant":"n","type":"t","data":1}`, `{"a":`)
+	p.drain(6)
+	p.write(client, 0, 0, "z") // the nodes' to route
+	committed, err := p.broker.Committed(t.Context(), p.Names.IntakeGroup, p.topic)
+	catalogtest.Must(t, err)
+
+	want := Tally{Passed: 5, Total: 5, Deliveries: 2, Routed: 2, Repeated: 1, Unusable: 1}
+	if got, _ := p.rewind(Rewind{To: to, DryRun: true}); got != want {
+		t.Errorf("the dry run gave %+v, want %+v", got, want)
+	}
+	p.expect("axy")
+	p.rewind(Rewind{To: to, Tenant: "n"})
+	p.expect("axy")
+	if got, logged := p.rewind(Rewind{To: to}); got != want || strings.Contains(logged, "the time is before") {
+		t.Errorf("got %+v, want %+v; logged %s", got, want, logged)
+	}
+	p.expect("aaxy")
+
+	others := slices.DeleteFunc(p.deliveries(), func(d model.Delivery) bool { return d.Tenant != "n" })
+	if len(others) != 3 || others[0].EventID != others[2].EventID || string(others[0].Body) != string(others[2].Body) {
+		t.Errorf("an event with no id or time of its own gave %+v", others)
+	}
+	after, err := p.broker.Committed(t.Context(), p.Names.IntakeGroup, p.topic)
+	if err != nil || !maps.Equal(after, committed) || p.Count(p.Names.Dead) != 1 {
+		t.Errorf("the offsets went from %v to %v, %v; %d records are dead", committed, after, err, p.Count(p.Names.Dead))
+	}
+}
+
+func TestRewindPastWhatTheTopicHoldsAndUpToATransactionMarker(t *testing.T) {
+	p := newPlatform(t)
+	client := p.client(kgo.TransactionalID(p.topic))
+	catalogtest.Must(t, client.BeginTransaction())
+	p.write(client, 0, 0, "x")
+	p.write(client, 0, 0, "a")
+	catalogtest.Must(t, client.EndTransaction(t.Context(), kgo.TryCommit))
+	catalogtest.Eventually(t, "the marker is written", func() bool { return p.Count(p.topic) == 3 })
+	var deleted kadm.Offsets
+	deleted.AddOffset(p.topic, 0, 1, -1)
+	_, err := kadm.NewClient(client).DeleteRecords(t.Context(), deleted)
+	catalogtest.Must(t, err)
+	p.open(source.Latest)
+
+	_, logged := p.rewind(Rewind{To: time.Now().Add(-time.Hour)})
+	p.expect("a")
+	for _, warning := range []string{"before what the topic still holds", "before where the nodes began", "gave no records"} {
+		if !strings.Contains(logged, warning) {
+			t.Errorf("no warning %q in %s", warning, logged)
+		}
+	}
+}

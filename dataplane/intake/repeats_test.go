@@ -1,0 +1,114 @@
+package intake
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"hooklane/dataplane/catalog/catalogtest"
+	"hooklane/internal/event"
+	"hooklane/internal/model"
+	"hooklane/internal/stream"
+)
+
+func TestRecentAgreesWithAList(t *testing.T) {
+	type noted struct {
+		id string
+		at model.Millis
+	}
+	for seed := range uint64(50) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		limits := RepeatLimits{Window: time.Duration(1+random.IntN(60)) * time.Millisecond, Events: 1 + random.IntN(20)}
+		r, list := newRecent(limits), []noted(nil)
+		for now := model.Millis(1); now < 2000; now += model.Millis(random.IntN(3)) {
+			fresh := func(n noted) bool { return now.Sub(n.at) < limits.Window }
+			e := event.Event{Tenant: "m", ID: strconv.Itoa(random.IntN(30))}
+			mark, got := r.has(now, &e)
+			if want := slices.ContainsFunc(list, func(n noted) bool { return n.id == e.ID && fresh(n) }); got != want {
+				t.Fatalf("seed %d at %d: has(%s) is %v, with %v", seed, now, e.ID, got, list)
+			}
+			if !got {
+				crowded := len(list) == limits.Events && fresh(list[0])
+				if r.add(now, mark) != crowded {
+					t.Fatalf("seed %d at %d: add did not report %v", seed, now, crowded)
+				}
+				list = append(list[max(0, len(list)+1-limits.Events):], noted{e.ID, now})
+			}
+			if random.IntN(200) == 0 {
+				r.forget()
+				list = nil
+			}
+		}
+	}
+}
+
+func fetchOf(tenant string, values ...string) (records []stream.Record) {
+	for _, v := range values {
+		records = append(records, stream.Record{Key: []byte(tenant), Value: []byte(v)})
+	}
+	return records
+}
+
+func TestARepeatedEventIsRoutedOnce(t *testing.T) {
+	t.Parallel()
+	catalogtest.OnBoth(t, func(t *testing.T, base *catalogtest.Rig) {
+		r := &rig{Rig: base, t: t}
+		r.subscribe("we_a", "*")
+		task := r.start()
+		r.publish(eventOf("a", "t"))
+		catalogtest.Eventually(t, "the first is routed", func() bool { return r.Count(r.Names.Deliveries) == 1 })
+		r.publish(eventOf("a", "t"), eventOf("b", "t"))
+		catalogtest.Eventually(t, "the last is routed", func() bool { return r.counted("routed") >= 2 })
+		task.Stop()
+		if got := r.routes()["we_a"]; got != "ab" || r.counted("repeated") != 1 {
+			t.Errorf("delivered %q, and counted %d repeats", got, r.counted("repeated"))
+		}
+	})
+}
+
+func TestWhatCountsAsARepeatWithinOneFetch(t *testing.T) {
+	r := newRig(t)
+	r.subscribe("we_a", "t")
+	r.subscribe("we_b", "other")
+	r.PutEndpoint("we_c", model.Endpoint{Tenant: "m1", Status: model.StatusEnabled, Events: []string{"*"}})
+	to := func(endpoint string) string { return `{"id":"c","type":"t","data":1,"endpoint":"` + endpoint + `"}` }
+	catalogtest.Must(t, r.router().route(t.Context(), slices.Concat(
+		fetchOf("m", eventOf("a", "t"), eventOf("a", "t"), eventOf("A", "t"), eventOf("1a", "t")),
+		fetchOf("m1", eventOf("a", "t")),
+		fetchOf("m", eventOf("b", "unwanted"), eventOf("b", "t"), to("we_a"), to("we_b"), to("we_a")),
+	)))
+	if got, want := r.routes(), map[string]string{"we_a": "aA1abc", "we_b": "c", "we_c": "a"}; !maps.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestAnEventIsNotRememberedUnlessItsDeliveriesAreAcknowledged(t *testing.T) {
+	r := newRig(t)
+	r.subscribe("we_a", "*")
+	rt, records, fault := r.router(), fetchOf("m", eventOf("a", "t")), errors.New("the broker refused")
+	r.Stream.BeforeProduce(func(context.Context, []stream.Record) error { return fault })
+	if err := rt.route(t.Context(), records); !errors.Is(err, fault) {
+		t.Fatal(err)
+	}
+	r.Stream.BeforeProduce(nil)
+	catalogtest.Must(t, rt.route(t.Context(), records))
+	if got := r.routes()["we_a"]; got != "a" {
+		t.Errorf("delivered %q", got)
+	}
+}
+
+func TestRepeatsCanBeLetThrough(t *testing.T) {
+	r := newRig(t)
+	r.subscribe("we_a", "*")
+	rt := r.router()
+	rt.recent = newRecent(RepeatLimits{Events: 10})
+	catalogtest.Must(t, rt.route(t.Context(), fetchOf("m", eventOf("a", "t"), eventOf("a", "t"))))
+	if got := r.routes()["we_a"]; got != "aa" {
+		t.Errorf("delivered %q", got)
+	}
+}

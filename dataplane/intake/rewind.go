@@ -1,0 +1,214 @@
+package intake
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"hooklane/internal/model"
+	"hooklane/internal/stream"
+)
+
+const (
+	progressInterval = 2 * time.Second
+	// Readers see no sign of transaction markers and aborted records, so only
+	// silence tells that a range ends in them: this many waits in a row, each
+	// followed by an answer from the partitions' leaders.
+	silentWaits = 2
+	silentWait  = 5 * time.Second
+)
+
+// Rewind routes again what the nodes have routed since a time. It joins no
+// group and moves no offset, so the nodes go on with live events meanwhile.
+type Rewind struct {
+	Broker   stream.Broker
+	To       time.Time
+	Tenant   string // if set, the only one to route for
+	DryRun   bool   // count, and write nothing
+	Progress func(Tally)
+}
+
+// Tally is how far a rewind has come.
+type Tally struct {
+	Passed, Total int64 // offsets
+	Deliveries    uint64
+	// Events, by what became of them.
+	Routed, Unmatched, Early, Repeated, Unusable uint64
+}
+
+// rewinder is a Rewind at work.
+type rewinder struct {
+	*Rewind
+	router      *router
+	next, until stream.Offsets // of the partitions that are not finished
+	total       int64
+	wanted      []stream.Record
+}
+
+// discard takes the place of the stream in a dry run.
+type discard struct{ stream.Stream }
+
+func (discard) Produce(context.Context, []stream.Record) error { return nil }
+
+// Run needs cfg.Catalog to be running. The tally is good after an error too,
+// though the last of its deliveries may not have been written.
+func (rw *Rewind) Run(ctx context.Context, cfg Config) (Tally, error) {
+	if rw.DryRun {
+		cfg.Stream = discard{}
+	}
+	w := &rewinder{Rewind: rw, router: newRouter(cfg), next: stream.Offsets{}, until: stream.Offsets{}}
+	w.router.rewind = rw
+	for _, topic := range cfg.topics() {
+		if err := w.plan(ctx, topic); err != nil {
+			return Tally{}, err
+		}
+	}
+	err := w.read(ctx)
+	return w.tally(), err
+}
+
+// plan finds a topic's ranges, and warns where they are not what the time suggests.
+func (w *rewinder) plan(ctx context.Context, topic string) error {
+	cfg := &w.router.cfg
+	from, err := w.Broker.OffsetsAt(ctx, topic, w.To)
+	if err != nil {
+		return err
+	}
+	oldest, err := w.Broker.OffsetsAt(ctx, topic, time.UnixMilli(0))
+	if err != nil {
+		return err
+	}
+	committed, err := w.Broker.Committed(ctx, cfg.Names.IntakeGroup, topic)
+	if err != nil {
+		return err
+	}
+	trimmed := 0
+	for p, offset := range from {
+		until, ok := committed[p]
+		if !ok {
+			if until, _, err = cfg.Sources.Start(ctx, p); err != nil {
+				return err
+			}
+		}
+		if offset < until {
+			w.next[p], w.until[p] = offset, until
+			w.total += until - offset
+		}
+		if offset > 0 && offset == oldest[p] {
+			trimmed++
+		}
+	}
+	if trimmed > 0 {
+		cfg.Logger.Warn("the time is before what the topic still holds; any events that the broker has deleted cannot be routed again",
+			"topic", topic, "partitions", trimmed)
+	}
+	if s := cfg.Sources[topic]; s != nil {
+		if _, began := s.Began(); w.To.Before(began) {
+			cfg.Logger.Warn("the time is before where the nodes began this topic, so events that they skipped are routed too",
+				"topic", topic, "began", began)
+		}
+	}
+	return nil
+}
+
+func (w *rewinder) read(ctx context.Context) error {
+	if len(w.next) == 0 {
+		return nil
+	}
+	reader, err := w.Broker.Resume(ctx, maps.Clone(w.next))
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	var reported time.Time
+	for len(w.next) > 0 {
+		if time.Since(reported) >= progressInterval {
+			w.Progress(w.tally())
+			reported = time.Now()
+		}
+		records, err := w.poll(ctx, reader)
+		if err != nil {
+			return err
+		}
+		if len(records) == 0 {
+			break
+		}
+		if err := w.router.cfg.Catalog.Sync(ctx); err != nil {
+			return err
+		}
+		if err := w.router.route(ctx, w.sift(records)); err != nil {
+			return err
+		}
+	}
+	for p, next := range w.next {
+		w.router.cfg.Logger.Warn("the last offsets gave no records, as those of transaction markers do",
+			"topic", p.Topic, "partition", p.Index, "from", next, "to", w.until[p])
+	}
+	return nil
+}
+
+// poll returns no records once the unfinished partitions have fallen silent.
+// Live events on the finished ones do not break that silence.
+func (w *rewinder) poll(ctx context.Context, reader stream.Reader) ([]stream.Record, error) {
+	unfinished := func(r stream.Record) bool {
+		_, ok := w.next[stream.Partition{Topic: r.Topic, Index: r.Partition}]
+		return ok
+	}
+	for silent := 0; silent < silentWaits; {
+		wait, cancel := context.WithTimeout(ctx, silentWait)
+		records, err := reader.Poll(wait)
+		for err == nil && !slices.ContainsFunc(records, unfinished) {
+			records, err = reader.Poll(wait)
+		}
+		cancel()
+		if ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded) {
+			return records, err
+		}
+		if silent++; !w.leadersAnswer(ctx) {
+			w.router.cfg.Logger.Warn("waiting for the brokers")
+			silent = 0
+		}
+	}
+	return nil, nil
+}
+
+func (w *rewinder) leadersAnswer(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, silentWait)
+	defer cancel()
+	return !slices.ContainsFunc(w.router.cfg.topics(), func(topic string) bool {
+		_, err := w.Broker.Ends(ctx, topic)
+		return err != nil
+	})
+}
+
+// sift moves past the records, and returns those to route.
+func (w *rewinder) sift(records []stream.Record) []stream.Record {
+	w.wanted = w.wanted[:0]
+	for _, r := range records {
+		p := stream.Partition{Topic: r.Topic, Index: r.Partition}
+		if _, unfinished := w.next[p]; !unfinished {
+			continue
+		}
+		if r.Offset < w.until[p] && model.MillisOf(r.Time) >= model.MillisOf(w.To) {
+			w.wanted = append(w.wanted, r)
+		}
+		if w.next[p] = r.Offset + 1; w.next[p] >= w.until[p] {
+			delete(w.next, p)
+		}
+	}
+	return w.wanted
+}
+
+func (w *rewinder) tally() Tally {
+	rt := w.router
+	t := Tally{
+		Passed: w.total, Total: w.total, Deliveries: rt.deliveries.Get(), Routed: rt.routed.Get(),
+		Unmatched: rt.unmatched.Get(), Early: rt.early.Get(), Repeated: rt.repeated.Get(), Unusable: rt.unusable.Get(),
+	}
+	for p, next := range w.next {
+		t.Passed -= w.until[p] - next
+	}
+	return t
+}

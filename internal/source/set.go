@@ -1,0 +1,98 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"hooklane/internal/model"
+	"hooklane/internal/stream"
+)
+
+// Source is a further topic, and where it begins.
+type Source struct {
+	Topic
+	// From is the earliest timestamp that counts, if a time was chosen. Offsets
+	// alone would not do: the time may lie ahead, and timestamps need not rise.
+	From model.Millis
+
+	start  start
+	broker stream.Broker
+}
+
+// Began returns the choice that holds, and the time that it stands for, which is
+// zero for Earliest.
+func (s *Source) Began() (Choice, time.Time) { return s.start.Choice, s.start.Time }
+
+// Set holds sources by name. The nil Set is empty.
+type Set map[string]*Source
+
+// UnchosenError is about a topic that has never been read.
+type UnchosenError struct{ Topic string }
+
+func (e *UnchosenError) Error() string { return "topic " + e.Topic + " has not been read before" }
+
+// Open returns the topics with their beginnings. Those that have none yet get
+// choice, or if that is empty an *UnchosenError.
+func Open(ctx context.Context, b stream.Broker, prefix string, topics []Topic, choice Choice) (Set, error) {
+	if len(topics) == 0 {
+		return nil, nil
+	}
+	for _, t := range topics {
+		if _, err := b.Ends(ctx, t.Name); err != nil {
+			return nil, err
+		}
+	}
+	l := starts{b, StartsTopic(prefix)}
+	if err := l.ensure(ctx); err != nil {
+		return nil, err
+	}
+	chosen, err := l.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	set := Set{}
+	for _, t := range topics {
+		if _, ok := chosen[t.Name]; !ok {
+			if chosen, err = choose(ctx, l, t.Name, choice); err != nil {
+				return nil, err
+			}
+		}
+		s := &Source{Topic: t, start: chosen[t.Name], broker: b}
+		if c := s.start.Choice; c != Earliest && c != Latest {
+			s.From = model.MillisOf(s.start.Time)
+		}
+		set[t.Name] = s
+	}
+	return set, nil
+}
+
+// choose reads the choices back, since another process may have been first.
+func choose(ctx context.Context, l starts, topic string, choice Choice) (map[string]start, error) {
+	if choice == "" {
+		return nil, &UnchosenError{topic}
+	}
+	s, err := choice.pin(ctx, l.broker, topic)
+	if err == nil {
+		err = l.propose(ctx, s)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("choose where topic %s begins: %w", topic, err)
+	}
+	return l.read(ctx)
+}
+
+// Names returns the topics' names, in order.
+func (set Set) Names() []string { return slices.Sorted(maps.Keys(set)) }
+
+// Start is a stream.Group's Start. A partition that was added after the choice
+// starts at its beginning.
+func (set Set) Start(ctx context.Context, p stream.Partition) (offset int64, ok bool, err error) {
+	s := set[p.Topic]
+	if s == nil {
+		return 0, false, nil
+	}
+	return s.start.offset(ctx, s.broker, p)
+}
