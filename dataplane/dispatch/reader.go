@@ -53,7 +53,9 @@ func (r *reader) run(ctx, work context.Context) error {
 		return err
 	}
 	stopCommits := stream.Every(work, commitInterval, func(ctx context.Context) { r.commit(ctx, member) })
-	stopPauses := stream.Every(work, diskLookEvery, r.pauseIfFull(member))
+	pause := r.pauseIfFull(member)
+	pause(work)
+	stopPauses := stream.Every(work, diskLookEvery, pause)
 	for err == nil {
 		var records []stream.Record
 		if records, err = member.Poll(reading); err == nil {

@@ -41,6 +41,7 @@ type rig struct {
 	t         *testing.T
 	lanes     lanes.Config
 	revisions map[string]int64
+	broker    stream.Broker // for the mirror, in place of the real one
 	diskFull  atomic.Bool
 }
 
@@ -86,7 +87,7 @@ func (r *rig) startOn(disk vfs.FS) node {
 	}
 	if broker, shared := r.Stream.Stream.(stream.Broker); shared {
 		catalogtest.Must(t, broker.Ensure(t.Context(), r.Names.RetriesTopic(catalogtest.Partitions, catalogtest.MaxEventBytes)))
-		cfg.Broker, cfg.KeepUnowned = broker, 200*time.Millisecond
+		cfg.Broker, cfg.KeepUnowned = cmp.Or(r.broker, broker), 200*time.Millisecond
 		cfg.Log, cfg.Mirror, err = wal.OpenMirrored("retries", r.Names.Retries, wal.Options{FS: disk})
 	} else {
 		cfg.Log, cfg.Contents, err = wal.Open("retries", wal.Options{FS: disk})

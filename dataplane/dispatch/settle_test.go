@@ -116,7 +116,7 @@ func TestNothingIsSettledWhileOutcomesCannotBeProduced(t *testing.T) {
 func TestSecondNodeJoinsWhileAReceiverHangs(t *testing.T) {
 	t.Parallel()
 	const endpoints, each = 16, 6
-	r, rc, disk := rigOn(t, catalogtest.Kafka(t)), newReceiver(t, hang), vfs.NewMem()
+	r, rc := rigOn(t, catalogtest.Kafka(t)), newReceiver(t, hang)
 	round := func(name string) {
 		for e := range endpoints {
 			var ids []string
@@ -130,7 +130,7 @@ func TestSecondNodeJoinsWhileAReceiverHangs(t *testing.T) {
 		r.point(fmt.Sprint("we_", e), rc.URL)
 	}
 	round("before")
-	first := r.startOn(disk)
+	first := r.start()
 	hung := endpoints * r.lanes.StartConcurrency
 	rc.await(hung, 0)
 	rc.answer(200)
@@ -142,9 +142,8 @@ func TestSecondNodeJoinsWhileAReceiverHangs(t *testing.T) {
 		return second.Joined() && second.counted(`hooklane_attempts_total{result="succeeded"}`) > 0
 	})
 
-	// Only a restart ends the attempts that hang.
+	// Only a stop ends the attempts that hang on the first node.
 	first.Stop()
-	r.startOn(disk)
 	rc.await(0, 2*endpoints*each)
 	r.AwaitCommit(r.Names.Deliveries)
 	equal(t, "dead letters", r.Count(r.Names.Dead), 0)

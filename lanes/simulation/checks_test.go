@@ -19,13 +19,13 @@ func (w *world) checkAttempt(n *node, d *delivery, a *lanes.Attempt) {
 	switch {
 	case !bytes.Equal(a.Run.Body, d.Body) || a.Run.EventID != d.EventID:
 		w.fatalf("%s got another body or id for %s", e.id, d.EventID)
-	case d.flying:
+	case d.flying && !d.repeated:
 		w.fatalf("%s got %s twice at once", e.id, d.EventID)
 	case e.known.Status != model.StatusEnabled:
 		w.fatalf("%s got a request while %s", e.id, e.known.Status)
 	case w.now > d.Deadline:
 		w.fatalf("%s got %s past its deadline", e.id, d.EventID)
-	case w.now < d.notBefore:
+	case w.now < d.notBefore && !d.repeated:
 		w.fatalf("%s got %s %v before its Retry-After", e.id, d.EventID, d.notBefore.Sub(w.now))
 	case e.flying >= limit:
 		w.fatalf("%s got more than its cap of %d", e.id, limit)
@@ -63,10 +63,10 @@ func (w *world) checkRate(e *endpoint) {
 	w.count("at rate limit", len(e.starts) == int(rate))
 }
 
-// checkOrder allows a delivery to be repeated, but only before the next is tried.
+// checkOrder allows duplicates. On one machine they must come before the next is tried.
 func (w *world) checkOrder(d *delivery) {
 	for place, other := range d.to.keys[d.Sequence] {
-		if place < d.place && (!other.ended || other.flying) || place > d.place && other.tried {
+		if place < d.place && (!other.ended || other.flying && !other.repeated) || place > d.place && other.tried && !d.repeated {
 			w.fatalf("%s got %s out of order with %s", d.to.id, d.EventID, other.EventID)
 		}
 	}

@@ -33,7 +33,10 @@ type delivery struct {
 	place  int // in its sequence
 
 	flying, tried, accepted, ended bool
-	notBefore, storedNotBefore     model.Millis
+	// A record that is read again beside a catch-up may be in the node twice, and
+	// the copies know nothing of each other.
+	offered, repeated          bool
+	notBefore, storedNotBefore model.Millis
 }
 
 func (w *world) setUpEndpoints() {

@@ -22,12 +22,14 @@ type machine struct {
 
 // node does the duties that package lanes lists, each after a random delay.
 type node struct {
-	lanes *lanes.Scheduler
-	log   *wal.Log
+	lanes  *lanes.Scheduler
+	log    *wal.Log
+	mirror *wal.Mirror // nil on one machine
 
 	read      [partitions]int
 	unsettled [partitions]map[int]bool
 	flying    int
+	following bool
 	writing   bool
 	wake      model.Millis
 	stopping  bool
@@ -45,6 +47,9 @@ func (w *world) setUpMachine() {
 		ProbeInterval: time.Minute, ProbeStretchAfter: time.Hour, MaxProbeInterval: 30 * time.Minute,
 		RecoverStep: time.Minute, DisableAfter: threeDays,
 	}}
+	if w.seed%2 == 1 {
+		w.retries = new(retries)
+	}
 	w.boot()
 	for range w.rand.IntN(8) {
 		w.after(w.eventfulTime(), pick(w, w.cutPower, w.cutPower, w.stop))
@@ -59,9 +64,15 @@ func (m *machine) close() {
 }
 
 func (w *world) boot() {
-	log, contents, err := wal.Open("", wal.Options{FS: w.machine.disk})
-	w.must(err)
-	n := &node{log: log, read: w.committed, wake: model.Never}
+	n := &node{read: w.committed, wake: model.Never}
+	var contents wal.Contents
+	if w.retries != nil {
+		w.openMirrored(n)
+	} else {
+		var err error
+		n.log, contents, err = wal.Open("", wal.Options{FS: w.machine.disk})
+		w.must(err)
+	}
 	for p := range n.unsettled {
 		n.unsettled[p] = map[int]bool{}
 	}
@@ -69,12 +80,19 @@ func (w *world) boot() {
 	n.lanes = lanes.New(w.now, w.machine.cfg, terms, rand.New(rand.NewPCG(w.rand.Uint64(), 0)))
 	n.lanes.Restore(w.now, contents.Notes, contents.Backlogs)
 	w.machine.node = n
+	if n.mirror != nil {
+		w.tend(n)
+	}
 }
 
 func (w *world) cutPower() {
 	if w.machine.node != nil {
 		w.seen["power cut"]++
 		w.machine.disk = w.machine.disk.CrashClone(vfs.CrashCloneCfg{})
+		if w.retries != nil && w.oneIn(2) {
+			w.seen["lost disk"]++
+			w.machine.disk = vfs.NewCrashableMem()
+		}
 		w.down()
 	}
 }
@@ -114,6 +132,9 @@ func (w *world) pump() {
 	}
 	if !n.stopping {
 		w.fetch(n)
+	}
+	if n.mirror != nil && !n.following && !n.writing {
+		w.follow(n)
 	}
 	for a := n.lanes.Next(w.now); a != nil; a = n.lanes.Next(w.now) {
 		w.send(n, a)
@@ -155,6 +176,7 @@ func (w *world) fetch(n *node) {
 			if w.must(err); !covered {
 				n.unsettled[p][d.offset] = true
 				d.to.inMemory++
+				d.repeated, d.offered = d.offered && n.mirror != nil, true
 				n.lanes.Offer(w.now, run)
 			}
 		}
@@ -192,9 +214,14 @@ func (w *world) write(n *node, b *lanes.Batch) {
 	w.onNode(w.upTo(step), func() {
 		w.checkOutcomes(b)
 		w.onNode(w.upTo(step), func() {
+			w.mirrorChanges(n, &b.Exchange)
+			w.checkChanges(b)
+			if n.mirror != nil && w.oneIn(2000) {
+				w.cutPower()
+				return
+			}
 			answers, err := n.log.Exchange(&b.Exchange)
 			w.must(err)
-			w.checkChanges(b)
 			w.onNode(w.upTo(step), func() {
 				for _, at := range b.Settled {
 					if !n.unsettled[at.Partition][int(at.Offset)] {

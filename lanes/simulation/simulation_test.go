@@ -29,7 +29,7 @@ func TestThreeDays(t *testing.T) {
 		for _, what := range []string{
 			"healthy", "degraded", "failing", "recovering", "probe", "retry", "parked", "disable", "power cut", "restart",
 			"retries_exhausted", "deadline_passed", "gone", "rejected", "endpoint_disabled", "endpoint_deleted",
-			"at cap", "at rate limit", "full node", "retry after", "in order",
+			"at cap", "at rate limit", "full node", "retry after", "in order", "lost disk", "catching up",
 		} {
 			if ran >= manyOfSeeds && seen[what] == 0 {
 				t.Errorf("no seed came to %q, so what follows from it went unchecked", what)
@@ -68,6 +68,7 @@ type world struct {
 	byID      map[string]*endpoint
 	topic     [partitions][]*delivery // nil where the offsets have a gap
 	committed [partitions]int
+	retries   *retries // nil on one machine
 	machine   machine
 
 	seen  map[string]int
