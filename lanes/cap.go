@@ -25,7 +25,7 @@ func (c *adaptiveCap) setMax(n int) { c.now, c.max = min(c.now, n), n }
 
 // observe counts an outcome. demand is how many attempts the lane would have in
 // flight with no cap.
-func (c *adaptiveCap) observe(now model.Millis, r *model.Result, demand int, growth *allowance) {
+func (c *adaptiveCap) observe(now model.Millis, r *model.Result, demand int) {
 	if c.outcomes == 0 {
 		c.ends = now + 1000
 	}
@@ -40,8 +40,8 @@ func (c *adaptiveCap) observe(now model.Millis, r *model.Result, demand int, gro
 	case pushesBack(r):
 		c.pushBack++
 		c.learned = true
-	case r.Delivered() && limiting && !c.learned && c.now < c.max && growth.take(now):
-		c.now++
+	case r.Delivered() && limiting && !c.learned:
+		c.now = min(c.now+1, c.max)
 	}
 }
 
@@ -66,23 +66,6 @@ func (c *adaptiveCap) wake() model.Millis {
 		return c.ends
 	}
 	return model.Never
-}
-
-// allowance limits how fast all of a node's caps grow together. Each step costs a
-// handshake, which is the work of some thirty requests. On a node that is short
-// of CPU every lane has a queue, so unchecked growth would feed on itself.
-type allowance struct {
-	perSecond, left float64
-	at              model.Millis
-}
-
-func (a *allowance) take(now model.Millis) bool {
-	a.left, a.at = min(a.left+float64(max(0, now-a.at))*a.perSecond/1000, a.perSecond), now
-	if a.left < 1 {
-		return false
-	}
-	a.left--
-	return true
 }
 
 func pushesBack(r *model.Result) bool {

@@ -99,11 +99,15 @@ func TestRateLimitBelowOneASecondOutlastsParking(t *testing.T) {
 	between(t, "shortest gap", slices.Min(e.gaps()), 100*second, 103*second)
 }
 
-func TestAllCapsTogetherGrowWithinTheNodesAllowance(t *testing.T) {
-	r := newRig(t)
-	for range 100 {
-		r.endpoint(answers(200)).offer(1200)
+func TestFurtherConnectionsAreSpreadOutButFirstOnesAreNot(t *testing.T) {
+	r := newRig(t, func(c *lanes.Config) { c.DialRate = 100 })
+	for range 200 {
+		r.endpoint(answersIn(200, 10*second)).offer(10)
 	}
-	r.pass(2 * second)
-	between(t, "in flight", r.Stats().MainSlots, 100*4+2*300, 100*4+3*300)
+	r.pass(second)
+	between(t, "in flight", r.Stats().MainSlots, 200+120, 200+130)
+	late := r.endpoint(answers(200))
+	late.offer(5)
+	r.pass(500 * ms)
+	equal(t, "delivered over one connection while others wait for more", late.delivered(), 5)
 }

@@ -13,10 +13,10 @@ type Config struct {
 	SlowShare   float64       // of MaxInFlight, for slow lanes
 	Reserve     float64       // of each pool, for lanes with nothing in flight
 	SlowAfter   time.Duration // an attempt this old makes its lane slow
+	DialRate    int           // further connections a second, for all lanes together; see lane.dials
 
 	MaxConcurrency   int // an endpoint's cap and a tenant's ceiling, unless they have their own
 	StartConcurrency int
-	NodeGrowth       int     // steps a second for all caps together, before their first push-back
 	CapGrowth        float64 // per clean second, after the first push-back
 	PushBackShare    float64 // of a second's outcomes, above which the cap halves
 

@@ -7,11 +7,14 @@ import (
 	"hooklane/internal/model"
 )
 
+// spillBytesPerSecond paces the parking of queues that have stopped moving.
+const spillBytesPerSecond = 8 << 20
+
 // admit queues a fresh run, or parks it.
 func (s *Scheduler) admit(now model.Millis, l *lane, run *model.Run) {
 	// A recovering lane drains oldest first, so a new run goes behind the rest.
 	draining := l.Health == model.Recovering && (l.backlog.NextDue <= now || l.due.len() > 0)
-	if l.mode() != closed && (run.Sequence != "" || draining || l.queued() >= s.cfg.LaneQueue) {
+	if mode := l.mode(); mode == parking || mode == probing || mode != closed && (run.Sequence != "" || draining || l.queued() >= s.cfg.LaneQueue) {
 		s.park(now, l, run)
 		return
 	}
@@ -58,24 +61,35 @@ func (s *Scheduler) reviewQueues(now model.Millis, l *lane) model.Millis {
 		}
 	}
 	if l.queued() == 0 {
+		l.spillAt = 0
 		return model.Never
 	}
 	stale := min(l.fresh.oldest(), l.due.oldest()).Add(s.cfg.ParkAfter)
 	if now < stale && (mode == sending || mode == lagging) {
+		l.spillAt = 0
 		return stale
+	}
+	if !l.held {
+		if l.spillAt == 0 {
+			l.spillAt = s.spills.book(now, l.queuedBytes())
+		}
+		if now < l.spillAt {
+			return l.spillAt
+		}
 	}
 	s.spill(now, l)
 	return model.Never
 }
 
 func (s *Scheduler) spill(now model.Millis, l *lane) {
+	l.spillAt = 0
 	for l.queued() > 0 {
 		s.park(now, l, s.dequeue(l))
 	}
 }
 
 // shed brings the node back within its byte budget at the cost of the lanes
-// that hold the most. It frees a quarter more, to pay for the sorting.
+// that hold the most. It frees a sixteenth more, to pay for the sorting.
 func (s *Scheduler) shed(now model.Millis) {
 	var holders []*lane
 	for _, l := range s.all {
@@ -85,7 +99,7 @@ func (s *Scheduler) shed(now model.Millis) {
 	}
 	slices.SortFunc(holders, func(a, b *lane) int { return cmp.Compare(b.queuedBytes(), a.queuedBytes()) })
 	for _, l := range holders {
-		if s.queuedBytes <= s.cfg.QueueBytes/4*3 {
+		if s.queuedBytes <= s.cfg.QueueBytes/16*15 {
 			return
 		}
 		s.spill(now, l)

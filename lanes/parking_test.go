@@ -130,3 +130,16 @@ func TestIdleLanesAreForgottenUnlessTheyKnowSomething(t *testing.T) {
 	r.crash(0)
 	equal(t, "failing lanes once deleted", r.Stats().Lanes[model.Failing], 0)
 }
+
+func TestQueuesThatStopTogetherAreParkedBitByBit(t *testing.T) {
+	r := newRig(t)
+	for range 40 {
+		e := r.endpoint(answersIn(200, hour))
+		e.body = make([]byte, 10<<10)
+		e.offer(54)
+	}
+	r.pass(30 * second)
+	between(t, "parked at once", int(r.log.Waiting()), 50, 300)
+	r.pass(3 * second)
+	equal(t, "parked in the end", r.log.Waiting(), 40*50)
+}

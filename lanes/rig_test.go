@@ -23,11 +23,13 @@ const (
 	epoch model.Millis = 1_800_000_000_000
 )
 
-// defaults returns the settings of a node that is given no flags.
+// defaults returns the settings of a node that is given no flags, but for the
+// pace of its dials, which would blur every count.
 func defaults() lanes.Config {
 	return lanes.Config{
 		MaxInFlight: 40_000, SlowShare: 0.33, Reserve: 0.2, SlowAfter: 2 * second,
-		MaxConcurrency: 50, StartConcurrency: 4, NodeGrowth: 300, CapGrowth: 0.05, PushBackShare: 0.1,
+		MaxConcurrency: 50, StartConcurrency: 4, CapGrowth: 0.05, PushBackShare: 0.1,
+		DialRate:  1 << 20,
 		LaneQueue: 2000, QueueBytes: 128 << 20, ParkAfter: 30 * second,
 		Schedule: waits(15*second, 2*minute, 10*minute, hour, 3*hour, 6*hour, 12*hour, 24*hour, 24*hour),
 		Jitter:   0.2, MaxRetryAfter: 24 * hour,

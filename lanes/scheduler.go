@@ -14,13 +14,13 @@ type Scheduler struct {
 	rand    *rand.Rand
 	started model.Millis
 
-	lanes   map[string]*lane
-	all     []*lane // in an order that a seed reproduces
-	tenants map[string]*tenant
-	turns   turns
-	growth  allowance
-	timers  timers
-	holds   func(partition int32) bool
+	lanes         map[string]*lane
+	all           []*lane // in an order that a seed reproduces
+	tenants       map[string]*tenant
+	turns         turns
+	dials, spills line
+	timers        timers
+	holds         func(partition int32) bool
 
 	queuedBytes int
 	probeBytes  int // waiting for their turns
@@ -37,7 +37,8 @@ type Scheduler struct {
 // New returns a Scheduler that reads endpoints' terms with lookUp.
 func New(now model.Millis, cfg Config, lookUp func(endpoint string) Terms, random *rand.Rand) *Scheduler {
 	return &Scheduler{
-		cfg: cfg, lookUp: lookUp, rand: random, started: now, growth: allowance{perSecond: float64(cfg.NodeGrowth)},
+		cfg: cfg, lookUp: lookUp, rand: random, started: now,
+		dials: line{perSecond: float64(cfg.DialRate)}, spills: line{perSecond: spillBytesPerSecond},
 		lanes: map[string]*lane{}, tenants: map[string]*tenant{}, turns: newTurns(&cfg),
 		byHealth: map[model.Health]int{}, batch: new(Batch), spare: new(Batch),
 	}
@@ -132,9 +133,13 @@ func (s *Scheduler) start(now model.Millis, l *lane, from ringID) *Attempt {
 		s.planProbe(now, l)
 	}
 	a := &Attempt{Run: run, Number: run.Attempts + 1, Revision: l.terms.Revision, lane: l, started: now, ring: from, probe: probe}
+	if l.dials() {
+		l.dialAt = 0
+	}
 	l.flying.push(&a.link, a)
 	s.turns.charge(l, from, slotsOf(run))
 	l.pace.start(now)
+	l.connections = max(l.connections, l.flying.len)
 	l.cap.reached, l.lastSent = l.flying.len, now
 	return a
 }
@@ -148,6 +153,11 @@ func (s *Scheduler) Finish(now model.Millis, a *Attempt, r *model.Result) {
 		return
 	}
 	l.lagged = now.Sub(a.started) >= s.cfg.SlowAfter
+	if l.timeouts++; r.Fault == model.FaultTimeout {
+		l.connections--
+	} else {
+		l.timeouts = 0
+	}
 	if a.probe {
 		l.probeState = probeNone
 	}

@@ -29,13 +29,13 @@ type nodeFlags struct {
 
 	MaxConcurrency   int     `default:"50" help:"Requests in flight to an endpoint with no max_concurrency, and the ceiling of a tenant that was granted none. The same in every process."`
 	StartConcurrency int     `default:"4" help:"The cap that an endpoint starts from. It grows by one with each success until the endpoint pushes back."`
-	NodeGrowth       int     `default:"150" help:"How many such steps all endpoints together may take in a second, for each core. Each costs a handshake."`
 	CapGrowth        float64 `default:"0.05" help:"After a push-back, the cap grows by this share, or by one, with each clean second."`
 	PushBackShare    float64 `default:"0.1" help:"The cap halves when more than this share of a second's attempts time out or get 429 or 503."`
 
 	MaxInFlight int            `default:"40000" help:"Requests in flight from the node; fewer if it may not open that many connections. Each 16KiB of a body counts as one more."`
 	SlowShare   float64        `default:"0.33" help:"The share of them set apart for slow and degraded endpoints, which get no others."`
 	IdleReserve float64        `default:"0.2" help:"The share of each pool kept for endpoints with nothing in flight."`
+	DialRate    int            `default:"150" help:"Connections a second, for each core, that may be opened beside those that an endpoint is using, or to endpoints that keep timing out."`
 	SlowAfter   model.Duration `default:"2s" help:"An endpoint counts as slow while a request to it is older than this."`
 
 	LaneQueue  int            `default:"2000" help:"Deliveries that one endpoint may have waiting in memory. More go to disk."`
@@ -78,7 +78,7 @@ func (f *nodeFlags) Validate() error {
 	share("idle-reserve", f.IdleReserve)
 	require(f.MaxConcurrency >= 1, "max-concurrency", "at least 1")
 	require(f.StartConcurrency >= 1, "start-concurrency", "at least 1")
-	require(f.NodeGrowth >= 1, "node-growth", "at least 1")
+	require(f.DialRate >= 1, "dial-rate", "at least 1")
 	require(f.MaxInFlight >= 2, "max-in-flight", "at least 2")
 	require(f.LaneQueue >= 1, "lane-queue", "at least 1")
 	require(f.QueueBytes >= 1<<20, "queue-bytes", "at least 1MiB")
@@ -91,7 +91,7 @@ func (f *nodeFlags) lanes(maxConns int) lanes.Config {
 		MaxInFlight: max(2, min(f.MaxInFlight, maxConns)), SlowShare: f.SlowShare, Reserve: f.IdleReserve,
 		SlowAfter:      time.Duration(f.SlowAfter),
 		MaxConcurrency: f.MaxConcurrency, StartConcurrency: f.StartConcurrency,
-		NodeGrowth: f.NodeGrowth * runtime.GOMAXPROCS(0), CapGrowth: f.CapGrowth, PushBackShare: f.PushBackShare,
+		DialRate: f.DialRate * runtime.GOMAXPROCS(0), CapGrowth: f.CapGrowth, PushBackShare: f.PushBackShare,
 		LaneQueue: f.LaneQueue, QueueBytes: int(f.QueueBytes), ParkAfter: time.Duration(f.ParkAfter),
 		Schedule: f.RetrySchedule, Jitter: f.RetryJitter, MaxRetryAfter: time.Duration(f.MaxRetryAfter),
 		HealthWindow: time.Duration(f.HealthWindow), FailingAfter: time.Duration(f.FailingAfter),

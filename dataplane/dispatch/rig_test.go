@@ -53,7 +53,7 @@ func newRig(t *testing.T) *rig {
 func rigOn(t *testing.T, base *catalogtest.Rig) *rig {
 	return &rig{Rig: base, t: t, revisions: map[string]int64{}, lanes: lanes.Config{
 		MaxInFlight: 300, SlowShare: 0.33, Reserve: 0.2, SlowAfter: never,
-		MaxConcurrency: 8, StartConcurrency: 4, NodeGrowth: 300, CapGrowth: 0.05, PushBackShare: 0.1,
+		MaxConcurrency: 8, StartConcurrency: 4, DialRate: 300, CapGrowth: 0.05, PushBackShare: 0.1,
 		LaneQueue: 100, QueueBytes: 1 << 20, ParkAfter: never,
 		Schedule: []model.Duration{soon, soon}, MaxRetryAfter: never,
 		HealthWindow: never, FailingAfter: never, ProbeInterval: never, ProbeStretchAfter: never, MaxProbeInterval: never,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"hooklane/loadtest/farm"
@@ -61,6 +62,7 @@ func (s *Isolation) play(ctx context.Context, r *run) (window, error) {
 			return window{}, err
 		}
 		_, p99 := r.latencyMS(w)
+		r.noteP99s(h.name, w)
 		r.report.atMost(h.name+"_p99_ms", p99, undisturbedMS(baseline))
 		whole.to = w.to
 	}
@@ -113,6 +115,10 @@ func (s *Isolation) phase(ctx context.Context, r *run, h hang, healthy span, rat
 	hung := requests.where(func(q farm.Request) bool { return q.Status == 0 })
 	r.report.atLeast(h.name+"_hung_requests", float64(len(hung)), float64(h.endpoints))
 	w.timed = &healthy
+	// The last events that are timed must not meet the rush that healing sets off.
+	if err := sleep(ctx, min(time.Second, s.Duration)); err != nil {
+		return w, err
+	}
 	return w, r.healAndDrain(ctx)
 }
 
@@ -126,7 +132,19 @@ func (r *run) baseline(ctx context.Context, f traffic.Flow, timed span, warmUp, 
 	w.timed = &timed
 	_, p99MS = r.latencyMS(w)
 	r.report.note("baseline_p99_ms", p99MS)
+	r.noteP99s("baseline", w)
 	return w, p99MS, err
+}
+
+// noteP99s tells a lasting delay from one bad moment.
+func (r *run) noteP99s(name string, w window) {
+	var p99s []float64
+	for second := w; second.from.at.Add(time.Second / 2).Before(w.to.at); second.from = second.to {
+		second.to.at = second.from.at.Add(time.Second)
+		_, p99 := r.latencyMS(second)
+		p99s = append(p99s, math.Round(p99))
+	}
+	r.report.note(name+"_p99_ms_each_second", p99s...)
 }
 
 // undisturbedMS is the most that another endpoint's trouble may make of a p99.
