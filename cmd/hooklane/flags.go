@@ -31,6 +31,8 @@ type serveCommand struct {
 	Roles   []string `default:"api,node,recorder" enum:"api,node,recorder" help:"What this process does. Running only some takes --brokers."`
 	DataDir string   `default:"./hooklane-data" help:"Holds the database, waiting retries and generated keys; losing it loses them. One process at a time."`
 
+	Database string `placeholder:"URL" help:"A postgres:// URL, for a database that any number of API replicas and recorders share. By default it is SQLite, in the data dir."`
+
 	Listen    settings.Address `default:"127.0.0.1:8080" help:"Where the API listens. It speaks plain HTTP, so put TLS in front before opening it to a network."`
 	OpsListen settings.Address `default:"127.0.0.1:8081" help:"Where /metrics, /health, /ready and pprof listen. They ask for no credentials."`
 
@@ -86,6 +88,9 @@ func (c *serveCommand) Validate() error {
 	if err := c.checkDemo(); err != nil {
 		return err
 	}
+	if err := c.checkDatabase(); err != nil {
+		return err
+	}
 	if err := c.checkRoles(); err != nil {
 		return err
 	}
@@ -112,8 +117,8 @@ func (c *serveCommand) checkRoles() error {
 		return errors.New("--roles must name a role")
 	case len(c.Stream.Brokers) == 0:
 		return errors.New("--roles must name api, node and recorder unless --brokers is set: processes meet only on a broker")
-	case c.runs(roleRecorder) && !c.runs(roleAPI):
-		return errors.New("--roles must name api beside recorder: they share the database in the data dir")
+	case c.runs(roleRecorder) && !c.runs(roleAPI) && c.Database == "":
+		return errors.New("--roles must name api beside recorder unless --database is set: they share the database in the data dir")
 	case c.MasterKey == "":
 		return errors.New("--master-key is required when roles are split, and must be the same in every process")
 	case c.AdminKey == "" && c.runs(roleAPI):

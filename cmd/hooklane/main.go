@@ -20,6 +20,7 @@ type commands struct {
 	Serve   serveCommand   `cmd:"" help:"Run Hooklane."`
 	Listen  listenCommand  `cmd:"" help:"Receive webhooks on this machine, verify them and print them."`
 	Rewind  rewindCommand  `cmd:"" help:"Route the events since a time again."`
+	Config  configCommands `cmd:"" help:"Look after the config topic."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
 

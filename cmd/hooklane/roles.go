@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"hooklane/controlplane/api"
-	"hooklane/controlplane/recorder"
 	"hooklane/controlplane/registry"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
@@ -26,7 +25,8 @@ type roles struct {
 	sealer   *seal.Sealer
 	stream   stream.Stream
 	names    stream.Names
-	node     *node // nil without its role
+	registry *registry.Registry // nil in a process that is only a node
+	node     *node              // nil without its role
 
 	workers []task
 	servers []task
@@ -44,8 +44,13 @@ func (r *roles) open(ctx context.Context) (err error) {
 	if err := r.openStream(ctx); err != nil {
 		return err
 	}
+	if r.flags.runs(roleAPI) || r.flags.runs(roleRecorder) {
+		if err := r.openRegistry(ctx); err != nil {
+			return err
+		}
+	}
 	if r.flags.runs(roleAPI) {
-		if err := r.openControlPlane(ctx); err != nil {
+		if err := r.openAPI(ctx); err != nil {
 			return err
 		}
 	}
@@ -74,22 +79,13 @@ func (r *roles) openStream(ctx context.Context) (err error) {
 	return r.stream.Ensure(ctx, topics...)
 }
 
-func (r *roles) openControlPlane(ctx context.Context) (err error) {
+func (r *roles) openAPI(ctx context.Context) (err error) {
 	f := r.flags
 	if r.adminKey, err = loadAdminKey(f.AdminKey, r.dir, r.log); err != nil {
 		return err
 	}
-	reg, err := registry.Open(ctx, registry.Config{
-		Path: r.dir.Path(databaseFile), Stream: r.stream, Names: r.names, Partitions: f.Stream.Partitions,
-		Sealer: r.sealer, Metrics: r.metrics, Logger: r.log,
-	})
-	if err != nil {
-		return err
-	}
-	r.closers = append(r.closers, reg.Close)
-
 	server, err := api.New(ctx, api.Config{
-		Registry: reg, Stream: r.stream, Names: r.names, Sealer: r.sealer, AdminKey: r.adminKey,
+		Registry: r.registry, Stream: r.stream, Names: r.names, Sealer: r.sealer, AdminKey: r.adminKey,
 		Guard: f.Egress.guard(), AllowHTTP: f.Egress.AllowHTTP, MaxEventBytes: int(f.MaxEventBytes),
 		MaxConcurrency: f.Node.MaxConcurrency, Version: version(), Metrics: r.metrics, Logger: r.log,
 	})
@@ -97,16 +93,8 @@ func (r *roles) openControlPlane(ctx context.Context) (err error) {
 		return err
 	}
 	r.closers = append(r.closers, server.Close)
-	r.workers = append(r.workers, reg.Run, server.Run)
+	r.workers = append(r.workers, server.Run)
 	r.servers = append(r.servers, func(ctx context.Context) error { return serveHTTP(ctx, r.api, server, r.log) })
-
-	if !f.runs(roleRecorder) {
-		r.log.Warn("without the recorder role, the API learns of no endpoint's health and disables none")
-		return nil
-	}
-	r.workers = append(r.workers, func(ctx context.Context) error {
-		return recorder.Run(ctx, recorder.Config{Registry: reg, Stream: r.stream, Names: r.names, Metrics: r.metrics, Logger: r.log})
-	})
 	return nil
 }
 
@@ -144,6 +132,11 @@ func (r *roles) check(ctx context.Context) error {
 	defer cancel()
 	if _, err := r.stream.Ends(ctx, r.names.Config); err != nil {
 		return fmt.Errorf("the topics cannot be reached: %w", err)
+	}
+	if r.registry != nil {
+		if err := r.registry.Ready(ctx); err != nil {
+			return err
+		}
 	}
 	if r.node != nil {
 		return r.node.Ready()

@@ -24,7 +24,7 @@ type process struct {
 	flags   *serveCommand
 	log     *slog.Logger
 	metrics *metrics.Set
-	dir     *datadir.Dir
+	dir     *datadir.Dir // nil in a stateless process
 
 	api, ops net.Listener // api is nil without its role
 	// ready is nil while starting.
@@ -47,10 +47,12 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 	p := &process{flags: c, log: c.logger(), metrics: metrics.NewSet()}
 	p.metrics.NewGauge(fmt.Sprintf("hooklane_build_info{version=%q}", version()), nil).Set(1)
 
-	if p.dir, err = datadir.Open(kong.ExpandPath(c.DataDir)); err != nil {
-		return fmt.Errorf("--data-dir: %w", err)
+	if !c.stateless() {
+		if p.dir, err = datadir.Open(kong.ExpandPath(c.DataDir)); err != nil {
+			return fmt.Errorf("--data-dir: %w", err)
+		}
+		defer p.dir.Close()
 	}
-	defer p.dir.Close()
 	if c.runs(roleAPI) {
 		if p.api, err = net.Listen("tcp", string(c.Listen)); err != nil {
 			return fmt.Errorf("--listen: %w", err)
@@ -73,8 +75,12 @@ func (p *process) serveOps(ctx context.Context) error {
 }
 
 func (p *process) serveRoles(ctx context.Context) (err error) {
+	dataDir := "none"
+	if p.dir != nil {
+		dataDir = p.dir.Path("")
+	}
 	p.log.Info("starting", "version", version(), "roles", strings.Join(p.flags.Roles, ","),
-		"data_dir", p.dir.Path(""), "ops", p.ops.Addr().String())
+		"data_dir", dataDir, "ops", p.ops.Addr().String())
 	r := &roles{process: p}
 	defer func() { err = errors.Join(err, r.close()) }()
 	if err := r.open(ctx); err != nil {

@@ -17,7 +17,7 @@ func (f streamFlags) place() string {
 // checkTopics refuses other topics than the data dir was used with. A process
 // that lost its --brokers would otherwise look well, and deliver nothing.
 func checkTopics(dir *datadir.Dir, f streamFlags) error {
-	if !dir.Has(topicsFile) {
+	if dir == nil || !dir.Has(topicsFile) {
 		return nil
 	}
 	before, err := dir.ReadLine(topicsFile)
@@ -29,7 +29,7 @@ func checkTopics(dir *datadir.Dir, f streamFlags) error {
 }
 
 func noteTopics(dir *datadir.Dir, f streamFlags) error {
-	if dir.Has(topicsFile) {
+	if dir == nil || dir.Has(topicsFile) {
 		return nil
 	}
 	return dir.WriteLine(topicsFile, f.place())

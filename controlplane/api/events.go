@@ -17,11 +17,9 @@ import (
 	"hooklane/internal/stream"
 )
 
-const produceTimeout = 10 * time.Second
-
 // ingest checks events and writes them to the events topic.
 type ingest struct {
-	stream        stream.Stream
+	broker        *broker
 	topic         string
 	maxEventBytes int
 	bodies        *bodies
@@ -29,9 +27,9 @@ type ingest struct {
 	accepted      *metrics.Counter
 }
 
-func newIngest(cfg Config) *ingest {
+func newIngest(cfg Config, b *broker) *ingest {
 	return &ingest{
-		stream: cfg.Stream, topic: cfg.Names.Events, maxEventBytes: cfg.MaxEventBytes,
+		broker: b, topic: cfg.Names.Events, maxEventBytes: cfg.MaxEventBytes,
 		bodies: newBodies(maxBytesInHand, cfg.Metrics), log: cfg.Logger,
 		accepted: cfg.Metrics.GetOrCreateCounter("hooklane_api_events_accepted_total"),
 	}
@@ -117,10 +115,14 @@ func (in *ingest) record(h http.Header, value []byte, index string) (record stre
 }
 
 func (in *ingest) produce(ctx context.Context, body *heldBody, records []stream.Record) error {
-	ctx, cancel := context.WithTimeout(ctx, produceTimeout)
-	defer cancel()
-	if err := in.stream.Produce(ctx, records); err != nil {
+	if err := in.broker.admit(ctx); err != nil {
+		return err
+	}
+	if err := in.broker.produce(ctx, records); err != nil {
 		body.abandon() // the stream may still read it
+		if errors.Is(err, stream.ErrTooLarge) {
+			return refuse(http.StatusRequestEntityTooLarge, event.CodeTooLarge, "an event is larger than the events topic's max.message.bytes")
+		}
 		if !errors.Is(err, context.Canceled) {
 			in.log.Warn("cannot store events", "events", len(records), "error", err)
 		}

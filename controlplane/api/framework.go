@@ -17,6 +17,8 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 	"github.com/danielgtaylor/huma/v2/validation"
 	"github.com/tidwall/gjson"
+
+	"hooklane/controlplane/registry"
 )
 
 const (
@@ -68,7 +70,15 @@ type reply[T any] struct{ Body T }
 func handle[In, Out any](s *Server, api huma.API, op huma.Operation, handler func(context.Context, *In) (*Out, error)) {
 	op.MaxBodyBytes = maxManagementBody
 	huma.Register(api, op, func(ctx context.Context, in *In) (*Out, error) {
+		if op.Method != http.MethodGet {
+			if err := s.broker.admit(ctx); err != nil {
+				return nil, err
+			}
+		}
 		out, err := handler(ctx, in)
+		if errors.Is(err, registry.ErrUnpublished) {
+			s.broker.suspect.Store(true)
+		}
 		if err != nil {
 			return nil, s.explain(err)
 		}
@@ -194,6 +204,6 @@ func translate(e *huma.ErrorModel) *problem {
 func unsupported(field string) bool {
 	return slices.Contains([]string{
 		"signature_header", "method", "headers", "auth", "api_version", "payload", "fields", "filter", "destination",
-		"emails", "deliver_from",
+		"emails",
 	}, strings.ToLower(field))
 }

@@ -25,7 +25,7 @@ const (
 
 // pinger has nodes send webhooks that go around the lanes.
 type pinger struct {
-	stream  stream.Stream
+	broker  *broker
 	names   stream.Names
 	sealer  *seal.Sealer
 	log     *slog.Logger
@@ -36,13 +36,13 @@ type pinger struct {
 	waiting map[string]chan<- model.Outcome // by event id
 }
 
-func newPinger(ctx context.Context, cfg Config) (*pinger, error) {
+func newPinger(ctx context.Context, cfg Config, b *broker) (*pinger, error) {
 	replies, err := cfg.Stream.Follow(ctx, cfg.Names.Replies, stream.AtEnd)
 	if err != nil {
 		return nil, fmt.Errorf("follow topic %s: %w", cfg.Names.Replies, err)
 	}
 	p := &pinger{
-		stream: cfg.Stream, names: cfg.Names, sealer: cfg.Sealer, log: cfg.Logger,
+		broker: b, names: cfg.Names, sealer: cfg.Sealer, log: cfg.Logger,
 		replies: replies, stopped: make(chan struct{}), waiting: map[string]chan<- model.Outcome{},
 	}
 	cfg.Metrics.GetOrCreateGauge("hooklane_api_pings_waiting", func() float64 {
@@ -112,7 +112,7 @@ func (p *pinger) ping(ctx context.Context, e *registry.Endpoint, eventType strin
 
 	ctx, cancel := context.WithTimeout(ctx, pingLifetime+replyGrace)
 	defer cancel()
-	if p.stream.Produce(ctx, []stream.Record{{Topic: p.names.Deliveries, Key: []byte(e.ID), Value: d.Append(nil)}}) != nil {
+	if p.broker.produce(ctx, []stream.Record{{Topic: p.names.Deliveries, Key: []byte(e.ID), Value: d.Append(nil)}}) != nil {
 		return nil, unavailable("the broker did not take the ping")
 	}
 	select {

@@ -80,6 +80,8 @@ func (s *Server) explain(err error) *problem {
 		return refuse(http.StatusServiceUnavailable, "change_unconfirmed", err.Error())
 	case errors.Is(err, registry.ErrOutboxFull):
 		return unavailable(err.Error())
+	case errors.Is(err, registry.ErrUnavailable): // its cause names hosts, and is on /ready
+		return unavailable("the database did not answer; a change may or may not be saved, so send it again")
 	case errors.Is(err, context.Canceled):
 		return unavailable("the request was abandoned")
 	}

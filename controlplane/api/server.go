@@ -52,6 +52,7 @@ type Server struct {
 	cfg      Config
 	adminKey [sha256.Size]byte // hashed, so that comparing reveals not even its length
 	mux      *http.ServeMux
+	broker   *broker
 	pinger   *pinger
 	ingest   *ingest
 }
@@ -68,10 +69,11 @@ func New(ctx context.Context, cfg Config) (*Server, error) {
 	cfg.Metrics = cmp.Or(cfg.Metrics, metrics.NewSet())
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 
-	s := &Server{cfg: cfg, adminKey: sha256.Sum256([]byte(cfg.AdminKey)), mux: http.NewServeMux(), ingest: newIngest(cfg)}
+	b := &broker{stream: cfg.Stream, topic: cfg.Names.Config}
+	s := &Server{cfg: cfg, adminKey: sha256.Sum256([]byte(cfg.AdminKey)), mux: http.NewServeMux(), broker: b, ingest: newIngest(cfg, b)}
 	err := s.route()
 	if err == nil {
-		s.pinger, err = newPinger(ctx, cfg)
+		s.pinger, err = newPinger(ctx, cfg, b)
 	}
 	if err != nil {
 		return nil, err
@@ -110,9 +112,11 @@ func (s *Server) admit(h http.Header) error {
 		if len(slices.Compact(slices.Clone(tenants))) > 1 {
 			return invalid("tenant_invalid", tenantHeader, "is given twice, with different values")
 		}
-		if _, err := model.ParseTenant(tenants[0]); err != nil {
+		tenant, err := model.ParseTenant(tenants[0])
+		if err != nil {
 			return invalid("tenant_invalid", tenantHeader, err.Error())
 		}
+		h.Set(tenantHeader, tenant)
 	}
 	if h.Get(idempotencyHeader) == "" {
 		if key := h.Get("X-" + idempotencyHeader); key != "" {

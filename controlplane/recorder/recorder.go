@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
@@ -19,6 +20,9 @@ const (
 	commitInterval = time.Second
 	commitTimeout  = 5 * time.Second
 	retryInterval  = time.Second
+
+	// outcomesPerWrite bounds how long the recorder holds up the API's changes.
+	outcomesPerWrite = 200
 )
 
 // Config holds what Run needs.
@@ -85,8 +89,10 @@ func (r *recorder) recordInterval(ctx context.Context, member stream.Member) err
 		if err != nil {
 			return err
 		}
-		if err := r.store(ctx, r.sift(records)); err != nil {
-			return err
+		for outcomes := range slices.Chunk(r.sift(records), outcomesPerWrite) {
+			if err := r.store(ctx, outcomes); err != nil {
+				return err
+			}
 		}
 		r.advance(records)
 	}
@@ -114,10 +120,7 @@ func (r *recorder) sift(records []stream.Record) []model.Outcome {
 
 // store tries until it succeeds or ctx ends.
 func (r *recorder) store(ctx context.Context, outcomes []model.Outcome) error {
-	if len(outcomes) == 0 {
-		return nil
-	}
-	for {
+	for first := true; ; first = false {
 		disabled, err := r.registry.ApplyOutcomes(ctx, outcomes)
 		for _, o := range disabled {
 			r.disabled.Inc()
@@ -127,7 +130,9 @@ func (r *recorder) store(ctx context.Context, outcomes []model.Outcome) error {
 			return err
 		}
 		r.failures.Inc()
-		r.log.Warn("cannot store outcomes; trying again", "error", err)
+		if first {
+			r.log.Warn("cannot store outcomes; trying again until it works", "error", err)
+		}
 		select {
 		case <-time.After(retryInterval):
 		case <-ctx.Done():

@@ -5,13 +5,12 @@ import (
 	"database/sql"
 	"embed"
 	"errors"
+	"fmt"
 	"io/fs"
-	"net/url"
-	"os"
-	"path/filepath"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/pressly/goose/v3"
-	_ "modernc.org/sqlite" // the driver
 )
 
 //go:embed migrations/*.sql
@@ -19,57 +18,39 @@ var migrations embed.FS
 
 const maxReaders = 4
 
-// database is the one part that knows it is SQLite.
+// engine is all that differs between SQLite and PostgreSQL. They share the SQL.
+type engine interface {
+	migrate(ctx context.Context, writer *sql.DB) error
+
+	// call runs one query or transaction. If the database is out of reach, it
+	// soon returns ErrUnavailable.
+	call(ctx context.Context, f func(context.Context) error) error
+}
+
 type database struct {
-	writer *sql.DB // one connection, so that writers queue instead of polling a lock
+	engine
+	name   string  // for messages; it holds no password
+	writer *sql.DB // one connection, so that a process's writers queue in the process
 	reader *sql.DB
 }
 
-func openDatabase(ctx context.Context, path string) (*database, error) {
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return nil, err
-	}
-	if err := createPrivate(path); err != nil {
-		return nil, err
-	}
-	source := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{
-		"_pragma": {"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(FULL)"},
-	}.Encode()}
-	var db database
-	if db.writer, err = sql.Open("sqlite", source.String()); err != nil {
-		return nil, err
-	}
-	if db.reader, err = sql.Open("sqlite", source.String()); err != nil {
-		return nil, errors.Join(err, db.writer.Close())
-	}
-	db.writer.SetMaxOpenConns(1)
-	db.reader.SetMaxOpenConns(maxReaders)
-	db.reader.SetMaxIdleConns(maxReaders)
-	if err := db.migrate(ctx); err != nil {
-		return nil, errors.Join(err, db.close())
-	}
-	return &db, nil
+func newDatabase(name string, e engine, writer, reader *sql.DB) *database {
+	writer.SetMaxOpenConns(1)
+	reader.SetMaxOpenConns(maxReaders)
+	reader.SetMaxIdleConns(maxReaders)
+	return &database{engine: e, name: name, writer: writer, reader: reader}
 }
 
-// createPrivate makes a missing file before SQLite would make it readable to all.
-func createPrivate(path string) error {
-	file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600)
-	if errors.Is(err, fs.ErrExist) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	return file.Close()
-}
+func (db *database) named(err error) error { return fmt.Errorf("database %s: %w", db.name, err) }
 
-func (db *database) migrate(ctx context.Context) error {
+func (db *database) migrate(ctx context.Context) error { return db.engine.migrate(ctx, db.writer) }
+
+func migrate(ctx context.Context, dialect goose.Dialect, pool *sql.DB) error {
 	files, err := fs.Sub(migrations, "migrations")
 	if err != nil {
 		return err
 	}
-	provider, err := goose.NewProvider(goose.DialectSQLite3, db.writer, files, goose.WithDisableGlobalRegistry(true))
+	provider, err := goose.NewProvider(dialect, pool, files, goose.WithDisableGlobalRegistry(true))
 	if err != nil {
 		return err
 	}
@@ -97,24 +78,49 @@ func (tx *transaction) nextRevision() int64 {
 }
 
 // write runs f in a transaction, and returns the database's revision after it.
-func (db *database) write(ctx context.Context, f func(*transaction) error) (int64, error) {
-	begun, err := db.writer.BeginTx(ctx, nil)
-	if err != nil {
-		return 0, err
-	}
-	defer begun.Rollback() //nolint:errcheck // it fails after Commit, and otherwise the first error matters
-	tx := &transaction{Tx: begun}
-	if err := tx.QueryRowContext(ctx, `UPDATE registry SET revision = revision RETURNING revision`).Scan(&tx.revision); err != nil {
-		return 0, err
-	}
-	if err := f(tx); err != nil {
-		return 0, err
-	}
-	if _, err := tx.ExecContext(ctx, `UPDATE registry SET revision = $1`, tx.revision); err != nil {
-		return 0, err
-	}
-	return tx.revision, tx.Commit()
+// The lock lasts until the commit, so revisions become visible in their order.
+func (db *database) write(ctx context.Context, f func(context.Context, *transaction) error) (revision int64, err error) {
+	err = db.call(ctx, func(ctx context.Context) error {
+		begun, err := db.writer.BeginTx(ctx, nil)
+		if err != nil {
+			return err
+		}
+		defer begun.Rollback() //nolint:errcheck // it fails after Commit, and otherwise the first error matters
+		tx := &transaction{Tx: begun}
+		if err := tx.QueryRowContext(ctx, `UPDATE registry SET revision = revision RETURNING revision`).Scan(&tx.revision); err != nil {
+			return err
+		}
+		if err := f(ctx, tx); err != nil {
+			return err
+		}
+		if _, err := tx.ExecContext(ctx, `UPDATE registry SET revision = $1`, tx.revision); err != nil {
+			return err
+		}
+		revision = tx.revision
+		return tx.Commit()
+	})
+	return revision, err
 }
+
+// exec runs one statement that takes no revision.
+func (db *database) exec(ctx context.Context, statement string, args ...any) error {
+	return db.call(ctx, func(ctx context.Context) error {
+		_, err := db.writer.ExecContext(ctx, statement, args...)
+		return err
+	})
+}
+
+// query returns what f reads.
+func query[T any](ctx context.Context, db *database, f func(context.Context, querier) (T, error)) (found T, err error) {
+	err = db.call(ctx, func(ctx context.Context) error {
+		found, err = f(ctx, db.reader)
+		return err
+	})
+	return found, err
+}
+
+// storable reports whether PostgreSQL takes s as text. What it does not take names no row.
+func storable(s string) bool { return utf8.ValidString(s) && !strings.Contains(s, "\x00") }
 
 // querier is a connection pool or a transaction.
 type querier interface {
@@ -123,8 +129,8 @@ type querier interface {
 }
 
 // collect returns the rows of a query, each read by scan.
-func collect[T any](ctx context.Context, q querier, scan func(*sql.Rows, *T) error, query string, args ...any) ([]T, error) {
-	rows, err := q.QueryContext(ctx, query, args...)
+func collect[T any](ctx context.Context, q querier, scan func(*sql.Rows, *T) error, statement string, args ...any) ([]T, error) {
+	rows, err := q.QueryContext(ctx, statement, args...)
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,10 @@
 // the record. So an event published after that is routed with the change, and a
 // crash in between only delays it.
 //
+// The database is SQLite for one process, or PostgreSQL for any number of replicas.
+// They hold no state and elect no leader: writers take turns on one row's lock,
+// which is never held while a broker is awaited.
+//
 // An endpoint's URL and secret are stored sealed, here and on the topic. The
-// topic is compared with the database only by [Open].
+// topic is compared with the database only by [Open] and [Rebuild].
 package registry

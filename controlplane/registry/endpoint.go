@@ -66,15 +66,16 @@ func (e *Endpoint) config() model.Config {
 
 // CheckCreate returns the error that CreateEndpoint would refuse e with now.
 func (r *Registry) CheckCreate(ctx context.Context, e *Endpoint) error {
-	return checkCreate(ctx, r.db.reader, e)
+	_, err := read(ctx, r, func(ctx context.Context, q querier) (struct{}, error) { return struct{}{}, checkCreate(ctx, q, e) })
+	return err
 }
 
 // CreateEndpoint saves e, and sets the fields that are the registry's.
 func (r *Registry) CreateEndpoint(ctx context.Context, e *Endpoint) (err error) {
-	if e.sealed, err = r.sealer.SealTarget(e.ID, e.Target); err != nil {
+	if e.sealed, err = r.cfg.Sealer.SealTarget(e.ID, e.Target); err != nil {
 		return err
 	}
-	return r.change(ctx, func(tx *transaction) error {
+	return r.change(ctx, func(ctx context.Context, tx *transaction) error {
 		if err := checkCreate(ctx, tx, e); err != nil {
 			return err
 		}
@@ -92,7 +93,7 @@ func (r *Registry) CreateEndpoint(ctx context.Context, e *Endpoint) (err error) 
 // registry's fields alone, and replace a slice rather than write into it.
 // Deleting is setting StatusDeleted. An empty tenant stands for any.
 func (r *Registry) UpdateEndpoint(ctx context.Context, tenant, id string, edit func(*Endpoint) error) (e Endpoint, err error) {
-	err = r.change(ctx, func(tx *transaction) error {
+	err = r.change(ctx, func(ctx context.Context, tx *transaction) error {
 		old, err := r.loadEndpoint(ctx, tx, tenant, id)
 		if err != nil {
 			return err
@@ -125,7 +126,7 @@ func (r *Registry) replace(ctx context.Context, tx *transaction, old, e *Endpoin
 	}
 	retargeted := e.Target != old.Target
 	if retargeted {
-		if e.sealed, err = r.sealer.SealTarget(e.ID, e.Target); err != nil {
+		if e.sealed, err = r.cfg.Sealer.SealTarget(e.ID, e.Target); err != nil {
 			return err
 		}
 	}

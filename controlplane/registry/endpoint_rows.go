@@ -11,7 +11,7 @@ import (
 
 // Endpoint returns an endpoint that is not deleted. An empty tenant stands for any.
 func (r *Registry) Endpoint(ctx context.Context, tenant, id string) (Endpoint, error) {
-	return r.loadEndpoint(ctx, r.db.reader, tenant, id)
+	return read(ctx, r, func(ctx context.Context, q querier) (Endpoint, error) { return r.loadEndpoint(ctx, q, tenant, id) })
 }
 
 // Filter selects endpoints. But for Limit, a zero field selects all.
@@ -26,6 +26,9 @@ type Filter struct {
 
 // Endpoints lists endpoints that are not deleted, newest first.
 func (r *Registry) Endpoints(ctx context.Context, f Filter) ([]Endpoint, error) {
+	if !storable(f.ExternalID) {
+		return nil, nil
+	}
 	where, args := `WHERE status <> 'deleted'`, []any{f.Limit}
 	narrow := func(given bool, test string, arg any) {
 		if given {
@@ -38,12 +41,14 @@ func (r *Registry) Endpoints(ctx context.Context, f Filter) ([]Endpoint, error) 
 	narrow(f.Status != "", `status =`, f.Status)
 	narrow(f.Health != "", `health =`, f.Health)
 	narrow(f.Before != 0, `created_revision <`, f.Before)
-	found, err := selectEndpoints(ctx, r.db.reader, where+` ORDER BY created_revision DESC LIMIT $1`, args...)
+	found, err := read(ctx, r, func(ctx context.Context, q querier) ([]Endpoint, error) {
+		return selectEndpoints(ctx, q, where+` ORDER BY created_revision DESC LIMIT $1`, args...)
+	})
 	if err != nil {
 		return nil, err
 	}
 	for i, e := range found {
-		if found[i].Target, err = r.sealer.OpenTarget(e.ID, e.sealed); err != nil {
+		if found[i].Target, err = r.cfg.Sealer.OpenTarget(e.ID, e.sealed); err != nil {
 			return nil, fmt.Errorf("%s: %w", e.ID, err)
 		}
 	}
@@ -51,6 +56,9 @@ func (r *Registry) Endpoints(ctx context.Context, f Filter) ([]Endpoint, error) 
 }
 
 func (r *Registry) loadEndpoint(ctx context.Context, q querier, tenant, id string) (Endpoint, error) {
+	if !storable(id) {
+		return Endpoint{}, ErrNotFound
+	}
 	found, err := selectEndpoints(ctx, q, `WHERE id = $1 AND status <> 'deleted'`, id)
 	if err != nil {
 		return Endpoint{}, err
@@ -59,7 +67,7 @@ func (r *Registry) loadEndpoint(ctx context.Context, q querier, tenant, id strin
 		return Endpoint{}, ErrNotFound
 	}
 	e := found[0]
-	if e.Target, err = r.sealer.OpenTarget(id, e.sealed); err != nil {
+	if e.Target, err = r.cfg.Sealer.OpenTarget(id, e.sealed); err != nil {
 		return Endpoint{}, fmt.Errorf("%s: %w", id, err)
 	}
 	return e, nil

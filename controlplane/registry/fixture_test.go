@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"hooklane/internal/model"
+	"hooklane/internal/pgtest"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/streamtest"
@@ -31,9 +33,21 @@ func newSealer(t testing.TB) *seal.Sealer {
 	return sealer
 }
 
-func newConfig(t testing.TB) Config {
+func sqliteConfig(t testing.TB) Config {
 	s, names := streamtest.Local(t)
 	return Config{Path: filepath.Join(t.TempDir(), "a b?#%.db"), Stream: s, Names: names, Partitions: 4, Sealer: newSealer(t)}
+}
+
+func postgresConfig(t testing.TB) Config {
+	cfg := sqliteConfig(t)
+	cfg.URL, cfg.Path = pgtest.URL(t), ""
+	return cfg
+}
+
+// onBoth runs a test on each kind of database.
+func onBoth(t *testing.T, test func(*testing.T, Config)) {
+	t.Run("sqlite", func(t *testing.T) { test(t, sqliteConfig(t)) })
+	t.Run("postgres", func(t *testing.T) { test(t, postgresConfig(t)) })
 }
 
 // start opens and runs a registry, until stop or the end of the test.
@@ -108,7 +122,9 @@ func onTopic(t *testing.T, cfg Config) (live []model.Config) {
 		if values[key] != nil {
 			c, err := model.DecodeConfig(values[key])
 			must(t, err)
-			live = append(live, c)
+			if c.Kind != model.ConfigPadding {
+				live = append(live, c)
+			}
 		}
 	}
 	return live
@@ -143,7 +159,11 @@ func withFault(cfg Config, before func(context.Context, []stream.Record) error) 
 	return cfg
 }
 
-func hang(ctx context.Context, _ []stream.Record) error {
+// hang lets only a marker through, so that Open returns.
+func hang(ctx context.Context, records []stream.Record) error {
+	if bytes.Contains(records[0].Key, []byte(model.ConfigMarker)) {
+		return nil
+	}
 	<-ctx.Done()
 	return ctx.Err()
 }

@@ -12,28 +12,35 @@ const (
 	publishBatchRows = 500
 )
 
+type object struct {
+	kind model.ConfigKind
+	id   string
+}
+
+// version is one revision of an object. Each has a key of its own on the topic.
+type version struct {
+	object
+	revision int64
+}
+
+func (v version) key() []byte {
+	return model.Config{Kind: v.kind, ID: v.id, Revision: v.revision}.Key()
+}
+
 // outboxRow is a config record that the broker may not have yet.
 type outboxRow struct {
-	revision   int64
-	kind       model.ConfigKind
-	objectID   string
+	version
 	record     []byte
 	supersedes int64
 }
 
-func (o outboxRow) key(revision int64) []byte {
-	return model.Config{Kind: o.kind, ID: o.objectID, Revision: revision}.Key()
-}
-
-// enqueue adds c to the outbox, unless it is there already.
 func (tx *transaction) enqueue(ctx context.Context, c model.Config, supersedes int64) error {
 	record, err := c.Encode()
 	if err != nil {
 		return err
 	}
-	_, err = tx.ExecContext(ctx, `
-		INSERT INTO outbox (revision, kind, object_id, record, supersedes) VALUES ($1, $2, $3, $4, $5)
-		ON CONFLICT (revision) DO NOTHING`, c.Revision, c.Kind, c.ID, record, supersedes)
+	_, err = tx.ExecContext(ctx, `INSERT INTO outbox (revision, kind, object_id, record, supersedes) VALUES ($1, $2, $3, $4, $5)`,
+		c.Revision, c.Kind, c.ID, record, supersedes)
 	return err
 }
 
@@ -48,19 +55,22 @@ func (tx *transaction) checkOutboxRoom(ctx context.Context) error {
 
 // oldestInOutbox returns the next rows to publish, in order.
 func (db *database) oldestInOutbox(ctx context.Context) ([]outboxRow, error) {
-	return collect(ctx, db.reader, func(rows *sql.Rows, o *outboxRow) error {
-		return rows.Scan(&o.revision, &o.kind, &o.objectID, &o.record, &o.supersedes)
-	}, `SELECT revision, kind, object_id, record, supersedes FROM outbox ORDER BY revision LIMIT $1`, publishBatchRows)
+	return query(ctx, db, func(ctx context.Context, q querier) ([]outboxRow, error) {
+		return collect(ctx, q, func(rows *sql.Rows, o *outboxRow) error {
+			return rows.Scan(&o.revision, &o.kind, &o.id, &o.record, &o.supersedes)
+		}, `SELECT revision, kind, object_id, record, supersedes FROM outbox ORDER BY revision LIMIT $1`, publishBatchRows)
+	})
 }
 
 func (db *database) trimOutbox(ctx context.Context, throughRevision int64) error {
-	_, err := db.writer.ExecContext(ctx, `DELETE FROM outbox WHERE revision <= $1`, throughRevision)
-	return err
+	return db.exec(ctx, `DELETE FROM outbox WHERE revision <= $1`, throughRevision)
 }
 
-// revisions returns how far the broker is known to have come, and how far it has to.
-func (db *database) revisions(ctx context.Context) (published, latest int64, err error) {
-	err = db.reader.QueryRowContext(ctx,
-		`SELECT coalesce((SELECT min(revision) - 1 FROM outbox), revision), revision FROM registry`).Scan(&published, &latest)
-	return published, latest, err
+// currentRevisions returns the revisions in a range that their objects still have.
+func (db *database) currentRevisions(ctx context.Context, first, last int64) ([]int64, error) {
+	return query(ctx, db, func(ctx context.Context, q querier) ([]int64, error) {
+		return collect(ctx, q, func(rows *sql.Rows, revision *int64) error { return rows.Scan(revision) }, `
+			SELECT revision FROM endpoints WHERE revision BETWEEN $1 AND $2
+			UNION ALL SELECT revision FROM tenants WHERE revision BETWEEN $1 AND $2`, first, last)
+	})
 }

@@ -8,15 +8,19 @@ import (
 
 // ApplyOutcomes stores the nodes' health and disable outcomes, in order and in
 // one transaction, and returns the ones that disabled an endpoint. It is safe to
-// repeat, and does not wait for the broker.
+// repeat, and does not wait for the broker. Every other change waits for it, so
+// keep the outcomes to a few hundred.
 func (r *Registry) ApplyOutcomes(ctx context.Context, outcomes []model.Outcome) (disabled []model.Outcome, err error) {
-	revision, err := r.db.write(ctx, func(tx *transaction) error {
+	revision, err := r.write(ctx, func(ctx context.Context, tx *transaction) error {
 		setHealth, err := tx.PrepareContext(ctx, `UPDATE endpoints SET health = $1 WHERE id = $2 AND enabled_ms <= $3`)
 		if err != nil {
 			return err
 		}
 		defer setHealth.Close()
 		for _, o := range outcomes {
+			if !storable(o.Endpoint) || !storable(string(o.Health)) || !storable(string(o.Reason)) {
+				continue
+			}
 			applied := false
 			switch o.Kind {
 			case model.OutcomeHealth:

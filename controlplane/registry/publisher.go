@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -14,12 +15,16 @@ import (
 )
 
 const (
-	confirmTimeout = 10 * time.Second
+	confirmTimeout = 5 * time.Second
 	sweepInterval  = time.Second
 )
 
 // publisher moves the outbox to the config topic. Changes that commit while it
 // waits for the broker share its next batch.
+//
+// Every replica runs one, and none waits for another. Each starts from the oldest
+// row, which is deleted only once the broker has it. So a record may be repeated,
+// but first appears after every lower revision.
 type publisher struct {
 	db      *database
 	stream  stream.Stream
@@ -27,6 +32,10 @@ type publisher struct {
 	log     *slog.Logger
 	wake    chan struct{}
 	stopped chan struct{}
+
+	// overtaken is what it has written that was superseded by the time the broker
+	// took it. Another replica's tombstone may have come before that write.
+	overtaken []version
 
 	records, failures *metrics.Counter
 
@@ -90,17 +99,20 @@ func (p *publisher) await(ctx context.Context, revision int64) error {
 func (p *publisher) advance(revision int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.published = max(p.published, revision)
+	if revision <= p.published {
+		return
+	}
+	p.published = revision
 	close(p.advanced)
 	p.advanced = make(chan struct{})
 }
 
 func (p *publisher) run(ctx context.Context) error {
 	defer close(p.stopped)
-	// The sweep retries after a fault, and finds a commit whose caller gave up on it.
+	// The sweep retries after a fault, and finds a commit whose caller gave up or died.
 	sweep := time.NewTicker(sweepInterval)
 	defer sweep.Stop()
-	for {
+	for failing := false; ; {
 		switch err := p.drain(ctx); {
 		case ctx.Err() != nil:
 			return nil
@@ -108,7 +120,13 @@ func (p *publisher) run(ctx context.Context) error {
 			return err
 		case err != nil:
 			p.failures.Inc()
-			p.log.Warn("cannot publish config; trying again", "error", err)
+			if !failing {
+				p.log.Warn("cannot publish config; trying again until it works", "error", err)
+			}
+			failing = true
+		case failing:
+			p.log.Info("publishing config again")
+			failing = false
 		}
 		select {
 		case <-p.wake:
@@ -121,9 +139,16 @@ func (p *publisher) run(ctx context.Context) error {
 
 func (p *publisher) drain(ctx context.Context) error {
 	for {
+		p.mu.Lock()
+		committed := p.latest
+		p.mu.Unlock()
 		rows, err := p.db.oldestInOutbox(ctx)
-		if err != nil || len(rows) == 0 {
+		if err != nil {
 			return err
+		}
+		if len(rows) == 0 {
+			p.advance(committed) // perhaps by another replica
+			return p.buryOvertaken(ctx)
 		}
 		if err := p.publish(ctx, rows); err != nil {
 			return err
@@ -134,42 +159,64 @@ func (p *publisher) drain(ctx context.Context) error {
 // publish can be repeated after a failure at any step. A failed Produce may have
 // written any of its records, so what must come later goes in a call of its own.
 func (p *publisher) publish(ctx context.Context, rows []outboxRow) error {
-	var objects, markers, tombstones []stream.Record
-	var newest stream.Record
-	for _, row := range rows {
-		newest = stream.Record{Topic: p.topic, Key: row.key(row.revision), Value: row.record}
-		if row.kind == model.ConfigMarker {
-			markers = append(markers, newest)
-		} else {
-			objects = append(objects, newest)
-		}
+	var superseded []version
+	records := make([]stream.Record, len(rows))
+	for i, row := range rows {
+		records[i] = stream.Record{Topic: p.topic, Key: row.key(), Value: row.record}
 		if row.supersedes != 0 {
-			tombstones = append(tombstones, stream.Record{Topic: p.topic, Key: row.key(row.supersedes)})
+			superseded = append(superseded, version{row.object, row.supersedes})
 		}
 	}
-	if err := p.produce(ctx, objects); err != nil {
+	if err := p.stream.Produce(ctx, records); err != nil {
 		return err
 	}
-	if err := p.produce(ctx, markers); err != nil {
-		return err
-	}
-	through := rows[len(rows)-1].revision
-	p.advance(through)
+	first, last := rows[0].revision, rows[len(rows)-1].revision
+	p.advance(last)
 	p.records.Add(len(rows))
 
-	// Readers know they are at the topic's end by meeting its last record. That
-	// must not be a tombstone, which compaction removes in time.
-	if len(tombstones) > 0 {
-		if err := p.produce(ctx, append(tombstones, newest)); err != nil {
+	if len(rows) < publishBatchRows { // all that was committed is on the topic
+		if err := p.buryOvertaken(ctx); err != nil {
 			return err
 		}
 	}
-	return p.db.trimOutbox(ctx, through)
+	if err := p.bury(ctx, superseded); err != nil {
+		return err
+	}
+	current, err := p.db.currentRevisions(ctx, first, last)
+	if err != nil {
+		return err
+	}
+	for _, row := range rows {
+		if !slices.Contains(current, row.revision) && !slices.Contains(superseded, row.version) {
+			p.overtaken = append(p.overtaken, row.version)
+		}
+	}
+	return p.db.trimOutbox(ctx, last)
 }
 
-func (p *publisher) produce(ctx context.Context, records []stream.Record) error {
-	if len(records) == 0 {
+func (p *publisher) buryOvertaken(ctx context.Context) error {
+	err := p.bury(ctx, p.overtaken)
+	if err == nil {
+		p.overtaken = nil
+	}
+	return err
+}
+
+// bury writes the tombstones of versions whose successors are on the topic.
+func (p *publisher) bury(ctx context.Context, versions []version) error {
+	if len(versions) == 0 {
 		return nil
 	}
-	return p.stream.Produce(ctx, records)
+	var records []stream.Record
+	for _, v := range versions {
+		records = append(records, stream.Record{Topic: p.topic, Key: v.key()})
+	}
+	// Readers know they are at the topic's end by meeting its last record. That
+	// must not be a tombstone, which compaction removes in time.
+	padding := model.Config{Kind: model.ConfigPadding}
+	value, err := padding.Encode()
+	if err != nil {
+		return err
+	}
+	return p.stream.Produce(ctx, append(records, stream.Record{Topic: p.topic, Key: padding.Key(), Value: value}))
 }

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
+	"time"
 
 	"github.com/VictoriaMetrics/metrics"
 
@@ -21,11 +23,15 @@ var (
 	ErrTenantFull      = errors.New("the tenant has as many endpoints as its max_endpoints allows")
 	ErrUnpublished     = errors.New("the change is saved, but the broker has not confirmed it; it takes effect when the broker does")
 	ErrOutboxFull      = errors.New("the change was not saved, because too many others are waiting for the broker")
+	ErrUnavailable     = errors.New("the database is not available")
 )
+
+var errUnprepared = fmt.Errorf("%w: it has not answered since this process started", ErrUnavailable)
 
 // Config holds what Open needs. The topics must exist.
 type Config struct {
-	Path       string // of the SQLite file, which is created if missing
+	URL        string // of a PostgreSQL database, which replicas may share
+	Path       string // without a URL: of the SQLite file, which is created if missing
 	Stream     stream.Stream
 	Names      stream.Names
 	Partitions int32 // of the deliveries topic
@@ -36,30 +42,67 @@ type Config struct {
 
 // Registry is safe for concurrent use. Changes complete only while Run runs.
 type Registry struct {
+	cfg       Config
 	db        *database
-	sealer    *seal.Sealer
 	publisher *publisher
+	prepared  atomic.Bool // the database is migrated, and belongs with the topic
 }
 
 // Open migrates the database and compares it with the config topic. It fails if
-// the two do not belong together, and queues every object for an incomplete topic.
+// the two do not belong together, and fills an incomplete topic. If PostgreSQL is
+// away, all that is left to Run, and calls return ErrUnavailable until it is done.
 func Open(ctx context.Context, cfg Config) (*Registry, error) {
-	cfg.Metrics = cmp.Or(cfg.Metrics, metrics.NewSet())
-	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
-	db, err := openDatabase(ctx, cfg.Path)
+	r, err := connect(cfg)
 	if err != nil {
-		return nil, fmt.Errorf("database %s: %w", cfg.Path, err)
+		return nil, err
 	}
-	r := &Registry{db: db, sealer: cfg.Sealer, publisher: newPublisher(db, cfg)}
-	if err := r.reconcile(ctx, cfg); err != nil {
-		return nil, errors.Join(err, db.close())
+	switch err := r.prepare(ctx); {
+	case errors.Is(err, ErrUnavailable) && passing(err):
+		r.cfg.Logger.Warn("starting without the database", "error", err)
+	case err != nil:
+		return nil, errors.Join(err, r.Close())
 	}
 	return r, nil
 }
 
-// Run publishes changes, beginning with those that an earlier process left. It
-// waits out faults, and returns nil when ctx ends. Call it once.
-func (r *Registry) Run(ctx context.Context) error { return r.publisher.run(ctx) }
+func connect(cfg Config) (r *Registry, err error) {
+	cfg.Metrics = cmp.Or(cfg.Metrics, metrics.NewSet())
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	r = &Registry{cfg: cfg}
+	if cfg.URL != "" {
+		if r.db, err = openPostgres(cfg.URL); err != nil {
+			return nil, fmt.Errorf("the database's URL %w", err)
+		}
+	} else if r.db, err = openSQLite(cfg.Path); err != nil {
+		return nil, fmt.Errorf("database %s: %w", cfg.Path, err)
+	}
+	r.publisher = newPublisher(r.db, cfg)
+	return r, nil
+}
+
+// Run publishes changes, its own and those that any other process left. It waits
+// out faults, and returns nil when ctx ends. Call it once.
+func (r *Registry) Run(ctx context.Context) error {
+	for !r.prepared.Load() {
+		select {
+		case <-time.After(sweepInterval):
+		case <-ctx.Done():
+			return nil
+		}
+		if err := r.prepare(ctx); err != nil && !errors.Is(err, ErrUnavailable) && ctx.Err() == nil {
+			return err
+		}
+	}
+	return r.publisher.run(ctx)
+}
+
+// Ready says why the database cannot be used now.
+func (r *Registry) Ready(ctx context.Context) error {
+	if err := r.db.call(ctx, r.db.reader.PingContext); err != nil || r.prepared.Load() {
+		return err
+	}
+	return errUnprepared
+}
 
 // Close releases the database. Run must have returned.
 func (r *Registry) Close() error { return r.db.close() }
@@ -67,15 +110,29 @@ func (r *Registry) Close() error { return r.db.close() }
 // change commits what write does, then waits until the broker has everything up
 // to it. It waits even if write changed nothing: the caller may be repeating a
 // change that was saved but not confirmed.
-func (r *Registry) change(ctx context.Context, write func(*transaction) error) error {
-	revision, err := r.db.write(ctx, func(tx *transaction) error {
+func (r *Registry) change(ctx context.Context, write func(context.Context, *transaction) error) error {
+	revision, err := r.write(ctx, func(ctx context.Context, tx *transaction) error {
 		if err := tx.checkOutboxRoom(ctx); err != nil {
 			return err
 		}
-		return write(tx)
+		return write(ctx, tx)
 	})
 	if err != nil {
 		return err
 	}
 	return r.publisher.await(ctx, revision)
+}
+
+func (r *Registry) write(ctx context.Context, f func(context.Context, *transaction) error) (revision int64, err error) {
+	if !r.prepared.Load() {
+		return 0, errUnprepared
+	}
+	return r.db.write(ctx, f)
+}
+
+func read[T any](ctx context.Context, r *Registry, f func(context.Context, querier) (T, error)) (found T, err error) {
+	if !r.prepared.Load() {
+		return found, errUnprepared
+	}
+	return query(ctx, r.db, f)
 }

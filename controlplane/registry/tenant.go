@@ -25,12 +25,12 @@ func (t Tenant) config() model.Config {
 
 // Tenant returns a tenant's settings. Every tenant exists, with defaults at first.
 func (r *Registry) Tenant(ctx context.Context, id string) (Tenant, error) {
-	return loadTenant(ctx, r.db.reader, id)
+	return read(ctx, r, func(ctx context.Context, q querier) (Tenant, error) { return loadTenant(ctx, q, id) })
 }
 
 // UpdateTenant saves what edit makes of a tenant's settings.
 func (r *Registry) UpdateTenant(ctx context.Context, id string, edit func(*Tenant)) (t Tenant, err error) {
-	err = r.change(ctx, func(tx *transaction) error {
+	err = r.change(ctx, func(ctx context.Context, tx *transaction) error {
 		old, err := loadTenant(ctx, tx, id)
 		if err != nil {
 			return err
@@ -41,9 +41,9 @@ func (r *Registry) UpdateTenant(ctx context.Context, id string, edit func(*Tenan
 		}
 		t.revision = tx.nextRevision()
 		if _, err := tx.ExecContext(ctx, `
-			INSERT INTO tenants (id, weight, ceiling, max_endpoints, revision) VALUES ($1, $2, $3, $4, $5)
-			ON CONFLICT (id) DO UPDATE SET weight = $2, ceiling = $3, max_endpoints = $4, revision = $5`,
-			id, t.Weight, t.Ceiling, t.MaxEndpoints, t.revision); err != nil {
+			INSERT INTO tenants (id, weight, ceiling, max_endpoints, deliver_from_ms, revision) VALUES ($1, $2, $3, $4, $5, $6)
+			ON CONFLICT (id) DO UPDATE SET weight = $2, ceiling = $3, max_endpoints = $4, deliver_from_ms = $5, revision = $6`,
+			id, t.Weight, t.Ceiling, t.MaxEndpoints, t.DeliverFrom, t.revision); err != nil {
 			return err
 		}
 		return tx.enqueue(ctx, t.config(), old.revision)
@@ -61,6 +61,6 @@ func loadTenant(ctx context.Context, q querier, id string) (Tenant, error) {
 
 func selectTenants(ctx context.Context, q querier, clauses string, args ...any) ([]Tenant, error) {
 	return collect(ctx, q, func(rows *sql.Rows, t *Tenant) error {
-		return rows.Scan(&t.ID, &t.Weight, &t.Ceiling, &t.MaxEndpoints, &t.revision)
-	}, `SELECT id, weight, ceiling, max_endpoints, revision FROM tenants `+clauses, args...)
+		return rows.Scan(&t.ID, &t.Weight, &t.Ceiling, &t.MaxEndpoints, &t.DeliverFrom, &t.revision)
+	}, `SELECT id, weight, ceiling, max_endpoints, deliver_from_ms, revision FROM tenants `+clauses, args...)
 }

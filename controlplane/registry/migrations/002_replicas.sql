@@ -1,0 +1,12 @@
+-- +goose Up
+
+ALTER TABLE tenants ADD COLUMN deliver_from_ms BIGINT NOT NULL DEFAULT 0;
+
+-- Where the outbox goes. Replicas that disagreed would each publish a part of it.
+ALTER TABLE registry ADD COLUMN topic TEXT NOT NULL DEFAULT '';
+
+CREATE INDEX tenants_by_revision ON tenants (revision);
+CREATE INDEX endpoints_by_revision ON endpoints (revision);
+
+-- Only the process that has filled a topic may call it complete.
+DELETE FROM outbox WHERE kind = 'marker';

@@ -1,0 +1,133 @@
+package registry
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
+)
+
+const (
+	callTimeout    = 5 * time.Second
+	connectTimeout = 3 * time.Second
+	connectionAge  = 5 * time.Minute // how soon a change in DNS is followed
+
+	// The server ends the transaction of a replica that has frozen. That replica
+	// writes on one connection, so it holds the others up once, for less than callTimeout.
+	// The rest overrides defaults that would lose a published revision, or fail a write that waited.
+	sessionSettings = `
+		SET idle_in_transaction_session_timeout = '3s';
+		SET search_path = hooklane;
+		SET default_transaction_isolation = 'read committed';
+		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';`
+
+	// The lock lasts as long as the connection. Its number is "hooklane" in ASCII.
+	migrationSettings = `
+		SET idle_session_timeout = '10s';
+		SELECT pg_advisory_lock(7525356009530420837);`
+
+	// IF NOT EXISTS would ask for the right to create even a schema that exists.
+	createSchema = `
+		DO $$ BEGIN
+			IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'hooklane') THEN CREATE SCHEMA hooklane; END IF;
+		END $$`
+)
+
+// postgresEngine serves any number of replicas, from a server that may be away.
+type postgresEngine struct{ config *pgx.ConnConfig }
+
+func openPostgres(url string) (*database, error) {
+	config, err := parseURL(url)
+	if err != nil {
+		return nil, err
+	}
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = connectTimeout
+	}
+	if config.ValidateConnect == nil { // of several hosts, take the primary
+		config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	}
+	if config.RuntimeParams["application_name"] == "" {
+		config.RuntimeParams["application_name"] = "hooklane"
+	}
+	e := postgresEngine{config}
+	name := net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port))) + "/" + config.Database
+	return newDatabase(name, e, e.pool(sessionSettings), e.pool(sessionSettings)), nil
+}
+
+// pool connects only when it is used.
+func (e postgresEngine) pool(settings string) *sql.DB {
+	pool := stdlib.OpenDB(*e.config, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
+		if _, err := conn.Exec(ctx, settings); err != nil {
+			return errors.Join(err, conn.Close(ctx))
+		}
+		return nil
+	}))
+	pool.SetConnMaxLifetime(connectionAge)
+	return pool
+}
+
+// migrate lets replicas that start together take turns. goose's own lock would
+// leave out the making of its table, and stay with a replica that has frozen.
+func (e postgresEngine) migrate(ctx context.Context, writer *sql.DB) error {
+	if err := e.call(ctx, writer.PingContext); err != nil {
+		return err
+	}
+	alone := e.pool(sessionSettings + migrationSettings)
+	defer alone.Close()
+	alone.SetMaxOpenConns(1)
+	_, err := alone.ExecContext(ctx, createSchema)
+	if err == nil {
+		err = migrate(ctx, goose.DialectPostgres, alone)
+	}
+	return classify(err)
+}
+
+func (postgresEngine) call(ctx context.Context, f func(context.Context) error) error {
+	bounded, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	err := f(bounded)
+	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
+		return ctx.Err()
+	}
+	return classify(err)
+}
+
+// classify marks the errors that are the server's or the network's as ErrUnavailable.
+func classify(err error) error {
+	if _, connecting := errors.AsType[*pgconn.ConnectError](err); connecting || passing(err) {
+		return fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	return err
+}
+
+// passing reports whether waiting may mend err. It would not mend a wrong password.
+func passing(err error) bool {
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
+		// The connection; read-only; idle too long; a deadlock; resources; a lock; shutting down; I/O.
+		for _, class := range []string{"08", "25006", "25P03", "40", "53", "55P03", "57", "58"} {
+			if strings.HasPrefix(e.Code, class) {
+				return true
+			}
+		}
+		return false
+	}
+	for _, broken := range []error{io.EOF, io.ErrUnexpectedEOF, driver.ErrBadConn, sql.ErrConnDone, sql.ErrTxDone, pgconn.ErrConnClosed, pgconn.ErrReadOnlyConnection} {
+		if errors.Is(err, broken) {
+			return true
+		}
+	}
+	_, network := errors.AsType[net.Error](err) // a deadline is one
+	return network
+}

@@ -1,0 +1,102 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"hooklane/internal/model"
+	"hooklane/internal/stream"
+)
+
+const markerID = "complete"
+
+// Rebuild writes every endpoint and tenant to the config topic, and then the marker
+// that lets nodes use it. It returns how many it wrote. Replicas may go on making
+// changes meanwhile, and it may be run again if it is cut short.
+func Rebuild(ctx context.Context, cfg Config) (objects int, err error) {
+	r, err := connect(cfg)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, r.Close()) }()
+	if err := r.db.migrate(ctx); err != nil {
+		return 0, r.db.named(err)
+	}
+	found, err := r.compare(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if err := r.db.exec(ctx, `UPDATE registry SET topic = $1`, place(cfg)); err != nil {
+		return 0, r.db.named(err)
+	}
+	return r.fill(ctx, found)
+}
+
+// fill takes no lock. It reads each object after the topic was found, and a change
+// after that reaches the topic through the outbox before it is confirmed. The marker
+// never goes through the outbox, where a replica could carry it to another topic.
+func (r *Registry) fill(ctx context.Context, found comparison) (objects int, err error) {
+	topic := r.cfg.Names.Config
+	for after := int64(0); ; {
+		page, err := r.db.objectsAfter(ctx, after)
+		if err != nil {
+			return 0, r.db.named(err)
+		}
+		if len(page) == 0 {
+			break
+		}
+		if err := produce(ctx, r.cfg.Stream, topic, page...); err != nil {
+			return 0, err
+		}
+		objects, after = objects+len(page), page[len(page)-1].Revision
+	}
+	if err := r.publisher.bury(ctx, found.topic.superseded); err != nil {
+		return 0, err
+	}
+	err = produce(ctx, r.cfg.Stream, topic, model.Config{Kind: model.ConfigMarker, ID: markerID, Revision: found.db.revision, Marker: &model.Marker{
+		Database: found.db.id, MasterKey: found.db.masterKey, Partitions: r.cfg.Partitions, Topic: found.topic.identity,
+	}})
+	if err != nil {
+		return 0, err
+	}
+	now, err := identity(ctx, r.cfg.Stream, topic)
+	if err == nil && now != found.topic.identity {
+		err = fmt.Errorf("topic %s was made anew while it was being filled: try again", topic)
+	}
+	return objects, err
+}
+
+// objectsAfter returns the next page of tenants and endpoints, in revision order.
+func (db *database) objectsAfter(ctx context.Context, revision int64) ([]model.Config, error) {
+	const clauses = `WHERE revision > $1 ORDER BY revision LIMIT $2`
+	return query(ctx, db, func(ctx context.Context, q querier) (page []model.Config, err error) {
+		tenants, err := selectTenants(ctx, q, clauses, revision, publishBatchRows)
+		if err != nil {
+			return nil, err
+		}
+		for _, t := range tenants {
+			page = append(page, t.config())
+		}
+		endpoints, err := selectEndpoints(ctx, q, clauses, revision, publishBatchRows)
+		for _, e := range endpoints {
+			page = append(page, e.config())
+		}
+		slices.SortFunc(page, func(a, b model.Config) int { return cmp.Compare(a.Revision, b.Revision) })
+		return page[:min(len(page), publishBatchRows)], err
+	})
+}
+
+func produce(ctx context.Context, s stream.Stream, topic string, configs ...model.Config) error {
+	records := make([]stream.Record, len(configs))
+	for i, c := range configs {
+		value, err := c.Encode()
+		if err != nil {
+			return err
+		}
+		records[i] = stream.Record{Topic: topic, Key: c.Key(), Value: value}
+	}
+	return s.Produce(ctx, records)
+}
