@@ -102,7 +102,7 @@ func (x *exchange) commit() {
 		sh.changed = false
 	}
 	for partition, m := range x.marks {
-		if *m != x.log.marks[partition] {
+		if *m != x.log.storedMarks(partition) {
 			x.set(endpointKey(partition, kindMarks, ""), m.encode())
 		}
 	}

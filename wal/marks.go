@@ -39,9 +39,17 @@ func (l *Log) setMarks(partition int32, m marks) {
 // marksOf returns a partition's marks, to read or change until the commit.
 func (x *exchange) marksOf(partition int32) *marks {
 	if x.marks[partition] == nil {
-		x.marks[partition] = new(x.log.marks[partition]) // only this goroutine writes them
+		x.marks[partition] = new(x.log.storedMarks(partition))
 	}
 	return x.marks[partition]
+}
+
+// storedMarks is for the goroutine that writes them, which needs no lock.
+func (l *Log) storedMarks(partition int32) marks {
+	if m, marked := l.marks[partition]; marked {
+		return m
+	}
+	return marks{highest: -1}
 }
 
 // Covers reports whether a run that was read from the deliveries topic has been

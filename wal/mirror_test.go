@@ -133,7 +133,7 @@ func TestANewOwnerLendsNothingUntilItHasCaughtUp(t *testing.T) {
 
 	o := own(t, tp, vfs.NewMem(), start)
 	o.change(put(ordered(4)))
-	if c := o.follow(4); len(c.Backlogs) > 0 || o.Behind() == 0 {
+	if c := o.follow(5); len(c.Backlogs) > 0 || o.Behind() == 0 {
 		t.Fatalf("before its barrier it told of %+v, %d behind", c, o.Behind())
 	}
 	o.lends()

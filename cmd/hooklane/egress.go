@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"os"
+	"runtime"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
@@ -81,16 +82,25 @@ func (f *egressFlags) client(names *resolver.Resolver, set *metrics.Set, log *sl
 	})
 }
 
-// roots returns nil, which means the system's, unless there are more to trust.
+// systemRoots returns the roots that the machine trusts. On macOS, Go would hand
+// certificates to the system's verifier, which fetches the URLs that a receiver
+// puts in them, unchecked by the guard. So there they come from the system's file.
+func systemRoots() (*x509.CertPool, error) {
+	if runtime.GOOS != "darwin" {
+		return x509.SystemCertPool()
+	}
+	roots := x509.NewCertPool()
+	text, err := os.ReadFile("/etc/ssl/cert.pem")
+	roots.AppendCertsFromPEM(text)
+	return roots, err
+}
+
 func (f *egressFlags) roots() (*x509.CertPool, error) {
-	if f.CAFile == "" {
-		return nil, nil
+	roots, err := systemRoots()
+	if err != nil || f.CAFile == "" {
+		return roots, err
 	}
 	text, err := os.ReadFile(kong.ExpandPath(f.CAFile))
-	if err != nil {
-		return nil, err
-	}
-	roots, err := x509.SystemCertPool()
 	if err != nil {
 		return nil, err
 	}

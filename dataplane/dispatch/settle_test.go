@@ -30,7 +30,7 @@ func TestStopSettlesWithoutWaitingForAReceiver(t *testing.T) {
 		r.outcomes(model.OutcomeAttempt, 1)
 		n.Stop()
 		equal(t, "committed", r.Stream.Committed(r.Names.Deliveries), 7)
-		equal(t, "in the retry log", n.cfg.Log.Waiting(), 6)
+		equal(t, "parked", len(r.outcomes(model.OutcomeParked, 6)), 6)
 
 		hanging.answer(200)
 		r.startOn(disk)
