@@ -130,7 +130,8 @@ type Group struct {
 	// Start says where to begin a partition that has no commit. If it is nil or
 	// ok is false, that is the beginning. It may run at any time, and again until
 	// there is a commit, so its answer should not move forward. After an error, a
-	// Broker's member joins again, and the local log's Join fails.
+	// Broker's member joins again, and the local log's Join fails. Of the Stream,
+	// it may call only what asks for offsets.
 	Start func(ctx context.Context, p Partition) (offset int64, ok bool, err error)
 
 	// Assigned runs before the first record of the partitions is returned. It

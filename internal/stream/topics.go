@@ -11,6 +11,9 @@ type Topic struct {
 	// Foreign marks a topic that the platform may have made. If it exists, its
 	// settings are the platform's choice, and earn a warning at most.
 	Foreign bool
+	// Written marks a Foreign topic that Hooklane writes to as well. On a broker
+	// it must not be compacted, which would delete what was accepted.
+	Written bool
 	// Compact keeps the last record of each key, with no limit of age.
 	Compact bool
 	// Churn marks a compacted topic whose records are soon replaced. A broker
@@ -58,7 +61,7 @@ func (n Names) Topics(partitions int32, maxEventBytes int) []Topic {
 	)
 	large := maxEventBytes + RecordOverheadBytes
 	return []Topic{
-		{Name: n.Events, Partitions: partitions, Foreign: true, Retention: week, MaxRecordBytes: large},
+		{Name: n.Events, Partitions: partitions, Foreign: true, Written: true, Retention: week, MaxRecordBytes: large},
 		{Name: n.Config, Partitions: 1, Exact: true, Compact: true, MaxRecordBytes: small},
 		{Name: n.Deliveries, Partitions: partitions, Exact: true, Retention: week, MaxRecordBytes: large},
 		{Name: n.Outcomes, Partitions: partitions, Retention: week, MaxRecordBytes: small},

@@ -52,14 +52,18 @@ func (s *Stream) provide(ctx context.Context, admin *kadm.Client, t stream.Topic
 	} else if err != nil {
 		return fmt.Errorf("look for topic %s: %w", t.Name, err)
 	}
+	replicas := cmp.Or(s.replicas, min(len(cluster.Brokers), safeReplicas))
 	if cluster.Topics.Has(t.Name) {
-		if have := cluster.Topics[t.Name].Partitions.NumReplicas(); have > 0 && have < s.replicas && !t.Foreign {
-			return fmt.Errorf("topic %s: its replication factor is %d; raise it to %d or more", t.Name, have, s.replicas)
+		if have := cluster.Topics[t.Name].Partitions.NumReplicas(); have > 0 && have < replicas {
+			few := fmt.Errorf("the replication factor is %d; raise it to %d or more", have, replicas)
+			if s.replicas > 0 && !t.Foreign {
+				return fmt.Errorf("topic %s: %w", t.Name, few)
+			}
+			s.doubt(t, few)
 		}
 		return nil
 	}
 
-	replicas := cmp.Or(s.replicas, min(len(cluster.Brokers), safeReplicas))
 	with := creationSettings(t, replicas)
 	created, err := persist(ctx, s, func() (kadm.CreateTopicResponse, error) {
 		return admin.CreateTopic(ctx, t.Partitions, int16(replicas), with, t.Name)
@@ -96,14 +100,11 @@ func (s *Stream) adopt(ctx context.Context, admin *kadm.Client, want stream.Topi
 	}
 
 	faults, doubts := have.review(want)
-	if want.Foreign {
-		faults, doubts = nil, append(faults, doubts...)
-	}
 	if want.Exact && len(ends) != int(want.Partitions) {
 		faults = append(faults, fmt.Errorf("has %d partitions, but must have %d; the count cannot change while the topic is in use", len(ends), want.Partitions))
 	}
 	for _, doubt := range doubts {
-		s.log.Warn("check a topic's settings", "topic", want.Name, "setting", doubt.Error())
+		s.doubt(want, doubt)
 	}
 	for i, fault := range faults {
 		faults[i] = fmt.Errorf("topic %s: %w", want.Name, fault)
@@ -115,12 +116,17 @@ func (s *Stream) adopt(ctx context.Context, admin *kadm.Client, want stream.Topi
 	}
 	if most, ok := have.number(maxMessageBytes); ok {
 		l.batchBytes = min(l.batchBytes, int(most))
+		l.recordBytes = min(l.recordBytes, l.batchBytes-leastFramingBytes)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	l.placed = want.Placed
+	l.placed, l.rebuilt = want.Placed, want.Compact && !want.Placed
 	s.limits[want.Name] = l
 	return errors.Join(faults...)
+}
+
+func (s *Stream) doubt(t stream.Topic, setting error) {
+	s.log.Warn("check a topic's settings", "topic", t.Name, "setting", setting.Error())
 }
 
 func describe(ctx context.Context, admin *kadm.Client, topic string) (settings, error) {

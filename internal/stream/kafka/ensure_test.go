@@ -40,10 +40,11 @@ func TestEnsureSetsWhatDefaultsWouldBreak(t *testing.T) {
 	t.Parallel()
 	s, admin := open(t, kafka.Config{}), kadm.NewClient(foreignClient(t))
 	names := stream.NamesFor(streamtest.Prefix(t))
-	must(t, s.Ensure(t.Context(), names.Topics(1, 1<<20)...))
+	must(t, s.Ensure(t.Context(), append(names.Topics(1, 1<<20), names.RetriesTopic(1, 1<<20))...))
 	for topic, want := range map[string]map[string]string{
 		names.Config:     {"cleanup.policy": "compact", "delete.retention.ms": "86400000"},
 		names.Deliveries: {"cleanup.policy": "delete", "max.message.bytes": "1118208"},
+		names.Retries:    {"cleanup.policy": "compact", "delete.retention.ms": "86400000", "segment.bytes": "33554432", "segment.ms": "600000"},
 		names.Replies:    {"retention.ms": "600000"},
 	} {
 		described, err := admin.DescribeTopicConfigs(t.Context(), topic)
@@ -75,11 +76,33 @@ func TestEnsureReviewsExistingTopics(t *testing.T) {
 	topic, err = existing("max.message.bytes", "5000", stream.Topic{MaxRecordBytes: 50_000})
 	wantText(t, err, topic, "max.message.bytes is 5000")
 
-	_, err = existing("retention.ms", "60000", stream.Topic{Retention: time.Hour})
-	must(t, err)
+	topic, err = existing("delete.retention.ms", "3600000", stream.Topic{Compact: true})
+	wantText(t, err, topic, "delete.retention.ms is 3600000; raise it to 86400000")
+	topic, err = existing("retention.ms", "60000", stream.Topic{Retention: time.Hour, Outlast: time.Minute})
+	wantText(t, err, topic, "retention.ms is 60000, but must be more than the retry window")
+	topic, err = existing("cleanup.policy", "compact", stream.Topic{Foreign: true, Written: true})
+	wantText(t, err, topic, "must be delete")
+
+	for _, c := range []struct {
+		setting, value string
+		want           stream.Topic
+		warning        string
+	}{
+		{"retention.ms", "60000", stream.Topic{Retention: time.Hour, Outlast: time.Second}, "retention.ms is 60000"},
+		{"retention.ms", "-1", stream.Topic{Retention: time.Hour, Outlast: time.Minute}, ""},
+		{"retention.bytes", "5000000", stream.Topic{}, "retention.bytes is 5000000"},
+		{"unclean.leader.election.enable", "true", stream.Topic{}, "a failover can lose"},
+		{"cleanup.policy", "compact", stream.Topic{Foreign: true}, "must be delete"},
+		{"cleanup.policy", "compact", stream.Topic{Compact: true}, "min.compaction.lag.ms is 0"},
+		{"cleanup.policy", "compact", stream.Topic{Compact: true, Churn: true}, "segment.bytes is"},
+	} {
+		_, err = existing(c.setting, c.value, c.want)
+		must(t, err)
+		wantText(t, errors.New(log.String()), c.warning)
+	}
 	foreign, err := existing("max.message.bytes", "6000", stream.Topic{MaxRecordBytes: 50_000, Foreign: true})
 	must(t, err)
-	wantText(t, errors.New(log.String()), "retention.ms is 60000", "max.message.bytes is 6000")
+	wantText(t, errors.New(log.String()), "max.message.bytes is 6000")
 
 	// Batches shrink to fit the platform's topic.
 	records := streamtest.Numbered(foreign, 0, 1000)
@@ -87,7 +110,23 @@ func TestEnsureReviewsExistingTopics(t *testing.T) {
 		records[i].Value = []byte(rand.Text())
 	}
 	must(t, s.Produce(t.Context(), records))
-	if err := s.Produce(t.Context(), []stream.Record{{Topic: foreign, Value: make([]byte, 7000)}}); !errors.Is(err, stream.ErrTooLarge) {
+	err = s.Produce(t.Context(), []stream.Record{{Topic: foreign, Value: []byte("fits")}, {Topic: foreign, Value: make([]byte, 7000)}})
+	if !errors.Is(err, stream.ErrTooLarge) {
 		t.Errorf("got %v, want %v", err, stream.ErrTooLarge)
 	}
+	must(t, s.Produce(t.Context(), []stream.Record{{Topic: foreign, Value: make([]byte, 6000-256)}}))
+	ends, err := s.Ends(t.Context(), foreign)
+	must(t, err)
+	if got := ends[stream.Partition{Topic: foreign}]; got != 1001 {
+		t.Errorf("the topic has %d records, so part of the refused call was written", got)
+	}
+}
+
+func TestEnsureKeepsToTheReplicationFactor(t *testing.T) {
+	t.Parallel()
+	existing, missing := streamtest.Prefix(t)+"existing", streamtest.Prefix(t)+"missing"
+	must(t, open(t, kafka.Config{Replicas: 1}).Ensure(t.Context(), stream.Topic{Name: existing, Partitions: 1}))
+	err := open(t, kafka.Config{Replicas: 99}).Ensure(t.Context(), stream.Topic{Name: existing}, stream.Topic{Name: missing, Partitions: 1})
+	wantText(t, err, existing+": the replication factor is 1; raise it to 99",
+		missing+" does not exist, and the broker refused", "--replication-factor 99", "min.insync.replicas=2")
 }

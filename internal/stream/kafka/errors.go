@@ -1,11 +1,9 @@
 package kafka
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -27,6 +25,10 @@ func translate(err error) error {
 
 func missingTopic(name string) error { return fmt.Errorf("topic %s does not exist", name) }
 
+func deletedTopic(name string) error {
+	return fmt.Errorf("topic %s was deleted while in use: %w", name, kerr.UnknownTopicID)
+}
+
 // passing reports whether waiting may mend err.
 func passing(err error) bool {
 	_, network := errors.AsType[net.Error](err)
@@ -44,16 +46,3 @@ func refusal(err error) bool {
 	return false
 }
 
-// clientLogger passes on the client's warnings, which name topics but hold no records.
-type clientLogger struct{ log *slog.Logger }
-
-func (clientLogger) Level() kgo.LogLevel { return kgo.LogLevelWarn }
-
-func (l clientLogger) Log(_ kgo.LogLevel, message string, pairs ...any) {
-	for _, value := range pairs {
-		if err, ok := value.(error); ok && errors.Is(err, context.Canceled) {
-			return // of our own making
-		}
-	}
-	l.log.With(pairs...).Warn("kafka client", "detail", message)
-}

@@ -2,6 +2,7 @@ package kafka_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -23,11 +24,12 @@ import (
 // lock for what the callbacks share with its loop, so the race detector checks
 // that they never run beside it.
 type worker struct {
-	next  stream.Offsets // has the partitions that it owns
-	share atomic.Int32
-	joins atomic.Int32
-	lost  atomic.Int32
-	stop  func() error
+	member stream.Member
+	next   stream.Offsets // has the partitions that it owns
+	share  atomic.Int32
+	joins  atomic.Int32
+	lost   atomic.Int32
+	stop   func() error
 }
 
 func startWorker(t *testing.T, s stream.Stream, topic string, seen *tally) *worker {
@@ -55,6 +57,7 @@ func startWorker(t *testing.T, s stream.Stream, topic string, seen *tally) *work
 			w.share.Store(int32(len(w.next)))
 		},
 	})
+	w.member = m
 	ctx, cancel := context.WithCancel(t.Context())
 	var loop errgroup.Group
 	loop.Go(func() error {
@@ -133,6 +136,43 @@ func TestRebalancingLosesAndRepeatsNothing(t *testing.T) {
 	if all, _ := seen.count(); all != sent {
 		t.Errorf("read %d records of %d", all, sent)
 	}
+}
+
+func TestARebalanceCompletesWhilePaused(t *testing.T) {
+	t.Parallel()
+	s := open(t, kafka.Config{})
+	topic := newTopic(t, s, 4)
+	var paused, other tally
+	a := startWorker(t, s, topic, &paused)
+	eventually(t, "one member has all", func() bool { return a.share.Load() == 4 })
+	a.member.Pause(true)
+	must(t, s.Produce(t.Context(), streamtest.Numbered(topic, 0, 100)))
+
+	b := startWorker(t, s, topic, &other)
+	eventually(t, "the second reads its share", func() bool { n, _ := other.count(); return n > 0 && a.share.Load() == 2 })
+	must(t, b.stop())
+	eventually(t, "the share comes back", func() bool { return a.share.Load() == 4 })
+	if n, _ := paused.count(); n != 0 {
+		t.Errorf("the paused member read %d records", n)
+	}
+	a.member.Pause(false)
+	rest, _ := other.count()
+	eventually(t, "all is read", func() bool { n, _ := paused.count(); return n+rest == 100 })
+}
+
+func TestAFailedStartIsAskedAgain(t *testing.T) {
+	t.Parallel()
+	s := open(t, kafka.Config{})
+	topic := newTopic(t, s, 1)
+	must(t, s.Produce(t.Context(), streamtest.Numbered(topic, 0, 10)))
+	var asked atomic.Int32
+	m := join(t, s, stream.Group{Name: topic, Topics: []string{topic}, Start: func(context.Context, stream.Partition) (int64, bool, error) {
+		if asked.Add(1) == 1 {
+			return 0, false, errors.New("not now")
+		}
+		return 8, true, nil
+	}})
+	wantValues(t, streamtest.Poll(t, m, 2), "8", "9")
 }
 
 func TestAMemberWithNoShareIsTold(t *testing.T) {

@@ -20,12 +20,15 @@ const (
 	recordCostBytes = 256
 	// framingBytes is the room that a batch needs around its largest record.
 	framingBytes = 4 << 10
+	// leastFramingBytes does for a record with few headers, where a topic leaves less.
+	leastFramingBytes = 256
 )
 
 // limits keep the client from building a batch that its topic would refuse.
 type limits struct {
 	recordBytes, batchBytes int
 	placed                  bool
+	rebuilt                 bool // its writer can fill it again, so it may be deleted and made anew
 }
 
 func limitsFor(recordBytes int) limits {
@@ -96,7 +99,7 @@ func (s *Stream) Produce(ctx context.Context, records []stream.Record) error {
 	done := make(chan error, 1)
 	go func() {
 		defer s.room.Release(cost)
-		err := firstError(s.client.ProduceSync(context.Background(), b.pointers...))
+		err := s.firstError(s.client.ProduceSync(context.Background(), b.pointers...))
 		if err == nil {
 			s.produced.Add(len(b.records))
 		}
@@ -130,10 +133,16 @@ func (s *Stream) release(b *batch, records []stream.Record) {
 	s.batches.Put(b)
 }
 
-func firstError(results kgo.ProduceResults) error {
+func (s *Stream) firstError(results kgo.ProduceResults) error {
 	for _, r := range results {
 		if errors.Is(r.Err, kerr.UnknownTopicOrPartition) {
 			return missingTopic(r.Record.Topic)
+		} else if errors.Is(r.Err, kerr.UnknownTopicID) {
+			// The client keeps to the old topic until it is told to forget it.
+			if s.limitsOf(r.Record.Topic).rebuilt {
+				s.client.PurgeTopicsFromProducing(r.Record.Topic)
+			}
+			return deletedTopic(r.Record.Topic)
 		} else if r.Err != nil {
 			return fmt.Errorf("write to topic %s: %w", r.Record.Topic, translate(r.Err))
 		}

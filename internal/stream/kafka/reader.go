@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"hooklane/internal/stream"
@@ -23,12 +24,13 @@ const (
 )
 
 type reader struct {
-	s         *Stream
-	client    *kgo.Client
-	positions *positions
-	stopAudit func()
-	closed    atomic.Bool
-	err       error // final; returned once unread is empty
+	s            *Stream
+	client       *kgo.Client
+	positions    *positions
+	stopAudit    func()
+	closed       atomic.Bool
+	err          error     // final; returned once unread is empty
+	unknownSince time.Time // when a broker began to deny knowing a topic
 
 	fetches kgo.Fetches // what the records point into
 	records []stream.Record
@@ -173,6 +175,14 @@ func (r *reader) judge(topic string, partition int32, err error) {
 		// Poll looks for these itself.
 	case session && refusal(err):
 		r.err = fmt.Errorf("the broker refused the group: %w", err)
+	case !session && errors.Is(err, kerr.UnknownTopicID):
+		// A broker says this of a new topic too, for a moment. But the client never
+		// takes up one that was made anew, and would wait for ever.
+		if time.Since(r.unknownSince) > newTopicGrace {
+			r.unknownSince = time.Now()
+		} else if time.Since(r.unknownSince) > unknownTopicGrace {
+			r.err = deletedTopic(topic)
+		}
 	case session, lost, passing(err):
 		r.s.log.Warn("reading was interrupted", "topic", topic, "partition", partition, "error", err)
 	default:

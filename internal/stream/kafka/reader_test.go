@@ -3,11 +3,9 @@ package kafka_test
 import (
 	"bytes"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/VictoriaMetrics/metrics"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"hooklane/internal/stream"
@@ -56,43 +54,5 @@ func TestEveryCodecIsRead(t *testing.T) {
 		if !bytes.Equal(r.Value, value) {
 			t.Errorf("record %d came back changed", i)
 		}
-	}
-}
-
-func TestACommitOutsideTheLog(t *testing.T) {
-	t.Parallel()
-	for name, c := range map[string]struct {
-		committed        int64
-		skipped, rewinds uint64
-		logged           string
-	}{
-		"below its start": {committed: 2, skipped: 5, logged: "deleted records before they were read"},
-		"at its start":    {committed: 7},
-		"past its end":    {committed: 50, rewinds: 1, logged: "reading again"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			set, log := metrics.NewSet(), &recordedLog{}
-			s, admin := open(t, kafka.Config{Metrics: set, Logger: log.logger()}), kadm.NewClient(foreignClient(t))
-			topic := newTopic(t, s, 1)
-			must(t, s.Produce(t.Context(), streamtest.Numbered(topic, 0, 10)))
-			at := func(offset int64) kadm.Offsets {
-				return kadm.OffsetsList{{Topic: topic, At: offset, LeaderEpoch: -1}}.Offsets()
-			}
-			must(t, admin.CommitAllOffsets(t.Context(), topic, at(c.committed)))
-			deleted, err := admin.DeleteRecords(t.Context(), at(7))
-			must(t, err)
-			must(t, deleted.Error())
-
-			m := join(t, s, stream.Group{Name: topic, Topics: []string{topic}})
-			if got, want := streamtest.Values(streamtest.Poll(t, m, 3)), []string{"7", "8", "9"}; !slices.Equal(got, want) {
-				t.Errorf("got %q, want %q", got, want)
-			}
-			skipped := set.GetOrCreateCounter("hooklane_stream_skipped_records_total").Get()
-			rewinds := set.GetOrCreateCounter("hooklane_stream_rewinds_total").Get()
-			if skipped != c.skipped || rewinds != c.rewinds || !strings.Contains(log.String(), c.logged) {
-				t.Errorf("counted %d skipped and %d rewinds, and logged %q; want %+v", skipped, rewinds, log, c)
-			}
-		})
 	}
 }

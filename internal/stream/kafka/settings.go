@@ -78,17 +78,37 @@ func (s settings) arguments() string {
 	return strings.Join(words, " ")
 }
 
-// review returns the settings that keep a topic from doing its job, and those
-// that only narrow a margin.
-func (s settings) review(want stream.Topic) (faults, doubts []error) {
-	if policy := s[cleanupPolicy]; policy != nil {
-		compacts, deletes := strings.Contains(*policy, "compact"), strings.Contains(*policy, "delete")
-		if want.Compact && (deletes || !compacts) {
-			faults = append(faults, fmt.Errorf("%s is %q, but must be compact, or old records that still count are deleted", cleanupPolicy, *policy))
-		} else if !want.Compact && compacts {
-			faults = append(faults, fmt.Errorf("%s is %q, but must be delete, or unread records that share a key are deleted", cleanupPolicy, *policy))
-		}
+// checkPolicy returns an error if the broker would delete records that still count.
+func (s settings) checkPolicy(want stream.Topic) error {
+	policy := s[cleanupPolicy]
+	if policy == nil {
+		return nil
 	}
+	compacts, deletes := strings.Contains(*policy, "compact"), strings.Contains(*policy, "delete")
+	if want.Compact && (deletes || !compacts) {
+		return fmt.Errorf("%s is %q, but must be compact, or old records that still count are deleted", cleanupPolicy, *policy)
+	} else if !want.Compact && compacts {
+		return fmt.Errorf("%s is %q, but must be delete, or unread records that share a key are deleted", cleanupPolicy, *policy)
+	}
+	return nil
+}
+
+// review returns the settings that keep a topic from doing its job, and those
+// that only narrow a margin or are the platform's choice.
+func (s settings) review(want stream.Topic) (faults, doubts []error) {
+	faults, doubts = s.checkLimits(want)
+	if want.Foreign {
+		faults, doubts = nil, append(faults, doubts...)
+	}
+	if err := s.checkPolicy(want); err != nil && want.Foreign && !want.Written {
+		doubts = append(doubts, err)
+	} else if err != nil {
+		faults = append(faults, err)
+	}
+	return faults, doubts
+}
+
+func (s settings) checkLimits(want stream.Topic) (faults, doubts []error) {
 	if want.MaxRecordBytes > 0 {
 		faults = s.atLeast(faults, maxMessageBytes, int64(limitsFor(want.MaxRecordBytes).batchBytes))
 	}

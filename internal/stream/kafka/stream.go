@@ -103,7 +103,7 @@ func Open(ctx context.Context, c Config) (*Stream, error) {
 	}
 	s.common = append(access.options(brokers...),
 		kgo.MetadataMinAge(metadataAge),
-		kgo.WithLogger(clientLogger{s.log}),
+		kgo.WithLogger(newClientLogger(s.log)),
 		// The settings have just worked, so a broker that hangs up is only restarting.
 		kgo.AlwaysRetryEOF(),
 	)

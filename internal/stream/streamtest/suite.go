@@ -26,6 +26,8 @@ func Run(t *testing.T, open func(*testing.T) stream.Stream) {
 		"cancelled and closed":            cancelledAndClosed,
 		"a group resumes at its commit":   groupResumes,
 		"groups are independent":          groupsAreIndependent,
+		"a group starts where it is told": groupStarts,
+		"a paused member reads nothing":   memberPauses,
 		"group callbacks":                 groupCallbacks,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -1,7 +1,9 @@
 package streamtest
 
 import (
+	"context"
 	"slices"
+	"time"
 
 	"hooklane/internal/stream"
 )
@@ -75,4 +77,45 @@ func groupCallbacks(f fixture) {
 	fresh := Numbered(topic, 10, 20)
 	f.produce(fresh...)
 	f.wantSameValues(Poll(f, f.join(stream.Group{Name: "group", Topics: []string{topic}}), len(fresh)), fresh)
+}
+
+func groupStarts(f fixture) {
+	topic := f.topic("start", 2)
+	f.produce(Numbered(topic, 0, 40)...)
+	var want []stream.Record
+	for _, r := range Read(f, f.s, topic, 40) {
+		if r.Partition == 1 || r.Offset >= 5 {
+			want = append(want, r)
+		}
+	}
+	group := stream.Group{Name: "group", Topics: []string{topic}}
+	group.Start = func(_ context.Context, p stream.Partition) (int64, bool, error) { return 5, p.Index == 0, nil }
+	m := f.join(group)
+	read := Poll(f, m, len(want))
+	f.wantSameValues(read, want)
+	must(f, m.Commit(f.ctx, After(read)))
+	must(f, m.Close())
+
+	// A commit beats Start.
+	fresh := Numbered(topic, 40, 50)
+	f.produce(fresh...)
+	f.wantSameValues(Poll(f, f.join(group), len(fresh)), fresh)
+}
+
+func memberPauses(f fixture) {
+	topic := f.topic("pause", 2)
+	m := f.join(stream.Group{Name: "group", Topics: []string{topic}})
+	f.produce(Numbered(topic, 0, 10)...)
+	Poll(f, m, 10)
+
+	m.Pause(true)
+	held := Numbered(topic, 10, 20)
+	f.produce(held...)
+	brief, cancel := context.WithTimeout(f.ctx, 500*time.Millisecond)
+	defer cancel()
+	_, err := m.Poll(brief)
+	f.wantError("Poll while paused", err, context.DeadlineExceeded)
+
+	time.AfterFunc(50*time.Millisecond, func() { m.Pause(false) }) // must wake a Poll that waits
+	f.wantSameValues(Poll(f, m, len(held)), held)
 }
