@@ -85,18 +85,18 @@ func (s *Scheduler) readAhead(now model.Millis, l *lane) int {
 	return min(want, max(1, s.cfg.LaneQueue-l.fresh.len())) // one, or fresh runs could shut retries out
 }
 
-// ask adds the waiting queries to the batch, longest waiting first.
-func (s *Scheduler) ask(now model.Millis) {
-	s.batch.Now = now
-	s.batch.LendBytes = max(1, (s.cfg.QueueBytes-s.queuedBytes)/2)
-	for s.asking.len > 0 && len(s.batch.Queries) < maxQueries {
+// ask adds the waiting queries to an exchange, longest waiting first.
+func (s *Scheduler) ask(now model.Millis, e *model.Exchange) {
+	e.Now = now
+	e.LendBytes = max(1, (s.cfg.QueueBytes-s.queuedBytes)/2)
+	for s.asking.len > 0 && len(e.Queries) < maxQueries {
 		l := s.asking.front()
 		s.asking.remove(&l.ask)
 		q, _ := s.query(now, l)
 		if q.Probe != 0 {
 			l.probeEnd, l.probeState = q.Probe, probeAsked
 		}
-		s.batch.Queries = append(s.batch.Queries, q)
+		e.Queries = append(e.Queries, q)
 		s.asked = append(s.asked, l)
 	}
 }

@@ -17,19 +17,34 @@ type Position struct {
 	Offset    int64
 }
 
-// Pending returns about how many bytes the next Batch holds, and whether a lane
-// is waiting for its answers. The caller stops offering while they are too many.
-func (s *Scheduler) Pending() (bytes int, urgent bool) { return s.batchBytes, s.asking.len > 0 }
+// Pending describes the next Batch.
+type Pending struct {
+	Bytes      int  // about; the caller stops offering while they are too many
+	Queries    bool // a lane is waiting for answers, which Ask can get it
+	Sequential bool // a sequence is waiting for the changes
+}
+
+// Pending says what has gathered.
+func (s *Scheduler) Pending() Pending {
+	return Pending{Bytes: s.batchBytes, Queries: s.asking.len > 0, Sequential: s.sequential}
+}
+
+// Ask is Ready for the queries alone, which cost no write.
+func (s *Scheduler) Ask(now model.Millis) *Batch {
+	s.queries = Batch{Exchange: model.Exchange{Queries: s.queries.Queries[:0]}}
+	s.ask(now, &s.queries.Exchange)
+	return &s.queries
+}
 
 // Ready returns the work that has gathered. The Batch is valid until the next call.
 func (s *Scheduler) Ready(now model.Millis) *Batch {
-	s.ask(now)
+	s.ask(now, &s.batch.Exchange)
 	ready, next := s.batch, s.spare
 	*next = Batch{
 		Outcomes: emptied(next.Outcomes), Dead: emptied(next.Dead), Settled: emptied(next.Settled),
 		Exchange: model.Exchange{Changes: emptied(next.Changes), Notes: emptied(next.Notes), Queries: emptied(next.Queries)},
 	}
-	s.batch, s.spare, s.batchBytes = next, ready, 0
+	s.batch, s.spare, s.batchBytes, s.sequential = next, ready, 0, false
 	return ready
 }
 
@@ -113,6 +128,7 @@ func (s *Scheduler) change(now model.Millis, l *lane, op model.Op, run *model.Ru
 	if run.Sequence != "" {
 		// The change may put a run at the head of its sequence. Assuming so sends
 		// the query with this batch instead of the one after.
+		s.sequential = true
 		b := &l.backlog
 		b.Count, b.NextDue, b.NextDeadline = max(b.Count, 1), min(b.NextDue, now), min(b.NextDeadline, run.Deadline)
 	}

@@ -13,7 +13,7 @@
 //     until it returns nil. Send each Attempt, and Finish it exactly once.
 //  4. Take a Batch from Ready. Publish its Outcomes and Dead; only then carry out
 //     its Exchange on the retry log; only then count its Settled runs as done.
-//  5. Hand the log's answers to Advance before calling Ready again.
+//  5. Hand the log's answers to Advance before calling Ready or Ask again.
 //
 // Memory holds one lane per active endpoint, the attempts in flight, and queues
 // within Config.QueueBytes. All else waits in the retry log. Runs that belong to

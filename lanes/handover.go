@@ -1,6 +1,7 @@
 package lanes
 
 import (
+	"slices"
 	"time"
 
 	"hooklane/internal/model"
@@ -97,8 +98,8 @@ func (s *Scheduler) Shelve(now model.Millis) {
 // committed either, so that node reads it again.
 func (s *Scheduler) Abandon(holds func(partition int32) bool) {
 	s.holds = holds
-	for i := len(s.all) - 1; i >= 0; i-- { // backwards, since remove fills the gap from the end
-		if l := s.all[i]; holds(l.partition) {
+	for _, l := range slices.Backward(s.all) { // backwards, since remove fills the gap from the end
+		if holds(l.partition) {
 			s.remove(l)
 		}
 	}

@@ -54,6 +54,9 @@ func (l *list[T]) rotate() {
 }
 
 func (l *list[T]) all(yield func(*T) bool) {
-	for k := l.first; k != nil && yield(k.owner); k = k.next {
+	for k := l.first; k != nil; k = k.next {
+		if !yield(k.owner) {
+			return
+		}
 	}
 }

@@ -29,6 +29,8 @@ type Scheduler struct {
 	suspect     bool
 
 	batch, spare *Batch
+	queries      Batch
+	sequential   bool
 	batchBytes   int
 	asking       list[lane]
 	asked        []*lane

@@ -25,8 +25,7 @@ func (s *Scheduler) survey(now model.Millis) {
 	s.nextSurvey = now.Add(min(surveyInterval, s.cfg.DisableAfter/2))
 	var active int
 	var failing []model.Millis             // since when
-	for i := len(s.all) - 1; i >= 0; i-- { // backwards, since forget fills the gap from the end
-		l := s.all[i]
+	for _, l := range slices.Backward(s.all) { // backwards, since forget fills the gap from the end
 		if now > l.lastSent.Add(s.activeFor()) {
 			s.forget(l)
 			continue

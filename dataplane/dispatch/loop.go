@@ -16,8 +16,9 @@ const (
 	// a write to the broker costs much the same for one of them as for hundreds.
 	gather      = 100 * time.Millisecond
 	gatherBytes = 4 << 20
-	// urgentGather applies when a lane is waiting for the retry log.
-	urgentGather = 2 * time.Millisecond
+	// The shorter waits of a sequence for its changes, and of a lane for a query.
+	sequenceGather = 10 * time.Millisecond
+	queryGather    = 2 * time.Millisecond
 	// maxPendingBytes of work waiting for the journal stop the reading.
 	maxPendingBytes = 16 << 20
 )
@@ -38,10 +39,10 @@ type loop struct {
 	mu        sync.Mutex // lets stats look at the scheduler
 	scheduler *lanes.Scheduler
 
-	writing   bool // the journal has a batch
-	lastBatch model.Millis
-	handover  *handover
-	stopping  bool // the final handover has begun
+	writing              bool // the journal has a batch
+	lastBatch, lastQuery model.Millis
+	handover             *handover
+	stopping             bool // the final handover has begun
 }
 
 func newLoop(cfg *Config) *loop {
@@ -82,7 +83,7 @@ func (lp *loop) run(ctx context.Context) error {
 			armed = wake
 		}
 		offers, releases := lp.offers, lp.releases
-		if pending, _ := s.Pending(); pending > maxPendingBytes {
+		if s.Pending().Bytes > maxPendingBytes {
 			offers = nil
 		}
 		if lp.handover != nil {
@@ -145,18 +146,29 @@ func (lp *loop) work() model.Millis {
 
 // write hands the journal a batch if it is time, and returns when it will be.
 func (lp *loop) write(now model.Millis) model.Millis {
-	pending, urgent := lp.scheduler.Pending()
-	if lp.writing || pending == 0 && !urgent {
+	if lp.writing {
 		return model.Never
 	}
-	at := lp.lastBatch.Add(gather)
-	if urgent || pending > gatherBytes {
-		at = lp.lastBatch.Add(urgentGather)
+	lp.lastBatch, lp.lastQuery = min(lp.lastBatch, now), min(lp.lastQuery, now) // the clock may be set back
+	pending, batchAt, queryAt := lp.scheduler.Pending(), model.Never, model.Never
+	switch {
+	case pending.Sequential, pending.Bytes > gatherBytes:
+		batchAt = lp.lastBatch.Add(sequenceGather)
+	case pending.Bytes > 0:
+		batchAt = lp.lastBatch.Add(gather)
 	}
-	if now < at && now >= lp.lastBatch { // the second fails if the clock was set back
-		return at
+	if pending.Queries && !pending.Sequential {
+		queryAt = lp.lastQuery.Add(queryGather)
 	}
-	lp.startBatch(now, nil)
+	switch {
+	case now >= batchAt:
+		lp.startBatch(now, nil)
+	case now >= queryAt:
+		lp.writing, lp.lastQuery = true, now
+		lp.jobs <- job{Batch: lp.scheduler.Ask(now)}
+	default:
+		return min(batchAt, queryAt)
+	}
 	return model.Never
 }
 

@@ -20,7 +20,7 @@ func TestRetriesOutliveTheirNodeAndItsDisk(t *testing.T) {
 	r.AwaitCommit(r.Names.Deliveries)
 	first.Stop()
 
-	rc.answer(200)
+	rc.accept()
 	r.start()
 	rc.await(0, 1)
 	catalogtest.Eventually(t, "the retry is recorded under the next number", func() bool {

@@ -55,7 +55,7 @@ func TestSuccessfulPingProbesAtOnce(t *testing.T) {
 	equal(t, "health", r.outcomes(model.OutcomeHealth, 1)[0].Health, model.Failing)
 	catalogtest.Eventually(t, "the retries wait", func() bool { return n.cfg.Log.Waiting() == 5 })
 
-	rc.answer(200)
+	rc.accept()
 	equal(t, "reply", r.ping(rc.URL), "1 ping 200 delivered")
 	equal(t, "health", r.outcomes(model.OutcomeHealth, 2)[1].Health, model.Recovering)
 	equal(t, "probe", story(r.outcomes(model.OutcomeAttempt, 6)[5:6]), "2 probe 200 delivered")

@@ -76,7 +76,8 @@ func (rc *receiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprint(w, "attempt ", r.Header.Get("webhook-attempt"))
 }
 
-func (rc *receiver) answer(status int) {
+func (rc *receiver) accept() {
+	const status = 200
 	rc.mu.Lock()
 	defer rc.mu.Unlock()
 	rc.statuses = []int{status}

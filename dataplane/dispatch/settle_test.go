@@ -32,7 +32,7 @@ func TestStopSettlesWithoutWaitingForAReceiver(t *testing.T) {
 		equal(t, "committed", r.Stream.Committed(r.Names.Deliveries), 7)
 		equal(t, "parked", len(r.outcomes(model.OutcomeParked, 6)), 6)
 
-		hanging.answer(200)
+		hanging.accept()
 		r.startOn(disk)
 		hanging.await(0, 6)
 		equal(t, "requests", hanging.requests(), "aabbccddef")
@@ -133,7 +133,7 @@ func TestSecondNodeJoinsWhileAReceiverHangs(t *testing.T) {
 	first := r.start()
 	hung := endpoints * r.lanes.StartConcurrency
 	rc.await(hung, 0)
-	rc.answer(200)
+	rc.accept()
 
 	second := r.start()
 	catalogtest.Eventually(t, "the first node gives up partitions", func() bool { return r.Stream.Committed(r.Names.Deliveries) > 0 })

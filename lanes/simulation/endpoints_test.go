@@ -80,7 +80,7 @@ func waits(ds ...time.Duration) (schedule []model.Duration) {
 // eventfulTime picks from a few short spells, so that bursts, pauses and
 // restarts meet each other.
 func (w *world) eventfulTime() time.Duration {
-	return pick[time.Duration](w, 0, 0, 5, 30, 70)*time.Hour + w.upTo(pick(w, 3*time.Second, 3*time.Second, time.Minute, time.Hour))
+	return pick(w, 0, 0, 5*time.Hour, 30*time.Hour, 70*time.Hour) + w.upTo(pick(w, 3*time.Second, 3*time.Second, time.Minute, time.Hour))
 }
 
 func (w *world) receiver(e *endpoint) func(*delivery) model.Result {

@@ -139,9 +139,11 @@ func (w *world) pump() {
 	for a := n.lanes.Next(w.now); a != nil; a = n.lanes.Next(w.now) {
 		w.send(n, a)
 	}
-	switch pending, urgent := n.lanes.Pending(); {
+	switch pending := n.lanes.Pending(); {
 	case n.writing:
-	case pending > 0 || urgent:
+	case pending.Queries && !pending.Sequential && w.oneIn(2):
+		w.write(n, n.lanes.Ask(w.now))
+	case pending.Bytes > 0 || pending.Queries:
 		w.write(n, n.lanes.Ready(w.now))
 	case n.shelved:
 		w.seen["restart"]++
@@ -209,7 +211,9 @@ func (w *world) write(n *node, b *lanes.Batch) {
 	for _, at := range b.Settled {
 		w.topic[at.Partition][at.Offset].to.inMemory--
 	}
-	w.checkBounds(n)
+	if n.lanes.Pending().Bytes == 0 {
+		w.checkBounds(n)
+	}
 	step := pick(w, 2*time.Millisecond, 20*time.Millisecond, 500*time.Millisecond)
 	w.onNode(w.upTo(step), func() {
 		w.checkOutcomes(b)
