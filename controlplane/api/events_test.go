@@ -147,9 +147,19 @@ type discard struct{ stream.Stream }
 func (discard) Produce(context.Context, []stream.Record) error { return nil }
 
 // BenchmarkEvent is the handler's own cost for 2 KB, without sockets or a stream.
+type smallTopic struct{ stream.Stream }
+
+func (smallTopic) Produce(context.Context, []stream.Record) error { return stream.ErrTooLarge }
+
+func TestAnEventOverTheTopicsLimitIsNotWorthRepeating(t *testing.T) {
+	f := newFixture(t)
+	f.server.broker.stream = smallTopic{f.Stream}
+	f.call("POST", "/v1/events", `{"type":"a","data":1}`).fails(413, "event_too_large", "", "max.message.bytes")
+}
+
 func BenchmarkEvent(b *testing.B) {
 	f := newFixture(b)
-	f.server.ingest.stream = discard{}
+	f.server.broker.stream = discard{}
 	text := `{"type":"order.paid","data":"` + strings.Repeat("x", 2000) + `"}`
 	body := strings.NewReader(text)
 	r := httptest.NewRequest(http.MethodPost, eventsPath, body)

@@ -139,6 +139,9 @@ func TestHealthIsStoredWithoutARevision(t *testing.T) {
 	if before.Health != model.Healthy || e.Health != model.Failing || e.Revision != before.Revision {
 		t.Fatalf("from %+v to %+v", before, e)
 	}
+	if e := f.report(healthAt(earlier.Add(-time.Second), model.Healthy)); e.Health != model.Failing {
+		t.Fatalf("an older report made it %s", e.Health)
+	}
 	f.setStatus(model.StatusDisabled)
 	f.setStatus(model.StatusEnabled)
 	if e := f.report(healthAt(earlier, model.Failing)); e.Health != model.Healthy {

@@ -33,7 +33,7 @@ type Endpoint struct {
 
 	sealed  []byte // Target
 	renewed int64
-	enabled model.Millis
+	judged  model.Millis // reports of health from before it are void
 }
 
 // Settings says what an endpoint is sent, and how.
@@ -122,7 +122,7 @@ func (r *Registry) replace(ctx context.Context, tx *transaction, old, e *Endpoin
 		e.DisabledReason = ""
 	}
 	if e.Status.Collects() && !old.Status.Collects() {
-		e.Health, e.enabled = model.Healthy, model.MillisOf(time.Now())
+		e.Health, e.judged = model.Healthy, model.MillisOf(time.Now())
 	}
 	retargeted := e.Target != old.Target
 	if retargeted {

@@ -74,14 +74,14 @@ func (r *Registry) loadEndpoint(ctx context.Context, q querier, tenant, id strin
 }
 
 const endpointColumns = `id, tenant, created_ms, created_revision, external_id, description, target, settings,
-	status, disabled_reason, health, enabled_ms, renewed_revision, revision`
+	status, disabled_reason, health, health_ms, renewed_revision, revision`
 
 // selectEndpoints leaves the targets sealed.
 func selectEndpoints(ctx context.Context, q querier, clauses string, args ...any) ([]Endpoint, error) {
 	return collect(ctx, q, func(rows *sql.Rows, e *Endpoint) error {
 		var settings []byte
 		if err := rows.Scan(&e.ID, &e.Tenant, &e.Created, &e.Position, &e.ExternalID, &e.Description, &e.sealed, &settings,
-			&e.Status, &e.DisabledReason, &e.Health, &e.enabled, &e.renewed, &e.Revision); err != nil {
+			&e.Status, &e.DisabledReason, &e.Health, &e.judged, &e.renewed, &e.Revision); err != nil {
 			return err
 		}
 		return json.Unmarshal(settings, &e.Settings)
@@ -96,8 +96,8 @@ func (tx *transaction) saveEndpoint(ctx context.Context, e *Endpoint) error {
 	_, err = tx.ExecContext(ctx, `
 		INSERT INTO endpoints (`+endpointColumns+`) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
 		ON CONFLICT (id) DO UPDATE SET external_id = $5, description = $6, target = $7, settings = $8,
-			status = $9, disabled_reason = $10, health = $11, enabled_ms = $12, renewed_revision = $13, revision = $14`,
+			status = $9, disabled_reason = $10, health = $11, health_ms = $12, renewed_revision = $13, revision = $14`,
 		e.ID, e.Tenant, e.Created, e.Position, e.ExternalID, e.Description, e.sealed, string(settings),
-		e.Status, e.DisabledReason, e.Health, e.enabled, e.renewed, e.Revision)
+		e.Status, e.DisabledReason, e.Health, e.judged, e.renewed, e.Revision)
 	return err
 }

@@ -46,6 +46,7 @@ func postgresConfig(t testing.TB) Config {
 
 // onBoth runs a test on each kind of database.
 func onBoth(t *testing.T, test func(*testing.T, Config)) {
+	t.Parallel()
 	t.Run("sqlite", func(t *testing.T) { test(t, sqliteConfig(t)) })
 	t.Run("postgres", func(t *testing.T) { test(t, postgresConfig(t)) })
 }

@@ -22,6 +22,7 @@ import (
 )
 
 func TestChangesAreOnTheTopicWhenTheyReturn(t *testing.T) {
+	t.Parallel()
 	t.Run("local", func(t *testing.T) { onBoth(t, testMirror) })
 	t.Run("kafka", func(t *testing.T) {
 		s, err := kafka.Open(t.Context(), kafka.Config{Brokers: streamtest.Brokers(t), MaxRecordBytes: 2 << 20})

@@ -12,7 +12,8 @@ import (
 // keep the outcomes to a few hundred.
 func (r *Registry) ApplyOutcomes(ctx context.Context, outcomes []model.Outcome) (disabled []model.Outcome, err error) {
 	revision, err := r.write(ctx, func(ctx context.Context, tx *transaction) error {
-		setHealth, err := tx.PrepareContext(ctx, `UPDATE endpoints SET health = $1 WHERE id = $2 AND enabled_ms <= $3`)
+		// A recorder that stalled may come late with a report that another has gone past.
+		setHealth, err := tx.PrepareContext(ctx, `UPDATE endpoints SET health = $1, health_ms = $3 WHERE id = $2 AND health_ms <= $3`)
 		if err != nil {
 			return err
 		}

@@ -138,6 +138,7 @@ func mustCreate(t *testing.T, r *Registry, id string) string {
 }
 
 func TestFrozenReplicaLosesItsLock(t *testing.T) {
+	t.Parallel()
 	replicas := startReplicas(t, postgresConfig(t), 2)
 	// A frozen process runs no timers, so this transaction has no deadline of ours.
 	frozen, err := replicas[0].db.writer.BeginTx(t.Context(), nil)
