@@ -41,8 +41,7 @@ type serveCommand struct {
 
 	MaxEventBytes settings.Size `default:"1MiB" help:"Larger events are refused. At most 10MiB; the same in every process."`
 
-	LogLevel  string `default:"info" enum:"debug,info,warn,error" help:"The least that is logged: debug, info, warn or error."`
-	LogFormat string `default:"text" enum:"text,json" help:"How log lines are written to standard error: text or json."`
+	Log logFlags `embed:""`
 
 	Stream streamFlags `embed:"" group:"Broker"`
 	Source sourceFlags `embed:"" group:"Events"`
@@ -129,11 +128,16 @@ func (c *serveCommand) checkRoles() error {
 
 func (c *serveCommand) runs(role string) bool { return slices.Contains(c.Roles, role) }
 
-func (c *serveCommand) logger() *slog.Logger {
+type logFlags struct {
+	LogLevel  string `default:"info" enum:"debug,info,warn,error" help:"The least that is logged: debug, info, warn or error."`
+	LogFormat string `default:"text" enum:"text,json" help:"How log lines are written to standard error: text or json."`
+}
+
+func (f logFlags) logger() *slog.Logger {
 	var level slog.Level
-	_ = level.UnmarshalText([]byte(c.LogLevel)) // the flag admits only slog's names
+	_ = level.UnmarshalText([]byte(f.LogLevel)) // the flag admits only slog's names
 	options := &slog.HandlerOptions{Level: level}
-	if c.LogFormat == "json" {
+	if f.LogFormat == "json" {
 		return slog.New(slog.NewJSONHandler(os.Stderr, options))
 	}
 	return slog.New(slog.NewTextHandler(os.Stderr, options))

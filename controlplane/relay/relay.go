@@ -1,0 +1,201 @@
+package relay
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+
+	"hooklane/internal/stream"
+)
+
+const (
+	// leastPause lets a busy table's rows gather, so that they share their queries.
+	leastPause = 5 * time.Millisecond
+	faultPause = time.Second
+	// stopGrace is the time to finish the batch in hand, which would otherwise be repeated.
+	stopGrace = 5 * time.Second
+)
+
+// Config needs all but WholeBody, Metrics and Logger.
+type Config struct {
+	Database string // a PostgreSQL URL
+	Table    Table
+	Stream   stream.Stream
+	Topic    string
+
+	// WholeBody makes a row's payload the webhook's body, not its data.
+	WholeBody     bool
+	MaxEventBytes int
+	BatchRows     int
+	// PollInterval is the longest pause between two looks at the table.
+	PollInterval time.Duration
+	// Lease is how long the other relays wait for one that has gone silent.
+	Lease time.Duration
+
+	Metrics *metrics.Set
+	Logger  *slog.Logger
+}
+
+// Relay publishes one table.
+type Relay struct {
+	cfg     Config
+	db      database
+	lease   lease
+	backlog *backlog
+
+	// unsettled is a batch that the broker has, and the table does not yet show it.
+	unsettled []row
+	fault     atomic.Pointer[error] // of the last step; nil if it went well
+
+	active                     *metrics.Gauge
+	published, refused, faults *metrics.Counter
+}
+
+// New makes no connection yet. Close the Relay when it has run.
+func New(ctx context.Context, cfg Config) (*Relay, error) {
+	cfg.Metrics = cmp.Or(cfg.Metrics, metrics.NewSet())
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	db, err := openDatabase(ctx, cfg.Database, cfg.Table)
+	if err != nil {
+		return nil, err
+	}
+	host, _ := os.Hostname() // only for whoever reads the lease table
+	r := &Relay{
+		cfg: cfg, db: db, backlog: newBacklog(db, cfg.Metrics),
+		lease:     lease{db: db, holder: host + "/" + rand.Text(), term: cfg.Lease},
+		active:    cfg.Metrics.NewGauge("hooklane_relay_active", nil),
+		published: cfg.Metrics.NewCounter(`hooklane_relay_rows_total{result="published"}`),
+		refused:   cfg.Metrics.NewCounter(`hooklane_relay_rows_total{result="refused"}`),
+		faults:    cfg.Metrics.NewCounter("hooklane_relay_faults_total"),
+	}
+	r.fault.Store(new(errors.New("starting")))
+	return r, nil
+}
+
+// Close ends the connections to the database.
+func (r *Relay) Close() { r.db.pool.Close() }
+
+// Run publishes until ctx ends. It fails only at the start, if the database
+// answers and is not set up for it. Any other fault is waited out.
+func (r *Relay) Run(ctx context.Context) error {
+	for err := r.db.check(ctx); err != nil; err = r.db.check(ctx) {
+		if errors.Is(err, errUnfit) {
+			return err
+		}
+		if ctx.Err() != nil {
+			return nil
+		}
+		r.note(err)
+		sleep(ctx, faultPause)
+	}
+	// Publishing and Ready report a database that fails.
+	defer stream.Every(ctx, measureInterval, func(ctx context.Context) { _ = r.backlog.measure(ctx) })()
+
+	work, done := stream.Linger(ctx, stopGrace)
+	defer done()
+	for pause := leastPause; ctx.Err() == nil; sleep(ctx, pause) {
+		rows, err := r.step(work)
+		r.note(err)
+		switch {
+		case err != nil:
+			pause = faultPause
+		case !r.lease.held:
+			pause = r.lease.interval()
+		case rows == r.cfg.BatchRows:
+			pause = 0
+		case rows > 0:
+			pause = leastPause
+		default:
+			pause = min(max(2*pause, leastPause), r.cfg.PollInterval, r.lease.interval())
+		}
+	}
+	if err := r.lease.release(work); err != nil {
+		r.cfg.Logger.Warn("the lease was not given up, so other relays will wait it out", "error", err)
+	}
+	return nil
+}
+
+// step publishes a batch if it is this relay's turn, and returns its size. The
+// lease is renewed only here, so a relay that is cut off from the brokers loses it.
+func (r *Relay) step(ctx context.Context) (rows int, err error) {
+	// First, or a table that can be read but not changed would flood the topic.
+	if err := r.settle(ctx); err != nil {
+		return 0, err
+	}
+	held, err := r.lease.hold(ctx)
+	r.announce(held)
+	if !held {
+		return 0, err
+	}
+	batch, err := r.db.lowest(ctx, r.cfg.BatchRows, r.cfg.MaxEventBytes)
+	if err != nil || len(batch) == 0 {
+		return 0, err
+	}
+	if err := r.publish(ctx, batch); err != nil {
+		return 0, err
+	}
+	r.unsettled = batch
+	return len(batch), r.settle(ctx)
+}
+
+func (r *Relay) announce(held bool) {
+	switch was := r.active.Get() == 1; {
+	case held && !was:
+		r.active.Set(1)
+		r.cfg.Logger.Info("publishing", "table", r.cfg.Table.String(), "topic", r.cfg.Topic)
+	case was && !held:
+		r.active.Set(0)
+		r.cfg.Logger.Info("standing by")
+	}
+}
+
+// note keeps how a step went, and logs when that changes.
+func (r *Relay) note(err error) {
+	if err == nil {
+		if r.fault.Swap(nil) != nil && r.faults.Get() > 0 {
+			r.cfg.Logger.Info("working again")
+		}
+		return
+	}
+	r.faults.Inc()
+	if last := r.fault.Swap(&err); last == nil || (*last).Error() != err.Error() {
+		r.cfg.Logger.Warn("cannot publish, and will keep trying", "error", err)
+	}
+}
+
+// Ready says why the relay could not publish now. One that stands by is ready.
+func (r *Relay) Ready(ctx context.Context) error {
+	err := r.probe(ctx)
+	if age := r.backlog.age(); err != nil && age > 0 {
+		return fmt.Errorf("%w; the oldest row has waited %v", err, age.Round(time.Second))
+	}
+	return err
+}
+
+func (r *Relay) probe(ctx context.Context) error {
+	if fault := r.fault.Load(); fault != nil {
+		return *fault
+	}
+	if err := r.db.pool.Ping(ctx); err != nil {
+		return fmt.Errorf("the database cannot be reached: %w", err)
+	}
+	if _, err := r.cfg.Stream.Ends(ctx, r.cfg.Topic); err != nil {
+		return fmt.Errorf("the topic cannot be reached: %w", err)
+	}
+	return nil
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
