@@ -129,8 +129,11 @@ func TestProduceUsesTheChosenCodec(t *testing.T) {
 		s := open(t, kafka.Config{Compression: name})
 		topic := newTopic(t, s, 1)
 		must(t, s.Produce(t.Context(), []stream.Record{{Topic: topic, Value: value}}))
-		fetches := foreignClient(t, kgo.ConsumeTopics(topic)).PollFetches(patient(t))
-		must(t, fetches.Err())
+		var fetches kgo.Fetches
+		for stored := foreignClient(t, kgo.ConsumeTopics(topic)); fetches.NumRecords() == 0; {
+			fetches = stored.PollFetches(patient(t))
+			must(t, fetches.Err())
+		}
 		if r := fetches.Records()[0]; r.Attrs.CompressionType() != uint8(want) || !bytes.Equal(r.Value, value) {
 			t.Errorf("%q wrote %d bytes with codec %d", name, len(r.Value), r.Attrs.CompressionType())
 		}

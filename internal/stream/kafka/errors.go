@@ -45,4 +45,3 @@ func refusal(err error) bool {
 	}
 	return false
 }
-

@@ -135,15 +135,17 @@ func (s *Stream) release(b *batch, records []stream.Record) {
 
 func (s *Stream) firstError(results kgo.ProduceResults) error {
 	for _, r := range results {
-		if errors.Is(r.Err, kerr.UnknownTopicOrPartition) {
+		switch {
+		case r.Err == nil:
+		case errors.Is(r.Err, kerr.UnknownTopicOrPartition):
 			return missingTopic(r.Record.Topic)
-		} else if errors.Is(r.Err, kerr.UnknownTopicID) {
+		case errors.Is(r.Err, kerr.UnknownTopicID):
 			// The client keeps to the old topic until it is told to forget it.
 			if s.limitsOf(r.Record.Topic).rebuilt {
 				s.client.PurgeTopicsFromProducing(r.Record.Topic)
 			}
 			return deletedTopic(r.Record.Topic)
-		} else if r.Err != nil {
+		default:
 			return fmt.Errorf("write to topic %s: %w", r.Record.Topic, translate(r.Err))
 		}
 	}
