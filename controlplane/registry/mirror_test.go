@@ -130,7 +130,7 @@ func TestConcurrentChangesSharePublishesInOrder(t *testing.T) {
 		const changes = 40
 		var calls atomic.Int32
 		gate := make(chan struct{})
-		r, _ := start(t, withFault(cfg, func(ctx context.Context, records []stream.Record) error {
+		r, _ := start(t, withFault(cfg, func(ctx context.Context, _ []stream.Record) error {
 			if calls.Add(1) == 1 {
 				return nil // the marker
 			}
