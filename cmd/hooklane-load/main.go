@@ -32,6 +32,9 @@ type runCommand struct {
 	Storm     scenario.Storm     `cmd:"" help:"Many endpoints fail at once; their retries must come back spread out."`
 	Hot       scenario.Hot       `cmd:"" help:"One slow endpoint must quickly reach a high rate."`
 	Ordered   scenario.Ordered   `cmd:"" help:"Events must keep their order by key, through failures and a crash."`
+	Chaos     scenario.Chaos     `cmd:"" help:"Nodes, disks, the broker and the database fail; nothing may be lost."`
+	Rolling   scenario.Rolling   `cmd:"" help:"Three nodes restart in turn, then one is killed; pauses must be short and duplicates few."`
+	Takeover  scenario.Takeover  `cmd:"" help:"An empty node takes over a large backlog; fresh deliveries must not wait for it."`
 }
 
 // Run runs for whichever scenario was chosen below it.

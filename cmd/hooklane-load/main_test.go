@@ -53,7 +53,11 @@ func command(t *testing.T, args string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	cmd := exec.CommandContext(ctx, os.Args[0], slices.Concat(
 		[]string{"run", "--hooklane", os.Getenv(binaryVariable), "--floor=50ms", "--partitions=4"}, strings.Fields(args))...)
-	cmd.Env = append(os.Environ(), "TMPDIR="+t.TempDir())
+	dir := t.TempDir()
+	if err := os.Chmod(filepath.Dir(dir), 0o711); err != nil { // under root, PostgreSQL runs as another user
+		t.Fatal(err)
+	}
+	cmd.Env = append(os.Environ(), "TMPDIR="+dir)
 	t.Cleanup(cancel)
 	return cmd
 }

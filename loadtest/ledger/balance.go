@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"cmp"
+	"iter"
 	"slices"
 	"time"
 )
@@ -53,23 +55,52 @@ type Latency struct {
 // endpoints. One that has yet to arrive counts as arriving now, so that a
 // stall cannot improve the result.
 func (l *Ledger) Latency(from, to time.Time, chosen func(endpoint int) bool) Latency {
-	first, end, now := l.tickOf(from), l.tickOf(to), l.tickOf(time.Now())
 	var waits []tick
-	l.mu.Lock()
-	for _, e := range l.entries {
-		if e.verdict != Accepted || e.due < first || e.due >= end || !chosen(int(e.endpoint)) {
-			continue
-		}
-		if e.arrived == 0 {
-			e.arrived = now
-		}
-		waits = append(waits, max(e.arrived, e.due)-e.due)
+	for due, arrived := range l.arrivals(from, to, chosen) {
+		waits = append(waits, max(arrived, due)-due)
 	}
-	l.mu.Unlock()
 	if len(waits) == 0 {
 		return Latency{}
 	}
 	slices.Sort(waits)
 	percentile := func(p int) time.Duration { return time.Duration(waits[(len(waits)*p+99)/100-1]) * tickLength }
 	return Latency{Events: len(waits), P50: percentile(50), P99: percentile(99)}
+}
+
+// LongestWait covers the same events as Latency, and returns the worst. No wait
+// starts before since, which may be zero.
+func (l *Ledger) LongestWait(from, to, since time.Time, chosen func(endpoint int) bool) time.Duration {
+	var longest tick
+	start := l.tickOf(since)
+	for due, arrived := range l.arrivals(from, to, chosen) {
+		due = max(due, start)
+		longest = max(longest, max(arrived, due)-due)
+	}
+	return time.Duration(longest) * tickLength
+}
+
+// arrivals yields when each event was due and when it arrived, holding the lock.
+func (l *Ledger) arrivals(from, to time.Time, chosen func(endpoint int) bool) iter.Seq2[tick, tick] {
+	return func(yield func(due, arrived tick) bool) {
+		first, end, now := l.tickOf(from), l.tickOf(to), l.tickOf(time.Now())
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		for _, e := range l.entries {
+			if e.verdict == Accepted && first <= e.due && e.due < end && chosen(int(e.endpoint)) && !yield(e.due, cmp.Or(e.arrived, now)) {
+				return
+			}
+		}
+	}
+}
+
+// Missing returns the accepted events at the chosen endpoints that are neither delivered nor failed.
+func (l *Ledger) Missing(chosen func(endpoint int) bool) (events []int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for event, e := range l.entries {
+		if e.verdict == Accepted && e.outstanding() && chosen(int(e.endpoint)) {
+			events = append(events, event)
+		}
+	}
+	return events
 }

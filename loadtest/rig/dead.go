@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"path/filepath"
-	"syscall"
 
 	"github.com/tidwall/gjson"
 
@@ -14,13 +13,17 @@ import (
 	"hooklane/loadtest/traffic"
 )
 
-// DeadEvents stops the node, and returns the events that have a dead letter.
+// DeadEvents stops the nodes, and returns the events that have a dead letter.
 func (r *Rig) DeadEvents(ctx context.Context) ([]int, error) {
-	r.node.stop(syscall.SIGTERM)
+	for _, n := range r.Nodes {
+		if err := n.Stop(); err != nil {
+			return nil, err
+		}
+	}
 	if r.cluster != nil {
 		return readDead(ctx, r.cluster.stream, r.cluster.names.Dead)
 	}
-	s, err := local.Open(filepath.Join(r.nodeDir(), "stream"), local.Options{})
+	s, err := local.Open(filepath.Join(r.Nodes[0].dir, "stream"), local.Options{})
 	if err != nil {
 		return nil, err
 	}

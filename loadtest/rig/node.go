@@ -4,65 +4,104 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"os"
-	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 )
 
-func (r *Rig) nodeDir() string { return filepath.Join(r.dir, "node") }
+// Node is a data directory, and the process that runs on it at times. Each is
+// for one goroutine at a time.
+type Node struct {
+	Name string
 
-// StartNode starts the node on the data that it had when it was killed.
-func (r *Rig) StartNode(ctx context.Context) error {
-	node, err := r.serve(ctx, "node", r.nodeArgs)
-	if err != nil {
-		return err
-	}
-	if r.node = node; r.cluster == nil {
-		r.api.Store(node)
-	}
-	return nil
+	rig    *Rig
+	dir    string
+	server *server // nil while it is down
+	frozen bool
+	used   Usage // the CPU of its earlier processes, and the highest peak
 }
 
-// KillNode ends the node with SIGKILL. On one machine, the API goes with it.
-func (r *Rig) KillNode() (err error) {
-	r.used, err = r.NodeUsage()
-	r.node.stop(os.Kill)
+// Start returns once the node is ready.
+func (n *Node) Start(ctx context.Context) (err error) {
+	r := n.rig
+	n.server, err = r.serve(ctx, n.Name, slices.Concat(r.nodeArgs, []string{"--data-dir=" + n.dir}, r.config.NodeArgs))
+	if err == nil && r.cluster == nil {
+		r.api.Store(n.server)
+	}
 	return err
 }
 
-// NodeUsage covers the node's whole process. CPU and peak go on across restarts.
-func (r *Rig) NodeUsage() (Usage, error) {
-	u, err := usageOf(r.node.cmd.Process.Pid)
-	r.used.PeakRSSBytes = max(r.used.PeakRSSBytes, u.PeakRSSBytes)
-	u.CPU, u.PeakRSSBytes = u.CPU+r.used.CPU, r.used.PeakRSSBytes
+// Stop ends the node with SIGTERM, and fails unless it exits cleanly.
+func (n *Node) Stop() error { return n.end(syscall.SIGTERM) }
+
+// Kill ends the node with SIGKILL.
+func (n *Node) Kill() error { return n.end(syscall.SIGKILL) }
+
+func (n *Node) end(signal syscall.Signal) (err error) {
+	if n.server == nil {
+		return nil
+	}
+	n.used, err = n.Usage()
+	err = errors.Join(err, n.server.end(signal))
+	n.server, n.frozen, n.used.RSSBytes = nil, false, 0
+	return err
+}
+
+// Wipe deletes the data directory of a node that is down.
+func (n *Node) Wipe() error { return os.RemoveAll(n.dir) }
+
+// Freeze sends SIGSTOP.
+func (n *Node) Freeze() error {
+	n.frozen = true
+	return n.server.cmd.Process.Signal(syscall.SIGSTOP)
+}
+
+// Thaw sends SIGCONT.
+func (n *Node) Thaw() error {
+	n.frozen = false
+	return n.server.cmd.Process.Signal(syscall.SIGCONT)
+}
+
+// Ready reports whether the node answers that it is.
+func (n *Node) Ready(ctx context.Context) bool {
+	return n.server != nil && !n.frozen && n.rig.ready(ctx, n.server)
+}
+
+// Ownership is when a process last logged that it took over partitions, and
+// that it had caught up on their retries. Zero means not yet.
+type Ownership struct{ TookOver, CaughtUp time.Time }
+
+// Ownership is that of the node's present process.
+func (n *Node) Ownership() Ownership {
+	if n.server == nil {
+		return Ownership{}
+	}
+	return n.server.log.ownership()
+}
+
+// Usage covers the node's whole process. CPU and peak go on across restarts.
+func (n *Node) Usage() (Usage, error) {
+	if n.server == nil {
+		return n.used, nil
+	}
+	u, err := usageOf(n.server.cmd.Process.Pid)
+	n.used.PeakRSSBytes = max(n.used.PeakRSSBytes, u.PeakRSSBytes)
+	u.CPU, u.PeakRSSBytes = u.CPU+n.used.CPU, n.used.PeakRSSBytes
 	return u, err
 }
 
-// NodeDiskBytes returns the size of the files in the node's data directory.
-func (r *Rig) NodeDiskBytes() (total int64, err error) {
-	err = filepath.WalkDir(r.nodeDir(), func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			var info fs.FileInfo
-			if info, err = entry.Info(); err == nil {
-				total += info.Size()
-			}
-		}
-		if errors.Is(err, fs.ErrNotExist) { // compacted away since it was listed
-			return nil
-		}
-		return err
-	})
-	return total, err
-}
-
-// NodeMetric adds up the node's series of a name, which may include labels. A
-// counter that has yet to count may be absent, which gives zero.
-func (r *Rig) NodeMetric(ctx context.Context, name string) (int, error) {
-	page, err := r.call(ctx, http.MethodGet, r.node.ops+"/metrics", "", nil)
+// Metric adds up the node's series of a name, which may include labels. A
+// counter that has yet to count may be absent, which gives zero. So does a node
+// that is down or frozen.
+func (n *Node) Metric(ctx context.Context, name string) (int, error) {
+	if n.server == nil || n.frozen {
+		return 0, nil
+	}
+	page, err := n.rig.call(ctx, http.MethodGet, n.server.ops+"/metrics", "", nil)
 	if err != nil {
 		return 0, err
 	}
@@ -81,14 +120,4 @@ func sumSeries(page, name string) (sum int, err error) {
 		sum += int(value)
 	}
 	return sum, nil
-}
-
-// ProfileNode writes a CPU profile of the next d, in whole seconds, to path.
-func (r *Rig) ProfileNode(ctx context.Context, d time.Duration, path string) error {
-	url := fmt.Sprintf("%s/debug/pprof/profile?seconds=%d", r.node.ops, max(int(d.Seconds()), 1))
-	profile, err := r.request(ctx, d+callTimeout, http.MethodGet, url, "", nil)
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(path, profile, 0o644)
 }

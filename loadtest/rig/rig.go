@@ -18,8 +18,11 @@ import (
 	"syscall"
 
 	"hooklane/internal/dnstest"
+	"hooklane/internal/pgtest"
 	"hooklane/loadtest/farm"
 )
+
+const apiName = "api"
 
 // Config describes a rig.
 type Config struct {
@@ -28,9 +31,11 @@ type Config struct {
 	// Brokers, if set, puts the node in a process of its own, and sends events
 	// straight to the topic. Otherwise one process runs every role.
 	Brokers    []string
-	Database   string
+	Database   string // a PostgreSQL server, on which the rig makes a database of its own
 	Partitions int
+	Nodes      int // more than one needs Brokers
 	NodeArgs   []string
+	LogDir     string // if set, keeps each process's log
 
 	Observe func(farm.Request)
 	Abort   func(error) // called when a process dies; it must end the context of the rig's calls
@@ -40,7 +45,8 @@ type Config struct {
 // Rig is one run's processes. Publish may run beside any method but Close and
 // DeadEvents; the others are for one goroutine.
 type Rig struct {
-	Farm *farm.Client
+	Farm  *farm.Client
+	Nodes []*Node
 
 	config              Config
 	dir, binary         string
@@ -48,12 +54,11 @@ type Rig struct {
 	client              *http.Client
 	closers             []func() error
 
-	cluster  *cluster // nil on one machine
-	nodeArgs []string
-	node     *server
-	api      atomic.Pointer[server]
-	used     Usage // the CPU of earlier nodes, and the highest peak
-	batch    []byte
+	cluster           *cluster // nil on one machine
+	database          string
+	apiArgs, nodeArgs []string
+	api               atomic.Pointer[server]
+	batch             []byte
 }
 
 // Open starts the farm. The service stays down until StartService, so that
@@ -99,7 +104,8 @@ func (r *Rig) startFarm() error {
 	return err
 }
 
-// StartService starts Hooklane, able to reach the farm, and waits until it is ready.
+// StartService starts Hooklane, able to reach the farm, and waits until it is
+// ready. Of the nodes, it starts only the first.
 func (r *Rig) StartService(ctx context.Context) error {
 	names, err := dnstest.Start()
 	if err != nil {
@@ -115,33 +121,47 @@ func (r *Rig) StartService(ctx context.Context) error {
 		"--listen=127.0.0.1:0", "--ops-listen=127.0.0.1:0", "--partitions=" + strconv.Itoa(r.config.Partitions),
 		"--allow-cidr=" + r.Farm.Addr.Addr().String() + "/32", "--dns-server=" + names.Addr().String(), "--ca-file=" + rootFile,
 	}
-	var forAPI, forNode []string
 	if r.config.Database != "" {
-		forAPI = []string{"--database=" + r.config.Database}
+		url, drop, err := pgtest.Create(ctx, r.config.Database)
+		if err != nil {
+			return fmt.Errorf("--database: %w", err)
+		}
+		r.onClose(drop)
+		r.database = url
 	}
-	if len(r.config.Brokers) == 0 {
-		forNode = forAPI
-	} else {
+	if r.nodeArgs = shared; len(r.config.Brokers) > 0 {
 		if r.cluster, err = openCluster(ctx, r.config.Brokers); err != nil {
 			return err
 		}
 		r.onClose(r.cluster.close)
 		shared = append(shared, "--brokers="+strings.Join(r.config.Brokers, ","), "--topic-prefix="+r.cluster.prefix)
-		api, err := r.serve(ctx, "api", slices.Concat(shared, forAPI, []string{"--roles=api,recorder", "--data-dir=" + filepath.Join(r.dir, "api")}))
-		if err != nil {
+		r.apiArgs = slices.Concat(shared, []string{"--roles=api,recorder", "--data-dir=" + filepath.Join(r.dir, "api")})
+		r.nodeArgs = slices.Concat(shared, []string{"--roles=node"})
+		if err := r.StartAPI(ctx); err != nil {
 			return err
 		}
-		r.onClose(func() error { api.stop(syscall.SIGTERM); return nil })
-		r.api.Store(api)
-		forNode = []string{"--roles=node"}
+		r.onClose(func() error { r.api.Load().stop(os.Kill); return nil })
 	}
-	r.nodeArgs = slices.Concat(shared, forNode, []string{"--data-dir=" + r.nodeDir()}, r.config.NodeArgs)
-	if err := r.StartNode(ctx); err != nil {
-		return err
+	for i := range max(r.config.Nodes, 1) {
+		name := "node" + strconv.Itoa(i+1)
+		n := &Node{Name: name, rig: r, dir: filepath.Join(r.dir, name)}
+		r.Nodes = append(r.Nodes, n)
+		r.onClose(n.Kill)
 	}
-	r.onClose(func() error { r.node.stop(syscall.SIGTERM); return nil })
-	return nil
+	return r.StartNode(ctx)
 }
+
+// StartAPI starts the process with the API and the recorder. It needs brokers.
+func (r *Rig) StartAPI(ctx context.Context) error {
+	api, err := r.serve(ctx, apiName, r.apiArgs)
+	if err == nil {
+		r.api.Store(api)
+	}
+	return err
+}
+
+// StopAPI ends it with SIGTERM.
+func (r *Rig) StopAPI() error { return r.api.Load().end(syscall.SIGTERM) }
 
 func (r *Rig) onClose(undo func() error) { r.closers = append(r.closers, undo) }
 

@@ -1,89 +1,74 @@
 package rig
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"os"
 	"os/exec"
-	"regexp"
+	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 )
 
-const (
-	startTimeout   = 2 * time.Minute
-	keptLogLines   = 20
-	maxLogWarnings = 20
-)
+const startTimeout = 2 * time.Minute
 
 // server is a process of hooklane serve.
 type server struct {
 	*process
-	api, ops string // base URLs
+	addresses
+	name string
+	log  *serverLog
 }
 
 // serve returns once the server is ready.
-func (r *Rig) serve(ctx context.Context, name string, args []string) (*server, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("the %s was not ready in %v", name, startTimeout))
+func (r *Rig) serve(ctx context.Context, name string, args []string) (_ *server, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("%s was not ready in %v", name, startTimeout))
 	defer cancel()
-	log := &serverLog{logger: r.config.Logger.With("from", name), listening: make(chan server, 1)}
+	s := &server{name: name, log: &serverLog{logger: r.config.Logger.With("from", name), listening: make(chan addresses, 1)}}
+	if r.config.LogDir != "" {
+		s.log.path = filepath.Join(r.config.LogDir, name+".log")
+	}
 	cmd := exec.Command(r.binary, append([]string{"serve"}, args...)...)
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Stdout, cmd.Stderr = s.log, s.log
 	// The user's own settings could point the run at a real deployment.
 	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "HOOKLANE_") }),
 		"HOOKLANE_ADMIN_KEY="+r.adminKey, "HOOKLANE_MASTER_KEY="+r.masterKey)
-	p, err := startProcess(cmd, func(state *os.ProcessState) {
-		r.config.Abort(fmt.Errorf("the %s ended (%v):\n%s", name, state, strings.Join(log.last, "")))
-	})
-	if err != nil {
+	if name == apiName || r.cluster == nil {
+		cmd.Env = append(cmd.Env, "HOOKLANE_DATABASE="+r.database) // it may hold a password
+	}
+	if s.process, err = startProcess(cmd, func(state *os.ProcessState) { r.config.Abort(s.ended(state)) }); err != nil {
 		return nil, err
 	}
 	select {
 	case <-ctx.Done():
-	case s := <-log.listening:
-		for s.process = p; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-			if _, err := r.call(ctx, http.MethodGet, s.ops+"/ready", "", nil); err == nil {
-				log.logger.Info("ready", "pid", cmd.Process.Pid, "ops", s.ops)
-				return &s, nil
+	case s.addresses = <-s.log.listening:
+		for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
+			if r.ready(ctx, s) {
+				s.log.logger.Info("ready", "pid", cmd.Process.Pid, "ops", s.ops)
+				return s, nil
 			}
 		}
 	}
-	p.stop(os.Kill)
+	s.stop(os.Kill)
 	return nil, context.Cause(ctx)
 }
 
-// serverLog finds a server's addresses in its log, and passes on its first warnings.
-type serverLog struct {
-	logger    *slog.Logger
-	listening chan server
-
-	partial  []byte
-	last     []string
-	warnings int
+func (r *Rig) ready(ctx context.Context, s *server) bool {
+	_, err := r.call(ctx, http.MethodGet, s.ops+"/ready", "", nil)
+	return err == nil
 }
 
-var (
-	listeningLine = regexp.MustCompile(`msg=listening(?: api=(\S*))? ops=(\S+)`)
-	warningLine   = regexp.MustCompile(`level=(?:WARN|ERROR) msg=(.*)`)
-)
-
-func (l *serverLog) Write(p []byte) (int, error) {
-	l.partial = append(l.partial, p...)
-	whole := bytes.LastIndexByte(l.partial, '\n') + 1
-	for line := range strings.Lines(string(l.partial[:whole])) {
-		l.last = append(l.last[max(len(l.last)-keptLogLines+1, 0):], line)
-		if m := listeningLine.FindStringSubmatch(line); m != nil && len(l.listening) == 0 {
-			l.listening <- server{api: "http://" + m[1], ops: "http://" + m[2]}
-		}
-		if m := warningLine.FindStringSubmatch(line); m != nil && l.warnings < maxLogWarnings {
-			l.warnings++
-			l.logger.Warn("it warns", "of", m[1])
-		}
+// end fails if a server that was asked to stop does not exit cleanly.
+func (s *server) end(signal syscall.Signal) error {
+	if s.stop(signal); signal != syscall.SIGKILL && !s.cmd.ProcessState.Success() {
+		return s.ended(s.cmd.ProcessState)
 	}
-	l.partial = l.partial[whole:]
-	return len(p), nil
+	return nil
+}
+
+func (s *server) ended(state *os.ProcessState) error {
+	return fmt.Errorf("%s ended (%v):\n%s", s.name, state, strings.Join(s.log.last, ""))
 }

@@ -6,6 +6,9 @@ import (
 	"time"
 )
 
+// namedEvents is how many events at fault the log names.
+const namedEvents = 20
+
 // mark is the state of a run at one moment.
 type mark struct {
 	at          time.Time
@@ -62,7 +65,7 @@ func (r *run) reportCost(w window) error {
 	return err
 }
 
-// reportBalance stops the node and accounts for every event.
+// reportBalance stops the nodes and accounts for every event.
 func (r *run) reportBalance(ctx context.Context) error {
 	waiting, err := r.NodeMetric(ctx, waitingMetric)
 	if err != nil {
@@ -78,7 +81,7 @@ func (r *run) reportBalance(ctx context.Context) error {
 	b, out := r.ledger.Balance(), r.report
 	out.Accepted, out.Refused, out.Unknown = b.Accepted, b.Refused, b.Unknown
 	out.Delivered, out.Duplicates, out.Failed, out.Strays = b.Delivered, b.Duplicates, b.Failed, b.Strays
-	// The node tells how many wait but not which. Both fail the run, so a wrong split hides nothing.
+	// The nodes tell how many wait but not which. Both fail the run, so a wrong split hides nothing.
 	out.Waiting = min(waiting, b.Missing)
 	out.Lost = b.Missing - out.Waiting
 	r.mu.Lock()
@@ -88,7 +91,15 @@ func (r *run) reportBalance(ctx context.Context) error {
 	out.atLeast("delivered", float64(out.Delivered), 1)
 	out.atMost("lost", float64(out.Lost), 0)
 	out.atMost("failed", float64(out.Failed), 0)
-	out.atMost("waiting", float64(out.Waiting), 0)
+	if r.leftDown.size() == 0 {
+		out.atMost("waiting", float64(out.Waiting), 0)
+	} else { // a surplus could hide a loss
+		owed := float64(len(r.ledger.Missing(r.leftDown.holds)))
+		out.between("waiting", float64(waiting), owed, owed)
+	}
+	if missing := r.ledger.Missing(func(endpoint int) bool { return !r.leftDown.holds(endpoint) }); len(missing) > 0 {
+		r.Logger.Warn("events are missing", "count", len(missing), "first", missing[:min(len(missing), namedEvents)])
+	}
 	out.atMost("refused", float64(out.Refused), 0)
 	out.atMost("bad_signatures", float64(out.BadSignatures), 0)
 	out.atMost("bad_bodies", float64(out.BadBodies), 0)

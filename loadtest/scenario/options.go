@@ -12,12 +12,13 @@ import (
 // Options are the flags that every scenario takes.
 type Options struct {
 	Hooklane     string        `type:"existingfile" placeholder:"PATH" help:"The binary to test. By default the one beside this program, or else one built from the module."`
-	Brokers      []string      `placeholder:"HOST:PORT" help:"Run on these brokers, with the node in a process of its own. Otherwise one process runs every role."`
-	Database     string        `placeholder:"URL" help:"An empty database for the API. By default an embedded one."`
+	Brokers      []string      `placeholder:"HOST:PORT" help:"Run on these brokers, with each node in a process of its own. Otherwise a cluster scenario starts a Kafka, and the others run one process."`
+	Database     string        `placeholder:"URL" help:"A PostgreSQL server, on which the run makes and drops a database. Otherwise a cluster scenario starts one, and the others use SQLite."`
 	Partitions   int           `default:"8" help:"Partitions of each topic."`
 	NodeArg      []string      `sep:"none" placeholder:"ARG" help:"A further argument for the node, as in --node-arg=--max-in-flight=5000. Repeatable."`
 	Floor        time.Duration `default:"2s" help:"How long to measure the wire floor, before the run and again after it."`
 	DrainTimeout time.Duration `default:"45s" help:"Stop waiting for deliveries when none has arrived for this long."`
+	Logs         string        `type:"path" placeholder:"DIR" help:"Keep the log of each hooklane process here."`
 	PlantLoss    int           `placeholder:"N" help:"Count N events as accepted without sending them, to see the run fail."`
 
 	FarmCommand []string     `kong:"-"` // as in rig.Config

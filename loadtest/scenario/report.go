@@ -15,6 +15,8 @@ import (
 type Report struct {
 	Scenario string `json:"scenario"`
 	Passed   bool   `json:"passed"`
+	// LeftOut names the faults that the run could not cause, and why.
+	LeftOut []string `json:"left_out,omitempty"`
 
 	Accepted      int `json:"accepted"`
 	Refused       int `json:"refused"`
@@ -39,6 +41,8 @@ type Report struct {
 
 	Figures []Figure `json:"figures"`
 	Checks  []Check  `json:"checks"`
+
+	Runs []*Report `json:"runs,omitempty"` // of a series
 }
 
 // Figure is a measurement that has no bound: one value, or a series.
@@ -107,11 +111,19 @@ func (r *Report) WriteTable(w io.Writer) error {
 	fmt.Fprintf(t, "scenario\t%s\n", r.Scenario)
 	fmt.Fprintf(t, "events\t%d accepted, %d refused, %d unknown\n", r.Accepted, r.Refused, r.Unknown)
 	fmt.Fprintf(t, "deliveries\t%d delivered, %d duplicates, %d failed, %d waiting, %d lost\n", r.Delivered, r.Duplicates, r.Failed, r.Waiting, r.Lost)
-	fmt.Fprintf(t, "rate\t%.0f deliveries/s\n", r.DeliveriesPerS)
-	fmt.Fprintf(t, "latency\tp50 %.1f ms, p99 %.1f ms\n", r.P50MS, r.P99MS)
-	fmt.Fprintf(t, "CPU\t%.1f µs a delivery, %.2f times the wire floor of %.1f µs\n", r.CPUUSPerDelivery, r.CPURatio, r.FloorCPUUS)
-	fmt.Fprintf(t, "connections\t%d opened while measuring\n", r.NewConnections)
-	fmt.Fprintf(t, "memory\t%.0f MB at its peak\n", r.PeakRSSMB)
+	for _, fault := range r.LeftOut {
+		fmt.Fprintf(t, "LEFT OUT\t%s\n", fault)
+	}
+	if r.Runs == nil {
+		r.writeCost(t)
+	}
+	for _, run := range r.Runs {
+		result := "ok"
+		if err := run.Err(); err != nil {
+			result = err.Error()
+		}
+		fmt.Fprintf(t, "%s\t%d accepted, %d duplicates, %d lost: %s\n", run.Scenario, run.Accepted, run.Duplicates, run.Lost, result)
+	}
 	for _, f := range r.Figures {
 		fmt.Fprintf(t, "%s\t%s\n", f.Name, format(f.Values...))
 	}
@@ -124,6 +136,16 @@ func (r *Report) WriteTable(w io.Writer) error {
 		fmt.Fprintf(t, "%s\t%s\t%s\t%s\n", c.Name, format(c.Measured), c.bound(), result)
 	}
 	return t.Flush()
+}
+
+func (r *Report) writeCost(t io.Writer) {
+	fmt.Fprintf(t, "rate\t%.0f deliveries/s\n", r.DeliveriesPerS)
+	fmt.Fprintf(t, "latency\tp50 %.1f ms, p99 %.1f ms\n", r.P50MS, r.P99MS)
+	if r.FloorCPUUS > 0 {
+		fmt.Fprintf(t, "CPU\t%.1f µs a delivery, %.2f times the wire floor of %.1f µs\n", r.CPUUSPerDelivery, r.CPURatio, r.FloorCPUUS)
+	}
+	fmt.Fprintf(t, "connections\t%d opened while measuring\n", r.NewConnections)
+	fmt.Fprintf(t, "memory\t%.0f MB at its peak\n", r.PeakRSSMB)
 }
 
 func format(values ...float64) string {

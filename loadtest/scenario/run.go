@@ -5,6 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"log/slog"
+	"os"
 	"sync"
 	"time"
 
@@ -29,48 +32,99 @@ type plan struct {
 	name     string
 	nodeArgs []string
 	quiet    time.Duration // the longest that it expects no delivery while some wait
+	nodes    int           // if set, it needs a cluster with so many
+	series   []Scenario    // if set, these are played in its place
 }
 
 // run is what a scenario plays on.
 type run struct {
 	Options
 	*rig.Rig
+	services  *rig.Services
 	report    *Report
 	ledger    *ledger.Ledger
 	generator traffic.Generator
-	endpoints int // so far; the first is the wire floor's
-	givenUp   int // outstanding events that a drain waited for in vain, so the next need not
+	endpoints int  // so far; the first is the wire floor's
+	givenUp   int  // outstanding events that a drain waited for in vain, so the next need not
+	leftDown  span // endpoints that are not healed at the end, so that their deliveries must be found waiting
 
 	mu                       sync.Mutex
 	badSignatures, badBodies int
 	connections              int
+	newest                   int32 // of the events that have arrived
 	taping                   bool
 	taped                    tape
 }
 
 // Run plays a scenario. An error means that there is no result; a result that
 // fails a check is not an error.
-func Run(ctx context.Context, s Scenario, o Options) (_ *Report, err error) {
+func Run(ctx context.Context, s Scenario, o Options) (*Report, error) {
 	p, err := s.plan()
 	if err := errors.Join(err, o.validate()); err != nil {
 		return nil, err
 	}
-	o.DrainTimeout += p.quiet
+	services, err := startServices(ctx, p, &o)
+	if err != nil {
+		return nil, err
+	}
+	defer cleanUp(services, o.Logger)
+	if len(p.series) > 0 {
+		return playSeries(ctx, p, o, services)
+	}
+	return playOnce(ctx, s, o, services)
+}
+
+// startServices starts what a cluster needs and o does not name, and puts it in o.
+func startServices(ctx context.Context, p plan, o *Options) (*rig.Services, error) {
+	var wanted []rig.Service
+	if p.nodes > 0 && len(o.Brokers) == 0 {
+		wanted = append(wanted, rig.Kafka)
+	}
+	if p.nodes > 0 && o.Database == "" {
+		wanted = append(wanted, rig.Postgres)
+	}
+	if len(wanted) > 0 {
+		o.Logger.Info("starting services", "names", wanted)
+	}
+	services, err := rig.StartServices(ctx, wanted...)
+	if err != nil {
+		return nil, err
+	}
+	if broker := services.Address(rig.Kafka); broker != "" {
+		o.Brokers = []string{broker}
+	}
+	o.Database = cmp.Or(o.Database, services.Address(rig.Postgres))
+	return services, nil
+}
+
+func cleanUp(c io.Closer, logger *slog.Logger) {
+	if err := c.Close(); err != nil {
+		logger.Warn("could not clean up", "error", err)
+	}
+}
+
+func playOnce(ctx context.Context, s Scenario, o Options, services *rig.Services) (*Report, error) {
+	p, err := s.plan()
+	if err == nil && o.Logs != "" {
+		err = os.MkdirAll(o.Logs, 0o755)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if o.DrainTimeout += p.quiet; p.nodes > 0 {
+		o.Floor = 0 // what a delivery costs among faults compares with nothing
+	}
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	r := &run{Options: o, report: &Report{Scenario: p.name, Figures: []Figure{}}, ledger: ledger.New()}
+	r := &run{Options: o, services: services, report: &Report{Scenario: p.name, Figures: []Figure{}}, ledger: ledger.New()}
 	r.Rig, err = rig.Open(ctx, rig.Config{
 		Binary: o.Hooklane, FarmCommand: o.FarmCommand, Brokers: o.Brokers, Database: o.Database, Partitions: o.Partitions,
-		NodeArgs: override(p.nodeArgs, o.NodeArg), Observe: r.observe, Abort: abort, Logger: o.Logger,
+		Nodes: p.nodes, LogDir: o.Logs, NodeArgs: override(p.nodeArgs, o.NodeArg), Observe: r.observe, Abort: abort, Logger: o.Logger,
 	})
 	if err != nil {
 		return nil, err
 	}
-	defer func() {
-		if err := r.Close(); err != nil {
-			o.Logger.Warn("could not clean up", "error", err)
-		}
-	}()
+	defer cleanUp(r.Rig, o.Logger)
 	r.generator = traffic.Generator{Corpus: traffic.NewCorpus(), Ledger: r.ledger, Publish: r.Publish, Logger: o.Logger, Lose: o.PlantLoss}
 	if err := r.conduct(ctx, s); err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err) // a dead process explains more than what followed from it
@@ -97,8 +151,10 @@ func (r *run) conduct(ctx context.Context, s Scenario) error {
 		return err
 	}
 	r.givenUp = 0 // what is about to be called lost gets a last chance
-	if err := r.healAndDrain(ctx); err != nil {
-		return err
+	if r.leftDown.size() == 0 {
+		if err := r.healAndDrain(ctx); err != nil {
+			return err
+		}
 	}
 	if err := r.reportCost(w); err != nil {
 		return err
@@ -118,6 +174,9 @@ func (r *run) conduct(ctx context.Context, s Scenario) error {
 }
 
 func (r *run) measureFloor(ctx context.Context, secret model.Secret) (cpu time.Duration, err error) {
+	if r.Floor == 0 {
+		return 0, nil
+	}
 	r.Logger.Info("measuring the wire floor")
 	if err = r.Farm.Behave(0, 1, farm.Behaviour{Quiet: true}); err == nil {
 		cpu, err = floor.Measure(ctx, floor.Config{Farm: r.Farm, Key: secret, Corpus: r.generator.Corpus, Connections: 256, Duration: r.Floor})
@@ -138,6 +197,7 @@ func (r *run) observe(request farm.Request) {
 	case farm.BadBody:
 		r.badBodies++
 	}
+	r.newest = max(r.newest, request.Event)
 	if request.First {
 		r.connections++
 	}

@@ -17,7 +17,7 @@ import (
 const (
 	batchInterval = 5 * time.Millisecond
 	resendAfter   = 50 * time.Millisecond
-	giveUpAfter   = time.Minute
+	giveUpAfter   = 3 * time.Minute // outlasts the restart of a broker on a busy machine
 )
 
 // ErrRefused marks a Publish error after which none of the batch may arrive.

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"hooklane/internal/pgtest"
+	"hooklane/internal/stream/streamtest"
+)
+
+// sharedServices returns the flags for the tests' Kafka and PostgreSQL, or skips.
+func sharedServices(t *testing.T) string {
+	t.Helper()
+	return fmt.Sprintf(" --json --brokers=%s --database=%s", strings.Join(streamtest.Brokers(t), ","), pgtest.URL(t))
+}
+
+const tinyFleet = " --rate=100 --endpoints=50"
+
+func TestChaos(t *testing.T) {
+	t.Parallel()
+	sharedServices(t) // it starts its own, but where these run, those can
+	o := load(t, "chaos --json --pause=300ms"+tinyFleet)
+	checks := []string{"overtaken", "ordered_deliveries", "failed", "left_in_retry_logs"}
+	for fault := range strings.FieldsSeq("kill wipe freeze scale broker control") {
+		checks = append(checks, fault+"_with_waiting", fault+"_happened")
+	}
+	if o.wantSound(t, checks...); len(o.LeftOut) > 0 {
+		t.Errorf("it left out %q", o.LeftOut)
+	}
+}
+
+func TestAPlantedLossFailsChaos(t *testing.T) {
+	t.Parallel()
+	logs := t.TempDir()
+	o := load(t, "chaos --runs=2 --faults=broker --pause=300ms --plant-loss=1 --drain-timeout=5s --logs="+logs+tinyFleet+sharedServices(t))
+	if o.Lost < 2 || len(o.Runs) != 2 || o.Passed || o.exitCode == 0 {
+		t.Errorf("lost %d in %d runs, exit code %d", o.Lost, len(o.Runs), o.exitCode)
+	}
+	if !slices.ContainsFunc(o.LeftOut, func(fault string) bool { return strings.Contains(fault, "did not start --brokers") }) {
+		t.Errorf("it left out %q", o.LeftOut)
+	}
+	if log, err := os.ReadFile(logs + "/chaos-seed-2/node3.log"); !strings.Contains(string(log), "listening") {
+		t.Errorf("the log is %q: %v", log, err)
+	}
+}
+
+func TestRolling(t *testing.T) {
+	t.Parallel()
+	o := load(t, "rolling --duration=4s --session-timeout=3s"+tinyFleet+sharedServices(t))
+	o.wantSound(t, "overtaken", "node1_restart_happened", "node2_restart_happened", "node3_restart_happened", "kill_happened")
+}
+
+func TestTakeover(t *testing.T) {
+	t.Parallel()
+	const args = "takeover --backlog=2000" + tinyFleet
+	t.Run("drained", func(t *testing.T) {
+		load(t, args+" --drain"+sharedServices(t)).wantSound(t, "caught_up", "waiting_on_old_node", "overtaken")
+	})
+	t.Run("counted", func(t *testing.T) {
+		if o := load(t, args+sharedServices(t)); o.Waiting < 2000 || o.Lost != 0 || o.Delivered+o.Waiting != o.Accepted {
+			t.Errorf("%d accepted, %d delivered, %d waiting, %d lost", o.Accepted, o.Delivered, o.Waiting, o.Lost)
+		}
+	})
+}

@@ -1,0 +1,69 @@
+package rig
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// StartNode starts the first node on the data that it had when it was killed.
+func (r *Rig) StartNode(ctx context.Context) error { return r.Nodes[0].Start(ctx) }
+
+// KillNode ends the first node with SIGKILL. On one machine, the API goes with it.
+func (r *Rig) KillNode() error { return r.Nodes[0].Kill() }
+
+// NodeUsage adds up the nodes' CPU. The memory is that of the largest.
+func (r *Rig) NodeUsage() (all Usage, err error) {
+	for _, n := range r.Nodes {
+		u, err := n.Usage()
+		if err != nil {
+			return all, err
+		}
+		all = Usage{all.CPU + u.CPU, max(all.RSSBytes, u.RSSBytes), max(all.PeakRSSBytes, u.PeakRSSBytes)}
+	}
+	return all, nil
+}
+
+// NodeMetric adds up a Metric over the nodes.
+func (r *Rig) NodeMetric(ctx context.Context, name string) (sum int, err error) {
+	for _, n := range r.Nodes {
+		value, err := n.Metric(ctx, name)
+		if err != nil {
+			return 0, err
+		}
+		sum += value
+	}
+	return sum, nil
+}
+
+// NodeDiskBytes returns the size of the files in the first node's data directory.
+func (r *Rig) NodeDiskBytes() (total int64, err error) {
+	err = filepath.WalkDir(r.Nodes[0].dir, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			var info fs.FileInfo
+			if info, err = entry.Info(); err == nil {
+				total += info.Size()
+			}
+		}
+		if errors.Is(err, fs.ErrNotExist) { // compacted away since it was listed
+			return nil
+		}
+		return err
+	})
+	return total, err
+}
+
+// ProfileNode writes a CPU profile of the first node's next d, in whole seconds, to path.
+func (r *Rig) ProfileNode(ctx context.Context, d time.Duration, path string) error {
+	url := fmt.Sprintf("%s/debug/pprof/profile?seconds=%d", r.Nodes[0].server.ops, max(int(d.Seconds()), 1))
+	profile, err := r.request(ctx, d+callTimeout, http.MethodGet, url, "", nil)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, profile, 0o644)
+}

@@ -1,0 +1,135 @@
+package rig
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// Service names a server of deploy/dev/services.
+type Service string
+
+// The services of a cluster.
+const (
+	Kafka    Service = "kafka"
+	Postgres Service = "postgres"
+)
+
+const servicesScript = "deploy/dev/services"
+
+// Services is a private set of servers. It can reach no other set, so what it
+// halts is always its own.
+type Services struct {
+	script, state string
+	addresses     map[Service]string
+}
+
+// StartServices starts the wanted servers. The working directory must be inside
+// the checkout, unless none is wanted.
+func StartServices(ctx context.Context, wanted ...Service) (s *Services, err error) {
+	s = &Services{addresses: map[Service]string{}}
+	if len(wanted) == 0 {
+		return s, nil
+	}
+	if s.script, err = findUpwards(servicesScript); err != nil {
+		return nil, fmt.Errorf("%w: run from the checkout, or give --brokers and --database", err)
+	}
+	if s.state, err = os.MkdirTemp("", "hooklane-load-services-"); err != nil {
+		return nil, err
+	}
+	for _, name := range wanted {
+		exports, err := s.run(ctx, "start", string(name))
+		if err == nil {
+			s.addresses[name], err = exported(exports, name)
+		}
+		if err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
+	}
+	return s, nil
+}
+
+func findUpwards(name string) (string, error) {
+	dir, err := os.Getwd()
+	for ; err == nil; dir = filepath.Dir(dir) {
+		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
+			return path, nil
+		}
+		if dir == filepath.Dir(dir) {
+			err = fmt.Errorf("there is no %s here or above", name)
+		}
+	}
+	return "", err
+}
+
+func exported(exports string, name Service) (string, error) {
+	variable := map[Service]string{Kafka: "HOOKLANE_TEST_BROKERS", Postgres: "HOOKLANE_TEST_DATABASE"}[name]
+	for line := range strings.Lines(exports) {
+		if value, ok := strings.CutPrefix(line, "export "+variable+"="); ok {
+			return strings.Trim(value, "'\"\n"), nil
+		}
+	}
+	return "", fmt.Errorf("%s did not export %s", servicesScript, variable)
+}
+
+// Address returns Kafka's HOST:PORT or PostgreSQL's URL, or "" for a server that is not in the set.
+func (s *Services) Address(name Service) string { return s.addresses[name] }
+
+// Halt stops a server and keeps its data. It fails if the server's port stays open.
+func (s *Services) Halt(ctx context.Context, name Service) error {
+	address, ours := s.addresses[name]
+	if !ours {
+		return fmt.Errorf("%s was not started by this run", name)
+	}
+	if _, err := s.run(ctx, "halt", string(name)); err != nil {
+		return err
+	}
+	if u, err := url.Parse(address); name == Postgres && err == nil {
+		address = u.Host
+	}
+	if conn, err := net.DialTimeout("tcp", address, time.Second); err == nil {
+		return errors.Join(fmt.Errorf("%s still listens after it was halted", name), conn.Close())
+	}
+	return nil
+}
+
+// Resume starts the servers that are halted, and waits until they answer.
+func (s *Services) Resume(ctx context.Context) error {
+	for name := range s.addresses {
+		if _, err := s.run(ctx, "start", string(name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close ends the servers and removes their data.
+func (s *Services) Close() error {
+	if s.state == "" {
+		return nil
+	}
+	if _, err := s.run(context.Background(), "stop"); err != nil {
+		return err
+	}
+	return os.RemoveAll(s.state)
+}
+
+func (s *Services) run(ctx context.Context, args ...string) (string, error) {
+	var complaints bytes.Buffer
+	cmd := exec.CommandContext(ctx, s.script, args...)
+	cmd.Env = append(os.Environ(), "HOOKLANE_SERVICES_STATE="+s.state)
+	cmd.Stderr, cmd.WaitDelay = &complaints, time.Second
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s %s: %w\n%s", servicesScript, strings.Join(args, " "), err, &complaints)
+	}
+	return string(out), nil
+}

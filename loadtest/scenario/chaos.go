@@ -1,0 +1,123 @@
+package scenario
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"hooklane/loadtest/rig"
+)
+
+// Chaos shows that no event is lost, and no key's order broken, whatever happens
+// to the nodes, their disks, the broker and the control plane.
+type Chaos struct {
+	Seed           uint64        `default:"1" help:"Decides the order of the faults, their timing and their victims."`
+	Runs           int           `default:"1" help:"How many seeds to run, counting up from --seed, on the same services."`
+	Faults         []string      `default:"kill,wipe,freeze,scale,broker,control" enum:"kill,wipe,freeze,scale,broker,control" help:"The faults to cause, of ${enum}."`
+	Rate           int           `default:"300" help:"Events a second."`
+	Endpoints      int           `default:"100" help:"Endpoints, of which a fifth fail."`
+	Pause          time.Duration `default:"2s" help:"The longest pause before a fault, and between its steps."`
+	SessionTimeout time.Duration `default:"3s" help:"The nodes' --session-timeout. Most brokers refuse less than 6s."`
+}
+
+func (s *Chaos) plan() (plan, error) {
+	p := plan{name: fmt.Sprintf("chaos seed %d", s.Seed), nodeArgs: clusterArgs(s.SessionTimeout), nodes: clusterNodes}
+	if s.Runs > 1 {
+		p.name = fmt.Sprintf("chaos seeds %d to %d", s.Seed, s.Seed+uint64(s.Runs)-1)
+		for i := range s.Runs {
+			one := *s
+			one.Seed, one.Runs = s.Seed+uint64(i), 1
+			p.series = append(p.series, &one)
+		}
+	}
+	return p, errors.Join(flagMin("runs", s.Runs, 1), flagMin("rate", s.Rate, 1), flagMin("endpoints", s.Endpoints, minFleet),
+		flagMin("pause", s.Pause, shortest), flagMin("session-timeout", s.SessionTimeout, time.Second))
+}
+
+func (s *Chaos) play(ctx context.Context, r *run) (window, error) {
+	h := &havoc{run: r, Chaos: s, random: rand.New(rand.NewPCG(s.Seed, 0))}
+	faults := h.choose()
+	w, err := r.underLoad(ctx, s.Endpoints, s.Rate, func(ctx context.Context, f *fleet) error {
+		for i, fault := range faults {
+			if i == len(faults)/2 {
+				if err := f.turn(r); err != nil {
+					return err
+				}
+			}
+			if err := h.cause(ctx, fault); err != nil {
+				return fmt.Errorf("%s: %w", fault.name, err)
+			}
+		}
+		return h.pause(ctx)
+	})
+	b := r.ledger.Balance()
+	r.report.note("duplicates_percent", percent(b.Duplicates, b.Delivered))
+	return w, err
+}
+
+// havoc is one run of Chaos.
+type havoc struct {
+	*run
+	*Chaos
+	random *rand.Rand
+}
+
+// fault does harm and undoes it. It reports whether the harm had the effect that proves it.
+type fault struct {
+	name   string
+	strike func(ctx context.Context, victim *rig.Node) (bool, error)
+}
+
+// choose returns the faults in the seed's order, and reports those that would touch others' servers.
+func (h *havoc) choose() []fault {
+	faults := slices.DeleteFunc([]fault{
+		{"kill", h.kill}, {"wipe", h.wipe}, {"freeze", h.freeze}, {"scale", h.scale}, {"broker", h.restartBroker}, {"control", h.stopControlPlane},
+	}, func(f fault) bool {
+		switch {
+		case !slices.Contains(h.Faults, f.name):
+			h.leaveOut(f.name + ": not among --faults")
+			return true
+		case f.name == "broker" && !h.owns(rig.Kafka):
+			h.leaveOut("broker: the run did not start --brokers, so it may not restart them")
+			return true
+		case f.name == "control" && !h.owns(rig.Postgres):
+			h.leaveOut("PostgreSQL in control: the run did not start --database, so it stops only the API")
+		}
+		return false
+	})
+	h.random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+	return faults
+}
+
+func (h *havoc) owns(name rig.Service) bool { return h.services.Address(name) != "" }
+
+func (h *havoc) leaveOut(what string) {
+	h.Logger.Warn("leaving out a fault", "which", what)
+	h.report.LeftOut = append(h.report.LeftOut, what)
+}
+
+// cause strikes when the victim has retries waiting.
+func (h *havoc) cause(ctx context.Context, f fault) error {
+	if err := h.pause(ctx); err != nil {
+		return err
+	}
+	first := h.random.IntN(len(h.Nodes))
+	victim, waiting, err := awaitWaiting(ctx, slices.Concat(h.Nodes[first:], h.Nodes[:first])...)
+	if err != nil {
+		return err
+	}
+	h.Logger.Info("fault", "name", f.name, "node", victim.Name, "waiting", waiting, "next_event", h.ledger.Progress().Entered)
+	happened, err := f.strike(ctx, victim)
+	h.report.atLeast(f.name+"_with_waiting", float64(waiting), minWaiting)
+	h.report.confirm(f.name+"_happened", happened)
+	return err
+}
+
+func (h *havoc) pause(ctx context.Context) error { return sleep(ctx, h.upTo(h.Pause)) }
+
+func (h *havoc) upTo(d time.Duration) time.Duration {
+	return time.Duration(h.random.Int64N(int64(d)))
+}

@@ -1,0 +1,91 @@
+package scenario
+
+import (
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"hooklane/loadtest/ledger"
+	"hooklane/loadtest/rig"
+)
+
+func TestFleetOrderJudge(t *testing.T) {
+	var same, other []int // events with the key of event 0, and without
+	for event := range 100 {
+		if orderingKey(event) == orderingKey(0) {
+			same = append(same, event)
+		} else {
+			other = append(other, event)
+		}
+	}
+	first, second := same[0], same[1]
+	for name, c := range map[string]struct {
+		tape tape
+		want string
+	}{
+		"in order":         {tape{request(0, first, 503), request(1, first, 200), request(2, second, 200)}, ""},
+		"a late duplicate": {tape{request(0, first, 200), request(1, second, 200), request(2, first, 200)}, ""},
+		"another key":      {tape{request(0, other[0], 200), request(1, first, 200)}, ""},
+		"passes a retry":   {tape{request(0, first, 503), request(1, second, 200), request(2, first, 200)}, "overtaken"},
+		"nothing arrives":  {tape{request(0, first, 503)}, "ordered_deliveries"},
+	} {
+		f := &fleet{ordered: map[int]bool{0: true}}
+		if got := failedChecks(func(r *Report) { f.judgeOrder(r, c.tape) }); got != c.want {
+			t.Errorf("%s: failed %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestTakeoverJudge(t *testing.T) {
+	const s = time.Second
+	for want, arrives := range map[string]time.Duration{
+		"":                                     14 * s, // counted from the takeover, not from when it was due
+		"fresh_wait_s":                         16 * s,
+		"fresh_while_catching_up fresh_wait_s": 31 * s,
+	} {
+		book, began := ledger.New(), time.Now()
+		book.Enter(0, began.Add(s))
+		book.Judge(0, 1, ledger.Accepted)
+		book.Arrive(0, 0, began.Add(arrives), true)
+		c := catchUp{vacated: began, behind: began.Add(29 * s), Ownership: rig.Ownership{TookOver: began.Add(10 * s), CaughtUp: began.Add(30 * s)}}
+		requests := tape{request(time.Duration(began.Add(arrives).UnixNano()), 0, 200)}
+		got := failedChecks(func(r *Report) {
+			new(Takeover).judge(&run{report: r, ledger: book}, &fleet{healthy: span{0, 1}}, requests, c)
+		})
+		if got != want {
+			t.Errorf("arriving at %v: failed %q, want %q", arrives, got, want)
+		}
+	}
+}
+
+func TestChaosFollowsItsSeedAndSparesOthersServers(t *testing.T) {
+	choose := func(seed uint64) (names, leftOut []string) {
+		r := &run{Options: Options{Logger: slog.New(slog.DiscardHandler)}, services: new(rig.Services), report: new(Report)}
+		h := havoc{r, &Chaos{Faults: strings.Fields("kill wipe freeze scale broker control")}, rand.New(rand.NewPCG(seed, 0))}
+		for _, f := range h.choose() {
+			names = append(names, f.name)
+		}
+		return names, r.report.LeftOut
+	}
+	one, leftOut := choose(1)
+	again, _ := choose(1)
+	two, _ := choose(2)
+	if !slices.Equal(one, again) || slices.Equal(one, two) {
+		t.Errorf("seed 1 gave %v and %v, and seed 2 %v", one, again, two)
+	}
+	if len(one) != 5 || slices.Contains(one, "broker") || len(leftOut) != 2 {
+		t.Errorf("it chose %v, and left out %q", one, leftOut)
+	}
+}
+
+func TestOneFailedRunFailsTheSeries(t *testing.T) {
+	var sum Report
+	sum.add(&Report{Passed: true, Delivered: 10, Duplicates: 1})
+	sum.add(&Report{Delivered: 30, Duplicates: 2})
+	if sum.judgeRuns(); sum.Passed || sum.Delivered != 40 || sum.Duplicates != 3 {
+		t.Errorf("got %+v", sum)
+	}
+}

@@ -1,0 +1,68 @@
+package scenario
+
+import (
+	"context"
+	"path/filepath"
+	"strings"
+
+	"hooklane/loadtest/rig"
+)
+
+// playSeries plays runs one after another on the same services, and sums them
+// up. A run that ends with no result counts as failed, and the next goes on.
+func playSeries(ctx context.Context, p plan, o Options, services *rig.Services) (*Report, error) {
+	sum := &Report{Scenario: p.name, Figures: []Figure{}}
+	for _, s := range p.series {
+		each, err := s.plan()
+		if err == nil {
+			err = services.Resume(ctx) // the run before may have ended amid a fault
+		}
+		if err != nil {
+			return nil, err
+		}
+		its := o
+		if its.Logger = o.Logger.With("run", each.name); o.Logs != "" {
+			its.Logs = filepath.Join(o.Logs, strings.ReplaceAll(each.name, " ", "-"))
+		}
+		report, err := playOnce(ctx, s, its, services)
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		if err != nil {
+			its.Logger.Error("the run has no result", "error", err)
+			report = &Report{Scenario: each.name, Figures: []Figure{}}
+			report.atLeast("finished", 0, 1)
+		}
+		its.Logger.Info("finished", "accepted", report.Accepted, "duplicates", report.Duplicates, "lost", report.Lost, "failure", report.Err())
+		sum.add(report)
+	}
+	sum.judgeRuns()
+	return sum, nil
+}
+
+func (r *Report) add(run *Report) {
+	r.Runs = append(r.Runs, run)
+	r.Accepted, r.Refused, r.Unknown = r.Accepted+run.Accepted, r.Refused+run.Refused, r.Unknown+run.Unknown
+	r.Delivered, r.Failed, r.Waiting = r.Delivered+run.Delivered, r.Failed+run.Failed, r.Waiting+run.Waiting
+	r.Lost, r.Duplicates, r.Strays = r.Lost+run.Lost, r.Duplicates+run.Duplicates, r.Strays+run.Strays
+	r.BadSignatures, r.BadBodies = r.BadSignatures+run.BadSignatures, r.BadBodies+run.BadBodies
+	r.PeakRSSMB = max(r.PeakRSSMB, run.PeakRSSMB)
+	if run.LeftOut != nil { // the same in each
+		r.LeftOut = run.LeftOut
+	}
+}
+
+func (r *Report) judgeRuns() {
+	var failed float64
+	for _, run := range r.Runs {
+		if !run.Passed {
+			failed++
+		}
+	}
+	r.note("duplicates_percent", percent(r.Duplicates, r.Delivered))
+	r.atMost("lost", float64(r.Lost), 0)
+	r.atMost("failed_runs", failed, 0)
+	r.Passed = r.Err() == nil
+}
+
+func percent(part, whole int) float64 { return 100 * ratio(float64(part), float64(whole)) }
