@@ -77,10 +77,9 @@ func (rc *receiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (rc *receiver) accept() {
-	const status = 200
 	rc.mu.Lock()
 	defer rc.mu.Unlock()
-	rc.statuses = []int{status}
+	rc.statuses = []int{200}
 }
 
 // requests returns the event ids of all requests so far, sorted.
