@@ -29,12 +29,14 @@ const servicesScript = "deploy/dev/services"
 // halts is always its own.
 type Services struct {
 	script, state string
+	env           []string
 	addresses     map[Service]string
 }
 
 // StartServices starts the wanted servers. The working directory must be inside
-// the checkout, unless none is wanted.
-func StartServices(ctx context.Context, wanted ...Service) (s *Services, err error) {
+// the checkout, unless none is wanted. With light set, Kafka costs less CPU to
+// start and to warm up, and has a lower top speed.
+func StartServices(ctx context.Context, light bool, wanted ...Service) (s *Services, err error) {
 	s = &Services{addresses: map[Service]string{}}
 	if len(wanted) == 0 {
 		return s, nil
@@ -44,6 +46,9 @@ func StartServices(ctx context.Context, wanted ...Service) (s *Services, err err
 	}
 	if s.state, err = os.MkdirTemp("", "hooklane-load-services-"); err != nil {
 		return nil, err
+	}
+	if s.env = append(os.Environ(), "HOOKLANE_SERVICES_STATE="+s.state); light {
+		s.env = append(s.env, "JDK_JAVA_OPTIONS=-XX:TieredStopAtLevel=1")
 	}
 	for _, name := range wanted {
 		exports, err := s.run(ctx, "start", string(name))
@@ -125,8 +130,7 @@ func (s *Services) Close() error {
 func (s *Services) run(ctx context.Context, args ...string) (string, error) {
 	var complaints bytes.Buffer
 	cmd := exec.CommandContext(ctx, s.script, args...)
-	cmd.Env = append(os.Environ(), "HOOKLANE_SERVICES_STATE="+s.state)
-	cmd.Stderr, cmd.WaitDelay = &complaints, time.Second
+	cmd.Env, cmd.Stderr, cmd.WaitDelay = s.env, &complaints, time.Second
 	out, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("%s %s: %w\n%s", servicesScript, strings.Join(args, " "), err, &complaints)

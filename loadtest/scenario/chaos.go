@@ -24,7 +24,9 @@ type Chaos struct {
 }
 
 func (s *Chaos) plan() (plan, error) {
-	p := plan{name: fmt.Sprintf("chaos seed %d", s.Seed), nodeArgs: clusterArgs(s.SessionTimeout), nodes: clusterNodes}
+	// Every fault ends in a burst, for which each lane would otherwise open dozens of connections.
+	args := append(clusterArgs(s.SessionTimeout), "--max-concurrency=4")
+	p := plan{name: fmt.Sprintf("chaos seed %d", s.Seed), nodeArgs: args, nodes: clusterNodes, light: true}
 	if s.Runs > 1 {
 		p.name = fmt.Sprintf("chaos seeds %d to %d", s.Seed, s.Seed+uint64(s.Runs)-1)
 		for i := range s.Runs {

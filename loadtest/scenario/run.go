@@ -33,6 +33,7 @@ type plan struct {
 	nodeArgs []string
 	quiet    time.Duration // the longest that it expects no delivery while some wait
 	nodes    int           // if set, it needs a cluster with so many
+	light    bool          // as in rig.StartServices
 	series   []Scenario    // if set, these are played in its place
 }
 
@@ -86,7 +87,7 @@ func startServices(ctx context.Context, p plan, o *Options) (*rig.Services, erro
 	if len(wanted) > 0 {
 		o.Logger.Info("starting services", "names", wanted)
 	}
-	services, err := rig.StartServices(ctx, wanted...)
+	services, err := rig.StartServices(ctx, p.light, wanted...)
 	if err != nil {
 		return nil, err
 	}
