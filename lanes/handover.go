@@ -15,9 +15,10 @@ func (s *Scheduler) Restore(now model.Millis, notes []model.Note, backlogs []mod
 			continue
 		}
 		l := s.laneFor(now, n.Endpoint, n.Partition)
-		if l.noted {
-			continue
-		} else if l.succeeded {
+		if l.noted || l.succeeded {
+			if first := n.Standing.FirstFailure; !l.succeeded && first != 0 && n.Standing.Renewed == l.Renewed {
+				l.FirstFailure = min(l.FirstFailure, first) // or handovers would keep putting off its disabling
+			}
 			s.announce(now, l)
 			continue
 		}

@@ -110,3 +110,24 @@ func TestAFixMadeWhileTheNodeWasDownProbesAtOnce(t *testing.T) {
 	r.crash(second)
 	e.await(model.Recovering, 100*ms)
 }
+
+func TestALateNoteKeepsTheClockOfDisabling(t *testing.T) {
+	r := newRig(t)
+	e := r.endpoint(nil)
+	e.fail(5)
+	long := model.Standing{Health: model.Failing, FirstFailure: r.now.Add(-73 * hour), LastFailure: r.now, Renewed: 1}
+	r.Restore(r.now, []model.Note{{Endpoint: e.id, Standing: long}}, nil)
+	r.until(2*minute, func() bool {
+		return slices.ContainsFunc(e.outcomes, func(o model.Outcome) bool { return o.Kind == model.OutcomeDisable })
+	})
+}
+
+func TestARevisionThatNeverComesIsNotAwaitedForEver(t *testing.T) {
+	r := newRig(t)
+	e := r.endpoint(answers(200))
+	r.Offer(r.now, &model.Run{Delivery: model.Delivery{Endpoint: e.id, Revision: 101, Made: r.now, Deadline: r.now.Add(hour)}})
+	r.pass(4 * minute)
+	equal(t, "requests while it may yet come", len(e.sent), 0)
+	r.pass(2 * minute)
+	equal(t, "delivered", e.delivered(), 1)
+}

@@ -8,14 +8,16 @@ import (
 
 // lane is the state of one endpoint.
 type lane struct {
-	id        string
-	partition int32
-	index     int // in Scheduler.all
-	terms     Terms
-	needs     int64 // the highest revision that one of its runs was routed with
-	tenant    *tenant
-	held      bool
-	removed   bool
+	id         string
+	partition  int32
+	index      int // in Scheduler.all
+	terms      Terms
+	needs      int64 // the highest revision that one of its runs was routed with
+	needsSince model.Millis
+	waived     int64 // a revision that is no longer waited for
+	tenant     *tenant
+	held       bool
+	removed    bool
 
 	// What is waiting.
 	fresh      queue // not in the retry log
@@ -81,7 +83,7 @@ func (l *lane) mode() mode {
 	switch {
 	case l.held:
 		return parking
-	case l.terms.Revision < max(l.needs, 1):
+	case l.terms.Revision == 0, l.terms.Revision < l.needs && l.needs > l.waived:
 		return lagging
 	case !l.terms.Status.Collects():
 		return closed

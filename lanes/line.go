@@ -2,8 +2,10 @@ package lanes
 
 import "hooklane/internal/model"
 
-// lineBurstMillis is the idle time that a line can save up.
-const lineBurstMillis = 250
+const (
+	lineBurstMillis = 250    // the idle time that a line can save up
+	lineMaxMillis   = 20_000 // the longest wait, even if the clock is set back
+)
 
 // A line spreads out costly work that many lanes may want in the same moment,
 // such as when their receivers hang together. Lanes are served as they come,
@@ -15,7 +17,7 @@ type line struct {
 
 // book returns when some work may begin.
 func (ln *line) book(now model.Millis, work int) model.Millis {
-	at := max(ln.free, float64(now-lineBurstMillis))
+	at := min(max(ln.free, float64(now-lineBurstMillis)), float64(now+lineMaxMillis))
 	ln.free = at + float64(work)*1000/ln.perSecond
 	return model.Millis(at)
 }

@@ -66,7 +66,9 @@ func (s *Scheduler) reviewQueues(now model.Millis, l *lane) model.Millis {
 	}
 	stale := min(l.fresh.oldest(), l.due.oldest()).Add(s.cfg.ParkAfter)
 	if now < stale && (mode == sending || mode == lagging) {
-		l.spillAt = 0
+		if now >= l.spillAt { // a place that is still ahead is kept, or hovering would book many
+			l.spillAt = 0
+		}
 		return stale
 	}
 	if !l.held {

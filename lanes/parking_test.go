@@ -97,7 +97,7 @@ func TestANodeBehindOnConfigWaitsForTheRevision(t *testing.T) {
 			run, current := e.newRun(), e.terms
 			e.terms = known
 			r.Offer(r.now, run)
-			r.pass(hour)
+			r.pass(4 * minute)
 			equal(t, "requests and dead letters", len(e.sent)+len(e.dead), 0)
 			same(t, "settled by parking", r.settled, 0)
 			e.terms = current

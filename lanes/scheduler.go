@@ -74,7 +74,9 @@ func (a *Attempt) trigger() model.Trigger {
 func (s *Scheduler) Offer(now model.Millis, run *model.Run) {
 	l := s.laneFor(now, run.Endpoint, run.Partition)
 	if run.Revision > l.terms.Revision {
-		l.needs = max(l.needs, run.Revision)
+		if run.Revision > l.needs {
+			l.needs, l.needsSince = run.Revision, now
+		}
 		s.adopt(now, l)
 	}
 	run.Due = min(run.Made, now) // another node's clock may be ahead

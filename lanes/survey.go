@@ -11,6 +11,9 @@ const (
 	surveyInterval = 15 * time.Second
 	manyEndpoints  = 20
 	together       = 15 * time.Minute // endpoints that began to fail within this did so together
+	// revisionPatience ends the wait for a revision that will never come, because
+	// the database was restored from before it.
+	revisionPatience = 5 * time.Minute
 )
 
 // activeFor returns how long a lane counts as active after an attempt: long
@@ -24,11 +27,15 @@ func (s *Scheduler) activeFor() time.Duration {
 func (s *Scheduler) survey(now model.Millis) {
 	s.nextSurvey = now.Add(min(surveyInterval, s.cfg.DisableAfter/2))
 	var active int
-	var failing []model.Millis             // since when
+	var failing []model.Millis                 // since when
 	for _, l := range slices.Backward(s.all) { // backwards, since forget fills the gap from the end
 		if now > l.lastSent.Add(s.activeFor()) {
 			s.forget(l)
 			continue
+		}
+		if l.mode() == lagging && l.terms.Status.Collects() && now > l.needsSince.Add(revisionPatience) {
+			l.waived = l.needs
+			s.review(now, l)
 		}
 		if m := l.mode(); m == sending || m == probing {
 			active++

@@ -112,7 +112,7 @@ func (m *Mirror) Offsets() stream.Offsets {
 }
 
 // Records returns what must be on the topic before e is carried out. They are
-// valid until the next call.
+// valid until the next call. It takes out of e what must not be stored yet.
 func (m *Mirror) Records(e *model.Exchange) []stream.Record {
 	clear(m.records)
 	m.records, m.buffer = m.records[:0], m.buffer[:0]
@@ -129,6 +129,8 @@ func (m *Mirror) Records(e *model.Exchange) []stream.Record {
 		}
 		m.records = append(m.records, r)
 	}
+	// Until a partition has caught up, a note would replace one not yet read, which knows more.
+	e.Notes = slices.DeleteFunc(e.Notes, func(n model.Note) bool { return m.log.catchingUp[n.Partition] })
 	for _, n := range e.Notes {
 		r := stream.Record{Topic: m.topic, Partition: n.Partition, Key: appendMirrorKey(nil, mirrorStanding, n.Endpoint)}
 		if n.Standing != (model.Standing{}) {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"strings"
+	"sync/atomic"
 	"unicode/utf8"
 
 	"github.com/pressly/goose/v3"
@@ -32,6 +33,8 @@ type database struct {
 	name   string  // for messages; it holds no password
 	writer *sql.DB // one connection, so that a process's writers queue in the process
 	reader *sql.DB
+
+	highest atomic.Int64 // of the revisions that this process has seen committed
 }
 
 func newDatabase(name string, e engine, writer, reader *sql.DB) *database {
@@ -81,6 +84,7 @@ func (tx *transaction) nextRevision() int64 {
 // The lock lasts until the commit, so revisions become visible in their order.
 func (db *database) write(ctx context.Context, f func(context.Context, *transaction) error) (revision int64, err error) {
 	err = db.call(ctx, func(ctx context.Context) error {
+		seen := db.highest.Load()
 		begun, err := db.writer.BeginTx(ctx, nil)
 		if err != nil {
 			return err
@@ -89,6 +93,10 @@ func (db *database) write(ctx context.Context, f func(context.Context, *transact
 		tx := &transaction{Tx: begun}
 		if err := tx.QueryRowContext(ctx, `UPDATE registry SET revision = revision RETURNING revision`).Scan(&tx.revision); err != nil {
 			return err
+		}
+		if tx.revision < seen { // nodes would ignore the change, whose revision looks old
+			return fmt.Errorf("database %s has gone back from revision %d to %d, as after a failover that lost commits: "+
+				"restart the API, which says how to go on", db.name, seen, tx.revision)
 		}
 		if err := f(ctx, tx); err != nil {
 			return err
@@ -99,7 +107,16 @@ func (db *database) write(ctx context.Context, f func(context.Context, *transact
 		revision = tx.revision
 		return tx.Commit()
 	})
+	if err == nil {
+		db.saw(revision)
+	}
 	return revision, err
+}
+
+func (db *database) saw(revision int64) {
+	for old := db.highest.Load(); revision > old && !db.highest.CompareAndSwap(old, revision); {
+		old = db.highest.Load()
+	}
 }
 
 // exec runs one statement that takes no revision.

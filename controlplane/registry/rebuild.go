@@ -29,7 +29,11 @@ func Rebuild(ctx context.Context, cfg Config) (objects int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	if err := r.db.exec(ctx, `UPDATE registry SET topic = $1`, place(cfg)); err != nil {
+	here, err := place(ctx, cfg)
+	if err != nil {
+		return 0, err
+	}
+	if err := r.db.exec(ctx, `UPDATE registry SET topic = $1`, here); err != nil {
 		return 0, r.db.named(err)
 	}
 	return r.fill(ctx, found)

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"hooklane/internal/model"
@@ -15,11 +16,14 @@ const databasePrefix = "db_"
 
 // prepare migrates the database, and makes sure that the config topic is its mirror.
 func (r *Registry) prepare(ctx context.Context) error {
-	err := r.db.migrate(ctx)
-	if err == nil {
+	here, err := place(ctx, r.cfg)
+	if err != nil {
+		return err
+	}
+	if err = r.db.migrate(ctx); err == nil {
 		err = r.db.exec(ctx, `
 			INSERT INTO registry (singleton, database_id, master_key, topic, revision) VALUES (1, $1, $2, $3, 0)
-			ON CONFLICT (singleton) DO NOTHING`, model.NewID(databasePrefix, time.Now()), r.cfg.Sealer.Fingerprint(), place(r.cfg))
+			ON CONFLICT (singleton) DO NOTHING`, model.NewID(databasePrefix, time.Now()), r.cfg.Sealer.Fingerprint(), here)
 	}
 	if err != nil {
 		return r.db.named(err)
@@ -28,9 +32,9 @@ func (r *Registry) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if r.cfg.URL != "" && found.db.place != place(r.cfg) {
+	if r.cfg.URL != "" && found.db.place != here {
 		return fmt.Errorf("database %s is mirrored to %s, not %s: give every replica the same --brokers and --topic-prefix, "+
-			"or stop them all and move with `hooklane config rebuild`", r.db.name, found.db.place, place(r.cfg))
+			"or stop them all and move with `hooklane config rebuild`", r.db.name, found.db.place, here)
 	}
 	switch {
 	case found.topic.marker == nil || found.topic.revision < found.published: // new, half built, or restored
@@ -42,6 +46,7 @@ func (r *Registry) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.db.saw(found.db.revision)
 	r.publisher.advance(found.published)
 	r.publisher.notify(found.db.revision)
 	r.prepared.Store(true)
@@ -49,11 +54,13 @@ func (r *Registry) prepare(ctx context.Context) error {
 }
 
 // place names the topic that a process publishes to.
-func place(cfg Config) string {
-	if _, shared := cfg.Stream.(stream.Broker); shared {
-		return "topic " + cfg.Names.Config + " on brokers"
+func place(ctx context.Context, cfg Config) (string, error) {
+	if _, shared := cfg.Stream.(stream.Broker); !shared {
+		return "topic " + cfg.Names.Config + " in a data dir", nil
 	}
-	return "topic " + cfg.Names.Config + " in a data dir"
+	id, err := identity(ctx, cfg.Stream, cfg.Names.Config)
+	cluster, _, _ := strings.Cut(id, "/")
+	return "topic " + cfg.Names.Config + " on brokers of cluster " + cluster, err
 }
 
 // comparison is a topic and a database that belong together.

@@ -38,6 +38,9 @@ func openDatabase(ctx context.Context, url string, table Table) (database, error
 	if conn.ConnectTimeout == 0 {
 		conn.ConnectTimeout = 5 * time.Second
 	}
+	if conn.ValidateConnect == nil { // of several hosts, take the primary
+		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	}
 	if conn.RuntimeParams["application_name"] == "" {
 		conn.RuntimeParams["application_name"] = "hooklane relay"
 	}

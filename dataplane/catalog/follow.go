@@ -17,7 +17,7 @@ import (
 const watchInterval = time.Second
 
 var errLost = errors.New("so this node stops rather than route by what it read there; " +
-	"start it again, and it waits for `hooklane config rebuild` to fill the topic")
+	"run `hooklane config rebuild`, and then start it again")
 
 // Config says what to follow, and what its marker must agree with.
 type Config struct {

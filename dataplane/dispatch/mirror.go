@@ -17,7 +17,10 @@ const (
 	// fresh deliveries flow beside it. A short one ends sooner, and their lanes
 	// then start out knowing which endpoints are down and what is stored already.
 	catchUpPatience = time.Second
-	diskLookEvery   = 200 * time.Millisecond
+	// shortCatchUp is how many offsets are read even onto a full disk. Until they
+	// are, no retry is sent, and only sending frees space.
+	shortCatchUp  = 20_000
+	diskLookEvery = 200 * time.Millisecond
 )
 
 // mirror does the I/O that a wal.Mirror asks of its caller, on the journal's
@@ -140,7 +143,7 @@ func (m *mirror) report() {
 	if m.began.IsZero() || m.cfg.Mirror.Behind() > 0 {
 		return
 	}
-	m.cfg.Logger.Info("caught up", "took", time.Since(m.began).Round(time.Millisecond), "waiting", m.cfg.Log.Waiting())
+	m.cfg.Logger.Info("caught up", "partitions", len(m.cfg.Mirror.Offsets()), "took", time.Since(m.began).Round(time.Millisecond), "waiting", m.cfg.Log.Waiting())
 	for _, caughtUp := range m.waiting {
 		close(caughtUp)
 	}
@@ -179,7 +182,7 @@ func (m *mirror) stopReading() {
 func (m *mirror) read(ctx context.Context, reader stream.Reader) {
 	defer reader.Close()
 	for ctx.Err() == nil {
-		if m.cfg.DiskFull() {
+		if m.cfg.DiskFull() && m.cfg.Mirror.Behind() > shortCatchUp {
 			time.Sleep(diskLookEvery)
 			continue
 		}

@@ -3,6 +3,7 @@ package intake
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -18,6 +19,8 @@ const (
 	// followed by an answer from the partitions' leaders.
 	silentWaits = 2
 	silentWait  = 5 * time.Second
+	// maxMarkers is how many silent offsets at a range's end pass for markers.
+	maxMarkers = 16
 )
 
 // Rewind routes again what the nodes have routed since a time. It joins no
@@ -143,6 +146,10 @@ func (w *rewinder) read(ctx context.Context) error {
 		}
 	}
 	for p, next := range w.next {
+		if left := w.until[p] - next; left > maxMarkers {
+			return fmt.Errorf("the last %d offsets of partition %d of %s gave no records: either they are all of "+
+				"aborted transactions, or the broker is stalling and the rewind must be run again", left, p.Index, p.Topic)
+		}
 		w.router.cfg.Logger.Warn("the last offsets gave no records, as those of transaction markers do",
 			"topic", p.Topic, "partition", p.Index, "from", next, "to", w.until[p])
 	}

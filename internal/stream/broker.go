@@ -17,7 +17,8 @@ type Broker interface {
 	Resume(ctx context.Context, from Offsets) (Reader, error)
 
 	// Identity returns a name for a topic that differs between clusters and,
-	// where the broker gives topics ids, when the topic is made anew.
+	// where the broker gives topics ids, when the topic is made anew. It starts
+	// with the cluster's id and a slash.
 	Identity(ctx context.Context, topic string) (string, error)
 
 	// OffsetsAt returns, for each of a topic's partitions, the offset of the first

@@ -12,6 +12,9 @@ import (
 	"hooklane/internal/stream"
 )
 
+// resumeFetchBytes suits a reader that is far behind, often on one partition.
+const resumeFetchBytes = 8 << 20
+
 // Resume implements stream.Broker.
 func (s *Stream) Resume(_ context.Context, from stream.Offsets) (stream.Reader, error) {
 	r := s.newReader()
@@ -25,7 +28,7 @@ func (s *Stream) Resume(_ context.Context, from stream.Offsets) (stream.Reader, 
 			r.positions.set(p, offset)
 		}
 	}
-	if err := r.start(kgo.ConsumePartitions(byTopic)); err != nil {
+	if err := r.start(kgo.ConsumePartitions(byTopic), kgo.FetchMaxBytes(resumeFetchBytes), kgo.FetchMaxPartitionBytes(resumeFetchBytes/2)); err != nil {
 		return nil, err
 	}
 	return r, nil

@@ -48,9 +48,8 @@ func creationSettings(t stream.Topic, replicas int) settings {
 		if t.Churn {
 			s[segmentBytes], s[segmentMS] = new(strconv.Itoa(churnSegmentBytes)), millis(churnSegmentAge)
 			s["min.cleanable.dirty.ratio"] = new(churnDirtyRatio)
-		} else {
-			s[minCompactionLagMS] = millis(compactionLag)
 		}
+		s[minCompactionLagMS] = millis(compactionLag)
 	case t.Retention > 0:
 		s[retentionMS] = millis(t.Retention)
 		s[segmentMS] = millis(min(t.Retention, segmentAge))
@@ -117,9 +116,8 @@ func (s settings) checkLimits(want stream.Topic) (faults, doubts []error) {
 	}
 	if want.Compact {
 		faults = s.atLeast(faults, deleteRetentionMS, stream.TombstoneRetention.Milliseconds())
-		if !want.Churn {
-			doubts = s.atLeast(doubts, minCompactionLagMS, compactionLag.Milliseconds())
-		} else if have, _ := s.number(segmentBytes); have > 4*churnSegmentBytes {
+		doubts = s.atLeast(doubts, minCompactionLagMS, compactionLag.Milliseconds())
+		if have, _ := s.number(segmentBytes); want.Churn && have > 4*churnSegmentBytes {
 			doubts = append(doubts, fmt.Errorf("%s is %d; lower it to %d, or taking over a partition is slow", segmentBytes, have, churnSegmentBytes))
 		}
 		return faults, doubts
