@@ -1,12 +1,15 @@
 package registry
 
 import (
+	"context"
 	"errors"
 	"net/url"
 	"strings"
 	"testing"
 
 	"hooklane/internal/cutproxy"
+	"hooklane/internal/stream"
+	"hooklane/internal/stream/streamtest"
 )
 
 func editURL(t *testing.T, cfg Config, edit func(*url.URL)) Config {
@@ -70,4 +73,38 @@ func TestBadURLsAreExplainedWithoutThePassword(t *testing.T) {
 		}
 	}
 	must(t, CheckURL(" PostgreSQL://u:a%40b@db-1:5432,db-2:5432/x\r\n"))
+}
+
+func TestADatabaseThatWentBackTakesNoChange(t *testing.T) {
+	cfg := postgresConfig(t)
+	r, _ := start(t, cfg)
+	mustCreate(t, r, "we_1")
+	must(t, r.db.exec(t.Context(), `UPDATE registry SET revision = revision - 1`))
+	if err := r.CreateEndpoint(t.Context(), draft("we_2")); err == nil || !strings.Contains(err.Error(), "has gone back") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// inCluster is a stream that claims to be on the named cluster's brokers.
+type inCluster struct {
+	stream.Stream
+	brokerOnly
+	id string
+}
+
+type brokerOnly struct{ stream.Broker }
+
+func (c inCluster) Identity(_ context.Context, topic string) (string, error) {
+	return c.id + "/" + topic, nil
+}
+
+func TestReplicasMustShareACluster(t *testing.T) {
+	cfg := postgresConfig(t)
+	cfg.Stream = inCluster{Stream: cfg.Stream, id: "east"}
+	start(t, cfg)
+	other, _ := streamtest.Local(t)
+	cfg.Stream = inCluster{Stream: other, id: "west"}
+	if _, err := Open(t.Context(), cfg); err == nil || !strings.Contains(err.Error(), "cluster east, not") {
+		t.Errorf("got %v", err)
+	}
 }

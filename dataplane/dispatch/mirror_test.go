@@ -96,3 +96,18 @@ func TestAFullDiskPausesTheReadingUntilThereIsRoom(t *testing.T) {
 		rc.await(0, 1)
 	})
 }
+
+func TestAFullDiskStillSendsTheRetriesThatWouldFreeIt(t *testing.T) {
+	t.Parallel()
+	r, rc := rigOn(t, catalogtest.Kafka(t)), newReceiver(t, 500)
+	r.point("we_1", rc.URL, model.Duration(3*time.Second), soon, soon, soon, soon, soon)
+	r.deliver("we_1", "evt_1")
+	first := r.start()
+	r.AwaitCommit(r.Names.Deliveries)
+	first.Stop()
+
+	rc.accept()
+	r.diskFull.Store(true)
+	second := r.start()
+	catalogtest.Eventually(t, "the retry is sent", func() bool { return second.counted(`hooklane_attempts_total{result="succeeded"}`) > 0 })
+}

@@ -162,3 +162,21 @@ func TestRewindPastWhatTheTopicHoldsAndUpToATransactionMarker(t *testing.T) {
 		}
 	}
 }
+
+func TestRewindDoesNotTakeALongSilenceForMarkers(t *testing.T) {
+	p := newPlatform(t)
+	client := p.client(kgo.TransactionalID(p.topic))
+	catalogtest.Must(t, client.BeginTransaction())
+	for range maxMarkers {
+		p.write(client, 0, 0, "x")
+	}
+	catalogtest.Must(t, client.EndTransaction(t.Context(), kgo.TryAbort))
+	catalogtest.Eventually(t, "the marker is written", func() bool { return p.Count(p.topic) == maxMarkers+1 })
+	p.open(source.Latest)
+
+	rw := Rewind{Broker: p.broker, To: time.Now().Add(-time.Hour), Progress: func(Tally) {}}
+	if _, err := rw.Run(catalogtest.Patient(t), p.config()); err == nil || !strings.Contains(err.Error(), "must be run again") {
+		t.Errorf("got %v", err)
+	}
+	p.expect("")
+}
