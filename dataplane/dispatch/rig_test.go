@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -101,7 +102,13 @@ func (r *rig) startOn(disk vfs.FS) node {
 	})}
 }
 
-func (n node) counted(name string) uint64 { return n.cfg.Metrics.GetOrCreateCounter(name).Get() }
+// counted must not make the counter, which a node that is still starting would then find taken.
+func (n node) counted(name string) uint64 {
+	if !slices.Contains(n.cfg.Metrics.ListMetricNames(), name) {
+		return 0
+	}
+	return n.cfg.Metrics.GetOrCreateCounter(name).Get()
+}
 
 func (r *rig) seal(id, url string) []byte {
 	sealed, err := r.Sealer.SealTarget(id, model.Target{URL: url, Secret: secret})
