@@ -101,8 +101,17 @@ func TestRateLimitBelowOneASecondOutlastsParking(t *testing.T) {
 
 func TestFurtherConnectionsAreSpreadOutButFirstOnesAreNot(t *testing.T) {
 	r := newRig(t, func(c *lanes.Config) { c.DialRate = 100 })
+	var endpoints []*endpoint
 	for range 200 {
-		r.endpoint(answersIn(200, 10*second)).offer(10)
+		e := r.endpoint(answersIn(200, 1500*ms))
+		e.offer(1)
+		endpoints = append(endpoints, e)
+	}
+	r.pass(0)
+	equal(t, "first connections", r.Stats().MainSlots, 200)
+	r.pass(2 * second)
+	for _, e := range endpoints {
+		e.offer(10)
 	}
 	r.pass(second)
 	between(t, "in flight", r.Stats().MainSlots, 200+120, 200+130)
@@ -110,4 +119,24 @@ func TestFurtherConnectionsAreSpreadOutButFirstOnesAreNot(t *testing.T) {
 	late.offer(5)
 	r.pass(500 * ms)
 	equal(t, "delivered over one connection while others wait for more", late.delivered(), 5)
+}
+
+func TestSilentEndpointsWaitForConnectionsInALineOfTheirOwn(t *testing.T) {
+	r := newRig(t, func(c *lanes.Config) { c.DialRate = 100 })
+	var silent []*endpoint
+	for range 200 {
+		e := r.endpoint(hangs())
+		e.offer(1)
+		silent = append(silent, e)
+	}
+	r.pass(100 * ms)
+	for _, e := range silent {
+		e.offer(10)
+	}
+	r.pass(second)
+	between(t, "in flight", r.Stats().MainSlots, 200+10, 200+15)
+	busy := r.endpoint(answers(200))
+	busy.offer(4)
+	r.pass(100 * ms)
+	equal(t, "delivered side by side", busy.delivered(), 4)
 }

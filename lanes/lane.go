@@ -33,17 +33,15 @@ type lane struct {
 	probeState probeState
 
 	// What is in flight.
-	flying      list[Attempt] // oldest first
-	slots       usage
-	lagged      bool // the last one to finish was slow, so the younger ones will be too
-	pool        poolID
-	cap         adaptiveCap
-	pace        pace
-	connections int          // a guess at how many are open: the most in flight, less the timeouts
-	timeouts    int          // in a row
-	dialAt      model.Millis // its place in Scheduler.dials, or zero
-	restUntil   model.Millis
-	lastSent    model.Millis
+	flying list[Attempt] // oldest first
+	slots  usage
+	lagged bool // the last one to finish was slow, so the younger ones will be too
+	pool   poolID
+	cap    adaptiveCap
+	pace   pace
+	dialing
+	restUntil model.Millis
+	lastSent  model.Millis
 
 	// How it has gone.
 	model.Standing
@@ -106,14 +104,6 @@ func (l *lane) demand(now model.Millis) int {
 		n = max(n, l.fresh.len()+l.backlog.Count)
 	}
 	return n
-}
-
-// dials reports whether the next attempt would open a connection that can wait:
-// one more beside those in use, or one to a receiver that keeps timing out. A
-// handshake is the work of some thirty requests. Lanes all want them at once
-// when receivers hang, and when the node is short of CPU, which they make worse.
-func (l *lane) dials() bool {
-	return l.flying.len >= l.connections && (l.flying.len > 0 || l.timeouts >= 2)
 }
 
 // nextAttempt returns the best guess at when a run will be sent, or zero.
@@ -216,10 +206,7 @@ func (s *Scheduler) reviewSeat(now model.Millis, l *lane) model.Millis {
 	}
 	at := max(l.pace.next(), l.restUntil)
 	if l.dials() && l.probe == nil {
-		if l.dialAt == 0 {
-			l.dialAt = s.dials.book(now, 1)
-		}
-		at = max(at, l.dialAt)
+		at = max(at, s.bookDial(now, l))
 	}
 	if now < at {
 		s.turns.unseat(l)

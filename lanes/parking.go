@@ -91,7 +91,8 @@ func (s *Scheduler) spill(now model.Millis, l *lane) {
 }
 
 // shed brings the node back within its byte budget at the cost of the lanes
-// that hold the most. It frees a sixteenth more, to pay for the sorting.
+// that hold the most. It frees a little more, to pay for the sorting: much more
+// would be one long write, which the other lanes would feel.
 func (s *Scheduler) shed(now model.Millis) {
 	var holders []*lane
 	for _, l := range s.all {
@@ -101,7 +102,7 @@ func (s *Scheduler) shed(now model.Millis) {
 	}
 	slices.SortFunc(holders, func(a, b *lane) int { return cmp.Compare(b.queuedBytes(), a.queuedBytes()) })
 	for _, l := range holders {
-		if s.queuedBytes <= s.cfg.QueueBytes/16*15 {
+		if s.queuedBytes <= s.cfg.QueueBytes-s.cfg.QueueBytes/128 {
 			return
 		}
 		s.spill(now, l)

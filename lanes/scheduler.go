@@ -14,13 +14,13 @@ type Scheduler struct {
 	rand    *rand.Rand
 	started model.Millis
 
-	lanes         map[string]*lane
-	all           []*lane // in an order that a seed reproduces
-	tenants       map[string]*tenant
-	turns         turns
-	dials, spills line
-	timers        timers
-	holds         func(partition int32) bool
+	lanes                      map[string]*lane
+	all                        []*lane // in an order that a seed reproduces
+	tenants                    map[string]*tenant
+	turns                      turns
+	dials, silentDials, spills line
+	timers                     timers
+	holds                      func(partition int32) bool
 
 	queuedBytes int
 	probeBytes  int // waiting for their turns
@@ -40,8 +40,9 @@ type Scheduler struct {
 func New(now model.Millis, cfg Config, lookUp func(endpoint string) Terms, random *rand.Rand) *Scheduler {
 	return &Scheduler{
 		cfg: cfg, lookUp: lookUp, rand: random, started: now,
-		dials: line{perSecond: float64(cfg.DialRate)}, spills: line{perSecond: spillBytesPerSecond},
-		lanes: map[string]*lane{}, tenants: map[string]*tenant{}, turns: newTurns(&cfg),
+		dials: line{perSecond: float64(cfg.DialRate)}, silentDials: line{perSecond: float64(cfg.DialRate) * silentDialShare},
+		spills: line{perSecond: spillBytesPerSecond},
+		lanes:  map[string]*lane{}, tenants: map[string]*tenant{}, turns: newTurns(&cfg),
 		byHealth: map[model.Health]int{}, batch: new(Batch), spare: new(Batch),
 	}
 }
@@ -157,11 +158,7 @@ func (s *Scheduler) Finish(now model.Millis, a *Attempt, r *model.Result) {
 		return
 	}
 	l.lagged = now.Sub(a.started) >= s.cfg.SlowAfter
-	if l.timeouts++; r.Fault == model.FaultTimeout {
-		l.connections--
-	} else {
-		l.timeouts = 0
-	}
+	l.dialing.observe(now, a, r)
 	if a.probe {
 		l.probeState = probeNone
 	}
