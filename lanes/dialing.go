@@ -26,7 +26,7 @@ type dialing struct {
 	dialSilent bool         // that line is Scheduler.silentDials
 }
 
-func (d *dialing) observe(now model.Millis, a *Attempt, r *model.Result) {
+func (d *dialing) noteAnswer(now model.Millis, a *Attempt, r *model.Result) {
 	if r.Fault == model.FaultTimeout {
 		d.timeouts++
 		d.connections--

@@ -158,7 +158,7 @@ func (s *Scheduler) Finish(now model.Millis, a *Attempt, r *model.Result) {
 		return
 	}
 	l.lagged = now.Sub(a.started) >= s.cfg.SlowAfter
-	l.dialing.observe(now, a, r)
+	l.noteAnswer(now, a, r)
 	if a.probe {
 		l.probeState = probeNone
 	}
