@@ -1,3 +1,7 @@
+// The nodes of these tests are built as they ship, so the race detector would only slow them.
+
+//go:build !race
+
 package main
 
 import (

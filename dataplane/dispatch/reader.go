@@ -41,13 +41,18 @@ func (r *reader) run(ctx, work context.Context) error {
 	defer stop()
 	defer context.AfterFunc(ctx, stop)()
 
+	owned := r.cfg.Metrics.NewGauge("hooklane_owned_partitions", nil)
 	member, err := r.cfg.Stream.Join(reading, stream.Group{
 		Name: r.cfg.Names.DispatchGroup, Topics: []string{r.cfg.Names.Deliveries},
 		Assigned: func(ps []stream.Partition) {
 			r.journal.claim(reading, ps)
 			r.joined.Store(true)
+			owned.Add(float64(len(ps)))
 		},
-		Revoked: func(m stream.Member, ps []stream.Partition, lost bool) { r.revoke(work, m, ps, lost) },
+		Revoked: func(m stream.Member, ps []stream.Partition, lost bool) {
+			owned.Add(-float64(len(ps)))
+			r.revoke(work, m, ps, lost)
+		},
 	})
 	if err != nil {
 		return err

@@ -101,9 +101,9 @@ func (h *havoc) leaveOut(what string) {
 	h.report.LeftOut = append(h.report.LeftOut, what)
 }
 
-// cause strikes when the victim has retries waiting.
+// cause strikes when the victim has partitions, and retries waiting.
 func (h *havoc) cause(ctx context.Context, f fault) error {
-	if err := h.pause(ctx); err != nil {
+	if err := errors.Join(h.pause(ctx), h.awaitShares(ctx)); err != nil {
 		return err
 	}
 	first := h.random.IntN(len(h.Nodes))
@@ -115,6 +115,22 @@ func (h *havoc) cause(ctx context.Context, f fault) error {
 	happened, err := f.strike(ctx, victim)
 	h.report.atLeast(f.name+"_with_waiting", float64(waiting), minWaiting)
 	h.report.confirm(f.name+"_happened", happened)
+	return err
+}
+
+// awaitShares outlasts the rebalances of the fault before. A node that is still
+// joining has nothing for others to take.
+func (h *havoc) awaitShares(ctx context.Context) error {
+	_, err := await(ctx, func() (bool, error) {
+		left := h.Partitions
+		for _, n := range h.Nodes {
+			owned, err := n.Metric(ctx, "hooklane_owned_partitions")
+			if left -= owned; err != nil || owned < h.Partitions/len(h.Nodes) {
+				return false, err
+			}
+		}
+		return left == 0, nil
+	})
 	return err
 }
 
