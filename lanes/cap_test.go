@@ -140,3 +140,15 @@ func TestSilentEndpointsWaitForConnectionsInALineOfTheirOwn(t *testing.T) {
 	r.pass(100 * ms)
 	equal(t, "delivered side by side", busy.delivered(), 4)
 }
+
+func TestEndpointsThatTimeOutTogetherDoNotDialTogether(t *testing.T) {
+	r := newRig(t, func(c *lanes.Config) { c.DialRate, c.StartConcurrency = 100, 1 })
+	for range 200 {
+		r.endpoint(hangs()).offer(2)
+	}
+	inFlight := func() int { return r.Stats().MainSlots + r.Stats().SlowSlots }
+	r.pass(16 * second)
+	between(t, "in flight a second after the timeouts", inFlight(), 20, 30)
+	r.pass(9 * second)
+	equal(t, "in flight after ten", inFlight(), 200)
+}

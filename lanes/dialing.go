@@ -7,11 +7,23 @@ import (
 )
 
 const (
-	// silentDialShare of Config.DialRate is the pace of lanes that have fallen silent.
-	silentDialShare = 0.1
+	// The paces of the slower lines, as shares of Config.DialRate.
+	silentDialShare, redialShare = 0.1, 0.2
 	// A lane is silent when an answer has taken this much more than twice its last one.
 	silenceMargin = 50 * time.Millisecond
 )
+
+// dialLines keep lanes that answer from waiting behind those that do not.
+type dialLines struct {
+	answering, silent line
+	// again is for a lane that one timeout has left with no connection. That may be
+	// a mishap, so the line is empty unless many receivers hung in the same moment.
+	again line
+}
+
+func newDialLines(perSecond float64) dialLines {
+	return dialLines{answering: line{perSecond: perSecond}, silent: line{perSecond: perSecond * silentDialShare}, again: line{perSecond: perSecond * redialShare}}
+}
 
 // dialing is what a lane can tell of its connections, which it never sees. A
 // handshake is the work of some thirty requests. Lanes all want them at once
@@ -22,8 +34,8 @@ type dialing struct {
 	answered    model.Millis
 	answerTook  time.Duration
 
-	dialAt     model.Millis // its place in a line, or zero
-	dialSilent bool         // that line is Scheduler.silentDials
+	dialAt model.Millis // its place in a line, or zero
+	dialIn *line
 }
 
 func (d *dialing) noteAnswer(now model.Millis, a *Attempt, r *model.Result) {
@@ -33,15 +45,12 @@ func (d *dialing) noteAnswer(now model.Millis, a *Attempt, r *model.Result) {
 		return
 	}
 	d.timeouts, d.answered, d.answerTook = 0, now, now.Sub(a.started)
-	if d.dialSilent {
-		d.dialAt, d.dialSilent = 0, false
-	}
 }
 
 // dials reports whether the next attempt would open a connection that can wait:
-// one more beside those in use, or one to a receiver that keeps timing out.
+// one more beside those in use, or one to a receiver that has just timed out.
 func (l *lane) dials() bool {
-	return l.flying.len >= l.connections && (l.flying.len > 0 || l.timeouts >= 2)
+	return l.flying.len >= l.connections && (l.flying.len > 0 || l.timeouts > 0)
 }
 
 // silent reports whether one more connection would likely just hang too.
@@ -52,10 +61,15 @@ func (l *lane) silent(now model.Millis) bool {
 
 // bookDial returns when the lane may open a connection.
 func (s *Scheduler) bookDial(now model.Millis, l *lane) model.Millis {
-	if silent := l.silent(now); silent && (l.dialAt == 0 || !l.dialSilent) {
-		l.dialAt, l.dialSilent = s.silentDials.book(now, 1), true
-	} else if l.dialAt == 0 {
-		l.dialAt, l.dialSilent = s.dials.book(now, 1), false
+	in := &s.dials.answering
+	switch {
+	case l.timeouts == 1 && l.flying.len == 0:
+		in = &s.dials.again
+	case l.silent(now):
+		in = &s.dials.silent
+	}
+	if l.dialAt == 0 || l.dialIn != in {
+		l.dialAt, l.dialIn = in.book(now, 1), in
 	}
 	return l.dialAt
 }

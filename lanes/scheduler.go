@@ -14,13 +14,14 @@ type Scheduler struct {
 	rand    *rand.Rand
 	started model.Millis
 
-	lanes                      map[string]*lane
-	all                        []*lane // in an order that a seed reproduces
-	tenants                    map[string]*tenant
-	turns                      turns
-	dials, silentDials, spills line
-	timers                     timers
-	holds                      func(partition int32) bool
+	lanes   map[string]*lane
+	all     []*lane // in an order that a seed reproduces
+	tenants map[string]*tenant
+	turns   turns
+	dials   dialLines
+	spills  line
+	timers  timers
+	holds   func(partition int32) bool
 
 	queuedBytes int
 	probeBytes  int // waiting for their turns
@@ -40,9 +41,8 @@ type Scheduler struct {
 func New(now model.Millis, cfg Config, lookUp func(endpoint string) Terms, random *rand.Rand) *Scheduler {
 	return &Scheduler{
 		cfg: cfg, lookUp: lookUp, rand: random, started: now,
-		dials: line{perSecond: float64(cfg.DialRate)}, silentDials: line{perSecond: float64(cfg.DialRate) * silentDialShare},
-		spills: line{perSecond: spillBytesPerSecond},
-		lanes:  map[string]*lane{}, tenants: map[string]*tenant{}, turns: newTurns(&cfg),
+		dials: newDialLines(float64(cfg.DialRate)), spills: line{perSecond: spillBytesPerSecond},
+		lanes: map[string]*lane{}, tenants: map[string]*tenant{}, turns: newTurns(&cfg),
 		byHealth: map[model.Health]int{}, batch: new(Batch), spare: new(Batch),
 	}
 }
