@@ -69,7 +69,10 @@ func open(dir string, o Options, mirrored bool) (*Log, error) {
 		CacheSize:                   32 << 20, // the memtables count against it
 		MaxOpenFiles:                256,
 		MaxManifestFileSize:         4 << 20,
-		L0StopWritesThreshold:       64, // a stall here would stop the intake for every endpoint
+		// Each flush spans all endpoints, so a compaction rewrites every body below it.
+		// One after twelve flushes, not two, leaves that CPU to the endpoints that answer.
+		L0CompactionThreshold: 24,
+		L0StopWritesThreshold: 64, // a stall here would stop the intake for every endpoint
 	}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	db, err := pebble.Open(dir, options)
