@@ -21,19 +21,19 @@ func (r *Rig) DeadEvents(ctx context.Context) ([]int, error) {
 		}
 	}
 	if r.cluster != nil {
-		return readDead(ctx, r.cluster.stream, r.cluster.names.Dead)
+		return r.readDead(ctx, r.cluster.stream, r.cluster.names.Dead)
 	}
 	s, err := local.Open(filepath.Join(r.Nodes[0].dir, "stream"), local.Options{})
 	if err != nil {
 		return nil, err
 	}
 	defer s.Close()
-	return readDead(ctx, s, stream.NamesFor(localPrefix).Dead)
+	return r.readDead(ctx, s, stream.NamesFor(localPrefix).Dead)
 }
 
 const localPrefix = "hooklane."
 
-func readDead(ctx context.Context, s stream.Stream, topic string) (events []int, err error) {
+func (r *Rig) readDead(ctx context.Context, s stream.Stream, topic string) (events []int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	unread, err := s.Ends(ctx, topic)
@@ -46,6 +46,7 @@ func readDead(ctx context.Context, s stream.Stream, topic string) (events []int,
 		return nil, err
 	}
 	defer reader.Close()
+	reasons := map[string]int{}
 	for len(unread) > 0 {
 		records, err := reader.Poll(ctx)
 		if err != nil {
@@ -54,6 +55,7 @@ func readDead(ctx context.Context, s stream.Stream, topic string) (events []int,
 		for _, record := range records {
 			// A record that intake could not use has no event_id, and so counts as lost.
 			heading, _, _ := bytes.Cut(record.Value, []byte("\n"))
+			reasons[gjson.GetBytes(heading, "reason").Str]++
 			if id := gjson.GetBytes(heading, "event_id"); id.Exists() {
 				events = append(events, traffic.ParseID([]byte(id.Str)))
 			}
@@ -61,6 +63,9 @@ func readDead(ctx context.Context, s stream.Stream, topic string) (events []int,
 				delete(unread, p)
 			}
 		}
+	}
+	if len(reasons) > 0 {
+		r.config.Logger.Warn("there are dead letters", "reasons", reasons)
 	}
 	return events, nil
 }

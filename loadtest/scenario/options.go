@@ -51,9 +51,9 @@ func override(ours, users []string) []string {
 	return append(kept, users...)
 }
 
-// retryEvery gives the node a schedule of twenty equal waits.
+// retryEvery gives the node a schedule of equal waits, more than any run uses up.
 func retryEvery(wait time.Duration) string {
-	return "--retry-schedule=" + strings.Join(slices.Repeat([]string{wait.String()}, 20), ",")
+	return "--retry-schedule=" + strings.Join(slices.Repeat([]string{wait.String()}, 600), ",")
 }
 
 // quickRecovery lets healed endpoints drain in seconds.
