@@ -122,7 +122,7 @@ func (s *Scheduler) Advance(now model.Millis, answers []model.Answer) {
 			s.fail(now, l, run, why)
 		}
 		for _, run := range a.Due {
-			s.enqueue(now, &l.due, run)
+			s.readmit(now, l, run)
 		}
 		if a.Probe != nil {
 			l.probe, l.probeState = a.Probe, probeOut

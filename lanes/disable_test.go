@@ -142,6 +142,7 @@ func TestMassFailureHoldsBackDisabling(t *testing.T) {
 				r.pass(30 * minute)
 			}
 			equal(t, "suspect", r.Stats().Suspect, c.heldBack)
+			equal(t, "told the control plane", r.suspicions > 0, c.heldBack)
 			equal(t, "held back", all[0].judged(model.ReasonFailing) == nil, c.heldBack)
 
 			for _, e := range all {

@@ -23,6 +23,7 @@ type lane struct {
 	fresh      queue // not in the retry log
 	due        queue // lent by the retry log
 	dueNext    bool  // the two take turns
+	replays    queue // not yet attempted; they use what the two leave
 	backlog    model.Backlog
 	asking     bool         // a query is waiting for a batch, or for its answer
 	shedUntil  model.Millis // it was shed, and borrows nothing until then
@@ -94,8 +95,9 @@ func (l *lane) mode() mode {
 	}
 }
 
-func (l *lane) queued() int      { return l.fresh.len() + l.due.len() }
-func (l *lane) queuedBytes() int { return l.fresh.bytes + l.due.bytes }
+func (l *lane) live() int        { return l.fresh.len() + l.due.len() }
+func (l *lane) queued() int      { return l.live() + l.replays.len() }
+func (l *lane) queuedBytes() int { return l.fresh.bytes + l.due.bytes + l.replays.bytes }
 
 // demand returns how many attempts the lane would have in flight with no limit.
 func (l *lane) demand(now model.Millis) int {
@@ -176,6 +178,7 @@ func (s *Scheduler) review(now model.Millis, l *lane) {
 		l.cap.wake(),
 		s.healthWake(now, l),
 		s.reviewQueues(now, l),
+		s.reviewReplays(now, l),
 		s.reviewPool(now, l),
 		s.reviewSeat(now, l),
 		s.reviewBacklog(now, l),
@@ -200,7 +203,11 @@ func (s *Scheduler) reviewPool(now model.Millis, l *lane) model.Millis {
 
 func (s *Scheduler) reviewSeat(now model.Millis, l *lane) model.Millis {
 	wants := l.probe != nil || l.queued() > 0 && l.mode() == sending
-	if !wants || l.flying.len >= s.limit(now, l) {
+	limit := s.limit(now, l)
+	if l.probe == nil && l.live() == 0 { // replays leave a quarter free for what comes next
+		limit -= (limit + 2) / 4
+	}
+	if !wants || l.flying.len >= limit {
 		s.turns.unseat(l)
 		return model.Never
 	}

@@ -14,11 +14,28 @@ const spillBytesPerSecond = 8 << 20
 func (s *Scheduler) admit(now model.Millis, l *lane, run *model.Run) {
 	// A recovering lane drains oldest first, so a new run goes behind the rest.
 	draining := l.Health == model.Recovering && (l.backlog.NextDue <= now || l.due.len() > 0)
-	if mode := l.mode(); mode == parking || mode == probing || mode != closed && (run.Sequence != "" || draining || l.queued() >= s.cfg.LaneQueue) {
+	q, ahead := &l.fresh, l.live()
+	if givesWay(run) {
+		q, ahead = &l.replays, l.replays.len()
+	}
+	if mode := l.mode(); mode == parking || mode == probing || mode != closed && (run.Sequence != "" || draining || ahead >= s.cfg.LaneQueue) {
 		s.park(now, l, run)
 		return
 	}
-	s.enqueue(now, &l.fresh, run)
+	s.enqueue(now, q, run)
+}
+
+// readmit queues a run that the retry log has lent.
+func (s *Scheduler) readmit(now model.Millis, l *lane, run *model.Run) {
+	if givesWay(run) && l.replays.len() < s.cfg.LaneQueue {
+		s.enqueue(now, &l.replays, run)
+	} else {
+		s.enqueue(now, &l.due, run)
+	}
+}
+
+func givesWay(run *model.Run) bool {
+	return run.Origin == model.OriginReplay && run.Attempts == run.Prior
 }
 
 func (s *Scheduler) enqueue(now model.Millis, q *queue, run *model.Run) {
@@ -29,10 +46,17 @@ func (s *Scheduler) enqueue(now model.Millis, q *queue, run *model.Run) {
 // dequeue returns the lane's next run. Fresh runs and due ones take turns.
 func (s *Scheduler) dequeue(l *lane) *model.Run {
 	q := &l.fresh
-	if q.len() == 0 || l.dueNext && l.due.len() > 0 {
+	switch {
+	case l.live() == 0:
+		q = &l.replays
+	case q.len() == 0 || l.dueNext && l.due.len() > 0:
 		q = &l.due
 	}
 	l.dueNext = q == &l.fresh
+	return s.pop(q)
+}
+
+func (s *Scheduler) pop(q *queue) *model.Run {
 	run := q.pop()
 	s.queuedBytes -= sizeOf(run)
 	return run
@@ -64,7 +88,10 @@ func (s *Scheduler) reviewQueues(now model.Millis, l *lane) model.Millis {
 		l.spillAt = 0
 		return model.Never
 	}
-	stale := min(l.fresh.oldest(), l.due.oldest()).Add(s.cfg.ParkAfter)
+	stale := model.Never
+	if l.live() > 0 {
+		stale = min(l.fresh.oldest(), l.due.oldest()).Add(s.cfg.ParkAfter)
+	}
 	if now < stale && (mode == sending || mode == lagging) {
 		if now >= l.spillAt { // a place that is still ahead is kept, or hovering would book many
 			l.spillAt = 0
@@ -80,6 +107,17 @@ func (s *Scheduler) reviewQueues(now model.Millis, l *lane) model.Millis {
 		}
 	}
 	s.spill(now, l)
+	return model.Never
+}
+
+// reviewReplays parks the replays that get no turn, so that they hold back no commit.
+func (s *Scheduler) reviewReplays(now model.Millis, l *lane) model.Millis {
+	for l.replays.len() > 0 {
+		if stale := l.replays.oldest().Add(s.cfg.ParkAfter); now < stale {
+			return stale
+		}
+		s.park(now, l, s.pop(&l.replays))
+	}
 	return model.Never
 }
 

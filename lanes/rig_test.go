@@ -62,6 +62,8 @@ type rig struct {
 	flights   []flight // soonest to end first
 	offset    int64    // of the next run
 	settled   []int64
+
+	suspicions int
 }
 
 type flight struct {
@@ -155,6 +157,10 @@ func (r *rig) work() {
 		}
 		b := r.Ready(r.now)
 		for _, o := range b.Outcomes {
+			if o.Kind == model.OutcomeSuspect {
+				r.suspicions++
+				continue
+			}
 			e := r.endpoints[o.Endpoint]
 			e.outcomes = append(e.outcomes, o)
 			if o.Kind == model.OutcomeHealth {

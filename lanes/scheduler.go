@@ -64,10 +64,14 @@ func (a *Attempt) trigger() model.Trigger {
 	switch {
 	case a.probe:
 		return model.TriggerProbe
-	case a.Number == 1:
-		return model.TriggerEvent
-	default:
+	case a.Number > a.Run.Prior+1:
 		return model.TriggerRetry
+	case a.Run.Origin == model.OriginResend:
+		return model.TriggerResend
+	case a.Run.Origin == model.OriginReplay:
+		return model.TriggerReplay
+	default:
+		return model.TriggerEvent
 	}
 }
 
@@ -80,6 +84,7 @@ func (s *Scheduler) Offer(now model.Millis, run *model.Run) {
 		}
 		s.adopt(now, l)
 	}
+	run.Attempts = run.Prior
 	run.Due = min(run.Made, now) // another node's clock may be ahead
 	s.admit(now, l, run)
 	s.review(now, l)

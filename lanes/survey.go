@@ -46,6 +46,9 @@ func (s *Scheduler) survey(now model.Millis) {
 	}
 	// Only a sudden failure raises the suspicion, but it lasts as long as the failure.
 	s.suspect = active >= manyEndpoints && 2*len(failing) > active && (s.suspect || 2*mostTogether(failing) > active)
+	if s.suspect {
+		s.report(model.Outcome{Kind: model.OutcomeSuspect, Time: now})
+	}
 }
 
 // mostTogether returns the size of the largest group of times that lie together.
@@ -83,7 +86,7 @@ func (s *Scheduler) remove(l *lane) {
 		s.takeProbe(l)
 	}
 	s.queuedBytes -= l.queuedBytes()
-	l.fresh, l.due = queue{}, queue{}
+	l.fresh, l.due, l.replays = queue{}, queue{}, queue{}
 	s.turns.move(l, slowPool)
 	if l.ask.owner != nil {
 		s.asking.remove(&l.ask)

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
-	"hooklane/controlplane/recorder"
 	"hooklane/controlplane/registry"
 )
 
@@ -36,7 +36,7 @@ func (c *serveCommand) stateless() bool {
 func (r *roles) openRegistry(ctx context.Context) (err error) {
 	cfg := registry.Config{
 		URL: r.flags.Database, Stream: r.stream, Names: r.names, Partitions: r.flags.Stream.Partitions,
-		Sealer: r.sealer, Metrics: r.metrics, Logger: r.log,
+		Sealer: r.sealer, KeepAudit: time.Duration(r.flags.API.KeepAudit), Metrics: r.metrics, Logger: r.log,
 	}
 	if cfg.URL == "" {
 		cfg.Path = r.dir.Path(databaseFile)
@@ -47,14 +47,8 @@ func (r *roles) openRegistry(ctx context.Context) (err error) {
 	r.closers = append(r.closers, r.registry.Close)
 	r.workers = append(r.workers, r.registry.Run)
 
-	if r.flags.runs(roleRecorder) {
-		r.workers = append(r.workers, r.record)
-	} else if cfg.URL == "" {
-		r.log.Warn("without the recorder role, the API learns of no endpoint's health and disables none")
+	if !r.flags.runs(roleRecorder) && cfg.URL == "" {
+		r.log.Warn("without the recorder role, the API has no history, learns of no endpoint's health and disables none")
 	}
 	return nil
-}
-
-func (r *roles) record(ctx context.Context) error {
-	return recorder.Run(ctx, recorder.Config{Registry: r.registry, Stream: r.stream, Names: r.names, Metrics: r.metrics, Logger: r.log})
 }

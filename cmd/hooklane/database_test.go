@@ -113,7 +113,7 @@ func TestDeliveringGoesOnWhilePostgreSQLIsDown(t *testing.T) {
 		s.expectNotReady("the database is not available")
 		s.publish(id)
 		r.awaitDelivered(id)
-		s.await("cannot store outcomes")
+		s.await("cannot record.*group=hooklane.recorder")
 	}
 
 	proxy.Mend()

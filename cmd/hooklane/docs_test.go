@@ -73,7 +73,7 @@ func TestEveryFlagIsDocumentedWithItsDefault(t *testing.T) {
 		defaults[row[1]] = row[2]
 	}
 	exists := map[string]bool{}
-	for _, command := range newParser(new(commands)).Model.Children {
+	for _, command := range newParser(new(commands)).Model.Leaves(false) {
 		for _, flag := range command.Flags {
 			exists[flag.Name] = true
 			documented, ok := defaults[flag.Name]

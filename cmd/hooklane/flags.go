@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -33,20 +34,23 @@ type serveCommand struct {
 
 	Database string `placeholder:"URL" help:"A postgres:// URL, for a database that any number of API replicas and recorders share. By default it is SQLite, in the data dir."`
 
-	Listen    settings.Address `default:"127.0.0.1:8080" help:"Where the API listens. It speaks plain HTTP, so put TLS in front before opening it to a network."`
+	Listen    settings.Address `default:"127.0.0.1:8080" help:"Where the API listens. Before you open it to a network, give --tls-cert or put TLS in front."`
 	OpsListen settings.Address `default:"127.0.0.1:8081" help:"Where /metrics, /health, /ready and pprof listen. They ask for no credentials."`
 
 	AdminKey  string `placeholder:"KEY" help:"The bearer token that may do everything. By default it is generated into admin.key in the data dir."`
-	MasterKey string `placeholder:"KEY" help:"32 bytes in base64 that seal endpoints' URLs and secrets, which are lost without it. By default it is generated into master.key in the data dir."`
+	MasterKey string `placeholder:"KEY" help:"32 bytes in base64 that seal endpoints' URLs and secrets and the keys to payloads, which are lost without it. By default it is generated into master.key in the data dir. To rotate it, give NEW,OLD."`
 
 	MaxEventBytes settings.Size `default:"1MiB" help:"Larger events are refused. At most 10MiB; the same in every process."`
 
 	Log logFlags `embed:""`
 
-	Stream streamFlags `embed:"" group:"Broker"`
-	Source sourceFlags `embed:"" group:"Events"`
-	Egress egressFlags `embed:"" group:"Egress"`
-	Node   nodeFlags   `embed:"" group:"Delivery"`
+	API     apiFlags     `embed:"" group:"API"`
+	History historyFlags `embed:"" group:"History"`
+	Notices noticeFlags  `embed:"" group:"Notices"`
+	Stream  streamFlags  `embed:"" group:"Broker"`
+	Source  sourceFlags  `embed:"" group:"Events"`
+	Egress  egressFlags  `embed:"" group:"Egress"`
+	Node    nodeFlags    `embed:"" group:"Delivery"`
 }
 
 type streamFlags struct {
@@ -78,22 +82,10 @@ func (c *serveCommand) Validate() error {
 	case time.Duration(c.Stream.SessionTimeout) < time.Second:
 		return errors.New("--session-timeout must be at least 1s")
 	}
-	if err := c.Stream.check(); err != nil {
-		return err
-	}
-	if err := c.Source.Events.check(c.Stream.TopicPrefix, len(c.Stream.Brokers) > 0); err != nil {
-		return err
-	}
-	if err := c.checkDemo(); err != nil {
-		return err
-	}
-	if err := c.checkDatabase(); err != nil {
-		return err
-	}
-	if err := c.checkRoles(); err != nil {
-		return err
-	}
-	return c.Egress.check()
+	return cmp.Or(
+		c.Stream.check(), c.Source.Events.check(c.Stream.TopicPrefix, len(c.Stream.Brokers) > 0), c.checkDemo(), c.checkDatabase(), c.checkRoles(),
+		c.Egress.check(), c.API.check(c.Demo), c.History.check(c.Demo), c.Notices.check(),
+	)
 }
 
 func (c *serveCommand) checkDemo() error {

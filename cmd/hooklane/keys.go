@@ -15,6 +15,7 @@ const (
 	adminKeyFile  = "admin.key"
 	masterKeyFile = "master.key"
 	databaseFile  = "hooklane.db"
+	historyFile   = "history.db"
 	streamDir     = "stream"
 	topicsFile    = "topics"
 )

@@ -17,12 +17,13 @@ import (
 )
 
 type commands struct {
-	Serve   serveCommand   `cmd:"" help:"Run Hooklane."`
-	Listen  listenCommand  `cmd:"" help:"Receive webhooks on this machine, verify them and print them."`
-	Relay   relayCommand   `cmd:"" help:"Publish a PostgreSQL outbox table to the events topic."`
-	Rewind  rewindCommand  `cmd:"" help:"Route the events since a time again."`
-	Config  configCommands `cmd:"" help:"Look after the config topic."`
-	Version versionCommand `cmd:"" help:"Print the version."`
+	Serve     serveCommand     `cmd:"" help:"Run Hooklane."`
+	Listen    listenCommand    `cmd:"" help:"Receive webhooks on this machine, verify them and print them."`
+	Endpoints endpointCommands `cmd:"" help:"Import and export endpoints."`
+	Relay     relayCommand     `cmd:"" help:"Publish a PostgreSQL outbox table to the events topic."`
+	Rewind    rewindCommand    `cmd:"" help:"Route the events since a time again."`
+	Config    configCommands   `cmd:"" help:"Look after the config topic."`
+	Version   versionCommand   `cmd:"" help:"Print the version."`
 }
 
 // BeforeResolve is kong's hook for filling in flags from elsewhere.

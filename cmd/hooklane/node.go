@@ -64,7 +64,7 @@ func openNode(f nodeFlags, d nodeDeps) (*node, error) {
 		return 0
 	})
 	n.catalog = catalog.New(catalog.Config{
-		Stream: d.Stream, Topic: d.Names.Config, MasterKey: d.Sealer.Fingerprint(), Partitions: d.Partitions,
+		Stream: d.Stream, Topic: d.Names.Config, MasterKeys: d.Sealer.Fingerprints(), Partitions: d.Partitions,
 	})
 	n.intake = intake.New(intake.Config{
 		Stream: d.Stream, Names: d.Names, Catalog: n.catalog, Sources: d.Sources, Repeats: d.Repeats, MaxEventBytes: d.MaxEventBytes,

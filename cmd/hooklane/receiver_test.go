@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync"
 
 	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
@@ -130,4 +131,15 @@ func eventIDs(n int) []string {
 // arrive unchanged.
 func envelope(id, eventType, data string) string {
 	return fmt.Sprintf(`{"id":%q,"type":%q,"created_at":"2026-11-02T09:15:00.10+01:00","data":%s}`, id, eventType, data)
+}
+
+func (r *receiver) gotBody(part string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, attempts := range r.got {
+		if strings.Contains(attempts[0].body, part) {
+			return true
+		}
+	}
+	return false
 }

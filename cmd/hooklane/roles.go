@@ -7,9 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"hooklane/controlplane/api"
+	"hooklane/controlplane/history"
 	"hooklane/controlplane/registry"
 	"hooklane/internal/seal"
+	"hooklane/internal/source"
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/local"
 )
@@ -26,7 +27,9 @@ type roles struct {
 	stream   stream.Stream
 	names    stream.Names
 	registry *registry.Registry // nil in a process that is only a node
-	node     *node              // nil without its role
+	history  *history.History   // likewise, and with --history none
+	sources  source.Set
+	node     *node // nil without its role
 
 	workers []task
 	servers []task
@@ -46,6 +49,14 @@ func (r *roles) open(ctx context.Context) (err error) {
 	}
 	if r.flags.runs(roleAPI) || r.flags.runs(roleRecorder) {
 		if err := r.openRegistry(ctx); err != nil {
+			return err
+		}
+		if err := r.openHistory(ctx); err != nil {
+			return err
+		}
+	}
+	if r.flags.runs(roleRecorder) {
+		if err := r.openRecorder(); err != nil {
 			return err
 		}
 	}
@@ -79,27 +90,16 @@ func (r *roles) openStream(ctx context.Context) (err error) {
 	return r.stream.Ensure(ctx, topics...)
 }
 
-func (r *roles) openAPI(ctx context.Context) (err error) {
-	f := r.flags
-	if r.adminKey, err = loadAdminKey(f.AdminKey, r.dir, r.log); err != nil {
-		return err
+// openSources opens the further topics once, for every role.
+func (r *roles) openSources(ctx context.Context) (_ source.Set, err error) {
+	if r.sources == nil {
+		r.sources, err = r.flags.Source.open(ctx, r.stream, r.flags.Stream.TopicPrefix, r.log)
 	}
-	server, err := api.New(ctx, api.Config{
-		Registry: r.registry, Stream: r.stream, Names: r.names, Sealer: r.sealer, AdminKey: r.adminKey,
-		Guard: f.Egress.guard(), AllowHTTP: f.Egress.AllowHTTP, MaxEventBytes: int(f.MaxEventBytes),
-		MaxConcurrency: f.Node.MaxConcurrency, Version: version(), Metrics: r.metrics, Logger: r.log,
-	})
-	if err != nil {
-		return err
-	}
-	r.closers = append(r.closers, server.Close)
-	r.workers = append(r.workers, server.Run)
-	r.servers = append(r.servers, func(ctx context.Context) error { return serveHTTP(ctx, r.api, server, r.log) })
-	return nil
+	return r.sources, err
 }
 
 func (r *roles) openDataPlane(ctx context.Context) error {
-	sources, err := r.flags.Source.open(ctx, r.stream, r.flags.Stream.TopicPrefix, r.log)
+	sources, err := r.openSources(ctx)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net"
 	"net/http"
 	"net/netip"
@@ -15,6 +16,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tidwall/gjson"
+
+	"hooklane/internal/mailtest"
 	"hooklane/internal/model"
 	"hooklane/internal/seal"
 )
@@ -49,9 +53,25 @@ func TestAForbiddenAddressGetsNoConnection(t *testing.T) {
 	}
 }
 
+// makeSecrets has the API make one of each kind, in calls whose answers it stores.
+func (s *site) makeSecrets() map[string]string {
+	s.idempotent = true
+	defer func() { s.idempotent = false }()
+	secrets := map[string]string{"a tenant's key": s.post(http.StatusCreated, "/v1/tenants/"+testTenant+"/keys", `{"scopes":["event:write"]}`).Get("key").Str}
+	for _, scheme := range []string{"standard", "ed25519", "sha256"} {
+		id := s.post(http.StatusCreated, "/v1/webhook_endpoints", `{"url":"https://unknown.example","signature":"`+scheme+`"}`).Get("id").Str
+		s.post(http.StatusOK, "/v1/webhook_endpoints/"+id+"/rotate_secret", "")
+		exported := gjson.Get(s.get(s.api+"/v1/endpoint_export"), "data.0")
+		secrets["a new "+scheme+" secret"], secrets["an old "+scheme+" secret"] = exported.Get("secret").Str[6:], exported.Get("previous_secrets.0.secret").Str[6:]
+	}
+	return secrets
+}
+
 func TestSecretsAreNeitherStoredNorShown(t *testing.T) {
 	adminKey, masterKey, token, payload, description := rand.Text(), seal.NewMasterKey(), rand.Text(), rand.Text(), rand.Text()
-	s := briskSite(t, "--admin-key", adminKey, "--master-key", masterKey, "--log-level", "debug")
+	jwtSecret, smtpPassword := rand.Text()+rand.Text(), rand.Text()
+	s := briskSite(t, "--admin-key", adminKey, "--master-key", masterKey, "--log-level", "debug", "--jwt-secret", jwtSecret,
+		"--smtp", strings.Replace(mailtest.Start(t).URL, "//", "//ops:"+smtpPassword+"@", 1), "--mail-from", "hooks@platform.example")
 	s.adminKey = adminKey
 	s.start()
 	r := s.newReceiver()
@@ -64,6 +84,8 @@ func TestSecretsAreNeitherStoredNorShown(t *testing.T) {
 	s.post(http.StatusAccepted, "/v1/events", envelope("evt_1", "order.paid", `"`+payload+`"`))
 	r.awaitDelivered("evt_1")
 	s.awaitMetric("hooklane_retry_log_deliveries", 2)
+	s.awaitJSON("/v1/events/evt_1", "data", payload)
+	secrets := s.makeSecrets()
 
 	shown := s.get(s.ops+"/metrics") + s.expect(http.StatusNotFound, http.MethodGet, s.ops+"/debug/pprof/cmdline", "")
 	s.kill() // so that nothing is tidied away
@@ -80,10 +102,12 @@ func TestSecretsAreNeitherStoredNorShown(t *testing.T) {
 	}
 	key, err := model.ParseSecret(r.secret)
 	must(t, err)
-	for name, secret := range map[string]string{
+	maps.Copy(secrets, map[string]string{
+		"the JWT secret": jwtSecret, "the SMTP password": smtpPassword,
 		"the admin key": adminKey, "the master key": masterKey, "the URL's token": token,
 		"the secret's bytes": string(key), "the secret's text": base64.RawStdEncoding.EncodeToString(key),
-	} {
+	})
+	for name, secret := range secrets {
 		if strings.Contains(stored.String(), secret) {
 			t.Errorf("the data dir holds %s", name)
 		}
@@ -93,5 +117,8 @@ func TestSecretsAreNeitherStoredNorShown(t *testing.T) {
 	}
 	if strings.Contains(shown, payload) {
 		t.Error("the log or the ops port shows a payload")
+	}
+	if history := readText(t, s.dataDir+"/"+historyFile) + readText(t, s.dataDir+"/"+historyFile+"-wal"); strings.Contains(history, payload) || !strings.Contains(history, "evt_1") {
+		t.Error("the history holds the payload in the clear, or cannot be searched")
 	}
 }

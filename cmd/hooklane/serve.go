@@ -54,8 +54,8 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 		defer p.dir.Close()
 	}
 	if c.runs(roleAPI) {
-		if p.api, err = net.Listen("tcp", string(c.Listen)); err != nil {
-			return fmt.Errorf("--listen: %w", err)
+		if p.api, err = p.listenForAPI(); err != nil {
+			return err
 		}
 		defer p.api.Close()
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"net/http"
@@ -24,12 +25,13 @@ const testTenant = "m_42"
 
 // site is the world around a Hooklane: a data dir, DNS, an authority, and an API client.
 type site struct {
-	t         *testing.T
-	dataDir   string
-	flags     []string
-	dns       *dnstest.Server
-	authority *certs.Authority
-	client    *http.Client
+	t          *testing.T
+	dataDir    string
+	flags      []string
+	dns        *dnstest.Server
+	authority  *certs.Authority
+	client     *http.Client
+	idempotent bool // each call has a new Idempotency-Key
 
 	// Of the latest start.
 	*child
@@ -102,6 +104,9 @@ func (s *site) request(method, url, body string) (status int, answer string, err
 	req.Header.Set("Authorization", "Bearer "+s.adminKey)
 	req.Header.Set("Hooklane-Tenant", testTenant)
 	req.Header.Set("Content-Type", "application/json")
+	if s.idempotent {
+		req.Header.Set("Idempotency-Key", rand.Text())
+	}
 	resp, err := s.client.Do(req)
 	if err != nil {
 		return 0, "", err

@@ -6,47 +6,44 @@ import (
 	"net/http"
 	"time"
 
+	"hooklane/controlplane/history"
 	"hooklane/internal/model"
 )
 
 type attempt struct {
-	ID              string        `json:"id"`
-	DeliveryID      string        `json:"delivery_id"`
-	EventID         string        `json:"event_id"`
-	EndpointID      string        `json:"endpoint_id"`
-	Number          int           `json:"number"`
-	Trigger         model.Trigger `json:"trigger"`
-	Status          string        `json:"status" enum:"succeeded,failed"`
-	StartedAt       time.Time     `json:"started_at"`
-	DurationMS      int64         `json:"duration_ms"`
-	EgressIP        *string       `json:"egress_ip"`
-	StatusCode      *int          `json:"status_code"`
-	Error           *model.Fault  `json:"error" doc:"Why there was no response: timeout, dns, tls, refused, reset, blocked or protocol."`
-	Message         *string       `json:"message"`
-	Location        *string       `json:"location" doc:"Of a redirect, which is never followed."`
-	ResponseSnippet *string       `json:"response_snippet"`
-	NextAttemptAt   *time.Time    `json:"next_attempt_at"`
+	ID              string                `json:"id"`
+	DeliveryID      string                `json:"delivery_id"`
+	EventID         string                `json:"event_id"`
+	EndpointID      string                `json:"endpoint_id"`
+	Number          int64                 `json:"number"`
+	Trigger         model.Trigger         `json:"trigger"`
+	Status          history.AttemptStatus `json:"status" enum:"succeeded,failed"`
+	StartedAt       time.Time             `json:"started_at"`
+	DurationMS      int64                 `json:"duration_ms"`
+	EgressIP        *string               `json:"egress_ip"`
+	StatusCode      *int64                `json:"status_code"`
+	Error           *model.Fault          `json:"error" doc:"Why there was no response: timeout, dns, tls, refused, reset, blocked or protocol."`
+	Message         *string               `json:"message"`
+	Location        *string               `json:"location" doc:"Of a redirect, which is never followed."`
+	ResponseSnippet *string               `json:"response_snippet"`
+	NextAttemptAt   *time.Time            `json:"next_attempt_at"`
 
 	failure string // one clause that says what went wrong; empty if nothing did
 }
 
-func showAttempt(o *model.Outcome) *attempt {
-	r := &o.Result
-	a := &attempt{
-		ID: o.AttemptID, DeliveryID: model.DeliveryID(o.Tenant, o.EventID, o.Endpoint), EventID: o.EventID, EndpointID: o.Endpoint,
-		Number: max(o.Attempts, 1), Trigger: o.Trigger, Status: "failed", StartedAt: r.StartedAt, DurationMS: r.Duration.Milliseconds(),
-		StatusCode: orNull(r.StatusCode), Error: orNull(r.Fault), Message: orNull(r.Message),
-		Location: orNull(r.Location), ResponseSnippet: orNull(r.Snippet),
+func showAttempt(a *history.Attempt) *attempt {
+	return &attempt{
+		ID: a.ID, DeliveryID: model.DeliveryID(a.Tenant, a.EventID, a.Endpoint), EventID: a.EventID, EndpointID: a.Endpoint,
+		Number: a.Number, Trigger: a.Trigger, Status: a.Status, StartedAt: timeOf(a.At), DurationMS: a.DurationMS,
+		EgressIP: orNull(a.EgressIP), StatusCode: orNull(a.StatusCode), Error: orNull(a.Fault), Message: orNull(a.Message),
+		Location: orNull(a.Location), ResponseSnippet: orNull(a.Snippet), NextAttemptAt: timeOrNull(a.Next),
 	}
-	if r.EgressIP.IsValid() {
-		a.EgressIP = new(r.EgressIP.String())
-	}
-	if o.Next != 0 {
-		a.NextAttemptAt = new(o.Next.Time())
-	}
+}
+
+func showPing(o *model.Outcome) *attempt {
+	r, a := &o.Result, showAttempt(new(history.AttemptOf(o)))
 	switch {
 	case r.Delivered():
-		a.Status = "succeeded"
 	case r.StatusCode/100 == 3:
 		a.failure = fmt.Sprintf("the ping was answered with %d, and redirects are not followed", r.StatusCode)
 	case r.StatusCode != 0:

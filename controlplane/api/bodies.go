@@ -19,6 +19,7 @@ import (
 
 const (
 	maxBytesInHand  = 128 << 20
+	maxTenantBytes  = 32 << 20 // of them, for one tenant's credentials
 	maxPooledBytes  = 4 << 20
 	roomTimeout     = 5 * time.Second
 	bodyReadTimeout = 30 * time.Second
@@ -30,10 +31,13 @@ type bodies struct {
 	room    *semaphore.Weighted
 	inHand  atomic.Int64
 	buffers sync.Pool
+
+	mu       sync.Mutex
+	byTenant map[string]int64
 }
 
 func newBodies(maxBytes int64, set *metrics.Set) *bodies {
-	b := &bodies{room: semaphore.NewWeighted(maxBytes), buffers: sync.Pool{New: func() any { return new(bytes.Buffer) }}}
+	b := &bodies{room: semaphore.NewWeighted(maxBytes), byTenant: map[string]int64{}, buffers: sync.Pool{New: func() any { return new(bytes.Buffer) }}}
 	set.GetOrCreateGauge("hooklane_api_body_bytes", func() float64 { return float64(b.inHand.Load()) })
 	return b
 }
@@ -41,6 +45,7 @@ func newBodies(maxBytes int64, set *metrics.Set) *bodies {
 // heldBody is a request's body, and its share of the bound.
 type heldBody struct {
 	owner    *bodies
+	tenant   string
 	buffer   *bytes.Buffer
 	reserved int64
 }
@@ -55,10 +60,15 @@ func (b *bodies) read(w http.ResponseWriter, r *http.Request, limitBytes int) (*
 	if size < 0 {
 		size = int64(limitBytes)
 	}
+	tenant := callerOf(r.Context()).tenant
+	if !b.charge(tenant, size) {
+		return nil, refuse(http.StatusTooManyRequests, "rate_limited", fmt.Sprintf("the tenant has %d bytes of events on their way, which is the limit", maxTenantBytes))
+	}
 	if err := b.reserve(r.Context(), size); err != nil {
+		b.charge(tenant, -size)
 		return nil, err
 	}
-	body := &heldBody{owner: b, buffer: b.buffers.Get().(*bytes.Buffer), reserved: size}
+	body := &heldBody{owner: b, tenant: tenant, buffer: b.buffers.Get().(*bytes.Buffer), reserved: size}
 	body.buffer.Grow(int(max(r.ContentLength, 0)) + bytes.MinRead)
 
 	// A stalled sender must not keep its share. net/http lifts the deadline at the body's end.
@@ -76,6 +86,24 @@ func (b *bodies) read(w http.ResponseWriter, r *http.Request, limitBytes int) (*
 		return nil, refuse(http.StatusRequestTimeout, "body_incomplete", "the body did not arrive in time")
 	}
 	return nil, refuse(http.StatusBadRequest, "body_incomplete", "the body was cut short")
+}
+
+// charge keeps one tenant's slow uploads from taking the room of all. The admin has no tenant.
+func (b *bodies) charge(tenant string, size int64) bool {
+	if tenant == "" {
+		return true
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch held := b.byTenant[tenant] + size; {
+	case held > maxTenantBytes:
+		return false
+	case held == 0:
+		delete(b.byTenant, tenant)
+	default:
+		b.byTenant[tenant] = held
+	}
+	return true
 }
 
 func (b *bodies) reserve(ctx context.Context, size int64) error {
@@ -102,6 +130,7 @@ func (h *heldBody) abandon() { h.buffer = nil }
 func (h *heldBody) shrink(size int64) {
 	if spare := h.reserved - size; spare > 0 {
 		h.reserved = size
+		h.owner.charge(h.tenant, -spare)
 		h.owner.inHand.Add(-spare)
 		h.owner.room.Release(spare)
 	}

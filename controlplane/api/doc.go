@@ -1,5 +1,8 @@
-// Package api serves Hooklane's HTTP API: events in, and the management of
-// endpoints and tenants.
+// Package api serves Hooklane's HTTP API: events in, their history out, and the
+// management of endpoints and tenants.
+//
+// Every request passes one gate, which knows each route's scope, and ties a tenant's
+// credentials to that tenant. To them, another tenant's object does not exist.
 //
 // A 202 means that the events are durable on the events topic, byte for byte as
 // they were sent. A 2xx from a management call means that any event published

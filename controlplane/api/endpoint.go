@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"time"
 
 	"hooklane/controlplane/registry"
@@ -16,10 +17,14 @@ type endpoint struct {
 	Events         []string      `json:"events" nullable:"false"`
 	Description    string        `json:"description"`
 	Status         model.Status  `json:"status" enum:"pending,enabled,paused,disabled"`
-	DisabledReason *model.Reason `json:"disabled_reason" doc:"admin, gone or failing_too_long."`
+	DisabledReason *model.Reason `json:"disabled_reason" doc:"admin, owner, gone or failing_too_long."`
 	Health         model.Health  `json:"health" enum:"healthy,degraded,failing,recovering"`
 	CreatedAt      time.Time     `json:"created_at"`
-	Signature      string        `json:"signature" enum:"standard"`
+
+	Signature       model.Scheme `json:"signature" enum:"standard,ed25519,timestamped,sha256"`
+	SignatureHeader *string      `json:"signature_header"`
+	PublicKey       string       `json:"public_key,omitempty" doc:"Of ed25519."`
+	PreviousUntil   *time.Time   `json:"previous_secret_expires_at" doc:"When the last older secret stops signing; null if none signs."`
 
 	MaxConcurrency *int            `json:"max_concurrency" doc:"Null means the default, here and in the next two."`
 	RateLimit      *float64        `json:"rate_limit"`
@@ -27,9 +32,10 @@ type endpoint struct {
 	Retry          retry           `json:"retry"`
 	Ordering       string          `json:"ordering" enum:"none,key"`
 
-	Secret        string   `json:"secret,omitempty" doc:"Shown only by the call that sets it."`
-	Ping          *attempt `json:"ping,omitempty" doc:"The ping that this call sent."`
-	PendingReason string   `json:"pending_reason,omitempty" doc:"Why this call left a new endpoint pending."`
+	Secret          string           `json:"secret,omitempty" doc:"Shown only by the call that sets it."`
+	PreviousSecrets []previousSecret `json:"previous_secrets,omitempty" doc:"Shown only by an export."`
+	Ping            *attempt         `json:"ping,omitempty" doc:"The ping that this call sent."`
+	PendingReason   string           `json:"pending_reason,omitempty" doc:"Why this call left a new endpoint pending."`
 }
 
 // retry is shown in the form that it was given in, so it can be sent back.
@@ -49,9 +55,13 @@ const (
 func showEndpoint(e *registry.Endpoint) endpoint {
 	shown := endpoint{
 		ID: e.ID, ExternalID: orNull(e.ExternalID), Tenant: e.Tenant, URL: e.Target.URL, Events: e.Events, Description: e.Description,
-		Status: e.Status, DisabledReason: orNull(e.DisabledReason), Health: e.Health, CreatedAt: e.Created.Time(), Signature: "standard",
+		Status: e.Status, DisabledReason: orNull(e.DisabledReason), Health: e.Health, CreatedAt: e.Created.Time(),
+		Signature: cmp.Or(e.Target.Scheme, model.SchemeStandard), SignatureHeader: orNull(e.Target.Header), PublicKey: e.Target.PublicKey(),
 		MaxConcurrency: orNull(e.Policy.MaxConcurrency), RateLimit: orNull(e.Policy.RateLimit), Timeout: orNull(e.Policy.Timeout),
 		Retry: retry{On4xx: !e.Policy.Final4xx}, Ordering: orderingNone,
+	}
+	if older := e.Target.Overlapping(model.MillisOf(time.Now())); len(older) > 0 {
+		shown.PreviousUntil = new(older[0].Until.Time())
 	}
 	if b := e.Backoff; b != nil {
 		shown.Retry.MaxRetries, shown.Retry.InitialDelay, shown.Retry.Factor = &b.MaxRetries, b.InitialDelay, b.Factor

@@ -24,9 +24,11 @@ type endpointChange struct {
 	Events      optional[[]string] `json:"events,omitzero" maxItems:"256" doc:"Event types, prefixes such as order.*, or * (the default)."`
 	ExternalID  optional[string]   `json:"external_id,omitzero" maxLength:"255" doc:"Your own name for it, unique in the tenant."`
 	Description optional[string]   `json:"description,omitzero" maxLength:"1024"`
-	Secret      optional[string]   `json:"secret,omitzero" doc:"Your own: 24 to 64 bytes in base64, with or without whsec_."`
-	Signature   string             `json:"signature,omitempty" doc:"standard, the only scheme."`
-	Verify      optional[bool]     `json:"verify,omitzero" doc:"False skips the ping."`
+	Verify      optional[bool]     `json:"verify,omitzero" doc:"False skips the ping, and takes the admin key."`
+
+	Signature       optional[string] `json:"signature,omitzero" doc:"standard, ed25519, timestamped or sha256."`
+	SignatureHeader optional[string] `json:"signature_header,omitzero" maxLength:"64" doc:"Renames the header of timestamped and sha256."`
+	Secret          optional[string] `json:"secret,omitzero" doc:"Your own. For standard, 24 to 64 bytes in base64; for ed25519, a private key; else any text."`
 
 	MaxConcurrency optional[int]         `json:"max_concurrency,omitzero" minimum:"1" maximum:"10000" doc:"At most the tenant's ceiling."`
 	RateLimit      optional[float64]     `json:"rate_limit,omitzero" minimum:"0.001" maximum:"1000000" doc:"Attempts a second."`
@@ -35,15 +37,16 @@ type endpointChange struct {
 	Ordering       optional[string]      `json:"ordering,omitzero" doc:"none, or key to keep the order of each ordering_key."`
 }
 
-func wantsPing(verify optional[bool]) bool { return !verify.holds() || verify.value }
+func wantsPing(verify optional[bool]) bool { return verify.or(true) }
+
+func mayVerify(ctx context.Context, verify optional[bool]) error {
+	return adminOnly(ctx, "verify", !wantsPing(verify))
+}
 
 // apply makes the change to e. It does no I/O, so it can run in a transaction.
 func (s *Server) apply(c *endpointChange, e *registry.Endpoint) error {
-	if scheme := keyword(c.Signature); scheme != "" && scheme != "standard" {
-		return invalid("field_unsupported", "signature", `must be "standard": this version of Hooklane has no other scheme`)
-	}
 	return cmp.Or(
-		s.applyURL(c.URL, e), applySecret(c.Secret, e), applyEvents(c.Events, e),
+		s.applyURL(c.URL, e), applySigning(c, &e.Target.Signing), applyEvents(c.Events, e),
 		applyText("external_id", c.ExternalID, &e.ExternalID), applyText("description", c.Description, &e.Description),
 		applyPolicy(c, &e.Policy), applyRetry(c.Retry, &e.Settings),
 	)
@@ -68,21 +71,6 @@ func (s *Server) applyURL(raw optional[string], e *registry.Endpoint) error {
 			"destination not allowed: url names a private or reserved address, or one that the operator denies (see --allow-cidr)").at("url")
 	}
 	e.Target.URL = u.String()
-	return nil
-}
-
-func applySecret(text optional[string], e *registry.Endpoint) error {
-	if !text.holds() {
-		if e.Target.Secret == "" {
-			e.Target.Secret = model.NewSecret().String()
-		}
-		return nil
-	}
-	secret, err := model.ParseSecret(text.value)
-	if err != nil {
-		return invalid("secret_invalid", "secret", err.Error())
-	}
-	e.Target.Secret = secret.String()
 	return nil
 }
 

@@ -18,47 +18,35 @@ type listRequest struct {
 	ExternalID string `query:"external_id"`
 }
 
-type endpointList struct {
-	Data       []endpoint `json:"data" nullable:"false"`
-	NextCursor *string    `json:"next_cursor" doc:"Null on the last page."`
-}
-
 func (in *listRequest) filter() (f registry.Filter, err error) {
-	f = registry.Filter{
-		Tenant: in.Tenant, ExternalID: strings.TrimSpace(in.ExternalID),
-		Status: model.Status(keyword(in.Status)), Health: model.Health(keyword(in.Health)),
-		Limit: in.Limit + 1, // the extra one shows that there is another page
+	f = registry.Filter{Tenant: in.Tenant, ExternalID: strings.TrimSpace(in.ExternalID), Limit: in.Limit + 1} // one more shows that there is a next page
+	if f.Status, err = choice("status", in.Status, model.StatusPending, model.StatusEnabled, model.StatusPaused, model.StatusDisabled); err != nil {
+		return f, err
 	}
-	switch f.Status {
-	case "", model.StatusPending, model.StatusEnabled, model.StatusPaused, model.StatusDisabled:
-	default:
-		return f, invalidf("status", "must be pending, enabled, paused or disabled")
-	}
-	switch f.Health {
-	case "", model.Healthy, model.Degraded, model.Failing, model.Recovering:
-	default:
-		return f, invalidf("health", "must be healthy, degraded, failing or recovering")
+	if f.Health, err = choice("health", in.Health, model.Healthy, model.Degraded, model.Failing, model.Recovering); err != nil {
+		return f, err
 	}
 	if in.Cursor != "" {
 		if f.Before, err = strconv.ParseInt(in.Cursor, 10, 64); err != nil || f.Before <= 0 {
-			return f, invalidf("cursor", "must be the next_cursor of an earlier page")
+			return f, badCursor()
 		}
 	}
 	return f, nil
 }
 
-func (s *Server) listEndpoints(ctx context.Context, in *listRequest) (*reply[endpointList], error) {
+func (s *Server) listEndpoints(ctx context.Context, in *listRequest) (*reply[page[endpoint]], error) {
+	return s.pageOfEndpoints(ctx, in, showEndpoint)
+}
+
+func (s *Server) pageOfEndpoints(ctx context.Context, in *listRequest, show func(*registry.Endpoint) endpoint) (*reply[page[endpoint]], error) {
 	filter, err := in.filter()
 	if err != nil {
 		return nil, err
 	}
 	found, err := s.cfg.Registry.Endpoints(ctx, filter)
-	list := endpointList{Data: make([]endpoint, min(len(found), in.Limit))}
-	for i := range list.Data {
-		list.Data[i] = showEndpoint(&found[i])
-	}
+	list := page[endpoint]{Data: showAll(found[:min(len(found), in.Limit)], show)}
 	if len(found) > in.Limit {
 		list.NextCursor = new(strconv.FormatInt(found[in.Limit-1].Position, 10))
 	}
-	return &reply[endpointList]{list}, err
+	return &reply[page[endpoint]]{list}, err
 }

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -16,20 +17,8 @@ const replayWindow = 24 * time.Hour
 
 type createRequest struct {
 	Tenant         string `header:"Hooklane-Tenant"`
-	IdempotencyKey string `header:"Idempotency-Key" doc:"For 24 hours, repeating the call returns the same endpoint and secret."`
+	IdempotencyKey string `header:"Idempotency-Key"`
 	Body           endpointChange
-}
-
-type endpointRequest struct {
-	Tenant string `header:"Hooklane-Tenant" doc:"If given, other tenants' endpoints are not found."`
-	ID     string `path:"id"`
-}
-
-// endpointCall is a request to an endpoint that has a body.
-type endpointCall[Body any] struct {
-	Tenant string `header:"Hooklane-Tenant" doc:"If given, other tenants' endpoints are not found."`
-	ID     string `path:"id"`
-	Body   Body
 }
 
 func (s *Server) createEndpoint(ctx context.Context, in *createRequest) (*reply[endpoint], error) {
@@ -43,8 +32,8 @@ func (s *Server) createEndpoint(ctx context.Context, in *createRequest) (*reply[
 	if err = s.cfg.Registry.CheckCreate(ctx, e); err == nil && wantsPing(in.Body.Verify) {
 		if ping, err = s.pinger.ping(ctx, e, pingType); err == nil {
 			pendingReason = ping.failure
-		} else {
-			pendingReason, err = s.explain(err).Error(), ctx.Err()
+		} else if p := s.explain(err); p.status != http.StatusTooManyRequests {
+			pendingReason, err = p.Error(), ctx.Err()
 		}
 		if pendingReason != "" {
 			e.Status = model.StatusPending
@@ -61,18 +50,15 @@ func (s *Server) createEndpoint(ctx context.Context, in *createRequest) (*reply[
 		return nil, err
 	}
 	shown := showEndpoint(e)
-	shown.Secret, shown.Ping, shown.PendingReason = e.Target.Secret, ping, pendingReason
+	shown.Secret, shown.Ping, shown.PendingReason = sharedSecret(e.Target.Signing), ping, pendingReason
 	return &reply[endpoint]{shown}, nil
 }
 
 // draft returns the endpoint that a create asks for.
 func (s *Server) draft(ctx context.Context, in *createRequest) (*registry.Endpoint, error) {
-	tenant, refusal := chooseTenant(in.Tenant, strings.TrimSpace(in.Body.Tenant))
-	if refusal != nil {
-		return nil, refusal
-	}
-	if _, err := model.ParseTenant(tenant); err != nil {
-		return nil, invalid("tenant_invalid", "tenant", err.Error())
+	tenant, err := tenantOfNew(in.Tenant, in.Body.Tenant)
+	if err = cmp.Or(err, mayVerify(ctx, in.Body.Verify)); err != nil {
+		return nil, err
 	}
 	e := &registry.Endpoint{ID: model.NewID(model.EndpointPrefix, time.Now()), Tenant: tenant, Status: model.StatusEnabled}
 	if in.IdempotencyKey != "" {
@@ -84,8 +70,8 @@ func (s *Server) draft(ctx context.Context, in *createRequest) (*registry.Endpoi
 	return e, s.checkCeiling(ctx, tenant, in.Body.MaxConcurrency)
 }
 
-// replayCreate answers a create whose idempotency key was used before, if it
-// asks for the endpoint as it stands. It goes through an update, which changes
+// replayCreate answers a create whose first try saved the endpoint but no answer,
+// if it asks for the endpoint as it stands. It goes through an update, which changes
 // nothing, to wait for the broker as the first call did.
 func (s *Server) replayCreate(ctx context.Context, c *endpointChange, want *registry.Endpoint) (*reply[endpoint], error) {
 	conflict := refuse(http.StatusConflict, "idempotency_key_reused",
@@ -106,28 +92,28 @@ func (s *Server) replayCreate(ctx context.Context, c *endpointChange, want *regi
 		return nil, err
 	}
 	shown := showEndpoint(&e)
-	shown.Secret = e.Target.Secret
+	shown.Secret = sharedSecret(e.Target.Signing)
 	return &reply[endpoint]{shown}, nil
 }
 
-func (s *Server) getEndpoint(ctx context.Context, in *endpointRequest) (*reply[endpoint], error) {
+func (s *Server) getEndpoint(ctx context.Context, in *objectRequest) (*reply[endpoint], error) {
 	e, err := s.cfg.Registry.Endpoint(ctx, in.Tenant, in.ID)
 	return &reply[endpoint]{showEndpoint(&e)}, err
 }
 
-func (s *Server) updateEndpoint(ctx context.Context, in *endpointCall[endpointChange]) (*reply[endpoint], error) {
+func (s *Server) updateEndpoint(ctx context.Context, in *objectCall[endpointChange]) (*reply[endpoint], error) {
 	c := &in.Body
 	ping, err := s.vetUpdate(ctx, in)
 	if err != nil {
 		return nil, err
 	}
 	// The change is applied again, to whatever the endpoint became during the ping.
-	e, err := s.cfg.Registry.UpdateEndpoint(ctx, in.Tenant, in.ID, func(e *registry.Endpoint) error {
+	e, err := s.cfg.Registry.UpdateEndpoint(changing(ctx, c), in.Tenant, in.ID, func(e *registry.Endpoint) error {
 		oldURL := e.Target.URL
 		if err := s.apply(c, e); err != nil {
 			return err
 		}
-		if e.Target.URL != oldURL && !e.Status.Collects() && e.DisabledReason != registry.DisabledByAdmin {
+		if e.Target.URL != oldURL && !e.Status.Collects() && e.DisabledReason != registry.DisabledByAdmin && e.DisabledReason != registry.DisabledByOwner {
 			e.Status = model.StatusEnabled
 		}
 		return nil
@@ -135,16 +121,17 @@ func (s *Server) updateEndpoint(ctx context.Context, in *endpointCall[endpointCh
 	shown := showEndpoint(&e)
 	shown.Ping = ping
 	if c.Secret.holds() {
-		shown.Secret = e.Target.Secret
+		shown.Secret = sharedSecret(e.Target.Signing)
 	}
 	return &reply[endpoint]{shown}, err
 }
 
 // vetUpdate tries a change on a copy, and pings a new URL with the new settings.
-func (s *Server) vetUpdate(ctx context.Context, in *endpointCall[endpointChange]) (*attempt, error) {
+// A secret that it has to make becomes part of the change.
+func (s *Server) vetUpdate(ctx context.Context, in *objectCall[endpointChange]) (*attempt, error) {
 	c := &in.Body
 	e, err := s.cfg.Registry.Endpoint(ctx, in.Tenant, in.ID)
-	if err != nil {
+	if err = cmp.Or(err, mayVerify(ctx, c.Verify)); err != nil {
 		return nil, err
 	}
 	if tenant := strings.TrimSpace(c.Tenant); tenant != "" && tenant != e.Tenant {
@@ -153,11 +140,14 @@ func (s *Server) vetUpdate(ctx context.Context, in *endpointCall[endpointChange]
 	if c.Secret.null {
 		return nil, invalid("secret_invalid", "secret", "cannot be removed: give a new one, or leave the field out")
 	}
-	oldURL := e.Target.URL
+	old := e.Target
 	if err := s.apply(c, &e); err != nil {
 		return nil, err
 	}
-	if err := s.checkCeiling(ctx, e.Tenant, c.MaxConcurrency); err != nil || e.Target.URL == oldURL || !wantsPing(c.Verify) {
+	if e.Target.Secret != old.Secret {
+		c.Secret = optional[string]{given: true, value: e.Target.Secret}
+	}
+	if err := s.checkCeiling(ctx, e.Tenant, c.MaxConcurrency); err != nil || e.Target.URL == old.URL || !wantsPing(c.Verify) {
 		return nil, err
 	}
 	e.Revision = 0 // the ping says nothing about the saved endpoint
@@ -168,7 +158,7 @@ func (s *Server) vetUpdate(ctx context.Context, in *endpointCall[endpointChange]
 	return ping, ping.refusal("nothing was changed")
 }
 
-func (s *Server) deleteEndpoint(ctx context.Context, in *endpointRequest) (*struct{}, error) {
+func (s *Server) deleteEndpoint(ctx context.Context, in *objectRequest) (*struct{}, error) {
 	_, err := s.cfg.Registry.UpdateEndpoint(ctx, in.Tenant, in.ID, func(e *registry.Endpoint) error {
 		e.Status = model.StatusDeleted
 		return nil

@@ -25,8 +25,8 @@ func TestEndpointLifecycle(t *testing.T) {
 		is(201, "tenant", "acme", "status", "enabled", "health", "healthy", "disabled_reason", "null", "external_id", `"007"`,
 			"events", `["order.*","user.created"]`, "description", "R&D <b>é</b>", "ping.status", "succeeded", "pending_reason", "")
 	id, ping := created.get("id"), <-f.pings
-	want := model.Target{URL: "https://hooks.example/in", Secret: created.get("secret")}
-	if ping.target != want || f.publishedTarget(id) != want || !strings.HasPrefix(id, "we_") {
+	want := model.Target{URL: "https://hooks.example/in", Signing: model.Signing{Secret: created.get("secret")}}
+	if !ping.target.Equal(want) || !f.publishedTarget(id).Equal(want) || !strings.HasPrefix(id, "we_") {
 		t.Fatalf("%s: pinged %v and published %v, want %v", id, ping.target, f.publishedTarget(id), want)
 	}
 	if body := gjson.ParseBytes(ping.Body); body.Get("id").Str != ping.EventID || body.Get("type").Str != "webhook.ping" {
@@ -38,7 +38,7 @@ func TestEndpointLifecycle(t *testing.T) {
 	f.call("GET", endpointsPath, "").is(200, "data.0.id", id, "data.0.secret", "")
 	f.call("PATCH", path, `{"url":"HTTPS://hooks.example:443/in","events":null,"external_id":null}`).
 		is(200, "secret", "", "ping", "", "events", `["*"]`, "external_id", "null", "description", "R&D <b>é</b>")
-	if got := f.published(id).Endpoint.Events; !slices.Equal(got, []string{"*"}) || f.publishedTarget(id) != want {
+	if got := f.published(id).Endpoint.Events; !slices.Equal(got, []string{"*"}) || !f.publishedTarget(id).Equal(want) {
 		t.Errorf("published %v, %v", got, f.publishedTarget(id))
 	}
 
@@ -263,11 +263,15 @@ func TestRepeatedCreate(t *testing.T) {
 	first := f.call("POST", endpointsPath, body, "Idempotency-Key", "k").is(201)
 	f.call("POST", endpointsPath, body, "X-Idempotency-Key", "k").is(201, "id", first.get("id"), "secret", first.get("secret"))
 	f.call("POST", endpointsPath, `{"url":"https://hooks.example/2"}`, "Idempotency-Key", "k").
-		fails(409, "idempotency_key_reused", "Idempotency-Key", first.get("id"))
+		fails(409, "idempotency_key_reused", "Idempotency-Key", "another request")
 	if len(f.pings) != 1 {
 		t.Errorf("%d pings", len(f.pings))
 	}
 	f.call("POST", endpointsPath, body, "Idempotency-Key", "k", tenantHeader, "other").is(201, "tenant", "other")
+
+	// With no stored answer, as after a crash, the key still names the endpoint.
+	f.call("POST", endpointsPath, body, append(f.key("acme", scopeWrite), "Idempotency-Key", "k")...).is(201, "id", first.get("id"), "secret", first.get("secret"))
 	f.call("DELETE", endpointsPath+"/"+first.get("id"), "").is(204)
-	f.call("POST", endpointsPath, body, "Idempotency-Key", "k").fails(409, "idempotency_key_reused", "Idempotency-Key", "deleted")
+	f.call("POST", endpointsPath, `{"tenant":"acme",`+body[1:], "Idempotency-Key", "k", tenantHeader, "-").
+		fails(409, "idempotency_key_reused", "Idempotency-Key", "deleted")
 }

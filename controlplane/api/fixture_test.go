@@ -17,7 +17,9 @@ import (
 	"github.com/tidwall/gjson"
 	"go.uber.org/goleak"
 
+	"hooklane/controlplane/history"
 	"hooklane/controlplane/registry"
+	"hooklane/controlplane/replay"
 	"hooklane/internal/model"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
@@ -27,8 +29,8 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const (
-	adminKey      = "test-admin-key"
-	endpointsPath = "/v1/webhook_endpoints"
+	adminKey = "test-admin-key"
+	day      = 24 * time.Hour
 )
 
 func must(t testing.TB, err error) {
@@ -41,6 +43,7 @@ func must(t testing.TB, err error) {
 // fixture is the API over real HTTP, with a stand-in for the node.
 type fixture struct {
 	Config
+	Sealer *seal.Sealer
 	t      testing.TB
 	server *Server
 	http   *httptest.Server
@@ -49,6 +52,9 @@ type fixture struct {
 	answer     atomic.Int32 // the status code of pings; 0 is a refused connection
 	brokerDown atomic.Bool  // for the API, but not for the registry
 	pings      chan sentPing
+
+	writer *history.Writer // in place of the recorder
+	offset int64
 }
 
 type sentPing struct {
@@ -68,7 +74,7 @@ func (o outage) Produce(ctx context.Context, records []stream.Record) error {
 	return o.Stream.Produce(ctx, records)
 }
 
-func newFixture(t testing.TB) *fixture {
+func newFixture(t testing.TB, options ...func(*Config)) *fixture {
 	f := &fixture{t: t, dir: t.TempDir(), pings: make(chan sentPing, 1000)}
 	f.answer.Store(http.StatusOK)
 	s, names := streamtest.Local(t)
@@ -76,7 +82,14 @@ func newFixture(t testing.TB) *fixture {
 	must(t, err)
 	r, err := registry.Open(t.Context(), registry.Config{Path: filepath.Join(f.dir, "db"), Stream: s, Names: names, Partitions: 4, Sealer: sealer})
 	must(t, err)
-	f.Config = Config{Registry: r, Stream: outage{s, &f.brokerDown}, Names: names, Sealer: sealer, AdminKey: adminKey + "\n", MaxEventBytes: 4096}
+	h, err := history.Open(history.Config{Path: filepath.Join(f.dir, "history"), KeepAttempts: 30 * day, KeepPayloads: 7 * day})
+	must(t, err)
+	f.Sealer, f.writer = sealer, h.NewWriter(r)
+	f.Config = Config{Registry: r, History: h, Stream: outage{s, &f.brokerDown}, Names: names, AdminKey: adminKey + "\n", MaxEventBytes: 4096}
+	f.Replays = replay.New(replay.Config{Registry: r, History: h, Stream: s, Names: names, RetryWindow: time.Hour, Rate: 50, MaxRate: 50})
+	for _, option := range options {
+		option(&f.Config)
+	}
 	f.server, err = New(t.Context(), f.Config)
 	must(t, err)
 	f.http = httptest.NewServer(f.server)
@@ -92,7 +105,7 @@ func newFixture(t testing.TB) *fixture {
 	t.Cleanup(func() {
 		f.http.Close()
 		running.Wait()
-		must(t, errors.Join(f.server.Close(), r.Close()))
+		must(t, errors.Join(f.server.Close(), h.Close(), r.Close()))
 	})
 	return f
 }
@@ -117,6 +130,9 @@ func (f *fixture) answerPing(ctx context.Context, record stream.Record) (err err
 	var p sentPing
 	if err := p.Decode([]byte(string(record.Value))); err != nil {
 		return err
+	}
+	if p.Origin == model.OriginResend {
+		return nil
 	}
 	if p.Origin != model.OriginPing || string(record.Key) != p.Endpoint || p.Deadline.Sub(p.Made) != 10*time.Second {
 		return errors.New("not a well-formed ping")

@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,16 +10,15 @@ import (
 	"net/http"
 	"net/url"
 	"reflect"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
-	"github.com/danielgtaylor/huma/v2/validation"
 	"github.com/tidwall/gjson"
 
 	"hooklane/controlplane/registry"
+	"hooklane/controlplane/replay"
 )
 
 const (
@@ -31,6 +31,7 @@ const (
 func (s *Server) newFramework() huma.API {
 	schemas := huma.NewMapRegistry("#/components/schemas/", huma.DefaultSchemaNamer)
 	schemas.RegisterTypeAlias(reflect.TypeFor[huma.ErrorModel](), reflect.TypeFor[problem]())
+	s.schemas = schemas
 	format := huma.Format{Marshal: huma.DefaultJSONFormat.Marshal, Unmarshal: unmarshal}
 	api := humago.New(s.mux, huma.Config{
 		OpenAPI: &huma.OpenAPI{
@@ -39,7 +40,6 @@ func (s *Server) newFramework() huma.API {
 				Schemas:         schemas,
 				SecuritySchemes: map[string]*huma.SecurityScheme{"key": {Type: "http", Scheme: "bearer"}},
 			},
-			Security: []map[string][]string{{"key": {}}},
 			OnAddOperation: []huma.AddOpFunc{func(_ *huma.OpenAPI, op *huma.Operation) {
 				op.Responses["default"] = &huma.Response{Description: "Error", Content: jsonContent[problem](schemas)}
 			}},
@@ -63,12 +63,25 @@ func jsonContent[T any](schemas huma.Registry) map[string]*huma.MediaType {
 	return map[string]*huma.MediaType{jsonType: {Schema: schemas.Schema(reflect.TypeFor[T](), true, "")}}
 }
 
+type objectRequest struct {
+	Tenant string `header:"Hooklane-Tenant" doc:"If given, other tenants' objects are not found."`
+	ID     string `path:"id"`
+}
+
+// objectCall is an objectRequest with a body.
+type objectCall[Body any] struct {
+	Tenant string `header:"Hooklane-Tenant" doc:"If given, other tenants' objects are not found."`
+	ID     string `path:"id"`
+	Body   Body
+}
+
 // reply is a handler's answer.
 type reply[T any] struct{ Body T }
 
 // handle registers a management route.
 func handle[In, Out any](s *Server, api huma.API, op huma.Operation, handler func(context.Context, *In) (*Out, error)) {
-	op.MaxBodyBytes = maxManagementBody
+	s.guard(&op, op.Method != http.MethodGet && op.MaxBodyBytes == 0)
+	op.MaxBodyBytes = cmp.Or(op.MaxBodyBytes, maxManagementBody)
 	huma.Register(api, op, func(ctx context.Context, in *In) (*Out, error) {
 		if op.Method != http.MethodGet {
 			if err := s.broker.admit(ctx); err != nil {
@@ -76,7 +89,7 @@ func handle[In, Out any](s *Server, api huma.API, op huma.Operation, handler fun
 			}
 		}
 		out, err := handler(ctx, in)
-		if errors.Is(err, registry.ErrUnpublished) {
+		if errors.Is(err, registry.ErrUnpublished) || errors.Is(err, replay.ErrBroker) {
 			s.broker.suspect.Store(true)
 		}
 		if err != nil {
@@ -84,6 +97,14 @@ func handle[In, Out any](s *Server, api huma.API, op huma.Operation, handler fun
 		}
 		return out, nil
 	})
+}
+
+// guard tells the gate of a route.
+func (s *Server) guard(op *huma.Operation, remembered bool) {
+	s.rules[op.Method+" "+op.Path] = rule{action: op.OperationID, scope: op.Security[0]["key"][0], remembered: remembered}
+	if remembered {
+		op.Description = "For 24 hours, a repeat with the same Idempotency-Key gets the first answer, if that was a 2xx."
+	}
 }
 
 type humaContext = huma.Context
@@ -158,52 +179,4 @@ func checkQuery(raw string) error {
 		}
 	}
 	return nil
-}
-
-func (s *Server) reshapeError(ctx huma.Context, _ string, body any) (any, error) {
-	if e, ok := body.(*huma.ErrorModel); ok {
-		body = translate(e)
-	}
-	if p, ok := body.(*problem); ok {
-		s.announce(p, ctx.SetHeader)
-	}
-	return body, nil
-}
-
-// translate rewords the first of huma's complaints. It leaves out the values
-// that huma quotes, which may be secrets.
-func translate(e *huma.ErrorModel) *problem {
-	switch {
-	case e.Status == http.StatusRequestEntityTooLarge:
-		return refuse(e.Status, "body_too_large", fmt.Sprintf("the body may have at most %d bytes", maxManagementBody))
-	case e.Status == http.StatusRequestTimeout:
-		return refuse(e.Status, "body_incomplete", "the body did not arrive in time")
-	case len(e.Errors) == 0 || e.Errors[0].Location == "":
-		return refuse(e.Status, codeInvalid, e.Detail)
-	}
-	complaint := e.Errors[0].Message
-	_, field, _ := strings.Cut(e.Errors[0].Location, ".")
-	switch {
-	case e.Status == http.StatusBadRequest && field == "":
-		return refuse(e.Status, "json_invalid", "the body is not valid JSON: "+complaint)
-	case field == "":
-		return refuse(http.StatusBadRequest, codeInvalid, "body: "+complaint)
-	case complaint == "unknown query parameter":
-		return invalid("field_unknown", field, "is not a query parameter of this route")
-	case complaint == validation.MsgUnexpectedProperty && unsupported(field):
-		return invalid("field_unsupported", field, "is not supported by this version of Hooklane")
-	case complaint == validation.MsgUnexpectedProperty:
-		return invalid("field_unknown", field, "is not a field that this call takes")
-	case complaint == validation.MsgExpectedString && (field == "timeout" || strings.HasPrefix(field, "retry.")):
-		return invalidf(field, `must be a string with a unit, such as "15s"`)
-	}
-	return invalidf(field, "is not valid: %s", complaint)
-}
-
-// unsupported reports whether a field is one whose name is set aside for a feature.
-func unsupported(field string) bool {
-	return slices.Contains([]string{
-		"signature_header", "method", "headers", "auth", "api_version", "payload", "fields", "filter", "destination",
-		"emails",
-	}, strings.ToLower(field))
 }

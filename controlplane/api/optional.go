@@ -3,6 +3,7 @@ package api
 import (
 	"encoding/json"
 	"reflect"
+	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 )
@@ -16,6 +17,29 @@ type optional[T any] struct {
 
 // holds reports whether the field has a value.
 func (o optional[T]) holds() bool { return o.given && !o.null }
+
+// or returns the value, if there is one.
+func (o optional[T]) or(otherwise T) T {
+	if o.holds() {
+		return o.value
+	}
+	return otherwise
+}
+
+// IsZero reports whether the field is absent.
+func (o optional[T]) IsZero() bool { return !o.given }
+
+// givenFields returns the names of the optional fields that a change has.
+func givenFields[Change any](c *Change) string {
+	var names []string
+	for field, value := range reflect.ValueOf(c).Elem().Fields() {
+		if o, ok := reflect.TypeAssert[interface{ IsZero() bool }](value); ok && !o.IsZero() {
+			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			names = append(names, name)
+		}
+	}
+	return strings.Join(names, " ")
+}
 
 // assignTo stores the value, or zero for null, unless the field is absent.
 func (o optional[T]) assignTo(dst *T) {

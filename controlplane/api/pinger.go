@@ -10,7 +10,6 @@ import (
 
 	"hooklane/controlplane/registry"
 	"hooklane/internal/model"
-	"hooklane/internal/seal"
 	"hooklane/internal/stream"
 )
 
@@ -25,24 +24,25 @@ const (
 
 // pinger has nodes send webhooks that go around the lanes.
 type pinger struct {
-	broker  *broker
-	names   stream.Names
-	sealer  *seal.Sealer
-	log     *slog.Logger
-	replies stream.Reader
-	stopped chan struct{}
+	broker   *broker
+	names    stream.Names
+	registry *registry.Registry
+	limit    *limiter
+	log      *slog.Logger
+	replies  stream.Reader
+	stopped  chan struct{}
 
 	mu      sync.Mutex
 	waiting map[string]chan<- model.Outcome // by event id
 }
 
-func newPinger(ctx context.Context, cfg Config, b *broker) (*pinger, error) {
+func newPinger(ctx context.Context, cfg Config, b *broker, limit *limiter) (*pinger, error) {
 	replies, err := cfg.Stream.Follow(ctx, cfg.Names.Replies, stream.AtEnd)
 	if err != nil {
 		return nil, fmt.Errorf("follow topic %s: %w", cfg.Names.Replies, err)
 	}
 	p := &pinger{
-		broker: b, names: cfg.Names, sealer: cfg.Sealer, log: cfg.Logger,
+		broker: b, names: cfg.Names, registry: cfg.Registry, limit: limit, log: cfg.Logger,
 		replies: replies, stopped: make(chan struct{}), waiting: map[string]chan<- model.Outcome{},
 	}
 	cfg.Metrics.GetOrCreateGauge("hooklane_api_pings_waiting", func() float64 {
@@ -100,7 +100,10 @@ func (p *pinger) claim(eventID string) chan<- model.Outcome {
 // ping sends one webhook to e's target, which need not be saved, and returns
 // the attempt. An error says that no result came, and nothing about the receiver.
 func (p *pinger) ping(ctx context.Context, e *registry.Endpoint, eventType string) (*attempt, error) {
-	d, err := p.delivery(e, eventType)
+	if err := p.limit.take(callerOf(ctx)); err != nil {
+		return nil, err
+	}
+	d, err := p.delivery(ctx, e, eventType)
 	if err != nil {
 		return nil, err
 	}
@@ -117,7 +120,7 @@ func (p *pinger) ping(ctx context.Context, e *registry.Endpoint, eventType strin
 	}
 	select {
 	case o := <-result:
-		return showAttempt(&o), nil
+		return showPing(&o), nil
 	case <-p.stopped:
 		return nil, unavailable("the server stopped before the ping was answered")
 	case <-ctx.Done():
@@ -125,8 +128,8 @@ func (p *pinger) ping(ctx context.Context, e *registry.Endpoint, eventType strin
 	}
 }
 
-func (p *pinger) delivery(e *registry.Endpoint, eventType string) (*model.Delivery, error) {
-	target, err := p.sealer.SealTarget(e.ID, e.Target)
+func (p *pinger) delivery(ctx context.Context, e *registry.Endpoint, eventType string) (*model.Delivery, error) {
+	target, err := p.registry.SealTarget(ctx, e.ID, e.Target)
 	if err != nil {
 		return nil, err
 	}

@@ -139,8 +139,8 @@ func TestTenantSettings(t *testing.T) {
 	f.call("PATCH", path, `{"weight":0}`).fails(400, "request_invalid", "weight", ">= 1")
 	f.call("PATCH", path, `{"weight":1001}`).fails(400, "request_invalid", "weight", "1000")
 	f.call("PATCH", path, `{"max_concurrency_ceiling":10001}`).fails(400, "request_invalid", "max_concurrency_ceiling", "10000")
-	f.call("PATCH", path, `{"emails":[]}`).fails(400, "field_unsupported", "emails", "not supported")
-	f.call("GET", "/v1/tenants/other", "").fails(400, "tenant_mismatch", tenantHeader, "another tenant")
+	f.call("PATCH", path, `{"emails":["ops"]}`).fails(400, "request_invalid", "emails[0]", "address")
+	f.call("GET", "/v1/tenants/other", "").fails(404, "not_found", "", "no such tenant")
 	f.call("GET", "/v1/tenants/a%20b", "", tenantHeader, "-").fails(400, "tenant_invalid", "id", "spaces")
 	f.call("GET", "/v1/tenants/org%2F7", "", tenantHeader, "-").is(200, "id", "org/7")
 }

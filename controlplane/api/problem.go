@@ -6,9 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 	"time"
 
+	"hooklane/controlplane/history"
 	"hooklane/controlplane/registry"
+	"hooklane/controlplane/replay"
 )
 
 // The codes that several parts use.
@@ -20,8 +23,9 @@ const (
 
 // problem is an error as the caller gets it.
 type problem struct {
-	Fault  fault `json:"error"`
-	status int
+	Fault      fault `json:"error"`
+	status     int
+	retryAfter time.Duration // zero: a second
 }
 
 type fault struct {
@@ -70,12 +74,24 @@ func (s *Server) explain(err error) *problem {
 		return p
 	}
 	switch {
-	case errors.Is(err, registry.ErrNotFound):
+	case errors.Is(err, registry.ErrNotFound), errors.Is(err, history.ErrNotFound):
 		return refuse(http.StatusNotFound, codeNotFound, err.Error())
 	case errors.Is(err, registry.ErrExternalIDTaken):
 		return refuse(http.StatusConflict, "external_id_taken", err.Error()).at("external_id")
 	case errors.Is(err, registry.ErrTenantFull):
-		return refuse(http.StatusConflict, "endpoint_limit_reached", err.Error()+": delete one, or raise it with PATCH /v1/tenants/{id}")
+		return refuse(http.StatusConflict, "endpoint_limit_reached", err.Error()+": delete one, or have the admin raise it with PATCH /v1/tenants/{id}")
+	case errors.Is(err, registry.ErrTooManyKeys):
+		return refuse(http.StatusConflict, "key_limit_reached", err.Error())
+	case errors.Is(err, registry.ErrTooManyReplays):
+		return refuse(http.StatusConflict, "replay_limit_reached", err.Error())
+	case errors.Is(err, history.ErrTooManyRows):
+		return refuse(http.StatusConflict, "too_many_rows", err.Error())
+	case errors.Is(err, replay.ErrPayloadExpired):
+		return refuse(http.StatusGone, "payload_expired", err.Error())
+	case errors.Is(err, replay.ErrBroker):
+		return unavailable(err.Error())
+	case errors.Is(err, history.ErrUnavailable):
+		return unavailable("the history store did not answer; deliveries go on, and it fills in later")
 	case errors.Is(err, registry.ErrUnpublished):
 		return refuse(http.StatusServiceUnavailable, "change_unconfirmed", err.Error())
 	case errors.Is(err, registry.ErrOutboxFull):
@@ -96,8 +112,8 @@ func (s *Server) announce(p *problem, setHeader func(name, value string)) {
 	switch p.status {
 	case http.StatusUnauthorized:
 		setHeader("WWW-Authenticate", "Bearer")
-	case http.StatusServiceUnavailable:
-		setHeader("Retry-After", "1")
+	case http.StatusServiceUnavailable, http.StatusTooManyRequests:
+		setHeader("Retry-After", strconv.Itoa(int(p.retryAfter/time.Second)+1))
 	}
 }
 

@@ -4,41 +4,26 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 )
 
+const (
+	endpointsPath = "/v1/webhook_endpoints"
+	endpointPath  = endpointsPath + "/{id}"
+	eventPath     = "/v1/events/{id}"
+	tenantPath    = "/v1/tenants/{id}"
+)
+
 // route registers every route, and renders the spec that describes them.
 func (s *Server) route() error {
-	const (
-		endpoints = "/v1/webhook_endpoints"
-		one       = endpoints + "/{id}"
-		tenant    = "/v1/tenants/{id}"
-	)
-	op := func(method, path, id, summary string) huma.Operation {
-		return huma.Operation{Method: method, Path: path, OperationID: id, Summary: summary}
-	}
 	api := s.newFramework()
-
-	create := op(http.MethodPost, endpoints, "createEndpoint", "Create an endpoint, and ping it")
-	create.DefaultStatus = http.StatusCreated
-	handle(s, api, create, s.createEndpoint)
-	handle(s, api, op(http.MethodGet, endpoints, "listEndpoints", "List endpoints, newest first"), s.listEndpoints)
-	handle(s, api, op(http.MethodGet, one, "getEndpoint", "Get an endpoint"), s.getEndpoint)
-	handle(s, api, op(http.MethodPatch, one, "updateEndpoint", "Change an endpoint; null resets a field"), s.updateEndpoint)
-	handle(s, api, op(http.MethodDelete, one, "deleteEndpoint", "Delete an endpoint"), s.deleteEndpoint)
-	handle(s, api, op(http.MethodPost, one+"/test", "testEndpoint", "Send a test webhook"), s.testEndpoint)
-	handle(s, api, op(http.MethodPost, one+"/enable", "enableEndpoint", "Ping an endpoint, and enable it"), s.enableEndpoint)
-	handle(s, api, op(http.MethodPost, one+"/disable", "disableEndpoint", "Stop collecting, and fail what waits"), s.transition(disable))
-	handle(s, api, op(http.MethodPost, one+"/pause", "pauseEndpoint", "Stop sending, but keep collecting"), s.transition(pause))
-	handle(s, api, op(http.MethodPost, one+"/resume", "resumeEndpoint", "Send again after a pause"), s.transition(resume))
-
-	handle(s, api, op(http.MethodGet, tenant, "getTenant", "Get a tenant's settings"), s.getTenant)
-	handle(s, api, op(http.MethodPatch, tenant, "updateTenant", "Change a tenant's settings; null resets a field"), s.updateTenant)
-	handle(s, api, op(http.MethodPut, tenant, "putTenant", "The same as PATCH"), s.updateTenant)
-
-	handleEvents[envelope](s, api, op(http.MethodPost, "/v1/events", "publishEvent", "Publish an event"), s.ingest.single)
-	handleEvents[batch](s, api, op(http.MethodPost, "/v1/events/batch", "publishEvents", "Publish all of a batch, or none"), s.ingest.batch)
+	s.routeEndpoints(api)
+	s.routeEvents(api)
+	s.routeHistory(api)
+	s.routeTenants(api)
+	s.routeOperator(api)
 
 	spec, err := json.Marshal(api.OpenAPI())
 	if err != nil {
@@ -51,52 +36,81 @@ func (s *Server) route() error {
 	return nil
 }
 
-// handleEvents registers a route that huma only describes, since it would decode
-// each body twice. In is the form of the body.
-func handleEvents[In, Out any](s *Server, api huma.API, op huma.Operation, handler func(http.ResponseWriter, *http.Request) (Out, error)) {
-	schemas := api.OpenAPI().Components.Schemas
-	text := &huma.Schema{Type: huma.TypeString}
-	op.Parameters = []*huma.Param{
-		{Name: tenantHeader, In: "header", Schema: text, Description: "The tenant of events that name none."},
-		{Name: idempotencyHeader, In: "header", Schema: text, Description: "Gives events without an id the same id each time."},
+// op describes a route. Its scope is both what the spec shows and what the gate enforces.
+func op(route, scope, id, summary string) huma.Operation {
+	method, path, _ := strings.Cut(route, " ")
+	return huma.Operation{Method: method, Path: path, OperationID: id, Summary: summary, Security: []map[string][]string{{"key": {scope}}}}
+}
+
+func giving(status int, op huma.Operation) huma.Operation {
+	op.DefaultStatus = status
+	return op
+}
+
+func (s *Server) routeEndpoints(api huma.API) {
+	action := func(name, id, summary string) huma.Operation {
+		return op("POST "+endpointPath+"/"+name, scopeWrite, id, summary)
 	}
-	op.RequestBody = &huma.RequestBody{Required: true, Content: jsonContent[In](schemas)}
-	op.Responses = map[string]*huma.Response{"202": {Description: "Stored durably", Content: jsonContent[Out](schemas)}}
-	api.OpenAPI().AddOperation(&op)
-
-	s.mux.HandleFunc(op.Method+" "+op.Path, func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.RawQuery != "" {
-			s.writeProblem(w, refuse(http.StatusBadRequest, codeInvalid, "this route takes no query parameters"))
-			return
-		}
-		out, err := handler(w, r)
-		if err != nil {
-			s.writeProblem(w, err)
-			return
-		}
-		writeJSON(w, http.StatusAccepted, out)
-	})
+	handle(s, api, giving(http.StatusCreated, op("POST "+endpointsPath, scopeWrite, "createEndpoint", "Create an endpoint, and ping it")), s.createEndpoint)
+	handle(s, api, op("GET "+endpointsPath, scopeRead, "listEndpoints", "List endpoints, newest first"), s.listEndpoints)
+	handle(s, api, op("GET "+endpointPath, scopeRead, "getEndpoint", "Get an endpoint"), s.getEndpoint)
+	handle(s, api, op("PATCH "+endpointPath, scopeWrite, "updateEndpoint", "Change an endpoint; null resets a field"), s.updateEndpoint)
+	handle(s, api, op("DELETE "+endpointPath, scopeWrite, "deleteEndpoint", "Delete an endpoint, and keep its history"), s.deleteEndpoint)
+	handle(s, api, action("test", "testEndpoint", "Send a test webhook"), s.testEndpoint)
+	handle(s, api, action("enable", "enableEndpoint", "Ping an endpoint, and enable it"), s.enableEndpoint)
+	handle(s, api, action("disable", "disableEndpoint", "Stop collecting, and fail what waits"), s.transition(disable))
+	handle(s, api, action("pause", "pauseEndpoint", "Stop sending, but keep collecting"), s.transition(pause))
+	handle(s, api, action("resume", "resumeEndpoint", "Send again after a pause"), s.transition(resume))
+	handle(s, api, action("rotate_secret", "rotateSecret", "Sign with a new secret beside the old one"), s.rotateSecret)
+	handle(s, api, action("expire_previous_secret", "expirePreviousSecret", "End a rotation now"), s.transition(expirePreviousSecrets))
 }
 
-// envelope describes, for the spec alone, what package event reads.
-type envelope struct {
-	_ struct{} `additionalProperties:"true"`
-
-	Tenant             string          `json:"tenant,omitempty" maxLength:"128"`
-	ID                 string          `json:"id,omitempty" maxLength:"128" doc:"Sent as webhook-id. Printable ASCII, with no dot or space."`
-	Type               string          `json:"type" maxLength:"128" example:"order.paid"`
-	CreatedAt          string          `json:"created_at,omitempty" format:"date-time"`
-	Data               json.RawMessage `json:"data,omitempty" doc:"Any JSON; its bytes are kept. Required unless payload is given."`
-	Payload            json.RawMessage `json:"payload,omitempty" doc:"In place of data: the whole body to send."`
-	OrderingKey        string          `json:"ordering_key,omitempty" maxLength:"256"`
-	Endpoint           string          `json:"endpoint,omitempty" doc:"Send to this endpoint only."`
-	APIVersion         json.RawMessage `json:"api_version,omitempty"`
-	ResourceID         json.RawMessage `json:"resource_id,omitempty"`
-	Version            json.RawMessage `json:"version,omitempty"`
-	PreviousAttributes json.RawMessage `json:"previous_attributes,omitempty"`
-	Metadata           json.RawMessage `json:"metadata,omitempty"`
+func (s *Server) routeEvents(api huma.API) {
+	handleEvents[envelope](s, api, op("POST /v1/events", scopePublish, "publishEvent", "Publish an event"), s.ingest.single)
+	handleEvents[batch](s, api, op("POST /v1/events/batch", scopePublish, "publishEvents", "Publish all of a batch, or none"), s.ingest.batch)
+	handle(s, api, answering[page[storedEvent]](api, op("GET /v1/events", scopeRead, "listEvents", "List events, or poll them")), withHistory(s, s.listEvents))
+	handle(s, api, answering[storedEvent](api, op("GET "+eventPath, scopeRead, "getEvent", "Get an event")), withHistory(s, s.getEvent))
 }
 
-type batch struct {
-	Events []envelope `json:"events" minItems:"1" maxItems:"1000" nullable:"false"`
+func (s *Server) routeHistory(api huma.API) {
+	read := func(path, id, summary string) huma.Operation { return op("GET "+path, scopeRead, id, summary) }
+	handle(s, api, read(endpointPath+"/attempts", "listEndpointAttempts", "List an endpoint's attempts"), withHistory(s, s.listEndpointAttempts))
+	handle(s, api, read(endpointPath+"/deliveries", "listEndpointDeliveries", "List an endpoint's deliveries"), withHistory(s, s.listEndpointDeliveries))
+	handle(s, api, read(endpointPath+"/stats", "getEndpointStats", "Get success rates and latencies"), withHistory(s, s.getStats))
+	handle(s, api, read(eventPath+"/attempts", "listEventAttempts", "List an event's attempts"), withHistory(s, s.listEventAttempts))
+	handle(s, api, read(eventPath+"/deliveries", "listEventDeliveries", "List an event's deliveries"), withHistory(s, s.listEventDeliveries))
+	handle(s, api, read("/v1/deliveries/{id}", "getDelivery", "Get a delivery"), withHistory(s, s.getDelivery))
+	handle(s, api, read("/v1/replays/{id}", "getReplay", "Get a replay's progress"), s.getReplay)
+
+	send := func(path, id, summary string) huma.Operation {
+		return giving(http.StatusAccepted, op("POST "+path, scopeRetry, id, summary))
+	}
+	handle(s, api, send(eventPath+"/resend", "resendEvent", "Send an event to an endpoint again"), withHistory(s, s.resendEvent))
+	handle(s, api, send("/v1/deliveries/{id}/retry", "retryDelivery", "Send a delivery again now"), withHistory(s, s.retryDelivery))
+	handle(s, api, send(endpointPath+"/replay", "replayEndpoint", "Send a window of events again"), withHistory(s, s.replayEndpoint))
+	handle(s, api, op("DELETE /v1/replays/{id}", scopeRetry, "cancelReplay", "Cancel a replay"), s.cancelReplay)
+}
+
+func (s *Server) routeTenants(api huma.API) {
+	handle(s, api, op("GET "+tenantPath, scopeRead, "getTenant", "Get a tenant's settings"), s.getTenant)
+	handle(s, api, op("PATCH "+tenantPath, scopeWrite, "updateTenant", "Change a tenant's settings; null resets a field"), s.updateTenant)
+	handle(s, api, op("PUT "+tenantPath, scopeWrite, "putTenant", "The same as PATCH"), s.updateTenant)
+	handle(s, api, op("DELETE "+tenantPath, scopeAdmin, "deleteTenant", "Delete a tenant, and destroy the key to its payloads"), s.deleteTenant)
+	handle(s, api, giving(http.StatusCreated, op("POST "+tenantPath+"/keys", scopeAdmin, "createKey", "Make an API key")), s.createKey)
+	handle(s, api, op("GET "+tenantPath+"/keys", scopeAdmin, "listKeys", "List a tenant's API keys"), s.listKeys)
+	handle(s, api, op("DELETE "+tenantPath+"/keys/{key_id}", scopeAdmin, "revokeKey", "Revoke an API key"), s.revokeKey)
+	handle(s, api, op("GET /v1/audit_log", scopeRead, "listAuditLog", "List changes, and reads of payloads"), s.listAuditLog)
+}
+
+func (s *Server) routeOperator(api huma.API) {
+	handle(s, api, giving(http.StatusAccepted, op("POST /v1/replays", scopeAdmin, "replayAll", "Replay a window across tenants")), withHistory(s, s.replayAll))
+	handle(s, api, op("GET /v1/sending", scopeAdmin, "getSending", "See whether all sending is paused"), s.getSending)
+	handle(s, api, op("POST /v1/sending/pause", scopeAdmin, "pauseSending", "Stop all sending, but keep collecting"), s.setSending(true))
+	handle(s, api, op("POST /v1/sending/resume", scopeAdmin, "resumeSending", "Send again"), s.setSending(false))
+	handle(s, api, op("POST /v1/master_key/rotate", scopeAdmin, "rotateMasterKey", "Seal everything with the first master key"), s.rotateMasterKey)
+	handle(s, api, op("GET /v1/endpoint_export", scopeAdmin, "exportEndpoints", "List endpoints with their secrets"), s.exportEndpoints)
+
+	bulk := op("POST /v1/endpoint_import", scopeAdmin, "importEndpoints", "Create or change endpoints, with no pings")
+	bulk.MaxBodyBytes = maxImportBody
+	handle(s, api, bulk, s.importEndpoints)
 }

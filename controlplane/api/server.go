@@ -4,19 +4,19 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/VictoriaMetrics/metrics"
+	"github.com/danielgtaylor/huma/v2"
 
+	"hooklane/controlplane/history"
 	"hooklane/controlplane/registry"
+	"hooklane/controlplane/replay"
 	"hooklane/internal/model"
-	"hooklane/internal/seal"
 	"hooklane/internal/stream"
 	"hooklane/resolver"
 )
@@ -36,10 +36,13 @@ type Config struct {
 	Registry       *registry.Registry
 	Stream         stream.Stream
 	Names          stream.Names
-	Sealer         *seal.Sealer
-	Guard          *resolver.Guard // nil: the default rules
+	History        *history.History // nil: its routes answer 501
+	Replays        *replay.Service  // set with History
+	Guard          *resolver.Guard  // nil: the default rules
 	AllowHTTP      bool
 	AdminKey       string
+	JWT            JWT
+	Limits         Limits
 	MaxEventBytes  int // zero: 1 MiB
 	MaxConcurrency int // the ceiling of a tenant that has none of its own; zero: 50
 	Version        string
@@ -51,7 +54,11 @@ type Config struct {
 type Server struct {
 	cfg      Config
 	adminKey [sha256.Size]byte // hashed, so that comparing reveals not even its length
+	tokens   *tokenVerifier    // nil if no JWT is taken
+	limits   limiters
 	mux      *http.ServeMux
+	rules    map[string]rule // by the pattern of the mux
+	schemas  huma.Registry
 	broker   *broker
 	pinger   *pinger
 	ingest   *ingest
@@ -70,10 +77,14 @@ func New(ctx context.Context, cfg Config) (*Server, error) {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 
 	b := &broker{stream: cfg.Stream, topic: cfg.Names.Config}
-	s := &Server{cfg: cfg, adminKey: sha256.Sum256([]byte(cfg.AdminKey)), mux: http.NewServeMux(), broker: b, ingest: newIngest(cfg, b)}
+	s := &Server{
+		cfg: cfg, adminKey: sha256.Sum256([]byte(cfg.AdminKey)), tokens: newTokenVerifier(cfg), limits: newLimiters(cfg.Limits),
+		mux: http.NewServeMux(), rules: map[string]rule{}, broker: b,
+	}
+	s.ingest = newIngest(cfg, b, s.limits.publishes)
 	err := s.route()
 	if err == nil {
-		s.pinger, err = newPinger(ctx, cfg, b)
+		s.pinger, err = newPinger(ctx, cfg, b, s.limits.pings)
 	}
 	if err != nil {
 		return nil, err
@@ -87,51 +98,6 @@ func (s *Server) Run(ctx context.Context) error { return s.pinger.run(ctx) }
 // Close releases the server. Run must have returned.
 func (s *Server) Close() error { return s.pinger.replies.Close() }
 
-// ServeHTTP admits a request, and hands it to its route.
-func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if r.URL.Path != specPath {
-		if err := s.admit(r.Header); err != nil {
-			s.writeProblem(w, err)
-			return
-		}
-	}
-	s.mux.ServeHTTP(w, r)
-}
-
-// admit checks the headers that all routes share.
-func (s *Server) admit(h http.Header) error {
-	scheme, key, _ := strings.Cut(h.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		return refuse(http.StatusUnauthorized, "unauthorized", "send the admin key in the header Authorization: Bearer KEY")
-	}
-	if sum := sha256.Sum256([]byte(strings.TrimSpace(key))); subtle.ConstantTimeCompare(sum[:], s.adminKey[:]) != 1 {
-		return refuse(http.StatusUnauthorized, "unauthorized", "the key is not valid")
-	}
-	// An empty header is refused, because no header means every tenant.
-	if tenants := h[tenantHeader]; len(tenants) > 0 {
-		if len(slices.Compact(slices.Clone(tenants))) > 1 {
-			return invalid("tenant_invalid", tenantHeader, "is given twice, with different values")
-		}
-		tenant, err := model.ParseTenant(tenants[0])
-		if err != nil {
-			return invalid("tenant_invalid", tenantHeader, err.Error())
-		}
-		h.Set(tenantHeader, tenant)
-	}
-	if h.Get(idempotencyHeader) == "" {
-		if key := h.Get("X-" + idempotencyHeader); key != "" {
-			h.Set(idempotencyHeader, key)
-		}
-	}
-	if len(h.Get(idempotencyHeader)) > maxIdempotencyKey {
-		return invalid(codeInvalid, idempotencyHeader, fmt.Sprintf("must be at most %d bytes", maxIdempotencyKey))
-	}
-	if coding := h.Get("Content-Encoding"); coding != "" && !strings.EqualFold(coding, "identity") {
-		return refuse(http.StatusUnsupportedMediaType, "encoding_unsupported", "send the body uncompressed, with no Content-Encoding")
-	}
-	return nil
-}
-
 // chooseTenant settles the tenant of something new, which the header, the body
 // or both may name.
 func chooseTenant(header, body string) (string, *problem) {
@@ -139,9 +105,21 @@ func chooseTenant(header, body string) (string, *problem) {
 	case header == "" && body == "":
 		return "", invalid("tenant_required", "tenant", "is required: give it in the body, or in the header "+tenantHeader)
 	case header != "" && body != "" && header != body:
-		return "", invalid("tenant_mismatch", "tenant", fmt.Sprintf("is %q in the body, but %q in the header %s", body, header, tenantHeader))
+		return "", invalid("tenant_mismatch", "tenant", fmt.Sprintf("is %q in the body, but the call is for %q", body, header))
 	}
 	return cmp.Or(header, body), nil
+}
+
+// tenantOfNew is chooseTenant for a body whose tenant has not been checked.
+func tenantOfNew(header, body string) (string, error) {
+	tenant, refusal := chooseTenant(header, strings.TrimSpace(body))
+	if refusal != nil {
+		return "", refusal
+	}
+	if _, err := model.ParseTenant(tenant); err != nil {
+		return "", invalid("tenant_invalid", "tenant", err.Error())
+	}
+	return tenant, nil
 }
 
 // serveUnrouted tells an unknown path from a wrong method.

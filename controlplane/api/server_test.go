@@ -50,7 +50,7 @@ func TestEveryErrorHasTheShape(t *testing.T) {
 		{`{"status":"paused"}`, "field_unknown", "status", "not a field"},
 		{`{"retry":{"tries":3}}`, "field_unknown", "retry.tries", "not a field"},
 		{`{"headers":{"X-A":"b"}}`, "field_unsupported", "headers", "not supported"},
-		{`{"signature":"ed25519"}`, "field_unsupported", "signature", "standard"},
+		{`{"signature":"md5"}`, "request_invalid", "signature", "standard"},
 		{`{"url":7}`, "request_invalid", "url", "string"},
 		{`{"events":"order.*"}`, "request_invalid", "events", "array"},
 		{`{"events":[null]}`, "request_invalid", "events[0]", "string"},
@@ -114,7 +114,7 @@ func TestSpecIsPublicAndTrue(t *testing.T) {
 			}
 		}
 	}
-	if operations != 15 {
+	if operations != len(f.server.rules) {
 		t.Errorf("%d operations", operations)
 	}
 }

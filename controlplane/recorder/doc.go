@@ -1,7 +1,9 @@
-// Package recorder carries what nodes report on the outcomes topic into the
-// registry: changes of health, and decisions to disable an endpoint.
+// Package recorder carries what happens on the topics into the control plane.
 //
-// It is never on the path of a delivery. It commits an offset only after storing
-// what came before it, so a crash repeats work but skips none. Attempts are most
-// of the topic, and are passed over without being decoded.
+// [Run] applies the nodes' changes of health and decisions to disable, and raises
+// notices. [RunHistory] stores events and outcomes. Each is a consumer group of its
+// own, so a history store that is down or behind delays no disabling and no mail.
+//
+// Neither is on the path of a delivery. Each commits an offset only after storing
+// what came before it, so a crash repeats work but skips none.
 package recorder

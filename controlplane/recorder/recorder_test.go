@@ -20,14 +20,14 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func background(t *testing.T, run func(context.Context) error) (stop func()) {
+func background(t testing.TB, run func(context.Context) error) (stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error)
 	go func() { done <- run(ctx) }()
@@ -36,7 +36,7 @@ func background(t *testing.T, run func(context.Context) error) (stop func()) {
 	return stop
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
+func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -48,13 +48,13 @@ func eventually(t *testing.T, what string, holds func() bool) {
 // fixture is a running registry with one endpoint.
 type fixture struct {
 	Config
-	t        *testing.T
+	t        testing.TB
 	reported uint64
 }
 
 const endpointID = "we_1"
 
-func newFixture(t *testing.T) *fixture {
+func newFixture(t testing.TB) *fixture {
 	s, names := streamtest.Local(t)
 	sealer, err := seal.New(seal.NewMasterKey())
 	must(t, err)
@@ -163,7 +163,7 @@ func TestOtherRecordsBlockNothingAndAreReadOnce(t *testing.T) {
 	if e := f.report(healthAt(time.Now(), model.Failing)); e.Health != model.Failing || e.Status != model.StatusEnabled {
 		t.Fatalf("got %+v", e)
 	}
-	if f.count("outcomes") != f.reported || f.count("unreadable") != 1 {
+	if f.count("outcomes") != f.reported || f.count("unreadable") != 3 {
 		t.Fatalf("read %d of %d, %d unreadable", f.count("outcomes"), f.reported, f.count("unreadable"))
 	}
 }

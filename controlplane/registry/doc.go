@@ -1,5 +1,7 @@
 // Package registry keeps endpoints and tenants in a database, and mirrors them
-// to the config topic, which is all that nodes read.
+// to the config topic, which is all that nodes read. It also keeps what else replicas
+// share: API keys, payload keys, the audit log, replays, notices, and the answers
+// to calls that may be repeated.
 //
 // A change and its outbox row commit together, under a revision that rises
 // across the whole database. [Registry.Run] publishes the outbox in revision

@@ -5,13 +5,15 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"time"
 
 	"hooklane/internal/model"
 )
 
-// DisabledByAdmin is the DisabledReason of an endpoint that no node disabled.
-const DisabledByAdmin model.Reason = "admin"
+// The values of DisabledReason for an endpoint that no node disabled.
+const (
+	DisabledByAdmin model.Reason = "admin"
+	DisabledByOwner model.Reason = "owner"
+)
 
 // Endpoint is an endpoint as its owner sees it.
 type Endpoint struct {
@@ -53,7 +55,7 @@ type Backoff struct {
 // SameAs reports whether two endpoints agree in all that their owner chooses.
 func (e *Endpoint) SameAs(other *Endpoint) bool {
 	return e.ExternalID == other.ExternalID && e.Description == other.Description &&
-		e.Target == other.Target && reflect.DeepEqual(e.Settings, other.Settings)
+		e.Target.Equal(other.Target) && reflect.DeepEqual(e.Settings, other.Settings)
 }
 
 func (e *Endpoint) config() model.Config {
@@ -71,21 +73,29 @@ func (r *Registry) CheckCreate(ctx context.Context, e *Endpoint) error {
 }
 
 // CreateEndpoint saves e, and sets the fields that are the registry's.
-func (r *Registry) CreateEndpoint(ctx context.Context, e *Endpoint) (err error) {
-	if e.sealed, err = r.cfg.Sealer.SealTarget(e.ID, e.Target); err != nil {
-		return err
-	}
+func (r *Registry) CreateEndpoint(ctx context.Context, e *Endpoint) error {
 	return r.change(ctx, func(ctx context.Context, tx *transaction) error {
 		if err := checkCreate(ctx, tx, e); err != nil {
 			return err
 		}
-		e.Health, e.Created, e.Revision = model.Healthy, model.MillisOf(time.Now()), tx.nextRevision()
-		e.Position, e.renewed = e.Revision, e.Revision
-		if err := tx.saveEndpoint(ctx, e); err != nil {
+		if err := tx.audit(ctx, e.Tenant, e.ID); err != nil {
 			return err
 		}
-		return tx.enqueue(ctx, e.config(), 0)
+		e.Created = now()
+		return tx.create(ctx, e)
 	})
+}
+
+func (tx *transaction) create(ctx context.Context, e *Endpoint) (err error) {
+	if e.sealed, err = tx.sealer.SealTarget(e.ID, e.Target); err != nil {
+		return err
+	}
+	e.Health, e.Revision = model.Healthy, tx.nextRevision()
+	e.Position, e.renewed = e.Revision, e.Revision
+	if err := tx.saveEndpoint(ctx, e); err != nil {
+		return err
+	}
+	return tx.enqueue(ctx, e.config(), 0)
 }
 
 // UpdateEndpoint saves what edit makes of an endpoint, unless edit fails. Other
@@ -107,26 +117,29 @@ func (r *Registry) UpdateEndpoint(ctx context.Context, tenant, id string, edit f
 				return err
 			}
 		}
-		return r.replace(ctx, tx, &old, &e)
+		if err := tx.audit(ctx, e.Tenant, e.ID); err != nil {
+			return err
+		}
+		return tx.replace(ctx, &old, &e)
 	})
 	return e, err
 }
 
 // replace saves e in place of old. Only a change that nodes can see takes a
 // revision, so that a new description does not void a node's decision to disable.
-func (r *Registry) replace(ctx context.Context, tx *transaction, old, e *Endpoint) (err error) {
+func (tx *transaction) replace(ctx context.Context, old, e *Endpoint) (err error) {
 	if e.Status == model.StatusDeleted {
-		e.Target.Secret = "" // nothing is signed with it again
+		e.Target.Signing = model.Signing{} // nothing is signed with it again
 	}
 	if e.Status != model.StatusDisabled {
 		e.DisabledReason = ""
 	}
 	if e.Status.Collects() && !old.Status.Collects() {
-		e.Health, e.judged = model.Healthy, model.MillisOf(time.Now())
+		e.Health, e.judged = model.Healthy, now()
 	}
-	retargeted := e.Target != old.Target
+	retargeted := !e.Target.Equal(old.Target)
 	if retargeted {
-		if e.sealed, err = r.cfg.Sealer.SealTarget(e.ID, e.Target); err != nil {
+		if e.sealed, err = tx.sealer.SealTarget(e.ID, e.Target); err != nil {
 			return err
 		}
 	}
@@ -163,12 +176,13 @@ func checkCreate(ctx context.Context, q querier, e *Endpoint) error {
 	return checkExternalID(ctx, q, e)
 }
 
+const byExternalID = `WHERE tenant = $1 AND external_id = $2 AND external_id <> '' AND status <> 'deleted'`
+
 func checkExternalID(ctx context.Context, q querier, e *Endpoint) error {
 	if e.ExternalID == "" {
 		return nil
 	}
-	others, err := selectEndpoints(ctx, q,
-		`WHERE tenant = $1 AND external_id = $2 AND external_id <> '' AND status <> 'deleted'`, e.Tenant, e.ExternalID)
+	others, err := selectEndpoints(ctx, q, byExternalID, e.Tenant, e.ExternalID)
 	if len(others) > 0 {
 		return fmt.Errorf("%w: %s", ErrExternalIDTaken, others[0].ID)
 	}

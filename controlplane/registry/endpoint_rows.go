@@ -1,17 +1,33 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
 	"fmt"
 
+	"hooklane/controlplane/internal/database"
 	"hooklane/internal/model"
 )
 
 // Endpoint returns an endpoint that is not deleted. An empty tenant stands for any.
 func (r *Registry) Endpoint(ctx context.Context, tenant, id string) (Endpoint, error) {
 	return read(ctx, r, func(ctx context.Context, q querier) (Endpoint, error) { return r.loadEndpoint(ctx, q, tenant, id) })
+}
+
+// Owner returns the tenant of an endpoint, even a deleted one. An empty tenant stands for any.
+func (r *Registry) Owner(ctx context.Context, tenant, id string) (string, error) {
+	if !database.Storable(id) {
+		return "", errNoEndpoint
+	}
+	found, err := list(ctx, r, scanOne[string], `
+		SELECT e.tenant FROM endpoints e LEFT JOIN data_keys k ON k.tenant = e.tenant
+		WHERE e.id = $1 AND $2 IN ('', e.tenant) AND (e.status <> 'deleted' OR e.created_ms > coalesce(k.deleted_ms, 0))`, id, tenant)
+	if len(found) == 0 {
+		return "", cmp.Or(err, errNoEndpoint)
+	}
+	return found[0], nil
 }
 
 // Filter selects endpoints. But for Limit, a zero field selects all.
@@ -26,7 +42,7 @@ type Filter struct {
 
 // Endpoints lists endpoints that are not deleted, newest first.
 func (r *Registry) Endpoints(ctx context.Context, f Filter) ([]Endpoint, error) {
-	if !storable(f.ExternalID) {
+	if !database.Storable(f.ExternalID) {
 		return nil, nil
 	}
 	where, args := `WHERE status <> 'deleted'`, []any{f.Limit}
@@ -56,15 +72,15 @@ func (r *Registry) Endpoints(ctx context.Context, f Filter) ([]Endpoint, error) 
 }
 
 func (r *Registry) loadEndpoint(ctx context.Context, q querier, tenant, id string) (Endpoint, error) {
-	if !storable(id) {
-		return Endpoint{}, ErrNotFound
+	if !database.Storable(id) {
+		return Endpoint{}, errNoEndpoint
 	}
 	found, err := selectEndpoints(ctx, q, `WHERE id = $1 AND status <> 'deleted'`, id)
 	if err != nil {
 		return Endpoint{}, err
 	}
 	if len(found) == 0 || tenant != "" && found[0].Tenant != tenant {
-		return Endpoint{}, ErrNotFound
+		return Endpoint{}, errNoEndpoint
 	}
 	e := found[0]
 	if e.Target, err = r.cfg.Sealer.OpenTarget(id, e.sealed); err != nil {
@@ -78,7 +94,7 @@ const endpointColumns = `id, tenant, created_ms, created_revision, external_id, 
 
 // selectEndpoints leaves the targets sealed.
 func selectEndpoints(ctx context.Context, q querier, clauses string, args ...any) ([]Endpoint, error) {
-	return collect(ctx, q, func(rows *sql.Rows, e *Endpoint) error {
+	return database.Collect(ctx, q, func(rows *sql.Rows, e *Endpoint) error {
 		var settings []byte
 		if err := rows.Scan(&e.ID, &e.Tenant, &e.Created, &e.Position, &e.ExternalID, &e.Description, &e.sealed, &settings,
 			&e.Status, &e.DisabledReason, &e.Health, &e.judged, &e.renewed, &e.Revision); err != nil {

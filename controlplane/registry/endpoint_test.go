@@ -89,7 +89,7 @@ func TestSQLiteSyncsEachCommit(t *testing.T) {
 	r, _ := start(t, sqliteConfig(t))
 	var journal string
 	var synchronous int
-	must(t, r.db.writer.QueryRow(`SELECT * FROM pragma_journal_mode, pragma_synchronous`).Scan(&journal, &synchronous))
+	must(t, r.db.Writer.QueryRow(`SELECT * FROM pragma_journal_mode, pragma_synchronous`).Scan(&journal, &synchronous))
 	if journal != "wal" || synchronous != 2 {
 		t.Fatalf("journal_mode %s, synchronous %d", journal, synchronous)
 	}

@@ -70,7 +70,7 @@ func start(t testing.TB, cfg Config) (r *Registry, stop func()) {
 func draft(id string) *Endpoint {
 	return &Endpoint{
 		ID: id, Tenant: "acme", Status: model.StatusEnabled, Settings: Settings{Events: []string{"*"}},
-		Target: model.Target{URL: "https://hooks.example/in?token=" + id, Secret: model.NewSecret().String()},
+		Target: model.Target{URL: "https://hooks.example/in?token=" + id, Signing: model.Signing{Secret: model.NewSecret().String()}},
 	}
 }
 
@@ -91,7 +91,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 }
 
 func outboxRows(t *testing.T, r *Registry) (n int) {
-	must(t, r.db.reader.QueryRow(`SELECT count(*) FROM outbox`).Scan(&n))
+	must(t, r.db.Reader.QueryRow(`SELECT count(*) FROM outbox`).Scan(&n))
 	return n
 }
 

@@ -41,7 +41,7 @@ func testMirror(t *testing.T, cfg Config) {
 	e := draft("we_1")
 	must(t, r.CreateEndpoint(t.Context(), e))
 	target, err := cfg.Sealer.OpenTarget(e.ID, newest(t, cfg, e.ID).Endpoint.Target)
-	if err != nil || target != e.Target {
+	if err != nil || !target.Equal(e.Target) {
 		t.Fatalf("the topic has target %v, %v", target, err)
 	}
 	update(t, r, e.ID, func(e *Endpoint) { e.Status = model.StatusDeleted })
@@ -207,7 +207,7 @@ func TestOpenRefusesWhatDoesNotBelongTogether(t *testing.T) {
 func TestFullOutboxRefusesChanges(t *testing.T) {
 	onBoth(t, func(t *testing.T, cfg Config) {
 		r, _ := start(t, withFault(cfg, hang))
-		_, err := r.db.writer.Exec(`
+		_, err := r.db.Writer.Exec(`
 		WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < $1)
 		INSERT INTO outbox SELECT i, 'tenant', 't', '', 0 FROM n`, maxOutboxRows)
 		must(t, err)

@@ -4,12 +4,15 @@ import (
 	"context"
 	"database/sql"
 
+	"hooklane/controlplane/internal/database"
 	"hooklane/internal/model"
 )
 
 const (
 	maxOutboxRows    = 10_000
 	publishBatchRows = 500
+	// rowsPerWrite bounds how long a large change holds up the others.
+	rowsPerWrite = 250
 )
 
 type object struct {
@@ -54,23 +57,24 @@ func (tx *transaction) checkOutboxRoom(ctx context.Context) error {
 }
 
 // oldestInOutbox returns the next rows to publish, in order.
-func (db *database) oldestInOutbox(ctx context.Context) ([]outboxRow, error) {
-	return query(ctx, db, func(ctx context.Context, q querier) ([]outboxRow, error) {
-		return collect(ctx, q, func(rows *sql.Rows, o *outboxRow) error {
+func (db *store) oldestInOutbox(ctx context.Context) ([]outboxRow, error) {
+	return database.Query(ctx, db.DB, func(ctx context.Context, q querier) ([]outboxRow, error) {
+		return database.Collect(ctx, q, func(rows *sql.Rows, o *outboxRow) error {
 			return rows.Scan(&o.revision, &o.kind, &o.id, &o.record, &o.supersedes)
 		}, `SELECT revision, kind, object_id, record, supersedes FROM outbox ORDER BY revision LIMIT $1`, publishBatchRows)
 	})
 }
 
-func (db *database) trimOutbox(ctx context.Context, throughRevision int64) error {
-	return db.exec(ctx, `DELETE FROM outbox WHERE revision <= $1`, throughRevision)
+func (db *store) trimOutbox(ctx context.Context, throughRevision int64) error {
+	return db.Exec(ctx, `DELETE FROM outbox WHERE revision <= $1`, throughRevision)
 }
 
 // currentRevisions returns the revisions in a range that their objects still have.
-func (db *database) currentRevisions(ctx context.Context, first, last int64) ([]int64, error) {
-	return query(ctx, db, func(ctx context.Context, q querier) ([]int64, error) {
-		return collect(ctx, q, func(rows *sql.Rows, revision *int64) error { return rows.Scan(revision) }, `
+func (db *store) currentRevisions(ctx context.Context, first, last int64) ([]int64, error) {
+	return database.Query(ctx, db.DB, func(ctx context.Context, q querier) ([]int64, error) {
+		return database.Collect(ctx, q, func(rows *sql.Rows, revision *int64) error { return rows.Scan(revision) }, `
 			SELECT revision FROM endpoints WHERE revision BETWEEN $1 AND $2
-			UNION ALL SELECT revision FROM tenants WHERE revision BETWEEN $1 AND $2`, first, last)
+			UNION ALL SELECT revision FROM tenants WHERE revision BETWEEN $1 AND $2
+			UNION ALL SELECT sending_revision FROM registry`, first, last)
 	})
 }

@@ -3,6 +3,7 @@ package registry
 import (
 	"context"
 
+	"hooklane/controlplane/internal/database"
 	"hooklane/internal/model"
 )
 
@@ -19,7 +20,7 @@ func (r *Registry) ApplyOutcomes(ctx context.Context, outcomes []model.Outcome) 
 		}
 		defer setHealth.Close()
 		for _, o := range outcomes {
-			if !storable(o.Endpoint) || !storable(string(o.Health)) || !storable(string(o.Reason)) {
+			if !database.Storable(o.Endpoint) || !database.Storable(string(o.Health)) || !database.Storable(string(o.Reason)) {
 				continue
 			}
 			applied := false
@@ -27,7 +28,7 @@ func (r *Registry) ApplyOutcomes(ctx context.Context, outcomes []model.Outcome) 
 			case model.OutcomeHealth:
 				_, err = setHealth.ExecContext(ctx, o.Health, o.Endpoint, o.Time)
 			case model.OutcomeDisable:
-				applied, err = r.disable(ctx, tx, &o)
+				applied, err = tx.disable(ctx, &o)
 			}
 			if err != nil {
 				return err
@@ -45,14 +46,20 @@ func (r *Registry) ApplyOutcomes(ctx context.Context, outcomes []model.Outcome) 
 	return disabled, nil
 }
 
-// disable applies a decision only to the revision that the node judged, so that
-// a late one cannot undo a fix.
-func (r *Registry) disable(ctx context.Context, tx *transaction, o *model.Outcome) (applied bool, err error) {
-	found, err := selectEndpoints(ctx, tx, `WHERE id = $1 AND revision = $2`, o.Endpoint, o.Revision)
+// disable applies a decision only if the endpoint has not changed since the
+// revision that the node judged, so that a late one cannot undo a fix.
+func (tx *transaction) disable(ctx context.Context, o *model.Outcome) (applied bool, err error) {
+	found, err := selectEndpoints(ctx, tx, `WHERE id = $1 AND revision <= $2`, o.Endpoint, o.Revision)
 	if err != nil || len(found) == 0 || !found[0].Status.Collects() {
 		return false, err
 	}
 	e := found[0]
 	e.Status, e.DisabledReason = model.StatusDisabled, o.Reason
-	return true, r.replace(ctx, tx, &found[0], &e)
+	if err := tx.audit(WithAct(ctx, Act{Actor: "system", Action: "disableEndpoint", Detail: string(o.Reason)}), e.Tenant, e.ID); err != nil {
+		return false, err
+	}
+	if err := tx.raise(ctx, Report{Kind: NoticeDisabled, Endpoint: e.ID, Time: o.Time, Count: 1, Detail: string(o.Reason)}); err != nil {
+		return false, err
+	}
+	return true, tx.replace(ctx, &found[0], &e)
 }

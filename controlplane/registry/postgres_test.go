@@ -79,7 +79,7 @@ func TestADatabaseThatWentBackTakesNoChange(t *testing.T) {
 	cfg := postgresConfig(t)
 	r, _ := start(t, cfg)
 	mustCreate(t, r, "we_1")
-	must(t, r.db.exec(t.Context(), `UPDATE registry SET revision = revision - 1`))
+	must(t, r.db.Exec(t.Context(), `UPDATE registry SET revision = revision - 1`))
 	if err := r.CreateEndpoint(t.Context(), draft("we_2")); err == nil || !strings.Contains(err.Error(), "has gone back") {
 		t.Errorf("got %v", err)
 	}

@@ -26,7 +26,7 @@ const (
 // row, which is deleted only once the broker has it. So a record may be repeated,
 // but first appears after every lower revision.
 type publisher struct {
-	db      *database
+	db      *store
 	stream  stream.Stream
 	topic   string
 	log     *slog.Logger
@@ -45,7 +45,7 @@ type publisher struct {
 	advanced  chan struct{} // closed and replaced when published rises
 }
 
-func newPublisher(db *database, cfg Config) *publisher {
+func newPublisher(db *store, cfg Config) *publisher {
 	p := &publisher{
 		db: db, stream: cfg.Stream, topic: cfg.Names.Config, log: cfg.Logger,
 		wake: make(chan struct{}, 1), stopped: make(chan struct{}), advanced: make(chan struct{}),

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"hooklane/controlplane/internal/database"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 )
@@ -23,7 +24,7 @@ func Rebuild(ctx context.Context, cfg Config) (objects int, err error) {
 	}
 	defer func() { err = errors.Join(err, r.Close()) }()
 	if err := r.db.migrate(ctx); err != nil {
-		return 0, r.db.named(err)
+		return 0, r.db.Named(err)
 	}
 	found, err := r.compare(ctx)
 	if err != nil {
@@ -33,8 +34,8 @@ func Rebuild(ctx context.Context, cfg Config) (objects int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	if err := r.db.exec(ctx, `UPDATE registry SET topic = $1`, here); err != nil {
-		return 0, r.db.named(err)
+	if err := r.db.Exec(ctx, `UPDATE registry SET topic = $1`, here); err != nil {
+		return 0, r.db.Named(err)
 	}
 	return r.fill(ctx, found)
 }
@@ -47,7 +48,7 @@ func (r *Registry) fill(ctx context.Context, found comparison) (objects int, err
 	for after := int64(0); ; {
 		page, err := r.db.objectsAfter(ctx, after)
 		if err != nil {
-			return 0, r.db.named(err)
+			return 0, r.db.Named(err)
 		}
 		if len(page) == 0 {
 			break
@@ -60,10 +61,7 @@ func (r *Registry) fill(ctx context.Context, found comparison) (objects int, err
 	if err := r.publisher.bury(ctx, found.topic.superseded); err != nil {
 		return 0, err
 	}
-	err = produce(ctx, r.cfg.Stream, topic, model.Config{Kind: model.ConfigMarker, ID: markerID, Revision: found.db.revision, Marker: &model.Marker{
-		Database: found.db.id, MasterKey: found.db.masterKey, Partitions: r.cfg.Partitions, Topic: found.topic.identity,
-	}})
-	if err != nil {
+	if err := r.mark(ctx, found); err != nil {
 		return 0, err
 	}
 	now, err := identity(ctx, r.cfg.Stream, topic)
@@ -73,16 +71,31 @@ func (r *Registry) fill(ctx context.Context, found comparison) (objects int, err
 	return objects, err
 }
 
-// objectsAfter returns the next page of tenants and endpoints, in revision order.
-func (db *database) objectsAfter(ctx context.Context, revision int64) ([]model.Config, error) {
+// mark names the key that the database had when it was last wholly sealed with one.
+func (r *Registry) mark(ctx context.Context, found comparison) error {
+	return produce(ctx, r.cfg.Stream, r.cfg.Names.Config, model.Config{
+		Kind: model.ConfigMarker, ID: markerID, Revision: found.db.revision,
+		Marker: &model.Marker{Database: found.db.id, MasterKey: found.db.settledKey, Partitions: r.cfg.Partitions, Topic: found.topic.identity},
+	})
+}
+
+// objectsAfter returns the next page of objects, in revision order.
+func (db *store) objectsAfter(ctx context.Context, revision int64) ([]model.Config, error) {
 	const clauses = `WHERE revision > $1 ORDER BY revision LIMIT $2`
-	return query(ctx, db, func(ctx context.Context, q querier) (page []model.Config, err error) {
+	return database.Query(ctx, db.DB, func(ctx context.Context, q querier) (page []model.Config, err error) {
 		tenants, err := selectTenants(ctx, q, clauses, revision, publishBatchRows)
 		if err != nil {
 			return nil, err
 		}
 		for _, t := range tenants {
 			page = append(page, t.config())
+		}
+		sending, err := loadSending(ctx, q)
+		if err != nil {
+			return nil, err
+		}
+		if sending.Revision > revision {
+			page = append(page, sending)
 		}
 		endpoints, err := selectEndpoints(ctx, q, clauses, revision, publishBatchRows)
 		for _, e := range endpoints {

@@ -21,12 +21,12 @@ func (r *Registry) prepare(ctx context.Context) error {
 		return err
 	}
 	if err = r.db.migrate(ctx); err == nil {
-		err = r.db.exec(ctx, `
+		err = r.db.Exec(ctx, `
 			INSERT INTO registry (singleton, database_id, master_key, topic, revision) VALUES (1, $1, $2, $3, 0)
 			ON CONFLICT (singleton) DO NOTHING`, model.NewID(databasePrefix, time.Now()), r.cfg.Sealer.Fingerprint(), here)
 	}
 	if err != nil {
-		return r.db.named(err)
+		return r.db.Named(err)
 	}
 	found, err := r.compare(ctx)
 	if err != nil {
@@ -34,7 +34,7 @@ func (r *Registry) prepare(ctx context.Context) error {
 	}
 	if r.cfg.URL != "" && found.db.place != here {
 		return fmt.Errorf("database %s is mirrored to %s, not %s: give every replica the same --brokers and --topic-prefix, "+
-			"or stop them all and move with `hooklane config rebuild`", r.db.name, found.db.place, here)
+			"or stop them all and move with `hooklane config rebuild`", r.db.Name, found.db.place, here)
 	}
 	switch {
 	case found.topic.marker == nil || found.topic.revision < found.published: // new, half built, or restored
@@ -74,51 +74,51 @@ type comparison struct {
 func (r *Registry) compare(ctx context.Context) (c comparison, err error) {
 	before, err := r.db.standing(ctx)
 	if err != nil {
-		return c, r.db.named(err)
+		return c, r.db.Named(err)
 	}
 	if c.topic, err = survey(ctx, r.cfg.Stream, r.cfg.Names.Config); err != nil {
 		return c, fmt.Errorf("read topic %s: %w", r.cfg.Names.Config, err)
 	}
 	if c.db, err = r.db.standing(ctx); err != nil {
-		return c, r.db.named(err)
+		return c, r.db.Named(err)
 	}
 	c.published = before.published
 	return c, r.checkMatch(c.topic, c.db)
 }
 
 func (r *Registry) checkMatch(topic contents, db standing) error {
-	const otherKey = "%s was sealed with another master key (fingerprint %s, not %s): give the --master-key that it was made with"
-	name, key := r.cfg.Names.Config, r.cfg.Sealer.Fingerprint()
+	name := r.cfg.Names.Config
 	switch found := topic.marker; {
-	case found != nil && found.MasterKey != key:
-		return fmt.Errorf(otherKey, "topic "+name, found.MasterKey, key)
+	case found != nil && r.cfg.Sealer.With(found.MasterKey) == nil:
+		return otherKey("topic "+name, found.MasterKey, r.cfg.Sealer)
 	case found != nil && found.Database != db.id:
 		return fmt.Errorf("topic %s mirrors another database (%s, but %s is %s): use that database, or another --topic-prefix",
-			name, found.Database, r.db.name, db.id)
-	case db.masterKey != key:
-		return fmt.Errorf(otherKey, "database "+r.db.name, db.masterKey, key)
+			name, found.Database, r.db.Name, db.id)
+	case r.cfg.Sealer.With(db.masterKey) == nil:
+		return otherKey("database "+r.db.Name, db.masterKey, r.cfg.Sealer)
 	case found != nil && found.Partitions != r.cfg.Partitions:
 		return fmt.Errorf("topic %s was made for a partition count of %d, not %d: start with --partitions %[2]d",
 			name, found.Partitions, r.cfg.Partitions)
 	case topic.revision > db.revision: // nodes would ignore new changes, whose revisions look old
 		return fmt.Errorf("database %s (revision %d) is older than topic %s (revision %d): restore a newer copy, or delete the topic to have it rebuilt",
-			r.db.name, db.revision, name, topic.revision)
+			r.db.Name, db.revision, name, topic.revision)
 	}
 	return nil
 }
 
 // standing says which database this is, and how far it has come.
 type standing struct {
-	id, masterKey, place string
-	revision             int64 // the highest
-	published            int64 // a broker has confirmed every revision up to it
+	id, place             string
+	masterKey, settledKey string // they differ while a rotation is under way
+	revision              int64  // the highest
+	published             int64  // a broker has confirmed every revision up to it
 }
 
-func (db *database) standing(ctx context.Context) (s standing, err error) {
-	err = db.call(ctx, func(ctx context.Context) error {
-		return db.reader.QueryRowContext(ctx, `
-			SELECT database_id, master_key, topic, revision, coalesce((SELECT min(revision) - 1 FROM outbox), revision)
-			FROM registry`).Scan(&s.id, &s.masterKey, &s.place, &s.revision, &s.published)
+func (db *store) standing(ctx context.Context) (s standing, err error) {
+	err = db.Call(ctx, func(ctx context.Context) error {
+		return db.Reader.QueryRowContext(ctx, `
+			SELECT database_id, master_key, coalesce(nullif(old_master_key, ''), master_key), topic, revision, coalesce((SELECT min(revision) - 1 FROM outbox), revision)
+			FROM registry`).Scan(&s.id, &s.masterKey, &s.settledKey, &s.place, &s.revision, &s.published)
 	})
 	if errors.Is(err, sql.ErrNoRows) {
 		err = errors.New("no API has ever used it, so it has nothing to publish")

@@ -3,6 +3,7 @@ package registry
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -11,20 +12,24 @@ import (
 
 	"github.com/VictoriaMetrics/metrics"
 
+	"hooklane/controlplane/internal/database"
+	"hooklane/internal/model"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
 )
 
 // The errors that callers can act on.
 var (
-	ErrNotFound        = errors.New("no such endpoint")
+	ErrNotFound        = errors.New("no such") // the kind of object follows
 	ErrIDTaken         = errors.New("an endpoint with this id exists")
 	ErrExternalIDTaken = errors.New("the tenant has another endpoint with this external_id")
 	ErrTenantFull      = errors.New("the tenant has as many endpoints as its max_endpoints allows")
 	ErrUnpublished     = errors.New("the change is saved, but the broker has not confirmed it; it takes effect when the broker does")
 	ErrOutboxFull      = errors.New("the change was not saved, because too many others are waiting for the broker")
-	ErrUnavailable     = errors.New("the database is not available")
+	ErrUnavailable     = database.ErrUnavailable
 )
+
+var errNoEndpoint = fmt.Errorf("%w endpoint", ErrNotFound)
 
 var errUnprepared = fmt.Errorf("%w: it has not answered since this process started", ErrUnavailable)
 
@@ -36,6 +41,7 @@ type Config struct {
 	Names      stream.Names
 	Partitions int32 // of the deliveries topic
 	Sealer     *seal.Sealer
+	KeepAudit  time.Duration // zero: for ever
 	Metrics    *metrics.Set
 	Logger     *slog.Logger
 }
@@ -43,8 +49,9 @@ type Config struct {
 // Registry is safe for concurrent use. Changes complete only while Run runs.
 type Registry struct {
 	cfg       Config
-	db        *database
+	db        *store
 	publisher *publisher
+	dataKeys  keyCache
 	prepared  atomic.Bool // the database is migrated, and belongs with the topic
 }
 
@@ -57,7 +64,7 @@ func Open(ctx context.Context, cfg Config) (*Registry, error) {
 		return nil, err
 	}
 	switch err := r.prepare(ctx); {
-	case errors.Is(err, ErrUnavailable) && passing(err):
+	case errors.Is(err, ErrUnavailable) && database.Passing(err):
 		r.cfg.Logger.Warn("starting without the database", "error", err)
 	case err != nil:
 		return nil, errors.Join(err, r.Close())
@@ -65,15 +72,18 @@ func Open(ctx context.Context, cfg Config) (*Registry, error) {
 	return r, nil
 }
 
+// CheckURL says what is wrong with a Config.URL. It quotes no part of it.
+func CheckURL(url string) error { return database.CheckURL(url) }
+
 func connect(cfg Config) (r *Registry, err error) {
 	cfg.Metrics = cmp.Or(cfg.Metrics, metrics.NewSet())
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
-	r = &Registry{cfg: cfg}
+	r = &Registry{cfg: cfg, db: &store{keys: cfg.Sealer}}
 	if cfg.URL != "" {
-		if r.db, err = openPostgres(cfg.URL); err != nil {
+		if r.db.DB, err = database.OpenPostgres(cfg.URL); err != nil {
 			return nil, fmt.Errorf("the database's URL %w", err)
 		}
-	} else if r.db, err = openSQLite(cfg.Path); err != nil {
+	} else if r.db.DB, err = database.OpenSQLite(cfg.Path, "secure_delete(ON)"); err != nil { // a destroyed key leaves no trace
 		return nil, fmt.Errorf("database %s: %w", cfg.Path, err)
 	}
 	r.publisher = newPublisher(r.db, cfg)
@@ -93,19 +103,20 @@ func (r *Registry) Run(ctx context.Context) error {
 			return err
 		}
 	}
+	defer stream.Every(ctx, tidyInterval, r.tidy)()
 	return r.publisher.run(ctx)
 }
 
 // Ready says why the database cannot be used now.
 func (r *Registry) Ready(ctx context.Context) error {
-	if err := r.db.call(ctx, r.db.reader.PingContext); err != nil || r.prepared.Load() {
+	if err := r.db.Call(ctx, r.db.Reader.PingContext); err != nil || r.prepared.Load() {
 		return err
 	}
 	return errUnprepared
 }
 
 // Close releases the database. Run must have returned.
-func (r *Registry) Close() error { return r.db.close() }
+func (r *Registry) Close() error { return r.db.Close() }
 
 // change commits what write does, then waits until the broker has everything up
 // to it. It waits even if write changed nothing: the caller may be repeating a
@@ -130,9 +141,34 @@ func (r *Registry) write(ctx context.Context, f func(context.Context, *transacti
 	return r.db.write(ctx, f)
 }
 
+// save is for what nodes do not read.
+func (r *Registry) save(ctx context.Context, f func(context.Context, *transaction) error) error {
+	_, err := r.write(ctx, f)
+	return err
+}
+
+// exec runs one statement that needs no turn on the revision's lock.
+func (r *Registry) exec(ctx context.Context, statement string, args ...any) error {
+	if !r.prepared.Load() {
+		return errUnprepared
+	}
+	return r.db.Exec(ctx, statement, args...)
+}
+
+// list returns the rows of a query, each read by scan.
+func list[T any](ctx context.Context, r *Registry, scan func(*sql.Rows, *T) error, statement string, args ...any) ([]T, error) {
+	return read(ctx, r, func(ctx context.Context, q querier) ([]T, error) {
+		return database.Collect(ctx, q, scan, statement, args...)
+	})
+}
+
+func scanOne[T any](rows *sql.Rows, v *T) error { return rows.Scan(v) }
+
+func now() model.Millis { return model.MillisOf(time.Now()) }
+
 func read[T any](ctx context.Context, r *Registry, f func(context.Context, querier) (T, error)) (found T, err error) {
 	if !r.prepared.Load() {
 		return found, errUnprepared
 	}
-	return query(ctx, r.db, f)
+	return database.Query(ctx, r.db.DB, f)
 }

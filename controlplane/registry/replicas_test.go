@@ -39,7 +39,7 @@ func TestReplicasStartTogetherOnAnEmptyDatabase(t *testing.T) {
 	must(t, group.Wait())
 	r, _ := start(t, cfg)
 	var applied, versions int
-	must(t, r.db.reader.QueryRow(`SELECT count(*), count(DISTINCT version_id) FROM hooklane.goose_db_version`).Scan(&applied, &versions))
+	must(t, r.db.Reader.QueryRow(`SELECT count(*), count(DISTINCT version_id) FROM hooklane.goose_db_version`).Scan(&applied, &versions))
 	if live := onTopic(t, cfg); applied != versions || len(live) != 1 || live[0].Kind != model.ConfigMarker {
 		t.Fatalf("%d migrations for %d versions; the topic has %+v", applied, versions, live)
 	}
@@ -141,12 +141,12 @@ func TestFrozenReplicaLosesItsLock(t *testing.T) {
 	t.Parallel()
 	replicas := startReplicas(t, postgresConfig(t), 2)
 	// A frozen process runs no timers, so this transaction has no deadline of ours.
-	frozen, err := replicas[0].db.writer.BeginTx(t.Context(), nil)
+	frozen, err := replicas[0].db.Writer.BeginTx(t.Context(), nil)
 	must(t, err)
 	_, err = frozen.Exec(`UPDATE registry SET revision = 1000`)
 	must(t, err)
 	eventually(t, "the other replica's change", func() bool { return replicas[1].CreateEndpoint(t.Context(), draft("we_1")) == nil })
-	if err := classify(frozen.Commit()); !errors.Is(err, ErrUnavailable) {
+	if err := replicas[0].db.Call(t.Context(), func(context.Context) error { return frozen.Commit() }); !errors.Is(err, ErrUnavailable) {
 		t.Fatalf("the thawed transaction ended with %v", err)
 	}
 	if e := update(t, replicas[0], "we_1", func(e *Endpoint) { e.Status = model.StatusPaused }); e.Revision != 2 {

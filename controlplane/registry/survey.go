@@ -40,7 +40,9 @@ func survey(ctx context.Context, s stream.Stream, topic string) (found contents,
 			if !c.Marker.Completes(found.identity) {
 				return nil
 			}
-			found.marker = c.Marker
+			if c.Revision >= highest[object{c.Kind, c.ID}] {
+				found.marker = c.Marker
+			}
 		}
 		v := version{object{c.Kind, c.ID}, c.Revision}
 		live[string(record.Key)], highest[v.object] = v, max(highest[v.object], v.revision)

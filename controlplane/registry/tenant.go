@@ -3,7 +3,10 @@ package registry
 import (
 	"context"
 	"database/sql"
+	"reflect"
+	"strings"
 
+	"hooklane/controlplane/internal/database"
 	"hooklane/internal/model"
 )
 
@@ -15,6 +18,7 @@ type Tenant struct {
 	ID string
 	model.Tenant
 	MaxEndpoints int
+	Emails       []string // that notices go to; no address holds a line feed
 
 	revision int64
 }
@@ -36,19 +40,75 @@ func (r *Registry) UpdateTenant(ctx context.Context, id string, edit func(*Tenan
 			return err
 		}
 		t = old
-		if edit(&t); t == old {
-			return nil
-		}
-		t.revision = tx.nextRevision()
-		if _, err := tx.ExecContext(ctx, `
-			INSERT INTO tenants (id, weight, ceiling, max_endpoints, deliver_from_ms, revision) VALUES ($1, $2, $3, $4, $5, $6)
-			ON CONFLICT (id) DO UPDATE SET weight = $2, ceiling = $3, max_endpoints = $4, deliver_from_ms = $5, revision = $6`,
-			id, t.Weight, t.Ceiling, t.MaxEndpoints, t.DeliverFrom, t.revision); err != nil {
+		edit(&t)
+		if err := tx.audit(ctx, id, id); err != nil {
 			return err
 		}
-		return tx.enqueue(ctx, t.config(), old.revision)
+		return tx.replaceTenant(ctx, old, &t)
 	})
 	return t, err
+}
+
+func (tx *transaction) replaceTenant(ctx context.Context, old Tenant, t *Tenant) error {
+	if reflect.DeepEqual(*t, old) {
+		return nil
+	}
+	t.revision = tx.nextRevision()
+	if err := tx.exec(ctx, `
+		INSERT INTO tenants (id, weight, ceiling, max_endpoints, deliver_from_ms, emails, revision) VALUES ($1, $2, $3, $4, $5, $6, $7)
+		ON CONFLICT (id) DO UPDATE SET weight = $2, ceiling = $3, max_endpoints = $4, deliver_from_ms = $5, emails = $6, revision = $7`,
+		t.ID, t.Weight, t.Ceiling, t.MaxEndpoints, t.DeliverFrom, strings.Join(t.Emails, "\n"), t.revision); err != nil {
+		return err
+	}
+	return tx.enqueue(ctx, t.config(), old.revision)
+}
+
+// DeleteTenant deletes a tenant's endpoints, credentials and settings, and destroys
+// the key to its payloads. If it is cut short, call it again.
+func (r *Registry) DeleteTenant(ctx context.Context, id string) error {
+	for done := false; !done; {
+		err := r.change(ctx, func(ctx context.Context, tx *transaction) error {
+			found, err := selectEndpoints(ctx, tx, `WHERE tenant = $1 AND status <> 'deleted' LIMIT $2`, id, rowsPerWrite)
+			for i := 0; i < len(found) && err == nil; i++ {
+				e := found[i]
+				e.Status = model.StatusDeleted
+				err = tx.replace(ctx, &found[i], &e)
+			}
+			if done = len(found) < rowsPerWrite; err != nil || !done {
+				return err
+			}
+			return tx.eraseTenant(ctx, id)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return r.db.Scrub(ctx)
+}
+
+func (tx *transaction) eraseTenant(ctx context.Context, id string) error {
+	old, err := loadTenant(ctx, tx, id)
+	if err != nil {
+		return err
+	}
+	// A cut-over time stays, or a rewind would send what the platform had sent itself.
+	t := Tenant{ID: id, Tenant: model.Tenant{DeliverFrom: old.DeliverFrom}, revision: old.revision}
+	if err := tx.replaceTenant(ctx, old, &t); err != nil {
+		return err
+	}
+	for _, statement := range []string{
+		`UPDATE endpoints SET target = '', description = '', external_id = '' WHERE tenant = $1`,
+		`DELETE FROM api_keys WHERE tenant = $1`, `DELETE FROM answers WHERE tenant = $1`,
+		`DELETE FROM notices WHERE tenant = $1`, `DELETE FROM replays WHERE tenant = $1`,
+	} {
+		if err := tx.exec(ctx, statement, id); err != nil {
+			return err
+		}
+	}
+	if err := tx.destroyDataKey(ctx, id); err != nil {
+		return err
+	}
+	return tx.audit(ctx, id, id)
 }
 
 func loadTenant(ctx context.Context, q querier, id string) (Tenant, error) {
@@ -60,7 +120,12 @@ func loadTenant(ctx context.Context, q querier, id string) (Tenant, error) {
 }
 
 func selectTenants(ctx context.Context, q querier, clauses string, args ...any) ([]Tenant, error) {
-	return collect(ctx, q, func(rows *sql.Rows, t *Tenant) error {
-		return rows.Scan(&t.ID, &t.Weight, &t.Ceiling, &t.MaxEndpoints, &t.DeliverFrom, &t.revision)
-	}, `SELECT id, weight, ceiling, max_endpoints, deliver_from_ms, revision FROM tenants `+clauses, args...)
+	return database.Collect(ctx, q, func(rows *sql.Rows, t *Tenant) error {
+		var emails string
+		err := rows.Scan(&t.ID, &t.Weight, &t.Ceiling, &t.MaxEndpoints, &t.DeliverFrom, &emails, &t.revision)
+		if emails != "" {
+			t.Emails = strings.Split(emails, "\n")
+		}
+		return err
+	}, `SELECT id, weight, ceiling, max_endpoints, deliver_from_ms, emails, revision FROM tenants `+clauses, args...)
 }

@@ -12,11 +12,24 @@ import (
 	"hooklane/internal/model"
 )
 
-// Endpoint is one revision of an endpoint. It never changes.
+// Endpoint is an endpoint as of one revision. It never changes. Pausing all
+// sending shows here as a new revision of each endpoint, in which it is paused.
 type Endpoint struct {
 	ID       string
 	Revision int64
 	model.Endpoint
+
+	ownRevision int64
+	ownStatus   model.Status
+}
+
+// under returns e as the state of all sending makes it.
+func (e Endpoint) under(sending model.Config) *Endpoint {
+	e.Revision, e.Status = max(e.ownRevision, sending.Revision), e.ownStatus
+	if sending.Paused && e.Status == model.StatusEnabled {
+		e.Status = model.StatusPaused
+	}
+	return &e
 }
 
 type tenant struct {
@@ -34,7 +47,8 @@ type Catalog struct {
 	tenants   map[string]tenant
 	changed   map[string]struct{}
 	changes   chan struct{}
-	complete  bool          // the marker has been read
+	sending   model.Config
+	marker    model.Config  // the newest; until there is one, the catalog is not complete
 	next      int64         // the offset after the last record applied
 	advanced  chan struct{} // closed and replaced when next moves
 }
@@ -80,10 +94,11 @@ func (c *Catalog) Changed() map[string]struct{} {
 	return changed
 }
 
-func (c *Catalog) putEndpoint(e *Endpoint) {
-	if old := c.endpoints[e.ID]; old != nil && old.Revision >= e.Revision {
+func (c *Catalog) putEndpoint(id string, revision int64, settings *model.Endpoint) {
+	if old := c.endpoints[id]; old != nil && old.ownRevision >= revision {
 		return
 	}
+	e := Endpoint{ID: id, Endpoint: *settings, ownRevision: revision, ownStatus: settings.Status}.under(c.sending)
 	c.endpoints[e.ID], c.changed[e.ID] = e, struct{}{}
 	t := c.tenants[e.Tenant]
 	t.endpoints = slices.DeleteFunc(slices.Clone(t.endpoints), func(old *Endpoint) bool { return old.ID == e.ID })
@@ -102,5 +117,22 @@ func (c *Catalog) putTenant(id string, revision int64, settings model.Tenant) {
 	c.tenants[id] = t
 	for _, e := range t.endpoints {
 		c.changed[e.ID] = struct{}{}
+	}
+}
+
+func (c *Catalog) putSending(sending model.Config) {
+	if c.sending.Revision >= sending.Revision {
+		return
+	}
+	c.sending = sending
+	for id, e := range c.endpoints {
+		c.endpoints[id], c.changed[id] = e.under(sending), struct{}{}
+	}
+	for id, t := range c.tenants {
+		t.endpoints = slices.Clone(t.endpoints)
+		for i, e := range t.endpoints {
+			t.endpoints[i] = c.endpoints[e.ID]
+		}
+		c.tenants[id] = t
 	}
 }

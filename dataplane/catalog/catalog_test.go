@@ -43,7 +43,7 @@ type follower struct {
 
 func follow(t *testing.T) *follower {
 	s, names := streamtest.Local(t)
-	cfg := catalog.Config{Stream: s, Topic: names.Config, MasterKey: "ours", Partitions: 4}
+	cfg := catalog.Config{Stream: s, Topic: names.Config, MasterKeys: []string{"ours"}, Partitions: 4}
 	c := catalog.New(cfg)
 	return &follower{c, catalogtest.Start(t, c.Run), cfg, t}
 }
@@ -124,7 +124,6 @@ func TestSyncPassesATrailingTombstone(t *testing.T) {
 
 func TestRunStopsAtWhatItCannotTrust(t *testing.T) {
 	for want, spoil := range map[string]func(*follower){
-		"--master-key":                          func(f *follower) { f.publish(marker("theirs", 4)) },
 		"has 8 partitions, but --partitions is": func(f *follower) { f.publish(marker("ours", 8)) },
 		"at offset 0: config record is damaged": func(f *follower) { f.write([]byte("k"), []byte("oops")) },
 		"run a newer Hooklane":                  func(f *follower) { f.write([]byte("k"), []byte(`{"v":2}`)) },
@@ -141,6 +140,43 @@ func TestRunStopsAtWhatItCannotTrust(t *testing.T) {
 		}
 		cancel()
 	}
+}
+
+func TestOnlyTheNewestMarkerNamesTheMasterKey(t *testing.T) {
+	f := follow(t)
+	rotate := func(revision int64, key string) {
+		m := marker(key, 4)
+		m.Revision = revision
+		f.publish(m)
+	}
+	rotate(1, "retired")
+	rotate(5, "ours")
+	rotate(2, "retired") // a stalled replica's
+	f.sync()
+	rotate(6, "theirs")
+	if err := f.Sync(catalogtest.Patient(t)); err == nil || !strings.Contains(err.Error(), "--master-key") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestPausingAllSendingPausesWhatIsEnabled(t *testing.T) {
+	f := follow(t)
+	sending := func(revision int64, paused bool) model.Config {
+		return model.Config{Kind: model.ConfigSending, Revision: revision, Paused: paused}
+	}
+	expect := func(want ...model.Status) {
+		t.Helper()
+		f.sync()
+		for i, id := range []string{"we_a", "we_b", "we_c"} {
+			if e, _ := f.Endpoint(id); e.Status != want[i] {
+				t.Errorf("%s is %s, not %s", id, e.Status, want[i])
+			}
+		}
+	}
+	f.publish(marker("ours", 4), endpoint("we_a", 1, model.StatusEnabled), endpoint("we_b", 2, model.StatusDisabled), sending(4, true), endpoint("we_c", 3, model.StatusPaused))
+	expect(model.StatusPaused, model.StatusDisabled, model.StatusPaused)
+	f.publish(sending(5, false), sending(4, true))
+	expect(model.StatusEnabled, model.StatusDisabled, model.StatusPaused)
 }
 
 func TestChangedNamesWhatMustBeReadAgain(t *testing.T) {

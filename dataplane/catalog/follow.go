@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -23,8 +24,8 @@ var errLost = errors.New("so this node stops rather than route by what it read t
 type Config struct {
 	Stream     stream.Stream
 	Topic      string
-	MasterKey  string // the fingerprint; empty for a reader that unseals nothing
-	Partitions int32  // of the deliveries topic; 0 for a reader that owns none
+	MasterKeys []string // their fingerprints; none for a reader that unseals nothing
+	Partitions int32    // of the deliveries topic; 0 for a reader that owns none
 }
 
 // Run follows the topic until ctx ends. It stops at a record that it cannot
@@ -48,7 +49,7 @@ func (c *Catalog) Run(ctx context.Context) error {
 	err = group.Wait()
 	if errors.Is(err, errLost) {
 		c.mu.Lock()
-		c.complete = false
+		c.marker = model.Config{}
 		c.mu.Unlock()
 	}
 	return errors.Join(err, reader.Close())
@@ -153,25 +154,27 @@ func (c *Catalog) put(value []byte, origin string) error {
 	}
 	switch record.Kind {
 	case model.ConfigEndpoint:
-		c.putEndpoint(&Endpoint{ID: record.ID, Revision: record.Revision, Endpoint: *record.Endpoint})
+		c.putEndpoint(record.ID, record.Revision, record.Endpoint)
 	case model.ConfigTenant:
 		c.putTenant(record.ID, record.Revision, *record.Tenant)
+	case model.ConfigSending:
+		c.putSending(record)
 	case model.ConfigMarker:
-		if !record.Marker.Completes(origin) {
+		m := record.Marker
+		if !m.Completes(origin) || record.Revision < c.marker.Revision {
 			break
 		}
-		if m := record.Marker; c.cfg.MasterKey != "" && m.MasterKey != c.cfg.MasterKey {
-			return errors.New("the topic is sealed with another master key: give this node the API's --master-key")
-		} else if c.cfg.Partitions != 0 && m.Partitions != c.cfg.Partitions {
+		if c.cfg.Partitions != 0 && m.Partitions != c.cfg.Partitions {
 			return fmt.Errorf("the cluster has %d partitions, but --partitions is %d", m.Partitions, c.cfg.Partitions)
 		}
-		c.complete = true
+		c.marker = record
 	}
 	return nil
 }
 
 // Sync returns once the catalog is complete and holds every change that the API
-// had confirmed before the call.
+// had confirmed before the call. Only then can it judge the master key, since the
+// topic may hold markers from before a rotation.
 func (c *Catalog) Sync(ctx context.Context) error {
 	end, err := c.end(ctx)
 	if err != nil {
@@ -179,9 +182,13 @@ func (c *Catalog) Sync(ctx context.Context) error {
 	}
 	for {
 		c.mu.RLock()
-		done, advanced := c.complete && c.next >= end, c.advanced
+		marker, read, advanced := c.marker.Marker, c.next >= end, c.advanced
 		c.mu.RUnlock()
-		if done {
+		switch {
+		case marker == nil || !read:
+		case c.cfg.MasterKeys != nil && !slices.Contains(c.cfg.MasterKeys, marker.MasterKey):
+			return fmt.Errorf("topic %s is sealed with another master key: give this node the API's --master-key", c.cfg.Topic)
+		default:
 			return nil
 		}
 		select {

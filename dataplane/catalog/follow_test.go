@@ -42,7 +42,7 @@ func (r *remade) Ends(ctx context.Context, topic string) (stream.Offsets, error)
 func followRemade(t *testing.T, markedFor string) (*follower, *remade) {
 	s, names := streamtest.Local(t)
 	broker := &remade{Stream: s}
-	cfg := catalog.Config{Stream: broker, Topic: names.Config, MasterKey: "ours", Partitions: 4}
+	cfg := catalog.Config{Stream: broker, Topic: names.Config, MasterKeys: []string{"ours"}, Partitions: 4}
 	c := catalog.New(cfg)
 	f := &follower{c, catalogtest.Start(t, c.Run), cfg, t}
 	m := marker("ours", 4)

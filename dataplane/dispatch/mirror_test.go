@@ -77,7 +77,7 @@ func TestAFailedDeliveryIsNotCommittedBeforeItIsMirrored(t *testing.T) {
 	r.start()
 	<-gate.asked
 	time.Sleep(2 * commitInterval)
-	equal(t, "committed", r.Stream.Committed(r.Names.Deliveries), 0)
+	equal(t, "committed", r.Stream.CommittedRecords(r.Names.Deliveries), 0)
 	close(gate.allow)
 	r.AwaitCommit(r.Names.Deliveries)
 }

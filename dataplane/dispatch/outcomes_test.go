@@ -59,7 +59,7 @@ func TestHowADeliveryEnds(t *testing.T) {
 			equal(t, "attempts", story(attempts), c.story)
 			equal(t, "requests", rc.requests(), c.requests)
 			equal(t, "left in the retry log", n.cfg.Log.Waiting(), 0)
-			equal(t, "committed", r.Stream.Committed(r.Names.Deliveries), 1)
+			equal(t, "committed", r.Stream.CommittedRecords(r.Names.Deliveries), 1)
 			for _, o := range attempts {
 				equal(t, "has a next attempt", o.Next != 0, o.Status == model.DeliveryPending)
 			}

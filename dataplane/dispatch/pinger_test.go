@@ -43,7 +43,7 @@ func TestFailedPingsLeaveNoMark(t *testing.T) {
 	equal(t, "attempts", story(r.outcomes(model.OutcomeAttempt, 2)), "1 event 200 delivered, 1 event 200 delivered")
 	n.Stop()
 	equal(t, "outcomes of any kind", r.Count(r.Names.Outcomes), 2)
-	equal(t, "committed", r.Stream.Committed(r.Names.Deliveries), 11)
+	equal(t, "committed", r.Stream.CommittedRecords(r.Names.Deliveries), 11)
 }
 
 func TestSuccessfulPingProbesAtOnce(t *testing.T) {

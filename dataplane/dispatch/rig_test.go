@@ -111,7 +111,7 @@ func (n node) counted(name string) uint64 {
 }
 
 func (r *rig) seal(id, url string) []byte {
-	sealed, err := r.Sealer.SealTarget(id, model.Target{URL: url, Secret: secret})
+	sealed, err := r.Sealer.SealTarget(id, model.Target{URL: url, Signing: model.Signing{Secret: secret}})
 	catalogtest.Must(r.t, err)
 	return sealed
 }

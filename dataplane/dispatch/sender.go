@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"errors"
 	"sync"
 	"time"
 
@@ -52,7 +53,7 @@ func (s *sender) send(now model.Millis, a *lanes.Attempt) {
 		f.Report(r)
 		return
 	}
-	if a.Number == 1 {
+	if a.Number == 1 && d.Origin == model.OriginEvent {
 		s.meters.firstAttempt.Update(max(0, now.Sub(d.EventTime)).Seconds())
 	}
 	s.cfg.Egress.Send(requestOf(d, t.prepared, a.Number), f)
@@ -82,7 +83,8 @@ func prepare(cfg *Config, endpoint string, sealed []byte, timeout time.Duration)
 		if prepared, err = cfg.Egress.Prepare(plain, timeout); err == nil {
 			return prepared, nil
 		}
-		// The API accepted the URL under other rules, such as --allow-http.
+	}
+	if errors.Is(err, egress.ErrURL) { // the API accepted the URL under other rules, such as --allow-http
 		cfg.Logger.Warn("an endpoint's URL is not allowed on this node", "endpoint", endpoint, "reason", err)
 		return nil, &model.Result{Fault: model.FaultBlocked, Message: "destination not allowed"}
 	}

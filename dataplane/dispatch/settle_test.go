@@ -29,7 +29,7 @@ func TestStopSettlesWithoutWaitingForAReceiver(t *testing.T) {
 		healthy.await(1, 1)
 		r.outcomes(model.OutcomeAttempt, 1)
 		n.Stop()
-		equal(t, "committed", r.Stream.Committed(r.Names.Deliveries), 7)
+		equal(t, "committed", r.Stream.CommittedRecords(r.Names.Deliveries), 7)
 		equal(t, "parked", len(r.outcomes(model.OutcomeParked, 6)), 6)
 
 		hanging.accept()
@@ -53,7 +53,7 @@ func TestRereadRecordsThatTheLogHasAreNotSentAgain(t *testing.T) {
 			n := r.startOn(disk)
 			r.outcomes(model.OutcomeAttempt, 1)
 			n.Stop()
-			equal(t, "committed", r.Stream.Committed(r.Names.Deliveries), 0)
+			equal(t, "committed", r.Stream.CommittedRecords(r.Names.Deliveries), 0)
 
 			r.Stream.FailCommits(nil)
 			r.deliver("we_a", "b")
@@ -87,7 +87,7 @@ func TestRecordOfANewerReleaseStopsTheNodeUncommitted(t *testing.T) {
 	if err := r.start().Wait(); !errors.Is(err, model.ErrVersion) {
 		t.Errorf("Run returned %v", err)
 	}
-	equal(t, "committed", r.Stream.Committed(r.Names.Deliveries), 0)
+	equal(t, "committed", r.Stream.CommittedRecords(r.Names.Deliveries), 0)
 	equal(t, "buried", r.Count(r.Names.Dead), 0)
 }
 
@@ -104,7 +104,7 @@ func TestNothingIsSettledWhileOutcomesCannotBeProduced(t *testing.T) {
 	if err := n.Wait(); !errors.Is(err, fault) {
 		t.Errorf("Run returned %v", err)
 	}
-	equal(t, "committed", r.Stream.Committed(r.Names.Deliveries), 0)
+	equal(t, "committed", r.Stream.CommittedRecords(r.Names.Deliveries), 0)
 	equal(t, "in the retry log", n.cfg.Log.Waiting(), 0)
 
 	r.Stream.BeforeProduce(nil)
@@ -136,7 +136,7 @@ func TestSecondNodeJoinsWhileAReceiverHangs(t *testing.T) {
 	rc.accept()
 
 	second := r.start()
-	catalogtest.Eventually(t, "the first node gives up partitions", func() bool { return r.Stream.Committed(r.Names.Deliveries) > 0 })
+	catalogtest.Eventually(t, "the first node gives up partitions", func() bool { return r.Stream.CommittedRecords(r.Names.Deliveries) > 0 })
 	round("after")
 	catalogtest.Eventually(t, "the second node delivers", func() bool {
 		return second.Joined() && second.counted(`hooklane_attempts_total{result="succeeded"}`) > 0

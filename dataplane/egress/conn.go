@@ -24,6 +24,7 @@ type conn struct {
 	origin   origin
 	local    netip.Addr
 	retireAt time.Time
+	expiring model.Millis // the end of the server's certificate, if that is near
 	socket   socket
 	tls      *tls.Conn     // nil for plain HTTP
 	stream   io.ReadWriter // tls, or else socket
@@ -157,7 +158,8 @@ func (c *conn) finish(r model.Result, reusable bool) {
 	if !reusable {
 		c.close()
 	}
-	r.EgressIP = c.local
+	r.EgressIP, r.CertificateExpires = c.local, c.expiring
+	r.NearTimeout = r.StatusCode != 0 && now.Sub(a.started) > a.Target.timeout/5*4
 	a.report(r, now)
 }
 

@@ -3,6 +3,7 @@ package egress
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"math/rand/v2"
 	"net"
 	"time"
@@ -67,11 +68,21 @@ func (c *Client) establish(a *attempt, tcp *net.TCPConn) (_ *conn, failed model.
 			failed.EgressIP = conn.local
 			return nil, failed
 		}
+		conn.expiring = nearEnd(conn.tls.ConnectionState().PeerCertificates[0], time.Now())
 	}
 	if err := conn.socket.attach(tcp, conn.origin.tls); err != nil {
 		return nil, c.exhaustion(err)
 	}
 	return conn, failed
+}
+
+// nearEnd returns when a certificate expires, if its renewal is overdue: it has under
+// 14 days left, and under a sixth of its life, since some are made to last only days.
+func nearEnd(leaf *x509.Certificate, now time.Time) model.Millis {
+	if leaf.NotAfter.Sub(now) > min(14*24*time.Hour, leaf.NotAfter.Sub(leaf.NotBefore)/6) {
+		return 0
+	}
+	return model.MillisOf(leaf.NotAfter)
 }
 
 func (c *Client) tlsConfig(o origin) *tls.Config {

@@ -2,6 +2,7 @@ package egress
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -29,21 +30,24 @@ type Target struct {
 	timeout time.Duration
 }
 
+// ErrURL marks a target whose URL this node does not allow.
+var ErrURL = errors.New("url")
+
 // Prepare does once what all of an endpoint's requests share. A timeout of zero
 // means 15 s. The error quotes neither the secret nor the URL's path or query.
 func (c *Client) Prepare(t model.Target, timeout time.Duration) (*Target, error) {
 	url, err := resolver.ParseURL(t.URL, c.cfg.AllowHTTP)
 	if err != nil {
-		return nil, fmt.Errorf("url %w", err)
+		return nil, fmt.Errorf("%w %w", ErrURL, err)
 	}
-	secret, err := model.ParseSecret(t.Secret)
+	signer, err := sign.New(t.Signing)
 	if err != nil {
-		return nil, fmt.Errorf("secret %w", err)
+		return nil, err
 	}
 	return &Target{
 		origin:  origin{url.Host, url.Port, url.TLS},
 		head:    fmt.Sprintf("POST %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: %s\r\n", url.Target, url.Authority(), c.cfg.UserAgent),
-		signer:  sign.Standard(secret),
+		signer:  signer,
 		timeout: cmp.Or(timeout, defaultTimeout),
 	}, nil
 }

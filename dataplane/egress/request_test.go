@@ -111,12 +111,12 @@ func TestPrepareRefuses(t *testing.T) {
 		"https://0x7f.1/s3cr3t":                  "url must",
 		"https://[fe80::1%25eth0]/?token=s3cr3t": "url must",
 	} {
-		_, err := r.Prepare(model.Target{URL: url, Secret: secret}, 0)
+		_, err := r.Prepare(model.Target{URL: url, Signing: model.Signing{Secret: secret}}, 0)
 		if err == nil || !strings.Contains(err.Error(), says) || strings.Contains(err.Error(), "s3cr3t") {
 			t.Errorf("%q: %v", url, err)
 		}
 	}
-	if _, err := r.Prepare(model.Target{URL: "https://" + host, Secret: "whsec_"}, 0); err == nil {
+	if _, err := r.Prepare(model.Target{URL: "https://" + host, Signing: model.Signing{Secret: "whsec_"}}, 0); err == nil {
 		t.Error("an empty secret was accepted")
 	}
 }

@@ -90,7 +90,7 @@ func (r *rig) secure() *tls.Config {
 }
 
 func (r *rig) target(url string, timeout time.Duration) *Target {
-	return must(r.Prepare(model.Target{URL: url, Secret: secret}, timeout))
+	return must(r.Prepare(model.Target{URL: url, Signing: model.Signing{Secret: secret}}, timeout))
 }
 
 type results chan model.Result

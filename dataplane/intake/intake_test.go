@@ -36,7 +36,7 @@ func TestEventIsRoutedWithTheConfigPublishedBeforeIt(t *testing.T) {
 	catalogtest.OnBoth(t, func(t *testing.T, base *catalogtest.Rig) {
 		r := &rig{Rig: base, t: t}
 		r.Catalog = catalog.New(catalog.Config{
-			Stream: lagging{r.Stream}, Topic: r.Names.Config, MasterKey: r.Sealer.Fingerprint(), Partitions: catalogtest.Partitions,
+			Stream: lagging{r.Stream}, Topic: r.Names.Config, MasterKeys: r.Sealer.Fingerprints(), Partitions: catalogtest.Partitions,
 		})
 		catalogtest.Start(t, r.Catalog.Run)
 		r.start()
@@ -117,7 +117,7 @@ func TestNothingIsCommittedBeforeItsDeliveriesAreAcknowledged(t *testing.T) {
 	if err := task.Wait(); !errors.Is(err, fault) {
 		t.Errorf("Run returned %v", err)
 	}
-	if n := r.Stream.Committed(r.Names.Events); n != 1 {
+	if n := r.Stream.CommittedRecords(r.Names.Events); n != 1 {
 		t.Fatalf("%d events are committed, but one has its delivery", n)
 	}
 

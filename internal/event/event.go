@@ -49,6 +49,17 @@ func (e *Event) AppendBody(dst []byte, recorded time.Time) []byte {
 	return append(dst, '}')
 }
 
+// Wrapped reports whether the body is an envelope that AppendBody makes.
+func (e *Event) Wrapped() bool { return e.raw[fieldPayload] == "" }
+
+// Created returns the event's created_at, or recorded if it has none.
+func (e *Event) Created(recorded time.Time) time.Time {
+	if t, err := time.Parse(`"`+time.RFC3339+`"`, e.createdAt); err == nil {
+		return t
+	}
+	return recorded
+}
+
 // appendName quotes printable ASCII. Library encoders would also escape <, > and &.
 func appendName(dst []byte, name string) []byte {
 	dst = append(dst, '"')

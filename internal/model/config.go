@@ -14,6 +14,7 @@ type ConfigKind string
 const (
 	ConfigEndpoint ConfigKind = "endpoint"
 	ConfigTenant   ConfigKind = "tenant"
+	ConfigSending  ConfigKind = "sending" // there is one, with no id
 	ConfigMarker   ConfigKind = "marker"
 	ConfigPadding  ConfigKind = "padding" // says nothing; it keeps a tombstone from being the last record
 )
@@ -27,6 +28,7 @@ type Config struct {
 	Endpoint *Endpoint  `json:"endpoint,omitempty"`
 	Tenant   *Tenant    `json:"tenant,omitempty"`
 	Marker   *Marker    `json:"marker,omitempty"`
+	Paused   bool       `json:"paused,omitempty"` // of sending: every endpoint is as if paused
 }
 
 // Marker says that the config topic is complete. It is written after every

@@ -13,8 +13,10 @@ type Origin uint8
 
 // The origins of a delivery. The values are stored.
 const (
-	OriginEvent Origin = 1
-	OriginPing  Origin = 2
+	OriginEvent  Origin = 1
+	OriginPing   Origin = 2
+	OriginResend Origin = 3
+	OriginReplay Origin = 4 // its first attempt gives way to all others
 )
 
 // Delivery is one event on its way to one endpoint: a record on the deliveries
@@ -43,6 +45,8 @@ type Delivery struct {
 	Target      string // a ping's own sealed Target
 	Sequence    string // empty if unordered; else as SequenceOf returns it
 
+	Prior int // attempts of earlier runs, which a resend or a replay counts on from; left out if zero
+
 	Body []byte
 }
 
@@ -57,6 +61,9 @@ func (d *Delivery) Append(dst []byte) []byte {
 	}
 	for _, s := range [...]string{d.Endpoint, d.Tenant, d.EventID, d.EventType, d.ContentType, d.Target, d.Sequence} {
 		dst = appendString(dst, s)
+	}
+	if d.Prior != 0 {
+		dst = binary.AppendVarint(dst, int64(d.Prior))
 	}
 	binary.BigEndian.PutUint32(dst[start-4:], uint32(len(dst)-start))
 	return append(dst, d.Body...)
@@ -84,6 +91,9 @@ func (d *Delivery) Decode(value []byte) error {
 		Endpoint: f.string(), Tenant: f.string(), EventID: f.string(), EventType: f.string(),
 		ContentType: f.string(), Target: f.string(), Sequence: f.string(),
 		Body: rest[size:],
+	}
+	if f.more() {
+		d.Prior = int(f.int())
 	}
 	if f.damaged {
 		return errDamagedDelivery

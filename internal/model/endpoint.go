@@ -1,5 +1,7 @@
 package model
 
+import "reflect"
+
 // Status says whether an endpoint collects events and is sent to.
 type Status string
 
@@ -60,6 +62,9 @@ const (
 // Target is the part of an endpoint that is only ever stored sealed. The URL
 // is in it because paths and queries often carry tokens.
 type Target struct {
-	URL    string `json:"url"`
-	Secret string `json:"secret"` // as Secret.String writes it
+	URL string `json:"url"`
+	Signing
 }
+
+// Equal reports whether two targets are the same.
+func (t Target) Equal(other Target) bool { return reflect.DeepEqual(t, other) }

@@ -17,6 +17,8 @@ type fields struct {
 
 func newFields(b []byte) fields { return fields{bytes: b, text: string(b)} }
 
+func (f *fields) more() bool { return f.at < len(f.bytes) }
+
 func (f *fields) int() int64 {
 	v, n := binary.Varint(f.bytes[f.at:])
 	if n <= 0 {

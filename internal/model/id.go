@@ -15,6 +15,9 @@ const (
 	EndpointPrefix = "we_"
 	DeliveryPrefix = "dlv_"
 	AttemptPrefix  = "att_"
+	KeyPrefix      = "key_"
+	ReplayPrefix   = "rpl_"
+	AuditPrefix    = "aud_"
 )
 
 // NewID returns a unique id that sorts by the millisecond of t. Ids are names,

@@ -36,6 +36,13 @@ func (j object) word(name, s string) object {
 	return append(append(append(j.key(name), '"'), s...), '"')
 }
 
+func (j object) flag(name string, set bool) object {
+	if !set {
+		return j
+	}
+	return append(j.key(name), "true"...)
+}
+
 func (j object) number(name string, n int64) object {
 	if n == 0 {
 		return j

@@ -18,6 +18,7 @@ const (
 	OutcomeDead    OutcomeKind = "dead"    // a delivery failed for good
 	OutcomeDisable OutcomeKind = "disable" // a node decided to disable an endpoint
 	OutcomeHealth  OutcomeKind = "health"  // an endpoint's health changed
+	OutcomeSuspect OutcomeKind = "suspect" // most of a node's endpoints fail together; repeated while they do
 )
 
 // DeliveryStatus is where a delivery stands.
@@ -39,6 +40,10 @@ const (
 	TriggerRetry Trigger = "retry"
 	TriggerProbe Trigger = "probe" // of a failing endpoint; it uses up no step of the schedule
 	TriggerPing  Trigger = "ping"
+
+	// The first attempts of further runs.
+	TriggerResend Trigger = "resend"
+	TriggerReplay Trigger = "replay"
 )
 
 // Reason says why a delivery failed for good, or why an endpoint was disabled.
@@ -117,7 +122,8 @@ func (o *Outcome) appendAttempt(j object) object {
 	return j.text("attempt_id", o.AttemptID).word("trigger", string(o.Trigger)).word("status", status).
 		time("started_at", r.StartedAt.Truncate(time.Microsecond)).always("duration_ms", r.Duration.Milliseconds()).
 		number("status_code", int64(r.StatusCode)).word("error", string(r.Fault)).text("message", r.Message).
-		text("location", r.Location).text("response_snippet", r.Snippet)
+		text("location", r.Location).text("response_snippet", r.Snippet).
+		flag("near_timeout", r.NearTimeout).millis("certificate_expires_at", r.CertificateExpires)
 }
 
 // PeekOutcome returns the kind of an encoded outcome without reading the rest.

@@ -34,6 +34,9 @@ type storedOutcome struct {
 	Message    string     `json:"message"`
 	Location   string     `json:"location"`
 	Snippet    string     `json:"response_snippet"`
+
+	NearTimeout        bool      `json:"near_timeout"`
+	CertificateExpires time.Time `json:"certificate_expires_at"`
 }
 
 func (s *storedOutcome) outcome() Outcome {
@@ -46,6 +49,7 @@ func (s *storedOutcome) outcome() Outcome {
 		Result: Result{
 			StartedAt: s.StartedAt, Duration: time.Duration(s.DurationMS) * time.Millisecond, EgressIP: s.EgressIP,
 			StatusCode: s.StatusCode, Location: s.Location, Snippet: s.Snippet, Fault: s.Fault, Message: s.Message,
+			NearTimeout: s.NearTimeout, CertificateExpires: optionalMillis(s.CertificateExpires),
 		},
 	}
 }

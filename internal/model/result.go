@@ -35,6 +35,9 @@ type Result struct {
 	Snippet    string        // the start of the response's body
 	RetryAfter time.Duration // of a 429 or 503; zero if absent or unusable
 
+	NearTimeout        bool   // the response took over four fifths of the time allowed
+	CertificateExpires Millis // zero unless the server's certificate is near its end
+
 	Fault   Fault
 	Message string // tells the endpoint's owner what to fix
 	// Ours marks a fault on our side, such as no descriptors or no answer from

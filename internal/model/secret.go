@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"strings"
 )
 
 const (
@@ -27,17 +26,15 @@ func NewSecret() Secret {
 // ParseSecret reads a secret with or without its prefix and padding, in either
 // base64 alphabet. Its errors never quote the input.
 func ParseSecret(text string) (Secret, error) {
-	text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
-	if strings.HasPrefix(text, "v1,") {
+	if _, signature := cutKeyPrefix(text, "v1,"); signature {
 		return nil, errors.New(`must not start with "v1,": that prefix belongs to signatures`)
 	}
-	if n := len(secretPrefix); len(text) >= n && strings.EqualFold(text[:n], secretPrefix) {
-		text = text[n:]
+	if _, private := cutKeyPrefix(text, privateKeyPrefix); private {
+		return nil, errors.New(`is a private key, which takes "signature":"ed25519"`)
 	}
-	text = strings.NewReplacer("-", "+", "_", "/").Replace(strings.TrimRight(text, "="))
-	key, err := base64.RawStdEncoding.DecodeString(text)
+	key, err := decodeKey(text, secretPrefix)
 	if err != nil {
-		return nil, fmt.Errorf("must be base64 after %q", secretPrefix)
+		return nil, err
 	}
 	if len(key) < minSecretBytes || len(key) > maxSecretBytes {
 		return nil, fmt.Errorf("must decode to %d to %d bytes, not %d", minSecretBytes, maxSecretBytes, len(key))

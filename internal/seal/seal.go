@@ -33,13 +33,21 @@ const (
 	fingerprintBytes = 8
 )
 
-var errDamaged = errors.New("the endpoint's sealed settings are damaged")
+var errDamaged = errors.New("a sealed value is damaged")
 
-// Sealer seals and opens values. It is safe for concurrent use.
+// Sealer seals with one master key, and opens with any that it was given. It is
+// safe for concurrent use.
 type Sealer struct {
+	key
+	ring []key
+}
+
+type key struct {
 	aead   cipher.AEAD
 	prefix []byte // the version and the fingerprint
 }
+
+func (k key) fingerprint() string { return hex.EncodeToString(k.prefix[1:]) }
 
 // NewMasterKey returns a random master key in the form that New reads.
 func NewMasterKey() string {
@@ -48,60 +56,106 @@ func NewMasterKey() string {
 	return base64.StdEncoding.EncodeToString(key)
 }
 
-// New returns a Sealer for a master key: 32 bytes in base64 of either alphabet,
-// padded or not.
-func New(masterKey string) (*Sealer, error) {
-	text := strings.TrimSpace(strings.TrimPrefix(masterKey, "\ufeff"))
-	text = strings.NewReplacer("-", "+", "_", "/").Replace(strings.TrimRight(text, "="))
-	master, err := base64.RawStdEncoding.DecodeString(text)
-	if err != nil || len(master) != keyBytes {
-		return nil, fmt.Errorf("must be %d bytes in base64, as from `openssl rand -base64 %[1]d`", keyBytes)
+// New returns a Sealer that seals with the first of some master keys. Each is 32
+// bytes in base64 of either alphabet, padded or not. Commas or spaces separate them.
+func New(masterKeys string) (*Sealer, error) {
+	var s Sealer
+	for text := range strings.FieldsSeq(strings.NewReplacer(",", " ", "\ufeff", " ", "-", "+", "_", "/").Replace(masterKeys)) {
+		master, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(text, "="))
+		if err != nil || len(master) != keyBytes {
+			return nil, errKeyForm
+		}
+		k, err := derive(master)
+		if err != nil {
+			return nil, err
+		}
+		s.ring = append(s.ring, k)
 	}
+	if len(s.ring) == 0 {
+		return nil, errKeyForm
+	}
+	s.key = s.ring[0]
+	return &s, nil
+}
+
+var errKeyForm = fmt.Errorf("must be %d bytes in base64, as from `openssl rand -base64 %[1]d`", keyBytes)
+
+func derive(master []byte) (key, error) {
 	derived, err := hkdf.Key(sha256.New, master, nil, "hooklane seal 1", keyBytes+fingerprintBytes)
 	if err != nil {
-		return nil, err
+		return key{}, err
 	}
 	block, err := aes.NewCipher(derived[:keyBytes])
 	if err != nil {
-		return nil, err
+		return key{}, err
 	}
 	aead, err := cipher.NewGCMWithRandomNonce(block)
-	if err != nil {
-		return nil, err
-	}
-	return &Sealer{aead: aead, prefix: append([]byte{version}, derived[keyBytes:]...)}, nil
+	return key{aead: aead, prefix: append([]byte{version}, derived[keyBytes:]...)}, err
 }
 
-// Fingerprint names the master key without revealing it.
-func (s *Sealer) Fingerprint() string { return hex.EncodeToString(s.prefix[1:]) }
+// Fingerprint names the master key that seals, without revealing it.
+func (s *Sealer) Fingerprint() string { return s.fingerprint() }
+
+// Fingerprints names the master keys that open.
+func (s *Sealer) Fingerprints() (all []string) {
+	for _, k := range s.ring {
+		all = append(all, k.fingerprint())
+	}
+	return all
+}
+
+// With returns a Sealer that seals with another of the keys, or nil if s lacks it.
+func (s *Sealer) With(fingerprint string) *Sealer {
+	for _, k := range s.ring {
+		if k.fingerprint() == fingerprint {
+			return &Sealer{key: k, ring: s.ring}
+		}
+	}
+	return nil
+}
+
+// Seal seals a value for its owner, which names its kind and its place.
+func (s *Sealer) Seal(owner string, plain []byte) []byte {
+	return s.aead.Seal(bytes.Clone(s.prefix), nil, plain, []byte(owner))
+}
+
+// Sealed reports whether a value has the key that s seals with.
+func (s *Sealer) Sealed(value []byte) bool { return bytes.HasPrefix(value, s.prefix) }
+
+// Open reads what Seal wrote for the same owner.
+func (s *Sealer) Open(owner string, sealed []byte) ([]byte, error) {
+	switch {
+	case len(sealed) < len(s.prefix):
+		return nil, errDamaged
+	case sealed[0] != version:
+		return nil, fmt.Errorf("a sealed value: %w %d", model.ErrVersion, sealed[0])
+	}
+	for _, k := range s.ring {
+		if box, ok := bytes.CutPrefix(sealed, k.prefix); ok {
+			plain, err := k.aead.Open(nil, nil, box, []byte(owner))
+			if err != nil {
+				return nil, errDamaged
+			}
+			return plain, nil
+		}
+	}
+	return nil, errors.New("a value was sealed with another master key")
+}
+
+// TargetOwner starts the owner of an endpoint's target; its id follows.
+const TargetOwner = "target/"
 
 // SealTarget seals the target of an endpoint.
 func (s *Sealer) SealTarget(endpointID string, t model.Target) ([]byte, error) {
 	plain, err := json.Marshal(t)
-	if err != nil {
-		return nil, err
-	}
-	return s.aead.Seal(bytes.Clone(s.prefix), nil, plain, targetOwner(endpointID)), nil
+	return s.Seal(TargetOwner+endpointID, plain), err
 }
 
 // OpenTarget reads what SealTarget wrote for the same endpoint.
-func (s *Sealer) OpenTarget(endpointID string, sealed []byte) (model.Target, error) {
-	box, ok := bytes.CutPrefix(sealed, s.prefix)
-	switch {
-	case len(sealed) < len(s.prefix):
-		return model.Target{}, errDamaged
-	case sealed[0] != version:
-		return model.Target{}, fmt.Errorf("the endpoint's sealed settings: %w %d", model.ErrVersion, sealed[0])
-	case !ok:
-		return model.Target{}, errors.New("the endpoint's settings were sealed with another master key")
+func (s *Sealer) OpenTarget(endpointID string, sealed []byte) (t model.Target, err error) {
+	plain, err := s.Open(TargetOwner+endpointID, sealed)
+	if err == nil {
+		err = json.Unmarshal(plain, &t)
 	}
-	plain, err := s.aead.Open(nil, nil, box, targetOwner(endpointID))
-	if err != nil {
-		return model.Target{}, errDamaged
-	}
-	var t model.Target
-	err = json.Unmarshal(plain, &t)
 	return t, err
 }
-
-func targetOwner(endpointID string) []byte { return []byte("target/" + endpointID) }

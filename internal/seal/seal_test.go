@@ -19,7 +19,9 @@ const (
 		"20538c947a44dc64989c5516e5bd10625f8e7da270ea1d44c52832c917c676797b0638"
 )
 
-func target() model.Target { return model.Target{URL: "https://a.example/TOKEN", Secret: "whsec_KEY"} }
+func target() model.Target {
+	return model.Target{URL: "https://a.example/TOKEN", Signing: model.Signing{Secret: "whsec_KEY"}}
+}
 
 func sealer(t *testing.T, key string) *Sealer {
 	t.Helper()
@@ -44,7 +46,7 @@ func TestOpen(t *testing.T) {
 	stored, _ := hex.DecodeString(golden)
 	first, second := sealed(t, s), sealed(t, s)
 	for _, value := range [][]byte{stored, first, second} {
-		if got, err := s.OpenTarget("we_1", value); err != nil || got != target() {
+		if got, err := s.OpenTarget("we_1", value); err != nil || !got.Equal(target()) {
 			t.Errorf("%x gave %+v, %v", value, got, err)
 		}
 	}

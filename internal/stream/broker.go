@@ -24,8 +24,4 @@ type Broker interface {
 	// OffsetsAt returns, for each of a topic's partitions, the offset of the first
 	// record whose time is at or after t, or the end if there is none.
 	OffsetsAt(ctx context.Context, topic string, t time.Time) (Offsets, error)
-
-	// Committed returns where a group goes on from, for those of a topic's
-	// partitions that have a commit.
-	Committed(ctx context.Context, group, topic string) (Offsets, error)
 }

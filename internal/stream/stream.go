@@ -81,6 +81,10 @@ type Stream interface {
 	// offsets, or from Group.Start where it has none.
 	Join(ctx context.Context, group Group) (Member, error)
 
+	// Committed returns where a group goes on from, for those of a topic's
+	// partitions that have a commit.
+	Committed(ctx context.Context, group, topic string) (Offsets, error)
+
 	// Close releases the stream. Close its readers and members first.
 	Close() error
 }

@@ -40,7 +40,7 @@ const RecordOverheadBytes = 64 << 10
 type Names struct {
 	Events, Config, Deliveries, Retries, Outcomes, Replies, Dead string
 
-	IntakeGroup, DispatchGroup, RecorderGroup string
+	IntakeGroup, DispatchGroup, RecorderGroup, HistoryGroup string
 }
 
 // NamesFor returns the names behind a prefix.
@@ -49,6 +49,7 @@ func NamesFor(prefix string) Names {
 		Events: prefix + "events", Config: prefix + "config", Deliveries: prefix + "deliveries",
 		Retries: prefix + "retries", Outcomes: prefix + "outcomes", Replies: prefix + "replies", Dead: prefix + "dead",
 		IntakeGroup: prefix + "intake", DispatchGroup: prefix + "dispatch", RecorderGroup: prefix + "recorder",
+		HistoryGroup: prefix + "history",
 	}
 }
 

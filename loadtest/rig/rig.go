@@ -120,6 +120,7 @@ func (r *Rig) StartService(ctx context.Context) error {
 	shared := []string{
 		"--listen=127.0.0.1:0", "--ops-listen=127.0.0.1:0", "--partitions=" + strconv.Itoa(r.config.Partitions),
 		"--allow-cidr=" + r.Farm.Addr.Addr().String() + "/32", "--dns-server=" + names.Addr().String(), "--ca-file=" + rootFile,
+		"--history=none", // its store would share the machine with what is measured
 	}
 	if r.config.Database != "" {
 		url, drop, err := pgtest.Create(ctx, r.config.Database)

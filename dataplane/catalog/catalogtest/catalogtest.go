@@ -74,7 +74,7 @@ func newRig(t testing.TB, s stream.Stream, names stream.Names) *Rig {
 
 // Follow returns another catalog that is in sync, as for a second node.
 func (r *Rig) Follow() *catalog.Catalog {
-	c := catalog.New(catalog.Config{Stream: r.Stream, Topic: r.Names.Config, MasterKey: r.Sealer.Fingerprint(), Partitions: Partitions})
+	c := catalog.New(catalog.Config{Stream: r.Stream, Topic: r.Names.Config, MasterKeys: r.Sealer.Fingerprints(), Partitions: Partitions})
 	Start(r.t, c.Run)
 	Must(r.t, c.Sync(Patient(r.t)))
 	return c
@@ -118,7 +118,7 @@ func (r *Rig) All(topic string) []stream.Record {
 func (r *Rig) AwaitCommit(topic string) {
 	r.t.Helper()
 	n := r.Count(topic)
-	Eventually(r.t, topic+" is committed", func() bool { return r.Stream.Committed(topic) == n })
+	Eventually(r.t, topic+" is committed", func() bool { return r.Stream.CommittedRecords(topic) == n })
 }
 
 // Task is a part that is running.

@@ -32,8 +32,8 @@ func (s *Tap) FailCommits(err error) {
 	s.commitFault = err
 }
 
-// Committed returns how many of a topic's records its group has committed.
-func (s *Tap) Committed(topic string) int {
+// CommittedRecords returns how many of a topic's records its group has committed.
+func (s *Tap) CommittedRecords(topic string) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return total(s.committed, topic)

@@ -49,7 +49,7 @@ func (s *Stream) OffsetsAt(ctx context.Context, topic string, t time.Time) (stre
 	return offsets, nil
 }
 
-// Committed implements stream.Broker. It waits out passing faults.
+// Committed implements stream.Stream. It waits out passing faults.
 func (s *Stream) Committed(ctx context.Context, group, topic string) (stream.Offsets, error) {
 	all, err := persist(ctx, s, func() (kadm.OffsetResponses, error) {
 		all, err := kadm.NewClient(s.client).FetchOffsets(ctx, group)

@@ -126,6 +126,21 @@ func (s *Stream) Ends(_ context.Context, topic string) (stream.Offsets, error) {
 	return ends, nil
 }
 
+// Committed implements stream.Stream.
+func (s *Stream) Committed(_ context.Context, group, topic string) (stream.Offsets, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t, err := s.topicLocked(topic)
+	if err != nil {
+		return nil, err
+	}
+	committed := stream.Offsets{}
+	for p, next := range t.committed[group] {
+		committed[stream.Partition{Topic: topic, Index: int32(p)}] = next
+	}
+	return committed, nil
+}
+
 func (s *Stream) topicLocked(name string) (*topic, error) {
 	if s.closed() {
 		return nil, stream.ErrClosed

@@ -27,6 +27,13 @@ func groupResumes(f fixture) {
 		must(f, first.Commit(f.ctx, stream.Offsets{p: offset}))
 	}
 	must(f, first.Commit(f.ctx, nil))
+	committed, err := f.s.Committed(f.ctx, f.prefix+group.Name, a)
+	must(f, err)
+	for p, offset := range After(done) {
+		if p.Topic == a && committed[p] != offset {
+			f.Errorf("%v is committed at %d, not %d", p, committed[p], offset)
+		}
+	}
 	must(f, first.Close())
 	f.wantError("Commit after Close", first.Commit(f.ctx, After(left)), stream.ErrClosed)
 

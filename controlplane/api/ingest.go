@@ -23,14 +23,15 @@ type ingest struct {
 	topic         string
 	maxEventBytes int
 	bodies        *bodies
+	limit         *limiter
 	log           *slog.Logger
 	accepted      *metrics.Counter
 }
 
-func newIngest(cfg Config, b *broker) *ingest {
+func newIngest(cfg Config, b *broker, limit *limiter) *ingest {
 	return &ingest{
 		broker: b, topic: cfg.Names.Events, maxEventBytes: cfg.MaxEventBytes,
-		bodies: newBodies(maxBytesInHand, cfg.Metrics), log: cfg.Logger,
+		bodies: newBodies(maxBytesInHand, cfg.Metrics), limit: limit, log: cfg.Logger,
 		accepted: cfg.Metrics.GetOrCreateCounter("hooklane_api_events_accepted_total"),
 	}
 }
@@ -73,6 +74,7 @@ func (in *ingest) batch(w http.ResponseWriter, r *http.Request) (acceptedBatch, 
 	if err != nil {
 		return acceptedBatch{}, eventProblem(err)
 	}
+	in.limit.charge(callerOf(r.Context()), len(values)-1) // the gate took one
 	records, ids := make([]stream.Record, len(values)), make([]string, len(values))
 	var faults []eventFault
 	for i, value := range values {

@@ -1,4 +1,4 @@
-package registry
+package database
 
 import (
 	"context"
@@ -16,7 +16,8 @@ import (
 // sqliteEngine serves one process, from a file that is never out of reach.
 type sqliteEngine struct{}
 
-func openSQLite(path string) (*database, error) {
+// OpenSQLite opens a file, which it makes if it is missing. The pragmas apply to each connection.
+func OpenSQLite(path string, pragmas ...string) (*DB, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
@@ -25,7 +26,7 @@ func openSQLite(path string) (*database, error) {
 		return nil, err
 	}
 	source := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{
-		"_pragma": {"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(FULL)"},
+		"_pragma": append(pragmas, "busy_timeout(10000)", "journal_mode(WAL)", "synchronous(FULL)"),
 	}.Encode()}
 	writer, err := sql.Open("sqlite", source.String())
 	if err != nil {
@@ -35,7 +36,7 @@ func openSQLite(path string) (*database, error) {
 	if err != nil {
 		return nil, errors.Join(err, writer.Close())
 	}
-	return newDatabase(path, sqliteEngine{}, writer, reader), nil
+	return newDB(path, sqliteEngine{}, writer, reader), nil
 }
 
 // createPrivate makes a missing file before SQLite would make it readable to all.
@@ -50,8 +51,13 @@ func createPrivate(path string) error {
 	return file.Close()
 }
 
-func (sqliteEngine) migrate(ctx context.Context, writer *sql.DB) error {
-	return migrate(ctx, goose.DialectSQLite3, writer)
+func (sqliteEngine) migrate(ctx context.Context, writer *sql.DB, s Schema) error {
+	return migrate(ctx, goose.DialectSQLite3, writer, s)
 }
 
-func (sqliteEngine) call(ctx context.Context, f func(context.Context) error) error { return f(ctx) }
+func (sqliteEngine) Call(ctx context.Context, f func(context.Context) error) error { return f(ctx) }
+
+func (sqliteEngine) scrub(ctx context.Context, writer *sql.DB) error {
+	_, err := writer.ExecContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`)
+	return err
+}

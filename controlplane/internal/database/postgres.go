@@ -1,4 +1,4 @@
-package registry
+package database
 
 import (
 	"context"
@@ -47,7 +47,8 @@ const (
 // postgresEngine serves any number of replicas, from a server that may be away.
 type postgresEngine struct{ config *pgx.ConnConfig }
 
-func openPostgres(url string) (*database, error) {
+// OpenPostgres does not connect yet. Its error continues a sentence about the URL.
+func OpenPostgres(url string) (*DB, error) {
 	config, err := parseURL(url)
 	if err != nil {
 		return nil, err
@@ -63,7 +64,7 @@ func openPostgres(url string) (*database, error) {
 	}
 	e := postgresEngine{config}
 	name := net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port))) + "/" + config.Database
-	return newDatabase(name, e, e.pool(sessionSettings), e.pool(sessionSettings)), nil
+	return newDB(name, e, e.pool(sessionSettings), e.pool(sessionSettings)), nil
 }
 
 // pool connects only when it is used.
@@ -80,8 +81,8 @@ func (e postgresEngine) pool(settings string) *sql.DB {
 
 // migrate lets replicas that start together take turns. goose's own lock would
 // leave out the making of its table, and stay with a replica that has frozen.
-func (e postgresEngine) migrate(ctx context.Context, writer *sql.DB) error {
-	if err := e.call(ctx, writer.PingContext); err != nil {
+func (e postgresEngine) migrate(ctx context.Context, writer *sql.DB, s Schema) error {
+	if err := e.Call(ctx, writer.PingContext); err != nil {
 		return err
 	}
 	alone := e.pool(sessionSettings + migrationSettings)
@@ -89,12 +90,12 @@ func (e postgresEngine) migrate(ctx context.Context, writer *sql.DB) error {
 	alone.SetMaxOpenConns(1)
 	_, err := alone.ExecContext(ctx, createSchema)
 	if err == nil {
-		err = migrate(ctx, goose.DialectPostgres, alone)
+		err = migrate(ctx, goose.DialectPostgres, alone, s)
 	}
 	return classify(err)
 }
 
-func (postgresEngine) call(ctx context.Context, f func(context.Context) error) error {
+func (postgresEngine) Call(ctx context.Context, f func(context.Context) error) error {
 	bounded, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	err := f(bounded)
@@ -104,16 +105,19 @@ func (postgresEngine) call(ctx context.Context, f func(context.Context) error) e
 	return classify(err)
 }
 
+// scrub leaves it to the server's own vacuum.
+func (postgresEngine) scrub(context.Context, *sql.DB) error { return nil }
+
 // classify marks the errors that are the server's or the network's as ErrUnavailable.
 func classify(err error) error {
-	if _, connecting := errors.AsType[*pgconn.ConnectError](err); connecting || passing(err) {
+	if _, connecting := errors.AsType[*pgconn.ConnectError](err); connecting || Passing(err) {
 		return fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	return err
 }
 
-// passing reports whether waiting may mend err. It would not mend a wrong password.
-func passing(err error) bool {
+// Passing reports whether waiting may mend err. It would not mend a wrong password.
+func Passing(err error) bool {
 	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
 		// The connection; read-only; idle too long; a deadlock; resources; a lock; shutting down; I/O.
 		for _, class := range []string{"08", "25006", "25P03", "40", "53", "55P03", "57", "58"} {

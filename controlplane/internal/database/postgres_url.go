@@ -1,4 +1,4 @@
-package registry
+package database
 
 import (
 	"errors"
@@ -10,7 +10,7 @@ import (
 
 const encodingAdvice = "in the password, write @ as %40, / as %2F, ? as %3F, # as %23 and % as %25"
 
-// CheckURL says what is wrong with a Config.URL. It quotes no part of it.
+// CheckURL says what is wrong with the URL of a PostgreSQL database. It quotes no part of it.
 func CheckURL(url string) error {
 	_, err := parseURL(url)
 	return err

@@ -1,0 +1,110 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"hooklane/controlplane/api"
+	"hooklane/controlplane/replay"
+	"hooklane/internal/model"
+)
+
+type apiFlags struct {
+	TLSCert string `name:"tls-cert" type:"path" placeholder:"FILE" help:"A PEM chain, with which the API speaks HTTPS. It is read again when it changes."`
+	TLSKey  string `name:"tls-key" type:"path" placeholder:"FILE" help:"Its private key."`
+
+	JWTSecret      string `name:"jwt-secret" placeholder:"TEXT" help:"Accept JWTs that are signed with this secret, of at least 32 bytes."`
+	JWTKeysURL     string `name:"jwt-jwks-url" placeholder:"URL" help:"Accept JWTs that are signed with a key at this URL."`
+	JWTIssuer      string `name:"jwt-issuer" placeholder:"ISS" help:"Refuse JWTs with another iss."`
+	JWTAudience    string `name:"jwt-audience" placeholder:"AUD" help:"Refuse JWTs without this aud. Set it if the issuer signs for other services too."`
+	JWTTenantClaim string `name:"jwt-tenant-claim" default:"tenant" help:"The claim that names the tenant: its name, or a path with dots."`
+	JWTScopeClaim  string `name:"jwt-scope-claim" default:"scope" help:"The claim that lists the scopes, as an array or separated by spaces."`
+
+	CallsPerMinute     uint32 `default:"1000" help:"Management calls that a tenant's credentials may make at one replica. 0 is no limit, here and in the next two."`
+	PublishesPerMinute uint32 `default:"5000" help:"Events that they may publish."`
+	PingsPerMinute     uint32 `default:"10" help:"Pings and tests that they may cause."`
+	RateBurst          uint32 `default:"100" help:"How many of each may come at once."`
+
+	KeepAudit model.Duration `default:"365d" help:"How long the audit log is kept. 0 keeps it for ever."`
+}
+
+func (f *apiFlags) check(demo bool) error {
+	switch {
+	case (f.TLSCert == "") != (f.TLSKey == ""):
+		return errors.New("--tls-cert and --tls-key must be given together")
+	case f.TLSCert != "" && demo:
+		return errors.New("--demo cannot be used with --tls-cert")
+	case f.JWTSecret != "" && len(f.JWTSecret) < api.MinJWTSecretBytes:
+		return fmt.Errorf("--jwt-secret must have at least %d bytes; make one with `openssl rand -hex 32`", api.MinJWTSecretBytes)
+	case f.JWTKeysURL != "" && !private(f.JWTKeysURL):
+		return errors.New("--jwt-jwks-url must start with https://, or with http:// on loopback")
+	case f.RateBurst == 0:
+		return errors.New("--rate-burst must be at least 1")
+	}
+	return nil
+}
+
+// private reports whether nobody else can read or change what goes to a URL.
+func private(text string) bool {
+	u, err := url.Parse(text)
+	if err != nil || u.Hostname() == "" {
+		return false
+	}
+	addr, _ := netip.ParseAddr(u.Hostname())
+	return u.Scheme == "https" || u.Scheme == "http" && (addr.IsLoopback() || strings.EqualFold(u.Hostname(), "localhost"))
+}
+
+func (p *process) listenForAPI() (net.Listener, error) {
+	f := &p.flags.API
+	pair := &keyPair{certFile: f.TLSCert, keyFile: f.TLSKey, log: p.log}
+	if f.TLSCert != "" {
+		if err := pair.load(); err != nil {
+			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+		}
+	}
+	listener, err := net.Listen("tcp", string(p.flags.Listen))
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("--listen: %w", err)
+	case f.TLSCert == "":
+		return listener, nil
+	}
+	return tls.NewListener(listener, &tls.Config{GetCertificate: pair.current, NextProtos: []string{"http/1.1"}}), nil
+}
+
+func (r *roles) openAPI(ctx context.Context) (err error) {
+	f := r.flags
+	if r.adminKey, err = loadAdminKey(f.AdminKey, r.dir, r.log); err != nil {
+		return err
+	}
+	var replays *replay.Service
+	if r.history != nil {
+		replays = r.newReplays()
+		r.workers = append(r.workers, replays.Run)
+	}
+	server, err := api.New(ctx, api.Config{
+		Registry: r.registry, History: r.history, Replays: replays, Stream: r.stream, Names: r.names, AdminKey: r.adminKey,
+		JWT: api.JWT{
+			Secret: f.API.JWTSecret, KeysURL: f.API.JWTKeysURL, Issuer: f.API.JWTIssuer, Audience: f.API.JWTAudience,
+			TenantClaim: f.API.JWTTenantClaim, ScopeClaim: f.API.JWTScopeClaim,
+		},
+		Limits: api.Limits{
+			Calls: int(f.API.CallsPerMinute), Publishes: int(f.API.PublishesPerMinute), Pings: int(f.API.PingsPerMinute), Burst: int(f.API.RateBurst),
+		},
+		Guard: f.Egress.guard(), AllowHTTP: f.Egress.AllowHTTP, MaxEventBytes: int(f.MaxEventBytes),
+		MaxConcurrency: f.Node.MaxConcurrency, Version: version(), Metrics: r.metrics, Logger: r.log,
+	})
+	if err != nil {
+		return err
+	}
+	r.closers = append(r.closers, server.Close)
+	r.workers = append(r.workers, server.Run)
+	r.servers = append(r.servers, func(ctx context.Context) error { return serveHTTP(ctx, r.api, server, r.log) })
+	return nil
+}

@@ -1,0 +1,79 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+
+	"hooklane/controlplane/registry"
+	"hooklane/internal/model"
+)
+
+// serveOnce gives a call that has succeeded its first answer again. One that has
+// failed may be made anew with the same key.
+func (s *Server) serveOnce(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(io.LimitReader(r.Body, maxManagementBody+1)) // the route refuses more
+	if err != nil {
+		s.writeProblem(w, refuse(http.StatusBadRequest, "body_incomplete", "the body was cut short"))
+		return
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	key, tenant := r.Header.Get(idempotencyHeader), r.Header.Get(tenantHeader)
+	call := registry.Call{
+		ID: model.DeriveID("", strconv.FormatBool(callerOf(r.Context()).admin), tenant, key), Tenant: tenant,
+		Request: model.DeriveID("", key, r.Method, r.URL.RequestURI(), string(body)), // the key salts any secret in the body
+	}
+	switch answer, err := s.cfg.Registry.BeginCall(r.Context(), call); {
+	case errors.Is(err, registry.ErrCallDiffers):
+		s.writeProblem(w, refuse(http.StatusConflict, "idempotency_key_reused", err.Error()).at(idempotencyHeader))
+	case errors.Is(err, registry.ErrCallRunning):
+		s.writeProblem(w, refuse(http.StatusConflict, "idempotency_key_in_use", err.Error()).at(idempotencyHeader))
+	case err != nil:
+		s.writeProblem(w, err)
+	case answer != nil:
+		w.Header().Set("Idempotent-Replayed", "true")
+		w.Header().Set("Content-Type", jsonType)
+		writeAnswer(w, answer)
+	default:
+		writeAnswer(w, s.makeCall(w, r, call))
+	}
+}
+
+// makeCall sees the call through even if the caller hangs up, since it will ask again.
+func (s *Server) makeCall(w http.ResponseWriter, r *http.Request, call registry.Call) *registry.Answer {
+	ctx := context.WithoutCancel(r.Context())
+	held := &heldAnswer{ResponseWriter: w, Answer: registry.Answer{Status: http.StatusOK}}
+	s.mux.ServeHTTP(held, r.WithContext(ctx))
+	kept := &held.Answer
+	if held.Status >= http.StatusMultipleChoices {
+		kept = nil
+	}
+	if err := s.cfg.Registry.EndCall(ctx, call, kept); err != nil {
+		s.cfg.Logger.Warn("cannot store the answer to a call with an idempotency key", "error", err)
+	}
+	return &held.Answer
+}
+
+// heldAnswer keeps a response back until it is stored.
+type heldAnswer struct {
+	http.ResponseWriter
+	registry.Answer
+}
+
+func (h *heldAnswer) WriteHeader(status int) { h.Status = status }
+
+func (h *heldAnswer) Write(p []byte) (int, error) {
+	h.Body = append(h.Body, p...)
+	return len(p), nil
+}
+
+// Unwrap lets a route set its deadlines.
+func (h *heldAnswer) Unwrap() http.ResponseWriter { return h.ResponseWriter }
+
+func writeAnswer(w http.ResponseWriter, a *registry.Answer) {
+	w.WriteHeader(a.Status)
+	_, _ = w.Write(a.Body) // fails only if the caller has gone
+}

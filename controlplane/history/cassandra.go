@@ -1,0 +1,158 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gocql/gocql"
+	"golang.org/x/sync/errgroup"
+
+	"hooklane/internal/model"
+)
+
+const cassandraCalls = 64 // at once, for one call of ours
+
+// cassandraStore cuts each list into partitions by slot, which for most is the day,
+// and by bucket, which spreads a busy list over the nodes. The table "partitions"
+// names those that exist, so that a quiet list costs few reads.
+type cassandraStore struct {
+	cfg *Config
+	url cassandraURL
+
+	session *gocql.Session // set by migrate
+
+	mu          sync.Mutex
+	closed      bool
+	announced   map[partition]bool // since announcedAt
+	announcedAt time.Time
+}
+
+// partition is a part of a list.
+type partition struct {
+	list   string
+	slot   int64
+	bucket int
+}
+
+func openCassandra(cfg *Config) (*cassandraStore, error) {
+	url, err := parseCassandraURL(cfg.URL)
+	return &cassandraStore{cfg: cfg, url: url}, err
+}
+
+func (s *cassandraStore) close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed = true; s.session != nil {
+		s.session.Close()
+	}
+	return nil
+}
+
+// expire has nothing to do: each row has a time to live.
+func (*cassandraStore) expire(context.Context, *table, int64) error { return nil }
+
+// explainCassandra takes every error for one that may pass, but a statement's being wrong.
+func explainCassandra(err error) error {
+	if err == nil || errors.Is(err, context.Canceled) || errors.Is(err, ErrTooManyRows) {
+		return err
+	}
+	if e, ok := errors.AsType[gocql.RequestError](err); ok && e.Code() >= gocql.ErrCodeSyntax {
+		return fmt.Errorf("cassandra: %w", err)
+	}
+	return fmt.Errorf("%w: cassandra: %w", ErrUnavailable, err)
+}
+
+// listName joins the values of a key. None holds a space.
+func listName(ix *index, key []any) string {
+	name := []byte(ix.name)
+	for _, value := range key {
+		name = fmt.Append(name, " ", reflect.Indirect(reflect.ValueOf(value)))
+	}
+	return string(name)
+}
+
+func slotOf(ix *index, at int64) int64 {
+	if at < 0 {
+		return -1
+	}
+	return at / ix.width
+}
+
+func selectFrom(ix *index) string {
+	return "SELECT " + strings.Join(ix.columns, ", ") + " FROM " + ix.name + " WHERE " + strings.Join(ix.key, " = ? AND ") + " = ?"
+}
+
+// gather runs a statement with each list of values, and returns all the rows, up to a limit.
+func (s *cassandraStore) gather(ctx context.Context, ix *index, statement string, each [][]any, limit int64) ([]row, error) {
+	var total atomic.Int64
+	found := make([][]row, len(each))
+	reads, ctx := errgroup.WithContext(ctx)
+	reads.SetLimit(cassandraCalls)
+	for i, values := range each {
+		reads.Go(func() error {
+			rows := s.session.Query(statement, values...).WithContext(ctx).Iter()
+			for r := ix.newRow(); rows.Scan(r.fields()...); r = ix.newRow() {
+				if found[i] = append(found[i], r); total.Add(1) > limit {
+					return errors.Join(ErrTooManyRows, rows.Close())
+				}
+			}
+			return rows.Close()
+		})
+	}
+	err := reads.Wait()
+	return slices.Concat(found...), explainCassandra(err)
+}
+
+func (s *cassandraStore) lookUp(ctx context.Context, ix *index, prefix []any, last []string) ([]row, error) {
+	each := make([][]any, len(last))
+	for i, text := range last {
+		each[i] = append(slices.Clone(prefix), text)
+	}
+	return s.gather(ctx, ix, selectFrom(ix), each, maxRowsLookedUp)
+}
+
+// scan reads ever more slots at a time, until it has enough rows.
+func (s *cassandraStore) scan(ctx context.Context, ix *index, key []any, span model.Span) (all []row, err error) {
+	direction := " DESC"
+	if span.Rising {
+		direction = " ASC"
+	}
+	condition, bounds := ix.between(span)
+	statement := selectFrom(ix) + " AND slot = ? AND bucket = ? AND " + condition + " ORDER BY " + ix.order[0] + direction + " LIMIT ?"
+	directory := s.session.Query(`SELECT slot, bucket FROM partitions WHERE list = ? AND slot >= ? AND slot <= ? ORDER BY slot`+direction,
+		listName(ix, key), slotOf(ix, span.Low.At), slotOf(ix, span.High.At)).WithContext(ctx).PageSize(256).Iter()
+
+	var p partition
+	for more, n := directory.Scan(&p.slot, &p.bucket), 1; more && len(all) < span.Limit && err == nil; n = min(4*n, cassandraCalls) {
+		var each [][]any
+		for last := int64(math.MinInt64); more && (len(each) < n || p.slot == last); more = directory.Scan(&p.slot, &p.bucket) {
+			each, last = append(each, slices.Concat(key, []any{p.slot, p.bucket}, bounds, []any{span.Limit})), p.slot
+		}
+		var found []row
+		found, err = s.gather(ctx, ix, statement, each, math.MaxInt64) // each has a limit of its own
+		all = inOrder(ix, append(all, found...), span.Rising)
+	}
+	return all[:min(len(all), span.Limit)], errors.Join(err, explainCassandra(directory.Close()))
+}
+
+// inOrder also drops the copies of a row that was written again, to another bucket.
+func inOrder(ix *index, rows []row, rising bool) []row {
+	compare := func(a, b row) int {
+		if c := ix.placeOf(a).Compare(ix.placeOf(b)); c != 0 {
+			return c
+		}
+		return a.place().Compare(*b.place())
+	}
+	if slices.SortFunc(rows, compare); !rising {
+		slices.Reverse(rows)
+	}
+	return slices.CompactFunc(rows, func(a, b row) bool { return compare(a, b) == 0 })
+}

@@ -1,0 +1,106 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/gocql/gocql"
+)
+
+// cassandraVersion is that of the tables. A change to schema.go needs a new one, and a migration.
+const cassandraVersion = 1
+
+// A table's files hold a day each, and go whole when their rows have expired. Nothing
+// is ever deleted, so tombstones need to outlast only the hints of a node that was away.
+const expiring = `gc_grace_seconds = 10800 AND compaction = {'class': 'TimeWindowCompactionStrategy',
+	'compaction_window_unit': 'DAYS', 'compaction_window_size': 1}`
+
+func (s *cassandraStore) migrate(ctx context.Context) error {
+	if err := s.ensureKeyspace(ctx); err != nil {
+		return explainCassandra(err)
+	}
+	session, err := s.url.connect(s.url.keyspace)
+	if err != nil {
+		return explainCassandra(err)
+	}
+	if err := ensureTables(ctx, session); err != nil {
+		session.Close()
+		return explainCassandra(err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.session = session; s.closed {
+		session.Close()
+	}
+	return nil
+}
+
+// ensureKeyspace asks first, since IF NOT EXISTS needs the right to create one.
+func (s *cassandraStore) ensureKeyspace(ctx context.Context) error {
+	session, err := s.url.connect("")
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	var found, peers int
+	var dc string
+	if err := errors.Join(
+		session.Query(`SELECT count(*) FROM system_schema.keyspaces WHERE keyspace_name = ?`, s.url.keyspace).WithContext(ctx).Scan(&found),
+		session.Query(`SELECT count(*) FROM system.peers`).WithContext(ctx).Scan(&peers),
+		session.Query(`SELECT data_center FROM system.local`).WithContext(ctx).Scan(&dc),
+	); err != nil || found > 0 {
+		return err
+	}
+	return session.Query(fmt.Sprintf(`CREATE KEYSPACE IF NOT EXISTS %s WITH replication = {'class': 'NetworkTopologyStrategy', '%s': %d}`,
+		s.url.keyspace, strings.ReplaceAll(cmp.Or(s.url.localDC, dc), "'", "''"), cmp.Or(s.url.replicas, min(peers+1, 3)))).WithContext(ctx).Exec()
+}
+
+func ensureTables(ctx context.Context, session *gocql.Session) error {
+	var version int
+	switch err := session.Query(`SELECT max(version) FROM history_version`).WithContext(ctx).Scan(&version); {
+	case err == nil && version == cassandraVersion:
+		return nil
+	case err == nil && version > cassandraVersion:
+		return errors.New("its tables were made by a newer version of Hooklane")
+	}
+	for _, statement := range cassandraSchema() {
+		if err := session.Query(statement).WithContext(ctx).Exec(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// cassandraSchema has a table for each index, with a whole copy of each row.
+func cassandraSchema() (statements []string) {
+	for _, ix := range indexes {
+		var definitions []string
+		for i, field := range ix.newRow().fields() {
+			kind := reflect.TypeOf(field).Elem().Kind()
+			definitions = append(definitions, ix.columns[i]+" "+
+				map[reflect.Kind]string{reflect.String: "text", reflect.Int64: "bigint", reflect.Bool: "boolean", reflect.Slice: "blob"}[kind])
+		}
+		key, direction, options := ix.key, " DESC", " AND "+expiring
+		if ix.width > 0 {
+			key, definitions = slices.Concat(key, []string{"slot", "bucket"}), append(definitions, "slot bigint", "bucket int")
+		}
+		if ix.inTurn {
+			direction = " ASC"
+		}
+		if ix.forever {
+			options = ""
+		}
+		statements = append(statements, fmt.Sprintf(`CREATE TABLE IF NOT EXISTS %s (%s, PRIMARY KEY ((%s), %s)) WITH CLUSTERING ORDER BY (%s)%s`,
+			ix.name, strings.Join(definitions, ", "), strings.Join(key, ", "), strings.Join(ix.order, ", "),
+			strings.Join(ix.order, direction+", ")+direction, options))
+	}
+	return append(statements,
+		`CREATE TABLE IF NOT EXISTS partitions (list text, slot bigint, bucket int, PRIMARY KEY (list, slot, bucket)) WITH gc_grace_seconds = 10800`,
+		`CREATE TABLE IF NOT EXISTS history_version (version int PRIMARY KEY)`,
+		fmt.Sprintf(`INSERT INTO history_version (version) VALUES (%d)`, cassandraVersion))
+}

@@ -1,0 +1,167 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"hooklane/controlplane/registry"
+	"hooklane/internal/model"
+)
+
+var errNoEvent = fmt.Errorf("%w event; one is listed a moment after it is published, and until it expires", ErrNotFound)
+
+// Tenant is the history of one tenant, since it was last deleted.
+type Tenant struct {
+	h     *History
+	id    string
+	key   registry.DataKey
+	since int64
+}
+
+// Keys is where tenants' keys are kept.
+type Keys interface {
+	DataKey(ctx context.Context, tenant string) (registry.DataKey, error)
+	DataKeys(ctx context.Context, tenants []string) (map[string]registry.DataKey, error)
+}
+
+// Tenant returns a view that is good for one request.
+func (h *History) Tenant(ctx context.Context, keys Keys, id string) (Tenant, error) {
+	key, err := keys.DataKey(ctx, id)
+	return Tenant{h: h, id: id, key: key, since: (key.Deleted + 1).Micros()}, err
+}
+
+// Event returns an event. Of one that was published twice, it returns the first.
+func (t Tenant) Event(ctx context.Context, id string) (Event, error) {
+	copies, err := t.Copies(ctx, id)
+	if err != nil || copies[id] == nil {
+		return Event{}, cmp.Or(err, errNoEvent)
+	}
+	return copies[id][0], nil
+}
+
+// Copies holds, by id, each time that some events were published, oldest first.
+type Copies map[string][]Event
+
+// Copies leaves out the events that are not found.
+func (t Tenant) Copies(ctx context.Context, ids ...string) (Copies, error) {
+	found, err := lookUp[Event](ctx, t.h, eventsByID, t.since, []any{t.id}, slices.Compact(slices.Sorted(slices.Values(ids)))...)
+	slices.SortFunc(found, func(a, b Event) int { return a.Compare(b.Place) })
+	copies := Copies{}
+	for _, e := range found {
+		copies[e.ID] = append(copies[e.ID], e)
+	}
+	return copies, err
+}
+
+// For returns the copy that a delivery was made from or, failing that, the first. It may be zero.
+func (c Copies) For(d *Delivery) (e Event) {
+	if all := c[d.EventID]; all != nil {
+		e = all[max(0, slices.IndexFunc(all, func(e Event) bool { return e.At == d.At }))]
+	}
+	return e
+}
+
+// Filter selects events. Its zero value selects all.
+type Filter struct {
+	Types     []string // as model.ParsePattern returns them
+	Delivered *bool    // whether none of its deliveries is pending or failed, and it has one
+}
+
+// sift keeps the first copy of each event. Another that stands at its place in the list becomes it.
+func (t Tenant) sift(ctx context.Context, f Filter, placeOf func(*Event) model.Place, listed []Event) (keep func(*Event) bool, err error) {
+	typed := func(e *Event) bool { return f.Types == nil || model.Matches(f.Types, e.Type) }
+	ids := idsOf(slices.DeleteFunc(slices.Clone(listed), func(e Event) bool { return !typed(&e) }))
+	copies, err := t.Copies(ctx, ids...)
+	delivered := map[string]bool{} // by event, if it has deliveries
+	if err == nil && f.Delivered != nil {
+		var found map[string]Delivery
+		found, err = t.deliveriesOf(ctx, ids...)
+		for _, d := range found {
+			others, seen := delivered[d.EventID]
+			delivered[d.EventID] = d.Status == model.DeliveryDelivered && (others || !seen)
+		}
+	}
+	return func(e *Event) bool {
+		if copies[e.ID] == nil || placeOf(&copies[e.ID][0]) != placeOf(e) {
+			return false
+		}
+		*e = copies[e.ID][0]
+		all, routed := delivered[e.ID]
+		return typed(e) && (f.Delivered == nil || routed && all == *f.Delivered)
+	}, err
+}
+
+// ByCreation lists events by their own created_at.
+func (t Tenant) ByCreation(ctx context.Context, f Filter, s model.Span) (Page[Event], error) {
+	return list[Event]{
+		placeOf: (*Event).CreationPlace,
+		fetch:   func(s model.Span) ([]Event, error) { return scan[Event](ctx, t.h, eventsByCreation, s, t.id) },
+		sift:    func(listed []Event) (func(*Event) bool, error) { return t.sift(ctx, f, (*Event).CreationPlace, listed) },
+	}.page(s)
+}
+
+// CreationPlace returns where e stands in ByCreation.
+func (e *Event) CreationPlace() model.Place { return model.Place{At: e.Created, ID: e.ID} }
+
+// ByRecord returns the first events of a span of record timestamps. It leaves out
+// none: an event that was published twice is there twice.
+func (t Tenant) ByRecord(ctx context.Context, s model.Span) ([]Event, error) {
+	return scan[Event](ctx, t.h, eventsByTime, s.Since(t.since), t.id)
+}
+
+// Position is how far a feed has been read: the next offset of each source. Each
+// source's events become visible in their order, so no clock is trusted.
+type Position map[int64]int64
+
+// Feed returns the next events in the order recorded, and moves at past them and past
+// those that it leaves out. It may stop short of the end.
+func (t Tenant) Feed(ctx context.Context, f Filter, created model.Span, at Position) (found []Event, err error) {
+	known, err := lookUp[source](ctx, t.h, sourcesByTenant, 0, nil, t.id)
+	for looked, stride := 0, created.Limit+1; err == nil && looked < maxLooked; looked, stride = looked+stride, max(stride, maxStride) {
+		var next []Event
+		var keep func(*Event) bool
+		if next, err = t.nextInFeed(ctx, known, at, stride); err == nil {
+			keep, err = t.sift(ctx, f, placeOf[Event], next)
+		}
+		for i := 0; i < len(next) && err == nil; i++ {
+			if e := new(next[i]); keep(e) && e.Created >= created.Low.At && e.Created < created.High.At {
+				if len(found) == created.Limit {
+					return found, nil
+				}
+				found = append(found, *e)
+			}
+			at.Pass(&next[i])
+		}
+		if len(next) < stride {
+			return found, err
+		}
+	}
+	return found, err
+}
+
+// Pass moves p past an event.
+func (p Position) Pass(e *Event) { p[e.Source] = e.Offset + 1 }
+
+// nextInFeed interleaves the sources by time, and keeps the order of each.
+func (t Tenant) nextInFeed(ctx context.Context, known []source, at Position, n int) (next []Event, err error) {
+	var heads [][]Event
+	for _, s := range known {
+		span := model.Everything(n).Since(at[s.source])
+		span.Rising = true
+		found, err := scan[Event](ctx, t.h, eventsByOffset, span, t.id, s.source)
+		if err != nil {
+			return nil, err
+		}
+		heads = append(heads, found)
+	}
+	for len(next) < n {
+		if heads = slices.DeleteFunc(heads, func(h []Event) bool { return len(h) == 0 }); len(heads) == 0 {
+			break
+		}
+		slices.SortFunc(heads, func(a, b []Event) int { return cmp.Compare(a[0].At, b[0].At) })
+		next, heads[0] = append(next, heads[0][0]), heads[0][1:]
+	}
+	return next, nil
+}

@@ -1,0 +1,188 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"hooklane/controlplane/internal/database"
+	"hooklane/internal/model"
+)
+
+// The errors that callers can act on.
+var (
+	ErrNotFound    = errors.New("no such") // the kind of object follows
+	ErrUnavailable = errors.New("the history store is not available")
+	ErrTooManyRows = errors.New("these events have over 100,000 copies, deliveries or attempts, which is more than one call reads")
+)
+
+const (
+	maxRowsLookedUp = 100_000
+	expiryInterval  = 10 * time.Minute
+	// maxAhead bounds a timestamp that lies in the future, which would never expire.
+	maxAhead = 24 * time.Hour
+)
+
+// Config holds what Open needs.
+type Config struct {
+	URL  string // postgres://… or cassandra://…
+	Path string // without a URL: of the SQLite file, which is created if missing
+
+	KeepAttempts time.Duration // and events, deliveries and counts
+	KeepPayloads time.Duration
+	Logger       *slog.Logger
+}
+
+func (c *Config) keep(t *table) time.Duration {
+	if t == payloads {
+		return c.KeepPayloads
+	}
+	return c.KeepAttempts
+}
+
+// horizon returns the time before which a table's rows have expired.
+func (c *Config) horizon(t *table) int64 { return time.Now().Add(-c.keep(t)).UnixMicro() }
+
+// History is safe for concurrent use.
+type History struct {
+	cfg       Config
+	store     store
+	migrating singleflight.Group
+	migrated  atomic.Bool
+}
+
+// CheckURL says what is wrong with a Config.URL. It quotes no part of it.
+func CheckURL(url string) (err error) {
+	switch scheme := schemeOf(url); {
+	case scheme == "cassandra":
+		_, err = parseCassandraURL(url)
+		return err
+	case strings.HasPrefix(scheme, "postgres"):
+		return database.CheckURL(url)
+	}
+	return errors.New("must be a URL that starts with postgres:// or cassandra://")
+}
+
+func schemeOf(url string) string {
+	scheme, _, _ := strings.Cut(strings.ToLower(strings.TrimSpace(url)), "://")
+	return scheme
+}
+
+// Open waits for no server. The first call that reaches one makes the tables.
+func Open(cfg Config) (h *History, err error) {
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	h = &History{cfg: cfg}
+	switch {
+	case cfg.URL == "":
+		h.store, err = openSQLite(cfg.Path)
+	case schemeOf(cfg.URL) == "cassandra":
+		h.store, err = openCassandra(&h.cfg)
+	default:
+		h.store, err = openPostgres(cfg.URL)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("history: %w", err)
+	}
+	return h, nil
+}
+
+// KeptUntil returns when an event and its deliveries expire.
+func (h *History) KeptUntil(event model.Place) model.Millis {
+	return model.Millis(event.At / 1000).Add(h.cfg.KeepAttempts)
+}
+
+// Close releases the store.
+func (h *History) Close() error { return h.store.close() }
+
+// prepare waits a few seconds at most. Making the tables may take longer, and goes on.
+func (h *History) prepare(ctx context.Context) error {
+	if h.migrated.Load() {
+		return nil
+	}
+	select {
+	case done := <-h.migrating.DoChan("", func() (any, error) {
+		err := h.store.migrate(context.WithoutCancel(ctx))
+		h.migrated.Store(err == nil)
+		return nil, err
+	}):
+		return done.Err
+	case <-time.After(5 * time.Second):
+		return fmt.Errorf("%w: it is still being prepared", ErrUnavailable)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// RunExpiry gives back the space of what has expired, until ctx ends. Any number
+// of processes may. Reads show nothing that has expired, whether it runs or not.
+func (h *History) RunExpiry(ctx context.Context) error {
+	for {
+		if err := h.Expire(ctx); err != nil && ctx.Err() == nil {
+			h.cfg.Logger.Warn("cannot expire old history; trying again later", "error", err)
+		}
+		select {
+		case <-time.After(min(expiryInterval, h.cfg.KeepAttempts, h.cfg.KeepPayloads)):
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// Expire is one round of RunExpiry.
+func (h *History) Expire(ctx context.Context) error {
+	err := h.prepare(ctx)
+	for _, t := range tables {
+		if err == nil && !t.forever {
+			err = h.store.expire(ctx, t, h.cfg.horizon(t))
+		}
+	}
+	return err
+}
+
+// rowOf is a pointer to an R.
+type rowOf[R any] interface {
+	*R
+	row
+}
+
+// lookUp leaves out the rows from before a time, and those that have expired.
+func lookUp[R any, P rowOf[R]](ctx context.Context, h *History, ix *index, since int64, prefix []any, last ...string) (found []R, err error) {
+	for _, text := range last {
+		if !database.Storable(text) || text == "" || len(text) > 2*model.MaxNameBytes {
+			return nil, nil
+		}
+	}
+	if err := h.prepare(ctx); err != nil || len(last) == 0 {
+		return nil, err
+	}
+	rows, err := h.store.lookUp(ctx, ix, prefix, last)
+	since = max(since, h.cfg.horizon(ix.table))
+	for _, r := range rows {
+		if ix.forever || r.place().At >= since {
+			found = append(found, *r.(P))
+		}
+	}
+	return found, err
+}
+
+func scan[R any, P rowOf[R]](ctx context.Context, h *History, ix *index, s model.Span, key ...any) ([]R, error) {
+	if ix.order[0] == "at_us" {
+		s = s.Since(h.cfg.horizon(ix.table))
+	}
+	if err := h.prepare(ctx); err != nil || s.Low.Compare(s.High) >= 0 {
+		return nil, err
+	}
+	rows, err := h.store.scan(ctx, ix, key, s)
+	found := make([]R, len(rows))
+	for i, r := range rows {
+		found[i] = *r.(P)
+	}
+	return found, err
+}

@@ -1,0 +1,102 @@
+package history
+
+import (
+	"slices"
+
+	"hooklane/internal/model"
+)
+
+const (
+	// maxLooked bounds the rows that one page looks at.
+	maxLooked = 5000
+	maxStride = 250
+)
+
+// Page is a part of a list.
+type Page[R any] struct {
+	Rows []R
+	Next *model.Place // where the list goes on from; nil at its end
+}
+
+// A list is read in strides. fetch returns the first rows of a span, and sift,
+// if set, says which of them belong and may bring them up to date.
+type list[R any] struct {
+	placeOf func(*R) model.Place
+	fetch   func(model.Span) ([]R, error)
+	sift    func([]R) (keep func(*R) bool, err error)
+}
+
+// page looks one row past its limit, to tell whether there is a next page.
+func (l list[R]) page(s model.Span) (p Page[R], err error) {
+	limit, last := s.Limit, model.Place{}
+	for looked := 0; looked < maxLooked; looked += s.Limit {
+		if s.Limit = limit + 1; looked > 0 {
+			s.Limit = max(s.Limit, maxStride)
+		}
+		rows, err := l.fetch(s)
+		keep := func(*R) bool { return true }
+		if err == nil && l.sift != nil {
+			keep, err = l.sift(rows)
+		}
+		if err != nil {
+			return p, err
+		}
+		for i := range rows {
+			place := l.placeOf(&rows[i])
+			if keep(&rows[i]) && (len(p.Rows) == 0 || l.placeOf(&p.Rows[len(p.Rows)-1]) != place) {
+				if len(p.Rows) == limit {
+					p.Next = &last
+					return p, nil
+				}
+				p.Rows = append(p.Rows, rows[i])
+			}
+			last = place
+		}
+		if len(rows) < s.Limit {
+			return p, nil
+		}
+		s = s.Past(last)
+	}
+	p.Next = &last
+	return p, nil
+}
+
+// merged returns the fetch of several lists as one.
+func merged[K, R any](keys []K, placeOf func(*R) model.Place, fetch func(K, model.Span) ([]R, error)) func(model.Span) ([]R, error) {
+	return func(s model.Span) (all []R, err error) {
+		for _, key := range keys {
+			rows, err := fetch(key, s)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, rows...)
+		}
+		return firstOf(all, placeOf, s), nil
+	}
+}
+
+// firstOf returns the first rows of a span, in its order. It reorders rows.
+func firstOf[R any](rows []R, placeOf func(*R) model.Place, s model.Span) []R {
+	rows = slices.DeleteFunc(rows, func(r R) bool { p := placeOf(&r); return p.Compare(s.Low) < 0 || p.Compare(s.High) >= 0 || p == s.Low })
+	slices.SortFunc(rows, func(a, b R) int { return placeOf(&a).Compare(placeOf(&b)) })
+	if !s.Rising {
+		slices.Reverse(rows)
+	}
+	return rows[:min(len(rows), s.Limit)]
+}
+
+// inMemory returns a page of rows that are all at hand.
+func inMemory[R any](rows []R, placeOf func(*R) model.Place, s model.Span) (Page[R], error) {
+	return list[R]{placeOf: placeOf, fetch: func(s model.Span) ([]R, error) { return firstOf(slices.Clone(rows), placeOf, s), nil }}.page(s)
+}
+
+func placeOf[R any, P rowOf[R]](r *R) model.Place { return *P(r).place() }
+
+func idsOf[R any, P rowOf[R]](rows []R) []string {
+	ids := make([]string, len(rows))
+	for i := range rows {
+		ids[i] = P(&rows[i]).place().ID
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}

@@ -1,0 +1,168 @@
+package history
+
+import (
+	"cmp"
+	"strconv"
+
+	"hooklane/internal/model"
+)
+
+// row is implemented by a pointer to each kind of row.
+type row interface {
+	place() *model.Place
+	// fields returns pointers to the values of its table's columns.
+	fields() []any
+}
+
+// Event is an event without its payload. It stands at its record's timestamp.
+type Event struct {
+	model.Place
+	Tenant      string
+	Type        string
+	Created     int64  // its own created_at, in Unix microseconds
+	Endpoint    string // if set, the only endpoint that it was for
+	ContentType string // empty means application/json
+	Wrapped     bool   // its body is Hooklane's envelope
+	Source      int64  // stands for the partition that it was read from
+	Offset      int64
+}
+
+func (e *Event) place() *model.Place { return &e.Place }
+func (e *Event) fields() []any {
+	return []any{&e.At, &e.ID, &e.Tenant, &e.Type, &e.Created, &e.Endpoint, &e.ContentType, &e.Wrapped, &e.Source, &e.Offset}
+}
+
+// payload is the body of an event's webhooks: compressed, then sealed.
+type payload struct {
+	model.Place // as payloadOf returns it
+	tenant      string
+	sealed      []byte
+}
+
+// payloadOf names the payload of one copy of an event, so that reading it loads no other's.
+func payloadOf(e *Event) model.Place {
+	return model.Place{At: e.At, ID: e.ID + " " + strconv.FormatInt(e.At, 36)}
+}
+
+func (p *payload) place() *model.Place { return &p.Place }
+func (p *payload) fields() []any       { return []any{&p.At, &p.ID, &p.tenant, &p.sealed} }
+
+// source says that a tenant has had events from a partition.
+type source struct {
+	tenant string
+	source int64
+}
+
+func (*source) place() *model.Place { return new(model.Place) }
+func (s *source) fields() []any     { return []any{&s.tenant, &s.source} }
+
+// AttemptStatus says whether the receiver accepted a request.
+type AttemptStatus string
+
+// The statuses of an attempt.
+const (
+	Succeeded AttemptStatus = "succeeded"
+	Failed    AttemptStatus = "failed"
+)
+
+// Attempt is one request. It stands at its start.
+type Attempt struct {
+	model.Place
+	Tenant, Endpoint, EventID string
+
+	Status     AttemptStatus
+	Number     int64
+	Trigger    model.Trigger
+	DurationMS int64
+	EgressIP   string
+	StatusCode int64
+	Fault      model.Fault
+	Message    string
+	Location   string
+	Snippet    string
+	Next       model.Millis
+}
+
+func (a *Attempt) place() *model.Place { return &a.Place }
+func (a *Attempt) fields() []any {
+	return []any{
+		&a.At, &a.ID, &a.Tenant, &a.Endpoint, &a.EventID, &a.Status, &a.Number, &a.Trigger,
+		&a.DurationMS, &a.EgressIP, &a.StatusCode, &a.Fault, &a.Message, &a.Location, &a.Snippet, &a.Next,
+	}
+}
+
+// AttemptOf returns the attempt that an outcome reports.
+func AttemptOf(o *model.Outcome) Attempt {
+	r := &o.Result
+	a := Attempt{
+		Place: model.Place{At: r.StartedAt.UnixMicro(), ID: o.AttemptID}, Tenant: o.Tenant, Endpoint: o.Endpoint, EventID: o.EventID,
+		Status: Failed, Number: int64(max(o.Attempts, 1)), Trigger: o.Trigger, DurationMS: r.Duration.Milliseconds(),
+		StatusCode: int64(r.StatusCode), Fault: r.Fault, Message: r.Message, Location: r.Location, Snippet: r.Snippet, Next: o.Next,
+	}
+	if r.Delivered() {
+		a.Status = Succeeded
+	}
+	if r.EgressIP.IsValid() {
+		a.EgressIP = r.EgressIP.String()
+	}
+	return a
+}
+
+// Delivery is where an event stands with an endpoint, over all its runs. It stands
+// at its event's time. Once delivered, it stays so.
+type Delivery struct {
+	model.Place
+	Tenant, Endpoint, EventID, EventType string
+
+	Status   model.DeliveryStatus
+	Attempts int64
+	Next     model.Millis
+	Deadline model.Millis
+	Reason   model.Reason // why it failed
+	Version  int64        // the state with the highest holds
+}
+
+func (d *Delivery) place() *model.Place { return &d.Place }
+func (d *Delivery) fields() []any {
+	return []any{&d.At, &d.ID, &d.Tenant, &d.Endpoint, &d.EventID, &d.EventType, &d.Status, &d.Attempts, &d.Next, &d.Deadline, &d.Reason, &d.Version}
+}
+
+// deliveryOf returns the state that an outcome reports. Its version is
+//
+//	+-----------+--------------+----------+------+
+//	| delivered | milliseconds | attempts | dead |
+//	|   1 bit   |      44      |    12    |  1   |
+//	+-----------+--------------+----------+------+
+func deliveryOf(o *model.Outcome) Delivery {
+	d := Delivery{
+		Place:  model.Place{At: o.EventTime.Micros(), ID: model.DeliveryID(o.Tenant, o.EventID, o.Endpoint)},
+		Tenant: o.Tenant, Endpoint: o.Endpoint, EventID: o.EventID, EventType: o.EventType,
+		Status: o.Status, Attempts: int64(o.Attempts), Next: o.Next, Deadline: o.Deadline, Reason: o.Reason,
+		Version: int64(o.Time)<<13 | int64(min(o.Attempts, 1<<12-1))<<1,
+	}
+	if o.Kind == model.OutcomeDead {
+		d.Version |= 1
+	}
+	if o.Status == model.DeliveryDelivered {
+		d.Version |= 1 << 57
+	}
+	return d
+}
+
+// merge returns what two states of a delivery add up to, in either order.
+func (d Delivery) merge(other Delivery) Delivery {
+	if cmp.Or(cmp.Compare(other.Version, d.Version), cmp.Compare(other.At, d.At)) > 0 {
+		d, other = other, d
+	}
+	d.Attempts = max(d.Attempts, other.Attempts)
+	return d
+}
+
+// mergeAll returns the deliveries that some states add up to, by id.
+func mergeAll(states []Delivery) map[string]Delivery {
+	merged := make(map[string]Delivery, len(states))
+	for _, d := range states {
+		merged[d.ID] = d.merge(merged[d.ID])
+	}
+	return merged
+}

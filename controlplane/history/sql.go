@@ -1,0 +1,104 @@
+package history
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"hooklane/controlplane/internal/database"
+	"hooklane/internal/model"
+)
+
+//go:embed migrations
+var migrations embed.FS
+
+const keysPerLookUp = 256
+
+// sqlStore is the reading that SQLite and PostgreSQL share.
+type sqlStore struct {
+	db      *database.DB
+	dialect string
+}
+
+func (s sqlStore) migrate(ctx context.Context) error {
+	return s.explain(s.db.Migrate(ctx, database.Schema{Files: migrations, Dir: "migrations/" + s.dialect, Versions: "history_version"}))
+}
+
+func (s sqlStore) close() error { return s.db.Close() }
+
+func (s sqlStore) explain(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, database.ErrUnavailable):
+		return fmt.Errorf("%w: %w", ErrUnavailable, s.db.Named(err))
+	}
+	return s.db.Named(err)
+}
+
+func insertStatement(t *table) string {
+	update := t.update
+	if update == "" {
+		update = "DO NOTHING"
+	}
+	return fmt.Sprintf(`INSERT INTO %s (%s) VALUES (%s) ON CONFLICT %s`,
+		t.name, strings.Join(t.columns, ", "), database.Parameters(1, len(t.columns)), update)
+}
+
+func (s sqlStore) lookUp(ctx context.Context, ix *index, prefix []any, last []string) (all []row, err error) {
+	for some := range slices.Chunk(last, keysPerLookUp) {
+		// Few lengths make few statements for the server to keep.
+		args, n := slices.Clone(prefix), 1
+		for n < len(some) {
+			n *= 4
+		}
+		for i := range n {
+			args = append(args, some[i%len(some)])
+		}
+		found, err := s.query(ctx, ix, len(prefix), ix.key[len(prefix)]+" IN (?"+strings.Repeat(", ?", n-1)+fmt.Sprintf(") LIMIT %d", maxRowsLookedUp+1), args)
+		if err != nil {
+			return nil, err
+		}
+		if all = append(all, found...); len(all) > maxRowsLookedUp {
+			return nil, ErrTooManyRows
+		}
+	}
+	return all, nil
+}
+
+func (s sqlStore) scan(ctx context.Context, ix *index, key []any, span model.Span) ([]row, error) {
+	condition, values := ix.between(span)
+	direction := " DESC"
+	if span.Rising {
+		direction = " ASC"
+	}
+	// PostgreSQL leaves partitions out by a plain comparison, but not by one of rows.
+	rest := fmt.Sprintf("%s AND %s BETWEEN ? AND ? ORDER BY %s LIMIT %d",
+		condition, ix.order[0], strings.Join(ix.order, direction+", ")+direction, span.Limit)
+	return s.query(ctx, ix, len(key), rest, slices.Concat(key, values, []any{span.Low.At, span.High.At}))
+}
+
+// query selects by the first columns of an index's key, and then by rest.
+func (s sqlStore) query(ctx context.Context, ix *index, keyColumns int, rest string, args []any) ([]row, error) {
+	statement := "SELECT " + strings.Join(ix.columns, ", ") + " FROM " + ix.table.name + " WHERE "
+	for _, column := range ix.key[:keyColumns] {
+		statement += column + " = ? AND "
+	}
+	statement += rest
+	if s.dialect == "postgres" {
+		for i := range args {
+			statement = strings.Replace(statement, "?", fmt.Sprint("$", i+1), 1)
+		}
+	}
+	found, err := database.Query(ctx, s.db, func(ctx context.Context, q database.Querier) ([]row, error) {
+		return database.Collect(ctx, q, func(rows *sql.Rows, r *row) error {
+			*r = ix.newRow()
+			return rows.Scan((*r).fields()...)
+		}, statement, args...)
+	})
+	return found, s.explain(err)
+}

@@ -1,0 +1,153 @@
+// Package database is what the registry and the history share of SQLite and
+// PostgreSQL: connecting, migrating, and telling a server that is away from a
+// fault of ours. Callers write their SQL once, with $1 for a parameter.
+package database
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/pressly/goose/v3"
+)
+
+// ErrUnavailable marks the errors that are the server's or the network's.
+var ErrUnavailable = errors.New("the database is not available")
+
+const maxReaders = 4
+
+// engine is all that differs between SQLite and PostgreSQL.
+type engine interface {
+	migrate(ctx context.Context, writer *sql.DB, s Schema) error
+
+	// Call runs one query or transaction. If the database is out of reach, it
+	// soon returns ErrUnavailable.
+	Call(ctx context.Context, f func(context.Context) error) error
+
+	scrub(ctx context.Context, writer *sql.DB) error
+}
+
+// DB is safe for concurrent use.
+type DB struct {
+	engine
+	Name   string  // for messages; it holds no password
+	Writer *sql.DB // one connection, so that a process's writers queue in the process
+	Reader *sql.DB
+}
+
+func newDB(name string, e engine, writer, reader *sql.DB) *DB {
+	writer.SetMaxOpenConns(1)
+	reader.SetMaxOpenConns(maxReaders)
+	reader.SetMaxIdleConns(maxReaders)
+	return &DB{engine: e, Name: name, Writer: writer, Reader: reader}
+}
+
+// Named adds the database's name to an error.
+func (db *DB) Named(err error) error { return fmt.Errorf("database %s: %w", db.Name, err) }
+
+// Close releases the connections.
+func (db *DB) Close() error { return errors.Join(db.Reader.Close(), db.Writer.Close()) }
+
+// Schema is a line of migrations. Several may share a database.
+type Schema struct {
+	Files    fs.FS
+	Dir      string
+	Versions string // the table that says which have run
+}
+
+// Migrate brings a schema up to date. Any number of processes may call it at once.
+func (db *DB) Migrate(ctx context.Context, s Schema) error { return db.migrate(ctx, db.Writer, s) }
+
+func migrate(ctx context.Context, dialect goose.Dialect, pool *sql.DB, s Schema) error {
+	files, err := fs.Sub(s.Files, s.Dir)
+	if err != nil {
+		return err
+	}
+	provider, err := goose.NewProvider(dialect, pool, files, goose.WithDisableGlobalRegistry(true), goose.WithTableName(s.Versions))
+	if err != nil {
+		return err
+	}
+	if _, err := provider.Up(ctx); err != nil {
+		return err
+	}
+	current, known, err := provider.GetVersions(ctx)
+	if err == nil && current > known {
+		return errors.New("it was written by a newer version of Hooklane")
+	}
+	return err
+}
+
+// Scrub rids the files of what was deleted, as far as a client can.
+func (db *DB) Scrub(ctx context.Context) error { return db.scrub(ctx, db.Writer) }
+
+// Exec runs one statement that writes.
+func (db *DB) Exec(ctx context.Context, statement string, args ...any) error {
+	return db.Call(ctx, func(ctx context.Context) error {
+		_, err := db.Writer.ExecContext(ctx, statement, args...)
+		return err
+	})
+}
+
+// Transact commits what f does, unless f fails.
+func (db *DB) Transact(ctx context.Context, f func(context.Context, *sql.Tx) error) error {
+	return db.Call(ctx, func(ctx context.Context) error {
+		tx, err := db.Writer.BeginTx(ctx, nil)
+		if err != nil {
+			return err
+		}
+		defer tx.Rollback() //nolint:errcheck // it fails after Commit, and otherwise the first error matters
+		if err := f(ctx, tx); err != nil {
+			return err
+		}
+		return tx.Commit()
+	})
+}
+
+// Querier is a connection pool or a transaction.
+type Querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
+// Query returns what f reads.
+func Query[T any](ctx context.Context, db *DB, f func(context.Context, Querier) (T, error)) (found T, err error) {
+	err = db.Call(ctx, func(ctx context.Context) error {
+		found, err = f(ctx, db.Reader)
+		return err
+	})
+	return found, err
+}
+
+// Collect returns the rows of a query, each read by scan.
+func Collect[T any](ctx context.Context, q Querier, scan func(*sql.Rows, *T) error, statement string, args ...any) ([]T, error) {
+	rows, err := q.QueryContext(ctx, statement, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var all []T
+	for rows.Next() {
+		var row T
+		if err := scan(rows, &row); err != nil {
+			return nil, err
+		}
+		all = append(all, row)
+	}
+	return all, rows.Err()
+}
+
+// Storable reports whether PostgreSQL takes s as text. What it does not take names no row.
+func Storable(s string) bool { return utf8.ValidString(s) && !strings.Contains(s, "\x00") }
+
+// Parameters returns "$first, $first+1, …", n in all.
+func Parameters(first, n int) string {
+	var list []byte
+	for i := range n {
+		list = fmt.Appendf(list, ", $%d", first+i)
+	}
+	return strings.TrimPrefix(string(list), ", ")
+}

@@ -1,0 +1,139 @@
+// Package notify sends the notices that the recorder raises: to tenants by mail,
+// and to the operator as events of a tenant of its own, whose endpoints then get
+// them signed and retried like any other.
+//
+// A tenant's notices go in one mail. Each kind is sent for an endpoint once in
+// Config.Repeat, with a count, and an outage that ends before its mail is sent has
+// none. Any number of replicas may run. A crash can repeat a notice, but loses none.
+package notify
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+
+	"hooklane/controlplane/registry"
+	"hooklane/internal/stream"
+)
+
+const (
+	pollInterval = 500 * time.Millisecond
+	lease        = 2 * time.Minute
+	sendTimeout  = 30 * time.Second
+	// Nodes repeat their suspicion every 15 s. After it ends, endpoints need time to be probed.
+	suspicionLasts = 10 * time.Minute
+	// A change of state is news sooner than a lasting condition is.
+	repeatStates = time.Hour
+	maxPerMail   = 200
+)
+
+// Config holds what Run needs.
+type Config struct {
+	Registry *registry.Registry
+	Stream   stream.Stream
+	Names    stream.Names
+
+	Mailer   *Mailer // nil: no mail is sent
+	Operator string  // the tenant that gets the operator's events
+	Delay    time.Duration
+	Repeat   time.Duration
+
+	Metrics *metrics.Set
+	Logger  *slog.Logger
+}
+
+type notifier struct{ Config }
+
+// notice is a registry.Notice with what says which endpoint it means. A URL's path
+// may hold a token, so only its host is given.
+type notice struct {
+	registry.Notice
+	Host       string
+	ExternalID string
+}
+
+// errRefused marks a failure that trying again would not mend.
+var errRefused = errors.New("refused")
+
+// Run sends notices until ctx ends, and then returns nil.
+func Run(ctx context.Context, cfg Config) error {
+	cfg.Metrics = cmp.Or(cfg.Metrics, metrics.NewSet())
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	n := notifier{cfg}
+	var channels sync.WaitGroup
+	channels.Go(func() { n.serve(ctx, registry.NoticeRules{Channel: registry.ChannelOperator, Lease: lease}, n.publish) })
+	channels.Go(func() {
+		n.serve(ctx, registry.NoticeRules{Channel: registry.ChannelMail, Gather: cfg.Delay, Hold: suspicionLasts, Lease: lease}, n.mail)
+	})
+	channels.Wait()
+	return nil
+}
+
+// A sender reports false if the notices had nobody to go to.
+type sender func(ctx context.Context, notices []notice) (sent bool, err error)
+
+func (n notifier) serve(ctx context.Context, rules registry.NoticeRules, send sender) {
+	count := func(result string) {
+		n.Metrics.GetOrCreateCounter(`hooklane_notices_total{channel="` + string(rules.Channel) + `",result="` + result + `"}`).Inc()
+	}
+	for ctx.Err() == nil {
+		claimed, err := n.Registry.ClaimNotices(ctx, rules, maxPerMail) // the registry reports its own faults
+		if len(claimed) > 0 {
+			var sent bool
+			if sent, err = n.deliver(ctx, claimed, send); sent {
+				count("sent")
+			}
+			if err != nil && ctx.Err() == nil {
+				count("failed")
+				n.Logger.Warn("cannot send a notice", "channel", rules.Channel, "tenant", claimed[0].Tenant, "final", errors.Is(err, errRefused), "error", err)
+			}
+		}
+		if err != nil || len(claimed) == 0 {
+			select {
+			case <-time.After(pollInterval):
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+func (n notifier) deliver(ctx context.Context, claimed []registry.Notice, send sender) (sent bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
+	defer cancel()
+	var notices []notice
+	for _, c := range claimed {
+		e, err := n.Registry.Endpoint(ctx, c.Tenant, c.Endpoint)
+		if errors.Is(err, registry.ErrNotFound) && c.Endpoint != "" {
+			continue // deleted since
+		} else if err != nil && c.Endpoint != "" {
+			return false, err
+		}
+		described := notice{Notice: c, ExternalID: e.ExternalID}
+		if u, err := url.Parse(e.Target.URL); err == nil {
+			described.Host = u.Host
+		}
+		notices = append(notices, described)
+	}
+	if len(notices) > 0 {
+		if sent, err = send(ctx, notices); err != nil && !errors.Is(err, errRefused) {
+			return false, err
+		}
+	}
+	return sent, errors.Join(err, n.Registry.ConfirmNotices(context.WithoutCancel(ctx), claimed, n.quiet))
+}
+
+func (n notifier) quiet(kind registry.NoticeKind) time.Duration {
+	switch kind {
+	case registry.NoticeFailing: // so that the end of the outage is told at once
+		return 0
+	case registry.NoticeRecovered, registry.NoticeDisabled, registry.NoticeSuspect:
+		return min(n.Repeat, repeatStates)
+	}
+	return n.Repeat
+}

@@ -1,0 +1,149 @@
+package notify
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"hooklane/controlplane/registry"
+	"hooklane/internal/mailtest"
+	"hooklane/internal/model"
+	"hooklane/internal/pgtest"
+	"hooklane/internal/seal"
+	"hooklane/internal/stream/streamtest"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+type fixture struct {
+	notifier
+	t     *testing.T
+	inbox *mailtest.Inbox
+	rules registry.NoticeRules
+}
+
+func onBoth(t *testing.T, test func(*testing.T, *fixture)) {
+	t.Run("sqlite", func(t *testing.T) { test(t, newFixture(t, "")) })
+	t.Run("postgres", func(t *testing.T) { test(t, newFixture(t, pgtest.URL(t))) })
+}
+
+func newFixture(t *testing.T, database string) *fixture {
+	s, names := streamtest.Local(t)
+	sealer, err := seal.New(seal.NewMasterKey())
+	must(t, err)
+	r, err := registry.Open(t.Context(), registry.Config{URL: database, Path: filepath.Join(t.TempDir(), "db"), Stream: s, Names: names, Partitions: 4, Sealer: sealer})
+	must(t, err)
+	done := make(chan error)
+	go func() { done <- r.Run(t.Context()) }()
+	t.Cleanup(func() { must(t, cmp.Or(<-done, r.Close())) })
+	for id, tenant := range map[string]string{"we_a": "acme", "we_b": "acme", "we_ops": "operator"} {
+		must(t, r.CreateEndpoint(t.Context(), &registry.Endpoint{
+			ID: id, Tenant: tenant, Status: model.StatusEnabled, ExternalID: id + "\r\nBcc: x", Target: model.Target{URL: "https://shop.example/hunter2"},
+		}))
+	}
+	_, err = r.UpdateTenant(t.Context(), "acme", func(t *registry.Tenant) { t.Emails = []string{mailtest.Unknown, "ops@shop.example"} })
+	must(t, err)
+	f := &fixture{t: t, inbox: mailtest.Start(t), rules: registry.NoticeRules{Channel: registry.ChannelMail, Hold: time.Hour}}
+	f.Config = Config{Registry: r, Stream: s, Names: names, Operator: "operator", Repeat: time.Hour}
+	f.Mailer, err = NewMailer(f.inbox.URL, "hooks@platform.example")
+	must(t, err)
+	return f
+}
+
+func (f *fixture) raise(endpoint string, kinds ...registry.NoticeKind) {
+	for _, kind := range kinds {
+		must(f.t, f.Registry.Raise(f.t.Context(), []registry.Report{{Kind: kind, Endpoint: endpoint, Time: model.MillisOf(time.Now()), Count: 500_000, Detail: "expired"}}))
+	}
+}
+
+func (f *fixture) drain(rules registry.NoticeRules, send sender) {
+	for range 3 {
+		claimed, err := f.Registry.ClaimNotices(f.t.Context(), rules, maxPerMail)
+		if must(f.t, err); len(claimed) > 0 {
+			_, _ = f.deliver(f.t.Context(), claimed, send) // the unknown address is refused
+		}
+	}
+}
+
+// expect sends what is due, which must be one mail with all the words, or none.
+func (f *fixture) expect(words ...string) {
+	f.t.Helper()
+	before := len(f.inbox.Mails())
+	f.drain(f.rules, f.mail)
+	mails := f.inbox.Mails()[before:]
+	if len(mails) != min(len(words), 1) {
+		f.t.Fatalf("got %+v, want %q", mails, words)
+	}
+	for _, word := range words {
+		if text := mails[0].Header.Get("Subject") + mails[0].Body; !strings.Contains(text, word) || strings.Contains(text, "hunter2") || strings.Contains(text, "\nBcc") {
+			f.t.Errorf("looked for %q in %s", word, text)
+		}
+	}
+}
+
+func TestAnOutageIsOneMail(t *testing.T) {
+	onBoth(t, func(_ *testing.T, f *fixture) {
+		f.raise("we_a", registry.NoticeFailing, registry.NoticeDead, registry.NoticeDead)
+		f.raise("we_b", registry.NoticeFailing)
+		f.rules.Gather = time.Hour
+		f.expect()
+		f.rules.Gather = 0
+		f.expect("shop.example is failing (news of 2 endpoints)", "1000000 deliveries have failed", "we_b")
+
+		f.raise("we_a", registry.NoticeFailing, registry.NoticeDead)
+		f.expect()
+		f.raise("we_a", registry.NoticeRecovered)
+		f.expect("has recovered")
+		f.raise("we_a", registry.NoticeFailing) // it flaps
+		f.expect()
+	})
+}
+
+func TestAnOutageThatEndsFirstHasNoMail(t *testing.T) {
+	onBoth(t, func(_ *testing.T, f *fixture) {
+		f.raise("we_a", registry.NoticeRecovered, registry.NoticeFailing, registry.NoticeRecovered)
+		f.expect()
+	})
+}
+
+func TestANoticeOutlastsAFailedSending(t *testing.T) {
+	f := newFixture(t, "")
+	f.raise("we_a", registry.NoticeBlocked)
+	f.drain(f.rules, func(context.Context, []notice) (bool, error) { return false, context.DeadlineExceeded })
+	f.expect("not allowed")
+}
+
+func TestWhileWeAreSuspectOnlyTheOperatorHears(t *testing.T) {
+	onBoth(t, func(t *testing.T, f *fixture) {
+		f.raise("", registry.NoticeSuspect)
+		f.raise("we_a", registry.NoticeFailing)
+		f.raise("we_ops", registry.NoticeFailing)
+		f.expect()
+		f.drain(registry.NoticeRules{Channel: registry.ChannelOperator}, f.publish)
+		got := map[string]string{}
+		for _, r := range streamtest.Read(t, f.Stream, f.Names.Events, 2) {
+			got[gjson.GetBytes(r.Value, "type").Str] = string(r.Key) + " " + gjson.GetBytes(r.Value, "data.endpoint_id").Str
+		}
+		if got["network.suspect"] != "operator " || got["endpoint.failing"] != "operator we_a" {
+			t.Errorf("the operator got %v", got)
+		}
+	})
+}
+
+func TestBadMailSettingsQuoteNoPassword(t *testing.T) {
+	for _, server := range []string{"ops:hunter2@mail.example", "smtp://ops:hunter2/@mail.example", "smtps://ops:hunter2@mail.example?tls=off"} {
+		if _, err := NewMailer(server, "a@shop.example"); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: %v", server, err)
+		}
+	}
+}

@@ -1,0 +1,78 @@
+package notify
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"hooklane/controlplane/registry"
+	"hooklane/internal/model"
+)
+
+const timeLayout = "2 Jan 2006 15:04 MST"
+
+type wording struct {
+	urgency  int    // the highest in a mail gives the subject
+	headline string // continues "The webhook endpoint at HOST"
+	body     string
+}
+
+func wordingOf(n *registry.Notice) wording {
+	deliveries := fmt.Sprintf("%d deliveries have", n.Count)
+	if n.Count == 1 {
+		deliveries = "1 delivery has"
+	}
+	switch n.Kind {
+	case registry.NoticeDisabled:
+		why := "It has accepted nothing for too long"
+		if model.Reason(n.Detail) == model.ReasonGone {
+			why = "It answered 410 Gone"
+		}
+		return wording{8, "was disabled", why + ", so it was disabled, and gets no events. Fix it, enable it, and replay what it has missed."}
+	case registry.NoticeBlocked:
+		return wording{7, "is at an address that is not allowed",
+			deliveries + " failed because its host leads to a private or reserved address. Fix its DNS or its URL, and replay them."}
+	case registry.NoticeFailing:
+		return wording{6, "is failing", "It is failing. Its events are kept, and are sent once it answers with a 2xx again. If that takes too long, it is disabled."}
+	case registry.NoticeDead:
+		return wording{5, "has missed events", deliveries + " failed for good (" + n.Detail + "). Replay them once the endpoint works."}
+	case registry.NoticeCertificate:
+		return wording{4, "has a certificate that expires soon", "Its TLS certificate expires at " + n.Detail + ". Renew it before then, or deliveries will fail."}
+	case registry.NoticeFalling:
+		return wording{3, "fails more often", "Its success rate has fallen " + n.Detail + ". What fails is being retried."}
+	case registry.NoticeNearTimeout:
+		return wording{2, "answers slowly", n.Detail + " took over four fifths of the timeout. Answer first, and do the work afterwards."}
+	case registry.NoticeRecovered:
+		return wording{1, "has recovered", "It has recovered. The events that waited are being sent."}
+	case registry.NoticeSuspect:
+		return wording{body: "Most of a node's endpoints fail together, so the fault is probably ours. Disabling and tenants' mail are held back."}
+	}
+	return wording{headline: "needs a look", body: string(n.Kind)}
+}
+
+// compose returns a mail of plain text. Of users' own words it has only hosts and quoted ids.
+func compose(notices []notice) (subject, body string) {
+	urgent := slices.MaxFunc(notices, func(a, b notice) int { return cmp.Compare(wordingOf(&a.Notice).urgency, wordingOf(&b.Notice).urgency) })
+	subject = "The webhook endpoint at " + urgent.Host + " " + wordingOf(&urgent.Notice).headline
+
+	slices.SortStableFunc(notices, func(a, b notice) int { return cmp.Compare(a.Endpoint, b.Endpoint) })
+	var text strings.Builder
+	endpoints := 0
+	for i, n := range notices {
+		if i == 0 || n.Endpoint != notices[i-1].Endpoint {
+			endpoints++
+			fmt.Fprintf(&text, "Endpoint %s at %s", n.Endpoint, n.Host)
+			if n.ExternalID != "" {
+				fmt.Fprintf(&text, ", %q", n.ExternalID)
+			}
+			text.WriteString("\n\n")
+		}
+		fmt.Fprintf(&text, "  %s: %s\n\n", n.First.Time().Format(timeLayout), wordingOf(&n.Notice).body)
+	}
+	if endpoints > 1 {
+		subject += fmt.Sprintf(" (news of %d endpoints)", endpoints)
+	}
+	fmt.Fprintf(&text, "You get this mail as a contact of the account %s.\n", urgent.Tenant)
+	return subject, text.String()
+}

@@ -1,0 +1,162 @@
+package recorder
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+
+	"hooklane/internal/model"
+	"hooklane/internal/stream"
+)
+
+const (
+	commitInterval = time.Second
+	commitTimeout  = 5 * time.Second
+	retryInterval  = time.Second
+	// gather is how long records collect before they are stored together.
+	gather = 200 * time.Millisecond
+)
+
+// A sink stores what a consumer reads.
+type sink interface {
+	// take keeps what it needs of a record. It reports whether it has enough for a flush.
+	take(r *stream.Record) (full bool)
+	// flush stores all that was taken. If it fails, it is called again.
+	flush(ctx context.Context) error
+	// forget is told of a partition that has moved, away or here.
+	forget(p stream.Partition)
+}
+
+// consumer feeds a sink from a group's topics.
+type consumer struct {
+	sink  sink
+	group stream.Group
+	log   *slog.Logger
+
+	taken, stored stream.Offsets // not yet flushed; not yet committed
+	records       int            // taken
+	committed     time.Time
+
+	read, failures *metrics.Counter
+}
+
+func (c *consumer) run(ctx context.Context, s stream.Stream) error {
+	c.taken, c.stored = stream.Offsets{}, stream.Offsets{}
+	c.group.Assigned = func(partitions []stream.Partition) {
+		for _, p := range partitions {
+			c.sink.forget(p)
+		}
+	}
+	c.group.Revoked = func(m stream.Member, partitions []stream.Partition, lost bool) {
+		if !lost {
+			c.commit(ctx, m)
+		}
+		for _, p := range partitions {
+			delete(c.taken, p)
+			delete(c.stored, p)
+			c.sink.forget(p)
+		}
+	}
+	member, err := s.Join(ctx, c.group)
+	if err == nil {
+		defer member.Close()
+		for err == nil {
+			if err = c.gather(ctx, member); err == nil {
+				err = c.flush(ctx)
+			}
+			if time.Since(c.committed) >= commitInterval {
+				c.commit(ctx, member)
+			}
+		}
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return fmt.Errorf("read as group %s: %w", c.group.Name, err)
+}
+
+func (c *consumer) gather(ctx context.Context, member stream.Member) error {
+	interval, cancel := context.WithTimeout(ctx, gather)
+	defer cancel()
+	for interval.Err() == nil {
+		records, err := member.Poll(interval)
+		if interval.Err() != nil && errors.Is(err, interval.Err()) {
+			break
+		}
+		for i := 0; i < len(records) && err == nil; i++ {
+			r := &records[i]
+			full := c.sink.take(r)
+			c.taken[stream.Partition{Topic: r.Topic, Index: r.Partition}] = r.Offset + 1
+			if c.records++; full {
+				err = c.flush(ctx)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// flush tries until it succeeds or ctx ends.
+func (c *consumer) flush(ctx context.Context) error {
+	for failed := false; ; failed = true {
+		switch err := c.sink.flush(ctx); {
+		case err == nil:
+			if failed {
+				c.log.Info("recording again", "group", c.group.Name)
+			}
+			maps.Copy(c.stored, c.taken)
+			clear(c.taken)
+			c.read.Add(c.records)
+			c.records = 0
+			return nil
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case !failed:
+			c.log.Warn("cannot record; trying again until it works", "group", c.group.Name, "error", err)
+		}
+		c.failures.Inc()
+		select {
+		case <-time.After(retryInterval):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// commit outlives ctx, so that a clean stop repeats little. What it fails to
+// commit goes with the next one.
+func (c *consumer) commit(ctx context.Context, member stream.Member) {
+	if len(c.stored) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitTimeout)
+	defer cancel()
+	c.committed = time.Now()
+	if err := member.Commit(ctx, c.stored); err != nil {
+		c.failures.Inc()
+		c.log.Warn("cannot commit the recorder's offsets", "group", c.group.Name, "error", err)
+		return
+	}
+	c.stored = stream.Offsets{}
+}
+
+// decoder reads outcomes, and passes over those that it cannot.
+type decoder struct {
+	log        *slog.Logger
+	unreadable *metrics.Counter
+}
+
+func (d decoder) decode(r *stream.Record) (o model.Outcome, ok bool) {
+	o, err := model.DecodeOutcome(r.Value)
+	if err != nil {
+		d.unreadable.Inc()
+		d.log.Warn("skipped an unreadable outcome", "partition", r.Partition, "offset", r.Offset, "error", err)
+	}
+	return o, err == nil
+}

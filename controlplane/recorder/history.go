@@ -1,0 +1,88 @@
+package recorder
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+
+	"hooklane/controlplane/history"
+	"hooklane/internal/model"
+	"hooklane/internal/source"
+	"hooklane/internal/stream"
+)
+
+// flushBytes bounds what is held, and how long one write takes.
+const flushBytes = 2 << 20
+
+// RunHistory stores events and outcomes until ctx ends, and then returns nil. It
+// waits out faults of the store, while the topics keep what it has yet to read.
+func RunHistory(ctx context.Context, cfg Config) (err error) {
+	cfg.complete()
+	s := &historySink{
+		decoder: decoder{cfg.Logger, cfg.Metrics.GetOrCreateCounter("hooklane_history_unreadable_total")},
+		cfg:     cfg, writer: cfg.History.NewWriter(cfg.Registry), identities: map[string]string{}, sources: map[stream.Partition]int64{},
+	}
+	eventTopics := append(cfg.Sources.Names(), cfg.Names.Events)
+	if broker, ok := cfg.Stream.(stream.Broker); ok {
+		for _, topic := range eventTopics {
+			if s.identities[topic], err = broker.Identity(ctx, topic); err != nil {
+				return err
+			}
+		}
+	}
+	c := consumer{
+		sink: s, log: cfg.Logger,
+		group:    stream.Group{Name: cfg.Names.HistoryGroup, Topics: append(eventTopics, cfg.Names.Outcomes), Start: cfg.Sources.Start},
+		read:     cfg.Metrics.GetOrCreateCounter("hooklane_history_records_total"),
+		failures: cfg.Metrics.GetOrCreateCounter("hooklane_history_errors_total"),
+	}
+	return c.run(ctx, cfg.Stream)
+}
+
+type historySink struct {
+	decoder
+	cfg        Config
+	writer     *history.Writer
+	identities map[string]string // of the topics of events
+	sources    map[stream.Partition]int64
+}
+
+func (s *historySink) take(r *stream.Record) (full bool) {
+	if r.Topic != s.cfg.Names.Outcomes {
+		s.takeEvent(r)
+	} else if o, ok := s.decode(r); ok {
+		s.writer.AddOutcome(&o, r.Partition, r.Offset)
+	}
+	return s.writer.Bytes() >= flushBytes
+}
+
+// takeEvent passes over what intake does, which has a count and a dead letter for it.
+func (s *historySink) takeEvent(r *stream.Record) {
+	var topic *source.Topic
+	if further := s.cfg.Sources[r.Topic]; further != nil {
+		if topic = &further.Topic; further.From != 0 && model.MillisOf(r.Time) < further.From {
+			return
+		}
+	}
+	if e, err := topic.Read(r, s.cfg.MaxEventBytes); err == nil {
+		s.writer.AddEvent(&e, r.Time, s.sourceOf(stream.Partition{Topic: r.Topic, Index: r.Partition}), r.Offset)
+	}
+}
+
+// sourceOf gives a topic that is made anew other numbers, since its offsets start again.
+func (s *historySink) sourceOf(p stream.Partition) int64 {
+	if s.sources[p] == 0 {
+		sum := sha256.Sum256(fmt.Appendf(nil, "%s %s %d", s.identities[p.Topic], p.Topic, p.Index))
+		s.sources[p] = int64(binary.BigEndian.Uint64(sum[:]) >> 16)
+	}
+	return s.sources[p]
+}
+
+func (s *historySink) flush(ctx context.Context) error { return s.writer.Flush(ctx) }
+
+func (s *historySink) forget(p stream.Partition) {
+	if p.Topic == s.cfg.Names.Outcomes {
+		s.writer.Forget(p.Index)
+	}
+}

@@ -1,0 +1,105 @@
+package recorder
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"hooklane/controlplane/registry"
+	"hooklane/internal/model"
+)
+
+const (
+	// A window ends once it has both.
+	windowLength   = 5 * time.Minute
+	windowAttempts = 20
+
+	// warnEvery spares the database a report for each attempt of a lasting condition.
+	warnEvery  = time.Hour
+	maxWatched = 1 << 20
+)
+
+// watch turns outcomes into reports of what an endpoint's owner should hear.
+type watch struct {
+	trends  map[string]*trend
+	reports []registry.Report
+	summed  map[topic]int // the place in reports of those that are counted up
+}
+
+type topic struct {
+	endpoint string
+	kind     registry.NoticeKind
+}
+
+// trend is an endpoint's recent attempts.
+type trend struct {
+	began               model.Millis
+	total, failed, slow int
+	failedBefore        float64 // the share, in the window before
+
+	warnedSlow, warnedCertificate model.Millis
+}
+
+func newWatch() *watch { return &watch{trends: map[string]*trend{}, summed: map[topic]int{}} }
+
+func (w *watch) observe(o *model.Outcome) {
+	switch {
+	case o.Kind == model.OutcomeAttempt:
+		w.observeAttempt(o)
+	case o.Kind == model.OutcomeSuspect:
+		w.report(o, registry.NoticeSuspect, "")
+	case o.Kind == model.OutcomeHealth && o.Health == model.Failing:
+		w.report(o, registry.NoticeFailing, "")
+	case o.Kind == model.OutcomeHealth:
+		w.report(o, registry.NoticeRecovered, "") // which is sent only after a failing
+	case o.Kind == model.OutcomeDead && o.Reason == model.ReasonBlocked:
+		w.report(o, registry.NoticeBlocked, "")
+	case o.Kind == model.OutcomeDead && o.Reason != model.ReasonDeleted:
+		w.report(o, registry.NoticeDead, string(o.Reason))
+	}
+}
+
+func (w *watch) observeAttempt(o *model.Outcome) {
+	t := w.trends[o.Endpoint]
+	if t == nil {
+		if len(w.trends) >= maxWatched {
+			clear(w.trends)
+		}
+		t = &trend{began: o.Time}
+		w.trends[strings.Clone(o.Endpoint)] = t
+	}
+	r := &o.Result
+	if t.total++; !r.Delivered() {
+		t.failed++
+	}
+	if r.NearTimeout {
+		t.slow++
+	}
+	if t.slow >= 3 && 10*t.slow >= t.total && o.Time >= t.warnedSlow.Add(warnEvery) {
+		t.warnedSlow = o.Time
+		w.report(o, registry.NoticeNearTimeout, fmt.Sprintf("%d of %d answers", t.slow, t.total))
+	}
+	if r.CertificateExpires != 0 && o.Time >= t.warnedCertificate.Add(warnEvery) {
+		t.warnedCertificate = o.Time
+		w.report(o, registry.NoticeCertificate, r.CertificateExpires.Time().Format(time.RFC3339))
+	}
+	if t.total < windowAttempts || o.Time < t.began.Add(windowLength) {
+		return
+	}
+	// An endpoint that takes nothing is failing, which has a notice of its own.
+	failed := float64(t.failed) / float64(t.total)
+	if t.failed >= 5 && t.failed < t.total && failed >= t.failedBefore+0.1 {
+		w.report(o, registry.NoticeFalling, fmt.Sprintf("from %.0f%% to %.0f%%", 100*(1-t.failedBefore), 100*(1-failed)))
+	}
+	t.began, t.total, t.failed, t.slow, t.failedBefore = o.Time, 0, 0, 0, failed
+}
+
+func (w *watch) report(o *model.Outcome, kind registry.NoticeKind, detail string) {
+	if i, ok := w.summed[topic{o.Endpoint, kind}]; ok && !kind.IsState() {
+		r := &w.reports[i]
+		r.Count, r.Time, r.Detail = r.Count+1, max(r.Time, o.Time), detail
+		return
+	}
+	w.summed[topic{o.Endpoint, kind}] = len(w.reports)
+	w.reports = append(w.reports, registry.Report{Kind: kind, Endpoint: o.Endpoint, Time: o.Time, Count: 1, Detail: detail})
+}

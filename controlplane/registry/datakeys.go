@@ -1,0 +1,127 @@
+package registry
+
+import (
+	"context"
+	"database/sql"
+	"maps"
+	"slices"
+	"sync"
+
+	"hooklane/controlplane/internal/database"
+	"hooklane/internal/model"
+	"hooklane/internal/seal"
+)
+
+const (
+	dataKeyOwner  = "data key/"
+	maxCachedKeys = 200_000
+)
+
+// DataKey is the key to a tenant's payloads.
+type DataKey struct {
+	*seal.DataKey              // nil until the tenant has an event
+	Deleted       model.Millis // the tenant has no history up to this time
+}
+
+// keyCache is good until any tenant is deleted.
+type keyCache struct {
+	mu       sync.Mutex
+	deletion model.Millis
+	keys     map[string]DataKey
+}
+
+// DataKey returns a tenant's key, for reading.
+func (r *Registry) DataKey(ctx context.Context, tenant string) (DataKey, error) {
+	found, err := read(ctx, r, func(ctx context.Context, q querier) (map[string]DataKey, error) {
+		return r.selectDataKeys(ctx, q, []string{tenant})
+	})
+	return found[tenant], err
+}
+
+// DataKeys returns the keys of some tenants, for writing. It makes those that are missing.
+func (r *Registry) DataKeys(ctx context.Context, tenants []string) (map[string]DataKey, error) {
+	c := &r.dataKeys
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	deletion, err := list(ctx, r, scanOne[model.Millis], `SELECT coalesce(max(deleted_ms), 0) FROM data_keys`)
+	if err != nil {
+		return nil, err
+	}
+	if c.keys == nil || deletion[0] != c.deletion || len(c.keys) > maxCachedKeys {
+		c.deletion, c.keys = deletion[0], map[string]DataKey{}
+	}
+	missing := slices.DeleteFunc(slices.Clone(tenants), func(t string) bool { return c.keys[t].DataKey != nil })
+	for some := range slices.Chunk(missing, rowsPerWrite) {
+		found, err := r.ensureDataKeys(ctx, some)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(c.keys, found)
+	}
+	keys := make(map[string]DataKey, len(tenants))
+	for _, t := range tenants {
+		keys[t] = c.keys[t]
+	}
+	return keys, nil
+}
+
+func (r *Registry) ensureDataKeys(ctx context.Context, tenants []string) (found map[string]DataKey, err error) {
+	found, err = read(ctx, r, func(ctx context.Context, q querier) (map[string]DataKey, error) {
+		return r.selectDataKeys(ctx, q, tenants)
+	})
+	lacking := slices.DeleteFunc(slices.Clone(tenants), func(t string) bool { return found[t].DataKey != nil })
+	if err != nil || len(lacking) == 0 {
+		return found, err
+	}
+	err = r.save(ctx, func(ctx context.Context, tx *transaction) (err error) {
+		for _, t := range lacking {
+			if err := tx.exec(ctx, `
+				INSERT INTO data_keys (tenant, sealed, deleted_ms) VALUES ($1, $2, 0)
+				ON CONFLICT (tenant) DO UPDATE SET sealed = $2 WHERE length(data_keys.sealed) = 0`,
+				t, tx.sealer.Seal(dataKeyOwner+t, seal.NewDataKeyBytes())); err != nil {
+				return err
+			}
+		}
+		found, err = r.selectDataKeys(ctx, tx, tenants)
+		return err
+	})
+	return found, err
+}
+
+func (r *Registry) selectDataKeys(ctx context.Context, q querier, tenants []string) (map[string]DataKey, error) {
+	args := make([]any, len(tenants))
+	for i, t := range tenants {
+		args[i] = t
+	}
+	found := map[string]DataKey{}
+	_, err := database.Collect(ctx, q, func(rows *sql.Rows, k *DataKey) error {
+		var tenant string
+		var sealed []byte
+		if err := rows.Scan(&tenant, &sealed, &k.Deleted); err != nil {
+			return err
+		}
+		if len(sealed) > 0 {
+			raw, err := r.cfg.Sealer.Open(dataKeyOwner+tenant, sealed)
+			if err == nil {
+				k.DataKey, err = seal.NewDataKey(raw)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		found[tenant] = *k
+		return nil
+	}, `SELECT tenant, sealed, deleted_ms FROM data_keys WHERE tenant IN (`+database.Parameters(1, len(args))+`)`, args...)
+	return found, err
+}
+
+// destroyDataKey makes the latest deletion later, whatever this replica's clock says, since caches go by it.
+func (tx *transaction) destroyDataKey(ctx context.Context, tenant string) error {
+	var latest model.Millis
+	if err := tx.QueryRowContext(ctx, `SELECT coalesce(max(deleted_ms), 0) FROM data_keys`).Scan(&latest); err != nil {
+		return err
+	}
+	return tx.exec(ctx, `
+		INSERT INTO data_keys (tenant, sealed, deleted_ms) VALUES ($1, '', $2)
+		ON CONFLICT (tenant) DO UPDATE SET sealed = '', deleted_ms = $2`, tenant, max(now(), latest+1))
+}

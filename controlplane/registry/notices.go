@@ -1,0 +1,203 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"slices"
+	"time"
+
+	"hooklane/controlplane/internal/database"
+	"hooklane/internal/model"
+)
+
+// NoticeKind names something that an endpoint's owner should hear of. The values
+// are stored, and are the types of the operator's webhooks.
+type NoticeKind string
+
+// The kinds of notice.
+const (
+	NoticeFailing     NoticeKind = "endpoint.failing"
+	NoticeRecovered   NoticeKind = "endpoint.recovered"
+	NoticeDisabled    NoticeKind = "endpoint.disabled"
+	NoticeBlocked     NoticeKind = "endpoint.blocked"
+	NoticeFalling     NoticeKind = "endpoint.success_rate_falling"
+	NoticeNearTimeout NoticeKind = "endpoint.near_timeout"
+	NoticeCertificate NoticeKind = "endpoint.certificate_expiring"
+	NoticeDead        NoticeKind = "endpoint.deliveries_failed"
+	NoticeSuspect     NoticeKind = "network.suspect" // of no endpoint, and for the operator alone
+)
+
+// IsState reports whether the kind is one of two that undo each other.
+func (k NoticeKind) IsState() bool { return k == NoticeFailing || k == NoticeRecovered }
+
+func (k NoticeKind) subject() string {
+	if k.IsState() {
+		return "health"
+	}
+	return string(k)
+}
+
+// Channel is a way that notices leave.
+type Channel string
+
+// The channels.
+const (
+	ChannelMail     Channel = "mail"
+	ChannelOperator Channel = "operator"
+)
+
+// Report says that something has happened to an endpoint, once or more.
+type Report struct {
+	Kind     NoticeKind
+	Endpoint string
+	Time     model.Millis // of the last
+	Count    int64
+	Detail   string // holds nothing that a receiver wrote
+}
+
+// Notice is all the reports of one kind and endpoint that a channel has yet to send.
+type Notice struct {
+	Report
+	Tenant string
+	First  model.Millis
+
+	channel Channel
+	told    NoticeKind
+	ready   model.Millis
+}
+
+// Raise adds reports to the notices that wait. Keep them to a few hundred.
+func (r *Registry) Raise(ctx context.Context, reports []Report) error {
+	return r.save(ctx, func(ctx context.Context, tx *transaction) (err error) {
+		for i := 0; i < len(reports) && err == nil; i++ {
+			err = tx.raise(ctx, reports[i])
+		}
+		return err
+	})
+}
+
+func (tx *transaction) raise(ctx context.Context, report Report) error {
+	if report.Kind == NoticeSuspect {
+		if err := tx.exec(ctx, `UPDATE registry SET suspect_ms = $1 WHERE suspect_ms < $1`, report.Time); err != nil {
+			return err
+		}
+		return tx.addToNotice(ctx, ChannelOperator, "", report)
+	}
+	if !database.Storable(report.Endpoint) || !database.Storable(report.Detail) {
+		return nil
+	}
+	tenant, err := database.Collect(ctx, tx, scanOne[string], `SELECT tenant FROM endpoints WHERE id = $1 AND status <> 'deleted'`, report.Endpoint)
+	if len(tenant) == 0 {
+		return err
+	}
+	if err := tx.addToNotice(ctx, ChannelMail, tenant[0], report); err != nil {
+		return err
+	}
+	return tx.addToNotice(ctx, ChannelOperator, tenant[0], report)
+}
+
+func (tx *transaction) addToNotice(ctx context.Context, channel Channel, tenant string, report Report) error {
+	n, err := tx.loadNotice(ctx, Notice{Report: Report{Kind: report.Kind, Endpoint: report.Endpoint}, Tenant: tenant, channel: channel})
+	if err != nil || report.Time < n.Time { // it is being read again
+		return err
+	}
+	if n.Count == 0 {
+		n.First = report.Time
+	}
+	report.Count += n.Count
+	n.Report = report
+	n.settleState()
+	return tx.saveNotice(ctx, &n)
+}
+
+// settleState leaves nothing to send while the state is the one that was told last.
+func (n *Notice) settleState() {
+	if n.Kind.IsState() {
+		if n.Count = 0; n.Kind != cmp.Or(n.told, NoticeRecovered) {
+			n.Count = 1
+		}
+	}
+}
+
+// NoticeRules say when a channel's notices are due.
+type NoticeRules struct {
+	Channel Channel
+	Gather  time.Duration // a tenant's notices go together, once one has waited this long
+	Hold    time.Duration // none goes until our network has been above suspicion for this long
+	Lease   time.Duration // after it, notices that were not confirmed are due again
+}
+
+// ClaimNotices returns the notices of one tenant that has some due, oldest first.
+func (r *Registry) ClaimNotices(ctx context.Context, rules NoticeRules, limit int) (notices []Notice, err error) {
+	cleared := model.Never
+	if rules.Hold > 0 {
+		cleared = now().Add(-rules.Hold)
+	}
+	due := func(ctx context.Context, q querier) ([]Notice, error) {
+		return selectNotices(ctx, q, `count > 0 AND channel = $1 AND ready_ms <= $2 AND tenant = (
+				SELECT tenant FROM notices, registry
+				WHERE count > 0 AND channel = $1 AND ready_ms <= $2 AND first_ms <= $3 AND suspect_ms <= $4 LIMIT 1
+			) ORDER BY first_ms LIMIT $5`, rules.Channel, now(), now().Add(-rules.Gather), cleared, limit)
+	}
+	if notices, err = read(ctx, r, due); len(notices) == 0 { // as mostly, and that takes no lock
+		return nil, err
+	}
+	err = r.save(ctx, func(ctx context.Context, tx *transaction) (err error) {
+		notices, err = due(ctx, tx)
+		for i := 0; i < len(notices) && err == nil; i++ {
+			notices[i].ready = now().Add(rules.Lease)
+			err = tx.saveNotice(ctx, &notices[i])
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	slices.SortStableFunc(notices, func(a, b Notice) int { return cmp.Compare(a.Time, b.Time) })
+	return notices, nil
+}
+
+// ConfirmNotices says that claimed notices were sent. None is sent again within its
+// quiet time, and what was reported in the meantime waits for that.
+func (r *Registry) ConfirmNotices(ctx context.Context, sent []Notice, quiet func(NoticeKind) time.Duration) error {
+	return r.save(ctx, func(ctx context.Context, tx *transaction) error {
+		for _, s := range sent {
+			n, err := tx.loadNotice(ctx, s)
+			if err != nil {
+				return err
+			}
+			n.told, n.Count, n.First, n.ready = s.Kind, max(0, n.Count-s.Count), n.Time, now().Add(quiet(s.Kind))
+			n.settleState()
+			if err := tx.saveNotice(ctx, &n); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+const noticeColumns = `endpoint, channel, tenant, kind, told, detail, count, first_ms, last_ms, ready_ms`
+
+// loadNotice returns the stored form of n, or n if there is none.
+func (tx *transaction) loadNotice(ctx context.Context, n Notice) (Notice, error) {
+	found, err := selectNotices(ctx, tx, `endpoint = $1 AND subject = $2 AND channel = $3`, n.Endpoint, n.Kind.subject(), n.channel)
+	if len(found) == 0 {
+		return n, err
+	}
+	return found[0], nil
+}
+
+func (tx *transaction) saveNotice(ctx context.Context, n *Notice) error {
+	return tx.exec(ctx, `
+		INSERT INTO notices (`+noticeColumns+`, subject) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
+		ON CONFLICT (endpoint, subject, channel) DO UPDATE
+		SET kind = $4, told = $5, detail = $6, count = $7, first_ms = $8, last_ms = $9, ready_ms = $10`,
+		n.Endpoint, n.channel, n.Tenant, n.Kind, n.told, n.Detail, n.Count, n.First, n.Time, n.ready, n.Kind.subject())
+}
+
+func selectNotices(ctx context.Context, q querier, where string, args ...any) ([]Notice, error) {
+	return database.Collect(ctx, q, func(rows *sql.Rows, n *Notice) error {
+		return rows.Scan(&n.Endpoint, &n.channel, &n.Tenant, &n.Kind, &n.told, &n.Detail, &n.Count, &n.First, &n.Time, &n.ready)
+	}, `SELECT `+noticeColumns+` FROM notices WHERE `+where, args...)
+}

@@ -1,0 +1,185 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"hooklane/controlplane/internal/database"
+	"hooklane/internal/model"
+)
+
+const (
+	maxReplaysPerEndpoint = 3
+	keepReplays           = 30 * 24 * time.Hour
+)
+
+// ErrTooManyReplays is returned by CreateReplay.
+var ErrTooManyReplays = errors.New("three replays are running for this already: wait for one, or cancel it")
+
+var errNoReplay = fmt.Errorf("%w replay", ErrNotFound)
+
+// ReplayStatus is where a replay stands.
+type ReplayStatus string
+
+// The statuses of a replay.
+const (
+	ReplayRunning   ReplayStatus = "running"
+	ReplayCompleted ReplayStatus = "completed"
+	ReplayCancelled ReplayStatus = "cancelled"
+	ReplayFailed    ReplayStatus = "failed"
+)
+
+// ReplayRequest says which events a replay sends.
+type ReplayRequest struct {
+	From           model.Millis `json:"from"`
+	To             model.Millis `json:"to"`
+	OnlyFailed     bool         `json:"only_failed"`
+	IncludeMissing bool         `json:"include_missing"`
+	Fault          model.Fault  `json:"error,omitempty"` // only deliveries whose last attempt had it
+}
+
+// Replay is a job that sends a window of events again. One with no Endpoint is
+// across tenants, and its work is done by parts that name it as their Parent.
+type Replay struct {
+	ID, Parent       string
+	Tenant, Endpoint string
+	ReplayRequest
+
+	Status                 ReplayStatus
+	Message                string // why it waits, or has failed
+	Scanned, Sent, Expired int64
+	State                  string // the runner's own
+	Due                    model.Millis
+	Created, Finished      model.Millis
+
+	// Of its parts, as Registry.Replay counts them.
+	Parts, PartsRunning, PartsFailed int
+
+	turn int64
+}
+
+// CreateReplay saves a new replay.
+func (r *Registry) CreateReplay(ctx context.Context, job *Replay) error {
+	return r.save(ctx, func(ctx context.Context, tx *transaction) error {
+		running, err := selectReplays(ctx, tx, `endpoint = $1 AND status = 'running' AND parent = ''`, job.Endpoint)
+		if err != nil || len(running) >= maxReplaysPerEndpoint {
+			return cmp.Or(err, ErrTooManyReplays)
+		}
+		if err := tx.insertReplay(ctx, job); err != nil {
+			return err
+		}
+		return tx.audit(ctx, job.Tenant, job.ID)
+	})
+}
+
+// Replay returns a replay, with its parts counted in. An empty tenant stands for any.
+func (r *Registry) Replay(ctx context.Context, tenant, id string) (Replay, error) {
+	return read(ctx, r, func(ctx context.Context, q querier) (Replay, error) { return loadReplay(ctx, q, tenant, id) })
+}
+
+// CancelReplay ends a replay and its parts, if they are running.
+func (r *Registry) CancelReplay(ctx context.Context, tenant, id string) (job Replay, err error) {
+	err = r.save(ctx, func(ctx context.Context, tx *transaction) (err error) {
+		if job, err = loadReplay(ctx, tx, tenant, id); err != nil || job.Status != ReplayRunning {
+			return err
+		}
+		job.Status, job.Message, job.Finished, job.PartsRunning = ReplayCancelled, "", now(), 0
+		if err := tx.exec(ctx, `
+			UPDATE replays SET status = $2, message = '', finished_ms = $3 WHERE (id = $1 OR parent = $1) AND status = 'running'`,
+			id, job.Status, job.Finished); err != nil {
+			return err
+		}
+		return tx.audit(ctx, job.Tenant, id)
+	})
+	return job, err
+}
+
+// ClaimReplays returns up to n replays whose next step is due. No other call
+// returns them until SaveStep, or until the lease has run out.
+func (r *Registry) ClaimReplays(ctx context.Context, n int, lease time.Duration) (jobs []Replay, err error) {
+	due := func(ctx context.Context, q querier) ([]Replay, error) {
+		return selectReplays(ctx, q, `status = 'running' AND due_ms <= $1 ORDER BY due_ms LIMIT $2`, now(), n)
+	}
+	if jobs, err = read(ctx, r, due); len(jobs) == 0 { // as mostly, and that takes no lock
+		return nil, err
+	}
+	err = r.save(ctx, func(ctx context.Context, tx *transaction) (err error) {
+		jobs, err = due(ctx, tx)
+		for i := 0; i < len(jobs) && err == nil; i++ {
+			jobs[i].turn++
+			err = tx.exec(ctx, `UPDATE replays SET turn = $2, due_ms = $3 WHERE id = $1`, jobs[i].ID, jobs[i].turn, now().Add(lease))
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return jobs, nil
+}
+
+// SaveStep stores how far a claimed replay has come, with any new parts. It stores
+// nothing if another has claimed the replay since, and only the counts if it was cancelled.
+func (r *Registry) SaveStep(ctx context.Context, job *Replay, parts []Replay) error {
+	return r.save(ctx, func(ctx context.Context, tx *transaction) error {
+		status, err := database.Collect(ctx, tx, scanOne[ReplayStatus], `
+			UPDATE replays SET scanned = $3, sent = $4, expired = $5, state = $6, due_ms = $7 WHERE id = $1 AND turn = $2 RETURNING status`,
+			job.ID, job.turn, job.Scanned, job.Sent, job.Expired, job.State, job.Due)
+		if len(status) == 0 || status[0] != ReplayRunning {
+			return err
+		}
+		if job.Status != ReplayRunning {
+			job.Finished = now()
+		}
+		err = tx.exec(ctx, `UPDATE replays SET status = $2, message = $3, finished_ms = $4 WHERE id = $1`, job.ID, job.Status, job.Message, job.Finished)
+		for i := 0; i < len(parts) && err == nil; i++ {
+			err = tx.insertReplay(ctx, &parts[i])
+		}
+		return err
+	})
+}
+
+const replayColumns = `id, parent, tenant, endpoint, request, status, message, scanned, sent, expired, state, turn, due_ms, created_ms, finished_ms`
+
+func (tx *transaction) insertReplay(ctx context.Context, job *Replay) error {
+	request, err := json.Marshal(job.ReplayRequest)
+	if err != nil {
+		return err
+	}
+	job.ID, job.Status, job.Created = model.NewID(model.ReplayPrefix, time.Now()), ReplayRunning, now()
+	return tx.exec(ctx, `INSERT INTO replays (`+replayColumns+`) VALUES ($1, $2, $3, $4, $5, $6, '', 0, 0, 0, $7, 0, $8, $8, 0)`,
+		job.ID, job.Parent, job.Tenant, job.Endpoint, string(request), job.Status, job.State, job.Created)
+}
+
+func loadReplay(ctx context.Context, q querier, tenant, id string) (Replay, error) {
+	if !database.Storable(id) {
+		return Replay{}, errNoReplay
+	}
+	found, err := selectReplays(ctx, q, `id = $1 AND $2 IN ('', tenant)`, id, tenant)
+	if len(found) == 0 {
+		return Replay{}, cmp.Or(err, errNoReplay)
+	}
+	job := found[0]
+	if job.Endpoint == "" {
+		err = q.QueryRowContext(ctx, `
+			SELECT count(*), count(*) FILTER (WHERE status = 'running'), count(*) FILTER (WHERE status = 'failed'),
+				coalesce(sum(scanned), 0), coalesce(sum(sent), 0), coalesce(sum(expired), 0)
+			FROM replays WHERE parent = $1`, id).Scan(&job.Parts, &job.PartsRunning, &job.PartsFailed, &job.Scanned, &job.Sent, &job.Expired)
+	}
+	return job, err
+}
+
+func selectReplays(ctx context.Context, q querier, where string, args ...any) ([]Replay, error) {
+	return database.Collect(ctx, q, func(rows *sql.Rows, j *Replay) error {
+		var request []byte
+		if err := rows.Scan(&j.ID, &j.Parent, &j.Tenant, &j.Endpoint, &request, &j.Status, &j.Message,
+			&j.Scanned, &j.Sent, &j.Expired, &j.State, &j.turn, &j.Due, &j.Created, &j.Finished); err != nil {
+			return err
+		}
+		return json.Unmarshal(request, &j.ReplayRequest)
+	}, `SELECT `+replayColumns+` FROM replays WHERE `+where, args...)
+}

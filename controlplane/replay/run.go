@@ -1,0 +1,127 @@
+package replay
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"sync"
+	"time"
+
+	"hooklane/controlplane/history"
+	"hooklane/controlplane/registry"
+	"hooklane/internal/model"
+)
+
+// stepsAtOnce bounds what one replica asks of the store. Jobs take turns, longest due first.
+const stepsAtOnce = 8
+
+// state is what a step leaves for the next. It is stored.
+type state struct {
+	Backlog  []backlog    `json:"backlog,omitempty"`
+	Progress model.Millis `json:"progress,omitempty"` // when the backlog last shrank
+
+	After model.Place `json:"after,omitzero"` // the last event, or across tenants endpoint, that was looked at
+	Done  bool        `json:"done,omitempty"` // there is none after it
+	pace
+}
+
+// Start saves a job. Its window must not reach into the future.
+func (s *Service) Start(ctx context.Context, job *registry.Replay) (err error) {
+	st := state{Progress: now()}
+	if st.Backlog, err = s.backlog(ctx); err != nil {
+		return err
+	}
+	text, err := json.Marshal(st)
+	if err != nil {
+		return err
+	}
+	job.State = string(text)
+	return s.cfg.Registry.CreateReplay(ctx, job)
+}
+
+// Progress returns how much of a job is done, from 0 to 1: of its window or, across
+// endpoints, of its parts so far.
+func Progress(job *registry.Replay) float64 {
+	var st state
+	switch {
+	case job.Status == registry.ReplayCompleted:
+		return 1
+	case job.Endpoint == "":
+		return float64(job.Parts-job.PartsRunning) / float64(max(job.Parts, 1))
+	case json.Unmarshal([]byte(job.State), &st) != nil:
+		return 0
+	}
+	return max(0, float64(st.After.At-job.From.Micros())/float64((job.To-job.From).Micros()))
+}
+
+// Run takes the steps that are due until ctx ends, and then returns nil.
+func (s *Service) Run(ctx context.Context) error {
+	for ctx.Err() == nil {
+		jobs, err := s.cfg.Registry.ClaimReplays(ctx, stepsAtOnce, s.cfg.Lease)
+		var steps sync.WaitGroup
+		for i := range jobs {
+			steps.Go(func() { s.step(ctx, &jobs[i]) })
+		}
+		if steps.Wait(); err != nil || len(jobs) == 0 { // the registry reports its own faults
+			select {
+			case <-time.After(s.cfg.Step / 5):
+			case <-ctx.Done():
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Service) step(ctx context.Context, job *registry.Replay) {
+	before := *job
+	job.Due, job.Message = now().Add(s.cfg.Step), ""
+	parts, err := s.advance(ctx, job)
+	if errors.Is(err, history.ErrTooManyRows) {
+		job.Status, job.Message = registry.ReplayFailed, err.Error()
+	} else if err != nil {
+		*job, parts = before, nil
+		if ctx.Err() == nil {
+			s.failures.Inc()
+			if job.Due, job.Message = now().Add(5*s.cfg.Step), whyWaiting(err); job.Message != before.Message {
+				s.cfg.Logger.Warn("a replay cannot go on; trying again until it works", "replay", job.ID, "error", err)
+			}
+		}
+	}
+	// It outlives ctx, so that a clean stop keeps nobody waiting for the lease.
+	if err := s.cfg.Registry.SaveStep(context.WithoutCancel(ctx), job, parts); err != nil {
+		s.failures.Inc()
+		s.cfg.Logger.Warn("cannot save a replay's step, which will be repeated", "replay", job.ID, "error", err)
+	}
+}
+
+func whyWaiting(err error) string {
+	switch {
+	case errors.Is(err, history.ErrUnavailable):
+		return "waiting for the history store"
+	case errors.Is(err, ErrBroker):
+		return "waiting for the broker"
+	}
+	return "waiting out a fault on our side"
+}
+
+func (s *Service) advance(ctx context.Context, job *registry.Replay) (parts []registry.Replay, err error) {
+	var st state
+	if err := json.Unmarshal([]byte(job.State), &st); err != nil {
+		return nil, err
+	}
+	switch err = s.catchUp(ctx, &st); {
+	case err != nil:
+	case len(st.Backlog) > 0:
+		job.Message = "waiting for the history to catch up"
+	case job.Endpoint == "":
+		parts, err = s.spread(ctx, job, &st)
+	default:
+		err = s.send(ctx, job, &st)
+	}
+	if err != nil {
+		return nil, err
+	}
+	text, err := json.Marshal(st)
+	job.State = string(text)
+	return parts, err
+}
