@@ -152,3 +152,20 @@ func TestEndpointsThatTimeOutTogetherDoNotDialTogether(t *testing.T) {
 	r.pass(9 * second)
 	equal(t, "in flight after ten", inFlight(), 200)
 }
+
+func TestAMishapWaitsBehindNoneThatHangForGood(t *testing.T) {
+	r := newRig(t, neverFailing, func(c *lanes.Config) { c.DialRate = 100 })
+	e := r.endpoint(answers(200))
+	e.offer(4)
+	for range 300 {
+		r.endpoint(hangs()).offer(50)
+	}
+	r.pass(minute)
+	e.receiver = first(2, hangs(), answers(200))
+	e.offer(2)
+	r.pass(15 * second)
+	before := e.delivered()
+	e.offer(1)
+	r.pass(second)
+	equal(t, "delivered within a second", e.delivered()-before, 1)
+}

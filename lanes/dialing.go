@@ -11,18 +11,25 @@ const (
 	silentDialShare, redialShare = 0.1, 0.2
 	// A lane is silent when an answer has taken this much more than twice its last one.
 	silenceMargin = 50 * time.Millisecond
+	placeKeptFor  = 5 * time.Second // after its time
 )
 
-// dialLines keep lanes that answer from waiting behind those that do not.
-type dialLines struct {
-	answering, silent line
-	// again is for a lane that one timeout has left with no connection. That may be
-	// a mishap, so the line is empty unless many receivers hung in the same moment.
-	again line
-}
+// The lines keep lanes that answer from waiting behind those that do not.
+const (
+	lineAnswering = iota
+	lineSilent
+	// lineAgain is for the first connection after timeouts have left a lane with none. That
+	// may be a mishap, so the line is empty unless many receivers hung in the same moment.
+	lineAgain
+	dialLineCount
+)
+
+type dialLines [dialLineCount]line
 
 func newDialLines(perSecond float64) dialLines {
-	return dialLines{answering: line{perSecond: perSecond}, silent: line{perSecond: perSecond * silentDialShare}, again: line{perSecond: perSecond * redialShare}}
+	return dialLines{
+		lineAnswering: {perSecond: perSecond}, lineSilent: {perSecond: perSecond * silentDialShare}, lineAgain: {perSecond: perSecond * redialShare},
+	}
 }
 
 // dialing is what a lane can tell of its connections, which it never sees. A
@@ -34,8 +41,10 @@ type dialing struct {
 	answered    model.Millis
 	answerTook  time.Duration
 
-	dialAt model.Millis // its place in a line, or zero
-	dialIn *line
+	redialed bool // since its last answer
+
+	dialAt [dialLineCount]model.Millis // its place in each line, or zero
+	dialIn int
 }
 
 func (d *dialing) noteAnswer(now model.Millis, a *Attempt, r *model.Result) {
@@ -44,7 +53,12 @@ func (d *dialing) noteAnswer(now model.Millis, a *Attempt, r *model.Result) {
 		d.connections--
 		return
 	}
-	d.timeouts, d.answered, d.answerTook = 0, now, now.Sub(a.started)
+	d.timeouts, d.redialed, d.answered, d.answerTook = 0, false, now, now.Sub(a.started)
+}
+
+func (d *dialing) noteDial() {
+	d.redialed = d.redialed || d.dialIn == lineAgain
+	clear(d.dialAt[:])
 }
 
 // dials reports whether the next attempt would open a connection that can wait:
@@ -61,15 +75,17 @@ func (l *lane) silent(now model.Millis) bool {
 
 // bookDial returns when the lane may open a connection.
 func (s *Scheduler) bookDial(now model.Millis, l *lane) model.Millis {
-	in := &s.dials.answering
+	in := lineAnswering
 	switch {
-	case l.timeouts == 1 && l.flying.len == 0:
-		in = &s.dials.again
+	case l.timeouts > 0 && l.flying.len == 0 && !l.redialed:
+		in = lineAgain
 	case l.silent(now):
-		in = &s.dials.silent
+		in = lineSilent
 	}
-	if l.dialAt == 0 || l.dialIn != in {
-		l.dialAt, l.dialIn = in.book(now, 1), in
+	// A lane that comes back to a line keeps its place, or hovering would book many.
+	if l.dialAt[in] == 0 || in != l.dialIn && l.dialAt[in].Add(placeKeptFor) < now {
+		l.dialAt[in] = s.dials[in].book(now, 1)
 	}
-	return l.dialAt
+	l.dialIn = in
+	return l.dialAt[in]
 }

@@ -144,7 +144,7 @@ func (s *Scheduler) start(now model.Millis, l *lane, from ringID) *Attempt {
 	}
 	a := &Attempt{Run: run, Number: run.Attempts + 1, Revision: l.terms.Revision, lane: l, started: now, ring: from, probe: probe}
 	if l.dials() {
-		l.dialAt = 0
+		l.noteDial()
 	}
 	l.flying.push(&a.link, a)
 	s.turns.charge(l, from, slotsOf(run))

@@ -87,7 +87,9 @@ func (t Tenant) sift(ctx context.Context, f Filter, placeOf func(*Event) model.P
 		if copies[e.ID] == nil || placeOf(&copies[e.ID][0]) != placeOf(e) {
 			return false
 		}
-		*e = copies[e.ID][0]
+		if e.At != copies[e.ID][0].At {
+			*e = copies[e.ID][0]
+		}
 		all, routed := delivered[e.ID]
 		return typed(e) && (f.Delivered == nil || routed && all == *f.Delivered)
 	}, err

@@ -105,10 +105,10 @@ func (tx *transaction) eraseTenant(ctx context.Context, id string) error {
 			return err
 		}
 	}
-	if err := tx.destroyDataKey(ctx, id); err != nil {
+	if err := tx.audit(ctx, id, id); err != nil { // first, so that the id's next holder does not see it
 		return err
 	}
-	return tx.audit(ctx, id, id)
+	return tx.destroyDataKey(ctx, id)
 }
 
 func loadTenant(ctx context.Context, q querier, id string) (Tenant, error) {

@@ -2,7 +2,6 @@ package replay
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -13,7 +12,7 @@ const (
 	// The recorder commits no offset that holds no record, such as a transaction's
 	// marker. After patienceSteps with no commit, a job looks whether one is there.
 	patienceSteps = 5
-	silence       = 2 * time.Second
+	lookTime      = 2 * time.Second
 )
 
 // backlog is a partition that the history had not wholly read when a job was made.
@@ -29,10 +28,14 @@ func (b *backlog) partition() stream.Partition {
 	return stream.Partition{Topic: b.Topic, Index: b.Partition}
 }
 
+func (s *Service) topics() []string {
+	return append(s.cfg.Sources.Names(), s.cfg.Names.Events, s.cfg.Names.Outcomes)
+}
+
 func (s *Service) backlog(ctx context.Context) (all []backlog, err error) {
 	ctx, cancel := context.WithTimeout(ctx, produceTimeout)
 	defer cancel()
-	for _, topic := range append(s.cfg.Sources.Names(), s.cfg.Names.Events, s.cfg.Names.Outcomes) {
+	for _, topic := range s.topics() {
 		ends, err := s.cfg.Stream.Ends(ctx, topic)
 		if err != nil {
 			return nil, ofBroker(err)
@@ -52,8 +55,9 @@ func (s *Service) backlog(ctx context.Context) (all []backlog, err error) {
 
 // catchUp drops from the backlog what has been recorded since.
 func (s *Service) catchUp(ctx context.Context, st *state) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, produceTimeout+silence)
+	ctx, cancel := context.WithTimeout(ctx, produceTimeout+lookTime)
 	defer cancel()
+	st.Backlog = slices.DeleteFunc(st.Backlog, func(b backlog) bool { return !slices.Contains(s.topics(), b.Topic) }) // no longer read
 	committed := map[string]stream.Offsets{}
 	for i := range st.Backlog {
 		b := &st.Backlog[i]
@@ -104,31 +108,16 @@ func (s *Service) skipToStarts(ctx context.Context, broker stream.Broker, st *st
 	return nil
 }
 
-// skipGaps moves each partition on to its next record. Only silence from a broker
-// that answers tells that there is none.
 func skipGaps(ctx context.Context, broker stream.Broker, st *state) error {
 	from := stream.Offsets{}
 	for i := range st.Backlog {
 		from[st.Backlog[i].partition()] = st.Backlog[i].Next
 	}
-	reader, err := broker.Resume(ctx, from)
-	if err != nil {
-		return err
-	}
-	defer reader.Close()
-	listening, cancel := context.WithTimeout(ctx, silence)
+	ctx, cancel := context.WithTimeout(ctx, lookTime)
 	defer cancel()
-	records, err := reader.Poll(listening)
-	if errors.Is(err, context.DeadlineExceeded) {
-		if _, err = broker.Ends(ctx, st.Backlog[0].Topic); err == nil {
-			st.Backlog = nil
-		}
-	}
-	for _, r := range slices.Backward(records) {
-		from[stream.Partition{Topic: r.Topic, Index: r.Partition}] = r.Offset
-	}
+	next, err := broker.SkipGaps(ctx, from)
 	for i := range st.Backlog {
-		st.Backlog[i].Next = from[st.Backlog[i].partition()]
+		st.Backlog[i].Next = max(st.Backlog[i].Next, next[st.Backlog[i].partition()])
 	}
 	st.dropRead()
 	return err

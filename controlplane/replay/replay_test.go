@@ -167,6 +167,7 @@ func TestWhatAReplaySelects(t *testing.T) {
 		f := newFixture(t)
 		f.start = f.start.Add(-time.Second)
 		f.event("acme", "too_early", "order.paid", "", "")
+		f.event("acme", "missed", "order.paid", "", "")
 		f.start, f.offset = f.start.Add(time.Second), 0
 		f.endpoint("acme", model.StatusEnabled)
 		f.event("acme", "delivered", "order.paid", model.DeliveryDelivered, "")

@@ -33,6 +33,7 @@ type selection struct {
 	history *history.History
 	tenant  history.Tenant
 	to      *registry.Endpoint
+	window  model.Span // all of it
 }
 
 func windowOf(r registry.ReplayRequest, notBefore model.Millis) model.Span {
@@ -61,11 +62,11 @@ func (s *Service) send(ctx context.Context, job *registry.Replay, st *state) err
 	if err != nil {
 		return err
 	}
-	sel := selection{ReplayRequest: job.ReplayRequest, history: s.cfg.History, to: &to}
+	sel := selection{ReplayRequest: job.ReplayRequest, history: s.cfg.History, to: &to, window: windowOf(job.ReplayRequest, max(to.Created, settings.DeliverFrom))}
 	if sel.tenant, err = s.cfg.History.Tenant(ctx, s.cfg.Registry, job.Tenant); err != nil {
 		return err
 	}
-	found, through, err := sel.find(ctx, windowOf(job.ReplayRequest, max(to.Created, settings.DeliverFrom)).Past(st.After), quota)
+	found, through, err := sel.find(ctx, sel.window.Past(st.After), quota)
 	if err != nil {
 		return err
 	}
@@ -183,7 +184,7 @@ func (sel *selection) nextEvents(ctx context.Context, window model.Span) (found 
 }
 
 func (sel *selection) meant(e history.Event) bool {
-	return e.Endpoint == "" && model.Matches(sel.to.Events, e.Type) || strings.EqualFold(e.Endpoint, sel.to.ID)
+	return e.At >= sel.window.Low.At && (e.Endpoint == "" && model.Matches(sel.to.Events, e.Type) || strings.EqualFold(e.Endpoint, sel.to.ID))
 }
 
 func (sel *selection) nextFailures(ctx context.Context, window model.Span) (found []candidate, through *model.Place, err error) {

@@ -16,6 +16,10 @@ type Broker interface {
 	// Resume reads some partitions from the given offsets, in no group.
 	Resume(ctx context.Context, from Offsets) (Reader, error)
 
+	// SkipGaps moves each offset past what holds no record to read, such as a
+	// transaction's marker. When ctx ends, it returns how far it has seen.
+	SkipGaps(ctx context.Context, from Offsets) (Offsets, error)
+
 	// Identity returns a name for a topic that differs between clusters and,
 	// where the broker gives topics ids, when the topic is made anew. It starts
 	// with the cluster's id and a slash.
