@@ -1,7 +1,3 @@
-// The nodes of these tests are built as they ship, so the race detector would only slow them.
-
-//go:build !race
-
 package main
 
 import (
