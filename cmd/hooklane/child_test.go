@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"hooklane/internal/need"
 )
 
 // runMain makes the test binary act as hooklane. Children built this way share
@@ -50,10 +52,7 @@ func eventually(t *testing.T, what string, done func() bool) {
 // lacks skips a test for want of something that CI must have.
 func lacks(t *testing.T, what string) {
 	t.Helper()
-	if os.Getenv("CI") == "true" {
-		t.Fatal("this test needs " + what)
-	}
-	t.Skip("this test needs " + what)
+	need.Missing(t, "this test needs "+what)
 }
 
 // child is a process, and all that it has printed.

@@ -42,7 +42,7 @@ func (s *Server) listAuditLog(ctx context.Context, in *auditRequest) (*reply[pag
 		if err != nil {
 			return nil, err
 		}
-		span = span.Since((key.Deleted + 1).Micros())
+		span = span.Since(key.Since())
 	}
 	var found history.Page[registry.Entry]
 	if found.Rows, err = s.cfg.Registry.AuditLog(ctx, in.Tenant, span); len(found.Rows) > in.Limit {

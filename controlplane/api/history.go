@@ -72,7 +72,7 @@ func (s *Server) listEndpointAttempts(ctx context.Context, in *historyRequest) (
 	if err != nil {
 		return nil, err
 	}
-	if _, err := s.cfg.Registry.Owner(ctx, in.Tenant, in.ID); err != nil {
+	if err := s.cfg.Registry.CheckOwner(ctx, in.Tenant, in.ID); err != nil {
 		return nil, err
 	}
 	found, err := s.cfg.History.Attempts(ctx, in.ID, status, span)
@@ -84,7 +84,7 @@ func (s *Server) listEndpointDeliveries(ctx context.Context, in *historyRequest)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := s.cfg.Registry.Owner(ctx, in.Tenant, in.ID); err != nil {
+	if err := s.cfg.Registry.CheckOwner(ctx, in.Tenant, in.ID); err != nil {
 		return nil, err
 	}
 	found, err := s.cfg.History.Deliveries(ctx, in.ID, status, span)
@@ -125,7 +125,7 @@ func (s *Server) getDelivery(ctx context.Context, in *objectRequest) (*reply[del
 func (s *Server) findDelivery(ctx context.Context, tenant, id string) (history.Delivery, error) {
 	d, err := s.cfg.History.Delivery(ctx, id)
 	if err == nil {
-		if _, err = s.cfg.Registry.Owner(ctx, tenant, d.Endpoint); errors.Is(err, registry.ErrNotFound) {
+		if err = s.cfg.Registry.CheckOwner(ctx, tenant, d.Endpoint); errors.Is(err, registry.ErrNotFound) {
 			err = history.ErrNoDelivery
 		}
 	}

@@ -29,7 +29,7 @@ type Keys interface {
 // Tenant returns a view that is good for one request.
 func (h *History) Tenant(ctx context.Context, keys Keys, id string) (Tenant, error) {
 	key, err := keys.DataKey(ctx, id)
-	return Tenant{h: h, id: id, key: key, since: (key.Deleted + 1).Micros()}, err
+	return Tenant{h: h, id: id, key: key, since: key.Since()}, err
 }
 
 // Event returns an event. Of one that was published twice, it returns the first.

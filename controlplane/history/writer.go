@@ -165,7 +165,8 @@ func (w *Writer) addEvents(ctx context.Context, b batch) error {
 		}
 		b[events] = append(b[events], e)
 		if e.At >= payloadsSince {
-			b[payloads] = append(b[payloads], &payload{payloadOf(e), e.Tenant, key.Seal(payloadOf(e).ID, w.compressed[i])})
+			place := payloadOf(e)
+			b[payloads] = append(b[payloads], &payload{place, e.Tenant, key.Seal(place.ID, w.compressed[i])})
 		}
 		if s := (source{e.Tenant, e.Source}); !w.sources[s] && !fresh[s] {
 			b[sources], fresh[s] = append(b[sources], &s), true

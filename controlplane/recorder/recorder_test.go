@@ -217,7 +217,7 @@ func TestNothingIsCommittedWhileTheDatabaseIsDown(t *testing.T) {
 	member, err := f.Stream.Join(t.Context(), stream.Group{Name: f.Names.RecorderGroup, Topics: []string{f.Names.Outcomes}})
 	must(t, err)
 	defer member.Close()
-	if kind := model.PeekOutcome(streamtest.Poll(t, member, 1)[0].Value); kind != model.OutcomeDisable {
-		t.Fatalf("the group goes on with a record of kind %q", kind)
+	if o, err := model.DecodeOutcome(streamtest.Poll(t, member, 1)[0].Value); err != nil || o.Kind != model.OutcomeDisable {
+		t.Fatalf("the group goes on with a record of kind %q: %v", o.Kind, err)
 	}
 }

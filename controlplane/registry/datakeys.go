@@ -23,6 +23,11 @@ type DataKey struct {
 	Deleted       model.Millis // the tenant has no history up to this time
 }
 
+// Since returns the first microsecond of the tenant's history.
+func (k DataKey) Since() int64 { return (k.Deleted + 1).Micros() }
+
+const selectLatestDeletion = `SELECT coalesce(max(deleted_ms), 0) FROM data_keys`
+
 // keyCache is good until any tenant is deleted.
 type keyCache struct {
 	mu       sync.Mutex
@@ -43,7 +48,7 @@ func (r *Registry) DataKeys(ctx context.Context, tenants []string) (map[string]D
 	c := &r.dataKeys
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	deletion, err := list(ctx, r, scanOne[model.Millis], `SELECT coalesce(max(deleted_ms), 0) FROM data_keys`)
+	deletion, err := list(ctx, r, scanOne[model.Millis], selectLatestDeletion)
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +123,7 @@ func (r *Registry) selectDataKeys(ctx context.Context, q querier, tenants []stri
 // destroyDataKey makes the latest deletion later, whatever this replica's clock says, since caches go by it.
 func (tx *transaction) destroyDataKey(ctx context.Context, tenant string) error {
 	var latest model.Millis
-	if err := tx.QueryRowContext(ctx, `SELECT coalesce(max(deleted_ms), 0) FROM data_keys`).Scan(&latest); err != nil {
+	if err := tx.QueryRowContext(ctx, selectLatestDeletion).Scan(&latest); err != nil {
 		return err
 	}
 	return tx.exec(ctx, `

@@ -16,18 +16,18 @@ func (r *Registry) Endpoint(ctx context.Context, tenant, id string) (Endpoint, e
 	return read(ctx, r, func(ctx context.Context, q querier) (Endpoint, error) { return r.loadEndpoint(ctx, q, tenant, id) })
 }
 
-// Owner returns the tenant of an endpoint, even a deleted one. An empty tenant stands for any.
-func (r *Registry) Owner(ctx context.Context, tenant, id string) (string, error) {
+// CheckOwner fails unless an endpoint, even a deleted one, is the tenant's. An empty tenant stands for any.
+func (r *Registry) CheckOwner(ctx context.Context, tenant, id string) error {
 	if !database.Storable(id) {
-		return "", errNoEndpoint
+		return errNoEndpoint
 	}
 	found, err := list(ctx, r, scanOne[string], `
 		SELECT e.tenant FROM endpoints e LEFT JOIN data_keys k ON k.tenant = e.tenant
 		WHERE e.id = $1 AND $2 IN ('', e.tenant) AND (e.status <> 'deleted' OR e.created_ms > coalesce(k.deleted_ms, 0))`, id, tenant)
 	if len(found) == 0 {
-		return "", cmp.Or(err, errNoEndpoint)
+		return cmp.Or(err, errNoEndpoint)
 	}
-	return found[0], nil
+	return nil
 }
 
 // Filter selects endpoints. But for Limit, a zero field selects all.

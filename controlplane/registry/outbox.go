@@ -72,7 +72,7 @@ func (db *store) trimOutbox(ctx context.Context, throughRevision int64) error {
 // currentRevisions returns the revisions in a range that their objects still have.
 func (db *store) currentRevisions(ctx context.Context, first, last int64) ([]int64, error) {
 	return database.Query(ctx, db.DB, func(ctx context.Context, q querier) ([]int64, error) {
-		return database.Collect(ctx, q, func(rows *sql.Rows, revision *int64) error { return rows.Scan(revision) }, `
+		return database.Collect(ctx, q, scanOne[int64], `
 			SELECT revision FROM endpoints WHERE revision BETWEEN $1 AND $2
 			UNION ALL SELECT revision FROM tenants WHERE revision BETWEEN $1 AND $2
 			UNION ALL SELECT sending_revision FROM registry`, first, last)

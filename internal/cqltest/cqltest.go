@@ -3,23 +3,17 @@ package cqltest
 
 import (
 	"crypto/rand"
-	"os"
 	"strings"
 	"testing"
+
+	"hooklane/internal/need"
 )
 
 // URL names a new keyspace on the servers in HOOKLANE_TEST_CASSANDRA, and leaves it
 // behind. With no server it skips the test, or fails it if CI is true.
 func URL(t testing.TB) string {
 	t.Helper()
-	given := strings.TrimSpace(os.Getenv("HOOKLANE_TEST_CASSANDRA"))
-	if given == "" {
-		const advice = `HOOKLANE_TEST_CASSANDRA is not set; run: eval "$(deploy/dev/services start cassandra)"`
-		if os.Getenv("CI") == "true" {
-			t.Fatal(advice)
-		}
-		t.Skip(advice)
-	}
+	given := need.Service(t, "cassandra", "HOOKLANE_TEST_CASSANDRA")
 	servers, options, _ := strings.Cut(strings.TrimPrefix(given, "cassandra://"), "?")
 	servers, _, _ = strings.Cut(servers, "/")
 	return "cassandra://" + servers + "/test_" + strings.ToLower(rand.Text()[:12]) + "?" + options

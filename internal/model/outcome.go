@@ -2,8 +2,6 @@ package model
 
 import (
 	"time"
-
-	"github.com/tidwall/gjson"
 )
 
 const outcomeVersion = 1
@@ -125,9 +123,6 @@ func (o *Outcome) appendAttempt(j object) object {
 		text("location", r.Location).text("response_snippet", r.Snippet).
 		flag("near_timeout", r.NearTimeout).millis("certificate_expires_at", r.CertificateExpires)
 }
-
-// PeekOutcome returns the kind of an encoded outcome without reading the rest.
-func PeekOutcome(value []byte) OutcomeKind { return OutcomeKind(gjson.GetBytes(value, "kind").Str) }
 
 // DecodeOutcome reads what Append wrote.
 func DecodeOutcome(value []byte) (Outcome, error) {

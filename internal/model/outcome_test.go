@@ -54,7 +54,7 @@ func TestOutcomeGolden(t *testing.T) {
 			t.Errorf("got  %s\nwant kept%s", got, golden)
 		}
 		for _, value := range []string{golden, strings.Replace(golden, `,`, `,"added":{"kind":"x"},`, 1)} {
-			if got, err := DecodeOutcome([]byte(value)); err != nil || got != o || PeekOutcome([]byte(value)) != o.Kind {
+			if got, err := DecodeOutcome([]byte(value)); err != nil || got != o {
 				t.Errorf("%s gave %+v, %v", value, got, err)
 			}
 		}

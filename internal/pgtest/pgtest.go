@@ -7,12 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"hooklane/internal/need"
 )
 
 const dropTimeout = time.Minute
@@ -21,15 +22,7 @@ const dropTimeout = time.Minute
 // it when the test ends. With no server it skips the test, or fails it if CI is true.
 func URL(t testing.TB) string {
 	t.Helper()
-	admin := strings.TrimSpace(os.Getenv("HOOKLANE_TEST_DATABASE"))
-	if admin == "" {
-		const advice = `HOOKLANE_TEST_DATABASE is not set; run: eval "$(deploy/dev/services start postgres)"`
-		if os.Getenv("CI") == "true" {
-			t.Fatal(advice)
-		}
-		t.Skip(advice)
-	}
-	created, drop, err := Create(t.Context(), admin)
+	created, drop, err := Create(t.Context(), need.Service(t, "postgres", "HOOKLANE_TEST_DATABASE"))
 	if err != nil {
 		t.Fatal(err)
 	}

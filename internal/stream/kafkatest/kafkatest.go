@@ -23,6 +23,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"hooklane/internal/certs"
+	"hooklane/internal/need"
 	"hooklane/internal/stream/streamtest"
 )
 
@@ -204,11 +205,7 @@ func findJars(t *testing.T) string {
 	if found, _ := filepath.Glob(filepath.Join(cache, "kafka-*", "kafka_*.jar")); len(found) > 0 {
 		return filepath.Dir(found[len(found)-1])
 	}
-	const advice = "Kafka is not installed; run: deploy/dev/services start kafka"
-	if os.Getenv("CI") == "true" {
-		t.Fatal(advice)
-	}
-	t.Skip(advice)
+	need.Missing(t, "Kafka is not installed; run: deploy/dev/services start kafka")
 	return ""
 }
 

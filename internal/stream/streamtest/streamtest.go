@@ -7,13 +7,13 @@ import (
 	"context"
 	"crypto/rand"
 	"io"
-	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"hooklane/internal/need"
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/local"
 )
@@ -37,15 +37,7 @@ func Local(t testing.TB) (stream.Stream, stream.Names) {
 // test, or fails it if CI is true.
 func Brokers(t testing.TB) []string {
 	t.Helper()
-	brokers := strings.Fields(strings.ReplaceAll(os.Getenv("HOOKLANE_TEST_BROKERS"), ",", " "))
-	if len(brokers) == 0 {
-		const advice = `HOOKLANE_TEST_BROKERS is not set; run: eval "$(deploy/dev/services start kafka)"`
-		if os.Getenv("CI") == "true" {
-			t.Fatal(advice)
-		}
-		t.Skip(advice)
-	}
-	return brokers
+	return strings.Fields(strings.ReplaceAll(need.Service(t, "kafka", "HOOKLANE_TEST_BROKERS"), ",", " "))
 }
 
 // Prefix returns a topic prefix that no other test has.
