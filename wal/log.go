@@ -13,6 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"hooklane/internal/pebblefs"
 	"hooklane/internal/pebblelog"
 )
 
@@ -60,7 +61,7 @@ func Open(dir string, o Options) (*Log, Contents, error) {
 
 func open(dir string, o Options, mirrored bool) (*Log, error) {
 	options := &pebble.Options{
-		FS:     o.FS,
+		FS:     pebblefs.Ordered(o.FS),
 		Logger: pebblelog.Logger{Log: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)), Store: "retry log"},
 		// Pinned, so that a newer Pebble does not shut out an older Hooklane.
 		FormatMajorVersion:          pebble.FormatWALSyncChunks,

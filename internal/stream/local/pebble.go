@@ -8,12 +8,13 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"hooklane/internal/pebblefs"
 	"hooklane/internal/pebblelog"
 )
 
 func pebbleOptions(fs vfs.FS, log *slog.Logger) *pebble.Options {
 	o := &pebble.Options{
-		FS:     fs,
+		FS:     pebblefs.Ordered(fs),
 		Logger: pebblelog.Logger{Log: log, Store: "local stream"},
 		// Pinned, so that a newer Pebble does not shut out an older Hooklane.
 		FormatMajorVersion:          pebble.FormatWALSyncChunks,
