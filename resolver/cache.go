@@ -9,16 +9,30 @@ const (
 	maxNegativeTTL = time.Minute
 	failureTTL     = 5 * time.Second // also of an answer that lacks a family, or has no TTL of its own
 	unavailableTTL = time.Second
+	// staleFor is how long past their TTL addresses stand in while our servers are down (RFC 8767).
+	staleFor = 24 * time.Hour
 )
 
 // entry is the guard's verdict on an answer. It has addresses or an error.
 type entry struct {
-	addrs   []Approved
-	err     error
+	addrs []Approved
+	err   error
+
+	refresh time.Time // a hit from then on has the name looked up again
 	expires time.Time
+	stale   time.Time // the addresses are of no use after it; zero if there are none
 }
 
-func (e entry) freshAt(now time.Time) bool { return now.Before(e.expires) }
+func newEntry(addrs []Approved, err error, now time.Time, ttl time.Duration) entry {
+	e := entry{addrs: addrs, err: err, refresh: now.Add(ttl), expires: now.Add(ttl)}
+	if err == nil {
+		e.refresh, e.stale = now.Add(ttl-ttl/5), e.expires.Add(staleFor)
+	}
+	return e
+}
+
+func (e entry) freshAt(now time.Time) bool    { return now.Before(e.expires) }
+func (e entry) standsInAt(now time.Time) bool { return now.Before(e.stale) }
 
 // cache keeps no order of use, so that a hit writes nothing.
 type cache map[string]entry

@@ -11,6 +11,9 @@
 // person who can fix it. A name that gets no usable reply is blamed only if a
 // server then answers a question about the root zone, which it has at hand.
 //
+// A name that is in use is looked up again in the last fifth of its TTL, so that
+// nobody waits for it. While our servers are down, its last addresses stand in.
+//
 // Names are absolute: search domains are never tried. The servers must be
 // recursive and interchangeable, and are trusted to validate DNSSEC. resolv.conf
 // is read once; a change to the hosts file shows as cached answers expire.

@@ -21,6 +21,7 @@ func (a Approved) Addr() netip.Addr { return a.addr }
 //  1. An address in a denied range is refused.
 //  2. A cloud's metadata or platform address is refused unless it is allowed
 //     singly, so that opening a private range does not give away credentials.
+//     So is one of the sender's own, where its ops port may listen.
 //  3. An address in an allowed range is permitted.
 //  4. An address on the public internet is permitted, and any other refused.
 //
@@ -28,11 +29,17 @@ func (a Approved) Addr() netip.Addr { return a.addr }
 // A Guard never changes, so it is safe for concurrent use.
 type Guard struct {
 	allow, deny ranges
+	own         map[netip.Addr]bool
 }
 
-// NewGuard returns a guard with the operator's exceptions.
-func NewGuard(allow, deny []netip.Prefix) *Guard {
-	return &Guard{allow: unmapped(allow), deny: unmapped(deny)}
+// NewGuard returns a guard with the operator's exceptions. Of the sender's own
+// addresses it ignores those on loopback: to allow that range is to mean them.
+func NewGuard(allow, deny []netip.Prefix, own ...netip.Addr) *Guard {
+	g := &Guard{allow: unmapped(allow), deny: unmapped(deny), own: map[netip.Addr]bool{}}
+	for _, addr := range own {
+		g.own[addr.Unmap()] = !addr.IsLoopback()
+	}
+	return g
 }
 
 // Permits reports whether addr may be dialled.
@@ -43,7 +50,7 @@ func (g *Guard) Permits(addr netip.Addr) bool {
 		return false
 	case nat64.Contains(addr):
 		return g.Permits(netip.AddrFrom4([4]byte(addr.AsSlice()[12:])))
-	case platform.contain(addr):
+	case platform.contain(addr), g.own[addr]:
 		return slices.Contains(g.allow, netip.PrefixFrom(addr, addr.BitLen()))
 	case g.allow.contain(addr):
 		return true

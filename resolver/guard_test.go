@@ -2,6 +2,7 @@ package resolver
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -52,5 +53,69 @@ func TestGuard(t *testing.T) {
 				t.Error("the zero address is permitted")
 			}
 		})
+	}
+}
+
+func lastOf(p netip.Prefix) netip.Addr {
+	bytes := p.Addr().AsSlice()
+	for bit := p.Bits(); bit < p.Addr().BitLen(); bit++ {
+		bytes[bit/8] |= 0x80 >> (bit % 8)
+	}
+	last, _ := netip.AddrFromSlice(bytes)
+	return last
+}
+
+// The ranges are written out again, as first and last, so that a slip in a mask shows.
+func TestBothEdgesOfEachRange(t *testing.T) {
+	const ones = ":ffff:ffff:ffff:ffff:ffff"
+	edges := addrs(`0.0.0.0 0.255.255.255  10.0.0.0 10.255.255.255  100.64.0.0 100.127.255.255  127.0.0.0 127.255.255.255
+		161.26.0.0 161.26.255.255  166.8.0.0 166.11.255.255  168.63.129.16 168.63.129.16  169.254.0.0 169.254.255.255
+		172.16.0.0 172.31.255.255  192.0.0.0 192.0.0.255  192.0.2.0 192.0.2.255  192.31.196.0 192.31.196.255
+		192.52.193.0 192.52.193.255  192.88.99.0 192.88.99.255  192.168.0.0 192.168.255.255  192.175.48.0 192.175.48.255
+		198.18.0.0 198.19.255.255  198.51.100.0 198.51.100.255  203.0.113.0 203.0.113.255  224.0.0.0 255.255.255.255
+		:: 1fff:ffff:ffff` + ones + ` 2001:: 2001:1ff:ffff` + ones + ` 2001:db8:: 2001:db8:ffff` + ones + ` 2002:: 2002:ffff:ffff` + ones +
+		` 2620:4f:8000:: 2620:4f:8000` + ones + ` 3ffe:: 3fff:fff:ffff` + ones + ` 4000:: ffff:ffff:ffff` + ones)
+	g := NewGuard(nil, nil)
+	want := func(permitted bool, addr netip.Addr) {
+		t.Helper()
+		spellings := []netip.Addr{addr}
+		if addr.Is4() {
+			spellings = append(spellings, addrs("::ffff:"+addr.String()+" 64:ff9b::"+addr.String())...)
+		}
+		for _, a := range spellings {
+			if a.IsValid() && g.Permits(a) != permitted {
+				t.Errorf("Permits(%s) = %t", a, !permitted)
+			}
+		}
+	}
+	for pair := range slices.Chunk(edges, 2) {
+		want(true, pair[0].Prev())
+		want(false, pair[0])
+		want(false, pair[1])
+		want(true, pair[1].Next())
+	}
+	for _, p := range specialPurpose {
+		if !slices.Contains(edges, p.Addr()) && !slices.Contains(edges, lastOf(p)) {
+			t.Errorf("the edges of %s are not tested", p)
+		}
+	}
+
+	g = NewGuard(mustRanges("0.0.0.0/0", "::/0"), nil)
+	for _, p := range platform {
+		want(true, p.Addr().Prev())
+		want(false, p.Addr())
+		want(false, lastOf(p))
+		want(true, lastOf(p).Next())
+	}
+}
+
+func TestOwnAddressesAreOpenedOnlySingly(t *testing.T) {
+	g := NewGuard(mustRanges("10.0.0.0/8", "10.0.0.3/32", "127.0.0.0/8"), nil, addrs("11.0.0.1 ::ffff:10.0.0.2 10.0.0.3 2600::1 127.0.0.1")...)
+	for want, list := range map[bool]string{false: "11.0.0.1 64:ff9b::b00:1 10.0.0.2 2600::1", true: "11.0.0.2 10.0.0.1 10.0.0.3 127.0.0.1"} {
+		for _, addr := range addrs(list) {
+			if g.Permits(addr) != want {
+				t.Errorf("Permits(%s) = %t", addr, !want)
+			}
+		}
 	}
 }

@@ -7,7 +7,7 @@ import (
 )
 
 type meters struct {
-	hits, evictions, shed                  *metrics.Counter
+	hits, stale, evictions, shed           *metrics.Counter
 	approved, blocked, failed, unavailable *metrics.Counter
 	seconds                                *metrics.PrometheusHistogram
 }
@@ -24,6 +24,7 @@ func newMeters(set *metrics.Set, r *Resolver) meters {
 	gauge("hooklane_dns_lookups_in_flight", func() int { return len(r.flights) })
 	return meters{
 		hits:        set.GetOrCreateCounter("hooklane_dns_cache_hits_total"),
+		stale:       set.GetOrCreateCounter("hooklane_dns_stale_answers_total"),
 		evictions:   set.GetOrCreateCounter("hooklane_dns_cache_evictions_total"),
 		shed:        set.GetOrCreateCounter("hooklane_dns_lookups_shed_total"),
 		approved:    set.GetOrCreateCounter(`hooklane_dns_lookups_total{result="approved"}`),

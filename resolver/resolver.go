@@ -101,37 +101,44 @@ func newResolver(c Config, l limits, now func() time.Time) (_ *Resolver, err err
 	return r, nil
 }
 
-// Cached returns what Resolve would, if the answer is at hand. It never waits
-// and never allocates.
-func (r *Resolver) Cached(host string) (addrs []Approved, ok bool, err error) {
-	r.mu.RLock()
-	e := r.cache[host]
-	r.mu.RUnlock()
-	if !e.freshAt(r.now()) {
-		return nil, false, nil
-	}
-	r.meters.hits.Inc()
-	return e.addrs, true, e.err
-}
-
 // Resolve returns at least one address of a host, given as in URL.Host, with
 // IPv4 first. The slice is shared and must not be changed. If ctx ends first,
 // the error is ctx's, or ErrUnavailable while the servers are known to be down;
 // the lookup goes on, for other callers and for the cache.
 func (r *Resolver) Resolve(ctx context.Context, host string) ([]Approved, error) {
 	host = canonical(host)
-	if addrs, ok, err := r.Cached(host); ok {
-		return addrs, err
+	r.mu.RLock()
+	last := r.cache[host]
+	r.mu.RUnlock()
+	now := r.now()
+	if last.freshAt(now) {
+		r.meters.hits.Inc()
+		if !now.Before(last.refresh) {
+			r.join(host)
+		}
+		return last.addrs, last.err
 	}
-	f := r.join(host)
+	got := r.await(ctx, r.join(host), last.standsInAt(now))
+	if errors.Is(got.err, ErrUnavailable) && last.standsInAt(now) {
+		r.meters.stale.Inc()
+		return last.addrs, nil
+	}
+	return got.addrs, got.err
+}
+
+// await does not wait for servers that are known to be down, if it can do without.
+func (r *Resolver) await(ctx context.Context, f *flight, hasStale bool) entry {
+	if hasStale && r.upstreams.down.Load() {
+		return entry{err: ErrUnavailable}
+	}
 	select {
 	case <-f.done:
-		return f.addrs, f.err
+		return f.entry
 	case <-ctx.Done():
 		if r.upstreams.down.Load() {
-			return nil, ErrUnavailable
+			return entry{err: ErrUnavailable}
 		}
-		return nil, ctx.Err()
+		return entry{err: ctx.Err()}
 	}
 }
 
@@ -144,16 +151,18 @@ func (r *Resolver) join(host string) *flight {
 	if f := r.flights[host]; f != nil {
 		return f
 	}
-	last := r.cache[host]
+	last, now := r.cache[host], r.now()
 	switch literal, err := netip.ParseAddr(host); {
-	case last.freshAt(r.now()):
+	case now.Before(last.refresh) && last.freshAt(now):
 		return landed(last)
+	case now.Before(last.refresh): // the servers were down a moment ago
+		return landed(entry{err: ErrUnavailable})
 	case err == nil:
 		return landed(r.store(host, answer{addrs: []netip.Addr{literal}, ttl: maxTTL}))
 	case r.ctx.Err() != nil:
 		return landed(entry{err: errClosed})
-	case brokenZone(last.err) && len(r.flights) >= r.limits.lookups/2:
-		// Broken names may hang. They get half of the lookups, so they cannot crowd out the rest.
+	case (brokenZone(last.err) || last.freshAt(now)) && len(r.flights) >= r.limits.lookups/2:
+		// Broken names may hang, and a refresh can wait. They get half of the lookups, so they cannot crowd out the rest.
 		r.meters.shed.Inc()
 		return landed(last)
 	case len(r.flights) >= r.limits.lookups:
@@ -186,14 +195,23 @@ func (r *Resolver) fly(host string, f *flight) {
 
 // store shows an answer to the guard and caches the verdict. The caller holds mu.
 func (r *Resolver) store(host string, a answer) entry {
-	e := entry{err: a.err, expires: r.now().Add(a.ttl)}
+	var addrs []Approved
 	if a.err == nil {
-		e.addrs, e.err = r.guard.approve(a.addrs)
+		addrs, a.err = r.guard.approve(a.addrs)
 	}
-	if r.cache.put(host, e, r.limits.names) {
+	r.meters.count(a.err)
+	now := r.now()
+	e := newEntry(addrs, a.err, now, a.ttl)
+	switch last := r.cache[host]; {
+	case a.unanswered() && last.freshAt(now): // a refresh that fails takes nothing away
+		last.refresh = last.expires
+		r.cache[host] = last
+	case errors.Is(a.err, ErrUnavailable) && last.standsInAt(now):
+		last.refresh = e.expires
+		r.cache[host] = last
+	case r.cache.put(host, e, r.limits.names):
 		r.meters.evictions.Inc()
 	}
-	r.meters.count(e.err)
 	return e
 }
 

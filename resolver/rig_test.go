@@ -109,10 +109,15 @@ func (r *rig) wantError(host string, want error) {
 // wantCachedFor checks the life of a name's entry, and lets it expire.
 func (r *rig) wantCachedFor(host string, ttl time.Duration) {
 	r.t.Helper()
+	cached := func() bool {
+		r.mu.RLock()
+		defer r.mu.RUnlock()
+		return r.cache[host].freshAt(r.now())
+	}
 	r.advance(ttl - 1)
-	_, before, _ := r.Cached(host)
+	before := cached()
 	r.advance(1)
-	if _, after, _ := r.Cached(host); !before || after {
+	if after := cached(); !before || after {
 		r.t.Errorf("%s is cached just before %s: %t; at it: %t", host, ttl, before, after)
 	}
 }
