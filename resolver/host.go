@@ -31,6 +31,9 @@ func parseHost(host string) (string, error) {
 	case strings.Contains(host, ":"):
 		return "", errors.New("must have one colon at most after its host; an IPv6 address goes in square brackets")
 	}
+	if _, err := netip.ParseAddr(host); err == nil {
+		return host, nil
+	}
 	// Unlike idna.Lookup, this takes underscores and "r3---sn", as real hosts have them.
 	profile := idna.New(idna.MapForLookup(), idna.BidiRule(), idna.StrictDomainName(false), idna.CheckHyphens(false))
 	name, err := profile.ToASCII(host)

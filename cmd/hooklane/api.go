@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -16,8 +15,7 @@ import (
 )
 
 type apiFlags struct {
-	TLSCert string `name:"tls-cert" type:"path" placeholder:"FILE" help:"A PEM chain, with which the API speaks HTTPS. It is read again when it changes."`
-	TLSKey  string `name:"tls-key" type:"path" placeholder:"FILE" help:"Its private key."`
+	certFlags
 
 	JWTSecret      string `name:"jwt-secret" placeholder:"TEXT" help:"Accept JWTs that are signed with this secret, of at least 32 bytes."`
 	JWTKeysURL     string `name:"jwt-jwks-url" placeholder:"URL" help:"Accept JWTs that are signed with a key at this URL."`
@@ -36,8 +34,6 @@ type apiFlags struct {
 
 func (f *apiFlags) check(demo bool) error {
 	switch {
-	case (f.TLSCert == "") != (f.TLSKey == ""):
-		return errors.New("--tls-cert and --tls-key must be given together")
 	case f.TLSCert != "" && demo:
 		return errors.New("--demo cannot be used with --tls-cert")
 	case f.JWTSecret != "" && len(f.JWTSecret) < api.MinJWTSecretBytes:
@@ -47,7 +43,7 @@ func (f *apiFlags) check(demo bool) error {
 	case f.RateBurst == 0:
 		return errors.New("--rate-burst must be at least 1")
 	}
-	return nil
+	return f.certFlags.check()
 }
 
 // private reports whether nobody else can read or change what goes to a URL.
@@ -61,26 +57,20 @@ func private(text string) bool {
 }
 
 func (p *process) listenForAPI() (net.Listener, error) {
-	f := &p.flags.API
-	pair := &keyPair{certFile: f.TLSCert, keyFile: f.TLSKey, log: p.log}
-	if f.TLSCert != "" {
-		if err := pair.load(); err != nil {
-			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
-		}
+	config, err := p.flags.API.serverTLS(p.log)
+	if err != nil {
+		return nil, err
 	}
-	listener, err := net.Listen("tcp", string(p.flags.Listen))
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("--listen: %w", err)
-	case f.TLSCert == "":
-		return listener, nil
-	}
-	return tls.NewListener(listener, &tls.Config{GetCertificate: pair.current, NextProtos: []string{"http/1.1"}}), nil
+	return listenOn(p.flags.Listen, config)
 }
 
 func (r *roles) openAPI(ctx context.Context) (err error) {
 	f := r.flags
 	if r.adminKey, err = loadAdminKey(f.AdminKey, r.dir, r.log); err != nil {
+		return err
+	}
+	guard, err := f.Egress.guard()
+	if err != nil {
 		return err
 	}
 	var replays *replay.Service
@@ -97,7 +87,7 @@ func (r *roles) openAPI(ctx context.Context) (err error) {
 		Limits: api.Limits{
 			Calls: int(f.API.CallsPerMinute), Publishes: int(f.API.PublishesPerMinute), Pings: int(f.API.PingsPerMinute), Burst: int(f.API.RateBurst),
 		},
-		Guard: f.Egress.guard(), AllowHTTP: f.Egress.AllowHTTP, MaxEventBytes: int(f.MaxEventBytes),
+		Guard: guard, EgressIPs: f.Egress.publicIPs(), AllowHTTP: f.Egress.AllowHTTP, MaxEventBytes: int(f.MaxEventBytes),
 		MaxConcurrency: f.Node.MaxConcurrency, Version: version(), Metrics: r.metrics, Logger: r.log,
 	})
 	if err != nil {

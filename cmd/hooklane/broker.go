@@ -1,16 +1,9 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
-	"fmt"
-	"os"
 	"regexp"
-
-	"github.com/alecthomas/kong"
 
 	"hooklane/cmd/hooklane/internal/settings"
 	"hooklane/internal/stream/kafka"
@@ -66,7 +59,7 @@ func (f brokerFlags) open(ctx context.Context, config kafka.Config) (_ *kafka.St
 		config.Brokers = append(config.Brokers, string(broker))
 	}
 	if f.usesTLS() {
-		if config.TLS, err = f.tlsConfig(); err != nil {
+		if config.TLS, err = (tlsFiles{"--broker", f.BrokerCAFile, f.BrokerCertFile, f.BrokerKeyFile}).config(); err != nil {
 			return nil, err
 		}
 	}
@@ -77,58 +70,4 @@ func (f brokerFlags) open(ctx context.Context, config kafka.Config) (_ *kafka.St
 		config.Logger.Warn("--broker-sasl plain without --broker-tls sends the password unencrypted")
 	}
 	return kafka.Open(ctx, config)
-}
-
-func (f brokerFlags) tlsConfig() (*tls.Config, error) {
-	config := &tls.Config{}
-	if f.BrokerCAFile != "" {
-		text, err := readPEM(f.BrokerCAFile)
-		if err != nil {
-			return nil, fmt.Errorf("--broker-ca-file: %w", err)
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(text) {
-			return nil, fmt.Errorf("--broker-ca-file: %s holds no certificate", f.BrokerCAFile)
-		}
-	}
-	if f.BrokerCertFile == "" {
-		return config, nil
-	}
-	first, err := f.clientCertificate()
-	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-		if latest, err := f.clientCertificate(); err == nil {
-			return &latest, nil
-		}
-		return &first, nil // a renewal may have written one file of the two
-	}
-	return config, err
-}
-
-func (f brokerFlags) clientCertificate() (none tls.Certificate, _ error) {
-	chain, err := readPEM(f.BrokerCertFile)
-	if err != nil {
-		return none, fmt.Errorf("--broker-cert-file: %w", err)
-	}
-	key := chain
-	if f.BrokerKeyFile != "" {
-		if key, err = readPEM(f.BrokerKeyFile); err != nil {
-			return none, fmt.Errorf("--broker-key-file: %w", err)
-		}
-	}
-	if bytes.Contains(key, []byte("ENCRYPTED PRIVATE KEY")) || bytes.Contains(key, []byte("4,ENCRYPTED")) {
-		return none, errors.New("--broker-key-file: the key is encrypted; decrypt it with openssl pkey")
-	}
-	certificate, err := tls.X509KeyPair(chain, key)
-	if err != nil {
-		return none, fmt.Errorf("--broker-cert-file and --broker-key-file: %w", err)
-	}
-	return certificate, nil
-}
-
-func readPEM(path string) ([]byte, error) {
-	text, err := os.ReadFile(kong.ExpandPath(path))
-	if err == nil && !bytes.Contains(text, []byte("-----BEGIN ")) {
-		return nil, fmt.Errorf("%s is not in PEM form, which starts with -----BEGIN; convert a JKS, PKCS #12 or DER file first", path)
-	}
-	// Files that were joined can hold a byte-order mark before any block.
-	return bytes.ReplaceAll(text, []byte("\ufeff"), nil), err
 }

@@ -87,7 +87,7 @@ func clientFiles(t *testing.T, name string) (chainFile, keyFile string) {
 func TestAClientCertificateIsRenewedInPlace(t *testing.T) {
 	var f brokerFlags
 	f.BrokerCertFile, f.BrokerKeyFile = clientFiles(t, "old")
-	config, err := f.tlsConfig()
+	config, err := tlsFiles{"--broker", f.BrokerCAFile, f.BrokerCertFile, f.BrokerKeyFile}.config()
 	must(t, err)
 	chain, key := clientFiles(t, "new")
 	for _, step := range []struct{ from, to, want string }{{chain, f.BrokerCertFile, "old"}, {key, f.BrokerKeyFile, "new"}} {

@@ -15,9 +15,7 @@ import (
 const root = "../.."
 
 func script(t *testing.T, text string) *exec.Cmd {
-	if _, err := exec.LookPath("curl"); err != nil {
-		lacks(t, "curl")
-	}
+	needs(t, "curl")
 	return command(t, "sh", "-ec", text)
 }
 

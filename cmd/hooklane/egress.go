@@ -6,28 +6,31 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/netip"
 	"os"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
 	"github.com/alecthomas/kong"
 
-	"hooklane/cmd/hooklane/internal/settings"
+	"hooklane/dataplane/dial"
 	"hooklane/dataplane/egress"
 	"hooklane/internal/model"
 	"hooklane/resolver"
 )
 
 type egressFlags struct {
-	AllowCIDR []settings.Network   `name:"allow-cidr" placeholder:"CIDR" help:"Private or reserved addresses that may be sent to. Every tenant can then reach them. By default, none."`
-	DenyCIDR  []settings.Network   `name:"deny-cidr" placeholder:"CIDR" help:"Further addresses that are never sent to. A deny beats an allow."`
-	AllowHTTP bool                 `name:"allow-http" help:"Accept http:// endpoints, whose payloads travel unencrypted. By default, only https://."`
-	CAFile    string               `name:"ca-file" placeholder:"FILE" help:"PEM certificates to trust beside the system's."`
-	DNSServer []settings.DNSServer `name:"dns-server" placeholder:"IP:PORT" help:"Resolve endpoints' names here. By default, the servers in /etc/resolv.conf."`
+	dialFlags
 
-	ConnectTimeout model.Duration `default:"3s" help:"How long connecting may take before the attempt fails."`
+	AllowHTTP bool   `name:"allow-http" help:"Accept http:// endpoints, whose payloads travel unencrypted. By default, only https://."`
+	CAFile    string `name:"ca-file" placeholder:"FILE" help:"PEM certificates to trust beside the system's."`
+
+	EgressProxy         []dial.Proxy `placeholder:"URL" help:"Leave through these CONNECT proxies, which take turns: http://USER:PASSWORD@HOST:PORT or https://…. Give a password as a variable: other users of a machine can read a command line."`
+	EgressProxyCAFile   string       `name:"egress-proxy-ca-file" placeholder:"FILE" help:"PEM certificates that the proxies' are checked against, in place of the system's."`
+	EgressProxyCertFile string       `placeholder:"FILE" help:"A PEM client certificate for the proxies. It is read for each full handshake, so it can be renewed in place."`
+	EgressProxyKeyFile  string       `placeholder:"FILE" help:"Its PEM key, not encrypted. By default it is in the certificate's file."`
+
 	IdleTimeout    model.Duration `default:"90s" help:"How long an unused connection is kept. Longer saves handshakes and holds more sockets."`
 	ConnectionAge  model.Duration `default:"10m" help:"How long a connection is reused, and so how long a busy endpoint takes to follow a change in DNS."`
 	MaxConnections int            `default:"0" help:"The most connections to receivers; at the limit the longest idle is closed. 0 means three quarters of the limit on open files, up to 200,000."`
@@ -36,8 +39,10 @@ type egressFlags struct {
 
 func (f *egressFlags) check() error {
 	switch {
-	case f.ConnectTimeout == 0:
-		return errors.New("--connect-timeout must be more than 0")
+	case f.EgressProxyCAFile+f.EgressProxyCertFile != "" && !slices.ContainsFunc(f.EgressProxy, func(p dial.Proxy) bool { return p.TLS != nil }):
+		return errors.New("--egress-proxy-ca-file and --egress-proxy-cert-file need an --egress-proxy that starts with https://")
+	case f.EgressProxyKeyFile != "" && f.EgressProxyCertFile == "":
+		return errors.New("--egress-proxy-key-file needs --egress-proxy-cert-file")
 	case f.IdleTimeout == 0:
 		return errors.New("--idle-timeout must be more than 0")
 	case f.ConnectionAge == 0:
@@ -47,26 +52,20 @@ func (f *egressFlags) check() error {
 	case f.MaxHandshakes < 0:
 		return errors.New("--max-handshakes must not be negative")
 	}
-	return nil
+	return f.dialFlags.check()
 }
 
-func (f *egressFlags) guard() *resolver.Guard {
-	return resolver.NewGuard(prefixes(f.AllowCIDR), prefixes(f.DenyCIDR))
-}
-
-func prefixes(networks []settings.Network) (all []netip.Prefix) {
-	for _, n := range networks {
-		all = append(all, n.Prefix)
+func (f *egressFlags) proxies() ([]dial.Proxy, error) {
+	config, err := tlsFiles{"--egress-proxy", f.EgressProxyCAFile, f.EgressProxyCertFile, f.EgressProxyKeyFile}.config()
+	if err != nil {
+		return nil, err
 	}
-	return all
-}
-
-func (f *egressFlags) resolver(set *metrics.Set) (*resolver.Resolver, error) {
-	config := resolver.Config{HostsFile: "/etc/hosts", Guard: f.guard(), Metrics: set}
-	for _, server := range f.DNSServer {
-		config.Servers = append(config.Servers, server.AddrPort)
+	for _, p := range f.EgressProxy {
+		if p.TLS != nil {
+			p.TLS.RootCAs, p.TLS.GetClientCertificate = config.RootCAs, config.GetClientCertificate
+		}
 	}
-	return resolver.New(config)
+	return f.EgressProxy, nil
 }
 
 func (f *egressFlags) client(names *resolver.Resolver, set *metrics.Set, log *slog.Logger) (*egress.Client, error) {
@@ -74,9 +73,12 @@ func (f *egressFlags) client(names *resolver.Resolver, set *metrics.Set, log *sl
 	if err != nil {
 		return nil, fmt.Errorf("--ca-file: %w", err)
 	}
+	dialing := f.dialing(names)
+	if dialing.Proxies, err = f.proxies(); err != nil {
+		return nil, err
+	}
 	return egress.New(egress.Config{
-		Resolver: names, Roots: roots, AllowHTTP: f.AllowHTTP, UserAgent: "Hooklane/" + version(),
-		ConnectTimeout: time.Duration(f.ConnectTimeout), IdleTimeout: time.Duration(f.IdleTimeout),
+		Dial: dialing, Roots: roots, AllowHTTP: f.AllowHTTP, UserAgent: "Hooklane/" + version(), IdleTimeout: time.Duration(f.IdleTimeout),
 		MaxAge: time.Duration(f.ConnectionAge), MaxConns: f.MaxConnections, MaxHandshakes: f.MaxHandshakes,
 		Metrics: set, Logger: log,
 	})

@@ -2,15 +2,31 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"time"
+
+	"hooklane/cmd/hooklane/internal/settings"
 )
 
 // requestGrace is how long requests in hand get to finish when a server stops.
 const requestGrace = 5 * time.Second
+
+// listenOn opens --listen, with TLS unless config is nil.
+func listenOn(address settings.Address, config *tls.Config) (net.Listener, error) {
+	listener, err := net.Listen("tcp", string(address))
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("--listen: %w", err)
+	case config == nil:
+		return listener, nil
+	}
+	return tls.NewListener(listener, config), nil
+}
 
 // serveHTTP serves until ctx ends and the requests in hand have finished.
 func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {

@@ -20,6 +20,7 @@ type commands struct {
 	Serve     serveCommand     `cmd:"" help:"Run Hooklane."`
 	Listen    listenCommand    `cmd:"" help:"Receive webhooks on this machine, verify them and print them."`
 	Endpoints endpointCommands `cmd:"" help:"Import and export endpoints."`
+	Proxy     proxyCommand     `cmd:"" help:"Run the guard as a forward proxy."`
 	Relay     relayCommand     `cmd:"" help:"Publish a PostgreSQL outbox table to the events topic."`
 	Rewind    rewindCommand    `cmd:"" help:"Route the events since a time again."`
 	Config    configCommands   `cmd:"" help:"Look after the config topic."`

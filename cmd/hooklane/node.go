@@ -16,6 +16,7 @@ import (
 	"hooklane/dataplane/egress"
 	"hooklane/dataplane/intake"
 	"hooklane/internal/diskspace"
+	"hooklane/internal/model"
 	"hooklane/internal/seal"
 	"hooklane/internal/source"
 	"hooklane/internal/stream"
@@ -57,15 +58,12 @@ type node struct {
 func openNode(f nodeFlags, d nodeDeps) (*node, error) {
 	n := &node{disk: &diskspace.Watch{FS: vfs.Default, Dir: d.DataDir, MinFreeBytes: uint64(f.MinFreeDisk), Logger: d.Logger}}
 	n.disk.Look()
-	d.Metrics.NewGauge("hooklane_disk_full", func() float64 {
-		if n.disk.Full() {
-			return 1
-		}
-		return 0
-	})
+	d.Metrics.NewGauge("hooklane_disk_full", asGauge(n.disk.Full))
 	n.catalog = catalog.New(catalog.Config{
 		Stream: d.Stream, Topic: d.Names.Config, MasterKeys: d.Sealer.Fingerprints(), Partitions: d.Partitions,
+		Publish: func(list model.EgressIPs) bool { return publish(d, list) },
 	})
+	d.Metrics.NewGauge("hooklane_egress_stranded", asGauge(n.catalog.Stranded))
 	n.intake = intake.New(intake.Config{
 		Stream: d.Stream, Names: d.Names, Catalog: n.catalog, Sources: d.Sources, Repeats: d.Repeats, MaxEventBytes: d.MaxEventBytes,
 		RetryWindow: time.Duration(f.RetryWindow), Metrics: d.Metrics, Logger: d.Logger,
@@ -85,6 +83,27 @@ func openNode(f nodeFlags, d nodeDeps) (*node, error) {
 	}
 	n.retries, n.dispatcher = cfg.Log, dispatch.New(cfg)
 	return n, err
+}
+
+func asGauge(set func() bool) func() float64 {
+	return func() float64 {
+		if set() {
+			return 1
+		}
+		return 0
+	}
+}
+
+var errStranded = errors.New("this node has no address that /v1/egress_ips lists as active or retiring, " +
+	"so it sends nothing and keeps its work: change the list, or --egress-ip")
+
+func publish(d nodeDeps, list model.EgressIPs) (canSend bool) {
+	if canSend = d.Egress.Publish(list); canSend {
+		d.Logger.Info("applied the egress list", "sending", list.Sending())
+	} else {
+		d.Logger.Error(errStranded.Error(), "sending", list.Sending())
+	}
+	return canSend
 }
 
 // Run works until ctx ends, and then settles what is in hand.
@@ -109,6 +128,8 @@ func (n *node) Ready() error {
 		return errors.New("the data dir's disk has less than --min-free-disk free")
 	case !n.synced.Load():
 		return errors.New("reading the config topic; if it is new, an api process must fill it first")
+	case n.catalog.Stranded():
+		return errStranded
 	case !n.intake.Joined() || !n.dispatcher.Joined():
 		return errors.New("joining the consumer groups")
 	}

@@ -9,6 +9,12 @@ import (
 	"github.com/VictoriaMetrics/metrics"
 )
 
+func newMetrics() *metrics.Set {
+	set := metrics.NewSet()
+	set.NewGauge(fmt.Sprintf("hooklane_build_info{version=%q}", version()), nil).Set(1)
+	return set
+}
+
 // opsHandler serves what operators and orchestrators ask of every role.
 func opsHandler(set *metrics.Set, ready func(context.Context) error) http.Handler {
 	mux := http.NewServeMux()

@@ -76,8 +76,7 @@ func (c *relayCommand) Run(ctx context.Context) error {
 		return fmt.Errorf("--ops-listen: %w", err)
 	}
 	defer ops.Close()
-	p := &relayProcess{flags: c, log: c.Log.logger(), metrics: metrics.NewSet()}
-	p.metrics.NewGauge(fmt.Sprintf("hooklane_build_info{version=%q}", version()), nil).Set(1)
+	p := &relayProcess{flags: c, log: c.Log.logger(), metrics: newMetrics()}
 	p.log.Info("starting", "version", version(), "ops", ops.Addr().String())
 	serveOps := func(ctx context.Context) error { return serveHTTP(ctx, ops, opsHandler(p.metrics, p.ready), p.log) }
 	return runInLayers(ctx, []task{serveOps}, []task{p.run})

@@ -44,8 +44,7 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 			c.Egress.AllowCIDR = append(c.Egress.AllowCIDR, settings.Network{Prefix: netip.MustParsePrefix(loopback)})
 		}
 	}
-	p := &process{flags: c, log: c.Log.logger(), metrics: metrics.NewSet()}
-	p.metrics.NewGauge(fmt.Sprintf("hooklane_build_info{version=%q}", version()), nil).Set(1)
+	p := &process{flags: c, log: c.Log.logger(), metrics: newMetrics()}
 
 	if !c.stateless() {
 		if p.dir, err = datadir.Open(kong.ExpandPath(c.DataDir)); err != nil {

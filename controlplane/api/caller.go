@@ -20,6 +20,8 @@ const (
 	scopePublish = "event:write"
 	// scopeAdmin is one that no tenant can have.
 	scopeAdmin = "admin"
+	// scopeNone marks a route that takes no credentials.
+	scopeNone = "none"
 )
 
 func tenantScopes() []string { return []string{scopeRead, scopeWrite, scopeRetry, scopePublish} }

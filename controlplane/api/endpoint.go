@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"net/http"
 	"time"
 
 	"hooklane/controlplane/registry"
@@ -25,6 +26,11 @@ type endpoint struct {
 	SignatureHeader *string      `json:"signature_header"`
 	PublicKey       string       `json:"public_key,omitempty" doc:"Of ed25519."`
 	PreviousUntil   *time.Time   `json:"previous_secret_expires_at" doc:"When the last older secret stops signing; null if none signs."`
+
+	Method  string            `json:"method" enum:"POST,PUT,PATCH"`
+	Headers map[string]string `json:"headers,omitempty" doc:"Only an export shows the values."`
+	Auth    *auth             `json:"auth,omitempty" doc:"Only an export shows its password, client_secret and client_key."`
+	CA      *string           `json:"ca_certificate"`
 
 	MaxConcurrency *int            `json:"max_concurrency" doc:"Null means the default, here and in the next two."`
 	RateLimit      *float64        `json:"rate_limit"`
@@ -58,6 +64,7 @@ func showEndpoint(e *registry.Endpoint) endpoint {
 		Status: e.Status, DisabledReason: orNull(e.DisabledReason), Health: e.Health, CreatedAt: e.Created.Time(),
 		Signature: cmp.Or(e.Target.Scheme, model.SchemeStandard), SignatureHeader: orNull(e.Target.Header), PublicKey: e.Target.PublicKey(),
 		MaxConcurrency: orNull(e.Policy.MaxConcurrency), RateLimit: orNull(e.Policy.RateLimit), Timeout: orNull(e.Policy.Timeout),
+		Method: cmp.Or(e.Target.Method, http.MethodPost), Headers: maskHeaders(e.Target.Headers), Auth: showAuth(e.Target.Auth), CA: orNull(e.Target.CA),
 		Retry: retry{On4xx: !e.Policy.Final4xx}, Ordering: orderingNone,
 	}
 	if older := e.Target.Overlapping(model.MillisOf(time.Now())); len(older) > 0 {

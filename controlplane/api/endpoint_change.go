@@ -30,6 +30,11 @@ type endpointChange struct {
 	SignatureHeader optional[string] `json:"signature_header,omitzero" maxLength:"64" doc:"Renames the header of timestamped and sha256."`
 	Secret          optional[string] `json:"secret,omitzero" doc:"Your own. For standard, 24 to 64 bytes in base64; for ed25519, a private key; else any text."`
 
+	Method  optional[string]            `json:"method,omitzero" doc:"POST, PUT or PATCH."`
+	Headers optional[map[string]string] `json:"headers,omitzero" maxProperties:"20" doc:"Sent with each request, in place of those it had. A value of ******** keeps the one that is stored."`
+	Auth    optional[auth]              `json:"auth,omitzero" doc:"In place of what it had."`
+	CA      optional[string]            `json:"ca_certificate,omitzero" maxLength:"16384" doc:"PEM certificates to trust for this endpoint, beside the usual ones."`
+
 	MaxConcurrency optional[int]         `json:"max_concurrency,omitzero" minimum:"1" maximum:"10000" doc:"At most the tenant's ceiling."`
 	RateLimit      optional[float64]     `json:"rate_limit,omitzero" minimum:"0.001" maximum:"1000000" doc:"Attempts a second."`
 	Timeout        optional[string]      `json:"timeout,omitzero" doc:"Such as 5s; up to 30s."`
@@ -49,29 +54,35 @@ func (s *Server) apply(c *endpointChange, e *registry.Endpoint) error {
 		s.applyURL(c.URL, e), applySigning(c, &e.Target.Signing), applyEvents(c.Events, e),
 		applyText("external_id", c.ExternalID, &e.ExternalID), applyText("description", c.Description, &e.Description),
 		applyPolicy(c, &e.Policy), applyRetry(c.Retry, &e.Settings),
+		applyMethod(c.Method, &e.Target), applyHeaders(c.Headers, &e.Target), applyCA(c.CA, &e.Target), s.applyAuth(c.Auth, &e.Target),
+		checkTarget(&e.Target),
 	)
 }
 
 func keyword(s string) string { return strings.ToLower(strings.TrimSpace(s)) }
 
-func (s *Server) applyURL(raw optional[string], e *registry.Endpoint) error {
+func (s *Server) applyURL(raw optional[string], e *registry.Endpoint) (err error) {
 	if !raw.given && e.Target.URL != "" {
 		return nil
 	}
 	if !raw.holds() {
 		return invalid("url_invalid", "url", "is required")
 	}
-	u, err := resolver.ParseURL(raw.value, s.cfg.AllowHTTP)
+	e.Target.URL, err = s.parseURL("url", raw.value)
+	return err
+}
+
+func (s *Server) parseURL(field, text string) (string, error) {
+	u, err := resolver.ParseURL(text, s.cfg.AllowHTTP)
 	if err != nil {
-		return invalid("url_invalid", "url", err.Error())
+		return "", invalid("url_invalid", field, err.Error())
 	}
 	// A name is judged by the node, at every attempt.
 	if addr, literal := u.Literal(); literal && !s.cfg.Guard.Permits(addr) {
-		return refuse(http.StatusBadRequest, "url_blocked",
-			"destination not allowed: url names a private or reserved address, or one that the operator denies (see --allow-cidr)").at("url")
+		return "", refuse(http.StatusBadRequest, "url_blocked",
+			"destination not allowed: "+field+" names a private or reserved address, or one that the operator denies (see --allow-cidr)").at(field)
 	}
-	e.Target.URL = u.String()
-	return nil
+	return u.String(), nil
 }
 
 func applyEvents(events optional[[]string], e *registry.Endpoint) error {

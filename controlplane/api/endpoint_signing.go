@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -65,12 +64,6 @@ func applySignatureHeader(name optional[string], s *model.Signing) error {
 		s.Header = ""
 	}
 	return nil
-}
-
-func reservedHeader(name string) bool {
-	name = strings.ToLower(name)
-	return strings.HasPrefix(name, "webhook-") || strings.HasPrefix(name, "content-") || strings.HasPrefix(name, "proxy-") ||
-		slices.Contains([]string{"host", "user-agent", "connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "expect"}, name)
 }
 
 // sharedSecret returns what the receiver must be told. It never gets a private key.

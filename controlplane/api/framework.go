@@ -101,7 +101,11 @@ func handle[In, Out any](s *Server, api huma.API, op huma.Operation, handler fun
 
 // guard tells the gate of a route.
 func (s *Server) guard(op *huma.Operation, remembered bool) {
-	s.rules[op.Method+" "+op.Path] = rule{action: op.OperationID, scope: op.Security[0]["key"][0], remembered: remembered}
+	scope := op.Security[0]["key"][0]
+	s.rules[op.Method+" "+op.Path] = rule{action: op.OperationID, scope: scope, remembered: remembered}
+	if scope == scopeNone {
+		op.Security = nil
+	}
 	if remembered {
 		op.Description = "For 24 hours, a repeat with the same Idempotency-Key gets the first answer, if that was a 2xx."
 	}

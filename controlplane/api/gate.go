@@ -22,12 +22,12 @@ type rule struct {
 
 // ServeHTTP lets a request through the gate, and hands it to its route.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if r.URL.Path == specPath {
+	_, pattern := s.mux.Handler(r)
+	route := s.rules[pattern]
+	if r.URL.Path == specPath || route.scope == scopeNone {
 		s.mux.ServeHTTP(w, r)
 		return
 	}
-	_, pattern := s.mux.Handler(r)
-	route := s.rules[pattern]
 	c, err := s.admit(r, route)
 	if err != nil {
 		s.writeProblem(w, err)

@@ -52,7 +52,7 @@ func TestEveryRouteIsGuarded(t *testing.T) {
 		body, given := map[string]string{
 			"createEndpoint": `{"url":"https://a.example"}`, "publishEvent": `{"type":"a","data":1}`, "publishEvents": `{"events":[{"type":"a","data":1}]}`,
 			"resendEvent": `{"endpoint":"` + endpoint + `"}`, "replayEndpoint": window, "replayAll": window,
-			"createKey": `{"scopes":["event:write"]}`, "importEndpoints": `{"rows":["{}"]}`,
+			"createKey": `{"scopes":["event:write"]}`, "importEndpoints": `{"rows":["{}"]}`, "putEgressIPs": `{"data":[]}`,
 		}[op.Get("operationId").Str]
 		if !given && op.Get("requestBody").Exists() {
 			body = "{}"
@@ -65,6 +65,11 @@ func TestEveryRouteIsGuarded(t *testing.T) {
 			return r.body
 		}
 		scope, works := op.Get("security.0.key.0").Str, []int{200, 201, 202, 204}
+		walked = append(walked, method+" "+template)
+		if method == "GET" && strings.HasPrefix(template, "/v1/egress_ips") {
+			expect("nobody", []string{"Authorization", "-"}, 200)
+			return
+		}
 		expect("nobody", []string{"Authorization", "-"}, 401)
 		expect("a key without "+scope, lacking[scope], 403)
 		switch {
@@ -79,7 +84,6 @@ func TestEveryRouteIsGuarded(t *testing.T) {
 				t.Errorf("%s %s showed another tenant %s", method, template, seen)
 			}
 		}
-		walked = append(walked, method+" "+template)
 	}
 	paths := gjson.Get(f.call("GET", specPath, "").is(200).body, "paths")
 	for _, deletesTheOwner := range []bool{false, true} {

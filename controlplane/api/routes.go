@@ -24,6 +24,7 @@ func (s *Server) route() error {
 	s.routeHistory(api)
 	s.routeTenants(api)
 	s.routeOperator(api)
+	s.routeEgress(api)
 
 	spec, err := json.Marshal(api.OpenAPI())
 	if err != nil {
@@ -113,4 +114,14 @@ func (s *Server) routeOperator(api huma.API) {
 	bulk := op("POST /v1/endpoint_import", scopeAdmin, "importEndpoints", "Create or change endpoints, with no pings")
 	bulk.MaxBodyBytes = maxImportBody
 	handle(s, api, bulk, s.importEndpoints)
+}
+
+func (s *Server) routeEgress(api huma.API) {
+	const path = "/v1/egress_ips"
+	handle(s, api, op("GET "+path, scopeNone, "listEgressIPs", "List the addresses that webhooks come from"), s.listEgressIPs)
+	handle(s, api, op("PUT "+path, scopeAdmin, "putEgressIPs", "Replace the list, and tell the tenants"), s.putEgressIPs)
+
+	text := op("GET "+path+".txt", scopeNone, "listEgressIPsAsText", "The same addresses, one on each line")
+	text.Responses = map[string]*huma.Response{"200": {Description: "OK", Content: map[string]*huma.MediaType{"text/plain": {}}}}
+	handle(s, api, text, s.listEgressIPsAsText)
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/netip"
 	"strings"
 
 	"github.com/VictoriaMetrics/metrics"
@@ -40,6 +41,7 @@ type Config struct {
 	Replays        *replay.Service  // set with History
 	Guard          *resolver.Guard  // nil: the default rules
 	AllowHTTP      bool
+	EgressIPs      []netip.Addr // shown until a list is published
 	AdminKey       string
 	JWT            JWT
 	Limits         Limits
@@ -62,6 +64,7 @@ type Server struct {
 	broker   *broker
 	pinger   *pinger
 	ingest   *ingest
+	egress   egressCache
 }
 
 // New returns a Server that follows the replies topic from now on.

@@ -36,7 +36,7 @@ func (s *Server) exportEndpoints(ctx context.Context, in *listRequest) (*reply[p
 	}
 	return s.pageOfEndpoints(ctx, in, func(e *registry.Endpoint) endpoint {
 		shown := showEndpoint(e)
-		shown.Secret = e.Target.Secret
+		shown.Secret, shown.Headers, shown.Auth = e.Target.Secret, e.Target.Headers, orNull(auth(e.Target.Auth))
 		for _, older := range e.Target.Overlapping(model.MillisOf(time.Now())) {
 			shown.PreviousSecrets = append(shown.PreviousSecrets, previousSecret{older.Secret, older.Until.Time()})
 		}

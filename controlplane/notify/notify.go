@@ -19,6 +19,7 @@ import (
 	"github.com/VictoriaMetrics/metrics"
 
 	"hooklane/controlplane/registry"
+	"hooklane/internal/model"
 	"hooklane/internal/stream"
 )
 
@@ -56,6 +57,7 @@ type notice struct {
 	registry.Notice
 	Host       string
 	ExternalID string
+	Egress     model.EgressIPs // of registry.NoticeEgress: the list as it is now
 }
 
 // errRefused marks a failure that trying again would not mend.
@@ -108,17 +110,12 @@ func (n notifier) deliver(ctx context.Context, claimed []registry.Notice, send s
 	defer cancel()
 	var notices []notice
 	for _, c := range claimed {
-		e, err := n.Registry.Endpoint(ctx, c.Tenant, c.Endpoint)
-		if errors.Is(err, registry.ErrNotFound) && c.Endpoint != "" {
-			continue // deleted since
-		} else if err != nil && c.Endpoint != "" {
+		switch described, err := n.describe(ctx, c); {
+		case err == nil:
+			notices = append(notices, described)
+		case !errors.Is(err, registry.ErrNotFound): // which is an endpoint that has been deleted since
 			return false, err
 		}
-		described := notice{Notice: c, ExternalID: e.ExternalID}
-		if u, err := url.Parse(e.Target.URL); err == nil {
-			described.Host = u.Host
-		}
-		notices = append(notices, described)
 	}
 	if len(notices) > 0 {
 		if sent, err = send(ctx, notices); err != nil && !errors.Is(err, errRefused) {
@@ -128,9 +125,27 @@ func (n notifier) deliver(ctx context.Context, claimed []registry.Notice, send s
 	return sent, errors.Join(err, n.Registry.ConfirmNotices(context.WithoutCancel(ctx), claimed, n.quiet))
 }
 
+func (n notifier) describe(ctx context.Context, c registry.Notice) (described notice, err error) {
+	described.Notice = c
+	if c.Kind == registry.NoticeEgress {
+		described.Egress, err = n.Registry.EgressIPs(ctx)
+	}
+	if c.Endpoint == "" {
+		return described, err
+	}
+	e, err := n.Registry.Endpoint(ctx, c.Tenant, c.Endpoint)
+	if u, err := url.Parse(e.Target.URL); err == nil {
+		described.Host = u.Host
+	}
+	described.ExternalID = e.ExternalID
+	return described, err
+}
+
 func (n notifier) quiet(kind registry.NoticeKind) time.Duration {
 	switch kind {
 	case registry.NoticeFailing: // so that the end of the outage is told at once
+		return 0
+	case registry.NoticeEgress:
 		return 0
 	case registry.NoticeRecovered, registry.NoticeDisabled, registry.NoticeSuspect:
 		return min(n.Repeat, repeatStates)

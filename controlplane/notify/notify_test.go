@@ -3,7 +3,9 @@ package notify
 import (
 	"cmp"
 	"context"
+	"net/netip"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -106,6 +108,31 @@ func TestAnOutageIsOneMail(t *testing.T) {
 		f.expect("has recovered")
 		f.raise("we_a", registry.NoticeFailing) // it flaps
 		f.expect()
+	})
+}
+
+func TestTenantsAreToldOfNewAddresses(t *testing.T) {
+	onBoth(t, func(t *testing.T, f *fixture) {
+		list := model.EgressIPs{{IP: netip.MustParseAddr("203.0.113.7"), Status: model.EgressActive}}
+		must(t, f.Registry.SetEgressIPs(t.Context(), list))
+		list = append(list, model.EgressIP{IP: netip.MustParseAddr("203.0.113.8"), Status: model.EgressUpcoming, Region: "eu"})
+		must(t, f.Registry.SetEgressIPs(t.Context(), list))
+		f.raise("we_a", registry.NoticeFailing)
+		f.expect("come from have changed (news of 1 endpoint)", "203.0.113.7", "203.0.113.8      upcoming  eu", "It is failing")
+
+		must(t, f.Registry.SetEgressIPs(t.Context(), list))
+		f.expect()
+		must(t, f.Registry.SetEgressIPs(t.Context(), nil))
+		f.expect("No list")
+
+		var told []notice
+		f.drain(registry.NoticeRules{Channel: registry.ChannelOperator, Lease: lease}, func(_ context.Context, n []notice) (bool, error) {
+			told = append(told, n...)
+			return true, nil
+		})
+		if !slices.ContainsFunc(told, func(n notice) bool { return n.Kind == registry.NoticeEgress && n.Count == 3 }) {
+			t.Errorf("the operator was told %+v", told)
+		}
 	})
 }
 

@@ -28,6 +28,8 @@ type operatorData struct {
 	Since      time.Time `json:"since"`
 	Detail     string    `json:"detail,omitempty"`
 	Message    string    `json:"message"`
+
+	Egress model.EgressIPs `json:"egress_ips,omitempty"`
 }
 
 // publish leaves out the operator's own endpoints, or each failure there would make another event.
@@ -43,7 +45,7 @@ func (n notifier) publish(ctx context.Context, notices []notice) (sent bool, err
 			Type: c.Kind, CreatedAt: c.Time.Time(),
 			Data: operatorData{
 				Tenant: c.Tenant, Endpoint: c.Endpoint, ExternalID: c.ExternalID, Host: c.Host,
-				Count: c.Count, Since: c.First.Time(), Detail: c.Detail, Message: wordingOf(&c.Notice).body,
+				Count: c.Count, Since: c.First.Time(), Detail: c.Detail, Message: wordingOf(&c.Notice).body, Egress: c.Egress,
 			},
 		})
 		if err != nil {

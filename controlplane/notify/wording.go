@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"hooklane/controlplane/registry"
 	"hooklane/internal/model"
 )
@@ -45,6 +47,8 @@ func wordingOf(n *registry.Notice) wording {
 		return wording{2, "answers slowly", n.Detail + " took over four fifths of the timeout. Answer first, and do the work afterwards."}
 	case registry.NoticeRecovered:
 		return wording{1, "has recovered", "It has recovered. The events that waited are being sent."}
+	case registry.NoticeEgress:
+		return wording{9, "", "The addresses that webhooks come from have changed. If a firewall lets in only those, allow all that are listed, the upcoming ones too."}
 	case registry.NoticeSuspect:
 		return wording{body: "Most of a node's endpoints fail together, so the fault is probably ours. Disabling and tenants' mail are held back."}
 	}
@@ -55,11 +59,18 @@ func wordingOf(n *registry.Notice) wording {
 func compose(notices []notice) (subject, body string) {
 	urgent := slices.MaxFunc(notices, func(a, b notice) int { return cmp.Compare(wordingOf(&a.Notice).urgency, wordingOf(&b.Notice).urgency) })
 	subject = "The webhook endpoint at " + urgent.Host + " " + wordingOf(&urgent.Notice).headline
+	if urgent.Kind == registry.NoticeEgress {
+		subject = "The addresses that webhooks come from have changed"
+	}
 
 	slices.SortStableFunc(notices, func(a, b notice) int { return cmp.Compare(a.Endpoint, b.Endpoint) })
 	var text strings.Builder
 	endpoints := 0
 	for i, n := range notices {
+		if n.Kind == registry.NoticeEgress {
+			writeEgress(&text, &n)
+			continue
+		}
 		if i == 0 || n.Endpoint != notices[i-1].Endpoint {
 			endpoints++
 			fmt.Fprintf(&text, "Endpoint %s at %s", n.Endpoint, n.Host)
@@ -70,9 +81,20 @@ func compose(notices []notice) (subject, body string) {
 		}
 		fmt.Fprintf(&text, "  %s: %s\n\n", n.First.Time().Format(timeLayout), wordingOf(&n.Notice).body)
 	}
-	if endpoints > 1 {
-		subject += fmt.Sprintf(" (news of %d endpoints)", endpoints)
+	if endpoints > 1 || endpoints == 1 && urgent.Kind == registry.NoticeEgress {
+		subject += " (news of " + english.Plural(endpoints, "endpoint", "") + ")"
 	}
 	fmt.Fprintf(&text, "You get this mail as a contact of the account %s.\n", urgent.Tenant)
 	return subject, text.String()
+}
+
+func writeEgress(text *strings.Builder, n *notice) {
+	fmt.Fprintf(text, "%s\n\n", wordingOf(&n.Notice).body)
+	for _, e := range n.Egress {
+		fmt.Fprintln(text, " ", strings.TrimSpace(fmt.Sprintf("%-15s  %-8s  %s", e.IP, e.Status, e.Region)))
+	}
+	if len(n.Egress) == 0 {
+		text.WriteString("  No list is published any more.\n")
+	}
+	text.WriteString("\n")
 }

@@ -129,7 +129,7 @@ func (r *Registry) UpdateEndpoint(ctx context.Context, tenant, id string, edit f
 // revision, so that a new description does not void a node's decision to disable.
 func (tx *transaction) replace(ctx context.Context, old, e *Endpoint) (err error) {
 	if e.Status == model.StatusDeleted {
-		e.Target.Signing = model.Signing{} // nothing is signed with it again
+		e.Target = model.Target{URL: e.Target.URL} // no credential is needed again
 	}
 	if e.Status != model.StatusDisabled {
 		e.DisabledReason = ""

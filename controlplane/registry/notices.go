@@ -25,18 +25,12 @@ const (
 	NoticeNearTimeout NoticeKind = "endpoint.near_timeout"
 	NoticeCertificate NoticeKind = "endpoint.certificate_expiring"
 	NoticeDead        NoticeKind = "endpoint.deliveries_failed"
-	NoticeSuspect     NoticeKind = "network.suspect" // of no endpoint, and for the operator alone
+	NoticeSuspect     NoticeKind = "network.suspect"    // of no endpoint, and for the operator alone
+	NoticeEgress      NoticeKind = "egress_ips.changed" // of no endpoint, and for everyone
 )
 
 // IsState reports whether the kind is one of two that undo each other.
 func (k NoticeKind) IsState() bool { return k == NoticeFailing || k == NoticeRecovered }
-
-func (k NoticeKind) subject() string {
-	if k.IsState() {
-		return "health"
-	}
-	return string(k)
-}
 
 // Channel is a way that notices leave.
 type Channel string
@@ -65,6 +59,17 @@ type Notice struct {
 	channel Channel
 	told    NoticeKind
 	ready   model.Millis
+}
+
+// subject tells a notice from the others of its endpoint and channel.
+func (n *Notice) subject() string {
+	switch {
+	case n.Kind.IsState():
+		return "health"
+	case n.Kind == NoticeEgress:
+		return string(n.Kind) + n.Tenant
+	}
+	return string(n.Kind)
 }
 
 // Raise adds reports to the notices that wait. Keep them to a few hundred.
@@ -181,7 +186,7 @@ const noticeColumns = `endpoint, channel, tenant, kind, told, detail, count, fir
 
 // loadNotice returns the stored form of n, or n if there is none.
 func (tx *transaction) loadNotice(ctx context.Context, n Notice) (Notice, error) {
-	found, err := selectNotices(ctx, tx, `endpoint = $1 AND subject = $2 AND channel = $3`, n.Endpoint, n.Kind.subject(), n.channel)
+	found, err := selectNotices(ctx, tx, `endpoint = $1 AND subject = $2 AND channel = $3`, n.Endpoint, n.subject(), n.channel)
 	if len(found) == 0 {
 		return n, err
 	}
@@ -193,7 +198,7 @@ func (tx *transaction) saveNotice(ctx context.Context, n *Notice) error {
 		INSERT INTO notices (`+noticeColumns+`, subject) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
 		ON CONFLICT (endpoint, subject, channel) DO UPDATE
 		SET kind = $4, told = $5, detail = $6, count = $7, first_ms = $8, last_ms = $9, ready_ms = $10`,
-		n.Endpoint, n.channel, n.Tenant, n.Kind, n.told, n.Detail, n.Count, n.First, n.Time, n.ready, n.Kind.subject())
+		n.Endpoint, n.channel, n.Tenant, n.Kind, n.told, n.Detail, n.Count, n.First, n.Time, n.ready, n.subject())
 }
 
 func selectNotices(ctx context.Context, q querier, where string, args ...any) ([]Notice, error) {

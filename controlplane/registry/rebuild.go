@@ -90,12 +90,14 @@ func (db *store) objectsAfter(ctx context.Context, revision int64) ([]model.Conf
 		for _, t := range tenants {
 			page = append(page, t.config())
 		}
-		sending, err := loadSending(ctx, q)
-		if err != nil {
-			return nil, err
-		}
-		if sending.Revision > revision {
-			page = append(page, sending)
+		for _, load := range []func(context.Context, querier) (model.Config, error){loadSending, loadEgress} {
+			single, err := load(ctx, q)
+			if err != nil {
+				return nil, err
+			}
+			if single.Revision > revision {
+				page = append(page, single)
+			}
 		}
 		endpoints, err := selectEndpoints(ctx, q, clauses, revision, publishBatchRows)
 		for _, e := range endpoints {

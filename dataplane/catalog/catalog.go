@@ -14,6 +14,7 @@ import (
 
 // Endpoint is an endpoint as of one revision. It never changes. Pausing all
 // sending shows here as a new revision of each endpoint, in which it is paused.
+// So does an egress list that leaves this node no address.
 type Endpoint struct {
 	ID       string
 	Revision int64
@@ -23,10 +24,16 @@ type Endpoint struct {
 	ownStatus   model.Status
 }
 
+// sending is the state of all sending.
+type sending struct {
+	pauseRevision, egressRevision int64
+	paused, stranded              bool
+}
+
 // under returns e as the state of all sending makes it.
-func (e Endpoint) under(sending model.Config) *Endpoint {
-	e.Revision, e.Status = max(e.ownRevision, sending.Revision), e.ownStatus
-	if sending.Paused && e.Status == model.StatusEnabled {
+func (e Endpoint) under(s sending) *Endpoint {
+	e.Revision, e.Status = max(e.ownRevision, s.pauseRevision, s.egressRevision), e.ownStatus
+	if (s.paused || s.stranded) && e.Status == model.StatusEnabled {
 		e.Status = model.StatusPaused
 	}
 	return &e
@@ -47,7 +54,7 @@ type Catalog struct {
 	tenants   map[string]tenant
 	changed   map[string]struct{}
 	changes   chan struct{}
-	sending   model.Config
+	sending   sending
 	marker    model.Config  // the newest; until there is one, the catalog is not complete
 	next      int64         // the offset after the last record applied
 	advanced  chan struct{} // closed and replaced when next moves
@@ -79,6 +86,13 @@ func (c *Catalog) Tenant(id string) (model.Tenant, []*Endpoint) {
 	defer c.mu.RUnlock()
 	t := c.tenants[id]
 	return t.Tenant, t.endpoints
+}
+
+// Stranded reports whether the egress list leaves this node no address.
+func (c *Catalog) Stranded() bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.sending.stranded
 }
 
 // Changes signals its one reader to call Changed.
@@ -120,13 +134,23 @@ func (c *Catalog) putTenant(id string, revision int64, settings model.Tenant) {
 	}
 }
 
-func (c *Catalog) putSending(sending model.Config) {
-	if c.sending.Revision >= sending.Revision {
-		return
+func (c *Catalog) putPause(revision int64, paused bool) {
+	if c.sending.pauseRevision < revision {
+		c.sending.pauseRevision, c.sending.paused = revision, paused
+		c.applySending()
 	}
-	c.sending = sending
+}
+
+func (c *Catalog) putEgress(revision int64, list model.EgressIPs) {
+	if c.sending.egressRevision < revision {
+		c.sending.egressRevision, c.sending.stranded = revision, c.cfg.Publish != nil && !c.cfg.Publish(list)
+		c.applySending()
+	}
+}
+
+func (c *Catalog) applySending() {
 	for id, e := range c.endpoints {
-		c.endpoints[id], c.changed[id] = e.under(sending), struct{}{}
+		c.endpoints[id], c.changed[id] = e.under(c.sending), struct{}{}
 	}
 	for id, t := range c.tenants {
 		t.endpoints = slices.Clone(t.endpoints)

@@ -26,6 +26,10 @@ type Config struct {
 	Topic      string
 	MasterKeys []string // their fingerprints; none for a reader that unseals nothing
 	Partitions int32    // of the deliveries topic; 0 for a reader that owns none
+
+	// Publish is given each new egress list, and reports whether the node can send
+	// under it. It must not call the Catalog. It is nil for a reader that sends nothing.
+	Publish func(model.EgressIPs) bool
 }
 
 // Run follows the topic until ctx ends. It stops at a record that it cannot
@@ -158,7 +162,9 @@ func (c *Catalog) put(value []byte, origin string) error {
 	case model.ConfigTenant:
 		c.putTenant(record.ID, record.Revision, *record.Tenant)
 	case model.ConfigSending:
-		c.putSending(record)
+		c.putPause(record.Revision, record.Paused)
+	case model.ConfigEgress:
+		c.putEgress(record.Revision, record.Egress)
 	case model.ConfigMarker:
 		m := record.Marker
 		if !m.Completes(origin) || record.Revision < c.marker.Revision {

@@ -18,6 +18,7 @@ import (
 	"go.uber.org/goleak"
 
 	"hooklane/dataplane/catalog/catalogtest"
+	"hooklane/dataplane/dial"
 	"hooklane/dataplane/egress"
 	"hooklane/internal/dnstest"
 	"hooklane/internal/model"
@@ -79,7 +80,7 @@ func (r *rig) startOn(disk vfs.FS) node {
 	names, err := resolver.New(resolver.Config{Servers: []netip.AddrPort{dns.Addr()}, Guard: guard})
 	catalogtest.Must(t, err)
 	t.Cleanup(names.Close)
-	client, err := egress.New(egress.Config{Resolver: names, AllowHTTP: true, ConnectTimeout: never})
+	client, err := egress.New(egress.Config{Dial: dial.Config{Resolver: names, Timeout: never}, AllowHTTP: true})
 	catalogtest.Must(t, err)
 	cfg := Config{
 		Stream: r.Stream, Names: r.Names, Catalog: r.Follow(), Sealer: r.Sealer, Egress: client, DiskFull: r.diskFull.Load,

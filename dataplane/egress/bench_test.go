@@ -107,7 +107,7 @@ func BenchmarkFloor(b *testing.B) {
 	start, done := make(chan struct{}), make(chan error)
 	for range benchConns {
 		tcp := must(net.DialTCP("tcp", nil, &net.TCPAddr{IP: loopback.AsSlice(), Port: s.port}))
-		conn := tls.Client(tcp, r.tlsConfig(req.Target.origin))
+		conn := tls.Client(tcp, must(req.Target.identity.config(host)))
 		if err := conn.Handshake(); err != nil {
 			b.Fatal(err)
 		}

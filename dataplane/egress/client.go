@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"hooklane/dataplane/dial"
 	"hooklane/internal/model"
 )
 
@@ -20,11 +21,12 @@ type Reporter interface {
 
 // Client sends webhooks. It is safe for concurrent use.
 type Client struct {
-	cfg      Config
-	dialer   *dialer
-	sessions tls.ClientSessionCache
-	cpu      chan struct{} // holds a token for each handshake that is computing
-	count    counters
+	cfg       Config
+	dialer    *dial.Dialer
+	sessions  tls.ClientSessionCache
+	anonymous *identity
+	cpu       chan struct{} // holds a token for each handshake that is computing
+	count     counters
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
@@ -59,15 +61,20 @@ func New(cfg Config) (*Client, error) {
 	if err := startNetpoll(); err != nil {
 		return nil, fmt.Errorf("egress: %w", err)
 	}
+	dialer, err := dial.New(cfg.Dial)
+	if err != nil {
+		return nil, fmt.Errorf("egress: %w", err)
+	}
 	c := &Client{
 		cfg:      cfg,
-		dialer:   newDialer(cfg.ConnectTimeout),
+		dialer:   dialer,
 		sessions: tls.NewLRUClientSessionCache(maxOrigins),
 		cpu:      make(chan struct{}, cfg.MaxHandshakes),
 		idle:     pool{top: map[origin]*conn{}},
 		conns:    map[*conn]struct{}{},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.anonymous = &identity{sessions: c.sessions, load: func() (credentials, error) { return credentials{roots: cfg.Roots}, nil }}
 	c.registerMetrics(cfg.Metrics)
 	cfg.Logger.Debug("egress ready", "max_connections", cfg.MaxConns, "max_handshakes", cfg.MaxHandshakes)
 	return c, nil
@@ -77,13 +84,40 @@ func New(cfg Config) (*Client, error) {
 // that is reported at once, with Ours set.
 func (c *Client) MaxConns() int { return c.cfg.MaxConns }
 
+// Publish holds sending to the operator's list, on the connections that are open
+// too. It reports whether that leaves an address to send from.
+func (c *Client) Publish(list model.EgressIPs) bool {
+	c.dialer.Publish(list)
+	var unlisted []*conn
+	c.mu.Lock()
+	for conn := range c.conns {
+		if !c.dialer.MayReuse(conn.egressIP) {
+			if conn.retireAt = (time.Time{}); conn.pooled {
+				c.idle.remove(conn)
+				unlisted = append(unlisted, conn)
+			}
+		}
+	}
+	c.mu.Unlock()
+	for _, conn := range unlisted {
+		conn.close()
+	}
+	return c.dialer.CanSend()
+}
+
 // Send makes one attempt, and never blocks.
 func (c *Client) Send(req Request, reporter Reporter) {
-	a := attempt{req, reporter, time.Now()}
-	if !req.fitsHeaders() {
+	switch a := (attempt{req, reporter, time.Now()}); {
+	case !req.fitsHeaders():
 		a.report(failure(model.FaultProtocol, "the event's id or content type holds a control character"), a.started)
-		return
+	case req.Target.tokens != nil:
+		(&bearer{client: c, attempt: a}).send()
+	default:
+		c.send(a)
 	}
+}
+
+func (c *Client) send(a attempt) {
 	c.mu.Lock()
 	switch {
 	case c.closed:
@@ -97,7 +131,7 @@ func (c *Client) Send(req Request, reporter Reporter) {
 		return
 	}
 	c.busy++
-	warm := c.idle.takeNewest(req.Target.origin)
+	warm := c.idle.takeNewest(a.Target.origin)
 	if warm == nil {
 		c.startDial(a)
 		c.mu.Unlock()
@@ -105,7 +139,39 @@ func (c *Client) Send(req Request, reporter Reporter) {
 	}
 	warm.begin(a)
 	c.mu.Unlock()
-	warm.send(req, a.started)
+	warm.send(a.Request, a.started)
+}
+
+// spawn runs work that Close waits for. It returns false if the client is closed.
+func (c *Client) spawn(work func()) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.closed {
+		c.running.Go(work)
+	}
+	return !c.closed
+}
+
+// reportThrough reports an attempt that had a connection, once it is clear
+// that a break or a silence was not the doing of a proxy on the way.
+func (c *Client) reportThrough(via dial.Via, a attempt, r model.Result, now time.Time) {
+	if !via.IsProxy() || r.Ours || r.Fault != model.FaultReset && r.Fault != model.FaultTimeout {
+		a.report(r, now)
+		return
+	}
+	c.blame(via, a, r, now)
+}
+
+func (c *Client) blame(via dial.Via, a attempt, r model.Result, now time.Time) {
+	asked := c.spawn(func() {
+		if via.Failed(c.ctx) {
+			r = ours(r.Fault, dial.ErrProxy.Error())
+		}
+		a.report(r, now)
+	})
+	if !asked {
+		a.report(shuttingDown(), now)
+	}
 }
 
 // startDial opens a connection for an attempt that is counted as busy. The
@@ -136,6 +202,7 @@ func (c *Client) Close() error {
 	for _, conn := range conns {
 		conn.close()
 	}
+	c.dialer.Close()
 	c.running.Wait()
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"hooklane/dataplane/dial"
 	"hooklane/internal/dnstest"
 	"hooklane/internal/model"
 )
@@ -151,7 +152,7 @@ func TestWaitingRequestsHoldNoGoroutine(t *testing.T) {
 }
 
 func TestCloseReportsEveryStageAsOurs(t *testing.T) {
-	r := newRig(t, Config{ConnectTimeout: 2 * patience})
+	r := newRig(t, Config{Dial: dial.Config{Timeout: 2 * patience}})
 	r.network(map[string]syscall.Errno{"127.0.0.4": hangs})
 	r.dns.Inject("slow.example", dnstest.Silence)
 	reached := make(chan struct{}, 4)

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 	"golang.org/x/sys/unix"
 
-	"hooklane/resolver"
+	"hooklane/dataplane/dial"
 )
 
 const (
@@ -21,17 +21,19 @@ const (
 
 	// maxOrigins sizes what is remembered of origins with no open connection.
 	maxOrigins = 1 << 16
+
+	// receiveBufferBytes keeps the TCP window small. netpoll reads whatever
+	// arrives, so this is what slows a flood until a callback can end it.
+	receiveBufferBytes = 32 << 10
 )
 
-// Config configures a Client. Only Resolver is required.
+// Config configures a Client. Only Dial.Resolver is required.
 type Config struct {
-	Resolver  *resolver.Resolver
+	Dial      dial.Config
 	Roots     *x509.CertPool // nil means the system's
 	AllowHTTP bool
 	UserAgent string // default "Hooklane"
 
-	// ConnectTimeout covers the TCP connect to all of a name's addresses. Default 3 s.
-	ConnectTimeout time.Duration
 	// IdleTimeout closes a connection that is not used. Default 90 s.
 	IdleTimeout time.Duration
 	// MaxAge ends the reuse of a connection, so that a busy endpoint follows a
@@ -54,11 +56,9 @@ type Config struct {
 
 func (c *Config) complete() error {
 	switch {
-	case c.Resolver == nil:
-		return errors.New("a resolver is required")
 	case !httpguts.ValidHeaderFieldValue(c.UserAgent):
 		return errors.New("the user agent holds a control character")
-	case min(c.ConnectTimeout, c.IdleTimeout, c.MaxAge, c.BodyTimeout) < 0 || min(c.MaxConns, c.MaxHandshakes) < 0:
+	case min(c.Dial.Timeout, c.IdleTimeout, c.MaxAge, c.BodyTimeout) < 0 || min(c.MaxConns, c.MaxHandshakes) < 0:
 		return errors.New("timeouts and limits must not be negative")
 	}
 	var files unix.Rlimit
@@ -66,7 +66,6 @@ func (c *Config) complete() error {
 		return fmt.Errorf("reading the limit on open files: %w", err)
 	}
 	c.UserAgent = cmp.Or(c.UserAgent, "Hooklane")
-	c.ConnectTimeout = cmp.Or(c.ConnectTimeout, 3*time.Second)
 	c.IdleTimeout = cmp.Or(c.IdleTimeout, 90*time.Second)
 	c.MaxAge = cmp.Or(c.MaxAge, 10*time.Minute)
 	c.BodyTimeout = cmp.Or(c.BodyTimeout, time.Second)
@@ -74,5 +73,6 @@ func (c *Config) complete() error {
 	c.MaxHandshakes = cmp.Or(c.MaxHandshakes, runtime.GOMAXPROCS(0))
 	c.Metrics = cmp.Or(c.Metrics, metrics.NewSet())
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	c.Dial.ReceiveBufferBytes, c.Dial.Metrics, c.Dial.Logger = receiveBufferBytes, c.Metrics, c.Logger
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cloudwego/netpoll"
 
+	"hooklane/dataplane/dial"
 	"hooklane/internal/model"
 )
 
@@ -22,12 +23,12 @@ import (
 type conn struct {
 	client   *Client
 	origin   origin
-	local    netip.Addr
-	retireAt time.Time
+	egressIP netip.Addr
+	via      dial.Via
 	expiring model.Millis // the end of the server's certificate, if that is near
 	socket   socket
 	tls      *tls.Conn     // nil for plain HTTP
-	stream   io.ReadWriter // tls, or else socket
+	stream   io.ReadWriter // the topmost of tls, a proxy's TLS and socket
 
 	reading sync.Mutex  // held across a read of stream, which may renegotiate
 	writing sync.Mutex  // held across a write to stream and the update of unsent
@@ -39,6 +40,7 @@ type conn struct {
 
 	// Guarded by client.mu.
 	attempt         attempt // with no reporter if there is none
+	retireAt        time.Time
 	deadline        time.Time
 	timer           *time.Timer
 	timerAt         time.Time // never after deadline
@@ -58,6 +60,9 @@ func (c *conn) start(a attempt) bool {
 		return false
 	}
 	client.conns[c] = struct{}{}
+	if !client.dialer.MayReuse(c.egressIP) { // the list changed during the dial
+		c.retireAt = time.Time{}
+	}
 	client.running.Add(1)
 	_ = poll.AddCloseCallback(c.onClose) // never fails, like SetOnRequest
 	c.timerAt = a.deadline()
@@ -158,9 +163,9 @@ func (c *conn) finish(r model.Result, reusable bool) {
 	if !reusable {
 		c.close()
 	}
-	r.EgressIP, r.CertificateExpires = c.local, c.expiring
+	r.EgressIP, r.CertificateExpires = c.egressIP, c.expiring
 	r.NearTimeout = r.StatusCode != 0 && now.Sub(a.started) > a.Target.timeout/5*4
-	a.report(r, now)
+	client.reportThrough(c.via, a, r, now)
 }
 
 // fail closes a connection that gave no status, and deals with its attempt, if any.

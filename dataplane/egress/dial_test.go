@@ -16,6 +16,7 @@ import (
 
 	"github.com/VictoriaMetrics/metrics"
 
+	"hooklane/dataplane/dial"
 	"hooklane/internal/dnstest"
 	"hooklane/internal/model"
 )
@@ -28,8 +29,8 @@ const hangs = syscall.EINPROGRESS
 func (r *rig) network(faults map[string]syscall.Errno) (dialled func() []string) {
 	var mu sync.Mutex
 	var record []string
-	r.dialer.net.ControlContext = func(ctx context.Context, _, address string, _ syscall.RawConn) error {
-		addr := netip.MustParseAddrPort(address).Addr().String()
+	r.intercept.Store(new(func(ctx context.Context, to netip.AddrPort) error {
+		addr := to.Addr().String()
 		mu.Lock()
 		record = append(record, addr)
 		mu.Unlock()
@@ -42,7 +43,7 @@ func (r *rig) network(faults map[string]syscall.Errno) (dialled func() []string)
 		default:
 			return errno
 		}
-	}
+	}))
 	return func() (taken []string) {
 		mu.Lock()
 		defer mu.Unlock()
@@ -101,7 +102,7 @@ func TestDialFailures(t *testing.T) {
 		{syscall.EADDRNOTAVAIL, syscall.ENETUNREACH, model.FaultRefused, "out of sockets", true},
 		{syscall.EMFILE, syscall.EMFILE, model.FaultRefused, "out of sockets", true},
 	} {
-		r := newRig(t, Config{ConnectTimeout: 300 * time.Millisecond})
+		r := newRig(t, Config{Dial: dial.Config{Timeout: 300 * time.Millisecond}})
 		r.network(map[string]syscall.Errno{"127.0.0.1": c.v4, "::1": c.v6})
 		r.point(host, "127.0.0.1", "::1")
 		if got := r.post("https://" + host); got.Fault != c.fault || !strings.Contains(got.Message, c.says) || got.Ours != c.ours || got.EgressIP.IsValid() {
@@ -112,12 +113,12 @@ func TestDialFailures(t *testing.T) {
 
 func TestHangingConnectsDelayNoOne(t *testing.T) {
 	const hanging = 300
-	r := newRig(t, Config{MaxHandshakes: 1, ConnectTimeout: 2 * patience})
+	r := newRig(t, Config{MaxHandshakes: 1, Dial: dial.Config{Timeout: 2 * patience}})
 	r.network(map[string]syscall.Errno{"127.0.0.4": hangs})
 	for range hanging {
 		r.start(r.target("https://127.0.0.4", 2*patience), nil)
 	}
-	eventually(t, "every connect has begun", func() bool { return r.count.dials.Get() == hanging })
+	eventually(t, "every connect has begun", func() bool { return r.dials() == hanging })
 	r.expect(r.serve(r.secure(), always(ok)).url, 200)
 }
 
@@ -132,7 +133,7 @@ func TestForbiddenAddressesAreNeverDialled(t *testing.T) {
 	r.expect(at("moved.example"), 200)
 	r.point("moved.example", "127.0.0.2")
 	eventually(t, "the name has moved", func() bool {
-		_, err := r.cfg.Resolver.Resolve(t.Context(), "moved.example")
+		_, err := r.cfg.Dial.Resolver.Resolve(t.Context(), "moved.example")
 		return err != nil
 	})
 	dialled()

@@ -8,7 +8,7 @@
 //     open a connection, to write what the socket cannot take at once, and to
 //     read a response that has begun to arrive.
 //  4. Whatever a peer sends or withholds, it costs bounded time and memory.
-//  5. No message holds the path, the query or a header of the request.
+//  5. No message holds the path, the query or a header of the request, or a credential.
 //
 // A connection is dialled and shaken hands with on Go's own poller, which reads
 // only when asked to. It then moves to netpoll, whose callbacks read responses:

@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"hooklane/dataplane/dial"
 	"hooklane/internal/model"
 	"hooklane/resolver"
 )
@@ -38,33 +39,30 @@ func timeoutFailure(timeout time.Duration) model.Result {
 	return failure(model.FaultTimeout, "no response within %s: answer first, and do the work afterwards", model.Duration(timeout))
 }
 
-func resolveFailure(err error) model.Result {
+func (c *Client) dialFailure(o origin, err error) model.Result {
+	if errors.Is(err, dial.ErrExhausted) {
+		c.count.refusals.Inc()
+	}
+	_, ofName := errors.AsType[dial.NameError](err)
 	switch {
 	case errors.Is(err, resolver.ErrBlocked):
 		return failure(model.FaultBlocked, "destination not allowed")
 	case errors.Is(err, resolver.ErrUnavailable):
 		return ours(model.FaultDNS, "the sender's DNS servers did not answer")
-	case errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, dial.ErrOurs):
+		return ours(model.FaultRefused, err.Error())
+	case ofName && timedOut(err):
 		return failure(model.FaultDNS, "the name was not resolved in time: check its name servers")
-	default:
+	case ofName:
 		return failure(model.FaultDNS, "%v", err)
-	}
-}
-
-func (c *Client) exhaustion(err error) model.Result {
-	c.count.refusals.Inc()
-	c.cfg.Logger.Debug("no socket for an attempt", "error", err)
-	return ours(model.FaultRefused, "the sender ran out of sockets")
-}
-
-func (c *Client) dialFailure(o origin, err error) model.Result {
-	switch {
-	case exhausted(err):
-		return c.exhaustion(err)
-	case timedOut(err):
+	case errors.Is(err, dial.ErrTimeout):
 		return failure(model.FaultTimeout, "connecting to %s on port %d timed out: check that the firewall lets the sender's addresses in", o.host, o.port)
-	case unroutable(err):
+	case errors.Is(err, dial.ErrUnroutable):
 		return failure(model.FaultRefused, "there is no route to %s: check its A and AAAA records", o.host)
+	case errors.Is(err, dial.ErrFamily):
+		return failure(model.FaultRefused, "%s has no address of a family, IPv4 or IPv6, that the sender has: check its A and AAAA records", o.host)
+	case errors.Is(err, dial.ErrSpokeFirst):
+		return responseFailure(o, errNotHTTP)
 	default:
 		return failure(model.FaultRefused, "%s refused the connection on port %d: check that the server is running and listens there", o.host, o.port)
 	}
@@ -87,12 +85,12 @@ func handshakeFailure(o origin, err error) model.Result {
 		return failure(model.FaultProtocol, onlyHTTP2)
 	case says("protocol version"):
 		return failure(model.FaultTLS, "the server's TLS is too old: enable TLS 1.2 or later")
-	case says("certificate required"), says("bad certificate"):
-		return failure(model.FaultTLS, "the server demands a client certificate: turn that off, and verify the signature instead")
+	case says("certificate required"), says("bad certificate"), says("unknown certificate"), says("expired certificate"):
+		return failure(model.FaultTLS, "the server demands a client certificate that it trusts: set one in the endpoint's auth, or check its issuer and expiry")
 	case says("unrecognized name"):
 		return failure(model.FaultTLS, "the server has no certificate for %s", o.host)
 	case says("handshake failure"):
-		return failure(model.FaultTLS, "the server refused the TLS handshake: check that it has a certificate for %s, offers ECDHE ciphers and demands no client certificate", o.host)
+		return failure(model.FaultTLS, "the server refused the TLS handshake: check that it has a certificate for %s, offers ECDHE ciphers and demands no other client certificate than the endpoint has", o.host)
 	default:
 		return failure(model.FaultTLS, "TLS failed: %v", err)
 	}
@@ -113,9 +111,9 @@ func certificateAdvice(o origin, bad *tls.CertificateVerificationError) string {
 		return "the certificate is not valid: " + bad.Err.Error()
 	}
 	if bytes.Equal(chain[0].RawIssuer, chain[0].RawSubject) {
-		return "the certificate is self-signed: install one from a trusted authority"
+		return "the certificate is self-signed: install one from a trusted authority, or give it as the endpoint's ca_certificate"
 	}
-	return fmt.Sprintf("the certificate's issuer %q is unknown: serve the full chain with its intermediate certificates, from a trusted authority",
+	return fmt.Sprintf("the certificate's issuer %q is unknown: serve the full chain with its intermediate certificates, and give a private authority as the endpoint's ca_certificate",
 		chain[len(chain)-1].Issuer.CommonName)
 }
 
@@ -149,19 +147,4 @@ func hungUp(err error) bool {
 
 func timedOut(err error) bool {
 	return isAny(err, context.DeadlineExceeded, os.ErrDeadlineExceeded, syscall.ETIMEDOUT)
-}
-
-// exhausted reports whether we lack a descriptor, a port or memory.
-func exhausted(err error) bool {
-	return !unroutable(err) &&
-		isAny(err, syscall.EMFILE, syscall.ENFILE, syscall.ENOBUFS, syscall.ENOMEM, syscall.EADDRNOTAVAIL, syscall.EADDRINUSE)
-}
-
-func unroutable(err error) bool {
-	// A machine with no IPv6 address gives the same error as one with no free port.
-	if op, ok := errors.AsType[*net.OpError](err); ok && errors.Is(err, syscall.EADDRNOTAVAIL) {
-		to, ok := op.Addr.(*net.TCPAddr)
-		return ok && to.IP.To4() == nil
-	}
-	return isAny(err, syscall.ENETUNREACH, syscall.EHOSTUNREACH, syscall.EAFNOSUPPORT)
 }

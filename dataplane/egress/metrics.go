@@ -3,14 +3,14 @@ package egress
 import "github.com/VictoriaMetrics/metrics"
 
 type counters struct {
-	dials, resends, evictions, refusals, overruns *metrics.Counter
-	fullHandshakes, resumedHandshakes             *metrics.Counter
-	handshakeWait                                 *metrics.FloatCounter
+	resends, evictions, refusals, overruns    *metrics.Counter
+	fullHandshakes, resumedHandshakes, tokens *metrics.Counter
+	handshakeWait                             *metrics.FloatCounter
 }
 
 func (c *Client) registerMetrics(set *metrics.Set) {
 	c.count = counters{
-		dials:             set.GetOrCreateCounter("hooklane_egress_dials_total"),
+		tokens:            set.GetOrCreateCounter("hooklane_egress_token_requests_total"),
 		resends:           set.GetOrCreateCounter("hooklane_egress_resends_total"),
 		evictions:         set.GetOrCreateCounter("hooklane_egress_evictions_total"),
 		refusals:          set.GetOrCreateCounter("hooklane_egress_exhausted_total"),

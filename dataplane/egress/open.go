@@ -5,15 +5,15 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"math/rand/v2"
-	"net"
 	"time"
 
+	"hooklane/dataplane/dial"
 	"hooklane/internal/model"
 )
 
 // open makes a new connection and sends the attempt on it. It blocks.
 func (c *Client) open(a attempt) {
-	conn, failed := c.connect(&a)
+	conn, via, failed := c.connect(&a)
 	if conn != nil && conn.start(a) {
 		return
 	}
@@ -23,55 +23,50 @@ func (c *Client) open(a attempt) {
 		failed = shuttingDown()
 	}
 	c.mu.Unlock()
-	a.report(failed, time.Now())
+	c.reportThrough(via, a, failed, time.Now())
 }
 
 // connect returns a connection that is ready for a request, or else why not.
-func (c *Client) connect(a *attempt) (*conn, model.Result) {
+func (c *Client) connect(a *attempt) (*conn, dial.Via, model.Result) {
 	ctx, cancel := context.WithDeadline(c.ctx, a.deadline())
 	defer cancel()
 	o := a.Target.origin
-	addrs, err := c.cfg.Resolver.Resolve(ctx, o.host)
+	dialled, err := c.dialer.Dial(ctx, o.host, o.port)
 	if err != nil {
-		return nil, resolveFailure(err)
+		return nil, dial.Via{}, c.dialFailure(o, err)
 	}
-	c.count.dials.Inc()
-	tcp, index, err := c.dialer.dial(ctx, o, addrs)
-	if err != nil {
-		return nil, c.dialFailure(o, err)
-	}
-	defer tcp.Close() // netpoll gets a descriptor of its own
+	defer dialled.TCP.Close() // netpoll gets a descriptor of its own
 
-	conn, failed := c.establish(a, tcp)
-	if len(addrs) > 1 {
-		if conn == nil {
-			index = (index + 1) % len(addrs) // it accepts connections, but does not work
-		}
-		c.dialer.prefer(o, addrs[index])
+	conn, failed := c.establish(a, dialled)
+	if conn == nil {
+		dialled.Spoil()
 	}
-	return conn, failed
+	return conn, dialled.Via, failed
 }
 
 // establish shakes hands if the origin has TLS, and moves the socket to netpoll.
-func (c *Client) establish(a *attempt, tcp *net.TCPConn) (_ *conn, failed model.Result) {
+func (c *Client) establish(a *attempt, dialled *dial.Conn) (_ *conn, failed model.Result) {
 	conn := &conn{
-		client:   c,
-		origin:   a.Target.origin,
-		local:    tcp.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap(),
+		client: c, origin: a.Target.origin, egressIP: dialled.EgressIP, via: dialled.Via,
 		retireAt: time.Now().Add(c.cfg.MaxAge - rand.N(c.cfg.MaxAge/5+1)),
 	}
-	conn.stream = &conn.socket
-	if conn.origin.tls {
-		conn.tls = tls.Client(&conn.socket, c.tlsConfig(conn.origin))
+	beneath := dialled.Over(&conn.socket)
+	if conn.stream = beneath; conn.origin.tls {
+		config, err := a.Target.identity.config(conn.origin.host)
+		if err != nil {
+			return nil, failure(model.FaultTLS, "%v", err)
+		}
+		conn.tls = tls.Client(&wire{beneath, &conn.socket}, config)
 		conn.stream = conn.tls
-		if failed = c.shakeHands(a, conn, tcp); failed.Fault != "" {
-			failed.EgressIP = conn.local
+		if failed = c.shakeHands(a, conn, dialled.TCP); failed.Fault != "" {
+			failed.EgressIP = conn.egressIP
 			return nil, failed
 		}
 		conn.expiring = nearEnd(conn.tls.ConnectionState().PeerCertificates[0], time.Now())
 	}
-	if err := conn.socket.attach(tcp, conn.origin.tls); err != nil {
-		return nil, c.exhaustion(err)
+	if err := conn.socket.attach(dialled.TCP); err != nil {
+		c.cfg.Logger.Debug("no descriptor for a connection", "error", err)
+		return nil, c.dialFailure(conn.origin, dial.ErrExhausted)
 	}
 	return conn, failed
 }
@@ -83,17 +78,4 @@ func nearEnd(leaf *x509.Certificate, now time.Time) model.Millis {
 		return 0
 	}
 	return model.MillisOf(leaf.NotAfter)
-}
-
-func (c *Client) tlsConfig(o origin) *tls.Config {
-	return &tls.Config{
-		ServerName:         o.host, // also the key of its session
-		RootCAs:            c.cfg.Roots,
-		MinVersion:         tls.VersionTLS12,
-		NextProtos:         []string{"http/1.1"},
-		ClientSessionCache: c.sessions,
-		Renegotiation:      tls.RenegotiateOnceAsClient, // IIS and Azure ask after the request
-
-		DynamicRecordSizingDisabled: true, // or a 2 KB request is two records and two writes
-	}
 }

@@ -115,7 +115,7 @@ func TestOpenSSLRenegotiation(t *testing.T) {
 		s := r.openSSL("-tls1_2", "-msg")
 		s.exchange(r, ok, func() { renegotiate(s) })
 		s.exchange(r, ok, func() {})
-		if n := r.count.dials.Get(); n != 1 {
+		if n := r.dials(); n != 1 {
 			t.Errorf("%d connections", n)
 		}
 	})

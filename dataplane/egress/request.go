@@ -2,8 +2,12 @@ package egress
 
 import (
 	"cmp"
+	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
+	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -17,39 +21,70 @@ import (
 // origin is what connections are shared by. It holds the name, not the address:
 // two names on one address may have their own certificates.
 type origin struct {
-	host string
-	port uint16
-	tls  bool
+	host     string
+	identity string // the key of an identity
+	port     uint16
+	tls      bool
 }
 
-// Target is where and how to send to one revision of an endpoint. It never changes.
+// Target is where and how to send to one revision of an endpoint.
 type Target struct {
-	origin  origin
-	head    string // the lines that every request starts with
-	signer  *sign.Signer
-	timeout time.Duration
+	origin   origin
+	identity *identity
+	head     string // the lines that every request starts with
+	signer   *sign.Signer
+	tokens   *tokens // nil without OAuth 2
+	timeout  time.Duration
 }
 
 // ErrURL marks a target whose URL this node does not allow.
 var ErrURL = errors.New("url")
 
 // Prepare does once what all of an endpoint's requests share. A timeout of zero
-// means 15 s. The error quotes neither the secret nor the URL's path or query.
+// means 15 s. The error quotes no credential, and neither the URL's path nor its query.
 func (c *Client) Prepare(t model.Target, timeout time.Duration) (*Target, error) {
-	url, err := resolver.ParseURL(t.URL, c.cfg.AllowHTTP)
-	if err != nil {
-		return nil, fmt.Errorf("%w %w", ErrURL, err)
-	}
-	signer, err := sign.New(t.Signing)
+	url, err := c.parseURL(t.URL)
 	if err != nil {
 		return nil, err
 	}
-	return &Target{
-		origin:  origin{url.Host, url.Port, url.TLS},
-		head:    fmt.Sprintf("POST %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: %s\r\n", url.Target, url.Authority(), c.cfg.UserAgent),
-		signer:  signer,
-		timeout: cmp.Or(timeout, defaultTimeout),
-	}, nil
+	target := &Target{identity: c.identityOf(t), timeout: cmp.Or(timeout, defaultTimeout)}
+	target.origin = origin{url.Host, target.identity.key, url.Port, url.TLS}
+	if target.signer, err = sign.New(t.Signing); err != nil {
+		return nil, err
+	}
+	if target.head, err = c.headOf(t, url); err != nil {
+		return nil, err
+	}
+	switch t.Auth.Type {
+	case "", model.AuthBasic:
+	case model.AuthOAuth2:
+		target.tokens, err = c.newTokens(t.Auth, target)
+	default:
+		err = fmt.Errorf("auth %q is not known to this version of Hooklane", t.Auth.Type)
+	}
+	return target, err
+}
+
+func (c *Client) parseURL(raw string) (resolver.URL, error) {
+	url, err := resolver.ParseURL(raw, c.cfg.AllowHTTP)
+	if err != nil {
+		return url, fmt.Errorf("%w %w", ErrURL, err)
+	}
+	return url, nil
+}
+
+func (c *Client) headOf(t model.Target, url resolver.URL) (string, error) {
+	head := fmt.Appendf(nil, "%s %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: %s\r\n", cmp.Or(t.Method, http.MethodPost), url.Target, url.Authority(), c.cfg.UserAgent)
+	for _, name := range slices.Sorted(maps.Keys(t.Headers)) {
+		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(t.Headers[name]) {
+			return "", errors.New("a header is not valid")
+		}
+		head = fmt.Appendf(head, "%s: %s\r\n", name, t.Headers[name])
+	}
+	if t.Auth.Type == model.AuthBasic {
+		head = fmt.Appendf(head, "Authorization: Basic %s\r\n", base64.StdEncoding.EncodeToString([]byte(t.Auth.Username+":"+t.Auth.Password)))
+	}
+	return string(head), nil
 }
 
 // Request is one attempt at a delivery.
@@ -59,6 +94,8 @@ type Request struct {
 	Attempt     int    // from 1
 	ContentType string // empty means application/json
 	Body        []byte // must never change, since a write may outlast the report
+
+	authorization string // a whole line, if the target has tokens
 }
 
 func (r *Request) fitsHeaders() bool {
@@ -67,7 +104,7 @@ func (r *Request) fitsHeaders() bool {
 
 // appendHead signs the request and appends all that comes before its body.
 func (r *Request) appendHead(dst []byte, now time.Time) []byte {
-	dst = append(dst, r.Target.head...)
+	dst = append(append(dst, r.Target.head...), r.authorization...)
 	dst = append(append(dst, "Content-Type: "...), cmp.Or(r.ContentType, "application/json")...)
 	dst = strconv.AppendInt(append(dst, "\r\nContent-Length: "...), int64(len(r.Body)), 10)
 	dst = strconv.AppendInt(append(dst, "\r\nwebhook-attempt: "...), int64(r.Attempt), 10)

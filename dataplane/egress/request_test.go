@@ -49,7 +49,7 @@ func TestRequestsArriveSignedAndUnchanged(t *testing.T) {
 				contentType, wantType = "text/csv", "text/csv"
 			}
 			before := time.Now()
-			r.Send(Request{target, "evt_1", i + 1, contentType, body}, done)
+			r.Send(Request{Target: target, EventID: "evt_1", Attempt: i + 1, ContentType: contentType, Body: body}, done)
 			result := done.next(t)
 			if !result.Delivered() || result.Snippet != "ok" || result.EgressIP != loopback || result.Message != "" ||
 				result.StartedAt.Before(before) || result.Duration <= 0 || result.Duration > time.Since(result.StartedAt) {
@@ -130,7 +130,7 @@ func TestNothingCanAddAHeader(t *testing.T) {
 		expectFault(t, done.next(t), model.FaultProtocol, "control character")
 	}
 	s.expectConns(t, 0)
-	if _, err := New(Config{Resolver: r.cfg.Resolver, UserAgent: "x\r\nA: b"}); err == nil {
+	if _, err := New(Config{Dial: r.cfg.Dial, UserAgent: "x\r\nA: b"}); err == nil {
 		t.Error("the user agent was accepted")
 	}
 }

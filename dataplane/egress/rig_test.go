@@ -3,6 +3,7 @@ package egress
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"crypto/tls"
 	"fmt"
 	"io"
@@ -58,6 +59,7 @@ type rig struct {
 	t         testing.TB
 	dns       *dnstest.Server
 	authority *certs.Authority
+	intercept atomic.Pointer[func(context.Context, netip.AddrPort) error]
 }
 
 func newRig(t testing.TB, cfg Config) *rig {
@@ -67,10 +69,16 @@ func newRig(t testing.TB, cfg Config) *rig {
 	guard := resolver.NewGuard(
 		[]netip.Prefix{netip.MustParsePrefix("127.0.0.0/29"), netip.MustParsePrefix("::1/128")},
 		[]netip.Prefix{netip.MustParsePrefix("127.0.0.2/32")})
-	cfg.Resolver = must(resolver.New(resolver.Config{Servers: []netip.AddrPort{r.dns.Addr()}, Guard: guard}))
-	t.Cleanup(cfg.Resolver.Close)
+	cfg.Dial.Resolver = must(resolver.New(resolver.Config{Servers: []netip.AddrPort{r.dns.Addr()}, Guard: guard}))
+	t.Cleanup(cfg.Dial.Resolver.Close)
 	cfg.Roots, cfg.AllowHTTP = cmp.Or(cfg.Roots, r.authority.Pool()), true
-	cfg.BodyTimeout, cfg.ConnectTimeout = cmp.Or(cfg.BodyTimeout, patience), cmp.Or(cfg.ConnectTimeout, patience)
+	cfg.BodyTimeout, cfg.Dial.Timeout = cmp.Or(cfg.BodyTimeout, patience), cmp.Or(cfg.Dial.Timeout, patience)
+	cfg.Dial.Intercept = func(ctx context.Context, to netip.AddrPort) error {
+		if intercept := r.intercept.Load(); intercept != nil {
+			return (*intercept)(ctx, to)
+		}
+		return nil
+	}
 	r.Client = must(New(cfg))
 	t.Cleanup(func() { r.Close() })
 	return r
@@ -126,6 +134,10 @@ func (r *rig) expect(url string, status int) model.Result {
 		r.t.Fatalf("got %+v, want status %d", got, status)
 	}
 	return got
+}
+
+func (r *rig) dials() uint64 {
+	return r.cfg.Metrics.GetOrCreateCounter("hooklane_egress_dials_total").Get()
 }
 
 func (r *rig) openConns() int {

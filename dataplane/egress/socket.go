@@ -43,13 +43,26 @@ var startNetpoll = sync.OnceValue(func() error {
 	return err
 })
 
+// wire is the connection under the receiver's TLS: the socket, or a proxy's TLS on top of it.
+type wire struct {
+	net.Conn
+	socket *socket
+}
+
+// Write notices a renegotiation.
+func (w *wire) Write(p []byte) (int, error) {
+	if w.socket.poll != nil && p[0] == tlsHandshakeRecord {
+		w.socket.renegotiating.Store(true)
+	}
+	return w.Conn.Write(p)
+}
+
 // socket is the connection under crypto/tls. Until attach it is the embedded
 // Conn. From then on it is on netpoll, and neither reads nor writes block.
 type socket struct {
 	net.Conn
 	poll netpoll.Connection
 	fd   int
-	tls  bool
 
 	readBytes     int         // toward maxWireBytes
 	renegotiating atomic.Bool // crypto/tls cannot suspend a handshake, so reads must wait
@@ -62,7 +75,7 @@ type socket struct {
 }
 
 // attach gives netpoll a duplicate of tcp's descriptor, which keeps TCP_NODELAY.
-func (s *socket) attach(tcp *net.TCPConn, tls bool) error {
+func (s *socket) attach(tcp *net.TCPConn) error {
 	raw, err := tcp.SyscallConn()
 	if err != nil {
 		return err
@@ -74,7 +87,7 @@ func (s *socket) attach(tcp *net.TCPConn, tls bool) error {
 	if s.poll, err = netpoll.NewFDConnection(s.fd); err != nil {
 		return err
 	}
-	s.Conn, s.tls, s.flushed.L = s.poll, tls, &s.mu
+	s.Conn, s.flushed.L = s.poll, &s.mu
 	return nil
 }
 
@@ -122,9 +135,6 @@ func (s *socket) awaitInput() {
 func (s *socket) Write(p []byte) (int, error) {
 	if s.poll == nil {
 		return s.Conn.Write(p)
-	}
-	if s.tls && p[0] == tlsHandshakeRecord {
-		s.renegotiating.Store(true)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

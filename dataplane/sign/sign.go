@@ -32,15 +32,8 @@ type key struct {
 
 // New returns a Signer. Its errors quote no secret.
 func New(from model.Signing) (*Signer, error) {
-	s := &Signer{scheme: cmp.Or(from.Scheme, model.SchemeStandard)}
-	switch s.scheme {
-	case model.SchemeStandard, model.SchemeEd25519:
-		s.header = "webhook-signature"
-	case model.SchemeTimestamped:
-		s.header = cmp.Or(from.Header, "X-Webhook-Signature")
-	case model.SchemeSHA256:
-		s.header = cmp.Or(from.Header, "X-Hub-Signature-256")
-	default:
+	s := &Signer{scheme: cmp.Or(from.Scheme, model.SchemeStandard), header: from.HeaderName()}
+	if s.header == "" {
 		return nil, fmt.Errorf("signature %q is not known to this version of Hooklane", s.scheme)
 	}
 	for _, secret := range append([]model.Retired{{Secret: from.Secret, Until: model.Never}}, from.Previous...) {

@@ -15,6 +15,7 @@ const (
 	ConfigEndpoint ConfigKind = "endpoint"
 	ConfigTenant   ConfigKind = "tenant"
 	ConfigSending  ConfigKind = "sending" // there is one, with no id
+	ConfigEgress   ConfigKind = "egress"  // likewise
 	ConfigMarker   ConfigKind = "marker"
 	ConfigPadding  ConfigKind = "padding" // says nothing; it keeps a tombstone from being the last record
 )
@@ -29,6 +30,7 @@ type Config struct {
 	Tenant   *Tenant    `json:"tenant,omitempty"`
 	Marker   *Marker    `json:"marker,omitempty"`
 	Paused   bool       `json:"paused,omitempty"` // of sending: every endpoint is as if paused
+	Egress   EgressIPs  `json:"egress_ips,omitempty"`
 }
 
 // Marker says that the config topic is complete. It is written after every

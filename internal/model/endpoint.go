@@ -64,6 +64,11 @@ const (
 type Target struct {
 	URL string `json:"url"`
 	Signing
+
+	Method  string            `json:"method,omitempty"` // empty means POST
+	Headers map[string]string `json:"headers,omitempty"`
+	Auth    Auth              `json:"auth,omitzero"`
+	CA      string            `json:"ca,omitempty"` // further roots to trust, in PEM
 }
 
 // Equal reports whether two targets are the same.

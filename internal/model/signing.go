@@ -2,6 +2,7 @@ package model
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/ed25519"
 	"crypto/rand"
 	"encoding/base64"
@@ -39,6 +40,19 @@ type Signing struct {
 type Retired struct {
 	Secret string `json:"secret"`
 	Until  Millis `json:"until"`
+}
+
+// HeaderName returns the header that carries the signature. It is empty for an unknown scheme.
+func (s Signing) HeaderName() string {
+	switch s.Scheme {
+	case "", SchemeStandard, SchemeEd25519:
+		return "webhook-signature"
+	case SchemeTimestamped:
+		return cmp.Or(s.Header, "X-Webhook-Signature")
+	case SchemeSHA256:
+		return cmp.Or(s.Header, "X-Hub-Signature-256")
+	}
+	return ""
 }
 
 // Overlapping returns the previous secrets that still sign.

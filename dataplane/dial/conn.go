@@ -1,0 +1,48 @@
+package dial
+
+import (
+	"context"
+	"net"
+	"net/netip"
+)
+
+// Conn reaches an approved address.
+type Conn struct {
+	net.Conn // TCP itself, or TLS to a proxy on top of it
+
+	TCP      *net.TCPConn
+	To       netip.AddrPort
+	EgressIP netip.Addr // what the destination sees; zero if a proxy does not say
+	Via      Via
+
+	beneath *transport // nil without TLS to a proxy
+	spoil   func()
+}
+
+type transport struct{ net.Conn }
+
+// Over returns the stream to the destination, with another way to read and write the socket in place of TCP.
+func (c *Conn) Over(socket net.Conn) net.Conn {
+	if c.beneath == nil {
+		return socket
+	}
+	c.beneath.Conn = socket
+	return c.Conn
+}
+
+// Spoil says that the address accepts connections but does not work, so the name's next dial starts at another.
+func (c *Conn) Spoil() {
+	if c.spoil != nil {
+		c.spoil()
+	}
+}
+
+// Via is the proxy that a connection goes through. The zero value is none.
+type Via struct{ proxy *proxy }
+
+// IsProxy reports whether there is one.
+func (v Via) IsProxy() bool { return v.proxy != nil }
+
+// Failed asks the proxy whether it still works. A tunnel that breaks or falls
+// silent looks the same whichever of the two is at fault, and this tells.
+func (v Via) Failed(ctx context.Context) bool { return v.proxy != nil && !v.proxy.works(ctx) }

@@ -1,0 +1,172 @@
+package dial
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+
+	"hooklane/internal/model"
+	"hooklane/resolver"
+)
+
+// Config configures a Dialer. Only Resolver is required.
+type Config struct {
+	Resolver *resolver.Resolver
+	// Timeout covers connecting to all of a name's addresses. Default 3 s.
+	Timeout time.Duration
+	// Sources take turns. With none, the system chooses.
+	Sources []Source
+	// Proxies take turns, and are used in place of Sources.
+	Proxies []Proxy
+	// ReceiveBufferBytes, if set, keeps the TCP window that small.
+	ReceiveBufferBytes int
+
+	// Intercept sees each direct connection before its first packet, and may fail it. It is for tests.
+	Intercept func(context.Context, netip.AddrPort) error
+
+	Metrics *metrics.Set
+	Logger  *slog.Logger
+}
+
+// Dialer is safe for concurrent use.
+type Dialer struct {
+	cfg     Config
+	net     net.Dialer
+	proxies []*proxy
+	first   favourites
+	sending atomic.Pointer[Sending]
+	turns   [3]atomic.Uint32 // of IPv4 sources, IPv6 sources and proxies
+
+	dials, failures *metrics.Counter
+
+	ctx      context.Context // of the checks on proxies
+	cancel   context.CancelFunc
+	mu       sync.Mutex // orders the start of a check with Close
+	checking sync.WaitGroup
+}
+
+// New returns a Dialer, if the machine has each of the sources.
+func New(cfg Config) (*Dialer, error) {
+	if cfg.Resolver == nil {
+		return nil, errors.New("a dialer needs a resolver")
+	}
+	cfg.Timeout = cmp.Or(cfg.Timeout, 3*time.Second)
+	cfg.Metrics = cmp.Or(cfg.Metrics, metrics.NewSet())
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	if len(cfg.Proxies) > 0 {
+		cfg.Sources = nil
+	}
+	for _, source := range cfg.Sources {
+		if err := source.check(); err != nil {
+			return nil, err
+		}
+	}
+	d := &Dialer{
+		cfg:      cfg,
+		dials:    cfg.Metrics.GetOrCreateCounter("hooklane_egress_dials_total"),
+		failures: cfg.Metrics.GetOrCreateCounter("hooklane_egress_dials_failed_total"),
+	}
+	// No keep-alive probes: an idle connection is closed before they would tell.
+	d.net = net.Dialer{KeepAlive: -1, ControlContext: d.prepareSocket}
+	d.ctx, d.cancel = context.WithCancel(context.Background())
+	for _, p := range cfg.Proxies {
+		d.proxies = append(d.proxies, newProxy(d, p))
+	}
+	return d, nil
+}
+
+// Close waits for the checks on proxies. Connections stay open.
+func (d *Dialer) Close() {
+	d.mu.Lock()
+	d.cancel()
+	d.mu.Unlock()
+	d.checking.Wait()
+}
+
+// Dial connects to a host, given as in resolver.URL, from an address that Publish allows.
+func (d *Dialer) Dial(ctx context.Context, host string, port uint16) (*Conn, error) {
+	return d.DialFrom(ctx, d.sending.Load(), host, port)
+}
+
+// DialFrom is Dial for a caller who brings a list of its own.
+func (d *Dialer) DialFrom(ctx context.Context, from *Sending, host string, port uint16) (*Conn, error) {
+	if !d.canSend(from) {
+		return nil, ErrNoSource
+	}
+	addrs, err := d.cfg.Resolver.Resolve(ctx, host)
+	if err != nil {
+		return nil, NameError{err}
+	}
+	d.dials.Inc()
+	connect := d.connectDirectly
+	if len(d.proxies) > 0 {
+		connect = d.connectByProxy
+	}
+	conn, err := d.race(ctx, service{host, port}, addrs, func(ctx context.Context, to resolver.Approved) (*Conn, error) {
+		return connect(ctx, from, to, port)
+	})
+	if err != nil {
+		d.failures.Inc()
+	}
+	return conn, err
+}
+
+func (d *Dialer) connectDirectly(ctx context.Context, from *Sending, approved resolver.Approved, port uint16) (*Conn, error) {
+	to := netip.AddrPortFrom(approved.Addr(), port)
+	source, err := d.pickSource(from, to.Addr())
+	if err != nil {
+		return nil, err
+	}
+	var local netip.AddrPort
+	if source.Local.IsValid() && !source.Local.IsUnspecified() {
+		local = netip.AddrPortFrom(source.Local, 0)
+	}
+	tcp, err := d.net.DialTCP(ctx, "tcp", local, to)
+	if err != nil {
+		return nil, classify(err, source)
+	}
+	egress := cmp.Or(source.Public, tcp.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap())
+	return &Conn{Conn: tcp, TCP: tcp, To: to, EgressIP: egress}, nil
+}
+
+func (d *Dialer) prepareSocket(ctx context.Context, _, address string, raw syscall.RawConn) (err error) {
+	if d.cfg.Intercept != nil {
+		err = d.cfg.Intercept(ctx, netip.MustParseAddrPort(address))
+	}
+	controlErr := raw.Control(func(fd uintptr) {
+		if err == nil && d.cfg.ReceiveBufferBytes > 0 {
+			err = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF, d.cfg.ReceiveBufferBytes)
+		}
+		if err == nil { // DialTCP binds even without a source
+			err = choosePortLate(int(fd))
+		}
+	})
+	return cmp.Or(controlErr, err)
+}
+
+// Publish holds the connections made from now on to the operator's list. An empty list allows any address.
+func (d *Dialer) Publish(list model.EgressIPs) {
+	if len(list) == 0 {
+		d.sending.Store(nil)
+		return
+	}
+	d.sending.Store(NewSending(list.Sending()))
+}
+
+// CanSend reports whether the published list leaves the dialer an address.
+func (d *Dialer) CanSend() bool { return d.canSend(d.sending.Load()) }
+
+// MayReuse reports whether the published list still allows a connection's EgressIP.
+func (d *Dialer) MayReuse(egress netip.Addr) bool {
+	from := d.sending.Load()
+	return d.canSend(from) && (!egress.IsValid() || from.allows(egress))
+}

@@ -1,0 +1,95 @@
+package dial
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"syscall"
+
+	"hooklane/resolver"
+)
+
+// The destination's faults, beside resolver.ErrBlocked.
+var (
+	ErrRefused    = errors.New("the connection was refused")
+	ErrTimeout    = errors.New("connecting timed out")
+	ErrUnroutable = errors.New("there is no route")
+	ErrFamily     = errors.New("the sender has no address of its family")
+	ErrSpokeFirst = errors.New("the server spoke before it was spoken to")
+)
+
+// ErrOurs is wrapped by the faults on our side. Their texts name no address of
+// ours, so a tenant may be shown them.
+var ErrOurs = errors.New("the sender")
+
+// Our faults, beside resolver.ErrUnavailable.
+var (
+	ErrExhausted = fmt.Errorf("%w ran out of sockets", ErrOurs)
+	ErrNoSource  = fmt.Errorf("%w has no published address to send from", ErrOurs)
+	ErrProxy     = fmt.Errorf("%w's proxy failed", ErrOurs)
+)
+
+func isAny(err error, targets ...error) bool {
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
+}
+
+func timedOut(err error) bool {
+	return isAny(err, context.DeadlineExceeded, os.ErrDeadlineExceeded, syscall.ETIMEDOUT)
+}
+
+// classify names the owner of a direct connection's failure.
+func classify(err error, from Source) error {
+	op, _ := errors.AsType[*net.OpError](err)
+	call, _ := errors.AsType[*os.SyscallError](err)
+	to, _ := op.Addr.(*net.TCPAddr)
+	switch {
+	case call != nil && call.Syscall == "bind" && errors.Is(err, syscall.EADDRNOTAVAIL): // it has left the machine
+		return ErrNoSource
+	// A machine with no IPv6 address gives the same error as one with no free port.
+	case errors.Is(err, syscall.EADDRNOTAVAIL) && !from.Local.IsValid() && to.IP.To4() == nil,
+		isAny(err, syscall.ENETUNREACH, syscall.EHOSTUNREACH, syscall.EAFNOSUPPORT):
+		return ErrUnroutable
+	case exhausted(err):
+		return ErrExhausted
+	case timedOut(err):
+		return ErrTimeout
+	default:
+		return ErrRefused
+	}
+}
+
+// exhausted reports whether we lack a descriptor, a port or memory.
+func exhausted(err error) bool {
+	return isAny(err, syscall.EMFILE, syscall.ENFILE, syscall.ENOBUFS, syscall.ENOMEM, syscall.EADDRNOTAVAIL, syscall.EADDRINUSE)
+}
+
+// moreTelling picks the error to report when no address works. An address that we
+// could not try might have worked; one that we have no way to says the least.
+func moreTelling(kept, next error) error {
+	rank := func(err error) int {
+		switch {
+		case err == nil:
+			return 0
+		case isAny(err, ErrFamily, ErrUnroutable):
+			return 1
+		case errors.Is(err, ErrNoSource): // or a node with one family would never blame a dual-stack endpoint
+			return 2
+		case isAny(err, ErrOurs, resolver.ErrBlocked):
+			return 4
+		}
+		return 3
+	}
+	if rank(next) > rank(kept) {
+		return next
+	}
+	return kept
+}
+
+// NameError is the resolver's error, be it resolver.ErrBlocked or resolver.ErrUnavailable.
+type NameError struct{ error }
+
+// Unwrap returns the resolver's error.
+func (e NameError) Unwrap() error { return e.error }

@@ -1,0 +1,82 @@
+package proxy
+
+import (
+	"bufio"
+	"io"
+	"math"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+
+	"hooklane/dataplane/dial"
+)
+
+// forward passes on one plain request, and its response.
+func (s *Server) forward(client net.Conn, r *http.Request, upstream *dial.Conn) {
+	l := s.links.add(client, upstream.TCP)
+	defer s.links.remove(l)
+	dropHeaders(r.Header, dial.SendingHeader, "X-Smokescreen-Role", "X-Smokescreen-Trace-Id")
+	if r.Close = true; r.UserAgent() == "" {
+		r.Header.Set("User-Agent", "") // or net/http adds its own
+	}
+	var sending sync.WaitGroup
+	sending.Go(func() { // beside the reading, since a destination may answer before it has read all
+		if r.Write(watched{upstream, l}) != nil {
+			closeWrite(upstream.TCP)
+		}
+	})
+	relayResponse(client, r, watched{upstream, l}, upstream)
+	upstream.Close()
+	hangUp(client)
+	sending.Wait()
+}
+
+func relayResponse(client io.Writer, r *http.Request, from io.Reader, upstream *dial.Conn) {
+	limited := &io.LimitedReader{R: from, N: 2 * maxHeadBytes}
+	for in := bufio.NewReader(limited); ; {
+		response, err := http.ReadResponse(in, r) //nolint:bodyclose // its connection is closed
+		if err != nil || response.StatusCode == http.StatusSwitchingProtocols {
+			(&refusal{status: http.StatusBadGateway, cause: "http_response_incomplete", message: "the destination gave no HTTP response"}).write(client)
+			return
+		}
+		dropHeaders(response.Header, dial.ErrorHeader, dial.StatusHeader) // a destination must not pass for the proxy
+		response.ProtoMajor, response.ProtoMinor = r.ProtoMajor, r.ProtoMinor
+		if response.StatusCode >= http.StatusOK {
+			response.Header.Set(dial.EgressHeader, upstream.EgressIP.String())
+			response.Close, limited.N = true, math.MaxInt64
+			response.Body = io.NopCloser(response.Body) // whose own Close would read it to its end
+			_ = response.Write(client)
+			return
+		}
+		if r.ProtoAtLeast(1, 1) {
+			_ = response.Write(client) // if the client has gone, the last one fails too
+		}
+	}
+}
+
+// dropHeaders removes those that are for one hop only (RFC 9110, section 7.6.1), and some more.
+func dropHeaders(h http.Header, more ...string) {
+	named := strings.Split(strings.Join(h.Values("Connection"), ","), ",")
+	for _, names := range [][]string{more, named, {"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Upgrade"}} {
+		for _, name := range names {
+			h.Del(strings.TrimSpace(name))
+		}
+	}
+}
+
+// watched keeps its link from counting as idle.
+type watched struct {
+	upstream io.ReadWriter
+	link     *link
+}
+
+func (c watched) Read(p []byte) (int, error) {
+	defer c.link.touch()
+	return c.upstream.Read(p)
+}
+
+func (c watched) Write(p []byte) (int, error) {
+	defer c.link.touch()
+	return c.upstream.Write(p)
+}

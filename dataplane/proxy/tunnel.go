@@ -1,0 +1,131 @@
+package proxy
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"hooklane/dataplane/dial"
+)
+
+const (
+	bufferBytes = 32 << 10
+	// tlsBufferBytes is held even by an idle tunnel, since crypto/tls cannot wait without one.
+	tlsBufferBytes = 4 << 10
+	// halfClosedIdle is the idle timeout once one end has finished. A destination that
+	// ignores that must not keep a tunnel long after each attempt has given up on it.
+	halfClosedIdle = 15 * time.Second
+)
+
+var buffers = sync.Pool{New: func() any { return new([bufferBytes]byte) }}
+
+// tunnel returns at once, so that a tunnel does not keep the stack and the buffers that reading its request took.
+func (s *Server) tunnel(client net.Conn, early []byte, upstream *dial.Conn) {
+	t := &tunnel{link: s.links.add(client, upstream.TCP), links: &s.links}
+	if _, err := io.WriteString(client, "HTTP/1.1 200 OK\r\n"+dial.EgressHeader+": "+upstream.EgressIP.String()+"\r\n\r\n"); err != nil {
+		t.cut()
+	}
+	go t.carry(t.upstream, t.client, bytes.Clone(early))
+	go t.carry(t.client, t.upstream, nil)
+}
+
+type tunnel struct {
+	*link
+	links     *links
+	halfEnded atomic.Bool
+}
+
+// carry runs one direction. Its end is passed on, and the other direction may go on.
+func (t *tunnel) carry(to, from net.Conn, early []byte) {
+	var err error
+	if len(early) > 0 {
+		_, err = to.Write(early)
+	}
+	if err == nil {
+		err = t.copy(to, from)
+	}
+	if errors.Is(err, io.EOF) && !t.halfEnded.Load() {
+		closeWrite(to)
+	} else if !errors.Is(err, errWrite) { // a peer that has stopped reading may still have an answer on its way
+		t.cut()
+	}
+	if t.halfEnded.Swap(true) {
+		t.cut()
+		t.links.remove(t.link)
+	} else {
+		hurry(to)
+	}
+}
+
+func closeWrite(conn net.Conn) {
+	_ = conn.(interface{ CloseWrite() error }).CloseWrite() // if it is broken, reading finds out
+}
+
+func hurry(remaining net.Conn) {
+	_ = remaining.SetReadDeadline(time.Now().Add(halfClosedIdle)) // fails only if it is closed
+}
+
+var errWrite = errors.New("the other end takes no more")
+
+// copy returns io.EOF, errWrite, or why it could not read.
+func (t *tunnel) copy(to, from net.Conn) error {
+	if tcp, plain := from.(*net.TCPConn); plain {
+		return t.copyTCP(to, tcp)
+	}
+	for buf := make([]byte, tlsBufferBytes); ; {
+		n, err := from.Read(buf)
+		if n > 0 && !t.pass(to, from, buf[:n]) {
+			return errWrite
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// copyTCP borrows a buffer only while there is something to read. splice would
+// copy less, but holds two more descriptors for each direction of an idle tunnel.
+func (t *tunnel) copyTCP(to net.Conn, from *net.TCPConn) (err error) {
+	raw, err := from.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var buf *[bufferBytes]byte
+	var n int
+	read := func(fd uintptr) (done bool) {
+		buf = buffers.Get().(*[bufferBytes]byte)
+		if n, err = syscall.Read(int(fd), buf[:]); n <= 0 {
+			buffers.Put(buf)
+			buf = nil
+		}
+		return err != syscall.EAGAIN //nolint:errorlint // Read returns a bare Errno
+	}
+	for {
+		switch waitErr := raw.Read(read); {
+		case waitErr != nil:
+			return waitErr
+		case err != nil:
+			return err
+		case n == 0:
+			return io.EOF
+		}
+		passed := t.pass(to, from, buf[:n])
+		if buffers.Put(buf); !passed {
+			return errWrite
+		}
+	}
+}
+
+func (t *tunnel) pass(to, from net.Conn, p []byte) bool {
+	t.touch()
+	_, err := to.Write(p)
+	if t.halfEnded.Load() {
+		hurry(from)
+	}
+	return err == nil
+}

@@ -1,0 +1,27 @@
+package model
+
+// AuthType is how an endpoint's Authorization header is made.
+type AuthType string
+
+// The types of auth. The values are stored. With none, there may still be a client certificate.
+const (
+	AuthBasic  AuthType = "basic"
+	AuthOAuth2 AuthType = "oauth2" // the client credentials grant
+)
+
+// Auth is how Hooklane proves itself to a receiver, beyond the signature.
+type Auth struct {
+	Type AuthType `json:"type,omitempty"`
+
+	Username string `json:"username,omitempty"`
+	Password string `json:"password,omitempty"`
+
+	TokenURL     string `json:"token_url,omitempty"`
+	ClientID     string `json:"client_id,omitempty"`
+	ClientSecret string `json:"client_secret,omitempty"`
+	Scope        string `json:"scope,omitempty"`
+	Audience     string `json:"audience,omitempty"`
+
+	Certificate string `json:"client_certificate,omitempty"` // a chain, in PEM
+	Key         string `json:"client_key,omitempty"`
+}
