@@ -149,6 +149,18 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
+func FuzzSplitBatch(f *testing.F) {
+	f.Add(`{"events":[{"type":"a","data":"]"} , 1]}`)
+	f.Fuzz(func(t *testing.T, body string) {
+		events, err := SplitBatch([]byte(body))
+		for _, e := range events {
+			if err == nil && (!json.Valid(e) || !strings.Contains(body, string(e))) {
+				t.Errorf("%q gave %q", body, e)
+			}
+		}
+	})
+}
+
 func BenchmarkParseAndRender(b *testing.B) {
 	item := `{"sku":"A-1729","title":"A cotton shirt, blue, size M","quantity":2,"price":19.90},`
 	value := []byte(`{"tenant":"m_42","id":"evt_01","type":"order.paid","created_at":"2026-11-02T09:15:00Z","data":[` + strings.Repeat(item, 23) + `0]}`)

@@ -105,3 +105,18 @@ func TestBadPlacesAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func FuzzRawRecord(f *testing.F) {
+	f.Add("m_42", `{"id":7,"meta":{"type":"a.b"}}`, "application/json")
+	f.Add(`"m_42"`, "\ufeff"+wrapped("string", `"{}"`), "text/plain; charset=utf-8\r\n")
+	f.Fuzz(func(t *testing.T, key, value, contentType string) {
+		m := Mapping{ID: place(t, "$.id"), Type: place(t, "$.meta.type")}
+		e, err := m.Parse(record(key, value, "content-type="+contentType), limit)
+		if err != nil {
+			return
+		}
+		if body := e.AppendBody(nil, recorded); string(body) != value || strings.ContainsAny(e.ID+e.Type+e.ContentType, "\r\n\x00") {
+			t.Errorf("%q gave %+v, with the body %q", value, e, body)
+		}
+	})
+}
