@@ -17,8 +17,9 @@ import (
 )
 
 type cli struct {
-	Run  runCommand  `cmd:"" help:"Run a scenario, and exit non-zero if it fails a check."`
-	Farm farmCommand `cmd:"" hidden:"" help:"Play the receivers of a run."`
+	Run   runCommand   `cmd:"" help:"Run a scenario, and exit non-zero if it fails a check."`
+	Proxy proxyCommand `cmd:"" help:"Measure what hooklane proxy costs, beside other proxies."`
+	Farm  farmCommand  `cmd:"" hidden:"" help:"Play the receivers of a run."`
 }
 
 type runCommand struct {
@@ -28,6 +29,7 @@ type runCommand struct {
 	Steady    scenario.Steady    `cmd:"" help:"Warm connections and instant answers: what a delivery costs at best."`
 	Isolation scenario.Isolation `cmd:"" help:"Receivers hang; the others must not notice."`
 	Noisy     scenario.Noisy     `cmd:"" help:"A tenant offers five times what its endpoint takes; the others must not notice."`
+	Hostile   scenario.Hostile   `cmd:"" help:"Receivers flood, drip, never read or stall; the others must not notice, and nothing may leak."`
 	Outage    scenario.Outage    `cmd:"" help:"An endpoint is down while a backlog builds, and then recovers."`
 	Storm     scenario.Storm     `cmd:"" help:"Many endpoints fail at once; their retries must come back spread out."`
 	Hot       scenario.Hot       `cmd:"" help:"One slow endpoint must quickly reach a high rate."`
@@ -38,16 +40,13 @@ type runCommand struct {
 }
 
 // Run runs for whichever scenario was chosen below it.
-func (c *runCommand) Run(parsed *kong.Context) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
-	context.AfterFunc(ctx, stop) // a second signal does not wait for the clean-up
+func (c *runCommand) Run(ctx context.Context, parsed *kong.Context, log *slog.Logger) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
 	c.Options.FarmCommand = []string{self, "farm"}
-	c.Options.Logger = slog.New(slog.NewTextHandler(os.Stderr, nil))
+	c.Options.Logger = log
 	report, err := scenario.Run(ctx, parsed.Selected().Target.Addr().Interface().(scenario.Scenario), c.Options)
 	if err != nil {
 		return err
@@ -66,5 +65,9 @@ func (farmCommand) Run() error { return farm.Serve(os.Stdin, os.Stdout) }
 
 func main() {
 	parsed := kong.Parse(new(cli), kong.Name("hooklane-load"), kong.Description("Load tests for Hooklane."))
-	parsed.FatalIfErrorf(parsed.Run())
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal does not wait for the clean-up
+	parsed.BindTo(ctx, (*context.Context)(nil))
+	parsed.FatalIfErrorf(parsed.Run(slog.New(slog.NewTextHandler(os.Stderr, nil))))
 }

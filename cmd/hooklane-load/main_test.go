@@ -17,6 +17,7 @@ import (
 	"hooklane/internal/stream/streamtest"
 	"hooklane/loadtest/rig"
 	"hooklane/loadtest/scenario"
+	"hooklane/loadtest/tunnels"
 )
 
 // binaryVariable holds the path of hooklane. Where it is set, the test binary
@@ -118,6 +119,7 @@ func TestScenarios(t *testing.T) {
 		tinySteady:  nil,
 		tinyOrdered: {"overtaken", "overlaps"},
 		"isolation --duration=300ms --warm-up=100ms --rate=200 --endpoints=10 --burst=5":                 nil,
+		"hostile --duration=2s --warm-up=0s --rate=200 --endpoints=4 --hostile=8":                        {"flood_connections", "drip_connections", "never_read_connections", "stall_connections", "leaked_descriptors", "leaked_goroutines"},
 		"noisy --duration=500ms --warm-up=0s --rate=100 --endpoints=4 --takes=100":                       nil,
 		"outage --duration=400ms --rate=200 --backlog=2000 --probe-interval=200ms --recover-step=200ms":  {"never_arrived"},
 		"storm --duration=500ms --rate=200 --endpoints=20 --backoff=1s":                                  nil,
@@ -176,5 +178,22 @@ func TestErrorsNameTheirCause(t *testing.T) {
 		if o := load(t, args); o.exitCode == 0 || o.stdout != "" || !strings.Contains(o.stderr, want) {
 			t.Errorf("%s: exit code %d, and no word of %q", args, o.exitCode, want)
 		}
+	}
+}
+
+func TestTheProxyIsMeasuredBesideAPeer(t *testing.T) {
+	t.Parallel()
+	binary := os.Getenv(binaryVariable)
+	compare := func(peerFlag string) ([]byte, error) {
+		return exec.CommandContext(t.Context(), os.Args[0], "proxy", "--json", "--hooklane", binary, "--rounds=1", "--tunnels=1000", "--requests=10000", "--idle=10",
+			"--peer", binary+" proxy --listen={port} --ops-listen=0 "+peerFlag).CombinedOutput()
+	}
+	var costs []tunnels.Cost
+	output, err := compare("--allow-cidr=127.0.0.1")
+	if err != nil || json.Unmarshal(output, &costs) != nil || len(costs) != 2 || costs[1].CPUUSPerTunnel <= 0 || costs[1].CPUUSPerRequest <= 0 {
+		t.Errorf("%v: %s", err, output)
+	}
+	if output, err := compare(""); err == nil || !bytes.Contains(output, []byte("407")) {
+		t.Errorf("a peer that denies all gave %s", output)
 	}
 }

@@ -16,9 +16,23 @@ type Behaviour struct {
 	FailShare float64 // of requests, picked at random, that get a 503
 	// Hang gives no answer. The connection is closed when the behaviour changes.
 	Hang bool
+	// Hostility gives no proper answer either, and likewise lasts until the behaviour changes.
+	Hostility Hostility
 	// Quiet checks requests and answers them, but does not report them.
 	Quiet bool
 }
+
+// Hostility is a way for a receiver to waste a sender's time or memory.
+type Hostility uint8
+
+// The hostilities.
+const (
+	Friendly  Hostility = iota
+	Flood               // answers without end, as fast as it can
+	Drip                // answers a byte a second
+	NeverRead           // finishes the handshake, and reads nothing
+	Stall               // reads the start of the handshake, and says nothing
+)
 
 // Flaw is what was wrong with a request. A flawed request gets a 400.
 type Flaw uint8
@@ -34,13 +48,16 @@ const (
 // answered, so one that followed from another's answer comes after it.
 type Request struct {
 	UnixNanos int64
-	Event     int32 // -1 if the id is not one of the run's
+	Event     int32 // -1 if the id is not one of the run's, or Unread
 	Endpoint  int32 // -1 if there is none at the host and path
 	Attempt   int32
 	Status    int16 // zero if it was left hanging
 	Flaw      Flaw
 	First     bool // on its connection, so it cost a handshake
 }
+
+// Unread is the Event of a connection that a hostile receiver left unread.
+const Unread = -2
 
 // At returns when the whole request had been read.
 func (r Request) At() time.Time { return time.Unix(0, r.UnixNanos) }

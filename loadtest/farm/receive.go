@@ -3,9 +3,9 @@ package farm
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"io"
 	"math/rand/v2"
-	"net"
 	"net/http"
 	"time"
 
@@ -18,9 +18,12 @@ const Answer = "HTTP/1.1 200 OK\r\n" + answerEnd
 const answerEnd = "Content-Type: text/plain\r\nContent-Length: 2\r\n\r\nok"
 
 // receive answers the requests on one connection.
-func (s *server) receive(ctx context.Context, conn net.Conn) {
+func (s *server) receive(ctx context.Context, conn *tls.Conn) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	if conn.Handshake() != nil || s.ignore(conn.ConnectionState().ServerName, NeverRead, conn.NetConn()) {
+		return
+	}
 	var (
 		in       = bufio.NewReader(conn)
 		hook     webhook
@@ -35,6 +38,7 @@ func (s *server) receive(ctx context.Context, conn net.Conn) {
 		}
 		if r.Status == 0 {
 			stop := context.AfterFunc(e.changed, func() { conn.Close() })
+			e.behaviour.Hostility.pester(conn, r.Event)
 			_, _ = io.Copy(io.Discard, in) // until either side gives up
 			stop()
 			return
@@ -62,7 +66,7 @@ func (s *server) judge(hook *webhook, v *verifier) (Request, endpoint) {
 		r.Flaw = BadSignature
 	case !s.corpus.IsBody(hook.body, event):
 		r.Flaw = BadBody
-	case e.behaviour.Hang:
+	case e.behaviour.Hang, e.behaviour.Hostility != Friendly:
 		r.Status = 0
 	case rand.Float64() < e.behaviour.FailShare:
 		r.Status = http.StatusServiceUnavailable

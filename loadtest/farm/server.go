@@ -48,7 +48,8 @@ func Serve(orders io.Reader, reports io.Writer) error {
 	if err != nil {
 		return err
 	}
-	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{certificate}})
+	s := &server{corpus: traffic.NewCorpus(), reports: gob.NewEncoder(reports)}
+	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{certificate}, GetConfigForClient: s.stall})
 	if err != nil {
 		return err
 	}
@@ -60,7 +61,6 @@ func Serve(orders io.Reader, reports io.Writer) error {
 		workers.Wait()
 	}()
 
-	s := &server{corpus: traffic.NewCorpus(), reports: gob.NewEncoder(reports)}
 	if err := s.reports.Encode(greeting{listener.Addr().(*net.TCPAddr).AddrPort(), authority.PEM()}); err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func (s *server) accept(ctx context.Context, listener net.Listener, workers *syn
 			time.Sleep(reportInterval)
 			continue
 		}
-		workers.Go(func() { s.receive(ctx, conn) })
+		workers.Go(func() { s.receive(ctx, conn.(*tls.Conn)) })
 	}
 }
 

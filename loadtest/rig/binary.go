@@ -3,6 +3,7 @@ package rig
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,16 +20,16 @@ func Build(ctx context.Context, dir string) (string, error) {
 	return path, nil
 }
 
-// findBinary prefers the one that was named, then the one beside this program.
-func (r *Rig) findBinary(ctx context.Context) (string, error) {
-	if r.config.Binary != "" {
-		return r.config.Binary, nil
+// FindBinary prefers the one that was named, then the one beside this program, and else builds one in dir.
+func FindBinary(ctx context.Context, named, dir string, log *slog.Logger) (string, error) {
+	if named != "" {
+		return named, nil
 	}
 	if self, err := os.Executable(); err == nil {
 		if path, err := exec.LookPath(filepath.Join(filepath.Dir(self), "hooklane")); err == nil {
 			return path, nil
 		}
 	}
-	r.config.Logger.Info("building hooklane")
-	return Build(ctx, r.dir)
+	log.Info("building hooklane")
+	return Build(ctx, dir)
 }

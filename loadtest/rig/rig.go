@@ -75,7 +75,7 @@ func Open(ctx context.Context, c Config) (*Rig, error) {
 		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: MaxCalls}},
 	}
 	r.onClose(func() error { return os.RemoveAll(dir) })
-	if r.binary, err = r.findBinary(ctx); err == nil {
+	if r.binary, err = FindBinary(ctx, c.Binary, dir, c.Logger); err == nil {
 		err = r.startFarm()
 	}
 	if err != nil {

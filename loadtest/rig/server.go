@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -33,9 +32,7 @@ func (r *Rig) serve(ctx context.Context, name string, args []string) (_ *server,
 	}
 	cmd := exec.Command(r.binary, append([]string{"serve"}, args...)...)
 	cmd.Stdout, cmd.Stderr = s.log, s.log
-	// The user's own settings could point the run at a real deployment.
-	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "HOOKLANE_") }),
-		"HOOKLANE_ADMIN_KEY="+r.adminKey, "HOOKLANE_MASTER_KEY="+r.masterKey)
+	cmd.Env = append(cleanEnvironment(), "HOOKLANE_ADMIN_KEY="+r.adminKey, "HOOKLANE_MASTER_KEY="+r.masterKey)
 	if name == apiName || r.cluster == nil {
 		cmd.Env = append(cmd.Env, "HOOKLANE_DATABASE="+r.database) // it may hold a password
 	}

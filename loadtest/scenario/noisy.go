@@ -50,15 +50,8 @@ func (s *Noisy) play(ctx context.Context, r *run) (w window, err error) {
 
 	offered := noisyExcess * s.Takes
 	r.Logger.Info("adding the noisy tenant", "rate", offered)
-	total := s.Rate + offered
-	route := func(event int) traffic.Address {
-		if before, after := event*s.Rate/total, (event+1)*s.Rate/total; before < after {
-			return others.inTurn(before)
-		}
-		return noisy.inTurn(event)
-	}
 	requests, err := r.record(func() (err error) {
-		w, err = r.offerMeasured(ctx, traffic.Flow{Rate: total, Route: route}, s.WarmUp, lasting(s.Duration))
+		w, err = r.offerMeasured(ctx, mix(others, s.Rate, noisy, offered), s.WarmUp, lasting(s.Duration))
 		return err
 	})
 	if err != nil {

@@ -189,7 +189,9 @@ func (r *run) measureFloor(ctx context.Context, secret model.Secret) (cpu time.D
 }
 
 func (r *run) observe(request farm.Request) {
-	r.ledger.Arrive(int(request.Event), int(request.Endpoint), request.At(), request.Delivered())
+	if request.Event != farm.Unread {
+		r.ledger.Arrive(int(request.Event), int(request.Endpoint), request.At(), request.Delivered())
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch request.Flaw {

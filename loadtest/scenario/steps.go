@@ -34,6 +34,18 @@ func (s span) inTurn(event int) traffic.Address {
 	return traffic.Address{Endpoint: s.from + event%s.size()}
 }
 
+// mix spreads two rates evenly through each other.
+func mix(a span, aRate int, b span, bRate int) traffic.Flow {
+	total := aRate + bRate
+	return traffic.Flow{Rate: total, Route: func(event int) traffic.Address {
+		before, after := event*aRate/total, (event+1)*aRate/total
+		if before < after {
+			return a.inTurn(before)
+		}
+		return b.inTurn(event - before)
+	}}
+}
+
 // addEndpoints creates endpoints that answer at once.
 func (r *run) addEndpoints(ctx context.Context, count int, p rig.Policy) (span, error) {
 	r.Logger.Info("creating endpoints", "count", count)

@@ -1,0 +1,65 @@
+package farm
+
+import (
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"strings"
+	"time"
+)
+
+// maxFloodBytes is far past what a sender may take, and keeps a run bounded if it takes all.
+const maxFloodBytes = 1 << 30
+
+var (
+	floodOfBody     = []byte("4000\r\n" + strings.Repeat("x", 0x4000) + "\r\n")
+	floodOfInterims = []byte(strings.Repeat("HTTP/1.1 100 Continue\r\n\r\n", 640))
+)
+
+// pester returns when the connection ends, or at once if that is not this hostility's way.
+func (h Hostility) pester(conn io.Writer, event int32) {
+	var err error
+	switch h {
+	case Flood:
+		block := floodOfInterims
+		if event%2 == 0 {
+			block = floodOfBody
+			_, err = io.WriteString(conn, "HTTP/1.1 500 Oops\r\nTransfer-Encoding: chunked\r\n\r\n")
+		}
+		for sent := 0; err == nil && sent < maxFloodBytes; sent += len(block) {
+			_, err = conn.Write(block)
+		}
+	case Drip:
+		text := []byte("HTTP/1.1 500 Oops\r\nX-Slow: " + strings.Repeat("z", 600))
+		for i := 0; err == nil && i < len(text); i++ {
+			_, err = conn.Write(text[i : i+1])
+			time.Sleep(time.Second)
+		}
+	}
+}
+
+func (s *server) stall(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+	if s.ignore(hello.ServerName, Stall, hello.Conn) {
+		return nil, errors.New("stalled")
+	}
+	return nil, nil
+}
+
+// ignore reports whether the host has this hostility. If so, it first holds the
+// connection until the behaviour changes, or any sender has given up.
+func (s *server) ignore(host string, h Hostility, conn net.Conn) bool {
+	const longestTimeout = 30 * time.Second
+	number := numberBetween([]byte(host), "e", '.')
+	e, _ := s.find(number)
+	if e.behaviour.Hostility != h {
+		return false
+	}
+	s.record(Request{UnixNanos: time.Now().UnixNano(), Event: Unread, Endpoint: int32(number), First: true})
+	select {
+	case <-e.changed.Done():
+	case <-time.After(longestTimeout):
+	}
+	conn.Close()
+	return true
+}
