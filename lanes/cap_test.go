@@ -153,6 +153,21 @@ func TestEndpointsThatTimeOutTogetherDoNotDialTogether(t *testing.T) {
 	equal(t, "in flight after ten", inFlight(), 200)
 }
 
+func TestConnectionsThatAreWastedArePacedButThoseThatDeliverAreNot(t *testing.T) {
+	for result, paced := range map[model.Result]bool{
+		{StatusCode: 500, CutOff: true}: true, {Fault: model.FaultProtocol}: true, {Fault: model.FaultTLS}: true,
+		{StatusCode: 200, CutOff: true}: false, {StatusCode: 500}: false,
+	} {
+		r, requests := newRig(t, neverFailing, func(c *lanes.Config) { c.DialRate, c.StartConcurrency = 100, 1 }), 0
+		for range 100 {
+			r.endpoint(func(*lanes.Attempt) model.Result { requests++; result.Duration = ms; return result }).offer(5)
+		}
+		if r.pass(second); paced != (requests < 150) {
+			t.Errorf("%+v: %d requests in a second", result, requests)
+		}
+	}
+}
+
 func TestAMishapWaitsBehindNoneThatHangForGood(t *testing.T) {
 	r := newRig(t, neverFailing, func(c *lanes.Config) { c.DialRate = 100 })
 	e := r.endpoint(answers(200))

@@ -18,7 +18,7 @@ const (
 const (
 	lineAnswering = iota
 	lineSilent
-	// lineAgain is for the first connection after timeouts have left a lane with none. That
+	// lineAgain is for the first connection after a lane has wasted all that it had. That
 	// may be a mishap, so the line is empty unless many receivers hung in the same moment.
 	lineAgain
 	dialLineCount
@@ -36,8 +36,8 @@ func newDialLines(perSecond float64) dialLines {
 // handshake is the work of some thirty requests. Lanes all want them at once
 // when receivers hang, and when the node is short of CPU, which they make worse.
 type dialing struct {
-	connections int // a guess at how many are open: the most in flight, less the timeouts
-	timeouts    int // in a row
+	connections int // a guess at how many are open: the most in flight, less those that were wasted
+	wasted      int // in a row
 	answered    model.Millis
 	answerTook  time.Duration
 
@@ -47,13 +47,18 @@ type dialing struct {
 	dialIn int
 }
 
+// wastesConnection reports whether an attempt cost a handshake or more, for nothing.
+func wastesConnection(r *model.Result) bool {
+	return r.Fault == model.FaultTimeout || r.Fault == model.FaultTLS || r.Fault == model.FaultProtocol || r.CutOff && !r.Delivered()
+}
+
 func (d *dialing) noteAnswer(now model.Millis, a *Attempt, r *model.Result) {
-	if r.Fault == model.FaultTimeout {
-		d.timeouts++
+	if wastesConnection(r) {
+		d.wasted++
 		d.connections--
 		return
 	}
-	d.timeouts, d.redialed, d.answered, d.answerTook = 0, false, now, now.Sub(a.started)
+	d.wasted, d.redialed, d.answered, d.answerTook = 0, false, now, now.Sub(a.started)
 }
 
 func (d *dialing) noteDial() {
@@ -62,22 +67,22 @@ func (d *dialing) noteDial() {
 }
 
 // dials reports whether the next attempt would open a connection that can wait:
-// one more beside those in use, or one to a receiver that has just timed out.
+// one more beside those in use, or one to a receiver that has just wasted one.
 func (l *lane) dials() bool {
-	return l.flying.len >= l.connections && (l.flying.len > 0 || l.timeouts > 0)
+	return l.flying.len >= l.connections && (l.flying.len > 0 || l.wasted > 0)
 }
 
 // silent reports whether one more connection would likely just hang too.
 func (l *lane) silent(now model.Millis) bool {
 	oldest := l.flying.front()
-	return l.timeouts > 0 || oldest != nil && now > max(oldest.started, l.answered).Add(2*l.answerTook+silenceMargin)
+	return l.wasted > 0 || oldest != nil && now > max(oldest.started, l.answered).Add(2*l.answerTook+silenceMargin)
 }
 
 // bookDial returns when the lane may open a connection.
 func (s *Scheduler) bookDial(now model.Millis, l *lane) model.Millis {
 	in := lineAnswering
 	switch {
-	case l.timeouts > 0 && l.flying.len == 0 && !l.redialed:
+	case l.wasted > 0 && l.flying.len == 0 && !l.redialed:
 		in = lineAgain
 	case l.silent(now):
 		in = lineSilent

@@ -12,19 +12,19 @@ import (
 const ttl = dnstest.TTLSeconds * time.Second
 
 // warmRig has a.example in its cache at 192.0.2.1, and in DNS at 192.0.2.2.
-func warmRig(t *testing.T, changes ...func(*Config, *limits)) *rig {
-	r := newRig(t, changes...)
+func warmRig(t *testing.T) *rig {
+	r := newRig(t)
 	r.dns.Set("a.example", addrs("192.0.2.1")...)
 	r.want("a.example", "192.0.2.1")
 	r.dns.Set("a.example", addrs("192.0.2.2")...)
 	return r
 }
 
-func (r *rig) wantQueries(host string, lookups int) {
+func (r *rig) wantLookups(lookups int) {
 	r.t.Helper()
 	r.running.Wait()
-	if got := r.dns.Queries(host); got != 2*lookups {
-		r.t.Errorf("%d queries for %s, want %d", got, host, 2*lookups)
+	if got := r.dns.Queries("a.example"); got != 2*lookups {
+		r.t.Errorf("%d queries, want %d", got, 2*lookups)
 	}
 }
 
@@ -32,14 +32,14 @@ func TestANameInUseIsRefreshedWithNobodyWaiting(t *testing.T) {
 	r := warmRig(t)
 	r.advance(ttl*4/5 - 1)
 	r.want("a.example", "192.0.2.1")
-	r.wantQueries("a.example", 1)
+	r.wantLookups(1)
 
 	r.advance(1)
 	release := r.hold("a.example")
 	r.want("a.example", "192.0.2.1")
 	r.want("a.example", "192.0.2.1")
 	release()
-	r.wantQueries("a.example", 2)
+	r.wantLookups(2)
 	r.want("a.example", "192.0.2.2")
 	r.wantCachedFor("a.example", ttl)
 }
@@ -63,7 +63,7 @@ func TestAFailedRefreshLeavesTheAnswerItsTTL(t *testing.T) {
 	r.advance(ttl - time.Second)
 	for range 3 {
 		r.want("a.example", "192.0.2.1")
-		r.wantQueries("a.example", 2)
+		r.wantLookups(2)
 	}
 	r.advance(time.Second)
 	r.wantError("a.example", errFailing)
@@ -93,7 +93,7 @@ func TestNobodyWaitsForServersThatAreKnownToBeDown(t *testing.T) {
 	r.advance(ttl)
 	r.want("a.example", "192.0.2.1")
 	r.want("a.example", "192.0.2.1")
-	r.wantQueries("a.example", 2)
+	r.wantLookups(2)
 
 	r.advance(unavailableTTL)
 	release := r.hold("a.example")

@@ -35,8 +35,10 @@ type conn struct {
 	unsent  atomic.Bool // some of the request has yet to be written
 
 	// Used only by the callbacks.
-	reused bool // an earlier attempt got its response here
-	heard  bool // some of this attempt's response has arrived
+	reused   bool // an earlier attempt got its response here
+	heard    bool // some of this attempt's response has arrived
+	overran  bool // the peer has sent more than a limit allows
+	interims int  // responses to this attempt
 
 	// Guarded by client.mu.
 	attempt         attempt // with no reporter if there is none
@@ -148,12 +150,13 @@ func (c *conn) onClose(netpoll.Connection) error {
 // finish reports the attempt, after it has freed the connection for the next.
 func (c *conn) finish(r model.Result, reusable bool) {
 	client, now := c.client, time.Now()
-	c.reused, c.heard, c.socket.readBytes = true, false, 0
+	c.reused, c.heard, c.interims, c.socket.readBytes = true, false, 0, 0
 
 	client.mu.Lock()
 	a := c.attempt
 	c.attempt = attempt{}
 	client.busy--
+	r.CutOff = c.overran || c.expired
 	if reusable = reusable && !c.expired && now.Before(c.retireAt); reusable {
 		client.idle.put(c)
 		c.setDeadline(earlier(c.retireAt, now.Add(client.cfg.IdleTimeout)))

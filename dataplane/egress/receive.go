@@ -13,6 +13,7 @@ import (
 const (
 	maxHeadBytes = 64 << 10
 	maxBodyBytes = 64 << 10
+	maxInterims  = 16
 )
 
 // errTimedOutIdle stands for a 408 on a kept-alive connection, which is how some
@@ -72,6 +73,9 @@ func (r *reader) run() error {
 		if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
 			c.finish(r.readFinal(status))
 			return nil
+		}
+		if c.interims++; c.interims > maxInterims {
+			return c.overrun()
 		}
 		if _, err := http.ReadResponse(r.buf, nil); err != nil { //nolint:bodyclose // an interim response has no body
 			return err
@@ -159,6 +163,11 @@ func (r *reader) Read(p []byte) (int, error) {
 		}
 		c.socket.awaitInput()
 	}
+	return 0, c.overrun()
+}
+
+func (c *conn) overrun() error {
+	c.overran = true
 	c.client.count.overruns.Inc()
-	return 0, errOverrun
+	return errOverrun
 }

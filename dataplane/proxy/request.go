@@ -59,7 +59,7 @@ func (s *Server) readRequest(ctx context.Context, client net.Conn, in *bufio.Rea
 	}
 	secured, isTLS := client.(*tls.Conn)
 	if _, err := in.Peek(1); err != nil {
-		if isTLS && err != io.EOF && !secured.ConnectionState().HandshakeComplete { //nolint:errorlint // a bare EOF is a port check
+		if isTLS && err != io.EOF && !secured.ConnectionState().HandshakeComplete { // a bare EOF is a port check
 			turnAway(err.Error())
 		}
 		return nil

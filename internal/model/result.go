@@ -36,6 +36,7 @@ type Result struct {
 	RetryAfter time.Duration // of a 429 or 503; zero if absent or unusable
 
 	NearTimeout        bool   // the response took over four fifths of the time allowed
+	CutOff             bool   // the rest of the response was too long or too slow, and cost the connection; not stored
 	CertificateExpires Millis // zero unless the server's certificate is near its end
 
 	Fault   Fault

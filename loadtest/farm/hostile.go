@@ -9,23 +9,31 @@ import (
 	"time"
 )
 
-// maxFloodBytes is far past what a sender may take, and keeps a run bounded if it takes all.
-const maxFloodBytes = 1 << 30
+const (
+	// maxFloodBytes is far past what a sender may take, and keeps a run bounded if it takes all.
+	maxFloodBytes    = 1 << 30
+	floodBufferBytes = 64 << 10
+)
 
 var (
 	floodOfBody     = []byte("4000\r\n" + strings.Repeat("x", 0x4000) + "\r\n")
 	floodOfInterims = []byte(strings.Repeat("HTTP/1.1 100 Continue\r\n\r\n", 640))
 )
 
+// A flood is, by the endpoint's number, of a success's body, of a failure's, or of interim responses.
+const floodOfSuccess, floodOfFailure, floodKinds = 0, 1, 3
+
 // pester returns when the connection ends, or at once if that is not this hostility's way.
-func (h Hostility) pester(conn io.Writer, event int32) {
+func (h Hostility) pester(conn *tls.Conn, endpoint int32) {
 	var err error
 	switch h {
 	case Flood:
+		// Or each flood would encrypt megabytes into this end's buffer, on the cores that the sender shares.
+		err = conn.NetConn().(*net.TCPConn).SetWriteBuffer(floodBufferBytes)
 		block := floodOfInterims
-		if event%2 == 0 {
+		if status, ok := map[int32]string{floodOfSuccess: "200 OK", floodOfFailure: "500 Oops"}[endpoint%floodKinds]; ok && err == nil {
 			block = floodOfBody
-			_, err = io.WriteString(conn, "HTTP/1.1 500 Oops\r\nTransfer-Encoding: chunked\r\n\r\n")
+			_, err = io.WriteString(conn, "HTTP/1.1 "+status+"\r\nTransfer-Encoding: chunked\r\n\r\n")
 		}
 		for sent := 0; err == nil && sent < maxFloodBytes; sent += len(block) {
 			_, err = conn.Write(block)

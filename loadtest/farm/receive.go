@@ -36,9 +36,9 @@ func (s *server) receive(ctx context.Context, conn *tls.Conn) {
 		if !e.behaviour.Quiet {
 			s.record(r)
 		}
-		if r.Status == 0 {
+		if r.Status == 0 || e.behaviour.Hostility == Flood {
 			stop := context.AfterFunc(e.changed, func() { conn.Close() })
-			e.behaviour.Hostility.pester(conn, r.Event)
+			e.behaviour.Hostility.pester(conn, r.Endpoint)
 			_, _ = io.Copy(io.Discard, in) // until either side gives up
 			stop()
 			return
@@ -66,6 +66,8 @@ func (s *server) judge(hook *webhook, v *verifier) (Request, endpoint) {
 		r.Flaw = BadSignature
 	case !s.corpus.IsBody(hook.body, event):
 		r.Flaw = BadBody
+	case e.behaviour.Hostility == Flood && r.Endpoint%floodKinds == floodOfSuccess:
+		r.Status = http.StatusOK
 	case e.behaviour.Hang, e.behaviour.Hostility != Friendly:
 		r.Status = 0
 	case rand.Float64() < e.behaviour.FailShare:
