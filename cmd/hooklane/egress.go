@@ -73,6 +73,9 @@ func (f *egressFlags) client(names *resolver.Resolver, set *metrics.Set, log *sl
 	if err != nil {
 		return nil, fmt.Errorf("--ca-file: %w", err)
 	}
+	if len(f.EgressProxy) > 0 && len(f.EgressIP) > 0 {
+		log.Warn("--egress-ip is not used beside --egress-proxy: give it to the proxies, and publish their addresses at /v1/egress_ips")
+	}
 	dialing := f.dialing(names)
 	if dialing.Proxies, err = f.proxies(); err != nil {
 		return nil, err

@@ -1,9 +1,15 @@
 package api
 
 import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/rsa"
 	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
+	"math/big"
 	"net/netip"
 	"strings"
 	"testing"
@@ -116,4 +122,14 @@ func TestRequestSettingsThatAreRefused(t *testing.T) {
 			t.Errorf("%.80s gave %d %s", change, got.status, got.body)
 		}
 	}
+}
+
+func TestAnAuthorityWithAHugeKeyIsRefused(t *testing.T) {
+	_, signer, err := ed25519.GenerateKey(nil)
+	must(t, err)
+	template := &x509.Certificate{IsCA: true, BasicConstraintsValid: true}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, &rsa.PublicKey{N: new(big.Int).SetBit(big.NewInt(1), 60_000, 1), E: 65537}, signer)
+	must(t, err)
+	body := fmt.Sprintf(`{"url":"https://a.example","ca_certificate":%q}`, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
+	newFixture(t).call("POST", endpointsPath, body).fails(400, codeInvalid, "ca_certificate", "4,096 bits")
 }

@@ -6,13 +6,14 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"slices"
 	"strings"
 	"unicode"
 
 	"hooklane/internal/model"
 )
 
-// maxRSABits bounds the work that a tenant's key adds to each handshake.
+// maxRSABits bounds the work that a tenant's keys add to each handshake. crypto/tls limits only the peer's.
 const maxRSABits = 4096
 
 // auth is given and shown in one form, so that an export can be imported.
@@ -98,8 +99,8 @@ func parseKeyPair(a *model.Auth) error {
 	if chain == "" {
 		return badAuth(".client_certificate", wantPEM)
 	}
-	if key, ok := certificates[0].PublicKey.(*rsa.PublicKey); ok && (key.N.BitLen() < 2048 || key.N.BitLen() > maxRSABits) {
-		return badAuth(".client_certificate", "must have an RSA key of 2,048 to 4,096 bits, or one of another type")
+	if oddRSA(certificates[0]) {
+		return badAuth(".client_certificate", wantRSA)
 	}
 	key := pemBlocks(cmp.Or(a.Key, a.Certificate), "PRIVATE KEY")
 	switch {
@@ -115,14 +116,25 @@ func parseKeyPair(a *model.Auth) error {
 	return nil
 }
 
+func oddRSA(c *x509.Certificate) bool {
+	key, ok := c.PublicKey.(*rsa.PublicKey)
+	return ok && (key.N.BitLen() < 2048 || key.N.BitLen() > maxRSABits)
+}
+
+const wantRSA = "must have RSA keys of 2,048 to 4,096 bits, or keys of another type"
+
 const wantPEM = "must be certificates in PEM form, each of which starts with -----BEGIN CERTIFICATE----- on a line of its own"
 
 func applyCA(given optional[string], t *model.Target) error {
 	if !given.given {
 		return nil
 	}
-	if t.CA, _ = parseCertificates(given.value); t.CA == "" && strings.TrimSpace(given.value) != "" {
+	var certificates []*x509.Certificate
+	switch t.CA, certificates = parseCertificates(given.value); {
+	case t.CA == "" && strings.TrimSpace(given.value) != "":
 		return invalidf("ca_certificate", wantPEM)
+	case slices.ContainsFunc(certificates, oddRSA):
+		return invalidf("ca_certificate", wantRSA)
 	}
 	return nil
 }

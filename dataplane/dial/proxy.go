@@ -82,8 +82,8 @@ func newProxy(d *Dialer, cfg Proxy) *proxy {
 	return p
 }
 
-// connectByProxy goes on to the next proxy for as long as the fault is the proxy's.
-func (d *Dialer) connectByProxy(ctx context.Context, from *Sending, approved resolver.Approved, port uint16) (conn *Conn, err error) {
+// connectByProxy goes on to the next proxy for as long as the fault may be the proxy's.
+func (d *Dialer) connectByProxy(ctx context.Context, from *Sending, approved resolver.Approved, port uint16) (_ *Conn, failed error) {
 	to := netip.AddrPortFrom(approved.Addr(), port)
 	if !from.hasFamilyOf(to.Addr()) {
 		return nil, ErrFamily
@@ -94,11 +94,15 @@ func (d *Dialer) connectByProxy(ctx context.Context, from *Sending, approved res
 		if i+1 < len(inTurn) { // leave the next one time
 			reach /= 3
 		}
-		if conn, err = p.tunnel(ctx, reach, from, to); !errors.Is(err, ErrOurs) || ctx.Err() != nil {
+		conn, err := p.tunnel(ctx, reach, from, to)
+		if !isAny(err, ErrOurs, ErrUnroutable) {
+			return conn, err
+		}
+		if failed = moreTelling(failed, err); ctx.Err() != nil {
 			break
 		}
 	}
-	return conn, err
+	return nil, failed
 }
 
 func (d *Dialer) proxiesInTurn() []*proxy {

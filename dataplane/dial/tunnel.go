@@ -27,6 +27,7 @@ const (
 
 	StatusProhibited = "destination_ip_prohibited"
 	StatusUnroutable = "destination_ip_unroutable"
+	StatusNoSource   = "proxy_configuration_error"
 )
 
 const maxAnswerBytes = 16 << 10
@@ -90,6 +91,9 @@ func (p *proxy) open(ctx context.Context, conn *Conn, from *Sending) error {
 		return resolver.ErrBlocked
 	case strings.Contains(cause, "error="+StatusUnroutable):
 		return ErrUnroutable
+	case strings.Contains(cause, "error="+StatusNoSource):
+		_ = p.fault(fmt.Errorf("it has no published address to reach %s from", conn.To.Addr()))
+		return ErrNoSource
 	case status == http.StatusBadGateway:
 		return ErrRefused
 	case status == http.StatusGatewayTimeout:

@@ -1,7 +1,6 @@
 package egress
 
 import (
-	"context"
 	"net/http"
 	"time"
 
@@ -26,10 +25,8 @@ func (b *bearer) send() {
 }
 
 func (b *bearer) fetch() {
-	ctx, cancel := context.WithDeadline(b.client.ctx, b.attempt.deadline())
-	defer cancel()
 	var failed model.Result
-	if b.token, failed = b.attempt.Target.tokens.await(ctx); b.token != nil {
+	if b.token, failed = b.attempt.Target.tokens.await(); b.token != nil {
 		b.present()
 		return
 	}

@@ -88,7 +88,7 @@ func (r *tokenRequest) run(grant *clientcredentials.Config) (*token, model.Resul
 	}
 	life := maxTokenLife
 	if !got.Expiry.IsZero() {
-		life = min(life, got.Expiry.Sub(asked))
+		life = max(time.Second, min(life, got.Expiry.Sub(asked)))
 	}
 	line := "Authorization: Bearer " + got.AccessToken + "\r\n"
 	return &token{line: line, fetched: asked, renewAt: asked.Add(life - min(renewEarly, life/5))}, model.Result{}

@@ -34,7 +34,7 @@ func startProxy(t testing.TB, setup proxySetup) dial.Proxy {
 	dns := must(dnstest.Start())
 	t.Cleanup(dns.Close)
 	names := must(resolver.New(resolver.Config{
-		Servers: []netip.AddrPort{dns.Addr()}, Guard: resolver.NewGuard([]netip.Prefix{netip.MustParsePrefix("127.0.0.0/30"), netip.MustParsePrefix("127.0.0.4/32")}, nil),
+		Servers: []netip.AddrPort{dns.Addr()}, Guard: resolver.NewGuard([]netip.Prefix{netip.MustParsePrefix("127.0.0.0/30"), netip.MustParsePrefix("127.0.0.4/32"), netip.MustParsePrefix("::1/128")}, nil),
 	}))
 	t.Cleanup(names.Close)
 	setup.Dialer = must(dial.New(dial.Config{Resolver: names, Sources: setup.sources, Intercept: func(ctx context.Context, to netip.AddrPort) error {
@@ -177,6 +177,20 @@ func TestAFrozenProxyIsPassedOver(t *testing.T) {
 	for range 4 {
 		r.expect(s.url, 200)
 	}
+
+	r, target := behind(t, frozen), oauthTarget(s.url, s.url)
+	target.Secret = secret
+	if got := r.try(must(r.Prepare(target, 300*time.Millisecond))); !got.Ours {
+		t.Errorf("asking for a token: %+v", got)
+	}
+}
+
+func TestAProxyWithNoRouteIsPassedOver(t *testing.T) {
+	lost, _ := otherProxy(newRig(t, Config{}), "HTTP/1.1 502 No\r\nProxy-Status: hooklane; error=destination_ip_unroutable\r\n\r\n")
+	r := behind(t, lost, startProxy(t, proxySetup{}))
+	s := r.serve(nil, always(withBody("200 OK", "Connection: close\r\n", "")))
+	r.expect(s.url, 200)
+	r.expect(s.url, 200)
 }
 
 func TestAProxyThatDiesUnderARequestAndComesBack(t *testing.T) {

@@ -130,3 +130,10 @@ func TestANodeWithNoSourceIsNotOnTheList(t *testing.T) {
 		t.Error("it can send")
 	}
 }
+
+func TestAProxyThatLacksAFamilyExcusesNoDeadEndpoint(t *testing.T) {
+	r := behind(t, startProxy(t, proxySetup{sources: sources("127.0.0.11")}))
+	r.Publish(published("127.0.0.11 active 2001:db8::1 active"))
+	r.point(host, "127.0.0.3", "::1")
+	expectFault(t, r.post("https://"+host), model.FaultRefused, "refused the connection")
+}

@@ -1,7 +1,6 @@
 package egress
 
 import (
-	"context"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -50,15 +49,12 @@ func (t *tokens) current() *token {
 	return nil
 }
 
-// await returns a token, or else why there is none.
-func (t *tokens) await(ctx context.Context) (*token, model.Result) {
+// await returns a token, or else why there is none. The request has the endpoint's timeout,
+// and only its end tells whose fault a silence is.
+func (t *tokens) await() (*token, model.Result) {
 	f := t.join()
-	select {
-	case <-f.done:
-		return f.token, f.failed
-	case <-ctx.Done():
-		return nil, tokenFailure(failure(model.FaultTimeout, "its server did not answer in time"))
-	}
+	<-f.done
+	return f.token, f.failed
 }
 
 func (t *tokens) join() *tokenFetch {

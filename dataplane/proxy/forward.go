@@ -22,9 +22,9 @@ func (s *Server) forward(client net.Conn, r *http.Request, upstream *dial.Conn) 
 	}
 	var sending sync.WaitGroup
 	sending.Go(func() { // beside the reading, since a destination may answer before it has read all
-		if r.Write(watched{upstream, l}) != nil {
-			closeWrite(upstream.TCP)
-		}
+		_ = r.Write(watched{upstream, l})
+		_, _ = io.Copy(io.Discard, client) // until it has gone, or has its answer
+		upstream.Close()
 	})
 	relayResponse(client, r, watched{upstream, l}, upstream)
 	upstream.Close()

@@ -39,19 +39,23 @@ func socketOf(conn net.Conn) net.Conn {
 
 // links bounds the links, and cuts the idle ones. One sweep for all costs less than a timer or a deadline for each.
 type links struct {
-	limit       int
-	idleTimeout time.Duration
-	idled       *metrics.Counter
+	limit          int
+	idleTimeout    time.Duration
+	idled, evicted *metrics.Counter
 
 	mu       sync.Mutex
 	reserved int // those in open, and those being dialled
 	open     map[*link]struct{}
-	stopped  bool
-	emptied  sync.Cond
+	// lingering are those that may be of no more use: one end has finished, or the
+	// destination takes no more. It decides how long they last, so they give way to new ones.
+	lingering map[*link]struct{}
+	stopped   bool
+	emptied   sync.Cond
 }
 
 func (ls *links) init(cfg Config) {
 	ls.limit, ls.idleTimeout, ls.open, ls.emptied.L = cfg.MaxTunnels, cfg.IdleTimeout, map[*link]struct{}{}, &ls.mu
+	ls.lingering, ls.evicted = map[*link]struct{}{}, cfg.Metrics.NewCounter("hooklane_proxy_evictions_total")
 	ls.idled = cfg.Metrics.NewCounter("hooklane_proxy_idle_closes_total")
 	cfg.Metrics.NewGauge("hooklane_proxy_tunnels_limit", nil).Set(float64(ls.limit))
 	cfg.Metrics.NewGauge("hooklane_proxy_tunnels", func() float64 {
@@ -62,13 +66,35 @@ func (ls *links) init(cfg Config) {
 }
 
 func (ls *links) reserve() bool {
+	var victim *link
+	ls.mu.Lock()
+	full := ls.reserved >= ls.limit
+	if full {
+		for victim = range ls.lingering {
+			delete(ls.lingering, victim)
+			delete(ls.open, victim)
+			break
+		}
+	}
+	if full = full && victim == nil; !full {
+		ls.reserved++
+	}
+	ls.mu.Unlock()
+	if victim != nil {
+		victim.cut()
+		ls.evicted.Inc()
+	}
+	return !full
+}
+
+func (ls *links) setLingering(l *link, lingers bool) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if ls.reserved == ls.limit {
-		return false
+	if _, open := ls.open[l]; open && lingers {
+		ls.lingering[l] = struct{}{}
+	} else {
+		delete(ls.lingering, l)
 	}
-	ls.reserved++
-	return true
 }
 
 func (ls *links) unreserve() { ls.remove(nil) }
@@ -88,6 +114,7 @@ func (ls *links) remove(l *link) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	delete(ls.open, l)
+	delete(ls.lingering, l)
 	if ls.reserved--; ls.reserved == 0 {
 		ls.emptied.Broadcast()
 	}

@@ -170,6 +170,35 @@ func TestTunnelsAreLimited(t *testing.T) {
 	eventually(t, "silent clients are turned away", func() bool { return r.turnedAway.Get() > 0 })
 }
 
+func TestTunnelsThatADestinationHoldsGiveWay(t *testing.T) {
+	for name, leave := range map[string]func(client){
+		"after the client's end": func(c client) { c.Close() },
+		"by not reading": func(c client) {
+			go func() { _, _ = c.Write(make([]byte, 64<<20)) }()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, Config{MaxTunnels: 2})
+			target := r.destination(echo)
+			healthy := r.open(target)
+			leave(r.open(r.destination(func(net.Conn) { <-t.Context().Done() })))
+			eventually(t, "there is room", func() bool { return r.ask(connectTo(target)).status == http.StatusOK })
+			if r.awaitTunnels(2); !healthy.echoes() || r.links.evicted.Get() != 1 {
+				t.Error("the wrong tunnel gave way")
+			}
+		})
+	}
+}
+
+func TestAPlainRequestEndsWithItsClient(t *testing.T) {
+	r := newRig(t, Config{})
+	c := must(net.Dial("tcp", r.address))
+	fmt.Fprintf(c, "GET http://%s/ HTTP/1.1\r\n\r\n", r.destination(func(net.Conn) { <-t.Context().Done() }))
+	r.awaitTunnels(1)
+	c.Close()
+	r.awaitTunnels(0)
+}
+
 func TestOnlyIdleLinksAreCut(t *testing.T) {
 	r := newRig(t, Config{IdleTimeout: time.Second})
 	target, silent := r.destination(echo), r.destination(func(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) })

@@ -38,6 +38,8 @@ func dialRefusal(err error) *refusal {
 	switch {
 	case errors.Is(err, resolver.ErrBlocked):
 		return prohibited(err.Error())
+	case errors.Is(err, dial.ErrNoSource):
+		why.status, why.cause = http.StatusServiceUnavailable, dial.StatusNoSource
 	case errors.Is(err, dial.ErrOurs), errors.Is(err, resolver.ErrUnavailable):
 		why.status, why.cause = http.StatusServiceUnavailable, "proxy_internal_error"
 	case ofName:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -20,6 +21,8 @@ const (
 	// halfClosedIdle is the idle timeout once one end has finished. A destination that
 	// ignores that must not keep a tunnel long after each attempt has given up on it.
 	halfClosedIdle = 15 * time.Second
+	// stuckAfter is how long a write to the destination takes before the tunnel counts as lingering.
+	stuckAfter = 250 * time.Millisecond
 )
 
 var buffers = sync.Pool{New: func() any { return new([bufferBytes]byte) }}
@@ -30,6 +33,7 @@ func (s *Server) tunnel(client net.Conn, early []byte, upstream *dial.Conn) {
 	if _, err := io.WriteString(client, "HTTP/1.1 200 OK\r\n"+dial.EgressHeader+": "+upstream.EgressIP.String()+"\r\n\r\n"); err != nil {
 		t.cut()
 	}
+	_ = t.upstream.SetWriteDeadline(time.Now().Add(stuckAfter))
 	go t.carry(t.upstream, t.client, bytes.Clone(early))
 	go t.carry(t.client, t.upstream, nil)
 }
@@ -42,11 +46,8 @@ type tunnel struct {
 
 // carry runs one direction. Its end is passed on, and the other direction may go on.
 func (t *tunnel) carry(to, from net.Conn, early []byte) {
-	var err error
-	if len(early) > 0 {
-		_, err = to.Write(early)
-	}
-	if err == nil {
+	err := errWrite
+	if len(early) == 0 || t.pass(to, from, early) {
 		err = t.copy(to, from)
 	}
 	if errors.Is(err, io.EOF) && !t.halfEnded.Load() {
@@ -59,6 +60,7 @@ func (t *tunnel) carry(to, from net.Conn, early []byte) {
 		t.links.remove(t.link)
 	} else {
 		hurry(to)
+		t.links.setLingering(t.link, true)
 	}
 }
 
@@ -123,9 +125,28 @@ func (t *tunnel) copyTCP(to net.Conn, from *net.TCPConn) (err error) {
 
 func (t *tunnel) pass(to, from net.Conn, p []byte) bool {
 	t.touch()
-	_, err := to.Write(p)
+	n, err := to.Write(p)
+	if to == t.upstream && errors.Is(err, os.ErrDeadlineExceeded) {
+		err = t.persist(p[n:])
+	}
 	if t.halfEnded.Load() {
 		hurry(from)
 	}
 	return err == nil
+}
+
+// persist goes on with a write that met the deadline, which is renewed only then and
+// not for each write. While a write is stuck, nothing would see the client leave.
+func (t *tunnel) persist(p []byte) error {
+	for tries := 0; ; tries++ {
+		_ = t.upstream.SetWriteDeadline(time.Now().Add(stuckAfter)) // if it is closed, the write says so
+		n, err := t.upstream.Write(p)
+		stuck := errors.Is(err, os.ErrDeadlineExceeded)
+		if stuck || tries > 0 {
+			t.links.setLingering(t.link, stuck || t.halfEnded.Load())
+		}
+		if p = p[n:]; !stuck {
+			return err
+		}
+	}
 }
