@@ -11,7 +11,6 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
@@ -69,7 +68,6 @@ type tokenRequest struct {
 	identity *identity
 	server   origin
 
-	mu     sync.Mutex // net/http dials on a goroutine of its own
 	via    dial.Via
 	failed model.Result // to connect
 }
@@ -96,9 +94,6 @@ func (r *tokenRequest) run(grant *clientcredentials.Config) (*token, model.Resul
 
 // explain quotes no error, which would hold the URL or the response.
 func (r *tokenRequest) explain(err error) model.Result {
-	r.mu.Lock()
-	via, failed := r.via, r.failed
-	r.mu.Unlock()
 	refusal, answered := errors.AsType[*oauth2.RetrieveError](err)
 	transport, unanswered := errors.AsType[*url.Error](err)
 	switch {
@@ -108,10 +103,10 @@ func (r *tokenRequest) explain(err error) model.Result {
 			what += " (" + refusal.ErrorCode + ")"
 		}
 		return failure(model.FaultProtocol, "its server answered %s: check token_url, client_id, client_secret and scope", what)
-	case via.Failed(r.client.ctx):
+	case r.via.Failed(r.client.ctx):
 		return ours(model.FaultReset, dial.ErrProxy.Error())
-	case failed.Fault != "":
-		return failed
+	case r.failed.Fault != "":
+		return r.failed
 	case timedOut(r.ctx.Err()):
 		return failure(model.FaultTimeout, "its server did not answer in time")
 	case unanswered:
@@ -121,23 +116,19 @@ func (r *tokenRequest) explain(err error) model.Result {
 	}
 }
 
-// RoundTrip implements http.RoundTripper, on a connection that is used once.
+// RoundTrip implements http.RoundTripper, on a connection that is used once. It does not leave
+// the dial to net/http, which would give up on it before it had told whose fault a silence is.
 func (r *tokenRequest) RoundTrip(req *http.Request) (*http.Response, error) {
+	var conn net.Conn
+	if conn, r.via, r.failed = r.establish(); conn == nil {
+		return nil, errors.New(r.failed.Message)
+	}
 	req = req.Clone(r.ctx)
 	req.Header.Set("User-Agent", r.client.cfg.UserAgent)
 	req.Header.Set("Accept", "application/json")
-	transport := http.Transport{DialContext: r.connect, DialTLSContext: r.connect, DisableKeepAlives: true, DisableCompression: true}
+	ready := func(context.Context, string, string) (net.Conn, error) { return conn, nil }
+	transport := http.Transport{DialContext: ready, DialTLSContext: ready, DisableKeepAlives: true, DisableCompression: true}
 	return transport.RoundTrip(req)
-}
-
-func (r *tokenRequest) connect(context.Context, string, string) (net.Conn, error) {
-	conn, via, failed := r.establish()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.via, r.failed = via, failed; conn == nil {
-		return nil, errors.New(failed.Message)
-	}
-	return conn, nil
 }
 
 func (r *tokenRequest) establish() (net.Conn, dial.Via, model.Result) {

@@ -182,7 +182,13 @@ func TestTunnelsThatADestinationHoldsGiveWay(t *testing.T) {
 			target := r.destination(echo)
 			healthy := r.open(target)
 			leave(r.open(r.destination(func(net.Conn) { <-t.Context().Done() })))
-			eventually(t, "there is room", func() bool { return r.ask(connectTo(target)).status == http.StatusOK })
+			eventually(t, "there is room", func() bool {
+				c := r.ask(connectTo(target))
+				if c.status != http.StatusOK {
+					c.Close()
+				}
+				return c.status == http.StatusOK
+			})
 			if r.awaitTunnels(2); !healthy.echoes() || r.links.evicted.Get() != 1 {
 				t.Error("the wrong tunnel gave way")
 			}
