@@ -42,6 +42,30 @@ func TestCapHalvesWhenOverATenthPushBack(t *testing.T) {
 	}
 }
 
+func TestRareHangsHoldUpNoOtherDelivery(t *testing.T) {
+	requests := 0
+	e := newRig(t).endpoint(func(a *lanes.Attempt) model.Result {
+		if requests++; requests%40 == 0 {
+			return hangs()(a)
+		}
+		return answersIn(200, 300*ms)(a)
+	})
+	for i := range 300 {
+		e.trickle(1, 2*second)
+		if !slices.ContainsFunc(e.sent, func(q request) bool { return q.offset == int64(i) }) {
+			t.Fatalf("delivery %d still waits after 2 s", i)
+		}
+	}
+}
+
+func TestTimeoutsInARowHalveTheCapOfAQuietLane(t *testing.T) {
+	e := newRig(t, neverFailing).endpoint(first(2, hangs(), answersIn(200, minute)))
+	e.trickle(2, 5*second)
+	e.rig.pass(12 * second)
+	e.offer(10)
+	same(t, "in flight", e.watch(2, second), 2, 2)
+}
+
 func TestAfterPushBackCapGrowsByOneOrATwentiethEachSecond(t *testing.T) {
 	for _, want := range [][]int{{20, 20, 10, 11, 12}, {200, 200, 100, 105, 110}} {
 		r := newRig(t, noSlowStart, func(c *lanes.Config) { c.MaxConcurrency = want[0] })
@@ -121,6 +145,17 @@ func TestFurtherConnectionsAreSpreadOutButFirstOnesAreNot(t *testing.T) {
 	equal(t, "delivered over one connection while others wait for more", late.delivered(), 5)
 }
 
+func TestABusyEndpointGetsItsConnectionsOnAColdNode(t *testing.T) {
+	r := newRig(t, func(c *lanes.Config) { c.DialRate = 100 })
+	busy := r.endpoint(answersIn(200, 300*ms))
+	for range 1000 {
+		r.endpoint(answersIn(200, 300*ms)).offer(2) // ten seconds of the line
+	}
+	busy.offer(1000)
+	r.pass(4 * second)
+	between(t, "delivered", busy.delivered(), 300, 1000)
+}
+
 func TestSilentEndpointsWaitForConnectionsInALineOfTheirOwn(t *testing.T) {
 	r := newRig(t, func(c *lanes.Config) { c.DialRate = 100 })
 	var silent []*endpoint
@@ -134,7 +169,9 @@ func TestSilentEndpointsWaitForConnectionsInALineOfTheirOwn(t *testing.T) {
 		e.offer(10)
 	}
 	r.pass(second)
-	between(t, "in flight", r.Stats().MainSlots, 200+10, 200+15)
+	between(t, "in flight while each gets a second connection", r.Stats().MainSlots, 200+100, 200+145)
+	r.pass(4 * second)
+	between(t, "in flight with the few that have a third", r.Stats().MainSlots+r.Stats().SlowSlots, 400+40, 400+60)
 	busy := r.endpoint(answers(200))
 	busy.offer(4)
 	r.pass(100 * ms)
@@ -148,9 +185,9 @@ func TestEndpointsThatTimeOutTogetherDoNotDialTogether(t *testing.T) {
 	}
 	inFlight := func() int { return r.Stats().MainSlots + r.Stats().SlowSlots }
 	r.pass(16 * second)
-	between(t, "in flight a second after the timeouts", inFlight(), 20, 30)
-	r.pass(9 * second)
-	equal(t, "in flight after ten", inFlight(), 200)
+	between(t, "in flight a second after the timeouts", inFlight(), 100, 130)
+	r.pass(second)
+	equal(t, "in flight after two", inFlight(), 200)
 }
 
 func TestConnectionsThatAreWastedArePacedButThoseThatDeliverAreNot(t *testing.T) {
@@ -162,7 +199,7 @@ func TestConnectionsThatAreWastedArePacedButThoseThatDeliverAreNot(t *testing.T)
 		for range 100 {
 			r.endpoint(func(*lanes.Attempt) model.Result { requests++; result.Duration = ms; return result }).offer(5)
 		}
-		if r.pass(second); paced != (requests < 150) {
+		if r.pass(second); paced != (requests < 250) {
 			t.Errorf("%+v: %d requests in a second", result, requests)
 		}
 	}

@@ -39,8 +39,8 @@ func cycle(tb testing.TB, n int) func() {
 	return one
 }
 
-func TestADeliveryAllocatesOnlyItsAttempt(t *testing.T) {
-	between(t, "allocations", testing.AllocsPerRun(5000, cycle(t, 100)), 0, 1)
+func TestSchedulingADeliveryAllocatesNothing(t *testing.T) {
+	between(t, "allocations", testing.AllocsPerRun(5000, cycle(t, 100)), 0, 0)
 }
 
 func BenchmarkOfferNextFinish(b *testing.B) {

@@ -7,19 +7,23 @@ import (
 )
 
 const (
-	// The paces of the slower lines, as shares of Config.DialRate.
-	silentDialShare, redialShare = 0.1, 0.2
+	silentDialShare = 0.1 // of Config.DialRate
 	// A lane is silent when an answer has taken this much more than twice its last one.
 	silenceMargin = 50 * time.Millisecond
 	placeKeptFor  = 5 * time.Second // after its time
+	// A lane is behind when its queue holds this much work for the connections in use.
+	behindBy = time.Second
 )
 
 // The lines keep lanes that answer from waiting behind those that do not.
 const (
 	lineAnswering = iota
+	// lineBehind is for a lane that needs many more. In the first line it would get one for each
+	// time that the line is gone through, which is seldom while a cold node's lanes all want a second.
+	lineBehind
 	lineSilent
-	// lineAgain is for the first connection after a lane has wasted all that it had. That
-	// may be a mishap, so the line is empty unless many receivers hung in the same moment.
+	// lineAgain is for a silent lane's first connection, and its first after it has wasted all that
+	// it had. That may be a mishap, so the line is empty unless many receivers hung in the same moment.
 	lineAgain
 	dialLineCount
 )
@@ -27,9 +31,8 @@ const (
 type dialLines [dialLineCount]line
 
 func newDialLines(perSecond float64) dialLines {
-	return dialLines{
-		lineAnswering: {perSecond: perSecond}, lineSilent: {perSecond: perSecond * silentDialShare}, lineAgain: {perSecond: perSecond * redialShare},
-	}
+	full := line{perSecond: perSecond}
+	return dialLines{lineAnswering: full, lineBehind: full, lineSilent: {perSecond: perSecond * silentDialShare}, lineAgain: full}
 }
 
 // dialing is what a lane can tell of its connections, which it never sees. A
@@ -41,7 +44,7 @@ type dialing struct {
 	answered    model.Millis
 	answerTook  time.Duration
 
-	redialed bool // since its last answer
+	doubted, redialed bool // it has used lineAgain since its last answer: beside others in flight, and alone
 
 	dialAt [dialLineCount]model.Millis // its place in each line, or zero
 	dialIn int
@@ -58,12 +61,14 @@ func (d *dialing) noteAnswer(now model.Millis, a *Attempt, r *model.Result) {
 		d.connections--
 		return
 	}
-	d.wasted, d.redialed, d.answered, d.answerTook = 0, false, now, now.Sub(a.started)
+	d.wasted, d.doubted, d.redialed, d.answered, d.answerTook = 0, false, false, now, now.Sub(a.started)
 }
 
-func (d *dialing) noteDial() {
-	d.redialed = d.redialed || d.dialIn == lineAgain
-	clear(d.dialAt[:])
+func (l *lane) noteDial() {
+	if l.dialIn == lineAgain {
+		l.doubted, l.redialed = true, l.redialed || l.flying.len == 0
+	}
+	clear(l.dialAt[:])
 }
 
 // dials reports whether the next attempt would open a connection that can wait:
@@ -81,10 +86,13 @@ func (l *lane) silent(now model.Millis) bool {
 // bookDial returns when the lane may open a connection.
 func (s *Scheduler) bookDial(now model.Millis, l *lane) model.Millis {
 	in := lineAnswering
-	switch {
-	case l.wasted > 0 && l.flying.len == 0 && !l.redialed:
+	switch silent := l.silent(now); {
+	case !silent && l.answerTook*time.Duration(l.live()) > behindBy*time.Duration(l.flying.len):
+		in = lineBehind
+	case !silent:
+	case !l.doubted, l.flying.len == 0 && !l.redialed:
 		in = lineAgain
-	case l.silent(now):
+	default:
 		in = lineSilent
 	}
 	// A lane that comes back to a line keeps its place, or hovering would book many.

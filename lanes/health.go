@@ -44,7 +44,7 @@ func (s *Scheduler) observe(now model.Millis, a *Attempt, r *model.Result) {
 		l.window.slide(now, s.cfg.HealthWindow)
 		l.window.count(r)
 		l.cap.roll(now, &s.cfg)
-		l.cap.observe(now, r, l.demand(now)+1)
+		l.cap.observe(now, r, l.demand(now)+1, &s.cfg)
 	}
 
 	if !r.Delivered() && now >= l.FirstFailure.Add(s.cfg.DisableAfter) && !s.suspect {

@@ -29,6 +29,8 @@ type Scheduler struct {
 	nextSurvey  model.Millis
 	suspect     bool
 
+	finished []*Attempt // to use again
+
 	batch, spare *Batch
 	queries      Batch
 	sequential   bool
@@ -142,7 +144,8 @@ func (s *Scheduler) start(now model.Millis, l *lane, from ringID) *Attempt {
 		l.probeState = probeOut
 		s.planProbe(now, l)
 	}
-	a := &Attempt{Run: run, Number: run.Attempts + 1, Revision: l.terms.Revision, lane: l, started: now, ring: from, probe: probe}
+	a := s.newAttempt()
+	*a = Attempt{Run: run, Number: run.Attempts + 1, Revision: l.terms.Revision, lane: l, started: now, ring: from, probe: probe}
 	if l.dials() {
 		l.noteDial()
 	}
@@ -154,8 +157,17 @@ func (s *Scheduler) start(now model.Millis, l *lane, from ringID) *Attempt {
 	return a
 }
 
-// Finish takes the result of an attempt.
+func (s *Scheduler) newAttempt() (a *Attempt) {
+	if len(s.finished) == 0 {
+		return new(Attempt)
+	}
+	a, s.finished = s.finished[len(s.finished)-1], s.finished[:len(s.finished)-1]
+	return a
+}
+
+// Finish takes the result of an attempt, and the attempt back.
 func (s *Scheduler) Finish(now model.Millis, a *Attempt, r *model.Result) {
+	defer func() { *a, s.finished = Attempt{}, append(s.finished, a) }()
 	l := a.lane
 	l.flying.remove(&a.link)
 	s.turns.charge(l, a.ring, -slotsOf(a.Run))

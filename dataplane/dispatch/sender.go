@@ -36,12 +36,15 @@ type flight struct {
 	result  model.Result
 }
 
+var flights = sync.Pool{New: func() any { return new(flight) }}
+
 func newSender(cfg *Config) *sender {
 	return &sender{cfg: cfg, meters: newAttemptMeters(cfg.Metrics), targets: map[string]target{}, finished: make(chan struct{}, 1)}
 }
 
 func (s *sender) send(now model.Millis, a *lanes.Attempt) {
-	d, f := &a.Run.Delivery, &flight{sender: s, attempt: a}
+	d, f := &a.Run.Delivery, flights.Get().(*flight)
+	f.sender, f.attempt = s, a
 	t, ok := s.targets[d.Endpoint]
 	if !ok || t.revision < a.Revision {
 		t = s.prepare(d.Endpoint)
@@ -112,6 +115,10 @@ func (f *flight) Report(r model.Result) {
 
 // collect returns the attempts that have finished. They are valid until the next call.
 func (s *sender) collect() []*flight {
+	for _, f := range s.taken {
+		*f = flight{}
+		flights.Put(f)
+	}
 	clear(s.taken)
 	s.mu.Lock()
 	s.taken, s.results = s.results, s.taken[:0]
