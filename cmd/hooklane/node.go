@@ -108,7 +108,7 @@ func publish(d nodeDeps, list model.EgressIPs) (canSend bool) {
 
 // Run works until ctx ends, and then settles what is in hand.
 func (n *node) Run(ctx context.Context) error {
-	return runInLayers(ctx, []task{n.catalog.Run, n.disk.Run}, []task{n.onceSynced(n.dispatcher.Run), n.onceSynced(n.intake.Run)})
+	return runInLayers(ctx, []task{n.catalog.Run, n.disk.Run, limitGarbage}, []task{n.onceSynced(n.dispatcher.Run), n.onceSynced(n.intake.Run)})
 }
 
 func (n *node) onceSynced(run task) task {

@@ -1,10 +1,11 @@
 package model
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 
+	"github.com/go-json-experiment/json" // encoding/json/v2 before Go 1.27; it reads in under half the time
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 )
 
@@ -24,7 +25,7 @@ func decodeJSON[T storedConfig | storedOutcome](what string, version int64, valu
 	case v != version:
 		return versionError(what, int(v))
 	}
-	if err := json.Unmarshal(value, into); err != nil {
+	if err := json.Unmarshal(value, into, jsontext.AllowInvalidUTF8(true)); err != nil {
 		return fmt.Errorf("%s: %w", what, err)
 	}
 	return nil
