@@ -175,7 +175,7 @@ func TestTokenFailures(t *testing.T) {
 	}
 	silent := oauthTarget(receiver.url, r.serve(nil, (*peer).hang).url)
 	silent.Secret = secret
-	expectFault(t, r.try(must(r.Prepare(silent, 100*time.Millisecond))), model.FaultTimeout, "auth.token_url")
+	expectFault(t, r.try(must(r.Prepare(silent, 100*time.Millisecond))), model.FaultTimeout, "auth.token_url: its server did not answer in time")
 
 	dialled()
 	r.point("inside.example", "127.0.0.2")

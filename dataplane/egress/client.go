@@ -25,6 +25,7 @@ type Client struct {
 	dialer    *dial.Dialer
 	sessions  tls.ClientSessionCache
 	anonymous *identity
+	roots     rootPools
 	cpu       chan struct{} // holds a token for each handshake that is computing
 	count     counters
 
@@ -68,6 +69,7 @@ func New(cfg Config) (*Client, error) {
 	c := &Client{
 		cfg:      cfg,
 		dialer:   dialer,
+		roots:    rootPools{base: cfg.Roots},
 		sessions: tls.NewLRUClientSessionCache(maxOrigins),
 		cpu:      make(chan struct{}, cfg.MaxHandshakes),
 		idle:     pool{top: map[origin]*conn{}},

@@ -31,7 +31,7 @@ func (c *Client) identityOf(t model.Target) *identity {
 	id := &identity{key: model.DeriveID("", ca, chain, key)}
 	id.sessions = keyedSessions{c.sessions, id.key}
 	id.load = sync.OnceValues(func() (creds credentials, err error) {
-		if creds.roots, err = withRoots(c.cfg.Roots, ca); err != nil || chain == "" {
+		if creds.roots, err = c.roots.with(ca); err != nil || chain == "" {
 			return creds, err
 		}
 		pair, err := tls.X509KeyPair([]byte(chain), []byte(key))
@@ -41,21 +41,6 @@ func (c *Client) identityOf(t model.Target) *identity {
 		return credentials{creds.roots, &pair}, nil
 	})
 	return id
-}
-
-func withRoots(roots *x509.CertPool, more string) (_ *x509.CertPool, err error) {
-	switch {
-	case more == "":
-		return roots, nil
-	case roots != nil:
-		roots = roots.Clone()
-	default:
-		roots, err = x509.SystemCertPool()
-	}
-	if err != nil || !roots.AppendCertsFromPEM([]byte(more)) {
-		return nil, errors.New("the endpoint's ca_certificate cannot be read: set it again")
-	}
-	return roots, nil
 }
 
 func (id *identity) config(host string) (*tls.Config, error) {

@@ -119,6 +119,9 @@ func (r *tokenRequest) explain(err error) model.Result {
 // RoundTrip implements http.RoundTripper, on a connection that is used once. It does not leave
 // the dial to net/http, which would give up on it before it had told whose fault a silence is.
 func (r *tokenRequest) RoundTrip(req *http.Request) (*http.Response, error) {
+	if err := r.ctx.Err(); err != nil { // the library tries again after any failure, and the first is the one to report
+		return nil, err
+	}
 	var conn net.Conn
 	if conn, r.via, r.failed = r.establish(); conn == nil {
 		return nil, errors.New(r.failed.Message)
