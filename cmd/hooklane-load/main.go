@@ -2,8 +2,8 @@
 package main
 
 import (
+	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"log/slog"
 	"os"
@@ -12,21 +12,30 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"hooklane/loadtest/farm"
 	"hooklane/loadtest/scenario"
 )
 
 type cli struct {
-	Run   runCommand   `cmd:"" help:"Run a scenario, and exit non-zero if it fails a check."`
-	Proxy proxyCommand `cmd:"" help:"Measure what hooklane proxy costs, beside other proxies."`
-	Farm  farmCommand  `cmd:"" hidden:"" help:"Play the receivers of a run."`
+	Run      runCommand      `cmd:"" help:"Run a scenario, and exit non-zero if it fails a check."`
+	Proxy    proxyCommand    `cmd:"" help:"Measure what hooklane proxy costs, beside other proxies."`
+	Plan     planCommand     `cmd:"" help:"Size a fleet for a workload, from measured runs."`
+	Workload workloadCommand `cmd:"" help:"Print the default workload, to copy and change."`
+	Farm     farmCommand     `cmd:"" help:"Play the receivers for runs against a deployed cluster."`
+
+	Receivers    receiversCommand    `cmd:"" hidden:"" help:"Play the receivers of a run on this machine."`
+	Conventional conventionalCommand `cmd:"" hidden:"" help:"Play the conventional sender."`
 }
 
 type runCommand struct {
 	JSON    bool             `help:"Print the report as one JSON object."`
+	HTML    string           `type:"path" placeholder:"FILE" help:"Also write the report as a page with plots."`
 	Options scenario.Options `embed:""`
 
 	Steady    scenario.Steady    `cmd:"" help:"Warm connections and instant answers: what a delivery costs at best."`
+	Peak      scenario.Peak      `cmd:"" help:"A workload at a scale: by default the load that Hooklane is sized for."`
+	Cold      scenario.Cold      `cmd:"" help:"The same on a node with no connections; its handshakes must time nothing out."`
+	Inflight  scenario.Inflight  `cmd:"" help:"Nodes hold many requests at once, in little memory."`
+	Catalog   scenario.Catalog   `cmd:"" help:"A node starts on very many endpoints."`
 	Isolation scenario.Isolation `cmd:"" help:"Receivers hang; the others must not notice."`
 	Noisy     scenario.Noisy     `cmd:"" help:"A tenant offers five times what its endpoint takes; the others must not notice."`
 	Hostile   scenario.Hostile   `cmd:"" help:"Receivers flood, drip, never read or stall; the others must not notice, and nothing may leak."`
@@ -45,23 +54,18 @@ func (c *runCommand) Run(ctx context.Context, parsed *kong.Context, log *slog.Lo
 	if err != nil {
 		return err
 	}
-	c.Options.FarmCommand = []string{self, "farm"}
-	c.Options.Logger = log
+	c.Options.Self, c.Options.Logger = self, log
 	report, err := scenario.Run(ctx, parsed.Selected().Target.Addr().Interface().(scenario.Scenario), c.Options)
-	if err != nil {
+	if report == nil {
 		return err
 	}
-	if c.JSON {
-		err = json.NewEncoder(os.Stdout).Encode(report)
-	} else {
-		err = report.WriteTable(os.Stdout)
+	err = errors.Join(err, printResult(report, c.JSON))
+	if c.HTML != "" {
+		var page bytes.Buffer
+		err = errors.Join(err, report.WriteHTML(&page), os.WriteFile(c.HTML, page.Bytes(), 0o644))
 	}
 	return errors.Join(err, report.Err())
 }
-
-type farmCommand struct{}
-
-func (farmCommand) Run() error { return farm.Serve(os.Stdin, os.Stdout) }
 
 func main() {
 	parsed := kong.Parse(new(cli), kong.Name("hooklane-load"), kong.Description("Load tests for Hooklane."))

@@ -118,12 +118,12 @@ func TestScenarios(t *testing.T) {
 	for args, checks := range map[string][]string{
 		tinySteady:  nil,
 		tinyOrdered: {"overtaken", "overlaps"},
-		"isolation --duration=300ms --warm-up=100ms --rate=200 --endpoints=10 --burst=5":                 nil,
-		"hostile --duration=2s --warm-up=0s --rate=200 --endpoints=4 --hostile=8":                        {"flood_connections", "drip_connections", "never_read_connections", "stall_connections", "leaked_descriptors", "leaked_goroutines"},
-		"noisy --duration=500ms --warm-up=0s --rate=100 --endpoints=4 --takes=100":                       nil,
-		"outage --duration=400ms --rate=200 --backlog=2000 --probe-interval=200ms --recover-step=200ms":  {"never_arrived"},
-		"storm --duration=500ms --rate=200 --endpoints=20 --backoff=1s":                                  nil,
-		"hot --duration=1s --target=200 --answer=50ms --concurrency=100 --node-arg=--max-in-flight=1000": nil,
+		"isolation --duration=300ms --warm-up=100ms --rate=200 --endpoints=10 --burst=5":                nil,
+		"hostile --duration=2s --warm-up=0s --rate=200 --endpoints=4 --hostile=8":                       {"flood_connections", "drip_connections", "never_read_connections", "stall_connections", "leaked_descriptors", "leaked_goroutines"},
+		"noisy --duration=500ms --warm-up=0s --rate=100 --endpoints=4 --takes=100":                      nil,
+		"outage --duration=400ms --rate=200 --backlog=2000 --probe-interval=200ms --recover-step=200ms": {"never_arrived"},
+		"storm --duration=500ms --rate=200 --endpoints=20 --backoff=1s":                                 nil,
+		"hot --duration=1s --reach=200 --answer=50ms --concurrency=100 --node-arg=--max-in-flight=1000": nil,
 	} {
 		t.Run(strings.Fields(args)[0], func(t *testing.T) {
 			t.Parallel()
@@ -135,7 +135,7 @@ func TestScenarios(t *testing.T) {
 func TestOnBrokers(t *testing.T) {
 	t.Parallel()
 	profile := filepath.Join(t.TempDir(), "cpu.pprof")
-	o := load(t, tinySteady+" --json --cpu-profile="+profile+" --brokers="+strings.Join(streamtest.Brokers(t), ","))
+	o := load(t, tinySteady+" --json --no-conventional --cpu-profile="+profile+" --brokers="+strings.Join(streamtest.Brokers(t), ","))
 	o.wantSound(t)
 	var fields map[string]json.RawMessage
 	if err := json.Unmarshal([]byte(o.stdout), &fields); err != nil {

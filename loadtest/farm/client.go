@@ -5,20 +5,28 @@ import (
 	"encoding/gob"
 	"fmt"
 	"io"
+	"net"
 	"net/netip"
+	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 )
 
 // Client steers a farm. It is safe for concurrent use.
 type Client struct {
 	Addr    netip.AddrPort
+	Domain  string
 	RootPEM []byte // the authority behind the farm's certificate
 
 	mu     sync.Mutex // one order at a time
 	orders *gob.Encoder
-	obeyed chan struct{} // closed when the farm has gone
+	setup  Setup
+	state  state      // as of the last order
+	obeyed chan state // closed when the farm has gone
 	gone   error
+	ahead  atomic.Int64 // how far the farm's clock is
 }
 
 // Connect talks to Serve. It calls observe for each request, from one goroutine,
@@ -29,7 +37,7 @@ func Connect(reports io.Reader, orders io.Writer, observe func(Request)) (*Clien
 	if err := decoder.Decode(&g); err != nil {
 		return nil, fmt.Errorf("the receivers did not start: %w", err)
 	}
-	c := &Client{Addr: g.Addr, RootPEM: g.RootPEM, orders: gob.NewEncoder(orders), obeyed: make(chan struct{}, 1)}
+	c := &Client{Addr: g.Addr, Domain: g.Domain, RootPEM: g.RootPEM, orders: gob.NewEncoder(orders), obeyed: make(chan state, 1)}
 	go func() {
 		defer close(c.obeyed)
 		for {
@@ -38,19 +46,50 @@ func Connect(reports io.Reader, orders io.Writer, observe func(Request)) (*Clien
 				return
 			}
 			for _, request := range r.Requests {
+				request.UnixNanos -= c.ahead.Load()
 				observe(request)
 			}
-			if r.Obeyed {
-				c.obeyed <- struct{}{}
+			if r.Obeyed != nil {
+				c.obeyed <- *r.Obeyed
 			}
 		}
 	}()
 	return c, nil
 }
 
+// SetUp must come before Add.
+func (c *Client) SetUp(s Setup) error {
+	c.setup = s
+	return c.give(order{Setup: &s})
+}
+
+// MatchClocks makes requests' times ours, for a farm on another machine. They are right to half a round trip.
+func (c *Client) MatchClocks() error {
+	asked := time.Now()
+	err := c.Sync()
+	c.ahead.Store(c.state.UnixNanos - asked.Add(time.Since(asked)/2).UnixNano())
+	return err
+}
+
+// Usage returns the CPU that the farm had used at its last order, and how many cores it has.
+func (c *Client) Usage() (cpu time.Duration, cores int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.state.CPU, c.state.Cores
+}
+
 // URL returns the URL of an endpoint.
 func (c *Client) URL(endpoint int) string {
-	return fmt.Sprintf("https://e%d.%s:%d%s%[1]d", endpoint, Domain, c.Addr.Port(), pathPrefix)
+	host := c.Domain
+	if !isAddress(host) {
+		host = fmt.Sprintf("e%d.%s", c.setup.hostOf(endpoint), host)
+	}
+	return "https://" + net.JoinHostPort(host, strconv.Itoa(int(c.Addr.Port()))) + pathPrefix + strconv.Itoa(endpoint)
+}
+
+func isAddress(host string) bool {
+	_, err := netip.ParseAddr(host)
+	return err == nil
 }
 
 // Add adds an endpoint for each whsec_ secret. Endpoints are numbered from zero
@@ -81,7 +120,8 @@ func (c *Client) give(o order) error {
 	if err := c.orders.Encode(o); err != nil {
 		return fmt.Errorf("the receivers have gone: %w", err)
 	}
-	if _, ok := <-c.obeyed; !ok {
+	var ok bool
+	if c.state, ok = <-c.obeyed; !ok {
 		return fmt.Errorf("the receivers have gone: %w", c.gone)
 	}
 	return nil

@@ -38,7 +38,7 @@ func start(t *testing.T) *fixture {
 	orders, give := io.Pipe()
 	reports, report := io.Pipe()
 	served := make(chan error)
-	go func() { served <- farm.Serve(orders, report) }()
+	go func() { served <- farm.Serve(orders, report, farm.LocalSite()) }()
 	f := &fixture{t: t, secrets: [2]model.Secret{model.NewSecret(), model.NewSecret()}, corpus: traffic.NewCorpus(), observed: make(chan farm.Request, 16)}
 	var err error
 	f.Client, err = farm.Connect(reports, give, func(r farm.Request) { f.observed <- r })

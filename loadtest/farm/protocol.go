@@ -3,17 +3,43 @@ package farm
 import (
 	"net/netip"
 	"time"
+
+	"hooklane/loadtest/traffic"
 )
 
-// Domain holds the endpoints' host names. They must resolve to the farm's address.
-const Domain = "farm.test"
+// Site is where a farm's receivers are.
+type Site struct {
+	Listen string // HOST:PORT
+	// Domain holds the endpoints' host names, which must resolve to the farm. If it is an IP address, they all use that.
+	Domain string
+}
+
+// LocalSite is for a farm on this machine, whose names a DNS server of the run resolves.
+func LocalSite() Site { return Site{Listen: "127.0.0.1:0", Domain: "farm.test"} }
+
+// Setup is what a run tells its farms before it adds endpoints.
+type Setup struct {
+	Sizes []traffic.Size
+	Hosts int // if set, the endpoints share so many host names, and so their connections
+}
+
+func (s Setup) hostOf(endpoint int) int {
+	if s.Hosts == 0 {
+		return endpoint
+	}
+	return endpoint % s.Hosts
+}
 
 const pathPrefix = "/hooks/"
 
 // Behaviour is how an endpoint answers. The zero value is a 200 at once.
 type Behaviour struct {
-	Delay     time.Duration
-	FailShare float64 // of requests, picked at random, that get a 503
+	Delay      time.Duration
+	FailShare  float64 // of requests, picked at random, that get FailStatus
+	FailStatus int     // 503 by default
+	HangShare  float64 // of requests that are treated as with Hang
+	// IdleFrom and IdleTo, if set, bound the time after which an endpoint closes an idle connection. Each has its own.
+	IdleFrom, IdleTo time.Duration
 	// Hang gives no answer. The connection is closed when the behaviour changes.
 	Hang bool
 	// Hostility gives no proper answer either, and likewise lasts until the behaviour changes.
@@ -54,6 +80,7 @@ type Request struct {
 	Status    int16 // zero if it was left hanging
 	Flaw      Flaw
 	First     bool // on its connection, so it cost a handshake
+	Resumed   bool // its connection's TLS session was
 }
 
 // Unread is the Event of a connection that a hostile receiver left unread.
@@ -69,12 +96,14 @@ func (r Request) Delivered() bool { return r.Status/100 == 2 }
 type (
 	greeting struct {
 		Addr    netip.AddrPort
+		Domain  string
 		RootPEM []byte
 	}
 
 	// order adds an endpoint for each key, then gives Behaviour to the
 	// endpoints in [From, To).
 	order struct {
+		Setup     *Setup
 		Keys      [][]byte
 		From, To  int
 		Behaviour Behaviour
@@ -82,6 +111,12 @@ type (
 
 	report struct {
 		Requests []Request
-		Obeyed   bool // answers an order
+		Obeyed   *state // answers an order
+	}
+
+	state struct {
+		UnixNanos int64
+		CPU       time.Duration
+		Cores     int
 	}
 )

@@ -2,9 +2,12 @@ package farm
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/tls"
+	"fmt"
 	"io"
+	"math"
 	"math/rand/v2"
 	"net/http"
 	"time"
@@ -29,10 +32,11 @@ func (s *server) receive(ctx context.Context, conn *tls.Conn) {
 		hook     webhook
 		verifier verifier
 		answer   []byte
+		resumed  = conn.ConnectionState().DidResume
 	)
 	for first := true; hook.read(in) == nil; first = false {
 		r, e := s.judge(&hook, &verifier)
-		r.First = first
+		r.First, r.Resumed = first, resumed
 		if !e.behaviour.Quiet {
 			s.record(r)
 		}
@@ -48,7 +52,18 @@ func (s *server) receive(ctx context.Context, conn *tls.Conn) {
 		if _, err := conn.Write(answer); err != nil {
 			return
 		}
+		if b := &e.behaviour; b.IdleTo > 0 {
+			_ = conn.SetReadDeadline(time.Now().Add(b.idleTimeoutOf(int(r.Endpoint)))) // if it is closed, the read says so
+			if _, err := in.Peek(1); err != nil || conn.SetReadDeadline(time.Time{}) != nil {
+				return
+			}
+		}
 	}
+}
+
+func (b *Behaviour) idleTimeoutOf(endpoint int) time.Duration {
+	_, share := math.Modf(float64(endpoint) * math.Phi)
+	return b.IdleFrom + time.Duration(share*float64(b.IdleTo-b.IdleFrom))
 }
 
 // judge decides what a request gets.
@@ -59,19 +74,19 @@ func (s *server) judge(hook *webhook, v *verifier) (Request, endpoint) {
 		Attempt: int32(hook.attempt), Status: http.StatusBadRequest,
 	}
 	e, found := s.find(hook.endpoint)
-	switch {
-	case !found:
+	switch run, luck := s.run.Load(), rand.Float64(); {
+	case !found, s.named && hook.host != run.hostOf(hook.endpoint):
 		r.Endpoint = -1
 	case !v.verify(e.key, hook, now):
 		r.Flaw = BadSignature
-	case !s.corpus.IsBody(hook.body, event):
+	case !run.corpus.IsBody(hook.body, event):
 		r.Flaw = BadBody
 	case e.behaviour.Hostility == Flood && r.Endpoint%floodKinds == floodOfSuccess:
 		r.Status = http.StatusOK
-	case e.behaviour.Hang, e.behaviour.Hostility != Friendly:
+	case e.behaviour.Hang, e.behaviour.Hostility != Friendly, 1-luck <= e.behaviour.HangShare:
 		r.Status = 0
-	case rand.Float64() < e.behaviour.FailShare:
-		r.Status = http.StatusServiceUnavailable
+	case luck < e.behaviour.FailShare:
+		r.Status = int16(cmp.Or(e.behaviour.FailStatus, http.StatusServiceUnavailable))
 	default:
 		r.Status = http.StatusOK
 	}
@@ -79,12 +94,8 @@ func (s *server) judge(hook *webhook, v *verifier) (Request, endpoint) {
 }
 
 func answerTo(r Request) string {
-	switch r.Status {
-	case http.StatusOK:
+	if r.Status == http.StatusOK {
 		return Answer
-	case http.StatusServiceUnavailable:
-		return "HTTP/1.1 503 Service Unavailable\r\n" + answerEnd
-	default:
-		return "HTTP/1.1 400 Bad Request\r\n" + answerEnd
 	}
+	return fmt.Sprintf("HTTP/1.1 %d %s\r\n%s", r.Status, http.StatusText(int(r.Status)), answerEnd)
 }

@@ -8,10 +8,13 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"hooklane/internal/certs"
+	"hooklane/loadtest/cpu"
 	"hooklane/loadtest/traffic"
 )
 
@@ -27,8 +30,14 @@ type endpoint struct {
 	change    context.CancelFunc
 }
 
-type server struct {
+type runSetup struct {
+	Setup
 	corpus *traffic.Corpus
+}
+
+type server struct {
+	named bool // endpoints have host names
+	run   atomic.Pointer[runSetup]
 
 	endpointsMu sync.RWMutex
 	endpoints   []endpoint
@@ -39,17 +48,20 @@ type server struct {
 }
 
 // Serve runs a farm until orders ends, which it does when the client dies.
-func Serve(orders io.Reader, reports io.Writer) error {
+func Serve(orders io.Reader, reports io.Writer, site Site) error {
 	authority, err := certs.NewAuthority()
 	if err != nil {
 		return err
 	}
-	certificate, err := authority.Issue("*." + Domain)
+	s, hosts := &server{named: !isAddress(site.Domain), reports: gob.NewEncoder(reports)}, site.Domain
+	if s.run.Store(&runSetup{corpus: traffic.NewCorpus()}); s.named {
+		hosts = "*." + hosts
+	}
+	certificate, err := authority.Issue(hosts)
 	if err != nil {
 		return err
 	}
-	s := &server{corpus: traffic.NewCorpus(), reports: gob.NewEncoder(reports)}
-	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{certificate}, GetConfigForClient: s.stall})
+	listener, err := tls.Listen("tcp", site.Listen, &tls.Config{Certificates: []tls.Certificate{certificate}, GetConfigForClient: s.stall})
 	if err != nil {
 		return err
 	}
@@ -61,7 +73,7 @@ func Serve(orders io.Reader, reports io.Writer) error {
 		workers.Wait()
 	}()
 
-	if err := s.reports.Encode(greeting{listener.Addr().(*net.TCPAddr).AddrPort(), authority.PEM()}); err != nil {
+	if err := s.reports.Encode(greeting{listener.Addr().(*net.TCPAddr).AddrPort(), site.Domain, authority.PEM()}); err != nil {
 		return err
 	}
 	workers.Go(func() { s.accept(ctx, listener, &workers) })
@@ -76,7 +88,7 @@ func Serve(orders io.Reader, reports io.Writer) error {
 		if err := s.obey(ctx, o); err != nil {
 			return err
 		}
-		s.flush(true)
+		s.flush(&state{time.Now().UnixNano(), cpu.Used(), runtime.GOMAXPROCS(0)})
 	}
 }
 
@@ -94,6 +106,9 @@ func (s *server) accept(ctx context.Context, listener net.Listener, workers *syn
 func (s *server) obey(ctx context.Context, o order) error {
 	s.endpointsMu.Lock()
 	defer s.endpointsMu.Unlock()
+	if o.Setup != nil {
+		s.run.Store(&runSetup{*o.Setup, traffic.NewCorpus(o.Setup.Sizes...)})
+	}
 	for _, key := range o.Keys {
 		s.endpoints = append(s.endpoints, newEndpoint(ctx, key, Behaviour{}))
 	}
@@ -128,20 +143,20 @@ func (s *server) record(r Request) {
 	full := len(s.pending) >= maxReportRequests
 	s.reportsMu.Unlock()
 	if full {
-		s.flush(false)
+		s.flush(nil)
 	}
 }
 
 func (s *server) reportUntil(ctx context.Context) {
 	for ticks := time.Tick(reportInterval); ctx.Err() == nil; <-ticks {
-		s.flush(false)
+		s.flush(nil)
 	}
 }
 
-func (s *server) flush(obeyed bool) {
+func (s *server) flush(obeyed *state) {
 	s.reportsMu.Lock()
 	defer s.reportsMu.Unlock()
-	if len(s.pending) > 0 || obeyed {
+	if len(s.pending) > 0 || obeyed != nil {
 		_ = s.reports.Encode(report{s.pending, obeyed}) // if the client has gone, orders ends too
 		s.pending = s.pending[:0]
 	}

@@ -21,7 +21,7 @@ const (
 
 // webhook is what matters of a request. Its buffers serve a whole connection.
 type webhook struct {
-	endpoint                       int // -1 unless the host and the path name the same one
+	endpoint, host                 int // as numbered in the path and the name, or -1
 	attempt                        int
 	id, timestamp, signature, body []byte
 }
@@ -31,8 +31,8 @@ func (w *webhook) read(in *bufio.Reader) error {
 	if err != nil {
 		return err
 	}
-	*w = webhook{endpoint: -1, id: w.id[:0], timestamp: w.timestamp[:0], signature: w.signature[:0], body: w.body[:0]}
-	inPath, length := numberBetween(line, "POST "+pathPrefix, ' '), -1
+	*w = webhook{endpoint: numberBetween(line, "POST "+pathPrefix, ' '), host: -1, id: w.id[:0], timestamp: w.timestamp[:0], signature: w.signature[:0], body: w.body[:0]}
+	length := -1
 	for {
 		if line, err = in.ReadSlice('\n'); err != nil {
 			return err
@@ -46,9 +46,7 @@ func (w *webhook) read(in *bufio.Reader) error {
 		}
 		switch value = bytes.TrimSpace(value); string(name) {
 		case "host":
-			if numberBetween(value, "e", '.') == inPath {
-				w.endpoint = inPath
-			}
+			w.host = numberBetween(value, "e", '.')
 		case "content-length":
 			length = number(value)
 		case "webhook-attempt":

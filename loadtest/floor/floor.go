@@ -13,9 +13,9 @@ import (
 	"net/url"
 	"runtime"
 	"strconv"
-	"syscall"
 	"time"
 
+	"hooklane/loadtest/cpu"
 	"hooklane/loadtest/farm"
 	"hooklane/loadtest/traffic"
 )
@@ -67,22 +67,16 @@ func Measure(ctx context.Context, c Config) (time.Duration, error) {
 	}
 	runtime.GC() // or the handshakes' garbage would be collected on the clock
 
-	sentBefore, cpuBefore := s.sent, cpuTime()
+	sentBefore, cpuBefore := s.sent, cpu.Used()
 	for end := time.Now().Add(c.Duration); ctx.Err() == nil; {
 		if err := s.round(); err != nil {
 			return 0, err
 		}
 		if time.Now().After(end) {
-			return (cpuTime() - cpuBefore) / time.Duration(s.sent-sentBefore), nil
+			return (cpu.Used() - cpuBefore) / time.Duration(s.sent-sentBefore), nil
 		}
 	}
 	return 0, context.Cause(ctx)
-}
-
-func cpuTime() time.Duration {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // fails only on bad arguments
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 type sender struct {

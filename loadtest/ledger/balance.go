@@ -9,9 +9,9 @@ import (
 
 // Balance is what became of the events.
 type Balance struct {
-	Accepted, Refused, Unknown int
+	Accepted, Refused, Unknown int // events; the rest are pairs
 
-	Delivered  int // events, however often each was
+	Delivered  int // however often each was
 	Duplicates int // deliveries after an event's first
 	Failed     int // given up visibly, and never delivered
 	Missing    int // accepted, and neither delivered nor failed
@@ -24,19 +24,14 @@ func (l *Ledger) Balance() Balance {
 	defer l.mu.Unlock()
 	b := Balance{Delivered: l.progress.Delivered, Duplicates: l.duplicates, Strays: l.strays}
 	for _, e := range l.entries {
-		switch e.verdict {
-		case Accepted:
-			b.Accepted++
-			if e.outstanding() {
-				b.Missing++
-			}
-		case Refused:
-			b.Refused++
-			if e.arrived != 0 {
-				b.Strays++
-			}
-		case Unknown:
-			b.Unknown++
+		if e.place == 0 {
+			*[...]*int{Accepted: &b.Accepted, Refused: &b.Refused, Unknown: &b.Unknown}[e.verdict]++
+		}
+		if e.verdict == Accepted && e.outstanding() {
+			b.Missing++
+		}
+		if e.verdict == Refused && e.arrived != 0 {
+			b.Strays++
 		}
 		if e.failed && !e.delivered {
 			b.Failed++
@@ -59,6 +54,24 @@ func (l *Ledger) Latency(from, to time.Time, chosen func(endpoint int) bool) Lat
 	for due, arrived := range l.arrivals(from, to, chosen) {
 		waits = append(waits, max(arrived, due)-due)
 	}
+	return latencyOf(waits)
+}
+
+// LatencyEach returns the Latency at all endpoints for each of count steps from a time on.
+func (l *Ledger) LatencyEach(from time.Time, step time.Duration, count int) []Latency {
+	waits, first := make([][]tick, count), l.tickOf(from)
+	for due, arrived := range l.arrivals(from, from.Add(step*time.Duration(count)), func(int) bool { return true }) {
+		i := min(int((due-first)/tick(step/tickLength)), count-1)
+		waits[i] = append(waits[i], max(arrived, due)-due)
+	}
+	each := make([]Latency, count)
+	for i := range each {
+		each[i] = latencyOf(waits[i])
+	}
+	return each
+}
+
+func latencyOf(waits []tick) Latency {
 	if len(waits) == 0 {
 		return Latency{}
 	}

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"math"
+	"slices"
 	"sync"
 	"time"
 )
@@ -27,7 +28,11 @@ type entry struct {
 	verdict      Verdict
 	delivered    bool
 	failed       bool
+	place        uint8 // among its event's endpoints
 }
+
+// MaxFanOut is the most endpoints that an event may have.
+const MaxFanOut = 256
 
 // Ledger numbers events from zero. It is safe for concurrent use.
 type Ledger struct {
@@ -49,12 +54,30 @@ func (l *Ledger) tickOf(t time.Time) tick {
 
 // Enter adds the next event, which was meant to be sent at due. Call it before
 // sending, since the event may arrive before its verdict does.
-func (l *Ledger) Enter(endpoint int, due time.Time) {
+func (l *Ledger) Enter(endpoint int, due time.Time) { l.EnterAll(endpoint, 1, due) }
+
+// EnterAll is Enter for an event that goes to so many endpoints, from the one given.
+func (l *Ledger) EnterAll(endpoint, count int, due time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.entries = append(l.entries, entry{due: l.tickOf(due), endpoint: int32(endpoint)})
-	l.progress.Entered++
-	l.progress.Outstanding++
+	for place := range count {
+		l.entries = append(l.entries, entry{due: l.tickOf(due), endpoint: int32(endpoint + place), place: uint8(place)})
+	}
+	l.progress.Events++
+	l.progress.Entered += count
+	l.progress.Outstanding += count
+}
+
+// pairs returns the entries of an event, or none if there is no such event.
+func (l *Ledger) pairs(event int) []entry {
+	if event < 0 || event >= len(l.entries) || l.entries[event].place != 0 {
+		return nil
+	}
+	end := event + 1
+	for end < len(l.entries) && l.entries[end].place != 0 {
+		end++
+	}
+	return l.entries[event:end]
 }
 
 // Judge gives the events in [from, to) their verdict.
@@ -75,11 +98,13 @@ func (l *Ledger) Judge(from, to int, v Verdict) {
 func (l *Ledger) Arrive(event, endpoint int, at time.Time, delivered bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if event < 0 || event >= len(l.entries) || int(l.entries[event].endpoint) != endpoint {
+	pairs := l.pairs(event)
+	place := slices.IndexFunc(pairs, func(e entry) bool { return int(e.endpoint) == endpoint })
+	if place < 0 {
 		l.strays++
 		return
 	}
-	e := &l.entries[event]
+	e := &pairs[place]
 	if e.arrived == 0 {
 		e.arrived = l.tickOf(at)
 	}
@@ -96,15 +121,16 @@ func (l *Ledger) Arrive(event, endpoint int, at time.Time, delivered bool) {
 	}
 }
 
-// Fail records that the service gave an event up, and said so.
+// Fail records that the service gave an event up at one of its endpoints, and said so.
 func (l *Ledger) Fail(event int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if event < 0 || event >= len(l.entries) {
+	pairs := l.pairs(event)
+	if pairs == nil {
 		l.strays++
 		return
 	}
-	e := &l.entries[event]
+	e := &pairs[max(0, slices.IndexFunc(pairs, func(e entry) bool { return e.outstanding() }))]
 	if e.outstanding() {
 		l.progress.Outstanding--
 	}
@@ -115,7 +141,8 @@ func (e *entry) outstanding() bool { return e.verdict != Refused && !e.delivered
 
 // Progress holds the counts that are cheap to ask for during a run.
 type Progress struct {
-	Entered     int // which is also the number of the next event
+	Events      int
+	Entered     int // one for each of their endpoints, which is also the number of the next event
 	Delivered   int
 	Outstanding int // neither refused, delivered nor failed
 }

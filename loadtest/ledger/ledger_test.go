@@ -41,7 +41,7 @@ func TestBalanceAccountsForEveryFate(t *testing.T) {
 	if got := l.Balance(); got != want {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}
-	if got, want := l.Progress(), (Progress{Entered: events, Delivered: 5, Outstanding: 4}); got != want {
+	if got, want := l.Progress(), (Progress{Events: events, Entered: events, Delivered: 5, Outstanding: 4}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
@@ -83,5 +83,20 @@ func TestLatencyRunsFromDueToFirstRequest(t *testing.T) {
 	}
 	if got := l.Latency(due, end, func(endpoint int) bool { return endpoint == 2 }); got.P50 < 59*time.Minute {
 		t.Errorf("an event that has been missing for an hour gives %+v", got)
+	}
+}
+
+func TestEachEndpointOfAnEventIsOwedIt(t *testing.T) {
+	l, now := New(), time.Now()
+	l.EnterAll(7, 3, now)
+	l.Enter(10, now)
+	l.Judge(0, 4, Accepted)
+	l.Arrive(0, 8, now, true)
+	l.Arrive(0, 10, now, true)
+	l.Arrive(1, 8, now, true)
+	l.Arrive(3, 10, now, true)
+	l.Fail(0)
+	if got, want := l.Balance(), (Balance{Accepted: 2, Delivered: 2, Failed: 1, Missing: 1, Strays: 2}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
 	}
 }

@@ -2,7 +2,6 @@ package rig
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,12 +22,11 @@ type cluster struct {
 	stream  stream.Stream
 }
 
-func openCluster(ctx context.Context, brokers []string) (*cluster, error) {
+func openCluster(ctx context.Context, brokers []string, prefix string) (*cluster, error) {
 	s, err := kafka.Open(ctx, kafka.Config{Brokers: brokers})
 	if err != nil {
 		return nil, err
 	}
-	prefix := "hooklane-load-" + strings.ToLower(rand.Text()[:12]) + "."
 	return &cluster{brokers: brokers, prefix: prefix, names: stream.NamesFor(prefix), stream: s}, nil
 }
 

@@ -15,6 +15,9 @@ import (
 
 // DeadEvents stops the nodes, and returns the events that have a dead letter.
 func (r *Rig) DeadEvents(ctx context.Context) ([]int, error) {
+	if r.config.Target != "" { // whose topic is not ours to read
+		return nil, nil
+	}
 	for _, n := range r.Nodes {
 		if err := n.Stop(); err != nil {
 			return nil, err

@@ -3,35 +3,37 @@ package rig
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net/http"
 	"os"
 	"slices"
-	"strconv"
-	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
 
 // Node is a data directory, and the process that runs on it at times. Each is
-// for one goroutine at a time.
+// for one goroutine at a time, but for Usage.
 type Node struct {
 	Name string
 
 	rig    *Rig
 	dir    string
-	server *server // nil while it is down
 	frozen bool
-	used   Usage // the CPU of its earlier processes, and the highest peak
+
+	mu     sync.Mutex // held to change server, and by Usage
+	server *server    // nil while it is down
+	used   Usage      // the CPU of its earlier processes, and the highest peak
 }
 
 // Start returns once the node is ready.
-func (n *Node) Start(ctx context.Context) (err error) {
+func (n *Node) Start(ctx context.Context) error {
 	r := n.rig
-	n.server, err = r.serve(ctx, n.Name, slices.Concat(r.nodeArgs, []string{"--data-dir=" + n.dir}, r.config.NodeArgs))
+	s, err := r.serve(ctx, n.Name, slices.Concat(r.nodeArgs, []string{"--data-dir=" + n.dir}, r.config.NodeArgs))
 	if err == nil && r.cluster == nil {
-		r.api.Store(n.server)
+		r.api.Store(s)
 	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.server = s
 	return err
 }
 
@@ -41,14 +43,16 @@ func (n *Node) Stop() error { return n.end(syscall.SIGTERM) }
 // Kill ends the node with SIGKILL.
 func (n *Node) Kill() error { return n.end(syscall.SIGKILL) }
 
-func (n *Node) end(signal syscall.Signal) (err error) {
-	if n.server == nil {
+func (n *Node) end(signal syscall.Signal) error {
+	s := n.server
+	if s == nil || s.process == nil {
 		return nil
 	}
-	n.used, err = n.Usage()
-	err = errors.Join(err, n.server.end(signal))
-	n.server, n.frozen, n.used.RSSBytes = nil, false, 0
-	return err
+	used, err := n.Usage()
+	n.mu.Lock()
+	n.server, n.frozen, n.used, n.used.RSSBytes = nil, false, used, 0
+	n.mu.Unlock()
+	return errors.Join(err, s.end(signal))
 }
 
 // Wipe deletes the data directory of a node that is down.
@@ -85,10 +89,12 @@ func (n *Node) Ownership() Ownership {
 
 // Usage covers the node's whole process. CPU and peak go on across restarts.
 func (n *Node) Usage() (Usage, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
 	if n.server == nil {
 		return n.used, nil
 	}
-	u, err := usageOf(n.server.cmd.Process.Pid)
+	u, err := n.rig.usageOf(n.server)
 	n.used.PeakRSSBytes = max(n.used.PeakRSSBytes, u.PeakRSSBytes)
 	u.CPU, u.PeakRSSBytes = u.CPU+n.used.CPU, n.used.PeakRSSBytes
 	return u, err
@@ -101,23 +107,6 @@ func (n *Node) Metric(ctx context.Context, name string) (int, error) {
 	if n.server == nil || n.frozen {
 		return 0, nil
 	}
-	page, err := n.rig.call(ctx, http.MethodGet, n.server.ops+"/metrics", "", nil)
-	if err != nil {
-		return 0, err
-	}
-	return sumSeries(string(page), name)
-}
-
-func sumSeries(page, name string) (sum int, err error) {
-	for line := range strings.Lines(page) {
-		if !strings.HasPrefix(line, name+" ") && !strings.HasPrefix(line, name+"{") {
-			continue
-		}
-		value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
-		if err != nil {
-			return 0, fmt.Errorf("metric %s: %w", name, err)
-		}
-		sum += int(value)
-	}
-	return sum, nil
+	page, err := n.rig.metrics(ctx, n.server)
+	return int(page.sum(name)), err
 }

@@ -7,6 +7,8 @@ import (
 	"runtime"
 	"sync/atomic"
 	"time"
+
+	"hooklane/loadtest/cpu"
 )
 
 const stopTimeout = 30 * time.Second
@@ -24,8 +26,8 @@ type process struct {
 	exited   chan struct{}
 }
 
-// startProcess calls died if the process ends without having been told to.
-func startProcess(cmd *exec.Cmd, died func(*os.ProcessState)) (*process, error) {
+// startProcess calls died if the process ends without having been told to. It runs on our own cores if on is nil.
+func startProcess(cmd *exec.Cmd, on *cpu.Set, died func(*os.ProcessState)) (*process, error) {
 	p := &process{cmd: cmd, exited: make(chan struct{})}
 	cmd.SysProcAttr = childAttributes()
 	started := make(chan error)
@@ -33,7 +35,7 @@ func startProcess(cmd *exec.Cmd, died func(*os.ProcessState)) (*process, error) 
 		// The kernel takes the end of this thread for the death of the parent.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		err := cmd.Start()
+		err := on.Inherit(cmd.Start)
 		if started <- err; err != nil {
 			return
 		}

@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -19,15 +18,20 @@ import (
 
 	"hooklane/internal/dnstest"
 	"hooklane/internal/pgtest"
+	"hooklane/loadtest/cpu"
 	"hooklane/loadtest/farm"
+	"hooklane/loadtest/traffic"
 )
 
 const apiName = "api"
 
 // Config describes a rig.
 type Config struct {
-	Binary      string   // of hooklane; if empty, it is found or built
-	FarmCommand []string // runs farm.Serve on its standard input and output
+	Binary string // of hooklane; if empty, it is found or built
+	Self   string // this program, whose commands receivers and conventional it starts
+	Farms  int    // processes of receivers; one by default
+	Setup  farm.Setup
+	Remote
 	// Brokers, if set, puts the node in a process of its own, and sends events
 	// straight to the topic. Otherwise one process runs every role.
 	Brokers    []string
@@ -35,6 +39,8 @@ type Config struct {
 	Partitions int
 	Nodes      int // more than one needs Brokers
 	NodeArgs   []string
+	NodeCPUs   *cpu.Set // nil means this process's
+	History    bool
 	LogDir     string // if set, keeps each process's log
 
 	Observe func(farm.Request)
@@ -45,8 +51,9 @@ type Config struct {
 // Rig is one run's processes. Publish may run beside any method but Close and
 // DeadEvents; the others are for one goroutine.
 type Rig struct {
-	Farm  *farm.Client
-	Nodes []*Node
+	Farms   farm.Group
+	Tenants traffic.Tenants
+	Nodes   []*Node
 
 	config              Config
 	dir, binary         string
@@ -59,6 +66,7 @@ type Rig struct {
 	apiArgs, nodeArgs []string
 	api               atomic.Pointer[server]
 	batch             []byte
+	tenants           []string // that were made on a Target
 }
 
 // Open starts the farm. The service stays down until StartService, so that
@@ -71,12 +79,18 @@ func Open(ctx context.Context, c Config) (*Rig, error) {
 	masterKey := make([]byte, 32)
 	rand.Read(masterKey)
 	r := &Rig{
-		config: c, dir: dir, adminKey: rand.Text() + rand.Text(), masterKey: base64.StdEncoding.EncodeToString(masterKey),
-		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: MaxCalls}},
+		Tenants: "shop_", config: c, dir: dir, adminKey: rand.Text() + rand.Text(), masterKey: base64.StdEncoding.EncodeToString(masterKey),
+		client: &http.Client{
+			Transport:     &http.Transport{MaxIdleConnsPerHost: maxCalls},
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
 	}
 	r.onClose(func() error { return os.RemoveAll(dir) })
-	if r.binary, err = FindBinary(ctx, c.Binary, dir, c.Logger); err == nil {
-		err = r.startFarm()
+	if c.Target == "" {
+		r.binary, err = FindBinary(ctx, c.Binary, dir, c.Logger)
+	}
+	if err == nil {
+		err = r.openFarms(ctx)
 	}
 	if err != nil {
 		return nil, errors.Join(err, r.Close())
@@ -84,43 +98,29 @@ func Open(ctx context.Context, c Config) (*Rig, error) {
 	return r, nil
 }
 
-func (r *Rig) startFarm() error {
-	cmd := exec.Command(r.config.FarmCommand[0], r.config.FarmCommand[1:]...)
-	cmd.Stderr = os.Stderr
-	orders, err := cmd.StdinPipe()
-	if err != nil {
-		return err
-	}
-	reports, err := cmd.StdoutPipe()
-	if err != nil {
-		return err
-	}
-	p, err := startProcess(cmd, func(state *os.ProcessState) { r.config.Abort(fmt.Errorf("the receivers ended (%v)", state)) })
-	if err != nil {
-		return err
-	}
-	r.onClose(func() error { p.stop(os.Kill); return nil })
-	r.Farm, err = farm.Connect(reports, orders, r.config.Observe)
-	return err
-}
-
 // StartService starts Hooklane, able to reach the farm, and waits until it is
 // ready. Of the nodes, it starts only the first.
 func (r *Rig) StartService(ctx context.Context) error {
+	if r.config.Target != "" {
+		return r.joinTarget(ctx)
+	}
 	names, err := dnstest.Start()
 	if err != nil {
 		return err
 	}
 	r.onClose(func() error { names.Close(); return nil })
-	names.Set("*."+farm.Domain, r.Farm.Addr.Addr())
+	local := r.Farms[0] // the others differ only in their ports
+	names.Set("*."+local.Domain, local.Addr.Addr())
 	rootFile := filepath.Join(r.dir, "root.pem")
-	if err := os.WriteFile(rootFile, r.Farm.RootPEM, 0o600); err != nil {
+	if err := os.WriteFile(rootFile, r.Farms.RootsPEM(), 0o600); err != nil {
 		return err
 	}
 	shared := []string{
 		"--listen=127.0.0.1:0", "--ops-listen=127.0.0.1:0", "--partitions=" + strconv.Itoa(r.config.Partitions),
-		"--allow-cidr=" + r.Farm.Addr.Addr().String() + "/32", "--dns-server=" + names.Addr().String(), "--ca-file=" + rootFile,
-		"--history=none", // its store would share the machine with what is measured
+		"--allow-cidr=" + local.Addr.Addr().String() + "/32", "--dns-server=" + names.Addr().String(), "--ca-file=" + rootFile,
+	}
+	if !r.config.History { // whose store shares the machine with what is measured
+		shared = append(shared, "--history=none")
 	}
 	if r.config.Database != "" {
 		url, drop, err := pgtest.Create(ctx, r.config.Database)
@@ -131,7 +131,7 @@ func (r *Rig) StartService(ctx context.Context) error {
 		r.database = url
 	}
 	if r.nodeArgs = shared; len(r.config.Brokers) > 0 {
-		if r.cluster, err = openCluster(ctx, r.config.Brokers); err != nil {
+		if r.cluster, err = openCluster(ctx, r.config.Brokers, "hooklane-load-"+runName()+"."); err != nil {
 			return err
 		}
 		r.onClose(r.cluster.close)
@@ -163,6 +163,8 @@ func (r *Rig) StartAPI(ctx context.Context) error {
 
 // StopAPI ends it with SIGTERM.
 func (r *Rig) StopAPI() error { return r.api.Load().end(syscall.SIGTERM) }
+
+func runName() string { return strings.ToLower(rand.Text()[:12]) }
 
 func (r *Rig) onClose(undo func() error) { r.closers = append(r.closers, undo) }
 

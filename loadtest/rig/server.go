@@ -16,7 +16,7 @@ const startTimeout = 2 * time.Minute
 
 // server is a process of hooklane serve.
 type server struct {
-	*process
+	*process // nil for one of a Target
 	addresses
 	name string
 	log  *serverLog
@@ -36,7 +36,11 @@ func (r *Rig) serve(ctx context.Context, name string, args []string) (_ *server,
 	if name == apiName || r.cluster == nil {
 		cmd.Env = append(cmd.Env, "HOOKLANE_DATABASE="+r.database) // it may hold a password
 	}
-	if s.process, err = startProcess(cmd, func(state *os.ProcessState) { r.config.Abort(s.ended(state)) }); err != nil {
+	on := r.config.NodeCPUs
+	if name == apiName {
+		on = nil
+	}
+	if s.process, err = startProcess(cmd, on, func(state *os.ProcessState) { r.config.Abort(s.ended(state)) }); err != nil {
 		return nil, err
 	}
 	select {
@@ -54,7 +58,7 @@ func (r *Rig) serve(ctx context.Context, name string, args []string) (_ *server,
 }
 
 func (r *Rig) ready(ctx context.Context, s *server) bool {
-	_, err := r.call(ctx, http.MethodGet, s.ops+"/ready", "", nil)
+	_, err := r.call(ctx, http.MethodGet, s.ops+"/ready", nil)
 	return err == nil
 }
 

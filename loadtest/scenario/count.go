@@ -1,39 +1,69 @@
 package scenario
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
+
+	"hooklane/loadtest/ledger"
 )
 
 // namedEvents is how many events at fault the log names.
 const namedEvents = 20
 
+// counts is what the receivers have seen.
+type counts struct {
+	requests, connections int
+	reconnects, resumed   int // connections to an endpoint that had had one, and those of them that saved a full handshake
+}
+
+func (c *counts) connect(again, resumed bool) {
+	if c.connections++; again {
+		c.reconnects++
+	}
+	if again && resumed {
+		c.resumed++
+	}
+}
+
 // mark is the state of a run at one moment.
 type mark struct {
-	at          time.Time
-	nodeCPU     time.Duration
-	delivered   int
-	connections int
+	at time.Time
+	ledger.Progress
+	counts
+	spent spent
 }
 
 func (r *run) mark() (mark, error) {
-	syncErr := r.Farm.Sync()
+	syncErr := r.Farms.Sync()
 	usage, err := r.NodeUsage()
+	spent := r.spent(usage.CPU)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return mark{time.Now(), usage.CPU, r.ledger.Progress().Delivered, r.connections}, errors.Join(syncErr, err)
+	return mark{time.Now(), r.ledger.Progress(), r.counts, spent}, errors.Join(syncErr, err)
 }
 
 // window is a stretch of a run.
 type window struct {
 	from, to mark
 	timed    *span // the endpoints whose latency counts; nil means all
+	flatOut  bool  // events were sent as fast as they were taken
+	rate     int   // or else at this many a second, if one flow was
+	open     int   // the nodes' connections at its end
+	recorded int   // events and outcomes in the history at its end
 }
 
-func (w window) deliveries() float64 { return float64(w.to.delivered - w.from.delivered) }
+func (w window) deliveries() float64 { return float64(w.to.Delivered - w.from.Delivered) }
 
 func (w window) deliveriesPerS() float64 { return w.deliveries() / w.to.at.Sub(w.from.at).Seconds() }
+
+// behind reports whether fewer events were taken than were wanted, or fewer delivered than taken.
+func (w window) behind() bool {
+	const enough = 0.9
+	events, entered := float64(w.to.Events-w.from.Events), float64(w.to.Entered-w.from.Entered)
+	return w.flatOut || events < enough*float64(w.rate)*w.to.at.Sub(w.from.at).Seconds() || float64(w.to.requests-w.from.requests) < enough*entered
+}
 
 // measure returns the window in which do ran.
 func (r *run) measure(do func() error) (w window, err error) {
@@ -56,11 +86,17 @@ func (r *run) latencyMS(w window) (p50, p99 float64) {
 func (r *run) reportCost(w window) error {
 	usage, err := r.NodeUsage()
 	p50, p99 := r.latencyMS(w)
-	cpu := ratio(microseconds(w.to.nodeCPU-w.from.nodeCPU), w.deliveries())
+	cpu, attempts := microseconds(w.to.spent.nodes-w.from.spent.nodes), w.to.requests-w.from.requests
 	out := r.report
+	out.Endpoints, out.Nodes, out.Pinned = cmp.Or(out.Endpoints, r.endpoints-1), len(r.Nodes), r.Pin
 	out.DeliveriesPerS, out.P50MS, out.P99MS = round(w.deliveriesPerS()), round(p50), round(p99)
-	out.CPUUSPerDelivery = round(cpu)
-	out.NewConnections = w.to.connections - w.from.connections
+	out.AttemptsPerS = round(float64(attempts) / w.to.at.Sub(w.from.at).Seconds())
+	out.CPUUSPerDelivery, out.CPUUSPerAttempt = round(ratio(cpu, w.deliveries())), round(ratio(cpu, float64(attempts)))
+	out.NewConnections, out.OpenConnections = w.to.connections-w.from.connections, w.open
+	out.HandshakePercent = round(percent(out.NewConnections, attempts))
+	strain := r.strainIn(w, w.behind())
+	out.Cores, out.Limit = strain.Cores, strain.limit()
+	r.reportTimeline(w)
 	out.PeakRSSMB = round(megabytes(usage.PeakRSSBytes))
 	return err
 }
@@ -72,7 +108,7 @@ func (r *run) reportBalance(ctx context.Context) error {
 		return err
 	}
 	dead, err := r.DeadEvents(ctx)
-	if err := errors.Join(err, r.Farm.Sync()); err != nil {
+	if err := errors.Join(err, r.Farms.Sync()); err != nil {
 		return err
 	}
 	for _, event := range dead {

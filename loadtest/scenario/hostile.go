@@ -100,7 +100,7 @@ type holdings struct{ descriptors, goroutines int }
 
 // holdingsAtRest waits until the node has closed its connections to receivers. What it holds then is the least of a few looks.
 func (r *run) holdingsAtRest(ctx context.Context) (least holdings, err error) {
-	if _, err := countDown(ctx, r.DrainTimeout, func() (int, error) { return r.NodeMetric(ctx, "hooklane_egress_connections") }); err != nil {
+	if _, err := countDown(ctx, r.DrainTimeout, func() (int, error) { return r.NodeMetric(ctx, connectionsMetric) }); err != nil {
 		return least, err
 	}
 	for look := range 5 {

@@ -14,14 +14,14 @@ import (
 // Hot shows that the cap of one busy endpoint grows quickly to what it needs.
 type Hot struct {
 	Duration    time.Duration `default:"20s" help:"How long to send."`
-	Target      int           `default:"3500" help:"Deliveries a second to reach. A tenth more is offered."`
+	Reach       int           `default:"3500" help:"Deliveries a second to reach. A tenth more is offered."`
 	Within      time.Duration `default:"15s" help:"How soon to reach them."`
 	Answer      time.Duration `default:"300ms" help:"How long the receiver takes."`
 	Concurrency int           `default:"2000" help:"The endpoint's max_concurrency, and its tenant's ceiling."`
 }
 
 func (s *Hot) plan() (plan, error) {
-	return plan{name: "hot"}, errors.Join(flagMin("duration", s.Duration, time.Second), flagMin("target", s.Target, 1),
+	return plan{name: "hot"}, errors.Join(flagMin("duration", s.Duration, time.Second), flagMin("reach", s.Reach, 1),
 		flagMin("within", s.Within, time.Second), flagMin("answer", s.Answer, 0), flagMin("concurrency", s.Concurrency, 1))
 }
 
@@ -34,7 +34,7 @@ func (s *Hot) play(ctx context.Context, r *run) (w window, err error) {
 		return w, err
 	}
 	requests, err := r.record(func() (err error) {
-		w, err = r.offerMeasured(ctx, traffic.Flow{Rate: s.Target + s.Target/10, Route: hot.inTurn}, 0, lasting(s.Duration))
+		w, err = r.offerMeasured(ctx, traffic.Flow{Rate: s.Reach + s.Reach/10, Route: hot.inTurn}, 0, lasting(s.Duration))
 		return err
 	})
 	if err != nil {
@@ -49,11 +49,11 @@ func (s *Hot) judge(report *Report, delivered tape, start time.Time) {
 	// A delivery counts when it is answered.
 	perSecond := delivered.histogram(start.Add(-s.Answer), time.Second, seconds)[:seconds]
 	report.note("deliveries_each_second", perSecond...)
-	reached := slices.IndexFunc(perSecond, func(n float64) bool { return n >= float64(s.Target) })
+	reached := slices.IndexFunc(perSecond, func(n float64) bool { return n >= float64(s.Reach) })
 	if reached < 0 {
-		report.atLeast("best_second", slices.Max(perSecond), float64(s.Target))
+		report.atLeast("best_second", slices.Max(perSecond), float64(s.Reach))
 		return
 	}
 	report.atMost("seconds_to_target", float64(reached+1), s.Within.Seconds())
-	report.atLeast("median_per_s_from_then", median(perSecond[reached:]), float64(s.Target))
+	report.atLeast("median_per_s_from_then", median(perSecond[reached:]), float64(s.Reach))
 }

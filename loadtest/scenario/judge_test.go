@@ -81,7 +81,7 @@ func TestStormJudge(t *testing.T) {
 }
 
 func TestHotJudge(t *testing.T) {
-	s := &Hot{Duration: 5 * time.Second, Target: 10, Within: 2 * time.Second}
+	s := &Hot{Duration: 5 * time.Second, Reach: 10, Within: 2 * time.Second}
 	for want, perSecond := range map[string][]int{
 		"":                       {3, 10, 11, 10, 10},
 		"seconds_to_target":      {3, 9, 10, 10, 10},

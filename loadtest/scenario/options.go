@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"hooklane/loadtest/cpu"
+	"hooklane/loadtest/rig"
 )
 
 // Options are the flags that every scenario takes.
@@ -19,14 +22,27 @@ type Options struct {
 	Floor        time.Duration `default:"2s" help:"How long to measure the wire floor, before the run and again after it."`
 	DrainTimeout time.Duration `default:"45s" help:"Stop waiting for deliveries when none has arrived for this long."`
 	Logs         string        `type:"path" placeholder:"DIR" help:"Keep the log of each hooklane process here."`
+	Pin          bool          `help:"Keep the nodes to one core, and all else that the run starts to the others. It takes Linux."`
+	History      bool          `help:"Keep a history, in --database or else in SQLite, and check that it keeps up."`
+	CPUProfile   string        `type:"path" placeholder:"FILE" help:"In steady, peak and cold, write a CPU profile of the node while measuring, which costs it some CPU."`
 	PlantLoss    int           `placeholder:"N" help:"Count N events as accepted without sending them, to see the run fail."`
 
-	FarmCommand []string     `kong:"-"` // as in rig.Config
-	Logger      *slog.Logger `kong:"-"` // for progress
+	rig.Remote `group:"A deployed cluster"`
+
+	Self   string       `kong:"-"` // as in rig.Config
+	Logger *slog.Logger `kong:"-"` // for progress
+
+	nodeCPUs, otherCPUs *cpu.Set // nil without Pin
 }
 
-func (o *Options) validate() error {
-	return errors.Join(flagMin("partitions", o.Partitions, 1), flagMin("floor", o.Floor, time.Millisecond),
+func (o *Options) validate(p plan) error {
+	switch {
+	case o.Target != "" && !p.remote:
+		return errors.New("--target is for steady and peak; the other scenarios need nodes of their own")
+	case o.Target != "" && (o.Pin || o.History || o.Database != "" || len(o.NodeArg) > 0 || o.CPUProfile != ""):
+		return errors.New("--pin, --history, --database, --node-arg and --cpu-profile cannot be used with --target")
+	}
+	return errors.Join(o.Check(), flagMin("partitions", o.Partitions, 1), flagMin("floor", o.Floor, time.Millisecond),
 		flagMin("drain-timeout", o.DrainTimeout, time.Second), flagMin("plant-loss", o.PlantLoss, 0))
 }
 

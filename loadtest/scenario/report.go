@@ -9,6 +9,8 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+
+	"hooklane/loadtest/workload"
 )
 
 // Report is the result of a run. Its fields are described in docs/load-testing.md.
@@ -30,6 +32,11 @@ type Report struct {
 	BadBodies     int `json:"bad_bodies"`
 	Strays        int `json:"strays"`
 
+	Workload  *workload.Workload `json:"workload,omitempty"` // as scaled
+	Endpoints int                `json:"endpoints"`
+	Nodes     int                `json:"nodes"`
+	Pinned    bool               `json:"pinned"`
+
 	DeliveriesPerS   float64 `json:"deliveries_per_s"`
 	P50MS            float64 `json:"p50_ms"`
 	P99MS            float64 `json:"p99_ms"`
@@ -38,6 +45,18 @@ type Report struct {
 	CPURatio         float64 `json:"cpu_ratio"`
 	NewConnections   int     `json:"new_connections"`
 	PeakRSSMB        float64 `json:"peak_rss_mb"`
+
+	AttemptsPerS           float64 `json:"attempts_per_s"`
+	CPUUSPerAttempt        float64 `json:"cpu_us_per_attempt"`
+	ConventionalCPUUS      float64 `json:"conventional_cpu_us,omitempty"`
+	HandshakePercent       float64 `json:"handshake_percent"`
+	OpenConnections        int     `json:"open_connections"`
+	HistoryBytesPerAttempt float64 `json:"history_bytes_per_attempt,omitempty"`
+	Cores                  Cores   `json:"cores"`
+	Limit                  string  `json:"limit"`
+
+	Measured [2]float64 `json:"measured_s"` // where in the timeline
+	Timeline []Second   `json:"timeline,omitempty"`
 
 	Figures []Figure `json:"figures"`
 	Checks  []Check  `json:"checks"`
@@ -139,13 +158,24 @@ func (r *Report) WriteTable(w io.Writer) error {
 }
 
 func (r *Report) writeCost(t io.Writer) {
-	fmt.Fprintf(t, "rate\t%.0f deliveries/s\n", r.DeliveriesPerS)
+	fmt.Fprintf(t, "rate\t%.0f deliveries/s, %.0f attempts/s\n", r.DeliveriesPerS, r.AttemptsPerS)
 	fmt.Fprintf(t, "latency\tp50 %.1f ms, p99 %.1f ms\n", r.P50MS, r.P99MS)
-	if r.FloorCPUUS > 0 {
-		fmt.Fprintf(t, "CPU\t%.1f µs a delivery, %.2f times the wire floor of %.1f µs\n", r.CPUUSPerDelivery, r.CPURatio, r.FloorCPUUS)
+	if r.Nodes > 0 {
+		fmt.Fprintf(t, "CPU\t%.1f µs a delivery, %.1f µs an attempt\n", r.CPUUSPerDelivery, r.CPUUSPerAttempt)
+		fmt.Fprintf(t, "memory\t%.0f MB at its peak\n", r.PeakRSSMB)
 	}
-	fmt.Fprintf(t, "connections\t%d opened while measuring\n", r.NewConnections)
-	fmt.Fprintf(t, "memory\t%.0f MB at its peak\n", r.PeakRSSMB)
+	for _, b := range []struct {
+		name string
+		us   float64
+	}{{"wire floor", r.FloorCPUUS}, {"conventional sender", r.ConventionalCPUUS}} {
+		if b.us > 0 {
+			fmt.Fprintf(t, "%s\t%.1f µs; the node takes %.2f times that\n", b.name, b.us, r.CPUUSPerDelivery/b.us)
+		}
+	}
+	fmt.Fprintf(t, "connections\t%d opened while measuring, for %.1f%% of the attempts; %d open at the end\n", r.NewConnections, r.HandshakePercent, r.OpenConnections)
+	c := r.Cores
+	fmt.Fprintf(t, "cores\tnodes %.2f, API and recorder %.2f, generator %.2f, receivers %.2f, broker and others %.2f\n", c.Nodes, c.Control, c.Generator, c.Receivers, c.Others)
+	fmt.Fprintf(t, "limit\t%s\n", r.Limit)
 }
 
 func format(values ...float64) string {

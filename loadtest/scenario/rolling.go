@@ -36,12 +36,12 @@ func (s *Rolling) play(ctx context.Context, r *run) (window, error) {
 		}
 		crashed, err = r.measure(func() error {
 			// By then an event of the restarts has arrived or is too late, so the crash gets no blame.
-			if err := errors.Join(sleep(ctx, maxPause), r.Farm.Sync()); err != nil {
+			if err := errors.Join(sleep(ctx, maxPause), r.Farms.Sync()); err != nil {
 				return err
 			}
 			duplicates = r.ledger.Balance().Duplicates
 			r.report.note("restart_duplicates", float64(duplicates))
-			r.report.atMost("restart_duplicates_percent", percent(duplicates, rolled.to.delivered), maxDuplicatesPercent)
+			r.report.atMost("restart_duplicates_percent", percent(duplicates, rolled.to.Delivered), maxDuplicatesPercent)
 			r.report.atMost("restart_pause_s", r.longestWait(rolled, f.healthy).Seconds(), maxPause.Seconds())
 			return s.crash(ctx, r)
 		})

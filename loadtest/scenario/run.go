@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"hooklane/internal/model"
+	"hooklane/loadtest/cpu"
 	"hooklane/loadtest/farm"
 	"hooklane/loadtest/floor"
 	"hooklane/loadtest/ledger"
@@ -29,12 +30,16 @@ type Scenario interface {
 
 // plan is what a scenario needs before the service starts.
 type plan struct {
-	name     string
-	nodeArgs []string
-	quiet    time.Duration // the longest that it expects no delivery while some wait
-	nodes    int           // if set, it needs a cluster with so many
-	light    bool          // as in rig.StartServices
-	series   []Scenario    // if set, these are played in its place
+	name       string
+	nodeArgs   []string
+	quiet      time.Duration // the longest that it expects no delivery while some wait
+	nodes      int           // if set, it needs a cluster with so many
+	light      bool          // as in rig.StartServices
+	series     []Scenario    // if set, these are played in its place
+	remote     bool          // it can run on a deployed cluster
+	farms      int           // processes of receivers, if more than one
+	setup      farm.Setup
+	afterwards func(context.Context, *run) error // once the nodes have stopped and the events are counted
 }
 
 // run is what a scenario plays on.
@@ -45,24 +50,36 @@ type run struct {
 	report    *Report
 	ledger    *ledger.Ledger
 	generator traffic.Generator
-	endpoints int  // so far; the first is the wire floor's
-	givenUp   int  // outstanding events that a drain waited for in vain, so the next need not
-	leftDown  span // endpoints that are not healed at the end, so that their deliveries must be found waiting
+	timeline  *timeline
+	nodeCores int            // of a target's nodes together
+	secrets   map[int]string // by endpoint
+	endpoints int            // so far; the first is the wire floor's
+	givenUp   int            // outstanding events that a drain waited for in vain, so the next need not
+	leftDown  span           // endpoints that are not healed at the end, so that their deliveries must be found waiting
 
 	mu                       sync.Mutex
 	badSignatures, badBodies int
-	connections              int
-	newest                   int32 // of the events that have arrived
+	counts                   counts
+	connected                map[int32]bool // endpoints that have had a connection
+	newest                   int32          // of the events that have arrived
 	taping                   bool
 	taped                    tape
 }
 
-// Run plays a scenario. An error means that there is no result; a result that
-// fails a check is not an error.
+// Run plays a scenario. An error means that there is no result, or that a deployment
+// was not cleaned up; a result that fails a check is not an error.
 func Run(ctx context.Context, s Scenario, o Options) (*Report, error) {
 	p, err := s.plan()
-	if err := errors.Join(err, o.validate()); err != nil {
+	if err := errors.Join(err, o.validate(p)); err != nil {
 		return nil, err
+	}
+	if o.Pin {
+		if o.nodeCPUs, o.otherCPUs, err = cpu.Split(); err == nil {
+			err = o.otherCPUs.Enter()
+		}
+		if err != nil {
+			return nil, fmt.Errorf("--pin: %w", err)
+		}
 	}
 	services, err := startServices(ctx, p, &o)
 	if err != nil {
@@ -104,7 +121,7 @@ func cleanUp(c io.Closer, logger *slog.Logger) {
 	}
 }
 
-func playOnce(ctx context.Context, s Scenario, o Options, services *rig.Services) (*Report, error) {
+func playOnce(ctx context.Context, s Scenario, o Options, services *rig.Services) (_ *Report, err error) {
 	p, err := s.plan()
 	if err == nil && o.Logs != "" {
 		err = os.MkdirAll(o.Logs, 0o755)
@@ -112,30 +129,37 @@ func playOnce(ctx context.Context, s Scenario, o Options, services *rig.Services
 	if err != nil {
 		return nil, err
 	}
-	if o.DrainTimeout += p.quiet; p.nodes > 0 {
-		o.Floor = 0 // what a delivery costs among faults compares with nothing
+	if o.DrainTimeout += p.quiet; p.nodes > 0 || o.Target != "" {
+		o.Floor = 0 // what a delivery costs among faults, or on another machine, compares with nothing
 	}
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	r := &run{Options: o, services: services, report: &Report{Scenario: p.name, Figures: []Figure{}}, ledger: ledger.New()}
+	r := &run{Options: o, services: services, report: &Report{Scenario: p.name, Figures: []Figure{}}, ledger: ledger.New(), secrets: map[int]string{}, connected: map[int32]bool{}}
 	r.Rig, err = rig.Open(ctx, rig.Config{
-		Binary: o.Hooklane, FarmCommand: o.FarmCommand, Brokers: o.Brokers, Database: o.Database, Partitions: o.Partitions,
+		Binary: o.Hooklane, Self: o.Self, Remote: o.Remote, Farms: p.farms, Setup: p.setup, NodeCPUs: o.nodeCPUs, History: o.History,
+		Brokers: o.Brokers, Database: o.Database, Partitions: o.Partitions,
 		Nodes: p.nodes, LogDir: o.Logs, NodeArgs: override(p.nodeArgs, o.NodeArg), Observe: r.observe, Abort: abort, Logger: o.Logger,
 	})
 	if err != nil {
 		return nil, err
 	}
-	defer cleanUp(r.Rig, o.Logger)
-	r.generator = traffic.Generator{Corpus: traffic.NewCorpus(), Ledger: r.ledger, Publish: r.Publish, Logger: o.Logger, Lose: o.PlantLoss}
-	if err := r.conduct(ctx, s); err != nil {
+	defer func() {
+		if o.Target == "" {
+			cleanUp(r.Rig, o.Logger)
+		} else { // what is left on a deployment must not go unnoticed
+			err = errors.Join(err, r.Close())
+		}
+	}()
+	r.generator = traffic.Generator{Corpus: traffic.NewCorpus(p.setup.Sizes...), Ledger: r.ledger, Publish: r.Publish, Logger: o.Logger, Lose: o.PlantLoss}
+	if err := r.conduct(ctx, s, p); err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err) // a dead process explains more than what followed from it
 	}
 	return r.report, nil
 }
 
-func (r *run) conduct(ctx context.Context, s Scenario) error {
+func (r *run) conduct(ctx context.Context, s Scenario, p plan) error {
 	secret := model.NewSecret()
-	if err := r.Farm.Add(secret.String()); err != nil {
+	if err := r.Farms.Add(secret.String()); err != nil {
 		return err
 	}
 	r.endpoints = 1
@@ -146,7 +170,11 @@ func (r *run) conduct(ctx context.Context, s Scenario) error {
 	if err := r.StartService(ctx); err != nil {
 		return err
 	}
-	defer r.logProgress()()
+	if r.nodeCores, err = r.NodeMetric(ctx, "go_gomaxprocs"); err != nil {
+		return err
+	}
+	r.generator.Tenants, r.timeline = r.Tenants, r.startTimeline()
+	defer r.timeline.stop()
 	w, err := s.play(ctx, r)
 	if err != nil {
 		return err
@@ -154,6 +182,11 @@ func (r *run) conduct(ctx context.Context, s Scenario) error {
 	r.givenUp = 0 // what is about to be called lost gets a last chance
 	if r.leftDown.size() == 0 {
 		if err := r.healAndDrain(ctx); err != nil {
+			return err
+		}
+	}
+	if r.History {
+		if err := r.reportHistory(ctx, w); err != nil {
 			return err
 		}
 	}
@@ -168,32 +201,39 @@ func (r *run) conduct(ctx context.Context, s Scenario) error {
 	if err != nil {
 		return err
 	}
+	if p.afterwards != nil {
+		if err := p.afterwards(ctx, r); err != nil {
+			return err
+		}
+	}
 	wireFloor := microseconds(before+after) / 2
 	r.report.FloorCPUUS, r.report.CPURatio = round(wireFloor), round(ratio(r.report.CPUUSPerDelivery, wireFloor))
 	r.report.Passed = r.report.Err() == nil
 	return nil
 }
 
-func (r *run) measureFloor(ctx context.Context, secret model.Secret) (cpu time.Duration, err error) {
+func (r *run) measureFloor(ctx context.Context, secret model.Secret) (used time.Duration, err error) {
 	if r.Floor == 0 {
 		return 0, nil
 	}
 	r.Logger.Info("measuring the wire floor")
-	if err = r.Farm.Behave(0, 1, farm.Behaviour{Quiet: true}); err == nil {
-		cpu, err = floor.Measure(ctx, floor.Config{Farm: r.Farm, Key: secret, Corpus: r.generator.Corpus, Connections: 256, Duration: r.Floor})
+	if err = errors.Join(r.Farms.Behave(0, 1, farm.Behaviour{Quiet: true}), r.nodeCPUs.Enter()); err == nil {
+		used, err = floor.Measure(ctx, floor.Config{Farm: r.Farms[0], Key: secret, Corpus: r.generator.Corpus, Connections: 256, Duration: r.Floor})
 	}
+	err = errors.Join(err, r.otherCPUs.Enter())
 	if err != nil {
 		return 0, fmt.Errorf("wire floor: %w", err)
 	}
-	return cpu, nil
+	return used, nil
 }
 
 func (r *run) observe(request farm.Request) {
-	if request.Event != farm.Unread {
-		r.ledger.Arrive(int(request.Event), int(request.Endpoint), request.At(), request.Delivered())
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if request.Event != farm.Unread {
+		r.ledger.Arrive(int(request.Event), int(request.Endpoint), request.At(), request.Delivered())
+		r.counts.requests++
+	}
 	switch request.Flaw {
 	case farm.BadSignature:
 		r.badSignatures++
@@ -202,30 +242,10 @@ func (r *run) observe(request farm.Request) {
 	}
 	r.newest = max(r.newest, request.Event)
 	if request.First {
-		r.connections++
+		r.counts.connect(r.connected[request.Endpoint], request.Resumed)
+		r.connected[request.Endpoint] = true
 	}
 	if r.taping {
 		r.taped = append(r.taped, request)
 	}
-}
-
-func (r *run) logProgress() (stop func()) {
-	const interval = 2 * time.Second
-	var logger sync.WaitGroup
-	done := make(chan struct{})
-	logger.Go(func() {
-		for ticks, before := time.Tick(interval), 0; ; {
-			select {
-			case <-done:
-				return
-			case <-ticks:
-			}
-			if p := r.ledger.Progress(); p.Entered > 0 {
-				r.Logger.Info("progress", "sent", p.Entered, "delivered", p.Delivered, "outstanding", p.Outstanding,
-					"deliveries_per_s", (p.Delivered-before)/int(interval.Seconds()))
-				before = p.Delivered
-			}
-		}
-	})
-	return func() { close(done); logger.Wait() }
 }

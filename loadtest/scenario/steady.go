@@ -5,35 +5,75 @@ import (
 	"errors"
 	"time"
 
+	"hooklane/loadtest/farm"
+	"hooklane/loadtest/ledger"
 	"hooklane/loadtest/rig"
 	"hooklane/loadtest/traffic"
 )
 
 // Steady is the best case: warm connections, and receivers that answer at once.
 type Steady struct {
-	Duration    time.Duration `default:"10s" help:"How long to measure."`
-	WarmUp      time.Duration `default:"5s" help:"How long to send before measuring."`
-	Rate        int           `default:"0" help:"Events a second. 0 sends as fast as they are delivered."`
-	Endpoints   int           `default:"256" help:"Endpoints, which get equal shares."`
-	Outstanding int           `default:"2048" help:"With --rate 0, how many events may be on their way."`
-	Concurrency int           `placeholder:"N" help:"Each endpoint's max_concurrency, which bounds its connections. By default the node's."`
-	CPUProfile  string        `type:"path" placeholder:"FILE" help:"Write a CPU profile of the node while measuring, which costs it some CPU."`
+	Duration     time.Duration `default:"10s" help:"How long to measure."`
+	WarmUp       time.Duration `default:"5s" help:"How long to send before measuring."`
+	Rate         int           `default:"0" help:"Events a second. 0 sends as fast as they are delivered."`
+	Endpoints    int           `default:"256" help:"Endpoints, which get equal shares."`
+	Hosts        int           `placeholder:"N" help:"Host names that they share, so that many endpoints can have warm connections. By default each has its own."`
+	Outstanding  int           `default:"2048" help:"With --rate 0, how many events may be on their way."`
+	Concurrency  int           `placeholder:"N" help:"Each endpoint's max_concurrency, which bounds its connections. By default the node's."`
+	Conventional bool          `default:"true" negatable:"" help:"With --brokers, play the same load on a conventional sender afterwards."`
+
+	endpoints span
 }
 
 func (s *Steady) plan() (plan, error) {
-	return plan{name: "steady"}, errors.Join(flagMin("duration", s.Duration, shortest), flagMin("warm-up", s.WarmUp, 0),
-		flagMin("rate", s.Rate, 0), flagMin("endpoints", s.Endpoints, 1),
+	p := plan{name: "steady", remote: true, setup: farm.Setup{Hosts: s.Hosts}}
+	if s.Conventional {
+		p.afterwards = s.playConventional
+	}
+	return p, errors.Join(flagMin("duration", s.Duration, shortest), flagMin("warm-up", s.WarmUp, 0),
+		flagMin("rate", s.Rate, 0), flagMin("endpoints", s.Endpoints, 1), flagMin("hosts", s.Hosts, 0),
 		flagMin("outstanding", s.Outstanding, 1), flagMin("concurrency", s.Concurrency, 0))
 }
 
-func (s *Steady) play(ctx context.Context, r *run) (window, error) {
-	endpoints, err := r.addWarmEndpoints(ctx, s.Endpoints, rig.Policy{MaxConcurrency: s.Concurrency})
-	if err != nil {
+func (s *Steady) flow() traffic.Flow {
+	return traffic.Flow{Rate: s.Rate, MaxOutstanding: s.Outstanding, Route: s.endpoints.inTurn}
+}
+
+func (s *Steady) play(ctx context.Context, r *run) (_ window, err error) {
+	if s.endpoints, err = r.addWarmEndpoints(ctx, s.Endpoints, rig.Policy{MaxConcurrency: s.Concurrency}); err != nil {
 		return window{}, err
 	}
-	measured := lasting(s.Duration)
-	if s.CPUProfile != "" {
-		measured = func(ctx context.Context) error { return r.ProfileNode(ctx, s.Duration, s.CPUProfile) }
+	return r.offerMeasured(ctx, s.flow(), s.WarmUp, r.profiled(s.Duration))
+}
+
+// playConventional keeps a ledger of its own, so that its events are not among the node's.
+func (s *Steady) playConventional(ctx context.Context, r *run) error {
+	if len(r.Brokers) == 0 || r.Target != "" {
+		return nil
 	}
-	return r.offerMeasured(ctx, traffic.Flow{Rate: s.Rate, MaxOutstanding: s.Outstanding, Route: endpoints.inTurn}, s.WarmUp, measured)
+	r.Logger.Info("measuring a conventional sender")
+	book := ledger.New()
+	r.mu.Lock()
+	r.ledger, r.generator.Ledger, r.generator.Lose = book, book, 0
+	r.mu.Unlock()
+	sender, err := r.StartConventional(ctx, r.secrets)
+	if err != nil {
+		return err
+	}
+	defer sender.Kill()
+	err = r.generator.Run(ctx, traffic.Flow{Events: s.endpoints.size(), Route: s.endpoints.inTurn}, nil)
+	if err := errors.Join(err, r.drain(ctx)); err != nil {
+		return err
+	}
+	var before, after rig.Usage
+	w, err := r.offerMeasured(ctx, s.flow(), s.WarmUp, func(ctx context.Context) error {
+		var errs [3]error
+		before, errs[0] = sender.Usage()
+		errs[1] = sleep(ctx, s.Duration)
+		after, errs[2] = sender.Usage()
+		return errors.Join(errs[:]...)
+	})
+	r.report.note("conventional_new_connections", float64(w.to.connections-w.from.connections))
+	r.report.ConventionalCPUUS = round(ratio(microseconds(after.CPU-before.CPU), w.deliveries()))
+	return err
 }

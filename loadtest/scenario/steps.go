@@ -7,15 +7,17 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"hooklane/internal/model"
 	"hooklane/loadtest/farm"
 	"hooklane/loadtest/rig"
 	"hooklane/loadtest/traffic"
 )
 
 const (
-	waitingMetric = "hooklane_retry_log_deliveries"
-	deadMetric    = "hooklane_dead_letters_total"
-	failingMetric = `hooklane_lanes{health="failing"}`
+	waitingMetric     = "hooklane_retry_log_deliveries"
+	connectionsMetric = "hooklane_egress_connections"
+	deadMetric        = "hooklane_dead_letters_total"
+	failingMetric     = `hooklane_lanes{health="failing"}`
 
 	pollInterval = 100 * time.Millisecond
 	// maxOutstanding keeps a node busy. Many more would measure handshakes, since
@@ -48,22 +50,27 @@ func mix(a span, aRate int, b span, bRate int) traffic.Flow {
 
 // addEndpoints creates endpoints that answer at once.
 func (r *run) addEndpoints(ctx context.Context, count int, p rig.Policy) (span, error) {
-	r.Logger.Info("creating endpoints", "count", count)
-	added := span{r.endpoints, r.endpoints + count}
-	r.endpoints = added.to
-	secrets := make([]string, count)
-	calls, ctx := errgroup.WithContext(ctx)
-	calls.SetLimit(rig.MaxCalls)
-	for i := range secrets {
-		calls.Go(func() (err error) {
-			secrets[i], err = r.CreateEndpoint(ctx, added.from+i, p)
-			return err
-		})
+	endpoints := make([]rig.Endpoint, count)
+	for i := range endpoints {
+		endpoints[i] = rig.Endpoint{Number: r.endpoints + i, Tenant: r.endpoints + i, Policy: p}
 	}
-	if err := calls.Wait(); err != nil {
+	return r.add(ctx, endpoints)
+}
+
+// add gives secrets to the endpoints, which must have the next numbers, and creates them.
+func (r *run) add(ctx context.Context, endpoints []rig.Endpoint) (span, error) {
+	r.Logger.Info("creating endpoints", "count", len(endpoints))
+	added := span{r.endpoints, r.endpoints + len(endpoints)}
+	r.endpoints = added.to
+	secrets := make([]string, len(endpoints))
+	for i := range endpoints {
+		secrets[i] = model.NewSecret().String()
+		endpoints[i].Secret, r.secrets[added.from+i] = secrets[i], secrets[i]
+	}
+	if err := r.CreateEndpoints(ctx, endpoints); err != nil {
 		return added, err
 	}
-	return added, r.Farm.Add(secrets...)
+	return added, r.Farms.Add(secrets...)
 }
 
 // addWarmEndpoints also delivers an event to each, so that names are resolved
@@ -79,7 +86,7 @@ func (r *run) addWarmEndpoints(ctx context.Context, count int, p rig.Policy) (sp
 	return added, r.drain(ctx)
 }
 
-func (r *run) behave(s span, b farm.Behaviour) error { return r.Farm.Behave(s.from, s.to, b) }
+func (r *run) behave(s span, b farm.Behaviour) error { return r.Farms.Behave(s.from, s.to, b) }
 
 // offer sends a flow for as long as meanwhile runs.
 func (r *run) offer(ctx context.Context, f traffic.Flow, meanwhile func(context.Context) error) error {
@@ -96,6 +103,12 @@ func (r *run) offerMeasured(ctx context.Context, f traffic.Flow, warmUp time.Dur
 		if err = sleep(ctx, warmUp); err == nil {
 			w, err = r.measure(func() error { return measured(ctx) })
 		}
+		if w.flatOut, w.rate = f.Rate == 0, f.Rate; err == nil {
+			w.open, err = r.NodeMetric(ctx, connectionsMetric)
+		}
+		if err == nil && r.History {
+			w.recorded, err = r.Recorded(ctx)
+		}
 		return err
 	})
 	return w, err
@@ -103,6 +116,14 @@ func (r *run) offerMeasured(ctx context.Context, f traffic.Flow, warmUp time.Dur
 
 func lasting(d time.Duration) func(context.Context) error {
 	return func(ctx context.Context) error { return sleep(ctx, d) }
+}
+
+// profiled is lasting, with a profile if one is wanted.
+func (r *run) profiled(d time.Duration) func(context.Context) error {
+	if r.CPUProfile == "" {
+		return lasting(d)
+	}
+	return func(ctx context.Context) error { return r.ProfileNode(ctx, d, r.CPUProfile) }
 }
 
 func sleep(ctx context.Context, d time.Duration) error {
@@ -137,6 +158,9 @@ func countDown(ctx context.Context, patience time.Duration, left func() (int, er
 func (r *run) drain(ctx context.Context) error {
 	done, err := countDown(ctx, r.DrainTimeout, func() (int, error) {
 		dead, err := r.NodeMetric(ctx, deadMetric)
+		if r.Target != "" { // whose count is not of this run alone
+			dead = 0
+		}
 		return r.ledger.Progress().Outstanding - dead - r.givenUp, err
 	})
 	if !done && err == nil {

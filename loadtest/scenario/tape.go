@@ -21,7 +21,7 @@ func (r *run) record(do func() error) (tape, error) {
 }
 
 func (r *run) switchTape(on bool) (tape, error) {
-	err := r.Farm.Sync()
+	err := r.Farms.Sync()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	taped := r.taped

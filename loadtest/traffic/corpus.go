@@ -2,13 +2,14 @@ package traffic
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"strings"
 	"time"
 )
 
 const (
-	dataBytes = 1950 // with its envelope, an event is 2 KB
+	envelopeBytes = 98
 	// corpusSize is a prime, so that no endpoint of a round robin keeps getting
 	// the same few. At 8 MB it is more than any batch that gets compressed.
 	corpusSize = 4093
@@ -16,14 +17,39 @@ const (
 
 // Corpus holds the data of events: orders from a shop, with the mix of fixed
 // keys, words, numbers and random ids that makes real ones compress only so far.
-type Corpus struct{ data [corpusSize][]byte }
+type Corpus struct {
+	data    [corpusSize][]byte
+	largest int
+}
 
-// NewCorpus returns the same corpus each time.
-func NewCorpus() *Corpus {
+// Size is the size of some of the events, with their envelope.
+type Size struct {
+	Bytes int     `yaml:"bytes" json:"bytes"`
+	Share float64 `yaml:"share" json:"share"`
+}
+
+// The limits of a Size.
+const (
+	MinBytes = 256
+	MaxBytes = 1_000_000
+)
+
+// NewCorpus returns the same corpus for the same sizes, whose shares must add up to 1. With none, each event has 2 KB.
+func NewCorpus(sizes ...Size) *Corpus {
+	if len(sizes) == 0 {
+		sizes = []Size{{2 << 10, 1}}
+	}
 	w := writer{rand.New(rand.NewPCG(1, 2)), strings.Fields(vocabulary)}
 	c := new(Corpus)
 	for i := range c.data {
-		c.data[i] = w.order()
+		// Steps of the golden ratio spread each size evenly.
+		_, at := math.Modf(float64(i) * math.Phi)
+		size := 0
+		for ; size < len(sizes)-1 && at >= sizes[size].Share; size++ {
+			at -= sizes[size].Share
+		}
+		c.data[i] = w.order(sizes[size].Bytes - envelopeBytes)
+		c.largest = max(c.largest, len(c.data[i]))
 	}
 	return c
 }
@@ -39,7 +65,11 @@ type writer struct {
 	vocabulary []string
 }
 
-func (w writer) order() []byte {
+func (w writer) order(dataBytes int) []byte {
+	const leastWithItems = 1100
+	if dataBytes < leastWithItems {
+		return w.withReceipt(fmt.Appendf(nil, `{"id":"ord_%s","total":%s`, w.token(24), w.price()), dataBytes)
+	}
 	placed := time.Unix(1_790_000_000+w.Int64N(1e7), 0).UTC()
 	b := fmt.Appendf(nil, `{"id":"ord_%s","number":%d,"placed_at":%q,"currency":%q,"total":%s,"test":false,`+
 		`"customer":{"id":"cus_%s","name":%q,"email":"%s@example.com","phone":"+1555%07d","orders":%d},`+
@@ -54,7 +84,11 @@ func (w writer) order() []byte {
 		b = fmt.Appendf(b, `{"id":"li_%s","sku":"%X-%d","title":%q,"quantity":%d,"price":%s,"image":"https:\/\/cdn.example.com\/%s.jpg"},`,
 			w.token(20), w.Uint32(), w.IntN(100), w.words(2+w.IntN(4)), 1+w.IntN(5), w.price(), w.token(22))
 	}
-	b = append(b[:len(b)-1], `],"receipt":"`...)
+	return w.withReceipt(append(b[:len(b)-1], ']'), dataBytes)
+}
+
+func (w writer) withReceipt(b []byte, dataBytes int) []byte {
+	b = append(b, `,"receipt":"`...)
 	return append(append(b, w.token(dataBytes-len(b)-2)...), `"}`...)
 }
 

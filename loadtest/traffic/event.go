@@ -13,14 +13,18 @@ const idPrefix = "evt_"
 // Address says where an event goes.
 type Address struct {
 	Endpoint    int
+	More        int // endpoints after it that its tenant has too
 	OrderingKey int // zero means none
 }
 
-// Tenant names the tenant that owns an endpoint and no other.
-func Tenant(endpoint int) string { return string(appendTenant(nil, endpoint)) }
+// Tenants is how the names of a run's tenants start. Each ends in the number of its first endpoint.
+type Tenants string
 
-func appendTenant(dst []byte, endpoint int) []byte {
-	return strconv.AppendInt(append(dst, "shop_"...), int64(endpoint), 10)
+// Of names the tenant whose first endpoint this is.
+func (t Tenants) Of(endpoint int) string { return string(t.append(nil, endpoint)) }
+
+func (t Tenants) append(dst []byte, endpoint int) []byte {
+	return strconv.AppendInt(append(dst, t...), int64(endpoint), 10)
 }
 
 // AppendID appends the id of an event.
@@ -39,8 +43,8 @@ func ParseID(id []byte) int {
 }
 
 // appendEvent appends an event as a platform writes it.
-func (c *Corpus) appendEvent(dst []byte, event int, to Address) []byte {
-	dst = appendTenant(append(dst, `{"tenant":"`...), to.Endpoint)
+func (c *Corpus) appendEvent(dst []byte, event int, tenant []byte, to Address) []byte {
+	dst = append(append(dst, `{"tenant":"`...), tenant...)
 	if to.OrderingKey != 0 {
 		dst = strconv.AppendInt(append(dst, `","ordering_key":"order_`...), int64(to.OrderingKey), 10)
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"hooklane/internal/event"
@@ -16,6 +17,7 @@ import (
 
 const (
 	batchInterval = 5 * time.Millisecond
+	maxBatchBytes = 12 << 20 // of data, under the API's limit
 	resendAfter   = 50 * time.Millisecond
 	giveUpAfter   = 3 * time.Minute // outlasts the restart of a broker on a busy machine
 )
@@ -43,6 +45,7 @@ type Flow struct {
 // Generator runs one Flow at a time.
 type Generator struct {
 	Corpus  *Corpus
+	Tenants Tenants
 	Ledger  *ledger.Ledger
 	Publish Publish
 	Logger  *slog.Logger
@@ -50,9 +53,13 @@ type Generator struct {
 	// shows whether the run would notice a loss.
 	Lose int
 
-	batch []stream.Record
-	bytes []byte
+	batch      []stream.Record
+	bytes      []byte
+	publishing atomic.Int64
 }
+
+// Publishing returns how long the generator has waited for batches to be accepted. It may be called at any time.
+func (g *Generator) Publishing() time.Duration { return time.Duration(g.publishing.Load()) }
 
 // Run sends f until it has sent f.Events or stop is closed. Events that were due
 // by then are still sent, so the slowest stretch cannot drop out of the results.
@@ -69,7 +76,7 @@ func (g *Generator) Run(ctx context.Context, f Flow, stop <-chan struct{}) error
 			limit, stop = min(limit, s.dueBy(time.Now())), nil
 		case <-ticker.C:
 		}
-		if n := min(s.ready(g.Ledger), limit-s.sent, event.MaxBatchEvents); n > 0 {
+		if n := min(s.ready(g.Ledger), limit-s.sent, event.MaxBatchEvents, maxBatchBytes/g.Corpus.largest); n > 0 {
 			if err := g.send(ctx, &s, n); err != nil {
 				return err
 			}
@@ -84,22 +91,26 @@ func (g *Generator) Run(ctx context.Context, f Flow, stop <-chan struct{}) error
 func (g *Generator) send(ctx context.Context, s *schedule, count int) error {
 	first, firstDue := g.Ledger.Progress().Entered, s.nextDue()
 	g.batch, g.bytes = g.batch[:0], g.bytes[:0]
-	for event := first; event < first+count; event++ {
-		to := s.Route(event)
-		g.Ledger.Enter(to.Endpoint, s.nextDue())
+	next := first
+	for range count {
+		event, to := next, s.Route(next)
+		g.Ledger.EnterAll(to.Endpoint, 1+to.More, s.nextDue())
+		next += 1 + to.More
 		s.sent++
 		if g.Lose > 0 {
 			g.Lose--
 			continue
 		}
 		keyAt := len(g.bytes)
-		g.bytes = appendTenant(g.bytes, to.Endpoint)
+		g.bytes = g.Tenants.append(g.bytes, to.Endpoint)
 		valueAt := len(g.bytes)
-		g.bytes = g.Corpus.appendEvent(g.bytes, event, to)
+		g.bytes = g.Corpus.appendEvent(g.bytes, event, g.bytes[keyAt:], to)
 		g.batch = append(g.batch, stream.Record{Key: g.bytes[keyAt:valueAt], Value: g.bytes[valueAt:]})
 	}
+	began := time.Now()
 	verdict, err := g.publish(ctx)
-	g.Ledger.Judge(first, first+count, verdict)
+	g.publishing.Add(int64(time.Since(began)))
+	g.Ledger.Judge(first, next, verdict)
 	s.longestWait = max(s.longestWait, time.Since(firstDue))
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/flate"
 	"context"
+	"encoding/json"
 	"errors"
 	"log/slog"
 	"slices"
@@ -19,9 +20,9 @@ import (
 func TestEventsAreValidAndTheirBodiesAreRecognised(t *testing.T) {
 	c, now := NewCorpus(), time.Now()
 	for n := 0; n < corpusSize; n += 7 {
-		value := c.appendEvent(nil, n, Address{Endpoint: 3, OrderingKey: n % 2})
+		value := c.appendEvent(nil, n, []byte("shop_3"), Address{Endpoint: 3, OrderingKey: n % 2})
 		e, err := event.Parse(value, 2100)
-		if err != nil || len(value) < 2000 || e.Tenant != Tenant(3) || ParseID([]byte(e.ID)) != n || (e.OrderingKey != "") != (n%2 == 1) {
+		if err != nil || len(value) < 2000 || e.Tenant != "shop_3" || ParseID([]byte(e.ID)) != n || (e.OrderingKey != "") != (n%2 == 1) {
 			t.Fatalf("%v: %d bytes: %s", err, len(value), value)
 		}
 		body := e.AppendBody(nil, now)
@@ -134,4 +135,16 @@ func TestAFlowWithNoRateWaitsForDeliveries(t *testing.T) {
 			t.Errorf("sent %d: %v", got, err)
 		}
 	})
+}
+
+func TestSizesComeInTheirShares(t *testing.T) {
+	counts := map[int]int{}
+	for _, data := range NewCorpus(Size{MinBytes, 0.5}, Size{1200, 0.49}, Size{64 << 10, 0.01}).data {
+		if counts[len(data)+envelopeBytes]++; !json.Valid(data) {
+			t.Fatalf("%s", data)
+		}
+	}
+	if len(counts) != 3 || counts[MinBytes] < 2030 || counts[1200] < 1990 || counts[64<<10] < 38 {
+		t.Error(counts)
+	}
 }

@@ -1,0 +1,138 @@
+package capacity
+
+import (
+	"math"
+	"slices"
+)
+
+// Costs is what nodes and recorders use.
+type Costs struct {
+	cores         []float64 // for a node, for an attempt a second, and for a handshake a second
+	mb            []float64 // for a node, and for an open connection
+	mbPerEndpoint float64
+
+	recorderCores, historyBytes float64 // for an attempt a second, and for an attempt
+	historyEventBytes           float64 // the mean size of the events in that run
+
+	leastPerS, mostPerS            float64 // of one node, in the runs
+	mostHandshakeShare, eventBytes float64 // likewise
+	own                            bool    // the runs are the user's
+}
+
+// Fit fits costs to the reference runs. If there are runs of the user's, it scales the costs to
+// match them, so that one is enough to stand for another machine.
+func Fit(own []Run) (*Costs, error) {
+	runs, err := decodeRuns(reference)
+	if err != nil {
+		return nil, err
+	}
+	c := fit(runs)
+	if len(own) > 0 {
+		c.match(own)
+	}
+	return c, nil
+}
+
+func fit(runs []Run) *Costs {
+	c := new(Costs)
+	var peaks []Run
+	for _, r := range runs {
+		switch {
+		case r.Scenario == "catalog":
+			c.mbPerEndpoint = r.PeakRSSMB / float64(r.Endpoints)
+		case r.HistoryBytesPerAttempt > 0:
+			c.takeHistory(&r)
+		default:
+			peaks = append(peaks, r)
+		}
+	}
+	var cpuRows, mbRows [][]float64
+	for _, r := range peaks {
+		cpuRows = append(cpuRows, []float64{1, r.AttemptsPerS, r.handshakesPerS(), r.Cores.Nodes})
+		mbRows = append(mbRows, []float64{1, r.OpenConnections, r.PeakRSSMB - c.mbPerEndpoint*float64(r.Endpoints)})
+	}
+	c.cores, c.mb = leastSquares(cpuRows), leastSquares(mbRows)
+	c.takeRange(peaks)
+	return c
+}
+
+func (c *Costs) takeHistory(r *Run) {
+	c.recorderCores, c.historyBytes, c.historyEventBytes = r.Cores.Control/r.AttemptsPerS, r.HistoryBytesPerAttempt, r.Workload.MeanBytes()
+}
+
+func (c *Costs) takeRange(runs []Run) {
+	c.leastPerS, c.mostPerS, c.mostHandshakeShare, c.eventBytes = math.Inf(1), 0, 0, runs[0].Workload.MeanBytes()
+	for _, r := range runs {
+		c.mostHandshakeShare = max(c.mostHandshakeShare, r.HandshakePercent/100)
+		perNode := r.AttemptsPerS / float64(r.Nodes)
+		c.leastPerS, c.mostPerS = min(c.leastPerS, perNode), max(c.mostPerS, perNode)
+	}
+}
+
+// cover reports whether the runs had a node do such work.
+func (c *Costs) cover(attemptsPerS, handshakeShare, eventBytes float64) bool {
+	const near = 1.25
+	return c.leastPerS <= attemptsPerS && attemptsPerS <= c.mostPerS && handshakeShare <= near*c.mostHandshakeShare &&
+		eventBytes <= near*c.eventBytes && c.eventBytes <= near*eventBytes
+}
+
+func (c *Costs) match(own []Run) {
+	var cpu, memory float64
+	for _, r := range own {
+		cpu += r.Cores.Nodes / c.fleetCores(r.Nodes, r.AttemptsPerS, r.handshakesPerS())
+		memory += r.PeakRSSMB / c.nodeMB(r.OpenConnections/float64(r.Nodes), r.Endpoints)
+		if r.HistoryBytesPerAttempt > 0 && r.Cores.Control > 0 { // on one machine the recorder is part of the node
+			c.takeHistory(&r)
+		}
+	}
+	for i := range c.cores {
+		c.cores[i] *= cpu / float64(len(own))
+	}
+	for _, cost := range []*float64{&c.mb[0], &c.mb[1], &c.mbPerEndpoint} {
+		*cost *= memory / float64(len(own))
+	}
+	c.takeRange(own)
+	c.own = true
+}
+
+func (c *Costs) fleetCores(nodes int, attemptsPerS, handshakesPerS float64) float64 {
+	return c.cores[0]*float64(nodes) + c.cores[1]*attemptsPerS + c.cores[2]*handshakesPerS
+}
+
+// nodeMB counts every endpoint, since each node holds them all.
+func (c *Costs) nodeMB(connections float64, endpoints int) float64 {
+	return c.mb[0] + c.mb[1]*connections + c.mbPerEndpoint*float64(endpoints)
+}
+
+// leastSquares returns the weights by which the other columns best add up to the last.
+// The columns must be independent.
+func leastSquares(rows [][]float64) []float64 {
+	n := len(rows[0]) - 1
+	normal := make([][]float64, n)
+	for i := range normal {
+		normal[i] = make([]float64, n+1)
+		for _, row := range rows {
+			for j, v := range row {
+				normal[i][j] += row[i] * v
+			}
+		}
+	}
+	for i := range normal {
+		pivot := slices.Clone(normal[i])
+		for k, equation := range normal {
+			factor := equation[i]
+			for j := range equation {
+				if k == i {
+					equation[j] /= pivot[i]
+				} else {
+					equation[j] -= factor * pivot[j] / pivot[i]
+				}
+			}
+		}
+	}
+	weights := make([]float64, n)
+	for i := range weights {
+		weights[i] = normal[i][n]
+	}
+	return weights
+}

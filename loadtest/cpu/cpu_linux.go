@@ -1,0 +1,75 @@
+package cpu
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Set is some of the machine's cores.
+type Set struct{ cores unix.CPUSet }
+
+// Split divides the cores that this process may use into the last one and the rest.
+func Split() (one, rest *Set, err error) {
+	one, rest = new(Set), new(Set)
+	if err := unix.SchedGetaffinity(0, &rest.cores); err != nil {
+		return nil, nil, err
+	}
+	if rest.cores.Count() < 2 {
+		return nil, nil, errors.New("pinning takes two cores")
+	}
+	last := 0
+	for seen := 0; seen < rest.cores.Count(); last++ {
+		if rest.cores.IsSet(last) {
+			seen++
+		}
+	}
+	one.cores.Set(last - 1)
+	rest.cores.Clear(last - 1)
+	return one, rest, nil
+}
+
+// Enter moves this process onto s, and with it the children that it starts later. A nil Set does nothing.
+func (s *Set) Enter() error {
+	if s == nil {
+		return nil
+	}
+	for range 2 { // a thread may be born from one that has yet to move
+		threads, err := os.ReadDir("/proc/self/task")
+		if err != nil {
+			return err
+		}
+		for _, thread := range threads {
+			id, _ := strconv.Atoi(thread.Name())
+			if err := unix.SchedSetaffinity(id, &s.cores); err != nil && !errors.Is(err, unix.ESRCH) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Inherit calls start so that its child runs on s, unless that is nil. The goroutine must be locked to its thread.
+func (s *Set) Inherit(start func() error) error {
+	if s == nil {
+		return start()
+	}
+	var own unix.CPUSet
+	if err := errors.Join(unix.SchedGetaffinity(0, &own), unix.SchedSetaffinity(0, &s.cores)); err != nil {
+		return err
+	}
+	return errors.Join(start(), unix.SchedSetaffinity(0, &own))
+}
+
+// Machine returns the time that all cores together have not been idle, or zero if it cannot tell.
+func Machine() time.Duration {
+	const clockTick = 10 * time.Millisecond
+	stat, _ := os.ReadFile("/proc/stat")
+	var user, nice, system, idle, waiting, interrupts, soft int64
+	_, _ = fmt.Sscanf(string(stat), "cpu %d %d %d %d %d %d %d", &user, &nice, &system, &idle, &waiting, &interrupts, &soft)
+	return time.Duration(user+nice+system+interrupts+soft) * clockTick
+}

@@ -1,0 +1,104 @@
+package scenario
+
+import (
+	"runtime"
+	"time"
+
+	"hooklane/loadtest/cpu"
+)
+
+// Cores is the CPU that each party used, in cores.
+type Cores struct {
+	Nodes     float64 `json:"nodes"`
+	Control   float64 `json:"api_and_recorder"`
+	Generator float64 `json:"generator"`
+	Receivers float64 `json:"receivers"`
+	// Others is the rest of this machine: the broker and the database, if they are on it.
+	Others float64 `json:"others"`
+}
+
+// spent is the CPU that each party has used so far, and how long the generator has waited for its batches.
+type spent struct {
+	nodes, control, generator, receivers, machine, publishing time.Duration
+}
+
+// spent needs a fresh Sync of the farms.
+func (r *run) spent(nodes time.Duration) spent {
+	s := spent{nodes: nodes, control: r.ControlCPU(), generator: cpu.Used(), machine: cpu.Machine(), publishing: r.generator.Publishing()}
+	for _, f := range r.Farms {
+		used, _ := f.Usage()
+		s.receivers += used
+	}
+	return s
+}
+
+// strain is what tells who held a run back.
+type strain struct {
+	Cores
+	nodeRoom, ownRoom, farmRoom float64 // the cores that each may use; zero if they are the machine's too, or unknown
+	publishing                  float64 // the share of the time
+	behind                      bool    // less was delivered than was wanted
+}
+
+func (r *run) strainIn(w window, behind bool) strain {
+	from, to, seconds := w.from.spent, w.to.spent, w.to.at.Sub(w.from.at).Seconds()
+	per := func(before, after time.Duration) float64 { return round(max(0, after-before).Seconds() / seconds) }
+	s := strain{
+		Cores: Cores{
+			Nodes: per(from.nodes, to.nodes), Control: per(from.control, to.control),
+			Generator: per(from.generator, to.generator), Receivers: per(from.receivers, to.receivers),
+		},
+		ownRoom: float64(runtime.GOMAXPROCS(0)), publishing: per(from.publishing, to.publishing), behind: behind,
+	}
+	known := s.Generator
+	switch {
+	case r.Target != "":
+		for _, f := range r.Farms {
+			_, cores := f.Usage()
+			s.farmRoom += float64(cores)
+		}
+		if len(r.Nodes) > 0 {
+			s.nodeRoom = float64(r.nodeCores)
+		}
+	case r.Pin:
+		s.nodeRoom = 1
+		fallthrough
+	default:
+		known += s.Nodes + s.Control + s.Receivers
+	}
+	s.Others = round(max(0, per(from.machine, to.machine)-known))
+	return s
+}
+
+// limit names who held the run back.
+func (s strain) limit() string {
+	const full = 0.85
+	shared := map[string]float64{"generator": s.Generator, "broker or database": s.Others}
+	if s.farmRoom == 0 {
+		shared["receivers"], shared["API and recorder"] = s.Receivers, s.Control
+		if s.nodeRoom == 0 {
+			shared["node"] = s.Nodes
+		}
+	}
+	busiest, sum := "generator", 0.0
+	for name, used := range shared {
+		if sum += used; used > shared[busiest] {
+			busiest = name
+		}
+	}
+	switch {
+	case s.nodeRoom > 0 && s.Nodes >= full*s.nodeRoom:
+		return "node"
+	case s.farmRoom > 0 && s.Receivers >= full*s.farmRoom:
+		return "receivers"
+	case sum >= full*s.ownRoom:
+		return "shared cores, of which the " + busiest + " took most"
+	case !s.behind:
+		return "none"
+	case s.Generator >= full: // its events are made one after another
+		return "generator"
+	case s.publishing >= full:
+		return "broker or API, which took the events too slowly"
+	}
+	return "no CPU was full: the events allowed on their way, or the endpoints' caps"
+}

@@ -1,0 +1,123 @@
+package scenario
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"hooklane/internal/model"
+	"hooklane/loadtest/farm"
+	"hooklane/loadtest/rig"
+	"hooklane/loadtest/workload"
+)
+
+// Sized is a workload at a scale.
+type Sized struct {
+	Workload string  `type:"existingfile" placeholder:"FILE" help:"A YAML file. By default the load that Hooklane is sized for, which hooklane-load workload prints."`
+	Scale    float64 `default:"0.05" help:"The share of its endpoints to play, each at its real rate."`
+
+	load workload.Workload
+}
+
+func (s *Sized) plan(name string) (plan, error) {
+	whole, err := workload.Load(s.Workload)
+	if err != nil {
+		return plan{}, err
+	}
+	s.load = whole.Scaled(s.Scale)
+	if err := s.load.Check(); err != nil {
+		return plan{}, fmt.Errorf("at --scale %v, %w", s.Scale, err)
+	}
+	return plan{name: name, remote: true, quiet: time.Minute, setup: farm.Setup{Sizes: s.load.Payloads}}, nil
+}
+
+// offer makes the workload's endpoints, and plays it.
+func (s *Sized) offer(ctx context.Context, r *run, warmUp, duration time.Duration) (w window, err error) {
+	const defaultConcurrency = 50
+	r.report.Workload = &s.load
+	tenants, first := s.load.Tenants(), r.endpoints
+	var endpoints []rig.Endpoint
+	for _, t := range tenants {
+		// The default's first wait, and no longer ones, so that the drain is short.
+		p := rig.Policy{Retry: rig.Retry{MaxRetries: 50, Wait: model.Duration(15 * time.Second), Factor: 1}}
+		if room := int(math.Ceil(2 * t.Rate * s.load.Receivers.Holds())); room > defaultConcurrency { // as its operator would grant
+			p.MaxConcurrency = min(room, 10_000)
+		}
+		for i := range t.Endpoints {
+			endpoints = append(endpoints, rig.Endpoint{Number: first + t.First + i, Tenant: first + t.First, Policy: p})
+		}
+	}
+	all, err := r.add(ctx, endpoints)
+	if err == nil {
+		err = r.behave(all, s.load.Receivers.Behaviour())
+	}
+	if err != nil {
+		return w, err
+	}
+	return r.offerMeasured(ctx, workload.Flow(tenants, first), warmUp, r.profiled(duration))
+}
+
+// Peak plays a workload once its connections have settled.
+type Peak struct {
+	Sized
+	Duration time.Duration `default:"60s" help:"How long to measure. From 5m on, memory must also stay flat."`
+	WarmUp   time.Duration `default:"60s" help:"How long to send before measuring. Retries begin after 30 s, and idle connections close for longer."`
+}
+
+func (s *Peak) plan() (plan, error) {
+	p, err := s.Sized.plan("peak")
+	return p, errors.Join(err, flagMin("duration", s.Duration, shortest), flagMin("warm-up", s.WarmUp, 0))
+}
+
+func (s *Peak) play(ctx context.Context, r *run) (window, error) {
+	w, err := s.offer(ctx, r, s.WarmUp, s.Duration)
+	if err == nil {
+		err = r.healAndDrain(ctx)
+	}
+	if err != nil {
+		return w, err
+	}
+	p50, p99 := r.latencyMS(w)
+	r.report.atMost("p50_ms", p50, 200)
+	r.report.atMost("p99_ms", p99, 1000)
+	if reconnects := w.to.reconnects - w.from.reconnects; reconnects > 0 {
+		r.report.atLeast("reconnects_resumed_percent", percent(w.to.resumed-w.from.resumed, reconnects), 90)
+	}
+	if rss := r.timeline.rssMB(w); s.Duration >= 5*time.Minute && len(r.Nodes) > 0 {
+		early, late := median(rss[len(rss)/4:len(rss)/2]), median(rss[len(rss)*3/4:])
+		r.report.note("rss_mb_in_second_and_last_quarter", early, late)
+		r.report.atMost("rss_growth", ratio(late, early), 1.1)
+	}
+	return w, nil
+}
+
+// Cold offers a workload at its full rate to a node that has no connection.
+type Cold struct {
+	Sized
+	Duration time.Duration `default:"30s" help:"How long to send."`
+}
+
+func (s *Cold) plan() (plan, error) {
+	p, err := s.Sized.plan("cold")
+	s.load.Receivers.Hangs, p.remote = 0, false // so that any timeout is the node's doing
+	return p, errors.Join(err, flagMin("duration", s.Duration, shortest))
+}
+
+func (s *Cold) play(ctx context.Context, r *run) (w window, err error) {
+	requests, err := r.record(func() (err error) {
+		if w, err = s.offer(ctx, r, 0, s.Duration); err != nil {
+			return err
+		}
+		return r.healAndDrain(ctx)
+	})
+	if err != nil {
+		return w, err
+	}
+	failed, err1 := r.NodeMetric(ctx, `hooklane_attempts_total{result="failed"}`)
+	ours, err2 := r.NodeMetric(ctx, `hooklane_attempts_total{result="our_fault"}`)
+	r.noteP99s("cold", w)
+	r.report.atMost("failures_that_no_receiver_caused", float64(failed+ours-len(requests.where(func(q farm.Request) bool { return !q.Delivered() }))), 0)
+	return w, errors.Join(err1, err2)
+}
