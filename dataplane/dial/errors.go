@@ -15,6 +15,7 @@ import (
 // The destination's faults, beside resolver.ErrBlocked.
 var (
 	ErrRefused    = errors.New("the connection was refused")
+	ErrReset      = errors.New("the connection was accepted and reset")
 	ErrTimeout    = errors.New("connecting timed out")
 	ErrUnroutable = errors.New("there is no route")
 	ErrFamily     = errors.New("the sender has no address of its family")
@@ -56,6 +57,8 @@ func classify(err error, from Source) error {
 		return ErrExhausted
 	case timedOut(err):
 		return ErrTimeout
+	case errors.Is(err, syscall.ECONNRESET): // before we had seen that it was open
+		return ErrReset
 	default:
 		return ErrRefused
 	}

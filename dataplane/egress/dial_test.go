@@ -95,6 +95,7 @@ func TestDialFailures(t *testing.T) {
 		says   string
 		ours   bool
 	}{
+		{syscall.ECONNRESET, syscall.ENETUNREACH, model.FaultReset, "closed the connection", false},
 		{syscall.ECONNREFUSED, syscall.ENETUNREACH, model.FaultRefused, "refused the connection", false},
 		{syscall.ECONNREFUSED, syscall.EADDRNOTAVAIL, model.FaultRefused, "refused the connection", false},
 		{hangs, syscall.ENETUNREACH, model.FaultTimeout, "firewall", false},

@@ -61,6 +61,8 @@ func (c *Client) dialFailure(o origin, err error) model.Result {
 		return failure(model.FaultRefused, "there is no route to %s: check its A and AAAA records", o.host)
 	case errors.Is(err, dial.ErrFamily):
 		return failure(model.FaultRefused, "%s has no address of a family, IPv4 or IPv6, that the sender has: check its A and AAAA records", o.host)
+	case errors.Is(err, dial.ErrReset):
+		return responseFailure(o, syscall.ECONNRESET)
 	case errors.Is(err, dial.ErrSpokeFirst):
 		return responseFailure(o, errNotHTTP)
 	default:
