@@ -47,6 +47,9 @@ func (s *Scheduler) queryRuns(now model.Millis, l *lane) (model.Query, model.Mil
 	}
 	q.Expired = now
 	at := l.backlog.NextDeadline.Add(expiryDelay)
+	if l.wantsBytes > 0 { // it could not send what it borrowed
+		return q, at
+	}
 	switch l.mode() {
 	case closed:
 		q.Expired, at = model.Never, now

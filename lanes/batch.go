@@ -20,13 +20,14 @@ type Position struct {
 // Pending describes the next Batch.
 type Pending struct {
 	Bytes      int  // about; the caller stops offering while they are too many
+	Queued     int  // bytes in the lanes' queues, from which they may move to a batch
 	Queries    bool // a lane is waiting for answers, which Ask can get it
 	Sequential bool // a sequence or a resend is waiting for the changes
 }
 
 // Pending says what has gathered.
 func (s *Scheduler) Pending() Pending {
-	return Pending{Bytes: s.batchBytes, Queries: s.asking.len > 0, Sequential: s.sequential}
+	return Pending{Bytes: s.batchBytes, Queued: s.queuedBytes, Queries: s.asking.len > 0, Sequential: s.sequential}
 }
 
 // Ask is Ready for the queries alone, which cost no write.
@@ -93,6 +94,10 @@ func (s *Scheduler) store(l *lane, standing model.Standing) {
 
 // park puts a run in the retry log with no attempt to report.
 func (s *Scheduler) park(now model.Millis, l *lane, run *model.Run) {
+	if s.backlogFull(l, run) {
+		s.fail(now, l, run, model.ReasonBacklogFull)
+		return
+	}
 	if !run.Stored {
 		s.reportParked(now, run, l.nextAttempt(run))
 	}
@@ -115,11 +120,15 @@ func (s *Scheduler) fail(now model.Millis, l *lane, run *model.Run, why model.Re
 	o := outcomeOf(now, model.OutcomeDead, run)
 	o.Status, o.Reason = model.DeliveryFailed, why
 	s.report(o)
-	s.batch.Dead = append(s.batch.Dead, model.Dead{
+	dead := model.Dead{
 		Time: now, Reason: why, Message: run.Message, Tenant: run.Tenant, Endpoint: run.Endpoint,
 		EventID: run.EventID, EventType: run.EventType, Recorded: run.EventTime, Value: run.Body,
-	})
-	s.batchBytes += len(run.Body)
+	}
+	if why == model.ReasonBacklogFull { // on one machine, the dead letters are on that same disk
+		dead.Value, dead.Message = nil, "the tenant's waiting deliveries had filled its share of the disk: replay the event"
+	}
+	s.batch.Dead = append(s.batch.Dead, dead)
+	s.batchBytes += len(dead.Value)
 	if run.Attempts > 0 {
 		s.remember(l, run, 0)
 	}

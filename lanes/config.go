@@ -9,11 +9,12 @@ import (
 // Config holds a node's limits and timings. Every field must be set; the flags
 // of a node give the defaults and say what each does.
 type Config struct {
-	MaxInFlight int           // slots for the whole node; see SlotBytes
-	SlowShare   float64       // of MaxInFlight, for slow lanes
-	Reserve     float64       // of each pool, for lanes with nothing in flight
-	SlowAfter   time.Duration // an attempt this old makes its lane slow
-	DialRate    int           // further connections a second, for all lanes together; see lane.dials
+	MaxInFlight   int           // slots for the whole node, one for each attempt
+	InFlightBytes int           // for what their bodies have beyond SlotBytes
+	SlowShare     float64       // of both, for slow lanes
+	Reserve       float64       // of each pool, for lanes with nothing in flight
+	SlowAfter     time.Duration // an attempt this old makes its lane slow
+	DialRate      int           // further connections a second, for all lanes together; see lane.dials
 
 	MaxConcurrency   int // an endpoint's cap and a tenant's ceiling, unless they have their own
 	StartConcurrency int

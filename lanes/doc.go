@@ -10,7 +10,8 @@
 //  2. Offer each run read from the deliveries topic, in the topic's order, and
 //     call Refresh when an endpoint's Terms may have changed.
 //  3. After any other call, and when the time returned by Wake comes, call Next
-//     until it returns nil. Send each Attempt, and Finish it exactly once.
+//     until it returns nil. Send each Attempt, and Finish it exactly once. Then end
+//     those that Aborts returns.
 //  4. Take a Batch from Ready. Publish its Outcomes and Dead; only then carry out
 //     its Exchange on the retry log; only then count its Settled runs as done.
 //  5. Hand the log's answers to Advance before calling Ready or Ask again.

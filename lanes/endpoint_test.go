@@ -49,7 +49,7 @@ func refuses(offset int64) receiver {
 // endpoint is one endpoint of a rig, with all that has happened to it.
 type endpoint struct {
 	rig       *rig
-	id        string
+	id, host  string
 	partition int32
 	terms     lanes.Terms
 	receiver  receiver

@@ -42,11 +42,13 @@ type lane struct {
 	pace     pace
 	throttle throttle
 	dialing
+	holding
 	restUntil model.Millis
 	lastSent  model.Millis
 
 	// How it has gone.
 	model.Standing
+	host         string       // as its last attempt gave it
 	noted        bool         // the retry log has a Standing for it
 	notedFailure bool         // with a FirstFailure
 	succeeded    bool         // on this node
@@ -166,6 +168,7 @@ func (s *Scheduler) leaveTenant(l *lane) {
 		return
 	}
 	s.turns.unseat(l)
+	l.setHung(false)
 	if l.tenant.lanes--; l.tenant.lanes == 0 {
 		delete(s.tenants, l.terms.TenantID)
 	}
@@ -200,6 +203,7 @@ func (s *Scheduler) reviewPool(now model.Millis, l *lane) model.Millis {
 	}
 	if now >= hangs || l.lagged || l.Health == model.Degraded || l.Health == model.Failing {
 		s.turns.move(l, slowPool)
+		s.bodies.turnSlow(now, l)
 		return model.Never
 	}
 	s.turns.move(l, mainPool)
@@ -212,7 +216,7 @@ func (s *Scheduler) reviewSeat(now model.Millis, l *lane) model.Millis {
 	if l.probe == nil && l.live() == 0 { // replays leave a quarter free for what comes next
 		limit -= (limit + 2) / 4
 	}
-	if !wants || l.flying.len >= limit {
+	if !wants || l.wantsBytes > 0 || l.flying.len >= limit {
 		s.turns.unseat(l)
 		return model.Never
 	}

@@ -55,15 +55,20 @@ func (s *Scheduler) enqueue(now model.Millis, q *queue, run *model.Run) {
 	s.queuedBytes += sizeOf(run)
 }
 
-// dequeue returns the lane's next run. Fresh runs and due ones take turns.
-func (s *Scheduler) dequeue(l *lane) *model.Run {
-	q := &l.fresh
+// nextQueue returns the queue of the lane's next run. Fresh runs and due ones take turns.
+func (l *lane) nextQueue() *queue {
 	switch {
 	case l.live() == 0:
-		q = &l.replays
-	case q.len() == 0 || l.dueNext && l.due.len() > 0:
-		q = &l.due
+		return &l.replays
+	case l.fresh.len() == 0 || l.dueNext && l.due.len() > 0:
+		return &l.due
+	default:
+		return &l.fresh
 	}
+}
+
+func (s *Scheduler) dequeue(l *lane) *model.Run {
+	q := l.nextQueue()
 	l.dueNext = q == &l.fresh
 	return s.pop(q)
 }
@@ -84,6 +89,9 @@ func (s *Scheduler) takeProbe(l *lane) *model.Run {
 // reviewQueues empties the queues of a lane that cannot send them soon.
 func (s *Scheduler) reviewQueues(now model.Millis, l *lane) model.Millis {
 	mode := l.mode()
+	if mode != sending && mode != probing {
+		s.bodies.leave(l)
+	}
 	if mode != probing {
 		l.wanted = ""
 	}
@@ -106,6 +114,9 @@ func (s *Scheduler) reviewQueues(now model.Millis, l *lane) model.Millis {
 	stale := model.Never
 	if l.live() > 0 {
 		stale = min(l.fresh.oldest(), l.due.oldest()).Add(s.cfg.ParkAfter)
+	}
+	if l.wantsBytes > 0 { // its runs are large, and would keep the queues' memory from lanes that can send
+		stale = min(stale, l.wantedAt.Add(s.cfg.SlowAfter))
 	}
 	if now < stale && (mode == sending || mode == lagging || l.screens()) {
 		if now >= l.spillAt { // a place that is still ahead is kept, or hovering would book many

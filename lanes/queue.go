@@ -25,6 +25,8 @@ type queued struct {
 
 func (q *queue) len() int { return len(q.items) - q.head }
 
+func (q *queue) first() *model.Run { return q.items[q.head].run }
+
 // oldest returns when the first run was queued, or Never.
 func (q *queue) oldest() model.Millis {
 	if q.len() == 0 {

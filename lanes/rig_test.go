@@ -27,7 +27,7 @@ const (
 // pace of its dials, which would blur every count.
 func defaults() lanes.Config {
 	return lanes.Config{
-		MaxInFlight: 40_000, SlowShare: 0.33, Reserve: 0.2, SlowAfter: 2 * second,
+		MaxInFlight: 40_000, InFlightBytes: 80 << 20, SlowShare: 0.33, Reserve: 0.2, SlowAfter: 2 * second,
 		MaxConcurrency: 50, StartConcurrency: 4, CapGrowth: 0.05, PushBackShare: 0.1,
 		DialRate:  1 << 20,
 		LaneQueue: 2000, QueueBytes: 128 << 20, ParkAfter: 30 * second,
@@ -155,6 +155,13 @@ func (r *rig) work() {
 		for a := r.Next(r.now); a != nil; a = r.Next(r.now) {
 			r.send(a)
 		}
+		if aborts := r.Aborts(); len(aborts) > 0 {
+			for _, a := range aborts {
+				r.flights = slices.DeleteFunc(r.flights, func(f flight) bool { return f.attempt == a })
+				r.Finish(r.now, a, &model.Result{Fault: model.FaultTimeout, Ours: true})
+			}
+			continue
+		}
 		b := r.Ready(r.now)
 		for _, o := range b.Outcomes {
 			if o.Kind == model.OutcomeSuspect {
@@ -188,6 +195,7 @@ func (r *rig) send(a *lanes.Attempt) {
 	e := r.endpoints[a.Run.Endpoint]
 	e.sent = append(e.sent, request{r.now, a.Run.Offset, a.Number})
 	f := flight{attempt: a, result: e.receiver(a)}
+	f.result.Host = e.host
 	f.ends = r.now.Add(f.result.Duration)
 	at := len(r.flights)
 	for at > 0 && r.flights[at-1].ends > f.ends {
@@ -200,7 +208,7 @@ func (r *rig) send(a *lanes.Attempt) {
 func (r *rig) endpoint(answer receiver) *endpoint {
 	id := "we_" + strconv.Itoa(len(r.endpoints))
 	e := &endpoint{
-		rig: r, id: id, receiver: answer, body: []byte(`{}`),
+		rig: r, id: id, host: id + ".example", receiver: answer, body: []byte(`{}`),
 		terms: lanes.Terms{Revision: 1, Renewed: 1, Status: model.StatusEnabled, TenantID: "tenant of " + id},
 	}
 	r.endpoints[id] = e

@@ -1,6 +1,7 @@
 package lanes
 
 import (
+	"cmp"
 	"maps"
 	"math/rand/v2"
 
@@ -18,6 +19,8 @@ type Scheduler struct {
 	all      []*lane // in an order that a seed reproduces
 	tenants  map[string]*tenant
 	turns    turns
+	bodies   bodyBudget
+	full     map[string]int64 // see SetFull
 	dials    dialLines
 	spills   line
 	browsing line
@@ -47,7 +50,7 @@ func New(now model.Millis, cfg Config, lookUp func(endpoint string) Terms, rando
 		cfg: cfg, lookUp: lookUp, rand: random, started: now,
 		dials: newDialLines(float64(cfg.DialRate)), spills: line{perSecond: spillBytesPerSecond},
 		browsing: line{perSecond: browseBytesPerSecond},
-		lanes:    map[string]*lane{}, tenants: map[string]*tenant{}, turns: newTurns(&cfg),
+		lanes:    map[string]*lane{}, tenants: map[string]*tenant{}, turns: newTurns(&cfg), bodies: newBodyBudget(&cfg),
 		byHealth: map[model.Health]int{}, batch: new(Batch), spare: new(Batch),
 	}
 }
@@ -61,7 +64,11 @@ type Attempt struct {
 	lane    *lane
 	link    link[Attempt]
 	started model.Millis
-	ring    ringID // whose slots it holds
+	tenant  *tenant
+	ring    ringID // whose slot it holds
+	grant   grant
+	moved   link[Attempt]
+	aborted bool
 	probe   bool
 	resend  *model.Run // of the same event; it came while the attempt was in flight, and waits for its end
 }
@@ -127,11 +134,18 @@ func (s *Scheduler) Next(now model.Millis) *Attempt {
 		s.review(now, l)
 	}
 	s.serveDials(now)
+	if now >= s.bodies.wake() {
+		s.serveBytes(now)
+	}
 	for sh, from := s.turns.next(); sh != nil; sh, from = s.turns.next() {
 		l := sh.take()
+		if from == reserveRing && !s.turns.reserveAllows(l) {
+			l.seats[reserveRing].leave()
+			continue
+		}
 		a := s.start(now, l, from)
 		if a != nil {
-			sh.deficit -= slotsOf(a.Run)
+			sh.deficit -= turnsOf(a.Run)
 		}
 		s.review(now, l)
 		if a != nil {
@@ -144,14 +158,24 @@ func (s *Scheduler) Next(now model.Millis) *Attempt {
 	return nil
 }
 
-// start uses a lane's turn. It returns nil if the run whose turn it was has expired.
+// start uses a lane's turn. It returns nil if the run whose turn it was has expired, or must wait for bytes.
 func (s *Scheduler) start(now model.Millis, l *lane, from ringID) *Attempt {
-	var run *model.Run
-	probe := l.probe != nil
+	run, probe := l.probe, l.probe != nil
+	if !probe {
+		run = l.nextQueue().first()
+	}
+	var g grant
+	if bytes := bytesOf(run); bytes > 0 && now <= run.Deadline {
+		var granted bool
+		if g, granted = s.bodies.ask(now, l, bytes); !granted {
+			s.bodies.await(now, l, bytes)
+			return nil
+		}
+	}
 	if probe {
-		run = s.takeProbe(l)
+		s.takeProbe(l)
 	} else {
-		run = s.dequeue(l)
+		s.dequeue(l)
 	}
 	if now > run.Deadline {
 		s.fail(now, l, run, model.ReasonExpired)
@@ -162,9 +186,15 @@ func (s *Scheduler) start(now model.Millis, l *lane, from ringID) *Attempt {
 		s.planProbe(now, l)
 	}
 	a := s.newAttempt()
-	*a = Attempt{Run: run, Number: run.Attempts + 1, Revision: l.terms.Revision, lane: l, started: now, ring: from, probe: probe}
+	*a = Attempt{
+		Run: run, Number: run.Attempts + 1, Revision: l.terms.Revision,
+		lane: l, tenant: l.tenant, started: now, ring: from, probe: probe,
+	}
 	l.flying.push(&a.link, a)
-	s.turns.charge(l, from, slotsOf(run))
+	s.turns.charge(a, +1)
+	if g.bytes > 0 {
+		s.bodies.hold(a, g)
+	}
 	l.pace.start(now)
 	l.connections = max(l.connections, l.flying.len)
 	l.cap.reached, l.lastSent = l.flying.len, now
@@ -184,11 +214,16 @@ func (s *Scheduler) Finish(now model.Millis, a *Attempt, r *model.Result) {
 	defer func() { *a, s.finished = Attempt{}, append(s.finished, a) }()
 	l := a.lane
 	l.flying.remove(&a.link)
-	s.turns.charge(l, a.ring, -slotsOf(a.Run))
+	s.turns.charge(a, -1)
+	s.bodies.release(now, a)
 	if l.removed {
 		return
 	}
 	l.lagged = now.Sub(a.started) >= s.cfg.SlowAfter
+	if !l.lagged && !r.Ours {
+		l.setHung(false)
+	}
+	l.host = cmp.Or(r.Host, l.host)
 	l.noteAnswer(now, a, r)
 	if a.probe {
 		l.probeState = probeNone
@@ -212,15 +247,20 @@ func (s *Scheduler) Finish(now model.Millis, a *Attempt, r *model.Result) {
 }
 
 // Wake returns when Next must be called, if nothing else has happened by then.
-func (s *Scheduler) Wake() model.Millis { return min(s.timers.next(), s.dials.wake(), s.nextSurvey) }
+func (s *Scheduler) Wake() model.Millis {
+	return min(s.timers.next(), s.dials.wake(), s.bodies.wake(), s.nextSurvey)
+}
 
 // Stats is a snapshot for metrics.
 type Stats struct {
 	MainSlots, SlowSlots int // in use
+	InFlightBytes        int // beyond what their slots pay for
+	WaitingForBytes      int // lanes
+	Aborted              int // attempts, since the start
 	QueuedBytes          int
 	PendingBytes         int // in the next Batch
 	Lanes                map[model.Health]int
-	// Suspect is set while most endpoints fail together. The fault is then likely
+	// Suspect is set while most tenants and hosts fail together. The fault is then likely
 	// ours, so none is disabled for failing.
 	Suspect bool
 	Resends Resends
@@ -231,6 +271,6 @@ func (s *Scheduler) Stats() Stats {
 	return Stats{
 		MainSlots: s.turns.pools[mainPool].used.total(), SlowSlots: s.turns.pools[slowPool].used.total(),
 		QueuedBytes: s.queuedBytes, PendingBytes: s.batchBytes, Lanes: maps.Clone(s.byHealth), Suspect: s.suspect,
-		Resends: s.resends,
+		InFlightBytes: s.bodies.used(), WaitingForBytes: s.bodies.waiting.len, Aborted: s.bodies.aborted, Resends: s.resends,
 	}
 }

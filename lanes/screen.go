@@ -65,7 +65,7 @@ func (sc *screen) tried(run *model.Run) bool {
 
 // passesScreen reports whether the first run of a queue may be sent.
 func (s *Scheduler) passesScreen(now model.Millis, l *lane, q *queue) bool {
-	run := q.items[q.head].run
+	run := q.first()
 	if run.Step > 0 {
 		return !l.screen.tried(run) && s.typeAllows(now, l, run)
 	}

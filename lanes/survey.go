@@ -10,6 +10,7 @@ import (
 const (
 	surveyInterval = 15 * time.Second
 	manyEndpoints  = 20
+	manyParties    = 5
 	together       = 15 * time.Minute // endpoints that began to fail within this did so together
 )
 
@@ -20,11 +21,11 @@ func (s *Scheduler) activeFor() time.Duration {
 }
 
 // survey looks over all lanes, to forget the idle ones and to notice when most
-// of the active ones fail together.
+// of their tenants and most of their hosts fail together. One tenant or one
+// host can have any number of lanes, so counting those would say nothing.
 func (s *Scheduler) survey(now model.Millis) {
 	s.nextSurvey = now.Add(min(surveyInterval, s.cfg.DisableAfter/2))
-	var active int
-	var failing []model.Millis                 // since when
+	tenants, hosts, active := parties{}, parties{}, 0
 	for _, l := range slices.Backward(s.all) { // backwards, since forget fills the gap from the end
 		if now > l.lastSent.Add(s.activeFor()) {
 			s.forget(now, l)
@@ -32,16 +33,39 @@ func (s *Scheduler) survey(now model.Millis) {
 		}
 		if m := l.mode(); m == sending || m == probing {
 			active++
-		}
-		if l.mode() == probing {
-			failing = append(failing, l.Since)
+			tenants.add(l.terms.TenantID, l)
+			hosts.add(l.host, l)
 		}
 	}
-	// Only a sudden failure raises the suspicion, but it lasts as long as the failure.
-	s.suspect = active >= manyEndpoints && 2*len(failing) > active && (s.suspect || 2*mostTogether(failing) > active)
+	s.suspect = active >= manyEndpoints && tenants.failTogether(s.suspect) && hosts.failTogether(s.suspect)
 	if s.suspect {
 		s.report(model.Outcome{Kind: model.OutcomeSuspect, Time: now})
 	}
+}
+
+// parties holds, for each tenant or each host, since when all its lanes are failing. That is Never if one is not.
+type parties map[string]model.Millis
+
+func (p parties) add(name string, l *lane) {
+	since := model.Never
+	if l.mode() == probing {
+		since = l.Since
+	}
+	if name != "" {
+		p[name] = max(p[name], since)
+	}
+}
+
+// failTogether needs a sudden failure to raise a suspicion, which then lasts as long as the failure.
+func (p parties) failTogether(suspect bool) bool {
+	var failing []model.Millis
+	for _, since := range p {
+		if since != model.Never {
+			failing = append(failing, since)
+		}
+	}
+	most := len(failing) >= manyParties && 2*len(failing) > len(p)
+	return most && (suspect || 2*mostTogether(failing) > len(p))
 }
 
 // mostTogether returns the size of the largest group of times that lie together.
@@ -83,6 +107,7 @@ func (s *Scheduler) remove(l *lane) {
 	s.queuedBytes -= l.queuedBytes()
 	l.fresh, l.due, l.replays = queue{}, queue{}, queue{}
 	s.turns.move(l, slowPool)
+	s.bodies.leave(l)
 	if l.ask.owner != nil {
 		s.asking.remove(&l.ask)
 	}

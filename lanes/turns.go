@@ -2,11 +2,8 @@ package lanes
 
 import "hooklane/internal/model"
 
-// SlotBytes is the body that one slot pays for. A larger body takes more slots,
-// so the limit on attempts in flight bounds their memory too.
-const SlotBytes = 16 << 10
-
-func slotsOf(r *model.Run) int { return 1 + len(r.Body)/SlotBytes }
+// turnsOf returns how many of its tenant's turns an attempt uses. A large body takes longer to send.
+func turnsOf(r *model.Run) int { return 1 + len(r.Body)/SlotBytes }
 
 type poolID int
 
@@ -41,6 +38,11 @@ type tenant struct {
 	weight int
 	lanes  int
 	shares [poolCount][ringCount]share
+
+	reserved  int            // slots that it has from the reserves
+	bytes     [poolCount]int // in flight
+	grants    int            // of those bytes
+	hungLanes int
 }
 
 // A share is a tenant's place in one ring, with its lanes that wait there.
@@ -49,7 +51,7 @@ type share struct {
 	ring    *list[share]
 	tenant  *tenant
 	ready   list[lane]
-	deficit int // slots left before the next tenant's
+	deficit int // turns left before the next tenant's
 }
 
 // A seat is a lane's place in one share.
@@ -59,7 +61,7 @@ type seat struct {
 }
 
 // turns hands out the node's slots: by deficit round-robin over tenants, then
-// in rotation over a tenant's ready lanes. A turn is O(1) for each slot that it takes.
+// in rotation over a tenant's ready lanes. An attempt costs O(1) for each turn that it uses.
 type turns struct {
 	pools [poolCount]pool
 }
@@ -114,10 +116,21 @@ func (st *seat) leave() {
 	st.share = nil
 }
 
+func (t *turns) free() int {
+	main, slow := &t.pools[mainPool], &t.pools[slowPool]
+	return main.size + slow.size - main.used.total() - slow.used.total()
+}
+
+// reserveAllows keeps a few tenants with many lanes that hang from using up a reserve.
+// The more a tenant has of the reserves, the more must be left.
+func (t *turns) reserveAllows(l *lane) bool {
+	p := &t.pools[l.pool]
+	return freePerReserved*l.tenant.reserved < min(p.reserve-p.used[reserveRing], t.free())
+}
+
 // next returns the share whose turn it is, or nil, and the ring that it is in.
 func (t *turns) next() (*share, ringID) {
-	main, slow := &t.pools[mainPool], &t.pools[slowPool]
-	free := main.size + slow.size - main.used.total() - slow.used.total()
+	free := t.free()
 	for id := range poolCount {
 		p, other := &t.pools[id], &t.pools[1-id]
 		// A lane brings its slots along when it changes pools, which can overdraw
@@ -152,10 +165,13 @@ func (sh *share) take() *lane {
 	return l
 }
 
-// charge adds slots, or with a negative number returns them.
-func (t *turns) charge(l *lane, ring ringID, slots int) {
-	l.slots[ring] += slots
-	t.pools[l.pool].used[ring] += slots
+// charge adds an attempt's slot, or with -1 returns it.
+func (t *turns) charge(a *Attempt, slots int) {
+	a.lane.slots[a.ring] += slots
+	t.pools[a.lane.pool].used[a.ring] += slots
+	if a.ring == reserveRing {
+		a.tenant.reserved += slots
+	}
 }
 
 // move puts a lane and its attempts in flight in a pool.

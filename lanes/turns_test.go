@@ -99,16 +99,6 @@ func TestHangingLanesDoNotDelayAHealthyOne(t *testing.T) {
 	}
 }
 
-func TestALargeBodyTakesMoreSlots(t *testing.T) {
-	r := newRig(t, pools(12, 0))
-	e := r.endpoint(answers(200))
-	e.body = make([]byte, 48<<10)
-	e.offer(10)
-	same(t, "in flight", e.watch(1, 0), 3)
-	r.pass(second)
-	same(t, "main and slow slots at the end", r.slots(), 0, 0)
-}
-
 func TestAnOverdrawnSlowPoolStillServesLanesThatAnswer(t *testing.T) {
 	r := newRig(t, noSlowStart, func(c *lanes.Config) { c.MaxInFlight = 300 })
 	stumbler := r.endpoint(first(1, answersIn(200, 14*second), answers(200)))
@@ -124,7 +114,7 @@ func TestAnOverdrawnSlowPoolStillServesLanesThatAnswer(t *testing.T) {
 func TestTurnsAreChargedBySize(t *testing.T) {
 	r := newRig(t, noSlowStart, func(c *lanes.Config) { c.MaxInFlight = 45 })
 	small, large := r.endpoint(answers(200)), r.endpoint(answers(200))
-	large.body = make([]byte, 64<<10) // five slots
+	large.body = make([]byte, 64<<10) // five turns
 	small.offer(1500)
 	large.offer(1000)
 	r.pass(5 * second)

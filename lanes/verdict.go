@@ -33,6 +33,9 @@ func (s *Scheduler) conclude(now model.Millis, a *Attempt, r *model.Result) {
 		return
 	}
 	why := s.reschedule(now, a, r)
+	if why == "" && s.backlogFull(l, run) {
+		why = model.ReasonBacklogFull
+	}
 	if a.resend != nil { // it gives the run a new schedule and deadline, so this is not its end
 		why = ""
 	}

@@ -34,13 +34,13 @@ func (x *exchange) change(c model.Change) {
 	}
 	switch {
 	case c.Op == model.OpRemove:
-		x.remove(sh, k, len(run.Body))
+		x.remove(sh, k)
 	case unchanged:
 		if p, at := x.find(sh, k); at == indexed {
 			sh.offer(k.id, p)
 		}
 	default:
-		x.put(sh, k, run.Progress, run.Delivery.Append)
+		x.put(sh, k, run.Progress, &run.Delivery, nil)
 		if run.Sequence != "" && !run.Stored && run.Edition == 0 { // a later edition comes out of the topic's order
 			x.marksOf(sh.partition).addOrdered(run)
 		}
@@ -63,12 +63,18 @@ func (x *exchange) find(sh *shelf, k runKey) (model.Progress, where) {
 	return model.Progress{}, absent
 }
 
-// put stores a run's progress, and its delivery too if that is new.
-func (x *exchange) put(sh *shelf, k runKey, p model.Progress, delivery func([]byte) []byte) {
+// put stores a run's progress, and its delivery too if that is new. encoded is the delivery in its stored form, or nil.
+func (x *exchange) put(sh *shelf, k runKey, p model.Progress, d *model.Delivery, encoded []byte) {
 	old, at := x.find(sh, k)
+	if at != absent && p.Edition != old.Edition {
+		x.dropDelivery(sh, k.id)
+	}
 	if at == absent || p.Edition != old.Edition {
-		x.scratch = delivery(x.scratch[:0])
-		x.set(sh.runKey(kindBody, k.id), x.scratch)
+		if encoded == nil {
+			x.scratch = d.Append(x.scratch[:0])
+			encoded = x.scratch
+		}
+		x.storeDelivery(sh, k.id, d, encoded)
 	}
 	if (at == absent || old.Unmatched()) && !p.Unmatched() {
 		x.set(sh.eventKey(k.eventID, k.id), []byte(k.sequence))
@@ -85,7 +91,7 @@ func (x *exchange) put(sh *shelf, k runKey, p model.Progress, delivery func([]by
 		x.set(sh.behindKey(k.sequence, k.id), p.Append(nil))
 	case absent:
 		if sh.count == 0 || k.id.compare(sh.eldest.id) < 0 {
-			sh.eldest = eldestOf(k.id, x.scratch)
+			sh.eldest = eldest{id: k.id, made: d.Made, exact: true}
 		}
 		if k.sequence == "" {
 			x.index(sh, k.id, p)
@@ -99,7 +105,7 @@ func (x *exchange) put(sh *shelf, k runKey, p model.Progress, delivery func([]by
 	}
 }
 
-func (x *exchange) remove(sh *shelf, k runKey, bodyBytes int) {
+func (x *exchange) remove(sh *shelf, k runKey) {
 	switch p, at := x.find(sh, k); at {
 	case absent:
 		return
@@ -111,9 +117,7 @@ func (x *exchange) remove(sh *shelf, k runKey, bodyBytes int) {
 			x.leave(sh, k)
 		}
 	}
-	x.delete(sh.eventKey(k.eventID, k.id))
-	// The size tells Pebble how much a compaction here would free.
-	x.check(x.batch.DeleteSized(sh.runKey(kindBody, k.id), uint32(bodyBytes), nil))
+	x.delete(sh.eventKey(x.dropDelivery(sh, k.id), k.id))
 	sh.add(k.id, -1)
 	if k.id == sh.eldest.id {
 		sh.eldest.exact = false

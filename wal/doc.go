@@ -5,7 +5,7 @@
 // disk until it is removed, so after a crash it is simply due again. Memory holds
 // one small entry per endpoint with a backlog, and the ids of the runs lent.
 //
-// A body is written once; rescheduling moves a small index key. Scans start from
+// A body is written once, and a large one once for all the endpoints that wait for it; rescheduling moves a small index key. Scans start from
 // a remembered bound, so they do not wade through the tombstones of runs that
 // have gone. Of the runs in one sequence only the first is in the indexes.
 //

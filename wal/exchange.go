@@ -66,7 +66,7 @@ func (x *exchange) end() ([]model.Answer, error) {
 	for i, sh := range x.touched {
 		x.answers[i].Backlog = sh.backlog()
 		if x.log.catchingUp[sh.partition] {
-			x.answers[i].Backlog = model.Backlog{Count: sh.count, NextDue: model.Never, NextDeadline: model.Never}
+			x.answers[i].Backlog = model.Backlog{Count: sh.count, Bytes: sh.size.full, NextDue: model.Never, NextDeadline: model.Never}
 		}
 		sh.answer = 0
 		if sh.count == 0 && len(sh.lent) == 0 {
@@ -96,13 +96,15 @@ func (x *exchange) touch(endpoint string, partition int32) *shelf {
 
 func (x *exchange) commit() {
 	for _, sh := range x.touched {
-		switch {
-		case !sh.changed:
-		case sh.count == 0:
+		if !sh.changed {
+			continue
+		}
+		if sh.count == 0 {
 			x.delete(sh.key(kindCount))
-		default:
+		} else {
 			x.set(sh.key(kindCount), sh.countValue())
 		}
+		x.storeSize(sh)
 		sh.changed = false
 	}
 	for partition, m := range x.marks {

@@ -24,10 +24,18 @@ import (
 //	behind    sequence, offset, deadline  model.Progress
 //	due       Due, deadline, offset
 //	progress  deadline, offset            model.Progress
-//	body      deadline, offset            model.Delivery
+//	body      deadline, offset            model.Delivery, or see bodies.go
 //	event     event id, deadline, offset  the run's sequence
 //	ending    (see endingKey)             attempts, when it was delivered
 //	epoch     (empty endpoint)            the stream.Epoch that goes with the position's offset
+//	size                                  the tenant, and the two numbers of a size
+//
+// These have a body's hash in place of the endpoint and its 0, or else a tenant. Some are in no partition:
+//
+//	uses         in a partition     its runs that share the body
+//	uses         in none            the tenant, the body's length, all runs that share it
+//	shared body  in none            the body
+//	size         in none            the length of the tenant's shared bodies
 //
 // A run has a body, and either waits behind the first of its sequence or has a
 // progress and a due key. Unless it is unmatched it also has an event key, in which
@@ -49,7 +57,13 @@ const (
 	kindEvent
 	kindEnding
 	kindEpoch
+	kindSize
+	kindUses
+	kindSharedBody
 )
+
+// noPartition sorts after all real ones.
+const noPartition int32 = -1
 
 const prefixBytes = 6
 

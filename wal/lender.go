@@ -158,7 +158,8 @@ func (ln *lender) probe(q model.Query) (run *model.Run) {
 func (ln *lender) lend(id runID, p model.Progress) *model.Run {
 	sh := ln.shelf
 	run := &model.Run{Progress: p, Partition: sh.partition, Offset: id.offset, Stored: true}
-	if err := run.Decode(ln.get(ln.log.db, sh.runKey(kindBody, id))); err != nil {
+	var err error
+	if run.Delivery, err = ln.readDelivery(ln.log.db, sh, id); err != nil {
 		ln.check(fmt.Errorf("the run at offset %d of partition %d: %w", id.offset, sh.partition, err))
 	}
 	sh.lend(id, p)

@@ -26,10 +26,11 @@ type Options struct {
 // Log is an open retry log. Exchange must not run beside itself; Covers, Reclaim
 // and the figures may run beside it.
 type Log struct {
-	db         *pebble.DB
-	mirrored   bool
-	shelves    map[string]*shelf
-	catchingUp map[int32]bool
+	db          *pebble.DB
+	mirrored    bool
+	shelves     map[string]*shelf
+	catchingUp  map[int32]bool
+	tenantBytes map[string]int64
 	// ForgetEndings has deleted the endings from before this period.
 	oldestPeriod int64
 
@@ -71,7 +72,7 @@ func open(dir string, o Options, mirrored bool) (*Log, error) {
 		MemTableSize:                8 << 20,
 		MemTableStopWritesThreshold: 3,
 		CacheSize:                   32 << 20, // the memtables count against it
-		MaxOpenFiles:                256,
+		MaxOpenFiles:                pebblefs.MaxOpenFiles,
 		MaxManifestFileSize:         4 << 20,
 		// Each flush spans all endpoints, so a compaction rewrites every body below it.
 		// One after twelve flushes, not two, leaves that CPU to the endpoints that answer.
@@ -83,7 +84,14 @@ func open(dir string, o Options, mirrored bool) (*Log, error) {
 	if err != nil {
 		return nil, fmt.Errorf("retry log: %w", err)
 	}
-	return &Log{db: db, mirrored: mirrored, shelves: map[string]*shelf{}, catchingUp: map[int32]bool{}, marks: map[int32]marks{}}, nil
+	l := &Log{
+		db: db, mirrored: mirrored, shelves: map[string]*shelf{}, catchingUp: map[int32]bool{},
+		tenantBytes: map[string]int64{}, marks: map[int32]marks{},
+	}
+	if err := l.loadSharedSizes(); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return l, nil
 }
 
 // Waiting returns the number of runs in the log.

@@ -82,8 +82,7 @@ func (x *exchange) keyRuns(sh *shelf, bytes int) (read int) {
 			return false
 		}
 		read += len(value) + runOverheadBytes
-		var d model.Delivery
-		if x.check(d.Decode(value)) {
+		if d, err := decodeStored(value); x.check(err) {
 			x.set(sh.eventKey(d.EventID, idAtEnd(key)), []byte(d.Sequence))
 		}
 		return x.err == nil

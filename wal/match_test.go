@@ -62,12 +62,12 @@ func stripEventKeys(t *testing.T, fs vfs.FS) {
 }
 
 func TestTheRunsOfAnOlderLogAreFoundAfterSomeExchanges(t *testing.T) {
-	const runs = 100
+	const runs = 1000
 	fs := vfs.NewMem()
 	with(t, fs, func(log *wal.Log) {
 		var changes []model.Change
 		for i := range int64(runs) {
-			changes = append(changes, put(ofEvent(newRun(i, make([]byte, 64<<10)), fmt.Sprint(i))))
+			changes = append(changes, put(ofEvent(newRun(i, make([]byte, 6<<10)), fmt.Sprint(i))))
 		}
 		change(t, log, changes...)
 	})

@@ -85,7 +85,7 @@ func (x *exchange) applyRun(partition int32, endpoint string, key, value []byte)
 	}
 	k := runKey{id: idAtEnd(key[:idBytes]), sequence: string(key[idBytes:])}
 	if value == nil {
-		x.applyTombstone(x.touch(endpoint, partition), k)
+		x.remove(x.touch(endpoint, partition), k)
 		return nil
 	}
 	if len(value) < 2 || len(value) < 2+int(value[1]) {
@@ -101,19 +101,7 @@ func (x *exchange) applyRun(partition int32, endpoint string, key, value []byte)
 	}
 	if err == nil {
 		k.eventID = d.EventID
-		x.put(x.touch(endpoint, partition), k, p, func(dst []byte) []byte { return append(dst, delivery...) })
+		x.put(x.touch(endpoint, partition), k, p, &d, delivery)
 	}
 	return err
-}
-
-// applyTombstone removes a run. The record does not name its event, so the body is read for that.
-func (x *exchange) applyTombstone(sh *shelf, k runKey) {
-	if _, at := x.find(sh, k); at == absent {
-		return
-	}
-	var d model.Delivery
-	if x.check(d.Decode(x.get(x.batch, sh.runKey(kindBody, k.id)))) {
-		k.eventID = d.EventID
-		x.remove(sh, k, len(d.Body))
-	}
 }

@@ -18,9 +18,8 @@ type eldest struct {
 	exact bool
 }
 
-func eldestOf(id runID, delivery []byte) eldest {
-	var d model.Delivery
-	err := d.Decode(delivery) // lending reports the damage
+func eldestOf(id runID, value []byte) eldest {
+	d, err := decodeStored(value) // lending reports the damage
 	return eldest{id, d.Made, err == nil}
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -23,11 +24,13 @@ func (l *Log) partitions() (found []int32, err error) {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, it.Close()) }()
-	for more := it.First(); more; more = it.SeekGE(prefix(found[len(found)-1]+1, 0)) {
+	for more := it.First(); more; more = it.SeekGE(prefix(partitionOf(it.Key()), math.MaxUint8)) {
 		if version := it.Key()[0]; version != formatVersion {
 			return nil, fmt.Errorf("%w %d; run a newer Hooklane", model.ErrVersion, version)
 		}
-		found = append(found, partitionOf(it.Key()))
+		if partitionOf(it.Key()) != noPartition {
+			found = append(found, partitionOf(it.Key()))
+		}
 	}
 	return found, nil
 }
@@ -49,6 +52,7 @@ func (x *exchange) load(partition int32) {
 		if allKeyed(value) {
 			sh.firstUnkeyed = lastID
 		}
+		x.loadSize(sh)
 		x.log.shelves[endpoint] = sh
 		x.log.waiting.Add(int64(sh.count))
 	})
@@ -71,6 +75,7 @@ func (l *Log) unload(gone func(partition int32) bool) {
 	maps.DeleteFunc(l.shelves, func(_ string, sh *shelf) bool {
 		if gone(sh.partition) {
 			l.waiting.Add(-int64(sh.count))
+			l.charge(sh.tenant, -sh.size.own)
 		}
 		return gone(sh.partition)
 	})
@@ -82,5 +87,15 @@ func (l *Log) unload(gone func(partition int32) bool) {
 // erase deletes a partition that is not loaded.
 func (x *exchange) erase(partition int32) {
 	x.summary(partition, kindCount, func(_ string, value []byte) { x.log.removed.Add(number(value, 1)) })
-	x.check(x.log.db.DeleteRange(prefix(partition, 0), prefix(partition+1, 0), pebble.Sync))
+
+	// At once, and together with its uses of shared bodies, which a crash must not leave behind.
+	own := x.log.begin()
+	own.scan(x.log.db, prefix(partition, kindUses), prefix(partition, kindUses+1), model.Oldest, func(key, value []byte) bool {
+		own.releaseBody(key[prefixBytes:], number(value, 1))
+		return true
+	})
+	if own.check(own.batch.DeleteRange(prefix(partition, 0), prefix(partition+1, 0), nil)) {
+		own.check(own.batch.Commit(pebble.Sync))
+	}
+	x.check(errors.Join(own.err, own.batch.Close()))
 }

@@ -6,7 +6,9 @@ import "hooklane/internal/model"
 type shelf struct {
 	endpoint  string
 	partition int32
+	tenant    string
 	count     int
+	size      size
 	lent      map[runID]loan
 	out       int // runs that are both here and lent
 
@@ -120,7 +122,7 @@ func (sh *shelf) backlog() model.Backlog {
 		sh.lent = nil // a map never shrinks
 	}
 	return model.Backlog{
-		Count: sh.count, NextDue: sh.firstDue.due, NextDeadline: sh.firstID.deadline,
+		Count: sh.count, Bytes: sh.size.full, NextDue: sh.firstDue.due, NextDeadline: sh.firstID.deadline,
 		Unmatched:  sh.firstUnmatched != lastID,
 		NextUnseen: later(sh.firstDue, sh.cursors.unseen).due, NextUntried: later(sh.firstDue, sh.cursors.untried).due,
 	}

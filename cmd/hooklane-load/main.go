@@ -31,21 +31,22 @@ type runCommand struct {
 	HTML    string           `type:"path" placeholder:"FILE" help:"Also write the report as a page with plots."`
 	Options scenario.Options `embed:""`
 
-	Steady    scenario.Steady    `cmd:"" help:"Warm connections and instant answers: what a delivery costs at best."`
-	Peak      scenario.Peak      `cmd:"" help:"A workload at a scale: by default the load that Hooklane is sized for."`
-	Cold      scenario.Cold      `cmd:"" help:"The same on a node with no connections; its handshakes must time nothing out."`
-	Inflight  scenario.Inflight  `cmd:"" help:"Nodes hold many requests at once, in little memory."`
-	Catalog   scenario.Catalog   `cmd:"" help:"A node starts on very many endpoints."`
-	Isolation scenario.Isolation `cmd:"" help:"Receivers hang; the others must not notice."`
-	Noisy     scenario.Noisy     `cmd:"" help:"A tenant offers five times what its endpoint takes; the others must not notice."`
-	Hostile   scenario.Hostile   `cmd:"" help:"Receivers flood, drip, never read or stall; the others must not notice, and nothing may leak."`
-	Outage    scenario.Outage    `cmd:"" help:"An endpoint is down while a backlog builds, and then recovers."`
-	Storm     scenario.Storm     `cmd:"" help:"Many endpoints fail at once; their retries must come back spread out."`
-	Hot       scenario.Hot       `cmd:"" help:"One slow endpoint must quickly reach a high rate."`
-	Ordered   scenario.Ordered   `cmd:"" help:"Events must keep their order by key, through failures and a crash."`
-	Chaos     scenario.Chaos     `cmd:"" help:"Nodes, disks, the broker and the database fail; nothing may be lost."`
-	Rolling   scenario.Rolling   `cmd:"" help:"Three nodes restart in turn, then one is killed; pauses must be short and duplicates few."`
-	Takeover  scenario.Takeover  `cmd:"" help:"An empty node takes over a large backlog; fresh deliveries must not wait for it."`
+	Steady     scenario.Steady     `cmd:"" help:"Warm connections and instant answers: what a delivery costs at best."`
+	Peak       scenario.Peak       `cmd:"" help:"A workload at a scale: by default the load that Hooklane is sized for."`
+	Cold       scenario.Cold       `cmd:"" help:"The same on a node with no connections; its handshakes must time nothing out."`
+	Inflight   scenario.Inflight   `cmd:"" help:"Nodes hold many requests at once, in little memory."`
+	Catalog    scenario.Catalog    `cmd:"" help:"A node starts on very many endpoints."`
+	Isolation  scenario.Isolation  `cmd:"" help:"Receivers hang; the others must not notice."`
+	Noisy      scenario.Noisy      `cmd:"" help:"A tenant offers five times what its endpoint takes; the others must not notice."`
+	Neighbours scenario.Neighbours `cmd:"" help:"Tenants and strangers take all that they can, in many ways; quiet tenants must not notice."`
+	Hostile    scenario.Hostile    `cmd:"" help:"Receivers flood, drip, never read or stall; the others must not notice, and nothing may leak."`
+	Outage     scenario.Outage     `cmd:"" help:"An endpoint is down while a backlog builds, and then recovers."`
+	Storm      scenario.Storm      `cmd:"" help:"Many endpoints fail at once; their retries must come back spread out."`
+	Hot        scenario.Hot        `cmd:"" help:"One slow endpoint must quickly reach a high rate."`
+	Ordered    scenario.Ordered    `cmd:"" help:"Events must keep their order by key, through failures and a crash."`
+	Chaos      scenario.Chaos      `cmd:"" help:"Nodes, disks, the broker and the database fail; nothing may be lost."`
+	Rolling    scenario.Rolling    `cmd:"" help:"Three nodes restart in turn, then one is killed; pauses must be short and duplicates few."`
+	Takeover   scenario.Takeover   `cmd:"" help:"An empty node takes over a large backlog; fresh deliveries must not wait for it."`
 }
 
 // Run runs for whichever scenario was chosen below it.

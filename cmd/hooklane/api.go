@@ -14,6 +14,7 @@ import (
 	"hooklane/controlplane/api"
 	"hooklane/controlplane/portal"
 	"hooklane/controlplane/rpc"
+	"hooklane/internal/connlimit"
 	"hooklane/internal/model"
 )
 
@@ -72,6 +73,7 @@ func (p *process) listenForAPI() (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
+	listener = connlimit.Listen(listener, p.descriptors.api, p.metrics, "api")
 	return withTLS(linger.Listen(listener, linger.DefaultLimits(), p.metrics), config), nil
 }
 
@@ -98,6 +100,8 @@ func (r *roles) openAPI(ctx context.Context) (err error) {
 		Limits: api.Limits{
 			Calls: int(f.API.CallsPerMinute), Publishes: int(f.API.PublishesPerMinute), Pings: int(f.API.PingsPerMinute), Burst: int(f.API.RateBurst),
 		},
+		// Half, so that calls which are never cut off cannot hold all the connections.
+		MaxCalls: r.descriptors.api / 2, MemoryBytes: r.memory.requests(),
 		Guard: guard, EgressIPs: f.Egress.publicIPs(), AllowHTTP: f.Egress.AllowHTTP, MaxEventBytes: int(f.MaxEventBytes),
 		DefaultCeiling: func() int { return r.nodes().MaxConcurrency },
 		CarryTraces:    f.Monitoring.tracing(), Platform: f.API.PortalName, Version: version(), Metrics: r.metrics, Logger: r.log,

@@ -33,7 +33,7 @@ type egressFlags struct {
 
 	IdleTimeout    model.Duration `default:"90s" help:"How long an unused connection is kept. Longer saves handshakes and holds more sockets."`
 	ConnectionAge  model.Duration `default:"10m" help:"How long a connection is reused, and so how long a busy endpoint takes to follow a change in DNS."`
-	MaxConnections int            `default:"0" help:"The most connections to receivers; at the limit the longest idle is closed. 0 means three quarters of the limit on open files, up to 200,000."`
+	MaxConnections int            `default:"0" help:"The most connections to receivers; at the limit the longest idle is closed. 0 means three quarters of the limit on open files, up to 200,000. It is cut to what the stores and the listeners leave."`
 	MaxHandshakes  int            `default:"0" help:"The most TLS handshakes that compute at once; further ones wait. 0 means one for each core."`
 }
 
@@ -68,7 +68,7 @@ func (f *egressFlags) proxies() ([]dial.Proxy, error) {
 	return f.EgressProxy, nil
 }
 
-func (f *egressFlags) client(names *resolver.Resolver, set *metrics.Set, log *slog.Logger) (*egress.Client, error) {
+func (f *egressFlags) client(names *resolver.Resolver, files descriptors, set *metrics.Set, log *slog.Logger) (*egress.Client, error) {
 	roots, err := f.roots()
 	if err != nil {
 		return nil, fmt.Errorf("--ca-file: %w", err)
@@ -76,13 +76,17 @@ func (f *egressFlags) client(names *resolver.Resolver, set *metrics.Set, log *sl
 	if len(f.EgressProxy) > 0 && len(f.EgressIP) > 0 {
 		log.Warn("--egress-ip is not used beside --egress-proxy: give it to the proxies, and publish their addresses at /v1/egress_ips")
 	}
+	if f.MaxConnections > files.egress {
+		log.Warn("--max-connections is more than the limit on open files leaves room for", "connections", files.egress, "open_files", files.limit)
+	}
 	dialing := f.dialing(names)
+	dialing.HighestDescriptor = files.highestSocket()
 	if dialing.Proxies, err = f.proxies(); err != nil {
 		return nil, err
 	}
 	return egress.New(egress.Config{
 		Dial: dialing, Roots: roots, AllowHTTP: f.AllowHTTP, UserAgent: "Hooklane/" + version(), IdleTimeout: time.Duration(f.IdleTimeout),
-		MaxAge: time.Duration(f.ConnectionAge), MaxConns: f.MaxConnections, MaxHandshakes: f.MaxHandshakes,
+		MaxAge: time.Duration(f.ConnectionAge), MaxConns: files.egress, MaxHandshakes: f.MaxHandshakes,
 		Metrics: set, Logger: log,
 	})
 }

@@ -41,6 +41,7 @@ type serveCommand struct {
 	MasterKey string `placeholder:"KEY" help:"32 bytes in base64 that seal endpoints' URLs and secrets and the keys to payloads, which are lost without it. By default it is generated into master.key in the data dir. To rotate it, give NEW,OLD. Each may be wrapped by AWS KMS or Vault."`
 
 	MaxEventBytes settings.Size `default:"1MiB" help:"Larger events are refused. At most 10MiB; the same in every process."`
+	Memory        settings.Size `placeholder:"SIZE" help:"The memory that the process may use, which sets how much it keeps of bodies. By default the container's limit, or 2GiB as a guide where there is none."`
 
 	Log logFlags `embed:""`
 
@@ -78,6 +79,8 @@ func (c *serveCommand) Validate() error {
 		return errors.New("--data-dir must not be empty")
 	case c.MaxEventBytes < leastEventLimit || c.MaxEventBytes > mostEventLimit:
 		return fmt.Errorf("--max-event-bytes must be from %s to %s, not %d bytes", leastEventLimit, mostEventLimit, c.MaxEventBytes)
+	case c.Memory != 0 && c.Memory < leastMemory:
+		return fmt.Errorf("--memory must be at least %s, not %d bytes", leastMemory, c.Memory)
 	case c.Stream.Partitions < 1 || c.Stream.Partitions > maxPartitions:
 		return fmt.Errorf("--partitions must be from 1 to %d, not %d", maxPartitions, c.Stream.Partitions)
 	case c.Stream.ReplicationFactor < 0 || c.Stream.ReplicationFactor > maxReplicationFactor:

@@ -5,13 +5,16 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	stdlog "log"
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"hooklane/cmd/hooklane/internal/linger"
 	"hooklane/cmd/hooklane/internal/settings"
+	"hooklane/internal/connlimit"
 )
 
 // requestGrace is how long requests in hand get to finish when a server stops.
@@ -34,6 +37,32 @@ func withTLS(listener net.Listener, config *tls.Config) net.Listener {
 	return tls.NewListener(listener, config)
 }
 
+// rareLog passes on a few of net/http's complaints a second, since any stranger can cause one with each connection.
+// Its log.Logger calls it one at a time.
+type rareLog struct {
+	log              *slog.Logger
+	second           int64
+	written, omitted int
+}
+
+func (r *rareLog) Write(line []byte) (int, error) {
+	const perSecond = 5
+	if now := time.Now().Unix(); now != r.second {
+		r.second, r.written = now, 0
+	}
+	if r.written == perSecond {
+		r.omitted++
+		return len(line), nil
+	}
+	log := r.log
+	if r.omitted > 0 {
+		log = log.With("lines_omitted", r.omitted)
+	}
+	log.Warn(strings.TrimSpace(string(line)))
+	r.written, r.omitted = r.written+1, 0
+	return len(line), nil
+}
+
 // serveHTTP serves until ctx ends and the requests in hand have finished.
 func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
 	var protocols http.Protocols
@@ -49,7 +78,8 @@ func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler,
 		IdleTimeout:       2 * time.Minute, // past a load balancer's usual minute, so that it closes first
 		MaxHeaderBytes:    64 << 10,
 		ConnState:         linger.ConnState,
-		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		ConnContext:       connlimit.ConnContext,
+		ErrorLog:          stdlog.New(&rareLog{log: log}, "", 0),
 		HTTP2: &http.HTTP2Config{
 			// The timeouts above only queue a frame, which a peer that does not read never takes.
 			WriteByteTimeout: 30 * time.Second,

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -32,14 +33,14 @@ type nodeFlags struct {
 	CapGrowth        float64 `default:"0.05" help:"After a push-back, the cap grows by this share, or by one, with each clean second."`
 	PushBackShare    float64 `default:"0.1" help:"The cap halves when more than this share of a second's attempts time out or get 429 or 503."`
 
-	MaxInFlight int            `default:"40000" help:"Requests in flight from the node; fewer if it may not open that many connections. Each 16KiB of a body counts as one more."`
+	MaxInFlight int            `default:"40000" help:"Requests in flight from the node; fewer if it may not open that many connections."`
 	SlowShare   float64        `default:"0.33" help:"The share of them set apart for slow and degraded endpoints, which get no others."`
 	IdleReserve float64        `default:"0.2" help:"The share of each pool kept for endpoints with nothing in flight."`
 	DialRate    int            `default:"150" help:"Connections a second, for each core, that may be opened beside those that an endpoint is using, while it answers. Endpoints that are behind or silent have lines of their own."`
 	SlowAfter   model.Duration `default:"2s" help:"An endpoint counts as slow while a request to it is older than this."`
 
 	LaneQueue  int            `default:"2000" help:"Deliveries that one endpoint may have waiting in memory. More go to disk."`
-	QueueBytes settings.Size  `default:"128MiB" help:"What all endpoints may have waiting in memory. Past it the largest queues go to disk."`
+	QueueBytes settings.Size  `placeholder:"SIZE" help:"What all endpoints may have waiting in memory. Past it the largest queues go to disk. By default a sixteenth of --memory."`
 	ParkAfter  model.Duration `default:"30s" help:"A queue whose oldest delivery has waited this long goes to disk. It bounds what a crash repeats."`
 
 	MinFreeDisk settings.Size  `default:"512MiB" help:"With less free on the data dir's disk, the process is not ready. One machine then refuses events and sends what it has; a cluster's node reads no new deliveries."`
@@ -81,18 +82,18 @@ func (f *nodeFlags) Validate() error {
 	require(f.DialRate >= 1, "dial-rate", "at least 1")
 	require(f.MaxInFlight >= 2, "max-in-flight", "at least 2")
 	require(f.LaneQueue >= 1, "lane-queue", "at least 1")
-	require(f.QueueBytes >= 1<<20, "queue-bytes", "at least 1MiB")
+	require(f.QueueBytes == 0 || f.QueueBytes >= 1<<20, "queue-bytes", "at least 1MiB")
 	return err
 }
 
 // lanes returns the scheduler's settings on a node that can open maxConns connections for it.
-func (f *nodeFlags) lanes(maxConns int) lanes.Config {
+func (f *nodeFlags) lanes(maxConns int, memory memoryBudget) lanes.Config {
 	return lanes.Config{
-		MaxInFlight: max(2, min(f.MaxInFlight, maxConns)), SlowShare: f.SlowShare, Reserve: f.IdleReserve,
+		MaxInFlight: max(2, min(f.MaxInFlight, maxConns)), InFlightBytes: memory.inFlight(), SlowShare: f.SlowShare, Reserve: f.IdleReserve,
 		SlowAfter:      time.Duration(f.SlowAfter),
 		MaxConcurrency: f.MaxConcurrency, StartConcurrency: f.StartConcurrency,
 		DialRate: f.DialRate * runtime.GOMAXPROCS(0), CapGrowth: f.CapGrowth, PushBackShare: f.PushBackShare,
-		LaneQueue: f.LaneQueue, QueueBytes: int(f.QueueBytes), ParkAfter: time.Duration(f.ParkAfter),
+		LaneQueue: f.LaneQueue, QueueBytes: cmp.Or(int(f.QueueBytes), memory.queues()), ParkAfter: time.Duration(f.ParkAfter),
 		Schedule: f.RetrySchedule, Jitter: f.RetryJitter, MaxRetryAfter: time.Duration(f.MaxRetryAfter),
 		HealthWindow: time.Duration(f.HealthWindow), FailingAfter: time.Duration(f.FailingAfter),
 		ProbeInterval: time.Duration(f.ProbeInterval), ProbeStretchAfter: time.Duration(f.ProbeStretchAfter),

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
-	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"hooklane/dataplane/catalog"
 	"hooklane/dataplane/dispatch"
@@ -18,12 +17,12 @@ import (
 	"hooklane/dataplane/intake"
 	"hooklane/dataplane/queues"
 	"hooklane/dataplane/status"
-	"hooklane/internal/diskspace"
 	"hooklane/internal/model"
 	"hooklane/internal/seal"
 	"hooklane/internal/source"
 	"hooklane/internal/stream"
 	"hooklane/internal/trace"
+	"hooklane/internal/window"
 	"hooklane/wal"
 )
 
@@ -45,6 +44,9 @@ type nodeDeps struct {
 	Sealer        *seal.Sealer
 	Egress        *egress.Client
 	Queues        *queues.Sender
+	Window        *window.Window
+	Disk          *disk
+	Memory        memoryBudget
 	DataDir       string
 	MaxEventBytes int
 	Metrics       *metrics.Set
@@ -60,14 +62,13 @@ type node struct {
 	reporter   *status.Reporter
 	tracer     *trace.Tracer
 	retries    *wal.Log
-	disk       *diskspace.Watch
+	disk       *disk
 	synced     atomic.Bool
 	loaded     func()
 }
 
 func openNode(f nodeFlags, d nodeDeps) (*node, error) {
-	n := &node{tracer: d.Tracer, disk: &diskspace.Watch{FS: vfs.Default, Dir: d.DataDir, MinFreeBytes: uint64(f.MinFreeDisk), Logger: d.Logger}}
-	n.disk.Look()
+	n := &node{tracer: d.Tracer, disk: d.Disk}
 	d.Metrics.NewGauge("hooklane_disk_full", asGauge(n.disk.Full))
 	n.catalog = catalog.New(catalog.Config{
 		Stream: d.Stream, Topic: d.Names.Config, MasterKeys: d.Sealer.Fingerprints(), Partitions: d.Partitions,
@@ -77,12 +78,13 @@ func openNode(f nodeFlags, d nodeDeps) (*node, error) {
 	d.Metrics.NewGauge("hooklane_sending_paused", asGauge(n.catalog.Paused))
 	n.intake = intake.New(intake.Config{
 		Stream: d.Stream, Names: d.Names, Catalog: n.catalog, Sources: d.Sources, Repeats: d.Repeats, MaxEventBytes: d.MaxEventBytes,
+		Window: d.Window, MemoryBytes: d.Memory.deferred(), SpareDiskBytes: n.disk.spareForEvents,
 		RetryWindow: time.Duration(f.RetryWindow), Metrics: d.Metrics, Logger: d.Logger, Tracer: d.Tracer,
 	})
 	pings := max(1, min(maxPings, d.Egress.MaxConns()/16))
 	cfg := dispatch.Config{
 		Stream: d.Stream, Names: d.Names, Catalog: n.catalog, Sealer: d.Sealer, Egress: d.Egress, Queues: d.Queues, DiskFull: n.disk.Full,
-		Lanes: f.lanes(d.Egress.MaxConns() - pings), MaxPings: pings,
+		SpareDiskBytes: n.disk.spareForRetries, Window: d.Window, Lanes: f.lanes(d.Egress.MaxConns()-pings, d.Memory), MaxPings: pings,
 		MaxEventBytes: d.MaxEventBytes, Metrics: d.Metrics, Logger: d.Logger, Tracer: d.Tracer,
 	}
 	var err error
@@ -96,6 +98,7 @@ func openNode(f nodeFlags, d nodeDeps) (*node, error) {
 		return nil, err
 	}
 	n.retries, n.dispatcher, n.reporter = cfg.Log, dispatch.New(cfg), n.newReporter(d)
+	d.Metrics.NewGauge("hooklane_tenants_over_limit", func() float64 { return float64(len(n.overLimit())) })
 	return n, nil
 }
 

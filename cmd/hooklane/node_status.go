@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"hooklane/dataplane/status"
@@ -33,7 +35,7 @@ func nodeName(given, dataDir string) (string, error) {
 func (n *node) newReporter(d nodeDeps) *status.Reporter {
 	fixed := model.NodeStatus{Name: d.Name, Release: version(), Started: model.MillisOf(time.Now())}
 	return &status.Reporter{
-		Stream: d.Stream, Topic: d.Names.Replies, Interval: statusInterval, Logger: d.Logger,
+		Stream: d.Stream, Topic: d.Names.Replies, Interval: statusInterval, Logger: d.Logger, OverLimit: n.overLimit,
 		Describe: func() model.NodeStatus {
 			s := fixed
 			if err := n.Ready(); err != nil {
@@ -44,4 +46,12 @@ func (n *node) newReporter(d nodeDeps) *status.Reporter {
 			return s
 		},
 	}
+}
+
+// overLimit returns the tenants whose events the API should refuse, in order.
+func (n *node) overLimit() []model.TenantLimit {
+	over := slices.Concat(n.dispatcher.OverLimit(), n.intake.OverLimit())
+	slices.SortStableFunc(over, func(a, b model.TenantLimit) int { return cmp.Compare(a.Tenant, b.Tenant) })
+	over = slices.CompactFunc(over, func(a, b model.TenantLimit) bool { return a.Tenant == b.Tenant })
+	return over[:min(len(over), model.MaxOverLimit)]
 }

@@ -18,6 +18,7 @@ import (
 	"hooklane/internal/source"
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/kafka"
+	"hooklane/internal/window"
 )
 
 // catalogPatience bounds the wait for a config topic that nothing may ever fill.
@@ -93,10 +94,17 @@ func (c *rewindCommand) Run(ctx context.Context) error {
 	if err := c.followNodes(ctx, broker, &cfg); err != nil {
 		return err
 	}
+	deliveries, err := broker.Ends(ctx, cfg.Names.Deliveries)
+	if err != nil {
+		return err
+	}
+	cfg.Window = window.New(window.Config{
+		Stream: broker, Replies: cfg.Names.Replies, Partitions: int32(len(deliveries)), Metrics: cfg.Metrics, Logger: log,
+	})
 	cfg.Catalog = catalog.New(catalog.Config{Stream: broker, Topic: cfg.Names.Config})
 
 	finished := false
-	err = runInLayers(ctx, []task{cfg.Catalog.Run}, []task{func(ctx context.Context) error {
+	err = runInLayers(ctx, []task{cfg.Catalog.Run, cfg.Window.Run}, []task{func(ctx context.Context) error {
 		err := c.rewind(ctx, broker, cfg)
 		finished = err == nil
 		return err

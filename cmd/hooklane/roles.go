@@ -15,6 +15,7 @@ import (
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/kafka"
 	"hooklane/internal/stream/local"
+	"hooklane/internal/window"
 )
 
 // brokerPatience is how long /ready waits to hear from the brokers.
@@ -32,6 +33,8 @@ type roles struct {
 	history  *history.History   // likewise, and with --history none
 	board    *shared.Board      // nil without brokers
 	own      *shared.Nodes      // as this process's flags have it
+	window   *window.Window     // nil in a process that writes no deliveries
+	disk     *disk              // nil without the node's role
 	node     *node              // nil without its role
 
 	workers []task
@@ -50,6 +53,7 @@ func (r *roles) open(ctx context.Context) (err error) {
 	if err := r.openStream(ctx); err != nil {
 		return err
 	}
+	r.openWindow()
 	if err := r.openShared(ctx); err != nil {
 		return err
 	}
@@ -102,13 +106,29 @@ func (r *roles) openStream(ctx context.Context) (err error) {
 	return r.stream.Ensure(ctx, topics...)
 }
 
+// openWindow makes the one window that intake and replays share.
+func (r *roles) openWindow() {
+	if !r.flags.runs(roleNode) && !r.flags.runs(roleAPI) {
+		return
+	}
+	cfg := window.Config{Stream: r.stream, Replies: r.names.Replies, Partitions: r.flags.Stream.Partitions, Metrics: r.metrics, Logger: r.log}
+	if r.flags.runs(roleNode) {
+		r.disk = newDisk(r.dir.Path(""), r.flags.Node, r.stream, r.names, r.log)
+		cfg.DiskHasRoom = r.disk.hasRoomForFloods
+	}
+	r.window = window.New(cfg)
+	if _, shared := r.stream.(stream.Broker); shared {
+		r.workers = append(r.workers, r.window.Run)
+	}
+}
+
 func (r *roles) openDataPlane() error {
 	names, err := r.flags.Egress.resolver(r.metrics)
 	if err != nil {
 		return err
 	}
 	r.closers = append(r.closers, func() error { names.Close(); return nil })
-	client, err := r.flags.Egress.client(names, r.metrics, r.log)
+	client, err := r.flags.Egress.client(names, r.descriptors, r.metrics, r.log)
 	if err != nil {
 		return err
 	}
@@ -121,6 +141,7 @@ func (r *roles) openDataPlane() error {
 	r.node, err = openNode(r.flags.Node, nodeDeps{
 		Name: name, Tracer: r.flags.Monitoring.tracer(name, r.metrics, r.log), Sources: r.own.Sources, Repeats: r.flags.Source.Events.repeats(),
 		Stream: r.stream, Names: r.names, Partitions: r.flags.Stream.Partitions, Sealer: r.sealer, Egress: client, Queues: destinations,
+		Window: r.window, Disk: r.disk, Memory: r.memory,
 		DataDir: r.dir.Path(""), MaxEventBytes: int(r.flags.MaxEventBytes), Metrics: r.metrics, Logger: r.log,
 	})
 	if err != nil {

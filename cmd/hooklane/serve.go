@@ -17,6 +17,7 @@ import (
 	"hooklane/cmd/hooklane/internal/datadir"
 	"hooklane/cmd/hooklane/internal/demo"
 	"hooklane/cmd/hooklane/internal/settings"
+	"hooklane/internal/connlimit"
 )
 
 // process is one run of serve.
@@ -25,6 +26,9 @@ type process struct {
 	log     *slog.Logger
 	metrics *metrics.Set
 	dir     *datadir.Dir // nil in a stateless process
+
+	memory      memoryBudget
+	descriptors descriptors
 
 	api, ops net.Listener // api is nil without its role
 	// ready is nil while starting.
@@ -49,6 +53,14 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 	slog.SetDefault(p.log)
 	slog.SetLogLoggerLevel(slog.LevelDebug)
 
+	files, err := openFileLimit()
+	if err != nil {
+		return err
+	}
+	p.descriptors = divideDescriptors(files, c.runs(roleAPI), c.runs(roleNode), c.Egress.MaxConnections)
+	p.memory = newMemoryBudget(c.Memory)
+	p.memory.limitHeap()
+
 	if !c.stateless() {
 		if p.dir, err = datadir.Open(kong.ExpandPath(c.DataDir)); err != nil {
 			return fmt.Errorf("--data-dir: %w", err)
@@ -64,6 +76,7 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 	if p.ops, err = net.Listen("tcp", string(c.OpsListen)); err != nil {
 		return fmt.Errorf("--ops-listen: %w", err)
 	}
+	p.ops = connlimit.Listen(p.ops, opsConnections, p.metrics, "ops")
 	return runInLayers(ctx, []task{p.serveOps}, []task{p.serveRoles})
 }
 

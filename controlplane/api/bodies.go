@@ -1,82 +1,50 @@
 package api
 
 import (
-	"bytes"
-	"context"
 	"errors"
 	"fmt"
+	"io"
+	"math/bits"
 	"net/http"
 	"os"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"github.com/VictoriaMetrics/metrics"
-	"golang.org/x/sync/semaphore"
 
 	"hooklane/internal/event"
 )
 
 const (
-	maxBytesInHand  = 128 << 20
-	maxTenantBytes  = 32 << 20 // of them, for one tenant's credentials
-	maxPooledBytes  = 4 << 20
-	roomTimeout     = 5 * time.Second
 	bodyReadTimeout = 30 * time.Second
+	// A buffer starts at the body's announced length, up to reservedBytes, or else at this size.
+	firstBufferBytes = 4 << 10
+	// A full buffer is replaced by one that is so many times as large.
+	bufferGrowth = 4
 )
 
-// bodies reads the bodies of event requests, and bounds how many of their bytes
-// are in memory at once. At the bound a request waits, and in the end gets a 503.
-type bodies struct {
-	room    *semaphore.Weighted
-	inHand  atomic.Int64
-	buffers sync.Pool
+// buffers holds *[]byte, by the logarithm of their capacities.
+var buffers [bits.UintSize]sync.Pool
 
-	mu       sync.Mutex
-	byTenant map[string]int64
+// body is that of a request with events, and its part of the memory.
+type body struct {
+	holding
+	bytes []byte
 }
 
-func newBodies(maxBytes int64, set *metrics.Set, gauge string) *bodies {
-	b := &bodies{room: semaphore.NewWeighted(maxBytes), byTenant: map[string]int64{}, buffers: sync.Pool{New: func() any { return new(bytes.Buffer) }}}
-	set.GetOrCreateGauge(gauge, func() float64 { return float64(b.inHand.Load()) })
-	return b
-}
-
-// heldBody is a request's body, and its share of the bound.
-type heldBody struct {
-	owner    *bodies
-	tenant   string
-	buffer   *bytes.Buffer
-	reserved int64
-}
-
-// read returns the body, which the caller must release. A body of unknown length
-// counts as limitBytes until it has arrived.
-func (b *bodies) read(w http.ResponseWriter, r *http.Request, limitBytes int) (*heldBody, error) {
-	size := r.ContentLength
-	if size > int64(limitBytes) {
+// readBody returns the body, which the caller must release. It takes memory only as the bytes arrive.
+func (m *memory) readBody(w http.ResponseWriter, r *http.Request, limitBytes int) (*body, error) {
+	if r.ContentLength > int64(limitBytes) {
 		return nil, tooLarge(limitBytes)
 	}
-	if size < 0 {
-		size = int64(limitBytes)
-	}
-	tenant := callerOf(r.Context()).tenant
-	if err := b.take(r.Context(), tenant, size); err != nil {
-		return nil, err
-	}
-	body := &heldBody{owner: b, tenant: tenant, buffer: b.buffers.Get().(*bytes.Buffer), reserved: size}
-	body.buffer.Grow(int(max(r.ContentLength, 0)) + bytes.MinRead)
-
 	// A stalled sender must not keep its share. net/http lifts the deadline at the body's end.
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyReadTimeout))
-	n, err := body.buffer.ReadFrom(http.MaxBytesReader(w, r.Body, size))
+	b := &body{holding: m.newHolding(r.Context())}
+	err := b.fill(r, limitBytes)
 	if err == nil {
-		body.shrink(n)
-		return body, nil
+		return b, nil
 	}
-	body.release()
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return nil, tooLarge(limitBytes)
+	b.release()
+	if _, refused := errors.AsType[*problem](err); refused {
+		return nil, err
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return nil, refuse(http.StatusRequestTimeout, "body_incomplete", "the body did not arrive in time")
@@ -84,70 +52,67 @@ func (b *bodies) read(w http.ResponseWriter, r *http.Request, limitBytes int) (*
 	return nil, refuse(http.StatusBadRequest, "body_incomplete", "the body was cut short")
 }
 
-// take finds room under both bounds, or under neither.
-func (b *bodies) take(ctx context.Context, tenant string, size int64) error {
-	if !b.charge(tenant, size) {
-		return refuse(http.StatusTooManyRequests, "rate_limited", fmt.Sprintf("the tenant has %d bytes of events on their way, which is the limit", maxTenantBytes))
+func (b *body) fill(r *http.Request, limitBytes int) error {
+	most, size := limitBytes, firstBufferBytes
+	if r.ContentLength >= 0 {
+		most, size = int(r.ContentLength), reservedBytes
 	}
-	err := b.reserve(ctx, size)
-	if err != nil {
-		b.charge(tenant, -size)
-	}
-	return err
-}
-
-// charge keeps one tenant's slow uploads from taking the room of all. The admin has no tenant.
-func (b *bodies) charge(tenant string, size int64) bool {
-	if tenant == "" {
-		return true
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	switch held := b.byTenant[tenant] + size; {
-	case held > maxTenantBytes:
-		return false
-	case held == 0:
-		delete(b.byTenant, tenant)
-	default:
-		b.byTenant[tenant] = held
-	}
-	return true
-}
-
-func (b *bodies) reserve(ctx context.Context, size int64) error {
-	if !b.room.TryAcquire(size) {
-		ctx, cancel := context.WithTimeout(ctx, roomTimeout)
-		defer cancel()
-		if b.room.Acquire(ctx, size) != nil {
-			return unavailable("too many events are waiting to be stored, so none of these was accepted: send them again")
+	for ; len(b.bytes) < most; size *= bufferGrowth {
+		end := min(size, most)
+		if err := b.enlarge(r, end); err != nil {
+			return err
+		}
+		for len(b.bytes) < end {
+			n, err := r.Body.Read(b.bytes[len(b.bytes):end])
+			b.bytes = b.bytes[:len(b.bytes)+n]
+			if errors.Is(err, io.EOF) {
+				return nil
+			}
+			if err != nil {
+				return err
+			}
 		}
 	}
-	b.inHand.Add(size)
+	switch _, err := io.ReadFull(r.Body, make([]byte, 1)); {
+	case err == nil:
+		return tooLarge(limitBytes)
+	case errors.Is(err, io.EOF):
+		return nil
+	default:
+		return err
+	}
+}
+
+func (b *body) enlarge(r *http.Request, size int) error {
+	class := bits.Len(uint(size - 1))
+	if err := b.growTo(r.Context(), 1<<class); err != nil {
+		return err
+	}
+	larger, pooled := buffers[class].Get().(*[]byte)
+	if !pooled {
+		larger = new(make([]byte, 0, 1<<class))
+	}
+	old := b.bytes
+	b.bytes = (*larger)[:len(old)]
+	copy(b.bytes, old)
+	recycle(old)
 	return nil
+}
+
+func recycle(buffer []byte) {
+	if buffer != nil {
+		buffers[bits.Len(uint(cap(buffer)-1))].Put(&buffer)
+	}
 }
 
 func tooLarge(limitBytes int) *problem {
 	return refuse(http.StatusRequestEntityTooLarge, event.CodeTooLarge, fmt.Sprintf("the body is over the limit of %d bytes", limitBytes))
 }
 
-func (h *heldBody) bytes() []byte { return h.buffer.Bytes() }
-
 // abandon keeps the bytes from being used again.
-func (h *heldBody) abandon() { h.buffer = nil }
+func (b *body) abandon() { b.bytes = nil }
 
-func (h *heldBody) shrink(size int64) {
-	if spare := h.reserved - size; spare > 0 {
-		h.reserved = size
-		h.owner.charge(h.tenant, -spare)
-		h.owner.inHand.Add(-spare)
-		h.owner.room.Release(spare)
-	}
-}
-
-func (h *heldBody) release() {
-	h.shrink(0)
-	if h.buffer != nil && h.buffer.Cap() <= maxPooledBytes {
-		h.buffer.Reset()
-		h.owner.buffers.Put(h.buffer)
-	}
+func (b *body) release() {
+	b.shrinkTo(0)
+	recycle(b.bytes)
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"hooklane/controlplane/registry"
+	"hooklane/internal/model"
 )
 
 // The scopes of a tenant's credentials.
@@ -31,6 +32,7 @@ type caller struct {
 	admin  bool
 	actor  string // for the audit log
 	tenant string // empty for the admin
+	party  string // whose shares the call uses: the tenant, or the one that the admin acts for, or none
 	scopes []string
 	paid   bool // the call has been counted toward the tenant's limit
 
@@ -39,6 +41,15 @@ type caller struct {
 
 // isOperator reports whether what the caller disables stays so until the operator enables it.
 func (c caller) isOperator() bool { return c.admin || c.visiting }
+
+// actingFor returns c with its party.
+func (c caller) actingFor(h http.Header) caller {
+	c.party = c.tenant
+	if c.admin {
+		c.party, _ = model.ParseTenant(h.Get(tenantHeader)) // the gate refuses a bad one
+	}
+	return c
+}
 
 type callerKey struct{}
 

@@ -74,12 +74,13 @@ type gappy struct {
 	visited *int
 }
 
-func (g gappy) Scan(ctx context.Context, p stream.Partition, from, to int64, visit func(*stream.Record)) error {
-	return g.Stream.Scan(ctx, p, from, to, func(r *stream.Record) {
-		if r.Offset%100 < 30 {
-			*g.visited++
-			visit(r)
+func (g gappy) Scan(ctx context.Context, p stream.Partition, from, to int64, visit func(*stream.Record) bool) error {
+	return g.Stream.Scan(ctx, p, from, to, func(r *stream.Record) bool {
+		if r.Offset%100 >= 30 {
+			return true
 		}
+		*g.visited++
+		return visit(r)
 	})
 }
 

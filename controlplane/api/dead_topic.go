@@ -35,10 +35,11 @@ func (s *Server) loadDead(ctx context.Context, id string) (found *buried, err er
 	if _, unlike := fmt.Sscanf(strings.ReplaceAll(id, "_", " "), strings.ReplaceAll(deadIDForm, "_", " "), &p.Index, &offset, &stamp); unlike == nil {
 		ctx, cancel := context.WithTimeout(ctx, deadPatience)
 		defer cancel()
-		err = s.cfg.Stream.Scan(ctx, p, offset, offset+1, func(r *stream.Record) {
+		err = s.cfg.Stream.Scan(ctx, p, offset, offset+1, func(r *stream.Record) bool {
 			if deadID(r) == id {
 				found = s.unearth(r, len(r.Value))
 			}
+			return true
 		})
 	}
 	switch {
@@ -106,10 +107,11 @@ func (s *Server) refill(ctx context.Context, t *deadTail, want int) (read int, e
 	for stride := int64(want); len(t.rows) == 0 && t.unread > t.start && err == nil; stride *= 4 { // offsets may have gaps
 		from, to := max(t.start, t.unread-stride), t.unread
 		t.unread = from
-		err = s.cfg.Stream.Scan(ctx, t.Partition, from, to, func(r *stream.Record) {
+		err = s.cfg.Stream.Scan(ctx, t.Partition, from, to, func(r *stream.Record) bool {
 			if read, t.rows = read+r.Bytes(), append(t.rows, s.unearth(r, previewBytes)); len(t.rows) > want {
 				t.unread, t.rows = t.rows[0].offset+1, t.rows[1:]
 			}
+			return true
 		})
 	}
 	return read, err

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"slices"
@@ -33,8 +32,13 @@ func (s *Server) serveGate(w http.ResponseWriter, r *http.Request) {
 		s.writeProblem(w, err)
 		return
 	}
+	ctx, done, err := s.shares.openCall(r.Context(), c.actingFor(r.Header))
+	if err != nil {
+		s.writeProblem(w, err)
+		return
+	}
+	defer done()
 	w.Header().Set("Cache-Control", "no-store")
-	ctx := context.WithValue(r.Context(), callerKey{}, c)
 	r = r.WithContext(registry.WithAct(ctx, registry.Act{Actor: c.actor, Action: route.action}))
 	if route.remembered && r.Header.Get(idempotencyHeader) != "" {
 		s.serveOnce(w, r)

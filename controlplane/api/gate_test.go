@@ -3,7 +3,6 @@ package api
 import (
 	"encoding/json"
 	"fmt"
-	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -229,33 +228,6 @@ func TestRateLimits(t *testing.T) {
 	f.call("POST", endpointsPath, `{"url":"https://b.example"}`, own...).fails(429, "rate_limited", "", "pings")
 	f.call("POST", path+"/test", "", own...).is(429)
 	f.call("POST", path+"/test", "").is(200)
-}
-
-func TestStalledUploadsOfOneTenantStopNoOther(t *testing.T) {
-	f := newFixture(t)
-	own, other := f.key("acme", scopePublish), f.key("other", scopePublish)
-	const event = `{"type":"a","data":1}`
-	var stalled []net.Conn
-	for range 2 {
-		conn, err := net.Dial("tcp", f.http.Listener.Addr().String())
-		must(t, err)
-		defer conn.Close()
-		fmt.Fprintf(conn, "POST /v1/events/batch HTTP/1.1\r\nHost: a\r\nAuthorization: %s\r\nTransfer-Encoding: chunked\r\n\r\n", own[1])
-		stalled = append(stalled, conn)
-	}
-	await := func(bytes int64) {
-		for deadline := time.Now().Add(time.Minute); f.server.ingest.bodies.inHand.Load() != bytes; time.Sleep(time.Millisecond) {
-			if time.Now().After(deadline) {
-				t.Fatalf("never held %d bytes", bytes)
-			}
-		}
-	}
-	await(maxTenantBytes)
-	f.call("POST", "/v1/events", event, own...).fails(429, "rate_limited", "", "on their way")
-	f.call("POST", "/v1/events", event, other...).is(202)
-	must(t, stalled[0].Close())
-	await(maxTenantBytes / 2)
-	f.call("POST", "/v1/events", event, own...).is(202)
 }
 
 func TestALimiterKeepsItsRateAndItsBurst(t *testing.T) {

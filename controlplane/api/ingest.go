@@ -26,16 +26,19 @@ type ingest struct {
 	topic         string
 	maxEventBytes int
 	carryTraces   bool
-	bodies        *bodies
+	memory        *memory
+	shares        *shares
+	nodes         *roster
 	limit         *limiter
 	log           *slog.Logger
 	accepted      *metrics.Counter
 }
 
-func newIngest(cfg Config, b *broker, limit *limiter) *ingest {
+func newIngest(cfg Config, b *broker, limit *limiter, s *shares, nodes *roster) *ingest {
 	return &ingest{
 		broker: b, registry: cfg.Registry, topic: cfg.Names.Events, maxEventBytes: cfg.MaxEventBytes, carryTraces: cfg.CarryTraces,
-		bodies: newBodies(maxBytesInHand, cfg.Metrics, "hooklane_api_body_bytes"), limit: limit, log: cfg.Logger,
+		memory: newMemory(cfg.MemoryBytes, s, cfg.Metrics, "hooklane_api_body_bytes"), shares: s, nodes: nodes,
+		limit: limit, log: cfg.Logger,
 		accepted: cfg.Metrics.GetOrCreateCounter("hooklane_api_events_accepted_total"),
 	}
 }
@@ -55,13 +58,45 @@ type eventFault struct {
 	Message string `json:"message"`
 }
 
+// admit reads a request's body, and waits for its turn.
+func (in *ingest) admit(w http.ResponseWriter, r *http.Request, limitBytes int) (_ *body, done func(), err error) {
+	if limit := in.nodes.limitPassedBy(callerOf(r.Context()).party); limit != "" {
+		return nil, nil, in.shares.over(limit)
+	}
+	b, err := in.memory.readBody(w, r, limitBytes)
+	if err != nil {
+		return nil, nil, err
+	}
+	written, err := in.shares.awaitWrite(r.Context(), len(b.bytes))
+	if err != nil {
+		b.release()
+		return nil, nil, err
+	}
+	return b, func() {
+		written()
+		b.release()
+	}, nil
+}
+
+// checkBacklogs refuses events whose tenants are all past their shares of a node. A batch that holds
+// another tenant's event too is taken whole, since refusing it would harm that tenant.
+func (in *ingest) checkBacklogs(records []stream.Record) error {
+	var limit model.Limit
+	for i := range records {
+		if limit = in.nodes.limitPassedBy(string(records[i].Key)); limit == "" {
+			return nil
+		}
+	}
+	return in.shares.over(limit)
+}
+
 func (in *ingest) single(w http.ResponseWriter, r *http.Request) (acceptedEvent, error) {
-	body, err := in.bodies.read(w, r, in.maxEventBytes)
+	body, done, err := in.admit(w, r, in.maxEventBytes)
 	if err != nil {
 		return acceptedEvent{}, err
 	}
-	defer body.release()
-	record, id, refusal := in.record(r.Header, &schemaCheck{ctx: r.Context(), registry: in.registry}, body.bytes(), "")
+	defer done()
+	record, id, refusal := in.record(r.Header, &schemaCheck{ctx: r.Context(), registry: in.registry}, body.bytes, "")
 	if refusal != nil {
 		return acceptedEvent{}, refusal
 	}
@@ -69,12 +104,12 @@ func (in *ingest) single(w http.ResponseWriter, r *http.Request) (acceptedEvent,
 }
 
 func (in *ingest) batch(w http.ResponseWriter, r *http.Request) (acceptedBatch, error) {
-	body, err := in.bodies.read(w, r, event.MaxBatchBytes)
+	body, done, err := in.admit(w, r, event.MaxBatchBytes)
 	if err != nil {
 		return acceptedBatch{}, err
 	}
-	defer body.release()
-	values, err := event.SplitBatch(body.bytes())
+	defer done()
+	values, err := event.SplitBatch(body.bytes)
 	if err != nil {
 		return acceptedBatch{}, eventProblem(err)
 	}
@@ -126,8 +161,11 @@ func (in *ingest) record(h http.Header, schemas *schemaCheck, value []byte, inde
 	return record, id, nil
 }
 
-func (in *ingest) produce(r *http.Request, body *heldBody, records []stream.Record) error {
+func (in *ingest) produce(r *http.Request, body *body, records []stream.Record) error {
 	ctx := r.Context()
+	if err := in.checkBacklogs(records); err != nil {
+		return err
+	}
 	if in.carryTraces {
 		trace.Carry(r.Header.Get(trace.Header), records)
 	}

@@ -10,8 +10,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/VictoriaMetrics/metrics"
-
 	"hooklane/internal/event"
 	"hooklane/internal/stream"
 )
@@ -117,29 +115,10 @@ func TestBadEventsStoreNothing(t *testing.T) {
 		}
 	}
 	f.brokerDown.Store(false)
-	if stored, held := len(f.records(f.Names.Events)), f.server.ingest.bodies.inHand.Load(); stored != 0 || held != 0 {
+	if stored, held := len(f.records(f.Names.Events)), f.server.ingest.memory.used(); stored != 0 || held != 0 {
 		t.Errorf("%d events stored, %d bytes still in hand", stored, held)
 	}
 	f.call("POST", eventsPath, atLimit).is(202)
-}
-
-func TestBytesInHandAreBounded(t *testing.T) {
-	b := newBodies(100, metrics.NewSet(), "held")
-	gaveUp, cancel := context.WithCancel(t.Context())
-	cancel()
-	read := func(body io.Reader) (*heldBody, error) {
-		return b.read(httptest.NewRecorder(), httptest.NewRequestWithContext(gaveUp, http.MethodPost, "/", body), 80)
-	}
-	chunked, err := read(io.MultiReader(strings.NewReader(strings.Repeat("x", 30))))
-	must(t, err)
-	_, err = read(strings.NewReader(strings.Repeat("x", 70))) // fits only if the first gave back what it did not need
-	must(t, err)
-	if _, err := read(strings.NewReader("x")); err == nil {
-		t.Fatal("read past the bound")
-	}
-	chunked.release()
-	_, err = read(strings.NewReader("x"))
-	must(t, err)
 }
 
 type discard struct{ stream.Stream }

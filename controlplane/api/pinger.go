@@ -19,6 +19,8 @@ const (
 	pingLifetime    = 10 * time.Second
 	replyGrace      = 2 * time.Second // for the result of a ping that took all its time
 	maxPingsWaiting = 8192
+	// maxTenantPings keeps a tenant well within what a node lets it send at once, so that it hears why it must wait.
+	maxTenantPings = 64
 )
 
 // pinger has nodes send webhooks that go around the lanes.
@@ -27,24 +29,27 @@ type pinger struct {
 	names    stream.Names
 	registry *registry.Registry
 	limit    *limiter
+	shares   *shares
 	maxBytes int
 	log      *slog.Logger
 	replies  stream.Reader
 	nodes    *roster // who share the topic
 	stopped  chan struct{}
 
-	mu      sync.Mutex
-	waiting map[string]chan<- model.Outcome // by event id
+	mu       sync.Mutex
+	waiting  map[string]chan<- model.Outcome // by event id
+	byTenant map[string]int
 }
 
-func newPinger(ctx context.Context, cfg Config, b *broker, limit *limiter) (*pinger, error) {
+func newPinger(ctx context.Context, cfg Config, b *broker, limit *limiter, s *shares, nodes *roster) (*pinger, error) {
 	replies, err := cfg.Stream.Follow(ctx, cfg.Names.Replies, stream.AtEnd)
 	if err != nil {
 		return nil, fmt.Errorf("follow topic %s: %w", cfg.Names.Replies, err)
 	}
 	p := &pinger{
 		broker: b, names: cfg.Names, registry: cfg.Registry, limit: limit, maxBytes: cfg.MaxEventBytes, log: cfg.Logger,
-		replies: replies, nodes: newRoster(cfg.Logger, cfg.Metrics), stopped: make(chan struct{}), waiting: map[string]chan<- model.Outcome{},
+		replies: replies, nodes: nodes, shares: s, stopped: make(chan struct{}),
+		waiting: map[string]chan<- model.Outcome{}, byTenant: map[string]int{},
 	}
 	cfg.Metrics.GetOrCreateGauge("hooklane_api_pings_waiting", func() float64 {
 		p.mu.Lock()
@@ -92,6 +97,21 @@ func (p *pinger) expect(eventID string, waiter chan<- model.Outcome) bool {
 	return true
 }
 
+// count adds to the pings that a tenant has under way, unless that would be too many.
+func (p *pinger) count(tenant string, n int) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch pings := p.byTenant[tenant] + n; {
+	case pings > maxTenantPings:
+		return false
+	case pings == 0:
+		delete(p.byTenant, tenant)
+	default:
+		p.byTenant[tenant] = pings
+	}
+	return true
+}
+
 // claim removes a waiter and returns it, or nil.
 func (p *pinger) claim(eventID string) chan<- model.Outcome {
 	p.mu.Lock()
@@ -107,6 +127,10 @@ func (p *pinger) ping(ctx context.Context, e *registry.Endpoint, eventType strin
 	if err := p.limit.take(callerOf(ctx)); err != nil {
 		return nil, err
 	}
+	if !p.count(e.Tenant, +1) {
+		return nil, p.shares.over(limitPings)
+	}
+	defer p.count(e.Tenant, -1)
 	d, err := p.delivery(ctx, e, eventType)
 	if err != nil {
 		return nil, err

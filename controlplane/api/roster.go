@@ -31,6 +31,14 @@ type roster struct {
 
 	mu    sync.Mutex
 	nodes map[string]sighting
+
+	overLimit atomic.Pointer[map[string]excess] // by tenant; replaced, never changed
+}
+
+// excess is a limit that a tenant has passed on some node. It counts only while that node reports.
+type excess struct {
+	limit model.Limit
+	until time.Time
 }
 
 type sighting struct {
@@ -62,10 +70,38 @@ func (r *roster) hear(record *stream.Record, seen time.Time) bool {
 		return true
 	}
 	r.nodes[status.Name] = sighting{status, seen, record.Offset} // even if it is leaving, or recall could bring it back
+	if len(old.OverLimit)+len(status.OverLimit) > 0 {
+		r.listOverLimit()
+	}
 	if len(r.nodes) > maxNodes {
 		delete(r.nodes, slices.MinFunc(slices.Collect(maps.Values(r.nodes)), func(a, b sighting) int { return a.seen.Compare(b.seen) }).Name)
 	}
 	return true
+}
+
+func (r *roster) listOverLimit() {
+	tenants := map[string]excess{}
+	for _, node := range r.nodes {
+		until := node.seen.Add(silentAfter)
+		for _, over := range node.OverLimit {
+			if !node.Leaving && until.After(tenants[over.Tenant].until) {
+				tenants[over.Tenant] = excess{over.Limit, until}
+			}
+		}
+	}
+	r.overLimit.Store(&tenants)
+}
+
+// limitPassedBy returns "" for a tenant that is within its shares on all nodes.
+func (r *roster) limitPassedBy(tenant string) model.Limit {
+	tenants := r.overLimit.Load()
+	if tenants == nil || tenant == "" {
+		return ""
+	}
+	if e, found := (*tenants)[tenant]; found && time.Now().Before(e.until) {
+		return e.limit
+	}
+	return ""
 }
 
 // recall reads, once, what nodes said before this process listened.
@@ -75,8 +111,9 @@ func (r *roster) recall(ctx context.Context, s stream.Stream, topic string) erro
 	}
 	ends, err := s.Ends(ctx, topic)
 	for p, end := range ends {
-		err = cmp.Or(err, s.Scan(ctx, p, end-recalledLast, end, func(record *stream.Record) {
+		err = cmp.Or(err, s.Scan(ctx, p, end-recalledLast, end, func(record *stream.Record) bool {
 			r.hear(record, time.Now().Add(-max(time.Since(record.Time), 0)))
+			return true
 		}))
 	}
 	r.recalled.Store(err == nil)

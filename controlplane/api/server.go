@@ -29,6 +29,8 @@ const (
 
 	defaultMaxEventBytes  = 1 << 20
 	defaultMaxConcurrency = 50
+	defaultMemoryBytes    = 64 << 20
+	defaultMaxCalls       = 4096
 	maxIdempotencyKey     = 255
 )
 
@@ -46,6 +48,8 @@ type Config struct {
 	JWT           JWT
 	PortalLink    LinkMaker // nil: there is no such route
 	Limits        Limits
+	MemoryBytes   int64  // for the bodies in hand, and as much again for gRPC's messages; zero: 64 MiB
+	MaxCalls      int    // that tenants have open; zero: 4,096
 	MaxEventBytes int    // zero: 1 MiB
 	CarryTraces   bool   // write a request's traceparent beside its events
 	Platform      string // its name, for the AsyncAPI document
@@ -70,7 +74,8 @@ type Server struct {
 	broker   *broker
 	pinger   *pinger
 	ingest   *ingest
-	messages *bodies // see Share
+	shares   *shares
+	messages *memory // see Share
 	egress   egressCache
 	answers  answerCounts
 }
@@ -85,6 +90,8 @@ func New(ctx context.Context, cfg Config) (*Server, error) {
 	if cfg.DefaultCeiling == nil {
 		cfg.DefaultCeiling = func() int { return defaultMaxConcurrency }
 	}
+	cfg.MemoryBytes = cmp.Or(cfg.MemoryBytes, defaultMemoryBytes)
+	cfg.MaxCalls = cmp.Or(cfg.MaxCalls, defaultMaxCalls)
 	cfg.Version = cmp.Or(cfg.Version, "dev")
 	cfg.Metrics = cmp.Or(cfg.Metrics, metrics.NewSet())
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
@@ -94,11 +101,13 @@ func New(ctx context.Context, cfg Config) (*Server, error) {
 		cfg: cfg, adminKey: sha256.Sum256([]byte(cfg.AdminKey)), tokens: newTokenVerifier(cfg), limits: newLimiters(cfg.Limits),
 		mux: http.NewServeMux(), rules: map[string]rule{}, broker: b, answers: newAnswerCounts(cfg.Metrics),
 	}
-	s.messages = newBodies(maxBytesInHand, cfg.Metrics, "hooklane_api_message_bytes")
-	s.ingest = newIngest(cfg, b, s.limits.publishes)
+	nodes := newRoster(cfg.Logger, cfg.Metrics)
+	s.shares = newShares(cfg.MaxCalls, cfg.Metrics)
+	s.messages = newMemory(cfg.MemoryBytes, s.shares, cfg.Metrics, "hooklane_api_message_bytes")
+	s.ingest = newIngest(cfg, b, s.limits.publishes, s.shares, nodes)
 	err := s.route()
 	if err == nil {
-		s.pinger, err = newPinger(ctx, cfg, b, s.limits.pings)
+		s.pinger, err = newPinger(ctx, cfg, b, s.limits.pings, s.shares, nodes)
 	}
 	if err != nil {
 		return nil, err

@@ -5,15 +5,16 @@ import (
 	"net/http"
 )
 
-// callBytes is what an open call counts as, so that the bounds limit their number too.
-const callBytes = 32 << 10
+// callBytes is what an open call counts as, for its buffers.
+const callBytes = 8 << 10
 
-// Share is one call's part of the bound on messages of another protocol, which are
-// read before they become requests. That bound is as large as the one on bodies, and apart from it.
+// Share is one call's part of the memory for messages of another protocol, which are read
+// before they become requests. That is as large as the memory for bodies, and apart from it.
 type Share struct {
 	server *Server
 	ctx    context.Context
-	held   heldBody
+	held   holding
+	close  func()
 }
 
 // Admit checks a request's credentials, so that no stranger's message is read, and no event
@@ -23,32 +24,45 @@ func (s *Server) Admit(w http.ResponseWriter, r *http.Request, publishes bool) *
 	if err == nil && publishes {
 		err = c.require(scopePublish)
 	}
+	share := &Share{server: s}
+	if err == nil {
+		share.ctx, share.close, err = s.shares.openCall(r.Context(), c.actingFor(r.Header))
+	}
 	if err != nil {
 		s.refuseEarly(r.Context(), w, err)
 		return nil
 	}
-	share := &Share{server: s, ctx: r.Context(), held: heldBody{owner: s.messages, tenant: c.tenant}}
-	if !share.Grow(w, callBytes) {
+	share.held = s.messages.newHolding(share.ctx)
+	if !share.Grow(w, 0) {
+		share.close()
 		return nil
 	}
 	return share
 }
 
-// Grow counts more bytes, and waits for room if it must. If it returns false, it has written the refusal to w.
-func (s *Share) Grow(w http.ResponseWriter, bytes int64) bool {
-	if err := s.held.owner.take(s.ctx, s.held.tenant, bytes); err != nil {
+// Context returns ctx as that of a call which is already counted.
+func (s *Share) Context(ctx context.Context) context.Context {
+	return context.WithValue(ctx, openCallKey{}, s.ctx.Value(openCallKey{}))
+}
+
+// Grow counts the bytes of a message that have arrived, and waits for room if it must.
+// If it returns false, it has written the refusal to w.
+func (s *Share) Grow(w http.ResponseWriter, messageBytes int64) bool {
+	if err := s.held.growTo(s.ctx, callBytes+messageBytes); err != nil {
 		s.server.refuseEarly(s.ctx, w, err)
 		return false
 	}
-	s.held.reserved += bytes
 	return true
 }
 
 // Empty gives back the bytes of a message that is done with.
-func (s *Share) Empty() { s.held.shrink(callBytes) }
+func (s *Share) Empty() { s.held.shrinkTo(callBytes) }
 
 // Release gives back all.
-func (s *Share) Release() { s.held.release() }
+func (s *Share) Release() {
+	s.held.shrinkTo(0)
+	s.close()
+}
 
 func (s *Server) refuseEarly(ctx context.Context, w http.ResponseWriter, err error) {
 	p := s.explain(err)

@@ -39,6 +39,7 @@ func TestConformance(t *testing.T) {
 				"withheld events are not shown":      testWithheld,
 				"any timestamp is kept and listed":   testAnyTimestamp,
 				"a record read twice is shown once":  testReadTwice,
+				"storing ahead changes nothing":      testStoreAhead,
 				"the last checkpoint is kept":        testCheckpoints,
 			} {
 				t.Run(name, func(t *testing.T) { test(t, newFixture(t, h)) })

@@ -45,6 +45,8 @@ func RunHistory(ctx context.Context, cfg Config) (err error) {
 		read:     cfg.Metrics.GetOrCreateCounter("hooklane_history_records_total"),
 		failures: cfg.Metrics.GetOrCreateCounter("hooklane_history_errors_total"),
 	}
+	small := ahead{cfg: &cfg, history: c.lag, stored: cfg.Metrics.GetOrCreateCounter("hooklane_history_stored_ahead_total")}
+	defer stream.Every(ctx, aheadPeriod, small.look)()
 	return c.run(ctx, cfg.Stream)
 }
 

@@ -188,7 +188,7 @@ func (w watched) Join(ctx context.Context, g stream.Group) (stream.Member, error
 	return watchedMember{m, w.commits}, err
 }
 
-func (w watchedMember) Commit(ctx context.Context, offsets stream.Offsets) error {
+func (w watchedMember) Commit(ctx context.Context, offsets stream.Offsets, _ ...stream.Bookmark) error {
 	select {
 	case w.commits <- offsets:
 		return w.Member.Commit(ctx, offsets)

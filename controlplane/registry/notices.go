@@ -133,7 +133,7 @@ type NoticeRules struct {
 	Lease   time.Duration // after it, notices that were not confirmed are due again
 }
 
-// ClaimNotices returns the notices of one tenant that has some due, oldest first.
+// ClaimNotices returns the due notices of the tenant that has waited longest, oldest first.
 func (r *Registry) ClaimNotices(ctx context.Context, rules NoticeRules, limit int) (notices []Notice, err error) {
 	cleared := model.Never
 	if rules.Hold > 0 {
@@ -142,7 +142,7 @@ func (r *Registry) ClaimNotices(ctx context.Context, rules NoticeRules, limit in
 	due := func(ctx context.Context, q querier) ([]Notice, error) {
 		return selectNotices(ctx, q, `count > 0 AND channel = $1 AND ready_ms <= $2 AND tenant = (
 				SELECT tenant FROM notices, registry
-				WHERE count > 0 AND channel = $1 AND ready_ms <= $2 AND first_ms <= $3 AND suspect_ms <= $4 LIMIT 1
+				WHERE count > 0 AND channel = $1 AND ready_ms <= $2 AND first_ms <= $3 AND suspect_ms <= $4 ORDER BY first_ms LIMIT 1
 			) ORDER BY first_ms LIMIT $5`, rules.Channel, now(), now().Add(-rules.Gather), cleared, limit)
 	}
 	if notices, err = read(ctx, r, due); len(notices) == 0 { // as mostly, and that takes no lock

@@ -99,11 +99,12 @@ func (r *Registry) CancelReplay(ctx context.Context, tenant, id string) (job Rep
 	return job, err
 }
 
-// ClaimReplays returns up to n replays whose next step is due. No other call
-// returns them until SaveStep, or until the lease has run out.
+// ClaimReplays returns up to n replays whose next step is due: each tenant's longest due, then each one's second, and so
+// on. No other call returns them until SaveStep, or until the lease has run out.
 func (r *Registry) ClaimReplays(ctx context.Context, n int, lease time.Duration) (jobs []Replay, err error) {
 	due := func(ctx context.Context, q querier) ([]Replay, error) {
-		return selectReplays(ctx, q, `status = 'running' AND due_ms <= $1 ORDER BY due_ms LIMIT $2`, now(), n)
+		return selectReplays(ctx, q, `status = 'running' AND due_ms <= $1
+			ORDER BY row_number() OVER (PARTITION BY tenant ORDER BY due_ms), due_ms LIMIT $2`, now(), n)
 	}
 	if jobs, err = read(ctx, r, due); len(jobs) == 0 { // as mostly, and that takes no lock
 		return nil, err

@@ -24,7 +24,7 @@ func (s *Service) Revive(ctx context.Context, d *model.Dead, to *registry.Endpoi
 	if err != nil {
 		return err
 	}
-	onlyAnew := to.Form != nil || d.Reason == model.ReasonRender || d.Reason == model.ReasonFilter
+	onlyAnew := to.Form != nil || d.Reason == model.ReasonRender || d.Reason == model.ReasonFilter || d.Reason == model.ReasonBacklogFull
 	switch {
 	case e.ID != "":
 		err := s.resend(ctx, &p, &e, before.Attempts)

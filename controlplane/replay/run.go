@@ -9,10 +9,11 @@ import (
 
 	"hooklane/controlplane/history"
 	"hooklane/controlplane/registry"
+	"hooklane/internal/fair"
 	"hooklane/internal/model"
 )
 
-// stepsAtOnce bounds what one replica asks of the store. Jobs take turns, longest due first.
+// stepsAtOnce bounds what one replica asks of the store. Tenants take turns, and so do their jobs.
 const stepsAtOnce = 8
 
 // upToNowSlack lets a window end "now" by a client's clock, or in whole seconds.
@@ -65,7 +66,7 @@ func (s *Service) Run(ctx context.Context) error {
 		jobs, err := s.cfg.Registry.ClaimReplays(ctx, stepsAtOnce, s.cfg.Lease)
 		var steps sync.WaitGroup
 		for i := range jobs {
-			steps.Go(func() { s.step(ctx, &jobs[i]) })
+			steps.Go(func() { s.step(fair.WithParty(ctx, "replay "+jobs[i].Tenant), &jobs[i]) })
 		}
 		if steps.Wait(); err != nil || len(jobs) == 0 { // the registry reports its own faults
 			select {

@@ -95,7 +95,7 @@ func (s *Service) sendFound(ctx context.Context, job *registry.Replay, st *state
 		}
 		contents = contents[1:]
 	}
-	if err := s.flush(ctx, &out); err != nil {
+	if err := s.producePaced(ctx, out.Records()); err != nil {
 		return err
 	}
 	s.sent.Add(sent)

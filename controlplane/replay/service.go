@@ -15,6 +15,7 @@ import (
 	"hooklane/internal/model"
 	"hooklane/internal/source"
 	"hooklane/internal/stream"
+	"hooklane/internal/window"
 )
 
 const produceTimeout = 5 * time.Second
@@ -33,6 +34,7 @@ type Config struct {
 	History  *history.History // nil: only Revive may be used
 	Stream   stream.Stream
 	Names    stream.Names
+	Window   *window.Window // nil: replays are not paced by what the nodes read
 	// Nodes returns what the nodes have now: the further topics that the history is made
 	// from, and the time from sending again to the new deadline.
 	Nodes func() (further source.Set, retryWindow time.Duration)
@@ -136,15 +138,26 @@ func (s *Service) delivery(origin model.Origin, to *registry.Endpoint, e *histor
 }
 
 func (s *Service) sendOne(ctx context.Context, d *model.Delivery) error {
-	var out stream.Outbox
-	out.Add(s.cfg.Names.Deliveries, d.Endpoint, d.Append)
-	return s.flush(ctx, &out)
+	return s.produce(ctx, []stream.Record{{Topic: s.cfg.Names.Deliveries, Key: []byte(d.Endpoint), Value: d.Append(nil)}})
 }
 
-func (s *Service) flush(ctx context.Context, out *stream.Outbox) error {
+// producePaced keeps live deliveries from waiting behind a replay's.
+func (s *Service) producePaced(ctx context.Context, records []stream.Record) error {
+	if s.cfg.Window == nil {
+		return s.produce(ctx, records)
+	}
+	waiting, cancel := context.WithTimeout(ctx, s.cfg.Lease/2)
+	defer cancel()
+	return ofBroker(s.cfg.Window.Produce(waiting, records, func(part []stream.Record) error { return s.produce(ctx, part) }))
+}
+
+func (s *Service) produce(ctx context.Context, records []stream.Record) error {
+	if len(records) == 0 {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, produceTimeout)
 	defer cancel()
-	return ofBroker(out.Flush(ctx, s.cfg.Stream))
+	return ofBroker(s.cfg.Stream.Produce(ctx, records))
 }
 
 func ofBroker(err error) error {

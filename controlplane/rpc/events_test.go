@@ -185,19 +185,15 @@ func (c client) announce(size uint32) string {
 	return resp.Header.Get("Grpc-Message") + resp.Trailer.Get("Grpc-Message")
 }
 
-// A message that took its room bit by bit could wait for others that wait for it.
-func TestAMessageTakesAllItsRoomAtOnce(t *testing.T) {
+func TestAMessageHoldsOnlyWhatHasArrived(t *testing.T) {
 	f := newFixture(t)
 	c, _ := f.newKey("m_1", `"event:write"`)
-	const each = 11 << 20 // three are over a tenant's bound
-	go c.announce(each)
-	go c.announce(each)
-	f.awaitHeld(func(bytes float64) bool { return bytes > 2*each })
-	if refusal := c.announce(each); !strings.Contains(refusal, "the tenant has") {
-		t.Errorf("the third message got %q", refusal)
+	const calls, each = 20, 8<<10 + prefixBytes
+	for range calls {
+		go c.announce(15 << 20)
 	}
-	other, _ := f.newKey("m_2", `"event:write"`)
-	must(t, errorOf(other.deliver(&pb.Event{Type: "a", Data: "1"})))
+	f.awaitHeld(func(bytes float64) bool { return bytes == calls*each })
+	must(t, errorOf(c.deliver(&pb.Event{Type: "a", Data: `"` + strings.Repeat("x", 2000) + `"`})))
 	f.http.CloseClientConnections()
 	f.awaitHeld(func(bytes float64) bool { return bytes == 0 })
 }

@@ -24,8 +24,7 @@ const (
 )
 
 // inbox is a call's request body. It bounds each message in size and in time, and
-// counts it toward the API's bound: whole, as soon as its size is known. Messages that
-// each held a part of their room could wait for one another until all were refused.
+// counts its bytes toward the API's memory as they arrive.
 type inbox struct {
 	io.ReadCloser
 	api       *api.Server
@@ -36,8 +35,8 @@ type inbox struct {
 	share *api.Share // nil until the caller is admitted
 
 	// Of the message in hand:
-	prefix        [prefixBytes]byte
-	read, counted int64
+	prefix [prefixBytes]byte
+	read   int64
 }
 
 type inboxKey struct{}
@@ -54,7 +53,7 @@ func admit(ctx context.Context, _ connect.Spec, _ connect.Peer, _ http.Header) (
 	if in.share = in.api.Admit(refusal, in.request, in.holdsEvents()); in.share == nil {
 		return nil, refusal.err()
 	}
-	return ctx, nil
+	return in.share.Context(ctx), nil
 }
 
 func (in *inbox) holdsEvents() bool { return in.maxBytes == maxEventsBytes }
@@ -85,11 +84,8 @@ func (in *inbox) Read(p []byte) (int, error) {
 		}
 		return 0, refuse(connect.CodeResourceExhausted, code, "", fmt.Sprintf("the message is over the limit of %d bytes", in.maxBytes))
 	}
-	if size > in.counted {
-		if refusal := newAnswer(); !in.share.Grow(refusal, size-in.counted) {
-			return 0, refusal.err()
-		}
-		in.counted = size
+	if refusal := newAnswer(); !in.share.Grow(refusal, in.read) {
+		return 0, refusal.err()
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		err = refuse(connect.CodeDeadlineExceeded, "body_incomplete", "", "the next message did not arrive in time")
@@ -99,7 +95,7 @@ func (in *inbox) Read(p []byte) (int, error) {
 
 // await starts on a stream's next message, and replaces the server's timeouts, which are for one request.
 func (in *inbox) await() {
-	in.read, in.counted = 0, 0
+	in.read = 0
 	in.share.Empty()
 	_ = in.deadlines.SetReadDeadline(time.Now().Add(idleTimeout))
 	_ = in.deadlines.SetWriteDeadline(time.Time{})

@@ -29,6 +29,8 @@ type Config struct {
 	Proxies []Proxy
 	// ReceiveBufferBytes, if set, keeps the TCP window that small.
 	ReceiveBufferBytes int
+	// HighestDescriptor, if set, fails a dial whose socket gets a higher one, as if there were none left.
+	HighestDescriptor int
 
 	// Intercept sees each direct connection before its first packet, and may fail it. It is for tests.
 	Intercept func(context.Context, netip.AddrPort) error
@@ -144,6 +146,9 @@ func (d *Dialer) prepareSocket(ctx context.Context, _, address string, raw sysca
 		err = d.cfg.Intercept(ctx, netip.MustParseAddrPort(address))
 	}
 	controlErr := raw.Control(func(fd uintptr) {
+		if d.cfg.HighestDescriptor > 0 && int(fd) > d.cfg.HighestDescriptor {
+			err = syscall.EMFILE
+		}
 		if err == nil && d.cfg.ReceiveBufferBytes > 0 {
 			err = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF, d.cfg.ReceiveBufferBytes)
 		}

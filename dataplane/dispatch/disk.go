@@ -61,6 +61,6 @@ func (g *diskGuard) hasRoom() bool {
 		g.logBytes, g.measuredAt = logBytes, time.Now()
 	}
 	s := g.stats()
-	held := s.QueuedBytes + s.PendingBytes + (s.MainSlots+s.SlowSlots)*lanes.SlotBytes
+	held := s.QueuedBytes + s.PendingBytes + s.InFlightBytes + (s.MainSlots+s.SlowSlots)*lanes.SlotBytes
 	return held < fullDiskBytes && logBytes < g.logBytes+fullDiskBytes
 }

@@ -15,6 +15,7 @@ import (
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
 	"hooklane/internal/trace"
+	"hooklane/internal/window"
 	"hooklane/lanes"
 	"hooklane/wal"
 )
@@ -29,20 +30,22 @@ const (
 // Config holds what a Dispatcher needs. It runs on one machine or in a
 // cluster, and all the other fields must be set.
 type Config struct {
-	Stream        stream.Stream
-	Names         stream.Names
-	Catalog       *catalog.Catalog
-	Sealer        *seal.Sealer
-	Egress        *egress.Client
-	Queues        *queues.Sender
-	Log           *wal.Log
-	DiskFull      func() bool // Log's disk is nearly so
-	Lanes         lanes.Config
-	MaxPings      int // in flight, beside Lanes.MaxInFlight
-	MaxEventBytes int
-	Metrics       *metrics.Set
-	Logger        *slog.Logger
-	Tracer        *trace.Tracer // nil is off
+	Stream         stream.Stream
+	Names          stream.Names
+	Catalog        *catalog.Catalog
+	Sealer         *seal.Sealer
+	Egress         *egress.Client
+	Queues         *queues.Sender
+	Log            *wal.Log
+	DiskFull       func() bool  // Log's disk is nearly so
+	SpareDiskBytes func() int64 // how much more Log may take of it
+	Window         *window.Window
+	Lanes          lanes.Config
+	MaxPings       int // in flight, beside Lanes.MaxInFlight
+	MaxEventBytes  int
+	Metrics        *metrics.Set
+	Logger         *slog.Logger
+	Tracer         *trace.Tracer // nil is off
 
 	// On one machine: what Log holds.
 	Contents wal.Contents
@@ -57,6 +60,7 @@ type Config struct {
 type Dispatcher struct {
 	cfg    Config
 	meters *meters
+	quota  quota
 	joined atomic.Bool
 	loop   atomic.Pointer[loop] // nil before Run
 }
@@ -64,6 +68,7 @@ type Dispatcher struct {
 // New returns a Dispatcher that has not started, but whose metrics all exist.
 func New(cfg Config) *Dispatcher {
 	d := &Dispatcher{cfg: cfg, meters: newMeters(cfg.Metrics)}
+	d.quota.cfg = &d.cfg
 	d.registerGauges()
 	return d
 }
@@ -82,7 +87,7 @@ func (d *Dispatcher) Run(ctx context.Context) error {
 	tracker := newTracker(cfg.Names.Deliveries)
 	loop := newLoop(cfg, d.meters)
 	cfg.Contents = wal.Contents{}
-	journal := newJournal(cfg, d.meters, tracker, loop)
+	journal := newJournal(cfg, d.meters, tracker, &d.quota, loop)
 	pinger := newPinger(cfg, d.meters, loop.reached)
 	reader := &reader{cfg: cfg, meters: d.meters, tracker: tracker, loop: loop, journal: journal, pinger: pinger, joined: &d.joined}
 	d.loop.Store(loop)
@@ -105,7 +110,7 @@ func upkeep(cfg *Config, loop *loop) func(context.Context) {
 	return func(ctx context.Context) {
 		switch now := loop.stats().Suspect; {
 		case now && !suspect:
-			cfg.Logger.Error("most endpoints are failing together, so the fault may be in our own network; none is disabled meanwhile")
+			cfg.Logger.Error("most tenants and hosts are failing together, so the fault may be in our own network; none is disabled meanwhile")
 			suspect = true
 		case suspect && !now:
 			cfg.Logger.Info("most endpoints are answering again")

@@ -31,15 +31,17 @@ type journal struct {
 	meters  *meters
 	tracker *tracker
 	mirror  *mirror // nil on one machine
+	quota   *quota
 	out     stream.Outbox
 
 	jobs   <-chan job
 	news   chan<- news
+	quotas chan<- map[string]int64
 	claims chan claim
 }
 
-func newJournal(cfg *Config, m *meters, t *tracker, lp *loop) *journal {
-	j := &journal{cfg: cfg, meters: m, tracker: t, jobs: lp.jobs, news: lp.news, claims: make(chan claim)}
+func newJournal(cfg *Config, m *meters, t *tracker, q *quota, lp *loop) *journal {
+	j := &journal{cfg: cfg, meters: m, tracker: t, quota: q, jobs: lp.jobs, news: lp.news, quotas: lp.quotas, claims: make(chan claim)}
 	if cfg.Mirror != nil {
 		j.mirror = newMirror(cfg)
 	}
@@ -68,6 +70,7 @@ func (j *journal) run(ctx context.Context) (err error) {
 		case <-ctx.Done():
 			return nil
 		}
+		j.tellQuotas(ctx)
 	}
 	if ctx.Err() != nil {
 		return nil
@@ -119,6 +122,15 @@ func (j *journal) tell(ctx context.Context, n news) error {
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
+	}
+}
+
+func (j *journal) tellQuotas(ctx context.Context) {
+	if full, changed := j.quota.look(); changed {
+		select {
+		case j.quotas <- full:
+		case <-ctx.Done():
+		}
 	}
 }
 

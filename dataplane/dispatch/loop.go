@@ -8,6 +8,7 @@ import (
 
 	"hooklane/dataplane/catalog"
 	"hooklane/internal/model"
+	"hooklane/internal/window"
 	"hooklane/lanes"
 )
 
@@ -19,27 +20,37 @@ const (
 	// The shorter waits of a sequence for its changes, and of a lane for a query.
 	sequenceGather = 10 * time.Millisecond
 	queryGather    = 2 * time.Millisecond
-	// maxPendingBytes of work waiting for the journal stop the reading.
+	// maxPendingBytes of work waiting for the journal stop the reading, beyond what the queues leave of their memory.
 	maxPendingBytes = 16 << 20
 )
 
 func clock() model.Millis { return model.MillisOf(time.Now()) }
 
+// offer is some records of the deliveries topic.
+type offer struct {
+	runs  []*model.Run
+	marks []window.Mark
+}
+
 // loop owns the scheduler.
 type loop struct {
-	catalog *catalog.Catalog
-	sender  *sender
+	catalog      *catalog.Catalog
+	sender       *sender
+	window       *window.Window
+	maxHeldBytes int // in the queues and for the journal
 
-	offers   chan []*model.Run
+	offers   chan offer
 	reached  chan string // endpoints that accepted a ping
 	releases chan release
 	jobs     chan job
 	news     chan news
+	quotas   chan map[string]int64
 
 	mu        sync.Mutex // lets stats look at the scheduler
 	scheduler *lanes.Scheduler
 
-	writing              bool // the journal has a batch
+	marks                []window.Mark // that have had no receipt
+	writing              bool          // the journal has a batch
 	lastBatch, lastQuery model.Millis
 	handover             *handover
 	stopping             bool // the final handover has begun
@@ -47,9 +58,9 @@ type loop struct {
 
 func newLoop(cfg *Config, m *meters) *loop {
 	lp := &loop{
-		catalog: cfg.Catalog, sender: newSender(cfg, m),
-		offers: make(chan []*model.Run), reached: make(chan string), releases: make(chan release),
-		jobs: make(chan job, 1), news: make(chan news),
+		catalog: cfg.Catalog, sender: newSender(cfg, m), window: cfg.Window, maxHeldBytes: cfg.Lanes.QueueBytes + maxPendingBytes,
+		offers: make(chan offer), reached: make(chan string), releases: make(chan release),
+		jobs: make(chan job, 1), news: make(chan news), quotas: make(chan map[string]int64),
 	}
 	lp.scheduler = lanes.New(clock(), cfg.Lanes, lp.terms, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
 	lp.scheduler.Restore(clock(), cfg.Contents.Notes, cfg.Contents.Backlogs)
@@ -87,7 +98,7 @@ func (lp *loop) run(ctx context.Context) error {
 			armed = wake
 		}
 		offers, releases := lp.offers, lp.releases
-		if s.Pending().Bytes > maxPendingBytes {
+		if pending := s.Pending(); pending.Bytes > maxPendingBytes && pending.Bytes+pending.Queued > lp.maxHeldBytes {
 			offers = nil
 		}
 		if lp.handover != nil {
@@ -101,12 +112,16 @@ func (lp *loop) run(ctx context.Context) error {
 		case <-timer.C:
 			lp.mu.Lock()
 			armed = model.Never
-		case runs := <-offers:
+		case o := <-offers:
 			lp.mu.Lock()
 			now := clock()
-			for _, run := range runs {
+			for _, run := range o.runs {
 				s.Offer(now, run)
 			}
+			lp.marks = append(lp.marks, o.marks...)
+		case full := <-lp.quotas:
+			lp.mu.Lock()
+			s.SetFull(full)
 		case n := <-lp.news:
 			lp.mu.Lock()
 			if n.answered {
@@ -145,7 +160,16 @@ func (lp *loop) work() model.Millis {
 		lp.sender.send(now, a)
 		now = clock()
 	}
-	return min(wake, lp.write(now), s.Wake())
+	for _, a := range s.Aborts() {
+		lp.sender.abort(a)
+	}
+	wake = min(wake, lp.write(now))
+	// Paced deliveries wait for the journal in intake, and not here, where they would stop the reading.
+	if s.Pending().Bytes <= gatherBytes {
+		lp.window.Answer(lp.marks)
+		lp.marks = lp.marks[:0]
+	}
+	return min(wake, s.Wake())
 }
 
 // write hands the journal a batch if it is time, and returns when it will be.

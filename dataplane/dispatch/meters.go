@@ -42,7 +42,7 @@ func newMeters(set *metrics.Set) *meters {
 	}
 	for _, why := range []model.Reason{
 		model.ReasonExhausted, model.ReasonExpired, model.ReasonBlocked, model.ReasonGone, model.ReasonRejected, model.ReasonUnfit,
-		model.ReasonDisabled, model.ReasonDeleted, model.ReasonRender, model.ReasonFilter, reasonDamaged,
+		model.ReasonDisabled, model.ReasonDeleted, model.ReasonRender, model.ReasonFilter, model.ReasonBacklogFull, reasonDamaged,
 	} {
 		m.deadLetters(why)
 	}
@@ -97,6 +97,9 @@ func (d *Dispatcher) registerGauges() {
 	})
 	gauge(`hooklane_in_flight{pool="main"}`, func() int { return stats().MainSlots })
 	gauge(`hooklane_in_flight{pool="slow"}`, func() int { return stats().SlowSlots })
+	gauge("hooklane_in_flight_bytes", func() int { return stats().InFlightBytes })
+	gauge("hooklane_lanes_waiting_for_bytes", func() int { return stats().WaitingForBytes })
+	gauge("hooklane_attempts_aborted_total", func() int { return stats().Aborted })
 	gauge("hooklane_queued_bytes", func() int { return stats().QueuedBytes })
 	gauge("hooklane_journal_pending_bytes", func() int { return stats().PendingBytes })
 	for _, h := range []model.Health{model.Healthy, model.Degraded, model.Failing, model.Recovering} {

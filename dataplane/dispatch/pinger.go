@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"hooklane/internal/fair"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 )
@@ -15,7 +16,7 @@ type pinger struct {
 	cfg     *Config
 	meters  *meters
 	reached chan<- string
-	slots   chan struct{} // one for each ping between send and its reply
+	slots   *fair.Pool // one for each ping between send and its reply
 	done    chan *ping
 }
 
@@ -26,17 +27,16 @@ type ping struct {
 }
 
 func newPinger(cfg *Config, m *meters, reached chan<- string) *pinger {
-	return &pinger{cfg: cfg, meters: m, reached: reached, slots: make(chan struct{}, cfg.MaxPings), done: make(chan *ping, cfg.MaxPings)}
+	return &pinger{cfg: cfg, meters: m, reached: reached, slots: fair.NewPool(int64(cfg.MaxPings)), done: make(chan *ping, cfg.MaxPings)}
 }
 
 // send never blocks.
 func (pg *pinger) send(d *model.Delivery) {
 	left := time.Until(d.Deadline.Time())
-	if left <= 0 || len(pg.slots) == cap(pg.slots) {
+	if left <= 0 || !pg.slots.TryTake(d.Tenant, 1) {
 		pg.meters.pingsDropped.Inc()
 		return
 	}
-	pg.slots <- struct{}{}
 	pg.meters.pingsSent.Inc()
 	p := &ping{Delivery: d, done: pg.done}
 	if e, _ := pg.cfg.Catalog.Endpoint(d.Endpoint); e != nil && e.Policy.Timeout > 0 {
@@ -48,7 +48,7 @@ func (pg *pinger) send(d *model.Delivery) {
 		p.Report(*to.refusal)
 		return
 	}
-	to.send(pg.cfg, d, 1, p)
+	to.send(context.Background(), pg.cfg, d, 1, p)
 }
 
 // Report implements egress.Reporter.
@@ -76,7 +76,7 @@ func (pg *pinger) run(ctx context.Context) error {
 }
 
 func (pg *pinger) answer(ctx context.Context, out *stream.Outbox, p *ping) {
-	<-pg.slots
+	pg.slots.Release(p.Tenant, 1)
 	reply := model.Outcome{
 		Kind: model.OutcomeAttempt, Time: clock(), Tenant: p.Tenant, Endpoint: p.Endpoint,
 		EventID: p.EventID, EventType: p.EventType, EventTime: p.EventTime, Deadline: p.Deadline,

@@ -66,15 +66,18 @@ func TestPingsThatAreLateOrTooManyAreDropped(t *testing.T) {
 	late := r.pingOf("a", hanging.URL)
 	late.Deadline = late.Made - 1
 	r.Produce(r.record(late))
-	for _, id := range []string{"b", "c", "d"} {
+	for _, id := range []string{"b", "c", "d", "e", "f"} {
 		r.Produce(r.record(r.pingOf(id, hanging.URL)))
 	}
+	others := r.pingOf("g", hanging.URL)
+	others.Tenant = "another"
+	r.Produce(r.record(others))
 	r.point("we_a", rc.URL)
-	r.deliver("we_a", "e")
+	r.deliver("we_a", "h")
 	n := r.start()
 
 	rc.await(1, 1)
-	hanging.await(2, 0)
-	equal(t, "requests", hanging.requests(), "bc")
+	hanging.await(5, 0)
+	equal(t, "requests", hanging.requests(), "bcdeg")
 	equal(t, "dropped", n.counted(`hooklane_pings_total{result="dropped"}`), 2)
 }

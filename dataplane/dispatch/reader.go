@@ -11,6 +11,7 @@ import (
 
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
+	"hooklane/internal/window"
 	"hooklane/lanes"
 )
 
@@ -94,7 +95,7 @@ func (r *reader) take(ctx context.Context, records []stream.Record) error {
 			}
 		}
 		select {
-		case r.loop.offers <- runs:
+		case r.loop.offers <- offer{runs, window.MarksOf(chunk)}:
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -51,7 +51,7 @@ func receiverOn(t *testing.T, host string, statuses ...int) *receiver {
 
 func (rc *receiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	id := r.Header.Get("webhook-id")
-	if body, err := io.ReadAll(r.Body); err == nil && string(body) != bodyOf(id) {
+	if body, err := io.ReadAll(r.Body); err == nil && strings.TrimSpace(string(body)) != bodyOf(id) {
 		rc.t.Errorf("%s came with the body %q", id, body)
 	}
 	rc.mu.Lock()

@@ -22,6 +22,7 @@ import (
 	"hooklane/internal/dnstest"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
+	"hooklane/internal/window"
 	"hooklane/lanes"
 	"hooklane/resolver"
 	"hooklane/wal"
@@ -44,6 +45,7 @@ type rig struct {
 	revisions map[string]int64
 	broker    stream.Broker // for the mirror, in place of the real one
 	diskFull  atomic.Bool
+	spareDisk atomic.Int64
 }
 
 func newRig(t *testing.T) *rig {
@@ -53,13 +55,17 @@ func newRig(t *testing.T) *rig {
 
 func rigOn(t *testing.T, base *catalogtest.Rig) *rig {
 	return &rig{Rig: base, t: t, revisions: map[string]int64{}, lanes: lanes.Config{
-		MaxInFlight: 300, SlowShare: 0.33, Reserve: 0.2, SlowAfter: never,
+		MaxInFlight: 300, InFlightBytes: 8 << 20, SlowShare: 0.33, Reserve: 0.2, SlowAfter: never,
 		MaxConcurrency: 8, StartConcurrency: 4, DialRate: 300, CapGrowth: 0.05, PushBackShare: 0.1,
 		LaneQueue: 100, QueueBytes: 1 << 20, ParkAfter: never,
 		Schedule: []model.Duration{soon, soon}, MaxRetryAfter: never,
 		HealthWindow: never, FailingAfter: never, ProbeInterval: never, ProbeStretchAfter: never, MaxProbeInterval: never,
 		RecoverStep: never, DisableAfter: never,
 	}}
+}
+
+func (r *rig) window() *window.Window {
+	return window.New(window.Config{Partitions: catalogtest.Partitions, Metrics: metrics.NewSet()})
 }
 
 // node is a dispatcher with a catalog, an egress client and a retry log of its own.
@@ -83,7 +89,8 @@ func (r *rig) startOn(disk vfs.FS) node {
 	catalogtest.Must(t, err)
 	cfg := Config{
 		Stream: r.Stream, Names: r.Names, Catalog: r.Follow(), Sealer: r.Sealer, Egress: client, DiskFull: r.diskFull.Load,
-		Lanes: r.lanes, MaxPings: 2, MaxEventBytes: catalogtest.MaxEventBytes,
+		SpareDiskBytes: r.spareDisk.Load, Window: r.window(),
+		Lanes: r.lanes, MaxPings: 5, MaxEventBytes: catalogtest.MaxEventBytes,
 		Metrics: metrics.NewSet(), Logger: slog.New(slog.DiscardHandler),
 	}
 	if broker, shared := r.Stream.Stream.(stream.Broker); shared {

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"context"
 	"errors"
 	"sync"
 	"time"
@@ -20,6 +21,7 @@ type sender struct {
 	cfg     *Config
 	meters  *meters
 	targets map[string]target
+	aborts  map[*lanes.Attempt]context.CancelFunc // of the attempts with large bodies
 
 	finished chan struct{} // signalled when results is no longer empty
 	mu       sync.Mutex
@@ -30,6 +32,7 @@ type sender struct {
 // target is an endpoint made ready to send to, or why it cannot be.
 type target struct {
 	revision int64
+	host     string
 	url      *egress.Target
 	queue    *queues.Target
 	refusal  *model.Result
@@ -39,12 +42,14 @@ type target struct {
 }
 
 // send makes attempt number n. The target must have no refusal.
-func (t *target) send(cfg *Config, d *model.Delivery, n int, to egress.Reporter) {
+func (t *target) send(abort context.Context, cfg *Config, d *model.Delivery, n int, to egress.Reporter) {
 	if t.queue != nil {
-		cfg.Queues.Send(t.queue, d, n, to)
+		cfg.Queues.Send(abort, t.queue, d, n, to)
 		return
 	}
-	cfg.Egress.Send(egress.Request{Target: t.url, EventID: d.EventID, Attempt: n, ContentType: d.ContentType, Notice: d.Notice, Body: d.Body}, to)
+	cfg.Egress.Send(egress.Request{
+		Target: t.url, EventID: d.EventID, Attempt: n, ContentType: d.ContentType, Notice: d.Notice, Body: d.Body, Abort: abort,
+	}, to)
 }
 
 // flight is an attempt on its way.
@@ -52,6 +57,8 @@ type flight struct {
 	sender  *sender
 	attempt *lanes.Attempt
 	result  model.Result
+	host    string
+	abort   context.Context // can end only if the body is large
 
 	form     string // of the body that it sends
 	checksum uint32
@@ -60,12 +67,12 @@ type flight struct {
 var flights = sync.Pool{New: func() any { return new(flight) }}
 
 func newSender(cfg *Config, m *meters) *sender {
-	return &sender{cfg: cfg, meters: m, targets: map[string]target{}, finished: make(chan struct{}, 1)}
+	return &sender{cfg: cfg, meters: m, targets: map[string]target{}, aborts: map[*lanes.Attempt]context.CancelFunc{}, finished: make(chan struct{}, 1)}
 }
 
 func (s *sender) send(now model.Millis, a *lanes.Attempt) {
 	d, f := &a.Run.Delivery, flights.Get().(*flight)
-	f.sender, f.attempt = s, a
+	f.sender, f.attempt, f.abort = s, a, context.Background()
 	t, ok := s.targets[d.Endpoint]
 	if !ok || t.revision < a.Revision {
 		t = s.prepare(d.Endpoint)
@@ -74,6 +81,10 @@ func (s *sender) send(now model.Millis, a *lanes.Attempt) {
 	if t.refusal != nil {
 		f.refuse(*t.refusal)
 		return
+	}
+	f.host = t.host
+	if len(d.Body) > lanes.SlotBytes {
+		f.abort, s.aborts[a] = context.WithCancel(context.Background())
 	}
 	if a.Number == 1 && d.Origin == model.OriginEvent {
 		s.meters.firstAttempt.Update(max(0, now.Sub(d.EventTime)).Seconds())
@@ -104,7 +115,7 @@ func (f *flight) send(t *target, d *model.Delivery) {
 	if len(d.Form) <= maxFormBytes {
 		f.form = d.Form
 	}
-	t.send(f.sender.cfg, d, f.attempt.Number, f)
+	t.send(f.abort, f.sender.cfg, d, f.attempt.Number, f)
 }
 
 // refuse ends an attempt that sends nothing.
@@ -144,16 +155,29 @@ func prepare(cfg *Config, endpoint string, sealed []byte, timeout time.Duration)
 	case err != nil:
 		cfg.Logger.Error("cannot send to an endpoint", "endpoint", endpoint, "error", err)
 		return target{refusal: &model.Result{Ours: true, Fault: model.FaultRefused, Message: "the sender could not read the endpoint's settings"}}
+	case t.queue != nil:
+		t.host = t.queue.Host()
+	default:
+		t.host = t.url.Host()
 	}
 	return t
 }
 
 func (s *sender) forget(endpoint string) { delete(s.targets, endpoint) }
 
+func (s *sender) abort(a *lanes.Attempt) {
+	if abort := s.aborts[a]; abort != nil {
+		abort()
+	}
+}
+
 // Report implements egress.Reporter.
 func (f *flight) Report(r model.Result) {
 	f.result = r
-	f.result.Form, f.result.Checksum = f.form, f.checksum
+	f.result.Form, f.result.Checksum, f.result.Host = f.form, f.checksum, f.host
+	if r.StatusCode == 0 && f.abort.Err() != nil {
+		f.result.Ours, f.result.Message = true, "the sender ended the request early, to make room for others"
+	}
 	s := f.sender
 	s.mu.Lock()
 	s.results = append(s.results, f)
@@ -178,6 +202,10 @@ func (s *sender) collect() []*flight {
 	s.taken, s.results = s.results, s.taken[:0]
 	s.mu.Unlock()
 	for _, f := range s.taken {
+		if f.abort.Done() != nil {
+			s.abort(f.attempt) // which only releases the context
+			delete(s.aborts, f.attempt)
+		}
 		s.meters.countAttempt(&f.result)
 		s.cfg.Tracer.Attempt(&f.attempt.Run.Delivery, f.attempt.Number, f.attempt.Trigger(), &f.result)
 	}

@@ -86,7 +86,7 @@ func (p *progress) settle(offset int64) {
 }
 
 // uncommitted returns the offsets that have moved since they were last confirmed.
-func (t *tracker) uncommitted() stream.Offsets {
+func (t *tracker) uncommitted() stream.Progress {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	offsets := stream.Offsets{}
@@ -99,13 +99,13 @@ func (t *tracker) uncommitted() stream.Offsets {
 			offsets[stream.Partition{Topic: t.topic, Index: index}] = offset
 		}
 	}
-	return offsets
+	return stream.Progress{Offsets: offsets}
 }
 
-func (t *tracker) confirm(offsets stream.Offsets) {
+func (t *tracker) confirm(stored stream.Progress) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for partition, offset := range offsets {
+	for partition, offset := range stored.Offsets {
 		if p := t.partitions[partition.Index]; p != nil {
 			p.committed = offset
 		}

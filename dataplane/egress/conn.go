@@ -85,6 +85,18 @@ func (c *conn) begin(a attempt) {
 	c.attempt = a
 	c.unsent.Store(true)
 	c.setDeadline(a.deadline())
+	if abort := a.Abort; abort != nil && abort.Done() != nil {
+		context.AfterFunc(abort, func() { c.abort(abort) })
+	}
+}
+
+// abort times the attempt out, if it is still the one on the connection.
+func (c *conn) abort(of context.Context) {
+	c.client.mu.Lock()
+	defer c.client.mu.Unlock()
+	if c.attempt.Abort == of {
+		c.setDeadline(time.Now())
+	}
 }
 
 // setDeadline touches the timer only to bring it forward. One that fires early

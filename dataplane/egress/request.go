@@ -2,6 +2,7 @@ package egress
 
 import (
 	"cmp"
+	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -36,6 +37,9 @@ type Target struct {
 	tokens   *tokens // nil without OAuth 2
 	timeout  time.Duration
 }
+
+// Host returns the name or address in the target's URL.
+func (t *Target) Host() string { return t.origin.host }
 
 // ErrURL marks a target whose URL this node does not allow.
 var ErrURL = errors.New("url")
@@ -96,6 +100,8 @@ type Request struct {
 	ContentType string // empty means application/json
 	Notice      string // of deprecation, if there is one
 	Body        []byte // must never change, since a write may outlast the report
+	// Abort, if set, brings the timeout forward when it ends. A connection that is being opened is opened first.
+	Abort context.Context
 
 	authorization string // a whole line, if the target has tokens
 }

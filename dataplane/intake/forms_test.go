@@ -2,6 +2,7 @@ package intake
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -32,34 +33,22 @@ func TestAnEventThatStepsMakeTooLargeFailsAlone(t *testing.T) {
 	}
 }
 
-func TestATenantsCostlyFiltersShareABudget(t *testing.T) {
-	const costly = `data.all(a, a >= 0)`
-	r, at := newRig(t), time.Date(2026, 11, 2, 9, 15, 0, 0, time.UTC)
-	r.shape("m", "we_costly", model.Form{Filter: costly})
-	r.shape("m", "we_cheap", model.Form{Filter: `data[0] == 1`})
-	r.shape("n", "we_other", model.Form{Filter: costly})
+func TestCostlyFiltersSlowTheirTenantButFailNothing(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.closed.Store(true)
+	r.shape("m", "we_costly", model.Form{Filter: `data.all(a, a >= 0)`})
 	var records []stream.Record
-	add := func(tenant string, at time.Time) {
-		records = append(records, r.record(tenant, at, fmt.Sprintf(`"id":"%d","data":[%s1]`, len(records), strings.Repeat("1,", 700))))
+	for n := range 200 {
+		records = append(records, r.record("m", time.Now(), fmt.Sprintf(`"id":"%d","data":[%s1]`, n, strings.Repeat("1,", 700))))
 	}
-	for range 200 {
-		add("m", at)
-	}
-	add("n", at)
-	add("m", at.Add(time.Second))
-	catalogtest.Must(t, r.router().route(t.Context(), records))
-
-	failed := map[string]int{}
+	r.Produce(records...)
+	r.start()
+	catalogtest.Eventually(t, "most are deferred", func() bool { return r.intake.backlog.events() > 100 })
+	r.closed.Store(false)
+	r.AwaitCommit(r.Names.Events)
 	all := r.deliveries()
-	for _, d := range all {
-		if d.Fault != "" {
-			if failed[d.Endpoint]++; d.EventTime != model.MillisOf(at) || !strings.Contains(d.Message, "replay") {
-				t.Fatalf("%s failed at %s: %s", d.EventID, d.Endpoint, d.Message)
-			}
-		}
-	}
-	counted := int(r.cfg.Metrics.GetOrCreateCounter("hooklane_filter_budget_failures_total").Get())
-	if n := failed["we_costly"]; len(all) != 403 || len(failed) != 1 || n < 50 || n > 100 || counted != n {
-		t.Errorf("of %d deliveries, these failed: %v; %d were counted", len(all), failed, counted)
+	if failed := slices.IndexFunc(all, func(d model.Delivery) bool { return d.Fault != "" }); len(all) != 200 || failed >= 0 {
+		t.Errorf("of %d deliveries, number %d failed", len(all), failed)
 	}
 }

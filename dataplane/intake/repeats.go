@@ -2,6 +2,7 @@ package intake
 
 import (
 	"hash/maphash"
+	"sync"
 	"time"
 
 	"hooklane/internal/event"
@@ -12,7 +13,7 @@ import (
 // either turns that off.
 type RepeatLimits struct {
 	Window time.Duration
-	Events int // each takes 40 bytes; at most MaxRepeatEvents
+	Events int // each takes 45 bytes; at most MaxRepeatEvents
 }
 
 // MaxRepeatEvents keeps a distance in the ring within 32 bits.
@@ -22,9 +23,9 @@ const MaxRepeatEvents = 1 << 28
 // that nobody can aim one event at another. With 96 bits compared along a chain of
 // about one entry, a false match is expected once in 2^96 events.
 type fingerprint struct {
-	high        uint64
-	low, bucket uint32
-	facts       uint64 // a hash of event.Facts, compared only between events of one name
+	high       uint64
+	low, place uint32
+	facts      uint64 // a hash of event.Facts, compared only between events of one name
 }
 
 // novelty is how an event stands to the recent ones.
@@ -36,16 +37,27 @@ const (
 	reusedID         // a recent event has its name, and other facts
 )
 
-// recent is the last events routed, in a ring. Entries are numbered from 1, and
-// each points back to the one before it in its bucket. So nothing is ever
-// deleted: a chain ends where it leaves the ring or the window.
+// recent is the last events routed. It is safe for concurrent use. Nil remembers nothing.
 type recent struct {
-	window time.Duration
 	seeds  [2]maphash.Seed
-	ring   []entry
-	newest []uint64 // the number of each bucket's last entry
-	first  uint64   // the number of the oldest entry that counts
-	next   uint64
+	shards []shard // so that routers seldom wait for each other
+}
+
+type shard struct {
+	mu  sync.Mutex
+	all ring
+	// reserve holds a second entry for events within their tenants' allowances, which a flood cannot push out.
+	reserve ring
+}
+
+// ring numbers its entries from 1, and each points back to the one before it in its bucket.
+// So nothing is ever deleted: a chain ends where it leaves the ring or the window.
+type ring struct {
+	window  time.Duration
+	entries []entry
+	newest  []uint64 // the number of each bucket's last entry
+	first   uint64   // the number of the oldest entry that counts
+	next    uint64
 }
 
 type entry struct {
@@ -56,15 +68,26 @@ type entry struct {
 	at    model.Millis
 }
 
-// newRecent returns nil, which remembers nothing, if the limits say so.
+// newRecent returns nil if the limits say so.
 func newRecent(l RepeatLimits) *recent {
+	const maxShards, leastShardEvents, eventsPerReserve = 16, 1 << 14, 8
 	if l.Window <= 0 || l.Events <= 0 {
 		return nil
 	}
-	return &recent{
-		window: l.Window, seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
-		ring: make([]entry, l.Events), newest: make([]uint64, l.Events), first: 1, next: 1,
+	r := &recent{
+		seeds:  [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
+		shards: make([]shard, min(maxShards, max(1, l.Events/leastShardEvents))),
 	}
+	for i := range r.shards {
+		events := l.Events / len(r.shards)
+		r.shards[i].all = newRing(l.Window, events)
+		r.shards[i].reserve = newRing(l.Window, max(1, events/eventsPerReserve))
+	}
+	return r
+}
+
+func newRing(window time.Duration, events int) ring {
+	return ring{window: window, entries: make([]entry, events), newest: make([]uint64, events), first: 1, next: 1}
 }
 
 // compare also returns what to add for a new event. deleted is when e's tenant
@@ -80,51 +103,71 @@ func (r *recent) compare(now model.Millis, e *event.Event, deleted model.Millis)
 	}{e.Tenant, e.ID, e.Endpoint, deleted}
 	second := maphash.Comparable(r.seeds[1], name)
 	f := fingerprint{
-		high: maphash.Comparable(r.seeds[0], name), low: uint32(second), bucket: uint32((second >> 32) * uint64(len(r.newest)) >> 32),
+		high: maphash.Comparable(r.seeds[0], name), low: uint32(second), place: uint32(second >> 32),
 		facts: maphash.Comparable(r.seeds[0], e.Facts()),
 	}
-	for n := r.newest[f.bucket]; n >= r.first; {
+	s := r.shardOf(f)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if found := s.all.find(now, f); found != newEvent {
+		return f, found
+	}
+	return f, s.reserve.find(now, f)
+}
+
+// add reports whether it pushed out an event that was still within the window.
+func (r *recent) add(now model.Millis, f fingerprint, reserved bool) (crowded bool) {
+	if r == nil {
+		return false
+	}
+	s := r.shardOf(f)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if reserved {
+		s.reserve.add(now, f)
+	}
+	return s.all.add(now, f)
+}
+
+func (r *recent) shardOf(f fingerprint) *shard { return &r.shards[f.high%uint64(len(r.shards))] }
+
+func (r *ring) find(now model.Millis, f fingerprint) novelty {
+	for n := *r.bucket(f); n >= r.first; {
 		old := r.entry(n)
 		if old.high == f.high && old.low == f.low {
 			switch {
 			case now.Sub(old.at) >= r.window:
-				return f, newEvent
+				return newEvent
 			case old.facts == f.facts:
-				return f, repeat
+				return repeat
 			}
-			return f, reusedID
+			return reusedID
 		}
 		if old.back == 0 {
 			break
 		}
 		n -= uint64(old.back)
 	}
-	return f, newEvent
+	return newEvent
 }
 
-// add reports whether it pushed out an event that was still within the window.
-func (r *recent) add(now model.Millis, f fingerprint) (crowded bool) {
-	if r == nil {
-		return false
-	}
-	slot := r.entry(r.next)
-	if r.next-r.first == uint64(len(r.ring)) {
+func (r *ring) add(now model.Millis, f fingerprint) (crowded bool) {
+	slot, newest := r.entry(r.next), r.bucket(f)
+	if r.next-r.first == uint64(len(r.entries)) {
 		r.first++
 		crowded = now.Sub(slot.at) < r.window
 	}
 	*slot = entry{high: f.high, low: f.low, facts: f.facts, at: now}
-	if before := r.newest[f.bucket]; before >= r.first {
-		slot.back = uint32(r.next - before)
+	if *newest >= r.first {
+		slot.back = uint32(r.next - *newest)
 	}
-	r.newest[f.bucket] = r.next
+	*newest = r.next
 	r.next++
 	return crowded
 }
 
-func (r *recent) forget() {
-	if r != nil {
-		r.first = r.next
-	}
+func (r *ring) bucket(f fingerprint) *uint64 {
+	return &r.newest[uint64(f.place)*uint64(len(r.newest))>>32]
 }
 
-func (r *recent) entry(n uint64) *entry { return &r.ring[n%uint64(len(r.ring))] }
+func (r *ring) entry(n uint64) *entry { return &r.entries[n%uint64(len(r.entries))] }

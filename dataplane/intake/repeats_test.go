@@ -1,8 +1,6 @@
 package intake
 
 import (
-	"context"
-	"errors"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -35,14 +33,10 @@ func TestRecentAgreesWithAList(t *testing.T) {
 			}
 			if !got {
 				crowded := len(list) == limits.Events && fresh(list[0])
-				if r.add(now, mark) != crowded {
+				if r.add(now, mark, false) != crowded {
 					t.Fatalf("seed %d at %d: add did not report %v", seed, now, crowded)
 				}
 				list = append(list[max(0, len(list)+1-limits.Events):], noted{e.ID, now})
-			}
-			if random.IntN(200) == 0 {
-				r.forget()
-				list = nil
 			}
 		}
 	}
@@ -88,18 +82,16 @@ func TestWhatCountsAsARepeatWithinOneFetch(t *testing.T) {
 	}
 }
 
-func TestAnEventIsNotRememberedUnlessItsDeliveriesAreAcknowledged(t *testing.T) {
-	r := newRig(t)
-	r.subscribe("we_a", "*")
-	rt, records, fault := r.router(), fetchOf("m", eventOf("a", "t")), errors.New("the broker refused")
-	r.Stream.BeforeProduce(func(context.Context, []stream.Record) error { return fault })
-	if err := rt.route(t.Context(), records); !errors.Is(err, fault) {
-		t.Fatal(err)
+func TestAFloodDoesNotPushOutASmallTenantsEvents(t *testing.T) {
+	r, quiet := newRecent(RepeatLimits{Window: time.Hour, Events: 100}), &event.Event{Tenant: "quiet", ID: "a"}
+	mark, _ := r.compare(1, quiet, 0)
+	r.add(1, mark, true)
+	for n := range 1000 {
+		mark, _ := r.compare(1, &event.Event{Tenant: "heavy", ID: strconv.Itoa(n)}, 0)
+		r.add(1, mark, false)
 	}
-	r.Stream.BeforeProduce(nil)
-	catalogtest.Must(t, rt.route(t.Context(), records))
-	if got := r.routes()["we_a"]; got != "a" {
-		t.Errorf("delivered %q", got)
+	if _, found := r.compare(1, quiet, 0); found != repeat {
+		t.Error("the quiet tenant's event is forgotten")
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"hooklane/internal/model"
 	"hooklane/internal/source"
 	"hooklane/internal/stream"
+	"hooklane/internal/window"
 )
 
 const (
@@ -46,40 +47,53 @@ type Tally struct {
 type rewinder struct {
 	*Rewind
 	router      *router
-	next, until stream.Offsets // of the partitions that are not finished
+	deferred    map[stream.Partition]behind // the nodes have yet to route these
+	next, until stream.Offsets              // of the partitions that are not finished
 	total       int64
 	wanted      []stream.Record
 }
 
 // discard takes the place of the stream in a dry run.
-type discard struct{ stream.Stream }
+type discard struct {
+	stream.Stream
+	window *window.Window
+}
 
-func (discard) Produce(context.Context, []stream.Record) error { return nil }
+func (d discard) Produce(_ context.Context, records []stream.Record) error {
+	for i := range records {
+		records[i].Partition = stream.PartitionOf(records[i].Key, d.window.Partitions())
+	}
+	d.window.Answer(window.MarksOf(records))
+	return nil
+}
 
 // Run needs cfg.Catalog to be running. The tally is good after an error too,
 // though the last of its deliveries may not have been written.
-func (rw *Rewind) Run(ctx context.Context, cfg Config) (Tally, error) {
+func (rw *Rewind) Run(ctx context.Context, cfg Config) (_ Tally, err error) {
 	if rw.DryRun {
-		cfg.Stream = discard{}
+		cfg.Stream = discard{window: cfg.Window}
 	}
-	w := &rewinder{Rewind: rw, router: newRouter(cfg), next: stream.Offsets{}, until: stream.Offsets{}}
-	identities, err := source.Identities(ctx, rw.Broker, cfg.topics())
-	if err != nil {
+	routing := newRouting(&cfg)
+	routing.rewind = rw
+	if routing.identities, err = source.Identities(ctx, rw.Broker, cfg.topics()); err != nil {
 		return Tally{}, err
 	}
-	w.router.rewind, w.router.identities = rw, identities
+	w := &rewinder{
+		Rewind: rw, router: routing.newRouter(newWriter(&cfg)),
+		next: stream.Offsets{}, until: stream.Offsets{}, deferred: map[stream.Partition]behind{},
+	}
 	for _, topic := range cfg.topics() {
 		if err := w.plan(ctx, topic); err != nil {
 			return Tally{}, err
 		}
 	}
-	err = w.read(ctx)
+	err = w.router.writer.serve(ctx, w.read)
 	return w.tally(), err
 }
 
 // plan finds a topic's ranges, and warns where they are not what the time suggests.
 func (w *rewinder) plan(ctx context.Context, topic string) error {
-	cfg := &w.router.cfg
+	cfg := w.router.cfg
 	from, err := w.Broker.OffsetsAt(ctx, topic, w.To)
 	if err != nil {
 		return err
@@ -91,6 +105,15 @@ func (w *rewinder) plan(ctx context.Context, topic string) error {
 	committed, err := w.Broker.Committed(ctx, cfg.Names.IntakeGroup, topic)
 	if err != nil {
 		return err
+	}
+	bookmarks, err := w.Broker.Bookmarks(ctx, cfg.Names.IntakeGroup, topic)
+	if err != nil {
+		return err
+	}
+	for _, b := range bookmarks {
+		if tenants, ok := parseBehind(b); ok {
+			committed[b.Partition], w.deferred[b.Partition] = b.Next, tenants
+		}
 	}
 	trimmed := 0
 	for p, offset := range from {
@@ -146,7 +169,7 @@ func (w *rewinder) read(ctx context.Context) error {
 		if err := w.router.cfg.Catalog.Sync(ctx); err != nil {
 			return err
 		}
-		if err := w.router.route(ctx, w.sift(records)); err != nil {
+		if err := w.router.routePaced(ctx, w.sift(records)); err != nil {
 			return err
 		}
 	}
@@ -203,7 +226,7 @@ func (w *rewinder) sift(records []stream.Record) []stream.Record {
 		if _, unfinished := w.next[p]; !unfinished {
 			continue
 		}
-		if r.Offset < w.until[p] && model.MillisOf(r.Time) >= model.MillisOf(w.To) {
+		if r.Offset < w.until[p] && model.MillisOf(r.Time) >= model.MillisOf(w.To) && !w.isDeferred(p, &r) {
 			w.wanted = append(w.wanted, r)
 		}
 		if w.next[p] = r.Offset + 1; w.next[p] >= w.until[p] {
@@ -211,6 +234,49 @@ func (w *rewinder) sift(records []stream.Record) []stream.Record {
 		}
 	}
 	return w.wanted
+}
+
+func (w *rewinder) isDeferred(p stream.Partition, r *stream.Record) bool {
+	if len(w.deferred[p]) == 0 {
+		return false
+	}
+	from, isBehind := w.deferred[p][w.router.cfg.tenantOf(r)]
+	return isBehind && r.Offset >= from
+}
+
+// routePaced routes records one after another, within the window, so that live events do not wait behind them.
+func (rt *router) routePaced(ctx context.Context, records []stream.Record) error {
+	rt.begin(time.Now())
+	var b budget
+	for i := range records {
+		if records[i].Value == nil {
+			continue
+		}
+		var x expansion
+		rt.open(&x, &records[i])
+		for {
+			done, err := rt.expand(ctx, &x, &b)
+			if err != nil {
+				return err
+			}
+			if done {
+				break
+			}
+			if b, err = rt.awaitBudget(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return rt.submit(ctx)
+}
+
+func (rt *router) awaitBudget(ctx context.Context) (b budget, err error) {
+	if err := rt.submit(ctx); err != nil {
+		return b, err
+	}
+	b.time = time.Hour
+	b.bytes, err = rt.cfg.Window.Await(ctx)
+	return b, err
 }
 
 func (w *rewinder) tally() Tally {

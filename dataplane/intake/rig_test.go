@@ -2,8 +2,13 @@ package intake
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"fmt"
 	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -15,6 +20,7 @@ import (
 	"hooklane/internal/model"
 	"hooklane/internal/source"
 	"hooklane/internal/stream"
+	"hooklane/internal/window"
 )
 
 const retryWindow = 72 * time.Hour
@@ -25,26 +31,74 @@ type rig struct {
 	*catalogtest.Rig
 	t       testing.TB
 	sources source.Set
-	cfg     Config // of the last start
+
+	// Of the last start.
+	cfg    Config
+	intake *Intake
+
+	memoryBytes, windowBytes int64
+	closed                   atomic.Bool // the window is
+
+	mu      sync.Mutex
+	tenants strings.Builder // of the deliveries, as they were written
 }
 
 func newRig(t testing.TB) *rig { return &rig{Rig: catalogtest.Local(t), t: t} }
 
 func (r *rig) config() Config {
+	set := metrics.NewSet()
+	w := window.New(window.Config{
+		Partitions: catalogtest.Partitions, MinBytes: r.windowBytes, Metrics: set, DiskHasRoom: func() bool { return !r.closed.Load() },
+	})
 	r.cfg = Config{
-		Stream: r.Stream, Names: r.Names, Catalog: r.Catalog, MaxEventBytes: catalogtest.MaxEventBytes,
-		Sources: r.sources, Repeats: RepeatLimits{Window: time.Hour, Events: 1000},
-		RetryWindow: retryWindow, Metrics: metrics.NewSet(), Logger: slog.New(slog.DiscardHandler),
+		Stream: dispatching{r.Stream, r, w}, Names: r.Names, Catalog: r.Catalog, Window: w, MaxEventBytes: catalogtest.MaxEventBytes,
+		Sources: r.sources, Repeats: RepeatLimits{Window: time.Hour, Events: 1000}, MemoryBytes: cmp.Or(r.memoryBytes, 64<<20),
+		RetryWindow: retryWindow, Metrics: set, Logger: slog.New(slog.DiscardHandler),
 	}
 	return r.cfg
 }
 
-func (r *rig) start() *catalogtest.Task { return catalogtest.Start(r.t, New(r.config()).Run) }
+// dispatching reads each delivery as soon as it is written.
+type dispatching struct {
+	stream.Stream
+	rig    *rig
+	window *window.Window
+}
+
+func (s dispatching) Produce(ctx context.Context, records []stream.Record) error {
+	if err := s.Stream.Produce(ctx, records); err != nil {
+		return err
+	}
+	s.rig.mu.Lock()
+	defer s.rig.mu.Unlock()
+	for _, record := range records {
+		s.rig.tenants.Write(record.Key[:min(1, len(record.Key))])
+	}
+	return discard{window: s.window}.Produce(ctx, records)
+}
+
+// written returns the first letter of each delivery's endpoint, in the order of writing.
+func (r *rig) written() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.tenants.String()
+}
+
+func (r *rig) start() *catalogtest.Task {
+	r.intake = New(r.config())
+	return catalogtest.Start(r.t, r.intake.Run)
+}
 
 // router returns one that has the config published so far.
 func (r *rig) router() *router {
 	catalogtest.Must(r.t, r.Catalog.Sync(catalogtest.Patient(r.t)))
-	return newRouter(r.config())
+	cfg := r.config()
+	return newRouting(&cfg).newRouter(newWriter(&cfg))
+}
+
+// route returns once all that follows from the records is acknowledged.
+func (rt *router) route(ctx context.Context, records []stream.Record) error {
+	return rt.writer.serve(ctx, func(ctx context.Context) error { return rt.routePaced(ctx, records) })
 }
 
 func (r *rig) counted(result string) int {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unsafe"
 
 	"github.com/VictoriaMetrics/metrics"
 
@@ -16,11 +15,10 @@ import (
 	"hooklane/internal/model"
 	"hooklane/internal/source"
 	"hooklane/internal/stream"
-	"hooklane/internal/trace"
 )
 
-// flushBytes bounds the deliveries held at once, however wide an event fans out.
-const flushBytes = 4 << 20
+// flushBytes bounds a batch, however wide an event fans out.
+const flushBytes = 2 << 20
 
 var (
 	errNoSuchEndpoint = errors.New("endpoint is not one of the tenant's endpoints, or has been deleted")
@@ -30,23 +28,16 @@ var (
 	}
 )
 
-// router makes the records that follow from events.
-type router struct {
-	cfg    Config
-	rewind *Rewind // nil on a node
-	recent *recent
-	out    stream.Outbox
-	types  contract.Catalog // as of the fetch in hand
-	body   []byte
-	span   *trace.Intake   // of the record in hand; nil unless it is sampled
-	spans  []*trace.Intake // of the fetch in hand
-
-	allowances map[string]*allowance // by tenant
-	identities map[string]string     // by topic; nil until the first fetch
+// routing is what all routers share.
+type routing struct {
+	cfg        *Config
+	rewind     *Rewind // nil on a node
+	recent     *recent
+	identities map[string]string // by topic
 
 	routed, unmatched, unusable, early, repeated result
 	excluded, erased                             result
-	deliveries, filtered, overBudget, crowdedOut *metrics.Counter
+	deliveries, filtered, crowdedOut             *metrics.Counter
 }
 
 // result is one of the things that can become of a record.
@@ -55,127 +46,152 @@ type result struct {
 	count *metrics.Counter
 }
 
-func newRouter(cfg Config) *router {
+func newRouting(cfg *Config) *routing {
 	events := func(name string) result {
 		return result{name, cfg.Metrics.NewCounter(`hooklane_events_total{result="` + name + `"}`)}
 	}
-	return &router{
-		cfg: cfg, recent: newRecent(cfg.Repeats), allowances: map[string]*allowance{},
+	return &routing{
+		cfg: cfg, recent: newRecent(cfg.Repeats),
 		routed: events("routed"), unmatched: events("unmatched"), unusable: events("unusable"),
 		early: events("early"), repeated: events("repeated"), excluded: events("excluded"), erased: events("erased"),
 		deliveries: cfg.Metrics.NewCounter("hooklane_deliveries_total"),
 		filtered:   cfg.Metrics.NewCounter("hooklane_deliveries_filtered_total"),
-		overBudget: cfg.Metrics.NewCounter("hooklane_filter_budget_failures_total"),
 		crowdedOut: cfg.Metrics.NewCounter("hooklane_repeat_window_evictions_total"),
 	}
 }
 
-// route returns nil once all that follows from the records is acknowledged.
-func (rt *router) route(ctx context.Context, records []stream.Record) (err error) {
-	if rt.identities == nil {
-		if rt.identities, err = source.Identities(ctx, rt.cfg.Stream, rt.cfg.topics()); err != nil {
-			return err
-		}
-	}
-	now := model.MillisOf(time.Now())
-	rt.types = rt.cfg.Catalog.Types()
-	for i := 0; i < len(records) && err == nil; i++ {
-		err = rt.take(ctx, now, &records[i])
-	}
-	if err == nil {
-		err = rt.out.Flush(ctx, rt.cfg.Stream)
-	}
-	if err != nil {
-		// Events are noted as they pass, to tell a repeat within one fetch. Those
-		// whose deliveries may be missing must not pass for repeats when read again.
-		rt.recent.forget()
-	}
-	rt.cfg.Tracer.End(rt.spans, err == nil)
-	rt.span, rt.spans = nil, nil
-	return err
+// router makes the records that follow from events. It belongs to one goroutine.
+type router struct {
+	*routing
+	writer *writer
+	// It fills one batch while the other is written.
+	batch   *batch
+	written chan *batch
+	body    []byte
+
+	// As of the last begin.
+	began time.Time
+	now   model.Millis
+	types contract.Catalog
 }
 
-func (rt *router) conclude(r result) {
-	r.count.Inc()
-	rt.span.Conclude(r.name, r == rt.unusable)
+func (g *routing) newRouter(w *writer) *router {
+	written := make(chan *batch, 2)
+	written <- &batch{written: written}
+	return &router{routing: g, writer: w, batch: &batch{written: written}, written: written}
 }
 
-func (rt *router) take(ctx context.Context, now model.Millis, r *stream.Record) error {
-	if r.Value == nil {
+// begin comes before some events, once the catalog has all that was confirmed before them.
+func (rt *router) begin(now time.Time) {
+	rt.began, rt.now, rt.types = now, model.MillisOf(now), rt.cfg.Catalog.Types()
+}
+
+// submit hands what has been made to the writer. After an error the router must not be used.
+func (rt *router) submit(ctx context.Context) error {
+	if rt.batch.empty() {
 		return nil
 	}
-	if rt.span = rt.cfg.Tracer.Begin(r); rt.span != nil {
-		rt.spans = append(rt.spans, rt.span)
-	}
-	var topic *source.Topic
-	stamp := model.MillisOf(r.Time)
-	if s := rt.cfg.Sources[r.Topic]; s != nil {
-		// A rewind has a time of its own.
-		if topic = &s.Topic; rt.rewind == nil && before(stamp, s.From) {
-			rt.conclude(rt.early)
-			return nil
-		}
-	}
-	e, err := topic.Read(r, rt.cfg.MaxEventBytes)
-	if errors.Is(err, source.ErrExcluded) {
-		rt.conclude(rt.excluded)
-		return nil
-	}
-	if err != nil {
-		return rt.takeUnreadable(ctx, now, r, topic.PeekTenant(r), err)
-	}
-	rt.span.Name(e.Tenant, e.ID, e.Type)
-	if rt.rewind != nil && rt.rewind.Tenant != "" && rt.rewind.Tenant != e.Tenant {
-		return nil
-	}
-	tenant, endpoints := rt.cfg.Catalog.Tenant(e.Tenant)
-	if rt.isErased(r, tenant.Erasure) {
-		rt.conclude(rt.erased)
-		return nil
-	}
-	if before(stamp, tenant.DeliverFrom) {
-		rt.conclude(rt.early)
-		return nil
-	}
-	if e.Endpoint != "" && !slices.ContainsFunc(endpoints, func(to *catalog.Endpoint) bool { return strings.EqualFold(e.Endpoint, to.ID) }) {
-		return rt.deadLetter(ctx, now, r, e.Tenant, e.ID, errNoSuchEndpoint)
-	}
-	var forms *contract.Event // nil while no contract bears on the event
-	if t := rt.types.Type(e.Type); t != nil {
-		forms = rt.formsOf(t, r, &e)
-		if err := forms.Validate(); err != nil {
-			return rt.deadLetter(ctx, now, r, e.Tenant, e.ID, err)
-		}
-	}
-	mark, found := rt.recent.compare(now, &e, tenant.Erasure.Time())
-	switch found {
-	case repeat:
-		rt.conclude(rt.repeated)
-		return nil
-	case reusedID:
-		return rt.deadLetter(ctx, now, r, e.Tenant, e.ID, errIDReused)
-	case newEvent:
-	}
-	matched, err := rt.fanOut(ctx, now, r, &e, forms, endpoints)
-	if !matched {
-		rt.conclude(rt.unmatched)
+	if err := rt.writer.submit(ctx, rt.batch); err != nil {
 		return err
 	}
-	rt.conclude(rt.routed)
-	if rt.recent.add(now, mark) {
-		rt.crowdedOut.Inc()
+	select {
+	case rt.batch = <-rt.written:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	return err
 }
 
-// takeUnreadable makes no further copy of a deleted tenant's bytes. tenant is empty if the record names none.
-func (rt *router) takeUnreadable(ctx context.Context, now model.Millis, r *stream.Record, tenant string, why error) error {
-	settings, _ := rt.cfg.Catalog.Tenant(tenant)
-	if rt.isErased(r, settings.Erasure) {
-		rt.conclude(rt.erased)
+func (rt *router) submitIfFull(ctx context.Context) error {
+	if rt.batch.out.Bytes() < flushBytes {
 		return nil
 	}
-	return rt.deadLetter(ctx, now, r, tenant, "", why)
+	return rt.submit(ctx)
+}
+
+// topicOf returns nil for Hooklane's own topic.
+func (c *Config) topicOf(r *stream.Record) *source.Topic {
+	if s := c.Sources[r.Topic]; s != nil {
+		return &s.Topic
+	}
+	return nil
+}
+
+// tenantOf is much quicker than reading the event. It is empty if the record names no tenant.
+func (c *Config) tenantOf(r *stream.Record) string { return c.topicOf(r).PeekTenant(r) }
+
+// open reads a record into x, and checks it. If it is to make no delivery, x is concluded.
+func (rt *router) open(x *expansion, r *stream.Record) {
+	x.record, x.span = r, rt.cfg.Tracer.Begin(r)
+	stamp := model.MillisOf(r.Time)
+	// A rewind has a time of its own.
+	if s := rt.cfg.Sources[r.Topic]; s != nil && rt.rewind == nil && before(stamp, s.From) {
+		rt.conclude(x, rt.early)
+		return
+	}
+	var err error
+	x.event, err = rt.cfg.topicOf(r).Read(r, rt.cfg.MaxEventBytes)
+	if errors.Is(err, source.ErrExcluded) {
+		rt.conclude(x, rt.excluded)
+		return
+	}
+	e := &x.event
+	if err != nil {
+		*e = event.Event{Tenant: rt.cfg.tenantOf(r)}
+	} else {
+		x.span.Name(e.Tenant, e.ID, e.Type)
+	}
+	tenant, endpoints := rt.cfg.Catalog.Tenant(e.Tenant)
+	switch {
+	case err == nil && rt.rewind != nil && rt.rewind.Tenant != "" && rt.rewind.Tenant != e.Tenant:
+		x.concluded = true
+	case rt.isErased(r, tenant.Erasure): // before the dead letters, which would be a further copy
+		rt.conclude(x, rt.erased)
+	case err != nil:
+		rt.deadLetter(x, err)
+	case before(stamp, tenant.DeliverFrom):
+		rt.conclude(x, rt.early)
+	case e.Endpoint != "" && !slices.ContainsFunc(endpoints, x.names):
+		rt.deadLetter(x, errNoSuchEndpoint)
+	default:
+		x.endpoints = endpoints
+		rt.check(x, tenant.Erasure.Time())
+	}
+}
+
+// check holds an event against its type's schema and the recent events.
+func (rt *router) check(x *expansion, tenantDeleted model.Millis) {
+	if x.typ = rt.types.Type(x.event.Type); x.typ != nil && x.typ.Validate {
+		began := time.Now()
+		err := rt.formsOf(x).Validate()
+		x.validating = time.Since(began)
+		if err != nil {
+			rt.deadLetter(x, err)
+			return
+		}
+	}
+	var found novelty
+	switch x.mark, found = rt.recent.compare(rt.now, &x.event, tenantDeleted); found {
+	case repeat:
+		rt.conclude(x, rt.repeated)
+	case reusedID:
+		rt.deadLetter(x, errIDReused)
+	case newEvent:
+	}
+}
+
+// names reports whether the event is addressed to an endpoint.
+func (x *expansion) names(to *catalog.Endpoint) bool {
+	return strings.EqualFold(x.event.Endpoint, to.ID)
+}
+
+func (rt *router) conclude(x *expansion, r result) {
+	x.concluded = true
+	r.count.Inc()
+	if x.span != nil {
+		x.span.Conclude(r.name, r == rt.unusable)
+		rt.batch.spans = append(rt.batch.spans, x.span)
+	}
 }
 
 func (rt *router) isErased(r *stream.Record, e *model.Erasure) bool {
@@ -189,91 +205,26 @@ func (rt *router) isErased(r *stream.Record, e *model.Erasure) bool {
 // before is false without a limit, even for a record that has no timestamp.
 func before(stamp, limit model.Millis) bool { return limit != 0 && stamp < limit }
 
-func (rt *router) flushIfFull(ctx context.Context) error {
-	if rt.out.Bytes() < flushBytes {
-		return nil
-	}
-	return rt.out.Flush(ctx, rt.cfg.Stream)
-}
-
-// formsOf uses the router's one buffer, so the result is good until the next event.
-func (rt *router) formsOf(t *contract.Type, r *stream.Record, e *event.Event) *contract.Event {
-	content := e.Content(rt.body, r.Time)
-	rt.body = content.Envelope
-	return contract.NewEvent(t, content, rt.cfg.MaxEventBytes)
-}
-
-// fillAsWritten is contract.Event.Fill with no allocation, for an event that no contract bears on.
-func (rt *router) fillAsWritten(d *model.Delivery, r *stream.Record, e *event.Event) {
-	if e.Wrapped() {
-		rt.body = e.AppendBody(rt.body[:0], r.Time)
-		d.Body = rt.body
-		return
-	}
-	content := e.Content(rt.body, r.Time)
-	rt.body, d.Body = content.Envelope, content.Payload
-	d.Envelope = unsafe.String(unsafe.SliceData(rt.body), len(rt.body)) // d is encoded before the buffer is used again
-}
-
-func (rt *router) fanOut(ctx context.Context, now model.Millis, r *stream.Record, e *event.Event, forms *contract.Event, endpoints []*catalog.Endpoint) (matched bool, err error) {
-	d := model.Delivery{
-		Origin: model.OriginEvent, EventTime: model.MillisOf(r.Time), Made: now, Deadline: now.Add(rt.cfg.RetryWindow),
-		Tenant: e.Tenant, EventID: e.ID, EventType: e.Type, ContentType: e.ContentType,
-	}
-	for _, to := range endpoints {
-		// An event that names its endpoint needs no subscription.
-		wanted := e.Endpoint == "" && model.Matches(to.Events, e.Type) || strings.EqualFold(e.Endpoint, to.ID)
-		if !wanted || !to.Status.Collects() {
-			continue
-		}
-		d.Endpoint, d.Revision, d.Sequence, d.Trace = to.ID, to.Revision, "", rt.span.Delivery()
-		// A body of the platform's own needs a spare envelope, which Fill cuts down unless it is bare already.
-		if forms == nil && (to.Shape != nil || !e.Wrapped() && !e.Bare()) {
-			forms = rt.formsOf(nil, r, e)
-		}
-		if to.Shape != nil && to.Shape.Filter != "" {
-			forms.Budget = rt.budgetOf(to.Tenant, d.EventTime, now)
-		}
-		switch {
-		case forms != nil && !forms.Fill(&d, to.Shape):
-			rt.filtered.Inc()
-			continue
-		case forms == nil && !matched:
-			rt.fillAsWritten(&d, r, e)
-		}
-		if matched = true; to.Policy.Ordered {
-			d.Sequence = model.SequenceOf(e.OrderingKey)
-		}
-		d.Key = to.Policy.KeyOf(e.Tenant, e.OrderingKey)
-		rt.out.Add(rt.cfg.Names.Deliveries, to.ID, d.Append)
-		rt.deliveries.Inc()
-		if err := rt.flushIfFull(ctx); err != nil {
-			return true, err
-		}
-	}
-	return matched, nil
-}
-
 // deadLetter keeps the tenant and the id beside the value, since a dead letter has no headers to find them in.
-func (rt *router) deadLetter(ctx context.Context, now model.Millis, r *stream.Record, tenant, eventID string, why error) error {
+func (rt *router) deadLetter(x *expansion, why error) {
 	const maxKeyBytes = 1 << 10
-	rt.conclude(rt.unusable)
+	r := x.record
+	rt.conclude(x, rt.unusable)
 	// Each power of two is logged, so that a topic full of them cannot flood the log.
 	if n := rt.unusable.count.Get(); n&(n-1) == 0 {
 		rt.cfg.Logger.Warn("an event cannot be used",
 			"topic", r.Topic, "partition", r.Partition, "offset", r.Offset, "reason", why.Error(), "so_far", n)
 	}
 	if rt.rewind != nil { // a node has dealt with it once
-		return nil
+		return
 	}
 	dead := model.Dead{
-		Time: now, Reason: event.CodeInvalid, Message: why.Error(), Tenant: tenant, EventID: eventID,
+		Time: rt.now, Reason: event.CodeInvalid, Message: why.Error(), Tenant: x.event.Tenant, EventID: x.event.ID,
 		Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, Recorded: model.MillisOf(r.Time), Value: r.Value,
 	}
 	if refusal, ok := errors.AsType[*event.Error](why); ok {
 		dead.Reason = model.Reason(refusal.Code)
 	}
 	dead.Trim(rt.cfg.MaxEventBytes + stream.RecordOverheadBytes/2)
-	rt.out.Add(rt.cfg.Names.Dead, string(r.Key[:min(len(r.Key), maxKeyBytes)]), dead.Append)
-	return rt.flushIfFull(ctx)
+	rt.batch.out.Add(rt.cfg.Names.Dead, string(r.Key[:min(len(r.Key), maxKeyBytes)]), dead.Append)
 }

@@ -105,7 +105,7 @@ func TestWideFanOutOfLargeEventsIsFlushedInParts(t *testing.T) {
 		r.publish(head + payloads[id] + "}")
 	}
 	r.Stream.BeforeProduce(func(_ context.Context, records []stream.Record) error {
-		if len(records) > flushBytes/catalogtest.MaxEventBytes+1 {
+		if len(records) > 2*(flushBytes/catalogtest.MaxEventBytes+1) { // a router has two batches
 			t.Errorf("%d large deliveries were held at once", len(records))
 		}
 		return nil
@@ -172,13 +172,8 @@ func TestOversizeRecordIsCutToFitTheDeadTopic(t *testing.T) {
 	}
 }
 
-// sink leaves the stream's own allocations out of a count.
-type sink struct{ stream.Stream }
-
-func (sink) Produce(context.Context, []stream.Record) error { return nil }
-
 func TestRoutingAllocations(t *testing.T) {
-	const events, runs, budget = 200, 10, 0.1
+	const events, runs, budget = 500, 10, 0.1
 	data := `{"kind":"order.paid","note":"` + strings.Repeat("x", 2000) + `"}`
 	kind, err := event.ParsePlace("$.kind")
 	catalogtest.Must(t, err)
@@ -203,7 +198,7 @@ func TestRoutingAllocations(t *testing.T) {
 				"mapped": {Topic: source.Topic{Raw: &event.Mapping{Type: kind}}},
 			}
 			rt := r.router()
-			rt.cfg.Stream = sink{}
+			rt.cfg.Stream = discard{window: rt.cfg.Window}
 			var records []stream.Record
 			for i := range (runs + 1) * events {
 				record := recordOf(fmt.Sprint("evt_", i))

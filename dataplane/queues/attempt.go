@@ -22,6 +22,8 @@ type attempt struct {
 	started time.Time
 	ctx     context.Context // ends at the deadline
 	cancel  context.CancelFunc
+	abort   context.Context
+	parent  context.Context // of ctx
 }
 
 func (a *attempt) deadline() time.Time { return a.started.Add(a.to.timeout) }
@@ -30,11 +32,18 @@ func (a *attempt) deadline() time.Time { return a.started.Add(a.to.timeout) }
 func (a *attempt) excuse(waited time.Duration) {
 	a.cancel()
 	a.started = a.started.Add(waited)
-	a.ctx, a.cancel = context.WithDeadline(a.sender.ctx, a.deadline())
+	a.ctx, a.cancel = context.WithDeadline(a.parent, a.deadline())
 }
 
 func (a *attempt) run() model.Result {
-	a.ctx, a.cancel = context.WithDeadline(a.sender.ctx, a.deadline())
+	a.parent = a.sender.ctx
+	if a.abort.Done() != nil {
+		var end context.CancelFunc
+		a.parent, end = context.WithCancel(a.parent)
+		defer end()
+		defer context.AfterFunc(a.abort, end)()
+	}
+	a.ctx, a.cancel = context.WithDeadline(a.parent, a.deadline())
 	r := a.to.service.put(a)
 	a.cancel()
 	if r.StatusCode == 0 && a.sender.ctx.Err() != nil {

@@ -2,6 +2,7 @@ package queues
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -108,7 +109,7 @@ func (c results) Report(r model.Result) { c <- r }
 
 func (r *rig) start(to *Target, d *model.Delivery) results {
 	done := make(results, 1)
-	r.Send(to, d, 3, done)
+	r.Send(context.Background(), to, d, 3, done)
 	return done
 }
 

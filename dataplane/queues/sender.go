@@ -58,7 +58,11 @@ type Target struct {
 	owner   string // connections are shared only where all the settings and credentials are the same
 	signer  *sign.Signer
 	timeout time.Duration
+	host    string
 }
+
+// Host returns the name or address of the first server.
+func (t *Target) Host() string { return t.host }
 
 // Prepare readies a target that has a Destination. A timeout of zero means a webhook's. The error quotes no credential.
 func (s *Sender) Prepare(t model.Target, timeout time.Duration) (*Target, error) {
@@ -73,19 +77,19 @@ func (s *Sender) Prepare(t model.Target, timeout time.Duration) (*Target, error)
 	if target.signer, err = sign.New(t.Signing); err != nil {
 		return nil, err
 	}
-	target.service, err = s.serviceOf(d)
-	return target, err
-}
-
-func (s *Sender) serviceOf(d *model.Destination) (service, error) {
 	var servers []resolver.URL
 	for _, raw := range d.Servers() {
 		server, err := s.egress.ParseURL(raw)
 		if err != nil {
 			return nil, err
 		}
-		servers = append(servers, server)
+		servers, target.host = append(servers, server), cmp.Or(target.host, server.Host)
 	}
+	target.service, err = serviceOf(d, servers)
+	return target, err
+}
+
+func serviceOf(d *model.Destination, servers []resolver.URL) (service, error) {
 	switch {
 	case d.Type == model.DestinationKafka && len(servers) > 0:
 		return newKafka(d, servers)
@@ -100,8 +104,9 @@ func (s *Sender) serviceOf(d *model.Destination) (service, error) {
 }
 
 // Send makes attempt number n at a delivery, and never blocks. The delivery's body must never change.
-func (s *Sender) Send(to *Target, d *model.Delivery, n int, reporter egress.Reporter) {
-	a := &attempt{Delivery: *d, number: n, sender: s, to: to, started: time.Now()}
+// The attempt is cut short if abort ends.
+func (s *Sender) Send(abort context.Context, to *Target, d *model.Delivery, n int, reporter egress.Reporter) {
+	a := &attempt{Delivery: *d, number: n, sender: s, to: to, started: time.Now(), abort: abort}
 	s.mu.Lock()
 	open := s.ctx.Err() == nil
 	if open {

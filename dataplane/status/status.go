@@ -7,25 +7,33 @@ package status
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"time"
 
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 )
 
-// leaveTimeout is what a silent broker can add to a stop.
-const leaveTimeout = 2 * time.Second
+const (
+	// leaveTimeout is what a silent broker can add to a stop.
+	leaveTimeout = 2 * time.Second
+	// limitsInterval is how soon the API hears that a tenant has passed a limit, or is back within it.
+	limitsInterval = 200 * time.Millisecond
+)
 
 // Reporter holds what the reports need.
 type Reporter struct {
-	Stream   stream.Stream
-	Topic    string
-	Interval time.Duration
-	Describe func() model.NodeStatus // all but Time and Leaving
-	Logger   *slog.Logger
+	Stream    stream.Stream
+	Topic     string
+	Interval  time.Duration
+	Describe  func() model.NodeStatus    // all but Time, Leaving and OverLimit
+	OverLimit func() []model.TenantLimit // may be nil
+	Logger    *slog.Logger
+
+	reported []model.TenantLimit
 }
 
-// Run reports at once, and then at each interval until ctx ends.
+// Run reports at once, and then at each interval and each change of OverLimit, until ctx ends.
 func (r *Reporter) Run(ctx context.Context) error {
 	var failing bool
 	for tick := time.Tick(r.Interval); ctx.Err() == nil; {
@@ -34,12 +42,28 @@ func (r *Reporter) Run(ctx context.Context) error {
 			r.Logger.Warn("cannot publish the node's status", "error", err)
 		}
 		failing = err != nil
-		select {
-		case <-tick:
-		case <-ctx.Done():
-		}
+		r.awaitNews(ctx, tick, err == nil)
 	}
 	return nil
+}
+
+func (r *Reporter) awaitNews(ctx context.Context, tick <-chan time.Time, watchLimits bool) {
+	var look <-chan time.Time
+	if watchLimits && r.OverLimit != nil {
+		look = time.Tick(limitsInterval)
+	}
+	for {
+		select {
+		case <-look:
+			if !slices.Equal(r.OverLimit(), r.reported) {
+				return
+			}
+		case <-tick:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 // Leave makes the last report, after Run has returned. It outlives ctx.
@@ -53,6 +77,10 @@ func (r *Reporter) Leave(ctx context.Context) {
 
 func (r *Reporter) publish(ctx context.Context, leaving bool) error {
 	s := r.Describe()
+	if r.OverLimit != nil {
+		r.reported = r.OverLimit()
+	}
+	s.OverLimit = r.reported
 	s.Time, s.Leaving = model.MillisOf(time.Now()), leaving
 	return r.Stream.Produce(ctx, []stream.Record{{Topic: r.Topic, Key: []byte(model.NodeStatusKey + s.Name), Value: s.Encode()}})
 }

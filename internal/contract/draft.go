@@ -63,7 +63,7 @@ func labelled(envelope object, date model.Date) object {
 	return slices.Insert(envelope, at+1, named("api_version", `"`+string(date)+`"`))
 }
 
-func (d *draft) passes(f *Form, budget *Budget) (bool, error) {
+func (d *draft) passes(f *Form) (bool, error) {
 	if f.Filter == "" {
 		return true, nil
 	}
@@ -74,5 +74,5 @@ func (d *draft) passes(f *Form, budget *Budget) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return budget.run(filter, d.variables)
+	return filter.takes(d.variables)
 }

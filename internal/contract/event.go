@@ -11,8 +11,6 @@ import (
 
 // Event makes the forms of one event, and each of its versions at most once. It is not safe for concurrent use.
 type Event struct {
-	Budget *Budget // that its filters draw on, if any
-
 	typ      *Type
 	content  event.Content
 	maxBytes int
@@ -125,7 +123,7 @@ func (e *Event) Fill(d *model.Delivery, f *Form) (taken bool) {
 	if draft.err != nil {
 		return fail(model.FaultRender, draft.err)
 	}
-	if taken, err := draft.passes(f, e.Budget); err != nil {
+	if taken, err := draft.passes(f); err != nil {
 		return fail(model.FaultFilter, fmt.Errorf("the filter failed: %w", err))
 	} else if !taken {
 		return false

@@ -58,7 +58,6 @@ func knownField(e ast.Expr) error {
 type filter struct {
 	text    string
 	program cel.Program
-	cheap   cel.Program // the same, but stops at cheapCost
 }
 
 func compileFilter(text string) (*filter, error) {
@@ -87,9 +86,7 @@ func compileFilter(text string) (*filter, error) {
 		return nil, fmt.Errorf("must give true or false, not %s", gives)
 	}
 	f := &filter{text: text}
-	if f.program, err = env.Program(tree, costOptions(tree.NativeRep(), maxCost)...); err == nil {
-		f.cheap, err = env.Program(tree, costOptions(tree.NativeRep(), cheapCost)...)
-	}
+	f.program, err = env.Program(tree, costOptions(tree.NativeRep(), maxCost)...)
 	return f, err
 }
 
@@ -107,22 +104,18 @@ func variablesOf(envelope object) (map[string]any, error) {
 	return variables, nil
 }
 
-// takes runs one of the filter's programs.
-func (f *filter) takes(program cel.Program, variables map[string]any) (taken bool, cost int, err error) {
-	result, details, err := program.Eval(variables)
-	if spent := details.ActualCost(); spent != nil {
-		cost = int(*spent)
-	}
+func (f *filter) takes(variables map[string]any) (bool, error) {
+	result, _, err := f.program.Eval(variables)
 	if _, cancelled := errors.AsType[interpreter.EvalCancelledError](err); cancelled || errors.Is(err, errTooCostly) {
-		return false, cost, errTooCostly
+		return false, errTooCostly
 	} else if err != nil {
-		return false, cost, f.explain(err.Error())
+		return false, f.explain(err.Error())
 	}
 	verdict, ok := result.(types.Bool)
 	if !ok {
-		return false, cost, fmt.Errorf("it gave a %s, not true or false", result.Type().TypeName())
+		return false, fmt.Errorf("it gave a %s, not true or false", result.Type().TypeName())
 	}
-	return bool(verdict), cost, nil
+	return bool(verdict), nil
 }
 
 // explain repeats of the library's message only what cannot be the event's.

@@ -9,6 +9,7 @@
 package lag
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -82,6 +83,15 @@ func (m *Meter) Join(ctx context.Context, s stream.Stream, group stream.Group) (
 		}
 		m.revoke(partitions)
 	}
+	if group.Resume != nil {
+		watched.Resume = func(b stream.Bookmark) bool {
+			taken := group.Resume(b)
+			if taken {
+				m.resume(b)
+			}
+			return taken
+		}
+	}
 	joined, err := s.Join(ctx, watched)
 	if err != nil {
 		return nil, err
@@ -94,8 +104,14 @@ func (m *Meter) assign(partitions []stream.Partition) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, p := range partitions {
-		m.owned[p] = new(position)
+		m.owned[p] = cmp.Or(m.owned[p], new(position)) // its bookmark may have come first
 	}
+}
+
+func (m *Meter) resume(b stream.Bookmark) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.owned[b.Partition] = &position{next: b.Next, known: true}
 }
 
 func (m *Meter) revoke(partitions []stream.Partition) {

@@ -75,7 +75,8 @@ const (
 
 // Backlog sums up what one endpoint has in the retry log.
 type Backlog struct {
-	Count int // lent runs included
+	Count int   // lent runs included
+	Bytes int64 // of those, with a shared body counted for each
 	// No run that is not lent falls due, or expires, before these. They may be
 	// early, which a Query corrects.
 	NextDue, NextDeadline Millis

@@ -31,7 +31,27 @@ type NodeStatus struct {
 	Oldest   Millis         `json:"oldest_ms"` // when the oldest of those was made; zero if there are none
 	Lanes    map[Health]int `json:"lanes"`
 	Worst    []LaneStatus   `json:"worst"` // the few with the most waiting, most first
+
+	OverLimit []TenantLimit `json:"over_limit,omitempty"` // at most MaxOverLimit
 }
+
+// MaxOverLimit keeps a NodeStatus within its topic's limit.
+const MaxOverLimit = 256
+
+// TenantLimit names a tenant that has more waiting on a node than its share. The API refuses its events meanwhile.
+type TenantLimit struct {
+	Tenant string `json:"tenant"`
+	Limit  Limit  `json:"limit"`
+}
+
+// Limit names a share that a tenant can pass.
+type Limit string
+
+// The limits that nodes report.
+const (
+	LimitDeferredEvents Limit = "deferred_events" // not yet turned into deliveries
+	LimitWaitingBytes   Limit = "waiting_bytes"   // in the retry log
+)
 
 // LaneStatus is one endpoint in a NodeStatus.
 type LaneStatus struct {

@@ -49,17 +49,18 @@ type Reason string
 
 // The reasons.
 const (
-	ReasonExhausted Reason = "retries_exhausted"
-	ReasonExpired   Reason = "deadline_passed"
-	ReasonBlocked   Reason = "blocked"
-	ReasonGone      Reason = "gone"     // the receiver answered 410
-	ReasonRejected  Reason = "rejected" // a 4xx that the endpoint asked not to have retried
-	ReasonUnfit     Reason = "unfit"    // a queue can never take the message
-	ReasonFailing   Reason = "failing_too_long"
-	ReasonDisabled  Reason = "endpoint_disabled"
-	ReasonDeleted   Reason = "endpoint_deleted"
-	ReasonRender    Reason = "render_failed"
-	ReasonFilter    Reason = "filter_failed"
+	ReasonExhausted   Reason = "retries_exhausted"
+	ReasonExpired     Reason = "deadline_passed"
+	ReasonBlocked     Reason = "blocked"
+	ReasonGone        Reason = "gone"     // the receiver answered 410
+	ReasonRejected    Reason = "rejected" // a 4xx that the endpoint asked not to have retried
+	ReasonUnfit       Reason = "unfit"    // a queue can never take the message
+	ReasonFailing     Reason = "failing_too_long"
+	ReasonDisabled    Reason = "endpoint_disabled"
+	ReasonDeleted     Reason = "endpoint_deleted"
+	ReasonRender      Reason = "render_failed"
+	ReasonFilter      Reason = "filter_failed"
+	ReasonBacklogFull Reason = "backlog_full"
 )
 
 // Outcome is a record on the outcomes topic: one flat JSON object, in a public

@@ -34,6 +34,7 @@ type Result struct {
 	StartedAt time.Time
 	Duration  time.Duration
 	EgressIP  netip.Addr // zero if no connection was made
+	Host      string     // of the endpoint's URL, or its queue's first server; not stored
 
 	// What was sent. With the event, these let its body be rebuilt and checked.
 	Form     string // as Delivery.Form

@@ -8,6 +8,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
+// MaxOpenFiles is how many a database may keep open, beside a few for its logs and compactions.
+const MaxOpenFiles = 128
+
 // Ordered returns base, or the real disk if that is nil, with one addition. Pebble
 // names its manifest in a marker file, and syncs their directory only after it has
 // made both. A power cut in between may keep the marker alone, and then the

@@ -24,6 +24,9 @@ type Broker interface {
 	// lost its end since, reading goes on from where it was cut.
 	ResumeAt(ctx context.Context, from Positions) (Reader, error)
 
+	// Bookmarks returns those of a group's commits on a topic.
+	Bookmarks(ctx context.Context, group, topic string) ([]Bookmark, error)
+
 	// SkipGaps moves each offset past what holds no record to read, such as a
 	// transaction's marker. When ctx ends, it returns how far it has seen.
 	SkipGaps(ctx context.Context, from Offsets) (Offsets, error)

@@ -14,8 +14,8 @@ const commitTimeout = 5 * time.Second
 // time out: its offsets then go with the next one, or their records are read again.
 // The functions must be safe to call beside the reading, and must not wait for I/O.
 type Committer struct {
-	Uncommitted func() Offsets // returns a map that the Committer may keep
-	Confirm     func(Offsets)  // is given what was stored
+	Uncommitted func() Progress // returns what the Committer may keep
+	Confirm     func(Progress)  // is given what was stored
 	Forget      func([]Partition)
 	Failed      func(error)
 
@@ -64,15 +64,15 @@ func (c *Committer) setRevoking(revoking bool) {
 }
 
 func (c *Committer) commit(ctx context.Context, member Member) {
-	offsets := c.Uncommitted()
-	if len(offsets) == 0 {
+	progress := c.Uncommitted()
+	if len(progress.Offsets) == 0 {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
-	err := member.Commit(ctx, offsets)
+	err := member.Commit(ctx, progress.Offsets, progress.Bookmarks...)
 	if err == nil {
-		c.Confirm(offsets)
+		c.Confirm(progress)
 	} else if !errors.Is(err, context.Canceled) {
 		c.Failed(err)
 	}

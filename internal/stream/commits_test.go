@@ -16,7 +16,7 @@ type hangingMember struct {
 	hangs int
 }
 
-func (m *hangingMember) Commit(ctx context.Context, _ stream.Offsets) error {
+func (m *hangingMember) Commit(ctx context.Context, _ stream.Offsets, _ ...stream.Bookmark) error {
 	if m.hangs == 0 {
 		return nil
 	}
@@ -44,8 +44,8 @@ func TestRevokeDoesNotWaitForACommitThatHangs(t *testing.T) {
 				var got result
 				p, member := stream.Partition{Topic: "orders"}, &hangingMember{hangs: c.hangs}
 				commits := &stream.Committer{
-					Uncommitted: func() stream.Offsets { return stream.Offsets{p: 1} },
-					Confirm:     func(stream.Offsets) { got.confirmed++ },
+					Uncommitted: func() stream.Progress { return stream.Progress{Offsets: stream.Offsets{p: 1}} },
+					Confirm:     func(stream.Progress) { got.confirmed++ },
 					Forget:      func([]stream.Partition) { got.forgotten++ },
 					Failed: func(err error) {
 						if !errors.Is(err, context.DeadlineExceeded) {

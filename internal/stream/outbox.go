@@ -20,6 +20,19 @@ func (o *Outbox) Add(topic, key string, encode func(dst []byte) []byte) {
 // Bytes returns the size of the keys and values added since the last Flush.
 func (o *Outbox) Bytes() int { return len(o.buffer) }
 
+// Records returns those that were added since the last Flush or Reset.
+func (o *Outbox) Records() []Record { return o.records }
+
+// Reset empties an Outbox whose records the caller has produced.
+func (o *Outbox) Reset() {
+	const maxKeptBytes = 8 << 20 // one large record must not hold its memory for good
+	if cap(o.buffer) > maxKeptBytes {
+		o.buffer = nil
+	}
+	clear(o.records)
+	o.buffer, o.records = o.buffer[:0], o.records[:0]
+}
+
 // Flush produces the records, and empties the Outbox even if that fails.
 func (o *Outbox) Flush(ctx context.Context, s Stream) error {
 	if len(o.records) == 0 {
@@ -29,7 +42,6 @@ func (o *Outbox) Flush(ctx context.Context, s Stream) error {
 		*o = Outbox{} // the stream may still be reading the bytes
 		return err
 	}
-	clear(o.records)
-	o.buffer, o.records = o.buffer[:0], o.records[:0]
+	o.Reset()
 	return nil
 }

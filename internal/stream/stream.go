@@ -93,9 +93,9 @@ type Stream interface {
 	Starts(ctx context.Context, topic string) (Offsets, error)
 
 	// Scan visits, in order, the records that a partition has now from one offset
-	// up to another, which is left out. Each is valid only during its visit. What
-	// it costs depends on the range, not on the partition.
-	Scan(ctx context.Context, p Partition, from, to int64, visit func(*Record)) error
+	// up to another, which is left out, or until visit returns false. Each is valid
+	// only during its visit. What it costs depends on the range, not on the partition.
+	Scan(ctx context.Context, p Partition, from, to int64, visit func(*Record) (more bool)) error
 
 	// Follow reads every partition of a topic, in no group. With AtEnd, it
 	// sees every record whose Produce began after Follow returned.
@@ -141,7 +141,8 @@ type Member interface {
 	// Commit durably stores where the group goes on from. It may run beside
 	// Poll and inside Revoked. It ignores partitions that the member has given
 	// up. It fails if the group has dropped the member, which Poll then mends.
-	Commit(ctx context.Context, offsets Offsets) error
+	// A partition's bookmark lasts until that partition's next commit.
+	Commit(ctx context.Context, offsets Offsets, bookmarks ...Bookmark) error
 
 	// Pause stops the fetching of records, or starts it again. Poll must still be
 	// called, since partitions move only then. It may run beside Poll.
@@ -162,6 +163,11 @@ type Group struct {
 	// again, and the local log's Join fails. Of the Stream, it may call only what
 	// asks for offsets.
 	Start func(ctx context.Context, p Partition) (offset int64, ok bool, err error)
+
+	// Resume is given the bookmark of a partition's commit, before that partition's first
+	// record is returned. If it returns true, reading begins at the bookmark. It may
+	// run beside the caller's work on other partitions, and again with the same bookmark.
+	Resume func(Bookmark) (taken bool)
 
 	// Assigned runs before the first record of the partitions is returned. It
 	// runs on joining even if the member's share is empty.

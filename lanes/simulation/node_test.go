@@ -38,7 +38,7 @@ type node struct {
 
 func (w *world) setUpMachine() {
 	w.machine = machine{disk: vfs.NewCrashableMem(), cfg: lanes.Config{
-		MaxInFlight: pick(w, 9, 30, 1000), SlowShare: 0.33, Reserve: 0.2, SlowAfter: 2 * time.Second,
+		MaxInFlight: pick(w, 9, 30, 1000), InFlightBytes: 64 << 10, SlowShare: 0.33, Reserve: 0.2, SlowAfter: 2 * time.Second,
 		MaxConcurrency: pick(w, 8, 50), StartConcurrency: 4, DialRate: pick(w, 5, 300), CapGrowth: 0.05, PushBackShare: 0.1,
 		LaneQueue: pick(w, 5, 30, 2000), QueueBytes: pick(w, 8<<10, 1<<20), ParkAfter: 30 * time.Second,
 		Schedule: waits(15*time.Second, 2*time.Minute, 10*time.Minute, time.Hour, 3*time.Hour, 6*time.Hour, 12*time.Hour, 24*time.Hour, 24*time.Hour),

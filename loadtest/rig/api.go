@@ -20,9 +20,20 @@ const (
 	maxAnswerBytes = 64 << 20
 )
 
+// API returns where that is now, and its admin key.
+func (r *Rig) API() (url, adminKey string) { return r.api.Load().api, r.adminKey }
+
+// Produce writes events straight to their topic. It returns false where there are no brokers.
+func (r *Rig) Produce(ctx context.Context, records []stream.Record) (bool, error) {
+	if r.cluster == nil {
+		return false, nil
+	}
+	return true, r.cluster.produce(ctx, records)
+}
+
 // Publish is a traffic.Publish.
 func (r *Rig) Publish(ctx context.Context, batch []stream.Record) error {
-	if r.cluster != nil {
+	if r.cluster != nil && !r.config.ThroughAPI {
 		return r.cluster.produce(ctx, batch)
 	}
 	r.batch = append(r.batch[:0], `{"events":[`...)

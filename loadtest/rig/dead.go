@@ -13,8 +13,9 @@ import (
 	"hooklane/loadtest/traffic"
 )
 
-// DeadEvents stops the nodes, and returns the events that have a dead letter.
-func (r *Rig) DeadEvents(ctx context.Context) ([]int, error) {
+// DeadEvents stops the nodes, and returns the events that have a dead letter. It leaves
+// out the letters that skip takes, which is given their first lines and may be nil.
+func (r *Rig) DeadEvents(ctx context.Context, skip func(gjson.Result) bool) ([]int, error) {
 	if r.config.Target != "" { // whose topic is not ours to read
 		return nil, nil
 	}
@@ -24,19 +25,19 @@ func (r *Rig) DeadEvents(ctx context.Context) ([]int, error) {
 		}
 	}
 	if r.cluster != nil {
-		return r.readDead(ctx, r.cluster.stream, r.cluster.names.Dead)
+		return r.readDead(ctx, r.cluster.stream, r.cluster.names.Dead, skip)
 	}
 	s, err := local.Open(filepath.Join(r.Nodes[0].dir, "stream"), local.Options{})
 	if err != nil {
 		return nil, err
 	}
 	defer s.Close()
-	return r.readDead(ctx, s, stream.NamesFor(localPrefix).Dead)
+	return r.readDead(ctx, s, stream.NamesFor(localPrefix).Dead, skip)
 }
 
 const localPrefix = "hooklane."
 
-func (r *Rig) readDead(ctx context.Context, s stream.Stream, topic string) (events []int, err error) {
+func (r *Rig) readDead(ctx context.Context, s stream.Stream, topic string, skip func(gjson.Result) bool) (events []int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	unread, err := s.Ends(ctx, topic)
@@ -59,7 +60,8 @@ func (r *Rig) readDead(ctx context.Context, s stream.Stream, topic string) (even
 			// A record that intake could not use has no event_id, and so counts as lost.
 			heading, _, _ := bytes.Cut(record.Value, []byte("\n"))
 			reasons[gjson.GetBytes(heading, "reason").Str]++
-			if id := gjson.GetBytes(heading, "event_id"); id.Exists() {
+			skipped := skip != nil && skip(gjson.ParseBytes(heading))
+			if id := gjson.GetBytes(heading, "event_id"); id.Exists() && !skipped {
 				events = append(events, traffic.ParseID([]byte(id.Str)))
 			}
 			if p := (stream.Partition{Topic: topic, Index: record.Partition}); record.Offset+1 >= unread[p] {

@@ -25,6 +25,9 @@ import (
 
 const apiName = "api"
 
+// ErrNoDisk is StartService's error where Config.DiskBytes cannot be met.
+var ErrNoDisk = errors.New("a disk of a given size needs Linux, and the right to mount")
+
 // Config describes a rig.
 type Config struct {
 	Binary string // of hooklane; if empty, it is found or built
@@ -37,11 +40,16 @@ type Config struct {
 	Brokers    []string
 	Database   string // a PostgreSQL server, on which the rig makes a database of its own
 	Partitions int
-	Nodes      int // more than one needs Brokers
+	Nodes      int      // more than one needs Brokers
+	Args       []string // for every process
 	NodeArgs   []string
 	NodeCPUs   *cpu.Set // nil means this process's
 	History    bool
 	LogDir     string // if set, keeps each process's log
+
+	ThroughAPI bool  // Publish calls the API even where there are brokers
+	OpenFiles  int   // if set, each process's limit
+	DiskBytes  int64 // if set, the size of each node's disk
 
 	Observe func(farm.Request)
 	Abort   func(error) // called when a process dies; it must end the context of the rig's calls
@@ -119,6 +127,7 @@ func (r *Rig) StartService(ctx context.Context) error {
 		"--listen=127.0.0.1:0", "--ops-listen=127.0.0.1:0", "--partitions=" + strconv.Itoa(r.config.Partitions),
 		"--allow-cidr=" + local.Addr.Addr().String() + "/32", "--dns-server=" + names.Addr().String(), "--ca-file=" + rootFile,
 	}
+	shared = append(shared, r.config.Args...)
 	if !r.config.History { // whose store shares the machine with what is measured
 		shared = append(shared, "--history=none")
 	}
@@ -147,6 +156,13 @@ func (r *Rig) StartService(ctx context.Context) error {
 		name := "node" + strconv.Itoa(i+1)
 		n := &Node{Name: name, rig: r, dir: filepath.Join(r.dir, name)}
 		r.Nodes = append(r.Nodes, n)
+		if r.config.DiskBytes > 0 {
+			unmount, err := mountDisk(n.dir, r.config.DiskBytes)
+			if err != nil {
+				return err
+			}
+			r.onClose(unmount)
+		}
 		r.onClose(n.Kill)
 	}
 	return r.StartNode(ctx)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -35,6 +36,9 @@ func (r *Rig) serve(ctx context.Context, name string, args []string) (_ *server,
 		s.log.path = filepath.Join(r.config.LogDir, name+".log")
 	}
 	cmd := exec.Command(r.binary, append([]string{"serve"}, args...)...)
+	if files := r.config.OpenFiles; files > 0 {
+		cmd = exec.Command("sh", append([]string{"-c", `ulimit -n "$0" && exec "$@"`, strconv.Itoa(files)}, cmd.Args...)...)
+	}
 	cmd.Stdout, cmd.Stderr = s.log, s.log
 	cmd.Env = append(cleanEnvironment(), "HOOKLANE_ADMIN_KEY="+r.adminKey, "HOOKLANE_MASTER_KEY="+r.masterKey)
 	if name == apiName || r.cluster == nil {

@@ -107,7 +107,7 @@ func (r *run) reportBalance(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	dead, err := r.DeadEvents(ctx)
+	dead, err := r.DeadEvents(ctx, r.othersDeadLetter)
 	if err := errors.Join(err, r.Farms.Sync()); err != nil {
 		return err
 	}

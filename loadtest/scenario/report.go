@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"math"
@@ -17,6 +18,8 @@ import (
 type Report struct {
 	Scenario string `json:"scenario"`
 	Passed   bool   `json:"passed"`
+	// Summary, if set, stands for a run in the table of its series.
+	Summary string `json:"summary,omitempty"`
 	// LeftOut names the faults that the run could not cause, and why.
 	LeftOut []string `json:"left_out,omitempty"`
 	// Error says why the run could not be finished. Its counts are then zero.
@@ -145,7 +148,8 @@ func (r *Report) WriteTable(w io.Writer) error {
 		if err := run.Err(); err != nil {
 			result = err.Error()
 		}
-		fmt.Fprintf(t, "%s\t%d accepted, %d duplicates, %d lost: %s\n", run.Scenario, run.Accepted, run.Duplicates, run.Lost, result)
+		summary := cmp.Or(run.Summary, fmt.Sprintf("%d accepted, %d duplicates, %d lost", run.Accepted, run.Duplicates, run.Lost))
+		fmt.Fprintf(t, "%s\t%s: %s\n", run.Scenario, summary, result)
 	}
 	for _, f := range r.Figures {
 		fmt.Fprintf(t, "%s\t%s\n", f.Name, format(f.Values...))

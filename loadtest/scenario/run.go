@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"hooklane/internal/model"
 	"hooklane/loadtest/cpu"
 	"hooklane/loadtest/farm"
@@ -36,11 +38,13 @@ type plan struct {
 	quiet      time.Duration // the longest that it expects no delivery while some wait
 	nodes      int           // if set, it needs a cluster with so many
 	light      bool          // as in rig.StartServices
+	kafka      bool          // it needs brokers, even if it has no nodes
 	kafka3     bool          // the Kafka that it starts has three brokers
 	series     []Scenario    // if set, these are played in its place
 	remote     bool          // it can run on a deployed cluster
 	farms      int           // processes of receivers, if more than one
 	setup      farm.Setup
+	adjust     func(*Options, *rig.Config)       // if set, it has the last word on both
 	afterwards func(context.Context, *run) error // once the nodes have stopped and the events are counted
 }
 
@@ -58,6 +62,9 @@ type run struct {
 	endpoints int            // so far; the first is the wire floor's
 	givenUp   int            // outstanding events that a drain waited for in vain, so the next need not
 	leftDown  span           // endpoints that are not healed at the end, so that their deliveries must be found waiting
+
+	// othersDeadLetter, if set, takes the dead letters of events that are not in the ledger.
+	othersDeadLetter func(heading gjson.Result) bool
 
 	mu                       sync.Mutex
 	badSignatures, badBodies int
@@ -105,7 +112,7 @@ func startServices(ctx context.Context, p plan, o *Options) (*rig.Services, erro
 	if p.kafka3 {
 		kafka = rig.Kafka3
 	}
-	if p.nodes > 0 && len(o.Brokers) == 0 {
+	if (p.nodes > 0 || p.kafka) && len(o.Brokers) == 0 {
 		wanted = append(wanted, kafka)
 	}
 	if p.nodes > 0 && o.Database == "" {
@@ -145,12 +152,15 @@ func playOnce(ctx context.Context, s Scenario, o Options, services *rig.Services
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	r := &run{Options: o, services: services, report: &Report{Scenario: p.name, Figures: []Figure{}}, ledger: ledger.New(), secrets: map[int]string{}, connected: map[int32]bool{}}
-	r.Rig, err = rig.Open(ctx, rig.Config{
+	config := rig.Config{
 		Binary: o.Hooklane, Self: o.Self, Remote: o.Remote, Farms: p.farms, Setup: p.setup, NodeCPUs: o.nodeCPUs, History: o.History,
 		Brokers: o.Brokers, Database: o.Database, Partitions: o.Partitions,
 		Nodes: p.nodes, LogDir: o.Logs, NodeArgs: override(p.nodeArgs, o.NodeArg), Observe: r.observe, Abort: abort, Logger: o.Logger,
-	})
-	if err != nil {
+	}
+	if p.adjust != nil {
+		p.adjust(&r.Options, &config)
+	}
+	if r.Rig, err = rig.Open(ctx, config); err != nil {
 		return nil, err
 	}
 	defer func() {

@@ -23,11 +23,15 @@ func playSeries(ctx context.Context, p plan, o Options, services *rig.Services) 
 		}
 		its := o
 		if its.Logger = o.Logger.With("run", each.name); o.Logs != "" {
-			its.Logs = filepath.Join(o.Logs, strings.ReplaceAll(each.name, " ", "-"))
+			its.Logs = filepath.Join(o.Logs, strings.NewReplacer(" ", "-", ",", "").Replace(each.name))
 		}
 		report, err := playOnce(ctx, s, its, services)
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
+		}
+		if errors.Is(err, rig.ErrNoDisk) {
+			sum.LeftOut = append(sum.LeftOut, each.name+": "+err.Error())
+			continue
 		}
 		if err != nil {
 			its.Logger.Error("the run has no result", "error", err)

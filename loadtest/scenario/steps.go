@@ -158,7 +158,7 @@ func countDown(ctx context.Context, patience time.Duration, left func() (int, er
 func (r *run) drain(ctx context.Context) error {
 	done, err := countDown(ctx, r.DrainTimeout, func() (int, error) {
 		dead, err := r.NodeMetric(ctx, deadMetric)
-		if r.Target != "" { // whose count is not of this run alone
+		if r.Target != "" || r.othersDeadLetter != nil { // the count is not of the ledger's events alone
 			dead = 0
 		}
 		return r.ledger.Progress().Outstanding - dead - r.givenUp, err

@@ -13,6 +13,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/pressly/goose/v3"
+
+	"hooklane/internal/fair"
 )
 
 // ErrUnavailable marks the errors that are the server's or the network's.
@@ -37,13 +39,31 @@ type DB struct {
 	Name   string  // for messages; it holds no password
 	Writer *sql.DB // one connection, so that a process's writers queue in the process
 	Reader *sql.DB
+
+	// The parties of the calls' contexts take turns at the connections.
+	writes, reads *fair.Pool
 }
 
 func newDB(name string, e engine, writer, reader *sql.DB) *DB {
 	writer.SetMaxOpenConns(1)
 	reader.SetMaxOpenConns(maxReaders)
 	reader.SetMaxIdleConns(maxReaders)
-	return &DB{engine: e, Name: name, Writer: writer, Reader: reader}
+	return &DB{engine: e, Name: name, Writer: writer, Reader: reader, writes: fair.NewPool(1), reads: fair.NewPool(maxReaders)}
+}
+
+// Waiting returns how many parties wait for a connection.
+func (db *DB) Waiting() int { return db.writes.Waiting() + db.reads.Waiting() }
+
+// inTurn is Call, once the context's party may have a connection.
+func (db *DB) inTurn(ctx context.Context, connections *fair.Pool, f func(context.Context) error) error {
+	return db.Call(ctx, func(ctx context.Context) error {
+		party := fair.PartyOf(ctx)
+		if err := connections.Take(ctx, party, 1); err != nil {
+			return ctx.Err()
+		}
+		defer connections.Release(party, 1)
+		return f(ctx)
+	})
 }
 
 // Named adds the database's name to an error.
@@ -86,7 +106,7 @@ func (db *DB) Scrub(ctx context.Context) error { return db.scrub(ctx, db.Writer)
 
 // Exec runs one statement that writes.
 func (db *DB) Exec(ctx context.Context, statement string, args ...any) error {
-	return db.Call(ctx, func(ctx context.Context) error {
+	return db.inTurn(ctx, db.writes, func(ctx context.Context) error {
 		_, err := db.Writer.ExecContext(ctx, statement, args...)
 		return err
 	})
@@ -94,7 +114,7 @@ func (db *DB) Exec(ctx context.Context, statement string, args ...any) error {
 
 // Transact commits what f does, unless f fails.
 func (db *DB) Transact(ctx context.Context, f func(context.Context, *sql.Tx) error) error {
-	return db.Call(ctx, func(ctx context.Context) error {
+	return db.inTurn(ctx, db.writes, func(ctx context.Context) error {
 		tx, err := db.Writer.BeginTx(ctx, nil)
 		if err != nil {
 			return err
@@ -115,7 +135,7 @@ type Querier interface {
 
 // Query returns what f reads.
 func Query[T any](ctx context.Context, db *DB, f func(context.Context, Querier) (T, error)) (found T, err error) {
-	err = db.Call(ctx, func(ctx context.Context) error {
+	err = db.inTurn(ctx, db.reads, func(ctx context.Context) error {
 		found, err = f(ctx, db.Reader)
 		return err
 	})

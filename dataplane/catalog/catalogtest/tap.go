@@ -86,7 +86,7 @@ type member struct {
 	tap *Tap
 }
 
-func (m member) Commit(ctx context.Context, offsets stream.Offsets) error {
+func (m member) Commit(ctx context.Context, offsets stream.Offsets, bookmarks ...stream.Bookmark) error {
 	m.tap.mu.Lock()
 	before := m.tap.commit
 	m.tap.mu.Unlock()
@@ -97,7 +97,7 @@ func (m member) Commit(ctx context.Context, offsets stream.Offsets) error {
 	defer m.tap.mu.Unlock()
 	err := m.tap.commitFault
 	if err == nil {
-		err = m.Member.Commit(ctx, offsets)
+		err = m.Member.Commit(ctx, offsets, bookmarks...)
 	}
 	if err == nil {
 		maps.Copy(m.tap.committed, offsets)

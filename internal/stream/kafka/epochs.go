@@ -36,6 +36,12 @@ func epochsFrom(next int64, epoch int32) *epochs {
 	return &epochs{spans: []epochSpan{{first: next - 1, epoch: epoch}}, end: next}
 }
 
+// skip passes records without reading them. Only the epoch of the last is known.
+func (e *epochs) skip(to kgo.EpochOffset) {
+	e.spans = append(e.spans, epochSpan{first: e.end, epoch: noEpoch}, epochSpan{first: to.Offset - 1, epoch: to.Epoch})
+	e.end = to.Offset
+}
+
 // read takes the records of a fetch, of which there is at least one.
 func (e *epochs) read(records []*kgo.Record) {
 	first, last := records[0], records[len(records)-1]

@@ -32,6 +32,8 @@ type member struct {
 	ready  chan struct{} // closed once the callbacks can use client
 	joined bool          // used only by callbacks
 
+	fetchedBookmarks map[stream.Partition]bookmark // used only by the client's fetch of commits
+
 	mu        sync.Mutex
 	owned     map[stream.Partition]bool
 	sharedOut map[string]int32 // by topic, how many partitions the group is known to have given out
@@ -66,7 +68,10 @@ func (s *Stream) Join(ctx context.Context, group stream.Group) (stream.Member, e
 		kgo.Dialer(m.s.dialer.dialRetryably),
 		kgo.DisableAutoCommit(),
 		kgo.BlockRebalanceOnPoll(),
-		kgo.OnOffsetsFetched(requireEveryCommit),
+		kgo.OnOffsetsFetched(func(_ context.Context, _ *kgo.Client, response *kmsg.OffsetFetchResponse) error {
+			m.keepBookmarks(response)
+			return requireEveryCommit(response)
+		}),
 		kgo.AdjustFetchOffsetsFn(m.begin),
 		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, ps map[string][]int32) { m.assign(ps) }),
 		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, ps map[string][]int32) { m.revoke(ps, false) }),
@@ -80,7 +85,7 @@ func (s *Stream) Join(ctx context.Context, group stream.Group) (stream.Member, e
 
 // requireEveryCommit makes the member join again if a partition's commit could not be read.
 // The client would go on without that partition, which no other member is given either.
-func requireEveryCommit(_ context.Context, _ *kgo.Client, response *kmsg.OffsetFetchResponse) error {
+func requireEveryCommit(response *kmsg.OffsetFetchResponse) error {
 	for _, t := range response.Groups[0].Topics {
 		for _, p := range t.Partitions {
 			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
@@ -108,6 +113,10 @@ func (m *member) begin(ctx context.Context, from map[string]map[int32]kgo.Offset
 			}
 			m.positions.set(p, at.Offset)
 			m.positions.keepEpochs(p, at)
+			if next, ok := m.resume(p); ok {
+				offsets[index] = kgo.NewOffset().At(next.Offset).WithEpoch(next.Epoch)
+				m.positions.skip(p, next)
+			}
 		}
 	}
 	return from, nil
@@ -183,14 +192,18 @@ func (m *member) Pause(paused bool) {
 	}
 }
 
-func (m *member) Commit(ctx context.Context, offsets stream.Offsets) error {
+func (m *member) Commit(ctx context.Context, offsets stream.Offsets, bookmarks ...stream.Bookmark) error {
 	// Only once: by the time of a retry, the offsets may belong to other records.
-	stamped := m.positions.withEpochs(offsets)
+	stamped, metadata := m.positions.withEpochs(offsets), m.metadataOf(offsets, bookmarks)
 	_, err := persist(ctx, m.s, func() (none struct{}, _ error) {
 		if m.closed.Load() {
 			return none, stream.ErrClosed
 		}
-		return none, m.commit(ctx, stamped)
+		err := m.commit(withMetadata(ctx, metadata), stamped)
+		if errors.Is(err, kerr.OffsetMetadataTooLarge) { // the broker's limit is below the default
+			err = m.commit(ctx, stamped)
+		}
+		return none, err
 	})
 	if err != nil {
 		return fmt.Errorf("commit for group %s: %w", m.group.Name, err)

@@ -48,6 +48,20 @@ func (s *Stream) OffsetsAt(ctx context.Context, topic string, t time.Time) (stre
 
 // Committed implements stream.Stream. It waits out passing faults.
 func (s *Stream) Committed(ctx context.Context, group, topic string) (stream.Offsets, error) {
+	commits, err := s.commits(ctx, group, topic)
+	if err != nil {
+		return nil, err
+	}
+	offsets := stream.Offsets{}
+	for index, committed := range commits {
+		if committed.At >= 0 {
+			offsets[stream.Partition{Topic: topic, Index: index}] = committed.At
+		}
+	}
+	return offsets, nil
+}
+
+func (s *Stream) commits(ctx context.Context, group, topic string) (map[int32]kadm.OffsetResponse, error) {
 	all, err := awaitTopic(ctx, s, topic, unknownTopicGrace, func(ctx context.Context) (kadm.OffsetResponses, error) {
 		all, err := kadm.NewClient(s.client).FetchOffsets(ctx, group)
 		if errors.Is(err, kerr.GroupIDNotFound) {
@@ -58,13 +72,7 @@ func (s *Stream) Committed(ctx context.Context, group, topic string) (stream.Off
 	if err != nil {
 		return nil, fmt.Errorf("read the offsets of group %s: %w", group, err)
 	}
-	offsets := stream.Offsets{}
-	for index, committed := range all[topic] {
-		if committed.At >= 0 {
-			offsets[stream.Partition{Topic: topic, Index: index}] = committed.At
-		}
-	}
-	return offsets, nil
+	return all[topic], nil
 }
 
 func (s *Stream) awaitOffsets(ctx context.Context, topic string, atMillis int64, grace time.Duration) (stream.Offsets, error) {

@@ -64,6 +64,14 @@ func (ps *positions) keepEpochs(p stream.Partition, from kgo.EpochOffset) {
 	ps.epochs[p] = epochsFrom(from.Offset, from.Epoch)
 }
 
+// skip moves a partition that has just begun on to its bookmark.
+func (ps *positions) skip(p stream.Partition, to kgo.EpochOffset) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	ps.of[p] = position{next: to.Offset}
+	ps.epochs[p].skip(to)
+}
+
 // withEpochs returns offsets in the form that is committed.
 func (ps *positions) withEpochs(offsets stream.Offsets) map[stream.Partition]kgo.EpochOffset {
 	ps.mu.Lock()

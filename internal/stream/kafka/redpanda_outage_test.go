@@ -84,12 +84,14 @@ func testCallsWait(t *testing.T, topic string, begin func(*redpandatest.Cluster)
 	run(&readers, "a follower", func() error { return readToLast(follower) })
 	run(&readers, "a member", func() error { return readToLast(member) })
 	for name, call := range map[string]func() error{
-		"Ends":          func() error { _, err := s.Ends(ctx, topic); return err },
-		"Starts":        func() error { _, err := s.Starts(ctx, topic); return err },
-		"OffsetsAt":     func() error { _, err := s.OffsetsAt(ctx, topic, time.Now()); return err },
-		"Committed":     func() error { _, err := s.Committed(ctx, "running", topic); return err },
-		"Identity":      func() error { _, err := s.Identity(ctx, topic); return err },
-		"Scan":          func() error { return s.Scan(ctx, stream.Partition{Topic: topic}, 0, 1, func(*stream.Record) {}) },
+		"Ends":      func() error { _, err := s.Ends(ctx, topic); return err },
+		"Starts":    func() error { _, err := s.Starts(ctx, topic); return err },
+		"OffsetsAt": func() error { _, err := s.OffsetsAt(ctx, topic, time.Now()); return err },
+		"Committed": func() error { _, err := s.Committed(ctx, "running", topic); return err },
+		"Identity":  func() error { _, err := s.Identity(ctx, topic); return err },
+		"Scan": func() error {
+			return s.Scan(ctx, stream.Partition{Topic: topic}, 0, 1, func(*stream.Record) bool { return true })
+		},
 		"Produce":       func() error { return s.Produce(ctx, streamtest.Numbered(topic, 1, 3)) },
 		"first Produce": func() error { return idle.Produce(ctx, streamtest.Numbered(topic, 3, 4)) },
 		"Ensure":        func() error { return starting.Ensure(ctx, stream.Topic{Name: "new", Partitions: 1}, orders) },

@@ -15,7 +15,7 @@ func (s *Stream) Starts(ctx context.Context, topic string) (stream.Offsets, erro
 
 // Scan implements stream.Stream. It waits out passing faults, and for a transaction
 // that is open in the range.
-func (s *Stream) Scan(ctx context.Context, p stream.Partition, from, to int64, visit func(*stream.Record)) error {
+func (s *Stream) Scan(ctx context.Context, p stream.Partition, from, to int64, visit func(*stream.Record) bool) error {
 	// Outside the log, the client would wait for records to come.
 	starts, err := s.Starts(ctx, p.Topic)
 	if err != nil {
@@ -41,8 +41,9 @@ func (s *Stream) Scan(ctx context.Context, p stream.Partition, from, to int64, v
 		}
 		r.fetch(ctx)
 		for i := range r.records {
-			if record := &r.records[i]; from <= record.Offset && record.Offset < to {
-				visit(record)
+			record := &r.records[i]
+			if from <= record.Offset && record.Offset < to && !visit(record) {
+				return nil
 			}
 		}
 		// A marker, which fetch leaves out, may be all that shows that the range is passed.

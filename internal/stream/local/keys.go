@@ -16,7 +16,7 @@ import (
 //	| version | kind | topic id | rest                   |  value
 //	|    1    |  1   |    4     |                        |
 //	+---------+------+----------+------------------------+
-//	            'g'               group name                the committed offsets
+//	            'g'               group name                the committed offsets, and bookmarks
 //	            'k'               partition 4, 1, key       the run with the key's last record
 //	            'k'               partition 4, 0            the run with the last tombstone
 //	            'm'               run number 8              a mark

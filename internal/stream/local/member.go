@@ -53,12 +53,13 @@ func (m *member) join(ctx context.Context) error {
 	if err := m.begin(ctx, changes); err != nil {
 		return err
 	}
-	if err := m.store(changes); err != nil {
+	if err := m.store(changes, nil); err != nil {
 		return err
 	}
-	runs := make([]uint64, len(topics))
+	from, runs := make([]offsets, len(topics)), make([]uint64, len(topics))
 	for i, t := range topics {
-		if runs[i], err = m.resume(t); err != nil {
+		from[i] = m.resumeAt(t)
+		if runs[i], err = m.firstRunFrom(t, from[i]); err != nil {
 			return err
 		}
 	}
@@ -66,7 +67,7 @@ func (m *member) join(ctx context.Context) error {
 	defer s.mu.Unlock()
 	s.members[m.group.Name] = true
 	for i, t := range topics {
-		m.addLocked(t, runs[i], t.committed[m.group.Name])
+		m.addLocked(t, runs[i], from[i])
 	}
 	return nil
 }
@@ -119,12 +120,12 @@ func (m *member) begin(ctx context.Context, changes map[*topic]offsets) error {
 	return nil
 }
 
-// resume returns the first run with a record that the group has not committed.
-func (m *member) resume(t *topic) (uint64, error) {
+// firstRunFrom returns the first run with a record at or past its partition's offset.
+func (m *member) firstRunFrom(t *topic, from offsets) (uint64, error) {
 	m.s.mu.Lock()
-	committed, end := t.committed[m.group.Name], t.next
+	end := t.next
 	m.s.mu.Unlock()
-	run, err := t.search(m.s.db, t.floor-1, end, func(at mark) bool { return committed.covers(at.ends) })
+	run, err := t.search(m.s.db, t.floor-1, end, func(at mark) bool { return from.covers(at.ends) })
 	if run < t.floor {
 		run = t.firstRun()
 	}
@@ -139,7 +140,7 @@ func (m *member) Pause(paused bool) {
 	}
 }
 
-func (m *member) Commit(_ context.Context, next stream.Offsets) error {
+func (m *member) Commit(_ context.Context, next stream.Offsets, bookmarks ...stream.Bookmark) error {
 	m.commits.Lock()
 	defer m.commits.Unlock()
 	if m.left {
@@ -153,7 +154,11 @@ func (m *member) Commit(_ context.Context, next stream.Offsets) error {
 	if err != nil {
 		return err
 	}
-	return m.store(changes)
+	merged := map[*topic][]stream.Bookmark{}
+	for t := range changes {
+		merged[t] = m.mergeBookmarks(t, stream.Progress{Offsets: next, Bookmarks: bookmarks})
+	}
+	return m.store(changes, merged)
 }
 
 // merge lays offsets over those committed before.
@@ -179,7 +184,7 @@ func (m *member) merge(next stream.Offsets) (map[*topic]offsets, error) {
 
 // store syncs the group's offsets, and only then lets trimming see them. Nil
 // offsets take the group off the topic.
-func (m *member) store(changes map[*topic]offsets) error {
+func (m *member) store(changes map[*topic]offsets, bookmarks map[*topic][]stream.Bookmark) error {
 	batch := m.s.db.NewBatch()
 	defer batch.Close()
 	for t, committed := range changes {
@@ -187,7 +192,7 @@ func (m *member) store(changes map[*topic]offsets) error {
 		if key := groupKey(t.id, m.group.Name); committed == nil {
 			err = batch.Delete(key, nil)
 		} else {
-			err = batch.Set(key, mark{time.Now(), committed}.encode(), nil)
+			err = batch.Set(key, appendBookmarks(mark{time.Now(), committed}.encode(), bookmarks[t]), nil)
 		}
 		if err != nil {
 			return err
@@ -199,7 +204,8 @@ func (m *member) store(changes map[*topic]offsets) error {
 	m.s.mu.Lock()
 	defer m.s.mu.Unlock()
 	for t, committed := range changes {
-		if t.committed[m.group.Name] = committed; committed == nil {
+		t.committed[m.group.Name], t.bookmarks[m.group.Name] = committed, bookmarks[t]
+		if committed == nil {
 			delete(t.committed, m.group.Name)
 		}
 	}

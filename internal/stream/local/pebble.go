@@ -21,7 +21,7 @@ func pebbleOptions(fs vfs.FS, log *slog.Logger) *pebble.Options {
 		MemTableSize:                8 << 20,
 		MemTableStopWritesThreshold: 3,
 		CacheSize:                   32 << 20, // the memtables count against it
-		MaxOpenFiles:                256,
+		MaxOpenFiles:                pebblefs.MaxOpenFiles,
 		MaxManifestFileSize:         4 << 20,
 	}
 	o.EventListener = &pebble.EventListener{BackgroundError: func(err error) {

@@ -20,7 +20,7 @@ func (s *Stream) Starts(_ context.Context, name string) (stream.Offsets, error) 
 }
 
 // Scan implements stream.Stream.
-func (s *Stream) Scan(ctx context.Context, p stream.Partition, from, to int64, visit func(*stream.Record)) error {
+func (s *Stream) Scan(ctx context.Context, p stream.Partition, from, to int64, visit func(*stream.Record) bool) error {
 	var t topic
 	var first uint64
 	err := s.inspect(p.Topic, func(view *topic) (err error) {
@@ -52,10 +52,7 @@ func (s *Stream) Scan(ctx context.Context, p stream.Partition, from, to int64, v
 			if r.Partition != p.Index || r.Offset < from {
 				continue
 			}
-			if r.Offset < to {
-				visit(r)
-			}
-			if r.Offset >= to-1 {
+			if r.Offset >= to || !visit(r) || r.Offset == to-1 {
 				return false, nil
 			}
 		}

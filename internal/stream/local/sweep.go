@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -47,11 +48,26 @@ func (s *Stream) sweep(now time.Time) error {
 		if err == nil {
 			err = release(t, end)
 		}
+		if err == nil {
+			err = s.measure(t)
+		}
 		if err != nil {
 			errs = append(errs, fmt.Errorf("topic %s: %w", t.name, err))
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// measure leaves out what is still in memory, which is a few MiB at most.
+func (s *Stream) measure(t *topic) error {
+	bytes, err := s.db.EstimateDiskUsage(prefix(kindRun, t.id), numberedKey(kindRun, t.id, math.MaxUint64))
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t.keptBytes = int64(bytes)
+	return nil
 }
 
 // releasable returns the first run that must be left as it is.

@@ -38,7 +38,9 @@ type topic struct {
 	next      uint64  // runs before it are synced
 	ends      offsets // as of next
 	committed map[string]offsets
+	bookmarks map[string][]stream.Bookmark // by group too
 	cursors   map[*cursor]bool
+	keptBytes int64 // as the last sweep measured it, and what has been written since
 
 	// Guarded by Stream.admin.
 	floor   uint64 // runs before it are released; of their marks, the last is kept
@@ -107,7 +109,7 @@ func newTopic(id uint32, s settings) *topic {
 	return &topic{
 		id: id, name: s.Name, partitions: s.Partitions, compact: s.Compact, limits: s.limits,
 		floor: 1, next: 1, ends: make(offsets, s.Partitions),
-		committed: map[string]offsets{}, cursors: map[*cursor]bool{},
+		committed: map[string]offsets{}, bookmarks: map[string][]stream.Bookmark{}, cursors: map[*cursor]bool{},
 	}
 }
 
@@ -124,6 +126,16 @@ func (s *Stream) Ends(_ context.Context, topic string) (stream.Offsets, error) {
 		ends[stream.Partition{Topic: topic, Index: int32(p)}] = end
 	}
 	return ends, nil
+}
+
+// KeptBytes returns about how much of the disk a topic's records take.
+func (s *Stream) KeptBytes(topic string) int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t := s.topics[topic]; t != nil {
+		return t.keptBytes
+	}
+	return 0
 }
 
 // Committed implements stream.Stream.
@@ -190,9 +202,9 @@ func (t *topic) loadMarks(db *pebble.DB) error {
 }
 
 func (t *topic) loadGroups(db *pebble.DB) error {
-	return scan(db, within(kindGroup, t.id), func(key, value []byte) (bool, error) {
-		commit, err := decodeMark(value, t.partitions)
-		t.committed[string(key[prefixBytes:])] = commit.ends
+	return scan(db, within(kindGroup, t.id), func(key, value []byte) (_ bool, err error) {
+		group := string(key[prefixBytes:])
+		t.committed[group], t.bookmarks[group], err = t.decodeCommit(value)
 		return true, err
 	})
 }

@@ -90,11 +90,16 @@ func (m mark) encode() []byte {
 
 func decodeMark(b []byte, partitions int32) (mark, error) {
 	d := newDecoder(b)
+	m := d.mark(partitions)
+	return m, d.err
+}
+
+func (d *decoder) mark(partitions int32) mark {
 	m := mark{time: time.UnixMilli(d.int()), ends: make(offsets, partitions)}
 	for p := range m.ends {
 		m.ends[p] = d.int()
 	}
-	return m, d.err
+	return m
 }
 
 // decoder reads a value's fields, and keeps the first error.

@@ -31,10 +31,11 @@ type writer struct {
 // tail is the end of a topic as it will be once the batch is synced.
 type tail struct {
 	*topic
-	partitioner kgo.TopicPartitioner
-	run         []byte // being filled
-	pendingNext uint64
-	pendingEnds offsets // nil while the batch has nothing for the topic
+	partitioner  kgo.TopicPartitioner
+	run          []byte // being filled
+	pendingBytes int64
+	pendingNext  uint64
+	pendingEnds  offsets // nil while the batch has nothing for the topic
 }
 
 func newWriter(s *Stream) *writer {
@@ -153,6 +154,7 @@ func (w *writer) endRun(t *tail, now time.Time) error {
 		w.batch.Set(numberedKey(kindMark, t.id, t.pendingNext), mark{now, t.pendingEnds}.encode(), nil),
 	)
 	t.pendingNext++
+	t.pendingBytes += int64(len(t.run))
 	if t.run = t.run[:0]; cap(t.run) > 4*runBytes {
 		t.run = nil
 	}
@@ -171,6 +173,7 @@ func (w *writer) publish() {
 			continue
 		}
 		t.next, t.ends, t.pendingEnds = t.pendingNext, t.pendingEnds, nil
+		t.keptBytes, t.pendingBytes = t.keptBytes+t.pendingBytes, 0
 		for c := range t.cursors {
 			select {
 			case c.wake <- struct{}{}:

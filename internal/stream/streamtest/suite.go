@@ -26,6 +26,7 @@ func Run(t *testing.T, open func(*testing.T) stream.Stream) {
 		"a missing topic is named":        missingTopic,
 		"cancelled and closed":            cancelledAndClosed,
 		"a group resumes at its commit":   groupResumes,
+		"a group resumes at a bookmark":   groupResumesAtABookmark,
 		"groups are independent":          groupsAreIndependent,
 		"a group starts where it is told": groupStarts,
 		"a paused member reads nothing":   memberPauses,

@@ -3,6 +3,7 @@ package streamtest
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"hooklane/internal/stream"
@@ -38,6 +39,37 @@ func groupResumes(f fixture) {
 	f.wantError("Commit after Close", first.Commit(f.ctx, After(left)), stream.ErrClosed)
 
 	f.wantSameValues(Poll(f, f.join(group), len(left)), left)
+}
+
+func groupResumesAtABookmark(f fixture) {
+	topic := f.topic("marked", 1)
+	p, records := stream.Partition{Topic: topic}, Numbered(topic, 0, 10)
+	f.produce(records...)
+	bookmark := stream.Bookmark{Partition: p, Next: 7, Note: strings.Repeat("é ", stream.MaxNoteBytes/3)}
+
+	// rejoin expects the records from first on, and returns the bookmark that it was offered.
+	rejoin := func(takes bool, first int, then func(stream.Member)) (offered stream.Bookmark) {
+		m := f.join(stream.Group{Name: "group", Topics: []string{topic}, Resume: func(b stream.Bookmark) bool {
+			offered = b
+			return takes
+		}})
+		f.wantSameValues(Poll(f, m, len(records)-first), records[first:])
+		then(m)
+		must(f, m.Close())
+		return offered
+	}
+	rejoin(true, 0, func(m stream.Member) { must(f, m.Commit(f.ctx, stream.Offsets{p: 2}, bookmark)) })
+	committed, err := f.s.Committed(f.ctx, f.prefix+"group", topic)
+	if must(f, err); committed[p] != 2 {
+		f.Errorf("the bookmark moved the commit to %d", committed[p])
+	}
+	rejoin(false, 2, func(stream.Member) {})
+	if got := rejoin(true, 7, func(m stream.Member) { must(f, m.Commit(f.ctx, stream.Offsets{p: 4})) }); got != bookmark {
+		f.Errorf("the bookmark came back as %+v", got)
+	}
+	if got := rejoin(true, 4, func(stream.Member) {}); got != (stream.Bookmark{}) {
+		f.Errorf("a bookmark outlasted the next commit: %+v", got)
+	}
 }
 
 func groupsAreIndependent(f fixture) {

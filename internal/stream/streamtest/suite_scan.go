@@ -12,7 +12,10 @@ import (
 // Scan returns copies of the records that a Scan visits.
 func Scan(t testing.TB, s stream.Stream, p stream.Partition, from, to int64) (found []stream.Record) {
 	t.Helper()
-	must(t, s.Scan(t.Context(), p, from, to, func(r *stream.Record) { found = append(found, clone(*r)) }))
+	must(t, s.Scan(t.Context(), p, from, to, func(r *stream.Record) bool {
+		found = append(found, clone(*r))
+		return true
+	}))
 	return found
 }
 
@@ -36,6 +39,14 @@ func scanReadsARange(f fixture) {
 		if fmt.Sprint(got) != fmt.Sprint(want) {
 			f.Errorf("from %d to %d: got %q, want %q", c[0], c[1], Values(got), Values(want))
 		}
+	}
+	visits := 0
+	must(f, f.s.Scan(f.ctx, p, 0, end, func(*stream.Record) bool {
+		visits++
+		return visits < 3
+	}))
+	if visits != 3 {
+		f.Errorf("a scan that was stopped at its third record visited %d", visits)
 	}
 	if found := Scan(f, f.s, stream.Partition{Topic: topic, Index: 2}, 0, 10); len(found) > 0 {
 		f.Errorf("a partition that is not there gave %v", found)

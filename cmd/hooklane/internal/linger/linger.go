@@ -56,8 +56,8 @@ type listener struct {
 
 func (l *listener) Accept() (net.Conn, error) {
 	accepted, err := l.Listener.Accept()
-	if tcp, ok := accepted.(*net.TCPConn); ok {
-		return &conn{TCPConn: tcp, listener: l}, err
+	if tcp, ok := accepted.(tcpConn); ok {
+		return &conn{tcpConn: tcp, listener: l}, err
 	}
 	return accepted, err
 }
@@ -77,18 +77,26 @@ func ConnState(c net.Conn, state http.ConnState) {
 	}
 }
 
+type tcpConn interface {
+	net.Conn
+	CloseWrite() error
+}
+
 type conn struct {
-	*net.TCPConn
+	tcpConn
 	listener  *listener
 	inRequest atomic.Bool
 	closing   sync.Once
 }
 
+// NetConn returns the connection that c wraps.
+func (c *conn) NetConn() net.Conn { return c.tcpConn }
+
 // Close does not wait for the lingering.
 func (c *conn) Close() (err error) {
 	c.closing.Do(func() {
 		if !c.inRequest.Load() || c.listener.open.Err() != nil {
-			err = c.TCPConn.Close()
+			err = c.tcpConn.Close()
 			return
 		}
 		select {
@@ -96,7 +104,7 @@ func (c *conn) Close() (err error) {
 			go c.linger()
 		default:
 			c.listener.cut.Inc()
-			err = c.TCPConn.Close()
+			err = c.tcpConn.Close()
 		}
 	})
 	return err
@@ -105,12 +113,12 @@ func (c *conn) Close() (err error) {
 func (c *conn) linger() {
 	l := c.listener
 	defer func() { <-l.slots }()
-	defer c.TCPConn.Close()
-	defer context.AfterFunc(l.open, func() { _ = c.TCPConn.Close() })()
+	defer c.tcpConn.Close()
+	defer context.AfterFunc(l.open, func() { _ = c.tcpConn.Close() })()
 	if c.CloseWrite() != nil { // the client has gone
 		return
 	}
-	rest := timedReader{conn: c.TCPConn, silence: l.limits.Silence, end: time.Now().Add(l.limits.Time)}
+	rest := timedReader{conn: c.tcpConn, silence: l.limits.Silence, end: time.Now().Add(l.limits.Time)}
 	if _, err := io.CopyN(io.Discard, rest, l.limits.Bytes); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
 		l.cut.Inc()
 	}

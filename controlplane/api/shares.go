@@ -1,0 +1,112 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+
+	"hooklane/internal/connlimit"
+	"hooklane/internal/fair"
+	"hooklane/internal/model"
+)
+
+// The shares that the API itself keeps. Nodes report the others.
+const (
+	limitCalls  model.Limit = "open_calls"
+	limitMemory model.Limit = "body_bytes"
+	limitWrites model.Limit = "write_bytes"
+	limitPings  model.Limit = "open_pings"
+)
+
+// overShare continues "the tenant has", for each limit.
+var overShare = map[model.Limit]string{
+	limitCalls:                "its share of this server's calls open: make fewer at once",
+	limitMemory:               "its share of this server's memory in requests that are on their way: send fewer at once",
+	limitWrites:               "its share of the large requests that are being stored: send fewer at once",
+	limitPings:                "its share of the pings and tests under way: wait for their answers",
+	model.LimitDeferredEvents: "more events waiting to be routed than its share: send these again once it has caught up",
+	model.LimitWaitingBytes: "its share of a node's disk in deliveries that wait for its endpoints: " +
+		"resume, mend or disable those, and send these events again",
+}
+
+const (
+	// Requests from largeWriteBytes up are checked and stored only maxWriteBytes at a time,
+	// so that a small one finds few ahead of it, on the cores and on its way to the topic.
+	largeWriteBytes = 256 << 10
+	maxWriteBytes   = 8 << 20
+)
+
+// shares keeps one tenant from taking what all need. Unlike the limits per minute, they
+// also bind the admin key where it acts for a tenant, and only while that is short.
+type shares struct {
+	calls, writes *fair.Pool
+	refusals      map[model.Limit]*metrics.Counter
+}
+
+func newShares(maxCalls int, set *metrics.Set) *shares {
+	s := &shares{calls: fair.NewPool(int64(maxCalls)), writes: fair.NewPool(maxWriteBytes), refusals: map[model.Limit]*metrics.Counter{}}
+	for limit := range overShare {
+		s.refusals[limit] = set.GetOrCreateCounter(`hooklane_api_over_share_total{limit="` + string(limit) + `"}`)
+	}
+	set.GetOrCreateGauge("hooklane_api_open_calls", func() float64 { return float64(s.calls.Used()) })
+	return s
+}
+
+// over returns the 429 of a tenant that is past a limit.
+func (s *shares) over(limit model.Limit) *problem {
+	what, known := overShare[limit]
+	if known {
+		s.refusals[limit].Inc()
+	} else { // from a newer node
+		what = "more waiting than its share"
+	}
+	p := refuse(http.StatusTooManyRequests, "rate_limited", "the tenant is at the limit "+string(limit)+". It has "+what)
+	p.Fault.Details.Limit, p.retryAfter = limit, time.Second
+	return p
+}
+
+// refusal answers a request that has waited for a pool in vain.
+func (s *shares) refusal(limit model.Limit, tenant string, err error) *problem {
+	if tenant != "" && errors.Is(err, fair.ErrOverShare) {
+		return s.over(limit)
+	}
+	return unavailable("too many events are waiting to be stored, so none of these was accepted: send them again")
+}
+
+type openCallKey struct{}
+
+// openCall counts a call whose credentials are good, until done. A call that another protocol
+// passes on is counted once. The admin key is not counted while it acts for no one tenant.
+func (s *shares) openCall(ctx context.Context, c caller) (_ context.Context, done func(), err error) {
+	ctx = fair.WithParty(context.WithValue(ctx, callerKey{}, c), "caller "+c.party)
+	counted := c.party != "" && ctx.Value(openCallKey{}) == nil
+	if counted && !s.calls.TryTake(c.party, 1) {
+		return ctx, nil, s.over(limitCalls)
+	}
+	release := connlimit.Claim(ctx, c.tenant)
+	if !counted {
+		return ctx, release, nil
+	}
+	return context.WithValue(ctx, openCallKey{}, true), func() {
+		s.calls.Release(c.party, 1)
+		release()
+	}, nil
+}
+
+// awaitWrite lets a large request wait for its turn to be checked and stored.
+func (s *shares) awaitWrite(ctx context.Context, bytes int) (done func(), err error) {
+	if bytes < largeWriteBytes {
+		return func() {}, nil
+	}
+	tenant := callerOf(ctx).party
+	ctx, cancel := context.WithTimeout(ctx, roomTimeout)
+	defer cancel()
+	if err := s.writes.Take(ctx, tenant, int64(bytes)); err != nil {
+		// It holds nothing between its turns, and yet they are what it has too few of.
+		return nil, s.refusal(limitWrites, tenant, errors.Join(err, fair.ErrOverShare))
+	}
+	return func() { s.writes.Release(tenant, int64(bytes)) }, nil
+}

@@ -1,0 +1,81 @@
+package dispatch
+
+import (
+	"sync"
+	"time"
+
+	"hooklane/internal/fair"
+	"hooklane/internal/model"
+)
+
+const (
+	// leastShareBytes of the retry log are every tenant's, however little of the disk is free.
+	leastShareBytes = 8 << 20
+	quotaInterval   = 100 * time.Millisecond
+)
+
+// quota shares the retry log's disk. A tenant may hold four times what is still free, so one alone gets
+// four fifths of the space, and however many fill their shares, some is left.
+//
+// At half of its share the API refuses the tenant's events. At the whole, its new deliveries fail
+// where they would add to a large backlog.
+type quota struct {
+	cfg      *Config
+	lookedAt time.Time
+
+	mu   sync.Mutex
+	near []model.TenantLimit
+	full int
+}
+
+// look returns the share of each tenant that has filled it. ok is false if there is nothing to tell the lanes.
+// Only the journal calls it.
+func (q *quota) look() (full map[string]int64, ok bool) {
+	if time.Since(q.lookedAt) < quotaInterval {
+		return nil, false
+	}
+	q.lookedAt = time.Now()
+	share := max(leastShareBytes, int64(float64(fair.HeldPerFree*q.cfg.SpareDiskBytes())*q.compression()))
+	var near []model.TenantLimit
+	for tenant, bytes := range q.cfg.Log.TenantBytes() {
+		if bytes < share/2 {
+			continue
+		}
+		near = append(near, model.TenantLimit{Tenant: tenant, Limit: model.LimitWaitingBytes})
+		if bytes < share {
+			continue
+		}
+		if full == nil {
+			full = map[string]int64{}
+		}
+		full[tenant] = share
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	ok = len(full) > 0 || q.full > 0
+	q.near, q.full = near, len(full)
+	return full, ok
+}
+
+// compression returns how many of the tenants' bytes the log keeps in one of the disk's. Space
+// that a compaction has yet to give back makes it seem lower, so it counts as at least 1.
+func (q *quota) compression() float64 {
+	const maxCompression = 4 // the next bodies may not compress as well as these
+	var all int64
+	for _, bytes := range q.cfg.Log.TenantBytes() {
+		all += bytes
+	}
+	if all < leastShareBytes {
+		return 1
+	}
+	return min(max(1, float64(all)/float64(1+q.cfg.Log.DiskBytes())), maxCompression)
+}
+
+func (q *quota) overLimit() []model.TenantLimit {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.near
+}
+
+// OverLimit returns the tenants that are at or near their shares of the retry log. The caller must not change the slice.
+func (d *Dispatcher) OverLimit() []model.TenantLimit { return d.quota.overLimit() }

@@ -1,0 +1,238 @@
+package intake
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/VictoriaMetrics/metrics"
+
+	"hooklane/internal/stream"
+)
+
+const (
+	// smallQueueBytes of a queue are always copied, so that a short burst is never read twice.
+	smallQueueBytes = 256 << 10
+	// Each queue that is read again reads the other tenants' records too. So only this many may be,
+	// unless their events are large. The others are copied, and the readers wait when memory is full.
+	maxRereading = 64
+)
+
+// backlog holds the partitions' positions and deferred events. It is safe for concurrent use.
+type backlog struct {
+	cfg        *Config
+	allowances *allowances
+	memory     *memory
+	deferred   *metrics.Counter
+	reread     *metrics.Counter // bytes
+	lost       *metrics.Counter
+
+	mu         sync.Mutex
+	partitions map[stream.Partition]*partition
+	turns      turns
+	rereading  int           // queues with events that are not in memory
+	hungry     []*queue      // they wait for a read to begin
+	changed    chan struct{} // closed and replaced when there is new work, or a turn has ended
+}
+
+// partition is one that this node has read, or has a bookmark of.
+type partition struct {
+	id     stream.Partition
+	next   int64 // all before it is routed, or in a queue
+	moved  bool  // since its last checkpoint
+	queues map[string]*queue
+
+	queueCount atomic.Int32
+	leaving    bool // it gets no more turns
+	rewinds    int  // how often its log has lost its end
+}
+
+// queue is the deferred events of one tenant in one partition, in order.
+type queue struct {
+	tenant    string
+	partition *partition
+
+	events []*deferredEvent
+	bytes  int64 // of those
+	// The ones after those are only on the topic, among the offsets from unread up to end.
+	unread, end int64
+
+	// All that it has, as far as this node has seen. Some may be from before its time.
+	waitingEvents, waitingBytes int64
+
+	inLine, inTurn, inRead bool
+	start                  int64 // its place in line
+	weight                 int64
+}
+
+func newBacklog(cfg *Config) *backlog {
+	b := &backlog{
+		cfg: cfg, allowances: newAllowances(), memory: newMemory(cfg.MemoryBytes),
+		partitions: map[stream.Partition]*partition{}, changed: make(chan struct{}),
+		deferred: cfg.Metrics.NewCounter("hooklane_events_deferred_total"),
+		reread:   cfg.Metrics.NewCounter("hooklane_deferred_reread_bytes_total"),
+		lost:     cfg.Metrics.GetOrCreateCounter("hooklane_stream_skipped_records_total"),
+	}
+	cfg.Metrics.NewGauge("hooklane_deferred_events", func() float64 { return float64(b.events()) })
+	cfg.Metrics.NewGauge("hooklane_deferred_tenants", func() float64 { return float64(len(b.byTenant())) })
+	cfg.Metrics.NewGauge("hooklane_deferred_memory_bytes", func() float64 { return float64(b.memory.used.Load()) })
+	return b
+}
+
+// position returns the offset of the queue's first event, or one before it.
+func (q *queue) position() int64 {
+	if len(q.events) > 0 {
+		return q.events[0].position
+	}
+	return q.unread
+}
+
+func (q *queue) hasUnread() bool { return q.unread < q.end }
+
+// enter returns the partition of a reader's first record.
+func (b *backlog) enter(id stream.Partition, offset int64) *partition {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	p := b.partitions[id]
+	if p == nil {
+		p = &partition{id: id, next: offset, queues: map[string]*queue{}}
+		b.partitions[id] = p
+	}
+	if offset < p.next {
+		b.rewind(p, offset)
+	}
+	return p
+}
+
+// rewind follows a broker that has lost the end of a log, and gives its offsets to other records.
+// The copies of lost events are still routed.
+func (b *backlog) rewind(p *partition, offset int64) {
+	p.next, p.moved = offset, true
+	p.rewinds++
+	for _, q := range p.queues {
+		for _, e := range q.events {
+			e.position = min(e.position, offset)
+		}
+		b.setUnread(q, min(q.unread, offset), min(q.end, offset))
+		b.review(q)
+	}
+}
+
+func (b *backlog) hasQueue(p *partition, tenant string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return p.queues[tenant] != nil
+}
+
+// advance takes over what a reader has deferred. All else that it has read must be with the writer.
+func (b *backlog) advance(passes map[stream.Partition]*pass) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, pass := range passes {
+		p := pass.partition
+		p.next, p.moved = pass.next, true
+		for _, d := range pass.deferred {
+			q := b.queueOf(p, d.tenant)
+			b.add(q, d)
+			b.review(q)
+		}
+	}
+}
+
+func (b *backlog) queueOf(p *partition, tenant string) *queue {
+	q := p.queues[tenant]
+	if q == nil {
+		q = &queue{tenant: strings.Clone(tenant), partition: p}
+		p.queues[q.tenant] = q
+		p.queueCount.Add(1)
+	}
+	return q
+}
+
+func (b *backlog) add(q *queue, d deferral) {
+	r := d.record
+	b.deferred.Inc()
+	q.waitingEvents++
+	q.waitingBytes += sizeOf(r)
+	switch {
+	case q.hasUnread():
+		b.setUnread(q, q.unread, r.Offset+1)
+	case d.started == nil && b.leavesOnTopic(q, r):
+		b.setUnread(q, r.Offset, r.Offset+1)
+	default:
+		e := b.memory.keepCopy(r)
+		e.expansion = d.started
+		q.events = append(q.events, e)
+		q.bytes += sizeOf(r)
+	}
+}
+
+// leavesOnTopic reports whether an event is to be read again, and not copied now.
+// Half of the memory for copies is kept for small queues.
+func (b *backlog) leavesOnTopic(q *queue, r *stream.Record) bool {
+	size, part := sizeOf(r), b.memory.partBytes
+	crowded := q.bytes+size > part/4 || b.memory.copied.Load()+size > part/2
+	mayReread := b.rereading < maxRereading || size > largeEventBytes
+	return q.bytes+size > smallQueueBytes && crowded && mayReread
+}
+
+func (b *backlog) setUnread(q *queue, from, end int64) {
+	if q.hasUnread() {
+		b.rereading--
+	}
+	q.unread, q.end = from, end
+	if q.hasUnread() {
+		b.rereading++
+	}
+}
+
+// review follows every change to a queue: it puts the queue in line, asks for more of its events, or removes it.
+func (b *backlog) review(q *queue) {
+	p := q.partition
+	if p.leaving {
+		return
+	}
+	if len(q.events) > 0 && !q.inLine && !q.inTurn {
+		settings, _ := b.cfg.Catalog.Tenant(q.tenant)
+		q.weight = int64(max(1, settings.Weight))
+		b.turns.join(q, b.allowances.slotOf(q.tenant))
+		b.announce()
+	}
+	if q.hasUnread() && q.bytes < readAheadBytes && !q.inRead {
+		q.inRead = true
+		b.hungry = append(b.hungry, q)
+		b.announce()
+	}
+	if len(q.events) == 0 && !q.hasUnread() && !q.inRead {
+		delete(p.queues, q.tenant)
+		p.queueCount.Add(-1)
+	}
+}
+
+func (b *backlog) announce() {
+	close(b.changed)
+	b.changed = make(chan struct{})
+}
+
+// await returns once ready does, which it calls with the lock held.
+func (b *backlog) await(ctx context.Context, ready func() bool) error {
+	for ctx.Err() == nil {
+		b.mu.Lock()
+		done, changed := ready(), b.changed
+		b.mu.Unlock()
+		if done {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
+}
+
+// awaitMemory holds the readers back while the copies take more than their part.
+func (b *backlog) awaitMemory(ctx context.Context) error {
+	return b.await(ctx, func() bool { return b.memory.copied.Load() <= b.memory.partBytes })
+}

@@ -1,0 +1,135 @@
+package intake
+
+import (
+	"context"
+	"time"
+	"unsafe"
+
+	"hooklane/dataplane/catalog"
+	"hooklane/internal/contract"
+	"hooklane/internal/event"
+	"hooklane/internal/model"
+	"hooklane/internal/stream"
+	"hooklane/internal/trace"
+	"hooklane/internal/window"
+)
+
+// expansion is an event on its way to its tenant's endpoints. It can stop before any of them, and go on later.
+type expansion struct {
+	record *stream.Record
+	event  event.Event    // points into record
+	typ    *contract.Type // nil if the catalog lacks it
+	mark   fingerprint
+	span   *trace.Intake // nil unless it is sampled
+
+	// forms is made when it is needed, and points into the buffer of the router that made it.
+	forms      *contract.Event
+	validating time.Duration
+
+	endpoints []*catalog.Endpoint // those that are still to be looked at
+	matched   bool
+	paced     bool // some of its deliveries were beyond its tenant's allowance
+	concluded bool
+}
+
+// move points an expansion at a copy of its record.
+func (rt *router) move(x *expansion, copied *stream.Record) {
+	x.record, x.forms = copied, nil
+	x.event, _ = rt.cfg.topicOf(copied).Read(copied, rt.cfg.MaxEventBytes) // the same bytes were read before
+}
+
+// expand makes deliveries until the event is concluded, or the budget is spent.
+func (rt *router) expand(ctx context.Context, x *expansion, b *budget) (done bool, err error) {
+	if x.concluded {
+		return true, rt.submitIfFull(ctx)
+	}
+	r, e := x.record, &x.event
+	d := model.Delivery{
+		Origin: model.OriginEvent, EventTime: model.MillisOf(r.Time), Made: rt.now, Deadline: rt.now.Add(rt.cfg.RetryWindow),
+		Tenant: e.Tenant, EventID: e.ID, EventType: e.Type, ContentType: e.ContentType,
+	}
+	for ; len(x.endpoints) > 0; x.endpoints = x.endpoints[1:] {
+		to := x.endpoints[0]
+		// An event that names its endpoint needs no subscription.
+		wanted := e.Endpoint == "" && model.Matches(to.Events, e.Type) || x.names(to)
+		if !wanted || !to.Status.Collects() {
+			continue
+		}
+		if !b.permits(window.Cost(len(r.Value))) {
+			return false, nil
+		}
+		d.Endpoint, d.Revision = to.ID, to.Revision
+		if !rt.fill(&d, x, to, b) {
+			rt.filtered.Inc()
+			continue
+		}
+		rt.add(&d, x, to, b)
+		if err := rt.submitIfFull(ctx); err != nil {
+			return false, err
+		}
+	}
+	if !x.matched {
+		rt.conclude(x, rt.unmatched)
+		return true, nil
+	}
+	rt.conclude(x, rt.routed)
+	// Only now, or an event that is cut short and read again would pass for a repeat of itself.
+	if rt.recent.add(rt.now, x.mark, !x.paced) {
+		rt.crowdedOut.Inc()
+	}
+	return true, nil
+}
+
+// fill gives d the body that an endpoint takes, and reports whether it takes any.
+func (rt *router) fill(d *model.Delivery, x *expansion, to *catalog.Endpoint, b *budget) (taken bool) {
+	e := &x.event
+	// A body of the platform's own needs a spare envelope, which Fill cuts down unless it is bare already.
+	asWritten := x.forms == nil && x.typ == nil && to.Shape == nil && (e.Wrapped() || e.Bare())
+	if asWritten {
+		if d.Body == nil {
+			rt.fillAsWritten(d, x.record, e)
+		}
+		return true
+	}
+	began := time.Now()
+	taken = rt.formsOf(x).Fill(d, to.Shape)
+	b.payForTime(time.Since(began))
+	return taken
+}
+
+func (rt *router) add(d *model.Delivery, x *expansion, to *catalog.Endpoint, b *budget) {
+	e := &x.event
+	d.Trace, d.Key, d.Sequence = x.span.Delivery(), to.Policy.KeyOf(e.Tenant, e.OrderingKey), ""
+	if to.Policy.Ordered {
+		d.Sequence = model.SequenceOf(e.OrderingKey)
+	}
+	rt.batch.out.Add(rt.cfg.Names.Deliveries, to.ID, d.Append)
+	rt.deliveries.Inc()
+	x.matched = true
+	if cost := window.Cost(len(d.Body)); b.payForDelivery(cost) {
+		x.paced = true
+		rt.cfg.Window.Pace(&rt.batch.paced, rt.batch.out.Records(), cost)
+	}
+}
+
+// formsOf uses the router's one buffer, so new forms are good until its next event.
+func (rt *router) formsOf(x *expansion) *contract.Event {
+	if x.forms == nil {
+		content := x.event.Content(rt.body, x.record.Time)
+		rt.body = content.Envelope
+		x.forms = contract.NewEvent(x.typ, content, rt.cfg.MaxEventBytes)
+	}
+	return x.forms
+}
+
+// fillAsWritten is contract.Event.Fill with no allocation, for an event that no contract bears on.
+func (rt *router) fillAsWritten(d *model.Delivery, r *stream.Record, e *event.Event) {
+	if e.Wrapped() {
+		rt.body = e.AppendBody(rt.body[:0], r.Time)
+		d.Body = rt.body
+		return
+	}
+	content := e.Content(rt.body, r.Time)
+	rt.body, d.Body = content.Envelope, content.Payload
+	d.Envelope = unsafe.String(unsafe.SliceData(rt.body), len(rt.body)) // d is encoded before the buffer is used again
+}

@@ -1,0 +1,90 @@
+package intake
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"hooklane/internal/stream"
+)
+
+const (
+	// gather is the least time from one fetch to the next, unless more is waiting. A fetch costs
+	// round trips however few records it brings, so under load it pays to let them collect.
+	gather = 25 * time.Millisecond
+	// A fetch with this much in all, or in one partition, has probably left more behind.
+	fullFetchBytes     = 1 << 20
+	fullPartitionBytes = 256 << 10
+	// behindAfter of full fetches in a row mean that the readers have no time to spare.
+	behindAfter = 100 * time.Millisecond
+
+	// bytesPerReader is how much of a fetch is worth another goroutine.
+	bytesPerReader = 256 << 10
+)
+
+// rounds hands each fetch to the readers, who divide its partitions between them.
+type rounds struct {
+	*Intake
+	readers   []*reader
+	fullSince time.Time // zero if the last fetch was not full
+}
+
+func (in *Intake) newRounds() *rounds {
+	r := &rounds{Intake: in}
+	for range runtime.GOMAXPROCS(0) {
+		r.readers = append(r.readers, in.newReader())
+	}
+	return r
+}
+
+// next deals with one fetch. It does not wait for its deliveries to be written.
+func (r *rounds) next(ctx, work context.Context, member stream.Member) error {
+	records, err := member.Poll(ctx)
+	if err != nil {
+		return err
+	}
+	fetched := time.Now()
+	if err := r.cfg.Catalog.Sync(ctx); err != nil {
+		return err
+	}
+	bytes := 0
+	for i := range records {
+		bytes += records[i].Bytes()
+	}
+	readers := r.readers[:min(len(r.readers), 1+bytes/bytesPerReader)]
+	spare := r.spare(fetched, len(readers))
+
+	var running errgroup.Group
+	for i, rd := range readers[1:] {
+		running.Go(func() error { return rd.read(work, records, share{i + 1, len(readers)}, spare) })
+	}
+	err = readers[0].read(work, records, share{0, len(readers)}, spare)
+	if err := cmp.Or(running.Wait(), err); err != nil {
+		return err
+	}
+
+	full := bytes >= fullFetchBytes
+	for _, rd := range readers {
+		full = full || rd.mostBytes >= fullPartitionBytes
+	}
+	if !full {
+		time.Sleep(gather - time.Since(fetched))
+		r.fullSince = time.Time{}
+	} else if r.fullSince.IsZero() {
+		r.fullSince = fetched
+	}
+	return r.backlog.awaitMemory(ctx)
+}
+
+// spare returns what each reader may spend on tenants that are past their allowances. That is
+// nothing while the readers are behind, or while deferred events are waiting for the same capacity.
+func (r *rounds) spare(now time.Time, readers int) budget {
+	behind := !r.fullSince.IsZero() && now.Sub(r.fullSince) >= behindAfter
+	if behind || r.backlog.contended() {
+		return budget{}
+	}
+	return budget{bytes: r.cfg.Window.Room() / int64(readers), time: sliceTime}
+}

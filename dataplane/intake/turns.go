@@ -1,0 +1,110 @@
+package intake
+
+import (
+	"container/heap"
+	"context"
+)
+
+// turns is a line of queues in which tenants get equal work for equal weights: start-time fair queueing.
+// Its clock is the work that a tenant of weight 1 could have had so far. A tenant that has
+// had none lately starts at the present, and so goes before all who have just had a turn.
+type turns struct {
+	line     line
+	weight   int64 // of the queues in line
+	clock    int64
+	finished [tenantSlots]int64 // when each tenant's last turn ends, on that clock
+}
+
+func (t *turns) join(q *queue, slot int) {
+	q.inLine, q.start = true, max(t.clock, t.finished[slot])
+	t.weight += q.weight
+	heap.Push(&t.line, q)
+}
+
+// turn is a worker's hold on a queue.
+type turn struct {
+	queue  *queue
+	events []*deferredEvent
+	share  float64 // of the weight of the queues that were waiting
+
+	// Set by the worker.
+	routed int // of the events, from the first
+	cost   int64
+}
+
+// contended reports whether any queue is waiting for its turn.
+func (b *backlog) contended() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.turns.line) > 0
+}
+
+func (b *backlog) awaitWork(ctx context.Context) error {
+	return b.await(ctx, func() bool { return len(b.turns.line) > 0 })
+}
+
+// nextTurn returns nil if no queue is waiting.
+func (b *backlog) nextTurn() *turn {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for t := &b.turns; len(t.line) > 0; {
+		q := heap.Pop(&t.line).(*queue)
+		q.inLine = false
+		t.weight -= q.weight
+		switch slot := b.allowances.slotOf(q.tenant); {
+		case q.partition.leaving:
+		case t.finished[slot] > q.start: // the tenant has had a turn in another partition since
+			t.join(q, slot)
+		default:
+			t.clock, q.inTurn = max(t.clock, q.start), true
+			t.finished[slot] = t.clock + 1 // so that the tenant's other queues go behind newcomers
+			return &turn{queue: q, events: q.events, share: float64(q.weight) / float64(q.weight+t.weight)}
+		}
+	}
+	return nil
+}
+
+// endTurns takes back queues. Their events count as routed only if the writer has their deliveries.
+func (b *backlog) endTurns(turns []*turn, submitted bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, t := range turns {
+		q := t.queue
+		b.turns.finished[b.allowances.slotOf(q.tenant)] += t.cost / q.weight
+		if submitted {
+			b.remove(q, t.routed)
+		}
+		q.inTurn = false
+		b.review(q)
+	}
+	b.announce()
+}
+
+// remove drops the first n events of a queue.
+func (b *backlog) remove(q *queue, n int) {
+	gone := q.events[:n]
+	for _, e := range gone {
+		q.bytes -= sizeOf(&e.record)
+		q.waitingBytes = max(0, q.waitingBytes-sizeOf(&e.record))
+	}
+	q.waitingEvents = max(0, q.waitingEvents-int64(n))
+	q.partition.moved = q.partition.moved || n > 0
+	b.memory.release(gone)
+	clear(gone)
+	q.events = q.events[n:]
+}
+
+// line is a heap of queues, by their starts.
+type line []*queue
+
+func (l line) Len() int           { return len(l) }
+func (l line) Less(i, j int) bool { return l[i].start < l[j].start }
+func (l line) Swap(i, j int)      { l[i], l[j] = l[j], l[i] }
+func (l *line) Push(q any)        { *l = append(*l, q.(*queue)) }
+
+func (l *line) Pop() any {
+	last := len(*l) - 1
+	q := (*l)[last]
+	(*l)[last], *l = nil, (*l)[:last]
+	return q
+}

@@ -1,0 +1,120 @@
+package intake
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"hooklane/internal/stream"
+	"hooklane/internal/trace"
+	"hooklane/internal/window"
+)
+
+// batch is some records that follow from events.
+type batch struct {
+	out   stream.Outbox
+	paced window.Marker
+	spans []*trace.Intake
+
+	written chan<- *batch // takes it back; it has room
+}
+
+func (b *batch) empty() bool { return len(b.out.Records())+len(b.spans) == 0 }
+
+// writer produces batches in the order in which they were submitted. Those
+// that come during one write go together in the next.
+type writer struct {
+	cfg     *Config
+	batches chan *batch
+	records []stream.Record
+}
+
+func newWriter(cfg *Config) *writer {
+	// Routers wait for their own batches to come back, and not for room here.
+	const maxBatches = 1024
+	return &writer{cfg: cfg, batches: make(chan *batch, maxBatches)}
+}
+
+func (w *writer) submit(ctx context.Context, b *batch) error {
+	w.cfg.Window.Reserve(&b.paced)
+	select {
+	case w.batches <- b:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// flush returns nil once all that was submitted before it is acknowledged.
+func (w *writer) flush(ctx context.Context) error {
+	written := make(chan *batch, 1)
+	if err := w.submit(ctx, &batch{written: written}); err != nil {
+		return err
+	}
+	select {
+	case <-written:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// serve runs the writer beside work, and returns nil once all that work has submitted is acknowledged.
+func (w *writer) serve(ctx context.Context, work func(context.Context) error) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { stop(w.run(ctx)) })
+	defer running.Wait()
+	defer stop(nil)
+	err := work(ctx)
+	if err == nil {
+		err = w.flush(ctx)
+	}
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+// run ends at the first error. No batch comes back from then on, so nothing more is committed.
+func (w *writer) run(ctx context.Context) error {
+	var batches []*batch
+	for {
+		select {
+		case first := <-w.batches:
+			batches = append(batches[:0], first)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		for range len(w.batches) {
+			batches = append(batches, <-w.batches)
+		}
+		if err := w.write(ctx, batches); err != nil {
+			return fmt.Errorf("write deliveries: %w", err)
+		}
+	}
+}
+
+func (w *writer) write(ctx context.Context, batches []*batch) (err error) {
+	for _, b := range batches {
+		w.cfg.Window.Mark(&b.paced, b.out.Records())
+		w.records = append(w.records, b.out.Records()...)
+	}
+	if len(w.records) > 0 {
+		err = w.cfg.Stream.Produce(ctx, w.records)
+	}
+	for _, b := range batches {
+		w.cfg.Tracer.End(b.spans, err == nil)
+	}
+	if err != nil {
+		return err
+	}
+	clear(w.records)
+	w.records = w.records[:0]
+	for _, b := range batches {
+		b.out.Reset()
+		b.spans = nil
+		b.written <- b
+	}
+	return nil
+}

@@ -1,0 +1,211 @@
+// Package window keeps the deliveries topic short, so that a delivery never waits there behind a flood.
+//
+// Intake can write deliveries many times faster than dispatch reads them, and a partition is first in, first
+// out. So the deliveries of busy tenants, rewinds and replays are paced: they are written only while what dispatch has yet to
+// read of them fits in a window. The window follows what dispatch has read lately, and so holds about a
+// tenth of a second of its work, on any machine.
+//
+// The writer puts a mark, as a header, on the last paced record of each partition in a write. Dispatch answers
+// each mark that it reads with a receipt: by a call if the mark is this process's, and otherwise on the
+// replies topic. A receipt covers all earlier marks of its partition, so one that is lost costs nothing.
+//
+// The group's commits would not do as receipts. They come once a second, and a hanging attempt holds them back.
+package window
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"log/slog"
+	"math/rand/v2"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+
+	"hooklane/internal/stream"
+)
+
+const (
+	// deliveryBytes is what a delivery costs beyond its body: about as much CPU as sending that many bytes.
+	deliveryBytes = 8 << 10
+
+	// horizon is how much of dispatch's time the window holds.
+	horizon = 80 * time.Millisecond
+
+	// A partition that gives no receipt for silentAfter may have no reader, as when its node has died. Its marks
+	// then count only for markLife, so that busy tenants are slowed by it but not stopped.
+	silentAfter = 2 * time.Second
+	markLife    = 250 * time.Millisecond
+
+	// lookInterval is how soon a waiter notices what no receipt announces.
+	lookInterval = 20 * time.Millisecond
+)
+
+// Config holds what a Window needs.
+type Config struct {
+	Stream     stream.Stream
+	Replies    string // the topic
+	Partitions int32  // of the deliveries topic
+	// MinBytes is the window while nothing has been read lately. Zero means about 20 ms of work for each core.
+	MinBytes int64
+	// DiskHasRoom, if set, closes the window while it is false.
+	DiskHasRoom func() bool
+	Metrics     *metrics.Set
+	Logger      *slog.Logger
+}
+
+// Window is safe for concurrent use. Its unit is a delivery's Cost.
+type Window struct {
+	cfg Config
+	id  uint64 // tells this process's marks from others'
+
+	mu         sync.Mutex
+	unread     int64 // reserved, marked or not
+	partitions []partition
+	lastMark   uint64
+	read       throughput
+	opened     chan struct{} // closed and replaced when a receipt comes
+
+	owed       map[sender]uint64 // receipts for other processes: the number of the last mark
+	owedSignal chan struct{}
+
+	expired *metrics.Counter
+}
+
+type partition struct {
+	marks        []unanswered // oldest first
+	waitingSince time.Time    // for a receipt; zero if none is missing
+}
+
+type unanswered struct {
+	number uint64
+	bytes  int64
+	made   time.Time
+}
+
+// New returns a Window that is open.
+func New(cfg Config) *Window {
+	cfg.MinBytes = cmp.Or(cfg.MinBytes, int64(runtime.GOMAXPROCS(0))*4<<20)
+	w := &Window{
+		cfg: cfg, id: rand.Uint64(), partitions: make([]partition, cfg.Partitions), opened: make(chan struct{}),
+		owed: map[sender]uint64{}, owedSignal: make(chan struct{}, 1),
+		expired: cfg.Metrics.NewCounter("hooklane_window_unanswered_total"),
+	}
+	cfg.Metrics.NewGauge("hooklane_window_used_bytes", func() float64 {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.expire(time.Now())
+		return float64(w.unread)
+	})
+	return w
+}
+
+// Partitions returns how many the deliveries topic has.
+func (w *Window) Partitions() int32 { return w.cfg.Partitions }
+
+// Room returns how much may be reserved now. It is zero or less while the window is closed.
+func (w *Window) Room() int64 {
+	if w.cfg.DiskHasRoom != nil && !w.cfg.DiskHasRoom() {
+		return 0
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	now := time.Now()
+	w.expire(now)
+	return max(w.cfg.MinBytes, w.read.lately(now)) - w.unread
+}
+
+// Await returns the room once there is some.
+func (w *Window) Await(ctx context.Context) (room int64, err error) {
+	for {
+		w.mu.Lock()
+		opened := w.opened
+		w.mu.Unlock()
+		if room := w.Room(); room > 0 {
+			return room, nil
+		}
+		select {
+		case <-opened:
+		case <-time.After(lookInterval):
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		}
+	}
+}
+
+// mark returns the header for the last of some reserved deliveries to a partition.
+func (w *Window) mark(index int32, bytes int64) stream.Header {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.lastMark++
+	p, now := &w.partitions[index], time.Now()
+	p.marks = append(p.marks, unanswered{number: w.lastMark, bytes: bytes, made: now})
+	if p.waitingSince.IsZero() {
+		p.waitingSince = now
+	}
+	value := binary.BigEndian.AppendUint64(make([]byte, 0, markBytes), w.id)
+	return stream.Header{Key: markHeader, Value: binary.BigEndian.AppendUint64(value, w.lastMark)}
+}
+
+// receive takes a receipt. The caller holds the lock.
+func (w *Window) receive(now time.Time, index int32, number uint64) {
+	if index < 0 || index >= w.cfg.Partitions {
+		return
+	}
+	p := &w.partitions[index]
+	for len(p.marks) > 0 && p.marks[0].number <= number {
+		w.unread -= p.marks[0].bytes
+		w.read.add(now, p.marks[0].bytes)
+		p.marks = p.marks[1:]
+	}
+	p.waitingSince = now
+	if len(p.marks) == 0 {
+		p.waitingSince = time.Time{}
+	}
+}
+
+func (w *Window) wakeWaiters() {
+	close(w.opened)
+	w.opened = make(chan struct{})
+}
+
+// expire gives up on the old marks of silent partitions.
+func (w *Window) expire(now time.Time) {
+	for i := range w.partitions {
+		p := &w.partitions[i]
+		for len(p.marks) > 0 && now.Sub(p.waitingSince) >= silentAfter && now.Sub(p.marks[0].made) >= markLife {
+			w.unread -= p.marks[0].bytes
+			w.expired.Inc()
+			p.marks = p.marks[1:]
+		}
+	}
+}
+
+// throughput counts what was read in the present period of one horizon, and in the one before.
+type throughput struct {
+	began           time.Time
+	present, before int64
+}
+
+func (t *throughput) add(now time.Time, bytes int64) {
+	t.roll(now)
+	t.present += bytes
+}
+
+// lately returns about what was read in the last horizon.
+func (t *throughput) lately(now time.Time) int64 {
+	t.roll(now)
+	overlap := 1 - float64(now.Sub(t.began))/float64(horizon)
+	return t.present + int64(overlap*float64(t.before))
+}
+
+func (t *throughput) roll(now time.Time) {
+	switch age := now.Sub(t.began); {
+	case age >= 2*horizon:
+		*t = throughput{began: now}
+	case age >= horizon:
+		*t = throughput{began: t.began.Add(horizon), before: t.present}
+	}
+}

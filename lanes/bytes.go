@@ -1,0 +1,260 @@
+package lanes
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"hooklane/internal/fair"
+	"hooklane/internal/model"
+)
+
+// Slots bound the requests in flight, and with them the memory of small bodies. Larger bodies also draw on a
+// budget of bytes, which has the same two pools, each with its reserve.
+//
+// Turns alone cannot share it, since whoever gets bytes may hold them until a timeout. So the more a tenant
+// holds, the more it must leave free, and a lane that turns slow takes its bytes to the slow pool. If that
+// overdraws the slow pool while others wait for the main one, its attempts are aborted. They are made again,
+// from the slow pool, and use up nothing.
+const (
+	// SlotBytes is the body that a slot pays for.
+	SlotBytes = 16 << 10
+
+	// A tenant may use a reserve only while that has so many times what the tenant would then hold.
+	freePerReserved = 8
+
+	// A tenant with this many lanes that hang is expected to have more. Only those
+	// of its lanes that have answered within provenFor get the main pool's bytes.
+	manyHung  = 2
+	provenFor = time.Minute
+
+	// The line for bytes is served this soon after some are given back, and otherwise at this interval.
+	bytesServeGap      = 2 * time.Millisecond
+	bytesServeInterval = 100 * time.Millisecond
+)
+
+// bytesOf returns what a run's attempt takes of the budget.
+func bytesOf(r *model.Run) int { return max(0, len(r.Body)-SlotBytes) }
+
+// A grant is bytes that a tenant holds.
+type grant struct {
+	tenant *tenant
+	bytes  int
+	pool   poolID
+	ring   ringID
+}
+
+// bodyBudget is the node's bytes in flight.
+type bodyBudget struct {
+	pools [poolCount]struct {
+		size, reserve int
+		used          usage
+	}
+	waiting list[lane]
+	serveAt model.Millis
+
+	// The attempts that began in the main pool, are now in the slow one, and have not been aborted.
+	moved      list[Attempt]
+	movedBytes int
+	aborting   int // bytes that aborted attempts have yet to give back
+	aborts     []*Attempt
+	aborted    int
+}
+
+// holding is a lane's part in the budget.
+type holding struct {
+	mainBytes  int  // in flight
+	hung       bool // it has turned slow with a large body in flight, and has not answered promptly since
+	wantsBytes int  // bytes for its next attempt, while it is in the line
+	wantedAt   model.Millis
+	inLine     link[lane]
+}
+
+func newBodyBudget(c *Config) bodyBudget {
+	var b bodyBudget
+	slow := int(float64(c.InFlightBytes) * c.SlowShare)
+	for id, size := range [poolCount]int{mainPool: c.InFlightBytes - slow, slowPool: max(1, slow)} {
+		b.pools[id].size, b.pools[id].reserve = size, int(float64(size)*c.Reserve)
+	}
+	return b
+}
+
+func (b *bodyBudget) used() int {
+	return b.pools[mainPool].used.total() + b.pools[slowPool].used.total()
+}
+
+// overdraft returns what lanes that turned slow still keep of the main pool.
+func (b *bodyBudget) overdraft() int {
+	slow := &b.pools[slowPool]
+	return min(max(0, slow.used.total()-slow.size), b.movedBytes+b.aborting)
+}
+
+// ask returns the grant that a lane could have now.
+func (b *bodyBudget) ask(now model.Millis, l *lane, bytes int) (g grant, ok bool) {
+	g = grant{tenant: l.tenant, bytes: bytes, pool: l.poolForBytes(now)}
+	p := &b.pools[g.pool]
+	held, free := l.tenant.bytes[g.pool], p.size-p.reserve-p.used[sharedRing]
+	if g.pool == mainPool {
+		free -= b.overdraft()
+	}
+	if fair.Admits(int64(held), int64(bytes), int64(free)) {
+		return g, true
+	}
+	g.ring = reserveRing
+	return g, freePerReserved*(held+bytes) <= p.reserve-p.used[reserveRing]
+}
+
+func (l *lane) poolForBytes(now model.Millis) poolID {
+	proven := l.succeeded && now < l.LastSuccess.Add(provenFor)
+	if l.pool == slowPool || l.hung || l.tenant.hungLanes >= manyHung && !proven {
+		return slowPool
+	}
+	return mainPool
+}
+
+// charge adds a grant, or with -1 takes it back.
+func (b *bodyBudget) charge(g grant, sign int) {
+	b.pools[g.pool].used[g.ring] += sign * g.bytes
+	g.tenant.bytes[g.pool] += sign * g.bytes
+	g.tenant.grants += sign
+}
+
+func (b *bodyBudget) hold(a *Attempt, g grant) {
+	a.grant = g
+	b.charge(g, +1)
+	if g.pool == mainPool {
+		a.lane.mainBytes += g.bytes
+	}
+}
+
+func (b *bodyBudget) release(now model.Millis, a *Attempt) {
+	g := a.grant
+	if g.bytes == 0 {
+		return
+	}
+	b.charge(g, -1)
+	switch {
+	case g.pool == mainPool:
+		a.lane.mainBytes -= g.bytes
+	case a.aborted:
+		b.aborting -= g.bytes
+	case a.moved.owner != nil:
+		b.moved.remove(&a.moved)
+		b.movedBytes -= g.bytes
+	}
+	b.serveAt = min(b.serveAt, now.Add(bytesServeGap))
+}
+
+// turnSlow moves a lane's bytes in flight to the slow pool.
+func (b *bodyBudget) turnSlow(now model.Millis, l *lane) {
+	if l.mainBytes == 0 {
+		return
+	}
+	for a := range l.flying.all {
+		if a.grant.bytes > 0 && a.grant.pool == mainPool {
+			b.charge(a.grant, -1)
+			a.grant.pool, a.grant.ring = slowPool, sharedRing
+			b.charge(a.grant, +1)
+			b.moved.push(&a.moved, a)
+			b.movedBytes += a.grant.bytes
+		}
+	}
+	l.mainBytes = 0
+	l.setHung(true)
+	b.serveAt = min(b.serveAt, now.Add(bytesServeGap))
+}
+
+func (l *lane) setHung(hung bool) {
+	switch {
+	case hung == l.hung:
+	case hung:
+		l.tenant.hungLanes++
+	default:
+		l.tenant.hungLanes--
+	}
+	l.hung = hung
+}
+
+// await puts a lane in the line. It neither sends nor borrows runs until it is let out.
+func (b *bodyBudget) await(now model.Millis, l *lane, bytes int) {
+	if b.waiting.len == 0 {
+		b.serveAt = now.Add(bytesServeGap)
+	}
+	l.wantsBytes, l.wantedAt = bytes, now
+	b.waiting.push(&l.inLine, l)
+}
+
+func (b *bodyBudget) leave(l *lane) {
+	if l.wantsBytes > 0 {
+		l.wantsBytes = 0
+		b.waiting.remove(&l.inLine)
+	}
+}
+
+func (b *bodyBudget) wake() model.Millis {
+	if b.waiting.len == 0 {
+		return model.Never
+	}
+	return b.serveAt
+}
+
+// serveBytes lets out of the line as many lanes as there are bytes for. They then ask again, in their turns.
+func (s *Scheduler) serveBytes(now model.Millis) {
+	b := &s.bodies
+	b.serveAt = now.Add(bytesServeInterval)
+	var (
+		served      []*lane
+		grants      []grant
+		mainIsShort bool
+	)
+	serve := func(l *lane) {
+		if g, ok := b.ask(now, l, l.wantsBytes); ok {
+			b.charge(g, +1)
+			served, grants = append(served, l), append(grants, g)
+		} else if g.pool == mainPool {
+			mainIsShort = true
+		}
+	}
+	// In rounds, so that a tenant with many lanes in the line does not get as many places ahead of others.
+	left := slices.Collect(b.waiting.all)
+	for _, most := range [...]int{0, 1, 2, math.MaxInt} {
+		left = slices.DeleteFunc(left, func(l *lane) bool {
+			due := l.tenant.grants+l.tenant.hungLanes <= most
+			if due {
+				serve(l)
+			}
+			return due
+		})
+	}
+	for _, g := range grants {
+		b.charge(g, -1)
+	}
+	if mainIsShort {
+		b.abortOverdraft()
+	}
+	for _, l := range served {
+		b.leave(l)
+		s.review(now, l)
+	}
+}
+
+// abortOverdraft takes the attempts that moved last, which have the least work to lose.
+func (b *bodyBudget) abortOverdraft() {
+	for b.moved.len > 0 && b.overdraft() > b.aborting {
+		a := b.moved.last.owner
+		b.moved.remove(&a.moved)
+		b.movedBytes -= a.grant.bytes
+		b.aborting += a.grant.bytes
+		a.aborted = true
+		b.aborts = append(b.aborts, a)
+		b.aborted++
+	}
+}
+
+// Aborts returns the attempts that the caller should end early, and then Finish as always: with Ours
+// set, unless an answer had come. Call it after Next has returned nil, and before any Finish.
+func (s *Scheduler) Aborts() []*Attempt {
+	aborts := s.bodies.aborts
+	s.bodies.aborts = nil
+	return aborts
+}

@@ -1,0 +1,110 @@
+package neighbours
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+const (
+	endpointsPath = "/v1/webhook_endpoints"
+	batchPath     = "/v1/events/batch"
+)
+
+// call is a request that a platform passes on for a tenant, with the admin key.
+type call struct {
+	method, path, tenant string
+	body                 []byte
+}
+
+func post(path, tenant string, body []byte) call { return call{http.MethodPost, path, tenant, body} }
+
+type answer struct {
+	status int
+	body   gjson.Result
+}
+
+func (a answer) ok() bool { return a.status/100 == 2 }
+
+// limit returns the one that a 429 names.
+func (a answer) limit() string {
+	if a.status != http.StatusTooManyRequests {
+		return ""
+	}
+	return a.body.Get("error.details.limit").Str
+}
+
+func (s *Stage) request(ctx context.Context, c call, body io.Reader) (*http.Request, error) {
+	api, key := s.service.API()
+	request, err := http.NewRequestWithContext(ctx, c.method, api+c.path, body)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Authorization", "Bearer "+key)
+	if c.tenant != "" {
+		request.Header.Set("Hooklane-Tenant", c.tenant)
+	}
+	return request, nil
+}
+
+func (s *Stage) try(ctx context.Context, client *http.Client, c call) (answer, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	request, err := s.request(ctx, c, bytes.NewReader(c.body))
+	if err != nil {
+		return answer{}, err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return answer{}, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	return answer{response.StatusCode, gjson.ParseBytes(body)}, err
+}
+
+// must makes a call that has to succeed.
+func (s *Stage) must(ctx context.Context, c call) (gjson.Result, error) {
+	a, err := s.try(ctx, s.client, c)
+	if err == nil && !a.ok() {
+		err = fmt.Errorf("%s %s gave %d: %.300s", c.method, c.path, a.status, a.body.Raw)
+	}
+	return a.body, err
+}
+
+// push makes one of the neighbours' calls, and notes how it was refused, if it was.
+func (s *Stage) push(ctx context.Context, c call) answer {
+	a, err := s.try(ctx, s.client, c)
+	s.note(func(r *Result) {
+		switch {
+		case a.ok(), ctx.Err() != nil, err != nil && s.Crashes:
+		case a.limit() != "":
+			r.Limits[a.limit()]++
+		default:
+			r.Unexplained++
+			if r.Unexplained == 1 {
+				s.logger.Warn("a neighbour's call failed", "path", c.path, "status", a.status, "answer", a.body.Raw, "error", err)
+			}
+		}
+	})
+	return a
+}
+
+// insist repeats a call until it succeeds.
+func (s *Stage) insist(ctx context.Context, c call) error {
+	const pause = 250 * time.Millisecond // less than Retry-After asks for
+	for end := time.Now().Add(10 * s.patience); !s.push(ctx, c).ok(); {
+		if time.Now().After(end) {
+			return fmt.Errorf("%s was refused for %v", c.path, 10*s.patience)
+		}
+		if err := sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
+	return nil
+}

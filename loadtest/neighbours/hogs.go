@@ -1,0 +1,124 @@
+package neighbours
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"hooklane/internal/stream"
+)
+
+// holdTime is how long a case without a flood goes on.
+const holdTime = 10 * time.Second
+
+// meanwhile runs count copies of hog, whose context ends when the case has been held for long enough.
+func (s *Stage) meanwhile(ctx context.Context, count int, hog func(ctx context.Context, n int)) error {
+	hogging, stop := context.WithCancel(ctx)
+	var hogs sync.WaitGroup
+	defer hogs.Wait()
+	defer stop()
+	for n := range count {
+		hogs.Go(func() { hog(hogging, n) })
+	}
+	return s.hold(ctx, time.Duration(float64(holdTime)*max(s.scale, 0.25)))
+}
+
+// stall begins a request of unknown length, and sends no more of it.
+func (s *Stage) stall(ctx context.Context, client *http.Client, c call, contentType string) {
+	rest, never := io.Pipe()
+	defer context.AfterFunc(ctx, func() { _ = never.Close() })()
+	request, err := s.request(ctx, c, io.MultiReader(strings.NewReader(string(c.body)), rest))
+	if err != nil {
+		return
+	}
+	request.Header.Set("Content-Type", contentType)
+	if response, err := client.Do(request); err == nil {
+		<-ctx.Done()
+		_ = response.Body.Close()
+	}
+}
+
+// stallUploads has half of its uploads name no tenant, like the quiet tenants' batches.
+func (s *Stage) stallUploads(ctx context.Context) error {
+	return s.meanwhile(ctx, 64, func(ctx context.Context, n int) {
+		c := post(batchPath, "", []byte(`{"events":[`))
+		if n%2 == 0 {
+			c.tenant = tenantName(n)
+		}
+		s.stall(ctx, s.client, c, "application/json")
+	})
+}
+
+// stallStreams announces gRPC messages of 15 MiB, and has one tenant open far more calls than it may.
+func (s *Stage) stallStreams(ctx context.Context) error {
+	var protocols http.Protocols
+	protocols.SetUnencryptedHTTP2(true)
+	client := &http.Client{Transport: &http.Transport{Protocols: &protocols}}
+	defer client.CloseIdleConnections()
+	return s.meanwhile(ctx, s.scaled(3000), func(ctx context.Context, n int) {
+		c := post("/hooklane.v1.WebhookService/PublishEvents", tenantName(min(n, 32)), []byte{0, 0, 0xf0, 0, 0})
+		s.stall(ctx, client, c, "application/grpc")
+	})
+}
+
+// holdConnections opens another whenever one is closed.
+func (s *Stage) holdConnections(ctx context.Context) error {
+	api, _ := s.service.API()
+	return s.meanwhile(ctx, 5000, func(ctx context.Context, n int) {
+		for sleep(ctx, time.Duration(n)*200*time.Microsecond) == nil {
+			var dialer net.Dialer
+			conn, err := dialer.DialContext(ctx, "tcp", strings.TrimPrefix(api, "http://"))
+			if err != nil {
+				continue
+			}
+			stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+			_, _ = conn.Read(make([]byte, 1)) // until either side closes it
+			stop()
+			_ = conn.Close()
+			if sleep(ctx, 2*time.Second) != nil {
+				return
+			}
+		}
+	})
+}
+
+func (s *Stage) testAHangingEndpoint(ctx context.Context) error {
+	e := s.endpoints[0]
+	return s.meanwhile(ctx, 1100, func(ctx context.Context, _ int) {
+		s.push(ctx, post(endpointsPath+"/"+e.id+"/test", e.tenant, nil))
+	})
+}
+
+// churn changes endpoints without a pause, each time with the largest of settings.
+func (s *Stage) churn(ctx context.Context) error {
+	return s.meanwhile(ctx, s.scaled(200), func(ctx context.Context, n int) {
+		e := s.endpoints[n%len(s.endpoints)]
+		for round := 0; ctx.Err() == nil; round++ {
+			events := strings.Repeat(fmt.Sprintf(`"type.%d.%d",`, n, round), 100)
+			s.push(ctx, call{http.MethodPatch, endpointsPath + "/" + e.id, e.tenant, []byte(`{"events":[` + events + `"order.paid"]}`)})
+		}
+	})
+}
+
+// writeJunk fills the topic with records that are no events. Without brokers, the API refuses them.
+func (s *Stage) writeJunk(ctx context.Context) error {
+	junk := make([]stream.Record, 1000)
+	for range s.scaled(200) {
+		for i := range junk {
+			junk[i] = stream.Record{Key: []byte(tenantName(0)), Value: []byte(`{"data":` + order(2000))}
+		}
+		written, err := s.service.Produce(ctx, junk)
+		if !written {
+			_, err = s.try(ctx, s.client, post(batchPath, tenantName(0), batchOf(tenantName(0), 0, 1000, order(2000)+`,"type":1`)))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
