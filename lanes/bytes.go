@@ -67,6 +67,7 @@ type holding struct {
 	hung       bool // it has turned slow with a large body in flight, and has not answered promptly since
 	wantsBytes int  // bytes for its next attempt, while it is in the line
 	wantedAt   model.Millis
+	called     bool // it has been let out of the line, and has not asked since
 	inLine     link[lane]
 }
 
@@ -102,6 +103,17 @@ func (b *bodyBudget) ask(now model.Millis, l *lane, bytes int) (g grant, ok bool
 	}
 	g.ring = reserveRing
 	return g, freePerReserved*(held+bytes) <= p.reserve-p.used[reserveRing]
+}
+
+// askInTurn is ask, but a lane does not pass its own tenant's lanes in the line.
+// Otherwise the lanes that have bytes would take them again as soon as they give them back.
+func (b *bodyBudget) askInTurn(now model.Millis, l *lane, bytes int) (grant, bool) {
+	called := l.called
+	l.called = false
+	if !called && l.tenant.waitingLanes > 0 {
+		return grant{}, false
+	}
+	return b.ask(now, l, bytes)
 }
 
 func (l *lane) poolForBytes(now model.Millis) poolID {
@@ -177,17 +189,19 @@ func (l *lane) setHung(hung bool) {
 
 // await puts a lane in the line. It neither sends nor borrows runs until it is let out.
 func (b *bodyBudget) await(now model.Millis, l *lane, bytes int) {
-	if b.waiting.len == 0 {
-		b.serveAt = now.Add(bytesServeGap)
+	if soon := now.Add(bytesServeGap); b.waiting.len == 0 || soon < b.serveAt {
+		b.serveAt = soon
 	}
 	l.wantsBytes, l.wantedAt = bytes, now
 	b.waiting.push(&l.inLine, l)
+	l.tenant.waitingLanes++
 }
 
 func (b *bodyBudget) leave(l *lane) {
 	if l.wantsBytes > 0 {
 		l.wantsBytes = 0
 		b.waiting.remove(&l.inLine)
+		l.tenant.waitingLanes--
 	}
 }
 
@@ -234,6 +248,7 @@ func (s *Scheduler) serveBytes(now model.Millis) {
 	}
 	for _, l := range served {
 		b.leave(l)
+		l.called = true
 		s.review(now, l)
 	}
 }

@@ -168,6 +168,7 @@ func (s *Scheduler) leaveTenant(l *lane) {
 		return
 	}
 	s.turns.unseat(l)
+	s.bodies.leave(l)
 	l.setHung(false)
 	if l.tenant.lanes--; l.tenant.lanes == 0 {
 		delete(s.tenants, l.terms.TenantID)

@@ -167,7 +167,7 @@ func (s *Scheduler) start(now model.Millis, l *lane, from ringID) *Attempt {
 	var g grant
 	if bytes := bytesOf(run); bytes > 0 && now <= run.Deadline {
 		var granted bool
-		if g, granted = s.bodies.ask(now, l, bytes); !granted {
+		if g, granted = s.bodies.askInTurn(now, l, bytes); !granted {
 			s.bodies.await(now, l, bytes)
 			return nil
 		}

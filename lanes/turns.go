@@ -43,6 +43,8 @@ type tenant struct {
 	bytes     [poolCount]int // in flight
 	grants    int            // of those bytes
 	hungLanes int
+
+	waitingLanes int // for bytes
 }
 
 // A share is a tenant's place in one ring, with its lanes that wait there.

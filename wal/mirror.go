@@ -126,6 +126,10 @@ func (m *Mirror) Positions() stream.Positions {
 // valid until the next call. It takes out of e what must not be stored yet.
 func (m *Mirror) Records(e *model.Exchange) []stream.Record {
 	clear(m.records)
+	const maxKeptBytes = 4 << 20
+	if cap(m.buffer) > maxKeptBytes {
+		m.buffer = nil
+	}
 	m.records, m.buffer = m.records[:0], m.buffer[:0]
 	since := func(start int) []byte { return slices.Clip(m.buffer[start:]) }
 	for _, c := range e.Changes {

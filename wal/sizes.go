@@ -39,18 +39,28 @@ func (x *exchange) storeSize(sh *shelf) {
 	x.delete(sh.key(kindSize))
 }
 
-// loadSize estimates the size of a shelf that was stored without one from its first run.
 func (x *exchange) loadSize(sh *shelf) {
 	if value := x.get(x.log.db, sh.key(kindSize)); len(value) >= 16 {
 		sh.tenant, sh.size = string(value[:len(value)-16]), size{own: number(value, 2), full: number(value, 1)}
 	} else {
-		x.scan(x.log.db, sh.key(kindBody), sh.runKey(kindBody, lastID), model.Oldest, func(_, value []byte) bool {
-			first, _ := decodeStored(value) // lending reports the damage
-			sh.tenant, sh.size = first.Tenant, size{own: first.size.own * int64(sh.count), full: first.size.full * int64(sh.count)}
-			return false
-		})
+		x.estimateSize(sh)
 	}
 	x.log.charge(sh.tenant, sh.size.own)
+}
+
+// estimateSize is for a shelf that was stored without one. It goes by the smallest
+// of the first runs, since a size that is too large would fail deliveries.
+func (x *exchange) estimateSize(sh *shelf) {
+	const sample = 32
+	seen := 0
+	x.scan(x.log.db, sh.key(kindBody), sh.runKey(kindBody, lastID), model.Oldest, func(_, value []byte) bool {
+		run, _ := decodeStored(value) // lending reports the damage
+		if all := run.size.own * int64(sh.count); seen == 0 || all < sh.size.own {
+			sh.tenant, sh.size = run.Tenant, size{own: all, full: run.size.full * int64(sh.count)}
+		}
+		seen++
+		return seen < sample
+	})
 }
 
 func (x *exchange) resizeShared(tenant string, bytes int64) {

@@ -100,7 +100,7 @@ func (r *roles) openAPI(ctx context.Context) (err error) {
 		Limits: api.Limits{
 			Calls: int(f.API.CallsPerMinute), Publishes: int(f.API.PublishesPerMinute), Pings: int(f.API.PingsPerMinute), Burst: int(f.API.RateBurst),
 		},
-		// Half, so that calls which are never cut off cannot hold all the connections.
+		// Half, so that even with their reserve, calls cannot hold all the connections.
 		MaxCalls: r.descriptors.api / 2, MemoryBytes: r.memory.requests(),
 		Guard: guard, EgressIPs: f.Egress.publicIPs(), AllowHTTP: f.Egress.AllowHTTP, MaxEventBytes: int(f.MaxEventBytes),
 		DefaultCeiling: func() int { return r.nodes().MaxConcurrency },
@@ -115,7 +115,7 @@ func (r *roles) openAPI(ctx context.Context) (err error) {
 	r.servers = append(r.servers, func(ctx context.Context) error {
 		calls := rpc.New(server)
 		defer context.AfterFunc(ctx, calls.Drain)()
-		return serveHTTP(ctx, r.api, calls.Before(handler), r.log)
+		return serveHTTP(ctx, r.api, server.Watch(calls.Before(handler)), r.log)
 	})
 	return err
 }

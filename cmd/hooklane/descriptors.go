@@ -54,8 +54,6 @@ func divideDescriptors(limit int, api, node bool, wantEgress int) descriptors {
 	}
 	if wantEgress == 0 {
 		wantEgress = min(limit/4*3, maxEgressConnections)
-	} else if api {
-		d.api = min(d.api, max(leastAPIConnections, sockets-wantEgress))
 	}
 	d.egress = min(wantEgress, sockets-d.api)
 	return d

@@ -62,6 +62,7 @@ func (r *roles) openHistory(ctx context.Context) (err error) {
 		return err
 	}
 	r.closers = append(r.closers, r.history.Close)
+	r.metrics.NewGauge(`hooklane_database_waiting_tenants{store="history"}`, func() float64 { return float64(r.history.Waiting()) })
 	if r.flags.runs(roleRecorder) {
 		r.workers = append(r.workers, r.history.RunExpiry, r.recordHistory)
 	}

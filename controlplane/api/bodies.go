@@ -15,7 +15,7 @@ import (
 
 const (
 	bodyReadTimeout = 30 * time.Second
-	// A buffer starts at the body's announced length, up to reservedBytes, or else at this size.
+	// A buffer starts at no more than this, whatever length is announced.
 	firstBufferBytes = 4 << 10
 	// A full buffer is replaced by one that is so many times as large.
 	bufferGrowth = 4
@@ -26,7 +26,7 @@ var buffers [bits.UintSize]sync.Pool
 
 // body is that of a request with events, and its part of the memory.
 type body struct {
-	holding
+	*holding
 	bytes []byte
 }
 
@@ -40,6 +40,7 @@ func (m *memory) readBody(w http.ResponseWriter, r *http.Request, limitBytes int
 	b := &body{holding: m.newHolding(r.Context())}
 	err := b.fill(r, limitBytes)
 	if err == nil {
+		b.complete()
 		return b, nil
 	}
 	b.release()
@@ -53,11 +54,11 @@ func (m *memory) readBody(w http.ResponseWriter, r *http.Request, limitBytes int
 }
 
 func (b *body) fill(r *http.Request, limitBytes int) error {
-	most, size := limitBytes, firstBufferBytes
+	most := limitBytes
 	if r.ContentLength >= 0 {
-		most, size = int(r.ContentLength), reservedBytes
+		most = int(r.ContentLength)
 	}
-	for ; len(b.bytes) < most; size *= bufferGrowth {
+	for size := firstBufferBytes; len(b.bytes) < most; size *= bufferGrowth {
 		end := min(size, most)
 		if err := b.enlarge(r, end); err != nil {
 			return err
@@ -113,6 +114,6 @@ func tooLarge(limitBytes int) *problem {
 func (b *body) abandon() { b.bytes = nil }
 
 func (b *body) release() {
-	b.shrinkTo(0)
+	b.holding.release()
 	recycle(b.bytes)
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"hooklane/controlplane/registry"
+	"hooklane/internal/fair"
 	"hooklane/internal/model"
 )
 
@@ -97,7 +98,11 @@ func (s *Server) authenticate(r *http.Request) (caller, error) {
 	case subtle.ConstantTimeCompare(sum[:], s.adminKey[:]) == 1:
 		return caller{admin: true, actor: "admin"}, nil
 	case strings.HasPrefix(token, registry.TokenPrefix):
-		if key, err := s.cfg.Registry.KeyOf(r.Context(), token); !errors.Is(err, registry.ErrNotFound) {
+		key, err := s.cfg.Registry.KeyOf(fair.WithParty(r.Context(), s.keys.partyOf(sum)), token)
+		if err == nil {
+			s.keys.add(sum)
+		}
+		if !errors.Is(err, registry.ErrNotFound) {
 			return caller{actor: key.ID, tenant: key.Tenant, scopes: key.Scopes}, err
 		}
 	case s.tokens != nil && strings.Count(token, ".") == 2:

@@ -93,7 +93,7 @@ func newFixture(t testing.TB, options ...func(*Config)) *fixture {
 	}
 	f.server, err = New(t.Context(), f.Config)
 	must(t, err)
-	f.http = httptest.NewServer(f.server)
+	f.http = httptest.NewServer(f.server.Watch(f.server))
 
 	var running sync.WaitGroup
 	for _, run := range []func(context.Context) error{r.Run, f.server.Run, f.answerPings} {

@@ -1,112 +1,205 @@
 package api
 
 import (
+	"container/list"
 	"context"
-	"errors"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
 
 	"hooklane/internal/fair"
+	"hooklane/internal/stream"
 )
 
 const (
 	// reservedBytes of each request come from the reserve, so a small one never waits for large ones.
 	reservedBytes = 64 << 10
 	roomTimeout   = 5 * time.Second
-	// stuckAfter is how long a request waits before it tries for the right to overdraw.
+	// maxWaiting bounds a tenant's requests that wait, since the server buffers a part of each.
+	maxWaiting = 256
+	// stuckAfter is how long a request waits before it makes room, and between its tries.
 	stuckAfter = 100 * time.Millisecond
+	// A body that has been arriving for slowAfter may be cut off for a tenant that holds less.
+	slowAfter = 2 * time.Second
 )
 
 // memory bounds the bytes of the requests in hand, and shares them between tenants.
 // At its share a tenant's requests wait, and in the end are refused.
+//
+// Shares alone would let a few tenants keep it all, by sending large bodies slowly.
+// So a request that waits cuts off the oldest slow one of the tenant that holds the most.
 type memory struct {
 	reserve, rest *fair.Pool
-	// Requests that each hold a part of their room could wait for one another until all
-	// were refused. So one at a time may overdraw.
+	shares        *shares
+
+	// Requests that each hold a part of their room could wait for one another until all were
+	// refused. So one at a time may overdraw. That comes on top of the pools, and closes neither.
 	overdraft chan struct{}
-	shares    *shares
+	overdrawn atomic.Int64
+
+	mu       sync.Mutex
+	arriving map[string]*list.List // by tenant: the *holding whose bodies are incomplete, oldest first
 }
 
 func newMemory(bytes int64, s *shares, set *metrics.Set, gauge string) *memory {
-	m := &memory{reserve: fair.NewPool(bytes / 4), rest: fair.NewPool(bytes - bytes/4), overdraft: make(chan struct{}, 1), shares: s}
+	m := &memory{
+		reserve: fair.NewPool(bytes / 4), rest: fair.NewPool(bytes - bytes/4), shares: s,
+		overdraft: make(chan struct{}, 1), arriving: map[string]*list.List{},
+	}
 	set.GetOrCreateGauge(gauge, func() float64 { return float64(m.used()) })
 	return m
 }
 
-func (m *memory) used() int64 { return m.reserve.Used() + m.rest.Used() }
+func (m *memory) used() int64 { return m.reserve.Used() + m.rest.Used() + m.overdrawn.Load() }
+
+// cutOffFor ends one slow request, if its tenant holds more of the pool than this one does.
+func (m *memory) cutOffFor(tenant string, pool *fair.Pool) {
+	largest, held := pool.Largest()
+	if held <= pool.Held(tenant) {
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	arriving := m.arriving[largest]
+	if arriving == nil {
+		return
+	}
+	if oldest := arriving.Front().Value.(*holding); time.Since(oldest.began) >= slowAfter {
+		m.unlist(oldest)
+		oldest.cutOff.Store(true)
+		oldest.exchange.stopReading()
+		m.shares.refusals[limitMemory].Inc()
+	}
+}
+
+func (m *memory) unlist(h *holding) {
+	if h.place == nil {
+		return
+	}
+	arriving := m.arriving[h.tenant]
+	arriving.Remove(h.place)
+	h.place = nil
+	if arriving.Len() == 0 {
+		delete(m.arriving, h.tenant)
+	}
+}
 
 // holding is one request's part of a memory.
 type holding struct {
-	memory     *memory
-	tenant     string
-	held       int64
-	overdrawer bool
+	memory   *memory
+	tenant   string
+	exchange *exchange
+
+	reserved, rest, overdrawn int64
+	overdrawer                bool
+
+	began  time.Time     // when its body began to arrive; zero while it holds nothing
+	place  *list.Element // among the arriving; guarded by the memory's lock
+	cutOff atomic.Bool
 }
 
-func (m *memory) newHolding(ctx context.Context) holding {
-	return holding{memory: m, tenant: callerOf(ctx).party}
+func (m *memory) newHolding(ctx context.Context) *holding {
+	return &holding{memory: m, tenant: callerOf(ctx).party, exchange: exchangeOf(ctx)}
 }
 
 // growTo returns a refusal if there is no room in time.
 func (h *holding) growTo(ctx context.Context, bytes int64) error {
-	if n := min(bytes, reservedBytes) - h.held; n > 0 {
-		if err := h.take(ctx, h.memory.reserve, n); err != nil {
+	if h.began.IsZero() && bytes > 0 {
+		h.begin()
+	}
+	if n := min(bytes, reservedBytes) - h.held(); n > 0 {
+		if err := h.take(ctx, h.memory.reserve, &h.reserved, n); err != nil {
 			return err
 		}
 	}
-	if n := bytes - h.held; n > 0 {
-		return h.take(ctx, h.memory.rest, n)
+	if n := bytes - h.held(); n > 0 {
+		return h.take(ctx, h.memory.rest, &h.rest, n)
 	}
 	return nil
 }
 
-func (h *holding) take(ctx context.Context, from *fair.Pool, n int64) error {
-	if h.overdrawer {
-		from.Force(h.tenant, n)
-	} else if !from.TryTake(h.tenant, n) {
-		if err := h.await(ctx, from, n); err != nil {
-			return h.memory.shares.refusal(limitMemory, h.tenant, err)
-		}
+func (h *holding) held() int64 { return h.reserved + h.rest + h.overdrawn }
+
+func (h *holding) begin() {
+	m := h.memory
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.arriving[h.tenant] == nil {
+		m.arriving[h.tenant] = list.New()
 	}
-	h.held += n
+	h.began, h.place = time.Now(), m.arriving[h.tenant].PushBack(h)
+}
+
+// complete says that the body has arrived, so that the request is no longer cut off.
+func (h *holding) complete() {
+	h.memory.mu.Lock()
+	defer h.memory.mu.Unlock()
+	h.memory.unlist(h)
+}
+
+// take adds n to part, which is what h has of the pool, or else to its overdraft.
+func (h *holding) take(ctx context.Context, pool *fair.Pool, part *int64, n int64) error {
+	err := fair.ErrOverShare
+	if pool.TryTake(h.tenant, n) {
+		err = nil
+	} else if !h.overdrawer && pool.Waiters(h.tenant) < maxWaiting {
+		err = h.await(ctx, pool, n)
+	}
+	switch {
+	case err == nil:
+		*part += n
+	case h.overdrawer:
+		h.overdrawn += n
+		h.memory.overdrawn.Add(n)
+	case pool == h.memory.rest:
+		return h.memory.shares.refusalOfLarge(limitMemory, h.tenant)
+	default:
+		return h.memory.shares.refusal(limitMemory, h.tenant, err)
+	}
 	return nil
 }
 
-func (h *holding) await(ctx context.Context, from *fair.Pool, n int64) error {
+// await also ends if the request has got the right to overdraw, or has been cut off.
+func (h *holding) await(ctx context.Context, pool *fair.Pool, n int64) error {
 	ctx, cancel := context.WithTimeout(ctx, roomTimeout)
 	defer cancel()
-	if h.held == 0 { // it is in nobody's way
-		return from.Take(ctx, h.tenant, n)
-	}
-	for {
-		brief, cancel := context.WithTimeout(ctx, stuckAfter)
-		err := from.Take(brief, h.tenant, n)
-		cancel()
-		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
-			return err
+	stop := stream.Every(ctx, stuckAfter, func(context.Context) {
+		h.memory.cutOffFor(h.tenant, pool)
+		if h.cutOff.Load() || h.tryOverdraft() {
+			cancel()
 		}
-		select {
-		case h.memory.overdraft <- struct{}{}:
-			h.overdrawer = true
-			from.Force(h.tenant, n)
-			return nil
-		default:
-		}
-	}
+	})
+	defer stop()
+	return pool.Take(ctx, h.tenant, n)
 }
 
-func (h *holding) shrinkTo(bytes int64) {
-	if n := h.held - max(bytes, reservedBytes); n > 0 {
-		h.memory.rest.Release(h.tenant, n)
-		h.held -= n
+func (h *holding) tryOverdraft() bool {
+	if h.held() == 0 { // it is in nobody's way
+		return false
 	}
-	if n := h.held - bytes; n > 0 {
-		h.memory.reserve.Release(h.tenant, n)
-		h.held -= n
+	select {
+	case h.memory.overdraft <- struct{}{}:
+		h.overdrawer = true
+	default:
+	}
+	return h.overdrawer
+}
+
+// release gives back all. The holding may be used again.
+func (h *holding) release() {
+	m := h.memory
+	h.complete()
+	if h.reserved > 0 {
+		m.reserve.Release(h.tenant, h.reserved)
+	}
+	if h.rest > 0 {
+		m.rest.Release(h.tenant, h.rest)
 	}
 	if h.overdrawer {
-		h.overdrawer = false
-		<-h.memory.overdraft
+		m.overdrawn.Add(-h.overdrawn)
+		<-m.overdraft
 	}
+	h.reserved, h.rest, h.overdrawn, h.overdrawer, h.began = 0, 0, 0, false, time.Time{}
 }

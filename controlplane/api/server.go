@@ -48,7 +48,7 @@ type Config struct {
 	JWT           JWT
 	PortalLink    LinkMaker // nil: there is no such route
 	Limits        Limits
-	MemoryBytes   int64  // for the bodies in hand, and as much again for gRPC's messages; zero: 64 MiB
+	MemoryBytes   int64  // for the bodies in hand, and as much for gRPC's messages and for answers; zero: 64 MiB
 	MaxCalls      int    // that tenants have open; zero: 4,096
 	MaxEventBytes int    // zero: 1 MiB
 	CarryTraces   bool   // write a request's traceparent beside its events
@@ -75,6 +75,7 @@ type Server struct {
 	pinger   *pinger
 	ingest   *ingest
 	shares   *shares
+	keys     knownKeys
 	messages *memory // see Share
 	egress   egressCache
 	answers  answerCounts
@@ -102,7 +103,7 @@ func New(ctx context.Context, cfg Config) (*Server, error) {
 		mux: http.NewServeMux(), rules: map[string]rule{}, broker: b, answers: newAnswerCounts(cfg.Metrics),
 	}
 	nodes := newRoster(cfg.Logger, cfg.Metrics)
-	s.shares = newShares(cfg.MaxCalls, cfg.Metrics)
+	s.shares = newShares(cfg)
 	s.messages = newMemory(cfg.MemoryBytes, s.shares, cfg.Metrics, "hooklane_api_message_bytes")
 	s.ingest = newIngest(cfg, b, s.limits.publishes, s.shares, nodes)
 	err := s.route()

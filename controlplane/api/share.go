@@ -5,15 +5,12 @@ import (
 	"net/http"
 )
 
-// callBytes is what an open call counts as, for its buffers.
-const callBytes = 8 << 10
-
 // Share is one call's part of the memory for messages of another protocol, which are read
 // before they become requests. That is as large as the memory for bodies, and apart from it.
 type Share struct {
 	server *Server
 	ctx    context.Context
-	held   holding
+	held   *holding
 	close  func()
 }
 
@@ -33,34 +30,33 @@ func (s *Server) Admit(w http.ResponseWriter, r *http.Request, publishes bool) *
 		return nil
 	}
 	share.held = s.messages.newHolding(share.ctx)
-	if !share.Grow(w, 0) {
-		share.close()
-		return nil
-	}
 	return share
 }
 
 // Context returns ctx as that of a call which is already counted.
 func (s *Share) Context(ctx context.Context) context.Context {
-	return context.WithValue(ctx, openCallKey{}, s.ctx.Value(openCallKey{}))
+	return context.WithValue(ctx, openCallKey{}, true)
 }
 
 // Grow counts the bytes of a message that have arrived, and waits for room if it must.
 // If it returns false, it has written the refusal to w.
 func (s *Share) Grow(w http.ResponseWriter, messageBytes int64) bool {
-	if err := s.held.growTo(s.ctx, callBytes+messageBytes); err != nil {
+	if err := s.held.growTo(s.ctx, messageBytes); err != nil {
 		s.server.refuseEarly(s.ctx, w, err)
 		return false
 	}
 	return true
 }
 
+// Complete says that all of the message has arrived.
+func (s *Share) Complete() { s.held.complete() }
+
 // Empty gives back the bytes of a message that is done with.
-func (s *Share) Empty() { s.held.shrinkTo(callBytes) }
+func (s *Share) Empty() { s.held.release() }
 
 // Release gives back all.
 func (s *Share) Release() {
-	s.held.shrinkTo(0)
+	s.held.release()
 	s.close()
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"runtime"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
@@ -15,17 +16,19 @@ import (
 
 // The shares that the API itself keeps. Nodes report the others.
 const (
-	limitCalls  model.Limit = "open_calls"
-	limitMemory model.Limit = "body_bytes"
-	limitWrites model.Limit = "write_bytes"
-	limitPings  model.Limit = "open_pings"
+	limitCalls   model.Limit = "open_calls"
+	limitAnswers model.Limit = "answer_bytes"
+	limitMemory  model.Limit = "body_bytes"
+	limitWrites  model.Limit = "write_bytes"
+	limitPings   model.Limit = "open_pings"
 )
 
 // overShare continues "the tenant has", for each limit.
 var overShare = map[model.Limit]string{
 	limitCalls:                "its share of this server's calls open: make fewer at once",
-	limitMemory:               "its share of this server's memory in requests that are on their way: send fewer at once",
-	limitWrites:               "its share of the large requests that are being stored: send fewer at once",
+	limitMemory:               "more bytes in requests on their way than this server has room for now: send fewer or smaller ones at once",
+	limitAnswers:              "its share of this server's memory in answers that it has not read: read those first",
+	limitWrites:               "more bytes in large requests than this server can store now: send fewer or smaller ones at once",
 	limitPings:                "its share of the pings and tests under way: wait for their answers",
 	model.LimitDeferredEvents: "more events waiting to be routed than its share: send these again once it has caught up",
 	model.LimitWaitingBytes: "its share of a node's disk in deliveries that wait for its endpoints: " +
@@ -33,25 +36,32 @@ var overShare = map[model.Limit]string{
 }
 
 const (
-	// Requests from largeWriteBytes up are checked and stored only maxWriteBytes at a time,
-	// so that a small one finds few ahead of it, on the cores and on its way to the topic.
-	largeWriteBytes = 256 << 10
-	maxWriteBytes   = 8 << 20
+	// Requests from largeWriteBytes up are checked and stored only so many bytes at a time for each
+	// core, so that a small one finds few ahead of it, on the cores and on its way to the topic.
+	largeWriteBytes   = 256 << 10
+	writeBytesPerCore = 4 << 20
+
+	// fewCalls may be open for any tenant, though others have used up the pool.
+	fewCalls = 4
 )
 
 // shares keeps one tenant from taking what all need. Unlike the limits per minute, they
 // also bind the admin key where it acts for a tenant, and only while that is short.
 type shares struct {
+	entrance      *entrance
 	calls, writes *fair.Pool
 	refusals      map[model.Limit]*metrics.Counter
 }
 
-func newShares(maxCalls int, set *metrics.Set) *shares {
-	s := &shares{calls: fair.NewPool(int64(maxCalls)), writes: fair.NewPool(maxWriteBytes), refusals: map[model.Limit]*metrics.Counter{}}
-	for limit := range overShare {
-		s.refusals[limit] = set.GetOrCreateCounter(`hooklane_api_over_share_total{limit="` + string(limit) + `"}`)
+func newShares(cfg Config) *shares {
+	s := &shares{
+		entrance: newEntrance(cfg.MemoryBytes, cfg.Metrics), calls: fair.NewPool(int64(cfg.MaxCalls)),
+		writes: fair.NewPool(int64(runtime.GOMAXPROCS(0)) * writeBytesPerCore), refusals: map[model.Limit]*metrics.Counter{},
 	}
-	set.GetOrCreateGauge("hooklane_api_open_calls", func() float64 { return float64(s.calls.Used()) })
+	for limit := range overShare {
+		s.refusals[limit] = cfg.Metrics.GetOrCreateCounter(`hooklane_api_over_share_total{limit="` + string(limit) + `"}`)
+	}
+	cfg.Metrics.GetOrCreateGauge("hooklane_api_open_calls", func() float64 { return float64(s.calls.Used()) })
 	return s
 }
 
@@ -76,24 +86,47 @@ func (s *shares) refusal(limit model.Limit, tenant string, err error) *problem {
 	return unavailable("too many events are waiting to be stored, so none of these was accepted: send them again")
 }
 
+// refusalOfLarge is refusal for a request that is too large for the reserve. That alone is more than its tenant could have.
+func (s *shares) refusalOfLarge(limit model.Limit, tenant string) *problem {
+	return s.refusal(limit, tenant, fair.ErrOverShare)
+}
+
 type openCallKey struct{}
 
 // openCall counts a call whose credentials are good, until done. A call that another protocol
 // passes on is counted once. The admin key is not counted while it acts for no one tenant.
 func (s *shares) openCall(ctx context.Context, c caller) (_ context.Context, done func(), err error) {
 	ctx = fair.WithParty(context.WithValue(ctx, callerKey{}, c), "caller "+c.party)
-	counted := c.party != "" && ctx.Value(openCallKey{}) == nil
-	if counted && !s.calls.TryTake(c.party, 1) {
+	if ctx.Value(openCallKey{}) != nil {
+		return ctx, func() {}, nil
+	}
+	exchangeOf(ctx).identify(c.party)
+	counted := c.party != ""
+	if counted && !s.entrance.hasRoomFor(c.party) {
+		return ctx, nil, s.over(limitAnswers)
+	}
+	if counted && !s.takeCall(c.party) {
 		return ctx, nil, s.over(limitCalls)
 	}
-	release := connlimit.Claim(ctx, c.tenant)
-	if !counted {
-		return ctx, release, nil
-	}
+	release := connlimit.Claim(ctx, c.party)
 	return context.WithValue(ctx, openCallKey{}, true), func() {
-		s.calls.Release(c.party, 1)
+		if counted {
+			s.calls.Release(c.party, 1)
+		}
 		release()
 	}, nil
+}
+
+// takeCall has a reserve, half as large as the pool, since a stream may stay open for good.
+func (s *shares) takeCall(party string) bool {
+	if s.calls.TryTake(party, 1) {
+		return true
+	}
+	if s.calls.Held(party) >= fewCalls || s.calls.Used() >= s.calls.Size()*3/2 {
+		return false
+	}
+	s.calls.Force(party, 1)
+	return true
 }
 
 // awaitWrite lets a large request wait for its turn to be checked and stored.
@@ -105,8 +138,7 @@ func (s *shares) awaitWrite(ctx context.Context, bytes int) (done func(), err er
 	ctx, cancel := context.WithTimeout(ctx, roomTimeout)
 	defer cancel()
 	if err := s.writes.Take(ctx, tenant, int64(bytes)); err != nil {
-		// It holds nothing between its turns, and yet they are what it has too few of.
-		return nil, s.refusal(limitWrites, tenant, errors.Join(err, fair.ErrOverShare))
+		return nil, s.refusalOfLarge(limitWrites, tenant)
 	}
 	return func() { s.writes.Release(tenant, int64(bytes)) }, nil
 }

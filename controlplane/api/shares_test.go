@@ -1,13 +1,18 @@
 package api
 
 import (
+	"context"
+	"crypto/sha256"
 	"fmt"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"hooklane/controlplane/registry"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 )
@@ -110,4 +115,94 @@ func TestATenantPastItsShareOfANodeIsRefusedUntilThatIsOver(t *testing.T) {
 
 	report()
 	f.call("POST", eventsPath, of("acme")).is(202)
+}
+
+func TestSlowUploadsThatHoldAllMemoryAreCutOff(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, func(c *Config) { c.MemoryBytes = 16 << 20 })
+	memory := f.server.ingest.memory
+	for n := range 5 {
+		f.stall(fmt.Sprint("slow", n), 1<<20+1)
+	}
+	f.until("there is no room and no overdraft", func() bool { return memory.rest.Waiting() > 0 && len(memory.overdraft) == 1 })
+	f.call("POST", batchPath, largeBatch(2<<20), tenantHeader, "other").is(202)
+}
+
+func TestAnAnnouncedLengthTakesNoMemory(t *testing.T) {
+	f := newFixture(t)
+	conn, err := net.Dial("tcp", f.http.Listener.Addr().String())
+	must(t, err)
+	defer conn.Close()
+	fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer %s\r\nContent-Length: 9000000\r\n\r\n", batchPath, adminKey)
+	f.until("it has its first buffer", func() bool { return f.server.ingest.memory.used() == firstBufferBytes })
+}
+
+func TestAFewTenantsCannotHoldAllCalls(t *testing.T) {
+	f := newFixture(t, func(c *Config) { c.MaxCalls = 10 })
+	open := int64(0)
+	for tenant, calls := range []int64{8, fewCalls} {
+		for range calls {
+			f.stall(fmt.Sprint("t", tenant), 1)
+		}
+		open += calls
+		f.until("they are open", func() bool { return f.server.shares.calls.Used() == open })
+	}
+	f.call("GET", endpointsPath, "", tenantHeader, "t1").is(429, "error.details.limit", "open_calls")
+	f.call("GET", endpointsPath, "", tenantHeader, "other").is(200)
+}
+
+func TestATenantThatReadsNoAnswersGetsNoMore(t *testing.T) {
+	f := newFixture(t, func(c *Config) { c.MemoryBytes = 1 << 20 })
+	unread := httptest.NewServer(f.server.Watch(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		exchangeOf(r.Context()).identify("acme")
+		_, _ = w.Write(make([]byte, 64<<20))
+	})))
+	defer unread.Close()
+	response, err := unread.Client().Get(unread.URL)
+	must(t, err)
+	f.call("GET", endpointsPath, "", tenantHeader, "acme").is(429, "error.details.limit", "answer_bytes")
+	f.call("GET", endpointsPath, "", tenantHeader, "other").is(200)
+
+	must(t, response.Body.Close())
+	f.until("the answer is gone", func() bool { return f.server.shares.entrance.answers.Used() == 0 })
+	f.call("GET", endpointsPath, "", tenantHeader, "acme").is(200)
+}
+
+func TestTheOldestStrangerMakesRoomForANewOne(t *testing.T) {
+	f := newFixture(t)
+	entered, ended := make(chan struct{}), make(chan int, maxStrangers+2)
+	var requests sync.WaitGroup
+	defer requests.Wait()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	for n := range maxStrangers + 2 {
+		handler := f.server.Watch(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			if n == 0 {
+				exchangeOf(r.Context()).identify("acme")
+			}
+			entered <- struct{}{}
+			<-r.Context().Done()
+			ended <- n
+		}))
+		requests.Go(func() {
+			handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, "GET", "/", nil))
+		})
+		<-entered
+	}
+	if n := <-ended; n != 1 || f.server.shares.entrance.ended.Get() != 1 {
+		t.Errorf("request %d was ended, of %d in all", n, f.server.shares.entrance.ended.Get())
+	}
+	f.call("GET", endpointsPath, "", tenantHeader, "other").is(200)
+}
+
+func TestOnlyAKeyThatWasGoodHasTurnsOfItsOwn(t *testing.T) {
+	f := newFixture(t)
+	header := f.key("acme", scopeRead)
+	good := sha256.Sum256([]byte(strings.TrimPrefix(header[1], "Bearer ")))
+	madeUp := sha256.Sum256([]byte(registry.TokenPrefix + "x"))
+	f.call("GET", endpointsPath, "", header...).is(200)
+	f.call("GET", endpointsPath, "", "Authorization", "Bearer "+registry.TokenPrefix+"x").is(401)
+	if keys := &f.server.keys; keys.partyOf(madeUp) != keys.partyOf([sha256.Size]byte{1}) || keys.partyOf(good) == keys.partyOf(madeUp) {
+		t.Errorf("the parties are %q and %q", keys.partyOf(good), keys.partyOf(madeUp))
+	}
 }

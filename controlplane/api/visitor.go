@@ -19,6 +19,12 @@ type Visitor struct {
 
 type visitKey struct{}
 
+// OpenVisit counts a page among its tenant's open calls, until done. ok is false if the tenant is at its share.
+func (s *Server) OpenVisit(ctx context.Context, v Visitor) (_ context.Context, done func(), ok bool) {
+	ctx, done, err := s.shares.openCall(ctx, caller{party: v.Tenant})
+	return ctx, done, err == nil
+}
+
 // Visit returns a context whose requests act for v, and need no credentials.
 // They make up one page, and so count as one call toward the tenant's limit.
 func (s *Server) Visit(ctx context.Context, v Visitor) context.Context {

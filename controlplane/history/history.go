@@ -100,6 +100,14 @@ func (h *History) KeptUntil(event model.Place) model.Millis {
 	return model.Millis(event.At / 1000).Add(h.cfg.KeepAttempts)
 }
 
+// Waiting returns how many parties wait for a connection. Only the SQL stores have so few that they take turns.
+func (h *History) Waiting() int {
+	if s, ok := h.store.(interface{ waiting() int }); ok {
+		return s.waiting()
+	}
+	return 0
+}
+
 // Close releases the store.
 func (h *History) Close() error { return h.store.close() }
 

@@ -103,6 +103,8 @@ func (s sqlStore) scan(ctx context.Context, ix *index, key []any, span model.Spa
 	return s.collect(ctx, ix, len(key), rest, slices.Concat(key, values, []any{span.Low.At, span.High.At}))
 }
 
+func (s sqlStore) waiting() int { return s.db.Waiting() }
+
 // collect returns all the rows of a query.
 func (s sqlStore) collect(ctx context.Context, ix *index, keyColumns int, rest string, args []any) (all []row, err error) {
 	err = s.query(ctx, ix, keyColumns, rest, args, func(r row) bool {
@@ -124,8 +126,8 @@ func (s sqlStore) query(ctx context.Context, ix *index, keyColumns int, rest str
 			statement = strings.Replace(statement, "?", fmt.Sprint("$", i+1), 1)
 		}
 	}
-	return s.explain(s.db.Call(ctx, func(ctx context.Context) error {
-		rows, err := s.db.Reader.QueryContext(ctx, statement, args...)
+	return s.explain(s.db.Read(ctx, func(ctx context.Context, q database.Querier) error {
+		rows, err := q.QueryContext(ctx, statement, args...)
 		if err != nil {
 			return err
 		}

@@ -20,6 +20,7 @@ const operatorPrefix = Prefix + "/operator"
 // API is what the pages call. *api.Server is one.
 type API interface {
 	http.Handler
+	OpenVisit(ctx context.Context, v api.Visitor) (_ context.Context, done func(), ok bool)
 	Visit(context.Context, api.Visitor) context.Context
 }
 

@@ -26,6 +26,7 @@ var (
 	errForged    = &refusal{status: http.StatusForbidden, Title: "Nothing was changed", Message: "The form came from another site, or from an earlier sign-in. Load its page again."}
 	errReadOnly  = &refusal{status: http.StatusForbidden, Title: "Read only", Message: "You may look, but not change anything."}
 	errBadForm   = &refusal{status: http.StatusBadRequest, Title: "Nothing was changed", Message: "The form was damaged, or too large."}
+	errBusy      = &refusal{status: http.StatusTooManyRequests, Title: "Too much at once", Message: "Your account has too many requests under way. Try again in a moment."}
 	errOurs      = &refusal{status: http.StatusInternalServerError, Title: "Something went wrong", Message: "The fault is ours. Try again in a moment."}
 
 	errUnavailable = &refusal{status: http.StatusServiceUnavailable, Title: "That did not work", Message: inPlainWords["unavailable"]}

@@ -72,6 +72,12 @@ func (p *Portal) signedIn(serve page) http.Handler {
 		session, ok := v.session()
 		err := error(errSignedOut)
 		if ok {
+			ctx, done, opened := p.cfg.API.OpenVisit(v.r.Context(), session.Visitor)
+			if !opened {
+				return errBusy
+			}
+			defer done()
+			v.r = v.r.WithContext(ctx)
 			err = v.checkSession(session)
 		}
 		as := sessionOf(v.r)

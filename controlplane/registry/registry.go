@@ -90,7 +90,7 @@ func connect(cfg Config) (r *Registry, err error) {
 	} else if r.db.DB, err = database.OpenSQLite(cfg.Path, "secure_delete(ON)"); err != nil { // a destroyed key leaves no trace
 		return nil, fmt.Errorf("database %s: %w", cfg.Path, err)
 	}
-	cfg.Metrics.GetOrCreateGauge("hooklane_database_waiting_tenants", func() float64 { return float64(r.db.Waiting()) })
+	cfg.Metrics.GetOrCreateGauge(`hooklane_database_waiting_tenants{store="config"}`, func() float64 { return float64(r.db.Waiting()) })
 	r.publisher = newPublisher(r.db, cfg)
 	return r, nil
 }

@@ -104,6 +104,8 @@ func whyWaiting(err error) string {
 		return "waiting for the history store"
 	case errors.Is(err, ErrBroker):
 		return "waiting for the broker"
+	case errors.Is(err, errNodesBusy):
+		return "waiting for the nodes to catch up"
 	}
 	return "waiting out a fault on our side"
 }

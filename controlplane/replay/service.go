@@ -28,6 +28,8 @@ var (
 	ErrBroker         = errors.New("the broker did not answer")
 )
 
+var errNodesBusy = errors.New("the nodes have no room for paced deliveries")
+
 // Config holds what New needs.
 type Config struct {
 	Registry *registry.Registry
@@ -148,7 +150,11 @@ func (s *Service) producePaced(ctx context.Context, records []stream.Record) err
 	}
 	waiting, cancel := context.WithTimeout(ctx, s.cfg.Lease/2)
 	defer cancel()
-	return ofBroker(s.cfg.Window.Produce(waiting, records, func(part []stream.Record) error { return s.produce(ctx, part) }))
+	err := s.cfg.Window.Produce(waiting, records, func(part []stream.Record) error { return s.produce(ctx, part) })
+	if errors.Is(err, context.DeadlineExceeded) {
+		return errNodesBusy
+	}
+	return err
 }
 
 func (s *Service) produce(ctx context.Context, records []stream.Record) error {

@@ -188,7 +188,7 @@ func (c client) announce(size uint32) string {
 func TestAMessageHoldsOnlyWhatHasArrived(t *testing.T) {
 	f := newFixture(t)
 	c, _ := f.newKey("m_1", `"event:write"`)
-	const calls, each = 20, 8<<10 + prefixBytes
+	const calls, each = 20, prefixBytes
 	for range calls {
 		go c.announce(15 << 20)
 	}

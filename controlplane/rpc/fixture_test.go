@@ -82,7 +82,7 @@ func newFixture(t *testing.T, options ...func(*api.Config, *http.Server)) *fixtu
 	rest, err := api.New(t.Context(), f.Config)
 	must(t, err)
 	f.server = New(rest)
-	f.http.Config.Handler, f.http.Config.Protocols = f.server.Before(rest), &h2c
+	f.http.Config.Handler, f.http.Config.Protocols = rest.Watch(f.server.Before(rest)), &h2c
 	f.http.Start()
 
 	var running sync.WaitGroup

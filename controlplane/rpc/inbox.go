@@ -87,6 +87,9 @@ func (in *inbox) Read(p []byte) (int, error) {
 	if refusal := newAnswer(); !in.share.Grow(refusal, in.read) {
 		return 0, refusal.err()
 	}
+	if in.read == in.announced() || errors.Is(err, io.EOF) {
+		in.share.Complete()
+	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		err = refuse(connect.CodeDeadlineExceeded, "body_incomplete", "", "the next message did not arrive in time")
 	}

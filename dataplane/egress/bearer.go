@@ -1,6 +1,8 @@
 package egress
 
 import (
+	"cmp"
+	"context"
 	"net/http"
 	"time"
 
@@ -26,7 +28,8 @@ func (b *bearer) send() {
 
 func (b *bearer) fetch() {
 	var failed model.Result
-	if b.token, failed = b.attempt.Target.tokens.await(); b.token != nil {
+	b.token, failed = b.attempt.Target.tokens.await(cmp.Or(b.attempt.Abort, context.Background()))
+	if b.token != nil {
 		b.present()
 		return
 	}

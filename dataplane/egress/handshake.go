@@ -26,7 +26,7 @@ const (
 type handshake struct {
 	*net.TCPConn
 	client    *Client
-	ctx       context.Context // ends at a shutdown
+	ctx       context.Context // ends at a shutdown or an abort
 	deadline  time.Time       // before waited is added
 	raw       syscall.RawConn
 	readBytes int

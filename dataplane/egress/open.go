@@ -27,16 +27,21 @@ func (c *Client) open(a attempt) {
 
 // connect returns a connection that is ready for a request, or else why not.
 func (c *Client) connect(a *attempt) (*conn, dial.Via, model.Result) {
-	ctx, cancel := context.WithDeadline(c.ctx, a.deadline())
+	ctx, abort := context.WithCancel(c.ctx)
+	defer abort()
+	if a.Abort != nil {
+		defer context.AfterFunc(a.Abort, abort)()
+	}
+	dialling, cancel := context.WithDeadline(ctx, a.deadline())
 	defer cancel()
 	o := a.Target.origin
-	dialled, err := c.dialer.Dial(ctx, o.host, o.port)
+	dialled, err := c.dialer.Dial(dialling, o.host, o.port)
 	if err != nil {
 		return nil, dial.Via{}, c.dialFailure(o, err)
 	}
 	defer dialled.TCP.Close() // netpoll gets a descriptor of its own
 
-	conn, failed := c.establish(a, dialled)
+	conn, failed := c.establish(ctx, a, dialled)
 	if conn == nil {
 		dialled.Spoil()
 	}
@@ -44,7 +49,7 @@ func (c *Client) connect(a *attempt) (*conn, dial.Via, model.Result) {
 }
 
 // establish shakes hands if the origin has TLS, and moves the socket to netpoll.
-func (c *Client) establish(a *attempt, dialled *dial.Conn) (_ *conn, failed model.Result) {
+func (c *Client) establish(ctx context.Context, a *attempt, dialled *dial.Conn) (_ *conn, failed model.Result) {
 	if o := a.Target.origin; dialled.SpokeFirst && !o.tls { // with TLS, the handshake reads it
 		return nil, responseFailure(o, errNotHTTP)
 	}
@@ -60,7 +65,7 @@ func (c *Client) establish(a *attempt, dialled *dial.Conn) (_ *conn, failed mode
 		}
 		conn.tls = tls.Client(&wire{beneath, &conn.socket}, config)
 		conn.stream = conn.tls
-		h := &handshake{TCPConn: dialled.TCP, client: c, ctx: c.ctx, deadline: a.deadline()}
+		h := &handshake{TCPConn: dialled.TCP, client: c, ctx: ctx, deadline: a.deadline()}
 		conn.socket.Conn = h
 		failed = h.shake(conn.tls, conn.origin)
 		if a.started = a.started.Add(h.waited); failed.Fault != "" {

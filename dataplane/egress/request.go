@@ -100,7 +100,7 @@ type Request struct {
 	ContentType string // empty means application/json
 	Notice      string // of deprecation, if there is one
 	Body        []byte // must never change, since a write may outlast the report
-	// Abort, if set, brings the timeout forward when it ends. A connection that is being opened is opened first.
+	// Abort, if set, ends the request early when it ends.
 	Abort context.Context
 
 	authorization string // a whole line, if the target has tokens

@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -53,10 +54,14 @@ func (t *tokens) current() *token {
 
 // await returns a token, or else why there is none. The request has the endpoint's timeout,
 // and only its end tells whose fault a silence is.
-func (t *tokens) await() (*token, model.Result) {
+func (t *tokens) await(abort context.Context) (*token, model.Result) {
 	f := t.join()
-	<-f.done
-	return f.token, f.failed
+	select {
+	case <-f.done:
+		return f.token, f.failed
+	case <-abort.Done():
+		return nil, ours(model.FaultTimeout, "the sender did not wait for a token")
+	}
 }
 
 func (t *tokens) join() *tokenFetch {

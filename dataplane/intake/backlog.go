@@ -2,6 +2,7 @@ package intake
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -12,9 +13,9 @@ import (
 )
 
 const (
-	// smallQueueBytes of a queue are always copied, so that a short burst is never read twice.
-	smallQueueBytes = 256 << 10
-	// Each queue that is read again reads the other tenants' records too. So only this many may be,
+	// A tenant's events are copied while the copies' memory has so many times the tenant's bytes free.
+	freePerCopied = 4
+	// Each queue that is read again reads the other tenants' records too. So only this many tenants' may be,
 	// unless their events are large. The others are copied, and the readers wait when memory is full.
 	maxRereading = 64
 )
@@ -31,9 +32,14 @@ type backlog struct {
 	mu         sync.Mutex
 	partitions map[stream.Partition]*partition
 	turns      turns
-	rereading  int           // queues with events that are not in memory
-	hungry     []*queue      // they wait for a read to begin
-	changed    chan struct{} // closed and replaced when there is new work, or a turn has ended
+	tenants    map[string][]*queue // each has one for each partition in which it is behind
+	planned    []*read             // and not begun
+
+	// Those with events that are not in memory.
+	rereadingQueues  int
+	rereadingTenants map[string]int // how many such queues each has
+
+	changed chan struct{} // closed and replaced when there is new work, or a turn has ended
 }
 
 // partition is one that this node has read, or has a bookmark of.
@@ -57,9 +63,12 @@ type queue struct {
 	bytes  int64 // of those
 	// The ones after those are only on the topic, among the offsets from unread up to end.
 	unread, end int64
+	unreadBytes int64 // of the first of them; zero if that is not known
 
 	// All that it has, as far as this node has seen. Some may be from before its time.
 	waitingEvents, waitingBytes int64
+	// What its turns have done.
+	routedEvents, routedCost int64
 
 	inLine, inTurn, inRead bool
 	start                  int64 // its place in line
@@ -70,6 +79,7 @@ func newBacklog(cfg *Config) *backlog {
 	b := &backlog{
 		cfg: cfg, allowances: newAllowances(), memory: newMemory(cfg.MemoryBytes),
 		partitions: map[stream.Partition]*partition{}, changed: make(chan struct{}),
+		tenants: map[string][]*queue{}, rereadingTenants: map[string]int{},
 		deferred: cfg.Metrics.NewCounter("hooklane_events_deferred_total"),
 		reread:   cfg.Metrics.NewCounter("hooklane_deferred_reread_bytes_total"),
 		lost:     cfg.Metrics.GetOrCreateCounter("hooklane_stream_skipped_records_total"),
@@ -146,8 +156,19 @@ func (b *backlog) queueOf(p *partition, tenant string) *queue {
 		q = &queue{tenant: strings.Clone(tenant), partition: p}
 		p.queues[q.tenant] = q
 		p.queueCount.Add(1)
+		b.tenants[q.tenant] = append(b.tenants[q.tenant], q)
 	}
 	return q
+}
+
+// drop removes a queue that is empty.
+func (b *backlog) drop(q *queue) {
+	delete(q.partition.queues, q.tenant)
+	q.partition.queueCount.Add(-1)
+	b.tenants[q.tenant] = slices.DeleteFunc(b.tenants[q.tenant], func(other *queue) bool { return other == q })
+	if len(b.tenants[q.tenant]) == 0 {
+		delete(b.tenants, q.tenant)
+	}
 }
 
 func (b *backlog) add(q *queue, d deferral) {
@@ -160,6 +181,7 @@ func (b *backlog) add(q *queue, d deferral) {
 		b.setUnread(q, q.unread, r.Offset+1)
 	case d.started == nil && b.leavesOnTopic(q, r):
 		b.setUnread(q, r.Offset, r.Offset+1)
+		q.unreadBytes = sizeOf(r)
 	default:
 		e := b.memory.keepCopy(r)
 		e.expansion = d.started
@@ -169,28 +191,35 @@ func (b *backlog) add(q *queue, d deferral) {
 }
 
 // leavesOnTopic reports whether an event is to be read again, and not copied now.
-// Half of the memory for copies is kept for small queues.
 func (b *backlog) leavesOnTopic(q *queue, r *stream.Record) bool {
-	size, part := sizeOf(r), b.memory.partBytes
-	crowded := q.bytes+size > part/4 || b.memory.copied.Load()+size > part/2
-	mayReread := b.rereading < maxRereading || size > largeEventBytes
-	return q.bytes+size > smallQueueBytes && crowded && mayReread
+	held := sizeOf(r)
+	for _, q := range b.tenants[q.tenant] {
+		held += q.bytes
+	}
+	crowded := freePerCopied*held > b.memory.partBytes-b.memory.copied.Load()
+	mayReread := len(b.rereadingTenants) < maxRereading || b.rereadingTenants[q.tenant] > 0
+	return crowded && (mayReread || len(r.Value) > largeEventBytes)
 }
 
 func (b *backlog) setUnread(q *queue, from, end int64) {
-	if q.hasUnread() {
-		b.rereading--
-	}
+	had := q.hasUnread()
 	q.unread, q.end = from, end
-	if q.hasUnread() {
-		b.rereading++
+	switch has := q.hasUnread(); {
+	case has && !had:
+		b.rereadingQueues++
+		b.rereadingTenants[q.tenant]++
+	case had && !has:
+		b.rereadingQueues--
+		b.rereadingTenants[q.tenant]--
+		if b.rereadingTenants[q.tenant] == 0 {
+			delete(b.rereadingTenants, q.tenant)
+		}
 	}
 }
 
 // review follows every change to a queue: it puts the queue in line, asks for more of its events, or removes it.
 func (b *backlog) review(q *queue) {
-	p := q.partition
-	if p.leaving {
+	if q.partition.leaving {
 		return
 	}
 	if len(q.events) > 0 && !q.inLine && !q.inTurn {
@@ -199,14 +228,13 @@ func (b *backlog) review(q *queue) {
 		b.turns.join(q, b.allowances.slotOf(q.tenant))
 		b.announce()
 	}
-	if q.hasUnread() && q.bytes < readAheadBytes && !q.inRead {
+	if q.hasUnread() && q.bytes < b.readBytes()/4 && !q.inRead {
 		q.inRead = true
-		b.hungry = append(b.hungry, q)
+		b.planned = append(b.planned, b.planRead(q))
 		b.announce()
 	}
 	if len(q.events) == 0 && !q.hasUnread() && !q.inRead {
-		delete(p.queues, q.tenant)
-		p.queueCount.Add(-1)
+		b.drop(q)
 	}
 }
 
@@ -232,7 +260,5 @@ func (b *backlog) await(ctx context.Context, ready func() bool) error {
 	return ctx.Err()
 }
 
-// awaitMemory holds the readers back while the copies take more than their part.
-func (b *backlog) awaitMemory(ctx context.Context) error {
-	return b.await(ctx, func() bool { return b.memory.copied.Load() <= b.memory.partBytes })
-}
+// overfull reports whether the copies take more than their part, so that reading must wait.
+func (b *backlog) overfull() bool { return b.memory.copied.Load() > b.memory.partBytes }

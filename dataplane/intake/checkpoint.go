@@ -113,10 +113,12 @@ func (b *backlog) forget(ids []stream.Partition) {
 			for _, q := range p.queues {
 				b.remove(q, len(q.events))
 				b.setUnread(q, 0, 0)
+				b.drop(q)
 			}
 			delete(b.partitions, id)
 		}
 	}
+	b.announce()
 }
 
 // checkpoints commits the backlog's positions, once the deliveries before them are acknowledged.

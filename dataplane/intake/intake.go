@@ -59,17 +59,16 @@ type Intake struct {
 
 // New returns an Intake that has not started.
 func New(cfg Config) *Intake {
-	return &Intake{
-		cfg: &cfg, routing: newRouting(&cfg), backlog: newBacklog(&cfg), writer: newWriter(&cfg),
-		lag: lag.New(cfg.Metrics, "intake"),
-	}
+	in := &Intake{cfg: &cfg, routing: newRouting(&cfg), backlog: newBacklog(&cfg), writer: newWriter(&cfg)}
+	in.lag = lag.New(cfg.Metrics, "intake", in.backlog.events)
+	return in
 }
 
 // Joined reports whether the intake has its share of the partitions.
 func (in *Intake) Joined() bool { return in.joined.Load() }
 
 // Lag returns how many events of its partitions the intake has yet to read, or has deferred.
-func (in *Intake) Lag() int64 { return in.lag.Records() + in.backlog.events() }
+func (in *Intake) Lag() int64 { return in.lag.Records() }
 
 // OverLimit returns the tenants with more deferred events than one may have.
 func (in *Intake) OverLimit() []model.TenantLimit { return in.backlog.overLimit() }
@@ -124,9 +123,12 @@ func (in *Intake) read(ctx, work context.Context) error {
 		return err
 	}
 	stopCommits := stream.Every(work, commitInterval, func(ctx context.Context) { commits.commit(ctx, work, member) })
-	for rounds := in.newRounds(); err == nil; {
+	rounds := in.newRounds()
+	for err == nil {
 		err = rounds.next(reading, work, member)
 	}
+	stop()
+	rounds.resuming.Wait()
 	stopCommits()
 	return errors.Join(err, member.Close())
 }

@@ -15,18 +15,25 @@ const (
 )
 
 // waiting sums up a tenant's queues.
-type waiting struct{ events, bytes int64 }
+type waiting struct {
+	events, bytes int64
+	cost          int64 // if the events are as much work as those before them
+}
 
 func (b *backlog) byTenant() map[string]waiting {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	tenants := map[string]waiting{}
-	for _, p := range b.partitions {
-		for tenant, q := range p.queues {
+	for tenant, queues := range b.tenants {
+		var sum waiting
+		for _, q := range queues {
 			// Of a queue that began on another node, only what has been read again is known.
-			events, bytes := max(q.waitingEvents, int64(len(q.events)), 1), max(q.waitingBytes, q.bytes)
-			tenants[tenant] = waiting{tenants[tenant].events + events, tenants[tenant].bytes + bytes}
+			events := max(q.waitingEvents, int64(len(q.events)), 1)
+			sum.events += events
+			sum.bytes += max(q.waitingBytes, q.bytes)
+			sum.cost += events * (q.routedCost / (1 + q.routedEvents))
 		}
+		tenants[tenant] = sum
 	}
 	return tenants
 }
@@ -45,8 +52,8 @@ func (b *backlog) overLimit() (over []model.TenantLimit) {
 	}
 	for tenant, w := range b.byTenant() {
 		_, endpoints := b.cfg.Catalog.Tenant(tenant)
-		cost := (w.bytes + w.events*window.Cost(0)) * int64(len(endpoints))
-		if w.bytes > maxBytes || cost > maxDeferredCost {
+		sending := (w.bytes + w.events*window.Cost(0)) * int64(len(endpoints))
+		if w.bytes > maxBytes || max(sending, w.cost) > maxDeferredCost {
 			over = append(over, model.TenantLimit{Tenant: tenant, Limit: model.LimitDeferredEvents})
 		}
 	}

@@ -2,6 +2,7 @@ package intake
 
 import (
 	"bytes"
+	"context"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
@@ -23,8 +24,9 @@ type deferredEvent struct {
 	// position is where to read again for it. That is its offset, unless the broker has lost the end of its log.
 	position int64
 
-	// What it holds of those parts of the memory. Without the first, it counts among the copies.
-	reread, decoded int64
+	pool    *readPool // whose memory it has; nil if it counts among the copies
+	taken   int64     // of that
+	decoded int64     // of the memory for decoded events
 }
 
 func sizeOf(r *stream.Record) int64 { return int64(r.Bytes()) + eventOverheadBytes }
@@ -42,15 +44,63 @@ func copyEvent(r *stream.Record) *deferredEvent {
 type memory struct {
 	partBytes int64
 	copied    atomic.Int64        // by the readers, who wait while it is over its part
-	reread    *semaphore.Weighted // taken before a read
 	decoded   *semaphore.Weighted // taken only if it is free
+
+	// The part for events that are read again. A flood's keep their memory until they have had their
+	// turns, which can take minutes. So some is reserved for the reads that are little work.
+	reads, reserve *readPool
 
 	used atomic.Int64
 }
 
+// readPool serves reads in the order in which they come.
+type readPool struct {
+	size  int64
+	bytes *semaphore.Weighted
+	scans *semaphore.Weighted // each has a connection and buffers of its own
+}
+
+func newReadPool(size int64) *readPool {
+	const maxScans = 2
+	return &readPool{size: size, bytes: semaphore.NewWeighted(size), scans: semaphore.NewWeighted(maxScans)}
+}
+
 func newMemory(bytes int64) *memory {
 	part := bytes / 3
-	return &memory{partBytes: part, reread: semaphore.NewWeighted(part), decoded: semaphore.NewWeighted(part)}
+	return &memory{
+		partBytes: part, decoded: semaphore.NewWeighted(part),
+		reads: newReadPool(part - part/4), reserve: newReadPool(part / 4),
+	}
+}
+
+// admit waits until a read has room. An event that is larger than a pool takes all of it.
+func (m *memory) admit(ctx context.Context, r *read) error {
+	r.pool, r.room = m.reads, min(max(r.firstBytes, r.wantBytes), m.reads.size)
+	if r.pool.bytes.TryAcquire(r.room) {
+		return nil
+	}
+	if r.lightEvents > 0 {
+		r.pool, r.room = m.reserve, min(max(r.firstBytes, leastReadBytes), m.reserve.size)
+	}
+	return r.pool.bytes.Acquire(ctx, r.room)
+}
+
+// keepReread adds a copy of a record to a read, and reports whether there was room for it.
+func (m *memory) keepReread(r *read, record *stream.Record) bool {
+	size := sizeOf(record)
+	taken := min(size, r.pool.size)
+	if r.taken+taken > r.room || r.pool == m.reserve && len(r.events) == r.lightEvents {
+		r.next, r.nextBytes = record.Offset, size
+		return false
+	}
+	e := copyEvent(record)
+	e.pool, e.taken = r.pool, taken
+	r.events = append(r.events, e)
+	r.bytes += size
+	r.taken += taken
+	r.next = record.Offset + 1
+	m.used.Add(size)
+	return true
 }
 
 // keepDecoded reports whether an event may keep its forms until it is released.
@@ -75,8 +125,8 @@ func (m *memory) keepCopy(r *stream.Record) *deferredEvent {
 
 func (m *memory) release(events []*deferredEvent) {
 	for _, e := range events {
-		if e.reread > 0 {
-			m.reread.Release(e.reread)
+		if e.pool != nil {
+			e.pool.bytes.Release(e.taken)
 		} else {
 			m.copied.Add(-sizeOf(&e.record))
 		}

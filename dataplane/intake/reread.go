@@ -3,63 +3,85 @@ package intake
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"hooklane/internal/stream"
+	"hooklane/internal/window"
 )
 
 const (
-	// A queue with less than readAheadBytes in memory reads up to rereadBytes more of its events.
-	readAheadBytes = 1 << 20
-	rereadBytes    = 4 << 20
+	// A read brings between these many bytes of a queue's events, or one event that is larger.
+	leastReadBytes = 256 << 10
+	mostReadBytes  = 4 << 20
 	// maxPassedBytes of other tenants' records end a read, so that a sparse queue gives up its memory in time.
 	maxPassedBytes = 64 << 20
+	// lightCost is about the most work that one read may bring into the reserve.
+	lightCost = 8 << 20
+	// shortLogWait is the time between looks at a log that ends before a queue's events.
+	shortLogWait = time.Second
 )
+
+// read is the fetching of a queue's next events from their topic.
+type read struct {
+	queue     *queue
+	from, end int64
+	rewinds   int // of the partition, when it was planned
+
+	firstBytes int64 // of the first event; zero if that is not known
+	wantBytes  int64
+	// lightEvents may be read with the reserve. It is zero if the tenant has had a turn lately, or even one is much work.
+	lightEvents int
+
+	// Its part of the memory.
+	pool *readPool
+	room int64
+
+	// What it has brought.
+	events    []*deferredEvent
+	bytes     int64 // of the events
+	taken     int64 // of the room
+	next      int64 // where the next read begins
+	nextBytes int64 // of the event there; zero if that is not known
+}
+
+// readBytes returns how much to read at once. The queues together take about half of the memory for it.
+func (b *backlog) readBytes() int64 {
+	return min(max(leastReadBytes, b.memory.partBytes/int64(2*max(1, b.rereadingQueues))), mostReadBytes)
+}
+
+// planRead is called with the lock held.
+func (b *backlog) planRead(q *queue) *read {
+	r := &read{
+		queue: q, from: q.unread, end: q.end, rewinds: q.partition.rewinds, next: q.unread,
+		firstBytes: q.unreadBytes, wantBytes: b.readBytes(),
+	}
+	if b.turns.rested(b.allowances.slotOf(q.tenant)) {
+		_, endpoints := b.cfg.Catalog.Tenant(q.tenant)
+		r.lightEvents = int(lightCost / (window.Cost(int(q.unreadBytes)) * int64(max(1, len(endpoints)))))
+	}
+	return r
+}
 
 // rereadAll reads the events that were left on the topic, as their queues run low.
 func (b *backlog) rereadAll(ctx context.Context) error {
 	reads, ctx := errgroup.WithContext(ctx)
 	reads.Go(func() error {
-		bytes := min(b.memory.partBytes, max(rereadBytes, int64(b.cfg.MaxEventBytes+stream.RecordOverheadBytes)))
-		for {
-			q, err := b.nextHungry(ctx)
-			if err != nil {
-				return err
+		return b.await(ctx, func() (done bool) {
+			for _, r := range b.planned {
+				reads.Go(func() error { return b.refill(ctx, r) })
 			}
-			if err := b.memory.reread.Acquire(ctx, bytes); err != nil {
-				return err
-			}
-			reads.Go(func() error { return b.refill(ctx, q, bytes) })
-		}
+			b.planned = nil
+			return false
+		})
 	})
 	return reads.Wait()
 }
 
-func (b *backlog) nextHungry(ctx context.Context) (q *queue, err error) {
-	err = b.await(ctx, func() bool {
-		if len(b.hungry) > 0 {
-			q, b.hungry[0] = b.hungry[0], nil
-			b.hungry = b.hungry[1:]
-		}
-		return q != nil
-	})
-	return q, err
-}
-
-// refill reads a queue's next events into the memory that has been taken for them, and gives back the rest.
-func (b *backlog) refill(ctx context.Context, q *queue, room int64) error {
-	b.mu.Lock()
-	p := q.partition
-	from, end, rewinds, leaving := q.unread, q.end, p.rewinds, p.leaving
-	b.mu.Unlock()
-
-	var s scanned
-	var err error
-	if !leaving {
-		s, err = b.scan(ctx, q, from, end, room)
-	}
-	b.memory.reread.Release(room - s.taken)
+// refill carries out a read, and hands its events to the queue.
+func (b *backlog) refill(ctx context.Context, r *read) error {
+	err := b.fetch(ctx, r)
 	if err == nil {
 		// Another node may have read these first, so this one has yet to make sure of their config.
 		err = b.cfg.Catalog.Sync(ctx)
@@ -67,14 +89,16 @@ func (b *backlog) refill(ctx context.Context, q *queue, room int64) error {
 
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	q, p := r.queue, r.queue.partition
 	q.inRead = false
-	if err != nil || p.leaving || p.rewinds != rewinds {
-		b.memory.release(s.events)
+	if err != nil || p.leaving || p.rewinds != r.rewinds {
+		b.memory.release(r.events)
 	} else {
-		q.events = append(q.events, s.events...)
-		q.bytes += s.bytes
+		q.events = append(q.events, r.events...)
+		q.bytes += r.bytes
 		p.moved = true
-		b.setUnread(q, s.next, q.end)
+		b.setUnread(q, r.next, q.end)
+		q.unreadBytes = r.nextBytes
 	}
 	if err != nil {
 		return fmt.Errorf("read deferred events of %s again: %w", p.id.Topic, err)
@@ -83,45 +107,59 @@ func (b *backlog) refill(ctx context.Context, q *queue, room int64) error {
 	return nil
 }
 
-// scanned is what one read has brought.
-type scanned struct {
-	events []*deferredEvent
-	bytes  int64 // of the events
-	taken  int64 // of the memory
-	next   int64 // where the next read begins
-}
-
-func (b *backlog) scan(ctx context.Context, q *queue, from, end, room int64) (scanned, error) {
-	s, first, passed := scanned{next: end}, end, 0
-	err := b.cfg.Stream.Scan(ctx, q.partition.id, from, end, func(r *stream.Record) bool {
-		first = min(first, r.Offset)
-		own := r.Value != nil && b.cfg.tenantOf(r) == q.tenant
-		fits := len(s.events) == 0 || s.taken+sizeOf(r) <= room
-		if passed > maxPassedBytes || own && !fits {
-			s.next = r.Offset
-			return false
-		}
-		b.reread.Add(r.Bytes())
-		if !own {
-			passed += r.Bytes()
-			return true
-		}
-		e := copyEvent(r)
-		e.reread = min(sizeOf(r), room)
-		s.events = append(s.events, e)
-		s.bytes += sizeOf(r)
-		s.taken += e.reread
-		b.memory.used.Add(sizeOf(r))
-		return true
-	})
-	if err == nil && first > from {
-		err = b.reportLoss(ctx, q.partition.id, from, first)
+func (b *backlog) fetch(ctx context.Context, r *read) error {
+	if err := b.memory.admit(ctx, r); err != nil {
+		return err
 	}
-	return s, err
+	defer func() { r.pool.bytes.Release(r.room - r.taken) }()
+
+	found, err := b.scan(ctx, r)
+	if found || err != nil {
+		return err
+	}
+	// Compaction and transactions leave gaps. But a scan also finds nothing if it hears of an
+	// earlier end, from a broker that is out of date. So a gap counts only inside a known log.
+	p := r.queue.partition.id
+	ends, err := b.cfg.Stream.Ends(ctx, p.Topic)
+	if err != nil {
+		return err
+	}
+	if ends[p] < r.end {
+		return stream.Sleep(ctx, shortLogWait)
+	}
+	if found, err = b.scan(ctx, r); found || err != nil {
+		return err
+	}
+	r.next = r.end
+	return b.reportLoss(ctx, p, r.from, r.end)
 }
 
-// reportLoss tells of deferred events that retention has deleted. Compaction and
-// transactions leave gaps too, but do not move the log's start.
+// scan copies the queue's events while they fit in the read's room, and reports whether the range has any record.
+func (b *backlog) scan(ctx context.Context, r *read) (found bool, err error) {
+	if err := r.pool.scans.Acquire(ctx, 1); err != nil {
+		return false, err
+	}
+	defer r.pool.scans.Release(1)
+
+	p, first, passed := r.queue.partition.id, r.end, 0
+	err = b.cfg.Stream.Scan(ctx, p, r.from, r.end, func(record *stream.Record) bool {
+		first = min(first, record.Offset)
+		b.reread.Add(record.Bytes())
+		if record.Value == nil || b.cfg.tenantOf(record) != r.queue.tenant {
+			r.next = record.Offset + 1
+			passed += record.Bytes()
+			return passed <= maxPassedBytes
+		}
+		return b.memory.keepReread(r, record)
+	})
+	found = first < r.end
+	if err == nil && found && first > r.from {
+		err = b.reportLoss(ctx, p, r.from, first)
+	}
+	return found, err
+}
+
+// reportLoss tells of deferred events that retention has deleted. Other gaps do not move the log's start.
 func (b *backlog) reportLoss(ctx context.Context, p stream.Partition, from, first int64) error {
 	starts, err := b.cfg.Stream.Starts(ctx, p.Topic)
 	if lost := min(starts[p], first) - from; err == nil && lost > 0 {

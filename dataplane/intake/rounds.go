@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"runtime"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -29,7 +31,10 @@ const (
 type rounds struct {
 	*Intake
 	readers   []*reader
-	fullSince time.Time // zero if the last fetch was not full
+	fullSince time.Time // zero if it has caught up since the last full fetch
+	lastFull  bool
+	paused    atomic.Bool
+	resuming  sync.WaitGroup
 }
 
 func (in *Intake) newRounds() *rounds {
@@ -70,13 +75,32 @@ func (r *rounds) next(ctx, work context.Context, member stream.Member) error {
 	for _, rd := range readers {
 		full = full || rd.mostBytes >= fullPartitionBytes
 	}
-	if !full {
+	// A broker ends a fetch before a large batch, so one that is not full says nothing by itself.
+	if !full && !r.lastFull {
 		time.Sleep(gather - time.Since(fetched))
 		r.fullSince = time.Time{}
 	} else if r.fullSince.IsZero() {
 		r.fullSince = fetched
 	}
-	return r.backlog.awaitMemory(ctx)
+	r.lastFull = full
+	if r.backlog.overfull() {
+		r.pause(ctx, member)
+	}
+	return nil
+}
+
+// pause stops the fetching until the backlog has memory again. Polling goes on, since partitions move only then.
+func (r *rounds) pause(ctx context.Context, member stream.Member) {
+	if r.paused.Swap(true) {
+		return
+	}
+	member.Pause(true)
+	r.resuming.Go(func() {
+		if r.backlog.await(ctx, func() bool { return !r.backlog.overfull() }) == nil {
+			member.Pause(false)
+			r.paused.Store(false)
+		}
+	})
 }
 
 // spare returns what each reader may spend on tenants that are past their allowances. That is

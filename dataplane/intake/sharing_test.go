@@ -1,11 +1,13 @@
 package intake
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -222,5 +224,95 @@ func TestTheTenantThatIsPeekedIsTheOneThatIsRead(t *testing.T) {
 		if e, err := cfg.topicOf(r).Read(r, 1<<20); err == nil && e.Tenant != cfg.tenantOf(r) {
 			t.Errorf("%s is read as %q's, but would be deferred as %q's", c.value, e.Tenant, cfg.tenantOf(r))
 		}
+	}
+}
+
+func TestALargeEventIsNotReadAgainBehindFloods(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.memoryBytes = 6 << 20
+	r.closed.Store(true)
+	r.addTenant("quiet", 1)
+	for n := range 12 {
+		tenant := fmt.Sprint("heavy", n)
+		r.addTenant(tenant, 30)
+		r.Produce(r.numbered(tenant, 0, 1, 500_000)...)
+	}
+	r.Produce(r.numbered("quiet", 0, 1, 500_000)...)
+	r.start()
+	catalogtest.Eventually(t, "all are deferred", func() bool { return r.intake.backlog.events() == 13 })
+	r.closed.Store(false)
+	r.AwaitCommit(r.Names.Events)
+	if place := strings.Index(r.written(), "q"); place > 100 {
+		t.Errorf("the quiet tenant's delivery was number %d of %d", place, len(r.written()))
+	}
+}
+
+func TestManyFloodsDoNotStopTheReading(t *testing.T) {
+	t.Parallel()
+	for tenants, stops := range map[int]bool{maxRereading: false, 3 * maxRereading: true} {
+		r, events := newRig(t), map[string]int{"quiet": 1}
+		r.memoryBytes = 6 << 20
+		r.closed.Store(true)
+		r.addTenant("quiet", 1)
+		for n := range tenants {
+			tenant := fmt.Sprint("heavy", n)
+			r.addTenant(tenant, 1)
+			r.Produce(r.numbered(tenant, 0, 1, largeEventBytes)...)
+			r.Produce(r.numbered(tenant, 1, 8, 20_000)...)
+			events[tenant] = 8
+		}
+		r.Produce(r.numbered("quiet", 0, 1, 10)...)
+		r.start()
+		if !stops {
+			r.awaitDeliveries(1)
+		}
+		r.closed.Store(false)
+		r.AwaitCommit(r.Names.Events)
+		r.wantAllInOrder(tenants+1, events)
+	}
+}
+
+// outdated answers the first scans as a broker does that has yet to hear of the records.
+type outdated struct {
+	stream.Stream
+	scans *atomic.Int32
+}
+
+func (s outdated) Scan(ctx context.Context, p stream.Partition, from, to int64, visit func(*stream.Record) bool) error {
+	switch s.scans.Add(1) {
+	case 1:
+		to = from
+	case 2:
+		to = from + 1
+	}
+	return s.Stream.Scan(ctx, p, from, to, visit)
+}
+
+func TestAScanThatEndsEarlyLosesNothing(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.memoryBytes = 1 << 20
+	r.addTenant("heavy", 1)
+	r.Produce(r.numbered("heavy", 0, 10, 100_000)...)
+	cfg := r.config()
+	cfg.Stream = outdated{cfg.Stream, new(atomic.Int32)}
+	catalogtest.Start(t, New(cfg).Run)
+	r.AwaitCommit(r.Names.Events)
+	r.wantAllInOrder(1, map[string]int{"heavy": 10})
+}
+
+func TestCostlyFiltersCountTowardTheLimit(t *testing.T) {
+	r := newRig(t)
+	cfg := r.config()
+	b := newBacklog(&cfg)
+	q := b.queueOf(b.enter(stream.Partition{}, 0), "acme")
+	q.waitingEvents, q.routedEvents, q.routedCost = 10_000, 100, costOf(100*time.Millisecond)
+	if over := b.overLimit(); len(over) > 0 {
+		t.Errorf("ten seconds of work gave %v", over)
+	}
+	q.routedCost *= 20
+	if len(b.overLimit()) != 1 {
+		t.Error("200 seconds of work are within the limit")
 	}
 }

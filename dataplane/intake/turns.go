@@ -21,6 +21,9 @@ func (t *turns) join(q *queue, slot int) {
 	heap.Push(&t.line, q)
 }
 
+// rested reports whether a tenant would start at the present.
+func (t *turns) rested(slot int) bool { return t.finished[slot] <= t.clock }
+
 // turn is a worker's hold on a queue.
 type turn struct {
 	queue  *queue
@@ -73,6 +76,8 @@ func (b *backlog) endTurns(turns []*turn, submitted bool) {
 		b.turns.finished[b.allowances.slotOf(q.tenant)] += t.cost / q.weight
 		if submitted {
 			b.remove(q, t.routed)
+			q.routedEvents += int64(t.routed)
+			q.routedCost += t.cost
 		}
 		q.inTurn = false
 		b.review(q)

@@ -2,7 +2,7 @@
 //
 // A listener that stopped accepting at its limit could be shut by whoever opens connections and says nothing.
 // This one always accepts, and closes another connection in exchange: the oldest of those that have shown no
-// credentials, or the longest idle of the party that has the most. A call with credentials is never cut off.
+// credentials, or the longest idle of the party with the most idle ones. A call with credentials is never cut off.
 package connlimit
 
 import (
@@ -87,8 +87,8 @@ func (l *listener) add(c *conn) *conn {
 	if l.strangers.conns <= max(1, l.limit/8) {
 		most := 0
 		for _, o := range l.owners {
-			if o.conns > most && o.idle.Len() > 0 {
-				from, most = o, o.conns
+			if o.idle.Len() > most {
+				from, most = o, o.idle.Len()
 			}
 		}
 	}

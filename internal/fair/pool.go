@@ -1,8 +1,10 @@
 // Package fair shares a resource that is held for a while, such as memory or connections, between parties.
 //
 // Taking turns is not enough for that, since whoever has a turn may keep what it got. So a party may hold
-// at most four times what it leaves free. Alone it gets four fifths of a pool, any number of busy ones
-// get equal parts, and some is left for the next to come. This is Choudhury and Hahne's dynamic threshold.
+// at most four times what it leaves free. Alone it gets four fifths of a pool. Busy ones come to
+// equal parts as they give back and take again. This is Choudhury and Hahne's dynamic threshold.
+//
+// Nothing is taken back here. Where a party can hold on for long, the pool's user adds a reserve or an eviction.
 package fair
 
 import (
@@ -65,6 +67,38 @@ func (p *Pool) Waiting() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.line.Len()
+}
+
+// Held returns what a party holds.
+func (p *Pool) Held(name string) int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if holder := p.parties[name]; holder != nil {
+		return holder.held
+	}
+	return 0
+}
+
+// Waiters returns how many of a party's takes are waiting.
+func (p *Pool) Waiters(name string) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if taker := p.parties[name]; taker != nil {
+		return taker.waiters.Len()
+	}
+	return 0
+}
+
+// Largest returns a party that holds the most.
+func (p *Pool) Largest() (name string, held int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, holder := range p.parties {
+		if holder.held > held {
+			name, held = holder.name, holder.held
+		}
+	}
+	return name, held
 }
 
 // TryTake takes n if the party may have it now.

@@ -29,6 +29,7 @@ const (
 // Meter follows one member at a time. It is safe for concurrent use.
 type Meter struct {
 	interval time.Duration
+	setAside []func() int64
 
 	mu    sync.Mutex
 	owned map[stream.Partition]*position
@@ -43,8 +44,9 @@ type position struct {
 }
 
 // New returns a Meter that shows in set as hooklane_lag_records.
-func New(set *metrics.Set, stage string) *Meter {
-	m := &Meter{interval: lookInterval, owned: map[stream.Partition]*position{}}
+// setAside counts records that the member has read past, and has yet to deal with.
+func New(set *metrics.Set, stage string, setAside ...func() int64) *Meter {
+	m := &Meter{interval: lookInterval, setAside: setAside, owned: map[stream.Partition]*position{}}
 	name := `hooklane_lag_records{stage="` + stage + `"}`
 	set.UnregisterMetric(name) // of a stage that has been started again
 	set.NewGauge(name, func() float64 { return float64(m.Records()) })
@@ -53,6 +55,9 @@ func New(set *metrics.Set, stage string) *Meter {
 
 // Records returns the lag at the last look.
 func (m *Meter) Records() (n int64) {
+	for _, count := range m.setAside {
+		n += count()
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, at := range m.owned {

@@ -133,10 +133,15 @@ type Querier interface {
 	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
 }
 
+// Read calls f with the readers' connections, of which it may use one at a time.
+func (db *DB) Read(ctx context.Context, f func(context.Context, Querier) error) error {
+	return db.inTurn(ctx, db.reads, func(ctx context.Context) error { return f(ctx, db.Reader) })
+}
+
 // Query returns what f reads.
 func Query[T any](ctx context.Context, db *DB, f func(context.Context, Querier) (T, error)) (found T, err error) {
-	err = db.inTurn(ctx, db.reads, func(ctx context.Context) error {
-		found, err = f(ctx, db.Reader)
+	err = db.Read(ctx, func(ctx context.Context, q Querier) error {
+		found, err = f(ctx, q)
 		return err
 	})
 	return found, err
