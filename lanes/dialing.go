@@ -10,6 +10,8 @@ const (
 	silentDialShare = 0.1 // of Config.DialRate
 	// A lane is silent when an answer has taken this much more than twice its last one.
 	silenceMargin = 50 * time.Millisecond
+	// maxPlaces is how many lanes a tenant may have in the line of those that answer. Its others count as behind.
+	maxPlaces = 20
 )
 
 // An outlook is what more connections would likely bring a lane. Each has a
@@ -51,14 +53,20 @@ func (d *dialLines) join(now model.Millis, l *lane, o outlook) {
 	if p := &l.places[o]; p.link.owner == nil {
 		p.since = now
 		d[o].waiting.push(&p.link, l)
+		l.tenant.places[o]++
 	}
 }
 
 func (d *dialLines) leave(l *lane) {
 	for o := range outlookCount {
-		if p := &l.places[o]; p.link.owner != nil {
-			d[o].waiting.remove(&p.link)
-		}
+		d.leaveLine(l, o)
+	}
+}
+
+func (d *dialLines) leaveLine(l *lane, o outlook) {
+	if p := &l.places[o]; p.link.owner != nil {
+		d[o].waiting.remove(&p.link)
+		l.tenant.places[o]--
 	}
 }
 
@@ -128,6 +136,9 @@ func (l *lane) outlook(now model.Millis) (outlook, model.Millis) {
 // awaitDial lines a lane up, and returns when it must be looked at again.
 func (s *Scheduler) awaitDial(now model.Millis, l *lane) model.Millis {
 	o, changes := l.outlook(now)
+	if o == answering && l.tenant.places[o] >= maxPlaces && l.places[o].link.owner == nil {
+		o = behind
+	}
 	s.dials.join(now, l, o)
 	if o == answering && l.queued() > l.connections {
 		s.dials.join(now, l, behind)
@@ -141,7 +152,7 @@ func (s *Scheduler) serveDials(now model.Millis) {
 		d := &s.dials[o]
 		for d.forgive(now); s.dials.turn(o) <= now; d.forgive(now) {
 			l := d.waiting.front()
-			d.waiting.remove(&l.places[o].link)
+			s.dials.leaveLine(l, o)
 			d.book(now, l.grant(now, o, min(s.limit(now, l), l.demand(now)), d.burst()))
 			s.review(now, l)
 		}

@@ -169,6 +169,7 @@ func (s *Scheduler) leaveTenant(l *lane) {
 	}
 	s.turns.unseat(l)
 	s.bodies.leave(l)
+	s.dials.leave(l)
 	l.setHung(false)
 	if l.tenant.lanes--; l.tenant.lanes == 0 {
 		delete(s.tenants, l.terms.TenantID)

@@ -44,7 +44,8 @@ type tenant struct {
 	grants    int            // of those bytes
 	hungLanes int
 
-	waitingLanes int // for bytes
+	waitingLanes int               // for bytes
+	places       [outlookCount]int // in the lines for connections
 }
 
 // A share is a tenant's place in one ring, with its lanes that wait there.

@@ -60,6 +60,7 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 	p.descriptors = divideDescriptors(files, c.runs(roleAPI), c.runs(roleNode), c.Egress.MaxConnections)
 	p.memory = newMemoryBudget(c.Memory)
 	p.memory.limitHeap()
+	defer paceCollector(ctx)()
 
 	if !c.stateless() {
 		if p.dir, err = datadir.Open(kong.ExpandPath(c.DataDir)); err != nil {

@@ -47,6 +47,9 @@ func (m *memory) readBody(w http.ResponseWriter, r *http.Request, limitBytes int
 	if _, refused := errors.AsType[*problem](err); refused {
 		return nil, err
 	}
+	if b.cutOff.Load() {
+		return nil, m.shares.refusalOfLarge(limitMemory, b.tenant)
+	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return nil, refuse(http.StatusRequestTimeout, "body_incomplete", "the body did not arrive in time")
 	}

@@ -70,7 +70,6 @@ func (m *memory) cutOffFor(tenant string, pool *fair.Pool) {
 		m.unlist(oldest)
 		oldest.cutOff.Store(true)
 		oldest.exchange.stopReading()
-		m.shares.refusals[limitMemory].Inc()
 	}
 }
 
@@ -106,6 +105,9 @@ func (m *memory) newHolding(ctx context.Context) *holding {
 
 // growTo returns a refusal if there is no room in time.
 func (h *holding) growTo(ctx context.Context, bytes int64) error {
+	if h.cutOff.Load() {
+		return h.memory.shares.refusalOfLarge(limitMemory, h.tenant)
+	}
 	if h.began.IsZero() && bytes > 0 {
 		h.begin()
 	}

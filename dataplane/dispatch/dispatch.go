@@ -89,7 +89,10 @@ func (d *Dispatcher) Run(ctx context.Context) error {
 	cfg.Contents = wal.Contents{}
 	journal := newJournal(cfg, d.meters, tracker, &d.quota, loop)
 	pinger := newPinger(cfg, d.meters, loop.reached)
-	reader := &reader{cfg: cfg, meters: d.meters, tracker: tracker, loop: loop, journal: journal, pinger: pinger, joined: &d.joined}
+	reader := &reader{
+		cfg: cfg, meters: d.meters, tracker: tracker, loop: loop, journal: journal, pinger: pinger,
+		bodies: newBodies(), joined: &d.joined,
+	}
 	d.loop.Store(loop)
 
 	// The others serve the reader until it has settled.

@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +30,7 @@ type reader struct {
 	loop    *loop
 	journal *journal
 	pinger  *pinger
+	bodies  *bodies
 	joined  *atomic.Bool
 }
 
@@ -112,8 +112,7 @@ func (r *reader) open(ctx context.Context, record *stream.Record) (*model.Run, e
 	case err != nil:
 		return nil, r.bury(ctx, record, err)
 	}
-	// A body that stayed in its fetch would keep the whole fetch in memory.
-	run.Body = bytes.Clone(run.Body)
+	run.Body = r.bodies.keep(&run.Delivery)
 	if run.Origin == model.OriginPing {
 		r.pinger.send(&run.Delivery)
 		return nil, nil

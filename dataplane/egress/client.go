@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"hooklane/dataplane/dial"
+	"hooklane/internal/fair"
 	"hooklane/internal/model"
 )
 
@@ -26,7 +27,7 @@ type Client struct {
 	sessions  tls.ClientSessionCache
 	anonymous *identity
 	roots     rootPools
-	cpu       chan struct{} // holds a token for each handshake that is computing
+	cpu       *fair.Pool // a token for each handshake that is computing, by tenant
 	count     counters
 
 	ctx     context.Context // ends at Close
@@ -72,7 +73,7 @@ func New(cfg Config) (*Client, error) {
 		dialer:   dialer,
 		roots:    rootPools{base: cfg.Roots},
 		sessions: tls.NewLRUClientSessionCache(maxOrigins),
-		cpu:      make(chan struct{}, cfg.MaxHandshakes),
+		cpu:      fair.NewPool(int64(cfg.MaxHandshakes)),
 		idle:     pool{top: map[origin]*conn{}},
 		conns:    map[*conn]struct{}{},
 	}

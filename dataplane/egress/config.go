@@ -71,7 +71,8 @@ func (c *Config) complete() error {
 	c.MaxAge = cmp.Or(c.MaxAge, 10*time.Minute)
 	c.BodyTimeout = cmp.Or(c.BodyTimeout, time.Second)
 	c.MaxConns = cmp.Or(c.MaxConns, int(min(files.Cur/4*3, 200_000)))
-	c.MaxHandshakes = cmp.Or(c.MaxHandshakes, runtime.GOMAXPROCS(0))
+	// A tenant alone gets four fifths, which should be one for each core.
+	c.MaxHandshakes = cmp.Or(c.MaxHandshakes, runtime.GOMAXPROCS(0)*5/4+1)
 	c.Metrics = cmp.Or(c.Metrics, metrics.NewSet())
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	c.Dial.ReceiveBufferBytes, c.Dial.Metrics, c.Dial.Logger = receiveBufferBytes, c.Metrics, c.Logger

@@ -26,6 +26,7 @@ const (
 type handshake struct {
 	*net.TCPConn
 	client    *Client
+	tenant    string          // takes turns with the others at the tokens
 	ctx       context.Context // ends at a shutdown or an abort
 	deadline  time.Time       // before waited is added
 	raw       syscall.RawConn
@@ -75,9 +76,7 @@ func (h *handshake) resume() error {
 		return nil
 	}
 	asked := time.Now()
-	select {
-	case h.client.cpu <- struct{}{}:
-	case <-h.ctx.Done():
+	if h.client.cpu.Take(h.ctx, h.tenant, 1) != nil {
 		return net.ErrClosed
 	}
 	h.computing = true
@@ -89,7 +88,7 @@ func (h *handshake) resume() error {
 func (h *handshake) pause() {
 	if h.computing {
 		h.computing = false
-		<-h.client.cpu
+		h.client.cpu.Release(h.tenant, 1)
 	}
 }
 

@@ -26,18 +26,18 @@ func TestALoanWaitsForAHandshakeSlotOffTheClock(t *testing.T) {
 	const timeout = time.Second
 	r := newRig(t, Config{MaxHandshakes: 1})
 	s := r.serve(r.secure(), always(ok))
-	r.cpu <- struct{}{}
+	r.cpu.Force("another", 1)
 	go func() {
 		eventually(t, "it has connected", func() bool { return s.accepted.Load() == 1 })
 		time.Sleep(timeout + timeout/5)
-		<-r.cpu
+		r.cpu.Release("another", 1)
 	}()
 	loan, failed := r.borrow(t, s.url, timeout)
 	if loan == nil || loan.Waited < timeout || r.count.fullHandshakes.Get() != 1 {
 		t.Fatalf("got %+v, %+v", loan, failed)
 	}
 	must(loan.Write([]byte("GET / HTTP/1.1\r\nHost: h\r\n\r\n")))
-	if must(loan.Read(make([]byte, 1))); len(r.cpu) != 0 {
+	if must(loan.Read(make([]byte, 1))); r.cpu.Used() != 0 {
 		t.Error("reading took a slot")
 	}
 }

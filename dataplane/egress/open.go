@@ -65,7 +65,7 @@ func (c *Client) establish(ctx context.Context, a *attempt, dialled *dial.Conn) 
 		}
 		conn.tls = tls.Client(&wire{beneath, &conn.socket}, config)
 		conn.stream = conn.tls
-		h := &handshake{TCPConn: dialled.TCP, client: c, ctx: ctx, deadline: a.deadline()}
+		h := &handshake{TCPConn: dialled.TCP, client: c, tenant: a.Tenant, ctx: ctx, deadline: a.deadline()}
 		conn.socket.Conn = h
 		failed = h.shake(conn.tls, conn.origin)
 		if a.started = a.started.Add(h.waited); failed.Fault != "" {

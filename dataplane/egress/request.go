@@ -97,6 +97,7 @@ type Request struct {
 	Target      *Target
 	EventID     string
 	Attempt     int    // from 1
+	Tenant      string // whose turn it uses, if it must wait to shake hands
 	ContentType string // empty means application/json
 	Notice      string // of deprecation, if there is one
 	Body        []byte // must never change, since a write may outlast the report

@@ -118,14 +118,14 @@ func TestWaitingForAHandshakeSlotIsNotTheEndpointsTime(t *testing.T) {
 	const timeout = time.Second
 	r := newRig(t, Config{MaxHandshakes: 1})
 	s := r.serve(r.secure(), always(ok))
-	r.cpu <- struct{}{}
+	r.cpu.Force("another", 1)
 	done := r.start(r.target(s.url, timeout), nil)
 	eventually(t, "it has connected", func() bool { return s.accepted.Load() == 1 })
 	time.Sleep(timeout + timeout/5)
 	if len(done) != 0 {
 		t.Error("the handshake did not wait for the slot")
 	}
-	<-r.cpu
+	r.cpu.Release("another", 1)
 	if got := done.next(t); !got.Delivered() || got.Duration > timeout {
 		t.Errorf("%+v", got)
 	}

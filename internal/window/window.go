@@ -2,8 +2,8 @@
 //
 // Intake can write deliveries many times faster than dispatch reads them, and a partition is first in, first
 // out. So the deliveries of busy tenants, rewinds and replays are paced: they are written only while what dispatch has yet to
-// read of them fits in a window. The window follows what dispatch has read lately, and so holds about a
-// tenth of a second of its work, on any machine.
+// read of them fits in a window. The window follows what dispatch has read lately, and so holds about
+// 50 ms of its work, on any machine.
 //
 // The writer puts a mark, as a header, on the last paced record of each partition in a write. Dispatch answers
 // each mark that it reads with a receipt: by a call if the mark is this process's, and otherwise on the
@@ -32,7 +32,7 @@ const (
 	deliveryBytes = 8 << 10
 
 	// horizon is how much of dispatch's time the window holds.
-	horizon = 80 * time.Millisecond
+	horizon = 50 * time.Millisecond
 
 	// A partition that gives no receipt for silentAfter may have no reader, as when its node has died. Its marks
 	// then count only for markLife, so that busy tenants are slowed by it but not stopped.

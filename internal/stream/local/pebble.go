@@ -19,7 +19,7 @@ func pebbleOptions(fs vfs.FS, log *slog.Logger) *pebble.Options {
 		// Pinned, so that a newer Pebble does not shut out an older Hooklane.
 		FormatMajorVersion:          pebble.FormatWALSyncChunks,
 		MemTableSize:                8 << 20,
-		MemTableStopWritesThreshold: 3,
+		MemTableStopWritesThreshold: 6,        // a large record fills a memtable alone, and a stop holds up every tenant
 		CacheSize:                   32 << 20, // the memtables count against it
 		MaxOpenFiles:                pebblefs.MaxOpenFiles,
 		MaxManifestFileSize:         4 << 20,

@@ -1,0 +1,15 @@
+package main
+
+import "testing"
+
+func TestOnlyAHeapOfBodiesIsCollectedSooner(t *testing.T) {
+	const mb = 1 << 20
+	for _, c := range []struct {
+		live, scanned uint64
+		want          int
+	}{{0, 0, 100}, {100 * mb, mb, 100}, {4000 * mb, 2000 * mb, 100}, {400 * mb, 20 * mb, 40}, {4000 * mb, 20 * mb, 20}} {
+		if got := heapGrowthPercent(c.live, c.scanned); got != c.want {
+			t.Errorf("%+v gave %d", c, got)
+		}
+	}
+}

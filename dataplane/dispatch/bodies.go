@@ -1,0 +1,42 @@
+package dispatch
+
+import (
+	"bytes"
+	"hash/maphash"
+	"unsafe"
+	"weak"
+
+	"hooklane/internal/model"
+	"hooklane/lanes"
+)
+
+// bodies copies bodies out of their fetches, since one that stayed would keep the whole fetch in memory.
+// The deliveries of an event share one copy of a large body, for as long as any of them has it.
+type bodies struct {
+	seed   maphash.Seed
+	recent [1024]heldBody // by event
+}
+
+// heldBody does not keep its bytes from being collected.
+type heldBody struct {
+	first weak.Pointer[byte]
+	size  int
+}
+
+func newBodies() *bodies { return &bodies{seed: maphash.MakeSeed()} }
+
+// keep returns a copy of a delivery's body, which nobody may change.
+func (b *bodies) keep(d *model.Delivery) []byte {
+	if len(d.Body) <= lanes.SlotBytes {
+		return bytes.Clone(d.Body)
+	}
+	slot := &b.recent[maphash.Comparable(b.seed, [2]string{d.Tenant, d.EventID})%uint64(len(b.recent))]
+	if first := slot.first.Value(); first != nil {
+		if held := unsafe.Slice(first, slot.size); bytes.Equal(held, d.Body) {
+			return held
+		}
+	}
+	body := bytes.Clone(d.Body)
+	*slot = heldBody{weak.Make(&body[0]), len(body)}
+	return body
+}
