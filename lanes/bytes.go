@@ -31,6 +31,8 @@ const (
 	// The line for bytes is served this soon after some are given back, and otherwise at this interval.
 	bytesServeGap      = 2 * time.Millisecond
 	bytesServeInterval = 100 * time.Millisecond
+	// keepFor is how long bytes are kept for a lane that has been let out, which may have to borrow its run first.
+	keepFor = time.Second
 )
 
 // bytesOf returns what a run's attempt takes of the budget.
@@ -51,6 +53,7 @@ type bodyBudget struct {
 		used          usage
 	}
 	waiting list[lane]
+	called  list[lane] // let out of the line, with bytes kept for them; oldest first
 	serveAt model.Millis
 
 	// The attempts that began in the main pool, are now in the slow one, and have not been aborted.
@@ -63,12 +66,12 @@ type bodyBudget struct {
 
 // holding is a lane's part in the budget.
 type holding struct {
-	mainBytes  int  // in flight
-	hung       bool // it has turned slow with a large body in flight, and has not answered promptly since
-	wantsBytes int  // bytes for its next attempt, while it is in the line
-	wantedAt   model.Millis
-	called     bool // it has been let out of the line, and has not asked since
-	inLine     link[lane]
+	mainBytes  int          // in flight
+	hung       bool         // it has turned slow with a large body in flight, and has not answered promptly since
+	wantsBytes int          // bytes for its next attempt, while it is in the line
+	wantedAt   model.Millis // when it joined the line, or was let out
+	kept       grant        // for it, since it was let out
+	inLine     link[lane]   // or among those who were let out
 }
 
 func newBodyBudget(c *Config) bodyBudget {
@@ -108,11 +111,10 @@ func (b *bodyBudget) ask(now model.Millis, l *lane, bytes int) (g grant, ok bool
 // askInTurn is ask, but a lane does not pass its own tenant's lanes in the line.
 // Otherwise the lanes that have bytes would take them again as soon as they give them back.
 func (b *bodyBudget) askInTurn(now model.Millis, l *lane, bytes int) (grant, bool) {
-	called := l.called
-	l.called = false
-	if !called && l.tenant.waitingLanes > 0 {
+	if l.kept.bytes == 0 && l.tenant.waitingLanes > 0 {
 		return grant{}, false
 	}
+	b.leave(l)
 	return b.ask(now, l, bytes)
 }
 
@@ -197,16 +199,30 @@ func (b *bodyBudget) await(now model.Millis, l *lane, bytes int) {
 	l.tenant.waitingLanes++
 }
 
+// leave takes a lane out of the line, or gives up what is kept for it.
 func (b *bodyBudget) leave(l *lane) {
-	if l.wantsBytes > 0 {
+	switch {
+	case l.wantsBytes > 0:
 		l.wantsBytes = 0
 		b.waiting.remove(&l.inLine)
 		l.tenant.waitingLanes--
+	case l.kept.bytes > 0:
+		b.charge(l.kept, -1)
+		l.kept = grant{}
+		b.called.remove(&l.inLine)
 	}
 }
 
+// call lets a lane out of the line, and keeps bytes for it.
+func (b *bodyBudget) call(now model.Millis, l *lane, g grant) {
+	b.leave(l)
+	b.charge(g, +1)
+	l.kept, l.wantedAt = g, now
+	b.called.push(&l.inLine, l)
+}
+
 func (b *bodyBudget) wake() model.Millis {
-	if b.waiting.len == 0 {
+	if b.waiting.len+b.called.len == 0 {
 		return model.Never
 	}
 	return b.serveAt
@@ -216,15 +232,15 @@ func (b *bodyBudget) wake() model.Millis {
 func (s *Scheduler) serveBytes(now model.Millis) {
 	b := &s.bodies
 	b.serveAt = now.Add(bytesServeInterval)
-	var (
-		served      []*lane
-		grants      []grant
-		mainIsShort bool
-	)
+	for b.called.len > 0 && now >= b.called.front().wantedAt.Add(keepFor) {
+		b.leave(b.called.front())
+	}
+	var served []*lane
+	mainIsShort := false
 	serve := func(l *lane) {
 		if g, ok := b.ask(now, l, l.wantsBytes); ok {
-			b.charge(g, +1)
-			served, grants = append(served, l), append(grants, g)
+			b.call(now, l, g)
+			served = append(served, l)
 		} else if g.pool == mainPool {
 			mainIsShort = true
 		}
@@ -240,15 +256,10 @@ func (s *Scheduler) serveBytes(now model.Millis) {
 			return due
 		})
 	}
-	for _, g := range grants {
-		b.charge(g, -1)
-	}
 	if mainIsShort {
 		b.abortOverdraft()
 	}
 	for _, l := range served {
-		b.leave(l)
-		l.called = true
 		s.review(now, l)
 	}
 }

@@ -55,6 +55,8 @@ type Intake struct {
 	writer  *writer
 	lag     *lag.Meter
 	joined  atomic.Bool
+
+	urgentUntil atomic.Int64 // in Unix nanoseconds; see urgentFor
 }
 
 // New returns an Intake that has not started.

@@ -22,6 +22,9 @@ const (
 	fullPartitionBytes = 256 << 10
 	// behindAfter of full fetches in a row mean that the readers have no time to spare.
 	behindAfter = 100 * time.Millisecond
+	// For urgentFor after that, the workers leave the cores to the readers, so that those get past a burst
+	// to the events behind it. A backlog that takes longer to read is worked off meanwhile.
+	urgentFor = 5 * time.Second
 
 	// bytesPerReader is how much of a fetch is worth another goroutine.
 	bytesPerReader = 256 << 10
@@ -83,6 +86,9 @@ func (r *rounds) next(ctx, work context.Context, member stream.Member) error {
 		r.fullSince = fetched
 	}
 	r.lastFull = full
+	if behind := fetched.Sub(r.fullSince); behind >= behindAfter && behind < urgentFor {
+		r.urgentUntil.Store(time.Now().Add(behindAfter).UnixNano())
+	}
 	if r.backlog.overfull() {
 		r.pause(ctx, member)
 	}

@@ -2,18 +2,28 @@ package intake
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
+
+	"hooklane/internal/stream"
 )
+
+// hugeEventBytes is above the default limit on events.
+const hugeEventBytes = 2 << 20
 
 // worker expands deferred events.
 type worker struct {
 	*router
-	backlog *backlog
-	turns   []*turn // whose deliveries are in the router's batch
+	backlog     *backlog
+	urgentUntil *atomic.Int64
+	turns       []*turn // whose deliveries are in the router's batch
+
+	huge         bool   // an event of the last batch was
+	routedBefore uint64 // events of the node, when that began
 }
 
 func (in *Intake) newWorker() *worker {
-	return &worker{router: in.routing.newRouter(in.writer), backlog: in.backlog}
+	return &worker{router: in.routing.newRouter(in.writer), backlog: in.backlog, urgentUntil: &in.urgentUntil}
 }
 
 func (w *worker) run(ctx context.Context) error {
@@ -21,14 +31,41 @@ func (w *worker) run(ctx context.Context) error {
 		if err := w.backlog.awaitWork(ctx); err != nil {
 			return err
 		}
+		if err := w.giveWay(ctx); err != nil {
+			return err
+		}
 		room, err := w.cfg.Window.Await(ctx)
 		if err != nil {
+			return err
+		}
+		if err := w.rest(ctx); err != nil {
 			return err
 		}
 		if err := w.fillBatch(ctx, room); err != nil {
 			return err
 		}
 	}
+}
+
+// giveWay waits a little while the readers are urgent. Some work goes on, since a quiet tenant's large events are deferred too.
+func (w *worker) giveWay(ctx context.Context) error {
+	if wait := time.Until(time.Unix(0, w.urgentUntil.Load())); wait > 0 {
+		return stream.Sleep(ctx, min(wait, behindAfter))
+	}
+	return nil
+}
+
+// rest follows a huge delivery while other events are coming. No stage can divide such a record, so one after
+// another would keep every stage busy, and the others would wait at each. It rests as long as that one took.
+func (w *worker) rest(ctx context.Context) error {
+	const maxRest = 200 * time.Millisecond
+	count := w.routed.count.Get()
+	huge, othersCame := w.huge, count > w.routedBefore+1
+	w.huge, w.routedBefore = false, count
+	if !huge || !othersCame {
+		return nil
+	}
+	return stream.Sleep(ctx, min(time.Since(w.began), maxRest))
 }
 
 // fillBatch gives turns to queues until the room is used up, so that small ones share a write.
@@ -60,6 +97,7 @@ func (w *worker) take(ctx context.Context, t *turn, bytes int64) error {
 	b := budget{bytes: bytes, time: sliceTime}
 	defer func() { t.cost = b.paid }()
 	for _, e := range t.events {
+		w.huge = w.huge || len(e.record.Value) > hugeEventBytes
 		if e.expansion == nil {
 			e.expansion = new(expansion)
 			w.open(e.expansion, &e.record)

@@ -37,7 +37,7 @@ const (
 	// A partition that gives no receipt for silentAfter may have no reader, as when its node has died. Its marks
 	// then count only for markLife, so that busy tenants are slowed by it but not stopped.
 	silentAfter = 2 * time.Second
-	markLife    = 250 * time.Millisecond
+	markLife    = 125 * time.Millisecond
 
 	// lookInterval is how soon a waiter notices what no receipt announces.
 	lookInterval = 20 * time.Millisecond
@@ -48,7 +48,7 @@ type Config struct {
 	Stream     stream.Stream
 	Replies    string // the topic
 	Partitions int32  // of the deliveries topic
-	// MinBytes is the window while nothing has been read lately. Zero means about 20 ms of work for each core.
+	// MinBytes is the window while nothing has been read lately. Zero means about 10 ms of work for each core.
 	MinBytes int64
 	// DiskHasRoom, if set, closes the window while it is false.
 	DiskHasRoom func() bool
@@ -87,7 +87,7 @@ type unanswered struct {
 
 // New returns a Window that is open.
 func New(cfg Config) *Window {
-	cfg.MinBytes = cmp.Or(cfg.MinBytes, int64(runtime.GOMAXPROCS(0))*4<<20)
+	cfg.MinBytes = cmp.Or(cfg.MinBytes, int64(runtime.GOMAXPROCS(0))*2<<20)
 	w := &Window{
 		cfg: cfg, id: rand.Uint64(), partitions: make([]partition, cfg.Partitions), opened: make(chan struct{}),
 		owed: map[sender]uint64{}, owedSignal: make(chan struct{}, 1),

@@ -1,14 +1,16 @@
 package neighbours
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"hooklane/internal/stream"
 )
 
 const (
@@ -19,10 +21,19 @@ const (
 // call is a request that a platform passes on for a tenant, with the admin key.
 type call struct {
 	method, path, tenant string
-	body                 []byte
+	body                 []string // in parts, so that a flood's events can share their data
 }
 
-func post(path, tenant string, body []byte) call { return call{http.MethodPost, path, tenant, body} }
+func post(path, tenant string, body ...string) call { return call{http.MethodPost, path, tenant, body} }
+
+func (c call) open() (body io.Reader, bytes int64) {
+	var parts []io.Reader
+	for _, part := range c.body {
+		parts = append(parts, strings.NewReader(part))
+		bytes += int64(len(part))
+	}
+	return io.MultiReader(parts...), bytes
+}
 
 type answer struct {
 	status int
@@ -55,10 +66,15 @@ func (s *Stage) request(ctx context.Context, c call, body io.Reader) (*http.Requ
 func (s *Stage) try(ctx context.Context, client *http.Client, c call) (answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	request, err := s.request(ctx, c, bytes.NewReader(c.body))
+	sent, bytes := c.open()
+	if bytes == 0 {
+		sent = http.NoBody
+	}
+	request, err := s.request(ctx, c, sent)
 	if err != nil {
 		return answer{}, err
 	}
+	request.ContentLength = bytes
 	response, err := client.Do(request)
 	if err != nil {
 		return answer{}, err
@@ -102,7 +118,7 @@ func (s *Stage) insist(ctx context.Context, c call) error {
 		if time.Now().After(end) {
 			return fmt.Errorf("%s was refused for %v", c.path, 10*s.patience)
 		}
-		if err := sleep(ctx, pause); err != nil {
+		if err := stream.Sleep(ctx, pause); err != nil {
 			return err
 		}
 	}

@@ -1,7 +1,6 @@
 package neighbours
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -42,7 +41,7 @@ func tenantName(n int) string { return tenantPrefix + strconv.Itoa(n) }
 func (s *Stage) createEndpoints(ctx context.Context) error {
 	const rowsPerImport = 250
 	for tenant := range s.Tenants {
-		limit := fmt.Appendf(nil, `{"max_endpoints":%d}`, max(20, s.Endpoints))
+		limit := []string{fmt.Sprintf(`{"max_endpoints":%d}`, max(20, s.Endpoints))}
 		if _, err := s.must(ctx, call{http.MethodPatch, "/v1/tenants/" + tenantName(tenant), "", limit}); err != nil {
 			return err
 		}
@@ -52,7 +51,7 @@ func (s *Stage) createEndpoints(ctx context.Context) error {
 		}
 		for some := range slices.Chunk(rows, rowsPerImport) {
 			body, _ := json.Marshal(map[string][]string{"rows": some}) // of strings
-			report, err := s.must(ctx, post("/v1/endpoint_import", "", body))
+			report, err := s.must(ctx, post("/v1/endpoint_import", "", string(body)))
 			if err != nil {
 				return err
 			}
@@ -97,7 +96,7 @@ func (s *Stage) resumeEndpoints(ctx context.Context) error {
 		return nil
 	}
 	for _, e := range s.endpoints {
-		if _, err := s.must(ctx, post(endpointsPath+"/"+e.id+"/resume", e.tenant, nil)); err != nil {
+		if _, err := s.must(ctx, post(endpointsPath+"/"+e.id+"/resume", e.tenant)); err != nil {
 			return err
 		}
 	}
@@ -110,21 +109,26 @@ func order(bytes int) string {
 	return `{"items":[` + strings.Repeat(item, max(0, bytes-200)/len(item)) + last + `]}`
 }
 
-func appendEvent(dst []byte, tenant string, n int, data string) []byte {
-	const form = `{"id":%q,"type":"order.paid","ordering_key":"%d","data":%s,"tenant":%q}`
-	return fmt.Appendf(dst, form, eventID(n), n%orderingKeys, data, tenant)
+// eventOf returns an event in parts. Its tenant comes last, where it takes longest to find.
+func eventOf(tenant string, n int, data string) []string {
+	return []string{
+		fmt.Sprintf(`{"id":%q,"type":"order.paid","ordering_key":"%d","data":`, eventID(n), n%orderingKeys),
+		data,
+		fmt.Sprintf(`,"tenant":%q}`, tenant),
+	}
 }
 
 // batchOf returns a request's body with the events in [from, to), and any others.
-func batchOf(tenant string, from, to int, data string, others ...string) []byte {
-	body := append(make([]byte, 0, (to-from)*(len(data)+128)), `{"events":[`...)
+func batchOf(tenant string, from, to int, data string, others ...string) []string {
+	body := []string{`{"events":[`}
 	for n := from; n < to; n++ {
-		body = append(appendEvent(body, tenant, n, data), ',')
+		body = append(append(body, eventOf(tenant, n, data)...), ",")
 	}
 	for _, other := range others {
-		body = append(append(body, other...), ',')
+		body = append(body, other, ",")
 	}
-	return append(bytes.TrimSuffix(body, []byte(",")), "]}"...)
+	body[len(body)-1] = "]}"
+	return body
 }
 
 func (s *Stage) perBatch() int {
@@ -133,11 +137,16 @@ func (s *Stage) perBatch() int {
 
 // publish has all tenants send all their events, as fast as those are taken.
 func (s *Stage) publish(ctx context.Context) error {
-	data := order(s.EventBytes)
+	data, began := order(s.EventBytes), time.Now()
 	tenants, ctx := errgroup.WithContext(ctx)
 	for tenant := range s.Tenants {
 		tenants.Go(func() error {
 			for from := 0; from < s.Events; from += s.perBatch() {
+				if s.onTopic {
+					if err := paceTopic(ctx, began, from*s.Tenants); err != nil {
+						return err
+					}
+				}
 				to := min(from+s.perBatch(), s.Events)
 				if err := s.send(ctx, tenantName(tenant), from, to, data); err != nil {
 					return err
@@ -150,17 +159,24 @@ func (s *Stage) publish(ctx context.Context) error {
 	return tenants.Wait()
 }
 
+// paceTopic waits until a flood that has written some records may write more. Nothing but
+// a broker's quota slows a producer, and no reader can pass records faster than it can read them.
+func paceTopic(ctx context.Context, began time.Time, written int) error {
+	const perSecond = 23_000 // half of all that Hooklane is sized for
+	return stream.Sleep(ctx, time.Until(began.Add(time.Duration(written)*time.Second/perSecond)))
+}
+
 func (s *Stage) send(ctx context.Context, tenant string, from, to int, data string) error {
 	if s.onTopic {
 		var records []stream.Record
 		for n := from; n < to; n++ {
-			records = append(records, stream.Record{Key: []byte(tenant), Value: appendEvent(nil, tenant, n, data)})
+			records = append(records, stream.Record{Key: []byte(tenant), Value: []byte(strings.Join(eventOf(tenant, n, data), ""))})
 		}
 		if written, err := s.service.Produce(ctx, records); written {
 			return err
 		}
 	}
-	return s.insist(ctx, post(batchPath, tenant, batchOf(tenant, from, to, data)))
+	return s.insist(ctx, post(batchPath, tenant, batchOf(tenant, from, to, data)...))
 }
 
 // publishAndHold gives the node time to meet the endpoints' trouble.
@@ -179,9 +195,9 @@ func (s *Stage) fillTheDisk(ctx context.Context) error {
 	const bystander = `{"tenant":"bystander","type":"order.paid","data":1}`
 	data, tenant, refused := order(s.EventBytes), tenantName(0), false
 	for n := 0; n < s.Events; {
-		c := post(batchPath, tenant, batchOf(tenant, n, n+1, data))
+		c := post(batchPath, tenant, batchOf(tenant, n, n+1, data)...)
 		if refused {
-			c = post(batchPath, "", batchOf(tenant, n, n+1, data, bystander))
+			c = post(batchPath, "", batchOf(tenant, n, n+1, data, bystander)...)
 		}
 		if a := s.push(ctx, c); !a.ok() {
 			if refused && a.limit() == "" {
@@ -193,7 +209,7 @@ func (s *Stage) fillTheDisk(ctx context.Context) error {
 		s.receiver.tally.owe(0, s.Endpoints, n, n+1)
 		n++
 		// At a pace that leaves the backlog with the endpoints, and not with intake.
-		if err := sleep(ctx, 20*time.Millisecond); err != nil {
+		if err := stream.Sleep(ctx, 20*time.Millisecond); err != nil {
 			return err
 		}
 	}
@@ -210,7 +226,7 @@ func (s *Stage) publishAndCrash(ctx context.Context) error {
 				if time.Now().After(end) {
 					return fmt.Errorf("the flood did not get under way in %v", s.patience)
 				}
-				if err := sleep(ctx, 10*time.Millisecond); err != nil {
+				if err := stream.Sleep(ctx, 10*time.Millisecond); err != nil {
 					return err
 				}
 			}
@@ -228,7 +244,7 @@ func (s *Stage) publishAndCrash(ctx context.Context) error {
 func (s *Stage) replayAll(ctx context.Context) error {
 	var running []string
 	for _, e := range s.endpoints {
-		job, err := s.must(ctx, post(endpointsPath+"/"+e.id+"/replay", e.tenant, []byte(`{"from":"2020-01-01","only_failed":false}`)))
+		job, err := s.must(ctx, post(endpointsPath+"/"+e.id+"/replay", e.tenant, `{"from":"2020-01-01","only_failed":false}`))
 		if err != nil {
 			return err
 		}
@@ -244,7 +260,7 @@ func (s *Stage) replayAll(ctx context.Context) error {
 		case status != "running" || time.Now().After(end):
 			return fmt.Errorf("a replay did not complete: %s", job.Raw)
 		default:
-			if err := sleep(ctx, lookInterval); err != nil {
+			if err := stream.Sleep(ctx, lookInterval); err != nil {
 				return err
 			}
 		}

@@ -32,7 +32,8 @@ func (s *Stage) meanwhile(ctx context.Context, count int, hog func(ctx context.C
 func (s *Stage) stall(ctx context.Context, client *http.Client, c call, contentType string) {
 	rest, never := io.Pipe()
 	defer context.AfterFunc(ctx, func() { _ = never.Close() })()
-	request, err := s.request(ctx, c, io.MultiReader(strings.NewReader(string(c.body)), rest))
+	start, _ := c.open()
+	request, err := s.request(ctx, c, io.MultiReader(start, rest))
 	if err != nil {
 		return
 	}
@@ -46,7 +47,7 @@ func (s *Stage) stall(ctx context.Context, client *http.Client, c call, contentT
 // stallUploads has half of its uploads name no tenant, like the quiet tenants' batches.
 func (s *Stage) stallUploads(ctx context.Context) error {
 	return s.meanwhile(ctx, 64, func(ctx context.Context, n int) {
-		c := post(batchPath, "", []byte(`{"events":[`))
+		c := post(batchPath, "", `{"events":[`)
 		if n%2 == 0 {
 			c.tenant = tenantName(n)
 		}
@@ -61,7 +62,7 @@ func (s *Stage) stallStreams(ctx context.Context) error {
 	client := &http.Client{Transport: &http.Transport{Protocols: &protocols}}
 	defer client.CloseIdleConnections()
 	return s.meanwhile(ctx, s.scaled(3000), func(ctx context.Context, n int) {
-		c := post("/hooklane.v1.WebhookService/PublishEvents", tenantName(min(n, 32)), []byte{0, 0, 0xf0, 0, 0})
+		c := post("/hooklane.v1.WebhookService/PublishEvents", tenantName(min(n, 32)), "\x00\x00\xf0\x00\x00")
 		s.stall(ctx, client, c, "application/grpc")
 	})
 }
@@ -70,7 +71,7 @@ func (s *Stage) stallStreams(ctx context.Context) error {
 func (s *Stage) holdConnections(ctx context.Context) error {
 	api, _ := s.service.API()
 	return s.meanwhile(ctx, 5000, func(ctx context.Context, n int) {
-		for sleep(ctx, time.Duration(n)*200*time.Microsecond) == nil {
+		for stream.Sleep(ctx, time.Duration(n)*200*time.Microsecond) == nil {
 			var dialer net.Dialer
 			conn, err := dialer.DialContext(ctx, "tcp", strings.TrimPrefix(api, "http://"))
 			if err != nil {
@@ -80,7 +81,7 @@ func (s *Stage) holdConnections(ctx context.Context) error {
 			_, _ = conn.Read(make([]byte, 1)) // until either side closes it
 			stop()
 			_ = conn.Close()
-			if sleep(ctx, 2*time.Second) != nil {
+			if stream.Sleep(ctx, 2*time.Second) != nil {
 				return
 			}
 		}
@@ -90,7 +91,7 @@ func (s *Stage) holdConnections(ctx context.Context) error {
 func (s *Stage) testAHangingEndpoint(ctx context.Context) error {
 	e := s.endpoints[0]
 	return s.meanwhile(ctx, 1100, func(ctx context.Context, _ int) {
-		s.push(ctx, post(endpointsPath+"/"+e.id+"/test", e.tenant, nil))
+		s.push(ctx, post(endpointsPath+"/"+e.id+"/test", e.tenant))
 	})
 }
 
@@ -100,21 +101,24 @@ func (s *Stage) churn(ctx context.Context) error {
 		e := s.endpoints[n%len(s.endpoints)]
 		for round := 0; ctx.Err() == nil; round++ {
 			events := strings.Repeat(fmt.Sprintf(`"type.%d.%d",`, n, round), 100)
-			s.push(ctx, call{http.MethodPatch, endpointsPath + "/" + e.id, e.tenant, []byte(`{"events":[` + events + `"order.paid"]}`)})
+			s.push(ctx, call{http.MethodPatch, endpointsPath + "/" + e.id, e.tenant, []string{`{"events":[`, events, `"order.paid"]}`}})
 		}
 	})
 }
 
 // writeJunk fills the topic with records that are no events. Without brokers, the API refuses them.
 func (s *Stage) writeJunk(ctx context.Context) error {
-	junk := make([]stream.Record, 1000)
-	for range s.scaled(200) {
+	junk, began := make([]stream.Record, 1000), time.Now()
+	for round := range s.scaled(200) {
+		if err := paceTopic(ctx, began, round*len(junk)); err != nil {
+			return err
+		}
 		for i := range junk {
 			junk[i] = stream.Record{Key: []byte(tenantName(0)), Value: []byte(`{"data":` + order(2000))}
 		}
 		written, err := s.service.Produce(ctx, junk)
 		if !written {
-			_, err = s.try(ctx, s.client, post(batchPath, tenantName(0), batchOf(tenantName(0), 0, 1000, order(2000)+`,"type":1`)))
+			_, err = s.try(ctx, s.client, post(batchPath, tenantName(0), batchOf(tenantName(0), 0, 1000, order(2000)+`,"type":1`)...))
 		}
 		if err != nil {
 			return err

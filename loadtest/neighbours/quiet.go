@@ -19,7 +19,7 @@ const (
 func (s *Stage) CallQuietly(ctx context.Context, stop <-chan struct{}) {
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 	const form = `{"url":%q,"ca_certificate":%q,"events":["never.sent"]}`
-	settings := fmt.Appendf(nil, form, s.receiver.url(s.Tenants, quietPath), s.receiver.rootPEM)
+	settings := fmt.Sprintf(form, s.receiver.url(s.Tenants, quietPath), s.receiver.rootPEM)
 	for {
 		select {
 		case <-stop:
@@ -30,7 +30,7 @@ func (s *Stage) CallQuietly(ctx context.Context, stop <-chan struct{}) {
 		if status := created.Get("status").Str; created.Exists() && status != "enabled" {
 			s.RefuseQuiet(fmt.Errorf("a new endpoint is %s: %s", status, created.Get("pending_reason")))
 		}
-		s.callQuietly(ctx, client, post("/v1/events", quietTenant, []byte(`{"type":"order.paid","data":1}`)))
+		s.callQuietly(ctx, client, post("/v1/events", quietTenant, `{"type":"order.paid","data":1}`))
 		s.callQuietly(ctx, client, call{method: http.MethodGet, path: endpointsPath, tenant: quietTenant})
 		if created.Exists() {
 			s.callQuietly(ctx, client, call{method: http.MethodDelete, path: endpointsPath + "/" + created.Get("id").Str, tenant: quietTenant})

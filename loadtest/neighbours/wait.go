@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"hooklane/internal/stream"
 )
 
 const (
@@ -13,15 +15,6 @@ const (
 	lagAge       = 2200 * time.Millisecond
 	lookInterval = 200 * time.Millisecond
 )
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
-}
 
 // awaitZero waits until the node has no deferred events, and those metrics have shown only the quiet tenants' work.
 func (s *Stage) awaitZero(ctx context.Context, metrics ...string) error {
@@ -39,7 +32,7 @@ func (s *Stage) awaitZero(ctx context.Context, metrics ...string) error {
 		if time.Since(moved) > s.patience {
 			return fmt.Errorf("nothing of the flood has moved for %v, with %v not at rest", s.patience, metrics)
 		}
-		if err := sleep(ctx, lookInterval); err != nil {
+		if err := stream.Sleep(ctx, lookInterval); err != nil {
 			return err
 		}
 	}
@@ -70,7 +63,7 @@ func (s *Stage) hold(ctx context.Context, d time.Duration) error {
 		if _, _, err := s.look(ctx, nil); err != nil {
 			return err
 		}
-		if err := sleep(ctx, lookInterval); err != nil {
+		if err := stream.Sleep(ctx, lookInterval); err != nil {
 			return err
 		}
 	}
