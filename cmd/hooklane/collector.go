@@ -5,14 +5,22 @@ import (
 	"os"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync/atomic"
 	"time"
 
 	"hooklane/internal/stream"
 )
 
-// paceCollector keeps large bodies from doubling the heap, until stop is called. Go lets the heap grow by as much
-// as is in use, to pay for each collection. But only memory with pointers costs a collection anything.
-func paceCollector(ctx context.Context) (stop func()) {
+// collector sets how much the heap may grow between collections, unless GOGC does.
+type collector struct {
+	// loading is set while a node loads its endpoints, when nearly all that is live stays.
+	// Under traffic, collecting that often would cost a node with many endpoints a tenth of its CPU.
+	loading atomic.Bool
+}
+
+// pace works until stop is called.
+func (c *collector) pace(ctx context.Context) (stop func()) {
+	const loadingPercent = 40
 	if os.Getenv("GOGC") != "" {
 		return func() {}
 	}
@@ -20,14 +28,20 @@ func paceCollector(ctx context.Context) (stop func()) {
 	current := 100
 	return stream.Every(ctx, 100*time.Millisecond, func(context.Context) {
 		metrics.Read(samples)
-		if percent := heapGrowthPercent(samples[0].Value.Uint64(), samples[1].Value.Uint64()); percent != current {
+		percent := heapGrowthPercent(samples[0].Value.Uint64(), samples[1].Value.Uint64())
+		if c.loading.Load() {
+			percent = min(percent, loadingPercent)
+		}
+		if percent != current {
 			current = percent
 			debug.SetGCPercent(percent)
 		}
 	})
 }
 
-// heapGrowthPercent moves in steps, since each change stops all goroutines for a moment.
+// heapGrowthPercent keeps large bodies from doubling the heap. Go lets the heap grow by as much as is in use,
+// to pay for each collection, but only memory with pointers costs a collection anything.
+// The result moves in steps, since each change stops all goroutines for a moment.
 func heapGrowthPercent(liveBytes, scannedBytes uint64) int {
 	const leastGrowthBytes, step = 128 << 20, 20
 	percent := int(100 * (leastGrowthBytes + 2*scannedBytes) / max(1, liveBytes))

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"path/filepath"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -47,6 +46,7 @@ type nodeDeps struct {
 	Window        *window.Window
 	Disk          *disk
 	Memory        memoryBudget
+	Collector     *collector
 	DataDir       string
 	MaxEventBytes int
 	Metrics       *metrics.Set
@@ -64,11 +64,11 @@ type node struct {
 	retries    *wal.Log
 	disk       *disk
 	synced     atomic.Bool
-	loaded     func()
+	collector  *collector
 }
 
 func openNode(f nodeFlags, d nodeDeps) (*node, error) {
-	n := &node{tracer: d.Tracer, disk: d.Disk}
+	n := &node{tracer: d.Tracer, disk: d.Disk, collector: d.Collector}
 	d.Metrics.NewGauge("hooklane_disk_full", asGauge(n.disk.Full))
 	n.catalog = catalog.New(catalog.Config{
 		Stream: d.Stream, Topic: d.Names.Config, MasterKeys: d.Sealer.Fingerprints(), Partitions: d.Partitions,
@@ -125,8 +125,7 @@ func publish(d nodeDeps, list model.EgressIPs) (canSend bool) {
 
 // Run works until ctx ends, and then settles what is in hand.
 func (n *node) Run(ctx context.Context) error {
-	n.loaded = sync.OnceFunc(collectOften())
-	defer n.loaded()
+	n.collector.loading.Store(true)
 	err := runInLayers(ctx, []task{n.catalog.Run, n.disk.Run, n.reporter.Run, n.tracer.Run}, []task{n.onceSynced(n.dispatcher.Run), n.onceSynced(n.intake.Run)})
 	if err == nil {
 		n.reporter.Leave(ctx)
@@ -139,7 +138,7 @@ func (n *node) onceSynced(run task) task {
 		if err := n.catalog.Sync(ctx); err != nil {
 			return err
 		}
-		n.loaded()
+		n.collector.loading.Store(false)
 		n.synced.Store(true)
 		return run(ctx)
 	}

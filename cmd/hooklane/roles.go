@@ -141,7 +141,7 @@ func (r *roles) openDataPlane() error {
 	r.node, err = openNode(r.flags.Node, nodeDeps{
 		Name: name, Tracer: r.flags.Monitoring.tracer(name, r.metrics, r.log), Sources: r.own.Sources, Repeats: r.flags.Source.Events.repeats(),
 		Stream: r.stream, Names: r.names, Partitions: r.flags.Stream.Partitions, Sealer: r.sealer, Egress: client, Queues: destinations,
-		Window: r.window, Disk: r.disk, Memory: r.memory,
+		Window: r.window, Disk: r.disk, Memory: r.memory, Collector: &r.collector,
 		DataDir: r.dir.Path(""), MaxEventBytes: int(r.flags.MaxEventBytes), Metrics: r.metrics, Logger: r.log,
 	})
 	if err != nil {

@@ -28,6 +28,7 @@ type process struct {
 	dir     *datadir.Dir // nil in a stateless process
 
 	memory      memoryBudget
+	collector   collector
 	descriptors descriptors
 
 	api, ops net.Listener // api is nil without its role
@@ -60,7 +61,7 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 	p.descriptors = divideDescriptors(files, c.runs(roleAPI), c.runs(roleNode), c.Egress.MaxConnections)
 	p.memory = newMemoryBudget(c.Memory)
 	p.memory.limitHeap()
-	defer paceCollector(ctx)()
+	defer p.collector.pace(ctx)()
 
 	if !c.stateless() {
 		if p.dir, err = datadir.Open(kong.ExpandPath(c.DataDir)); err != nil {

@@ -14,12 +14,19 @@ import (
 const clusterPatience = 3 * time.Second
 
 type cluster struct {
-	SendingPaused *bool           `json:"sending_paused" doc:"Null if the database does not answer."`
-	Partitions    int32           `json:"partitions"`
-	Unowned       []int32         `json:"unowned_partitions" nullable:"false" doc:"Nothing is sent to their endpoints."`
-	Nodes         []clusterNode   `json:"nodes" nullable:"false"`
-	Backlog       clusterBacklog  `json:"backlog"`
-	Worst         []worstEndpoint `json:"worst_endpoints" nullable:"false" doc:"Most waiting first."`
+	SendingPaused *bool             `json:"sending_paused" doc:"Null if the database does not answer."`
+	Partitions    int32             `json:"partitions"`
+	Unowned       []int32           `json:"unowned_partitions" nullable:"false" doc:"Nothing is sent to their endpoints."`
+	Nodes         []clusterNode     `json:"nodes" nullable:"false"`
+	Backlog       clusterBacklog    `json:"backlog"`
+	Worst         []worstEndpoint   `json:"worst_endpoints" nullable:"false" doc:"Most waiting first."`
+	OverLimit     []tenantOverLimit `json:"tenants_over_limit" nullable:"false" doc:"Their events are refused."`
+}
+
+type tenantOverLimit struct {
+	Tenant string      `json:"tenant"`
+	Limit  model.Limit `json:"limit"`
+	Node   string      `json:"node"`
 }
 
 type clusterNode struct {
@@ -118,6 +125,7 @@ func (s *Server) lag(ctx context.Context, group string, topics ...string) (*int6
 
 func (c *cluster) addNodes(now time.Time, nodes []sighting) {
 	c.Nodes, c.Unowned, c.Worst = showAll(nodes, func(s *sighting) clusterNode { return showNode(now, s) }), []int32{}, []worstEndpoint{}
+	c.OverLimit = showOverLimit(now, nodes)
 	// The backlog of a node that has died counts until another has taken any of it over.
 	slices.SortStableFunc(nodes, func(a, b sighting) int { return b.seen.Compare(a.seen) })
 	owned, counted := map[int32]bool{}, map[int32]bool{}
@@ -137,6 +145,18 @@ func (c *cluster) addNodes(now time.Time, nodes []sighting) {
 			c.Unowned = append(c.Unowned, p)
 		}
 	}
+}
+
+func showOverLimit(now time.Time, nodes []sighting) []tenantOverLimit {
+	all := []tenantOverLimit{}
+	for i := range nodes {
+		if n := &nodes[i]; !n.silent(now) {
+			for _, over := range n.OverLimit {
+				all = append(all, tenantOverLimit{over.Tenant, over.Limit, n.Name})
+			}
+		}
+	}
+	return all
 }
 
 func (c *cluster) addBacklog(n *model.NodeStatus) {

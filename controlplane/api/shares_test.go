@@ -97,7 +97,7 @@ func TestATenantCannotHoldAllCalls(t *testing.T) {
 func TestATenantPastItsShareOfANodeIsRefusedUntilThatIsOver(t *testing.T) {
 	f := newFixture(t)
 	report := func(over ...model.TenantLimit) {
-		value := model.NodeStatus{OverLimit: over}.Encode()
+		value := model.NodeStatus{Name: "a", OverLimit: over}.Encode()
 		must(t, f.Stream.Produce(t.Context(), []stream.Record{{Topic: f.Names.Replies, Key: []byte(model.NodeStatusKey + "a"), Value: value}}))
 		f.until("the API has heard", func() bool { return (f.server.ingest.nodes.limitPassedBy("acme") != "") == (len(over) > 0) })
 	}
@@ -112,6 +112,7 @@ func TestATenantPastItsShareOfANodeIsRefusedUntilThatIsOver(t *testing.T) {
 	f.call("POST", batchPath, `{"events":[`+of("acme")+`,`+of("acme")+`]}`, tenantHeader, "-").is(429)
 	f.call("POST", batchPath, `{"events":[`+of("acme")+`,`+of("other")+`]}`, tenantHeader, "-").is(202)
 	f.call("GET", endpointsPath, "", tenantHeader, "acme").is(200)
+	f.call("GET", "/v1/cluster", "", tenantHeader, "-").is(200, "tenants_over_limit", `[{"tenant":"acme","limit":"waiting_bytes","node":"a"}]`)
 
 	report()
 	f.call("POST", eventsPath, of("acme")).is(202)

@@ -193,6 +193,15 @@ groups:
           runbook: docs/runbook.md#hooklanediskfull
           dashboard: /d/hooklane?viewPanel=26
 
+      - alert: HooklaneTenantOverLimit
+        expr: hooklane_tenants_over_limit > 0
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "A tenant's events are refused, because it has too much waiting on {{ $labels.instance }}."
+          runbook: docs/runbook.md#hooklanetenantoverlimit
+          dashboard: /d/hooklane?viewPanel=49
+
       - alert: HooklaneOpenFilesLow
         expr: process_open_fds{job="hooklane"} / process_max_fds{job="hooklane"} > 0.9
         for: 10m

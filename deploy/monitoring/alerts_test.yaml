@@ -259,6 +259,18 @@ tests:
       - {series: 'hooklane_disk_full', values: 0x90}
     alert_rule_test:
       - {eval_time: 30m, alertname: HooklaneDiskFull, exp_alerts: []}
+  - name: HooklaneTenantOverLimit fires
+    interval: 1m
+    input_series:
+      - {series: 'hooklane_tenants_over_limit', values: 1x90}
+    promql_expr_test:
+      - {eval_time: 30m, expr: 'count(ALERTS{alertname="HooklaneTenantOverLimit",alertstate="firing"})', exp_samples: [{value: 1}]}
+  - name: HooklaneTenantOverLimit is quiet after a burst
+    interval: 1m
+    input_series:
+      - {series: 'hooklane_tenants_over_limit', values: 0x20 1x5 0x60}
+    alert_rule_test:
+      - {eval_time: 25m, alertname: HooklaneTenantOverLimit, exp_alerts: []}
   - name: HooklaneOpenFilesLow fires
     interval: 1m
     input_series:

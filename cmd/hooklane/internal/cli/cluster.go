@@ -59,12 +59,19 @@ func showCluster(c *Console, cluster gjson.Result) error {
 		column{"NODE", "name"}, column{"RELEASE", "release"}, column{"READY", "ready"}, column{"PARTITIONS", "partitions.#"},
 		column{"INTAKE LAG", "intake_lag"}, column{"DISPATCH LAG", "dispatch_lag"}, column{"IN FLIGHT", "in_flight"},
 		column{"WAITING", "waiting"}, column{"SEEN", "seen_at"}, column{"PROBLEM", "problem"}))
-	if err != nil || cluster.Get("worst_endpoints.#").Int() == 0 {
-		return err
+	// showAny leaves out a table that has no rows.
+	showAny := func(field string, columns ...column) error {
+		rows := cluster.Get(field)
+		if len(rows.Array()) == 0 {
+			return nil
+		}
+		writeCells(out)
+		return cmp.Or(out.Flush(), c.table(false, field, rowsOf(rows), columns...))
 	}
-	writeCells(out)
-	return cmp.Or(out.Flush(), c.table(false, "endpoints", rowsOf(cluster.Get("worst_endpoints")),
-		column{"WORST ENDPOINTS", "id"}, column{"TENANT", "tenant"}, column{"HEALTH", "health"}, column{"WAITING", "waiting"}))
+	return cmp.Or(err,
+		showAny("worst_endpoints",
+			column{"WORST ENDPOINTS", "id"}, column{"TENANT", "tenant"}, column{"HEALTH", "health"}, column{"WAITING", "waiting"}),
+		showAny("tenants_over_limit", column{"TENANTS OVER A LIMIT", "tenant"}, column{"LIMIT", "limit"}, column{"NODE", "node"}))
 }
 
 func rowsOf(array gjson.Result) iter.Seq2[gjson.Result, error] {
