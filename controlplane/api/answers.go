@@ -35,10 +35,14 @@ func (c answerCounts) count(ctx context.Context, status int) {
 type notedAnswer struct {
 	http.ResponseWriter
 	status int
+	begun  bool
 }
 
 func (a *notedAnswer) WriteHeader(status int) {
-	a.status = max(status, http.StatusOK)
+	if a.begun { // the framework reports a failed write as if it could still answer
+		return
+	}
+	a.status, a.begun = max(status, http.StatusOK), status >= http.StatusOK
 	a.ResponseWriter.WriteHeader(status)
 }
 

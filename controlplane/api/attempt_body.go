@@ -48,7 +48,7 @@ func (s *Server) getAttemptBody(ctx context.Context, in *attemptBodyRequest) (*v
 	if err != nil {
 		return nil, err
 	}
-	contents, err := t.Contents(ctx, []history.Event{e}, 1)
+	contents, err := s.loadContents(ctx, t, []history.Event{e}, 1)
 	if err != nil || contents[0].Envelope == nil {
 		return nil, cmp.Or(err, replay.ErrPayloadExpired)
 	}

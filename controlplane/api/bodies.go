@@ -37,7 +37,7 @@ func (m *memory) readBody(w http.ResponseWriter, r *http.Request, limitBytes int
 	}
 	// A stalled sender must not keep its share. net/http lifts the deadline at the body's end.
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyReadTimeout))
-	b := &body{holding: m.newHolding(r.Context())}
+	b := &body{holding: m.newHolding(r.Context(), exchangeOf(r.Context()).stopReading)}
 	err := b.fill(r, limitBytes)
 	if err == nil {
 		b.complete()
@@ -48,7 +48,7 @@ func (m *memory) readBody(w http.ResponseWriter, r *http.Request, limitBytes int
 		return nil, err
 	}
 	if b.cutOff.Load() {
-		return nil, m.shares.refusalOfLarge(limitMemory, b.tenant)
+		return nil, m.shares.refusalOfLarge(m.limit, b.tenant)
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return nil, refuse(http.StatusRequestTimeout, "body_incomplete", "the body did not arrive in time")

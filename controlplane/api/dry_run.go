@@ -86,7 +86,7 @@ func (s *Server) subjectOf(ctx context.Context, tenant string, o *dryRunOptions)
 	if err != nil {
 		return "", c, err
 	}
-	contents, err := t.Contents(ctx, []history.Event{e}, 1)
+	contents, err := s.loadContents(ctx, t, []history.Event{e}, 1)
 	if err != nil || contents[0].Envelope == nil {
 		return "", c, cmp.Or(err, replay.ErrPayloadExpired)
 	}

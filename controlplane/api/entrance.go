@@ -8,29 +8,22 @@ import (
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
-
-	"hooklane/internal/fair"
 )
 
 // maxStrangers bounds the requests that have not shown good credentials, or not yet.
 const maxStrangers = 1024
 
-// entrance watches every request, whatever its protocol, for what it holds outside its handler's work:
-// its place while nobody knows whose it is, and its answer while the caller does not read.
-//
-// Every request begins as a stranger's, so refusing new ones would shut everybody out. The oldest is ended instead.
+// entrance bounds the requests, of any protocol, of which nobody knows yet whose they are.
+// Every request begins so, and refusing new ones would shut everybody out. The oldest is ended instead.
 type entrance struct {
-	answers *fair.Pool
-	ended   *metrics.Counter
+	ended *metrics.Counter
 
 	mu        sync.Mutex
 	strangers list.List // of *exchange, oldest first
 }
 
-func newEntrance(answerBytes int64, set *metrics.Set) *entrance {
-	e := &entrance{answers: fair.NewPool(answerBytes), ended: set.GetOrCreateCounter("hooklane_api_strangers_ended_total")}
-	set.GetOrCreateGauge("hooklane_api_answer_bytes", func() float64 { return float64(e.answers.Used()) })
-	return e
+func newEntrance(set *metrics.Set) *entrance {
+	return &entrance{ended: set.GetOrCreateCounter("hooklane_api_strangers_ended_total")}
 }
 
 // Watch returns the handler for a listener. next serves the API, and whatever calls it: gRPC and the portal.
@@ -39,10 +32,10 @@ func (s *Server) Watch(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithCancel(r.Context())
 		defer cancel()
-		x := &exchange{ResponseWriter: w, entrance: e, cancel: cancel}
+		x := &exchange{entrance: e, deadlines: http.NewResponseController(w), cancel: cancel}
 		e.enter(x)
-		defer x.identify("")
-		next.ServeHTTP(x, r.WithContext(context.WithValue(ctx, exchangeKey{}, x)))
+		defer x.end()
+		next.ServeHTTP(w, r.WithContext(context.WithValue(ctx, exchangeKey{}, x)))
 	})
 }
 
@@ -57,24 +50,19 @@ func (e *entrance) enter(x *exchange) {
 	oldest.place = nil
 	oldest.cancel()
 	oldest.stopReading()
-	_ = http.NewResponseController(oldest).SetWriteDeadline(time.Now())
+	oldest.stopWriting()
 	e.ended.Inc()
-}
-
-// hasRoomFor reports whether a party has read enough of its answers to be given more.
-func (e *entrance) hasRoomFor(party string) bool {
-	held := e.answers.Held(party)
-	return held == 0 || fair.Admits(held, 0, e.answers.Size()-e.answers.Used())
 }
 
 // exchange is one request and its answer. Its methods do nothing if it is nil, as it is without Watch.
 type exchange struct {
-	http.ResponseWriter
-	entrance *entrance
-	cancel   context.CancelFunc
+	entrance  *entrance
+	deadlines *http.ResponseController
+	cancel    context.CancelFunc
+	place     *list.Element // among the strangers; guarded by the entrance's lock
 
-	party string
-	place *list.Element // among the strangers; guarded by the entrance's lock
+	mu     sync.Mutex // the portal makes several calls for one page
+	answer *holding   // nil unless it holds payloads
 }
 
 type exchangeKey struct{}
@@ -84,8 +72,8 @@ func exchangeOf(ctx context.Context) *exchange {
 	return x
 }
 
-// identify says whose the request is. Only the first call counts.
-func (x *exchange) identify(party string) {
+// identify says that the request's credentials are good.
+func (x *exchange) identify() {
 	if x == nil {
 		return
 	}
@@ -93,28 +81,27 @@ func (x *exchange) identify(party string) {
 	defer x.entrance.mu.Unlock()
 	if x.place != nil {
 		x.entrance.strangers.Remove(x.place)
-		x.place, x.party = nil, party
+		x.place = nil
+	}
+}
+
+func (x *exchange) end() {
+	x.identify()
+	if x.answer != nil {
+		x.answer.release()
 	}
 }
 
 // stopReading makes the reading of the body time out. Any goroutine may call it, until the handler returns.
 func (x *exchange) stopReading() {
 	if x != nil {
-		_ = http.NewResponseController(x).SetReadDeadline(time.Now())
+		_ = x.deadlines.SetReadDeadline(time.Now())
 	}
 }
 
-// Write counts a large answer until it is on its way. The bytes exist already, so it is the next call that is refused.
-func (x *exchange) Write(p []byte) (int, error) {
-	if len(p) > reservedBytes {
-		x.entrance.answers.Force(x.party, int64(len(p)))
-		defer x.entrance.answers.Release(x.party, int64(len(p)))
+// stopWriting does the same for the answer.
+func (x *exchange) stopWriting() {
+	if x != nil {
+		_ = x.deadlines.SetWriteDeadline(time.Now())
 	}
-	return x.ResponseWriter.Write(p)
 }
-
-// Flush is what Connect looks for in the writer of a stream.
-func (x *exchange) Flush() { _ = http.NewResponseController(x.ResponseWriter).Flush() }
-
-// Unwrap lets a route set its deadlines.
-func (x *exchange) Unwrap() http.ResponseWriter { return x.ResponseWriter }

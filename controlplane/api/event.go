@@ -75,7 +75,7 @@ func (s *Server) getEvent(ctx context.Context, in *objectRequest) (*verbatim, er
 	if err != nil {
 		return nil, err
 	}
-	contents, err := t.Contents(ctx, []history.Event{e}, 1)
+	contents, err := s.loadContents(ctx, t, []history.Event{e}, 1)
 	if err != nil {
 		return nil, err
 	}

@@ -75,7 +75,7 @@ func (s *Server) listEvents(ctx context.Context, in *eventListRequest) (*verbati
 	if err != nil {
 		return nil, err
 	}
-	contents, err := t.Contents(ctx, found.events, maxPageBytes)
+	contents, err := s.loadContents(ctx, t, found.events, maxPageBytes)
 	if err != nil {
 		return nil, err
 	}

@@ -37,7 +37,7 @@ type ingest struct {
 func newIngest(cfg Config, b *broker, limit *limiter, s *shares, nodes *roster) *ingest {
 	return &ingest{
 		broker: b, registry: cfg.Registry, topic: cfg.Names.Events, maxEventBytes: cfg.MaxEventBytes, carryTraces: cfg.CarryTraces,
-		memory: newMemory(cfg.MemoryBytes, s, cfg.Metrics, "hooklane_api_body_bytes"), shares: s, nodes: nodes,
+		memory: newMemory(cfg.MemoryBytes, s, limitMemory, cfg.Metrics, "hooklane_api_body_bytes"), shares: s, nodes: nodes,
 		limit: limit, log: cfg.Logger,
 		accepted: cfg.Metrics.GetOrCreateCounter("hooklane_api_events_accepted_total"),
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/VictoriaMetrics/metrics"
 
 	"hooklane/internal/fair"
+	"hooklane/internal/model"
 	"hooklane/internal/stream"
 )
 
@@ -21,32 +22,33 @@ const (
 	maxWaiting = 256
 	// stuckAfter is how long a request waits before it makes room, and between its tries.
 	stuckAfter = 100 * time.Millisecond
-	// A body that has been arriving for slowAfter may be cut off for a tenant that holds less.
+	// A body that has been on its way for slowAfter may be cut off for a tenant that holds less.
 	slowAfter = 2 * time.Second
 )
 
-// memory bounds the bytes of the requests in hand, and shares them between tenants.
+// memory bounds the bytes of the requests in hand, or of their answers, and shares them between tenants.
 // At its share a tenant's requests wait, and in the end are refused.
 //
-// Shares alone would let a few tenants keep it all, by sending large bodies slowly.
+// Shares alone would let a few tenants keep it all, by sending or reading large bodies slowly.
 // So a request that waits cuts off the oldest slow one of the tenant that holds the most.
 type memory struct {
 	reserve, rest *fair.Pool
 	shares        *shares
+	limit         model.Limit // that its refusals name
 
 	// Requests that each hold a part of their room could wait for one another until all were
 	// refused. So one at a time may overdraw. That comes on top of the pools, and closes neither.
 	overdraft chan struct{}
 	overdrawn atomic.Int64
 
-	mu       sync.Mutex
-	arriving map[string]*list.List // by tenant: the *holding whose bodies are incomplete, oldest first
+	mu     sync.Mutex
+	moving map[string]*list.List // by tenant: the *holding whose bodies are on their way, oldest first
 }
 
-func newMemory(bytes int64, s *shares, set *metrics.Set, gauge string) *memory {
+func newMemory(bytes int64, s *shares, limit model.Limit, set *metrics.Set, gauge string) *memory {
 	m := &memory{
-		reserve: fair.NewPool(bytes / 4), rest: fair.NewPool(bytes - bytes/4), shares: s,
-		overdraft: make(chan struct{}, 1), arriving: map[string]*list.List{},
+		reserve: fair.NewPool(bytes / 4), rest: fair.NewPool(bytes - bytes/4), shares: s, limit: limit,
+		overdraft: make(chan struct{}, 1), moving: map[string]*list.List{},
 	}
 	set.GetOrCreateGauge(gauge, func() float64 { return float64(m.used()) })
 	return m
@@ -62,14 +64,14 @@ func (m *memory) cutOffFor(tenant string, pool *fair.Pool) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	arriving := m.arriving[largest]
-	if arriving == nil {
+	moving := m.moving[largest]
+	if moving == nil {
 		return
 	}
-	if oldest := arriving.Front().Value.(*holding); time.Since(oldest.began) >= slowAfter {
+	if oldest := moving.Front().Value.(*holding); time.Since(oldest.began) >= slowAfter {
 		m.unlist(oldest)
 		oldest.cutOff.Store(true)
-		oldest.exchange.stopReading()
+		oldest.interrupt()
 	}
 }
 
@@ -77,36 +79,36 @@ func (m *memory) unlist(h *holding) {
 	if h.place == nil {
 		return
 	}
-	arriving := m.arriving[h.tenant]
-	arriving.Remove(h.place)
+	moving := m.moving[h.tenant]
+	moving.Remove(h.place)
 	h.place = nil
-	if arriving.Len() == 0 {
-		delete(m.arriving, h.tenant)
+	if moving.Len() == 0 {
+		delete(m.moving, h.tenant)
 	}
 }
 
 // holding is one request's part of a memory.
 type holding struct {
-	memory   *memory
-	tenant   string
-	exchange *exchange
+	memory    *memory
+	tenant    string
+	interrupt func() // ends its transfer
 
 	reserved, rest, overdrawn int64
 	overdrawer                bool
 
-	began  time.Time     // when its body began to arrive; zero while it holds nothing
-	place  *list.Element // among the arriving; guarded by the memory's lock
+	began  time.Time     // when its body began its way; zero while it holds nothing
+	place  *list.Element // among the moving; guarded by the memory's lock
 	cutOff atomic.Bool
 }
 
-func (m *memory) newHolding(ctx context.Context) *holding {
-	return &holding{memory: m, tenant: callerOf(ctx).party, exchange: exchangeOf(ctx)}
+func (m *memory) newHolding(ctx context.Context, interrupt func()) *holding {
+	return &holding{memory: m, tenant: callerOf(ctx).party, interrupt: interrupt}
 }
 
 // growTo returns a refusal if there is no room in time.
 func (h *holding) growTo(ctx context.Context, bytes int64) error {
 	if h.cutOff.Load() {
-		return h.memory.shares.refusalOfLarge(limitMemory, h.tenant)
+		return h.memory.shares.refusalOfLarge(h.memory.limit, h.tenant)
 	}
 	if h.began.IsZero() && bytes > 0 {
 		h.begin()
@@ -128,10 +130,10 @@ func (h *holding) begin() {
 	m := h.memory
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.arriving[h.tenant] == nil {
-		m.arriving[h.tenant] = list.New()
+	if m.moving[h.tenant] == nil {
+		m.moving[h.tenant] = list.New()
 	}
-	h.began, h.place = time.Now(), m.arriving[h.tenant].PushBack(h)
+	h.began, h.place = time.Now(), m.moving[h.tenant].PushBack(h)
 }
 
 // complete says that the body has arrived, so that the request is no longer cut off.
@@ -156,9 +158,9 @@ func (h *holding) take(ctx context.Context, pool *fair.Pool, part *int64, n int6
 		h.overdrawn += n
 		h.memory.overdrawn.Add(n)
 	case pool == h.memory.rest:
-		return h.memory.shares.refusalOfLarge(limitMemory, h.tenant)
+		return h.memory.shares.refusalOfLarge(h.memory.limit, h.tenant)
 	default:
-		return h.memory.shares.refusal(limitMemory, h.tenant, err)
+		return h.memory.shares.refusal(h.memory.limit, h.tenant, err)
 	}
 	return nil
 }
@@ -189,19 +191,30 @@ func (h *holding) tryOverdraft() bool {
 	return h.overdrawer
 }
 
-// release gives back all. The holding may be used again.
-func (h *holding) release() {
+// shrinkTo gives back what is beyond bytes, in the reverse order of taking.
+func (h *holding) shrinkTo(bytes int64) {
 	m := h.memory
-	h.complete()
-	if h.reserved > 0 {
-		m.reserve.Release(h.tenant, h.reserved)
+	giveBack := func(part *int64) int64 {
+		n := min(*part, max(0, h.held()-bytes))
+		*part -= n
+		return n
 	}
-	if h.rest > 0 {
-		m.rest.Release(h.tenant, h.rest)
+	m.overdrawn.Add(-giveBack(&h.overdrawn))
+	if n := giveBack(&h.rest); n > 0 {
+		m.rest.Release(h.tenant, n)
 	}
-	if h.overdrawer {
-		m.overdrawn.Add(-h.overdrawn)
+	if n := giveBack(&h.reserved); n > 0 {
+		m.reserve.Release(h.tenant, n)
+	}
+	if h.overdrawer && h.overdrawn == 0 {
+		h.overdrawer = false
 		<-m.overdraft
 	}
-	h.reserved, h.rest, h.overdrawn, h.overdrawer, h.began = 0, 0, 0, false, time.Time{}
+}
+
+// release gives back all. The holding may be used again.
+func (h *holding) release() {
+	h.complete()
+	h.shrinkTo(0)
+	h.began = time.Time{}
 }

@@ -19,7 +19,7 @@ const (
 	pingLifetime    = 10 * time.Second
 	replyGrace      = 2 * time.Second // for the result of a ping that took all its time
 	maxPingsWaiting = 8192
-	// maxTenantPings keeps a tenant well within what a node lets it send at once, so that it hears why it must wait.
+	// maxTenantPings bounds one tenant's pings on all nodes together.
 	maxTenantPings = 64
 )
 
@@ -148,6 +148,9 @@ func (p *pinger) ping(ctx context.Context, e *registry.Endpoint, eventType strin
 	}
 	select {
 	case o := <-result:
+		if o.Reason == model.ReasonOpenPings {
+			return nil, p.shares.over(limitPings)
+		}
 		return showPing(&o), nil
 	case <-p.stopped:
 		return nil, unavailable("the server stopped before the ping was answered")

@@ -79,6 +79,8 @@ type Server struct {
 	messages *memory // see Share
 	egress   egressCache
 	answers  answerCounts
+
+	answerMemory *memory // see loadContents
 }
 
 // New returns a Server that follows the replies topic from now on.
@@ -104,7 +106,8 @@ func New(ctx context.Context, cfg Config) (*Server, error) {
 	}
 	nodes := newRoster(cfg.Logger, cfg.Metrics)
 	s.shares = newShares(cfg)
-	s.messages = newMemory(cfg.MemoryBytes, s.shares, cfg.Metrics, "hooklane_api_message_bytes")
+	s.messages = newMemory(cfg.MemoryBytes, s.shares, limitMemory, cfg.Metrics, "hooklane_api_message_bytes")
+	s.answerMemory = newMemory(cfg.MemoryBytes, s.shares, limitAnswers, cfg.Metrics, "hooklane_api_answer_bytes")
 	s.ingest = newIngest(cfg, b, s.limits.publishes, s.shares, nodes)
 	err := s.route()
 	if err == nil {

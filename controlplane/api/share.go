@@ -29,7 +29,7 @@ func (s *Server) Admit(w http.ResponseWriter, r *http.Request, publishes bool) *
 		s.refuseEarly(r.Context(), w, err)
 		return nil
 	}
-	share.held = s.messages.newHolding(share.ctx)
+	share.held = s.messages.newHolding(share.ctx, exchangeOf(share.ctx).stopReading)
 	return share
 }
 

@@ -30,7 +30,7 @@ var overShare = map[model.Limit]string{
 	limitAnswers:              "its share of this server's memory in answers that it has not read: read those first",
 	limitWrites:               "more bytes in large requests than this server can store now: send fewer or smaller ones at once",
 	limitPings:                "its share of the pings and tests under way: wait for their answers",
-	model.LimitDeferredEvents: "more events waiting to be routed than its share: send these again once it has caught up",
+	model.LimitDeferredEvents: "more events waiting to be routed than its share: send these again later",
 	model.LimitWaitingBytes: "its share of a node's disk in deliveries that wait for its endpoints: " +
 		"resume, mend or disable those, and send these events again",
 }
@@ -55,7 +55,7 @@ type shares struct {
 
 func newShares(cfg Config) *shares {
 	s := &shares{
-		entrance: newEntrance(cfg.MemoryBytes, cfg.Metrics), calls: fair.NewPool(int64(cfg.MaxCalls)),
+		entrance: newEntrance(cfg.Metrics), calls: fair.NewPool(int64(cfg.MaxCalls)),
 		writes: fair.NewPool(int64(runtime.GOMAXPROCS(0)) * writeBytesPerCore), refusals: map[model.Limit]*metrics.Counter{},
 	}
 	for limit := range overShare {
@@ -83,6 +83,9 @@ func (s *shares) refusal(limit model.Limit, tenant string, err error) *problem {
 	if tenant != "" && errors.Is(err, fair.ErrOverShare) {
 		return s.over(limit)
 	}
+	if limit == limitAnswers {
+		return unavailable("too many answers are waiting to be read: try again")
+	}
 	return unavailable("too many events are waiting to be stored, so none of these was accepted: send them again")
 }
 
@@ -100,11 +103,8 @@ func (s *shares) openCall(ctx context.Context, c caller) (_ context.Context, don
 	if ctx.Value(openCallKey{}) != nil {
 		return ctx, func() {}, nil
 	}
-	exchangeOf(ctx).identify(c.party)
+	exchangeOf(ctx).identify()
 	counted := c.party != ""
-	if counted && !s.entrance.hasRoomFor(c.party) {
-		return ctx, nil, s.over(limitAnswers)
-	}
 	if counted && !s.takeCall(c.party) {
 		return ctx, nil, s.over(limitCalls)
 	}

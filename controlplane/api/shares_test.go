@@ -152,21 +152,31 @@ func TestAFewTenantsCannotHoldAllCalls(t *testing.T) {
 	f.call("GET", endpointsPath, "", tenantHeader, "other").is(200)
 }
 
-func TestATenantThatReadsNoAnswersGetsNoMore(t *testing.T) {
-	f := newFixture(t, func(c *Config) { c.MemoryBytes = 1 << 20 })
-	unread := httptest.NewServer(f.server.Watch(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		exchangeOf(r.Context()).identify("acme")
-		_, _ = w.Write(make([]byte, 64<<20))
-	})))
-	defer unread.Close()
-	response, err := unread.Client().Get(unread.URL)
-	must(t, err)
-	f.call("GET", endpointsPath, "", tenantHeader, "acme").is(429, "error.details.limit", "answer_bytes")
-	f.call("GET", endpointsPath, "", tenantHeader, "other").is(200)
+func TestAnswersThatAreNotReadStayWithinTheirMemoryAndMakeWay(t *testing.T) {
+	t.Parallel()
+	const memoryBytes, pageBytes = 32 << 20, maxPageBytes + defaultMaxEventBytes
+	f := newFixture(t, func(c *Config) { c.MemoryBytes, c.MaxEventBytes = memoryBytes, defaultMaxEventBytes })
+	for n := range 9 {
+		f.record(fmt.Sprint("e", n), time.Now(), `"`+strings.Repeat("x", 1_000_000)+`"`)
+	}
+	memory := f.server.answerMemory
+	for range 20 {
+		conn, err := net.Dial("tcp", f.http.Listener.Addr().String())
+		must(t, err)
+		defer conn.Close()
+		fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer %s\r\n%s: acme\r\n\r\n", eventsPath, adminKey, tenantHeader)
+	}
+	f.until("most wait", func() bool { return memory.rest.Waiters("acme") > 10 && len(memory.overdraft) == 1 })
+	f.call("GET", eventsPath, "", tenantHeader, "acme").is(429, "error.details.limit", "answer_bytes")
+	if used := memory.used(); used > memoryBytes+pageBytes {
+		t.Errorf("the answers hold %d bytes", used)
+	}
 
-	must(t, response.Body.Close())
-	f.until("the answer is gone", func() bool { return f.server.shares.entrance.answers.Used() == 0 })
-	f.call("GET", endpointsPath, "", tenantHeader, "acme").is(200)
+	// Another tenant gets room for a whole page, since the slow readers are cut off.
+	other := memory.newHolding(context.WithValue(t.Context(), callerKey{}, caller{party: "other"}), func() {})
+	defer other.release()
+	must(t, other.growTo(t.Context(), 2*reservedBytes))
+	must(t, other.growTo(t.Context(), pageBytes))
 }
 
 func TestTheOldestStrangerMakesRoomForANewOne(t *testing.T) {
@@ -179,7 +189,7 @@ func TestTheOldestStrangerMakesRoomForANewOne(t *testing.T) {
 	for n := range maxStrangers + 2 {
 		handler := f.server.Watch(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 			if n == 0 {
-				exchangeOf(r.Context()).identify("acme")
+				exchangeOf(r.Context()).identify()
 			}
 			entered <- struct{}{}
 			<-r.Context().Done()

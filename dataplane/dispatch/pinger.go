@@ -18,6 +18,7 @@ type pinger struct {
 	reached chan<- string
 	slots   *fair.Pool // one for each ping between send and its reply
 	done    chan *ping
+	refused chan *model.Delivery // for want of a slot
 }
 
 type ping struct {
@@ -27,14 +28,26 @@ type ping struct {
 }
 
 func newPinger(cfg *Config, m *meters, reached chan<- string) *pinger {
-	return &pinger{cfg: cfg, meters: m, reached: reached, slots: fair.NewPool(int64(cfg.MaxPings)), done: make(chan *ping, cfg.MaxPings)}
+	const maxRefused = 1024
+	return &pinger{
+		cfg: cfg, meters: m, reached: reached, slots: fair.NewPool(int64(cfg.MaxPings)),
+		done: make(chan *ping, cfg.MaxPings), refused: make(chan *model.Delivery, maxRefused),
+	}
 }
 
 // send never blocks.
 func (pg *pinger) send(d *model.Delivery) {
 	left := time.Until(d.Deadline.Time())
-	if left <= 0 || !pg.slots.TryTake(d.Tenant, 1) {
+	if left <= 0 {
 		pg.meters.pingsDropped.Inc()
+		return
+	}
+	if !pg.slots.TryTake(d.Tenant, 1) {
+		pg.meters.pingsDropped.Inc()
+		select {
+		case pg.refused <- d:
+		default: // whoever asked times out
+		}
 		return
 	}
 	pg.meters.pingsSent.Inc()
@@ -66,22 +79,37 @@ func (pg *pinger) run(ctx context.Context) error {
 			for range len(pg.done) {
 				pg.answer(ctx, &out, <-pg.done)
 			}
-			if err := out.Flush(ctx, pg.cfg.Stream); err != nil && ctx.Err() == nil {
-				return fmt.Errorf("answer pings: %w", err)
+		case d := <-pg.refused:
+			pg.refuse(&out, d)
+			for range len(pg.refused) {
+				pg.refuse(&out, <-pg.refused)
 			}
 		case <-ctx.Done():
 			return nil
 		}
+		if err := out.Flush(ctx, pg.cfg.Stream); err != nil && ctx.Err() == nil {
+			return fmt.Errorf("answer pings: %w", err)
+		}
+	}
+}
+
+func (pg *pinger) refuse(out *stream.Outbox, d *model.Delivery) {
+	reply := replyTo(d, model.Result{Ours: true, Fault: model.FaultRefused, Message: "the sender has too many pings under way"})
+	reply.Reason = model.ReasonOpenPings
+	out.Add(pg.cfg.Names.Replies, d.EventID, reply.Append)
+}
+
+func replyTo(d *model.Delivery, r model.Result) model.Outcome {
+	return model.Outcome{
+		Kind: model.OutcomeAttempt, Time: clock(), Tenant: d.Tenant, Endpoint: d.Endpoint,
+		EventID: d.EventID, EventType: d.EventType, EventTime: d.EventTime, Deadline: d.Deadline,
+		Status: model.DeliveryFailed, Attempts: 1, Trigger: model.TriggerPing, Result: r,
 	}
 }
 
 func (pg *pinger) answer(ctx context.Context, out *stream.Outbox, p *ping) {
 	pg.slots.Release(p.Tenant, 1)
-	reply := model.Outcome{
-		Kind: model.OutcomeAttempt, Time: clock(), Tenant: p.Tenant, Endpoint: p.Endpoint,
-		EventID: p.EventID, EventType: p.EventType, EventTime: p.EventTime, Deadline: p.Deadline,
-		Status: model.DeliveryFailed, Attempts: 1, Trigger: model.TriggerPing, Result: p.result,
-	}
+	reply := replyTo(p.Delivery, p.result)
 	if p.result.Delivered() {
 		reply.Status = model.DeliveryDelivered
 		select {

@@ -80,4 +80,7 @@ func TestPingsThatAreLateOrTooManyAreDropped(t *testing.T) {
 	hanging.await(5, 0)
 	equal(t, "requests", hanging.requests(), "bcdeg")
 	equal(t, "dropped", n.counted(`hooklane_pings_total{result="dropped"}`), 2)
+	reply, err := model.DecodeOutcome(streamtest.Read(t, r.Stream, r.Names.Replies, 1)[0].Value)
+	catalogtest.Must(t, err)
+	equal(t, "the refusal", reply.EventID+" "+string(reply.Reason), "f open_pings")
 }

@@ -20,7 +20,7 @@ func TestAnAbortEndsARequestWhereverItWaits(t *testing.T) {
 				"token":     oauthTarget("http://"+address, "http://"+address),
 				"answer":    {URL: "http://" + address},
 			}[stage]
-			target.Signing.Secret = secret
+			target.Secret = secret
 
 			ctx, abort := context.WithCancel(t.Context())
 			done := make(results, 1)

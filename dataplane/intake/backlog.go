@@ -33,6 +33,7 @@ type backlog struct {
 	partitions map[stream.Partition]*partition
 	turns      turns
 	tenants    map[string][]*queue // each has one for each partition in which it is behind
+	refused    map[string]bool     // the tenants that were over their limits at the last look
 	planned    []*read             // and not begun
 
 	// Those with events that are not in memory.
@@ -65,7 +66,7 @@ type queue struct {
 	unread, end int64
 	unreadBytes int64 // of the first of them; zero if that is not known
 
-	// All that it has, as far as this node has seen. Some may be from before its time.
+	// All that it has. After a takeover that is an estimate.
 	waitingEvents, waitingBytes int64
 	// What its turns have done.
 	routedEvents, routedCost int64

@@ -18,8 +18,15 @@ type checkpoint struct {
 	bookmark stream.Bookmark // zero unless tenants are behind
 }
 
-// behind is a bookmark's note, in JSON: for each tenant with deferred events, the offset to read them from.
-type behind map[string]int64
+// behind is a bookmark's note, in JSON: the tenants with deferred events.
+type behind map[string]deferredFrom
+
+// deferredFrom is the offset to read a tenant's events from, their number, and their KiB. It is an array because notes are small.
+type deferredFrom [3]int64
+
+func (d deferredFrom) offset() int64 { return d[0] }
+func (d deferredFrom) events() int64 { return d[1] }
+func (d deferredFrom) bytes() int64  { return d[2] << 10 }
 
 func parseBehind(b stream.Bookmark) (tenants behind, ok bool) {
 	err := json.Unmarshal([]byte(b.Note), &tenants)
@@ -31,15 +38,16 @@ func (p *partition) checkpoint() checkpoint {
 	queues := slices.SortedFunc(maps.Values(p.queues), func(a, b *queue) int { return cmp.Compare(a.position(), b.position()) })
 	next, tenants, bytes := p.next, behind{}, len("{}")
 	for _, q := range queues {
-		entry, _ := json.Marshal(behind{q.tenant: q.position()}) // of a string and a number
+		from := deferredFrom{q.position(), q.waitingEvents, q.waitingBytes >> 10}
+		entry, _ := json.Marshal(behind{q.tenant: from}) // of a string and numbers
 		if bytes += len(entry); bytes > stream.MaxNoteBytes {
 			// For the tenants that do not fit, the next reader goes on from an earlier offset, and repeats some events.
 			next = q.position()
 			break
 		}
-		tenants[q.tenant] = q.position()
+		tenants[q.tenant] = from
 	}
-	maps.DeleteFunc(tenants, func(_ string, offset int64) bool { return offset >= next })
+	maps.DeleteFunc(tenants, func(_ string, from deferredFrom) bool { return from.offset() >= next })
 	if len(tenants) == 0 {
 		return checkpoint{offset: next}
 	}
@@ -60,9 +68,10 @@ func (b *backlog) resume(bookmark stream.Bookmark) bool {
 	}
 	p := &partition{id: bookmark.Partition, next: bookmark.Next, queues: map[string]*queue{}}
 	b.partitions[p.id] = p
-	for tenant, offset := range tenants {
+	for tenant, from := range tenants {
 		q := b.queueOf(p, tenant)
-		b.setUnread(q, offset, bookmark.Next)
+		q.waitingEvents, q.waitingBytes = from.events(), from.bytes()
+		b.setUnread(q, from.offset(), bookmark.Next)
 		b.review(q)
 	}
 	return true

@@ -5,11 +5,13 @@ import (
 	"hooklane/internal/window"
 )
 
-// Past either of these on one node, the API refuses a tenant's events until it has caught up. Those that
+// Past either of these on one node, the API refuses a tenant's events for a while. Those that
 // come by another way are still taken. The second is about a minute of one core's sending.
 const (
 	maxDeferredBytes = 128 << 20
 	maxDeferredCost  = 16 << 30
+	// acceptAgainAt is the part of those limits at which a refusal ends, so that it does not come and go.
+	acceptAgainAt = 0.75
 	// leastDeferredBytes are allowed however little of one machine's disk is free.
 	leastDeferredBytes = 8 << 20
 )
@@ -27,7 +29,6 @@ func (b *backlog) byTenant() map[string]waiting {
 	for tenant, queues := range b.tenants {
 		var sum waiting
 		for _, q := range queues {
-			// Of a queue that began on another node, only what has been read again is known.
 			events := max(q.waitingEvents, int64(len(q.events)), 1)
 			sum.events += events
 			sum.bytes += max(q.waitingBytes, q.bytes)
@@ -50,12 +51,18 @@ func (b *backlog) overLimit() (over []model.TenantLimit) {
 	if b.cfg.SpareDiskBytes != nil {
 		maxBytes = min(maxBytes, max(leastDeferredBytes, b.cfg.SpareDiskBytes()/2))
 	}
-	for tenant, w := range b.byTenant() {
+	tenants, refused := b.byTenant(), map[string]bool{}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for tenant, w := range tenants {
 		_, endpoints := b.cfg.Catalog.Tenant(tenant)
 		sending := (w.bytes + w.events*window.Cost(0)) * int64(len(endpoints))
-		if w.bytes > maxBytes || max(sending, w.cost) > maxDeferredCost {
+		load := max(float64(w.bytes)/float64(maxBytes), float64(max(sending, w.cost))/maxDeferredCost)
+		if load > 1 || load > acceptAgainAt && b.refused[tenant] {
+			refused[tenant] = true
 			over = append(over, model.TenantLimit{Tenant: tenant, Limit: model.LimitDeferredEvents})
 		}
 	}
+	b.refused = refused
 	return over
 }

@@ -241,7 +241,7 @@ func (w *rewinder) isDeferred(p stream.Partition, r *stream.Record) bool {
 		return false
 	}
 	from, isBehind := w.deferred[p][w.router.cfg.tenantOf(r)]
-	return isBehind && r.Offset >= from
+	return isBehind && r.Offset >= from.offset()
 }
 
 // routePaced routes records one after another, within the window, so that live events do not wait behind them.

@@ -104,6 +104,7 @@ func TestARestartRepeatsNothingOfThoseWhoHavePassed(t *testing.T) {
 			r.Produce(slices.Concat(r.numbered("heavy", 10*round, 10*round+10, 100_000), r.numbered("quiet", round, round+1, 10))...)
 			task := r.start()
 			r.awaitDeliveries(round + 1)
+			catalogtest.Eventually(t, "those of earlier runs count too", func() bool { return r.intake.backlog.events() == int64(10*round+10) })
 			task.Stop()
 			if committed := r.Stream.CommittedRecords(r.Names.Events); committed != 0 {
 				t.Fatalf("%d events are committed, though the first has no delivery", committed)

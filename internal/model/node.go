@@ -53,6 +53,9 @@ const (
 	LimitWaitingBytes   Limit = "waiting_bytes"   // in the retry log
 )
 
+// ReasonOpenPings is only in the reply to a ping. The node did not send it, since its tenant has its share under way.
+const ReasonOpenPings Reason = "open_pings"
+
 // LaneStatus is one endpoint in a NodeStatus.
 type LaneStatus struct {
 	Endpoint string `json:"endpoint"`

@@ -76,6 +76,8 @@ func Cases() []Case {
 		{Name: "burst", Flood: Flood{Tenants: 2, Endpoints: 2, Events: 150_000, EventBytes: 2 * kb, onTopic: true}},
 		{Name: "junk", play: (*Stage).writeJunk},
 		{Name: "streams", play: (*Stage).stallStreams},
+		{Name: "answers", Flood: Flood{Tenants: 1, Events: 8, EventBytes: mb}, History: true, play: (*Stage).leaveAnswersUnread},
+		{Name: "keys", play: (*Stage).guessKeys},
 		{Name: "changes", Flood: Flood{Tenants: 1, Endpoints: 20}, play: (*Stage).churn},
 		{Name: "replays", Flood: Flood{Tenants: 1, Endpoints: 20, Events: 50, EventBytes: mb}, History: true, afterwards: (*Stage).replayAll},
 		{

@@ -1,6 +1,7 @@
 package neighbours
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -125,4 +126,41 @@ func (s *Stage) writeJunk(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// leaveAnswersUnread asks for a page of large events on many connections, and reads none of it.
+func (s *Stage) leaveAnswersUnread(ctx context.Context) error {
+	if err := cmp.Or(s.publish(ctx), s.awaitZero(ctx, lagMetric)); err != nil {
+		return err
+	}
+	return s.meanwhile(ctx, 100, func(ctx context.Context, _ int) {
+		if response, err := s.get(ctx, "/v1/events", tenantName(0), ""); err == nil {
+			<-ctx.Done()
+			_ = response.Body.Close()
+		}
+	})
+}
+
+// guessKeys has strangers keep the database busy with keys that do not exist.
+func (s *Stage) guessKeys(ctx context.Context) error {
+	return s.meanwhile(ctx, s.scaled(200), func(ctx context.Context, n int) {
+		for round := 0; ctx.Err() == nil; round++ {
+			if response, err := s.get(ctx, endpointsPath, "", fmt.Sprintf("hlk_%d_%d", n, round)); err == nil {
+				_, _ = io.Copy(io.Discard, response.Body)
+				_ = response.Body.Close()
+			}
+		}
+	})
+}
+
+// get sends the admin key, unless it is given another.
+func (s *Stage) get(ctx context.Context, path, tenant, key string) (*http.Response, error) {
+	request, err := s.request(ctx, call{method: http.MethodGet, path: path, tenant: tenant}, http.NoBody)
+	if err != nil {
+		return nil, err
+	}
+	if key != "" {
+		request.Header.Set("Authorization", "Bearer "+key)
+	}
+	return s.client.Do(request)
 }

@@ -66,7 +66,7 @@ type Options struct {
 func NewStage(ctx context.Context, c Case, service Service, o Options) (s *Stage, err error) {
 	s = &Stage{
 		Case: c, service: service, scale: o.Scale, patience: o.Patience, logger: o.Logger,
-		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}, result: Result{Limits: map[string]int{}},
+		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 256}}, result: Result{Limits: map[string]int{}},
 	}
 	s.Events = s.scaled(s.Events)
 	if s.receiver, err = startReceiver(o.Domain, s.Tenants*s.Endpoints, s.Events); err != nil {
