@@ -14,7 +14,7 @@ import (
 
 const (
 	// A tenant's events are copied while the copies' memory has so many times the tenant's bytes free.
-	freePerCopied = 4
+	freePerCopied = 2
 	// Each queue that is read again reads the other tenants' records too. So only this many tenants' may be,
 	// unless their events are large. The others are copied, and the readers wait when memory is full.
 	maxRereading = 64

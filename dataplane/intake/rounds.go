@@ -20,7 +20,7 @@ const (
 	// A fetch with this much in all, or in one partition, has probably left more behind.
 	fullFetchBytes     = 1 << 20
 	fullPartitionBytes = 256 << 10
-	// behindAfter of full fetches in a row mean that the readers have no time to spare.
+	// The readers are behind, and have no time to spare, after full fetches for so long of records that are so old.
 	behindAfter = 100 * time.Millisecond
 	// For urgentFor after that, the workers leave the cores to the readers, so that those get past a burst
 	// to the events behind it. A backlog that takes longer to read is worked off meanwhile.
@@ -63,7 +63,11 @@ func (r *rounds) next(ctx, work context.Context, member stream.Member) error {
 		bytes += records[i].Bytes()
 	}
 	readers := r.readers[:min(len(r.readers), 1+bytes/bytesPerReader)]
-	spare := r.spare(fetched, len(readers))
+	behind := r.behindFor(fetched, records)
+	if behind > 0 && behind < urgentFor {
+		r.urgentUntil.Store(fetched.Add(behindAfter).UnixNano())
+	}
+	spare := r.spare(behind > 0, len(readers))
 
 	var running errgroup.Group
 	for i, rd := range readers[1:] {
@@ -86,9 +90,6 @@ func (r *rounds) next(ctx, work context.Context, member stream.Member) error {
 		r.fullSince = fetched
 	}
 	r.lastFull = full
-	if behind := fetched.Sub(r.fullSince); behind >= behindAfter && behind < urgentFor {
-		r.urgentUntil.Store(time.Now().Add(behindAfter).UnixNano())
-	}
 	if r.backlog.overfull() {
 		r.pause(ctx, member)
 	}
@@ -109,10 +110,17 @@ func (r *rounds) pause(ctx context.Context, member stream.Member) {
 	})
 }
 
+// behindFor returns zero for readers that keep up, as they may with every fetch full.
+func (r *rounds) behindFor(now time.Time, fetch []stream.Record) time.Duration {
+	if r.fullSince.IsZero() || now.Sub(fetch[len(fetch)-1].Time) < behindAfter {
+		return 0
+	}
+	return max(0, now.Sub(r.fullSince)-behindAfter)
+}
+
 // spare returns what each reader may spend on tenants that are past their allowances. That is
 // nothing while the readers are behind, or while deferred events are waiting for the same capacity.
-func (r *rounds) spare(now time.Time, readers int) budget {
-	behind := !r.fullSince.IsZero() && now.Sub(r.fullSince) >= behindAfter
+func (r *rounds) spare(behind bool, readers int) budget {
 	if behind || r.backlog.contended() {
 		return budget{}
 	}
