@@ -3,6 +3,8 @@ package neighbours
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -109,6 +111,13 @@ func order(bytes int) string {
 	return `{"items":[` + strings.Repeat(item, max(0, bytes-200)/len(item)) + last + `]}`
 }
 
+// noise returns data of about that size that no store can compress.
+func noise(bytes int) string {
+	random := make([]byte, max(0, bytes-200)/4*3)
+	_, _ = rand.Read(random) // it never fails
+	return `"` + base64.StdEncoding.EncodeToString(random) + `"`
+}
+
 // eventOf returns an event in parts. Its tenant comes last, where it takes longest to find.
 func eventOf(tenant string, n int, data string) []string {
 	return []string{
@@ -193,7 +202,7 @@ func publishAndHold(d time.Duration) func(*Stage, context.Context) error {
 // cannot be refused, since they hold another tenant's event too.
 func (s *Stage) fillTheDisk(ctx context.Context) error {
 	const bystander = `{"tenant":"bystander","type":"order.paid","data":1}`
-	data, tenant, refused := order(s.EventBytes), tenantName(0), false
+	data, tenant, refused := noise(s.EventBytes), tenantName(0), false
 	for n := 0; n < s.Events; {
 		c := post(batchPath, tenant, batchOf(tenant, n, n+1, data)...)
 		if refused {

@@ -63,6 +63,10 @@ func (s *Stage) stallStreams(ctx context.Context) error {
 	client := &http.Client{Transport: &http.Transport{Protocols: &protocols}}
 	defer client.CloseIdleConnections()
 	return s.meanwhile(ctx, s.scaled(3000), func(ctx context.Context, n int) {
+		// All in one instant, they would hold up this process's quiet tenants too.
+		if stream.Sleep(ctx, time.Duration(n)*time.Millisecond) != nil {
+			return
+		}
 		c := post("/hooklane.v1.WebhookService/PublishEvents", tenantName(min(n, 32)), "\x00\x00\xf0\x00\x00")
 		s.stall(ctx, client, c, "application/grpc")
 	})

@@ -28,6 +28,32 @@ func (s *Stream) Produce(ctx context.Context, records []stream.Record) error {
 	if err := s.disk.awaitRoom(ctx, s.closing, req); err != nil {
 		return err
 	}
+	// A large call goes in parts, so that other callers' records can go between them.
+	for len(records) > 0 {
+		part := req.firstPart(records)
+		if err := s.awaitWrite(ctx, part); err != nil {
+			return err
+		}
+		records = records[len(part.records):]
+	}
+	return nil
+}
+
+// firstPart returns req itself if that is small enough.
+func (req *appendRequest) firstPart(records []stream.Record) *appendRequest {
+	if req.bytes <= 2*batchBytes {
+		return req
+	}
+	part := &appendRequest{topics: req.topics, done: req.done}
+	n := 0
+	for ; n < len(records) && part.bytes < batchBytes; n++ {
+		part.bytes += records[n].Bytes()
+	}
+	part.records = records[:n]
+	return part
+}
+
+func (s *Stream) awaitWrite(ctx context.Context, req *appendRequest) error {
 	select {
 	case s.appends <- req:
 	case <-ctx.Done():
