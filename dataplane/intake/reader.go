@@ -19,15 +19,21 @@ type reader struct {
 	*router
 	backlog *backlog
 
-	passes    map[stream.Partition]*pass // of the fetch in hand
-	mostBytes int                        // that one partition had in the last fetch
+	passes  map[stream.Partition]*pass // of the fetch in hand
+	largest part                       // of the last fetch
+}
+
+// part is what one partition had in a fetch.
+type part struct {
+	bytes  int
+	newest time.Time // of its last record
 }
 
 // pass is what a reader has done with one partition's records of a fetch.
 type pass struct {
 	partition *partition
 	next      int64 // after the last record
-	bytes     int
+	fetched   part
 	deferring map[string]bool // by tenant
 	deferred  []deferral
 }
@@ -61,9 +67,11 @@ func (rd *reader) read(ctx context.Context, records []stream.Record, own share, 
 	}
 	rd.backlog.advance(rd.passes)
 
-	rd.mostBytes = 0
+	rd.largest = part{}
 	for _, p := range rd.passes {
-		rd.mostBytes = max(rd.mostBytes, p.bytes)
+		if p.fetched.bytes > rd.largest.bytes {
+			rd.largest = p.fetched
+		}
 	}
 	return nil
 }
@@ -76,7 +84,7 @@ func (rd *reader) passOver(r *stream.Record) *pass {
 		rd.passes[id] = p
 	}
 	p.next = r.Offset + 1
-	p.bytes += r.Bytes()
+	p.fetched = part{p.fetched.bytes + r.Bytes(), r.Time}
 	return p
 }
 

@@ -20,7 +20,8 @@ const (
 	// A fetch with this much in all, or in one partition, has probably left more behind.
 	fullFetchBytes     = 1 << 20
 	fullPartitionBytes = 256 << 10
-	// The readers are behind, and have no time to spare, after full fetches for so long of records that are so old.
+	// A full fetch of records that are behindAfter old shows a lag. The readers are
+	// behind, and have no time to spare, once such fetches have kept coming for as long.
 	behindAfter = 100 * time.Millisecond
 	// For urgentFor after that, the workers leave the cores to the readers, so that those get past a burst
 	// to the events behind it. A backlog that takes longer to read is worked off meanwhile.
@@ -33,11 +34,11 @@ const (
 // rounds hands each fetch to the readers, who divide its partitions between them.
 type rounds struct {
 	*Intake
-	readers   []*reader
-	fullSince time.Time // zero if it has caught up since the last full fetch
-	lastFull  bool
-	paused    atomic.Bool
-	resuming  sync.WaitGroup
+	readers           []*reader
+	lastFull          bool
+	lagBegan, lagSeen time.Time
+	paused            atomic.Bool
+	resuming          sync.WaitGroup
 }
 
 func (in *Intake) newRounds() *rounds {
@@ -63,7 +64,7 @@ func (r *rounds) next(ctx, work context.Context, member stream.Member) error {
 		bytes += records[i].Bytes()
 	}
 	readers := r.readers[:min(len(r.readers), 1+bytes/bytesPerReader)]
-	behind := r.behindFor(fetched, records)
+	behind := r.behindFor(fetched)
 	if behind > 0 && behind < urgentFor {
 		r.urgentUntil.Store(fetched.Add(behindAfter).UnixNano())
 	}
@@ -78,16 +79,19 @@ func (r *rounds) next(ctx, work context.Context, member stream.Member) error {
 		return err
 	}
 
-	full := bytes >= fullFetchBytes
+	var largest part
 	for _, rd := range readers {
-		full = full || rd.mostBytes >= fullPartitionBytes
+		if rd.largest.bytes > largest.bytes {
+			largest = rd.largest
+		}
 	}
-	// A broker ends a fetch before a large batch, so one that is not full says nothing by itself.
-	if !full && !r.lastFull {
+	full := bytes >= fullFetchBytes || largest.bytes >= fullPartitionBytes
+	if full && fetched.Sub(largest.newest) >= behindAfter {
+		r.noteLag(fetched)
+	}
+	// A broker may leave a large batch for a later fetch, so one that is not full says nothing by itself.
+	if !full && !r.lastFull && !r.lags(fetched) {
 		time.Sleep(gather - time.Since(fetched))
-		r.fullSince = time.Time{}
-	} else if r.fullSince.IsZero() {
-		r.fullSince = fetched
 	}
 	r.lastFull = full
 	if r.backlog.overfull() {
@@ -110,12 +114,21 @@ func (r *rounds) pause(ctx context.Context, member stream.Member) {
 	})
 }
 
+func (r *rounds) lags(now time.Time) bool { return now.Sub(r.lagSeen) < behindAfter }
+
+func (r *rounds) noteLag(now time.Time) {
+	if !r.lags(now) {
+		r.lagBegan = now
+	}
+	r.lagSeen = now
+}
+
 // behindFor returns zero for readers that keep up, as they may with every fetch full.
-func (r *rounds) behindFor(now time.Time, fetch []stream.Record) time.Duration {
-	if r.fullSince.IsZero() || now.Sub(fetch[len(fetch)-1].Time) < behindAfter {
+func (r *rounds) behindFor(now time.Time) time.Duration {
+	if !r.lags(now) {
 		return 0
 	}
-	return max(0, now.Sub(r.fullSince)-behindAfter)
+	return max(0, r.lagSeen.Sub(r.lagBegan)-behindAfter)
 }
 
 // spare returns what each reader may spend on tenants that are past their allowances. That is

@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	// A broker exceeds the fetch limits only to return one batch that is larger.
-	fetchBytes          = 2 << 20 // for each broker, compressed
-	partitionFetchBytes = 512 << 10
+	// A broker exceeds the fetch limits only to return one batch that is larger, and only if that comes first.
+	// So a partition's limit has room for a batch with an event of 1 MiB, which would otherwise wait for other partitions.
+	fetchBytes          = 3 << 20 // for each broker, compressed
+	partitionFetchBytes = 3 << 19
 	inflatedBatchBytes  = 128 << 20
 	fetchWait           = 250 * time.Millisecond
 	pollBytes           = 2 << 20 // a poll ends with the record that takes it past this
