@@ -60,8 +60,9 @@ type discard struct {
 }
 
 func (d discard) Produce(_ context.Context, records []stream.Record) error {
+	var partitioner stream.Partitioner
 	for i := range records {
-		records[i].Partition = stream.PartitionOf(records[i].Key, d.window.Partitions())
+		records[i].Partition = partitioner.Of(records[i].Key, d.window.Partitions())
 	}
 	d.window.Answer(window.MarksOf(records))
 	return nil

@@ -13,6 +13,8 @@ func Cost(bodyBytes int) int64 { return int64(bodyBytes) + deliveryBytes }
 type Marker struct {
 	parts map[int32]part // by partition
 	bytes int64
+
+	partitioner stream.Partitioner
 }
 
 type part struct {
@@ -26,7 +28,7 @@ func (w *Window) Pace(m *Marker, records []stream.Record, cost int64) {
 		m.parts = map[int32]part{}
 	}
 	last := len(records) - 1
-	index := stream.PartitionOf(records[last].Key, w.cfg.Partitions)
+	index := m.partitioner.Of(records[last].Key, w.cfg.Partitions)
 	m.parts[index] = part{last: last, bytes: m.parts[index].bytes + cost}
 	m.bytes += cost
 }

@@ -34,7 +34,7 @@ func deliveries(n int) []stream.Record {
 	records := make([]stream.Record, n)
 	for i := range records {
 		records[i].Key = []byte(strconv.Itoa(i))
-		records[i].Partition = stream.PartitionOf(records[i].Key, partitions)
+		records[i].Partition = new(stream.Partitioner).Of(records[i].Key, partitions)
 	}
 	return records
 }
