@@ -48,7 +48,7 @@ func (m *memory) readBody(w http.ResponseWriter, r *http.Request, limitBytes int
 		return nil, err
 	}
 	if b.cutOff.Load() {
-		return nil, m.shares.refusalOfLarge(m.limit, b.tenant)
+		return nil, b.overShare()
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return nil, refuse(http.StatusRequestTimeout, "body_incomplete", "the body did not arrive in time")

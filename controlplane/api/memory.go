@@ -108,7 +108,7 @@ func (m *memory) newHolding(ctx context.Context, interrupt func()) *holding {
 // growTo returns a refusal if there is no room in time.
 func (h *holding) growTo(ctx context.Context, bytes int64) error {
 	if h.cutOff.Load() {
-		return h.memory.shares.refusalOfLarge(h.memory.limit, h.tenant)
+		return h.overShare()
 	}
 	if h.began.IsZero() && bytes > 0 {
 		h.begin()
@@ -125,6 +125,11 @@ func (h *holding) growTo(ctx context.Context, bytes int64) error {
 }
 
 func (h *holding) held() int64 { return h.reserved + h.rest + h.overdrawn }
+
+// overShare is the refusal of a request that was cut off, or was too large for the room that there was.
+func (h *holding) overShare() *problem {
+	return h.memory.shares.refusalOfLarge(h.memory.limit, h.tenant)
+}
 
 func (h *holding) begin() {
 	m := h.memory
@@ -158,7 +163,7 @@ func (h *holding) take(ctx context.Context, pool *fair.Pool, part *int64, n int6
 		h.overdrawn += n
 		h.memory.overdrawn.Add(n)
 	case pool == h.memory.rest:
-		return h.memory.shares.refusalOfLarge(h.memory.limit, h.tenant)
+		return h.overShare()
 	default:
 		return h.memory.shares.refusal(h.memory.limit, h.tenant, err)
 	}

@@ -93,9 +93,7 @@ func (w *Window) persist(ctx context.Context, part func(context.Context) error) 
 		if err := part(ctx); ctx.Err() == nil {
 			w.cfg.Logger.Warn("nodes cannot exchange receipts, so busy tenants are slower than they need be", "error", err)
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if stream.Sleep(ctx, pause) != nil {
 			return nil
 		}
 	}
