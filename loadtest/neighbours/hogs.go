@@ -75,8 +75,11 @@ func (s *Stage) stallStreams(ctx context.Context) error {
 // holdConnections opens another whenever one is closed.
 func (s *Stage) holdConnections(ctx context.Context) error {
 	api, _ := s.service.API()
+	// A new connection lasts until the listener has taken its limit of further ones. At full scale that is a
+	// sixth of a second, so the outcome depends on time. A short run opens them more slowly, and still passes the limit.
+	gap := time.Duration(float64(200*time.Microsecond) / min(1, max(s.scale, 0.1)))
 	return s.meanwhile(ctx, 5000, func(ctx context.Context, n int) {
-		for stream.Sleep(ctx, time.Duration(n)*200*time.Microsecond) == nil {
+		for stream.Sleep(ctx, time.Duration(n)*gap) == nil {
 			var dialer net.Dialer
 			conn, err := dialer.DialContext(ctx, "tcp", strings.TrimPrefix(api, "http://"))
 			if err != nil {
