@@ -6,7 +6,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"hooklane/internal/dnstest"
+	"hooklane/internal/testutil/dnstest"
 )
 
 const ttl = dnstest.TTLSeconds * time.Second

@@ -8,7 +8,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"hooklane/internal/dnstest"
+	"hooklane/internal/testutil/dnstest"
 )
 
 func TestAnswers(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"hooklane/internal/dnstest"
+	"hooklane/internal/testutil/dnstest"
 )
 
 func TestLiteralsAreGuardedAndNotLookedUp(t *testing.T) {

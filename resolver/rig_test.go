@@ -14,7 +14,7 @@ import (
 	"github.com/miekg/dns"
 	"go.uber.org/goleak"
 
-	"hooklane/internal/dnstest"
+	"hooklane/internal/testutil/dnstest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"hooklane/internal/dnstest"
+	"hooklane/internal/testutil/dnstest"
 )
 
 func TestTruncatedReplyIsAskedAgainOverTCP(t *testing.T) {

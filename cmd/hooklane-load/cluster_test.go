@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"hooklane/internal/pgtest"
 	"hooklane/internal/stream/streamtest"
+	"hooklane/internal/testutil/pgtest"
 )
 
 // sharedServices returns the flags for the tests' Kafka and PostgreSQL, or skips.

@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"hooklane/internal/certs"
-	"hooklane/internal/stream/kafkatest"
+	"hooklane/internal/testutil/kafkatest"
 )
 
 func TestSecuredBrokers(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"hooklane/internal/need"
+	"hooklane/internal/testutil/need"
 )
 
 // runMain makes the test binary act as hooklane. Children built this way share

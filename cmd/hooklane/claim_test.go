@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"hooklane/internal/pgtest"
+	"hooklane/internal/testutil/pgtest"
 )
 
 func TestTwoProcessesWithoutBrokersCannotShareADatabase(t *testing.T) {

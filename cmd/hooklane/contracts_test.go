@@ -10,7 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"hooklane/internal/awstest"
+	"hooklane/internal/testutil/awstest"
 )
 
 const sunsetNotice = "version 2026-01-01 of order.paid is deprecated; support ends on 2027-03-01"

@@ -15,9 +15,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"hooklane/internal/cutproxy"
-	"hooklane/internal/pgtest"
 	"hooklane/internal/seal"
+	"hooklane/internal/testutil/cutproxy"
+	"hooklane/internal/testutil/pgtest"
 )
 
 // giveKeys starts every process with the keys that --database requires.

@@ -20,10 +20,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/net/http2"
 
-	"hooklane/internal/awstest"
-	"hooklane/internal/pubsubtest"
-	"hooklane/internal/stream/kafkatest"
 	"hooklane/internal/stream/streamtest"
+	"hooklane/internal/testutil/awstest"
+	"hooklane/internal/testutil/kafkatest"
+	"hooklane/internal/testutil/pubsubtest"
 )
 
 const awsCredentials = `"region":"` + awstest.Region + `","credentials":{"access_key_id":"` + awstest.AccessKeyID + `","secret_access_key":"` + awstest.SecretAccessKey + `"}`

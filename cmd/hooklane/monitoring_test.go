@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"hooklane/internal/otlptest"
+	"hooklane/internal/testutil/otlptest"
 )
 
 // documentedMetrics returns the labels of each metric in the page's tables.

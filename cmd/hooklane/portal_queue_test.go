@@ -15,7 +15,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"hooklane/internal/pubsubtest"
+	"hooklane/internal/testutil/pubsubtest"
 )
 
 func TestAMerchantRenewsTheKeyOfAQueue(t *testing.T) {

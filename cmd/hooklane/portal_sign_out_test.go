@@ -11,8 +11,8 @@ import (
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
 
-	"hooklane/internal/cutproxy"
-	"hooklane/internal/pgtest"
+	"hooklane/internal/testutil/cutproxy"
+	"hooklane/internal/testutil/pgtest"
 )
 
 var formToken = regexp.MustCompile(`name="token" value="(\w+)"`)

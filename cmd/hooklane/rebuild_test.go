@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"hooklane/internal/pgtest"
+	"hooklane/internal/testutil/pgtest"
 )
 
 func (c cluster) deleteTopic(name string) {

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"hooklane/internal/stream/redpandatest"
+	"hooklane/internal/testutil/redpandatest"
 )
 
 func TestAClusterOutlastsRedpandasOutagesAndItsUpgrade(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"hooklane/internal/pgtest"
+	"hooklane/internal/testutil/pgtest"
 )
 
 // platform writes to the shipped outbox table, and knows what must come of it.

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"hooklane/internal/cutproxy"
+	"hooklane/internal/testutil/cutproxy"
 )
 
 // startRelay uses small batches, so that a kill is likely to fall inside one.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"hooklane/internal/pgtest"
+	"hooklane/internal/testutil/pgtest"
 )
 
 // The steps are those of docs/operating.md.

@@ -18,9 +18,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"hooklane/internal/mailtest"
 	"hooklane/internal/model"
 	"hooklane/internal/seal"
+	"hooklane/internal/testutil/mailtest"
 )
 
 // forbiddenPort returns a port on 127.0.0.2, also known as inside.example, that must get no connection.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"hooklane/internal/pgtest"
 	"hooklane/internal/seal"
+	"hooklane/internal/testutil/pgtest"
 )
 
 // newSplitCluster is a cluster whose roles can run in processes of their own.

@@ -18,7 +18,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"hooklane/internal/certs"
-	"hooklane/internal/dnstest"
+	"hooklane/internal/testutil/dnstest"
 )
 
 const testTenant = "m_42"

@@ -10,10 +10,10 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"hooklane/internal/cqltest"
-	"hooklane/internal/cutproxy"
-	"hooklane/internal/mailtest"
-	"hooklane/internal/pgtest"
+	"hooklane/internal/testutil/cqltest"
+	"hooklane/internal/testutil/cutproxy"
+	"hooklane/internal/testutil/mailtest"
+	"hooklane/internal/testutil/pgtest"
 )
 
 // as returns the same site with a tenant's own credentials.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"hooklane/internal/otlptest"
+	"hooklane/internal/testutil/otlptest"
 )
 
 const producerSpan = "00f067aa0ba902b7"

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"hooklane/internal/cqltest"
-	"hooklane/internal/pgtest"
+	"hooklane/internal/testutil/cqltest"
+	"hooklane/internal/testutil/pgtest"
 )
 
 // TestUpgrade lets each past release store all that it can, replaces its processes with the present code under load,

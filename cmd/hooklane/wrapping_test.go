@@ -15,8 +15,8 @@ import (
 	"strings"
 	"testing"
 
-	"hooklane/internal/awstest"
 	"hooklane/internal/seal"
+	"hooklane/internal/testutil/awstest"
 )
 
 // unaffiliated rids a command of the user's AWS and Vault, and keeps it from cloud metadata.

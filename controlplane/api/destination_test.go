@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"hooklane/internal/model"
-	"hooklane/internal/pubsubtest"
+	"hooklane/internal/testutil/pubsubtest"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 	"testing"
 
 	"hooklane/internal/certs"
-	"hooklane/internal/cqltest"
-	"hooklane/internal/dnstest"
+	"hooklane/internal/testutil/cqltest"
+	"hooklane/internal/testutil/dnstest"
 )
 
 // serveTLS hands each connection whose handshake succeeds to a function, and returns its address.

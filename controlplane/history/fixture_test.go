@@ -11,12 +11,12 @@ import (
 	"time"
 
 	"hooklane/controlplane/registry"
-	"hooklane/internal/cqltest"
 	"hooklane/internal/event"
 	"hooklane/internal/model"
-	"hooklane/internal/pgtest"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
+	"hooklane/internal/testutil/cqltest"
+	"hooklane/internal/testutil/pgtest"
 )
 
 const day = 24 * time.Hour

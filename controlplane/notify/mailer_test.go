@@ -14,8 +14,8 @@ import (
 	"testing"
 
 	"hooklane/internal/certs"
-	"hooklane/internal/dnstest"
-	"hooklane/internal/mailtest"
+	"hooklane/internal/testutil/dnstest"
+	"hooklane/internal/testutil/mailtest"
 )
 
 // systemAuthority is one for the whole process, which reads the system's roots only once.

@@ -13,11 +13,11 @@ import (
 	"github.com/tidwall/gjson"
 
 	"hooklane/controlplane/registry"
-	"hooklane/internal/mailtest"
 	"hooklane/internal/model"
-	"hooklane/internal/pgtest"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream/streamtest"
+	"hooklane/internal/testutil/mailtest"
+	"hooklane/internal/testutil/pgtest"
 )
 
 func must(t *testing.T, err error) {

@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"hooklane/controlplane/history"
-	"hooklane/internal/cqltest"
 	"hooklane/internal/model"
-	"hooklane/internal/pgtest"
 	"hooklane/internal/stream"
+	"hooklane/internal/testutil/cqltest"
+	"hooklane/internal/testutil/pgtest"
 )
 
 // traffic writes events of 2 KB for 1,000 tenants, and three attempts for every two of them.

@@ -12,10 +12,10 @@ import (
 	"go.uber.org/goleak"
 
 	"hooklane/internal/model"
-	"hooklane/internal/pgtest"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/streamtest"
+	"hooklane/internal/testutil/pgtest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"hooklane/internal/cutproxy"
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/streamtest"
+	"hooklane/internal/testutil/cutproxy"
 )
 
 func editURL(t *testing.T, cfg Config, edit func(*url.URL)) Config {

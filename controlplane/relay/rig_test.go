@@ -11,9 +11,9 @@ import (
 	"github.com/tidwall/gjson"
 	"go.uber.org/goleak"
 
-	"hooklane/internal/pgtest"
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/streamtest"
+	"hooklane/internal/testutil/pgtest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -16,8 +16,8 @@ import (
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/kafka"
-	"hooklane/internal/stream/redpandatest"
 	"hooklane/internal/stream/streamtest"
+	"hooklane/internal/testutil/redpandatest"
 )
 
 const configTopic = "config"

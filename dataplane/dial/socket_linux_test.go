@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"hooklane/internal/dnstest"
+	"hooklane/internal/testutil/dnstest"
 	"hooklane/resolver"
 )
 

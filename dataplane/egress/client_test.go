@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"hooklane/dataplane/dial"
-	"hooklane/internal/dnstest"
 	"hooklane/internal/model"
+	"hooklane/internal/testutil/dnstest"
 )
 
 func heapBytes() int64 {

@@ -17,8 +17,8 @@ import (
 	"github.com/VictoriaMetrics/metrics"
 
 	"hooklane/dataplane/dial"
-	"hooklane/internal/dnstest"
 	"hooklane/internal/model"
+	"hooklane/internal/testutil/dnstest"
 )
 
 // hangs stands, among a network's errors, for an address that never answers.

@@ -17,9 +17,9 @@ import (
 	"hooklane/dataplane/dial"
 	"hooklane/dataplane/proxy"
 	"hooklane/internal/certs"
-	"hooklane/internal/cutproxy"
-	"hooklane/internal/dnstest"
 	"hooklane/internal/model"
+	"hooklane/internal/testutil/cutproxy"
+	"hooklane/internal/testutil/dnstest"
 	"hooklane/resolver"
 )
 

@@ -18,8 +18,8 @@ import (
 	"go.uber.org/goleak"
 
 	"hooklane/internal/certs"
-	"hooklane/internal/dnstest"
 	"hooklane/internal/model"
+	"hooklane/internal/testutil/dnstest"
 	"hooklane/resolver"
 )
 

@@ -19,7 +19,7 @@ import (
 	"github.com/miekg/dns"
 
 	"hooklane/dataplane/dial"
-	"hooklane/internal/dnstest"
+	"hooklane/internal/testutil/dnstest"
 )
 
 func TestATunnelCarriesEveryByteAndEachEnd(t *testing.T) {

@@ -20,7 +20,7 @@ import (
 	"go.uber.org/goleak"
 
 	"hooklane/dataplane/dial"
-	"hooklane/internal/dnstest"
+	"hooklane/internal/testutil/dnstest"
 	"hooklane/resolver"
 )
 

@@ -14,8 +14,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"hooklane/dataplane/egress"
-	"hooklane/internal/awstest"
 	"hooklane/internal/model"
+	"hooklane/internal/testutil/awstest"
 )
 
 var awsKey = model.Credentials{ID: awstest.AccessKeyID, Secret: awstest.SecretAccessKey}

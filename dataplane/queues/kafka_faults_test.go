@@ -17,7 +17,7 @@ import (
 
 	"hooklane/dataplane/egress"
 	"hooklane/internal/model"
-	"hooklane/internal/stream/kafkatest"
+	"hooklane/internal/testutil/kafkatest"
 )
 
 func produced(code int16) *kmsg.ProduceResponse {

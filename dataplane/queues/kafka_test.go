@@ -13,7 +13,7 @@ import (
 
 	"hooklane/dataplane/egress"
 	"hooklane/internal/model"
-	"hooklane/internal/stream/kafkatest"
+	"hooklane/internal/testutil/kafkatest"
 )
 
 func brokerAt(address string) model.Destination {

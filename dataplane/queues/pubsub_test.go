@@ -14,7 +14,7 @@ import (
 
 	"hooklane/dataplane/egress"
 	"hooklane/internal/model"
-	"hooklane/internal/pubsubtest"
+	"hooklane/internal/testutil/pubsubtest"
 )
 
 func newTopic(t *testing.T, url string) (model.Destination, *rsa.PublicKey) {

@@ -24,9 +24,9 @@ import (
 
 	"hooklane/dataplane/egress"
 	"hooklane/internal/certs"
-	"hooklane/internal/dnstest"
 	"hooklane/internal/model"
-	"hooklane/internal/need"
+	"hooklane/internal/testutil/dnstest"
+	"hooklane/internal/testutil/need"
 	"hooklane/resolver"
 )
 

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"hooklane/internal/stream/kafka"
-	"hooklane/internal/stream/redpandatest"
+	"hooklane/internal/testutil/redpandatest"
 )
 
 // newRedpandaFixture is an empty topic on brokers that give it no id yet.

@@ -17,8 +17,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"hooklane/internal/model"
-	"hooklane/internal/otlptest"
 	"hooklane/internal/stream"
+	"hooklane/internal/testutil/otlptest"
 )
 
 const (

@@ -16,8 +16,8 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"hooklane/internal/dnstest"
-	"hooklane/internal/pgtest"
+	"hooklane/internal/testutil/dnstest"
+	"hooklane/internal/testutil/pgtest"
 	"hooklane/loadtest/cpu"
 	"hooklane/loadtest/farm"
 	"hooklane/loadtest/traffic"

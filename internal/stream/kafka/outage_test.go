@@ -14,8 +14,8 @@ import (
 
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/kafka"
-	"hooklane/internal/stream/kafkatest"
 	"hooklane/internal/stream/streamtest"
+	"hooklane/internal/testutil/kafkatest"
 )
 
 // outage is twice the session timeout. The broker's start adds to it.

@@ -13,8 +13,8 @@ import (
 
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/kafka"
-	"hooklane/internal/stream/redpandatest"
 	"hooklane/internal/stream/streamtest"
+	"hooklane/internal/testutil/redpandatest"
 )
 
 // longFault outlasts the client's own retries, and the time that a new topic may be unknown.

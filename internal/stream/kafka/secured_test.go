@@ -13,8 +13,8 @@ import (
 	"hooklane/internal/certs"
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/kafka"
-	"hooklane/internal/stream/kafkatest"
 	"hooklane/internal/stream/streamtest"
+	"hooklane/internal/testutil/kafkatest"
 )
 
 // TestOnABrokerOfItsOwn shares one among its cases, because it is slow to start.

@@ -13,9 +13,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"hooklane/internal/need"
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/local"
+	"hooklane/internal/testutil/need"
 )
 
 // patience bounds every wait. Only a failing test uses it up.

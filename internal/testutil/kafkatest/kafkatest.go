@@ -23,8 +23,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"hooklane/internal/certs"
-	"hooklane/internal/need"
 	"hooklane/internal/stream/streamtest"
+	"hooklane/internal/testutil/need"
 )
 
 // The SASL user, for all three mechanisms. It may do only what Allow grants.

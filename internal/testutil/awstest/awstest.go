@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"hooklane/internal/need"
+	"hooklane/internal/testutil/need"
 )
 
 // What clients of the server use.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"hooklane/internal/need"
+	"hooklane/internal/testutil/need"
 )
 
 const dropTimeout = time.Minute

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"testing"
 
-	"hooklane/internal/need"
+	"hooklane/internal/testutil/need"
 )
 
 // The topics of a Server.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"hooklane/internal/need"
+	"hooklane/internal/testutil/need"
 )
 
 // URL names a new keyspace on the servers in HOOKLANE_TEST_CASSANDRA, and leaves it
