@@ -43,7 +43,7 @@ func (l *lane) classify(now model.Millis, a *Attempt, r *model.Result) answerKin
 		return declined
 	case asksToSlowDown(r) && unscheduled(a.Run) < freeThrottles:
 		return throttled
-	case asksToSlowDown(r) && l.Health == model.Failing, !asksToSlowDown(r) && !mayBeAboutTheEvent(r):
+	case asksToSlowDown(r) && l.State == model.Failing, !asksToSlowDown(r) && !mayBeAboutTheEvent(r):
 		return down
 	case r.StatusCode != statusUnauthorized && l.acceptsOthersThan(now, a):
 		return declined

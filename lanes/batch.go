@@ -44,7 +44,7 @@ func (s *Scheduler) Ready(now model.Millis) *Batch {
 	*next = Batch{
 		Outcomes: emptied(next.Outcomes), Dead: emptied(next.Dead), Settled: emptied(next.Settled),
 		Exchange: model.Exchange{
-			Changes: emptied(next.Changes), Notes: emptied(next.Notes), Endings: emptied(next.Endings),
+			Changes: emptied(next.Changes), HealthUpdates: emptied(next.HealthUpdates), Endings: emptied(next.Endings),
 			Queries: emptied(next.Queries),
 		},
 	}
@@ -78,17 +78,17 @@ func (s *Scheduler) report(o model.Outcome) {
 	s.batchBytes += runOverheadBytes + len(o.Result.Snippet)
 }
 
-// note stores the lane's Standing.
+// note stores the lane's Health.
 func (s *Scheduler) note(l *lane) {
 	l.noted, l.notedFailure, l.Cap = true, l.FirstFailure != 0, 0
 	if l.cap.learned {
 		l.Cap = l.cap.now
 	}
-	s.store(l, l.Standing)
+	s.store(l, l.Health)
 }
 
-func (s *Scheduler) store(l *lane, standing model.Standing) {
-	s.batch.Notes = append(s.batch.Notes, model.Note{Endpoint: l.id, Partition: l.partition, Standing: standing})
+func (s *Scheduler) store(l *lane, standing model.Health) {
+	s.batch.HealthUpdates = append(s.batch.HealthUpdates, model.HealthUpdate{Endpoint: l.id, Partition: l.partition, Health: standing})
 	s.batchBytes += runOverheadBytes
 }
 

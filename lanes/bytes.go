@@ -277,7 +277,7 @@ func (b *bodyBudget) abortOverdraft() {
 	}
 }
 
-// Aborts returns the attempts that the caller should end early, and then Finish as always: with Ours
+// Aborts returns the attempts that the caller should end early, and then Finish as always: with LocalFault
 // set, unless an answer had come. Call it after Next has returned nil, and before any Finish.
 func (s *Scheduler) Aborts() []*Attempt {
 	aborts := s.bodies.aborts

@@ -17,7 +17,7 @@ func (s *Scheduler) Census(n int) (inFlight int, worst []model.LaneStatus) {
 			place--
 		}
 		if waiting > 0 && place < n {
-			worst = slices.Insert(worst, place, model.LaneStatus{Endpoint: l.id, Tenant: l.terms.TenantID, Health: l.Health, Waiting: waiting})
+			worst = slices.Insert(worst, place, model.LaneStatus{Endpoint: l.id, Tenant: l.terms.TenantID, Health: l.State, Waiting: waiting})
 			worst = worst[:min(len(worst), n)]
 		}
 	}

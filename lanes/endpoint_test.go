@@ -58,7 +58,7 @@ type endpoint struct {
 	sent       []request
 	outcomes   []model.Outcome
 	dead       []model.Dead
-	lastHealth model.Health
+	lastHealth model.HealthState
 }
 
 type request struct {
@@ -111,7 +111,7 @@ func (e *endpoint) fail(n int) {
 	e.sent = nil
 }
 
-func (e *endpoint) await(h model.Health, within time.Duration) {
+func (e *endpoint) await(h model.HealthState, within time.Duration) {
 	e.rig.t.Helper()
 	e.rig.until(within, func() bool { return e.health() == h })
 }
@@ -193,4 +193,4 @@ func (e *endpoint) reasons() (why []model.Reason) {
 }
 
 // health returns the last that was reported.
-func (e *endpoint) health() model.Health { return cmp.Or(e.lastHealth, model.Healthy) }
+func (e *endpoint) health() model.HealthState { return cmp.Or(e.lastHealth, model.Healthy) }

@@ -9,31 +9,31 @@ import (
 
 // Restore takes what the retry log holds: at the start, or when a partition has
 // caught up. What a lane has seen for itself by then beats its note.
-func (s *Scheduler) Restore(now model.Millis, notes []model.Note, backlogs []model.Answer) {
+func (s *Scheduler) Restore(now model.Millis, notes []model.HealthUpdate, backlogs []model.Answer) {
 	for _, n := range notes {
 		if s.gone(n.Endpoint, n.Partition) {
 			continue
 		}
 		l := s.laneFor(now, n.Endpoint, n.Partition)
 		if l.noted || l.succeeded {
-			if first := n.Standing.FirstFailure; !l.succeeded && first != 0 && n.Standing.Renewed == l.Renewed {
+			if first := n.Health.FirstFailure; !l.succeeded && first != 0 && n.Health.Renewed == l.Renewed {
 				l.FirstFailure = min(l.FirstFailure, first) // or handovers would keep putting off its disabling
 			}
-			if n.Standing.Renewed == l.Renewed {
-				l.Accepts.Merge(n.Standing.Accepts)
-				l.Selective = max(l.Selective, n.Standing.Selective)
+			if n.Health.Renewed == l.Renewed {
+				l.Accepts.Merge(n.Health.Accepts)
+				l.Selective = max(l.Selective, n.Health.Selective)
 			}
 			s.announce(now, l)
 			continue
 		}
-		s.byHealth[l.Health]--
-		l.Standing, l.noted, l.notedFailure = n.Standing, true, n.Standing.FirstFailure != 0
-		s.byHealth[l.Health]++
+		s.byHealth[l.State]--
+		l.Health, l.noted, l.notedFailure = n.Health, true, n.Health.FirstFailure != 0
+		s.byHealth[l.State]++
 		l.blindUntil = now.Add(s.cfg.HealthWindow)
 		if l.Cap > 0 {
 			l.cap.now, l.cap.learned = min(l.Cap, l.cap.max), true
 		}
-		if l.Health != model.Failing { // time spent stopped is not time without a 2xx
+		if l.State != model.Failing { // time spent stopped is not time without a 2xx
 			l.LastSuccess = now
 		} else if l.NextProbe < now { // probes missed while stopped must not all go now
 			l.NextProbe = now.Add(time.Duration(s.rand.Float64() * float64(s.cfg.ProbeInterval)))

@@ -115,8 +115,8 @@ func TestALateNoteKeepsTheClockOfDisabling(t *testing.T) {
 	r := newRig(t)
 	e := r.endpoint(nil)
 	e.fail(5)
-	long := model.Standing{Health: model.Failing, FirstFailure: r.now.Add(-73 * hour), LastFailure: r.now, Renewed: 1}
-	r.Restore(r.now, []model.Note{{Endpoint: e.id, Standing: long}}, nil)
+	long := model.Health{State: model.Failing, FirstFailure: r.now.Add(-73 * hour), LastFailure: r.now, Renewed: 1}
+	r.Restore(r.now, []model.HealthUpdate{{Endpoint: e.id, Health: long}}, nil)
 	r.until(2*minute, func() bool {
 		return slices.ContainsFunc(e.outcomes, func(o model.Outcome) bool { return o.Kind == model.OutcomeDisable })
 	})

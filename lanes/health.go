@@ -21,9 +21,9 @@ func (s *Scheduler) observe(now model.Millis, a *Attempt, r *model.Result) {
 	l := a.lane
 	kind := l.classify(now, a, r)
 	switch {
-	case l.Health == model.Failing:
+	case l.State == model.Failing:
 		s.observeFailing(now, a, r, kind)
-	case a.probe, l.Health == model.Recovering && a.started < l.Since:
+	case a.probe, l.State == model.Recovering && a.started < l.Since:
 		// It was sent before the lane's present state, and is no evidence about it.
 		s.recordAnswer(now, a, kind)
 	default:
@@ -123,10 +123,10 @@ func (s *Scheduler) judge(now model.Millis, l *lane) {
 	l.window.slide(now, s.cfg.HealthWindow)
 	w := &l.window
 	switch {
-	case l.Health == model.Failing:
+	case l.State == model.Failing:
 	case now >= s.failsAt(l), w.broken():
 		s.enter(now, l, model.Failing)
-	case l.Health == model.Recovering:
+	case l.State == model.Recovering:
 		if s.rampStep(now, l) >= rampSteps {
 			s.enter(now, l, model.Healthy)
 		}
@@ -142,7 +142,7 @@ func (s *Scheduler) judge(now model.Millis, l *lane) {
 // failsAt returns when the lane's streak of failures makes it failing.
 func (s *Scheduler) failsAt(l *lane) model.Millis {
 	switch {
-	case l.streak >= failingStreak && l.Health == model.Recovering && !l.Refusing:
+	case l.streak >= failingStreak && l.State == model.Recovering && !l.Refusing:
 		return 0
 	case l.streak >= failingStreak, l.throttle.waits > maxWaits:
 		return l.LastSuccess.Add(s.cfg.FailingAfter)
@@ -153,13 +153,13 @@ func (s *Scheduler) failsAt(l *lane) model.Millis {
 	}
 }
 
-func (s *Scheduler) enter(now model.Millis, l *lane, h model.Health) {
-	if l.Health == h {
+func (s *Scheduler) enter(now model.Millis, l *lane, h model.HealthState) {
+	if l.State == h {
 		return
 	}
-	s.byHealth[l.Health]--
+	s.byHealth[l.State]--
 	s.byHealth[h]++
-	l.Health, l.Since, l.screen = h, now, screen{}
+	l.State, l.Since, l.screen = h, now, screen{}
 	switch h {
 	case model.Failing:
 		l.streak, l.declines, l.window = 0, 0, window{}
@@ -173,7 +173,7 @@ func (s *Scheduler) enter(now model.Millis, l *lane, h model.Health) {
 
 func (s *Scheduler) announce(now model.Millis, l *lane) {
 	s.note(l)
-	s.report(model.Outcome{Kind: model.OutcomeHealth, Time: now, Tenant: l.terms.TenantID, Endpoint: l.id, Health: l.Health})
+	s.report(model.Outcome{Kind: model.OutcomeHealth, Time: now, Tenant: l.terms.TenantID, Endpoint: l.id, Health: l.State})
 }
 
 // planProbe sets the time of the next probe. Past ProbeStretchAfter the interval
@@ -191,11 +191,11 @@ func (s *Scheduler) rampStep(now model.Millis, l *lane) int {
 // limit returns how many attempts the lane may have in flight.
 func (s *Scheduler) limit(now model.Millis, l *lane) int {
 	switch {
-	case l.Health == model.Failing:
+	case l.State == model.Failing:
 		return l.cap.max // a probe need not wait for attempts that hang
 	case l.throttle.waits > 0:
 		return 1
-	case l.Health == model.Recovering:
+	case l.State == model.Recovering:
 		return min(l.cap.now, max(1, l.cap.max<<s.rampStep(now, l)/10))
 	default:
 		return l.cap.now
@@ -204,7 +204,7 @@ func (s *Scheduler) limit(now model.Millis, l *lane) int {
 
 // healthWake returns when time alone changes the lane's health or its limit.
 func (s *Scheduler) healthWake(now model.Millis, l *lane) model.Millis {
-	switch l.Health {
+	switch l.State {
 	case model.Recovering:
 		return min(s.failsAt(l), l.Since.Add(time.Duration(s.rampStep(now, l)+1)*s.cfg.RecoverStep))
 	case model.Degraded:
@@ -218,17 +218,17 @@ func (s *Scheduler) healthWake(now model.Millis, l *lane) model.Millis {
 // was judged is still its latest. The lane waits for the answer, which is a new
 // revision either way: the owner may have fixed the endpoint a moment ago.
 func (s *Scheduler) condemn(now model.Millis, l *lane, revision int64, why model.Reason) {
-	if revision != l.terms.Revision || revision == l.Condemned {
+	if revision != l.terms.Revision || revision == l.DisableRequested {
 		return
 	}
-	l.Condemned = revision
+	l.DisableRequested = revision
 	s.note(l)
 	s.reportDisable(now, l, why)
 }
 
 func (s *Scheduler) reportDisable(now model.Millis, l *lane, why model.Reason) {
 	s.report(model.Outcome{
-		Kind: model.OutcomeDisable, Time: now, Tenant: l.terms.TenantID, Endpoint: l.id, Reason: why, Revision: l.Condemned,
+		Kind: model.OutcomeDisable, Time: now, Tenant: l.terms.TenantID, Endpoint: l.id, Reason: why, Revision: l.DisableRequested,
 	})
 }
 
@@ -238,7 +238,7 @@ func (s *Scheduler) renew(now model.Millis, l *lane) {
 	l.FirstFailure, l.streak, l.declines, l.window = 0, 0, 0, window{}
 	l.Accepts, l.screen, l.restUntil = model.TypeSet{}, screen{}, 0
 	l.forgetThrottle()
-	if l.Health == model.Failing {
+	if l.State == model.Failing {
 		l.Since, l.NextProbe = now, now
 		s.announce(now, l) // the control plane takes an endpoint that it enables to be healthy
 	}
@@ -248,7 +248,7 @@ func (s *Scheduler) renew(now model.Millis, l *lane) {
 // failing, it is probed at once.
 func (s *Scheduler) Reached(now model.Millis, endpoint string) {
 	l := s.lanes[endpoint]
-	if l == nil || l.Health != model.Failing {
+	if l == nil || l.State != model.Failing {
 		return
 	}
 	l.NextProbe = now

@@ -16,7 +16,7 @@ func TestHealthFollowsTheWindow(t *testing.T) {
 	}
 	for _, c := range []struct {
 		name, answers string
-		want          model.Health
+		want          model.HealthState
 	}{
 		{"too few to judge", "5555", model.Healthy},
 		{"a fifth fail", "....4", model.Degraded},
@@ -59,7 +59,7 @@ func TestDegradedEndsWhenTheFailuresLeaveTheWindow(t *testing.T) {
 }
 
 func TestFiveFailuresInARowAndTenSecondsWithout2xxMakeFailing(t *testing.T) {
-	for failures, want := range map[int]model.Health{4: model.Degraded, 5: model.Failing} {
+	for failures, want := range map[int]model.HealthState{4: model.Degraded, 5: model.Failing} {
 		r := newRig(t)
 		e := r.endpoint(first(1, answersIn(200, second), answers(404)))
 		e.trickle(1, second)

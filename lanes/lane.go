@@ -47,12 +47,12 @@ type lane struct {
 	lastSent  model.Millis
 
 	// How it has gone.
-	model.Standing
+	model.Health
 	host         string       // as its last attempt gave it
-	noted        bool         // the retry log has a Standing for it
+	noted        bool         // the retry log has a Health for it
 	notedFailure bool         // with a FirstFailure
 	succeeded    bool         // on this node
-	blindUntil   model.Millis // its Standing was restored, but not the window behind it
+	blindUntil   model.Millis // its Health was restored, but not the window behind it
 	streak       int          // failures in a row
 	declines     int          // since the last 2xx; they are not part of the streak
 	window       window
@@ -90,9 +90,9 @@ func (l *lane) mode() mode {
 		return lagging
 	case !l.terms.Status.Collects():
 		return closed
-	case l.terms.Status == model.StatusPaused, l.Condemned == l.terms.Revision:
+	case l.terms.Status == model.StatusPaused, l.DisableRequested == l.terms.Revision:
 		return parking
-	case l.Health == model.Failing:
+	case l.State == model.Failing:
 		return probing
 	default:
 		return sending
@@ -131,10 +131,10 @@ func (s *Scheduler) laneFor(now model.Millis, endpoint string, partition int32) 
 	}
 	l := &lane{
 		id: endpoint, partition: partition, index: len(s.all), wake: model.Never, lastSent: now,
-		backlog:  model.Backlog{NextDue: model.Never, NextDeadline: model.Never},
-		Standing: model.Standing{Health: model.Healthy, Since: now, LastSuccess: now},
-		pace:     pace{last: float64(s.started)}, // the process before this one may have just sent
-		held:     s.holds != nil && s.holds(partition),
+		backlog: model.Backlog{NextDue: model.Never, NextDeadline: model.Never},
+		Health:  model.Health{State: model.Healthy, Since: now, LastSuccess: now},
+		pace:    pace{last: float64(s.started)}, // the process before this one may have just sent
+		held:    s.holds != nil && s.holds(partition),
 	}
 	s.lanes[endpoint], s.all = l, append(s.all, l)
 	s.byHealth[model.Healthy]++
@@ -203,7 +203,7 @@ func (s *Scheduler) reviewPool(now model.Millis, l *lane) model.Millis {
 	} else {
 		l.lagged = false
 	}
-	if now >= hangs || l.lagged || l.Health == model.Degraded || l.Health == model.Failing {
+	if now >= hangs || l.lagged || l.State == model.Degraded || l.State == model.Failing {
 		s.turns.move(l, slowPool)
 		s.bodies.turnSlow(now, l)
 		return model.Never

@@ -33,7 +33,7 @@ func (l *lane) parksAtOnce(now model.Millis, run *model.Run, queueFull bool) boo
 	}
 	// A recovering lane drains oldest first, so a new run goes behind the rest,
 	// unless the rest may be what the receiver refuses.
-	draining := l.Health == model.Recovering && !l.Refusing && (l.backlog.NextDue <= now || l.due.len() > 0)
+	draining := l.State == model.Recovering && !l.Refusing && (l.backlog.NextDue <= now || l.due.len() > 0)
 	return run.Sequence != "" || draining || queueFull
 }
 

@@ -19,7 +19,7 @@ func (s *Scheduler) backlogFull(l *lane, run *model.Run) bool {
 	}
 	share, full := s.full[l.terms.TenantID]
 	large := share / int64(16*l.tenant.lanes)
-	if l.mode() == sending && l.Health == model.Healthy { // an ordered lane stores all that it sends
+	if l.mode() == sending && l.State == model.Healthy { // an ordered lane stores all that it sends
 		large = max(large, leastLargeBacklog)
 	}
 	return full && l.backlog.Bytes >= large

@@ -128,7 +128,7 @@ func TestWhichAnswersAreFinal(t *testing.T) {
 
 func TestFaultsOfOursCountAgainstNobody(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(always(model.Result{Fault: model.FaultTimeout, Ours: true, Duration: ms}))
+	e := r.endpoint(always(model.Result{Fault: model.FaultTimeout, LocalFault: true, Duration: ms}))
 	e.terms.Policy.Schedule = waits()
 	e.offer(100)
 	r.pass(minute)
@@ -147,7 +147,7 @@ func TestFaultsOfOursCountAgainstNobody(t *testing.T) {
 // Each try writes the delivery to the retry log again, and this fault can last for days.
 func TestAURLThatTheNodeDoesNotAllowIsSeldomTried(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(always(model.Result{Fault: model.FaultBlocked, Ours: true, Duration: ms}))
+	e := r.endpoint(always(model.Result{Fault: model.FaultBlocked, LocalFault: true, Duration: ms}))
 	e.offer(100)
 	r.pass(10*minute + second)
 	between(t, "tries in ten minutes", len(e.sent), 1, 250)

@@ -40,7 +40,7 @@ func (s *Scheduler) reviewRevision(now model.Millis, l *lane) model.Millis {
 		}
 		l.needs, l.lostBefore = 0, l.needsSince
 	}
-	if l.Condemned != l.terms.Revision {
+	if l.DisableRequested != l.terms.Revision {
 		l.repeatAt = 0
 		return model.Never
 	}

@@ -158,7 +158,7 @@ func (r *rig) work() {
 		if aborts := r.Aborts(); len(aborts) > 0 {
 			for _, a := range aborts {
 				r.flights = slices.DeleteFunc(r.flights, func(f flight) bool { return f.attempt == a })
-				r.Finish(r.now, a, &model.Result{Fault: model.FaultTimeout, Ours: true})
+				r.Finish(r.now, a, &model.Result{Fault: model.FaultTimeout, LocalFault: true})
 			}
 			continue
 		}
@@ -181,7 +181,7 @@ func (r *rig) work() {
 		for _, p := range b.Settled {
 			r.settled = append(r.settled, p.Offset)
 		}
-		if len(b.Changes)+len(b.Notes)+len(b.Endings)+len(b.Queries) == 0 {
+		if len(b.Changes)+len(b.HealthUpdates)+len(b.Endings)+len(b.Queries) == 0 {
 			return
 		}
 		answers, err := r.log.Exchange(&b.Exchange)

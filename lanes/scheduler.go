@@ -29,7 +29,7 @@ type Scheduler struct {
 
 	queuedBytes int
 	probeBytes  int // waiting for their turns
-	byHealth    map[model.Health]int
+	byHealth    map[model.HealthState]int
 	nextSurvey  model.Millis
 	suspect     bool
 	resends     Resends
@@ -51,7 +51,7 @@ func New(now model.Millis, cfg Config, lookUp func(endpoint string) Terms, rando
 		dials: newDialLines(float64(cfg.DialRate)), spills: line{perSecond: spillBytesPerSecond},
 		browsing: line{perSecond: browseBytesPerSecond},
 		lanes:    map[string]*lane{}, tenants: map[string]*tenant{}, turns: newTurns(&cfg), bodies: newBodyBudget(&cfg),
-		byHealth: map[model.Health]int{}, batch: new(Batch), spare: new(Batch),
+		byHealth: map[model.HealthState]int{}, batch: new(Batch), spare: new(Batch),
 	}
 }
 
@@ -220,7 +220,7 @@ func (s *Scheduler) Finish(now model.Millis, a *Attempt, r *model.Result) {
 		return
 	}
 	l.lagged = now.Sub(a.started) >= s.cfg.SlowAfter
-	if !l.lagged && !r.Ours {
+	if !l.lagged && !r.LocalFault {
 		l.setHung(false)
 	}
 	l.host = cmp.Or(r.Host, l.host)
@@ -228,7 +228,7 @@ func (s *Scheduler) Finish(now model.Millis, a *Attempt, r *model.Result) {
 	if a.probe {
 		l.probeState = probeNone
 	}
-	if r.Ours {
+	if r.LocalFault {
 		s.postpone(now, a, r)
 	} else {
 		s.conclude(now, a, r)
@@ -259,7 +259,7 @@ type Stats struct {
 	Aborted              int // attempts, since the start
 	QueuedBytes          int
 	PendingBytes         int // in the next Batch
-	Lanes                map[model.Health]int
+	Lanes                map[model.HealthState]int
 	// Suspect is set while most tenants and hosts fail together. The fault is then likely
 	// ours, so none is disabled for failing.
 	Suspect bool

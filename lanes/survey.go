@@ -85,14 +85,14 @@ func mostTogether(times []model.Millis) (most int) {
 // would not.
 func (s *Scheduler) forget(now model.Millis, l *lane) {
 	busy := l.flying.len > 0 || l.queued() > 0 || l.backlog.Count > 0 || l.asking
-	marked := l.Health != model.Healthy || l.FirstFailure != 0 || l.Condemned != 0 && l.Condemned == l.terms.Revision
+	marked := l.State != model.Healthy || l.FirstFailure != 0 || l.DisableRequested != 0 && l.DisableRequested == l.terms.Revision
 	selective := now < l.Selective.Add(selectiveFor)
 	exists := l.terms.Revision != 0 && l.terms.Status != model.StatusDeleted
 	if busy || exists && (marked || selective) {
 		return
 	}
 	if l.noted {
-		s.store(l, model.Standing{})
+		s.store(l, model.Health{})
 	}
 	s.remove(l)
 }
@@ -114,7 +114,7 @@ func (s *Scheduler) remove(l *lane) {
 	s.timers.cancel(l)
 	s.dials.leave(l)
 	s.leaveTenant(l)
-	s.byHealth[l.Health]--
+	s.byHealth[l.State]--
 	delete(s.lanes, l.id)
 	last := len(s.all) - 1
 	s.all[l.index] = s.all[last]

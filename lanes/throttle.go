@@ -38,7 +38,7 @@ const (
 	paceLasts     = 2 * paceDoubles
 )
 
-// throttle is what a lane knows of its receiver's rate limit. The end of its wait is in its Standing.
+// throttle is what a lane knows of its receiver's rate limit. The end of its wait is in its Health.
 type throttle struct {
 	waits int          // since a request was last let in
 	named bool         // the receiver has named the wait

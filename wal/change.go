@@ -140,12 +140,12 @@ func (x *exchange) unindex(sh *shelf, id runID, p model.Progress) {
 	x.delete(sh.dueKey(slot{p.Due, id}))
 }
 
-func (x *exchange) note(n model.Note) {
+func (x *exchange) note(n model.HealthUpdate) {
 	key := endpointKey(n.Partition, kindStanding, n.Endpoint)
-	if n.Standing == (model.Standing{}) {
+	if n.Health == (model.Health{}) {
 		x.delete(key)
 	} else {
-		x.set(key, n.Standing.Append(nil))
+		x.set(key, n.Health.Append(nil))
 	}
 }
 

@@ -20,7 +20,7 @@ import (
 // state is all that a log holds.
 type state struct {
 	runs  map[int64]model.Run
-	notes map[string]model.Note
+	notes map[string]model.HealthUpdate
 }
 
 func (w *workload) state() state {

@@ -38,7 +38,7 @@ func (l *Log) Exchange(e *model.Exchange) ([]model.Answer, error) {
 	for _, c := range e.Changes {
 		x.change(c)
 	}
-	for _, n := range e.Notes {
+	for _, n := range e.HealthUpdates {
 		x.note(n)
 	}
 	for _, ending := range e.Endings {

@@ -40,7 +40,7 @@ func dump(t *testing.T, fs vfs.FS) (lines []string) {
 // These bytes are on users' disks. To change them, add a version.
 func TestStoredForm(t *testing.T) {
 	const sequence = "30313233343536373839616263646566"
-	head, behind, standing := ordered(7), ordered(8), model.Standing{Health: model.Failing}
+	head, behind, standing := ordered(7), ordered(8), model.Health{State: model.Failing}
 	want := []string{
 		"01 00000002 01 00 = 0000000000000008 0000000000000008 0000000000000010",
 		"01 00000002 02 7765 00 = 0000000000000001 0000000000000002",
@@ -62,7 +62,7 @@ func TestStoredForm(t *testing.T) {
 	fs := vfs.NewMem()
 	with(t, fs, func(log *wal.Log) {
 		change(t, log, put(head), put(behind))
-		exchange(t, log, model.Exchange{Notes: []model.Note{{Endpoint: "we", Partition: 2, Standing: standing}}})
+		exchange(t, log, model.Exchange{HealthUpdates: []model.HealthUpdate{{Endpoint: "we", Partition: 2, Health: standing}}})
 		ending := model.Ending{Endpoint: "we", Partition: 2, EventID: "e", Attempts: 3, Delivered: 0x11}
 		exchange(t, log, model.Exchange{Now: 1_800_000, Endings: []model.Ending{ending}})
 	})
@@ -80,7 +80,7 @@ func TestADrainedLogKeepsOnlyItsMarks(t *testing.T) {
 	})
 	with(t, fs, func(log *wal.Log) {
 		for endpoint, partition := range partitions() {
-			x := model.Exchange{Notes: []model.Note{{Endpoint: endpoint, Partition: partition}}}
+			x := model.Exchange{HealthUpdates: []model.HealthUpdate{{Endpoint: endpoint, Partition: partition}}}
 			for _, run := range borrowAll(t, log, endpoint) {
 				x.Changes = append(x.Changes, remove(run))
 			}

@@ -19,7 +19,7 @@ import (
 //	position  (empty endpoint)            the topic's identity, offset, time
 //	marks     (empty endpoint)            highest offset, last ordered offset, its latest Made
 //	count                                 1 if all runs have event keys, else nothing; runs
-//	standing                              model.Standing
+//	standing                              model.Health
 //	sequence  sequence                    deadline and offset of the first run, highest offset
 //	behind    sequence, offset, deadline  model.Progress
 //	due       Due, deadline, offset

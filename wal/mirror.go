@@ -145,11 +145,11 @@ func (m *Mirror) Records(e *model.Exchange) []stream.Record {
 		m.records = append(m.records, r)
 	}
 	// Until a partition has caught up, a note would replace one not yet read, which knows more.
-	e.Notes = slices.DeleteFunc(e.Notes, func(n model.Note) bool { return m.log.catchingUp[n.Partition] })
-	for _, n := range e.Notes {
+	e.HealthUpdates = slices.DeleteFunc(e.HealthUpdates, func(n model.HealthUpdate) bool { return m.log.catchingUp[n.Partition] })
+	for _, n := range e.HealthUpdates {
 		r := stream.Record{Topic: m.topic, Partition: n.Partition, Key: appendMirrorKey(nil, mirrorStanding, n.Endpoint)}
-		if n.Standing != (model.Standing{}) {
-			r.Value = n.Standing.Append(nil)
+		if n.Health != (model.Health{}) {
+			r.Value = n.Health.Append(nil)
 		}
 		m.records = append(m.records, r)
 	}

@@ -16,7 +16,7 @@ import (
 //	+---------+------+----------+---+----------+--------+----------+
 //
 // of which a standing's ends after the 0, and a barrier's names no endpoint. A
-// standing's value is a model.Standing. A run's is
+// standing's value is a model.Health. A run's is
 //
 //	+---------+---------------+----------------+----------------+
 //	| version | len(progress) | model.Progress | model.Delivery |
@@ -64,10 +64,10 @@ func (x *exchange) apply(partition int32, key, value []byte) error {
 	case !ok:
 		return errDamagedRecord
 	case key[1] == mirrorStanding:
-		n := model.Note{Endpoint: string(endpoint), Partition: partition}
+		n := model.HealthUpdate{Endpoint: string(endpoint), Partition: partition}
 		if value != nil {
 			var err error
-			if n.Standing, err = model.DecodeStanding(value); err != nil {
+			if n.Health, err = model.DecodeHealth(value); err != nil {
 				return err
 			}
 		}

@@ -122,10 +122,10 @@ func (o *owner) lends(want ...int64) []*model.Run {
 }
 
 func TestANewOwnerLendsNothingUntilItHasCaughtUp(t *testing.T) {
-	tp, standing := &topic{identity: "a"}, model.Standing{Health: model.Failing}
+	tp, standing := &topic{identity: "a"}, model.Health{State: model.Failing}
 	old := own(t, tp, vfs.NewMem(), start).catchUp()
 	old.change(put(ordered(1)), put(ordered(2)), put(newRun(3, []byte("body"))))
-	old.exchange(model.Exchange{Notes: []model.Note{{Endpoint: "we", Partition: onePartition, Standing: standing}}})
+	old.exchange(model.Exchange{HealthUpdates: []model.HealthUpdate{{Endpoint: "we", Partition: onePartition, Health: standing}}})
 	head := old.lends(1, 3)[0]
 	head.Attempts = 5
 	old.change(put(head))
@@ -138,7 +138,7 @@ func TestANewOwnerLendsNothingUntilItHasCaughtUp(t *testing.T) {
 	}
 	o.lends()
 	c := o.follow(1)
-	if len(c.Notes) != 1 || c.Notes[0].Standing != standing || len(c.Backlogs) != 1 || c.Backlogs[0].Backlog.Count != 4 || o.Behind() != 0 {
+	if len(c.Notes) != 1 || c.Notes[0].Health != standing || len(c.Backlogs) != 1 || c.Backlogs[0].Backlog.Count != 4 || o.Behind() != 0 {
 		t.Fatalf("caught up with %+v, %d behind", c, o.Behind())
 	}
 	runs := o.lends(1, 3)
@@ -244,9 +244,9 @@ func TestTendKeepsOwnedPartitionsFreshAndErasesTheOthers(t *testing.T) {
 
 // These bytes are on users' topics. To change them, add a version.
 func TestMirroredForm(t *testing.T) {
-	tp, run, standing := &topic{identity: "a"}, ordered(7), model.Standing{Health: model.Failing}
+	tp, run, standing := &topic{identity: "a"}, ordered(7), model.Health{State: model.Failing}
 	o := own(t, tp, vfs.NewMem(), start).catchUp()
-	o.exchange(model.Exchange{Changes: []model.Change{put(run)}, Notes: []model.Note{{Endpoint: "we", Partition: onePartition, Standing: standing}}})
+	o.exchange(model.Exchange{Changes: []model.Change{put(run)}, HealthUpdates: []model.HealthUpdate{{Endpoint: "we", Partition: onePartition, Health: standing}}})
 	progress := run.Progress.Append(nil)
 	for i, want := range []string{
 		"01 01 00 = 01",

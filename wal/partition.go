@@ -13,7 +13,7 @@ import (
 
 // Contents is what the lanes need to know of some partitions.
 type Contents struct {
-	Notes    []model.Note
+	Notes    []model.HealthUpdate
 	Backlogs []model.Answer
 }
 
@@ -64,9 +64,9 @@ func (x *exchange) describe(partition int32, c *Contents) {
 		c.Backlogs = append(c.Backlogs, model.Answer{Endpoint: endpoint, Partition: partition, Backlog: x.log.shelves[endpoint].backlog()})
 	})
 	x.summary(partition, kindStanding, func(endpoint string, value []byte) {
-		standing, err := model.DecodeStanding(value)
+		standing, err := model.DecodeHealth(value)
 		x.check(err)
-		c.Notes = append(c.Notes, model.Note{Endpoint: endpoint, Partition: partition, Standing: standing})
+		c.Notes = append(c.Notes, model.HealthUpdate{Endpoint: endpoint, Partition: partition, Health: standing})
 	})
 }
 

@@ -26,7 +26,7 @@ type workload struct {
 	offset int64
 
 	want    map[string]*reference
-	notes   map[string]model.Note
+	notes   map[string]model.HealthUpdate
 	lent    []*model.Run
 	expired []*model.Run // lent too; they must be removed, in order
 	matched int          // runs that were found by their events
@@ -37,7 +37,7 @@ type workload struct {
 func newWorkload(t *testing.T, seed uint64) *workload {
 	w := &workload{
 		T: t, rand: rand.New(rand.NewPCG(seed, 0)), now: 1000,
-		want: map[string]*reference{}, notes: map[string]model.Note{}, unkeyed: map[string]bool{},
+		want: map[string]*reference{}, notes: map[string]model.HealthUpdate{}, unkeyed: map[string]bool{},
 	}
 	for endpoint := range partitions() {
 		w.want[endpoint] = new(reference)
@@ -76,8 +76,8 @@ func (w *workload) next() *model.Exchange {
 			x.Changes = append(x.Changes, w.add(endpoint))
 		}
 		if w.rand.IntN(8) == 0 {
-			standing := model.Standing{Cap: w.rand.IntN(3)} // at times the zero Standing
-			x.Notes = append(x.Notes, model.Note{Endpoint: endpoint, Partition: partitions()[endpoint], Standing: standing})
+			standing := model.Health{Cap: w.rand.IntN(3)} // at times the zero Health
+			x.HealthUpdates = append(x.HealthUpdates, model.HealthUpdate{Endpoint: endpoint, Partition: partitions()[endpoint], Health: standing})
 		}
 		if w.rand.IntN(2) == 0 {
 			q := model.Query{Endpoint: endpoint, Now: w.now, Expired: w.now, Due: w.rand.IntN(4), Probe: model.End(w.rand.IntN(3))}
@@ -127,8 +127,8 @@ func (w *workload) step(log *wal.Log) {
 		w.want[c.Run.Endpoint].change(c)
 		touched[c.Run.Endpoint] = model.Query{Now: w.now}
 	}
-	for _, n := range x.Notes {
-		if w.notes[n.Endpoint] = n; n.Standing == (model.Standing{}) {
+	for _, n := range x.HealthUpdates {
+		if w.notes[n.Endpoint] = n; n.Health == (model.Health{}) {
 			delete(w.notes, n.Endpoint)
 		}
 	}
@@ -221,8 +221,8 @@ func (w *workload) reopen(log *wal.Log, fs vfs.FS) *wal.Log {
 	return log
 }
 
-func byEndpoint(notes []model.Note) map[string]model.Note {
-	m := map[string]model.Note{}
+func byEndpoint(notes []model.HealthUpdate) map[string]model.HealthUpdate {
+	m := map[string]model.HealthUpdate{}
 	for _, n := range notes {
 		m[n.Endpoint] = n
 	}

@@ -21,7 +21,7 @@ func (r *roles) openBrokers(ctx context.Context) (*kafka.Stream, []stream.Topic,
 	for i, topic := range topics {
 		config.MaxRecordBytes = max(config.MaxRecordBytes, topic.MaxRecordBytes)
 		if topic.Name == r.names.Deliveries {
-			topics[i].Outlast = time.Duration(r.flags.Node.RetryWindow)
+			topics[i].MinRetention = time.Duration(r.flags.Node.RetryWindow)
 		}
 	}
 	brokers, err := f.open(ctx, config)

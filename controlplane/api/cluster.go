@@ -30,19 +30,19 @@ type tenantOverLimit struct {
 }
 
 type clusterNode struct {
-	Name            string               `json:"name"`
-	Release         string               `json:"release"`
-	StartedAt       *time.Time           `json:"started_at"`
-	SeenAt          time.Time            `json:"seen_at"`
-	Ready           bool                 `json:"ready"`
-	Problem         *string              `json:"problem"`
-	Partitions      []int32              `json:"partitions" nullable:"false" doc:"Empty once it is silent."`
-	IntakeLag       int64                `json:"intake_lag"`
-	DispatchLag     int64                `json:"dispatch_lag"`
-	InFlight        int                  `json:"in_flight"`
-	Waiting         int64                `json:"waiting"`
-	OldestWaitingAt *time.Time           `json:"oldest_waiting_at"`
-	Lanes           map[model.Health]int `json:"lanes"`
+	Name            string                    `json:"name"`
+	Release         string                    `json:"release"`
+	StartedAt       *time.Time                `json:"started_at"`
+	SeenAt          time.Time                 `json:"seen_at"`
+	Ready           bool                      `json:"ready"`
+	Problem         *string                   `json:"problem"`
+	Partitions      []int32                   `json:"partitions" nullable:"false" doc:"Empty once it is silent."`
+	IntakeLag       int64                     `json:"intake_lag"`
+	DispatchLag     int64                     `json:"dispatch_lag"`
+	InFlight        int                       `json:"in_flight"`
+	Waiting         int64                     `json:"waiting"`
+	OldestWaitingAt *time.Time                `json:"oldest_waiting_at"`
+	Lanes           map[model.HealthState]int `json:"lanes"`
 }
 
 type clusterBacklog struct {
@@ -53,10 +53,10 @@ type clusterBacklog struct {
 }
 
 type worstEndpoint struct {
-	ID      string       `json:"id"`
-	Tenant  string       `json:"tenant"`
-	Health  model.Health `json:"health"`
-	Waiting int64        `json:"waiting"`
+	ID      string            `json:"id"`
+	Tenant  string            `json:"tenant"`
+	Health  model.HealthState `json:"health"`
+	Waiting int64             `json:"waiting"`
 }
 
 // getCluster asks everything at once, and leaves out what does not answer: it is wanted most in an outage.
@@ -190,7 +190,7 @@ func showNode(now time.Time, s *sighting) clusterNode {
 		n.Problem = new(fmt.Sprintf("silent for %s: it has died, or cannot reach the broker", now.Sub(s.seen).Round(time.Second)))
 	}
 	if n.Ready = n.Problem == nil; n.Lanes == nil {
-		n.Lanes = map[model.Health]int{}
+		n.Lanes = map[model.HealthState]int{}
 	}
 	return n
 }

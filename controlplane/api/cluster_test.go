@@ -47,7 +47,7 @@ func TestClusterShowsNodesThatComeAndGo(t *testing.T) {
 	f.awaitCluster("nodes.#.name", `["died"]`)
 	a := model.NodeStatus{
 		Name: "a", Release: "1.2", Started: 5000, Partitions: []int32{0, 1}, IntakeLag: 3, SendingLag: 4, InFlight: 5, Waiting: 7, Oldest: 2000,
-		Lanes: map[model.Health]int{model.Failing: 1}, Worst: worst("we_1", 7),
+		Lanes: map[model.HealthState]int{model.Failing: 1}, Worst: worst("we_1", 7),
 	}
 	say(a)
 	r := f.awaitCluster("nodes.#.name", `["a","died"]`).is(200, "sending_paused", "false", "partitions", "4", "unowned_partitions", "[2,3]",

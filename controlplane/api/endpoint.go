@@ -11,17 +11,17 @@ import (
 
 // endpoint is how an endpoint is shown.
 type endpoint struct {
-	ID             string        `json:"id"`
-	ExternalID     *string       `json:"external_id"`
-	Tenant         string        `json:"tenant"`
-	URL            string        `json:"url,omitempty" doc:"Absent if there is a destination."`
-	Destination    *destination  `json:"destination,omitempty"`
-	Events         []string      `json:"events" nullable:"false"`
-	Description    string        `json:"description"`
-	Status         model.Status  `json:"status" enum:"pending,enabled,paused,disabled"`
-	DisabledReason *model.Reason `json:"disabled_reason" doc:"admin, owner, gone, failing_too_long or settings_too_large."`
-	Health         model.Health  `json:"health" enum:"healthy,degraded,failing,recovering"`
-	CreatedAt      time.Time     `json:"created_at"`
+	ID             string            `json:"id"`
+	ExternalID     *string           `json:"external_id"`
+	Tenant         string            `json:"tenant"`
+	URL            string            `json:"url,omitempty" doc:"Absent if there is a destination."`
+	Destination    *destination      `json:"destination,omitempty"`
+	Events         []string          `json:"events" nullable:"false"`
+	Description    string            `json:"description"`
+	Status         model.Status      `json:"status" enum:"pending,enabled,paused,disabled"`
+	DisabledReason *model.Reason     `json:"disabled_reason" doc:"admin, owner, gone, failing_too_long or settings_too_large."`
+	Health         model.HealthState `json:"health" enum:"healthy,degraded,failing,recovering"`
+	CreatedAt      time.Time         `json:"created_at"`
 
 	Signature       model.Scheme `json:"signature" enum:"standard,ed25519,timestamped,sha256"`
 	SignatureHeader *string      `json:"signature_header"`

@@ -10,16 +10,16 @@ import (
 // These are the parts of the API's objects that pages show. A null leaves the zero value.
 
 type endpoint struct {
-	ID             string       `json:"id"`
-	Tenant         string       `json:"tenant"`
-	WebhookURL     string       `json:"url"`
-	Destination    destination  `json:"destination"`
-	Events         []string     `json:"events"`
-	Description    string       `json:"description"`
-	Status         model.Status `json:"status"`
-	DisabledReason model.Reason `json:"disabled_reason"`
-	Health         model.Health `json:"health"`
-	CreatedAt      time.Time    `json:"created_at"`
+	ID             string            `json:"id"`
+	Tenant         string            `json:"tenant"`
+	WebhookURL     string            `json:"url"`
+	Destination    destination       `json:"destination"`
+	Events         []string          `json:"events"`
+	Description    string            `json:"description"`
+	Status         model.Status      `json:"status"`
+	DisabledReason model.Reason      `json:"disabled_reason"`
+	Health         model.HealthState `json:"health"`
+	CreatedAt      time.Time         `json:"created_at"`
 
 	Signature     string    `json:"signature"`
 	PublicKey     string    `json:"public_key"`

@@ -101,7 +101,7 @@ func disableAt(revision int64) []byte {
 	return (&model.Outcome{Kind: model.OutcomeDisable, Endpoint: endpointID, Revision: revision, Reason: model.ReasonGone}).Append(nil)
 }
 
-func healthAt(when time.Time, health model.Health) []byte {
+func healthAt(when time.Time, health model.HealthState) []byte {
 	return (&model.Outcome{Kind: model.OutcomeHealth, Time: model.MillisOf(when), Endpoint: endpointID, Health: health}).Append(nil)
 }
 

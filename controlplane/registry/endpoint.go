@@ -28,7 +28,7 @@ type Endpoint struct {
 	DisabledReason model.Reason // kept only while Status is disabled
 
 	// The registry sets the rest.
-	Health   model.Health
+	Health   model.HealthState
 	Created  model.Millis
 	Position int64 // rises with each endpoint created
 	Revision int64

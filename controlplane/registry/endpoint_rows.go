@@ -35,7 +35,7 @@ type Filter struct {
 	Tenant     string
 	ExternalID string
 	Status     model.Status
-	Health     model.Health
+	Health     model.HealthState
 	Before     int64 // only endpoints of a lower Position
 	Limit      int
 }

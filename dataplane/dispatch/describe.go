@@ -8,7 +8,7 @@ import (
 
 // Describe fills in what the dispatcher knows of a node. It may be called at any time.
 func (d *Dispatcher) Describe(s *model.NodeStatus) {
-	s.Partitions, s.Worst, s.Lanes = []int32{}, []model.LaneStatus{}, map[model.Health]int{}
+	s.Partitions, s.Worst, s.Lanes = []int32{}, []model.LaneStatus{}, map[model.HealthState]int{}
 	for _, p := range d.meters.lag.Owned() {
 		s.Partitions = append(s.Partitions, p.Index)
 	}

@@ -51,7 +51,7 @@ func newMeters(set *metrics.Set) *meters {
 
 func (m *meters) countAttempt(r *model.Result) {
 	switch {
-	case r.Ours:
+	case r.LocalFault:
 		m.ours.Inc()
 		return
 	case r.Delivered():
@@ -102,7 +102,7 @@ func (d *Dispatcher) registerGauges() {
 	gauge("hooklane_attempts_aborted_total", func() int { return stats().Aborted })
 	gauge("hooklane_queued_bytes", func() int { return stats().QueuedBytes })
 	gauge("hooklane_journal_pending_bytes", func() int { return stats().PendingBytes })
-	for _, h := range []model.Health{model.Healthy, model.Degraded, model.Failing, model.Recovering} {
+	for _, h := range []model.HealthState{model.Healthy, model.Degraded, model.Failing, model.Recovering} {
 		gauge(`hooklane_lanes{health="`+string(h)+`"}`, func() int { return stats().Lanes[h] })
 	}
 	gauge(`hooklane_resends_total{result="brought_forward"}`, func() int { return stats().Resends.BroughtForward })

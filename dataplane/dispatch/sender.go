@@ -128,7 +128,7 @@ func (f *flight) refuse(r model.Result) {
 func (s *sender) prepare(endpoint string) target {
 	e, _ := s.cfg.Catalog.Endpoint(endpoint) // a lane sends only if there is one
 	if e.Status == model.StatusDeleted {     // a moment ago; its lane is about to hear
-		return target{revision: e.Revision, refusal: &model.Result{Ours: true}}
+		return target{revision: e.Revision, refusal: &model.Result{LocalFault: true}}
 	}
 	t := prepare(s.cfg, endpoint, e.Target, time.Duration(e.Policy.Timeout))
 	t.revision = e.Revision
@@ -152,10 +152,10 @@ func prepare(cfg *Config, endpoint string, sealed []byte, timeout time.Duration)
 	switch {
 	case errors.Is(err, egress.ErrURL): // the API accepted the URL under other rules, which is no fault of its owner
 		cfg.Logger.Error("an endpoint's URL is not allowed on this node, so its deliveries wait", "endpoint", endpoint, "reason", err)
-		return target{refusal: &model.Result{Ours: true, Fault: model.FaultBlocked, Message: "the sender does not allow this kind of URL"}}
+		return target{refusal: &model.Result{LocalFault: true, Fault: model.FaultBlocked, Message: "the sender does not allow this kind of URL"}}
 	case err != nil:
 		cfg.Logger.Error("cannot send to an endpoint", "endpoint", endpoint, "error", err)
-		return target{refusal: &model.Result{Ours: true, Fault: model.FaultRefused, Message: "the sender could not read the endpoint's settings"}}
+		return target{refusal: &model.Result{LocalFault: true, Fault: model.FaultRefused, Message: "the sender could not read the endpoint's settings"}}
 	case t.queue != nil:
 		t.host = t.queue.Host()
 	default:
@@ -177,7 +177,7 @@ func (f *flight) Report(r model.Result) {
 	f.result = r
 	f.result.Form, f.result.Checksum, f.result.Host = f.form, f.checksum, f.host
 	if r.StatusCode == 0 && f.abort.Err() != nil {
-		f.result.Ours, f.result.Message = true, "the sender ended the request early, to make room for others"
+		f.result.LocalFault, f.result.Message = true, "the sender ended the request early, to make room for others"
 	}
 	s := f.sender
 	s.mu.Lock()

@@ -85,7 +85,7 @@ func New(cfg Config) (*Client, error) {
 }
 
 // MaxConns returns how many attempts can be in progress at once. A Send past
-// that is reported at once, with Ours set.
+// that is reported at once, with LocalFault set.
 func (c *Client) MaxConns() int { return c.cfg.MaxConns }
 
 // Publish holds sending to the operator's list, on the connections that are open
@@ -160,7 +160,7 @@ func (c *Client) spawn(work func()) bool {
 // reportThrough reports an attempt that had a connection, once it is clear
 // that a break or a silence was not the doing of a proxy on the way.
 func (c *Client) reportThrough(via dial.Via, a attempt, r model.Result, now time.Time) {
-	if !via.IsProxy() || r.Ours || r.Fault != model.FaultReset && r.Fault != model.FaultTimeout {
+	if !via.IsProxy() || r.LocalFault || r.Fault != model.FaultReset && r.Fault != model.FaultTimeout {
 		a.report(r, now)
 		return
 	}
@@ -201,7 +201,7 @@ func (c *Client) makeRoom() *conn {
 }
 
 // Close ends the attempts in progress, and reports them before it returns: with
-// Ours set, unless their status line had arrived.
+// LocalFault set, unless their status line had arrived.
 func (c *Client) Close() error {
 	c.mu.Lock()
 	c.closed = true

@@ -85,7 +85,7 @@ func TestPastMaxConnsIsOurFault(t *testing.T) {
 	r := newRig(t, Config{MaxConns: 1})
 	s := r.serve(nil, (*peer).hang)
 	r.start(r.target(s.url, 2*patience), nil)
-	if got := r.post(s.url); !got.Ours || got.Fault == "" {
+	if got := r.post(s.url); !got.LocalFault || got.Fault == "" {
 		t.Errorf("%+v", got)
 	}
 }
@@ -182,7 +182,7 @@ func TestCloseReportsEveryStageAsOurs(t *testing.T) {
 		if len(done) != 1 {
 			t.Fatal("Close returned before a report")
 		}
-		if got := <-done; !got.Ours || got.Fault == "" {
+		if got := <-done; !got.LocalFault || got.Fault == "" {
 			t.Errorf("%+v", got)
 		}
 	}

@@ -106,7 +106,7 @@ func TestDialFailures(t *testing.T) {
 		r := newRig(t, Config{Dial: dial.Config{Timeout: 300 * time.Millisecond}})
 		r.network(map[string]syscall.Errno{"127.0.0.1": c.v4, "::1": c.v6})
 		r.point(host, "127.0.0.1", "::1")
-		if got := r.post("https://" + host); got.Fault != c.fault || !strings.Contains(got.Message, c.says) || got.Ours != c.ours || got.EgressIP.IsValid() {
+		if got := r.post("https://" + host); got.Fault != c.fault || !strings.Contains(got.Message, c.says) || got.LocalFault != c.ours || got.EgressIP.IsValid() {
 			t.Errorf("%v and %v: %+v", c.v4, c.v6, got)
 		}
 	}
@@ -155,7 +155,7 @@ func TestOurDNSServersBeingDownIsOurFault(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, Config{})
 	r.dns.Close()
-	if got := r.post("https://" + host); got.Fault != model.FaultDNS || !got.Ours {
+	if got := r.post("https://" + host); got.Fault != model.FaultDNS || !got.LocalFault {
 		t.Errorf("%+v", got)
 	}
 }

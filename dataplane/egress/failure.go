@@ -28,7 +28,7 @@ func failure(fault model.Fault, format string, args ...any) model.Result {
 }
 
 func ours(fault model.Fault, message string) model.Result {
-	return model.Result{Fault: fault, Message: message, Ours: true}
+	return model.Result{Fault: fault, Message: message, LocalFault: true}
 }
 
 func shuttingDown() model.Result { return ours(model.FaultReset, "the sender was shutting down") }

@@ -55,7 +55,7 @@ func (c *Client) newTokens(auth model.Auth, target *Target) (*tokens, error) {
 }
 
 func tokenFailure(r model.Result) model.Result {
-	if r.Fault != "" && r.Fault != model.FaultBlocked && !r.Ours {
+	if r.Fault != "" && r.Fault != model.FaultBlocked && !r.LocalFault {
 		r.Message = Text("no token from auth.token_url: " + r.Message)
 	}
 	return r

@@ -152,7 +152,7 @@ func TestAProxysFaultIsOursAndTheNextOneTakesOver(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := behind(t, p)
 			s := r.serve(r.secure(), always(withBody("200 OK", "Connection: close\r\n", "")))
-			if got := r.post(s.url); !got.Ours || strings.Contains(got.Message, "127.") {
+			if got := r.post(s.url); !got.LocalFault || strings.Contains(got.Message, "127.") {
 				t.Errorf("%+v", got)
 			}
 			s.expectConns(t, 0)
@@ -171,7 +171,7 @@ func TestAFrozenProxyIsPassedOver(t *testing.T) {
 	frozen, _ := otherProxy(newRig(t, Config{}), "")
 	r := behind(t, startProxy(t, proxySetup{}), frozen) // the second has the first turn
 	s := r.serve(nil, always(withBody("200 OK", "Connection: close\r\n", "")))
-	if got := r.start(r.target(s.url, 300*time.Millisecond), nil).next(t); !got.Ours {
+	if got := r.start(r.target(s.url, 300*time.Millisecond), nil).next(t); !got.LocalFault {
 		t.Errorf("%+v", got)
 	}
 	for range 4 {
@@ -180,7 +180,7 @@ func TestAFrozenProxyIsPassedOver(t *testing.T) {
 
 	r, target := behind(t, frozen), oauthTarget(s.url, s.url)
 	target.Secret = secret
-	if got := r.try(must(r.Prepare(target, 300*time.Millisecond))); !got.Ours {
+	if got := r.try(must(r.Prepare(target, 300*time.Millisecond))); !got.LocalFault {
 		t.Errorf("asking for a token: %+v", got)
 	}
 }
@@ -207,7 +207,7 @@ func TestAProxyThatDiesUnderARequestAndComesBack(t *testing.T) {
 			}
 		})
 		for range 2 {
-			if got := r.post(s.url); !got.Ours {
+			if got := r.post(s.url); !got.LocalFault {
 				t.Errorf("%+v", got)
 			}
 		}

@@ -137,7 +137,7 @@ func TestNothingCanAddAHeader(t *testing.T) {
 
 func expectFault(t *testing.T, got model.Result, fault model.Fault, says string) {
 	t.Helper()
-	if got.Fault != fault || !strings.Contains(got.Message, says) || got.StatusCode != 0 || got.Ours {
+	if got.Fault != fault || !strings.Contains(got.Message, says) || got.StatusCode != 0 || got.LocalFault {
 		t.Errorf("got %+v, want %s and %q", got, fault, says)
 	}
 }

@@ -130,7 +130,7 @@ func (r *rig) post(url string) model.Result {
 func (r *rig) expect(url string, status int) model.Result {
 	r.t.Helper()
 	got := r.post(url)
-	if got.StatusCode != status || got.Fault != "" || got.Ours {
+	if got.StatusCode != status || got.Fault != "" || got.LocalFault {
 		r.t.Fatalf("got %+v, want status %d", got, status)
 	}
 	return got

@@ -76,7 +76,7 @@ func TestConnectionsLeaveOnlyFromPublishedAddresses(t *testing.T) {
 
 			for _, list := range []string{"203.0.113.2 upcoming", "203.0.113.9 active"} {
 				r.Publish(published(list))
-				if got := r.post(keeping.url); !got.Ours {
+				if got := r.post(keeping.url); !got.LocalFault {
 					t.Errorf("with %s: %+v", list, got)
 				}
 			}
@@ -102,7 +102,7 @@ func TestABusyConnectionFromAWithdrawnAddressIsNotReused(t *testing.T) {
 		t.Error("it can send")
 	}
 	close(answer)
-	if first, second := done.next(t), r.post(s.url); !first.Delivered() || !second.Ours || !strings.Contains(second.Message, "no published address") {
+	if first, second := done.next(t), r.post(s.url); !first.Delivered() || !second.LocalFault || !strings.Contains(second.Message, "no published address") {
 		t.Errorf("%+v, then %+v", first, second)
 	}
 }
@@ -117,7 +117,7 @@ func TestNoOtherFamilyIsUsed(t *testing.T) {
 
 	r.Publish(published("127.0.0.11 active 2001:db8::1 active")) // which another node has
 	expectFault(t, r.post("https://both.example"), model.FaultRefused, "refused the connection")
-	if got := r.post("https://six.example"); !got.Ours {
+	if got := r.post("https://six.example"); !got.LocalFault {
 		t.Errorf("%+v", got)
 	}
 	if got := strings.Join(dialled(), " "); got != "127.0.0.3 127.0.0.3" {

@@ -62,7 +62,7 @@ func TestCloseEndsAttemptsAsOurFault(t *testing.T) {
 		eventually(t, "it has connected", func() bool { return r.accepted.Load() == 1 })
 		r.Close()
 		for _, done := range []results{during, r.start(to, delivery("evt_2", "{}"))} {
-			if len(done) != 1 || !(<-done).Ours {
+			if len(done) != 1 || !(<-done).LocalFault {
 				t.Error("an attempt was not reported as our fault")
 			}
 		}
@@ -126,7 +126,7 @@ func TestOnlyAPublishedAddressSends(t *testing.T) {
 		t.Errorf("it left from %s", got.EgressIP)
 	}
 	r.egress.Publish(model.EgressIPs{{IP: public.Next(), Status: model.EgressActive}})
-	if got := <-r.start(to, delivery("evt_2", "{}")); !got.Ours {
+	if got := <-r.start(to, delivery("evt_2", "{}")); !got.LocalFault {
 		t.Errorf("the idle connection was used: %+v", got)
 	}
 }
@@ -138,7 +138,7 @@ func TestAHandshakeThatHangs(t *testing.T) {
 	before := r.accepted.Load()
 	during := r.start(r.target(queue), delivery("evt_2", "{}"))
 	eventually(t, "it has connected", func() bool { return r.accepted.Load() > before })
-	if r.Close(); !(<-during).Ours {
+	if r.Close(); !(<-during).LocalFault {
 		t.Error("an attempt that Close ended was not our fault")
 	}
 }

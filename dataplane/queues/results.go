@@ -38,7 +38,7 @@ func tooLarge(service string, size, limit int) model.Result {
 }
 
 func shuttingDown() model.Result {
-	return model.Result{Fault: model.FaultReset, Message: "the sender was shutting down", Ours: true}
+	return model.Result{Fault: model.FaultReset, Message: "the sender was shutting down", LocalFault: true}
 }
 
 // conceal takes secrets out of what a service said. AWS repeats the session token when it doubts a signature.

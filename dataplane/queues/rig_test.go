@@ -127,7 +127,7 @@ var (
 
 func (v verdict) check(t *testing.T, got model.Result) model.Result {
 	t.Helper()
-	if got.StatusCode != v.status || got.Fault != v.fault || !strings.Contains(got.Message, v.words) || got.Ours || got.StartedAt.IsZero() {
+	if got.StatusCode != v.status || got.Fault != v.fault || !strings.Contains(got.Message, v.words) || got.LocalFault || got.StartedAt.IsZero() {
 		t.Fatalf("got %+v, want %+v", got, v)
 	}
 	return got

@@ -3,11 +3,11 @@ package model
 // Exchange is what the lanes want of the retry log in one step: all the
 // changes, made durable together, and then the queries.
 type Exchange struct {
-	Now     Millis // when a run that comes to the head of its sequence falls due
-	Changes []Change
-	Notes   []Note
-	Endings []Ending
-	Queries []Query
+	Now           Millis // when a run that comes to the head of its sequence falls due
+	Changes       []Change
+	HealthUpdates []HealthUpdate
+	Endings       []Ending
+	Queries       []Query
 	// LendBytes, if set, is what the queries may borrow together. Each may have one run beyond it.
 	LendBytes int
 }
@@ -28,11 +28,11 @@ const (
 	OpRemove           // forget a lent run
 )
 
-// Note stores an endpoint's Standing. The zero Standing erases it.
-type Note struct {
+// HealthUpdate stores an endpoint's Health. The zero Health erases it.
+type HealthUpdate struct {
 	Endpoint  string
 	Partition int32
-	Standing  Standing
+	Health    Health
 }
 
 // Ending is how the last run of an event ended. The log keeps it for a short

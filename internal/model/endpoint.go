@@ -64,15 +64,15 @@ type Tenant struct {
 	Erasure *Erasure `json:"erasure,omitempty"` // of its last deletion; nil if there was none
 }
 
-// Health is how an endpoint has been answering.
-type Health string
+// HealthState is how an endpoint has been answering.
+type HealthState string
 
 // The states of health.
 const (
-	Healthy    Health = "healthy"
-	Degraded   Health = "degraded"
-	Failing    Health = "failing"
-	Recovering Health = "recovering"
+	Healthy    HealthState = "healthy"
+	Degraded   HealthState = "degraded"
+	Failing    HealthState = "failing"
+	Recovering HealthState = "recovering"
 )
 
 // Target is the part of an endpoint that is only ever stored sealed. The URL

@@ -26,11 +26,11 @@ type NodeStatus struct {
 	IntakeLag  int64   `json:"intake_lag"`   // events that it has yet to read
 	SendingLag int64   `json:"dispatch_lag"` // deliveries, likewise
 
-	InFlight int            `json:"in_flight"`
-	Waiting  int64          `json:"waiting"`   // in its retry log
-	Oldest   Millis         `json:"oldest_ms"` // when the oldest of those was made; zero if there are none
-	Lanes    map[Health]int `json:"lanes"`
-	Worst    []LaneStatus   `json:"worst"` // the few with the most waiting, most first
+	InFlight int                 `json:"in_flight"`
+	Waiting  int64               `json:"waiting"`   // in its retry log
+	Oldest   Millis              `json:"oldest_ms"` // when the oldest of those was made; zero if there are none
+	Lanes    map[HealthState]int `json:"lanes"`
+	Worst    []LaneStatus        `json:"worst"` // the few with the most waiting, most first
 
 	OverLimit []TenantLimit `json:"over_limit,omitempty"` // at most MaxOverLimit
 }
@@ -58,10 +58,10 @@ const ReasonOpenPings Reason = "open_pings"
 
 // LaneStatus is one endpoint in a NodeStatus.
 type LaneStatus struct {
-	Endpoint string `json:"endpoint"`
-	Tenant   string `json:"tenant"`
-	Health   Health `json:"health"`
-	Waiting  int64  `json:"waiting"`
+	Endpoint string      `json:"endpoint"`
+	Tenant   string      `json:"tenant"`
+	Health   HealthState `json:"health"`
+	Waiting  int64       `json:"waiting"`
 }
 
 // CheckNodeName checks the name that an operator gives a node.

@@ -70,9 +70,9 @@ type Outcome struct {
 	Time     Millis
 	Tenant   string
 	Endpoint string
-	Reason   Reason // of dead and disable
-	Revision int64  // of disable: the revision of the endpoint that the node judged
-	Health   Health // of health
+	Reason   Reason      // of dead and disable
+	Revision int64       // of disable: the revision of the endpoint that the node judged
+	Health   HealthState // of health
 
 	// Of attempt, parked and dead.
 	EventID   string

@@ -14,7 +14,7 @@ type storedOutcome struct {
 	Endpoint string      `json:"endpoint_id"`
 	Reason   Reason      `json:"reason"`
 	Revision int64       `json:"revision"`
-	Health   Health      `json:"health"`
+	Health   HealthState `json:"health"`
 
 	EventID   string         `json:"event_id"`
 	EventType string         `json:"event_type"`

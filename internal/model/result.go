@@ -51,9 +51,9 @@ type Result struct {
 
 	Fault   Fault
 	Message string // tells the endpoint's owner what to fix
-	// Ours marks a fault on our side, such as no descriptors or no answer from
+	// LocalFault marks a fault on our side, such as no descriptors or no answer from
 	// our DNS servers. It counts against no endpoint and uses up no attempt.
-	Ours bool
+	LocalFault bool
 }
 
 // Delivered reports whether the receiver accepted the request.

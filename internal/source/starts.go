@@ -27,7 +27,7 @@ func EnsureStarts(ctx context.Context, b stream.Broker, prefix string) error {
 }
 
 func (l starts) ensure(ctx context.Context) error {
-	return l.broker.Ensure(ctx, stream.Topic{Name: l.topic, Partitions: 1, Exact: true, Compact: true, MaxRecordBytes: maxStartBytes})
+	return l.broker.Ensure(ctx, stream.Topic{Name: l.topic, Partitions: 1, ExactPartitions: true, Compact: true, MaxRecordBytes: maxStartBytes})
 }
 
 // propose gives each record a key of its own, so that compaction cannot put a later one first.

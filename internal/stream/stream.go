@@ -25,7 +25,7 @@ type Record struct {
 	Time    time.Time // kept to the millisecond; zero means now
 
 	// Set on records that were read. Offsets rise, and may have gaps. On a
-	// Placed topic, Produce takes the partition from here, and sets the offset.
+	// ManualPartition topic, Produce takes the partition from here, and sets the offset.
 	Partition int32
 	Epoch     Epoch
 	Offset    int64

@@ -6,28 +6,28 @@ import "time"
 type Topic struct {
 	Name       string
 	Partitions int32
-	// Exact makes another partition count an error on a topic that exists.
-	Exact bool
-	// Foreign marks a topic that the platform may have made. If it exists, its
+	// ExactPartitions makes another partition count an error on a topic that exists.
+	ExactPartitions bool
+	// External marks a topic that the platform may have made. If it exists, its
 	// settings are the platform's choice, and earn a warning at most.
-	Foreign bool
-	// Written marks a Foreign topic that Hooklane writes to as well. On a broker
+	External bool
+	// Written marks an External topic that Hooklane writes to as well. On a broker
 	// it must not be compacted, or have other settings that lose what was accepted.
 	Written bool
 	// Compact keeps the last record of each key, with no limit of age.
 	Compact bool
-	// Churn marks a compacted topic whose records are soon replaced. A broker
+	// FastCompaction marks a compacted topic whose records are soon replaced. A broker
 	// cleans it early and often, so that reading it whole stays quick.
-	Churn bool
-	// Placed lets each record name its partition. Only a Broker has such topics.
-	Placed bool
+	FastCompaction bool
+	// ManualPartition lets each record name its partition. Only a Broker has such topics.
+	ManualPartition bool
 	// Retention is how long a broker keeps records. The local log keeps them
 	// until every group that reads the topic has committed them, and goes by
 	// age only where no group does.
 	Retention time.Duration
-	// Outlast makes it an error for a broker to keep records only this long, or
+	// MinRetention makes it an error for a broker to keep records only this long, or
 	// less. Other retentions below Retention earn a warning.
-	Outlast time.Duration
+	MinRetention time.Duration
 	// MaxRecordBytes is the most that a key, a value and headers add up to.
 	MaxRecordBytes int
 }
@@ -62,9 +62,9 @@ func (n Names) Topics(partitions int32, maxEventBytes int) []Topic {
 	)
 	large := maxEventBytes + RecordOverheadBytes
 	return []Topic{
-		{Name: n.Events, Partitions: partitions, Foreign: true, Written: true, Retention: week, MaxRecordBytes: large},
-		{Name: n.Config, Partitions: 1, Exact: true, Compact: true, MaxRecordBytes: small},
-		{Name: n.Deliveries, Partitions: partitions, Exact: true, Retention: week, MaxRecordBytes: large},
+		{Name: n.Events, Partitions: partitions, External: true, Written: true, Retention: week, MaxRecordBytes: large},
+		{Name: n.Config, Partitions: 1, ExactPartitions: true, Compact: true, MaxRecordBytes: small},
+		{Name: n.Deliveries, Partitions: partitions, ExactPartitions: true, Retention: week, MaxRecordBytes: large},
 		{Name: n.Outcomes, Partitions: partitions, Retention: week, MaxRecordBytes: small},
 		{Name: n.Replies, Partitions: 1, Retention: 10 * time.Minute, MaxRecordBytes: small},
 		{Name: n.Dead, Partitions: 1, Retention: month, MaxRecordBytes: large},
@@ -74,7 +74,7 @@ func (n Names) Topics(partitions int32, maxEventBytes int) []Topic {
 // RetriesTopic describes the topic that only a Broker needs.
 func (n Names) RetriesTopic(partitions int32, maxEventBytes int) Topic {
 	return Topic{
-		Name: n.Retries, Partitions: partitions, Exact: true, Compact: true, Churn: true, Placed: true,
+		Name: n.Retries, Partitions: partitions, ExactPartitions: true, Compact: true, FastCompaction: true, ManualPartition: true,
 		MaxRecordBytes: maxEventBytes + RecordOverheadBytes,
 	}
 }

@@ -38,7 +38,7 @@ func (t *Tracer) Attempt(d *model.Delivery, number int, trigger model.Trigger, r
 
 func faultOf(r *model.Result) string {
 	switch {
-	case r.Ours:
+	case r.LocalFault:
 		return "our_fault"
 	case r.Delivered():
 		return ""

@@ -143,7 +143,7 @@ func TestAStopSendsWhatIsQueued(t *testing.T) {
 	r := newRig(t, 1)
 	r.attempts(1, model.Result{StatusCode: http.StatusNoContent})
 	r.attempts(1, model.Result{Fault: model.FaultTimeout})
-	r.attempts(1, model.Result{Fault: model.FaultDNS, Ours: true})
+	r.attempts(1, model.Result{Fault: model.FaultDNS, LocalFault: true})
 	r.End([]*Intake{r.Begin(&stream.Record{})}, false)
 	r.start(t)()
 

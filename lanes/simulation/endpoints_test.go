@@ -102,7 +102,7 @@ func (w *world) receiver(e *endpoint) func(*delivery) model.Result {
 	return func(d *delivery) model.Result {
 		switch {
 		case w.oneIn(200):
-			return model.Result{Fault: model.FaultDNS, Ours: true}
+			return model.Result{Fault: model.FaultDNS, LocalFault: true}
 		case e.kind == "slow":
 			return model.Result{StatusCode: 200, Duration: time.Second + w.upTo(13*time.Second)}
 		case e.kind == "hanging" && w.now < changes:

@@ -201,7 +201,7 @@ func (w *world) send(n *node, a *lanes.Attempt) {
 		if result.RetryAfter > 0 {
 			d.notBefore = w.now.Add(result.RetryAfter)
 		}
-		if !result.Ours {
+		if !result.LocalFault {
 			d.attempts, d.lastAnswer = a.Number, w.now
 		}
 		n.lanes.Finish(w.now, a, &result)

@@ -82,7 +82,7 @@ func TestOffsetsAt(t *testing.T) {
 	t.Parallel()
 	s := open(t, kafka.Config{})
 	topic := streamtest.Prefix(t) + "topic"
-	must(t, s.Ensure(t.Context(), stream.Topic{Name: topic, Partitions: 2, Placed: true}))
+	must(t, s.Ensure(t.Context(), stream.Topic{Name: topic, Partitions: 2, ManualPartition: true}))
 	noon := time.Now().Truncate(time.Second).Add(-time.Hour)
 	records := streamtest.Numbered(topic, 0, 3)
 	for i := range records {

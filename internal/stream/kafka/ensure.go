@@ -142,7 +142,7 @@ func (s *Stream) adopt(ctx context.Context, want stream.Topic) error {
 	}
 	have, err := s.awaitSettings(ctx, want.Name)
 	switch {
-	case forbidden(err) && want.Foreign:
+	case forbidden(err) && want.External:
 		s.log.Warn("not allowed to read a topic's settings", "topic", want.Name)
 	case forbidden(err):
 		return fmt.Errorf("topic %s: this user lacks the DescribeConfigs permission on it", want.Name)
@@ -155,7 +155,7 @@ func (s *Stream) adopt(ctx context.Context, want stream.Topic) error {
 		empty = empty && end == 0
 	}
 	findings := append(s.checkReplicas(want, v), have.review(want, v, empty)...)
-	if want.Exact && len(ends) != int(want.Partitions) {
+	if want.ExactPartitions && len(ends) != int(want.Partitions) {
 		findings = append(findings, finding{fatal: true, problem: fmt.Sprintf(
 			"has %d partitions, but must have %d; the count cannot change while the topic is in use", len(ends), want.Partitions)})
 	}
@@ -175,7 +175,7 @@ func (s *Stream) learnLimits(want stream.Topic, have settings) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	l.placed, l.rebuilt = want.Placed, want.Compact && !want.Placed
+	l.placed, l.rebuilt = want.ManualPartition, want.Compact && !want.ManualPartition
 	s.limits[want.Name] = l
 }
 

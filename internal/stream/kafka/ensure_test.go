@@ -78,9 +78,9 @@ func TestEnsureReviewsExistingTopics(t *testing.T) {
 
 	topic, err = existing("delete.retention.ms", "3600000", stream.Topic{Compact: true})
 	wantText(t, err, topic, "delete.retention.ms is 3600000; raise it to 86400000")
-	topic, err = existing("retention.ms", "60000", stream.Topic{Retention: time.Hour, Outlast: time.Minute})
+	topic, err = existing("retention.ms", "60000", stream.Topic{Retention: time.Hour, MinRetention: time.Minute})
 	wantText(t, err, topic, "retention.ms is 60000, but must be more than the retry window")
-	topic, err = existing("cleanup.policy", "compact", stream.Topic{Foreign: true, Written: true})
+	topic, err = existing("cleanup.policy", "compact", stream.Topic{External: true, Written: true})
 	wantText(t, err, topic, "must be delete")
 
 	for _, c := range []struct {
@@ -88,19 +88,19 @@ func TestEnsureReviewsExistingTopics(t *testing.T) {
 		want           stream.Topic
 		warning        string
 	}{
-		{"retention.ms", "60000", stream.Topic{Retention: time.Hour, Outlast: time.Second}, "retention.ms is 60000"},
-		{"retention.ms", "-1", stream.Topic{Retention: time.Hour, Outlast: time.Minute}, ""},
+		{"retention.ms", "60000", stream.Topic{Retention: time.Hour, MinRetention: time.Second}, "retention.ms is 60000"},
+		{"retention.ms", "-1", stream.Topic{Retention: time.Hour, MinRetention: time.Minute}, ""},
 		{"retention.bytes", "5000000", stream.Topic{}, "retention.bytes is 5000000"},
 		{"unclean.leader.election.enable", "true", stream.Topic{}, "a failover can lose"},
-		{"cleanup.policy", "compact", stream.Topic{Foreign: true}, "must be delete"},
+		{"cleanup.policy", "compact", stream.Topic{External: true}, "must be delete"},
 		{"cleanup.policy", "compact", stream.Topic{Compact: true}, "min.compaction.lag.ms is 0"},
-		{"cleanup.policy", "compact", stream.Topic{Compact: true, Churn: true}, "segment.bytes is"},
+		{"cleanup.policy", "compact", stream.Topic{Compact: true, FastCompaction: true}, "segment.bytes is"},
 	} {
 		_, err = existing(c.setting, c.value, c.want)
 		must(t, err)
 		wantText(t, errors.New(log.String()), c.warning)
 	}
-	foreign, err := existing("max.message.bytes", "6000", stream.Topic{MaxRecordBytes: 50_000, Foreign: true})
+	foreign, err := existing("max.message.bytes", "6000", stream.Topic{MaxRecordBytes: 50_000, External: true})
 	must(t, err)
 	wantText(t, errors.New(log.String()), "max.message.bytes is 6000")
 

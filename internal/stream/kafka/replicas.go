@@ -79,7 +79,7 @@ func (s *Stream) checkReplicas(t stream.Topic, v view) []finding {
 	if have >= cmp.Or(s.replicas, s.wantedReplicas(v)) || s.addsReplicas(t) {
 		return nil
 	}
-	return []finding{{problem: s.tooFewReplicas(t, v), fatal: s.replicas > 0 && !t.Foreign}}
+	return []finding{{problem: s.tooFewReplicas(t, v), fatal: s.replicas > 0 && !t.External}}
 }
 
 func (s *Stream) tooFewReplicas(t stream.Topic, v view) string {
@@ -89,7 +89,7 @@ func (s *Stream) tooFewReplicas(t stream.Topic, v view) string {
 }
 
 func (s *Stream) addsReplicas(t stream.Topic) bool {
-	return s.replicas == 0 && !s.keepReplicas && (!t.Foreign || t.Written)
+	return s.replicas == 0 && !s.keepReplicas && (!t.External || t.Written)
 }
 
 // keepReplicating runs until the topic is safe, or the stream is closed. On a small
@@ -135,7 +135,7 @@ func (s *Stream) replicate(ctx context.Context, t stream.Topic) (done bool) {
 // mendDurability makes the change of min.insync.replicas that had to wait for replicas.
 func (s *Stream) mendDurability(ctx context.Context, t stream.Topic) {
 	v, err := s.awaitView(ctx, t.Name, unknownTopicGrace)
-	if err != nil || t.Foreign && !t.Written {
+	if err != nil || t.External && !t.Written {
 		return
 	}
 	have, err := s.awaitSettings(ctx, t.Name)

@@ -59,7 +59,7 @@ func creationSettings(t stream.Topic, replicas int, redpanda bool) settings {
 	case t.Compact:
 		s[cleanupPolicy] = "compact"
 		s[deleteRetentionMS] = millis(stream.TombstoneRetention)
-		if t.Churn {
+		if t.FastCompaction {
 			s[segmentBytes], s[segmentMS] = strconv.Itoa(churnSegmentBytes), millis(churnSegmentAge)
 			s["min.cleanable.dirty.ratio"] = churnDirtyRatio
 		}
@@ -118,11 +118,11 @@ type finding struct {
 // review returns what keeps a topic from doing its job, or narrows a margin.
 func (s settings) review(want stream.Topic, v view, empty bool) []finding {
 	limits := s.checkLimits(want)
-	if want.Foreign {
+	if want.External {
 		limits = onlyWarnings(limits)
 	}
 	losses := append(s.checkPolicy(want), s.checkDurability(v)...)
-	if want.Foreign && !want.Written {
+	if want.External && !want.Written {
 		losses = onlyWarnings(losses)
 	}
 	return slices.Concat(limits, losses, s.checkGrowth(want, v, empty))
@@ -195,7 +195,7 @@ func (s settings) checkGrowth(want stream.Topic, v view, empty bool) (found []fi
 	case strings.HasPrefix(retention, "-"):
 		found = append(found, finding{
 			problem: fmt.Sprintf("%s is %s, so tombstones are never removed", deleteRetentionMS, retention),
-			fix:     settings{deleteRetentionMS: millis(stream.TombstoneRetention)}, fatal: want.Churn, mend: true,
+			fix:     settings{deleteRetentionMS: millis(stream.TombstoneRetention)}, fatal: want.FastCompaction, mend: true,
 		})
 	case !known && v.redpanda():
 		found = append(found, finding{problem: "this Redpanda never removes tombstones; upgrade it to 24.3 or later"})
@@ -224,8 +224,8 @@ func (s settings) leaveTieredStorage(want stream.Topic, empty bool) finding {
 	}
 	switch {
 	case empty:
-		return finding{problem: problem, fix: leave, fatal: want.Churn, mend: true}
-	case !want.Churn:
+		return finding{problem: problem, fix: leave, fatal: want.FastCompaction, mend: true}
+	case !want.FastCompaction:
 		return finding{problem: problem + `; see "Leaving Tiered Storage" in docs/brokers.md`}
 	case s[localRetentionMS] == unlimited && s[localRetentionBytes] == unlimited:
 		return finding{problem: problem + `; once the brokers' disks have all that still counts ` +
@@ -253,7 +253,7 @@ func (s settings) checkLimits(want stream.Topic) (found []finding) {
 	if want.Compact {
 		atLeast(deleteRetentionMS, stream.TombstoneRetention.Milliseconds(), true)
 		atLeast(minCompactionLagMS, compactionLag.Milliseconds(), false)
-		if have, _ := s.number(segmentBytes); want.Churn && have > 4*churnSegmentBytes {
+		if have, _ := s.number(segmentBytes); want.FastCompaction && have > 4*churnSegmentBytes {
 			add(segmentBytes, churnSegmentBytes, false, ", so taking over a partition is slow")
 		}
 		return found
@@ -261,7 +261,7 @@ func (s settings) checkLimits(want stream.Topic) (found []finding) {
 	if _, limited := s.number(retentionBytes); limited {
 		add(retentionBytes, -1, false, ", so a backlog larger than that is deleted unread")
 	}
-	window := want.Outlast.Milliseconds()
+	window := want.MinRetention.Milliseconds()
 	if have, limited := s.number(retentionMS); limited && window > 0 && have <= window {
 		enough := max(want.Retention.Milliseconds(), 2*window)
 		add(retentionMS, enough, true, fmt.Sprintf(", but must be more than the retry window, %d", window))

@@ -90,7 +90,7 @@ func TestAFullDiskPausesNewWorkFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := &smallDisk{FS: vfs.NewMem()}
 		s := open(t, "stream", local.Options{FS: disk, Reserves: map[string]uint64{"events": 256 << 20, "deliveries": 128 << 20}})
-		ensure(t, s, stream.Topic{Name: "events", Partitions: 1, Foreign: true},
+		ensure(t, s, stream.Topic{Name: "events", Partitions: 1, External: true},
 			stream.Topic{Name: "deliveries", Partitions: 1}, stream.Topic{Name: "outcomes", Partitions: 1})
 		const small, large = 100, 100_000
 		for _, c := range []struct {

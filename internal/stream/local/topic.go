@@ -73,7 +73,7 @@ func (s *Stream) ensure(want stream.Topic) error {
 
 	batch := s.db.NewBatch()
 	defer batch.Close()
-	wanted := limits{want.Foreign, want.Retention, want.MaxRecordBytes}
+	wanted := limits{want.External, want.Retention, want.MaxRecordBytes}
 	switch {
 	case !exists && want.Partitions < 1:
 		return errors.New("partitions must be at least 1")
@@ -82,9 +82,9 @@ func (s *Stream) ensure(want stream.Topic) error {
 		if err := batch.Set(numberedKey(kindMark, t.id, 0), mark{time.Now(), t.ends}.encode(), nil); err != nil {
 			return err
 		}
-	case want.Exact && t.partitions != want.Partitions:
+	case want.ExactPartitions && t.partitions != want.Partitions:
 		return fmt.Errorf("has %d partitions, but must have %d", t.partitions, want.Partitions)
-	case t.compact != want.Compact && !want.Foreign:
+	case t.compact != want.Compact && !want.External:
 		return fmt.Errorf("compact is %t, but must be %t", t.compact, want.Compact)
 	case t.limits == wanted:
 		return nil

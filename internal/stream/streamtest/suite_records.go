@@ -215,11 +215,11 @@ func ensure(f fixture) {
 		topic stream.Topic
 		fault string
 	}{
-		{stream.Topic{Name: names.Deliveries, Partitions: 3, Exact: true}, "has 2 partitions, but must have 3"},
+		{stream.Topic{Name: names.Deliveries, Partitions: 3, ExactPartitions: true}, "has 2 partitions, but must have 3"},
 		{stream.Topic{Name: names.Deliveries, Partitions: 2, Compact: true}, "compact"},
 		{stream.Topic{Name: names.Config, Partitions: 1}, "compact"},
 		{stream.Topic{Name: names.Outcomes, Partitions: 3}, ""},
-		{stream.Topic{Name: names.Config, Partitions: 3, Foreign: true, MaxRecordBytes: 8 << 20}, ""},
+		{stream.Topic{Name: names.Config, Partitions: 3, External: true, MaxRecordBytes: 8 << 20}, ""},
 	} {
 		err := f.s.Ensure(f.ctx, c.topic)
 		if c.fault == "" {
