@@ -63,16 +63,13 @@ func prefixes(networks []settings.Network) (all []netip.Prefix) {
 	return all
 }
 
-func (f *dialFlags) resolver(set *metrics.Set) (*resolver.Resolver, error) {
+func (f *dialFlags) resolverConfig(set *metrics.Set) (resolver.Config, error) {
 	guard, err := f.guard()
-	if err != nil {
-		return nil, err
-	}
 	config := resolver.Config{HostsFile: "/etc/hosts", Guard: guard, Metrics: set}
 	for _, server := range f.DNSServer {
 		config.Servers = append(config.Servers, server.AddrPort)
 	}
-	return resolver.New(config)
+	return config, err
 }
 
 func (f *dialFlags) dialing(names *resolver.Resolver) dial.Config {

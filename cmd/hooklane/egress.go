@@ -16,8 +16,8 @@ import (
 
 	"hooklane/dataplane/dial"
 	"hooklane/dataplane/egress"
+	"hooklane/dataplane/node"
 	"hooklane/internal/model"
-	"hooklane/resolver"
 )
 
 type egressFlags struct {
@@ -68,10 +68,13 @@ func (f *egressFlags) proxies() ([]dial.Proxy, error) {
 	return f.EgressProxy, nil
 }
 
-func (f *egressFlags) client(names *resolver.Resolver, files descriptors, set *metrics.Set, log *slog.Logger) (*egress.Client, error) {
+func (f *egressFlags) config(files descriptors, set *metrics.Set, log *slog.Logger) (cfg node.EgressConfig, err error) {
+	if cfg.Resolver, err = f.resolverConfig(set); err != nil {
+		return cfg, err
+	}
 	roots, err := f.roots()
 	if err != nil {
-		return nil, fmt.Errorf("--ca-file: %w", err)
+		return cfg, fmt.Errorf("--ca-file: %w", err)
 	}
 	if len(f.EgressProxy) > 0 && len(f.EgressIP) > 0 {
 		log.Warn("--egress-ip is not used beside --egress-proxy: give it to the proxies, and publish their addresses at /v1/egress_ips")
@@ -79,16 +82,17 @@ func (f *egressFlags) client(names *resolver.Resolver, files descriptors, set *m
 	if f.MaxConnections > files.egress {
 		log.Warn("--max-connections is more than the limit on open files leaves room for", "connections", files.egress, "open_files", files.limit)
 	}
-	dialing := f.dialing(names)
+	dialing := f.dialing(nil)
 	dialing.HighestDescriptor = files.highestSocket()
 	if dialing.Proxies, err = f.proxies(); err != nil {
-		return nil, err
+		return cfg, err
 	}
-	return egress.New(egress.Config{
+	cfg.Client = egress.Config{
 		Dial: dialing, Roots: roots, AllowHTTP: f.AllowHTTP, UserAgent: "Hooklane/" + version(), IdleTimeout: time.Duration(f.IdleTimeout),
 		MaxAge: time.Duration(f.ConnectionAge), MaxConns: files.egress, MaxHandshakes: f.MaxHandshakes,
 		Metrics: set, Logger: log,
-	})
+	}
+	return cfg, nil
 }
 
 // systemRoots returns the roots that the machine trusts. On macOS, Go would hand

@@ -8,6 +8,7 @@ import (
 
 	"hooklane/controlplane/recorder"
 	"hooklane/internal/source"
+	"hooklane/internal/task"
 )
 
 // unreadableTopicRetry is how long the history goes without a topic that it could not reach.
@@ -29,7 +30,7 @@ func (r *roles) recordHistory(ctx context.Context) error {
 			r.awaitOtherNodes(ctx, nodes)
 			return nil
 		}
-		if err := runInLayers(ctx, []task{record, awaitChange}); err != nil {
+		if err := task.RunInLayers(ctx, []task.Func{record, awaitChange}); err != nil {
 			return err
 		}
 	}

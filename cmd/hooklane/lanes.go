@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"hooklane/cmd/hooklane/internal/settings"
+	"hooklane/dataplane/node"
 	"hooklane/internal/model"
 	"hooklane/lanes"
 )
@@ -86,10 +87,13 @@ func (f *nodeFlags) Validate() error {
 	return err
 }
 
-// lanes returns the scheduler's settings on a node that can open maxConns connections for it.
-func (f *nodeFlags) lanes(maxConns int, memory memoryBudget) lanes.Config {
+func (f *nodeFlags) dispatchConfig(memory memoryBudget) node.DispatchConfig {
+	return node.DispatchConfig{Lanes: f.lanes(memory), KeepUnowned: time.Duration(f.KeepUnowned)}
+}
+
+func (f *nodeFlags) lanes(memory memoryBudget) lanes.Config {
 	return lanes.Config{
-		MaxInFlight: max(2, min(f.MaxInFlight, maxConns)), InFlightBytes: memory.inFlight(), SlowShare: f.SlowShare, Reserve: f.IdleReserve,
+		MaxInFlight: f.MaxInFlight, InFlightBytes: memory.inFlight(), SlowShare: f.SlowShare, Reserve: f.IdleReserve,
 		SlowAfter:      time.Duration(f.SlowAfter),
 		MaxConcurrency: f.MaxConcurrency, StartConcurrency: f.StartConcurrency,
 		DialRate: f.DialRate * runtime.GOMAXPROCS(0), CapGrowth: f.CapGrowth, PushBackShare: f.PushBackShare,

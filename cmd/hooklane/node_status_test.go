@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"hooklane/dataplane/node"
 	"hooklane/internal/model"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
@@ -74,7 +75,7 @@ func TestANodeReportsFromItsStartToItsStop(t *testing.T) {
 
 func TestANodesOwnNameIsStableAndTellsDataDirsApart(t *testing.T) {
 	name := func(dir string) string {
-		name, err := nodeName("", dir)
+		name, err := node.DefaultName(dir)
 		must(t, err)
 		return name
 	}

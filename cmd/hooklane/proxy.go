@@ -14,6 +14,8 @@ import (
 	"hooklane/dataplane/dial"
 	"hooklane/dataplane/proxy"
 	"hooklane/internal/model"
+	"hooklane/internal/task"
+	"hooklane/resolver"
 )
 
 type proxyCommand struct {
@@ -55,7 +57,11 @@ func (c *proxyCommand) Validate() error {
 
 func (c *proxyCommand) Run(ctx context.Context) error {
 	log, set := c.Log.logger(), newMetrics()
-	names, err := c.Dial.resolver(set)
+	resolving, err := c.Dial.resolverConfig(set)
+	if err != nil {
+		return err
+	}
+	names, err := resolver.New(resolving)
 	if err != nil {
 		return err
 	}
@@ -92,9 +98,9 @@ func (c *proxyCommand) Run(ctx context.Context) error {
 		}
 		return nil
 	}
-	return runInLayers(ctx,
-		[]task{func(ctx context.Context) error { return serveHTTP(ctx, ops, opsHandler(set, ready), log) }},
-		[]task{func(ctx context.Context) error { return server.Serve(ctx, listener) }})
+	return task.RunInLayers(ctx,
+		[]task.Func{func(ctx context.Context) error { return serveHTTP(ctx, ops, opsHandler(set, ready), log) }},
+		[]task.Func{func(ctx context.Context) error { return server.Serve(ctx, listener) }})
 }
 
 func (c *proxyCommand) listen(log *slog.Logger) (net.Listener, error) {

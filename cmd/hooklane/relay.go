@@ -17,6 +17,7 @@ import (
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/kafka"
+	"hooklane/internal/task"
 )
 
 const (
@@ -79,7 +80,7 @@ func (c *relayCommand) Run(ctx context.Context) error {
 	p := &relayProcess{flags: c, log: c.Log.logger(), metrics: newMetrics()}
 	p.log.Info("starting", "version", version(), "ops", ops.Addr().String())
 	serveOps := func(ctx context.Context) error { return serveHTTP(ctx, ops, opsHandler(p.metrics, p.ready), p.log) }
-	return runInLayers(ctx, []task{serveOps}, []task{p.run})
+	return task.RunInLayers(ctx, []task.Func{serveOps}, []task.Func{p.run})
 }
 
 // relayProcess is one run of relay.

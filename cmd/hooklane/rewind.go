@@ -18,6 +18,7 @@ import (
 	"hooklane/internal/source"
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/kafka"
+	"hooklane/internal/task"
 	"hooklane/internal/window"
 )
 
@@ -104,7 +105,7 @@ func (c *rewindCommand) Run(ctx context.Context) error {
 	cfg.Catalog = catalog.New(catalog.Config{Stream: broker, Topic: cfg.Names.Config})
 
 	finished := false
-	err = runInLayers(ctx, []task{cfg.Catalog.Run, cfg.Window.Run}, []task{func(ctx context.Context) error {
+	err = task.RunInLayers(ctx, []task.Func{cfg.Catalog.Run, cfg.Window.Run}, []task.Func{func(ctx context.Context) error {
 		err := c.rewind(ctx, broker, cfg)
 		finished = err == nil
 		return err

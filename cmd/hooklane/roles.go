@@ -9,12 +9,13 @@ import (
 
 	"hooklane/controlplane/history"
 	"hooklane/controlplane/registry"
-	"hooklane/dataplane/queues"
+	"hooklane/dataplane/node"
 	"hooklane/internal/seal"
 	"hooklane/internal/shared"
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/kafka"
 	"hooklane/internal/stream/local"
+	"hooklane/internal/task"
 	"hooklane/internal/window"
 )
 
@@ -34,11 +35,11 @@ type roles struct {
 	board    *shared.Board      // nil without brokers
 	own      *shared.Nodes      // as this process's flags have it
 	window   *window.Window     // nil in a process that writes no deliveries
-	disk     *disk              // nil without the node's role
-	node     *node              // nil without its role
+	disk     *node.Disk         // nil without the node's role
+	node     *node.Node         // nil without its role
 
-	workers []task
-	servers []task
+	workers []task.Func
+	servers []task.Func
 	closers []func() error
 }
 
@@ -79,7 +80,7 @@ func (r *roles) open(ctx context.Context) (err error) {
 		}
 	}
 	if r.flags.runs(roleNode) {
-		if err := r.openDataPlane(); err != nil {
+		if err := r.openNode(); err != nil {
 			return err
 		}
 	}
@@ -95,7 +96,7 @@ func (r *roles) openStream(ctx context.Context) (err error) {
 	r.names = stream.NamesFor(f.TopicPrefix)
 	topics := r.names.Topics(f.Partitions, int(r.flags.MaxEventBytes))
 	if len(f.Brokers) == 0 {
-		r.stream, err = local.Open(r.dir.Path(streamDir), local.Options{Reserves: r.flags.Node.diskReserves(r.names), Metrics: r.metrics, Logger: r.log})
+		r.stream, err = local.Open(r.dir.Path(streamDir), local.Options{Reserves: node.DiskReserves(uint64(r.flags.Node.MinFreeDisk), r.names), Metrics: r.metrics, Logger: r.log})
 	} else {
 		r.stream, topics, err = r.openBrokers(ctx)
 	}
@@ -113,8 +114,8 @@ func (r *roles) openWindow() {
 	}
 	cfg := window.Config{Stream: r.stream, Replies: r.names.Replies, Partitions: r.flags.Stream.Partitions, Metrics: r.metrics, Logger: r.log}
 	if r.flags.runs(roleNode) {
-		r.disk = newDisk(r.dir.Path(""), r.flags.Node, r.stream, r.names, r.log)
-		cfg.DiskHasRoom = r.disk.hasRoomForFloods
+		r.disk = node.NewDisk(r.dir.Path(""), uint64(r.flags.Node.MinFreeDisk), r.stream, r.names, r.log)
+		cfg.DiskHasRoom = r.disk.HasRoomForFloods
 	}
 	r.window = window.New(cfg)
 	if _, shared := r.stream.(stream.Broker); shared {
@@ -122,27 +123,25 @@ func (r *roles) openWindow() {
 	}
 }
 
-func (r *roles) openDataPlane() error {
-	names, err := r.flags.Egress.resolver(r.metrics)
+func (r *roles) openNode() (err error) {
+	f := r.flags
+	name := f.Monitoring.NodeName
+	if name == "" {
+		if name, err = node.DefaultName(r.dir.Path("")); err != nil {
+			return err
+		}
+	}
+	egress, err := f.Egress.config(r.descriptors, r.metrics, r.log)
 	if err != nil {
 		return err
 	}
-	r.closers = append(r.closers, func() error { names.Close(); return nil })
-	client, err := r.flags.Egress.client(names, r.descriptors, r.metrics, r.log)
-	if err != nil {
-		return err
-	}
-	destinations := queues.New(client, r.metrics)
-	r.closers = append(r.closers, client.Close, destinations.Close)
-	name, err := nodeName(r.flags.Monitoring.NodeName, r.dir.Path(""))
-	if err != nil {
-		return err
-	}
-	r.node, err = openNode(r.flags.Node, nodeDeps{
-		Name: name, Tracer: r.flags.Monitoring.tracer(name, r.metrics, r.log), Sources: r.own.Sources, Repeats: r.flags.Source.Events.repeats(),
-		Stream: r.stream, Names: r.names, Partitions: r.flags.Stream.Partitions, Sealer: r.sealer, Egress: client, Queues: destinations,
-		Window: r.window, Disk: r.disk, Memory: r.memory, Collector: &r.collector,
-		DataDir: r.dir.Path(""), MaxEventBytes: int(r.flags.MaxEventBytes), Metrics: r.metrics, Logger: r.log,
+	r.node, err = node.Open(node.Config{
+		Name: name, Release: version(), DataDir: r.dir.Path(""),
+		Stream: r.stream, Names: r.names, Partitions: f.Stream.Partitions, MaxEventBytes: int(f.MaxEventBytes),
+		Sealer: r.sealer, Window: r.window, Disk: r.disk,
+		Intake: r.intakeConfig(), Dispatch: f.Node.dispatchConfig(r.memory), Egress: egress,
+		Loading: &r.collector.loading,
+		Metrics: r.metrics, Logger: r.log, Tracer: f.Monitoring.tracer(name, r.metrics, r.log),
 	})
 	if err != nil {
 		return err

@@ -18,6 +18,7 @@ import (
 	"hooklane/cmd/hooklane/internal/demo"
 	"hooklane/cmd/hooklane/internal/settings"
 	"hooklane/internal/connlimit"
+	"hooklane/internal/task"
 )
 
 // process is one run of serve.
@@ -79,7 +80,7 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 		return fmt.Errorf("--ops-listen: %w", err)
 	}
 	p.ops = connlimit.Listen(p.ops, opsConnections, p.metrics, "ops")
-	return runInLayers(ctx, []task{p.serveOps}, []task{p.serveRoles})
+	return task.RunInLayers(ctx, []task.Func{p.serveOps}, []task.Func{p.serveRoles})
 }
 
 func (p *process) serveOps(ctx context.Context) error {
@@ -114,12 +115,12 @@ func (p *process) serveRoles(ctx context.Context) (err error) {
 	}
 	p.ready.Store(&ready)
 
-	front := []task{p.announce}
+	front := []task.Func{p.announce}
 	if p.flags.Demo {
 		front = append(front, func(ctx context.Context) error { return p.runDemo(ctx, r.adminKey) })
 	}
 	// Requests in hand need the workers: a ping goes through the node.
-	return runInLayers(ctx, r.workers, r.servers, front)
+	return task.RunInLayers(ctx, r.workers, r.servers, front)
 }
 
 // announce logs the start and the end of taking work.

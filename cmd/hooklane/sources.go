@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"hooklane/dataplane/intake"
+	"hooklane/dataplane/node"
 	"hooklane/internal/model"
 	"hooklane/internal/source"
 	"hooklane/internal/stream"
@@ -73,4 +74,13 @@ func (f sourceFlags) open(ctx context.Context, s stream.Stream, prefix string, l
 		}
 	}
 	return sources, nil
+}
+
+func (r *roles) intakeConfig() node.IntakeConfig {
+	return node.IntakeConfig{
+		Sources:     r.own.Sources,
+		Repeats:     r.flags.Source.Events.repeats(),
+		RetryWindow: time.Duration(r.flags.Node.RetryWindow),
+		MemoryBytes: r.memory.deferred(),
+	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net/netip"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -17,14 +16,10 @@ import (
 	"go.uber.org/goleak"
 
 	"hooklane/dataplane/catalog/catalogtest"
-	"hooklane/dataplane/dial"
-	"hooklane/dataplane/egress"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
-	"hooklane/internal/testutil/dnstest"
 	"hooklane/internal/window"
 	"hooklane/lanes"
-	"hooklane/resolver"
 	"hooklane/wal"
 )
 
@@ -78,15 +73,8 @@ func (r *rig) start() node { return r.startOn(vfs.NewMem()) }
 
 func (r *rig) startOn(disk vfs.FS) node {
 	t := r.t
-	dns, err := dnstest.Start()
-	catalogtest.Must(t, err)
-	t.Cleanup(dns.Close)
-	guard := resolver.NewGuard([]netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}, nil)
-	names, err := resolver.New(resolver.Config{Servers: []netip.AddrPort{dns.Addr()}, Guard: guard})
-	catalogtest.Must(t, err)
-	t.Cleanup(names.Close)
-	client, err := egress.New(egress.Config{Dial: dial.Config{Resolver: names, Timeout: never}, AllowHTTP: true})
-	catalogtest.Must(t, err)
+	client, closeClient := newClient(t)
+	var err error
 	cfg := Config{
 		Stream: r.Stream, Names: r.Names, Catalog: r.Follow(), Sealer: r.Sealer, Egress: client, DiskFull: r.diskFull.Load,
 		SpareDiskBytes: r.spareDisk.Load, Window: r.window(),
@@ -104,7 +92,7 @@ func (r *rig) startOn(disk vfs.FS) node {
 	d := New(cfg)
 	return node{Dispatcher: d, Task: catalogtest.Start(t, func(ctx context.Context) error {
 		defer cfg.Log.Close()
-		defer client.Close()
+		defer closeClient()
 		return d.Run(ctx)
 	})}
 }

@@ -1,4 +1,4 @@
-package main
+package task
 
 import (
 	"context"
@@ -12,7 +12,7 @@ import (
 func TestAFailureStopsTheLayersInReverse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var stopped []string
-		slow := func(name string, takes time.Duration, err error) task {
+		slow := func(name string, takes time.Duration, err error) Func {
 			return func(ctx context.Context) error {
 				<-ctx.Done()
 				time.Sleep(takes)
@@ -21,9 +21,9 @@ func TestAFailureStopsTheLayersInReverse(t *testing.T) {
 			}
 		}
 		cause := errors.New("the cause")
-		err := runInLayers(t.Context(),
-			[]task{slow("inner", time.Second, errors.New("a consequence"))},
-			[]task{slow("outer", time.Minute, context.Canceled), func(context.Context) error { return cause }},
+		err := RunInLayers(t.Context(),
+			[]Func{slow("inner", time.Second, errors.New("a consequence"))},
+			[]Func{slow("outer", time.Minute, context.Canceled), func(context.Context) error { return cause }},
 		)
 		if !errors.Is(err, cause) || !slices.Equal(stopped, []string{"outer", "inner"}) {
 			t.Errorf("stopped %v, and returned %v", stopped, err)

@@ -1,4 +1,4 @@
-package main
+package node
 
 import (
 	"log/slog"
@@ -19,26 +19,31 @@ const (
 	drainedBytes = 32 << 20
 )
 
-// disk is that of a node's data dir.
-type disk struct {
+// Disk divides the free space of a node's data dir between the stages that write there.
+type Disk struct {
 	*diskspace.Watch
 	topics     *local.Stream // nil with brokers
 	deliveries string
 }
 
-func newDisk(dir string, f nodeFlags, s stream.Stream, names stream.Names, log *slog.Logger) *disk {
-	d := &disk{Watch: &diskspace.Watch{FS: vfs.Default, Dir: dir, MinFreeBytes: uint64(f.MinFreeDisk), Logger: log}, deliveries: names.Deliveries}
+// NewDisk takes a first look at the disk that holds dir.
+func NewDisk(dir string, minFreeBytes uint64, s stream.Stream, names stream.Names, log *slog.Logger) *Disk {
+	d := &Disk{
+		Watch:      &diskspace.Watch{FS: vfs.Default, Dir: dir, MinFreeBytes: minFreeBytes, Logger: log},
+		deliveries: names.Deliveries,
+	}
 	d.topics, _ = s.(*local.Stream)
 	d.Look()
 	return d
 }
 
-func (d *disk) hasRoomForFloods() bool {
+// HasRoomForFloods reports whether busy tenants may write more deliveries.
+func (d *Disk) HasRoomForFloods() bool {
 	return d.topics == nil || d.SpareBytes() > floodMarginBytes || d.topics.KeptBytes(d.deliveries) < drainedBytes
 }
 
 // spareForRetries counts deliveries on their way as free space, since they soon are.
-func (d *disk) spareForRetries() int64 {
+func (d *Disk) spareForRetries() int64 {
 	spare := d.SpareBytes() - 2*floodMarginBytes
 	if d.topics != nil {
 		spare += d.topics.KeptBytes(d.deliveries)
@@ -46,15 +51,15 @@ func (d *disk) spareForRetries() int64 {
 	return spare
 }
 
-// diskReserves returns the space that writes to one machine's topics must leave free. The stages stop in the order
+// DiskReserves returns the space that writes to one machine's topics must leave free. The stages stop in the order
 // of the flow: the API, then intake, and dispatch never, since only the later ones give space back.
-func (f nodeFlags) diskReserves(names stream.Names) map[string]uint64 {
+func DiskReserves(minFreeBytes uint64, names stream.Names) map[string]uint64 {
 	const leastForEvents = 256 << 20
-	events := max(uint64(f.MinFreeDisk), leastForEvents)
+	events := max(minFreeBytes, leastForEvents)
 	return map[string]uint64{names.Events: events, names.Deliveries: events / 2}
 }
 
-func (d *disk) spareForEvents() int64 {
+func (d *Disk) spareForEvents() int64 {
 	if d.topics == nil {
 		return math.MaxInt64
 	}

@@ -1,4 +1,4 @@
-package main
+package node
 
 import (
 	"cmp"
@@ -15,12 +15,9 @@ import (
 
 const statusInterval = 5 * time.Second
 
-// nodeName returns the name that was given, or makes one. A data dir has one
+// DefaultName makes a name for a node. A data dir has one
 // process at a time and outlives it, so its path tells the nodes of a host apart.
-func nodeName(given, dataDir string) (string, error) {
-	if given != "" {
-		return given, nil
-	}
+func DefaultName(dataDir string) (string, error) {
 	host, err := os.Hostname()
 	if err == nil {
 		dataDir, err = filepath.Abs(dataDir)
@@ -32,24 +29,37 @@ func nodeName(given, dataDir string) (string, error) {
 	return fmt.Sprintf("%s-%x", host, sum[:3]), nil
 }
 
-func (n *node) newReporter(d nodeDeps) *status.Reporter {
-	fixed := model.NodeStatus{Name: d.Name, Release: version(), Started: model.MillisOf(time.Now())}
-	return &status.Reporter{
-		Stream: d.Stream, Topic: d.Names.Replies, Interval: statusInterval, Logger: d.Logger, OverLimit: n.overLimit,
+func (n *Node) openReporter() {
+	cfg := &n.cfg
+	started := model.MillisOf(time.Now())
+	n.reporter = &status.Reporter{
+		Stream: cfg.Stream, Topic: cfg.Names.Replies, Interval: statusInterval, Logger: cfg.Logger, OverLimit: n.overLimit,
 		Describe: func() model.NodeStatus {
-			s := fixed
+			s := model.NodeStatus{Name: cfg.Name, Release: cfg.Release, Started: started, IntakeLag: n.intake.Lag()}
 			if err := n.Ready(); err != nil {
 				s.Problem = err.Error()
 			}
-			s.IntakeLag = n.intake.Lag()
 			n.dispatcher.Describe(&s)
 			return s
 		},
 	}
+	cfg.Metrics.NewGauge("hooklane_disk_full", asGauge(cfg.Disk.Full))
+	cfg.Metrics.NewGauge("hooklane_egress_stranded", asGauge(n.catalog.Stranded))
+	cfg.Metrics.NewGauge("hooklane_sending_paused", asGauge(n.catalog.Paused))
+	cfg.Metrics.NewGauge("hooklane_tenants_over_limit", func() float64 { return float64(len(n.overLimit())) })
+}
+
+func asGauge(isSet func() bool) func() float64 {
+	return func() float64 {
+		if isSet() {
+			return 1
+		}
+		return 0
+	}
 }
 
 // overLimit returns the tenants whose events the API should refuse, in order.
-func (n *node) overLimit() []model.TenantLimit {
+func (n *Node) overLimit() []model.TenantLimit {
 	over := slices.Concat(n.dispatcher.OverLimit(), n.intake.OverLimit())
 	slices.SortStableFunc(over, func(a, b model.TenantLimit) int { return cmp.Compare(a.Tenant, b.Tenant) })
 	over = slices.CompactFunc(over, func(a, b model.TenantLimit) bool { return a.Tenant == b.Tenant })

@@ -1,4 +1,5 @@
-package main
+// Package task runs the long-lived parts of a process together, and stops them in order.
+package task
 
 import (
 	"context"
@@ -7,13 +8,13 @@ import (
 	"sync"
 )
 
-// A task runs until its context ends.
-type task func(context.Context) error
+// A Func runs until its context ends.
+type Func func(context.Context) error
 
-// runInLayers runs every task until ctx ends or one of them returns. It then
+// RunInLayers runs every task until ctx ends or one of them returns. It then
 // stops the layers from the last to the first, each once the one after it has
 // finished, and returns the first error that was not the stopping itself.
-func runInLayers(ctx context.Context, layers ...[]task) error {
+func RunInLayers(ctx context.Context, layers ...[]Func) error {
 	ctx, halt := context.WithCancel(ctx)
 	defer halt()
 	var (

@@ -1,0 +1,126 @@
+// Package node assembles the data plane of one process, runs it, and reports its status.
+//
+// An event passes through the parts in this order:
+//
+//	events topic -> intake -> deliveries topic -> dispatch -> egress or queues -> the receiver
+//
+// The catalog gives all of them the endpoints' settings. It starts first, and the others wait
+// until it has read the config topic to its end, so that no event is routed with old settings.
+package node
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/VictoriaMetrics/metrics"
+
+	"hooklane/dataplane/catalog"
+	"hooklane/dataplane/dispatch"
+	"hooklane/dataplane/intake"
+	"hooklane/dataplane/status"
+	"hooklane/internal/seal"
+	"hooklane/internal/stream"
+	"hooklane/internal/task"
+	"hooklane/internal/trace"
+	"hooklane/internal/window"
+	"hooklane/wal"
+)
+
+// Config holds what a node's parts share, and the settings of each.
+type Config struct {
+	Name    string // tells this node from the others in the cluster's status
+	Release string // the version of the binary
+	DataDir string
+
+	Stream        stream.Stream
+	Names         stream.Names
+	Partitions    int32
+	MaxEventBytes int
+	Sealer        *seal.Sealer
+	Window        *window.Window
+	Disk          *Disk
+
+	Intake   IntakeConfig
+	Dispatch DispatchConfig
+	Egress   EgressConfig
+
+	// Loading is set while the node first reads its endpoints, for whoever paces the garbage collector.
+	Loading *atomic.Bool
+
+	Metrics *metrics.Set
+	Logger  *slog.Logger
+	Tracer  *trace.Tracer
+}
+
+// Node is the data plane of one process.
+type Node struct {
+	cfg Config
+
+	senders    senders
+	catalog    *catalog.Catalog
+	intake     *intake.Intake
+	retries    *wal.Log
+	dispatcher *dispatch.Dispatcher
+	reporter   *status.Reporter
+
+	synced atomic.Bool // the catalog has read the config topic to its end once
+}
+
+// Open builds a node and opens its retry log. It reads and sends nothing until Run.
+func Open(cfg Config) (*Node, error) {
+	n := &Node{cfg: cfg}
+	if err := n.openSenders(); err != nil {
+		return nil, err
+	}
+	n.openIntake()
+	if err := n.openDispatcher(); err != nil {
+		return nil, errors.Join(err, n.senders.close())
+	}
+	n.openReporter()
+	return n, nil
+}
+
+// Run works until ctx ends, and then settles what is in hand.
+func (n *Node) Run(ctx context.Context) error {
+	n.cfg.Loading.Store(true)
+	support := []task.Func{n.catalog.Run, n.cfg.Disk.Run, n.reporter.Run, n.cfg.Tracer.Run}
+	work := []task.Func{n.onceSynced(n.dispatcher.Run), n.onceSynced(n.intake.Run)}
+	if err := task.RunInLayers(ctx, support, work); err != nil {
+		return err
+	}
+	n.reporter.Leave(ctx)
+	return nil
+}
+
+func (n *Node) onceSynced(run task.Func) task.Func {
+	return func(ctx context.Context) error {
+		if err := n.catalog.Sync(ctx); err != nil {
+			return err
+		}
+		n.cfg.Loading.Store(false)
+		n.synced.Store(true)
+		return run(ctx)
+	}
+}
+
+// Ready says why the node takes no work.
+func (n *Node) Ready() error {
+	switch {
+	case n.cfg.Disk.Full():
+		return errors.New("the data dir's disk has less than --min-free-disk free")
+	case !n.synced.Load():
+		return errors.New("reading the config topic; if it is new, an api process must fill it first")
+	case n.catalog.Stranded():
+		return errStranded
+	case !n.intake.Joined() || !n.dispatcher.Joined():
+		return errors.New("joining the consumer groups")
+	}
+	return nil
+}
+
+// Close releases the retry log and the connections. Call it after Run has returned.
+func (n *Node) Close() error {
+	return errors.Join(n.retries.Close(), n.senders.close())
+}
