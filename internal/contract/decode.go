@@ -23,7 +23,8 @@ func decodeNext(in *jsontext.Decoder) (any, error) {
 	case '{':
 		members := map[string]any{}
 		for err == nil && in.PeekKind() != '}' {
-			if token, err = in.ReadToken(); err == nil {
+			token, err = in.ReadToken()
+			if err == nil {
 				name := token.String()
 				members[name], err = decodeNext(in)
 			}

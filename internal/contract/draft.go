@@ -51,9 +51,13 @@ func (d *draft) before(own version, date model.Date, maxBytes int) *draft {
 		}
 	}
 	if err != nil {
-		older.err = fmt.Errorf("the event cannot be put in version %s: %w", date, err)
+		older.err = versionError(date, err)
 	}
 	return older
+}
+
+func versionError(date model.Date, cause error) error {
+	return fmt.Errorf("the event cannot be put in version %s: %w", date, cause)
 }
 
 // labelled returns a copy with another api_version, which stands after data.

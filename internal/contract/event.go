@@ -53,7 +53,8 @@ func (e *Event) draft(written, back int) *draft {
 		e.drafts = []*draft{draftOf(e.content)}
 	}
 	for n := len(e.drafts); n <= back; n++ {
-		e.drafts = append(e.drafts, e.drafts[n-1].before(e.typ.versions[written-n+1], e.typ.Versions[written-n].Date, e.maxBytes))
+		newer, date := e.typ.versions[written-n+1], e.typ.Versions[written-n].Date
+		e.drafts = append(e.drafts, e.drafts[n-1].before(newer, date, e.maxBytes))
 	}
 	return e.drafts[back]
 }
@@ -74,8 +75,9 @@ func (e *Event) Validate() error {
 		err = conform(schema, data)
 	}
 	if err != nil {
-		return &event.Error{Code: event.CodeInvalid, Field: rootData,
-			Message: fmt.Sprintf("the event breaks the schema of %s, version %s: %v", e.typ.Name, e.typ.Versions[written].Date, err)}
+		date := e.typ.Versions[written].Date
+		message := fmt.Sprintf("the event breaks the schema of %s, version %s: %v", e.typ.Name, date, err)
+		return &event.Error{Code: event.CodeInvalid, Field: rootData, Message: message}
 	}
 	return nil
 }
@@ -112,7 +114,8 @@ func (e *Event) Fill(d *model.Delivery, f *Form) (taken bool) {
 	if !f.Thin && version < written {
 		d.Form = steppedTo(e.typ.Versions[version].Date, f.selection)
 	}
-	switch d.Notice = e.typ.notice(version); {
+	d.Notice = e.typ.notice(version)
+	switch {
 	case version == written && f.Filter == "" && f.Fields == nil:
 		d.Body = e.content.Body()
 		return true
@@ -135,7 +138,7 @@ func (e *Event) Fill(d *model.Delivery, f *Form) (taken bool) {
 		d.ContentType = ""
 	} else if version < written && len(d.Body) > e.maxBytes { // a step weighs only the part that it changes
 		d.Body = nil
-		return fail(model.FaultRender, fmt.Errorf("the event cannot be put in version %s: %w", e.typ.Versions[version].Date, errTooLarge))
+		return fail(model.FaultRender, versionError(e.typ.Versions[version].Date, errTooLarge))
 	}
 	return true
 }

@@ -17,15 +17,19 @@ import (
 const maxFilterBytes = 2048
 
 // envelopeFields are the fields of event. Those from data on are also variables of their own.
-var envelopeFields = []string{"id", "type", "created_at", "api_version", "resource_id", "version", rootData, rootPrevious, rootMetadata}
+var envelopeFields = []string{
+	"id", "type", "created_at", "api_version", "resource_id", "version", rootData, rootPrevious, rootMetadata,
+}
 
 var filterEnv = sync.OnceValues(func() (*cel.Env, error) {
 	return cel.NewEnv(
 		cel.Variable("event", cel.MapType(cel.StringType, cel.DynType)),
 		cel.Variable(rootData, cel.DynType), cel.Variable(rootPrevious, cel.DynType), cel.Variable(rootMetadata, cel.DynType),
-		cel.OptionalTypes(), cel.CustomTypeAdapter(adapter{}), cel.CrossTypeNumericComparisons(true), cel.ParserRecursionLimit(64),
+		cel.OptionalTypes(), cel.CustomTypeAdapter(adapter{}), cel.CrossTypeNumericComparisons(true),
+		cel.ParserRecursionLimit(64),
 		cel.ASTValidators(
-			cel.ValidateRegexLiterals(), cel.ValidateRegexProgramSizeLimit(maxRegexSteps), cel.ValidateTimestampLiterals(), cel.ValidateDurationLiterals(),
+			cel.ValidateRegexLiterals(), cel.ValidateRegexProgramSizeLimit(maxRegexSteps),
+			cel.ValidateTimestampLiterals(), cel.ValidateDurationLiterals(),
 			rule{"fields", knownField},
 		),
 	)
@@ -48,7 +52,9 @@ func (r rule) Validate(_ *cel.Env, _ cel.ValidatorConfig, tree *ast.AST, issues 
 }
 
 func knownField(e ast.Expr) error {
-	if field := e.AsSelect(); e.Kind() == ast.SelectKind && field.Operand().AsIdent() == "event" && !slices.Contains(envelopeFields, field.FieldName()) {
+	field := e.AsSelect()
+	ofEvent := e.Kind() == ast.SelectKind && field.Operand().AsIdent() == "event"
+	if ofEvent && !slices.Contains(envelopeFields, field.FieldName()) {
 		return fmt.Errorf("event has no field %s, only %s", field.FieldName(), strings.Join(envelopeFields, ", "))
 	}
 	return nil

@@ -42,7 +42,9 @@ func costOptions(tree *ast.AST, limit int) []cel.ProgramOption {
 	t := tariff{limit: limit, byteCosts: map[ref.Val]int{}}
 	return []cel.ProgramOption{
 		cel.CostLimit(uint64(limit)), cel.CostTracking(t), cel.CustomDecoratorV2(chargeTurns(tree)),
-		cel.OptimizeRegex(&interpreter.RegexOptimization{Function: overloads.Matches, RegexIndex: 1, Factory: t.matchShortText}),
+		cel.OptimizeRegex(&interpreter.RegexOptimization{
+			Function: overloads.Matches, RegexIndex: 1, Factory: t.matchShortText,
+		}),
 	}
 }
 
@@ -68,11 +70,13 @@ func (c *census) affordable(e ast.Expr) error {
 	}
 	switch {
 	case c.calls > maxCalls:
-		return fmt.Errorf("a filter may have at most %d operators and calls; to compare with many values, use in [...]", maxCalls)
+		return fmt.Errorf("a filter may have at most %d operators and calls; to compare with many values, use in [...]",
+			maxCalls)
 	case c.loops > maxLoops:
 		return fmt.Errorf("a filter may have at most %d loops", maxLoops)
 	case c.wrappers > maxWrappers:
-		return fmt.Errorf("a filter may make at most %d lists, maps, optionals and types, besides those of literals", maxWrappers)
+		return fmt.Errorf("a filter may make at most %d lists, maps, optionals and types, besides those of literals",
+			maxWrappers)
 	case computed > 1:
 		return errors.New("all but one of the items of a list or a map must be literals")
 	case call.FunctionName() == overloads.Matches && len(call.Args()) > 0 && !isLiteral(call.Args()[len(call.Args())-1]):

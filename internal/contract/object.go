@@ -83,13 +83,15 @@ func mapItems(array string, maxBytes int, change func(item string) (string, erro
 	var changed bool
 	for _, item := range gjson.Parse(array).ForEach {
 		next, err := change(item.Raw)
-		if maxBytes -= len(next); err == nil && maxBytes < 0 {
+		maxBytes -= len(next)
+		if err == nil && maxBytes < 0 {
 			err = errTooLarge
 		}
 		if err != nil {
 			return "", err
 		}
-		if changed = changed || next != item.Raw; next != "" {
+		changed = changed || next != item.Raw
+		if next != "" {
 			items = append(items, next)
 		}
 	}

@@ -36,7 +36,8 @@ func parsePath(text string) (p path, err error) {
 	for rest := strings.TrimPrefix(strings.TrimSpace(text), "$."); rest != "" || p == nil; {
 		found := pathName.FindStringSubmatch(rest)
 		if found == nil || strings.TrimSpace(found[1]) == "" || p == nil && rest[0] == '/' { // the last is a JSON Pointer
-			return nil, errors.New("must be names between dots, such as data.customer.id; it applies to every item of an array, and takes no index")
+			return nil, errors.New("must be names between dots, such as data.customer.id; " +
+				"it applies to every item of an array, and takes no index")
 		}
 		if name := strings.TrimSpace(found[1]); name != "*" {
 			p = append(p, escaped.ReplaceAllString(name, "$1"))
@@ -55,7 +56,8 @@ func parsePath(text string) (p path, err error) {
 	if !isRoot(p[0]) {
 		p = slices.Insert(p, 0, rootData)
 	}
-	if p[0] = strings.ToLower(p[0]); len(p) > maxPathNames {
+	p[0] = strings.ToLower(p[0])
+	if len(p) > maxPathNames {
 		return nil, fmt.Errorf("must have at most %d names", maxPathNames)
 	}
 	if len(p.String()) > maxPathBytes { // as it is saved, and read again

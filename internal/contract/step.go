@@ -62,7 +62,8 @@ func parseStepPath(text string) (path, error) {
 func (s *step) rename(from path) error {
 	to, err := parsePath(rootData + "." + strings.TrimSpace(s.To))
 	if err == nil && len(to) > 2 {
-		if to, err = parseStepPath(s.To); err == nil && !slices.Equal(to.parent(), from.parent()) {
+		to, err = parseStepPath(s.To)
+		if err == nil && !slices.Equal(to.parent(), from.parent()) {
 			return errors.New("must be a name: another parent takes a move")
 		}
 	}
@@ -108,7 +109,8 @@ func (s *step) move(from path) error {
 }
 
 func take(o object, p path) (rest object, value string, err error) {
-	switch value = o.get(p[0]); {
+	value = o.get(p[0])
+	switch {
 	case len(p) == 1:
 		return o.without(p[0]), value, nil
 	case isArray(value):
@@ -116,7 +118,8 @@ func take(o object, p path) (rest object, value string, err error) {
 	case !isObject(value):
 		return o, "", nil
 	}
-	if rest, value, err = take(split(value), p[1:]); value == "" {
+	rest, value, err = take(split(value), p[1:])
+	if value == "" {
 		return o, "", err
 	}
 	return o.with(p[0], rest.String()), value, nil

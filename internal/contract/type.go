@@ -106,7 +106,8 @@ func CheckType(t *model.EventType) (err error) {
 		if err == nil && slices.ContainsFunc(t.Versions[:i], func(other model.Version) bool { return other.Date == v.Date }) {
 			err = refuse("api_version", errors.New("is given twice"))
 		}
-		if fault, ok := errors.AsType[*Refusal](err); ok && v.Date != "" { // after a change in part, the index is not the caller's
+		// After a partial update the index is not the one that the caller sent, so the date is named too.
+		if fault, ok := errors.AsType[*Refusal](err); ok && v.Date != "" {
 			fault.Err = fmt.Errorf("%w (version %s)", fault.Err, v.Date)
 		}
 		if err != nil {
@@ -140,7 +141,8 @@ func checkVersion(v *model.Version, needsSchema bool) (err error) {
 		return refuse("sunset", err)
 	}
 	steps, err := compileSteps(v.Steps)
-	if v.Steps = nil; err != nil {
+	v.Steps = nil
+	if err != nil {
 		return err
 	}
 	for _, s := range steps {

@@ -19,7 +19,7 @@ const batchDepth = 16 * maxDepth
 // The error is an *Error.
 func SplitBatch(body []byte) ([][]byte, error) {
 	if len(body) > MaxBatchBytes {
-		return nil, &Error{Code: CodeTooLarge, Message: fmt.Sprintf("the batch has %d bytes; the limit is %d", len(body), MaxBatchBytes)}
+		return nil, tooLarge("batch", len(body), MaxBatchBytes)
 	}
 	root, err := object(body, "batch", batchDepth)
 	if err != nil {
@@ -33,7 +33,8 @@ func SplitBatch(body []byte) ([][]byte, error) {
 		}
 		for _, e := range list.ForEach {
 			if len(events) == MaxBatchEvents {
-				return nil, &Error{Code: CodeTooLarge, Field: "events", Message: fmt.Sprintf("a batch may hold at most %d events", MaxBatchEvents)}
+				message := fmt.Sprintf("a batch may hold at most %d events", MaxBatchEvents)
+				return nil, &Error{Code: CodeTooLarge, Field: "events", Message: message}
 			}
 			events = append(events, body[e.Index-root.Index:][:len(e.Raw)])
 		}

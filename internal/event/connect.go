@@ -16,7 +16,8 @@ const stringConverter = "org.apache.kafka.connect.storage.StringConverter"
 // plain returns the text of a key or a header, which JsonConverter may have
 // quoted or wrapped. It is empty for a null.
 func plain(s string) string {
-	switch s = strings.TrimSpace(s); {
+	s = strings.TrimSpace(s)
+	switch {
 	case s == "null":
 		return ""
 	case strings.HasPrefix(s, `"`) && gjson.Valid(s):
@@ -37,7 +38,8 @@ func unwrap(s string) (payload gjson.Result, ok bool) {
 	}
 	fields := 0
 	for key, value := range gjson.Parse(s).ForEach {
-		switch fields++; key.Str {
+		fields++
+		switch key.Str {
 		case "schema":
 			ok = value.Type == gjson.Null || value.Get("type").Exists()
 		case "payload":

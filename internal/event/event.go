@@ -48,7 +48,8 @@ func (e *Event) appendEnvelope(dst []byte, recorded time.Time) []byte {
 	}
 	for f := fieldData; f <= fieldMetadata; f++ {
 		if e.raw[f] != "" && (f != fieldData || e.Wrapped()) {
-			dst = append(append(append(append(dst, `,"`...), fieldNames[f]...), `":`...), e.raw[f]...)
+			dst = appendName(append(dst, ','), fieldNames[f])
+			dst = append(append(dst, ':'), e.raw[f]...)
 		}
 	}
 	return append(dst, '}')
@@ -59,7 +60,7 @@ func (e *Event) appendEnvelope(dst []byte, recorded time.Time) []byte {
 // and metadata.
 type Facts struct{ Type, Data, Payload, ResourceID, Version string }
 
-// Facts returns the event's, which alias its bytes.
+// Facts returns the event's facts, which alias its bytes.
 func (e *Event) Facts() Facts {
 	f := Facts{Type: e.Type, Payload: e.raw[fieldPayload], ResourceID: e.raw[fieldResourceID], Version: e.raw[fieldVersion]}
 	if e.Wrapped() {
@@ -119,8 +120,9 @@ func invalid(format string, args ...any) *Error {
 	return &Error{Code: CodeInvalid, Message: fmt.Sprintf(format, args...)}
 }
 
-func tooLarge(bytes, limit int) *Error {
-	return &Error{Code: CodeTooLarge, Message: fmt.Sprintf("the event has %d bytes; the limit is %d", bytes, limit)}
+// tooLarge refuses an event or a batch, as what says.
+func tooLarge(what string, bytes, limit int) *Error {
+	return &Error{Code: CodeTooLarge, Message: fmt.Sprintf("the %s has %d bytes; the limit is %d", what, bytes, limit)}
 }
 
 func invalidField(f field, problem string) *Error {

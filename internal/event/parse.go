@@ -43,7 +43,7 @@ var fieldNames = [fieldCount]string{
 // The error is an *Error.
 func Parse(value []byte, maxBytes int) (Event, error) {
 	if len(value) > maxBytes {
-		return Event{}, tooLarge(len(value), maxBytes)
+		return Event{}, tooLarge("event", len(value), maxBytes)
 	}
 	var e Event
 	root, err := object(value, "event", maxDepth)

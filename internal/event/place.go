@@ -54,7 +54,8 @@ func parsePath(text string) (Place, error) {
 	for rest := text[1:]; rest != ""; {
 		m := pathStep.FindStringSubmatch(rest)
 		if m == nil {
-			return Place{}, fmt.Errorf("must be a path to one value, made of .name, ['name'] and [0], but %s goes wrong at %q", text, rest)
+			return Place{}, fmt.Errorf("must be a path to one value, made of .name, ['name'] and [0], "+
+				"but %s goes wrong at %q", text, rest)
 		}
 		steps, rest = append(steps, gjson.Escape(strings.Join(m[1:], ""))), rest[len(m[0]):]
 	}

@@ -33,7 +33,7 @@ func (m *Mapping) Parse(r *stream.Record, maxBytes int) (Event, error) {
 func (m *Mapping) parse(r *stream.Record, maxBytes int) (e Event, err *Error) {
 	switch {
 	case len(r.Value) > maxBytes:
-		return e, tooLarge(len(r.Value), maxBytes)
+		return e, tooLarge("event", len(r.Value), maxBytes)
 	case len(r.Value) == 0:
 		return e, invalid("the event is empty")
 	}
@@ -157,7 +157,8 @@ func contentTypeOf(r *stream.Record) (string, *Error) {
 	if len(text) > maxContentTypeBytes || !httpguts.ValidHeaderFieldName(kind) || !httpguts.ValidHeaderFieldName(subtype) ||
 		strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
 		return "", &Error{Code: CodeInvalid, Field: headerContentType, Message: fmt.Sprintf(
-			"the header %s must be a media type such as application/xml, in at most %d printable ASCII characters", headerContentType, maxContentTypeBytes)}
+			"the header %s must be a media type such as application/xml, in at most %d printable ASCII characters",
+			headerContentType, maxContentTypeBytes)}
 	}
 	return text, nil
 }

@@ -61,7 +61,8 @@ func NestsDeeper(value []byte, limit int) bool {
 			i++
 		case quoted:
 		case c == '{' || c == '[':
-			if depth++; depth > limit {
+			depth++
+			if depth > limit {
 				return true
 			}
 		case c == '}' || c == ']':

@@ -21,8 +21,9 @@ func DecodeDead(value []byte) (Dead, error) {
 	d := Dead{
 		Reason: Reason(j.Get("reason").Str), Message: j.Get("message").Str,
 		Topic: j.Get("topic").Str, Partition: int32(j.Get("partition").Int()), Offset: j.Get("offset").Int(),
-		Tenant: j.Get("tenant").Str, Endpoint: j.Get("endpoint_id").Str, EventID: j.Get("event_id").Str, EventType: j.Get("event_type").Str,
-		Recorded: Millis(j.Get("timestamp_ms").Int()), Value: rest, Cut: int(j.Get("cut_bytes").Int()),
+		Tenant: j.Get("tenant").Str, Endpoint: j.Get("endpoint_id").Str, EventID: j.Get("event_id").Str,
+		EventType: j.Get("event_type").Str,
+		Recorded:  Millis(j.Get("timestamp_ms").Int()), Value: rest, Cut: int(j.Get("cut_bytes").Int()),
 	}
 	if t, err := time.Parse(time.RFC3339, j.Get("time").Str); err == nil {
 		d.Time = MillisOf(t)

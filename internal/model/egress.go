@@ -43,7 +43,8 @@ func ParseEgressIP(text string) (netip.Addr, error) {
 	if single, rangeErr := netip.ParsePrefix(text); rangeErr == nil && single.IsSingleIP() {
 		addr, err = single.Addr(), nil
 	}
-	if addr = addr.Unmap(); err != nil || addr.Zone() != "" || addr.IsUnspecified() || addr.IsMulticast() {
+	addr = addr.Unmap()
+	if err != nil || addr.Zone() != "" || addr.IsUnspecified() || addr.IsMulticast() {
 		return netip.Addr{}, errors.New("must be one IP address, such as 203.0.113.7")
 	}
 	return addr, nil

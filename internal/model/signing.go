@@ -114,7 +114,8 @@ func ParsePrivateKey(text string) (ed25519.PrivateKey, error) {
 		return nil, fmt.Errorf("must be the private key (%s), not the public one", privateKeyPrefix)
 	}
 	if _, shared := cutKeyPrefix(text, secretPrefix); shared {
-		return nil, fmt.Errorf("must be a private key (%s): the receiver knows a %s secret, and could sign with it", privateKeyPrefix, secretPrefix)
+		return nil, fmt.Errorf("must be a private key (%s): the receiver knows a %s secret, and could sign with it",
+			privateKeyPrefix, secretPrefix)
 	}
 	raw, err := decodeKey(text, privateKeyPrefix)
 	if err != nil {
@@ -154,7 +155,8 @@ func cutKeyPrefix(text, prefix string) (rest string, found bool) {
 // decodeKey reads a key with or without its prefix and padding, in either base64 alphabet.
 func decodeKey(text, prefix string) ([]byte, error) {
 	text, _ = cutKeyPrefix(text, prefix)
-	key, err := base64.RawStdEncoding.DecodeString(strings.NewReplacer("-", "+", "_", "/").Replace(strings.TrimRight(text, "=")))
+	key, err := base64.RawStdEncoding.DecodeString(strings.NewReplacer("-", "+", "_",
+		"/").Replace(strings.TrimRight(text, "=")))
 	if err != nil {
 		return nil, fmt.Errorf("must be base64 after %q", prefix)
 	}

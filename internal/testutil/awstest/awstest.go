@@ -91,13 +91,15 @@ func (s *Server) Call(t testing.TB, service Service, action string, in, out any)
 	req.Header.Set("Content-Type", "application/x-amz-json-"+service.version)
 	req.Header.Set("X-Amz-Target", service.target+"."+action)
 	// Moto reads the service and the region from here.
-	req.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential="+AccessKeyID+"/20260101/"+Region+"/"+service.name+"/aws4_request, SignedHeaders=host, Signature=0")
+	req.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential="+AccessKeyID+"/20260101/"+Region+"/"+service.name+
+		"/aws4_request, SignedHeaders=host, Signature=0")
 	resp, err := s.client.Do(req)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer resp.Body.Close()
-	if body, err = io.ReadAll(resp.Body); err == nil && out != nil && resp.StatusCode == http.StatusOK {
+	body, err = io.ReadAll(resp.Body)
+	if err == nil && out != nil && resp.StatusCode == http.StatusOK {
 		err = json.Unmarshal(body, out)
 	}
 	if err != nil || resp.StatusCode != http.StatusOK {

@@ -59,7 +59,8 @@ func listen() (udp *net.UDPConn, tcp net.Listener, err error) {
 		if udp, err = net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}); err != nil {
 			break
 		}
-		if tcp, err = net.Listen("tcp", udp.LocalAddr().String()); err == nil {
+		tcp, err = net.Listen("tcp", udp.LocalAddr().String())
+		if err == nil {
 			_ = udp.SetReadBuffer(4 << 20) // for a cold start's burst; a smaller one only costs retries
 			return udp, tcp, nil
 		}

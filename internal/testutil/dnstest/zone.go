@@ -74,7 +74,9 @@ func (s *Server) answer(query *dns.Msg) *dns.Msg {
 			}
 		}
 		if !found {
-			reply.Ns = []dns.RR{&dns.SOA{Hdr: header(".", dns.TypeSOA), Ns: "ns.test.", Mbox: "admin.test.", Minttl: TTLSeconds}}
+			reply.Ns = []dns.RR{&dns.SOA{
+				Hdr: header(".", dns.TypeSOA), Ns: "ns.test.", Mbox: "admin.test.", Minttl: TTLSeconds,
+			}}
 		}
 		if !found || name == "" {
 			break

@@ -76,7 +76,8 @@ func New(t *testing.T) *Broker {
 	b.launch(format)
 	t.Cleanup(func() { b.end(syscall.SIGKILL) })
 	<-b.exited
-	if b.process = nil; !format.ProcessState.Success() {
+	b.process = nil
+	if !format.ProcessState.Success() {
 		b.fail("could not format its directory")
 	}
 	return b
@@ -125,7 +126,8 @@ func (b *Broker) Allow(prefix string, operations ...kadm.ACLOperation) {
 		created, err := admin.CreateACLs(b.t.Context(), acl)
 		b.must(err)
 		// The broker hears of them from the controller, a little later.
-		for deadline := time.Now().Add(patience); countACLs(b.t.Context(), admin, acl) < len(created); time.Sleep(20 * time.Millisecond) {
+		for deadline := time.Now().Add(patience); countACLs(b.t.Context(), admin,
+			acl) < len(created); time.Sleep(20 * time.Millisecond) {
 			if time.Now().After(deadline) {
 				b.fail("did not take the ACLs")
 			}

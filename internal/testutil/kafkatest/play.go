@@ -54,6 +54,8 @@ func LedBy(address string) *kmsg.MetadataResponse {
 	port, _ := strconv.Atoi(digits)
 	return &kmsg.MetadataResponse{
 		Brokers: []kmsg.MetadataResponseBroker{{NodeID: 5, Host: host, Port: int32(port)}},
-		Topics:  []kmsg.MetadataResponseTopic{{Topic: new("orders"), Partitions: []kmsg.MetadataResponseTopicPartition{{Leader: 5}}}},
+		Topics: []kmsg.MetadataResponseTopic{{
+			Topic: new("orders"), Partitions: []kmsg.MetadataResponseTopicPartition{{Leader: 5}},
+		}},
 	}
 }

@@ -62,7 +62,9 @@ func StartWith(t testing.TB, security Security) *Inbox {
 	}
 	in := &Inbox{URL: "smtp://" + listener.Addr().String(), security: security}
 	_, in.Port, _ = net.SplitHostPort(listener.Addr().String())
-	server := smtp.NewServer(smtp.BackendFunc(func(c *smtp.Conn) (smtp.Session, error) { return &session{inbox: in, conn: c}, nil }))
+	server := smtp.NewServer(smtp.BackendFunc(func(c *smtp.Conn) (smtp.Session, error) {
+		return &session{inbox: in, conn: c}, nil
+	}))
 	server.TLSConfig = security.TLS
 	server.AllowInsecureAuth = true // so that Logins counts a password that is sent in the clear
 	if security.Implicit && security.TLS != nil {
@@ -122,7 +124,8 @@ func (s *session) Mail(string, *smtp.MailOptions) error {
 }
 
 func (s *session) Rcpt(to string, _ *smtp.RcptOptions) error {
-	if s.to = to; to == Unknown {
+	s.to = to
+	if to == Unknown {
 		return &smtp.SMTPError{Code: 550, Message: "no such user"}
 	}
 	return nil
@@ -137,6 +140,8 @@ func (s *session) Data(r io.Reader) error {
 	_, secure := s.conn.TLSConnectionState()
 	s.inbox.mu.Lock()
 	defer s.inbox.mu.Unlock()
-	s.inbox.mails = append(s.inbox.mails, Mail{To: s.to, Header: message.Header, Body: string(body), EHLO: s.conn.Hostname(), TLS: secure})
+	s.inbox.mails = append(s.inbox.mails, Mail{
+		To: s.to, Header: message.Header, Body: string(body), EHLO: s.conn.Hostname(), TLS: secure,
+	})
 	return err
 }

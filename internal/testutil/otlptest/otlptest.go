@@ -77,7 +77,8 @@ func (c *Collector) serve(w http.ResponseWriter, r *http.Request) {
 	}
 	var request collectorpb.ExportTraceServiceRequest
 	err = proto.Unmarshal(body, &request)
-	if kind := r.Header.Get("Content-Type"); err != nil || r.Method != http.MethodPost || r.URL.Path != "/v1/traces" || kind != "application/x-protobuf" {
+	if kind := r.Header.Get("Content-Type"); err != nil || r.Method != http.MethodPost || r.URL.Path != "/v1/traces" ||
+		kind != "application/x-protobuf" {
 		c.t.Errorf("the collector got %s %s as %q: %v", r.Method, r.URL.Path, kind, err)
 	}
 	c.mu.Lock()
@@ -98,12 +99,14 @@ func (c *Collector) serve(w http.ResponseWriter, r *http.Request) {
 }
 
 func (c *Collector) note(s *tracepb.Span, resource []*commonpb.KeyValue) {
-	if len(s.GetTraceId()) != 16 || len(s.GetSpanId()) != 8 || s.GetStartTimeUnixNano() == 0 || s.GetEndTimeUnixNano() < s.GetStartTimeUnixNano() {
+	if len(s.GetTraceId()) != 16 || len(s.GetSpanId()) != 8 || s.GetStartTimeUnixNano() == 0 ||
+		s.GetEndTimeUnixNano() < s.GetStartTimeUnixNano() {
 		c.t.Errorf("a span is not valid: %v", s)
 	}
 	span := Span{
-		Name: s.GetName(), Trace: hex.EncodeToString(s.GetTraceId()), ID: hex.EncodeToString(s.GetSpanId()), Parent: hex.EncodeToString(s.GetParentSpanId()),
-		Start: time.Unix(0, int64(s.GetStartTimeUnixNano())), End: time.Unix(0, int64(s.GetEndTimeUnixNano())),
+		Name: s.GetName(), Trace: hex.EncodeToString(s.GetTraceId()), ID: hex.EncodeToString(s.GetSpanId()),
+		Parent: hex.EncodeToString(s.GetParentSpanId()),
+		Start:  time.Unix(0, int64(s.GetStartTimeUnixNano())), End: time.Unix(0, int64(s.GetEndTimeUnixNano())),
 		Failed: s.GetStatus().GetCode() == tracepb.Status_STATUS_CODE_ERROR, Attributes: map[string]string{},
 	}
 	for _, a := range slices.Concat(resource, s.GetAttributes()) {

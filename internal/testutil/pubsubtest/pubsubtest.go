@@ -85,7 +85,8 @@ func NewKey(t testing.TB) (key *rsa.PrivateKey, file string) {
 	must(t, err)
 	text, err := json.MarshalIndent(map[string]string{
 		"type": "service_account", "project_id": "acme-shop", "client_email": Account, "private_key_id": "4f1c09ab",
-		"private_key": string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})), "token_uri": "https://tokens.invalid/token",
+		"private_key": string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})),
+		"token_uri":   "https://tokens.invalid/token",
 	}, "", "  ")
 	must(t, err)
 	return key, string(text)

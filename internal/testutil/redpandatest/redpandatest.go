@@ -116,7 +116,8 @@ func (c *Cluster) Unlist(broker int32) (undo func()) {
 // Initializing gives the cluster the id that it has in its first seconds.
 func (c *Cluster) Initializing() (undo func()) {
 	return c.toggle(func(on bool) {
-		if c.id = "redpanda.test"; on {
+		c.id = "redpanda.test"
+		if on {
 			c.id = "redpanda.initializing"
 		}
 	})

@@ -65,7 +65,9 @@ func (c *Cluster) alterTopics(request kmsg.Request) (kmsg.Response, error, bool)
 	defer c.mu.Unlock()
 	response := request.ResponseKind().(*kmsg.IncrementalAlterConfigsResponse)
 	for _, topic := range request.(*kmsg.IncrementalAlterConfigsRequest).Resources {
-		answer := kmsg.IncrementalAlterConfigsResponseResource{ResourceType: topic.ResourceType, ResourceName: topic.ResourceName}
+		answer := kmsg.IncrementalAlterConfigsResponseResource{
+			ResourceType: topic.ResourceType, ResourceName: topic.ResourceName,
+		}
 		if c.options.DenyAlter {
 			answer.ErrorCode = kerr.TopicAuthorizationFailed.Code
 			topic.Configs = nil
