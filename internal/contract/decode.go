@@ -29,7 +29,7 @@ func decodeNext(in *jsontext.Decoder) (any, error) {
 				members[name], err = decodeNext(in)
 			}
 		}
-		return members, closing(in, err)
+		return members, readEnd(in, err)
 	case '[':
 		items := []any{}
 		for err == nil && in.PeekKind() != ']' {
@@ -37,7 +37,7 @@ func decodeNext(in *jsontext.Decoder) (any, error) {
 			item, err = decodeNext(in)
 			items = append(items, item)
 		}
-		return items, closing(in, err)
+		return items, readEnd(in, err)
 	case '0':
 		return number(token.String()), nil
 	case '"':
@@ -48,7 +48,7 @@ func decodeNext(in *jsontext.Decoder) (any, error) {
 	return nil, err
 }
 
-func closing(in *jsontext.Decoder, err error) error {
+func readEnd(in *jsontext.Decoder, err error) error {
 	if err == nil {
 		_, err = in.ReadToken()
 	}

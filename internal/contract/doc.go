@@ -1,8 +1,8 @@
-// Package contract gives each endpoint an event in the form that it asked for:
+// Package contract gives each endpoint an event in the payload format that it asked for:
 // in its version, thin or with chosen fields, and only if its filter takes it.
 //
 // Intake, replays, tests and dry runs all come through [Event.Fill], so none of
-// them can send what another would hold back. A form depends only on the event's
+// them can send what another would hold back. A payload format depends only on the event's
 // content, the catalog and the endpoint: nothing here does I/O or reads a clock.
 //
 // JSON is sliced and joined, never decoded and encoded again, so a value that no

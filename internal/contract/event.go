@@ -9,16 +9,17 @@ import (
 	"hooklane/internal/model"
 )
 
-// Event makes the forms of one event, and each of its versions at most once. It is not safe for concurrent use.
+// Event makes the payload formats of one event, and each of its versions at most once. It is not safe for concurrent use.
 type Event struct {
 	typ      *Type
 	content  event.Content
 	maxBytes int
-	drafts   []*draft // as it was written, and then each version before that
-	thin     object   // made when it is first needed
+	versions []*versioned // as it was written, and then each version before that
+	thin     object       // made when it is first needed
 }
 
-// NewEvent takes the event's type, or nil if the catalog lacks it. No form is larger than maxBytes, unless the content is.
+// NewEvent takes the event's type, or nil if the catalog lacks it. No payload format is larger than maxBytes, unless
+// the content is.
 func NewEvent(t *Type, c event.Content, maxBytes int) *Event {
 	if t == nil {
 		t = new(Type)
@@ -26,9 +27,9 @@ func NewEvent(t *Type, c event.Content, maxBytes int) *Event {
 	return &Event{typ: t, content: c, maxBytes: max(maxBytes, len(c.Body()))}
 }
 
-// written returns the index of the version that the event is in: the one that it names, or else the
+// writtenVersion returns the index of the version that the event is in: the one that it names, or else the
 // newest when it was recorded, so that a later version does not change what a replay makes of it.
-func (e *Event) written() (int, error) {
+func (e *Event) writtenVersion() (int, error) {
 	newest := max(0, len(e.typ.Versions)-1)
 	if newest == 0 {
 		return 0, nil
@@ -47,16 +48,16 @@ func (e *Event) written() (int, error) {
 	return e.typ.asOf(date), nil
 }
 
-// draft returns the event as it is some versions before the one that it was written in.
-func (e *Event) draft(written, back int) *draft {
-	if e.drafts == nil {
-		e.drafts = []*draft{draftOf(e.content)}
+// inVersion returns the event as it is some versions before the one that it was written in.
+func (e *Event) inVersion(written, back int) *versioned {
+	if e.versions == nil {
+		e.versions = []*versioned{asWritten(e.content)}
 	}
-	for n := len(e.drafts); n <= back; n++ {
+	for n := len(e.versions); n <= back; n++ {
 		newer, date := e.typ.versions[written-n+1], e.typ.Versions[written-n].Date
-		e.drafts = append(e.drafts, e.drafts[n-1].before(newer, date, e.maxBytes))
+		e.versions = append(e.versions, e.versions[n-1].downgrade(newer, date, e.maxBytes))
 	}
-	return e.drafts[back]
+	return e.versions[back]
 }
 
 // Validate checks the event against its version's schema, if its type asks for that. The error is an *event.Error.
@@ -64,15 +65,15 @@ func (e *Event) Validate() error {
 	if !e.typ.Validate {
 		return nil
 	}
-	written, err := e.written()
+	written, err := e.writtenVersion()
 	if err != nil {
 		return &event.Error{Code: event.CodeInvalid, Field: "api_version", Message: err.Error()}
 	}
 	schema, err := e.typ.versions[written].schema()
-	if data := e.draft(written, 0).envelope.get(rootData); data == "" {
+	if data := e.inVersion(written, 0).envelope.get(rootData); data == "" {
 		err = errNotJSON
 	} else if err == nil {
-		err = conform(schema, data)
+		err = validate(schema, data)
 	}
 	if err != nil {
 		date := e.typ.Versions[written].Date
@@ -84,14 +85,14 @@ func (e *Event) Validate() error {
 
 // Version returns the date of the version that an endpoint gets. It is empty if the type has none.
 func (e *Event) Version(endpoint string, pin model.Date) model.Date {
-	if written, _ := e.written(); len(e.typ.Versions) > 0 { // Fill says what is wrong with its label
+	if written, _ := e.writtenVersion(); len(e.typ.Versions) > 0 { // Fill says what is wrong with its label
 		return e.typ.Versions[min(written, e.typ.wantedBy(endpoint, pin))].Date
 	}
 	return ""
 }
 
-// Fill gives d the event in the form of its Endpoint, unless that one's filter does not take it.
-// If the form cannot be made, d has no body, and says why. Nobody may change the body.
+// Fill gives d the event in the payload format of its Endpoint, unless that one's filter does not take it.
+// If the payload format cannot be made, d has no body, and says why. Nobody may change the body.
 func (e *Event) Fill(d *model.Delivery, f *Form) (taken bool) {
 	if f == nil {
 		f = new(Form)
@@ -102,10 +103,10 @@ func (e *Event) Fill(d *model.Delivery, f *Form) (taken bool) {
 		d.Fault, d.Message = fault, shorten(err.Error())
 		return true
 	}
-	written, err := e.written()
+	written, err := e.writtenVersion()
 	version := min(written, e.typ.wantedBy(d.Endpoint, f.Version))
 	if f.Thin && f.Filter == "" { // it is the same in every version
-		d.Notice, d.ContentType, d.Body = e.typ.notice(version), "", []byte(e.thinEnvelope().String())
+		d.Notice, d.ContentType, d.Body = e.typ.deprecationNotice(version), "", []byte(e.thinEnvelope().String())
 		return true
 	}
 	if !f.Thin {
@@ -114,7 +115,7 @@ func (e *Event) Fill(d *model.Delivery, f *Form) (taken bool) {
 	if !f.Thin && version < written {
 		d.Form = steppedTo(e.typ.Versions[version].Date, f.selection)
 	}
-	d.Notice = e.typ.notice(version)
+	d.Notice = e.typ.deprecationNotice(version)
 	switch {
 	case version == written && f.Filter == "" && f.Fields == nil:
 		d.Body = e.content.Body()
@@ -122,16 +123,16 @@ func (e *Event) Fill(d *model.Delivery, f *Form) (taken bool) {
 	case version < written && err != nil:
 		return fail(model.FaultRender, err)
 	}
-	draft := e.draft(written, written-version)
-	if draft.err != nil {
-		return fail(model.FaultRender, draft.err)
+	inVersion := e.inVersion(written, written-version)
+	if inVersion.err != nil {
+		return fail(model.FaultRender, inVersion.err)
 	}
-	if taken, err := draft.passes(f); err != nil {
+	if taken, err := inVersion.matchesFilter(f); err != nil {
 		return fail(model.FaultFilter, fmt.Errorf("the filter failed: %w", err))
 	} else if !taken {
 		return false
 	}
-	if d.Body, err = e.body(draft, f); err != nil {
+	if d.Body, err = e.body(inVersion, f); err != nil {
 		return fail(model.FaultRender, fmt.Errorf("the fields cannot be selected: %w", err))
 	}
 	if f.Thin {
@@ -159,7 +160,7 @@ func (e *Event) spareEnvelope(version int) string {
 	}
 	envelope := e.thinEnvelope()
 	if len(e.typ.Versions) > 0 {
-		envelope = labelled(envelope, e.typ.Versions[version].Date)
+		envelope = withAPIVersion(envelope, e.typ.Versions[version].Date)
 	}
 	if text := envelope.String(); len(text) <= maxBytes {
 		return text
@@ -167,7 +168,7 @@ func (e *Event) spareEnvelope(version int) string {
 	return ""
 }
 
-func (e *Event) body(d *draft, f *Form) ([]byte, error) {
+func (e *Event) body(d *versioned, f *Form) ([]byte, error) {
 	switch {
 	case f.Thin:
 		return []byte(thin(d.envelope).String()), nil

@@ -38,14 +38,14 @@ var filterEnv = sync.OnceValues(func() (*cel.Env, error) {
 // rule judges each part of a filter when it is compiled.
 type rule struct {
 	name  string
-	judge func(ast.Expr) error
+	check func(ast.Expr) error
 }
 
 func (r rule) Name() string { return "hooklane." + r.name }
 
 func (r rule) Validate(_ *cel.Env, _ cel.ValidatorConfig, tree *ast.AST, issues *cel.Issues) {
 	ast.PreOrderVisit(tree.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
-		if err := r.judge(e); err != nil {
+		if err := r.check(e); err != nil {
 			issues.ReportErrorAtID(e.ID(), "%v", err)
 		}
 	}))
@@ -78,7 +78,7 @@ func compileFilter(text string) (*filter, error) {
 	if issues.Err() == nil {
 		// Not among the validators, which run once the types are checked: that may be the costly part.
 		issues = cel.NewIssuesWithSourceInfo(common.NewErrors(tree.Source()), tree.NativeRep().SourceInfo())
-		rule{judge: new(census).affordable}.Validate(env, nil, tree.NativeRep(), issues)
+		rule{check: new(filterSize).check}.Validate(env, nil, tree.NativeRep(), issues)
 	}
 	if issues.Err() == nil {
 		tree, issues = env.Check(tree)
@@ -110,7 +110,7 @@ func variablesOf(envelope object) (map[string]any, error) {
 	return variables, nil
 }
 
-func (f *filter) takes(variables map[string]any) (bool, error) {
+func (f *filter) matches(variables map[string]any) (bool, error) {
 	result, _, err := f.program.Eval(variables)
 	if _, cancelled := errors.AsType[interpreter.EvalCancelledError](err); cancelled || errors.Is(err, errTooCostly) {
 		return false, errTooCostly

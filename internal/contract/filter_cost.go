@@ -39,21 +39,21 @@ const (
 var errTooCostly = errors.New("it needs more work than a filter is allowed")
 
 func costOptions(tree *ast.AST, limit int) []cel.ProgramOption {
-	t := tariff{limit: limit, byteCosts: map[ref.Val]int{}}
+	t := costEstimator{limit: limit, byteCosts: map[ref.Val]int{}}
 	return []cel.ProgramOption{
-		cel.CostLimit(uint64(limit)), cel.CostTracking(t), cel.CustomDecoratorV2(chargeTurns(tree)),
+		cel.CostLimit(uint64(limit)), cel.CostTracking(t), cel.CustomDecoratorV2(chargeIterations(tree)),
 		cel.OptimizeRegex(&interpreter.RegexOptimization{
 			Function: overloads.Matches, RegexIndex: 1, Factory: t.matchShortText,
 		}),
 	}
 }
 
-// census counts the parts of a filter that has only been parsed.
-type census struct{ calls, loops, wrappers int }
+// filterSize counts the parts of a filter that has only been parsed.
+type filterSize struct{ calls, loops, wrappers int }
 
-// affordable refuses what could make a value that is many times the event at no charge,
+// check refuses what could make a value that is many times the event at no charge,
 // a type that takes long to check, or a pattern that nobody has seen.
-func (c *census) affordable(e ast.Expr) error {
+func (c *filterSize) check(e ast.Expr) error {
 	parts, call := e.AsList().Elements(), e.AsCall()
 	for _, entry := range e.AsMap().Entries() {
 		parts = append(parts, entry.AsMapEntry().Key(), entry.AsMapEntry().Value())
@@ -89,8 +89,9 @@ func (c *census) affordable(e ast.Expr) error {
 
 func isLiteral(e ast.Expr) bool { return e.Kind() == ast.LiteralKind }
 
-// chargeTurns puts a price on each turn of a loop. CEL has none, nor for literals, so a loop over those alone would be free.
-func chargeTurns(tree *ast.AST) interpreter.InterpretableDecoratorV2 {
+// chargeIterations puts a price on each iteration of a loop. CEL has none, nor for literals, so a loop over those
+// alone would be free.
+func chargeIterations(tree *ast.AST) interpreter.InterpretableDecoratorV2 {
 	costs := map[int64]int{}
 	for _, e := range ast.MatchDescendants(ast.NavigateAST(tree), ast.KindMatcher(ast.ComprehensionKind)) {
 		loop := e.AsComprehension()
@@ -99,31 +100,33 @@ func chargeTurns(tree *ast.AST) interpreter.InterpretableDecoratorV2 {
 	}
 	return func(part interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
 		if cost, found := costs[part.ID()]; found {
-			return turn{part, cost}, nil
+			return chargedCondition{part, cost}, nil
 		}
 		return part, nil
 	}
 }
 
-// turn is the condition of a loop.
-type turn struct {
+// chargedCondition is the condition of a loop.
+type chargedCondition struct {
 	interpreter.InterpretableV2
 	cost int
 }
 
-func (t turn) Exec(frame *interpreter.ExecutionFrame) ref.Val {
+func (t chargedCondition) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 	for range t.cost {
 		frame.CostTracker().Qualify(t.ID()) // costs 1
 	}
 	return t.InterpretableV2.Exec(frame)
 }
 
-type tariff struct {
+type costEstimator struct {
 	limit     int
 	byteCosts map[ref.Val]int // by pattern; filled when the program is made
 }
 
-func (t tariff) matchShortText(call interpreter.InterpretableCall, pattern string) (interpreter.InterpretableCall, error) {
+func (t costEstimator) matchShortText(
+	call interpreter.InterpretableCall, pattern string,
+) (interpreter.InterpretableCall, error) {
 	compiled, err := regexp.Compile(pattern)
 	if err != nil {
 		return nil, err
@@ -144,7 +147,7 @@ func (t tariff) matchShortText(call interpreter.InterpretableCall, pattern strin
 }
 
 // CallCost implements cost.ActualCostEstimator.
-func (t tariff) CallCost(function, _ string, args []ref.Val, _ ref.Val) *uint64 {
+func (t costEstimator) CallCost(function, _ string, args []ref.Val, _ ref.Val) *uint64 {
 	cost := 1
 	for _, arg := range args {
 		cost += textBytes(arg) / bytesPerCost
@@ -155,13 +158,13 @@ func (t tariff) CallCost(function, _ string, args []ref.Val, _ ref.Val) *uint64 
 	case strings.HasPrefix(function, "get") && len(args) == 2:
 		cost += timeZoneCost
 	case function == operators.Add, function == operators.In && args[1].Type() == types.ListType:
-		cost += weigh(args[1], t.limit)
+		cost += countValues(args[1], t.limit)
 	case function == operators.Equals || function == operators.NotEquals:
 		if args[0].Type() == args[1].Type() {
-			cost += weigh(args[1], t.limit) - 1
+			cost += countValues(args[1], t.limit) - 1
 		}
 	case strings.HasSuffix(function, "unwrap"), strings.HasSuffix(function, "unwrapOpt"):
-		cost += weigh(args[0], t.limit)
+		cost += countValues(args[0], t.limit)
 	}
 	return new(uint64(cost))
 }
@@ -176,11 +179,11 @@ func textBytes(v ref.Val) int {
 	return 0
 }
 
-// weigh counts the values in v, and stops once they are over the limit.
-func weigh(v ref.Val, limit int) int {
+// countValues counts the values in v, and stops once they are over the limit.
+func countValues(v ref.Val, limit int) int {
 	weight := 1 + textBytes(v)/bytesPerCost
 	if optional, ok := v.(*types.Optional); ok && optional.HasValue() {
-		return weigh(optional.GetValue(), limit)
+		return countValues(optional.GetValue(), limit)
 	}
 	if container, ok := v.(traits.Iterable); ok {
 		members, isMap := v.(traits.Mapper)
@@ -189,7 +192,7 @@ func weigh(v ref.Val, limit int) int {
 			if isMap {
 				item = members.Get(item)
 			}
-			weight += weigh(item, limit-weight)
+			weight += countValues(item, limit-weight)
 		}
 	}
 	return weight

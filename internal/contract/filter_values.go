@@ -14,29 +14,29 @@ type adapter struct{}
 func (a adapter) NativeToValue(value any) ref.Val {
 	switch v := value.(type) {
 	case map[string]any:
-		return members{types.NewStringInterfaceMap(a, v)}
+		return lazyMap{types.NewStringInterfaceMap(a, v)}
 	case []any:
 		return types.NewDynamicList(a, v)
 	}
 	return types.DefaultTypeAdapter.NativeToValue(value)
 }
 
-type members struct{ traits.Mapper }
+type lazyMap struct{ traits.Mapper }
 
-func (m members) Iterator() traits.Iterator {
+func (m lazyMap) Iterator() traits.Iterator {
 	each := reflect.ValueOf(m.Value()).MapRange()
-	return &names{Val: m, each: each, more: each.Next()}
+	return &keyIterator{Val: m, each: each, more: each.Next()}
 }
 
-type names struct {
+type keyIterator struct {
 	ref.Val
 	each *reflect.MapIter
 	more bool
 }
 
-func (n *names) HasNext() ref.Val { return types.Bool(n.more) }
+func (n *keyIterator) HasNext() ref.Val { return types.Bool(n.more) }
 
-func (n *names) Next() ref.Val {
+func (n *keyIterator) Next() ref.Val {
 	name := types.String(n.each.Key().String())
 	n.more = n.each.Next()
 	return name

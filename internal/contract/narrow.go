@@ -13,9 +13,9 @@ import (
 
 var errNoEnvelope = errors.New("the endpoint turned thin while this delivery waited, and its body cannot be made so: replay it")
 
-// Narrow cuts a delivery that has waited down to what its endpoint takes now. It treats the body as the event, so
-// it can only take away: what an earlier form left out stays out. The filter is not asked again. If the form
-// cannot be made, d has no body, and says why. The body's old bytes are not changed.
+// Narrow cuts a delivery that has waited down to what its endpoint takes now. It treats the body as the event, so it
+// can only take away: what an earlier payload format left out stays out. The filter is not asked again. If the
+// payload format cannot be made, d has no body, and says why. The body's old bytes are not changed.
 func Narrow(d *model.Delivery, t *Type, f *Form, maxBytes int) {
 	if f == nil || d.Fault != "" {
 		return

@@ -23,7 +23,7 @@ const (
 	NewestVersion model.Date = "9999-12-31"
 )
 
-// selectionOf returns the part of a recipe that says how much of an event a form takes.
+// selectionOf returns the part of a recipe that says how much of an event a payload format takes.
 func selectionOf(f *model.Form) string {
 	if f.Thin {
 		return recipeThin
@@ -44,8 +44,8 @@ func steppedTo(version model.Date, selection string) string {
 	return strings.TrimSuffix(string(version)+","+selection, ",")
 }
 
-// formsIn returns the forms that a recipe's body went through, in turn.
-func formsIn(recipe string) (forms []*Form) {
+// formatsIn returns the payload formats that a recipe's body went through, in turn.
+func formatsIn(recipe string) (forms []*Form) {
 	for pass := range strings.SplitSeq(recipe, recipeThen) {
 		f := model.Form{Version: NewestVersion}
 		for word := range strings.SplitSeq(pass, ",") {
@@ -69,10 +69,10 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 func Checksum(body []byte) uint32 { return max(1, crc32.Checksum(body, castagnoli)) }
 
 // Rebuild returns the body that an attempt at d sent, from the attempt's recipe and checksum. It finds none if
-// this is another event, or if the catalog's steps have changed since. present is the endpoint's form now,
+// this is another event, or if the catalog's steps have changed since. present is the endpoint's payload format now,
 // which is the best guess where the recipe was not kept.
 func (e *Event) Rebuild(d model.Delivery, recipe string, checksum uint32, present *Form) (body []byte, found bool) {
-	candidates := [][]*Form{formsIn(recipe), {present.withoutFilter()}}
+	candidates := [][]*Form{formatsIn(recipe), {present.withoutFilter()}}
 	for _, forms := range candidates {
 		e.Fill(&d, forms[0])
 		for _, later := range forms[1:] {

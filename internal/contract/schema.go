@@ -34,8 +34,8 @@ func compileSchema(text string) (*jsonschema.Schema, error) {
 	return schema, nil
 }
 
-// conform names the first place at which data breaks the schema, and the rule.
-func conform(schema *jsonschema.Schema, data string) error {
+// validate names the first place at which data breaks the schema, and the rule.
+func validate(schema *jsonschema.Schema, data string) error {
 	value, err := decode(data)
 	if err == nil {
 		err = schema.Validate(value)

@@ -20,7 +20,7 @@ type step struct {
 func compileStep(given model.Step) (s step, err error) {
 	from, err := parseStepPath(given.Path)
 	if err != nil {
-		return s, refuse("path", err)
+		return s, fieldError("path", err)
 	}
 	given.Op, given.Path = model.StepOp(strings.ToLower(strings.TrimSpace(string(given.Op)))), from.String()
 	s = step{Step: given, at: from.parent()[1:]}
@@ -39,15 +39,15 @@ func compileStep(given model.Step) (s step, err error) {
 	case model.StepMove:
 		err = s.move(from)
 	default:
-		return s, refuse("op", errors.New("must be rename, move, remove or default"))
+		return s, fieldError("op", errors.New("must be rename, move, remove or default"))
 	}
 	switch moves := s.Op == model.StepRename || s.Op == model.StepMove; {
 	case moves != (given.To != ""):
-		return s, refuse("to", errors.New("is required by rename and move, and taken by no other step"))
+		return s, fieldError("to", errors.New("is required by rename and move, and taken by no other step"))
 	case (s.Op == model.StepDefault) != (s.Value != ""):
-		return s, refuse("value", errors.New("is required by default, and taken by no other step"))
+		return s, fieldError("value", errors.New("is required by default, and taken by no other step"))
 	}
-	return s, refuse("to", err)
+	return s, fieldError("to", err)
 }
 
 func parseStepPath(text string) (path, error) {

@@ -43,7 +43,7 @@ func compileSteps(given []model.Step) (steps []step, err error) {
 	steps = make([]step, len(given))
 	for i := range given {
 		if steps[i], err = compileStep(given[i]); err != nil {
-			return nil, refuse(fmt.Sprintf("steps[%d]", i), err)
+			return nil, fieldError(fmt.Sprintf("steps[%d]", i), err)
 		}
 	}
 	return steps, nil
@@ -77,8 +77,8 @@ func percentile(endpoint string, date model.Date) int {
 	return int(binary.BigEndian.Uint64(sum[:]) % 100)
 }
 
-// notice returns the value of the deprecation header. Of two dates, the earlier matters.
-func (t *Type) notice(version int) string {
+// deprecationNotice returns the value of the deprecation header. Of two dates, the earlier matters.
+func (t *Type) deprecationNotice(version int) string {
 	subject, sunset := t.Name, t.Sunset
 	if version < len(t.Versions) {
 		if v := &t.Versions[version]; v.Sunset != "" && (sunset == "" || v.Sunset < sunset) {
@@ -94,29 +94,29 @@ func (t *Type) notice(version int) string {
 // CheckType puts a definition in its one spelling. The error is a *Refusal.
 func CheckType(t *model.EventType) (err error) {
 	if t.Name, err = model.ParseEventType(t.Name); err != nil {
-		return refuse("name", err)
+		return fieldError("name", err)
 	}
 	if t.Sunset, err = checkDate(t.Sunset); err != nil {
-		return refuse("sunset", err)
+		return fieldError("sunset", err)
 	}
 	t.Versions = slices.Clone(t.Versions)
 	for i := range t.Versions {
 		v := &t.Versions[i]
 		err := checkVersion(v, t.Validate)
 		if err == nil && slices.ContainsFunc(t.Versions[:i], func(other model.Version) bool { return other.Date == v.Date }) {
-			err = refuse("api_version", errors.New("is given twice"))
+			err = fieldError("api_version", errors.New("is given twice"))
 		}
 		// After a partial update the index is not the one that the caller sent, so the date is named too.
 		if fault, ok := errors.AsType[*Refusal](err); ok && v.Date != "" {
 			fault.Err = fmt.Errorf("%w (version %s)", fault.Err, v.Date)
 		}
 		if err != nil {
-			return refuse(fmt.Sprintf("versions[%d]", i), err)
+			return fieldError(fmt.Sprintf("versions[%d]", i), err)
 		}
 	}
 	slices.SortFunc(t.Versions, func(a, b model.Version) int { return cmp.Compare(a.Date, b.Date) })
 	if t.Validate && len(t.Versions) == 0 {
-		return refuse("validate", errors.New("needs a version with a schema"))
+		return fieldError("validate", errors.New("needs a version with a schema"))
 	}
 	return nil
 }
@@ -135,10 +135,10 @@ func Stamp(t *model.EventType, before []model.Version, now model.Millis) {
 
 func checkVersion(v *model.Version, needsSchema bool) (err error) {
 	if v.Date, err = model.ParseDate(string(v.Date)); err != nil {
-		return refuse("api_version", err)
+		return fieldError("api_version", err)
 	}
 	if v.Sunset, err = checkDate(v.Sunset); err != nil {
-		return refuse("sunset", err)
+		return fieldError("sunset", err)
 	}
 	steps, err := compileSteps(v.Steps)
 	v.Steps = nil
@@ -149,16 +149,16 @@ func checkVersion(v *model.Version, needsSchema bool) (err error) {
 		v.Steps = append(v.Steps, s.Step)
 	}
 	if v.Schema == "" && needsSchema {
-		return refuse("schema", errors.New("is required while validate is on"))
+		return fieldError("schema", errors.New("is required while validate is on"))
 	} else if v.Schema == "" {
 		return nil
 	}
 	schema, err := compileSchema(v.Schema)
 	if err != nil || v.Example == "" {
-		return refuse("schema", err)
+		return fieldError("schema", err)
 	}
-	if err := conform(schema, v.Example); err != nil {
-		return refuse("example", fmt.Errorf("breaks the schema at %w", err))
+	if err := validate(schema, v.Example); err != nil {
+		return fieldError("example", fmt.Errorf("breaks the schema at %w", err))
 	}
 	return nil
 }

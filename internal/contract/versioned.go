@@ -14,8 +14,8 @@ import (
 
 var errNotJSON = errors.New("the event's body is not JSON")
 
-// draft is an event in one version.
-type draft struct {
+// versioned is an event in one version.
+type versioned struct {
 	envelope object // its data is the platform's own body, if there is one and that is JSON
 	err      error  // why there is no such version of it
 
@@ -24,16 +24,16 @@ type draft struct {
 	variables map[string]any
 }
 
-func draftOf(c event.Content) *draft {
-	d := &draft{envelope: split(string(c.Envelope)), body: c.Body()}
+func asWritten(c event.Content) *versioned {
+	d := &versioned{envelope: split(string(c.Envelope)), body: c.Body()}
 	if own := bytes.TrimSpace(bytes.TrimPrefix(c.Payload, []byte("\ufeff"))); jsontext.Value(own).IsValid(lenient...) {
 		d.envelope = d.envelope.with(rootData, string(own))
 	}
 	return d
 }
 
-// before returns the draft in the version before its own.
-func (d *draft) before(own version, date model.Date, maxBytes int) *draft {
+// downgrade returns the event in the version before its own.
+func (d *versioned) downgrade(own version, date model.Date, maxBytes int) *versioned {
 	if d.err != nil {
 		return d
 	}
@@ -41,7 +41,7 @@ func (d *draft) before(own version, date model.Date, maxBytes int) *draft {
 	if len(steps) > 0 && d.envelope.get(rootData) == "" {
 		err = errNotJSON
 	}
-	older := &draft{envelope: labelled(d.envelope, date)}
+	older := &versioned{envelope: withAPIVersion(d.envelope, date)}
 	for _, s := range steps {
 		for i := 0; i < len(older.envelope) && err == nil; i++ {
 			// A default says nothing of what has changed.
@@ -60,14 +60,14 @@ func versionError(date model.Date, cause error) error {
 	return fmt.Errorf("the event cannot be put in version %s: %w", date, cause)
 }
 
-// labelled returns a copy with another api_version, which stands after data.
-func labelled(envelope object, date model.Date) object {
+// withAPIVersion returns a copy with another api_version, which stands after data.
+func withAPIVersion(envelope object, date model.Date) object {
 	envelope = envelope.without("api_version")
 	at := slices.IndexFunc(envelope, func(m member) bool { return m.name == rootData })
 	return slices.Insert(envelope, at+1, named("api_version", `"`+string(date)+`"`))
 }
 
-func (d *draft) passes(f *Form) (bool, error) {
+func (d *versioned) matchesFilter(f *Form) (bool, error) {
 	if f.Filter == "" {
 		return true, nil
 	}
@@ -78,5 +78,5 @@ func (d *draft) passes(f *Form) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return filter.takes(d.variables)
+	return filter.matches(d.variables)
 }

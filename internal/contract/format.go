@@ -18,8 +18,8 @@ type Refusal struct {
 
 func (r *Refusal) Error() string { return r.Field + " " + r.Err.Error() }
 
-// refuse returns nil for no error. It puts field in front of that of a Refusal.
-func refuse(field string, err error) error {
+// fieldError returns nil for no error. It puts field in front of that of a Refusal.
+func fieldError(field string, err error) error {
 	if inner, ok := errors.AsType[*Refusal](err); ok {
 		return &Refusal{field + "." + inner.Field, inner.Err}
 	} else if err != nil {
@@ -57,7 +57,7 @@ func NewForm(given *model.Form) *Form {
 	return f
 }
 
-// withoutFilter returns a form that takes every event, and as much of each as f does.
+// withoutFilter returns a payload format that takes every event, and as much of each as f does.
 func (f *Form) withoutFilter() *Form {
 	if f == nil {
 		return nil
@@ -67,11 +67,11 @@ func (f *Form) withoutFilter() *Form {
 	return &all
 }
 
-// CheckForm returns a form in its one spelling, or nil if it asks for nothing. The error is a *Refusal.
+// CheckForm returns a payload format in its one spelling, or nil if it asks for nothing. The error is a *Refusal.
 func CheckForm(given model.Form) (_ *model.Form, err error) {
 	f := model.Form{Thin: given.Thin, Filter: strings.TrimSpace(strings.ReplaceAll(given.Filter, "\r\n", "\n"))}
 	if f.Version, err = checkDate(given.Version); err != nil {
-		return nil, refuse("api_version", err)
+		return nil, fieldError("api_version", err)
 	}
 	for i, text := range given.Fields {
 		p, err := parsePath(text)
@@ -79,7 +79,7 @@ func CheckForm(given model.Form) (_ *model.Form, err error) {
 			err = errors.New("holds a comma: give each path as an item of its own")
 		}
 		if err != nil {
-			return nil, refuse(fmt.Sprintf("fields[%d]", i), err)
+			return nil, fieldError(fmt.Sprintf("fields[%d]", i), err)
 		}
 		if !slices.Contains(f.Fields, p.String()) {
 			f.Fields = append(f.Fields, p.String())
@@ -87,13 +87,13 @@ func CheckForm(given model.Form) (_ *model.Form, err error) {
 	}
 	switch {
 	case f.Thin && f.Fields != nil:
-		return nil, refuse("fields", errors.New("cannot be used with a thin payload, which has no data"))
+		return nil, fieldError("fields", errors.New("cannot be used with a thin payload, which has no data"))
 	case f.Filter != "":
 		_, err = compileFilter(f.Filter)
 	case f.Version == "" && !f.Thin && f.Fields == nil:
 		return nil, nil
 	}
-	return &f, refuse("filter", err)
+	return &f, fieldError("filter", err)
 }
 
 func checkDate(given model.Date) (model.Date, error) {
