@@ -1,8 +1,9 @@
 package model
 
 import (
-	"encoding/json"
 	"fmt"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"hooklane/internal/stream"
 )
@@ -55,7 +56,7 @@ func (m *Marker) Completes(topic string) bool {
 }
 
 type storedConfig struct {
-	Version int `json:"v"`
+	jsonVersion
 	Config
 }
 
@@ -67,7 +68,7 @@ func (c Config) Key() []byte {
 
 // Encode returns the record's value.
 func (c Config) Encode() ([]byte, error) {
-	return json.Marshal(storedConfig{configVersion, c})
+	return json.Marshal(storedConfig{jsonVersion{configVersion}, c})
 }
 
 // DecodeConfig reads what Encode wrote.

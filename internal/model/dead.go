@@ -1,5 +1,11 @@
 package model
 
+import (
+	"bytes"
+	"errors"
+	"time"
+)
+
 const deadVersion = 1
 
 // ReasonIDReused is why a record is dead whose event has the id of another, recent one.
@@ -50,4 +56,39 @@ func (d *Dead) Append(dst []byte) []byte {
 func (d *Dead) Trim(maxBytes int) {
 	d.Cut = max(0, len(d.Value)-maxBytes)
 	d.Value = d.Value[:len(d.Value)-d.Cut]
+}
+
+// deadHeading is the line of JSON that starts a Dead, for reading.
+type deadHeading struct {
+	jsonVersion
+	Time      time.Time `json:"time"`
+	Reason    Reason    `json:"reason"`
+	Message   string    `json:"message"`
+	Topic     string    `json:"topic"`
+	Partition int32     `json:"partition"`
+	Offset    int64     `json:"offset"`
+	Recorded  Millis    `json:"timestamp_ms"`
+	Tenant    string    `json:"tenant"`
+	Endpoint  string    `json:"endpoint_id"`
+	EventID   string    `json:"event_id"`
+	EventType string    `json:"event_type"`
+	Cut       int       `json:"cut_bytes"`
+}
+
+// DecodeDead reads what Append wrote. Value aliases value; nothing else does.
+func DecodeDead(value []byte) (Dead, error) {
+	line, rest, whole := bytes.Cut(value, []byte{'\n'})
+	if !whole {
+		return Dead{}, errors.New("dead record is damaged: it does not start with a line of JSON")
+	}
+	var h deadHeading
+	if err := decodeJSON("dead record", deadVersion, line, &h); err != nil {
+		return Dead{}, err
+	}
+	return Dead{
+		Time: optionalMillis(h.Time), Reason: h.Reason, Message: h.Message,
+		Topic: h.Topic, Partition: h.Partition, Offset: h.Offset, Recorded: h.Recorded,
+		Tenant: h.Tenant, Endpoint: h.Endpoint, EventID: h.EventID, EventType: h.EventType,
+		Value: rest, Cut: h.Cut,
+	}, nil
 }

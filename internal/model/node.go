@@ -1,6 +1,6 @@
 package model
 
-import "encoding/json"
+import json "github.com/go-json-experiment/json/v1"
 
 const (
 	nodeStatusVersion = 1
@@ -14,7 +14,7 @@ const (
 
 // NodeStatus is what a node says of itself every few seconds.
 type NodeStatus struct {
-	Version int    `json:"v"`
+	jsonVersion
 	Name    string `json:"name"`
 	Release string `json:"release"`
 	Started Millis `json:"started_ms"`

@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/tidwall/gjson"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // object appends a flat JSON object without allocating. Zero values are left out.
@@ -25,7 +25,8 @@ func (j object) text(name, s string) object {
 	if s == "" {
 		return j
 	}
-	return gjson.AppendJSONString(j.key(name), s)
+	j, _ = jsontext.AppendQuote(j.key(name), s) // it replaces invalid UTF-8, and says so in the error
+	return j
 }
 
 // word adds one of this package's constants, which need no escaping.

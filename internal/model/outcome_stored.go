@@ -8,6 +8,7 @@ import (
 // storedOutcome is the JSON form of an Outcome, for reading. Writing is on the
 // path of every attempt, so Outcome.Append does it by hand.
 type storedOutcome struct {
+	jsonVersion
 	Kind     OutcomeKind `json:"kind"`
 	Time     time.Time   `json:"time"`
 	Tenant   string      `json:"tenant"`
