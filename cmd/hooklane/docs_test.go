@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -65,7 +64,7 @@ func TestQuickStart(t *testing.T) {
 }
 
 func TestEveryFlagIsDocumentedWithItsDefault(t *testing.T) {
-	page := readText(t, root+"/docs/configuration.md") + readText(t, root+"/docs/cli.md")
+	page := readText(t, referencePage)
 	defaults := map[string]string{}
 	for _, row := range regexp.MustCompile("(?m)^\\| `--([a-z0-9-]+)[^|]*\\|([^|]*)\\|").FindAllStringSubmatch(page, -1) {
 		defaults[row[1]] = row[2]
@@ -91,7 +90,7 @@ func TestEveryFlagIsDocumentedWithItsDefault(t *testing.T) {
 }
 
 func TestTheExampleConfigFileIsValid(t *testing.T) {
-	example := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(readText(t, root+"/docs/configuration.md"))
+	example := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(readText(t, root+"/docs/operations/configuration.md"))
 	if example == nil {
 		t.Fatal("there is no example")
 	}
@@ -101,10 +100,8 @@ func TestTheExampleConfigFileIsValid(t *testing.T) {
 
 func TestTheREADMEListsEveryPage(t *testing.T) {
 	readme := readText(t, root+"/README.md")
-	pages, err := filepath.Glob(root + "/docs/*.md")
-	must(t, err)
-	for _, page := range pages {
-		if link := "(docs/" + filepath.Base(page) + ")"; !strings.Contains(readme, link) {
+	for _, page := range docPages(t) {
+		if link := "(" + page + ")"; !strings.Contains(readme, link) {
 			t.Errorf("no link to %s", link)
 		}
 	}

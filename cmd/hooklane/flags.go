@@ -69,7 +69,7 @@ type streamFlags struct {
 // Help is kong's hook for the text above the flags.
 func (*serveCommand) Help() string {
 	return "Each flag is also a variable (--data-dir is HOOKLANE_DATA_DIR) and a key in the file named by --config. " +
-		"A flag beats a variable, which beats the file. A value after = below is the default."
+		"A flag beats a variable, which beats the file. In --help, a value after = is the default."
 }
 
 // Validate is kong's hook for what no single value's type can check.

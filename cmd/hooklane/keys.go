@@ -51,7 +51,8 @@ func loadAdminKey(given string, dir *datadir.Dir, log *slog.Logger) (key string,
 			return "hla_" + rand.Text()
 		})
 	}
-	if key = cmp.Or(given, key); err == nil && len(key) < strongKeyBytes {
+	key = cmp.Or(given, key)
+	if err == nil && len(key) < strongKeyBytes {
 		log.Warn("the admin key is short enough to guess; make one with `openssl rand -hex 24`")
 	}
 	return key, err

@@ -64,5 +64,6 @@ func (c *listenCommand) throwAwayTLS() (*tls.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &tls.Config{Certificates: []tls.Certificate{certificate}}, os.WriteFile(kong.ExpandPath(c.WriteCA), authority.PEM(), 0o644)
+	config := &tls.Config{Certificates: []tls.Certificate{certificate}}
+	return config, os.WriteFile(kong.ExpandPath(c.WriteCA), authority.PEM(), 0o644)
 }

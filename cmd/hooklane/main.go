@@ -17,6 +17,8 @@ import (
 	"hooklane/cmd/hooklane/internal/settings"
 )
 
+//go:generate go test . -run ^TestTheReferenceIsGeneratedFromTheCode$ -update-reference
+
 type commands struct {
 	Serve      serveCommand     `cmd:"" help:"Run Hooklane."`
 	Listen     listenCommand    `cmd:"" help:"Receive webhooks on this machine, verify them and print them."`
