@@ -31,7 +31,8 @@ func (c *proxyCommand) Run(ctx context.Context, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	proxies := []tunnels.Proxy{{Name: "hooklane", Command: []string{binary, "proxy", "--listen={port}", "--ops-listen=0", "--allow-cidr=127.0.0.1"}}}
+	command := []string{binary, "proxy", "--listen={port}", "--ops-listen=0", "--allow-cidr=127.0.0.1"}
+	proxies := []tunnels.Proxy{{Name: "hooklane", Command: command}}
 	for _, peer := range c.Peer {
 		if !strings.Contains(peer, "{port}") {
 			return fmt.Errorf("--peer %q must have {port} where its port goes", peer)

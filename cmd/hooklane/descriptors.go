@@ -34,7 +34,8 @@ func openFileLimit() (int, error) {
 		return 0, fmt.Errorf("read the limit on open files: %w", err)
 	}
 	if files.Cur < leastOpenFiles {
-		return 0, fmt.Errorf("the limit on open files is %d, and must be at least %d: raise it with ulimit -n, or LimitNOFILE", files.Cur, leastOpenFiles)
+		return 0, fmt.Errorf("the limit on open files is %d, and must be at least %d: "+
+			"raise it with ulimit -n, or LimitNOFILE", files.Cur, leastOpenFiles)
 	}
 	return int(min(files.Cur, 1<<30)), nil
 }

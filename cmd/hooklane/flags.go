@@ -78,7 +78,8 @@ func (c *serveCommand) Validate() error {
 	case c.DataDir == "":
 		return errors.New("--data-dir must not be empty")
 	case c.MaxEventBytes < leastEventLimit || c.MaxEventBytes > mostEventLimit:
-		return fmt.Errorf("--max-event-bytes must be from %s to %s, not %d bytes", leastEventLimit, mostEventLimit, c.MaxEventBytes)
+		return fmt.Errorf("--max-event-bytes must be from %s to %s, not %d bytes", leastEventLimit, mostEventLimit,
+			c.MaxEventBytes)
 	case c.Memory != 0 && c.Memory < leastMemory:
 		return fmt.Errorf("--memory must be at least %s, not %d bytes", leastMemory, c.Memory)
 	case c.Stream.Partitions < 1 || c.Stream.Partitions > maxPartitions:
@@ -89,7 +90,8 @@ func (c *serveCommand) Validate() error {
 		return errors.New("--session-timeout must be at least 1s")
 	}
 	return cmp.Or(
-		c.Stream.check(), c.Source.Events.check(c.Stream.TopicPrefix, len(c.Stream.Brokers) > 0), c.checkDemo(), c.checkDatabase(), c.checkRoles(),
+		c.Stream.check(), c.Source.Events.check(c.Stream.TopicPrefix, len(c.Stream.Brokers) > 0),
+		c.checkDemo(), c.checkDatabase(), c.checkRoles(),
 		c.Egress.check(), c.API.check(c.Demo), c.History.check(c.Demo), c.Notices.check(), c.Monitoring.check(),
 	)
 }
@@ -115,7 +117,8 @@ func (c *serveCommand) checkRoles() error {
 	case len(c.Stream.Brokers) == 0:
 		return errors.New("--roles must name api, node and recorder unless --brokers is set: processes meet only on a broker")
 	case c.runs(roleRecorder) && !c.runs(roleAPI) && c.Database == "":
-		return errors.New("--roles must name api beside recorder unless --database is set: they share the database in the data dir")
+		return errors.New("--roles must name api beside recorder unless --database is set: " +
+			"they share the database in the data dir")
 	case c.MasterKey == "":
 		return errors.New("--master-key is required when roles are split, and must be the same in every process")
 	case c.AdminKey == "" && c.runs(roleAPI):

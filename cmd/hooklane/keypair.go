@@ -48,7 +48,8 @@ type keyPair struct {
 
 func (k *keyPair) load() error {
 	pair, err := tls.LoadX509KeyPair(k.certFile, k.keyFile)
-	if k.read = time.Now(); err == nil {
+	k.read = time.Now()
+	if err == nil {
 		k.pair = &pair
 	}
 	return err

@@ -29,7 +29,8 @@ func loadSealer(ctx context.Context, given string, wrap *wrapFlags, dir *datadir
 	if given == "" {
 		origin = dir.Path(masterKeyFile)
 		if dir.Has(databaseFile) && !dir.Has(masterKeyFile) {
-			return nil, fmt.Errorf("the data dir is sealed with a master key that it does not hold: set --master-key, or restore %s", origin)
+			return nil, fmt.Errorf("the data dir is sealed with a master key that it does not hold: "+
+				"set --master-key, or restore %s", origin)
 		}
 		var err error
 		key, err = keepKey(dir, masterKeyFile, func() string {

@@ -66,7 +66,8 @@ func readRoots(path string) (*x509.CertPool, error) {
 func readPEM(path string) ([]byte, error) {
 	text, err := os.ReadFile(kong.ExpandPath(path))
 	if err == nil && !bytes.Contains(text, []byte("-----BEGIN ")) {
-		return nil, fmt.Errorf("%s is not in PEM form, which starts with -----BEGIN; convert a JKS, PKCS #12 or DER file first", path)
+		return nil, fmt.Errorf("%s is not in PEM form, which starts with -----BEGIN; "+
+			"convert a JKS, PKCS #12 or DER file first", path)
 	}
 	// Files that were joined can hold a byte-order mark before any block.
 	return bytes.ReplaceAll(text, []byte("\ufeff"), nil), err

@@ -57,7 +57,9 @@ func (f *wrapFlags) vault() (v unwrap.Vault, err error) {
 	case !private(f.VaultAddr) || u.User != nil:
 		return v, errors.New("--vault-addr must start with https://, or with http:// on loopback, and hold no password")
 	}
-	v = unwrap.Vault{Address: f.VaultAddr, Token: f.VaultToken, Namespace: f.VaultNamespace, Mount: f.VaultMount, Key: f.VaultKey}
+	v = unwrap.Vault{
+		Address: f.VaultAddr, Token: f.VaultToken, Namespace: f.VaultNamespace, Mount: f.VaultMount, Key: f.VaultKey,
+	}
 	if f.VaultTokenFile != "" {
 		token, err := os.ReadFile(kong.ExpandPath(f.VaultTokenFile))
 		if err != nil {

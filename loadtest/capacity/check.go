@@ -24,7 +24,8 @@ type Predictions []Prediction
 // Predict holds the costs against a run, which they should not have been fitted to.
 func (c *Costs) Predict(r *Run) (all Predictions) {
 	add := func(name string, predicted, measured float64) {
-		all = append(all, Prediction{name, round(predicted), round(measured), math.Round(100 * (predicted - measured) / max(measured, 0.01))})
+		offPercent := math.Round(100 * (predicted - measured) / max(measured, 0.01))
+		all = append(all, Prediction{name, round(predicted), round(measured), offPercent})
 	}
 	w, p := r.Workload, poolFor(r.Workload)
 	add("node_cores_in_use", c.fleetCores(r.Nodes, w.Rate, p.handshakesPerS), r.Cores.Nodes)
@@ -38,7 +39,8 @@ func (c *Costs) Predict(r *Run) (all Predictions) {
 func (all Predictions) Err() (err error) {
 	for _, p := range all {
 		if math.Abs(p.OffPercent) > tolerancePercent {
-			err = errors.Join(err, fmt.Errorf("%s is off by %+.0f%%, which is over %d%%", p.Name, p.OffPercent, tolerancePercent))
+			err = errors.Join(err,
+				fmt.Errorf("%s is off by %+.0f%%, which is over %d%%", p.Name, p.OffPercent, tolerancePercent))
 		}
 	}
 	return err

@@ -83,7 +83,8 @@ func (c *Costs) Plan(w *workload.Workload, f Fleet) Plan {
 }
 
 func (s *sizing) unitCosts() {
-	s.add("cpu_us_per_attempt", s.cores[1]*1e6, Measured, fmt.Sprintf("fitted to runs of %.0f to %.0f attempts a second on a node", s.leastPerS, s.mostPerS))
+	s.add("cpu_us_per_attempt", s.cores[1]*1e6, Measured,
+		fmt.Sprintf("fitted to runs of %.0f to %.0f attempts a second on a node", s.leastPerS, s.mostPerS))
 	s.add("cpu_us_per_handshake", s.cores[2]*1e6, Measured, "likewise")
 	s.add("kb_per_connection", s.mb[1]*1024, Measured, "likewise, with its share of the queues and caches")
 	s.add("in_flight", s.load.Rate*s.load.Receivers.Holds(), Calculated, "attempts that wait for an answer")
@@ -97,10 +98,12 @@ func (s *sizing) nodes() int {
 	// Any lane may be in the slow pool, which is the smaller.
 	slots := w.Rate * w.Receivers.Holds() * (1 + math.Floor(w.MeanBytes()/(16<<10)))
 	// The most of the load that one node can take. One has the hot endpoint, beside its part of the rest.
-	most := min(max(0.01, float64(s.NodeCores)*s.Utilization-s.cores[0])/work, maxInFlight*slowShare*(1-reserve)/slots, maxConnections/2/s.pool.open)
+	most := min(max(0.01, float64(s.NodeCores)*s.Utilization-s.cores[0])/work, maxInFlight*slowShare*(1-reserve)/slots,
+		maxConnections/2/s.pool.open)
 	needed, busiest := ceil((1-hot)/(most-hot)), "with the hot endpoint, and a zone lost"
 	if hot > 0.8*most {
-		needed, busiest = ceil(1/most), "TOO MUCH: an endpoint is sent to by one node, so the hot one needs more --node-cores, or a higher --max-in-flight"
+		needed, busiest = ceil(1/most), "TOO MUCH: an endpoint is sent to by one node, "+
+			"so the hot one needs more --node-cores, or a higher --max-in-flight"
 	}
 	nodes, left := s.spread(needed)
 	share, basis := hot+(1-hot)/float64(left), Extrapolated
@@ -108,11 +111,14 @@ func (s *sizing) nodes() int {
 		basis = Measured
 	}
 	s.add("node_cores_in_use", s.fleetCores(nodes, w.Rate, s.pool.handshakesPerS), basis, "by all nodes at the peak")
-	s.add("nodes", float64(nodes), basis, fmt.Sprintf("of %d cores; %d carry the peak, at up to %.0f%%", s.NodeCores, left, 100*s.Utilization))
+	s.add("nodes", float64(nodes), basis,
+		fmt.Sprintf("of %d cores; %d carry the peak, at up to %.0f%%", s.NodeCores, left, 100*s.Utilization))
 	s.add("node_cores", float64(nodes*s.NodeCores), basis, "to provide")
 	s.add("busiest_node_cores", s.fleetCores(1, w.Rate*share, s.pool.handshakesPerS/float64(left)), basis, busiest)
-	s.add("node_memory_mb", 2*s.nodeMB(share, s.pool.open, w.Endpoints), basis, "twice what the busiest uses then, for the queues of an outage")
-	s.add("node_descriptors", math.Ceil(max(s.pool.open*share*2, maxInFlight)/0.75/1024)*1024, Extrapolated, "its limit on open files")
+	s.add("node_memory_mb", 2*s.nodeMB(share, s.pool.open, w.Endpoints), basis,
+		"twice what the busiest uses then, for the queues of an outage")
+	s.add("node_descriptors", math.Ceil(max(s.pool.open*share*2, maxInFlight)/0.75/1024)*1024, Extrapolated,
+		"its limit on open files")
 	return nodes
 }
 
@@ -120,14 +126,16 @@ func (s *sizing) recorders() {
 	used := s.recorderCores * s.load.Rate
 	recorders, left := s.spread(ceil(used / (coresPerRecorder * s.Utilization)))
 	s.add("recorder_cores_in_use", used, Extrapolated, "from one recorder, without the database server's own")
-	s.add("recorders", float64(recorders), Extrapolated, fmt.Sprintf("of %d core; %d carry the peak, if the store takes it", coresPerRecorder, left))
+	s.add("recorders", float64(recorders), Extrapolated,
+		fmt.Sprintf("of %d core; %d carry the peak, if the store takes it", coresPerRecorder, left))
 }
 
 func (s *sizing) network() {
 	w := s.load
 	addresses, _ := s.spread(ceil(s.pool.open / portsPerAddress))
 	s.add("egress_addresses", float64(addresses), Calculated, "enough ports even if all receivers are behind one address")
-	s.add("egress_out_mbit_s", megabits(w.Rate*(w.MeanBytes()+requestBytes)+s.pool.handshakesPerS*helloBytes), Calculated, "to receivers")
+	s.add("egress_out_mbit_s", megabits(w.Rate*(w.MeanBytes()+requestBytes)+s.pool.handshakesPerS*helloBytes),
+		Calculated, "to receivers")
 	s.add("egress_in_mbit_s", megabits(w.Rate*responseBytes+s.pool.handshakesPerS*helloReplyBytes), Calculated, "from them")
 }
 

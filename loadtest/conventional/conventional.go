@@ -55,7 +55,8 @@ func Run(ctx context.Context, c Config) error {
 	for partition, offset := range c.From {
 		from[partition] = kgo.NewOffset().At(offset)
 	}
-	consumer, err := kgo.NewClient(kgo.SeedBrokers(c.Brokers...), kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{c.Topic: from}))
+	consumer, err := kgo.NewClient(kgo.SeedBrokers(c.Brokers...),
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{c.Topic: from}))
 	if err != nil {
 		return err
 	}
@@ -94,13 +95,14 @@ type sender struct {
 func newSender(c Config) (_ *sender, err error) {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(c.RootsPEM)
-	s := &sender{urls: map[string]string{}, keys: map[string][]byte{}, client: &http.Client{Timeout: 15 * time.Second, Transport: &http.Transport{
+	client := &http.Client{Timeout: 15 * time.Second, Transport: &http.Transport{
 		TLSClientConfig: &tls.Config{RootCAs: roots}, MaxIdleConnsPerHost: workers,
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
 			_, port, _ := net.SplitHostPort(address)
 			return new(net.Dialer).DialContext(ctx, network, "127.0.0.1:"+port)
 		},
-	}}}
+	}}
+	s := &sender{urls: map[string]string{}, keys: map[string][]byte{}, client: client}
 	for tenant, e := range c.Endpoints {
 		if s.keys[tenant], err = model.ParseSecret(e.Secret); err != nil {
 			return nil, err
@@ -141,7 +143,8 @@ func (s *sender) send(ctx context.Context, record *kgo.Record) error {
 		return err
 	}
 	defer response.Body.Close()
-	if _, err = io.Copy(io.Discard, response.Body); response.StatusCode != http.StatusOK {
+	_, err = io.Copy(io.Discard, response.Body)
+	if response.StatusCode != http.StatusOK {
 		err = errors.Join(err, fmt.Errorf("the receiver answered %s", response.Status))
 	}
 	return err

@@ -37,12 +37,15 @@ func Connect(reports io.Reader, orders io.Writer, observe func(Request)) (*Clien
 	if err := decoder.Decode(&g); err != nil {
 		return nil, fmt.Errorf("the receivers did not start: %w", err)
 	}
-	c := &Client{Addr: g.Addr, Domain: g.Domain, RootPEM: g.RootPEM, orders: gob.NewEncoder(orders), obeyed: make(chan state, 1)}
+	c := &Client{
+		Addr: g.Addr, Domain: g.Domain, RootPEM: g.RootPEM, orders: gob.NewEncoder(orders), obeyed: make(chan state, 1),
+	}
 	go func() {
 		defer close(c.obeyed)
 		for {
 			var r report
-			if c.gone = decoder.Decode(&r); c.gone != nil {
+			c.gone = decoder.Decode(&r)
+			if c.gone != nil {
 				return
 			}
 			for _, request := range r.Requests {

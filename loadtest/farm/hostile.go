@@ -31,7 +31,8 @@ func (h Hostility) pester(conn *tls.Conn, endpoint int32) {
 		// Or each flood would encrypt megabytes into this end's buffer, on the cores that the sender shares.
 		err = conn.NetConn().(*net.TCPConn).SetWriteBuffer(floodBufferBytes)
 		block := floodOfInterims
-		if status, ok := map[int32]string{floodOfSuccess: "200 OK", floodOfFailure: "500 Oops"}[endpoint%floodKinds]; ok && err == nil {
+		statuses := map[int32]string{floodOfSuccess: "200 OK", floodOfFailure: "500 Oops"}
+		if status, ok := statuses[endpoint%floodKinds]; ok && err == nil {
 			block = floodOfBody
 			_, err = io.WriteString(conn, "HTTP/1.1 "+status+"\r\nTransfer-Encoding: chunked\r\n\r\n")
 		}

@@ -54,14 +54,16 @@ func Serve(orders io.Reader, reports io.Writer, site Site) error {
 		return err
 	}
 	s, hosts := &server{named: !isAddress(site.Domain), reports: gob.NewEncoder(reports)}, site.Domain
-	if s.run.Store(&runSetup{corpus: traffic.NewCorpus()}); s.named {
+	s.run.Store(&runSetup{corpus: traffic.NewCorpus()})
+	if s.named {
 		hosts = "*." + hosts
 	}
 	certificate, err := authority.Issue(hosts)
 	if err != nil {
 		return err
 	}
-	listener, err := tls.Listen("tcp", site.Listen, &tls.Config{Certificates: []tls.Certificate{certificate}, GetConfigForClient: s.stall})
+	listener, err := tls.Listen("tcp", site.Listen,
+		&tls.Config{Certificates: []tls.Certificate{certificate}, GetConfigForClient: s.stall})
 	if err != nil {
 		return err
 	}

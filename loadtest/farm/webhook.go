@@ -31,7 +31,8 @@ func (w *webhook) read(in *bufio.Reader) error {
 	if err != nil {
 		return err
 	}
-	*w = webhook{endpoint: numberBetween(line, "POST "+pathPrefix, ' '), host: -1, id: w.id[:0], timestamp: w.timestamp[:0], signature: w.signature[:0], body: w.body[:0]}
+	*w = webhook{host: -1, id: w.id[:0], timestamp: w.timestamp[:0], signature: w.signature[:0], body: w.body[:0]}
+	w.endpoint = numberBetween(line, "POST "+pathPrefix, ' ')
 	length := -1
 	for {
 		if line, err = in.ReadSlice('\n'); err != nil {
@@ -44,7 +45,8 @@ func (w *webhook) read(in *bufio.Reader) error {
 		for i := range name {
 			name[i] |= 'a' - 'A' // lowers letters, and leaves hyphens alone
 		}
-		switch value = bytes.TrimSpace(value); string(name) {
+		value = bytes.TrimSpace(value)
+		switch string(name) {
 		case "host":
 			w.host = numberBetween(value, "e", '.')
 		case "content-length":

@@ -94,7 +94,9 @@ func (l *Ledger) LongestWait(from, to, since time.Time, chosen func(endpoint int
 
 // LastLateArrival looks at the events that were due in [from, to) at the chosen endpoints. It returns the last time that
 // one arrived more than allowed after it was due, or zero. complete is false while any has yet to be entered or to arrive.
-func (l *Ledger) LastLateArrival(from, to time.Time, allowed time.Duration, chosen func(endpoint int) bool) (last time.Time, complete bool) {
+func (l *Ledger) LastLateArrival(
+	from, to time.Time, allowed time.Duration, chosen func(endpoint int) bool,
+) (last time.Time, complete bool) {
 	first, end := l.tickOf(from), l.tickOf(to)
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -122,7 +124,8 @@ func (l *Ledger) arrivals(from, to time.Time, chosen func(endpoint int) bool) it
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		for _, e := range l.entries {
-			if e.verdict == Accepted && first <= e.due && e.due < end && chosen(int(e.endpoint)) && !yield(e.due, cmp.Or(e.arrived, now)) {
+			if e.verdict == Accepted && first <= e.due && e.due < end && chosen(int(e.endpoint)) &&
+				!yield(e.due, cmp.Or(e.arrived, now)) {
 				return
 			}
 		}

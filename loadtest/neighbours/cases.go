@@ -48,13 +48,15 @@ func Cases() []Case {
 			play: publishAndHold(20 * time.Second),
 		},
 		{
-			Name: "hanging-10mib", Flood: Flood{Tenants: 40, Endpoints: 20, Events: 1, EventBytes: 10 << 20, receivers: hanging},
+			Name:     "hanging-10mib",
+			Flood:    Flood{Tenants: 40, Endpoints: 20, Events: 1, EventBytes: 10 << 20, receivers: hanging},
 			NodeArgs: []string{"--max-event-bytes=10MiB"}, play: publishAndHold(20 * time.Second),
 		},
 		{Name: "disk", Flood: onSmallDisk, DiskBytes: 2000 * mb},
 		{
 			Name: "failing", Flood: Flood{Tenants: 1, Endpoints: 20, Events: 100, EventBytes: kb, receivers: failing},
-			NodeArgs: []string{"--failing-after=200ms", "--disable-after=2s"}, MayFail: true, play: publishAndHold(16 * time.Second),
+			NodeArgs: []string{"--failing-after=200ms", "--disable-after=2s"}, MayFail: true,
+			play: publishAndHold(16 * time.Second),
 		},
 		{Name: "uploads", play: (*Stage).stallUploads},
 		{Name: "connections", OpenFiles: 4096, play: (*Stage).holdConnections},
@@ -76,12 +78,19 @@ func Cases() []Case {
 		{Name: "burst", Flood: Flood{Tenants: 2, Endpoints: 2, Events: 150_000, EventBytes: 2 * kb, onTopic: true}},
 		{Name: "junk", play: (*Stage).writeJunk},
 		{Name: "streams", play: (*Stage).stallStreams},
-		{Name: "answers", Flood: Flood{Tenants: 1, Events: 8, EventBytes: mb}, History: true, play: (*Stage).leaveAnswersUnread},
+		{
+			Name: "answers", Flood: Flood{Tenants: 1, Events: 8, EventBytes: mb},
+			History: true, play: (*Stage).leaveAnswersUnread,
+		},
 		{Name: "keys", play: (*Stage).guessKeys},
 		{Name: "changes", Flood: Flood{Tenants: 1, Endpoints: 20}, play: (*Stage).churn},
-		{Name: "replays", Flood: Flood{Tenants: 1, Endpoints: 20, Events: 50, EventBytes: mb}, History: true, afterwards: (*Stage).replayAll},
 		{
-			Name: "crash", Flood: Flood{Tenants: 2, Endpoints: 20, Events: 2000, EventBytes: 100 * kb, PerBatch: 50, Ordered: true},
+			Name: "replays", Flood: Flood{Tenants: 1, Endpoints: 20, Events: 50, EventBytes: mb},
+			History: true, afterwards: (*Stage).replayAll,
+		},
+		{
+			Name:    "crash",
+			Flood:   Flood{Tenants: 2, Endpoints: 20, Events: 2000, EventBytes: 100 * kb, PerBatch: 50, Ordered: true},
 			Crashes: true, play: (*Stage).publishAndCrash,
 		},
 	}

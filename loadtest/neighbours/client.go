@@ -104,7 +104,8 @@ func (s *Stage) push(ctx context.Context, c call) answer {
 		default:
 			r.Unexplained++
 			if r.Unexplained == 1 {
-				s.logger.Warn("a neighbour's call failed", "path", c.path, "status", a.status, "answer", a.body.Raw, "error", err)
+				s.logger.Warn("a neighbour's call failed", "path", c.path, "status", a.status, "answer", a.body.Raw,
+					"error", err)
 			}
 		}
 	})

@@ -179,7 +179,9 @@ func (s *Stage) send(ctx context.Context, tenant string, from, to int, data stri
 	if s.onTopic {
 		var records []stream.Record
 		for n := from; n < to; n++ {
-			records = append(records, stream.Record{Key: []byte(tenant), Value: []byte(strings.Join(eventOf(tenant, n, data), ""))})
+			records = append(records, stream.Record{
+				Key: []byte(tenant), Value: []byte(strings.Join(eventOf(tenant, n, data), "")),
+			})
 		}
 		if written, err := s.service.Produce(ctx, records); written {
 			return err

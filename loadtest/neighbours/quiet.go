@@ -33,7 +33,9 @@ func (s *Stage) CallQuietly(ctx context.Context, stop <-chan struct{}) {
 		s.callQuietly(ctx, client, post("/v1/events", quietTenant, `{"type":"order.paid","data":1}`))
 		s.callQuietly(ctx, client, call{method: http.MethodGet, path: endpointsPath, tenant: quietTenant})
 		if created.Exists() {
-			s.callQuietly(ctx, client, call{method: http.MethodDelete, path: endpointsPath + "/" + created.Get("id").Str, tenant: quietTenant})
+			s.callQuietly(ctx, client, call{
+				method: http.MethodDelete, path: endpointsPath + "/" + created.Get("id").Str, tenant: quietTenant,
+			})
 		}
 	}
 }

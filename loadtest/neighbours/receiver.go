@@ -58,7 +58,9 @@ func startReceiver(domain string, endpoints, events int) (*receiver, error) {
 		domain: domain, port: listener.Addr().(*net.TCPAddr).Port, rootPEM: string(authority.PEM()),
 		tally: newTally(endpoints, events), changed: make(chan struct{}),
 	}
-	r.server = &http.Server{Handler: r, ReadHeaderTimeout: time.Minute, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)}
+	r.server = &http.Server{
+		Handler: r, ReadHeaderTimeout: time.Minute, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
+	}
 	go r.server.Serve(listener) //nolint:errcheck // it ends with Close
 	return r, nil
 }

@@ -77,5 +77,6 @@ func (r *Rig) request(ctx context.Context, timeout time.Duration, method, url st
 	if response.StatusCode/100 == 4 && response.StatusCode != http.StatusTooManyRequests {
 		cause = traffic.ErrRefused
 	}
-	return nil, fmt.Errorf("%s %s %w with %s: %.500s", method, request.URL.Path, cause, response.Status, bytes.TrimSpace(answer))
+	return nil, fmt.Errorf("%s %s %w with %s: %.500s", method, request.URL.Path, cause, response.Status,
+		bytes.TrimSpace(answer))
 }

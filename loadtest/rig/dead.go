@@ -37,7 +37,9 @@ func (r *Rig) DeadEvents(ctx context.Context, skip func(gjson.Result) bool) ([]i
 
 const localPrefix = "hooklane."
 
-func (r *Rig) readDead(ctx context.Context, s stream.Stream, topic string, skip func(gjson.Result) bool) (events []int, err error) {
+func (r *Rig) readDead(
+	ctx context.Context, s stream.Stream, topic string, skip func(gjson.Result) bool,
+) (events []int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	unread, err := s.Ends(ctx, topic)

@@ -62,7 +62,8 @@ func (r *Rig) prepareImport(ctx context.Context, e Endpoint) (row []byte, err er
 	tenant, site := r.Tenants.Of(e.Tenant), r.Farms.Of(e.Number)
 	var ca string
 	if r.config.Target != "" { // whose nodes were not started with the farm's authority
-		if ca = string(site.RootPEM); e.Number == e.Tenant {
+		ca = string(site.RootPEM)
+		if e.Number == e.Tenant {
 			r.tenants = append(r.tenants, tenant)
 		}
 	}
@@ -110,8 +111,12 @@ func (r *Rig) PlantEndpoints(ctx context.Context, from, to int) error {
 	}
 	var out stream.Outbox
 	for number := from; number < to; number++ {
-		c := model.Config{Kind: model.ConfigEndpoint, ID: model.NewID(model.EndpointPrefix, time.Now()), Revision: firstRevision + int64(number)}
-		c.Endpoint = &model.Endpoint{Tenant: r.Tenants.Of(number - (number-from)%3/2), Status: model.StatusEnabled, Events: []string{traffic.EventType}, Renewed: c.Revision}
+		id := model.NewID(model.EndpointPrefix, time.Now())
+		c := model.Config{Kind: model.ConfigEndpoint, ID: id, Revision: firstRevision + int64(number)}
+		c.Endpoint = &model.Endpoint{
+			Tenant: r.Tenants.Of(number - (number-from)%3/2), Status: model.StatusEnabled,
+			Events: []string{traffic.EventType}, Renewed: c.Revision,
+		}
 		target := model.Target{URL: r.Farms.Of(number).URL(number), Signing: model.Signing{Secret: model.NewSecret().String()}}
 		if c.Endpoint.Target, err = sealer.SealTarget(c.ID, target); err != nil {
 			return err
@@ -120,7 +125,8 @@ func (r *Rig) PlantEndpoints(ctx context.Context, from, to int) error {
 		if err != nil {
 			return err
 		}
-		if out.Add(r.cluster.names.Config, string(c.Key()), func(dst []byte) []byte { return append(dst, value...) }); out.Bytes() > 192<<10 || number == to-1 {
+		out.Add(r.cluster.names.Config, string(c.Key()), func(dst []byte) []byte { return append(dst, value...) })
+		if out.Bytes() > 192<<10 || number == to-1 {
 			if err := out.Flush(ctx, r.cluster.stream); err != nil {
 				return err
 			}

@@ -19,7 +19,8 @@ func (r *Rig) metrics(ctx context.Context, s *server) (page, error) {
 func (p page) sum(name string) (sum float64) {
 	for line := range strings.Lines(string(p)) {
 		if strings.HasPrefix(line, name+" ") || strings.HasPrefix(line, name+"{") {
-			value, _ := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64) // Hooklane writes only numbers
+			number := strings.TrimSpace(line[strings.LastIndexByte(line, ' '):])
+			value, _ := strconv.ParseFloat(number, 64) // Hooklane writes only numbers
 			sum += value
 		}
 	}
@@ -33,5 +34,7 @@ func (r *Rig) usageOf(s *server) (Usage, error) {
 	}
 	p, err := r.metrics(context.Background(), s)
 	rss := int64(p.sum("process_resident_memory_bytes"))
-	return Usage{CPU: time.Duration(p.sum("process_cpu_seconds_total") * float64(time.Second)), RSSBytes: rss, PeakRSSBytes: rss}, err
+	return Usage{
+		CPU: time.Duration(p.sum("process_cpu_seconds_total") * float64(time.Second)), RSSBytes: rss, PeakRSSBytes: rss,
+	}, err
 }

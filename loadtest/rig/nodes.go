@@ -46,7 +46,8 @@ func (r *Rig) NodeDiskBytes() (total int64, err error) {
 	err = filepath.WalkDir(r.Nodes[0].dir, func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			var info fs.FileInfo
-			if info, err = entry.Info(); err == nil {
+			info, err = entry.Info()
+			if err == nil {
 				total += info.Size()
 			}
 		}

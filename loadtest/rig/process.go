@@ -36,7 +36,8 @@ func startProcess(cmd *exec.Cmd, on *cpu.Set, died func(*os.ProcessState)) (*pro
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		err := on.Inherit(cmd.Start)
-		if started <- err; err != nil {
+		started <- err
+		if err != nil {
 			return
 		}
 		_ = cmd.Wait() // ProcessState tells the same

@@ -51,7 +51,10 @@ func (r *Rig) StartConventional(ctx context.Context, secrets map[int]string) (*P
 	if err != nil {
 		return nil, err
 	}
-	c := conventional.Config{Brokers: r.cluster.brokers, Topic: r.cluster.names.Events, From: map[int32]int64{}, RootsPEM: r.Farms.RootsPEM(), Endpoints: map[string]conventional.Endpoint{}}
+	c := conventional.Config{
+		Brokers: r.cluster.brokers, Topic: r.cluster.names.Events, From: map[int32]int64{}, RootsPEM: r.Farms.RootsPEM(),
+		Endpoints: map[string]conventional.Endpoint{},
+	}
 	for p, offset := range from {
 		c.From[p.Index] = offset
 	}

@@ -87,7 +87,8 @@ func Open(ctx context.Context, c Config) (*Rig, error) {
 	masterKey := make([]byte, 32)
 	rand.Read(masterKey)
 	r := &Rig{
-		Tenants: "shop_", config: c, dir: dir, adminKey: rand.Text() + rand.Text(), masterKey: base64.StdEncoding.EncodeToString(masterKey),
+		Tenants: "shop_", config: c, dir: dir, adminKey: rand.Text() + rand.Text(),
+		masterKey: base64.StdEncoding.EncodeToString(masterKey),
 		client: &http.Client{
 			Transport:     &http.Transport{MaxIdleConnsPerHost: maxCalls},
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -139,7 +140,8 @@ func (r *Rig) StartService(ctx context.Context) error {
 		r.onClose(drop)
 		r.database = url
 	}
-	if r.nodeArgs = shared; len(r.config.Brokers) > 0 {
+	r.nodeArgs = shared
+	if len(r.config.Brokers) > 0 {
 		if r.cluster, err = openCluster(ctx, r.config.Brokers, "hooklane-load-"+runName()+"."); err != nil {
 			return err
 		}

@@ -48,7 +48,8 @@ func (r *Rig) serve(ctx context.Context, name string, args []string) (_ *server,
 	if name == apiName {
 		on = nil
 	}
-	if s.process, err = startProcess(cmd, on, func(state *os.ProcessState) { r.config.Abort(fmt.Errorf("%w: %w", ErrExited, s.ended(state))) }); err != nil {
+	exited := func(state *os.ProcessState) { r.config.Abort(fmt.Errorf("%w: %w", ErrExited, s.ended(state))) }
+	if s.process, err = startProcess(cmd, on, exited); err != nil {
 		return nil, err
 	}
 	select {
@@ -72,7 +73,8 @@ func (r *Rig) ready(ctx context.Context, s *server) bool {
 
 // end fails if a server that was asked to stop does not exit cleanly.
 func (s *server) end(signal syscall.Signal) error {
-	if s.stop(signal); signal != syscall.SIGKILL && !s.cmd.ProcessState.Success() {
+	s.stop(signal)
+	if signal != syscall.SIGKILL && !s.cmd.ProcessState.Success() {
 		return s.ended(s.cmd.ProcessState)
 	}
 	return nil

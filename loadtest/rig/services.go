@@ -48,7 +48,8 @@ func StartServices(ctx context.Context, light bool, wanted ...Service) (s *Servi
 	if s.state, err = os.MkdirTemp("", "hooklane-load-services-"); err != nil {
 		return nil, err
 	}
-	if s.env = append(os.Environ(), "HOOKLANE_SERVICES_STATE="+s.state); light {
+	s.env = append(os.Environ(), "HOOKLANE_SERVICES_STATE="+s.state)
+	if light {
 		s.env = append(s.env, "JDK_JAVA_OPTIONS=-XX:TieredStopAtLevel=1")
 	}
 	for _, name := range wanted {

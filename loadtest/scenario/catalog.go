@@ -22,7 +22,8 @@ func (s *Catalog) play(ctx context.Context, r *run) (w window, err error) {
 		return w, err
 	}
 	r.Logger.Info("writing endpoints to the config topic", "count", s.Endpoints)
-	for _, step := range []func() error{r.Nodes[0].Stop, r.StopAPI, func() error { return r.PlantEndpoints(ctx, one.to, one.from+s.Endpoints) }} {
+	plant := func() error { return r.PlantEndpoints(ctx, one.to, one.from+s.Endpoints) }
+	for _, step := range []func() error{r.Nodes[0].Stop, r.StopAPI, plant} {
 		if err := step(); err != nil {
 			return w, err
 		}

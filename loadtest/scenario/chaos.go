@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"hooklane/internal/stream"
 	"hooklane/loadtest/rig"
 )
 
@@ -107,7 +108,9 @@ func (h *havoc) choose() []fault {
 	}
 	var ofBrokers []fault
 	for _, f := range brokerFaults {
-		ofBrokers = append(ofBrokers, fault{f.name, func(ctx context.Context, _ *rig.Node) (bool, error) { return h.failOver(ctx, f) }})
+		ofBrokers = append(ofBrokers, fault{f.name, func(ctx context.Context, _ *rig.Node) (bool, error) {
+			return h.failOver(ctx, f)
+		}})
 	}
 	// The two kinds take turns, so that the other faults strike while a broker is down or catching up.
 	faults = h.shuffleWanted(append(faults, control))
@@ -172,7 +175,8 @@ func (h *havoc) awaitShares(ctx context.Context) error {
 		left := h.Partitions
 		for _, n := range h.Nodes {
 			owned, err := n.Metric(ctx, "hooklane_owned_partitions")
-			if left -= owned; err != nil || owned < h.Partitions/len(h.Nodes) {
+			left -= owned
+			if err != nil || owned < h.Partitions/len(h.Nodes) {
 				return false, err
 			}
 		}
@@ -181,7 +185,7 @@ func (h *havoc) awaitShares(ctx context.Context) error {
 	return err
 }
 
-func (h *havoc) pause(ctx context.Context) error { return sleep(ctx, h.upTo(h.Pause)) }
+func (h *havoc) pause(ctx context.Context) error { return stream.Sleep(ctx, h.upTo(h.Pause)) }
 
 func (h *havoc) upTo(d time.Duration) time.Duration {
 	return time.Duration(h.random.Int64N(int64(d)))

@@ -25,7 +25,9 @@ func clusterArgs(sessionTimeout time.Duration) []string {
 
 // underLoad starts the other nodes and offers a fleet its traffic while disturb
 // runs. It then heals and drains, and checks the order and that no retry stays behind.
-func (r *run) underLoad(ctx context.Context, endpoints, rate int, disturb func(context.Context, *fleet) error) (w window, err error) {
+func (r *run) underLoad(
+	ctx context.Context, endpoints, rate int, disturb func(context.Context, *fleet) error,
+) (w window, err error) {
 	if err := r.join(ctx, r.Nodes[1:]...); err != nil {
 		return w, err
 	}
@@ -34,7 +36,9 @@ func (r *run) underLoad(ctx context.Context, endpoints, rate int, disturb func(c
 		return w, err
 	}
 	err = f.watchOrder(r, func() (err error) {
-		w, err = r.offerMeasured(ctx, traffic.Flow{Rate: rate, Route: f.all.keyed}, 0, func(ctx context.Context) error { return disturb(ctx, f) })
+		w, err = r.offerMeasured(ctx, traffic.Flow{Rate: rate, Route: f.all.keyed}, 0, func(ctx context.Context) error {
+			return disturb(ctx, f)
+		})
 		if err != nil {
 			return err
 		}
@@ -89,7 +93,8 @@ func awaitTakeover(ctx context.Context, since time.Time, nodes ...*rig.Node) (bo
 func awaitWaiting(ctx context.Context, nodes ...*rig.Node) (holder *rig.Node, waiting int, err error) {
 	_, err = await(ctx, func() (_ bool, err error) {
 		for _, holder = range nodes {
-			if waiting, err = holder.Metric(ctx, waitingMetric); err != nil || waiting >= minWaiting {
+			waiting, err = holder.Metric(ctx, waitingMetric)
+			if err != nil || waiting >= minWaiting {
 				return err == nil, err
 			}
 		}

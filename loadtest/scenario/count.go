@@ -19,7 +19,8 @@ type counts struct {
 }
 
 func (c *counts) connect(again, resumed bool) {
-	if c.connections++; again {
+	c.connections++
+	if again {
 		c.reconnects++
 	}
 	if again && resumed {
@@ -62,7 +63,8 @@ func (w window) deliveriesPerS() float64 { return w.deliveries() / w.to.at.Sub(w
 func (w window) behind() bool {
 	const enough = 0.9
 	events, entered := float64(w.to.Events-w.from.Events), float64(w.to.Entered-w.from.Entered)
-	return w.flatOut || events < enough*float64(w.rate)*w.to.at.Sub(w.from.at).Seconds() || float64(w.to.requests-w.from.requests) < enough*entered
+	return w.flatOut || events < enough*float64(w.rate)*w.to.at.Sub(w.from.at).Seconds() ||
+		float64(w.to.requests-w.from.requests) < enough*entered
 }
 
 // measure returns the window in which do ran.

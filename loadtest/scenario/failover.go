@@ -69,7 +69,8 @@ func (h *havoc) failOver(ctx context.Context, f brokerFault) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	h.Logger.Info("the brokers have failed over", "after", failover.At.Sub(struck).Round(time.Millisecond), "last_obstacle", failover.Obstacle)
+	h.Logger.Info("the brokers have failed over", "after", failover.At.Sub(struck).Round(time.Millisecond),
+		"last_obstacle", failover.Obstacle)
 
 	lastLate, _, err := h.awaitOnTime(ctx, struck, failover.At.Add(h.Watch))
 	if err != nil {

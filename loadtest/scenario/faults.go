@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"hooklane/internal/stream"
 	"hooklane/loadtest/rig"
 )
 
@@ -28,7 +29,7 @@ func (h *havoc) wipe(ctx context.Context, victim *rig.Node) (bool, error) {
 // revive brings a node back, before the group has missed it or after.
 func (h *havoc) revive(ctx context.Context, victim *rig.Node) (bool, error) {
 	killed := time.Now()
-	if err := sleep(ctx, h.upTo(h.SessionTimeout*3/2)); err != nil {
+	if err := stream.Sleep(ctx, h.upTo(h.SessionTimeout*3/2)); err != nil {
 		return false, err
 	}
 	if err := victim.Start(ctx); err != nil {
@@ -40,7 +41,7 @@ func (h *havoc) revive(ctx context.Context, victim *rig.Node) (bool, error) {
 // freeze wakes a node once others have its partitions, which it has yet to learn.
 func (h *havoc) freeze(ctx context.Context, victim *rig.Node) (bool, error) {
 	frozen := time.Now()
-	if err := errors.Join(victim.Freeze(), sleep(ctx, h.SessionTimeout)); err != nil {
+	if err := errors.Join(victim.Freeze(), stream.Sleep(ctx, h.SessionTimeout)); err != nil {
 		return false, err
 	}
 	// The last heartbeat came before the freeze, but an earlier takeover would be of another cause.

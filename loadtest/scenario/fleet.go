@@ -34,7 +34,10 @@ func (r *run) addFleet(ctx context.Context, size int) (*fleet, error) {
 	for _, kind := range []struct {
 		span  *span
 		count int
-	}{{&f.flaky, flaky}, {&f.hanging, few}, {&f.down, few}, {&f.early, few}, {&f.late, few}, {&f.healthy, size - flaky - 4*few}} {
+	}{
+		{&f.flaky, flaky}, {&f.hanging, few}, {&f.down, few}, {&f.early, few}, {&f.late, few},
+		{&f.healthy, size - flaky - 4*few},
+	} {
 		ordered, err := r.addEndpoints(ctx, (kind.count+3)/4, rig.Policy{Ordering: "key"})
 		if err != nil {
 			return nil, err
@@ -76,7 +79,8 @@ func (f *fleet) judgeOrder(report *Report, requests tape) (overtaken []int32) {
 			continue
 		}
 		k := key{int(q.Endpoint), orderingKey(int(q.Event))}
-		if accepted[q.Event] = true; q.Event < newest[k] {
+		accepted[q.Event] = true
+		if q.Event < newest[k] {
 			overtaken = append(overtaken, q.Event)
 		}
 		newest[k] = max(newest[k], q.Event)

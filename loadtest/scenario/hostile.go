@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"hooklane/internal/stream"
 	"hooklane/loadtest/farm"
 	"hooklane/loadtest/rig"
 	"hooklane/loadtest/traffic"
@@ -87,7 +88,7 @@ func (s *Hostile) attack(ctx context.Context, r *run, healthy, hostile span) (w 
 	r.Logger.Info("adding the hostile receivers", "endpoints", hostile.size())
 	requests, err := r.record(func() (err error) {
 		w, err = r.offerMeasured(ctx, mix(healthy, s.Rate, hostile, s.Rate/2), 0, lasting(s.Duration))
-		return errors.Join(err, sleep(ctx, time.Second)) // the last events that are timed must not meet the healing
+		return errors.Join(err, stream.Sleep(ctx, time.Second)) // the last events that are timed must not meet the healing
 	})
 	for i, kind := range kinds {
 		met := requests.where(func(q farm.Request) bool { return q.First && quarter(i).holds(int(q.Endpoint)) })
@@ -100,13 +101,14 @@ type holdings struct{ descriptors, goroutines int }
 
 // holdingsAtRest waits until the node has closed its connections to receivers. What it holds then is the least of a few looks.
 func (r *run) holdingsAtRest(ctx context.Context) (least holdings, err error) {
-	if _, err := countDown(ctx, r.DrainTimeout, func() (int, error) { return r.NodeMetric(ctx, connectionsMetric) }); err != nil {
+	open := func() (int, error) { return r.NodeMetric(ctx, connectionsMetric) }
+	if _, err := countDown(ctx, r.DrainTimeout, open); err != nil {
 		return least, err
 	}
 	for look := range 5 {
 		descriptors, err1 := r.NodeMetric(ctx, "process_open_fds")
 		goroutines, err2 := r.NodeMetric(ctx, "go_goroutines")
-		if err := errors.Join(err1, err2, sleep(ctx, pollInterval)); err != nil {
+		if err := errors.Join(err1, err2, stream.Sleep(ctx, pollInterval)); err != nil {
 			return least, err
 		}
 		if look == 0 {

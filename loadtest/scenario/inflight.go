@@ -27,7 +27,10 @@ func (s *Inflight) plan() (plan, error) {
 	// Every request spends its first 2 s in the main pool, and the rest in the slow one.
 	slow := max(0.1, 1-2/s.Answer.Seconds())
 	room := s.endpoints()/max(s.Nodes, 1)*6/5 + 100
-	args := []string{fmt.Sprint("--max-connections=", room), fmt.Sprintf("--slow-share=%.2f", slow), "--idle-reserve=0", "--idle-timeout=5m"}
+	args := []string{
+		fmt.Sprint("--max-connections=", room), fmt.Sprintf("--slow-share=%.2f", slow),
+		"--idle-reserve=0", "--idle-timeout=5m",
+	}
 	return plan{name: "inflight", nodes: s.Nodes, farms: s.Farms, nodeArgs: args}, errors.Join(
 		flagMin("requests", s.Requests, 20), flagMin("answer", s.Answer, time.Second), flagMin("nodes", s.Nodes, 1),
 		flagMin("farms", s.Farms, 1), flagMin("open-rate", s.OpenRate, 1))

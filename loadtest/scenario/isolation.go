@@ -7,6 +7,7 @@ import (
 	"math"
 	"time"
 
+	"hooklane/internal/stream"
 	"hooklane/loadtest/farm"
 	"hooklane/loadtest/rig"
 	"hooklane/loadtest/traffic"
@@ -105,7 +106,7 @@ func (s *Isolation) phase(ctx context.Context, r *run, h hang, healthy span, rat
 					return err
 				}
 			}
-			return sleep(ctx, s.Duration)
+			return stream.Sleep(ctx, s.Duration)
 		})
 		return err
 	})
@@ -116,14 +117,16 @@ func (s *Isolation) phase(ctx context.Context, r *run, h hang, healthy span, rat
 	r.report.atLeast(h.name+"_hung_requests", float64(len(hung)), float64(h.endpoints))
 	w.timed = &healthy
 	// The last events that are timed must not meet the rush that healing sets off.
-	if err := sleep(ctx, min(time.Second, s.Duration)); err != nil {
+	if err := stream.Sleep(ctx, min(time.Second, s.Duration)); err != nil {
 		return w, err
 	}
 	return w, r.healAndDrain(ctx)
 }
 
 // baseline returns the p99 of a flow that nothing disturbs.
-func (r *run) baseline(ctx context.Context, f traffic.Flow, timed span, warmUp, duration time.Duration) (w window, p99MS float64, err error) {
+func (r *run) baseline(
+	ctx context.Context, f traffic.Flow, timed span, warmUp, duration time.Duration,
+) (w window, p99MS float64, err error) {
 	r.Logger.Info("measuring the baseline", "rate", f.Rate)
 	if w, err = r.offerMeasured(ctx, f, warmUp, lasting(duration)); err != nil {
 		return w, 0, err

@@ -24,7 +24,10 @@ type spent struct {
 
 // spent needs a fresh Sync of the farms.
 func (r *run) spent(nodes time.Duration) spent {
-	s := spent{nodes: nodes, control: r.ControlCPU(), generator: cpu.Used(), machine: cpu.Machine(), publishing: r.generator.Publishing()}
+	s := spent{
+		nodes: nodes, control: r.ControlCPU(), generator: cpu.Used(), machine: cpu.Machine(),
+		publishing: r.generator.Publishing(),
+	}
 	for _, f := range r.Farms {
 		used, _ := f.Usage()
 		s.receivers += used
@@ -82,7 +85,8 @@ func (s strain) limit() string {
 	}
 	busiest, sum := "generator", 0.0
 	for name, used := range shared {
-		if sum += used; used > shared[busiest] {
+		sum += used
+		if used > shared[busiest] {
 			busiest = name
 		}
 	}

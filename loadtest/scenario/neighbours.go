@@ -50,7 +50,8 @@ func (s *Neighbours) plan() (plan, error) {
 			return p, fmt.Errorf("--case %s is not one of %s", name, strings.Join(names, ", "))
 		}
 	}
-	return p, errors.Join(flagMin("scale", s.Scale, 0.001), flagMin("baseline", s.Baseline, shortest), flagMin("rate", s.Rate, 1))
+	return p, errors.Join(flagMin("scale", s.Scale, 0.001), flagMin("baseline", s.Baseline, shortest),
+		flagMin("rate", s.Rate, 1))
 }
 
 func (*Neighbours) play(context.Context, *run) (window, error) {
@@ -116,7 +117,8 @@ func (s *neighbourCase) play(ctx context.Context, r *run) (w window, err error) 
 	}
 	r.report.Summary = fmt.Sprintf("p99 %.0f ms alone", baseline)
 	r.Logger.Info("adding the neighbours")
-	if w, err = s.watch(ctx, r, "disturbed", flow, baseline, s.stage.Disturb); err != nil || s.c.Endpoints == 0 {
+	w, err = s.watch(ctx, r, "disturbed", flow, baseline, s.stage.Disturb)
+	if err != nil || s.c.Endpoints == 0 {
 		return w, err
 	}
 	r.Logger.Info("mending the neighbours' endpoints")
@@ -125,7 +127,9 @@ func (s *neighbourCase) play(ctx context.Context, r *run) (w window, err error) 
 }
 
 // watch measures the quiet tenants while do runs.
-func (s *neighbourCase) watch(ctx context.Context, r *run, phase string, f traffic.Flow, baselineMS float64, do func(context.Context) error) (window, error) {
+func (s *neighbourCase) watch(
+	ctx context.Context, r *run, phase string, f traffic.Flow, baselineMS float64, do func(context.Context) error,
+) (window, error) {
 	w, err := r.offerMeasured(ctx, f, 0, do)
 	if err == nil {
 		err = r.drain(ctx)

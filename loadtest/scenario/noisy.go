@@ -62,10 +62,10 @@ func (s *Noisy) play(ctx context.Context, r *run) (w window, err error) {
 	}
 	w.timed = &others
 	_, p99 := r.latencyMS(w)
-	taken := requests.where(func(q farm.Request) bool { return noisy.holds(int(q.Endpoint)) }).histogram(w.from.at, s.Duration, 1)[0]
-	r.report.note("noisy_offered_per_s", float64(offered))
-	// Starving the noisy tenant would be no way to pass, nor would breaking its cap.
-	r.report.between("noisy_taken_per_s", taken/s.Duration.Seconds(), 0.5*float64(s.Takes), float64(s.Takes)+noisyConcurrency/s.Duration.Seconds())
+	ofNoisy := requests.where(func(q farm.Request) bool { return noisy.holds(int(q.Endpoint)) })
+	seconds, takes := s.Duration.Seconds(), float64(s.Takes)
+	taken := ofNoisy.histogram(w.from.at, s.Duration, 1)[0]
+	r.report.between("noisy_taken_per_s", taken/seconds, 0.5*takes, takes+noisyConcurrency/seconds)
 	r.report.atMost("others_p99_ms", p99, undisturbedMS(baseline))
 	return w, nil
 }

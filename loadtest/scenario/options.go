@@ -74,7 +74,10 @@ func retryEvery(wait time.Duration) string {
 	return "--retry-schedule=" + strings.Join(slices.Repeat([]string{wait.String()}, 600), ",")
 }
 
-// quickRecovery lets healed endpoints drain in seconds.
-func quickRecovery() []string {
-	return []string{retryEvery(time.Second), "--probe-interval=1s", "--recover-step=200ms"}
+// recovery returns the node's flags for how soon a healed endpoint gets its backlog.
+func recovery(retryWait, probeInterval, step time.Duration) []string {
+	return []string{retryEvery(retryWait), "--probe-interval=" + probeInterval.String(), "--recover-step=" + step.String()}
 }
+
+// quickRecovery lets healed endpoints drain in seconds.
+func quickRecovery() []string { return recovery(time.Second, time.Second, 200*time.Millisecond) }

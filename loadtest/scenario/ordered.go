@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"hooklane/internal/stream"
 	"hooklane/loadtest/farm"
 	"hooklane/loadtest/rig"
 	"hooklane/loadtest/traffic"
@@ -29,7 +30,8 @@ const orderedAnswer = 20 * time.Millisecond
 func (s *Ordered) plan() (plan, error) {
 	args := []string{retryEvery(s.Backoff), "--probe-interval=1s", "--recover-step=200ms"}
 	err := errors.Join(flagMin("duration", s.Duration, shortest), flagMin("rate", s.Rate, 1), flagMin("keys", s.Keys, 1),
-		flagMin("endpoints", s.Endpoints, 1), flagMin("failures", s.Failures, 0.001), flagMin("backoff", s.Backoff, 10*time.Millisecond))
+		flagMin("endpoints", s.Endpoints, 1), flagMin("failures", s.Failures, 0.001),
+		flagMin("backoff", s.Backoff, 10*time.Millisecond))
 	if s.Failures > 1 {
 		err = errors.Join(err, fmt.Errorf("--failures is a share, such as 0.03 for 3%%, not %v", s.Failures))
 	}
@@ -75,7 +77,7 @@ func (s *Ordered) keyOf(event int) int {
 }
 
 func (s *Ordered) crashHalfway(ctx context.Context, r *run) (c crash, err error) {
-	if err := sleep(ctx, s.Duration/2); err != nil {
+	if err := stream.Sleep(ctx, s.Duration/2); err != nil {
 		return c, err
 	}
 	r.Logger.Info("killing the node")
@@ -87,7 +89,7 @@ func (s *Ordered) crashHalfway(ctx context.Context, r *run) (c crash, err error)
 		return c, err
 	}
 	c.back = time.Now()
-	return c, sleep(ctx, s.Duration/2)
+	return c, stream.Sleep(ctx, s.Duration/2)
 }
 
 func (s *Ordered) judge(report *Report, requests tape, c crash) {
@@ -109,7 +111,8 @@ func (s *Ordered) judge(report *Report, requests tape, c crash) {
 		case !q.Delivered():
 			failures++
 		case !accepted[q.Event]: // a duplicate may come at any time
-			if accepted[q.Event] = true; q.Event < key.newest {
+			accepted[q.Event] = true
+			if q.Event < key.newest {
 				overtaken++
 			}
 			key.newest = max(key.newest, q.Event)

@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"hooklane/internal/stream"
 	"hooklane/loadtest/farm"
 	"hooklane/loadtest/rig"
 	"hooklane/loadtest/traffic"
@@ -33,10 +34,11 @@ const (
 )
 
 func (s *Outage) plan() (plan, error) {
-	args := []string{retryEvery(time.Second), "--probe-interval=" + s.ProbeInterval.String(), "--recover-step=" + s.RecoverStep.String()}
+	args := recovery(time.Second, s.ProbeInterval, s.RecoverStep)
 	return plan{name: "outage", nodeArgs: args, quiet: 2 * s.ProbeInterval}, errors.Join(
 		flagMin("duration", s.Duration, shortest), flagMin("rate", s.Rate, 1), flagMin("backlog", s.Backlog, 10),
-		flagMin("probe-interval", s.ProbeInterval, shortest), flagMin("recover-step", s.RecoverStep, shortest), flagMin("reclaim", s.Reclaim, shortest))
+		flagMin("probe-interval", s.ProbeInterval, shortest), flagMin("recover-step", s.RecoverStep, shortest),
+		flagMin("reclaim", s.Reclaim, shortest))
 }
 
 func (s *Outage) play(ctx context.Context, r *run) (w window, err error) {
@@ -81,13 +83,14 @@ func (s *Outage) countProbes(ctx context.Context, r *run) error {
 	}
 	r.Logger.Info("counting probes")
 	start := time.Now().Add(s.ProbeInterval / 2) // attempts that were on their way have landed by then
-	requests, err := r.record(func() error { return sleep(ctx, time.Until(start)+s.Duration) })
+	requests, err := r.record(func() error { return stream.Sleep(ctx, time.Until(start)+s.Duration) })
 	if err != nil {
 		return err
 	}
 	intervals := float64(s.Duration) / float64(s.ProbeInterval)
 	r.report.note("probe_intervals", intervals)
-	r.report.between("requests_while_failing", requests.histogram(start, s.Duration, 1)[0], math.Floor(intervals/1.2), math.Ceil(intervals/0.8))
+	r.report.between("requests_while_failing", requests.histogram(start, s.Duration, 1)[0], math.Floor(intervals/1.2),
+		math.Ceil(intervals/0.8))
 	return nil
 }
 
@@ -133,7 +136,7 @@ func (s *Outage) fill(ctx context.Context, r *run, flow traffic.Flow, backlog in
 func (s *Outage) settledRSSMB(ctx context.Context, r *run) (float64, error) {
 	samples := make([]float64, 20)
 	for i := range samples {
-		if err := sleep(ctx, s.Duration/time.Duration(len(samples))); err != nil {
+		if err := stream.Sleep(ctx, s.Duration/time.Duration(len(samples))); err != nil {
 			return 0, err
 		}
 		usage, err := r.NodeUsage()
@@ -148,7 +151,8 @@ func (s *Outage) settledRSSMB(ctx context.Context, r *run) (float64, error) {
 func (s *Outage) heal(ctx context.Context, r *run, dead span) error {
 	r.Logger.Info("healing")
 	requests, err := r.record(func() error {
-		return errors.Join(r.behave(dead, farm.Behaviour{Delay: rampDelay}), sleep(ctx, 2*s.ProbeInterval+rampSteps*s.RecoverStep))
+		return errors.Join(r.behave(dead, farm.Behaviour{Delay: rampDelay}),
+			stream.Sleep(ctx, 2*s.ProbeInterval+rampSteps*s.RecoverStep))
 	})
 	if err != nil {
 		return err
@@ -184,7 +188,7 @@ func (s *Outage) awaitDisk(ctx context.Context, r *run, fullMB float64) error {
 			r.report.atMost("disk_after_mb", megabytes(bytes), bound)
 			return nil
 		}
-		if err := sleep(ctx, pollInterval); err != nil {
+		if err := stream.Sleep(ctx, pollInterval); err != nil {
 			return err
 		}
 	}

@@ -42,7 +42,8 @@ func (s *Sized) offer(ctx context.Context, r *run, warmUp, duration time.Duratio
 	for _, t := range tenants {
 		// The default's first wait, and no longer ones, so that the drain is short.
 		p := rig.Policy{Retry: rig.Retry{MaxRetries: 50, Wait: model.Duration(15 * time.Second), Factor: 1}}
-		if room := int(math.Ceil(2 * t.Rate * s.load.Receivers.Holds())); room > defaultConcurrency { // as its operator would grant
+		// A busy endpoint gets the concurrency that it needs, as its operator would grant.
+		if room := int(math.Ceil(2 * t.Rate * s.load.Receivers.Holds())); room > defaultConcurrency {
 			p.MaxConcurrency = min(room, 10_000)
 		}
 		for i := range t.Endpoints {
@@ -118,6 +119,7 @@ func (s *Cold) play(ctx context.Context, r *run) (w window, err error) {
 	failed, err1 := r.NodeMetric(ctx, `hooklane_attempts_total{result="failed"}`)
 	ours, err2 := r.NodeMetric(ctx, `hooklane_attempts_total{result="our_fault"}`)
 	r.noteP99s("cold", w)
-	r.report.atMost("failures_that_no_receiver_caused", float64(failed+ours-len(requests.where(func(q farm.Request) bool { return !q.Delivered() }))), 0)
+	r.report.atMost("failures_that_no_receiver_caused",
+		float64(failed+ours-len(requests.where(func(q farm.Request) bool { return !q.Delivered() }))), 0)
 	return w, errors.Join(err1, err2)
 }

@@ -103,7 +103,8 @@ func (r *Report) atLeast(name string, measured, least float64) {
 }
 
 func (r *Report) between(name string, measured, least, most float64) {
-	r.Checks = append(r.Checks, Check{name, round(measured), new(round(least)), new(round(most)), least <= measured && measured <= most})
+	passed := least <= measured && measured <= most
+	r.Checks = append(r.Checks, Check{name, round(measured), new(round(least)), new(round(most)), passed})
 }
 
 // Err names the checks that failed, if any did.
@@ -136,7 +137,8 @@ func (r *Report) WriteTable(w io.Writer) error {
 	t := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
 	fmt.Fprintf(t, "scenario\t%s\n", r.Scenario)
 	fmt.Fprintf(t, "events\t%d accepted, %d refused, %d unknown\n", r.Accepted, r.Refused, r.Unknown)
-	fmt.Fprintf(t, "deliveries\t%d delivered, %d duplicates, %d failed, %d waiting, %d lost\n", r.Delivered, r.Duplicates, r.Failed, r.Waiting, r.Lost)
+	fmt.Fprintf(t, "deliveries\t%d delivered, %d duplicates, %d failed, %d waiting, %d lost\n", r.Delivered,
+		r.Duplicates, r.Failed, r.Waiting, r.Lost)
 	for _, fault := range r.LeftOut {
 		fmt.Fprintf(t, "LEFT OUT\t%s\n", fault)
 	}
@@ -148,7 +150,8 @@ func (r *Report) WriteTable(w io.Writer) error {
 		if err := run.Err(); err != nil {
 			result = err.Error()
 		}
-		summary := cmp.Or(run.Summary, fmt.Sprintf("%d accepted, %d duplicates, %d lost", run.Accepted, run.Duplicates, run.Lost))
+		summary := cmp.Or(run.Summary,
+			fmt.Sprintf("%d accepted, %d duplicates, %d lost", run.Accepted, run.Duplicates, run.Lost))
 		fmt.Fprintf(t, "%s\t%s: %s\n", run.Scenario, summary, result)
 	}
 	for _, f := range r.Figures {
@@ -180,9 +183,11 @@ func (r *Report) writeCost(t io.Writer) {
 			fmt.Fprintf(t, "%s\t%.1f µs; the node takes %.2f times that\n", b.name, b.us, r.CPUUSPerDelivery/b.us)
 		}
 	}
-	fmt.Fprintf(t, "connections\t%d opened while measuring, for %.1f%% of the attempts; %d open at the end\n", r.NewConnections, r.HandshakePercent, r.OpenConnections)
+	fmt.Fprintf(t, "connections\t%d opened while measuring, for %.1f%% of the attempts; %d open at the end\n",
+		r.NewConnections, r.HandshakePercent, r.OpenConnections)
 	c := r.Cores
-	fmt.Fprintf(t, "cores\tnodes %.2f, API and recorder %.2f, generator %.2f, receivers %.2f, broker and others %.2f\n", c.Nodes, c.Control, c.Generator, c.Receivers, c.Others)
+	fmt.Fprintf(t, "cores\tnodes %.2f, API and recorder %.2f, generator %.2f, receivers %.2f, broker and others %.2f\n",
+		c.Nodes, c.Control, c.Generator, c.Receivers, c.Others)
 	fmt.Fprintf(t, "limit\t%s\n", r.Limit)
 }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"hooklane/internal/stream"
 )
 
 // Rolling shows what a deploy costs the receivers, and what a crash does.
@@ -36,7 +38,7 @@ func (s *Rolling) play(ctx context.Context, r *run) (window, error) {
 		}
 		crashed, err = r.measure(func() error {
 			// By then an event of the restarts has arrived or is too late, so the crash gets no blame.
-			if err := errors.Join(sleep(ctx, maxPause), r.Farms.Sync()); err != nil {
+			if err := errors.Join(stream.Sleep(ctx, maxPause), r.Farms.Sync()); err != nil {
 				return err
 			}
 			duplicates = r.ledger.Balance().Duplicates
@@ -59,7 +61,7 @@ func (s *Rolling) play(ctx context.Context, r *run) (window, error) {
 func (s *Rolling) roll(ctx context.Context, r *run, f *fleet) error {
 	began, interval := time.Now(), s.Duration/time.Duration(len(r.Nodes)+1)
 	for i, n := range r.Nodes {
-		if err := sleep(ctx, time.Until(began)+time.Duration(i+1)*interval); err != nil {
+		if err := stream.Sleep(ctx, time.Until(began)+time.Duration(i+1)*interval); err != nil {
 			return err
 		}
 		if i == len(r.Nodes)/2 {
@@ -85,7 +87,7 @@ func (s *Rolling) roll(ctx context.Context, r *run, f *fleet) error {
 		r.report.atLeast(n.Name+"_restart_with_waiting", float64(waiting), minWaiting)
 		r.report.confirm(n.Name+"_restart_happened", back)
 	}
-	return sleep(ctx, time.Until(began)+s.Duration)
+	return stream.Sleep(ctx, time.Until(began)+s.Duration)
 }
 
 // crash kills a node for good, and waits until the others must have resumed.
@@ -96,7 +98,7 @@ func (s *Rolling) crash(ctx context.Context, r *run) error {
 	}
 	r.Logger.Info("killing", "node", victim.Name, "waiting", waiting)
 	killed := time.Now()
-	if err := errors.Join(victim.Kill(), sleep(ctx, s.SessionTimeout+maxPause)); err != nil {
+	if err := errors.Join(victim.Kill(), stream.Sleep(ctx, s.SessionTimeout+maxPause)); err != nil {
 		return err
 	}
 	replaced, err := awaitTakeover(ctx, killed, r.Nodes...)

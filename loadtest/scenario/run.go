@@ -83,7 +83,8 @@ func Run(ctx context.Context, s Scenario, o Options) (*Report, error) {
 		return nil, err
 	}
 	if o.Pin {
-		if o.nodeCPUs, o.otherCPUs, err = cpu.Split(); err == nil {
+		o.nodeCPUs, o.otherCPUs, err = cpu.Split()
+		if err == nil {
 			err = o.otherCPUs.Enter()
 		}
 		if err != nil {
@@ -146,16 +147,21 @@ func playOnce(ctx context.Context, s Scenario, o Options, services *rig.Services
 	if err != nil {
 		return nil, err
 	}
-	if o.DrainTimeout += p.quiet; p.nodes > 0 || o.Target != "" {
+	o.DrainTimeout += p.quiet
+	if p.nodes > 0 || o.Target != "" {
 		o.Floor = 0 // what a delivery costs among faults, or on another machine, compares with nothing
 	}
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	r := &run{Options: o, services: services, report: &Report{Scenario: p.name, Figures: []Figure{}}, ledger: ledger.New(), secrets: map[int]string{}, connected: map[int32]bool{}}
+	r := &run{
+		Options: o, services: services, report: &Report{Scenario: p.name, Figures: []Figure{}}, ledger: ledger.New(),
+		secrets: map[int]string{}, connected: map[int32]bool{},
+	}
 	config := rig.Config{
-		Binary: o.Hooklane, Self: o.Self, Remote: o.Remote, Farms: p.farms, Setup: p.setup, NodeCPUs: o.nodeCPUs, History: o.History,
-		Brokers: o.Brokers, Database: o.Database, Partitions: o.Partitions,
-		Nodes: p.nodes, LogDir: o.Logs, NodeArgs: override(p.nodeArgs, o.NodeArg), Observe: r.observe, Abort: abort, Logger: o.Logger,
+		Binary: o.Hooklane, Self: o.Self, Remote: o.Remote, Farms: p.farms, Setup: p.setup, NodeCPUs: o.nodeCPUs,
+		Brokers: o.Brokers, Database: o.Database, Partitions: o.Partitions, History: o.History,
+		Nodes: p.nodes, NodeArgs: override(p.nodeArgs, o.NodeArg), LogDir: o.Logs,
+		Observe: r.observe, Abort: abort, Logger: o.Logger,
 	}
 	if p.adjust != nil {
 		p.adjust(&r.Options, &config)
@@ -170,7 +176,9 @@ func playOnce(ctx context.Context, s Scenario, o Options, services *rig.Services
 			err = errors.Join(err, r.Close())
 		}
 	}()
-	r.generator = traffic.Generator{Corpus: traffic.NewCorpus(p.setup.Sizes...), Ledger: r.ledger, Publish: r.Publish, Logger: o.Logger, Lose: o.PlantLoss}
+	r.generator = traffic.Generator{
+		Corpus: traffic.NewCorpus(p.setup.Sizes...), Ledger: r.ledger, Publish: r.Publish, Logger: o.Logger, Lose: o.PlantLoss,
+	}
 	if err := r.conduct(ctx, s, p); err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err) // a dead process explains more than what followed from it
 	}
@@ -237,8 +245,11 @@ func (r *run) measureFloor(ctx context.Context, secret model.Secret) (used time.
 		return 0, nil
 	}
 	r.Logger.Info("measuring the wire floor")
-	if err = errors.Join(r.Farms.Behave(0, 1, farm.Behaviour{Quiet: true}), r.nodeCPUs.Enter()); err == nil {
-		used, err = floor.Measure(ctx, floor.Config{Farm: r.Farms[0], Key: secret, Corpus: r.generator.Corpus, Connections: 256, Duration: r.Floor})
+	err = errors.Join(r.Farms.Behave(0, 1, farm.Behaviour{Quiet: true}), r.nodeCPUs.Enter())
+	if err == nil {
+		used, err = floor.Measure(ctx, floor.Config{
+			Farm: r.Farms[0], Key: secret, Corpus: r.generator.Corpus, Connections: 256, Duration: r.Floor,
+		})
 	}
 	err = errors.Join(err, r.otherCPUs.Enter())
 	if err != nil {

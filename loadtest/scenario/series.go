@@ -22,7 +22,8 @@ func playSeries(ctx context.Context, p plan, o Options, services *rig.Services) 
 			return nil, err
 		}
 		its := o
-		if its.Logger = o.Logger.With("run", each.name); o.Logs != "" {
+		its.Logger = o.Logger.With("run", each.name)
+		if o.Logs != "" {
 			its.Logs = filepath.Join(o.Logs, strings.NewReplacer(" ", "-", ",", "").Replace(each.name))
 		}
 		report, err := playOnce(ctx, s, its, services)
@@ -37,7 +38,8 @@ func playSeries(ctx context.Context, p plan, o Options, services *rig.Services) 
 			its.Logger.Error("the run has no result", "error", err)
 			report = unfinished(each.name, err)
 		}
-		its.Logger.Info("finished", "accepted", report.Accepted, "duplicates", report.Duplicates, "lost", report.Lost, "failure", report.Err())
+		its.Logger.Info("finished", "accepted", report.Accepted, "duplicates", report.Duplicates, "lost", report.Lost,
+			"failure", report.Err())
 		sum.add(report)
 	}
 	sum.judgeRuns()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"hooklane/internal/stream"
 	"hooklane/loadtest/farm"
 	"hooklane/loadtest/ledger"
 	"hooklane/loadtest/rig"
@@ -69,7 +70,7 @@ func (s *Steady) playConventional(ctx context.Context, r *run) error {
 	w, err := r.offerMeasured(ctx, s.flow(), s.WarmUp, func(ctx context.Context) error {
 		var errs [3]error
 		before, errs[0] = sender.Usage()
-		errs[1] = sleep(ctx, s.Duration)
+		errs[1] = stream.Sleep(ctx, s.Duration)
 		after, errs[2] = sender.Usage()
 		return errors.Join(errs[:]...)
 	})

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"hooklane/internal/model"
+	"hooklane/internal/stream"
 	"hooklane/loadtest/farm"
 	"hooklane/loadtest/rig"
 	"hooklane/loadtest/traffic"
@@ -98,12 +99,16 @@ func (r *run) offer(ctx context.Context, f traffic.Flow, meanwhile func(context.
 }
 
 // offerMeasured sends a flow, and returns the window in which measured ran after the warm-up.
-func (r *run) offerMeasured(ctx context.Context, f traffic.Flow, warmUp time.Duration, measured func(context.Context) error) (w window, err error) {
+func (r *run) offerMeasured(
+	ctx context.Context, f traffic.Flow, warmUp time.Duration, measured func(context.Context) error,
+) (w window, err error) {
 	err = r.offer(ctx, f, func(ctx context.Context) (err error) {
-		if err = sleep(ctx, warmUp); err == nil {
+		err = stream.Sleep(ctx, warmUp)
+		if err == nil {
 			w, err = r.measure(func() error { return measured(ctx) })
 		}
-		if w.flatOut, w.rate = f.Rate == 0, f.Rate; err == nil {
+		w.flatOut, w.rate = f.Rate == 0, f.Rate
+		if err == nil {
 			w.open, err = r.NodeMetric(ctx, connectionsMetric)
 		}
 		if err == nil && r.History {
@@ -115,7 +120,7 @@ func (r *run) offerMeasured(ctx context.Context, f traffic.Flow, warmUp time.Dur
 }
 
 func lasting(d time.Duration) func(context.Context) error {
-	return func(ctx context.Context) error { return sleep(ctx, d) }
+	return func(ctx context.Context) error { return stream.Sleep(ctx, d) }
 }
 
 // profiled is lasting, with a profile if one is wanted.
@@ -124,15 +129,6 @@ func (r *run) profiled(d time.Duration) func(context.Context) error {
 		return lasting(d)
 	}
 	return func(ctx context.Context) error { return r.ProfileNode(ctx, d, r.CPUProfile) }
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
 }
 
 // countDown waits until left returns zero or less, and reports whether it did.
@@ -146,7 +142,7 @@ func countDown(ctx context.Context, patience time.Duration, left func() (int, er
 		if n < least {
 			least, fell = n, time.Now()
 		}
-		if err := sleep(ctx, pollInterval); err != nil {
+		if err := stream.Sleep(ctx, pollInterval); err != nil {
 			return false, err
 		}
 	}

@@ -22,7 +22,7 @@ type Storm struct {
 const binsPerBackoff = 15
 
 func (s *Storm) plan() (plan, error) {
-	args := []string{retryEvery(s.Backoff), "--probe-interval=" + s.Backoff.String(), "--recover-step=" + (s.Backoff / binsPerBackoff).String()}
+	args := recovery(s.Backoff, s.Backoff, s.Backoff/binsPerBackoff)
 	return plan{name: "storm", nodeArgs: args, quiet: 2 * s.Backoff}, errors.Join(
 		flagMin("duration", s.Duration, shortest), flagMin("rate", s.Rate, 1),
 		flagMin("endpoints", s.Endpoints, 1), flagMin("backoff", s.Backoff, 2*shortest))

@@ -44,10 +44,11 @@ func (s *Takeover) play(ctx context.Context, r *run) (w window, err error) {
 		if err := s.fill(ctx, r, f); err != nil {
 			return err
 		}
-		w, err = r.offerMeasured(ctx, traffic.Flow{Rate: s.Rate, Route: f.all.keyed}, 2*time.Second, func(ctx context.Context) (err error) {
-			c, err = s.handOver(ctx, r)
-			return err
-		})
+		w, err = r.offerMeasured(ctx, traffic.Flow{Rate: s.Rate, Route: f.all.keyed}, 2*time.Second,
+			func(ctx context.Context) (err error) {
+				c, err = s.handOver(ctx, r)
+				return err
+			})
 		if err != nil {
 			return err
 		}
@@ -98,12 +99,14 @@ func (s *Takeover) handOver(ctx context.Context, r *run) (c catchUp, err error) 
 		if offsets > 0 {
 			c.behind = asked
 		}
-		if c.Ownership = heir.Ownership(); c.CaughtUp.IsZero() {
+		c.Ownership = heir.Ownership()
+		if c.CaughtUp.IsZero() {
 			return offsets + 1, err
 		}
 		return 0, err
 	})
-	if r.report.confirm("caught_up", caughtUp); !caughtUp {
+	r.report.confirm("caught_up", caughtUp)
+	if !caughtUp {
 		c.CaughtUp = time.Now()
 	}
 	return c, err
@@ -136,5 +139,6 @@ func (s *Takeover) judge(r *run, f *fleet, requests tape, c catchUp) {
 	r.report.note("catch_up_s", c.CaughtUp.Sub(c.TookOver).Seconds())
 	r.report.note("ordered_wait_s", r.ledger.LongestWait(c.vacated, c.CaughtUp, c.TookOver, ordered).Seconds())
 	r.report.atLeast("fresh_while_catching_up", float64(len(meanwhile)), 1)
-	r.report.atMost("fresh_wait_s", r.ledger.LongestWait(c.vacated, c.CaughtUp, c.TookOver, unordered).Seconds(), maxPause.Seconds())
+	r.report.atMost("fresh_wait_s", r.ledger.LongestWait(c.vacated, c.CaughtUp, c.TookOver, unordered).Seconds(),
+		maxPause.Seconds())
 }

@@ -45,7 +45,9 @@ func (r *run) startTimeline() *timeline {
 			case <-time.After(time.Until(t.began.Add(time.Duration(second) * time.Second))):
 			}
 			now := r.ledger.Progress()
-			s := Second{Offered: now.Entered - before.Entered, Delivered: now.Delivered - before.Delivered, Backlog: now.Outstanding}
+			s := Second{
+				Offered: now.Entered - before.Entered, Delivered: now.Delivered - before.Delivered, Backlog: now.Outstanding,
+			}
 			if usage, err := r.NodeUsage(); err == nil { // it fails as a node is killed
 				s.Cores, s.RSSMB, spent = round((usage.CPU - spent).Seconds()), round(megabytes(usage.RSSBytes)), usage.CPU
 			}
@@ -101,9 +103,11 @@ func (r *Report) WriteHTML(w io.Writer) error {
 	if len(r.Timeline) > 0 {
 		page.Charts = []plot.Chart{
 			chart("Deliveries a second",
-				series("delivered", func(s Second) float64 { return float64(s.Delivered) }), series("offered", func(s Second) float64 { return float64(s.Offered) })),
+				series("delivered", func(s Second) float64 { return float64(s.Delivered) }),
+				series("offered", func(s Second) float64 { return float64(s.Offered) })),
 			chart("Milliseconds to the first attempt",
-				series("p50", func(s Second) float64 { return s.P50MS }), series("p99", func(s Second) float64 { return s.P99MS })),
+				series("p50", func(s Second) float64 { return s.P50MS }),
+				series("p99", func(s Second) float64 { return s.P99MS })),
 			chart("Backlog", series("not yet delivered", func(s Second) float64 { return float64(s.Backlog) })),
 			chart("CPU", series("cores, of all nodes", func(s Second) float64 { return s.Cores })),
 			chart("Memory", series("MB, of the largest node", func(s Second) float64 { return s.RSSMB })),

@@ -92,7 +92,8 @@ func share(ctx context.Context, count int, client func(ctx context.Context, coun
 
 func repeat(ctx context.Context, count int, do func() error) (err error) {
 	for ; count > 0 && err == nil; count-- {
-		if err = ctx.Err(); err == nil {
+		err = ctx.Err()
+		if err == nil {
 			err = do()
 		}
 	}

@@ -42,7 +42,8 @@ func EventRate(tenants []Tenant) (sum float64) {
 	return sum
 }
 
-// Flow picks each event's tenant at random, so that each tenant's come in bursts and lulls. The endpoints are numbered from first.
+// Flow picks each event's tenant at random, so that each tenant's come in bursts and lulls. The endpoints are
+// numbered from first.
 func Flow(tenants []Tenant, first int) traffic.Flow {
 	sums, sum := make([]float64, len(tenants)), 0.0
 	for i, t := range tenants {

@@ -114,7 +114,8 @@ func (w *Workload) Check() (err error) {
 	within("receivers.failures", r.Failures, 0, 0.45)
 	within("receivers.hangs", r.Hangs, 0, 0.45)
 	within("receivers.failure_status", float64(r.FailureStatus), 411, 599)
-	within("receivers.idle_timeout.from, in seconds,", time.Duration(r.IdleTimeout.From).Seconds(), 0, time.Duration(r.IdleTimeout.To).Seconds())
+	within("receivers.idle_timeout.from, in seconds,", time.Duration(r.IdleTimeout.From).Seconds(), 0,
+		time.Duration(r.IdleTimeout.To).Seconds())
 	return err
 }
 

@@ -58,7 +58,8 @@ func (d *demo) run(ctx context.Context) error {
 	defer receivers.close()
 	types := []string{"order.created", "order.paid", "order.shipped"}
 	for _, name := range types {
-		if _, err := d.post(ctx, "/v1/event_types", json.RawMessage(fmt.Sprintf(eventType, name, strings.TrimPrefix(name, "order.")))); err != nil {
+		definition := fmt.Sprintf(eventType, name, strings.TrimPrefix(name, "order."))
+		if _, err := d.post(ctx, "/v1/event_types", json.RawMessage(definition)); err != nil {
 			return err
 		}
 	}

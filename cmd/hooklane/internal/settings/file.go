@@ -101,7 +101,8 @@ func flatten(value *yaml.Node, flag *kong.Flag) (string, error) {
 	items := make([]string, len(value.Content))
 	for i, item := range value.Content {
 		var err error
-		switch item = unalias(item); {
+		item = unalias(item)
+		switch {
 		case item.Kind == yaml.ScalarNode:
 			items[i] = item.Value
 		case item.Kind == yaml.MappingNode && flag.Tag.Has(fieldsTag):
@@ -142,7 +143,8 @@ func flattenFields(item *yaml.Node) (string, error) {
 func joinList(list *yaml.Node) (text string, plain bool) {
 	items := make([]string, len(list.Content))
 	for i, item := range list.Content {
-		if item = unalias(item); item.Kind != yaml.ScalarNode {
+		item = unalias(item)
+		if item.Kind != yaml.ScalarNode {
 			return "", false
 		}
 		items[i] = item.Value

@@ -33,7 +33,8 @@ func Attach(ctx *kong.Context, getenv func(string) string) error {
 		case helpFlag:
 		case configFlag:
 			ignored = flagsOf(ctx, flag.Tag.Get(sharesTag))
-			if path, _ = ctx.FlagValue(flag).(string); path == "" {
+			path, _ = ctx.FlagValue(flag).(string)
+			if path == "" {
 				path = strings.TrimSpace(getenv(envName(flag)))
 			}
 		default:

@@ -66,7 +66,8 @@ func (v Vault) request(ctx context.Context, path, wrapped string) (*http.Request
 		return nil, err
 	}
 	for name, value := range map[string]string{
-		"Content-Type": "application/json", "X-Vault-Request": "true", "X-Vault-Token": v.Token, "X-Vault-Namespace": v.Namespace,
+		"Content-Type": "application/json", "X-Vault-Request": "true", "X-Vault-Token": v.Token,
+		"X-Vault-Namespace": v.Namespace,
 	} {
 		if value != "" {
 			req.Header.Set(name, value)
