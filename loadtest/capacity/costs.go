@@ -64,7 +64,8 @@ func fit(runs []Run) *Costs {
 }
 
 func (c *Costs) takeHistory(r *Run) {
-	c.recorderCores, c.historyBytes, c.historyEventBytes = r.Cores.Control/r.AttemptsPerS, r.HistoryBytesPerAttempt, r.Workload.MeanBytes()
+	c.recorderCores = r.Cores.Control / r.AttemptsPerS
+	c.historyBytes, c.historyEventBytes = r.HistoryBytesPerAttempt, r.Workload.MeanBytes()
 }
 
 func (c *Costs) takeRange(runs []Run) {

@@ -20,28 +20,28 @@ type Client struct {
 	Domain  string
 	RootPEM []byte // the authority behind the farm's certificate
 
-	mu     sync.Mutex // one order at a time
-	orders *gob.Encoder
-	setup  Setup
-	state  state      // as of the last order
-	obeyed chan state // closed when the farm has gone
-	gone   error
-	ahead  atomic.Int64 // how far the farm's clock is
+	mu       sync.Mutex // one command at a time
+	commands *gob.Encoder
+	setup    Setup
+	state    state      // as of the last command
+	applied  chan state // closed when the farm has gone
+	gone     error
+	ahead    atomic.Int64 // how far the farm's clock is
 }
 
 // Connect talks to Serve. It calls observe for each request, from one goroutine,
-// until reports ends. To stop the farm, close orders.
-func Connect(reports io.Reader, orders io.Writer, observe func(Request)) (*Client, error) {
+// until reports ends. To stop the farm, close commands.
+func Connect(reports io.Reader, commands io.Writer, observe func(Request)) (*Client, error) {
 	decoder := gob.NewDecoder(reports)
 	var g greeting
 	if err := decoder.Decode(&g); err != nil {
 		return nil, fmt.Errorf("the receivers did not start: %w", err)
 	}
 	c := &Client{
-		Addr: g.Addr, Domain: g.Domain, RootPEM: g.RootPEM, orders: gob.NewEncoder(orders), obeyed: make(chan state, 1),
+		Addr: g.Addr, Domain: g.Domain, RootPEM: g.RootPEM, commands: gob.NewEncoder(commands), applied: make(chan state, 1),
 	}
 	go func() {
-		defer close(c.obeyed)
+		defer close(c.applied)
 		for {
 			var r report
 			c.gone = decoder.Decode(&r)
@@ -52,8 +52,8 @@ func Connect(reports io.Reader, orders io.Writer, observe func(Request)) (*Clien
 				request.UnixNanos -= c.ahead.Load()
 				observe(request)
 			}
-			if r.Obeyed != nil {
-				c.obeyed <- *r.Obeyed
+			if r.Applied != nil {
+				c.applied <- *r.Applied
 			}
 		}
 	}()
@@ -63,7 +63,7 @@ func Connect(reports io.Reader, orders io.Writer, observe func(Request)) (*Clien
 // SetUp must come before Add.
 func (c *Client) SetUp(s Setup) error {
 	c.setup = s
-	return c.give(order{Setup: &s})
+	return c.send(command{Setup: &s})
 }
 
 // MatchClocks makes requests' times ours, for a farm on another machine. They are right to half a round trip.
@@ -74,7 +74,7 @@ func (c *Client) MatchClocks() error {
 	return err
 }
 
-// Usage returns the CPU that the farm had used at its last order, and how many cores it has.
+// Usage returns the CPU that the farm had used at its last command, and how many cores it has.
 func (c *Client) Usage() (cpu time.Duration, cores int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -106,25 +106,25 @@ func (c *Client) Add(secrets ...string) error {
 		}
 		keys[i] = key
 	}
-	return c.give(order{Keys: keys})
+	return c.send(command{Keys: keys})
 }
 
 // Behave changes how the endpoints in [from, to) answer.
 func (c *Client) Behave(from, to int, b Behaviour) error {
-	return c.give(order{From: from, To: to, Behaviour: b})
+	return c.send(command{From: from, To: to, Behaviour: b})
 }
 
 // Sync returns once every request that has been answered has been observed.
-func (c *Client) Sync() error { return c.give(order{}) }
+func (c *Client) Sync() error { return c.send(command{}) }
 
-func (c *Client) give(o order) error {
+func (c *Client) send(o command) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := c.orders.Encode(o); err != nil {
+	if err := c.commands.Encode(o); err != nil {
 		return fmt.Errorf("the receivers have gone: %w", err)
 	}
 	var ok bool
-	if c.state, ok = <-c.obeyed; !ok {
+	if c.state, ok = <-c.applied; !ok {
 		return fmt.Errorf("the receivers have gone: %w", c.gone)
 	}
 	return nil

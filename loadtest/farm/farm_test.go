@@ -35,13 +35,13 @@ type fixture struct {
 }
 
 func start(t *testing.T) *fixture {
-	orders, give := io.Pipe()
+	commands, send := io.Pipe()
 	reports, report := io.Pipe()
 	served := make(chan error)
-	go func() { served <- farm.Serve(orders, report, farm.LocalSite()) }()
+	go func() { served <- farm.Serve(commands, report, farm.LocalSite()) }()
 	f := &fixture{t: t, secrets: [2]model.Secret{model.NewSecret(), model.NewSecret()}, corpus: traffic.NewCorpus(), observed: make(chan farm.Request, 16)}
 	var err error
-	f.Client, err = farm.Connect(reports, give, func(r farm.Request) { f.observed <- r })
+	f.Client, err = farm.Connect(reports, send, func(r farm.Request) { f.observed <- r })
 	f.must(err)
 	f.must(f.Add(f.secrets[0].String(), f.secrets[1].String()))
 
@@ -54,7 +54,7 @@ func start(t *testing.T) *fixture {
 		},
 	}}
 	t.Cleanup(func() {
-		give.Close()
+		send.Close()
 		f.must(<-served)
 		report.Close()
 	})

@@ -92,7 +92,7 @@ func (r Request) At() time.Time { return time.Unix(0, r.UnixNanos) }
 // Delivered reports whether the receiver accepted the request.
 func (r Request) Delivered() bool { return r.Status/100 == 2 }
 
-// The pipes carry gob: a greeting and then reports one way, orders the other.
+// The pipes carry gob: a greeting and then reports one way, commands the other.
 type (
 	greeting struct {
 		Addr    netip.AddrPort
@@ -100,9 +100,9 @@ type (
 		RootPEM []byte
 	}
 
-	// order adds an endpoint for each key, then gives Behaviour to the
+	// command adds an endpoint for each key, then gives Behaviour to the
 	// endpoints in [From, To).
-	order struct {
+	command struct {
 		Setup     *Setup
 		Keys      [][]byte
 		From, To  int
@@ -111,7 +111,7 @@ type (
 
 	report struct {
 		Requests []Request
-		Obeyed   *state // answers an order
+		Applied  *state // answers a command
 	}
 
 	state struct {

@@ -47,8 +47,8 @@ type server struct {
 	pending   []Request
 }
 
-// Serve runs a farm until orders ends, which it does when the client dies.
-func Serve(orders io.Reader, reports io.Writer, site Site) error {
+// Serve runs a farm until commands ends, which it does when the client dies.
+func Serve(commands io.Reader, reports io.Writer, site Site) error {
 	authority, err := certs.NewAuthority()
 	if err != nil {
 		return err
@@ -80,14 +80,14 @@ func Serve(orders io.Reader, reports io.Writer, site Site) error {
 	}
 	workers.Go(func() { s.accept(ctx, listener, &workers) })
 	workers.Go(func() { s.reportUntil(ctx) })
-	for decoder := gob.NewDecoder(orders); ; {
-		var o order
+	for decoder := gob.NewDecoder(commands); ; {
+		var o command
 		if err := decoder.Decode(&o); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		if err := s.obey(ctx, o); err != nil {
+		if err := s.apply(ctx, o); err != nil {
 			return err
 		}
 		s.flush(&state{time.Now().UnixNano(), cpu.Used(), runtime.GOMAXPROCS(0)})
@@ -105,7 +105,7 @@ func (s *server) accept(ctx context.Context, listener net.Listener, workers *syn
 	}
 }
 
-func (s *server) obey(ctx context.Context, o order) error {
+func (s *server) apply(ctx context.Context, o command) error {
 	s.endpointsMu.Lock()
 	defer s.endpointsMu.Unlock()
 	if o.Setup != nil {
@@ -155,11 +155,11 @@ func (s *server) reportUntil(ctx context.Context) {
 	}
 }
 
-func (s *server) flush(obeyed *state) {
+func (s *server) flush(applied *state) {
 	s.reportsMu.Lock()
 	defer s.reportsMu.Unlock()
-	if len(s.pending) > 0 || obeyed != nil {
-		_ = s.reports.Encode(report{s.pending, obeyed}) // if the client has gone, orders ends too
+	if len(s.pending) > 0 || applied != nil {
+		_ = s.reports.Encode(report{s.pending, applied}) // if the client has gone, commands ends too
 		s.pending = s.pending[:0]
 	}
 }

@@ -22,7 +22,7 @@ import (
 
 const (
 	warmUpRounds = 4
-	patience     = time.Minute
+	timeout      = time.Minute
 )
 
 // Config names an endpoint of a farm that answers at once.
@@ -55,7 +55,7 @@ func Measure(ctx context.Context, c Config) (time.Duration, error) {
 			return 0, err
 		}
 		defer conn.Close()
-		if err := conn.SetDeadline(time.Now().Add(c.Duration + patience)); err != nil {
+		if err := conn.SetDeadline(time.Now().Add(c.Duration + timeout)); err != nil {
 			return 0, err
 		}
 		s.conns = append(s.conns, conn)

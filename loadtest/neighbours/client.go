@@ -115,9 +115,9 @@ func (s *Stage) push(ctx context.Context, c call) answer {
 // insist repeats a call until it succeeds.
 func (s *Stage) insist(ctx context.Context, c call) error {
 	const pause = 250 * time.Millisecond // less than Retry-After asks for
-	for end := time.Now().Add(10 * s.patience); !s.push(ctx, c).ok(); {
+	for end := time.Now().Add(10 * s.stallTimeout); !s.push(ctx, c).ok(); {
 		if time.Now().After(end) {
-			return fmt.Errorf("%s was refused for %v", c.path, 10*s.patience)
+			return fmt.Errorf("%s was refused for %v", c.path, 10*s.stallTimeout)
 		}
 		if err := stream.Sleep(ctx, pause); err != nil {
 			return err

@@ -233,9 +233,9 @@ func (s *Stage) publishAndCrash(ctx context.Context) error {
 	both.Go(func() error { return s.publish(ctx) })
 	both.Go(func() error {
 		for part := 1; part <= 2; part++ {
-			for end := time.Now().Add(s.patience); s.receiver.tally.requests() < part*s.Events*len(s.endpoints)/8; {
+			for end := time.Now().Add(s.stallTimeout); s.receiver.tally.requests() < part*s.Events*len(s.endpoints)/8; {
 				if time.Now().After(end) {
-					return fmt.Errorf("the flood did not get under way in %v", s.patience)
+					return fmt.Errorf("the flood did not get under way in %v", s.stallTimeout)
 				}
 				if err := stream.Sleep(ctx, 10*time.Millisecond); err != nil {
 					return err
@@ -261,7 +261,7 @@ func (s *Stage) replayAll(ctx context.Context) error {
 		}
 		running = append(running, job.Get("id").Str)
 	}
-	for end := time.Now().Add(10 * s.patience); len(running) > 0; {
+	for end := time.Now().Add(10 * s.stallTimeout); len(running) > 0; {
 		job, err := s.must(ctx, call{method: http.MethodGet, path: "/v1/replays/" + running[0]})
 		switch status := job.Get("status").Str; {
 		case err != nil:

@@ -28,12 +28,12 @@ type Service interface {
 // Stage is where one Case is played.
 type Stage struct {
 	Case
-	service  Service
-	scale    float64
-	patience time.Duration
-	logger   *slog.Logger
-	client   *http.Client
-	receiver *receiver
+	service      Service
+	scale        float64
+	stallTimeout time.Duration
+	logger       *slog.Logger
+	client       *http.Client
+	receiver     *receiver
 
 	endpoints []endpoint // of the flood
 
@@ -56,16 +56,16 @@ type Result struct {
 
 // Options are a Stage's.
 type Options struct {
-	Domain   string        // whose names all lead to 127.0.0.1
-	Scale    float64       // of the counts of events, calls and connections
-	Patience time.Duration // for anything to move
-	Logger   *slog.Logger
+	Domain       string        // whose names all lead to 127.0.0.1
+	Scale        float64       // of the counts of events, calls and connections
+	StallTimeout time.Duration // for anything to move
+	Logger       *slog.Logger
 }
 
 // NewStage starts the receiver, and makes the flood's tenants and endpoints.
 func NewStage(ctx context.Context, c Case, service Service, o Options) (s *Stage, err error) {
 	s = &Stage{
-		Case: c, service: service, scale: o.Scale, patience: o.Patience, logger: o.Logger,
+		Case: c, service: service, scale: o.Scale, stallTimeout: o.StallTimeout, logger: o.Logger,
 		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 256}}, result: Result{Limits: map[string]int{}},
 	}
 	s.Events = s.scaled(s.Events)

@@ -29,8 +29,8 @@ func (s *Stage) awaitZero(ctx context.Context, metrics ...string) error {
 		if progress := done + s.receiver.tally.requests(); progress != before {
 			moved, before = time.Now(), progress
 		}
-		if time.Since(moved) > s.patience {
-			return fmt.Errorf("nothing of the flood has moved for %v, with %v not at rest", s.patience, metrics)
+		if time.Since(moved) > s.stallTimeout {
+			return fmt.Errorf("nothing of the flood has moved for %v, with %v not at rest", s.stallTimeout, metrics)
 		}
 		if err := stream.Sleep(ctx, lookInterval); err != nil {
 			return err

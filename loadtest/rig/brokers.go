@@ -25,8 +25,8 @@ const (
 	probePartitions = 2 * BrokerCount
 	probeInterval   = 200 * time.Millisecond
 	probeTimeout    = 3 * time.Second
-	// brokersPatience is how long the brokers may take to fail over or to catch up, on a busy machine too.
-	brokersPatience = 3 * time.Minute
+	// brokersTimeout is how long the brokers may take to fail over or to catch up, on a busy machine too.
+	brokersTimeout = 3 * time.Minute
 )
 
 // Brokers disturbs Kafka3, and finds out when it works again. It shares no code or connection with Hooklane: each look
@@ -242,13 +242,13 @@ func (b *Brokers) probe(ctx context.Context, id BrokerID, look func(context.Cont
 }
 
 func keepProbing(ctx context.Context, failure string, look func() error) error {
-	for deadline := time.Now().Add(brokersPatience); ; {
+	for deadline := time.Now().Add(brokersTimeout); ; {
 		err := look()
 		if err == nil {
 			return nil
 		}
 		if time.Now().After(deadline) {
-			return fmt.Errorf("%s in %v: %w", failure, brokersPatience, err)
+			return fmt.Errorf("%s in %v: %w", failure, brokersTimeout, err)
 		}
 		select {
 		case <-ctx.Done():

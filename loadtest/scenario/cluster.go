@@ -15,8 +15,8 @@ const (
 	clusterNodes = 3
 	// minWaiting is more than the ordered deliveries that merely pass through a retry log.
 	minWaiting = 10
-	// patience is how long a step may take before it counts as not having happened.
-	patience = 90 * time.Second
+	// awaitTimeout is how long a step may take before it counts as not having happened.
+	awaitTimeout = 90 * time.Second
 )
 
 func clusterArgs(sessionTimeout time.Duration) []string {
@@ -71,9 +71,9 @@ func together(nodes []*rig.Node, do func(*rig.Node) error) error {
 	return all.Wait()
 }
 
-// await reports whether done came true within the patience.
+// await reports whether done came true within awaitTimeout.
 func await(ctx context.Context, done func() (bool, error)) (bool, error) {
-	return countDown(ctx, patience, func() (int, error) {
+	return countDown(ctx, awaitTimeout, func() (int, error) {
 		if ok, err := done(); !ok {
 			return 1, err
 		}

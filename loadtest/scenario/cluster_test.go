@@ -25,17 +25,17 @@ func TestFleetOrderJudge(t *testing.T) {
 	}
 	first, second := same[0], same[1]
 	for name, c := range map[string]struct {
-		tape tape
+		tape requestLog
 		want string
 	}{
-		"in order":         {tape{request(0, first, 503), request(1, first, 200), request(2, second, 200)}, ""},
-		"a late duplicate": {tape{request(0, first, 200), request(1, second, 200), request(2, first, 200)}, ""},
-		"another key":      {tape{request(0, other[0], 200), request(1, first, 200)}, ""},
-		"passes a retry":   {tape{request(0, first, 503), request(1, second, 200), request(2, first, 200)}, "overtaken"},
-		"nothing arrives":  {tape{request(0, first, 503)}, "ordered_deliveries"},
+		"in order":         {requestLog{request(0, first, 503), request(1, first, 200), request(2, second, 200)}, ""},
+		"a late duplicate": {requestLog{request(0, first, 200), request(1, second, 200), request(2, first, 200)}, ""},
+		"another key":      {requestLog{request(0, other[0], 200), request(1, first, 200)}, ""},
+		"passes a retry":   {requestLog{request(0, first, 503), request(1, second, 200), request(2, first, 200)}, "overtaken"},
+		"nothing arrives":  {requestLog{request(0, first, 503)}, "ordered_deliveries"},
 	} {
 		f := &fleet{ordered: map[int]bool{0: true}}
-		if got := failedChecks(func(r *Report) { f.judgeOrder(r, c.tape) }); got != c.want {
+		if got := failedChecks(func(r *Report) { f.checkOrder(r, c.tape) }); got != c.want {
 			t.Errorf("%s: failed %q, want %q", name, got, c.want)
 		}
 	}
@@ -48,14 +48,14 @@ func TestTakeoverJudge(t *testing.T) {
 		"fresh_wait_s":                         16 * s,
 		"fresh_while_catching_up fresh_wait_s": 31 * s,
 	} {
-		book, began := ledger.New(), time.Now()
-		book.Enter(0, 1, began.Add(s))
-		book.Judge(0, 1, ledger.Accepted)
-		book.Arrive(0, 0, began.Add(arrives), true)
+		ownLedger, began := ledger.New(), time.Now()
+		ownLedger.Enter(0, 1, began.Add(s))
+		ownLedger.Judge(0, 1, ledger.Accepted)
+		ownLedger.Arrive(0, 0, began.Add(arrives), true)
 		c := catchUp{vacated: began, behind: began.Add(29 * s), Ownership: rig.Ownership{TookOver: began.Add(10 * s), CaughtUp: began.Add(30 * s)}}
-		requests := tape{request(time.Duration(began.Add(arrives).UnixNano()), 0, 200)}
+		requests := requestLog{request(time.Duration(began.Add(arrives).UnixNano()), 0, 200)}
 		got := failedChecks(func(r *Report) {
-			new(Takeover).judge(&run{report: r, ledger: book}, &fleet{healthy: span{0, 1}}, requests, c)
+			new(Takeover).check(&run{report: r, ledger: ownLedger}, &fleet{healthy: span{0, 1}}, requests, c)
 		})
 		if got != want {
 			t.Errorf("arriving at %v: failed %q, want %q", arrives, got, want)

@@ -33,13 +33,13 @@ type mark struct {
 	at time.Time
 	ledger.Progress
 	counts
-	spent spent
+	spent cpuUsed
 }
 
 func (r *run) mark() (mark, error) {
 	syncErr := r.Farms.Sync()
 	usage, err := r.NodeUsage()
-	spent := r.spent(usage.CPU)
+	spent := r.cpuUsed(usage.CPU)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return mark{time.Now(), r.ledger.Progress(), r.counts, spent}, errors.Join(syncErr, err)

@@ -52,7 +52,7 @@ func (h *havoc) failOver(ctx context.Context, f brokerFault) (bool, error) {
 		return false, err
 	}
 
-	struck := time.Now()
+	faultTime := time.Now()
 	h.Logger.Info("striking brokers", "ids", victims, "leading", duties.Partitions, "coordinating", duties.Groups)
 	if err := f.harm(brokers, ctx, victims...); err != nil {
 		return false, err
@@ -69,10 +69,10 @@ func (h *havoc) failOver(ctx context.Context, f brokerFault) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	h.Logger.Info("the brokers have failed over", "after", failover.At.Sub(struck).Round(time.Millisecond),
+	h.Logger.Info("the brokers have failed over", "after", failover.At.Sub(faultTime).Round(time.Millisecond),
 		"last_obstacle", failover.Obstacle)
 
-	lastLate, _, err := h.awaitOnTime(ctx, struck, failover.At.Add(h.Watch))
+	lastLate, _, err := h.awaitOnTime(ctx, faultTime, failover.At.Add(h.Watch))
 	if err != nil {
 		return false, err
 	}
@@ -82,7 +82,7 @@ func (h *havoc) failOver(ctx context.Context, f brokerFault) (bool, error) {
 	}
 	back := max(lastLate.Sub(failover.At), 0)
 	h.Logger.Info("delivery is back", "after_failover", back.Round(time.Millisecond))
-	h.report.note(f.name+failoverFigure, failover.At.Sub(struck).Seconds())
+	h.report.note(f.name+failoverFigure, failover.At.Sub(faultTime).Seconds())
 	h.report.atMost(f.name+deliveryBackCheck, back.Seconds(), deliveryBackWithin.Seconds())
 	h.report.atMost(f.name+"_idle_partitions", float64(afterwards.IdleSince(failover)), 0)
 	if err := h.awaitBrokers(); err != nil {
@@ -108,7 +108,7 @@ func (h *havoc) awaitBrokers() error {
 
 // awaitOnTime watches the events to healthy endpoints that are due from a time on. It returns once those that were due by
 // atLeastUntil have arrived, and those of a whole round of the endpoints were on time. lastLate is when the last late
-// one arrived. If the patience runs out first, it is the present, and back is false.
+// one arrived. If awaitTimeout runs out first, it is the present, and back is false.
 func (h *havoc) awaitOnTime(ctx context.Context, from, atLeastUntil time.Time) (lastLate time.Time, back bool, err error) {
 	round := time.Duration(h.Endpoints) * time.Second / time.Duration(h.Rate)
 	from = from.Add(-round)

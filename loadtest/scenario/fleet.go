@@ -70,8 +70,8 @@ func orderingKey(event int) int {
 	return 1 + int(rand.NewPCG(uint64(event), 0).Uint64()%keysPerEndpoint)
 }
 
-// judgeOrder returns the events that were first accepted after a later one of their key.
-func (f *fleet) judgeOrder(report *Report, requests tape) (overtaken []int32) {
+// checkOrder returns the events that were first accepted after a later one of their key.
+func (f *fleet) checkOrder(report *Report, requests requestLog) (overtaken []int32) {
 	type key struct{ endpoint, key int }
 	newest, accepted := map[key]int32{}, map[int32]bool{}
 	for _, q := range requests {
@@ -96,7 +96,7 @@ func (f *fleet) watchOrder(r *run, do func() error) error {
 	if err != nil {
 		return err
 	}
-	if overtaken := f.judgeOrder(r.report, requests); len(overtaken) > 0 {
+	if overtaken := f.checkOrder(r.report, requests); len(overtaken) > 0 {
 		r.Logger.Warn("events were overtaken", "first", overtaken[:min(len(overtaken), namedEvents)])
 	}
 	return nil

@@ -40,11 +40,11 @@ func (s *Hot) play(ctx context.Context, r *run) (w window, err error) {
 	if err != nil {
 		return w, err
 	}
-	s.judge(r.report, requests.where(farm.Request.Delivered), w.from.at)
+	s.check(r.report, requests.where(farm.Request.Delivered), w.from.at)
 	return w, nil
 }
 
-func (s *Hot) judge(report *Report, delivered tape, start time.Time) {
+func (s *Hot) check(report *Report, delivered requestLog, start time.Time) {
 	seconds := int(s.Duration / time.Second)
 	// A delivery counts when it is answered.
 	perSecond := delivered.histogram(start.Add(-s.Answer), time.Second, seconds)[:seconds]

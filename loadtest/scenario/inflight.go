@@ -67,7 +67,7 @@ func (s *Inflight) play(ctx context.Context, r *run) (w window, err error) {
 }
 
 // mostWithin returns the most requests that came within a stretch of time.
-func (t tape) mostWithin(d time.Duration) (most int) {
+func (t requestLog) mostWithin(d time.Duration) (most int) {
 	times := make([]int64, len(t))
 	for i, q := range t {
 		times[i] = q.UnixNanos

@@ -17,14 +17,14 @@ type Cores struct {
 	Others float64 `json:"others"`
 }
 
-// spent is the CPU that each party has used so far, and how long the generator has waited for its batches.
-type spent struct {
+// cpuUsed is the CPU that each party has used so far, and how long the generator has waited for its batches.
+type cpuUsed struct {
 	nodes, control, generator, receivers, machine, publishing time.Duration
 }
 
-// spent needs a fresh Sync of the farms.
-func (r *run) spent(nodes time.Duration) spent {
-	s := spent{
+// cpuUsed needs a fresh Sync of the farms.
+func (r *run) cpuUsed(nodes time.Duration) cpuUsed {
+	s := cpuUsed{
 		nodes: nodes, control: r.ControlCPU(), generator: cpu.Used(), machine: cpu.Machine(),
 		publishing: r.generator.Publishing(),
 	}

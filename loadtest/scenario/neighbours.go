@@ -68,7 +68,7 @@ type neighbourCase struct {
 
 func (s *neighbourCase) plan() (plan, error) {
 	return plan{
-		name: fmt.Sprintf("%s on %s, %s", s.c.Name, s.on, s.layout), afterwards: s.judge,
+		name: fmt.Sprintf("%s on %s, %s", s.c.Name, s.on, s.layout), afterwards: s.check,
 		nodeArgs: append(quickRecovery(), "--session-timeout=6s"),
 		adjust: func(o *Options, c *rig.Config) {
 			o.Floor = 0
@@ -90,7 +90,7 @@ func (s *neighbourCase) play(ctx context.Context, r *run) (w window, err error) 
 		return w, err
 	}
 	s.stage, err = neighbours.NewStage(ctx, s.c, r.Rig, neighbours.Options{
-		Domain: r.Farms[0].Domain, Scale: s.Scale, Patience: r.DrainTimeout, Logger: r.Logger,
+		Domain: r.Farms[0].Domain, Scale: s.Scale, StallTimeout: r.DrainTimeout, Logger: r.Logger,
 	})
 	if err != nil {
 		return w, err
@@ -148,7 +148,7 @@ func (s *neighbourCase) watch(
 	return w, nil
 }
 
-func (s *neighbourCase) judge(_ context.Context, r *run) error {
+func (s *neighbourCase) check(_ context.Context, r *run) error {
 	got, out := s.stage.Result(), r.report
 	out.Summary += fmt.Sprintf("; %.0f MB", out.PeakRSSMB)
 	slices.Sort(got.QuietCallTimes)

@@ -67,7 +67,7 @@ func (s *Ordered) play(ctx context.Context, r *run) (w window, err error) {
 	if err != nil {
 		return w, err
 	}
-	s.judge(r.report, requests, c)
+	s.check(r.report, requests, c)
 	return w, nil
 }
 
@@ -92,7 +92,7 @@ func (s *Ordered) crashHalfway(ctx context.Context, r *run) (c crash, err error)
 	return c, stream.Sleep(ctx, s.Duration/2)
 }
 
-func (s *Ordered) judge(report *Report, requests tape, c crash) {
+func (s *Ordered) check(report *Report, requests requestLog, c crash) {
 	type keyState struct {
 		newest    int32 // of the events accepted so far
 		lastHeard time.Time

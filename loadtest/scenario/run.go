@@ -71,8 +71,8 @@ type run struct {
 	counts                   counts
 	connected                map[int32]bool // endpoints that have had a connection
 	newest                   int32          // of the events that have arrived
-	taping                   bool
-	taped                    tape
+	recording                bool
+	recorded                 requestLog
 }
 
 // Run plays a scenario. An error means that there is no result, that a process exited, or that
@@ -179,13 +179,13 @@ func playOnce(ctx context.Context, s Scenario, o Options, services *rig.Services
 	r.generator = traffic.Generator{
 		Corpus: traffic.NewCorpus(p.setup.Sizes...), Ledger: r.ledger, Publish: r.Publish, Logger: o.Logger, Lose: o.PlantLoss,
 	}
-	if err := r.conduct(ctx, s, p); err != nil {
+	if err := r.playAndCount(ctx, s, p); err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err) // a dead process explains more than what followed from it
 	}
 	return r.report, nil
 }
 
-func (r *run) conduct(ctx context.Context, s Scenario, p plan) error {
+func (r *run) playAndCount(ctx context.Context, s Scenario, p plan) error {
 	secret := model.NewSecret()
 	if err := r.Farms.Add(secret.String()); err != nil {
 		return err
@@ -276,7 +276,7 @@ func (r *run) observe(request farm.Request) {
 		r.counts.connect(r.connected[request.Endpoint], request.Resumed)
 		r.connected[request.Endpoint] = true
 	}
-	if r.taping {
-		r.taped = append(r.taped, request)
+	if r.recording {
+		r.recorded = append(r.recorded, request)
 	}
 }

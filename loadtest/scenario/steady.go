@@ -53,9 +53,9 @@ func (s *Steady) playConventional(ctx context.Context, r *run) error {
 		return nil
 	}
 	r.Logger.Info("measuring a conventional sender")
-	book := ledger.New()
+	ownLedger := ledger.New()
 	r.mu.Lock()
-	r.ledger, r.generator.Ledger, r.generator.Lose = book, book, 0
+	r.ledger, r.generator.Ledger, r.generator.Lose = ownLedger, ownLedger, 0
 	r.mu.Unlock()
 	sender, err := r.StartConventional(ctx, r.secrets)
 	if err != nil {

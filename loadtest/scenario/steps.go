@@ -132,9 +132,9 @@ func (r *run) profiled(d time.Duration) func(context.Context) error {
 }
 
 // countDown waits until left returns zero or less, and reports whether it did.
-// It gives up when left has not fallen for as long as patience.
-func countDown(ctx context.Context, patience time.Duration, left func() (int, error)) (bool, error) {
-	for least, fell := math.MaxInt, time.Now(); time.Since(fell) < patience; {
+// It gives up when left has not fallen for as long as stallTimeout.
+func countDown(ctx context.Context, stallTimeout time.Duration, left func() (int, error)) (bool, error) {
+	for least, fell := math.MaxInt, time.Now(); time.Since(fell) < stallTimeout; {
 		n, err := left()
 		if err != nil || n <= 0 {
 			return err == nil, err

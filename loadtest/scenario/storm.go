@@ -52,16 +52,16 @@ func (s *Storm) play(ctx context.Context, r *run) (w window, err error) {
 	if err != nil {
 		return w, err
 	}
-	s.judge(r.report, requests, healed)
+	s.check(r.report, requests, healed)
 	return w, nil
 }
 
-// judge looks at two histograms. Failures that were spread over the outage come
+// check looks at two histograms. Failures that were spread over the outage come
 // back spread even without jitter, so that of all requests proves little alone.
 // But every endpoint first failed at about the same time, and only jitter keeps
 // their first returns apart.
-func (s *Storm) judge(report *Report, requests tape, healed time.Time) {
-	var all, firsts tape
+func (s *Storm) check(report *Report, requests requestLog, healed time.Time) {
+	var all, firsts requestLog
 	lastHeard, back := map[int32]time.Time{}, map[int32]bool{}
 	for _, q := range requests {
 		last, heard := lastHeard[q.Endpoint]
@@ -78,7 +78,7 @@ func (s *Storm) judge(report *Report, requests tape, healed time.Time) {
 		}
 	}
 	report.note("bin_s", (s.Backoff / binsPerBackoff).Seconds())
-	busiestShare := func(name string, t tape) float64 {
+	busiestShare := func(name string, t requestLog) float64 {
 		counts := t.histogram(healed, s.Backoff/binsPerBackoff, 1)
 		report.note(name, counts...)
 		return ratio(slices.Max(counts), float64(len(t)))

@@ -60,8 +60,8 @@ func (s *Takeover) play(ctx context.Context, r *run) (w window, err error) {
 	w.timed = &f.healthy
 	usage, err := r.Nodes[1].Usage()
 	r.report.note("new_node_peak_rss_mb", megabytes(usage.PeakRSSBytes))
-	s.judge(r, f, requests, c)
-	f.judgeOrder(r.report, requests)
+	s.check(r, f, requests, c)
+	f.checkOrder(r.report, requests)
 	return w, err
 }
 
@@ -79,7 +79,7 @@ func (s *Takeover) fill(ctx context.Context, r *run, f *fleet) error {
 
 // handOver stops the old node before it starts the new, which so gets every partition at once.
 func (s *Takeover) handOver(ctx context.Context, r *run) (c catchUp, err error) {
-	old, heir := r.Nodes[0], r.Nodes[1]
+	old, successor := r.Nodes[0], r.Nodes[1]
 	waiting, err := old.Metric(ctx, waitingMetric)
 	r.Logger.Info("handing over", "waiting", waiting)
 	r.report.atLeast("waiting_on_old_node", float64(waiting), float64(s.Backlog))
@@ -87,19 +87,19 @@ func (s *Takeover) handOver(ctx context.Context, r *run) (c catchUp, err error) 
 		return c, err
 	}
 	c.vacated, c.first = time.Now(), r.ledger.Progress().Entered
-	if err := heir.Start(ctx); err != nil {
+	if err := successor.Start(ctx); err != nil {
 		return c, err
 	}
-	if _, err := awaitTakeover(ctx, c.vacated, heir); err != nil {
+	if _, err := awaitTakeover(ctx, c.vacated, successor); err != nil {
 		return c, err
 	}
-	caughtUp, err := countDown(ctx, patience, func() (int, error) {
+	caughtUp, err := countDown(ctx, awaitTimeout, func() (int, error) {
 		asked := time.Now()
-		offsets, err := heir.Metric(ctx, catchUpMetric)
+		offsets, err := successor.Metric(ctx, catchUpMetric)
 		if offsets > 0 {
 			c.behind = asked
 		}
-		c.Ownership = heir.Ownership()
+		c.Ownership = successor.Ownership()
 		if c.CaughtUp.IsZero() {
 			return offsets + 1, err
 		}
@@ -130,7 +130,7 @@ func (s *Takeover) settle(ctx context.Context, r *run, f *fleet) error {
 	return err
 }
 
-func (s *Takeover) judge(r *run, f *fleet, requests tape, c catchUp) {
+func (s *Takeover) check(r *run, f *fleet, requests requestLog, c catchUp) {
 	unordered := func(endpoint int) bool { return f.healthy.holds(endpoint) && !f.ordered[endpoint] }
 	ordered := func(endpoint int) bool { return f.healthy.holds(endpoint) && f.ordered[endpoint] }
 	meanwhile := requests.where(func(q farm.Request) bool {

@@ -16,7 +16,7 @@ import (
 const (
 	requestBytes, answerBytes = 2 << 10, 100
 	atOnce                    = 32
-	patience                  = 5 * time.Minute
+	timeout                   = 5 * time.Minute
 )
 
 func startDestination() (net.Listener, error) {
@@ -61,7 +61,7 @@ func (c *clients) open() (_ net.Conn, err error) {
 			conn.Close()
 		}
 	}()
-	_ = conn.SetDeadline(time.Now().Add(patience)) // like the write, it fails only if the read will
+	_ = conn.SetDeadline(time.Now().Add(timeout)) // like the write, it fails only if the read will
 	_, _ = fmt.Fprintf(conn, "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n\r\n", c.destination)
 	response, err := http.ReadResponse(bufio.NewReaderSize(conn, 256), nil) //nolint:bodyclose // the body is the tunnel
 	if err != nil {

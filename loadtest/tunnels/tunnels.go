@@ -87,7 +87,9 @@ func measure(ctx context.Context, o Options, p Proxy) (cost Cost, err error) {
 		err2 := do(ctx, count)
 		after, err3 := program.Usage()
 		err = cmp.Or(err, err1, err2, err3)
-		return float64(after.CPU-before.CPU) / float64(time.Microsecond) / float64(count), float64(after.RSSBytes-before.RSSBytes) / 1024 / float64(count)
+		microseconds := float64(after.CPU-before.CPU) / float64(time.Microsecond)
+		kilobytes := float64(after.RSSBytes-before.RSSBytes) / 1024
+		return microseconds / float64(count), kilobytes / float64(count)
 	}
 	each(o.Tunnels/10+1, c.churn) // to warm up
 	cost.CPUUSPerTunnel, _ = each(o.Tunnels, c.churn)

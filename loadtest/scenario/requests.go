@@ -6,30 +6,30 @@ import (
 	"hooklane/loadtest/farm"
 )
 
-// tape holds requests in the order that the farm reported them.
-type tape []farm.Request
+// requestLog holds requests in the order that the farm reported them.
+type requestLog []farm.Request
 
 // record returns the requests that arrived while do ran.
-func (r *run) record(do func() error) (tape, error) {
-	if _, err := r.switchTape(true); err != nil {
+func (r *run) record(do func() error) (requestLog, error) {
+	if _, err := r.setRecording(true); err != nil {
 		return nil, err
 	}
 	if err := do(); err != nil {
 		return nil, err
 	}
-	return r.switchTape(false)
+	return r.setRecording(false)
 }
 
-func (r *run) switchTape(on bool) (tape, error) {
+func (r *run) setRecording(on bool) (requestLog, error) {
 	err := r.Farms.Sync()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	taped := r.taped
-	r.taping, r.taped = on, nil
+	taped := r.recorded
+	r.recording, r.recorded = on, nil
 	return taped, err
 }
 
-func (t tape) where(keep func(farm.Request) bool) (kept tape) {
+func (t requestLog) where(keep func(farm.Request) bool) (kept requestLog) {
 	for _, request := range t {
 		if keep(request) {
 			kept = append(kept, request)
@@ -40,7 +40,7 @@ func (t tape) where(keep func(farm.Request) bool) (kept tape) {
 
 // histogram counts the requests in each bin since start. It has at least the
 // given number of bins.
-func (t tape) histogram(start time.Time, bin time.Duration, bins int) []float64 {
+func (t requestLog) histogram(start time.Time, bin time.Duration, bins int) []float64 {
 	counts := make([]float64, bins)
 	for _, request := range t {
 		if since := request.At().Sub(start); since >= 0 {

@@ -18,12 +18,12 @@ func request(at time.Duration, event int, status int16) farm.Request {
 
 func instant(at time.Duration) time.Time { return time.Unix(0, int64(at)) }
 
-func failedChecks(judge func(*Report)) string {
+func failedChecks(check func(*Report)) string {
 	var (
 		report Report
 		names  []string
 	)
-	judge(&report)
+	check(&report)
 	for _, c := range report.Checks {
 		if !c.Passed {
 			names = append(names, c.Name)
@@ -34,21 +34,21 @@ func failedChecks(judge func(*Report)) string {
 
 func TestOrderedJudge(t *testing.T) {
 	const ms = time.Millisecond
-	opening := tape{request(0, 0, 503), request(100*ms, 0, 200)}
+	opening := requestLog{request(0, 0, 503), request(100*ms, 0, 200)}
 	for name, c := range map[string]struct {
-		tape tape
+		tape requestLog
 		want string
 	}{
-		"in order":           {tape{request(200*ms, 1, 503), request(300*ms, 1, 200), request(400*ms, 2, 200)}, ""},
-		"a late duplicate":   {tape{request(200*ms, 1, 200), request(300*ms, 0, 200)}, ""},
-		"passes a retry":     {tape{request(200*ms, 1, 503), request(300*ms, 2, 200), request(400*ms, 1, 200)}, "overtaken"},
-		"passes in a crash":  {tape{request(900*ms, 1, 503), request(1100*ms, 2, 200), request(1200*ms, 1, 200)}, "overtaken"},
-		"two at once":        {tape{request(200*ms, 1, 200), request(201*ms, 2, 200)}, "overlaps"},
-		"two across a crash": {tape{request(999*ms, 1, 200), request(1010*ms, 1, 200)}, ""},
-		"two after a crash":  {tape{request(1100*ms, 1, 200), request(1101*ms, 2, 200)}, "overlaps"},
+		"in order":           {requestLog{request(200*ms, 1, 503), request(300*ms, 1, 200), request(400*ms, 2, 200)}, ""},
+		"a late duplicate":   {requestLog{request(200*ms, 1, 200), request(300*ms, 0, 200)}, ""},
+		"passes a retry":     {requestLog{request(200*ms, 1, 503), request(300*ms, 2, 200), request(400*ms, 1, 200)}, "overtaken"},
+		"passes in a crash":  {requestLog{request(900*ms, 1, 503), request(1100*ms, 2, 200), request(1200*ms, 1, 200)}, "overtaken"},
+		"two at once":        {requestLog{request(200*ms, 1, 200), request(201*ms, 2, 200)}, "overlaps"},
+		"two across a crash": {requestLog{request(999*ms, 1, 200), request(1010*ms, 1, 200)}, ""},
+		"two after a crash":  {requestLog{request(1100*ms, 1, 200), request(1101*ms, 2, 200)}, "overlaps"},
 	} {
 		got := failedChecks(func(r *Report) {
-			(&Ordered{Keys: 1}).judge(r, slices.Concat(opening, c.tape), crash{instant(1000 * ms), instant(1005 * ms)})
+			(&Ordered{Keys: 1}).check(r, slices.Concat(opening, c.tape), crash{instant(1000 * ms), instant(1005 * ms)})
 		})
 		if got != c.want {
 			t.Errorf("%s: failed %q, want %q", name, got, c.want)
@@ -66,7 +66,7 @@ func TestStormJudge(t *testing.T) {
 		"busiest_share_of_endpoints":                           func(failed time.Duration) time.Duration { return failed + s.Backoff },
 		"busiest_share_of_requests busiest_share_of_endpoints": func(time.Duration) time.Duration { return 20 * time.Second },
 	} {
-		var requests tape
+		var requests requestLog
 		for event := range 6 * s.Endpoints {
 			at := time.Duration(event) * 10 * time.Second / time.Duration(6*s.Endpoints)
 			failure, retry := request(at, event, 503), request(retryAt(at), event, 200)
@@ -74,7 +74,7 @@ func TestStormJudge(t *testing.T) {
 			requests = append(requests, failure, retry)
 		}
 		slices.SortFunc(requests, func(a, b farm.Request) int { return a.At().Compare(b.At()) })
-		if got := failedChecks(func(r *Report) { s.judge(r, requests, instant(10*time.Second)) }); got != want {
+		if got := failedChecks(func(r *Report) { s.check(r, requests, instant(10*time.Second)) }); got != want {
 			t.Errorf("failed %q, want %q", got, want)
 		}
 	}
@@ -88,11 +88,11 @@ func TestHotJudge(t *testing.T) {
 		"best_second":            {3, 9, 9, 9, 9, 50},
 		"median_per_s_from_then": {3, 20, 5, 5, 5},
 	} {
-		var requests tape
+		var requests requestLog
 		for second, count := range perSecond {
-			requests = append(requests, slices.Repeat(tape{request(time.Duration(second)*time.Second, 0, 200)}, count)...)
+			requests = append(requests, slices.Repeat(requestLog{request(time.Duration(second)*time.Second, 0, 200)}, count)...)
 		}
-		if got := failedChecks(func(r *Report) { s.judge(r, requests, instant(0)) }); got != want {
+		if got := failedChecks(func(r *Report) { s.check(r, requests, instant(0)) }); got != want {
 			t.Errorf("%v: failed %q, want %q", perSecond, got, want)
 		}
 	}
