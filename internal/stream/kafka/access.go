@@ -37,19 +37,23 @@ type access struct {
 }
 
 func newAccess(config *tls.Config, login SASL) (access, error) {
-	a := access{tls: config, user: login.User}
+	mechanism, err := NewMechanism(login)
+	return access{tls: config, mechanism: mechanism, user: login.User}, err
+}
+
+// NewMechanism returns what logs in with some credentials, or nil if they name no mechanism.
+func NewMechanism(login SASL) (sasl.Mechanism, error) {
 	switch strings.ToUpper(login.Mechanism) {
 	case "":
+		return nil, nil
 	case "PLAIN":
-		a.mechanism = plain.Auth{User: login.User, Pass: login.Password}.AsMechanism()
+		return plain.Auth{User: login.User, Pass: login.Password}.AsMechanism(), nil
 	case "SCRAM-SHA-256":
-		a.mechanism = scram.Auth{User: login.User, Pass: login.Password}.AsSha256Mechanism()
+		return scram.Auth{User: login.User, Pass: login.Password}.AsSha256Mechanism(), nil
 	case "SCRAM-SHA-512":
-		a.mechanism = scram.Auth{User: login.User, Pass: login.Password}.AsSha512Mechanism()
-	default:
-		return a, fmt.Errorf("the SASL mechanism must be PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512, not %q", login.Mechanism)
+		return scram.Auth{User: login.User, Pass: login.Password}.AsSha512Mechanism(), nil
 	}
-	return a, nil
+	return nil, fmt.Errorf("the SASL mechanism must be PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512, not %q", login.Mechanism)
 }
 
 func (a access) options(brokers ...string) []kgo.Opt {
