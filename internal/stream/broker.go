@@ -27,15 +27,6 @@ type Broker interface {
 	// Bookmarks returns those of a group's commits on a topic.
 	Bookmarks(ctx context.Context, group, topic string) ([]Bookmark, error)
 
-	// SkipGaps moves each offset past what holds no record to read, such as a
-	// transaction's marker. When ctx ends, it returns how far it has seen.
-	SkipGaps(ctx context.Context, from Offsets) (Offsets, error)
-
-	// Identity returns a name for a topic that differs between clusters and,
-	// where the broker gives topics ids, when the topic is made anew. It starts
-	// with the cluster's id and a slash. Compare identities with SameTopic.
-	Identity(ctx context.Context, topic string) (string, error)
-
 	// OffsetsAt returns, for each of a topic's partitions, the offset of the first
 	// record whose time is at or after t, or the end if there is none.
 	OffsetsAt(ctx context.Context, topic string, t time.Time) (Offsets, error)

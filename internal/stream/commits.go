@@ -4,11 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"time"
 )
-
-// commitTimeout bounds how long a coordinator that is down can hold up a rebalance.
-const commitTimeout = 5 * time.Second
 
 // Committer commits a member's progress beside its reading. A commit may fail or
 // time out: its offsets then go with the next one, or their records are read again.

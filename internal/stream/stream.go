@@ -54,6 +54,9 @@ func (r *Record) Bytes() int {
 	return n
 }
 
+// TopicPartition returns the partition that a record was read from.
+func (r *Record) TopicPartition() Partition { return Partition{Topic: r.Topic, Index: r.Partition} }
+
 // Header is a named value beside a record's own.
 type Header struct {
 	Key   string
@@ -108,6 +111,15 @@ type Stream interface {
 	// Committed returns where a group goes on from, for those of a topic's
 	// partitions that have a commit.
 	Committed(ctx context.Context, group, topic string) (Offsets, error)
+
+	// SkipGaps moves each offset past what holds no record to read, such as a transaction's
+	// marker. Each must be before its partition's end. When ctx ends, it returns how far it has seen.
+	SkipGaps(ctx context.Context, from Offsets) (Offsets, error)
+
+	// Identity returns a name for a topic that differs between clusters and, where the broker gives topics
+	// ids, when the topic is created again. It starts with the cluster's id and a slash. It is empty on the
+	// local stream, whose topics last as long as the data dir. Compare identities with SameTopic.
+	Identity(ctx context.Context, topic string) (string, error)
 
 	// Close releases the stream. Close its readers and members first.
 	Close() error

@@ -9,7 +9,7 @@ import (
 	"hooklane/internal/stream"
 )
 
-// SkipGaps implements stream.Broker.
+// SkipGaps implements stream.Stream.
 func (s *Stream) SkipGaps(ctx context.Context, from stream.Offsets) (stream.Offsets, error) {
 	resumed, err := s.Resume(ctx, from)
 	if err != nil {

@@ -21,7 +21,7 @@ func (s *Stream) Resume(ctx context.Context, from stream.Offsets) (stream.Reader
 	return s.ResumeAt(ctx, positions)
 }
 
-// Identity implements stream.Broker. It waits out passing faults.
+// Identity implements stream.Stream. It waits out passing faults.
 func (s *Stream) Identity(ctx context.Context, topic string) (string, error) {
 	for reminded := time.Now(); ; {
 		v, err := s.awaitView(ctx, topic, unknownTopicGrace)

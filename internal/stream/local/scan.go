@@ -2,6 +2,8 @@ package local
 
 import (
 	"context"
+	"maps"
+	"math"
 
 	"hooklane/internal/stream"
 )
@@ -58,6 +60,21 @@ func (s *Stream) Scan(ctx context.Context, p stream.Partition, from, to int64, v
 		}
 		return true, ctx.Err()
 	})
+}
+
+// SkipGaps implements stream.Stream. Only a compacted topic has gaps, since there are no transactions.
+func (s *Stream) SkipGaps(ctx context.Context, from stream.Offsets) (stream.Offsets, error) {
+	next := maps.Clone(from)
+	for p, offset := range from {
+		err := s.Scan(ctx, p, offset, math.MaxInt64, func(r *stream.Record) bool {
+			next[p] = r.Offset
+			return false
+		})
+		if err != nil && ctx.Err() == nil {
+			return nil, err
+		}
+	}
+	return next, nil
 }
 
 // inspect calls look with a copy of a topic's state, while nothing is trimmed.

@@ -128,6 +128,9 @@ func (s *Stream) Ends(_ context.Context, topic string) (stream.Offsets, error) {
 	return ends, nil
 }
 
+// Identity implements stream.Stream.
+func (*Stream) Identity(context.Context, string) (string, error) { return "", nil }
+
 // KeptBytes returns about how much of the disk a topic's records take.
 func (s *Stream) KeptBytes(topic string) int64 {
 	s.mu.Lock()

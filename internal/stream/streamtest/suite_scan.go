@@ -52,3 +52,46 @@ func scanReadsARange(f fixture) {
 		f.Errorf("a partition that is not there gave %v", found)
 	}
 }
+
+func recordsAreNoGaps(f fixture) {
+	topic := f.topic("dense", 1)
+	f.produce(Numbered(topic, 0, 5)...)
+	from := stream.Offsets{{Topic: topic}: 3}
+	next, err := f.s.SkipGaps(f.ctx, from)
+	must(f, err)
+	if !maps.Equal(next, from) {
+		f.Errorf("offset 3 has a record, but was moved to %v", next)
+	}
+}
+
+func identityLasts(f fixture) {
+	topic := f.topic("named", 1)
+	before, err := f.s.Identity(f.ctx, topic)
+	must(f, err)
+	f.topic("named", 1)
+	after, err := f.s.Identity(f.ctx, topic)
+	must(f, err)
+	if !stream.SameTopic(before, after) {
+		f.Errorf("the identity was %q, and is now %q", before, after)
+	}
+}
+
+func followerCatchesUp(f fixture) {
+	topic := f.topic("followed", 3)
+	visits := 0
+	follower, err := stream.NewFollower(f.ctx, f.s, topic, stream.AtBeginning, func(*stream.Record) error {
+		visits++
+		return nil
+	})
+	must(f, err)
+	defer follower.Close()
+	for want := 0; want <= 40; want += 20 {
+		must(f, follower.CatchUp(f.ctx))
+		if visits != want {
+			f.Errorf("visited %d of %d records", visits, want)
+		}
+		f.produce(Numbered(topic, want, want+20)...)
+	}
+	err = stream.ReadToEnd(f.ctx, f.s, topic, func(*stream.Record) error { return errRefused })
+	f.wantError("a visit that fails", err, errRefused)
+}

@@ -1,0 +1,292 @@
+package stream
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+)
+
+const (
+	measureInterval = 2 * time.Second
+	measureTimeout  = 10 * time.Second
+)
+
+// Range is some offsets of a partition: those from Next up to End, which is left out.
+type Range struct{ Next, End int64 }
+
+// Lag holds, for each partition on which a group is behind, the offsets that the group has yet to commit.
+type Lag map[Partition]Range
+
+// Total returns the number of offsets. It counts those that hold no record, such as a transaction's marker.
+func (l Lag) Total() (offsets int64) {
+	for _, r := range l {
+		offsets += r.End - r.Next
+	}
+	return offsets
+}
+
+// GroupLag measures a whole group by its commits, from any process. It uses the group's Name, Topics
+// and Start. What lies before the group's start, or has been deleted, is no lag.
+func GroupLag(ctx context.Context, s Stream, group Group) (Lag, error) {
+	lag := Lag{}
+	for _, topic := range group.Topics {
+		next, err := resumeOffsets(ctx, s, group, topic)
+		if err != nil {
+			return nil, err
+		}
+		ends, err := s.Ends(ctx, topic)
+		if err != nil {
+			return nil, err
+		}
+		for p, end := range ends {
+			if next[p] < end {
+				lag[p] = Range{next[p], end}
+			}
+		}
+	}
+	return lag, nil
+}
+
+// resumeOffsets returns where a new member of the group would begin each of a topic's partitions.
+func resumeOffsets(ctx context.Context, s Stream, group Group, topic string) (Offsets, error) {
+	committed, err := s.Committed(ctx, group.Name, topic)
+	if err != nil {
+		return nil, err
+	}
+	offsets, err := s.Starts(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	for p, oldest := range offsets {
+		next, known := committed[p]
+		if !known && group.Start != nil {
+			if next, known, err = group.Start(ctx, p); err != nil {
+				return nil, err
+			}
+		}
+		if known {
+			offsets[p] = max(next, oldest)
+		}
+	}
+	return offsets, nil
+}
+
+// LagMeter measures how far one Consumer is behind: over the partitions that it owns, the topic's end less
+// the position that it has read to. Partitions that were added to a topic, and have no member yet, count for
+// the owner of partition 0. So the sum over a group's members stays true.
+//
+// The meter asks for the ends on a goroutine of its own, so the figure keeps rising while the consumer is stuck
+// or paused, and reading the figure costs no I/O. While the broker does not answer, the figure stays as it was.
+// A LagMeter is safe for concurrent use.
+type LagMeter struct {
+	interval time.Duration
+	deferred []func() int64
+
+	mu    sync.Mutex
+	owned map[Partition]*partitionLag
+}
+
+type partitionLag struct {
+	next      int64
+	nextKnown bool
+	behind    int64 // at the last measurement
+	// unassigned is how many records wait in the topic's partitions that have no member. Only partition 0 has any.
+	unassigned int64
+}
+
+// NewLagMeter returns a LagMeter that shows in set as hooklane_lag_records.
+// deferred counts records that the consumer has read past, and has yet to deal with.
+func NewLagMeter(set *metrics.Set, stage string, deferred ...func() int64) *LagMeter {
+	m := &LagMeter{interval: measureInterval, deferred: deferred, owned: map[Partition]*partitionLag{}}
+	name := `hooklane_lag_records{stage="` + stage + `"}`
+	set.UnregisterMetric(name) // in case the stage has been started again
+	set.NewGauge(name, func() float64 { return float64(m.Records()) })
+	return m
+}
+
+// Records returns the lag at the last measurement.
+func (m *LagMeter) Records() (n int64) {
+	for _, count := range m.deferred {
+		n += count()
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, at := range m.owned {
+		n += at.behind + at.unassigned
+	}
+	return n
+}
+
+// Owned returns the consumer's partitions, in no order.
+func (m *LagMeter) Owned() []Partition {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Keys(m.owned))
+}
+
+// join is s.Join for a member that is measured until it is closed. The group must have Assigned and Revoked.
+func (m *LagMeter) join(ctx context.Context, s Stream, group Group) (Member, error) {
+	watched := group
+	watched.Assigned = func(partitions []Partition) {
+		m.mu.Lock()
+		for _, p := range partitions {
+			m.owned[p] = cmp.Or(m.owned[p], new(partitionLag)) // its bookmark may have come first
+		}
+		m.mu.Unlock()
+		group.Assigned(partitions)
+	}
+	watched.Revoked = func(member Member, partitions []Partition, lost bool) {
+		group.Revoked(member, partitions, lost)
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		for _, p := range partitions {
+			delete(m.owned, p)
+		}
+	}
+	watched.Resume = func(b Bookmark) bool {
+		if group.Resume == nil || !group.Resume(b) {
+			return false
+		}
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.owned[b.Partition] = &partitionLag{next: b.Next, nextKnown: true}
+		return true
+	}
+	joined, err := s.Join(ctx, watched)
+	if err != nil {
+		return nil, err
+	}
+	member := &meteredMember{Member: joined, meter: m, stream: s, group: group}
+	member.stopMeasuring = Every(ctx, m.interval, member.measure)
+	return member, nil
+}
+
+// gapAware is a Member that knows of offsets that give no record, such as a transaction's
+// marker. A marker at a partition's end would otherwise count as lag for ever.
+type gapAware interface {
+	Fetched() Offsets
+}
+
+// assignmentAware is a Member that knows which partitions its group has yet to give to a member.
+type assignmentAware interface {
+	Unassigned(ctx context.Context, topic string, count int32) ([]int32, error)
+}
+
+// meteredMember tells a LagMeter how far a Member has read, and does the meter's I/O.
+type meteredMember struct {
+	Member
+	meter         *LagMeter
+	stream        Stream
+	group         Group
+	stopMeasuring func()
+}
+
+func (m *meteredMember) Poll(ctx context.Context) ([]Record, error) {
+	records, err := m.Member.Poll(ctx)
+	m.meter.mu.Lock()
+	defer m.meter.mu.Unlock()
+	for i := range records {
+		p := records[i].TopicPartition()
+		if i+1 < len(records) && records[i+1].TopicPartition() == p {
+			continue // only the last of a partition's records is worth a look-up
+		}
+		if at := m.meter.owned[p]; at != nil {
+			at.next, at.nextKnown = records[i].Offset+1, true
+		}
+	}
+	return records, err
+}
+
+func (m *meteredMember) Close() error {
+	m.stopMeasuring()
+	return m.Member.Close()
+}
+
+// measure leaves a failure to the next measurement, since the member itself reports the broker's faults.
+func (m *meteredMember) measure(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, measureTimeout)
+	defer cancel()
+	for _, topic := range m.group.Topics {
+		ends, err := m.stream.Ends(ctx, topic)
+		if err != nil {
+			continue
+		}
+		// This comes before locateUnread, so that a partition that is assigned between the two counts in either.
+		unassigned, unassignedErr := m.unassigned(ctx, topic, ends)
+		if m.locateUnread(ctx, topic) != nil {
+			continue
+		}
+		var fetched Offsets
+		if member, ok := m.Member.(gapAware); ok {
+			fetched = member.Fetched()
+		}
+		m.meter.countBehind(fetched, ends)
+		if unassignedErr == nil {
+			m.meter.countUnassigned(topic, unassigned, ends)
+		}
+	}
+}
+
+// unassigned returns the partitions that have no member, if they are this member's to count.
+func (m *meteredMember) unassigned(ctx context.Context, topic string, ends Offsets) ([]int32, error) {
+	member, ok := m.Member.(assignmentAware)
+	if !ok || !slices.Contains(m.meter.Owned(), Partition{Topic: topic}) {
+		return nil, nil
+	}
+	return member.Unassigned(ctx, topic, int32(len(ends)))
+}
+
+// locateUnread finds where the member begins the partitions that it has read nothing of.
+func (m *meteredMember) locateUnread(ctx context.Context, topic string) error {
+	m.meter.mu.Lock()
+	unread := maps.Clone(m.meter.owned)
+	maps.DeleteFunc(unread, func(p Partition, at *partitionLag) bool { return p.Topic != topic || at.nextKnown })
+	m.meter.mu.Unlock()
+	if len(unread) == 0 {
+		return nil
+	}
+	starts, err := resumeOffsets(ctx, m.stream, m.group, topic)
+	if err != nil {
+		return err
+	}
+	m.meter.mu.Lock()
+	defer m.meter.mu.Unlock()
+	for p, at := range unread {
+		if !at.nextKnown {
+			at.next, at.nextKnown = starts[p], true
+		}
+	}
+	return nil
+}
+
+func (m *LagMeter) countBehind(fetched, ends Offsets) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for p, end := range ends {
+		if at := m.owned[p]; at != nil && at.nextKnown {
+			at.behind = max(0, end-max(at.next, fetched[p]))
+		}
+	}
+}
+
+// countUnassigned takes partitions that are new, and so begin at offset 0.
+func (m *LagMeter) countUnassigned(topic string, indexes []int32, ends Offsets) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	first := m.owned[Partition{Topic: topic}]
+	if first == nil {
+		return
+	}
+	first.unassigned = 0
+	for _, index := range indexes {
+		p := Partition{Topic: topic, Index: index}
+		if at := m.owned[p]; at == nil || !at.nextKnown {
+			first.unassigned += ends[p]
+		}
+	}
+}
