@@ -92,7 +92,7 @@ func (r *roles) openAPI(ctx context.Context) (err error) {
 	}
 	passes := portal.NewPasses(r.sealer, r.adminKey, f.API.PublicURL)
 	server, err := api.New(ctx, api.Config{
-		Registry: r.registry, History: r.history, Replays: replays, Stream: r.stream, Names: r.names, AdminKey: r.adminKey, PortalLink: passes.Link,
+		Registry: r.registry, Store: r.registry.Store(), History: r.history, Replays: replays, Stream: r.stream, Names: r.names, AdminKey: r.adminKey, PortalLink: passes.Link,
 		JWT: api.JWT{
 			Secret: f.API.JWTSecret, KeysURL: f.API.JWTKeysURL, Issuer: f.API.JWTIssuer, Audience: f.API.JWTAudience,
 			TenantClaim: f.API.JWTTenantClaim, ScopeClaim: f.API.JWTScopeClaim,

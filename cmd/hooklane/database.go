@@ -37,7 +37,7 @@ func (r *roles) openRegistry(ctx context.Context) (err error) {
 	cfg := registry.Config{
 		URL: r.flags.Database, Stream: r.stream, Names: r.names, Partitions: r.flags.Stream.Partitions,
 		Sealer: r.sealer, Metrics: r.metrics, Logger: r.log,
-		FurtherTopics: func() []string { return r.nodes().Sources.Names() },
+		ExternalTopics: func() []string { return r.nodes().Sources.Names() },
 	}
 	if r.flags.runs(roleAPI) { // a recorder that was not given the flag must not trim the log to the default
 		cfg.KeepAudit = time.Duration(r.flags.API.KeepAudit)

@@ -84,7 +84,7 @@ func (r *roles) checkNoReaderLeft(ctx context.Context) error {
 func (r *roles) newReplays() *replay.Service {
 	f := r.flags
 	return replay.New(replay.Config{
-		Registry: r.registry, History: r.history, Stream: r.stream, Names: r.names, Window: r.window,
+		Registry: r.registry, Store: r.registry.Store(), History: r.history, Stream: r.stream, Names: r.names, Window: r.window,
 		Nodes: func() (source.Set, time.Duration) {
 			nodes := r.nodes()
 			return nodes.Sources, nodes.RetryWindow

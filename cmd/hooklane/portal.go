@@ -70,7 +70,7 @@ func (r *roles) withPortal(server *api.Server, passes *portal.Passes) (http.Hand
 		return nil, err
 	}
 	pages, err := portal.New(portal.Config{
-		API: server, Passes: passes, SignOuts: r.registry, Brand: brand,
+		API: server, Passes: passes, SignOuts: r.registry.Store().SignOuts, Brand: brand,
 		FrameOrigins: f.PortalFrameOrigin, Session: time.Duration(f.PortalSession), Logger: r.log,
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {

@@ -43,14 +43,14 @@ func (f *noticeFlags) mailer() (m *notify.Mailer, err error) {
 }
 
 func (r *roles) recorderConfig() recorder.Config {
-	return recorder.Config{Registry: r.registry, Stream: r.stream, Names: r.names, Metrics: r.metrics, Logger: r.log}
+	return recorder.Config{Registry: r.registry, Store: r.registry.Store(), Stream: r.stream, Names: r.names, Metrics: r.metrics, Logger: r.log}
 }
 
 func (r *roles) openRecorder() error {
 	f := &r.flags.Notices
 	mailer, err := f.mailer()
 	notices := notify.Config{
-		Registry: r.registry, Stream: r.stream, Names: r.names, Mailer: mailer, Operator: f.OperatorTenant,
+		Registry: r.registry, Store: r.registry.Store(), Stream: r.stream, Names: r.names, Mailer: mailer, Operator: f.OperatorTenant,
 		Delay: time.Duration(f.NoticeDelay), Repeat: time.Duration(f.NoticeRepeat), Metrics: r.metrics, Logger: r.log,
 	}
 	r.workers = append(r.workers,

@@ -8,8 +8,8 @@ import (
 	"net/http"
 
 	"hooklane/controlplane/history"
-	"hooklane/controlplane/registry"
 	"hooklane/controlplane/replay"
+	"hooklane/controlplane/store"
 	"hooklane/internal/contract"
 	"hooklane/internal/model"
 )
@@ -56,8 +56,8 @@ func (s *Server) getAttemptBody(ctx context.Context, in *attemptBodyRequest) (*v
 	if err != nil {
 		return nil, err
 	}
-	to, err := s.cfg.Registry.Endpoint(ctx, in.Tenant, a.Endpoint)
-	if err != nil && !errors.Is(err, registry.ErrNotFound) { // a deleted endpoint keeps its history
+	to, err := s.cfg.Registry.Endpoint(ctx, scopeOf(in.Tenant), a.Endpoint)
+	if err != nil && !errors.Is(err, store.ErrNotFound) { // a deleted endpoint keeps its history
 		return nil, err
 	}
 	sent := model.Delivery{Endpoint: a.Endpoint, EventID: e.ID, EventType: e.Type, EventTime: model.MillisOf(contents[0].Recorded)}
@@ -68,7 +68,7 @@ func (s *Server) getAttemptBody(ctx context.Context, in *attemptBodyRequest) (*v
 	}
 	start, encoded := spliceBody(body)
 	rest, _ := json.Marshal(attemptBody{Base64: encoded, AttemptID: a.ID}) // of strings
-	return verbatimJSON(append(start, rest[1:]...)), s.cfg.Registry.Audit(ctx, in.Tenant, e.ID, "")
+	return verbatimJSON(append(start, rest[1:]...)), s.cfg.Store.Audit.Record(ctx, in.Tenant, e.ID, "")
 }
 
 func bodyUnknown(why string) error { return refuse(http.StatusGone, "body_unknown", why) }

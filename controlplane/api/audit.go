@@ -4,8 +4,7 @@ import (
 	"context"
 	"time"
 
-	"hooklane/controlplane/history"
-	"hooklane/controlplane/registry"
+	"hooklane/controlplane/store"
 )
 
 type auditEntry struct {
@@ -18,7 +17,7 @@ type auditEntry struct {
 	Detail *string   `json:"detail" doc:"The fields that were given, or the events that were read."`
 }
 
-func showEntry(e *registry.Entry) auditEntry {
+func showEntry(e *store.AuditEntry) auditEntry {
 	return auditEntry{
 		ID: e.ID, Time: timeOf(e.At), Tenant: orNull(e.Tenant), Actor: e.Actor, Action: e.Action, Object: orNull(e.Object), Detail: orNull(e.Detail),
 	}
@@ -33,25 +32,22 @@ type auditRequest struct {
 }
 
 func (s *Server) listAuditLog(ctx context.Context, in *auditRequest) (*reply[page[auditEntry]], error) {
-	span, err := spanOf(bound{"since", in.Since}, bound{"until", in.Until}, in.Cursor, in.Limit+1)
+	span, err := spanOf(bound{"since", in.Since}, bound{"until", in.Until}, in.Cursor, in.Limit)
 	if err != nil {
 		return nil, err
 	}
 	if c := callerOf(ctx); !c.admin { // its id may have been another's before
-		key, err := s.cfg.Registry.DataKey(ctx, c.tenant)
+		key, err := s.cfg.Store.DataKeys.Get(ctx, c.tenant)
 		if err != nil {
 			return nil, err
 		}
 		span = span.Since(key.Since())
 	}
-	var found history.Page[registry.Entry]
-	if found.Rows, err = s.cfg.Registry.AuditLog(ctx, in.Tenant, span); len(found.Rows) > in.Limit {
-		found.Rows, found.Next = found.Rows[:in.Limit], &found.Rows[in.Limit-1].Place
-	}
+	found, err := s.cfg.Store.Audit.List(ctx, scopeOf(in.Tenant), span)
 	return showPage(found, showEntry), err
 }
 
 // changing names in the audit log the fields of a change, but not their values.
 func changing[Change any](ctx context.Context, c *Change) context.Context {
-	return registry.WithDetail(ctx, givenFields(c))
+	return store.WithDetail(ctx, givenFields(c))
 }

@@ -9,7 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"hooklane/controlplane/registry"
+	"hooklane/controlplane/store"
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/fair"
 	"hooklane/internal/model"
 )
@@ -97,16 +98,24 @@ func (s *Server) authenticate(r *http.Request) (caller, error) {
 	switch sum := sha256.Sum256([]byte(token)); {
 	case subtle.ConstantTimeCompare(sum[:], s.adminKey[:]) == 1:
 		return caller{admin: true, actor: "admin"}, nil
-	case strings.HasPrefix(token, registry.TokenPrefix):
-		key, err := s.cfg.Registry.KeyOf(fair.WithParty(r.Context(), s.keys.partyOf(sum)), token)
+	case strings.HasPrefix(token, store.TokenPrefix):
+		key, err := s.cfg.Store.APIKeys.ByToken(fair.WithParty(r.Context(), s.keys.partyOf(sum)), token)
 		if err == nil {
 			s.keys.add(sum)
 		}
-		if !errors.Is(err, registry.ErrNotFound) {
+		if !errors.Is(err, store.ErrNotFound) {
 			return caller{actor: key.ID, tenant: key.Tenant, scopes: key.Scopes}, err
 		}
 	case s.tokens != nil && strings.Count(token, ".") == 2:
 		return s.tokens.verify(r.Context(), token)
 	}
 	return caller{}, unauthorized("the key is not valid")
+}
+
+// scopeOf returns the scope of a call's tenant header, which only the admin may leave empty.
+func scopeOf(tenant string) tenancy.Scope {
+	if tenant == "" {
+		return tenancy.All()
+	}
+	return tenancy.Only(tenant)
 }

@@ -95,6 +95,7 @@ func TestTheBacklogNeedsNeitherNodeNorDatabase(t *testing.T) {
 			URL: "postgres://nobody@" + refusing.Addr().String() + "/db", Stream: c.Stream, Names: c.Names, Partitions: 4, Sealer: sealer,
 		})
 		must(t, err)
+		c.Store = c.Registry.Store()
 		t.Cleanup(func() { must(t, c.Registry.Close()) })
 	})
 	must(t, f.Stream.Produce(t.Context(), streamtest.Numbered(f.Names.Events, 0, 5)))

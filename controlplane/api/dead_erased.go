@@ -53,7 +53,7 @@ func (s *Server) markErased(ctx context.Context, rows ...*buried) error {
 	if err != nil {
 		return err
 	}
-	latest, err := s.cfg.Registry.LatestDeletion(ctx)
+	latest, err := s.cfg.Store.DataKeys.LatestDeletion(ctx)
 	for _, b := range rows {
 		switch {
 		case byEndpoint[b.Endpoint] != nil, b.coveredBy(byTenant[b.Tenant]), b.coveredBy(byTenant[b.key]):

@@ -109,7 +109,7 @@ func (s *Server) listDeadLetters(ctx context.Context, in *deadLettersRequest) (*
 	}
 	list := page[deadLetter]{Data: showAll(rows, func(b **buried) deadLetter { return showDead(*b) }), NextCursor: next}
 	if read := slices.DeleteFunc(rows, func(b *buried) bool { return b.erased }); len(read) > 0 {
-		err = s.cfg.Registry.Audit(ctx, "", "", strings.Join(showAll(read, func(b **buried) string { return (*b).id }), " "))
+		err = s.cfg.Store.Audit.Record(ctx, "", "", strings.Join(showAll(read, func(b **buried) string { return (*b).id }), " "))
 	}
 	return &reply[page[deadLetter]]{list}, err
 }
@@ -132,7 +132,7 @@ func (s *Server) getDeadLetter(ctx context.Context, in *deadLetterRequest) (*rep
 	default:
 		shown.Base64 = b.Value
 	}
-	return &reply[deadLetter]{shown}, s.cfg.Registry.Audit(ctx, b.Tenant, b.id, b.EventID)
+	return &reply[deadLetter]{shown}, s.cfg.Store.Audit.Record(ctx, b.Tenant, b.id, b.EventID)
 }
 
 func cannotResend(message string) *problem {

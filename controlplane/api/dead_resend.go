@@ -7,8 +7,9 @@ import (
 	"net/http"
 	"strings"
 
-	"hooklane/controlplane/registry"
 	"hooklane/controlplane/replay"
+	"hooklane/controlplane/store"
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/event"
 	"hooklane/internal/model"
 	"hooklane/internal/source"
@@ -72,9 +73,9 @@ func (s *Server) resendDeadLetter(ctx context.Context, in *resendDeadRequest) (*
 }
 
 func (s *Server) revive(ctx context.Context, b *buried) (*reply[resentLetter], error) {
-	to, err := s.cfg.Registry.Endpoint(ctx, b.Tenant, b.Endpoint)
+	to, err := s.cfg.Registry.Endpoint(ctx, tenancy.Only(b.Tenant), b.Endpoint)
 	switch {
-	case errors.Is(err, registry.ErrNotFound):
+	case errors.Is(err, store.ErrNotFound):
 		return nil, cannotResend("the endpoint is deleted: send the event to another with POST /v1/events/{id}/resend")
 	case err != nil:
 		return nil, err
@@ -85,10 +86,10 @@ func (s *Server) revive(ctx context.Context, b *buried) (*reply[resentLetter], e
 	case s.cfg.Replays == nil:
 		return nil, refuse(http.StatusNotImplemented, "history_off", "this Hooklane runs with --history none")
 	}
-	if err := s.cfg.Registry.Audit(ctx, b.Tenant, b.id, b.EventID+" "+to.ID); err != nil {
+	if err := s.cfg.Store.Audit.Record(ctx, b.Tenant, b.id, b.EventID+" "+to.ID); err != nil {
 		return nil, err
 	}
-	if err = s.cfg.Replays.Revive(ctx, &b.Dead, &to); errors.Is(err, replay.ErrContentTypeUnknown) || errors.Is(err, replay.ErrEventUnknown) {
+	if err = s.cfg.Replays.ResendDeadLetter(ctx, &b.Dead, &to); errors.Is(err, replay.ErrContentTypeUnknown) || errors.Is(err, replay.ErrEventUnknown) {
 		err = cannotResend(err.Error())
 	}
 	return &reply[resentLetter]{resentLetter{b.id, b.Tenant, b.EventID, &to.ID}}, err
@@ -108,8 +109,8 @@ func (s *Server) republish(ctx context.Context, b *buried, corrected *string) (*
 	}
 	if e.Endpoint != "" { // intake takes it in any letter case
 		e.Endpoint = model.EndpointPrefix + strings.ToUpper(e.Endpoint[len(model.EndpointPrefix):])
-		switch to, err := s.cfg.Registry.Endpoint(ctx, e.Tenant, e.Endpoint); {
-		case errors.Is(err, registry.ErrNotFound):
+		switch to, err := s.cfg.Registry.Endpoint(ctx, tenancy.Only(e.Tenant), e.Endpoint); {
+		case errors.Is(err, store.ErrNotFound):
 			return nil, invalid(event.CodeInvalid, "endpoint", "is not one of the tenant's endpoints, or has been deleted")
 		case err != nil:
 			return nil, err
@@ -117,7 +118,7 @@ func (s *Server) republish(ctx context.Context, b *buried, corrected *string) (*
 			return nil, wrongStatus(&to, "use /enable first")
 		}
 	}
-	if err := s.cfg.Registry.Audit(ctx, e.Tenant, b.id, e.ID); err != nil {
+	if err := s.cfg.Store.Audit.Record(ctx, e.Tenant, b.id, e.ID); err != nil {
 		return nil, err
 	}
 	if err := s.broker.produce(ctx, []stream.Record{record}); errors.Is(err, stream.ErrTooLarge) {

@@ -48,7 +48,7 @@ type dryRun struct {
 func (s *Server) dryRun(ctx context.Context, in *dryRunRequest) (_ *verbatim, err error) {
 	o, to := &in.Body, registry.Endpoint{Tenant: in.Tenant}
 	if o.Endpoint != "" {
-		if to, err = s.cfg.Registry.Endpoint(ctx, in.Tenant, strings.TrimSpace(o.Endpoint)); err != nil {
+		if to, err = s.cfg.Registry.Endpoint(ctx, scopeOf(in.Tenant), strings.TrimSpace(o.Endpoint)); err != nil {
 			return nil, err
 		}
 	} else {
@@ -90,7 +90,7 @@ func (s *Server) subjectOf(ctx context.Context, tenant string, o *dryRunOptions)
 	if err != nil || contents[0].Envelope == nil {
 		return "", c, cmp.Or(err, replay.ErrPayloadExpired)
 	}
-	return e.Type, contents[0], s.cfg.Registry.Audit(ctx, tenant, e.ID, "")
+	return e.Type, contents[0], s.cfg.Store.Audit.Record(ctx, tenant, e.ID, "")
 }
 
 func tryOut(forms *contract.Event, to *registry.Endpoint) []byte {

@@ -55,7 +55,7 @@ type noOptions struct{}
 // transition returns the handler of a change that takes no options and needs no ping.
 func (s *Server) transition(move func(caller, *registry.Endpoint) error) func(context.Context, *objectCall[*noOptions]) (*reply[endpoint], error) {
 	return func(ctx context.Context, in *objectCall[*noOptions]) (*reply[endpoint], error) {
-		e, err := s.cfg.Registry.UpdateEndpoint(ctx, in.Tenant, in.ID, func(e *registry.Endpoint) error { return move(callerOf(ctx), e) })
+		e, err := s.cfg.Registry.UpdateEndpoint(ctx, scopeOf(in.Tenant), in.ID, func(e *registry.Endpoint) error { return move(callerOf(ctx), e) })
 		return &reply[endpoint]{showEndpoint(&e)}, err
 	}
 }
@@ -67,7 +67,7 @@ type enableOptions struct {
 func (s *Server) enableEndpoint(ctx context.Context, in *objectCall[*enableOptions]) (*reply[endpoint], error) {
 	verify := cmp.Or(in.Body, new(enableOptions)).Verify
 	edit := func(e *registry.Endpoint) error { return enable(callerOf(ctx), e) }
-	e, err := s.cfg.Registry.Endpoint(ctx, in.Tenant, in.ID)
+	e, err := s.cfg.Registry.Endpoint(ctx, scopeOf(in.Tenant), in.ID)
 	if err = cmp.Or(err, mayVerify(ctx, verify), edit(new(e))); err != nil {
 		return nil, err
 	}
@@ -80,7 +80,7 @@ func (s *Server) enableEndpoint(ctx context.Context, in *objectCall[*enableOptio
 			return nil, err
 		}
 	}
-	e, err = s.cfg.Registry.UpdateEndpoint(ctx, in.Tenant, in.ID, edit)
+	e, err = s.cfg.Registry.UpdateEndpoint(ctx, scopeOf(in.Tenant), in.ID, edit)
 	shown := showEndpoint(&e)
 	shown.Ping = ping
 	return &reply[endpoint]{shown}, err
@@ -95,11 +95,11 @@ func (s *Server) testEndpoint(ctx context.Context, in *objectCall[*testOptions])
 	if err != nil {
 		return nil, invalidf("type", "%v", err)
 	}
-	e, err := s.cfg.Registry.Endpoint(ctx, in.Tenant, in.ID)
+	e, err := s.cfg.Registry.Endpoint(ctx, scopeOf(in.Tenant), in.ID)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.cfg.Registry.Audit(ctx, e.Tenant, e.ID, eventType); err != nil {
+	if err := s.cfg.Store.Audit.Record(ctx, e.Tenant, e.ID, eventType); err != nil {
 		return nil, err
 	}
 	result, err := s.pinger.ping(ctx, &e, eventType)

@@ -18,8 +18,8 @@ type listRequest struct {
 	ExternalID string `query:"external_id"`
 }
 
-func (in *listRequest) filter() (f registry.Filter, err error) {
-	f = registry.Filter{Tenant: in.Tenant, ExternalID: strings.TrimSpace(in.ExternalID), Limit: in.Limit + 1} // one more shows that there is a next page
+func (in *listRequest) filter() (f registry.EndpointFilter, err error) {
+	f = registry.EndpointFilter{Scope: scopeOf(in.Tenant), ExternalID: strings.TrimSpace(in.ExternalID), Limit: in.Limit}
 	if f.Status, err = choice("status", in.Status, model.StatusPending, model.StatusEnabled, model.StatusPaused, model.StatusDisabled); err != nil {
 		return f, err
 	}
@@ -44,9 +44,9 @@ func (s *Server) pageOfEndpoints(ctx context.Context, in *listRequest, show func
 		return nil, err
 	}
 	found, err := s.cfg.Registry.Endpoints(ctx, filter)
-	list := page[endpoint]{Data: showAll(found[:min(len(found), in.Limit)], show)}
-	if len(found) > in.Limit {
-		list.NextCursor = new(strconv.FormatInt(found[in.Limit-1].Position, 10))
+	list := page[endpoint]{Data: showAll(found.Rows, show)}
+	if found.Next != nil {
+		list.NextCursor = new(strconv.FormatInt(*found.Next, 10))
 	}
 	return &reply[page[endpoint]]{list}, err
 }

@@ -88,7 +88,7 @@ func (s *Server) rotateSecret(ctx context.Context, in *objectCall[*rotateOptions
 	if overlap > maxOverlap {
 		return nil, invalidf("keep_old_for", "must be at most 72h")
 	}
-	e, err := s.cfg.Registry.UpdateEndpoint(ctx, in.Tenant, in.ID, func(e *registry.Endpoint) error {
+	e, err := s.cfg.Registry.UpdateEndpoint(ctx, scopeOf(in.Tenant), in.ID, func(e *registry.Endpoint) error {
 		return rotate(&e.Target.Signing, options.Secret, overlap)
 	})
 	shown := showEndpoint(&e)

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"hooklane/controlplane/registry"
+	"hooklane/controlplane/store"
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 )
 
@@ -78,7 +80,7 @@ func (s *Server) draft(ctx context.Context, in *createRequest) (*registry.Endpoi
 func (s *Server) replayCreate(ctx context.Context, c *endpointChange, want *registry.Endpoint) (*reply[endpoint], error) {
 	conflict := refuse(http.StatusConflict, "idempotency_key_reused",
 		"this Idempotency-Key already created "+want.ID+", which differs from this request, is deleted or is over a day old").at(idempotencyHeader)
-	e, err := s.cfg.Registry.UpdateEndpoint(ctx, want.Tenant, want.ID, func(e *registry.Endpoint) error {
+	e, err := s.cfg.Registry.UpdateEndpoint(ctx, tenancy.Only(want.Tenant), want.ID, func(e *registry.Endpoint) error {
 		if !c.Secret.holds() {
 			want.Target.Secret = e.Target.Secret
 		}
@@ -87,7 +89,7 @@ func (s *Server) replayCreate(ctx context.Context, c *endpointChange, want *regi
 		}
 		return nil
 	})
-	if errors.Is(err, registry.ErrNotFound) {
+	if errors.Is(err, store.ErrNotFound) {
 		err = conflict
 	}
 	if err != nil {
@@ -99,7 +101,7 @@ func (s *Server) replayCreate(ctx context.Context, c *endpointChange, want *regi
 }
 
 func (s *Server) getEndpoint(ctx context.Context, in *objectRequest) (*reply[endpoint], error) {
-	e, err := s.cfg.Registry.Endpoint(ctx, in.Tenant, in.ID)
+	e, err := s.cfg.Registry.Endpoint(ctx, scopeOf(in.Tenant), in.ID)
 	return &reply[endpoint]{s.showWithWarnings(&e)}, err
 }
 
@@ -110,7 +112,7 @@ func (s *Server) updateEndpoint(ctx context.Context, in *objectCall[endpointChan
 		return nil, err
 	}
 	// The change is applied again, to whatever the endpoint became during the ping.
-	e, err := s.cfg.Registry.UpdateEndpoint(changing(ctx, c), in.Tenant, in.ID, func(e *registry.Endpoint) error {
+	e, err := s.cfg.Registry.UpdateEndpoint(changing(ctx, c), scopeOf(in.Tenant), in.ID, func(e *registry.Endpoint) error {
 		old := e.Target
 		if err := s.apply(c, e); err != nil {
 			return err
@@ -132,7 +134,7 @@ func (s *Server) updateEndpoint(ctx context.Context, in *objectCall[endpointChan
 // A secret that it has to make becomes part of the change.
 func (s *Server) vetUpdate(ctx context.Context, in *objectCall[endpointChange]) (*attempt, error) {
 	c := &in.Body
-	e, err := s.cfg.Registry.Endpoint(ctx, in.Tenant, in.ID)
+	e, err := s.cfg.Registry.Endpoint(ctx, scopeOf(in.Tenant), in.ID)
 	if err = cmp.Or(err, mayVerify(ctx, c.Verify)); err != nil {
 		return nil, err
 	}
@@ -161,7 +163,7 @@ func (s *Server) vetUpdate(ctx context.Context, in *objectCall[endpointChange]) 
 }
 
 func (s *Server) deleteEndpoint(ctx context.Context, in *objectRequest) (*struct{}, error) {
-	_, err := s.cfg.Registry.UpdateEndpoint(ctx, in.Tenant, in.ID, func(e *registry.Endpoint) error {
+	_, err := s.cfg.Registry.UpdateEndpoint(ctx, scopeOf(in.Tenant), in.ID, func(e *registry.Endpoint) error {
 		e.Status = model.StatusDeleted
 		return nil
 	})

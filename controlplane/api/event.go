@@ -79,5 +79,5 @@ func (s *Server) getEvent(ctx context.Context, in *objectRequest) (*verbatim, er
 	if err != nil {
 		return nil, err
 	}
-	return verbatimJSON(appendEvent(nil, &e, contents[0].Body())), s.cfg.Registry.Audit(ctx, in.Tenant, e.ID, "")
+	return verbatimJSON(appendEvent(nil, &e, contents[0].Body())), s.cfg.Store.Audit.Record(ctx, in.Tenant, e.ID, "")
 }

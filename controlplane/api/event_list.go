@@ -26,7 +26,7 @@ type eventListRequest struct {
 	Order         string `query:"order" doc:"desc by created_at (the default), or asc for a feed in the order recorded, which always has a next_cursor."`
 }
 
-func (in *eventListRequest) filter() (f history.Filter, err error) {
+func (in *eventListRequest) filter() (f history.EventFilter, err error) {
 	for text := range strings.FieldsSeq(strings.ReplaceAll(in.Type, ",", " ")) {
 		pattern, err := model.ParsePattern(text)
 		if err != nil {
@@ -87,7 +87,7 @@ func (s *Server) listEvents(ctx context.Context, in *eventListRequest) (*verbati
 		text = appendEvent(text, &found.events[i], content.Body())
 	}
 	if len(ids) > 0 {
-		err = s.cfg.Registry.Audit(ctx, in.Tenant, "", strings.Join(ids, " "))
+		err = s.cfg.Store.Audit.Record(ctx, in.Tenant, "", strings.Join(ids, " "))
 	}
 	cursor := "null"
 	if next := found.after(len(contents)); next != nil {
@@ -96,7 +96,7 @@ func (s *Server) listEvents(ctx context.Context, in *eventListRequest) (*verbati
 	return verbatimJSON(fmt.Appendf(text, `],"next_cursor":%s}`, cursor)), err
 }
 
-func newestEvents(ctx context.Context, t history.Tenant, f history.Filter, in *eventListRequest) (eventPage, error) {
+func newestEvents(ctx context.Context, t history.Tenant, f history.EventFilter, in *eventListRequest) (eventPage, error) {
 	span, err := in.span(in.Cursor)
 	if err != nil {
 		return eventPage{}, err
@@ -110,12 +110,12 @@ func newestEvents(ctx context.Context, t history.Tenant, f history.Filter, in *e
 	}}, err
 }
 
-func nextInFeed(ctx context.Context, t history.Tenant, f history.Filter, in *eventListRequest) (eventPage, error) {
+func nextInFeed(ctx context.Context, t history.Tenant, f history.EventFilter, in *eventListRequest) (eventPage, error) {
 	span, err := in.span("")
 	if err != nil {
 		return eventPage{}, err
 	}
-	from := history.Position{}
+	from := history.FeedPosition{}
 	if in.Cursor != "" {
 		if text, err := base64.RawURLEncoding.DecodeString(in.Cursor); err != nil || json.Unmarshal(text, &from) != nil || from == nil {
 			return eventPage{}, badCursor()

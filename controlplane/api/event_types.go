@@ -90,10 +90,10 @@ func (s *Server) listEventTypes(ctx context.Context, in *typeListRequest) (*repl
 	if err != nil || before <= 0 {
 		return nil, badCursor()
 	}
-	found, err := s.cfg.Registry.EventTypes(ctx, before, in.Limit+1)
-	list := page[eventType]{Data: showAll(found[:min(len(found), in.Limit)], func(t *registry.EventType) eventType { return showEventType(t.EventType) })}
-	if len(found) > in.Limit {
-		list.NextCursor = new(strconv.FormatInt(found[in.Limit-1].Position, 10))
+	found, err := s.cfg.Registry.EventTypes(ctx, before, in.Limit)
+	list := page[eventType]{Data: showAll(found.Rows, func(t *registry.EventType) eventType { return showEventType(t.EventType) })}
+	if found.Next != nil {
+		list.NextCursor = new(strconv.FormatInt(*found.Next, 10))
 	}
 	return &reply[page[eventType]]{list}, err
 }

@@ -85,9 +85,9 @@ func newFixture(t testing.TB, options ...func(*Config)) *fixture {
 	must(t, err)
 	h, err := history.Open(history.Config{Path: filepath.Join(f.dir, "history"), KeepAttempts: 30 * day, KeepPayloads: 7 * day})
 	must(t, err)
-	f.Sealer, f.writer = sealer, h.NewWriter(r)
-	f.Config = Config{Registry: r, History: h, Stream: outage{s, &f.brokerDown}, Names: names, AdminKey: adminKey + "\n", MaxEventBytes: 4096}
-	f.Replays = replay.New(replay.Config{Registry: r, History: h, Stream: s, Names: names, Nodes: nodesReading(nil), Rate: 50, MaxRate: 50})
+	f.Sealer, f.writer = sealer, h.NewWriter(r.Store().DataKeys)
+	f.Config = Config{Registry: r, Store: r.Store(), History: h, Stream: outage{s, &f.brokerDown}, Names: names, AdminKey: adminKey + "\n", MaxEventBytes: 4096}
+	f.Replays = replay.New(replay.Config{Registry: r, Store: r.Store(), History: h, Stream: s, Names: names, Nodes: nodesReading(nil), Rate: 50, MaxRate: 50})
 	for _, option := range options {
 		option(&f.Config)
 	}

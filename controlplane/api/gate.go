@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"hooklane/controlplane/registry"
+	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 )
 
@@ -39,7 +39,7 @@ func (s *Server) serveGate(w http.ResponseWriter, r *http.Request) {
 	}
 	defer done()
 	w.Header().Set("Cache-Control", "no-store")
-	r = r.WithContext(registry.WithAct(ctx, registry.Act{Actor: c.actor, Action: route.action}))
+	r = r.WithContext(store.WithActivity(ctx, store.Activity{Actor: c.actor, Action: route.action}))
 	if route.remembered && r.Header.Get(idempotencyHeader) != "" {
 		s.serveOnce(w, r)
 	} else {

@@ -152,7 +152,7 @@ func TestDeletingATenant(t *testing.T) {
 		f.call("GET", gone, "").is(404)
 	}
 	f.call("GET", "/v1/audit_log", "", f.key("acme", scopeRead)...).is(200, `data.#(action=="createEndpoint")`, "")
-	if key, err := f.Registry.DataKey(t.Context(), "acme"); err != nil || key.DataKey != nil || f.published(id).Endpoint.Status != model.StatusDeleted {
+	if key, err := f.Store.DataKeys.Get(t.Context(), "acme"); err != nil || key.DataKey != nil || f.published(id).Endpoint.Status != model.StatusDeleted {
 		t.Errorf("its key or its endpoint is left: %v", err)
 	}
 }

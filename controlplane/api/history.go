@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"hooklane/controlplane/history"
-	"hooklane/controlplane/registry"
+	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 )
 
@@ -72,7 +72,7 @@ func (s *Server) listEndpointAttempts(ctx context.Context, in *historyRequest) (
 	if err != nil {
 		return nil, err
 	}
-	if err := s.cfg.Registry.CheckOwner(ctx, in.Tenant, in.ID); err != nil {
+	if err := s.cfg.Registry.CheckOwner(ctx, scopeOf(in.Tenant), in.ID); err != nil {
 		return nil, err
 	}
 	found, err := s.cfg.History.Attempts(ctx, in.ID, status, span)
@@ -84,7 +84,7 @@ func (s *Server) listEndpointDeliveries(ctx context.Context, in *historyRequest)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.cfg.Registry.CheckOwner(ctx, in.Tenant, in.ID); err != nil {
+	if err := s.cfg.Registry.CheckOwner(ctx, scopeOf(in.Tenant), in.ID); err != nil {
 		return nil, err
 	}
 	found, err := s.cfg.History.Deliveries(ctx, in.ID, status, span)
@@ -125,7 +125,7 @@ func (s *Server) getDelivery(ctx context.Context, in *objectRequest) (*reply[del
 func (s *Server) findDelivery(ctx context.Context, tenant, id string) (history.Delivery, error) {
 	d, err := s.cfg.History.Delivery(ctx, id)
 	if err == nil {
-		if err = s.cfg.Registry.CheckOwner(ctx, tenant, d.Endpoint); errors.Is(err, registry.ErrNotFound) {
+		if err = s.cfg.Registry.CheckOwner(ctx, scopeOf(tenant), d.Endpoint); errors.Is(err, store.ErrNotFound) {
 			err = history.ErrNoDelivery
 		}
 	}
@@ -136,7 +136,7 @@ func (s *Server) tenantHistory(ctx context.Context, tenant string) (history.Tena
 	if tenant == "" {
 		return history.Tenant{}, invalid("tenant_required", tenantHeader, "is required, since each tenant has its own event ids")
 	}
-	return s.cfg.History.Tenant(ctx, s.cfg.Registry, tenant)
+	return s.cfg.History.Tenant(ctx, s.cfg.Store.DataKeys, tenant)
 }
 
 func (s *Server) findEvent(ctx context.Context, tenant, id string) (t history.Tenant, e history.Event, err error) {

@@ -42,7 +42,7 @@ func (f *fixture) recordAttempt(endpoint, eventID string, number, statusCode int
 		EventTime: model.MillisOf(at.Truncate(day)), AttemptID: fmt.Sprint("att_", eventID, "_", number), Attempts: number,
 		Trigger: model.TriggerEvent, Status: model.DeliveryPending, Result: model.Result{StartedAt: at, Duration: 64 * time.Millisecond, StatusCode: statusCode},
 	}
-	if t, err := f.History.Tenant(f.t.Context(), f.Registry, "acme"); err == nil {
+	if t, err := f.History.Tenant(f.t.Context(), f.Store.DataKeys, "acme"); err == nil {
 		if e, err := t.Event(f.t.Context(), eventID); err == nil {
 			contents, err := t.Contents(f.t.Context(), []history.Event{e}, 1)
 			must(f.t, err)

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"hooklane/controlplane/registry"
+	"hooklane/controlplane/store"
 )
 
 type apiKey struct {
@@ -18,7 +18,7 @@ type apiKey struct {
 	Key       string    `json:"key,omitempty" doc:"Shown only by the call that makes it."`
 }
 
-func showKey(k *registry.Key) apiKey {
+func showKey(k *store.APIKey) apiKey {
 	return apiKey{ID: k.ID, Tenant: k.Tenant, Name: k.Name, Scopes: k.Scopes, CreatedAt: k.Created.Time()}
 }
 
@@ -28,7 +28,7 @@ type keyOptions struct {
 }
 
 func (s *Server) createKey(ctx context.Context, in *objectCall[keyOptions]) (_ *reply[apiKey], err error) {
-	var k registry.Key
+	var k store.APIKey
 	if k.Tenant, err = tenantInPath(in.Tenant, in.ID); err != nil {
 		return nil, err
 	}
@@ -44,7 +44,7 @@ func (s *Server) createKey(ctx context.Context, in *objectCall[keyOptions]) (_ *
 			k.Scopes = append(k.Scopes, scope)
 		}
 	}
-	token, err := s.cfg.Registry.CreateKey(ctx, &k)
+	token, err := s.cfg.Store.APIKeys.Create(ctx, &k)
 	shown := showKey(&k)
 	shown.Key = token
 	return &reply[apiKey]{shown}, err
@@ -55,7 +55,7 @@ func (s *Server) listKeys(ctx context.Context, in *objectRequest) (*reply[page[a
 	if err != nil {
 		return nil, err
 	}
-	keys, err := s.cfg.Registry.Keys(ctx, tenant)
+	keys, err := s.cfg.Store.APIKeys.List(ctx, tenant)
 	return &reply[page[apiKey]]{page[apiKey]{Data: showAll(keys, showKey)}}, err
 }
 
@@ -70,5 +70,5 @@ func (s *Server) revokeKey(ctx context.Context, in *keyRequest) (*struct{}, erro
 	if err != nil {
 		return nil, err
 	}
-	return nil, s.cfg.Registry.RevokeKey(ctx, tenant, in.KeyID)
+	return nil, s.cfg.Store.APIKeys.Revoke(ctx, tenant, in.KeyID)
 }

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"strconv"
 
-	"hooklane/controlplane/registry"
+	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 )
 
@@ -23,14 +23,14 @@ func (s *Server) serveOnce(w http.ResponseWriter, r *http.Request) {
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	key, tenant := r.Header.Get(idempotencyHeader), r.Header.Get(tenantHeader)
-	call := registry.Call{
+	call := store.Call{
 		ID: model.DeriveID("", strconv.FormatBool(callerOf(r.Context()).admin), tenant, key), Tenant: tenant,
 		Request: model.DeriveID("", key, r.Method, r.URL.RequestURI(), string(body)), // the key salts any secret in the body
 	}
-	switch answer, err := s.cfg.Registry.BeginCall(r.Context(), call); {
-	case errors.Is(err, registry.ErrCallDiffers):
+	switch answer, err := s.cfg.Store.Idempotency.Begin(r.Context(), call); {
+	case errors.Is(err, store.ErrCallDiffers):
 		s.writeProblem(w, refuse(http.StatusConflict, "idempotency_key_reused", err.Error()).at(idempotencyHeader))
-	case errors.Is(err, registry.ErrCallRunning):
+	case errors.Is(err, store.ErrCallRunning):
 		s.writeProblem(w, refuse(http.StatusConflict, "idempotency_key_in_use", err.Error()).at(idempotencyHeader))
 	case err != nil:
 		s.writeProblem(w, err)
@@ -44,24 +44,24 @@ func (s *Server) serveOnce(w http.ResponseWriter, r *http.Request) {
 }
 
 // makeCall sees the call through even if the caller hangs up, since it will ask again.
-func (s *Server) makeCall(w http.ResponseWriter, r *http.Request, call registry.Call) *registry.Answer {
+func (s *Server) makeCall(w http.ResponseWriter, r *http.Request, call store.Call) *store.Response {
 	ctx := context.WithoutCancel(r.Context())
-	held := &heldAnswer{ResponseWriter: w, Answer: registry.Answer{Status: http.StatusOK}}
-	s.mux.ServeHTTP(held, r.WithContext(registry.WithCall(ctx, call)))
-	kept := &held.Answer
+	held := &heldAnswer{ResponseWriter: w, Response: store.Response{Status: http.StatusOK}}
+	s.mux.ServeHTTP(held, r.WithContext(store.WithCall(ctx, call)))
+	kept := &held.Response
 	if held.Status >= http.StatusMultipleChoices {
 		kept = nil
 	}
-	if err := s.cfg.Registry.EndCall(ctx, call, kept); err != nil {
+	if err := s.cfg.Store.Idempotency.End(ctx, call, kept); err != nil {
 		s.cfg.Logger.Warn("cannot store the answer to a call with an idempotency key", "error", err)
 	}
-	return &held.Answer
+	return &held.Response
 }
 
 // heldAnswer keeps a response back until it is stored.
 type heldAnswer struct {
 	http.ResponseWriter
-	registry.Answer
+	store.Response
 }
 
 func (h *heldAnswer) WriteHeader(status int) { h.Status = status }
@@ -74,7 +74,7 @@ func (h *heldAnswer) Write(p []byte) (int, error) {
 // Unwrap lets a route set its deadlines.
 func (h *heldAnswer) Unwrap() http.ResponseWriter { return h.ResponseWriter }
 
-func writeAnswer(w http.ResponseWriter, a *registry.Answer) {
+func writeAnswer(w http.ResponseWriter, a *store.Response) {
 	w.WriteHeader(a.Status)
 	_, _ = w.Write(a.Body) // fails only if the caller has gone
 }

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"hooklane/controlplane/history"
 	"hooklane/controlplane/internal/database"
+	"hooklane/controlplane/paging"
 	"hooklane/internal/model"
 )
 
@@ -26,7 +26,7 @@ func showAll[R, T any](rows []R, show func(*R) T) []T {
 	return shown
 }
 
-func showPage[R, T any](p history.Page[R], show func(*R) T) *reply[page[T]] {
+func showPage[R, T any](p paging.Page[R, model.Place], show func(*R) T) *reply[page[T]] {
 	return &reply[page[T]]{page[T]{Data: showAll(p.Rows, show), NextCursor: cursorOf(p.Next)}}
 }
 

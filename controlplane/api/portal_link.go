@@ -58,5 +58,5 @@ func (s *Server) createPortalLink(ctx context.Context, in *linkRequest) (_ *repl
 	}
 	v.Actor = strings.TrimSuffix("portal:"+v.Actor, ":")
 	until := v.Since.Add(time.Duration(life)).Time()
-	return &reply[portalLink]{portalLink{s.cfg.PortalLink(in.origin, v, until), until}}, s.cfg.Registry.Audit(ctx, v.Tenant, v.Tenant, v.Actor)
+	return &reply[portalLink]{portalLink{s.cfg.PortalLink(in.origin, v, until), until}}, s.cfg.Store.Audit.Record(ctx, v.Tenant, v.Tenant, v.Actor)
 }

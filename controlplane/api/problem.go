@@ -12,6 +12,7 @@ import (
 	"hooklane/controlplane/history"
 	"hooklane/controlplane/registry"
 	"hooklane/controlplane/replay"
+	"hooklane/controlplane/store"
 	"hooklane/internal/contract"
 	"hooklane/internal/model"
 )
@@ -80,15 +81,15 @@ func (s *Server) explain(err error) *problem {
 		return invalid(codeInvalid, r.Field, r.Err.Error())
 	}
 	switch {
-	case errors.Is(err, registry.ErrNotFound), errors.Is(err, history.ErrNotFound):
+	case errors.Is(err, store.ErrNotFound):
 		return refuse(http.StatusNotFound, codeNotFound, err.Error())
-	case errors.Is(err, registry.ErrExternalIDTaken):
+	case errors.As(err, new(*registry.ExternalIDTakenError)):
 		return refuse(http.StatusConflict, "external_id_taken", err.Error()).at("external_id")
-	case errors.Is(err, registry.ErrTenantFull):
+	case errors.As(err, new(*registry.TenantFullError)):
 		return refuse(http.StatusConflict, "endpoint_limit_reached", err.Error()+": delete one, or have the admin raise it with PATCH /v1/tenants/{id}")
-	case errors.Is(err, registry.ErrTooManyKeys):
+	case errors.Is(err, store.ErrTooManyKeys):
 		return refuse(http.StatusConflict, "key_limit_reached", err.Error())
-	case errors.Is(err, registry.ErrTooManyReplays):
+	case errors.Is(err, store.ErrTooManyReplays):
 		return refuse(http.StatusConflict, "replay_limit_reached", err.Error())
 	case errors.Is(err, registry.ErrCatalogFull):
 		return refuse(http.StatusConflict, "event_type_limit_reached", err.Error())
@@ -110,7 +111,7 @@ func (s *Server) explain(err error) *problem {
 		return refuse(http.StatusServiceUnavailable, "change_unconfirmed", err.Error())
 	case errors.Is(err, registry.ErrOutboxFull):
 		return unavailable(err.Error())
-	case errors.Is(err, registry.ErrUnavailable): // its cause names hosts, and is on /ready
+	case errors.Is(err, store.ErrUnavailable): // its cause names hosts, and is on /ready
 		return unavailable("the database did not answer; a change may or may not be saved, so send it again")
 	case errors.Is(err, context.Canceled):
 		return unavailable("the request was abandoned")

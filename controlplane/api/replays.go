@@ -4,8 +4,9 @@ import (
 	"context"
 	"time"
 
-	"hooklane/controlplane/registry"
 	"hooklane/controlplane/replay"
+	"hooklane/controlplane/store"
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 )
 
@@ -18,11 +19,11 @@ type replayOptions struct {
 }
 
 type replayJob struct {
-	ID         string                `json:"id"`
-	Tenant     *string               `json:"tenant"`
-	EndpointID *string               `json:"endpoint_id" doc:"Null in a replay across endpoints."`
-	Status     registry.ReplayStatus `json:"status" enum:"running,completed,cancelled,failed" doc:"Completed means that all is handed to the endpoint's lane."`
-	Message    *string               `json:"message" doc:"Why it waits, or has failed."`
+	ID         string             `json:"id"`
+	Tenant     *string            `json:"tenant"`
+	EndpointID *string            `json:"endpoint_id" doc:"Null in a replay across endpoints."`
+	Status     store.ReplayStatus `json:"status" enum:"running,completed,cancelled,failed" doc:"Completed means that all is handed to the endpoint's lane."`
+	Message    *string            `json:"message" doc:"Why it waits, or has failed."`
 
 	From           time.Time    `json:"from"`
 	To             time.Time    `json:"to"`
@@ -38,16 +39,16 @@ type replayJob struct {
 	FinishedAt *time.Time `json:"finished_at"`
 }
 
-func showReplay(job *registry.Replay) *reply[replayJob] {
+func showReplay(job *store.Replay) *reply[replayJob] {
 	return &reply[replayJob]{replayJob{
-		ID: job.ID, Tenant: orNull(job.Tenant), EndpointID: orNull(job.Endpoint), Status: job.Status, Message: orNull(job.Message),
+		ID: job.ID, Tenant: orNull(job.Scope.Tenant()), EndpointID: orNull(job.Endpoint), Status: job.Status, Message: orNull(job.Message),
 		From: job.From.Time(), To: job.To.Time(), OnlyFailed: job.OnlyFailed, IncludeMissing: job.IncludeMissing, Error: orNull(job.Fault),
 		Progress: replay.Progress(job), Scanned: job.Scanned, Sent: job.Sent, Expired: job.Expired,
 		CreatedAt: job.Created.Time(), FinishedAt: timeOrNull(job.Finished),
 	}}
 }
 
-func (o *replayOptions) request() (r registry.ReplayRequest, err error) {
+func (o *replayOptions) request() (r store.ReplayRequest, err error) {
 	if r.From, err = o.From.millis("from"); err != nil {
 		return r, err
 	}
@@ -74,7 +75,7 @@ func (o *replayOptions) request() (r registry.ReplayRequest, err error) {
 	return r, nil
 }
 
-func (s *Server) startReplay(ctx context.Context, job *registry.Replay, o *replayOptions) (_ *reply[replayJob], err error) {
+func (s *Server) startReplay(ctx context.Context, job *store.Replay, o *replayOptions) (_ *reply[replayJob], err error) {
 	if job.ReplayRequest, err = o.request(); err == nil {
 		err = s.cfg.Replays.Start(ctx, job)
 	}
@@ -82,14 +83,14 @@ func (s *Server) startReplay(ctx context.Context, job *registry.Replay, o *repla
 }
 
 func (s *Server) replayEndpoint(ctx context.Context, in *objectCall[replayOptions]) (*reply[replayJob], error) {
-	e, err := s.cfg.Registry.Endpoint(ctx, in.Tenant, in.ID)
+	e, err := s.cfg.Registry.Endpoint(ctx, scopeOf(in.Tenant), in.ID)
 	if err != nil {
 		return nil, err
 	}
 	if !e.Status.Collects() {
 		return nil, wrongStatus(&e, "use /enable first")
 	}
-	return s.startReplay(ctx, &registry.Replay{Tenant: e.Tenant, Endpoint: e.ID}, &in.Body)
+	return s.startReplay(ctx, &store.Replay{Scope: tenancy.Only(e.Tenant), Endpoint: e.ID}, &in.Body)
 }
 
 type replayAllRequest struct {
@@ -98,15 +99,15 @@ type replayAllRequest struct {
 }
 
 func (s *Server) replayAll(ctx context.Context, in *replayAllRequest) (*reply[replayJob], error) {
-	return s.startReplay(ctx, &registry.Replay{Tenant: in.Tenant}, &in.Body)
+	return s.startReplay(ctx, &store.Replay{Scope: scopeOf(in.Tenant)}, &in.Body)
 }
 
 func (s *Server) getReplay(ctx context.Context, in *objectRequest) (*reply[replayJob], error) {
-	job, err := s.cfg.Registry.Replay(ctx, in.Tenant, in.ID)
+	job, err := s.cfg.Store.Replays.Get(ctx, scopeOf(in.Tenant), in.ID)
 	return showReplay(&job), err
 }
 
 func (s *Server) cancelReplay(ctx context.Context, in *objectRequest) (*reply[replayJob], error) {
-	job, err := s.cfg.Registry.CancelReplay(ctx, in.Tenant, in.ID)
+	job, err := s.cfg.Store.Replays.Cancel(ctx, scopeOf(in.Tenant), in.ID)
 	return showReplay(&job), err
 }

@@ -32,7 +32,7 @@ func (s *Server) retryDelivery(ctx context.Context, in *objectCall[*noOptions]) 
 }
 
 func (s *Server) resend(ctx context.Context, tenant, eventID, endpointID string) (*reply[acceptedDelivery], error) {
-	to, err := s.cfg.Registry.Endpoint(ctx, tenant, endpointID)
+	to, err := s.cfg.Registry.Endpoint(ctx, scopeOf(tenant), endpointID)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +43,7 @@ func (s *Server) resend(ctx context.Context, tenant, eventID, endpointID string)
 	if !to.Status.Collects() {
 		return nil, wrongStatus(&to, "use /enable first")
 	}
-	if err := s.cfg.Registry.Audit(ctx, to.Tenant, e.ID, to.ID); err != nil {
+	if err := s.cfg.Store.Audit.Record(ctx, to.Tenant, e.ID, to.ID); err != nil {
 		return nil, err
 	}
 	accepted := acceptedDelivery{ID: model.DeliveryID(to.Tenant, e.ID, to.ID), EventID: e.ID, EndpointID: to.ID}

@@ -17,6 +17,7 @@ import (
 	"hooklane/controlplane/history"
 	"hooklane/controlplane/registry"
 	"hooklane/controlplane/replay"
+	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 	"hooklane/resolver"
@@ -37,6 +38,7 @@ const (
 // Config holds what New needs. The topics must exist.
 type Config struct {
 	Registry      *registry.Registry
+	Store         *store.Store
 	Stream        stream.Stream
 	Names         stream.Names
 	History       *history.History // nil: its routes answer 501

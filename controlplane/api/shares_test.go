@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"hooklane/controlplane/registry"
+	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 )
@@ -210,9 +210,9 @@ func TestOnlyAKeyThatWasGoodHasTurnsOfItsOwn(t *testing.T) {
 	f := newFixture(t)
 	header := f.key("acme", scopeRead)
 	good := sha256.Sum256([]byte(strings.TrimPrefix(header[1], "Bearer ")))
-	madeUp := sha256.Sum256([]byte(registry.TokenPrefix + "x"))
+	madeUp := sha256.Sum256([]byte(store.TokenPrefix + "x"))
 	f.call("GET", endpointsPath, "", header...).is(200)
-	f.call("GET", endpointsPath, "", "Authorization", "Bearer "+registry.TokenPrefix+"x").is(401)
+	f.call("GET", endpointsPath, "", "Authorization", "Bearer "+store.TokenPrefix+"x").is(401)
 	if keys := &f.server.keys; keys.partyOf(madeUp) != keys.partyOf([sha256.Size]byte{1}) || keys.partyOf(good) == keys.partyOf(madeUp) {
 		t.Errorf("the parties are %q and %q", keys.partyOf(good), keys.partyOf(madeUp))
 	}

@@ -84,7 +84,7 @@ func (s *Server) getStats(ctx context.Context, in *statsRequest) (*reply[stats],
 	if err != nil {
 		return nil, err
 	}
-	if err := s.cfg.Registry.CheckOwner(ctx, in.Tenant, in.ID); err != nil {
+	if err := s.cfg.Registry.CheckOwner(ctx, scopeOf(in.Tenant), in.ID); err != nil {
 		return nil, err
 	}
 	each, all, err := s.cfg.History.Stats(ctx, in.ID, start, length, n)

@@ -30,11 +30,11 @@ func (s *Server) listTenants(ctx context.Context, in *tenantsRequest) (*reply[pa
 	if _, unlike := model.ParseTenant(string(after)); err != nil || unlike != nil && in.Cursor != "" {
 		return nil, badCursor()
 	}
-	found, err := s.cfg.Registry.Tenants(ctx, prefix, string(after), in.Limit+1)
+	found, err := s.cfg.Registry.Tenants(ctx, prefix, string(after), in.Limit)
 	var list page[tenantSummary]
-	if len(found) > in.Limit {
-		found, list.NextCursor = found[:in.Limit], new(base64.RawURLEncoding.EncodeToString([]byte(found[in.Limit-1].ID)))
+	if found.Next != nil {
+		list.NextCursor = new(base64.RawURLEncoding.EncodeToString([]byte(*found.Next)))
 	}
-	list.Data = showAll(found, func(t *registry.TenantSummary) tenantSummary { return tenantSummary(*t) })
+	list.Data = showAll(found.Rows, func(t *registry.TenantSummary) tenantSummary { return tenantSummary(*t) })
 	return &reply[page[tenantSummary]]{list}, err
 }

@@ -31,7 +31,7 @@ type previousSecret struct {
 
 // exportEndpoints lists endpoints with their secrets, as rows that an import takes.
 func (s *Server) exportEndpoints(ctx context.Context, in *listRequest) (*reply[page[endpoint]], error) {
-	if err := s.cfg.Registry.Audit(ctx, in.Tenant, "", ""); err != nil {
+	if err := s.cfg.Store.Audit.Record(ctx, in.Tenant, "", ""); err != nil {
 		return nil, err
 	}
 	return s.pageOfEndpoints(ctx, in, func(e *registry.Endpoint) endpoint {

@@ -40,7 +40,7 @@ func (s *Server) Visit(ctx context.Context, v Visitor) context.Context {
 		if err := s.limits.calls.take(c); err != nil {
 			return c, err
 		}
-		key, err := s.cfg.Registry.DataKey(ctx, v.Tenant)
+		key, err := s.cfg.Store.DataKeys.Get(ctx, v.Tenant)
 		if v.Since <= key.Deleted { // the id may be another's by now
 			return c, cmp.Or[error](err, unauthorized("the tenant has been deleted"))
 		}

@@ -6,11 +6,13 @@ import (
 	"maps"
 	"slices"
 
+	"hooklane/controlplane/paging"
+	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 )
 
 // Attempts lists an endpoint's attempts. An empty status stands for any.
-func (h *History) Attempts(ctx context.Context, endpoint string, status AttemptStatus, s model.Span) (Page[Attempt], error) {
+func (h *History) Attempts(ctx context.Context, endpoint string, status AttemptStatus, s model.Span) (paging.Page[Attempt, model.Place], error) {
 	return list[Attempt]{
 		placeOf: placeOf[Attempt],
 		fetch: merged(oneOrAll(status, Succeeded, Failed), placeOf[Attempt], func(status AttemptStatus, s model.Span) ([]Attempt, error) {
@@ -20,7 +22,7 @@ func (h *History) Attempts(ctx context.Context, endpoint string, status AttemptS
 }
 
 // EventAttempts lists the attempts of an event that keep accepts.
-func (t Tenant) EventAttempts(ctx context.Context, eventID string, keep func(*Attempt) bool, s model.Span) (Page[Attempt], error) {
+func (t Tenant) EventAttempts(ctx context.Context, eventID string, keep func(*Attempt) bool, s model.Span) (paging.Page[Attempt, model.Place], error) {
 	// Only the first of the span are held, since there may be any number.
 	first := s
 	first.Limit++
@@ -39,19 +41,19 @@ func (t Tenant) EventAttempts(ctx context.Context, eventID string, keep func(*At
 		return true
 	})
 	if err != nil {
-		return Page[Attempt]{}, err
+		return paging.Page[Attempt, model.Place]{}, err
 	}
 	trim()
 	return inMemory(found, placeOf[Attempt], s)
 }
 
 // Deliveries lists an endpoint's deliveries. An empty status stands for any.
-func (h *History) Deliveries(ctx context.Context, endpoint string, status model.DeliveryStatus, s model.Span) (Page[Delivery], error) {
+func (h *History) Deliveries(ctx context.Context, endpoint string, status model.DeliveryStatus, s model.Span) (paging.Page[Delivery, model.Place], error) {
 	return h.DeliveriesIn(ctx, endpoint, oneOrAll(status), s)
 }
 
 // DeliveriesIn lists an endpoint's deliveries that have one of some statuses. Nil stands for any.
-func (h *History) DeliveriesIn(ctx context.Context, endpoint string, statuses []model.DeliveryStatus, s model.Span) (Page[Delivery], error) {
+func (h *History) DeliveriesIn(ctx context.Context, endpoint string, statuses []model.DeliveryStatus, s model.Span) (paging.Page[Delivery, model.Place], error) {
 	if statuses == nil {
 		statuses = []model.DeliveryStatus{model.DeliveryPending, model.DeliveryFailed, model.DeliveryDelivered}
 	}
@@ -99,7 +101,7 @@ func (h *History) mergeStates(ctx context.Context, ix *index, since int64, prefi
 }
 
 // ErrNoDelivery is the ErrNotFound of a delivery.
-var ErrNoDelivery = fmt.Errorf("%w delivery; one is listed a moment after it is first attempted or parked", ErrNotFound)
+var ErrNoDelivery = fmt.Errorf("%w delivery; one is listed a moment after it is first attempted or parked", store.ErrNotFound)
 
 // deliveriesOf returns the deliveries of some events, by id.
 func (t Tenant) deliveriesOf(ctx context.Context, eventIDs ...string) (map[string]Delivery, error) {
@@ -107,10 +109,10 @@ func (t Tenant) deliveriesOf(ctx context.Context, eventIDs ...string) (map[strin
 }
 
 // EventDeliveries lists the deliveries of an event. An empty status stands for any.
-func (t Tenant) EventDeliveries(ctx context.Context, eventID string, status model.DeliveryStatus, s model.Span) (Page[Delivery], error) {
+func (t Tenant) EventDeliveries(ctx context.Context, eventID string, status model.DeliveryStatus, s model.Span) (paging.Page[Delivery, model.Place], error) {
 	found, err := t.deliveriesOf(ctx, eventID)
 	if err != nil {
-		return Page[Delivery]{}, err
+		return paging.Page[Delivery, model.Place]{}, err
 	}
 	maps.DeleteFunc(found, func(_ string, d Delivery) bool { return status != "" && d.Status != status })
 	return inMemory(slices.Collect(maps.Values(found)), placeOf[Delivery], s)

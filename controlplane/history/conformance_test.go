@@ -11,7 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"hooklane/controlplane/registry"
+	"hooklane/controlplane/paging"
+	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 )
 
@@ -149,7 +150,9 @@ func testDeliveryStates(t *testing.T, f *fixture) {
 		"":                      {"dead failed 1", "parked pending 0", "replayed delivered 3", "retrying pending 2"},
 	} {
 		var got []string
-		for _, id := range walk(t, model.Everything(1), func(s model.Span) (Page[Delivery], error) { return f.Deliveries(t.Context(), f.endpoint, status, s) }, nil) {
+		for _, id := range walk(t, model.Everything(1), func(s model.Span) (paging.Page[Delivery, model.Place], error) {
+			return f.Deliveries(t.Context(), f.endpoint, status, s)
+		}, nil) {
 			d, err := f.Delivery(t.Context(), id)
 			must(t, err)
 			ofEvent, err := f.view().EventDeliveries(t.Context(), d.EventID, status, model.Everything(5))
@@ -160,7 +163,7 @@ func testDeliveryStates(t *testing.T, f *fixture) {
 		slices.Sort(got)
 		same(t, string(status), got, want...)
 	}
-	if _, err := f.Delivery(t.Context(), "dlv_none"); !errors.Is(err, ErrNotFound) {
+	if _, err := f.Delivery(t.Context(), "dlv_none"); !errors.Is(err, store.ErrNotFound) {
 		t.Error(err)
 	}
 }
@@ -175,8 +178,8 @@ func testPayloads(t *testing.T, f *fixture) {
 	if got := f.body("a"); string(got) != first {
 		t.Errorf("got %s", got)
 	}
-	same(t, "listed", f.eventIDs(Filter{}), "a")
-	if _, err := newFixture(t, f.History).view().Event(t.Context(), "a"); !errors.Is(err, ErrNotFound) {
+	same(t, "listed", f.eventIDs(EventFilter{}), "a")
+	if _, err := newFixture(t, f.History).view().Event(t.Context(), "a"); !errors.Is(err, store.ErrNotFound) {
 		t.Errorf("another tenant got %v", err)
 	}
 }
@@ -195,17 +198,17 @@ func testEventLists(t *testing.T, f *fixture) {
 	other.Endpoint += "2"
 	f.report(f.attempt("half", 1, 200, f.now), other, f.attempt("whole", 1, 200, f.now))
 	f.flush()
-	same(t, "all", f.eventIDs(Filter{}), "whole", "half", "unrouted", "ancient")
-	same(t, "orders", f.eventIDs(Filter{Types: []string{"order.*"}}), "whole", "half", "unrouted")
-	same(t, "not delivered", f.eventIDs(Filter{Delivered: new(false)}), "half")
-	same(t, "delivered", f.eventIDs(Filter{Delivered: new(true)}), "whole")
+	same(t, "all", f.eventIDs(EventFilter{}), "whole", "half", "unrouted", "ancient")
+	same(t, "orders", f.eventIDs(EventFilter{Types: []string{"order.*"}}), "whole", "half", "unrouted")
+	same(t, "not delivered", f.eventIDs(EventFilter{Delivered: new(false)}), "half")
+	same(t, "delivered", f.eventIDs(EventFilter{Delivered: new(true)}), "whole")
 }
 
 func testFeed(t *testing.T, f *fixture) {
-	at := Position{}
+	at := FeedPosition{}
 	poll := func() (ids []string) {
 		f.flush()
-		events, err := f.view().Feed(t.Context(), Filter{}, model.Everything(2), at)
+		events, err := f.view().Feed(t.Context(), EventFilter{}, model.Everything(2), at)
 		must(t, err)
 		for _, e := range events {
 			ids = append(ids, e.ID)
@@ -255,7 +258,7 @@ func testExpired(t *testing.T, f *fixture) {
 		f.report(f.attempt(id, 1, 200, f.now.Add(-age)))
 	}
 	f.flush()
-	same(t, "events", f.eventIDs(Filter{}), "ahead", "new", "bare")
+	same(t, "events", f.eventIDs(EventFilter{}), "ahead", "new", "bare")
 	same(t, "attempts", f.attemptIDs("", window(f.now.Add(-99*day), f.now.Add(day), 9), nil), "att_ahead_1", "att_new_1", "att_bare_1")
 	if f.body("new") == nil || f.body("bare") != nil {
 		t.Error("payloads did not expire by their own limit")
@@ -266,11 +269,11 @@ func testDeletedTenant(t *testing.T, f *fixture) {
 	f.publish("before", f.now.Add(-time.Hour))
 	f.flush()
 	deleted := model.MillisOf(f.now.Add(-time.Minute))
-	f.keys.keys[f.tenant] = registry.DataKey{Deleted: deleted, Erasure: &model.Erasure{At: deleted}}
+	f.keys.keys[f.tenant] = store.DataKey{Deleted: deleted, Erasure: &model.Erasure{At: deleted}}
 	f.publish("still_on_the_topic", f.now.Add(-time.Hour))
 	f.publish("after", f.now)
 	f.flush()
-	same(t, "events", f.eventIDs(Filter{}), "after")
+	same(t, "events", f.eventIDs(EventFilter{}), "after")
 	if f.body("after") == nil {
 		t.Error("a new event has no payload")
 	}
@@ -283,7 +286,7 @@ func testUnstorable(t *testing.T, f *fixture) {
 	f.flush()
 	same(t, "the rest of the batch", f.attemptIDs(Succeeded, model.Everything(5), nil), "att_good_1")
 	for _, id := range []string{"", "a\x00", "\xff"} {
-		if _, err := f.view().Event(t.Context(), id); !errors.Is(err, ErrNotFound) {
+		if _, err := f.view().Event(t.Context(), id); !errors.Is(err, store.ErrNotFound) {
 			t.Errorf("%q: %v", id, err)
 		}
 	}

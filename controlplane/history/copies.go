@@ -7,13 +7,15 @@ import (
 	"slices"
 	"strings"
 
+	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 )
 
 // maxCopies of one id are held at a time. It is all that one millisecond has room for.
 const maxCopies = slotsPerMilli
 
-var errNoEvent = fmt.Errorf("%w event; one is listed a moment after it is published, and until it expires", ErrNotFound)
+// ErrNoEvent is the store.ErrNotFound of an event.
+var ErrNoEvent = fmt.Errorf("%w event; one is listed a moment after it is published, and until it expires", store.ErrNotFound)
 
 // Copies holds the events that were published under some ids.
 //
@@ -153,7 +155,7 @@ func (t Tenant) Event(ctx context.Context, id string) (Event, error) {
 	copies, err := t.Copies(ctx, id)
 	e, found := copies.First(id)
 	if err != nil || !found {
-		return Event{}, cmp.Or(err, errNoEvent)
+		return Event{}, cmp.Or(err, ErrNoEvent)
 	}
 	return e, nil
 }
@@ -166,7 +168,7 @@ func (t Tenant) EventOf(ctx context.Context, d *Delivery) (Event, error) {
 	}
 	found, err := copies.For(ctx, d)
 	if err != nil || len(found) == 0 {
-		return Event{}, cmp.Or(err, errNoEvent)
+		return Event{}, cmp.Or(err, ErrNoEvent)
 	}
 	return found[0], nil
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 )
 
@@ -47,7 +48,7 @@ func testOneIDForManyEndpoints(t *testing.T, f *fixture) {
 	f.checkOwnBody(f.now, endpointNumber(batch-3)) // beyond the earliest that are held
 	f.checkOwnBody(later, endpointNumber(batch))
 	f.checkOwnBody(later, endpointNumber(batch+1))
-	if _, err := f.view().EventOf(t.Context(), new(deliveryOf(f.attempt("e", 1, 500, f.now)))); !errors.Is(err, ErrNotFound) {
+	if _, err := f.view().EventOf(t.Context(), new(deliveryOf(f.attempt("e", 1, 500, f.now)))); !errors.Is(err, store.ErrNotFound) {
 		t.Errorf("an endpoint that none of them names got %v", err)
 	}
 }
@@ -86,11 +87,11 @@ func checkManyCopies(t *testing.T, f *fixture, n int) {
 	}
 	f.publish("after", f.now)
 	f.flush()
-	same(t, "the list", f.eventIDs(Filter{}), "after", "crowd", "before")
+	same(t, "the list", f.eventIDs(EventFilter{}), "after", "crowd", "before")
 
 	var fed []string
-	for at, polls := (Position{}), 0; at[1] <= f.offset && polls < 100; polls++ {
-		events, err := f.view().Feed(t.Context(), Filter{}, model.Everything(50), at)
+	for at, polls := (FeedPosition{}), 0; at[1] <= f.offset && polls < 100; polls++ {
+		events, err := f.view().Feed(t.Context(), EventFilter{}, model.Everything(50), at)
 		must(t, err)
 		for _, e := range events {
 			fed = append(fed, e.ID)
@@ -123,11 +124,11 @@ func testWithheld(t *testing.T, f *fixture) {
 	f.publishFrom(source, f.now, `{"id":"internal","type":"withheld","data":1}`)
 	f.publishFrom(source, f.now, `{"id":"public","type":"t","data":1}`)
 	f.flush()
-	same(t, "the list", f.eventIDs(Filter{}), "public")
-	fed, err := f.view().Feed(t.Context(), Filter{}, model.Everything(5), Position{})
+	same(t, "the list", f.eventIDs(EventFilter{}), "public")
+	fed, err := f.view().Feed(t.Context(), EventFilter{}, model.Everything(5), FeedPosition{})
 	must(t, err)
 	same(t, "the feed", idsOf(fed), "public")
-	if _, err := f.view().Event(t.Context(), "internal"); !errors.Is(err, ErrNotFound) {
+	if _, err := f.view().Event(t.Context(), "internal"); !errors.Is(err, store.ErrNotFound) {
 		t.Error(err)
 	}
 }

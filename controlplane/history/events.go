@@ -7,7 +7,8 @@ import (
 	"slices"
 	"strconv"
 
-	"hooklane/controlplane/registry"
+	"hooklane/controlplane/paging"
+	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 )
 
@@ -15,19 +16,19 @@ import (
 type Tenant struct {
 	h     *History
 	id    string
-	key   registry.DataKey
+	key   store.DataKey
 	since int64
 }
 
 // Keys is where tenants' keys are kept.
 type Keys interface {
-	DataKey(ctx context.Context, tenant string) (registry.DataKey, error)
-	DataKeys(ctx context.Context, tenants []string) (map[string]registry.DataKey, error)
+	Get(ctx context.Context, tenant string) (store.DataKey, error)
+	Ensure(ctx context.Context, tenants []string) (map[string]store.DataKey, error)
 }
 
 // Tenant returns a view that is good for one request.
 func (h *History) Tenant(ctx context.Context, keys Keys, id string) (Tenant, error) {
-	key, err := keys.DataKey(ctx, id)
+	key, err := keys.Get(ctx, id)
 	return Tenant{h: h, id: id, key: key, since: key.Since()}, err
 }
 
@@ -37,14 +38,14 @@ func (t Tenant) shown(events []Event) []Event {
 	return slices.DeleteFunc(events, func(e Event) bool { return withheld != nil && withheld(e.Source, e.Type) })
 }
 
-// Filter selects events. Its zero value selects all.
-type Filter struct {
+// EventFilter selects events. Its zero value selects all.
+type EventFilter struct {
 	Types     []string // as model.ParsePattern returns them
 	Delivered *bool    // whether none of its deliveries is pending or failed, and it has one
 }
 
 // sift keeps the first copy of each event. Another that stands at its place in the list becomes it.
-func (t Tenant) sift(ctx context.Context, f Filter, placeOf func(*Event) model.Place, listed []Event) (keep func(*Event) bool, err error) {
+func (t Tenant) sift(ctx context.Context, f EventFilter, placeOf func(*Event) model.Place, listed []Event) (keep func(*Event) bool, err error) {
 	typed := func(e *Event) bool { return f.Types == nil || model.Matches(f.Types, e.Type) }
 	ids := idsOf(slices.DeleteFunc(slices.Clone(listed), func(e Event) bool { return !typed(&e) }))
 	copies, err := t.Copies(ctx, ids...)
@@ -69,7 +70,7 @@ func (t Tenant) sift(ctx context.Context, f Filter, placeOf func(*Event) model.P
 }
 
 // ByCreation lists events by their own created_at.
-func (t Tenant) ByCreation(ctx context.Context, f Filter, s model.Span) (Page[Event], error) {
+func (t Tenant) ByCreation(ctx context.Context, f EventFilter, s model.Span) (paging.Page[Event, model.Place], error) {
 	return list[Event]{
 		placeOf: (*Event).CreationPlace,
 		fetch:   func(s model.Span) ([]Event, error) { return scan[Event](ctx, t.h, eventsByCreation, s, t.id) },
@@ -86,13 +87,13 @@ func (t Tenant) ByRecord(ctx context.Context, s model.Span) ([]Event, error) {
 	return scan[Event](ctx, t.h, eventsByTime, s.Since(t.since), t.id)
 }
 
-// Position is how far a feed has been read: the next offset of each source. Each
+// FeedPosition is how far a feed has been read: the next offset of each source. Each
 // source's events become visible in their order, so no clock is trusted.
-type Position map[int64]int64
+type FeedPosition map[int64]int64
 
 // Feed returns the next events in the order recorded, and moves at past them and past
 // those that it leaves out. It may stop short of the end.
-func (t Tenant) Feed(ctx context.Context, f Filter, created model.Span, at Position) (found []Event, err error) {
+func (t Tenant) Feed(ctx context.Context, f EventFilter, created model.Span, at FeedPosition) (found []Event, err error) {
 	known := map[int64]bool{}
 	err = lookUp(ctx, t.h, sourcesByTenant, 0, nil, []string{t.id}, func(s *source) bool {
 		known[s.source] = true
@@ -130,10 +131,10 @@ func (e *Event) feedPlace() model.Place {
 }
 
 // Pass moves p past an event.
-func (p Position) Pass(e *Event) { p[e.Source] = e.Offset + 1 }
+func (p FeedPosition) Pass(e *Event) { p[e.Source] = e.Offset + 1 }
 
 // nextInFeed interleaves the sources by time, and keeps the order of each.
-func (t Tenant) nextInFeed(ctx context.Context, known map[int64]bool, at Position, n int) (next []Event, err error) {
+func (t Tenant) nextInFeed(ctx context.Context, known map[int64]bool, at FeedPosition, n int) (next []Event, err error) {
 	var heads [][]Event
 	for _, source := range slices.Sorted(maps.Keys(known)) {
 		span := model.Everything(n).Since(at[source])

@@ -52,8 +52,8 @@ func testReadTwice(t *testing.T, f *fixture) {
 		f.flush()
 		time.Sleep(2 * time.Millisecond)
 	}
-	same(t, "the list", f.eventIDs(Filter{}), "e")
-	fed, err := f.view().Feed(t.Context(), Filter{}, model.Everything(5), Position{})
+	same(t, "the list", f.eventIDs(EventFilter{}), "e")
+	fed, err := f.view().Feed(t.Context(), EventFilter{}, model.Everything(5), FeedPosition{})
 	must(t, err)
 	same(t, "events in the feed", []int{len(fed)}, 1)
 }

@@ -10,7 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"hooklane/controlplane/registry"
+	"hooklane/controlplane/paging"
+	"hooklane/controlplane/store"
 	"hooklane/internal/event"
 	"hooklane/internal/model"
 	"hooklane/internal/seal"
@@ -72,19 +73,19 @@ func patiently(t testing.TB, do func() error) {
 // keyring stands in for the registry.
 type keyring struct {
 	mu   sync.Mutex
-	keys map[string]registry.DataKey
+	keys map[string]store.DataKey
 }
 
-func (k *keyring) DataKey(_ context.Context, tenant string) (registry.DataKey, error) {
+func (k *keyring) Get(_ context.Context, tenant string) (store.DataKey, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.keys[tenant], nil
 }
 
-func (k *keyring) DataKeys(_ context.Context, tenants []string) (_ map[string]registry.DataKey, err error) {
+func (k *keyring) Ensure(_ context.Context, tenants []string) (_ map[string]store.DataKey, err error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	found := map[string]registry.DataKey{}
+	found := map[string]store.DataKey{}
 	for _, tenant := range tenants {
 		key := k.keys[tenant]
 		if key.DataKey == nil {
@@ -107,7 +108,7 @@ type fixture struct {
 }
 
 func newFixture(t testing.TB, h *History) *fixture {
-	keys := &keyring{keys: map[string]registry.DataKey{}}
+	keys := &keyring{keys: map[string]store.DataKey{}}
 	return &fixture{
 		History: h, t: t, keys: keys, writer: h.NewWriter(keys), tenant: "m_" + rand.Text(), endpoint: "we_" + rand.Text(),
 		now: time.Now().Truncate(time.Minute),
@@ -162,7 +163,7 @@ func (f *fixture) report(outcomes ...*model.Outcome) {
 }
 
 // walk reads every page of a list, and calls between after each.
-func walk[R any, P rowOf[R]](t testing.TB, s model.Span, read func(model.Span) (Page[R], error), between func()) (ids []string) {
+func walk[R any, P rowOf[R]](t testing.TB, s model.Span, read func(model.Span) (paging.Page[R, model.Place], error), between func()) (ids []string) {
 	t.Helper()
 	for {
 		page, err := read(s)
@@ -181,12 +182,16 @@ func walk[R any, P rowOf[R]](t testing.TB, s model.Span, read func(model.Span) (
 
 func (f *fixture) attemptIDs(status AttemptStatus, s model.Span, between func()) []string {
 	f.t.Helper()
-	return walk(f.t, s, func(s model.Span) (Page[Attempt], error) { return f.Attempts(f.t.Context(), f.endpoint, status, s) }, between)
+	return walk(f.t, s, func(s model.Span) (paging.Page[Attempt, model.Place], error) {
+		return f.Attempts(f.t.Context(), f.endpoint, status, s)
+	}, between)
 }
 
-func (f *fixture) eventIDs(filter Filter) []string {
+func (f *fixture) eventIDs(filter EventFilter) []string {
 	f.t.Helper()
-	return walk(f.t, model.Everything(2), func(s model.Span) (Page[Event], error) { return f.view().ByCreation(f.t.Context(), filter, s) }, nil)
+	return walk(f.t, model.Everything(2), func(s model.Span) (paging.Page[Event, model.Place], error) {
+		return f.view().ByCreation(f.t.Context(), filter, s)
+	}, nil)
 }
 
 func (f *fixture) body(id string) []byte {

@@ -17,11 +17,8 @@ import (
 	"hooklane/internal/model"
 )
 
-// The errors that callers can act on.
-var (
-	ErrNotFound    = errors.New("no such") // the kind of object follows
-	ErrUnavailable = errors.New("the history store is not available")
-)
+// ErrUnavailable is wrapped by every error of a history store that is out of reach.
+var ErrUnavailable = errors.New("the history store is not available")
 
 const (
 	expiryInterval = 10 * time.Minute
@@ -55,7 +52,7 @@ func (c *Config) horizon(t *table) int64 { return time.Now().Add(-c.keep(t)).Uni
 // History is safe for concurrent use.
 type History struct {
 	cfg       Config
-	store     store
+	store     backend
 	migrating singleflight.Group
 	migrated  atomic.Bool
 }

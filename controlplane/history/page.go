@@ -3,6 +3,7 @@ package history
 import (
 	"slices"
 
+	"hooklane/controlplane/paging"
 	"hooklane/internal/model"
 )
 
@@ -11,12 +12,6 @@ const (
 	maxLooked = 5000
 	maxStride = 250
 )
-
-// Page is a part of a list.
-type Page[R any] struct {
-	Rows []R
-	Next *model.Place // where the list goes on from; nil at its end
-}
 
 // A list is read in strides. fetch returns the first rows of a span, and sift,
 // if set, says which of them belong and may bring them up to date.
@@ -27,7 +22,7 @@ type list[R any] struct {
 }
 
 // page looks one row past its limit, to tell whether there is a next page.
-func (l list[R]) page(s model.Span) (p Page[R], err error) {
+func (l list[R]) page(s model.Span) (p paging.Page[R, model.Place], err error) {
 	limit, last := s.Limit, model.Place{}
 	for looked := 0; looked < maxLooked; looked += s.Limit {
 		if s.Limit = limit + 1; looked > 0 {
@@ -86,7 +81,7 @@ func firstOf[R any](rows []R, placeOf func(*R) model.Place, s model.Span) []R {
 }
 
 // inMemory returns a page of rows that are all at hand.
-func inMemory[R any](rows []R, placeOf func(*R) model.Place, s model.Span) (Page[R], error) {
+func inMemory[R any](rows []R, placeOf func(*R) model.Place, s model.Span) (paging.Page[R, model.Place], error) {
 	return list[R]{placeOf: placeOf, fetch: func(s model.Span) ([]R, error) { return firstOf(slices.Clone(rows), placeOf, s), nil }}.page(s)
 }
 

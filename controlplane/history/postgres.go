@@ -84,7 +84,7 @@ func (s postgresStore) ensurePartition(ctx context.Context, t *table, day int64)
 }
 
 func (s postgresStore) alter(ctx context.Context, statement string) error {
-	return s.db.Transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.db.Transact(ctx, func(ctx context.Context, tx database.Tx) error {
 		_, err := tx.ExecContext(ctx, takeTurns+statement)
 		return err
 	})

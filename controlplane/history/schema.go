@@ -143,8 +143,8 @@ func (ix *index) between(s model.Span) (condition string, values []any) {
 // batch is rows to insert.
 type batch map[*table][]row
 
-// store is safe for concurrent use. Its errors are ErrUnavailable if waiting may mend them.
-type store interface {
+// backend is safe for concurrent use. Its errors are ErrUnavailable if waiting may mend them.
+type backend interface {
 	// migrate makes the tables. It comes first, and is repeated until it succeeds.
 	migrate(ctx context.Context) error
 	// insert returns nil once the rows are durable. It may fail after storing some.

@@ -20,9 +20,9 @@ func openSQLite(path string) (sqliteStore, error) {
 }
 
 func (s sqliteStore) insert(ctx context.Context, b batch) error {
-	return s.explain(s.db.Transact(ctx, func(ctx context.Context, tx *sql.Tx) (err error) {
+	return s.explain(s.db.Transact(ctx, func(ctx context.Context, tx database.Tx) (err error) {
 		for i := 0; i < len(tables) && err == nil; i++ {
-			err = insertEach(ctx, tx, tables[i], b[tables[i]])
+			err = insertEach(ctx, tx.Tx, tables[i], b[tables[i]])
 		}
 		return err
 	}))

@@ -21,7 +21,7 @@ var addedColumns = map[*table][]string{
 // version1 reads and writes a store as that release does: it knows its own columns and its own version.
 type version1 struct {
 	t     *testing.T
-	store store
+	store backend
 }
 
 // start makes the tables if they are missing, and fails the test if it finds a newer version.
@@ -104,7 +104,7 @@ func (v version1) insertCQL(s *cassandraStore, ix *index, r row, names []string,
 
 // record stores an event whose body is its id, and a failed attempt.
 func (v version1) record(f *fixture, id string, eventAt, deliveryAt time.Time) {
-	keys, err := f.keys.DataKeys(v.t.Context(), []string{f.tenant})
+	keys, err := f.keys.Ensure(v.t.Context(), []string{f.tenant})
 	must(v.t, err)
 	f.offset++
 	e := &Event{
@@ -147,7 +147,7 @@ func TestAHistoryOfVersion1OpensWholeWhileThatVersionGoesOn(t *testing.T) {
 			f.report(retry)
 			f.flush()
 
-			same(t, "events", f.eventIDs(Filter{}), "beside", "unstamped", "before")
+			same(t, "events", f.eventIDs(EventFilter{}), "beside", "unstamped", "before")
 			same(t, "attempts", f.attemptIDs("", model.Everything(9), nil), "att_before_2", "att_beside_1", "att_unstamped_1", "att_before_1")
 			page, err := f.Deliveries(t.Context(), f.endpoint, model.DeliveryPending, model.Everything(9))
 			must(t, err)

@@ -150,7 +150,7 @@ func (w *Writer) addEvents(ctx context.Context, b batch) error {
 	if len(tenants) == 0 {
 		return nil
 	}
-	keys, err := w.keys.DataKeys(ctx, slices.Collect(maps.Keys(tenants)))
+	keys, err := w.keys.Ensure(ctx, slices.Collect(maps.Keys(tenants)))
 	if err != nil {
 		return err
 	}

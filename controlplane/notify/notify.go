@@ -19,6 +19,8 @@ import (
 	"github.com/VictoriaMetrics/metrics"
 
 	"hooklane/controlplane/registry"
+	"hooklane/controlplane/store"
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 )
@@ -37,6 +39,7 @@ const (
 // Config holds what Run needs.
 type Config struct {
 	Registry *registry.Registry
+	Store    *store.Store
 	Stream   stream.Stream
 	Names    stream.Names
 
@@ -51,13 +54,13 @@ type Config struct {
 
 type notifier struct{ Config }
 
-// notice is a registry.Notice with what says which endpoint it means. A URL's path
+// notice is a store.Notice with what says which endpoint it means. A URL's path
 // may hold a token, so only its host is given.
 type notice struct {
-	registry.Notice
+	store.Notice
 	Host       string
 	ExternalID string
-	Egress     model.EgressIPs // of registry.NoticeEgress: the list as it is now
+	Egress     model.EgressIPs // of store.NoticeEgress: the list as it is now
 }
 
 // errRefused marks a failure that trying again would not mend.
@@ -69,9 +72,9 @@ func Run(ctx context.Context, cfg Config) error {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	n := notifier{cfg}
 	var channels sync.WaitGroup
-	channels.Go(func() { n.serve(ctx, registry.NoticeRules{Channel: registry.ChannelOperator, Lease: lease}, n.publish) })
+	channels.Go(func() { n.serve(ctx, store.NoticeRules{Channel: store.ChannelOperator, Lease: lease}, n.publish) })
 	channels.Go(func() {
-		n.serve(ctx, registry.NoticeRules{Channel: registry.ChannelMail, Gather: cfg.Delay, Hold: suspicionLasts, Lease: lease}, n.mail)
+		n.serve(ctx, store.NoticeRules{Channel: store.ChannelMail, Gather: cfg.Delay, Hold: suspicionLasts, Lease: lease}, n.mail)
 	})
 	channels.Wait()
 	return nil
@@ -80,12 +83,12 @@ func Run(ctx context.Context, cfg Config) error {
 // A sender reports false if the notices had nobody to go to.
 type sender func(ctx context.Context, notices []notice) (sent bool, err error)
 
-func (n notifier) serve(ctx context.Context, rules registry.NoticeRules, send sender) {
+func (n notifier) serve(ctx context.Context, rules store.NoticeRules, send sender) {
 	count := func(result string) {
 		n.Metrics.GetOrCreateCounter(`hooklane_notices_total{channel="` + string(rules.Channel) + `",result="` + result + `"}`).Inc()
 	}
 	for ctx.Err() == nil {
-		claimed, err := n.Registry.ClaimNotices(ctx, rules, maxPerMail) // the registry reports its own faults
+		claimed, err := n.Store.Notices.Claim(ctx, rules, maxPerMail) // the registry reports its own faults
 		if len(claimed) > 0 {
 			var sent bool
 			if sent, err = n.deliver(ctx, claimed, send); sent {
@@ -105,7 +108,7 @@ func (n notifier) serve(ctx context.Context, rules registry.NoticeRules, send se
 	}
 }
 
-func (n notifier) deliver(ctx context.Context, claimed []registry.Notice, send sender) (sent bool, err error) {
+func (n notifier) deliver(ctx context.Context, claimed []store.Notice, send sender) (sent bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
 	defer cancel()
 	var notices []notice
@@ -113,7 +116,7 @@ func (n notifier) deliver(ctx context.Context, claimed []registry.Notice, send s
 		switch described, err := n.describe(ctx, c); {
 		case err == nil:
 			notices = append(notices, described)
-		case !errors.Is(err, registry.ErrNotFound): // which is an endpoint that has been deleted since
+		case !errors.Is(err, store.ErrNotFound): // which is an endpoint that has been deleted since
 			return false, err
 		}
 	}
@@ -122,18 +125,18 @@ func (n notifier) deliver(ctx context.Context, claimed []registry.Notice, send s
 			return false, err
 		}
 	}
-	return sent, errors.Join(err, n.Registry.ConfirmNotices(context.WithoutCancel(ctx), claimed, n.quiet))
+	return sent, errors.Join(err, n.Store.Notices.Confirm(context.WithoutCancel(ctx), claimed, n.quiet))
 }
 
-func (n notifier) describe(ctx context.Context, c registry.Notice) (described notice, err error) {
+func (n notifier) describe(ctx context.Context, c store.Notice) (described notice, err error) {
 	described.Notice = c
-	if c.Kind == registry.NoticeEgress {
+	if c.Kind == store.NoticeEgress {
 		described.Egress, err = n.Registry.EgressIPs(ctx)
 	}
 	if c.Endpoint == "" {
 		return described, err
 	}
-	e, err := n.Registry.Endpoint(ctx, c.Tenant, c.Endpoint)
+	e, err := n.Registry.Endpoint(ctx, tenancy.Only(c.Tenant), c.Endpoint)
 	server := e.Target.URL
 	if d := e.Target.Destination; d != nil {
 		server = d.Servers()[0]
@@ -145,13 +148,13 @@ func (n notifier) describe(ctx context.Context, c registry.Notice) (described no
 	return described, err
 }
 
-func (n notifier) quiet(kind registry.NoticeKind) time.Duration {
+func (n notifier) quiet(kind store.NoticeKind) time.Duration {
 	switch kind {
-	case registry.NoticeFailing: // so that the end of the outage is told at once
+	case store.NoticeFailing: // so that the end of the outage is told at once
 		return 0
-	case registry.NoticeEgress:
+	case store.NoticeEgress:
 		return 0
-	case registry.NoticeRecovered, registry.NoticeDisabled, registry.NoticeSuspect:
+	case store.NoticeRecovered, store.NoticeDisabled, store.NoticeSuspect:
 		return min(n.Repeat, repeatStates)
 	}
 	return n.Repeat

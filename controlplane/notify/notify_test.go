@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"hooklane/controlplane/registry"
+	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream/streamtest"
@@ -31,7 +32,7 @@ type fixture struct {
 	notifier
 	t     *testing.T
 	inbox *mailtest.Inbox
-	rules registry.NoticeRules
+	rules store.NoticeRules
 }
 
 func onBoth(t *testing.T, test func(*testing.T, *fixture)) {
@@ -55,22 +56,22 @@ func newFixture(t *testing.T, database string) *fixture {
 	}
 	_, err = r.UpdateTenant(t.Context(), "acme", func(t *registry.Tenant) { t.Emails = []string{mailtest.Unknown, "ops@shop.example"} })
 	must(t, err)
-	f := &fixture{t: t, inbox: mailtest.Start(t), rules: registry.NoticeRules{Channel: registry.ChannelMail, Hold: time.Hour}}
-	f.Config = Config{Registry: r, Stream: s, Names: names, Operator: "operator", Repeat: time.Hour}
+	f := &fixture{t: t, inbox: mailtest.Start(t), rules: store.NoticeRules{Channel: store.ChannelMail, Hold: time.Hour}}
+	f.Config = Config{Registry: r, Store: r.Store(), Stream: s, Names: names, Operator: "operator", Repeat: time.Hour}
 	f.Mailer, err = NewMailer(f.inbox.URL, "hooks@platform.example", "")
 	must(t, err)
 	return f
 }
 
-func (f *fixture) raise(endpoint string, kinds ...registry.NoticeKind) {
+func (f *fixture) raise(endpoint string, kinds ...store.NoticeKind) {
 	for _, kind := range kinds {
-		must(f.t, f.Registry.Raise(f.t.Context(), []registry.Report{{Kind: kind, Endpoint: endpoint, Time: model.MillisOf(time.Now()), Count: 500_000, Detail: "expired"}}))
+		must(f.t, f.Store.Notices.Raise(f.t.Context(), []store.Report{{Kind: kind, Endpoint: endpoint, Time: model.MillisOf(time.Now()), Count: 500_000, Detail: "expired"}}))
 	}
 }
 
-func (f *fixture) drain(rules registry.NoticeRules, send sender) {
+func (f *fixture) drain(rules store.NoticeRules, send sender) {
 	for range 3 {
-		claimed, err := f.Registry.ClaimNotices(f.t.Context(), rules, maxPerMail)
+		claimed, err := f.Store.Notices.Claim(f.t.Context(), rules, maxPerMail)
 		if must(f.t, err); len(claimed) > 0 {
 			_, _ = f.deliver(f.t.Context(), claimed, send) // the unknown address is refused
 		}
@@ -95,18 +96,18 @@ func (f *fixture) expect(words ...string) {
 
 func TestAnOutageIsOneMail(t *testing.T) {
 	onBoth(t, func(_ *testing.T, f *fixture) {
-		f.raise("we_a", registry.NoticeFailing, registry.NoticeDead, registry.NoticeDead)
-		f.raise("we_b", registry.NoticeFailing)
+		f.raise("we_a", store.NoticeFailing, store.NoticeDead, store.NoticeDead)
+		f.raise("we_b", store.NoticeFailing)
 		f.rules.Gather = time.Hour
 		f.expect()
 		f.rules.Gather = 0
 		f.expect("shop.example is failing (news of 2 endpoints)", "1000000 deliveries have failed", "we_b")
 
-		f.raise("we_a", registry.NoticeFailing, registry.NoticeDead)
+		f.raise("we_a", store.NoticeFailing, store.NoticeDead)
 		f.expect()
-		f.raise("we_a", registry.NoticeRecovered)
+		f.raise("we_a", store.NoticeRecovered)
 		f.expect("has recovered")
-		f.raise("we_a", registry.NoticeFailing) // it flaps
+		f.raise("we_a", store.NoticeFailing) // it flaps
 		f.expect()
 	})
 }
@@ -117,7 +118,7 @@ func TestTenantsAreToldOfNewAddresses(t *testing.T) {
 		must(t, f.Registry.SetEgressIPs(t.Context(), list))
 		list = append(list, model.EgressIP{IP: netip.MustParseAddr("203.0.113.8"), Status: model.EgressUpcoming, Region: "eu"})
 		must(t, f.Registry.SetEgressIPs(t.Context(), list))
-		f.raise("we_a", registry.NoticeFailing)
+		f.raise("we_a", store.NoticeFailing)
 		f.expect("come from have changed (news of 1 endpoint)", "203.0.113.7", "203.0.113.8      upcoming  eu", "It is failing")
 
 		must(t, f.Registry.SetEgressIPs(t.Context(), list))
@@ -126,11 +127,11 @@ func TestTenantsAreToldOfNewAddresses(t *testing.T) {
 		f.expect("No list")
 
 		var told []notice
-		f.drain(registry.NoticeRules{Channel: registry.ChannelOperator, Lease: lease}, func(_ context.Context, n []notice) (bool, error) {
+		f.drain(store.NoticeRules{Channel: store.ChannelOperator, Lease: lease}, func(_ context.Context, n []notice) (bool, error) {
 			told = append(told, n...)
 			return true, nil
 		})
-		if !slices.ContainsFunc(told, func(n notice) bool { return n.Kind == registry.NoticeEgress && n.Count == 3 }) {
+		if !slices.ContainsFunc(told, func(n notice) bool { return n.Kind == store.NoticeEgress && n.Count == 3 }) {
 			t.Errorf("the operator was told %+v", told)
 		}
 	})
@@ -138,25 +139,25 @@ func TestTenantsAreToldOfNewAddresses(t *testing.T) {
 
 func TestAnOutageThatEndsFirstHasNoMail(t *testing.T) {
 	onBoth(t, func(_ *testing.T, f *fixture) {
-		f.raise("we_a", registry.NoticeRecovered, registry.NoticeFailing, registry.NoticeRecovered)
+		f.raise("we_a", store.NoticeRecovered, store.NoticeFailing, store.NoticeRecovered)
 		f.expect()
 	})
 }
 
 func TestANoticeOutlastsAFailedSending(t *testing.T) {
 	f := newFixture(t, "")
-	f.raise("we_a", registry.NoticeBlocked)
+	f.raise("we_a", store.NoticeBlocked)
 	f.drain(f.rules, func(context.Context, []notice) (bool, error) { return false, context.DeadlineExceeded })
 	f.expect("not allowed")
 }
 
 func TestWhileWeAreSuspectOnlyTheOperatorHears(t *testing.T) {
 	onBoth(t, func(t *testing.T, f *fixture) {
-		f.raise("", registry.NoticeSuspect)
-		f.raise("we_a", registry.NoticeFailing)
-		f.raise("we_ops", registry.NoticeFailing)
+		f.raise("", store.NoticeSuspect)
+		f.raise("we_a", store.NoticeFailing)
+		f.raise("we_ops", store.NoticeFailing)
 		f.expect()
-		f.drain(registry.NoticeRules{Channel: registry.ChannelOperator}, f.publish)
+		f.drain(store.NoticeRules{Channel: store.ChannelOperator}, f.publish)
 		got := map[string]string{}
 		for _, r := range streamtest.Read(t, f.Stream, f.Names.Events, 2) {
 			got[gjson.GetBytes(r.Value, "type").Str] = string(r.Key) + " " + gjson.GetBytes(r.Value, "data.endpoint_id").Str

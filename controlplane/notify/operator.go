@@ -7,16 +7,18 @@ import (
 	"time"
 
 	"hooklane/controlplane/registry"
+	"hooklane/controlplane/store"
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 )
 
 // operatorEvent is a public format.
 type operatorEvent struct {
-	ID        string              `json:"id"`
-	Type      registry.NoticeKind `json:"type"`
-	CreatedAt time.Time           `json:"created_at"`
-	Data      operatorData        `json:"data"`
+	ID        string           `json:"id"`
+	Type      store.NoticeKind `json:"type"`
+	CreatedAt time.Time        `json:"created_at"`
+	Data      operatorData     `json:"data"`
 }
 
 type operatorData struct {
@@ -34,8 +36,8 @@ type operatorData struct {
 
 // publish leaves out the operator's own endpoints, or each failure there would make another event.
 func (n notifier) publish(ctx context.Context, notices []notice) (sent bool, err error) {
-	listeners, err := n.Registry.Endpoints(ctx, registry.Filter{Tenant: n.Operator, Limit: 1})
-	if len(listeners) == 0 || notices[0].Tenant == n.Operator {
+	listeners, err := n.Registry.Endpoints(ctx, registry.EndpointFilter{Scope: tenancy.Only(n.Operator), Limit: 1})
+	if len(listeners.Rows) == 0 || notices[0].Tenant == n.Operator {
 		return false, err
 	}
 	records := make([]stream.Record, len(notices))

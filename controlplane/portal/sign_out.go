@@ -16,7 +16,7 @@ import (
 // maxSignIns bounds a browser's list, which is in a cookie. One that drops off the list is ended then.
 const maxSignIns = 20
 
-// SignOuts stores which sign-ins have ended. *registry.Registry is one.
+// SignOuts stores which sign-ins have ended. store.SignOuts is one.
 type SignOuts interface {
 	SignOut(ctx context.Context, expiries map[string]model.Millis) error
 	SignedOut(ctx context.Context, id string) (bool, error)

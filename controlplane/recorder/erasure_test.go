@@ -37,9 +37,9 @@ func TestTheNextHolderOfATenantsIDHasOnlyItsOwnEvents(t *testing.T) {
 	publish("next", "ahead", "now", "recent", "old")
 	record()
 
-	tenant, err := f.History.Tenant(t.Context(), f.Registry, "acme")
+	tenant, err := f.History.Tenant(t.Context(), f.Store.DataKeys, "acme")
 	must(t, err)
-	page, err := tenant.ByCreation(t.Context(), history.Filter{}, model.Everything(50))
+	page, err := tenant.ByCreation(t.Context(), history.EventFilter{}, model.Everything(50))
 	must(t, err)
 	var listed []string
 	for _, e := range page.Rows {

@@ -20,7 +20,7 @@ func RunHistory(ctx context.Context, cfg Config) (err error) {
 	cfg.complete()
 	s := &historySink{
 		decoder: decoder{cfg.Logger, cfg.Metrics.GetOrCreateCounter("hooklane_history_unreadable_total")},
-		cfg:     cfg, writer: cfg.History.NewWriter(cfg.Registry), sources: map[stream.Partition]int64{},
+		cfg:     cfg, writer: cfg.History.NewWriter(cfg.Store.DataKeys), sources: map[stream.Partition]int64{},
 	}
 	eventTopics := append(cfg.Sources.Names(), cfg.Names.Events)
 	topics := slices.Concat(eventTopics, []string{cfg.Names.Outcomes})

@@ -42,7 +42,7 @@ func (f *fixture) publishAt(id string, stamp time.Time) {
 func (f *fixture) stored(n uint64, id string) history.Event {
 	f.t.Helper()
 	eventually(f.t, "the history", func() bool { return f.Metrics.GetOrCreateCounter("hooklane_history_records_total").Get() >= n })
-	tenant, err := f.History.Tenant(f.t.Context(), f.Registry, "acme")
+	tenant, err := f.History.Tenant(f.t.Context(), f.Store.DataKeys, "acme")
 	must(f.t, err)
 	e, err := tenant.Event(f.t.Context(), id)
 	must(f.t, err)

@@ -9,6 +9,7 @@ import (
 
 	"hooklane/controlplane/history"
 	"hooklane/controlplane/registry"
+	"hooklane/controlplane/store"
 	"hooklane/internal/lag"
 	"hooklane/internal/model"
 	"hooklane/internal/source"
@@ -21,6 +22,7 @@ const perWrite = 100
 // Config holds what Run and RunHistory need.
 type Config struct {
 	Registry *registry.Registry
+	Store    *store.Store
 	Stream   stream.Stream
 	Names    stream.Names
 	Metrics  *metrics.Set
@@ -48,7 +50,7 @@ func Run(ctx context.Context, cfg Config) error {
 		failures: cfg.Metrics.GetOrCreateCounter("hooklane_recorder_errors_total"),
 		sink: &registrySink{
 			decoder:  decoder{cfg.Logger, cfg.Metrics.GetOrCreateCounter("hooklane_recorder_unreadable_total")},
-			registry: cfg.Registry, watch: newWatch(),
+			registry: cfg.Registry, notices: cfg.Store.Notices, watch: newWatch(),
 			disabled: cfg.Metrics.GetOrCreateCounter("hooklane_recorder_disabled_endpoints_total"),
 		},
 	}
@@ -58,6 +60,7 @@ func Run(ctx context.Context, cfg Config) error {
 type registrySink struct {
 	decoder
 	registry *registry.Registry
+	notices  store.Notices
 	watch    *watch
 	changes  []model.Outcome
 	disabled *metrics.Counter
@@ -87,7 +90,7 @@ func (s *registrySink) flush(ctx context.Context) error {
 	}
 	for w := s.watch; len(w.reports) > 0; {
 		some := w.reports[:min(len(w.reports), perWrite)]
-		if err := s.registry.Raise(ctx, some); err != nil {
+		if err := s.notices.Raise(ctx, some); err != nil {
 			return err
 		}
 		w.reports = w.reports[len(some):]

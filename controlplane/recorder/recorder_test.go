@@ -12,6 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"hooklane/controlplane/registry"
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
@@ -67,7 +68,7 @@ func newFixtureOn(t testing.TB, s stream.Stream, names stream.Names) *fixture {
 	t.Cleanup(func() { must(t, r.Close()) })
 	background(t, r.Run)
 	must(t, r.CreateEndpoint(t.Context(), &registry.Endpoint{ID: endpointID, Tenant: "acme", Status: model.StatusEnabled}))
-	return &fixture{t: t, Config: Config{Registry: r, Stream: s, Names: names, Metrics: metrics.NewSet()}}
+	return &fixture{t: t, Config: Config{Registry: r, Store: r.Store(), Stream: s, Names: names, Metrics: metrics.NewSet()}}
 }
 
 func (f *fixture) start() (stop func()) {
@@ -86,13 +87,13 @@ func (f *fixture) report(values ...[]byte) registry.Endpoint {
 		f.reported++
 	}
 	eventually(f.t, "the outcomes being read", func() bool { return f.count("outcomes") >= f.reported })
-	e, err := f.Registry.Endpoint(f.t.Context(), "", endpointID)
+	e, err := f.Registry.Endpoint(f.t.Context(), tenancy.All(), endpointID)
 	must(f.t, err)
 	return e
 }
 
 func (f *fixture) setStatus(status model.Status) registry.Endpoint {
-	e, err := f.Registry.UpdateEndpoint(f.t.Context(), "", endpointID, func(e *registry.Endpoint) error { e.Status = status; return nil })
+	e, err := f.Registry.UpdateEndpoint(f.t.Context(), tenancy.All(), endpointID, func(e *registry.Endpoint) error { e.Status = status; return nil })
 	must(f.t, err)
 	return e
 }

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"hooklane/controlplane/registry"
+	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 )
 
@@ -22,13 +22,13 @@ const (
 // watch turns outcomes into reports of what an endpoint's owner should hear.
 type watch struct {
 	trends  map[string]*trend
-	reports []registry.Report
+	reports []store.Report
 	summed  map[topic]int // the place in reports of those that are counted up
 }
 
 type topic struct {
 	endpoint string
-	kind     registry.NoticeKind
+	kind     store.NoticeKind
 }
 
 // trend is an endpoint's recent attempts.
@@ -47,15 +47,15 @@ func (w *watch) observe(o *model.Outcome) {
 	case o.Kind == model.OutcomeAttempt:
 		w.observeAttempt(o)
 	case o.Kind == model.OutcomeSuspect:
-		w.report(o, registry.NoticeSuspect, "")
+		w.report(o, store.NoticeSuspect, "")
 	case o.Kind == model.OutcomeHealth && o.Health == model.Failing:
-		w.report(o, registry.NoticeFailing, "")
+		w.report(o, store.NoticeFailing, "")
 	case o.Kind == model.OutcomeHealth:
-		w.report(o, registry.NoticeRecovered, "") // which is sent only after a failing
+		w.report(o, store.NoticeRecovered, "") // which is sent only after a failing
 	case o.Kind == model.OutcomeDead && o.Reason == model.ReasonBlocked:
-		w.report(o, registry.NoticeBlocked, "")
+		w.report(o, store.NoticeBlocked, "")
 	case o.Kind == model.OutcomeDead && o.Reason != model.ReasonDeleted:
-		w.report(o, registry.NoticeDead, string(o.Reason))
+		w.report(o, store.NoticeDead, string(o.Reason))
 	}
 }
 
@@ -77,11 +77,11 @@ func (w *watch) observeAttempt(o *model.Outcome) {
 	}
 	if t.slow >= 3 && 10*t.slow >= t.total && o.Time >= t.warnedSlow.Add(warnEvery) {
 		t.warnedSlow = o.Time
-		w.report(o, registry.NoticeNearTimeout, fmt.Sprintf("%d of %d answers", t.slow, t.total))
+		w.report(o, store.NoticeNearTimeout, fmt.Sprintf("%d of %d answers", t.slow, t.total))
 	}
 	if r.CertificateExpires != 0 && o.Time >= t.warnedCertificate.Add(warnEvery) {
 		t.warnedCertificate = o.Time
-		w.report(o, registry.NoticeCertificate, r.CertificateExpires.Time().Format(time.RFC3339))
+		w.report(o, store.NoticeCertificate, r.CertificateExpires.Time().Format(time.RFC3339))
 	}
 	if t.total < windowAttempts || o.Time < t.began.Add(windowLength) {
 		return
@@ -89,17 +89,17 @@ func (w *watch) observeAttempt(o *model.Outcome) {
 	// An endpoint that takes nothing is failing, which has a notice of its own.
 	failed := float64(t.failed) / float64(t.total)
 	if t.failed >= 5 && t.failed < t.total && failed >= t.failedBefore+0.1 {
-		w.report(o, registry.NoticeFalling, fmt.Sprintf("from %.0f%% to %.0f%%", 100*(1-t.failedBefore), 100*(1-failed)))
+		w.report(o, store.NoticeFalling, fmt.Sprintf("from %.0f%% to %.0f%%", 100*(1-t.failedBefore), 100*(1-failed)))
 	}
 	t.began, t.total, t.failed, t.slow, t.failedBefore = o.Time, 0, 0, 0, failed
 }
 
-func (w *watch) report(o *model.Outcome, kind registry.NoticeKind, detail string) {
+func (w *watch) report(o *model.Outcome, kind store.NoticeKind, detail string) {
 	if i, ok := w.summed[topic{o.Endpoint, kind}]; ok && !kind.IsState() {
 		r := &w.reports[i]
 		r.Count, r.Time, r.Detail = r.Count+1, max(r.Time, o.Time), detail
 		return
 	}
 	w.summed[topic{o.Endpoint, kind}] = len(w.reports)
-	w.reports = append(w.reports, registry.Report{Kind: kind, Endpoint: o.Endpoint, Time: o.Time, Count: 1, Detail: detail})
+	w.reports = append(w.reports, store.Report{Kind: kind, Endpoint: o.Endpoint, Time: o.Time, Count: 1, Detail: detail})
 }

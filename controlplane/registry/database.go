@@ -2,20 +2,20 @@ package registry
 
 import (
 	"context"
-	"database/sql"
 	"embed"
 	"fmt"
 	"sync/atomic"
 
 	"hooklane/controlplane/internal/database"
+	"hooklane/controlplane/store"
 	"hooklane/internal/seal"
 )
 
 //go:embed migrations
 var migrations embed.FS
 
-// store is the database, with its one revision and its one master key.
-type store struct {
+// configDB is the database, with its one revision and its one master key.
+type configDB struct {
 	*database.DB
 	postgres bool
 	keys     *seal.Sealer
@@ -24,7 +24,7 @@ type store struct {
 	recordLimit atomic.Int64 // the bytes that a record of the config topic may have
 }
 
-func (db *store) migrate(ctx context.Context) error {
+func (db *configDB) migrate(ctx context.Context) error {
 	err := db.Migrate(ctx, database.Schema{Files: migrations, Dir: "migrations", Versions: "goose_db_version"})
 	if err != nil || !db.postgres {
 		return err
@@ -34,7 +34,7 @@ func (db *store) migrate(ctx context.Context) error {
 
 // transaction holds the lock on the database's revision.
 type transaction struct {
-	*sql.Tx
+	store.Tx
 	revision int64
 	sealer   *seal.Sealer // with the key that the database names
 
@@ -46,17 +46,12 @@ func (tx *transaction) nextRevision() int64 {
 	return tx.revision
 }
 
-func (tx *transaction) exec(ctx context.Context, statement string, args ...any) error {
-	_, err := tx.ExecContext(ctx, statement, args...)
-	return err
-}
-
 // write runs f in a transaction, and returns the database's revision after it.
 // The lock lasts until the commit, so revisions become visible in their order.
-func (db *store) write(ctx context.Context, f func(context.Context, *transaction) error) (revision int64, err error) {
+func (db *configDB) write(ctx context.Context, f func(context.Context, *transaction) error) (revision int64, err error) {
 	seen := db.highest.Load()
-	err = db.Transact(ctx, func(ctx context.Context, begun *sql.Tx) (err error) {
-		tx := &transaction{Tx: begun, recordLimit: int(db.recordLimit.Load())}
+	err = db.Transact(ctx, func(ctx context.Context, begun database.Tx) (err error) {
+		tx := &transaction{Tx: store.Tx{Tx: begun}, recordLimit: int(db.recordLimit.Load())}
 		var key string
 		if err := tx.QueryRowContext(ctx, `UPDATE registry SET revision = revision RETURNING revision, master_key`).Scan(&tx.revision, &key); err != nil {
 			return err
@@ -72,7 +67,7 @@ func (db *store) write(ctx context.Context, f func(context.Context, *transaction
 			return err
 		}
 		revision = tx.revision
-		return tx.exec(ctx, `UPDATE registry SET revision = $1`, revision)
+		return tx.Exec(ctx, `UPDATE registry SET revision = $1`, revision)
 	})
 	if err == nil {
 		db.saw(revision)
@@ -80,22 +75,12 @@ func (db *store) write(ctx context.Context, f func(context.Context, *transaction
 	return revision, err
 }
 
-func (db *store) sealer(fingerprint string) (*seal.Sealer, error) {
-	if s := db.keys.With(fingerprint); s != nil {
-		return s, nil
-	}
-	return nil, otherKey("database "+db.Name, fingerprint, db.keys)
+func (db *configDB) sealer(fingerprint string) (*seal.Sealer, error) {
+	return store.SealerFor(db.keys, fingerprint, "database "+db.Name)
 }
 
-func otherKey(what, fingerprint string, given *seal.Sealer) error {
-	return fmt.Errorf("%s was sealed with another master key (fingerprint %s, not %s): give that one in --master-key",
-		what, fingerprint, given.Fingerprint())
-}
-
-func (db *store) saw(revision int64) {
+func (db *configDB) saw(revision int64) {
 	for old := db.highest.Load(); revision > old && !db.highest.CompareAndSwap(old, revision); {
 		old = db.highest.Load()
 	}
 }
-
-type querier = database.Querier

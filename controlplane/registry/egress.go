@@ -5,12 +5,13 @@ import (
 	"encoding/json"
 	"slices"
 
+	"hooklane/controlplane/internal/database"
 	"hooklane/internal/model"
 )
 
 // EgressIPs returns the published list, which is empty until one is set.
 func (r *Registry) EgressIPs(ctx context.Context) (model.EgressIPs, error) {
-	egress, err := read(ctx, r, loadEgress)
+	egress, err := database.Query(ctx, r.ready, loadEgress)
 	return egress.Egress, err
 }
 
@@ -28,13 +29,13 @@ func (r *Registry) SetEgressIPs(ctx context.Context, list model.EgressIPs) error
 			return err
 		}
 		egress = model.Config{Kind: model.ConfigEgress, Revision: tx.nextRevision(), Egress: list}
-		if err := tx.exec(ctx, `UPDATE registry SET egress_ips = $1, egress_revision = $2`, string(text), egress.Revision); err != nil {
+		if err := tx.Exec(ctx, `UPDATE registry SET egress_ips = $1, egress_revision = $2`, string(text), egress.Revision); err != nil {
 			return err
 		}
-		if err := tx.audit(ctx, "", ""); err != nil {
+		if err := tx.Audit(ctx, "", ""); err != nil {
 			return err
 		}
-		if err := tx.announceEgress(ctx); err != nil {
+		if err := tx.AnnounceEgress(ctx); err != nil {
 			return err
 		}
 		return tx.enqueue(ctx, egress, old.Revision)
@@ -45,21 +46,7 @@ func (r *Registry) SetEgressIPs(ctx context.Context, list model.EgressIPs) error
 	return r.checkPublished(egress)
 }
 
-// announceEgress takes one statement for all tenants, since every other change waits for it.
-func (tx *transaction) announceEgress(ctx context.Context) error {
-	report := Report{Kind: NoticeEgress, Time: now(), Count: 1}
-	if err := tx.addToNotice(ctx, ChannelOperator, "", report); err != nil {
-		return err
-	}
-	return tx.exec(ctx, `
-		INSERT INTO notices (`+noticeColumns+`, subject)
-		SELECT '', CAST($1 AS TEXT), id, CAST($2 AS TEXT), '', '', 1, CAST($3 AS BIGINT), $3, 0, $2 || id FROM tenants WHERE emails <> ''
-		ON CONFLICT (endpoint, subject, channel) DO UPDATE
-		SET count = notices.count + 1, last_ms = $3, first_ms = CASE notices.count WHEN 0 THEN $3 ELSE notices.first_ms END`,
-		ChannelMail, report.Kind, report.Time)
-}
-
-func loadEgress(ctx context.Context, q querier) (model.Config, error) {
+func loadEgress(ctx context.Context, q database.Querier) (model.Config, error) {
 	var text []byte
 	egress := model.Config{Kind: model.ConfigEgress}
 	if err := q.QueryRowContext(ctx, `SELECT egress_ips, egress_revision FROM registry`).Scan(&text, &egress.Revision); err != nil {

@@ -3,9 +3,10 @@ package registry
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"reflect"
 
+	"hooklane/controlplane/internal/database"
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 )
 
@@ -76,7 +77,9 @@ func (r *Registry) CheckCreate(ctx context.Context, e *Endpoint) (err error) {
 	if err := sealed.checkSize(int(r.db.recordLimit.Load())); err != nil {
 		return err
 	}
-	_, err = read(ctx, r, func(ctx context.Context, q querier) (struct{}, error) { return struct{}{}, checkCreate(ctx, q, e) })
+	_, err = database.Query(ctx, r.ready, func(ctx context.Context, q database.Querier) (struct{}, error) {
+		return struct{}{}, checkCreate(ctx, q, e)
+	})
 	return err
 }
 
@@ -86,7 +89,7 @@ func (r *Registry) CreateEndpoint(ctx context.Context, e *Endpoint) error {
 		if err := checkCreate(ctx, tx, e); err != nil {
 			return err
 		}
-		if err := tx.audit(ctx, e.Tenant, e.ID); err != nil {
+		if err := tx.Audit(ctx, e.Tenant, e.ID); err != nil {
 			return err
 		}
 		e.Created = now()
@@ -116,10 +119,10 @@ func (tx *transaction) create(ctx context.Context, e *Endpoint) (err error) {
 // UpdateEndpoint saves what edit makes of an endpoint, unless edit fails. Other
 // changes wait for edit, so it must not block. It must leave ID, Tenant and the
 // registry's fields alone, and replace a slice rather than write into it.
-// Deleting is setting StatusDeleted. An empty tenant stands for any.
-func (r *Registry) UpdateEndpoint(ctx context.Context, tenant, id string, edit func(*Endpoint) error) (e Endpoint, err error) {
+// Deleting is setting StatusDeleted.
+func (r *Registry) UpdateEndpoint(ctx context.Context, scope tenancy.Scope, id string, edit func(*Endpoint) error) (e Endpoint, err error) {
 	err = r.change(ctx, func(ctx context.Context, tx *transaction) error {
-		old, err := r.loadEndpoint(ctx, tx, tenant, id)
+		old, err := r.loadEndpoint(ctx, tx, scope, id)
 		if err != nil {
 			return err
 		}
@@ -132,7 +135,7 @@ func (r *Registry) UpdateEndpoint(ctx context.Context, tenant, id string, edit f
 				return err
 			}
 		}
-		if err := tx.audit(ctx, e.Tenant, e.ID); err != nil {
+		if err := tx.Audit(ctx, e.Tenant, e.ID); err != nil {
 			return err
 		}
 		return tx.replace(ctx, &old, &e)
@@ -182,7 +185,7 @@ func (tx *transaction) replace(ctx context.Context, old, e *Endpoint) (err error
 	return tx.saveEndpoint(ctx, e)
 }
 
-func checkCreate(ctx context.Context, q querier, e *Endpoint) error {
+func checkCreate(ctx context.Context, q database.Querier, e *Endpoint) error {
 	t, err := loadTenant(ctx, q, e.Tenant)
 	if err != nil {
 		return err
@@ -198,20 +201,20 @@ func checkCreate(ctx context.Context, q querier, e *Endpoint) error {
 		return ErrIDTaken
 	}
 	if limit := cmp.Or(t.MaxEndpoints, DefaultMaxEndpoints); count >= limit {
-		return fmt.Errorf("%w (%d)", ErrTenantFull, limit)
+		return &TenantFullError{limit}
 	}
 	return checkExternalID(ctx, q, e)
 }
 
 const byExternalID = `WHERE tenant = $1 AND external_id = $2 AND external_id <> '' AND status <> 'deleted'`
 
-func checkExternalID(ctx context.Context, q querier, e *Endpoint) error {
+func checkExternalID(ctx context.Context, q database.Querier, e *Endpoint) error {
 	if e.ExternalID == "" {
 		return nil
 	}
 	others, err := selectEndpoints(ctx, q, byExternalID, e.Tenant, e.ExternalID)
 	if len(others) > 0 {
-		return fmt.Errorf("%w: %s", ErrExternalIDTaken, others[0].ID)
+		return &ExternalIDTakenError{others[0].ID}
 	}
 	return err
 }

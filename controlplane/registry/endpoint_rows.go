@@ -6,81 +6,84 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
+	"math"
 
 	"hooklane/controlplane/internal/database"
+	"hooklane/controlplane/paging"
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 )
 
-// Endpoint returns an endpoint that is not deleted. An empty tenant stands for any.
-func (r *Registry) Endpoint(ctx context.Context, tenant, id string) (Endpoint, error) {
-	return read(ctx, r, func(ctx context.Context, q querier) (Endpoint, error) { return r.loadEndpoint(ctx, q, tenant, id) })
+// Endpoint returns an endpoint that is not deleted.
+func (r *Registry) Endpoint(ctx context.Context, scope tenancy.Scope, id string) (Endpoint, error) {
+	return database.Query(ctx, r.ready, func(ctx context.Context, q database.Querier) (Endpoint, error) {
+		return r.loadEndpoint(ctx, q, scope, id)
+	})
 }
 
-// CheckOwner fails unless an endpoint, even a deleted one, is the tenant's. An empty tenant stands for any.
-func (r *Registry) CheckOwner(ctx context.Context, tenant, id string) error {
+// CheckOwner fails unless an endpoint, even a deleted one, is the tenant's.
+func (r *Registry) CheckOwner(ctx context.Context, scope tenancy.Scope, id string) error {
 	if !database.Storable(id) {
-		return errNoEndpoint
+		return ErrNoEndpoint
 	}
-	found, err := list(ctx, r, scanOne[string], `
+	found, err := database.List(ctx, r.ready, database.ScanValue[string], `
 		SELECT e.tenant FROM endpoints e LEFT JOIN data_keys k ON k.tenant = e.tenant
-		WHERE e.id = $1 AND $2 IN ('', e.tenant) AND (e.status <> 'deleted' OR e.created_ms > coalesce(k.deleted_ms, 0))`, id, tenant)
-	if len(found) == 0 {
-		return cmp.Or(err, errNoEndpoint)
+		WHERE e.id = $1 AND (e.status <> 'deleted' OR e.created_ms > coalesce(k.deleted_ms, 0))`, id)
+	if len(found) == 0 || !scope.Includes(found[0]) {
+		return cmp.Or(err, ErrNoEndpoint)
 	}
 	return nil
 }
 
-// Filter selects endpoints. But for Limit, a zero field selects all.
-type Filter struct {
-	Tenant     string
+// EndpointFilter selects a page of endpoints. Scope and Limit are required. Each other field narrows the list if set.
+type EndpointFilter struct {
+	Scope      tenancy.Scope
 	ExternalID string
 	Status     model.Status
 	Health     model.HealthState
-	Before     int64 // only endpoints of a lower Position
+	Before     int64 // the Next of the page before
 	Limit      int
 }
 
 // Endpoints lists endpoints that are not deleted, newest first.
-func (r *Registry) Endpoints(ctx context.Context, f Filter) ([]Endpoint, error) {
+func (r *Registry) Endpoints(ctx context.Context, f EndpointFilter) (page paging.Page[Endpoint, int64], err error) {
 	if !database.Storable(f.ExternalID) {
-		return nil, nil
+		return page, nil
 	}
-	where, args := `WHERE status <> 'deleted'`, []any{f.Limit}
-	narrow := func(given bool, test string, arg any) {
-		if given {
-			args = append(args, arg)
-			where += fmt.Sprintf(` AND %s $%d`, test, len(args))
-		}
+	var where database.Where
+	where.And(`status <> 'deleted' AND created_revision < ?`, cmp.Or(f.Before, math.MaxInt64))
+	where.InScope(f.Scope)
+	if f.ExternalID != "" {
+		where.And(`external_id = ?`, f.ExternalID)
 	}
-	narrow(f.Tenant != "", `tenant =`, f.Tenant)
-	narrow(f.ExternalID != "", `external_id =`, f.ExternalID)
-	narrow(f.Status != "", `status =`, f.Status)
-	narrow(f.Health != "", `health =`, f.Health)
-	narrow(f.Before != 0, `created_revision <`, f.Before)
-	found, err := read(ctx, r, func(ctx context.Context, q querier) ([]Endpoint, error) {
-		return selectEndpoints(ctx, q, where+` ORDER BY created_revision DESC LIMIT $1`, args...)
+	if f.Status != "" {
+		where.And(`status = ?`, f.Status)
+	}
+	if f.Health != "" {
+		where.And(`health = ?`, f.Health)
+	}
+	clauses, args := where.Clauses(`created_revision DESC`, f.Limit+1)
+	found, err := database.Query(ctx, r.ready, func(ctx context.Context, q database.Querier) ([]Endpoint, error) {
+		return selectEndpoints(ctx, q, clauses, args...)
 	})
-	if err != nil {
-		return nil, err
-	}
 	for i, e := range found {
 		if found[i].Target, err = r.cfg.Sealer.OpenTarget(e.ID, e.sealed); err != nil {
-			return nil, fmt.Errorf("%s: %w", e.ID, err)
+			return page, fmt.Errorf("%s: %w", e.ID, err)
 		}
 	}
-	return found, nil
+	return paging.Cut(found, f.Limit, func(e *Endpoint) int64 { return e.Position }), err
 }
 
-func (r *Registry) loadEndpoint(ctx context.Context, q querier, tenant, id string) (Endpoint, error) {
+func (r *Registry) loadEndpoint(ctx context.Context, q database.Querier, scope tenancy.Scope, id string) (Endpoint, error) {
 	if !database.Storable(id) {
-		return Endpoint{}, errNoEndpoint
+		return Endpoint{}, ErrNoEndpoint
 	}
 	found, err := selectEndpoints(ctx, q, `WHERE id = $1 AND status <> 'deleted'`, id)
 	if err != nil {
 		return Endpoint{}, err
 	}
-	if len(found) == 0 || tenant != "" && found[0].Tenant != tenant {
-		return Endpoint{}, errNoEndpoint
+	if len(found) == 0 || !scope.Includes(found[0].Tenant) {
+		return Endpoint{}, ErrNoEndpoint
 	}
 	e := found[0]
 	if e.Target, err = r.cfg.Sealer.OpenTarget(id, e.sealed); err != nil {
@@ -93,7 +96,7 @@ const endpointColumns = `id, tenant, created_ms, created_revision, external_id, 
 	status, disabled_reason, health, health_ms, renewed_revision, revision`
 
 // selectEndpoints leaves the targets sealed.
-func selectEndpoints(ctx context.Context, q querier, clauses string, args ...any) ([]Endpoint, error) {
+func selectEndpoints(ctx context.Context, q database.Querier, clauses string, args ...any) ([]Endpoint, error) {
 	return database.Collect(ctx, q, func(rows *sql.Rows, e *Endpoint) error {
 		var settings []byte
 		if err := rows.Scan(&e.ID, &e.Tenant, &e.Created, &e.Position, &e.ExternalID, &e.Description, &e.sealed, &settings,

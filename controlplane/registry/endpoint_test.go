@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"hooklane/controlplane/store"
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 )
 
@@ -58,7 +60,7 @@ func TestEndpointLimitHoldsUnderConcurrentCreates(t *testing.T) {
 			group.Go(func() {
 				if err := r.CreateEndpoint(t.Context(), draft(fmt.Sprint("we_", i))); err == nil {
 					created.Add(1)
-				} else if !errors.Is(err, ErrTenantFull) {
+				} else if !is[*TenantFullError](err) {
 					t.Error(err)
 				}
 			})
@@ -74,10 +76,10 @@ func TestTextThatCannotBeStoredNamesNothing(t *testing.T) {
 	onBoth(t, func(t *testing.T, cfg Config) {
 		r, _ := start(t, cfg)
 		for _, text := range []string{"we_\x00", "caf\xe9"} {
-			if _, err := r.Endpoint(t.Context(), "", text); !errors.Is(err, ErrNotFound) {
+			if _, err := r.Endpoint(t.Context(), tenancy.All(), text); !errors.Is(err, store.ErrNotFound) {
 				t.Errorf("%q gives %v", text, err)
 			}
-			_, err := r.Endpoints(t.Context(), Filter{ExternalID: text, Limit: 1})
+			_, err := r.Endpoints(t.Context(), EndpointFilter{Scope: tenancy.All(), ExternalID: text, Limit: 1})
 			must(t, err)
 			_, err = r.ApplyOutcomes(t.Context(), []model.Outcome{{Kind: model.OutcomeHealth, Endpoint: text}})
 			must(t, err)

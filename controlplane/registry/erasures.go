@@ -3,13 +3,12 @@ package registry
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"hooklane/controlplane/internal/database"
+	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 )
 
@@ -18,24 +17,6 @@ const erasuresInterval = 5 * time.Second
 
 // selectDeletions joins each tenant's last deletion, k, with its settings, t.
 const selectDeletions = ` FROM data_keys k LEFT JOIN tenants t ON t.id = k.tenant WHERE `
-
-// decodeErasure returns the erasure of a tenant's last deletion. What is stored may be missing,
-// or of an earlier deletion, until completeErasures has come to it.
-func decodeErasure(stored string, deleted model.Millis) (*model.Erasure, error) {
-	var e model.Erasure
-	if stored != "" {
-		if err := json.Unmarshal([]byte(stored), &e); err != nil {
-			return nil, fmt.Errorf("a tenant's erasure is damaged: %w", err)
-		}
-	}
-	switch {
-	case e.At < deleted:
-		return &model.Erasure{At: deleted}, nil
-	case e.At == 0:
-		return nil, nil
-	}
-	return &e, nil
-}
 
 // TenantErasures returns the erasures of those of some tenants that have ever been deleted.
 func (r *Registry) TenantErasures(ctx context.Context, tenants []string) (map[string]*model.Erasure, error) {
@@ -50,15 +31,6 @@ func (r *Registry) EndpointErasures(ctx context.Context, endpoints []string) (ma
 		WHERE e.status = 'deleted' AND e.created_ms <= k.deleted_ms AND e.id`, endpoints)
 }
 
-// LatestDeletion returns when any tenant was last deleted, or zero.
-func (r *Registry) LatestDeletion(ctx context.Context) (model.Millis, error) {
-	found, err := list(ctx, r, scanOne[model.Millis], selectLatestDeletion)
-	if err != nil {
-		return 0, err
-	}
-	return found[0], nil
-}
-
 func (r *Registry) erasures(ctx context.Context, statement string, ids []string) (map[string]*model.Erasure, error) {
 	var args []any
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
@@ -70,10 +42,10 @@ func (r *Registry) erasures(ctx context.Context, statement string, ids []string)
 	if len(args) == 0 {
 		return found, nil
 	}
-	_, err := list(ctx, r, func(rows *sql.Rows, deleted *model.Millis) (err error) {
+	_, err := database.List(ctx, r.ready, func(rows *sql.Rows, deleted *model.Millis) (err error) {
 		var id, stored string
 		if err = rows.Scan(&id, deleted, &stored); err == nil {
-			found[id], err = decodeErasure(stored, *deleted)
+			found[id], err = store.DecodeErasure(stored, *deleted)
 		}
 		return err
 	}, statement+` IN (`+database.Parameters(1, len(args))+`)`, args...)
@@ -94,7 +66,7 @@ func (r *Registry) completeErasures(ctx context.Context) {
 	for more := true; more && err == nil; {
 		more, err = r.completeSomeErasures(ctx)
 	}
-	outage := errors.Is(err, ErrUnavailable) || errors.Is(err, ErrUnpublished) // which is reported elsewhere
+	outage := errors.Is(err, store.ErrUnavailable) || errors.Is(err, ErrUnpublished) // which is reported elsewhere
 	if err != nil && !outage && ctx.Err() == nil {
 		r.cfg.Logger.Warn("cannot tell the nodes which records are deleted tenants'; trying again later", "error", err)
 	}
@@ -102,7 +74,7 @@ func (r *Registry) completeErasures(ctx context.Context) {
 
 func (r *Registry) completeSomeErasures(ctx context.Context) (more bool, err error) {
 	allTopics := topicsHash(r.eventTopics())
-	stale, err := list(ctx, r, scanOne[string], selectStaleErasures, allTopics, allTopics, 1)
+	stale, err := database.List(ctx, r.ready, database.ScanValue[string], selectStaleErasures, allTopics, allTopics, 1)
 	if err != nil || len(stale) == 0 {
 		return false, err
 	}
@@ -112,7 +84,7 @@ func (r *Registry) completeSomeErasures(ctx context.Context) (more bool, err err
 		return false, unmeasured
 	}
 	err = r.change(ctx, func(ctx context.Context, tx *transaction) error {
-		stale, err := database.Collect(ctx, tx, scanOne[string], selectStaleErasures, allTopics, ends.hash(), rowsPerWrite)
+		stale, err := database.Collect(ctx, tx, database.ScanValue[string], selectStaleErasures, allTopics, ends.hash(), rowsPerWrite)
 		more = len(stale) == rowsPerWrite
 		for i := 0; i < len(stale) && err == nil; i++ {
 			err = tx.completeErasure(ctx, stale[i], ends, began)
@@ -139,14 +111,14 @@ func (tx *transaction) completeErasure(ctx context.Context, id string, ends topi
 	if err != nil || deleted > measured { // the ends would be from before it
 		return err
 	}
-	erasure, err := decodeErasure(stored, deleted)
+	erasure, err := store.DecodeErasure(stored, deleted)
 	if err != nil {
 		return err
 	}
 	t := old
 	t.Erasure, t.erasureTopics = ends.upTo(deleted).extend(*erasure), ends.hash()
 	if published && len(t.Erasure.Topics) == len(erasure.Topics) { // the nodes would learn nothing
-		return tx.exec(ctx, `UPDATE tenants SET erasure_topics = $1 WHERE id = $2`, t.erasureTopics, id)
+		return tx.Exec(ctx, `UPDATE tenants SET erasure_topics = $1 WHERE id = $2`, t.erasureTopics, id)
 	}
 	return tx.saveTenant(ctx, &t, old.revision)
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"hooklane/controlplane/internal/database"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/streamtest"
@@ -56,19 +57,19 @@ func TestErasuresAreCompletedAfterAnOlderReleaseAndForNewTopics(t *testing.T) {
 	onBoth(t, func(t *testing.T, cfg Config) {
 		var further atomic.Pointer[[]string]
 		further.Store(new([]string))
-		cfg.FurtherTopics = func() []string { return *further.Load() }
+		cfg.ExternalTopics = func() []string { return *further.Load() }
 		r, _ := start(t, cfg)
 		deleted, longAgo := time.Now().Add(-time.Minute), time.Now().Add(-time.Hour)
 		old, next := erasedOnTopic(t, cfg, cfg.Names.Events, longAgo), erasedOnTopic(t, cfg, cfg.Names.Events, time.Now())
-		must(t, r.exec(t.Context(), `INSERT INTO data_keys (tenant, sealed, deleted_ms) VALUES ('acme', '', $1)`, deleted.UnixMilli()))
-		_, err := r.DataKeys(t.Context(), []string{"acme"})
+		must(t, r.ready.Exec(t.Context(), `INSERT INTO data_keys (tenant, sealed, deleted_ms) VALUES ('acme', '', $1)`, deleted.UnixMilli()))
+		_, err := r.store.DataKeys.Ensure(t.Context(), []string{"acme"})
 		must(t, err)
 		r.completeErasures(t.Context())
 		awaitDrained(t, r)
 		if !old() || next() || erasedOnTopic(t, cfg, cfg.Names.Events, longAgo)() {
 			t.Errorf("the erasure is %+v", newest(t, cfg, "acme").Tenant)
 		}
-		if keys, err := r.DataKeys(t.Context(), []string{"acme"}); err != nil || len(keys["acme"].Erasure.Topics) != 1 {
+		if keys, err := r.store.DataKeys.Ensure(t.Context(), []string{"acme"}); err != nil || len(keys["acme"].Erasure.Topics) != 1 {
 			t.Errorf("the recorder has %+v, %v", keys["acme"].Erasure, err)
 		}
 
@@ -85,7 +86,7 @@ func TestErasuresAreCompletedAfterAnOlderReleaseAndForNewTopics(t *testing.T) {
 		if r.completeErasures(t.Context()); newest(t, cfg, "acme").Revision != settled {
 			t.Error("a complete erasure was published again")
 		}
-		must(t, r.exec(t.Context(), `UPDATE tenants SET erasure_revision = revision - 1`)) // an older API has written the tenant
+		must(t, r.ready.Exec(t.Context(), `UPDATE tenants SET erasure_revision = revision - 1`)) // an older API has written the tenant
 		r.completeErasures(t.Context())
 		if awaitDrained(t, r); newest(t, cfg, "acme").Revision == settled || !old() {
 			t.Error("the erasure was not published again")
@@ -95,7 +96,7 @@ func TestErasuresAreCompletedAfterAnOlderReleaseAndForNewTopics(t *testing.T) {
 
 func TestADeletionThatCannotMeasureATopicSaysSo(t *testing.T) {
 	cfg := sqliteConfig(t)
-	cfg.FurtherTopics = func() []string { return []string{"missing"} }
+	cfg.ExternalTopics = func() []string { return []string{"missing"} }
 	r, _ := start(t, cfg)
 	old := erasedOnTopic(t, cfg, cfg.Names.Events, time.Now())
 	if err := r.DeleteTenant(t.Context(), "acme"); !errors.Is(err, ErrUnpublished) || !old() {
@@ -120,16 +121,16 @@ func (c closedTopic) Ends(ctx context.Context, topic string) (stream.Offsets, er
 func TestAReplicaThatCannotMeasureATopicLeavesCompleteErasuresAlone(t *testing.T) {
 	t.Parallel()
 	cfg := postgresConfig(t)
-	cfg.FurtherTopics = func() []string { return []string{cfg.Names.Dead} }
+	cfg.ExternalTopics = func() []string { return []string{cfg.Names.Dead} }
 	able, stop := start(t, cfg)
 	must(t, able.DeleteTenant(t.Context(), "complete"))
 	stop()
 
 	cfg.Stream = closedTopic{cfg.Stream, cfg.Names.Dead}
 	unable, _ := start(t, cfg)
-	must(t, unable.exec(t.Context(), `INSERT INTO data_keys (tenant, sealed, deleted_ms) VALUES ('partial', '', 1)`))
+	must(t, unable.ready.Exec(t.Context(), `INSERT INTO data_keys (tenant, sealed, deleted_ms) VALUES ('partial', '', 1)`))
 	unable.completeErasures(t.Context())
-	left, err := list(t.Context(), unable, scanOne[string], `SELECT id FROM tenants WHERE erasure_topics <> $1`, topicsHash(unable.eventTopics()))
+	left, err := database.List(t.Context(), unable.ready, database.ScanValue[string], `SELECT id FROM tenants WHERE erasure_topics <> $1`, topicsHash(unable.eventTopics()))
 	if err != nil || len(left) != 1 || left[0] != "partial" {
 		t.Errorf("left to a replica that reads every topic: %q, %v", left, err)
 	}

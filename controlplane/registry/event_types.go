@@ -7,10 +7,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
 	"hooklane/controlplane/internal/database"
+	"hooklane/controlplane/paging"
+	"hooklane/controlplane/store"
 	"hooklane/internal/contract"
 	"hooklane/internal/model"
 )
@@ -26,7 +29,7 @@ const (
 var (
 	ErrCatalogFull  = fmt.Errorf("the catalog has its limit of %d event types", maxEventTypes)
 	ErrTypeTooLarge = fmt.Errorf("an event type may have %d KiB, with all its schemas and examples", maxTypeBytes>>10)
-	ErrNoEventType  = fmt.Errorf("%w event type", ErrNotFound)
+	ErrNoEventType  = fmt.Errorf("%w event type", store.ErrNotFound)
 )
 
 // EventType is an entry of the catalog.
@@ -44,11 +47,13 @@ func (t *EventType) config() model.Config {
 
 const typeExists = `definition <> 'null'`
 
-// EventTypes lists those of a lower Position than before, newest first.
-func (r *Registry) EventTypes(ctx context.Context, before int64, limit int) ([]EventType, error) {
-	return read(ctx, r, func(ctx context.Context, q querier) ([]EventType, error) {
-		return selectEventTypes(ctx, q, `WHERE `+typeExists+` AND created_revision < $1 ORDER BY created_revision DESC LIMIT $2`, before, limit)
+// EventTypes lists event types, newest first. before is the Next of the page before, or zero.
+func (r *Registry) EventTypes(ctx context.Context, before int64, limit int) (paging.Page[EventType, int64], error) {
+	found, err := database.Query(ctx, r.ready, func(ctx context.Context, q database.Querier) ([]EventType, error) {
+		return selectEventTypes(ctx, q, `WHERE `+typeExists+` AND created_revision < $1 ORDER BY created_revision DESC LIMIT $2`,
+			cmp.Or(before, math.MaxInt64), limit+1)
 	})
+	return paging.Cut(found, limit, func(t *EventType) int64 { return t.Position }), err
 }
 
 // UpdateEventType saves what edit makes of a type. Nil stands for none, both ways. Other changes wait for edit.
@@ -70,7 +75,7 @@ func (r *Registry) UpdateEventType(ctx context.Context, name string, edit func(*
 		if t.revision = tx.nextRevision(); !existed {
 			t.Position, err = t.revision, tx.checkCatalogRoom(ctx)
 		}
-		if err = cmp.Or(err, tx.saveEventType(ctx, &t), tx.audit(ctx, "", name)); err != nil {
+		if err = cmp.Or(err, tx.saveEventType(ctx, &t), tx.Audit(ctx, "", name)); err != nil {
 			return err
 		}
 		saved = t.config()
@@ -99,12 +104,12 @@ func (tx *transaction) saveEventType(ctx context.Context, t *EventType) error {
 	if err != nil || len(definition) > maxTypeBytes {
 		return cmp.Or(err, ErrTypeTooLarge)
 	}
-	return tx.exec(ctx, `
+	return tx.Exec(ctx, `
 		INSERT INTO event_types (id, definition, created_revision, revision) VALUES ($1, $2, $3, $4)
 		ON CONFLICT (id) DO UPDATE SET definition = $2, created_revision = $3, revision = $4`, t.key, string(definition), t.Position, t.revision)
 }
 
-func selectEventTypes(ctx context.Context, q querier, clauses string, args ...any) ([]EventType, error) {
+func selectEventTypes(ctx context.Context, q database.Querier, clauses string, args ...any) ([]EventType, error) {
 	return database.Collect(ctx, q, func(rows *sql.Rows, t *EventType) error {
 		var definition []byte
 		if err := rows.Scan(&t.key, &definition, &t.Position, &t.revision); err != nil {
@@ -127,7 +132,7 @@ func (r *Registry) Catalog(ctx context.Context) (contract.Catalog, error) {
 	c.mu.RLock()
 	known := c.revision
 	c.mu.RUnlock()
-	changed, err := read(ctx, r, func(ctx context.Context, q querier) ([]EventType, error) {
+	changed, err := database.Query(ctx, r.ready, func(ctx context.Context, q database.Querier) ([]EventType, error) {
 		return selectEventTypes(ctx, q, `WHERE revision > $1`, known)
 	})
 	c.mu.Lock()

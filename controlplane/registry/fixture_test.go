@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
@@ -76,7 +77,7 @@ func draft(id string) *Endpoint {
 
 func update(t *testing.T, r *Registry, id string, edit func(*Endpoint)) Endpoint {
 	t.Helper()
-	e, err := r.UpdateEndpoint(t.Context(), "", id, func(e *Endpoint) error { edit(e); return nil })
+	e, err := r.UpdateEndpoint(t.Context(), tenancy.All(), id, func(e *Endpoint) error { edit(e); return nil })
 	must(t, err)
 	return e
 }
@@ -167,4 +168,10 @@ func hang(ctx context.Context, records []stream.Record) error {
 	}
 	<-ctx.Done()
 	return ctx.Err()
+}
+
+// is reports whether err is, or wraps, an error of type E.
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
 }

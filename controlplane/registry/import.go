@@ -85,7 +85,7 @@ func (tx *transaction) importRow(ctx context.Context, row *ImportRow) error {
 	if err != nil {
 		return err
 	}
-	return tx.audit(ctx, e.Tenant, e.ID)
+	return tx.Audit(ctx, e.Tenant, e.ID)
 }
 
 // findImported returns the endpoint that a row names, or a new one with no Revision.

@@ -15,6 +15,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"hooklane/controlplane/store"
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/kafka"
@@ -71,7 +73,7 @@ func TestCrashBetweenCommitAndPublish(t *testing.T) {
 		r, stop = start(t, withFault(cfg, hang))
 		result := make(chan error)
 		go func() {
-			_, err := r.UpdateEndpoint(t.Context(), "", "we_1", func(e *Endpoint) error { e.Status = model.StatusPaused; return nil })
+			_, err := r.UpdateEndpoint(t.Context(), tenancy.All(), "we_1", func(e *Endpoint) error { e.Status = model.StatusPaused; return nil })
 			result <- err
 		}()
 		eventually(t, "the commit", func() bool { return outboxRows(t, r) == 1 })
@@ -214,7 +216,7 @@ func TestFullOutboxRefusesChanges(t *testing.T) {
 		if err := r.CreateEndpoint(t.Context(), draft("we_1")); !errors.Is(err, ErrOutboxFull) {
 			t.Fatalf("got %v", err)
 		}
-		if _, err := r.Endpoint(t.Context(), "", "we_1"); !errors.Is(err, ErrNotFound) {
+		if _, err := r.Endpoint(t.Context(), tenancy.All(), "we_1"); !errors.Is(err, store.ErrNotFound) {
 			t.Fatalf("the refused endpoint gives %v", err)
 		}
 	})

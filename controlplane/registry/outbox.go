@@ -64,10 +64,10 @@ func (tx *transaction) checkOutboxRoom(ctx context.Context) error {
 
 // dropFromOutbox deletes a row that a later one supersedes, which takes over its tombstone.
 func (tx *transaction) dropFromOutbox(ctx context.Context, row outboxRow) error {
-	if err := tx.exec(ctx, `UPDATE outbox SET supersedes = $1 WHERE supersedes = $2`, row.supersedes, row.revision); err != nil {
+	if err := tx.Exec(ctx, `UPDATE outbox SET supersedes = $1 WHERE supersedes = $2`, row.supersedes, row.revision); err != nil {
 		return err
 	}
-	return tx.exec(ctx, `DELETE FROM outbox WHERE revision = $1`, row.revision)
+	return tx.Exec(ctx, `DELETE FROM outbox WHERE revision = $1`, row.revision)
 }
 
 // revisionIsNoneOf returns a condition in SQL.
@@ -80,8 +80,8 @@ func revisionIsNoneOf(revisions []int64) string {
 }
 
 // oldestInOutbox returns the next rows to publish, in order.
-func (db *store) oldestInOutbox(ctx context.Context, skipped []int64) ([]outboxRow, error) {
-	return database.Query(ctx, db.DB, func(ctx context.Context, q querier) ([]outboxRow, error) {
+func (db *configDB) oldestInOutbox(ctx context.Context, skipped []int64) ([]outboxRow, error) {
+	return database.Query(ctx, db.DB, func(ctx context.Context, q database.Querier) ([]outboxRow, error) {
 		return database.Collect(ctx, q, func(rows *sql.Rows, o *outboxRow) error {
 			return rows.Scan(&o.revision, &o.kind, &o.id, &o.record, &o.supersedes)
 		}, `SELECT revision, kind, object_id, record, supersedes FROM outbox
@@ -89,19 +89,19 @@ func (db *store) oldestInOutbox(ctx context.Context, skipped []int64) ([]outboxR
 	})
 }
 
-func (db *store) trimOutbox(ctx context.Context, throughRevision int64, skipped []int64) error {
+func (db *configDB) trimOutbox(ctx context.Context, throughRevision int64, skipped []int64) error {
 	return db.Exec(ctx, `DELETE FROM outbox WHERE revision <= $1 AND `+revisionIsNoneOf(skipped), throughRevision)
 }
 
 // currentRevisions returns the revisions in a range that their objects still have.
-func (db *store) currentRevisions(ctx context.Context, first, last int64) ([]int64, error) {
-	return database.Query(ctx, db.DB, func(ctx context.Context, q querier) ([]int64, error) {
+func (db *configDB) currentRevisions(ctx context.Context, first, last int64) ([]int64, error) {
+	return database.Query(ctx, db.DB, func(ctx context.Context, q database.Querier) ([]int64, error) {
 		return selectCurrentRevisions(ctx, q, first, last)
 	})
 }
 
-func selectCurrentRevisions(ctx context.Context, q querier, first, last int64) ([]int64, error) {
-	return database.Collect(ctx, q, scanOne[int64], `
+func selectCurrentRevisions(ctx context.Context, q database.Querier, first, last int64) ([]int64, error) {
+	return database.Collect(ctx, q, database.ScanValue[int64], `
 		SELECT revision FROM endpoints WHERE revision BETWEEN $1 AND $2
 		UNION ALL SELECT revision FROM tenants WHERE revision BETWEEN $1 AND $2
 		UNION ALL SELECT revision FROM event_types WHERE revision BETWEEN $1 AND $2

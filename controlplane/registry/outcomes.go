@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"hooklane/controlplane/internal/database"
+	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 )
 
@@ -55,10 +56,10 @@ func (tx *transaction) disable(ctx context.Context, o *model.Outcome) (applied b
 	}
 	e := found[0]
 	e.Status, e.DisabledReason = model.StatusDisabled, o.Reason
-	if err := tx.audit(WithAct(ctx, Act{Actor: "system", Action: "disableEndpoint", Detail: string(o.Reason)}), e.Tenant, e.ID); err != nil {
+	if err := tx.Audit(store.WithActivity(ctx, store.Activity{Actor: "system", Action: "disableEndpoint", Detail: string(o.Reason)}), e.Tenant, e.ID); err != nil {
 		return false, err
 	}
-	if err := tx.raise(ctx, Report{Kind: NoticeDisabled, Endpoint: e.ID, Time: o.Time, Count: 1, Detail: string(o.Reason)}); err != nil {
+	if err := tx.Raise(ctx, store.Report{Kind: store.NoticeDisabled, Endpoint: e.ID, Time: o.Time, Count: 1, Detail: string(o.Reason)}); err != nil {
 		return false, err
 	}
 	return true, tx.replace(ctx, &found[0], &e)

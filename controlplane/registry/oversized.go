@@ -19,6 +19,7 @@ import (
 	"slices"
 	"time"
 
+	"hooklane/controlplane/internal/database"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 )
@@ -78,7 +79,7 @@ func (p *publisher) resolveOversized(ctx context.Context, row outboxRow, refusal
 		if err != nil {
 			return err
 		}
-		return tx.exec(ctx, `UPDATE outbox SET record = $1 WHERE revision = $2`, record, row.revision)
+		return tx.Exec(ctx, `UPDATE outbox SET record = $1 WHERE revision = $2`, record, row.revision)
 	})
 	if err != nil {
 		return err
@@ -125,7 +126,7 @@ func (r *Registry) noteIfDisabledForSize(ctx context.Context, e *Endpoint) (disa
 	if !e.Status.Collects() {
 		return false, nil
 	}
-	found, err := list(ctx, r, scanOne[string], `SELECT id FROM endpoints WHERE id = $1 AND disabled_reason = $2`, e.ID, DisabledForSize)
+	found, err := database.List(ctx, r.ready, database.ScanValue[string], `SELECT id FROM endpoints WHERE id = $1 AND disabled_reason = $2`, e.ID, DisabledForSize)
 	if len(found) > 0 {
 		e.Status, e.DisabledReason = model.StatusDisabled, DisabledForSize
 	}

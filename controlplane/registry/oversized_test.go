@@ -13,6 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"hooklane/controlplane/internal/database"
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
@@ -42,7 +44,7 @@ func saveUnchecked(t *testing.T, cfg Config, id string, edit func(*Endpoint)) {
 		record, err := e.config().Encode()
 		must(t, err)
 		must(t, tx.saveEndpoint(ctx, &e))
-		return tx.exec(ctx, `INSERT INTO outbox (revision, kind, object_id, record, supersedes) VALUES ($1, $2, $3, $4, $5)`,
+		return tx.Exec(ctx, `INSERT INTO outbox (revision, kind, object_id, record, supersedes) VALUES ($1, $2, $3, $4, $5)`,
 			e.Revision, model.ConfigEndpoint, id, record, found[0].Revision)
 	})
 	must(t, err)
@@ -103,13 +105,13 @@ func TestAnOversizedRowInTheOutboxBlocksNothing(t *testing.T) {
 			}
 			return nil
 		}))
-		told, err := list(t.Context(), r, scanOne[string], `SELECT DISTINCT endpoint || ' ' || detail FROM notices`)
+		told, err := database.List(t.Context(), r.ready, database.ScanValue[string], `SELECT DISTINCT endpoint || ' ' || detail FROM notices`)
 		if err != nil || !slices.Equal(told, []string{"large settings_too_large"}) {
 			t.Errorf("the notices are %q, %v", told, err)
 		}
 
 		enable := func(e *Endpoint) error { e.Status = model.StatusEnabled; return nil }
-		if _, err := r.UpdateEndpoint(t.Context(), "", "large", enable); !errors.Is(err, ErrSettingsTooLarge) {
+		if _, err := r.UpdateEndpoint(t.Context(), tenancy.All(), "large", enable); !errors.Is(err, ErrSettingsTooLarge) {
 			t.Errorf("enabling it as it is gave %v", err)
 		}
 		update(t, r, "large", func(e *Endpoint) { e.Events, e.Status = []string{"*"}, model.StatusEnabled })
@@ -192,7 +194,7 @@ func TestALimitThatIsLoweredOnTheBrokerRefusesChanges(t *testing.T) {
 	awaitDrained(t, r)
 	expectStatus(t, r, "left", model.StatusDisabled, "settings_too_large")
 
-	_, endpointErr := r.UpdateEndpoint(t.Context(), "", "narrow", func(e *Endpoint) error { widen(e); return nil })
+	_, endpointErr := r.UpdateEndpoint(t.Context(), tenancy.All(), "narrow", func(e *Endpoint) error { widen(e); return nil })
 	typeErr := r.UpdateEventType(t.Context(), "order.paid", func(*model.EventType) (*model.EventType, error) {
 		return &model.EventType{Name: "order.paid", Description: strings.Repeat("a", 20_000)}, nil
 	})
@@ -243,7 +245,7 @@ func TestABrokerThatRefusesARecordBlocksNoOther(t *testing.T) {
 		expectStatus(t, r, "small19", model.StatusEnabled, "")
 
 		grow := func(e *Endpoint) error { e.Events = patterns(3000); return nil }
-		if _, err := r.UpdateEndpoint(t.Context(), "", "small0", grow); !errors.Is(err, ErrDisabledForSize) {
+		if _, err := r.UpdateEndpoint(t.Context(), tenancy.All(), "small0", grow); !errors.Is(err, ErrDisabledForSize) {
 			t.Errorf("a change that the broker refused gave %v", err)
 		}
 		created := draft("created")

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"hooklane/controlplane/store"
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/streamtest"
 	"hooklane/internal/testutil/cutproxy"
@@ -33,7 +34,7 @@ func TestOutageIsWaitedOutFromTheStart(t *testing.T) {
 		_, read := r.Tenant(t.Context(), "acme")
 		_, applied := r.ApplyOutcomes(t.Context(), nil)
 		for i, err := range []error{read, applied, r.CreateEndpoint(t.Context(), draft(id)), r.Ready(t.Context())} {
-			if !errors.Is(err, ErrUnavailable) {
+			if !errors.Is(err, store.ErrUnavailable) {
 				t.Errorf("%s: call %d returned %v", id, i, err)
 			}
 		}

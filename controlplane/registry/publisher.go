@@ -27,7 +27,7 @@ const (
 // but first appears after every lower revision. The exception is a record that the
 // topic refuses for its size: see resolveOversized.
 type publisher struct {
-	db      *store
+	db      *configDB
 	stream  stream.Stream
 	topic   string
 	log     *slog.Logger
@@ -50,7 +50,7 @@ type publisher struct {
 	postponed map[version]time.Time
 }
 
-func newPublisher(db *store, cfg Config) *publisher {
+func newPublisher(db *configDB, cfg Config) *publisher {
 	p := &publisher{
 		db: db, stream: cfg.Stream, topic: cfg.Names.Config, log: cfg.Logger,
 		wake: make(chan struct{}, 1), stopped: make(chan struct{}), advanced: make(chan struct{}),

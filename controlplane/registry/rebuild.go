@@ -89,9 +89,9 @@ func (r *Registry) mark(ctx context.Context, found comparison) error {
 }
 
 // objectsAfter returns the next page of objects, in revision order.
-func (db *store) objectsAfter(ctx context.Context, revision int64) ([]model.Config, error) {
+func (db *configDB) objectsAfter(ctx context.Context, revision int64) ([]model.Config, error) {
 	const clauses = `WHERE revision > $1 ORDER BY revision LIMIT $2`
-	return database.Query(ctx, db.DB, func(ctx context.Context, q querier) (page []model.Config, err error) {
+	return database.Query(ctx, db.DB, func(ctx context.Context, q database.Querier) (page []model.Config, err error) {
 		tenants, err := selectTenants(ctx, q, clauses, revision, publishBatchRows)
 		if err != nil {
 			return nil, err
@@ -106,7 +106,7 @@ func (db *store) objectsAfter(ctx context.Context, revision int64) ([]model.Conf
 		for _, t := range types {
 			page = append(page, t.config())
 		}
-		for _, load := range []func(context.Context, querier) (model.Config, error){loadSending, loadEgress} {
+		for _, load := range []func(context.Context, database.Querier) (model.Config, error){loadSending, loadEgress} {
 			single, err := load(ctx, q)
 			if err != nil {
 				return nil, err

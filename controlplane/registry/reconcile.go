@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 )
@@ -88,14 +89,19 @@ func (r *Registry) compare(ctx context.Context) (c comparison, err error) {
 
 func (r *Registry) checkMatch(topic contents, db standing) error {
 	name := r.cfg.Names.Config
-	switch found := topic.marker; {
-	case found != nil && r.cfg.Sealer.With(found.MasterKey) == nil:
-		return otherKey("topic "+name, found.MasterKey, r.cfg.Sealer)
+	found := topic.marker
+	if found != nil {
+		if _, err := store.SealerFor(r.cfg.Sealer, found.MasterKey, "topic "+name); err != nil {
+			return err
+		}
+	}
+	_, wrongKey := r.db.sealer(db.masterKey)
+	switch {
 	case found != nil && found.Database != db.id:
 		return fmt.Errorf("topic %s mirrors another database (%s, but %s is %s): use that database, or another --topic-prefix",
 			name, found.Database, r.db.Name, db.id)
-	case r.cfg.Sealer.With(db.masterKey) == nil:
-		return otherKey("database "+r.db.Name, db.masterKey, r.cfg.Sealer)
+	case wrongKey != nil:
+		return wrongKey
 	case found != nil && found.Partitions != r.cfg.Partitions:
 		return fmt.Errorf("topic %s was made for a partition count of %d, not %d: start with --partitions %[2]d",
 			name, found.Partitions, r.cfg.Partitions)
@@ -114,7 +120,7 @@ type standing struct {
 	published             int64  // a broker has confirmed every revision up to it
 }
 
-func (db *store) standing(ctx context.Context) (s standing, err error) {
+func (db *configDB) standing(ctx context.Context) (s standing, err error) {
 	err = db.Call(ctx, func(ctx context.Context) error {
 		return db.Reader.QueryRowContext(ctx, `
 			SELECT database_id, master_key, coalesce(nullif(old_master_key, ''), master_key), topic, revision, coalesce((SELECT min(revision) - 1 FROM outbox), revision)

@@ -3,7 +3,6 @@ package registry
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -13,6 +12,7 @@ import (
 	"github.com/VictoriaMetrics/metrics"
 
 	"hooklane/controlplane/internal/database"
+	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
@@ -20,18 +20,30 @@ import (
 
 // The errors that callers can act on.
 var (
-	ErrNotFound        = errors.New("no such") // the kind of object follows
-	ErrIDTaken         = errors.New("an endpoint with this id exists")
-	ErrExternalIDTaken = errors.New("the tenant has another endpoint with this external_id")
-	ErrTenantFull      = errors.New("the tenant has as many endpoints as its max_endpoints allows")
-	ErrUnpublished     = errors.New("the change is saved, but the broker has not confirmed it; it takes effect when the broker does")
-	ErrOutboxFull      = errors.New("the change was not saved, because too many others are waiting for the broker")
-	ErrUnavailable     = database.ErrUnavailable
+	ErrNoEndpoint  = fmt.Errorf("%w endpoint", store.ErrNotFound)
+	ErrIDTaken     = errors.New("an endpoint with this id exists")
+	ErrUnpublished = errors.New("the change is saved, but the broker has not confirmed it; it takes effect when the broker does")
+	ErrOutboxFull  = errors.New("the change was not saved, because too many others are waiting for the broker")
 )
 
-var errNoEndpoint = fmt.Errorf("%w endpoint", ErrNotFound)
+// TenantFullError refuses an endpoint beyond its tenant's limit.
+type TenantFullError struct{ Limit int }
 
-var errUnprepared = fmt.Errorf("%w: it has not answered since this process started", ErrUnavailable)
+func (e *TenantFullError) Error() string {
+	return fmt.Sprintf("the tenant has as many endpoints as its max_endpoints allows (%d)", e.Limit)
+}
+
+// ExternalIDTakenError refuses an external id that another of the tenant's endpoints has.
+type ExternalIDTakenError struct{ EndpointID string }
+
+func (e *ExternalIDTakenError) Error() string {
+	return "the tenant has another endpoint with this external_id: " + e.EndpointID
+}
+
+// expiryInterval is how often the store's expired rows are deleted.
+const expiryInterval = time.Minute
+
+var errUnprepared = fmt.Errorf("%w: it has not answered since this process started", store.ErrUnavailable)
 
 // Config holds what Open needs. The topics must exist.
 type Config struct {
@@ -45,30 +57,31 @@ type Config struct {
 	Metrics    *metrics.Set
 	Logger     *slog.Logger
 
-	// FurtherTopics returns the topics of events that the nodes read now, beside Names.Events. It may be nil.
-	FurtherTopics func() []string
+	// ExternalTopics returns the topics of events that the nodes read now, beside Names.Events. It may be nil.
+	ExternalTopics func() []string
 }
 
 // Registry is safe for concurrent use. Changes complete only while Run runs.
 type Registry struct {
 	cfg       Config
-	db        *store
+	db        *configDB
 	publisher *publisher
-	dataKeys  keyCache
+	ready     *database.DB // db, but its calls fail until prepared is set
+	store     *store.Store
 	types     typeCache
 	prepared  atomic.Bool // the database is migrated, and belongs with the topic
 }
 
 // Open migrates the database and compares it with the config topic. It fails if
 // the two do not belong together, and fills an incomplete topic. If PostgreSQL is
-// away, all that is left to Run, and calls return ErrUnavailable until it is done.
+// away, all that is left to Run, and calls return store.ErrUnavailable until it is done.
 func Open(ctx context.Context, cfg Config) (*Registry, error) {
 	r, err := connect(cfg)
 	if err != nil {
 		return nil, err
 	}
 	switch err := r.prepare(ctx); {
-	case errors.Is(err, ErrUnavailable) && database.Passing(err):
+	case errors.Is(err, store.ErrUnavailable) && database.Passing(err):
 		r.cfg.Logger.Warn("starting without the database", "error", err)
 	case err != nil:
 		return nil, errors.Join(err, r.Close())
@@ -79,10 +92,14 @@ func Open(ctx context.Context, cfg Config) (*Registry, error) {
 // CheckURL says what is wrong with a Config.URL. It quotes no part of it.
 func CheckURL(url string) error { return database.CheckURL(url) }
 
+// NewClaim returns what a process without brokers must hold on a PostgreSQL database. Its config topic is in its own
+// data dir, and a change that another such process took from the outbox would never reach it.
+func NewClaim(url string) (*database.Claim, error) { return database.NewClaim(url) }
+
 func connect(cfg Config) (r *Registry, err error) {
 	cfg.Metrics = cmp.Or(cfg.Metrics, metrics.NewSet())
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
-	r = &Registry{cfg: cfg, db: &store{keys: cfg.Sealer, postgres: cfg.URL != ""}}
+	r = &Registry{cfg: cfg, db: &configDB{keys: cfg.Sealer, postgres: cfg.URL != ""}}
 	if cfg.URL != "" {
 		if r.db.DB, err = database.OpenPostgres(cfg.URL); err != nil {
 			return nil, fmt.Errorf("the database's URL %w", err)
@@ -91,6 +108,8 @@ func connect(cfg Config) (r *Registry, err error) {
 		return nil, fmt.Errorf("database %s: %w", cfg.Path, err)
 	}
 	cfg.Metrics.GetOrCreateGauge(`hooklane_database_waiting_tenants{store="config"}`, func() float64 { return float64(r.db.Waiting()) })
+	r.ready = r.db.Gated(r.checkPrepared)
+	r.store = store.New(r.ready, cfg.Sealer)
 	r.publisher = newPublisher(r.db, cfg)
 	return r, nil
 }
@@ -104,11 +123,13 @@ func (r *Registry) Run(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		}
-		if err := r.prepare(ctx); err != nil && !errors.Is(err, ErrUnavailable) && ctx.Err() == nil {
+		if err := r.prepare(ctx); err != nil && !errors.Is(err, store.ErrUnavailable) && ctx.Err() == nil {
 			return err
 		}
 	}
-	defer stream.Every(ctx, tidyInterval, r.tidy)()
+	defer stream.Every(ctx, expiryInterval, func(ctx context.Context) {
+		r.store.DeleteExpired(ctx, r.cfg.KeepAudit, r.cfg.Logger)
+	})()
 	defer stream.Every(ctx, typesInterval, r.refreshTypes)()
 	defer stream.Every(ctx, erasuresInterval, r.completeErasures)()
 	r.refreshTypes(ctx)
@@ -117,11 +138,18 @@ func (r *Registry) Run(ctx context.Context) error {
 
 // Ready says why the database cannot be used now.
 func (r *Registry) Ready(ctx context.Context) error {
-	if err := r.db.Call(ctx, r.db.Reader.PingContext); err != nil || r.prepared.Load() {
-		return err
-	}
-	return errUnprepared
+	return cmp.Or(r.db.Call(ctx, r.db.Reader.PingContext), r.checkPrepared())
 }
+
+func (r *Registry) checkPrepared() error {
+	if !r.prepared.Load() {
+		return errUnprepared
+	}
+	return nil
+}
+
+// Store returns the database's other tables.
+func (r *Registry) Store() *store.Store { return r.store }
 
 // Partitions returns the partition count of the deliveries topic.
 func (r *Registry) Partitions() int32 { return r.cfg.Partitions }
@@ -152,34 +180,4 @@ func (r *Registry) write(ctx context.Context, f func(context.Context, *transacti
 	return r.db.write(ctx, f)
 }
 
-// save is for what nodes do not read.
-func (r *Registry) save(ctx context.Context, f func(context.Context, *transaction) error) error {
-	_, err := r.write(ctx, f)
-	return err
-}
-
-// exec runs one statement that needs no turn on the revision's lock.
-func (r *Registry) exec(ctx context.Context, statement string, args ...any) error {
-	if !r.prepared.Load() {
-		return errUnprepared
-	}
-	return r.db.Exec(ctx, statement, args...)
-}
-
-// list returns the rows of a query, each read by scan.
-func list[T any](ctx context.Context, r *Registry, scan func(*sql.Rows, *T) error, statement string, args ...any) ([]T, error) {
-	return read(ctx, r, func(ctx context.Context, q querier) ([]T, error) {
-		return database.Collect(ctx, q, scan, statement, args...)
-	})
-}
-
-func scanOne[T any](rows *sql.Rows, v *T) error { return rows.Scan(v) }
-
 func now() model.Millis { return model.MillisOf(time.Now()) }
-
-func read[T any](ctx context.Context, r *Registry, f func(context.Context, querier) (T, error)) (found T, err error) {
-	if !r.prepared.Load() {
-		return found, errUnprepared
-	}
-	return database.Query(ctx, r.db.DB, f)
-}

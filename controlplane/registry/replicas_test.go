@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 )
@@ -47,7 +48,7 @@ func TestReplicasStartTogetherOnAnEmptyDatabase(t *testing.T) {
 
 func TestLimitsHoldAcrossReplicas(t *testing.T) {
 	replicas := startReplicas(t, postgresConfig(t), 3)
-	race := func(refusal error, want int32, edit func(*Endpoint)) {
+	race := func(refusal func(error) bool, want int32, edit func(*Endpoint)) {
 		var created atomic.Int32
 		var group sync.WaitGroup
 		for i := range 2 * DefaultMaxEndpoints {
@@ -56,17 +57,17 @@ func TestLimitsHoldAcrossReplicas(t *testing.T) {
 			group.Go(func() {
 				if err := replicas[i%len(replicas)].CreateEndpoint(t.Context(), e); err == nil {
 					created.Add(1)
-				} else if !errors.Is(err, refusal) {
+				} else if !refusal(err) {
 					t.Error(err)
 				}
 			})
 		}
 		if group.Wait(); created.Load() != want {
-			t.Errorf("created %d before %q", created.Load(), refusal)
+			t.Errorf("created %d, want %d", created.Load(), want)
 		}
 	}
-	race(ErrTenantFull, DefaultMaxEndpoints, func(*Endpoint) {})
-	race(ErrExternalIDTaken, 1, func(e *Endpoint) { e.Tenant, e.ExternalID = "other", "shop" })
+	race(is[*TenantFullError], DefaultMaxEndpoints, func(*Endpoint) {})
+	race(is[*ExternalIDTakenError], 1, func(e *Endpoint) { e.Tenant, e.ExternalID = "other", "shop" })
 }
 
 func TestReplicasPublishEveryRevisionInOrder(t *testing.T) {
@@ -146,7 +147,7 @@ func TestFrozenReplicaLosesItsLock(t *testing.T) {
 	_, err = frozen.Exec(`UPDATE registry SET revision = 1000`)
 	must(t, err)
 	eventually(t, "the other replica's change", func() bool { return replicas[1].CreateEndpoint(t.Context(), draft("we_1")) == nil })
-	if err := replicas[0].db.Call(t.Context(), func(context.Context) error { return frozen.Commit() }); !errors.Is(err, ErrUnavailable) {
+	if err := replicas[0].db.Call(t.Context(), func(context.Context) error { return frozen.Commit() }); !errors.Is(err, store.ErrUnavailable) {
 		t.Fatalf("the thawed transaction ended with %v", err)
 	}
 	if e := update(t, replicas[0], "we_1", func(e *Endpoint) { e.Status = model.StatusPaused }); e.Revision != 2 {

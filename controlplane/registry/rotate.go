@@ -2,18 +2,18 @@ package registry
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 
 	"hooklane/controlplane/internal/database"
+	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 	"hooklane/internal/seal"
 )
 
 // SealTarget seals a target that is not saved, with the key that every node has.
 func (r *Registry) SealTarget(ctx context.Context, endpointID string, t model.Target) ([]byte, error) {
-	key, err := list(ctx, r, scanOne[string], `SELECT master_key FROM registry`)
+	key, err := database.List(ctx, r.ready, database.ScanValue[string], `SELECT master_key FROM registry`)
 	if err != nil {
 		return nil, err
 	}
@@ -32,27 +32,26 @@ func (r *Registry) SealTarget(ctx context.Context, endpointID string, t model.Ta
 // If it is cut short, call it again.
 func (r *Registry) RotateMasterKey(ctx context.Context) (fingerprint string, err error) {
 	fingerprint = r.cfg.Sealer.Fingerprint()
-	err = r.save(ctx, func(ctx context.Context, tx *transaction) error {
-		if err := tx.exec(ctx, `
+	_, err = r.write(ctx, func(ctx context.Context, tx *transaction) error {
+		if err := tx.Exec(ctx, `
 			UPDATE registry SET master_key = $1, old_master_key = coalesce(nullif(old_master_key, ''), master_key)`, fingerprint); err != nil {
 			return err
 		}
-		return tx.audit(ctx, "", fingerprint)
+		return tx.Audit(ctx, "", fingerprint)
 	})
-	for _, some := range []resealer{
-		resealEndpoints, resealColumn("data_keys", "tenant", dataKeyOwner), resealColumn("answers", "id", answerOwner),
-	} {
-		for after, more := "", true; more && err == nil; more = after != "" {
-			err = r.change(ctx, func(ctx context.Context, tx *transaction) (err error) {
-				after, err = some(ctx, tx, after)
-				return err
-			})
-		}
+	for after, more := "", true; more && err == nil; more = after != "" {
+		err = r.change(ctx, func(ctx context.Context, tx *transaction) (err error) {
+			after, err = resealEndpoints(ctx, tx, after)
+			return err
+		})
+	}
+	if err == nil {
+		err = r.store.Reseal(ctx)
 	}
 	if err != nil {
 		return "", err
 	}
-	if err := r.exec(ctx, `UPDATE registry SET old_master_key = '' WHERE master_key = $1`, fingerprint); err != nil {
+	if err := r.ready.Exec(ctx, `UPDATE registry SET old_master_key = '' WHERE master_key = $1`, fingerprint); err != nil {
 		return "", err
 	}
 	found, err := r.compare(ctx)
@@ -65,27 +64,13 @@ func (r *Registry) RotateMasterKey(ctx context.Context) (fingerprint string, err
 	return fingerprint, r.db.Scrub(ctx)
 }
 
-// A resealer works on the next rows after a key. It returns the last one's, or "" at the end.
-type resealer func(ctx context.Context, tx *transaction, after string) (last string, err error)
-
-// reseal returns nil if a value is empty, or has the right key.
-func (tx *transaction) reseal(owner string, sealed []byte) ([]byte, error) {
-	if len(sealed) == 0 || tx.sealer.Sealed(sealed) {
-		return nil, nil
-	}
-	plain, err := tx.sealer.Open(owner, sealed)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", owner, err)
-	}
-	return tx.sealer.Seal(owner, plain), nil
-}
-
+// resealEndpoints works on the next endpoints after an id. It returns the last id, or "" at the end.
 func resealEndpoints(ctx context.Context, tx *transaction, after string) (last string, err error) {
 	found, err := selectEndpoints(ctx, tx, `WHERE id > $1 ORDER BY id LIMIT $2`, after, rowsPerWrite)
 	for i := 0; i < len(found) && err == nil; i++ {
 		e := found[i]
 		last = e.ID
-		if e.sealed, err = tx.reseal(seal.TargetOwner+e.ID, e.sealed); e.sealed != nil {
+		if e.sealed, err = store.Reseal(tx.sealer, seal.TargetOwner+e.ID, e.sealed); e.sealed != nil {
 			err = tx.replace(ctx, &found[i], &e)
 		}
 	}
@@ -93,23 +78,4 @@ func resealEndpoints(ctx context.Context, tx *transaction, after string) (last s
 		err = fmt.Errorf("endpoint %s: %w; shorten or disable it, or raise the config topic's max.message.bytes, and rotate again", last, err)
 	}
 	return last, err
-}
-
-func resealColumn(table, key, owner string) resealer {
-	type row struct {
-		key    string
-		sealed []byte
-	}
-	return func(ctx context.Context, tx *transaction, after string) (last string, err error) {
-		found, err := database.Collect(ctx, tx, func(rows *sql.Rows, r *row) error { return rows.Scan(&r.key, &r.sealed) },
-			fmt.Sprintf(`SELECT %s, sealed FROM %s WHERE %[1]s > $1 ORDER BY %[1]s LIMIT $2`, key, table), after, rowsPerWrite)
-		for i := 0; i < len(found) && err == nil; i++ {
-			r := found[i]
-			last = r.key
-			if r.sealed, err = tx.reseal(owner+r.key, r.sealed); r.sealed != nil {
-				err = tx.exec(ctx, fmt.Sprintf(`UPDATE %s SET sealed = $1 WHERE %s = $2`, table, key), r.sealed, r.key)
-			}
-		}
-		return last, err
-	}
 }

@@ -3,12 +3,13 @@ package registry
 import (
 	"context"
 
+	"hooklane/controlplane/internal/database"
 	"hooklane/internal/model"
 )
 
 // SendingPaused reports whether all sending is paused.
 func (r *Registry) SendingPaused(ctx context.Context) (bool, error) {
-	sending, err := read(ctx, r, loadSending)
+	sending, err := database.Query(ctx, r.ready, loadSending)
 	return sending.Paused, err
 }
 
@@ -20,17 +21,17 @@ func (r *Registry) PauseSending(ctx context.Context, paused bool) error {
 			return err
 		}
 		sending := model.Config{Kind: model.ConfigSending, Revision: tx.nextRevision(), Paused: paused}
-		if err := tx.exec(ctx, `UPDATE registry SET sending_paused = $1, sending_revision = $2`, paused, sending.Revision); err != nil {
+		if err := tx.Exec(ctx, `UPDATE registry SET sending_paused = $1, sending_revision = $2`, paused, sending.Revision); err != nil {
 			return err
 		}
-		if err := tx.audit(ctx, "", ""); err != nil {
+		if err := tx.Audit(ctx, "", ""); err != nil {
 			return err
 		}
 		return tx.enqueue(ctx, sending, old.Revision)
 	})
 }
 
-func loadSending(ctx context.Context, q querier) (model.Config, error) {
+func loadSending(ctx context.Context, q database.Querier) (model.Config, error) {
 	sending := model.Config{Kind: model.ConfigSending}
 	err := q.QueryRowContext(ctx, `SELECT sending_paused, sending_revision FROM registry`).Scan(&sending.Paused, &sending.Revision)
 	return sending, err

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"hooklane/controlplane/internal/database"
+	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 )
 
@@ -32,7 +33,7 @@ func (t Tenant) config() model.Config {
 
 // Tenant returns a tenant's settings. Every tenant exists, with defaults at first.
 func (r *Registry) Tenant(ctx context.Context, id string) (Tenant, error) {
-	return read(ctx, r, func(ctx context.Context, q querier) (Tenant, error) { return loadTenant(ctx, q, id) })
+	return database.Query(ctx, r.ready, func(ctx context.Context, q database.Querier) (Tenant, error) { return loadTenant(ctx, q, id) })
 }
 
 // UpdateTenant saves what edit makes of a tenant's settings.
@@ -44,7 +45,7 @@ func (r *Registry) UpdateTenant(ctx context.Context, id string, edit func(*Tenan
 		}
 		t = old
 		edit(&t)
-		if err := tx.audit(ctx, id, id); err != nil {
+		if err := tx.Audit(ctx, id, id); err != nil {
 			return err
 		}
 		return tx.replaceTenant(ctx, old, &t)
@@ -68,7 +69,7 @@ func (tx *transaction) saveTenant(ctx context.Context, t *Tenant, supersedes int
 		erasure, _ = json.Marshal(t.Erasure) // of strings and integers
 		erasureRevision = t.revision
 	}
-	if err := tx.exec(ctx, `
+	if err := tx.Exec(ctx, `
 		INSERT INTO tenants (id, weight, ceiling, max_endpoints, deliver_from_ms, emails, revision,
 			erasure, erasure_ms, erasure_topics, erasure_revision) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
 		ON CONFLICT (id) DO UPDATE SET weight = $2, ceiling = $3, max_endpoints = $4, deliver_from_ms = $5, emails = $6, revision = $7,
@@ -85,7 +86,7 @@ func (tx *transaction) saveTenant(ctx context.Context, t *Tenant, supersedes int
 // cut short, call it again.
 func (r *Registry) DeleteTenant(ctx context.Context, id string) error {
 	// The keys go first, or they could publish past the ends that are measured next.
-	if err := r.exec(ctx, `DELETE FROM api_keys WHERE tenant = $1`, id); err != nil {
+	if err := r.store.APIKeys.RevokeAll(ctx, id); err != nil {
 		return err
 	}
 	ends, unmeasured := r.measureTopics(ctx)
@@ -118,19 +119,11 @@ func (tx *transaction) eraseTenant(ctx context.Context, id string, ends topicEnd
 	if err != nil {
 		return err
 	}
-	for _, statement := range []string{
-		`UPDATE endpoints SET target = '', description = '', external_id = '' WHERE tenant = $1`,
-		`DELETE FROM api_keys WHERE tenant = $1`, `DELETE FROM answers WHERE tenant = $1`,
-		`DELETE FROM notices WHERE tenant = $1`, `DELETE FROM replays WHERE tenant = $1`,
-	} {
-		if err := tx.exec(ctx, statement, id); err != nil {
-			return err
-		}
-	}
-	if err := tx.audit(ctx, id, id); err != nil { // first, so that the id's next holder does not see it
+	err = tx.Exec(ctx, `UPDATE endpoints SET target = '', description = '', external_id = '' WHERE tenant = $1`, id)
+	if err != nil {
 		return err
 	}
-	at, err := tx.destroyDataKey(ctx, id)
+	at, err := tx.EraseTenant(ctx, id)
 	if err != nil {
 		return err
 	}
@@ -139,7 +132,7 @@ func (tx *transaction) eraseTenant(ctx context.Context, id string, ends topicEnd
 	return tx.saveTenant(ctx, &Tenant{ID: id, Tenant: kept, erasureTopics: ends.hash()}, old.revision)
 }
 
-func loadTenant(ctx context.Context, q querier, id string) (Tenant, error) {
+func loadTenant(ctx context.Context, q database.Querier, id string) (Tenant, error) {
 	found, err := selectTenants(ctx, q, `WHERE id = $1`, id)
 	if len(found) == 0 {
 		return Tenant{ID: id}, err
@@ -147,7 +140,7 @@ func loadTenant(ctx context.Context, q querier, id string) (Tenant, error) {
 	return found[0], err
 }
 
-func selectTenants(ctx context.Context, q querier, clauses string, args ...any) ([]Tenant, error) {
+func selectTenants(ctx context.Context, q database.Querier, clauses string, args ...any) ([]Tenant, error) {
 	return database.Collect(ctx, q, func(rows *sql.Rows, t *Tenant) error {
 		var emails, erasure string
 		err := rows.Scan(&t.ID, &t.Weight, &t.Ceiling, &t.MaxEndpoints, &t.DeliverFrom, &emails, &t.revision, &erasure, &t.erasureTopics)
@@ -157,7 +150,7 @@ func selectTenants(ctx context.Context, q querier, clauses string, args ...any) 
 		if emails != "" {
 			t.Emails = strings.Split(emails, "\n")
 		}
-		t.Erasure, err = decodeErasure(erasure, 0)
+		t.Erasure, err = store.DecodeErasure(erasure, 0)
 		return err
 	}, `SELECT id, weight, ceiling, max_endpoints, deliver_from_ms, emails, revision, erasure, erasure_topics FROM tenants `+clauses, args...)
 }

@@ -4,6 +4,9 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+
+	"hooklane/controlplane/internal/database"
+	"hooklane/controlplane/paging"
 )
 
 // TenantSummary counts a tenant's endpoints that are not deleted.
@@ -28,13 +31,14 @@ const selectSummaries = `
 
 // Tenants lists the tenants that have endpoints or settings, in the order of their
 // ids' bytes: those with a prefix that come after an id. Both may be empty.
-func (r *Registry) Tenants(ctx context.Context, prefix, after string, limit int) ([]TenantSummary, error) {
+func (r *Registry) Tenants(ctx context.Context, prefix, after string, limit int) (paging.Page[TenantSummary, string], error) {
 	collation := ""
 	if r.db.postgres {
 		collation = `COLLATE "C"`
 	}
 	// An id's characters all lie between a space and DEL.
-	return list(ctx, r, func(rows *sql.Rows, t *TenantSummary) error {
+	found, err := database.List(ctx, r.ready, func(rows *sql.Rows, t *TenantSummary) error {
 		return rows.Scan(&t.ID, &t.Endpoints, &t.Failing, &t.Disabled)
-	}, fmt.Sprintf(selectSummaries, collation), max(prefix, after+" "), prefix+"\x7f", limit)
+	}, fmt.Sprintf(selectSummaries, collation), max(prefix, after+" "), prefix+"\x7f", limit+1)
+	return paging.Cut(found, limit, func(t *TenantSummary) string { return t.ID }), err
 }

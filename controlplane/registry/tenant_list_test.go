@@ -17,7 +17,7 @@ func TestTenantsAreListedInByteOrder(t *testing.T) {
 		}
 		update(t, r, "we_0", func(e *Endpoint) { e.Status = model.StatusDisabled })
 		update(t, r, "we_4", func(e *Endpoint) { e.Status = model.StatusDeleted })
-		must(t, r.exec(t.Context(), `UPDATE endpoints SET health = 'failing' WHERE id IN ('we_1', 'we_2', 'we_4')`))
+		must(t, r.ready.Exec(t.Context(), `UPDATE endpoints SET health = 'failing' WHERE id IN ('we_1', 'we_2', 'we_4')`))
 		for _, id := range []string{"a_b", "a_a", "gone"} {
 			_, err := r.UpdateTenant(t.Context(), id, func(t *Tenant) { t.Weight = 2 })
 			must(t, err)
@@ -36,7 +36,7 @@ func TestTenantsAreListedInByteOrder(t *testing.T) {
 			{"b", "", 9, "[]"},
 		} {
 			found, err := r.Tenants(t.Context(), c.prefix, c.after, c.limit)
-			if must(t, err); fmt.Sprint(found) != c.want {
+			if must(t, err); fmt.Sprint(found.Rows) != c.want {
 				t.Errorf("%+v gave %v", c, found)
 			}
 		}

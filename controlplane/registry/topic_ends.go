@@ -23,8 +23,8 @@ type topicEnds map[string]model.TopicEnd
 // eventTopics returns Hooklane's own topic of events, and then the further ones.
 func (r *Registry) eventTopics() []string {
 	topics := []string{r.cfg.Names.Events}
-	if r.cfg.FurtherTopics != nil {
-		topics = append(topics, r.cfg.FurtherTopics()...)
+	if r.cfg.ExternalTopics != nil {
+		topics = append(topics, r.cfg.ExternalTopics()...)
 	}
 	return topics
 }

@@ -8,6 +8,8 @@ import (
 
 	"hooklane/controlplane/history"
 	"hooklane/controlplane/registry"
+	"hooklane/controlplane/store"
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/event"
 	"hooklane/internal/model"
 )
@@ -24,7 +26,7 @@ func (f *fixture) subscribe(id string, patterns ...string) *registry.Endpoint {
 		return nil
 	}}
 	must(f.t, f.cfg.Registry.Import(f.t.Context(), []*registry.ImportRow{row}, false))
-	to, err := f.cfg.Registry.Endpoint(f.t.Context(), "acme", id)
+	to, err := f.cfg.Registry.Endpoint(f.t.Context(), tenancy.Only("acme"), id)
 	must(f.t, err)
 	return &to
 }
@@ -45,7 +47,7 @@ func (f *fixture) fail(stamp model.Millis, id, eventType, endpoint string) {
 
 func (f *fixture) view() history.Tenant {
 	must(f.t, f.writer.Flush(f.t.Context()))
-	t, err := f.cfg.History.Tenant(f.t.Context(), f.cfg.Registry, "acme")
+	t, err := f.cfg.History.Tenant(f.t.Context(), f.cfg.Store.DataKeys, "acme")
 	must(f.t, err)
 	return t
 }
@@ -60,18 +62,18 @@ func (f *fixture) bodies() (bodies []string) {
 }
 
 // replayTo runs a job to its end, and returns the bodies that it sent. None of them is attempted.
-func (f *fixture) replayTo(endpoint string, r registry.ReplayRequest) []string {
+func (f *fixture) replayTo(endpoint string, r store.ReplayRequest) []string {
 	f.t.Helper()
 	must(f.t, f.writer.Flush(f.t.Context()))
 	if r.To == 0 {
 		r.To = now() + 1
 	}
-	job := &registry.Replay{Tenant: "acme", Endpoint: endpoint, ReplayRequest: r}
+	job := &store.Replay{Scope: tenancy.Only("acme"), Endpoint: endpoint, ReplayRequest: r}
 	must(f.t, f.Start(f.t.Context(), job))
-	for i := 0; i < 1000 && f.job(job.ID).Status == registry.ReplayRunning; i++ {
+	for i := 0; i < 1000 && f.job(job.ID).Status == store.ReplayRunning; i++ {
 		f.steps()
 	}
-	if ended := f.job(job.ID); ended.Status != registry.ReplayCompleted || ended.Sent != int64(len(f.sent)) {
+	if ended := f.job(job.ID); ended.Status != store.ReplayCompleted || ended.Sent != int64(len(f.sent)) {
 		f.t.Errorf("after %d deliveries the job is %+v", len(f.sent), ended)
 	}
 	return f.bodies()
@@ -84,7 +86,7 @@ func (f *fixture) resend(id string, to *registry.Endpoint) error {
 	return f.Resend(f.t.Context(), t, e, to)
 }
 
-var byDefault = registry.ReplayRequest{OnlyFailed: true, IncludeMissing: true}
+var byDefault = store.ReplayRequest{OnlyFailed: true, IncludeMissing: true}
 
 func TestEachEndpointGetsItsOwnEventOfAnID(t *testing.T) {
 	type published struct{ eventType, endpoint string }
@@ -111,10 +113,10 @@ func TestEachEndpointGetsItsOwnEventOfAnID(t *testing.T) {
 						must(t, f.resend("e", to))
 						same(t, "a resend", f.bodies(), own)
 						letter := &model.Dead{Tenant: "acme", Endpoint: to.ID, EventID: "e", EventType: events[i].eventType}
-						must(t, f.Revive(t.Context(), letter, to))
+						must(t, f.ResendDeadLetter(t.Context(), letter, to))
 						same(t, "a dead letter's resend", f.bodies(), own)
 						same(t, "the default replay", f.replayTo(to.ID, byDefault), own)
-						same(t, "a replay of everything", f.replayTo(to.ID, registry.ReplayRequest{IncludeMissing: true}), own)
+						same(t, "a replay of everything", f.replayTo(to.ID, store.ReplayRequest{IncludeMissing: true}), own)
 					}
 				})
 			}
@@ -137,7 +139,7 @@ func TestAnotherEndpointsEventNeverStandsIn(t *testing.T) {
 	same(t, "resends", f.bodies())
 	same(t, "a replay", f.replayTo(endpointB, byDefault))
 	letter := &model.Dead{Tenant: "acme", Endpoint: endpointB, EventID: "lacking", EventType: "t", Value: []byte(`"own"`)}
-	must(t, f.Revive(t.Context(), letter, to))
+	must(t, f.ResendDeadLetter(t.Context(), letter, to))
 	same(t, "a dead letter's resend", f.bodies(), "own")
 }
 
@@ -157,7 +159,7 @@ func TestARefusedEventNeverReplacesTheFirst(t *testing.T) {
 			same(t, "resends", f.bodies(), "failed", "missed")
 			same(t, "a replay", slices.Sorted(slices.Values(f.replayTo(endpointA, byDefault))), "failed", "missed")
 
-			ofTheSecond := registry.ReplayRequest{From: stamp + later, To: stamp + later + 1, IncludeMissing: true}
+			ofTheSecond := store.ReplayRequest{From: stamp + later, To: stamp + later + 1, IncludeMissing: true}
 			if sent := f.replayTo(endpointA, ofTheSecond); slices.Contains(sent, "refused") {
 				t.Errorf("a replay of the second's millisecond sent %v", sent)
 			}
@@ -179,7 +181,7 @@ func TestADeadLetterIsResentWithItsOwnEvent(t *testing.T) {
 		stored := (&model.Dead{Tenant: "acme", Endpoint: endpointA, EventID: "e", EventType: "t", Recorded: stamp}).Append(nil)
 		letter, err := model.DecodeDead(stored)
 		must(t, err)
-		must(t, f.Revive(t.Context(), &letter, to))
+		must(t, f.ResendDeadLetter(t.Context(), &letter, to))
 		same(t, "a dead letter's resend", f.bodies(), body)
 	}
 }

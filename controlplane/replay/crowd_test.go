@@ -7,7 +7,7 @@ package replay
 import (
 	"testing"
 
-	"hooklane/controlplane/registry"
+	"hooklane/controlplane/store"
 )
 
 func TestAReplayPassesAnIDWithOver100000Copies(t *testing.T) {
@@ -22,9 +22,9 @@ func TestAReplayPassesAnIDWithOver100000Copies(t *testing.T) {
 	}
 	f.publish(stamp+1, "crowd", "b", "", "last")
 	f.publish(stamp+2, "other", "a", "", "other")
-	nearTheEnd := registry.ReplayRequest{From: stamp - 600, OnlyFailed: true, IncludeMissing: true}
+	nearTheEnd := store.ReplayRequest{From: stamp - 600, OnlyFailed: true, IncludeMissing: true}
 	same(t, "missing for A", f.replayTo(endpointA, nearTheEnd), "first", "other")
 	same(t, "missing for B", f.replayTo(endpointB, nearTheEnd), "last")
 	f.fail(stamp+1, "crowd", "b", endpointB)
-	same(t, "failed for B", f.replayTo(endpointB, registry.ReplayRequest{OnlyFailed: true}), "last")
+	same(t, "failed for B", f.replayTo(endpointB, store.ReplayRequest{OnlyFailed: true}), "last")
 }

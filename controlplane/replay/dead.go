@@ -11,15 +11,15 @@ import (
 	"hooklane/internal/model"
 )
 
-// The errors of Revive.
+// The errors of ResendDeadLetter.
 var (
 	ErrContentTypeUnknown = errors.New("the body is not JSON, and the history does not have its content type: publish the event again")
 	ErrEventUnknown       = errors.New("the body must be made anew in the endpoint's form, and the history does not have the event: publish it again")
 )
 
-// Revive sends a dead letter's event to its endpoint, as Resend does. If the history lacks it, the letter's
+// ResendDeadLetter sends a dead letter's event to its endpoint, as Resend does. If the history lacks it, the letter's
 // own bytes go, unless there are none or they may be more than the endpoint's form now lets out.
-func (s *Service) Revive(ctx context.Context, d *model.Dead, to *registry.Endpoint) error {
+func (s *Service) ResendDeadLetter(ctx context.Context, d *model.Dead, to *registry.Endpoint) error {
 	p, e, before, err := s.recallLetter(ctx, d, to)
 	if err != nil {
 		return err
@@ -53,7 +53,7 @@ func (s *Service) recallLetter(ctx context.Context, d *model.Dead, to *registry.
 	if s.cfg.History == nil {
 		return p, e, before, nil
 	}
-	t, err := s.cfg.History.Tenant(ctx, s.cfg.Registry, d.Tenant)
+	t, err := s.cfg.History.Tenant(ctx, s.cfg.Store.DataKeys, d.Tenant)
 	if err != nil {
 		return p, e, before, err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"hooklane/controlplane/history"
+	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 )
 
@@ -57,7 +58,7 @@ func (s *Service) quota(ctx context.Context, p *pace, healthy bool) (int, error)
 	for len(p.Marks) > 0 {
 		m := p.Marks[0]
 		d, err := s.cfg.History.Delivery(ctx, m.Delivery)
-		if err != nil && !errors.Is(err, history.ErrNotFound) {
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return 0, err
 		}
 		if !m.passed(&d) {

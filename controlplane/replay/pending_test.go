@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"hooklane/controlplane/registry"
+	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/streamtest"
@@ -26,13 +26,13 @@ func (f *fixture) waiting(tenant string, n int) (runs []model.Delivery) {
 }
 
 func TestAReplayAcrossTenantsCoversPendingDeliveries(t *testing.T) {
-	for _, request := range []registry.ReplayRequest{byDefault, {OnlyFailed: true}, {OnlyFailed: true, Fault: model.FaultRefused}} {
+	for _, request := range []store.ReplayRequest{byDefault, {OnlyFailed: true}, {OnlyFailed: true, Fault: model.FaultRefused}} {
 		f := newFixture(t)
 		f.waiting("a", 2)
 		f.waiting("b", 1)
 		id := f.begin("", request)
 		same(t, "sent", slices.Sorted(slices.Values(f.finish(id))), "a0", "a1", "b0")
-		if job := f.job(id); job.Status != registry.ReplayCompleted || job.Sent != 3 || job.Scanned != 3 {
+		if job := f.job(id); job.Status != store.ReplayCompleted || job.Sent != 3 || job.Scanned != 3 {
 			t.Errorf("got %+v", job)
 		}
 	}
@@ -70,7 +70,7 @@ func TestBringingForwardWaitsForNoAttempt(t *testing.T) {
 			}, 0, f.offset)
 		}
 	}
-	if job := f.job(id); job.Status != registry.ReplayCompleted || job.Sent != 40 {
+	if job := f.job(id); job.Status != store.ReplayCompleted || job.Sent != 40 {
 		t.Errorf("got %+v", job)
 	}
 }
@@ -86,7 +86,7 @@ func TestAReplayPausesWhileTheHistoryIsFarBehind(t *testing.T) {
 	same(t, "while it is a little behind", []int{len(f.round(true))}, 5)
 
 	time.Sleep(time.Millisecond)
-	jobs, err := f.cfg.Registry.ClaimReplays(t.Context(), 1, time.Hour)
+	jobs, err := f.cfg.Store.Replays.Claim(t.Context(), 1, time.Hour)
 	must(t, err)
 	var st state
 	must(t, json.Unmarshal([]byte(jobs[0].State), &st))
@@ -94,7 +94,7 @@ func TestAReplayPausesWhileTheHistoryIsFarBehind(t *testing.T) {
 	text, err := json.Marshal(st)
 	must(t, err)
 	jobs[0].State = string(text)
-	must(t, f.cfg.Registry.SaveStep(t.Context(), &jobs[0], nil))
+	must(t, f.cfg.Store.Replays.SaveStep(t.Context(), &jobs[0], nil))
 	same(t, "while it is far behind", slices.Concat(f.round(true), f.round(true)))
 	same(t, "why", []string{f.job(id).Message}, "waiting for the history to catch up")
 

@@ -10,6 +10,8 @@ import (
 
 	"hooklane/controlplane/history"
 	"hooklane/controlplane/registry"
+	"hooklane/controlplane/store"
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/event"
 	"hooklane/internal/model"
 	"hooklane/internal/seal"
@@ -71,9 +73,9 @@ func newFixture(t *testing.T) *fixture {
 	done := make(chan error)
 	go func() { done <- r.Run(t.Context()) }()
 	t.Cleanup(func() { must(t, <-done); must(t, r.Close()); must(t, h.Close()) })
-	f := &fixture{t: t, writer: h.NewWriter(r), start: now().Add(-time.Hour)}
+	f := &fixture{t: t, writer: h.NewWriter(r.Store().DataKeys), start: now().Add(-time.Hour)}
 	f.Service = New(Config{
-		Registry: r, History: h, Stream: sink{s, f}, Names: names,
+		Registry: r, Store: r.Store(), History: h, Stream: sink{s, f}, Names: names,
 		Nodes: func() (source.Set, time.Duration) { return nil, time.Hour },
 		Rate:  5, MaxRate: 20, Step: time.Nanosecond,
 	})
@@ -122,17 +124,20 @@ func (f *fixture) attempt(d *model.Delivery, status model.DeliveryStatus, fault 
 	}, 0, f.offset)
 }
 
-func (f *fixture) begin(tenant string, r registry.ReplayRequest) string {
+func (f *fixture) begin(tenant string, r store.ReplayRequest) string {
 	if r.To == 0 {
 		r.To = now()
 	}
-	job := &registry.Replay{Tenant: tenant, Endpoint: tenant, ReplayRequest: r}
+	job := &store.Replay{Scope: tenancy.Only(tenant), Endpoint: tenant, ReplayRequest: r}
+	if tenant == "" {
+		job.Scope = tenancy.All()
+	}
 	must(f.t, f.Start(f.t.Context(), job))
 	return job.ID
 }
 
-func (f *fixture) job(id string) registry.Replay {
-	job, err := f.cfg.Registry.Replay(f.t.Context(), "", id)
+func (f *fixture) job(id string) store.Replay {
+	job, err := f.cfg.Store.Replays.Get(f.t.Context(), tenancy.All(), id)
 	must(f.t, err)
 	return job
 }
@@ -141,7 +146,7 @@ func (f *fixture) job(id string) registry.Replay {
 func (f *fixture) steps() {
 	must(f.t, f.writer.Flush(f.t.Context()))
 	time.Sleep(time.Millisecond) // when the next is due
-	jobs, err := f.cfg.Registry.ClaimReplays(f.t.Context(), 100, time.Hour)
+	jobs, err := f.cfg.Store.Replays.Claim(f.t.Context(), 100, time.Hour)
 	must(f.t, err)
 	for i := range jobs {
 		f.step(f.t.Context(), &jobs[i])
@@ -166,7 +171,7 @@ func (f *fixture) round(taken bool) (ids []string) {
 
 func (f *fixture) finish(id string) (ids []string) {
 	for range 100 {
-		if ids = append(ids, f.round(true)...); f.job(id).Status != registry.ReplayRunning {
+		if ids = append(ids, f.round(true)...); f.job(id).Status != store.ReplayRunning {
 			return ids
 		}
 	}
@@ -182,7 +187,7 @@ func (f *fixture) failures(n int) {
 }
 
 func TestWhatAReplaySelects(t *testing.T) {
-	for want, request := range map[string]registry.ReplayRequest{
+	for want, request := range map[string]store.ReplayRequest{
 		"[pending dns timeout]":                  {OnlyFailed: true},
 		"[pending dns]":                          {OnlyFailed: true, Fault: model.FaultDNS},
 		"[pending dns timeout missed]":           {OnlyFailed: true, IncludeMissing: true},
@@ -216,7 +221,7 @@ func TestWhatAReplaySelects(t *testing.T) {
 func TestAReplayRampsWhileItsEndpointKeepsUp(t *testing.T) {
 	f := newFixture(t)
 	f.failures(600)
-	id := f.begin("acme", registry.ReplayRequest{From: f.start, To: f.start + 1201, OnlyFailed: true})
+	id := f.begin("acme", store.ReplayRequest{From: f.start, To: f.start + 1201, OnlyFailed: true})
 	rounds := func(n int, taken bool) (sizes []int) {
 		for range n {
 			sizes = append(sizes, len(f.round(taken)))
@@ -234,7 +239,7 @@ func TestAReplayOutlastsRunsThatAreNeverAttempted(t *testing.T) {
 	f := newFixture(t)
 	f.failures(40)
 	f.cfg.Nodes = func() (source.Set, time.Duration) { return nil, 0 }
-	id := f.begin("acme", registry.ReplayRequest{OnlyFailed: true})
+	id := f.begin("acme", store.ReplayRequest{OnlyFailed: true})
 	for range 8 {
 		f.round(false)
 	}
@@ -244,15 +249,15 @@ func TestAReplayOutlastsRunsThatAreNeverAttempted(t *testing.T) {
 func TestAnotherReplicaGoesOnAfterACrash(t *testing.T) {
 	f := newFixture(t)
 	f.failures(12)
-	id := f.begin("acme", registry.ReplayRequest{OnlyFailed: true})
+	id := f.begin("acme", store.ReplayRequest{OnlyFailed: true})
 	same(t, "the first step", f.round(true), "0", "1", "2", "3", "4")
-	stalled, err := f.cfg.Registry.ClaimReplays(t.Context(), 1, 0) // its lease is over at once
+	stalled, err := f.cfg.Store.Replays.Claim(t.Context(), 1, 0) // its lease is over at once
 	must(t, err)
 	same(t, "the next replica's", f.round(true), "5", "6", "7", "8", "9")
-	stalled[0].Status = registry.ReplayFailed
-	must(t, f.cfg.Registry.SaveStep(t.Context(), &stalled[0], nil))
+	stalled[0].Status = store.ReplayFailed
+	must(t, f.cfg.Store.Replays.SaveStep(t.Context(), &stalled[0], nil))
 	same(t, "the rest", f.finish(id), "10", "11")
-	if job := f.job(id); job.Status != registry.ReplayCompleted || job.Sent != 12 {
+	if job := f.job(id); job.Status != store.ReplayCompleted || job.Sent != 12 {
 		t.Errorf("got %+v", job)
 	}
 }
@@ -260,9 +265,9 @@ func TestAnotherReplicaGoesOnAfterACrash(t *testing.T) {
 func TestACancelledReplaySendsNoMore(t *testing.T) {
 	f := newFixture(t)
 	f.failures(12)
-	id := f.begin("", registry.ReplayRequest{OnlyFailed: true})
+	id := f.begin("", store.ReplayRequest{OnlyFailed: true})
 	same(t, "before", slices.Concat(f.round(true), f.round(true)), "0", "1", "2", "3", "4")
-	_, err := f.cfg.Registry.CancelReplay(t.Context(), "", id)
+	_, err := f.cfg.Store.Replays.Cancel(t.Context(), tenancy.All(), id)
 	must(t, err)
 	same(t, "after", f.round(true))
 }
@@ -274,7 +279,7 @@ func TestAReplayAcrossTenants(t *testing.T) {
 		f.event(tenant, tenant+"_dns", "order.paid", model.DeliveryFailed, model.FaultDNS)
 		f.event(tenant, tenant+"_tls", "order.paid", model.DeliveryFailed, model.FaultTLS)
 	}
-	id := f.begin("", registry.ReplayRequest{OnlyFailed: true, Fault: model.FaultDNS})
+	id := f.begin("", store.ReplayRequest{OnlyFailed: true, Fault: model.FaultDNS})
 	same(t, "sent", slices.Sorted(slices.Values(f.finish(id))), "a_dns", "b_dns")
 	same(t, "counted", []int64{f.job(id).Sent, f.job(id).Scanned}, 2, 4)
 }
@@ -283,7 +288,7 @@ func TestExpiredPayloadsAreCounted(t *testing.T) {
 	f := newFixture(t)
 	f.start = f.start.Add(-3 * time.Hour)
 	f.failures(3)
-	id := f.begin("acme", registry.ReplayRequest{OnlyFailed: true})
+	id := f.begin("acme", store.ReplayRequest{OnlyFailed: true})
 	same(t, "sent", f.finish(id))
 	same(t, "expired", []int64{f.job(id).Expired}, 3)
 }
@@ -293,7 +298,7 @@ func TestAReplayWaitsForTheHistory(t *testing.T) {
 	f.failures(1)
 	topics, outcomes := f.cfg.Stream.(sink).Stream, f.cfg.Names.Outcomes
 	must(t, topics.Produce(t.Context(), streamtest.Numbered(outcomes, 0, 1)))
-	id := f.begin("acme", registry.ReplayRequest{OnlyFailed: true})
+	id := f.begin("acme", store.ReplayRequest{OnlyFailed: true})
 	same(t, "while it is behind", slices.Concat(f.round(true), f.round(true)))
 
 	recorder, err := topics.Join(t.Context(), stream.Group{Name: f.cfg.Names.HistoryGroup, Topics: []string{outcomes}})
@@ -306,12 +311,12 @@ func TestAReplayWaitsForTheHistory(t *testing.T) {
 func TestWhatAFilterPassesOverUsesNoneOfTheRate(t *testing.T) {
 	f := newFixture(t)
 	f.failures(100)
-	_, err := f.cfg.Registry.UpdateEndpoint(t.Context(), "acme", "acme", func(e *registry.Endpoint) error {
+	_, err := f.cfg.Registry.UpdateEndpoint(t.Context(), tenancy.Only("acme"), "acme", func(e *registry.Endpoint) error {
 		e.Form = &model.Form{Filter: `int(event.id) % 7 == 0`}
 		return nil
 	})
 	must(t, err)
-	id := f.begin("acme", registry.ReplayRequest{OnlyFailed: true})
+	id := f.begin("acme", store.ReplayRequest{OnlyFailed: true})
 	same(t, "the first step", f.round(true), "0", "7", "14", "21", "28")
 	same(t, "the rest", f.finish(id), "35", "42", "49", "56", "63", "70", "77", "84", "91", "98")
 	same(t, "counted", []int64{f.job(id).Sent, f.job(id).Scanned}, 15, 100)
@@ -323,11 +328,11 @@ func TestADeadLettersOwnBytesGoOnlyToAnEndpointWithNoForm(t *testing.T) {
 	f.failures(1)
 	must(t, f.writer.Flush(t.Context()))
 	letter := &model.Dead{Tenant: "acme", Endpoint: "acme", EventID: "0", Value: []byte(`{"own":1}`)}
-	to, err := f.cfg.Registry.Endpoint(t.Context(), "acme", "acme")
+	to, err := f.cfg.Registry.Endpoint(t.Context(), tenancy.Only("acme"), "acme")
 	must(t, err)
-	must(t, f.Revive(t.Context(), letter, &to))
+	must(t, f.ResendDeadLetter(t.Context(), letter, &to))
 	to.Form = &model.Form{Thin: true}
-	if err := f.Revive(t.Context(), letter, &to); err == nil || len(f.sent) != 1 || string(f.sent[0].Body) != `{"own":1}` {
+	if err := f.ResendDeadLetter(t.Context(), letter, &to); err == nil || len(f.sent) != 1 || string(f.sent[0].Body) != `{"own":1}` {
 		t.Errorf("%v; sent %+v", err, f.sent)
 	}
 }

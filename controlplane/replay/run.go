@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"hooklane/controlplane/history"
-	"hooklane/controlplane/registry"
+	"hooklane/controlplane/store"
 	"hooklane/internal/fair"
 	"hooklane/internal/model"
 )
@@ -32,7 +32,7 @@ type state struct {
 }
 
 // Start saves a job. Its window must not reach into the future.
-func (s *Service) Start(ctx context.Context, job *registry.Replay) error {
+func (s *Service) Start(ctx context.Context, job *store.Replay) error {
 	st := state{reach: reach{UpToNow: job.To >= now().Add(-upToNowSlack)}}
 	if err := s.await(ctx, &st, s.topics()...); err != nil {
 		return err
@@ -42,15 +42,15 @@ func (s *Service) Start(ctx context.Context, job *registry.Replay) error {
 		return err
 	}
 	job.State = string(text)
-	return s.cfg.Registry.CreateReplay(ctx, job)
+	return s.cfg.Store.Replays.Create(ctx, job)
 }
 
 // Progress returns how much of a job is done, from 0 to 1: of its window or, across
 // endpoints, of its parts so far.
-func Progress(job *registry.Replay) float64 {
+func Progress(job *store.Replay) float64 {
 	var st state
 	switch {
-	case job.Status == registry.ReplayCompleted:
+	case job.Status == store.ReplayCompleted:
 		return 1
 	case job.Endpoint == "":
 		return float64(job.Parts-job.PartsRunning) / float64(max(job.Parts, 1))
@@ -63,10 +63,10 @@ func Progress(job *registry.Replay) float64 {
 // Run takes the steps that are due until ctx ends, and then returns nil.
 func (s *Service) Run(ctx context.Context) error {
 	for ctx.Err() == nil {
-		jobs, err := s.cfg.Registry.ClaimReplays(ctx, stepsAtOnce, s.cfg.Lease)
+		jobs, err := s.cfg.Store.Replays.Claim(ctx, stepsAtOnce, s.cfg.Lease)
 		var steps sync.WaitGroup
 		for i := range jobs {
-			steps.Go(func() { s.step(fair.WithParty(ctx, "replay "+jobs[i].Tenant), &jobs[i]) })
+			steps.Go(func() { s.step(fair.WithParty(ctx, "replay "+jobs[i].Scope.Tenant()), &jobs[i]) })
 		}
 		if steps.Wait(); err != nil || len(jobs) == 0 { // the registry reports its own faults
 			select {
@@ -78,7 +78,7 @@ func (s *Service) Run(ctx context.Context) error {
 	return nil
 }
 
-func (s *Service) step(ctx context.Context, job *registry.Replay) {
+func (s *Service) step(ctx context.Context, job *store.Replay) {
 	before := *job
 	job.Due, job.Message = now().Add(s.cfg.Step), ""
 	parts, err := s.advance(ctx, job)
@@ -92,7 +92,7 @@ func (s *Service) step(ctx context.Context, job *registry.Replay) {
 		}
 	}
 	// It outlives ctx, so that a clean stop keeps nobody waiting for the lease.
-	if err := s.cfg.Registry.SaveStep(context.WithoutCancel(ctx), job, parts); err != nil {
+	if err := s.cfg.Store.Replays.SaveStep(context.WithoutCancel(ctx), job, parts); err != nil {
 		s.failures.Inc()
 		s.cfg.Logger.Warn("cannot save a replay's step, which will be repeated", "replay", job.ID, "error", err)
 	}
@@ -110,7 +110,7 @@ func whyWaiting(err error) string {
 	return "waiting out a fault on our side"
 }
 
-func (s *Service) advance(ctx context.Context, job *registry.Replay) (parts []registry.Replay, err error) {
+func (s *Service) advance(ctx context.Context, job *store.Replay) (parts []store.Replay, err error) {
 	var st state
 	if err := json.Unmarshal([]byte(job.State), &st); err != nil {
 		return nil, err

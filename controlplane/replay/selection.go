@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"hooklane/controlplane/history"
-	"hooklane/controlplane/registry"
+	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 )
 
@@ -34,7 +34,7 @@ type candidate struct {
 // The tenant's events give what was missed, which has no delivery to find. They also lead to
 // the deliveries that were first attempted so late that they are filed after the window.
 type selection struct {
-	registry.ReplayRequest
+	store.ReplayRequest
 	picker
 	reach
 	history     *history.History
@@ -55,12 +55,12 @@ func spanOf(from, to model.Millis) model.Span {
 }
 
 // span returns all that a job may look at.
-func (r reach) span(request registry.ReplayRequest) model.Span {
+func (r reach) span(request store.ReplayRequest) model.Span {
 	return spanOf(request.From, max(request.To, r.Began))
 }
 
 // readsEvents reports whether a job needs more than the deliveries that failed or wait.
-func readsEvents(r registry.ReplayRequest) bool { return r.IncludeMissing || !r.OnlyFailed }
+func readsEvents(r store.ReplayRequest) bool { return r.IncludeMissing || !r.OnlyFailed }
 
 func (sel *selection) inWindow(at model.Millis) bool { return at >= sel.From && at < sel.To }
 

@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"hooklane/controlplane/history"
-	"hooklane/controlplane/registry"
+	"hooklane/controlplane/store"
 	"hooklane/internal/contract"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
@@ -15,16 +15,16 @@ import (
 const maxStepBytes = 8 << 20
 
 // send takes one step of a job for one endpoint.
-func (s *Service) send(ctx context.Context, job *registry.Replay, st *state) error {
-	to, err := s.cfg.Registry.Endpoint(ctx, job.Tenant, job.Endpoint)
+func (s *Service) send(ctx context.Context, job *store.Replay, st *state) error {
+	to, err := s.cfg.Registry.Endpoint(ctx, job.Scope, job.Endpoint)
 	switch {
-	case errors.Is(err, registry.ErrNotFound):
-		job.Status, job.Message = registry.ReplayFailed, "the endpoint was deleted"
+	case errors.Is(err, store.ErrNotFound):
+		job.Status, job.Message = store.ReplayFailed, "the endpoint was deleted"
 		return nil
 	case err != nil:
 		return err
 	case !to.Status.Collects():
-		job.Status, job.Message = registry.ReplayFailed, "the endpoint is "+string(to.Status)+": enable it, and replay again"
+		job.Status, job.Message = store.ReplayFailed, "the endpoint is "+string(to.Status)+": enable it, and replay again"
 		return nil
 	}
 	quota, err := s.quota(ctx, &st.pace, to.Health == model.Healthy)
@@ -32,11 +32,11 @@ func (s *Service) send(ctx context.Context, job *registry.Replay, st *state) err
 		job.Message = "waiting for the endpoint to take what has been sent"
 		return err
 	}
-	settings, err := s.cfg.Registry.Tenant(ctx, job.Tenant)
+	settings, err := s.cfg.Registry.Tenant(ctx, job.Scope.Tenant())
 	if err != nil {
 		return err
 	}
-	tenant, err := s.cfg.History.Tenant(ctx, s.cfg.Registry, job.Tenant)
+	tenant, err := s.cfg.History.Tenant(ctx, s.cfg.Store.DataKeys, job.Scope.Tenant())
 	if err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ func (s *Service) send(ctx context.Context, job *registry.Replay, st *state) err
 }
 
 // sendFound moves the job past as many candidates as one step can hold, and may send.
-func (s *Service) sendFound(ctx context.Context, job *registry.Replay, st *state, sel *selection, found []candidate, through *model.Place, quota int) error {
+func (s *Service) sendFound(ctx context.Context, job *store.Replay, st *state, sel *selection, found []candidate, through *model.Place, quota int) error {
 	var events []history.Event
 	for _, c := range found {
 		if c.wanted {
@@ -105,7 +105,7 @@ func (s *Service) sendFound(ctx context.Context, job *registry.Replay, st *state
 		job.Due, st.Clean = now(), 0 // looking costs the endpoint nothing, and proves nothing of it
 	}
 	if through == nil {
-		job.Status = registry.ReplayCompleted
+		job.Status = store.ReplayCompleted
 	} else {
 		st.After = *through
 	}

@@ -11,6 +11,7 @@ import (
 
 	"hooklane/controlplane/history"
 	"hooklane/controlplane/registry"
+	"hooklane/controlplane/store"
 	"hooklane/internal/contract"
 	"hooklane/internal/model"
 	"hooklane/internal/source"
@@ -33,7 +34,8 @@ var errNodesBusy = errors.New("the nodes have no room for paced deliveries")
 // Config holds what New needs.
 type Config struct {
 	Registry *registry.Registry
-	History  *history.History // nil: only Revive may be used
+	Store    *store.Store
+	History  *history.History // nil: only ResendDeadLetter may be used
 	Stream   stream.Stream
 	Names    stream.Names
 	Window   *window.Window // nil: replays are not paced by what the nodes read

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"hooklane/controlplane/registry"
+	"hooklane/controlplane/store"
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 )
 
@@ -27,7 +29,7 @@ func TestARecordsTimestampHidesNoFailure(t *testing.T) {
 			f.publish(stamp, "e", "t", "", "first")
 			f.fail(stamp, "e", "t", endpointA)
 
-			for what, request := range map[string]registry.ReplayRequest{
+			for what, request := range map[string]store.ReplayRequest{
 				"the default, of all time": byDefault,
 				"only failed, of all time": {OnlyFailed: true},
 				"everything, of all time":  {IncludeMissing: true},
@@ -57,9 +59,9 @@ func TestAWindowAlsoGoesByTheRecordsTimestamp(t *testing.T) {
 		f.publish(stamp, id, "t", "", id)
 		f.attempt(&model.Delivery{Tenant: "acme", Endpoint: endpointA, EventID: id, EventTime: stamp}, status, "")
 	}
-	same(t, "only failed", f.replayTo(endpointA, registry.ReplayRequest{From: stamp, To: stamp + 1, OnlyFailed: true}), "failed")
-	same(t, "everything", f.replayTo(endpointA, registry.ReplayRequest{From: stamp, To: stamp + 1}), "delivered", "failed")
-	same(t, "a window with neither time", f.replayTo(endpointA, registry.ReplayRequest{From: stamp + 1, To: stamp + 2}))
+	same(t, "only failed", f.replayTo(endpointA, store.ReplayRequest{From: stamp, To: stamp + 1, OnlyFailed: true}), "failed")
+	same(t, "everything", f.replayTo(endpointA, store.ReplayRequest{From: stamp, To: stamp + 1}), "delivered", "failed")
+	same(t, "a window with neither time", f.replayTo(endpointA, store.ReplayRequest{From: stamp + 1, To: stamp + 2}))
 }
 
 func TestAWindowHoldsTheFailureOfAnEventThatIsFiledThere(t *testing.T) {
@@ -68,7 +70,7 @@ func TestAWindowHoldsTheFailureOfAnEventThatIsFiledThere(t *testing.T) {
 	f.subscribe(endpointA, "*")
 	stamp, from := now()/1000, now()
 	f.publish(stamp, "e", "t", "", "e")
-	window := registry.ReplayRequest{From: from, To: now() + 1, OnlyFailed: true, IncludeMissing: true}
+	window := store.ReplayRequest{From: from, To: now() + 1, OnlyFailed: true, IncludeMissing: true}
 	same(t, "while it is missed", f.replayTo(endpointA, window), "e")
 	time.Sleep(2 * time.Millisecond)
 	f.fail(stamp, "e", "t", endpointA)
@@ -80,7 +82,7 @@ func TestAReplayUpToNowCoversWhatIsRecordedAfterItsStart(t *testing.T) {
 	f := newFixture(t)
 	f.late = true
 	f.subscribe(endpointA, "*")
-	job := &registry.Replay{Tenant: "acme", Endpoint: endpointA, ReplayRequest: byDefault}
+	job := &store.Replay{Scope: tenancy.Only("acme"), Endpoint: endpointA, ReplayRequest: byDefault}
 	job.To = now()
 	must(t, f.Start(t.Context(), job))
 	f.publish(now()/1000, "missed", "t", "", "missed") // the recorder was behind

@@ -75,7 +75,7 @@ func newFixture(t *testing.T, options ...func(*api.Config, *http.Server)) *fixtu
 	var h2c http.Protocols
 	h2c.SetUnencryptedHTTP2(true)
 	f := &fixture{t: t, http: httptest.NewUnstartedServer(nil), httpClient: &http.Client{Transport: &http.Transport{Protocols: &h2c}}}
-	f.Config = api.Config{Registry: r, Stream: faultyStream{s, f}, Names: names, AdminKey: adminKey, MaxEventBytes: 4096, CarryTraces: true, Metrics: metrics.NewSet()}
+	f.Config = api.Config{Registry: r, Store: r.Store(), Stream: faultyStream{s, f}, Names: names, AdminKey: adminKey, MaxEventBytes: 4096, CarryTraces: true, Metrics: metrics.NewSet()}
 	for _, option := range options {
 		option(&f.Config, f.http.Config)
 	}

@@ -18,6 +18,7 @@ import (
 
 	"hooklane/controlplane/api"
 	pb "hooklane/controlplane/rpc/hooklane/v1"
+	"hooklane/controlplane/tenancy"
 )
 
 const plainWebhook = `{"url":"https://shop.example/in"}`
@@ -64,7 +65,7 @@ func TestSendingAWebhookBackLosesNoCredentials(t *testing.T) {
 	} {
 		created, err := c.create(`{` + webhook + `}`)
 		must(t, err)
-		before, err := c.Registry.Endpoint(t.Context(), "m_1", created.Id)
+		before, err := c.Registry.Endpoint(t.Context(), tenancy.Only("m_1"), created.Id)
 		must(t, err)
 		read, err := c.get(created.Id)
 		must(t, err)
@@ -75,7 +76,7 @@ func TestSendingAWebhookBackLosesNoCredentials(t *testing.T) {
 			_, err = c.update(read.Id, read)
 		}
 		must(t, err)
-		after, err := c.Registry.Endpoint(t.Context(), "m_1", created.Id)
+		after, err := c.Registry.Endpoint(t.Context(), tenancy.Only("m_1"), created.Id)
 		must(t, err)
 		if after.Description != "changed" || !reflect.DeepEqual(after.Target, before.Target) || !reflect.DeepEqual(after.Form, before.Form) {
 			t.Errorf("%+v became %+v", before, after)

@@ -31,6 +31,9 @@ type engine interface {
 	Call(ctx context.Context, f func(context.Context) error) error
 
 	scrub(ctx context.Context, writer *sql.DB) error
+
+	// lock waits for a named lock, which lasts until the transaction ends.
+	lock(ctx context.Context, tx *sql.Tx, name string) error
 }
 
 // DB is safe for concurrent use.
@@ -42,6 +45,9 @@ type DB struct {
 
 	// The parties of the calls' contexts take turns at the connections.
 	writes, reads *fair.Pool
+
+	second *DB          // see SecondWriter; nil on SQLite
+	gate   func() error // see Gated; may be nil
 }
 
 func newDB(name string, e engine, writer, reader *sql.DB) *DB {
@@ -51,11 +57,39 @@ func newDB(name string, e engine, writer, reader *sql.DB) *DB {
 	return &DB{engine: e, Name: name, Writer: writer, Reader: reader, writes: fair.NewPool(1), reads: fair.NewPool(maxReaders)}
 }
 
+// Gated returns a view of db whose reads and writes fail for as long as gate returns an error.
+func (db *DB) Gated(gate func() error) *DB {
+	view := *db
+	view.gate = gate
+	return &view
+}
+
+// SecondWriter returns a view of db whose writes do not queue behind the writes of db, which may be waiting
+// for a lock. SQLite allows only one writer, so there it returns db.
+func (db *DB) SecondWriter() *DB {
+	view := *db
+	if db.second != nil {
+		view.Writer, view.writes = db.second.Writer, db.second.writes
+	}
+	return &view
+}
+
 // Waiting returns how many parties wait for a connection.
-func (db *DB) Waiting() int { return db.writes.Waiting() + db.reads.Waiting() }
+func (db *DB) Waiting() int {
+	waiting := db.writes.Waiting() + db.reads.Waiting()
+	if db.second != nil {
+		waiting += db.second.writes.Waiting()
+	}
+	return waiting
+}
 
 // inTurn is Call, once the context's party may have a connection.
 func (db *DB) inTurn(ctx context.Context, connections *fair.Pool, f func(context.Context) error) error {
+	if db.gate != nil {
+		if err := db.gate(); err != nil {
+			return err
+		}
+	}
 	return db.Call(ctx, func(ctx context.Context) error {
 		party := fair.PartyOf(ctx)
 		if err := connections.Take(ctx, party, 1); err != nil {
@@ -70,7 +104,9 @@ func (db *DB) inTurn(ctx context.Context, connections *fair.Pool, f func(context
 func (db *DB) Named(err error) error { return fmt.Errorf("database %s: %w", db.Name, err) }
 
 // Close releases the connections.
-func (db *DB) Close() error { return errors.Join(db.Reader.Close(), db.Writer.Close()) }
+func (db *DB) Close() error {
+	return errors.Join(db.Reader.Close(), db.Writer.Close(), db.SecondWriter().Writer.Close())
+}
 
 // Schema is a line of migrations. Several may share a database.
 type Schema struct {
@@ -113,18 +149,40 @@ func (db *DB) Exec(ctx context.Context, statement string, args ...any) error {
 }
 
 // Transact commits what f does, unless f fails.
-func (db *DB) Transact(ctx context.Context, f func(context.Context, *sql.Tx) error) error {
+func (db *DB) Transact(ctx context.Context, f func(context.Context, Tx) error) error {
 	return db.inTurn(ctx, db.writes, func(ctx context.Context) error {
 		tx, err := db.Writer.BeginTx(ctx, nil)
 		if err != nil {
 			return err
 		}
 		defer tx.Rollback() //nolint:errcheck // it fails after Commit, and otherwise the first error matters
-		if err := f(ctx, tx); err != nil {
+		if err := f(ctx, Tx{tx, db.engine}); err != nil {
 			return err
 		}
 		return tx.Commit()
 	})
+}
+
+// Tx is a transaction.
+type Tx struct {
+	*sql.Tx
+	engine engine
+}
+
+// Exec runs one statement that writes.
+func (tx Tx) Exec(ctx context.Context, statement string, args ...any) error {
+	_, err := tx.ExecContext(ctx, statement, args...)
+	return err
+}
+
+// Lock waits for some named locks, which last until the transaction ends.
+func (tx Tx) Lock(ctx context.Context, names ...string) error {
+	for _, name := range names {
+		if err := tx.engine.lock(ctx, tx.Tx, name); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Querier is a connection pool or a transaction.
@@ -163,6 +221,33 @@ func Collect[T any](ctx context.Context, q Querier, scan func(*sql.Rows, *T) err
 		all = append(all, row)
 	}
 	return all, rows.Err()
+}
+
+// List is Collect on a reader's connection.
+func List[T any](ctx context.Context, db *DB, scan func(*sql.Rows, *T) error, statement string, args ...any) ([]T, error) {
+	return Query(ctx, db, func(ctx context.Context, q Querier) ([]T, error) {
+		return Collect(ctx, q, scan, statement, args...)
+	})
+}
+
+// Value returns the result of a query that has one row of one column.
+func Value[T any](ctx context.Context, db *DB, statement string, args ...any) (value T, err error) {
+	err = db.Read(ctx, func(ctx context.Context, q Querier) error {
+		return q.QueryRowContext(ctx, statement, args...).Scan(&value)
+	})
+	return value, err
+}
+
+// ScanValue is the scan of a query with one column.
+func ScanValue[T any](rows *sql.Rows, v *T) error { return rows.Scan(v) }
+
+// Args returns values as a statement's arguments.
+func Args[T any](values []T) []any {
+	args := make([]any, len(values))
+	for i, v := range values {
+		args[i] = v
+	}
+	return args
 }
 
 // Storable reports whether PostgreSQL takes s as text. What it does not take names no row.

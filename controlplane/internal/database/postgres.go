@@ -54,7 +54,9 @@ func OpenPostgres(url string) (*DB, error) {
 		return nil, err
 	}
 	name := net.JoinHostPort(e.config.Host, strconv.Itoa(int(e.config.Port))) + "/" + e.config.Database
-	return newDB(name, e, e.pool(sessionSettings), e.pool(sessionSettings)), nil
+	db := newDB(name, e, e.pool(sessionSettings), e.pool(sessionSettings))
+	db.second = newDB(name, e, e.pool(sessionSettings), db.Reader)
+	return db, nil
 }
 
 func newPostgresEngine(url string) (postgresEngine, error) {
@@ -110,6 +112,12 @@ func (postgresEngine) Call(ctx context.Context, f func(context.Context) error) e
 		return ctx.Err()
 	}
 	return classify(err)
+}
+
+// lock uses an advisory lock, whose first key is "hook" in ASCII.
+func (postgresEngine) lock(ctx context.Context, tx *sql.Tx, name string) error {
+	_, err := tx.ExecContext(ctx, `SELECT pg_advisory_xact_lock(1752133483, hashtext($1))`, name)
+	return err
 }
 
 // scrub leaves it to the server's own vacuum.

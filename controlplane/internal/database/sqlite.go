@@ -27,6 +27,7 @@ func OpenSQLite(path string, pragmas ...string) (*DB, error) {
 	}
 	source := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{
 		"_pragma": append(pragmas, "busy_timeout(10000)", "journal_mode(WAL)", "synchronous(FULL)"),
+		"_txlock": {"immediate"}, // a transaction takes the file's write lock when it begins
 	}.Encode()}
 	writer, err := sql.Open("sqlite", source.String())
 	if err != nil {
@@ -56,6 +57,9 @@ func (sqliteEngine) migrate(ctx context.Context, writer *sql.DB, s Schema) error
 }
 
 func (sqliteEngine) Call(ctx context.Context, f func(context.Context) error) error { return f(ctx) }
+
+// lock has nothing to do, since each transaction has the whole file to itself.
+func (sqliteEngine) lock(context.Context, *sql.Tx, string) error { return nil }
 
 func (sqliteEngine) scrub(ctx context.Context, writer *sql.DB) error {
 	_, err := writer.ExecContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`)

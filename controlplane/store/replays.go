@@ -1,4 +1,4 @@
-package registry
+package store
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"hooklane/controlplane/internal/database"
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 )
 
@@ -18,10 +19,11 @@ const (
 	keepReplays           = 30 * 24 * time.Hour
 )
 
-// ErrTooManyReplays is returned by CreateReplay.
+// ErrTooManyReplays is returned by Create.
 var ErrTooManyReplays = errors.New("three replays are running for this already: wait for one, or cancel it")
 
-var errNoReplay = fmt.Errorf("%w replay", ErrNotFound)
+// ErrNoReplay is the ErrNotFound of a replay.
+var ErrNoReplay = fmt.Errorf("%w replay", ErrNotFound)
 
 // ReplayStatus is where a replay stands.
 type ReplayStatus string
@@ -46,8 +48,9 @@ type ReplayRequest struct {
 // Replay is a job that sends a window of events again. One with no Endpoint is
 // across tenants, and its work is done by parts that name it as their Parent.
 type Replay struct {
-	ID, Parent       string
-	Tenant, Endpoint string
+	ID, Parent string
+	Scope      tenancy.Scope // whose endpoints the replay sends to
+	Endpoint   string
 	ReplayRequest
 
 	Status                 ReplayStatus
@@ -57,15 +60,18 @@ type Replay struct {
 	Due                    model.Millis
 	Created, Finished      model.Millis
 
-	// Of its parts, as Registry.Replay counts them.
+	// Of its parts, as Replays.Get counts them.
 	Parts, PartsRunning, PartsFailed int
 
 	turn int64
 }
 
-// CreateReplay saves a new replay.
-func (r *Registry) CreateReplay(ctx context.Context, job *Replay) error {
-	return r.save(ctx, func(ctx context.Context, tx *transaction) error {
+// Replays stores replay jobs.
+type Replays struct{ db tables }
+
+// Create saves a new replay.
+func (s Replays) Create(ctx context.Context, job *Replay) error {
+	return s.db.write(ctx, replaysTable, func(ctx context.Context, tx Tx) error {
 		running, err := selectReplays(ctx, tx, `endpoint = $1 AND status = 'running' AND parent = ''`, job.Endpoint)
 		if err != nil || len(running) >= maxReplaysPerEndpoint {
 			return cmp.Or(err, ErrTooManyReplays)
@@ -73,47 +79,47 @@ func (r *Registry) CreateReplay(ctx context.Context, job *Replay) error {
 		if err := tx.insertReplay(ctx, job); err != nil {
 			return err
 		}
-		return tx.audit(ctx, job.Tenant, job.ID)
+		return tx.Audit(ctx, job.Scope.Tenant(), job.ID)
 	})
 }
 
-// Replay returns a replay, with its parts counted in. An empty tenant stands for any.
-func (r *Registry) Replay(ctx context.Context, tenant, id string) (Replay, error) {
-	return read(ctx, r, func(ctx context.Context, q querier) (Replay, error) { return loadReplay(ctx, q, tenant, id) })
+// Get returns a replay, with its parts counted in.
+func (s Replays) Get(ctx context.Context, scope tenancy.Scope, id string) (Replay, error) {
+	return database.Query(ctx, s.db.DB, func(ctx context.Context, q database.Querier) (Replay, error) { return loadReplay(ctx, q, scope, id) })
 }
 
-// CancelReplay ends a replay and its parts, if they are running.
-func (r *Registry) CancelReplay(ctx context.Context, tenant, id string) (job Replay, err error) {
-	err = r.save(ctx, func(ctx context.Context, tx *transaction) (err error) {
-		if job, err = loadReplay(ctx, tx, tenant, id); err != nil || job.Status != ReplayRunning {
+// Cancel ends a replay and its parts, if they are running.
+func (s Replays) Cancel(ctx context.Context, scope tenancy.Scope, id string) (job Replay, err error) {
+	err = s.db.write(ctx, replaysTable, func(ctx context.Context, tx Tx) (err error) {
+		if job, err = loadReplay(ctx, tx, scope, id); err != nil || job.Status != ReplayRunning {
 			return err
 		}
 		job.Status, job.Message, job.Finished, job.PartsRunning = ReplayCancelled, "", now(), 0
-		if err := tx.exec(ctx, `
+		if err := tx.Exec(ctx, `
 			UPDATE replays SET status = $2, message = '', finished_ms = $3 WHERE (id = $1 OR parent = $1) AND status = 'running'`,
 			id, job.Status, job.Finished); err != nil {
 			return err
 		}
-		return tx.audit(ctx, job.Tenant, id)
+		return tx.Audit(ctx, job.Scope.Tenant(), id)
 	})
 	return job, err
 }
 
-// ClaimReplays returns up to n replays whose next step is due: each tenant's longest due, then each one's second, and so
+// Claim returns up to n replays whose next step is due: each tenant's longest due, then each one's second, and so
 // on. No other call returns them until SaveStep, or until the lease has run out.
-func (r *Registry) ClaimReplays(ctx context.Context, n int, lease time.Duration) (jobs []Replay, err error) {
-	due := func(ctx context.Context, q querier) ([]Replay, error) {
+func (s Replays) Claim(ctx context.Context, n int, lease time.Duration) (jobs []Replay, err error) {
+	due := func(ctx context.Context, q database.Querier) ([]Replay, error) {
 		return selectReplays(ctx, q, `status = 'running' AND due_ms <= $1
 			ORDER BY row_number() OVER (PARTITION BY tenant ORDER BY due_ms), due_ms LIMIT $2`, now(), n)
 	}
-	if jobs, err = read(ctx, r, due); len(jobs) == 0 { // as mostly, and that takes no lock
+	if jobs, err = database.Query(ctx, s.db.DB, due); len(jobs) == 0 { // as mostly, and that takes no lock
 		return nil, err
 	}
-	err = r.save(ctx, func(ctx context.Context, tx *transaction) (err error) {
+	err = s.db.write(ctx, replaysTable, func(ctx context.Context, tx Tx) (err error) {
 		jobs, err = due(ctx, tx)
 		for i := 0; i < len(jobs) && err == nil; i++ {
 			jobs[i].turn++
-			err = tx.exec(ctx, `UPDATE replays SET turn = $2, due_ms = $3 WHERE id = $1`, jobs[i].ID, jobs[i].turn, now().Add(lease))
+			err = tx.Exec(ctx, `UPDATE replays SET turn = $2, due_ms = $3 WHERE id = $1`, jobs[i].ID, jobs[i].turn, now().Add(lease))
 		}
 		return err
 	})
@@ -125,9 +131,9 @@ func (r *Registry) ClaimReplays(ctx context.Context, n int, lease time.Duration)
 
 // SaveStep stores how far a claimed replay has come, with any new parts. It stores
 // nothing if another has claimed the replay since, and only the counts if it was cancelled.
-func (r *Registry) SaveStep(ctx context.Context, job *Replay, parts []Replay) error {
-	return r.save(ctx, func(ctx context.Context, tx *transaction) error {
-		status, err := database.Collect(ctx, tx, scanOne[ReplayStatus], `
+func (s Replays) SaveStep(ctx context.Context, job *Replay, parts []Replay) error {
+	return s.db.write(ctx, replaysTable, func(ctx context.Context, tx Tx) error {
+		status, err := database.Collect(ctx, tx, database.ScanValue[ReplayStatus], `
 			UPDATE replays SET scanned = $3, sent = $4, expired = $5, state = $6, due_ms = $7 WHERE id = $1 AND turn = $2 RETURNING status`,
 			job.ID, job.turn, job.Scanned, job.Sent, job.Expired, job.State, job.Due)
 		if len(status) == 0 || status[0] != ReplayRunning {
@@ -136,7 +142,7 @@ func (r *Registry) SaveStep(ctx context.Context, job *Replay, parts []Replay) er
 		if job.Status != ReplayRunning {
 			job.Finished = now()
 		}
-		err = tx.exec(ctx, `UPDATE replays SET status = $2, message = $3, finished_ms = $4 WHERE id = $1`, job.ID, job.Status, job.Message, job.Finished)
+		err = tx.Exec(ctx, `UPDATE replays SET status = $2, message = $3, finished_ms = $4 WHERE id = $1`, job.ID, job.Status, job.Message, job.Finished)
 		for i := 0; i < len(parts) && err == nil; i++ {
 			err = tx.insertReplay(ctx, &parts[i])
 		}
@@ -146,23 +152,26 @@ func (r *Registry) SaveStep(ctx context.Context, job *Replay, parts []Replay) er
 
 const replayColumns = `id, parent, tenant, endpoint, request, status, message, scanned, sent, expired, state, turn, due_ms, created_ms, finished_ms`
 
-func (tx *transaction) insertReplay(ctx context.Context, job *Replay) error {
+func (tx Tx) insertReplay(ctx context.Context, job *Replay) error {
+	if job.Scope.IsNone() { // it would be stored like the scope of all tenants
+		return errors.New("a replay must have a scope")
+	}
 	request, err := json.Marshal(job.ReplayRequest)
 	if err != nil {
 		return err
 	}
 	job.ID, job.Status, job.Created = model.NewID(model.ReplayPrefix, time.Now()), ReplayRunning, now()
-	return tx.exec(ctx, `INSERT INTO replays (`+replayColumns+`) VALUES ($1, $2, $3, $4, $5, $6, '', 0, 0, 0, $7, 0, $8, $8, 0)`,
-		job.ID, job.Parent, job.Tenant, job.Endpoint, string(request), job.Status, job.State, job.Created)
+	return tx.Exec(ctx, `INSERT INTO replays (`+replayColumns+`) VALUES ($1, $2, $3, $4, $5, $6, '', 0, 0, 0, $7, 0, $8, $8, 0)`,
+		job.ID, job.Parent, job.Scope.Tenant(), job.Endpoint, string(request), job.Status, job.State, job.Created)
 }
 
-func loadReplay(ctx context.Context, q querier, tenant, id string) (Replay, error) {
+func loadReplay(ctx context.Context, q database.Querier, scope tenancy.Scope, id string) (Replay, error) {
 	if !database.Storable(id) {
-		return Replay{}, errNoReplay
+		return Replay{}, ErrNoReplay
 	}
-	found, err := selectReplays(ctx, q, `id = $1 AND $2 IN ('', tenant)`, id, tenant)
-	if len(found) == 0 {
-		return Replay{}, cmp.Or(err, errNoReplay)
+	found, err := selectReplays(ctx, q, `id = $1`, id)
+	if len(found) == 0 || !scope.Includes(found[0].Scope.Tenant()) {
+		return Replay{}, cmp.Or(err, ErrNoReplay)
 	}
 	job := found[0]
 	if job.Endpoint == "" {
@@ -174,12 +183,17 @@ func loadReplay(ctx context.Context, q querier, tenant, id string) (Replay, erro
 	return job, err
 }
 
-func selectReplays(ctx context.Context, q querier, where string, args ...any) ([]Replay, error) {
+func selectReplays(ctx context.Context, q database.Querier, where string, args ...any) ([]Replay, error) {
 	return database.Collect(ctx, q, func(rows *sql.Rows, j *Replay) error {
+		var tenant string
 		var request []byte
-		if err := rows.Scan(&j.ID, &j.Parent, &j.Tenant, &j.Endpoint, &request, &j.Status, &j.Message,
+		if err := rows.Scan(&j.ID, &j.Parent, &tenant, &j.Endpoint, &request, &j.Status, &j.Message,
 			&j.Scanned, &j.Sent, &j.Expired, &j.State, &j.turn, &j.Due, &j.Created, &j.Finished); err != nil {
 			return err
+		}
+		j.Scope = tenancy.Only(tenant)
+		if tenant == "" {
+			j.Scope = tenancy.All()
 		}
 		return json.Unmarshal(request, &j.ReplayRequest)
 	}, `SELECT `+replayColumns+` FROM replays WHERE `+where, args...)

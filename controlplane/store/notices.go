@@ -1,4 +1,4 @@
-package registry
+package store
 
 import (
 	"cmp"
@@ -72,9 +72,12 @@ func (n *Notice) subject() string {
 	return string(n.Kind)
 }
 
+// Notices stores what tenants and the operator have yet to be told.
+type Notices struct{ db tables }
+
 // Raise adds reports to the notices that wait. Keep them to a few hundred.
-func (r *Registry) Raise(ctx context.Context, reports []Report) error {
-	return r.save(ctx, func(ctx context.Context, tx *transaction) (err error) {
+func (s Notices) Raise(ctx context.Context, reports []Report) error {
+	return s.db.write(ctx, noticesTable, func(ctx context.Context, tx Tx) (err error) {
 		for i := 0; i < len(reports) && err == nil; i++ {
 			err = tx.raise(ctx, reports[i])
 		}
@@ -82,17 +85,39 @@ func (r *Registry) Raise(ctx context.Context, reports []Report) error {
 	})
 }
 
-func (tx *transaction) raise(ctx context.Context, report Report) error {
-	if report.Kind == NoticeSuspect {
-		if err := tx.exec(ctx, `UPDATE registry SET suspect_ms = $1 WHERE suspect_ms < $1`, report.Time); err != nil {
-			return err
-		}
+// Raise adds a report to the notices that wait, as a part of the transaction.
+func (tx Tx) Raise(ctx context.Context, report Report) error {
+	if err := tx.Lock(ctx, noticesTable); err != nil {
+		return err
+	}
+	return tx.raise(ctx, report)
+}
+
+// AnnounceEgress tells the operator, and each tenant that has a mail address, that the egress list has changed.
+// It takes one statement for all tenants, since every other config change waits for it.
+func (tx Tx) AnnounceEgress(ctx context.Context) error {
+	report := Report{Kind: NoticeEgress, Time: now(), Count: 1}
+	if err := tx.Raise(ctx, report); err != nil {
+		return err
+	}
+	return tx.Exec(ctx, `
+		INSERT INTO notices (`+noticeColumns+`, subject)
+		SELECT '', CAST($1 AS TEXT), id, CAST($2 AS TEXT), '', '', 1, CAST($3 AS BIGINT), $3, 0, $2 || id
+		FROM tenants WHERE emails <> ''
+		ON CONFLICT (endpoint, subject, channel) DO UPDATE
+		SET count = notices.count + 1, last_ms = $3, first_ms = CASE notices.count WHEN 0 THEN $3 ELSE notices.first_ms END`,
+		ChannelMail, report.Kind, report.Time)
+}
+
+func (tx Tx) raise(ctx context.Context, report Report) error {
+	if report.Kind == NoticeSuspect || report.Kind == NoticeEgress {
+		report.Endpoint = ""
 		return tx.addToNotice(ctx, ChannelOperator, "", report)
 	}
 	if !database.Storable(report.Endpoint) || !database.Storable(report.Detail) {
 		return nil
 	}
-	tenant, err := database.Collect(ctx, tx, scanOne[string], `SELECT tenant FROM endpoints WHERE id = $1 AND status <> 'deleted'`, report.Endpoint)
+	tenant, err := database.Collect(ctx, tx, database.ScanValue[string], `SELECT tenant FROM endpoints WHERE id = $1 AND status <> 'deleted'`, report.Endpoint)
 	if len(tenant) == 0 {
 		return err
 	}
@@ -102,7 +127,7 @@ func (tx *transaction) raise(ctx context.Context, report Report) error {
 	return tx.addToNotice(ctx, ChannelOperator, tenant[0], report)
 }
 
-func (tx *transaction) addToNotice(ctx context.Context, channel Channel, tenant string, report Report) error {
+func (tx Tx) addToNotice(ctx context.Context, channel Channel, tenant string, report Report) error {
 	n, err := tx.loadNotice(ctx, Notice{Report: Report{Kind: report.Kind, Endpoint: report.Endpoint}, Tenant: tenant, channel: channel})
 	if err != nil || report.Time < n.Time { // it is being read again
 		return err
@@ -133,22 +158,25 @@ type NoticeRules struct {
 	Lease   time.Duration // after it, notices that were not confirmed are due again
 }
 
-// ClaimNotices returns the due notices of the tenant that has waited longest, oldest first.
-func (r *Registry) ClaimNotices(ctx context.Context, rules NoticeRules, limit int) (notices []Notice, err error) {
+// Claim returns the due notices of the tenant that has waited longest, oldest first.
+func (s Notices) Claim(ctx context.Context, rules NoticeRules, limit int) (notices []Notice, err error) {
 	cleared := model.Never
 	if rules.Hold > 0 {
 		cleared = now().Add(-rules.Hold)
 	}
-	due := func(ctx context.Context, q querier) ([]Notice, error) {
+	due := func(ctx context.Context, q database.Querier) ([]Notice, error) {
+		// The operator's notice of NoticeSuspect has the time when a node last suspected the local network.
 		return selectNotices(ctx, q, `count > 0 AND channel = $1 AND ready_ms <= $2 AND tenant = (
-				SELECT tenant FROM notices, registry
-				WHERE count > 0 AND channel = $1 AND ready_ms <= $2 AND first_ms <= $3 AND suspect_ms <= $4 ORDER BY first_ms LIMIT 1
-			) ORDER BY first_ms LIMIT $5`, rules.Channel, now(), now().Add(-rules.Gather), cleared, limit)
+				SELECT tenant FROM notices
+				WHERE count > 0 AND channel = $1 AND ready_ms <= $2 AND first_ms <= $3 ORDER BY first_ms LIMIT 1
+			) AND NOT EXISTS (
+				SELECT 1 FROM notices WHERE endpoint = '' AND subject = $4 AND last_ms > $5
+			) ORDER BY first_ms LIMIT $6`, rules.Channel, now(), now().Add(-rules.Gather), NoticeSuspect, cleared, limit)
 	}
-	if notices, err = read(ctx, r, due); len(notices) == 0 { // as mostly, and that takes no lock
+	if notices, err = database.Query(ctx, s.db.DB, due); len(notices) == 0 { // as mostly, and that takes no lock
 		return nil, err
 	}
-	err = r.save(ctx, func(ctx context.Context, tx *transaction) (err error) {
+	err = s.db.write(ctx, noticesTable, func(ctx context.Context, tx Tx) (err error) {
 		notices, err = due(ctx, tx)
 		for i := 0; i < len(notices) && err == nil; i++ {
 			notices[i].ready = now().Add(rules.Lease)
@@ -163,16 +191,16 @@ func (r *Registry) ClaimNotices(ctx context.Context, rules NoticeRules, limit in
 	return notices, nil
 }
 
-// ConfirmNotices says that claimed notices were sent. None is sent again within its
+// Confirm says that claimed notices were sent. None is sent again within its
 // quiet time, and what was reported in the meantime waits for that.
-func (r *Registry) ConfirmNotices(ctx context.Context, sent []Notice, quiet func(NoticeKind) time.Duration) error {
-	return r.save(ctx, func(ctx context.Context, tx *transaction) error {
-		for _, s := range sent {
-			n, err := tx.loadNotice(ctx, s)
+func (s Notices) Confirm(ctx context.Context, sent []Notice, quiet func(NoticeKind) time.Duration) error {
+	return s.db.write(ctx, noticesTable, func(ctx context.Context, tx Tx) error {
+		for _, claimed := range sent {
+			n, err := tx.loadNotice(ctx, claimed)
 			if err != nil {
 				return err
 			}
-			n.told, n.Count, n.First, n.ready = s.Kind, max(0, n.Count-s.Count), n.Time, now().Add(quiet(s.Kind))
+			n.told, n.Count, n.First, n.ready = claimed.Kind, max(0, n.Count-claimed.Count), n.Time, now().Add(quiet(claimed.Kind))
 			n.settleState()
 			if err := tx.saveNotice(ctx, &n); err != nil {
 				return err
@@ -185,7 +213,7 @@ func (r *Registry) ConfirmNotices(ctx context.Context, sent []Notice, quiet func
 const noticeColumns = `endpoint, channel, tenant, kind, told, detail, count, first_ms, last_ms, ready_ms`
 
 // loadNotice returns the stored form of n, or n if there is none.
-func (tx *transaction) loadNotice(ctx context.Context, n Notice) (Notice, error) {
+func (tx Tx) loadNotice(ctx context.Context, n Notice) (Notice, error) {
 	found, err := selectNotices(ctx, tx, `endpoint = $1 AND subject = $2 AND channel = $3`, n.Endpoint, n.subject(), n.channel)
 	if len(found) == 0 {
 		return n, err
@@ -193,15 +221,15 @@ func (tx *transaction) loadNotice(ctx context.Context, n Notice) (Notice, error)
 	return found[0], nil
 }
 
-func (tx *transaction) saveNotice(ctx context.Context, n *Notice) error {
-	return tx.exec(ctx, `
+func (tx Tx) saveNotice(ctx context.Context, n *Notice) error {
+	return tx.Exec(ctx, `
 		INSERT INTO notices (`+noticeColumns+`, subject) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
 		ON CONFLICT (endpoint, subject, channel) DO UPDATE
 		SET kind = $4, told = $5, detail = $6, count = $7, first_ms = $8, last_ms = $9, ready_ms = $10`,
 		n.Endpoint, n.channel, n.Tenant, n.Kind, n.told, n.Detail, n.Count, n.First, n.Time, n.ready, n.subject())
 }
 
-func selectNotices(ctx context.Context, q querier, where string, args ...any) ([]Notice, error) {
+func selectNotices(ctx context.Context, q database.Querier, where string, args ...any) ([]Notice, error) {
 	return database.Collect(ctx, q, func(rows *sql.Rows, n *Notice) error {
 		return rows.Scan(&n.Endpoint, &n.channel, &n.Tenant, &n.Kind, &n.told, &n.Detail, &n.Count, &n.First, &n.Time, &n.ready)
 	}, `SELECT `+noticeColumns+` FROM notices WHERE `+where, args...)

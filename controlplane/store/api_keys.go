@@ -1,0 +1,106 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"database/sql"
+	"fmt"
+	"strings"
+	"time"
+
+	"hooklane/controlplane/internal/database"
+	"hooklane/internal/model"
+)
+
+const (
+	// TokenPrefix starts every API key, so that scanners can find a leaked key.
+	TokenPrefix = "hlk_"
+
+	maxAPIKeys = 100
+)
+
+// The errors of APIKeys.
+var (
+	ErrTooManyKeys = fmt.Errorf("the tenant has %d keys, which is the limit: revoke one", maxAPIKeys)
+	ErrNoAPIKey    = fmt.Errorf("%w key", ErrNotFound)
+)
+
+// APIKey is a tenant's API key, without its token.
+type APIKey struct {
+	ID      string
+	Tenant  string
+	Name    string
+	Scopes  []string
+	Created model.Millis
+}
+
+// APIKeys stores tenants' API keys. Of each token it keeps only a hash.
+type APIKeys struct{ db tables }
+
+// Create saves k, sets its ID and its time, and returns the token.
+func (s APIKeys) Create(ctx context.Context, k *APIKey) (token string, err error) {
+	token = TokenPrefix + rand.Text()
+	k.ID, k.Created = model.NewID(model.KeyPrefix, time.Now()), now()
+	return token, s.db.write(ctx, apiKeysTable, func(ctx context.Context, tx Tx) error {
+		others, err := database.Collect(ctx, tx, scanAPIKey, selectAPIKeys+`tenant = $1`, k.Tenant)
+		if err != nil || len(others) >= maxAPIKeys {
+			return cmp.Or(err, ErrTooManyKeys)
+		}
+		err = tx.Exec(ctx, `INSERT INTO api_keys (id, tenant, hash, name, scopes, created_ms) VALUES ($1, $2, $3, $4, $5, $6)`,
+			k.ID, k.Tenant, hashOf(token), k.Name, strings.Join(k.Scopes, " "), k.Created)
+		if err != nil {
+			return err
+		}
+		return tx.Audit(ctx, k.Tenant, k.ID)
+	})
+}
+
+// List returns a tenant's keys, newest first.
+func (s APIKeys) List(ctx context.Context, tenant string) ([]APIKey, error) {
+	return database.List(ctx, s.db.DB, scanAPIKey, selectAPIKeys+`tenant = $1 ORDER BY id DESC`, tenant)
+}
+
+// ByToken returns the key with a token. It always asks the database, so a revoked key fails at once.
+func (s APIKeys) ByToken(ctx context.Context, token string) (APIKey, error) {
+	found, err := database.List(ctx, s.db.DB, scanAPIKey, selectAPIKeys+`hash = $1`, hashOf(token))
+	if len(found) == 0 {
+		return APIKey{}, cmp.Or(err, ErrNoAPIKey)
+	}
+	return found[0], nil
+}
+
+// Revoke deletes a key.
+func (s APIKeys) Revoke(ctx context.Context, tenant, id string) error {
+	if !database.Storable(id) {
+		return ErrNoAPIKey
+	}
+	return s.db.write(ctx, apiKeysTable, func(ctx context.Context, tx Tx) error {
+		deleted, err := database.Collect(ctx, tx, database.ScanValue[string],
+			`DELETE FROM api_keys WHERE id = $1 AND tenant = $2 RETURNING id`, id, tenant)
+		if len(deleted) == 0 {
+			return cmp.Or(err, ErrNoAPIKey)
+		}
+		return tx.Audit(ctx, tenant, id)
+	})
+}
+
+// RevokeAll deletes all of a tenant's keys, and logs nothing.
+func (s APIKeys) RevokeAll(ctx context.Context, tenant string) error {
+	return s.db.Exec(ctx, `DELETE FROM api_keys WHERE tenant = $1`, tenant)
+}
+
+func hashOf(token string) []byte {
+	sum := sha256.Sum256([]byte(token))
+	return sum[:]
+}
+
+const selectAPIKeys = `SELECT id, tenant, name, scopes, created_ms FROM api_keys WHERE `
+
+func scanAPIKey(rows *sql.Rows, k *APIKey) error {
+	var scopes string
+	err := rows.Scan(&k.ID, &k.Tenant, &k.Name, &scopes, &k.Created)
+	k.Scopes = strings.Fields(scopes)
+	return err
+}

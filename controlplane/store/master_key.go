@@ -1,0 +1,87 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+
+	"hooklane/controlplane/internal/database"
+	"hooklane/internal/seal"
+)
+
+// SealerFor returns the sealer of the master key with a fingerprint. If this process lacks that key,
+// the error names holder, which is what was sealed with it.
+func SealerFor(masterKeys *seal.Sealer, fingerprint, holder string) (*seal.Sealer, error) {
+	if sealer := masterKeys.With(fingerprint); sealer != nil {
+		return sealer, nil
+	}
+	return nil, fmt.Errorf("%s was sealed with another master key (fingerprint %s, not %s): give that one in --master-key",
+		holder, fingerprint, masterKeys.Fingerprint())
+}
+
+// writeSealed is write for a table of sealed values. It reads the database's master key after it has the
+// table's lock, so a rotation either waits for the write, or is seen by it.
+func (db tables) writeSealed(ctx context.Context, table string, f func(context.Context, Tx, *seal.Sealer) error) error {
+	return db.write(ctx, table, func(ctx context.Context, tx Tx) error {
+		var fingerprint string
+		if err := tx.QueryRowContext(ctx, `SELECT master_key FROM registry`).Scan(&fingerprint); err != nil {
+			return err
+		}
+		sealer, err := SealerFor(db.masterKeys, fingerprint, "database "+db.Name)
+		if err != nil {
+			return err
+		}
+		return f(ctx, tx, sealer)
+	})
+}
+
+// Reseal seals every value in the store again with the database's master key. Call it once a change of that key
+// has committed. A write that still uses the old key holds its table's lock, so Reseal waits for it and finds it.
+func (s *Store) Reseal(ctx context.Context) error {
+	if err := s.resealTable(ctx, dataKeysTable, "tenant", dataKeyOwner); err != nil {
+		return err
+	}
+	return s.resealTable(ctx, idempotencyTable, "id", responseOwner)
+}
+
+func (s *Store) resealTable(ctx context.Context, table, keyColumn, ownerPrefix string) error {
+	type row struct {
+		key    string
+		sealed []byte
+	}
+	scan := func(rows *sql.Rows, r *row) error { return rows.Scan(&r.key, &r.sealed) }
+	query := fmt.Sprintf(`SELECT %[2]s, sealed FROM %[1]s WHERE %[2]s > $1 ORDER BY %[2]s LIMIT $2`, table, keyColumn)
+	update := fmt.Sprintf(`UPDATE %s SET sealed = $1 WHERE %s = $2`, table, keyColumn)
+
+	for after, more := "", true; more; {
+		err := s.db.writeSealed(ctx, table, func(ctx context.Context, tx Tx, sealer *seal.Sealer) error {
+			found, err := database.Collect(ctx, tx, scan, query, after, rowsPerWrite)
+			more = len(found) == rowsPerWrite
+			for i := 0; i < len(found) && err == nil; i++ {
+				r := found[i]
+				after = r.key
+				r.sealed, err = Reseal(sealer, ownerPrefix+r.key, r.sealed)
+				if r.sealed != nil {
+					err = tx.Exec(ctx, update, r.sealed, r.key)
+				}
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Reseal returns a value sealed with the sealer's key, or nil if the value is empty or has that key already.
+func Reseal(sealer *seal.Sealer, owner string, sealed []byte) ([]byte, error) {
+	if len(sealed) == 0 || sealer.Sealed(sealed) {
+		return nil, nil
+	}
+	plain, err := sealer.Open(owner, sealed)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", owner, err)
+	}
+	return sealer.Seal(owner, plain), nil
+}

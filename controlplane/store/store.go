@@ -1,0 +1,127 @@
+// Package store keeps the tables that replicas share but that nodes never see: API keys, idempotency keys,
+// the audit log, notices, replay jobs, data keys and sign-outs. They are in the registry's database, and the
+// registry migrates them.
+//
+// No write here takes the registry's revision lock. A write that reads before it writes takes the lock of its
+// own table instead, and only that lock. A config change that must be atomic with these tables, such as the
+// deletion of a tenant, joins in through [Tx], and takes the table locks while it holds the revision lock.
+// Only one transaction at a time therefore holds several locks, so the locks cannot deadlock.
+//
+// The store reads a few columns of the registry's tables, and writes none.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"hooklane/controlplane/internal/database"
+	"hooklane/internal/model"
+	"hooklane/internal/seal"
+)
+
+var (
+	// ErrNotFound is wrapped by every error for a missing object, here and in the registry and the history.
+	ErrNotFound = errors.New("no such")
+	// ErrUnavailable is wrapped by every error of a database that is out of reach.
+	ErrUnavailable = database.ErrUnavailable
+)
+
+// The tables that have a lock.
+const (
+	apiKeysTable     = "api_keys"
+	idempotencyTable = "answers"
+	dataKeysTable    = "data_keys"
+	noticesTable     = "notices"
+	replaysTable     = "replays"
+)
+
+// rowsPerWrite bounds how long one transaction holds a table's lock.
+const rowsPerWrite = 250
+
+// Store is safe for concurrent use.
+type Store struct {
+	APIKeys     APIKeys
+	Audit       AuditLog
+	DataKeys    *DataKeys
+	Idempotency Idempotency
+	Notices     Notices
+	Replays     Replays
+	SignOuts    SignOuts
+
+	db tables
+}
+
+// New returns the store in a database. The sealer holds every master key that this process was given.
+func New(db *database.DB, masterKeys *seal.Sealer) *Store {
+	t := tables{db.SecondWriter(), masterKeys}
+	return &Store{
+		APIKeys:     APIKeys{t},
+		Audit:       AuditLog{t},
+		DataKeys:    newDataKeys(t),
+		Idempotency: Idempotency{t},
+		Notices:     Notices{t},
+		Replays:     Replays{t},
+		SignOuts:    SignOuts{t},
+		db:          t,
+	}
+}
+
+// tables is the database as the store's parts use it.
+type tables struct {
+	*database.DB
+	masterKeys *seal.Sealer
+}
+
+// write runs f in a transaction that holds the lock of one table.
+func (db tables) write(ctx context.Context, table string, f func(context.Context, Tx) error) error {
+	return db.Transact(ctx, func(ctx context.Context, tx database.Tx) error {
+		if err := tx.Lock(ctx, table); err != nil {
+			return err
+		}
+		return f(ctx, Tx{tx})
+	})
+}
+
+// Tx is a transaction of the store or of the registry. Its methods make the store's part of a config change.
+type Tx struct{ database.Tx }
+
+// EraseTenant deletes a tenant's rows, logs the deletion, and destroys the tenant's data key.
+// It returns the time of the deletion.
+func (tx Tx) EraseTenant(ctx context.Context, tenant string) (model.Millis, error) {
+	owned := []string{apiKeysTable, idempotencyTable, noticesTable, replaysTable}
+	if err := tx.Lock(ctx, append(owned, dataKeysTable)...); err != nil {
+		return 0, err
+	}
+	for _, table := range owned {
+		if err := tx.Exec(ctx, `DELETE FROM `+table+` WHERE tenant = $1`, tenant); err != nil {
+			return 0, err
+		}
+	}
+	// The entry comes before the time of the deletion, so that the id's next owner does not see it.
+	if err := tx.Audit(ctx, tenant, tenant); err != nil {
+		return 0, err
+	}
+	return tx.destroyDataKey(ctx, tenant)
+}
+
+// DeleteExpired deletes some expired rows, and leaves the rest to the next call. Any number of replicas may
+// call it. A keepAudit of zero keeps the audit log for ever.
+func (s *Store) DeleteExpired(ctx context.Context, keepAudit time.Duration, log *slog.Logger) {
+	const statement = `DELETE FROM %[1]s WHERE (%[2]s) IN (SELECT %[2]s FROM %[1]s WHERE %[3]s LIMIT 20000)`
+	remove := func(table, key, expired string, cutoff int64) {
+		err := s.db.Exec(ctx, fmt.Sprintf(statement, table, key, expired), cutoff)
+		if err != nil && ctx.Err() == nil {
+			log.Debug("cannot delete expired rows", "table", table, "error", err)
+		}
+	}
+	remove(idempotencyTable, "id", "expires_ms < $1", int64(now()))
+	remove(replaysTable, "id", "finished_ms BETWEEN 1 AND $1", int64(now().Add(-keepReplays)))
+	if keepAudit > 0 {
+		remove("audit", "at_us, id", "at_us < $1", time.Now().Add(-keepAudit).UnixMicro())
+	}
+}
+
+func now() model.Millis { return model.MillisOf(time.Now()) }
