@@ -138,7 +138,7 @@ func TestFurtherConnectionsAreSpreadOutButFirstOnesAreNot(t *testing.T) {
 		e.offer(10)
 	}
 	r.pass(second)
-	between(t, "in flight, through both lines", r.Stats().MainSlots, 200+2*120, 200+2*130)
+	between(t, "in flight, at half a turn for each connection", r.Stats().MainSlots, 200+2*120, 200+2*130)
 	late := r.endpoint(answers(200))
 	late.offer(5)
 	r.pass(500 * ms)
@@ -156,7 +156,7 @@ func TestABusyEndpointGetsItsConnectionsOnAColdNode(t *testing.T) {
 	between(t, "delivered", busy.delivered(), 300, 1000)
 }
 
-func TestSilentEndpointsWaitForConnectionsInALineOfTheirOwn(t *testing.T) {
+func TestSilentEndpointsGetConnectionsSlowlyAndAfterThoseThatAnswer(t *testing.T) {
 	r := newRig(t, func(c *lanes.Config) { c.DialRate = 100 })
 	var silent []*endpoint
 	for range 200 {
@@ -171,7 +171,7 @@ func TestSilentEndpointsWaitForConnectionsInALineOfTheirOwn(t *testing.T) {
 	r.pass(second)
 	between(t, "in flight while each gets a second connection", r.Stats().MainSlots, 200+100, 200+145)
 	r.pass(4 * second)
-	between(t, "in flight with the few that have a third", r.Stats().MainSlots+r.Stats().SlowSlots, 400+40, 400+60)
+	between(t, "in flight with the few that have a third", r.Stats().MainSlots+r.Stats().SlowSlots, 400+25, 400+35)
 	busy := r.endpoint(answers(200))
 	busy.offer(4)
 	r.pass(100 * ms)

@@ -14,7 +14,7 @@ type Config struct {
 	SlowShare     float64       // of both, for slow lanes
 	Reserve       float64       // of each pool, for lanes with nothing in flight
 	SlowAfter     time.Duration // an attempt this old makes its lane slow
-	DialRate      int           // further connections a second, for all lanes together; see lane.dials
+	DialRate      int           // further connections a second, for all lanes together; see dialing.go
 
 	MaxConcurrency   int // an endpoint's cap and a tenant's ceiling, unless they have their own
 	StartConcurrency int

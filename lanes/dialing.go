@@ -6,171 +6,185 @@ import (
 	"hooklane/internal/model"
 )
 
+// A TLS handshake costs as much CPU as some thirty requests. All lanes want more connections at once when
+// receivers hang and when the node is cold or short of CPU, and the handshakes would make that worse. So a
+// lane opens its first connection at once, but waits in one queue for each further connection, and for each
+// that replaces a wasted one. Meanwhile it goes on using the connections that it has. The queue has one rule:
+//
+//	The next connection goes to the lane that has wasted the fewest since its receiver last
+//	answered, and equals take turns by tenant, with more turns for a longer backlog.
+//
+// The turns are weighted fair queuing. A lane's weight is 1 plus its backlog divided by the mean backlog of its
+// equals. So half of the turns are shared equally, and a small lane is served promptly among many large ones.
+// The other half go by backlog, and a cold node's busiest lane grows quickly among thousands of small ones.
 const (
-	silentDialShare = 0.1 // of Config.DialRate
-	// A lane is silent when an answer has taken this much more than twice its last one.
+	// What a connection counts against Config.DialRate. The less likely it is to be used, the more it costs.
+	costAnswering = 0.5 // the receiver is answering
+	costSilent    = 1   // the receiver has just fallen silent, which may be one unlucky request
+	costWasteful  = 10  // the receiver has stayed silent since the lane's last new connection
+
+	// maxWastedDials is where the count stops. Lanes that have wasted more are all equals.
+	maxWastedDials = 3
+	// maxDialWait is the longest wait for a connection, whatever the rate and however many lanes wait.
+	maxDialWait = 20 * time.Second
+	// A receiver is silent when an answer takes this much longer than twice its last one.
 	silenceMargin = 50 * time.Millisecond
-	// maxPlaces is how many lanes a tenant may have in the line of those that answer. Its others count as behind.
-	maxPlaces = 20
 )
 
-// An outlook is what more connections would likely bring a lane. Each has a
-// line of its own, so lanes that answer never wait behind those that do not.
-type outlook uint8
-
-const (
-	answering outlook = iota
-	// behind is a second place for an answering lane that needs many. Its turn may double them: with
-	// one for each turn, a busy lane would need minutes to grow while a cold node's lanes all want more.
-	behind
-	// doubtful is a silent lane's first connection, and its first after it has wasted all that it
-	// had. That may be a mishap, so the line is empty unless many receivers hung in the same moment.
-	doubtful
-	silent
-	outlookCount
-)
-
-// A dialLine holds the lanes that wait for connections. A lane keeps its place
-// until its turn, and a turn that it no longer needs costs nothing.
-type dialLine struct {
-	line
-	waiting list[lane]
-}
-
-type place struct {
-	link  link[lane]
-	since model.Millis
-}
-
-type dialLines [outlookCount]dialLine
-
-func newDialLines(perSecond float64) dialLines {
-	full := dialLine{line: line{perSecond: perSecond}}
-	return dialLines{answering: full, behind: full, doubtful: full, silent: {line: line{perSecond: perSecond * silentDialShare}}}
-}
-
-func (d *dialLines) join(now model.Millis, l *lane, o outlook) {
-	if p := &l.places[o]; p.link.owner == nil {
-		p.since = now
-		d[o].waiting.push(&p.link, l)
-		l.tenant.places[o]++
-	}
-}
-
-func (d *dialLines) leave(l *lane) {
-	for o := range outlookCount {
-		d.leaveLine(l, o)
-	}
-}
-
-func (d *dialLines) leaveLine(l *lane, o outlook) {
-	if p := &l.places[o]; p.link.owner != nil {
-		d[o].waiting.remove(&p.link)
-		l.tenant.places[o]--
-	}
-}
-
-// turn returns when the first lane of a line is served. None waits for ever, however many there are.
-func (d *dialLines) turn(o outlook) model.Millis {
-	first := d[o].waiting.front()
-	if first == nil {
-		return model.Never
-	}
-	return min(model.Millis(d[o].free), first.places[o].since+lineMaxMillis)
-}
-
-func (d *dialLines) wake() model.Millis {
-	return min(d.turn(answering), d.turn(behind), d.turn(doubtful), d.turn(silent))
-}
-
-// dialing is what a lane can tell of its connections, which it never sees. A
-// handshake is the work of some thirty requests. Lanes all want them at once
-// when receivers hang, and when the node is short of CPU, which they make worse.
-type dialing struct {
-	connections int // a guess at how many it has or may open: the most in flight or granted, less those wasted
-	wasted      int // in a row
-	answered    model.Millis
+// dialState is a lane's estimate of its connections, which the scheduler never sees, and its place in the dialQueue.
+type dialState struct {
+	connections int  // that it has or may open: the most that were in flight or granted, less those that were lost
+	lostLast    bool // the last attempt to finish cost its connection and delivered nothing
+	wasted      int  // connections granted while the receiver was silent, since its last answer
+	answeredAt  model.Millis
 	answerTook  time.Duration
 
-	doubted, redialed bool // it has had a doubtful turn since its last answer: beside others in flight, and alone
-
-	places [outlookCount]place
+	// These are valid while the lane waits.
+	entry     heapEntry // its key is what wasted was when the lane joined
+	joinedAt  model.Millis
+	joinRound float64 // dialQueue.round at that time
+	rounds    float64 // how many a lane of weight 1 would wait: one for each of its tenant's lanes among its equals
+	backlog   int     // as it is counted in dialQueue.equals
 }
 
-// wastesConnection reports whether an attempt cost a handshake or more, for nothing.
-func wastesConnection(r *model.Result) bool {
-	return r.Fault == model.FaultTimeout || r.Fault == model.FaultTLS || r.Fault == model.FaultProtocol || r.CutOff && !r.Delivered()
+// dialQueue holds the lanes that wait for a connection.
+type dialQueue struct {
+	rate    line
+	waiting laneHeap
+	round   float64 // the virtual time of fair queuing: a lane of weight 1 gets one turn in each round
+	equals  [maxWastedDials + 1]struct{ lanes, backlog int }
 }
 
-func (d *dialing) noteAnswer(now model.Millis, a *Attempt, r *model.Result) {
-	if wastesConnection(r) {
-		d.wasted++
+// losesConnection reports whether an attempt cost a handshake or more, for nothing.
+func losesConnection(r *model.Result) bool {
+	switch r.Fault {
+	case model.FaultTimeout, model.FaultTLS, model.FaultProtocol:
+		return true
+	default:
+		return r.CutOff && !r.Delivered()
+	}
+}
+
+// observe takes the result of an attempt.
+func (d *dialState) observe(now model.Millis, a *Attempt, r *model.Result) {
+	d.lostLast = losesConnection(r)
+	if d.lostLast {
 		d.connections--
 		return
 	}
-	d.wasted, d.doubted, d.redialed, d.answered, d.answerTook = 0, false, false, now, now.Sub(a.started)
+	d.wasted, d.answeredAt, d.answerTook = 0, now, now.Sub(a.started)
 }
 
-// dials reports whether the next attempt would open a connection that can wait:
-// one more beside those in use, or one to a receiver that has just wasted one.
-func (l *lane) dials() bool {
-	return l.flying.len >= l.connections && (l.flying.len > 0 || l.wasted > 0)
+// mustWaitToDial reports whether the lane's next attempt needs a connection from the dialQueue.
+func (l *lane) mustWaitToDial() bool {
+	return l.flying.len >= l.dial.connections && (l.flying.len > 0 || l.dial.lostLast)
 }
 
-// outlook also returns when time alone changes it.
-func (l *lane) outlook(now model.Millis) (outlook, model.Millis) {
-	silentAt := model.Never
-	if oldest := l.flying.front(); oldest != nil {
-		silentAt = max(oldest.started, l.answered).Add(2*l.answerTook + silenceMargin)
-	}
-	switch {
-	case l.wasted == 0 && now < silentAt:
-		return answering, silentAt
-	case !l.doubted, l.flying.len == 0 && !l.redialed:
-		return doubtful, model.Never
-	default:
-		return silent, model.Never
-	}
+// silent reports whether one more connection to the lane's receiver would likely be wasted.
+func (l *lane) silent(now model.Millis) bool {
+	d, oldest := &l.dial, l.flying.front()
+	return d.lostLast || oldest != nil && now >= max(oldest.started, d.answeredAt).Add(2*d.answerTook+silenceMargin)
 }
 
-// awaitDial lines a lane up, and returns when it must be looked at again.
-func (s *Scheduler) awaitDial(now model.Millis, l *lane) model.Millis {
-	o, changes := l.outlook(now)
-	if o == answering && l.tenant.places[o] >= maxPlaces && l.places[o].link.owner == nil {
-		o = behind
+// join adds a lane, unless it is waiting already, and returns when its wait must end.
+func (q *dialQueue) join(now model.Millis, l *lane) model.Millis {
+	d := &l.dial
+	if d.entry.lane == nil {
+		q.equals[d.wasted].lanes++
+		l.tenant.dialing[d.wasted]++
+		d.joinedAt, d.joinRound = now, q.round
+		d.rounds = float64(l.tenant.dialing[d.wasted]) / float64(l.tenant.weight)
+		q.weigh(now, l)
 	}
-	s.dials.join(now, l, o)
-	if o == answering && l.queued() > l.connections {
-		s.dials.join(now, l, behind)
-	}
-	return changes
+	return d.joinedAt.Add(maxDialWait)
 }
 
-// serveDials gives the waiting lanes the turns that have come.
-func (s *Scheduler) serveDials(now model.Millis) {
-	for o := range outlookCount {
-		d := &s.dials[o]
-		for d.forgive(now); s.dials.turn(o) <= now; d.forgive(now) {
-			l := d.waiting.front()
-			s.dials.leaveLine(l, o)
-			d.book(now, l.grant(now, o, min(s.limit(now, l), l.demand(now)), d.burst()))
-			s.review(now, l)
+// weigh places a lane by its present backlog.
+func (q *dialQueue) weigh(now model.Millis, l *lane) {
+	d, equals := &l.dial, &q.equals[l.dial.wasted]
+	backlog := max(1, l.demand(now)-d.connections)
+	equals.backlog += backlog - d.backlog
+	d.backlog = backlog
+	weight := 1 + float64(backlog*equals.lanes)/float64(equals.backlog)
+	q.waiting.set(&d.entry, l, int64(d.wasted), d.joinRound+d.rounds/weight)
+}
+
+// leave takes a lane out, if it is waiting.
+func (q *dialQueue) leave(l *lane) {
+	d := &l.dial
+	if d.entry.lane == nil {
+		return
+	}
+	q.waiting.remove(&d.entry)
+	q.equals[d.entry.key].lanes--
+	q.equals[d.entry.key].backlog -= d.backlog
+	l.tenant.dialing[d.entry.key]--
+	d.backlog = 0
+}
+
+// grantDial ends a lane's wait with one more connection, and returns what that costs.
+func (s *Scheduler) grantDial(now model.Millis, l *lane) (cost float64) {
+	s.dials.leave(l)
+	d := &l.dial
+	// The lane may have caught up meanwhile. With no connection at all, it may only have parked its queue.
+	if d.connections > 0 && d.connections >= min(s.limit(now, l), l.demand(now)) {
+		return 0
+	}
+	d.connections++
+	if !l.silent(now) {
+		if d.connections < 2*l.flying.len { // a growing lane does not wait to have used each connection
+			s.dials.join(now, l)
 		}
+		return costAnswering
+	}
+	d.wasted = min(d.wasted+1, maxWastedDials)
+	if d.wasted == 1 {
+		return costSilent
+	}
+	return costWasteful
+}
+
+// wake returns when the first lane is served. A lane that has wasted connections waits
+// until the rate has saved up its whole burst, so that it leaves most of that to the others.
+func (q *dialQueue) wake() model.Millis {
+	switch {
+	case len(q.waiting) == 0:
+		return model.Never
+	case q.waiting[0].key > 0:
+		return model.Millis(q.rate.free) + lineBurstMillis
+	default:
+		return model.Millis(q.rate.free)
 	}
 }
 
-// grant uses a turn to bring the lane's connections nearer to want, and returns how many it added.
-func (l *lane) grant(now model.Millis, o outlook, want, most int) int {
-	var n int
-	switch still, _ := l.outlook(now); {
-	case o == behind && still == answering:
-		n = max(1, min(l.connections, most))
-	case o == still:
-		n = 1
+// reviewDial keeps a waiting lane's place up to date, and returns when it must run again.
+func (s *Scheduler) reviewDial(now model.Millis, l *lane) model.Millis {
+	d := &l.dial
+	if d.entry.lane == nil {
+		return model.Never
 	}
-	n = max(0, min(n, want-l.connections))
-	if l.connections += n; o == doubtful && n > 0 {
-		l.doubted, l.redialed = true, l.redialed || l.flying.len == 0
+	overdue := d.joinedAt.Add(maxDialWait)
+	switch {
+	case int64(d.wasted) != d.entry.key:
+		s.dials.leave(l)
+	case now >= overdue:
+		s.grantDial(now, l) // beyond the rate, or the lanes that answer would pay for it
+	default:
+		s.dials.weigh(now, l)
+		return overdue
 	}
-	return n
+	return model.Never
+}
+
+// serveDials grants the connections that the rate allows by now.
+func (s *Scheduler) serveDials(now model.Millis) {
+	q := &s.dials
+	q.rate.forgive(now, costWasteful)
+	for q.wake() <= now {
+		first := q.waiting[0]
+		l := first.lane
+		q.round = max(q.round, first.tiebreak)
+		q.rate.book(now, s.grantDial(now, l))
+		s.review(now, l)
+	}
 }

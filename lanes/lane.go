@@ -41,7 +41,7 @@ type lane struct {
 	cap      adaptiveCap
 	pace     pace
 	throttle throttle
-	dialing
+	dial     dialState
 	holding
 	restUntil model.Millis
 	lastSent  model.Millis
@@ -59,8 +59,7 @@ type lane struct {
 
 	seats [ringCount]seat
 	ask   link[lane]
-	wake  model.Millis
-	timer int // in Scheduler.timers, unless wake is Never
+	timer heapEntry // in Scheduler.timers
 }
 
 type probeState uint8
@@ -130,7 +129,7 @@ func (s *Scheduler) laneFor(now model.Millis, endpoint string, partition int32) 
 		return l
 	}
 	l := &lane{
-		id: endpoint, partition: partition, index: len(s.all), wake: model.Never, lastSent: now,
+		id: endpoint, partition: partition, index: len(s.all), lastSent: now,
 		backlog: model.Backlog{NextDue: model.Never, NextDeadline: model.Never},
 		Health:  model.Health{State: model.Healthy, Since: now, LastSuccess: now},
 		pace:    pace{last: float64(s.started)}, // the process before this one may have just sent
@@ -183,13 +182,14 @@ func (s *Scheduler) review(now model.Millis, l *lane) {
 	s.judge(now, l)
 	revisionWake := s.reviewRevision(now, l)
 	s.reviewScreen(now, l)
-	s.timers.set(l, min(
+	s.wakeBy(l, min(
 		revisionWake,
 		l.cap.wake(),
 		s.healthWake(now, l),
 		s.reviewQueues(now, l),
 		s.reviewReplays(now, l),
 		s.reviewPool(now, l),
+		s.reviewDial(now, l),
 		s.reviewSeat(now, l),
 		s.reviewBacklog(now, l),
 	))
@@ -226,9 +226,9 @@ func (s *Scheduler) reviewSeat(now model.Millis, l *lane) model.Millis {
 		s.turns.unseat(l)
 		return at
 	}
-	if l.dials() && l.probe == nil {
+	if l.mustWaitToDial() && l.probe == nil {
 		s.turns.unseat(l)
-		return s.awaitDial(now, l)
+		return s.dials.join(now, l)
 	}
 	// A lane that is slow for one request but answers the others must not be shut
 	// out by lanes that answer none.

@@ -16,16 +16,13 @@ type line struct {
 }
 
 // book returns when some work may begin.
-func (ln *line) book(now model.Millis, work int) model.Millis {
+func (ln *line) book(now model.Millis, work float64) model.Millis {
 	at := min(max(ln.free, float64(now-lineBurstMillis)), float64(now+lineMaxMillis))
-	ln.free = at + float64(work)*1000/ln.perSecond
+	ln.free = at + work*1000/ln.perSecond
 	return model.Millis(at)
 }
 
-// forgive drops what is booked beyond one turn, which only an overdue turn or a clock that was set back leaves.
-func (ln *line) forgive(now model.Millis) {
-	ln.free = min(ln.free, float64(now)+max(lineBurstMillis, 1000/ln.perSecond))
+// forgive drops what is booked beyond one piece of work, which only a clock that was set back leaves.
+func (ln *line) forgive(now model.Millis, work float64) {
+	ln.free = min(ln.free, float64(now+1)+work*1000/ln.perSecond)
 }
-
-// burst returns the work that an idle line lets through at once.
-func (ln *line) burst() int { return int(ln.perSecond * lineBurstMillis / 1000) }

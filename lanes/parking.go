@@ -126,7 +126,7 @@ func (s *Scheduler) reviewQueues(now model.Millis, l *lane) model.Millis {
 	}
 	if !l.held {
 		if l.spillAt == 0 {
-			l.spillAt = s.spills.book(now, l.queuedBytes())
+			l.spillAt = s.spills.book(now, float64(l.queuedBytes()))
 		}
 		if now < l.spillAt {
 			return l.spillAt

@@ -21,10 +21,10 @@ type Scheduler struct {
 	turns    turns
 	bodies   bodyBudget
 	full     map[string]int64 // see SetFull
-	dials    dialLines
+	dials    dialQueue
 	spills   line
 	browsing line
-	timers   timers
+	timers   laneHeap
 	holds    func(partition int32) bool
 
 	queuedBytes int
@@ -48,7 +48,7 @@ type Scheduler struct {
 func New(now model.Millis, cfg Config, lookUp func(endpoint string) Terms, random *rand.Rand) *Scheduler {
 	return &Scheduler{
 		cfg: cfg, lookUp: lookUp, rand: random, started: now,
-		dials: newDialLines(float64(cfg.DialRate)), spills: line{perSecond: spillBytesPerSecond},
+		dials: dialQueue{rate: line{perSecond: float64(cfg.DialRate)}}, spills: line{perSecond: spillBytesPerSecond},
 		browsing: line{perSecond: browseBytesPerSecond},
 		lanes:    map[string]*lane{}, tenants: map[string]*tenant{}, turns: newTurns(&cfg), bodies: newBodyBudget(&cfg),
 		byHealth: map[model.HealthState]int{}, batch: new(Batch), spare: new(Batch),
@@ -128,9 +128,9 @@ func (s *Scheduler) Next(now model.Millis) *Attempt {
 	if now >= s.nextSurvey {
 		s.survey(now)
 	}
-	for s.timers.next() <= now {
-		l := s.timers[0]
-		s.timers.cancel(l)
+	for s.nextTimer() <= now {
+		l := s.timers[0].lane
+		s.timers.remove(&l.timer)
 		s.review(now, l)
 	}
 	s.serveDials(now)
@@ -196,7 +196,7 @@ func (s *Scheduler) start(now model.Millis, l *lane, from ringID) *Attempt {
 		s.bodies.hold(a, g)
 	}
 	l.pace.start(now)
-	l.connections = max(l.connections, l.flying.len)
+	l.dial.connections = max(l.dial.connections, l.flying.len)
 	l.cap.reached, l.lastSent = l.flying.len, now
 	return a
 }
@@ -224,7 +224,7 @@ func (s *Scheduler) Finish(now model.Millis, a *Attempt, r *model.Result) {
 		l.setHung(false)
 	}
 	l.host = cmp.Or(r.Host, l.host)
-	l.noteAnswer(now, a, r)
+	l.dial.observe(now, a, r)
 	if a.probe {
 		l.probeState = probeNone
 	}
@@ -248,7 +248,7 @@ func (s *Scheduler) Finish(now model.Millis, a *Attempt, r *model.Result) {
 
 // Wake returns when Next must be called, if nothing else has happened by then.
 func (s *Scheduler) Wake() model.Millis {
-	return min(s.timers.next(), s.dials.wake(), s.bodies.wake(), s.nextSurvey)
+	return min(s.nextTimer(), s.dials.wake(), s.bodies.wake(), s.nextSurvey)
 }
 
 // Stats is a snapshot for metrics.

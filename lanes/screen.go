@@ -120,7 +120,7 @@ func (s *Scheduler) reviewScreen(now model.Millis, l *lane) {
 		for q.len() > 0 && !s.passesScreen(now, l, q) {
 			run := s.pop(q)
 			if run.Stored {
-				l.screen.browseAt = s.browsing.book(now, sizeOf(run))
+				l.screen.browseAt = s.browsing.book(now, float64(sizeOf(run)))
 			}
 			s.park(now, l, run)
 		}

@@ -111,8 +111,7 @@ func (s *Scheduler) remove(l *lane) {
 	if l.ask.owner != nil {
 		s.asking.remove(&l.ask)
 	}
-	s.timers.cancel(l)
-	s.dials.leave(l)
+	s.timers.remove(&l.timer)
 	s.leaveTenant(l)
 	s.byHealth[l.State]--
 	delete(s.lanes, l.id)

@@ -44,8 +44,8 @@ type tenant struct {
 	grants    int            // of those bytes
 	hungLanes int
 
-	waitingLanes int               // for bytes
-	places       [outlookCount]int // in the lines for connections
+	waitingLanes int                     // for bytes
+	dialing      [maxWastedDials + 1]int // lanes in the dialQueue, by the connections that they have wasted
 }
 
 // A share is a tenant's place in one ring, with its lanes that wait there.

@@ -37,7 +37,7 @@ type nodeFlags struct {
 	MaxInFlight int            `default:"40000" help:"Requests in flight from the node; fewer if it may not open that many connections."`
 	SlowShare   float64        `default:"0.33" help:"The share of them set apart for slow and degraded endpoints, which get no others."`
 	IdleReserve float64        `default:"0.2" help:"The share of each pool kept for endpoints with nothing in flight."`
-	DialRate    int            `default:"150" help:"Connections a second, for each core, that may be opened beside those that an endpoint is using, while it answers. Endpoints that are behind or silent have lines of their own."`
+	DialRate    int            `default:"150" help:"New connections a second, for each core, that endpoints share beyond their first. A connection counts as half while the endpoint answers, and as ten once it keeps hanging. Raise it to warm up sooner, at more CPU for handshakes."`
 	SlowAfter   model.Duration `default:"2s" help:"An endpoint counts as slow while a request to it is older than this."`
 
 	LaneQueue  int            `default:"2000" help:"Deliveries that one endpoint may have waiting in memory. More go to disk."`
