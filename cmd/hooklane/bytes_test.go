@@ -36,7 +36,7 @@ func TestBytesSurviveARetryAcrossARestart(t *testing.T) {
 func TestGitHubPayloadsArriveByteForByte(t *testing.T) {
 	path := os.Getenv("HOOKLANE_TEST_GITHUB_EXAMPLES")
 	if path == "" {
-		lacks(t, "HOOKLANE_TEST_GITHUB_EXAMPLES; see docs/testing.md")
+		lacks(t, "HOOKLANE_TEST_GITHUB_EXAMPLES; see docs/contributing/development.md")
 	}
 	var kinds []struct {
 		Name     string

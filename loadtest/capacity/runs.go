@@ -12,7 +12,7 @@ import (
 	"hooklane/loadtest/workload"
 )
 
-// reference holds the runs that docs/performance.md describes, cut down to the fields of a Run.
+// reference holds the runs that docs/design/performance.md describes, cut down to the fields of a Run.
 //
 //go:embed reference.jsonl
 var reference []byte

@@ -14,7 +14,7 @@ import (
 	"hooklane/loadtest/workload"
 )
 
-// Report is the result of a run. Its fields are described in docs/load-testing.md.
+// Report is the result of a run. Its fields are described in docs/contributing/load-testing.md.
 type Report struct {
 	Scenario string `json:"scenario"`
 	Passed   bool   `json:"passed"`
