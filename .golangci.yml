@@ -26,13 +26,13 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
-    # The import directions of docs/architecture.md. In lax mode the longer match wins.
+    # The import directions of docs/design/architecture.md. In lax mode the longer match wins.
     depguard:
       rules:
         lanes:
           list-mode: strict
           files: ["${base-path}/lanes/**", "!$test"]
-          allow: [hooklane/internal/fair, hooklane/internal/model, cmp$, container/heap$, errors$, fmt$, iter$, maps$, math$, math/rand/v2$, slices$, time$]
+          allow: [hooklane/internal/backlog, hooklane/internal/fair, hooklane/internal/invariant, hooklane/internal/model, cmp$, container/heap$, errors$, fmt$, iter$, maps$, math$, math/rand/v2$, slices$, time$]
         foundations:
           list-mode: lax
           files: ["${base-path}/wal/**", "${base-path}/resolver/**", "${base-path}/internal/**", "!$test"]

@@ -29,6 +29,7 @@ type roles struct {
 	adminKey string
 	sealer   *seal.Sealer
 	stream   stream.Stream
+	broker   stream.Broker // the same as stream, or nil on one machine
 	names    stream.Names
 	registry *registry.Registry // nil in a process that is only a node
 	history  *history.History   // likewise, and with --history none
@@ -96,9 +97,11 @@ func (r *roles) openStream(ctx context.Context) (err error) {
 	r.names = stream.NamesFor(f.TopicPrefix)
 	topics := r.names.Topics(f.Partitions, int(r.flags.MaxEventBytes))
 	if len(f.Brokers) == 0 {
-		r.stream, err = local.Open(r.dir.Path(streamDir), local.Options{Reserves: node.DiskReserves(uint64(r.flags.Node.MinFreeDisk), r.names), Metrics: r.metrics, Logger: r.log})
+		reserves := node.DiskReserves(uint64(r.flags.Node.MinFreeDisk), r.names)
+		r.stream, err = local.Open(r.dir.Path(streamDir), local.Options{Reserves: reserves, Metrics: r.metrics, Logger: r.log})
 	} else {
-		r.stream, topics, err = r.openBrokers(ctx)
+		r.broker, topics, err = r.openBrokers(ctx)
+		r.stream = r.broker
 	}
 	if err != nil {
 		return err
@@ -112,13 +115,15 @@ func (r *roles) openWindow() {
 	if !r.flags.runs(roleNode) && !r.flags.runs(roleAPI) {
 		return
 	}
-	cfg := window.Config{Stream: r.stream, Replies: r.names.Replies, Partitions: r.flags.Stream.Partitions, Metrics: r.metrics, Logger: r.log}
+	cfg := window.Config{
+		Stream: r.stream, Replies: r.names.Replies, Partitions: r.flags.Stream.Partitions, Metrics: r.metrics, Logger: r.log,
+	}
 	if r.flags.runs(roleNode) {
 		r.disk = node.NewDisk(r.dir.Path(""), uint64(r.flags.Node.MinFreeDisk), r.stream, r.names, r.log)
 		cfg.DiskHasRoom = r.disk.HasRoomForFloods
 	}
 	r.window = window.New(cfg)
-	if _, shared := r.stream.(stream.Broker); shared {
+	if r.broker != nil {
 		r.workers = append(r.workers, r.window.Run)
 	}
 }
@@ -137,8 +142,8 @@ func (r *roles) openNode() (err error) {
 	}
 	r.node, err = node.Open(node.Config{
 		Name: name, Release: version(), DataDir: r.dir.Path(""),
-		Stream: r.stream, Names: r.names, Partitions: f.Stream.Partitions, MaxEventBytes: int(f.MaxEventBytes),
-		Sealer: r.sealer, Window: r.window, Disk: r.disk,
+		Stream: r.stream, Broker: r.broker, Names: r.names, Partitions: f.Stream.Partitions,
+		MaxEventBytes: int(f.MaxEventBytes), Sealer: r.sealer, Window: r.window, Disk: r.disk,
 		Intake: r.intakeConfig(), Dispatch: f.Node.dispatchConfig(r.memory), Egress: egress,
 		Loading: &r.collector.loading,
 		Metrics: r.metrics, Logger: r.log, Tracer: f.Monitoring.tracer(name, r.metrics, r.log),

@@ -35,6 +35,7 @@ type Config struct {
 	DataDir string
 
 	Stream        stream.Stream
+	Broker        stream.Broker // the same as Stream, or nil on one machine
 	Names         stream.Names
 	Partitions    int32
 	MaxEventBytes int

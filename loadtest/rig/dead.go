@@ -3,7 +3,6 @@ package rig
 import (
 	"bytes"
 	"context"
-	"maps"
 	"path/filepath"
 
 	"github.com/tidwall/gjson"
@@ -42,37 +41,19 @@ func (r *Rig) readDead(
 ) (events []int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	unread, err := s.Ends(ctx, topic)
-	if err != nil {
-		return nil, err
-	}
-	maps.DeleteFunc(unread, func(_ stream.Partition, end int64) bool { return end == 0 })
-	reader, err := s.Follow(ctx, topic, stream.AtBeginning)
-	if err != nil {
-		return nil, err
-	}
-	defer reader.Close()
 	reasons := map[string]int{}
-	for len(unread) > 0 {
-		records, err := reader.Poll(ctx)
-		if err != nil {
-			return nil, err
+	err = stream.ReadToEnd(ctx, s, topic, func(record *stream.Record) error {
+		line, _, _ := bytes.Cut(record.Value, []byte("\n"))
+		heading := gjson.ParseBytes(line)
+		reasons[heading.Get("reason").Str]++
+		// A record that intake could not use has no event_id, and so counts as lost.
+		if id := heading.Get("event_id"); id.Exists() && (skip == nil || !skip(heading)) {
+			events = append(events, traffic.ParseID([]byte(id.Str)))
 		}
-		for _, record := range records {
-			// A record that intake could not use has no event_id, and so counts as lost.
-			heading, _, _ := bytes.Cut(record.Value, []byte("\n"))
-			reasons[gjson.GetBytes(heading, "reason").Str]++
-			skipped := skip != nil && skip(gjson.ParseBytes(heading))
-			if id := gjson.GetBytes(heading, "event_id"); id.Exists() && !skipped {
-				events = append(events, traffic.ParseID([]byte(id.Str)))
-			}
-			if p := (stream.Partition{Topic: topic, Index: record.Partition}); record.Offset+1 >= unread[p] {
-				delete(unread, p)
-			}
-		}
-	}
+		return nil
+	})
 	if len(reasons) > 0 {
 		r.config.Logger.Warn("there are dead letters", "reasons", reasons)
 	}
-	return events, nil
+	return events, err
 }
