@@ -42,7 +42,7 @@ func (o *oldReceiver) has(id string) bool {
 
 // TestTheStepsOfAMigration runs every command of the page. Addresses, ids and the time of the move differ.
 func TestTheStepsOfAMigration(t *testing.T) {
-	const page, early = "docs/migrating.md", `hooklane_events_total{result="early"}`
+	const page, early = "docs/guides/migrating.md", `hooklane_events_total{result="early"}`
 	s := briskSite(t, "--allow-http", "--egress-ip", "127.0.0.1=203.0.113.7").start()
 	var receiver oldReceiver
 	server := httptest.NewServer(&receiver)

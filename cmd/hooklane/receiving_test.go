@@ -22,7 +22,7 @@ import (
 	"hooklane/internal/model"
 )
 
-const receivingPage = "docs/receiving.md"
+const receivingPage = "docs/guides/receiving.md"
 
 // sample is a receiver of the merchants' page, which runs by the command in its first line.
 type sample struct {
