@@ -19,8 +19,8 @@ const sunsetNotice = "version 2026-01-01 of order.paid is deprecated; support en
 func (s *site) describeOrders() string {
 	d := newDesk(s.t)
 	d.write("hooklane-data/admin.key", s.adminKey)
-	define, _, _ := strings.Cut(codeBlocks(s.t, "docs/reference/api.md", "The API", "sh")[0], "\n")
-	return d.run(strings.ReplaceAll(define, "http://127.0.0.1:8080", s.api) + "\n" + codeBlocks(s.t, "docs/guides/event-types.md", "First steps", "sh")[0])
+	define, _, _ := strings.Cut(codeBlocks(s.t, "docs/reference/api.md", "API reference", "sh")[0], "\n")
+	return d.run(strings.ReplaceAll(define, "http://127.0.0.1:8080", s.api) + "\n" + codeBlocks(s.t, "docs/guides/event-types.md", "Define an event type", "sh")[0])
 }
 
 // registerWith is register with further fields.
@@ -143,7 +143,7 @@ func TestTheManualsFiltersAreValidAndAFormSurvivesAnExport(t *testing.T) {
 	path := s.register(s.newReceiver())
 	d := newDesk(t, "HOOKLANE_API="+s.api, "HOOKLANE_ADMIN_KEY="+s.adminKey)
 	id := path[strings.LastIndex(path, "/")+1:]
-	_, filters, _ := strings.Cut(readText(t, root+"/docs/guides/event-types.md"), "### Filters\n\n```\n")
+	_, filters, _ := strings.Cut(readText(t, root+"/docs/guides/event-types.md"), "### Filter events with CEL\n\n```\n")
 	filters, _, _ = strings.Cut(filters, "```")
 	for filter := range strings.Lines(filters) {
 		d.write("filter", filter)

@@ -35,7 +35,7 @@ func TestTheGRPCPage(t *testing.T) {
 	r := s.start().newReceiver()
 	d := newDesk(t)
 	d.write("hooklane-data/admin.key", s.adminKey)
-	blocks := codeBlocks(t, "docs/grpc.md", "", "sh")
+	blocks := codeBlocks(t, "docs/reference/api.md", "gRPC", "sh")
 	secret := regexp.MustCompile(`whsec_\w+`).FindString(readText(t, root+"/README.md"))
 	here := strings.NewReplacer("127.0.0.1:8080", strings.TrimPrefix(s.api, "http://"), "https://127.0.0.1:9000/in", r.url, secret, r.secret, "acme", testTenant)
 	define, _, _ := strings.Cut(here.Replace(blocks[0]), "\n}\n")

@@ -15,8 +15,8 @@ func TestAProducersFirstSteps(t *testing.T) {
 	c.register(r)
 	d := newDesk(t)
 	d.write("hooklane-data/admin.key", c.adminKey)
-	define, _, _ := strings.Cut(codeBlocks(t, "docs/reference/api.md", "The API", "sh")[0], "\n")
-	publish, lookUp, _ := strings.Cut(codeBlocks(t, "docs/guides/publishing.md", "First steps", "sh")[0], "\napi /v1/events/")
+	define, _, _ := strings.Cut(codeBlocks(t, "docs/reference/api.md", "API reference", "sh")[0], "\n")
+	publish, lookUp, _ := strings.Cut(codeBlocks(t, "docs/guides/publishing.md", "Publish an event", "sh")[0], "\napi /v1/events/")
 	here := strings.NewReplacer("http://127.0.0.1:8080", c.api, "127.0.0.1:9092", c.brokers, "hooklane.events", c.prefix+"events")
 
 	d.run(here.Replace(define + "\n" + publish))

@@ -31,7 +31,7 @@ type sample struct {
 }
 
 func newSample(t *testing.T, language string) sample {
-	source := codeBlocks(t, receivingPage, "Verifying", language)[0]
+	source := codeBlocks(t, receivingPage, "Verify the signature", language)[0]
 	first := regexp.MustCompile(`^.*?(?://|#) ((\w+) .*?(\S+))\n`).FindStringSubmatch(source)
 	if first == nil {
 		t.Fatal("the sample's first line has no command")
