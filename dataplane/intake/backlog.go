@@ -47,8 +47,9 @@ type backlog struct {
 type partition struct {
 	id     stream.Partition
 	next   int64 // all before it is routed, or in a queue
-	moved  bool  // since its last checkpoint
 	queues map[string]*queue
+
+	committed checkpoint // used only by checkpoints
 
 	queueCount atomic.Int32
 	leaving    bool // it gets no more turns
@@ -107,8 +108,7 @@ func (b *backlog) enter(id stream.Partition, offset int64) *partition {
 	defer b.mu.Unlock()
 	p := b.partitions[id]
 	if p == nil {
-		p = &partition{id: id, next: offset, queues: map[string]*queue{}}
-		b.partitions[id] = p
+		p = b.addPartition(id, offset)
 	}
 	if offset < p.next {
 		b.rewind(p, offset)
@@ -116,10 +116,17 @@ func (b *backlog) enter(id stream.Partition, offset int64) *partition {
 	return p
 }
 
+func (b *backlog) addPartition(id stream.Partition, next int64) *partition {
+	// No real checkpoint has a negative offset, so the first checkpoint is always committed.
+	p := &partition{id: id, next: next, queues: map[string]*queue{}, committed: checkpoint{offset: -1}}
+	b.partitions[id] = p
+	return p
+}
+
 // rewind follows a broker that has lost the end of a log, and gives its offsets to other records.
 // The copies of lost events are still routed.
 func (b *backlog) rewind(p *partition, offset int64) {
-	p.next, p.moved = offset, true
+	p.next = offset
 	p.rewinds++
 	for _, q := range p.queues {
 		for _, e := range q.events {
@@ -142,7 +149,7 @@ func (b *backlog) advance(passes map[stream.Partition]*pass) {
 	defer b.mu.Unlock()
 	for _, pass := range passes {
 		p := pass.partition
-		p.next, p.moved = pass.next, true
+		p.next = pass.next
 		for _, d := range pass.deferred {
 			q := b.queueOf(p, d.tenant)
 			b.add(q, d)

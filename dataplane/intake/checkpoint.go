@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"log/slog"
 	"maps"
 	"slices"
-	"sync"
 
 	"hooklane/internal/stream"
 )
@@ -66,8 +64,7 @@ func (b *backlog) resume(bookmark stream.Bookmark) bool {
 	if b.partitions[bookmark.Partition] != nil {
 		return true
 	}
-	p := &partition{id: bookmark.Partition, next: bookmark.Next, queues: map[string]*queue{}}
-	b.partitions[p.id] = p
+	p := b.addPartition(bookmark.Partition, bookmark.Next)
 	for tenant, from := range tenants {
 		q := b.queueOf(p, tenant)
 		q.waitingEvents, q.waitingBytes = from.events(), from.bytes()
@@ -75,19 +72,6 @@ func (b *backlog) resume(bookmark stream.Bookmark) bool {
 		b.review(q)
 	}
 	return true
-}
-
-// checkpoints returns those of the partitions that have moved. They hold once the writer has been flushed.
-func (b *backlog) checkpoints() map[stream.Partition]checkpoint {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	moved := map[stream.Partition]checkpoint{}
-	for id, p := range b.partitions {
-		if p.moved {
-			moved[id], p.moved = p.checkpoint(), false
-		}
-	}
-	return moved
 }
 
 // halt ends the work on some partitions, and waits for the turns that are under way.
@@ -113,107 +97,67 @@ func (p *partition) inTurn() bool {
 	return false
 }
 
-// forget drops partitions that have been halted.
-func (b *backlog) forget(ids []stream.Partition) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, id := range ids {
-		if p := b.partitions[id]; p != nil {
-			for _, q := range p.queues {
-				b.remove(q, len(q.events))
-				b.setUnread(q, 0, 0)
-				b.drop(q)
-			}
-			delete(b.partitions, id)
-		}
-	}
-	b.announce()
-}
-
-// checkpoints commits the backlog's positions, once the deliveries before them are acknowledged.
+// checkpoints is the intake's stream.Tracker. It commits the backlog's positions,
+// once the deliveries before them are acknowledged.
 type checkpoints struct {
-	backlog   *backlog
-	writer    *writer
-	committer stream.Committer
+	backlog *backlog
+	writer  *writer
+	work    context.Context // bounds the wait for the writer
 
-	// settling is held from taking checkpoints to storing them, so that none outlives its partition.
-	settling sync.Mutex
-
-	mu      sync.Mutex
-	settled map[stream.Partition]checkpoint // and not committed yet
+	pending map[*partition]checkpoint // what Uncommitted last returned
 }
 
-func newCheckpoints(b *backlog, w *writer, log *slog.Logger) *checkpoints {
-	c := &checkpoints{backlog: b, writer: w, settled: map[stream.Partition]checkpoint{}}
-	c.committer = stream.Committer{
-		Uncommitted: c.uncommitted, Confirm: c.confirm, Forget: c.forget,
-		Failed: func(err error) { log.Warn("could not commit events", "error", err) },
-	}
-	return c
-}
-
-func (c *checkpoints) commit(ctx, work context.Context, member stream.Member) {
-	c.settling.Lock()
-	c.settle(work)
-	c.settling.Unlock()
-	c.committer.Commit(ctx, member)
-}
-
-// revoke is the group's Revoked. Once it returns, this node writes no delivery of the partitions' events.
-func (c *checkpoints) revoke(work context.Context, member stream.Member, partitions []stream.Partition, lost bool) {
-	c.settling.Lock()
-	defer c.settling.Unlock()
-	if c.backlog.halt(work, partitions) != nil {
-		return // the intake is ending, and a worker may still have them
-	}
-	c.settle(work)
-	c.backlog.forget(partitions)
-	c.committer.Revoke(work, member, partitions, lost)
-}
-
-// settle stores nothing if work ends first.
-func (c *checkpoints) settle(work context.Context) {
-	moved := c.backlog.checkpoints()
-	if c.writer.flush(work) != nil {
-		return
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	maps.Copy(c.settled, moved)
-}
-
-func (c *checkpoints) uncommitted() stream.Progress {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+// Uncommitted takes the checkpoints first and then flushes the writer, so that they
+// cover no event whose deliveries are still on their way.
+func (c *checkpoints) Uncommitted() stream.Progress {
 	progress := stream.Progress{Offsets: stream.Offsets{}}
-	for p, at := range c.settled {
-		progress.Offsets[p] = at.offset
+	c.pending = map[*partition]checkpoint{}
+	c.backlog.mu.Lock()
+	for _, p := range c.backlog.partitions {
+		at := p.checkpoint()
+		if at == p.committed {
+			continue
+		}
+		c.pending[p], progress.Offsets[p.id] = at, at.offset
 		if at.bookmark != (stream.Bookmark{}) {
 			progress.Bookmarks = append(progress.Bookmarks, at.bookmark)
 		}
 	}
+	c.backlog.mu.Unlock()
+	if c.writer.flush(c.work) != nil {
+		return stream.Progress{}
+	}
 	return progress
 }
 
-// confirm keeps the checkpoints that have moved on while the commit was under way.
-func (c *checkpoints) confirm(stored stream.Progress) {
-	bookmarks := map[stream.Partition]stream.Bookmark{}
-	for _, b := range stored.Bookmarks {
-		bookmarks[b.Partition] = b
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for p, offset := range stored.Offsets {
-		if c.settled[p] == (checkpoint{offset, bookmarks[p]}) {
-			delete(c.settled, p)
-		}
+func (c *checkpoints) Confirm(stream.Progress) {
+	for p, at := range c.pending {
+		p.committed = at
 	}
 }
 
-func (c *checkpoints) forget(partitions []stream.Partition) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, p := range partitions {
-		delete(c.settled, p)
+// revoked returns once this node will write no more deliveries of the partitions' events.
+func (c *checkpoints) revoked(work context.Context, partitions []stream.Partition, _ bool) {
+	if c.backlog.halt(work, partitions) == nil {
+		_ = c.writer.flush(work) // it fails only when the intake is ending
 	}
+}
+
+func (c *checkpoints) Forget(ids []stream.Partition) {
+	b := c.backlog
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, id := range ids {
+		p := b.partitions[id]
+		if p == nil || !p.leaving || p.inTurn() {
+			continue // halt gave up, because the intake is ending; a worker may still have the partition
+		}
+		for _, q := range p.queues {
+			b.remove(q, len(q.events))
+			b.setUnread(q, 0, 0)
+			b.drop(q)
+		}
+		delete(b.partitions, id)
+	}
+	b.announce()
 }

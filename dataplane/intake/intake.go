@@ -2,7 +2,6 @@ package intake
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"runtime"
 	"sync/atomic"
@@ -12,7 +11,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"hooklane/dataplane/catalog"
-	"hooklane/internal/lag"
 	"hooklane/internal/model"
 	"hooklane/internal/source"
 	"hooklane/internal/stream"
@@ -20,11 +18,8 @@ import (
 	"hooklane/internal/window"
 )
 
-const (
-	commitInterval = time.Second
-	// stopTimeout is how long the records in hand may take to settle on a stop.
-	stopTimeout = 10 * time.Second
-)
+// stopTimeout is how long the records in hand may take to settle on a stop.
+const stopTimeout = 10 * time.Second
 
 // Config holds what an Intake needs. Without Sources it reads only
 // Names.Events, and without Repeats it routes every repeat.
@@ -53,7 +48,7 @@ type Intake struct {
 	routing *routing
 	backlog *backlog
 	writer  *writer
-	lag     *lag.Meter
+	lag     *stream.LagMeter
 	joined  atomic.Bool
 
 	urgentUntil atomic.Int64 // in Unix nanoseconds; see urgentFor
@@ -62,7 +57,7 @@ type Intake struct {
 // New returns an Intake that has not started.
 func New(cfg Config) *Intake {
 	in := &Intake{cfg: &cfg, routing: newRouting(&cfg), backlog: newBacklog(&cfg), writer: newWriter(&cfg)}
-	in.lag = lag.New(cfg.Metrics, "intake", in.backlog.events)
+	in.lag = stream.NewLagMeter(cfg.Metrics, "intake", in.backlog.events)
 	return in
 }
 
@@ -109,28 +104,18 @@ func (in *Intake) Run(ctx context.Context) (err error) {
 
 // read reads until ctx ends, and then has until work ends to settle.
 func (in *Intake) read(ctx, work context.Context) error {
-	reading, stop := context.WithCancel(work)
-	defer stop()
-	defer context.AfterFunc(ctx, stop)()
-
-	commits := newCheckpoints(in.backlog, in.writer, in.cfg.Logger)
-	member, err := in.lag.Join(reading, in.cfg.Stream, stream.Group{
-		Name: in.cfg.Names.IntakeGroup, Topics: in.cfg.topics(), Start: in.cfg.Sources.Start, Resume: in.backlog.resume,
-		Assigned: func([]stream.Partition) { in.joined.Store(true) },
-		Revoked: func(m stream.Member, partitions []stream.Partition, lost bool) {
-			commits.revoke(work, m, partitions, lost)
-		},
-	})
-	if err != nil {
-		return err
-	}
-	stopCommits := stream.Every(work, commitInterval, func(ctx context.Context) { commits.commit(ctx, work, member) })
+	commits := &checkpoints{backlog: in.backlog, writer: in.writer, work: work}
 	rounds := in.newRounds()
-	for err == nil {
-		err = rounds.next(reading, work, member)
+	consumer := stream.Consumer{
+		Stream: in.cfg.Stream, Group: in.cfg.Names.IntakeGroup, Topics: in.cfg.topics(), Lag: in.lag,
+		Start: in.cfg.Sources.Start, Resume: in.backlog.resume, Tracker: commits, Revoked: commits.revoked,
+		Handle: func(ctx context.Context, records []stream.Record) error { return rounds.handle(ctx, work, records) },
+		Joined: func(_ context.Context, member stream.Member) (stopping func()) {
+			rounds.member = member
+			return rounds.resuming.Wait
+		},
+		Assigned:     func(context.Context, []stream.Partition) { in.joined.Store(true) },
+		CommitFailed: func(err error) { in.cfg.Logger.Warn("could not commit events", "error", err) },
 	}
-	stop()
-	rounds.resuming.Wait()
-	stopCommits()
-	return errors.Join(err, member.Close())
+	return consumer.Run(ctx, work)
 }

@@ -96,7 +96,6 @@ func (b *backlog) refill(ctx context.Context, r *read) error {
 	} else {
 		q.events = append(q.events, r.events...)
 		q.bytes += r.bytes
-		p.moved = true
 		b.setUnread(q, r.next, q.end)
 		q.unreadBytes = r.nextBytes
 	}

@@ -34,6 +34,7 @@ const (
 // rounds hands each fetch to the readers, who divide its partitions between them.
 type rounds struct {
 	*Intake
+	member            stream.Member
 	readers           []*reader
 	lastFull          bool
 	lagBegan, lagSeen time.Time
@@ -49,12 +50,8 @@ func (in *Intake) newRounds() *rounds {
 	return r
 }
 
-// next deals with one fetch. It does not wait for its deliveries to be written.
-func (r *rounds) next(ctx, work context.Context, member stream.Member) error {
-	records, err := member.Poll(ctx)
-	if err != nil {
-		return err
-	}
+// handle routes one fetch. It does not wait for the deliveries to be written.
+func (r *rounds) handle(ctx, work context.Context, records []stream.Record) error {
 	fetched := time.Now()
 	if err := r.cfg.Catalog.Sync(ctx); err != nil {
 		return err
@@ -74,7 +71,7 @@ func (r *rounds) next(ctx, work context.Context, member stream.Member) error {
 	for i, rd := range readers[1:] {
 		running.Go(func() error { return rd.read(work, records, share{i + 1, len(readers)}, spare) })
 	}
-	err = readers[0].read(work, records, share{0, len(readers)}, spare)
+	err := readers[0].read(work, records, share{0, len(readers)}, spare)
 	if err := cmp.Or(running.Wait(), err); err != nil {
 		return err
 	}
@@ -95,20 +92,20 @@ func (r *rounds) next(ctx, work context.Context, member stream.Member) error {
 	}
 	r.lastFull = full
 	if r.backlog.overfull() {
-		r.pause(ctx, member)
+		r.pause(ctx)
 	}
 	return nil
 }
 
 // pause stops the fetching until the backlog has memory again. Polling goes on, since partitions move only then.
-func (r *rounds) pause(ctx context.Context, member stream.Member) {
+func (r *rounds) pause(ctx context.Context) {
 	if r.paused.Swap(true) {
 		return
 	}
-	member.Pause(true)
+	r.member.Pause(true)
 	r.resuming.Go(func() {
 		if r.backlog.await(ctx, func() bool { return !r.backlog.overfull() }) == nil {
-			member.Pause(false)
+			r.member.Pause(false)
 			r.paused.Store(false)
 		}
 	})

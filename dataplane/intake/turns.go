@@ -93,7 +93,6 @@ func (b *backlog) remove(q *queue, n int) {
 		q.waitingBytes = max(0, q.waitingBytes-sizeOf(&e.record))
 	}
 	q.waitingEvents = max(0, q.waitingEvents-int64(n))
-	q.partition.moved = q.partition.moved || n > 0
 	b.memory.release(gone)
 	clear(gone)
 	q.events = q.events[n:]
