@@ -9,6 +9,7 @@ import (
 	"hooklane/internal/contract"
 	"hooklane/internal/event"
 	"hooklane/internal/model"
+	"hooklane/internal/routing"
 	"hooklane/internal/stream"
 	"hooklane/internal/trace"
 	"hooklane/internal/window"
@@ -44,26 +45,21 @@ func (rt *router) expand(ctx context.Context, x *expansion, b *budget) (done boo
 		return true, rt.submitIfFull(ctx)
 	}
 	r, e := x.record, &x.event
-	d := model.Delivery{
-		Origin: model.OriginEvent, EventTime: model.MillisOf(r.Time), Made: rt.now, Deadline: rt.now.Add(rt.cfg.RetryWindow),
-		Tenant: e.Tenant, EventID: e.ID, EventType: e.Type, ContentType: e.ContentType,
-	}
+	d := routing.NewDelivery(model.OriginEvent, e, model.MillisOf(r.Time), rt.now, rt.cfg.RetryWindow)
 	for ; len(x.endpoints) > 0; x.endpoints = x.endpoints[1:] {
 		to := x.endpoints[0]
-		// An event that names its endpoint needs no subscription.
-		wanted := e.Endpoint == "" && model.Matches(to.Events, e.Type) || x.names(to)
-		if !wanted || !to.Status.Collects() {
+		if !routing.Selects(e.Endpoint, e.Type, to.ID, to.Events) || !to.Status.Collects() {
 			continue
 		}
 		if !b.permits(window.Cost(len(r.Value))) {
 			return false, nil
 		}
-		d.Endpoint, d.Revision = to.ID, to.Revision
+		routing.Address(&d, to.ID, to.Revision, &to.Policy, e.OrderingKey)
 		if !rt.fill(&d, x, to, b) {
 			rt.filtered.Inc()
 			continue
 		}
-		rt.add(&d, x, to, b)
+		rt.add(&d, x, b)
 		if err := rt.submitIfFull(ctx); err != nil {
 			return false, err
 		}
@@ -97,13 +93,9 @@ func (rt *router) fill(d *model.Delivery, x *expansion, to *catalog.Endpoint, b 
 	return taken
 }
 
-func (rt *router) add(d *model.Delivery, x *expansion, to *catalog.Endpoint, b *budget) {
-	e := &x.event
-	d.Trace, d.Key, d.Sequence = x.span.Delivery(), to.Policy.KeyOf(e.Tenant, e.OrderingKey), ""
-	if to.Policy.Ordered {
-		d.Sequence = model.SequenceOf(e.OrderingKey)
-	}
-	rt.batch.out.Add(rt.cfg.Names.Deliveries, to.ID, d.Append)
+func (rt *router) add(d *model.Delivery, x *expansion, b *budget) {
+	d.Trace = x.span.Delivery()
+	rt.batch.out.Add(rt.cfg.Names.Deliveries, d.Endpoint, d.Append)
 	rt.deliveries.Inc()
 	x.matched = true
 	if cost := window.Cost(len(d.Body)); b.payForDelivery(cost) {

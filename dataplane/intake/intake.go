@@ -45,7 +45,7 @@ func (c *Config) topics() []string { return append([]string{c.Names.Events}, c.S
 // Intake is a member of the intake group.
 type Intake struct {
 	cfg     *Config
-	routing *routing
+	routing *routerState
 	backlog *backlog
 	writer  *writer
 	lag     *stream.LagMeter
@@ -56,7 +56,7 @@ type Intake struct {
 
 // New returns an Intake that has not started.
 func New(cfg Config) *Intake {
-	in := &Intake{cfg: &cfg, routing: newRouting(&cfg), backlog: newBacklog(&cfg), writer: newWriter(&cfg)}
+	in := &Intake{cfg: &cfg, routing: newRouterState(&cfg), backlog: newBacklog(&cfg), writer: newWriter(&cfg)}
 	in.lag = stream.NewLagMeter(cfg.Metrics, "intake", in.backlog.events)
 	return in
 }

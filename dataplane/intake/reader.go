@@ -77,7 +77,7 @@ func (rd *reader) read(ctx context.Context, records []stream.Record, own share, 
 }
 
 func (rd *reader) passOver(r *stream.Record) *pass {
-	id := stream.Partition{Topic: r.Topic, Index: r.Partition}
+	id := r.TopicPartition()
 	p := rd.passes[id]
 	if p == nil {
 		p = &pass{partition: rd.backlog.enter(id, r.Offset)}

@@ -50,7 +50,6 @@ type rewinder struct {
 	deferred    map[stream.Partition]behind // the nodes have yet to route these
 	next, until stream.Offsets              // of the partitions that are not finished
 	total       int64
-	wanted      []stream.Record
 }
 
 // discard takes the place of the stream in a dry run.
@@ -74,13 +73,12 @@ func (rw *Rewind) Run(ctx context.Context, cfg Config) (_ Tally, err error) {
 	if rw.DryRun {
 		cfg.Stream = discard{window: cfg.Window}
 	}
-	routing := newRouting(&cfg)
-	routing.rewind = rw
-	if routing.identities, err = source.Identities(ctx, rw.Broker, cfg.topics()); err != nil {
+	state := newRouterState(&cfg)
+	if state.identities, err = source.Identities(ctx, rw.Broker, cfg.topics()); err != nil {
 		return Tally{}, err
 	}
 	w := &rewinder{
-		Rewind: rw, router: routing.newRouter(newWriter(&cfg)),
+		Rewind: rw, router: state.newRouter(newWriter(&cfg)),
 		next: stream.Offsets{}, until: stream.Offsets{}, deferred: map[stream.Partition]behind{},
 	}
 	for _, topic := range cfg.topics() {
@@ -170,7 +168,7 @@ func (w *rewinder) read(ctx context.Context) error {
 		if err := w.router.cfg.Catalog.Sync(ctx); err != nil {
 			return err
 		}
-		if err := w.router.routePaced(ctx, w.sift(records)); err != nil {
+		if err := w.route(ctx, records); err != nil {
 			return err
 		}
 	}
@@ -189,7 +187,7 @@ func (w *rewinder) read(ctx context.Context) error {
 // Live events on the finished ones do not break that silence.
 func (w *rewinder) poll(ctx context.Context, reader stream.Reader) ([]stream.Record, error) {
 	unfinished := func(r stream.Record) bool {
-		_, ok := w.next[stream.Partition{Topic: r.Topic, Index: r.Partition}]
+		_, ok := w.next[r.TopicPartition()]
 		return ok
 	}
 	for silent := 0; silent < silentWaits; {
@@ -219,22 +217,41 @@ func (w *rewinder) leadersAnswer(ctx context.Context) bool {
 	})
 }
 
-// sift moves past the records, and returns those to route.
-func (w *rewinder) sift(records []stream.Record) []stream.Record {
-	w.wanted = w.wanted[:0]
-	for _, r := range records {
-		p := stream.Partition{Topic: r.Topic, Index: r.Partition}
+// route moves past some records, and routes those that are in the rewind's range.
+func (w *rewinder) route(ctx context.Context, records []stream.Record) error {
+	w.router.begin(time.Now())
+	var b budget
+	for i := range records {
+		r, p := &records[i], records[i].TopicPartition()
 		if _, unfinished := w.next[p]; !unfinished {
 			continue
 		}
-		if r.Offset < w.until[p] && model.MillisOf(r.Time) >= model.MillisOf(w.To) && !w.isDeferred(p, &r) {
-			w.wanted = append(w.wanted, r)
+		inRange := r.Offset < w.until[p] && model.MillisOf(r.Time) >= model.MillisOf(w.To)
+		if inRange && r.Value != nil && !w.isDeferred(p, r) {
+			if err := w.routeRecord(ctx, r, &b); err != nil {
+				return err
+			}
 		}
-		if w.next[p] = r.Offset + 1; w.next[p] >= w.until[p] {
+		w.next[p] = r.Offset + 1
+		if w.next[p] >= w.until[p] {
 			delete(w.next, p)
 		}
 	}
-	return w.wanted
+	return w.router.submit(ctx)
+}
+
+// routeRecord differs from the live router's open in three ways. It ignores where the topic began, since a rewind has
+// a time of its own. It can be limited to one tenant. And it writes no dead letter, since a node has done so once.
+func (w *rewinder) routeRecord(ctx context.Context, r *stream.Record, b *budget) error {
+	x := expansion{record: r}
+	parseErr := w.router.parse(&x)
+	if parseErr == nil && w.Tenant != "" && w.Tenant != x.event.Tenant {
+		return nil
+	}
+	if why := w.router.admit(&x, parseErr); why != nil {
+		w.router.reject(&x, why)
+	}
+	return expandPaced(ctx, w.router, &x, b)
 }
 
 func (w *rewinder) isDeferred(p stream.Partition, r *stream.Record) bool {
@@ -245,39 +262,21 @@ func (w *rewinder) isDeferred(p stream.Partition, r *stream.Record) bool {
 	return isBehind && r.Offset >= from.offset()
 }
 
-// routePaced routes records one after another, within the window, so that live events do not wait behind them.
-func (rt *router) routePaced(ctx context.Context, records []stream.Record) error {
-	rt.begin(time.Now())
-	var b budget
-	for i := range records {
-		if records[i].Value == nil {
-			continue
+// expandPaced expands an event to its end within the window, so that live events do not wait behind its deliveries.
+func expandPaced(ctx context.Context, rt *router, x *expansion, b *budget) error {
+	for {
+		done, err := rt.expand(ctx, x, b)
+		if done || err != nil {
+			return err
 		}
-		var x expansion
-		rt.open(&x, &records[i])
-		for {
-			done, err := rt.expand(ctx, &x, &b)
-			if err != nil {
-				return err
-			}
-			if done {
-				break
-			}
-			if b, err = rt.awaitBudget(ctx); err != nil {
-				return err
-			}
+		if err := rt.submit(ctx); err != nil {
+			return err
+		}
+		*b = budget{time: time.Hour}
+		if b.bytes, err = rt.cfg.Window.Await(ctx); err != nil {
+			return err
 		}
 	}
-	return rt.submit(ctx)
-}
-
-func (rt *router) awaitBudget(ctx context.Context) (b budget, err error) {
-	if err := rt.submit(ctx); err != nil {
-		return b, err
-	}
-	b.time = time.Hour
-	b.bytes, err = rt.cfg.Window.Await(ctx)
-	return b, err
 }
 
 func (w *rewinder) tally() Tally {

@@ -93,12 +93,26 @@ func (r *rig) start() *catalogtest.Task {
 func (r *rig) router() *router {
 	catalogtest.Must(r.t, r.Catalog.Sync(catalogtest.Patient(r.t)))
 	cfg := r.config()
-	return newRouting(&cfg).newRouter(newWriter(&cfg))
+	return newRouterState(&cfg).newRouter(newWriter(&cfg))
 }
 
 // route returns once all that follows from the records is acknowledged.
 func (rt *router) route(ctx context.Context, records []stream.Record) error {
-	return rt.writer.serve(ctx, func(ctx context.Context) error { return rt.routePaced(ctx, records) })
+	return rt.writer.serve(ctx, func(ctx context.Context) error {
+		rt.begin(time.Now())
+		var b budget
+		for i := range records {
+			if records[i].Value == nil {
+				continue
+			}
+			var x expansion
+			rt.open(&x, &records[i])
+			if err := expandPaced(ctx, rt, &x, &b); err != nil {
+				return err
+			}
+		}
+		return rt.submit(ctx)
+	})
 }
 
 func (r *rig) counted(result string) int {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
@@ -13,6 +12,7 @@ import (
 	"hooklane/internal/contract"
 	"hooklane/internal/event"
 	"hooklane/internal/model"
+	"hooklane/internal/routing"
 	"hooklane/internal/source"
 	"hooklane/internal/stream"
 )
@@ -28,10 +28,9 @@ var (
 	}
 )
 
-// routing is what all routers share.
-type routing struct {
+// routerState is what all routers share.
+type routerState struct {
 	cfg        *Config
-	rewind     *Rewind // nil on a node
 	recent     *recent
 	identities map[string]string // by topic
 
@@ -46,11 +45,11 @@ type result struct {
 	count *metrics.Counter
 }
 
-func newRouting(cfg *Config) *routing {
+func newRouterState(cfg *Config) *routerState {
 	events := func(name string) result {
 		return result{name, cfg.Metrics.NewCounter(`hooklane_events_total{result="` + name + `"}`)}
 	}
-	return &routing{
+	return &routerState{
 		cfg: cfg, recent: newRecent(cfg.Repeats),
 		routed: events("routed"), unmatched: events("unmatched"), unusable: events("unusable"),
 		early: events("early"), repeated: events("repeated"), excluded: events("excluded"), erased: events("erased"),
@@ -62,7 +61,7 @@ func newRouting(cfg *Config) *routing {
 
 // router makes the records that follow from events. It belongs to one goroutine.
 type router struct {
-	*routing
+	*routerState
 	writer *writer
 	// It fills one batch while the other is written.
 	batch   *batch
@@ -75,10 +74,10 @@ type router struct {
 	types contract.Catalog
 }
 
-func (g *routing) newRouter(w *writer) *router {
+func (g *routerState) newRouter(w *writer) *router {
 	written := make(chan *batch, 2)
 	written <- &batch{written: written}
-	return &router{routing: g, writer: w, batch: &batch{written: written}, written: written}
+	return &router{routerState: g, writer: w, batch: &batch{written: written}, written: written}
 }
 
 // begin comes before some events, once the catalog has all that was confirmed before them.
@@ -120,69 +119,73 @@ func (c *Config) topicOf(r *stream.Record) *source.Topic {
 // tenantOf is much quicker than reading the event. It is empty if the record names no tenant.
 func (c *Config) tenantOf(r *stream.Record) string { return c.topicOf(r).PeekTenant(r) }
 
-// open reads a record into x, and checks it. If it is to make no delivery, x is concluded.
+// open reads a live record into x, and checks it. If it is to make no delivery, x is concluded.
 func (rt *router) open(x *expansion, r *stream.Record) {
 	x.record, x.span = r, rt.cfg.Tracer.Begin(r)
-	stamp := model.MillisOf(r.Time)
-	// A rewind has a time of its own.
-	if s := rt.cfg.Sources[r.Topic]; s != nil && rt.rewind == nil && before(stamp, s.From) {
+	if s := rt.cfg.Sources[r.Topic]; s != nil && routing.TooEarly(model.MillisOf(r.Time), s.From) {
 		rt.conclude(x, rt.early)
-		return
-	}
-	var err error
-	x.event, err = rt.cfg.topicOf(r).Read(r, rt.cfg.MaxEventBytes)
-	if errors.Is(err, source.ErrExcluded) {
-		rt.conclude(x, rt.excluded)
-		return
-	}
-	e := &x.event
-	if err != nil {
-		*e = event.Event{Tenant: rt.cfg.tenantOf(r)}
-	} else {
-		x.span.Name(e.Tenant, e.ID, e.Type)
-	}
-	tenant, endpoints := rt.cfg.Catalog.Tenant(e.Tenant)
-	switch {
-	case err == nil && rt.rewind != nil && rt.rewind.Tenant != "" && rt.rewind.Tenant != e.Tenant:
-		x.concluded = true
-	case rt.isErased(r, tenant.Erasure): // before the dead letters, which would be a further copy
-		rt.conclude(x, rt.erased)
-	case err != nil:
-		rt.deadLetter(x, err)
-	case before(stamp, tenant.DeliverFrom):
-		rt.conclude(x, rt.early)
-	case e.Endpoint != "" && !slices.ContainsFunc(endpoints, x.names):
-		rt.deadLetter(x, errNoSuchEndpoint)
-	default:
-		x.endpoints = endpoints
-		rt.check(x, tenant.Erasure.Time())
+	} else if why := rt.admit(x, rt.parse(x)); why != nil {
+		rt.reject(x, why)
+		rt.deadLetter(x, why)
 	}
 }
 
+// parse reads the event of x's record.
+func (rt *router) parse(x *expansion) (err error) {
+	x.event, err = rt.cfg.topicOf(x.record).Read(x.record, rt.cfg.MaxEventBytes)
+	if err == nil {
+		x.span.Name(x.event.Tenant, x.event.ID, x.event.Type)
+	}
+	return err
+}
+
+// admit follows parse, and is given its error. It concludes an event that is rightly left out, and gives
+// any other its tenant's endpoints. It returns an error if the event is unusable, which the caller must reject.
+func (rt *router) admit(x *expansion, parseErr error) error {
+	if errors.Is(parseErr, source.ErrExcluded) {
+		rt.conclude(x, rt.excluded)
+		return nil
+	}
+	if parseErr != nil {
+		x.event = event.Event{Tenant: rt.cfg.tenantOf(x.record)}
+	}
+	tenant, endpoints := rt.cfg.Catalog.Tenant(x.event.Tenant)
+	named := func(to *catalog.Endpoint) bool { return routing.Names(x.event.Endpoint, to.ID) }
+	switch {
+	case rt.isErased(x.record, tenant.Erasure): // before the dead letters, which would be another copy
+		rt.conclude(x, rt.erased)
+	case parseErr != nil:
+		return parseErr
+	case routing.TooEarly(model.MillisOf(x.record.Time), tenant.DeliverFrom):
+		rt.conclude(x, rt.early)
+	case x.event.Endpoint != "" && !slices.ContainsFunc(endpoints, named):
+		return errNoSuchEndpoint
+	default:
+		x.endpoints = endpoints
+		return rt.check(x, tenant.Erasure.Time())
+	}
+	return nil
+}
+
 // check holds an event against its type's schema and the recent events.
-func (rt *router) check(x *expansion, tenantDeleted model.Millis) {
+func (rt *router) check(x *expansion, tenantDeleted model.Millis) error {
 	if x.typ = rt.types.Type(x.event.Type); x.typ != nil && x.typ.Validate {
 		began := time.Now()
 		err := rt.formsOf(x).Validate()
 		x.validating = time.Since(began)
 		if err != nil {
-			rt.deadLetter(x, err)
-			return
+			return err
 		}
 	}
 	var found novelty
-	switch x.mark, found = rt.recent.compare(rt.now, &x.event, tenantDeleted); found {
-	case repeat:
-		rt.conclude(x, rt.repeated)
-	case reusedID:
-		rt.deadLetter(x, errIDReused)
-	case newEvent:
+	x.mark, found = rt.recent.compare(rt.now, &x.event, tenantDeleted)
+	if found == reusedID {
+		return errIDReused
 	}
-}
-
-// names reports whether the event is addressed to an endpoint.
-func (x *expansion) names(to *catalog.Endpoint) bool {
-	return strings.EqualFold(x.event.Endpoint, to.ID)
+	if found == repeat {
+		rt.conclude(x, rt.repeated)
+	}
+	return nil
 }
 
 func (rt *router) conclude(x *expansion, r result) {
@@ -195,19 +198,11 @@ func (rt *router) conclude(x *expansion, r result) {
 }
 
 func (rt *router) isErased(r *stream.Record, e *model.Erasure) bool {
-	if e == nil {
-		return false
-	}
-	p := stream.Partition{Topic: r.Topic, Index: r.Partition}
-	return e.CoversRecord(rt.identities[r.Topic], p, r.Offset, model.MillisOf(r.Time))
+	return e != nil && e.CoversRecord(rt.identities[r.Topic], r.TopicPartition(), r.Offset, model.MillisOf(r.Time))
 }
 
-// before is false without a limit, even for a record that has no timestamp.
-func before(stamp, limit model.Millis) bool { return limit != 0 && stamp < limit }
-
-// deadLetter keeps the tenant and the id beside the value, since a dead letter has no headers to find them in.
-func (rt *router) deadLetter(x *expansion, why error) {
-	const maxKeyBytes = 1 << 10
+// reject concludes an event that is unusable.
+func (rt *router) reject(x *expansion, why error) {
 	r := x.record
 	rt.conclude(x, rt.unusable)
 	// Each power of two is logged, so that a topic full of them cannot flood the log.
@@ -215,9 +210,12 @@ func (rt *router) deadLetter(x *expansion, why error) {
 		rt.cfg.Logger.Warn("an event cannot be used",
 			"topic", r.Topic, "partition", r.Partition, "offset", r.Offset, "reason", why.Error(), "so_far", n)
 	}
-	if rt.rewind != nil { // a node has dealt with it once
-		return
-	}
+}
+
+// deadLetter keeps the tenant and the id beside the value, since a dead letter has no headers to find them in.
+func (rt *router) deadLetter(x *expansion, why error) {
+	const maxKeyBytes = 1 << 10
+	r := x.record
 	dead := model.Dead{
 		Time: rt.now, Reason: event.CodeInvalid, Message: why.Error(), Tenant: x.event.Tenant, EventID: x.event.ID,
 		Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, Recorded: model.MillisOf(r.Time), Value: r.Value,
