@@ -86,7 +86,7 @@ func (r *roles) declare(ctx context.Context) error {
 	if !f.runs(roleNode) {
 		return nil
 	}
-	node, err := shared.NodeOf(ctx, r.stream.(stream.Broker), r.own.Sources, shared.Node{
+	node, err := shared.NodeOf(ctx, r.stream, r.own.Sources, shared.Node{
 		MaxEventBytes: int(f.MaxEventBytes), RetryWindow: f.Node.RetryWindow, MaxConcurrency: f.Node.MaxConcurrency,
 	})
 	if err != nil {

@@ -59,6 +59,7 @@ type Catalog struct {
 	changed   map[string]struct{}
 	changes   chan struct{}
 	sending   sending
+	origin    string        // the identity of the topic
 	marker    model.Config  // the newest; until there is one, the catalog is not complete
 	next      int64         // the offset after the last record applied
 	advanced  chan struct{} // closed and replaced when next moves

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -39,29 +38,6 @@ type Config struct {
 	Publish func(model.EgressIPs) bool
 }
 
-// origin is the identity of the topic that a Catalog follows.
-type origin struct {
-	mu       sync.Mutex
-	identity string
-}
-
-func (o *origin) get() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.identity
-}
-
-// matches keeps the first id that the topic is given, so that a second one is noticed.
-func (o *origin) matches(identity string) bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	same := stream.SameTopic(o.identity, identity)
-	if same && stream.HasTopicID(identity) {
-		o.identity = identity
-	}
-	return same
-}
-
 // Run follows the topic until ctx ends. It stops at a record that it cannot
 // read: routing without it could send an event to the wrong place, or nowhere.
 // It also stops if the topic is deleted or made anew. What it holds may then be
@@ -71,15 +47,15 @@ func (c *Catalog) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	origin := &origin{identity: identity}
+	c.origin = identity
 	reader, err := c.cfg.Stream.Follow(ctx, c.cfg.Topic, stream.AtBeginning)
 	if err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return c.read(ctx, reader, origin) })
+	group.Go(func() error { return c.read(ctx, reader) })
 	if identity != "" {
-		group.Go(func() error { return c.watch(ctx, origin) })
+		group.Go(func() error { return c.watch(ctx) })
 	}
 	err = group.Wait()
 	if errors.Is(err, errLost) {
@@ -90,17 +66,17 @@ func (c *Catalog) Run(ctx context.Context) error {
 	return errors.Join(err, reader.Close())
 }
 
-// read applies nothing from another topic than origin, so Sync cannot pass on one that is longer.
-func (c *Catalog) read(ctx context.Context, reader stream.Reader, origin *origin) error {
+// read applies nothing from another topic than c.origin, so Sync cannot pass on one that is longer.
+func (c *Catalog) read(ctx context.Context, reader stream.Reader) error {
 	for {
 		records, err := reader.Poll(ctx)
 		if err == nil {
-			err = c.checkIdentity(ctx, origin)
+			err = c.checkIdentity(ctx)
 		} else if ctx.Err() == nil {
-			err = cmp.Or(c.checkOrigin(ctx, origin), err) // the loss says more than the error that it caused
+			err = cmp.Or(c.checkOrigin(ctx), err) // the loss says more than the error that it caused
 		}
 		if err == nil {
-			err = c.apply(records, origin.get())
+			err = c.apply(records)
 		}
 		if err != nil {
 			return err
@@ -108,42 +84,44 @@ func (c *Catalog) read(ctx context.Context, reader stream.Reader, origin *origin
 	}
 }
 
-func (c *Catalog) watch(ctx context.Context, origin *origin) error {
+func (c *Catalog) watch(ctx context.Context) error {
 	for {
-		select {
-		case <-time.After(watchInterval):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := stream.Sleep(ctx, watchInterval); err != nil {
+			return err
 		}
-		if err := c.checkOrigin(ctx, origin); err != nil {
+		if err := c.checkOrigin(ctx); err != nil {
 			return err
 		}
 	}
 }
 
-func (c *Catalog) checkOrigin(ctx context.Context, origin *origin) error {
-	if err := c.checkIdentity(ctx, origin); err != nil {
+func (c *Catalog) checkOrigin(ctx context.Context) error {
+	if err := c.checkIdentity(ctx); err != nil {
 		return err
 	}
 	_, err := c.end(ctx)
 	return err
 }
 
-func (c *Catalog) checkIdentity(ctx context.Context, origin *origin) error {
+func (c *Catalog) checkIdentity(ctx context.Context) error {
 	now, err := c.identity(ctx)
-	if err == nil && !origin.matches(now) {
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !stream.SameTopic(c.origin, now) {
 		return fmt.Errorf("topic %s was made anew, %w", c.cfg.Topic, errLost)
 	}
-	return err
+	if stream.HasTopicID(now) { // keep the first id that the topic is given, so that a second id is noticed
+		c.origin = now
+	}
+	return nil
 }
 
 // identity is empty without a broker.
 func (c *Catalog) identity(ctx context.Context) (string, error) {
-	broker, ok := c.cfg.Stream.(stream.Broker)
-	if !ok {
-		return "", nil
-	}
-	identity, err := broker.Identity(ctx, c.cfg.Topic)
+	identity, err := c.cfg.Stream.Identity(ctx, c.cfg.Topic)
 	return identity, lostIfMissing(err)
 }
 
@@ -183,12 +161,12 @@ func (c *Catalog) end(ctx context.Context) (int64, error) {
 	}
 }
 
-func (c *Catalog) apply(records []stream.Record, origin string) error {
+func (c *Catalog) apply(records []stream.Record) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, r := range records {
 		if r.Value != nil { // a tombstone only clears away a revision that a higher one has replaced
-			if err := c.put(r.Value, origin); err != nil {
+			if err := c.put(r.Value); err != nil {
 				return fmt.Errorf("%s at offset %d: %w", c.cfg.Topic, r.Offset, err)
 			}
 		}
@@ -203,7 +181,7 @@ func (c *Catalog) apply(records []stream.Record, origin string) error {
 	return nil
 }
 
-func (c *Catalog) put(value []byte, origin string) error {
+func (c *Catalog) put(value []byte) error {
 	record, err := model.DecodeConfig(value)
 	if err != nil {
 		return err
@@ -221,7 +199,7 @@ func (c *Catalog) put(value []byte, origin string) error {
 		c.putEgress(record.Revision, record.Egress)
 	case model.ConfigMarker:
 		m := record.Marker
-		if !m.Completes(origin) || record.Revision < c.marker.Revision {
+		if !m.Completes(c.origin) || record.Revision < c.marker.Revision {
 			break
 		}
 		if c.cfg.Partitions != 0 && m.Partitions != c.cfg.Partitions {

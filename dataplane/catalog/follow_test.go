@@ -18,12 +18,8 @@ import (
 // remade is a local stream whose topic can seem to be made anew.
 type remade struct {
 	stream.Stream
-	otherCalls
 	renamed, emptied atomic.Bool
 }
-
-// otherCalls makes remade a Broker. Being deeper, it loses to the methods of Stream.
-type otherCalls struct{ stream.Broker }
 
 func (r *remade) Identity(context.Context, string) (string, error) {
 	if r.renamed.Load() {

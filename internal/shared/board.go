@@ -31,10 +31,9 @@ type Config struct {
 
 // Board is a process's copy of the declarations. Nodes and Recorders are safe for concurrent use.
 type Board struct {
-	cfg    Config
-	topic  string
-	reader stream.Reader // nil after it has failed
-	next   int64         // the offset after the last record read
+	cfg      Config
+	topic    string
+	follower *stream.Follower // nil after it has failed
 
 	declarations declarations
 	own          []Settings
@@ -92,28 +91,27 @@ func (b *Board) Run(ctx context.Context) error {
 
 // Close must not run beside Run.
 func (b *Board) Close() error {
-	reader := b.reader
-	if reader == nil {
+	if b.follower == nil {
 		return nil
 	}
-	b.reader = nil
-	return reader.Close()
+	err := b.follower.Close()
+	b.follower = nil
+	return err
 }
 
 func (b *Board) connect(ctx context.Context) (err error) {
 	if err := source.EnsureStarts(ctx, b.cfg.Broker, b.cfg.Prefix); err != nil {
 		return err
 	}
-	reader, err := b.cfg.Broker.Follow(ctx, b.topic, stream.AtBeginning)
-	if err != nil {
+	if b.follower, err = stream.NewFollower(ctx, b.cfg.Broker, b.topic, stream.AtBeginning, b.apply); err != nil {
 		return err
 	}
-	b.reader, b.next, b.declarations = reader, 0, declarations{}
+	b.declarations = declarations{}
 	return b.catchUp(ctx)
 }
 
 func (b *Board) step(ctx context.Context) error {
-	if b.reader == nil {
+	if b.follower == nil {
 		return b.connect(ctx)
 	}
 	for _, s := range b.own {
@@ -123,9 +121,7 @@ func (b *Board) step(ctx context.Context) error {
 			}
 		}
 	}
-	wait, cancel := context.WithTimeout(ctx, b.cfg.Round/5)
-	defer cancel()
-	if err := b.poll(wait); err != nil && !errors.Is(err, wait.Err()) {
+	if _, err := b.follower.PollFor(ctx, b.cfg.Round/5); err != nil {
 		return err
 	}
 	return b.publish(ctx)
@@ -143,29 +139,21 @@ func (b *Board) write(ctx context.Context, d declaration) error {
 }
 
 func (b *Board) catchUp(ctx context.Context) error {
-	ends, err := b.cfg.Broker.Ends(ctx, b.topic)
-	for err == nil && b.next < ends[stream.Partition{Topic: b.topic}] {
-		err = b.poll(ctx)
-	}
-	if err != nil {
+	if err := b.follower.CatchUp(ctx); err != nil {
 		return err
 	}
 	return b.publish(ctx)
 }
 
-func (b *Board) poll(ctx context.Context) error {
-	records, err := b.reader.Poll(ctx)
-	for _, r := range records {
-		b.next = r.Offset + 1
-		d := declaration{key: string(r.Key), seen: time.Now()}
-		if json.Unmarshal(r.Value, &d) != nil || d.Version != declarationVersion {
-			return fmt.Errorf("%s at offset %d: the record is damaged, or from a newer version", b.topic, r.Offset)
-		}
-		if d.role() != "" {
-			b.declarations[d.key], b.stale = d, true
-		}
+func (b *Board) apply(r *stream.Record) error {
+	d := declaration{key: string(r.Key), seen: time.Now()}
+	if json.Unmarshal(r.Value, &d) != nil || d.Version != declarationVersion {
+		return fmt.Errorf("%s at offset %d: the record is damaged, or from a newer version", b.topic, r.Offset)
 	}
-	return err
+	if d.role() != "" {
+		b.declarations[d.key], b.stale = d, true
+	}
+	return nil
 }
 
 // publish shows what has been read to Nodes and Recorders.

@@ -36,9 +36,9 @@ func (n *Nodes) Withholds(number int64, eventType string) bool {
 }
 
 // NodeOf returns the declaration of a node that reads some sources.
-func NodeOf(ctx context.Context, broker stream.Broker, sources source.Set, limits Node) (*Node, error) {
+func NodeOf(ctx context.Context, s stream.Stream, sources source.Set, limits Node) (*Node, error) {
 	for _, name := range sources.Names() {
-		identity, err := broker.Identity(ctx, name)
+		identity, err := s.Identity(ctx, name)
 		if err != nil {
 			return nil, err
 		}

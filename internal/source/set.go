@@ -50,18 +50,17 @@ func Open(ctx context.Context, b stream.Broker, prefix string, topics []Topic, c
 			return nil, err
 		}
 	}
-	l := starts{b, StartsTopic(prefix)}
-	if err := l.ensure(ctx); err != nil {
+	if err := EnsureStarts(ctx, b, prefix); err != nil {
 		return nil, err
 	}
-	chosen, err := l.read(ctx)
+	chosen, err := readStarts(ctx, b, prefix)
 	if err != nil {
 		return nil, err
 	}
 	set := Set{}
 	for _, t := range topics {
 		if _, ok := chosen[t.Name]; !ok {
-			if chosen, err = choose(ctx, l, t.Name, choice); err != nil {
+			if chosen, err = choose(ctx, b, prefix, t.Name, choice); err != nil {
 				return nil, err
 			}
 		}
@@ -76,7 +75,7 @@ func Stored(ctx context.Context, b stream.Broker, prefix string, topics []Topic)
 	if len(topics) == 0 {
 		return nil, nil
 	}
-	chosen, err := starts{b, StartsTopic(prefix)}.read(ctx)
+	chosen, err := readStarts(ctx, b, prefix)
 	set := Set{}
 	for _, t := range topics {
 		if began, ok := chosen[t.Name]; ok {
@@ -95,18 +94,18 @@ func newSource(b stream.Broker, t Topic, began start) *Source {
 }
 
 // choose reads the choices back, since another process may have been first.
-func choose(ctx context.Context, l starts, topic string, choice Choice) (map[string]start, error) {
+func choose(ctx context.Context, b stream.Broker, prefix, topic string, choice Choice) (map[string]start, error) {
 	if choice == "" {
 		return nil, &UnchosenError{topic}
 	}
-	s, err := choice.pin(ctx, l.broker, topic)
+	s, err := choice.pin(ctx, b, topic)
 	if err == nil {
-		err = l.propose(ctx, s)
+		err = proposeStart(ctx, b, prefix, s)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("choose where topic %s begins: %w", topic, err)
 	}
-	return l.read(ctx)
+	return readStarts(ctx, b, prefix)
 }
 
 // Names returns the topics' names, in order.
@@ -122,15 +121,11 @@ func (set Set) Start(ctx context.Context, p stream.Partition) (offset int64, ok 
 	return s.start.offset(ctx, s.broker, p)
 }
 
-// Identities returns those of some topics, by name. Topics that are not on brokers have none.
+// Identities returns the identities of some topics, by name. They are empty on the local stream.
 func Identities(ctx context.Context, s stream.Stream, topics []string) (identities map[string]string, err error) {
 	identities = map[string]string{}
-	broker, shared := s.(stream.Broker)
-	if !shared {
-		return identities, nil
-	}
 	for _, topic := range topics {
-		if identities[topic], err = broker.Identity(ctx, topic); err != nil {
+		if identities[topic], err = s.Identity(ctx, topic); err != nil {
 			return nil, err
 		}
 	}

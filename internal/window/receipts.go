@@ -129,22 +129,17 @@ func (w *Window) takeOwed() []byte {
 }
 
 func (w *Window) followReceipts(ctx context.Context) error {
-	replies, err := w.cfg.Stream.Follow(ctx, w.cfg.Replies, stream.AtEnd)
+	replies, err := stream.NewFollower(ctx, w.cfg.Stream, w.cfg.Replies, stream.AtEnd, func(r *stream.Record) error {
+		if string(r.Key) == receiptsKey && len(r.Value) > 0 && r.Value[0] == receiptsVersion {
+			w.takeReceipts(r.Value[1:])
+		}
+		return nil
+	})
 	if err != nil {
 		return err
 	}
 	defer replies.Close()
-	for {
-		records, err := replies.Poll(ctx)
-		if err != nil {
-			return err
-		}
-		for i := range records {
-			if r := &records[i]; string(r.Key) == receiptsKey && len(r.Value) > 0 && r.Value[0] == receiptsVersion {
-				w.takeReceipts(r.Value[1:])
-			}
-		}
-	}
+	return replies.Run(ctx)
 }
 
 func (w *Window) takeReceipts(receipts []byte) {
