@@ -1,7 +1,6 @@
 package intake
 
 import (
-	"bytes"
 	"context"
 	"sync/atomic"
 
@@ -32,12 +31,7 @@ type deferredEvent struct {
 func sizeOf(r *stream.Record) int64 { return int64(r.Bytes()) + eventOverheadBytes }
 
 func copyEvent(r *stream.Record) *deferredEvent {
-	e := &deferredEvent{record: *r, position: r.Offset}
-	e.record.Key, e.record.Value, e.record.Headers = bytes.Clone(r.Key), bytes.Clone(r.Value), nil
-	for _, h := range r.Headers {
-		e.record.Headers = append(e.record.Headers, stream.Header{Key: h.Key, Value: bytes.Clone(h.Value)})
-	}
-	return e
+	return &deferredEvent{record: r.Clone(), position: r.Offset}
 }
 
 // memory divides Config.MemoryBytes in three, so that no use can starve another.

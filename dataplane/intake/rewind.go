@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -147,7 +146,7 @@ func (w *rewinder) read(ctx context.Context) error {
 	if len(w.next) == 0 {
 		return nil
 	}
-	reader, err := w.Broker.Resume(ctx, maps.Clone(w.next))
+	reader, err := w.Broker.ResumeAt(ctx, w.next.Positions())
 	if err != nil {
 		return err
 	}

@@ -17,11 +17,8 @@ var ErrNoTopic = errors.New("does not exist")
 type Broker interface {
 	Stream
 
-	// Resume reads some partitions from the given offsets, in no group.
-	Resume(ctx context.Context, from Offsets) (Reader, error)
-
-	// ResumeAt is Resume for positions that were reached by reading. If the log has
-	// lost its end since, reading goes on from where it was cut.
+	// ResumeAt reads some partitions from the given positions, in no group. If a position
+	// has an epoch and the log has lost its end since, reading goes on from where it was cut.
 	ResumeAt(ctx context.Context, from Positions) (Reader, error)
 
 	// Bookmarks returns those of a group's commits on a topic.

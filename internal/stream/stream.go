@@ -5,8 +5,10 @@
 package stream
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"strings"
 	"time"
 )
 
@@ -54,6 +56,16 @@ func (r *Record) Bytes() int {
 	return n
 }
 
+// Clone returns a copy that shares no memory with r, and so stays valid after the next Poll.
+func (r *Record) Clone() Record {
+	c := *r
+	c.Key, c.Value, c.Headers = bytes.Clone(r.Key), bytes.Clone(r.Value), nil
+	for _, h := range r.Headers {
+		c.Headers = append(c.Headers, Header{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)})
+	}
+	return c
+}
+
 // TopicPartition returns the partition that a record was read from.
 func (r *Record) TopicPartition() Partition { return Partition{Topic: r.Topic, Index: r.Partition} }
 
@@ -71,6 +83,15 @@ type Partition struct {
 
 // Offsets holds, for each partition, the offset of the next record to read.
 type Offsets map[Partition]int64
+
+// Positions returns the offsets as positions whose epochs are unknown.
+func (o Offsets) Positions() Positions {
+	positions := make(Positions, len(o))
+	for p, offset := range o {
+		positions[p] = Position{Offset: offset}
+	}
+	return positions
+}
 
 // Stream is safe for concurrent use.
 type Stream interface {

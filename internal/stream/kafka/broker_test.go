@@ -33,7 +33,7 @@ func TestPlacedRecordsLearnTheirOffsetsAndCanBeResumed(t *testing.T) {
 	}
 
 	for from, want := range map[int][]string{2: {"2", "5", "8", "11"}, 7: {"7", "10"}} {
-		r, err := s.Resume(t.Context(), stream.Offsets{{Topic: topic.Name, Index: records[from].Partition}: records[from].Offset})
+		r, err := s.ResumeAt(t.Context(), stream.Offsets{{Topic: topic.Name, Index: records[from].Partition}: records[from].Offset}.Positions())
 		must(t, err)
 		wantValues(t, streamtest.Poll(t, r, len(want)), want...)
 		must(t, r.Close())

@@ -43,10 +43,10 @@ func (s *Stream) provide(ctx context.Context, t stream.Topic, began time.Time) e
 	for reminded := (time.Time{}); ; {
 		v, err := awaitTopic(ctx, s, t.Name, newTopicGrace, func(ctx context.Context) (view, error) {
 			v, err := lookUp(ctx, s.client, t.Name)
-			if err != nil || v.missing() {
-				return v, err
+			if v.missing() {
+				return v, nil
 			}
-			return v, v.err
+			return v, cmp.Or(err, v.err)
 		})
 		if errors.Is(err, kerr.TopicAuthorizationFailed) {
 			return fmt.Errorf("topic %s: this user lacks the Describe permission on it", t.Name)

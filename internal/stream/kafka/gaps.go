@@ -11,7 +11,7 @@ import (
 
 // SkipGaps implements stream.Stream.
 func (s *Stream) SkipGaps(ctx context.Context, from stream.Offsets) (stream.Offsets, error) {
-	resumed, err := s.Resume(ctx, from)
+	resumed, err := s.ResumeAt(ctx, from.Positions())
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"sync"
@@ -135,9 +136,9 @@ func (m *member) firstOffset(ctx context.Context, p stream.Partition) (int64, er
 }
 
 // assign and revoke are called at every rebalance, even one that moves nothing.
-func (m *member) assign(byTopic map[string][]int32) {
+func (m *member) assign(indexesByTopic map[string][]int32) {
 	<-m.ready
-	partitions := m.whereOwned(byTopic, false)
+	partitions := m.whereOwned(indexesByTopic, false)
 	m.setOwned(partitions, true)
 	if m.group.Assigned != nil && (len(partitions) > 0 || !m.joined) {
 		m.group.Assigned(partitions)
@@ -145,9 +146,9 @@ func (m *member) assign(byTopic map[string][]int32) {
 	m.joined = true
 }
 
-func (m *member) revoke(byTopic map[string][]int32, lost bool) {
+func (m *member) revoke(indexesByTopic map[string][]int32, lost bool) {
 	<-m.ready
-	partitions := m.whereOwned(byTopic, true)
+	partitions := m.whereOwned(indexesByTopic, true)
 	m.positions.forget(partitions)
 	if lost {
 		m.joined = false
@@ -159,11 +160,11 @@ func (m *member) revoke(byTopic map[string][]int32, lost bool) {
 	m.setOwned(partitions, false)
 }
 
-func (m *member) whereOwned(byTopic map[string][]int32, owned bool) []stream.Partition {
+func (m *member) whereOwned(indexesByTopic map[string][]int32, owned bool) []stream.Partition {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var partitions []stream.Partition
-	for topic, indexes := range byTopic {
+	for topic, indexes := range indexesByTopic {
 		for _, index := range indexes {
 			if p := (stream.Partition{Topic: topic, Index: index}); m.owned[p] == owned {
 				partitions = append(partitions, p)
@@ -214,21 +215,13 @@ func (m *member) Commit(ctx context.Context, offsets stream.Offsets, bookmarks .
 // commit leaves out partitions that have moved. The broker would take their
 // offsets, and set the new owner back.
 func (m *member) commit(ctx context.Context, offsets map[stream.Partition]kgo.EpochOffset) error {
-	byTopic := map[string]map[int32]kgo.EpochOffset{}
+	owned := maps.Clone(offsets)
 	m.mu.Lock()
-	for p, offset := range offsets {
-		if !m.owned[p] {
-			continue
-		}
-		if byTopic[p.Topic] == nil {
-			byTopic[p.Topic] = map[int32]kgo.EpochOffset{}
-		}
-		byTopic[p.Topic][p.Index] = offset
-	}
+	maps.DeleteFunc(owned, func(p stream.Partition, _ kgo.EpochOffset) bool { return !m.owned[p] })
 	m.mu.Unlock()
 
 	var result error
-	m.client.CommitOffsetsSync(ctx, byTopic, func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, err error) {
+	m.client.CommitOffsetsSync(ctx, byTopic(owned), func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, err error) {
 		if result = err; err != nil {
 			return
 		}

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -65,10 +66,7 @@ func lookUp(ctx context.Context, broker kmsg.Requestor, topic string) (view, err
 func (s *Stream) awaitView(ctx context.Context, topic string, grace time.Duration) (view, error) {
 	return awaitTopic(ctx, s, topic, grace, func(ctx context.Context) (view, error) {
 		v, err := lookUp(ctx, s.client, topic)
-		if err != nil {
-			return v, err
-		}
-		return v, v.err
+		return v, cmp.Or(err, v.err)
 	})
 }
 

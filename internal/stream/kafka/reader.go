@@ -75,19 +75,28 @@ func (s *Stream) ResumeAt(_ context.Context, from stream.Positions) (stream.Read
 
 // consume notes where a reader in no group begins, and returns the option that tells its client.
 func (r *reader) consume(from stream.Positions) kgo.Opt {
-	byTopic := map[string]map[int32]kgo.Offset{}
+	offsets := map[stream.Partition]kgo.Offset{}
 	for p, at := range from {
-		if byTopic[p.Topic] == nil {
-			byTopic[p.Topic] = map[int32]kgo.Offset{}
-		}
 		offset := kgo.NewOffset().At(at.Offset)
 		if at.Offset > 0 { // else it means the beginning, wherever that is now
 			offset = offset.WithEpoch(int32(at.Epoch) - 1)
 			r.positions.set(p, at.Offset)
 		}
-		byTopic[p.Topic][p.Index] = offset
+		offsets[p] = offset
 	}
-	return kgo.ConsumePartitions(byTopic)
+	return kgo.ConsumePartitions(byTopic(offsets))
+}
+
+// byTopic returns values by topic and then by partition, as the client takes them.
+func byTopic[T any](values map[stream.Partition]T) map[string]map[int32]T {
+	nested := map[string]map[int32]T{}
+	for p, value := range values {
+		if nested[p.Topic] == nil {
+			nested[p.Topic] = map[int32]T{}
+		}
+		nested[p.Topic][p.Index] = value
+	}
+	return nested
 }
 
 func (s *Stream) newReader() *reader {
@@ -142,18 +151,25 @@ func (s *Stream) consumerOptions() []kgo.Opt {
 
 func (r *reader) Poll(ctx context.Context) ([]stream.Record, error) {
 	for {
-		switch {
-		case r.closed.Load() || r.s.life.Err() != nil:
-			return nil, stream.ErrClosed
-		case ctx.Err() != nil:
-			return nil, ctx.Err()
-		case len(r.unread) > 0:
+		if err := r.interruption(ctx); err != nil {
+			return nil, err
+		}
+		if len(r.unread) > 0 {
 			return r.take(), nil
-		case r.err != nil:
-			return nil, r.err
 		}
 		r.fetch(ctx)
 	}
+}
+
+// interruption returns why the reading cannot go on, if it cannot.
+func (r *reader) interruption(ctx context.Context) error {
+	switch {
+	case r.closed.Load() || r.s.life.Err() != nil:
+		return stream.ErrClosed
+	case ctx.Err() != nil || len(r.unread) > 0:
+		return ctx.Err()
+	}
+	return r.err
 }
 
 // take cuts a poll's worth from a fetch, which compression may have made much larger.

@@ -12,15 +12,6 @@ import (
 // resumeFetchBytes suits a reader that is far behind, often on one partition.
 const resumeFetchBytes = 8 << 20
 
-// Resume implements stream.Broker.
-func (s *Stream) Resume(ctx context.Context, from stream.Offsets) (stream.Reader, error) {
-	positions := make(stream.Positions, len(from))
-	for p, offset := range from {
-		positions[p] = stream.Position{Offset: offset}
-	}
-	return s.ResumeAt(ctx, positions)
-}
-
 // Identity implements stream.Stream. It waits out passing faults.
 func (s *Stream) Identity(ctx context.Context, topic string) (string, error) {
 	for reminded := time.Now(); ; {

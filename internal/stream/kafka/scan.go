@@ -31,13 +31,9 @@ func (s *Stream) Scan(ctx context.Context, p stream.Partition, from, to int64, v
 	}
 	defer r.Close()
 	for from < to {
-		switch {
-		case s.life.Err() != nil:
-			return stream.ErrClosed
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case r.err != nil:
-			return r.err
+		r.unread = nil // the last fetch has been visited
+		if err := r.interruption(ctx); err != nil {
+			return err
 		}
 		r.fetch(ctx)
 		for i := range r.records {

@@ -169,7 +169,7 @@ func testCompaction(t *testing.T, b *kafkatest.Broker) {
 			return streamtest.Read(t, s, topic.Name, 1)[0].Offset > 10
 		})
 
-		r, err := s.Resume(t.Context(), stream.Offsets{{Topic: topic.Name}: 2})
+		r, err := s.ResumeAt(t.Context(), stream.Offsets{{Topic: topic.Name}: 2}.Positions())
 		must(t, err)
 		first := streamtest.Poll(t, r, 1)[0].Offset
 		starts, err := admin.ListStartOffsets(t.Context(), topic.Name)

@@ -59,7 +59,11 @@ func (m *member) join(ctx context.Context) error {
 	from, runs := make([]offsets, len(topics)), make([]uint64, len(topics))
 	for i, t := range topics {
 		from[i] = m.resumeAt(t)
-		if runs[i], err = m.firstRunFrom(t, from[i]); err != nil {
+		s.mu.Lock()
+		end := t.next
+		s.mu.Unlock()
+		runs[i], err = t.firstUnread(s.db, end, func(at mark) bool { return from[i].covers(at.ends) })
+		if err != nil {
 			return err
 		}
 	}
@@ -120,24 +124,9 @@ func (m *member) begin(ctx context.Context, changes map[*topic]offsets) error {
 	return nil
 }
 
-// firstRunFrom returns the first run with a record at or past its partition's offset.
-func (m *member) firstRunFrom(t *topic, from offsets) (uint64, error) {
-	m.s.mu.Lock()
-	end := t.next
-	m.s.mu.Unlock()
-	run, err := t.search(m.s.db, t.floor-1, end, func(at mark) bool { return from.covers(at.ends) })
-	if run < t.floor {
-		run = t.firstRun()
-	}
-	return run, err
-}
-
 func (m *member) Pause(paused bool) {
 	m.paused.Store(paused)
-	select {
-	case m.wake <- struct{}{}:
-	default:
-	}
+	m.notify()
 }
 
 func (m *member) Commit(_ context.Context, next stream.Offsets, bookmarks ...stream.Bookmark) error {

@@ -96,6 +96,7 @@ func (s *Stream) check(records []stream.Record) (*appendRequest, error) {
 	return req, nil
 }
 
+// topic returns nil for a name that check has not seen.
 func (req *appendRequest) topic(name string) *topic {
 	for _, t := range req.topics {
 		if t.name == name {

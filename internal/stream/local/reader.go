@@ -13,10 +13,10 @@ const pollBytes = 2 << 20
 
 // cursor is a reader's place in one topic.
 type cursor struct {
-	topic *topic
-	from  offsets // records before these are skipped
-	run   uint64  // the next to read; written under Stream.mu
-	wake  chan<- struct{}
+	topic  *topic
+	from   offsets // records before these are skipped
+	run    uint64  // the next to read; written under Stream.mu
+	reader *reader
 }
 
 type reader struct {
@@ -59,9 +59,17 @@ func (t *topic) firstRun() uint64 {
 func newReader(s *Stream) *reader { return &reader{s: s, wake: make(chan struct{}, 1)} }
 
 func (r *reader) addLocked(t *topic, run uint64, from offsets) {
-	c := &cursor{topic: t, from: from, run: run, wake: r.wake}
+	c := &cursor{topic: t, from: from, run: run, reader: r}
 	r.cursors = append(r.cursors, c)
 	t.cursors[c] = true
+}
+
+// notify wakes the reader if it is waiting in Poll.
+func (r *reader) notify() {
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
 }
 
 func (r *reader) Poll(ctx context.Context) ([]stream.Record, error) {

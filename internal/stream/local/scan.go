@@ -10,15 +10,12 @@ import (
 
 // Starts implements stream.Stream.
 func (s *Stream) Starts(_ context.Context, name string) (stream.Offsets, error) {
-	starts := stream.Offsets{}
-	return starts, s.inspect(name, func(t *topic) error {
-		first := make(offsets, t.partitions)
-		err := t.trimmed(s.db, first)
-		for p, start := range first {
-			starts[stream.Partition{Topic: name, Index: int32(p)}] = start
-		}
-		return err
+	var first offsets
+	err := s.inspect(name, func(t *topic) error {
+		first = make(offsets, t.partitions)
+		return t.trimmed(s.db, first)
 	})
+	return first.of(name), err
 }
 
 // Scan implements stream.Stream.
@@ -31,9 +28,7 @@ func (s *Stream) Scan(ctx context.Context, p stream.Partition, from, to int64, v
 			return nil
 		}
 		to = min(to, t.ends[p.Index])
-		if first, err = t.search(s.db, t.floor-1, t.next, func(m mark) bool { return m.ends[p.Index] <= from }); first < t.floor {
-			first = t.firstRun()
-		}
+		first, err = t.firstUnread(s.db, t.next, func(m mark) bool { return m.ends[p.Index] <= from })
 		return err
 	})
 	if err != nil || from >= to {

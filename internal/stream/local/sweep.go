@@ -15,13 +15,12 @@ import (
 const sweepInterval = 2 * time.Second
 
 func (s *Stream) sweepUntilClosed() {
-	ticker := time.NewTicker(sweepInterval)
-	defer ticker.Stop()
+	tick := time.Tick(sweepInterval)
 	diskBytes := s.metrics.GetOrCreateGauge("hooklane_stream_disk_bytes", nil)
 	for {
 		diskBytes.Set(float64(s.db.Metrics().DiskSpaceUsage()))
 		select {
-		case <-ticker.C:
+		case <-tick:
 			if err := s.sweep(time.Now()); err != nil {
 				s.log.Error("cannot trim the local stream", "error", err)
 			}

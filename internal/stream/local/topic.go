@@ -121,11 +121,7 @@ func (s *Stream) Ends(_ context.Context, topic string) (stream.Offsets, error) {
 	if err != nil {
 		return nil, err
 	}
-	ends := make(stream.Offsets, t.partitions)
-	for p, end := range t.ends {
-		ends[stream.Partition{Topic: topic, Index: int32(p)}] = end
-	}
-	return ends, nil
+	return t.ends.of(topic), nil
 }
 
 // Identity implements stream.Stream.
@@ -149,11 +145,7 @@ func (s *Stream) Committed(_ context.Context, group, topic string) (stream.Offse
 	if err != nil {
 		return nil, err
 	}
-	committed := stream.Offsets{}
-	for p, next := range t.committed[group] {
-		committed[stream.Partition{Topic: topic, Index: int32(p)}] = next
-	}
-	return committed, nil
+	return t.committed[group].of(topic), nil
 }
 
 func (s *Stream) topicLocked(name string) (*topic, error) {
@@ -232,6 +224,15 @@ func (t *topic) search(db *pebble.DB, low, high uint64, behind func(mark) bool) 
 		}
 	}
 	return low, nil
+}
+
+// firstUnread returns the run that a reader begins with, or end. read reports whether the reader is past a mark.
+func (t *topic) firstUnread(db *pebble.DB, end uint64, read func(mark) bool) (uint64, error) {
+	run, err := t.search(db, t.floor-1, end, read)
+	if run < t.floor {
+		run = t.firstRun()
+	}
+	return run, err
 }
 
 // trimmed sets first to the offsets that follow what has been dropped, if anything has.

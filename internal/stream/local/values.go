@@ -68,6 +68,15 @@ func (o offsets) covers(other offsets) bool {
 	return true
 }
 
+// of returns the offsets by the partitions of a topic.
+func (o offsets) of(topic string) stream.Offsets {
+	named := make(stream.Offsets, len(o))
+	for p, offset := range o {
+		named[stream.Partition{Topic: topic, Index: int32(p)}] = offset
+	}
+	return named
+}
+
 // A mark says where a topic ended at some time. Each run has one, which lets a
 // binary search turn offsets or an age into a run number without reading
 // records. A group's commit has the same form.

@@ -175,10 +175,7 @@ func (w *writer) publish() {
 		t.next, t.ends, t.pendingEnds = t.pendingNext, t.pendingEnds, nil
 		t.keptBytes, t.pendingBytes = t.keptBytes+t.pendingBytes, 0
 		for c := range t.cursors {
-			select {
-			case c.wake <- struct{}{}:
-			default:
-			}
+			c.reader.notify()
 		}
 	}
 }

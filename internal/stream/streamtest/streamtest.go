@@ -3,7 +3,6 @@
 package streamtest
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"io"
@@ -69,19 +68,10 @@ func Poll(t testing.TB, r stream.Reader, n int) []stream.Record {
 			t.Fatalf("after %d of %d records: %v", len(all), n, err)
 		}
 		for _, record := range records {
-			all = append(all, clone(record))
+			all = append(all, record.Clone())
 		}
 	}
 	return all
-}
-
-func clone(r stream.Record) stream.Record {
-	headers := r.Headers
-	r.Key, r.Value, r.Headers = bytes.Clone(r.Key), bytes.Clone(r.Value), nil
-	for _, h := range headers {
-		r.Headers = append(r.Headers, stream.Header{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)})
-	}
-	return r
 }
 
 func must(t testing.TB, err error) {

@@ -115,7 +115,7 @@ func Numbered(topic string, first, end int) []stream.Record {
 func After(records []stream.Record) stream.Offsets {
 	offsets := stream.Offsets{}
 	for _, r := range records {
-		offsets[stream.Partition{Topic: r.Topic, Index: r.Partition}] = r.Offset + 1
+		offsets[r.TopicPartition()] = r.Offset + 1
 	}
 	return offsets
 }

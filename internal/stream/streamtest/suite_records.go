@@ -30,7 +30,7 @@ func recordsComeBack(f fixture) {
 	var sent []stream.Record
 	for i := range want {
 		want[i].Topic, want[i].Offset, want[i].Time = topic, int64(i), at
-		r := clone(want[i])
+		r := want[i].Clone()
 		r.Time, r.Partition, r.Offset = at.Add(999*time.Microsecond), 7, 7
 		sent = append(sent, r)
 	}

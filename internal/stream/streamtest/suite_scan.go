@@ -13,7 +13,7 @@ import (
 func Scan(t testing.TB, s stream.Stream, p stream.Partition, from, to int64) (found []stream.Record) {
 	t.Helper()
 	must(t, s.Scan(t.Context(), p, from, to, func(r *stream.Record) bool {
-		found = append(found, clone(*r))
+		found = append(found, r.Clone())
 		return true
 	}))
 	return found
