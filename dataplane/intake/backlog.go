@@ -49,7 +49,7 @@ type partition struct {
 	next   int64 // all before it is routed, or in a queue
 	queues map[string]*queue
 
-	committed checkpoint // used only by checkpoints
+	committed checkpoint // once the partition is known, only checkpoints uses it
 
 	queueCount atomic.Int32
 	leaving    bool // it gets no more turns

@@ -71,6 +71,7 @@ func (b *backlog) resume(bookmark stream.Bookmark) bool {
 		b.setUnread(q, from.offset(), bookmark.Next)
 		b.review(q)
 	}
+	p.committed = p.checkpoint()
 	return true
 }
 
