@@ -110,7 +110,7 @@ func TestNothingIsCommittedBeforeItsDeliveriesAreAcknowledged(t *testing.T) {
 
 	fault := errors.New("the broker refused")
 	r.Stream.BeforeProduce(func(context.Context, []stream.Record) error {
-		time.Sleep(commitInterval * 3 / 2)
+		time.Sleep(stream.CommitInterval * 3 / 2)
 		return fault
 	})
 	r.publish(eventOf("b", "t"))

@@ -30,9 +30,8 @@ func TestEarliestIsWhereTheLogBeganAtTheChoice(t *testing.T) {
 
 func TestAnEarliestWithNoOffsetsIsWhereTheLogBeginsNow(t *testing.T) {
 	f := newFixture(t)
-	choices := starts{f.Broker, StartsTopic(f.prefix)}
 	must(t, EnsureStarts(t.Context(), f.Broker, f.prefix))
-	must(t, choices.propose(t.Context(), start{Version: startVersion, Topic: f.topic, Choice: Earliest}))
+	must(t, proposeStart(t.Context(), f.Broker, f.prefix, start{Version: startVersion, Topic: f.topic, Choice: Earliest}))
 	f.deleteBelow(2)
 	f.expect("", 0, 2)
 }

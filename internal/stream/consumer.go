@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// commitInterval is how often a Consumer commits. After a crash, about this much work is repeated.
-const commitInterval = time.Second
+// CommitInterval is how often a Consumer commits. After a crash, about this much work is repeated.
+const CommitInterval = time.Second
 
 // Consumer is the loop of one member of a consumer group. Intake, dispatch and the recorder all run on it.
 //
@@ -79,7 +79,7 @@ func (c *Consumer) Run(ctx, work context.Context) error {
 	if c.Flush != nil {
 		err = c.pollInBatches(polling, work, member, commits)
 	} else {
-		stopCommits := Every(work, commitInterval, func(ctx context.Context) { commits.commit(ctx, member) })
+		stopCommits := Every(work, CommitInterval, func(ctx context.Context) { commits.commit(ctx, member) })
 		err = c.poll(polling, polling, member)
 		stopCommits()
 	}
@@ -117,7 +117,7 @@ func (c *Consumer) pollInBatches(ctx, work context.Context, member Member, commi
 			return err
 		}
 		// An idle consumer commits its next batch at once, since a replay may be waiting for that.
-		if time.Since(lastCommit) >= commitInterval && commits.commit(work, member) {
+		if time.Since(lastCommit) >= CommitInterval && commits.commit(work, member) {
 			lastCommit = time.Now()
 		}
 	}
