@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gocql/gocql"
+	gocql "github.com/apache/cassandra-gocql-driver/v2"
 	"golang.org/x/sync/errgroup"
 
 	"hooklane/internal/model"
@@ -103,7 +103,7 @@ func (s *cassandraStore) each(ctx context.Context, ix *index, statement string, 
 	reads.SetLimit(cassandraCalls)
 	for _, values := range lists {
 		reads.Go(func() error {
-			rows := s.session.Query(statement, values...).WithContext(ctx).Iter()
+			rows := s.session.Query(statement, values...).IterContext(ctx)
 			for r := ix.newRow(); rows.Scan(r.fields()...) && inTurn(r); {
 				r = ix.newRow()
 			}
@@ -143,7 +143,7 @@ func (s *cassandraStore) scan(ctx context.Context, ix *index, key []any, span mo
 	}
 	statement := selectFrom(ix) + " AND slot = ? AND bucket = ?" + rest
 	directory := s.session.Query(`SELECT slot, bucket FROM partitions WHERE list = ? AND slot >= ? AND slot <= ? ORDER BY slot`+direction,
-		listName(ix, key), slotOf(ix, span.Low.At), slotOf(ix, span.High.At)).WithContext(ctx).PageSize(256).Iter()
+		listName(ix, key), slotOf(ix, span.Low.At), slotOf(ix, span.High.At)).PageSize(256).IterContext(ctx)
 
 	var p partition
 	for more, n := directory.Scan(&p.slot, &p.bucket), 1; more && len(all) < span.Limit && err == nil; n = min(4*n, cassandraCalls) {

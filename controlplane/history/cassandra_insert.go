@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gocql/gocql"
+	gocql "github.com/apache/cassandra-gocql-driver/v2"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -75,12 +75,12 @@ func (s *cassandraStore) insertAlike(ctx context.Context, ix *index, statement, 
 				return err
 			}
 		}
-		together := s.session.NewBatch(gocql.UnloggedBatch).WithContext(ctx)
+		together := s.session.Batch(gocql.UnloggedBatch)
 		for len(rows) > 0 && together.Size() < rowsPerStatement && (ix.width == 0 || slotOf(ix, ix.placeOf(rows[0]).At) == p.slot) {
 			together.Query(statement, s.valuesOf(ix, p, rows[0])...)
 			rows = rows[1:]
 		}
-		if err := s.session.ExecuteBatch(together); err != nil {
+		if err := together.ExecContext(ctx); err != nil {
 			return err
 		}
 	}
@@ -113,7 +113,7 @@ func (s *cassandraStore) announce(ctx context.Context, ix *index, p partition) e
 	}
 	life := s.cfg.keep(ix.table) + maxAhead + announceEvery
 	err := s.session.Query(`INSERT INTO partitions (list, slot, bucket) VALUES (?, ?, ?) USING TTL ?`,
-		p.list, p.slot, p.bucket, int(life.Seconds())).WithContext(ctx).Exec()
+		p.list, p.slot, p.bucket, int(life.Seconds())).ExecContext(ctx)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	announced[p] = err == nil

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gocql/gocql"
+	gocql "github.com/apache/cassandra-gocql-driver/v2"
 )
 
 // cassandraVersion is that of the tables. A new column or table needs no new one: it is added where it is missing,
@@ -54,26 +54,26 @@ func (s *cassandraStore) ensureKeyspace(ctx context.Context) error {
 	var found, peers int
 	var dc string
 	if err := errors.Join(
-		session.Query(`SELECT count(*) FROM system_schema.keyspaces WHERE keyspace_name = ?`, s.url.keyspace).WithContext(ctx).Scan(&found),
-		session.Query(`SELECT count(*) FROM system.peers`).WithContext(ctx).Scan(&peers),
-		session.Query(`SELECT data_center FROM system.local`).WithContext(ctx).Scan(&dc),
+		session.Query(`SELECT count(*) FROM system_schema.keyspaces WHERE keyspace_name = ?`, s.url.keyspace).ScanContext(ctx, &found),
+		session.Query(`SELECT count(*) FROM system.peers`).ScanContext(ctx, &peers),
+		session.Query(`SELECT data_center FROM system.local`).ScanContext(ctx, &dc),
 	); err != nil || found > 0 {
 		return err
 	}
 	return session.Query(fmt.Sprintf(`CREATE KEYSPACE IF NOT EXISTS %s WITH replication = {'class': 'NetworkTopologyStrategy', '%s': %d}`,
-		s.url.keyspace, strings.ReplaceAll(cmp.Or(s.url.localDC, dc), "'", "''"), cmp.Or(s.url.replicas, min(peers+1, 3)))).WithContext(ctx).Exec()
+		s.url.keyspace, strings.ReplaceAll(cmp.Or(s.url.localDC, dc), "'", "''"), cmp.Or(s.url.replicas, min(peers+1, 3)))).ExecContext(ctx)
 }
 
 func ensureTables(ctx context.Context, session *gocql.Session) error {
 	var version int
-	switch err := session.Query(`SELECT max(version) FROM history_version`).WithContext(ctx).Scan(&version); {
+	switch err := session.Query(`SELECT max(version) FROM history_version`).ScanContext(ctx, &version); {
 	case err == nil && version == cassandraVersion:
 		return nil
 	case err == nil && version > cassandraVersion:
 		return errors.New("its tables were made by a newer version of Hooklane")
 	}
 	for _, statement := range cassandraSchema() {
-		if err := session.Query(statement).WithContext(ctx).Exec(); err != nil {
+		if err := session.Query(statement).ExecContext(ctx); err != nil {
 			return err
 		}
 	}
@@ -86,7 +86,7 @@ func (s *cassandraStore) ensureColumns(ctx context.Context, session *gocql.Sessi
 	type column struct{ table, name string }
 	present := map[column]bool{}
 	rows := session.Query(`SELECT table_name, column_name FROM system_schema.columns WHERE keyspace_name = ?`,
-		strings.ToLower(s.url.keyspace)).WithContext(ctx).Iter()
+		strings.ToLower(s.url.keyspace)).IterContext(ctx)
 	for c := (column{}); rows.Scan(&c.table, &c.name); {
 		present[c] = true
 	}
@@ -107,7 +107,7 @@ func (s *cassandraStore) ensureColumns(ctx context.Context, session *gocql.Sessi
 		if len(missing) == len(ix.columns) {
 			statement = cassandraSchema()[n]
 		}
-		if err := session.Query(statement).WithContext(ctx).Exec(); err != nil {
+		if err := session.Query(statement).ExecContext(ctx); err != nil {
 			return fmt.Errorf("%s: %w", statement, err)
 		}
 	}

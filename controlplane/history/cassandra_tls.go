@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gocql/gocql"
+	gocql "github.com/apache/cassandra-gocql-driver/v2"
 )
 
 // cassandraTLS holds the URL's options for TLS.

@@ -3,15 +3,13 @@ package history
 import (
 	"cmp"
 	"errors"
-	"io"
-	"log"
 	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/gocql/gocql"
+	gocql "github.com/apache/cassandra-gocql-driver/v2"
 )
 
 const cassandraTimeout = 5 * time.Second
@@ -43,7 +41,8 @@ func parseCassandraURL(text string) (c cassandraURL, err error) {
 	c.cluster = gocql.NewCluster(hosts...)
 	c.cluster.Consistency, c.cluster.ProtoVersion = gocql.LocalQuorum, 4
 	c.cluster.Timeout, c.cluster.ConnectTimeout, c.cluster.ReconnectInterval = cassandraTimeout, cassandraTimeout, 2*time.Second
-	c.cluster.Logger = log.New(io.Discard, "", 0) // what matters comes back as an error
+	// Routing by token needs only the keyspaces. By default the driver would load every table in the cluster.
+	c.cluster.Metadata.CacheMode = gocql.KeyspaceOnly
 	if password, _ := u.User.Password(); u.User != nil {
 		c.cluster.Authenticator = gocql.PasswordAuthenticator{Username: u.User.Username(), Password: password}
 	}
