@@ -5,10 +5,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"hooklane/controlplane/store"
 	"hooklane/internal/model"
+	"hooklane/internal/routing"
 )
 
 // maxCopies of one id are held at a time. It is all that one millisecond has room for.
@@ -137,17 +137,12 @@ func (c Copies) For(ctx context.Context, d *Delivery) (found []Event, err error)
 
 // mayBeOf reports whether a delivery agrees with a copy of its event in all that outcomes tell.
 func (d *Delivery) mayBeOf(e *Event) bool {
-	if !e.MayGoTo(d.Endpoint) || d.EventType != "" && d.EventType != e.Type {
+	if !routing.Allows(e.Endpoint, d.Endpoint) || d.EventType != "" && d.EventType != e.Type {
 		return false
 	}
 	// The API of version 1 gives a resend the time that its event is filed under.
 	return d.Timestamp() == e.Timestamp() || d.Timestamp() == e.Filed() ||
 		timestampLost(d.Stamp, d.At) || timestampLost(e.Stamp, e.At)
-}
-
-// MayGoTo reports whether an event names this endpoint, or none.
-func (e *Event) MayGoTo(endpoint string) bool {
-	return e.Endpoint == "" || strings.EqualFold(e.Endpoint, endpoint)
 }
 
 // Event returns an event. Of several with one id, it returns the first.

@@ -15,6 +15,7 @@ import (
 
 	"hooklane/controlplane/internal/database"
 	"hooklane/internal/model"
+	"hooklane/internal/stream"
 )
 
 // ErrUnavailable is wrapped by every error of a history store that is out of reach.
@@ -134,9 +135,7 @@ func (h *History) RunExpiry(ctx context.Context) error {
 		if err := h.Expire(ctx); err != nil && ctx.Err() == nil {
 			h.cfg.Logger.Warn("cannot expire old history; trying again later", "error", err)
 		}
-		select {
-		case <-time.After(min(expiryInterval, h.cfg.KeepAttempts, h.cfg.KeepPayloads)):
-		case <-ctx.Done():
+		if stream.Sleep(ctx, min(expiryInterval, h.cfg.KeepAttempts, h.cfg.KeepPayloads)) != nil {
 			return nil
 		}
 	}

@@ -81,7 +81,7 @@ func (w *Writer) AddEvent(e *event.Event, r *stream.Record, source int64) {
 	}
 	w.body = packed(e.Content(w.body, r.Time))
 	compressed := compressor().EncodeAll(w.body, []byte{})
-	w.events = append(w.events, readEvent{row, compressed, stream.Partition{Topic: r.Topic, Index: r.Partition}, stamp})
+	w.events = append(w.events, readEvent{row, compressed, r.TopicPartition(), stamp})
 	w.bytes += rowOverheadBytes + len(compressed)
 }
 

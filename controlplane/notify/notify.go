@@ -100,10 +100,7 @@ func (n notifier) serve(ctx context.Context, rules store.NoticeRules, send sende
 			}
 		}
 		if err != nil || len(claimed) == 0 {
-			select {
-			case <-time.After(pollInterval):
-			case <-ctx.Done():
-			}
+			_ = stream.Sleep(ctx, pollInterval) // the loop checks ctx
 		}
 	}
 }

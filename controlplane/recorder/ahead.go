@@ -79,14 +79,14 @@ func (a *ahead) gather(ctx context.Context, newest stream.Reader) (map[string][]
 		}
 		for i := range records {
 			r := &records[i]
-			if !owned[stream.Partition{Topic: r.Topic, Index: r.Partition}] {
+			if !owned[r.TopicPartition()] {
 				continue
 			}
 			if o, err := model.DecodeOutcome(r.Value); err == nil && len(byTenant[o.Tenant]) <= smallOutcomes {
 				byTenant[o.Tenant] = append(byTenant[o.Tenant], o)
 			}
 		}
-		time.Sleep(gather / 4) // a fetch costs much the same however few records it brings
+		time.Sleep(flushInterval / 4) // a fetch costs much the same however few records it brings
 	}
 }
 

@@ -32,12 +32,6 @@ type topicEnds struct {
 	offsets stream.Offsets
 }
 
-// watch notes the ends now, and then at intervals until it is stopped.
-func (a *arrivals) watch(ctx context.Context) (stop func()) {
-	a.note(ctx)
-	return stream.Every(ctx, arrivalsInterval, a.note)
-}
-
 // note passes over a topic that does not answer, whose records then go by their timestamps.
 func (a *arrivals) note(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, arrivalsTimeout)
@@ -58,7 +52,7 @@ func (a *arrivals) writtenAfter(r *stream.Record) (model.Millis, bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, ends := range []topicEnds{a.newer, a.older} {
-		if end, found := ends.offsets[stream.Partition{Topic: r.Topic, Index: r.Partition}]; found && r.Offset >= end {
+		if end, found := ends.offsets[r.TopicPartition()]; found && r.Offset >= end {
 			return ends.at, true
 		}
 	}

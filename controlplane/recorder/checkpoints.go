@@ -16,9 +16,8 @@ type checkpoints struct {
 	sourceOf func(stream.Partition) int64
 }
 
-// save does nothing for nil checkpoints.
 func (c *checkpoints) save(ctx context.Context, offsets stream.Offsets) error {
-	if c == nil || len(offsets) == 0 {
+	if len(offsets) == 0 {
 		return nil
 	}
 	var reached []history.Checkpoint

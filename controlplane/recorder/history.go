@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"hooklane/controlplane/history"
-	"hooklane/internal/lag"
 	"hooklane/internal/model"
+	"hooklane/internal/routing"
 	"hooklane/internal/source"
 	"hooklane/internal/stream"
 )
@@ -30,24 +30,27 @@ func RunHistory(ctx context.Context, cfg Config) (err error) {
 		}
 		return err
 	}
-	var saved *checkpoints // one machine's topics keep nothing that has been read
-	if _, shared := cfg.Stream.(stream.Broker); shared {
-		saved = &checkpoints{&cfg, s.sourceOf}
-		arrived := &arrivals{stream: cfg.Stream, topics: eventTopics}
-		stop := arrived.watch(ctx)
-		defer stop()
-		s.writer.WrittenAfter = arrived.writtenAfter
-	}
 	c := consumer{
-		sink: s, checkpoints: saved, log: cfg.Logger,
-		group:    stream.Group{Name: cfg.Names.HistoryGroup, Topics: topics, Start: cfg.Sources.Start},
-		lag:      lag.New(cfg.Metrics, "history"),
+		loop: stream.Consumer{
+			Stream: cfg.Stream, Group: cfg.Names.HistoryGroup, Topics: topics, Start: cfg.Sources.Start,
+			Lag: stream.NewLagMeter(cfg.Metrics, "history"),
+		},
+		sink: s, log: cfg.Logger,
 		read:     cfg.Metrics.GetOrCreateCounter("hooklane_history_records_total"),
 		failures: cfg.Metrics.GetOrCreateCounter("hooklane_history_errors_total"),
 	}
-	small := ahead{cfg: &cfg, history: c.lag, stored: cfg.Metrics.GetOrCreateCounter("hooklane_history_stored_ahead_total")}
+	// Only a topic on brokers has an identity. The local stream keeps nothing to read again, and has no other producer.
+	if s.writer.Identities[cfg.Names.Outcomes] != "" {
+		c.checkpoints = &checkpoints{&cfg, s.sourceOf}
+		arrived := &arrivals{stream: cfg.Stream, topics: eventTopics}
+		arrived.note(ctx)
+		defer stream.Every(ctx, arrivalsInterval, arrived.note)()
+		s.writer.WrittenAfter = arrived.writtenAfter
+	}
+	stored := cfg.Metrics.GetOrCreateCounter("hooklane_history_stored_ahead_total")
+	small := ahead{cfg: &cfg, history: c.loop.Lag, stored: stored}
 	defer stream.Every(ctx, aheadPeriod, small.look)()
-	return c.run(ctx, cfg.Stream)
+	return c.run(ctx)
 }
 
 type historySink struct {
@@ -68,14 +71,15 @@ func (s *historySink) take(r *stream.Record) (full bool, err error) {
 
 // takeEvent passes over what intake does, which has a count and a dead letter for it.
 func (s *historySink) takeEvent(r *stream.Record) {
-	var topic *source.Topic
-	if further := s.cfg.Sources[r.Topic]; further != nil {
-		if topic = &further.Topic; further.From != 0 && model.MillisOf(r.Time) < further.From {
+	var topic *source.Topic // nil for Hooklane's own topic
+	if external := s.cfg.Sources[r.Topic]; external != nil {
+		if routing.TooEarly(model.MillisOf(r.Time), external.From) {
 			return
 		}
+		topic = &external.Topic
 	}
 	if e, err := topic.Read(r, s.cfg.MaxEventBytes); err == nil {
-		s.writer.AddEvent(&e, r, s.sourceOf(stream.Partition{Topic: r.Topic, Index: r.Partition}))
+		s.writer.AddEvent(&e, r, s.sourceOf(r.TopicPartition()))
 	}
 }
 

@@ -10,7 +10,6 @@ import (
 	"hooklane/controlplane/history"
 	"hooklane/controlplane/registry"
 	"hooklane/controlplane/store"
-	"hooklane/internal/lag"
 	"hooklane/internal/model"
 	"hooklane/internal/source"
 	"hooklane/internal/stream"
@@ -44,8 +43,11 @@ func (c *Config) complete() {
 func Run(ctx context.Context, cfg Config) error {
 	cfg.complete()
 	c := consumer{
-		group: stream.Group{Name: cfg.Names.RecorderGroup, Topics: []string{cfg.Names.Outcomes}}, log: cfg.Logger,
-		lag:      lag.New(cfg.Metrics, "recorder"),
+		loop: stream.Consumer{
+			Stream: cfg.Stream, Group: cfg.Names.RecorderGroup, Topics: []string{cfg.Names.Outcomes},
+			Lag: stream.NewLagMeter(cfg.Metrics, "recorder"),
+		},
+		log:      cfg.Logger,
 		read:     cfg.Metrics.GetOrCreateCounter("hooklane_recorder_outcomes_total"),
 		failures: cfg.Metrics.GetOrCreateCounter("hooklane_recorder_errors_total"),
 		sink: &registrySink{
@@ -54,7 +56,7 @@ func Run(ctx context.Context, cfg Config) error {
 			disabled: cfg.Metrics.GetOrCreateCounter("hooklane_recorder_disabled_endpoints_total"),
 		},
 	}
-	return c.run(ctx, cfg.Stream)
+	return c.run(ctx)
 }
 
 type registrySink struct {

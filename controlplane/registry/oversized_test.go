@@ -99,7 +99,7 @@ func TestAnOversizedRowInTheOutboxBlocksNothing(t *testing.T) {
 		if live := onTopic(t, cfg); len(live) != len(ids)+2 { // the marker and the pause
 			t.Errorf("superseded revisions are left: %+v", live)
 		}
-		must(t, readToEnd(t.Context(), cfg.Stream, cfg.Names.Config, func(record stream.Record) error {
+		must(t, stream.ReadToEnd(t.Context(), cfg.Stream, cfg.Names.Config, func(record *stream.Record) error {
 			if c, _ := model.DecodeConfig(record.Value); c.ID == "mended" && c.Endpoint.Status != model.StatusEnabled {
 				t.Errorf("nodes saw the mended endpoint as %s, and so failed what waited for it", c.Endpoint.Status)
 			}

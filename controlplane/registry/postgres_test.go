@@ -89,11 +89,8 @@ func TestADatabaseThatWentBackTakesNoChange(t *testing.T) {
 // inCluster is a stream that claims to be on the named cluster's brokers.
 type inCluster struct {
 	stream.Stream
-	brokerOnly
 	id string
 }
-
-type brokerOnly struct{ stream.Broker }
 
 func (c inCluster) Identity(_ context.Context, topic string) (string, error) {
 	return c.id + "/" + topic, nil

@@ -73,7 +73,7 @@ func (r *Registry) fill(ctx context.Context, found comparison) (objects int, err
 	if err := r.mark(ctx, found); err != nil {
 		return 0, err
 	}
-	now, err := identity(ctx, r.cfg.Stream, topic)
+	now, err := r.cfg.Stream.Identity(ctx, topic)
 	if err == nil && !stream.SameTopic(now, found.topic.identity) {
 		err = fmt.Errorf("topic %s was made anew while it was being filled: try again", topic)
 	}

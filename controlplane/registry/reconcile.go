@@ -10,7 +10,6 @@ import (
 
 	"hooklane/controlplane/store"
 	"hooklane/internal/model"
-	"hooklane/internal/stream"
 )
 
 const databasePrefix = "db_"
@@ -56,10 +55,10 @@ func (r *Registry) prepare(ctx context.Context) error {
 
 // place names the topic that a process publishes to.
 func place(ctx context.Context, cfg Config) (string, error) {
-	if _, shared := cfg.Stream.(stream.Broker); !shared {
-		return "topic " + cfg.Names.Config + " in a data dir", nil
+	id, err := cfg.Stream.Identity(ctx, cfg.Names.Config)
+	if id == "" {
+		return "topic " + cfg.Names.Config + " in a data dir", err
 	}
-	id, err := identity(ctx, cfg.Stream, cfg.Names.Config)
 	cluster, _, _ := strings.Cut(id, "/")
 	return "topic " + cfg.Names.Config + " on brokers of cluster " + cluster, err
 }

@@ -118,9 +118,7 @@ func connect(cfg Config) (r *Registry, err error) {
 // out faults, and returns nil when ctx ends. Call it once.
 func (r *Registry) Run(ctx context.Context) error {
 	for !r.prepared.Load() {
-		select {
-		case <-time.After(sweepInterval):
-		case <-ctx.Done():
+		if stream.Sleep(ctx, sweepInterval) != nil {
 			return nil
 		}
 		if err := r.prepare(ctx); err != nil && !errors.Is(err, store.ErrUnavailable) && ctx.Err() == nil {

@@ -89,7 +89,7 @@ func TestReplicasPublishEveryRevisionInOrder(t *testing.T) {
 	}
 	group.Wait()
 	var highest int64
-	must(t, readToEnd(t.Context(), cfg.Stream, cfg.Names.Config, func(record stream.Record) error {
+	must(t, stream.ReadToEnd(t.Context(), cfg.Stream, cfg.Names.Config, func(record *stream.Record) error {
 		c, _ := model.DecodeConfig(record.Value)
 		if c.Revision > highest+1 {
 			return fmt.Errorf("revision %d follows %d", c.Revision, highest)

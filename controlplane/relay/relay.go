@@ -94,14 +94,14 @@ func (r *Relay) Run(ctx context.Context) error {
 			return nil
 		}
 		r.note(err)
-		sleep(ctx, faultPause)
+		_ = stream.Sleep(ctx, faultPause) // the next round checks ctx
 	}
 	// Publishing and Ready report a database that fails.
 	defer stream.Every(ctx, measureInterval, func(ctx context.Context) { _ = r.backlog.measure(ctx) })()
 
 	work, done := stream.Linger(ctx, stopGrace)
 	defer done()
-	for pause := leastPause; ctx.Err() == nil; sleep(ctx, pause) {
+	for pause := leastPause; ctx.Err() == nil; {
 		rows, err := r.step(work)
 		r.note(err)
 		switch {
@@ -116,6 +116,7 @@ func (r *Relay) Run(ctx context.Context) error {
 		default:
 			pause = min(max(2*pause, leastPause), r.cfg.PollInterval, r.lease.interval())
 		}
+		_ = stream.Sleep(ctx, pause) // the loop checks ctx
 	}
 	if err := r.lease.release(work); err != nil {
 		r.cfg.Logger.Warn("the lease was not given up, so other relays will wait it out", "error", err)
@@ -195,11 +196,4 @@ func (r *Relay) probe(ctx context.Context) error {
 		return brokers.Stalled()
 	}
 	return nil
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

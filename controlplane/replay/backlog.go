@@ -9,18 +9,18 @@ import (
 )
 
 const (
-	// The recorder commits no offset that holds no record, such as a transaction's
-	// marker. After patienceSteps with no commit, a job looks whether one is there.
-	patienceSteps = 5
-	lookTime      = 2 * time.Second
+	// The recorder commits no offset that holds no record, such as a transaction's marker.
+	// After stalledSteps with no commit, a job spends up to skipGapsTimeout looking for such a gap.
+	stalledSteps    = 5
+	skipGapsTimeout = 2 * time.Second
 
-	// maxStale bounds how old a job's knowledge of deliveries is. A lane that the job has woken delivers on its
-	// own what the history still has as pending. Nodes remember that for longer than this, and do not send it again.
+	// maxStale bounds how old a job's knowledge of deliveries is. A lane that the job has woken delivers by itself
+	// what the history still has as pending. Nodes remember that for longer than this, and do not send it again.
 	maxStale = 5 * time.Minute
 )
 
-// backlog is a partition that the history had not wholly read when a job was made.
-// The job waits for it, or it would pass over events and failures without a word.
+// backlog is a partition that the history had not wholly read when a job was made. It is stored.
+// The job waits for the history, or it would silently miss events and failures.
 type backlog struct {
 	Topic     string `json:"t"`
 	Partition int32  `json:"p"`
@@ -32,104 +32,68 @@ func (b *backlog) partition() stream.Partition {
 	return stream.Partition{Topic: b.Topic, Index: b.Partition}
 }
 
+// topics returns every topic that the history is made from.
 func (s *Service) topics() []string {
 	return append(s.Sources().Names(), s.cfg.Names.Events, s.cfg.Names.Outcomes)
 }
 
-// await makes a job wait until the history has all that some topics hold now.
-func (s *Service) await(ctx context.Context, st *state, topics ...string) (err error) {
+func (s *Service) historyLag(ctx context.Context, topics []string) (stream.Lag, error) {
+	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
+	defer cancel()
+	group := stream.Group{Name: s.cfg.Names.HistoryGroup, Topics: topics, Start: s.Sources().Start}
+	lag, err := stream.GroupLag(ctx, s.cfg.Stream, group)
+	return lag, brokerError(err)
+}
+
+// awaitHistory makes a job wait until the history has all that some topics hold now.
+func (s *Service) awaitHistory(ctx context.Context, st *state, topics ...string) error {
 	st.Progress, st.AsOf = now(), now()
-	st.Backlog, err = s.backlog(ctx, topics)
+	lag, err := s.historyLag(ctx, topics)
+	for p, unread := range lag {
+		st.Backlog = append(st.Backlog, backlog{Topic: p.Topic, Partition: p.Index, Next: unread.Next, End: unread.End})
+	}
 	return err
 }
 
-func (s *Service) backlog(ctx context.Context, topics []string) (all []backlog, err error) {
-	ctx, cancel := context.WithTimeout(ctx, produceTimeout)
-	defer cancel()
-	for _, topic := range topics {
-		ends, err := s.cfg.Stream.Ends(ctx, topic)
-		if err != nil {
-			return nil, ofBroker(err)
-		}
-		committed, err := s.cfg.Stream.Committed(ctx, s.cfg.Names.HistoryGroup, topic)
-		if err != nil {
-			return nil, ofBroker(err)
-		}
-		for p, end := range ends {
-			if committed[p] < end {
-				all = append(all, backlog{Topic: topic, Partition: p.Index, Next: committed[p], End: end})
-			}
-		}
+// updateBacklog drops from the backlog what has been recorded since, and the topics that are no longer read.
+func (s *Service) updateBacklog(ctx context.Context, st *state) error {
+	awaited := slices.DeleteFunc(s.topics(), func(topic string) bool {
+		return !slices.ContainsFunc(st.Backlog, func(b backlog) bool { return b.Topic == topic })
+	})
+	lag, err := s.historyLag(ctx, awaited)
+	if err != nil {
+		return err
 	}
-	return all, nil
+	from := st.advanceBacklog(func(b *backlog) int64 {
+		if unread, behind := lag[b.partition()]; behind {
+			return unread.Next
+		}
+		return b.End
+	})
+	if len(from) == 0 || now() < st.Progress.Add(stalledSteps*s.cfg.Step) {
+		return nil
+	}
+
+	st.Progress = now()
+	ctx, cancel := context.WithTimeout(ctx, skipGapsTimeout)
+	defer cancel()
+	pastGaps, err := s.cfg.Stream.SkipGaps(ctx, from)
+	st.advanceBacklog(func(b *backlog) int64 { return pastGaps[b.partition()] })
+	return brokerError(err)
 }
 
-// catchUp drops from the backlog what has been recorded since.
-func (s *Service) catchUp(ctx context.Context, st *state) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, produceTimeout+lookTime)
-	defer cancel()
-	st.Backlog = slices.DeleteFunc(st.Backlog, func(b backlog) bool { return !slices.Contains(s.topics(), b.Topic) }) // no longer read
-	committed := map[string]stream.Offsets{}
+// advanceBacklog moves each partition forward to an offset. It returns the offsets of the partitions that remain.
+func (st *state) advanceBacklog(offsetOf func(*backlog) int64) stream.Offsets {
+	remaining := stream.Offsets{}
 	for i := range st.Backlog {
 		b := &st.Backlog[i]
-		if committed[b.Topic] == nil {
-			if committed[b.Topic], err = s.cfg.Stream.Committed(ctx, s.cfg.Names.HistoryGroup, b.Topic); err != nil {
-				return ofBroker(err)
-			}
-		}
-		if next := committed[b.Topic][b.partition()]; next > b.Next {
+		if next := offsetOf(b); next > b.Next {
 			b.Next, st.Progress = next, now()
 		}
+		if b.Next < b.End {
+			remaining[b.partition()] = b.Next
+		}
 	}
-	if st.dropRead(); len(st.Backlog) == 0 || now() < st.Progress.Add(patienceSteps*s.cfg.Step) {
-		return nil
-	}
-	st.Progress = now()
-	broker, shared := s.cfg.Stream.(stream.Broker)
-	if !shared { // the local log has a record at each offset, and keeps it for the recorder
-		return nil
-	}
-	if err := s.skipToStarts(ctx, broker, st); err != nil || len(st.Backlog) == 0 {
-		return ofBroker(err)
-	}
-	return ofBroker(skipGaps(ctx, broker, st))
-}
-
-func (st *state) dropRead() {
 	st.Backlog = slices.DeleteFunc(st.Backlog, func(b backlog) bool { return b.Next >= b.End })
-}
-
-// skipToStarts passes over what lies before the recorder's beginning.
-func (s *Service) skipToStarts(ctx context.Context, broker stream.Broker, st *state) (err error) {
-	firsts := map[string]stream.Offsets{}
-	for i := range st.Backlog {
-		b := &st.Backlog[i]
-		if firsts[b.Topic] == nil {
-			if firsts[b.Topic], err = broker.OffsetsAt(ctx, b.Topic, time.UnixMilli(0)); err != nil {
-				return err
-			}
-		}
-		chosen, _, err := s.Sources().Start(ctx, b.partition())
-		if err != nil {
-			return err
-		}
-		b.Next = max(b.Next, chosen, firsts[b.Topic][b.partition()])
-	}
-	st.dropRead()
-	return nil
-}
-
-func skipGaps(ctx context.Context, broker stream.Broker, st *state) error {
-	from := stream.Offsets{}
-	for i := range st.Backlog {
-		from[st.Backlog[i].partition()] = st.Backlog[i].Next
-	}
-	ctx, cancel := context.WithTimeout(ctx, lookTime)
-	defer cancel()
-	next, err := broker.SkipGaps(ctx, from)
-	for i := range st.Backlog {
-		st.Backlog[i].Next = max(st.Backlog[i].Next, next[st.Backlog[i].partition()])
-	}
-	st.dropRead()
-	return err
+	return remaining
 }

@@ -7,7 +7,7 @@ import (
 	"hooklane/controlplane/registry"
 	"hooklane/internal/contract"
 	"hooklane/internal/event"
-	"hooklane/internal/model"
+	"hooklane/internal/routing"
 )
 
 // maxTried bounds the copies of an id whose payloads are read to find one that keeps its schema.
@@ -30,7 +30,7 @@ func (s *Service) newPicker(ctx context.Context, t history.Tenant, to *registry.
 
 // meant reports whether intake would route an event to the endpoint as it is now.
 func (p *picker) meant(e *history.Event) bool {
-	return e.MayGoTo(p.to.ID) && (e.Endpoint != "" || model.Matches(p.to.Events, e.Type))
+	return routing.Selects(e.Endpoint, e.Type, p.to.ID, p.to.Events)
 }
 
 // ofDelivery returns the event that a delivery was made from.

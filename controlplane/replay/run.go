@@ -11,6 +11,7 @@ import (
 	"hooklane/controlplane/store"
 	"hooklane/internal/fair"
 	"hooklane/internal/model"
+	"hooklane/internal/stream"
 )
 
 // stepsAtOnce bounds what one replica asks of the store. Tenants take turns, and so do their jobs.
@@ -34,7 +35,7 @@ type state struct {
 // Start saves a job. Its window must not reach into the future.
 func (s *Service) Start(ctx context.Context, job *store.Replay) error {
 	st := state{reach: reach{UpToNow: job.To >= now().Add(-upToNowSlack)}}
-	if err := s.await(ctx, &st, s.topics()...); err != nil {
+	if err := s.awaitHistory(ctx, &st, s.topics()...); err != nil {
 		return err
 	}
 	text, err := json.Marshal(st)
@@ -69,10 +70,7 @@ func (s *Service) Run(ctx context.Context) error {
 			steps.Go(func() { s.step(fair.WithParty(ctx, "replay "+jobs[i].Scope.Tenant()), &jobs[i]) })
 		}
 		if steps.Wait(); err != nil || len(jobs) == 0 { // the registry reports its own faults
-			select {
-			case <-time.After(s.cfg.Step / 5):
-			case <-ctx.Done():
-			}
+			_ = stream.Sleep(ctx, s.cfg.Step/5) // the loop checks ctx
 		}
 	}
 	return nil
@@ -115,14 +113,14 @@ func (s *Service) advance(ctx context.Context, job *store.Replay) (parts []store
 	if err := json.Unmarshal([]byte(job.State), &st); err != nil {
 		return nil, err
 	}
-	if err := s.catchUp(ctx, &st); err != nil {
+	if err := s.updateBacklog(ctx, &st); err != nil {
 		return nil, err
 	}
 	if len(st.Backlog) == 0 && st.Began == 0 {
 		st.Began = now() + 1
 	}
 	if len(st.Backlog) == 0 && job.Endpoint != "" && now() > st.AsOf.Add(maxStale) {
-		err = s.await(ctx, &st, s.cfg.Names.Outcomes)
+		err = s.awaitHistory(ctx, &st, s.cfg.Names.Outcomes)
 	}
 	switch {
 	case err != nil:

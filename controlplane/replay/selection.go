@@ -7,6 +7,7 @@ import (
 	"hooklane/controlplane/history"
 	"hooklane/controlplane/store"
 	"hooklane/internal/model"
+	"hooklane/internal/routing"
 )
 
 const (
@@ -75,11 +76,7 @@ func (sel *selection) coversDelivery(d *history.Delivery) bool {
 // takesByEvent reports whether a job sends a delivery of which only the event is in the window.
 func (sel *selection) takesByEvent(d *history.Delivery) bool {
 	wanted := !sel.OnlyFailed || d.Status != model.DeliveryDelivered
-	return wanted && d.Filed() < sel.Began && !sel.early(d.Timestamp())
-}
-
-func (sel *selection) early(stamp model.Millis) bool {
-	return sel.deliverFrom != 0 && stamp < sel.deliverFrom
+	return wanted && d.Filed() < sel.Began && !routing.TooEarly(d.Timestamp(), sel.deliverFrom)
 }
 
 // find returns the next candidates, with at most quota that are wanted, and where
@@ -161,7 +158,7 @@ func (sel *selection) coversEvent(e *history.Event) bool {
 
 func (sel *selection) ofDeliveries(ctx context.Context, deliveries []history.Delivery) (found []candidate, err error) {
 	deliveries = slices.DeleteFunc(deliveries, func(d history.Delivery) bool {
-		return !sel.coversDelivery(&d) || sel.early(d.Timestamp())
+		return !sel.coversDelivery(&d) || routing.TooEarly(d.Timestamp(), sel.deliverFrom)
 	})
 	ids := make([]string, len(deliveries))
 	for i := range deliveries {
@@ -229,7 +226,7 @@ type turn struct {
 
 // missed reports whether the endpoint should have had an event, given that it has no delivery.
 func (sel *selection) missed(e *history.Event) bool {
-	return sel.meant(e) && e.Filed() >= sel.to.Created && !sel.early(e.Timestamp())
+	return sel.meant(e) && e.Filed() >= sel.to.Created && !routing.TooEarly(e.Timestamp(), sel.deliverFrom)
 }
 
 // turnOfMissed sends the first event of an id even if only a later one is in the window.

@@ -13,13 +13,15 @@ import (
 	"hooklane/controlplane/registry"
 	"hooklane/controlplane/store"
 	"hooklane/internal/contract"
+	"hooklane/internal/event"
 	"hooklane/internal/model"
+	"hooklane/internal/routing"
 	"hooklane/internal/source"
 	"hooklane/internal/stream"
 	"hooklane/internal/window"
 )
 
-const produceTimeout = 5 * time.Second
+const brokerTimeout = 5 * time.Second
 
 // The errors that callers can act on.
 var (
@@ -80,12 +82,6 @@ func (s *Service) Sources() source.Set {
 	return further
 }
 
-// deadline returns that of a run that starts now.
-func (s *Service) deadline() model.Millis {
-	_, retryWindow := s.cfg.Nodes()
-	return now().Add(retryWindow)
-}
-
 // Resend sends an endpoint the event that it had, or should have had, under the id of e. A node brings
 // the delivery forward if it is waiting, and otherwise starts a new run of it.
 func (s *Service) Resend(ctx context.Context, t history.Tenant, e history.Event, to *registry.Endpoint) error {
@@ -98,7 +94,7 @@ func (s *Service) Resend(ctx context.Context, t history.Tenant, e history.Event,
 		e, err = p.ofDelivery(ctx, copies, &before)
 	} else if e, err = p.first(ctx, copies, id, p.meant); err == nil && e.ID == "" {
 		// A resend needs no subscription.
-		e, err = p.first(ctx, copies, id, func(e *history.Event) bool { return e.MayGoTo(to.ID) })
+		e, err = p.first(ctx, copies, id, func(e *history.Event) bool { return routing.Allows(e.Endpoint, to.ID) })
 	}
 	if err != nil || e.ID == "" {
 		return cmp.Or(err, ErrNotItsEvent)
@@ -134,11 +130,12 @@ func (s *Service) resend(ctx context.Context, p *picker, e *history.Event, attem
 // delivery makes one with no body yet, and no sequence: a new run is unordered.
 // attempts must be as the history had them, since a node tells by them what the sender had not yet seen.
 func (s *Service) delivery(origin model.Origin, to *registry.Endpoint, e *history.Event, orderingKey string, attempts int64) *model.Delivery {
-	return &model.Delivery{
-		Origin: origin, Revision: to.Revision, EventTime: e.Timestamp(), Made: now(), Deadline: s.deadline(),
-		Endpoint: to.ID, Tenant: to.Tenant, EventID: e.ID, EventType: e.Type, ContentType: e.ContentType, Prior: int(attempts),
-		Key: to.Policy.KeyOf(to.Tenant, orderingKey),
-	}
+	_, retryWindow := s.cfg.Nodes()
+	sent := event.Event{Tenant: to.Tenant, ID: e.ID, Type: e.Type, ContentType: e.ContentType}
+	d := routing.NewDelivery(origin, &sent, e.Timestamp(), now(), retryWindow)
+	routing.Address(&d, to.ID, to.Revision, &to.Policy, orderingKey)
+	d.Prior = int(attempts)
+	return &d
 }
 
 func (s *Service) sendOne(ctx context.Context, d *model.Delivery) error {
@@ -163,12 +160,12 @@ func (s *Service) produce(ctx context.Context, records []stream.Record) error {
 	if len(records) == 0 {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, produceTimeout)
+	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
 	defer cancel()
-	return ofBroker(s.cfg.Stream.Produce(ctx, records))
+	return brokerError(s.cfg.Stream.Produce(ctx, records))
 }
 
-func ofBroker(err error) error {
+func brokerError(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return ErrBroker
 	}
