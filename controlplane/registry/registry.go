@@ -50,6 +50,7 @@ type Config struct {
 	URL        string // of a PostgreSQL database, which replicas may share
 	Path       string // without a URL: of the SQLite file, which is created if missing
 	Stream     stream.Stream
+	Broker     stream.Broker // the same as Stream, or nil on one machine
 	Names      stream.Names
 	Partitions int32 // of the deliveries topic
 	Sealer     *seal.Sealer

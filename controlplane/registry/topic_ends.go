@@ -42,7 +42,7 @@ func (r *Registry) measureTopics(ctx context.Context) (ends topicEnds, err error
 	defer cancel()
 	ends = topicEnds{}
 	for _, topic := range r.eventTopics() {
-		if end, failure := measureTopic(ctx, r.cfg.Stream, topic); failure != nil {
+		if end, failure := r.measureTopic(ctx, topic); failure != nil {
 			err = failure
 		} else {
 			ends[topic] = end
@@ -51,8 +51,8 @@ func (r *Registry) measureTopics(ctx context.Context) (ends topicEnds, err error
 	return ends, err
 }
 
-func measureTopic(ctx context.Context, s stream.Stream, topic string) (model.TopicEnd, error) {
-	offsets, err := s.Ends(ctx, topic)
+func (r *Registry) measureTopic(ctx context.Context, topic string) (model.TopicEnd, error) {
+	offsets, err := r.cfg.Stream.Ends(ctx, topic)
 	if err != nil {
 		return model.TopicEnd{}, err
 	}
@@ -61,8 +61,8 @@ func measureTopic(ctx context.Context, s stream.Stream, topic string) (model.Top
 		end.Offsets[p.Index] = offset
 	}
 	// Only this process writes to a local log, so there its clock is the producer's.
-	broker, shared := s.(stream.Broker)
-	if !shared {
+	broker := r.cfg.Broker
+	if broker == nil {
 		return end, nil
 	}
 	if end.Identity, err = broker.Identity(ctx, topic); err != nil {
