@@ -18,21 +18,21 @@ type entry struct {
 	addrs []Approved
 	err   error
 
-	refresh time.Time // a hit from then on has the name looked up again
-	expires time.Time
-	stale   time.Time // the addresses are of no use after it; zero if there are none
+	refreshAt  time.Time // a hit from then on has the name looked up again
+	expires    time.Time
+	staleUntil time.Time // the addresses are of no use after it; zero if there are none
 }
 
 func newEntry(addrs []Approved, err error, now time.Time, ttl time.Duration) entry {
-	e := entry{addrs: addrs, err: err, refresh: now.Add(ttl), expires: now.Add(ttl)}
+	e := entry{addrs: addrs, err: err, refreshAt: now.Add(ttl), expires: now.Add(ttl)}
 	if err == nil {
-		e.refresh, e.stale = now.Add(ttl-ttl/5), e.expires.Add(staleFor)
+		e.refreshAt, e.staleUntil = now.Add(ttl-ttl/5), e.expires.Add(staleFor)
 	}
 	return e
 }
 
-func (e entry) freshAt(now time.Time) bool    { return now.Before(e.expires) }
-func (e entry) standsInAt(now time.Time) bool { return now.Before(e.stale) }
+func (e entry) freshAt(now time.Time) bool       { return now.Before(e.expires) }
+func (e entry) usableStaleAt(now time.Time) bool { return now.Before(e.staleUntil) }
 
 // cache keeps no order of use, so that a hit writes nothing.
 type cache map[string]entry

@@ -16,7 +16,7 @@ const (
 )
 
 var (
-	labelForm = regexp.MustCompile(`^[a-z0-9_-]+$`)
+	labelPattern = regexp.MustCompile(`^[a-z0-9_-]+$`)
 	// A browser or inet_aton reads a host that ends so as an IPv4 address.
 	numericEnd = regexp.MustCompile(`(?:^|\.)(?:\d+|0x[0-9a-f]*)$`)
 )
@@ -67,7 +67,7 @@ func checkName(name string) error {
 		if label == "" || len(label) > maxLabelBytes {
 			return fmt.Errorf("must have 1 to %d characters between the dots of its host", maxLabelBytes)
 		}
-		if !labelForm.MatchString(label) {
+		if !labelPattern.MatchString(label) {
 			return errors.New("must have only letters, digits, dots, hyphens and underscores in its host")
 		}
 	}

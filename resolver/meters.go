@@ -6,13 +6,13 @@ import (
 	"github.com/VictoriaMetrics/metrics"
 )
 
-type meters struct {
+type lookupMetrics struct {
 	hits, stale, evictions, shed           *metrics.Counter
 	approved, blocked, failed, unavailable *metrics.Counter
 	seconds                                *metrics.PrometheusHistogram
 }
 
-func newMeters(set *metrics.Set, r *Resolver) meters {
+func newLookupMetrics(set *metrics.Set, r *Resolver) lookupMetrics {
 	gauge := func(name string, read func() int) {
 		set.GetOrCreateGauge(name, func() float64 {
 			r.mu.RLock()
@@ -22,7 +22,7 @@ func newMeters(set *metrics.Set, r *Resolver) meters {
 	}
 	gauge("hooklane_dns_cache_names", func() int { return len(r.cache) })
 	gauge("hooklane_dns_lookups_in_flight", func() int { return len(r.flights) })
-	return meters{
+	return lookupMetrics{
 		hits:        set.GetOrCreateCounter("hooklane_dns_cache_hits_total"),
 		stale:       set.GetOrCreateCounter("hooklane_dns_stale_answers_total"),
 		evictions:   set.GetOrCreateCounter("hooklane_dns_cache_evictions_total"),
@@ -36,7 +36,7 @@ func newMeters(set *metrics.Set, r *Resolver) meters {
 }
 
 // count counts a lookup by its result.
-func (m *meters) count(err error) {
+func (m *lookupMetrics) count(err error) {
 	switch {
 	case err == nil:
 		m.approved.Inc()

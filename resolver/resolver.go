@@ -59,7 +59,7 @@ type Resolver struct {
 	upstreams *upstreams
 	limits    limits
 	now       func() time.Time
-	meters    meters
+	metrics   lookupMetrics
 
 	ctx     context.Context // of the lookups, which outlive those who asked
 	cancel  context.CancelFunc
@@ -96,7 +96,7 @@ func newResolver(c Config, l limits, now func() time.Time) (_ *Resolver, err err
 	if r.upstreams, err = newUpstreams(c.Servers, l, now, set); err != nil {
 		return nil, err
 	}
-	r.meters = newMeters(set, r)
+	r.metrics = newLookupMetrics(set, r)
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	return r, nil
 }
@@ -112,15 +112,15 @@ func (r *Resolver) Resolve(ctx context.Context, host string) ([]Approved, error)
 	r.mu.RUnlock()
 	now := r.now()
 	if last.freshAt(now) {
-		r.meters.hits.Inc()
-		if !now.Before(last.refresh) {
+		r.metrics.hits.Inc()
+		if !now.Before(last.refreshAt) {
 			r.join(host)
 		}
 		return last.addrs, last.err
 	}
-	got := r.await(ctx, r.join(host), last.standsInAt(now))
-	if errors.Is(got.err, ErrUnavailable) && last.standsInAt(now) {
-		r.meters.stale.Inc()
+	got := r.await(ctx, r.join(host), last.usableStaleAt(now))
+	if errors.Is(got.err, ErrUnavailable) && last.usableStaleAt(now) {
+		r.metrics.stale.Inc()
 		return last.addrs, nil
 	}
 	return got.addrs, got.err
@@ -153,39 +153,39 @@ func (r *Resolver) join(host string) *flight {
 	}
 	last, now := r.cache[host], r.now()
 	switch literal, err := netip.ParseAddr(host); {
-	case now.Before(last.refresh) && last.freshAt(now):
-		return landed(last)
-	case now.Before(last.refresh): // the servers were down a moment ago
-		return landed(entry{err: ErrUnavailable})
+	case now.Before(last.refreshAt) && last.freshAt(now):
+		return finishedFlight(last)
+	case now.Before(last.refreshAt): // the servers were down a moment ago
+		return finishedFlight(entry{err: ErrUnavailable})
 	case err == nil:
-		return landed(r.store(host, answer{addrs: []netip.Addr{literal}, ttl: maxTTL}))
+		return finishedFlight(r.store(host, answer{addrs: []netip.Addr{literal}, ttl: maxTTL}))
 	case r.ctx.Err() != nil:
-		return landed(entry{err: errClosed})
+		return finishedFlight(entry{err: errClosed})
 	case (brokenZone(last.err) || last.freshAt(now)) && len(r.flights) >= r.limits.lookups/2:
 		// Broken names may hang, and a refresh can wait. They get half of the lookups, so they cannot crowd out the rest.
-		r.meters.shed.Inc()
-		return landed(last)
+		r.metrics.shed.Inc()
+		return finishedFlight(last)
 	case len(r.flights) >= r.limits.lookups:
-		r.meters.shed.Inc()
-		return landed(entry{err: errBusy})
+		r.metrics.shed.Inc()
+		return finishedFlight(entry{err: errBusy})
 	}
 	f := &flight{done: make(chan struct{})}
 	r.flights[host] = f
-	r.running.Go(func() { r.fly(host, f) })
+	r.running.Go(func() { r.runFlight(host, f) })
 	return f
 }
 
-func landed(e entry) *flight {
+func finishedFlight(e entry) *flight {
 	f := &flight{done: make(chan struct{}), entry: e}
 	close(f.done)
 	return f
 }
 
-func (r *Resolver) fly(host string, f *flight) {
+func (r *Resolver) runFlight(host string, f *flight) {
 	defer close(f.done)
 	started := time.Now()
 	a := r.lookUp(r.ctx, host)
-	r.meters.seconds.UpdateDuration(started)
+	r.metrics.seconds.UpdateDuration(started)
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -199,18 +199,18 @@ func (r *Resolver) store(host string, a answer) entry {
 	if a.err == nil {
 		addrs, a.err = r.guard.approve(a.addrs)
 	}
-	r.meters.count(a.err)
+	r.metrics.count(a.err)
 	now := r.now()
 	e := newEntry(addrs, a.err, now, a.ttl)
 	switch last := r.cache[host]; {
 	case a.unanswered() && last.freshAt(now): // a refresh that fails takes nothing away
-		last.refresh = last.expires
+		last.refreshAt = last.expires
 		r.cache[host] = last
-	case errors.Is(a.err, ErrUnavailable) && last.standsInAt(now):
-		last.refresh = e.expires
+	case errors.Is(a.err, ErrUnavailable) && last.usableStaleAt(now):
+		last.refreshAt = e.expires
 		r.cache[host] = last
 	case r.cache.put(host, e, r.limits.names):
-		r.meters.evictions.Inc()
+		r.metrics.evictions.Inc()
 	}
 	return e
 }

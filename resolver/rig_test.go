@@ -20,9 +20,9 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const (
-	patience = 30 * time.Second // of a test
-	never    = time.Hour        // a limit that a passing test does not reach
-	brief    = 50 * time.Millisecond
+	testTimeout = 30 * time.Second
+	never       = time.Hour // a limit that a passing test does not reach
+	brief       = 50 * time.Millisecond
 )
 
 // rig is a Resolver with a server and a clock of its own. Its guard allows the
@@ -82,7 +82,7 @@ func (r *rig) add(lines ...string) {
 }
 
 func (r *rig) resolve(host string) (string, error) {
-	ctx, cancel := context.WithTimeout(r.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(r.t.Context(), testTimeout)
 	defer cancel()
 	approved, err := r.Resolve(ctx, host)
 	var list []string

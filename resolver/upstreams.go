@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sync/singleflight"
 )
 
-// detourFor is how long a server that stood in for the first is asked before it.
-const detourFor = 30 * time.Second
+// fallbackFor is how long a server that stood in for the first is asked before it.
+const fallbackFor = 30 * time.Second
 
 // upstreams are the recursive servers that we ask.
 type upstreams struct {
@@ -23,12 +23,12 @@ type upstreams struct {
 	limits  limits
 	now     func() time.Time
 
-	detour atomic.Pointer[detour]
-	checks singleflight.Group
-	down   atomic.Bool // a check failed, and no server has answered since
+	fallback atomic.Pointer[fallback]
+	checks   singleflight.Group
+	down     atomic.Bool // a check failed, and no server has answered since
 }
 
-type detour struct {
+type fallback struct {
 	server int
 	until  time.Time
 }
@@ -41,7 +41,7 @@ func newUpstreams(addrs []netip.AddrPort, l limits, now func() time.Time, set *m
 		}
 		u.servers = append(u.servers, newServer(addr, l.resend, set))
 	}
-	u.detour.Store(&detour{})
+	u.fallback.Store(&fallback{})
 	return u, nil
 }
 
@@ -88,7 +88,7 @@ func (u *upstreams) ask(ctx context.Context, name string, qtype uint16) (*dns.Ms
 }
 
 func (u *upstreams) first() int {
-	if d := u.detour.Load(); u.now().Before(d.until) {
+	if d := u.fallback.Load(); u.now().Before(d.until) {
 		return d.server
 	}
 	return 0
@@ -97,7 +97,7 @@ func (u *upstreams) first() int {
 func (u *upstreams) answered(server, askedFirst int) {
 	u.down.Store(false)
 	if server != askedFirst {
-		u.detour.Store(&detour{server, u.now().Add(detourFor)})
+		u.fallback.Store(&fallback{server, u.now().Add(fallbackFor)})
 	}
 }
 

@@ -111,7 +111,7 @@ func TestTheFirstServerIsSparedAndThenTriedAgain(t *testing.T) {
 	first.Inject("b.example", dnstest.Rcode(dns.RcodeServerFailure))
 	r.want("b.example", "192.0.2.2")
 	r.want("c.example", "192.0.2.2")
-	r.advance(detourFor)
+	r.advance(fallbackFor)
 	r.want("d.example", "192.0.2.1")
 }
 

@@ -21,18 +21,18 @@ type Conn struct {
 	SpokeFirst bool
 
 	beneath *transport // nil if Conn is TCP itself
-	spoil   func()
+	demote  func()
 }
 
 type transport struct{ net.Conn }
 
-// greeted reads a greeting before the rest of its stream.
-type greeted struct {
+// prefixedConn reads a greeting before the rest of its stream.
+type prefixedConn struct {
 	net.Conn
 	all io.Reader
 }
 
-func (g greeted) Read(p []byte) (int, error) { return g.all.Read(p) }
+func (g prefixedConn) Read(p []byte) (int, error) { return g.all.Read(p) }
 
 // unread gives back what was read past a proxy's answer.
 func (c *Conn) unread(greeting []byte) {
@@ -43,7 +43,7 @@ func (c *Conn) unread(greeting []byte) {
 		c.beneath = &transport{c.Conn}
 		c.Conn = c.beneath
 	}
-	c.Conn, c.SpokeFirst = greeted{c.Conn, io.MultiReader(bytes.NewReader(greeting), c.Conn)}, true
+	c.Conn, c.SpokeFirst = prefixedConn{c.Conn, io.MultiReader(bytes.NewReader(greeting), c.Conn)}, true
 }
 
 // Over returns the stream to the destination, with another way to read and write the socket in place of TCP.
@@ -55,10 +55,10 @@ func (c *Conn) Over(socket net.Conn) net.Conn {
 	return c.Conn
 }
 
-// Spoil says that the address accepts connections but does not work, so the name's next dial starts at another.
-func (c *Conn) Spoil() {
-	if c.spoil != nil {
-		c.spoil()
+// Demote says that the address accepts connections but does not work, so the name's next dial starts at another.
+func (c *Conn) Demote() {
+	if c.demote != nil {
+		c.demote()
 	}
 }
 

@@ -41,12 +41,12 @@ type Config struct {
 
 // Dialer is safe for concurrent use.
 type Dialer struct {
-	cfg     Config
-	net     net.Dialer
-	proxies []*proxy
-	first   favourites
-	sending atomic.Pointer[Sending]
-	turns   [3]atomic.Uint32 // of IPv4 sources, IPv6 sources and proxies
+	cfg       Config
+	net       net.Dialer
+	proxies   []*proxy
+	first     favourites
+	published atomic.Pointer[SourceList]
+	turns     [3]atomic.Uint32 // of IPv4 sources, IPv6 sources and proxies
 
 	dials, failures *metrics.Counter
 
@@ -97,11 +97,11 @@ func (d *Dialer) Close() {
 
 // Dial connects to a host, given as in resolver.URL, from an address that Publish allows.
 func (d *Dialer) Dial(ctx context.Context, host string, port uint16) (*Conn, error) {
-	return d.DialFrom(ctx, d.sending.Load(), host, port)
+	return d.DialFrom(ctx, d.published.Load(), host, port)
 }
 
 // DialFrom is Dial for a caller who brings a list of its own.
-func (d *Dialer) DialFrom(ctx context.Context, from *Sending, host string, port uint16) (*Conn, error) {
+func (d *Dialer) DialFrom(ctx context.Context, from *SourceList, host string, port uint16) (*Conn, error) {
 	if !d.canSend(from) {
 		return nil, ErrNoSource
 	}
@@ -114,7 +114,7 @@ func (d *Dialer) DialFrom(ctx context.Context, from *Sending, host string, port 
 	if len(d.proxies) > 0 {
 		connect = d.connectByProxy
 	}
-	conn, err := d.race(ctx, service{host, port}, addrs, func(ctx context.Context, to resolver.Approved) (*Conn, error) {
+	conn, err := d.race(ctx, hostPort{host, port}, addrs, func(ctx context.Context, to resolver.Approved) (*Conn, error) {
 		return connect(ctx, from, to, port)
 	})
 	if err != nil {
@@ -123,7 +123,7 @@ func (d *Dialer) DialFrom(ctx context.Context, from *Sending, host string, port 
 	return conn, err
 }
 
-func (d *Dialer) connectDirectly(ctx context.Context, from *Sending, approved resolver.Approved, port uint16) (*Conn, error) {
+func (d *Dialer) connectDirectly(ctx context.Context, from *SourceList, approved resolver.Approved, port uint16) (*Conn, error) {
 	to := netip.AddrPortFrom(approved.Addr(), port)
 	source, err := d.pickSource(from, to.Addr())
 	if err != nil {
@@ -162,17 +162,17 @@ func (d *Dialer) prepareSocket(ctx context.Context, _, address string, raw sysca
 // Publish holds the connections made from now on to the operator's list. An empty list allows any address.
 func (d *Dialer) Publish(list model.EgressIPs) {
 	if len(list) == 0 {
-		d.sending.Store(nil)
+		d.published.Store(nil)
 		return
 	}
-	d.sending.Store(NewSending(list.Sending()))
+	d.published.Store(NewSourceList(list.Sending()))
 }
 
 // CanSend reports whether the published list leaves the dialer an address.
-func (d *Dialer) CanSend() bool { return d.canSend(d.sending.Load()) }
+func (d *Dialer) CanSend() bool { return d.canSend(d.published.Load()) }
 
 // MayReuse reports whether the published list still allows a connection's EgressIP.
 func (d *Dialer) MayReuse(egress netip.Addr) bool {
-	from := d.sending.Load()
+	from := d.published.Load()
 	return d.canSend(from) && (!egress.IsValid() || from.allows(egress))
 }

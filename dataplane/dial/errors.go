@@ -21,15 +21,15 @@ var (
 	ErrFamily     = errors.New("the sender has no address of its family")
 )
 
-// ErrOurs is wrapped by the faults on our side. Their texts name no address of
+// ErrLocal is wrapped by the faults on our side. Their texts name no address of
 // ours, so a tenant may be shown them.
-var ErrOurs = errors.New("the sender")
+var ErrLocal = errors.New("the sender")
 
 // Our faults, beside resolver.ErrUnavailable.
 var (
-	ErrExhausted = fmt.Errorf("%w ran out of sockets", ErrOurs)
-	ErrNoSource  = fmt.Errorf("%w has no published address to send from", ErrOurs)
-	ErrProxy     = fmt.Errorf("%w's proxy failed", ErrOurs)
+	ErrExhausted = fmt.Errorf("%w ran out of sockets", ErrLocal)
+	ErrNoSource  = fmt.Errorf("%w has no published address to send from", ErrLocal)
+	ErrProxy     = fmt.Errorf("%w's proxy failed", ErrLocal)
 )
 
 func isAny(err error, targets ...error) bool {
@@ -69,9 +69,9 @@ func exhausted(err error) bool {
 	return isAny(err, syscall.EMFILE, syscall.ENFILE, syscall.ENOBUFS, syscall.ENOMEM, syscall.EADDRNOTAVAIL, syscall.EADDRINUSE)
 }
 
-// moreTelling picks the error to report when no address works. An address that we
+// moreInformative picks the error to report when no address works. An address that we
 // could not try might have worked; one that we have no way to says the least.
-func moreTelling(kept, next error) error {
+func moreInformative(kept, next error) error {
 	rank := func(err error) int {
 		switch {
 		case err == nil:
@@ -80,7 +80,7 @@ func moreTelling(kept, next error) error {
 			return 1
 		case errors.Is(err, ErrNoSource): // or a node with one family would never blame a dual-stack endpoint
 			return 2
-		case isAny(err, ErrOurs, resolver.ErrBlocked):
+		case isAny(err, ErrLocal, resolver.ErrBlocked):
 			return 4
 		}
 		return 3

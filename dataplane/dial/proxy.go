@@ -83,22 +83,22 @@ func newProxy(d *Dialer, cfg Proxy) *proxy {
 }
 
 // connectByProxy goes on to the next proxy for as long as the fault may be the proxy's.
-func (d *Dialer) connectByProxy(ctx context.Context, from *Sending, approved resolver.Approved, port uint16) (_ *Conn, failed error) {
+func (d *Dialer) connectByProxy(ctx context.Context, from *SourceList, approved resolver.Approved, port uint16) (_ *Conn, failed error) {
 	to := netip.AddrPortFrom(approved.Addr(), port)
 	if !from.hasFamilyOf(to.Addr()) {
 		return nil, ErrFamily
 	}
 	inTurn := d.proxiesInTurn()
 	for i, p := range inTurn {
-		reach := d.cfg.Timeout
+		connectTimeout := d.cfg.Timeout
 		if i+1 < len(inTurn) { // leave the next one time
-			reach /= 3
+			connectTimeout /= 3
 		}
-		conn, err := p.tunnel(ctx, reach, from, to)
-		if !isAny(err, ErrOurs, ErrUnroutable) {
+		conn, err := p.tunnel(ctx, connectTimeout, from, to)
+		if !isAny(err, ErrLocal, ErrUnroutable) {
 			return conn, err
 		}
-		if failed = moreTelling(failed, err); ctx.Err() != nil {
+		if failed = moreInformative(failed, err); ctx.Err() != nil {
 			break
 		}
 	}

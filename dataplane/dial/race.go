@@ -16,13 +16,13 @@ const (
 	maxFavourites = 1 << 16
 )
 
-type service struct {
+type hostPort struct {
 	host string
 	port uint16
 }
 
 // race tries the addresses in turn, and returns the first connection made.
-func (d *Dialer) race(ctx context.Context, s service, addrs []resolver.Approved, connect func(context.Context, resolver.Approved) (*Conn, error)) (*Conn, error) {
+func (d *Dialer) race(ctx context.Context, s hostPort, addrs []resolver.Approved, connect func(context.Context, resolver.Approved) (*Conn, error)) (*Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, d.cfg.Timeout)
 	defer cancel()
 	if len(addrs) == 1 {
@@ -42,11 +42,11 @@ func (d *Dialer) race(ctx context.Context, s service, addrs []resolver.Approved,
 		failed         error
 	)
 	for {
-		var impatience <-chan time.Time
+		var tryNext <-chan time.Time
 		if tried == 0 || tried < len(addrs) && ctx.Err() == nil {
 			i := (start + tried) % len(addrs)
 			tried, pending = tried+1, pending+1
-			impatience = time.After(min(headStart, d.cfg.Timeout/4))
+			tryNext = time.After(min(headStart, d.cfg.Timeout/4))
 			go func() {
 				conn, err := connect(ctx, addrs[i])
 				outcomes <- outcome{conn, i, err}
@@ -56,12 +56,12 @@ func (d *Dialer) race(ctx context.Context, s service, addrs []resolver.Approved,
 			break
 		}
 		select {
-		case <-impatience:
+		case <-tryNext:
 		case out := <-outcomes:
 			pending--
 			switch {
 			case out.err != nil:
-				failed = moreTelling(failed, out.err)
+				failed = moreInformative(failed, out.err)
 			case won.conn == nil:
 				won = out
 				cancel()
@@ -74,28 +74,28 @@ func (d *Dialer) race(ctx context.Context, s service, addrs []resolver.Approved,
 		return nil, failed
 	}
 	d.first.set(s, addrs[won.index])
-	won.conn.spoil = func() { d.first.set(s, addrs[(won.index+1)%len(addrs)]) }
+	won.conn.demote = func() { d.first.set(s, addrs[(won.index+1)%len(addrs)]) }
 	return won.conn, nil
 }
 
 // favourites holds where to start, for services with several addresses.
 type favourites struct {
 	mu    sync.Mutex
-	addrs map[service]netip.Addr
+	addrs map[hostPort]netip.Addr
 }
 
-func (f *favourites) index(s service, addrs []resolver.Approved) int {
+func (f *favourites) index(s hostPort, addrs []resolver.Approved) int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	first := f.addrs[s]
 	return max(0, slices.IndexFunc(addrs, func(a resolver.Approved) bool { return a.Addr() == first }))
 }
 
-func (f *favourites) set(s service, addr resolver.Approved) {
+func (f *favourites) set(s hostPort, addr resolver.Approved) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.addrs == nil {
-		f.addrs = map[service]netip.Addr{}
+		f.addrs = map[hostPort]netip.Addr{}
 	}
 	if _, known := f.addrs[s]; !known && len(f.addrs) == maxFavourites {
 		for victim := range f.addrs {

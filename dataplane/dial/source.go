@@ -39,19 +39,21 @@ func (s Source) check() error {
 	return socket.Close()
 }
 
-// Sending is the public addresses that connections may leave from. A nil one allows any.
-type Sending struct{ addrs []netip.Addr }
+// SourceList is the public addresses that connections may leave from. A nil one allows any.
+type SourceList struct{ addrs []netip.Addr }
 
-// NewSending allows these addresses and no other.
-func NewSending(addrs []netip.Addr) *Sending { return &Sending{addrs} }
+// NewSourceList allows these addresses and no other.
+func NewSourceList(addrs []netip.Addr) *SourceList { return &SourceList{addrs} }
 
-func (s *Sending) allows(public netip.Addr) bool { return s == nil || slices.Contains(s.addrs, public) }
+func (s *SourceList) allows(public netip.Addr) bool {
+	return s == nil || slices.Contains(s.addrs, public)
+}
 
-func (s *Sending) hasFamilyOf(to netip.Addr) bool {
+func (s *SourceList) hasFamilyOf(to netip.Addr) bool {
 	return s == nil || slices.ContainsFunc(s.addrs, func(a netip.Addr) bool { return a.Is4() == to.Is4() })
 }
 
-func (d *Dialer) canSend(from *Sending) bool {
+func (d *Dialer) canSend(from *SourceList) bool {
 	switch {
 	case from == nil:
 		return true
@@ -62,7 +64,7 @@ func (d *Dialer) canSend(from *Sending) bool {
 }
 
 // pickSource returns the zero Source if the system is to choose.
-func (d *Dialer) pickSource(from *Sending, to netip.Addr) (Source, error) {
+func (d *Dialer) pickSource(from *SourceList, to netip.Addr) (Source, error) {
 	usable := make([]Source, 0, 8)
 	for _, s := range d.cfg.Sources {
 		if s.Local.Is4() == to.Is4() && from.allows(s.Public) {

@@ -16,8 +16,8 @@ import (
 
 // What a node and Hooklane's own proxy say to each other, beyond plain CONNECT.
 const (
-	// SendingHeader, on a request, lists the addresses that the tunnel may leave from.
-	SendingHeader = "Hooklane-Egress-From"
+	// SourceListHeader, on a request, lists the addresses that the tunnel may leave from.
+	SourceListHeader = "Hooklane-Egress-From"
 	// EgressHeader, on a success, names the address that it left from.
 	EgressHeader = "Hooklane-Egress-Ip"
 	// StatusHeader, on a failure, gives its cause as in RFC 9209.
@@ -30,15 +30,15 @@ const (
 	StatusNoSource   = "proxy_configuration_error"
 )
 
-const maxAnswerBytes = 16 << 10
+const maxResponseBytes = 16 << 10
 
-// ParseSending reads the value of SendingHeader.
-func ParseSending(text string) (*Sending, error) {
-	s := new(Sending)
+// ParseSourceList reads the value of SendingHeader.
+func ParseSourceList(text string) (*SourceList, error) {
+	s := new(SourceList)
 	for item := range strings.SplitSeq(text, ",") {
 		addr, err := netip.ParseAddr(strings.TrimSpace(item))
 		if err != nil {
-			return nil, fmt.Errorf("%s must list IP addresses", SendingHeader)
+			return nil, fmt.Errorf("%s must list IP addresses", SourceListHeader)
 		}
 		s.addrs = append(s.addrs, addr)
 	}
@@ -46,8 +46,8 @@ func ParseSending(text string) (*Sending, error) {
 }
 
 // tunnel names an address to the proxy and never a host, which it might resolve otherwise.
-func (p *proxy) tunnel(ctx context.Context, reach time.Duration, from *Sending, to netip.AddrPort) (*Conn, error) {
-	reaching, cancel := context.WithTimeout(ctx, reach)
+func (p *proxy) tunnel(ctx context.Context, connectTimeout time.Duration, from *SourceList, to netip.AddrPort) (*Conn, error) {
+	reaching, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	conn, err := p.connect(reaching)
 	switch {
@@ -68,7 +68,7 @@ func (p *proxy) tunnel(ctx context.Context, reach time.Duration, from *Sending, 
 	return conn, nil
 }
 
-func (p *proxy) open(ctx context.Context, conn *Conn, from *Sending) error {
+func (p *proxy) open(ctx context.Context, conn *Conn, from *SourceList) error {
 	answer, surplus, err := exchange(ctx, conn, p.request(from, conn.To))
 	switch {
 	case errors.Is(err, context.Canceled):
@@ -102,13 +102,13 @@ func (p *proxy) open(ctx context.Context, conn *Conn, from *Sending) error {
 	}
 }
 
-func (p *proxy) request(from *Sending, to netip.AddrPort) string {
+func (p *proxy) request(from *SourceList, to netip.AddrPort) string {
 	request := fmt.Appendf(nil, "CONNECT %s HTTP/1.1\r\nHost: %[1]s", to)
 	if p.Authorization != "" {
 		request = append(request, "\r\nProxy-Authorization: "+p.Authorization...)
 	}
 	if from != nil {
-		before := "\r\n" + SendingHeader + ": "
+		before := "\r\n" + SourceListHeader + ": "
 		for _, addr := range from.addrs {
 			request, before = addr.AppendTo(append(request, before...)), ","
 		}
@@ -132,7 +132,7 @@ func exchange(ctx context.Context, conn *Conn, request string) (_ answer, surplu
 	if _, err := io.WriteString(conn, request); err != nil {
 		return answer{}, nil, err
 	}
-	in := bufio.NewReaderSize(io.LimitReader(conn, maxAnswerBytes), 512)
+	in := bufio.NewReaderSize(io.LimitReader(conn, maxResponseBytes), 512)
 	response, err := http.ReadResponse(in, &http.Request{Method: http.MethodConnect}) //nolint:bodyclose // the body is the tunnel
 	if err != nil {
 		return answer{}, nil, err

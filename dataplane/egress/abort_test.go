@@ -24,7 +24,7 @@ func TestAnAbortEndsARequestWhereverItWaits(t *testing.T) {
 
 			ctx, abort := context.WithCancel(t.Context())
 			done := make(results, 1)
-			r.Send(Request{Target: must(r.Prepare(target, 2*patience)), EventID: "evt_1", Attempt: 1, Abort: ctx}, done)
+			r.Send(Request{Target: must(r.Prepare(target, 2*testTimeout)), EventID: "evt_1", Attempt: 1, Abort: ctx}, done)
 			peer := must(silent.Accept())
 			defer peer.Close()
 			must(peer.Read(make([]byte, 1)))

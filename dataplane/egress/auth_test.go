@@ -16,7 +16,7 @@ import (
 
 func (r *rig) prepare(t model.Target) *Target {
 	t.Secret = secret
-	return must(r.Prepare(t, 2*patience))
+	return must(r.Prepare(t, 2*testTimeout))
 }
 
 func (r *rig) try(t *Target) model.Result { return r.start(t, nil).next(r.t) }

@@ -9,16 +9,16 @@ import (
 	"hooklane/internal/model"
 )
 
-// bearer is an attempt that needs an OAuth 2 token. If the receiver no longer
+// oauthAttempt is an attempt that needs an OAuth 2 token. If the receiver no longer
 // takes the one that it had, the request is sent once more with a new one.
-type bearer struct {
+type oauthAttempt struct {
 	client  *Client
-	attempt attempt
+	attempt webhookAttempt
 	token   *token
 	resent  bool
 }
 
-func (b *bearer) send() {
+func (b *oauthAttempt) send() {
 	if b.token = b.attempt.Target.tokens.current(); b.token != nil {
 		b.present()
 	} else if !b.client.spawn(b.fetch) {
@@ -26,7 +26,7 @@ func (b *bearer) send() {
 	}
 }
 
-func (b *bearer) fetch() {
+func (b *oauthAttempt) fetch() {
 	var failed model.Result
 	b.token, failed = b.attempt.Target.tokens.await(cmp.Or(b.attempt.Abort, context.Background()))
 	if b.token != nil {
@@ -39,14 +39,14 @@ func (b *bearer) fetch() {
 	b.attempt.report(failed, time.Now())
 }
 
-func (b *bearer) present() {
+func (b *oauthAttempt) present() {
 	a := b.attempt
 	a.authorization, a.reporter = b.token.line, b
 	b.client.send(a)
 }
 
 // Report implements Reporter.
-func (b *bearer) Report(r model.Result) {
+func (b *oauthAttempt) Report(r model.Result) {
 	switch {
 	case r.StatusCode == http.StatusUnauthorized:
 		if b.attempt.Target.tokens.reject(b.token) && !b.resent {

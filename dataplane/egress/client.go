@@ -42,16 +42,16 @@ type Client struct {
 	conns  map[*conn]struct{}
 }
 
-// attempt is a Request in progress.
-type attempt struct {
+// webhookAttempt is a Request in progress.
+type webhookAttempt struct {
 	Request
 	reporter Reporter
 	started  time.Time // moved forward by time spent waiting on our own limits
 }
 
-func (a *attempt) deadline() time.Time { return a.started.Add(a.Target.timeout) }
+func (a *webhookAttempt) deadline() time.Time { return a.started.Add(a.Target.timeout) }
 
-func (a *attempt) report(r model.Result, now time.Time) {
+func (a *webhookAttempt) report(r model.Result, now time.Time) {
 	r.StartedAt, r.Duration = a.started, now.Sub(a.started)
 	a.reporter.Report(r)
 }
@@ -111,17 +111,17 @@ func (c *Client) Publish(list model.EgressIPs) bool {
 
 // Send makes one attempt, and never blocks.
 func (c *Client) Send(req Request, reporter Reporter) {
-	switch a := (attempt{req, reporter, time.Now()}); {
+	switch a := (webhookAttempt{req, reporter, time.Now()}); {
 	case !req.fitsHeaders():
 		a.report(failure(model.FaultProtocol, "the event's id or content type holds a control character"), a.started)
 	case req.Target.tokens != nil:
-		(&bearer{client: c, attempt: a}).send()
+		(&oauthAttempt{client: c, attempt: a}).send()
 	default:
 		c.send(a)
 	}
 }
 
-func (c *Client) send(a attempt) {
+func (c *Client) send(a webhookAttempt) {
 	c.mu.Lock()
 	switch {
 	case c.closed:
@@ -159,7 +159,7 @@ func (c *Client) spawn(work func()) bool {
 
 // reportThrough reports an attempt that had a connection, once it is clear
 // that a break or a silence was not the doing of a proxy on the way.
-func (c *Client) reportThrough(via dial.Via, a attempt, r model.Result, now time.Time) {
+func (c *Client) reportThrough(via dial.Via, a webhookAttempt, r model.Result, now time.Time) {
 	if !via.IsProxy() || r.LocalFault || r.Fault != model.FaultReset && r.Fault != model.FaultTimeout {
 		a.report(r, now)
 		return
@@ -167,7 +167,7 @@ func (c *Client) reportThrough(via dial.Via, a attempt, r model.Result, now time
 	c.blame(via, a, r, now)
 }
 
-func (c *Client) blame(via dial.Via, a attempt, r model.Result, now time.Time) {
+func (c *Client) blame(via dial.Via, a webhookAttempt, r model.Result, now time.Time) {
 	asked := c.spawn(func() {
 		if via.Failed(c.ctx) {
 			r = ours(r.Fault, dial.ErrProxy.Error())
@@ -181,7 +181,7 @@ func (c *Client) blame(via dial.Via, a attempt, r model.Result, now time.Time) {
 
 // startDial opens a connection for an attempt that is counted as busy. The
 // caller holds mu.
-func (c *Client) startDial(a attempt) {
+func (c *Client) startDial(a webhookAttempt) {
 	evicted := c.makeRoom()
 	c.running.Go(func() {
 		if evicted != nil {

@@ -84,7 +84,7 @@ func TestTheLeastRecentlyUsedIsEvicted(t *testing.T) {
 func TestPastMaxConnsIsOurFault(t *testing.T) {
 	r := newRig(t, Config{MaxConns: 1})
 	s := r.serve(nil, (*peer).hang)
-	r.start(r.target(s.url, 2*patience), nil)
+	r.start(r.target(s.url, 2*testTimeout), nil)
 	if got := r.post(s.url); !got.LocalFault || got.Fault == "" {
 		t.Errorf("%+v", got)
 	}
@@ -128,7 +128,7 @@ func TestWaitingRequestsHoldNoGoroutine(t *testing.T) {
 		}
 	})
 	goroutines, heap := runtime.NumGoroutine(), heapBytes()
-	target, body, done := r.target(s.url, 2*patience), usualBody(), make(results, n)
+	target, body, done := r.target(s.url, 2*testTimeout), usualBody(), make(results, n)
 	for i := range n {
 		r.Send(Request{Target: target, EventID: "evt_1", Attempt: 1, Body: body}, done)
 		if i%100 == 99 { // within a listener's backlog
@@ -152,7 +152,7 @@ func TestWaitingRequestsHoldNoGoroutine(t *testing.T) {
 }
 
 func TestCloseReportsEveryStageAsOurs(t *testing.T) {
-	r := newRig(t, Config{Dial: dial.Config{Timeout: 2 * patience}})
+	r := newRig(t, Config{Dial: dial.Config{Timeout: 2 * testTimeout}})
 	r.network(map[string]syscall.Errno{"127.0.0.4": hangs})
 	r.dns.Inject("slow.example", dnstest.Silence)
 	reached := make(chan struct{}, 4)
@@ -173,7 +173,7 @@ func TestCloseReportsEveryStageAsOurs(t *testing.T) {
 		stall(r.secure(), "HTTP/1").url: 0,
 		stall(r.secure(), "").url:       32 << 20,
 	} {
-		pending = append(pending, r.start(r.target(url, 2*patience), make([]byte, size)))
+		pending = append(pending, r.start(r.target(url, 2*testTimeout), make([]byte, size)))
 	}
 	eventually(t, "each is stuck", func() bool { return len(reached) == cap(reached) })
 	r.Close()
@@ -239,7 +239,7 @@ func TestExactlyOneReportUnderRaces(t *testing.T) {
 		var targets []*Target
 		for range 2 {
 			url := r.serve(secure, fickle).url
-			targets = append(targets, r.target(url, 2*time.Millisecond), r.target(url, patience), r.target(url, patience))
+			targets = append(targets, r.target(url, 2*time.Millisecond), r.target(url, testTimeout), r.target(url, testTimeout))
 		}
 		const senders, each = 3, 700
 		var delivered atomic.Int32

@@ -35,13 +35,13 @@ type conn struct {
 	unsent  atomic.Bool // some of the request has yet to be written
 
 	// Used only by the callbacks.
-	reused   bool // an earlier attempt got its response here
-	heard    bool // some of this attempt's response has arrived
-	overran  bool // the peer has sent more than a limit allows
-	interims int  // responses to this attempt
+	reused        bool // an earlier attempt got its response here
+	responseBegan bool // some of this attempt's response has arrived
+	overran       bool // the peer has sent more than a limit allows
+	interims      int  // responses to this attempt
 
 	// Guarded by client.mu.
-	attempt         attempt // with no reporter if there is none
+	attempt         webhookAttempt // with no reporter if there is none
 	retireAt        time.Time
 	deadline        time.Time
 	timer           *time.Timer
@@ -53,7 +53,7 @@ type conn struct {
 
 // start sends the first attempt and hands the connection to the callbacks. If
 // the client is closed, it closes the connection and returns false.
-func (c *conn) start(a attempt) bool {
+func (c *conn) start(a webhookAttempt) bool {
 	poll, client := c.socket.poll, c.client
 	client.mu.Lock()
 	if client.closed {
@@ -81,7 +81,7 @@ func (c *conn) start(a attempt) bool {
 }
 
 // begin puts an attempt on the connection. The caller holds client.mu.
-func (c *conn) begin(a attempt) {
+func (c *conn) begin(a webhookAttempt) {
 	c.attempt = a
 	c.unsent.Store(true)
 	c.setDeadline(a.deadline())
@@ -110,8 +110,8 @@ func (c *conn) setDeadline(t time.Time) {
 	}
 }
 
-// hurry leaves the attempt no more than BodyTimeout.
-func (c *conn) hurry() {
+// applyBodyTimeout leaves the attempt no more than BodyTimeout.
+func (c *conn) applyBodyTimeout() {
 	c.client.mu.Lock()
 	defer c.client.mu.Unlock()
 	c.setDeadline(earlier(c.deadline, time.Now().Add(c.client.cfg.BodyTimeout)))
@@ -162,11 +162,11 @@ func (c *conn) onClose(netpoll.Connection) error {
 // finish reports the attempt, after it has freed the connection for the next.
 func (c *conn) finish(r model.Result, reusable bool) {
 	client, now := c.client, time.Now()
-	c.reused, c.heard, c.interims, c.socket.readBytes = true, false, 0, 0
+	c.reused, c.responseBegan, c.interims, c.socket.readBytes = true, false, 0, 0
 
 	client.mu.Lock()
 	a := c.attempt
-	c.attempt = attempt{}
+	c.attempt = webhookAttempt{}
 	client.busy--
 	r.CutOff = c.overran || c.expired
 	if reusable = reusable && !c.expired && now.Before(c.retireAt); reusable {
@@ -190,9 +190,9 @@ func (c *conn) fail(err error) {
 	a, closed, expired := c.attempt, client.closed, c.expired
 	client.idle.remove(c)
 	// The server may have closed an idle connection while the request was on its way.
-	resend := a.reporter != nil && c.reused && !c.heard && hungUp(err) && !closed && !expired
+	resend := a.reporter != nil && c.reused && !c.responseBegan && hungUp(err) && !closed && !expired
 	if resend {
-		c.attempt = attempt{}
+		c.attempt = webhookAttempt{}
 		client.count.resends.Inc()
 		client.startDial(a)
 	}
@@ -210,9 +210,9 @@ func (c *conn) fail(err error) {
 	}
 }
 
-// awaited reports whether an attempt waits for a response. If none does, the
+// expectsResponse reports whether an attempt waits for a response. If none does, the
 // connection leaves the pool: what arrives on it is an answer to nothing.
-func (c *conn) awaited() bool {
+func (c *conn) expectsResponse() bool {
 	c.client.mu.Lock()
 	defer c.client.mu.Unlock()
 	c.client.idle.remove(c)

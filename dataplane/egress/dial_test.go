@@ -114,10 +114,10 @@ func TestDialFailures(t *testing.T) {
 
 func TestHangingConnectsDelayNoOne(t *testing.T) {
 	const hanging = 300
-	r := newRig(t, Config{MaxHandshakes: 1, Dial: dial.Config{Timeout: 2 * patience}})
+	r := newRig(t, Config{MaxHandshakes: 1, Dial: dial.Config{Timeout: 2 * testTimeout}})
 	r.network(map[string]syscall.Errno{"127.0.0.4": hangs})
 	for range hanging {
-		r.start(r.target("https://127.0.0.4", 2*patience), nil)
+		r.start(r.target("https://127.0.0.4", 2*testTimeout), nil)
 	}
 	eventually(t, "every connect has begun", func() bool { return r.dials() == hanging })
 	r.expect(r.serve(r.secure(), always(ok)).url, 200)

@@ -47,7 +47,7 @@ func (c *Client) dialFailure(o origin, err error) model.Result {
 		return failure(model.FaultBlocked, "destination not allowed")
 	case errors.Is(err, resolver.ErrUnavailable):
 		return ours(model.FaultDNS, "the sender's DNS servers did not answer")
-	case errors.Is(err, dial.ErrOurs):
+	case errors.Is(err, dial.ErrLocal):
 		return ours(model.FaultRefused, err.Error())
 	case ofName && dial.TimedOut(err):
 		return failure(model.FaultDNS, "the name was not resolved in time: check its name servers")

@@ -58,7 +58,7 @@ func (l Lender) Open(ctx context.Context, deadline time.Time, to resolver.URL, p
 		return loan, model.Result{}
 	}
 	if failed := loan.secure(ctx, deadline, l.identity, protocol); failed.Fault != "" {
-		dialled.Spoil()
+		dialled.Demote()
 		loan.Close()
 		return nil, loan.Blame(failed)
 	}

@@ -46,7 +46,7 @@ func TestALoanTellsOfACertificateNearItsEnd(t *testing.T) {
 	certificate, roots := issue(nil, host, -1000*time.Hour, time.Hour), x509.NewCertPool()
 	roots.AddCert(certificate.Leaf)
 	r := newRig(t, Config{Roots: roots})
-	loan, failed := r.borrow(t, r.serve(&tls.Config{Certificates: []tls.Certificate{*certificate}}, always(ok)).url, patience)
+	loan, failed := r.borrow(t, r.serve(&tls.Config{Certificates: []tls.Certificate{*certificate}}, always(ok)).url, testTimeout)
 	if loan == nil {
 		t.Fatalf("got %+v", failed)
 	}
@@ -58,7 +58,7 @@ func TestALoanTellsOfACertificateNearItsEnd(t *testing.T) {
 func TestALoanShakesHandsThroughAProxy(t *testing.T) {
 	bothProxies(t, func(t *testing.T, p dial.Proxy) {
 		r := behind(t, p)
-		loan, failed := r.borrow(t, r.serve(r.secure(), always(ok)).url, patience)
+		loan, failed := r.borrow(t, r.serve(r.secure(), always(ok)).url, testTimeout)
 		if loan == nil {
 			t.Fatalf("got %+v", failed)
 		}
@@ -74,7 +74,7 @@ func TestWhatComesWithAProxysAnswerIsTheServers(t *testing.T) {
 	for _, greeting := range []string{"SSH-2.0\r\n", strings.Repeat("longer than one read ", 100)} {
 		p, _ := otherProxy(newRig(t, Config{}), "HTTP/1.1 200 OK\r\n\r\n"+greeting)
 		r := behind(t, p)
-		loan, failed := r.borrow(t, "http://"+host, patience)
+		loan, failed := r.borrow(t, "http://"+host, testTimeout)
 		if loan == nil {
 			t.Fatalf("got %+v", failed)
 		}
@@ -82,7 +82,7 @@ func TestWhatComesWithAProxysAnswerIsTheServers(t *testing.T) {
 			t.Errorf("read %q", got)
 		}
 
-		_, failed = r.borrow(t, "https://"+host, patience)
+		_, failed = r.borrow(t, "https://"+host, testTimeout)
 		expectFault(t, failed, model.FaultTLS, "does not speak TLS")
 		expectFault(t, r.post("https://"+host), model.FaultTLS, "does not speak TLS")
 		expectFault(t, r.post("http://"+host), model.FaultProtocol, "not HTTP")

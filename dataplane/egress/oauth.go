@@ -29,8 +29,8 @@ const (
 	renewEarly = time.Minute
 )
 
-// errorCodeForm admits the codes of RFC 6749 and their like, but no prose that might repeat a secret.
-var errorCodeForm = regexp.MustCompile(`^(?:invalid|unauthorized|unsupported|access)_[a-z_]{1,24}$`)
+// errorCodePattern admits the codes of RFC 6749 and their like, but no prose that might repeat a secret.
+var errorCodePattern = regexp.MustCompile(`^(?:invalid|unauthorized|unsupported|access)_[a-z_]{1,24}$`)
 
 func (c *Client) newTokens(auth model.Auth, target *Target) (*tokens, error) {
 	server, err := c.ParseURL(auth.TokenURL)
@@ -99,7 +99,7 @@ func (r *tokenRequest) explain(err error) model.Result {
 	switch {
 	case answered:
 		what := fmt.Sprint(refusal.Response.StatusCode)
-		if errorCodeForm.MatchString(refusal.ErrorCode) {
+		if errorCodePattern.MatchString(refusal.ErrorCode) {
 			what += " (" + refusal.ErrorCode + ")"
 		}
 		return failure(model.FaultProtocol, "its server answered %s: check token_url, client_id, client_secret and scope", what)
@@ -150,7 +150,7 @@ func (r *tokenRequest) establish() (net.Conn, dial.Via, model.Result) {
 	}
 	secured := tls.Client(conn, config)
 	if err := secured.HandshakeContext(r.ctx); err != nil {
-		dialled.Spoil()
+		dialled.Demote()
 		return nil, dialled.Via, handshakeFailure(r.server, err)
 	}
 	return secured, dialled.Via, model.Result{}

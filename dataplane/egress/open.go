@@ -11,7 +11,7 @@ import (
 )
 
 // open makes a new connection and sends the attempt on it. It blocks.
-func (c *Client) open(a attempt) {
+func (c *Client) open(a webhookAttempt) {
 	conn, via, failed := c.connect(&a)
 	if conn != nil && conn.start(a) {
 		return
@@ -26,7 +26,7 @@ func (c *Client) open(a attempt) {
 }
 
 // connect returns a connection that is ready for a request, or else why not.
-func (c *Client) connect(a *attempt) (*conn, dial.Via, model.Result) {
+func (c *Client) connect(a *webhookAttempt) (*conn, dial.Via, model.Result) {
 	ctx, abort := context.WithCancel(c.ctx)
 	defer abort()
 	if a.Abort != nil {
@@ -43,13 +43,13 @@ func (c *Client) connect(a *attempt) (*conn, dial.Via, model.Result) {
 
 	conn, failed := c.establish(ctx, a, dialled)
 	if conn == nil {
-		dialled.Spoil()
+		dialled.Demote()
 	}
 	return conn, dialled.Via, failed
 }
 
 // establish shakes hands if the origin has TLS, and moves the socket to netpoll.
-func (c *Client) establish(ctx context.Context, a *attempt, dialled *dial.Conn) (_ *conn, failed model.Result) {
+func (c *Client) establish(ctx context.Context, a *webhookAttempt, dialled *dial.Conn) (_ *conn, failed model.Result) {
 	if o := a.Target.origin; dialled.SpokeFirst && !o.tls { // with TLS, the handshake reads it
 		return nil, responseFailure(o, errNotHTTP)
 	}

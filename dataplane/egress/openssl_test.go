@@ -83,7 +83,7 @@ func (s *openSSL) enter(text string) { must(io.WriteString(s.stdin, text)) }
 // exchange sends a request, runs between once it has arrived, and has it answered.
 func (s *openSSL) exchange(r *rig, response string, between func()) {
 	s.t.Helper()
-	done := r.start(r.target(s.url, 2*patience), []byte("<body>"))
+	done := r.start(r.target(s.url, 2*testTimeout), []byte("<body>"))
 	s.await("<body>")
 	between()
 	s.enter(response)

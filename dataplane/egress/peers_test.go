@@ -70,7 +70,7 @@ func TestAnAnswerBeforeTheBodyIsRead(t *testing.T) {
 				// A server that stays must be sent more than the kernel's buffers hold.
 				body := make([]byte, map[bool]int{false: 1 << 20, true: 32 << 20}[name == "stay"])
 				for range 5 {
-					if got := r.start(r.target(s.url, 2*patience), body).next(t); got.StatusCode != http.StatusRequestEntityTooLarge {
+					if got := r.start(r.target(s.url, 2*testTimeout), body).next(t); got.StatusCode != http.StatusRequestEntityTooLarge {
 						t.Fatalf("%+v", got)
 					}
 				}
@@ -153,7 +153,7 @@ func TestAPeerThatDoesNotRead(t *testing.T) {
 
 		r.expect(s.url, 200)
 		before := heapBytes()
-		done := r.start(r.target(s.url, 2*patience), body) // if this blocked, nothing would resume the server
+		done := r.start(r.target(s.url, 2*testTimeout), body) // if this blocked, nothing would resume the server
 		eventually(t, "the write is stuck", func() bool {
 			return r.anyConn(func(c *conn) bool { return c.socket.poll.IsActive() && !c.socket.healthy() })
 		})

@@ -81,7 +81,7 @@ func TestThroughAProxy(t *testing.T) {
 				}
 			})
 			for _, size := range []int{2, 3 << 20, 2 << 10} {
-				if got := r.start(r.target(s.url, patience), make([]byte, size)).next(t); got.Snippet != fmt.Sprintf("%08d", size) || got.EgressIP != loopback {
+				if got := r.start(r.target(s.url, testTimeout), make([]byte, size)).next(t); got.Snippet != fmt.Sprintf("%08d", size) || got.EgressIP != loopback {
 					t.Errorf("%+v", got)
 				}
 			}

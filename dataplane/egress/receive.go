@@ -23,12 +23,12 @@ var errTimedOutIdle = errors.New("the server timed out an idle connection")
 // reader reads responses for the length of one callback. Between them a
 // connection holds no buffer of ours.
 type reader struct {
-	conn    *conn
-	buf     *bufio.Reader // over the reader itself
-	left    int           // bytes that may yet be read
-	patient bool          // a response has begun, so wait for the rest of it
-	judged  bool          // its status is known, so do not wait long
-	snippet [maxTextBytes]byte
+	conn      *conn
+	buf       *bufio.Reader // over the reader itself
+	left      int           // bytes that may yet be read
+	mayBlock  bool          // a response has begun, so wait for the rest of it
+	hasStatus bool          // its status is known, so do not wait long
+	snippet   [maxTextBytes]byte
 }
 
 var readers = sync.Pool{New: func() any {
@@ -53,20 +53,20 @@ func (c *conn) receive() {
 // run finishes the attempt if it finds a status. An error is the connection's end.
 func (r *reader) run() error {
 	c := r.conn
-	r.left, r.judged = maxHeadBytes, false
+	r.left, r.hasStatus = maxHeadBytes, false
 	for {
-		if more, err := r.more(); !more {
+		if more, err := r.hasInput(); !more {
 			return err
 		}
-		if !c.awaited() {
+		if !c.expectsResponse() {
 			return errNotHTTP
 		}
-		r.patient = true
+		r.mayBlock = true
 		status, err := peekStatus(r.buf)
-		if status == http.StatusRequestTimeout && c.reused && !c.heard {
+		if status == http.StatusRequestTimeout && c.reused && !c.responseBegan {
 			return errTimedOutIdle
 		}
-		c.heard = true
+		c.responseBegan = true
 		if err != nil {
 			return err
 		}
@@ -83,11 +83,11 @@ func (r *reader) run() error {
 	}
 }
 
-// more reports, without waiting, whether a decrypted byte has arrived.
-func (r *reader) more() (bool, error) {
-	r.patient = false
+// hasInput reports, without waiting, whether a decrypted byte has arrived.
+func (r *reader) hasInput() (bool, error) {
+	r.mayBlock = false
 	_, err := r.buf.Peek(1)
-	if errors.Is(err, drained{}) {
+	if errors.Is(err, wouldBlock{}) {
 		return false, nil
 	}
 	return err == nil, err
@@ -96,13 +96,13 @@ func (r *reader) more() (bool, error) {
 // readFinal reads the response whose status line is next. Whatever is wrong with
 // the rest costs the connection, never the verdict.
 func (r *reader) readFinal(status int) (result model.Result, reusable bool) {
-	r.judged = true
+	r.hasStatus = true
 	result.StatusCode = status
 	arrived, _ := r.buf.Peek(r.buf.Buffered())
-	if body, ok := skim(arrived); ok {
+	if body, ok := parseSimpleSuccess(arrived); ok {
 		result.Snippet = Text(string(body))
 		r.buf.Reset(r)
-		return result, r.clean()
+		return result, r.nothingLeftOver()
 	}
 	resp, err := http.ReadResponse(r.buf, nil) //nolint:bodyclose // Close would read an endless body to its end
 	if err != nil {
@@ -110,17 +110,17 @@ func (r *reader) readFinal(status int) (result model.Result, reusable bool) {
 	}
 	r.left = maxBodyBytes - r.buf.Buffered()
 	start, complete := r.readBody(resp)
-	describe(&result, resp.Header, start)
+	addDetails(&result, resp.Header, start)
 	if !complete || resp.Close || !resp.ProtoAtLeast(1, 1) || status == http.StatusSwitchingProtocols {
 		return result, false
 	}
-	return result, r.clean()
+	return result, r.nothingLeftOver()
 }
 
-// clean reports whether nothing is left over, in either direction, after a response.
-func (r *reader) clean() bool {
+// nothingLeftOver reports whether nothing is left over, in either direction, after a response.
+func (r *reader) nothingLeftOver() bool {
 	r.left = 1
-	surplus, err := r.more()
+	surplus, err := r.hasInput()
 	return !surplus && err == nil && r.conn.sent()
 }
 
@@ -155,11 +155,11 @@ func (r *reader) Read(p []byte) (int, error) {
 		if errors.Is(err, errOverrun) {
 			break
 		}
-		if !r.patient || !errors.Is(err, drained{}) {
+		if !r.mayBlock || !errors.Is(err, wouldBlock{}) {
 			return 0, err
 		}
-		if r.judged {
-			c.hurry()
+		if r.hasStatus {
+			c.applyBodyTimeout()
 		}
 		c.socket.awaitInput()
 	}

@@ -40,7 +40,7 @@ func TestRequestsArriveSignedAndUnchanged(t *testing.T) {
 	bothSchemes(t, Config{UserAgent: "Hooklane/7"}, func(t *testing.T, r *rig, secure *tls.Config) {
 		requests, done := make(chan received, 1), make(results, 1)
 		s := r.serve(secure, record(requests))
-		target := r.target(s.url, 2*patience)
+		target := r.target(s.url, 2*testTimeout)
 		for i, size := range []int{0, 1, 2048, recordBytes - 1, recordBytes, recordBytes + 1, 2 * recordBytes, 10 << 20, 2} {
 			body := make([]byte, size)
 			_, _ = rand.NewChaCha8([32]byte{}).Read(body)
@@ -83,7 +83,7 @@ func TestURLsOnTheWire(t *testing.T) {
 		{"https://shop_eu.hooks.example/in", "shop_eu." + host, "shop_eu." + host, "/in"},
 		{"https://127.0.0.1" + port, "", "127.0.0.1" + port, "/"},
 	} {
-		target := r.target(c.url, 2*patience)
+		target := r.target(c.url, 2*testTimeout)
 		target.origin.port = uint16(s.port) // a test cannot listen on 443
 		if result := r.start(target, nil).next(t); !result.Delivered() {
 			t.Fatalf("%s: %+v", c.url, result)

@@ -59,8 +59,8 @@ func otherProtocol(start []byte) error {
 	}
 }
 
-// describe adds to a result what is worth keeping of the headers and the body.
-func describe(r *model.Result, h http.Header, body []byte) {
+// addDetails adds to a result what is worth keeping of the headers and the body.
+func addDetails(r *model.Result, h http.Header, body []byte) {
 	switch {
 	case r.StatusCode/100 == 3:
 		r.Location = Text(h.Get("Location"))

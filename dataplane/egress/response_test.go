@@ -142,7 +142,7 @@ func TestRetryAfter(t *testing.T) {
 		}
 	}
 	inAnHour := "Retry-After: " + time.Now().Add(time.Hour).UTC().Format(http.TimeFormat) + "\r\n"
-	if got := ask(503, inAnHour); got > time.Hour || got < time.Hour-patience {
+	if got := ask(503, inAnHour); got > time.Hour || got < time.Hour-testTimeout {
 		t.Errorf("with no Date: %v", got)
 	}
 	if got := ask(500, inAnHour); got != 0 {
@@ -180,7 +180,7 @@ func FuzzSkim(f *testing.F) {
 	f.Fuzz(func(t *testing.T, response []byte) {
 		buf := bufio.NewReader(bytes.NewReader(response))
 		status, err := peekStatus(buf)
-		body, skimmed := skim(response)
+		body, skimmed := parseSimpleSuccess(response)
 		if err != nil || !skimmed {
 			return
 		}

@@ -24,10 +24,10 @@ import (
 )
 
 const (
-	patience = 30 * time.Second
-	secret   = "whsec_MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY="
-	host     = "hooks.example"
-	ok       = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
+	testTimeout = 30 * time.Second
+	secret      = "whsec_MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY="
+	host        = "hooks.example"
+	ok          = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 )
 
 var loopback = netip.MustParseAddr("127.0.0.1")
@@ -45,7 +45,7 @@ func must[T any](v T, err error) T {
 
 func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !holds(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
@@ -72,7 +72,7 @@ func newRig(t testing.TB, cfg Config) *rig {
 	cfg.Dial.Resolver = must(resolver.New(resolver.Config{Servers: []netip.AddrPort{r.dns.Addr()}, Guard: guard}))
 	t.Cleanup(cfg.Dial.Resolver.Close)
 	cfg.Roots, cfg.AllowHTTP = cmp.Or(cfg.Roots, r.authority.Pool()), true
-	cfg.BodyTimeout, cfg.Dial.Timeout = cmp.Or(cfg.BodyTimeout, patience), cmp.Or(cfg.Dial.Timeout, patience)
+	cfg.BodyTimeout, cfg.Dial.Timeout = cmp.Or(cfg.BodyTimeout, testTimeout), cmp.Or(cfg.Dial.Timeout, testTimeout)
 	cfg.Dial.Intercept = func(ctx context.Context, to netip.AddrPort) error {
 		if intercept := r.intercept.Load(); intercept != nil {
 			return (*intercept)(ctx, to)
@@ -110,7 +110,7 @@ func (c results) next(t testing.TB) model.Result {
 	select {
 	case r := <-c:
 		return r
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		t.Fatal("no report")
 		return model.Result{}
 	}
@@ -124,7 +124,7 @@ func (r *rig) start(target *Target, body []byte) results {
 
 func (r *rig) post(url string) model.Result {
 	r.t.Helper()
-	return r.start(r.target(url, 2*patience), []byte(`{}`)).next(r.t)
+	return r.start(r.target(url, 2*testTimeout), []byte(`{}`)).next(r.t)
 }
 
 func (r *rig) expect(url string, status int) model.Result {

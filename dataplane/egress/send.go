@@ -14,7 +14,7 @@ var writeBuffers = sync.Pool{New: func() any { return new([2 * recordBytes]byte)
 // takes long to sign and encrypt, or that might wait for a renegotiation.
 func (c *conn) send(req Request, now time.Time) {
 	if len(req.Body) > recordBytes || !c.reading.TryLock() {
-		go c.sendSlowly(req, now)
+		go c.sendInParts(req, now)
 		return
 	}
 	c.sendStart(&req, now)
@@ -30,8 +30,8 @@ func (c *conn) sendStart(req *Request, now time.Time) []byte {
 	return req.Body[n:]
 }
 
-// sendSlowly keeps pace with the peer, so that the body is never copied whole.
-func (c *conn) sendSlowly(req Request, now time.Time) {
+// sendInParts keeps pace with the peer, so that the body is never copied whole.
+func (c *conn) sendInParts(req Request, now time.Time) {
 	for rest := c.sendStart(&req, now); len(rest) > 0 && c.socket.awaitFlush(); {
 		n := min(len(rest), recordBytes)
 		c.write(rest[:n], n == len(rest))

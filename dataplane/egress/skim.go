@@ -7,11 +7,11 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// skim returns the body if response is exactly one plain success: HTTP/1.1, a
+// parseSimpleSuccess returns the body if response is exactly one plain success: HTTP/1.1, a
 // 2xx, kept alive, with a short body of a stated length. Nearly all are, and
 // net/http would allocate a map of their headers for nothing. skim declines
 // anything else, for net/http to parse. peekStatus must have passed.
-func skim(response []byte) (body []byte, ok bool) {
+func parseSimpleSuccess(response []byte) (body []byte, ok bool) {
 	if !bytes.HasPrefix(response, []byte("HTTP/1.1 2")) {
 		return nil, false
 	}
@@ -31,10 +31,10 @@ func skim(response []byte) (body []byte, ok bool) {
 		value = bytes.Trim(value, " ")
 		switch {
 		case !found, len(name) == 0, !httpguts.IsTokenRune(rune(name[0])), // a folded line too
-			named(name, "transfer-encoding"), named(name, "content-encoding"),
-			named(name, "connection") && !named(value, "keep-alive"):
+			equalFold(name, "transfer-encoding"), equalFold(name, "content-encoding"),
+			equalFold(name, "connection") && !equalFold(value, "keep-alive"):
 			return nil, false
-		case named(name, "content-length"):
+		case equalFold(name, "content-length"):
 			n, err := strconv.ParseUint(string(value), 10, 16)
 			if err != nil || length >= 0 {
 				return nil, false
@@ -48,6 +48,6 @@ func skim(response []byte) (body []byte, ok bool) {
 	return rest, len(rest) == length && length < maxTextBytes
 }
 
-func named(b []byte, name string) bool {
+func equalFold(b []byte, name string) bool {
 	return len(b) == len(name) && bytes.EqualFold(b, []byte(name))
 }

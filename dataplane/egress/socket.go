@@ -27,13 +27,13 @@ const (
 
 var errOverrun = errors.New("the server sent more than the limit")
 
-// drained is the error of a read that would have to wait. crypto/tls survives a
+// wouldBlock is the error of a read that would have to wait. crypto/tls survives a
 // temporary error, and keeps the part of a record that it has.
-type drained struct{}
+type wouldBlock struct{}
 
-func (drained) Error() string   { return "nothing more has arrived" }
-func (drained) Timeout() bool   { return false }
-func (drained) Temporary() bool { return true }
+func (wouldBlock) Error() string   { return "nothing more has arrived" }
+func (wouldBlock) Timeout() bool   { return false }
+func (wouldBlock) Temporary() bool { return true }
 
 var startNetpoll = sync.OnceValue(func() error {
 	netpoll.LinkBufferCap = inputBufferBytes
@@ -67,11 +67,11 @@ type socket struct {
 	readBytes     int         // toward maxWireBytes
 	renegotiating atomic.Bool // crypto/tls cannot suspend a handshake, so reads must wait
 
-	mu       sync.Mutex
-	detached bool      // the descriptor may be someone else's by now
-	backlog  []byte    // what the kernel has yet to take
-	flushing bool      // a goroutine is working on the backlog
-	flushed  sync.Cond // flushing has ended
+	mu        sync.Mutex
+	detached  bool      // the descriptor may be someone else's by now
+	unflushed []byte    // what the kernel has yet to take
+	flushing  bool      // a goroutine is working on the backlog
+	flushed   sync.Cond // flushing has ended
 }
 
 // attach gives netpoll a duplicate of tcp's descriptor, which keeps TCP_NODELAY.
@@ -115,7 +115,7 @@ func (s *socket) Read(p []byte) (int, error) {
 	case s.readBytes >= maxWireBytes:
 		return 0, errOverrun
 	case arrived == 0 && active:
-		return 0, drained{}
+		return 0, wouldBlock{}
 	case arrived == 0:
 		return 0, io.EOF // netpoll's own is not equal to it
 	}
@@ -141,11 +141,11 @@ func (s *socket) Write(p []byte) (int, error) {
 	switch {
 	case s.detached:
 	case s.flushing:
-		s.backlog = append(s.backlog, p...)
+		s.unflushed = append(s.unflushed, p...)
 	default:
 		n, _ := syscall.Write(s.fd, p) // flush meets a lasting error again
 		if n < len(p) {
-			s.backlog, s.flushing = append(s.backlog, p[max(n, 0):]...), true
+			s.unflushed, s.flushing = append(s.unflushed, p[max(n, 0):]...), true
 			go s.flush()
 		}
 	}
@@ -155,15 +155,15 @@ func (s *socket) Write(p []byte) (int, error) {
 func (s *socket) flush() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for len(s.backlog) > 0 && !s.detached {
-		p := s.backlog
-		s.backlog = nil
+	for len(s.unflushed) > 0 && !s.detached {
+		p := s.unflushed
+		s.unflushed = nil
 		s.mu.Unlock()
 		_, err := s.poll.Write(p)
 		s.mu.Lock()
 		s.detached = s.detached || err != nil
 	}
-	s.backlog, s.flushing = nil, false
+	s.unflushed, s.flushing = nil, false
 	s.flushed.Broadcast()
 }
 

@@ -96,7 +96,7 @@ func TestABusyConnectionFromAWithdrawnAddressIsNotReused(t *testing.T) {
 		p.say(ok)
 		always(ok)(p)
 	})
-	done := r.start(r.target(s.url, patience), nil)
+	done := r.start(r.target(s.url, testTimeout), nil)
 	<-asked
 	if r.Publish(published("127.0.0.12 active")) {
 		t.Error("it can send")

@@ -108,7 +108,7 @@ func TestHangingPeersHoldNoHandshakeSlot(t *testing.T) {
 		p.hang()
 	})
 	for range hanging {
-		r.start(r.target(stuck.https(host), 2*patience), nil)
+		r.start(r.target(stuck.https(host), 2*testTimeout), nil)
 	}
 	eventually(t, "every handshake has begun", func() bool { return len(greeted) == hanging })
 	r.expect(r.serve(r.secure(), always(ok)).url, 200)

@@ -33,18 +33,18 @@ func (s *Server) decide(ctx context.Context, r *http.Request, d *decision) (why 
 	if why = s.cfg.Rules.check(d.to); why != nil {
 		return why
 	}
-	var from *dial.Sending
+	var from *dial.SourceList
 	var err error
-	if list := r.Header.Get(dial.SendingHeader); list != "" {
-		if from, err = dial.ParseSending(list); err != nil {
+	if list := r.Header.Get(dial.SourceListHeader); list != "" {
+		if from, err = dial.ParseSourceList(list); err != nil {
 			return malformed(err.Error())
 		}
 	}
-	if !s.links.reserve() {
+	if !s.sessions.reserve() {
 		return &refusal{status: http.StatusServiceUnavailable, cause: "connection_limit_reached", message: "the proxy has as many tunnels as --max-tunnels allows"}
 	}
 	if d.conn, err = s.cfg.Dialer.DialFrom(ctx, from, d.to.Host, d.to.Port); err != nil {
-		s.links.unreserve()
+		s.sessions.unreserve()
 		return dialRefusal(err)
 	}
 	return nil

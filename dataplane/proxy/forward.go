@@ -14,21 +14,21 @@ import (
 
 // forward passes on one plain request, and its response.
 func (s *Server) forward(client net.Conn, r *http.Request, upstream *dial.Conn) {
-	l := s.links.add(client, upstream.TCP)
-	defer s.links.remove(l)
-	dropHeaders(r.Header, dial.SendingHeader, "X-Smokescreen-Role", "X-Smokescreen-Trace-Id")
+	l := s.sessions.add(client, upstream.TCP)
+	defer s.sessions.remove(l)
+	dropHeaders(r.Header, dial.SourceListHeader, "X-Smokescreen-Role", "X-Smokescreen-Trace-Id")
 	if r.Close = true; r.UserAgent() == "" {
 		r.Header.Set("User-Agent", "") // or net/http adds its own
 	}
 	var sending sync.WaitGroup
 	sending.Go(func() { // beside the reading, since a destination may answer before it has read all
-		_ = r.Write(watched{upstream, l})
+		_ = r.Write(activityConn{upstream, l})
 		_, _ = io.Copy(io.Discard, client) // until it has gone, or has its answer
 		upstream.Close()
 	})
-	relayResponse(client, r, watched{upstream, l}, upstream)
+	relayResponse(client, r, activityConn{upstream, l}, upstream)
 	upstream.Close()
-	hangUp(client)
+	closeGracefully(client)
 	sending.Wait()
 }
 
@@ -65,18 +65,18 @@ func dropHeaders(h http.Header, more ...string) {
 	}
 }
 
-// watched keeps its link from counting as idle.
-type watched struct {
+// activityConn keeps its link from counting as idle.
+type activityConn struct {
 	upstream io.ReadWriter
-	link     *link
+	session  *session
 }
 
-func (c watched) Read(p []byte) (int, error) {
-	defer c.link.touch()
+func (c activityConn) Read(p []byte) (int, error) {
+	defer c.session.touch()
 	return c.upstream.Read(p)
 }
 
-func (c watched) Write(p []byte) (int, error) {
-	defer c.link.touch()
+func (c activityConn) Write(p []byte) (int, error) {
+	defer c.session.touch()
 	return c.upstream.Write(p)
 }

@@ -13,18 +13,18 @@ import (
 	"hooklane/internal/stream"
 )
 
-// idleLooks is how many times in an idle timeout each link is looked at.
-const idleLooks = 8
+// idleChecksPerTimeout is how many times in an idle timeout each link is looked at.
+const idleChecksPerTimeout = 8
 
-// link is a client and its destination, for a tunnel or one plain request.
-type link struct {
+// session is a client and its destination, for a tunnel or one plain request.
+type session struct {
 	client, upstream net.Conn
-	idleLooks        atomic.Int32 // since it last carried a byte
+	idleChecks       atomic.Int32 // since it last carried a byte
 }
 
-func (l *link) touch() { l.idleLooks.Store(0) }
+func (l *session) touch() { l.idleChecks.Store(0) }
 
-func (l *link) cut() {
+func (l *session) close() {
 	socketOf(l.client).Close()
 	l.upstream.Close()
 }
@@ -37,123 +37,123 @@ func socketOf(conn net.Conn) net.Conn {
 	return conn
 }
 
-// links bounds the links, and cuts the idle ones. One sweep for all costs less than a timer or a deadline for each.
-type links struct {
-	limit          int
-	idleTimeout    time.Duration
-	idled, evicted *metrics.Counter
+// sessionTable bounds the links, and cuts the idle ones. One sweep for all costs less than a timer or a deadline for each.
+type sessionTable struct {
+	limit               int
+	idleTimeout         time.Duration
+	idleCloses, evicted *metrics.Counter
 
 	mu       sync.Mutex
 	reserved int // those in open, and those being dialled
-	open     map[*link]struct{}
+	open     map[*session]struct{}
 	// lingering are those that may be of no more use: one end has finished, or the
 	// destination takes no more. It decides how long they last, so they give way to new ones.
-	lingering map[*link]struct{}
+	lingering map[*session]struct{}
 	stopped   bool
 	emptied   sync.Cond
 }
 
-func (ls *links) init(cfg Config) {
-	ls.limit, ls.idleTimeout, ls.open, ls.emptied.L = cfg.MaxTunnels, cfg.IdleTimeout, map[*link]struct{}{}, &ls.mu
-	ls.lingering, ls.evicted = map[*link]struct{}{}, cfg.Metrics.NewCounter("hooklane_proxy_evictions_total")
-	ls.idled = cfg.Metrics.NewCounter("hooklane_proxy_idle_closes_total")
-	cfg.Metrics.NewGauge("hooklane_proxy_tunnels_limit", nil).Set(float64(ls.limit))
+func (t *sessionTable) init(cfg Config) {
+	t.limit, t.idleTimeout, t.open, t.emptied.L = cfg.MaxTunnels, cfg.IdleTimeout, map[*session]struct{}{}, &t.mu
+	t.lingering, t.evicted = map[*session]struct{}{}, cfg.Metrics.NewCounter("hooklane_proxy_evictions_total")
+	t.idleCloses = cfg.Metrics.NewCounter("hooklane_proxy_idle_closes_total")
+	cfg.Metrics.NewGauge("hooklane_proxy_tunnels_limit", nil).Set(float64(t.limit))
 	cfg.Metrics.NewGauge("hooklane_proxy_tunnels", func() float64 {
-		ls.mu.Lock()
-		defer ls.mu.Unlock()
-		return float64(ls.reserved)
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		return float64(t.reserved)
 	})
 }
 
-func (ls *links) reserve() bool {
-	var victim *link
-	ls.mu.Lock()
-	full := ls.reserved >= ls.limit
+func (t *sessionTable) reserve() bool {
+	var victim *session
+	t.mu.Lock()
+	full := t.reserved >= t.limit
 	if full {
-		for victim = range ls.lingering {
-			delete(ls.lingering, victim)
-			delete(ls.open, victim)
+		for victim = range t.lingering {
+			delete(t.lingering, victim)
+			delete(t.open, victim)
 			break
 		}
 	}
 	if full = full && victim == nil; !full {
-		ls.reserved++
+		t.reserved++
 	}
-	ls.mu.Unlock()
+	t.mu.Unlock()
 	if victim != nil {
-		victim.cut()
-		ls.evicted.Inc()
+		victim.close()
+		t.evicted.Inc()
 	}
 	return !full
 }
 
-func (ls *links) setLingering(l *link, lingers bool) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	if _, open := ls.open[l]; open && lingers {
-		ls.lingering[l] = struct{}{}
+func (t *sessionTable) setLingering(l *session, lingers bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if _, open := t.open[l]; open && lingers {
+		t.lingering[l] = struct{}{}
 	} else {
-		delete(ls.lingering, l)
+		delete(t.lingering, l)
 	}
 }
 
-func (ls *links) unreserve() { ls.remove(nil) }
+func (t *sessionTable) unreserve() { t.remove(nil) }
 
 // add uses a reservation, which remove ends.
-func (ls *links) add(client, upstream net.Conn) *link {
-	l := &link{client: client, upstream: upstream}
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	if ls.open[l] = struct{}{}; ls.stopped {
-		l.cut()
+func (t *sessionTable) add(client, upstream net.Conn) *session {
+	l := &session{client: client, upstream: upstream}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.open[l] = struct{}{}; t.stopped {
+		l.close()
 	}
 	return l
 }
 
-func (ls *links) remove(l *link) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	delete(ls.open, l)
-	delete(ls.lingering, l)
-	if ls.reserved--; ls.reserved == 0 {
-		ls.emptied.Broadcast()
+func (t *sessionTable) remove(l *session) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.open, l)
+	delete(t.lingering, l)
+	if t.reserved--; t.reserved == 0 {
+		t.emptied.Broadcast()
 	}
 }
 
-// cutWhere closes outside the lock, which every new tunnel needs.
-func (ls *links) cutWhere(chosen func(*link) bool) (count int) {
-	var victims []*link
-	ls.mu.Lock()
-	for l := range ls.open {
+// closeWhere closes outside the lock, which every new tunnel needs.
+func (t *sessionTable) closeWhere(chosen func(*session) bool) (count int) {
+	var victims []*session
+	t.mu.Lock()
+	for l := range t.open {
 		if chosen(l) {
 			victims = append(victims, l)
 		}
 	}
-	ls.mu.Unlock()
+	t.mu.Unlock()
 	for _, l := range victims {
-		l.cut()
+		l.close()
 	}
 	return len(victims)
 }
 
-func (ls *links) watch() (stop func()) {
-	return stream.Every(context.Background(), max(ls.idleTimeout/idleLooks, time.Millisecond), func(context.Context) {
-		ls.idled.Add(ls.cutWhere(func(l *link) bool { return l.idleLooks.Add(1) == idleLooks+1 }))
+func (t *sessionTable) closeIdlePeriodically() (stop func()) {
+	return stream.Every(context.Background(), max(t.idleTimeout/idleChecksPerTimeout, time.Millisecond), func(context.Context) {
+		t.idleCloses.Add(t.closeWhere(func(l *session) bool { return l.idleChecks.Add(1) == idleChecksPerTimeout+1 }))
 	})
 }
 
 // stop cuts every link, and each that is added later.
-func (ls *links) stop() {
-	ls.mu.Lock()
-	ls.stopped = true
-	ls.mu.Unlock()
-	ls.cutWhere(func(*link) bool { return true })
+func (t *sessionTable) stop() {
+	t.mu.Lock()
+	t.stopped = true
+	t.mu.Unlock()
+	t.closeWhere(func(*session) bool { return true })
 }
 
-func (ls *links) wait() {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	for ls.reserved > 0 {
-		ls.emptied.Wait()
+func (t *sessionTable) wait() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for t.reserved > 0 {
+		t.emptied.Wait()
 	}
 }

@@ -64,7 +64,7 @@ func TestDecisions(t *testing.T) {
 	r.dns.Inject("*", dnstest.Rcode(dns.RcodeServerFailure))
 	for request, want := range map[string]int{
 		connectTo("shop.example"): 400, "GET / HTTP/1.1\r\nHost: shop.example\r\n\r\n": 400, "GET https://shop.example/ HTTP/1.1\r\nHost: a\r\n\r\n": 400,
-		connectTo("shop.example:443", dial.SendingHeader+": all"): 400, connectTo("mixed.example:443", dial.SendingHeader+": 203.0.113.1"): 503,
+		connectTo("shop.example:443", dial.SourceListHeader+": all"): 400, connectTo("mixed.example:443", dial.SourceListHeader+": 203.0.113.1"): 503,
 		connectTo("new.example:443"): 503,
 	} {
 		if got := r.ask(request).status; got != want {
@@ -167,7 +167,7 @@ func TestTunnelsAreLimited(t *testing.T) {
 	for range 100 {
 		defer must(net.Dial("tcp", r.address)).Close()
 	}
-	eventually(t, "silent clients are turned away", func() bool { return r.turnedAway.Get() > 0 })
+	eventually(t, "silent clients are turned away", func() bool { return r.connectionsRefused.Get() > 0 })
 }
 
 func TestTunnelsThatADestinationHoldsGiveWay(t *testing.T) {
@@ -189,7 +189,7 @@ func TestTunnelsThatADestinationHoldsGiveWay(t *testing.T) {
 				}
 				return c.status == http.StatusOK
 			})
-			if r.awaitTunnels(2); !healthy.echoes() || r.links.evicted.Get() != 1 {
+			if r.awaitTunnels(2); !healthy.echoes() || r.sessions.evicted.Get() != 1 {
 				t.Error("the wrong tunnel gave way")
 			}
 		})
@@ -211,7 +211,7 @@ func TestOnlyIdleLinksAreCut(t *testing.T) {
 	busy, idle, plain := r.open(target), r.open(target), must(net.Dial("tcp", r.address))
 	defer plain.Close()
 	fmt.Fprintf(plain, "GET http://%s/ HTTP/1.1\r\nHost: a\r\n\r\n", silent)
-	eventually(t, "the idle ones are cut", func() bool { return busy.echoes() && r.links.idled.Get() == 2 })
+	eventually(t, "the idle ones are cut", func() bool { return busy.echoes() && r.sessions.idleCloses.Get() == 2 })
 	if r.awaitTunnels(1); idle.echoes() || !busy.echoes() {
 		t.Error("the wrong tunnel was cut")
 	}
@@ -249,7 +249,7 @@ func TestASlowReaderSlowsItsSender(t *testing.T) {
 }
 
 func TestAStopLetsTunnelsFinish(t *testing.T) {
-	r := newRig(t, Config{DrainTimeout: 2 * patience})
+	r := newRig(t, Config{DrainTimeout: 2 * testTimeout})
 	c, stopped := r.open(r.destination(echo)), make(chan struct{})
 	go func() { r.stop(); close(stopped) }()
 	time.Sleep(100 * time.Millisecond)

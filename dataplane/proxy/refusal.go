@@ -40,7 +40,7 @@ func dialRefusal(err error) *refusal {
 		return prohibited(err.Error())
 	case errors.Is(err, dial.ErrNoSource):
 		why.status, why.cause = http.StatusServiceUnavailable, dial.StatusNoSource
-	case errors.Is(err, dial.ErrOurs), errors.Is(err, resolver.ErrUnavailable):
+	case errors.Is(err, dial.ErrLocal), errors.Is(err, resolver.ErrUnavailable):
 		why.status, why.cause = http.StatusServiceUnavailable, "proxy_internal_error"
 	case ofName:
 		why.cause = "dns_error"

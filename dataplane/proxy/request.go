@@ -29,7 +29,7 @@ func (s *Server) serve(ctx context.Context, client net.Conn) {
 	defer in.Reset(nil)
 	r := s.readRequest(ctx, client, in)
 	if r == nil {
-		hangUp(client)
+		closeGracefully(client)
 		return
 	}
 	limited.N = math.MaxInt64
@@ -42,7 +42,7 @@ func (s *Server) serve(ctx context.Context, client net.Conn) {
 	switch {
 	case d.refusal != nil:
 		d.refusal.write(client)
-		hangUp(client)
+		closeGracefully(client)
 	case r.Method == http.MethodConnect:
 		early, _ := in.Peek(in.Buffered())
 		s.tunnel(client, early, d.conn)
@@ -53,14 +53,14 @@ func (s *Server) serve(ctx context.Context, client net.Conn) {
 
 // readRequest returns nil if there is nothing to decide.
 func (s *Server) readRequest(ctx context.Context, client net.Conn, in *bufio.Reader) *http.Request {
-	turnAway := func(reason string) {
+	logDenial := func(reason string) {
 		s.denied.Inc()
 		s.cfg.Logger.InfoContext(ctx, "denied", "from", client.RemoteAddr().String(), "reason", reason)
 	}
 	secured, isTLS := client.(*tls.Conn)
 	if _, err := in.Peek(1); err != nil {
 		if isTLS && err != io.EOF && !secured.ConnectionState().HandshakeComplete { // a bare EOF is a port check
-			turnAway(err.Error())
+			logDenial(err.Error())
 		}
 		return nil
 	}
@@ -68,7 +68,7 @@ func (s *Server) readRequest(ctx context.Context, client net.Conn, in *bufio.Rea
 	switch {
 	case err != nil: // whose text may quote the request
 		why := malformed("the request is not HTTP/1.1, or its head is too large or too slow")
-		turnAway(why.message)
+		logDenial(why.message)
 		why.write(client)
 		return nil
 	case r.Method == http.MethodOptions && r.RequestURI == "*": // a node asks whether the proxy works
@@ -81,8 +81,8 @@ func (s *Server) readRequest(ctx context.Context, client net.Conn, in *bufio.Rea
 	return r
 }
 
-// hangUp reads on for a moment, since closing with bytes unread would reset the connection, and lose the answer.
-func hangUp(client net.Conn) {
+// closeGracefully reads on for a moment, since closing with bytes unread would reset the connection, and lose the answer.
+func closeGracefully(client net.Conn) {
 	closeWrite(client)
 	socket := socketOf(client)
 	_ = socket.SetReadDeadline(time.Now().Add(lingerFor))

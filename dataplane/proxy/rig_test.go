@@ -24,7 +24,7 @@ import (
 	"hooklane/resolver"
 )
 
-const patience = 30 * time.Second
+const testTimeout = 30 * time.Second
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
@@ -48,7 +48,7 @@ func parse[T any, P interface {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !holds(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
@@ -77,7 +77,7 @@ func newRig(t *testing.T, cfg Config) *rig {
 		Servers: []netip.AddrPort{r.dns.Addr()}, Guard: resolver.NewGuard([]netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}, nil),
 	}))
 	t.Cleanup(names.Close)
-	cfg.Dialer = must(dial.New(dial.Config{Resolver: names, Timeout: patience, Intercept: func(_ context.Context, to netip.AddrPort) error {
+	cfg.Dialer = must(dial.New(dial.Config{Resolver: names, Timeout: testTimeout, Intercept: func(_ context.Context, to netip.AddrPort) error {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if r.dialled++; !r.ports[to.Port()] {
@@ -112,9 +112,9 @@ func (r *rig) logged() []string {
 func (r *rig) awaitTunnels(n int) {
 	r.t.Helper()
 	eventually(r.t, fmt.Sprint(n, " tunnels are open"), func() bool {
-		r.links.mu.Lock()
-		defer r.links.mu.Unlock()
-		return r.links.reserved == n
+		r.sessions.mu.Lock()
+		defer r.sessions.mu.Unlock()
+		return r.sessions.reserved == n
 	})
 }
 
@@ -152,7 +152,7 @@ type client struct {
 func (r *rig) ask(text string) client {
 	c := client{TCPConn: must(net.Dial("tcp", r.address)).(*net.TCPConn)}
 	r.t.Cleanup(func() { c.Close() })
-	must(0, c.SetDeadline(time.Now().Add(patience)))
+	must(0, c.SetDeadline(time.Now().Add(testTimeout)))
 	must(io.WriteString(c, text))
 	c.in = bufio.NewReader(c.TCPConn)
 	response := must(http.ReadResponse(c.in, nil)) //nolint:bodyclose // the body may be a tunnel

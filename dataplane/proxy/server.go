@@ -43,11 +43,11 @@ type Config struct {
 
 // Server is the proxy.
 type Server struct {
-	cfg     Config
-	links   links
-	waiting atomic.Int64 // connections that are not tunnels
+	cfg      Config
+	sessions sessionTable
+	waiting  atomic.Int64 // connections that are not tunnels
 
-	allowed, denied, failed, turnedAway *metrics.Counter
+	allowed, denied, failed, connectionsRefused *metrics.Counter
 }
 
 // New returns a Server.
@@ -65,15 +65,15 @@ func New(cfg Config) (*Server, error) {
 	}
 	s := &Server{
 		cfg: cfg, allowed: requests("allowed"), denied: requests("denied"), failed: requests("failed"),
-		turnedAway: cfg.Metrics.NewCounter("hooklane_proxy_connections_refused_total"),
+		connectionsRefused: cfg.Metrics.NewCounter("hooklane_proxy_connections_refused_total"),
 	}
-	s.links.init(cfg)
+	s.sessions.init(cfg)
 	return s, nil
 }
 
 // Serve serves until ctx ends, and then until the tunnels have drained. It closes the listener. Call it once.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	defer s.links.watch()()
+	defer s.sessions.closeIdlePeriodically()()
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
 	var clients sync.WaitGroup
 	for {
@@ -87,7 +87,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 			time.Sleep(acceptPause)
 		case s.waiting.Add(1) > int64(s.cfg.MaxTunnels+spareClients):
 			s.waiting.Add(-1)
-			s.turnedAway.Inc()
+			s.connectionsRefused.Inc()
 			socketOf(conn).Close()
 		default:
 			clients.Go(func() {
@@ -96,8 +96,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 			})
 		}
 	}
-	defer time.AfterFunc(s.cfg.DrainTimeout, s.links.stop).Stop()
+	defer time.AfterFunc(s.cfg.DrainTimeout, s.sessions.stop).Stop()
 	clients.Wait()
-	s.links.wait()
+	s.sessions.wait()
 	return nil
 }

@@ -29,38 +29,38 @@ var buffers = sync.Pool{New: func() any { return new([bufferBytes]byte) }}
 
 // tunnel returns at once, so that a tunnel does not keep the stack and the buffers that reading its request took.
 func (s *Server) tunnel(client net.Conn, early []byte, upstream *dial.Conn) {
-	t := &tunnel{link: s.links.add(client, upstream.TCP), links: &s.links}
+	t := &tunnel{session: s.sessions.add(client, upstream.TCP), sessions: &s.sessions}
 	if _, err := io.WriteString(client, "HTTP/1.1 200 OK\r\n"+dial.EgressHeader+": "+upstream.EgressIP.String()+"\r\n\r\n"); err != nil {
-		t.cut()
+		t.close()
 	}
 	_ = t.upstream.SetWriteDeadline(time.Now().Add(stuckAfter))
-	go t.carry(t.upstream, t.client, bytes.Clone(early))
-	go t.carry(t.client, t.upstream, nil)
+	go t.relay(t.upstream, t.client, bytes.Clone(early))
+	go t.relay(t.client, t.upstream, nil)
 }
 
 type tunnel struct {
-	*link
-	links     *links
-	halfEnded atomic.Bool
+	*session
+	sessions   *sessionTable
+	halfClosed atomic.Bool
 }
 
-// carry runs one direction. Its end is passed on, and the other direction may go on.
-func (t *tunnel) carry(to, from net.Conn, early []byte) {
+// relay runs one direction. Its end is passed on, and the other direction may go on.
+func (t *tunnel) relay(to, from net.Conn, early []byte) {
 	err := errWrite
-	if len(early) == 0 || t.pass(to, from, early) {
+	if len(early) == 0 || t.write(to, from, early) {
 		err = t.copy(to, from)
 	}
-	if errors.Is(err, io.EOF) && !t.halfEnded.Load() {
+	if errors.Is(err, io.EOF) && !t.halfClosed.Load() {
 		closeWrite(to)
 	} else if !errors.Is(err, errWrite) { // a peer that has stopped reading may still have an answer on its way
-		t.cut()
+		t.close()
 	}
-	if t.halfEnded.Swap(true) {
-		t.cut()
-		t.links.remove(t.link)
+	if t.halfClosed.Swap(true) {
+		t.close()
+		t.sessions.remove(t.session)
 	} else {
-		hurry(to)
-		t.links.setLingering(t.link, true)
+		setHalfClosedDeadline(to)
+		t.sessions.setLingering(t.session, true)
 	}
 }
 
@@ -68,7 +68,7 @@ func closeWrite(conn net.Conn) {
 	_ = conn.(interface{ CloseWrite() error }).CloseWrite() // if it is broken, reading finds out
 }
 
-func hurry(remaining net.Conn) {
+func setHalfClosedDeadline(remaining net.Conn) {
 	_ = remaining.SetReadDeadline(time.Now().Add(halfClosedIdle)) // fails only if it is closed
 }
 
@@ -81,7 +81,7 @@ func (t *tunnel) copy(to, from net.Conn) error {
 	}
 	for buf := make([]byte, tlsBufferBytes); ; {
 		n, err := from.Read(buf)
-		if n > 0 && !t.pass(to, from, buf[:n]) {
+		if n > 0 && !t.write(to, from, buf[:n]) {
 			return errWrite
 		}
 		if err != nil {
@@ -116,34 +116,34 @@ func (t *tunnel) copyTCP(to net.Conn, from *net.TCPConn) (err error) {
 		case n == 0:
 			return io.EOF
 		}
-		passed := t.pass(to, from, buf[:n])
+		passed := t.write(to, from, buf[:n])
 		if buffers.Put(buf); !passed {
 			return errWrite
 		}
 	}
 }
 
-func (t *tunnel) pass(to, from net.Conn, p []byte) bool {
+func (t *tunnel) write(to, from net.Conn, p []byte) bool {
 	t.touch()
 	n, err := to.Write(p)
 	if to == t.upstream && errors.Is(err, os.ErrDeadlineExceeded) {
-		err = t.persist(p[n:])
+		err = t.finishWrite(p[n:])
 	}
-	if t.halfEnded.Load() {
-		hurry(from)
+	if t.halfClosed.Load() {
+		setHalfClosedDeadline(from)
 	}
 	return err == nil
 }
 
-// persist goes on with a write that met the deadline, which is renewed only then and
+// finishWrite goes on with a write that met the deadline, which is renewed only then and
 // not for each write. While a write is stuck, nothing would see the client leave.
-func (t *tunnel) persist(p []byte) error {
+func (t *tunnel) finishWrite(p []byte) error {
 	for tries := 0; ; tries++ {
 		_ = t.upstream.SetWriteDeadline(time.Now().Add(stuckAfter)) // if it is closed, the write says so
 		n, err := t.upstream.Write(p)
 		stuck := errors.Is(err, os.ErrDeadlineExceeded)
 		if stuck || tries > 0 {
-			t.links.setLingering(t.link, stuck || t.halfEnded.Load())
+			t.sessions.setLingering(t.session, stuck || t.halfClosed.Load())
 		}
 		if p = p[n:]; !stuck {
 			return err

@@ -13,8 +13,8 @@ import (
 	"hooklane/internal/model"
 )
 
-// attempt is a delivery on its way.
-type attempt struct {
+// queueAttempt is a delivery on its way.
+type queueAttempt struct {
 	model.Delivery
 	number  int
 	sender  *Sender
@@ -26,16 +26,16 @@ type attempt struct {
 	parent  context.Context // of ctx
 }
 
-func (a *attempt) deadline() time.Time { return a.started.Add(a.to.timeout) }
+func (a *queueAttempt) deadline() time.Time { return a.started.Add(a.to.timeout) }
 
 // excuse takes a wait on our own limits off the attempt's clock. It replaces ctx.
-func (a *attempt) excuse(waited time.Duration) {
+func (a *queueAttempt) excuse(waited time.Duration) {
 	a.cancel()
 	a.started = a.started.Add(waited)
 	a.ctx, a.cancel = context.WithDeadline(a.parent, a.deadline())
 }
 
-func (a *attempt) run() model.Result {
+func (a *queueAttempt) run() model.Result {
 	a.parent = a.sender.ctx
 	if a.abort.Done() != nil {
 		var end context.CancelFunc
@@ -52,7 +52,7 @@ func (a *attempt) run() model.Result {
 	return a.finish(r)
 }
 
-func (a *attempt) finish(r model.Result) model.Result {
+func (a *queueAttempt) finish(r model.Result) model.Result {
 	r.Message, r.Snippet = egress.Text(r.Message), egress.Text(r.Snippet)
 	r.StartedAt, r.Duration = a.started, time.Since(a.started)
 	r.NearTimeout = r.StatusCode != 0 && r.Duration > a.to.timeout/5*4
@@ -63,7 +63,7 @@ func (a *attempt) finish(r model.Result) model.Result {
 type header struct{ name, value string }
 
 // headers signs the delivery, and returns what a webhook would carry.
-func (a *attempt) headers() []header {
+func (a *queueAttempt) headers() []header {
 	headers := []header{
 		{"content-type", cmp.Or(a.ContentType, "application/json")}, {"webhook-event-type", a.EventType}, {"webhook-attempt", strconv.Itoa(a.number)},
 	}

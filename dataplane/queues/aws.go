@@ -22,9 +22,9 @@ import (
 	"hooklane/resolver"
 )
 
-const maxAnswerBytes = 64 << 10
+const maxBodyBytes = 64 << 10
 
-var awsProtocol = protocol{name: "AWS", alpn: "http/1.1", hangUp: "the destination's address"}
+var awsProtocol = protocol{name: "AWS", alpn: "http/1.1", hangUpAdvice: "the destination's address"}
 
 // awsService calls one of the services that speak JSON over HTTP.
 type awsService struct {
@@ -43,17 +43,17 @@ func newAWS(d *model.Destination, server resolver.URL, name string) awsService {
 // awsAction is a call, and how to read its answer.
 type awsAction struct {
 	target, contentType string
-	judge               func(success gjson.Result) (model.Result, error)
+	readSuccess         func(success gjson.Result) (model.Result, error)
 }
 
-func (s awsService) call(a *attempt, action awsAction, input any) model.Result {
+func (s awsService) call(a *queueAttempt, action awsAction, input any) model.Result {
 	var body bytes.Buffer
 	encoder := json.NewEncoder(&body)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(input) // the inputs hold only text
 	sum := sha256.Sum256(body.Bytes())
 
-	return a.over(s.server, awsProtocol, func(l *link) (r model.Result, err error) {
+	return a.exchangeWith(s.server, awsProtocol, func(c *queueConn) (r model.Result, err error) {
 		req, err := http.NewRequest(http.MethodPost, s.server.String(), bytes.NewReader(body.Bytes()))
 		if err != nil {
 			return r, err
@@ -62,15 +62,15 @@ func (s awsService) call(a *attempt, action awsAction, input any) model.Result {
 		if err := s.signer.SignHTTP(a.ctx, s.credentials, req, hex.EncodeToString(sum[:]), s.name, s.region, time.Now()); err != nil {
 			return r, err
 		}
-		resp, answer, err := roundTrip(l, req) //nolint:bodyclose // it has been read
+		resp, answer, err := roundTrip(c, req) //nolint:bodyclose // it has been read
 		switch {
 		case err != nil:
 			return r, err
 		case resp.StatusCode/100 == 2:
-			return action.judge(gjson.Parse(answer))
+			return action.readSuccess(gjson.Parse(answer))
 		}
 		r = awsFailure(resp, answer)
-		r.Snippet = conceal(r.Snippet, s.credentials.SessionToken, s.credentials.SecretAccessKey, s.credentials.AccessKeyID)
+		r.Snippet = redact(r.Snippet, s.credentials.SessionToken, s.credentials.SecretAccessKey, s.credentials.AccessKeyID)
 		if r.StatusCode == http.StatusTooManyRequests || r.StatusCode == http.StatusServiceUnavailable {
 			r.RetryAfter = egress.RetryAfter(resp.Header, time.Now())
 		}
@@ -79,16 +79,16 @@ func (s awsService) call(a *attempt, action awsAction, input any) model.Result {
 }
 
 // roundTrip speaks HTTP/1.1. Unlike net/http's client, it leaves no goroutine on an idle link.
-func roundTrip(l *link, req *http.Request) (resp *http.Response, body string, err error) {
-	unsent := req.Write(l) // a server may answer and close before it has read all
-	from := bufio.NewReader(l)
+func roundTrip(c *queueConn, req *http.Request) (resp *http.Response, body string, err error) {
+	unsent := req.Write(c) // a server may answer and close before it has read all
+	from := bufio.NewReader(c)
 	for resp == nil || resp.StatusCode < http.StatusOK {
 		if resp, err = http.ReadResponse(from, req); err != nil {
 			return nil, "", err
 		}
 	}
-	text, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswerBytes))
-	l.spent = unsent != nil || resp.Close || len(text) == maxAnswerBytes || from.Buffered() > 0
+	text, err := io.ReadAll(io.LimitReader(resp.Body, maxBodyBytes))
+	c.mustClose = unsent != nil || resp.Close || len(text) == maxBodyBytes || from.Buffered() > 0
 	return resp, string(text), err
 }
 
@@ -102,23 +102,23 @@ func awsFailure(resp *http.Response, answer string) model.Result {
 }
 
 // awsRefusal reads an error's code, since AWS answers 400 for most causes, and for throttling too.
-func awsRefusal(status int, code, said string) model.Result {
+func awsRefusal(status int, code, detail string) model.Result {
 	code = strings.TrimSuffix(code, "Exception")
 	is := func(codes ...string) bool { return slices.Contains(codes, code) }
 	switch {
 	case status == http.StatusTooManyRequests, strings.Contains(code, "Throttl"), is("TooManyRequests", "RequestLimitExceeded", "LimitExceeded", "OverLimit", "SlowDown"):
-		return throttled(said)
+		return throttled(detail)
 	case status == http.StatusRequestEntityTooLarge,
-		is("InvalidParameterValue") && strings.Contains(said, "must be shorter than"), is("Validation") && strings.Contains(said, "Total size"):
-		return unfit("the message is larger than the queue allows: raise its maximum size, or "+makeSmaller, said)
+		is("InvalidParameterValue") && strings.Contains(detail, "must be shorter than"), is("Validation") && strings.Contains(detail, "Total size"):
+		return unfit("the message is larger than the queue allows: raise its maximum size, or "+makeSmaller, detail)
 	case is("InvalidMessageContents", "MalformedDetail"):
-		return unfit("the queue does not take what the message holds", said)
+		return unfit("the queue does not take what the message holds", detail)
 	case is("UnrecognizedClient", "InvalidClientTokenId", "InvalidSignature", "SignatureDoesNotMatch", "IncompleteSignature", "InvalidSecurity", "ExpiredToken"):
-		return refused(http.StatusUnauthorized, "AWS refused the credentials: check the access key, its secret and the region, and that a session token has not expired", said)
+		return refused(http.StatusUnauthorized, "AWS refused the credentials: check the access key, its secret and the region, and that a session token has not expired", detail)
 	case is("AccessDenied", "KmsAccessDenied", "NotAuthorizedForSource", "NotAuthorizedForDetailType"):
-		return refused(http.StatusForbidden, "the credentials may not send there: allow sqs:SendMessage or events:PutEvents, and the use of the queue's KMS key", said)
+		return refused(http.StatusForbidden, "the credentials may not send there: allow sqs:SendMessage or events:PutEvents, and the use of the queue's KMS key", detail)
 	case is("QueueDoesNotExist", "AWS.SimpleQueueService.NonExistentQueue", "ResourceNotFound"):
-		return refused(http.StatusNotFound, "the queue or bus does not exist: check its name, account and region", said)
+		return refused(http.StatusNotFound, "the queue or bus does not exist: check its name, account and region", detail)
 	}
-	return refused(status, "AWS did not take the message", said)
+	return refused(status, "AWS did not take the message", detail)
 }

@@ -27,7 +27,7 @@ var putEvents = awsAction{"AWSEvents.PutEvents", "application/x-amz-json-1.1", f
 		}
 		return awsRefusal(status, code, code+": "+entry.Get("ErrorMessage").Str), nil
 	case id == "":
-		return model.Result{}, errGarbled
+		return model.Result{}, errMalformed
 	}
 	return accepted("EventId " + id), nil
 }}
@@ -40,7 +40,7 @@ type eventBridge struct {
 
 type busEntry struct{ EventBusName, Source, DetailType, Detail string }
 
-func (b eventBridge) put(a *attempt) model.Result {
+func (b eventBridge) put(a *queueAttempt) model.Result {
 	if size := len(b.source) + len(a.EventType) + len(a.Body); size > maxEntryBytes {
 		return tooLarge("EventBridge", size, maxEntryBytes)
 	}

@@ -32,17 +32,17 @@ const (
 // grpcPrefixBytes come before a message: that it is not compressed, and its length.
 const grpcPrefixBytes = 5
 
-// grpcAnswer is the end of a call: a message if code is grpcOK, and else perhaps a text.
-type grpcAnswer struct {
+// grpcResponse is the end of a call: a message if code is grpcOK, and else perhaps a text.
+type grpcResponse struct {
 	code    int
 	text    string
 	message []byte
 }
 
 // grpcCall makes a call with one message each way. to's Target is the method.
-func grpcCall(ctx context.Context, l *link, to resolver.URL, headers http.Header, message []byte) (answer grpcAnswer, err error) {
-	if l.h2 == nil {
-		if l.h2, err = startHTTP2(ctx, l); err != nil {
+func grpcCall(ctx context.Context, c *queueConn, to resolver.URL, headers http.Header, message []byte) (answer grpcResponse, err error) {
+	if c.h2 == nil {
+		if c.h2, err = startHTTP2(ctx, c); err != nil {
 			return answer, err
 		}
 	}
@@ -54,12 +54,12 @@ func grpcCall(ctx context.Context, l *link, to resolver.URL, headers http.Header
 	req.Header, req.ContentLength = headers, int64(len(prefix)+len(message))
 	req.Header.Set("Content-Type", "application/grpc")
 	req.Header.Set("Te", "trailers")
-	resp, err := l.h2.RoundTrip(req)
+	resp, err := c.h2.RoundTrip(req)
 	if err != nil {
 		return readReset(err)
 	}
 	defer resp.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswerBytes))
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxBodyBytes))
 	if err != nil {
 		return readReset(err)
 	}
@@ -67,29 +67,29 @@ func grpcCall(ctx context.Context, l *link, to resolver.URL, headers http.Header
 }
 
 // readReset gives a code to a call that a busy or failing server reset. It returns any other error as it is.
-func readReset(err error) (grpcAnswer, error) {
+func readReset(err error) (grpcResponse, error) {
 	if reset, ok := errors.AsType[http2.StreamError](err); ok {
 		switch text := "the call was reset with " + reset.Code.String(); reset.Code {
 		case http2.ErrCodeEnhanceYourCalm:
-			return grpcAnswer{code: grpcResourceExhausted, text: text}, nil
+			return grpcResponse{code: grpcResourceExhausted, text: text}, nil
 		case http2.ErrCodeRefusedStream, http2.ErrCodeInternal, http2.ErrCodeCancel:
-			return grpcAnswer{code: grpcUnavailable, text: text}, nil
+			return grpcResponse{code: grpcUnavailable, text: text}, nil
 		}
 	}
-	return grpcAnswer{}, err
+	return grpcResponse{}, err
 }
 
-func readGRPC(resp *http.Response, body []byte) (answer grpcAnswer, err error) {
+func readGRPC(resp *http.Response, body []byte) (answer grpcResponse, err error) {
 	field := func(name string) string { return cmp.Or(resp.Trailer.Get(name), resp.Header.Get(name)) }
 	answer.code, err = strconv.Atoi(field("Grpc-Status"))
 	switch {
 	case err == nil:
 	case resp.StatusCode == http.StatusTooManyRequests: // this and the next are from a server in front
-		return grpcAnswer{code: grpcResourceExhausted, text: resp.Status}, nil
+		return grpcResponse{code: grpcResourceExhausted, text: resp.Status}, nil
 	case resp.StatusCode/100 == 5:
-		return grpcAnswer{code: grpcUnavailable, text: resp.Status}, nil
+		return grpcResponse{code: grpcUnavailable, text: resp.Status}, nil
 	default:
-		return answer, errGarbled
+		return answer, errMalformed
 	}
 	if answer.text, err = url.PathUnescape(field("Grpc-Message")); err != nil {
 		answer.text = field("Grpc-Message")
@@ -99,12 +99,12 @@ func readGRPC(resp *http.Response, body []byte) (answer grpcAnswer, err error) {
 }
 
 // startHTTP2 speaks over the link as it is. To net/http that is plain text, whatever lies beneath.
-func startHTTP2(ctx context.Context, l *link) (*http.ClientConn, error) {
+func startHTTP2(ctx context.Context, c *queueConn) (*http.ClientConn, error) {
 	transport := &http.Transport{
-		DialContext: func(context.Context, string, string) (net.Conn, error) { return l, nil },
+		DialContext: func(context.Context, string, string) (net.Conn, error) { return c, nil },
 		Protocols:   new(http.Protocols), HTTP2: &http.HTTP2Config{MaxReadFrameSize: 16 << 10},
-		MaxResponseHeaderBytes: maxAnswerBytes, DisableCompression: true,
+		MaxResponseHeaderBytes: maxBodyBytes, DisableCompression: true,
 	}
 	transport.Protocols.SetUnencryptedHTTP2(true)
-	return transport.NewClientConn(ctx, "http", net.JoinHostPort(l.route.host, strconv.Itoa(int(l.route.port))))
+	return transport.NewClientConn(ctx, "http", net.JoinHostPort(c.route.host, strconv.Itoa(int(c.route.port))))
 }

@@ -18,50 +18,50 @@ import (
 // maxThrottleWait is how long an attempt waits for a broker's throttle to end. A longer one is left to the lane.
 const maxThrottleWait = time.Second
 
-var kafkaProtocol = protocol{name: "Kafka", hangUp: "the destination's tls and sasl, and that the broker is Kafka 2.1 or later"}
+var kafkaProtocol = protocol{name: "Kafka", hangUpAdvice: "the destination's tls and sasl, and that the broker is Kafka 2.1 or later"}
 
 // kafka produces each record by itself, to its partition's leader, and waits for all replicas in sync.
 type kafka struct {
 	*model.Destination
 	seeds     []resolver.URL
 	mechanism sasl.Mechanism // nil without SASL
-	hashing   chan struct{}  // holds a token while one of its logins computes
+	scramSlot chan struct{}  // holds a token while one of its logins computes
 
 	firstSeed      atomic.Uint32
-	layout         atomic.Pointer[layout]
+	metadata       atomic.Pointer[topicMetadata]
 	throttledUntil atomic.Int64 // a model.Millis
 }
 
 func newKafka(d *model.Destination, seeds []resolver.URL) (service, error) {
 	mechanism, err := mechanismOf(d)
-	return &kafka{Destination: d, seeds: seeds, mechanism: mechanism, hashing: make(chan struct{}, 1)}, err
+	return &kafka{Destination: d, seeds: seeds, mechanism: mechanism, scramSlot: make(chan struct{}, 1)}, err
 }
 
-func (k *kafka) put(a *attempt) model.Result {
-	if r, held := k.sitOutThrottle(a); held {
+func (k *kafka) put(a *queueAttempt) model.Result {
+	if r, held := k.waitForThrottle(a); held {
 		return r
 	}
-	if known := k.layout.Load(); known != nil && time.Now().Before(known.expires) {
+	if known := k.metadata.Load(); known != nil && time.Now().Before(known.expires) {
 		// If it is out of date, the leader has moved, which is no failure yet.
-		if r := k.produce(a, known); !outdates(r) || a.ctx.Err() != nil {
+		if r := k.produce(a, known); !suggestsStaleMetadata(r) || a.ctx.Err() != nil {
 			return r
 		}
 	}
-	fresh, failed := k.discover(a)
+	fresh, failed := k.fetchMetadata(a)
 	if fresh == nil {
 		return failed
 	}
-	k.layout.Store(fresh)
+	k.metadata.Store(fresh)
 	return k.produce(a, fresh)
 }
 
-// outdates reports whether a result may come of asking the wrong broker.
-func outdates(r model.Result) bool {
+// suggestsStaleMetadata reports whether a result may come of asking the wrong broker.
+func suggestsStaleMetadata(r model.Result) bool {
 	return r.Fault != "" && r.Fault != model.FaultUnfit || r.StatusCode == http.StatusServiceUnavailable || r.StatusCode == http.StatusNotFound
 }
 
-// sitOutThrottle keeps to a quota. A broker takes the record that exceeds one, and then asks for a pause.
-func (k *kafka) sitOutThrottle(a *attempt) (r model.Result, held bool) {
+// waitForThrottle keeps to a quota. A broker takes the record that exceeds one, and then asks for a pause.
+func (k *kafka) waitForThrottle(a *queueAttempt) (r model.Result, held bool) {
 	wait := time.Until(model.Millis(k.throttledUntil.Load()).Time())
 	if wait > min(maxThrottleWait, a.to.timeout/4) {
 		r = throttled("the broker asked for a pause, of which " + wait.Round(time.Millisecond).String() + " is left")
@@ -77,23 +77,23 @@ func (k *kafka) sitOutThrottle(a *attempt) (r model.Result, held bool) {
 	return r, false
 }
 
-// with has an exchange with a broker, once it has let us in.
-func (k *kafka) with(a *attempt, broker resolver.URL, talk exchange) model.Result {
-	return a.over(broker, kafkaProtocol, func(l *link) (model.Result, error) {
-		if k.mechanism != nil && !l.loggedIn {
-			if r, err := k.logIn(a, l); !l.loggedIn {
-				l.spent = true
+// exchangeLoggedIn has an exchange with a broker, once it has let us in.
+func (k *kafka) exchangeLoggedIn(a *queueAttempt, broker resolver.URL, run exchange) model.Result {
+	return a.exchangeWith(broker, kafkaProtocol, func(c *queueConn) (model.Result, error) {
+		if k.mechanism != nil && !c.loggedIn {
+			if r, err := k.logIn(a, c); !c.loggedIn {
+				c.mustClose = true
 				return r, err
 			}
 		}
-		return talk(l)
+		return run(c)
 	})
 }
 
-func (k *kafka) produce(a *attempt, topic *layout) (r model.Result) {
+func (k *kafka) produce(a *queueAttempt, topic *topicMetadata) (r model.Result) {
 	defer func() {
-		if outdates(r) {
-			k.layout.CompareAndSwap(topic, nil)
+		if suggestsStaleMetadata(r) {
+			k.metadata.CompareAndSwap(topic, nil)
 		}
 	}()
 	key := []byte(cmp.Or(a.Key, a.EventID))
@@ -107,13 +107,13 @@ func (k *kafka) produce(a *attempt, topic *layout) (r model.Result) {
 		return failure(model.FaultProtocol, "the partition's leader has no valid address: check the brokers' advertised.listeners")
 	}
 	request := produceRequest(k.Topic, partition, recordBatch(key, a.Body, a.headers()), a.to.timeout)
-	return k.with(a, leader, func(l *link) (model.Result, error) {
+	return k.exchangeLoggedIn(a, leader, func(c *queueConn) (model.Result, error) {
 		response := kmsg.ProduceResponse{Version: request.Version}
-		if err := ask(l, request, &response); err != nil {
+		if err := kafkaCall(c, request, &response); err != nil {
 			return model.Result{}, err
 		}
 		if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-			return model.Result{}, errGarbled
+			return model.Result{}, errMalformed
 		}
 		if pause := time.Duration(response.ThrottleMillis) * time.Millisecond; pause > 0 {
 			k.throttledUntil.Store(int64(model.MillisOf(time.Now().Add(min(pause, model.MaxRetryAfter)))))
@@ -128,25 +128,25 @@ func (k *kafka) produce(a *attempt, topic *layout) (r model.Result) {
 
 func kafkaRefusal(code int16) model.Result {
 	err := kerr.TypedErrorForCode(code)
-	switch said := err.Message; err {
+	switch detail := err.Message; err {
 	case kerr.ThrottlingQuotaExceeded:
-		return throttled(said)
+		return throttled(detail)
 	case kerr.MessageTooLarge, kerr.RecordListTooLarge:
-		return unfit("the record is larger than the topic allows: raise its max.message.bytes, or "+makeSmaller, said)
+		return unfit("the record is larger than the topic allows: raise its max.message.bytes, or "+makeSmaller, detail)
 	case kerr.InvalidRecord:
-		return unfit("the broker found the record invalid: check what the topic validates", said)
+		return unfit("the broker found the record invalid: check what the topic validates", detail)
 	case kerr.SaslAuthenticationFailed:
-		return refused(http.StatusUnauthorized, "the broker refused the username or the password: check them, and that the user is set up for this mechanism", said)
+		return refused(http.StatusUnauthorized, "the broker refused the username or the password: check them, and that the user is set up for this mechanism", detail)
 	case kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState:
-		return refused(http.StatusUnauthorized, "the broker's port does not offer this SASL mechanism: check the destination's sasl", said)
+		return refused(http.StatusUnauthorized, "the broker's port does not offer this SASL mechanism: check the destination's sasl", detail)
 	case kerr.TopicAuthorizationFailed, kerr.ClusterAuthorizationFailed:
-		return refused(http.StatusForbidden, "the user may not write to the topic: give it an ACL for Write", said)
+		return refused(http.StatusForbidden, "the user may not write to the topic: give it an ACL for Write", detail)
 	case kerr.UnknownTopicOrPartition, kerr.InvalidTopicException:
-		return refused(http.StatusNotFound, "the topic does not exist: create it, or check its name", said)
+		return refused(http.StatusNotFound, "the topic does not exist: create it, or check its name", detail)
 	default:
 		if err.Retriable {
-			return refused(http.StatusServiceUnavailable, "the partition cannot be written to now: check its leader and replicas", said)
+			return refused(http.StatusServiceUnavailable, "the partition cannot be written to now: check its leader and replicas", detail)
 		}
-		return refused(http.StatusInternalServerError, "the broker did not take the record", said)
+		return refused(http.StatusInternalServerError, "the broker did not take the record", detail)
 	}
 }

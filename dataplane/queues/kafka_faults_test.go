@@ -179,7 +179,7 @@ func FuzzMetadataCostsLittleMoreThanItsSize(f *testing.F) {
 	f.Fuzz(func(t *testing.T, response []byte) {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		found, _, _ := readLayout(response)
+		found, _, _ := readMetadata(response)
 		runtime.ReadMemStats(&after)
 		if spent := after.TotalAlloc - before.TotalAlloc; spent > uint64(16*len(response)+1<<20) {
 			t.Errorf("%d bytes took %d", len(response), spent)

@@ -16,32 +16,32 @@ import (
 const (
 	// maxMetadataBytes holds a topic of 6,000 partitions with three replicas.
 	maxMetadataBytes = 256 << 10
-	// layoutLife is how long it takes to notice new partitions.
-	layoutLife = 5 * time.Minute
+	// metadataMaxAge is how long it takes to notice new partitions.
+	metadataMaxAge = 5 * time.Minute
 )
 
-// layout is where a topic's partitions are.
-type layout struct {
+// topicMetadata is where a topic's partitions are.
+type topicMetadata struct {
 	leaders []int32          // by partition
 	brokers map[int32]string // host:port, as advertised: not yet checked, nor guarded
 	expires time.Time
 }
 
 // partitionOf chooses as Kafka's own client does.
-func (l *layout) partitionOf(key []byte) int32 {
+func (l *topicMetadata) partitionOf(key []byte) int32 {
 	return int32(kgo.StickyKeyPartitioner(nil).ForTopic("").Partition(&kgo.Record{Key: key}, len(l.leaders)))
 }
 
-// discover asks the seeds in turn, from the one after the last that failed. It is blocked only if all of them are.
-func (k *kafka) discover(a *attempt) (found *layout, failed model.Result) {
+// fetchMetadata asks the seeds in turn, from the one after the last that failed. It is blocked only if all of them are.
+func (k *kafka) fetchMetadata(a *queueAttempt) (found *topicMetadata, failed model.Result) {
 	request := &kmsg.MetadataRequest{Version: metadataVersion, Topics: []kmsg.MetadataRequestTopic{{Topic: &k.Topic}}}
 	first := int(k.firstSeed.Load())
 	for i := range k.seeds {
 		seed := (first + i) % len(k.seeds)
-		r := k.with(a, k.seeds[seed], func(l *link) (r model.Result, err error) {
-			response, err := send(l, request, maxMetadataBytes)
+		r := k.exchangeLoggedIn(a, k.seeds[seed], func(l *queueConn) (r model.Result, err error) {
+			response, err := kafkaRoundTrip(l, request, maxMetadataBytes)
 			if err == nil {
-				found, r, err = readLayout(response)
+				found, r, err = readMetadata(response)
 			}
 			return r, err
 		})
@@ -59,9 +59,9 @@ func (k *kafka) discover(a *attempt) (found *layout, failed model.Result) {
 	return nil, failed
 }
 
-// readLayout reads a Metadata response. kmsg would allocate by the lengths that it claims, a hundred bytes for each byte sent.
-func readLayout(response []byte) (*layout, model.Result, error) {
-	in, found := kbin.Reader{Src: response}, &layout{brokers: map[int32]string{}, expires: time.Now().Add(layoutLife)}
+// readMetadata reads a Metadata response. kmsg would allocate by the lengths that it claims, a hundred bytes for each byte sent.
+func readMetadata(response []byte) (*topicMetadata, model.Result, error) {
+	in, found := kbin.Reader{Src: response}, &topicMetadata{brokers: map[int32]string{}, expires: time.Now().Add(metadataMaxAge)}
 	in.Int32() // a throttle, of requests
 	for n := in.ArrayLen(); n > 0 && in.Ok(); n-- {
 		id, host, port := in.Int32(), in.String(), in.Int32()
@@ -80,13 +80,13 @@ func readLayout(response []byte) (*layout, model.Result, error) {
 		in.Span(4 * int(in.ArrayLen())) // replicas
 		in.Span(4 * int(in.ArrayLen())) // those in sync
 		if !in.Ok() || partition < 0 || int(partition) >= len(found.leaders) {
-			return nil, model.Result{}, errGarbled
+			return nil, model.Result{}, errMalformed
 		}
 		found.leaders[partition] = leader
 	}
 	switch {
 	case !in.Ok() || topics != 1:
-		return nil, model.Result{}, errGarbled
+		return nil, model.Result{}, errMalformed
 	case code != 0:
 		return nil, kafkaRefusal(code), nil
 	case len(found.leaders) == 0:

@@ -31,18 +31,18 @@ func mechanismOf(d *model.Destination) (sasl.Mechanism, error) {
 }
 
 // logIn sets the link's loggedIn, or else returns why not.
-func (k *kafka) logIn(a *attempt, l *link) (r model.Result, err error) {
+func (k *kafka) logIn(a *queueAttempt, c *queueConn) (r model.Result, err error) {
 	offer := kmsg.SASLHandshakeResponse{Version: saslHandshakeVersion}
-	if err := ask(l, &kmsg.SASLHandshakeRequest{Version: offer.Version, Mechanism: k.mechanism.Name()}, &offer); err != nil {
+	if err := kafkaCall(c, &kmsg.SASLHandshakeRequest{Version: offer.Version, Mechanism: k.mechanism.Name()}, &offer); err != nil {
 		return r, err
 	}
 	if offer.ErrorCode != 0 {
 		return kafkaRefusal(offer.ErrorCode), nil
 	}
-	session, proof, err := k.mechanism.Authenticate(a.ctx, l.route.host)
+	session, proof, err := k.mechanism.Authenticate(a.ctx, c.route.host)
 	for done := false; err == nil && !done; {
 		var challenge kmsg.SASLAuthenticateResponse
-		switch err := ask(l, &kmsg.SASLAuthenticateRequest{SASLAuthBytes: proof}, &challenge); {
+		switch err := kafkaCall(c, &kmsg.SASLAuthenticateRequest{SASLAuthBytes: proof}, &challenge); {
 		case err != nil:
 			return r, err
 		case challenge.ErrorCode != 0:
@@ -50,18 +50,18 @@ func (k *kafka) logIn(a *attempt, l *link) (r model.Result, err error) {
 		case iterationsOf(challenge.SASLAuthBytes) > maxSCRAMIterations:
 			return failure(model.FaultProtocol, "the broker asks for over %d iterations of SCRAM: set the user's password again with fewer", maxSCRAMIterations), nil
 		}
-		done, proof, err = k.answer(a, session, challenge.SASLAuthBytes)
+		done, proof, err = k.answerChallenge(a, session, challenge.SASLAuthBytes)
 	}
-	l.loggedIn = err == nil
+	c.loggedIn = err == nil
 	return r, err
 }
 
-// answer takes turns at SCRAM's iterations, which cost milliseconds, and which a broker that
+// answerChallenge takes turns at SCRAM's iterations, which cost milliseconds, and which a broker that
 // hangs up can demand for every record. The endpoint's own turn comes first, so that it has
 // only one place in the node's line.
-func (k *kafka) answer(a *attempt, session sasl.Session, challenge []byte) (done bool, proof []byte, err error) {
+func (k *kafka) answerChallenge(a *queueAttempt, session sasl.Session, challenge []byte) (done bool, proof []byte, err error) {
 	if iterationsOf(challenge) > 0 {
-		for _, turns := range []chan struct{}{k.hashing, a.sender.hashing} {
+		for _, turns := range []chan struct{}{k.scramSlot, a.sender.scramSlots} {
 			select {
 			case turns <- struct{}{}:
 				defer func() { <-turns }()

@@ -30,7 +30,7 @@ func TestAgainstKafka(t *testing.T) {
 	client := must(kgo.NewClient(kgo.SeedBrokers(b.Plain), kgo.ConsumeTopics("orders"), kgo.DefaultProduceTopic("orders")))
 	defer client.Close()
 	next := func(t *testing.T) *kgo.Record {
-		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 		defer cancel()
 		for {
 			fetched := client.PollRecords(ctx, 1)

@@ -16,36 +16,36 @@ const (
 	saslHandshakeVersion = 1
 )
 
-// maxResponseBytes is ample for all but metadata, and keeps what kmsg may allocate for a response small.
-const maxResponseBytes = 4 << 10
+// maxKafkaResponseBytes is ample for all but metadata, and keeps what kmsg may allocate for a response small.
+const maxKafkaResponseBytes = 4 << 10
 
-// send returns the body of the response to a request.
-func send(l *link, request kmsg.Request, limit uint32) ([]byte, error) {
-	l.requests++
-	if _, err := l.Write(kmsg.NewRequestFormatter(kmsg.FormatterClientID("hooklane")).AppendRequest(nil, request, l.requests)); err != nil {
+// kafkaRoundTrip returns the body of the response to a request.
+func kafkaRoundTrip(c *queueConn, request kmsg.Request, limit uint32) ([]byte, error) {
+	c.correlationID++
+	if _, err := c.Write(kmsg.NewRequestFormatter(kmsg.FormatterClientID("hooklane")).AppendRequest(nil, request, c.correlationID)); err != nil {
 		return nil, err
 	}
 	var head struct {
 		Size    uint32 // of what follows it
 		Request int32
 	}
-	switch err := binary.Read(l, binary.BigEndian, &head); {
+	switch err := binary.Read(c, binary.BigEndian, &head); {
 	case err != nil:
 		return nil, err
-	case head.Request != l.requests || head.Size < 4:
-		return nil, errGarbled
+	case head.Request != c.correlationID || head.Size < 4:
+		return nil, errMalformed
 	case head.Size > limit:
 		return nil, errOverrun
 	}
 	body := make([]byte, head.Size-4)
-	_, err := io.ReadFull(l, body)
+	_, err := io.ReadFull(c, body)
 	return body, err
 }
 
-func ask(l *link, request kmsg.Request, response kmsg.Response) error {
-	body, err := send(l, request, maxResponseBytes)
+func kafkaCall(c *queueConn, request kmsg.Request, response kmsg.Response) error {
+	body, err := kafkaRoundTrip(c, request, maxKafkaResponseBytes)
 	if err == nil && response.ReadFrom(body) != nil {
-		return errGarbled
+		return errMalformed
 	}
 	return err
 }

@@ -28,7 +28,7 @@ func newPool(limit int, set *metrics.Set) *pool {
 	return p
 }
 
-func (p *pool) put(l *link) {
+func (p *pool) put(l *queueConn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.all.Len() == p.limit {
@@ -50,12 +50,12 @@ func (p *pool) put(l *link) {
 }
 
 // take returns nil if the route has no link that may be used.
-func (p *pool) take(r route) *link {
+func (p *pool) take(r route) *queueConn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for p.routes[r] != nil {
 		l := p.remove(p.routes[r].Front())
-		if l.KeepFor() > 0 && l.broken.Load() == nil {
+		if l.KeepFor() > 0 && l.readErr.Load() == nil {
 			return l
 		}
 		l.Close()
@@ -64,8 +64,8 @@ func (p *pool) take(r route) *link {
 }
 
 // remove takes an element of either list. The caller holds mu.
-func (p *pool) remove(e *list.Element) *link {
-	l := e.Value.(*link)
+func (p *pool) remove(e *list.Element) *queueConn {
+	l := e.Value.(*queueConn)
 	l.timer.Stop()
 	p.all.Remove(l.inAll)
 	if p.routes[l.route].Remove(l.inRoute); p.routes[l.route].Len() == 0 {

@@ -28,7 +28,7 @@ const (
 	responseMessageIDs                                 protowire.Number = 1
 )
 
-var pubSubProtocol = protocol{name: "Pub/Sub, which is gRPC", alpn: "h2", hangUp: "the destination's service_url"}
+var pubSubProtocol = protocol{name: "Pub/Sub, which is gRPC", alpn: "h2", hangUpAdvice: "the destination's service_url"}
 
 type pubSub struct {
 	server  resolver.URL
@@ -36,7 +36,7 @@ type pubSub struct {
 	account serviceAccount
 }
 
-func (p *pubSub) put(a *attempt) model.Result {
+func (p *pubSub) put(a *queueAttempt) model.Result {
 	message := appendField(nil, messageData, a.Body)
 	for _, h := range a.headers() {
 		if len(h.value) > maxAttributeBytes || !utf8.ValidString(h.value) {
@@ -58,15 +58,15 @@ func (p *pubSub) put(a *attempt) model.Result {
 	}
 	method := p.server
 	method.Target = publishMethod
-	return a.over(p.server, pubSubProtocol, func(l *link) (model.Result, error) {
-		answer, err := grpcCall(a.ctx, l, method, http.Header{
+	return a.exchangeWith(p.server, pubSubProtocol, func(c *queueConn) (model.Result, error) {
+		answer, err := grpcCall(a.ctx, c, method, http.Header{
 			"Authorization": {"Bearer " + token}, "User-Agent": {a.sender.egress.UserAgent()}, "X-Goog-Request-Params": {"topic=" + url.QueryEscape(p.topic)},
 		}, request)
 		switch {
 		case err != nil:
 			return model.Result{}, err
 		case answer.code != grpcOK:
-			return pubSubRefusal(answer.code, fmt.Sprintf("gRPC status %d: %s", answer.code, conceal(answer.text, token))), nil
+			return pubSubRefusal(answer.code, fmt.Sprintf("gRPC status %d: %s", answer.code, redact(answer.text, token))), nil
 		}
 		return pubSubReceipt(answer.message)
 	})
@@ -82,26 +82,26 @@ func pubSubReceipt(response []byte) (model.Result, error) {
 			return accepted("messageId " + id), nil
 		}
 	}
-	return model.Result{}, errGarbled
+	return model.Result{}, errMalformed
 }
 
-func pubSubRefusal(code int, said string) model.Result {
+func pubSubRefusal(code int, detail string) model.Result {
 	switch code {
 	case grpcResourceExhausted:
-		return throttled(said)
+		return throttled(detail)
 	case grpcUnauthenticated:
-		return refused(http.StatusUnauthorized, "Google refused the service account's key: check that it has not been deleted or disabled", said)
+		return refused(http.StatusUnauthorized, "Google refused the service account's key: check that it has not been deleted or disabled", detail)
 	case grpcPermissionDenied:
-		return refused(http.StatusForbidden, "the service account may not publish there: give it the role roles/pubsub.publisher on the topic", said)
+		return refused(http.StatusForbidden, "the service account may not publish there: give it the role roles/pubsub.publisher on the topic", detail)
 	case grpcNotFound:
-		return refused(http.StatusNotFound, "the topic does not exist: check its name and project", said)
+		return refused(http.StatusNotFound, "the topic does not exist: check its name and project", detail)
 	case grpcUnavailable:
-		return refused(http.StatusServiceUnavailable, "Pub/Sub is unavailable", said)
+		return refused(http.StatusServiceUnavailable, "Pub/Sub is unavailable", detail)
 	case grpcInvalidArgument, grpcPrecondition:
-		if strings.Contains(said, "too large") {
-			return unfit("the message is larger than Pub/Sub allows: "+makeSmaller, said)
+		if strings.Contains(detail, "too large") {
+			return unfit("the message is larger than Pub/Sub allows: "+makeSmaller, detail)
 		}
-		return refused(http.StatusBadRequest, "Pub/Sub did not take the message: check the topic's schema, KMS key and allowed regions", said)
+		return refused(http.StatusBadRequest, "Pub/Sub did not take the message: check the topic's schema, KMS key and allowed regions", detail)
 	}
-	return refused(http.StatusInternalServerError, "Pub/Sub did not take the message", said)
+	return refused(http.StatusInternalServerError, "Pub/Sub did not take the message", detail)
 }

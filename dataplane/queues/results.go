@@ -14,12 +14,12 @@ func accepted(receipt string) model.Result {
 	return model.Result{StatusCode: http.StatusOK, Snippet: receipt}
 }
 
-func refused(status int, advice, said string) model.Result {
-	return model.Result{StatusCode: status, Message: advice, Snippet: said}
+func refused(status int, advice, detail string) model.Result {
+	return model.Result{StatusCode: status, Message: advice, Snippet: detail}
 }
 
-func throttled(said string) model.Result {
-	return refused(http.StatusTooManyRequests, "the queue is throttled: raise its quota, or set the endpoint's rate_limit", said)
+func throttled(detail string) model.Result {
+	return refused(http.StatusTooManyRequests, "the queue is throttled: raise its quota, or set the endpoint's rate_limit", detail)
 }
 
 func failure(fault model.Fault, format string, args ...any) model.Result {
@@ -27,8 +27,8 @@ func failure(fault model.Fault, format string, args ...any) model.Result {
 }
 
 // unfit ends a delivery whose message the queue would refuse every time.
-func unfit(why, said string) model.Result {
-	return model.Result{Fault: model.FaultUnfit, Message: why, Snippet: said}
+func unfit(why, detail string) model.Result {
+	return model.Result{Fault: model.FaultUnfit, Message: why, Snippet: detail}
 }
 
 const makeSmaller = "have the endpoint take thin payloads or fewer fields, and replay"
@@ -41,12 +41,12 @@ func shuttingDown() model.Result {
 	return model.Result{Fault: model.FaultReset, Message: "the sender was shutting down", LocalFault: true}
 }
 
-// conceal takes secrets out of what a service said. AWS repeats the session token when it doubts a signature.
-func conceal(said string, secrets ...string) string {
+// redact takes secrets out of what a service said. AWS repeats the session token when it doubts a signature.
+func redact(detail string, secrets ...string) string {
 	for _, secret := range secrets {
 		if secret != "" {
-			said = strings.ReplaceAll(said, secret, "********")
+			detail = strings.ReplaceAll(detail, secret, "********")
 		}
 	}
-	return said
+	return detail
 }

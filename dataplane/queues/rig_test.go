@@ -31,9 +31,9 @@ import (
 )
 
 const (
-	patience = time.Minute
-	secret   = "whsec_MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY="
-	host     = "queue.example"
+	testTimeout = time.Minute
+	secret      = "whsec_MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY="
+	host        = "queue.example"
 
 	// awkward would not survive being decoded and encoded again.
 	awkward = `{"z":9007199254740993, "p":1.10,"a":"R&D <b>","b":"\u00e9","c":"é 😀` + "\u2028" + `","d":"x\/y","s":"x\u0000y"}` + "\r\n"
@@ -52,7 +52,7 @@ func must[T any](v T, err error) T {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
@@ -76,7 +76,7 @@ func newRig(t *testing.T, cfg egress.Config) *rig {
 	guard := resolver.NewGuard([]netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}, nil)
 	cfg.Dial.Resolver = must(resolver.New(resolver.Config{Servers: []netip.AddrPort{r.dns.Addr()}, Guard: guard}))
 	t.Cleanup(cfg.Dial.Resolver.Close)
-	cfg.Roots, cfg.AllowHTTP, cfg.Dial.Timeout = r.authority.Pool(), true, patience
+	cfg.Roots, cfg.AllowHTTP, cfg.Dial.Timeout = r.authority.Pool(), true, testTimeout
 	client := must(egress.New(cfg))
 	r.Sender = New(client, metrics.NewSet())
 	t.Cleanup(func() {
@@ -90,7 +90,7 @@ func (r *rig) target(d model.Destination) *Target { return r.prepare(model.Targe
 
 func (r *rig) prepare(t model.Target, timeout time.Duration) *Target {
 	t.Secret = secret
-	return must(r.Prepare(t, cmp.Or(timeout, patience)))
+	return must(r.Prepare(t, cmp.Or(timeout, testTimeout)))
 }
 
 func delivery(id, body string) *model.Delivery {
@@ -177,7 +177,7 @@ func (r *rig) serve(handle http.HandlerFunc) (string, *httptest.Server) {
 }
 
 // listen returns the address of a server that gives each connection to talk.
-func (r *rig) listen(talk func(net.Conn)) string {
+func (r *rig) listen(run func(net.Conn)) string {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	var talking sync.WaitGroup
 	talking.Go(func() {
@@ -185,7 +185,7 @@ func (r *rig) listen(talk func(net.Conn)) string {
 			r.accepted.Add(1)
 			talking.Go(func() {
 				defer conn.Close()
-				talk(conn)
+				run(conn)
 			})
 		}
 	})

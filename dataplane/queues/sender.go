@@ -19,9 +19,9 @@ import (
 
 // Sender sends to destinations. It is safe for concurrent use. The caller bounds the attempts in progress.
 type Sender struct {
-	egress  *egress.Client
-	idle    *pool
-	hashing chan struct{} // holds a token for each SCRAM login that computes
+	egress     *egress.Client
+	idle       *pool
+	scramSlots chan struct{} // holds a token for each SCRAM login that computes
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
@@ -31,7 +31,7 @@ type Sender struct {
 
 // New returns a Sender that borrows connections from client, and keeps up to a sixteenth of its limit idle.
 func New(client *egress.Client, set *metrics.Set) *Sender {
-	s := &Sender{egress: client, idle: newPool(max(1, client.MaxConns()/16), set), hashing: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/4))}
+	s := &Sender{egress: client, idle: newPool(max(1, client.MaxConns()/16), set), scramSlots: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/4))}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
@@ -48,7 +48,7 @@ func (s *Sender) Close() error {
 
 // service puts one message on a queue. It blocks.
 type service interface {
-	put(*attempt) model.Result
+	put(*queueAttempt) model.Result
 }
 
 // Target is where and how to send to one revision of an endpoint.
@@ -106,7 +106,7 @@ func serviceOf(d *model.Destination, servers []resolver.URL) (service, error) {
 // Send makes attempt number n at a delivery, and never blocks. The delivery's body must never change.
 // The attempt is cut short if abort ends.
 func (s *Sender) Send(abort context.Context, to *Target, d *model.Delivery, n int, reporter egress.Reporter) {
-	a := &attempt{Delivery: *d, number: n, sender: s, to: to, started: time.Now(), abort: abort}
+	a := &queueAttempt{Delivery: *d, number: n, sender: s, to: to, started: time.Now(), abort: abort}
 	s.mu.Lock()
 	open := s.ctx.Err() == nil
 	if open {

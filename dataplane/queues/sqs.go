@@ -15,13 +15,13 @@ import (
 // maxSQSBytes counts the body, and each attribute's name, type and value. A queue may allow less.
 const maxSQSBytes = 1 << 20
 
-var groupForm = regexp.MustCompile(`^[!-~]{1,128}$`)
+var groupIDPattern = regexp.MustCompile(`^[!-~]{1,128}$`)
 
 var sendMessage = awsAction{"AmazonSQS.SendMessage", "application/x-amz-json-1.0", func(answer gjson.Result) (model.Result, error) {
 	if id := answer.Get("MessageId").Str; id != "" {
 		return accepted("MessageId " + id), nil
 	}
-	return model.Result{}, errGarbled
+	return model.Result{}, errMalformed
 }}
 
 type sqs struct {
@@ -39,7 +39,7 @@ type sqsMessage struct {
 
 type sqsAttribute struct{ DataType, StringValue string }
 
-func (q sqs) put(a *attempt) model.Result {
+func (q sqs) put(a *queueAttempt) model.Result {
 	m := sqsMessage{QueueURL: q.queueURL, Body: string(a.Body), Attributes: map[string]sqsAttribute{}}
 	if why := unfitForSQS(m.Body); why != "" {
 		return unfit("the body "+why+", which SQS does not take", "")
@@ -56,7 +56,7 @@ func (q sqs) put(a *attempt) model.Result {
 		return tooLarge("SQS", size, maxSQSBytes)
 	}
 	if strings.HasSuffix(q.queueURL, ".fifo") {
-		if m.Group, m.Deduplication = cmp.Or(a.Key, a.EventID), a.runID(); !groupForm.MatchString(m.Group) {
+		if m.Group, m.Deduplication = cmp.Or(a.Key, a.EventID), a.runID(); !groupIDPattern.MatchString(m.Group) {
 			m.Group = digest(m.Group)
 		}
 	}
@@ -64,7 +64,7 @@ func (q sqs) put(a *attempt) model.Result {
 }
 
 // runID is the same for a delivery's retries, which a FIFO queue should drop, but not for a resend or a replay.
-func (a *attempt) runID() string {
+func (a *queueAttempt) runID() string {
 	id := model.DeliveryID(a.Tenant, a.EventID, a.Endpoint)
 	if a.Origin == model.OriginEvent {
 		return id
