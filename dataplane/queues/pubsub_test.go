@@ -2,13 +2,15 @@ package queues
 
 import (
 	"crypto/rsa"
+	"errors"
 	"io"
 	"net"
 	"net/http"
 	"strings"
 	"testing"
 
-	"github.com/golang-jwt/jwt/v5"
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
 	"github.com/tidwall/gjson"
 	"golang.org/x/net/http2"
 
@@ -78,10 +80,13 @@ func TestTheServiceAccountSignsItsOwnToken(t *testing.T) {
 	refusal := r.expect(to, delivery("evt_2", "{}"), verdict{status: http.StatusUnauthorized, words: "service account's key"})
 
 	signed := <-tokens
-	token, err := jwt.Parse(signed, func(*jwt.Token) (any, error) { return key, nil }, jwt.WithValidMethods([]string{"RS256"}), jwt.WithIssuedAt(),
-		jwt.WithExpirationRequired(), jwt.WithAudience("https://pubsub.googleapis.com/"), jwt.WithIssuer(pubsubtest.Account), jwt.WithSubject(pubsubtest.Account))
-	if err != nil || token.Header["kid"] != "key-1" {
-		t.Errorf("the token is %+v: %v", token, err)
+	token := must(jwt.ParseSigned(signed, []jose.SignatureAlgorithm{jose.RS256}))
+	var claims jwt.Claims
+	err := errors.Join(token.Claims(key, &claims), claims.Validate(jwt.Expected{
+		Issuer: pubsubtest.Account, Subject: pubsubtest.Account, AnyAudience: jwt.Audience{"https://pubsub.googleapis.com/"},
+	}))
+	if err != nil || token.Headers[0].KeyID != "key-1" || claims.IssuedAt == nil || claims.Expiry == nil {
+		t.Errorf("the token has %+v and %+v: %v", token.Headers, claims, err)
 	}
 	if refusal.Snippet != "gRPC status 16: not Bearer ********" || <-tokens != signed || r.accepted.Load() != 1 {
 		t.Errorf("over %d connections, got %+v", r.accepted.Load(), refusal)

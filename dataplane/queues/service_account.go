@@ -4,7 +4,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/golang-jwt/jwt/v5"
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
 
 	"hooklane/internal/model"
 )
@@ -16,7 +17,8 @@ const (
 	clockSkew = 5 * time.Minute
 )
 
-// serviceAccount signs its own tokens, which Google's APIs take in place of OAuth's (AIP-4111). So no token server is asked.
+// serviceAccount signs its own JWTs, which Google's APIs take in place of OAuth tokens (AIP-4111).
+// No token server is needed.
 type serviceAccount struct {
 	model.Credentials
 
@@ -31,16 +33,21 @@ func (s *serviceAccount) token() (string, error) {
 	if time.Now().Before(s.renewAt) {
 		return s.signed, nil
 	}
-	key, err := jwt.ParseRSAPrivateKeyFromPEM([]byte(s.Secret))
+	key, err := s.RSAKey()
+	if err != nil {
+		return "", err
+	}
+	options := new(jose.SignerOptions).WithType("JWT").WithHeader("kid", s.KeyID)
+	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.RS256, Key: key}, options)
 	if err != nil {
 		return "", err
 	}
 	issued := time.Now().Add(-clockSkew)
-	token := jwt.NewWithClaims(jwt.SigningMethodRS256, jwt.MapClaims{
-		"iss": s.ID, "sub": s.ID, "aud": pubSubAudience, "iat": issued.Unix(), "exp": issued.Add(tokenLife).Unix(),
-	})
-	token.Header["kid"] = s.KeyID
-	if s.signed, err = token.SignedString(key); err == nil {
+	s.signed, err = jwt.Signed(signer).Claims(jwt.Claims{
+		Issuer: s.ID, Subject: s.ID, Audience: jwt.Audience{pubSubAudience},
+		IssuedAt: jwt.NewNumericDate(issued), Expiry: jwt.NewNumericDate(issued.Add(tokenLife)),
+	}).Serialize()
+	if err == nil {
 		s.renewAt = issued.Add(tokenLife - clockSkew)
 	}
 	return s.signed, err
