@@ -18,6 +18,9 @@ var ErrClosed = errors.New("stream: closed")
 // ErrTooLarge is returned by Produce for a record over its topic's limit.
 var ErrTooLarge = errors.New("stream: record too large")
 
+// ErrDiskFull comes with ctx's error from a Produce that waited for disk space until ctx ended. Nothing was written.
+var ErrDiskFull = errors.New("the disk is nearly full")
+
 // Record is one entry of a topic.
 type Record struct {
 	Topic   string
@@ -209,4 +212,23 @@ type Group struct {
 	// Revoked runs when partitions move away, and no record of theirs follows.
 	// If lost is set, another member may own them already: do not commit.
 	Revoked func(m Member, partitions []Partition, lost bool)
+}
+
+// MaxNoteBytes keeps a Bookmark within the 4 KiB that Kafka allows beside a commit by default.
+const MaxNoteBytes = 3900
+
+// Bookmark lets a group go on beyond records that it has read but not finished.
+//
+// The committed offset stays at the first unfinished record, so a reader that knows nothing of bookmarks
+// loses nothing, and neither does a bookmark that is dropped. Either way some records are only read again.
+type Bookmark struct {
+	Partition Partition
+	Next      int64  // where reading goes on; it is beyond the committed offset
+	Note      string // what is unfinished before Next, in the group's own words; UTF-8, and at most MaxNoteBytes
+}
+
+// Progress is what a member commits.
+type Progress struct {
+	Offsets   Offsets
+	Bookmarks []Bookmark // only of partitions in Offsets
 }

@@ -4,12 +4,18 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
+	"errors"
 	"fmt"
 	"log/slog"
+	"net"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
@@ -116,4 +122,93 @@ func (a access) visit(ctx context.Context, broker string, ask func(context.Conte
 		return errSilent
 	}
 	return err
+}
+
+var (
+	errAddress = errors.New("it is not host:port")
+	errSilent  = errors.New("timed out")
+)
+
+// diagnose returns the fault of TLS or credentials behind err, or nil if the
+// broker may just be down. Brokers hang up on most such faults, but so does a
+// proxy with nothing behind it. So a verdict takes an answer, to a question that
+// carries no password.
+func (a access) diagnose(ctx context.Context, broker string, err error) error {
+	op, _ := errors.AsType[*net.OpError](err)
+	switch {
+	case errors.Is(err, errAddress):
+		return err
+	case errors.Is(err, errSilent), op != nil && op.Op == "dial":
+		return nil
+	case errors.Is(err, kerr.SaslAuthenticationFailed):
+		return fmt.Errorf("it refused user %q: the user name or the password is wrong, or is not set up for %s", a.user, a.mechanism.Name())
+	case errors.Is(err, kerr.IllegalSaslState):
+		return errors.New("this port takes no SASL, but a mechanism is set")
+	}
+	if cause := a.tlsFault(err); cause != nil {
+		return cause
+	}
+
+	offered, err := access{tls: a.tls}.mechanisms(ctx, broker)
+	switch {
+	case err != nil:
+		return a.wrongPort(ctx, broker)
+	case len(offered) == 0:
+	case a.mechanism == nil:
+		return fmt.Errorf("it requires SASL (%s), but no user is set", strings.Join(offered, ", "))
+	case !slices.Contains(offered, a.mechanism.Name()):
+		return fmt.Errorf("it does not offer %s, only %s", a.mechanism.Name(), strings.Join(offered, ", "))
+	}
+	return nil
+}
+
+// tlsFault explains a handshake that one side refused.
+func (a access) tlsFault(err error) error {
+	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+		return errors.New("its certificate is signed by an unknown authority; give that authority's certificate as the CA file")
+	}
+	if invalid, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return fmt.Errorf("its certificate is not valid: %w", invalid.Err)
+	}
+	// crypto/tls has no type for the peer's alerts.
+	alert, _ := errors.AsType[*net.OpError](err)
+	switch {
+	case alert == nil || alert.Op != "remote error":
+		return nil
+	case strings.Contains(alert.Error(), "internal error"), strings.Contains(alert.Error(), "user canceled"):
+		return nil
+	case !strings.Contains(alert.Error(), "certificate"):
+		return fmt.Errorf("it refused the TLS handshake; check its TLS versions, and whether it requires a client certificate (%w)", alert.Err)
+	case len(a.tls.Certificates) == 0 && a.tls.GetClientCertificate == nil:
+		return fmt.Errorf("it requires a client certificate, but none is set (%w)", alert.Err)
+	}
+	return fmt.Errorf("it refused the client certificate, which has expired or is not from an authority that it trusts (%w)", alert.Err)
+}
+
+// wrongPort tries a broker with TLS if that is off, and without if it is on.
+func (a access) wrongPort(ctx context.Context, broker string) error {
+	if a.tls != nil {
+		if _, err := (access{}).mechanisms(ctx, broker); err == nil {
+			return errors.New("this port speaks plain text, but TLS is on")
+		}
+		return nil
+	}
+	secured := access{tls: &tls.Config{}}
+	if _, err := secured.mechanisms(ctx, broker); err == nil || secured.tlsFault(err) != nil {
+		return errors.New("this port speaks TLS, but TLS is off")
+	}
+	return nil
+}
+
+// mechanisms asks for one that does not exist, and is told those that do.
+func (a access) mechanisms(ctx context.Context, broker string) (offered []string, err error) {
+	err = a.visit(ctx, broker, func(ctx context.Context, c *kgo.Client) error {
+		ask := kmsg.SASLHandshakeRequest{Mechanism: "NONE"}
+		answer, err := ask.RequestWith(ctx, c.SeedBrokers()[0])
+		if err == nil && answer.ErrorCode == kerr.UnsupportedSaslMechanism.Code {
+			offered = slices.Sorted(slices.Values(answer.SupportedMechanisms))
+		}
+		return err
+	})
+	return offered, err
 }

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -246,4 +247,45 @@ func (m *member) Close() error {
 		m.s.log.Warn("could not leave the group", "group", m.group.Name, "error", err)
 	}
 	return m.reader.Close()
+}
+
+// Fetched returns how far each partition has been fetched, past transactions'
+// markers too. It may run beside Poll.
+func (m *member) Fetched() stream.Offsets {
+	m.positions.mu.Lock()
+	defer m.positions.mu.Unlock()
+	offsets := make(stream.Offsets, len(m.positions.of))
+	for p, at := range m.positions.of {
+		offsets[p] = at.next
+	}
+	return offsets
+}
+
+// Unassigned returns the partitions that were added to a topic, which now has
+// count of them, and that the group has yet to give to a member. It asks the
+// broker only while there may be some. It may run beside Poll.
+func (m *member) Unassigned(ctx context.Context, topic string, count int32) ([]int32, error) {
+	m.mu.Lock()
+	first := m.sharedOut[topic]
+	m.mu.Unlock()
+	if count <= first {
+		return nil, nil
+	}
+	groups, err := kadm.NewClient(m.s.client).DescribeGroups(ctx, m.group.Name)
+	if err = cmp.Or(err, groups.Error()); err != nil {
+		return nil, fmt.Errorf("describe group %s: %w", m.group.Name, err)
+	}
+	var unassigned []int32
+	assigned := groups.AssignedPartitions()
+	for index := first; index < count; index++ {
+		if !assigned.Lookup(topic, index) {
+			unassigned = append(unassigned, index)
+		}
+	}
+	if len(unassigned) == 0 {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.sharedOut[topic] = count
+	}
+	return unassigned, nil
 }

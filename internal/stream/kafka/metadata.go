@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"strings"
 	"time"
@@ -159,5 +160,24 @@ func (s *Stream) remind(last *time.Time, message, topic string, cause error) {
 	if time.Since(*last) >= remindEvery {
 		s.log.Warn(message, "topic", topic, "error", cause)
 		*last = time.Now()
+	}
+}
+
+// Identity implements stream.Stream. It waits out passing faults.
+func (s *Stream) Identity(ctx context.Context, topic string) (string, error) {
+	for reminded := time.Now(); ; {
+		v, err := s.awaitView(ctx, topic, unknownTopicGrace)
+		switch {
+		case err != nil:
+			return "", err
+		case v.clusterID == "":
+			return "", topicError(topic, errors.New("the broker does not say which cluster it is in"))
+		case v.clusterID != redpandaInitializing:
+			return fmt.Sprintf("%s/%s/%x", v.clusterID, topic, v.id), nil
+		}
+		s.remind(&reminded, "waiting for a topic to be available", topic, errors.New("the cluster has no id yet"))
+		if err := stream.Sleep(ctx, retryPause); err != nil {
+			return "", err
+		}
 	}
 }

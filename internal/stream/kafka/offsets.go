@@ -126,3 +126,8 @@ func (s *Stream) listOffsets(ctx context.Context, topic string, atMillis int64, 
 	}
 	return offsets, nil
 }
+
+// Starts implements stream.Stream. It waits out passing faults.
+func (s *Stream) Starts(ctx context.Context, topic string) (stream.Offsets, error) {
+	return s.awaitOffsets(ctx, topic, logStart, unknownTopicGrace)
+}

@@ -20,6 +20,7 @@ const (
 	inflatedBatchBytes  = 128 << 20
 	fetchWait           = 250 * time.Millisecond
 	pollBytes           = 2 << 20 // a poll ends with the record that takes it past this
+	resumeFetchBytes    = 8 << 20 // suits a reader that is far behind, often on one partition
 	auditInterval       = 5 * time.Second
 )
 

@@ -2,16 +2,12 @@ package kafka
 
 import (
 	"context"
+	"maps"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"hooklane/internal/stream"
 )
-
-// Starts implements stream.Stream. It waits out passing faults.
-func (s *Stream) Starts(ctx context.Context, topic string) (stream.Offsets, error) {
-	return s.awaitOffsets(ctx, topic, logStart, unknownTopicGrace)
-}
 
 // Scan implements stream.Stream. It waits out passing faults, and for a transaction
 // that is open in the range.
@@ -46,4 +42,28 @@ func (s *Stream) Scan(ctx context.Context, p stream.Partition, from, to int64, v
 		r.fetches.EachRecord(func(record *kgo.Record) { from = max(from, record.Offset+1) })
 	}
 	return nil
+}
+
+// SkipGaps implements stream.Stream.
+func (s *Stream) SkipGaps(ctx context.Context, from stream.Offsets) (stream.Offsets, error) {
+	resumed, err := s.ResumeAt(ctx, from.Positions())
+	if err != nil {
+		return nil, err
+	}
+	defer resumed.Close()
+	r, next, found := resumed.(*reader), maps.Clone(from), map[stream.Partition]bool{}
+	for len(found) < len(from) && r.err == nil && ctx.Err() == nil && s.life.Err() == nil {
+		r.fetch(ctx)
+		r.fetches.EachRecord(func(record *kgo.Record) {
+			switch p := (stream.Partition{Topic: record.Topic, Index: record.Partition}); {
+			case found[p]:
+			case record.Attrs.IsControl():
+				next[p] = record.Offset + 1
+			default:
+				next[p], found[p] = record.Offset, true
+				r.client.PauseFetchPartitions(map[string][]int32{p.Topic: {p.Index}})
+			}
+		})
+	}
+	return next, r.err
 }

@@ -2,7 +2,14 @@ package local
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"hooklane/internal/stream"
 )
@@ -104,4 +111,172 @@ func (req *appendRequest) topic(name string) *topic {
 		}
 	}
 	return nil
+}
+
+const (
+	runBytes   = 128 << 10 // a run ends with the record that takes it past this
+	batchBytes = 2 << 20   // no more calls join a batch of this size
+)
+
+// writer is the one goroutine that appends. The calls that arrive during a sync
+// share the next batch, and their records share runs.
+type writer struct {
+	s       *Stream
+	batch   *pebble.Batch
+	tails   map[*topic]*tail
+	probe   kgo.Record // carries a key to the partitioner
+	syncs   *metrics.Counter
+	records *metrics.Counter
+}
+
+// tail is the end of a topic as it will be once the batch is synced.
+type tail struct {
+	*topic
+	partitioner  kgo.TopicPartitioner
+	run          []byte // being filled
+	pendingBytes int64
+	pendingNext  uint64
+	pendingEnds  offsets // nil while the batch has nothing for the topic
+}
+
+func newWriter(s *Stream) *writer {
+	return &writer{
+		s:       s,
+		batch:   s.db.NewBatch(pebble.WithMaxRetainedSizeBytes(2 * batchBytes)),
+		tails:   map[*topic]*tail{},
+		syncs:   s.metrics.GetOrCreateCounter("hooklane_stream_syncs_total"),
+		records: s.metrics.GetOrCreateCounter("hooklane_stream_produced_records_total"),
+	}
+}
+
+func (w *writer) run() {
+	defer w.batch.Close()
+	var (
+		requests []*appendRequest
+		err      error // final, since the tails no longer match the disk
+	)
+	for {
+		select {
+		case first := <-w.s.appends:
+			requests = w.gather(append(requests, first))
+		case <-w.s.closing:
+			return
+		}
+		if err == nil {
+			err = w.write(requests)
+		}
+		for _, req := range requests {
+			req.done <- err
+		}
+		clear(requests)
+		requests = requests[:0]
+	}
+}
+
+func (w *writer) gather(requests []*appendRequest) []*appendRequest {
+	for bytes := requests[0].bytes; bytes < batchBytes; {
+		select {
+		case req := <-w.s.appends:
+			requests = append(requests, req)
+			bytes += req.bytes
+		default:
+			return requests
+		}
+	}
+	return requests
+}
+
+func (w *writer) write(requests []*appendRequest) error {
+	defer w.batch.Reset()
+	now := time.Now()
+	for _, req := range requests {
+		var t *tail
+		for _, r := range req.records {
+			if t == nil || t.name != r.Topic {
+				t = w.tail(req.topic(r.Topic))
+			}
+			if err := w.add(t, r, now); err != nil {
+				return err
+			}
+		}
+		w.records.Add(len(req.records))
+	}
+	for _, t := range w.tails {
+		if err := w.endRun(t, now); err != nil {
+			return err
+		}
+	}
+	if err := w.batch.Commit(pebble.Sync); err != nil {
+		return err
+	}
+	w.syncs.Inc()
+	w.publish()
+	return nil
+}
+
+// tail reads the topic's end without the lock, since only the writer moves it.
+func (w *writer) tail(of *topic) *tail {
+	t := w.tails[of]
+	if t == nil {
+		t = &tail{topic: of, partitioner: kgo.StickyKeyPartitioner(nil).ForTopic(of.name)}
+		w.tails[of] = t
+	}
+	if t.pendingEnds == nil {
+		t.pendingNext, t.pendingEnds = t.next, slices.Clone(t.ends)
+	}
+	return t
+}
+
+func (w *writer) add(t *tail, r stream.Record, now time.Time) error {
+	w.probe.Key = r.Key
+	r.Partition = int32(t.partitioner.Partition(&w.probe, int(t.partitions)))
+	r.Offset = t.pendingEnds[r.Partition]
+	t.pendingEnds[r.Partition]++
+	if r.Time.IsZero() {
+		r.Time = now
+	}
+	if len(t.run) == 0 {
+		t.run = append(t.run, version)
+	}
+	t.run = appendRecord(t.run, &r)
+	// Compaction removes whole runs, so there each record has its own.
+	if t.compact || len(t.run) >= runBytes {
+		return w.endRun(t, now)
+	}
+	return nil
+}
+
+func (w *writer) endRun(t *tail, now time.Time) error {
+	if len(t.run) == 0 {
+		return nil
+	}
+	err := errors.Join(
+		w.batch.Set(numberedKey(kindRun, t.id, t.pendingNext), t.run, nil),
+		w.batch.Set(numberedKey(kindMark, t.id, t.pendingNext), mark{now, t.pendingEnds}.encode(), nil),
+	)
+	t.pendingNext++
+	t.pendingBytes += int64(len(t.run))
+	if t.run = t.run[:0]; cap(t.run) > 4*runBytes {
+		t.run = nil
+	}
+	if sticky, ok := t.partitioner.(kgo.TopicPartitionerOnNewBatch); ok {
+		sticky.OnNewBatch() // moves records without a key to another partition
+	}
+	return err
+}
+
+// publish shows readers what was synced. Pebble itself shows a batch before that.
+func (w *writer) publish() {
+	w.s.mu.Lock()
+	defer w.s.mu.Unlock()
+	for _, t := range w.tails {
+		if t.pendingEnds == nil {
+			continue
+		}
+		t.next, t.ends, t.pendingEnds = t.pendingNext, t.pendingEnds, nil
+		t.keptBytes, t.pendingBytes = t.keptBytes+t.pendingBytes, 0
+		for c := range t.cursors {
+			c.reader.notify()
+		}
+	}
 }
