@@ -20,18 +20,17 @@ func (r *roles) openShared(ctx context.Context) (err error) {
 	r.own = &shared.Nodes{
 		EventLimits: []int{int(f.MaxEventBytes)}, RetryWindow: time.Duration(f.Node.RetryWindow), MaxConcurrency: f.Node.MaxConcurrency,
 	}
-	broker, ok := r.stream.(stream.Broker)
-	if !ok {
+	if r.broker == nil {
 		return nil
 	}
-	r.board, err = shared.Open(ctx, shared.Config{Broker: broker, Prefix: f.Stream.TopicPrefix, Metrics: r.metrics, Logger: r.log})
+	r.board, err = shared.Open(ctx, shared.Config{Broker: r.broker, Prefix: f.Stream.TopicPrefix, Metrics: r.metrics, Logger: r.log})
 	if err != nil {
 		return err
 	}
 	r.closers = append(r.closers, r.board.Close)
 	r.workers = append(r.workers, r.board.Run)
 	if f.runs(roleNode) || r.board.Nodes() == nil {
-		r.own.Sources, err = f.Source.open(ctx, r.stream, f.Stream.TopicPrefix, r.log)
+		r.own.Sources, err = f.Source.open(ctx, r.broker, f.Stream.TopicPrefix, r.log)
 		return err
 	}
 	for _, given := range f.Source.Events.further(f.Stream.TopicPrefix) {

@@ -57,8 +57,7 @@ func (f eventFlags) repeats() intake.RepeatLimits {
 	return intake.RepeatLimits{Window: time.Duration(f.RepeatWindow), Events: f.RepeatEvents}
 }
 
-func (f sourceFlags) open(ctx context.Context, s stream.Stream, prefix string, log *slog.Logger) (source.Set, error) {
-	broker, _ := s.(stream.Broker) // without one, check has let no further topic through
+func (f sourceFlags) open(ctx context.Context, broker stream.Broker, prefix string, log *slog.Logger) (source.Set, error) {
 	sources, err := source.Open(ctx, broker, prefix, f.Events.further(prefix), f.EventsStart)
 	if _, unchosen := errors.AsType[*source.UnchosenError](err); unchosen {
 		return nil, fmt.Errorf("--events-start is required, because %w: earliest sends all that it holds, latest only what comes from now on, "+
