@@ -28,7 +28,7 @@ type brokerFlags struct {
 	BrokerPassword string `name:"broker-password" placeholder:"TEXT" help:"The SASL password. Give it as a variable: other users of a machine can read a command line."`
 }
 
-var topicPrefixForm = regexp.MustCompile(`^[A-Za-z0-9._-]{0,200}$`)
+var topicPrefixPattern = regexp.MustCompile(`^[A-Za-z0-9._-]{0,200}$`)
 
 func (f brokerFlags) usesTLS() bool {
 	return f.BrokerTLS || f.BrokerCAFile != "" || f.BrokerCertFile != ""
@@ -38,7 +38,7 @@ func (f brokerFlags) usesSASL() bool { return f.BrokerSASL != "" && f.BrokerSASL
 
 func (f brokerFlags) check() error {
 	switch {
-	case !topicPrefixForm.MatchString(f.TopicPrefix):
+	case !topicPrefixPattern.MatchString(f.TopicPrefix):
 		return errors.New("--topic-prefix may hold up to 200 letters, digits, dots, hyphens and underscores")
 	case f.BrokerKeyFile != "" && f.BrokerCertFile == "":
 		return errors.New("--broker-key-file needs --broker-cert-file")

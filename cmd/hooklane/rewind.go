@@ -22,8 +22,8 @@ import (
 	"hooklane/internal/window"
 )
 
-// catalogPatience bounds the wait for a config topic that nothing may ever fill.
-const catalogPatience = time.Minute
+// catalogTimeout bounds the wait for a config topic that nothing may ever fill.
+const catalogTimeout = time.Minute
 
 // defaultRewindWindow stands in while no node has stored its --retry-window.
 const defaultRewindWindow = 3 * 24 * time.Hour
@@ -137,7 +137,7 @@ func (c *rewindCommand) followNodes(ctx context.Context, broker stream.Broker, c
 	if len(c.Events.EventsTopic) == 0 {
 		return nil
 	}
-	named := c.Events.further(prefix)
+	named := c.Events.external(prefix)
 	for _, t := range named {
 		if read := cfg.Sources[t.Name]; read != nil && read.String() != t.String() {
 			return fmt.Errorf("--events-topic is %s here, but %s on the nodes: leave it out, or restart a node with the new one first", &t, read)
@@ -150,14 +150,14 @@ func (c *rewindCommand) followNodes(ctx context.Context, broker stream.Broker, c
 }
 
 func (c *rewindCommand) rewind(ctx context.Context, broker stream.Broker, cfg intake.Config) error {
-	syncing, cancel := context.WithTimeout(ctx, catalogPatience)
+	syncing, cancel := context.WithTimeout(ctx, catalogTimeout)
 	defer cancel()
 	if err := cfg.Catalog.Sync(syncing); errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("topic %s is not complete; an api process must fill it first", cfg.Names.Config)
 	} else if err != nil {
 		return err
 	}
-	rewind := intake.Rewind{Broker: broker, To: c.To.at, DryRun: c.DryRun, Progress: func(t intake.Tally) {
+	rewind := intake.Rewind{Broker: broker, To: c.To.at, DryRun: c.DryRun, Progress: func(t intake.RewindStats) {
 		cfg.Logger.Info("rewinding", "records", t.Passed, "of", t.Total, "deliveries", t.Deliveries)
 	}}
 	if c.Tenant != nil {

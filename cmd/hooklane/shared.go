@@ -33,7 +33,7 @@ func (r *roles) openShared(ctx context.Context) (err error) {
 		r.own.Sources, err = f.Source.open(ctx, r.broker, f.Stream.TopicPrefix, r.log)
 		return err
 	}
-	for _, given := range f.Source.Events.further(f.Stream.TopicPrefix) {
+	for _, given := range f.Source.Events.external(f.Stream.TopicPrefix) {
 		if read := r.nodes().Sources[given.Name]; read == nil || read.String() != given.String() {
 			r.log.Warn("--events-topic differs from the nodes', which this process follows", "topic", given.Name)
 		}

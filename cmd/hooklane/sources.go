@@ -33,22 +33,22 @@ func (f eventFlags) check(prefix string, hasBrokers bool) error {
 	}
 	n := stream.NamesFor(prefix)
 	own := []string{n.Events, n.Config, n.Deliveries, n.Retries, n.Outcomes, n.Replies, n.Dead, source.StartsTopic(prefix)}
-	further := f.further(prefix)
-	for i, t := range further {
+	external := f.external(prefix)
+	for i, t := range external {
 		switch {
 		case !hasBrokers:
 			return fmt.Errorf("--events-topic %s needs --brokers: nothing else can write to the topics in the data dir", t.Name)
 		case slices.Contains(own, t.Name):
 			return fmt.Errorf("--events-topic: %s is one of Hooklane's own topics, whose formats are fixed", t.Name)
-		case slices.ContainsFunc(further[:i], func(other source.Topic) bool { return other.Name == t.Name }):
+		case slices.ContainsFunc(external[:i], func(other source.Topic) bool { return other.Name == t.Name }):
 			return fmt.Errorf("--events-topic names %s twice", t.Name)
 		}
 	}
 	return nil
 }
 
-// further leaves out Hooklane's own events topic, which is read whether named or not.
-func (f eventFlags) further(prefix string) []source.Topic {
+// external leaves out Hooklane's own events topic, which is read whether named or not.
+func (f eventFlags) external(prefix string) []source.Topic {
 	own := stream.NamesFor(prefix).Events
 	return slices.DeleteFunc(slices.Clone(f.EventsTopic), func(t source.Topic) bool { return t.Name == own && t.Raw == nil && t.Types == nil })
 }
@@ -58,7 +58,7 @@ func (f eventFlags) repeats() intake.RepeatLimits {
 }
 
 func (f sourceFlags) open(ctx context.Context, broker stream.Broker, prefix string, log *slog.Logger) (source.Set, error) {
-	sources, err := source.Open(ctx, broker, prefix, f.Events.further(prefix), f.EventsStart)
+	sources, err := source.Open(ctx, broker, prefix, f.Events.external(prefix), f.EventsStart)
 	if _, unchosen := errors.AsType[*source.UnchosenError](err); unchosen {
 		return nil, fmt.Errorf("--events-start is required, because %w: earliest sends all that it holds, latest only what comes from now on, "+
 			"and a time what came from then on", err)

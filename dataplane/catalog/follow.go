@@ -40,7 +40,7 @@ type Config struct {
 
 // Run follows the topic until ctx ends. It stops at a record that it cannot
 // read: routing without it could send an event to the wrong place, or nowhere.
-// It also stops if the topic is deleted or made anew. What it holds may then be
+// It also stops if the topic is deleted or recreated. What it holds may then be
 // ahead of a restored database, so only a new Catalog can be trusted.
 func (c *Catalog) Run(ctx context.Context) error {
 	identity, err := c.identity(ctx)

@@ -15,7 +15,7 @@ import (
 	"hooklane/internal/stream/streamtest"
 )
 
-// remade is a local stream whose topic can seem to be made anew.
+// remade is a local stream whose topic can seem to be recreated.
 type remade struct {
 	stream.Stream
 	renamed, emptied atomic.Bool

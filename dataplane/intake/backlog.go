@@ -24,19 +24,19 @@ const (
 
 // backlog holds the partitions' positions and deferred events. It is safe for concurrent use.
 type backlog struct {
-	cfg        *Config
-	allowances *allowances
-	memory     *memory
-	deferred   *metrics.Counter
-	reread     *metrics.Counter // bytes
-	lost       *metrics.Counter
+	cfg         *Config
+	allowances  *allowances
+	memory      *memory
+	deferred    *metrics.Counter
+	rereadBytes *metrics.Counter // bytes
+	lost        *metrics.Counter
 
 	mu         sync.Mutex
 	partitions map[stream.Partition]*partition
-	turns      turns
+	scheduler  scheduler
 	tenants    map[string][]*queue // each has one for each partition in which it is behind
 	refused    map[string]bool     // the tenants that were over their limits at the last look
-	planned    []*read             // and not begun
+	planned    []*reread           // and not begun
 
 	// Those with events that are not in memory.
 	rereadingQueues  int
@@ -53,9 +53,9 @@ type partition struct {
 
 	committed checkpoint // once the partition is known, only checkpoints uses it
 
-	queueCount atomic.Int32
-	leaving    bool // it gets no more turns
-	rewinds    int  // how often its log has lost its end
+	queueCount  atomic.Int32
+	leaving     bool // it gets no more turns
+	truncations int  // how often its log has lost its end
 }
 
 // queue is the deferred events of one tenant in one partition, in order.
@@ -74,9 +74,9 @@ type queue struct {
 	// What its turns have done.
 	routedEvents, routedCost int64
 
-	inLine, inTurn, inRead bool
-	start                  int64 // its place in line
-	weight                 int64
+	scheduled, inTurn, rereading bool
+	virtualStart                 int64 // its place in line
+	weight                       int64
 }
 
 func newBacklog(cfg *Config) *backlog {
@@ -84,9 +84,9 @@ func newBacklog(cfg *Config) *backlog {
 		cfg: cfg, allowances: newAllowances(), memory: newMemory(cfg.MemoryBytes),
 		partitions: map[stream.Partition]*partition{}, changed: make(chan struct{}),
 		tenants: map[string][]*queue{}, rereadingTenants: map[string]int{},
-		deferred: cfg.Metrics.NewCounter("hooklane_events_deferred_total"),
-		reread:   cfg.Metrics.NewCounter("hooklane_deferred_reread_bytes_total"),
-		lost:     cfg.Metrics.GetOrCreateCounter("hooklane_stream_skipped_records_total"),
+		deferred:    cfg.Metrics.NewCounter("hooklane_events_deferred_total"),
+		rereadBytes: cfg.Metrics.NewCounter("hooklane_deferred_reread_bytes_total"),
+		lost:        cfg.Metrics.GetOrCreateCounter("hooklane_stream_skipped_records_total"),
 	}
 	cfg.Metrics.NewGauge("hooklane_deferred_events", func() float64 { return float64(b.events()) })
 	cfg.Metrics.NewGauge("hooklane_deferred_tenants", func() float64 { return float64(len(b.byTenant())) })
@@ -104,8 +104,8 @@ func (q *queue) position() int64 {
 
 func (q *queue) hasUnread() bool { return q.unread < q.end }
 
-// enter returns the partition of a reader's first record.
-func (b *backlog) enter(id stream.Partition, offset int64) *partition {
+// partitionAt returns the partition of a reader's first record.
+func (b *backlog) partitionAt(id stream.Partition, offset int64) *partition {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	p := b.partitions[id]
@@ -113,7 +113,7 @@ func (b *backlog) enter(id stream.Partition, offset int64) *partition {
 		p = b.addPartition(id, offset)
 	}
 	if offset < p.next {
-		b.rewind(p, offset)
+		b.truncate(p, offset)
 	}
 	return p
 }
@@ -125,17 +125,17 @@ func (b *backlog) addPartition(id stream.Partition, next int64) *partition {
 	return p
 }
 
-// rewind follows a broker that has lost the end of a log, and gives its offsets to other records.
+// truncate follows a broker that has lost the end of a log, and gives its offsets to other records.
 // The copies of lost events are still routed.
-func (b *backlog) rewind(p *partition, offset int64) {
+func (b *backlog) truncate(p *partition, offset int64) {
 	p.next = offset
-	p.rewinds++
+	p.truncations++
 	for _, q := range p.queues {
 		for _, e := range q.events {
 			e.position = min(e.position, offset)
 		}
 		b.setUnread(q, min(q.unread, offset), min(q.end, offset))
-		b.review(q)
+		b.reschedule(q)
 	}
 }
 
@@ -146,16 +146,16 @@ func (b *backlog) hasQueue(p *partition, tenant string) bool {
 }
 
 // advance takes over what a reader has deferred. All else that it has read must be with the writer.
-func (b *backlog) advance(passes map[stream.Partition]*pass) {
+func (b *backlog) advance(fetches map[stream.Partition]*fetch) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, pass := range passes {
-		p := pass.partition
-		p.next = pass.next
-		for _, d := range pass.deferred {
+	for _, fetch := range fetches {
+		p := fetch.partition
+		p.next = fetch.next
+		for _, d := range fetch.deferred {
 			q := b.queueOf(p, d.tenant)
 			b.add(q, d)
-			b.review(q)
+			b.reschedule(q)
 		}
 	}
 }
@@ -206,9 +206,9 @@ func (b *backlog) leavesOnTopic(q *queue, r *stream.Record) bool {
 	for _, q := range b.tenants[q.tenant] {
 		held += q.bytes
 	}
-	crowded := freePerCopied*held > b.memory.partBytes-b.memory.copied.Load()
+	memoryIsTight := freePerCopied*held > b.memory.partBytes-b.memory.copied.Load()
 	mayReread := len(b.rereadingTenants) < maxRereading || b.rereadingTenants[q.tenant] > 0
-	return crowded && (mayReread || len(r.Value) > largeEventBytes)
+	return memoryIsTight && (mayReread || len(r.Value) > largeEventBytes)
 }
 
 func (b *backlog) setUnread(q *queue, from, end int64) {
@@ -227,28 +227,28 @@ func (b *backlog) setUnread(q *queue, from, end int64) {
 	}
 }
 
-// review follows every change to a queue: it puts the queue in line, asks for more of its events, or removes it.
-func (b *backlog) review(q *queue) {
+// reschedule follows every change to a queue: it puts the queue in line, asks for more of its events, or removes it.
+func (b *backlog) reschedule(q *queue) {
 	if q.partition.leaving {
 		return
 	}
-	if len(q.events) > 0 && !q.inLine && !q.inTurn {
+	if len(q.events) > 0 && !q.scheduled && !q.inTurn {
 		settings, _ := b.cfg.Catalog.Tenant(q.tenant)
 		q.weight = int64(max(1, settings.Weight))
-		b.turns.join(q, b.allowances.slotOf(q.tenant))
-		b.announce()
+		b.scheduler.enqueue(q, b.allowances.slotOf(q.tenant))
+		b.signalChange()
 	}
-	if q.hasUnread() && q.bytes < b.readBytes()/4 && !q.inRead {
-		q.inRead = true
-		b.planned = append(b.planned, b.planRead(q))
-		b.announce()
+	if q.hasUnread() && q.bytes < b.readBytes()/4 && !q.rereading {
+		q.rereading = true
+		b.planned = append(b.planned, b.planReread(q))
+		b.signalChange()
 	}
-	if len(q.events) == 0 && !q.hasUnread() && !q.inRead {
+	if len(q.events) == 0 && !q.hasUnread() && !q.rereading {
 		b.drop(q)
 	}
 }
 
-func (b *backlog) announce() {
+func (b *backlog) signalChange() {
 	close(b.changed)
 	b.changed = make(chan struct{})
 }
@@ -280,22 +280,22 @@ const (
 	maxDeferredCost  = 16 << 30
 	// acceptAgainAt is the part of those limits at which a refusal ends, so that it does not come and go.
 	acceptAgainAt = 0.75
-	// leastDeferredBytes are allowed however little of one machine's disk is free.
-	leastDeferredBytes = 8 << 20
+	// minDeferredBytes are allowed however little of one machine's disk is free.
+	minDeferredBytes = 8 << 20
 )
 
-// waiting sums up a tenant's queues.
-type waiting struct {
+// tenantBacklog sums up a tenant's queues.
+type tenantBacklog struct {
 	events, bytes int64
 	cost          int64 // if the events are as much work as those before them
 }
 
-func (b *backlog) byTenant() map[string]waiting {
+func (b *backlog) byTenant() map[string]tenantBacklog {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	tenants := map[string]waiting{}
+	tenants := map[string]tenantBacklog{}
 	for tenant, queues := range b.tenants {
-		var sum waiting
+		var sum tenantBacklog
 		for _, q := range queues {
 			events := max(q.waitingEvents, int64(len(q.events)), 1)
 			sum.events += events
@@ -317,7 +317,7 @@ func (b *backlog) events() (n int64) {
 func (b *backlog) overLimit() (over []model.TenantLimit) {
 	maxBytes := int64(maxDeferredBytes)
 	if b.cfg.SpareDiskBytes != nil {
-		maxBytes = min(maxBytes, max(leastDeferredBytes, b.cfg.SpareDiskBytes()/2))
+		maxBytes = min(maxBytes, max(minDeferredBytes, b.cfg.SpareDiskBytes()/2))
 	}
 	tenants, refused := b.byTenant(), map[string]bool{}
 	b.mu.Lock()

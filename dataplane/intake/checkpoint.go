@@ -16,8 +16,8 @@ type checkpoint struct {
 	bookmark stream.Bookmark // zero unless tenants are behind
 }
 
-// behind is a bookmark's note, in JSON: the tenants with deferred events.
-type behind map[string]deferredFrom
+// deferredTenants is a bookmark's note, in JSON: the tenants with deferred events.
+type deferredTenants map[string]deferredFrom
 
 // deferredFrom is the offset to read a tenant's events from, their number, and their KiB. It is an array because notes are small.
 type deferredFrom [3]int64
@@ -26,7 +26,7 @@ func (d deferredFrom) offset() int64 { return d[0] }
 func (d deferredFrom) events() int64 { return d[1] }
 func (d deferredFrom) bytes() int64  { return d[2] << 10 }
 
-func parseBehind(b stream.Bookmark) (tenants behind, ok bool) {
+func parseDeferredTenants(b stream.Bookmark) (tenants deferredTenants, ok bool) {
 	err := json.Unmarshal([]byte(b.Note), &tenants)
 	return tenants, err == nil
 }
@@ -34,10 +34,10 @@ func parseBehind(b stream.Bookmark) (tenants behind, ok bool) {
 // checkpoint returns where another node would go on with the partition.
 func (p *partition) checkpoint() checkpoint {
 	queues := slices.SortedFunc(maps.Values(p.queues), func(a, b *queue) int { return cmp.Compare(a.position(), b.position()) })
-	next, tenants, bytes := p.next, behind{}, len("{}")
+	next, tenants, bytes := p.next, deferredTenants{}, len("{}")
 	for _, q := range queues {
 		from := deferredFrom{q.position(), q.waitingEvents, q.waitingBytes >> 10}
-		entry, _ := json.Marshal(behind{q.tenant: from}) // of a string and numbers
+		entry, _ := json.Marshal(deferredTenants{q.tenant: from}) // of a string and numbers
 		if bytes += len(entry); bytes > stream.MaxNoteBytes {
 			// For the tenants that do not fit, the next reader goes on from an earlier offset, and repeats some events.
 			next = q.position()
@@ -55,7 +55,7 @@ func (p *partition) checkpoint() checkpoint {
 
 // resume is the group's Resume.
 func (b *backlog) resume(bookmark stream.Bookmark) bool {
-	tenants, ok := parseBehind(bookmark)
+	tenants, ok := parseDeferredTenants(bookmark)
 	if !ok {
 		return false
 	}
@@ -69,7 +69,7 @@ func (b *backlog) resume(bookmark stream.Bookmark) bool {
 		q := b.queueOf(p, tenant)
 		q.waitingEvents, q.waitingBytes = from.events(), from.bytes()
 		b.setUnread(q, from.offset(), bookmark.Next)
-		b.review(q)
+		b.reschedule(q)
 	}
 	p.committed = p.checkpoint()
 	return true
@@ -160,5 +160,5 @@ func (c *checkpoints) Forget(ids []stream.Partition) {
 		}
 		delete(b.partitions, id)
 	}
-	b.announce()
+	b.signalChange()
 }

@@ -17,31 +17,31 @@ import (
 
 // expansion is an event on its way to its tenant's endpoints. It can stop before any of them, and go on later.
 type expansion struct {
-	record *stream.Record
-	event  event.Event    // points into record
-	typ    *contract.Type // nil if the catalog lacks it
-	mark   fingerprint
-	span   *trace.Intake // nil unless it is sampled
+	record      *stream.Record
+	event       event.Event    // points into record
+	typ         *contract.Type // nil if the catalog lacks it
+	fingerprint fingerprint
+	span        *trace.Intake // nil unless it is sampled
 
-	// forms is made when it is needed, and points into the buffer of the router that made it.
-	forms      *contract.Event
+	// payloads is made when it is needed, and points into the buffer of the router that made it.
+	payloads   *contract.Event
 	validating time.Duration
 
 	endpoints []*catalog.Endpoint // those that are still to be looked at
 	matched   bool
 	paced     bool // some of its deliveries were beyond its tenant's allowance
-	concluded bool
+	finished  bool
 }
 
 // move points an expansion at a copy of its record.
 func (rt *router) move(x *expansion, copied *stream.Record) {
-	x.record, x.forms = copied, nil
+	x.record, x.payloads = copied, nil
 	x.event, _ = rt.cfg.topicOf(copied).Read(copied, rt.cfg.MaxEventBytes) // the same bytes were read before
 }
 
-// expand makes deliveries until the event is concluded, or the budget is spent.
+// expand makes deliveries until the event is finished, or the budget is spent.
 func (rt *router) expand(ctx context.Context, x *expansion, b *budget) (done bool, err error) {
-	if x.concluded {
+	if x.finished {
 		return true, rt.submitIfFull(ctx)
 	}
 	r, e := x.record, &x.event
@@ -65,13 +65,13 @@ func (rt *router) expand(ctx context.Context, x *expansion, b *budget) (done boo
 		}
 	}
 	if !x.matched {
-		rt.conclude(x, rt.unmatched)
+		rt.finish(x, rt.unmatched)
 		return true, nil
 	}
-	rt.conclude(x, rt.routed)
+	rt.finish(x, rt.routed)
 	// Only now, or an event that is cut short and read again would pass for a repeat of itself.
-	if rt.recent.add(rt.now, x.mark, !x.paced) {
-		rt.crowdedOut.Inc()
+	if rt.repeats.add(rt.now, x.fingerprint, !x.paced) {
+		rt.evictions.Inc()
 	}
 	return true, nil
 }
@@ -80,7 +80,7 @@ func (rt *router) expand(ctx context.Context, x *expansion, b *budget) (done boo
 func (rt *router) fill(d *model.Delivery, x *expansion, to *catalog.Endpoint, b *budget) (taken bool) {
 	e := &x.event
 	// A body of the platform's own needs a spare envelope, which Fill cuts down unless it is bare already.
-	asWritten := x.forms == nil && x.typ == nil && to.Shape == nil && (e.Wrapped() || e.Bare())
+	asWritten := x.payloads == nil && x.typ == nil && to.Shape == nil && (e.Wrapped() || e.Bare())
 	if asWritten {
 		if d.Body == nil {
 			rt.fillAsWritten(d, x.record, e)
@@ -88,7 +88,7 @@ func (rt *router) fill(d *model.Delivery, x *expansion, to *catalog.Endpoint, b 
 		return true
 	}
 	began := time.Now()
-	taken = rt.formsOf(x).Fill(d, to.Shape)
+	taken = rt.payloadsOf(x).Fill(d, to.Shape)
 	b.payForTime(time.Since(began))
 	return taken
 }
@@ -104,14 +104,14 @@ func (rt *router) add(d *model.Delivery, x *expansion, b *budget) {
 	}
 }
 
-// formsOf uses the router's one buffer, so new forms are good until its next event.
-func (rt *router) formsOf(x *expansion) *contract.Event {
-	if x.forms == nil {
+// payloadsOf uses the router's one buffer, so new forms are good until its next event.
+func (rt *router) payloadsOf(x *expansion) *contract.Event {
+	if x.payloads == nil {
 		content := x.event.Content(rt.body, x.record.Time)
 		rt.body = content.Envelope
-		x.forms = contract.NewEvent(x.typ, content, rt.cfg.MaxEventBytes)
+		x.payloads = contract.NewEvent(x.typ, content, rt.cfg.MaxEventBytes)
 	}
-	return x.forms
+	return x.payloads
 }
 
 // fillAsWritten is contract.Event.Fill with no allocation, for an event that no contract bears on.

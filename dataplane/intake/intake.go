@@ -44,19 +44,19 @@ func (c *Config) topics() []string { return append([]string{c.Names.Events}, c.S
 
 // Intake is a member of the intake group.
 type Intake struct {
-	cfg     *Config
-	routing *routerState
-	backlog *backlog
-	writer  *writer
-	lag     *stream.LagMeter
-	joined  atomic.Bool
+	cfg         *Config
+	routerState *routerState
+	backlog     *backlog
+	writer      *writer
+	lag         *stream.LagMeter
+	joined      atomic.Bool
 
 	urgentUntil atomic.Int64 // in Unix nanoseconds; see urgentFor
 }
 
 // New returns an Intake that has not started.
 func New(cfg Config) *Intake {
-	in := &Intake{cfg: &cfg, routing: newRouterState(&cfg), backlog: newBacklog(&cfg), writer: newWriter(&cfg)}
+	in := &Intake{cfg: &cfg, routerState: newRouterState(&cfg), backlog: newBacklog(&cfg), writer: newWriter(&cfg)}
 	in.lag = stream.NewLagMeter(cfg.Metrics, "intake", in.backlog.events)
 	return in
 }
@@ -72,7 +72,7 @@ func (in *Intake) OverLimit() []model.TenantLimit { return in.backlog.overLimit(
 
 // Run routes events until ctx ends, and then settles those in hand. It is called once.
 func (in *Intake) Run(ctx context.Context) (err error) {
-	if in.routing.identities, err = source.Identities(ctx, in.cfg.Stream, in.cfg.topics()); err != nil {
+	if in.routerState.identities, err = source.Identities(ctx, in.cfg.Stream, in.cfg.topics()); err != nil {
 		return err
 	}
 	work, done := stream.Linger(ctx, stopTimeout)
@@ -80,7 +80,7 @@ func (in *Intake) Run(ctx context.Context) (err error) {
 	parts, work := errgroup.WithContext(work)
 
 	// The others serve the readers until those have given up their partitions.
-	serving, dismiss := context.WithCancel(work)
+	serving, stopServing := context.WithCancel(work)
 	serve := func(part func(context.Context) error) {
 		parts.Go(func() error {
 			if err := part(serving); serving.Err() == nil {
@@ -96,7 +96,7 @@ func (in *Intake) Run(ctx context.Context) (err error) {
 		serve(in.newWorker().run)
 	}
 	parts.Go(func() error {
-		defer dismiss()
+		defer stopServing()
 		return in.read(ctx, work)
 	})
 	return parts.Wait()
@@ -105,14 +105,14 @@ func (in *Intake) Run(ctx context.Context) (err error) {
 // read reads until ctx ends, and then has until work ends to settle.
 func (in *Intake) read(ctx, work context.Context) error {
 	commits := &checkpoints{backlog: in.backlog, writer: in.writer, work: work}
-	rounds := in.newRounds()
+	fetches := in.newFetchHandler()
 	consumer := stream.Consumer{
 		Stream: in.cfg.Stream, Group: in.cfg.Names.IntakeGroup, Topics: in.cfg.topics(), Lag: in.lag,
 		Start: in.cfg.Sources.Start, Resume: in.backlog.resume, Tracker: commits, Revoked: commits.revoked,
-		Handle: func(ctx context.Context, records []stream.Record) error { return rounds.handle(ctx, work, records) },
+		Handle: func(ctx context.Context, records []stream.Record) error { return fetches.handle(ctx, work, records) },
 		Joined: func(_ context.Context, member stream.Member) (stopping func()) {
-			rounds.member = member
-			return rounds.resuming.Wait
+			fetches.member = member
+			return fetches.resuming.Wait
 		},
 		Assigned:     func(context.Context, []stream.Partition) { in.joined.Store(true) },
 		CommitFailed: func(err error) { in.cfg.Logger.Warn("could not commit events", "error", err) },

@@ -18,7 +18,7 @@ import (
 	"hooklane/internal/stream/streamtest"
 )
 
-// platform is a rig on brokers, with a further topic of two partitions.
+// platform is a rig on brokers, with an external topic of two partitions.
 type platform struct {
 	*rig
 	broker stream.Broker
@@ -61,11 +61,11 @@ func (p *platform) expect(want string) {
 	}
 }
 
-func (p *platform) rewind(rw Rewind) (tally Tally, logged string) {
+func (p *platform) rewind(rw Rewind) (tally RewindStats, logged string) {
 	var log strings.Builder
 	cfg := p.config()
 	cfg.Logger = slog.New(slog.NewTextHandler(&log, nil))
-	rw.Broker, rw.Progress = p.broker, func(Tally) {}
+	rw.Broker, rw.Progress = p.broker, func(RewindStats) {}
 	tally, err := rw.Run(catalogtest.Patient(p.t), cfg)
 	catalogtest.Must(p.t, err)
 	return tally, log.String()
@@ -118,7 +118,7 @@ func TestRewindRoutesWhatTheNodesHaveRoutedSinceATime(t *testing.T) {
 	committed, err := p.broker.Committed(t.Context(), p.Names.IntakeGroup, p.topic)
 	catalogtest.Must(t, err)
 
-	want := Tally{Passed: 5, Total: 5, Deliveries: 2, Routed: 2, Repeated: 1, Unusable: 1}
+	want := RewindStats{Passed: 5, Total: 5, Deliveries: 2, Routed: 2, Repeated: 1, Unusable: 1}
 	if got, _ := p.rewind(Rewind{To: to, DryRun: true}); got != want {
 		t.Errorf("the dry run gave %+v, want %+v", got, want)
 	}
@@ -174,7 +174,7 @@ func TestRewindDoesNotTakeALongSilenceForMarkers(t *testing.T) {
 	catalogtest.Eventually(t, "the marker is written", func() bool { return p.Count(p.topic) == maxMarkers+1 })
 	p.open(source.Latest)
 
-	rw := Rewind{Broker: p.broker, To: time.Now().Add(-time.Hour), Progress: func(Tally) {}}
+	rw := Rewind{Broker: p.broker, To: time.Now().Add(-time.Hour), Progress: func(RewindStats) {}}
 	if _, err := rw.Run(catalogtest.Patient(t), p.config()); err == nil || !strings.Contains(err.Error(), "must be run again") {
 		t.Errorf("got %v", err)
 	}

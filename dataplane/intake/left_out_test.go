@@ -97,7 +97,7 @@ func TestALaggingIntakeKeepsADeletedTenantsRecordsFromTheNextHolder(t *testing.T
 	catalogtest.Must(t, rt.route(t.Context(), []stream.Record{
 		at(1, -time.Hour, eventOf("x", "t")), at(2, time.Hour, eventOf("y", "t")), at(3, 0, `{"private":`),
 		at(4, 0, eventOf("a", "t")), at(5, -time.Hour, eventOf("b", "t")),
-		at(0, 2*time.Hour, eventOf("c", "t")), // the topic was made anew
+		at(0, 2*time.Hour, eventOf("c", "t")), // the topic was recreated
 	}))
 	if got := r.routes()["we_next"]; got != "abc" || r.counted("erased") != 3 || r.Count(r.Names.Dead) != 0 {
 		t.Errorf("delivered %q; %d are erased and %d dead", got, r.counted("erased"), r.Count(r.Names.Dead))

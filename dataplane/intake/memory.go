@@ -68,19 +68,19 @@ func newMemory(bytes int64) *memory {
 }
 
 // admit waits until a read has room. An event that is larger than a pool takes all of it.
-func (m *memory) admit(ctx context.Context, r *read) error {
+func (m *memory) admit(ctx context.Context, r *reread) error {
 	r.pool, r.room = m.reads, min(max(r.firstBytes, r.wantBytes), m.reads.size)
 	if r.pool.bytes.TryAcquire(r.room) {
 		return nil
 	}
 	if r.lightEvents > 0 {
-		r.pool, r.room = m.reserve, min(max(r.firstBytes, leastReadBytes), m.reserve.size)
+		r.pool, r.room = m.reserve, min(max(r.firstBytes, minReadBytes), m.reserve.size)
 	}
 	return r.pool.bytes.Acquire(ctx, r.room)
 }
 
 // keepReread adds a copy of a record to a read, and reports whether there was room for it.
-func (m *memory) keepReread(r *read, record *stream.Record) bool {
+func (m *memory) keepReread(r *reread, record *stream.Record) bool {
 	size := sizeOf(record)
 	taken := min(size, r.pool.size)
 	if r.taken+taken > r.room || r.pool == m.reserve && len(r.events) == r.lightEvents {

@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// gather is the least time from one fetch to the next, unless more is waiting. A fetch costs
+	// minFetchInterval is the least time from one fetch to the next, unless more is waiting. A fetch costs
 	// round trips however few records it brings, so under load it pays to let them collect.
-	gather = 25 * time.Millisecond
+	minFetchInterval = 25 * time.Millisecond
 	// A fetch with this much in all, or in one partition, has probably left more behind.
 	fullFetchBytes     = 1 << 20
 	fullPartitionBytes = 256 << 10
@@ -31,8 +31,8 @@ const (
 	bytesPerReader = 256 << 10
 )
 
-// rounds hands each fetch to the readers, who divide its partitions between them.
-type rounds struct {
+// fetches hands each fetch to the readers, who divide its partitions between them.
+type fetches struct {
 	*Intake
 	member            stream.Member
 	readers           []*reader
@@ -42,8 +42,8 @@ type rounds struct {
 	resuming          sync.WaitGroup
 }
 
-func (in *Intake) newRounds() *rounds {
-	r := &rounds{Intake: in}
+func (in *Intake) newFetchHandler() *fetches {
+	r := &fetches{Intake: in}
 	for range runtime.GOMAXPROCS(0) {
 		r.readers = append(r.readers, in.newReader())
 	}
@@ -51,7 +51,7 @@ func (in *Intake) newRounds() *rounds {
 }
 
 // handle routes one fetch. It does not wait for the deliveries to be written.
-func (r *rounds) handle(ctx, work context.Context, records []stream.Record) error {
+func (r *fetches) handle(ctx, work context.Context, records []stream.Record) error {
 	fetched := time.Now()
 	if err := r.cfg.Catalog.Sync(ctx); err != nil {
 		return err
@@ -69,14 +69,14 @@ func (r *rounds) handle(ctx, work context.Context, records []stream.Record) erro
 
 	var running errgroup.Group
 	for i, rd := range readers[1:] {
-		running.Go(func() error { return rd.read(work, records, share{i + 1, len(readers)}, spare) })
+		running.Go(func() error { return rd.read(work, records, readerShare{i + 1, len(readers)}, spare) })
 	}
-	err := readers[0].read(work, records, share{0, len(readers)}, spare)
+	err := readers[0].read(work, records, readerShare{0, len(readers)}, spare)
 	if err := cmp.Or(running.Wait(), err); err != nil {
 		return err
 	}
 
-	var largest part
+	var largest fetchSize
 	for _, rd := range readers {
 		if rd.largest.bytes > largest.bytes {
 			largest = rd.largest
@@ -88,7 +88,7 @@ func (r *rounds) handle(ctx, work context.Context, records []stream.Record) erro
 	}
 	// A broker may leave a large batch for a later fetch, so one that is not full says nothing by itself.
 	if !full && !r.lastFull && !r.lags(fetched) {
-		time.Sleep(gather - time.Since(fetched))
+		time.Sleep(minFetchInterval - time.Since(fetched))
 	}
 	r.lastFull = full
 	if r.backlog.overfull() {
@@ -98,7 +98,7 @@ func (r *rounds) handle(ctx, work context.Context, records []stream.Record) erro
 }
 
 // pause stops the fetching until the backlog has memory again. Polling goes on, since partitions move only then.
-func (r *rounds) pause(ctx context.Context) {
+func (r *fetches) pause(ctx context.Context) {
 	if r.paused.Swap(true) {
 		return
 	}
@@ -111,9 +111,9 @@ func (r *rounds) pause(ctx context.Context) {
 	})
 }
 
-func (r *rounds) lags(now time.Time) bool { return now.Sub(r.lagSeen) < behindAfter }
+func (r *fetches) lags(now time.Time) bool { return now.Sub(r.lagSeen) < behindAfter }
 
-func (r *rounds) noteLag(now time.Time) {
+func (r *fetches) noteLag(now time.Time) {
 	if !r.lags(now) {
 		r.lagBegan = now
 	}
@@ -121,7 +121,7 @@ func (r *rounds) noteLag(now time.Time) {
 }
 
 // behindFor returns zero for readers that keep up, as they may with every fetch full.
-func (r *rounds) behindFor(now time.Time) time.Duration {
+func (r *fetches) behindFor(now time.Time) time.Duration {
 	if !r.lags(now) {
 		return 0
 	}
@@ -130,7 +130,7 @@ func (r *rounds) behindFor(now time.Time) time.Duration {
 
 // spare returns what each reader may spend on tenants that are past their allowances. That is
 // nothing while the readers are behind, or while deferred events are waiting for the same capacity.
-func (r *rounds) spare(behind bool, readers int) budget {
+func (r *fetches) spare(behind bool, readers int) budget {
 	if behind || r.backlog.contended() {
 		return budget{}
 	}
@@ -141,29 +141,29 @@ func (r *rounds) spare(behind bool, readers int) budget {
 // for a filter is a single step, which must not keep a reader for long.
 const largeEventBytes = 64 << 10
 
-// share picks one reader's partitions of a fetch.
-type share struct{ index, of int }
+// readerShare picks one reader's partitions of a fetch.
+type readerShare struct{ index, of int }
 
 // reader routes the events of some partitions as they come, or defers them.
 type reader struct {
 	*router
 	backlog *backlog
 
-	passes  map[stream.Partition]*pass // of the fetch in hand
-	largest part                       // of the last fetch
+	fetches map[stream.Partition]*fetch // of the fetch in hand
+	largest fetchSize                   // of the last fetch
 }
 
-// part is what one partition had in a fetch.
-type part struct {
+// fetchSize is what one partition had in a fetch.
+type fetchSize struct {
 	bytes  int
 	newest time.Time // of its last record
 }
 
-// pass is what a reader has done with one partition's records of a fetch.
-type pass struct {
+// fetch is what a reader has done with one partition's records of a fetch.
+type fetch struct {
 	partition *partition
 	next      int64 // after the last record
-	fetched   part
+	fetched   fetchSize
 	deferring map[string]bool // by tenant
 	deferred  []deferral
 }
@@ -176,18 +176,18 @@ type deferral struct {
 }
 
 func (in *Intake) newReader() *reader {
-	return &reader{router: in.routing.newRouter(in.writer), backlog: in.backlog, passes: map[stream.Partition]*pass{}}
+	return &reader{router: in.routerState.newRouter(in.writer), backlog: in.backlog, fetches: map[stream.Partition]*fetch{}}
 }
 
-func (rd *reader) read(ctx context.Context, records []stream.Record, own share, spare budget) error {
-	defer clear(rd.passes)
+func (rd *reader) read(ctx context.Context, records []stream.Record, own readerShare, spare budget) error {
+	defer clear(rd.fetches)
 	rd.begin(time.Now())
 	for i := range records {
 		r := &records[i]
 		if int(r.Partition)%own.of != own.index {
 			continue
 		}
-		if err := rd.take(ctx, rd.passOver(r), r, &spare); err != nil {
+		if err := rd.routeOrDefer(ctx, rd.noteRecord(r), r, &spare); err != nil {
 			return err
 		}
 	}
@@ -195,10 +195,10 @@ func (rd *reader) read(ctx context.Context, records []stream.Record, own share, 
 	if err := rd.submit(ctx); err != nil {
 		return err
 	}
-	rd.backlog.advance(rd.passes)
+	rd.backlog.advance(rd.fetches)
 
-	rd.largest = part{}
-	for _, p := range rd.passes {
+	rd.largest = fetchSize{}
+	for _, p := range rd.fetches {
 		if p.fetched.bytes > rd.largest.bytes {
 			rd.largest = p.fetched
 		}
@@ -206,19 +206,19 @@ func (rd *reader) read(ctx context.Context, records []stream.Record, own share, 
 	return nil
 }
 
-func (rd *reader) passOver(r *stream.Record) *pass {
+func (rd *reader) noteRecord(r *stream.Record) *fetch {
 	id := r.TopicPartition()
-	p := rd.passes[id]
+	p := rd.fetches[id]
 	if p == nil {
-		p = &pass{partition: rd.backlog.enter(id, r.Offset)}
-		rd.passes[id] = p
+		p = &fetch{partition: rd.backlog.partitionAt(id, r.Offset)}
+		rd.fetches[id] = p
 	}
 	p.next = r.Offset + 1
-	p.fetched = part{p.fetched.bytes + r.Bytes(), r.Time}
+	p.fetched = fetchSize{p.fetched.bytes + r.Bytes(), r.Time}
 	return p
 }
 
-func (rd *reader) take(ctx context.Context, p *pass, r *stream.Record, spare *budget) error {
+func (rd *reader) routeOrDefer(ctx context.Context, p *fetch, r *stream.Record, spare *budget) error {
 	if r.Value == nil {
 		return nil
 	}
@@ -250,13 +250,13 @@ func (rd *reader) take(ctx context.Context, p *pass, r *stream.Record, spare *bu
 	return nil
 }
 
-func (p *pass) add(d deferral) {
+func (p *fetch) add(d deferral) {
 	p.deferred = append(p.deferred, d)
 	p.deferAll(d.tenant)
 }
 
 // deferAll defers the tenant's later events of the fetch.
-func (p *pass) deferAll(tenant string) {
+func (p *fetch) deferAll(tenant string) {
 	if p.deferring == nil {
 		p.deferring = map[string]bool{}
 	}

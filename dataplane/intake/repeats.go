@@ -23,22 +23,22 @@ const MaxRepeatEvents = 1 << 28
 // that nobody can aim one event at another. With 96 bits compared along a chain of
 // about one entry, a false match is expected once in 2^96 events.
 type fingerprint struct {
-	high       uint64
-	low, place uint32
-	facts      uint64 // a hash of event.Facts, compared only between events of one name
+	high        uint64
+	low, bucket uint32
+	facts       uint64 // a hash of event.Facts, compared only between events of one name
 }
 
-// novelty is how an event stands to the recent ones.
-type novelty uint8
+// repeatKind is how an event stands to the recent ones.
+type repeatKind uint8
 
 const (
-	newEvent novelty = iota
-	repeat           // a recent event has its name and its facts
-	reusedID         // a recent event has its name, and other facts
+	newEvent repeatKind = iota
+	repeat              // a recent event has its name and its facts
+	reusedID            // a recent event has its name, and other facts
 )
 
-// recent is the last events routed. It is safe for concurrent use. Nil remembers nothing.
-type recent struct {
+// repeatTable is the last events routed. It is safe for concurrent use. Nil remembers nothing.
+type repeatTable struct {
 	seeds  [2]maphash.Seed
 	shards []shard // so that routers seldom wait for each other
 }
@@ -68,15 +68,15 @@ type entry struct {
 	at    model.Millis
 }
 
-// newRecent returns nil if the limits say so.
-func newRecent(l RepeatLimits) *recent {
-	const maxShards, leastShardEvents, eventsPerReserve = 16, 1 << 14, 8
+// newRepeatTable returns nil if the limits say so.
+func newRepeatTable(l RepeatLimits) *repeatTable {
+	const maxShards, minShardEvents, eventsPerReserve = 16, 1 << 14, 8
 	if l.Window <= 0 || l.Events <= 0 {
 		return nil
 	}
-	r := &recent{
+	r := &repeatTable{
 		seeds:  [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
-		shards: make([]shard, min(maxShards, max(1, l.Events/leastShardEvents))),
+		shards: make([]shard, min(maxShards, max(1, l.Events/minShardEvents))),
 	}
 	for i := range r.shards {
 		events := l.Events / len(r.shards)
@@ -92,7 +92,7 @@ func newRing(window time.Duration, events int) ring {
 
 // compare also returns what to add for a new event. deleted is when e's tenant
 // was last deleted, so that the next holder of its id starts with no events.
-func (r *recent) compare(now model.Millis, e *event.Event, deleted model.Millis) (fingerprint, novelty) {
+func (r *repeatTable) compare(now model.Millis, e *event.Event, deleted model.Millis) (fingerprint, repeatKind) {
 	if r == nil {
 		return fingerprint{}, newEvent
 	}
@@ -103,7 +103,7 @@ func (r *recent) compare(now model.Millis, e *event.Event, deleted model.Millis)
 	}{e.Tenant, e.ID, e.Endpoint, deleted}
 	second := maphash.Comparable(r.seeds[1], name)
 	f := fingerprint{
-		high: maphash.Comparable(r.seeds[0], name), low: uint32(second), place: uint32(second >> 32),
+		high: maphash.Comparable(r.seeds[0], name), low: uint32(second), bucket: uint32(second >> 32),
 		facts: maphash.Comparable(r.seeds[0], e.Facts()),
 	}
 	s := r.shardOf(f)
@@ -116,7 +116,7 @@ func (r *recent) compare(now model.Millis, e *event.Event, deleted model.Millis)
 }
 
 // add reports whether it pushed out an event that was still within the window.
-func (r *recent) add(now model.Millis, f fingerprint, reserved bool) (crowded bool) {
+func (r *repeatTable) add(now model.Millis, f fingerprint, reserved bool) (evicted bool) {
 	if r == nil {
 		return false
 	}
@@ -129,9 +129,9 @@ func (r *recent) add(now model.Millis, f fingerprint, reserved bool) (crowded bo
 	return s.all.add(now, f)
 }
 
-func (r *recent) shardOf(f fingerprint) *shard { return &r.shards[f.high%uint64(len(r.shards))] }
+func (r *repeatTable) shardOf(f fingerprint) *shard { return &r.shards[f.high%uint64(len(r.shards))] }
 
-func (r *ring) find(now model.Millis, f fingerprint) novelty {
+func (r *ring) find(now model.Millis, f fingerprint) repeatKind {
 	for n := *r.bucket(f); n >= r.first; {
 		old := r.entry(n)
 		if old.high == f.high && old.low == f.low {
@@ -151,11 +151,11 @@ func (r *ring) find(now model.Millis, f fingerprint) novelty {
 	return newEvent
 }
 
-func (r *ring) add(now model.Millis, f fingerprint) (crowded bool) {
+func (r *ring) add(now model.Millis, f fingerprint) (evicted bool) {
 	slot, newest := r.entry(r.next), r.bucket(f)
 	if r.next-r.first == uint64(len(r.entries)) {
 		r.first++
-		crowded = now.Sub(slot.at) < r.window
+		evicted = now.Sub(slot.at) < r.window
 	}
 	*slot = entry{high: f.high, low: f.low, facts: f.facts, at: now}
 	if *newest >= r.first {
@@ -163,11 +163,11 @@ func (r *ring) add(now model.Millis, f fingerprint) (crowded bool) {
 	}
 	*newest = r.next
 	r.next++
-	return crowded
+	return evicted
 }
 
 func (r *ring) bucket(f fingerprint) *uint64 {
-	return &r.newest[uint64(f.place)*uint64(len(r.newest))>>32]
+	return &r.newest[uint64(f.bucket)*uint64(len(r.newest))>>32]
 }
 
 func (r *ring) entry(n uint64) *entry { return &r.entries[n%uint64(len(r.entries))] }

@@ -22,7 +22,7 @@ func TestRecentAgreesWithAList(t *testing.T) {
 	for seed := range uint64(50) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		limits := RepeatLimits{Window: time.Duration(1+random.IntN(60)) * time.Millisecond, Events: 1 + random.IntN(20)}
-		r, list := newRecent(limits), []noted(nil)
+		r, list := newRepeatTable(limits), []noted(nil)
 		for now := model.Millis(1); now < 2000; now += model.Millis(random.IntN(3)) {
 			fresh := func(n noted) bool { return now.Sub(n.at) < limits.Window }
 			e := event.Event{Tenant: "m", ID: strconv.Itoa(random.IntN(30))}
@@ -32,9 +32,9 @@ func TestRecentAgreesWithAList(t *testing.T) {
 				t.Fatalf("seed %d at %d: has(%s) is %v, with %v", seed, now, e.ID, got, list)
 			}
 			if !got {
-				crowded := len(list) == limits.Events && fresh(list[0])
-				if r.add(now, mark, false) != crowded {
-					t.Fatalf("seed %d at %d: add did not report %v", seed, now, crowded)
+				evicted := len(list) == limits.Events && fresh(list[0])
+				if r.add(now, mark, false) != evicted {
+					t.Fatalf("seed %d at %d: add did not report %v", seed, now, evicted)
 				}
 				list = append(list[max(0, len(list)+1-limits.Events):], noted{e.ID, now})
 			}
@@ -83,7 +83,7 @@ func TestWhatCountsAsARepeatWithinOneFetch(t *testing.T) {
 }
 
 func TestAFloodDoesNotPushOutASmallTenantsEvents(t *testing.T) {
-	r, quiet := newRecent(RepeatLimits{Window: time.Hour, Events: 100}), &event.Event{Tenant: "quiet", ID: "a"}
+	r, quiet := newRepeatTable(RepeatLimits{Window: time.Hour, Events: 100}), &event.Event{Tenant: "quiet", ID: "a"}
 	mark, _ := r.compare(1, quiet, 0)
 	r.add(1, mark, true)
 	for n := range 1000 {
@@ -99,7 +99,7 @@ func TestRepeatsCanBeLetThrough(t *testing.T) {
 	r := newRig(t)
 	r.subscribe("we_a", "*")
 	rt := r.router()
-	rt.recent = newRecent(RepeatLimits{Events: 10})
+	rt.repeats = newRepeatTable(RepeatLimits{Events: 10})
 	catalogtest.Must(t, rt.route(t.Context(), fetchOf("m", eventOf("a", "t"), eventOf("a", "t"))))
 	if got := r.routes()["we_a"]; got != "aa" {
 		t.Errorf("delivered %q", got)

@@ -13,8 +13,8 @@ import (
 
 const (
 	// A read brings between these many bytes of a queue's events, or one event that is larger.
-	leastReadBytes = 256 << 10
-	mostReadBytes  = 4 << 20
+	minReadBytes = 256 << 10
+	maxReadBytes = 4 << 20
 	// maxPassedBytes of other tenants' records end a read, so that a sparse queue gives up its memory in time.
 	maxPassedBytes = 64 << 20
 	// lightCost is about the most work that one read may bring into the reserve.
@@ -23,11 +23,11 @@ const (
 	shortLogWait = time.Second
 )
 
-// read is the fetching of a queue's next events from their topic.
-type read struct {
-	queue     *queue
-	from, end int64
-	rewinds   int // of the partition, when it was planned
+// reread is the fetching of a queue's next events from their topic.
+type reread struct {
+	queue       *queue
+	from, end   int64
+	truncations int // of the partition, when it was planned
 
 	firstBytes int64 // of the first event; zero if that is not known
 	wantBytes  int64
@@ -48,16 +48,16 @@ type read struct {
 
 // readBytes returns how much to read at once. The queues together take about half of the memory for it.
 func (b *backlog) readBytes() int64 {
-	return min(max(leastReadBytes, b.memory.partBytes/int64(2*max(1, b.rereadingQueues))), mostReadBytes)
+	return min(max(minReadBytes, b.memory.partBytes/int64(2*max(1, b.rereadingQueues))), maxReadBytes)
 }
 
-// planRead is called with the lock held.
-func (b *backlog) planRead(q *queue) *read {
-	r := &read{
-		queue: q, from: q.unread, end: q.end, rewinds: q.partition.rewinds, next: q.unread,
+// planReread is called with the lock held.
+func (b *backlog) planReread(q *queue) *reread {
+	r := &reread{
+		queue: q, from: q.unread, end: q.end, truncations: q.partition.truncations, next: q.unread,
 		firstBytes: q.unreadBytes, wantBytes: b.readBytes(),
 	}
-	if b.turns.rested(b.allowances.slotOf(q.tenant)) {
+	if b.scheduler.isIdle(b.allowances.slotOf(q.tenant)) {
 		_, endpoints := b.cfg.Catalog.Tenant(q.tenant)
 		r.lightEvents = int(lightCost / (window.Cost(int(q.unreadBytes)) * int64(max(1, len(endpoints)))))
 	}
@@ -80,7 +80,7 @@ func (b *backlog) rereadAll(ctx context.Context) error {
 }
 
 // refill carries out a read, and hands its events to the queue.
-func (b *backlog) refill(ctx context.Context, r *read) error {
+func (b *backlog) refill(ctx context.Context, r *reread) error {
 	err := b.fetch(ctx, r)
 	if err == nil {
 		// Another node may have read these first, so this one has yet to make sure of their config.
@@ -90,8 +90,8 @@ func (b *backlog) refill(ctx context.Context, r *read) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	q, p := r.queue, r.queue.partition
-	q.inRead = false
-	if err != nil || p.leaving || p.rewinds != r.rewinds {
+	q.rereading = false
+	if err != nil || p.leaving || p.truncations != r.truncations {
 		b.memory.release(r.events)
 	} else {
 		q.events = append(q.events, r.events...)
@@ -102,11 +102,11 @@ func (b *backlog) refill(ctx context.Context, r *read) error {
 	if err != nil {
 		return fmt.Errorf("read deferred events of %s again: %w", p.id.Topic, err)
 	}
-	b.review(q)
+	b.reschedule(q)
 	return nil
 }
 
-func (b *backlog) fetch(ctx context.Context, r *read) error {
+func (b *backlog) fetch(ctx context.Context, r *reread) error {
 	if err := b.memory.admit(ctx, r); err != nil {
 		return err
 	}
@@ -134,7 +134,7 @@ func (b *backlog) fetch(ctx context.Context, r *read) error {
 }
 
 // scan copies the queue's events while they fit in the read's room, and reports whether the range has any record.
-func (b *backlog) scan(ctx context.Context, r *read) (found bool, err error) {
+func (b *backlog) scan(ctx context.Context, r *reread) (found bool, err error) {
 	if err := r.pool.scans.Acquire(ctx, 1); err != nil {
 		return false, err
 	}
@@ -143,7 +143,7 @@ func (b *backlog) scan(ctx context.Context, r *read) (found bool, err error) {
 	p, first, passed := r.queue.partition.id, r.end, 0
 	err = b.cfg.Stream.Scan(ctx, p, r.from, r.end, func(record *stream.Record) bool {
 		first = min(first, record.Offset)
-		b.reread.Add(record.Bytes())
+		b.rereadBytes.Add(record.Bytes())
 		if record.Value == nil || b.cfg.tenantOf(record) != r.queue.tenant {
 			r.next = record.Offset + 1
 			passed += record.Bytes()

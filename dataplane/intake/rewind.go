@@ -31,11 +31,11 @@ type Rewind struct {
 	To       time.Time
 	Tenant   string // if set, the only one to route for
 	DryRun   bool   // count, and write nothing
-	Progress func(Tally)
+	Progress func(RewindStats)
 }
 
-// Tally is how far a rewind has come.
-type Tally struct {
+// RewindStats is how far a rewind has come.
+type RewindStats struct {
 	Passed, Total int64 // offsets
 	Deliveries    uint64
 	// Events, by what became of them.
@@ -46,18 +46,18 @@ type Tally struct {
 type rewinder struct {
 	*Rewind
 	router      *router
-	deferred    map[stream.Partition]behind // the nodes have yet to route these
-	next, until stream.Offsets              // of the partitions that are not finished
+	deferred    map[stream.Partition]deferredTenants // the nodes have yet to route these
+	next, until stream.Offsets                       // of the partitions that are not finished
 	total       int64
 }
 
-// discard takes the place of the stream in a dry run.
-type discard struct {
+// dryRunStream takes the place of the stream in a dry run.
+type dryRunStream struct {
 	stream.Stream
 	window *window.Window
 }
 
-func (d discard) Produce(_ context.Context, records []stream.Record) error {
+func (d dryRunStream) Produce(_ context.Context, records []stream.Record) error {
 	var partitioner stream.Partitioner
 	for i := range records {
 		records[i].Partition = partitioner.Of(records[i].Key, d.window.Partitions())
@@ -68,25 +68,25 @@ func (d discard) Produce(_ context.Context, records []stream.Record) error {
 
 // Run needs cfg.Catalog to be running. The tally is good after an error too,
 // though the last of its deliveries may not have been written.
-func (rw *Rewind) Run(ctx context.Context, cfg Config) (_ Tally, err error) {
+func (rw *Rewind) Run(ctx context.Context, cfg Config) (_ RewindStats, err error) {
 	if rw.DryRun {
-		cfg.Stream = discard{window: cfg.Window}
+		cfg.Stream = dryRunStream{window: cfg.Window}
 	}
 	state := newRouterState(&cfg)
 	if state.identities, err = source.Identities(ctx, rw.Broker, cfg.topics()); err != nil {
-		return Tally{}, err
+		return RewindStats{}, err
 	}
 	w := &rewinder{
 		Rewind: rw, router: state.newRouter(newWriter(&cfg)),
-		next: stream.Offsets{}, until: stream.Offsets{}, deferred: map[stream.Partition]behind{},
+		next: stream.Offsets{}, until: stream.Offsets{}, deferred: map[stream.Partition]deferredTenants{},
 	}
 	for _, topic := range cfg.topics() {
 		if err := w.plan(ctx, topic); err != nil {
-			return Tally{}, err
+			return RewindStats{}, err
 		}
 	}
 	err = w.router.writer.serve(ctx, w.read)
-	return w.tally(), err
+	return w.stats(), err
 }
 
 // plan finds a topic's ranges, and warns where they are not what the time suggests.
@@ -109,7 +109,7 @@ func (w *rewinder) plan(ctx context.Context, topic string) error {
 		return err
 	}
 	for _, b := range bookmarks {
-		if tenants, ok := parseBehind(b); ok {
+		if tenants, ok := parseDeferredTenants(b); ok {
 			committed[b.Partition], w.deferred[b.Partition] = b.Next, tenants
 		}
 	}
@@ -154,7 +154,7 @@ func (w *rewinder) read(ctx context.Context) error {
 	var reported time.Time
 	for len(w.next) > 0 {
 		if time.Since(reported) >= progressInterval {
-			w.Progress(w.tally())
+			w.Progress(w.stats())
 			reported = time.Now()
 		}
 		records, err := w.poll(ctx, reader)
@@ -278,9 +278,9 @@ func expandPaced(ctx context.Context, rt *router, x *expansion, b *budget) error
 	}
 }
 
-func (w *rewinder) tally() Tally {
+func (w *rewinder) stats() RewindStats {
 	rt := w.router
-	t := Tally{
+	t := RewindStats{
 		Passed: w.total, Total: w.total, Deliveries: rt.deliveries.Get(), Routed: rt.routed.count.Get(),
 		Unmatched: rt.unmatched.count.Get(), Early: rt.early.count.Get(), Repeated: rt.repeated.count.Get(), Unusable: rt.unusable.count.Get(),
 		Excluded: rt.excluded.count.Get(), Erased: rt.erased.count.Get(),

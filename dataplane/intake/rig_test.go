@@ -74,7 +74,7 @@ func (s dispatching) Produce(ctx context.Context, records []stream.Record) error
 	for _, record := range records {
 		s.rig.tenants.Write(record.Key[:min(1, len(record.Key))])
 	}
-	return discard{window: s.window}.Produce(ctx, records)
+	return dryRunStream{window: s.window}.Produce(ctx, records)
 }
 
 // written returns the first letter of each delivery's endpoint, in the order of writing.

@@ -31,12 +31,12 @@ var (
 // routerState is what all routers share.
 type routerState struct {
 	cfg        *Config
-	recent     *recent
+	repeats    *repeatTable
 	identities map[string]string // by topic
 
 	routed, unmatched, unusable, early, repeated result
 	excluded, erased                             result
-	deliveries, filtered, crowdedOut             *metrics.Counter
+	deliveries, filtered, evictions              *metrics.Counter
 }
 
 // result is one of the things that can become of a record.
@@ -50,12 +50,12 @@ func newRouterState(cfg *Config) *routerState {
 		return result{name, cfg.Metrics.NewCounter(`hooklane_events_total{result="` + name + `"}`)}
 	}
 	return &routerState{
-		cfg: cfg, recent: newRecent(cfg.Repeats),
+		cfg: cfg, repeats: newRepeatTable(cfg.Repeats),
 		routed: events("routed"), unmatched: events("unmatched"), unusable: events("unusable"),
 		early: events("early"), repeated: events("repeated"), excluded: events("excluded"), erased: events("erased"),
 		deliveries: cfg.Metrics.NewCounter("hooklane_deliveries_total"),
 		filtered:   cfg.Metrics.NewCounter("hooklane_deliveries_filtered_total"),
-		crowdedOut: cfg.Metrics.NewCounter("hooklane_repeat_window_evictions_total"),
+		evictions:  cfg.Metrics.NewCounter("hooklane_repeat_window_evictions_total"),
 	}
 }
 
@@ -119,11 +119,11 @@ func (c *Config) topicOf(r *stream.Record) *source.Topic {
 // tenantOf is much quicker than reading the event. It is empty if the record names no tenant.
 func (c *Config) tenantOf(r *stream.Record) string { return c.topicOf(r).PeekTenant(r) }
 
-// open reads a live record into x, and checks it. If it is to make no delivery, x is concluded.
+// open reads a live record into x, and checks it. If it is to make no delivery, x is finished.
 func (rt *router) open(x *expansion, r *stream.Record) {
 	x.record, x.span = r, rt.cfg.Tracer.Begin(r)
 	if s := rt.cfg.Sources[r.Topic]; s != nil && routing.TooEarly(model.MillisOf(r.Time), s.From) {
-		rt.conclude(x, rt.early)
+		rt.finish(x, rt.early)
 	} else if why := rt.admit(x, rt.parse(x)); why != nil {
 		rt.reject(x, why)
 		rt.deadLetter(x, why)
@@ -143,7 +143,7 @@ func (rt *router) parse(x *expansion) (err error) {
 // any other its tenant's endpoints. It returns an error if the event is unusable, which the caller must reject.
 func (rt *router) admit(x *expansion, parseErr error) error {
 	if errors.Is(parseErr, source.ErrExcluded) {
-		rt.conclude(x, rt.excluded)
+		rt.finish(x, rt.excluded)
 		return nil
 	}
 	if parseErr != nil {
@@ -153,11 +153,11 @@ func (rt *router) admit(x *expansion, parseErr error) error {
 	named := func(to *catalog.Endpoint) bool { return routing.Names(x.event.Endpoint, to.ID) }
 	switch {
 	case rt.isErased(x.record, tenant.Erasure): // before the dead letters, which would be another copy
-		rt.conclude(x, rt.erased)
+		rt.finish(x, rt.erased)
 	case parseErr != nil:
 		return parseErr
 	case routing.TooEarly(model.MillisOf(x.record.Time), tenant.DeliverFrom):
-		rt.conclude(x, rt.early)
+		rt.finish(x, rt.early)
 	case x.event.Endpoint != "" && !slices.ContainsFunc(endpoints, named):
 		return errNoSuchEndpoint
 	default:
@@ -171,25 +171,25 @@ func (rt *router) admit(x *expansion, parseErr error) error {
 func (rt *router) check(x *expansion, tenantDeleted model.Millis) error {
 	if x.typ = rt.types.Type(x.event.Type); x.typ != nil && x.typ.Validate {
 		began := time.Now()
-		err := rt.formsOf(x).Validate()
+		err := rt.payloadsOf(x).Validate()
 		x.validating = time.Since(began)
 		if err != nil {
 			return err
 		}
 	}
-	var found novelty
-	x.mark, found = rt.recent.compare(rt.now, &x.event, tenantDeleted)
+	var found repeatKind
+	x.fingerprint, found = rt.repeats.compare(rt.now, &x.event, tenantDeleted)
 	if found == reusedID {
 		return errIDReused
 	}
 	if found == repeat {
-		rt.conclude(x, rt.repeated)
+		rt.finish(x, rt.repeated)
 	}
 	return nil
 }
 
-func (rt *router) conclude(x *expansion, r result) {
-	x.concluded = true
+func (rt *router) finish(x *expansion, r result) {
+	x.finished = true
 	r.count.Inc()
 	if x.span != nil {
 		x.span.Conclude(r.name, r == rt.unusable)
@@ -204,7 +204,7 @@ func (rt *router) isErased(r *stream.Record, e *model.Erasure) bool {
 // reject concludes an event that is unusable.
 func (rt *router) reject(x *expansion, why error) {
 	r := x.record
-	rt.conclude(x, rt.unusable)
+	rt.finish(x, rt.unusable)
 	// Each power of two is logged, so that a topic full of them cannot flood the log.
 	if n := rt.unusable.count.Get(); n&(n-1) == 0 {
 		rt.cfg.Logger.Warn("an event cannot be used",

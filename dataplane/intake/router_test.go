@@ -198,7 +198,7 @@ func TestRoutingAllocations(t *testing.T) {
 				"mapped": {Topic: source.Topic{Raw: &event.Mapping{Type: kind}}},
 			}
 			rt := r.router()
-			rt.cfg.Stream = discard{window: rt.cfg.Window}
+			rt.cfg.Stream = dryRunStream{window: rt.cfg.Window}
 			var records []stream.Record
 			for i := range (runs + 1) * events {
 				record := recordOf(fmt.Sprint("evt_", i))

@@ -5,24 +5,24 @@ import (
 	"context"
 )
 
-// turns is a line of queues in which tenants get equal work for equal weights: start-time fair queueing.
+// scheduler is a line of queues in which tenants get equal work for equal weights: start-time fair queueing.
 // Its clock is the work that a tenant of weight 1 could have had so far. A tenant that has
 // had none lately starts at the present, and so goes before all who have just had a turn.
-type turns struct {
-	line     line
+type scheduler struct {
+	waiting  queueHeap
 	weight   int64 // of the queues in line
 	clock    int64
 	finished [tenantSlots]int64 // when each tenant's last turn ends, on that clock
 }
 
-func (t *turns) join(q *queue, slot int) {
-	q.inLine, q.start = true, max(t.clock, t.finished[slot])
+func (t *scheduler) enqueue(q *queue, slot int) {
+	q.scheduled, q.virtualStart = true, max(t.clock, t.finished[slot])
 	t.weight += q.weight
-	heap.Push(&t.line, q)
+	heap.Push(&t.waiting, q)
 }
 
-// rested reports whether a tenant would start at the present.
-func (t *turns) rested(slot int) bool { return t.finished[slot] <= t.clock }
+// isIdle reports whether a tenant would start at the present.
+func (t *scheduler) isIdle(slot int) bool { return t.finished[slot] <= t.clock }
 
 // turn is a worker's hold on a queue.
 type turn struct {
@@ -39,27 +39,27 @@ type turn struct {
 func (b *backlog) contended() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return len(b.turns.line) > 0
+	return len(b.scheduler.waiting) > 0
 }
 
 func (b *backlog) awaitWork(ctx context.Context) error {
-	return b.await(ctx, func() bool { return len(b.turns.line) > 0 })
+	return b.await(ctx, func() bool { return len(b.scheduler.waiting) > 0 })
 }
 
 // nextTurn returns nil if no queue is waiting.
 func (b *backlog) nextTurn() *turn {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for t := &b.turns; len(t.line) > 0; {
-		q := heap.Pop(&t.line).(*queue)
-		q.inLine = false
+	for t := &b.scheduler; len(t.waiting) > 0; {
+		q := heap.Pop(&t.waiting).(*queue)
+		q.scheduled = false
 		t.weight -= q.weight
 		switch slot := b.allowances.slotOf(q.tenant); {
 		case q.partition.leaving:
-		case t.finished[slot] > q.start: // the tenant has had a turn in another partition since
-			t.join(q, slot)
+		case t.finished[slot] > q.virtualStart: // the tenant has had a turn in another partition since
+			t.enqueue(q, slot)
 		default:
-			t.clock, q.inTurn = max(t.clock, q.start), true
+			t.clock, q.inTurn = max(t.clock, q.virtualStart), true
 			t.finished[slot] = t.clock + 1 // so that the tenant's other queues go behind newcomers
 			return &turn{queue: q, events: q.events, share: float64(q.weight) / float64(q.weight+t.weight)}
 		}
@@ -73,16 +73,16 @@ func (b *backlog) endTurns(turns []*turn, submitted bool) {
 	defer b.mu.Unlock()
 	for _, t := range turns {
 		q := t.queue
-		b.turns.finished[b.allowances.slotOf(q.tenant)] += t.cost / q.weight
+		b.scheduler.finished[b.allowances.slotOf(q.tenant)] += t.cost / q.weight
 		if submitted {
 			b.remove(q, t.routed)
 			q.routedEvents += int64(t.routed)
 			q.routedCost += t.cost
 		}
 		q.inTurn = false
-		b.review(q)
+		b.reschedule(q)
 	}
-	b.announce()
+	b.signalChange()
 }
 
 // remove drops the first n events of a queue.
@@ -98,15 +98,15 @@ func (b *backlog) remove(q *queue, n int) {
 	q.events = q.events[n:]
 }
 
-// line is a heap of queues, by their starts.
-type line []*queue
+// queueHeap is a heap of queues, by their starts.
+type queueHeap []*queue
 
-func (l line) Len() int           { return len(l) }
-func (l line) Less(i, j int) bool { return l[i].start < l[j].start }
-func (l line) Swap(i, j int)      { l[i], l[j] = l[j], l[i] }
-func (l *line) Push(q any)        { *l = append(*l, q.(*queue)) }
+func (l queueHeap) Len() int           { return len(l) }
+func (l queueHeap) Less(i, j int) bool { return l[i].virtualStart < l[j].virtualStart }
+func (l queueHeap) Swap(i, j int)      { l[i], l[j] = l[j], l[i] }
+func (l *queueHeap) Push(q any)        { *l = append(*l, q.(*queue)) }
 
-func (l *line) Pop() any {
+func (l *queueHeap) Pop() any {
 	last := len(*l) - 1
 	q := (*l)[last]
 	(*l)[last], *l = nil, (*l)[:last]

@@ -307,7 +307,7 @@ func TestCostlyFiltersCountTowardTheLimit(t *testing.T) {
 	r := newRig(t)
 	cfg := r.config()
 	b := newBacklog(&cfg)
-	q := b.queueOf(b.enter(stream.Partition{}, 0), "acme")
+	q := b.queueOf(b.partitionAt(stream.Partition{}, 0), "acme")
 	q.waitingEvents, q.routedEvents, q.routedCost = 10_000, 100, costOf(100*time.Millisecond)
 	if over := b.overLimit(); len(over) > 0 {
 		t.Errorf("ten seconds of work gave %v", over)

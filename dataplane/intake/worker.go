@@ -23,7 +23,7 @@ type worker struct {
 }
 
 func (in *Intake) newWorker() *worker {
-	return &worker{router: in.routing.newRouter(in.writer), backlog: in.backlog, urgentUntil: &in.urgentUntil}
+	return &worker{router: in.routerState.newRouter(in.writer), backlog: in.backlog, urgentUntil: &in.urgentUntil}
 }
 
 func (w *worker) run(ctx context.Context) error {
@@ -31,14 +31,14 @@ func (w *worker) run(ctx context.Context) error {
 		if err := w.backlog.awaitWork(ctx); err != nil {
 			return err
 		}
-		if err := w.giveWay(ctx); err != nil {
+		if err := w.yieldToReaders(ctx); err != nil {
 			return err
 		}
 		room, err := w.cfg.Window.Await(ctx)
 		if err != nil {
 			return err
 		}
-		if err := w.rest(ctx); err != nil {
+		if err := w.pauseAfterHugeEvent(ctx); err != nil {
 			return err
 		}
 		if err := w.fillBatch(ctx, room); err != nil {
@@ -47,25 +47,25 @@ func (w *worker) run(ctx context.Context) error {
 	}
 }
 
-// giveWay waits a little while the readers are urgent. Some work goes on, since a quiet tenant's large events are deferred too.
-func (w *worker) giveWay(ctx context.Context) error {
+// yieldToReaders waits a little while the readers are urgent. Some work goes on, since a quiet tenant's large events are deferred too.
+func (w *worker) yieldToReaders(ctx context.Context) error {
 	if wait := time.Until(time.Unix(0, w.urgentUntil.Load())); wait > 0 {
 		return stream.Sleep(ctx, min(wait, behindAfter))
 	}
 	return nil
 }
 
-// rest follows a huge delivery while other events are coming. No stage can divide such a record, so one after
+// pauseAfterHugeEvent follows a huge delivery while other events are coming. No stage can divide such a record, so one after
 // another would keep every stage busy, and the others would wait at each. It rests as long as that one took.
-func (w *worker) rest(ctx context.Context) error {
-	const maxRest = 200 * time.Millisecond
+func (w *worker) pauseAfterHugeEvent(ctx context.Context) error {
+	const maxPause = 200 * time.Millisecond
 	count := w.routed.count.Get()
 	huge, othersCame := w.huge, count > w.routedBefore+1
 	w.huge, w.routedBefore = false, count
 	if !huge || !othersCame {
 		return nil
 	}
-	return stream.Sleep(ctx, min(time.Since(w.began), maxRest))
+	return stream.Sleep(ctx, min(time.Since(w.began), maxPause))
 }
 
 // fillBatch gives turns to queues until the room is used up, so that small ones share a write.
@@ -84,7 +84,7 @@ func (w *worker) fillBatch(ctx context.Context, room int64) (err error) {
 		}
 		w.turns = append(w.turns, t)
 		// A queue with few rivals takes more at once, since it gets one turn for each write.
-		if err := w.take(ctx, t, max(sliceBytes, int64(t.share*float64(left)))); err != nil {
+		if err := w.takeTurn(ctx, t, max(sliceBytes, int64(t.share*float64(left)))); err != nil {
 			return err
 		}
 		left -= t.cost
@@ -92,8 +92,8 @@ func (w *worker) fillBatch(ctx context.Context, room int64) (err error) {
 	return w.submit(ctx)
 }
 
-// take does one slice of a queue's work.
-func (w *worker) take(ctx context.Context, t *turn, bytes int64) error {
+// takeTurn does one slice of a queue's work.
+func (w *worker) takeTurn(ctx context.Context, t *turn, bytes int64) error {
 	b := budget{bytes: bytes, time: sliceTime}
 	defer func() { t.cost = b.paid }()
 	for _, e := range t.events {
@@ -110,7 +110,7 @@ func (w *worker) take(ctx context.Context, t *turn, bytes int64) error {
 			return err
 		}
 		if !done {
-			w.interrupt(e)
+			w.suspend(e)
 			return nil
 		}
 		t.routed++
@@ -121,12 +121,12 @@ func (w *worker) take(ctx context.Context, t *turn, bytes int64) error {
 	return nil
 }
 
-// interrupt keeps an event's decoded form for its next slice, if memory allows. Otherwise that decodes it again.
-func (w *worker) interrupt(e *deferredEvent) {
+// suspend keeps an event's decoded form for its next slice, if memory allows. Otherwise that decodes it again.
+func (w *worker) suspend(e *deferredEvent) {
 	x := e.expansion
-	if x.forms != nil && w.backlog.memory.keepDecoded(e) {
+	if x.payloads != nil && w.backlog.memory.keepDecoded(e) {
 		w.body = nil // the forms point into it
 	} else {
-		x.forms = nil
+		x.payloads = nil
 	}
 }

@@ -10,8 +10,8 @@ import (
 	"hooklane/internal/model"
 )
 
-// lapseRounds is how many rounds a declaration may be behind the newest, and still count.
-const lapseRounds = 4
+// expiryRounds is how many rounds a declaration may be behind the newest, and still count.
+const expiryRounds = 4
 
 // Node is what a node declares.
 type Node struct {
@@ -21,7 +21,7 @@ type Node struct {
 	MaxConcurrency int            `json:"max_concurrency"`
 }
 
-// Topic is a further topic that a node reads.
+// Topic is an external topic that a node reads.
 type Topic struct {
 	Definition string   `json:"definition"` // as in --events-topic
 	Identities []string `json:"identities"` // that it had when it was first read, and has now
@@ -90,10 +90,10 @@ func (all declarations) newest(role string) (generation, round int64) {
 	return generation, round
 }
 
-// current leaves out those that have lapsed.
+// current leaves out those that have expired.
 func (all declarations) current(role string) []declaration {
 	_, round := all.newest(role)
-	return slices.DeleteFunc(all.of(role), func(d declaration) bool { return d.Round < round-lapseRounds })
+	return slices.DeleteFunc(all.of(role), func(d declaration) bool { return d.Round < round-expiryRounds })
 }
 
 // atStart returns what a process that starts with some settings writes.

@@ -42,7 +42,7 @@ func TestDeclarationsSettleOnTheNodesThatRun(t *testing.T) {
 			pass(time.Duration(random.IntN(8)) * defaultRound)
 		}
 		running = running[:1] // often not the last to start
-		pass((2*lapseRounds + 2) * defaultRound)
+		pass((2*expiryRounds + 2) * defaultRound)
 		writes = 0
 		if pass(3 * defaultRound); len(all.current("node")) != 1 || writes != 0 {
 			t.Fatalf("seed %d: %d writes with one node left: %+v", seed, writes, all)

@@ -8,11 +8,11 @@
 //
 // In a rolling restart two declarations are true at once, and nobody sees the last
 // process with the old one go. So while the processes of a role disagree, each renews
-// its declaration, in numbered rounds. One that has missed a few rounds has lapsed.
+// its declaration, in numbered rounds. One that has missed a few rounds has expired.
 // Once a single declaration is left, nothing more is written, and it holds for good,
 // also while no process runs. No clocks are compared.
 //
-// Until then, the topics of all that have not lapsed are read. Where they conflict,
+// Until then, the topics of all that have not expired are read. Where they conflict,
 // the declaration that a process was started with last wins.
 //
 // Letting the last start replace what was stored would be simpler. But one node that

@@ -68,7 +68,7 @@ func (b *Board) Nodes() *Nodes { return b.nodes.Load() }
 // Recorders returns the settings that recorders have now, the newest first.
 func (b *Board) Recorders() []Recorder { return *b.recorders.Load() }
 
-// Declare stores settings of this process, which Run then keeps from lapsing. Call it before Run.
+// Declare stores settings of this process, which Run then keeps from expiring. Call it before Run.
 func (b *Board) Declare(ctx context.Context, s Settings) error {
 	b.own = append(b.own, s)
 	if current := b.declarations.current(s.role()); len(current) > 0 && current[0].key == s.key() {

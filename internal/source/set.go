@@ -13,7 +13,7 @@ import (
 	"hooklane/internal/stream"
 )
 
-// Source is a further topic, and where it begins.
+// Source is an external topic, and where it begins.
 type Source struct {
 	Topic
 	// From is the earliest timestamp that counts, if a time was chosen. Offsets
@@ -98,7 +98,7 @@ func choose(ctx context.Context, b stream.Broker, prefix, topic string, choice C
 	if choice == "" {
 		return nil, &UnchosenError{topic}
 	}
-	s, err := choice.pin(ctx, b, topic)
+	s, err := choice.resolve(ctx, b, topic)
 	if err == nil {
 		err = proposeStart(ctx, b, prefix, s)
 	}

@@ -52,8 +52,8 @@ const (
 	clockSkew = time.Minute
 )
 
-// pin turns a choice into offsets, which mean the same whenever they are used.
-func (c Choice) pin(ctx context.Context, b stream.Broker, topic string) (s start, err error) {
+// resolve turns a choice into offsets, which mean the same whenever they are used.
+func (c Choice) resolve(ctx context.Context, b stream.Broker, topic string) (s start, err error) {
 	s = start{Version: startVersion, Topic: topic, Choice: c, Offsets: map[int32]int64{}}
 	if s.Identity, err = b.Identity(ctx, topic); err != nil {
 		return s, err
@@ -85,10 +85,10 @@ func (s *start) offset(ctx context.Context, b stream.Broker, p stream.Partition)
 	if !existed {
 		return 0, false, nil
 	}
-	if same, err := s.holdsFor(ctx, b, p); err != nil || same {
+	if same, err := s.offsetStillValid(ctx, b, p); err != nil || same {
 		return offset, true, err
 	}
-	// The topic was made anew or copied to another cluster. Only the time still means something.
+	// The topic was recreated or copied to another cluster. Only the time still means something.
 	offsets, err := b.OffsetsAt(ctx, s.Topic, s.Time)
 	offset, existed = offsets[p]
 	return offset, existed, err
@@ -108,8 +108,8 @@ func (s *start) earliest(ctx context.Context, b stream.Broker, p stream.Partitio
 	return starts[p], true, err
 }
 
-// holdsFor reports whether a partition is still the one whose offset was stored.
-func (s *start) holdsFor(ctx context.Context, b stream.Broker, p stream.Partition) (bool, error) {
+// offsetStillValid reports whether a partition is still the one whose offset was stored.
+func (s *start) offsetStillValid(ctx context.Context, b stream.Broker, p stream.Partition) (bool, error) {
 	identity, err := b.Identity(ctx, s.Topic)
 	if err != nil || !stream.SameTopic(identity, s.Identity) {
 		return false, err

@@ -12,7 +12,7 @@ import (
 	"hooklane/internal/stream"
 )
 
-// Topic is a further topic of events, beside Hooklane's own.
+// Topic is an external topic of events, beside Hooklane's own.
 type Topic struct {
 	Name string
 	Raw  *event.Mapping // nil if the records are envelopes
@@ -24,7 +24,7 @@ type Topic struct {
 // out. Such a record is no event, so nothing else that is wrong with it matters.
 var ErrExcluded = errors.New("the record's type is not among its topic's types")
 
-var nameForm = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
 
 // UnmarshalText reads NAME or NAME:raw, and then any fields of a mapping, as in
 // "orders:raw;id=$.meta.id;tenant=key;types=order.*|refund.made". The name may be
@@ -68,7 +68,7 @@ func (t *Topic) UnmarshalText(text []byte) error {
 	switch {
 	case t.Name == "":
 		return errors.New("a topic needs a name")
-	case !nameForm.MatchString(t.Name):
+	case !namePattern.MatchString(t.Name):
 		return fmt.Errorf("%q is not a topic's name, which has up to 249 letters, digits, dots, hyphens and underscores", t.Name)
 	case hasFormat && !strings.EqualFold(strings.TrimSpace(format), "raw"):
 		return fmt.Errorf("topic %s: only raw may follow the colon, not %q", t.Name, format)
@@ -202,7 +202,7 @@ func idOf(r *stream.Record) (string, error) {
 			return id, nil
 		}
 	}
-	// The time keeps ids apart when a topic is made anew and its offsets start again.
+	// The time keeps ids apart when a topic is recreated and its offsets start again.
 	return model.DeriveID(model.EventPrefix, r.Topic, strconv.Itoa(int(r.Partition)),
 		strconv.FormatInt(r.Offset, 10), strconv.FormatInt(r.Time.UnixMilli(), 10)), nil
 }

@@ -34,7 +34,7 @@ type Broker interface {
 // is CLUSTER/TOPIC/ID, with the id in hex. Identities are stored, so that is fixed.
 const noTopicID = "/00000000000000000000000000000000"
 
-// HasTopicID reports whether an identity tells its topic from one that is made anew.
+// HasTopicID reports whether an identity tells its topic from one that is recreated.
 func HasTopicID(identity string) bool {
 	return strings.Contains(identity, "/") && !strings.HasSuffix(identity, noTopicID)
 }

@@ -103,7 +103,7 @@ type Stream interface {
 	Ensure(ctx context.Context, topics ...Topic) error
 
 	// Produce returns nil once every record is durable. Records of one
-	// partition keep their order. It waits out passing faults, but returns
+	// partition keep their order. It waits out transient faults, but returns
 	// promptly when ctx ends. After nil the caller may reuse the records'
 	// memory. After an error any of them may have been written or may yet be,
 	// and their bytes must be left alone.

@@ -15,7 +15,7 @@ import (
 const (
 	maxQueuedSpans = 16384
 	batchSpans     = 1024
-	gather         = time.Second // the longest that a batch waits to fill
+	maxBatchWait   = time.Second // the longest that a batch waits to fill
 	postTimeout    = 10 * time.Second
 	stopTimeout    = time.Second
 	logInterval    = time.Minute
@@ -94,7 +94,7 @@ func (t *Tracer) collect(ctx context.Context) (batch []*tracepb.Span) {
 		select {
 		case s := <-t.queue:
 			if batch = append(batch, s.encode()); due == nil {
-				due = time.After(gather)
+				due = time.After(maxBatchWait)
 			}
 		case <-due:
 			return batch

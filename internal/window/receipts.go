@@ -82,12 +82,12 @@ func (w *Window) Answer(marks []Mark) {
 // Deliveries move without receipts, so it only logs what goes wrong.
 func (w *Window) Run(ctx context.Context) error {
 	var parts errgroup.Group
-	parts.Go(func() error { return w.persist(ctx, w.sendReceipts) })
-	parts.Go(func() error { return w.persist(ctx, w.followReceipts) })
+	parts.Go(func() error { return w.keepRunning(ctx, w.sendReceipts) })
+	parts.Go(func() error { return w.keepRunning(ctx, w.followReceipts) })
 	return parts.Wait()
 }
 
-func (w *Window) persist(ctx context.Context, part func(context.Context) error) error {
+func (w *Window) keepRunning(ctx context.Context, part func(context.Context) error) error {
 	const pause = time.Minute
 	for {
 		if err := part(ctx); ctx.Err() == nil {

@@ -35,12 +35,12 @@ const (
 	horizon = 50 * time.Millisecond
 
 	// A partition that gives no receipt for silentAfter may have no reader, as when its node has died. Its marks
-	// then count only for markLife, so that busy tenants are slowed by it but not stopped.
+	// then count only for markTimeout, so that busy tenants are slowed by it but not stopped.
 	silentAfter = 2 * time.Second
-	markLife    = 125 * time.Millisecond
+	markTimeout = 125 * time.Millisecond
 
-	// lookInterval is how soon a waiter notices what no receipt announces.
-	lookInterval = 20 * time.Millisecond
+	// pollInterval is how soon a waiter notices what no receipt announces.
+	pollInterval = 20 * time.Millisecond
 )
 
 // Config holds what a Window needs.
@@ -128,7 +128,7 @@ func (w *Window) Await(ctx context.Context) (room int64, err error) {
 		}
 		select {
 		case <-opened:
-		case <-time.After(lookInterval):
+		case <-time.After(pollInterval):
 		case <-ctx.Done():
 			return 0, ctx.Err()
 		}
@@ -175,7 +175,7 @@ func (w *Window) wakeWaiters() {
 func (w *Window) expire(now time.Time) {
 	for i := range w.partitions {
 		p := &w.partitions[i]
-		for len(p.marks) > 0 && now.Sub(p.waitingSince) >= silentAfter && now.Sub(p.marks[0].made) >= markLife {
+		for len(p.marks) > 0 && now.Sub(p.waitingSince) >= silentAfter && now.Sub(p.marks[0].made) >= markTimeout {
 			w.unread -= p.marks[0].bytes
 			w.expired.Inc()
 			p.marks = p.marks[1:]

@@ -23,8 +23,8 @@ const (
 	MaxEventBytes = 1 << 20
 )
 
-// patience bounds every wait. Only a failing test uses it up.
-const patience = time.Minute
+// waitTimeout bounds every wait. Only a failing test uses it up.
+const waitTimeout = time.Minute
 
 // Rig is a stream whose config topic is complete, and a catalog in sync with it.
 type Rig struct {
@@ -158,14 +158,14 @@ func (k *Task) Wait() error {
 func (k *Task) await() {
 	select {
 	case k.err = <-k.result:
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		k.t.Fatal("the part is still running")
 	}
 }
 
 // Patient returns a context for a call that should return soon.
 func Patient(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	t.Cleanup(cancel)
 	return ctx
 }
@@ -173,7 +173,7 @@ func Patient(t testing.TB) context.Context {
 // Eventually waits until a condition holds.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}

@@ -24,9 +24,9 @@ import (
 )
 
 const (
-	answerTimeout = 5 * time.Second // for one broker
-	knockPause    = 500 * time.Millisecond
-	remindEvery   = 10 * time.Second
+	answerTimeout  = 5 * time.Second // for one broker
+	reconnectPause = 500 * time.Millisecond
+	warnInterval   = 10 * time.Second
 )
 
 // SASL holds a user's credentials. The zero value means none.
@@ -77,11 +77,11 @@ func (a access) options(brokers ...string) []kgo.Opt {
 // few seconds, since a broker may be starting beside us.
 func (a access) await(ctx context.Context, brokers []string, wait bool, log *slog.Logger) error {
 	where := strings.Join(brokers, ", ")
-	var reminded time.Time
+	var lastWarning time.Time
 	for began := time.Now(); ; {
 		var silence, refusal error
 		for _, broker := range brokers {
-			err := a.knock(ctx, broker)
+			err := a.ping(ctx, broker)
 			if err == nil || ctx.Err() != nil {
 				return ctx.Err()
 			}
@@ -95,22 +95,22 @@ func (a access) await(ctx context.Context, brokers []string, wait bool, log *slo
 			return refusal
 		case !wait && time.Since(began) >= answerTimeout:
 			return fmt.Errorf("no Kafka broker answered at %s within %v: %w", where, answerTimeout, silence)
-		case wait && time.Since(reminded) >= remindEvery:
+		case wait && time.Since(lastWarning) >= warnInterval:
 			log.Warn("waiting for a broker to answer", "brokers", where, "error", silence)
-			reminded = time.Now()
+			lastWarning = time.Now()
 		}
-		if err := stream.Sleep(ctx, knockPause); err != nil {
+		if err := stream.Sleep(ctx, reconnectPause); err != nil {
 			return err
 		}
 	}
 }
 
-func (a access) knock(ctx context.Context, broker string) error {
-	return a.visit(ctx, broker, func(ctx context.Context, c *kgo.Client) error { return c.Ping(ctx) })
+func (a access) ping(ctx context.Context, broker string) error {
+	return a.withClient(ctx, broker, func(ctx context.Context, c *kgo.Client) error { return c.Ping(ctx) })
 }
 
-// visit lends ask a client that knows one broker, and that logs nothing.
-func (a access) visit(ctx context.Context, broker string, ask func(context.Context, *kgo.Client) error) error {
+// withClient lends ask a client that knows one broker, and that logs nothing.
+func (a access) withClient(ctx context.Context, broker string, ask func(context.Context, *kgo.Client) error) error {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	client, err := kgo.NewClient(append(a.options(broker), kgo.WithContext(ctx))...)
@@ -202,7 +202,7 @@ func (a access) wrongPort(ctx context.Context, broker string) error {
 
 // mechanisms asks for one that does not exist, and is told those that do.
 func (a access) mechanisms(ctx context.Context, broker string) (offered []string, err error) {
-	err = a.visit(ctx, broker, func(ctx context.Context, c *kgo.Client) error {
+	err = a.withClient(ctx, broker, func(ctx context.Context, c *kgo.Client) error {
 		ask := kmsg.SASLHandshakeRequest{Mechanism: "NONE"}
 		answer, err := ask.RequestWith(ctx, c.SeedBrokers()[0])
 		if err == nil && answer.ErrorCode == kerr.UnsupportedSaslMechanism.Code {

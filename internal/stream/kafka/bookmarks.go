@@ -30,16 +30,16 @@ func (b bookmark) encode(committed int64) string {
 
 // decodeBookmark reports whether a commit's metadata is a bookmark for it.
 func decodeBookmark(committed int64, metadata string) (bookmark, bool) {
-	rest, ours := strings.CutPrefix(metadata, fmt.Sprintf("%s %d ", bookmarkTag, committed))
+	rest, tagged := strings.CutPrefix(metadata, fmt.Sprintf("%s %d ", bookmarkTag, committed))
 	nextText, rest, _ := strings.Cut(rest, " ")
 	epochText, note, _ := strings.Cut(rest, " ")
 	next, nextErr := strconv.ParseInt(nextText, 10, 64)
 	epoch, epochErr := strconv.ParseInt(epochText, 10, 32)
-	valid := ours && nextErr == nil && epochErr == nil && next > committed
+	valid := tagged && nextErr == nil && epochErr == nil && next > committed
 	return bookmark{kgo.EpochOffset{Epoch: int32(epoch), Offset: next}, note}, valid
 }
 
-// Bookmarks implements stream.Broker. It waits out passing faults.
+// Bookmarks implements stream.Broker. It waits out transient faults.
 func (s *Stream) Bookmarks(ctx context.Context, group, topic string) (bookmarks []stream.Bookmark, err error) {
 	commits, err := s.commits(ctx, group, topic)
 	for index, commit := range commits {

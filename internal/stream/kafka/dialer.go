@@ -177,7 +177,7 @@ func (d *dialer) watch(p *peer) {
 			heard, used = p.heard.Load(), time.Now()
 		case p.waiting.Load() > 0:
 			if d.timesOut(p.address) && d.anotherAnswers(p.address) && p.heard.Load() == heard {
-				d.shutOut(p)
+				d.cutOff(p)
 			}
 		case time.Since(used) > forgetAfter && d.forgetIfUnused(p):
 			return
@@ -188,20 +188,20 @@ func (d *dialer) watch(p *peer) {
 func (d *dialer) probe(address string) error {
 	ctx, cancel := context.WithTimeout(d.life, probeTimeout)
 	defer cancel()
-	return d.access.knock(ctx, address)
+	return d.access.ping(ctx, address)
 }
 
 func (d *dialer) timesOut(address string) bool { return errors.Is(d.probe(address), errSilent) }
 
 // anotherAnswers probes the others side by side, since some of them may be silent too.
 func (d *dialer) anotherAnswers(than string) bool {
-	const mostProbes = 8
+	const maxProbes = 8
 	d.mu.Lock()
 	others := slices.AppendSeq(slices.Clone(d.seeds), maps.Keys(d.peers))
 	d.mu.Unlock()
 	slices.Sort(others)
 	others = slices.DeleteFunc(slices.Compact(others), func(address string) bool { return address == than })
-	others = others[:min(len(others), mostProbes)]
+	others = others[:min(len(others), maxProbes)]
 
 	answers := make(chan error, len(others))
 	for _, address := range others {
@@ -215,8 +215,8 @@ func (d *dialer) anotherAnswers(than string) bool {
 	return false
 }
 
-// shutOut returns once the broker answers or refuses, or no client asks for it any more.
-func (d *dialer) shutOut(p *peer) {
+// cutOff returns once the broker answers or refuses, or no client asks for it any more.
+func (d *dialer) cutOff(p *peer) {
 	d.log.Warn("a broker has stopped answering; closing its connections", "broker", p.address)
 	d.silent.Inc()
 	defer d.silent.Dec()
@@ -226,7 +226,7 @@ func (d *dialer) shutOut(p *peer) {
 
 	// This probe has longer than the first, so that a slow broker is let back in.
 	for d.life.Err() == nil && !d.unused(p) {
-		if !errors.Is(d.access.knock(d.life, p.address), errSilent) {
+		if !errors.Is(d.access.ping(d.life, p.address), errSilent) {
 			d.log.Info("a broker is no longer silent", "broker", p.address)
 			break
 		}

@@ -17,7 +17,7 @@ import (
 // newTopicGrace is how long a topic known to exist may take to be ready.
 const newTopicGrace = time.Minute
 
-// Ensure implements stream.Stream. It waits out passing faults, and returns once
+// Ensure implements stream.Stream. It waits out transient faults, and returns once
 // every partition has a leader. In a topic that exists, it changes only what would
 // lose records or keep them for ever. Its error covers all the topics, so that an
 // operator can mend them in one go.
@@ -25,11 +25,11 @@ func (s *Stream) Ensure(ctx context.Context, topics ...stream.Topic) error {
 	began := time.Now()
 	errs := make([]error, len(topics))
 	for i, t := range topics {
-		errs[i] = s.provide(ctx, t, began)
+		errs[i] = s.createIfMissing(ctx, t, began)
 	}
 	for i, t := range topics {
 		if errs[i] == nil {
-			errs[i] = s.adopt(ctx, t)
+			errs[i] = s.checkExisting(ctx, t)
 		}
 		if errs[i] == nil && !s.replicate(ctx, t) {
 			go s.keepReplicating(t)
@@ -38,11 +38,11 @@ func (s *Stream) Ensure(ctx context.Context, topics ...stream.Topic) error {
 	return cmp.Or(ctx.Err(), errors.Join(errs...))
 }
 
-// provide creates a topic if it is missing. began is when the wait for brokers began.
-func (s *Stream) provide(ctx context.Context, t stream.Topic, began time.Time) error {
-	for reminded := (time.Time{}); ; {
-		v, err := awaitTopic(ctx, s, t.Name, newTopicGrace, func(ctx context.Context) (view, error) {
-			v, err := lookUp(ctx, s.client, t.Name)
+// createIfMissing creates a topic if it is missing. began is when the wait for brokers began.
+func (s *Stream) createIfMissing(ctx context.Context, t stream.Topic, began time.Time) error {
+	for lastWarning := (time.Time{}); ; {
+		v, err := awaitTopic(ctx, s, t.Name, newTopicGrace, func(ctx context.Context) (metadata, error) {
+			v, err := fetchMetadata(ctx, s.client, t.Name)
 			if v.missing() {
 				return v, nil
 			}
@@ -59,31 +59,31 @@ func (s *Stream) provide(ctx context.Context, t stream.Topic, began time.Time) e
 		case err == nil, errors.Is(err, kerr.TopicAlreadyExists): // another process has just made it
 			return nil
 		case tooFewBrokers(err) && s.brokersMayCome(v, choices[0]):
-			s.remind(&reminded, "waiting for more brokers; if there are no more, lower --replication-factor", t.Name, err)
-		case !tooFewBrokers(err) && changeMayPass(err, v):
-			s.remind(&reminded, "waiting to create a topic", t.Name, err)
+			s.warnThrottled(&lastWarning, "waiting for more brokers; if there are no more, lower --replication-factor", t.Name, err)
+		case !tooFewBrokers(err) && transientRefusal(err, v):
+			s.warnThrottled(&lastWarning, "waiting to create a topic", t.Name, err)
 		default:
 			return s.cannotCreate(t, v, err)
 		}
-		if err := stream.Sleep(ctx, knockPause); err != nil {
+		if err := stream.Sleep(ctx, reconnectPause); err != nil {
 			return err
 		}
 	}
 }
 
-// changeMayPass reports whether a refused change of a topic is worth trying again.
+// transientRefusal reports whether a refused change of a topic is worth trying again.
 // Unlike Redpanda's, Kafka's POLICY_VIOLATION comes from an operator's rule.
-func changeMayPass(err error, v view) bool {
-	return passing(err) && (v.redpanda() || !errors.Is(err, kerr.PolicyViolation))
+func transientRefusal(err error, v metadata) bool {
+	return transient(err) && (v.redpanda() || !errors.Is(err, kerr.PolicyViolation))
 }
 
 // refusedSettings reports whether a new topic may have been refused for one of its settings.
-func refusedSettings(err error, v view) bool {
+func refusedSettings(err error, v metadata) bool {
 	return errors.Is(err, kerr.InvalidConfig) || errors.Is(err, kerr.PolicyViolation) && !v.redpanda()
 }
 
 // create takes the first number of replicas that the brokers accept.
-func (s *Stream) create(ctx context.Context, t stream.Topic, v view, choices []int) (refused error) {
+func (s *Stream) create(ctx context.Context, t stream.Topic, v metadata, choices []int) (refused error) {
 	for _, replicas := range choices {
 		with := creationSettings(t, replicas, v.redpanda())
 		err := s.createWith(ctx, t, replicas, with)
@@ -107,18 +107,18 @@ func (s *Stream) createWith(ctx context.Context, t stream.Topic, replicas int, w
 		configs[name] = &value
 	}
 	created, err := kadm.NewClient(s.client).CreateTopic(ctx, t.Partitions, int16(replicas), configs, t.Name)
-	return explained(err, created.ErrMessage)
+	return withBrokerMessage(err, created.ErrMessage)
 }
 
-// explained adds a broker's own words to its error.
-func explained(err error, message string) error {
+// withBrokerMessage adds a broker's own words to its error.
+func withBrokerMessage(err error, message string) error {
 	if err == nil || message == "" {
 		return translate(err)
 	}
 	return fmt.Errorf("%s: %w", strings.TrimSuffix(message, "."), err)
 }
 
-func (s *Stream) cannotCreate(t stream.Topic, v view, err error) error {
+func (s *Stream) cannotCreate(t stream.Topic, v metadata, err error) error {
 	switch _, answered := errors.AsType[*kerr.Error](err); {
 	case forbidden(err):
 		err = errors.New("this user may not create it")
@@ -130,13 +130,13 @@ func (s *Stream) cannotCreate(t stream.Topic, v view, err error) error {
 		t.Name, err, v.createHint(t.Name, t.Partitions, replicas, creationSettings(t, replicas, v.redpanda())))
 }
 
-// adopt checks a topic that exists, and learns its limits.
-func (s *Stream) adopt(ctx context.Context, want stream.Topic) error {
+// checkExisting checks a topic that exists, and learns its limits.
+func (s *Stream) checkExisting(ctx context.Context, want stream.Topic) error {
 	ends, err := s.awaitOffsets(ctx, want.Name, logEnd, newTopicGrace)
 	if err != nil {
 		return err
 	}
-	v, err := s.awaitView(ctx, want.Name, newTopicGrace)
+	v, err := s.awaitMetadata(ctx, want.Name, newTopicGrace)
 	if err != nil {
 		return err
 	}
@@ -154,14 +154,14 @@ func (s *Stream) adopt(ctx context.Context, want stream.Topic) error {
 	for _, end := range ends {
 		empty = empty && end == 0
 	}
-	findings := append(s.checkReplicas(want, v), have.review(want, v, empty)...)
+	issues := append(s.checkReplicas(want, v), have.review(want, v, empty)...)
 	if want.ExactPartitions && len(ends) != int(want.Partitions) {
-		findings = append(findings, finding{fatal: true, problem: fmt.Sprintf(
+		issues = append(issues, issue{fatal: true, problem: fmt.Sprintf(
 			"has %d partitions, but must have %d; the count cannot change while the topic is in use", len(ends), want.Partitions)})
 	}
 	s.learnLimits(want, have)
-	s.resender.ids.LoadOrStore(want.Name, v.id)
-	return s.settle(ctx, want.Name, v, findings)
+	s.retrier.ids.LoadOrStore(want.Name, v.id)
+	return s.resolveIssues(ctx, want.Name, v, issues)
 }
 
 func (s *Stream) learnLimits(want stream.Topic, have settings) {
@@ -171,19 +171,19 @@ func (s *Stream) learnLimits(want stream.Topic, have settings) {
 	}
 	if most, ok := have.number(maxMessageBytes); ok {
 		l.batchBytes = min(l.batchBytes, int(most))
-		l.recordBytes = min(l.recordBytes, l.batchBytes-leastFramingBytes)
+		l.recordBytes = min(l.recordBytes, l.batchBytes-minFramingBytes)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	l.placed, l.rebuilt = want.ManualPartition, want.Compact && !want.ManualPartition
+	l.manual, l.recreatable = want.ManualPartition, want.Compact && !want.ManualPartition
 	s.limits[want.Name] = l
 }
 
-// settle mends what it can. Of the rest, it returns what is fatal and logs what is not.
-func (s *Stream) settle(ctx context.Context, topic string, v view, findings []finding) error {
+// resolveIssues mends what it can. Of the rest, it returns what is fatal and logs what is not.
+func (s *Stream) resolveIssues(ctx context.Context, topic string, v metadata, issues []issue) error {
 	var faults []error
-	for _, f := range findings {
-		if f.mend {
+	for _, f := range issues {
+		if f.autoFix {
 			err := s.alter(ctx, topic, f.fix)
 			if err == nil {
 				s.log.Warn("changed a topic's settings", "topic", topic, "to", strings.Join(f.fix.pairs(), " "), "because", f.problem)
@@ -197,7 +197,7 @@ func (s *Stream) settle(ctx context.Context, topic string, v view, findings []fi
 		if f.fatal {
 			faults = append(faults, topicError(topic, errors.New(f.problem)))
 		} else {
-			s.doubt(topic, f.problem)
+			s.warnAboutSetting(topic, f.problem)
 		}
 	}
 	return errors.Join(faults...)
@@ -210,12 +210,12 @@ func notChanged(err error) string {
 	return fmt.Sprintf("it could not be changed (%v)", err)
 }
 
-func (s *Stream) doubt(topic, problem string) {
+func (s *Stream) warnAboutSetting(topic, problem string) {
 	s.log.Warn("check a topic's settings", "topic", topic, "setting", problem)
 }
 
 func (s *Stream) awaitSettings(ctx context.Context, topic string) (settings, error) {
-	return persist(ctx, s, func() (settings, error) { return describe(ctx, kadm.NewClient(s.client), topic) })
+	return retry(ctx, s, func() (settings, error) { return describe(ctx, kadm.NewClient(s.client), topic) })
 }
 
 func describe(ctx context.Context, admin *kadm.Client, topic string) (settings, error) {
@@ -239,7 +239,7 @@ func (s *Stream) alter(ctx context.Context, topic string, set settings) error {
 	for name, value := range set {
 		changes = append(changes, kadm.AlterConfig{Op: kadm.SetConfig, Name: name, Value: &value})
 	}
-	refused, err := persist(ctx, s, func() (refused, _ error) {
+	refused, err := retry(ctx, s, func() (refused, _ error) {
 		answers, err := kadm.NewClient(s.client).AlterTopicConfigs(ctx, changes, topic)
 		if err != nil {
 			return nil, err
@@ -248,7 +248,7 @@ func (s *Stream) alter(ctx context.Context, topic string, set settings) error {
 		if kerr.IsRetriable(err) {
 			return nil, err
 		}
-		return explained(err, answer.ErrMessage), nil
+		return withBrokerMessage(err, answer.ErrMessage), nil
 	})
 	return cmp.Or(err, refused)
 }
@@ -259,7 +259,7 @@ func (s *Stream) RecordLimit(ctx context.Context, topic string) (bytes int, err 
 	have, err := describe(ctx, kadm.NewClient(s.client), topic)
 	bytes = s.limitsOf(topic).recordBytes
 	if most, ok := have.number(maxMessageBytes); ok {
-		bytes = min(bytes, int(most)-leastFramingBytes)
+		bytes = min(bytes, int(most)-minFramingBytes)
 	}
 	return bytes, err
 }

@@ -38,8 +38,8 @@ func unknownTopic(err error) bool {
 	return errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID)
 }
 
-// passing reports whether waiting may mend err.
-func passing(err error) bool {
+// transient reports whether waiting may mend err.
+func transient(err error) bool {
 	_, network := errors.AsType[net.Error](err)
 	switch {
 	case err == nil:
@@ -56,8 +56,8 @@ func passing(err error) bool {
 	return strings.HasSuffix(err.Error(), "unknown broker")
 }
 
-// shutOut reports whether the brokers will not answer this client until someone changes a setting.
-func shutOut(err error) bool {
+// accessDenied reports whether the brokers will not answer this client until someone changes a setting.
+func accessDenied(err error) bool {
 	code, _ := errors.AsType[*kerr.Error](err)
 	switch code {
 	case kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed,
@@ -74,8 +74,8 @@ func forbidden(err error) bool {
 	return errors.Is(err, kerr.TopicAuthorizationFailed) || errors.Is(err, kerr.ClusterAuthorizationFailed)
 }
 
-// refusal reports whether joining the group again would fail in the same way.
-func refusal(err error) bool {
+// groupRefused reports whether joining the group again would fail in the same way.
+func groupRefused(err error) bool {
 	code, _ := errors.AsType[*kerr.Error](err)
 	switch code {
 	case kerr.GroupAuthorizationFailed, kerr.TopicAuthorizationFailed, kerr.InvalidGroupID,

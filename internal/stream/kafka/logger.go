@@ -15,12 +15,12 @@ import (
 type clientLogger struct {
 	log *slog.Logger
 
-	mu   sync.Mutex
-	said map[string]time.Time // by message, of which the client has a fixed set
+	mu         sync.Mutex
+	lastLogged map[string]time.Time // by message, of which the client has a fixed set
 }
 
 func newClientLogger(log *slog.Logger) *clientLogger {
-	return &clientLogger{log: log, said: map[string]time.Time{}}
+	return &clientLogger{log: log, lastLogged: map[string]time.Time{}}
 }
 
 func (*clientLogger) Level() kgo.LogLevel { return kgo.LogLevelWarn }
@@ -39,9 +39,9 @@ func (l *clientLogger) Log(_ kgo.LogLevel, message string, pairs ...any) {
 func (l *clientLogger) due(message string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if time.Since(l.said[message]) < remindEvery {
+	if time.Since(l.lastLogged[message]) < warnInterval {
 		return false
 	}
-	l.said[message] = time.Now()
+	l.lastLogged[message] = time.Now()
 	return true
 }

@@ -36,16 +36,16 @@ type member struct {
 
 	fetchedBookmarks map[stream.Partition]bookmark // used only by the client's fetch of commits
 
-	mu        sync.Mutex
-	owned     map[stream.Partition]bool
-	sharedOut map[string]int32 // by topic, how many partitions the group is known to have given out
+	mu             sync.Mutex
+	owned          map[stream.Partition]bool
+	assignedCounts map[string]int32 // by topic, how many partitions the group is known to have given out
 }
 
 // Join implements stream.Stream. It returns before the group has given out shares.
 func (s *Stream) Join(ctx context.Context, group stream.Group) (stream.Member, error) {
 	m := &member{
 		reader: s.newReader(), group: group, ready: make(chan struct{}),
-		owned: map[stream.Partition]bool{}, sharedOut: map[string]int32{},
+		owned: map[stream.Partition]bool{}, assignedCounts: map[string]int32{},
 	}
 	// The client would wait in silence for a topic that does not exist.
 	for _, topic := range group.Topics {
@@ -53,7 +53,7 @@ func (s *Stream) Join(ctx context.Context, group stream.Group) (stream.Member, e
 		if err != nil {
 			return nil, fmt.Errorf("join group %s: %w", group.Name, err)
 		}
-		m.sharedOut[topic] = int32(len(ends))
+		m.assignedCounts[topic] = int32(len(ends))
 	}
 	defer close(m.ready)
 	err := m.start(
@@ -197,7 +197,7 @@ func (m *member) Pause(paused bool) {
 func (m *member) Commit(ctx context.Context, offsets stream.Offsets, bookmarks ...stream.Bookmark) error {
 	// Only once: by the time of a retry, the offsets may belong to other records.
 	stamped, metadata := m.positions.withEpochs(offsets), m.metadataOf(offsets, bookmarks)
-	_, err := persist(ctx, m.s, func() (none struct{}, _ error) {
+	_, err := retry(ctx, m.s, func() (none struct{}, _ error) {
 		if m.closed.Load() {
 			return none, stream.ErrClosed
 		}
@@ -266,7 +266,7 @@ func (m *member) Fetched() stream.Offsets {
 // broker only while there may be some. It may run beside Poll.
 func (m *member) Unassigned(ctx context.Context, topic string, count int32) ([]int32, error) {
 	m.mu.Lock()
-	first := m.sharedOut[topic]
+	first := m.assignedCounts[topic]
 	m.mu.Unlock()
 	if count <= first {
 		return nil, nil
@@ -285,7 +285,7 @@ func (m *member) Unassigned(ctx context.Context, topic string, count int32) ([]i
 	if len(unassigned) == 0 {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.sharedOut[topic] = count
+		m.assignedCounts[topic] = count
 	}
 	return unassigned, nil
 }

@@ -31,30 +31,30 @@ const (
 // topicID is zero where the broker gives topics no ids.
 type topicID [16]byte
 
-// view is what one broker says of its cluster and of one topic.
-type view struct {
-	clusterID  string
-	brokers    []kmsg.MetadataResponseBroker // those that are up
-	controlled bool                          // the cluster has a controller
+// metadata is what one broker says of its cluster and of one topic.
+type metadata struct {
+	clusterID     string
+	brokers       []kmsg.MetadataResponseBroker // those that are up
+	hasController bool                          // the cluster has a controller
 
 	id         topicID
 	partitions []kmsg.MetadataResponseTopicPartition
 	err        error // about the topic
 }
 
-func lookUp(ctx context.Context, broker kmsg.Requestor, topic string) (view, error) {
+func fetchMetadata(ctx context.Context, broker kmsg.Requestor, topic string) (metadata, error) {
 	ask := kmsg.NewPtrMetadataRequest()
 	ask.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
 	answer, err := ask.RequestWith(ctx, broker)
 	if err != nil {
-		return view{}, err
+		return metadata{}, err
 	}
 	if len(answer.Brokers) == 0 || len(answer.Topics) != 1 { // the first broker is still starting
-		return view{}, kerr.BrokerNotAvailable
+		return metadata{}, kerr.BrokerNotAvailable
 	}
 	t := answer.Topics[0]
-	v := view{
-		brokers: answer.Brokers, controlled: answer.ControllerID >= 0,
+	v := metadata{
+		brokers: answer.Brokers, hasController: answer.ControllerID >= 0,
 		id: t.TopicID, partitions: t.Partitions, err: kerr.ErrorForCode(t.ErrorCode),
 	}
 	if answer.ClusterID != nil {
@@ -63,20 +63,20 @@ func lookUp(ctx context.Context, broker kmsg.Requestor, topic string) (view, err
 	return v, nil
 }
 
-// awaitView returns the view of a topic that exists.
-func (s *Stream) awaitView(ctx context.Context, topic string, grace time.Duration) (view, error) {
-	return awaitTopic(ctx, s, topic, grace, func(ctx context.Context) (view, error) {
-		v, err := lookUp(ctx, s.client, topic)
+// awaitMetadata returns the view of a topic that exists.
+func (s *Stream) awaitMetadata(ctx context.Context, topic string, grace time.Duration) (metadata, error) {
+	return awaitTopic(ctx, s, topic, grace, func(ctx context.Context) (metadata, error) {
+		v, err := fetchMetadata(ctx, s.client, topic)
 		return v, cmp.Or(err, v.err)
 	})
 }
 
-func (v view) redpanda() bool { return strings.HasPrefix(v.clusterID, redpandaPrefix) }
+func (v metadata) redpanda() bool { return strings.HasPrefix(v.clusterID, redpandaPrefix) }
 
-func (v view) missing() bool { return errors.Is(v.err, kerr.UnknownTopicOrPartition) }
+func (v metadata) missing() bool { return errors.Is(v.err, kerr.UnknownTopicOrPartition) }
 
-// fewestCopies returns the fewest replicas that a partition has, and the fewest that are in sync.
-func (v view) fewestCopies() (replicas, inSync int) {
+// minReplicas returns the fewest replicas that a partition has, and the fewest that are in sync.
+func (v metadata) minReplicas() (replicas, inSync int) {
 	replicas, inSync = math.MaxInt, math.MaxInt
 	for _, p := range v.partitions {
 		replicas, inSync = min(replicas, len(p.Replicas)), min(inSync, len(p.ISR))
@@ -84,24 +84,24 @@ func (v view) fewestCopies() (replicas, inSync int) {
 	return replicas, inSync
 }
 
-// denies reports whether the broker is in a position to know, and says that the
+// reportsGone reports whether the broker is in a position to know, and says that the
 // topic is missing or has another id.
-func (v view) denies(id topicID) bool {
+func (v metadata) reportsGone(id topicID) bool {
 	replaced := v.err == nil && id != topicID{} && v.id != topicID{} && v.id != id
-	return v.controlled && v.clusterID != redpandaInitializing && (v.missing() || replaced)
+	return v.hasController && v.clusterID != redpandaInitializing && (v.missing() || replaced)
 }
 
-// allDeny reports whether every broker that is up denies the topic.
-func (s *Stream) allDeny(ctx context.Context, topic string, id topicID) bool {
+// allReportGone reports whether every broker that is up denies the topic.
+func (s *Stream) allReportGone(ctx context.Context, topic string, id topicID) bool {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	first, err := lookUp(ctx, s.client, topic)
-	if err != nil || !first.denies(id) {
+	first, err := fetchMetadata(ctx, s.client, topic)
+	if err != nil || !first.reportsGone(id) {
 		return false
 	}
 	for _, broker := range first.brokers {
-		v, err := lookUp(ctx, s.client.Broker(int(broker.NodeID)), topic)
-		if err != nil || !v.denies(id) {
+		v, err := fetchMetadata(ctx, s.client.Broker(int(broker.NodeID)), topic)
+		if err != nil || !v.reportsGone(id) {
 			return false
 		}
 	}
@@ -111,15 +111,15 @@ func (s *Stream) allDeny(ctx context.Context, topic string, id topicID) bool {
 // absence times how long a topic has been denied without a break.
 type absence struct{ since time.Time }
 
-// outlasts takes one more finding, and reports whether the topic must now be taken for gone.
-func (a *absence) outlasts(grace time.Duration, denied bool) bool {
+// exceeds takes one more finding, and reports whether the topic must now be taken for gone.
+func (a *absence) exceeds(grace time.Duration, missing bool) bool {
 	switch {
-	case !denied:
+	case !missing:
 		a.since = time.Time{}
 	case a.since.IsZero():
 		a.since = time.Now()
 	}
-	return denied && time.Since(a.since) > grace
+	return missing && time.Since(a.since) > grace
 }
 
 // awaitTopic calls ask until it succeeds, the brokers shut this client out, or the
@@ -131,7 +131,7 @@ func awaitTopic[T any](
 	ctx context.Context, s *Stream, topic string, grace time.Duration, ask func(context.Context) (T, error),
 ) (none T, _ error) {
 	var absent absence
-	reminded := time.Now()
+	lastWarning := time.Now()
 	for timeout := answerTimeout; s.life.Err() == nil; {
 		try, cancel := context.WithTimeout(ctx, timeout)
 		answer, err := ask(try)
@@ -142,12 +142,12 @@ func awaitTopic[T any](
 		switch {
 		case err == nil:
 			return answer, nil
-		case shutOut(err):
+		case accessDenied(err):
 			return none, topicError(topic, err)
-		case absent.outlasts(grace, unknownTopic(err) && s.allDeny(ctx, topic, topicID{})):
+		case absent.exceeds(grace, unknownTopic(err) && s.allReportGone(ctx, topic, topicID{})):
 			return none, missingTopic(topic)
 		}
-		s.remind(&reminded, "waiting for a topic to be available", topic, err)
+		s.warnThrottled(&lastWarning, "waiting for a topic to be available", topic, err)
 		if err := stream.Sleep(ctx, retryPause); err != nil {
 			return none, err
 		}
@@ -155,18 +155,18 @@ func awaitTopic[T any](
 	return none, stream.ErrClosed
 }
 
-// remind logs why a call waits, unless it has done so lately.
-func (s *Stream) remind(last *time.Time, message, topic string, cause error) {
-	if time.Since(*last) >= remindEvery {
+// warnThrottled logs why a call waits, unless it has done so lately.
+func (s *Stream) warnThrottled(last *time.Time, message, topic string, cause error) {
+	if time.Since(*last) >= warnInterval {
 		s.log.Warn(message, "topic", topic, "error", cause)
 		*last = time.Now()
 	}
 }
 
-// Identity implements stream.Stream. It waits out passing faults.
+// Identity implements stream.Stream. It waits out transient faults.
 func (s *Stream) Identity(ctx context.Context, topic string) (string, error) {
-	for reminded := time.Now(); ; {
-		v, err := s.awaitView(ctx, topic, unknownTopicGrace)
+	for lastWarning := time.Now(); ; {
+		v, err := s.awaitMetadata(ctx, topic, unknownTopicGrace)
 		switch {
 		case err != nil:
 			return "", err
@@ -175,7 +175,7 @@ func (s *Stream) Identity(ctx context.Context, topic string) (string, error) {
 		case v.clusterID != redpandaInitializing:
 			return fmt.Sprintf("%s/%s/%x", v.clusterID, topic, v.id), nil
 		}
-		s.remind(&reminded, "waiting for a topic to be available", topic, errors.New("the cluster has no id yet"))
+		s.warnThrottled(&lastWarning, "waiting for a topic to be available", topic, errors.New("the cluster has no id yet"))
 		if err := stream.Sleep(ctx, retryPause); err != nil {
 			return "", err
 		}

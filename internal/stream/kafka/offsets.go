@@ -22,12 +22,12 @@ const (
 	logStart = -2
 )
 
-// Ends implements stream.Stream. It waits out passing faults.
+// Ends implements stream.Stream. It waits out transient faults.
 func (s *Stream) Ends(ctx context.Context, topic string) (stream.Offsets, error) {
 	return s.awaitOffsets(ctx, topic, logEnd, unknownTopicGrace)
 }
 
-// OffsetsAt implements stream.Broker. It waits out passing faults.
+// OffsetsAt implements stream.Broker. It waits out transient faults.
 func (s *Stream) OffsetsAt(ctx context.Context, topic string, t time.Time) (stream.Offsets, error) {
 	// The ends come first, or they could lie past a record that arrived between the two.
 	offsets, err := s.Ends(ctx, topic)
@@ -46,7 +46,7 @@ func (s *Stream) OffsetsAt(ctx context.Context, topic string, t time.Time) (stre
 	return offsets, nil
 }
 
-// Committed implements stream.Stream. It waits out passing faults.
+// Committed implements stream.Stream. It waits out transient faults.
 func (s *Stream) Committed(ctx context.Context, group, topic string) (stream.Offsets, error) {
 	commits, err := s.commits(ctx, group, topic)
 	if err != nil {
@@ -127,7 +127,7 @@ func (s *Stream) listOffsets(ctx context.Context, topic string, atMillis int64, 
 	return offsets, nil
 }
 
-// Starts implements stream.Stream. It waits out passing faults.
+// Starts implements stream.Stream. It waits out transient faults.
 func (s *Stream) Starts(ctx context.Context, topic string) (stream.Offsets, error) {
 	return s.awaitOffsets(ctx, topic, logStart, unknownTopicGrace)
 }

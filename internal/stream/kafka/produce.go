@@ -18,15 +18,15 @@ const (
 	recordCostBytes = 256
 	// framingBytes is the room that a batch needs around its largest record.
 	framingBytes = 4 << 10
-	// leastFramingBytes does for a record with few headers, where a topic leaves less.
-	leastFramingBytes = 256
+	// minFramingBytes does for a record with few headers, where a topic leaves less.
+	minFramingBytes = 256
 )
 
 // limits keep the client from building a batch that its topic would refuse.
 type limits struct {
 	recordBytes, batchBytes int
-	placed                  bool
-	rebuilt                 bool // its writer can fill it again, so it may be deleted and made anew
+	manual                  bool
+	recreatable             bool // its writer can fill it again, so it may be deleted and recreated
 }
 
 func limitsFor(recordBytes int) limits {
@@ -73,7 +73,7 @@ func (s *Stream) producerOptions(codec kgo.CompressionCodec) []kgo.Opt {
 type partitioner struct{ s *Stream }
 
 func (p partitioner) ForTopic(topic string) kgo.TopicPartitioner {
-	if p.s.limitsOf(topic).placed {
+	if p.s.limitsOf(topic).manual {
 		return kgo.ManualPartitioner().ForTopic(topic)
 	}
 	return kgo.StickyKeyPartitioner(nil).ForTopic(topic)
@@ -85,7 +85,7 @@ func (s *Stream) Produce(ctx context.Context, records []stream.Record) error {
 	if err != nil || len(records) == 0 {
 		return err
 	}
-	if err := s.room.Acquire(ctx, cost); err != nil {
+	if err := s.buffered.Acquire(ctx, cost); err != nil {
 		return err
 	}
 	s.waiting.Add(float64(cost))
@@ -97,8 +97,8 @@ func (s *Stream) Produce(ctx context.Context, records []stream.Record) error {
 	// gives up another, it fails those of other calls on the same partition too.
 	done := make(chan error, 1)
 	go func() {
-		defer s.room.Release(cost)
-		err := s.resender.write(ctx, s, b.pointers)
+		defer s.buffered.Release(cost)
+		err := s.retrier.write(ctx, s, b.pointers)
 		if err == nil {
 			s.produced.Add(len(b.records))
 		}
@@ -119,12 +119,12 @@ func (s *Stream) Produce(ctx context.Context, records []stream.Record) error {
 
 // release reports the offsets of placed records, and keeps the batch for another call.
 func (s *Stream) release(b *batch, records []stream.Record) {
-	var placed bool
+	var manual bool
 	for i := range records {
 		if i == 0 || records[i].Topic != records[i-1].Topic {
-			placed = s.limitsOf(records[i].Topic).placed
+			manual = s.limitsOf(records[i].Topic).manual
 		}
-		if placed {
+		if manual {
 			records[i].Offset = b.records[i].Offset
 		}
 	}

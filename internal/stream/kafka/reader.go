@@ -195,7 +195,7 @@ func (r *reader) fetch(ctx context.Context) {
 	r.client.AllowRebalance()
 	r.fetches, r.err = r.watch.poll(ctx)
 	// Errors come first, since the client lists a rewind after the records that follow it.
-	r.fetches.EachError(r.judge)
+	r.fetches.EachError(r.handleError)
 	r.fetches.EachPartition(func(p kgo.FetchTopicPartition) {
 		if len(p.Records) > 0 {
 			r.positions.advance(p)
@@ -224,18 +224,18 @@ func (r *reader) add(from *kgo.Record) {
 	r.records = append(r.records, record)
 }
 
-// judge keeps an error that the client will not recover from by itself.
-func (r *reader) judge(topic string, partition int32, err error) {
+// handleError keeps an error that the client will not recover from by itself.
+func (r *reader) handleError(topic string, partition int32, err error) {
 	loss, lost := errors.AsType[*kgo.ErrDataLoss](err)
 	_, session := errors.AsType[*kgo.ErrGroupSession](err)
 	switch {
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded), errors.Is(err, kgo.ErrClientClosed):
 		// Poll looks for these itself.
-	case session && refusal(err):
+	case session && groupRefused(err):
 		r.err = fmt.Errorf("the broker refused the group: %w", err)
 	case lost:
 		r.positions.rewind(loss)
-	case session, passing(err):
+	case session, transient(err):
 		r.watch.interrupted(topic, err)
 	default:
 		r.err = fmt.Errorf("read partition %d of %s: %w", partition, topic, err)

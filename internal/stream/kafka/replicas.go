@@ -34,7 +34,7 @@ const (
 )
 
 // wantedReplicas returns the replication factor that a topic should have now.
-func (s *Stream) wantedReplicas(v view) int {
+func (s *Stream) wantedReplicas(v metadata) int {
 	possible := min(len(v.brokers), safeReplicas)
 	switch {
 	case !v.redpanda():
@@ -46,7 +46,7 @@ func (s *Stream) wantedReplicas(v view) int {
 }
 
 // replicaChoices returns the replication factors to ask for, the best first.
-func (s *Stream) replicaChoices(v view, waited time.Duration) []int {
+func (s *Stream) replicaChoices(v metadata, waited time.Duration) []int {
 	wanted, up := s.wantedReplicas(v), len(v.brokers)
 	choices := []int{wanted}
 	if s.replicas == 0 {
@@ -69,21 +69,21 @@ func tooFewBrokers(err error) bool {
 
 // brokersMayCome reports whether a refused replication factor is worth waiting for. One
 // that is above both the usual and the number of brokers named is taken for a mistake.
-func (s *Stream) brokersMayCome(v view, replicas int) bool {
+func (s *Stream) brokersMayCome(v metadata, replicas int) bool {
 	return replicas <= max(safeReplicas, len(s.client.SeedBrokers()), len(v.brokers))
 }
 
 // checkReplicas holds a topic to Config.Replicas. Without that, replicate takes care of it.
-func (s *Stream) checkReplicas(t stream.Topic, v view) []finding {
-	have, _ := v.fewestCopies()
+func (s *Stream) checkReplicas(t stream.Topic, v metadata) []issue {
+	have, _ := v.minReplicas()
 	if have >= cmp.Or(s.replicas, s.wantedReplicas(v)) || s.addsReplicas(t) {
 		return nil
 	}
-	return []finding{{problem: s.tooFewReplicas(t, v), fatal: s.replicas > 0 && !t.External}}
+	return []issue{{problem: s.tooFewReplicas(t, v), fatal: s.replicas > 0 && !t.External}}
 }
 
-func (s *Stream) tooFewReplicas(t stream.Topic, v view) string {
-	have, _ := v.fewestCopies()
+func (s *Stream) tooFewReplicas(t stream.Topic, v metadata) string {
+	have, _ := v.minReplicas()
 	wanted := s.wantedReplicas(v)
 	return fmt.Sprintf("the replication factor is %d; raise it to %d or more; %s", have, wanted, v.replicasHint(t.Name, wanted))
 }
@@ -101,7 +101,7 @@ func (s *Stream) keepReplicating(t stream.Topic) {
 	defer s.replicating.Delete(t.Name)
 	for stream.Sleep(s.life, replicateInterval) == nil {
 		if s.replicate(s.life, t) {
-			s.mendDurability(s.life, t)
+			s.fixDurability(s.life, t)
 			return
 		}
 	}
@@ -110,11 +110,11 @@ func (s *Stream) keepReplicating(t stream.Topic) {
 // replicate adds the replicas that a topic lacks. It reports false while more
 // brokers, or replicas that catch up, could make the topic safer.
 func (s *Stream) replicate(ctx context.Context, t stream.Topic) (done bool) {
-	v, err := s.awaitView(ctx, t.Name, unknownTopicGrace)
+	v, err := s.awaitMetadata(ctx, t.Name, unknownTopicGrace)
 	if err != nil {
 		return true // whatever uses the topic reports it
 	}
-	have, inSync := v.fewestCopies()
+	have, inSync := v.minReplicas()
 	switch wanted := s.wantedReplicas(v); {
 	case have >= safeReplicas:
 		return inSync >= safeInSync || v.redpanda()
@@ -124,30 +124,30 @@ func (s *Stream) replicate(ctx context.Context, t stream.Topic) (done bool) {
 		err := s.addReplicas(ctx, t.Name, v, wanted)
 		if err == nil {
 			s.log.Info("adding replicas to a topic", "topic", t.Name, "from", have, "to", wanted)
-		} else if !changeMayPass(err, v) && !errors.Is(err, kerr.ReassignmentInProgress) {
-			s.doubt(t.Name, fmt.Sprintf("%s (%s)", s.tooFewReplicas(t, v), notChanged(err)))
+		} else if !transientRefusal(err, v) && !errors.Is(err, kerr.ReassignmentInProgress) {
+			s.warnAboutSetting(t.Name, fmt.Sprintf("%s (%s)", s.tooFewReplicas(t, v), notChanged(err)))
 			return true
 		}
 	}
 	return false
 }
 
-// mendDurability makes the change of min.insync.replicas that had to wait for replicas.
-func (s *Stream) mendDurability(ctx context.Context, t stream.Topic) {
-	v, err := s.awaitView(ctx, t.Name, unknownTopicGrace)
+// fixDurability makes the change of min.insync.replicas that had to wait for replicas.
+func (s *Stream) fixDurability(ctx context.Context, t stream.Topic) {
+	v, err := s.awaitMetadata(ctx, t.Name, unknownTopicGrace)
 	if err != nil || t.External && !t.Written {
 		return
 	}
 	have, err := s.awaitSettings(ctx, t.Name)
 	if err == nil {
-		err = s.settle(ctx, t.Name, v, have.checkDurability(v))
+		err = s.resolveIssues(ctx, t.Name, v, have.checkDurability(v))
 	}
 	if err != nil && ctx.Err() == nil {
-		s.doubt(t.Name, err.Error())
+		s.warnAboutSetting(t.Name, err.Error())
 	}
 }
 
-func (s *Stream) addReplicas(ctx context.Context, topic string, v view, replicas int) error {
+func (s *Stream) addReplicas(ctx context.Context, topic string, v metadata, replicas int) error {
 	if v.redpanda() {
 		return s.alter(ctx, topic, settings{replicationFactor: strconv.Itoa(replicas)})
 	}

@@ -9,7 +9,7 @@ import (
 	"hooklane/internal/stream"
 )
 
-// Scan implements stream.Stream. It waits out passing faults, and for a transaction
+// Scan implements stream.Stream. It waits out transient faults, and for a transaction
 // that is open in the range.
 func (s *Stream) Scan(ctx context.Context, p stream.Partition, from, to int64, visit func(*stream.Record) bool) error {
 	// Outside the log, the client would wait for records to come.

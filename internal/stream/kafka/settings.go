@@ -44,9 +44,9 @@ const (
 
 	// A reader of a topic with churn wades through its open segment, and through
 	// the closed ones that have yet to be cleaned. These bound both.
-	churnSegmentBytes = 32 << 20 // must hold the largest batch
-	churnSegmentAge   = 10 * time.Minute
-	churnDirtyRatio   = "0.2"
+	fastSegmentBytes = 32 << 20 // must hold the largest batch
+	fastSegmentAge   = 10 * time.Minute
+	fastDirtyRatio   = "0.2"
 )
 
 // settings are a topic's, by their names on the broker.
@@ -61,8 +61,8 @@ func creationSettings(t stream.Topic, replicas int, redpanda bool) settings {
 		s[cleanupPolicy] = "compact"
 		s[deleteRetentionMS] = millis(stream.TombstoneRetention)
 		if t.FastCompaction {
-			s[segmentBytes], s[segmentMS] = strconv.Itoa(churnSegmentBytes), millis(churnSegmentAge)
-			s["min.cleanable.dirty.ratio"] = churnDirtyRatio
+			s[segmentBytes], s[segmentMS] = strconv.Itoa(fastSegmentBytes), millis(fastSegmentAge)
+			s["min.cleanable.dirty.ratio"] = fastDirtyRatio
 		}
 		s[minCompactionLagMS] = millis(compactionLag)
 	case t.Retention > 0:
@@ -108,16 +108,16 @@ func (s settings) pairs() (pairs []string) {
 	return pairs
 }
 
-// finding is something wrong with a topic's settings.
-type finding struct {
+// issue is something wrong with a topic's settings.
+type issue struct {
 	problem string
 	fix     settings
 	fatal   bool // it stops the start, unless it is mended
-	mend    bool // Hooklane makes the fix itself if it may, since that deletes nothing that is still needed
+	autoFix bool // Hooklane makes the fix itself if it may, since that deletes nothing that is still needed
 }
 
 // review returns what keeps a topic from doing its job, or narrows a margin.
-func (s settings) review(want stream.Topic, v view, empty bool) []finding {
+func (s settings) review(want stream.Topic, v metadata, empty bool) []issue {
 	limits := s.checkLimits(want)
 	if want.External {
 		limits = onlyWarnings(limits)
@@ -129,15 +129,15 @@ func (s settings) review(want stream.Topic, v view, empty bool) []finding {
 	return slices.Concat(limits, losses, s.checkGrowth(want, v, empty))
 }
 
-func onlyWarnings(findings []finding) []finding {
-	for i := range findings {
-		findings[i].fatal, findings[i].mend = false, false
+func onlyWarnings(issues []issue) []issue {
+	for i := range issues {
+		issues[i].fatal, issues[i].autoFix = false, false
 	}
-	return findings
+	return issues
 }
 
 // checkPolicy finds out whether the broker would delete records that still count.
-func (s settings) checkPolicy(want stream.Topic) []finding {
+func (s settings) checkPolicy(want stream.Topic) []issue {
 	policy, known := s[cleanupPolicy]
 	compacts, deletes := strings.Contains(policy, "compact"), strings.Contains(policy, "delete")
 	var right, otherwise string
@@ -150,14 +150,14 @@ func (s settings) checkPolicy(want stream.Topic) []finding {
 		return nil
 	}
 	problem := fmt.Sprintf("%s is %q, but must be %s, or %s", cleanupPolicy, policy, right, otherwise)
-	return []finding{{problem: problem, fix: settings{cleanupPolicy: right}, fatal: true}}
+	return []issue{{problem: problem, fix: settings{cleanupPolicy: right}, fatal: true}}
 }
 
 // checkDurability finds the settings with which one fault loses acknowledged records.
-func (s settings) checkDurability(v view) (found []finding) {
+func (s settings) checkDurability(v metadata) (found []issue) {
 	add := func(name, right, fault string) {
 		problem := fmt.Sprintf("%s is %s, so %s can lose acknowledged records", name, s[name], fault)
-		found = append(found, finding{problem: problem, fix: settings{name: right}, fatal: true, mend: true})
+		found = append(found, issue{problem: problem, fix: settings{name: right}, fatal: true, autoFix: true})
 	}
 	if s[writeCaching] == "true" {
 		add(writeCaching, "false", "a power failure")
@@ -168,21 +168,21 @@ func (s settings) checkDurability(v view) (found []finding) {
 	if s[uncleanElection] == "true" {
 		add(uncleanElection, "false", "a failover")
 	}
-	switch replicas, inSync := v.fewestCopies(); {
+	switch replicas, inSync := v.minReplicas(); {
 	case s[minInSyncReplicas] != "1" || replicas == 1:
 	case replicas >= safeReplicas && inSync >= safeInSync:
 		add(minInSyncReplicas, strconv.Itoa(safeInSync), "the loss of a leader")
 	default: // raising it would stop all writes, now or when one broker is down
 		problem := fmt.Sprintf("%s is 1, so the loss of a leader can lose acknowledged records; "+
 			"it is raised once the topic has %d replicas, with %d in sync", minInSyncReplicas, safeReplicas, safeInSync)
-		found = append(found, finding{problem: problem})
+		found = append(found, issue{problem: problem})
 	}
 	return found
 }
 
 // checkGrowth finds what keeps a compacted topic from ever shrinking. That is
 // fatal with churn, and otherwise only keeps each former change of a setting.
-func (s settings) checkGrowth(want stream.Topic, v view, empty bool) (found []finding) {
+func (s settings) checkGrowth(want stream.Topic, v metadata, empty bool) (found []issue) {
 	if !want.Compact {
 		return nil
 	}
@@ -194,12 +194,12 @@ func (s settings) checkGrowth(want stream.Topic, v view, empty bool) (found []fi
 	}
 	switch retention, known := s[deleteRetentionMS]; {
 	case strings.HasPrefix(retention, "-"):
-		found = append(found, finding{
+		found = append(found, issue{
 			problem: fmt.Sprintf("%s is %s, so tombstones are never removed", deleteRetentionMS, retention),
-			fix:     settings{deleteRetentionMS: millis(stream.TombstoneRetention)}, fatal: want.FastCompaction, mend: true,
+			fix:     settings{deleteRetentionMS: millis(stream.TombstoneRetention)}, fatal: want.FastCompaction, autoFix: true,
 		})
 	case !known && v.redpanda():
-		found = append(found, finding{problem: "this Redpanda never removes tombstones; upgrade it to 24.3 or later"})
+		found = append(found, issue{problem: "this Redpanda never removes tombstones; upgrade it to 24.3 or later"})
 	}
 	return found
 }
@@ -217,7 +217,7 @@ func (s settings) tiered() bool {
 
 // leaveTieredStorage mends only an empty topic. Another may have records that
 // are only in the object store, and would be out of reach afterwards.
-func (s settings) leaveTieredStorage(want stream.Topic, empty bool) finding {
+func (s settings) leaveTieredStorage(want stream.Topic, empty bool) issue {
 	const problem = "it is in Tiered Storage, which does not compact what it has uploaded, so it grows without bound"
 	leave := settings{remoteRead: "false", remoteWrite: "false"}
 	if s[storageMode] == "tiered" {
@@ -225,23 +225,23 @@ func (s settings) leaveTieredStorage(want stream.Topic, empty bool) finding {
 	}
 	switch {
 	case empty:
-		return finding{problem: problem, fix: leave, fatal: want.FastCompaction, mend: true}
+		return issue{problem: problem, fix: leave, fatal: want.FastCompaction, autoFix: true}
 	case !want.FastCompaction:
-		return finding{problem: problem + `; see "Leaving Tiered Storage" in docs/brokers.md`}
+		return issue{problem: problem + `; see "Leaving Tiered Storage" in docs/brokers.md`}
 	case s[localRetentionMS] == unlimited && s[localRetentionBytes] == unlimited:
-		return finding{problem: problem + `; once the brokers' disks have all that still counts ` +
+		return issue{problem: problem + `; once the brokers' disks have all that still counts ` +
 			`(see "Leaving Tiered Storage" in docs/brokers.md), turn it off`, fix: leave}
 	}
-	return finding{
+	return issue{
 		problem: problem + `; to begin "Leaving Tiered Storage" (docs/brokers.md), keep its records on the brokers' disks`,
 		fix:     settings{localRetentionMS: unlimited, localRetentionBytes: unlimited}, fatal: true,
 	}
 }
 
-func (s settings) checkLimits(want stream.Topic) (found []finding) {
+func (s settings) checkLimits(want stream.Topic) (found []issue) {
 	add := func(name string, right int64, fatal bool, advice string) {
 		problem := fmt.Sprintf("%s is %s%s", name, s[name], advice)
-		found = append(found, finding{problem: problem, fix: settings{name: strconv.FormatInt(right, 10)}, fatal: fatal})
+		found = append(found, issue{problem: problem, fix: settings{name: strconv.FormatInt(right, 10)}, fatal: fatal})
 	}
 	atLeast := func(name string, least int64, fatal bool) {
 		if have, limited := s.number(name); limited && have < least {
@@ -254,8 +254,8 @@ func (s settings) checkLimits(want stream.Topic) (found []finding) {
 	if want.Compact {
 		atLeast(deleteRetentionMS, stream.TombstoneRetention.Milliseconds(), true)
 		atLeast(minCompactionLagMS, compactionLag.Milliseconds(), false)
-		if have, _ := s.number(segmentBytes); want.FastCompaction && have > 4*churnSegmentBytes {
-			add(segmentBytes, churnSegmentBytes, false, ", so taking over a partition is slow")
+		if have, _ := s.number(segmentBytes); want.FastCompaction && have > 4*fastSegmentBytes {
+			add(segmentBytes, fastSegmentBytes, false, ", so taking over a partition is slow")
 		}
 		return found
 	}
@@ -281,7 +281,7 @@ func (s settings) number(name string) (int64, bool) {
 // These spell what an operator must do, in the terms of the broker's own tools.
 
 // createHint gives an rpk command, or the arguments for kafka-topics.sh --create.
-func (v view) createHint(topic string, partitions int32, replicas int, with settings) string {
+func (v metadata) createHint(topic string, partitions int32, replicas int, with settings) string {
 	if v.redpanda() {
 		return fmt.Sprintf("create it with: rpk topic create %s --partitions %d --replicas %d --topic-config %s",
 			topic, partitions, replicas, strings.Join(with.pairs(), " --topic-config "))
@@ -290,7 +290,7 @@ func (v view) createHint(topic string, partitions int32, replicas int, with sett
 		partitions, replicas, strings.Join(with.pairs(), " --config "))
 }
 
-func (v view) alterHint(topic string, set settings) string {
+func (v metadata) alterHint(topic string, set settings) string {
 	if v.redpanda() {
 		return fmt.Sprintf("run: rpk topic alter-config %s --set %s", topic, strings.Join(set.pairs(), " --set "))
 	}
@@ -299,7 +299,7 @@ func (v view) alterHint(topic string, set settings) string {
 		address, topic, strings.Join(set.pairs(), ","))
 }
 
-func (v view) replicasHint(topic string, replicas int) string {
+func (v metadata) replicasHint(topic string, replicas int) string {
 	if v.redpanda() {
 		return v.alterHint(topic, settings{replicationFactor: strconv.Itoa(replicas | 1)}) // the next odd number
 	}

@@ -67,12 +67,12 @@ type Stream struct {
 	log            *slog.Logger
 	metrics        *metrics.Set
 
-	room     *semaphore.Weighted // for bytes that wait to be acknowledged
+	buffered *semaphore.Weighted // for bytes that wait to be acknowledged
 	waiting  *metrics.Gauge
 	produced *metrics.Counter
 	batches  sync.Pool
 	buffers  buffers
-	resender resender
+	retrier  writeRetrier
 	writes   writes
 	probes   singleflight.Group // of Writable
 
@@ -107,7 +107,7 @@ func Open(ctx context.Context, c Config) (*Stream, error) {
 		sessionTimeout: cmp.Or(c.SessionTimeout, 10*time.Second),
 		log:            cmp.Or(c.Logger, slog.New(slog.DiscardHandler)),
 		metrics:        cmp.Or(c.Metrics, metrics.NewSet()),
-		room:           semaphore.NewWeighted(waitingBytes),
+		buffered:       semaphore.NewWeighted(waitingBytes),
 		batches:        sync.Pool{New: func() any { return new(batch) }},
 		writes:         writes{began: map[*batch]time.Time{}},
 		limits:         map[string]limits{},
@@ -162,11 +162,11 @@ func (s *Stream) newClient(options ...[]kgo.Opt) (*kgo.Client, error) {
 	return kgo.NewClient(slices.Concat(s.common, slices.Concat(options...))...)
 }
 
-// persist calls ask until it succeeds, or fails in a way that waiting will not mend.
-func persist[T any](ctx context.Context, s *Stream, ask func() (T, error)) (none T, _ error) {
+// retry calls ask until it succeeds, or fails in a way that waiting will not mend.
+func retry[T any](ctx context.Context, s *Stream, ask func() (T, error)) (none T, _ error) {
 	for s.life.Err() == nil {
 		answer, err := ask()
-		if err == nil || ctx.Err() == nil && s.life.Err() == nil && !passing(err) {
+		if err == nil || ctx.Err() == nil && s.life.Err() == nil && !transient(err) {
 			return answer, translate(err)
 		}
 		if err := stream.Sleep(ctx, retryPause); err != nil {
@@ -181,6 +181,6 @@ func (s *Stream) Close() error {
 	s.end()
 	s.client.Close()
 	s.dialer.wait()
-	defer s.room.Release(waitingBytes)
-	return s.room.Acquire(context.Background(), waitingBytes) // waits for Produce's goroutines
+	defer s.buffered.Release(waitingBytes)
+	return s.buffered.Acquire(context.Background(), waitingBytes) // waits for Produce's goroutines
 }

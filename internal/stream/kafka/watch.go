@@ -14,16 +14,16 @@ import (
 
 const watchInterval = 2 * time.Second
 
-// topicWatch finds out from Metadata when a reader's topic is deleted or made anew.
+// topicWatch finds out from Metadata when a reader's topic is deleted or recreated.
 // The client would wait for ever or, if it knew no id, go on in the new topic at the old offsets.
 type topicWatch struct {
-	s        *Stream
-	client   *kgo.Client // the reader's
-	stop     func()
-	lost     context.Context // ends when a topic is gone, with the error as its cause
-	lose     context.CancelCauseFunc
-	absent   map[string]*absence // used only by look
-	reminded time.Time           // used only by the reader's goroutine
+	s           *Stream
+	client      *kgo.Client // the reader's
+	stop        func()
+	lost        context.Context // ends when a topic is gone, with the error as its cause
+	lose        context.CancelCauseFunc
+	absent      map[string]*absence // used only by look
+	lastWarning time.Time           // used only by the reader's goroutine
 
 	mu  sync.Mutex
 	ids map[string]topicID // of the topics that are being read
@@ -32,26 +32,26 @@ type topicWatch struct {
 func (s *Stream) watchTopics(client *kgo.Client) *topicWatch {
 	w := &topicWatch{s: s, client: client, absent: map[string]*absence{}, ids: map[string]topicID{}}
 	w.lost, w.lose = context.WithCancelCause(context.Background())
-	w.stop = stream.Every(s.life, watchInterval, w.look)
+	w.stop = stream.Every(s.life, watchInterval, w.check)
 	return w
 }
 
-func (w *topicWatch) look(ctx context.Context) {
+func (w *topicWatch) check(ctx context.Context) {
 	for _, topic := range w.client.GetConsumeTopics() {
 		if w.absent[topic] == nil {
 			w.absent[topic] = new(absence)
 		}
-		if w.absent[topic].outlasts(unknownTopicGrace, w.denied(ctx, topic)) {
+		if w.absent[topic].exceeds(unknownTopicGrace, w.missing(ctx, topic)) {
 			w.lose(deletedTopic(topic))
 		}
 	}
 }
 
-// denied keeps the first id that it sees, which may come only with an upgrade of the brokers.
-func (w *topicWatch) denied(ctx context.Context, topic string) bool {
+// missing keeps the first id that it sees, which may come only with an upgrade of the brokers.
+func (w *topicWatch) missing(ctx context.Context, topic string) bool {
 	try, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	v, err := lookUp(try, w.s.client, topic)
+	v, err := fetchMetadata(try, w.s.client, topic)
 	if err != nil {
 		return false
 	}
@@ -61,7 +61,7 @@ func (w *topicWatch) denied(ctx context.Context, topic string) bool {
 	}
 	id := w.ids[topic]
 	w.mu.Unlock()
-	return v.denies(id) && w.s.allDeny(ctx, topic, id)
+	return v.reportsGone(id) && w.s.allReportGone(ctx, topic, id)
 }
 
 // poll is the client's PollFetches, but returns an error once a topic is gone.
@@ -72,14 +72,14 @@ func (w *topicWatch) poll(ctx context.Context) (kgo.Fetches, error) {
 	fetches := w.client.PollFetches(ctx)
 	if err := fetches.Err(); err != nil {
 		w.noteUnknownIDs(fetches)
-		if passing(err) && fetches.NumRecords() == 0 {
+		if transient(err) && fetches.NumRecords() == 0 {
 			_ = stream.Sleep(ctx, retryPause) // or the client asks again at once; the caller looks at ctx
 		}
 	}
 	return fetches, context.Cause(w.lost)
 }
 
-// noteUnknownIDs covers a topic that was made anew before the first look: the id
+// noteUnknownIDs covers a topic that was recreated before the first look: the id
 // that counts is the one that the client asks for.
 func (w *topicWatch) noteUnknownIDs(fetches kgo.Fetches) {
 	w.mu.Lock()
@@ -95,7 +95,7 @@ func (w *topicWatch) noteUnknownIDs(fetches kgo.Fetches) {
 	}
 }
 
-// interrupted logs a passing fault. In an outage each partition has one at each try, so most are left out.
+// interrupted logs a transient fault. In an outage each partition has one at each try, so most are left out.
 func (w *topicWatch) interrupted(topic string, err error) {
-	w.s.remind(&w.reminded, "reading was interrupted", topic, err)
+	w.s.warnThrottled(&w.lastWarning, "reading was interrupted", topic, err)
 }

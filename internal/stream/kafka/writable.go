@@ -13,9 +13,9 @@ import (
 const (
 	// stalledAfter is how long a write may wait before the Stream counts as stalled.
 	stalledAfter = 5 * time.Second
-	// writeProof is how long an acknowledged write spares Writable a write of its own.
-	writeProof = 2 * time.Second
-	probeKey   = "write-check"
+	// recentWriteAge is how long an acknowledged write spares Writable a write of its own.
+	recentWriteAge = 2 * time.Second
+	probeKey       = "write-check"
 )
 
 // ErrUnacknowledged says that writes wait in vain.
@@ -56,7 +56,7 @@ func (w *writes) longestWait() (longest time.Duration) {
 func (w *writes) recentlyAcknowledged() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return time.Since(w.acknowledged) < writeProof
+	return time.Since(w.acknowledged) < recentWriteAge
 }
 
 // Stalled returns ErrUnacknowledged while any write has waited for several seconds. It does no I/O.

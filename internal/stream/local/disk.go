@@ -15,7 +15,7 @@ import (
 
 const (
 	// A write that fails ends the process, so every Produce pauses before the disk is full.
-	leastFreeBytes = 48 << 20
+	minFreeBytes = 48 << 20
 	// A write this small, such as a ping, may use the reserve of a topic that is not Foreign.
 	// The owner of a dead endpoint needs one to mend it, and so to free the space that its backlog takes.
 	smallWriteBytes = 16 << 10
@@ -33,9 +33,9 @@ type disk struct {
 
 // reserveFor returns the space that must be free for a write.
 func (d *disk) reserveFor(req *appendRequest) uint64 {
-	reserve := uint64(leastFreeBytes)
+	reserve := uint64(minFreeBytes)
 	for _, t := range req.topics {
-		if req.foreign || req.bytes > smallWriteBytes {
+		if req.external || req.bytes > smallWriteBytes {
 			reserve = max(reserve, d.reserves[t.name])
 		}
 	}

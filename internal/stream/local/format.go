@@ -30,11 +30,11 @@ const (
 	version     = 1
 	prefixBytes = 6
 
-	kindGroup  = 'g'
-	kindLatest = 'k'
-	kindMark   = 'm'
-	kindRun    = 'r'
-	kindTopic  = 't'
+	kindGroup     = 'g'
+	kindLatest    = 'k'
+	kindWatermark = 'm'
+	kindChunk     = 'r'
+	kindTopic     = 't'
 )
 
 var errDamaged = errors.New("the local stream is damaged")
@@ -43,13 +43,13 @@ func prefix(kind byte, topicID uint32) []byte {
 	return binary.BigEndian.AppendUint32(append(make([]byte, 0, prefixBytes+8), version, kind), topicID)
 }
 
-func numberedKey(kind byte, topicID uint32, run uint64) []byte {
-	return binary.BigEndian.AppendUint64(prefix(kind, topicID), run)
+func numberedKey(kind byte, topicID uint32, chunk uint64) []byte {
+	return binary.BigEndian.AppendUint64(prefix(kind, topicID), chunk)
 }
 
 func topicID(key []byte) uint32 { return binary.BigEndian.Uint32(key[2:]) }
 
-func runNumber(key []byte) uint64 { return binary.BigEndian.Uint64(key[prefixBytes:]) }
+func chunkNumber(key []byte) uint64 { return binary.BigEndian.Uint64(key[prefixBytes:]) }
 
 func groupKey(topicID uint32, group string) []byte {
 	return append(prefix(kindGroup, topicID), group...)
@@ -72,11 +72,11 @@ func within(kind byte, topicID uint32) *pebble.IterOptions {
 	return &pebble.IterOptions{LowerBound: prefix(kind, topicID), UpperBound: prefix(kind, topicID+1)}
 }
 
-// between bounds an iterator to the runs from first up to, but not including, end.
+// between bounds an iterator to the chunks from first up to, but not including, end.
 func between(topicID uint32, first, end uint64) *pebble.IterOptions {
 	return &pebble.IterOptions{
-		LowerBound: numberedKey(kindRun, topicID, first),
-		UpperBound: numberedKey(kindRun, topicID, end),
+		LowerBound: numberedKey(kindChunk, topicID, first),
+		UpperBound: numberedKey(kindChunk, topicID, end),
 	}
 }
 
@@ -91,23 +91,23 @@ func unversioned(b []byte) ([]byte, error) {
 	return b[1:], nil
 }
 
-// A run is the version, then records to its end. Numbers are signed varints.
+// A chunk is the version, then records to its end. Numbers are signed varints.
 // Bytes follow their length, which is -1 for nil.
 //
 //	+-----------+--------+---------+-----+-------+--------------+-------------------+
 //	| partition | offset | Unix ms | key | value | header count | (name, value) ... |
 //	+-----------+--------+---------+-----+-------+--------------+-------------------+
-func appendRecord(run []byte, r *stream.Record) []byte {
-	run = binary.AppendVarint(run, int64(r.Partition))
-	run = binary.AppendVarint(run, r.Offset)
-	run = binary.AppendVarint(run, r.Time.UnixMilli())
-	run = appendBytes(appendBytes(run, r.Key), r.Value)
-	run = binary.AppendVarint(run, int64(len(r.Headers)))
+func appendRecord(chunk []byte, r *stream.Record) []byte {
+	chunk = binary.AppendVarint(chunk, int64(r.Partition))
+	chunk = binary.AppendVarint(chunk, r.Offset)
+	chunk = binary.AppendVarint(chunk, r.Time.UnixMilli())
+	chunk = appendBytes(appendBytes(chunk, r.Key), r.Value)
+	chunk = binary.AppendVarint(chunk, int64(len(r.Headers)))
 	for _, h := range r.Headers {
-		run = append(binary.AppendVarint(run, int64(len(h.Key))), h.Key...)
-		run = appendBytes(run, h.Value)
+		chunk = append(binary.AppendVarint(chunk, int64(len(h.Key))), h.Key...)
+		chunk = appendBytes(chunk, h.Value)
 	}
-	return run
+	return chunk
 }
 
 func appendBytes(dst, b []byte) []byte {
@@ -117,10 +117,10 @@ func appendBytes(dst, b []byte) []byte {
 	return append(binary.AppendVarint(dst, int64(len(b))), b...)
 }
 
-// decodeRun appends the records that are at or past their partition's offset in
-// from. They point into run.
-func decodeRun(dst []stream.Record, run []byte, topic string, from offsets) ([]stream.Record, error) {
-	d := newDecoder(run)
+// decodeChunk appends the records that are at or past their partition's offset in
+// from. They point into chunk.
+func decodeChunk(dst []stream.Record, chunk []byte, topic string, from offsets) ([]stream.Record, error) {
+	d := newDecoder(chunk)
 	for d.more() {
 		partition := d.int()
 		r := stream.Record{
@@ -161,19 +161,19 @@ func (o offsets) of(topic string) stream.Offsets {
 	return named
 }
 
-// A mark says where a topic ended at some time. Each run has one, which lets a
-// binary search turn offsets or an age into a run number without reading
+// A watermark says where a topic ended at some time. Each chunk has one, which lets a
+// binary search turn offsets or an age into a chunk number without reading
 // records. A group's commit has the same form.
 //
 //	+---------+---------+----------------------------+
 //	| version | Unix ms | offset of each partition...|
 //	+---------+---------+----------------------------+
-type mark struct {
+type watermark struct {
 	time time.Time
 	ends offsets
 }
 
-func (m mark) encode() []byte {
+func (m watermark) encode() []byte {
 	b := binary.AppendVarint(append(make([]byte, 0, 8+4*len(m.ends)), version), m.time.UnixMilli())
 	for _, end := range m.ends {
 		b = binary.AppendVarint(b, end)
@@ -181,14 +181,14 @@ func (m mark) encode() []byte {
 	return b
 }
 
-func decodeMark(b []byte, partitions int32) (mark, error) {
+func decodeWatermark(b []byte, partitions int32) (watermark, error) {
 	d := newDecoder(b)
-	m := d.mark(partitions)
+	m := d.watermark(partitions)
 	return m, d.err
 }
 
-func (d *decoder) mark(partitions int32) mark {
-	m := mark{time: time.UnixMilli(d.int()), ends: make(offsets, partitions)}
+func (d *decoder) watermark(partitions int32) watermark {
+	m := watermark{time: time.UnixMilli(d.int()), ends: make(offsets, partitions)}
 	for p := range m.ends {
 		m.ends[p] = d.int()
 	}

@@ -57,13 +57,13 @@ func (m *member) join(ctx context.Context) error {
 	if err := m.store(changes, nil); err != nil {
 		return err
 	}
-	from, runs := make([]offsets, len(topics)), make([]uint64, len(topics))
+	from, chunks := make([]offsets, len(topics)), make([]uint64, len(topics))
 	for i, t := range topics {
 		from[i] = m.resumeAt(t)
 		s.mu.Lock()
 		end := t.next
 		s.mu.Unlock()
-		runs[i], err = t.firstUnread(s.db, end, func(at mark) bool { return from[i].covers(at.ends) })
+		chunks[i], err = t.firstUnread(s.db, end, func(at watermark) bool { return from[i].covers(at.ends) })
 		if err != nil {
 			return err
 		}
@@ -72,7 +72,7 @@ func (m *member) join(ctx context.Context) error {
 	defer s.mu.Unlock()
 	s.members[m.group.Name] = true
 	for i, t := range topics {
-		m.addLocked(t, runs[i], from[i])
+		m.addLocked(t, chunks[i], from[i])
 	}
 	return nil
 }
@@ -182,7 +182,7 @@ func (m *member) store(changes map[*topic]offsets, bookmarks map[*topic][]stream
 		if key := groupKey(t.id, m.group.Name); committed == nil {
 			err = batch.Delete(key, nil)
 		} else {
-			err = batch.Set(key, appendBookmarks(mark{time.Now(), committed}.encode(), bookmarks[t]), nil)
+			err = batch.Set(key, appendBookmarks(watermark{time.Now(), committed}.encode(), bookmarks[t]), nil)
 		}
 		if err != nil {
 			return err
@@ -229,7 +229,7 @@ func (m *member) partitions() []stream.Partition {
 	return all
 }
 
-// A group's bookmarks follow the mark of its commit, to the end of the value.
+// A group's bookmarks follow the watermark of its commit, to the end of the value.
 //
 //	+-----------+------+------+
 //	| partition | next | note | ...
@@ -246,7 +246,7 @@ func appendBookmarks(value []byte, bookmarks []stream.Bookmark) []byte {
 // decodeCommit reads a group's value.
 func (t *topic) decodeCommit(value []byte) (offsets, []stream.Bookmark, error) {
 	d := newDecoder(value)
-	committed := d.mark(t.partitions).ends
+	committed := d.watermark(t.partitions).ends
 	var bookmarks []stream.Bookmark
 	for d.more() {
 		index := d.int()

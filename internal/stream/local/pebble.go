@@ -36,14 +36,14 @@ func pebbleOptions(fs vfs.FS, log *slog.Logger) *pebble.Options {
 	return o
 }
 
-// splitByTopic gives each topic's runs files of their own. Those never overlap,
+// splitByTopic gives each topic's chunks files of their own. Those never overlap,
 // so Pebble moves them down without rewriting them, and trimming drops them whole.
 func splitByTopic(start []byte) (pebble.SpanPolicy, []byte, error) {
-	switch firstRuns := prefix(kindRun, 0); {
-	case bytes.Compare(start, firstRuns) < 0:
-		return pebble.SpanPolicy{}, firstRuns, nil
-	case len(start) >= prefixBytes && start[0] == version && start[1] == kindRun:
-		return pebble.SpanPolicy{}, prefix(kindRun, topicID(start)+1), nil
+	switch firstChunks := prefix(kindChunk, 0); {
+	case bytes.Compare(start, firstChunks) < 0:
+		return pebble.SpanPolicy{}, firstChunks, nil
+	case len(start) >= prefixBytes && start[0] == version && start[1] == kindChunk:
+		return pebble.SpanPolicy{}, prefix(kindChunk, topicID(start)+1), nil
 	}
 	return pebble.SpanPolicy{}, nil, nil
 }

@@ -16,11 +16,11 @@ import (
 
 // appendRequest is a checked call of Produce on its way to the writer.
 type appendRequest struct {
-	records []stream.Record
-	topics  []*topic // those that the records name
-	bytes   int
-	foreign bool
-	done    chan error
+	records  []stream.Record
+	topics   []*topic // those that the records name
+	bytes    int
+	external bool
+	done     chan error
 }
 
 // Produce implements stream.Stream.
@@ -89,7 +89,7 @@ func (s *Stream) check(records []stream.Record) (*appendRequest, error) {
 				return nil, err
 			}
 			req.topics = append(req.topics, t)
-			req.foreign = req.foreign || t.limits.Foreign
+			req.external = req.external || t.limits.External
 		}
 		size := r.Bytes()
 		if limit := t.limits.MaxRecordBytes; limit > 0 && size > limit {
@@ -114,12 +114,12 @@ func (req *appendRequest) topic(name string) *topic {
 }
 
 const (
-	runBytes   = 128 << 10 // a run ends with the record that takes it past this
+	chunkBytes = 128 << 10 // a chunk ends with the record that takes it past this
 	batchBytes = 2 << 20   // no more calls join a batch of this size
 )
 
 // writer is the one goroutine that appends. The calls that arrive during a sync
-// share the next batch, and their records share runs.
+// share the next batch, and their records share chunks.
 type writer struct {
 	s       *Stream
 	batch   *pebble.Batch
@@ -133,7 +133,7 @@ type writer struct {
 type tail struct {
 	*topic
 	partitioner  kgo.TopicPartitioner
-	run          []byte // being filled
+	chunk        []byte // being filled
 	pendingBytes int64
 	pendingNext  uint64
 	pendingEnds  offsets // nil while the batch has nothing for the topic
@@ -149,7 +149,7 @@ func newWriter(s *Stream) *writer {
 	}
 }
 
-func (w *writer) run() {
+func (w *writer) chunk() {
 	defer w.batch.Close()
 	var (
 		requests []*appendRequest
@@ -202,7 +202,7 @@ func (w *writer) write(requests []*appendRequest) error {
 		w.records.Add(len(req.records))
 	}
 	for _, t := range w.tails {
-		if err := w.endRun(t, now); err != nil {
+		if err := w.endChunk(t, now); err != nil {
 			return err
 		}
 	}
@@ -235,29 +235,29 @@ func (w *writer) add(t *tail, r stream.Record, now time.Time) error {
 	if r.Time.IsZero() {
 		r.Time = now
 	}
-	if len(t.run) == 0 {
-		t.run = append(t.run, version)
+	if len(t.chunk) == 0 {
+		t.chunk = append(t.chunk, version)
 	}
-	t.run = appendRecord(t.run, &r)
-	// Compaction removes whole runs, so there each record has its own.
-	if t.compact || len(t.run) >= runBytes {
-		return w.endRun(t, now)
+	t.chunk = appendRecord(t.chunk, &r)
+	// Compaction removes whole chunks, so there each record has its own.
+	if t.compact || len(t.chunk) >= chunkBytes {
+		return w.endChunk(t, now)
 	}
 	return nil
 }
 
-func (w *writer) endRun(t *tail, now time.Time) error {
-	if len(t.run) == 0 {
+func (w *writer) endChunk(t *tail, now time.Time) error {
+	if len(t.chunk) == 0 {
 		return nil
 	}
 	err := errors.Join(
-		w.batch.Set(numberedKey(kindRun, t.id, t.pendingNext), t.run, nil),
-		w.batch.Set(numberedKey(kindMark, t.id, t.pendingNext), mark{now, t.pendingEnds}.encode(), nil),
+		w.batch.Set(numberedKey(kindChunk, t.id, t.pendingNext), t.chunk, nil),
+		w.batch.Set(numberedKey(kindWatermark, t.id, t.pendingNext), watermark{now, t.pendingEnds}.encode(), nil),
 	)
 	t.pendingNext++
-	t.pendingBytes += int64(len(t.run))
-	if t.run = t.run[:0]; cap(t.run) > 4*runBytes {
-		t.run = nil
+	t.pendingBytes += int64(len(t.chunk))
+	if t.chunk = t.chunk[:0]; cap(t.chunk) > 4*chunkBytes {
+		t.chunk = nil
 	}
 	if sticky, ok := t.partitioner.(kgo.TopicPartitionerOnNewBatch); ok {
 		sticky.OnNewBatch() // moves records without a key to another partition

@@ -10,14 +10,14 @@ import (
 	"hooklane/internal/stream"
 )
 
-// pollBytes is shared by a reader's topics, each of which may exceed its part by a run.
+// pollBytes is shared by a reader's topics, each of which may exceed its part by a chunk.
 const pollBytes = 2 << 20
 
 // cursor is a reader's place in one topic.
 type cursor struct {
 	topic  *topic
 	from   offsets // records before these are skipped
-	run    uint64  // the next to read; written under Stream.mu
+	chunk  uint64  // the next to read; written under Stream.mu
 	reader *reader
 }
 
@@ -42,16 +42,16 @@ func (s *Stream) Follow(_ context.Context, topic string, start stream.Start) (st
 	if err != nil {
 		return nil, err
 	}
-	run := t.firstRun()
+	chunk := t.firstChunk()
 	if start == stream.AtEnd {
-		run = t.next
+		chunk = t.next
 	}
 	r := newReader(s)
-	r.addLocked(t, run, make(offsets, t.partitions))
+	r.addLocked(t, chunk, make(offsets, t.partitions))
 	return r, nil
 }
 
-func (t *topic) firstRun() uint64 {
+func (t *topic) firstChunk() uint64 {
 	if t.compact {
 		return 1
 	}
@@ -60,8 +60,8 @@ func (t *topic) firstRun() uint64 {
 
 func newReader(s *Stream) *reader { return &reader{s: s, wake: make(chan struct{}, 1)} }
 
-func (r *reader) addLocked(t *topic, run uint64, from offsets) {
-	c := &cursor{topic: t, from: from, run: run, reader: r}
+func (r *reader) addLocked(t *topic, chunk uint64, from offsets) {
+	c := &cursor{topic: t, from: from, chunk: chunk, reader: r}
 	r.cursors = append(r.cursors, c)
 	t.cursors[c] = true
 }
@@ -114,28 +114,28 @@ func (r *reader) fill() (moved bool, err error) {
 		r.s.mu.Lock()
 		end := c.topic.next
 		r.s.mu.Unlock()
-		if c.run == end {
+		if c.chunk == end {
 			continue
 		}
 		if end, err = r.read(c, end); err != nil {
 			return false, err
 		}
 		r.s.mu.Lock()
-		c.run, moved = end, true
+		c.chunk, moved = end, true
 		r.s.mu.Unlock()
 	}
 	return moved, nil
 }
 
-// read takes runs up to end or to the topic's part of a poll, and returns where it stopped.
+// read takes chunks up to end or to the topic's part of a poll, and returns where it stopped.
 func (r *reader) read(c *cursor, end uint64) (uint64, error) {
 	limit := len(r.buffer) + pollBytes/len(r.cursors)
-	err := scan(r.s.db, between(c.topic.id, c.run, end), func(key, run []byte) (more bool, err error) {
+	err := scan(r.s.db, between(c.topic.id, c.chunk, end), func(key, chunk []byte) (more bool, err error) {
 		start := len(r.buffer)
-		r.buffer = append(r.buffer, run...)
-		r.records, err = decodeRun(r.records, slices.Clip(r.buffer[start:]), c.topic.name, c.from)
+		r.buffer = append(r.buffer, chunk...)
+		r.records, err = decodeChunk(r.records, slices.Clip(r.buffer[start:]), c.topic.name, c.from)
 		if more = len(r.buffer) < limit; !more {
-			end = runNumber(key) + 1
+			end = chunkNumber(key) + 1
 		}
 		return more, err
 	})
@@ -172,7 +172,7 @@ func (s *Stream) Scan(ctx context.Context, p stream.Partition, from, to int64, v
 			return nil
 		}
 		to = min(to, t.ends[p.Index])
-		first, err = t.firstUnread(s.db, t.next, func(m mark) bool { return m.ends[p.Index] <= from })
+		first, err = t.firstUnread(s.db, t.next, func(m watermark) bool { return m.ends[p.Index] <= from })
 		return err
 	})
 	if err != nil || from >= to {
@@ -184,8 +184,8 @@ func (s *Stream) Scan(ctx context.Context, p stream.Partition, from, to int64, v
 	defer s.leave()
 	var records []stream.Record
 	all := make(offsets, t.partitions)
-	return scan(s.db, between(t.id, first, t.next), func(_, run []byte) (more bool, err error) {
-		if records, err = decodeRun(records[:0], run, t.name, all); err != nil {
+	return scan(s.db, between(t.id, first, t.next), func(_, chunk []byte) (more bool, err error) {
+		if records, err = decodeChunk(records[:0], chunk, t.name, all); err != nil {
 			return false, err
 		}
 		for i := range records {

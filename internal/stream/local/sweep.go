@@ -33,7 +33,7 @@ func (s *Stream) sweepUntilClosed() {
 	}
 }
 
-// sweep releases the runs that nobody needs any more.
+// sweep releases the chunks that nobody needs any more.
 func (s *Stream) sweep(now time.Time) error {
 	s.admin.Lock()
 	defer s.admin.Unlock()
@@ -62,7 +62,7 @@ func (s *Stream) sweep(now time.Time) error {
 
 // measure leaves out what is still in memory, which is a few MiB at most.
 func (s *Stream) measure(t *topic) error {
-	bytes, err := s.db.EstimateDiskUsage(prefix(kindRun, t.id), numberedKey(kindRun, t.id, math.MaxUint64))
+	bytes, err := s.db.EstimateDiskUsage(prefix(kindChunk, t.id), numberedKey(kindChunk, t.id, math.MaxUint64))
 	if err != nil {
 		return err
 	}
@@ -72,12 +72,12 @@ func (s *Stream) measure(t *topic) error {
 	return nil
 }
 
-// releasable returns the first run that must be left as it is.
+// releasable returns the first chunk that must be left as it is.
 func (s *Stream) releasable(t *topic, now time.Time) (uint64, error) {
 	s.mu.Lock()
 	end, retention := t.next, t.limits.Retention
 	for c := range t.cursors {
-		end = min(end, c.run)
+		end = min(end, c.chunk)
 	}
 	groups := slices.Collect(maps.Values(t.committed))
 	s.mu.Unlock()
@@ -92,13 +92,13 @@ func (s *Stream) releasable(t *topic, now time.Time) (uint64, error) {
 	default:
 		return t.floor, nil
 	}
-	return t.search(s.db, t.floor, end, func(m mark) bool {
+	return t.search(s.db, t.floor, end, func(m watermark) bool {
 		needs := func(committed offsets) bool { return !committed.covers(m.ends) }
 		return now.Sub(m.time) >= age && !slices.ContainsFunc(groups, needs)
 	})
 }
 
-// trim drops the runs before end. Excising them, unlike deleting, frees their
+// trim drops the chunks before end. Excising them, unlike deleting, frees their
 // files at once and leaves no tombstone for a later compaction to clear.
 func (s *Stream) trim(t *topic, end uint64) error {
 	if end > t.floor {
@@ -110,7 +110,7 @@ func (s *Stream) trim(t *topic, end uint64) error {
 	}
 	// After a restart this also finishes a trim that a crash cut short.
 	if t.floor > max(t.dropped, 1) {
-		span := pebble.KeyRange{Start: prefix(kindRun, t.id), End: numberedKey(kindRun, t.id, t.floor)}
+		span := pebble.KeyRange{Start: prefix(kindChunk, t.id), End: numberedKey(kindChunk, t.id, t.floor)}
 		if err := s.db.Excise(context.Background(), span); err != nil {
 			return err
 		}
@@ -119,10 +119,10 @@ func (s *Stream) trim(t *topic, end uint64) error {
 	return nil
 }
 
-// raiseFloor commits batch with the new floor. The mark before the floor stays,
-// so a topic with no runs left still knows where it ends.
+// raiseFloor commits batch with the new floor. The watermark before the floor stays,
+// so a topic with no chunks left still knows where it ends.
 func (t *topic) raiseFloor(batch *pebble.Batch, floor uint64) error {
-	if err := batch.DeleteRange(numberedKey(kindMark, t.id, t.floor-1), numberedKey(kindMark, t.id, floor-1), nil); err != nil {
+	if err := batch.DeleteRange(numberedKey(kindWatermark, t.id, t.floor-1), numberedKey(kindWatermark, t.id, floor-1), nil); err != nil {
 		return err
 	}
 	if err := batch.Commit(pebble.Sync); err != nil {
@@ -137,7 +137,7 @@ const (
 	// that takes Ends and then reads up to them could miss both.
 	compactionLag = time.Minute
 
-	compactionRuns = 20_000 // per sweep
+	compactionChunks = 20_000 // per sweep
 )
 
 // compact lets each record from the floor up to end remove the one it replaces.
@@ -146,15 +146,15 @@ const (
 // that a tombstone must undo. So tombstones go too, but for each partition's
 // last: it may be the record that tells a reader it has reached the end.
 func (s *Stream) compact(t *topic, end uint64) error {
-	if end = min(end, t.floor+compactionRuns); end <= t.floor {
+	if end = min(end, t.floor+compactionChunks); end <= t.floor {
 		return nil
 	}
 	batch := s.db.NewIndexedBatch()
 	defer batch.Close()
 	var records []stream.Record
 	start := make(offsets, t.partitions)
-	err := scan(s.db, between(t.id, t.floor, end), func(key, run []byte) (_ bool, err error) {
-		if records, err = decodeRun(records[:0], run, t.name, start); err != nil || len(records) != 1 {
+	err := scan(s.db, between(t.id, t.floor, end), func(key, chunk []byte) (_ bool, err error) {
+		if records, err = decodeChunk(records[:0], chunk, t.name, start); err != nil || len(records) != 1 {
 			return false, errors.Join(errDamaged, err)
 		}
 		r := &records[0]
@@ -168,7 +168,7 @@ func (s *Stream) compact(t *topic, end uint64) error {
 		if err := t.evict(batch, slot); err != nil {
 			return false, err
 		}
-		return true, batch.Set(slot, binary.AppendVarint([]byte{version}, int64(runNumber(key))), nil)
+		return true, batch.Set(slot, binary.AppendVarint([]byte{version}, int64(chunkNumber(key))), nil)
 	})
 	if err != nil {
 		return err
@@ -176,7 +176,7 @@ func (s *Stream) compact(t *topic, end uint64) error {
 	return t.raiseFloor(batch, end)
 }
 
-// evict deletes the run that slot points to, if any.
+// evict deletes the chunk that slot points to, if any.
 func (t *topic) evict(batch *pebble.Batch, slot []byte) error {
 	value, closer, err := batch.Get(slot)
 	if errors.Is(err, pebble.ErrNotFound) {
@@ -185,9 +185,9 @@ func (t *topic) evict(batch *pebble.Batch, slot []byte) error {
 		return err
 	}
 	d := newDecoder(value)
-	run := uint64(d.int())
+	chunk := uint64(d.int())
 	if err := errors.Join(d.err, closer.Close()); err != nil {
 		return err
 	}
-	return batch.Delete(numberedKey(kindRun, t.id, run), nil)
+	return batch.Delete(numberedKey(kindChunk, t.id, chunk), nil)
 }

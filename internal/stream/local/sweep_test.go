@@ -15,7 +15,7 @@ import (
 	"hooklane/internal/stream/streamtest"
 )
 
-// produceEach gives each of the numbers below n a run of its own.
+// produceEach gives each of the numbers below n a chunk of its own.
 func produceEach(t *testing.T, s stream.Stream, topic string, n int) {
 	t.Helper()
 	for i := range n {

@@ -22,7 +22,7 @@ type settings struct {
 
 // limits are the settings that Ensure may change.
 type limits struct {
-	Foreign        bool          `json:"foreign"`
+	External       bool          `json:"foreign"`
 	Retention      time.Duration `json:"retention_ns"`
 	MaxRecordBytes int           `json:"max_record_bytes"`
 }
@@ -35,7 +35,7 @@ type topic struct {
 
 	// Guarded by Stream.mu. Offsets are replaced, never changed in place.
 	limits    limits
-	next      uint64  // runs before it are synced
+	next      uint64  // chunks before it are synced
 	ends      offsets // as of next
 	committed map[string]offsets
 	bookmarks map[string][]stream.Bookmark // by group too
@@ -43,8 +43,8 @@ type topic struct {
 	keptBytes int64 // as the last sweep measured it, and what has been written since
 
 	// Guarded by Stream.admin.
-	floor   uint64 // runs before it are released; of their marks, the last is kept
-	dropped uint64 // runs before it are known to be off the disk
+	floor   uint64 // chunks before it are released; of their watermarks, the last is kept
+	dropped uint64 // chunks before it are known to be off the disk
 }
 
 // Ensure implements stream.Stream. A topic that exists keeps its partitions,
@@ -79,7 +79,7 @@ func (s *Stream) ensure(want stream.Topic) error {
 		return errors.New("partitions must be at least 1")
 	case !exists:
 		t = newTopic(newID, settings{want.Name, want.Partitions, want.Compact, wanted})
-		if err := batch.Set(numberedKey(kindMark, t.id, 0), mark{time.Now(), t.ends}.encode(), nil); err != nil {
+		if err := batch.Set(numberedKey(kindWatermark, t.id, 0), watermark{time.Now(), t.ends}.encode(), nil); err != nil {
 			return err
 		}
 	case want.ExactPartitions && t.partitions != want.Partitions:
@@ -174,12 +174,12 @@ func (s *Stream) loadTopics() error {
 		}
 		t := newTopic(topicID(key), stored)
 		s.topics[t.name] = t
-		return true, errors.Join(t.loadMarks(s.db), t.loadGroups(s.db))
+		return true, errors.Join(t.loadWatermarks(s.db), t.loadGroups(s.db))
 	})
 }
 
-func (t *topic) loadMarks(db *pebble.DB) error {
-	it, err := db.NewIter(within(kindMark, t.id))
+func (t *topic) loadWatermarks(db *pebble.DB) error {
+	it, err := db.NewIter(within(kindWatermark, t.id))
 	if err != nil {
 		return err
 	}
@@ -187,12 +187,12 @@ func (t *topic) loadMarks(db *pebble.DB) error {
 	if !it.First() {
 		return errors.Join(errDamaged, it.Error())
 	}
-	t.floor = runNumber(it.Key()) + 1
+	t.floor = chunkNumber(it.Key()) + 1
 	if !it.Last() {
 		return errors.Join(errDamaged, it.Error())
 	}
-	last, err := decodeMark(it.Value(), t.partitions)
-	t.next, t.ends = runNumber(it.Key())+1, last.ends
+	last, err := decodeWatermark(it.Value(), t.partitions)
+	t.next, t.ends = chunkNumber(it.Key())+1, last.ends
 	return err
 }
 
@@ -204,16 +204,16 @@ func (t *topic) loadGroups(db *pebble.DB) error {
 	})
 }
 
-// search returns the first run from low up to high whose mark is not behind, or
-// high. The marks that are behind must come first.
-func (t *topic) search(db *pebble.DB, low, high uint64, behind func(mark) bool) (uint64, error) {
+// search returns the first chunk from low up to high whose watermark is not behind, or
+// high. The watermarks that are behind must come first.
+func (t *topic) search(db *pebble.DB, low, high uint64, behind func(watermark) bool) (uint64, error) {
 	for low < high {
 		middle := low + (high-low)/2
-		value, closer, err := db.Get(numberedKey(kindMark, t.id, middle))
+		value, closer, err := db.Get(numberedKey(kindWatermark, t.id, middle))
 		if err != nil {
 			return 0, err
 		}
-		m, err := decodeMark(value, t.partitions)
+		m, err := decodeWatermark(value, t.partitions)
 		if err := errors.Join(err, closer.Close()); err != nil {
 			return 0, err
 		}
@@ -226,13 +226,13 @@ func (t *topic) search(db *pebble.DB, low, high uint64, behind func(mark) bool) 
 	return low, nil
 }
 
-// firstUnread returns the run that a reader begins with, or end. read reports whether the reader is past a mark.
-func (t *topic) firstUnread(db *pebble.DB, end uint64, read func(mark) bool) (uint64, error) {
-	run, err := t.search(db, t.floor-1, end, read)
-	if run < t.floor {
-		run = t.firstRun()
+// firstUnread returns the chunk that a reader begins with, or end. read reports whether the reader is past a watermark.
+func (t *topic) firstUnread(db *pebble.DB, end uint64, read func(watermark) bool) (uint64, error) {
+	chunk, err := t.search(db, t.floor-1, end, read)
+	if chunk < t.floor {
+		chunk = t.firstChunk()
 	}
-	return run, err
+	return chunk, err
 }
 
 // trimmed sets first to the offsets that follow what has been dropped, if anything has.
@@ -240,6 +240,6 @@ func (t *topic) trimmed(db *pebble.DB, first offsets) error {
 	if t.compact {
 		return nil
 	}
-	_, err := t.search(db, t.floor-1, t.floor, func(at mark) bool { copy(first, at.ends); return true })
+	_, err := t.search(db, t.floor-1, t.floor, func(at watermark) bool { copy(first, at.ends); return true })
 	return err
 }

@@ -17,8 +17,8 @@ import (
 	"hooklane/internal/testutil/need"
 )
 
-// patience bounds every wait. Only a failing test uses it up.
-const patience = time.Minute
+// waitTimeout bounds every wait. Only a failing test uses it up.
+const waitTimeout = time.Minute
 
 // Local returns a stream in memory that has Hooklane's topics, with 4 partitions
 // and a 1 MiB event limit. It trims nothing, so Read finds consumed records too.
@@ -59,7 +59,7 @@ func Read(t testing.TB, s stream.Stream, topic string, n int) []stream.Record {
 // Poll polls until it has n records or more, and returns copies of them all.
 func Poll(t testing.TB, r stream.Reader, n int) []stream.Record {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	var all []stream.Record
 	for len(all) < n {

@@ -42,7 +42,7 @@ func Run(t *testing.T, open func(*testing.T) stream.Stream) {
 			t.Parallel()
 			s := open(t)
 			closeLater(t, s)
-			ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
+			ctx, cancel := context.WithTimeout(t.Context(), 2*waitTimeout)
 			defer cancel()
 			run(fixture{T: t, ctx: ctx, s: s, prefix: Prefix(t)})
 		})

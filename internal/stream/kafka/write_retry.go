@@ -15,10 +15,10 @@ import (
 	"hooklane/internal/stream"
 )
 
-// resender writes again the records that the client gives up on, although waiting
+// writeRetrier writes again the records that the client gives up on, although waiting
 // would do: those for a partition that is still loading, or for Redpanda in recovery
 // mode. Its zero value is ready for use.
-type resender struct {
+type writeRetrier struct {
 	replacement atomic.Pointer[replacement]
 	ids         sync.Map // the topicID that Ensure first found, by name
 }
@@ -31,9 +31,9 @@ type replacement struct {
 
 // write returns nil once the brokers have every record. The client does not get ctx,
 // which only ends the resending.
-func (r *resender) write(ctx context.Context, s *Stream, records []*kgo.Record) error {
+func (r *writeRetrier) write(ctx context.Context, s *Stream, records []*kgo.Record) error {
 	var absent absence
-	for reminded := time.Now(); ; {
+	for lastWarning := time.Now(); ; {
 		client := r.client(s)
 		results := client.ProduceSync(context.Background(), records...)
 		cause := results.FirstErr()
@@ -42,7 +42,7 @@ func (r *resender) write(ctx context.Context, s *Stream, records []*kgo.Record) 
 		}
 		for _, result := range results {
 			replaced := errors.Is(result.Err, kgo.ErrClientClosed) && client != r.client(s)
-			if result.Err != nil && !passing(result.Err) && !replaced {
+			if result.Err != nil && !transient(result.Err) && !replaced {
 				return fmt.Errorf("write to topic %s: %w", result.Record.Topic, translate(result.Err))
 			}
 		}
@@ -53,14 +53,14 @@ func (r *resender) write(ctx context.Context, s *Stream, records []*kgo.Record) 
 			return err
 		}
 		records = unwritten(records, results)
-		s.remind(&reminded, "waiting for a topic to take records", records[0].Topic, cause)
+		s.warnThrottled(&lastWarning, "waiting for a topic to take records", records[0].Topic, cause)
 		if err := stream.Sleep(ctx, retryPause); err != nil {
 			return err
 		}
 	}
 }
 
-func (r *resender) client(s *Stream) *kgo.Client {
+func (r *writeRetrier) client(s *Stream) *kgo.Client {
 	if current := r.replacement.Load(); current != nil {
 		return current.client
 	}
@@ -68,7 +68,7 @@ func (r *resender) client(s *Stream) *kgo.Client {
 }
 
 // checkTopic returns an error if a topic that the brokers do not know is really gone.
-func (r *resender) checkTopic(ctx context.Context, s *Stream, results kgo.ProduceResults, absent *absence) error {
+func (r *writeRetrier) checkTopic(ctx context.Context, s *Stream, results kgo.ProduceResults, absent *absence) error {
 	var asked []string
 	for _, result := range results {
 		topic := result.Record.Topic
@@ -86,22 +86,22 @@ func (r *resender) checkTopic(ctx context.Context, s *Stream, results kgo.Produc
 			id = topicID{}
 		}
 		switch {
-		case !s.allDeny(ctx, topic, id):
+		case !s.allReportGone(ctx, topic, id):
 			continue
-		case !absent.outlasts(unknownTopicGrace, true):
+		case !absent.exceeds(unknownTopicGrace, true):
 			return nil
 		case byID:
 			return r.forget(s, topic)
 		}
 		return missingTopic(topic)
 	}
-	absent.outlasts(unknownTopicGrace, false)
+	absent.exceeds(unknownTopicGrace, false)
 	return nil
 }
 
 // forget reports a deleted topic. The client keeps to the old one until it is told to forget it.
-func (r *resender) forget(s *Stream, topic string) error {
-	if s.limitsOf(topic).rebuilt {
+func (r *writeRetrier) forget(s *Stream, topic string) error {
+	if s.limitsOf(topic).recreatable {
 		r.client(s).PurgeTopicsFromProducing(topic)
 		r.ids.Delete(topic)
 	}
@@ -110,7 +110,7 @@ func (r *resender) forget(s *Stream, topic string) error {
 
 // replaceIfRefused replaces a client whose request for a producer id was refused, since
 // it never asks again. Such a client has written nothing, so no order is upset.
-func (r *resender) replaceIfRefused(ctx context.Context, s *Stream, client *kgo.Client) error {
+func (r *writeRetrier) replaceIfRefused(ctx context.Context, s *Stream, client *kgo.Client) error {
 	_, _, err := client.ProducerID(ctx)
 	if !errors.Is(err, kerr.PolicyViolation) && !errors.Is(err, kerr.UnknownServerError) {
 		return nil
