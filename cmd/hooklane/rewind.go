@@ -116,7 +116,7 @@ func (c *rewindCommand) Run(ctx context.Context) error {
 	return err
 }
 
-// followNodes gives cfg what the nodes have stored. Topics that are named are the only further ones
+// followNodes gives cfg what the nodes have stored. Topics that are named are the only external topics
 // to read, and must be defined as on the nodes, or records that those exclude could be sent.
 func (c *rewindCommand) followNodes(ctx context.Context, broker stream.Broker, cfg *intake.Config) error {
 	prefix := c.Broker.TopicPrefix

@@ -17,14 +17,14 @@ import (
 
 // eventFlags say how events are read, by a node and by a rewind alike.
 type eventFlags struct {
-	EventsTopic  []source.Topic `fields:"" placeholder:"NAME[:raw]" help:"Further topics to read, which must exist. On a raw one the value is the whole body, and id, type, tenant and ordering_key are headers. Repeatable. Only nodes need it; the other roles follow them."`
+	EventsTopic  []source.Topic `fields:"" placeholder:"NAME[:raw]" help:"Your own topics to read events from, which must exist. On a raw topic the value is the whole body, and id, type, tenant and ordering_key are headers. Repeatable. Only nodes need it; the other roles follow them."`
 	RepeatWindow model.Duration `default:"10m" help:"An event with the tenant, id, type and data of one routed this recently is dropped, and another under that id is a dead letter. 0 routes them all."`
 	RepeatEvents int            `default:"500000" help:"The most events remembered for that, at 40 bytes each. Past it the oldest are forgotten early."`
 }
 
 type sourceFlags struct {
 	Events      eventFlags    `embed:""`
-	EventsStart source.Choice `placeholder:"earliest|latest|TIME" help:"Where to begin a further topic. Required the first time that it is read, and ignored afterwards."`
+	EventsStart source.Choice `placeholder:"earliest|latest|TIME" help:"Where to begin reading one of your own topics. Required the first time that it is read, and ignored afterwards."`
 }
 
 func (f eventFlags) check(prefix string, hasBrokers bool) error {
@@ -67,7 +67,7 @@ func (f sourceFlags) open(ctx context.Context, broker stream.Broker, prefix stri
 	}
 	for name, s := range sources {
 		choice, _ := s.Began()
-		log.Info("reading a further topic", "topic", name, "raw", s.Raw != nil, "began_at", choice)
+		log.Info("reading an external topic", "topic", name, "raw", s.Raw != nil, "began_at", choice)
 		if f.EventsStart != "" && f.EventsStart != choice {
 			log.Warn("--events-start is ignored for a topic that has been read before; hooklane rewind goes back", "topic", name, "began_at", choice)
 		}

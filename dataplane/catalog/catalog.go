@@ -2,7 +2,7 @@
 // tenants that it routes to and sends for, and the event types.
 //
 // The highest revision of an object wins, in whatever order revisions arrive.
-// Deleted endpoints are remembered, so that a late write cannot revive one.
+// Deleted endpoints are remembered, so that a late write cannot bring an endpoint back.
 package catalog
 
 import (
@@ -21,7 +21,7 @@ type Endpoint struct {
 	ID       string
 	Revision int64
 	model.Endpoint
-	Shape *contract.Form // its Form, ready to use
+	Shape *contract.Form // its payload format, compiled
 
 	ownRevision int64
 	ownStatus   model.Status

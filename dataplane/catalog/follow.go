@@ -66,7 +66,7 @@ func (c *Catalog) Run(ctx context.Context) error {
 	return errors.Join(err, reader.Close())
 }
 
-// read applies nothing from another topic than c.origin, so Sync cannot pass on one that is longer.
+// read applies nothing from another topic than c.origin, so Sync cannot succeed on a recreated topic that is longer.
 func (c *Catalog) read(ctx context.Context, reader stream.Reader) error {
 	for {
 		records, err := reader.Poll(ctx)

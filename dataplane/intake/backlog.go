@@ -15,10 +15,11 @@ import (
 )
 
 const (
-	// A tenant's events are copied while the copies' memory has so many times the tenant's bytes free.
+	// A tenant's deferred events are copied to memory while the free memory is freePerCopied times what the tenant
+	// holds.
 	freePerCopied = 2
-	// Each queue that is read again reads the other tenants' records too. So only this many tenants' may be,
-	// unless their events are large. The others are copied, and the readers wait when memory is full.
+	// Reading a queue again reads the other tenants' records too. So only maxRereading tenants may leave small events
+	// on the topic. The other tenants' events are copied, and the readers wait when memory is full.
 	maxRereading = 64
 )
 
@@ -28,34 +29,34 @@ type backlog struct {
 	allowances  *allowances
 	memory      *memory
 	deferred    *metrics.Counter
-	rereadBytes *metrics.Counter // bytes
+	rereadBytes *metrics.Counter
 	lost        *metrics.Counter
 
 	mu         sync.Mutex
 	partitions map[stream.Partition]*partition
 	scheduler  scheduler
-	tenants    map[string][]*queue // each has one for each partition in which it is behind
-	refused    map[string]bool     // the tenants that were over their limits at the last look
-	planned    []*reread           // and not begun
+	tenants    map[string][]*queue // a tenant has a queue for each partition in which it is behind
+	refused    map[string]bool     // the tenants that were over their limits at the last check
+	planned    []*reread           // the rereads that have not begun
 
-	// Those with events that are not in memory.
+	// These count the queues that have events only on the topic.
 	rereadingQueues  int
-	rereadingTenants map[string]int // how many such queues each has
+	rereadingTenants map[string]int // by tenant
 
 	changed chan struct{} // closed and replaced when there is new work, or a turn has ended
 }
 
-// partition is one that this node has read, or has a bookmark of.
+// partition is the state of a partition that this node has read, or has a bookmark of.
 type partition struct {
 	id     stream.Partition
-	next   int64 // all before it is routed, or in a queue
+	next   int64 // every event before this offset is routed, or in a queue
 	queues map[string]*queue
 
-	committed checkpoint // once the partition is known, only checkpoints uses it
+	committed checkpoint // the last checkpoint that was stored
 
 	queueCount  atomic.Int32
-	leaving     bool // it gets no more turns
-	truncations int  // how often its log has lost its end
+	leaving     bool // it is being revoked, and gets no more turns
+	truncations int  // how often the broker has lost the end of its log
 }
 
 // queue is the deferred events of one tenant in one partition, in order.
@@ -64,18 +65,18 @@ type queue struct {
 	partition *partition
 
 	events []*deferredEvent
-	bytes  int64 // of those
-	// The ones after those are only on the topic, among the offsets from unread up to end.
+	bytes  int64 // the size of events
+	// The queue's later events are only on the topic, among the offsets from unread up to end.
 	unread, end int64
-	unreadBytes int64 // of the first of them; zero if that is not known
+	unreadBytes int64 // the size of the first unread event; zero if that is not known
 
-	// All that it has. After a takeover that is an estimate.
+	// These count the events in memory and on the topic. After a takeover they are an estimate.
 	waitingEvents, waitingBytes int64
-	// What its turns have done.
+	// These count what the queue's turns have done so far.
 	routedEvents, routedCost int64
 
 	scheduled, inTurn, rereading bool
-	virtualStart                 int64 // its place in line
+	virtualStart                 int64 // when its next turn starts, on the scheduler's clock
 	weight                       int64
 }
 
@@ -94,7 +95,7 @@ func newBacklog(cfg *Config) *backlog {
 	return b
 }
 
-// position returns the offset of the queue's first event, or one before it.
+// position returns the offset of the queue's first event, or an earlier offset.
 func (q *queue) position() int64 {
 	if len(q.events) > 0 {
 		return q.events[0].position
@@ -104,7 +105,7 @@ func (q *queue) position() int64 {
 
 func (q *queue) hasUnread() bool { return q.unread < q.end }
 
-// partitionAt returns the partition of a reader's first record.
+// partitionAt returns a partition's state, given the offset of its first record in a fetch.
 func (b *backlog) partitionAt(id stream.Partition, offset int64) *partition {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -125,8 +126,8 @@ func (b *backlog) addPartition(id stream.Partition, next int64) *partition {
 	return p
 }
 
-// truncate follows a broker that has lost the end of a log, and gives its offsets to other records.
-// The copies of lost events are still routed.
+// truncate allows for a broker that has lost the end of a log, and gives the same offsets to other records. The copies
+// of the lost events are still routed.
 func (b *backlog) truncate(p *partition, offset int64) {
 	p.next = offset
 	p.truncations++
@@ -145,8 +146,8 @@ func (b *backlog) hasQueue(p *partition, tenant string) bool {
 	return p.queues[tenant] != nil
 }
 
-// advance takes over what a reader has deferred. All else that it has read must be with the writer.
-func (b *backlog) advance(fetches map[stream.Partition]*fetch) {
+// advance takes over the events that a reader has deferred. The reader must have submitted its deliveries.
+func (b *backlog) advance(fetches map[stream.Partition]*partitionFetch) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, fetch := range fetches {
@@ -227,7 +228,8 @@ func (b *backlog) setUnread(q *queue, from, end int64) {
 	}
 }
 
-// reschedule follows every change to a queue: it puts the queue in line, asks for more of its events, or removes it.
+// reschedule must follow every change to a queue. It gives the queue to the scheduler, plans a reread of its next
+// events, or removes it if it is empty.
 func (b *backlog) reschedule(q *queue) {
 	if q.partition.leaving {
 		return
@@ -253,7 +255,7 @@ func (b *backlog) signalChange() {
 	b.changed = make(chan struct{})
 }
 
-// await returns once ready does, which it calls with the lock held.
+// await returns once ready returns true. It calls ready with the lock held, after each change.
 func (b *backlog) await(ctx context.Context, ready func() bool) error {
 	for ctx.Err() == nil {
 		b.mu.Lock()
@@ -270,15 +272,15 @@ func (b *backlog) await(ctx context.Context, ready func() bool) error {
 	return ctx.Err()
 }
 
-// overfull reports whether the copies take more than their part, so that reading must wait.
+// overfull reports whether the copies take more than their part of the memory, so that reading must wait.
 func (b *backlog) overfull() bool { return b.memory.copied.Load() > b.memory.partBytes }
 
-// Past either of these on one node, the API refuses a tenant's events for a while. Those that
-// come by another way are still taken. The second is about a minute of one core's sending.
+// While a tenant is past maxDeferredBytes or maxDeferredCost on a node, the API refuses its events. Events that are
+// written straight to a topic are still taken. maxDeferredCost is about a minute of one core's sending.
 const (
 	maxDeferredBytes = 128 << 20
 	maxDeferredCost  = 16 << 30
-	// acceptAgainAt is the part of those limits at which a refusal ends, so that it does not come and go.
+	// acceptAgainAt is the fraction of the limits at which a refusal ends, so that the refusal does not flap.
 	acceptAgainAt = 0.75
 	// minDeferredBytes are allowed however little of one machine's disk is free.
 	minDeferredBytes = 8 << 20
@@ -287,7 +289,7 @@ const (
 // tenantBacklog sums up a tenant's queues.
 type tenantBacklog struct {
 	events, bytes int64
-	cost          int64 // if the events are as much work as those before them
+	cost          int64 // estimated from the cost of the events that were routed before
 }
 
 func (b *backlog) byTenant() map[string]tenantBacklog {

@@ -16,11 +16,11 @@ const (
 	// is. That is about 90 deliveries of 2 KB a second, and 45 at once.
 	allowanceBytes = 512 << 10
 
-	// A slice is what one of many tenants may do before another has its turn.
+	// A slice is the work that a tenant may do in one turn while other tenants are waiting.
 	sliceBytes = 512 << 10
 	sliceTime  = 5 * time.Millisecond
 
-	// tenantSlots bounds what is remembered of tenants. Two that hash to one slot share it.
+	// tenantSlots bounds the memory for tenants' allowances. Two tenants that hash to one slot share an allowance.
 	tenantSlots = 1 << 16
 )
 
@@ -29,16 +29,17 @@ func costOf(spent time.Duration) int64 { return spent.Microseconds() * bytesPerM
 // budget is what may be spent on an event: its tenant's allowance first, and then what the node has to spare.
 type budget struct {
 	allowance allowance // zero for a deferred event
-	bytes     int64     // of the window
+	bytes     int64     // the room in the window
 	time      time.Duration
 
-	paid int64 // beyond the allowance
+	paid int64 // what has been spent beyond the allowance
 }
 
 // spent reports whether the tenant has nothing left.
 func (b *budget) spent() bool { return !b.permits(0) }
 
-// permits reports whether there is enough for one more step. That step may overdraw all but the allowance.
+// permits reports whether there is enough for one more step. The step may overdraw bytes and time, but not the
+// allowance.
 func (b *budget) permits(cost int64) bool {
 	return b.bytes > 0 && b.time > 0 || b.allowance.covers(cost)
 }
@@ -73,7 +74,8 @@ func (b *budget) payForOpening(x *expansion) {
 	}
 }
 
-// allowances holds each tenant's, as the microsecond at which it is full again. It is safe for concurrent use.
+// allowances is a token bucket for each tenant, stored as the microsecond at which the bucket is full again. It is
+// safe for concurrent use.
 type allowances struct {
 	seed  maphash.Seed
 	began time.Time
@@ -90,8 +92,8 @@ func (a *allowances) of(tenant string, now time.Time) allowance {
 	return allowance{fullAt: &a.slots[a.slotOf(tenant)], now: now.Sub(a.began).Microseconds()}
 }
 
-// allowance is one tenant's at one moment. The zero allowance is empty. Readers that
-// use one together may each miss the other's last step, which is close enough.
+// allowance is one tenant's bucket at one moment. The zero allowance is empty. Two readers that use a bucket together
+// may each miss the other's last step, which is close enough.
 type allowance struct {
 	fullAt *atomic.Int64
 	now    int64

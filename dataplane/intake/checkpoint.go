@@ -19,7 +19,8 @@ type checkpoint struct {
 // deferredTenants is a bookmark's note, in JSON: the tenants with deferred events.
 type deferredTenants map[string]deferredFrom
 
-// deferredFrom is the offset to read a tenant's events from, their number, and their KiB. It is an array because notes are small.
+// deferredFrom is the offset to read a tenant's deferred events from, their number, and their size in KiB. It is an
+// array because a bookmark's note has little room.
 type deferredFrom [3]int64
 
 func (d deferredFrom) offset() int64 { return d[0] }
@@ -53,7 +54,7 @@ func (p *partition) checkpoint() checkpoint {
 	return checkpoint{queues[0].position(), stream.Bookmark{Partition: p.id, Next: next, Note: string(note)}}
 }
 
-// resume is the group's Resume.
+// resume restores a partition's queues from its bookmark. Their events are then read from the topic again.
 func (b *backlog) resume(bookmark stream.Bookmark) bool {
 	tenants, ok := parseDeferredTenants(bookmark)
 	if !ok {

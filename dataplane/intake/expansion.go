@@ -15,7 +15,7 @@ import (
 	"hooklane/internal/window"
 )
 
-// expansion is an event on its way to its tenant's endpoints. It can stop before any of them, and go on later.
+// expansion is an event on its way to its tenant's endpoints. The work can stop before any endpoint, and go on later.
 type expansion struct {
 	record      *stream.Record
 	event       event.Event    // points into record
@@ -23,11 +23,11 @@ type expansion struct {
 	fingerprint fingerprint
 	span        *trace.Intake // nil unless it is sampled
 
-	// payloads is made when it is needed, and points into the buffer of the router that made it.
+	// payloads makes the event's payload formats. It is created when needed, and points into its router's buffer.
 	payloads   *contract.Event
 	validating time.Duration
 
-	endpoints []*catalog.Endpoint // those that are still to be looked at
+	endpoints []*catalog.Endpoint // the endpoints that are still to be considered
 	matched   bool
 	paced     bool // some of its deliveries were beyond its tenant's allowance
 	finished  bool
@@ -69,17 +69,17 @@ func (rt *router) expand(ctx context.Context, x *expansion, b *budget) (done boo
 		return true, nil
 	}
 	rt.finish(x, rt.routed)
-	// Only now, or an event that is cut short and read again would pass for a repeat of itself.
+	// The event is remembered only now. Otherwise an event that is interrupted and read again would count as a repeat.
 	if rt.repeats.add(rt.now, x.fingerprint, !x.paced) {
 		rt.evictions.Inc()
 	}
 	return true, nil
 }
 
-// fill gives d the body that an endpoint takes, and reports whether it takes any.
+// fill gives d the body in an endpoint's payload format, and reports whether the endpoint's filter takes the event.
 func (rt *router) fill(d *model.Delivery, x *expansion, to *catalog.Endpoint, b *budget) (taken bool) {
 	e := &x.event
-	// A body of the platform's own needs a spare envelope, which Fill cuts down unless it is bare already.
+	// A raw event needs a spare envelope, which Fill must cut down unless the envelope is bare already.
 	asWritten := x.payloads == nil && x.typ == nil && to.Shape == nil && (e.Wrapped() || e.Bare())
 	if asWritten {
 		if d.Body == nil {
@@ -104,7 +104,7 @@ func (rt *router) add(d *model.Delivery, x *expansion, b *budget) {
 	}
 }
 
-// payloadsOf uses the router's one buffer, so new forms are good until its next event.
+// payloadsOf uses the router's one buffer, so the result is valid until the router's next event.
 func (rt *router) payloadsOf(x *expansion) *contract.Event {
 	if x.payloads == nil {
 		content := x.event.Content(rt.body, x.record.Time)
@@ -114,7 +114,7 @@ func (rt *router) payloadsOf(x *expansion) *contract.Event {
 	return x.payloads
 }
 
-// fillAsWritten is contract.Event.Fill with no allocation, for an event that no contract bears on.
+// fillAsWritten is contract.Event.Fill with no allocation, for an event that no event type or payload format changes.
 func (rt *router) fillAsWritten(d *model.Delivery, r *stream.Record, e *event.Event) {
 	if e.Wrapped() {
 		rt.body = e.AppendBody(rt.body[:0], r.Time)

@@ -32,12 +32,12 @@ type Config struct {
 	Repeats       RepeatLimits
 	MaxEventBytes int
 	MemoryBytes   int64 // for deferred events
-	// SpareDiskBytes, where the topics are on the node's disk, says how much more they may take.
+	// SpareDiskBytes says how much more disk the topics may take. It is nil unless they are on the node's disk.
 	SpareDiskBytes func() int64
 	RetryWindow    time.Duration // from making a delivery to its deadline
 	Metrics        *metrics.Set
 	Logger         *slog.Logger
-	Tracer         *trace.Tracer // nil is off
+	Tracer         *trace.Tracer // nil turns tracing off
 }
 
 func (c *Config) topics() []string { return append([]string{c.Names.Events}, c.Sources.Names()...) }
@@ -67,7 +67,7 @@ func (in *Intake) Joined() bool { return in.joined.Load() }
 // Lag returns how many events of its partitions the intake has yet to read, or has deferred.
 func (in *Intake) Lag() int64 { return in.lag.Records() }
 
-// OverLimit returns the tenants with more deferred events than one may have.
+// OverLimit returns the tenants that have more deferred events than a tenant may have.
 func (in *Intake) OverLimit() []model.TenantLimit { return in.backlog.overLimit() }
 
 // Run routes events until ctx ends, and then settles those in hand. It is called once.
@@ -79,7 +79,7 @@ func (in *Intake) Run(ctx context.Context) (err error) {
 	defer done()
 	parts, work := errgroup.WithContext(work)
 
-	// The others serve the readers until those have given up their partitions.
+	// The writer, the rereads and the workers keep running until the readers have given up their partitions.
 	serving, stopServing := context.WithCancel(work)
 	serve := func(part func(context.Context) error) {
 		parts.Go(func() error {

@@ -11,7 +11,7 @@ import (
 
 const (
 	eventOverheadBytes = 512
-	// decodedPerByte is about what an event takes once it is decoded for a filter.
+	// decodedPerByte is about how much memory each byte of an event takes once it is decoded for a filter.
 	decodedPerByte = 24
 )
 
@@ -20,12 +20,12 @@ type deferredEvent struct {
 	record    stream.Record
 	expansion *expansion // nil until it is opened
 
-	// position is where to read again for it. That is its offset, unless the broker has lost the end of its log.
+	// position is the offset to read the event from again. It is the record's offset, unless the log was truncated.
 	position int64
 
-	pool    *readPool // whose memory it has; nil if it counts among the copies
-	taken   int64     // of that
-	decoded int64     // of the memory for decoded events
+	pool    *readPool // the pool that it was reread into; nil if a reader copied it
+	taken   int64     // the bytes that it holds of pool
+	decoded int64     // the bytes that it holds of memory.decoded
 }
 
 func sizeOf(r *stream.Record) int64 { return int64(r.Bytes()) + eventOverheadBytes }
@@ -34,24 +34,25 @@ func copyEvent(r *stream.Record) *deferredEvent {
 	return &deferredEvent{record: r.Clone(), position: r.Offset}
 }
 
-// memory divides Config.MemoryBytes in three, so that no use can starve another.
+// memory divides Config.MemoryBytes in three parts, for copies, decoded events and rereads, so that no use can starve
+// another.
 type memory struct {
 	partBytes int64
-	copied    atomic.Int64        // by the readers, who wait while it is over its part
-	decoded   *semaphore.Weighted // taken only if it is free
+	copied    atomic.Int64        // the readers wait while this is over partBytes
+	decoded   *semaphore.Weighted // nothing waits for this
 
-	// The part for events that are read again. A flood's keep their memory until they have had their
-	// turns, which can take minutes. So some is reserved for the reads that are little work.
+	// These two pools share the part for rereads. A flood's events keep their memory until they have had their turns,
+	// which can take minutes. So some memory is reserved for the rereads that are little work.
 	reads, reserve *readPool
 
 	used atomic.Int64
 }
 
-// readPool serves reads in the order in which they come.
+// readPool serves rereads in the order in which they come.
 type readPool struct {
 	size  int64
 	bytes *semaphore.Weighted
-	scans *semaphore.Weighted // each has a connection and buffers of its own
+	scans *semaphore.Weighted // bounded, since each scan has its own connection and buffers
 }
 
 func newReadPool(size int64) *readPool {
@@ -67,7 +68,7 @@ func newMemory(bytes int64) *memory {
 	}
 }
 
-// admit waits until a read has room. An event that is larger than a pool takes all of it.
+// admit waits until a reread has room. An event that is larger than a pool takes the whole pool.
 func (m *memory) admit(ctx context.Context, r *reread) error {
 	r.pool, r.room = m.reads, min(max(r.firstBytes, r.wantBytes), m.reads.size)
 	if r.pool.bytes.TryAcquire(r.room) {
@@ -79,7 +80,7 @@ func (m *memory) admit(ctx context.Context, r *reread) error {
 	return r.pool.bytes.Acquire(ctx, r.room)
 }
 
-// keepReread adds a copy of a record to a read, and reports whether there was room for it.
+// keepReread adds a copy of a record to a reread, and reports whether there was room for the copy.
 func (m *memory) keepReread(r *reread, record *stream.Record) bool {
 	size := sizeOf(record)
 	taken := min(size, r.pool.size)
@@ -97,7 +98,7 @@ func (m *memory) keepReread(r *reread, record *stream.Record) bool {
 	return true
 }
 
-// keepDecoded reports whether an event may keep its forms until it is released.
+// keepDecoded reports whether an event may stay decoded until it is released.
 func (m *memory) keepDecoded(e *deferredEvent) bool {
 	if e.decoded > 0 {
 		return true

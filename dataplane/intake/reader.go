@@ -17,22 +17,22 @@ const (
 	// minFetchInterval is the least time from one fetch to the next, unless more is waiting. A fetch costs
 	// round trips however few records it brings, so under load it pays to let them collect.
 	minFetchInterval = 25 * time.Millisecond
-	// A fetch with this much in all, or in one partition, has probably left more behind.
+	// A fetch with this much in all, or in one partition, counts as full: more records are probably waiting.
 	fullFetchBytes     = 1 << 20
 	fullPartitionBytes = 256 << 10
-	// A full fetch of records that are behindAfter old shows a lag. The readers are
-	// behind, and have no time to spare, once such fetches have kept coming for as long.
+	// A full fetch of records that are behindAfter old shows a lag. The readers are behind, and have no time to spare,
+	// once such fetches have kept coming for behindAfter.
 	behindAfter = 100 * time.Millisecond
-	// For urgentFor after that, the workers leave the cores to the readers, so that those get past a burst
-	// to the events behind it. A backlog that takes longer to read is worked off meanwhile.
+	// For the first urgentFor of being behind, the workers leave the cores to the readers, so that the readers get
+	// past a burst to the events after it. A backlog that takes longer to read is worked off meanwhile.
 	urgentFor = 5 * time.Second
 
 	// bytesPerReader is how much of a fetch is worth another goroutine.
 	bytesPerReader = 256 << 10
 )
 
-// fetches hands each fetch to the readers, who divide its partitions between them.
-type fetches struct {
+// fetchHandler hands each fetch to the readers, which divide its partitions between them.
+type fetchHandler struct {
 	*Intake
 	member            stream.Member
 	readers           []*reader
@@ -42,8 +42,8 @@ type fetches struct {
 	resuming          sync.WaitGroup
 }
 
-func (in *Intake) newFetchHandler() *fetches {
-	r := &fetches{Intake: in}
+func (in *Intake) newFetchHandler() *fetchHandler {
+	r := &fetchHandler{Intake: in}
 	for range runtime.GOMAXPROCS(0) {
 		r.readers = append(r.readers, in.newReader())
 	}
@@ -51,7 +51,7 @@ func (in *Intake) newFetchHandler() *fetches {
 }
 
 // handle routes one fetch. It does not wait for the deliveries to be written.
-func (r *fetches) handle(ctx, work context.Context, records []stream.Record) error {
+func (r *fetchHandler) handle(ctx, work context.Context, records []stream.Record) error {
 	fetched := time.Now()
 	if err := r.cfg.Catalog.Sync(ctx); err != nil {
 		return err
@@ -86,7 +86,7 @@ func (r *fetches) handle(ctx, work context.Context, records []stream.Record) err
 	if full && fetched.Sub(largest.newest) >= behindAfter {
 		r.noteLag(fetched)
 	}
-	// A broker may leave a large batch for a later fetch, so one that is not full says nothing by itself.
+	// A broker may leave a large batch for a later fetch, so a single fetch that is not full proves nothing.
 	if !full && !r.lastFull && !r.lags(fetched) {
 		time.Sleep(minFetchInterval - time.Since(fetched))
 	}
@@ -98,7 +98,7 @@ func (r *fetches) handle(ctx, work context.Context, records []stream.Record) err
 }
 
 // pause stops the fetching until the backlog has memory again. Polling goes on, since partitions move only then.
-func (r *fetches) pause(ctx context.Context) {
+func (r *fetchHandler) pause(ctx context.Context) {
 	if r.paused.Swap(true) {
 		return
 	}
@@ -111,17 +111,17 @@ func (r *fetches) pause(ctx context.Context) {
 	})
 }
 
-func (r *fetches) lags(now time.Time) bool { return now.Sub(r.lagSeen) < behindAfter }
+func (r *fetchHandler) lags(now time.Time) bool { return now.Sub(r.lagSeen) < behindAfter }
 
-func (r *fetches) noteLag(now time.Time) {
+func (r *fetchHandler) noteLag(now time.Time) {
 	if !r.lags(now) {
 		r.lagBegan = now
 	}
 	r.lagSeen = now
 }
 
-// behindFor returns zero for readers that keep up, as they may with every fetch full.
-func (r *fetches) behindFor(now time.Time) time.Duration {
+// behindFor returns how long the readers have been behind. Readers may keep up even though every fetch is full.
+func (r *fetchHandler) behindFor(now time.Time) time.Duration {
 	if !r.lags(now) {
 		return 0
 	}
@@ -130,18 +130,18 @@ func (r *fetches) behindFor(now time.Time) time.Duration {
 
 // spare returns what each reader may spend on tenants that are past their allowances. That is
 // nothing while the readers are behind, or while deferred events are waiting for the same capacity.
-func (r *fetches) spare(behind bool, readers int) budget {
+func (r *fetchHandler) spare(behind bool, readers int) budget {
 	if behind || r.backlog.contended() {
 		return budget{}
 	}
 	return budget{bytes: r.cfg.Window.Room() / int64(readers), time: sliceTime}
 }
 
-// largeEventBytes is the size from which an event is always deferred. Decoding one
-// for a filter is a single step, which must not keep a reader for long.
+// largeEventBytes is the size above which an event is always deferred. Decoding an event for a filter is a single
+// step, which must not hold up a reader for long.
 const largeEventBytes = 64 << 10
 
-// readerShare picks one reader's partitions of a fetch.
+// readerShare picks one reader's partitions of a fetch: those whose number is index, modulo the number of readers.
 type readerShare struct{ index, of int }
 
 // reader routes the events of some partitions as they come, or defers them.
@@ -149,8 +149,8 @@ type reader struct {
 	*router
 	backlog *backlog
 
-	fetches map[stream.Partition]*fetch // of the fetch in hand
-	largest fetchSize                   // of the last fetch
+	fetches map[stream.Partition]*partitionFetch // by partition, for the fetch in hand
+	largest fetchSize                            // the largest partition of the last fetch
 }
 
 // fetchSize is what one partition had in a fetch.
@@ -159,8 +159,8 @@ type fetchSize struct {
 	newest time.Time // of its last record
 }
 
-// fetch is what a reader has done with one partition's records of a fetch.
-type fetch struct {
+// partitionFetch is what a reader has done with one partition's records of a fetch.
+type partitionFetch struct {
 	partition *partition
 	next      int64 // after the last record
 	fetched   fetchSize
@@ -176,7 +176,7 @@ type deferral struct {
 }
 
 func (in *Intake) newReader() *reader {
-	return &reader{router: in.routerState.newRouter(in.writer), backlog: in.backlog, fetches: map[stream.Partition]*fetch{}}
+	return &reader{router: in.routerState.newRouter(in.writer), backlog: in.backlog, fetches: map[stream.Partition]*partitionFetch{}}
 }
 
 func (rd *reader) read(ctx context.Context, records []stream.Record, own readerShare, spare budget) error {
@@ -191,7 +191,8 @@ func (rd *reader) read(ctx context.Context, records []stream.Record, own readerS
 			return err
 		}
 	}
-	// In this order, so that a worker cannot write a tenant's later deliveries before these.
+	// The deliveries are submitted before the backlog advances, so that a worker cannot write a tenant's later
+	// deliveries first.
 	if err := rd.submit(ctx); err != nil {
 		return err
 	}
@@ -206,11 +207,11 @@ func (rd *reader) read(ctx context.Context, records []stream.Record, own readerS
 	return nil
 }
 
-func (rd *reader) noteRecord(r *stream.Record) *fetch {
+func (rd *reader) noteRecord(r *stream.Record) *partitionFetch {
 	id := r.TopicPartition()
 	p := rd.fetches[id]
 	if p == nil {
-		p = &fetch{partition: rd.backlog.partitionAt(id, r.Offset)}
+		p = &partitionFetch{partition: rd.backlog.partitionAt(id, r.Offset)}
 		rd.fetches[id] = p
 	}
 	p.next = r.Offset + 1
@@ -218,7 +219,7 @@ func (rd *reader) noteRecord(r *stream.Record) *fetch {
 	return p
 }
 
-func (rd *reader) routeOrDefer(ctx context.Context, p *fetch, r *stream.Record, spare *budget) error {
+func (rd *reader) routeOrDefer(ctx context.Context, p *partitionFetch, r *stream.Record, spare *budget) error {
 	if r.Value == nil {
 		return nil
 	}
@@ -250,13 +251,13 @@ func (rd *reader) routeOrDefer(ctx context.Context, p *fetch, r *stream.Record, 
 	return nil
 }
 
-func (p *fetch) add(d deferral) {
+func (p *partitionFetch) add(d deferral) {
 	p.deferred = append(p.deferred, d)
 	p.deferAll(d.tenant)
 }
 
 // deferAll defers the tenant's later events of the fetch.
-func (p *fetch) deferAll(tenant string) {
+func (p *partitionFetch) deferAll(tenant string) {
 	if p.deferring == nil {
 		p.deferring = map[string]bool{}
 	}

@@ -9,8 +9,7 @@ import (
 	"hooklane/internal/model"
 )
 
-// RepeatLimits bound what is remembered to tell a repeated event. A zero in
-// either turns that off.
+// RepeatLimits bound what is remembered to detect a repeated event. A zero in either field turns the detection off.
 type RepeatLimits struct {
 	Window time.Duration
 	Events int // each takes 45 bytes; at most MaxRepeatEvents
@@ -19,25 +18,27 @@ type RepeatLimits struct {
 // MaxRepeatEvents keeps a distance in the ring within 32 bits.
 const MaxRepeatEvents = 1 << 28
 
-// fingerprint is 128 bits of hash of an event's name, seeded anew in each process so
-// that nobody can aim one event at another. With 96 bits compared along a chain of
-// about one entry, a false match is expected once in 2^96 events.
+// fingerprint is 128 bits of hash of an event's tenant, id and endpoint. Each process has its own seed, so that nobody
+// can craft a collision. With 96 bits compared along a chain of about one entry, a false match is expected once in
+// 2^96 events.
 type fingerprint struct {
 	high        uint64
 	low, bucket uint32
-	facts       uint64 // a hash of event.Facts, compared only between events of one name
+	facts       uint64 // a hash of event.Facts, compared only between events with the same id
 }
 
-// repeatKind is how an event stands to the recent ones.
+// repeatKind is how an event compares with the recent events.
 type repeatKind uint8
 
 const (
 	newEvent repeatKind = iota
-	repeat              // a recent event has its name and its facts
-	reusedID            // a recent event has its name, and other facts
+	repeat              // a recent event has the same id, type and data
+	reusedID            // a recent event has the same id, but another type or other data
 )
 
-// repeatTable is the last events routed. It is safe for concurrent use. Nil remembers nothing.
+// repeatTable remembers the events that were routed last. It is safe for concurrent use, and a nil table remembers
+// nothing. It is no LRU cache, because it is on the hot path and must not allocate or give the collector pointers to
+// scan.
 type repeatTable struct {
 	seeds  [2]maphash.Seed
 	shards []shard // so that routers seldom wait for each other
@@ -50,8 +51,8 @@ type shard struct {
 	reserve ring
 }
 
-// ring numbers its entries from 1, and each points back to the one before it in its bucket.
-// So nothing is ever deleted: a chain ends where it leaves the ring or the window.
+// ring numbers its entries from 1, and each entry points back to the previous entry of its bucket. So nothing is ever
+// deleted: a chain ends where it leaves the ring or the window.
 type ring struct {
 	window  time.Duration
 	entries []entry
@@ -64,11 +65,11 @@ type entry struct {
 	high  uint64
 	facts uint64
 	low   uint32
-	back  uint32 // how far; 0 ends the chain
+	back  uint32 // the distance to the previous entry of the bucket; 0 ends the chain
 	at    model.Millis
 }
 
-// newRepeatTable returns nil if the limits say so.
+// newRepeatTable returns nil if the limits turn the detection off.
 func newRepeatTable(l RepeatLimits) *repeatTable {
 	const maxShards, minShardEvents, eventsPerReserve = 16, 1 << 14, 8
 	if l.Window <= 0 || l.Events <= 0 {
@@ -90,8 +91,8 @@ func newRing(window time.Duration, events int) ring {
 	return ring{window: window, entries: make([]entry, events), newest: make([]uint64, events), first: 1, next: 1}
 }
 
-// compare also returns what to add for a new event. deleted is when e's tenant
-// was last deleted, so that the next holder of its id starts with no events.
+// compare looks an event up, and returns the fingerprint to add once the event is routed. deleted is when the event's
+// tenant was last deleted, so that the next holder of the tenant's id starts with no events.
 func (r *repeatTable) compare(now model.Millis, e *event.Event, deleted model.Millis) (fingerprint, repeatKind) {
 	if r == nil {
 		return fingerprint{}, newEvent
@@ -115,7 +116,7 @@ func (r *repeatTable) compare(now model.Millis, e *event.Event, deleted model.Mi
 	return f, s.reserve.find(now, f)
 }
 
-// add reports whether it pushed out an event that was still within the window.
+// add remembers an event, and reports whether that evicted another event that was still within the window.
 func (r *repeatTable) add(now model.Millis, f fingerprint, reserved bool) (evicted bool) {
 	if r == nil {
 		return false

@@ -12,14 +12,15 @@ import (
 )
 
 const (
-	// A read brings between these many bytes of a queue's events, or one event that is larger.
+	// A reread brings between minReadBytes and maxReadBytes of a queue's events, or one event that is larger.
 	minReadBytes = 256 << 10
 	maxReadBytes = 4 << 20
-	// maxPassedBytes of other tenants' records end a read, so that a sparse queue gives up its memory in time.
+	// A reread ends after maxPassedBytes of other tenants' records, so that a sparse queue gives up its memory in
+	// time.
 	maxPassedBytes = 64 << 20
-	// lightCost is about the most work that one read may bring into the reserve.
+	// lightCost is about the most work that one reread may bring into the reserve pool.
 	lightCost = 8 << 20
-	// shortLogWait is the time between looks at a log that ends before a queue's events.
+	// shortLogWait is the pause before another try, when a broker says that the log ends before a queue's events.
 	shortLogWait = time.Second
 )
 
@@ -31,22 +32,23 @@ type reread struct {
 
 	firstBytes int64 // of the first event; zero if that is not known
 	wantBytes  int64
-	// lightEvents may be read with the reserve. It is zero if the tenant has had a turn lately, or even one is much work.
+	// lightEvents is how many events may be read into the reserve pool. It is zero if the tenant has had a turn
+	// lately, or if even one event is much work.
 	lightEvents int
 
-	// Its part of the memory.
+	// The memory that the reread was given.
 	pool *readPool
 	room int64
 
-	// What it has brought.
+	// What the reread has brought.
 	events    []*deferredEvent
 	bytes     int64 // of the events
-	taken     int64 // of the room
-	next      int64 // where the next read begins
+	taken     int64 // how much of room they take
+	next      int64 // where the next reread begins
 	nextBytes int64 // of the event there; zero if that is not known
 }
 
-// readBytes returns how much to read at once. The queues together take about half of the memory for it.
+// readBytes returns how much to read at once. The queues together take about half of the memory for rereads.
 func (b *backlog) readBytes() int64 {
 	return min(max(minReadBytes, b.memory.partBytes/int64(2*max(1, b.rereadingQueues))), maxReadBytes)
 }
@@ -79,11 +81,11 @@ func (b *backlog) rereadAll(ctx context.Context) error {
 	return reads.Wait()
 }
 
-// refill carries out a read, and hands its events to the queue.
+// refill carries out a reread, and hands the events to their queue.
 func (b *backlog) refill(ctx context.Context, r *reread) error {
 	err := b.fetch(ctx, r)
 	if err == nil {
-		// Another node may have read these first, so this one has yet to make sure of their config.
+		// Another node may have deferred these events, so this node's catalog may still lack their config.
 		err = b.cfg.Catalog.Sync(ctx)
 	}
 
@@ -133,7 +135,7 @@ func (b *backlog) fetch(ctx context.Context, r *reread) error {
 	return b.reportLoss(ctx, p, r.from, r.end)
 }
 
-// scan copies the queue's events while they fit in the read's room, and reports whether the range has any record.
+// scan copies the queue's events while they fit in the reread's room, and reports whether the range has any record.
 func (b *backlog) scan(ctx context.Context, r *reread) (found bool, err error) {
 	if err := r.pool.scans.Acquire(ctx, 1); err != nil {
 		return false, err
@@ -158,7 +160,7 @@ func (b *backlog) scan(ctx context.Context, r *reread) (found bool, err error) {
 	return found, err
 }
 
-// reportLoss tells of deferred events that retention has deleted. Other gaps do not move the log's start.
+// reportLoss logs deferred events that retention has deleted. Other gaps do not move the log's start.
 func (b *backlog) reportLoss(ctx context.Context, p stream.Partition, from, first int64) error {
 	starts, err := b.cfg.Stream.Starts(ctx, p.Topic)
 	if lost := min(starts[p], first) - from; err == nil && lost > 0 {

@@ -15,21 +15,20 @@ import (
 
 const (
 	progressInterval = 2 * time.Second
-	// Readers see no sign of transaction markers and aborted records, so only
-	// silence tells that a range ends in them: this many waits in a row, each
-	// followed by an answer from the partitions' leaders.
+	// A reader sees no sign of transaction markers and aborted records, so only silence shows that a range ends in
+	// them. Silence is silentWaits waits in a row, each followed by an answer from the partitions' leaders.
 	silentWaits = 2
 	silentWait  = 5 * time.Second
-	// maxMarkers is how many silent offsets at a range's end pass for markers.
+	// maxMarkers is how many silent offsets at the end of a range are taken for transaction markers.
 	maxMarkers = 16
 )
 
-// Rewind routes again what the nodes have routed since a time. It joins no
-// group and moves no offset, so the nodes go on with live events meanwhile.
+// Rewind routes again what the nodes have routed since a time. It joins no group and moves no offset, so the nodes go
+// on with live events meanwhile. It has a router of its own, and calls the router's steps itself.
 type Rewind struct {
 	Broker   stream.Broker
 	To       time.Time
-	Tenant   string // if set, the only one to route for
+	Tenant   string // if set, only this tenant's events are routed
 	DryRun   bool   // count, and write nothing
 	Progress func(RewindStats)
 }
@@ -66,8 +65,8 @@ func (d dryRunStream) Produce(_ context.Context, records []stream.Record) error 
 	return nil
 }
 
-// Run needs cfg.Catalog to be running. The tally is good after an error too,
-// though the last of its deliveries may not have been written.
+// Run needs cfg.Catalog to be running. The stats are valid after an error too, though the last deliveries that they
+// count may not have been written.
 func (rw *Rewind) Run(ctx context.Context, cfg Config) (_ RewindStats, err error) {
 	if rw.DryRun {
 		cfg.Stream = dryRunStream{window: cfg.Window}
@@ -182,8 +181,8 @@ func (w *rewinder) read(ctx context.Context) error {
 	return nil
 }
 
-// poll returns no records once the unfinished partitions have fallen silent.
-// Live events on the finished ones do not break that silence.
+// poll returns no records once the unfinished partitions have fallen silent. Live events on the finished partitions do
+// not break that silence.
 func (w *rewinder) poll(ctx context.Context, reader stream.Reader) ([]stream.Record, error) {
 	unfinished := func(r stream.Record) bool {
 		_, ok := w.next[r.TopicPartition()]

@@ -59,16 +59,16 @@ func newRouterState(cfg *Config) *routerState {
 	}
 }
 
-// router makes the records that follow from events. It belongs to one goroutine.
+// router turns events into deliveries and dead letters. It belongs to one goroutine.
 type router struct {
 	*routerState
 	writer *writer
-	// It fills one batch while the other is written.
+	// The router fills one batch while the writer has the other.
 	batch   *batch
 	written chan *batch
 	body    []byte
 
-	// As of the last begin.
+	// These are as of the last call of begin.
 	began time.Time
 	now   model.Millis
 	types contract.Catalog
@@ -80,7 +80,7 @@ func (g *routerState) newRouter(w *writer) *router {
 	return &router{routerState: g, writer: w, batch: &batch{written: written}, written: written}
 }
 
-// begin comes before some events, once the catalog has all that was confirmed before them.
+// begin must come before each group of events, once the catalog has every change that was confirmed before them.
 func (rt *router) begin(now time.Time) {
 	rt.began, rt.now, rt.types = now, model.MillisOf(now), rt.cfg.Catalog.Types()
 }
@@ -139,8 +139,8 @@ func (rt *router) parse(x *expansion) (err error) {
 	return err
 }
 
-// admit follows parse, and is given its error. It concludes an event that is rightly left out, and gives
-// any other its tenant's endpoints. It returns an error if the event is unusable, which the caller must reject.
+// admit follows parse, and is given its error. It finishes an event that is rightly left out, and gives any other
+// event its tenant's endpoints. It returns an error if the event is unusable, and the caller must then call reject.
 func (rt *router) admit(x *expansion, parseErr error) error {
 	if errors.Is(parseErr, source.ErrExcluded) {
 		rt.finish(x, rt.excluded)
@@ -167,7 +167,7 @@ func (rt *router) admit(x *expansion, parseErr error) error {
 	return nil
 }
 
-// check holds an event against its type's schema and the recent events.
+// check compares an event with its type's schema and with the recent events.
 func (rt *router) check(x *expansion, tenantDeleted model.Millis) error {
 	if x.typ = rt.types.Type(x.event.Type); x.typ != nil && x.typ.Validate {
 		began := time.Now()
@@ -201,11 +201,11 @@ func (rt *router) isErased(r *stream.Record, e *model.Erasure) bool {
 	return e != nil && e.CoversRecord(rt.identities[r.Topic], r.TopicPartition(), r.Offset, model.MillisOf(r.Time))
 }
 
-// reject concludes an event that is unusable.
+// reject finishes an event that is unusable.
 func (rt *router) reject(x *expansion, why error) {
 	r := x.record
 	rt.finish(x, rt.unusable)
-	// Each power of two is logged, so that a topic full of them cannot flood the log.
+	// Only each power of two is logged, so that a topic full of unusable events cannot flood the log.
 	if n := rt.unusable.count.Get(); n&(n-1) == 0 {
 		rt.cfg.Logger.Warn("an event cannot be used",
 			"topic", r.Topic, "partition", r.Partition, "offset", r.Offset, "reason", why.Error(), "so_far", n)

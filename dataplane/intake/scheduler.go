@@ -5,12 +5,12 @@ import (
 	"context"
 )
 
-// scheduler is a line of queues in which tenants get equal work for equal weights: start-time fair queueing.
-// Its clock is the work that a tenant of weight 1 could have had so far. A tenant that has
-// had none lately starts at the present, and so goes before all who have just had a turn.
+// scheduler orders the queues by start-time fair queueing, so that tenants get equal work for equal weights. Its clock
+// is the work that a tenant of weight 1 could have had so far. A tenant that has had no turn lately starts at the
+// present, and so goes before all the tenants that have just had a turn.
 type scheduler struct {
 	waiting  queueHeap
-	weight   int64 // of the queues in line
+	weight   int64 // the sum over the waiting queues
 	clock    int64
 	finished [tenantSlots]int64 // when each tenant's last turn ends, on that clock
 }
@@ -21,17 +21,17 @@ func (t *scheduler) enqueue(q *queue, slot int) {
 	heap.Push(&t.waiting, q)
 }
 
-// isIdle reports whether a tenant would start at the present.
+// isIdle reports whether a tenant's next turn would start at the present.
 func (t *scheduler) isIdle(slot int) bool { return t.finished[slot] <= t.clock }
 
-// turn is a worker's hold on a queue.
+// turn is a worker's exclusive use of a queue, for one slice of work.
 type turn struct {
 	queue  *queue
 	events []*deferredEvent
-	share  float64 // of the weight of the queues that were waiting
+	share  float64 // the queue's fraction of the weight that was waiting
 
-	// Set by the worker.
-	routed int // of the events, from the first
+	// The worker sets these.
+	routed int // how many of the events it has finished
 	cost   int64
 }
 
@@ -67,7 +67,7 @@ func (b *backlog) nextTurn() *turn {
 	return nil
 }
 
-// endTurns takes back queues. Their events count as routed only if the writer has their deliveries.
+// endTurns takes back the queues. Their events count as routed only if the writer has their deliveries.
 func (b *backlog) endTurns(turns []*turn, submitted bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -98,7 +98,7 @@ func (b *backlog) remove(q *queue, n int) {
 	q.events = q.events[n:]
 }
 
-// queueHeap is a heap of queues, by their starts.
+// queueHeap is a container/heap of queues, by virtualStart.
 type queueHeap []*queue
 
 func (l queueHeap) Len() int           { return len(l) }

@@ -18,8 +18,8 @@ type worker struct {
 	urgentUntil *atomic.Int64
 	turns       []*turn // whose deliveries are in the router's batch
 
-	huge         bool   // an event of the last batch was
-	routedBefore uint64 // events of the node, when that began
+	huge         bool   // the last batch had a huge event
+	routedBefore uint64 // the node's count of routed events when the last batch began
 }
 
 func (in *Intake) newWorker() *worker {
@@ -47,7 +47,8 @@ func (w *worker) run(ctx context.Context) error {
 	}
 }
 
-// yieldToReaders waits a little while the readers are urgent. Some work goes on, since a quiet tenant's large events are deferred too.
+// yieldToReaders waits a little while the readers are behind; see urgentFor. Some work still goes on, since a quiet
+// tenant's large events are deferred too.
 func (w *worker) yieldToReaders(ctx context.Context) error {
 	if wait := time.Until(time.Unix(0, w.urgentUntil.Load())); wait > 0 {
 		return stream.Sleep(ctx, min(wait, behindAfter))
@@ -55,8 +56,9 @@ func (w *worker) yieldToReaders(ctx context.Context) error {
 	return nil
 }
 
-// pauseAfterHugeEvent follows a huge delivery while other events are coming. No stage can divide such a record, so one after
-// another would keep every stage busy, and the others would wait at each. It rests as long as that one took.
+// pauseAfterHugeEvent waits as long as the last batch took, if it had a huge event and other events are coming. No
+// stage can divide such a record, so a series of them would keep every stage busy, and other events would wait at
+// each.
 func (w *worker) pauseAfterHugeEvent(ctx context.Context) error {
 	const maxPause = 200 * time.Millisecond
 	count := w.routed.count.Get()
@@ -68,7 +70,7 @@ func (w *worker) pauseAfterHugeEvent(ctx context.Context) error {
 	return stream.Sleep(ctx, min(time.Since(w.began), maxPause))
 }
 
-// fillBatch gives turns to queues until the room is used up, so that small ones share a write.
+// fillBatch gives turns to queues until the window's room is used up, so that small queues share a write.
 func (w *worker) fillBatch(ctx context.Context, room int64) (err error) {
 	const batchBytes = 16 * sliceBytes
 	defer func() {
@@ -83,7 +85,7 @@ func (w *worker) fillBatch(ctx context.Context, room int64) (err error) {
 			break
 		}
 		w.turns = append(w.turns, t)
-		// A queue with few rivals takes more at once, since it gets one turn for each write.
+		// A queue takes more at once when few others are waiting, since it gets only one turn for each write.
 		if err := w.takeTurn(ctx, t, max(sliceBytes, int64(t.share*float64(left)))); err != nil {
 			return err
 		}
@@ -121,11 +123,11 @@ func (w *worker) takeTurn(ctx context.Context, t *turn, bytes int64) error {
 	return nil
 }
 
-// suspend keeps an event's decoded form for its next slice, if memory allows. Otherwise that decodes it again.
+// suspend keeps an event decoded for its next turn, if memory allows. Otherwise the next turn decodes it again.
 func (w *worker) suspend(e *deferredEvent) {
 	x := e.expansion
 	if x.payloads != nil && w.backlog.memory.keepDecoded(e) {
-		w.body = nil // the forms point into it
+		w.body = nil // x.payloads points into this buffer
 	} else {
 		x.payloads = nil
 	}

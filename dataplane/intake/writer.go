@@ -10,19 +10,19 @@ import (
 	"hooklane/internal/window"
 )
 
-// batch is some records that follow from events.
+// batch is the deliveries, dead letters and spans that a router submits together.
 type batch struct {
 	out   stream.Outbox
 	paced window.Marker
 	spans []*trace.Intake
 
-	written chan<- *batch // takes it back; it has room
+	written chan<- *batch // returns the batch to its router; a send never blocks
 }
 
 func (b *batch) empty() bool { return len(b.out.Records())+len(b.spans) == 0 }
 
-// writer produces batches in the order in which they were submitted. Those
-// that come during one write go together in the next.
+// writer produces batches in the order in which they were submitted. The batches that come during one write go
+// together in the next.
 type writer struct {
 	cfg     *Config
 	batches chan *batch
@@ -30,7 +30,7 @@ type writer struct {
 }
 
 func newWriter(cfg *Config) *writer {
-	// Routers wait for their own batches to come back, and not for room here.
+	// The channel is large enough that routers wait only for their own batches to come back.
 	const maxBatches = 1024
 	return &writer{cfg: cfg, batches: make(chan *batch, maxBatches)}
 }

@@ -34,7 +34,7 @@ type Recorder struct {
 	KeepPayloads model.Duration `json:"keep_payloads"`
 }
 
-// Settings are those of one role: exactly one field is set.
+// Settings are the settings of one role: exactly one field is set.
 type Settings struct {
 	Node     *Node     `json:"node,omitempty"`
 	Recorder *Recorder `json:"recorder,omitempty"`
@@ -90,7 +90,7 @@ func (all declarations) newest(role string) (generation, round int64) {
 	return generation, round
 }
 
-// current leaves out those that have expired.
+// current leaves out the declarations that have expired.
 func (all declarations) current(role string) []declaration {
 	_, round := all.newest(role)
 	return slices.DeleteFunc(all.of(role), func(d declaration) bool { return d.Round < round-expiryRounds })

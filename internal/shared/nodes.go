@@ -55,7 +55,7 @@ type definedTopic struct {
 }
 
 // topicsOf returns the first definition of each topic, in the order of their names.
-// It leaves out one that only a newer release can read, whose records wait on the broker.
+// It leaves out a definition that only a newer release can read, whose records wait on the broker.
 func (b *Board) topicsOf(nodes []declaration) []definedTopic {
 	first := map[string]definedTopic{}
 	for _, d := range nodes {

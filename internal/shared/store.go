@@ -22,8 +22,8 @@ const defaultRound = 5 * time.Second
 type Config struct {
 	Broker stream.Broker
 	Prefix string
-	// Round is how often a declaration is renewed while processes disagree; zero: 5 s. A shorter
-	// one notices sooner that a topic was removed, and sooner takes a stalled process for gone.
+	// Round is how often a declaration is renewed while processes disagree. The default is 5 s. With a shorter round,
+	// a removed topic is noticed sooner, but so is a stalled process taken for gone.
 	Round   time.Duration
 	Metrics *metrics.Set
 	Logger  *slog.Logger
@@ -78,7 +78,7 @@ func (b *Board) Declare(ctx context.Context, s Settings) error {
 }
 
 // Run follows the topic until ctx ends, and then returns nil. It waits out
-// every fault, since what was last read is better than no process.
+// every fault, since what was last read is better than stopping the process.
 func (b *Board) Run(ctx context.Context) error {
 	for ctx.Err() == nil {
 		if err := b.step(ctx); err != nil && ctx.Err() == nil {

@@ -39,7 +39,7 @@ type UnchosenError struct{ Topic string }
 
 func (e *UnchosenError) Error() string { return "topic " + e.Topic + " has not been read before" }
 
-// Open returns the topics with their beginnings. Those that have none yet get
+// Open returns the topics with their beginnings. A topic that has none yet gets
 // choice, or if that is empty an *UnchosenError.
 func Open(ctx context.Context, b stream.Broker, prefix string, topics []Topic, choice Choice) (Set, error) {
 	if len(topics) == 0 {

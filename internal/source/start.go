@@ -42,13 +42,13 @@ type start struct {
 	Topic    string          `json:"topic"`
 	Identity string          `json:"identity"` // of the topic that Offsets belong to
 	Choice   Choice          `json:"choice"`
-	Time     time.Time       `json:"time,omitzero"` // the one chosen, or when Latest was
+	Time     time.Time       `json:"time,omitzero"` // the time that was chosen, or when Latest was chosen
 	Offsets  map[int32]int64 `json:"offsets,omitempty"`
 }
 
 const (
 	startVersion = 1
-	// clockSkew is how far ahead of ours a producer's clock is taken to be, at most.
+	// clockSkew is how far ahead of this machine's a producer's clock is taken to be, at most.
 	clockSkew = time.Minute
 )
 

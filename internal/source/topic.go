@@ -12,7 +12,7 @@ import (
 	"hooklane/internal/stream"
 )
 
-// Topic is an external topic of events, beside Hooklane's own.
+// Topic is an external topic of events, which is read beside Hooklane's own.
 type Topic struct {
 	Name string
 	Raw  *event.Mapping // nil if the records are envelopes
@@ -95,7 +95,7 @@ func parseTypes(text string) (patterns []string, err error) {
 }
 
 // parsePattern also refuses what other notations would mean as more than a name. Taken as
-// one, it would let out a type that was meant to be hidden, or exclude every record in silence.
+// a name, it would let out a type that was meant to be hidden, or exclude every record in silence.
 func parsePattern(text string) (string, error) {
 	switch text = strings.TrimSpace(text); {
 	case strings.HasPrefix(text, "!"):

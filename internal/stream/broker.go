@@ -22,7 +22,7 @@ type Broker interface {
 	// has an epoch and the log has lost its end since, reading goes on from where it was cut.
 	ResumeAt(ctx context.Context, from Positions) (Reader, error)
 
-	// Bookmarks returns those of a group's commits on a topic.
+	// Bookmarks returns the bookmarks of a group's commits on a topic.
 	Bookmarks(ctx context.Context, group, topic string) ([]Bookmark, error)
 
 	// OffsetsAt returns, for each of a topic's partitions, the offset of the first

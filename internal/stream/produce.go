@@ -24,7 +24,7 @@ func (o *Outbox) Add(topic, key string, encode func(dst []byte) []byte) {
 // Bytes returns the size of the keys and values added since the last Flush.
 func (o *Outbox) Bytes() int { return len(o.buffer) }
 
-// Records returns those that were added since the last Flush or Reset.
+// Records returns the records that were added since the last Flush or Reset.
 func (o *Outbox) Records() []Record { return o.records }
 
 // Reset empties an Outbox whose records the caller has produced.
@@ -55,7 +55,7 @@ var byKey = kgo.StickyKeyPartitioner(nil).ForTopic("")
 
 // Partitioner tells which partition Produce picks for a key. It belongs to one goroutine, and its zero value is ready.
 type Partitioner struct {
-	record kgo.Record // one for each call would be allocated
+	record kgo.Record // kept here, so that a call does not allocate one
 }
 
 // Of returns the partition of a key, which must not be nil.

@@ -2,6 +2,9 @@
 // read in order, with committed offsets. Package local keeps it in Pebble on one
 // machine, package kafka on any Kafka-protocol broker, and package streamtest
 // holds the suite that both pass.
+//
+// There are three ways to read, which work on both: a Consumer is a member of a group, a Follower reads a whole
+// topic in no group, and Stream.Scan reads a range of one partition.
 package stream
 
 import (
@@ -37,7 +40,7 @@ type Record struct {
 }
 
 // Epoch tells which of a partition's successive leaders wrote a record. It is
-// Kafka's leader epoch plus one, so that zero means unknown, as on the local log.
+// Kafka's leader epoch plus one, so that zero means unknown, as on the local stream.
 type Epoch int32
 
 // Position is a place in a partition that stays valid if a broker loses the end of
@@ -162,7 +165,7 @@ const (
 // records of open or aborted transactions.
 type Reader interface {
 	// Poll waits for records, and returns a few MiB of them at most. They are
-	// valid until the next Poll and must not be changed. It waits out passing
+	// valid until the next Poll and must not be changed. It waits out transient
 	// faults, so an error is ctx's, ErrClosed, or final.
 	Poll(ctx context.Context) ([]Record, error)
 
@@ -176,7 +179,7 @@ type Member interface {
 
 	// Commit durably stores where the group goes on from. It may run beside
 	// Poll and inside Revoked. It ignores partitions that the member has given
-	// up. It fails if the group has dropped the member, which Poll then mends.
+	// up. It fails if the group has dropped the member, and Poll then joins again.
 	// A partition's bookmark lasts until that partition's next commit.
 	Commit(ctx context.Context, offsets Offsets, bookmarks ...Bookmark) error
 
@@ -196,7 +199,7 @@ type Group struct {
 	// ok is false, that is offset 0. A Broker reports what it has deleted from there
 	// on as lost. Start may run at any time, and again until there is a commit, so
 	// its answer should not move forward. After an error, a Broker's member joins
-	// again, and the local log's Join fails. Of the Stream, it may call only what
+	// again, and the local stream's Join fails. Of the Stream, it may call only what
 	// asks for offsets.
 	Start func(ctx context.Context, p Partition) (offset int64, ok bool, err error)
 
@@ -224,7 +227,7 @@ const MaxNoteBytes = 3900
 type Bookmark struct {
 	Partition Partition
 	Next      int64  // where reading goes on; it is beyond the committed offset
-	Note      string // what is unfinished before Next, in the group's own words; UTF-8, and at most MaxNoteBytes
+	Note      string // what is unfinished before Next, in a format that the group chooses; UTF-8, and at most MaxNoteBytes
 }
 
 // Progress is what a member commits.

@@ -21,7 +21,7 @@ type Topic struct {
 	FastCompaction bool
 	// ManualPartition lets each record name its partition. Only a Broker has such topics.
 	ManualPartition bool
-	// Retention is how long a broker keeps records. The local log keeps them
+	// Retention is how long a broker keeps records. The local stream keeps them
 	// until every group that reads the topic has committed them, and goes by
 	// age only where no group does.
 	Retention time.Duration

@@ -65,7 +65,7 @@ func (s *Intake) Name(tenant, eventID, eventType string) {
 	}
 }
 
-// Delivery counts one, and returns its Trace.
+// Delivery counts a delivery, and returns its Trace.
 func (s *Intake) Delivery() string {
 	if s == nil {
 		return ""

@@ -25,7 +25,7 @@ const (
 	receiptsKey     = "receipts"
 	receiptsVersion = 1
 	receiptBytes    = 20
-	// maxOwed keeps a record of receipts within its topic's limit. Past it they are dropped.
+	// maxOwed keeps a record of receipts within its topic's limit. Further receipts are dropped.
 	maxOwed = 8192
 	// receiptGap is the least time between two records of receipts.
 	receiptGap = 10 * time.Millisecond
@@ -37,13 +37,13 @@ type sender struct {
 	partition int32
 }
 
-// Mark is one that has been read, and is owed a receipt.
+// Mark is a mark that dispatch has read, and is owed a receipt.
 type Mark struct {
 	sender
 	number uint64
 }
 
-// MarksOf returns those on some records of the deliveries topic.
+// MarksOf returns the marks on some records of the deliveries topic.
 func MarksOf(records []stream.Record) (marks []Mark) {
 	for i := range records {
 		if h := records[i].Headers; len(h) == 1 && h[0].Key == markHeader && len(h[0].Value) == markBytes {
@@ -54,7 +54,7 @@ func MarksOf(records []stream.Record) (marks []Mark) {
 	return marks
 }
 
-// Answer gives receipts, once dispatch could take as much again. It never waits.
+// Answer gives the receipts for marks. Dispatch calls it once it could take as much again. It never waits.
 func (w *Window) Answer(marks []Mark) {
 	if len(marks) == 0 {
 		return
@@ -78,7 +78,7 @@ func (w *Window) Answer(marks []Mark) {
 	}
 }
 
-// Run exchanges receipts with other processes until ctx ends. Only those on brokers need it.
+// Run exchanges receipts with other processes until ctx ends. Only a cluster needs it.
 // Deliveries move without receipts, so it only logs what goes wrong.
 func (w *Window) Run(ctx context.Context) error {
 	var parts errgroup.Group

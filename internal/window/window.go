@@ -1,15 +1,30 @@
-// Package window keeps the deliveries topic short, so that a delivery never waits there behind a flood.
+// Package window is flow control for the deliveries topic. It keeps the topic short, so that a delivery never
+// waits there behind a flood.
 //
-// Intake can write deliveries many times faster than dispatch reads them, and a partition is first in, first
-// out. So the deliveries of busy tenants, rewinds and replays are paced: they are written only while what dispatch has yet to
-// read of them fits in a window. The window follows what dispatch has read lately, and so holds about
-// 50 ms of its work, on any machine.
+// # The problem
 //
-// The writer puts a mark, as a header, on the last paced record of each partition in a write. Dispatch answers
-// each mark that it reads with a receipt: by a call if the mark is this process's, and otherwise on the
-// replies topic. A receipt covers all earlier marks of its partition, so one that is lost costs nothing.
+// Intake can write deliveries many times faster than dispatch reads them, and a partition is first in, first out.
+// So the deliveries of busy tenants, rewinds and replays are paced: they are written only while the paced deliveries
+// that dispatch has yet to read fit in a window. The window follows what dispatch has read lately, and so holds
+// about 50 ms of its work, on any machine.
 //
-// The group's commits would not do as receipts. They come once a second, and a hanging attempt holds them back.
+// # Invariants
+//
+//   - The window only delays deliveries. It drops none, and other deliveries never wait for it.
+//   - Every reserved byte is given back, by a receipt or by a timeout. So a lost receipt or a dead node slows
+//     the paced deliveries, but cannot stop them.
+//
+// # The steps
+//
+//  1. A writer waits for room (Await), counts each paced delivery (Pace), and takes the room (Reserve).
+//  2. Just before the write, it puts a mark, as a header, on the last paced record of each partition (Mark).
+//  3. Dispatch answers each mark that it reads with a receipt (MarksOf, Answer): by a call if the mark is from
+//     this process, and otherwise on the replies topic (Run).
+//  4. A receipt frees the room of its mark and of all earlier marks of the partition, so a lost receipt costs nothing.
+//
+// # The design that was rejected
+//
+// The group's commits could serve as receipts. But they come once a second, and a hanging attempt holds them back.
 package window
 
 import (
@@ -34,12 +49,12 @@ const (
 	// horizon is how much of dispatch's time the window holds.
 	horizon = 50 * time.Millisecond
 
-	// A partition that gives no receipt for silentAfter may have no reader, as when its node has died. Its marks
-	// then count only for markTimeout, so that busy tenants are slowed by it but not stopped.
+	// A partition that gives no receipt for silentAfter may have no reader, as when its node has died. Its marks then
+	// count only for markTimeout, so that busy tenants are slowed but not stopped.
 	silentAfter = 2 * time.Second
 	markTimeout = 125 * time.Millisecond
 
-	// pollInterval is how soon a waiter notices what no receipt announces.
+	// pollInterval is how soon a waiter notices room that opens without a receipt, as by a timeout.
 	pollInterval = 20 * time.Millisecond
 )
 
@@ -62,7 +77,7 @@ type Window struct {
 	id  uint64 // tells this process's marks from others'
 
 	mu         sync.Mutex
-	unread     int64 // reserved, marked or not
+	unread     int64 // the cost that is reserved and has had no receipt
 	partitions []partition
 	lastMark   uint64
 	read       throughput
@@ -79,6 +94,7 @@ type partition struct {
 	waitingSince time.Time    // for a receipt; zero if none is missing
 }
 
+// unanswered is a mark that has had no receipt.
 type unanswered struct {
 	number uint64
 	bytes  int64
@@ -102,7 +118,7 @@ func New(cfg Config) *Window {
 	return w
 }
 
-// Partitions returns how many the deliveries topic has.
+// Partitions returns how many partitions the deliveries topic has.
 func (w *Window) Partitions() int32 { return w.cfg.Partitions }
 
 // Room returns how much may be reserved now. It is zero or less while the window is closed.
@@ -210,7 +226,7 @@ func (t *throughput) roll(now time.Time) {
 	}
 }
 
-// Cost returns a delivery's.
+// Cost returns how much of the window a delivery takes.
 func Cost(bodyBytes int) int64 { return int64(bodyBytes) + deliveryBytes }
 
 // Marker puts marks on the paced records among some that are written together. The zero Marker is ready.
@@ -226,7 +242,7 @@ type part struct {
 	bytes int64
 }
 
-// Pace counts the last of the records, which is a delivery.
+// Pace counts the last of the records as a paced delivery.
 func (w *Window) Pace(m *Marker, records []stream.Record, cost int64) {
 	if m.parts == nil {
 		m.parts = map[int32]part{}

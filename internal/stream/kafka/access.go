@@ -35,7 +35,7 @@ type SASL struct {
 	User, Password string
 }
 
-// access is what it takes to be let in by a broker.
+// access is the TLS and SASL settings for the brokers.
 type access struct {
 	tls       *tls.Config
 	mechanism sasl.Mechanism
@@ -73,8 +73,8 @@ func (a access) options(brokers ...string) []kgo.Opt {
 	return options
 }
 
-// await returns once a broker has let us in. Even without wait it tries for a
-// few seconds, since a broker may be starting beside us.
+// await returns once a broker has accepted a connection and its login. Even without wait it tries for a
+// few seconds, since a broker may be starting at the same time.
 func (a access) await(ctx context.Context, brokers []string, wait bool, log *slog.Logger) error {
 	where := strings.Join(brokers, ", ")
 	var lastWarning time.Time
@@ -109,7 +109,7 @@ func (a access) ping(ctx context.Context, broker string) error {
 	return a.withClient(ctx, broker, func(ctx context.Context, c *kgo.Client) error { return c.Ping(ctx) })
 }
 
-// withClient lends ask a client that knows one broker, and that logs nothing.
+// withClient gives ask a client that knows one broker, and that logs nothing.
 func (a access) withClient(ctx context.Context, broker string, ask func(context.Context, *kgo.Client) error) error {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
@@ -129,10 +129,9 @@ var (
 	errSilent  = errors.New("timed out")
 )
 
-// diagnose returns the fault of TLS or credentials behind err, or nil if the
-// broker may just be down. Brokers hang up on most such faults, but so does a
-// proxy with nothing behind it. So a verdict takes an answer, to a question that
-// carries no password.
+// diagnose returns the fault of TLS or credentials behind err, or nil if the broker may just be down. Brokers hang up
+// on most such faults, but so does a proxy with nothing behind it. So diagnose reports a fault only if the broker
+// answers a request, which carries no password.
 func (a access) diagnose(ctx context.Context, broker string, err error) error {
 	op, _ := errors.AsType[*net.OpError](err)
 	switch {
@@ -200,7 +199,8 @@ func (a access) wrongPort(ctx context.Context, broker string) error {
 	return nil
 }
 
-// mechanisms asks for one that does not exist, and is told those that do.
+// mechanisms returns the SASL mechanisms that a broker offers. It asks for a mechanism that does not exist, and the
+// refusal lists them.
 func (a access) mechanisms(ctx context.Context, broker string) (offered []string, err error) {
 	err = a.withClient(ctx, broker, func(ctx context.Context, c *kgo.Client) error {
 		ask := kmsg.SASLHandshakeRequest{Mechanism: "NONE"}

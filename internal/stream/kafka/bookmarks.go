@@ -51,7 +51,7 @@ func (s *Stream) Bookmarks(ctx context.Context, group, topic string) (bookmarks 
 	return bookmarks, err
 }
 
-// keepBookmarks holds those of the fetched commits until begin uses them.
+// keepBookmarks holds the bookmarks of the fetched commits until begin uses them.
 func (m *member) keepBookmarks(response *kmsg.OffsetFetchResponse) {
 	m.fetchedBookmarks = map[stream.Partition]bookmark{}
 	for _, t := range response.Groups[0].Topics {

@@ -19,7 +19,7 @@ import (
 
 const (
 	dialTimeout = 10 * time.Second
-	// quietInterval is how long a broker may leave us waiting before it is probed.
+	// quietInterval is how long a broker may leave a request waiting before it is probed.
 	// It is well above fetchWait, so a broker that is being read is never probed.
 	quietInterval = time.Second
 	probeTimeout  = 3 * time.Second
@@ -43,7 +43,7 @@ var errBrokerSilent = errors.New("the broker has stopped answering")
 //
 //  1. A connection waits for it, and no connection has had a byte from it for quietInterval.
 //  2. It does not answer a probe on a new connection either.
-//  3. Another broker does answer. Otherwise the fault may be ours, and there is nowhere else to go.
+//  3. Another broker does answer. Otherwise the fault may be local, and there is nowhere else to go.
 //
 // Its connections are then closed, and dials fail at once until a probe is answered.
 // A wrong verdict loses nothing: the client sends its requests again, and the
@@ -80,7 +80,7 @@ func newDialer(life context.Context, a access, seeds []string, log *slog.Logger,
 	}
 }
 
-// wait returns when the watchers have seen the end of life.
+// wait returns when the watchers have seen that the Stream is closed.
 func (d *dialer) wait() {
 	d.mu.Lock()
 	clear(d.peers) // under the lock, so that a watcher that is being started is counted
@@ -120,7 +120,7 @@ func (d *dialer) dialRetryably(ctx context.Context, network, address string) (ne
 	return conn, err
 }
 
-// retryableError passes for a timeout. It has no Unwrap, or the client would judge by the cause.
+// retryableError looks like a timeout to the client. It has no Unwrap, or the client would judge by the cause.
 type retryableError struct{ error }
 
 func (retryableError) Timeout() bool   { return true }
@@ -224,7 +224,7 @@ func (d *dialer) cutOff(p *peer) {
 	p.cut()
 	d.mu.Unlock()
 
-	// This probe has longer than the first, so that a slow broker is let back in.
+	// This probe has a longer timeout than the first, so that a slow broker is let back in.
 	for d.life.Err() == nil && !d.unused(p) {
 		if !errors.Is(d.access.ping(d.life, p.address), errSilent) {
 			d.log.Info("a broker is no longer silent", "broker", p.address)

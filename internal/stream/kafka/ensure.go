@@ -20,7 +20,7 @@ const newTopicGrace = time.Minute
 // Ensure implements stream.Stream. It waits out transient faults, and returns once
 // every partition has a leader. In a topic that exists, it changes only what would
 // lose records or keep them for ever. Its error covers all the topics, so that an
-// operator can mend them in one go.
+// operator can fix them in one go.
 func (s *Stream) Ensure(ctx context.Context, topics ...stream.Topic) error {
 	began := time.Now()
 	errs := make([]error, len(topics))
@@ -179,7 +179,7 @@ func (s *Stream) learnLimits(want stream.Topic, have settings) {
 	s.limits[want.Name] = l
 }
 
-// resolveIssues mends what it can. Of the rest, it returns what is fatal and logs what is not.
+// resolveIssues fixes what it can. Of the other issues, it returns the fatal ones and logs the rest.
 func (s *Stream) resolveIssues(ctx context.Context, topic string, v metadata, issues []issue) error {
 	var faults []error
 	for _, f := range issues {

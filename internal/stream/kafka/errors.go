@@ -38,7 +38,7 @@ func unknownTopic(err error) bool {
 	return errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID)
 }
 
-// transient reports whether waiting may mend err.
+// transient reports whether err may go away if the caller waits and tries again.
 func transient(err error) bool {
 	_, network := errors.AsType[net.Error](err)
 	switch {

@@ -11,7 +11,7 @@ import (
 )
 
 // clientLogger passes on the clients' warnings, which name topics but hold no
-// records. In an outage each retry has one, so repeats are left out for a while.
+// records. In an outage each retry has a warning, so repeats are left out for a while.
 type clientLogger struct {
 	log *slog.Logger
 
@@ -28,7 +28,7 @@ func (*clientLogger) Level() kgo.LogLevel { return kgo.LogLevelWarn }
 func (l *clientLogger) Log(_ kgo.LogLevel, message string, pairs ...any) {
 	for _, value := range pairs {
 		if err, ok := value.(error); ok && errors.Is(err, context.Canceled) {
-			return // of our own making
+			return // this process cancelled the call
 		}
 	}
 	if l.due(message) {

@@ -41,7 +41,7 @@ type member struct {
 	assignedCounts map[string]int32 // by topic, how many partitions the group is known to have given out
 }
 
-// Join implements stream.Stream. It returns before the group has given out shares.
+// Join implements stream.Stream. It returns before the group has assigned any partitions.
 func (s *Stream) Join(ctx context.Context, group stream.Group) (stream.Member, error) {
 	m := &member{
 		reader: s.newReader(), group: group, ready: make(chan struct{}),
@@ -98,7 +98,7 @@ func requireEveryCommit(response *kmsg.OffsetFetchResponse) error {
 	return nil
 }
 
-// begin settles where new partitions are read from, given the group's commits.
+// begin decides where new partitions are read from, given the group's commits.
 func (m *member) begin(ctx context.Context, from map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
 	for topic, offsets := range from {
 		for index, committed := range offsets {

@@ -91,7 +91,7 @@ func (v metadata) reportsGone(id topicID) bool {
 	return v.hasController && v.clusterID != redpandaInitializing && (v.missing() || replaced)
 }
 
-// allReportGone reports whether every broker that is up denies the topic.
+// allReportGone reports whether every broker that is up reports the topic gone.
 func (s *Stream) allReportGone(ctx context.Context, topic string, id topicID) bool {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
@@ -108,10 +108,10 @@ func (s *Stream) allReportGone(ctx context.Context, topic string, id topicID) bo
 	return true
 }
 
-// absence times how long a topic has been denied without a break.
+// absence times how long a topic has been reported gone without a break.
 type absence struct{ since time.Time }
 
-// exceeds takes one more finding, and reports whether the topic must now be taken for gone.
+// exceeds takes one more observation, and reports whether the topic must now be taken for gone.
 func (a *absence) exceeds(grace time.Duration, missing bool) bool {
 	switch {
 	case !missing:
@@ -122,7 +122,7 @@ func (a *absence) exceeds(grace time.Duration, missing bool) bool {
 	return missing && time.Since(a.since) > grace
 }
 
-// awaitTopic calls ask until it succeeds, the brokers shut this client out, or the
+// awaitTopic calls ask until it succeeds, the brokers deny this client access, or the
 // topic has been missing for longer than grace. Every other answer means wait.
 //
 // Each try has a timeout, for a frozen broker that the dialer cannot see, as behind a load

@@ -12,7 +12,7 @@ import (
 )
 
 // positions knows where each partition should go on. The client leaves an offset
-// that is out of range without telling us, so the signs are a jump in the records,
+// that is out of range without reporting it, so the signs are a jump in the records,
 // and a log that starts beyond the position.
 type positions struct {
 	log     *slog.Logger
@@ -21,7 +21,7 @@ type positions struct {
 
 	mu sync.Mutex
 	of map[stream.Partition]position // missing where any offset will do
-	// epochs is only a member's. It outlasts forget, since a last commit follows that.
+	// Only a member keeps epochs. They stay after forget, since a last commit follows.
 	epochs map[stream.Partition]*epochs
 }
 
@@ -121,7 +121,7 @@ func (ps *positions) advance(f kgo.FetchTopicPartition) {
 	}
 }
 
-// rewind takes the client's word that a log has lost its end. No record need follow.
+// rewind takes the client's report that a log has lost its end. No record need follow.
 func (ps *positions) rewind(loss *kgo.ErrDataLoss) {
 	p := stream.Partition{Topic: loss.Topic, Index: loss.Partition}
 	ps.reportRewind(p, loss.ConsumedTo, loss.ResetTo)
@@ -138,7 +138,7 @@ func (ps *positions) reportRewind(p stream.Partition, from, to int64) {
 		"topic", p.Topic, "partition", p.Index, "offset", from, "resumed_at", to)
 }
 
-// compare takes the offsets at which logs start.
+// compare counts the records that were deleted unread, given the offsets at which the logs start.
 func (ps *positions) compare(starts stream.Offsets) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()

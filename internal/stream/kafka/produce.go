@@ -117,7 +117,7 @@ func (s *Stream) Produce(ctx context.Context, records []stream.Record) error {
 	}
 }
 
-// release reports the offsets of placed records, and keeps the batch for another call.
+// release reports the offsets of records on ManualPartition topics, and keeps the batch for another call.
 func (s *Stream) release(b *batch, records []stream.Record) {
 	var manual bool
 	for i := range records {
@@ -133,7 +133,7 @@ func (s *Stream) release(b *batch, records []stream.Record) {
 	s.batches.Put(b)
 }
 
-// check returns the room that the records take.
+// check returns how much of the buffer the records take.
 func (s *Stream) check(records []stream.Record) (cost int64, err error) {
 	if s.life.Err() != nil {
 		return 0, stream.ErrClosed

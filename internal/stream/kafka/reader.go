@@ -116,7 +116,7 @@ func (r *reader) start(what ...kgo.Opt) (err error) {
 // audit finds the losses that no later record would reveal, and new partitions.
 func (r *reader) audit(ctx context.Context) {
 	for _, topic := range r.positions.topics() {
-		// A failure is the next audit's to make up for.
+		// After a failure, the next audit tries again.
 		if starts, err := r.s.listOffsets(ctx, topic, logStart, metadataRefresh); err == nil {
 			if r.wholeTopic {
 				r.addPartitions(starts)
@@ -126,7 +126,7 @@ func (r *reader) audit(ctx context.Context) {
 	}
 }
 
-// addPartitions begins to read those that are new since Follow.
+// addPartitions begins to read the partitions that are new since Follow.
 func (r *reader) addPartitions(all stream.Offsets) {
 	for p := range all {
 		if r.positions.add(p) {

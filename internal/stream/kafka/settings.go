@@ -42,7 +42,7 @@ const (
 	// Brokers clean only closed segments, so even a quiet topic must close them.
 	segmentAge = 24 * time.Hour
 
-	// A reader of a topic with churn wades through its open segment, and through
+	// A reader of a FastCompaction topic must read its open segment, and through
 	// the closed ones that have yet to be cleaned. These bound both.
 	fastSegmentBytes = 32 << 20 // must hold the largest batch
 	fastSegmentAge   = 10 * time.Minute
@@ -112,7 +112,7 @@ func (s settings) pairs() (pairs []string) {
 type issue struct {
 	problem string
 	fix     settings
-	fatal   bool // it stops the start, unless it is mended
+	fatal   bool // it stops the start, unless Hooklane fixes it
 	autoFix bool // Hooklane makes the fix itself if it may, since that deletes nothing that is still needed
 }
 
@@ -181,7 +181,7 @@ func (s settings) checkDurability(v metadata) (found []issue) {
 }
 
 // checkGrowth finds what keeps a compacted topic from ever shrinking. That is
-// fatal with churn, and otherwise only keeps each former change of a setting.
+// fatal with FastCompaction, and otherwise only keeps each former change of a setting.
 func (s settings) checkGrowth(want stream.Topic, v metadata, empty bool) (found []issue) {
 	if !want.Compact {
 		return nil
@@ -215,7 +215,7 @@ func (s settings) tiered() bool {
 	return false
 }
 
-// leaveTieredStorage mends only an empty topic. Another may have records that
+// leaveTieredStorage fixes only an empty topic. Any other may have records that
 // are only in the object store, and would be out of reach afterwards.
 func (s settings) leaveTieredStorage(want stream.Topic, empty bool) issue {
 	const problem = "it is in Tiered Storage, which does not compact what it has uploaded, so it grows without bound"
@@ -227,13 +227,13 @@ func (s settings) leaveTieredStorage(want stream.Topic, empty bool) issue {
 	case empty:
 		return issue{problem: problem, fix: leave, fatal: want.FastCompaction, autoFix: true}
 	case !want.FastCompaction:
-		return issue{problem: problem + `; see "Leaving Tiered Storage" in docs/brokers.md`}
+		return issue{problem: problem + `; see "Leaving Tiered Storage" in docs/operations/brokers.md`}
 	case s[localRetentionMS] == unlimited && s[localRetentionBytes] == unlimited:
 		return issue{problem: problem + `; once the brokers' disks have all that still counts ` +
-			`(see "Leaving Tiered Storage" in docs/brokers.md), turn it off`, fix: leave}
+			`(see "Leaving Tiered Storage" in docs/operations/brokers.md), turn it off`, fix: leave}
 	}
 	return issue{
-		problem: problem + `; to begin "Leaving Tiered Storage" (docs/brokers.md), keep its records on the brokers' disks`,
+		problem: problem + `; to begin "Leaving Tiered Storage" (docs/operations/brokers.md), keep its records on the brokers' disks`,
 		fix:     settings{localRetentionMS: unlimited, localRetentionBytes: unlimited}, fatal: true,
 	}
 }
@@ -278,7 +278,7 @@ func (s settings) number(name string) (int64, bool) {
 	return n, err == nil && n >= 0
 }
 
-// These spell what an operator must do, in the terms of the broker's own tools.
+// The hints below spell out what an operator must do, in the terms of the broker's own tools.
 
 // createHint gives an rpk command, or the arguments for kafka-topics.sh --create.
 func (v metadata) createHint(topic string, partitions int32, replicas int, with settings) string {

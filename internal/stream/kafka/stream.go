@@ -57,7 +57,7 @@ type Config struct {
 
 // Stream is a stream.Stream on brokers.
 type Stream struct {
-	client         *kgo.Client // produces and asks; each reader has its own
+	client         *kgo.Client // for writes and admin requests; each reader has its own
 	common         []kgo.Opt
 	dialer         *dialer
 	sessionTimeout time.Duration
@@ -67,7 +67,7 @@ type Stream struct {
 	log            *slog.Logger
 	metrics        *metrics.Set
 
-	buffered *semaphore.Weighted // for bytes that wait to be acknowledged
+	buffered *semaphore.Weighted // bounds the bytes that wait to be acknowledged
 	waiting  *metrics.Gauge
 	produced *metrics.Counter
 	batches  sync.Pool
@@ -162,7 +162,7 @@ func (s *Stream) newClient(options ...[]kgo.Opt) (*kgo.Client, error) {
 	return kgo.NewClient(slices.Concat(s.common, slices.Concat(options...))...)
 }
 
-// retry calls ask until it succeeds, or fails in a way that waiting will not mend.
+// retry calls ask until it succeeds, or fails in a way that is not transient.
 func retry[T any](ctx context.Context, s *Stream, ask func() (T, error)) (none T, _ error) {
 	for s.life.Err() == nil {
 		answer, err := ask()

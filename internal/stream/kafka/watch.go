@@ -22,7 +22,7 @@ type topicWatch struct {
 	stop        func()
 	lost        context.Context // ends when a topic is gone, with the error as its cause
 	lose        context.CancelCauseFunc
-	absent      map[string]*absence // used only by look
+	absent      map[string]*absence // used only by check
 	lastWarning time.Time           // used only by the reader's goroutine
 
 	mu  sync.Mutex
@@ -79,7 +79,7 @@ func (w *topicWatch) poll(ctx context.Context) (kgo.Fetches, error) {
 	return fetches, context.Cause(w.lost)
 }
 
-// noteUnknownIDs covers a topic that was recreated before the first look: the id
+// noteUnknownIDs covers a topic that was recreated before the first check: the id
 // that counts is the one that the client asks for.
 func (w *topicWatch) noteUnknownIDs(fetches kgo.Fetches) {
 	w.mu.Lock()
@@ -95,7 +95,7 @@ func (w *topicWatch) noteUnknownIDs(fetches kgo.Fetches) {
 	}
 }
 
-// interrupted logs a transient fault. In an outage each partition has one at each try, so most are left out.
+// interrupted logs a transient fault. In an outage each partition has a fault at each try, so most are not logged.
 func (w *topicWatch) interrupted(topic string, err error) {
 	w.s.warnThrottled(&w.lastWarning, "reading was interrupted", topic, err)
 }

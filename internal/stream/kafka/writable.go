@@ -18,7 +18,7 @@ const (
 	probeKey       = "write-check"
 )
 
-// ErrUnacknowledged says that writes wait in vain.
+// ErrUnacknowledged says that the brokers do not answer writes.
 var ErrUnacknowledged = errors.New("the brokers do not acknowledge writes; check that enough of them are up and in sync")
 
 // writes tracks the Produce calls that the brokers have yet to answer, including

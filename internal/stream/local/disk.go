@@ -16,8 +16,8 @@ import (
 const (
 	// A write that fails ends the process, so every Produce pauses before the disk is full.
 	minFreeBytes = 48 << 20
-	// A write this small, such as a ping, may use the reserve of a topic that is not Foreign.
-	// The owner of a dead endpoint needs one to mend it, and so to free the space that its backlog takes.
+	// A write this small, such as a ping, may use the reserve of a topic that is not External.
+	// The owner of a dead endpoint needs a ping to repair it, and so to free the space that its backlog takes.
 	smallWriteBytes = 16 << 10
 	diskRecheck     = 250 * time.Millisecond
 )

@@ -161,9 +161,9 @@ func (o offsets) of(topic string) stream.Offsets {
 	return named
 }
 
-// A watermark says where a topic ended at some time. Each chunk has one, which lets a
+// A watermark says where a topic ended at some time. Each chunk has a watermark, which lets a
 // binary search turn offsets or an age into a chunk number without reading
-// records. A group's commit has the same form.
+// records. A group's commit has the same layout.
 //
 //	+---------+---------+----------------------------+
 //	| version | Unix ms | offset of each partition...|

@@ -149,7 +149,7 @@ func newWriter(s *Stream) *writer {
 	}
 }
 
-func (w *writer) chunk() {
+func (w *writer) run() {
 	defer w.batch.Close()
 	var (
 		requests []*appendRequest

@@ -88,7 +88,7 @@ func Open(dir string, o Options) (*Stream, error) {
 		defer s.inUse.Unlock()
 		return s.db.Close()
 	})
-	s.workers.Go(newWriter(s).chunk)
+	s.workers.Go(newWriter(s).run)
 	s.workers.Go(s.sweepUntilClosed)
 	return s, nil
 }

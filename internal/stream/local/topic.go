@@ -22,7 +22,7 @@ type settings struct {
 
 // limits are the settings that Ensure may change.
 type limits struct {
-	External       bool          `json:"foreign"`
+	External       bool          `json:"foreign"` // the stored name cannot change
 	Retention      time.Duration `json:"retention_ns"`
 	MaxRecordBytes int           `json:"max_record_bytes"`
 }
@@ -43,7 +43,7 @@ type topic struct {
 	keptBytes int64 // as the last sweep measured it, and what has been written since
 
 	// Guarded by Stream.admin.
-	floor   uint64 // chunks before it are released; of their watermarks, the last is kept
+	floor   uint64 // chunks before it are released, and only the last of their watermarks is kept
 	dropped uint64 // chunks before it are known to be off the disk
 }
 
