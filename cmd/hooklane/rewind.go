@@ -64,7 +64,8 @@ func (c *rewindCommand) Validate() error {
 	case c.To.at.After(time.Now()):
 		return fmt.Errorf("--to must be in the past, but is %s", c.To.at.Format(time.RFC3339))
 	case c.MaxEventBytes < leastEventLimit || c.MaxEventBytes > mostEventLimit:
-		return fmt.Errorf("--max-event-bytes must be from %s to %s, not %d bytes", leastEventLimit, mostEventLimit, c.MaxEventBytes)
+		return fmt.Errorf("--max-event-bytes must be from %s to %s, not %d bytes",
+			leastEventLimit, mostEventLimit, c.MaxEventBytes)
 	case c.RetryWindow != nil && (*c.RetryWindow <= 0 || time.Duration(*c.RetryWindow) > maxWindow):
 		return errors.New("--retry-window must be more than 0 and at most 6d")
 	}
@@ -140,7 +141,8 @@ func (c *rewindCommand) followNodes(ctx context.Context, broker stream.Broker, c
 	named := c.Events.external(prefix)
 	for _, t := range named {
 		if read := cfg.Sources[t.Name]; read != nil && read.String() != t.String() {
-			return fmt.Errorf("--events-topic is %s here, but %s on the nodes: leave it out, or restart a node with the new one first", &t, read)
+			return fmt.Errorf("--events-topic is %s here, but %s on the nodes: leave it out, "+
+				"or restart a node with the new one first", &t, read)
 		}
 	}
 	if cfg.Sources, err = source.Open(ctx, broker, prefix, named, ""); err != nil {
@@ -175,8 +177,13 @@ func (c *rewindCommand) rewind(ctx context.Context, broker stream.Broker, cfg in
 	if c.DryRun {
 		verdict = "dry run to %s; nothing was sent"
 	}
-	_, err = fmt.Printf(verdict+"\nrecords     %d\nevents      %d routed, %d unmatched, %d early, %d repeated, %d unusable\ndeliveries  %d\n"+
-		"left out    %d excluded by types, %d of deleted tenants\n",
-		c.To.at.Format(time.RFC3339Nano), t.Passed, t.Routed, t.Unmatched, t.Early, t.Repeated, t.Unusable, t.Deliveries, t.Excluded, t.Erased)
+	const summary = `
+records     %d
+events      %d routed, %d unmatched, %d early, %d repeated, %d unusable
+deliveries  %d
+left out    %d excluded by types, %d of deleted tenants
+`
+	_, err = fmt.Printf(verdict+summary, c.To.at.Format(time.RFC3339Nano),
+		t.Passed, t.Routed, t.Unmatched, t.Early, t.Repeated, t.Unusable, t.Deliveries, t.Excluded, t.Erased)
 	return err
 }

@@ -18,12 +18,15 @@ const firstDeclarationInterval = 200 * time.Millisecond
 func (r *roles) openShared(ctx context.Context) (err error) {
 	f := r.flags
 	r.own = &shared.Nodes{
-		EventLimits: []int{int(f.MaxEventBytes)}, RetryWindow: time.Duration(f.Node.RetryWindow), MaxConcurrency: f.Node.MaxConcurrency,
+		EventLimits: []int{int(f.MaxEventBytes)}, RetryWindow: time.Duration(f.Node.RetryWindow),
+		MaxConcurrency: f.Node.MaxConcurrency,
 	}
 	if r.broker == nil {
 		return nil
 	}
-	r.board, err = shared.Open(ctx, shared.Config{Broker: r.broker, Prefix: f.Stream.TopicPrefix, Metrics: r.metrics, Logger: r.log})
+	r.board, err = shared.Open(ctx, shared.Config{
+		Broker: r.broker, Prefix: f.Stream.TopicPrefix, Metrics: r.metrics, Logger: r.log,
+	})
 	if err != nil {
 		return err
 	}
@@ -113,7 +116,8 @@ func (r *roles) checkAPISettings() error {
 	f := r.flags
 	if r.board != nil && !f.runs(roleNode) {
 		declared := func() bool { return r.board.Nodes() != nil }
-		if err := r.checkOnce(declared, func() error { return checkEventLimitOf(r.board.Nodes(), int(f.MaxEventBytes)) }); err != nil {
+		check := func() error { return checkEventLimitOf(r.board.Nodes(), int(f.MaxEventBytes)) }
+		if err := r.checkOnce(declared, check); err != nil {
 			return err
 		}
 	}
@@ -126,8 +130,9 @@ func (r *roles) checkAPISettings() error {
 		if slices.Contains(recorders, f.recorderSettings()) {
 			return nil
 		}
-		return fmt.Errorf("the recorders have %s, but this API has %s: give it their --history, --keep-attempts and --keep-payloads, "+
-			"or restart a recorder with the new ones first", describeRecorder(recorders[0]), describeRecorder(f.recorderSettings()))
+		return fmt.Errorf("the recorders have %s, but this API has %s: give it their --history, "+
+			"--keep-attempts and --keep-payloads, or restart a recorder with the new ones first",
+			describeRecorder(recorders[0]), describeRecorder(f.recorderSettings()))
 	})
 }
 
@@ -153,13 +158,14 @@ func checkEventLimitOf(nodes *shared.Nodes, maxEventBytes int) error {
 	if slices.Contains(nodes.EventLimits, maxEventBytes) {
 		return nil
 	}
-	return fmt.Errorf("--max-event-bytes is %d here, but %d on the nodes: give it theirs, or restart a node with the new one first",
-		maxEventBytes, slices.Max(nodes.EventLimits))
+	return fmt.Errorf("--max-event-bytes is %d here, but %d on the nodes: give it theirs, "+
+		"or restart a node with the new one first", maxEventBytes, slices.Max(nodes.EventLimits))
 }
 
 func describeRecorder(r shared.Recorder) string {
 	if r.History == "none" {
 		return "no history"
 	}
-	return fmt.Sprintf("a history in %s that keeps attempts for %s and payloads for %s", r.History, r.KeepAttempts, r.KeepPayloads)
+	return fmt.Sprintf("a history in %s that keeps attempts for %s and payloads for %s",
+		r.History, r.KeepAttempts, r.KeepPayloads)
 }

@@ -50,7 +50,8 @@ func (f eventFlags) check(prefix string, hasBrokers bool) error {
 // external leaves out Hooklane's own events topic, which is read whether named or not.
 func (f eventFlags) external(prefix string) []source.Topic {
 	own := stream.NamesFor(prefix).Events
-	return slices.DeleteFunc(slices.Clone(f.EventsTopic), func(t source.Topic) bool { return t.Name == own && t.Raw == nil && t.Types == nil })
+	isOwn := func(t source.Topic) bool { return t.Name == own && t.Raw == nil && t.Types == nil }
+	return slices.DeleteFunc(slices.Clone(f.EventsTopic), isOwn)
 }
 
 func (f eventFlags) repeats() intake.RepeatLimits {
@@ -60,8 +61,8 @@ func (f eventFlags) repeats() intake.RepeatLimits {
 func (f sourceFlags) open(ctx context.Context, broker stream.Broker, prefix string, log *slog.Logger) (source.Set, error) {
 	sources, err := source.Open(ctx, broker, prefix, f.Events.external(prefix), f.EventsStart)
 	if _, unchosen := errors.AsType[*source.UnchosenError](err); unchosen {
-		return nil, fmt.Errorf("--events-start is required, because %w: earliest sends all that it holds, latest only what comes from now on, "+
-			"and a time what came from then on", err)
+		return nil, fmt.Errorf("--events-start is required, because %w: earliest sends all that it holds, "+
+			"latest only what comes from now on, and a time what came from then on", err)
 	} else if err != nil {
 		return nil, fmt.Errorf("--events-topic: %w", err)
 	}
@@ -69,7 +70,8 @@ func (f sourceFlags) open(ctx context.Context, broker stream.Broker, prefix stri
 		choice, _ := s.Began()
 		log.Info("reading an external topic", "topic", name, "raw", s.Raw != nil, "began_at", choice)
 		if f.EventsStart != "" && f.EventsStart != choice {
-			log.Warn("--events-start is ignored for a topic that has been read before; hooklane rewind goes back", "topic", name, "began_at", choice)
+			log.Warn("--events-start is ignored for a topic that has been read before; hooklane rewind goes back",
+				"topic", name, "began_at", choice)
 		}
 	}
 	return sources, nil

@@ -131,7 +131,10 @@ func (c *Catalog) putEndpoint(id string, revision int64, settings *model.Endpoin
 	if old := c.endpoints[id]; old != nil && old.ownRevision >= revision {
 		return
 	}
-	e := Endpoint{ID: id, Endpoint: *settings, Shape: contract.NewForm(settings.Form), ownRevision: revision, ownStatus: settings.Status}.under(c.sending)
+	e := Endpoint{
+		ID: id, Endpoint: *settings, Shape: contract.NewForm(settings.Form),
+		ownRevision: revision, ownStatus: settings.Status,
+	}.under(c.sending)
 	c.endpoints[e.ID], c.changed[e.ID] = e, struct{}{}
 	t := c.tenants[e.Tenant]
 	t.endpoints = slices.DeleteFunc(slices.Clone(t.endpoints), func(old *Endpoint) bool { return old.ID == e.ID })

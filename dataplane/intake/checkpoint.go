@@ -39,7 +39,8 @@ func (p *partition) checkpoint() checkpoint {
 	for _, q := range queues {
 		from := deferredFrom{q.position(), q.waitingEvents, q.waitingBytes >> 10}
 		entry, _ := json.Marshal(deferredTenants{q.tenant: from}) // of a string and numbers
-		if bytes += len(entry); bytes > stream.MaxNoteBytes {
+		bytes += len(entry)
+		if bytes > stream.MaxNoteBytes {
 			// For the tenants that do not fit, the next reader goes on from an earlier offset, and repeats some events.
 			next = q.position()
 			break

@@ -176,7 +176,9 @@ type deferral struct {
 }
 
 func (in *Intake) newReader() *reader {
-	return &reader{router: in.routerState.newRouter(in.writer), backlog: in.backlog, fetches: map[stream.Partition]*partitionFetch{}}
+	return &reader{
+		router: in.routerState.newRouter(in.writer), backlog: in.backlog, fetches: map[stream.Partition]*partitionFetch{},
+	}
 }
 
 func (rd *reader) read(ctx context.Context, records []stream.Record, own readerShare, spare budget) error {

@@ -128,7 +128,8 @@ func (b *backlog) fetch(ctx context.Context, r *reread) error {
 	if ends[p] < r.end {
 		return stream.Sleep(ctx, shortLogWait)
 	}
-	if found, err = b.scan(ctx, r); found || err != nil {
+	found, err = b.scan(ctx, r)
+	if found || err != nil {
 		return err
 	}
 	r.next = r.end
@@ -164,8 +165,8 @@ func (b *backlog) scan(ctx context.Context, r *reread) (found bool, err error) {
 func (b *backlog) reportLoss(ctx context.Context, p stream.Partition, from, first int64) error {
 	starts, err := b.cfg.Stream.Starts(ctx, p.Topic)
 	if lost := min(starts[p], first) - from; err == nil && lost > 0 {
-		b.cfg.Logger.Error("the broker deleted records before the deferred events among them were routed; raise the topic's retention",
-			"topic", p.Topic, "partition", p.Index, "offset", from, "records", lost)
+		b.cfg.Logger.Error("the broker deleted records before the deferred events among them were routed; "+
+			"raise the topic's retention", "topic", p.Topic, "partition", p.Index, "offset", from, "records", lost)
 		b.lost.AddInt64(lost)
 	}
 	return err

@@ -129,8 +129,8 @@ func (w *rewinder) plan(ctx context.Context, topic string) error {
 		}
 	}
 	if trimmed > 0 {
-		cfg.Logger.Warn("the time is before what the topic still holds; any events that the broker has deleted cannot be routed again",
-			"topic", topic, "partitions", trimmed)
+		cfg.Logger.Warn("the time is before what the topic still holds; "+
+			"any events that the broker has deleted cannot be routed again", "topic", topic, "partitions", trimmed)
 	}
 	if s := cfg.Sources[topic]; s != nil {
 		if _, began := s.Began(); w.To.Before(began) {
@@ -198,7 +198,8 @@ func (w *rewinder) poll(ctx context.Context, reader stream.Reader) ([]stream.Rec
 		if ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded) {
 			return records, err
 		}
-		if silent++; !w.leadersAnswer(ctx) {
+		silent++
+		if !w.leadersAnswer(ctx) {
 			w.router.cfg.Logger.Warn("waiting for the brokers")
 			silent = 0
 		}
@@ -281,8 +282,8 @@ func (w *rewinder) stats() RewindStats {
 	rt := w.router
 	t := RewindStats{
 		Passed: w.total, Total: w.total, Deliveries: rt.deliveries.Get(), Routed: rt.routed.count.Get(),
-		Unmatched: rt.unmatched.count.Get(), Early: rt.early.count.Get(), Repeated: rt.repeated.count.Get(), Unusable: rt.unusable.count.Get(),
-		Excluded: rt.excluded.count.Get(), Erased: rt.erased.count.Get(),
+		Unmatched: rt.unmatched.count.Get(), Early: rt.early.count.Get(), Repeated: rt.repeated.count.Get(),
+		Unusable: rt.unusable.count.Get(), Excluded: rt.excluded.count.Get(), Erased: rt.erased.count.Get(),
 	}
 	for p, next := range w.next {
 		t.Passed -= w.until[p] - next

@@ -169,7 +169,8 @@ func (rt *router) admit(x *expansion, parseErr error) error {
 
 // check compares an event with its type's schema and with the recent events.
 func (rt *router) check(x *expansion, tenantDeleted model.Millis) error {
-	if x.typ = rt.types.Type(x.event.Type); x.typ != nil && x.typ.Validate {
+	x.typ = rt.types.Type(x.event.Type)
+	if x.typ != nil && x.typ.Validate {
 		began := time.Now()
 		err := rt.payloadsOf(x).Validate()
 		x.validating = time.Since(began)

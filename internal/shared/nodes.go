@@ -82,7 +82,9 @@ func (b *Board) mergeNodes(ctx context.Context, last *Nodes) (*Nodes, error) {
 		return last, nil
 	}
 	newest := current[0].Node
-	n := &Nodes{RetryWindow: time.Duration(newest.RetryWindow), MaxConcurrency: newest.MaxConcurrency, Replaced: make(chan struct{})}
+	n := &Nodes{
+		RetryWindow: time.Duration(newest.RetryWindow), MaxConcurrency: newest.MaxConcurrency, Replaced: make(chan struct{}),
+	}
 	for _, d := range current {
 		n.EventLimits = append(n.EventLimits, d.Node.MaxEventBytes)
 	}

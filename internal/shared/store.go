@@ -82,7 +82,8 @@ func (b *Board) Declare(ctx context.Context, s Settings) error {
 func (b *Board) Run(ctx context.Context) error {
 	for ctx.Err() == nil {
 		if err := b.step(ctx); err != nil && ctx.Err() == nil {
-			b.cfg.Logger.Warn("cannot follow the shared settings; trying again", "topic", b.topic, "error", errors.Join(err, b.Close()))
+			b.cfg.Logger.Warn("cannot follow the shared settings; trying again", "topic", b.topic,
+				"error", errors.Join(err, b.Close()))
 			_ = stream.Sleep(ctx, b.cfg.Round) // the loop looks at ctx
 		}
 	}

@@ -25,7 +25,8 @@ const (
 
 // UnmarshalText takes a time in any spelling that model.ParseInstant does.
 func (c *Choice) UnmarshalText(text []byte) error {
-	if *c = Choice(strings.ToLower(strings.TrimSpace(string(text)))); *c == Earliest || *c == Latest {
+	*c = Choice(strings.ToLower(strings.TrimSpace(string(text))))
+	if *c == Earliest || *c == Latest {
 		return nil
 	}
 	t, err := model.ParseInstant(string(text))
@@ -66,7 +67,8 @@ func (c Choice) resolve(ctx context.Context, b stream.Broker, topic string) (s s
 		s.Time = time.Now().UTC()
 		offsets, err = b.Ends(ctx, topic)
 	default:
-		if s.Time, err = time.Parse(time.RFC3339, string(c)); err == nil {
+		s.Time, err = time.Parse(time.RFC3339, string(c))
+		if err == nil {
 			offsets, err = b.OffsetsAt(ctx, topic, s.Time)
 		}
 	}

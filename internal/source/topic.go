@@ -34,7 +34,9 @@ func (t *Topic) UnmarshalText(text []byte) error {
 	var mapping event.Mapping
 	var types []string
 	var fault error
-	places := map[string]*event.Place{"id": &mapping.ID, "type": &mapping.Type, "tenant": &mapping.Tenant, "orderingkey": &mapping.OrderingKey}
+	places := map[string]*event.Place{
+		"id": &mapping.ID, "type": &mapping.Type, "tenant": &mapping.Tenant, "orderingkey": &mapping.OrderingKey,
+	}
 	seen, mapped := map[string]bool{}, false
 	for part := range strings.SplitSeq(string(text), ";") {
 		key, value, isField := strings.Cut(part, "=")
@@ -59,7 +61,8 @@ func (t *Topic) UnmarshalText(text []byte) error {
 		default:
 			err = errors.New("is not one of name, types, id, type, tenant and ordering_key")
 		}
-		if seen[field] = true; err != nil && fault == nil {
+		seen[field] = true
+		if err != nil && fault == nil {
 			fault = fmt.Errorf("%s %w", key, err)
 		}
 	}
@@ -69,7 +72,8 @@ func (t *Topic) UnmarshalText(text []byte) error {
 	case t.Name == "":
 		return errors.New("a topic needs a name")
 	case !namePattern.MatchString(t.Name):
-		return fmt.Errorf("%q is not a topic's name, which has up to 249 letters, digits, dots, hyphens and underscores", t.Name)
+		return fmt.Errorf("%q is not a topic's name, which has up to 249 letters, digits, dots, hyphens and underscores",
+			t.Name)
 	case hasFormat && !strings.EqualFold(strings.TrimSpace(format), "raw"):
 		return fmt.Errorf("topic %s: only raw may follow the colon, not %q", t.Name, format)
 	case fault != nil:
@@ -97,7 +101,8 @@ func parseTypes(text string) (patterns []string, err error) {
 // parsePattern also refuses what other notations would mean as more than a name. Taken as
 // a name, it would let out a type that was meant to be hidden, or exclude every record in silence.
 func parsePattern(text string) (string, error) {
-	switch text = strings.TrimSpace(text); {
+	text = strings.TrimSpace(text)
+	switch {
 	case strings.HasPrefix(text, "!"):
 		return "", errors.New("starts with !, but no type can be negated: list only the public ones")
 	case strings.Trim(text, `[]"'`) != text:
@@ -170,7 +175,10 @@ func (t *Topic) PeekTenant(r *stream.Record) string {
 	var named string
 	if t.raw() {
 		named = t.Raw.PeekTenant(r)
-	} else if named = event.PeekTenant(r.Value); named == "" {
+	} else {
+		named = event.PeekTenant(r.Value)
+	}
+	if named == "" && !t.raw() {
 		named, _ = t.tenantOf(r)
 	}
 	if tenant, err := model.ParseTenant(named); err == nil {

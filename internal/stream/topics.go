@@ -74,7 +74,7 @@ func (n Names) Topics(partitions int32, maxEventBytes int) []Topic {
 // RetriesTopic describes the topic that only a Broker needs.
 func (n Names) RetriesTopic(partitions int32, maxEventBytes int) Topic {
 	return Topic{
-		Name: n.Retries, Partitions: partitions, ExactPartitions: true, Compact: true, FastCompaction: true, ManualPartition: true,
-		MaxRecordBytes: maxEventBytes + RecordOverheadBytes,
+		Name: n.Retries, Partitions: partitions, ExactPartitions: true, Compact: true, FastCompaction: true,
+		ManualPartition: true, MaxRecordBytes: maxEventBytes + RecordOverheadBytes,
 	}
 }

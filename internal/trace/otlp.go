@@ -53,7 +53,8 @@ func (t *Tracer) post(ctx context.Context, spans []*tracepb.Span) (taken int, er
 	if err == nil && proto.Unmarshal(body, &answer) == nil { // else the status has to do
 		if partial := answer.GetPartialSuccess(); partial.GetRejectedSpans() > 0 {
 			rejected := int(min(partial.GetRejectedSpans(), int64(len(spans))))
-			return len(spans) - rejected, fmt.Errorf("the collector rejected %d spans: %.200s", rejected, partial.GetErrorMessage())
+			return len(spans) - rejected, fmt.Errorf("the collector rejected %d spans: %.200s", rejected,
+				partial.GetErrorMessage())
 		}
 	}
 	return len(spans), nil
@@ -72,7 +73,8 @@ func text(key, value string) *commonpb.KeyValue {
 	if value == "" {
 		return nil
 	}
-	return &commonpb.KeyValue{Key: key, Value: &commonpb.AnyValue{Value: &commonpb.AnyValue_StringValue{StringValue: strings.ToValidUTF8(value, "\ufffd")}}}
+	valid := &commonpb.AnyValue_StringValue{StringValue: strings.ToValidUTF8(value, "\ufffd")}
+	return &commonpb.KeyValue{Key: key, Value: &commonpb.AnyValue{Value: valid}}
 }
 
 func number(key string, value int64) *commonpb.KeyValue {

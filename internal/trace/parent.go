@@ -36,7 +36,8 @@ func parseParent(text []byte) (p parent, ok bool) {
 		return parent{}, false
 	}
 	var version, flags [1]byte
-	if !unhex(version[:], text[:2]) || !unhex(p.trace[:], text[3:35]) || !unhex(p.span[:], text[36:52]) || !unhex(flags[:], text[53:55]) {
+	hasIDs := unhex(p.trace[:], text[3:35]) && unhex(p.span[:], text[36:52])
+	if !hasIDs || !unhex(version[:], text[:2]) || !unhex(flags[:], text[53:55]) {
 		return parent{}, false
 	}
 	// Only later versions may add fields.

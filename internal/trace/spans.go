@@ -79,7 +79,8 @@ func (s *Intake) Conclude(result string, failed bool) {
 	if s == nil {
 		return
 	}
-	if s.result = result; failed {
+	s.result = result
+	if failed {
 		s.fault = result
 	}
 }
@@ -87,7 +88,8 @@ func (s *Intake) Conclude(result string, failed bool) {
 // End records spans, once what follows from their records is acknowledged or never will be.
 func (t *Tracer) End(spans []*Intake, acknowledged bool) {
 	for _, s := range spans {
-		if s.end = time.Now(); !acknowledged {
+		s.end = time.Now()
+		if !acknowledged {
 			s.fault = "unacknowledged"
 		}
 		t.enqueue(s)

@@ -51,7 +51,8 @@ func New(cfg Config) *Tracer {
 	t := &Tracer{
 		cfg: cfg, queue: make(chan span, maxQueuedSpans),
 		client: &http.Client{
-			Timeout: postTimeout, Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: 30 * time.Second},
+			Timeout:       postTimeout,
+			Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: 30 * time.Second},
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
 		exported: spans("exported"), failed: spans("failed"), dropped: spans("dropped"),
@@ -93,7 +94,8 @@ func (t *Tracer) collect(ctx context.Context) (batch []*tracepb.Span) {
 	for len(batch) < batchSpans {
 		select {
 		case s := <-t.queue:
-			if batch = append(batch, s.encode()); due == nil {
+			batch = append(batch, s.encode())
+			if due == nil {
 				due = time.After(maxBatchWait)
 			}
 		case <-due:

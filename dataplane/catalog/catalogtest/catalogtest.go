@@ -67,14 +67,18 @@ func newRig(t testing.TB, s stream.Stream, names stream.Names) *Rig {
 	sealer, err := seal.New(seal.NewMasterKey())
 	Must(t, err)
 	r := &Rig{Stream: &Tap{Stream: s, committed: stream.Offsets{}}, Names: names, Sealer: sealer, t: t}
-	r.Put(model.Config{Kind: model.ConfigMarker, Marker: &model.Marker{MasterKey: sealer.Fingerprint(), Partitions: Partitions}})
+	r.Put(model.Config{
+		Kind: model.ConfigMarker, Marker: &model.Marker{MasterKey: sealer.Fingerprint(), Partitions: Partitions},
+	})
 	r.Catalog = r.Follow()
 	return r
 }
 
 // Follow returns another catalog that is in sync, as for a second node.
 func (r *Rig) Follow() *catalog.Catalog {
-	c := catalog.New(catalog.Config{Stream: r.Stream, Topic: r.Names.Config, MasterKeys: r.Sealer.Fingerprints(), Partitions: Partitions})
+	c := catalog.New(catalog.Config{
+		Stream: r.Stream, Topic: r.Names.Config, MasterKeys: r.Sealer.Fingerprints(), Partitions: Partitions,
+	})
 	Start(r.t, c.Run)
 	Must(r.t, c.Sync(Patient(r.t)))
 	return c
@@ -143,7 +147,8 @@ func Start(t testing.TB, run func(context.Context) error) *Task {
 func (k *Task) Stop() {
 	k.cancel()
 	k.ended.Do(func() {
-		if k.await(); k.err != nil && !errors.Is(k.err, context.Canceled) {
+		k.await()
+		if k.err != nil && !errors.Is(k.err, context.Canceled) {
 			k.t.Error(k.err)
 		}
 	})

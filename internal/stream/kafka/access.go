@@ -118,7 +118,8 @@ func (a access) withClient(ctx context.Context, broker string, ask func(context.
 		return fmt.Errorf("%w: %w", errAddress, err)
 	}
 	defer client.Close()
-	if err = ask(ctx, client); err != nil && ctx.Err() != nil {
+	err = ask(ctx, client)
+	if err != nil && ctx.Err() != nil {
 		return errSilent
 	}
 	return err
@@ -140,7 +141,8 @@ func (a access) diagnose(ctx context.Context, broker string, err error) error {
 	case errors.Is(err, errSilent), op != nil && op.Op == "dial":
 		return nil
 	case errors.Is(err, kerr.SaslAuthenticationFailed):
-		return fmt.Errorf("it refused user %q: the user name or the password is wrong, or is not set up for %s", a.user, a.mechanism.Name())
+		return fmt.Errorf("it refused user %q: the user name or the password is wrong, or is not set up for %s",
+			a.user, a.mechanism.Name())
 	case errors.Is(err, kerr.IllegalSaslState):
 		return errors.New("this port takes no SASL, but a mechanism is set")
 	}
@@ -177,11 +179,13 @@ func (a access) tlsFault(err error) error {
 	case strings.Contains(alert.Error(), "internal error"), strings.Contains(alert.Error(), "user canceled"):
 		return nil
 	case !strings.Contains(alert.Error(), "certificate"):
-		return fmt.Errorf("it refused the TLS handshake; check its TLS versions, and whether it requires a client certificate (%w)", alert.Err)
+		return fmt.Errorf("it refused the TLS handshake; check its TLS versions, "+
+			"and whether it requires a client certificate (%w)", alert.Err)
 	case len(a.tls.Certificates) == 0 && a.tls.GetClientCertificate == nil:
 		return fmt.Errorf("it requires a client certificate, but none is set (%w)", alert.Err)
 	}
-	return fmt.Errorf("it refused the client certificate, which has expired or is not from an authority that it trusts (%w)", alert.Err)
+	return fmt.Errorf("it refused the client certificate, "+
+		"which has expired or is not from an authority that it trusts (%w)", alert.Err)
 }
 
 // wrongPort tries a broker with TLS if that is off, and without if it is on.

@@ -55,11 +55,13 @@ func (s *Stream) createIfMissing(ctx context.Context, t stream.Topic, began time
 		}
 
 		choices := s.replicaChoices(v, time.Since(began))
-		switch err = s.create(ctx, t, v, choices); {
+		err = s.create(ctx, t, v, choices)
+		switch {
 		case err == nil, errors.Is(err, kerr.TopicAlreadyExists): // another process has just made it
 			return nil
 		case tooFewBrokers(err) && s.brokersMayCome(v, choices[0]):
-			s.warnThrottled(&lastWarning, "waiting for more brokers; if there are no more, lower --replication-factor", t.Name, err)
+			s.warnThrottled(&lastWarning, "waiting for more brokers; if there are no more, lower --replication-factor",
+				t.Name, err)
 		case !tooFewBrokers(err) && transientRefusal(err, v):
 			s.warnThrottled(&lastWarning, "waiting to create a topic", t.Name, err)
 		default:
@@ -157,7 +159,8 @@ func (s *Stream) checkExisting(ctx context.Context, want stream.Topic) error {
 	issues := append(s.checkReplicas(want, v), have.review(want, v, empty)...)
 	if want.ExactPartitions && len(ends) != int(want.Partitions) {
 		issues = append(issues, issue{fatal: true, problem: fmt.Sprintf(
-			"has %d partitions, but must have %d; the count cannot change while the topic is in use", len(ends), want.Partitions)})
+			"has %d partitions, but must have %d; the count cannot change while the topic is in use",
+			len(ends), want.Partitions)})
 	}
 	s.learnLimits(want, have)
 	s.retrier.ids.LoadOrStore(want.Name, v.id)
@@ -186,7 +189,8 @@ func (s *Stream) resolveIssues(ctx context.Context, topic string, v metadata, is
 		if f.autoFix {
 			err := s.alter(ctx, topic, f.fix)
 			if err == nil {
-				s.log.Warn("changed a topic's settings", "topic", topic, "to", strings.Join(f.fix.pairs(), " "), "because", f.problem)
+				s.log.Warn("changed a topic's settings", "topic", topic, "to", strings.Join(f.fix.pairs(), " "),
+					"because", f.problem)
 				continue
 			}
 			f.problem += ", and " + notChanged(err)

@@ -222,8 +222,9 @@ func (m *member) commit(ctx context.Context, offsets map[stream.Partition]kgo.Ep
 	m.mu.Unlock()
 
 	var result error
-	m.client.CommitOffsetsSync(ctx, byTopic(owned), func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, err error) {
-		if result = err; err != nil {
+	onDone := func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, err error) {
+		if err != nil {
+			result = err
 			return
 		}
 		for _, t := range response.Topics {
@@ -231,7 +232,8 @@ func (m *member) commit(ctx context.Context, offsets map[stream.Partition]kgo.Ep
 				result = cmp.Or(result, kerr.ErrorForCode(p.ErrorCode))
 			}
 		}
-	})
+	}
+	m.client.CommitOffsetsSync(ctx, byTopic(owned), onDone)
 	return result
 }
 

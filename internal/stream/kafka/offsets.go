@@ -84,7 +84,9 @@ func (s *Stream) awaitOffsets(ctx context.Context, topic string, atMillis int64,
 	})
 }
 
-func (s *Stream) listOffsets(ctx context.Context, topic string, atMillis int64, cacheAge time.Duration) (stream.Offsets, error) {
+func (s *Stream) listOffsets(
+	ctx context.Context, topic string, atMillis int64, cacheAge time.Duration,
+) (stream.Offsets, error) {
 	ask := kmsg.NewPtrMetadataRequest()
 	ask.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
 	known, err := s.client.RequestCachedMetadata(ctx, ask, cacheAge)

@@ -172,7 +172,8 @@ func (b *batch) fill(records []stream.Record) {
 		}
 		to.Topic, to.Key, to.Value, to.Headers = from.Topic, from.Key, from.Value, b.headers[first:]
 		to.Partition = from.Partition
-		if to.Timestamp = from.Time; from.Time.IsZero() {
+		to.Timestamp = from.Time
+		if from.Time.IsZero() {
 			to.Timestamp = now
 		}
 		b.pointers = append(b.pointers, to)

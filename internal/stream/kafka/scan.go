@@ -18,11 +18,13 @@ func (s *Stream) Scan(ctx context.Context, p stream.Partition, from, to int64, v
 		return err
 	}
 	ends, err := s.Ends(ctx, p.Topic)
-	if from, to = max(from, starts[p]), min(to, ends[p]); err != nil || from >= to {
+	from, to = max(from, starts[p]), min(to, ends[p])
+	if err != nil || from >= to {
 		return err
 	}
 	r := s.newReader()
-	if err := r.start(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{p.Topic: {p.Index: kgo.NewOffset().At(from)}})); err != nil {
+	begin := map[stream.Partition]kgo.Offset{p: kgo.NewOffset().At(from)}
+	if err := r.start(kgo.ConsumePartitions(byTopic(begin))); err != nil {
 		return err
 	}
 	defer r.Close()

@@ -295,8 +295,8 @@ func (v metadata) alterHint(topic string, set settings) string {
 		return fmt.Sprintf("run: rpk topic alter-config %s --set %s", topic, strings.Join(set.pairs(), " --set "))
 	}
 	address := net.JoinHostPort(v.brokers[0].Host, strconv.Itoa(int(v.brokers[0].Port)))
-	return fmt.Sprintf("run: kafka-configs.sh --bootstrap-server %s --alter --entity-type topics --entity-name %s --add-config %s",
-		address, topic, strings.Join(set.pairs(), ","))
+	return fmt.Sprintf("run: kafka-configs.sh --bootstrap-server %s --alter --entity-type topics "+
+		"--entity-name %s --add-config %s", address, topic, strings.Join(set.pairs(), ","))
 }
 
 func (v metadata) replicasHint(topic string, replicas int) string {

@@ -256,7 +256,8 @@ func (w *writer) endChunk(t *tail, now time.Time) error {
 	)
 	t.pendingNext++
 	t.pendingBytes += int64(len(t.chunk))
-	if t.chunk = t.chunk[:0]; cap(t.chunk) > 4*chunkBytes {
+	t.chunk = t.chunk[:0]
+	if cap(t.chunk) > 4*chunkBytes {
 		t.chunk = nil
 	}
 	if sticky, ok := t.partitioner.(kgo.TopicPartitionerOnNewBatch); ok {

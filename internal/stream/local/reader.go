@@ -80,7 +80,8 @@ func (r *reader) Poll(ctx context.Context) ([]stream.Record, error) {
 	}
 	for ctx.Err() == nil {
 		clear(r.records)
-		if r.records, r.buffer = r.records[:0], r.buffer[:0]; cap(r.buffer) > 2*pollBytes {
+		r.records, r.buffer = r.records[:0], r.buffer[:0]
+		if cap(r.buffer) > 2*pollBytes {
 			r.buffer = nil
 		}
 		moved, err := r.fill()
@@ -134,7 +135,8 @@ func (r *reader) read(c *cursor, end uint64) (uint64, error) {
 		start := len(r.buffer)
 		r.buffer = append(r.buffer, chunk...)
 		r.records, err = decodeChunk(r.records, slices.Clip(r.buffer[start:]), c.topic.name, c.from)
-		if more = len(r.buffer) < limit; !more {
+		more = len(r.buffer) < limit
+		if !more {
 			end = chunkNumber(key) + 1
 		}
 		return more, err
@@ -167,7 +169,8 @@ func (s *Stream) Scan(ctx context.Context, p stream.Partition, from, to int64, v
 	var t topic
 	var first uint64
 	err := s.inspect(p.Topic, func(view *topic) (err error) {
-		if t = *view; p.Index < 0 || p.Index >= t.partitions {
+		t = *view
+		if p.Index < 0 || p.Index >= t.partitions {
 			to = from
 			return nil
 		}

@@ -72,7 +72,8 @@ func Open(dir string, o Options) (*Stream, error) {
 	}
 
 	var err error
-	if s.db, err = pebble.Open(dir, pebbleOptions(fs, s.log)); errors.Is(err, syscall.EAGAIN) {
+	s.db, err = pebble.Open(dir, pebbleOptions(fs, s.log))
+	if errors.Is(err, syscall.EAGAIN) {
 		return nil, fmt.Errorf("the local stream in %s is in use by another process", dir)
 	} else if err != nil {
 		return nil, fmt.Errorf("open the local stream in %s: %w", dir, err)

@@ -122,7 +122,8 @@ func (s *Stream) trim(t *topic, end uint64) error {
 // raiseFloor commits batch with the new floor. The watermark before the floor stays,
 // so a topic with no chunks left still knows where it ends.
 func (t *topic) raiseFloor(batch *pebble.Batch, floor uint64) error {
-	if err := batch.DeleteRange(numberedKey(kindWatermark, t.id, t.floor-1), numberedKey(kindWatermark, t.id, floor-1), nil); err != nil {
+	first, end := numberedKey(kindWatermark, t.id, t.floor-1), numberedKey(kindWatermark, t.id, floor-1)
+	if err := batch.DeleteRange(first, end, nil); err != nil {
 		return err
 	}
 	if err := batch.Commit(pebble.Sync); err != nil {
@@ -146,7 +147,8 @@ const (
 // that a tombstone must undo. So tombstones go too, but for each partition's
 // last: it may be the record that tells a reader it has reached the end.
 func (s *Stream) compact(t *topic, end uint64) error {
-	if end = min(end, t.floor+compactionChunks); end <= t.floor {
+	end = min(end, t.floor+compactionChunks)
+	if end <= t.floor {
 		return nil
 	}
 	batch := s.db.NewIndexedBatch()
@@ -154,7 +156,8 @@ func (s *Stream) compact(t *topic, end uint64) error {
 	var records []stream.Record
 	start := make(offsets, t.partitions)
 	err := scan(s.db, between(t.id, t.floor, end), func(key, chunk []byte) (_ bool, err error) {
-		if records, err = decodeChunk(records[:0], chunk, t.name, start); err != nil || len(records) != 1 {
+		records, err = decodeChunk(records[:0], chunk, t.name, start)
+		if err != nil || len(records) != 1 {
 			return false, errors.Join(errDamaged, err)
 		}
 		r := &records[0]

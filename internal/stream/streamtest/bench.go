@@ -42,7 +42,8 @@ func Bench(b *testing.B, s stream.Stream) {
 	b.ReportAllocs()
 	start := cpuTime(b)
 	for i := 0; b.Loop(); i++ {
-		if pass(); i%50 == 0 {
+		pass()
+		if i%50 == 0 {
 			ends, err := s.Ends(ctx, topic)
 			must(b, err)
 			must(b, m.Commit(ctx, ends))

@@ -61,7 +61,9 @@ type fixture struct {
 func (f fixture) topic(name string, partitions int32) string {
 	f.Helper()
 	name = f.prefix + name
-	must(f, f.s.Ensure(f.ctx, stream.Topic{Name: name, Partitions: partitions, Retention: time.Hour, MaxRecordBytes: recordLimit}))
+	must(f, f.s.Ensure(f.ctx, stream.Topic{
+		Name: name, Partitions: partitions, Retention: time.Hour, MaxRecordBytes: recordLimit,
+	}))
 	return name
 }
 

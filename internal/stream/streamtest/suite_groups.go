@@ -60,7 +60,8 @@ func groupResumesAtABookmark(f fixture) {
 	}
 	rejoin(true, 0, func(m stream.Member) { must(f, m.Commit(f.ctx, stream.Offsets{p: 2}, bookmark)) })
 	committed, err := f.s.Committed(f.ctx, f.prefix+"group", topic)
-	if must(f, err); committed[p] != 2 {
+	must(f, err)
+	if committed[p] != 2 {
 		f.Errorf("the bookmark moved the commit to %d", committed[p])
 	}
 	rejoin(false, 2, func(stream.Member) {})
@@ -105,7 +106,8 @@ func groupCallbacks(f fixture) {
 		},
 	})
 	records := Poll(f, m, 10)
-	if read = records; !slices.Equal(assigned, all) || revoked != nil {
+	read = records
+	if !slices.Equal(assigned, all) || revoked != nil {
 		f.Errorf("while reading: assigned %v, revoked %v", assigned, revoked)
 	}
 	must(f, m.Close())

@@ -173,7 +173,8 @@ func pollsAreBounded(f fixture) {
 			}
 			size += record.Bytes()
 		}
-		if seen += len(polled); size > 4<<20 {
+		seen += len(polled)
+		if size > 4<<20 {
 			f.Fatalf("one poll returned %d bytes", size)
 		}
 	}
@@ -183,13 +184,15 @@ func compactedReachesEnds(f fixture) {
 	topic := stream.Topic{Name: f.prefix + "compacted", Partitions: 1, Compact: true}
 	must(f, f.s.Ensure(f.ctx, topic))
 	f.produce(Numbered(topic.Name, 0, 3)...)
-	f.produce(stream.Record{Topic: topic.Name, Key: []byte("0"), Value: []byte("new")}, stream.Record{Topic: topic.Name, Key: []byte("1")})
+	f.produce(stream.Record{Topic: topic.Name, Key: []byte("0"), Value: []byte("new")},
+		stream.Record{Topic: topic.Name, Key: []byte("1")})
 
 	end, state := f.ends(topic.Name)[stream.Partition{Topic: topic.Name}], map[string]string{}
 	r := f.follow(topic.Name, stream.AtBeginning)
 	for next := int64(0); next < end; {
 		for _, record := range Poll(f, r, 1) {
-			if state[string(record.Key)] = string(record.Value); record.Value == nil {
+			state[string(record.Key)] = string(record.Value)
+			if record.Value == nil {
 				delete(state, string(record.Key))
 			}
 			next = record.Offset + 1

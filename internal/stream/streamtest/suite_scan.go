@@ -29,12 +29,15 @@ func scanReadsARange(f fixture) {
 		f.produce(Numbered(topic, first, first+10)...)
 	}
 	starts, err := f.s.Starts(f.ctx, topic)
-	if must(f, err); !maps.Equal(starts, stream.Offsets{{Topic: topic}: 0, p: 0}) {
+	must(f, err)
+	if !maps.Equal(starts, stream.Offsets{{Topic: topic}: 0, p: 0}) {
 		f.Errorf("the partitions start at %v", starts)
 	}
 	all := slices.DeleteFunc(Read(f, f.s, topic, 60), func(r stream.Record) bool { return r.Partition != p.Index })
 	end := int64(len(all))
-	for _, c := range [][2]int64{{0, end}, {0, 1}, {7, 19}, {end - 1, end}, {-5, 3}, {end - 2, end + 100}, {end, end + 1}, {4, 4}} {
+	for _, c := range [][2]int64{
+		{0, end}, {0, 1}, {7, 19}, {end - 1, end}, {-5, 3}, {end - 2, end + 100}, {end, end + 1}, {4, 4},
+	} {
 		got, want := Scan(f, f.s, p, c[0], c[1]), all[max(c[0], 0):min(c[1], end)]
 		if fmt.Sprint(got) != fmt.Sprint(want) {
 			f.Errorf("from %d to %d: got %q, want %q", c[0], c[1], Values(got), Values(want))
