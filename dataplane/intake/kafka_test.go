@@ -28,7 +28,7 @@ type platform struct {
 func newPlatform(t *testing.T) *platform {
 	t.Parallel()
 	r := &rig{Rig: catalogtest.Kafka(t), t: t}
-	p := &platform{rig: r, broker: r.Stream.Stream.(stream.Broker), topic: r.Names.Events + ".orders"}
+	p := &platform{rig: r, broker: r.Broker, topic: r.Names.Events + ".orders"}
 	catalogtest.Must(t, p.broker.Ensure(t.Context(), stream.Topic{Name: p.topic, Partitions: 2, Retention: 24 * time.Hour}))
 	r.subscribe("we_a", "*")
 	return p

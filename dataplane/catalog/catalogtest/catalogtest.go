@@ -29,6 +29,7 @@ const waitTimeout = time.Minute
 // Rig is a stream whose config topic is complete, and a catalog in sync with it.
 type Rig struct {
 	Stream  *Tap
+	Broker  stream.Broker // the stream under the Tap; nil on the local stream
 	Names   stream.Names
 	Sealer  *seal.Sealer
 	Catalog *catalog.Catalog
@@ -50,7 +51,9 @@ func Kafka(t testing.TB) *Rig {
 	t.Cleanup(func() { Must(t, s.Close()) })
 	names := stream.NamesFor(streamtest.Prefix(t))
 	Must(t, s.Ensure(t.Context(), names.Topics(Partitions, MaxEventBytes)...))
-	return newRig(t, s, names)
+	r := newRig(t, s, names)
+	r.Broker = s
+	return r
 }
 
 // OnBoth runs a test on each kind of stream.

@@ -1,4 +1,4 @@
-package lag
+package stream_test
 
 import (
 	"context"
@@ -27,7 +27,7 @@ func must(t *testing.T, err error) {
 }
 
 type rig struct {
-	*Meter
+	*stream.LagMeter
 	t      *testing.T
 	stream stream.Stream
 	group  stream.Group
@@ -36,8 +36,8 @@ type rig struct {
 
 func newRig(t *testing.T, s stream.Stream, names stream.Names) *rig {
 	t.Parallel()
-	m := New(metrics.NewSet(), "intake")
-	m.interval = 20 * time.Millisecond
+	m := stream.NewLagMeter(metrics.NewSet(), "intake")
+	m.SetInterval(20 * time.Millisecond)
 	return &rig{m, t, s, stream.Group{Name: names.IntakeGroup, Topics: []string{names.Events}}, names.Events}
 }
 

@@ -1,4 +1,4 @@
-package stream_test
+package stream
 
 import (
 	"context"
@@ -6,17 +6,15 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"hooklane/internal/stream"
 )
 
 // hangingMember answers no commit but those after the first few.
 type hangingMember struct {
-	stream.Member
+	Member
 	hangs int
 }
 
-func (m *hangingMember) Commit(ctx context.Context, _ stream.Offsets, _ ...stream.Bookmark) error {
+func (m *hangingMember) Commit(ctx context.Context, _ Offsets, _ ...Bookmark) error {
 	if m.hangs == 0 {
 		return nil
 	}
@@ -24,6 +22,16 @@ func (m *hangingMember) Commit(ctx context.Context, _ stream.Offsets, _ ...strea
 	<-ctx.Done()
 	return ctx.Err()
 }
+
+// countingTracker always has one offset to commit.
+type countingTracker struct {
+	partition            Partition
+	confirmed, forgotten int
+}
+
+func (t *countingTracker) Uncommitted() Progress { return Progress{Offsets: Offsets{t.partition: 1}} }
+func (t *countingTracker) Confirm(Progress)      { t.confirmed++ }
+func (t *countingTracker) Forget([]Partition)    { t.forgotten++ }
 
 func TestRevokeDoesNotWaitForACommitThatHangs(t *testing.T) {
 	type result struct {
@@ -42,23 +50,22 @@ func TestRevokeDoesNotWaitForACommitThatHangs(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var got result
-				p, member := stream.Partition{Topic: "orders"}, &hangingMember{hangs: c.hangs}
-				commits := &stream.Committer{
-					Uncommitted: func() stream.Progress { return stream.Progress{Offsets: stream.Offsets{p: 1}} },
-					Confirm:     func(stream.Progress) { got.confirmed++ },
-					Forget:      func([]stream.Partition) { got.forgotten++ },
-					Failed: func(err error) {
+				p, member := Partition{Topic: "orders"}, &hangingMember{hangs: c.hangs}
+				tracker := &countingTracker{partition: p}
+				commits := &committer{
+					tracker: tracker,
+					failed: func(err error) {
 						if !errors.Is(err, context.DeadlineExceeded) {
 							t.Errorf("a commit failed with %v", err)
 						}
 						got.timedOut++
 					},
 				}
-				go commits.Commit(t.Context(), member)
+				go commits.commit(t.Context(), member)
 				synctest.Wait()
 				began := time.Now()
-				commits.Revoke(t.Context(), member, []stream.Partition{p}, c.lost)
-				got.took = time.Since(began)
+				commits.revoke(t.Context(), member, []Partition{p}, c.lost)
+				got.confirmed, got.forgotten, got.took = tracker.confirmed, tracker.forgotten, time.Since(began)
 				if got != c.want {
 					t.Errorf("got %+v, want %+v", got, c.want)
 				}
