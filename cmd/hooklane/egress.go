@@ -14,8 +14,8 @@ import (
 	"github.com/VictoriaMetrics/metrics"
 	"github.com/alecthomas/kong"
 
+	"hooklane/dataplane/conns"
 	"hooklane/dataplane/dial"
-	"hooklane/dataplane/egress"
 	"hooklane/dataplane/node"
 	"hooklane/internal/model"
 )
@@ -87,9 +87,11 @@ func (f *egressFlags) config(files descriptors, set *metrics.Set, log *slog.Logg
 	if dialing.Proxies, err = f.proxies(); err != nil {
 		return cfg, err
 	}
-	cfg.Client = egress.Config{
-		Dial: dialing, Roots: roots, AllowHTTP: f.AllowHTTP, UserAgent: "Hooklane/" + version(), IdleTimeout: time.Duration(f.IdleTimeout),
-		MaxAge: time.Duration(f.ConnectionAge), MaxConns: files.egress, MaxHandshakes: f.MaxHandshakes,
+	cfg.UserAgent = "Hooklane/" + version()
+	cfg.Conns = conns.Config{
+		Dial: dialing, Roots: roots, AllowHTTP: f.AllowHTTP,
+		IdleTimeout: time.Duration(f.IdleTimeout), MaxAge: time.Duration(f.ConnectionAge),
+		MaxConns: files.egress, MaxHandshakes: f.MaxHandshakes,
 		Metrics: set, Logger: log,
 	}
 	return cfg, nil

@@ -8,64 +8,54 @@ import (
 	"net/netip"
 )
 
-// Conn reaches an approved address.
+// Conn is a connection to an approved address.
 type Conn struct {
-	net.Conn // TCP itself, or what a proxy needs on top of it
+	net.Conn // the stream to the destination: the socket, or a proxy's TLS on top of the socket
 
 	TCP      *net.TCPConn
 	To       netip.AddrPort
 	EgressIP netip.Addr // what the destination sees; zero if a proxy does not say
 	Via      Via
-	// SpokeFirst says that the destination's first bytes came with a proxy's answer.
+	// SpokeFirst says that the destination's first bytes came with a proxy's response.
 	// Read returns them, but they are no longer on the socket for a poller to see.
 	SpokeFirst bool
 
-	beneath *transport // nil if Conn is TCP itself
-	demote  func()
+	// Demote makes the name's next dial start at another address. Call it if this
+	// address accepts connections but does not work.
+	Demote func()
+
+	socket struct{ net.Conn } // the bottom of the stream, which SetSocket replaces
 }
 
-type transport struct{ net.Conn }
+func newConn(tcp *net.TCPConn) *Conn {
+	c := &Conn{TCP: tcp, Demote: func() {}}
+	c.Conn, c.socket.Conn = &c.socket, tcp
+	return c
+}
 
-// prefixedConn reads a greeting before the rest of its stream.
+// SetSocket makes the stream read and write the TCP socket through another net.Conn. No I/O may be under way.
+func (c *Conn) SetSocket(socket net.Conn) { c.socket.Conn = socket }
+
+// prefixedConn reads some bytes that had already arrived before the rest of its stream.
 type prefixedConn struct {
 	net.Conn
 	all io.Reader
 }
 
-func (g prefixedConn) Read(p []byte) (int, error) { return g.all.Read(p) }
+func (c prefixedConn) Read(p []byte) (int, error) { return c.all.Read(p) }
 
-// unread gives back what was read past a proxy's answer.
-func (c *Conn) unread(greeting []byte) {
-	if len(greeting) == 0 {
-		return
-	}
-	if c.beneath == nil {
-		c.beneath = &transport{c.Conn}
-		c.Conn = c.beneath
-	}
-	c.Conn, c.SpokeFirst = prefixedConn{c.Conn, io.MultiReader(bytes.NewReader(greeting), c.Conn)}, true
-}
-
-// Over returns the stream to the destination, with another way to read and write the socket in place of TCP.
-func (c *Conn) Over(socket net.Conn) net.Conn {
-	if c.beneath == nil {
-		return socket
-	}
-	c.beneath.Conn = socket
-	return c.Conn
-}
-
-// Demote says that the address accepts connections but does not work, so the name's next dial starts at another.
-func (c *Conn) Demote() {
-	if c.demote != nil {
-		c.demote()
+// unread gives back what was read past a proxy's response.
+func (c *Conn) unread(early []byte) {
+	if len(early) > 0 {
+		c.Conn = prefixedConn{c.Conn, io.MultiReader(bytes.NewReader(early), c.Conn)}
+		c.SpokeFirst = true
 	}
 }
 
 // Via is the proxy that a connection goes through. The zero value is none.
 type Via struct{ proxy *proxy }
 
-// IsProxy reports whether there is one.
+// IsProxy reports whether the connection goes through a proxy.
 func (v Via) IsProxy() bool { return v.proxy != nil }
 
 // Failed asks the proxy whether it still works. A tunnel that breaks or falls

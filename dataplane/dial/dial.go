@@ -137,8 +137,9 @@ func (d *Dialer) connectDirectly(ctx context.Context, from *SourceList, approved
 	if err != nil {
 		return nil, classify(err, source)
 	}
-	egress := cmp.Or(source.Public, tcp.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap())
-	return &Conn{Conn: tcp, TCP: tcp, To: to, EgressIP: egress}, nil
+	conn := newConn(tcp)
+	conn.To, conn.EgressIP = to, cmp.Or(source.Public, tcp.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap())
+	return conn, nil
 }
 
 func (d *Dialer) prepareSocket(ctx context.Context, _, address string, raw syscall.RawConn) (err error) {

@@ -191,12 +191,12 @@ func (p *proxy) connect(ctx context.Context) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn := &Conn{Conn: socket, TCP: socket.(*net.TCPConn), Via: Via{p}}
+	conn := newConn(socket.(*net.TCPConn))
+	conn.Via = Via{p}
 	if p.TLS == nil {
 		return conn, nil
 	}
-	conn.beneath = &transport{socket}
-	secured := tls.Client(conn.beneath, p.TLS)
+	secured := tls.Client(conn.Conn, p.TLS)
 	if err := secured.HandshakeContext(ctx); err != nil {
 		socket.Close()
 		return nil, err

@@ -74,7 +74,7 @@ func (d *Dialer) race(ctx context.Context, s hostPort, addrs []resolver.Approved
 		return nil, failed
 	}
 	d.first.set(s, addrs[won.index])
-	won.conn.demote = func() { d.first.set(s, addrs[(won.index+1)%len(addrs)]) }
+	won.conn.Demote = func() { d.first.set(s, addrs[(won.index+1)%len(addrs)]) }
 	return won.conn, nil
 }
 

@@ -9,6 +9,8 @@ import (
 	"hooklane/dataplane/egress"
 	"hooklane/internal/testutil/dnstest"
 	"hooklane/resolver"
+
+	"hooklane/dataplane/conns"
 )
 
 // newClient returns a client that reaches 127.0.0.1 only, and asks a DNS server of the test's own.
@@ -20,7 +22,9 @@ func newClient(t *testing.T) (client *egress.Client, closeClient func()) {
 	names, err := resolver.New(resolver.Config{Servers: []netip.AddrPort{dns.Addr()}, Guard: guard})
 	catalogtest.Must(t, err)
 	t.Cleanup(names.Close)
-	client, err = egress.New(egress.Config{Dial: dial.Config{Resolver: names, Timeout: never}, AllowHTTP: true})
+	pool, err := conns.New(conns.Config{Dial: dial.Config{Resolver: names, Timeout: never}, AllowHTTP: true})
 	catalogtest.Must(t, err)
-	return client, func() { _ = client.Close() }
+	client, err = egress.New(pool, egress.Config{})
+	catalogtest.Must(t, err)
+	return client, pool.Close
 }

@@ -7,12 +7,14 @@ import (
 	"testing"
 
 	"hooklane/internal/model"
+
+	"hooklane/dataplane/conns"
 )
 
 func TestAnAbortEndsARequestWhereverItWaits(t *testing.T) {
 	for _, stage := range []string{"handshake", "token", "answer"} {
 		t.Run(stage, func(t *testing.T) {
-			r, silent := newRig(t, Config{}), must(net.Listen("tcp", "127.0.0.1:0"))
+			r, silent := newRig(t, conns.Config{}), must(net.Listen("tcp", "127.0.0.1:0"))
 			defer silent.Close()
 			address := fmt.Sprintf("%s:%d", host, silent.Addr().(*net.TCPAddr).Port)
 			target := map[string]model.Target{

@@ -12,6 +12,8 @@ import (
 
 	"hooklane/internal/certs"
 	"hooklane/internal/model"
+
+	"hooklane/dataplane/conns"
 )
 
 func (r *rig) prepare(t model.Target) *Target {
@@ -22,7 +24,7 @@ func (r *rig) prepare(t model.Target) *Target {
 func (r *rig) try(t *Target) model.Result { return r.start(t, nil).next(r.t) }
 
 func TestMethodHeadersAndBasicAuth(t *testing.T) {
-	r := newRig(t, Config{})
+	r := newRig(t, conns.Config{})
 	s := r.serve(nil, func(p *peer) {
 		req, _ := p.request()
 		user, password, _ := req.BasicAuth()
@@ -40,7 +42,7 @@ func TestMethodHeadersAndBasicAuth(t *testing.T) {
 
 func TestNoEndpointRidesOnAnothersCertificateOrAuthority(t *testing.T) {
 	for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
-		r, private := newRig(t, Config{}), must(certs.NewAuthority())
+		r, private := newRig(t, conns.Config{}), must(certs.NewAuthority())
 		s := r.serve(&tls.Config{
 			MaxVersion: version, Certificates: []tls.Certificate{must(private.Issue(host))}, ClientCAs: private.Pool(), ClientAuth: tls.RequireAndVerifyClientCert,
 		}, func(p *peer) {
@@ -123,7 +125,7 @@ func (o *oauthPair) burst(r *rig, status int, issued int32) {
 }
 
 func TestATokenIsSharedAndRenewedOnA401(t *testing.T) {
-	r := newRig(t, Config{})
+	r := newRig(t, conns.Config{})
 	o := r.oauthPair(`"3600"`)
 	o.burst(r, 200, 1)
 	o.burst(r, 200, 1)
@@ -140,7 +142,7 @@ func TestATokenIsSharedAndRenewedOnA401(t *testing.T) {
 }
 
 func TestATokenIsRenewedBeforeItExpires(t *testing.T) {
-	r := newRig(t, Config{})
+	r := newRig(t, conns.Config{})
 	o := r.oauthPair("1")
 	r.try(o.Target)
 	time.Sleep(800 * time.Millisecond)
@@ -150,7 +152,7 @@ func TestATokenIsRenewedBeforeItExpires(t *testing.T) {
 }
 
 func TestTokenFailures(t *testing.T) {
-	r := newRig(t, Config{})
+	r := newRig(t, conns.Config{})
 	receiver, elsewhere := r.serve(nil, always(ok)), r.serve(nil, always(ok))
 	dialled := r.network(map[string]syscall.Errno{"127.0.0.2": syscall.ECONNREFUSED})
 	answering := func(status, body string) string {
@@ -187,4 +189,44 @@ func TestTokenFailures(t *testing.T) {
 	}
 	receiver.expectConns(t, 0)
 	elsewhere.expectConns(t, 0)
+}
+
+func TestATokenRequestCountsTowardMaxConns(t *testing.T) {
+	r := newRig(t, conns.Config{MaxConns: 1})
+	hanging, issuer := r.serve(nil, (*peer).hang), r.serve(nil, always(ok))
+	r.start(r.target(hanging.url, 2*testTimeout), nil)
+	eventually(t, "the one connection is in use", func() bool { return hanging.accepted.Load() == 1 })
+	got := r.try(r.prepare(oauthTarget(hanging.url, issuer.url)))
+	if !got.LocalFault || !strings.Contains(got.Message, "no free connection") {
+		t.Errorf("%+v", got)
+	}
+	issuer.expectConns(t, 0)
+}
+
+func TestOneConnectionIsEnoughToGetAndRenewAToken(t *testing.T) {
+	r := newRig(t, conns.Config{MaxConns: 1, MaxHandshakes: 1})
+	o := r.oauthPair("3600")
+	for number := int32(1); number <= 10; number++ {
+		o.oldest.Store(number) // so the receiver answers 401 first, and its connection is evicted
+		if got := r.try(o.Target); !got.Delivered() || o.issued.Load() != number {
+			t.Fatalf("%+v, with token %d", got, o.issued.Load())
+		}
+	}
+}
+
+func TestATokenRequestWaitsForItsTenantsHandshakeTurnOffTheClock(t *testing.T) {
+	const timeout = time.Second
+	r := newRig(t, conns.Config{MaxHandshakes: 1})
+	issuer := r.serve(r.secure(), always(withBody("200 OK", "Content-Type: application/json\r\n", `{"access_token":"a"}`)))
+	target := oauthTarget(r.serve(nil, always(ok)).url, issuer.url)
+	target.Secret = secret
+	r.pool.Handshakes.Force("another", 1)
+	done := make(results, 1)
+	r.Send(Request{Target: must(r.Prepare(target, timeout)), Tenant: "shop", EventID: "evt_1", Attempt: 1}, done)
+	eventually(t, "the tenant waits", func() bool { return r.pool.Handshakes.Waiters("shop") == 1 })
+	time.Sleep(timeout + timeout/5)
+	r.pool.Handshakes.Release("another", 1)
+	if got := done.next(t); !got.Delivered() || got.Duration > timeout || r.handshakes("full") != 1 {
+		t.Errorf("%+v, after %d handshakes", got, r.handshakes("full"))
+	}
 }

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"hooklane/internal/model"
+
+	"hooklane/dataplane/conns"
 )
 
 const usualResponse = "HTTP/1.1 200 OK\r\nDate: Mon, 02 Nov 2026 09:15:00 GMT\r\nContent-Type: text/plain\r\nContent-Length: 2\r\n\r\nok"
@@ -34,7 +36,7 @@ func TestAllocationBudget(t *testing.T) {
 	if raceDetector {
 		t.Skip("the race detector empties sync.Pools")
 	}
-	r, done := newRig(t, Config{}), make(results, 1)
+	r, done := newRig(t, conns.Config{}), make(results, 1)
 	req := Request{Target: r.target(r.serve(r.secure(), answerCheaply).url, 0), EventID: "evt_1", Attempt: 1, Body: usualBody()}
 	got := testing.AllocsPerRun(500, func() {
 		r.Send(req, done)
@@ -48,7 +50,7 @@ func TestAllocationBudget(t *testing.T) {
 }
 
 func TestASmallRequestIsOneRecord(t *testing.T) {
-	r, sizes := newRig(t, Config{}), make(chan int, 1)
+	r, sizes := newRig(t, conns.Config{}), make(chan int, 1)
 	s := r.serve(r.secure(), func(p *peer) {
 		buf := make([]byte, 2*recordBytes)
 		n, _ := p.Read(buf) // crypto/tls returns one record at a time
@@ -78,7 +80,7 @@ func reportCPU(b *testing.B) func() {
 
 // BenchmarkSend keeps 256 requests in flight from one goroutine, as a node does.
 func BenchmarkSend(b *testing.B) {
-	r, done := newRig(b, Config{}), make(results, benchConns)
+	r, done := newRig(b, conns.Config{}), make(results, benchConns)
 	req := Request{Target: r.target(r.serve(r.secure(), answerCheaply).url, 0), EventID: "evt_1", Attempt: 1, Body: usualBody()}
 	var last model.Result
 	round := func(n int) {
@@ -99,7 +101,7 @@ func BenchmarkSend(b *testing.B) {
 
 // BenchmarkFloor only signs, writes and reads, against the same server.
 func BenchmarkFloor(b *testing.B) {
-	r := newRig(b, Config{})
+	r := newRig(b, conns.Config{})
 	s := r.serve(r.secure(), answerCheaply)
 	req := Request{Target: r.target(s.url, 0), EventID: "evt_1", Attempt: 1, Body: usualBody()}
 	var left atomic.Int64
@@ -107,7 +109,7 @@ func BenchmarkFloor(b *testing.B) {
 	start, done := make(chan struct{}), make(chan error)
 	for range benchConns {
 		tcp := must(net.DialTCP("tcp", nil, &net.TCPAddr{IP: loopback.AsSlice(), Port: s.port}))
-		conn := tls.Client(tcp, must(req.Target.identity.config(host)))
+		conn := tls.Client(tcp, &tls.Config{ServerName: host, RootCAs: r.authority.Pool(), DynamicRecordSizingDisabled: true})
 		if err := conn.Handshake(); err != nil {
 			b.Fatal(err)
 		}

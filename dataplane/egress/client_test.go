@@ -3,10 +3,8 @@ package egress
 import (
 	"crypto/tls"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"runtime"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,6 +15,8 @@ import (
 	"hooklane/dataplane/dial"
 	"hooklane/internal/model"
 	"hooklane/internal/testutil/dnstest"
+
+	"hooklane/dataplane/conns"
 )
 
 func heapBytes() int64 {
@@ -27,50 +27,11 @@ func heapBytes() int64 {
 	return int64(m.HeapAlloc)
 }
 
-func (r *rig) anyConn(holds func(*conn) bool) bool {
-	r.mu.Lock()
-	conns := slices.Collect(maps.Keys(r.conns))
-	r.mu.Unlock()
-	return slices.ContainsFunc(conns, holds)
-}
-
 // numbered answers with the number of the connection.
 func numbered(p *peer) { always(withBody("200 OK", "", fmt.Sprint(p.number)))(p) }
 
-func TestPoolMatchesASlice(t *testing.T) {
-	rng, p := rand.New(rand.NewPCG(1, 2)), pool{top: map[origin]*conn{}}
-	var want []*conn // oldest first
-	for step := range 20_000 {
-		o := origin{port: uint16(rng.IntN(5))}
-		var got, taken *conn
-		switch op := rng.IntN(6); {
-		case op < 3 || len(want) == 0:
-			want = append(want, &conn{origin: o})
-			p.put(want[len(want)-1])
-		case op == 3:
-			got, taken = p.takeOldest(), want[0]
-		case op == 4:
-			taken = want[rng.IntN(len(want))]
-			got = taken
-			p.remove(taken)
-			p.remove(taken)
-		default:
-			got = p.takeNewest(o)
-			for _, c := range want {
-				if c.origin == o {
-					taken = c
-				}
-			}
-		}
-		want = slices.DeleteFunc(want, func(c *conn) bool { return c == taken })
-		if got != taken || p.len != len(want) || len(p.top) > len(want) {
-			t.Fatalf("step %d: took %p, want %p; holds %d, want %d", step, got, taken, p.len, len(want))
-		}
-	}
-}
-
 func TestTheLeastRecentlyUsedIsEvicted(t *testing.T) {
-	r := newRig(t, Config{MaxConns: 2})
+	r := newRig(t, conns.Config{MaxConns: 2})
 	s := r.serve(r.secure(), numbered)
 	var got []string
 	for name := range strings.SplitSeq("a b a c a b", " ") {
@@ -82,9 +43,10 @@ func TestTheLeastRecentlyUsedIsEvicted(t *testing.T) {
 }
 
 func TestPastMaxConnsIsOurFault(t *testing.T) {
-	r := newRig(t, Config{MaxConns: 1})
+	r := newRig(t, conns.Config{MaxConns: 1})
 	s := r.serve(nil, (*peer).hang)
 	r.start(r.target(s.url, 2*testTimeout), nil)
+	eventually(t, "it has connected", func() bool { return s.accepted.Load() == 1 })
 	if got := r.post(s.url); !got.LocalFault || got.Fault == "" {
 		t.Errorf("%+v", got)
 	}
@@ -92,12 +54,12 @@ func TestPastMaxConnsIsOurFault(t *testing.T) {
 
 func TestIdleConnectionsClose(t *testing.T) {
 	for name, c := range map[string]struct {
-		cfg    Config
+		cfg    conns.Config
 		script func(*peer)
 	}{
-		"on the idle timeout": {Config{IdleTimeout: 20 * time.Millisecond}, always(ok)},
-		"at the maximum age":  {Config{MaxAge: 100 * time.Millisecond}, always(ok)},
-		"when the peer does":  {Config{}, func(p *peer) { p.asked(); p.say(ok, "") }},
+		"on the idle timeout": {conns.Config{IdleTimeout: 20 * time.Millisecond}, always(ok)},
+		"at the maximum age":  {conns.Config{MaxAge: 100 * time.Millisecond}, always(ok)},
+		"when the peer does":  {conns.Config{}, func(p *peer) { p.asked(); p.say(ok, "") }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			bothSchemes(t, c.cfg, func(t *testing.T, r *rig, secure *tls.Config) {
@@ -109,14 +71,14 @@ func TestIdleConnectionsClose(t *testing.T) {
 }
 
 func TestABusyConnectionRetires(t *testing.T) {
-	r := newRig(t, Config{MaxAge: 50 * time.Millisecond})
+	r := newRig(t, conns.Config{MaxAge: 50 * time.Millisecond})
 	s := r.serve(nil, numbered)
 	eventually(t, "a second connection is used", func() bool { return r.expect(s.url, 200).Snippet != "1" })
 }
 
 func TestWaitingRequestsHoldNoGoroutine(t *testing.T) {
-	r := newRig(t, Config{})
-	n := min(1000, r.MaxConns()/3)
+	r := newRig(t, conns.Config{})
+	n := min(1000, r.pool.MaxConns()/3)
 	waiting, answer := make(chan *peer, n), make(chan struct{})
 	s := r.serve(r.secure(), func(p *peer) {
 		p.asked()
@@ -152,7 +114,7 @@ func TestWaitingRequestsHoldNoGoroutine(t *testing.T) {
 }
 
 func TestCloseReportsEveryStageAsOurs(t *testing.T) {
-	r := newRig(t, Config{Dial: dial.Config{Timeout: 2 * testTimeout}})
+	r := newRig(t, conns.Config{Dial: dial.Config{Timeout: 2 * testTimeout}})
 	r.network(map[string]syscall.Errno{"127.0.0.4": hangs})
 	r.dns.Inject("slow.example", dnstest.Silence)
 	reached := make(chan struct{}, 4)
@@ -176,7 +138,7 @@ func TestCloseReportsEveryStageAsOurs(t *testing.T) {
 		pending = append(pending, r.start(r.target(url, 2*testTimeout), make([]byte, size)))
 	}
 	eventually(t, "each is stuck", func() bool { return len(reached) == cap(reached) })
-	r.Close()
+	r.pool.Close()
 	pending = append(pending, r.start(r.target("https://"+host, 0), nil))
 	for _, done := range pending {
 		if len(done) != 1 {
@@ -235,7 +197,7 @@ func fickle(p *peer) {
 }
 
 func TestExactlyOneReportUnderRaces(t *testing.T) {
-	bothSchemes(t, Config{MaxConns: 12, IdleTimeout: 3 * time.Millisecond}, func(t *testing.T, r *rig, secure *tls.Config) {
+	bothSchemes(t, conns.Config{MaxConns: 12, IdleTimeout: 3 * time.Millisecond}, func(t *testing.T, r *rig, secure *tls.Config) {
 		var targets []*Target
 		for range 2 {
 			url := r.serve(secure, fickle).url
@@ -244,7 +206,7 @@ func TestExactlyOneReportUnderRaces(t *testing.T) {
 		const senders, each = 3, 700
 		var delivered atomic.Int32
 		var sending sync.WaitGroup
-		tickets, slots, body := make([]ticket, senders*each), make(chan struct{}, r.MaxConns()), make([]byte, 40<<10)
+		tickets, slots, body := make([]ticket, senders*each), make(chan struct{}, r.pool.MaxConns()), make([]byte, 40<<10)
 		for sender := range senders {
 			sending.Go(func() {
 				for i := sender * each; i < (sender+1)*each; i++ {
@@ -253,7 +215,7 @@ func TestExactlyOneReportUnderRaces(t *testing.T) {
 					slots <- struct{}{}
 					r.Send(Request{Target: targets[i%len(targets)], EventID: k.id, Body: body[:len(body)>>(i%7)]}, k)
 					if i == each*9/10 {
-						r.Close()
+						r.pool.Close()
 					}
 				}
 			})
@@ -264,8 +226,8 @@ func TestExactlyOneReportUnderRaces(t *testing.T) {
 				t.Errorf("%s was reported %d times", tickets[i].id, n)
 			}
 		}
-		if r.busy != 0 || r.idle.len != 0 || len(r.conns) != 0 || delivered.Load() < each/4 {
-			t.Errorf("%d busy, %d idle, %d open; %d delivered", r.busy, r.idle.len, len(r.conns), delivered.Load())
+		if r.openConns() != 0 || delivered.Load() < each/4 {
+			t.Errorf("%d busy, %d idle; %d delivered", r.connsIn("busy"), r.connsIn("idle"), delivered.Load())
 		}
 	})
 }

@@ -2,141 +2,119 @@ package egress
 
 import (
 	"context"
-	"crypto/tls"
-	"io"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/cloudwego/netpoll"
 
-	"hooklane/dataplane/dial"
+	"hooklane/dataplane/conns"
 	"hooklane/internal/model"
 )
 
-// conn is one connection, with at most one attempt on it.
+// conn is an HTTP/1.1 connection, with at most one attempt on it.
 //
-// Only netpoll's two callbacks, which never run at once, end that attempt.
-// Everything else (a timeout, an eviction, Close) just closes the connection,
-// and leaves the report to them. That is why there is exactly one.
+// Only netpoll's two callbacks, which never run at once, end that attempt. Everything else (a timeout, an eviction,
+// a shutdown) just closes the connection, and leaves the report to the callbacks. So there is exactly one report.
 type conn struct {
-	client   *Client
-	origin   origin
-	egressIP netip.Addr
-	via      dial.Via
-	expiring model.Millis // the end of the server's certificate, if that is near
-	socket   socket
-	tls      *tls.Conn     // nil for plain HTTP
-	stream   io.ReadWriter // the topmost of tls, a proxy's TLS and socket
+	*conns.Conn
+	client *Client
+	socket socket
 
-	reading sync.Mutex  // held across a read of stream, which may renegotiate
-	writing sync.Mutex  // held across a write to stream and the update of unsent
+	reading sync.Mutex  // held across a Read, which may renegotiate TLS
+	writing sync.Mutex  // held across a Write and the update of unsent
 	unsent  atomic.Bool // some of the request has yet to be written
 
 	// Used only by the callbacks.
 	reused        bool // an earlier attempt got its response here
 	responseBegan bool // some of this attempt's response has arrived
 	overran       bool // the peer has sent more than a limit allows
-	interims      int  // responses to this attempt
+	interims      int  // 1xx responses to this attempt
 
-	// Guarded by client.mu.
-	attempt         webhookAttempt // with no reporter if there is none
-	retireAt        time.Time
-	deadline        time.Time
-	timer           *time.Timer
-	timerAt         time.Time // never after deadline
-	expired         bool
-	pooled          bool
-	inAll, inOrigin links
+	mu       sync.Mutex     // guards the rest
+	attempt  webhookAttempt // has no reporter if there is no attempt
+	deadline time.Time
+	timer    *time.Timer
+	timerAt  time.Time // never after deadline; zero if the timer is not running
+	timedOut bool
+	broken   bool // the connection is closing, and takes no further attempt
 }
 
-// start sends the first attempt and hands the connection to the callbacks. If
-// the client is closed, it closes the connection and returns false.
-func (c *conn) start(a webhookAttempt) bool {
-	poll, client := c.socket.poll, c.client
-	client.mu.Lock()
-	if client.closed {
-		client.mu.Unlock()
-		poll.Close()
-		return false
-	}
-	client.conns[c] = struct{}{}
-	if !client.dialer.MayReuse(c.egressIP) { // the list changed during the dial
-		c.retireAt = time.Time{}
-	}
-	client.running.Add(1)
+// start sends the first attempt, and hands the connection to the callbacks.
+func (c *conn) start(a webhookAttempt) {
+	poll := c.socket.poll
 	_ = poll.AddCloseCallback(c.onClose) // never fails, like SetOnRequest
-	c.timerAt = a.deadline()
-	c.timer = time.AfterFunc(time.Until(c.timerAt), c.onTimer)
+	c.Owner = c
 	c.begin(a)
-	client.mu.Unlock()
-
+	c.Adopt(&c.socket)
 	c.send(a.Request, time.Now())
 	_ = poll.SetOnRequest(c.onInput)
 	if !poll.IsActive() {
-		poll.Close() // netpoll calls nothing for a peer that left before SetOnRequest
+		c.Close() // netpoll calls nothing for a peer that left before SetOnRequest
+	}
+}
+
+// begin puts an attempt on the connection. It returns false if the connection broke after it left the idle list.
+func (c *conn) begin(a webhookAttempt) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.broken {
+		return false
+	}
+	c.attempt = a
+	c.unsent.Store(true)
+	c.setDeadline(a.clock.Deadline())
+	if abort := a.Abort; abort.Done() != nil {
+		context.AfterFunc(abort, func() { c.abort(abort) })
 	}
 	return true
 }
 
-// begin puts an attempt on the connection. The caller holds client.mu.
-func (c *conn) begin(a webhookAttempt) {
-	c.attempt = a
-	c.unsent.Store(true)
-	c.setDeadline(a.deadline())
-	if abort := a.Abort; abort != nil && abort.Done() != nil {
-		context.AfterFunc(abort, func() { c.abort(abort) })
-	}
-}
-
-// abort times the attempt out, if it is still the one on the connection.
-func (c *conn) abort(of context.Context) {
-	c.client.mu.Lock()
-	defer c.client.mu.Unlock()
-	if c.attempt.Abort == of {
+// abort times out the attempt that has this Abort context, if that attempt is still on the connection.
+func (c *conn) abort(ended context.Context) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.attempt.Abort == ended {
 		c.setDeadline(time.Now())
-	}
-}
-
-// setDeadline touches the timer only to bring it forward. One that fires early
-// sets itself again, so a busy connection pays for its timer once per timeout
-// and not twice per request. The caller holds client.mu.
-func (c *conn) setDeadline(t time.Time) {
-	c.deadline = t
-	if t.Before(c.timerAt) {
-		c.timerAt = t
-		c.timer.Reset(time.Until(t))
 	}
 }
 
 // applyBodyTimeout leaves the attempt no more than BodyTimeout.
 func (c *conn) applyBodyTimeout() {
-	c.client.mu.Lock()
-	defer c.client.mu.Unlock()
-	c.setDeadline(earlier(c.deadline, time.Now().Add(c.client.cfg.BodyTimeout)))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if limit := time.Now().Add(c.client.cfg.BodyTimeout); limit.Before(c.deadline) {
+		c.setDeadline(limit)
+	}
+}
+
+// setDeadline touches a running timer only to bring it forward. A timer that fires early sets itself again,
+// so a busy connection pays for its timer once per timeout and not twice per request. The caller holds mu.
+func (c *conn) setDeadline(t time.Time) {
+	c.deadline = t
+	switch {
+	case c.timer == nil:
+		c.timer = time.AfterFunc(time.Until(t), c.onTimer)
+	case c.timerAt.IsZero() || t.Before(c.timerAt):
+		c.timer.Reset(time.Until(t))
+	default:
+		return
+	}
+	c.timerAt = t
 }
 
 func (c *conn) onTimer() {
-	c.client.mu.Lock()
-	if left := time.Until(c.deadline); left > 0 {
-		c.timerAt = c.deadline
-		c.timer.Reset(left)
-		c.client.mu.Unlock()
-		return
+	c.mu.Lock()
+	c.timerAt = time.Time{}
+	switch {
+	case c.attempt.reporter == nil: // the pool times idle connections
+	case time.Now().Before(c.deadline):
+		c.setDeadline(c.deadline)
+	default:
+		c.timedOut = true
+		defer c.Close() // after the unlock
 	}
-	c.expired = true
-	c.client.idle.remove(c)
-	c.client.mu.Unlock()
-	c.close()
-}
-
-// close may run onClose before it returns, so the caller must hold no lock.
-func (c *conn) close() {
-	if c.tls != nil {
-		_ = c.tls.CloseWrite() // a courtesy, without which some servers forget the session
-	}
-	c.socket.poll.Close()
+	c.mu.Unlock()
 }
 
 // onInput must drain the input or close the connection, or netpoll calls it again.
@@ -147,81 +125,69 @@ func (c *conn) onInput(context.Context, netpoll.Connection) error {
 
 // onClose runs once, just before netpoll frees the input and the descriptor.
 func (c *conn) onClose(netpoll.Connection) error {
-	defer c.client.running.Done()
+	defer c.SocketClosed()
 	c.socket.detach()
 	c.receive() // netpoll can skip onInput for bytes that arrive with the close
-
-	c.client.mu.Lock()
-	defer c.client.mu.Unlock()
-	delete(c.client.conns, c)
-	c.deadline = time.Time{} // so that an onTimer under way does not set the timer again
 	c.timer.Stop()
 	return nil
 }
 
-// finish reports the attempt, after it has freed the connection for the next.
-func (c *conn) finish(r model.Result, reusable bool) {
-	client, now := c.client, time.Now()
-	c.reused, c.responseBegan, c.interims, c.socket.readBytes = true, false, 0, 0
-
-	client.mu.Lock()
-	a := c.attempt
-	c.attempt = webhookAttempt{}
-	client.busy--
-	r.CutOff = c.overran || c.expired
-	if reusable = reusable && !c.expired && now.Before(c.retireAt); reusable {
-		client.idle.put(c)
-		c.setDeadline(earlier(c.retireAt, now.Add(client.cfg.IdleTimeout)))
-	}
-	client.mu.Unlock()
-
-	if !reusable {
-		c.close()
-	}
-	r.EgressIP, r.CertificateExpires = c.egressIP, c.expiring
-	r.NearTimeout = r.StatusCode != 0 && now.Sub(a.started) > a.Target.timeout/5*4
-	client.reportThrough(c.via, a, r, now)
-}
-
-// fail closes a connection that gave no status, and deals with its attempt, if any.
-func (c *conn) fail(err error) {
-	client := c.client
-	client.mu.Lock()
-	a, closed, expired := c.attempt, client.closed, c.expired
-	client.idle.remove(c)
-	// The server may have closed an idle connection while the request was on its way.
-	resend := a.reporter != nil && c.reused && !c.responseBegan && hungUp(err) && !closed && !expired
-	if resend {
-		c.attempt = webhookAttempt{}
-		client.count.resends.Inc()
-		client.startDial(a)
-	}
-	client.mu.Unlock()
-
-	switch {
-	case a.reporter == nil || resend:
-		c.close()
-	case closed:
-		c.finish(shuttingDown(), false)
-	case expired:
-		c.finish(timeoutFailure(a.Target.timeout), false)
-	default:
-		c.finish(responseFailure(c.origin, err), false)
-	}
-}
-
-// expectsResponse reports whether an attempt waits for a response. If none does, the
-// connection leaves the pool: what arrives on it is an answer to nothing.
+// expectsResponse reports whether an attempt is on the connection. Bytes that arrive without one break the connection.
 func (c *conn) expectsResponse() bool {
-	c.client.mu.Lock()
-	defer c.client.mu.Unlock()
-	c.client.idle.remove(c)
-	return c.attempt.reporter != nil
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.broken = c.broken || c.attempt.reporter == nil
+	return !c.broken
 }
 
-func earlier(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return a
+// endAttempt takes the attempt, if there is one, off the connection.
+func (c *conn) endAttempt(broken bool) (a webhookAttempt, timedOut bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	a, c.attempt = c.attempt, webhookAttempt{}
+	c.broken = c.broken || broken
+	return a, c.timedOut
+}
+
+// finish reports an attempt that got a status. It frees the connection first, for the attempt that the report starts.
+func (c *conn) finish(r model.Result, reusable bool) {
+	now := time.Now()
+	c.reused, c.responseBegan, c.interims, c.socket.readBytes = true, false, 0, 0
+	a, timedOut := c.endAttempt(!reusable)
+	r.CutOff = c.overran || timedOut
+	if reusable && !timedOut {
+		c.Release(now)
+	} else {
+		c.Close()
 	}
-	return b
+	a.report(c.Complete(r), now)
+}
+
+// fail closes a connection that gave no status, and reports or repeats its attempt, if it has one.
+func (c *conn) fail(err error) {
+	now := time.Now()
+	a, timedOut := c.endAttempt(true)
+	c.Close()
+	var r model.Result
+	switch {
+	case a.reporter == nil:
+		return
+	case timedOut:
+		const message = "no response within %s: answer first, and do the work afterwards"
+		r = conns.Failure(model.FaultTimeout, message, model.Duration(a.Target.timeout))
+	case c.reused && !c.responseBegan && conns.HungUp(err) && !c.client.pool.Closed():
+		// The server may have closed an idle connection while the request was on its way.
+		c.client.resends.Inc()
+		c.client.sendOnNewConn(a)
+		return
+	default:
+		r = responseFailure(&c.Route, err)
+	}
+	r.CutOff = c.overran || timedOut
+	report := func(context.Context) { a.report(c.Complete(r), now) }
+	if c.MayBeProxyFault(&r) { // checking the proxy takes too long for a callback
+		c.client.pool.Go(context.Background(), report)
+	} else {
+		report(context.Background())
+	}
 }

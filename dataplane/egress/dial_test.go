@@ -19,6 +19,8 @@ import (
 	"hooklane/dataplane/dial"
 	"hooklane/internal/model"
 	"hooklane/internal/testutil/dnstest"
+
+	"hooklane/dataplane/conns"
 )
 
 // hangs stands, among a network's errors, for an address that never answers.
@@ -61,7 +63,7 @@ func (r *rig) point(name string, addrs ...string) {
 }
 
 func TestFallingBackAcrossAddresses(t *testing.T) {
-	r := newRig(t, Config{})
+	r := newRig(t, conns.Config{})
 	dialled := r.network(map[string]syscall.Errno{"127.0.0.3": syscall.ECONNREFUSED, "127.0.0.4": hangs, "::1": syscall.ENETUNREACH})
 	r.point(host, "127.0.0.3", "127.0.0.4", "127.0.0.1", "::1")
 	s := r.serve(r.secure(), always(withBody("200 OK", "Connection: close\r\n", "")))
@@ -76,7 +78,7 @@ func TestFallingBackAcrossAddresses(t *testing.T) {
 }
 
 func TestAnAddressThatFailsTLSLosesItsTurn(t *testing.T) {
-	r := newRig(t, Config{})
+	r := newRig(t, conns.Config{})
 	dialled := r.network(map[string]syscall.Errno{"127.0.0.3": syscall.ECONNREFUSED})
 	r.point(host, "127.0.0.1", "127.0.0.3")
 	s := r.serve(nil, func(*peer) {})
@@ -103,7 +105,7 @@ func TestDialFailures(t *testing.T) {
 		{syscall.EADDRNOTAVAIL, syscall.ENETUNREACH, model.FaultRefused, "out of sockets", true},
 		{syscall.EMFILE, syscall.EMFILE, model.FaultRefused, "out of sockets", true},
 	} {
-		r := newRig(t, Config{Dial: dial.Config{Timeout: 300 * time.Millisecond}})
+		r := newRig(t, conns.Config{Dial: dial.Config{Timeout: 300 * time.Millisecond}})
 		r.network(map[string]syscall.Errno{"127.0.0.1": c.v4, "::1": c.v6})
 		r.point(host, "127.0.0.1", "::1")
 		if got := r.post("https://" + host); got.Fault != c.fault || !strings.Contains(got.Message, c.says) || got.LocalFault != c.ours || got.EgressIP.IsValid() {
@@ -114,7 +116,7 @@ func TestDialFailures(t *testing.T) {
 
 func TestHangingConnectsDelayNoOne(t *testing.T) {
 	const hanging = 300
-	r := newRig(t, Config{MaxHandshakes: 1, Dial: dial.Config{Timeout: 2 * testTimeout}})
+	r := newRig(t, conns.Config{MaxHandshakes: 1, Dial: dial.Config{Timeout: 2 * testTimeout}})
 	r.network(map[string]syscall.Errno{"127.0.0.4": hangs})
 	for range hanging {
 		r.start(r.target("https://127.0.0.4", 2*testTimeout), nil)
@@ -124,7 +126,7 @@ func TestHangingConnectsDelayNoOne(t *testing.T) {
 }
 
 func TestForbiddenAddressesAreNeverDialled(t *testing.T) {
-	r := newRig(t, Config{})
+	r := newRig(t, conns.Config{})
 	dialled := r.network(map[string]syscall.Errno{"127.0.0.2": syscall.ECONNREFUSED})
 	s := r.serve(nil, always(withBody("200 OK", "Connection: close\r\n", "")))
 	at := func(name string) string { return fmt.Sprintf("http://%s:%d", name, s.port) }
@@ -134,7 +136,7 @@ func TestForbiddenAddressesAreNeverDialled(t *testing.T) {
 	r.expect(at("moved.example"), 200)
 	r.point("moved.example", "127.0.0.2")
 	eventually(t, "the name has moved", func() bool {
-		_, err := r.cfg.Dial.Resolver.Resolve(t.Context(), "moved.example")
+		_, err := r.resolver.Resolve(t.Context(), "moved.example")
 		return err != nil
 	})
 	dialled()
@@ -153,7 +155,7 @@ func TestForbiddenAddressesAreNeverDialled(t *testing.T) {
 
 func TestOurDNSServersBeingDownIsOurFault(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, Config{})
+	r := newRig(t, conns.Config{})
 	r.dns.Close()
 	if got := r.post("https://" + host); got.Fault != model.FaultDNS || !got.LocalFault {
 		t.Errorf("%+v", got)
@@ -163,7 +165,7 @@ func TestOurDNSServersBeingDownIsOurFault(t *testing.T) {
 func TestATokenIsInNoMessageLogOrMetric(t *testing.T) {
 	var seen bytes.Buffer
 	set := metrics.NewSet()
-	r := newRig(t, Config{Metrics: set, Logger: slog.New(slog.NewTextHandler(&seen, &slog.HandlerOptions{Level: slog.LevelDebug}))})
+	r := newRig(t, conns.Config{Metrics: set, Logger: slog.New(slog.NewTextHandler(&seen, &slog.HandlerOptions{Level: slog.LevelDebug}))})
 	r.network(map[string]syscall.Errno{"127.0.0.2": syscall.ECONNREFUSED, "127.0.0.3": syscall.EMFILE, "127.0.0.4": syscall.ECONNREFUSED})
 	r.dns.Inject("gone.example", dnstest.Rcode(3))
 	echo := r.serve(nil, func(p *peer) {
@@ -193,7 +195,7 @@ func TestATokenIsInNoMessageLogOrMetric(t *testing.T) {
 }
 
 func TestAClosedPortRefuses(t *testing.T) {
-	r, l := newRig(t, Config{}), must(net.Listen("tcp", "127.0.0.1:0"))
+	r, l := newRig(t, conns.Config{}), must(net.Listen("tcp", "127.0.0.1:0"))
 	defer l.Close()
 	// The client's end of a connection: a port that is ours, with nothing listening.
 	conn := must(net.Dial("tcp", l.Addr().String()))

@@ -1,24 +1,21 @@
-// Package egress sends signed webhooks over HTTP/1.1.
+// Package egress sends signed webhooks over HTTP/1.1, and gets the OAuth 2 tokens that some of them need.
 //
 // It promises that:
 //
 //  1. Send never blocks, and is answered by exactly one Report.
-//  2. No byte goes to an address that the guard did not approve.
-//  3. A request that waits for its response holds no goroutine. One is used to
-//     open a connection, to write what the socket cannot take at once, and to
-//     read a response that has begun to arrive.
+//  2. Every connection comes from a conns.Pool, and so has passed the guard and counts toward the node's limits.
+//  3. A request that waits for its response holds no goroutine. A goroutine is used to open a connection,
+//     to write what the socket cannot take at once, and to read a response that has begun to arrive.
 //  4. Whatever a peer sends or withholds, it costs bounded time and memory.
 //  5. No message holds the path, the query or a header of the request, or a credential.
 //
-// A connection is dialled and shaken hands with on Go's own poller, which reads
-// only when asked to. It then moves to netpoll, whose callbacks read responses:
+// The pool dials and does the TLS handshake on Go's own poller, which reads only when asked to.
+// The socket then moves to netpoll, whose callbacks read the responses:
 //
-//	Send -> pool -----------> conn -> crypto/tls -> socket -> netpoll
-//	          \-> dial -> handshake -/
+//	Client.Send -> Pool.Take or Pool.Open -> conn.send -> crypto/tls -> socket -> netpoll
+//	Report <------ Conn.Release <- conn.finish <- conn.receive <- crypto/tls <- socket <- netpoll
 //
-// netpoll's settings and pollers belong to the process. The first New sets them
-// up, and they outlive every Client.
+// netpoll's settings and pollers belong to the process. The first New sets them up, and they outlive every Client.
 //
-// It speaks no HTTP/2, follows no redirect and does not pipeline. For other
-// protocols it lends connections: see Lender.
+// The package speaks no HTTP/2, follows no redirect and does not pipeline.
 package egress

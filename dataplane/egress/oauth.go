@@ -1,164 +1,158 @@
 package egress
 
+// An attempt that waits for a token holds no connection, and a token request closes its connection before it wakes
+// the attempts. So a token request needs no more room in the pool than the first of those attempts would have.
+
 import (
 	"context"
-	"crypto/tls"
-	"errors"
-	"fmt"
-	"io"
-	"net"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
-	"golang.org/x/net/http/httpguts"
-	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
-	"hooklane/dataplane/dial"
+	"hooklane/dataplane/conns"
 	"hooklane/internal/model"
 )
 
+// These keep a wrong setting from sending every attempt to the token server.
 const (
-	maxTokenBytes = 12 << 10
-	// maxTokenLife also stands for the life of a token that states none.
-	maxTokenLife = time.Hour
-	// renewEarly leaves a token time to reach the receiver, and allows for its clock.
-	renewEarly = time.Minute
+	keepRejectedToken = 10 * time.Second // a token that the receiver has never accepted
+	keepTokenFailure  = time.Second
 )
 
-// errorCodePattern admits the codes of RFC 6749 and their like, but no prose that might repeat a secret.
-var errorCodePattern = regexp.MustCompile(`^(?:invalid|unauthorized|unsupported|access)_[a-z_]{1,24}$`)
-
-func (c *Client) newTokens(auth model.Auth, target *Target) (*tokens, error) {
-	server, err := c.ParseURL(auth.TokenURL)
-	if err != nil {
-		return nil, err
-	}
-	// It learns whether the server wants the credentials in a header or in the form.
-	grant := &clientcredentials.Config{
-		TokenURL: server.String(), ClientID: auth.ClientID, ClientSecret: auth.ClientSecret, Scopes: strings.Fields(auth.Scope),
-	}
-	if auth.Audience != "" {
-		grant.EndpointParams = url.Values{"audience": {auth.Audience}}
-	}
-	return &tokens{client: c, request: func() (*token, model.Result) {
-		ctx, cancel := context.WithTimeout(c.ctx, target.timeout)
-		defer cancel()
-		c.count.tokens.Inc()
-		r := &tokenRequest{ctx: ctx, client: c, identity: target.identity, server: origin{host: server.Host, port: server.Port, tls: server.TLS}}
-		t, failed := r.run(grant)
-		return t, tokenFailure(failed)
-	}}, nil
+// oauthAttempt is an attempt that needs an OAuth 2 token. If the receiver no longer
+// accepts the token, the request is sent once more with a new token.
+type oauthAttempt struct {
+	client  *Client
+	attempt webhookAttempt
+	token   *token
+	resent  bool
 }
 
-func tokenFailure(r model.Result) model.Result {
-	if r.Fault != "" && r.Fault != model.FaultBlocked && !r.LocalFault {
-		r.Message = Text("no token from auth.token_url: " + r.Message)
+func (o *oauthAttempt) send() {
+	o.token = o.attempt.Target.tokens.get(o.attempt.Tenant)
+	if o.token.isDone() {
+		o.sendWithToken()
+	} else {
+		o.client.pool.Go(o.attempt.Abort, o.awaitToken)
 	}
-	return r
 }
 
-// tokenRequest asks a token server once, with the same dialer and limits as a webhook.
-type tokenRequest struct {
-	ctx      context.Context
-	client   *Client
-	identity *identity
-	server   origin
-
-	via    dial.Via
-	failed model.Result // to connect
-}
-
-func (r *tokenRequest) run(grant *clientcredentials.Config) (*token, model.Result) {
+// awaitToken has no deadline of its own. The token request has the endpoint's timeout,
+// and only its end tells whose fault a timeout is.
+func (o *oauthAttempt) awaitToken(ctx context.Context) {
 	asked := time.Now()
-	got, err := grant.Token(context.WithValue(r.ctx, oauth2.HTTPClient, &http.Client{
-		Transport:     r,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}))
-	if err != nil {
-		return nil, r.explain(err)
-	}
-	if len(got.AccessToken) > maxTokenBytes || !httpguts.ValidHeaderFieldValue(got.AccessToken) {
-		return nil, failure(model.FaultProtocol, "its server gave one that does not fit in a header")
-	}
-	life := maxTokenLife
-	if !got.Expiry.IsZero() {
-		life = max(time.Second, min(life, got.Expiry.Sub(asked)))
-	}
-	line := "Authorization: Bearer " + got.AccessToken + "\r\n"
-	return &token{line: line, fetched: asked, renewAt: asked.Add(life - min(renewEarly, life/5))}, model.Result{}
-}
-
-// explain quotes no error, which would hold the URL or the response.
-func (r *tokenRequest) explain(err error) model.Result {
-	refusal, answered := errors.AsType[*oauth2.RetrieveError](err)
-	transport, unanswered := errors.AsType[*url.Error](err)
-	switch {
-	case answered:
-		what := fmt.Sprint(refusal.Response.StatusCode)
-		if errorCodePattern.MatchString(refusal.ErrorCode) {
-			what += " (" + refusal.ErrorCode + ")"
+	select {
+	case <-o.token.done:
+		clock := &o.attempt.clock
+		clock.Started = clock.Started.Add(min(o.token.handshakeWait, time.Since(asked)))
+		o.sendWithToken()
+	case <-ctx.Done():
+		failed := conns.LocalFailure(model.FaultTimeout, "the sender did not wait for a token")
+		if o.client.pool.Closed() {
+			failed = conns.ShuttingDown()
 		}
-		return failure(model.FaultProtocol, "its server answered %s: check token_url, client_id, client_secret and scope", what)
-	case r.via.Failed(r.client.ctx):
-		return ours(model.FaultReset, dial.ErrProxy.Error())
-	case r.failed.Fault != "":
-		return r.failed
-	case dial.TimedOut(r.ctx.Err()):
-		return failure(model.FaultTimeout, "its server did not answer in time")
-	case unanswered:
-		return responseFailure(r.server, transport.Err)
-	default:
-		return failure(model.FaultProtocol, "its server's answer holds no access_token: check token_url")
+		o.attempt.report(failed, time.Now())
 	}
 }
 
-// RoundTrip implements http.RoundTripper, on a connection that is used once. It does not leave
-// the dial to net/http, which would give up on it before it had told whose fault a silence is.
-func (r *tokenRequest) RoundTrip(req *http.Request) (*http.Response, error) {
-	if err := r.ctx.Err(); err != nil { // the library tries again after any failure, and the first is the one to report
+func (o *oauthAttempt) sendWithToken() {
+	a := o.attempt
+	if o.token.failure.Fault != "" {
+		a.report(o.token.failure, time.Now())
+		return
+	}
+	a.authorization, a.reporter = o.token.header, o
+	o.client.send(a)
+}
+
+// Report implements Reporter.
+func (o *oauthAttempt) Report(r model.Result) {
+	switch {
+	case r.StatusCode == http.StatusUnauthorized:
+		if o.attempt.Target.tokens.reject(o.token) && !o.resent {
+			o.resent = true
+			o.send()
+			return
+		}
+	case r.StatusCode != 0:
+		o.token.accepted.Store(true)
+	}
+	o.attempt.reporter.Report(r)
+}
+
+// token is the outcome of a token request. The fields after done may be read once done is closed.
+type token struct {
+	done chan struct{}
+
+	header               string       // the whole Authorization line
+	failure              model.Result // has a Fault if there is no header
+	requestedAt, renewAt time.Time
+	handshakeWait        time.Duration // which does not count toward the timeouts of the attempts that waited
+	accepted             atomic.Bool   // by the receiver, at least once
+}
+
+func (t *token) isDone() bool {
+	select {
+	case <-t.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// tokenSource holds one endpoint's access token. Attempts that want a new token share one request.
+type tokenSource struct {
+	client  *Client
+	route   conns.Route
+	timeout time.Duration
+	grant   clientcredentials.Config // learns whether the server wants the credentials in a header or in the body
+
+	mu     sync.Mutex
+	latest *token // nil before the first request, and after a rejection
+}
+
+func (c *Client) newTokenSource(auth model.Auth, id *conns.Identity, timeout time.Duration) (*tokenSource, error) {
+	server, err := c.pool.ParseURL(auth.TokenURL)
+	if err != nil {
 		return nil, err
 	}
-	var conn net.Conn
-	if conn, r.via, r.failed = r.establish(); conn == nil {
-		return nil, errors.New(r.failed.Message)
+	s := &tokenSource{client: c, route: id.Route(server, alpnHTTP1), timeout: timeout, grant: clientcredentials.Config{
+		TokenURL: server.String(), ClientID: auth.ClientID, ClientSecret: auth.ClientSecret,
+		Scopes: strings.Fields(auth.Scope),
+	}}
+	if auth.Audience != "" {
+		s.grant.EndpointParams = url.Values{"audience": {auth.Audience}}
 	}
-	req = req.Clone(r.ctx)
-	req.Header.Set("User-Agent", r.client.cfg.UserAgent)
-	req.Header.Set("Accept", "application/json")
-	ready := func(context.Context, string, string) (net.Conn, error) { return conn, nil }
-	transport := http.Transport{DialContext: ready, DialTLSContext: ready, DisableKeepAlives: true, DisableCompression: true}
-	return transport.RoundTrip(req)
+	return s, nil
 }
 
-func (r *tokenRequest) establish() (net.Conn, dial.Via, model.Result) {
-	dialled, err := r.client.dialer.Dial(r.ctx, r.server.host, r.server.port)
-	if err != nil {
-		return nil, dial.Via{}, r.client.dialFailure(r.server, err)
+// get returns the latest token, which may still be on its way. It starts a request if a new token is due.
+func (s *tokenSource) get(tenant string) *token {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t := s.latest; t != nil && (!t.isDone() || time.Now().Before(t.renewAt)) {
+		return t
 	}
-	context.AfterFunc(r.ctx, func() { dialled.TCP.Close() })
-	conn := limitedConn{dialled, io.LimitReader(dialled, maxWireBytes)}
-	if !r.server.tls {
-		return conn, dialled.Via, model.Result{}
-	}
-	config, err := r.identity.config(r.server.host)
-	if err != nil {
-		return nil, dial.Via{}, failure(model.FaultTLS, "%v", err)
-	}
-	secured := tls.Client(conn, config)
-	if err := secured.HandshakeContext(r.ctx); err != nil {
-		dialled.Demote()
-		return nil, dialled.Via, handshakeFailure(r.server, err)
-	}
-	return secured, dialled.Via, model.Result{}
+	t := &token{done: make(chan struct{})}
+	s.latest = t
+	s.client.pool.Go(context.Background(), func(ctx context.Context) {
+		defer close(t.done)
+		(&tokenRequest{tokenSource: s, tenant: tenant}).run(ctx, t)
+	})
+	return t
 }
 
-type limitedConn struct {
-	net.Conn
-	limited io.Reader
+// reject takes note of a 401, and reports whether another token is worth a try.
+func (s *tokenSource) reject(t *token) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.latest == t && (t.accepted.Load() || time.Since(t.requestedAt) > keepRejectedToken) {
+		s.latest = nil
+	}
+	return s.latest != t
 }
-
-func (c limitedConn) Read(p []byte) (int, error) { return c.limited.Read(p) }

@@ -14,6 +14,8 @@ import (
 
 	"hooklane/internal/certs"
 	"hooklane/internal/model"
+
+	"hooklane/dataplane/conns"
 )
 
 // openSSL is `openssl s_server`. It prints what it is sent, and sends what it
@@ -94,12 +96,12 @@ func (s *openSSL) exchange(r *rig, response string, between func()) {
 
 func TestOpenSSLSessionTickets(t *testing.T) {
 	for _, version := range []string{"-tls1_2", "-tls1_3"} {
-		r := newRig(t, Config{})
+		r := newRig(t, conns.Config{})
 		s := r.openSSL(version)
 		s.exchange(r, ok, func() {})
 		s.exchange(r, withBody("200 OK", "Connection: close\r\n", "ok"), func() {})
 		s.exchange(r, ok, func() {})
-		if full, resumed := r.count.fullHandshakes.Get(), r.count.resumedHandshakes.Get(); full != 1 || resumed != 1 {
+		if full, resumed := r.handshakes("full"), r.handshakes("resumed"); full != 1 || resumed != 1 {
 			t.Errorf("%s: %d full handshakes and %d resumed, want one of each", version, full, resumed)
 		}
 	}
@@ -111,7 +113,7 @@ func TestOpenSSLRenegotiation(t *testing.T) {
 		s.await(`(?s)HelloRequest.*<<<[^\n]*Finished.*>>>[^\n]*Finished`)
 	}
 	t.Run("after the request", func(t *testing.T) {
-		r := newRig(t, Config{})
+		r := newRig(t, conns.Config{})
 		s := r.openSSL("-tls1_2", "-msg")
 		s.exchange(r, ok, func() { renegotiate(s) })
 		s.exchange(r, ok, func() {})
@@ -120,7 +122,7 @@ func TestOpenSSLRenegotiation(t *testing.T) {
 		}
 	})
 	t.Run("while idle", func(t *testing.T) {
-		r := newRig(t, Config{})
+		r := newRig(t, conns.Config{})
 		s := r.openSSL("-tls1_2", "-msg")
 		s.exchange(r, ok, func() {})
 		renegotiate(s)
@@ -129,7 +131,7 @@ func TestOpenSSLRenegotiation(t *testing.T) {
 }
 
 func TestOpenSSLKeyUpdate(t *testing.T) {
-	r := newRig(t, Config{})
+	r := newRig(t, conns.Config{})
 	s := r.openSSL("-tls1_3", "-msg")
 	s.exchange(r, ok, func() {
 		s.enter("K\n")
@@ -139,6 +141,6 @@ func TestOpenSSLKeyUpdate(t *testing.T) {
 }
 
 func TestOpenSSLWithOnlyHTTP2(t *testing.T) {
-	r := newRig(t, Config{})
+	r := newRig(t, conns.Config{})
 	expectFault(t, r.post(r.openSSL("-alpn", "h2").url), model.FaultProtocol, "only HTTP/2")
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"hooklane/internal/model"
+
+	"hooklane/dataplane/conns"
 )
 
 func TestAServerThatClosesAsTheNextRequestStarts(t *testing.T) {
@@ -19,7 +21,7 @@ func TestAServerThatClosesAsTheNextRequestStarts(t *testing.T) {
 		"408":          func(p *peer) { p.say(withBody("408 Request Timeout", "Connection: close\r\n", "")) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			bothSchemes(t, Config{}, func(t *testing.T, r *rig, secure *tls.Config) {
+			bothSchemes(t, conns.Config{}, func(t *testing.T, r *rig, secure *tls.Config) {
 				s := r.serve(secure, func(p *peer) {
 					if p.asked() && p.number < 3 {
 						p.say(ok)
@@ -44,7 +46,7 @@ func TestAServerThatClosesAsTheNextRequestStarts(t *testing.T) {
 }
 
 func TestNoResendOnceAResponseHasBegun(t *testing.T) {
-	bothSchemes(t, Config{}, func(t *testing.T, r *rig, secure *tls.Config) {
+	bothSchemes(t, conns.Config{}, func(t *testing.T, r *rig, secure *tls.Config) {
 		s := r.serve(secure, func(p *peer) {
 			for _, response := range []string{ok, "HTTP/1.1 2"} {
 				p.asked()
@@ -60,7 +62,7 @@ func TestNoResendOnceAResponseHasBegun(t *testing.T) {
 func TestAnAnswerBeforeTheBodyIsRead(t *testing.T) {
 	for name, then := range map[string]func(*peer){"close": func(*peer) {}, "reset": (*peer).reset, "stay": (*peer).hang} {
 		t.Run(name, func(t *testing.T) {
-			bothSchemes(t, Config{}, func(t *testing.T, r *rig, secure *tls.Config) {
+			bothSchemes(t, conns.Config{}, func(t *testing.T, r *rig, secure *tls.Config) {
 				s := r.serve(secure, func(p *peer) {
 					if _, err := http.ReadRequest(p.in); err == nil {
 						p.say(withBody("413 Too Large", "", "no"))
@@ -89,7 +91,8 @@ func TestAnEndlessResponseKeepsItsVerdict(t *testing.T) {
 		}
 	}
 	const chunked = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
-	bothSchemes(t, Config{BodyTimeout: 50 * time.Millisecond}, func(t *testing.T, r *rig, secure *tls.Config) {
+	bothSchemes(t, conns.Config{}, func(t *testing.T, r *rig, secure *tls.Config) {
+		r.cfg.BodyTimeout = 50 * time.Millisecond
 		for _, script := range []func(*peer){
 			drip(chunked, "1\r\nx\r\n", 10*time.Millisecond),
 			drip(chunked, "400\r\n"+strings.Repeat("x", 0x400)+"\r\n", 0),
@@ -104,7 +107,7 @@ func TestAnEndlessResponseKeepsItsVerdict(t *testing.T) {
 }
 
 func TestTimeouts(t *testing.T) {
-	bothSchemes(t, Config{}, func(t *testing.T, r *rig, secure *tls.Config) {
+	bothSchemes(t, conns.Config{}, func(t *testing.T, r *rig, secure *tls.Config) {
 		for _, last := range []string{"", "HTTP/1.1 2", "HTTP/1.1 100 Continue\r\n\r\n"} {
 			s := r.serve(secure, func(p *peer) {
 				p.asked()
@@ -125,7 +128,7 @@ func TestTimeouts(t *testing.T) {
 }
 
 func TestAnEarlierDeadlineDoesNotEndALaterAttempt(t *testing.T) {
-	r := newRig(t, Config{IdleTimeout: 200 * time.Millisecond})
+	r := newRig(t, conns.Config{IdleTimeout: 200 * time.Millisecond})
 	s := r.serve(nil, func(p *peer) {
 		for pause := time.Duration(0); p.asked(); pause = 400 * time.Millisecond {
 			time.Sleep(pause)
@@ -137,7 +140,7 @@ func TestAnEarlierDeadlineDoesNotEndALaterAttempt(t *testing.T) {
 }
 
 func TestAPeerThatDoesNotRead(t *testing.T) {
-	bothSchemes(t, Config{}, func(t *testing.T, r *rig, secure *tls.Config) {
+	bothSchemes(t, conns.Config{}, func(t *testing.T, r *rig, secure *tls.Config) {
 		resume, body := make(chan struct{}), make([]byte, 32<<20)
 		s := r.serve(secure, func(p *peer) {
 			p.asked()
@@ -152,10 +155,13 @@ func TestAPeerThatDoesNotRead(t *testing.T) {
 		expectFault(t, r.start(r.target(s.url, 200*time.Millisecond), body).next(t), model.FaultTimeout, "no response")
 
 		r.expect(s.url, 200)
+		idle := r.pool.Take(&r.target(s.url, 0).route)
+		idle.Release(time.Now())
+		socket := &idle.Owner.(*conn).socket
 		before := heapBytes()
 		done := r.start(r.target(s.url, 2*testTimeout), body) // if this blocked, nothing would resume the server
 		eventually(t, "the write is stuck", func() bool {
-			return r.anyConn(func(c *conn) bool { return c.socket.poll.IsActive() && !c.socket.healthy() })
+			return socket.poll.IsActive() && !socket.healthy()
 		})
 		if grown := heapBytes() - before; grown > 4<<20 {
 			t.Errorf("a stuck write holds %d bytes", grown)
@@ -177,7 +183,7 @@ func TestFloods(t *testing.T) {
 		}
 		t.Errorf("a flood of %.20q was never cut off", unit)
 	}
-	bothSchemes(t, Config{}, func(t *testing.T, r *rig, secure *tls.Config) {
+	bothSchemes(t, conns.Config{}, func(t *testing.T, r *rig, secure *tls.Config) {
 		s := r.serve(secure, func(p *peer) {
 			p.asked()
 			flood(p, "HTTP/1.1 100 Continue\r\n\r\n")
@@ -196,7 +202,7 @@ func TestFloods(t *testing.T) {
 		eventually(t, "the idle connection is closed", func() bool { return r.openConns() == 0 })
 	})
 	t.Run("handshake", func(t *testing.T) {
-		r := newRig(t, Config{})
+		r := newRig(t, conns.Config{})
 		s := r.serve(nil, func(p *peer) {
 			// A ServerHello that claims 64 KB, and comes one byte to a record.
 			p.say("\x16\x03\x03\x00\x04\x02\x00\xff\xff")

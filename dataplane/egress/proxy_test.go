@@ -21,6 +21,8 @@ import (
 	"hooklane/internal/testutil/cutproxy"
 	"hooklane/internal/testutil/dnstest"
 	"hooklane/resolver"
+
+	"hooklane/dataplane/conns"
 )
 
 type proxySetup struct {
@@ -63,7 +65,7 @@ func startProxy(t testing.TB, setup proxySetup) dial.Proxy {
 }
 
 func behind(t testing.TB, proxies ...dial.Proxy) *rig {
-	return newRig(t, Config{Dial: dial.Config{Proxies: proxies}})
+	return newRig(t, conns.Config{Dial: dial.Config{Proxies: proxies}})
 }
 
 func bothProxies(t *testing.T, test func(*testing.T, dial.Proxy)) {
@@ -74,7 +76,7 @@ func bothProxies(t *testing.T, test func(*testing.T, dial.Proxy)) {
 
 func TestThroughAProxy(t *testing.T) {
 	bothProxies(t, func(t *testing.T, p dial.Proxy) {
-		bothSchemes(t, Config{Dial: dial.Config{Proxies: []dial.Proxy{p}}}, func(t *testing.T, r *rig, secure *tls.Config) {
+		bothSchemes(t, conns.Config{Dial: dial.Config{Proxies: []dial.Proxy{p}}}, func(t *testing.T, r *rig, secure *tls.Config) {
 			s := r.serve(secure, func(p *peer) {
 				for req, body := p.request(); req != nil; req, body = p.request() {
 					p.say("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n", fmt.Sprintf("8\r\n%08d\r\n", len(body)), "0\r\n\r\n")
@@ -124,7 +126,7 @@ func otherProxy(r *rig, answer string) (_ dial.Proxy, asked *atomic.Pointer[http
 }
 
 func TestAProxyIsToldOnlyApprovedAddresses(t *testing.T) {
-	p, asked := otherProxy(newRig(t, Config{}), "HTTP/1.1 502 Bad Gateway\r\n\r\n")
+	p, asked := otherProxy(newRig(t, conns.Config{}), "HTTP/1.1 502 Bad Gateway\r\n\r\n")
 	r := behind(t, p)
 	r.point("inside.example", "127.0.0.2")
 	if expectFault(t, r.post("https://inside.example"), model.FaultBlocked, "not allowed"); asked.Load() != nil {
@@ -136,7 +138,7 @@ func TestAProxyIsToldOnlyApprovedAddresses(t *testing.T) {
 }
 
 func TestAProxysFaultIsOursAndTheNextOneTakesOver(t *testing.T) {
-	others := newRig(t, Config{})
+	others := newRig(t, conns.Config{})
 	var user proxy.User
 	if err := user.UnmarshalText([]byte("node:right")); err != nil {
 		t.Fatal(err)
@@ -168,7 +170,7 @@ func TestAProxysFaultIsOursAndTheNextOneTakesOver(t *testing.T) {
 
 func TestAFrozenProxyIsPassedOver(t *testing.T) {
 	t.Parallel()
-	frozen, _ := otherProxy(newRig(t, Config{}), "")
+	frozen, _ := otherProxy(newRig(t, conns.Config{}), "")
 	r := behind(t, startProxy(t, proxySetup{}), frozen) // the second has the first turn
 	s := r.serve(nil, always(withBody("200 OK", "Connection: close\r\n", "")))
 	if got := r.start(r.target(s.url, 300*time.Millisecond), nil).next(t); !got.LocalFault {
@@ -186,7 +188,7 @@ func TestAFrozenProxyIsPassedOver(t *testing.T) {
 }
 
 func TestAProxyWithNoRouteIsPassedOver(t *testing.T) {
-	lost, _ := otherProxy(newRig(t, Config{}), "HTTP/1.1 502 No\r\nProxy-Status: hooklane; error=destination_ip_unroutable\r\n\r\n")
+	lost, _ := otherProxy(newRig(t, conns.Config{}), "HTTP/1.1 502 No\r\nProxy-Status: hooklane; error=destination_ip_unroutable\r\n\r\n")
 	r := behind(t, lost, startProxy(t, proxySetup{}))
 	s := r.serve(nil, always(withBody("200 OK", "Connection: close\r\n", "")))
 	r.expect(s.url, 200)
@@ -215,7 +217,7 @@ func TestAProxyThatDiesUnderARequestAndComesBack(t *testing.T) {
 		eventually(t, "the proxy counts as up", func() bool {
 			r.expect(r.serve(nil, always(ok)).url, 200)
 			var page strings.Builder
-			r.cfg.Metrics.WritePrometheus(&page)
+			r.metrics.WritePrometheus(&page)
 			time.Sleep(100 * time.Millisecond)
 			return strings.Contains(page.String(), fmt.Sprintf("hooklane_egress_proxy_up{proxy=%q} 1", p.Address))
 		})

@@ -3,11 +3,14 @@ package egress
 import (
 	"bufio"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"sync"
 
 	"hooklane/internal/model"
+
+	"hooklane/dataplane/conns"
 )
 
 const (
@@ -17,18 +20,18 @@ const (
 )
 
 // errTimedOutIdle stands for a 408 on a kept-alive connection, which is how some
-// servers say that they are closing it.
-var errTimedOutIdle = errors.New("the server timed out an idle connection")
+// servers say that they are closing it. It counts as a hang-up.
+var errTimedOutIdle = fmt.Errorf("the server timed out an idle connection: %w", io.EOF)
 
-// reader reads responses for the length of one callback. Between them a
-// connection holds no buffer of ours.
+// reader reads responses for the length of one callback. Between callbacks a
+// connection holds no read buffer beside netpoll's.
 type reader struct {
 	conn      *conn
 	buf       *bufio.Reader // over the reader itself
 	left      int           // bytes that may yet be read
 	mayBlock  bool          // a response has begun, so wait for the rest of it
 	hasStatus bool          // its status is known, so do not wait long
-	snippet   [maxTextBytes]byte
+	snippet   [conns.MaxTextBytes]byte
 }
 
 var readers = sync.Pool{New: func() any {
@@ -74,7 +77,8 @@ func (r *reader) run() error {
 			c.finish(r.readFinal(status))
 			return nil
 		}
-		if c.interims++; c.interims > maxInterims {
+		c.interims++
+		if c.interims > maxInterims {
 			return c.overrun()
 		}
 		if _, err := http.ReadResponse(r.buf, nil); err != nil { //nolint:bodyclose // an interim response has no body
@@ -94,13 +98,13 @@ func (r *reader) hasInput() (bool, error) {
 }
 
 // readFinal reads the response whose status line is next. Whatever is wrong with
-// the rest costs the connection, never the verdict.
+// the rest costs the connection, never the status.
 func (r *reader) readFinal(status int) (result model.Result, reusable bool) {
 	r.hasStatus = true
 	result.StatusCode = status
 	arrived, _ := r.buf.Peek(r.buf.Buffered())
 	if body, ok := parseSimpleSuccess(arrived); ok {
-		result.Snippet = Text(string(body))
+		result.Snippet = conns.Text(string(body))
 		r.buf.Reset(r)
 		return result, r.nothingLeftOver()
 	}
@@ -129,7 +133,8 @@ func (r *reader) readBody(resp *http.Response) (start []byte, complete bool) {
 	var n int
 	for n < len(r.snippet) {
 		m, err := resp.Body.Read(r.snippet[n:])
-		if n += m; err != nil {
+		n += m
+		if err != nil {
 			return r.snippet[:n], errors.Is(err, io.EOF)
 		}
 	}
@@ -145,14 +150,14 @@ func (r *reader) Read(p []byte) (int, error) {
 	c := r.conn
 	for r.left > 0 {
 		c.reading.Lock()
-		n, err := c.stream.Read(p[:min(len(p), r.left)])
-		c.socket.renegotiating.Store(false)
+		n, err := c.Read(p[:min(len(p), r.left)])
+		c.Renegotiating.Store(false)
 		c.reading.Unlock()
 		if n > 0 {
 			r.left -= n
 			return n, nil // a lasting error comes again
 		}
-		if errors.Is(err, errOverrun) {
+		if errors.Is(err, conns.ErrOverrun) {
 			break
 		}
 		if !r.mayBlock || !errors.Is(err, wouldBlock{}) {
@@ -168,6 +173,6 @@ func (r *reader) Read(p []byte) (int, error) {
 
 func (c *conn) overrun() error {
 	c.overran = true
-	c.client.count.overruns.Inc()
-	return errOverrun
+	c.client.pool.Overruns.Inc()
+	return conns.ErrOverrun
 }

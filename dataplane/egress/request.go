@@ -17,42 +17,37 @@ import (
 	"hooklane/dataplane/sign"
 	"hooklane/internal/model"
 	"hooklane/resolver"
-)
 
-// origin is what connections are shared by. It holds the name, not the address:
-// two names on one address may have their own certificates.
-type origin struct {
-	host     string
-	identity string // the key of an identity
-	port     uint16
-	tls      bool
-}
+	"hooklane/dataplane/conns"
+)
 
 // Target is where and how to send to one revision of an endpoint.
 type Target struct {
-	origin   origin
-	identity *identity
-	head     string // the lines that every request starts with
-	signer   *sign.Signer
-	tokens   *tokens // nil without OAuth 2
-	timeout  time.Duration
+	route   conns.Route
+	head    string // the lines that every request starts with
+	signer  *sign.Signer
+	tokens  *tokenSource // nil without OAuth 2
+	timeout time.Duration
 }
 
 // Host returns the name or address in the target's URL.
-func (t *Target) Host() string { return t.origin.host }
+func (t *Target) Host() string { return t.route.Host }
 
 // ErrURL marks a target whose URL this node does not allow.
-var ErrURL = errors.New("url")
+var ErrURL = conns.ErrURL
 
 // Prepare does once what all of an endpoint's requests share. A timeout of zero
 // means 15 s. The error quotes no credential, and neither the URL's path nor its query.
 func (c *Client) Prepare(t model.Target, timeout time.Duration) (*Target, error) {
-	url, err := c.ParseURL(t.URL)
+	url, err := c.pool.ParseURL(t.URL)
 	if err != nil {
 		return nil, err
 	}
-	target := &Target{identity: c.identityOf(t), timeout: cmp.Or(timeout, DefaultTimeout)}
-	target.origin = origin{url.Host, target.identity.key, url.Port, url.TLS}
+	identity, err := c.pool.Identity(t)
+	if err != nil {
+		return nil, err
+	}
+	target := &Target{route: identity.Route(url, alpnHTTP1), timeout: cmp.Or(timeout, conns.DefaultTimeout)}
 	if target.signer, err = sign.New(t.Signing); err != nil {
 		return nil, err
 	}
@@ -62,24 +57,16 @@ func (c *Client) Prepare(t model.Target, timeout time.Duration) (*Target, error)
 	switch t.Auth.Type {
 	case "", model.AuthBasic:
 	case model.AuthOAuth2:
-		target.tokens, err = c.newTokens(t.Auth, target)
+		target.tokens, err = c.newTokenSource(t.Auth, identity, target.timeout)
 	default:
 		err = fmt.Errorf("auth %q is not known to this version of Hooklane", t.Auth.Type)
 	}
 	return target, err
 }
 
-// ParseURL holds a URL to this node's rules. Its error wraps ErrURL.
-func (c *Client) ParseURL(raw string) (resolver.URL, error) {
-	url, err := resolver.ParseURL(raw, c.cfg.AllowHTTP)
-	if err != nil {
-		return url, fmt.Errorf("%w %w", ErrURL, err)
-	}
-	return url, nil
-}
-
 func (c *Client) headOf(t model.Target, url resolver.URL) (string, error) {
-	head := fmt.Appendf(nil, "%s %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: %s\r\n", cmp.Or(t.Method, http.MethodPost), url.Target, url.Authority(), c.cfg.UserAgent)
+	head := fmt.Appendf(nil, "%s %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: %s\r\n",
+		cmp.Or(t.Method, http.MethodPost), url.Target, url.Authority(), c.cfg.UserAgent)
 	for _, name := range slices.Sorted(maps.Keys(t.Headers)) {
 		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(t.Headers[name]) {
 			return "", errors.New("a header is not valid")
@@ -87,7 +74,8 @@ func (c *Client) headOf(t model.Target, url resolver.URL) (string, error) {
 		head = fmt.Appendf(head, "%s: %s\r\n", name, t.Headers[name])
 	}
 	if t.Auth.Type == model.AuthBasic {
-		head = fmt.Appendf(head, "Authorization: Basic %s\r\n", base64.StdEncoding.EncodeToString([]byte(t.Auth.Username+":"+t.Auth.Password)))
+		login := base64.StdEncoding.EncodeToString([]byte(t.Auth.Username + ":" + t.Auth.Password))
+		head = fmt.Appendf(head, "Authorization: Basic %s\r\n", login)
 	}
 	return string(head), nil
 }
@@ -97,9 +85,9 @@ type Request struct {
 	Target      *Target
 	EventID     string
 	Attempt     int    // from 1
-	Tenant      string // whose turn it uses, if it must wait to shake hands
+	Tenant      string // whose turn it uses, if it must wait for a TLS handshake
 	ContentType string // empty means application/json
-	Notice      string // of deprecation, if there is one
+	Notice      string // a deprecation notice, if there is one
 	Body        []byte // must never change, since a write may outlast the report
 	// Abort, if set, ends the request early when it ends.
 	Abort context.Context
@@ -108,7 +96,8 @@ type Request struct {
 }
 
 func (r *Request) fitsHeaders() bool {
-	return httpguts.ValidHeaderFieldValue(r.EventID) && httpguts.ValidHeaderFieldValue(r.ContentType) && httpguts.ValidHeaderFieldValue(r.Notice)
+	valid := httpguts.ValidHeaderFieldValue
+	return valid(r.EventID) && valid(r.ContentType) && valid(r.Notice)
 }
 
 // appendHead signs the request and appends all that comes before its body.

@@ -15,6 +15,8 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"hooklane/internal/model"
+
+	"hooklane/dataplane/conns"
 )
 
 type received struct {
@@ -37,7 +39,8 @@ func record(to chan<- received) func(*peer) {
 }
 
 func TestRequestsArriveSignedAndUnchanged(t *testing.T) {
-	bothSchemes(t, Config{UserAgent: "Hooklane/7"}, func(t *testing.T, r *rig, secure *tls.Config) {
+	bothSchemes(t, conns.Config{}, func(t *testing.T, r *rig, secure *tls.Config) {
+		r.Client = must(New(r.pool, Config{UserAgent: "Hooklane/7"}))
 		requests, done := make(chan received, 1), make(results, 1)
 		s := r.serve(secure, record(requests))
 		target := r.target(s.url, 2*testTimeout)
@@ -73,7 +76,7 @@ func TestRequestsArriveSignedAndUnchanged(t *testing.T) {
 }
 
 func TestURLsOnTheWire(t *testing.T) {
-	r, requests := newRig(t, Config{}), make(chan received, 1)
+	r, requests := newRig(t, conns.Config{}), make(chan received, 1)
 	s := r.serve(r.secure(), record(requests))
 	port := fmt.Sprint(":", s.port)
 	for _, c := range []struct{ url, name, host, target string }{
@@ -84,7 +87,7 @@ func TestURLsOnTheWire(t *testing.T) {
 		{"https://127.0.0.1" + port, "", "127.0.0.1" + port, "/"},
 	} {
 		target := r.target(c.url, 2*testTimeout)
-		target.origin.port = uint16(s.port) // a test cannot listen on 443
+		target.route.Port = uint16(s.port) // a test cannot listen on 443
 		if result := r.start(target, nil).next(t); !result.Delivered() {
 			t.Fatalf("%s: %+v", c.url, result)
 		}
@@ -98,8 +101,7 @@ func TestURLsOnTheWire(t *testing.T) {
 }
 
 func TestPrepareRefuses(t *testing.T) {
-	r := newRig(t, Config{})
-	r.cfg.AllowHTTP = false
+	r := newStrictRig(t, conns.Config{})
 	for url, says := range map[string]string{
 		"https://svc:s3cr3t@hooks.example/":      "auth",
 		"http://hooks.example/s3cr3t":            "https",
@@ -122,7 +124,7 @@ func TestPrepareRefuses(t *testing.T) {
 }
 
 func TestNothingCanAddAHeader(t *testing.T) {
-	r, done := newRig(t, Config{}), make(results, 1)
+	r, done := newRig(t, conns.Config{}), make(results, 1)
 	s := r.serve(nil, always(ok))
 	target := r.target(s.url, 0)
 	for _, req := range []Request{{Target: target, EventID: "e\r\nA: b"}, {Target: target, EventID: "e", ContentType: "a/b\nA: b"}} {
@@ -130,7 +132,7 @@ func TestNothingCanAddAHeader(t *testing.T) {
 		expectFault(t, done.next(t), model.FaultProtocol, "control character")
 	}
 	s.expectConns(t, 0)
-	if _, err := New(Config{Dial: r.cfg.Dial, UserAgent: "x\r\nA: b"}); err == nil {
+	if _, err := New(r.pool, Config{UserAgent: "x\r\nA: b"}); err == nil {
 		t.Error("the user agent was accepted")
 	}
 }

@@ -3,8 +3,10 @@ package egress
 import (
 	"bufio"
 	"bytes"
+	"crypto/tls"
 	"errors"
 	"math"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
@@ -12,10 +14,11 @@ import (
 	"unicode/utf8"
 
 	"hooklane/internal/model"
-)
 
-// maxTextBytes limits each text that is kept of what a peer sent.
-const maxTextBytes = 1 << 10
+	"golang.org/x/net/http/httpguts"
+
+	"hooklane/dataplane/conns"
+)
 
 var (
 	errNotHTTP  = errors.New("not an HTTP/1 response")
@@ -26,17 +29,17 @@ var (
 // peekStatus returns the status of the response that is next in buf. It waits
 // for no more once the bytes that it has cannot start one.
 func peekStatus(buf *bufio.Reader) (int, error) {
-	const form = "HTTP/1.# ### " // # is a digit; the line may end in place of the last space
+	const pattern = "HTTP/1.# ### " // # is a digit; the line may end in place of the last space
 	var status int
-	for i := range len(form) {
+	for i := range len(pattern) {
 		line, err := buf.Peek(i + 1)
 		if err != nil {
 			return 0, err
 		}
 		switch b := line[i]; {
-		case form[i] == '#' && '0' <= b && b <= '9':
+		case pattern[i] == '#' && '0' <= b && b <= '9':
 			status = (status*10 + int(b-'0')) % 1000 // the version's digit falls off
-		case form[i] != '#' && b == form[i], i == len(form)-1 && (b == '\r' || b == '\n'):
+		case pattern[i] != '#' && b == pattern[i], i == len(pattern)-1 && (b == '\r' || b == '\n'):
 		default:
 			line, _ = buf.Peek(buf.Buffered())
 			return 0, otherProtocol(line)
@@ -59,11 +62,56 @@ func otherProtocol(start []byte) error {
 	}
 }
 
+// parseSimpleSuccess returns the body if response is exactly one plain success: HTTP/1.1, a 2xx, kept alive, with a
+// short body of a stated length. Nearly all responses are, and net/http would allocate a map of their headers for
+// nothing. Anything else is left for net/http to parse. peekStatus must have passed.
+func parseSimpleSuccess(response []byte) (body []byte, ok bool) {
+	if !bytes.HasPrefix(response, []byte("HTTP/1.1 2")) {
+		return nil, false
+	}
+	noContent := bytes.HasPrefix(response, []byte("HTTP/1.1 204"))
+	length := -1
+	_, rest, _ := bytes.Cut(response, []byte("\n"))
+	for {
+		line, after, found := bytes.Cut(rest, []byte("\n"))
+		line, crlf := bytes.CutSuffix(line, []byte("\r"))
+		rest = after
+		if !found || !crlf {
+			return nil, false
+		}
+		if len(line) == 0 {
+			break
+		}
+		name, value, found := bytes.Cut(line, []byte(":"))
+		value = bytes.Trim(value, " ")
+		switch {
+		case !found, len(name) == 0, !httpguts.IsTokenRune(rune(name[0])), // a folded line too
+			equalFold(name, "transfer-encoding"), equalFold(name, "content-encoding"),
+			equalFold(name, "connection") && !equalFold(value, "keep-alive"):
+			return nil, false
+		case equalFold(name, "content-length"):
+			n, err := strconv.ParseUint(string(value), 10, 16)
+			if err != nil || length >= 0 {
+				return nil, false
+			}
+			length = int(n)
+		}
+	}
+	if noContent {
+		return nil, len(rest) == 0
+	}
+	return rest, len(rest) == length && length < conns.MaxTextBytes
+}
+
+func equalFold(b []byte, name string) bool {
+	return len(b) == len(name) && bytes.EqualFold(b, []byte(name))
+}
+
 // addDetails adds to a result what is worth keeping of the headers and the body.
 func addDetails(r *model.Result, h http.Header, body []byte) {
 	switch {
 	case r.StatusCode/100 == 3:
-		r.Location = Text(h.Get("Location"))
+		r.Location = conns.Text(h.Get("Location"))
 		r.Message = "redirects are not followed: set the endpoint's URL to the final address"
 	case r.StatusCode == http.StatusTooManyRequests || r.StatusCode == http.StatusServiceUnavailable:
 		r.RetryAfter = RetryAfter(h, time.Now())
@@ -72,13 +120,13 @@ func addDetails(r *model.Result, h http.Header, body []byte) {
 		return
 	}
 	if coding := h.Get("Content-Encoding"); coding != "" && !utf8.Valid(dropCutRune(body)) {
-		r.Snippet = Text("(a body encoded as " + coding + ")")
+		r.Snippet = conns.Text("(a body encoded as " + coding + ")")
 		return
 	}
-	if len(body) == maxTextBytes {
+	if len(body) == conns.MaxTextBytes {
 		body = dropCutRune(body)
 	}
-	r.Snippet = Text(string(body))
+	r.Snippet = conns.Text(string(body))
 }
 
 // RetryAfter returns the wait that the receiver asked for, rounded up to a
@@ -97,16 +145,6 @@ func RetryAfter(h http.Header, now time.Time) time.Duration {
 	return time.Duration(max(0, min(math.Ceil(seconds), model.MaxRetryAfter.Seconds()))) * time.Second
 }
 
-// Text makes what a peer sent fit to store: valid UTF-8, without NUL, and short.
-func Text(s string) string {
-	const unknown = string(utf8.RuneError)
-	s = strings.ReplaceAll(strings.ToValidUTF8(s, unknown), "\x00", unknown)
-	if len(s) > maxTextBytes {
-		return string(dropCutRune([]byte(s[:maxTextBytes])))
-	}
-	return s
-}
-
 // dropCutRune removes an incomplete character from the end of b.
 func dropCutRune(b []byte) []byte {
 	for i := max(0, len(b)-utf8.UTFMax+1); i < len(b); i++ {
@@ -115,4 +153,23 @@ func dropCutRune(b []byte) []byte {
 		}
 	}
 	return b
+}
+
+// responseFailure explains a connection that ended before a status line.
+func responseFailure(from *conns.Route, err error) model.Result {
+	_, alert := errors.AsType[*net.OpError](err)
+	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
+	switch {
+	case conns.HungUp(err):
+		return conns.Failure(model.FaultReset, conns.NoResponse)
+	case alert || badCertificate:
+		return from.TLSFailure(err)
+	case errors.Is(err, errHTTP2):
+		return conns.Failure(model.FaultProtocol, conns.OnlyHTTP2)
+	case errors.Is(err, errTLSAlert):
+		return conns.Failure(model.FaultProtocol, "port %d expects TLS: start the URL with https://", from.Port)
+	case errors.Is(err, conns.ErrOverrun):
+		return conns.Failure(model.FaultProtocol, "the server sent too much without a final status")
+	}
+	return conns.Failure(model.FaultProtocol, "the response is not HTTP/1.1: check that port %d is a web server's", from.Port)
 }

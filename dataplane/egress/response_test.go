@@ -14,6 +14,8 @@ import (
 	"unicode/utf8"
 
 	"hooklane/internal/model"
+
+	"hooklane/dataplane/conns"
 )
 
 func withBody(status, headers, body string) string {
@@ -31,7 +33,7 @@ func gzipped(s string) string {
 func TestResponses(t *testing.T) {
 	const chunked = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n3;a=b\r\nhel\r\n2\r\nlo\r\n0\r\nSum: 1\r\n\r\n"
 	header := func(size int) string { return "Pad: " + strings.Repeat("x", size) + "\r\n" }
-	kilobyte := strings.Repeat("a", maxTextBytes)
+	kilobyte := strings.Repeat("a", conns.MaxTextBytes)
 	one := func(s string) []string { return []string{s} }
 	cases := map[string]struct {
 		parts   []string
@@ -63,7 +65,7 @@ func TestResponses(t *testing.T) {
 	}
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
-			bothSchemes(t, Config{}, func(t *testing.T, r *rig, secure *tls.Config) {
+			bothSchemes(t, conns.Config{}, func(t *testing.T, r *rig, secure *tls.Config) {
 				s := r.serve(secure, always(c.parts...))
 				for range 2 {
 					if got := r.expect(s.url, c.status).Snippet; got != c.snippet {
@@ -77,7 +79,7 @@ func TestResponses(t *testing.T) {
 }
 
 func TestHTTP10ThatClosesLater(t *testing.T) {
-	bothSchemes(t, Config{}, func(t *testing.T, r *rig, secure *tls.Config) {
+	bothSchemes(t, conns.Config{}, func(t *testing.T, r *rig, secure *tls.Config) {
 		for _, length := range []string{"", "Content-Length: 2\r\n"} {
 			s := r.serve(secure, func(p *peer) {
 				p.asked()
@@ -90,7 +92,7 @@ func TestHTTP10ThatClosesLater(t *testing.T) {
 				}
 			}
 		}
-		if n := r.count.resends.Get(); n != 0 {
+		if n := r.resends.Get(); n != 0 {
 			t.Errorf("%d requests went to a connection that was about to close", n)
 		}
 	})
@@ -98,7 +100,7 @@ func TestHTTP10ThatClosesLater(t *testing.T) {
 
 func TestInterimResponses(t *testing.T) {
 	parts := []string{"HTTP/1.1 100 Continue\r\n\r\n", "HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n", ok}
-	bothSchemes(t, Config{}, func(t *testing.T, r *rig, secure *tls.Config) {
+	bothSchemes(t, conns.Config{}, func(t *testing.T, r *rig, secure *tls.Config) {
 		for _, writes := range [][]string{parts, {strings.Join(parts, "")}} {
 			s := r.serve(secure, func(p *peer) {
 				p.asked()
@@ -113,7 +115,7 @@ func TestInterimResponses(t *testing.T) {
 }
 
 func TestRedirectsAreNotFollowed(t *testing.T) {
-	r := newRig(t, Config{})
+	r := newRig(t, conns.Config{})
 	elsewhere := r.serve(nil, always(ok))
 	for _, status := range []int{301, 302, 307, 308} {
 		s := r.serve(nil, always(withBody(fmt.Sprint(status), "Location: "+elsewhere.url+"/\xe9\r\n", "")))
@@ -126,7 +128,7 @@ func TestRedirectsAreNotFollowed(t *testing.T) {
 
 func TestRetryAfter(t *testing.T) {
 	const date = "Date: Mon, 02 Nov 2026 09:15:00 GMT\r\n"
-	r := newRig(t, Config{})
+	r := newRig(t, conns.Config{})
 	ask := func(status int, headers string) time.Duration {
 		return r.expect(r.serve(nil, always(withBody(fmt.Sprint(status), headers, ""))).url, status).RetryAfter
 	}
@@ -151,7 +153,7 @@ func TestRetryAfter(t *testing.T) {
 }
 
 func TestResponsesThatAreNotHTTP(t *testing.T) {
-	r := newRig(t, Config{})
+	r := newRig(t, conns.Config{})
 	for response, says := range map[string]string{
 		"SSH-2.0-OpenSSH_9.2\r\n":              "not HTTP",
 		"HTTP/1.1 2000 OK\r\n\r\n":             "not HTTP",
@@ -193,7 +195,7 @@ func FuzzSkim(f *testing.F) {
 		if _, end := buf.Peek(1); err != nil || end == nil || resp.Close || resp.StatusCode != status || !bytes.Equal(body, want) {
 			t.Errorf("%q: skimmed %q; net/http has %q, %v, %+v", response, body, want, err, resp)
 		}
-		if s := Text(string(response)); !utf8.ValidString(s) || strings.Contains(s, "\x00") || len(s) > maxTextBytes {
+		if s := conns.Text(string(response)); !utf8.ValidString(s) || strings.Contains(s, "\x00") || len(s) > conns.MaxTextBytes {
 			t.Errorf("%q became %q", response, s)
 		}
 	})

@@ -15,12 +15,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/VictoriaMetrics/metrics"
 	"go.uber.org/goleak"
 
 	"hooklane/internal/certs"
 	"hooklane/internal/model"
 	"hooklane/internal/testutil/dnstest"
 	"hooklane/resolver"
+
+	"hooklane/dataplane/conns"
 )
 
 const (
@@ -57,12 +60,20 @@ func eventually(t testing.TB, what string, holds func() bool) {
 type rig struct {
 	*Client
 	t         testing.TB
+	metrics   *metrics.Set
+	resolver  *resolver.Resolver
 	dns       *dnstest.Server
 	authority *certs.Authority
 	intercept atomic.Pointer[func(context.Context, netip.AddrPort) error]
 }
 
-func newRig(t testing.TB, cfg Config) *rig {
+func newRig(t testing.TB, cfg conns.Config) *rig {
+	cfg.AllowHTTP = true
+	return newStrictRig(t, cfg)
+}
+
+// newStrictRig allows plain HTTP only if cfg does.
+func newStrictRig(t testing.TB, cfg conns.Config) *rig {
 	r := &rig{t: t, dns: must(dnstest.Start()), authority: must(certs.NewAuthority())}
 	t.Cleanup(r.dns.Close)
 	r.dns.Set("*", loopback)
@@ -71,21 +82,22 @@ func newRig(t testing.TB, cfg Config) *rig {
 		[]netip.Prefix{netip.MustParsePrefix("127.0.0.2/32")})
 	cfg.Dial.Resolver = must(resolver.New(resolver.Config{Servers: []netip.AddrPort{r.dns.Addr()}, Guard: guard}))
 	t.Cleanup(cfg.Dial.Resolver.Close)
-	cfg.Roots, cfg.AllowHTTP = cmp.Or(cfg.Roots, r.authority.Pool()), true
-	cfg.BodyTimeout, cfg.Dial.Timeout = cmp.Or(cfg.BodyTimeout, testTimeout), cmp.Or(cfg.Dial.Timeout, testTimeout)
+	cfg.Roots, cfg.Metrics = cmp.Or(cfg.Roots, r.authority.Pool()), cmp.Or(cfg.Metrics, metrics.NewSet())
+	cfg.Dial.Timeout = cmp.Or(cfg.Dial.Timeout, testTimeout)
+	r.metrics, r.resolver = cfg.Metrics, cfg.Dial.Resolver
 	cfg.Dial.Intercept = func(ctx context.Context, to netip.AddrPort) error {
 		if intercept := r.intercept.Load(); intercept != nil {
 			return (*intercept)(ctx, to)
 		}
 		return nil
 	}
-	r.Client = must(New(cfg))
-	t.Cleanup(func() { r.Close() })
+	r.Client = must(New(must(conns.New(cfg)), Config{BodyTimeout: testTimeout, Metrics: cfg.Metrics}))
+	t.Cleanup(r.pool.Close)
 	return r
 }
 
 // bothSchemes runs a test over plain HTTP and over TLS.
-func bothSchemes(t *testing.T, cfg Config, test func(t *testing.T, r *rig, secure *tls.Config)) {
+func bothSchemes(t *testing.T, cfg conns.Config, test func(t *testing.T, r *rig, secure *tls.Config)) {
 	t.Run("http", func(t *testing.T) { test(t, newRig(t, cfg), nil) })
 	t.Run("https", func(t *testing.T) {
 		r := newRig(t, cfg)
@@ -137,14 +149,18 @@ func (r *rig) expect(url string, status int) model.Result {
 }
 
 func (r *rig) dials() uint64 {
-	return r.cfg.Metrics.GetOrCreateCounter("hooklane_egress_dials_total").Get()
+	return r.metrics.GetOrCreateCounter("hooklane_egress_dials_total").Get()
 }
 
-func (r *rig) openConns() int {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return len(r.conns)
+func (r *rig) handshakes(kind string) uint64 {
+	return r.metrics.GetOrCreateCounter(`hooklane_egress_handshakes_total{kind="` + kind + `"}`).Get()
 }
+
+func (r *rig) connsIn(state string) int {
+	return int(r.metrics.GetOrCreateGauge(`hooklane_egress_connections{state="`+state+`"}`, nil).Get())
+}
+
+func (r *rig) openConns() int { return r.connsIn("busy") + r.connsIn("idle") }
 
 // server is a receiver whose every byte the test writes.
 type server struct {
@@ -193,7 +209,7 @@ func (r *rig) serveOn(l net.Listener, secure *tls.Config, script func(*peer)) *s
 		}
 	})
 	r.t.Cleanup(func() {
-		r.Close()
+		r.pool.Close()
 		l.Close()
 		close(over)
 		running.Wait()

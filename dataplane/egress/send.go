@@ -10,7 +10,7 @@ const recordBytes = 16 << 10
 
 var writeBuffers = sync.Pool{New: func() any { return new([2 * recordBytes]byte) }}
 
-// send writes a small request on the spot. It leaves to a goroutine one that
+// send writes a small request on the caller's goroutine. It starts a goroutine for a request that
 // takes long to sign and encrypt, or that might wait for a renegotiation.
 func (c *conn) send(req Request, now time.Time) {
 	if len(req.Body) > recordBytes || !c.reading.TryLock() {
@@ -42,7 +42,7 @@ func (c *conn) sendInParts(req Request, now time.Time) {
 func (c *conn) write(p []byte, last bool) {
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	_, err := c.stream.Write(p) // the reading side reports a broken connection
+	_, err := c.Write(p) // the reading side reports a broken connection
 	if last && err == nil {
 		c.unsent.Store(false)
 	}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/cloudwego/netpoll"
 	"golang.org/x/sys/unix"
+
+	"hooklane/dataplane/conns"
 )
 
 const (
@@ -21,11 +23,7 @@ const (
 	// inputBufferBytes fits a usual response. netpoll's default is four times that,
 	// and every connection holds one.
 	inputBufferBytes = 2 << 10
-
-	tlsHandshakeRecord = 22
 )
-
-var errOverrun = errors.New("the server sent more than the limit")
 
 // wouldBlock is the error of a read that would have to wait. crypto/tls survives a
 // temporary error, and keeps the part of a record that it has.
@@ -37,46 +35,31 @@ func (wouldBlock) Temporary() bool { return true }
 
 var startNetpoll = sync.OnceValue(func() error {
 	netpoll.LinkBufferCap = inputBufferBytes
-	// It would log a line for many a peer that resets its connection.
+	// It would log a line for many of the peers that reset their connections.
 	err := netpoll.Configure(netpoll.Config{BufferSize: inputBufferBytes, LoggerOutput: io.Discard})
 	netpoll.Initialize() // now, while there are descriptors for the pollers
 	return err
 })
 
-// wire is the connection under the receiver's TLS: the socket, or a proxy's TLS on top of it.
-type wire struct {
-	net.Conn
-	socket *socket
-}
-
-// Write notices a renegotiation.
-func (w *wire) Write(p []byte) (int, error) {
-	if w.socket.poll != nil && p[0] == tlsHandshakeRecord {
-		w.socket.renegotiating.Store(true)
-	}
-	return w.Conn.Write(p)
-}
-
-// socket is the connection under crypto/tls. Until attach it is the embedded
-// Conn. From then on it is on netpoll, and neither reads nor writes block.
+// socket is a connection's descriptor on netpoll, beneath any TLS. Its reads and writes do not block.
 type socket struct {
-	net.Conn
-	poll netpoll.Connection
-	fd   int
+	net.Conn // the same as poll
+	poll     netpoll.Connection
+	fd       int
 
-	readBytes     int         // toward maxWireBytes
-	renegotiating atomic.Bool // crypto/tls cannot suspend a handshake, so reads must wait
+	readBytes     int          // toward maxWireBytes
+	renegotiating *atomic.Bool // crypto/tls cannot suspend a handshake, so reads must then wait
 
 	mu        sync.Mutex
 	detached  bool      // the descriptor may be someone else's by now
 	unflushed []byte    // what the kernel has yet to take
-	flushing  bool      // a goroutine is working on the backlog
+	flushing  bool      // a goroutine is working on unflushed
 	flushed   sync.Cond // flushing has ended
 }
 
-// attach gives netpoll a duplicate of tcp's descriptor, which keeps TCP_NODELAY.
-func (s *socket) attach(tcp *net.TCPConn) error {
-	raw, err := tcp.SyscallConn()
+// attach gives netpoll a duplicate of the connection's descriptor, which keeps TCP_NODELAY.
+func (s *socket) attach(c *conns.Conn) error {
+	raw, err := c.Dialed.TCP.SyscallConn()
 	if err != nil {
 		return err
 	}
@@ -87,11 +70,11 @@ func (s *socket) attach(tcp *net.TCPConn) error {
 	if s.poll, err = netpoll.NewFDConnection(s.fd); err != nil {
 		return err
 	}
-	s.Conn, s.flushed.L = s.poll, &s.mu
+	s.Conn, s.renegotiating, s.flushed.L = s.poll, &c.Renegotiating, &s.mu
 	return nil
 }
 
-// SetWriteDeadline does nothing. crypto/tls calls it when it says goodbye, and a
+// SetWriteDeadline does nothing. crypto/tls calls it when it sends close_notify, and a
 // netpoll timeout panics on a connection that has no remote address.
 func (s *socket) SetWriteDeadline(time.Time) error { return nil }
 
@@ -102,18 +85,15 @@ func (s *socket) detach() {
 	s.detached = true
 }
 
-// Read returns what has arrived, or drained.
+// Read returns what has arrived, or wouldBlock.
 func (s *socket) Read(p []byte) (int, error) {
-	if s.poll == nil {
-		return s.Conn.Read(p)
-	}
 	if s.renegotiating.Load() {
 		s.awaitInput()
 	}
 	active := s.poll.IsActive() // first, since the last bytes arrive before the close
 	switch arrived := s.poll.Reader().Len(); {
 	case s.readBytes >= maxWireBytes:
-		return 0, errOverrun
+		return 0, conns.ErrOverrun
 	case arrived == 0 && active:
 		return 0, wouldBlock{}
 	case arrived == 0:
@@ -133,9 +113,6 @@ func (s *socket) awaitInput() {
 // fail: a broken connection shows on the reading side, after whatever the peer
 // had to say, so that a 413 is not mistaken for a broken pipe.
 func (s *socket) Write(p []byte) (int, error) {
-	if s.poll == nil {
-		return s.Conn.Write(p)
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
@@ -167,7 +144,7 @@ func (s *socket) flush() {
 	s.flushed.Broadcast()
 }
 
-// awaitFlush blocks until the backlog is gone, and reports whether it was sent.
+// awaitFlush blocks until no write is pending, and reports whether everything was sent.
 func (s *socket) awaitFlush() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"hooklane/internal/model"
+
+	"hooklane/dataplane/conns"
 )
 
 // issue signs a certificate with parent, or with itself if parent is nil. A name
@@ -43,7 +45,7 @@ func TestTLSFailuresSayWhatToFix(t *testing.T) {
 		}
 		return cfg
 	}
-	r := newRig(t, Config{Roots: roots})
+	r := newRig(t, conns.Config{Roots: roots})
 	for says, cfg := range map[string]*tls.Config{
 		`"middle" is unknown: serve the full chain`: serving(issue(middle, host, -hour, hour), nil),
 
@@ -73,7 +75,7 @@ func TestTLSFailuresSayWhatToFix(t *testing.T) {
 
 func TestPoolsAndSessionsAreKeyedByName(t *testing.T) {
 	for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
-		r, names := newRig(t, Config{}), []string{"a.example", "b.example"}
+		r, names := newRig(t, conns.Config{}), []string{"a.example", "b.example"}
 		cfg := &tls.Config{MaxVersion: version}
 		for _, name := range names {
 			cfg.Certificates = append(cfg.Certificates, must(r.authority.Issue(name)))
@@ -98,7 +100,7 @@ func TestPoolsAndSessionsAreKeyedByName(t *testing.T) {
 
 func TestHangingPeersHoldNoHandshakeSlot(t *testing.T) {
 	const hanging = 300
-	r, greeted := newRig(t, Config{MaxHandshakes: 1}), make(chan struct{}, hanging)
+	r, greeted := newRig(t, conns.Config{MaxHandshakes: 1}), make(chan struct{}, hanging)
 	stuck := r.serve(nil, func(p *peer) {
 		_, _ = p.in.Peek(1)
 		if p.number%2 == 0 {
@@ -116,16 +118,16 @@ func TestHangingPeersHoldNoHandshakeSlot(t *testing.T) {
 
 func TestWaitingForAHandshakeSlotIsNotTheEndpointsTime(t *testing.T) {
 	const timeout = time.Second
-	r := newRig(t, Config{MaxHandshakes: 1})
+	r := newRig(t, conns.Config{MaxHandshakes: 1})
 	s := r.serve(r.secure(), always(ok))
-	r.cpu.Force("another", 1)
+	r.pool.Handshakes.Force("another", 1)
 	done := r.start(r.target(s.url, timeout), nil)
 	eventually(t, "it has connected", func() bool { return s.accepted.Load() == 1 })
 	time.Sleep(timeout + timeout/5)
 	if len(done) != 0 {
 		t.Error("the handshake did not wait for the slot")
 	}
-	r.cpu.Release("another", 1)
+	r.pool.Handshakes.Release("another", 1)
 	if got := done.next(t); !got.Delivered() || got.Duration > timeout {
 		t.Errorf("%+v", got)
 	}

@@ -7,17 +7,21 @@ import (
 	"hooklane/dataplane/queues"
 	"hooklane/internal/model"
 	"hooklane/resolver"
+
+	"hooklane/dataplane/conns"
 )
 
 // EgressConfig says how a node reaches receivers.
 type EgressConfig struct {
-	Resolver resolver.Config
-	Client   egress.Config // without its resolver, which the node makes
+	Resolver  resolver.Config
+	Conns     conns.Config // without its resolver, which the node makes
+	UserAgent string
 }
 
-// senders are a node's ways out: one for URLs, and one for tenants' queues.
+// senders are a node's clients for webhooks and for tenants' queues, and the connections that they share.
 type senders struct {
 	resolver *resolver.Resolver
+	pool     *conns.Pool
 	http     *egress.Client
 	queues   *queues.Sender
 }
@@ -28,21 +32,26 @@ func (n *Node) openSenders() error {
 	if err != nil {
 		return err
 	}
-	cfg.Client.Dial.Resolver = names
-	client, err := egress.New(cfg.Client)
+	cfg.Conns.Dial.Resolver = names
+	pool, err := conns.New(cfg.Conns)
 	if err != nil {
 		names.Close()
 		return err
 	}
-	n.senders = senders{resolver: names, http: client, queues: queues.New(client, n.cfg.Metrics)}
+	n.senders = senders{resolver: names, pool: pool, queues: queues.New(pool, cfg.UserAgent)}
+	n.senders.http, err = egress.New(pool, egress.Config{UserAgent: cfg.UserAgent, Metrics: n.cfg.Metrics})
+	if err != nil {
+		return errors.Join(err, n.senders.close())
+	}
 	return nil
 }
 
-func (s senders) maxConnections() int { return s.http.MaxConns() }
+func (s senders) maxConnections() int { return s.pool.MaxConns() }
 
 func (s senders) close() error {
-	defer s.resolver.Close()
-	return errors.Join(s.queues.Close(), s.http.Close())
+	s.pool.Close()
+	s.resolver.Close()
+	return nil
 }
 
 var errStranded = errors.New("this node has no address that /v1/egress_ips lists as active or retiring, " +
@@ -50,7 +59,7 @@ var errStranded = errors.New("this node has no address that /v1/egress_ips lists
 
 // applyEgressList limits the node to the source addresses that the operator has published.
 func (n *Node) applyEgressList(list model.EgressIPs) (canSend bool) {
-	canSend = n.senders.http.Publish(list)
+	canSend = n.senders.pool.Publish(list)
 	if canSend {
 		n.cfg.Logger.Info("applied the egress list", "sending", list.Sending())
 	} else {

@@ -9,55 +9,23 @@ import (
 	"strings"
 	"time"
 
-	"hooklane/dataplane/egress"
 	"hooklane/internal/model"
+
+	"hooklane/dataplane/conns"
 )
 
-// queueAttempt is a delivery on its way.
+// queueAttempt is one attempt to put a delivery on a queue.
 type queueAttempt struct {
 	model.Delivery
-	number  int
-	sender  *Sender
-	to      *Target
-	started time.Time
-	ctx     context.Context // ends at the deadline
-	cancel  context.CancelFunc
-	abort   context.Context
-	parent  context.Context // of ctx
+	number int
+	sender *Sender
+	to     *Target
+	clock  conns.Clock
+	ctx    context.Context // ends at an abort or a shutdown, but has no deadline, since the clock's can move
 }
 
-func (a *queueAttempt) deadline() time.Time { return a.started.Add(a.to.timeout) }
-
-// excuse takes a wait on our own limits off the attempt's clock. It replaces ctx.
-func (a *queueAttempt) excuse(waited time.Duration) {
-	a.cancel()
-	a.started = a.started.Add(waited)
-	a.ctx, a.cancel = context.WithDeadline(a.parent, a.deadline())
-}
-
-func (a *queueAttempt) run() model.Result {
-	a.parent = a.sender.ctx
-	if a.abort.Done() != nil {
-		var end context.CancelFunc
-		a.parent, end = context.WithCancel(a.parent)
-		defer end()
-		defer context.AfterFunc(a.abort, end)()
-	}
-	a.ctx, a.cancel = context.WithDeadline(a.parent, a.deadline())
-	r := a.to.service.put(a)
-	a.cancel()
-	if r.StatusCode == 0 && a.sender.ctx.Err() != nil {
-		r = shuttingDown()
-	}
-	return a.finish(r)
-}
-
-func (a *queueAttempt) finish(r model.Result) model.Result {
-	r.Message, r.Snippet = egress.Text(r.Message), egress.Text(r.Snippet)
-	r.StartedAt, r.Duration = a.started, time.Since(a.started)
-	r.NearTimeout = r.StatusCode != 0 && r.Duration > a.to.timeout/5*4
-	return r
-}
+// ended reports whether the attempt has timed out or was cut short.
+func (a *queueAttempt) ended() bool { return a.ctx.Err() != nil || a.clock.Expired() }
 
 // header is a Kafka header, or an attribute of a message.
 type header struct{ name, value string }

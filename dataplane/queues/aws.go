@@ -58,7 +58,7 @@ func (s awsService) call(a *queueAttempt, action awsAction, input any) model.Res
 		if err != nil {
 			return r, err
 		}
-		req.Header = http.Header{"Content-Type": {action.contentType}, "X-Amz-Target": {action.target}, "User-Agent": {a.sender.egress.UserAgent()}}
+		req.Header = http.Header{"Content-Type": {action.contentType}, "X-Amz-Target": {action.target}, "User-Agent": {a.sender.userAgent}}
 		if err := s.signer.SignHTTP(a.ctx, s.credentials, req, hex.EncodeToString(sum[:]), s.name, s.region, time.Now()); err != nil {
 			return r, err
 		}

@@ -13,9 +13,10 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"hooklane/dataplane/egress"
 	"hooklane/internal/model"
 	"hooklane/internal/testutil/awstest"
+
+	"hooklane/dataplane/conns"
 )
 
 var awsKey = model.Credentials{ID: awstest.AccessKeyID, Secret: awstest.SecretAccessKey}
@@ -32,7 +33,7 @@ func TestAgainstMoto(t *testing.T) {
 	moto := awstest.Start(t)
 
 	t.Run("a queue gets the bytes and the headers", func(t *testing.T) {
-		r, queue, d := newRig(t, egress.Config{}), moto.Queue(t, "plain"), delivery("evt_1", awkward)
+		r, queue, d := newRig(t, conns.Config{}), moto.Queue(t, "plain"), delivery("evt_1", awkward)
 		d.Notice, d.Key = "the type is deprecated", "order-1"
 		if got := r.expect(r.target(queueAt(queue)), d, delivered); !strings.HasPrefix(got.Snippet, "MessageId ") || got.EgressIP.String() != "127.0.0.1" {
 			t.Errorf("got %+v", got)
@@ -46,7 +47,7 @@ func TestAgainstMoto(t *testing.T) {
 	})
 
 	t.Run("a FIFO queue groups by key, drops a retry and takes a replay", func(t *testing.T) {
-		r, queue := newRig(t, egress.Config{}), moto.Queue(t, "orders.fifo")
+		r, queue := newRig(t, conns.Config{}), moto.Queue(t, "orders.fifo")
 		replay := keyed("evt_1", "order-1")
 		replay.Origin, replay.Made = model.OriginReplay, 1
 		for _, d := range []*model.Delivery{keyed("evt_1", "order-1"), keyed("evt_1", "order-1"), replay, keyed("evt_2", ""), keyed("evt_3", "Zoë's order")} {
@@ -62,13 +63,13 @@ func TestAgainstMoto(t *testing.T) {
 	})
 
 	t.Run("a queue's own size limit is final", func(t *testing.T) {
-		r, queue := newRig(t, egress.Config{}), moto.Queue(t, "small")
+		r, queue := newRig(t, conns.Config{}), moto.Queue(t, "small")
 		moto.Call(t, awstest.SQS, "SetQueueAttributes", map[string]any{"QueueUrl": queue, "Attributes": map[string]string{"MaximumMessageSize": "1024"}}, nil)
 		r.expect(r.target(queueAt(queue)), delivery("evt_1", strings.Repeat("a", 2000)), verdict{fault: model.FaultUnfit, words: "raise its maximum size"})
 	})
 
 	t.Run("a bus routes by source and type", func(t *testing.T) {
-		r, queue := newRig(t, egress.Config{}), moto.Bus(t, "shop", `{"source":["com.example"],"detail-type":["order.paid"]}`)
+		r, queue := newRig(t, conns.Config{}), moto.Bus(t, "shop", `{"source":["com.example"],"detail-type":["order.paid"]}`)
 		r.expect(r.target(busAt(moto.URL)), delivery("evt_1", `{"id":"evt_1","data":{"a":"é <b>"}}`), delivered)
 		if got := moto.Take(t, queue, 1)[0].Body; gjson.Get(got, "detail.data.a").Str != "é <b>" {
 			t.Errorf("the rule's target got %s", got)
@@ -77,7 +78,7 @@ func TestAgainstMoto(t *testing.T) {
 }
 
 func TestWhatAWSCannotTakeIsNotSent(t *testing.T) {
-	r := newRig(t, egress.Config{})
+	r := newRig(t, conns.Config{})
 	url, _ := r.serve(http.NotFound)
 	queue, bus := r.target(queueAt(url+"/1/q")), r.target(busAt(url))
 	for _, c := range []struct {
@@ -130,7 +131,7 @@ func TestAnswersOfAWS(t *testing.T) {
 		{busAt, 200, `{"FailedEntryCount":0,"Entries":[]}`, garbled, 0},
 	} {
 		t.Run(fmt.Sprintf("%d %.70q", c.status, c.body), func(t *testing.T) {
-			r := newRig(t, egress.Config{})
+			r := newRig(t, conns.Config{})
 			url, _ := r.serve(func(w http.ResponseWriter, _ *http.Request) {
 				w.Header().Set("Retry-After", "7")
 				w.WriteHeader(c.status)
@@ -139,7 +140,7 @@ func TestAnswersOfAWS(t *testing.T) {
 			d := c.at(url)
 			d.Credentials.SessionToken = token
 			got := r.expect(r.target(d), delivery("evt_1", "{}"), c.want)
-			if got.RetryAfter != c.wait || strings.Contains(got.Snippet, "IQoJ") || got.Snippet != egress.Text(got.Snippet) {
+			if got.RetryAfter != c.wait || strings.Contains(got.Snippet, "IQoJ") || got.Snippet != conns.Text(got.Snippet) {
 				t.Errorf("got %+v", got)
 			}
 		})
@@ -152,7 +153,7 @@ func TestRequestsAreSignedWithTheDestinationsKeyAlone(t *testing.T) {
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "the host's")
 	t.Setenv("AWS_SESSION_TOKEN", "the host's")
 	form := regexp.MustCompile(`^AWS4-HMAC-SHA256 Credential=` + awsKey.ID + `/(\d+/us-east-1/sqs/aws4_request), SignedHeaders=(\S+), Signature=(\w+)$`)
-	r := newRig(t, egress.Config{})
+	r := newRig(t, conns.Config{})
 	url, _ := r.serve(func(w http.ResponseWriter, req *http.Request) {
 		parts := form.FindStringSubmatch(req.Header.Get("Authorization"))
 		if parts == nil || req.Header.Get("X-Amz-Security-Token") != "" {

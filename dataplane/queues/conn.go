@@ -1,16 +1,14 @@
 package queues
 
 import (
-	"container/list"
 	"context"
 	"errors"
-	"io"
+	"net"
 	"net/http"
 	"sync/atomic"
-	"syscall"
 	"time"
 
-	"hooklane/dataplane/egress"
+	"hooklane/dataplane/conns"
 	"hooklane/internal/model"
 	"hooklane/resolver"
 )
@@ -18,47 +16,33 @@ import (
 // maxReadBytes limits what a peer may send from one exchange to the next.
 const maxReadBytes = 320 << 10
 
-var (
-	errOverrun   = errors.New("the peer sent too much")
-	errMalformed = errors.New("the peer does not speak the protocol")
-)
+var errMalformed = errors.New("the peer does not speak the protocol")
 
-// protocol is what a link speaks.
+// protocol is what a connection speaks.
 type protocol struct {
 	name         string
 	alpn         string
-	hangUpAdvice string // what to check if a server hangs up without an answer
+	hangUpAdvice string // what to check if a server hangs up without a response
 }
 
-// queueConn is a connection, with at most one exchange on it.
+// queueConn is a connection to a queue's server, with at most one exchange on it.
 type queueConn struct {
-	*egress.Loan
-	route      route
+	*conns.Conn
 	readBudget atomic.Int64 // what is left of maxReadBytes
 	readErr    atomic.Pointer[error]
-	mustClose  bool // it must not be used again
+	mustClose  bool // the exchange has left the connection unfit for another
 
-	h2            *http.ClientConn // of gRPC
-	loggedIn      bool             // to Kafka
-	correlationID int32            // to Kafka
-
-	// Guarded by the pool.
-	inAll, inRoute *list.Element
-	timer          *time.Timer
-}
-
-// route is what links are shared by.
-type route struct {
-	owner, host string
-	port        uint16
+	h2            *http.ClientConn // for gRPC
+	loggedIn      bool             // for Kafka
+	correlationID int32            // of the latest Kafka request
 }
 
 // Read remembers its first error, which a protocol's library may not pass on.
 func (c *queueConn) Read(p []byte) (n int, err error) {
 	if c.readBudget.Load() <= 0 {
-		err = errOverrun
+		err = conns.ErrOverrun
 	} else {
-		n, err = c.Loan.Read(p)
+		n, err = c.Conn.Read(p)
 		c.readBudget.Add(-int64(n))
 	}
 	if err != nil {
@@ -67,35 +51,41 @@ func (c *queueConn) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
-// An exchange returns the service's verdict, or the error that cost it the link.
+// An exchange sends requests and reads their responses. It returns the service's verdict,
+// or an error that ends the connection.
 type exchange func(*queueConn) (model.Result, error)
 
-// exchangeWith has an exchange with a server. If an idle link turns out to be broken, it starts again on a new one.
+// exchangeWith runs an exchange with a server. If an idle connection turns out to be broken,
+// it starts again on a new connection.
 func (a *queueAttempt) exchangeWith(server resolver.URL, proto protocol, run exchange) model.Result {
-	r := route{a.to.owner, server.Host, server.Port}
-	if c := a.sender.idle.take(r); c != nil {
-		if result := a.exchangeOn(c, proto, run); result.Fault != model.FaultReset && result.Fault != model.FaultProtocol {
-			return c.Blame(result)
+	route := a.to.identity.Route(server, proto.alpn)
+	if idle := a.sender.pool.Take(&route); idle != nil {
+		r := a.exchangeOn(idle.Owner.(*queueConn), proto, run)
+		if r.Fault != model.FaultReset && r.Fault != model.FaultProtocol {
+			return idle.Complete(r)
 		}
 	}
-	loan, failed := a.to.lender.Open(a.sender.ctx, a.deadline(), server, proto.alpn)
-	if loan == nil {
+	opened, failed := a.sender.pool.Open(a.ctx, &route, a.Tenant, &a.clock)
+	if opened == nil {
 		return failed
 	}
-	a.excuse(loan.Waited)
-	return loan.Blame(a.exchangeOn(&queueConn{Loan: loan, route: r}, proto, run))
+	c := &queueConn{Conn: opened}
+	opened.Owner = c
+	return opened.Complete(a.exchangeOn(c, proto, run))
 }
 
-// exchangeOn ends with the link closed, or in the pool.
+// exchangeOn runs an exchange, and then releases or closes the connection.
 func (a *queueAttempt) exchangeOn(c *queueConn, proto protocol, run exchange) model.Result {
+	ctx, cancel := context.WithDeadline(a.ctx, a.clock.Deadline())
+	defer cancel()
+	stop := context.AfterFunc(ctx, func() { c.Close() })
 	c.readBudget.Store(maxReadBytes)
-	stop := context.AfterFunc(a.ctx, func() { c.Close() })
 	r, err := run(c)
 	if err != nil {
 		r = a.explain(c, proto, err)
 	}
 	if stop() && err == nil && !c.mustClose {
-		a.sender.idle.put(c)
+		c.Release(time.Now())
 	} else {
 		c.Close()
 	}
@@ -107,20 +97,20 @@ func (a *queueAttempt) explain(c *queueConn, proto protocol, err error) model.Re
 	if cause := c.readErr.Load(); cause != nil {
 		err = errors.Join(*cause, err)
 	}
-	alert, refusedTLS := c.Refusal(err)
-	switch {
-	case a.ctx.Err() != nil:
-		return failure(model.FaultTimeout, "%s did not answer on port %d within %s", c.route.host, c.route.port, model.Duration(a.to.timeout))
-	case refusedTLS:
-		return alert
-	case errors.Is(err, errOverrun):
-		return failure(model.FaultProtocol, "%s sent too long an answer: check that port %d speaks %s", c.route.host, c.route.port, proto.name)
-	case !errors.Is(err, errMalformed) && hungUp(err):
-		return failure(model.FaultReset, "%s closed the connection on port %d without an answer: check %s", c.route.host, c.route.port, proto.hangUpAdvice)
+	host, port := c.Route.Host, c.Route.Port
+	switch op, _ := errors.AsType[*net.OpError](err); {
+	case a.ended():
+		return conns.Failure(model.FaultTimeout,
+			"%s did not answer on port %d within %s", host, port, model.Duration(a.to.timeout))
+	case op != nil && op.Op == "remote error": // a TLS alert
+		return c.Route.TLSFailure(err)
+	case errors.Is(err, conns.ErrOverrun):
+		return conns.Failure(model.FaultProtocol,
+			"%s sent too long an answer: check that port %d speaks %s", host, port, proto.name)
+	case !errors.Is(err, errMalformed) && conns.HungUp(err):
+		return conns.Failure(model.FaultReset,
+			"%s closed the connection on port %d without an answer: check %s", host, port, proto.hangUpAdvice)
 	}
-	return failure(model.FaultProtocol, "the answer from %s is not in the protocol of %s: check the destination's address and port", c.route.host, proto.name)
-}
-
-func hungUp(err error) bool {
-	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+	return conns.Failure(model.FaultProtocol,
+		"the answer from %s is not in the protocol of %s: check the destination's address and port", host, proto.name)
 }

@@ -15,6 +15,8 @@ import (
 	"hooklane/dataplane/dial"
 	"hooklane/dataplane/egress"
 	"hooklane/internal/model"
+
+	"hooklane/dataplane/conns"
 )
 
 // eachType runs a test for each type of destination. at returns one whose server is at host:port, in plain text.
@@ -26,7 +28,7 @@ func eachType(t *testing.T, test func(t *testing.T, r *rig, at func(address stri
 		"eventbridge": func(address string) model.Destination { return busAt("http://" + address) },
 		"pubsub":      func(address string) model.Destination { topic.ServiceURL = "http://" + address; return topic },
 	} {
-		t.Run(name, func(t *testing.T) { test(t, newRig(t, egress.Config{}), at) })
+		t.Run(name, func(t *testing.T) { test(t, newRig(t, conns.Config{}), at) })
 	}
 }
 
@@ -60,7 +62,7 @@ func TestCloseEndsAttemptsAsOurFault(t *testing.T) {
 		to := r.target(at(r.listen(silent)))
 		during := r.start(to, delivery("evt_1", "{}"))
 		eventually(t, "it has connected", func() bool { return r.accepted.Load() == 1 })
-		r.Close()
+		r.pool.Close()
 		for _, done := range []results{during, r.start(to, delivery("evt_2", "{}"))} {
 			if len(done) != 1 || !(<-done).LocalFault {
 				t.Error("an attempt was not reported as our fault")
@@ -79,7 +81,7 @@ func takesAll(w http.ResponseWriter, req *http.Request) {
 }
 
 func TestAConnectionIsReusedUntilTheServerClosesIt(t *testing.T) {
-	r := newRig(t, egress.Config{})
+	r := newRig(t, conns.Config{})
 	url, server := r.serve(takesAll)
 	topic, _ := newTopic(t, url)
 	for _, d := range []model.Destination{queueAt(url + "/1/q"), topic} {
@@ -97,7 +99,7 @@ func TestAConnectionIsReusedUntilTheServerClosesIt(t *testing.T) {
 }
 
 func TestIdleConnectionsAreLimitedAndNotShared(t *testing.T) {
-	r := newRig(t, egress.Config{MaxConns: 32})
+	r := newRig(t, conns.Config{MaxConns: 2})
 	url, _ := r.serve(takesAll)
 	for i := range 5 {
 		d := queueAt(url + "/1/q")
@@ -108,7 +110,7 @@ func TestIdleConnectionsAreLimitedAndNotShared(t *testing.T) {
 }
 
 func TestIdleConnectionsAreClosed(t *testing.T) {
-	r := newRig(t, egress.Config{IdleTimeout: 20 * time.Millisecond})
+	r := newRig(t, conns.Config{IdleTimeout: 20 * time.Millisecond})
 	url, _ := r.serve(takesAll)
 	topic, _ := newTopic(t, url)
 	for _, d := range []model.Destination{queueAt(url + "/1/q"), topic} {
@@ -119,33 +121,33 @@ func TestIdleConnectionsAreClosed(t *testing.T) {
 
 func TestOnlyAPublishedAddressSends(t *testing.T) {
 	public := netip.MustParseAddr("203.0.113.7") // only a label: it is never dialled or bound
-	r := newRig(t, egress.Config{Dial: dial.Config{Sources: []dial.Source{{Local: netip.MustParseAddr("127.0.0.1"), Public: public}}}})
+	r := newRig(t, conns.Config{Dial: dial.Config{Sources: []dial.Source{{Local: netip.MustParseAddr("127.0.0.1"), Public: public}}}})
 	url, _ := r.serve(takesAll)
 	to := r.target(queueAt(url + "/1/q"))
 	if got := r.expect(to, delivery("evt_1", "{}"), delivered); got.EgressIP != public {
 		t.Errorf("it left from %s", got.EgressIP)
 	}
-	r.egress.Publish(model.EgressIPs{{IP: public.Next(), Status: model.EgressActive}})
+	r.pool.Publish(model.EgressIPs{{IP: public.Next(), Status: model.EgressActive}})
 	if got := <-r.start(to, delivery("evt_2", "{}")); !got.LocalFault {
 		t.Errorf("the idle connection was used: %+v", got)
 	}
 }
 
 func TestAHandshakeThatHangs(t *testing.T) {
-	r := newRig(t, egress.Config{})
+	r := newRig(t, conns.Config{})
 	queue := queueAt("https://" + r.listen(silent) + "/1/q")
 	r.expect(r.prepare(model.Target{Destination: &queue}, 200*time.Millisecond), delivery("evt_1", "{}"), verdict{fault: model.FaultTimeout})
 	before := r.accepted.Load()
 	during := r.start(r.target(queue), delivery("evt_2", "{}"))
 	eventually(t, "it has connected", func() bool { return r.accepted.Load() > before })
-	if r.Close(); !(<-during).LocalFault {
+	if r.pool.Close(); !(<-during).LocalFault {
 		t.Error("an attempt that Close ended was not our fault")
 	}
 }
 
 func TestHandshakesAreThoseOfWebhooks(t *testing.T) {
 	set := metrics.NewSet()
-	r := newRig(t, egress.Config{Metrics: set})
+	r := newRig(t, conns.Config{Metrics: set})
 	url, _ := r.serve(takesAll)
 	to := r.target(queueAt(url + "/1/q"))
 	r.expect(to, delivery("evt_1", "{}"), delivered)
@@ -155,7 +157,48 @@ func TestHandshakesAreThoseOfWebhooks(t *testing.T) {
 }
 
 func TestACertificateMustBeForTheServer(t *testing.T) {
-	r := newRig(t, egress.Config{})
+	r := newRig(t, conns.Config{})
 	url, _ := r.serve(takesAll)
 	r.expect(r.target(queueAt(strings.Replace(url, host, "other.example", 1)+"/1/q")), delivery("evt_1", "{}"), verdict{fault: model.FaultTLS, words: "not for other.example"})
+}
+
+func TestAQueueCountsTowardMaxConns(t *testing.T) {
+	r := newRig(t, conns.Config{MaxConns: 1})
+	to := r.target(queueAt("http://" + r.listen(silent) + "/1/q"))
+	r.start(to, delivery("evt_1", "{}"))
+	eventually(t, "it has connected", func() bool { return r.accepted.Load() == 1 })
+	if got := <-r.start(to, delivery("evt_2", "{}")); !got.LocalFault || r.accepted.Load() != 1 {
+		t.Errorf("got %+v, over %d connections", got, r.accepted.Load())
+	}
+}
+
+func TestWebhooksAndQueuesEvictEachOthersIdleConnections(t *testing.T) {
+	set := metrics.NewSet()
+	r := newRig(t, conns.Config{MaxConns: 1, Metrics: set})
+	url, _ := r.serve(takesAll)
+	client := must(egress.New(r.pool, egress.Config{}))
+	webhook := must(client.Prepare(model.Target{URL: url, Signing: model.Signing{Secret: secret}}, testTimeout))
+	done := make(results, 1)
+	for range 3 {
+		r.expect(r.target(queueAt(url+"/1/q")), delivery("evt_1", "{}"), delivered)
+		client.Send(egress.Request{Target: webhook, EventID: "evt_1"}, done)
+		delivered.check(t, <-done)
+	}
+	eventually(t, "one of six is left", func() bool { return r.accepted.Load() == 6 && r.open.Load() == 1 })
+	for name, want := range map[string]uint64{"hooklane_queue_evictions_total": 3, "hooklane_egress_evictions_total": 2} {
+		if got := set.GetOrCreateCounter(name).Get(); got != want {
+			t.Errorf("%s is %d, want %d", name, got, want)
+		}
+	}
+}
+
+func TestAQueueWaitsForItsTenantsHandshakeTurn(t *testing.T) {
+	r := newRig(t, conns.Config{MaxHandshakes: 1})
+	url, _ := r.serve(takesAll)
+	d := delivery("evt_1", "{}")
+	r.pool.Handshakes.Force("another", 1)
+	done := r.start(r.target(queueAt(url+"/1/q")), d)
+	eventually(t, "the tenant waits", func() bool { return r.pool.Handshakes.Waiters(d.Tenant) == 1 })
+	r.pool.Handshakes.Release("another", 1)
+	delivered.check(t, <-done)
 }

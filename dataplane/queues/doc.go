@@ -4,7 +4,7 @@
 // It promises that:
 //
 //  1. Send never blocks, and is answered by exactly one Report.
-//  2. Every connection comes from egress, and so has passed the guard.
+//  2. Every connection comes from a conns.Pool, and so has passed the guard and counts toward the node's limits.
 //  3. Only the destination's credentials are used. Nothing here reads the
 //     environment, a file or a metadata service, and no result holds a credential.
 //  4. Whatever a peer sends or withholds, it costs bounded time and memory.
@@ -19,7 +19,7 @@
 //   - A kgo.Client for each endpoint would buffer, retry and keep goroutines and
 //     connections of its own, and decodes metadata by the lengths that a broker claims.
 //   - The clients of AWS and Google keep connections in pools of their own, which
-//     egress could not count, retire or hold to the published addresses.
+//     the node could not count, retire or restrict to the published addresses.
 //   - Connect's gRPC client gives a 429 the code of an outage, and its own limit on
 //     an answer's size that of a throttle. Pub/Sub's REST API would need no gRPC,
 //     but Google's test server does not speak it.

@@ -106,5 +106,5 @@ func startHTTP2(ctx context.Context, c *queueConn) (*http.ClientConn, error) {
 		MaxResponseHeaderBytes: maxBodyBytes, DisableCompression: true,
 	}
 	transport.Protocols.SetUnencryptedHTTP2(true)
-	return transport.NewClientConn(ctx, "http", net.JoinHostPort(c.route.host, strconv.Itoa(int(c.route.port))))
+	return transport.NewClientConn(ctx, "http", net.JoinHostPort(c.Route.Host, strconv.Itoa(int(c.Route.Port))))
 }

@@ -13,6 +13,8 @@ import (
 
 	"hooklane/internal/model"
 	"hooklane/resolver"
+
+	"hooklane/dataplane/conns"
 )
 
 // maxThrottleWait is how long an attempt waits for a broker's throttle to end. A longer one is left to the lane.
@@ -43,7 +45,7 @@ func (k *kafka) put(a *queueAttempt) model.Result {
 	}
 	if known := k.metadata.Load(); known != nil && time.Now().Before(known.expires) {
 		// If it is out of date, the leader has moved, which is no failure yet.
-		if r := k.produce(a, known); !suggestsStaleMetadata(r) || a.ctx.Err() != nil {
+		if r := k.produce(a, known); !suggestsStaleMetadata(r) || a.ended() {
 			return r
 		}
 	}
@@ -102,9 +104,9 @@ func (k *kafka) produce(a *queueAttempt, topic *topicMetadata) (r model.Result) 
 	if !led {
 		return kafkaRefusal(kerr.LeaderNotAvailable.Code)
 	}
-	leader, err := a.sender.egress.ParseURL(k.BrokerURL(address))
+	leader, err := a.sender.pool.ParseURL(k.BrokerURL(address))
 	if err != nil {
-		return failure(model.FaultProtocol, "the partition's leader has no valid address: check the brokers' advertised.listeners")
+		return conns.Failure(model.FaultProtocol, "the partition's leader has no valid address: check the brokers' advertised.listeners")
 	}
 	request := produceRequest(k.Topic, partition, recordBatch(key, a.Body, a.headers()), a.to.timeout)
 	return k.exchangeLoggedIn(a, leader, func(c *queueConn) (model.Result, error) {

@@ -15,9 +15,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl"
 
-	"hooklane/dataplane/egress"
 	"hooklane/internal/model"
 	"hooklane/internal/testutil/kafkatest"
+
+	"hooklane/dataplane/conns"
 )
 
 func produced(code int16) *kmsg.ProduceResponse {
@@ -29,7 +30,7 @@ func (r *rig) says(response kmsg.Response) string {
 }
 
 func TestABrokerAdvertisedAtAForbiddenAddress(t *testing.T) {
-	r := newRig(t, egress.Config{})
+	r := newRig(t, conns.Config{})
 	port := r.forbidden()
 	for host, want := range map[string]verdict{
 		"inside.example": blocked, "127.0.0.2": blocked, "::ffff:127.0.0.2": blocked,
@@ -40,7 +41,7 @@ func TestABrokerAdvertisedAtAForbiddenAddress(t *testing.T) {
 }
 
 func TestOneSeedIsEnough(t *testing.T) {
-	r := newRig(t, egress.Config{})
+	r := newRig(t, conns.Config{})
 	forbidden, down := fmt.Sprint("inside.example:", r.forbidden()), r.listen(func(conn net.Conn) { _, _ = conn.Read(make([]byte, 1)) })
 	d := brokerAt("")
 	d.Brokers = []string{forbidden, down, r.says(kafkatest.LedBy(r.says(produced(0))))}
@@ -51,7 +52,7 @@ func TestOneSeedIsEnough(t *testing.T) {
 }
 
 func TestALeaderThatMovesCostsNoAttempt(t *testing.T) {
-	r := newRig(t, egress.Config{})
+	r := newRig(t, conns.Config{})
 	var moved atomic.Bool
 	var asked atomic.Int32
 	second, first := r.says(produced(0)), kafkatest.Play(t, func(kmsg.Key) kmsg.Response {
@@ -76,7 +77,7 @@ func TestALeaderThatMovesCostsNoAttempt(t *testing.T) {
 }
 
 func TestAnswersOfBrokers(t *testing.T) {
-	r := newRig(t, egress.Config{})
+	r := newRig(t, conns.Config{})
 	leader := r.says(produced(0))
 	leaderless, stray, huge := kafkatest.LedBy(leader), kafkatest.LedBy(leader), kafkatest.LedBy(leader)
 	leaderless.Topics[0].Partitions[0].Leader, stray.Topics[0].Partitions[0].Partition = -1, 9
@@ -100,7 +101,7 @@ func TestAnswersOfBrokers(t *testing.T) {
 }
 
 func TestABrokerCannotMakeSCRAMCostly(t *testing.T) {
-	r := newRig(t, egress.Config{})
+	r := newRig(t, conns.Config{})
 	d := brokerAt(kafkatest.Play(t, func(key kmsg.Key) kmsg.Response {
 		if key == kmsg.SASLHandshake {
 			return new(kmsg.SASLHandshakeResponse)
@@ -133,7 +134,7 @@ func TestSCRAMCannotTakeEveryCore(t *testing.T) {
 	const endpoints, each = 3, 4
 	for cores, want := range map[int]int32{2: 1, 8: 2, 64: endpoints} {
 		usual := runtime.GOMAXPROCS(cores)
-		r := newRig(t, egress.Config{})
+		r := newRig(t, conns.Config{})
 		runtime.GOMAXPROCS(usual)
 		var challenged, begun atomic.Int32
 		broker := brokerAt(kafkatest.Play(t, func(key kmsg.Key) kmsg.Response {

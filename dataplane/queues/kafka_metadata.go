@@ -52,7 +52,7 @@ func (k *kafka) fetchMetadata(a *queueAttempt) (found *topicMetadata, failed mod
 		if i == 0 || failed.Fault == model.FaultBlocked {
 			failed = r
 		}
-		if a.ctx.Err() != nil {
+		if a.ended() {
 			break
 		}
 	}

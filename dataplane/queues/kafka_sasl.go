@@ -2,8 +2,10 @@ package queues
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl"
@@ -11,6 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"hooklane/internal/model"
+
+	"hooklane/dataplane/conns"
 )
 
 // maxSCRAMIterations is Kafka's own limit. The broker names the number, and we pay for it.
@@ -39,7 +43,7 @@ func (k *kafka) logIn(a *queueAttempt, c *queueConn) (r model.Result, err error)
 	if offer.ErrorCode != 0 {
 		return kafkaRefusal(offer.ErrorCode), nil
 	}
-	session, proof, err := k.mechanism.Authenticate(a.ctx, c.route.host)
+	session, proof, err := k.mechanism.Authenticate(a.ctx, c.Route.Host)
 	for done := false; err == nil && !done; {
 		var challenge kmsg.SASLAuthenticateResponse
 		switch err := kafkaCall(c, &kmsg.SASLAuthenticateRequest{SASLAuthBytes: proof}, &challenge); {
@@ -48,7 +52,7 @@ func (k *kafka) logIn(a *queueAttempt, c *queueConn) (r model.Result, err error)
 		case challenge.ErrorCode != 0:
 			return kafkaRefusal(challenge.ErrorCode), nil
 		case iterationsOf(challenge.SASLAuthBytes) > maxSCRAMIterations:
-			return failure(model.FaultProtocol, "the broker asks for over %d iterations of SCRAM: set the user's password again with fewer", maxSCRAMIterations), nil
+			return conns.Failure(model.FaultProtocol, "the broker asks for over %d iterations of SCRAM: set the user's password again with fewer", maxSCRAMIterations), nil
 		}
 		done, proof, err = k.answerChallenge(a, session, challenge.SASLAuthBytes)
 	}
@@ -67,6 +71,8 @@ func (k *kafka) answerChallenge(a *queueAttempt, session sasl.Session, challenge
 				defer func() { <-turns }()
 			case <-a.ctx.Done():
 				return false, nil, a.ctx.Err()
+			case <-time.After(time.Until(a.clock.Deadline())):
+				return false, nil, context.DeadlineExceeded
 			}
 		}
 	}

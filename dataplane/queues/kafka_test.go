@@ -11,9 +11,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"hooklane/dataplane/egress"
 	"hooklane/internal/model"
 	"hooklane/internal/testutil/kafkatest"
+
+	"hooklane/dataplane/conns"
 )
 
 func brokerAt(address string) model.Destination {
@@ -49,7 +50,7 @@ func TestAgainstKafka(t *testing.T) {
 	}
 
 	t.Run("a record has the bytes and the headers, in the partition that Kafka's clients choose", func(t *testing.T) {
-		r := newRig(t, egress.Config{})
+		r := newRig(t, conns.Config{})
 		to := r.target(brokerAt(b.Plain))
 		for i, body := range []string{awkward, "\x00\xff", "", strings.Repeat("a", 90_000), "{}", "{}"} {
 			d := delivery(fmt.Sprint("evt_", i), body)
@@ -74,7 +75,7 @@ func TestAgainstKafka(t *testing.T) {
 	})
 
 	t.Run("each way in", func(t *testing.T) {
-		r, mutual := newRig(t, egress.Config{}), secured(b.MutualTLS, "", "")
+		r, mutual := newRig(t, conns.Config{}), secured(b.MutualTLS, "", "")
 		pair := b.PEM(must(b.Authority.IssueClient(kafkatest.User)))
 		mutual.Auth = model.Auth{Certificate: pair, Key: pair}
 		for _, target := range []model.Target{
@@ -86,7 +87,7 @@ func TestAgainstKafka(t *testing.T) {
 	})
 
 	t.Run("each way to be kept out", func(t *testing.T) {
-		r := newRig(t, egress.Config{})
+		r := newRig(t, conns.Config{})
 		untrusted, private, missing := secured(b.TLS, "", ""), secured(b.SASL, model.SASLPlain, kafkatest.Password), brokerAt(b.Plain)
 		untrusted.CA, private.Destination.Topic, missing.Topic = "", "private", "missing"
 		r.expect(r.prepare(secured(b.SASL, model.SASLPlain, kafkatest.Password), 0), delivery("evt_1", "{}"), delivered) // leaves a connection that is logged in
@@ -112,7 +113,7 @@ func TestAgainstKafka(t *testing.T) {
 		must(admin.AlterClientQuotas(t.Context(), []kadm.AlterClientQuotaEntry{{
 			Entity: kadm.ClientQuotaEntity{{Type: "client-id", Name: new("hooklane")}}, Ops: []kadm.AlterClientQuotaOp{{Key: "producer_byte_rate", Value: 100}},
 		}}))
-		r := newRig(t, egress.Config{})
+		r := newRig(t, conns.Config{})
 		to := r.target(brokerAt(b.Plain))
 		var got model.Result
 		eventually(t, "it is throttled", func() bool {

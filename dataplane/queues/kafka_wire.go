@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"hooklane/dataplane/conns"
 )
 
 // Every broker from Kafka 2.1 to 4 speaks these, so none is asked for its versions.
@@ -35,7 +37,7 @@ func kafkaRoundTrip(c *queueConn, request kmsg.Request, limit uint32) ([]byte, e
 	case head.Request != c.correlationID || head.Size < 4:
 		return nil, errMalformed
 	case head.Size > limit:
-		return nil, errOverrun
+		return nil, conns.ErrOverrun
 	}
 	body := make([]byte, head.Size-4)
 	_, err := io.ReadFull(c, body)

@@ -60,7 +60,7 @@ func (p *pubSub) put(a *queueAttempt) model.Result {
 	method.Target = publishMethod
 	return a.exchangeWith(p.server, pubSubProtocol, func(c *queueConn) (model.Result, error) {
 		answer, err := grpcCall(a.ctx, c, method, http.Header{
-			"Authorization": {"Bearer " + token}, "User-Agent": {a.sender.egress.UserAgent()}, "X-Goog-Request-Params": {"topic=" + url.QueryEscape(p.topic)},
+			"Authorization": {"Bearer " + token}, "User-Agent": {a.sender.userAgent}, "X-Goog-Request-Params": {"topic=" + url.QueryEscape(p.topic)},
 		}, request)
 		switch {
 		case err != nil:

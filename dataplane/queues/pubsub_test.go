@@ -14,9 +14,10 @@ import (
 	"github.com/tidwall/gjson"
 	"golang.org/x/net/http2"
 
-	"hooklane/dataplane/egress"
 	"hooklane/internal/model"
 	"hooklane/internal/testutil/pubsubtest"
+
+	"hooklane/dataplane/conns"
 )
 
 func newTopic(t *testing.T, url string) (model.Destination, *rsa.PublicKey) {
@@ -33,7 +34,7 @@ func published(w http.ResponseWriter) {
 }
 
 func TestAgainstPstest(t *testing.T) {
-	server, r := pubsubtest.Start(t), newRig(t, egress.Config{})
+	server, r := pubsubtest.Start(t), newRig(t, conns.Config{})
 	topic, _ := newTopic(t, server.URL)
 	first, binary, large := delivery("evt_1", awkward), delivery("evt_2", "\x00\xff"), delivery("evt_3", strings.Repeat("a", 1<<20))
 	first.Key, first.Notice = "Zoë's order", "the type is deprecated"
@@ -63,7 +64,7 @@ func TestAgainstPstest(t *testing.T) {
 
 // pstest has no TLS and checks no token, so this does.
 func TestTheServiceAccountSignsItsOwnToken(t *testing.T) {
-	r := newRig(t, egress.Config{})
+	r := newRig(t, conns.Config{})
 	tokens := make(chan string, 2)
 	url, _ := r.serve(func(w http.ResponseWriter, req *http.Request) {
 		_, _ = io.Copy(io.Discard, req.Body)
@@ -94,7 +95,7 @@ func TestTheServiceAccountSignsItsOwnToken(t *testing.T) {
 }
 
 func TestAStreamThatIsReset(t *testing.T) {
-	r := newRig(t, egress.Config{})
+	r := newRig(t, conns.Config{})
 	for code, want := range map[http2.ErrCode]verdict{
 		http2.ErrCodeEnhanceYourCalm: {status: http.StatusTooManyRequests}, http2.ErrCodeRefusedStream: {status: http.StatusServiceUnavailable},
 		http2.ErrCodeInternal: {status: http.StatusServiceUnavailable}, http2.ErrCodeProtocol: {fault: model.FaultProtocol},
@@ -114,7 +115,7 @@ func TestAStreamThatIsReset(t *testing.T) {
 }
 
 func TestAWebServerIsNotPubSub(t *testing.T) {
-	r := newRig(t, egress.Config{})
+	r := newRig(t, conns.Config{})
 	url, _ := r.serve(func(http.ResponseWriter, *http.Request) {})
 	topic, _ := newTopic(t, url)
 	r.expect(r.target(topic), delivery("evt_1", "{}"), verdict{fault: model.FaultProtocol, words: "gRPC"})

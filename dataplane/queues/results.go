@@ -22,10 +22,6 @@ func throttled(detail string) model.Result {
 	return refused(http.StatusTooManyRequests, "the queue is throttled: raise its quota, or set the endpoint's rate_limit", detail)
 }
 
-func failure(fault model.Fault, format string, args ...any) model.Result {
-	return model.Result{Fault: fault, Message: fmt.Sprintf(format, args...)}
-}
-
 // unfit ends a delivery whose message the queue would refuse every time.
 func unfit(why, detail string) model.Result {
 	return model.Result{Fault: model.FaultUnfit, Message: why, Snippet: detail}
@@ -35,10 +31,6 @@ const makeSmaller = "have the endpoint take thin payloads or fewer fields, and r
 
 func tooLarge(service string, size, limit int) model.Result {
 	return unfit(fmt.Sprintf("the message has %d bytes, and %s takes at most %d: %s", size, service, limit, makeSmaller), "")
-}
-
-func shuttingDown() model.Result {
-	return model.Result{Fault: model.FaultReset, Message: "the sender was shutting down", LocalFault: true}
 }
 
 // redact takes secrets out of what a service said. AWS repeats the session token when it doubts a signature.

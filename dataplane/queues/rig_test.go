@@ -18,16 +18,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/VictoriaMetrics/metrics"
 	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 	"go.uber.org/goleak"
 
-	"hooklane/dataplane/egress"
 	"hooklane/internal/certs"
 	"hooklane/internal/model"
 	"hooklane/internal/testutil/dnstest"
 	"hooklane/internal/testutil/need"
 	"hooklane/resolver"
+
+	"hooklane/dataplane/conns"
 )
 
 const (
@@ -69,7 +69,7 @@ type rig struct {
 	open      atomic.Int32
 }
 
-func newRig(t *testing.T, cfg egress.Config) *rig {
+func newRig(t *testing.T, cfg conns.Config) *rig {
 	r := &rig{t: t, dns: must(dnstest.Start()), authority: must(certs.NewAuthority())}
 	t.Cleanup(r.dns.Close)
 	r.dns.Set("*", netip.MustParseAddr("127.0.0.1"))
@@ -77,12 +77,8 @@ func newRig(t *testing.T, cfg egress.Config) *rig {
 	cfg.Dial.Resolver = must(resolver.New(resolver.Config{Servers: []netip.AddrPort{r.dns.Addr()}, Guard: guard}))
 	t.Cleanup(cfg.Dial.Resolver.Close)
 	cfg.Roots, cfg.AllowHTTP, cfg.Dial.Timeout = r.authority.Pool(), true, testTimeout
-	client := must(egress.New(cfg))
-	r.Sender = New(client, metrics.NewSet())
-	t.Cleanup(func() {
-		r.Close()
-		client.Close()
-	})
+	r.Sender = New(must(conns.New(cfg)), "Hooklane")
+	t.Cleanup(r.pool.Close)
 	return r
 }
 
@@ -190,7 +186,7 @@ func (r *rig) listen(run func(net.Conn)) string {
 		}
 	})
 	r.t.Cleanup(func() {
-		r.Close()
+		r.pool.Close()
 		listener.Close()
 		talking.Wait()
 	})

@@ -3,47 +3,29 @@ package queues
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"runtime"
-	"sync"
 	"time"
-
-	"github.com/VictoriaMetrics/metrics"
 
 	"hooklane/dataplane/egress"
 	"hooklane/dataplane/sign"
 	"hooklane/internal/model"
 	"hooklane/resolver"
+
+	"hooklane/dataplane/conns"
 )
 
-// Sender sends to destinations. It is safe for concurrent use. The caller bounds the attempts in progress.
+// Sender sends to destinations. It is safe for concurrent use.
+// Closing its pool ends and reports the attempts in progress.
 type Sender struct {
-	egress     *egress.Client
-	idle       *pool
-	scramSlots chan struct{} // holds a token for each SCRAM login that computes
-
-	ctx     context.Context // ends at Close
-	cancel  context.CancelFunc
-	mu      sync.Mutex // orders the start of an attempt with Close
-	running sync.WaitGroup
+	pool       *conns.Pool
+	userAgent  string
+	scramSlots chan struct{} // holds an element for each SCRAM login that is computing
 }
 
-// New returns a Sender that borrows connections from client, and keeps up to a sixteenth of its limit idle.
-func New(client *egress.Client, set *metrics.Set) *Sender {
-	s := &Sender{egress: client, idle: newPool(max(1, client.MaxConns()/16), set), scramSlots: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/4))}
-	s.ctx, s.cancel = context.WithCancel(context.Background())
-	return s
-}
-
-// Close ends the attempts in progress, and reports them before it returns.
-func (s *Sender) Close() error {
-	s.mu.Lock()
-	s.cancel()
-	s.mu.Unlock()
-	s.running.Wait()
-	s.idle.close()
-	return nil
+// New returns a Sender that gets its connections from pool.
+func New(pool *conns.Pool, userAgent string) *Sender {
+	return &Sender{pool, userAgent, make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/4))}
 }
 
 // service puts one message on a queue. It blocks.
@@ -53,39 +35,37 @@ type service interface {
 
 // Target is where and how to send to one revision of an endpoint.
 type Target struct {
-	service service
-	lender  egress.Lender
-	owner   string // connections are shared only where all the settings and credentials are the same
-	signer  *sign.Signer
-	timeout time.Duration
-	host    string
+	service  service
+	identity *conns.Identity
+	signer   *sign.Signer
+	timeout  time.Duration
+	host     string
 }
 
 // Host returns the name or address of the first server.
 func (t *Target) Host() string { return t.host }
 
-// Prepare readies a target that has a Destination. A timeout of zero means a webhook's. The error quotes no credential.
+// Prepare does once what all messages to a destination share. A timeout of zero means 15 s.
+// The error quotes no credential.
 func (s *Sender) Prepare(t model.Target, timeout time.Duration) (*Target, error) {
-	d := t.Destination
-	settings, err := json.Marshal(model.Target{Destination: d, Auth: t.Auth, CA: t.CA})
+	identity, err := s.pool.Identity(t)
 	if err != nil {
 		return nil, err
 	}
-	target := &Target{
-		lender: s.egress.Lender(t), owner: model.DeriveID("", string(settings)), timeout: cmp.Or(timeout, egress.DefaultTimeout),
-	}
+	target := &Target{identity: identity, timeout: cmp.Or(timeout, conns.DefaultTimeout)}
 	if target.signer, err = sign.New(t.Signing); err != nil {
 		return nil, err
 	}
 	var servers []resolver.URL
-	for _, raw := range d.Servers() {
-		server, err := s.egress.ParseURL(raw)
+	for _, raw := range t.Destination.Servers() {
+		server, err := s.pool.ParseURL(raw)
 		if err != nil {
 			return nil, err
 		}
-		servers, target.host = append(servers, server), cmp.Or(target.host, server.Host)
+		servers = append(servers, server)
+		target.host = cmp.Or(target.host, server.Host)
 	}
-	target.service, err = serviceOf(d, servers)
+	target.service, err = serviceOf(t.Destination, servers)
 	return target, err
 }
 
@@ -106,14 +86,16 @@ func serviceOf(d *model.Destination, servers []resolver.URL) (service, error) {
 // Send makes attempt number n at a delivery, and never blocks. The delivery's body must never change.
 // The attempt is cut short if abort ends.
 func (s *Sender) Send(abort context.Context, to *Target, d *model.Delivery, n int, reporter egress.Reporter) {
-	a := &queueAttempt{Delivery: *d, number: n, sender: s, to: to, started: time.Now(), abort: abort}
-	s.mu.Lock()
-	open := s.ctx.Err() == nil
-	if open {
-		s.running.Go(func() { reporter.Report(a.run()) })
-	}
-	s.mu.Unlock()
-	if !open {
-		reporter.Report(a.finish(shuttingDown()))
-	}
+	a := &queueAttempt{Delivery: *d, number: n, sender: s, to: to}
+	a.clock = conns.Clock{Started: time.Now(), Timeout: to.timeout}
+	s.pool.Go(abort, func(ctx context.Context) {
+		a.ctx = ctx
+		r := to.service.put(a)
+		if r.StatusCode == 0 && s.pool.Closed() {
+			r = conns.ShuttingDown()
+		}
+		r.Message, r.Snippet = conns.Text(r.Message), conns.Text(r.Snippet)
+		a.clock.Stamp(&r, time.Now())
+		reporter.Report(r)
+	})
 }

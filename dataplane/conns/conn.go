@@ -1,0 +1,177 @@
+package conns
+
+import (
+	"context"
+	"crypto/tls"
+	"io"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"hooklane/dataplane/dial"
+	"hooklane/internal/model"
+)
+
+// Conn is a connection from a Pool. Its reads and writes are plain text, above any TLS.
+type Conn struct {
+	net.Conn
+	Route  Route
+	Dialed *dial.Conn // what lies beneath the server's TLS
+
+	// Owner is the user's own wrapper of the connection, which it gets back from Take.
+	Owner net.Conn
+	// Renegotiating is set when TLS starts another handshake, which needs reads that block. The user clears it.
+	Renegotiating atomic.Bool
+
+	pool               *Pool
+	usage              *usage
+	certificateExpires model.Millis // zero unless the server's certificate is due for renewal
+
+	// Guarded by pool.mu.
+	socket          io.Closer // nil during the dial
+	adopted         bool
+	counted         bool      // toward the limit, from the start of Open until it is closed
+	reuseUntil      time.Time // zero if its source address is no longer published
+	isIdle          bool
+	idleUntil       time.Time
+	idleTimer       *time.Timer // nil if it is not running
+	inAll, inOrigin links
+}
+
+// connect dials, and does the TLS handshake if the route has TLS. A result with no Fault is a success.
+func (c *Conn) connect(ctx context.Context, tenant string, clock *Clock) model.Result {
+	p := c.pool
+	dialCtx, cancel := context.WithDeadline(ctx, clock.Deadline())
+	defer cancel()
+	dialed, err := p.dialer.Dial(dialCtx, c.Route.Host, c.Route.Port)
+	if err != nil {
+		return p.DialFailure(&c.Route, err)
+	}
+	p.mu.Lock()
+	c.Conn, c.Dialed, c.socket = dialed.Conn, dialed, dialed.TCP
+	if !p.dialer.MayReuse(dialed.EgressIP) { // the list changed during the dial
+		c.reuseUntil = time.Time{}
+	}
+	p.mu.Unlock()
+	switch {
+	case p.Closed(): // Close may have missed the socket
+		return ShuttingDown()
+	case !c.Route.TLS:
+		return model.Result{}
+	}
+	failed := c.handshake(ctx, tenant, clock)
+	if failed.Fault != "" {
+		dialed.Demote()
+	}
+	return failed
+}
+
+// Adopt replaces the TCP connection with a socket that never blocks, made from a duplicate of its descriptor.
+// It must be called in the work of Pool.Go. Pool.Close then waits until the user calls SocketClosed.
+func (c *Conn) Adopt(socket net.Conn) {
+	c.pool.running.Add(1)
+	c.Dialed.SetSocket(socket)
+	c.Dialed.TCP.Close()
+	c.pool.mu.Lock()
+	c.socket, c.adopted = socket, true
+	closed := !c.counted
+	c.pool.mu.Unlock()
+	if closed {
+		c.Close()
+	}
+}
+
+// SocketClosed says that an adopted socket has closed, and that its last attempt has been dealt with.
+func (c *Conn) SocketClosed() { c.pool.running.Done() }
+
+// Release ends the use of a connection that is fit for another request. The pool keeps it or closes it.
+func (c *Conn) Release(now time.Time) {
+	p := c.pool
+	p.mu.Lock()
+	if !c.counted || !now.Before(c.reuseUntil) {
+		p.mu.Unlock()
+		c.Close()
+		return
+	}
+	defer p.mu.Unlock()
+	p.idle.add(c)
+	// idleUntil never moves back, so a timer that is running is left alone. A busy connection then pays
+	// for its timer once in each idle timeout, and not for each request.
+	c.idleUntil = now.Add(min(p.cfg.IdleTimeout, c.reuseUntil.Sub(now)))
+	if c.idleTimer == nil {
+		c.idleTimer = time.AfterFunc(c.idleUntil.Sub(now), c.onIdleTimer)
+	}
+}
+
+func (c *Conn) onIdleTimer() {
+	c.pool.mu.Lock()
+	switch left := time.Until(c.idleUntil); {
+	case !c.isIdle:
+		c.idleTimer = nil
+	case left > 0:
+		c.idleTimer.Reset(left)
+	default:
+		c.pool.remove(c)
+		defer c.Close() // after the unlock
+	}
+	c.pool.mu.Unlock()
+}
+
+// Close frees the connection's place in the pool, and closes it without waiting for the peer. It may be called
+// again, and on any goroutine. An adopted socket may run its callbacks meanwhile, so the caller must hold no lock.
+func (c *Conn) Close() error {
+	c.pool.mu.Lock()
+	c.pool.remove(c)
+	socket, adopted := c.socket, c.adopted
+	c.pool.mu.Unlock()
+	if socket == nil {
+		return nil
+	}
+	// Some servers forget a TLS session that ends without close_notify. Only an adopted socket cannot block on it.
+	if adopted && c.Route.TLS {
+		_ = c.Conn.(*tls.Conn).CloseWrite()
+	}
+	return socket.Close()
+}
+
+// MayBeProxyFault reports whether a result is a reset or a timeout that a proxy on the way could have caused.
+func (c *Conn) MayBeProxyFault(r *model.Result) bool {
+	broke := r.Fault == model.FaultReset || r.Fault == model.FaultTimeout
+	return broke && !r.LocalFault && c.Dialed != nil && c.Dialed.Via.IsProxy()
+}
+
+// Complete adds what the connection knows to the result of an attempt. A failure becomes a local fault if the pool
+// is closed, or if the proxy is down. Complete blocks to check the proxy, but only if MayBeProxyFault.
+func (c *Conn) Complete(r model.Result) model.Result {
+	switch {
+	case r.StatusCode == 0 && c.pool.Closed():
+		r = ShuttingDown()
+	case c.MayBeProxyFault(&r) && c.Dialed.Via.Failed(c.pool.ctx):
+		r = LocalFailure(r.Fault, dial.ErrProxy.Error())
+	}
+	if c.Dialed != nil {
+		r.EgressIP, r.CertificateExpires = c.Dialed.EgressIP, c.certificateExpires
+	}
+	return r
+}
+
+// DefaultTimeout is the timeout of an endpoint that sets none.
+const DefaultTimeout = 15 * time.Second
+
+// Clock times an attempt.
+type Clock struct {
+	Started time.Time // moved forward by the time spent waiting for a handshake slot
+	Timeout time.Duration
+}
+
+// Deadline returns when the attempt times out.
+func (c *Clock) Deadline() time.Time { return c.Started.Add(c.Timeout) }
+
+// Expired reports whether the deadline has passed.
+func (c *Clock) Expired() bool { return !time.Now().Before(c.Deadline()) }
+
+// Stamp writes the times of an attempt that ended at now into its result.
+func (c *Clock) Stamp(r *model.Result, now time.Time) {
+	r.StartedAt, r.Duration = c.Started, now.Sub(c.Started)
+	r.NearTimeout = r.StatusCode != 0 && r.Duration > c.Timeout/5*4
+}

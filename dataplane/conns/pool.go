@@ -1,0 +1,228 @@
+package conns
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"hooklane/dataplane/dial"
+	"hooklane/internal/fair"
+	"hooklane/internal/model"
+)
+
+// Pool opens, counts and keeps a node's outgoing connections. It is safe for concurrent use.
+type Pool struct {
+	// Handshakes has a slot for each TLS handshake that may compute, shared between tenants.
+	Handshakes *fair.Pool
+	// Overruns counts the peers that were cut off for sending too much. The pool's users add theirs.
+	Overruns *metrics.Counter
+
+	cfg      Config
+	dialer   *dial.Dialer
+	sessions tls.ClientSessionCache
+	roots    *lru.Cache[string, *x509.CertPool] // by ca_certificate
+
+	exhausted, fullHandshakes, resumedHandshakes *metrics.Counter
+	handshakeWait                                *metrics.FloatCounter
+
+	ctx     context.Context // ends at Close
+	cancel  context.CancelFunc
+	running sync.WaitGroup // the goroutines of Go, and adopted sockets
+
+	mu          sync.Mutex         // never held across I/O
+	conns       map[*Conn]struct{} // all that count toward MaxConns
+	idle        idleList
+	http, queue usage
+}
+
+// usage counts the connections of one kind, for the metrics.
+type usage struct {
+	open, idle int // open includes idle
+	evictions  *metrics.Counter
+}
+
+// New returns a Pool.
+func New(cfg Config) (*Pool, error) {
+	if err := cfg.setDefaults(); err != nil {
+		return nil, fmt.Errorf("egress: %w", err)
+	}
+	dialer, err := dial.New(cfg.Dial)
+	if err != nil {
+		return nil, fmt.Errorf("egress: %w", err)
+	}
+	p := &Pool{
+		Handshakes: fair.NewPool(int64(cfg.MaxHandshakes)),
+		cfg:        cfg,
+		dialer:     dialer,
+		sessions:   tls.NewLRUClientSessionCache(maxSessions),
+		conns:      map[*Conn]struct{}{},
+	}
+	p.roots, _ = lru.New[string, *x509.CertPool](maxRootPools) // fails only for a size that is not positive
+	p.ctx, p.cancel = context.WithCancel(context.Background())
+	p.idle.init()
+	p.registerMetrics(cfg.Metrics)
+	cfg.Logger.Debug("egress ready", "max_connections", cfg.MaxConns, "max_handshakes", cfg.MaxHandshakes)
+	return p, nil
+}
+
+func (p *Pool) registerMetrics(set *metrics.Set) {
+	p.Overruns = set.GetOrCreateCounter("hooklane_egress_overruns_total")
+	p.exhausted = set.GetOrCreateCounter("hooklane_egress_exhausted_total")
+	p.fullHandshakes = set.GetOrCreateCounter(`hooklane_egress_handshakes_total{kind="full"}`)
+	p.resumedHandshakes = set.GetOrCreateCounter(`hooklane_egress_handshakes_total{kind="resumed"}`)
+	p.handshakeWait = set.GetOrCreateFloatCounter("hooklane_egress_handshake_wait_seconds_total")
+	p.http.evictions = set.GetOrCreateCounter("hooklane_egress_evictions_total")
+	p.queue.evictions = set.GetOrCreateCounter("hooklane_queue_evictions_total")
+	for name, read := range map[string]func() int{
+		`hooklane_egress_connections{state="busy"}`:  func() int { return p.http.open - p.http.idle },
+		`hooklane_egress_connections{state="idle"}`:  func() int { return p.http.idle },
+		`hooklane_egress_connections{state="queue"}`: func() int { return p.queue.open },
+		"hooklane_queue_idle_connections":            func() int { return p.queue.idle },
+		"hooklane_egress_connections_limit":          p.MaxConns,
+		"hooklane_egress_root_pools":                 p.roots.Len,
+	} {
+		set.GetOrCreateGauge(name, func() float64 {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			return float64(read())
+		})
+	}
+}
+
+// MaxConns returns how many connections can be in use at once.
+func (p *Pool) MaxConns() int { return p.cfg.MaxConns }
+
+// Take returns the route's most recently used idle connection, or nil. The caller must Release or Close it.
+func (p *Pool) Take(route *Route) *Conn {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c := p.idle.newest[route.origin]
+	if c != nil {
+		p.idle.remove(c)
+	}
+	return c
+}
+
+// Go runs work that may block, such as Open, in a goroutine that Close waits for. The context of the work ends when
+// abort does, or at Close. If the pool is closed already, Go calls work itself, with a context that has ended.
+func (p *Pool) Go(abort context.Context, work func(context.Context)) {
+	p.mu.Lock()
+	if p.Closed() {
+		p.mu.Unlock()
+		work(p.ctx)
+		return
+	}
+	defer p.mu.Unlock()
+	p.running.Go(func() {
+		ctx, cancel := context.WithCancel(p.ctx)
+		defer cancel()
+		defer context.AfterFunc(abort, cancel)()
+		work(ctx)
+	})
+}
+
+// Open returns a new connection, or else why there is none. The caller must Release or Close the connection.
+// Open blocks until ctx ends or the clock runs out, and stops the clock while the tenant waits for a handshake slot.
+func (p *Pool) Open(ctx context.Context, route *Route, tenant string, clock *Clock) (*Conn, model.Result) {
+	c := &Conn{Route: *route, pool: p, usage: &p.http}
+	if route.identity.queue {
+		c.usage = &p.queue
+	}
+	failed := p.admit(c)
+	if failed.Fault == "" {
+		failed = c.connect(ctx, tenant, clock)
+	}
+	if failed.Fault != "" {
+		c.Close()
+		return nil, c.Complete(failed)
+	}
+	return c, model.Result{}
+}
+
+// admit counts a new connection toward the limit, and closes an idle connection if it needs the room.
+func (p *Pool) admit(c *Conn) model.Result {
+	p.mu.Lock()
+	full, oldest := len(p.conns) >= p.cfg.MaxConns, p.idle.oldest()
+	switch {
+	case p.Closed():
+		p.mu.Unlock()
+		return ShuttingDown()
+	case full && oldest == nil:
+		p.mu.Unlock()
+		p.exhausted.Inc()
+		return LocalFailure(model.FaultRefused, "the sender has no free connection")
+	case full:
+		oldest.usage.evictions.Inc()
+		p.remove(oldest)
+		defer oldest.Close() // after the unlock
+	}
+	p.conns[c] = struct{}{}
+	c.counted = true
+	c.usage.open++
+	c.reuseUntil = time.Now().Add(p.cfg.MaxAge - rand.N(p.cfg.MaxAge/5+1))
+	p.mu.Unlock()
+	return model.Result{}
+}
+
+// remove stops counting a connection, which the caller must then close. The caller holds mu.
+func (p *Pool) remove(c *Conn) {
+	if !c.counted {
+		return
+	}
+	c.counted = false
+	c.usage.open--
+	delete(p.conns, c)
+	p.idle.remove(c)
+	if c.idleTimer != nil {
+		c.idleTimer.Stop()
+	}
+}
+
+// Publish restricts connections to the source addresses on the operator's list, and reports whether that leaves
+// an address to send from. A connection from another address is closed, at once or when its user is done.
+func (p *Pool) Publish(list model.EgressIPs) bool {
+	p.dialer.Publish(list)
+	p.closeWhere(func(c *Conn) bool {
+		if c.Dialed == nil || p.dialer.MayReuse(c.Dialed.EgressIP) {
+			return false
+		}
+		c.reuseUntil = time.Time{}
+		return c.isIdle
+	})
+	return p.dialer.CanSend()
+}
+
+// closeWhere chooses connections under the lock, and closes them outside it.
+func (p *Pool) closeWhere(choose func(*Conn) bool) {
+	var chosen []*Conn
+	p.mu.Lock()
+	for c := range p.conns {
+		if choose(c) {
+			p.remove(c)
+			chosen = append(chosen, c)
+		}
+	}
+	p.mu.Unlock()
+	for _, c := range chosen {
+		c.Close()
+	}
+}
+
+// Closed reports whether Close has been called.
+func (p *Pool) Closed() bool { return p.ctx.Err() != nil }
+
+// Close closes every connection and waits for the pool's users, who report their attempts before it returns.
+// An attempt that had no response yet is reported as a local fault.
+func (p *Pool) Close() {
+	p.cancel()
+	p.closeWhere(func(*Conn) bool { return true })
+	p.dialer.Close()
+	p.running.Wait()
+}

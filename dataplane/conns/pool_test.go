@@ -1,0 +1,124 @@
+package conns
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"hooklane/internal/model"
+	"hooklane/internal/testutil/dnstest"
+	"hooklane/resolver"
+)
+
+// The tests of egress and queues cover TLS, proxies and source addresses, through the protocols that use the pool.
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// newPool returns a pool that reaches 127.0.0.1 only.
+func newPool(t *testing.T, cfg Config) *Pool {
+	dns := must(dnstest.Start())
+	t.Cleanup(dns.Close)
+	guard := resolver.NewGuard([]netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}, nil)
+	cfg.Dial.Resolver = must(resolver.New(resolver.Config{Servers: []netip.AddrPort{dns.Addr()}, Guard: guard}))
+	t.Cleanup(cfg.Dial.Resolver.Close)
+	cfg.AllowHTTP, cfg.Dial.Timeout = true, time.Minute
+	p := must(New(cfg))
+	t.Cleanup(p.Close)
+	return p
+}
+
+// listen returns the route to a port where the kernel accepts connections.
+func listen(t *testing.T, p *Pool) *Route {
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	t.Cleanup(func() { listener.Close() })
+	return new(must(p.Identity(model.Target{})).Route(must(p.ParseURL("http://"+listener.Addr().String())), ""))
+}
+
+func open(t *testing.T, p *Pool, route *Route) (*Conn, model.Result) {
+	return p.Open(t.Context(), route, "tenant", &Clock{Started: time.Now(), Timeout: time.Minute})
+}
+
+func isClosed(c *Conn) bool { return errors.Is(c.SetDeadline(time.Time{}), net.ErrClosed) }
+
+func TestAtTheLimitOpenEvictsOrFailsButNeverWaits(t *testing.T) {
+	p := newPool(t, Config{MaxConns: 2})
+	a, b := listen(t, p), listen(t, p)
+	first, _ := open(t, p, a)
+	second, _ := open(t, p, a)
+	if c, failed := open(t, p, b); c != nil || !failed.LocalFault || p.exhausted.Get() != 1 {
+		t.Fatalf("with every connection in use, got %+v", failed)
+	}
+	first.Release(time.Now())
+	second.Release(time.Now())
+	if c, failed := open(t, p, b); c == nil || !isClosed(first) || isClosed(second) {
+		t.Fatalf("the oldest idle connection did not make room: %+v", failed)
+	}
+	if p.Take(b) != nil || p.Take(a) != second || p.Take(a) != nil {
+		t.Error("Take did not return just the route's idle connection")
+	}
+	second.Close()
+	second.Close()
+	second.Release(time.Now())
+	if p.Take(a) != nil || p.http.open != 1 || p.http.idle != 0 {
+		t.Errorf("a closed connection is still counted: %+v", p.http)
+	}
+}
+
+func TestTheIdleTimeoutSparesAConnectionInUse(t *testing.T) {
+	const timeout = 200 * time.Millisecond
+	p := newPool(t, Config{IdleTimeout: timeout})
+	route := listen(t, p)
+	c, _ := open(t, p, route)
+	c.Release(time.Now())
+	if p.Take(route) != c {
+		t.Fatal("the connection was not kept")
+	}
+	time.Sleep(2 * timeout)
+	if isClosed(c) {
+		t.Fatal("the connection was closed while in use")
+	}
+	c.Release(time.Now())
+	_ = c.SetDeadline(time.Now().Add(time.Minute))
+	if _, err := c.Read(make([]byte, 1)); !errors.Is(err, net.ErrClosed) {
+		t.Errorf("the idle connection was not closed: %v", err)
+	}
+}
+
+func TestTheWarmPathAllocatesNothing(t *testing.T) {
+	p := newPool(t, Config{})
+	route := listen(t, p)
+	c, _ := open(t, p, route)
+	c.Release(time.Now())
+	if n := testing.AllocsPerRun(100, func() { p.Take(route).Release(time.Now()) }); n != 0 {
+		t.Errorf("%v allocations", n)
+	}
+}
+
+func TestCloseEndsWorkAndRefusesMore(t *testing.T) {
+	p := newPool(t, Config{})
+	route := listen(t, p)
+	inUse, _ := open(t, p, route)
+	var ended int
+	work := func(ctx context.Context) {
+		<-ctx.Done()
+		ended++
+	}
+	p.Go(context.Background(), work)
+	p.Close()
+	p.Go(context.Background(), work)
+	if _, failed := open(t, p, route); ended != 2 || !isClosed(inUse) || failed != ShuttingDown() {
+		t.Errorf("%d of 2 pieces of work ended, and Open gave %+v", ended, failed)
+	}
+}

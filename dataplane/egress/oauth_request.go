@@ -1,0 +1,140 @@
+package egress
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"regexp"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+	"golang.org/x/oauth2"
+
+	"hooklane/dataplane/conns"
+	"hooklane/dataplane/dial"
+	"hooklane/internal/model"
+)
+
+const (
+	maxTokenBytes = 12 << 10
+	// maxTokenLife is also the life of a token that states none.
+	maxTokenLife = time.Hour
+	// renewEarly leaves a token time to reach the receiver, and allows for the receiver's clock.
+	renewEarly = time.Minute
+)
+
+// errorCodePattern admits the codes of RFC 6749 and their like, but no prose that might repeat a secret.
+var errorCodePattern = regexp.MustCompile(`^(?:invalid|unauthorized|unsupported|access)_[a-z_]{1,24}$`)
+
+// tokenRequest asks a token server for one token, on connections from the pool.
+type tokenRequest struct {
+	*tokenSource
+	tenant string
+	clock  conns.Clock
+
+	// What the latest RoundTrip got from the pool.
+	conn       *conns.Conn
+	openFailed model.Result
+}
+
+// run fills in t with a token or a failure.
+func (r *tokenRequest) run(ctx context.Context, t *token) {
+	r.client.tokenRequests.Inc()
+	t.requestedAt = time.Now()
+	r.clock = conns.Clock{Started: t.requestedAt, Timeout: r.timeout}
+	got, err := r.grant.Token(context.WithValue(ctx, oauth2.HTTPClient, &http.Client{
+		Transport:     r,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}))
+	r.closeConn()
+	t.handshakeWait = r.clock.Started.Sub(t.requestedAt)
+
+	var failed model.Result
+	switch {
+	case err != nil:
+		failed = r.explain(ctx, err)
+	case len(got.AccessToken) > maxTokenBytes || !httpguts.ValidHeaderFieldValue(got.AccessToken):
+		failed = conns.Failure(model.FaultProtocol, "its server gave one that does not fit in a header")
+	default:
+		life := maxTokenLife
+		if !got.Expiry.IsZero() {
+			life = max(time.Second, min(life, got.Expiry.Sub(t.requestedAt)))
+		}
+		t.header = "Authorization: Bearer " + got.AccessToken + "\r\n"
+		t.renewAt = t.requestedAt.Add(life - min(renewEarly, life/5))
+		return
+	}
+	if failed.Fault != model.FaultBlocked && !failed.LocalFault {
+		failed.Message = conns.Text("no token from auth.token_url: " + failed.Message)
+	}
+	// The rest of the result describes the token server's connection, and not the receiver's.
+	t.failure = model.Result{Fault: failed.Fault, Message: failed.Message, LocalFault: failed.LocalFault}
+	t.renewAt = time.Now().Add(keepTokenFailure)
+}
+
+// explain quotes no error, which would hold the URL or the response.
+func (r *tokenRequest) explain(ctx context.Context, err error) model.Result {
+	refusal, answered := errors.AsType[*oauth2.RetrieveError](err)
+	transport, unanswered := errors.AsType[*url.Error](err)
+	switch timedOut := r.clock.Expired(); {
+	case ctx.Err() != nil:
+		return conns.ShuttingDown()
+	case answered:
+		status := fmt.Sprint(refusal.Response.StatusCode)
+		if errorCodePattern.MatchString(refusal.ErrorCode) {
+			status += " (" + refusal.ErrorCode + ")"
+		}
+		return conns.Failure(model.FaultProtocol,
+			"its server answered %s: check token_url, client_id, client_secret and scope", status)
+	case r.openFailed.Fault != "":
+		return r.openFailed
+	case r.conn != nil && r.conn.Dialed.Via.Failed(ctx):
+		return conns.LocalFailure(model.FaultReset, dial.ErrProxy.Error())
+	case timedOut:
+		return conns.Failure(model.FaultTimeout, "its server did not answer in time")
+	case unanswered:
+		return responseFailure(&r.route, transport.Err)
+	}
+	return conns.Failure(model.FaultProtocol, "its server's answer holds no access_token: check token_url")
+}
+
+// RoundTrip implements http.RoundTripper, on a connection that is used once. It opens the connection itself,
+// because net/http would give up on a slow dial before the pool had found out whose fault that is.
+func (r *tokenRequest) RoundTrip(req *http.Request) (*http.Response, error) {
+	// oauth2 tries again after any failure, with the credentials in another place. That cannot help in these cases.
+	if r.clock.Expired() || r.openFailed.LocalFault {
+		return nil, errors.New("not tried again")
+	}
+	r.closeConn()
+	r.conn, r.openFailed = r.client.pool.Open(req.Context(), &r.route, r.tenant, &r.clock)
+	if r.conn == nil {
+		return nil, errors.New(r.openFailed.Message)
+	}
+	_ = r.conn.SetDeadline(r.clock.Deadline()) // if the connection is closed, the request says so
+	limited := limitedConn{r.conn, io.LimitReader(r.conn, maxWireBytes)}
+	ready := func(context.Context, string, string) (net.Conn, error) { return limited, nil }
+	transport := http.Transport{DialContext: ready, DialTLSContext: ready, DisableKeepAlives: true, DisableCompression: true}
+
+	req = req.Clone(req.Context())
+	req.Header.Set("User-Agent", r.client.cfg.UserAgent)
+	req.Header.Set("Accept", "application/json")
+	return transport.RoundTrip(req)
+}
+
+// closeConn frees the connection's place in the pool now. net/http would close it a moment later.
+func (r *tokenRequest) closeConn() {
+	if r.conn != nil {
+		r.conn.Close()
+	}
+}
+
+type limitedConn struct {
+	net.Conn
+	limited io.Reader
+}
+
+func (c limitedConn) Read(p []byte) (int, error) { return c.limited.Read(p) }
