@@ -3,6 +3,7 @@ package lanes
 import (
 	"time"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
@@ -31,7 +32,7 @@ func (s *Scheduler) reviewBacklog(now model.Millis, l *lane) model.Millis {
 
 // query returns what the lane wants of the retry log now, and the earliest time
 // at which it wants anything.
-func (s *Scheduler) query(now model.Millis, l *lane) (model.Query, model.Millis) {
+func (s *Scheduler) query(now model.Millis, l *lane) (backlog.Query, model.Millis) {
 	q, at := s.queryRuns(now, l)
 	if l.backlog.Unmatched && !l.held {
 		q.Unmatched, at = maxUnmatched, now
@@ -40,8 +41,8 @@ func (s *Scheduler) query(now model.Millis, l *lane) (model.Query, model.Millis)
 }
 
 // queryRuns is the part of query that asks for runs to send or to fail.
-func (s *Scheduler) queryRuns(now model.Millis, l *lane) (model.Query, model.Millis) {
-	q := model.Query{Endpoint: l.id, Partition: l.partition, Now: now}
+func (s *Scheduler) queryRuns(now model.Millis, l *lane) (backlog.Query, model.Millis) {
+	q := backlog.Query{Endpoint: l.id, Partition: l.partition, Now: now}
 	if l.backlog.NextDeadline == model.Never || l.held { // all is lent, or nothing may be
 		return q, model.Never
 	}
@@ -60,9 +61,9 @@ func (s *Scheduler) queryRuns(now model.Millis, l *lane) (model.Query, model.Mil
 		} else if l.probeState == probeNone {
 			at = min(at, l.probeAt())
 			if l.probeAt() <= now {
-				q.Probe, q.ProbeEvent = model.Oldest, l.wanted
-				if l.probeEnd == model.Oldest {
-					q.Probe = model.Newest
+				q.Probe, q.ProbeEvent = backlog.Oldest, l.wanted
+				if l.probeEnd == backlog.Oldest {
+					q.Probe = backlog.Newest
 				}
 			}
 		}
@@ -99,7 +100,7 @@ func (s *Scheduler) readAhead(now model.Millis, l *lane) int {
 }
 
 // ask adds the waiting queries to an exchange, longest waiting first.
-func (s *Scheduler) ask(now model.Millis, e *model.Exchange) {
+func (s *Scheduler) ask(now model.Millis, e *backlog.Exchange) {
 	e.Now = now
 	e.LendBytes = max(1, (s.cfg.QueueBytes-s.queuedBytes)/2)
 	for s.asking.len > 0 && len(e.Queries) < maxQueries {
@@ -118,7 +119,7 @@ func (s *Scheduler) ask(now model.Millis, e *model.Exchange) {
 }
 
 // Advance takes the retry log's answers to the last Batch.
-func (s *Scheduler) Advance(now model.Millis, answers []model.Answer) {
+func (s *Scheduler) Advance(now model.Millis, answers []backlog.Answer) {
 	for _, l := range s.asked {
 		l.asking = false
 	}

@@ -1,13 +1,16 @@
 package lanes
 
-import "hooklane/internal/model"
+import (
+	"hooklane/internal/backlog"
+	"hooklane/internal/model"
+)
 
 // Batch is the I/O that the scheduler needs done, in the order of its fields.
 // The runs in it are the caller's.
 type Batch struct {
 	Outcomes []model.Outcome
 	Dead     []model.Dead
-	model.Exchange
+	backlog.Exchange
 	Settled []Position // records of the deliveries topic that need not be read again
 }
 
@@ -32,7 +35,7 @@ func (s *Scheduler) Pending() Pending {
 
 // Ask is Ready for the queries alone, which cost no write.
 func (s *Scheduler) Ask(now model.Millis) *Batch {
-	s.queries = Batch{Exchange: model.Exchange{Queries: s.queries.Queries[:0]}}
+	s.queries = Batch{Exchange: backlog.Exchange{Queries: s.queries.Queries[:0]}}
 	s.ask(now, &s.queries.Exchange)
 	return &s.queries
 }
@@ -43,7 +46,7 @@ func (s *Scheduler) Ready(now model.Millis) *Batch {
 	ready, next := s.batch, s.spare
 	*next = Batch{
 		Outcomes: emptied(next.Outcomes), Dead: emptied(next.Dead), Settled: emptied(next.Settled),
-		Exchange: model.Exchange{
+		Exchange: backlog.Exchange{
 			Changes: emptied(next.Changes), HealthUpdates: emptied(next.HealthUpdates), Endings: emptied(next.Endings),
 			Queries: emptied(next.Queries),
 		},
@@ -57,7 +60,7 @@ func emptied[T any](s []T) []T {
 	return s[:0]
 }
 
-func outcomeOf(now model.Millis, kind model.OutcomeKind, run *model.Run) model.Outcome {
+func outcomeOf(now model.Millis, kind model.OutcomeKind, run *backlog.Run) model.Outcome {
 	return model.Outcome{
 		Kind: kind, Time: now, Tenant: run.Tenant, Endpoint: run.Endpoint,
 		EventID: run.EventID, EventType: run.EventType, EventTime: run.EventTime, Deadline: run.Deadline,
@@ -66,7 +69,7 @@ func outcomeOf(now model.Millis, kind model.OutcomeKind, run *model.Run) model.O
 }
 
 // originOf returns what began a run, which a resend that brings it forward does not change.
-func originOf(run *model.Run) model.Origin {
+func originOf(run *backlog.Run) model.Origin {
 	if run.Original {
 		return model.OriginEvent
 	}
@@ -88,12 +91,12 @@ func (s *Scheduler) note(l *lane) {
 }
 
 func (s *Scheduler) store(l *lane, standing model.Health) {
-	s.batch.HealthUpdates = append(s.batch.HealthUpdates, model.HealthUpdate{Endpoint: l.id, Partition: l.partition, Health: standing})
+	s.batch.HealthUpdates = append(s.batch.HealthUpdates, backlog.HealthUpdate{Endpoint: l.id, Partition: l.partition, Health: standing})
 	s.batchBytes += runOverheadBytes
 }
 
 // park puts a run in the retry log with no attempt to report.
-func (s *Scheduler) park(now model.Millis, l *lane, run *model.Run) {
+func (s *Scheduler) park(now model.Millis, l *lane, run *backlog.Run) {
 	if s.backlogFull(l, run) {
 		s.fail(now, l, run, model.ReasonBacklogFull)
 		return
@@ -104,19 +107,19 @@ func (s *Scheduler) park(now model.Millis, l *lane, run *model.Run) {
 	s.put(now, l, run)
 }
 
-func (s *Scheduler) reportParked(now model.Millis, run *model.Run, next model.Millis) {
+func (s *Scheduler) reportParked(now model.Millis, run *backlog.Run, next model.Millis) {
 	o := outcomeOf(now, model.OutcomeParked, run)
 	o.Next = next
 	s.report(o)
 }
 
-func (s *Scheduler) put(now model.Millis, l *lane, run *model.Run) {
+func (s *Scheduler) put(now model.Millis, l *lane, run *backlog.Run) {
 	s.settle(run)
-	s.change(now, l, model.OpPut, run)
+	s.change(now, l, backlog.OpPut, run)
 }
 
 // fail makes a run a dead letter.
-func (s *Scheduler) fail(now model.Millis, l *lane, run *model.Run, why model.Reason) {
+func (s *Scheduler) fail(now model.Millis, l *lane, run *backlog.Run, why model.Reason) {
 	o := outcomeOf(now, model.OutcomeDead, run)
 	o.Status, o.Reason = model.DeliveryFailed, why
 	s.report(o)
@@ -136,21 +139,21 @@ func (s *Scheduler) fail(now model.Millis, l *lane, run *model.Run, why model.Re
 }
 
 // drop is the end of a run whose last outcome has been reported.
-func (s *Scheduler) drop(now model.Millis, l *lane, run *model.Run) {
+func (s *Scheduler) drop(now model.Millis, l *lane, run *backlog.Run) {
 	s.settle(run)
 	if run.Stored {
-		s.change(now, l, model.OpRemove, run)
+		s.change(now, l, backlog.OpRemove, run)
 	}
 }
 
-func (s *Scheduler) settle(run *model.Run) {
+func (s *Scheduler) settle(run *backlog.Run) {
 	if !run.Stored {
 		s.batch.Settled = append(s.batch.Settled, Position{run.Partition, run.Offset})
 	}
 }
 
-func (s *Scheduler) change(now model.Millis, l *lane, op model.Op, run *model.Run) {
-	s.batch.Changes = append(s.batch.Changes, model.Change{Op: op, Run: run})
+func (s *Scheduler) change(now model.Millis, l *lane, op backlog.Op, run *backlog.Run) {
+	s.batch.Changes = append(s.batch.Changes, backlog.Change{Op: op, Run: run})
 	s.batchBytes += sizeOf(run)
 	if run.Sequence != "" { // the change may put a run at the head of its sequence
 		s.expectDue(now, l, run)
@@ -159,7 +162,7 @@ func (s *Scheduler) change(now model.Millis, l *lane, op model.Op, run *model.Ru
 
 // expectDue assumes that the next batch leaves a run due in the retry log. That
 // sends the query with this batch instead of the one after.
-func (s *Scheduler) expectDue(now model.Millis, l *lane, run *model.Run) {
+func (s *Scheduler) expectDue(now model.Millis, l *lane, run *backlog.Run) {
 	s.sequential = true
 	b := &l.backlog
 	b.Count, b.NextDue, b.NextDeadline = max(b.Count, 1), min(b.NextDue, now), min(b.NextDeadline, run.Deadline)

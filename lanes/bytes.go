@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/fair"
 	"hooklane/internal/model"
 )
@@ -36,7 +37,7 @@ const (
 )
 
 // bytesOf returns what a run's attempt takes of the budget.
-func bytesOf(r *model.Run) int { return max(0, len(r.Body)-SlotBytes) }
+func bytesOf(r *backlog.Run) int { return max(0, len(r.Body)-SlotBytes) }
 
 // A grant is bytes that a tenant holds.
 type grant struct {

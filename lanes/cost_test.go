@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 	"hooklane/lanes"
 )
@@ -13,7 +14,7 @@ import (
 // each of n lanes in turn, at 50,000 a second of virtual time.
 func cycle(tb testing.TB, n int) func() {
 	terms := map[string]lanes.Terms{}
-	runs := make([]model.Run, n)
+	runs := make([]backlog.Run, n)
 	for i := range runs {
 		id := fmt.Sprintf("we_%026d", i)
 		terms[id] = lanes.Terms{Revision: 1, Status: model.StatusEnabled, TenantID: fmt.Sprint(i * 2 / 3)}

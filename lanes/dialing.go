@@ -102,10 +102,10 @@ func (q *dialQueue) join(now model.Millis, l *lane) model.Millis {
 // weigh places a lane by its present backlog.
 func (q *dialQueue) weigh(now model.Millis, l *lane) {
 	d, equals := &l.dial, &q.equals[l.dial.wasted]
-	backlog := max(1, l.demand(now)-d.connections)
-	equals.backlog += backlog - d.backlog
-	d.backlog = backlog
-	weight := 1 + float64(backlog*equals.lanes)/float64(equals.backlog)
+	waiting := max(1, l.demand(now)-d.connections)
+	equals.backlog += waiting - d.backlog
+	d.backlog = waiting
+	weight := 1 + float64(waiting*equals.lanes)/float64(equals.backlog)
 	q.waiting.set(&d.entry, l, int64(d.wasted), d.joinRound+d.rounds/weight)
 }
 

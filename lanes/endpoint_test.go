@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 	"hooklane/lanes"
 )
@@ -68,10 +69,10 @@ type request struct {
 }
 
 // newRun returns the next record of the deliveries topic. Its event id is its offset.
-func (e *endpoint) newRun() *model.Run {
+func (e *endpoint) newRun() *backlog.Run {
 	r := e.rig
 	r.offset++
-	return &model.Run{Partition: e.partition, Offset: r.offset - 1, Delivery: model.Delivery{
+	return &backlog.Run{Partition: e.partition, Offset: r.offset - 1, Delivery: model.Delivery{
 		Origin: model.OriginEvent, Revision: e.terms.Revision, Made: r.now, Deadline: r.now.Add(72 * hour),
 		Endpoint: e.id, Tenant: e.terms.TenantID, EventID: strconv.FormatInt(r.offset-1, 10), Body: e.body,
 	}}

@@ -4,12 +4,13 @@ import (
 	"slices"
 	"time"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
 // Restore takes what the retry log holds: at the start, or when a partition has
 // caught up. What a lane has seen for itself by then beats its note.
-func (s *Scheduler) Restore(now model.Millis, notes []model.HealthUpdate, backlogs []model.Answer) {
+func (s *Scheduler) Restore(now model.Millis, notes []backlog.HealthUpdate, backlogs []backlog.Answer) {
 	for _, n := range notes {
 		if s.gone(n.Endpoint, n.Partition) {
 			continue

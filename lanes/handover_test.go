@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
@@ -116,7 +117,7 @@ func TestALateNoteKeepsTheClockOfDisabling(t *testing.T) {
 	e := r.endpoint(nil)
 	e.fail(5)
 	long := model.Health{State: model.Failing, FirstFailure: r.now.Add(-73 * hour), LastFailure: r.now, Renewed: 1}
-	r.Restore(r.now, []model.HealthUpdate{{Endpoint: e.id, Health: long}}, nil)
+	r.Restore(r.now, []backlog.HealthUpdate{{Endpoint: e.id, Health: long}}, nil)
 	r.until(2*minute, func() bool {
 		return slices.ContainsFunc(e.outcomes, func(o model.Outcome) bool { return o.Kind == model.OutcomeDisable })
 	})
@@ -125,7 +126,7 @@ func TestALateNoteKeepsTheClockOfDisabling(t *testing.T) {
 func TestARevisionThatNeverComesIsNotAwaitedForEver(t *testing.T) {
 	r := newRig(t)
 	e := r.endpoint(answers(200))
-	r.Offer(r.now, &model.Run{Delivery: model.Delivery{Endpoint: e.id, Revision: 101, Made: r.now, Deadline: r.now.Add(hour)}})
+	r.Offer(r.now, &backlog.Run{Delivery: model.Delivery{Endpoint: e.id, Revision: 101, Made: r.now, Deadline: r.now.Add(hour)}})
 	r.pass(4 * minute)
 	equal(t, "requests while it may yet come", len(e.sent), 0)
 	r.pass(2 * minute)

@@ -3,6 +3,7 @@ package lanes
 import (
 	"cmp"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
@@ -22,13 +23,13 @@ type lane struct {
 	due        queue // lent by the retry log
 	dueNext    bool  // the two take turns
 	replays    queue // not yet attempted; they use what the two leave
-	backlog    model.Backlog
+	backlog    backlog.Backlog
 	asking     bool         // a query is waiting for a batch, or for its answer
 	shedUntil  model.Millis // it was shed, and borrows nothing until then
 	spillAt    model.Millis // its place in Scheduler.spills, or zero
 	closedWhy  model.Reason // why the lane last refused its runs
-	probe      *model.Run   // lent for the next probe
-	probeEnd   model.End    // where the last one came from
+	probe      *backlog.Run // lent for the next probe
+	probeEnd   backlog.End  // where the last one came from
 	probeState probeState
 	screen     screen
 	resending
@@ -112,7 +113,7 @@ func (l *lane) demand(now model.Millis) int {
 }
 
 // nextAttempt returns the best guess at when a run will be sent, or zero.
-func (l *lane) nextAttempt(run *model.Run) model.Millis {
+func (l *lane) nextAttempt(run *backlog.Run) model.Millis {
 	switch l.mode() {
 	case sending:
 		return max(run.Due, l.WaitUntil)
@@ -130,7 +131,7 @@ func (s *Scheduler) laneFor(now model.Millis, endpoint string, partition int32) 
 	}
 	l := &lane{
 		id: endpoint, partition: partition, index: len(s.all), lastSent: now,
-		backlog: model.Backlog{NextDue: model.Never, NextDeadline: model.Never},
+		backlog: backlog.Backlog{NextDue: model.Never, NextDeadline: model.Never},
 		Health:  model.Health{State: model.Healthy, Since: now, LastSuccess: now},
 		pace:    pace{last: float64(s.started)}, // the process before this one may have just sent
 		held:    s.holds != nil && s.holds(partition),

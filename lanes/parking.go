@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
@@ -11,7 +12,7 @@ import (
 const spillBytesPerSecond = 8 << 20
 
 // admit queues a fresh run, or parks it.
-func (s *Scheduler) admit(now model.Millis, l *lane, run *model.Run) {
+func (s *Scheduler) admit(now model.Millis, l *lane, run *backlog.Run) {
 	q, ahead := &l.fresh, l.live()
 	if givesWay(run) {
 		q, ahead = &l.replays, l.replays.len()
@@ -24,7 +25,7 @@ func (s *Scheduler) admit(now model.Millis, l *lane, run *model.Run) {
 }
 
 // parksAtOnce reports whether a fresh run goes to the retry log without a place in a queue.
-func (l *lane) parksAtOnce(now model.Millis, run *model.Run, queueFull bool) bool {
+func (l *lane) parksAtOnce(now model.Millis, run *backlog.Run, queueFull bool) bool {
 	switch mode := l.mode(); {
 	case mode == closed: // it is about to fail
 		return false
@@ -38,7 +39,7 @@ func (l *lane) parksAtOnce(now model.Millis, run *model.Run, queueFull bool) boo
 }
 
 // readmit queues a run that the retry log has lent.
-func (s *Scheduler) readmit(now model.Millis, l *lane, run *model.Run) {
+func (s *Scheduler) readmit(now model.Millis, l *lane, run *backlog.Run) {
 	if givesWay(run) && l.replays.len() < s.cfg.LaneQueue {
 		s.enqueue(now, &l.replays, run)
 	} else {
@@ -46,11 +47,11 @@ func (s *Scheduler) readmit(now model.Millis, l *lane, run *model.Run) {
 	}
 }
 
-func givesWay(run *model.Run) bool {
+func givesWay(run *backlog.Run) bool {
 	return originOf(run) == model.OriginReplay && run.Attempts == run.Prior
 }
 
-func (s *Scheduler) enqueue(now model.Millis, q *queue, run *model.Run) {
+func (s *Scheduler) enqueue(now model.Millis, q *queue, run *backlog.Run) {
 	q.push(run, now)
 	s.queuedBytes += sizeOf(run)
 }
@@ -67,19 +68,19 @@ func (l *lane) nextQueue() *queue {
 	}
 }
 
-func (s *Scheduler) dequeue(l *lane) *model.Run {
+func (s *Scheduler) dequeue(l *lane) *backlog.Run {
 	q := l.nextQueue()
 	l.dueNext = q == &l.fresh
 	return s.pop(q)
 }
 
-func (s *Scheduler) pop(q *queue) *model.Run {
+func (s *Scheduler) pop(q *queue) *backlog.Run {
 	run := q.pop()
 	s.queuedBytes -= sizeOf(run)
 	return run
 }
 
-func (s *Scheduler) takeProbe(l *lane) *model.Run {
+func (s *Scheduler) takeProbe(l *lane) *backlog.Run {
 	run := l.probe
 	l.probe, l.probeState = nil, probeNone
 	s.probeBytes -= sizeOf(run)

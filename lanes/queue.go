@@ -3,13 +3,16 @@ package lanes
 import (
 	"slices"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
 // runOverheadBytes is about what a run takes in memory besides its body.
 const runOverheadBytes = 400
 
-func sizeOf(r *model.Run) int { return len(r.Body) + len(r.Envelope) + len(r.Form) + runOverheadBytes }
+func sizeOf(r *backlog.Run) int {
+	return len(r.Body) + len(r.Envelope) + len(r.Form) + runOverheadBytes
+}
 
 // queue holds runs, first in, first out.
 type queue struct {
@@ -19,13 +22,13 @@ type queue struct {
 }
 
 type queued struct {
-	run   *model.Run
+	run   *backlog.Run
 	since model.Millis
 }
 
 func (q *queue) len() int { return len(q.items) - q.head }
 
-func (q *queue) first() *model.Run { return q.items[q.head].run }
+func (q *queue) first() *backlog.Run { return q.items[q.head].run }
 
 // oldest returns when the first run was queued, or Never.
 func (q *queue) oldest() model.Millis {
@@ -35,7 +38,7 @@ func (q *queue) oldest() model.Millis {
 	return q.items[q.head].since
 }
 
-func (q *queue) push(r *model.Run, now model.Millis) {
+func (q *queue) push(r *backlog.Run, now model.Millis) {
 	if len(q.items) == cap(q.items) && q.head > q.len() {
 		n := copy(q.items, q.items[q.head:])
 		clear(q.items[n:])
@@ -45,7 +48,7 @@ func (q *queue) push(r *model.Run, now model.Millis) {
 	q.bytes += sizeOf(r)
 }
 
-func (q *queue) pop() *model.Run {
+func (q *queue) pop() *backlog.Run {
 	const keepItems = 64 // an idle lane does not hold on to the room for a burst
 	r := q.items[q.head].run
 	q.items[q.head] = queued{}
@@ -61,7 +64,7 @@ func (q *queue) pop() *model.Run {
 }
 
 // remove takes out the runs that take wants, and returns their bytes. The others keep their order.
-func (q *queue) remove(take func(*model.Run) bool) (bytes int) {
+func (q *queue) remove(take func(*backlog.Run) bool) (bytes int) {
 	left := slices.DeleteFunc(q.items[q.head:], func(item queued) bool {
 		taken := take(item.run)
 		if taken {

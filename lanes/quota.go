@@ -1,6 +1,9 @@
 package lanes
 
-import "hooklane/internal/model"
+import (
+	"hooklane/internal/backlog"
+	"hooklane/internal/model"
+)
 
 // leastLargeBacklog is what a healthy lane may always have stored, in bytes.
 const leastLargeBacklog = 1 << 20
@@ -13,7 +16,7 @@ func (s *Scheduler) SetFull(shares map[string]int64) { s.full = shares }
 //
 // Only a tenant's larger backlogs are closed, so that its healthy endpoints keep their retries and their
 // order. Together, the others can add about a sixteenth of the share. A lane that is being handed over parks all.
-func (s *Scheduler) backlogFull(l *lane, run *model.Run) bool {
+func (s *Scheduler) backlogFull(l *lane, run *backlog.Run) bool {
 	if len(s.full) == 0 || run.Stored || l.held {
 		return false
 	}

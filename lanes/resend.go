@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
@@ -44,17 +45,17 @@ type resending struct {
 	nextWake   model.Millis // no such probe goes before it
 }
 
-func isResend(run *model.Run) bool {
+func isResend(run *backlog.Run) bool {
 	return (run.Origin == model.OriginResend || run.Origin == model.OriginReplay) && run.Sequence == ""
 }
 
 // sameEvent reports whether two runs of one endpoint are for the same event.
 // An id that is used again must not let one event take the place of another.
-func sameEvent(a, b *model.Run) bool {
+func sameEvent(a, b *backlog.Run) bool {
 	return a.EventID == b.EventID && (a.EventTime == b.EventTime || slices.Equal(a.Body, b.Body))
 }
 
-func (s *Scheduler) storeUnmatched(now model.Millis, l *lane, resend *model.Run) {
+func (s *Scheduler) storeUnmatched(now model.Millis, l *lane, resend *backlog.Run) {
 	l.lastResend = resend.Offset
 	if resend.Fault != "" { // an older node that took the partition over would send its empty body
 		resend.Deadline = min(resend.Made, now) - 1
@@ -64,7 +65,7 @@ func (s *Scheduler) storeUnmatched(now model.Millis, l *lane, resend *model.Run)
 }
 
 // putUnmatched has a resend matched by the next batch.
-func (s *Scheduler) putUnmatched(now model.Millis, l *lane, resend *model.Run) {
+func (s *Scheduler) putUnmatched(now model.Millis, l *lane, resend *backlog.Run) {
 	s.put(now, l, resend)
 	s.sequential = true
 	l.backlog.Count, l.backlog.Unmatched = max(l.backlog.Count, 1), true
@@ -73,9 +74,9 @@ func (s *Scheduler) putUnmatched(now model.Millis, l *lane, resend *model.Run) {
 // remember has the log keep a run's end, if a resend may come from someone who has not
 // seen it: the history shows a run of the log as pending, and a replay under way takes
 // an earlier record with no outcome for a missed one. Other runs cost nothing.
-func (s *Scheduler) remember(l *lane, run *model.Run, delivered model.Millis) {
+func (s *Scheduler) remember(l *lane, run *backlog.Run, delivered model.Millis) {
 	if run.Stored || run.Offset < l.lastResend {
-		s.batch.Endings = append(s.batch.Endings, model.Ending{
+		s.batch.Endings = append(s.batch.Endings, backlog.Ending{
 			Endpoint: l.id, Partition: l.partition, EventID: run.EventID, Attempts: run.Attempts, Delivered: delivered,
 		})
 	}
@@ -90,7 +91,7 @@ func (s *Scheduler) releaseResend(now model.Millis, a *Attempt, r *model.Result)
 	}
 }
 
-func (s *Scheduler) skip(now model.Millis, l *lane, resend *model.Run) {
+func (s *Scheduler) skip(now model.Millis, l *lane, resend *backlog.Run) {
 	s.resends.Skipped++
 	s.drop(now, l, resend)
 }
@@ -98,8 +99,8 @@ func (s *Scheduler) skip(now model.Millis, l *lane, resend *model.Run) {
 type endpointEvent struct{ endpoint, eventID string }
 
 // eventsChanged returns the events of the next batch, of which the answers' matches are out of date.
-func (s *Scheduler) eventsChanged(answers []model.Answer) map[endpointEvent]bool {
-	if !slices.ContainsFunc(answers, func(a model.Answer) bool { return len(a.Matches) > 0 }) {
+func (s *Scheduler) eventsChanged(answers []backlog.Answer) map[endpointEvent]bool {
+	if !slices.ContainsFunc(answers, func(a backlog.Answer) bool { return len(a.Matches) > 0 }) {
 		return nil
 	}
 	changed := map[endpointEvent]bool{}
@@ -116,14 +117,14 @@ func (s *Scheduler) eventsChanged(answers []model.Answer) map[endpointEvent]bool
 
 // meeting is a resend, and what the lane has found of its event.
 type meeting struct {
-	*model.Match
-	resend *model.Run
-	runs   []*model.Run // in no queue
+	*backlog.Match
+	resend *backlog.Run
+	runs   []*backlog.Run // in no queue
 	flying *Attempt
 }
 
 // take adds a run if it is of the meeting's event. A nil meeting takes none.
-func (m *meeting) take(run *model.Run) bool {
+func (m *meeting) take(run *backlog.Run) bool {
 	if m == nil || !sameEvent(m.resend, run) {
 		return false
 	}
@@ -132,7 +133,7 @@ func (m *meeting) take(run *model.Run) bool {
 }
 
 // match decides what becomes of the resends that the log has lent.
-func (s *Scheduler) match(now model.Millis, l *lane, matches []model.Match, changed map[endpointEvent]bool) {
+func (s *Scheduler) match(now model.Millis, l *lane, matches []backlog.Match, changed map[endpointEvent]bool) {
 	byEvent := make(map[string]*meeting, len(matches))
 	var meetings []*meeting
 	for i := range matches {
@@ -143,7 +144,7 @@ func (s *Scheduler) match(now model.Millis, l *lane, matches []model.Match, chan
 			byEvent[m.resend.EventID], meetings = m, append(meetings, m)
 		}
 	}
-	take := func(run *model.Run) bool { return byEvent[run.EventID].take(run) }
+	take := func(run *backlog.Run) bool { return byEvent[run.EventID].take(run) }
 	for i := range matches {
 		for _, run := range matches[i].Waiting {
 			if !take(run) {
@@ -167,8 +168,8 @@ func (s *Scheduler) match(now model.Millis, l *lane, matches []model.Match, chan
 
 // foldResends returns the one that stands for several resends of an id: the latest by hand, or
 // else the latest. It has seen all that any of them had, so it is overtaken only if all would be.
-func (s *Scheduler) foldResends(now model.Millis, l *lane, resends []*model.Run) *model.Run {
-	best := slices.MaxFunc(resends, func(a, b *model.Run) int {
+func (s *Scheduler) foldResends(now model.Millis, l *lane, resends []*backlog.Run) *backlog.Run {
+	best := slices.MaxFunc(resends, func(a, b *backlog.Run) int {
 		byHand := trueFirst(b.Origin == model.OriginResend, a.Origin == model.OriginResend)
 		return cmp.Or(byHand, cmp.Compare(a.Made, b.Made), cmp.Compare(a.Offset, b.Offset))
 	})
@@ -204,7 +205,7 @@ func (s *Scheduler) decide(now model.Millis, l *lane, m *meeting) {
 			s.park(now, l, run)
 		}
 		if m.flying.resend != nil {
-			resend = s.foldResends(now, l, []*model.Run{m.flying.resend, resend})
+			resend = s.foldResends(now, l, []*backlog.Run{m.flying.resend, resend})
 		}
 		m.flying.resend = resend
 	case len(m.runs) > 0:
@@ -226,7 +227,7 @@ func (s *Scheduler) decide(now model.Millis, l *lane, m *meeting) {
 
 // overtaken reports whether the event was delivered by an attempt that the resend's author
 // had not seen. A person who asks after that success may well know of it, and want another.
-func overtaken(resend *model.Run, e model.Ending) bool {
+func overtaken(resend *backlog.Run, e backlog.Ending) bool {
 	unseen := e.Delivered != 0 && e.Attempts > resend.Attempts
 	return unseen && (resend.Origin == model.OriginReplay || e.Delivered >= resend.Made)
 }
@@ -234,7 +235,7 @@ func overtaken(resend *model.Run, e model.Ending) bool {
 // bringForward makes the next edition of the meeting's run, and drops the resend.
 func (s *Scheduler) bringForward(now model.Millis, l *lane, m *meeting) {
 	// There are several only after a fault, or if an older node made copies.
-	old := slices.MinFunc(m.runs, func(a, b *model.Run) int {
+	old := slices.MinFunc(m.runs, func(a, b *backlog.Run) int {
 		ordered := trueFirst(a.Sequence != "", b.Sequence != "")
 		return cmp.Or(ordered, cmp.Compare(a.Offset, b.Offset), cmp.Compare(b.Deadline, a.Deadline))
 	})
@@ -253,7 +254,7 @@ func (s *Scheduler) bringForward(now model.Millis, l *lane, m *meeting) {
 		s.put(now, l, next)
 	} else { // the log knows a run by its deadline and offset
 		next.Stored = false
-		s.change(now, l, model.OpPut, next)
+		s.change(now, l, backlog.OpPut, next)
 		s.drop(now, l, old)
 	}
 	s.drop(now, l, m.resend)
@@ -261,7 +262,7 @@ func (s *Scheduler) bringForward(now model.Millis, l *lane, m *meeting) {
 
 // nextEdition returns a run as a resend leaves it: in the same place, due, and with the
 // resend's body, deadline and a whole schedule.
-func nextEdition(now model.Millis, old *model.Run, m *meeting) *model.Run {
+func nextEdition(now model.Millis, old *backlog.Run, m *meeting) *backlog.Run {
 	next, resend := *old, m.resend
 	if resend.Fault == "" && resend.Revision >= old.Revision {
 		next.Delivery = resend.Delivery
@@ -285,7 +286,7 @@ func nextEdition(now model.Millis, old *model.Run, m *meeting) *model.Run {
 }
 
 // hasten reports a run that a resend has made due, and sees that it need not wait for a planned probe.
-func (s *Scheduler) hasten(now model.Millis, l *lane, run *model.Run) {
+func (s *Scheduler) hasten(now model.Millis, l *lane, run *backlog.Run) {
 	s.expectDue(now, l, run)
 	next := l.nextAttempt(run)
 	if l.mode() == probing && run.NotBefore <= now && (l.wanted == "" || run.Origin == model.OriginResend) {

@@ -5,11 +5,12 @@ import (
 	"strconv"
 	"testing"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
 // resendOf returns the record that asks for an event again, by someone who has seen prior attempts of it.
-func (e *endpoint) resendOf(event int, origin model.Origin, prior int) *model.Run {
+func (e *endpoint) resendOf(event int, origin model.Origin, prior int) *backlog.Run {
 	run := e.newRun()
 	run.Origin, run.EventID, run.Prior = origin, strconv.Itoa(event), prior
 	return run

@@ -3,6 +3,7 @@ package lanes
 import (
 	"time"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
@@ -20,7 +21,7 @@ type revisionWait struct {
 }
 
 // awaitRevision makes a lane wait for the revision of a run, which it does not have yet.
-func (l *lane) awaitRevision(now model.Millis, run *model.Run) {
+func (l *lane) awaitRevision(now model.Millis, run *backlog.Run) {
 	if run.Revision > l.needs && run.Made >= l.lostBefore {
 		l.needs, l.needsSince = run.Revision, now
 	}

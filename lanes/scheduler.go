@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/rand/v2"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
@@ -57,7 +58,7 @@ func New(now model.Millis, cfg Config, lookUp func(endpoint string) Terms, rando
 
 // Attempt is one request that the caller must send, and then Finish.
 type Attempt struct {
-	Run      *model.Run // the caller may read its Delivery
+	Run      *backlog.Run // the caller may read its Delivery
 	Number   int
 	Revision int64 // send with the endpoint's settings of this revision, or a later one
 
@@ -70,7 +71,7 @@ type Attempt struct {
 	moved   link[Attempt]
 	aborted bool
 	probe   bool
-	resend  *model.Run // of the same event; it came while the attempt was in flight, and waits for its end
+	resend  *backlog.Run // of the same event; it came while the attempt was in flight, and waits for its end
 }
 
 // Trigger says why the attempt is made.
@@ -90,7 +91,7 @@ func (a *Attempt) Trigger() model.Trigger {
 }
 
 // Offer takes over a run that was read from the deliveries topic.
-func (s *Scheduler) Offer(now model.Millis, run *model.Run) {
+func (s *Scheduler) Offer(now model.Millis, run *backlog.Run) {
 	l := s.laneFor(now, run.Endpoint, run.Partition)
 	if run.Revision > l.terms.Revision {
 		l.awaitRevision(now, run)
@@ -107,7 +108,7 @@ func (s *Scheduler) Offer(now model.Millis, run *model.Run) {
 }
 
 // begin sets a new run on its way.
-func (s *Scheduler) begin(now model.Millis, l *lane, run *model.Run) {
+func (s *Scheduler) begin(now model.Millis, l *lane, run *backlog.Run) {
 	if run.Fault != "" {
 		s.refuse(now, l, run)
 	} else {

@@ -3,6 +3,7 @@ package lanes
 import (
 	"time"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
@@ -50,7 +51,7 @@ type screen struct {
 func (l *lane) screens() bool { return l.Refusing && l.mode() == probing }
 
 // typeAllows reports whether a run may be sent on its type's allowance.
-func (s *Scheduler) typeAllows(now model.Millis, l *lane, run *model.Run) bool {
+func (s *Scheduler) typeAllows(now model.Millis, l *lane, run *backlog.Run) bool {
 	a, tried := l.screen.types[run.EventType]
 	if !tried {
 		return len(l.screen.types) < maxTypes
@@ -58,7 +59,7 @@ func (s *Scheduler) typeAllows(now model.Millis, l *lane, run *model.Run) bool {
 	return now >= a.next(typeBurst, s.cfg.ProbeInterval)
 }
 
-func (sc *screen) tried(run *model.Run) bool {
+func (sc *screen) tried(run *backlog.Run) bool {
 	_, tried := sc.types[run.EventType]
 	return tried
 }
@@ -85,7 +86,7 @@ func (l *lane) interruptScreen(now model.Millis, r *model.Result) {
 }
 
 // showAgain makes a lent run fall due anew if it is parked before its type was tried. Browsing would not come back to it.
-func (l *lane) showAgain(now model.Millis, run *model.Run) {
+func (l *lane) showAgain(now model.Millis, run *backlog.Run) {
 	if sc := &l.screen; run.Stored && len(sc.types) > 0 && len(sc.types) < maxTypes && !sc.tried(run) {
 		run.Due = max(run.Due, now)
 	}
@@ -128,7 +129,7 @@ func (s *Scheduler) reviewScreen(now model.Millis, l *lane) {
 }
 
 // screenBacklog adds what a screening lane wants of the retry log to a query, and returns when it wants anything.
-func (l *lane) screenBacklog(now model.Millis, q *model.Query, laneQueue int) model.Millis {
+func (l *lane) screenBacklog(now model.Millis, q *backlog.Query, laneQueue int) model.Millis {
 	if !l.screens() || l.due.len()+l.replays.len() > 0 {
 		return model.Never
 	}

@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
@@ -63,7 +64,7 @@ func (l *lane) singlesOut(eventType string) bool {
 }
 
 // unscheduled returns how many attempts of a run have used no step of its schedule.
-func unscheduled(run *model.Run) int { return run.Attempts - run.Prior - run.Step }
+func unscheduled(run *backlog.Run) int { return run.Attempts - run.Prior - run.Step }
 
 // turnedAway makes the lane wait, unless the answer seems to be a rare one.
 func (s *Scheduler) turnedAway(now model.Millis, l *lane, a *Attempt, r *model.Result) {

@@ -1,9 +1,11 @@
 package lanes
 
-import "hooklane/internal/model"
+import (
+	"hooklane/internal/backlog"
+)
 
 // turnsOf returns how many of its tenant's turns an attempt uses. A large body takes longer to send.
-func turnsOf(r *model.Run) int { return 1 + len(r.Body)/SlotBytes }
+func turnsOf(r *backlog.Run) int { return 1 + len(r.Body)/SlotBytes }
 
 type poolID int
 

@@ -3,6 +3,7 @@ package lanes
 import (
 	"time"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
@@ -55,7 +56,7 @@ func (s *Scheduler) conclude(now model.Millis, a *Attempt, r *model.Result) {
 
 // refuse ends a run that has no body to send. It shows as an attempt, which is
 // where an owner looks for a cause, but says nothing of the endpoint's health.
-func (s *Scheduler) refuse(now model.Millis, l *lane, run *model.Run) {
+func (s *Scheduler) refuse(now model.Millis, l *lane, run *backlog.Run) {
 	run.Attempts++
 	a, o := Attempt{Run: run, Number: run.Attempts}, outcomeOf(now, model.OutcomeAttempt, run)
 	o.Status, o.Trigger, o.Result = model.DeliveryFailed, a.Trigger(), model.Result{StartedAt: now.Time(), Fault: run.Fault, Message: run.Message}
@@ -118,7 +119,7 @@ func refusal(r *model.Result, p model.Policy) model.Reason {
 }
 
 // backOff takes the next step of the schedule.
-func (s *Scheduler) backOff(now model.Millis, run *model.Run, p model.Policy) model.Reason {
+func (s *Scheduler) backOff(now model.Millis, run *backlog.Run, p model.Policy) model.Reason {
 	schedule := p.Schedule
 	if schedule == nil {
 		schedule = s.cfg.Schedule

@@ -8,20 +8,21 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 )
 
 const sharedTestBytes = 100_000
 
-func sharingRun(tenant string, endpoint int, fill byte) *model.Run {
-	return &model.Run{Partition: int32(endpoint % 3), Offset: int64(endpoint), Progress: model.Progress{Due: 10}, Delivery: model.Delivery{
+func sharingRun(tenant string, endpoint int, fill byte) *backlog.Run {
+	return &backlog.Run{Partition: int32(endpoint % 3), Offset: int64(endpoint), Progress: model.Progress{Due: 10}, Delivery: model.Delivery{
 		Origin: model.OriginEvent, Deadline: 1000, Tenant: tenant, Endpoint: fmt.Sprint("we_", endpoint), EventID: "e",
 		Body: bytes.Repeat([]byte{fill}, sharedTestBytes),
 	}}
 }
 
-func carryOut(t *testing.T, l *Log, e model.Exchange) []model.Answer {
+func carryOut(t *testing.T, l *Log, e backlog.Exchange) []backlog.Answer {
 	t.Helper()
 	answers, err := l.Exchange(&e)
 	if err != nil {
@@ -39,7 +40,7 @@ func wantBodies(t *testing.T, l *Log, want map[string]int64) {
 		total += got[tenant]
 	}
 	x := l.begin()
-	x.scan(l.db, prefix(noPartition, kindSharedBody), prefix(noPartition, kindSharedBody+1), model.Oldest, func(_, _ []byte) bool {
+	x.scan(l.db, prefix(noPartition, kindSharedBody), prefix(noPartition, kindSharedBody+1), backlog.Oldest, func(_, _ []byte) bool {
 		total--
 		return true
 	})
@@ -54,9 +55,9 @@ func TestABodyIsStoredOnceForAllOfATenantsEndpoints(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	runs := []*model.Run{sharingRun("a", 0, 'x'), sharingRun("a", 1, 'x'), sharingRun("a", 2, 'y'), sharingRun("a", 3, 'x'), sharingRun("b", 4, 'x')}
+	runs := []*backlog.Run{sharingRun("a", 0, 'x'), sharingRun("a", 1, 'x'), sharingRun("a", 2, 'y'), sharingRun("a", 3, 'x'), sharingRun("b", 4, 'x')}
 	for _, run := range runs {
-		answers := carryOut(t, l, model.Exchange{Changes: []model.Change{{Op: model.OpPut, Run: run}}})
+		answers := carryOut(t, l, backlog.Exchange{Changes: []backlog.Change{{Op: backlog.OpPut, Run: run}}})
 		if answers[0].Backlog.Bytes < sharedTestBytes {
 			t.Errorf("%s has a backlog of %d bytes", run.Endpoint, answers[0].Backlog.Bytes)
 		}
@@ -69,12 +70,12 @@ func TestABodyIsStoredOnceForAllOfATenantsEndpoints(t *testing.T) {
 			t.Fatal(err)
 		}
 		wantBodies(t, l, want)
-		query := model.Query{Endpoint: runs[i].Endpoint, Partition: runs[i].Partition, Now: 20, Due: 1}
-		lent := carryOut(t, l, model.Exchange{Queries: []model.Query{query}})[0].Due[0]
+		query := backlog.Query{Endpoint: runs[i].Endpoint, Partition: runs[i].Partition, Now: 20, Due: 1}
+		lent := carryOut(t, l, backlog.Exchange{Queries: []backlog.Query{query}})[0].Due[0]
 		if !bytes.Equal(lent.Body, runs[i].Body) {
 			t.Errorf("%s got another body, of %d bytes", lent.Endpoint, len(lent.Body))
 		}
-		carryOut(t, l, model.Exchange{Changes: []model.Change{{Op: model.OpRemove, Run: lent}}})
+		carryOut(t, l, backlog.Exchange{Changes: []backlog.Change{{Op: backlog.OpRemove, Run: lent}}})
 	}
 	wantBodies(t, l, map[string]int64{})
 	if err := l.Close(); err != nil {
@@ -91,8 +92,8 @@ func TestErasingAPartitionReleasesOnlyItsOwnBodies(t *testing.T) {
 	if _, err := m.Own(1, "topic", []stream.Record{{Partition: 0}, {Partition: 1}}); err != nil {
 		t.Fatal(err)
 	}
-	for _, run := range []*model.Run{sharingRun("a", 0, 'x'), sharingRun("a", 3, 'x'), sharingRun("a", 6, 'y'), sharingRun("a", 1, 'x')} {
-		carryOut(t, l, model.Exchange{Changes: []model.Change{{Op: model.OpPut, Run: run}}})
+	for _, run := range []*backlog.Run{sharingRun("a", 0, 'x'), sharingRun("a", 3, 'x'), sharingRun("a", 6, 'y'), sharingRun("a", 1, 'x')} {
+		carryOut(t, l, backlog.Exchange{Changes: []backlog.Change{{Op: backlog.OpPut, Run: run}}})
 	}
 	for partition, want := range []map[string]int64{{"a": 1}, {}} {
 		m.Disown(func(p int32) bool { return p == int32(partition) })
@@ -114,7 +115,7 @@ func TestABacklogThatWasStoredWithoutASizeGetsAnEstimate(t *testing.T) {
 	for offset := range int64(10) {
 		run := sharingRun("a", 0, 'x')
 		run.Offset, run.Body = offset, run.Body[:2000]
-		carryOut(t, l, model.Exchange{Changes: []model.Change{{Op: model.OpPut, Run: run}}})
+		carryOut(t, l, backlog.Exchange{Changes: []backlog.Change{{Op: backlog.OpPut, Run: run}}})
 	}
 	want := maps.Collect(l.TenantBytes())
 	if err := l.db.Delete(endpointKey(0, kindSize, "we_0"), nil); err != nil || l.Close() != nil {

@@ -3,6 +3,7 @@ package wal
 import (
 	"fmt"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
@@ -13,7 +14,7 @@ type runKey struct {
 	eventID  string
 }
 
-func keyOf(r *model.Run) runKey { return runKey{idOf(r), r.Sequence, r.EventID} }
+func keyOf(r *backlog.Run) runKey { return runKey{idOf(r), r.Sequence, r.EventID} }
 
 // where says how a run is stored.
 type where uint8
@@ -24,16 +25,16 @@ const (
 	behind        // it waits for the first of its sequence
 )
 
-func (x *exchange) change(c model.Change) {
+func (x *exchange) change(c backlog.Change) {
 	run, k := c.Run, keyOf(c.Run)
 	sh := x.touch(run.Endpoint, run.Partition)
 	unchanged := sh.unchanged(c)
-	if run.Stored && !sh.giveBack(k.id) || !run.Stored && c.Op == model.OpRemove {
+	if run.Stored && !sh.giveBack(k.id) || !run.Stored && c.Op == backlog.OpRemove {
 		x.check(fmt.Errorf("the run at offset %d of partition %d is not lent as its change assumes", run.Offset, run.Partition))
 		return
 	}
 	switch {
-	case c.Op == model.OpRemove:
+	case c.Op == backlog.OpRemove:
 		x.remove(sh, k)
 	case unchanged:
 		if p, at := x.find(sh, k); at == indexed {
@@ -140,7 +141,7 @@ func (x *exchange) unindex(sh *shelf, id runID, p model.Progress) {
 	x.delete(sh.dueKey(slot{p.Due, id}))
 }
 
-func (x *exchange) note(n model.HealthUpdate) {
+func (x *exchange) note(n backlog.HealthUpdate) {
 	key := endpointKey(n.Partition, kindStanding, n.Endpoint)
 	if n.Health == (model.Health{}) {
 		x.delete(key)

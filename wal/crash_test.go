@@ -13,18 +13,18 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
-	"hooklane/internal/model"
+	"hooklane/internal/backlog"
 	"hooklane/wal"
 )
 
 // state is all that a log holds.
 type state struct {
-	runs  map[int64]model.Run
-	notes map[string]model.HealthUpdate
+	runs  map[int64]backlog.Run
+	notes map[string]backlog.HealthUpdate
 }
 
 func (w *workload) state() state {
-	s := state{map[int64]model.Run{}, maps.Clone(w.notes)}
+	s := state{map[int64]backlog.Run{}, maps.Clone(w.notes)}
 	for _, ref := range w.want {
 		for _, e := range *ref {
 			s.runs[e.run.Offset] = e.run
@@ -37,7 +37,7 @@ func stateOf(t *testing.T, fs vfs.FS) state {
 	log, contents, err := wal.Open(dir, wal.Options{FS: fs})
 	must(t, err)
 	defer func() { must(t, log.Close()) }()
-	s := state{map[int64]model.Run{}, byEndpoint(contents.Notes)}
+	s := state{map[int64]backlog.Run{}, byEndpoint(contents.Notes)}
 	for _, b := range contents.Backlogs {
 		for _, run := range borrowAll(t, log, b.Endpoint) {
 			s.runs[run.Offset] = *run

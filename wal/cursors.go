@@ -1,6 +1,9 @@
 package wal
 
-import "hooklane/internal/model"
+import (
+	"hooklane/internal/backlog"
+	"hooklane/internal/model"
+)
 
 // maxUntriedScan bounds one query's search for an untried run. The next goes on from there.
 const maxUntriedScan = 1000
@@ -40,13 +43,13 @@ func later(a, b slot) slot {
 	return a
 }
 
-func (ln *lender) unseen(q model.Query) (runs []*model.Run) {
+func (ln *lender) unseen(q backlog.Query) (runs []*backlog.Run) {
 	c := &ln.shelf.cursors
 	runs, c.unseen = ln.lendDue(c.unseen, q.Now, q.Unseen)
 	return runs
 }
 
-func (ln *lender) untried(q model.Query) (runs []*model.Run) {
+func (ln *lender) untried(q backlog.Query) (runs []*backlog.Run) {
 	c, seen := &ln.shelf.cursors, 0
 	c.untried = ln.visitDue(c.untried, q.Now, func(id runID) bool {
 		if len(runs) == 1 || seen == maxUntriedScan {

@@ -6,12 +6,12 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"hooklane/internal/model"
+	"hooklane/internal/backlog"
 	"hooklane/wal"
 )
 
 // look borrows runs, expects their offsets, and gives them back after edit.
-func look(t *testing.T, log *wal.Log, q model.Query, edit func(*model.Run), want ...int64) {
+func look(t *testing.T, log *wal.Log, q backlog.Query, edit func(*backlog.Run), want ...int64) {
 	t.Helper()
 	q.Endpoint, q.Partition, q.Now = "we", 2, max(q.Now, 0x20)
 	var got []int64
@@ -25,40 +25,40 @@ func look(t *testing.T, log *wal.Log, q model.Query, edit func(*model.Run), want
 	}
 }
 
-func untouched(*model.Run) {}
+func untouched(*backlog.Run) {}
 
 func TestUnseenLendsEachRunOnceEachTimeItFallsDue(t *testing.T) {
 	with(t, vfs.NewMem(), func(log *wal.Log) {
 		change(t, log, put(newRun(0, nil)), put(newRun(1, nil)), put(newRun(2, nil)))
-		look(t, log, model.Query{Unseen: 1}, func(probe *model.Run) { probe.Attempts++ }, 0)
-		look(t, log, model.Query{Unseen: 1}, func(retry *model.Run) { retry.Due = 0x30 }, 1)
-		look(t, log, model.Query{Unseen: 9}, untouched, 2)
-		look(t, log, model.Query{Unseen: 9}, untouched)
-		if next := ask(t, log, model.Query{Endpoint: "we", Partition: 2}).Backlog.NextUnseen; next != 0x30 {
+		look(t, log, backlog.Query{Unseen: 1}, func(probe *backlog.Run) { probe.Attempts++ }, 0)
+		look(t, log, backlog.Query{Unseen: 1}, func(retry *backlog.Run) { retry.Due = 0x30 }, 1)
+		look(t, log, backlog.Query{Unseen: 9}, untouched, 2)
+		look(t, log, backlog.Query{Unseen: 9}, untouched)
+		if next := ask(t, log, backlog.Query{Endpoint: "we", Partition: 2}).Backlog.NextUnseen; next != 0x30 {
 			t.Errorf("the next unseen run is said to be due at %#x", next)
 		}
 		change(t, log, put(newRun(3, nil)))
-		look(t, log, model.Query{Unseen: 9, Now: 0x30}, untouched, 3, 1)
+		look(t, log, backlog.Query{Unseen: 9, Now: 0x30}, untouched, 3, 1)
 
-		look(t, log, model.Query{Due: 1}, untouched, 0)
-		look(t, log, model.Query{Unseen: 9}, untouched, 0, 2, 3)
+		look(t, log, backlog.Query{Due: 1}, untouched, 0)
+		look(t, log, backlog.Query{Unseen: 9}, untouched, 0, 2, 3)
 	})
 }
 
 func TestUntriedFindsARunBehindManyRetries(t *testing.T) {
 	with(t, vfs.NewMem(), func(log *wal.Log) {
 		const retries = 1500
-		changes := []model.Change{put(newRun(retries, nil))}
+		changes := []backlog.Change{put(newRun(retries, nil))}
 		for offset := range int64(retries) {
 			run := newRun(offset, nil)
 			run.Step = 1
 			changes = append(changes, put(run))
 		}
 		change(t, log, changes...)
-		untried := model.Query{Untried: true}
+		untried := backlog.Query{Untried: true}
 		look(t, log, untried, untouched) // one query's search is bounded
 		look(t, log, untried, untouched, retries)
-		look(t, log, untried, func(run *model.Run) { run.Step++ }, retries)
+		look(t, log, untried, func(run *backlog.Run) { run.Step++ }, retries)
 		look(t, log, untried, untouched)
 	})
 }

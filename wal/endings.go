@@ -3,6 +3,7 @@ package wal
 import (
 	"time"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
@@ -22,22 +23,22 @@ func endingKey(partition int32, period int64, endpoint, eventID string) []byte {
 	return append(append(append(periodPrefix(partition, period), endpoint...), 0), eventID...)
 }
 
-func (x *exchange) remember(e model.Ending) {
+func (x *exchange) remember(e backlog.Ending) {
 	key := endingKey(e.Partition, periodOf(x.now), e.Endpoint, e.EventID)
 	x.set(key, appendNumbers(nil, int64(e.Attempts), int64(e.Delivered)))
 }
 
 // recall returns an event's latest ending, or the zero Ending.
-func (x *exchange) recall(sh *shelf, eventID string) model.Ending {
+func (x *exchange) recall(sh *shelf, eventID string) backlog.Ending {
 	for _, period := range [...]int64{periodOf(x.now), periodOf(x.now) - 1} {
 		if value := x.get(x.log.db, endingKey(sh.partition, period, sh.endpoint, eventID)); value != nil {
-			return model.Ending{
+			return backlog.Ending{
 				Endpoint: sh.endpoint, Partition: sh.partition, EventID: eventID,
 				Attempts: int(number(value, 2)), Delivered: model.Millis(number(value, 1)),
 			}
 		}
 	}
-	return model.Ending{}
+	return backlog.Ending{}
 }
 
 // ForgetEndings deletes the endings that have had their time. Call it now and then,
@@ -53,7 +54,7 @@ func (l *Log) ForgetEndings(now model.Millis) error {
 	x.check(err)
 	for _, p := range partitions {
 		from, to := prefix(p, kindEnding), periodPrefix(p, oldest)
-		x.scan(l.db, from, to, model.Oldest, func(_, _ []byte) bool { // a deletion of nothing would still slow reads
+		x.scan(l.db, from, to, backlog.Oldest, func(_, _ []byte) bool { // a deletion of nothing would still slow reads
 			x.check(x.batch.DeleteRange(from, to, nil))
 			return false
 		})

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
@@ -24,7 +25,7 @@ type exchange struct {
 	batch   *pebble.Batch
 	marks   map[int32]*marks
 	touched []*shelf
-	answers []model.Answer // one for each of touched
+	answers []backlog.Answer // one for each of touched
 	scratch []byte
 	err     error // the first; later steps go on without effect, since nothing is committed
 }
@@ -32,7 +33,7 @@ type exchange struct {
 // Exchange makes the changes durable, and then answers the queries. It returns
 // one Answer for each endpoint that had a change or a query. After an error the
 // log must be closed.
-func (l *Log) Exchange(e *model.Exchange) ([]model.Answer, error) {
+func (l *Log) Exchange(e *backlog.Exchange) ([]backlog.Answer, error) {
 	x := l.begin()
 	x.now = e.Now
 	for _, c := range e.Changes {
@@ -62,11 +63,11 @@ func (l *Log) begin() *exchange {
 }
 
 // end returns an answer for each endpoint that was touched.
-func (x *exchange) end() ([]model.Answer, error) {
+func (x *exchange) end() ([]backlog.Answer, error) {
 	for i, sh := range x.touched {
 		x.answers[i].Backlog = sh.backlog()
 		if x.log.catchingUp[sh.partition] {
-			x.answers[i].Backlog = model.Backlog{Count: sh.count, Bytes: sh.size.full, NextDue: model.Never, NextDeadline: model.Never}
+			x.answers[i].Backlog = backlog.Backlog{Count: sh.count, Bytes: sh.size.full, NextDue: model.Never, NextDeadline: model.Never}
 		}
 		sh.answer = 0
 		if sh.count == 0 && len(sh.lent) == 0 {
@@ -88,7 +89,7 @@ func (x *exchange) touch(endpoint string, partition int32) *shelf {
 	}
 	if sh.answer == 0 {
 		x.touched = append(x.touched, sh)
-		x.answers = append(x.answers, model.Answer{Endpoint: endpoint, Partition: sh.partition})
+		x.answers = append(x.answers, backlog.Answer{Endpoint: endpoint, Partition: sh.partition})
 		sh.answer = len(x.answers)
 	}
 	return sh
@@ -146,14 +147,14 @@ func (x *exchange) get(from pebble.Reader, key []byte) []byte {
 }
 
 // scan visits the keys in [from, to) until visit returns false.
-func (x *exchange) scan(r pebble.Reader, from, to []byte, end model.End, visit func(key, value []byte) bool) {
+func (x *exchange) scan(r pebble.Reader, from, to []byte, end backlog.End, visit func(key, value []byte) bool) {
 	it, err := r.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
 	if err != nil {
 		x.check(err)
 		return
 	}
 	first, next := it.First, it.Next
-	if end == model.Newest {
+	if end == backlog.Newest {
 		first, next = it.Last, it.Prev
 	}
 	for more := first(); more; more = next() {

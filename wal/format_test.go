@@ -11,6 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 	"hooklane/internal/pebblelog"
 	"hooklane/wal"
@@ -62,9 +63,9 @@ func TestStoredForm(t *testing.T) {
 	fs := vfs.NewMem()
 	with(t, fs, func(log *wal.Log) {
 		change(t, log, put(head), put(behind))
-		exchange(t, log, model.Exchange{HealthUpdates: []model.HealthUpdate{{Endpoint: "we", Partition: 2, Health: standing}}})
-		ending := model.Ending{Endpoint: "we", Partition: 2, EventID: "e", Attempts: 3, Delivered: 0x11}
-		exchange(t, log, model.Exchange{Now: 1_800_000, Endings: []model.Ending{ending}})
+		exchange(t, log, backlog.Exchange{HealthUpdates: []backlog.HealthUpdate{{Endpoint: "we", Partition: 2, Health: standing}}})
+		ending := backlog.Ending{Endpoint: "we", Partition: 2, EventID: "e", Attempts: 3, Delivered: 0x11}
+		exchange(t, log, backlog.Exchange{Now: 1_800_000, Endings: []backlog.Ending{ending}})
 	})
 	if got := dump(t, fs); !slices.Equal(got, want) {
 		t.Errorf("got\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
@@ -80,7 +81,7 @@ func TestADrainedLogKeepsOnlyItsMarks(t *testing.T) {
 	})
 	with(t, fs, func(log *wal.Log) {
 		for endpoint, partition := range partitions() {
-			x := model.Exchange{HealthUpdates: []model.HealthUpdate{{Endpoint: endpoint, Partition: partition}}}
+			x := backlog.Exchange{HealthUpdates: []backlog.HealthUpdate{{Endpoint: endpoint, Partition: partition}}}
 			for _, run := range borrowAll(t, log, endpoint) {
 				x.Changes = append(x.Changes, remove(run))
 			}
@@ -106,7 +107,7 @@ func TestAnUnknownVersionIsRefused(t *testing.T) {
 			raw(t, fs, func(db *pebble.DB) { must(t, db.Set([]byte(key), []byte("\x02 from the future"), pebble.Sync)) })
 			log, _, err := wal.Open(dir, wal.Options{FS: fs})
 			if err == nil { // runs are read only when they are lent
-				_, err = log.Exchange(&model.Exchange{Queries: []model.Query{{Endpoint: "we", Now: 0x50, Due: 1}}})
+				_, err = log.Exchange(&backlog.Exchange{Queries: []backlog.Query{{Endpoint: "we", Now: 0x50, Due: 1}}})
 				must(t, log.Close())
 			}
 			if !errors.Is(err, model.ErrVersion) {

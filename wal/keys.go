@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"math"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
@@ -94,7 +95,7 @@ type runID struct {
 	offset   int64
 }
 
-func idOf(r *model.Run) runID { return runID{r.Deadline, r.Offset} }
+func idOf(r *backlog.Run) runID { return runID{r.Deadline, r.Offset} }
 
 // idAtEnd reads the id that ends a key.
 func idAtEnd(key []byte) runID { return runID{model.Millis(number(key, 2)), number(key, 1)} }

@@ -3,6 +3,7 @@ package wal
 import (
 	"fmt"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
@@ -20,7 +21,7 @@ type lender struct {
 	budget, spent int // bytes
 }
 
-func (ln *lender) answer(q model.Query, a *model.Answer) {
+func (ln *lender) answer(q backlog.Query, a *backlog.Answer) {
 	if ln.shelf.count == ln.shelf.out || ln.log.catchingUp[ln.shelf.partition] || ln.err != nil {
 		return
 	}
@@ -48,7 +49,7 @@ func (ln *lender) answer(q model.Query, a *model.Answer) {
 
 func (ln *lender) spare() bool { return ln.spent < ln.budget && ln.err == nil }
 
-func (ln *lender) due(q model.Query) (runs []*model.Run) {
+func (ln *lender) due(q backlog.Query) (runs []*backlog.Run) {
 	sh := ln.shelf
 	sh.cursors.unseen = slot{}
 	runs, sh.firstDue = ln.lendDue(sh.firstDue, q.Now, q.Due)
@@ -56,7 +57,7 @@ func (ln *lender) due(q model.Query) (runs []*model.Run) {
 }
 
 // lendDue lends up to n due runs from a slot on. It also returns the slot of the first run that it has not passed.
-func (ln *lender) lendDue(from slot, now model.Millis, n int) (runs []*model.Run, next slot) {
+func (ln *lender) lendDue(from slot, now model.Millis, n int) (runs []*backlog.Run, next slot) {
 	next = ln.visitDue(from, now, func(id runID) bool {
 		if len(runs) == n {
 			return false
@@ -75,7 +76,7 @@ func (ln *lender) visitDue(from slot, now model.Millis, visit func(runID) bool) 
 	if from == lastSlot {
 		return stop
 	}
-	ln.scan(ln.log.db, sh.dueKey(from), sh.dueKey(lastSlot), model.Oldest, func(key, _ []byte) bool {
+	ln.scan(ln.log.db, sh.dueKey(from), sh.dueKey(lastSlot), backlog.Oldest, func(key, _ []byte) bool {
 		at := slot{model.Millis(number(key, 3)), idAtEnd(key)}
 		if sh.isLent(at.id) || at.due == model.DueUnmatched || at.id.deadline < now { // the last is for expired to find
 			return true
@@ -92,9 +93,9 @@ func (ln *lender) progressOf(id runID) model.Progress {
 	return ln.progress(ln.get(ln.log.db, ln.shelf.runKey(kindProgress, id)))
 }
 
-func (ln *lender) expired(q model.Query) (runs []*model.Run) {
+func (ln *lender) expired(q backlog.Query) (runs []*backlog.Run) {
 	sh, stop := ln.shelf, lastID
-	ln.scan(ln.log.db, sh.runKey(kindProgress, sh.firstID), sh.runKey(kindProgress, lastID), model.Oldest, func(key, value []byte) bool {
+	ln.scan(ln.log.db, sh.runKey(kindProgress, sh.firstID), sh.runKey(kindProgress, lastID), backlog.Oldest, func(key, value []byte) bool {
 		switch id, p := idAtEnd(key), ln.progress(value); {
 		case sh.isLent(id), p.Unmatched():
 		case id.deadline >= q.Expired || !ln.spare():
@@ -112,7 +113,7 @@ func (ln *lender) expired(q model.Query) (runs []*model.Run) {
 
 // expiredBehind lends the expired runs that follow the first of a sequence, so
 // that a long one need not expire at one run an exchange.
-func (ln *lender) expiredBehind(first *model.Run, q model.Query) (runs []*model.Run) {
+func (ln *lender) expiredBehind(first *backlog.Run, q backlog.Query) (runs []*backlog.Run) {
 	if first.Sequence == "" {
 		return nil
 	}
@@ -126,7 +127,7 @@ func (ln *lender) expiredBehind(first *model.Run, q model.Query) (runs []*model.
 	return runs
 }
 
-func (ln *lender) probe(q model.Query) (run *model.Run) {
+func (ln *lender) probe(q backlog.Query) (run *backlog.Run) {
 	sh, seen := ln.shelf, 0
 	fit := func(id runID, p model.Progress) bool {
 		return !sh.isLent(id) && !p.Unmatched() && p.NotBefore <= q.Now && id.deadline >= q.Now
@@ -155,9 +156,9 @@ func (ln *lender) probe(q model.Query) (run *model.Run) {
 	return run
 }
 
-func (ln *lender) lend(id runID, p model.Progress) *model.Run {
+func (ln *lender) lend(id runID, p model.Progress) *backlog.Run {
 	sh := ln.shelf
-	run := &model.Run{Progress: p, Partition: sh.partition, Offset: id.offset, Stored: true}
+	run := &backlog.Run{Progress: p, Partition: sh.partition, Offset: id.offset, Stored: true}
 	var err error
 	if run.Delivery, err = ln.readDelivery(ln.log.db, sh, id); err != nil {
 		ln.check(fmt.Errorf("the run at offset %d of partition %d: %w", id.offset, sh.partition, err))

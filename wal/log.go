@@ -13,6 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/pebblefs"
 	"hooklane/internal/pebblelog"
 )
@@ -44,12 +45,12 @@ type Log struct {
 }
 
 // Open opens the log in dir, or makes it, and loads every partition.
-func Open(dir string, o Options) (*Log, Contents, error) {
+func Open(dir string, o Options) (*Log, backlog.Contents, error) {
 	l, err := open(dir, o, false)
 	if err != nil {
-		return nil, Contents{}, err
+		return nil, backlog.Contents{}, err
 	}
-	var c Contents
+	var c backlog.Contents
 	x := l.begin()
 	partitions, err := l.partitions()
 	x.check(err)
@@ -58,7 +59,7 @@ func Open(dir string, o Options) (*Log, Contents, error) {
 		x.describe(p, &c)
 	}
 	if _, err := x.end(); err != nil {
-		return nil, Contents{}, errors.Join(err, l.Close())
+		return nil, backlog.Contents{}, errors.Join(err, l.Close())
 	}
 	return l, c, nil
 }

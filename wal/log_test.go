@@ -9,6 +9,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 	"hooklane/wal"
 )
@@ -31,13 +32,13 @@ func with(t *testing.T, fs vfs.FS, use func(*wal.Log)) {
 	use(log)
 }
 
-func newRun(offset int64, body []byte) *model.Run {
-	return &model.Run{Partition: 2, Offset: offset, Progress: model.Progress{Due: 0x10}, Delivery: model.Delivery{
+func newRun(offset int64, body []byte) *backlog.Run {
+	return &backlog.Run{Partition: 2, Offset: offset, Progress: model.Progress{Due: 0x10}, Delivery: model.Delivery{
 		Origin: model.OriginEvent, Made: 0x10, Deadline: 0x99, Endpoint: "we", Tenant: "t", EventID: "e", Body: body,
 	}}
 }
 
-func ordered(offset int64) *model.Run {
+func ordered(offset int64) *backlog.Run {
 	run := newRun(offset, nil)
 	run.Sequence = "0123456789abcdef"
 	return run
@@ -50,10 +51,10 @@ func noise(seed, size int) []byte {
 	return b
 }
 
-func put(run *model.Run) model.Change    { return model.Change{Op: model.OpPut, Run: run} }
-func remove(run *model.Run) model.Change { return model.Change{Op: model.OpRemove, Run: run} }
+func put(run *backlog.Run) backlog.Change    { return backlog.Change{Op: backlog.OpPut, Run: run} }
+func remove(run *backlog.Run) backlog.Change { return backlog.Change{Op: backlog.OpRemove, Run: run} }
 
-func exchange(t *testing.T, log *wal.Log, x model.Exchange) []model.Answer {
+func exchange(t *testing.T, log *wal.Log, x backlog.Exchange) []backlog.Answer {
 	t.Helper()
 	x.LendBytes = cmp.Or(x.LendBytes, 1<<30)
 	answers, err := log.Exchange(&x)
@@ -61,22 +62,22 @@ func exchange(t *testing.T, log *wal.Log, x model.Exchange) []model.Answer {
 	return answers
 }
 
-func change(t *testing.T, log *wal.Log, changes ...model.Change) {
+func change(t *testing.T, log *wal.Log, changes ...backlog.Change) {
 	t.Helper()
-	exchange(t, log, model.Exchange{Changes: changes})
+	exchange(t, log, backlog.Exchange{Changes: changes})
 }
 
-func ask(t *testing.T, log *wal.Log, q model.Query) model.Answer {
+func ask(t *testing.T, log *wal.Log, q backlog.Query) backlog.Answer {
 	t.Helper()
-	return exchange(t, log, model.Exchange{Queries: []model.Query{q}})[0]
+	return exchange(t, log, backlog.Exchange{Queries: []backlog.Query{q}})[0]
 }
 
-func borrow(t *testing.T, log *wal.Log, n int) []*model.Run {
+func borrow(t *testing.T, log *wal.Log, n int) []*backlog.Run {
 	t.Helper()
-	return ask(t, log, model.Query{Endpoint: "we", Now: 0x50, Due: n}).Due
+	return ask(t, log, backlog.Query{Endpoint: "we", Now: 0x50, Due: n}).Due
 }
 
-func offsets(runs ...*model.Run) (list []int64) {
+func offsets(runs ...*backlog.Run) (list []int64) {
 	for _, run := range runs {
 		if run != nil {
 			list = append(list, run.Offset)
@@ -104,7 +105,7 @@ func TestCovers(t *testing.T) {
 	newTopicOrdered.Made++
 	check := func(log *wal.Log) {
 		for name, c := range map[string]struct {
-			run  *model.Run
+			run  *backlog.Run
 			want bool
 		}{
 			"waiting":                          {newRun(10, nil), true},
@@ -152,11 +153,11 @@ func TestAnOrderedRunOfATopicMadeAnewIsNotStranded(t *testing.T) {
 func TestAChangeToARunThatIsNotLentSpoilsTheWholeExchange(t *testing.T) {
 	stored := newRun(1, nil)
 	stored.Stored = true
-	for _, bad := range []model.Change{put(stored), remove(stored), remove(newRun(1, nil))} {
+	for _, bad := range []backlog.Change{put(stored), remove(stored), remove(newRun(1, nil))} {
 		fs := vfs.NewMem()
 		with(t, fs, func(log *wal.Log) {
 			change(t, log, put(newRun(1, nil)))
-			if _, err := log.Exchange(&model.Exchange{Changes: []model.Change{put(newRun(2, nil)), bad}}); err == nil {
+			if _, err := log.Exchange(&backlog.Exchange{Changes: []backlog.Change{put(newRun(2, nil)), bad}}); err == nil {
 				t.Errorf("%+v was accepted", bad)
 			}
 		})
@@ -174,7 +175,7 @@ func TestLendingKeepsToItsBytesButNeverStalls(t *testing.T) {
 			for i := range int64(5) {
 				change(t, log, put(newRun(i, make([]byte, 100<<10))))
 			}
-			x := model.Exchange{LendBytes: lendBytes, Queries: []model.Query{{Endpoint: "we", Now: 0x50, Due: 9}}}
+			x := backlog.Exchange{LendBytes: lendBytes, Queries: []backlog.Query{{Endpoint: "we", Now: 0x50, Due: 9}}}
 			if got := len(exchange(t, log, x)[0].Due); got != want {
 				t.Errorf("%d bytes lent %d runs, want %d", lendBytes, got, want)
 			}
@@ -215,7 +216,7 @@ func TestSpaceComesBackAfterReclaim(t *testing.T) {
 			t.Fatalf("the full log takes only %d bytes", full)
 		}
 		for log.Waiting() > 0 {
-			var changes []model.Change
+			var changes []backlog.Change
 			for _, run := range borrow(t, log, runs) {
 				changes = append(changes, remove(run))
 			}

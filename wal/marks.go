@@ -5,6 +5,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
@@ -18,7 +19,7 @@ type marks struct {
 	orderedMade model.Millis
 }
 
-func (m *marks) addOrdered(r *model.Run) {
+func (m *marks) addOrdered(r *backlog.Run) {
 	m.ordered, m.orderedMade = r.Offset, max(m.orderedMade, r.Made)
 }
 
@@ -55,7 +56,7 @@ func (l *Log) storedMarks(partition int32) marks {
 // Covers reports whether a run that was read from the deliveries topic has been
 // settled by the log before, and must not be offered again. Records are read a
 // second time after a crash, from the last commit.
-func (l *Log) Covers(r *model.Run) (bool, error) {
+func (l *Log) Covers(r *backlog.Run) (bool, error) {
 	l.mu.Lock()
 	m, marked := l.marks[r.Partition]
 	l.mu.Unlock()

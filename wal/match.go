@@ -7,6 +7,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
@@ -47,7 +48,7 @@ func allKeyed(countValue []byte) bool { return len(countValue) > 8 }
 func (x *exchange) scanUnmatched(r pebble.Reader, sh *shelf, visit func(runID) bool) {
 	from, to := slot{model.DueUnmatched, sh.firstUnmatched}, slot{model.DueUnmatched, lastID}
 	sh.firstUnmatched = lastID
-	x.scan(r, sh.dueKey(from), sh.dueKey(to), model.Oldest, func(key, _ []byte) bool {
+	x.scan(r, sh.dueKey(from), sh.dueKey(to), backlog.Oldest, func(key, _ []byte) bool {
 		id := idAtEnd(key)
 		if sh.isLent(id) || visit(id) {
 			return true
@@ -58,7 +59,7 @@ func (x *exchange) scanUnmatched(r pebble.Reader, sh *shelf, visit func(runID) b
 }
 
 // addEventKeys makes some of the keys that the queries' unmatched runs wait for.
-func (x *exchange) addEventKeys(queries []model.Query) {
+func (x *exchange) addEventKeys(queries []backlog.Query) {
 	left := keyingBytes
 	for _, q := range queries {
 		sh := x.touch(q.Endpoint, q.Partition)
@@ -76,7 +77,7 @@ func (x *exchange) addEventKeys(queries []model.Query) {
 func (x *exchange) keyRuns(sh *shelf, bytes int) (read int) {
 	from := sh.runKey(kindBody, sh.firstUnkeyed)
 	sh.firstUnkeyed = lastID
-	x.scan(x.batch, from, sh.runKey(kindBody, lastID), model.Oldest, func(key, value []byte) bool {
+	x.scan(x.batch, from, sh.runKey(kindBody, lastID), backlog.Oldest, func(key, value []byte) bool {
 		if read >= bytes {
 			sh.firstUnkeyed = idAtEnd(key)
 			return false
@@ -94,7 +95,7 @@ func (x *exchange) keyRuns(sh *shelf, bytes int) (read int) {
 // keysOfEvent returns the keys of an event's runs. Some may be of runs that an older Hooklane has removed.
 func (ln *lender) keysOfEvent(eventID string) (keys []runKey) {
 	sh := ln.shelf
-	ln.scan(ln.log.db, sh.eventPrefix(eventID), sh.eventKey(eventID, lastID), model.Oldest, func(key, value []byte) bool {
+	ln.scan(ln.log.db, sh.eventPrefix(eventID), sh.eventKey(eventID, lastID), backlog.Oldest, func(key, value []byte) bool {
 		keys = append(keys, runKey{idAtEnd(key), string(value), eventID})
 		return len(keys) < maxRunsOfEvent
 	})
@@ -102,7 +103,7 @@ func (ln *lender) keysOfEvent(eventID string) (keys []runKey) {
 }
 
 // matches lends unmatched runs, each with what the log has of its event.
-func (ln *lender) matches(q model.Query) (matches []model.Match) {
+func (ln *lender) matches(q backlog.Query) (matches []backlog.Match) {
 	sh, lent := ln.shelf, 0
 	if sh.firstUnkeyed != lastID {
 		return nil
@@ -113,7 +114,7 @@ func (ln *lender) matches(q model.Query) (matches []model.Match) {
 		}
 		lent++
 		run := ln.lend(id, ln.progress(ln.get(ln.log.db, sh.runKey(kindProgress, id))))
-		i := slices.IndexFunc(matches, func(m model.Match) bool { return m.Resends[0].EventID == run.EventID })
+		i := slices.IndexFunc(matches, func(m backlog.Match) bool { return m.Resends[0].EventID == run.EventID })
 		if i < 0 {
 			i, matches = len(matches), append(matches, ln.match(run.EventID))
 		}
@@ -123,9 +124,9 @@ func (ln *lender) matches(q model.Query) (matches []model.Match) {
 	return matches
 }
 
-func (ln *lender) match(eventID string) model.Match {
+func (ln *lender) match(eventID string) backlog.Match {
 	sh := ln.shelf
-	m := model.Match{Ending: ln.recall(sh, eventID)}
+	m := backlog.Match{Ending: ln.recall(sh, eventID)}
 	for _, k := range ln.keysOfEvent(eventID) {
 		p, at := ln.find(sh, k)
 		if at == absent || p.Unmatched() {
@@ -143,7 +144,7 @@ func (ln *lender) match(eventID string) model.Match {
 }
 
 // hasLaterEdition reports whether the log has a record's run under another deadline, which a resend gave it.
-func (l *Log) hasLaterEdition(sh *shelf, r *model.Run) (found bool, err error) {
+func (l *Log) hasLaterEdition(sh *shelf, r *backlog.Run) (found bool, err error) {
 	from, to := sh.eventKey(r.EventID, idOf(r)), sh.eventKey(r.EventID, lastID)
 	it, err := l.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
 	if err != nil {

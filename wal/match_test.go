@@ -9,33 +9,34 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 	"hooklane/wal"
 )
 
-func ofEvent(run *model.Run, eventID string) *model.Run {
+func ofEvent(run *backlog.Run, eventID string) *backlog.Run {
 	run.EventID = eventID
 	return run
 }
 
-func unmatched(offset int64, eventID string) *model.Run {
+func unmatched(offset int64, eventID string) *backlog.Run {
 	run := ofEvent(newRun(offset, nil), eventID)
 	run.Origin, run.Due = model.OriginResend, model.DueUnmatched
 	return run
 }
 
 // matching returns the exchange that stores a resend and asks for its match.
-func matching(now model.Millis, offset int64, eventID string) model.Exchange {
-	return model.Exchange{
-		Now: now, Changes: []model.Change{put(unmatched(offset, eventID))},
-		Queries: []model.Query{{Endpoint: "we", Partition: onePartition, Unmatched: 1}},
+func matching(now model.Millis, offset int64, eventID string) backlog.Exchange {
+	return backlog.Exchange{
+		Now: now, Changes: []backlog.Change{put(unmatched(offset, eventID))},
+		Queries: []backlog.Query{{Endpoint: "we", Partition: onePartition, Unmatched: 1}},
 	}
 }
 
 // borrowAll borrows every run of an endpoint, unmatched or not.
-func borrowAll(t *testing.T, log *wal.Log, endpoint string) []*model.Run {
-	runs := ask(t, log, model.Query{Endpoint: endpoint, Expired: model.Never}).Expired
-	for _, m := range ask(t, log, model.Query{Endpoint: endpoint, Unmatched: 1 << 20}).Matches {
+func borrowAll(t *testing.T, log *wal.Log, endpoint string) []*backlog.Run {
+	runs := ask(t, log, backlog.Query{Endpoint: endpoint, Expired: model.Never}).Expired
+	for _, m := range ask(t, log, backlog.Query{Endpoint: endpoint, Unmatched: 1 << 20}).Matches {
 		runs = append(runs, m.Resends...)
 	}
 	return runs
@@ -65,7 +66,7 @@ func TestTheRunsOfAnOlderLogAreFoundAfterSomeExchanges(t *testing.T) {
 	const runs = 1000
 	fs := vfs.NewMem()
 	with(t, fs, func(log *wal.Log) {
-		var changes []model.Change
+		var changes []backlog.Change
 		for i := range int64(runs) {
 			changes = append(changes, put(ofEvent(newRun(i, make([]byte, 6<<10)), fmt.Sprint(i))))
 		}
@@ -81,16 +82,16 @@ func TestTheRunsOfAnOlderLogAreFoundAfterSomeExchanges(t *testing.T) {
 		}
 	})
 	with(t, fs, func(log *wal.Log) {
-		var matches []model.Match
+		var matches []backlog.Match
 		for range 10 {
-			matches = append(matches, ask(t, log, model.Query{Endpoint: "we", Unmatched: 1}).Matches...)
+			matches = append(matches, ask(t, log, backlog.Query{Endpoint: "we", Unmatched: 1}).Matches...)
 		}
 		if len(matches) != 1 || !slices.Equal(offsets(matches[0].Waiting...), []int64{99}) {
 			t.Fatalf("matched %+v", matches)
 		}
 	})
 	with(t, fs, func(log *wal.Log) {
-		if a := ask(t, log, model.Query{Endpoint: "we", Unmatched: 1}); len(a.Matches) != 1 {
+		if a := ask(t, log, backlog.Query{Endpoint: "we", Unmatched: 1}); len(a.Matches) != 1 {
 			t.Errorf("the keys are made again after a restart: %+v", a)
 		}
 	})
@@ -143,7 +144,7 @@ func TestARecordIsCoveredByALaterEditionOfItsRun(t *testing.T) {
 		later := newRun(5, nil)
 		later.Edition, later.Deadline = 1, later.Deadline+1000
 		change(t, log, put(later))
-		for run, want := range map[*model.Run]bool{newRun(5, nil): true, newRun(4, nil): false, ofEvent(newRun(5, nil), "x"): false} {
+		for run, want := range map[*backlog.Run]bool{newRun(5, nil): true, newRun(4, nil): false, ofEvent(newRun(5, nil), "x"): false} {
 			if got, err := log.Covers(run); got != want || err != nil {
 				t.Errorf("event %s at offset %d: got %t, %v", run.EventID, run.Offset, got, err)
 			}
@@ -153,9 +154,9 @@ func TestARecordIsCoveredByALaterEditionOfItsRun(t *testing.T) {
 
 func TestAnEndingIsKeptForAQuarterOfAnHourAndGoneAfterHalf(t *testing.T) {
 	fs, ended := vfs.NewMem(), start.Add(14*time.Minute)
-	ending := model.Ending{Endpoint: "we", Partition: onePartition, EventID: "e", Attempts: 3, Delivered: ended}
-	with(t, fs, func(log *wal.Log) { exchange(t, log, model.Exchange{Now: ended, Endings: []model.Ending{ending}}) })
-	recall := func(after time.Duration) (found model.Ending) {
+	ending := backlog.Ending{Endpoint: "we", Partition: onePartition, EventID: "e", Attempts: 3, Delivered: ended}
+	with(t, fs, func(log *wal.Log) { exchange(t, log, backlog.Exchange{Now: ended, Endings: []backlog.Ending{ending}}) })
+	recall := func(after time.Duration) (found backlog.Ending) {
 		with(t, fs, func(log *wal.Log) {
 			must(t, log.ForgetEndings(ended.Add(after)))
 			m := exchange(t, log, matching(ended.Add(after), 1, "e"))[0].Matches[0]
@@ -167,7 +168,7 @@ func TestAnEndingIsKeptForAQuarterOfAnHourAndGoneAfterHalf(t *testing.T) {
 	if got := recall(15 * time.Minute); got != ending {
 		t.Errorf("after 15 minutes: %+v", got)
 	}
-	if got, left := recall(30*time.Minute), dump(t, fs); got != (model.Ending{}) || len(left) != 1 {
+	if got, left := recall(30*time.Minute), dump(t, fs); got != (backlog.Ending{}) || len(left) != 1 {
 		t.Errorf("after 30 minutes: %+v, and the keys %v", got, left)
 	}
 }

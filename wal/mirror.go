@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 )
@@ -124,7 +125,7 @@ func (m *Mirror) Positions() stream.Positions {
 
 // Records returns what must be on the topic before e is carried out. They are
 // valid until the next call. It takes out of e what must not be stored yet.
-func (m *Mirror) Records(e *model.Exchange) []stream.Record {
+func (m *Mirror) Records(e *backlog.Exchange) []stream.Record {
 	clear(m.records)
 	const maxKeptBytes = 4 << 20
 	if cap(m.buffer) > maxKeptBytes {
@@ -138,14 +139,14 @@ func (m *Mirror) Records(e *model.Exchange) []stream.Record {
 		}
 		r, start := stream.Record{Topic: m.topic, Partition: c.Run.Partition}, len(m.buffer)
 		m.buffer = appendRunKey(m.buffer, c.Run)
-		if r.Key, start = since(start), len(m.buffer); c.Op == model.OpPut {
+		if r.Key, start = since(start), len(m.buffer); c.Op == backlog.OpPut {
 			m.buffer = appendRunValue(m.buffer, c.Run)
 			r.Value = since(start)
 		}
 		m.records = append(m.records, r)
 	}
 	// Until a partition has caught up, a note would replace one not yet read, which knows more.
-	e.HealthUpdates = slices.DeleteFunc(e.HealthUpdates, func(n model.HealthUpdate) bool { return m.log.catchingUp[n.Partition] })
+	e.HealthUpdates = slices.DeleteFunc(e.HealthUpdates, func(n backlog.HealthUpdate) bool { return m.log.catchingUp[n.Partition] })
 	for _, n := range e.HealthUpdates {
 		r := stream.Record{Topic: m.topic, Partition: n.Partition, Key: appendMirrorKey(nil, mirrorStanding, n.Endpoint)}
 		if n.Health != (model.Health{}) {
@@ -168,7 +169,7 @@ func (m *Mirror) Wrote(records []stream.Record) {
 // Follow applies records that were read from the topic. It returns the contents
 // of the partitions that have now caught up, and the backlogs that a former
 // owner's late writes have changed in the others.
-func (m *Mirror) Follow(now model.Millis, records []stream.Record) (Contents, error) {
+func (m *Mirror) Follow(now model.Millis, records []stream.Record) (backlog.Contents, error) {
 	x := m.log.begin()
 	var moved []int32
 	for i := range records {
@@ -199,9 +200,9 @@ func (m *Mirror) Follow(now model.Millis, records []stream.Record) (Contents, er
 	x.commit()
 	answers, err := x.end()
 	if err != nil {
-		return Contents{}, err
+		return backlog.Contents{}, err
 	}
-	c := Contents{Backlogs: slices.DeleteFunc(answers, func(a model.Answer) bool { return m.log.catchingUp[a.Partition] })}
+	c := backlog.Contents{Backlogs: slices.DeleteFunc(answers, func(a backlog.Answer) bool { return m.log.catchingUp[a.Partition] })}
 
 	x = m.log.begin()
 	for _, p := range moved {

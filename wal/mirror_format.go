@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
@@ -39,12 +40,12 @@ func appendMirrorKey(dst []byte, kind byte, endpoint string) []byte {
 	return append(append(append(dst, mirrorVersion, kind), endpoint...), 0)
 }
 
-func appendRunKey(dst []byte, run *model.Run) []byte {
+func appendRunKey(dst []byte, run *backlog.Run) []byte {
 	dst = appendMirrorKey(dst, mirrorRun, run.Endpoint)
 	return append(appendNumbers(dst, int64(run.Deadline), run.Offset), run.Sequence...)
 }
 
-func appendRunValue(dst []byte, run *model.Run) []byte {
+func appendRunValue(dst []byte, run *backlog.Run) []byte {
 	start := len(dst)
 	dst = run.Progress.Append(append(dst, mirrorVersion, 0))
 	dst[start+1] = byte(len(dst) - start - 2)
@@ -64,7 +65,7 @@ func (x *exchange) apply(partition int32, key, value []byte) error {
 	case !ok:
 		return errDamagedRecord
 	case key[1] == mirrorStanding:
-		n := model.HealthUpdate{Endpoint: string(endpoint), Partition: partition}
+		n := backlog.HealthUpdate{Endpoint: string(endpoint), Partition: partition}
 		if value != nil {
 			var err error
 			if n.Health, err = model.DecodeHealth(value); err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 	"hooklane/wal"
@@ -82,21 +83,21 @@ func (o *owner) close() {
 	}
 }
 
-func (o *owner) exchange(x model.Exchange) []model.Answer {
+func (o *owner) exchange(x backlog.Exchange) []backlog.Answer {
 	records := o.Records(&x)
 	o.topic.produce(records)
 	o.Wrote(records)
 	return exchange(o.T, o.log, x)
 }
 
-func (o *owner) change(changes ...model.Change) { o.exchange(model.Exchange{Changes: changes}) }
+func (o *owner) change(changes ...backlog.Change) { o.exchange(backlog.Exchange{Changes: changes}) }
 
 func (o *owner) position() int64 {
 	return o.Positions()[stream.Partition{Topic: "retries", Index: onePartition}].Offset
 }
 
 // follow reads up to n records.
-func (o *owner) follow(n int) wal.Contents {
+func (o *owner) follow(n int) backlog.Contents {
 	unread := slices.DeleteFunc(slices.Clone(o.topic.records), func(r stream.Record) bool { return r.Offset < o.position() })
 	c, err := o.Follow(o.now, unread[:min(n, len(unread))])
 	must(o.T, err)
@@ -108,11 +109,11 @@ func (o *owner) catchUp() *owner {
 	return o
 }
 
-func (o *owner) borrow(n int) []*model.Run {
-	return o.exchange(model.Exchange{Queries: []model.Query{{Endpoint: "we", Partition: onePartition, Now: 0x50, Due: n}}})[0].Due
+func (o *owner) borrow(n int) []*backlog.Run {
+	return o.exchange(backlog.Exchange{Queries: []backlog.Query{{Endpoint: "we", Partition: onePartition, Now: 0x50, Due: n}}})[0].Due
 }
 
-func (o *owner) lends(want ...int64) []*model.Run {
+func (o *owner) lends(want ...int64) []*backlog.Run {
 	o.Helper()
 	runs := o.borrow(100)
 	if got := offsets(runs...); fmt.Sprint(got) != fmt.Sprint(want) {
@@ -125,7 +126,7 @@ func TestANewOwnerLendsNothingUntilItHasCaughtUp(t *testing.T) {
 	tp, standing := &topic{identity: "a"}, model.Health{State: model.Failing}
 	old := own(t, tp, vfs.NewMem(), start).catchUp()
 	old.change(put(ordered(1)), put(ordered(2)), put(newRun(3, []byte("body"))))
-	old.exchange(model.Exchange{HealthUpdates: []model.HealthUpdate{{Endpoint: "we", Partition: onePartition, Health: standing}}})
+	old.exchange(backlog.Exchange{HealthUpdates: []backlog.HealthUpdate{{Endpoint: "we", Partition: onePartition, Health: standing}}})
 	head := old.lends(1, 3)[0]
 	head.Attempts = 5
 	old.change(put(head))
@@ -246,7 +247,7 @@ func TestTendKeepsOwnedPartitionsFreshAndErasesTheOthers(t *testing.T) {
 func TestMirroredForm(t *testing.T) {
 	tp, run, standing := &topic{identity: "a"}, ordered(7), model.Health{State: model.Failing}
 	o := own(t, tp, vfs.NewMem(), start).catchUp()
-	o.exchange(model.Exchange{Changes: []model.Change{put(run)}, HealthUpdates: []model.HealthUpdate{{Endpoint: "we", Partition: onePartition, Health: standing}}})
+	o.exchange(backlog.Exchange{Changes: []backlog.Change{put(run)}, HealthUpdates: []backlog.HealthUpdate{{Endpoint: "we", Partition: onePartition, Health: standing}}})
 	progress := run.Progress.Append(nil)
 	for i, want := range []string{
 		"01 01 00 = 01",
@@ -274,13 +275,13 @@ func TestRivalOwnersEndWithWhatTheTopicHolds(t *testing.T) {
 	for seed := range uint64(20) {
 		random, tp := rand.New(rand.NewPCG(seed, 0)), &topic{identity: "a"}
 		owners := []*owner{own(t, tp, vfs.NewMem(), start), own(t, tp, vfs.NewMem(), start)}
-		var lent [2][]*model.Run
+		var lent [2][]*backlog.Run
 		for range 300 {
 			i := random.IntN(2)
 			switch o := owners[i]; random.IntN(5) {
 			case 0:
 				offset := random.Int64N(30)
-				o.change(put(map[bool]*model.Run{true: ordered(offset), false: newRun(offset, nil)}[offset%2 == 0]))
+				o.change(put(map[bool]*backlog.Run{true: ordered(offset), false: newRun(offset, nil)}[offset%2 == 0]))
 			case 1:
 				lent[i] = append(lent[i], o.borrow(1+random.IntN(3))...)
 			case 2:
@@ -290,7 +291,7 @@ func TestRivalOwnersEndWithWhatTheTopicHolds(t *testing.T) {
 					run := lent[i][0]
 					run.Attempts += random.IntN(2)
 					lent[i] = lent[i][1:]
-					o.change([]model.Change{put(run), put(run), remove(run)}[random.IntN(3)])
+					o.change([]backlog.Change{put(run), put(run), remove(run)}[random.IntN(3)])
 				}
 			}
 		}
@@ -303,7 +304,7 @@ func TestRivalOwnersEndWithWhatTheTopicHolds(t *testing.T) {
 		owners = append(owners, own(t, tp, vfs.NewMem(), start))
 		var holds []string
 		for _, o := range owners {
-			runs := exchange(t, o.catchUp().log, model.Exchange{Queries: []model.Query{{Endpoint: "we", Expired: model.Never}}})[0].Expired
+			runs := exchange(t, o.catchUp().log, backlog.Exchange{Queries: []backlog.Query{{Endpoint: "we", Expired: model.Never}}})[0].Expired
 			story := fmt.Sprint(o.log.Waiting(), len(runs))
 			for _, run := range runs {
 				story += fmt.Sprint(" ", run.Offset, ":", run.Attempts)

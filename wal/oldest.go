@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
@@ -56,7 +57,7 @@ func (l *Log) FindOldest() error {
 		if sh.eldest.made >= oldest {
 			break
 		}
-		x.scan(l.db, sh.runKey(kindBody, sh.eldest.id), sh.runKey(kindBody, lastID), model.Oldest, func(key, value []byte) bool {
+		x.scan(l.db, sh.runKey(kindBody, sh.eldest.id), sh.runKey(kindBody, lastID), backlog.Oldest, func(key, value []byte) bool {
 			sh.eldest = eldestOf(idAtEnd(key), value)
 			return false
 		})

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 	"hooklane/wal"
 )
@@ -27,7 +28,7 @@ func (w *workload) checkOldest(log *wal.Log) {
 func TestTheOldestOfManyEndpointsIsFoundInSteps(t *testing.T) {
 	const endpoints = 2500
 	fs := vfs.NewMem()
-	var changes []model.Change
+	var changes []backlog.Change
 	for i := range endpoints {
 		run := newRun(int64(i), nil)
 		run.Endpoint, run.Made = fmt.Sprint("we_", i), model.Millis(7+i)

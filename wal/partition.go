@@ -8,14 +8,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
-
-// Contents is what the lanes need to know of some partitions.
-type Contents struct {
-	Notes    []model.HealthUpdate
-	Backlogs []model.Answer
-}
 
 // partitions returns those that have anything on disk.
 func (l *Log) partitions() (found []int32, err error) {
@@ -37,7 +32,7 @@ func (l *Log) partitions() (found []int32, err error) {
 
 // summary visits a partition's keys of one of the kinds that name only an endpoint.
 func (x *exchange) summary(partition int32, k kind, visit func(endpoint string, value []byte)) {
-	x.scan(x.log.db, prefix(partition, k), prefix(partition, k+1), model.Oldest, func(key, value []byte) bool {
+	x.scan(x.log.db, prefix(partition, k), prefix(partition, k+1), backlog.Oldest, func(key, value []byte) bool {
 		visit(string(key[prefixBytes:len(key)-1]), value)
 		return true
 	})
@@ -59,14 +54,14 @@ func (x *exchange) load(partition int32) {
 }
 
 // describe adds a loaded partition to c.
-func (x *exchange) describe(partition int32, c *Contents) {
+func (x *exchange) describe(partition int32, c *backlog.Contents) {
 	x.summary(partition, kindCount, func(endpoint string, _ []byte) {
-		c.Backlogs = append(c.Backlogs, model.Answer{Endpoint: endpoint, Partition: partition, Backlog: x.log.shelves[endpoint].backlog()})
+		c.Backlogs = append(c.Backlogs, backlog.Answer{Endpoint: endpoint, Partition: partition, Backlog: x.log.shelves[endpoint].backlog()})
 	})
 	x.summary(partition, kindStanding, func(endpoint string, value []byte) {
 		standing, err := model.DecodeHealth(value)
 		x.check(err)
-		c.Notes = append(c.Notes, model.HealthUpdate{Endpoint: endpoint, Partition: partition, Health: standing})
+		c.Notes = append(c.Notes, backlog.HealthUpdate{Endpoint: endpoint, Partition: partition, Health: standing})
 	})
 }
 
@@ -90,7 +85,7 @@ func (x *exchange) erase(partition int32) {
 
 	// At once, and together with its uses of shared bodies, which a crash must not leave behind.
 	own := x.log.begin()
-	own.scan(x.log.db, prefix(partition, kindUses), prefix(partition, kindUses+1), model.Oldest, func(key, value []byte) bool {
+	own.scan(x.log.db, prefix(partition, kindUses), prefix(partition, kindUses+1), backlog.Oldest, func(key, value []byte) bool {
 		own.releaseBody(key[prefixBytes:], number(value, 1))
 		return true
 	})

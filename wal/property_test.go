@@ -10,6 +10,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 	"hooklane/wal"
 )
@@ -26,10 +27,10 @@ type workload struct {
 	offset int64
 
 	want    map[string]*reference
-	notes   map[string]model.HealthUpdate
-	lent    []*model.Run
-	expired []*model.Run // lent too; they must be removed, in order
-	matched int          // runs that were found by their events
+	notes   map[string]backlog.HealthUpdate
+	lent    []*backlog.Run
+	expired []*backlog.Run // lent too; they must be removed, in order
+	matched int            // runs that were found by their events
 
 	unkeyed map[string]bool // endpoints whose event keys are gone until their next match
 }
@@ -37,7 +38,7 @@ type workload struct {
 func newWorkload(t *testing.T, seed uint64) *workload {
 	w := &workload{
 		T: t, rand: rand.New(rand.NewPCG(seed, 0)), now: 1000,
-		want: map[string]*reference{}, notes: map[string]model.HealthUpdate{}, unkeyed: map[string]bool{},
+		want: map[string]*reference{}, notes: map[string]backlog.HealthUpdate{}, unkeyed: map[string]bool{},
 	}
 	for endpoint := range partitions() {
 		w.want[endpoint] = new(reference)
@@ -47,9 +48,9 @@ func newWorkload(t *testing.T, seed uint64) *workload {
 
 func (w *workload) soon(within int) model.Millis { return w.now + model.Millis(w.rand.IntN(within)) }
 
-func (w *workload) next() *model.Exchange {
+func (w *workload) next() *backlog.Exchange {
 	w.now = w.soon(8)
-	var x model.Exchange
+	var x backlog.Exchange
 	for _, run := range w.expired {
 		x.Changes = append(x.Changes, remove(run))
 	}
@@ -77,10 +78,10 @@ func (w *workload) next() *model.Exchange {
 		}
 		if w.rand.IntN(8) == 0 {
 			standing := model.Health{Cap: w.rand.IntN(3)} // at times the zero Health
-			x.HealthUpdates = append(x.HealthUpdates, model.HealthUpdate{Endpoint: endpoint, Partition: partitions()[endpoint], Health: standing})
+			x.HealthUpdates = append(x.HealthUpdates, backlog.HealthUpdate{Endpoint: endpoint, Partition: partitions()[endpoint], Health: standing})
 		}
 		if w.rand.IntN(2) == 0 {
-			q := model.Query{Endpoint: endpoint, Now: w.now, Expired: w.now, Due: w.rand.IntN(4), Probe: model.End(w.rand.IntN(3))}
+			q := backlog.Query{Endpoint: endpoint, Now: w.now, Expired: w.now, Due: w.rand.IntN(4), Probe: backlog.End(w.rand.IntN(3))}
 			q.Unmatched = w.rand.IntN(3)
 			if !w.unkeyed[endpoint] {
 				q.ProbeEvent = w.recentEvent()
@@ -94,7 +95,7 @@ func (w *workload) next() *model.Exchange {
 	return &x
 }
 
-func (w *workload) add(endpoint string) model.Change {
+func (w *workload) add(endpoint string) backlog.Change {
 	w.offset += 1 + w.rand.Int64N(3)
 	run := newRun(w.offset, fmt.Append(nil, "body ", w.offset))
 	run.Endpoint, run.Partition = endpoint, partitions()[endpoint]
@@ -118,14 +119,14 @@ func (w *workload) recentEvent() string { return eventAt(w.offset - w.rand.Int64
 // step makes one exchange with both the log and the reference.
 func (w *workload) step(log *wal.Log) {
 	x := w.next()
-	got := map[string]model.Answer{}
+	got := map[string]backlog.Answer{}
 	for _, a := range exchange(w.T, log, *x) {
 		got[a.Endpoint] = a
 	}
-	touched := map[string]model.Query{}
+	touched := map[string]backlog.Query{}
 	for _, c := range x.Changes {
 		w.want[c.Run.Endpoint].change(c)
-		touched[c.Run.Endpoint] = model.Query{Now: w.now}
+		touched[c.Run.Endpoint] = backlog.Query{Now: w.now}
 	}
 	for _, n := range x.HealthUpdates {
 		if w.notes[n.Endpoint] = n; n.Health == (model.Health{}) {
@@ -145,10 +146,10 @@ func (w *workload) step(log *wal.Log) {
 	}
 }
 
-func (w *workload) check(ref reference, q model.Query, a model.Answer) {
+func (w *workload) check(ref reference, q backlog.Query, a backlog.Answer) {
 	w.checkMatches(ref.matches(q), a.Matches)
 	probe, due, expired := ref.probe(q), ref.due(q), ref.expired(q)
-	if !reflect.DeepEqual([][]*model.Run{{a.Probe}, a.Due, a.Expired}, [][]*model.Run{{probe}, due, expired}) {
+	if !reflect.DeepEqual([][]*backlog.Run{{a.Probe}, a.Due, a.Expired}, [][]*backlog.Run{{probe}, due, expired}) {
 		w.Fatalf("%+v lent probe, due and expired\n%v %v %v, want\n%v %v %v", q,
 			offsets(a.Probe), offsets(a.Due...), offsets(a.Expired...), offsets(probe), offsets(due...), offsets(expired...))
 	}
@@ -162,7 +163,7 @@ func (w *workload) check(ref reference, q model.Query, a model.Answer) {
 	}
 }
 
-func (w *workload) checkMatches(want, got []model.Match) {
+func (w *workload) checkMatches(want, got []backlog.Match) {
 	for i := range got {
 		got[i].Followed = false
 	}
@@ -176,7 +177,7 @@ func (w *workload) checkMatches(want, got []model.Match) {
 	}
 }
 
-func (w *workload) checkBacklog(ref reference, b model.Backlog) {
+func (w *workload) checkBacklog(ref reference, b backlog.Backlog) {
 	if b.Count != len(ref) {
 		w.Fatalf("%+v, want a count of %d", b, len(ref))
 	}
@@ -202,7 +203,7 @@ func (w *workload) reopen(log *wal.Log, fs vfs.FS) *wal.Log {
 	log, contents, err := wal.Open(dir, wal.Options{FS: fs})
 	must(w.T, err)
 	w.lent, w.expired = nil, nil
-	backlogs, total := map[string]model.Backlog{}, 0
+	backlogs, total := map[string]backlog.Backlog{}, 0
 	for _, a := range contents.Backlogs {
 		if backlogs[a.Endpoint] = a.Backlog; a.Partition != partitions()[a.Endpoint] {
 			w.Fatalf("%s is in partition %d", a.Endpoint, a.Partition)
@@ -221,8 +222,8 @@ func (w *workload) reopen(log *wal.Log, fs vfs.FS) *wal.Log {
 	return log
 }
 
-func byEndpoint(notes []model.HealthUpdate) map[string]model.HealthUpdate {
-	m := map[string]model.HealthUpdate{}
+func byEndpoint(notes []backlog.HealthUpdate) map[string]backlog.HealthUpdate {
+	m := map[string]backlog.HealthUpdate{}
 	for _, n := range notes {
 		m[n.Endpoint] = n
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
@@ -12,11 +13,11 @@ import (
 type reference []*entry
 
 type entry struct {
-	run  model.Run
+	run  backlog.Run
 	lent bool
 }
 
-func (e *entry) lend() *model.Run {
+func (e *entry) lend() *backlog.Run {
 	e.lent = true
 	run := e.run
 	return &run
@@ -26,12 +27,12 @@ func byAge(a, b *entry) int {
 	return cmp.Or(cmp.Compare(a.run.Deadline, b.run.Deadline), cmp.Compare(a.run.Offset, b.run.Offset))
 }
 
-func (r *reference) change(c model.Change) {
+func (r *reference) change(c backlog.Change) {
 	i := slices.IndexFunc(*r, func(e *entry) bool { return e.run.Offset == c.Run.Offset })
 	e := &entry{run: *c.Run}
 	e.run.Stored = true
 	switch {
-	case c.Op == model.OpRemove:
+	case c.Op == backlog.OpRemove:
 		*r = slices.Delete(*r, i, i+1)
 	case i < 0:
 		*r = append(*r, e)
@@ -57,7 +58,7 @@ func (r reference) live(now model.Millis) []*entry {
 	return slices.DeleteFunc(r.free(), func(e *entry) bool { return e.run.Deadline < now })
 }
 
-func (r reference) probe(q model.Query) *model.Run {
+func (r reference) probe(q backlog.Query) *backlog.Run {
 	allowed := slices.DeleteFunc(r.live(q.Now), func(e *entry) bool { return e.run.NotBefore > q.Now })
 	named := slices.IndexFunc(allowed, func(e *entry) bool { return e.run.EventID == q.ProbeEvent })
 	switch {
@@ -65,14 +66,14 @@ func (r reference) probe(q model.Query) *model.Run {
 		return nil
 	case named >= 0:
 		return allowed[named].lend()
-	case q.Probe == model.Oldest:
+	case q.Probe == backlog.Oldest:
 		return allowed[0].lend()
 	default:
 		return allowed[len(allowed)-1].lend()
 	}
 }
 
-func (r reference) due(q model.Query) (runs []*model.Run) {
+func (r reference) due(q backlog.Query) (runs []*backlog.Run) {
 	live := r.live(q.Now)
 	slices.SortStableFunc(live, func(a, b *entry) int { return cmp.Compare(a.run.Due, b.run.Due) })
 	for _, e := range live {
@@ -83,7 +84,7 @@ func (r reference) due(q model.Query) (runs []*model.Run) {
 	return runs
 }
 
-func (r reference) expired(q model.Query) (runs []*model.Run) {
+func (r reference) expired(q backlog.Query) (runs []*backlog.Run) {
 	for _, head := range r.free() {
 		for _, e := range r {
 			if e != head && (e.run.Sequence == "" || e.run.Sequence != head.run.Sequence) {
@@ -99,16 +100,16 @@ func (r reference) expired(q model.Query) (runs []*model.Run) {
 }
 
 // matches leaves out Followed and Ending, which have tests of their own.
-func (r reference) matches(q model.Query) (matches []model.Match) {
+func (r reference) matches(q backlog.Query) (matches []backlog.Match) {
 	sorted, lent := slices.SortedFunc(slices.Values(r), byAge), 0
 	for _, resend := range sorted {
 		if resend.lent || !resend.run.Unmatched() || lent == q.Unmatched {
 			continue
 		}
 		lent++
-		i := slices.IndexFunc(matches, func(m model.Match) bool { return m.Resends[0].EventID == resend.run.EventID })
+		i := slices.IndexFunc(matches, func(m backlog.Match) bool { return m.Resends[0].EventID == resend.run.EventID })
 		if i < 0 {
-			i, matches = len(matches), append(matches, model.Match{})
+			i, matches = len(matches), append(matches, backlog.Match{})
 		}
 		matches[i].Resends = append(matches[i].Resends, resend.lend())
 		for _, e := range sorted {

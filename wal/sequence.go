@@ -6,6 +6,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
@@ -62,7 +63,7 @@ func (x *exchange) leave(sh *shelf, k runKey) {
 func (x *exchange) behind(r pebble.Reader, sh *shelf, sequence string, sp span) iter.Seq2[runID, model.Progress] {
 	return func(yield func(runID, model.Progress) bool) {
 		from, to := sh.behindKey(sequence, sp.first), sh.behindKey(sequence, runID{offset: sp.last + 1})
-		x.scan(r, from, to, model.Oldest, func(key, value []byte) bool {
+		x.scan(r, from, to, backlog.Oldest, func(key, value []byte) bool {
 			return yield(runID{model.Millis(number(key, 1)), number(key, 2)}, x.progress(value))
 		})
 	}

@@ -1,6 +1,9 @@
 package wal
 
-import "hooklane/internal/model"
+import (
+	"hooklane/internal/backlog"
+	"hooklane/internal/model"
+)
 
 // shelf is what memory holds of one endpoint's runs.
 type shelf struct {
@@ -88,9 +91,9 @@ func (sh *shelf) giveBack(id runID) bool {
 }
 
 // unchanged reports whether a change only gives a run back as it was lent.
-func (sh *shelf) unchanged(c model.Change) bool {
+func (sh *shelf) unchanged(c backlog.Change) bool {
 	l, lent := sh.lent[idOf(c.Run)]
-	return c.Op == model.OpPut && c.Run.Stored && lent && l.progress == c.Run.Progress
+	return c.Op == backlog.OpPut && c.Run.Stored && lent && l.progress == c.Run.Progress
 }
 
 func (sh *shelf) isLent(id runID) bool {
@@ -114,14 +117,14 @@ func (sh *shelf) offer(id runID, p model.Progress) {
 	}
 }
 
-func (sh *shelf) backlog() model.Backlog {
+func (sh *shelf) backlog() backlog.Backlog {
 	if sh.count == sh.out {
 		sh.firstDue, sh.firstID, sh.firstUnmatched = lastSlot, lastID, lastID
 	}
 	if len(sh.lent) == 0 {
 		sh.lent = nil // a map never shrinks
 	}
-	return model.Backlog{
+	return backlog.Backlog{
 		Count: sh.count, Bytes: sh.size.full, NextDue: sh.firstDue.due, NextDeadline: sh.firstID.deadline,
 		Unmatched:  sh.firstUnmatched != lastID,
 		NextUnseen: later(sh.firstDue, sh.cursors.unseen).due, NextUntried: later(sh.firstDue, sh.cursors.untried).due,

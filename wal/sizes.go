@@ -4,7 +4,7 @@ import (
 	"iter"
 	"maps"
 
-	"hooklane/internal/model"
+	"hooklane/internal/backlog"
 )
 
 // TenantBytes returns what each tenant's runs take, before compression, with a shared body counted once.
@@ -53,7 +53,7 @@ func (x *exchange) loadSize(sh *shelf) {
 func (x *exchange) estimateSize(sh *shelf) {
 	const sample = 32
 	seen := 0
-	x.scan(x.log.db, sh.key(kindBody), sh.runKey(kindBody, lastID), model.Oldest, func(_, value []byte) bool {
+	x.scan(x.log.db, sh.key(kindBody), sh.runKey(kindBody, lastID), backlog.Oldest, func(_, value []byte) bool {
 		run, _ := decodeStored(value) // lending reports the damage
 		if all := run.size.own * int64(sh.count); seen == 0 || all < sh.size.own {
 			sh.tenant, sh.size = run.Tenant, size{own: all, full: run.size.full * int64(sh.count)}

@@ -12,6 +12,7 @@ import (
 	"hooklane/dataplane/catalog"
 	"hooklane/dataplane/egress"
 	"hooklane/dataplane/queues"
+	"hooklane/internal/backlog"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
 	"hooklane/internal/trace"
@@ -48,7 +49,7 @@ type Config struct {
 	Tracer         *trace.Tracer // nil is off
 
 	// On one machine: what Log holds.
-	Contents wal.Contents
+	Contents backlog.Contents
 
 	// In a cluster.
 	Broker      stream.Broker // the same as Stream
@@ -86,7 +87,7 @@ func (d *Dispatcher) Run(ctx context.Context) error {
 
 	tracker := newTracker(cfg.Names.Deliveries)
 	loop := newLoop(cfg, d.meters)
-	cfg.Contents = wal.Contents{}
+	cfg.Contents = backlog.Contents{}
 	journal := newJournal(cfg, d.meters, tracker, &d.quota, loop)
 	pinger := newPinger(cfg, d.meters, loop.reached)
 	reader := &reader{

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"time"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 	"hooklane/lanes"
-	"hooklane/wal"
 )
 
 // job is a batch, and the partitions that it is the last for.
@@ -22,7 +22,7 @@ type job struct {
 // mirror has brought. They share a channel, since each outdates the one before.
 type news struct {
 	answered bool
-	wal.Contents
+	backlog.Contents
 }
 
 // journal makes the scheduler's batches durable. It alone changes the retry log.
@@ -104,7 +104,7 @@ func (j *journal) do(ctx context.Context, b job) error {
 	if err := j.mirror.disown(ctx, b.disown); err != nil {
 		return err
 	}
-	return j.tell(ctx, news{answered: true, Contents: wal.Contents{Backlogs: answers}})
+	return j.tell(ctx, news{answered: true, Contents: backlog.Contents{Backlogs: answers}})
 }
 
 func (j *journal) follow(ctx context.Context, f fetch) error {

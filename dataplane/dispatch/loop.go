@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"hooklane/dataplane/catalog"
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 	"hooklane/internal/window"
 	"hooklane/lanes"
@@ -28,7 +29,7 @@ func clock() model.Millis { return model.MillisOf(time.Now()) }
 
 // offer is some records of the deliveries topic.
 type offer struct {
-	runs  []*model.Run
+	runs  []*backlog.Run
 	marks []window.Mark
 }
 

@@ -6,9 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"hooklane/internal/model"
+	"hooklane/internal/backlog"
 	"hooklane/internal/stream"
-	"hooklane/wal"
 )
 
 const (
@@ -111,7 +110,7 @@ func (m *mirror) disown(ctx context.Context, gone func(partition int32) bool) er
 	return m.startReading(ctx)
 }
 
-func (m *mirror) write(ctx context.Context, e *model.Exchange) error {
+func (m *mirror) write(ctx context.Context, e *backlog.Exchange) error {
 	if m == nil {
 		return nil
 	}
@@ -130,10 +129,10 @@ func (m *mirror) fetches() <-chan fetch {
 	return m.fetched
 }
 
-func (m *mirror) follow(f fetch) (wal.Contents, error) {
+func (m *mirror) follow(f fetch) (backlog.Contents, error) {
 	defer close(f.done)
 	if f.err != nil {
-		return wal.Contents{}, f.err
+		return backlog.Contents{}, f.err
 	}
 	if f.identity != "" {
 		m.source = f.identity

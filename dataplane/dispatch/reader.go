@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 	"hooklane/internal/window"
@@ -82,7 +83,7 @@ func (r *reader) run(ctx, work context.Context) error {
 func (r *reader) take(ctx context.Context, records []stream.Record) error {
 	for chunk := range slices.Chunk(records, handOverRuns) {
 		r.tracker.read(chunk)
-		runs := make([]*model.Run, 0, len(chunk))
+		runs := make([]*backlog.Run, 0, len(chunk))
 		for i := range chunk {
 			run, err := r.open(ctx, &chunk[i])
 			if err != nil {
@@ -104,8 +105,8 @@ func (r *reader) take(ctx context.Context, records []stream.Record) error {
 }
 
 // open returns a record's run, or nil if the record needs nothing of the lanes.
-func (r *reader) open(ctx context.Context, record *stream.Record) (*model.Run, error) {
-	run := &model.Run{Partition: record.Partition, Offset: record.Offset}
+func (r *reader) open(ctx context.Context, record *stream.Record) (*backlog.Run, error) {
+	run := &backlog.Run{Partition: record.Partition, Offset: record.Offset}
 	switch err := run.Decode(record.Value); {
 	case errors.Is(err, model.ErrVersion):
 		return nil, fmt.Errorf("%s at offset %d of partition %d: %w", record.Topic, record.Offset, record.Partition, err)

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 	"hooklane/lanes"
 )
@@ -168,7 +169,7 @@ func (w *world) checkChanges(b *lanes.Batch) {
 		d := w.deliveryOf(c.Run)
 		switch {
 		case c.Run.Unmatched():
-		case c.Op == model.OpPut:
+		case c.Op == backlog.OpPut:
 			d.storedNotBefore = c.Run.NotBefore
 		case !d.ended && !takesItsPlace(b, c.Run):
 			w.fatalf("%s of %s left the retry log before its last outcome was published", d.EventID, d.to.id)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 	"hooklane/lanes"
 	"hooklane/wal"
@@ -88,7 +89,7 @@ func (c *crowd) add(g *group, tenant string, perSecond float64, from time.Durati
 		c.after(epoch.Add(at).Sub(c.now), func() {
 			c.offset++
 			g.waiting[c.offset] = c.now
-			c.lanes.Offer(c.now, &model.Run{Offset: c.offset, Delivery: model.Delivery{
+			c.lanes.Offer(c.now, &backlog.Run{Offset: c.offset, Delivery: model.Delivery{
 				Origin: model.OriginEvent, Revision: 1, Made: c.now, Deadline: c.now.Add(threeDays),
 				Endpoint: id, Tenant: tenant, EventID: fmt.Sprint(c.offset),
 			}})

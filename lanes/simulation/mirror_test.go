@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"hooklane/internal/model"
+	"hooklane/internal/backlog"
 	"hooklane/internal/stream"
 	"hooklane/wal"
 )
@@ -80,7 +80,7 @@ func (w *world) follow(n *node) {
 	})
 }
 
-func (w *world) mirrorChanges(n *node, e *model.Exchange) {
+func (w *world) mirrorChanges(n *node, e *backlog.Exchange) {
 	if n.mirror != nil {
 		records := n.mirror.Records(e)
 		w.retries.produce(records)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 	"hooklane/lanes"
 	"hooklane/wal"
@@ -65,7 +66,7 @@ func (m *machine) close() {
 
 func (w *world) boot() {
 	n := &node{read: w.committed, wake: model.Never}
-	var contents wal.Contents
+	var contents backlog.Contents
 	if w.retries != nil {
 		w.openMirrored(n)
 	} else {
@@ -173,7 +174,7 @@ func (w *world) fetch(n *node) {
 			if d == nil {
 				continue
 			}
-			run := &model.Run{Delivery: d.Delivery, Partition: int32(p), Offset: int64(d.offset)}
+			run := &backlog.Run{Delivery: d.Delivery, Partition: int32(p), Offset: int64(d.offset)}
 			covered, err := n.log.Covers(run)
 			if w.must(err); !covered {
 				n.unsettled[p][d.offset] = true

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 	"hooklane/lanes"
 )
@@ -28,7 +29,7 @@ type resent struct {
 }
 
 // deliveryOf returns the delivery that a run is of, whichever record made the run.
-func (w *world) deliveryOf(run *model.Run) *delivery {
+func (w *world) deliveryOf(run *backlog.Run) *delivery {
 	offset, _ := strconv.Atoi(run.EventID)
 	return w.topic[run.Partition][offset]
 }
@@ -103,9 +104,9 @@ func (w *world) checkOneRun(d *delivery, a *lanes.Attempt) {
 }
 
 // takesItsPlace reports whether a batch stores another run of the same event.
-func takesItsPlace(b *lanes.Batch, run *model.Run) bool {
-	return slices.ContainsFunc(b.Changes, func(c model.Change) bool {
-		return c.Op == model.OpPut && c.Run.Endpoint == run.Endpoint && c.Run.EventID == run.EventID && !c.Run.Unmatched()
+func takesItsPlace(b *lanes.Batch, run *backlog.Run) bool {
+	return slices.ContainsFunc(b.Changes, func(c backlog.Change) bool {
+		return c.Op == backlog.OpPut && c.Run.Endpoint == run.Endpoint && c.Run.EventID == run.EventID && !c.Run.Unmatched()
 	})
 }
 

@@ -5,16 +5,6 @@ import (
 	"errors"
 )
 
-// Run is a record of the deliveries topic in a node's hands, and how far it has
-// come. Reading the same record again gives the same run.
-type Run struct {
-	Delivery
-	Progress
-	Offset    int64
-	Partition int32
-	Stored    bool // the retry log has it
-}
-
 // Progress is the part of a Run that changes.
 type Progress struct {
 	Attempts  int    // made so far, probes included

@@ -1,9 +1,21 @@
-package model
+package backlog
+
+import "hooklane/internal/model"
+
+// Run is a record of the deliveries topic in a node's hands, and how far it has
+// come. Reading the same record again gives the same run.
+type Run struct {
+	model.Delivery
+	model.Progress
+	Offset    int64
+	Partition int32
+	Stored    bool // the retry log has it
+}
 
 // Exchange is what the lanes want of the retry log in one step: all the
 // changes, made durable together, and then the queries.
 type Exchange struct {
-	Now           Millis // when a run that comes to the head of its sequence falls due
+	Now           model.Millis // when a run that comes to the head of its sequence falls due
 	Changes       []Change
 	HealthUpdates []HealthUpdate
 	Endings       []Ending
@@ -32,7 +44,7 @@ const (
 type HealthUpdate struct {
 	Endpoint  string
 	Partition int32
-	Health    Health
+	Health    model.Health
 }
 
 // Ending is how the last run of an event ended. The log keeps it for a short
@@ -42,7 +54,7 @@ type Ending struct {
 	Partition int32
 	EventID   string
 	Attempts  int
-	Delivered Millis // when; zero if the run failed
+	Delivered model.Millis // when; zero if the run failed
 }
 
 // Query borrows runs of one endpoint. Of a sequence only the first can be due
@@ -50,10 +62,10 @@ type Ending struct {
 type Query struct {
 	Endpoint  string
 	Partition int32
-	Now       Millis
-	Expired   Millis // borrow runs whose deadline is before this; Never means all
-	Due       int    // borrow up to this many runs that are due, longest due first
-	Probe     End    // borrow a run from this end, due or not, that Retry-After allows
+	Now       model.Millis
+	Expired   model.Millis // borrow runs whose deadline is before this; Never means all
+	Due       int          // borrow up to this many runs that are due, longest due first
+	Probe     End          // borrow a run from this end, due or not, that Retry-After allows
 	// ProbeEvent, if set, names an event whose run is a better probe than the one at that end.
 	ProbeEvent string
 	// Unmatched is the most unmatched runs to borrow. No other part of a query finds them.
@@ -79,10 +91,10 @@ type Backlog struct {
 	Bytes int64 // of those, with a shared body counted for each
 	// No run that is not lent falls due, or expires, before these. They may be
 	// early, which a Query corrects.
-	NextDue, NextDeadline Millis
+	NextDue, NextDeadline model.Millis
 	Unmatched             bool // there may be unmatched runs that are not lent
 	// As NextDue, for what Query.Unseen and Query.Untried would borrow.
-	NextUnseen, NextUntried Millis
+	NextUnseen, NextUntried model.Millis
 }
 
 // Answer is the state of an endpoint that an Exchange touched.
@@ -102,4 +114,10 @@ type Match struct {
 	Waiting  []*Run // the others that were not lent before, also from behind the first of a sequence
 	Followed bool   // one of the others, lent before or not, has later runs in its sequence
 	Ending   Ending // zero if the log knows of none
+}
+
+// Contents is what the lanes need to know of some partitions.
+type Contents struct {
+	Notes    []HealthUpdate
+	Backlogs []Answer
 }
