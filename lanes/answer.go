@@ -19,11 +19,11 @@ const (
 	selectiveFor = 30 * 24 * time.Hour
 )
 
-// An answerKind is what a result says of its endpoint.
-type answerKind uint8
+// An responseClass is what a result says of its endpoint.
+type responseClass uint8
 
 const (
-	accepted answerKind = iota
+	accepted responseClass = iota
 	// refused is a prompt answer that may be about the one event, or may be what every event gets.
 	refused
 	// declined is a refusal of an event that is known to differ from those that the endpoint accepts.
@@ -32,14 +32,14 @@ const (
 	down
 )
 
-func (k answerKind) isRefusal() bool { return k == refused || k == declined }
+func (k responseClass) isRefusal() bool { return k == refused || k == declined }
 
 // classify judges the result of an attempt that its run has already counted.
-func (l *lane) classify(now model.Millis, a *Attempt, r *model.Result) answerKind {
+func (l *lane) classify(now model.Millis, a *Attempt, r *model.Result) responseClass {
 	switch {
 	case r.Delivered():
 		return accepted
-	case asksToSlowDown(r) && l.singlesOut(a.Run.EventType):
+	case asksToSlowDown(r) && l.throttlesOnly(a.Run.EventType):
 		return declined
 	case asksToSlowDown(r) && unscheduled(a.Run) < freeThrottles:
 		return throttled
@@ -60,7 +60,7 @@ func asksToSlowDown(r *model.Result) bool {
 func mayBeAboutTheEvent(r *model.Result) bool {
 	code := r.StatusCode
 	byHandler := code >= statusRedirect && code <= statusNotImplemented && code != statusRequestTimeout
-	return byHandler && r.Duration <= slowAnswer
+	return byHandler && r.Duration <= slowResponse
 }
 
 // acceptsOthersThan reports whether the endpoint has accepted only other types, or

@@ -55,7 +55,7 @@ func (s *Scheduler) queryRuns(now model.Millis, l *lane) (backlog.Query, model.M
 	case closed:
 		q.Expired, at = model.Never, now
 	case probing:
-		at = min(at, l.screenBacklog(now, &q, s.cfg.LaneQueue))
+		at = min(at, l.sampleBacklog(now, &q, s.cfg.LaneQueue))
 		if s.probeBytes > s.cfg.QueueBytes/4 { // the slow pool is full, and many wait for it
 			at = min(at, max(l.probeAt(), now.Add(budgetWait)))
 		} else if l.probeState == probeNone {
@@ -88,12 +88,12 @@ func (s *Scheduler) readAhead(now model.Millis, l *lane) int {
 		want = limit
 	}
 	if s.queuedBytes > s.cfg.QueueBytes/2 {
-		want = limit - l.flying.len
-		if l.seats[sharedRing].share != nil { // it is waiting for a slot, not for runs
+		want = limit - l.inFlight.len
+		if l.rings[sharedRing].queue != nil { // it is waiting for a slot, not for runs
 			want = min(want, 1)
 		}
 	}
-	if rate := l.terms.Policy.RateLimit; rate > 0 {
+	if rate := l.settings.Policy.RateLimit; rate > 0 {
 		want = min(want, 1+int(rate))
 	}
 	return min(want, max(1, s.cfg.LaneQueue-l.fresh.len())) // one, or fresh runs could shut retries out
@@ -111,7 +111,7 @@ func (s *Scheduler) ask(now model.Millis, e *backlog.Exchange) {
 			l.probeEnd, l.probeState = q.Probe, probeAsked
 		}
 		if q.ProbeEvent != "" {
-			l.wanted, l.nextWake = "", now.Add(wakeInterval)
+			l.wanted, l.nextWake = "", now.Add(resendProbeInterval)
 		}
 		e.Queries = append(e.Queries, q)
 		s.asked = append(s.asked, l)
@@ -119,28 +119,28 @@ func (s *Scheduler) ask(now model.Millis, e *backlog.Exchange) {
 }
 
 // Advance takes the retry log's answers to the last Batch.
-func (s *Scheduler) Advance(now model.Millis, answers []backlog.Answer) {
+func (s *Scheduler) Advance(now model.Millis, replies []backlog.Reply) {
 	for _, l := range s.asked {
 		l.asking = false
 	}
 	s.asked = s.asked[:0]
-	changed := s.eventsChanged(answers)
-	for i := range answers {
-		a := &answers[i]
-		if s.gone(a.Endpoint, a.Partition) {
+	changed := s.eventsChanged(replies)
+	for i := range replies {
+		a := &replies[i]
+		if s.released(a.Endpoint, a.Partition) {
 			continue
 		}
 		l := s.laneFor(now, a.Endpoint, a.Partition)
 		l.backlog = a.Backlog
 		for _, run := range a.Expired {
 			why := model.ReasonExpired
-			if now <= run.Deadline && l.closedWhy != "" {
-				why = l.closedWhy
+			if now <= run.Deadline && l.closedReason != "" {
+				why = l.closedReason
 			}
-			s.fail(now, l, run, why)
+			s.deadLetter(now, l, run, why)
 		}
 		for _, run := range a.Due {
-			s.readmit(now, l, run)
+			s.admitLent(now, l, run)
 		}
 		if a.Probe != nil {
 			l.probe, l.probeState = a.Probe, probeOut

@@ -22,15 +22,15 @@ type Position struct {
 
 // Pending describes the next Batch.
 type Pending struct {
-	Bytes      int  // about; the caller stops offering while they are too many
-	Queued     int  // bytes in the lanes' queues, from which they may move to a batch
-	Queries    bool // a lane is waiting for answers, which Ask can get it
-	Sequential bool // a sequence or a resend is waiting for the changes
+	Bytes   int  // about; the caller stops offering while they are too many
+	Queued  int  // bytes in the lanes' queues, from which they may move to a batch
+	Queries bool // a lane is waiting for answers, which Ask can get it
+	Urgent  bool // a sequence or a resend is waiting for the changes
 }
 
 // Pending says what has gathered.
 func (s *Scheduler) Pending() Pending {
-	return Pending{Bytes: s.batchBytes, Queued: s.queuedBytes, Queries: s.asking.len > 0, Sequential: s.sequential}
+	return Pending{Bytes: s.batchBytes, Queued: s.queuedBytes, Queries: s.asking.len > 0, Urgent: s.urgent}
 }
 
 // Ask is Ready for the queries alone, which cost no write.
@@ -47,11 +47,11 @@ func (s *Scheduler) Ready(now model.Millis) *Batch {
 	*next = Batch{
 		Outcomes: emptied(next.Outcomes), Dead: emptied(next.Dead), Settled: emptied(next.Settled),
 		Exchange: backlog.Exchange{
-			Changes: emptied(next.Changes), HealthUpdates: emptied(next.HealthUpdates), Endings: emptied(next.Endings),
+			Changes: emptied(next.Changes), HealthUpdates: emptied(next.HealthUpdates), Completions: emptied(next.Completions),
 			Queries: emptied(next.Queries),
 		},
 	}
-	s.batch, s.spare, s.batchBytes, s.sequential = next, ready, 0, false
+	s.batch, s.spare, s.batchBytes, s.urgent = next, ready, 0, false
 	return ready
 }
 
@@ -60,9 +60,9 @@ func emptied[T any](s []T) []T {
 	return s[:0]
 }
 
-func outcomeOf(now model.Millis, kind model.OutcomeKind, run *backlog.Run) model.Outcome {
+func outcomeOf(now model.Millis, class model.OutcomeKind, run *backlog.Run) model.Outcome {
 	return model.Outcome{
-		Kind: kind, Time: now, Tenant: run.Tenant, Endpoint: run.Endpoint,
+		Kind: class, Time: now, Tenant: run.Tenant, Endpoint: run.Endpoint,
 		EventID: run.EventID, EventType: run.EventType, EventTime: run.EventTime, Deadline: run.Deadline,
 		Status: model.DeliveryPending, Attempts: run.Attempts, Origin: originOf(run),
 	}
@@ -81,24 +81,24 @@ func (s *Scheduler) report(o model.Outcome) {
 	s.batchBytes += runOverheadBytes + len(o.Result.Snippet)
 }
 
-// note stores the lane's Health.
-func (s *Scheduler) note(l *lane) {
-	l.noted, l.notedFailure, l.Cap = true, l.FirstFailure != 0, 0
+// saveHealth stores the lane's Health.
+func (s *Scheduler) saveHealth(l *lane) {
+	l.saved, l.savedFailure, l.Cap = true, l.FirstFailure != 0, 0
 	if l.cap.learned {
-		l.Cap = l.cap.now
+		l.Cap = l.cap.current
 	}
-	s.store(l, l.Health)
+	s.storeHealth(l, l.Health)
 }
 
-func (s *Scheduler) store(l *lane, standing model.Health) {
-	s.batch.HealthUpdates = append(s.batch.HealthUpdates, backlog.HealthUpdate{Endpoint: l.id, Partition: l.partition, Health: standing})
+func (s *Scheduler) storeHealth(l *lane, health model.Health) {
+	s.batch.HealthUpdates = append(s.batch.HealthUpdates, backlog.HealthUpdate{Endpoint: l.id, Partition: l.partition, Health: health})
 	s.batchBytes += runOverheadBytes
 }
 
 // park puts a run in the retry log with no attempt to report.
 func (s *Scheduler) park(now model.Millis, l *lane, run *backlog.Run) {
 	if s.backlogFull(l, run) {
-		s.fail(now, l, run, model.ReasonBacklogFull)
+		s.deadLetter(now, l, run, model.ReasonBacklogFull)
 		return
 	}
 	if !run.Stored {
@@ -118,8 +118,8 @@ func (s *Scheduler) put(now model.Millis, l *lane, run *backlog.Run) {
 	s.change(now, l, backlog.OpPut, run)
 }
 
-// fail makes a run a dead letter.
-func (s *Scheduler) fail(now model.Millis, l *lane, run *backlog.Run, why model.Reason) {
+// deadLetter makes a run a dead letter.
+func (s *Scheduler) deadLetter(now model.Millis, l *lane, run *backlog.Run, why model.Reason) {
 	o := outcomeOf(now, model.OutcomeDead, run)
 	o.Status, o.Reason = model.DeliveryFailed, why
 	s.report(o)
@@ -133,7 +133,7 @@ func (s *Scheduler) fail(now model.Millis, l *lane, run *backlog.Run, why model.
 	s.batch.Dead = append(s.batch.Dead, dead)
 	s.batchBytes += len(dead.Value)
 	if run.Attempts > 0 {
-		s.remember(l, run, 0)
+		s.recordCompletion(l, run, 0)
 	}
 	s.drop(now, l, run)
 }
@@ -163,7 +163,7 @@ func (s *Scheduler) change(now model.Millis, l *lane, op backlog.Op, run *backlo
 // expectDue assumes that the next batch leaves a run due in the retry log. That
 // sends the query with this batch instead of the one after.
 func (s *Scheduler) expectDue(now model.Millis, l *lane, run *backlog.Run) {
-	s.sequential = true
+	s.urgent = true
 	b := &l.backlog
 	b.Count, b.NextDue, b.NextDeadline = max(b.Count, 1), min(b.NextDue, now), min(b.NextDeadline, run.Deadline)
 	b.NextUnseen = min(b.NextUnseen, now)

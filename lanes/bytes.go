@@ -32,8 +32,8 @@ const (
 	// The line for bytes is served this soon after some are given back, and otherwise at this interval.
 	bytesServeGap      = 2 * time.Millisecond
 	bytesServeInterval = 100 * time.Millisecond
-	// keepFor is how long bytes are kept for a lane that has been let out, which may have to borrow its run first.
-	keepFor = time.Second
+	// reservedFor is how long bytes are kept for a lane that has been let out, which may have to borrow its run first.
+	reservedFor = time.Second
 )
 
 // bytesOf returns what a run's attempt takes of the budget.
@@ -47,15 +47,15 @@ type grant struct {
 	ring   ringID
 }
 
-// bodyBudget is the node's bytes in flight.
-type bodyBudget struct {
+// byteBudget is the node's bytes in flight.
+type byteBudget struct {
 	pools [poolCount]struct {
 		size, reserve int
 		used          usage
 	}
-	waiting list[lane]
-	called  list[lane] // let out of the line, with bytes kept for them; oldest first
-	serveAt model.Millis
+	waiting  list[lane]
+	admitted list[lane] // let out of the line, with bytes kept for them; oldest first
+	serveAt  model.Millis
 
 	// The attempts that began in the main pool, are now in the slow one, and have not been aborted.
 	moved      list[Attempt]
@@ -65,18 +65,18 @@ type bodyBudget struct {
 	aborted    int
 }
 
-// holding is a lane's part in the budget.
-type holding struct {
+// byteState is a lane's part in the budget.
+type byteState struct {
 	mainBytes  int          // in flight
 	hung       bool         // it has turned slow with a large body in flight, and has not answered promptly since
 	wantsBytes int          // bytes for its next attempt, while it is in the line
 	wantedAt   model.Millis // when it joined the line, or was let out
 	kept       grant        // for it, since it was let out
-	inLine     link[lane]   // or among those who were let out
+	link       link[lane]   // or among those who were let out
 }
 
-func newBodyBudget(c *Config) bodyBudget {
-	var b bodyBudget
+func newByteBudget(c *Config) byteBudget {
+	var b byteBudget
 	slow := int(float64(c.InFlightBytes) * c.SlowShare)
 	for id, size := range [poolCount]int{mainPool: c.InFlightBytes - slow, slowPool: max(1, slow)} {
 		b.pools[id].size, b.pools[id].reserve = size, int(float64(size)*c.Reserve)
@@ -84,19 +84,19 @@ func newBodyBudget(c *Config) bodyBudget {
 	return b
 }
 
-func (b *bodyBudget) used() int {
+func (b *byteBudget) used() int {
 	return b.pools[mainPool].used.total() + b.pools[slowPool].used.total()
 }
 
 // overdraft returns what lanes that turned slow still keep of the main pool.
-func (b *bodyBudget) overdraft() int {
+func (b *byteBudget) overdraft() int {
 	slow := &b.pools[slowPool]
 	return min(max(0, slow.used.total()-slow.size), b.movedBytes+b.aborting)
 }
 
 // ask returns the grant that a lane could have now.
-func (b *bodyBudget) ask(now model.Millis, l *lane, bytes int) (g grant, ok bool) {
-	g = grant{tenant: l.tenant, bytes: bytes, pool: l.poolForBytes(now)}
+func (b *byteBudget) ask(now model.Millis, l *lane, bytes int) (g grant, ok bool) {
+	g = grant{tenant: l.tenant, bytes: bytes, pool: l.bytePool(now)}
 	p := &b.pools[g.pool]
 	held, free := l.tenant.bytes[g.pool], p.size-p.reserve-p.used[sharedRing]
 	if g.pool == mainPool {
@@ -111,7 +111,7 @@ func (b *bodyBudget) ask(now model.Millis, l *lane, bytes int) (g grant, ok bool
 
 // askInTurn is ask, but a lane does not pass its own tenant's lanes in the line.
 // Otherwise the lanes that have bytes would take them again as soon as they give them back.
-func (b *bodyBudget) askInTurn(now model.Millis, l *lane, bytes int) (grant, bool) {
+func (b *byteBudget) askInTurn(now model.Millis, l *lane, bytes int) (grant, bool) {
 	if l.kept.bytes == 0 && l.tenant.waitingLanes > 0 {
 		return grant{}, false
 	}
@@ -119,7 +119,7 @@ func (b *bodyBudget) askInTurn(now model.Millis, l *lane, bytes int) (grant, boo
 	return b.ask(now, l, bytes)
 }
 
-func (l *lane) poolForBytes(now model.Millis) poolID {
+func (l *lane) bytePool(now model.Millis) poolID {
 	proven := l.succeeded && now < l.LastSuccess.Add(provenFor)
 	if l.pool == slowPool || l.hung || l.tenant.hungLanes >= manyHung && !proven {
 		return slowPool
@@ -128,13 +128,13 @@ func (l *lane) poolForBytes(now model.Millis) poolID {
 }
 
 // charge adds a grant, or with -1 takes it back.
-func (b *bodyBudget) charge(g grant, sign int) {
+func (b *byteBudget) charge(g grant, sign int) {
 	b.pools[g.pool].used[g.ring] += sign * g.bytes
 	g.tenant.bytes[g.pool] += sign * g.bytes
 	g.tenant.grants += sign
 }
 
-func (b *bodyBudget) hold(a *Attempt, g grant) {
+func (b *byteBudget) hold(a *Attempt, g grant) {
 	a.grant = g
 	b.charge(g, +1)
 	if g.pool == mainPool {
@@ -142,7 +142,7 @@ func (b *bodyBudget) hold(a *Attempt, g grant) {
 	}
 }
 
-func (b *bodyBudget) release(now model.Millis, a *Attempt) {
+func (b *byteBudget) release(now model.Millis, a *Attempt) {
 	g := a.grant
 	if g.bytes == 0 {
 		return
@@ -161,11 +161,11 @@ func (b *bodyBudget) release(now model.Millis, a *Attempt) {
 }
 
 // turnSlow moves a lane's bytes in flight to the slow pool.
-func (b *bodyBudget) turnSlow(now model.Millis, l *lane) {
+func (b *byteBudget) turnSlow(now model.Millis, l *lane) {
 	if l.mainBytes == 0 {
 		return
 	}
-	for a := range l.flying.all {
+	for a := range l.inFlight.all {
 		if a.grant.bytes > 0 && a.grant.pool == mainPool {
 			b.charge(a.grant, -1)
 			a.grant.pool, a.grant.ring = slowPool, sharedRing
@@ -191,39 +191,39 @@ func (l *lane) setHung(hung bool) {
 }
 
 // await puts a lane in the line. It neither sends nor borrows runs until it is let out.
-func (b *bodyBudget) await(now model.Millis, l *lane, bytes int) {
+func (b *byteBudget) await(now model.Millis, l *lane, bytes int) {
 	if soon := now.Add(bytesServeGap); b.waiting.len == 0 || soon < b.serveAt {
 		b.serveAt = soon
 	}
 	l.wantsBytes, l.wantedAt = bytes, now
-	b.waiting.push(&l.inLine, l)
+	b.waiting.push(&l.link, l)
 	l.tenant.waitingLanes++
 }
 
 // leave takes a lane out of the line, or gives up what is kept for it.
-func (b *bodyBudget) leave(l *lane) {
+func (b *byteBudget) leave(l *lane) {
 	switch {
 	case l.wantsBytes > 0:
 		l.wantsBytes = 0
-		b.waiting.remove(&l.inLine)
+		b.waiting.remove(&l.link)
 		l.tenant.waitingLanes--
 	case l.kept.bytes > 0:
 		b.charge(l.kept, -1)
 		l.kept = grant{}
-		b.called.remove(&l.inLine)
+		b.admitted.remove(&l.link)
 	}
 }
 
-// call lets a lane out of the line, and keeps bytes for it.
-func (b *bodyBudget) call(now model.Millis, l *lane, g grant) {
+// admit lets a lane out of the line, and keeps bytes for it.
+func (b *byteBudget) admit(now model.Millis, l *lane, g grant) {
 	b.leave(l)
 	b.charge(g, +1)
 	l.kept, l.wantedAt = g, now
-	b.called.push(&l.inLine, l)
+	b.admitted.push(&l.link, l)
 }
 
-func (b *bodyBudget) wake() model.Millis {
-	if b.waiting.len+b.called.len == 0 {
+func (b *byteBudget) wake() model.Millis {
+	if b.waiting.len+b.admitted.len == 0 {
 		return model.Never
 	}
 	return b.serveAt
@@ -231,16 +231,16 @@ func (b *bodyBudget) wake() model.Millis {
 
 // serveBytes lets out of the line as many lanes as there are bytes for. They then ask again, in their turns.
 func (s *Scheduler) serveBytes(now model.Millis) {
-	b := &s.bodies
+	b := &s.bytes
 	b.serveAt = now.Add(bytesServeInterval)
-	for b.called.len > 0 && now >= b.called.front().wantedAt.Add(keepFor) {
-		b.leave(b.called.front())
+	for b.admitted.len > 0 && now >= b.admitted.front().wantedAt.Add(reservedFor) {
+		b.leave(b.admitted.front())
 	}
 	var served []*lane
 	mainIsShort := false
 	serve := func(l *lane) {
 		if g, ok := b.ask(now, l, l.wantsBytes); ok {
-			b.call(now, l, g)
+			b.admit(now, l, g)
 			served = append(served, l)
 		} else if g.pool == mainPool {
 			mainIsShort = true
@@ -266,7 +266,7 @@ func (s *Scheduler) serveBytes(now model.Millis) {
 }
 
 // abortOverdraft takes the attempts that moved last, which have the least work to lose.
-func (b *bodyBudget) abortOverdraft() {
+func (b *byteBudget) abortOverdraft() {
 	for b.moved.len > 0 && b.overdraft() > b.aborting {
 		a := b.moved.last.owner
 		b.moved.remove(&a.moved)
@@ -281,7 +281,7 @@ func (b *bodyBudget) abortOverdraft() {
 // Aborts returns the attempts that the caller should end early, and then Finish as always: with LocalFault
 // set, unless an answer had come. Call it after Next has returned nil, and before any Finish.
 func (s *Scheduler) Aborts() []*Attempt {
-	aborts := s.bodies.aborts
-	s.bodies.aborts = nil
+	aborts := s.bytes.aborts
+	s.bytes.aborts = nil
 	return aborts
 }

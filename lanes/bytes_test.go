@@ -19,7 +19,7 @@ func inFlightBytes(n int) func(*lanes.Config) {
 func (r *rig) addHanging(tenants, endpoints int, body []byte) (all []*endpoint) {
 	for n := range tenants * endpoints {
 		e := r.endpoint(hangs())
-		e.terms.TenantID, e.body = "hanging "+strconv.Itoa(n/endpoints), body
+		e.settings.TenantID, e.body = "hanging "+strconv.Itoa(n/endpoints), body
 		e.offer(1)
 		all = append(all, e)
 	}
@@ -28,7 +28,7 @@ func (r *rig) addHanging(tenants, endpoints int, body []byte) (all []*endpoint) 
 
 func TestATenantAloneGetsMostOfTheBytes(t *testing.T) {
 	r := newRig(t, pools(1000, 0), inFlightBytes(200*mib))
-	e := r.endpoint(answers(200))
+	e := r.endpoint(replies(200))
 	e.body = make([]byte, lanes.SlotBytes+mib)
 	e.offer(100)
 	same(t, "in flight, of the main pool's 100", e.watch(1, 0), 80)
@@ -38,7 +38,7 @@ func TestATenantAloneGetsMostOfTheBytes(t *testing.T) {
 
 func TestABodyLargerThanTheBudgetIsSent(t *testing.T) {
 	r := newRig(t, inFlightBytes(mib))
-	e := r.endpoint(answers(200))
+	e := r.endpoint(replies(200))
 	e.body = make([]byte, 3*mib)
 	e.offer(3)
 	same(t, "in flight", e.watch(1, 0), 1)
@@ -48,7 +48,7 @@ func TestABodyLargerThanTheBudgetIsSent(t *testing.T) {
 func TestLanesThatHangWithLargeBodiesKeepNeitherSlotsNorBytes(t *testing.T) {
 	const budget = 6 * mib
 	r := newRig(t, noSlowStart, inFlightBytes(budget))
-	small, medium, large := r.endpoint(answers(200)), r.endpoint(answers(200)), r.endpoint(answers(200))
+	small, medium, large := r.endpoint(replies(200)), r.endpoint(replies(200)), r.endpoint(replies(200))
 	medium.body, large.body = make([]byte, 32<<10), make([]byte, 512<<10)
 	hanging := r.addHanging(40, 20, make([]byte, 128<<10))
 	for round := range 30 {
@@ -69,7 +69,7 @@ func TestLanesThatHangWithLargeBodiesKeepNeitherSlotsNorBytes(t *testing.T) {
 	between(t, "attempts aborted", r.Stats().Aborted, 1, 200)
 
 	for _, e := range hanging {
-		e.receiver = answers(200)
+		e.receiver = replies(200)
 	}
 	r.pass(5 * minute)
 	for _, e := range hanging {
@@ -79,9 +79,9 @@ func TestLanesThatHangWithLargeBodiesKeepNeitherSlotsNorBytes(t *testing.T) {
 
 func TestAnAbortedAttemptIsNotCounted(t *testing.T) {
 	r := newRig(t, inFlightBytes(3*mib))
-	slow, waiting := r.endpoint(answersIn(200, 10*second)), r.endpoint(answers(200))
+	slow, waiting := r.endpoint(answersIn(200, 10*second)), r.endpoint(replies(200))
 	slow.body = make([]byte, 5*mib)
-	slow.terms.Policy.Schedule = waits()
+	slow.settings.Policy.Schedule = waits()
 	waiting.body = make([]byte, mib)
 	slow.trickle(1, ms)
 	waiting.offer(1)
@@ -102,7 +102,7 @@ func TestNothingIsAbortedWhileNobodyWaits(t *testing.T) {
 func TestAFewTenantsCannotUseUpTheReserve(t *testing.T) {
 	r := newRig(t, func(c *lanes.Config) { c.MaxInFlight = 600 })
 	r.addHanging(40, 20, []byte(`{}`))
-	quiet := r.endpoint(answers(200))
+	quiet := r.endpoint(replies(200))
 	for round := range 40 {
 		r.pass(second)
 		quiet.trickle(1, 0)
@@ -112,13 +112,13 @@ func TestAFewTenantsCannotUseUpTheReserve(t *testing.T) {
 
 func TestAFullTenantsLargeBacklogsTakeNoMore(t *testing.T) {
 	r := newRig(t)
-	paused, ordered, other := r.endpoint(answers(200)), r.endpoint(first(1, answers(500), answers(200))), r.endpoint(answers(200))
-	paused.terms.Status, other.terms.Status = model.StatusPaused, model.StatusPaused
-	ordered.terms.TenantID = paused.terms.TenantID
+	paused, ordered, other := r.endpoint(replies(200)), r.endpoint(first(1, replies(500), replies(200))), r.endpoint(replies(200))
+	paused.settings.Status, other.settings.Status = model.StatusPaused, model.StatusPaused
+	ordered.settings.TenantID = paused.settings.TenantID
 	paused.body, other.body = make([]byte, 100<<10), make([]byte, 100<<10)
 	paused.trickle(10, time.Second)
 
-	r.SetFull(map[string]int64{paused.terms.TenantID: mib})
+	r.SetFullTenants(map[string]int64{paused.settings.TenantID: mib})
 	paused.trickle(3, second)
 	other.trickle(20, second)
 	ordered.offerKeys("a", "a", "a")
@@ -127,27 +127,27 @@ func TestAFullTenantsLargeBacklogsTakeNoMore(t *testing.T) {
 	equal(t, "bytes of a dead letter", len(paused.dead[0].Value), 0)
 	equal(t, "the other tenant's dead letters", len(other.dead), 0)
 
-	r.SetFull(nil)
+	r.SetFullTenants(nil)
 	paused.trickle(1, second)
-	paused.terms.Status = model.StatusEnabled
+	paused.settings.Status = model.StatusEnabled
 	paused.renew()
 	paused.awaitDelivered(11, minute)
 }
 
 func TestManyLanesOfOneTenantOrHostRaiseNoSuspicion(t *testing.T) {
 	for name, share := range map[string]func(*endpoint){
-		"tenant": func(e *endpoint) { e.terms.TenantID = "one" },
+		"tenant": func(e *endpoint) { e.settings.TenantID = "one" },
 		"host":   func(e *endpoint) { e.host = "one.example" },
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, func(c *lanes.Config) { c.DisableAfter = 10 * minute })
 			var failing *endpoint
 			for range 30 {
-				failing = r.endpoint(answers(502))
+				failing = r.endpoint(replies(502))
 				share(failing)
 				failing.offer(5)
 			}
-			r.endpoint(answers(200)).offer(1)
+			r.endpoint(replies(200)).offer(1)
 			r.pass(15 * minute)
 			equal(t, "suspicions", r.suspicions, 0)
 			same(t, "judged", failing.judged(model.ReasonFailing)[:1], 1)

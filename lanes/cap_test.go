@@ -10,13 +10,13 @@ import (
 )
 
 func TestSlowStartAddsOnePerSuccess(t *testing.T) {
-	e := newRig(t).endpoint(answers(200))
+	e := newRig(t).endpoint(replies(200))
 	e.offer(500)
 	same(t, "in flight in each round", e.watch(6, 100*ms), 4, 8, 16, 32, 50, 50)
 }
 
 func TestCapGrowsOnlyWhileItIsTheLimit(t *testing.T) {
-	e := newRig(t).endpoint(answers(200))
+	e := newRig(t).endpoint(replies(200))
 	e.trickle(30, second)
 	e.offer(100)
 	same(t, "in flight", e.watch(1, 0), 4)
@@ -79,8 +79,8 @@ func TestCapIsTheEndpointsOwnUnderItsTenantsCeiling(t *testing.T) {
 	for _, c := range []struct{ own, ceiling, want int }{
 		{0, 0, 50}, {7, 0, 7}, {200, 0, 50}, {200, 120, 120}, {200, 500, 200}, {0, 500, 50}, {0, 10, 10}, {1, 0, 1},
 	} {
-		e := newRig(t).endpoint(answers(200))
-		e.terms.Policy.MaxConcurrency, e.terms.Tenant.Ceiling = c.own, c.ceiling
+		e := newRig(t).endpoint(replies(200))
+		e.settings.Policy.MaxConcurrency, e.settings.Tenant.Ceiling = c.own, c.ceiling
 		e.offer(1500)
 		equal(t, fmt.Sprintf("most in flight with %+v", c), slices.Max(e.watch(9, 100*ms)), c.want)
 	}
@@ -88,10 +88,10 @@ func TestCapIsTheEndpointsOwnUnderItsTenantsCeiling(t *testing.T) {
 
 func TestLoweredCapAppliesToWhatIsQueued(t *testing.T) {
 	r := newRig(t, noSlowStart)
-	e := r.endpoint(answers(200))
+	e := r.endpoint(replies(200))
 	e.offer(200)
 	r.pass(0)
-	e.terms.Policy.MaxConcurrency = 3
+	e.settings.Policy.MaxConcurrency = 3
 	e.revise(model.StatusEnabled)
 	same(t, "in flight in each round", e.watch(3, 100*ms), 50, 3, 3)
 }
@@ -100,7 +100,7 @@ func TestRateLimitHoldsInEverySecondAndIsNearlyReached(t *testing.T) {
 	for _, rate := range []int{1, 10, 300} {
 		r := newRig(t)
 		e := r.endpoint(answersIn(200, 10*ms))
-		e.terms.Policy.RateLimit = float64(rate)
+		e.settings.Policy.RateLimit = float64(rate)
 		r.pass(minute) // idle time earns no burst
 		e.offer(6 * rate)
 		r.pass(6200 * ms)
@@ -115,8 +115,8 @@ func TestRateLimitHoldsInEverySecondAndIsNearlyReached(t *testing.T) {
 
 func TestRateLimitBelowOneASecondOutlastsParking(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(answers(200))
-	e.terms.Policy.RateLimit = 0.01
+	e := r.endpoint(replies(200))
+	e.settings.Policy.RateLimit = 0.01
 	e.offer(4)
 	r.pass(7 * minute)
 	equal(t, "delivered", e.delivered(), 4)
@@ -139,7 +139,7 @@ func TestFurtherConnectionsAreSpreadOutButFirstOnesAreNot(t *testing.T) {
 	}
 	r.pass(second)
 	between(t, "in flight, at half a turn for each connection", r.Stats().MainSlots, 200+2*120, 200+2*130)
-	late := r.endpoint(answers(200))
+	late := r.endpoint(replies(200))
 	late.offer(5)
 	r.pass(500 * ms)
 	equal(t, "delivered over one connection while others wait for more", late.delivered(), 5)
@@ -172,7 +172,7 @@ func TestSilentEndpointsGetConnectionsSlowlyAndAfterThoseThatAnswer(t *testing.T
 	between(t, "in flight while each gets a second connection", r.Stats().MainSlots, 200+100, 200+145)
 	r.pass(4 * second)
 	between(t, "in flight with the few that have a third", r.Stats().MainSlots+r.Stats().SlowSlots, 400+25, 400+35)
-	busy := r.endpoint(answers(200))
+	busy := r.endpoint(replies(200))
 	busy.offer(4)
 	r.pass(100 * ms)
 	equal(t, "delivered side by side", busy.delivered(), 4)
@@ -207,13 +207,13 @@ func TestConnectionsThatAreWastedArePacedButThoseThatDeliverAreNot(t *testing.T)
 
 func TestAMishapWaitsBehindNoneThatHangForGood(t *testing.T) {
 	r := newRig(t, neverFailing, func(c *lanes.Config) { c.DialRate = 100 })
-	e := r.endpoint(answers(200))
+	e := r.endpoint(replies(200))
 	e.offer(4)
 	for range 300 {
 		r.endpoint(hangs()).offer(50)
 	}
 	r.pass(minute)
-	e.receiver = first(2, hangs(), answers(200))
+	e.receiver = first(2, hangs(), replies(200))
 	e.offer(2)
 	r.pass(15 * second)
 	before := e.delivered()
@@ -251,7 +251,7 @@ func TestNoEndpointWaitsLongForAConnectionHoweverManyAreSilent(t *testing.T) {
 	r := newRig(t, neverFailing, func(c *lanes.Config) { c.DialRate, c.StartConcurrency = 10, 1 })
 	var all []*endpoint
 	for range 200 {
-		e := r.endpoint(first(2, hangs(), answers(200)))
+		e := r.endpoint(first(2, hangs(), replies(200)))
 		e.offer(3)
 		all = append(all, e)
 	}

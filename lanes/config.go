@@ -38,9 +38,9 @@ type Config struct {
 	DisableAfter      time.Duration
 }
 
-// Terms is what the config topic says of an endpoint. The zero Terms stand for
+// Settings is what the config topic says of an endpoint. The zero Terms stand for
 // one that it does not name, whose runs wait.
-type Terms struct {
+type Settings struct {
 	Revision int64
 	Renewed  int64
 	Status   model.Status

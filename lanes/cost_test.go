@@ -13,14 +13,14 @@ import (
 // cycle returns a function that takes one delivery from Offer to Finish, on
 // each of n lanes in turn, at 50,000 a second of virtual time.
 func cycle(tb testing.TB, n int) func() {
-	terms := map[string]lanes.Terms{}
+	settings := map[string]lanes.Settings{}
 	runs := make([]backlog.Run, n)
 	for i := range runs {
 		id := fmt.Sprintf("we_%026d", i)
-		terms[id] = lanes.Terms{Revision: 1, Status: model.StatusEnabled, TenantID: fmt.Sprint(i * 2 / 3)}
+		settings[id] = lanes.Settings{Revision: 1, Status: model.StatusEnabled, TenantID: fmt.Sprint(i * 2 / 3)}
 		runs[i].Delivery = model.Delivery{Revision: 1, Made: epoch, Deadline: model.Never, Endpoint: id}
 	}
-	s := lanes.New(epoch, defaults(), func(id string) lanes.Terms { return terms[id] }, rand.New(rand.NewPCG(1, 2)))
+	s := lanes.New(epoch, defaults(), func(id string) lanes.Settings { return settings[id] }, rand.New(rand.NewPCG(1, 2)))
 	result, done := &model.Result{StatusCode: 200}, 0
 	one := func() {
 		now := epoch + model.Millis(done/50)

@@ -49,7 +49,7 @@ type dialState struct {
 
 // dialQueue holds the lanes that wait for a connection.
 type dialQueue struct {
-	rate    line
+	rate    rateLimiter
 	waiting laneHeap
 	round   float64 // the virtual time of fair queuing: a lane of weight 1 gets one turn in each round
 	equals  [maxWastedDials + 1]struct{ lanes, backlog int }
@@ -77,12 +77,12 @@ func (d *dialState) observe(now model.Millis, a *Attempt, r *model.Result) {
 
 // mustWaitToDial reports whether the lane's next attempt needs a connection from the dialQueue.
 func (l *lane) mustWaitToDial() bool {
-	return l.flying.len >= l.dial.connections && (l.flying.len > 0 || l.dial.lostLast)
+	return l.inFlight.len >= l.dial.connections && (l.inFlight.len > 0 || l.dial.lostLast)
 }
 
 // silent reports whether one more connection to the lane's receiver would likely be wasted.
 func (l *lane) silent(now model.Millis) bool {
-	d, oldest := &l.dial, l.flying.front()
+	d, oldest := &l.dial, l.inFlight.front()
 	return d.lostLast || oldest != nil && now >= max(oldest.started, d.answeredAt).Add(2*d.answerTook+silenceMargin)
 }
 
@@ -132,7 +132,7 @@ func (s *Scheduler) grantDial(now model.Millis, l *lane) (cost float64) {
 	}
 	d.connections++
 	if !l.silent(now) {
-		if d.connections < 2*l.flying.len { // a growing lane does not wait to have used each connection
+		if d.connections < 2*l.inFlight.len { // a growing lane does not wait to have used each connection
 			s.dials.join(now, l)
 		}
 		return costAnswering
@@ -151,9 +151,9 @@ func (q *dialQueue) wake() model.Millis {
 	case len(q.waiting) == 0:
 		return model.Never
 	case q.waiting[0].key > 0:
-		return model.Millis(q.rate.free) + lineBurstMillis
+		return model.Millis(q.rate.freeAt) + limiterBurstMillis
 	default:
-		return model.Millis(q.rate.free)
+		return model.Millis(q.rate.freeAt)
 	}
 }
 
@@ -179,12 +179,12 @@ func (s *Scheduler) reviewDial(now model.Millis, l *lane) model.Millis {
 // serveDials grants the connections that the rate allows by now.
 func (s *Scheduler) serveDials(now model.Millis) {
 	q := &s.dials
-	q.rate.forgive(now, costWasteful)
+	q.rate.clamp(now, costWasteful)
 	for q.wake() <= now {
 		first := q.waiting[0]
 		l := first.lane
 		q.round = max(q.round, first.tiebreak)
-		q.rate.book(now, s.grantDial(now, l))
+		q.rate.reserve(now, s.grantDial(now, l))
 		s.review(now, l)
 	}
 }

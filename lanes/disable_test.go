@@ -21,8 +21,8 @@ func (e *endpoint) judged(why model.Reason) (revisions []int64) {
 
 func TestGoneDisablesAtOnceAndNamesTheRevision(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(answers(410))
-	e.terms.Revision = 7
+	e := r.endpoint(replies(410))
+	e.settings.Revision = 7
 	e.offer(10)
 	r.pass(hour)
 	same(t, "judged", e.judged(model.ReasonGone), 7)
@@ -40,7 +40,7 @@ func TestGoneDisablesAtOnceAndNamesTheRevision(t *testing.T) {
 
 func TestAFixOvertakesADecisionToDisable(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(first(4, answers(410), answers(200)))
+	e := r.endpoint(first(4, replies(410), replies(200)))
 	e.offer(10)
 	r.pass(second)
 	e.renew()
@@ -50,7 +50,7 @@ func TestAFixOvertakesADecisionToDisable(t *testing.T) {
 
 func TestALateGoneFromTheOldURLUndoesNoFix(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(first(1, answers(410), answers(200)))
+	e := r.endpoint(first(1, replies(410), replies(200)))
 	e.trickle(1, 50*ms)
 	e.renew()
 	r.pass(minute)
@@ -63,7 +63,7 @@ func TestClosingFailsAllThatWaits(t *testing.T) {
 		model.StatusDisabled: model.ReasonDisabled, model.StatusDeleted: model.ReasonDeleted,
 	} {
 		r := newRig(t)
-		e := r.endpoint(answers(500))
+		e := r.endpoint(replies(500))
 		e.offerKeys("a", "a", "a")
 		e.offer(10)
 		r.pass(150 * ms) // some wait for a retry, some are in flight and some are queued
@@ -85,7 +85,7 @@ func TestThreeDaysOfFailuresDisable(t *testing.T) {
 		"across a crash":   {func(e *endpoint) { e.rig.crash(minute) }, []int64{1}},
 		"across an edit":   {func(e *endpoint) { e.revise(model.StatusEnabled) }, []int64{2}},
 		"unless renewed":   {(*endpoint).renew, nil},
-		"unless one works": {func(e *endpoint) { e.receiver = first(1, answers(200), answers(500)) }, nil},
+		"unless one works": {func(e *endpoint) { e.receiver = first(1, replies(200), replies(500)) }, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := newRig(t).endpoint(nil)
@@ -102,11 +102,11 @@ func TestThreeDaysOfFailuresDisable(t *testing.T) {
 
 func TestACrashDoesNotForgetA2xx(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(answers(500))
-	e.terms.Policy.Schedule = waits()
+	e := r.endpoint(replies(500))
+	e.settings.Policy.Schedule = waits()
 	e.trickle(3, 24*hour-minute)
 	r.restart(0)
-	e.receiver = first(1, answers(200), answers(500))
+	e.receiver = first(1, replies(200), replies(500))
 	e.trickle(1, 10*minute)
 	r.crash(0)
 	e.trickle(1, second)
@@ -128,10 +128,10 @@ func TestMassFailureHoldsBackDisabling(t *testing.T) {
 			r := newRig(t, func(c *lanes.Config) { c.DisableAfter, c.ProbeInterval = 2*hour, 10*minute })
 			var all []*endpoint
 			for range c.failing {
-				all = append(all, r.endpoint(answers(500)))
+				all = append(all, r.endpoint(replies(500)))
 			}
 			for range c.healthy {
-				all = append(all, r.endpoint(answers(200)))
+				all = append(all, r.endpoint(replies(200)))
 			}
 			for round := range 6 {
 				if c.restart && round == 2 {
@@ -147,7 +147,7 @@ func TestMassFailureHoldsBackDisabling(t *testing.T) {
 			equal(t, "held back", all[0].judged(model.ReasonFailing) == nil, c.heldBack)
 
 			for _, e := range all {
-				e.receiver = answers(200)
+				e.receiver = replies(200)
 			}
 			r.pass(40 * minute)
 			equal(t, "suspect once all answer", r.Stats().Suspect, false)

@@ -15,7 +15,7 @@ type receiver func(*lanes.Attempt) model.Result
 
 func always(r model.Result) receiver { return func(*lanes.Attempt) model.Result { return r } }
 
-func answers(code int) receiver { return answersIn(code, 100*ms) }
+func replies(code int) receiver { return answersIn(code, 100*ms) }
 
 func answersIn(code int, d time.Duration) receiver {
 	return always(model.Result{StatusCode: code, Duration: d})
@@ -41,9 +41,9 @@ func first(n int, these, rest receiver) receiver {
 func refuses(offset int64) receiver {
 	return func(a *lanes.Attempt) model.Result {
 		if a.Run.Offset == offset {
-			return answers(500)(a)
+			return replies(500)(a)
 		}
-		return answers(200)(a)
+		return replies(200)(a)
 	}
 }
 
@@ -52,7 +52,7 @@ type endpoint struct {
 	rig       *rig
 	id, host  string
 	partition int32
-	terms     lanes.Terms
+	settings  lanes.Settings
 	receiver  receiver
 	body      []byte
 
@@ -73,8 +73,8 @@ func (e *endpoint) newRun() *backlog.Run {
 	r := e.rig
 	r.offset++
 	return &backlog.Run{Partition: e.partition, Offset: r.offset - 1, Delivery: model.Delivery{
-		Origin: model.OriginEvent, Revision: e.terms.Revision, Made: r.now, Deadline: r.now.Add(72 * hour),
-		Endpoint: e.id, Tenant: e.terms.TenantID, EventID: strconv.FormatInt(r.offset-1, 10), Body: e.body,
+		Origin: model.OriginEvent, Revision: e.settings.Revision, Made: r.now, Deadline: r.now.Add(72 * hour),
+		Endpoint: e.id, Tenant: e.settings.TenantID, EventID: strconv.FormatInt(r.offset-1, 10), Body: e.body,
 	}}
 }
 
@@ -105,7 +105,7 @@ func (e *endpoint) trickle(n int, gap time.Duration) {
 // endpoint is failing and has nothing in flight. It forgets the requests that this took.
 func (e *endpoint) fail(n int) {
 	e.rig.t.Helper()
-	e.receiver = answers(502)
+	e.receiver = replies(502)
 	e.offer(n)
 	e.await(model.Failing, minute)
 	e.rig.pass(100 * ms)
@@ -119,14 +119,14 @@ func (e *endpoint) await(h model.HealthState, within time.Duration) {
 
 // revise makes a new revision with this status.
 func (e *endpoint) revise(status model.Status) {
-	e.terms.Revision++
-	e.terms.Status = status
+	e.settings.Revision++
+	e.settings.Status = status
 	e.rig.Refresh(e.rig.now, e.id)
 }
 
 // renew is a resume, or a change of URL or credentials.
 func (e *endpoint) renew() {
-	e.terms.Renewed = e.terms.Revision + 1
+	e.settings.Renewed = e.settings.Revision + 1
 	e.revise(model.StatusEnabled)
 }
 
@@ -165,9 +165,9 @@ func (e *endpoint) gaps() (gaps []time.Duration) {
 	return gaps
 }
 
-func (e *endpoint) reported(kind model.OutcomeKind) (of []model.Outcome) {
+func (e *endpoint) reported(class model.OutcomeKind) (of []model.Outcome) {
 	for _, o := range e.outcomes {
-		if o.Kind == kind {
+		if o.Kind == class {
 			of = append(of, o)
 		}
 	}

@@ -10,13 +10,13 @@ import (
 
 // Restore takes what the retry log holds: at the start, or when a partition has
 // caught up. What a lane has seen for itself by then beats its note.
-func (s *Scheduler) Restore(now model.Millis, notes []backlog.HealthUpdate, backlogs []backlog.Answer) {
-	for _, n := range notes {
-		if s.gone(n.Endpoint, n.Partition) {
+func (s *Scheduler) Restore(now model.Millis, health []backlog.HealthUpdate, backlogs []backlog.Reply) {
+	for _, n := range health {
+		if s.released(n.Endpoint, n.Partition) {
 			continue
 		}
 		l := s.laneFor(now, n.Endpoint, n.Partition)
-		if l.noted || l.succeeded {
+		if l.saved || l.succeeded {
 			if first := n.Health.FirstFailure; !l.succeeded && first != 0 && n.Health.Renewed == l.Renewed {
 				l.FirstFailure = min(l.FirstFailure, first) // or handovers would keep putting off its disabling
 			}
@@ -24,26 +24,26 @@ func (s *Scheduler) Restore(now model.Millis, notes []backlog.HealthUpdate, back
 				l.Accepts.Merge(n.Health.Accepts)
 				l.Selective = max(l.Selective, n.Health.Selective)
 			}
-			s.announce(now, l)
+			s.reportHealth(now, l)
 			continue
 		}
 		s.byHealth[l.State]--
-		l.Health, l.noted, l.notedFailure = n.Health, true, n.Health.FirstFailure != 0
+		l.Health, l.saved, l.savedFailure = n.Health, true, n.Health.FirstFailure != 0
 		s.byHealth[l.State]++
-		l.blindUntil = now.Add(s.cfg.HealthWindow)
+		l.windowFullAt = now.Add(s.cfg.HealthWindow)
 		if l.Cap > 0 {
-			l.cap.now, l.cap.learned = min(l.Cap, l.cap.max), true
+			l.cap.current, l.cap.learned = min(l.Cap, l.cap.max), true
 		}
 		if l.State != model.Failing { // time spent stopped is not time without a 2xx
 			l.LastSuccess = now
 		} else if l.NextProbe < now { // probes missed while stopped must not all go now
 			l.NextProbe = now.Add(time.Duration(s.rand.Float64() * float64(s.cfg.ProbeInterval)))
 		}
-		s.adopt(now, l)
+		s.loadSettings(now, l)
 		s.review(now, l)
 	}
 	for _, a := range backlogs {
-		if !s.gone(a.Endpoint, a.Partition) {
+		if !s.released(a.Endpoint, a.Partition) {
 			l := s.laneFor(now, a.Endpoint, a.Partition)
 			l.backlog = a.Backlog
 			s.review(now, l)
@@ -51,8 +51,8 @@ func (s *Scheduler) Restore(now model.Millis, notes []backlog.HealthUpdate, back
 	}
 }
 
-// gone reports whether news of an endpoint comes too late, as its partition is being given up.
-func (s *Scheduler) gone(endpoint string, partition int32) bool {
+// released reports whether news of an endpoint comes too late, as its partition is being given up.
+func (s *Scheduler) released(endpoint string, partition int32) bool {
 	return s.holds != nil && s.holds(partition) && s.lanes[endpoint] == nil
 }
 
@@ -71,29 +71,29 @@ func (s *Scheduler) Hold(now model.Millis, holds func(partition int32) bool) {
 // HeldInFlight reports whether a held lane has an attempt in flight.
 func (s *Scheduler) HeldInFlight() bool {
 	for _, l := range s.all {
-		if l.held && l.flying.len > 0 {
+		if l.held && l.inFlight.len > 0 {
 			return true
 		}
 	}
 	return false
 }
 
-// Shelve settles all that the held lanes still have, without waiting for their
+// Release settles all that the held lanes still have, without waiting for their
 // receivers, stores what they have learned, and drops them. The results of their
 // attempts in flight are ignored: the next owner makes those again. End the hold
 // only after the next Batch has been answered.
-func (s *Scheduler) Shelve(now model.Millis) {
+func (s *Scheduler) Release(now model.Millis) {
 	for _, l := range s.all {
 		if !l.held {
 			continue
 		}
-		for a := range l.flying.all {
+		for a := range l.inFlight.all {
 			if !a.Run.Stored {
 				s.park(now, l, a.Run)
 			}
 		}
-		if l.noted || l.cap.learned || l.FirstFailure != 0 {
-			s.note(l)
+		if l.saved || l.cap.learned || l.FirstFailure != 0 {
+			s.saveHealth(l)
 		}
 	}
 	s.Abandon(s.holds)

@@ -12,7 +12,7 @@ func partitionOne(p int32) bool { return p == 1 }
 
 func TestHoldParksTheQueuesOfItsPartitionsOnly(t *testing.T) {
 	r := newRig(t)
-	held, late, other := r.endpoint(answers(200)), r.endpoint(answers(200)), r.endpoint(answers(200))
+	held, late, other := r.endpoint(replies(200)), r.endpoint(replies(200)), r.endpoint(replies(200))
 	held.partition, late.partition = 1, 1
 	held.offer(10)
 	other.offer(10)
@@ -31,13 +31,13 @@ func TestHoldParksTheQueuesOfItsPartitionsOnly(t *testing.T) {
 	same(t, "delivered after the hold", []int{held.delivered(), late.delivered()}, 10, 1)
 }
 
-func TestShelveSettlesAttemptsInFlightAndIgnoresTheirResults(t *testing.T) {
+func TestReleaseSettlesAttemptsInFlightAndIgnoresTheirResults(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(first(2, answersIn(200, 10*second), answers(200)))
+	e := r.endpoint(first(2, answersIn(200, 10*second), replies(200)))
 	e.partition = 1
 	e.trickle(2, ms)
 	r.Hold(r.now, partitionOne)
-	r.Shelve(r.now)
+	r.Release(r.now)
 	r.pass(minute)
 	same(t, "settled", r.settled, 0, 1)
 	equal(t, "in the log", r.log.Waiting(), 2)
@@ -53,7 +53,7 @@ func TestShelveSettlesAttemptsInFlightAndIgnoresTheirResults(t *testing.T) {
 
 func TestAbandonWritesNothing(t *testing.T) {
 	r := newRig(t)
-	lost, kept := r.endpoint(answersIn(500, second)), r.endpoint(answers(200))
+	lost, kept := r.endpoint(answersIn(500, second)), r.endpoint(replies(200))
 	lost.partition = 1
 	lost.offer(10)
 	kept.offer(10)
@@ -107,7 +107,7 @@ func TestAFixMadeWhileTheNodeWasDownProbesAtOnce(t *testing.T) {
 	r := newRig(t)
 	e := r.endpoint(nil)
 	e.fail(5)
-	e.terms.Revision, e.terms.Renewed, e.receiver = 2, 2, answers(200)
+	e.settings.Revision, e.settings.Renewed, e.receiver = 2, 2, replies(200)
 	r.crash(second)
 	e.await(model.Recovering, 100*ms)
 }
@@ -125,7 +125,7 @@ func TestALateNoteKeepsTheClockOfDisabling(t *testing.T) {
 
 func TestARevisionThatNeverComesIsNotAwaitedForEver(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(answers(200))
+	e := r.endpoint(replies(200))
 	r.Offer(r.now, &backlog.Run{Delivery: model.Delivery{Endpoint: e.id, Revision: 101, Made: r.now, Deadline: r.now.Add(hour)}})
 	r.pass(4 * minute)
 	equal(t, "requests while it may yet come", len(e.sent), 0)

@@ -16,39 +16,39 @@ const (
 	failingDeclinesAfter = 10 * time.Minute
 )
 
-// observe lets an attempt's result bear on its endpoint's health.
-func (s *Scheduler) observe(now model.Millis, a *Attempt, r *model.Result) {
+// observeHealth lets an attempt's result bear on its endpoint's health.
+func (s *Scheduler) observeHealth(now model.Millis, a *Attempt, r *model.Result) {
 	l := a.lane
-	kind := l.classify(now, a, r)
+	class := l.classify(now, a, r)
 	switch {
 	case l.State == model.Failing:
-		s.observeFailing(now, a, r, kind)
+		s.observeFailing(now, a, r, class)
 	case a.probe, l.State == model.Recovering && a.started < l.Since:
 		// It was sent before the lane's present state, and is no evidence about it.
-		s.recordAnswer(now, a, kind)
+		s.recordResponse(now, a, class)
 	default:
-		s.recordAnswer(now, a, kind)
-		s.count(now, a, r, kind)
+		s.recordResponse(now, a, class)
+		s.countResponse(now, a, r, class)
 	}
-	if kind != accepted && kind != declined && now >= l.FirstFailure.Add(s.cfg.DisableAfter) && !s.suspect {
-		s.condemn(now, l, a.Revision, model.ReasonFailing)
+	if class != accepted && class != declined && now >= l.FirstFailure.Add(s.cfg.DisableAfter) && !s.suspect {
+		s.requestDisable(now, l, a.Revision, model.ReasonFailing)
 	}
 }
 
-// recordAnswer keeps what outlasts the health window: the clock of disabling, and what the endpoint accepts.
-func (s *Scheduler) recordAnswer(now model.Millis, a *Attempt, kind answerKind) {
+// recordResponse keeps what outlasts the health window: the clock of disabling, and what the endpoint accepts.
+func (s *Scheduler) recordResponse(now model.Millis, a *Attempt, class responseClass) {
 	l := a.lane
-	switch kind {
+	switch class {
 	case accepted:
 		newType := l.Accepts.Add(a.Run.EventType)
 		l.LastSuccess, l.FirstFailure, l.succeeded = now, 0, true
-		if l.notedFailure || l.noted && newType { // or a crash would bring back what is no longer true
-			s.note(l)
+		if l.savedFailure || l.saved && newType { // or a crash would bring back what is no longer true
+			s.saveHealth(l)
 		}
 	case declined:
 		if now > l.Selective.Add(24*time.Hour) {
 			l.Selective = now
-			s.note(l)
+			s.saveHealth(l)
 		}
 	default:
 		// After a long silence, old failures say nothing of the endpoint as it is.
@@ -59,10 +59,10 @@ func (s *Scheduler) recordAnswer(now model.Millis, a *Attempt, kind answerKind) 
 	}
 }
 
-// count adds an attempt to what judge, the cap and the throttle go by.
-func (s *Scheduler) count(now model.Millis, a *Attempt, r *model.Result, kind answerKind) {
+// countResponse adds an attempt to what judge, the cap and the throttle go by.
+func (s *Scheduler) countResponse(now model.Millis, a *Attempt, r *model.Result, class responseClass) {
 	l := a.lane
-	switch kind {
+	switch class {
 	case accepted:
 		l.streak, l.declines = 0, 0
 	case declined:
@@ -72,70 +72,70 @@ func (s *Scheduler) count(now model.Millis, a *Attempt, r *model.Result, kind an
 	case throttled: // the waits are counted
 	}
 	if !asksToSlowDown(r) {
-		l.letIn(now, a, kind)
-	} else if kind == throttled {
-		s.turnedAway(now, l, a, r)
+		l.observeAdmitted(now, a, class)
+	} else if class == throttled {
+		s.observeThrottled(now, l, a, r)
 	}
 	// A rate limit in front of a receiver does not change what that refuses.
-	if kind != accepted && (kind != throttled || l.throttle.waits > maxWaits) {
-		l.Refusing = kind.isRefusal()
+	if class != accepted && (class != throttled || l.throttle.waits > maxWaits) {
+		l.Refusing = class.isRefusal()
 	}
 	l.window.slide(now, s.cfg.HealthWindow)
-	l.window.count(r, kind)
-	l.cap.roll(now, &s.cfg)
-	l.cap.observe(now, r, kind, l.demand(now)+1, &s.cfg)
+	l.window.count(r, class)
+	l.cap.endSecond(now, &s.cfg)
+	l.cap.observe(now, r, class, l.demand(now)+1, &s.cfg)
 }
 
 // observeFailing takes the result of a probe, of an attempt that passed the screen,
 // or of one that was in flight when the lane began to fail.
-func (s *Scheduler) observeFailing(now model.Millis, a *Attempt, r *model.Result, kind answerKind) {
+func (s *Scheduler) observeFailing(now model.Millis, a *Attempt, r *model.Result, class responseClass) {
 	l := a.lane
-	if kind == accepted && l.Refusing {
+	if class == accepted && l.Refusing {
 		// What it accepted before may be what it refuses now.
 		l.Accepts, l.Selective = model.TypeSet{}, now
 	}
-	s.recordAnswer(now, a, kind)
+	s.recordResponse(now, a, class)
 	switch {
-	case kind == accepted:
+	case class == accepted:
 		if a.probe || l.Refusing {
-			s.enter(now, l, model.Recovering)
+			s.setHealth(now, l, model.Recovering)
 		}
 	case a.probe:
-		if kind.isRefusal() {
+		if class.isRefusal() {
 			l.Refusing = true
 			s.chargeType(l, a)
 		} else {
-			l.interruptScreen(now, r)
+			l.interruptSampling(now, r)
 		}
 		l.NextProbe = max(l.NextProbe, now.Add(min(r.RetryAfter, s.cfg.MaxProbeInterval)))
-		s.note(l)
+		s.saveHealth(l)
 	case a.started >= l.Since:
-		s.chargeScreen(l, a)
-		if !kind.isRefusal() {
-			l.interruptScreen(now, r)
+		s.chargeSample(l, a)
+		if !class.isRefusal() {
+			l.interruptSampling(now, r)
 		}
 	}
 }
 
-// judge moves a lane to the health that its record calls for. Only a 2xx
+// reviewHealth moves a lane to the health that its record calls for. Only a 2xx
 // leads out of failing.
-func (s *Scheduler) judge(now model.Millis, l *lane) {
+func (s *Scheduler) reviewHealth(now model.Millis, l *lane) {
 	l.window.slide(now, s.cfg.HealthWindow)
 	w := &l.window
 	switch {
 	case l.State == model.Failing:
 	case now >= s.failsAt(l), w.broken():
-		s.enter(now, l, model.Failing)
+		s.setHealth(now, l, model.Failing)
 	case l.State == model.Recovering:
 		if s.rampStep(now, l) >= rampSteps {
-			s.enter(now, l, model.Healthy)
+			s.setHealth(now, l, model.Healthy)
 		}
 	case w.total >= 5 && (5*w.failed >= w.total || 2*w.slow >= w.total):
-		s.enter(now, l, model.Degraded)
-	case w.total < 5 && now < l.blindUntil:
+		s.setHealth(now, l, model.Degraded)
+	case w.total < 5 && now < l.windowFullAt:
 	case w.total < 5 || 10*w.failed < w.total && 4*w.slow < w.total:
 		// The way back is at half of each threshold, so a lane near one does not flap.
-		s.enter(now, l, model.Healthy)
+		s.setHealth(now, l, model.Healthy)
 	}
 }
 
@@ -153,27 +153,27 @@ func (s *Scheduler) failsAt(l *lane) model.Millis {
 	}
 }
 
-func (s *Scheduler) enter(now model.Millis, l *lane, h model.HealthState) {
+func (s *Scheduler) setHealth(now model.Millis, l *lane, h model.HealthState) {
 	if l.State == h {
 		return
 	}
 	s.byHealth[l.State]--
 	s.byHealth[h]++
-	l.State, l.Since, l.screen = h, now, screen{}
+	l.State, l.Since, l.sampler = h, now, sampler{}
 	switch h {
 	case model.Failing:
 		l.streak, l.declines, l.window = 0, 0, window{}
-		l.forgetThrottle()
+		l.resetThrottle()
 		s.planProbe(now, l)
 	case model.Recovering:
 		l.cap.restart(&s.cfg)
 	}
-	s.announce(now, l)
+	s.reportHealth(now, l)
 }
 
-func (s *Scheduler) announce(now model.Millis, l *lane) {
-	s.note(l)
-	s.report(model.Outcome{Kind: model.OutcomeHealth, Time: now, Tenant: l.terms.TenantID, Endpoint: l.id, Health: l.State})
+func (s *Scheduler) reportHealth(now model.Millis, l *lane) {
+	s.saveHealth(l)
+	s.report(model.Outcome{Kind: model.OutcomeHealth, Time: now, Tenant: l.settings.TenantID, Endpoint: l.id, Health: l.State})
 }
 
 // planProbe sets the time of the next probe. Past ProbeStretchAfter the interval
@@ -196,9 +196,9 @@ func (s *Scheduler) limit(now model.Millis, l *lane) int {
 	case l.throttle.waits > 0:
 		return 1
 	case l.State == model.Recovering:
-		return min(l.cap.now, max(1, l.cap.max<<s.rampStep(now, l)/10))
+		return min(l.cap.current, max(1, l.cap.max<<s.rampStep(now, l)/10))
 	default:
-		return l.cap.now
+		return l.cap.current
 	}
 }
 
@@ -214,39 +214,39 @@ func (s *Scheduler) healthWake(now model.Millis, l *lane) model.Millis {
 	}
 }
 
-// condemn asks the control plane to disable the endpoint, if the revision that
+// requestDisable asks the control plane to disable the endpoint, if the revision that
 // was judged is still its latest. The lane waits for the answer, which is a new
 // revision either way: the owner may have fixed the endpoint a moment ago.
-func (s *Scheduler) condemn(now model.Millis, l *lane, revision int64, why model.Reason) {
-	if revision != l.terms.Revision || revision == l.DisableRequested {
+func (s *Scheduler) requestDisable(now model.Millis, l *lane, revision int64, why model.Reason) {
+	if revision != l.settings.Revision || revision == l.DisableRequested {
 		return
 	}
 	l.DisableRequested = revision
-	s.note(l)
+	s.saveHealth(l)
 	s.reportDisable(now, l, why)
 }
 
 func (s *Scheduler) reportDisable(now model.Millis, l *lane, why model.Reason) {
 	s.report(model.Outcome{
-		Kind: model.OutcomeDisable, Time: now, Tenant: l.terms.TenantID, Endpoint: l.id, Reason: why, Revision: l.DisableRequested,
+		Kind: model.OutcomeDisable, Time: now, Tenant: l.settings.TenantID, Endpoint: l.id, Reason: why, Revision: l.DisableRequested,
 	})
 }
 
-// renew forgives the failures from before the endpoint's owner last acted.
-func (s *Scheduler) renew(now model.Millis, l *lane) {
-	l.Renewed = l.terms.Renewed
+// resetHealth forgives the failures from before the endpoint's owner last acted.
+func (s *Scheduler) resetHealth(now model.Millis, l *lane) {
+	l.Renewed = l.settings.Renewed
 	l.FirstFailure, l.streak, l.declines, l.window = 0, 0, 0, window{}
-	l.Accepts, l.screen, l.restUntil = model.TypeSet{}, screen{}, 0
-	l.forgetThrottle()
+	l.Accepts, l.sampler, l.restUntil = model.TypeSet{}, sampler{}, 0
+	l.resetThrottle()
 	if l.State == model.Failing {
 		l.Since, l.NextProbe = now, now
-		s.announce(now, l) // the control plane takes an endpoint that it enables to be healthy
+		s.reportHealth(now, l) // the control plane takes an endpoint that it enables to be healthy
 	}
 }
 
-// Reached tells the scheduler that an endpoint has accepted a ping. If it is
+// PingSucceeded tells the scheduler that an endpoint has accepted a ping. If it is
 // failing, it is probed at once.
-func (s *Scheduler) Reached(now model.Millis, endpoint string) {
+func (s *Scheduler) PingSucceeded(now model.Millis, endpoint string) {
 	l := s.lanes[endpoint]
 	if l == nil || l.State != model.Failing {
 		return
@@ -254,7 +254,7 @@ func (s *Scheduler) Reached(now model.Millis, endpoint string) {
 	l.NextProbe = now
 	if l.backlog.Count == 0 { // with nothing to probe with, the ping has to do
 		l.LastSuccess, l.FirstFailure = now, 0
-		s.enter(now, l, model.Recovering)
+		s.setHealth(now, l, model.Recovering)
 	}
 	s.review(now, l)
 }

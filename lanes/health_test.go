@@ -11,11 +11,11 @@ import (
 
 func TestHealthFollowsTheWindow(t *testing.T) {
 	receivers := map[rune]receiver{
-		'.': answers(200), 's': answersIn(200, 5*second+ms), '4': answers(404), '5': answers(502), 'e': answers(500),
+		'.': replies(200), 's': answersIn(200, 5*second+ms), '4': replies(404), '5': replies(502), 'e': replies(500),
 		'c': always(model.Result{Fault: model.FaultRefused, Duration: ms}), 't': hangs(),
 	}
 	for _, c := range []struct {
-		name, answers string
+		name, replies string
 		want          model.HealthState
 	}{
 		{"too few to judge", "5555", model.Healthy},
@@ -35,8 +35,8 @@ func TestHealthFollowsTheWindow(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			r := newRig(t)
 			e := r.endpoint(nil)
-			e.terms.Policy.Schedule = waits()
-			for _, answer := range c.answers {
+			e.settings.Policy.Schedule = waits()
+			for _, answer := range c.replies {
 				e.receiver = receivers[answer]
 				e.offer(1)
 				r.until(minute, func() bool { return e.inFlight() == 0 })
@@ -49,8 +49,8 @@ func TestHealthFollowsTheWindow(t *testing.T) {
 
 func TestDegradedEndsWhenTheFailuresLeaveTheWindow(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(first(2, answers(500), answers(200)))
-	e.terms.Policy.Schedule = waits()
+	e := r.endpoint(first(2, replies(500), replies(200)))
+	e.settings.Policy.Schedule = waits()
 	e.offer(5)
 	r.pass(100 * second)
 	equal(t, "health", e.health(), model.Degraded)
@@ -61,7 +61,7 @@ func TestDegradedEndsWhenTheFailuresLeaveTheWindow(t *testing.T) {
 func TestFiveFailuresInARowAndTenSecondsWithout2xxMakeFailing(t *testing.T) {
 	for failures, want := range map[int]model.HealthState{4: model.Degraded, 5: model.Failing} {
 		r := newRig(t)
-		e := r.endpoint(first(1, answersIn(200, second), answers(404)))
+		e := r.endpoint(first(1, answersIn(200, second), replies(404)))
 		e.trickle(1, second)
 		e.offer(failures)
 		r.pass(10*second - ms)
@@ -107,7 +107,7 @@ func TestProbesAlternatePastAnEventThatIsAlwaysRefused(t *testing.T) {
 func TestAProbeIsAnAttemptButUsesNoStep(t *testing.T) {
 	r := newRig(t, noJitter)
 	e := r.endpoint(nil)
-	e.terms.Policy.Schedule = waits(20*second, 20*second)
+	e.settings.Policy.Schedule = waits(20*second, 20*second)
 	e.fail(5)
 	r.pass(11*minute + second) // six probes with run 0
 	last := e.outcomes[len(e.outcomes)-1]
@@ -127,7 +127,7 @@ func TestRetryAfterBindsProbes(t *testing.T) {
 	e.await(model.Failing, 10*minute)
 	r.pass(2*hour - r.now.Sub(epoch))
 	equal(t, "requests", len(e.sent), 15)
-	e.receiver = answers(200)
+	e.receiver = replies(200)
 	r.pass(3 * hour)
 	equal(t, "delivered", e.delivered(), 15)
 }
@@ -162,10 +162,10 @@ func TestRecoveryDoublesFromATenthOfTheCapEachMinute(t *testing.T) {
 func TestRecoveryDrainsOldestFirst(t *testing.T) {
 	r := newRig(t)
 	e := r.endpoint(nil)
-	e.terms.Policy.Schedule = waits()
+	e.settings.Policy.Schedule = waits()
 	e.fail(5)
 	e.trickle(200, 10*ms)
-	e.receiver = answers(200)
+	e.receiver = replies(200)
 	e.await(model.Recovering, 2*minute)
 	e.trickle(20, 100*ms)
 	r.pass(minute)
@@ -179,7 +179,7 @@ func TestRecoveryFallsBackWhenErrorsReturn(t *testing.T) {
 	r := newRig(t)
 	e := r.endpoint(nil)
 	e.fail(500)
-	e.receiver = first(30, answers(200), answers(502))
+	e.receiver = first(30, replies(200), replies(502))
 	e.await(model.Recovering, 2*minute)
 	e.await(model.Failing, 2*second)
 	r.pass(45 * second)
@@ -207,7 +207,7 @@ func TestWhatProbesAtOnce(t *testing.T) {
 		act    func(*endpoint)
 		probes int
 	}{
-		"a test that succeeds": {func(e *endpoint) { e.rig.Reached(e.rig.now, e.id) }, 1},
+		"a test that succeeds": {func(e *endpoint) { e.rig.PingSucceeded(e.rig.now, e.id) }, 1},
 		"a new URL":            {(*endpoint).renew, 1},
 		"a resume":             {func(e *endpoint) { e.revise(model.StatusPaused); e.renew() }, 1},
 		"any other change":     {func(e *endpoint) { e.revise(model.StatusEnabled) }, 0},
@@ -227,9 +227,9 @@ func TestWhatProbesAtOnce(t *testing.T) {
 func TestATestEndsFailingWhenThereIsNothingToProbeWith(t *testing.T) {
 	r := newRig(t)
 	e := r.endpoint(nil)
-	e.terms.Policy.Schedule = waits()
+	e.settings.Policy.Schedule = waits()
 	e.fail(5)
-	r.Reached(r.now, e.id)
+	r.PingSucceeded(r.now, e.id)
 	e.offer(1)
 	same(t, "in flight", e.watch(1, 0), 1)
 	equal(t, "health", e.health(), model.Recovering)

@@ -12,53 +12,53 @@ type lane struct {
 	id        string
 	partition int32
 	index     int // in Scheduler.all
-	terms     Terms
+	settings  Settings
 	tenant    *tenant
 	held      bool
 	removed   bool
 	revisionWait
 
 	// What is waiting.
-	fresh      queue // not in the retry log
-	due        queue // lent by the retry log
-	dueNext    bool  // the two take turns
-	replays    queue // not yet attempted; they use what the two leave
-	backlog    backlog.Backlog
-	asking     bool         // a query is waiting for a batch, or for its answer
-	shedUntil  model.Millis // it was shed, and borrows nothing until then
-	spillAt    model.Millis // its place in Scheduler.spills, or zero
-	closedWhy  model.Reason // why the lane last refused its runs
-	probe      *backlog.Run // lent for the next probe
-	probeEnd   backlog.End  // where the last one came from
-	probeState probeState
-	screen     screen
+	fresh        queue // not in the retry log
+	due          queue // lent by the retry log
+	dueNext      bool  // the two take turns
+	replays      queue // not yet attempted; they use what the two leave
+	backlog      backlog.Summary
+	asking       bool         // a query is waiting for a batch, or for its answer
+	shedUntil    model.Millis // it was shed, and borrows nothing until then
+	spillAt      model.Millis // its place in Scheduler.spills, or zero
+	closedReason model.Reason // why the lane last refused its runs
+	probe        *backlog.Run // lent for the next probe
+	probeEnd     backlog.End  // where the last one came from
+	probeState   probeState
+	sampler      sampler
 	resending
 
 	// What is in flight.
-	flying   list[Attempt] // oldest first
-	slots    usage
-	lagged   bool // the last one to finish was slow, so the younger ones will be too
-	pool     poolID
-	cap      adaptiveCap
-	pace     pace
-	throttle throttle
-	dial     dialState
-	holding
+	inFlight    list[Attempt] // oldest first
+	slots       usage
+	lastWasSlow bool // the last one to finish was slow, so the younger ones will be too
+	pool        poolID
+	cap         adaptiveCap
+	pace        pace
+	throttle    throttle
+	dial        dialState
+	byteState
 	restUntil model.Millis
 	lastSent  model.Millis
 
 	// How it has gone.
 	model.Health
 	host         string       // as its last attempt gave it
-	noted        bool         // the retry log has a Health for it
-	notedFailure bool         // with a FirstFailure
+	saved        bool         // the retry log has a Health for it
+	savedFailure bool         // with a FirstFailure
 	succeeded    bool         // on this node
-	blindUntil   model.Millis // its Health was restored, but not the window behind it
+	windowFullAt model.Millis // its Health was restored, but not the window behind it
 	streak       int          // failures in a row
 	declines     int          // since the last 2xx; they are not part of the streak
 	window       window
 
-	seats [ringCount]seat
+	rings [ringCount]ringEntry
 	ask   link[lane]
 	timer heapEntry // in Scheduler.timers
 }
@@ -75,9 +75,9 @@ const (
 type mode uint8
 
 const (
-	sending mode = iota
-	lagging      // keeps them until the node has the revision that they were routed with
-	probing      // parks them, and sends one now and then
+	sending        mode = iota
+	awaitingConfig      // keeps them until the node has the revision that they were routed with
+	probing             // parks them, and sends one now and then
 	parking
 	closed // fails them
 )
@@ -86,11 +86,11 @@ func (l *lane) mode() mode {
 	switch {
 	case l.held:
 		return parking
-	case l.terms.Revision == 0, l.terms.Revision < l.needs:
-		return lagging
-	case !l.terms.Status.Collects():
+	case l.settings.Revision == 0, l.settings.Revision < l.needs:
+		return awaitingConfig
+	case !l.settings.Status.Collects():
 		return closed
-	case l.terms.Status == model.StatusPaused, l.DisableRequested == l.terms.Revision:
+	case l.settings.Status == model.StatusPaused, l.DisableRequested == l.settings.Revision:
 		return parking
 	case l.State == model.Failing:
 		return probing
@@ -105,7 +105,7 @@ func (l *lane) queuedBytes() int { return l.fresh.bytes + l.due.bytes + l.replay
 
 // demand returns how many attempts the lane would have in flight with no limit.
 func (l *lane) demand(now model.Millis) int {
-	n := l.flying.len + l.queued()
+	n := l.inFlight.len + l.queued()
 	if l.backlog.NextDue <= now {
 		n = max(n, l.fresh.len()+l.backlog.Count)
 	}
@@ -131,35 +131,35 @@ func (s *Scheduler) laneFor(now model.Millis, endpoint string, partition int32) 
 	}
 	l := &lane{
 		id: endpoint, partition: partition, index: len(s.all), lastSent: now,
-		backlog: backlog.Backlog{NextDue: model.Never, NextDeadline: model.Never},
+		backlog: backlog.Summary{NextDue: model.Never, NextDeadline: model.Never},
 		Health:  model.Health{State: model.Healthy, Since: now, LastSuccess: now},
 		pace:    pace{last: float64(s.started)}, // the process before this one may have just sent
 		held:    s.holds != nil && s.holds(partition),
 	}
 	s.lanes[endpoint], s.all = l, append(s.all, l)
 	s.byHealth[model.Healthy]++
-	s.adopt(now, l)
+	s.loadSettings(now, l)
 	l.cap.restart(&s.cfg)
 	return l
 }
 
-// adopt reads the lane's terms again.
-func (s *Scheduler) adopt(now model.Millis, l *lane) {
-	terms := s.lookUp(l.id)
-	if l.tenant == nil || terms.TenantID != l.terms.TenantID {
+// loadSettings reads the lane's terms again.
+func (s *Scheduler) loadSettings(now model.Millis, l *lane) {
+	settings := s.lookUp(l.id)
+	if l.tenant == nil || settings.TenantID != l.settings.TenantID {
 		s.leaveTenant(l)
-		if s.tenants[terms.TenantID] == nil {
-			s.tenants[terms.TenantID] = new(tenant)
+		if s.tenants[settings.TenantID] == nil {
+			s.tenants[settings.TenantID] = new(tenant)
 		}
-		l.tenant = s.tenants[terms.TenantID]
+		l.tenant = s.tenants[settings.TenantID]
 		l.tenant.lanes++
 	}
-	l.terms = terms
-	l.tenant.weight = max(1, terms.Tenant.Weight)
-	l.cap.setMax(min(cmp.Or(terms.Policy.MaxConcurrency, s.cfg.MaxConcurrency), cmp.Or(terms.Tenant.Ceiling, s.cfg.MaxConcurrency)))
-	l.pace.setRate(terms.Policy.RateLimit)
-	if terms.Revision != 0 && terms.Renewed != l.Renewed { // it is lower after a restore of the database
-		s.renew(now, l)
+	l.settings = settings
+	l.tenant.weight = max(1, settings.Tenant.Weight)
+	l.cap.setMax(min(cmp.Or(settings.Policy.MaxConcurrency, s.cfg.MaxConcurrency), cmp.Or(settings.Tenant.Ceiling, s.cfg.MaxConcurrency)))
+	l.pace.setRate(settings.Policy.RateLimit)
+	if settings.Revision != 0 && settings.Renewed != l.Renewed { // it is lower after a restore of the database
+		s.resetHealth(now, l)
 	}
 }
 
@@ -167,22 +167,22 @@ func (s *Scheduler) leaveTenant(l *lane) {
 	if l.tenant == nil {
 		return
 	}
-	s.turns.unseat(l)
-	s.bodies.leave(l)
+	s.slots.dequeue(l)
+	s.bytes.leave(l)
 	s.dials.leave(l)
 	l.setHung(false)
 	if l.tenant.lanes--; l.tenant.lanes == 0 {
-		delete(s.tenants, l.terms.TenantID)
+		delete(s.tenants, l.settings.TenantID)
 	}
 }
 
 // review brings a lane in line with its state and the time. Every change to a
 // lane ends with it, so no other code needs to know what follows from a change.
 func (s *Scheduler) review(now model.Millis, l *lane) {
-	l.cap.roll(now, &s.cfg)
-	s.judge(now, l)
+	l.cap.endSecond(now, &s.cfg)
+	s.reviewHealth(now, l)
 	revisionWake := s.reviewRevision(now, l)
-	s.reviewScreen(now, l)
+	s.reviewSampling(now, l)
 	s.wakeBy(l, min(
 		revisionWake,
 		l.cap.wake(),
@@ -191,7 +191,7 @@ func (s *Scheduler) review(now model.Millis, l *lane) {
 		s.reviewReplays(now, l),
 		s.reviewPool(now, l),
 		s.reviewDial(now, l),
-		s.reviewSeat(now, l),
+		s.reviewSlot(now, l),
 		s.reviewBacklog(now, l),
 	))
 }
@@ -199,41 +199,41 @@ func (s *Scheduler) review(now model.Millis, l *lane) {
 // reviewPool, like the other parts of review, returns when it must run again.
 func (s *Scheduler) reviewPool(now model.Millis, l *lane) model.Millis {
 	hangs := model.Never
-	if oldest := l.flying.front(); oldest != nil {
+	if oldest := l.inFlight.front(); oldest != nil {
 		hangs = oldest.started.Add(s.cfg.SlowAfter)
 	} else {
-		l.lagged = false
+		l.lastWasSlow = false
 	}
-	if now >= hangs || l.lagged || l.State == model.Degraded || l.State == model.Failing {
-		s.turns.move(l, slowPool)
-		s.bodies.turnSlow(now, l)
+	if now >= hangs || l.lastWasSlow || l.State == model.Degraded || l.State == model.Failing {
+		s.slots.move(l, slowPool)
+		s.bytes.turnSlow(now, l)
 		return model.Never
 	}
-	s.turns.move(l, mainPool)
+	s.slots.move(l, mainPool)
 	return hangs
 }
 
-func (s *Scheduler) reviewSeat(now model.Millis, l *lane) model.Millis {
-	wants := l.probe != nil || l.queued() > 0 && (l.mode() == sending || l.flying.len == 0 && l.screens())
+func (s *Scheduler) reviewSlot(now model.Millis, l *lane) model.Millis {
+	wants := l.probe != nil || l.queued() > 0 && (l.mode() == sending || l.inFlight.len == 0 && l.isSampling())
 	limit := s.limit(now, l)
 	if l.probe == nil && l.live() == 0 { // replays leave a quarter free for what comes next
 		limit -= (limit + 2) / 4
 	}
-	if !wants || l.wantsBytes > 0 || l.flying.len >= limit {
-		s.turns.unseat(l)
+	if !wants || l.wantsBytes > 0 || l.inFlight.len >= limit {
+		s.slots.dequeue(l)
 		return model.Never
 	}
 	if at := max(l.pace.next(), l.restUntil, l.WaitUntil); now < at {
-		s.turns.unseat(l)
+		s.slots.dequeue(l)
 		return at
 	}
 	if l.mustWaitToDial() && l.probe == nil {
-		s.turns.unseat(l)
+		s.slots.dequeue(l)
 		return s.dials.join(now, l)
 	}
 	// A lane that is slow for one request but answers the others must not be shut
 	// out by lanes that answer none.
-	prompt := l.pool == slowPool && l.succeeded && !l.lagged && now < l.LastSuccess.Add(s.cfg.SlowAfter/2)
-	s.turns.seat(l, l.flying.len == 0 || prompt)
+	prompt := l.pool == slowPool && l.succeeded && !l.lastWasSlow && now < l.LastSuccess.Add(s.cfg.SlowAfter/2)
+	s.slots.enqueue(l, l.inFlight.len == 0 || prompt)
 	return model.Never
 }

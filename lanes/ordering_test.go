@@ -7,7 +7,7 @@ import (
 )
 
 func TestAKeySendsOneAtATimeInOrder(t *testing.T) {
-	e := newRig(t).endpoint(answers(200))
+	e := newRig(t).endpoint(replies(200))
 	e.offerKeys("a", "a", "b", "a", "b")
 	same(t, "in flight in each round", e.watch(4, 100*ms), 2, 2, 1, 0)
 	same(t, "sent", e.offsetsSent(), 0, 2, 1, 4, 3)
@@ -16,7 +16,7 @@ func TestAKeySendsOneAtATimeInOrder(t *testing.T) {
 func TestAStuckKeyHoldsOnlyItselfUntilItsDeadLetter(t *testing.T) {
 	r := newRig(t, noJitter)
 	e := r.endpoint(refuses(0))
-	e.terms.Policy.Schedule = waits(minute)
+	e.settings.Policy.Schedule = waits(minute)
 	e.offerKeys("stuck", "stuck", "free", "free")
 	r.pass(minute)
 	same(t, "sent", e.offsetsSent(), 0, 2, 3)
@@ -27,7 +27,7 @@ func TestAStuckKeyHoldsOnlyItselfUntilItsDeadLetter(t *testing.T) {
 
 func TestOrderHoldsAcrossACrash(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(answers(200))
+	e := r.endpoint(replies(200))
 	e.offerKeys("", "", "")
 	r.pass(150 * ms)
 	r.crash(second)
@@ -38,7 +38,7 @@ func TestOrderHoldsAcrossACrash(t *testing.T) {
 
 func TestProbesAreAmongTheHeadsOfKeys(t *testing.T) {
 	r := newRig(t, noJitter)
-	e := r.endpoint(answers(500))
+	e := r.endpoint(replies(500))
 	e.offerKeys("a", "b", "c", "d", "e", "e", "a")
 	e.fail(0)
 	r.pass(4 * minute)
@@ -47,7 +47,7 @@ func TestProbesAreAmongTheHeadsOfKeys(t *testing.T) {
 
 func TestAKeyExpiresUpToItsFirstLiveRun(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(answers(200))
+	e := r.endpoint(replies(200))
 	e.revise(model.StatusPaused)
 	e.offerKeys("a", "a", "a")
 	r.pass(hour)

@@ -14,7 +14,7 @@ const spillBytesPerSecond = 8 << 20
 // admit queues a fresh run, or parks it.
 func (s *Scheduler) admit(now model.Millis, l *lane, run *backlog.Run) {
 	q, ahead := &l.fresh, l.live()
-	if givesWay(run) {
+	if isNewReplay(run) {
 		q, ahead = &l.replays, l.replays.len()
 	}
 	if l.parksAtOnce(now, run, ahead >= s.cfg.LaneQueue) {
@@ -29,7 +29,7 @@ func (l *lane) parksAtOnce(now model.Millis, run *backlog.Run, queueFull bool) b
 	switch mode := l.mode(); {
 	case mode == closed: // it is about to fail
 		return false
-	case mode == parking, mode == probing && !l.screens():
+	case mode == parking, mode == probing && !l.isSampling():
 		return true
 	}
 	// A recovering lane drains oldest first, so a new run goes behind the rest,
@@ -38,16 +38,16 @@ func (l *lane) parksAtOnce(now model.Millis, run *backlog.Run, queueFull bool) b
 	return run.Sequence != "" || draining || queueFull
 }
 
-// readmit queues a run that the retry log has lent.
-func (s *Scheduler) readmit(now model.Millis, l *lane, run *backlog.Run) {
-	if givesWay(run) && l.replays.len() < s.cfg.LaneQueue {
+// admitLent queues a run that the retry log has lent.
+func (s *Scheduler) admitLent(now model.Millis, l *lane, run *backlog.Run) {
+	if isNewReplay(run) && l.replays.len() < s.cfg.LaneQueue {
 		s.enqueue(now, &l.replays, run)
 	} else {
 		s.enqueue(now, &l.due, run)
 	}
 }
 
-func givesWay(run *backlog.Run) bool {
+func isNewReplay(run *backlog.Run) bool {
 	return originOf(run) == model.OriginReplay && run.Attempts == run.Prior
 }
 
@@ -91,7 +91,7 @@ func (s *Scheduler) takeProbe(l *lane) *backlog.Run {
 func (s *Scheduler) reviewQueues(now model.Millis, l *lane) model.Millis {
 	mode := l.mode()
 	if mode != sending && mode != probing {
-		s.bodies.leave(l)
+		s.bytes.leave(l)
 	}
 	if mode != probing {
 		l.wanted = ""
@@ -100,12 +100,12 @@ func (s *Scheduler) reviewQueues(now model.Millis, l *lane) model.Millis {
 		s.enqueue(now, &l.due, s.takeProbe(l))
 	}
 	if mode == closed {
-		l.closedWhy = model.ReasonDisabled
-		if l.terms.Status == model.StatusDeleted {
-			l.closedWhy = model.ReasonDeleted
+		l.closedReason = model.ReasonDisabled
+		if l.settings.Status == model.StatusDeleted {
+			l.closedReason = model.ReasonDeleted
 		}
 		for l.queued() > 0 {
-			s.fail(now, l, s.dequeue(l), l.closedWhy)
+			s.deadLetter(now, l, s.dequeue(l), l.closedReason)
 		}
 	}
 	if l.queued() == 0 {
@@ -119,7 +119,7 @@ func (s *Scheduler) reviewQueues(now model.Millis, l *lane) model.Millis {
 	if l.wantsBytes > 0 { // its runs are large, and would keep the queues' memory from lanes that can send
 		stale = min(stale, l.wantedAt.Add(s.cfg.SlowAfter))
 	}
-	if now < stale && (mode == sending || mode == lagging || l.screens()) {
+	if now < stale && (mode == sending || mode == awaitingConfig || l.isSampling()) {
 		if now >= l.spillAt { // a place that is still ahead is kept, or hovering would book many
 			l.spillAt = 0
 		}
@@ -127,7 +127,7 @@ func (s *Scheduler) reviewQueues(now model.Millis, l *lane) model.Millis {
 	}
 	if !l.held {
 		if l.spillAt == 0 {
-			l.spillAt = s.spills.book(now, float64(l.queuedBytes()))
+			l.spillAt = s.spills.reserve(now, float64(l.queuedBytes()))
 		}
 		if now < l.spillAt {
 			return l.spillAt
@@ -152,7 +152,7 @@ func (s *Scheduler) spill(now model.Millis, l *lane) {
 	l.spillAt = 0
 	for l.queued() > 0 {
 		run := s.dequeue(l)
-		l.showAgain(now, run)
+		l.markUnseen(now, run)
 		s.park(now, l, run)
 	}
 }

@@ -9,7 +9,7 @@ import (
 
 func TestADeliveryThatSucceedsAtOnceIsNeverStored(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(answers(200))
+	e := r.endpoint(replies(200))
 	e.offer(1)
 	r.pass(99 * ms)
 	equal(t, "stored", r.log.Waiting(), 0)
@@ -21,7 +21,7 @@ func TestADeliveryThatSucceedsAtOnceIsNeverStored(t *testing.T) {
 
 func TestALaneParksWhatIsOverItsQueueLimit(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(answers(200))
+	e := r.endpoint(replies(200))
 	e.offer(2003)
 	r.pass(0)
 	equal(t, "parked", e.parked(), 3)
@@ -34,7 +34,7 @@ func TestALaneParksWhatIsOverItsQueueLimit(t *testing.T) {
 func TestALaneParksWhenItsOldestHasWaitedThirtySeconds(t *testing.T) {
 	r := newRig(t)
 	e := r.endpoint(answersIn(200, 4*second))
-	e.terms.Policy.MaxConcurrency = 1
+	e.settings.Policy.MaxConcurrency = 1
 	e.offer(20)
 	r.pass(30*second - ms)
 	equal(t, "parked early", e.parked(), 0)
@@ -49,7 +49,7 @@ func TestALaneParksWhenItsOldestHasWaitedThirtySeconds(t *testing.T) {
 func TestANodeOverItsByteBudgetParksTheLargestQueue(t *testing.T) {
 	const budget = 1 << 20
 	r := newRig(t, func(c *lanes.Config) { c.QueueBytes = budget })
-	small, large := r.endpoint(answers(200)), r.endpoint(answers(200))
+	small, large := r.endpoint(replies(200)), r.endpoint(replies(200))
 	small.body, large.body = make([]byte, 10<<10), make([]byte, 10<<10)
 	small.offer(20)
 	large.offer(200)
@@ -62,7 +62,7 @@ func TestANodeOverItsByteBudgetParksTheLargestQueue(t *testing.T) {
 func TestReadingAheadKeepsWithinTheByteBudget(t *testing.T) {
 	const budget = 1 << 20
 	r := newRig(t, func(c *lanes.Config) { c.QueueBytes = budget })
-	e := r.endpoint(answers(200))
+	e := r.endpoint(replies(200))
 	e.body = make([]byte, 10<<10)
 	e.offer(200)
 	r.until(10*second, func() bool {
@@ -74,7 +74,7 @@ func TestReadingAheadKeepsWithinTheByteBudget(t *testing.T) {
 
 func TestAPausedEndpointCollectsWhileDeadlinesRun(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(answers(200))
+	e := r.endpoint(replies(200))
 	e.revise(model.StatusPaused)
 	e.trickle(2, 36*hour+second)
 	same(t, "dead letters", e.reasons(), model.ReasonExpired)
@@ -85,22 +85,22 @@ func TestAPausedEndpointCollectsWhileDeadlinesRun(t *testing.T) {
 }
 
 func TestANodeBehindOnConfigWaitsForTheRevision(t *testing.T) {
-	for name, known := range map[string]lanes.Terms{
+	for name, known := range map[string]lanes.Settings{
 		"unknown":  {},
 		"enabled":  {Revision: 1, Status: model.StatusEnabled},
 		"disabled": {Revision: 1, Status: model.StatusDisabled},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
-			e := r.endpoint(answers(200))
-			e.terms.Revision = 2
-			run, current := e.newRun(), e.terms
-			e.terms = known
+			e := r.endpoint(replies(200))
+			e.settings.Revision = 2
+			run, current := e.newRun(), e.settings
+			e.settings = known
 			r.Offer(r.now, run)
 			r.pass(4 * minute)
 			equal(t, "requests and dead letters", len(e.sent)+len(e.dead), 0)
 			same(t, "settled by parking", r.settled, 0)
-			e.terms = current
+			e.settings = current
 			r.Refresh(r.now, e.id)
 			r.pass(second)
 			equal(t, "delivered", e.delivered(), 1)
@@ -110,8 +110,8 @@ func TestANodeBehindOnConfigWaitsForTheRevision(t *testing.T) {
 
 func TestIdleLanesAreForgottenUnlessTheyKnowSomething(t *testing.T) {
 	r := newRig(t)
-	healthy, paused, failing := r.endpoint(answers(200)), r.endpoint(answers(200)), r.endpoint(nil)
-	failing.terms.Policy.Schedule = waits()
+	healthy, paused, failing := r.endpoint(replies(200)), r.endpoint(replies(200)), r.endpoint(nil)
+	failing.settings.Policy.Schedule = waits()
 	failing.fail(5)
 	paused.revise(model.StatusPaused)
 	paused.offer(1)

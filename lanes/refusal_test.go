@@ -15,9 +15,9 @@ import (
 func handles(code int, types ...string) receiver {
 	return func(a *lanes.Attempt) model.Result {
 		if slices.Contains(types, a.Run.EventType) {
-			return answers(200)(a)
+			return replies(200)(a)
 		}
-		return answers(code)(a)
+		return replies(code)(a)
 	}
 }
 
@@ -26,7 +26,7 @@ func (e *endpoint) offerType(eventType string, n int) {
 	for range n {
 		run := e.newRun()
 		run.EventType = eventType
-		if e.terms.Policy.Ordered {
+		if e.settings.Policy.Ordered {
 			run.Sequence = model.SequenceOf(run.EventID)
 		}
 		e.rig.Offer(e.rig.now, run)
@@ -53,7 +53,7 @@ func TestRefusedTypesDoNotHoldBackOneThatIsAccepted(t *testing.T) {
 			t.Run(fmt.Sprint(code, " ordered=", ordered), func(t *testing.T) {
 				r := newRig(t)
 				e := r.endpoint(handles(code, "paid"))
-				e.terms.Policy.Ordered = ordered
+				e.settings.Policy.Ordered = ordered
 				e.offerType("viewed", 30)
 				e.await(model.Failing, minute)
 				e.offerType("viewed", 500)
@@ -82,7 +82,7 @@ func TestAnAcceptedTypeIsFoundInTheMiddleOfWhatAnOutageParked(t *testing.T) {
 	for name, c := range map[string]struct{ before, after int }{"untried": {3000, 3000}, "tried": {2, 3000}} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
-			e := r.endpoint(answers(502))
+			e := r.endpoint(replies(502))
 			e.offerType("viewed", c.before)
 			e.offerType("paid", 1)
 			e.offerType("viewed", c.after)
@@ -109,9 +109,9 @@ func TestRefusedEventsDoNotHoldBackOthersOfTheirType(t *testing.T) {
 		r := newRig(t)
 		e := r.endpoint(func(a *lanes.Attempt) model.Result {
 			if a.Run.Offset%50 == 49 {
-				return answers(200)(a)
+				return replies(200)(a)
 			}
-			return answers(code)(a)
+			return replies(code)(a)
 		})
 		for i := range 200 {
 			e.trickle(1, 20*second)
@@ -122,7 +122,7 @@ func TestRefusedEventsDoNotHoldBackOthersOfTheirType(t *testing.T) {
 
 func TestEveryEventOfARefusedBurstGetsAnAttempt(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(answers(422))
+	e := r.endpoint(replies(422))
 	e.offer(5)
 	e.await(model.Failing, minute)
 	e.offer(300)
@@ -173,7 +173,7 @@ func TestATypeThatIsNoLongerAcceptedMakesItsEndpointFailingOnce(t *testing.T) {
 func TestAnEndpointThatAcceptsARareTypeIsNotDisabled(t *testing.T) {
 	r := newRig(t)
 	e := r.endpoint(handles(400, "paid"))
-	e.terms.Policy.Schedule = waits(minute)
+	e.settings.Policy.Schedule = waits(minute)
 	e.offerType("paid", 1)
 	refuseForDays := func(days int) {
 		for range days {
@@ -226,7 +226,7 @@ func TestAReceiverThatStopsAcceptingAnythingIsFailingAndThenDisabled(t *testing.
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
-			e := r.endpoint(first(1, answers(200), answers(c.code)))
+			e := r.endpoint(first(1, replies(200), replies(c.code)))
 			e.offerType("paid", 1)
 			r.pass(second)
 			e.offerType(c.eventType, 1000)

@@ -8,7 +8,7 @@ import (
 
 func TestARunWithNoBodyFailsVisiblyAndMarksNothing(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(answers(200))
+	e := r.endpoint(replies(200))
 	for range 30 {
 		run := e.newRun()
 		run.Body, run.Fault, run.Message = nil, model.FaultFilter, "why"

@@ -32,7 +32,7 @@ func TestLiveTrafficNeverWaitsForAReplay(t *testing.T) {
 func TestAFurtherRunCountsOnFromTheLast(t *testing.T) {
 	for origin, trigger := range map[model.Origin]model.Trigger{model.OriginResend: model.TriggerResend, model.OriginReplay: model.TriggerReplay} {
 		r := newRig(t)
-		e := r.endpoint(first(1, answers(500), answers(200)))
+		e := r.endpoint(first(1, replies(500), replies(200)))
 		e.offerAgain(1, origin, 7)
 		r.pass(second)
 		r.restart(minute)

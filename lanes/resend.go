@@ -27,8 +27,8 @@ import (
 const (
 	// maxUnmatched is how many resends of one lane are matched together.
 	maxUnmatched = 256
-	// wakeInterval is the least time between the probes that resends cause.
-	wakeInterval = 5 * time.Second
+	// resendProbeInterval is the least time between the probes that resends cause.
+	resendProbeInterval = 5 * time.Second
 )
 
 // Resends counts what has become of resends and replays since the start.
@@ -67,16 +67,16 @@ func (s *Scheduler) storeUnmatched(now model.Millis, l *lane, resend *backlog.Ru
 // putUnmatched has a resend matched by the next batch.
 func (s *Scheduler) putUnmatched(now model.Millis, l *lane, resend *backlog.Run) {
 	s.put(now, l, resend)
-	s.sequential = true
+	s.urgent = true
 	l.backlog.Count, l.backlog.Unmatched = max(l.backlog.Count, 1), true
 }
 
-// remember has the log keep a run's end, if a resend may come from someone who has not
+// recordCompletion has the log keep a run's end, if a resend may come from someone who has not
 // seen it: the history shows a run of the log as pending, and a replay under way takes
 // an earlier record with no outcome for a missed one. Other runs cost nothing.
-func (s *Scheduler) remember(l *lane, run *backlog.Run, delivered model.Millis) {
+func (s *Scheduler) recordCompletion(l *lane, run *backlog.Run, delivered model.Millis) {
 	if run.Stored || run.Offset < l.lastResend {
-		s.batch.Endings = append(s.batch.Endings, backlog.Ending{
+		s.batch.Completions = append(s.batch.Completions, backlog.Completion{
 			Endpoint: l.id, Partition: l.partition, EventID: run.EventID, Attempts: run.Attempts, Delivered: delivered,
 		})
 	}
@@ -85,13 +85,13 @@ func (s *Scheduler) remember(l *lane, run *backlog.Run, delivered model.Millis) 
 // releaseResend deals with the resend that has waited for an attempt to end.
 func (s *Scheduler) releaseResend(now model.Millis, a *Attempt, r *model.Result) {
 	if r.Delivered() {
-		s.skip(now, a.lane, a.resend)
+		s.skipResend(now, a.lane, a.resend)
 	} else {
 		s.putUnmatched(now, a.lane, a.resend)
 	}
 }
 
-func (s *Scheduler) skip(now model.Millis, l *lane, resend *backlog.Run) {
+func (s *Scheduler) skipResend(now model.Millis, l *lane, resend *backlog.Run) {
 	s.resends.Skipped++
 	s.drop(now, l, resend)
 }
@@ -99,8 +99,8 @@ func (s *Scheduler) skip(now model.Millis, l *lane, resend *backlog.Run) {
 type endpointEvent struct{ endpoint, eventID string }
 
 // eventsChanged returns the events of the next batch, of which the answers' matches are out of date.
-func (s *Scheduler) eventsChanged(answers []backlog.Answer) map[endpointEvent]bool {
-	if !slices.ContainsFunc(answers, func(a backlog.Answer) bool { return len(a.Matches) > 0 }) {
+func (s *Scheduler) eventsChanged(replies []backlog.Reply) map[endpointEvent]bool {
+	if !slices.ContainsFunc(replies, func(a backlog.Reply) bool { return len(a.Matches) > 0 }) {
 		return nil
 	}
 	changed := map[endpointEvent]bool{}
@@ -109,22 +109,22 @@ func (s *Scheduler) eventsChanged(answers []backlog.Answer) map[endpointEvent]bo
 			changed[endpointEvent{c.Run.Endpoint, c.Run.EventID}] = true
 		}
 	}
-	for _, e := range s.batch.Endings {
+	for _, e := range s.batch.Completions {
 		changed[endpointEvent{e.Endpoint, e.EventID}] = true
 	}
 	return changed
 }
 
-// meeting is a resend, and what the lane has found of its event.
-type meeting struct {
+// eventMatch is a resend, and what the lane has found of its event.
+type eventMatch struct {
 	*backlog.Match
-	resend *backlog.Run
-	runs   []*backlog.Run // in no queue
-	flying *Attempt
+	resend  *backlog.Run
+	runs    []*backlog.Run // in no queue
+	attempt *Attempt
 }
 
 // take adds a run if it is of the meeting's event. A nil meeting takes none.
-func (m *meeting) take(run *backlog.Run) bool {
+func (m *eventMatch) take(run *backlog.Run) bool {
 	if m == nil || !sameEvent(m.resend, run) {
 		return false
 	}
@@ -134,14 +134,14 @@ func (m *meeting) take(run *backlog.Run) bool {
 
 // match decides what becomes of the resends that the log has lent.
 func (s *Scheduler) match(now model.Millis, l *lane, matches []backlog.Match, changed map[endpointEvent]bool) {
-	byEvent := make(map[string]*meeting, len(matches))
-	var meetings []*meeting
+	byEvent := make(map[string]*eventMatch, len(matches))
+	var found []*eventMatch
 	for i := range matches {
-		m := &meeting{Match: &matches[i], resend: s.foldResends(now, l, matches[i].Resends)}
+		m := &eventMatch{Match: &matches[i], resend: s.mergeResends(now, l, matches[i].Resends)}
 		if changed[endpointEvent{l.id, m.resend.EventID}] {
 			s.putUnmatched(now, l, m.resend)
 		} else {
-			byEvent[m.resend.EventID], meetings = m, append(meetings, m)
+			byEvent[m.resend.EventID], found = m, append(found, m)
 		}
 	}
 	take := func(run *backlog.Run) bool { return byEvent[run.EventID].take(run) }
@@ -156,19 +156,19 @@ func (s *Scheduler) match(now model.Millis, l *lane, matches []backlog.Match, ch
 	if l.probe != nil && take(l.probe) {
 		l.wanted, l.nextWake = s.takeProbe(l).EventID, now // the probe is only put off
 	}
-	for a := range l.flying.all {
+	for a := range l.inFlight.all {
 		if m := byEvent[a.Run.EventID]; m != nil && sameEvent(m.resend, a.Run) {
-			m.flying = a
+			m.attempt = a
 		}
 	}
-	for _, m := range meetings {
-		s.decide(now, l, m)
+	for _, m := range found {
+		s.resolveMatch(now, l, m)
 	}
 }
 
-// foldResends returns the one that stands for several resends of an id: the latest by hand, or
+// mergeResends returns the one that stands for several resends of an id: the latest by hand, or
 // else the latest. It has seen all that any of them had, so it is overtaken only if all would be.
-func (s *Scheduler) foldResends(now model.Millis, l *lane, resends []*backlog.Run) *backlog.Run {
+func (s *Scheduler) mergeResends(now model.Millis, l *lane, resends []*backlog.Run) *backlog.Run {
 	best := slices.MaxFunc(resends, func(a, b *backlog.Run) int {
 		byHand := trueFirst(b.Origin == model.OriginResend, a.Origin == model.OriginResend)
 		return cmp.Or(byHand, cmp.Compare(a.Made, b.Made), cmp.Compare(a.Offset, b.Offset))
@@ -178,7 +178,7 @@ func (s *Scheduler) foldResends(now model.Millis, l *lane, resends []*backlog.Ru
 		case other == best:
 		case sameEvent(other, best):
 			best.Attempts = max(best.Attempts, other.Attempts)
-			s.skip(now, l, other)
+			s.skipResend(now, l, other)
 		default:
 			s.putUnmatched(now, l, other)
 		}
@@ -197,49 +197,49 @@ func trueFirst(a, b bool) int {
 	}
 }
 
-func (s *Scheduler) decide(now model.Millis, l *lane, m *meeting) {
+func (s *Scheduler) resolveMatch(now model.Millis, l *lane, m *eventMatch) {
 	resend := m.resend
 	switch {
-	case m.flying != nil:
+	case m.attempt != nil:
 		for _, run := range m.runs {
 			s.park(now, l, run)
 		}
-		if m.flying.resend != nil {
-			resend = s.foldResends(now, l, []*backlog.Run{m.flying.resend, resend})
+		if m.attempt.resend != nil {
+			resend = s.mergeResends(now, l, []*backlog.Run{m.attempt.resend, resend})
 		}
-		m.flying.resend = resend
+		m.attempt.resend = resend
 	case len(m.runs) > 0:
 		s.resends.BroughtForward++
 		s.bringForward(now, l, m)
-	case overtaken(resend, m.Ending):
-		s.skip(now, l, resend)
+	case deliveredMeanwhile(resend, m.Completion):
+		s.skipResend(now, l, resend)
 	default:
 		s.resends.NewRuns++
-		resend.Attempts = max(resend.Attempts, m.Ending.Attempts)
+		resend.Attempts = max(resend.Attempts, m.Completion.Attempts)
 		resend.Prior, resend.Due = resend.Attempts, min(resend.Made, now)
-		resend.Edition++
+		resend.Generation++
 		if resend.Fault == "" {
-			s.hasten(now, l, resend)
+			s.expedite(now, l, resend)
 		}
 		s.begin(now, l, resend)
 	}
 }
 
-// overtaken reports whether the event was delivered by an attempt that the resend's author
+// deliveredMeanwhile reports whether the event was delivered by an attempt that the resend's author
 // had not seen. A person who asks after that success may well know of it, and want another.
-func overtaken(resend *backlog.Run, e backlog.Ending) bool {
+func deliveredMeanwhile(resend *backlog.Run, e backlog.Completion) bool {
 	unseen := e.Delivered != 0 && e.Attempts > resend.Attempts
 	return unseen && (resend.Origin == model.OriginReplay || e.Delivered >= resend.Made)
 }
 
 // bringForward makes the next edition of the meeting's run, and drops the resend.
-func (s *Scheduler) bringForward(now model.Millis, l *lane, m *meeting) {
+func (s *Scheduler) bringForward(now model.Millis, l *lane, m *eventMatch) {
 	// There are several only after a fault, or if an older node made copies.
 	old := slices.MinFunc(m.runs, func(a, b *backlog.Run) int {
 		ordered := trueFirst(a.Sequence != "", b.Sequence != "")
 		return cmp.Or(ordered, cmp.Compare(a.Offset, b.Offset), cmp.Compare(b.Deadline, a.Deadline))
 	})
-	next := nextEdition(now, old, m)
+	next := nextGeneration(now, old, m)
 	for _, other := range m.runs {
 		switch {
 		case other == old:
@@ -249,7 +249,7 @@ func (s *Scheduler) bringForward(now model.Millis, l *lane, m *meeting) {
 			s.park(now, l, other)
 		}
 	}
-	s.hasten(now, l, next)
+	s.expedite(now, l, next)
 	if next.Deadline == old.Deadline {
 		s.put(now, l, next)
 	} else { // the log knows a run by its deadline and offset
@@ -260,9 +260,9 @@ func (s *Scheduler) bringForward(now model.Millis, l *lane, m *meeting) {
 	s.drop(now, l, m.resend)
 }
 
-// nextEdition returns a run as a resend leaves it: in the same place, due, and with the
+// nextGeneration returns a run as a resend leaves it: in the same place, due, and with the
 // resend's body, deadline and a whole schedule.
-func nextEdition(now model.Millis, old *backlog.Run, m *meeting) *backlog.Run {
+func nextGeneration(now model.Millis, old *backlog.Run, m *eventMatch) *backlog.Run {
 	next, resend := *old, m.resend
 	if resend.Fault == "" && resend.Revision >= old.Revision {
 		next.Delivery = resend.Delivery
@@ -273,7 +273,7 @@ func nextEdition(now model.Millis, old *backlog.Run, m *meeting) *backlog.Run {
 	if resend.Deadline <= old.Deadline || old.Sequence != "" && m.Followed {
 		next.Made, next.Deadline = old.Made, old.Deadline
 	}
-	next.Progress = model.Progress{Attempts: resend.Attempts, Edition: old.Edition + 1}
+	next.Progress = model.Progress{Attempts: resend.Attempts, Generation: old.Generation + 1}
 	for _, run := range m.runs {
 		next.Attempts = max(next.Attempts, run.Attempts)
 		next.Original = next.Original || originOf(run) == model.OriginEvent
@@ -285,8 +285,8 @@ func nextEdition(now model.Millis, old *backlog.Run, m *meeting) *backlog.Run {
 	return &next
 }
 
-// hasten reports a run that a resend has made due, and sees that it need not wait for a planned probe.
-func (s *Scheduler) hasten(now model.Millis, l *lane, run *backlog.Run) {
+// expedite reports a run that a resend has made due, and sees that it need not wait for a planned probe.
+func (s *Scheduler) expedite(now model.Millis, l *lane, run *backlog.Run) {
 	s.expectDue(now, l, run)
 	next := l.nextAttempt(run)
 	if l.mode() == probing && run.NotBefore <= now && (l.wanted == "" || run.Origin == model.OriginResend) {

@@ -38,8 +38,8 @@ func (e *endpoint) eventsDelivered() (events []string) {
 
 func TestAResendBringsAWaitingRetryForward(t *testing.T) {
 	r := newRig(t, noJitter)
-	e := r.endpoint(answers(500))
-	e.terms.Policy.Schedule = waits(hour, hour)
+	e := r.endpoint(replies(500))
+	e.settings.Policy.Schedule = waits(hour, hour)
 	e.offer(1)
 	r.pass(minute)
 	r.restart(minute)
@@ -61,8 +61,8 @@ func TestAResendRenewsTheBodyAndTheDeadline(t *testing.T) {
 	for name, sequence := range map[string]string{"unordered": "", "ordered": model.SequenceOf("a")} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
-			e := r.endpoint(answers(500))
-			e.terms.Status = model.StatusPaused
+			e := r.endpoint(replies(500))
+			e.settings.Status = model.StatusPaused
 			run := e.newRun()
 			run.Sequence = sequence
 			r.Offer(r.now, run)
@@ -83,7 +83,7 @@ func TestAResendRenewsTheBodyAndTheDeadline(t *testing.T) {
 func TestAResendFindsARunThatIsQueuedOrInFlight(t *testing.T) {
 	r := newRig(t)
 	e := r.endpoint(answersIn(200, second))
-	e.terms.Policy.MaxConcurrency = 1
+	e.settings.Policy.MaxConcurrency = 1
 	e.offer(3)
 	r.pass(100 * ms)
 	for event := range 3 {
@@ -99,7 +99,7 @@ func TestAResendFindsARunThatIsQueuedOrInFlight(t *testing.T) {
 func TestAResendBesideALastAttemptLeavesOneDeadLetter(t *testing.T) {
 	r := newRig(t)
 	e := r.endpoint(answersIn(500, second))
-	e.terms.Policy.Schedule = waits()
+	e.settings.Policy.Schedule = waits()
 	e.offer(1)
 	r.pass(100 * ms)
 	e.resend(0, model.OriginResend, 0)
@@ -110,8 +110,8 @@ func TestAResendBesideALastAttemptLeavesOneDeadLetter(t *testing.T) {
 
 func TestAResentOrderedRunKeepsItsPlace(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(first(1, answers(500), answers(200)))
-	e.terms.Policy.Schedule = waits(hour)
+	e := r.endpoint(first(1, replies(500), replies(200)))
+	e.settings.Policy.Schedule = waits(hour)
 	e.offerKeys("a", "a", "a")
 	deadline := r.now.Add(72 * hour)
 	r.pass(minute)
@@ -128,7 +128,7 @@ func TestAResentOrderedRunKeepsItsPlace(t *testing.T) {
 
 func TestOnlyAResendByHandOverridesRetryAfter(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(first(1, asksToWait(20*hour), answers(200)))
+	e := r.endpoint(first(1, asksToWait(20*hour), replies(200)))
 	e.offer(1)
 	r.pass(10 * hour)
 	e.resend(0, model.OriginReplay, 1)
@@ -142,12 +142,12 @@ func TestOnlyAResendByHandOverridesRetryAfter(t *testing.T) {
 
 func TestAResendIsTheNextProbeOfAFailingLane(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(answers(500))
+	e := r.endpoint(replies(500))
 	e.fail(30)
 	r.pass(5 * hour)
 	r.until(hour, func() bool { return e.inFlight() > 0 })
 	r.pass(second) // the next probe is half an hour away
-	e.receiver = answers(200)
+	e.receiver = replies(200)
 	e.resend(11, model.OriginResend, 0)
 	r.pass(second)
 	if got := e.eventsDelivered(); len(got) == 0 || got[0] != "11" {
@@ -159,7 +159,7 @@ func TestAResendIsTheNextProbeOfAFailingLane(t *testing.T) {
 
 func TestAReplayAgainstADeadEndpointIsNoStorm(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(answers(500))
+	e := r.endpoint(replies(500))
 	e.fail(1200)
 	for event := range 1200 {
 		e.resend(event, model.OriginReplay, 0)
@@ -175,8 +175,8 @@ func TestAReplayAgainstADeadEndpointIsNoStorm(t *testing.T) {
 
 func TestAReplayOfWhatHasJustBeenDeliveredSendsNothing(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(answers(200))
-	e.terms.Status = model.StatusPaused
+	e := r.endpoint(replies(200))
+	e.settings.Status = model.StatusPaused
 	e.offer(100)
 	r.pass(minute)
 	e.renew()
@@ -197,8 +197,8 @@ func TestAReplayOfWhatHasJustBeenDeliveredSendsNothing(t *testing.T) {
 
 func TestAReplayThatTrailsALanesQueueSendsNothingTwice(t *testing.T) {
 	r := newRig(t, noSlowStart)
-	e := r.endpoint(answers(200))
-	e.terms.Policy.MaxConcurrency = 1
+	e := r.endpoint(replies(200))
+	e.settings.Policy.MaxConcurrency = 1
 	e.offer(50)
 	for event := range 50 { // the history has no delivery of them yet
 		e.resend(event, model.OriginReplay, 0)
@@ -210,7 +210,7 @@ func TestAReplayThatTrailsALanesQueueSendsNothingTwice(t *testing.T) {
 
 func TestAnotherEventUnderTheSameIDIsNotReplaced(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(first(1, answers(500), answers(200)))
+	e := r.endpoint(first(1, replies(500), replies(200)))
 	e.offer(1)
 	r.pass(second)
 	other := e.resendOf(0, model.OriginResend, 0)
@@ -222,8 +222,8 @@ func TestAnotherEventUnderTheSameIDIsNotReplaced(t *testing.T) {
 
 func TestAResendFoldsTheCopiesOfAWaitingRun(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(answers(200))
-	e.terms.Status = model.StatusPaused
+	e := r.endpoint(replies(200))
+	e.settings.Status = model.StatusPaused
 	for range 3 {
 		e.resend(0, model.OriginEvent, 0)
 	}
@@ -235,8 +235,8 @@ func TestAResendFoldsTheCopiesOfAWaitingRun(t *testing.T) {
 
 func TestAResendWithNoBodyLeavesTheWaitingOneItsOwn(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(answers(500))
-	e.terms.Policy.Schedule = waits(hour)
+	e := r.endpoint(replies(500))
+	e.settings.Policy.Schedule = waits(hour)
 	e.offer(1)
 	r.pass(minute)
 	unfit := e.resendOf(0, model.OriginResend, 1)
@@ -251,7 +251,7 @@ func TestAResendWithNoBodyLeavesTheWaitingOneItsOwn(t *testing.T) {
 
 func TestAnOutdatedReplayDoesNotCancelOneThatIsMeant(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(first(1, answers(500), answers(200)))
+	e := r.endpoint(first(1, replies(500), replies(200)))
 	e.offer(1)
 	r.pass(minute)
 	e.resend(0, model.OriginReplay, 2) // it has seen the success

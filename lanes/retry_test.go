@@ -35,7 +35,7 @@ func TestRetriesFollowTheScheduleWithJitter(t *testing.T) {
 func TestOwnScheduleEndsInADeadLetter(t *testing.T) {
 	r := newRig(t, noJitter)
 	e := r.endpoint(answersIn(500, second))
-	e.terms.Policy.Schedule = waits(3*second, 7*second)
+	e.settings.Policy.Schedule = waits(3*second, 7*second)
 	e.offer(1)
 	r.pass(hour)
 	same(t, "gaps", e.gaps(), 4*second, 8*second)
@@ -52,8 +52,8 @@ func TestOwnScheduleEndsInADeadLetter(t *testing.T) {
 
 func TestALastAttemptIsPulledInBeforeTheDeadline(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(answers(500))
-	e.terms.Policy.Schedule = waits(100*hour, second, second)
+	e := r.endpoint(replies(500))
+	e.settings.Policy.Schedule = waits(100*hour, second, second)
 	e.offer(1)
 	r.pass(72 * hour)
 	equal(t, "requests", len(e.sent), 2)
@@ -63,7 +63,7 @@ func TestALastAttemptIsPulledInBeforeTheDeadline(t *testing.T) {
 
 func TestNoAttemptStartsAfterTheDeadline(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(answers(200))
+	e := r.endpoint(replies(200))
 	run := e.newRun()
 	r.pass(72*hour + ms)
 	r.Offer(r.now, run)
@@ -80,7 +80,7 @@ func TestRetryAfter(t *testing.T) {
 		{60 * hour, 24 * hour, 24*hour + 12*second},
 	} {
 		r := newRig(t)
-		e := r.endpoint(first(1, asksToWait(c.asked), answers(200)))
+		e := r.endpoint(first(1, asksToWait(c.asked), replies(200)))
 		e.offer(1)
 		r.pass(25 * hour)
 		between(t, fmt.Sprint("the wait when asked for ", c.asked), e.gaps()[0]-100*ms, c.least, c.most)
@@ -116,8 +116,8 @@ func TestWhichAnswersAreFinal(t *testing.T) {
 		t.Run(fmt.Sprint(c.result.StatusCode, c.result.Fault, " ", c.final4xx), func(t *testing.T) {
 			r := newRig(t)
 			c.result.Duration = ms
-			e := r.endpoint(first(1, always(c.result), answers(200)))
-			e.terms.Policy.Final4xx = c.final4xx
+			e := r.endpoint(first(1, always(c.result), replies(200)))
+			e.settings.Policy.Final4xx = c.final4xx
 			e.offer(1)
 			r.pass(minute)
 			same(t, "dead letters", e.reasons(), c.want...)
@@ -129,14 +129,14 @@ func TestWhichAnswersAreFinal(t *testing.T) {
 func TestFaultsOfOursCountAgainstNobody(t *testing.T) {
 	r := newRig(t)
 	e := r.endpoint(always(model.Result{Fault: model.FaultTimeout, LocalFault: true, Duration: ms}))
-	e.terms.Policy.Schedule = waits()
+	e.settings.Policy.Schedule = waits()
 	e.offer(100)
 	r.pass(minute)
 	between(t, "tries in a minute", len(e.sent), 100, 1000)
 	equal(t, "attempts reported", len(e.reported(model.OutcomeAttempt)), 0)
 	equal(t, "changes of health", len(e.reported(model.OutcomeHealth)), 0)
 
-	e.receiver = answers(200)
+	e.receiver = replies(200)
 	r.pass(5 * second)
 	equal(t, "delivered", e.delivered(), 100)
 	for _, s := range e.sent {
@@ -153,7 +153,7 @@ func TestAURLThatTheNodeDoesNotAllowIsSeldomTried(t *testing.T) {
 	between(t, "tries in ten minutes", len(e.sent), 1, 250)
 	equal(t, "waiting", r.log.Waiting(), 100)
 
-	e.receiver = answers(200)
+	e.receiver = replies(200)
 	e.renew()
 	e.awaitDelivered(100, 3*second)
 }

@@ -32,29 +32,29 @@ func (l *lane) awaitRevision(now model.Millis, run *backlog.Run) {
 // The runs of an endpoint that is unknown, disabled or deleted wait on until their
 // deadlines. Nothing could be sent for them, and this node may only be cut off from the topic.
 func (s *Scheduler) reviewRevision(now model.Millis, l *lane) model.Millis {
-	if l.terms.Revision == 0 || !l.terms.Status.Collects() {
+	if l.settings.Revision == 0 || !l.settings.Status.Collects() {
 		return model.Never
 	}
-	if l.terms.Revision < l.needs {
+	if l.settings.Revision < l.needs {
 		if at := l.needsSince.Add(revisionTimeout); now < at {
 			return at
 		}
 		l.needs, l.lostBefore = 0, l.needsSince
 	}
-	if l.DisableRequested != l.terms.Revision {
+	if l.DisableRequested != l.settings.Revision {
 		l.repeatAt = 0
 		return model.Never
 	}
 	if now >= l.repeatAt {
 		if l.repeatAt != 0 {
-			s.reportDisable(now, l, s.whyCondemned(l))
+			s.reportDisable(now, l, s.disableReason(l))
 		}
 		l.repeatAt = now.Add(revisionTimeout)
 	}
 	return l.repeatAt
 }
 
-func (s *Scheduler) whyCondemned(l *lane) model.Reason {
+func (s *Scheduler) disableReason(l *lane) model.Reason {
 	if l.FirstFailure != 0 && l.LastFailure >= l.FirstFailure.Add(s.cfg.DisableAfter) {
 		return model.ReasonFailing
 	}

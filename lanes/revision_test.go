@@ -24,13 +24,13 @@ func TestAnIdleLaneDoesNotWaitForALostRevisionForEver(t *testing.T) {
 			e.renew()
 		},
 		"with a retry that is hours away": func(e *endpoint) {
-			e.terms.Policy.Schedule = waits(24 * hour)
-			e.receiver = first(1, answers(500), answers(200))
+			e.settings.Policy.Schedule = waits(24 * hour)
+			e.receiver = first(1, replies(500), replies(200))
 			e.trickle(1, 3*hour)
 			e.offerFromLostRevision()
 		},
 		"about to be idle": func(e *endpoint) {
-			e.receiver = first(1, always(model.Result{StatusCode: 410, Duration: ms}), answers(200))
+			e.receiver = first(1, always(model.Result{StatusCode: 410, Duration: ms}), replies(200))
 			e.trickle(1, second)
 			e.renew()
 			e.rig.pass(58 * minute)
@@ -49,7 +49,7 @@ func TestAnIdleLaneDoesNotWaitForALostRevisionForEver(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			e := newRig(t).endpoint(answers(200))
+			e := newRig(t).endpoint(replies(200))
 			before(e)
 			e.awaitDelivered(1, 5*minute+second)
 		})
@@ -58,8 +58,8 @@ func TestAnIdleLaneDoesNotWaitForALostRevisionForEver(t *testing.T) {
 
 func TestDeliveriesForAnEndpointThatARestoreHasLostFailAtTheirDeadline(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(answers(200))
-	e.terms = lanes.Terms{}
+	e := r.endpoint(replies(200))
+	e.settings = lanes.Settings{}
 	e.offerFromLostRevision()
 	r.pass(hour)
 	r.restart(second)
@@ -72,7 +72,7 @@ func TestTheHealthOfAnEndpointThatARestoreHasLostIsForgotten(t *testing.T) {
 	r := newRig(t)
 	e := r.endpoint(nil)
 	e.fail(5)
-	e.terms = lanes.Terms{}
+	e.settings = lanes.Settings{}
 	r.restart(second)
 	r.pass(74 * hour)
 	equal(t, "dead letters", len(e.dead), 5)
@@ -81,7 +81,7 @@ func TestTheHealthOfAnEndpointThatARestoreHasLostIsForgotten(t *testing.T) {
 
 func TestADecisionToDisableThatARestoreHasLostIsRepeated(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(answers(410))
+	e := r.endpoint(replies(410))
 	e.trickle(1, second)
 	e.outcomes = nil
 	r.restart(second)
@@ -92,12 +92,12 @@ func TestADecisionToDisableThatARestoreHasLostIsRepeated(t *testing.T) {
 func TestAFixAfterARestoreProbesAtOnceThoughItsRevisionIsLower(t *testing.T) {
 	r := newRig(t)
 	e := r.endpoint(nil)
-	e.terms.Revision, e.terms.Renewed = 101, 101
+	e.settings.Revision, e.settings.Renewed = 101, 101
 	e.fail(5)
-	e.terms.Revision, e.terms.Renewed = 1, 1
+	e.settings.Revision, e.settings.Renewed = 1, 1
 	r.restart(second)
 	r.pass(second)
-	e.receiver = answers(200)
+	e.receiver = replies(200)
 	e.renew()
 	e.await(model.Recovering, second)
 }

@@ -55,7 +55,7 @@ type rig struct {
 	t   *testing.T
 	cfg lanes.Config
 	fs  vfs.FS
-	log *wal.Log
+	log *wal.Store
 	now model.Millis
 
 	endpoints map[string]*endpoint
@@ -90,11 +90,11 @@ func (r *rig) must(err error) {
 }
 
 func (r *rig) open() {
-	log, contents, err := wal.Open("retries", wal.Options{FS: r.fs})
+	log, contents, err := wal.OpenStore("retries", wal.Options{FS: r.fs})
 	r.must(err)
-	lookUp := func(id string) lanes.Terms { return r.endpoints[id].terms }
+	lookUp := func(id string) lanes.Settings { return r.endpoints[id].settings }
 	r.log, r.Scheduler = log, lanes.New(r.now, r.cfg, lookUp, rand.New(rand.NewPCG(1, 2)))
-	r.Restore(r.now, contents.Notes, contents.Backlogs)
+	r.Restore(r.now, contents.Health, contents.Backlogs)
 }
 
 // crash loses all that is in memory, and starts the node again after a while.
@@ -107,7 +107,7 @@ func (r *rig) crash(down time.Duration) {
 // restart is a crash after a clean stop.
 func (r *rig) restart(down time.Duration) {
 	r.Hold(r.now, func(int32) bool { return true })
-	r.Shelve(r.now)
+	r.Release(r.now)
 	r.pass(0)
 	r.crash(down)
 }
@@ -181,12 +181,12 @@ func (r *rig) work() {
 		for _, p := range b.Settled {
 			r.settled = append(r.settled, p.Offset)
 		}
-		if len(b.Changes)+len(b.HealthUpdates)+len(b.Endings)+len(b.Queries) == 0 {
+		if len(b.Changes)+len(b.HealthUpdates)+len(b.Completions)+len(b.Queries) == 0 {
 			return
 		}
-		answers, err := r.log.Exchange(&b.Exchange)
+		replies, err := r.log.Exchange(&b.Exchange)
 		r.must(err)
-		r.Advance(r.now, answers)
+		r.Advance(r.now, replies)
 	}
 	r.t.Fatal("the scheduler and the retry log spin")
 }
@@ -209,7 +209,7 @@ func (r *rig) endpoint(answer receiver) *endpoint {
 	id := "we_" + strconv.Itoa(len(r.endpoints))
 	e := &endpoint{
 		rig: r, id: id, host: id + ".example", receiver: answer, body: []byte(`{}`),
-		terms: lanes.Terms{Revision: 1, Renewed: 1, Status: model.StatusEnabled, TenantID: "tenant of " + id},
+		settings: lanes.Settings{Revision: 1, Renewed: 1, Status: model.StatusEnabled, TenantID: "tenant of " + id},
 	}
 	r.endpoints[id] = e
 	return e

@@ -12,46 +12,46 @@ import (
 // Scheduler holds the lanes of one node.
 type Scheduler struct {
 	cfg     Config
-	lookUp  func(endpoint string) Terms
+	lookUp  func(endpoint string) Settings
 	rand    *rand.Rand
 	started model.Millis
 
-	lanes    map[string]*lane
-	all      []*lane // in an order that a seed reproduces
-	tenants  map[string]*tenant
-	turns    turns
-	bodies   bodyBudget
-	full     map[string]int64 // see SetFull
-	dials    dialQueue
-	spills   line
-	browsing line
-	timers   laneHeap
-	holds    func(partition int32) bool
+	lanes       map[string]*lane
+	all         []*lane // in an order that a seed reproduces
+	tenants     map[string]*tenant
+	slots       slotBudget
+	bytes       byteBudget
+	fullTenants map[string]int64 // see SetFull
+	dials       dialQueue
+	spills      rateLimiter
+	scans       rateLimiter
+	timers      laneHeap
+	holds       func(partition int32) bool
 
 	queuedBytes int
 	probeBytes  int // waiting for their turns
 	byHealth    map[model.HealthState]int
-	nextSurvey  model.Millis
+	nextSweep   model.Millis
 	suspect     bool
 	resends     Resends
 
-	finished []*Attempt // to use again
+	freeAttempts []*Attempt // to use again
 
 	batch, spare *Batch
 	queries      Batch
-	sequential   bool
+	urgent       bool
 	batchBytes   int
 	asking       list[lane]
 	asked        []*lane
 }
 
 // New returns a Scheduler that reads endpoints' terms with lookUp.
-func New(now model.Millis, cfg Config, lookUp func(endpoint string) Terms, random *rand.Rand) *Scheduler {
+func New(now model.Millis, cfg Config, lookUp func(endpoint string) Settings, random *rand.Rand) *Scheduler {
 	return &Scheduler{
 		cfg: cfg, lookUp: lookUp, rand: random, started: now,
-		dials: dialQueue{rate: line{perSecond: float64(cfg.DialRate)}}, spills: line{perSecond: spillBytesPerSecond},
-		browsing: line{perSecond: browseBytesPerSecond},
-		lanes:    map[string]*lane{}, tenants: map[string]*tenant{}, turns: newTurns(&cfg), bodies: newBodyBudget(&cfg),
+		dials: dialQueue{rate: rateLimiter{perSecond: float64(cfg.DialRate)}}, spills: rateLimiter{perSecond: spillBytesPerSecond},
+		scans: rateLimiter{perSecond: scanBytesPerSecond},
+		lanes: map[string]*lane{}, tenants: map[string]*tenant{}, slots: newSlotBudget(&cfg), bytes: newByteBudget(&cfg),
 		byHealth: map[model.HealthState]int{}, batch: new(Batch), spare: new(Batch),
 	}
 }
@@ -93,9 +93,9 @@ func (a *Attempt) Trigger() model.Trigger {
 // Offer takes over a run that was read from the deliveries topic.
 func (s *Scheduler) Offer(now model.Millis, run *backlog.Run) {
 	l := s.laneFor(now, run.Endpoint, run.Partition)
-	if run.Revision > l.terms.Revision {
+	if run.Revision > l.settings.Revision {
 		l.awaitRevision(now, run)
-		s.adopt(now, l)
+		s.loadSettings(now, l)
 	}
 	run.Attempts = run.Prior
 	run.Due = min(run.Made, now) // another node's clock may be ahead
@@ -110,7 +110,7 @@ func (s *Scheduler) Offer(now model.Millis, run *backlog.Run) {
 // begin sets a new run on its way.
 func (s *Scheduler) begin(now model.Millis, l *lane, run *backlog.Run) {
 	if run.Fault != "" {
-		s.refuse(now, l, run)
+		s.failUnsendable(now, l, run)
 	} else {
 		s.admit(now, l, run)
 	}
@@ -119,15 +119,15 @@ func (s *Scheduler) begin(now model.Millis, l *lane, run *backlog.Run) {
 // Refresh reads an endpoint's Terms again.
 func (s *Scheduler) Refresh(now model.Millis, endpoint string) {
 	if l := s.lanes[endpoint]; l != nil {
-		s.adopt(now, l)
+		s.loadSettings(now, l)
 		s.review(now, l)
 	}
 }
 
 // Next returns an attempt to send now, or nil if there is none.
 func (s *Scheduler) Next(now model.Millis) *Attempt {
-	if now >= s.nextSurvey {
-		s.survey(now)
+	if now >= s.nextSweep {
+		s.sweep(now)
 	}
 	for s.nextTimer() <= now {
 		l := s.timers[0].lane
@@ -135,13 +135,13 @@ func (s *Scheduler) Next(now model.Millis) *Attempt {
 		s.review(now, l)
 	}
 	s.serveDials(now)
-	if now >= s.bodies.wake() {
+	if now >= s.bytes.wake() {
 		s.serveBytes(now)
 	}
-	for sh, from := s.turns.next(); sh != nil; sh, from = s.turns.next() {
+	for sh, from := s.slots.next(); sh != nil; sh, from = s.slots.next() {
 		l := sh.take()
-		if from == reserveRing && !s.turns.reserveAllows(l) {
-			l.seats[reserveRing].leave()
+		if from == reserveRing && !s.slots.reserveAllows(l) {
+			l.rings[reserveRing].leave()
 			continue
 		}
 		a := s.start(now, l, from)
@@ -168,8 +168,8 @@ func (s *Scheduler) start(now model.Millis, l *lane, from ringID) *Attempt {
 	var g grant
 	if bytes := bytesOf(run); bytes > 0 && now <= run.Deadline {
 		var granted bool
-		if g, granted = s.bodies.askInTurn(now, l, bytes); !granted {
-			s.bodies.await(now, l, bytes)
+		if g, granted = s.bytes.askInTurn(now, l, bytes); !granted {
+			s.bytes.await(now, l, bytes)
 			return nil
 		}
 	}
@@ -179,7 +179,7 @@ func (s *Scheduler) start(now model.Millis, l *lane, from ringID) *Attempt {
 		s.dequeue(l)
 	}
 	if now > run.Deadline {
-		s.fail(now, l, run, model.ReasonExpired)
+		s.deadLetter(now, l, run, model.ReasonExpired)
 		return nil
 	}
 	if probe {
@@ -188,40 +188,40 @@ func (s *Scheduler) start(now model.Millis, l *lane, from ringID) *Attempt {
 	}
 	a := s.newAttempt()
 	*a = Attempt{
-		Run: run, Number: run.Attempts + 1, Revision: l.terms.Revision,
+		Run: run, Number: run.Attempts + 1, Revision: l.settings.Revision,
 		lane: l, tenant: l.tenant, started: now, ring: from, probe: probe,
 	}
-	l.flying.push(&a.link, a)
-	s.turns.charge(a, +1)
+	l.inFlight.push(&a.link, a)
+	s.slots.charge(a, +1)
 	if g.bytes > 0 {
-		s.bodies.hold(a, g)
+		s.bytes.hold(a, g)
 	}
 	l.pace.start(now)
-	l.dial.connections = max(l.dial.connections, l.flying.len)
-	l.cap.reached, l.lastSent = l.flying.len, now
+	l.dial.connections = max(l.dial.connections, l.inFlight.len)
+	l.cap.reached, l.lastSent = l.inFlight.len, now
 	return a
 }
 
 func (s *Scheduler) newAttempt() (a *Attempt) {
-	if len(s.finished) == 0 {
+	if len(s.freeAttempts) == 0 {
 		return new(Attempt)
 	}
-	a, s.finished = s.finished[len(s.finished)-1], s.finished[:len(s.finished)-1]
+	a, s.freeAttempts = s.freeAttempts[len(s.freeAttempts)-1], s.freeAttempts[:len(s.freeAttempts)-1]
 	return a
 }
 
 // Finish takes the result of an attempt, and the attempt back.
 func (s *Scheduler) Finish(now model.Millis, a *Attempt, r *model.Result) {
-	defer func() { *a, s.finished = Attempt{}, append(s.finished, a) }()
+	defer func() { *a, s.freeAttempts = Attempt{}, append(s.freeAttempts, a) }()
 	l := a.lane
-	l.flying.remove(&a.link)
-	s.turns.charge(a, -1)
-	s.bodies.release(now, a)
+	l.inFlight.remove(&a.link)
+	s.slots.charge(a, -1)
+	s.bytes.release(now, a)
 	if l.removed {
 		return
 	}
-	l.lagged = now.Sub(a.started) >= s.cfg.SlowAfter
-	if !l.lagged && !r.LocalFault {
+	l.lastWasSlow = now.Sub(a.started) >= s.cfg.SlowAfter
+	if !l.lastWasSlow && !r.LocalFault {
 		l.setHung(false)
 	}
 	l.host = cmp.Or(r.Host, l.host)
@@ -232,14 +232,14 @@ func (s *Scheduler) Finish(now model.Millis, a *Attempt, r *model.Result) {
 	if r.LocalFault {
 		s.postpone(now, a, r)
 	} else {
-		s.conclude(now, a, r)
+		s.endAttempt(now, a, r)
 		unsent := r.Fault == model.FaultBlocked || r.Fault == model.FaultUnfit || r.Fault == model.FaultRender
-		if a.Revision >= l.terms.Renewed && !unsent {
-			s.observe(now, a, r)
+		if a.Revision >= l.settings.Renewed && !unsent {
+			s.observeHealth(now, a, r)
 		}
 	}
 	if r.Delivered() {
-		s.remember(l, a.Run, now)
+		s.recordCompletion(l, a.Run, now)
 	}
 	if a.resend != nil {
 		s.releaseResend(now, a, r)
@@ -249,7 +249,7 @@ func (s *Scheduler) Finish(now model.Millis, a *Attempt, r *model.Result) {
 
 // Wake returns when Next must be called, if nothing else has happened by then.
 func (s *Scheduler) Wake() model.Millis {
-	return min(s.nextTimer(), s.dials.wake(), s.bodies.wake(), s.nextSurvey)
+	return min(s.nextTimer(), s.dials.wake(), s.bytes.wake(), s.nextSweep)
 }
 
 // Stats is a snapshot for metrics.
@@ -270,8 +270,8 @@ type Stats struct {
 // Stats returns the present figures.
 func (s *Scheduler) Stats() Stats {
 	return Stats{
-		MainSlots: s.turns.pools[mainPool].used.total(), SlowSlots: s.turns.pools[slowPool].used.total(),
+		MainSlots: s.slots.pools[mainPool].used.total(), SlowSlots: s.slots.pools[slowPool].used.total(),
 		QueuedBytes: s.queuedBytes, PendingBytes: s.batchBytes, Lanes: maps.Clone(s.byHealth), Suspect: s.suspect,
-		InFlightBytes: s.bodies.used(), WaitingForBytes: s.bodies.waiting.len, Aborted: s.bodies.aborted, Resends: s.resends,
+		InFlightBytes: s.bytes.used(), WaitingForBytes: s.bytes.waiting.len, Aborted: s.bytes.aborted, Resends: s.resends,
 	}
 }

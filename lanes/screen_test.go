@@ -71,13 +71,13 @@ func TestATypeThatWasAboutToBeTriedIsFoundAgainAfterAMishap(t *testing.T) {
 	e.fail(100)
 	e.offerType("paid", 1)
 	e.offerType("viewed", 100)
-	e.receiver = first(1, answers(400), first(1, answers(502), handles(400, "paid")))
+	e.receiver = first(1, replies(400), first(1, replies(502), handles(400, "paid")))
 	e.awaitDelivered(1, 150*second) // two probes
 }
 
 func TestARefusingReceiverThatAsksToWaitGetsNothingMeanwhile(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(answers(400))
+	e := r.endpoint(replies(400))
 	e.offerType("viewed", 1000)
 	e.await(model.Failing, minute)
 	r.pass(5 * second)

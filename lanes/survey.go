@@ -8,10 +8,10 @@ import (
 )
 
 const (
-	surveyInterval = 15 * time.Second
+	sweepInterval  = 15 * time.Second
 	manyEndpoints  = 20
-	manyParties    = 5
-	together       = 15 * time.Minute // endpoints that began to fail within this did so together
+	manyFailing    = 5
+	togetherWithin = 15 * time.Minute // endpoints that began to fail within this did so together
 )
 
 // activeFor returns how long a lane counts as active after an attempt: long
@@ -20,20 +20,20 @@ func (s *Scheduler) activeFor() time.Duration {
 	return 2 * max(s.cfg.MaxProbeInterval, s.cfg.ProbeInterval)
 }
 
-// survey looks over all lanes, to forget the idle ones and to notice when most
+// sweep looks over all lanes, to forget the idle ones and to notice when most
 // of their tenants and most of their hosts fail together. One tenant or one
 // host can have any number of lanes, so counting those would say nothing.
-func (s *Scheduler) survey(now model.Millis) {
-	s.nextSurvey = now.Add(min(surveyInterval, s.cfg.DisableAfter/2))
-	tenants, hosts, active := parties{}, parties{}, 0
+func (s *Scheduler) sweep(now model.Millis) {
+	s.nextSweep = now.Add(min(sweepInterval, s.cfg.DisableAfter/2))
+	tenants, hosts, active := failingSince{}, failingSince{}, 0
 	for _, l := range slices.Backward(s.all) { // backwards, since forget fills the gap from the end
 		if now > l.lastSent.Add(s.activeFor()) {
-			s.forget(now, l)
+			s.removeIfIdle(now, l)
 			continue
 		}
 		if m := l.mode(); m == sending || m == probing {
 			active++
-			tenants.add(l.terms.TenantID, l)
+			tenants.add(l.settings.TenantID, l)
 			hosts.add(l.host, l)
 		}
 	}
@@ -43,10 +43,10 @@ func (s *Scheduler) survey(now model.Millis) {
 	}
 }
 
-// parties holds, for each tenant or each host, since when all its lanes are failing. That is Never if one is not.
-type parties map[string]model.Millis
+// failingSince holds, for each tenant or each host, since when all its lanes are failing. That is Never if one is not.
+type failingSince map[string]model.Millis
 
-func (p parties) add(name string, l *lane) {
+func (p failingSince) add(name string, l *lane) {
 	since := model.Never
 	if l.mode() == probing {
 		since = l.Since
@@ -57,14 +57,14 @@ func (p parties) add(name string, l *lane) {
 }
 
 // failTogether needs a sudden failure to raise a suspicion, which then lasts as long as the failure.
-func (p parties) failTogether(suspect bool) bool {
+func (p failingSince) failTogether(suspect bool) bool {
 	var failing []model.Millis
 	for _, since := range p {
 		if since != model.Never {
 			failing = append(failing, since)
 		}
 	}
-	most := len(failing) >= manyParties && 2*len(failing) > len(p)
+	most := len(failing) >= manyFailing && 2*len(failing) > len(p)
 	return most && (suspect || 2*mostTogether(failing) > len(p))
 }
 
@@ -73,7 +73,7 @@ func mostTogether(times []model.Millis) (most int) {
 	slices.Sort(times)
 	first := 0
 	for last, t := range times {
-		for t.Sub(times[first]) > together {
+		for t.Sub(times[first]) > togetherWithin {
 			first++
 		}
 		most = max(most, last-first+1)
@@ -81,18 +81,18 @@ func mostTogether(times []model.Millis) (most int) {
 	return most
 }
 
-// forget drops an idle lane, unless it holds or knows something that a new one
+// removeIfIdle drops an idle lane, unless it holds or knows something that a new one
 // would not.
-func (s *Scheduler) forget(now model.Millis, l *lane) {
-	busy := l.flying.len > 0 || l.queued() > 0 || l.backlog.Count > 0 || l.asking
-	marked := l.State != model.Healthy || l.FirstFailure != 0 || l.DisableRequested != 0 && l.DisableRequested == l.terms.Revision
+func (s *Scheduler) removeIfIdle(now model.Millis, l *lane) {
+	busy := l.inFlight.len > 0 || l.queued() > 0 || l.backlog.Count > 0 || l.asking
+	marked := l.State != model.Healthy || l.FirstFailure != 0 || l.DisableRequested != 0 && l.DisableRequested == l.settings.Revision
 	selective := now < l.Selective.Add(selectiveFor)
-	exists := l.terms.Revision != 0 && l.terms.Status != model.StatusDeleted
+	exists := l.settings.Revision != 0 && l.settings.Status != model.StatusDeleted
 	if busy || exists && (marked || selective) {
 		return
 	}
-	if l.noted {
-		s.store(l, model.Health{})
+	if l.saved {
+		s.storeHealth(l, model.Health{})
 	}
 	s.remove(l)
 }
@@ -106,8 +106,8 @@ func (s *Scheduler) remove(l *lane) {
 	}
 	s.queuedBytes -= l.queuedBytes()
 	l.fresh, l.due, l.replays = queue{}, queue{}, queue{}
-	s.turns.move(l, slowPool)
-	s.bodies.leave(l)
+	s.slots.move(l, slowPool)
+	s.bytes.leave(l)
 	if l.ask.owner != nil {
 		s.asking.remove(&l.ask)
 	}

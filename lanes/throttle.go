@@ -41,33 +41,33 @@ const (
 
 // throttle is what a lane knows of its receiver's rate limit. The end of its wait is in its Health.
 type throttle struct {
-	waits int          // since a request was last let in
-	named bool         // the receiver has named the wait
-	began model.Millis // the first of the waits
+	waits         int          // since a request was last let in
+	hasRetryAfter bool         // the receiver has named the wait
+	began         model.Millis // the first of the waits
 
 	credit   int // in thousandths
 	creditAt model.Millis
 
 	cycleStart model.Millis // when the last wait ended, or zero if the lane has been idle since
-	letIn      int          // since then
+	admitted   int          // since then
 	gapMillis  float64      // between the requests let in during the cycle before, or zero
 	proven     bool         // that cycle was sending for over a third of its time
 
-	waitedFor  model.TypeSet // the event types that have made the lane wait
-	passedOver model.TypeSet // those of them after which an event was accepted
+	throttledTypes model.TypeSet // the event types that have made the lane wait
+	selectedTypes  model.TypeSet // those of them after which an event was accepted
 }
 
-// singlesOut reports whether the receiver turns a type away while it takes others. It has never
+// throttlesOnly reports whether the receiver turns a type away while it takes others. It has never
 // accepted the type, and has accepted another since the lane waited for this one.
-func (l *lane) singlesOut(eventType string) bool {
-	return l.throttle.passedOver.Has(eventType) && !l.Accepts.Has(eventType)
+func (l *lane) throttlesOnly(eventType string) bool {
+	return l.throttle.selectedTypes.Has(eventType) && !l.Accepts.Has(eventType)
 }
 
 // unscheduled returns how many attempts of a run have used no step of its schedule.
 func unscheduled(run *backlog.Run) int { return run.Attempts - run.Prior - run.Step }
 
-// turnedAway makes the lane wait, unless the answer seems to be a rare one.
-func (s *Scheduler) turnedAway(now model.Millis, l *lane, a *Attempt, r *model.Result) {
+// observeThrottled makes the lane wait, unless the answer seems to be a rare one.
+func (s *Scheduler) observeThrottled(now model.Millis, l *lane, a *Attempt, r *model.Result) {
 	if unscheduled(a.Run) > laneThrottles {
 		return
 	}
@@ -81,37 +81,37 @@ func (s *Scheduler) turnedAway(now model.Millis, l *lane, a *Attempt, r *model.R
 	default:
 		t.waits, t.began = 1, now
 	}
-	t.waitedFor.Add(a.Run.EventType)
+	t.throttledTypes.Add(a.Run.EventType)
 	doublings := min(t.waits, maxWaits) - 1
 	wait := max(asked, firstWait<<doublings)
 	if asked > trustedWait {
 		wait = min(asked, doubtWait<<doublings)
 	}
-	t.named = t.named || asked > 0
+	t.hasRetryAfter = t.hasRetryAfter || asked > 0
 	l.WaitUntil = max(l.WaitUntil, now.Add(wait))
 	if wait >= storedWait {
-		s.note(l)
+		s.saveHealth(l)
 	}
 }
 
-// letIn takes note of an attempt that was not turned away, and sets the lane's pace.
-func (l *lane) letIn(now model.Millis, a *Attempt, kind answerKind) {
+// observeAdmitted takes note of an attempt that was not turned away, and sets the lane's pace.
+func (l *lane) observeAdmitted(now model.Millis, a *Attempt, class responseClass) {
 	t := &l.throttle
-	if kind == accepted && a.started > t.began {
-		t.passedOver = t.waitedFor
+	if class == accepted && a.started > t.began {
+		t.selectedTypes = t.throttledTypes
 	}
 	t.addCredit(now, 1)
 	switch {
 	case t.waits == 0:
 	case a.started >= l.WaitUntil:
 		t.beginCycle(a.started)
-	case !t.named: // it takes some requests and not others, as under a limit on concurrency, which the cap finds
+	case !t.hasRetryAfter: // it takes some requests and not others, as under a limit on concurrency, which the cap finds
 		t.waits, l.WaitUntil = 0, 0
 	}
 	if t.cycleStart == 0 {
 		return
 	}
-	t.letIn++
+	t.admitted++
 	if l.demand(now) == 0 {
 		t.cycleStart, t.gapMillis = 0, 0
 	}
@@ -126,9 +126,9 @@ func (t *throttle) beginCycle(at model.Millis) {
 		if t.proven {
 			took = paceMargin * float64(sending)
 		}
-		t.gapMillis = min(took/float64(t.letIn), float64(maxLearnedGap.Milliseconds()))
+		t.gapMillis = min(took/float64(t.admitted), float64(maxLearnedGap.Milliseconds()))
 	}
-	t.waits, t.named, t.cycleStart, t.letIn = 0, false, at, 0
+	t.waits, t.hasRetryAfter, t.cycleStart, t.admitted = 0, false, at, 0
 }
 
 func (t *throttle) gapAt(now model.Millis) float64 {
@@ -158,7 +158,7 @@ func (t *throttle) spendCredit(now model.Millis) bool {
 	return true
 }
 
-// forgetThrottle ends the lane's wait, and its learned pace.
-func (l *lane) forgetThrottle() {
+// resetThrottle ends the lane's wait, and its learned pace.
+func (l *lane) resetThrottle() {
 	l.throttle, l.WaitUntil, l.pace.learnedMillis = throttle{}, 0, 0
 }

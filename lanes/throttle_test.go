@@ -81,7 +81,7 @@ func (r *rig) limited(admit limiter, code int, header func(time.Duration) time.D
 }
 
 func TestALaneFindsItsReceiversPace(t *testing.T) {
-	for kind, newLimiter := range limiters {
+	for class, newLimiter := range limiters {
 		for name, c := range map[string]struct {
 			code   int
 			header func(time.Duration) time.Duration
@@ -89,10 +89,10 @@ func TestALaneFindsItsReceiversPace(t *testing.T) {
 			"429": {429, exactHeader}, "503": {503, exactHeader}, "constant": {429, constantHeader}, "no header": {429, noHeader},
 		} {
 			for _, takes := range []time.Duration{ms, 300 * ms} {
-				t.Run(fmt.Sprint(kind, " ", name, " ", takes), func(t *testing.T) {
+				t.Run(fmt.Sprint(class, " ", name, " ", takes), func(t *testing.T) {
 					r := newRig(t)
 					e := r.endpoint(r.limited(newLimiter(5, 3*second), c.code, c.header, takes))
-					e.terms.Policy.Schedule = waits() // a delivery that used a step would be a dead letter
+					e.settings.Policy.Schedule = waits() // a delivery that used a step would be a dead letter
 					e.offer(100)
 					r.pass(3*second - ms)
 					between(t, "refused in the first window", len(e.sent)-e.delivered(), 1, 19)
@@ -107,14 +107,14 @@ func TestALaneFindsItsReceiversPace(t *testing.T) {
 }
 
 func TestALaneComesNearOtherLimitsToo(t *testing.T) {
-	for kind, newLimiter := range limiters {
+	for class, newLimiter := range limiters {
 		for _, c := range []struct {
 			n       int
 			period  time.Duration
 			ordered bool
 		}{{200, second, false}, {1, 10 * second, false}, {60, minute, false}, {5, 3 * second, true}} {
 			for name, header := range map[string]func(time.Duration) time.Duration{"header": exactHeader, "no header": noHeader} {
-				t.Run(fmt.Sprint(kind, " ", c, " ", name), func(t *testing.T) {
+				t.Run(fmt.Sprint(class, " ", c, " ", name), func(t *testing.T) {
 					r := newRig(t)
 					e := r.endpoint(r.limited(newLimiter(c.n, c.period), 429, header, 50*ms))
 					const periods = 15
@@ -136,7 +136,7 @@ func TestALaneSendsNothingDuringRetryAfter(t *testing.T) {
 	for name, meanwhile := range map[string]func(*rig){"running": func(*rig) {}, "crash": func(r *rig) { r.crash(0) }} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
-			e := r.endpoint(first(1, asksToWait(45*second), answers(200)))
+			e := r.endpoint(first(1, asksToWait(45*second), replies(200)))
 			e.trickle(1, second)
 			meanwhile(r)
 			e.trickle(44, second)
@@ -148,7 +148,7 @@ func TestALaneSendsNothingDuringRetryAfter(t *testing.T) {
 
 func TestANewURLEndsTheWait(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(first(1, asksToWait(minute), answers(200)))
+	e := r.endpoint(first(1, asksToWait(minute), replies(200)))
 	e.trickle(2, second)
 	e.renew()
 	e.awaitDelivered(1, second)
@@ -159,7 +159,7 @@ func TestThePaceRecoversWhenTheLimitGoesAway(t *testing.T) {
 	e := r.endpoint(r.limited(fixedWindow(5, 3*second), 429, exactHeader, 100*ms))
 	e.offer(12_000)
 	r.pass(2 * minute)
-	e.receiver = answers(200)
+	e.receiver = replies(200)
 	r.until(90*second, func() bool { return e.inFlight() == 50 }) // the cap, too, has to grow again
 }
 
@@ -170,7 +170,7 @@ func TestARare429DoesNotSlowABusyEndpoint(t *testing.T) {
 			if requests++; requests%100 == 0 {
 				return asksToWait(wait)(a)
 			}
-			return answers(200)(a)
+			return replies(200)(a)
 		})
 		for range 100 {
 			e.offer(30)
@@ -187,7 +187,7 @@ func TestAskingToWaitForOneEventDoesNotStallTheOthers(t *testing.T) {
 			if a.Run.Offset == 0 {
 				return asksToWait(wait)(a)
 			}
-			return answers(200)(a)
+			return replies(200)(a)
 		})
 		e.trickle(1, second)
 		e.offer(10)
@@ -217,7 +217,7 @@ func TestAReceiverThatAlwaysAsksToWaitEndsInVisibleFailure(t *testing.T) {
 func TestOneDeliveryThatIsAlwaysAskedToWaitUsesUpItsSchedule(t *testing.T) {
 	r := newRig(t, neverFailing)
 	e := r.endpoint(asksToWait(second))
-	e.terms.Policy.Schedule = waits(second, second)
+	e.settings.Policy.Schedule = waits(second, second)
 	e.offer(1)
 	r.pass(2 * minute)
 	equal(t, "requests: six that use no step, and the schedule's three", len(e.sent), 9)
@@ -230,7 +230,7 @@ func TestATypeThatIsAlwaysTurnedAwayHoldsTheLaneOnlyOnce(t *testing.T) {
 		if a.Run.EventType == "viewed" {
 			return asksToWait(30 * second)(a)
 		}
-		return answers(200)(a)
+		return replies(200)(a)
 	})
 	for n := range 300 {
 		if n%6 == 0 {
@@ -245,9 +245,9 @@ func TestATypeThatIsAlwaysTurnedAwayHoldsTheLaneOnlyOnce(t *testing.T) {
 }
 
 func TestALimitOnAllTypesIsNotTakenForALimitOnOne(t *testing.T) {
-	for kind, newLimiter := range limiters {
+	for class, newLimiter := range limiters {
 		for _, inARow := range []int{1, 5, 10} {
-			t.Run(fmt.Sprint(kind, " ", inARow), func(t *testing.T) {
+			t.Run(fmt.Sprint(class, " ", inARow), func(t *testing.T) {
 				r := newRig(t)
 				e := r.endpoint(r.limited(newLimiter(5, 3*second), 429, exactHeader, 100*ms))
 				for n := range 100 / inARow {

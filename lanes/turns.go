@@ -15,12 +15,12 @@ const (
 	poolCount
 )
 
-// A pool is a budget of slots. All its ready lanes wait in one ring for the
+// A slotPool is a budget of slots. All its ready lanes wait in one ring for the
 // shared part. Those that deserve the reserve also wait in another for that.
-type pool struct {
+type slotPool struct {
 	size, reserve int
 	used          usage
-	rings         [ringCount]list[share]
+	rings         [ringCount]list[tenantQueue]
 }
 
 type ringID uint8
@@ -39,7 +39,7 @@ func (u usage) total() int { return u[sharedRing] + u[reserveRing] }
 type tenant struct {
 	weight int
 	lanes  int
-	shares [poolCount][ringCount]share
+	queues [poolCount][ringCount]tenantQueue
 
 	reserved  int            // slots that it has from the reserves
 	bytes     [poolCount]int // in flight
@@ -50,54 +50,54 @@ type tenant struct {
 	dialing      [maxWastedDials + 1]int // lanes in the dialQueue, by the connections that they have wasted
 }
 
-// A share is a tenant's place in one ring, with its lanes that wait there.
-type share struct {
-	link    link[share]
-	ring    *list[share]
+// A tenantQueue is a tenant's place in one ring, with its lanes that wait there.
+type tenantQueue struct {
+	link    link[tenantQueue]
+	ring    *list[tenantQueue]
 	tenant  *tenant
 	ready   list[lane]
 	deficit int // turns left before the next tenant's
 }
 
-// A seat is a lane's place in one share.
-type seat struct {
-	share *share
+// A ringEntry is a lane's place in one share.
+type ringEntry struct {
+	queue *tenantQueue
 	link  link[lane]
 }
 
-// turns hands out the node's slots: by deficit round-robin over tenants, then
+// slotBudget hands out the node's slots: by deficit round-robin over tenants, then
 // in rotation over a tenant's ready lanes. An attempt costs O(1) for each turn that it uses.
-type turns struct {
-	pools [poolCount]pool
+type slotBudget struct {
+	pools [poolCount]slotPool
 }
 
-func newTurns(c *Config) turns {
+func newSlotBudget(c *Config) slotBudget {
 	slow := max(1, int(float64(c.MaxInFlight)*c.SlowShare))
-	var t turns
+	var t slotBudget
 	for id, size := range [poolCount]int{mainPool: c.MaxInFlight - slow, slowPool: slow} {
-		t.pools[id] = pool{size: size, reserve: int(float64(size) * c.Reserve)}
+		t.pools[id] = slotPool{size: size, reserve: int(float64(size) * c.Reserve)}
 	}
 	return t
 }
 
-// seat puts a lane that can send in its rings. It keeps any place that it has.
-func (t *turns) seat(l *lane, reserve bool) {
+// enqueue puts a lane that can send in its rings. It keeps any place that it has.
+func (t *slotBudget) enqueue(l *lane, reserve bool) {
 	t.join(l, sharedRing)
 	if reserve {
 		t.join(l, reserveRing)
 	} else {
-		l.seats[reserveRing].leave()
+		l.rings[reserveRing].leave()
 	}
 }
 
-func (*turns) unseat(l *lane) {
-	l.seats[sharedRing].leave()
-	l.seats[reserveRing].leave()
+func (*slotBudget) dequeue(l *lane) {
+	l.rings[sharedRing].leave()
+	l.rings[reserveRing].leave()
 }
 
-func (t *turns) join(l *lane, ring ringID) {
-	st, sh := &l.seats[ring], &l.tenant.shares[l.pool][ring]
-	if st.share == sh {
+func (t *slotBudget) join(l *lane, ring ringID) {
+	st, sh := &l.rings[ring], &l.tenant.queues[l.pool][ring]
+	if st.queue == sh {
 		return
 	}
 	st.leave()
@@ -106,11 +106,11 @@ func (t *turns) join(l *lane, ring ringID) {
 		sh.ring.push(&sh.link, sh)
 	}
 	sh.ready.push(&st.link, l)
-	st.share = sh
+	st.queue = sh
 }
 
-func (st *seat) leave() {
-	sh := st.share
+func (st *ringEntry) leave() {
+	sh := st.queue
 	if sh == nil {
 		return
 	}
@@ -118,23 +118,23 @@ func (st *seat) leave() {
 	if sh.ready.len == 0 {
 		sh.ring.remove(&sh.link)
 	}
-	st.share = nil
+	st.queue = nil
 }
 
-func (t *turns) free() int {
+func (t *slotBudget) free() int {
 	main, slow := &t.pools[mainPool], &t.pools[slowPool]
 	return main.size + slow.size - main.used.total() - slow.used.total()
 }
 
 // reserveAllows keeps a few tenants with many lanes that hang from using up a reserve.
 // The more a tenant has of the reserves, the more must be left.
-func (t *turns) reserveAllows(l *lane) bool {
+func (t *slotBudget) reserveAllows(l *lane) bool {
 	p := &t.pools[l.pool]
 	return freePerReserved*l.tenant.reserved < min(p.reserve-p.used[reserveRing], t.free())
 }
 
 // next returns the share whose turn it is, or nil, and the ring that it is in.
-func (t *turns) next() (*share, ringID) {
+func (t *slotBudget) next() (*tenantQueue, ringID) {
 	free := t.free()
 	for id := range poolCount {
 		p, other := &t.pools[id], &t.pools[1-id]
@@ -144,16 +144,16 @@ func (t *turns) next() (*share, ringID) {
 		switch {
 		case free <= 0:
 		case shared > 0 && p.rings[sharedRing].len > 0:
-			return due(&p.rings[sharedRing]), sharedRing
+			return firstWithCredit(&p.rings[sharedRing]), sharedRing
 		case p.used[reserveRing] < p.reserve && p.rings[reserveRing].len > 0:
-			return due(&p.rings[reserveRing]), reserveRing
+			return firstWithCredit(&p.rings[reserveRing]), reserveRing
 		}
 	}
 	return nil, 0
 }
 
-// due returns the first share in a ring that is not in debt.
-func due(ring *list[share]) *share {
+// firstWithCredit returns the first share in a ring that is not in debt.
+func firstWithCredit(ring *list[tenantQueue]) *tenantQueue {
 	for sh := ring.front(); ; sh = ring.front() {
 		if sh.deficit > 0 {
 			return sh
@@ -164,14 +164,14 @@ func due(ring *list[share]) *share {
 }
 
 // take returns the share's next lane. The caller then pays for its attempt.
-func (sh *share) take() *lane {
+func (sh *tenantQueue) take() *lane {
 	l := sh.ready.front()
 	sh.ready.rotate()
 	return l
 }
 
 // charge adds an attempt's slot, or with -1 returns it.
-func (t *turns) charge(a *Attempt, slots int) {
+func (t *slotBudget) charge(a *Attempt, slots int) {
 	a.lane.slots[a.ring] += slots
 	t.pools[a.lane.pool].used[a.ring] += slots
 	if a.ring == reserveRing {
@@ -180,7 +180,7 @@ func (t *turns) charge(a *Attempt, slots int) {
 }
 
 // move puts a lane and its attempts in flight in a pool.
-func (t *turns) move(l *lane, to poolID) {
+func (t *slotBudget) move(l *lane, to poolID) {
 	for ring, slots := range l.slots {
 		t.pools[l.pool].used[ring] -= slots
 		t.pools[to].used[ring] += slots

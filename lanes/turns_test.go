@@ -19,13 +19,13 @@ func (r *rig) slots() []int { return []int{r.Stats().MainSlots, r.Stats().SlowSl
 
 func TestTenantsTakeTurnsByWeightAndTheirLanesInRotation(t *testing.T) {
 	r := newRig(t, pools(200, 0))
-	heavy := r.endpoint(answers(200))
-	heavy.terms.Tenant.Weight = 3
+	heavy := r.endpoint(replies(200))
+	heavy.settings.Tenant.Weight = 3
 	heavy.offer(2000)
 	var light [3]*endpoint
 	for i := range light {
-		light[i] = r.endpoint(answers(200))
-		light[i].terms.TenantID = "light"
+		light[i] = r.endpoint(replies(200))
+		light[i].settings.TenantID = "light"
 		light[i].offer(1000)
 	}
 	r.pass(900 * ms) // ten rounds of 200
@@ -37,11 +37,11 @@ func TestTenantsTakeTurnsByWeightAndTheirLanesInRotation(t *testing.T) {
 
 func TestFreshAndDueShareTheCap(t *testing.T) {
 	r := newRig(t, noJitter)
-	e := r.endpoint(first(3, answers(500), answers(200)))
-	e.terms.Policy.MaxConcurrency = 1
+	e := r.endpoint(first(3, replies(500), replies(200)))
+	e.settings.Policy.MaxConcurrency = 1
 	e.offer(3)
 	r.pass(second)
-	e.receiver = first(1, answersIn(200, 15*second), answers(200)) // meanwhile the retries fall due
+	e.receiver = first(1, answersIn(200, 15*second), replies(200)) // meanwhile the retries fall due
 	e.offer(4)
 	equal(t, "most in flight", slices.Max(e.watch(170, 100*ms)), 1)
 	same(t, "sent", e.offsetsSent(), 0, 1, 2, 3, 0, 4, 1, 5, 2, 6)
@@ -49,7 +49,7 @@ func TestFreshAndDueShareTheCap(t *testing.T) {
 
 func TestAHangMovesItsLaneToTheSlowPoolAfterTwoSeconds(t *testing.T) {
 	r := newRig(t)
-	e := r.endpoint(first(1, answersIn(200, 3*second), answers(200)))
+	e := r.endpoint(first(1, answersIn(200, 3*second), replies(200)))
 	e.offer(1)
 	r.pass(2*second - ms)
 	same(t, "main and slow slots", r.slots(), 1, 0)
@@ -63,7 +63,7 @@ func TestAHangMovesItsLaneToTheSlowPoolAfterTwoSeconds(t *testing.T) {
 
 func TestDegradedLanesGetOnlyTheSlowPool(t *testing.T) {
 	r := newRig(t, pools(10, 0))
-	degraded, healthy := r.endpoint(first(2, answers(500), answers(200))), r.endpoint(answers(200))
+	degraded, healthy := r.endpoint(first(2, replies(500), replies(200))), r.endpoint(replies(200))
 	degraded.trickle(5, second)
 	degraded.offer(100)
 	r.pass(0)
@@ -78,7 +78,7 @@ func TestTheReserveIsForLanesWithNothingInFlight(t *testing.T) {
 	hog.offer(100)
 	same(t, "the busy lane's attempts in flight", hog.watch(1, 0), 8)
 	for _, want := range []int{1, 1, 0} {
-		e := r.endpoint(answers(200))
+		e := r.endpoint(replies(200))
 		e.offer(5)
 		same(t, "a newcomer's attempts in flight", e.watch(1, 0), want)
 	}
@@ -89,7 +89,7 @@ func TestHangingLanesDoNotDelayAHealthyOne(t *testing.T) {
 	for range 8 {
 		r.endpoint(hangs()).offer(500)
 	}
-	healthy := r.endpoint(answers(200))
+	healthy := r.endpoint(replies(200))
 	for i := range 120 {
 		healthy.trickle(1, 0)
 		if len(healthy.sent) != i+1 {
@@ -101,7 +101,7 @@ func TestHangingLanesDoNotDelayAHealthyOne(t *testing.T) {
 
 func TestAnOverdrawnSlowPoolStillServesLanesThatAnswer(t *testing.T) {
 	r := newRig(t, noSlowStart, func(c *lanes.Config) { c.MaxInFlight = 300 })
-	stumbler := r.endpoint(first(1, answersIn(200, 14*second), answers(200)))
+	stumbler := r.endpoint(first(1, answersIn(200, 14*second), replies(200)))
 	for range 3 {
 		r.endpoint(answersIn(200, 14*second)).offer(50)
 	}
@@ -113,7 +113,7 @@ func TestAnOverdrawnSlowPoolStillServesLanesThatAnswer(t *testing.T) {
 
 func TestTurnsAreChargedBySize(t *testing.T) {
 	r := newRig(t, noSlowStart, func(c *lanes.Config) { c.MaxInFlight = 45 })
-	small, large := r.endpoint(answers(200)), r.endpoint(answers(200))
+	small, large := r.endpoint(replies(200)), r.endpoint(replies(200))
 	large.body = make([]byte, 64<<10) // five turns
 	small.offer(1500)
 	large.offer(1000)

@@ -10,8 +10,8 @@ import (
 const (
 	// After a fault on our side the run waits, and so for a moment does its lane,
 	// which would otherwise spin through its whole backlog.
-	ourFaultRunWait  = 2 * time.Second
-	ourFaultLaneWait = 250 * time.Millisecond
+	localFaultRunWait  = 2 * time.Second
+	localFaultLaneWait = 250 * time.Millisecond
 	// A URL that this node does not allow stays so until someone acts, and each try costs a write.
 	notAllowedLaneWait = 10 * time.Second
 
@@ -20,8 +20,8 @@ const (
 	maxDeadlineMargin = 10 * time.Minute
 )
 
-// conclude decides what becomes of a run after an attempt.
-func (s *Scheduler) conclude(now model.Millis, a *Attempt, r *model.Result) {
+// endAttempt decides what becomes of a run after an attempt.
+func (s *Scheduler) endAttempt(now model.Millis, a *Attempt, r *model.Result) {
 	l, run := a.lane, a.Run
 	run.Attempts++
 	o := outcomeOf(now, model.OutcomeAttempt, run)
@@ -48,32 +48,32 @@ func (s *Scheduler) conclude(now model.Millis, a *Attempt, r *model.Result) {
 	}
 	o.Status = model.DeliveryFailed
 	s.report(o)
-	s.fail(now, l, run, why)
+	s.deadLetter(now, l, run, why)
 	if why == model.ReasonGone {
-		s.condemn(now, l, a.Revision, why)
+		s.requestDisable(now, l, a.Revision, why)
 	}
 }
 
-// refuse ends a run that has no body to send. It shows as an attempt, which is
+// failUnsendable ends a run that has no body to send. It shows as an attempt, which is
 // where an owner looks for a cause, but says nothing of the endpoint's health.
-func (s *Scheduler) refuse(now model.Millis, l *lane, run *backlog.Run) {
+func (s *Scheduler) failUnsendable(now model.Millis, l *lane, run *backlog.Run) {
 	run.Attempts++
 	a, o := Attempt{Run: run, Number: run.Attempts}, outcomeOf(now, model.OutcomeAttempt, run)
 	o.Status, o.Trigger, o.Result = model.DeliveryFailed, a.Trigger(), model.Result{StartedAt: now.Time(), Fault: run.Fault, Message: run.Message}
 	s.report(o)
 	if run.Fault == model.FaultFilter {
-		s.fail(now, l, run, model.ReasonFilter)
+		s.deadLetter(now, l, run, model.ReasonFilter)
 	} else {
-		s.fail(now, l, run, model.ReasonRender)
+		s.deadLetter(now, l, run, model.ReasonRender)
 	}
 }
 
 // reschedule plans the next attempt of a run that has failed, or returns why
 // there is none.
 func (s *Scheduler) reschedule(now model.Millis, a *Attempt, r *model.Result) model.Reason {
-	run, terms := a.Run, &a.lane.terms
-	if a.Revision >= terms.Renewed { // else the answer came from where the endpoint used to be
-		if why := refusal(r, terms.Policy); why != "" {
+	run, settings := a.Run, &a.lane.settings
+	if a.Revision >= settings.Renewed { // else the answer came from where the endpoint used to be
+		if why := finalReason(r, settings.Policy); why != "" {
 			return why
 		}
 	}
@@ -85,7 +85,7 @@ func (s *Scheduler) reschedule(now model.Millis, a *Attempt, r *model.Result) mo
 	case asksToSlowDown(r) && n <= freeThrottles:
 		run.Due = now.Add(firstWait << max(0, n-1))
 	default:
-		if why := s.backOff(now, run, terms.Policy); why != "" {
+		if why := s.backOff(now, run, settings.Policy); why != "" {
 			return why
 		}
 	}
@@ -100,8 +100,8 @@ func (s *Scheduler) reschedule(now model.Millis, a *Attempt, r *model.Result) mo
 	return ""
 }
 
-// refusal returns why a result rules out any retry, if it does.
-func refusal(r *model.Result, p model.Policy) model.Reason {
+// finalReason returns why a result rules out any retry, if it does.
+func finalReason(r *model.Result, p model.Policy) model.Reason {
 	switch code := r.StatusCode; {
 	case r.Fault == model.FaultBlocked:
 		return model.ReasonBlocked
@@ -139,12 +139,12 @@ func (s *Scheduler) backOff(now model.Millis, run *backlog.Run, p model.Policy) 
 
 // postpone takes back an attempt that failed through a fault on our side.
 func (s *Scheduler) postpone(now model.Millis, a *Attempt, r *model.Result) {
-	rest := ourFaultLaneWait
+	rest := localFaultLaneWait
 	if r.Fault == model.FaultBlocked {
 		rest = notAllowedLaneWait
 	}
 	a.lane.restUntil = now.Add(rest)
-	a.Run.Due = max(a.Run.Due, min(now.Add(s.jitter(ourFaultRunWait)), a.Run.Deadline))
+	a.Run.Due = max(a.Run.Due, min(now.Add(s.jitter(localFaultRunWait)), a.Run.Deadline))
 	s.park(now, a.lane, a.Run)
 }
 

@@ -8,7 +8,7 @@ import (
 
 const (
 	windowBuckets = 8
-	slowAnswer    = 5 * time.Second
+	slowResponse  = 5 * time.Second
 )
 
 // tally counts attempts.
@@ -20,19 +20,19 @@ type tally struct {
 	slow   int32
 }
 
-func tallyOf(r *model.Result, kind answerKind) tally {
+func tallyOf(r *model.Result, class responseClass) tally {
 	t := tally{total: 1}
 	if !r.Delivered() {
 		t.failed = 1
 	}
 	switch {
 	case r.Fault == "" && r.StatusCode < 500:
-	case kind == down:
+	case class == down:
 		t.severe = 1
-	case kind == refused:
+	case class == refused:
 		t.errors = 1
 	}
-	if r.Duration > slowAnswer {
+	if r.Duration > slowResponse {
 		t.slow = 1
 	}
 	return t
@@ -64,8 +64,8 @@ type window struct {
 	ends    model.Millis // of the newest bucket
 }
 
-func (w *window) count(r *model.Result, kind answerKind) {
-	t := tallyOf(r, kind)
+func (w *window) count(r *model.Result, class responseClass) {
+	t := tallyOf(r, class)
 	w.add(t, 1)
 	w.buckets[w.newest].add(t, 1)
 }

@@ -32,8 +32,8 @@ const (
 
 var errNoBody = errors.New("its shared body is missing")
 
-// stored is a run's value.
-type stored struct {
+// storedDelivery is a run's value.
+type storedDelivery struct {
 	model.Delivery        // without its body, if that is shared
 	hash           []byte // nil unless it is
 	size           size
@@ -45,7 +45,7 @@ type size struct {
 	full int64 // counts a shared body for each run
 }
 
-func decodeStored(value []byte) (s stored, err error) {
+func decodeStored(value []byte) (s storedDelivery, err error) {
 	s.size.own = int64(len(value) + runKeyBytes)
 	s.size.full = s.size.own
 	if len(value) >= sharedPrefixBytes && value[0] == sharedTag {
@@ -61,7 +61,7 @@ func hashKey(partition int32, k kind, hash []byte) []byte {
 }
 
 // storeDelivery writes a run's value. encoded is d in its stored form.
-func (x *exchange) storeDelivery(sh *shelf, id runID, d *model.Delivery, encoded []byte) {
+func (x *txn) storeDelivery(ep *endpointIndex, id runID, d *model.Delivery, encoded []byte) {
 	value, shared := encoded, 0
 	if len(d.Body) >= sharedBodyBytes {
 		// Tenants share nothing, so that each can be charged for its own.
@@ -69,36 +69,36 @@ func (x *exchange) storeDelivery(sh *shelf, id runID, d *model.Delivery, encoded
 		h.Write(append([]byte(d.Tenant), 0))
 		h.Write(d.Body)
 		value = h.Sum([]byte{sharedTag})
-		x.useBody(sh.partition, value[1:], d)
+		x.useBody(ep.partition, value[1:], d)
 		shared = len(d.Body)
 		value = append(appendNumbers(value, int64(shared)), encoded[:len(encoded)-shared]...)
 	}
-	x.set(sh.runKey(kindBody, id), value)
+	x.set(ep.runKey(kindBody, id), value)
 	own := int64(len(value) + runKeyBytes)
-	x.resize(sh, d.Tenant, size{own: own, full: own + int64(shared)})
+	x.resize(ep, d.Tenant, size{own: own, full: own + int64(shared)})
 }
 
 // dropDelivery deletes a run's value, and returns its event's id.
-func (x *exchange) dropDelivery(sh *shelf, id runID) (eventID string) {
-	key := sh.runKey(kindBody, id)
+func (x *txn) dropDelivery(ep *endpointIndex, id runID) (eventID string) {
+	key := ep.runKey(kindBody, id)
 	value := x.get(x.batch, key)
 	s, err := decodeStored(value)
 	if !x.check(err) {
 		return ""
 	}
 	if s.hash != nil {
-		x.addUses(hashKey(sh.partition, kindUses, s.hash), -1, nil)
+		x.addUses(hashKey(ep.partition, kindUses, s.hash), -1, nil)
 		x.releaseBody(s.hash, 1)
 	}
 	// The size tells Pebble how much a compaction here would free.
 	x.check(x.batch.DeleteSized(key, uint32(len(value)), nil))
-	x.resize(sh, s.Tenant, size{own: -s.size.own, full: -s.size.full})
+	x.resize(ep, s.Tenant, size{own: -s.size.own, full: -s.size.full})
 	return s.EventID
 }
 
 // readDelivery returns a run's delivery, with its body.
-func (x *exchange) readDelivery(r pebble.Reader, sh *shelf, id runID) (model.Delivery, error) {
-	s, err := decodeStored(x.get(r, sh.runKey(kindBody, id)))
+func (x *txn) readDelivery(r pebble.Reader, ep *endpointIndex, id runID) (model.Delivery, error) {
+	s, err := decodeStored(x.get(r, ep.runKey(kindBody, id)))
 	if err == nil && s.hash != nil {
 		if s.Body = x.get(r, hashKey(noPartition, kindSharedBody, s.hash)); s.Body == nil {
 			err = errNoBody
@@ -107,7 +107,7 @@ func (x *exchange) readDelivery(r pebble.Reader, sh *shelf, id runID) (model.Del
 	return s.Delivery, err
 }
 
-func (x *exchange) useBody(partition int32, hash []byte, d *model.Delivery) {
+func (x *txn) useBody(partition int32, hash []byte, d *model.Delivery) {
 	x.addUses(hashKey(partition, kindUses, hash), +1, nil)
 	owner := appendNumbers([]byte(d.Tenant), int64(len(d.Body)))
 	if uses, _ := x.addUses(hashKey(noPartition, kindUses, hash), +1, owner); uses == 1 {
@@ -116,7 +116,7 @@ func (x *exchange) useBody(partition int32, hash []byte, d *model.Delivery) {
 	}
 }
 
-func (x *exchange) releaseBody(hash []byte, runs int64) {
+func (x *txn) releaseBody(hash []byte, runs int64) {
 	uses, owner := x.addUses(hashKey(noPartition, kindUses, hash), -runs, nil)
 	if uses > 0 || len(owner) < 8 {
 		return
@@ -128,7 +128,7 @@ func (x *exchange) releaseBody(hash []byte, runs int64) {
 
 // addUses changes the count that ends a value, and deletes the value at zero. What comes before the count is
 // given for a new value, and returned.
-func (x *exchange) addUses(key []byte, n int64, head []byte) (uses int64, _ []byte) {
+func (x *txn) addUses(key []byte, n int64, head []byte) (uses int64, _ []byte) {
 	if value := x.get(x.batch, key); len(value) >= 8 {
 		uses, head = number(value, 1), value[:len(value)-8]
 	}

@@ -22,17 +22,17 @@ func sharingRun(tenant string, endpoint int, fill byte) *backlog.Run {
 	}}
 }
 
-func carryOut(t *testing.T, l *Log, e backlog.Exchange) []backlog.Answer {
+func carryOut(t *testing.T, l *Store, e backlog.Exchange) []backlog.Reply {
 	t.Helper()
-	answers, err := l.Exchange(&e)
+	replies, err := l.Exchange(&e)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return answers
+	return replies
 }
 
 // wantBodies compares what each tenant is charged, in whole bodies, with what is on disk.
-func wantBodies(t *testing.T, l *Log, want map[string]int64) {
+func wantBodies(t *testing.T, l *Store, want map[string]int64) {
 	t.Helper()
 	got, total := maps.Collect(l.TenantBytes()), int64(0)
 	for tenant := range got {
@@ -51,22 +51,22 @@ func wantBodies(t *testing.T, l *Log, want map[string]int64) {
 
 func TestABodyIsStoredOnceForAllOfATenantsEndpoints(t *testing.T) {
 	disk := vfs.NewMem()
-	l, _, err := Open("log", Options{FS: disk})
+	l, _, err := OpenStore("log", Options{FS: disk})
 	if err != nil {
 		t.Fatal(err)
 	}
 	runs := []*backlog.Run{sharingRun("a", 0, 'x'), sharingRun("a", 1, 'x'), sharingRun("a", 2, 'y'), sharingRun("a", 3, 'x'), sharingRun("b", 4, 'x')}
 	for _, run := range runs {
-		answers := carryOut(t, l, backlog.Exchange{Changes: []backlog.Change{{Op: backlog.OpPut, Run: run}}})
-		if answers[0].Backlog.Bytes < sharedTestBytes {
-			t.Errorf("%s has a backlog of %d bytes", run.Endpoint, answers[0].Backlog.Bytes)
+		replies := carryOut(t, l, backlog.Exchange{Changes: []backlog.Change{{Op: backlog.OpPut, Run: run}}})
+		if replies[0].Backlog.Bytes < sharedTestBytes {
+			t.Errorf("%s has a backlog of %d bytes", run.Endpoint, replies[0].Backlog.Bytes)
 		}
 	}
 	for i, want := range []map[string]int64{{"a": 2, "b": 1}, {"a": 2, "b": 1}, {"a": 2, "b": 1}, {"a": 1, "b": 1}, {"b": 1}} {
 		if err := l.Close(); err != nil {
 			t.Fatal(err)
 		}
-		if l, _, err = Open("log", Options{FS: disk}); err != nil {
+		if l, _, err = OpenStore("log", Options{FS: disk}); err != nil {
 			t.Fatal(err)
 		}
 		wantBodies(t, l, want)
@@ -84,7 +84,7 @@ func TestABodyIsStoredOnceForAllOfATenantsEndpoints(t *testing.T) {
 }
 
 func TestErasingAPartitionReleasesOnlyItsOwnBodies(t *testing.T) {
-	l, m, err := OpenMirrored("log", "retries", Options{FS: vfs.NewMem()})
+	l, m, err := OpenMirror("log", "retries", Options{FS: vfs.NewMem()})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -98,7 +98,7 @@ func TestErasingAPartitionReleasesOnlyItsOwnBodies(t *testing.T) {
 	for partition, want := range []map[string]int64{{"a": 1}, {}} {
 		m.Disown(func(p int32) bool { return p == int32(partition) })
 		for now := range model.Millis(2) {
-			if err := m.Tend(now+2, 0); err != nil {
+			if err := m.Maintain(now+2, 0); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -108,7 +108,7 @@ func TestErasingAPartitionReleasesOnlyItsOwnBodies(t *testing.T) {
 
 func TestABacklogThatWasStoredWithoutASizeGetsAnEstimate(t *testing.T) {
 	disk := vfs.NewMem()
-	l, _, err := Open("log", Options{FS: disk})
+	l, _, err := OpenStore("log", Options{FS: disk})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -121,7 +121,7 @@ func TestABacklogThatWasStoredWithoutASizeGetsAnEstimate(t *testing.T) {
 	if err := l.db.Delete(endpointKey(0, kindSize, "we_0"), nil); err != nil || l.Close() != nil {
 		t.Fatal(err)
 	}
-	if l, _, err = Open("log", Options{FS: disk}); err != nil {
+	if l, _, err = OpenStore("log", Options{FS: disk}); err != nil {
 		t.Fatal(err)
 	}
 	defer l.Close()

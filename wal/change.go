@@ -16,48 +16,48 @@ type runKey struct {
 
 func keyOf(r *backlog.Run) runKey { return runKey{idOf(r), r.Sequence, r.EventID} }
 
-// where says how a run is stored.
-type where uint8
+// placement says how a run is stored.
+type placement uint8
 
 const (
-	absent  where = iota
-	indexed       // queries can find it
-	behind        // it waits for the first of its sequence
+	absent  placement = iota
+	indexed           // queries can find it
+	behind            // it waits for the first of its sequence
 )
 
-func (x *exchange) change(c backlog.Change) {
+func (x *txn) change(c backlog.Change) {
 	run, k := c.Run, keyOf(c.Run)
-	sh := x.touch(run.Endpoint, run.Partition)
-	unchanged := sh.unchanged(c)
-	if run.Stored && !sh.giveBack(k.id) || !run.Stored && c.Op == backlog.OpRemove {
+	ep := x.touch(run.Endpoint, run.Partition)
+	unchanged := ep.unchanged(c)
+	if run.Stored && !ep.giveBack(k.id) || !run.Stored && c.Op == backlog.OpRemove {
 		x.check(fmt.Errorf("the run at offset %d of partition %d is not lent as its change assumes", run.Offset, run.Partition))
 		return
 	}
 	switch {
 	case c.Op == backlog.OpRemove:
-		x.remove(sh, k)
+		x.remove(ep, k)
 	case unchanged:
-		if p, at := x.find(sh, k); at == indexed {
-			sh.offer(k.id, p)
+		if p, at := x.find(ep, k); at == indexed {
+			ep.expose(k.id, p)
 		}
 	default:
-		x.put(sh, k, run.Progress, &run.Delivery, nil)
-		if run.Sequence != "" && !run.Stored && run.Edition == 0 { // a later edition comes out of the topic's order
-			x.marksOf(sh.partition).addOrdered(run)
+		x.put(ep, k, run.Progress, &run.Delivery, nil)
+		if run.Sequence != "" && !run.Stored && run.Generation == 0 { // a later edition comes out of the topic's order
+			x.marksOf(ep.partition).addOrdered(run)
 		}
 	}
 }
 
 // find looks a run up. What was lent may have changed since, through the mirror.
-func (x *exchange) find(sh *shelf, k runKey) (model.Progress, where) {
-	if sh.count == 0 || k.id.offset > x.marksOf(sh.partition).highest {
+func (x *txn) find(ep *endpointIndex, k runKey) (model.Progress, placement) {
+	if ep.count == 0 || k.id.offset > x.marksOf(ep.partition).highest {
 		return model.Progress{}, absent
 	}
-	if value := x.get(x.batch, sh.runKey(kindProgress, k.id)); value != nil {
+	if value := x.get(x.batch, ep.runKey(kindProgress, k.id)); value != nil {
 		return x.progress(value), indexed
 	}
 	if k.sequence != "" {
-		if value := x.get(x.batch, sh.behindKey(k.sequence, k.id)); value != nil {
+		if value := x.get(x.batch, ep.behindKey(k.sequence, k.id)); value != nil {
 			return x.progress(value), behind
 		}
 	}
@@ -65,84 +65,84 @@ func (x *exchange) find(sh *shelf, k runKey) (model.Progress, where) {
 }
 
 // put stores a run's progress, and its delivery too if that is new. encoded is the delivery in its stored form, or nil.
-func (x *exchange) put(sh *shelf, k runKey, p model.Progress, d *model.Delivery, encoded []byte) {
-	old, at := x.find(sh, k)
-	if at != absent && p.Edition != old.Edition {
-		x.dropDelivery(sh, k.id)
+func (x *txn) put(ep *endpointIndex, k runKey, p model.Progress, d *model.Delivery, encoded []byte) {
+	old, at := x.find(ep, k)
+	if at != absent && p.Generation != old.Generation {
+		x.dropDelivery(ep, k.id)
 	}
-	if at == absent || p.Edition != old.Edition {
+	if at == absent || p.Generation != old.Generation {
 		if encoded == nil {
 			x.scratch = d.Append(x.scratch[:0])
 			encoded = x.scratch
 		}
-		x.storeDelivery(sh, k.id, d, encoded)
+		x.storeDelivery(ep, k.id, d, encoded)
 	}
 	if (at == absent || old.Unmatched()) && !p.Unmatched() {
-		x.set(sh.eventKey(k.eventID, k.id), []byte(k.sequence))
+		x.set(ep.eventKey(k.eventID, k.id), []byte(k.sequence))
 	}
 	switch at {
 	case indexed:
-		unseen := sh.cursors.unseen
-		x.delete(sh.dueKey(slot{old.Due, k.id}))
-		x.index(sh, k.id, p)
+		unseen := ep.cursors.unseen
+		x.delete(ep.dueKey(duePosition{old.Due, k.id}))
+		x.index(ep, k.id, p)
 		if p.Due == old.Due { // or each probe would have the whole backlog looked through again
-			sh.cursors.unseen = unseen
+			ep.cursors.unseen = unseen
 		}
 	case behind:
-		x.set(sh.behindKey(k.sequence, k.id), p.Append(nil))
+		x.set(ep.behindKey(k.sequence, k.id), p.Append(nil))
 	case absent:
-		if sh.count == 0 || k.id.compare(sh.eldest.id) < 0 {
-			sh.eldest = eldest{id: k.id, made: d.Made, exact: true}
+		if ep.count == 0 || k.id.compare(ep.oldest.id) < 0 {
+			ep.oldest = oldestRun{id: k.id, made: d.Made, exact: true}
 		}
 		if k.sequence == "" {
-			x.index(sh, k.id, p)
+			x.index(ep, k.id, p)
 		} else {
-			x.join(sh, k, p)
+			x.joinSequence(ep, k, p)
 		}
-		m := x.marksOf(sh.partition)
+		m := x.marksOf(ep.partition)
 		m.highest = max(m.highest, k.id.offset)
-		sh.add(k.id, +1)
-		x.log.waiting.Add(1)
+		ep.add(k.id, +1)
+		x.store.waiting.Add(1)
 	}
 }
 
-func (x *exchange) remove(sh *shelf, k runKey) {
-	switch p, at := x.find(sh, k); at {
+func (x *txn) remove(ep *endpointIndex, k runKey) {
+	switch p, at := x.find(ep, k); at {
 	case absent:
 		return
 	case behind:
-		x.delete(sh.behindKey(k.sequence, k.id))
+		x.delete(ep.behindKey(k.sequence, k.id))
 	case indexed:
-		x.unindex(sh, k.id, p)
+		x.unindex(ep, k.id, p)
 		if k.sequence != "" {
-			x.leave(sh, k)
+			x.leaveSequence(ep, k)
 		}
 	}
-	x.delete(sh.eventKey(x.dropDelivery(sh, k.id), k.id))
-	sh.add(k.id, -1)
-	if k.id == sh.eldest.id {
-		sh.eldest.exact = false
+	x.delete(ep.eventKey(x.dropDelivery(ep, k.id), k.id))
+	ep.add(k.id, -1)
+	if k.id == ep.oldest.id {
+		ep.oldest.exact = false
 	}
-	x.log.waiting.Add(-1)
-	x.log.removed.Add(1)
+	x.store.waiting.Add(-1)
+	x.store.removed.Add(1)
 }
 
 // index makes a run one that queries can find.
-func (x *exchange) index(sh *shelf, id runID, p model.Progress) {
+func (x *txn) index(ep *endpointIndex, id runID, p model.Progress) {
 	x.scratch = p.Append(x.scratch[:0])
-	x.set(sh.runKey(kindProgress, id), x.scratch)
-	x.set(sh.dueKey(slot{p.Due, id}), nil)
-	sh.offer(id, p)
-	sh.cursors.placed(slot{p.Due, id})
+	x.set(ep.runKey(kindProgress, id), x.scratch)
+	x.set(ep.dueKey(duePosition{p.Due, id}), nil)
+	ep.expose(id, p)
+	ep.cursors.placed(duePosition{p.Due, id})
 }
 
-func (x *exchange) unindex(sh *shelf, id runID, p model.Progress) {
-	x.delete(sh.runKey(kindProgress, id))
-	x.delete(sh.dueKey(slot{p.Due, id}))
+func (x *txn) unindex(ep *endpointIndex, id runID, p model.Progress) {
+	x.delete(ep.runKey(kindProgress, id))
+	x.delete(ep.dueKey(duePosition{p.Due, id}))
 }
 
-func (x *exchange) note(n backlog.HealthUpdate) {
-	key := endpointKey(n.Partition, kindStanding, n.Endpoint)
+func (x *txn) putHealth(n backlog.HealthUpdate) {
+	key := endpointKey(n.Partition, kindHealth, n.Endpoint)
 	if n.Health == (model.Health{}) {
 		x.delete(key)
 	} else {
@@ -150,7 +150,7 @@ func (x *exchange) note(n backlog.HealthUpdate) {
 	}
 }
 
-func (x *exchange) progress(value []byte) model.Progress {
+func (x *txn) progress(value []byte) model.Progress {
 	p, err := model.DecodeProgress(value)
 	x.check(err)
 	return p

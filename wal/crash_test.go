@@ -34,10 +34,10 @@ func (w *workload) state() state {
 }
 
 func stateOf(t *testing.T, fs vfs.FS) state {
-	log, contents, err := wal.Open(dir, wal.Options{FS: fs})
+	log, contents, err := wal.OpenStore(dir, wal.Options{FS: fs})
 	must(t, err)
 	defer func() { must(t, log.Close()) }()
-	s := state{map[int64]backlog.Run{}, byEndpoint(contents.Notes)}
+	s := state{map[int64]backlog.Run{}, byEndpoint(contents.Health)}
 	for _, b := range contents.Backlogs {
 		for _, run := range borrowAll(t, log, b.Endpoint) {
 			s.runs[run.Offset] = *run
@@ -76,7 +76,7 @@ func TestAPowerCutAtAnyWriteLosesNothingAcknowledged(t *testing.T) {
 	}))
 
 	w := newWorkload(t, 1)
-	log, _, err := wal.Open(dir, wal.Options{FS: fs})
+	log, _, err := wal.OpenStore(dir, wal.Options{FS: fs})
 	must(t, err)
 	states := []state{w.state()}
 	for i := range 40 {

@@ -11,7 +11,7 @@ import (
 )
 
 // look borrows runs, expects their offsets, and gives them back after edit.
-func look(t *testing.T, log *wal.Log, q backlog.Query, edit func(*backlog.Run), want ...int64) {
+func look(t *testing.T, log *wal.Store, q backlog.Query, edit func(*backlog.Run), want ...int64) {
 	t.Helper()
 	q.Endpoint, q.Partition, q.Now = "we", 2, max(q.Now, 0x20)
 	var got []int64
@@ -28,7 +28,7 @@ func look(t *testing.T, log *wal.Log, q backlog.Query, edit func(*backlog.Run), 
 func untouched(*backlog.Run) {}
 
 func TestUnseenLendsEachRunOnceEachTimeItFallsDue(t *testing.T) {
-	with(t, vfs.NewMem(), func(log *wal.Log) {
+	with(t, vfs.NewMem(), func(log *wal.Store) {
 		change(t, log, put(newRun(0, nil)), put(newRun(1, nil)), put(newRun(2, nil)))
 		look(t, log, backlog.Query{Unseen: 1}, func(probe *backlog.Run) { probe.Attempts++ }, 0)
 		look(t, log, backlog.Query{Unseen: 1}, func(retry *backlog.Run) { retry.Due = 0x30 }, 1)
@@ -46,7 +46,7 @@ func TestUnseenLendsEachRunOnceEachTimeItFallsDue(t *testing.T) {
 }
 
 func TestUntriedFindsARunBehindManyRetries(t *testing.T) {
-	with(t, vfs.NewMem(), func(log *wal.Log) {
+	with(t, vfs.NewMem(), func(log *wal.Store) {
 		const retries = 1500
 		changes := []backlog.Change{put(newRun(retries, nil))}
 		for offset := range int64(retries) {

@@ -18,14 +18,14 @@ const (
 	maxLendBytes = 32 << 20
 )
 
-// exchange is one atomic change to the log, and the reading around it.
-type exchange struct {
-	log     *Log
+// txn is one atomic change to the log, and the reading around it.
+type txn struct {
+	store   *Store
 	now     model.Millis
 	batch   *pebble.Batch
-	marks   map[int32]*marks
-	touched []*shelf
-	answers []backlog.Answer // one for each of touched
+	marks   map[int32]*watermarks
+	touched []*endpointIndex
+	replies []backlog.Reply // one for each of touched
 	scratch []byte
 	err     error // the first; later steps go on without effect, since nothing is committed
 }
@@ -33,99 +33,99 @@ type exchange struct {
 // Exchange makes the changes durable, and then answers the queries. It returns
 // one Answer for each endpoint that had a change or a query. After an error the
 // log must be closed.
-func (l *Log) Exchange(e *backlog.Exchange) ([]backlog.Answer, error) {
+func (l *Store) Exchange(e *backlog.Exchange) ([]backlog.Reply, error) {
 	x := l.begin()
 	x.now = e.Now
 	for _, c := range e.Changes {
 		x.change(c)
 	}
 	for _, n := range e.HealthUpdates {
-		x.note(n)
+		x.putHealth(n)
 	}
-	for _, ending := range e.Endings {
-		x.remember(ending)
+	for _, completion := range e.Completions {
+		x.putCompletion(completion)
 	}
 	x.addEventKeys(e.Queries)
 	x.commit()
 
 	left := maxLendBytes
 	for _, q := range e.Queries {
-		ln := lender{exchange: x, shelf: x.touch(q.Endpoint, q.Partition), budget: min(left, max(1, min(cmp.Or(e.LendBytes, lendBytes), lendBytes)/len(e.Queries)))}
-		ln.answer(q, &x.answers[ln.shelf.answer-1])
-		left -= ln.spent
+		qx := queryTxn{txn: x, ep: x.touch(q.Endpoint, q.Partition), budget: min(left, max(1, min(cmp.Or(e.LendBytes, lendBytes), lendBytes)/len(e.Queries)))}
+		qx.run(q, &x.replies[qx.ep.reply-1])
+		left -= qx.spent
 	}
 
 	return x.end()
 }
 
-func (l *Log) begin() *exchange {
-	return &exchange{log: l, batch: l.db.NewIndexedBatch(), marks: map[int32]*marks{}}
+func (l *Store) begin() *txn {
+	return &txn{store: l, batch: l.db.NewIndexedBatch(), marks: map[int32]*watermarks{}}
 }
 
 // end returns an answer for each endpoint that was touched.
-func (x *exchange) end() ([]backlog.Answer, error) {
-	for i, sh := range x.touched {
-		x.answers[i].Backlog = sh.backlog()
-		if x.log.catchingUp[sh.partition] {
-			x.answers[i].Backlog = backlog.Backlog{Count: sh.count, Bytes: sh.size.full, NextDue: model.Never, NextDeadline: model.Never}
+func (x *txn) end() ([]backlog.Reply, error) {
+	for i, ep := range x.touched {
+		x.replies[i].Backlog = ep.summary()
+		if x.store.catchingUp[ep.partition] {
+			x.replies[i].Backlog = backlog.Summary{Count: ep.count, Bytes: ep.size.full, NextDue: model.Never, NextDeadline: model.Never}
 		}
-		sh.answer = 0
-		if sh.count == 0 && len(sh.lent) == 0 {
-			delete(x.log.shelves, sh.endpoint)
+		ep.reply = 0
+		if ep.count == 0 && len(ep.lent) == 0 {
+			delete(x.store.endpoints, ep.endpoint)
 		}
 	}
 	if err := errors.Join(x.err, x.batch.Close()); err != nil {
 		return nil, fmt.Errorf("retry log: %w", err)
 	}
-	return x.answers, nil
+	return x.replies, nil
 }
 
 // touch returns an endpoint's shelf, and sees that it gets an answer.
-func (x *exchange) touch(endpoint string, partition int32) *shelf {
-	sh := x.log.shelves[endpoint]
-	if sh == nil {
-		sh = newShelf(endpoint, partition)
-		x.log.shelves[endpoint] = sh
+func (x *txn) touch(endpoint string, partition int32) *endpointIndex {
+	ep := x.store.endpoints[endpoint]
+	if ep == nil {
+		ep = newEndpointIndex(endpoint, partition)
+		x.store.endpoints[endpoint] = ep
 	}
-	if sh.answer == 0 {
-		x.touched = append(x.touched, sh)
-		x.answers = append(x.answers, backlog.Answer{Endpoint: endpoint, Partition: sh.partition})
-		sh.answer = len(x.answers)
+	if ep.reply == 0 {
+		x.touched = append(x.touched, ep)
+		x.replies = append(x.replies, backlog.Reply{Endpoint: endpoint, Partition: ep.partition})
+		ep.reply = len(x.replies)
 	}
-	return sh
+	return ep
 }
 
-func (x *exchange) commit() {
-	for _, sh := range x.touched {
-		if !sh.changed {
+func (x *txn) commit() {
+	for _, ep := range x.touched {
+		if !ep.changed {
 			continue
 		}
-		if sh.count == 0 {
-			x.delete(sh.key(kindCount))
+		if ep.count == 0 {
+			x.delete(ep.key(kindCount))
 		} else {
-			x.set(sh.key(kindCount), sh.countValue())
+			x.set(ep.key(kindCount), ep.countValue())
 		}
-		x.storeSize(sh)
-		sh.changed = false
+		x.storeSize(ep)
+		ep.changed = false
 	}
 	for partition, m := range x.marks {
-		if *m != x.log.storedMarks(partition) {
+		if *m != x.store.storedMarks(partition) {
 			x.set(endpointKey(partition, kindMarks, ""), m.encode())
 		}
 	}
-	if x.err != nil || x.batch.Empty() || !x.check(x.batch.Commit(&pebble.WriteOptions{Sync: !x.log.mirrored})) {
+	if x.err != nil || x.batch.Empty() || !x.check(x.batch.Commit(&pebble.WriteOptions{Sync: !x.store.mirrored})) {
 		return
 	}
 	for partition, m := range x.marks {
-		x.log.setMarks(partition, *m)
+		x.store.setMarks(partition, *m)
 	}
 }
 
-func (x *exchange) set(key, value []byte) { x.check(x.batch.Set(key, value, nil)) }
-func (x *exchange) delete(key []byte)     { x.check(x.batch.Delete(key, nil)) }
+func (x *txn) set(key, value []byte) { x.check(x.batch.Set(key, value, nil)) }
+func (x *txn) delete(key []byte)     { x.check(x.batch.Delete(key, nil)) }
 
 // check keeps the first error, and reports whether all is still well.
-func (x *exchange) check(err error) bool {
+func (x *txn) check(err error) bool {
 	if x.err == nil {
 		x.err = err
 	}
@@ -133,7 +133,7 @@ func (x *exchange) check(err error) bool {
 }
 
 // get returns a copy of a value, or nil if there is none.
-func (x *exchange) get(from pebble.Reader, key []byte) []byte {
+func (x *txn) get(from pebble.Reader, key []byte) []byte {
 	value, closer, err := from.Get(key)
 	if err != nil {
 		if !errors.Is(err, pebble.ErrNotFound) {
@@ -147,7 +147,7 @@ func (x *exchange) get(from pebble.Reader, key []byte) []byte {
 }
 
 // scan visits the keys in [from, to) until visit returns false.
-func (x *exchange) scan(r pebble.Reader, from, to []byte, end backlog.End, visit func(key, value []byte) bool) {
+func (x *txn) scan(r pebble.Reader, from, to []byte, end backlog.End, visit func(key, value []byte) bool) {
 	it, err := r.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
 	if err != nil {
 		x.check(err)

@@ -41,11 +41,11 @@ func dump(t *testing.T, fs vfs.FS) (lines []string) {
 // These bytes are on users' disks. To change them, add a version.
 func TestStoredForm(t *testing.T) {
 	const sequence = "30313233343536373839616263646566"
-	head, behind, standing := ordered(7), ordered(8), model.Health{State: model.Failing}
+	head, behind, health := ordered(7), ordered(8), model.Health{State: model.Failing}
 	want := []string{
 		"01 00000002 01 00 = 0000000000000008 0000000000000008 0000000000000010",
 		"01 00000002 02 7765 00 = 0000000000000001 0000000000000002",
-		"01 00000002 03 7765 00 = " + fmt.Sprintf("%x", standing.Append(nil)),
+		"01 00000002 03 7765 00 = " + fmt.Sprintf("%x", health.Append(nil)),
 		"01 00000002 04 7765 00 " + sequence + " = 0000000000000099 0000000000000007 0000000000000008",
 		"01 00000002 05 7765 00 " + sequence + " 0000000000000008 0000000000000099 = " + fmt.Sprintf("%x", behind.Progress.Append(nil)),
 		"01 00000002 06 7765 00 0000000000000010 0000000000000099 0000000000000007 =",
@@ -61,11 +61,11 @@ func TestStoredForm(t *testing.T) {
 		want[i] = strings.ReplaceAll(want[i], " ", "")
 	}
 	fs := vfs.NewMem()
-	with(t, fs, func(log *wal.Log) {
+	with(t, fs, func(log *wal.Store) {
 		change(t, log, put(head), put(behind))
-		exchange(t, log, backlog.Exchange{HealthUpdates: []backlog.HealthUpdate{{Endpoint: "we", Partition: 2, Health: standing}}})
-		ending := backlog.Ending{Endpoint: "we", Partition: 2, EventID: "e", Attempts: 3, Delivered: 0x11}
-		exchange(t, log, backlog.Exchange{Now: 1_800_000, Endings: []backlog.Ending{ending}})
+		txn(t, log, backlog.Exchange{HealthUpdates: []backlog.HealthUpdate{{Endpoint: "we", Partition: 2, Health: health}}})
+		completion := backlog.Completion{Endpoint: "we", Partition: 2, EventID: "e", Attempts: 3, Delivered: 0x11}
+		txn(t, log, backlog.Exchange{Now: 1_800_000, Completions: []backlog.Completion{completion}})
 	})
 	if got := dump(t, fs); !slices.Equal(got, want) {
 		t.Errorf("got\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
@@ -74,18 +74,18 @@ func TestStoredForm(t *testing.T) {
 
 func TestADrainedLogKeepsOnlyItsMarks(t *testing.T) {
 	fs, w := vfs.NewMem(), newWorkload(t, 1)
-	with(t, fs, func(log *wal.Log) {
+	with(t, fs, func(log *wal.Store) {
 		for range 100 {
 			w.step(log)
 		}
 	})
-	with(t, fs, func(log *wal.Log) {
+	with(t, fs, func(log *wal.Store) {
 		for endpoint, partition := range partitions() {
 			x := backlog.Exchange{HealthUpdates: []backlog.HealthUpdate{{Endpoint: endpoint, Partition: partition}}}
 			for _, run := range borrowAll(t, log, endpoint) {
 				x.Changes = append(x.Changes, remove(run))
 			}
-			exchange(t, log, x)
+			txn(t, log, x)
 		}
 	})
 	if left := dump(t, fs); len(left) != 2 {
@@ -97,15 +97,15 @@ func TestAnUnknownVersionIsRefused(t *testing.T) {
 	const id = "\x00\x00\x00\x00\x00\x00\x00\x99\x00\x00\x00\x00\x00\x00\x00\x01"
 	for name, key := range map[string]string{
 		"key":      "\x02",
-		"standing": "\x01\x00\x00\x00\x02\x03we\x00",
+		"health":   "\x01\x00\x00\x00\x02\x03we\x00",
 		"progress": "\x01\x00\x00\x00\x02\x07we\x00" + id,
 		"body":     "\x01\x00\x00\x00\x02\x08we\x00" + id,
 	} {
 		t.Run(name, func(t *testing.T) {
 			fs := vfs.NewMem()
-			with(t, fs, func(log *wal.Log) { change(t, log, put(newRun(1, nil))) })
+			with(t, fs, func(log *wal.Store) { change(t, log, put(newRun(1, nil))) })
 			raw(t, fs, func(db *pebble.DB) { must(t, db.Set([]byte(key), []byte("\x02 from the future"), pebble.Sync)) })
-			log, _, err := wal.Open(dir, wal.Options{FS: fs})
+			log, _, err := wal.OpenStore(dir, wal.Options{FS: fs})
 			if err == nil { // runs are read only when they are lent
 				_, err = log.Exchange(&backlog.Exchange{Queries: []backlog.Query{{Endpoint: "we", Now: 0x50, Due: 1}}})
 				must(t, log.Close())

@@ -49,14 +49,14 @@ const (
 	kindPosition kind = iota
 	kindMarks
 	kindCount
-	kindStanding
+	kindHealth
 	kindSequence
 	kindBehind
 	kindDue
 	kindProgress
 	kindBody
 	kindEvent
-	kindEnding
+	kindCompletion
 	kindEpoch
 	kindSize
 	kindUses
@@ -104,16 +104,18 @@ func (a runID) compare(b runID) int {
 	return cmp.Or(cmp.Compare(a.deadline, b.deadline), cmp.Compare(a.offset, b.offset))
 }
 
-// slot is a place in the due index.
-type slot struct {
+// duePosition is a place in the due index.
+type duePosition struct {
 	due model.Millis
 	id  runID
 }
 
-func (a slot) compare(b slot) int { return cmp.Or(cmp.Compare(a.due, b.due), a.id.compare(b.id)) }
+func (a duePosition) compare(b duePosition) int {
+	return cmp.Or(cmp.Compare(a.due, b.due), a.id.compare(b.id))
+}
 
 // These sort after all real ones.
 var (
-	lastID   = runID{model.Never, math.MaxInt64}
-	lastSlot = slot{model.Never, lastID}
+	lastID  = runID{model.Never, math.MaxInt64}
+	lastDue = duePosition{model.Never, lastID}
 )

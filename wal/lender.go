@@ -14,55 +14,55 @@ const (
 	runOverheadBytes = 1 << 10
 )
 
-// lender answers one query.
-type lender struct {
-	*exchange
-	shelf         *shelf
+// queryTxn answers one query.
+type queryTxn struct {
+	*txn
+	ep            *endpointIndex
 	budget, spent int // bytes
 }
 
-func (ln *lender) answer(q backlog.Query, a *backlog.Answer) {
-	if ln.shelf.count == ln.shelf.out || ln.log.catchingUp[ln.shelf.partition] || ln.err != nil {
+func (qx *queryTxn) run(q backlog.Query, a *backlog.Reply) {
+	if qx.ep.count == qx.ep.lentCount || qx.store.catchingUp[qx.ep.partition] || qx.err != nil {
 		return
 	}
 	// Matches come first, so that the runs that wait are theirs, even the expired ones.
-	if q.Unmatched > 0 && ln.shelf.firstUnmatched != lastID {
-		a.Matches = ln.matches(q)
+	if q.Unmatched > 0 && qx.ep.firstUnmatched != lastID {
+		a.Matches = qx.matches(q)
 	}
 	if q.Probe != 0 {
-		a.Probe = ln.probe(q)
+		a.Probe = qx.probe(q)
 	}
-	if q.Due > 0 && ln.shelf.firstDue.due <= q.Now {
-		a.Due = ln.due(q)
+	if q.Due > 0 && qx.ep.firstDue.due <= q.Now {
+		a.Due = qx.due(q)
 	}
 	if q.Untried {
-		a.Due = append(a.Due, ln.untried(q)...)
+		a.Due = append(a.Due, qx.untried(q)...)
 	}
 	if q.Unseen > len(a.Due) {
 		q.Unseen -= len(a.Due)
-		a.Due = append(a.Due, ln.unseen(q)...)
+		a.Due = append(a.Due, qx.unseen(q)...)
 	}
-	if ln.shelf.firstID.deadline < q.Expired {
-		a.Expired = ln.expired(q)
+	if qx.ep.firstID.deadline < q.Expired {
+		a.Expired = qx.expired(q)
 	}
 }
 
-func (ln *lender) spare() bool { return ln.spent < ln.budget && ln.err == nil }
+func (qx *queryTxn) hasBudget() bool { return qx.spent < qx.budget && qx.err == nil }
 
-func (ln *lender) due(q backlog.Query) (runs []*backlog.Run) {
-	sh := ln.shelf
-	sh.cursors.unseen = slot{}
-	runs, sh.firstDue = ln.lendDue(sh.firstDue, q.Now, q.Due)
+func (qx *queryTxn) due(q backlog.Query) (runs []*backlog.Run) {
+	ep := qx.ep
+	ep.cursors.unseen = duePosition{}
+	runs, ep.firstDue = qx.lendDue(ep.firstDue, q.Now, q.Due)
 	return runs
 }
 
 // lendDue lends up to n due runs from a slot on. It also returns the slot of the first run that it has not passed.
-func (ln *lender) lendDue(from slot, now model.Millis, n int) (runs []*backlog.Run, next slot) {
-	next = ln.visitDue(from, now, func(id runID) bool {
+func (qx *queryTxn) lendDue(from duePosition, now model.Millis, n int) (runs []*backlog.Run, next duePosition) {
+	next = qx.visitDue(from, now, func(id runID) bool {
 		if len(runs) == n {
 			return false
 		}
-		runs = append(runs, ln.lend(id, ln.progressOf(id)))
+		runs = append(runs, qx.lend(id, qx.progressOf(id)))
 		return true
 	})
 	return runs, next
@@ -70,85 +70,85 @@ func (ln *lender) lendDue(from slot, now model.Millis, n int) (runs []*backlog.R
 
 // visitDue visits the due runs that can be lent, from a slot on, until visit returns
 // false or the budget is spent. It returns the slot of the first run that it has not passed.
-func (ln *lender) visitDue(from slot, now model.Millis, visit func(runID) bool) slot {
-	sh, stop := ln.shelf, lastSlot
-	from = later(from, sh.firstDue)
-	if from == lastSlot {
+func (qx *queryTxn) visitDue(from duePosition, now model.Millis, visit func(runID) bool) duePosition {
+	ep, stop := qx.ep, lastDue
+	from = later(from, ep.firstDue)
+	if from == lastDue {
 		return stop
 	}
-	ln.scan(ln.log.db, sh.dueKey(from), sh.dueKey(lastSlot), backlog.Oldest, func(key, _ []byte) bool {
-		at := slot{model.Millis(number(key, 3)), idAtEnd(key)}
-		if sh.isLent(at.id) || at.due == model.DueUnmatched || at.id.deadline < now { // the last is for expired to find
+	qx.scan(qx.store.db, ep.dueKey(from), ep.dueKey(lastDue), backlog.Oldest, func(key, _ []byte) bool {
+		at := duePosition{model.Millis(number(key, 3)), idAtEnd(key)}
+		if ep.isLent(at.id) || at.due == model.DueUnmatched || at.id.deadline < now { // the last is for expired to find
 			return true
 		}
-		if at.due > now || !ln.spare() || !visit(at.id) {
+		if at.due > now || !qx.hasBudget() || !visit(at.id) {
 			stop = at
 		}
-		return stop == lastSlot
+		return stop == lastDue
 	})
 	return stop
 }
 
-func (ln *lender) progressOf(id runID) model.Progress {
-	return ln.progress(ln.get(ln.log.db, ln.shelf.runKey(kindProgress, id)))
+func (qx *queryTxn) progressOf(id runID) model.Progress {
+	return qx.progress(qx.get(qx.store.db, qx.ep.runKey(kindProgress, id)))
 }
 
-func (ln *lender) expired(q backlog.Query) (runs []*backlog.Run) {
-	sh, stop := ln.shelf, lastID
-	ln.scan(ln.log.db, sh.runKey(kindProgress, sh.firstID), sh.runKey(kindProgress, lastID), backlog.Oldest, func(key, value []byte) bool {
-		switch id, p := idAtEnd(key), ln.progress(value); {
-		case sh.isLent(id), p.Unmatched():
-		case id.deadline >= q.Expired || !ln.spare():
+func (qx *queryTxn) expired(q backlog.Query) (runs []*backlog.Run) {
+	ep, stop := qx.ep, lastID
+	qx.scan(qx.store.db, ep.runKey(kindProgress, ep.firstID), ep.runKey(kindProgress, lastID), backlog.Oldest, func(key, value []byte) bool {
+		switch id, p := idAtEnd(key), qx.progress(value); {
+		case ep.isLent(id), p.Unmatched():
+		case id.deadline >= q.Expired || !qx.hasBudget():
 			stop = id
 			return false
 		default:
-			run := ln.lend(id, p)
-			runs = append(append(runs, run), ln.expiredBehind(run, q)...)
+			run := qx.lend(id, p)
+			runs = append(append(runs, run), qx.expiredBehind(run, q)...)
 		}
 		return true
 	})
-	sh.firstID = stop
+	ep.firstID = stop
 	return runs
 }
 
 // expiredBehind lends the expired runs that follow the first of a sequence, so
 // that a long one need not expire at one run an exchange.
-func (ln *lender) expiredBehind(first *backlog.Run, q backlog.Query) (runs []*backlog.Run) {
+func (qx *queryTxn) expiredBehind(first *backlog.Run, q backlog.Query) (runs []*backlog.Run) {
 	if first.Sequence == "" {
 		return nil
 	}
-	sp, _ := ln.span(ln.log.db, ln.shelf, first.Sequence)
-	for id, p := range ln.behind(ln.log.db, ln.shelf, first.Sequence, sp) {
-		if id.deadline >= q.Expired || ln.shelf.isLent(id) || !ln.spare() {
+	sp, _ := qx.span(qx.store.db, qx.ep, first.Sequence)
+	for id, p := range qx.behind(qx.store.db, qx.ep, first.Sequence, sp) {
+		if id.deadline >= q.Expired || qx.ep.isLent(id) || !qx.hasBudget() {
 			break
 		}
-		runs = append(runs, ln.lend(id, p))
+		runs = append(runs, qx.lend(id, p))
 	}
 	return runs
 }
 
-func (ln *lender) probe(q backlog.Query) (run *backlog.Run) {
-	sh, seen := ln.shelf, 0
+func (qx *queryTxn) probe(q backlog.Query) (run *backlog.Run) {
+	ep, seen := qx.ep, 0
 	fit := func(id runID, p model.Progress) bool {
-		return !sh.isLent(id) && !p.Unmatched() && p.NotBefore <= q.Now && id.deadline >= q.Now
+		return !ep.isLent(id) && !p.Unmatched() && p.NotBefore <= q.Now && id.deadline >= q.Now
 	}
 	if q.ProbeEvent != "" {
-		for _, k := range ln.keysOfEvent(q.ProbeEvent) {
-			if p, at := ln.find(sh, k); at == indexed && fit(k.id, p) {
-				return ln.lend(k.id, p)
+		for _, k := range qx.keysOfEvent(q.ProbeEvent) {
+			if p, at := qx.find(ep, k); at == indexed && fit(k.id, p) {
+				return qx.lend(k.id, p)
 			}
 		}
 	}
 	from := runID{deadline: q.Now}
-	if sh.firstID.compare(from) > 0 {
-		from = sh.firstID
+	if ep.firstID.compare(from) > 0 {
+		from = ep.firstID
 	}
 	if from == lastID {
 		return nil
 	}
-	ln.scan(ln.log.db, sh.runKey(kindProgress, from), sh.runKey(kindProgress, lastID), q.Probe, func(key, value []byte) bool {
-		if id, p := idAtEnd(key), ln.progress(value); fit(id, p) {
-			run = ln.lend(id, p)
+	qx.scan(qx.store.db, ep.runKey(kindProgress, from), ep.runKey(kindProgress, lastID), q.Probe, func(key, value []byte) bool {
+		if id, p := idAtEnd(key), qx.progress(value); fit(id, p) {
+			run = qx.lend(id, p)
 		}
 		seen++
 		return run == nil && seen < maxProbeScan
@@ -156,14 +156,14 @@ func (ln *lender) probe(q backlog.Query) (run *backlog.Run) {
 	return run
 }
 
-func (ln *lender) lend(id runID, p model.Progress) *backlog.Run {
-	sh := ln.shelf
-	run := &backlog.Run{Progress: p, Partition: sh.partition, Offset: id.offset, Stored: true}
+func (qx *queryTxn) lend(id runID, p model.Progress) *backlog.Run {
+	ep := qx.ep
+	run := &backlog.Run{Progress: p, Partition: ep.partition, Offset: id.offset, Stored: true}
 	var err error
-	if run.Delivery, err = ln.readDelivery(ln.log.db, sh, id); err != nil {
-		ln.check(fmt.Errorf("the run at offset %d of partition %d: %w", id.offset, sh.partition, err))
+	if run.Delivery, err = qx.readDelivery(qx.store.db, ep, id); err != nil {
+		qx.check(fmt.Errorf("the run at offset %d of partition %d: %w", id.offset, ep.partition, err))
 	}
-	sh.lend(id, p)
-	ln.spent += len(run.Body) + runOverheadBytes
+	ep.lend(id, p)
+	qx.spent += len(run.Body) + runOverheadBytes
 	return run
 }

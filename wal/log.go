@@ -24,19 +24,19 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// Log is an open retry log. Exchange must not run beside itself; Covers, Reclaim
+// Store is an open retry log. Exchange must not run beside itself; Covers, Reclaim
 // and the figures may run beside it.
-type Log struct {
+type Store struct {
 	db          *pebble.DB
 	mirrored    bool
-	shelves     map[string]*shelf
+	endpoints   map[string]*endpointIndex
 	catchingUp  map[int32]bool
 	tenantBytes map[string]int64
 	// ForgetEndings has deleted the endings from before this period.
 	oldestPeriod int64
 
 	mu     sync.Mutex
-	marks  map[int32]marks
+	marks  map[int32]watermarks
 	closed bool
 
 	waiting atomic.Int64
@@ -44,8 +44,8 @@ type Log struct {
 	removed atomic.Int64 // since the last compaction by Reclaim
 }
 
-// Open opens the log in dir, or makes it, and loads every partition.
-func Open(dir string, o Options) (*Log, backlog.Contents, error) {
+// OpenStore opens the log in dir, or makes it, and loads every partition.
+func OpenStore(dir string, o Options) (*Store, backlog.Contents, error) {
 	l, err := open(dir, o, false)
 	if err != nil {
 		return nil, backlog.Contents{}, err
@@ -64,7 +64,7 @@ func Open(dir string, o Options) (*Log, backlog.Contents, error) {
 	return l, c, nil
 }
 
-func open(dir string, o Options, mirrored bool) (*Log, error) {
+func open(dir string, o Options, mirrored bool) (*Store, error) {
 	options := &pebble.Options{
 		FS:     pebblefs.Ordered(o.FS),
 		Logger: pebblelog.Logger{Log: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)), Store: "retry log"},
@@ -85,9 +85,9 @@ func open(dir string, o Options, mirrored bool) (*Log, error) {
 	if err != nil {
 		return nil, fmt.Errorf("retry log: %w", err)
 	}
-	l := &Log{
-		db: db, mirrored: mirrored, shelves: map[string]*shelf{}, catchingUp: map[int32]bool{},
-		tenantBytes: map[string]int64{}, marks: map[int32]marks{},
+	l := &Store{
+		db: db, mirrored: mirrored, endpoints: map[string]*endpointIndex{}, catchingUp: map[int32]bool{},
+		tenantBytes: map[string]int64{}, marks: map[int32]watermarks{},
 	}
 	if err := l.loadSharedSizes(); err != nil {
 		return nil, errors.Join(err, db.Close())
@@ -96,11 +96,11 @@ func open(dir string, o Options, mirrored bool) (*Log, error) {
 }
 
 // Waiting returns the number of runs in the log.
-func (l *Log) Waiting() int64 { return l.waiting.Load() }
+func (l *Store) Waiting() int64 { return l.waiting.Load() }
 
 // DiskBytes returns the space that the log takes.
 // It is zero once the log is closed.
-func (l *Log) DiskBytes() uint64 {
+func (l *Store) DiskBytes() uint64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed {
@@ -112,7 +112,7 @@ func (l *Log) DiskBytes() uint64 {
 // Reclaim gives back the space of removed runs once they far outnumber the
 // others. Pebble would wait for more writes, which never come to a log that has
 // just been drained. Call it every few seconds.
-func (l *Log) Reclaim(ctx context.Context) error {
+func (l *Store) Reclaim(ctx context.Context) error {
 	const worthBytes = 16 << 20
 	removed := l.removed.Load()
 	if removed <= 4*l.Waiting() || l.db.Metrics().Total().TablesSize < worthBytes {
@@ -123,7 +123,7 @@ func (l *Log) Reclaim(ctx context.Context) error {
 }
 
 // Close closes the log. Only the figures may be read beside it, or after.
-func (l *Log) Close() error {
+func (l *Store) Close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.closed = true

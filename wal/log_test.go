@@ -24,9 +24,9 @@ func must(t *testing.T, err error) {
 }
 
 // with opens the log for the length of use.
-func with(t *testing.T, fs vfs.FS, use func(*wal.Log)) {
+func with(t *testing.T, fs vfs.FS, use func(*wal.Store)) {
 	t.Helper()
-	log, _, err := wal.Open(dir, wal.Options{FS: fs})
+	log, _, err := wal.OpenStore(dir, wal.Options{FS: fs})
 	must(t, err)
 	defer func() { must(t, log.Close()) }()
 	use(log)
@@ -54,25 +54,25 @@ func noise(seed, size int) []byte {
 func put(run *backlog.Run) backlog.Change    { return backlog.Change{Op: backlog.OpPut, Run: run} }
 func remove(run *backlog.Run) backlog.Change { return backlog.Change{Op: backlog.OpRemove, Run: run} }
 
-func exchange(t *testing.T, log *wal.Log, x backlog.Exchange) []backlog.Answer {
+func txn(t *testing.T, log *wal.Store, x backlog.Exchange) []backlog.Reply {
 	t.Helper()
 	x.LendBytes = cmp.Or(x.LendBytes, 1<<30)
-	answers, err := log.Exchange(&x)
+	replies, err := log.Exchange(&x)
 	must(t, err)
-	return answers
+	return replies
 }
 
-func change(t *testing.T, log *wal.Log, changes ...backlog.Change) {
+func change(t *testing.T, log *wal.Store, changes ...backlog.Change) {
 	t.Helper()
-	exchange(t, log, backlog.Exchange{Changes: changes})
+	txn(t, log, backlog.Exchange{Changes: changes})
 }
 
-func ask(t *testing.T, log *wal.Log, q backlog.Query) backlog.Answer {
+func ask(t *testing.T, log *wal.Store, q backlog.Query) backlog.Reply {
 	t.Helper()
-	return exchange(t, log, backlog.Exchange{Queries: []backlog.Query{q}})[0]
+	return txn(t, log, backlog.Exchange{Queries: []backlog.Query{q}})[0]
 }
 
-func borrow(t *testing.T, log *wal.Log, n int) []*backlog.Run {
+func borrow(t *testing.T, log *wal.Store, n int) []*backlog.Run {
 	t.Helper()
 	return ask(t, log, backlog.Query{Endpoint: "we", Now: 0x50, Due: n}).Due
 }
@@ -103,7 +103,7 @@ func TestCovers(t *testing.T) {
 	elsewhere.Partition = 3
 	newTopic.Deadline++
 	newTopicOrdered.Made++
-	check := func(log *wal.Log) {
+	check := func(log *wal.Store) {
 		for name, c := range map[string]struct {
 			run  *backlog.Run
 			want bool
@@ -126,7 +126,7 @@ func TestCovers(t *testing.T) {
 		}
 	}
 	fs := vfs.NewMem()
-	with(t, fs, func(log *wal.Log) {
+	with(t, fs, func(log *wal.Store) {
 		change(t, log, put(newRun(10, nil)), put(ordered(11)), put(ordered(12)), put(ordered(13)))
 		change(t, log, remove(borrow(t, log, 2)[1]), put(newRun(15, nil)))
 		check(log)
@@ -135,7 +135,7 @@ func TestCovers(t *testing.T) {
 }
 
 func TestAnOrderedRunOfATopicMadeAnewIsNotStranded(t *testing.T) {
-	with(t, vfs.NewMem(), func(log *wal.Log) {
+	with(t, vfs.NewMem(), func(log *wal.Store) {
 		anew := ordered(0)
 		anew.Deadline++
 		change(t, log, put(ordered(7)), put(ordered(8)), put(anew))
@@ -155,13 +155,13 @@ func TestAChangeToARunThatIsNotLentSpoilsTheWholeExchange(t *testing.T) {
 	stored.Stored = true
 	for _, bad := range []backlog.Change{put(stored), remove(stored), remove(newRun(1, nil))} {
 		fs := vfs.NewMem()
-		with(t, fs, func(log *wal.Log) {
+		with(t, fs, func(log *wal.Store) {
 			change(t, log, put(newRun(1, nil)))
 			if _, err := log.Exchange(&backlog.Exchange{Changes: []backlog.Change{put(newRun(2, nil)), bad}}); err == nil {
 				t.Errorf("%+v was accepted", bad)
 			}
 		})
-		with(t, fs, func(log *wal.Log) {
+		with(t, fs, func(log *wal.Store) {
 			if got := offsets(borrow(t, log, 9)...); !slices.Equal(got, []int64{1}) {
 				t.Errorf("the log holds %v", got)
 			}
@@ -171,12 +171,12 @@ func TestAChangeToARunThatIsNotLentSpoilsTheWholeExchange(t *testing.T) {
 
 func TestLendingKeepsToItsBytesButNeverStalls(t *testing.T) {
 	for lendBytes, want := range map[int]int{-1: 1, 1: 1, 250 << 10: 3, 1 << 20: 5} {
-		with(t, vfs.NewMem(), func(log *wal.Log) {
+		with(t, vfs.NewMem(), func(log *wal.Store) {
 			for i := range int64(5) {
 				change(t, log, put(newRun(i, make([]byte, 100<<10))))
 			}
 			x := backlog.Exchange{LendBytes: lendBytes, Queries: []backlog.Query{{Endpoint: "we", Now: 0x50, Due: 9}}}
-			if got := len(exchange(t, log, x)[0].Due); got != want {
+			if got := len(txn(t, log, x)[0].Due); got != want {
 				t.Errorf("%d bytes lent %d runs, want %d", lendBytes, got, want)
 			}
 		})
@@ -185,7 +185,7 @@ func TestLendingKeepsToItsBytesButNeverStalls(t *testing.T) {
 
 func TestReschedulingDoesNotRewriteTheBody(t *testing.T) {
 	fs, body := vfs.NewMem(), noise(0, 32<<10)
-	with(t, fs, func(log *wal.Log) {
+	with(t, fs, func(log *wal.Store) {
 		empty := diskBytes(t, fs)
 		change(t, log, put(newRun(1, body)))
 		for range 20 {
@@ -206,12 +206,12 @@ func TestReschedulingDoesNotRewriteTheBody(t *testing.T) {
 func TestSpaceComesBackAfterReclaim(t *testing.T) {
 	const runs, bodyBytes = 400, 64 << 10
 	fs := vfs.NewMem()
-	with(t, fs, func(log *wal.Log) {
+	with(t, fs, func(log *wal.Store) {
 		for i := range runs {
 			change(t, log, put(newRun(int64(i), noise(i, bodyBytes))))
 		}
 	})
-	with(t, fs, func(log *wal.Log) {
+	with(t, fs, func(log *wal.Store) {
 		if full := log.DiskBytes(); full < runs*bodyBytes {
 			t.Fatalf("the full log takes only %d bytes", full)
 		}

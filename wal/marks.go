@@ -9,8 +9,8 @@ import (
 	"hooklane/internal/model"
 )
 
-// marks records how far into a partition the runs that were stored reach.
-type marks struct {
+// watermarks records how far into a partition the runs that were stored reach.
+type watermarks struct {
 	highest int64 // of any run
 	// Ordered runs are all stored, in the order of the topic, so one pair tells
 	// which have been seen. The time guards against a topic that was made anew,
@@ -19,44 +19,44 @@ type marks struct {
 	orderedMade model.Millis
 }
 
-func (m *marks) addOrdered(r *backlog.Run) {
+func (m *watermarks) addOrdered(r *backlog.Run) {
 	m.ordered, m.orderedMade = r.Offset, max(m.orderedMade, r.Made)
 }
 
-func (m *marks) encode() []byte {
+func (m *watermarks) encode() []byte {
 	return appendNumbers(nil, m.highest, m.ordered, int64(m.orderedMade))
 }
 
-func decodeMarks(value []byte) marks {
-	return marks{number(value, 3), number(value, 2), model.Millis(number(value, 1))}
+func decodeMarks(value []byte) watermarks {
+	return watermarks{number(value, 3), number(value, 2), model.Millis(number(value, 1))}
 }
 
-func (l *Log) setMarks(partition int32, m marks) {
+func (l *Store) setMarks(partition int32, m watermarks) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.marks[partition] = m
 }
 
 // marksOf returns a partition's marks, to read or change until the commit.
-func (x *exchange) marksOf(partition int32) *marks {
+func (x *txn) marksOf(partition int32) *watermarks {
 	if x.marks[partition] == nil {
-		x.marks[partition] = new(x.log.storedMarks(partition))
+		x.marks[partition] = new(x.store.storedMarks(partition))
 	}
 	return x.marks[partition]
 }
 
 // storedMarks is for the goroutine that writes them, which needs no lock.
-func (l *Log) storedMarks(partition int32) marks {
+func (l *Store) storedMarks(partition int32) watermarks {
 	if m, marked := l.marks[partition]; marked {
 		return m
 	}
-	return marks{highest: -1}
+	return watermarks{highest: -1}
 }
 
 // Covers reports whether a run that was read from the deliveries topic has been
 // settled by the log before, and must not be offered again. Records are read a
 // second time after a crash, from the last commit.
-func (l *Log) Covers(r *backlog.Run) (bool, error) {
+func (l *Store) Covers(r *backlog.Run) (bool, error) {
 	l.mu.Lock()
 	m, marked := l.marks[r.Partition]
 	l.mu.Unlock()
@@ -66,15 +66,15 @@ func (l *Log) Covers(r *backlog.Run) (bool, error) {
 	if r.Sequence != "" && r.Offset <= m.ordered && r.Made <= m.orderedMade {
 		return true, nil
 	}
-	sh := shelf{endpoint: r.Endpoint, partition: r.Partition}
-	if stored, err := l.hasBody(&sh, idOf(r)); stored || err != nil {
+	ep := endpointIndex{endpoint: r.Endpoint, partition: r.Partition}
+	if stored, err := l.hasBody(&ep, idOf(r)); stored || err != nil {
 		return stored, err
 	}
-	return l.hasLaterEdition(&sh, r)
+	return l.hasLaterGeneration(&ep, r)
 }
 
-func (l *Log) hasBody(sh *shelf, id runID) (bool, error) {
-	_, closer, err := l.db.Get(sh.runKey(kindBody, id))
+func (l *Store) hasBody(ep *endpointIndex, id runID) (bool, error) {
+	_, closer, err := l.db.Get(ep.runKey(kindBody, id))
 	if errors.Is(err, pebble.ErrNotFound) {
 		return false, nil
 	} else if err != nil {

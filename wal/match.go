@@ -25,77 +25,77 @@ const (
 	keyingBytes = 4 << 20
 )
 
-func (sh *shelf) eventPrefix(eventID string) []byte {
-	return append(binary.AppendUvarint(sh.key(kindEvent), uint64(len(eventID))), eventID...)
+func (ep *endpointIndex) eventPrefix(eventID string) []byte {
+	return append(binary.AppendUvarint(ep.key(kindEvent), uint64(len(eventID))), eventID...)
 }
 
-func (sh *shelf) eventKey(eventID string, id runID) []byte {
-	return appendNumbers(sh.eventPrefix(eventID), int64(id.deadline), id.offset)
+func (ep *endpointIndex) eventKey(eventID string, id runID) []byte {
+	return appendNumbers(ep.eventPrefix(eventID), int64(id.deadline), id.offset)
 }
 
 // countValue marks the count if every run has its event key. An older Hooklane
 // reads only the count, and drops the mark whenever it adds or removes a run.
-func (sh *shelf) countValue() []byte {
-	if sh.firstUnkeyed == lastID {
-		return appendNumbers(nil, 1, int64(sh.count))
+func (ep *endpointIndex) countValue() []byte {
+	if ep.firstUnkeyed == lastID {
+		return appendNumbers(nil, 1, int64(ep.count))
 	}
-	return appendNumbers(nil, int64(sh.count))
+	return appendNumbers(nil, int64(ep.count))
 }
 
 func allKeyed(countValue []byte) bool { return len(countValue) > 8 }
 
 // scanUnmatched visits the unmatched runs that are not lent, until visit returns false.
-func (x *exchange) scanUnmatched(r pebble.Reader, sh *shelf, visit func(runID) bool) {
-	from, to := slot{model.DueUnmatched, sh.firstUnmatched}, slot{model.DueUnmatched, lastID}
-	sh.firstUnmatched = lastID
-	x.scan(r, sh.dueKey(from), sh.dueKey(to), backlog.Oldest, func(key, _ []byte) bool {
+func (x *txn) scanUnmatched(r pebble.Reader, ep *endpointIndex, visit func(runID) bool) {
+	from, to := duePosition{model.DueUnmatched, ep.firstUnmatched}, duePosition{model.DueUnmatched, lastID}
+	ep.firstUnmatched = lastID
+	x.scan(r, ep.dueKey(from), ep.dueKey(to), backlog.Oldest, func(key, _ []byte) bool {
 		id := idAtEnd(key)
-		if sh.isLent(id) || visit(id) {
+		if ep.isLent(id) || visit(id) {
 			return true
 		}
-		sh.firstUnmatched = id
+		ep.firstUnmatched = id
 		return false
 	})
 }
 
 // addEventKeys makes some of the keys that the queries' unmatched runs wait for.
-func (x *exchange) addEventKeys(queries []backlog.Query) {
+func (x *txn) addEventKeys(queries []backlog.Query) {
 	left := keyingBytes
 	for _, q := range queries {
-		sh := x.touch(q.Endpoint, q.Partition)
-		if q.Unmatched == 0 || sh.firstUnkeyed == lastID || sh.firstUnmatched == lastID {
+		ep := x.touch(q.Endpoint, q.Partition)
+		if q.Unmatched == 0 || ep.firstUnkeyed == lastID || ep.firstUnmatched == lastID {
 			continue
 		}
-		x.scanUnmatched(x.batch, sh, func(runID) bool { return false })
-		if sh.firstUnmatched != lastID {
-			left -= x.keyRuns(sh, max(1, left/2)) // half, so that a large backlog leaves some to the others
+		x.scanUnmatched(x.batch, ep, func(runID) bool { return false })
+		if ep.firstUnmatched != lastID {
+			left -= x.keyRuns(ep, max(1, left/2)) // half, so that a large backlog leaves some to the others
 		}
 	}
 }
 
 // keyRuns makes event keys from about this many bytes of bodies, and returns how many it read.
-func (x *exchange) keyRuns(sh *shelf, bytes int) (read int) {
-	from := sh.runKey(kindBody, sh.firstUnkeyed)
-	sh.firstUnkeyed = lastID
-	x.scan(x.batch, from, sh.runKey(kindBody, lastID), backlog.Oldest, func(key, value []byte) bool {
+func (x *txn) keyRuns(ep *endpointIndex, bytes int) (read int) {
+	from := ep.runKey(kindBody, ep.firstUnkeyed)
+	ep.firstUnkeyed = lastID
+	x.scan(x.batch, from, ep.runKey(kindBody, lastID), backlog.Oldest, func(key, value []byte) bool {
 		if read >= bytes {
-			sh.firstUnkeyed = idAtEnd(key)
+			ep.firstUnkeyed = idAtEnd(key)
 			return false
 		}
 		read += len(value) + runOverheadBytes
 		if d, err := decodeStored(value); x.check(err) {
-			x.set(sh.eventKey(d.EventID, idAtEnd(key)), []byte(d.Sequence))
+			x.set(ep.eventKey(d.EventID, idAtEnd(key)), []byte(d.Sequence))
 		}
 		return x.err == nil
 	})
-	sh.changed = sh.changed || sh.firstUnkeyed == lastID
+	ep.changed = ep.changed || ep.firstUnkeyed == lastID
 	return read
 }
 
 // keysOfEvent returns the keys of an event's runs. Some may be of runs that an older Hooklane has removed.
-func (ln *lender) keysOfEvent(eventID string) (keys []runKey) {
-	sh := ln.shelf
-	ln.scan(ln.log.db, sh.eventPrefix(eventID), sh.eventKey(eventID, lastID), backlog.Oldest, func(key, value []byte) bool {
+func (qx *queryTxn) keysOfEvent(eventID string) (keys []runKey) {
+	ep := qx.ep
+	qx.scan(qx.store.db, ep.eventPrefix(eventID), ep.eventKey(eventID, lastID), backlog.Oldest, func(key, value []byte) bool {
 		keys = append(keys, runKey{idAtEnd(key), string(value), eventID})
 		return len(keys) < maxRunsOfEvent
 	})
@@ -103,20 +103,20 @@ func (ln *lender) keysOfEvent(eventID string) (keys []runKey) {
 }
 
 // matches lends unmatched runs, each with what the log has of its event.
-func (ln *lender) matches(q backlog.Query) (matches []backlog.Match) {
-	sh, lent := ln.shelf, 0
-	if sh.firstUnkeyed != lastID {
+func (qx *queryTxn) matches(q backlog.Query) (matches []backlog.Match) {
+	ep, lent := qx.ep, 0
+	if ep.firstUnkeyed != lastID {
 		return nil
 	}
-	ln.scanUnmatched(ln.log.db, sh, func(id runID) bool {
-		if lent == q.Unmatched || !ln.spare() {
+	qx.scanUnmatched(qx.store.db, ep, func(id runID) bool {
+		if lent == q.Unmatched || !qx.hasBudget() {
 			return false
 		}
 		lent++
-		run := ln.lend(id, ln.progress(ln.get(ln.log.db, sh.runKey(kindProgress, id))))
+		run := qx.lend(id, qx.progress(qx.get(qx.store.db, ep.runKey(kindProgress, id))))
 		i := slices.IndexFunc(matches, func(m backlog.Match) bool { return m.Resends[0].EventID == run.EventID })
 		if i < 0 {
-			i, matches = len(matches), append(matches, ln.match(run.EventID))
+			i, matches = len(matches), append(matches, qx.match(run.EventID))
 		}
 		matches[i].Resends = append(matches[i].Resends, run)
 		return true
@@ -124,28 +124,28 @@ func (ln *lender) matches(q backlog.Query) (matches []backlog.Match) {
 	return matches
 }
 
-func (ln *lender) match(eventID string) backlog.Match {
-	sh := ln.shelf
-	m := backlog.Match{Ending: ln.recall(sh, eventID)}
-	for _, k := range ln.keysOfEvent(eventID) {
-		p, at := ln.find(sh, k)
+func (qx *queryTxn) match(eventID string) backlog.Match {
+	ep := qx.ep
+	m := backlog.Match{Completion: qx.completion(ep, eventID)}
+	for _, k := range qx.keysOfEvent(eventID) {
+		p, at := qx.find(ep, k)
 		if at == absent || p.Unmatched() {
 			continue
 		}
 		if k.sequence != "" {
-			sp, _ := ln.span(ln.log.db, sh, k.sequence)
+			sp, _ := qx.span(qx.store.db, ep, k.sequence)
 			m.Followed = m.Followed || sp.last > k.id.offset
 		}
-		if !sh.isLent(k.id) {
-			m.Waiting = append(m.Waiting, ln.lend(k.id, p))
+		if !ep.isLent(k.id) {
+			m.Waiting = append(m.Waiting, qx.lend(k.id, p))
 		}
 	}
 	return m
 }
 
-// hasLaterEdition reports whether the log has a record's run under another deadline, which a resend gave it.
-func (l *Log) hasLaterEdition(sh *shelf, r *backlog.Run) (found bool, err error) {
-	from, to := sh.eventKey(r.EventID, idOf(r)), sh.eventKey(r.EventID, lastID)
+// hasLaterGeneration reports whether the log has a record's run under another deadline, which a resend gave it.
+func (l *Store) hasLaterGeneration(ep *endpointIndex, r *backlog.Run) (found bool, err error) {
+	from, to := ep.eventKey(r.EventID, idOf(r)), ep.eventKey(r.EventID, lastID)
 	it, err := l.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
 	if err != nil {
 		return false, err
@@ -153,7 +153,7 @@ func (l *Log) hasLaterEdition(sh *shelf, r *backlog.Run) (found bool, err error)
 	defer func() { err = errors.Join(err, it.Close()) }()
 	for seen, more := 0, it.First(); more && seen < maxRunsOfEvent; seen, more = seen+1, it.Next() {
 		if id := idAtEnd(it.Key()); id.offset == r.Offset {
-			return l.hasBody(sh, id)
+			return l.hasBody(ep, id)
 		}
 	}
 	return false, nil

@@ -34,7 +34,7 @@ func matching(now model.Millis, offset int64, eventID string) backlog.Exchange {
 }
 
 // borrowAll borrows every run of an endpoint, unmatched or not.
-func borrowAll(t *testing.T, log *wal.Log, endpoint string) []*backlog.Run {
+func borrowAll(t *testing.T, log *wal.Store, endpoint string) []*backlog.Run {
 	runs := ask(t, log, backlog.Query{Endpoint: endpoint, Expired: model.Never}).Expired
 	for _, m := range ask(t, log, backlog.Query{Endpoint: endpoint, Unmatched: 1 << 20}).Matches {
 		runs = append(runs, m.Resends...)
@@ -65,7 +65,7 @@ func stripEventKeys(t *testing.T, fs vfs.FS) {
 func TestTheRunsOfAnOlderLogAreFoundAfterSomeExchanges(t *testing.T) {
 	const runs = 1000
 	fs := vfs.NewMem()
-	with(t, fs, func(log *wal.Log) {
+	with(t, fs, func(log *wal.Store) {
 		var changes []backlog.Change
 		for i := range int64(runs) {
 			changes = append(changes, put(ofEvent(newRun(i, make([]byte, 6<<10)), fmt.Sprint(i))))
@@ -73,15 +73,15 @@ func TestTheRunsOfAnOlderLogAreFoundAfterSomeExchanges(t *testing.T) {
 		change(t, log, changes...)
 	})
 	stripEventKeys(t, fs)
-	with(t, fs, func(log *wal.Log) { // it stops with the keys half made
-		if a := exchange(t, log, matching(0, runs, "99"))[0]; len(a.Matches) > 0 || !a.Backlog.Unmatched {
+	with(t, fs, func(log *wal.Store) { // it stops with the keys half made
+		if a := txn(t, log, matching(0, runs, "99"))[0]; len(a.Matches) > 0 || !a.Backlog.Unmatched {
 			t.Fatalf("one exchange read the whole backlog, or gave up: %+v", a)
 		}
 		if got := offsets(borrow(t, log, 2)...); !slices.Equal(got, []int64{0, 1}) {
 			t.Errorf("meanwhile it lent %v", got)
 		}
 	})
-	with(t, fs, func(log *wal.Log) {
+	with(t, fs, func(log *wal.Store) {
 		var matches []backlog.Match
 		for range 10 {
 			matches = append(matches, ask(t, log, backlog.Query{Endpoint: "we", Unmatched: 1}).Matches...)
@@ -90,7 +90,7 @@ func TestTheRunsOfAnOlderLogAreFoundAfterSomeExchanges(t *testing.T) {
 			t.Fatalf("matched %+v", matches)
 		}
 	})
-	with(t, fs, func(log *wal.Log) {
+	with(t, fs, func(log *wal.Store) {
 		if a := ask(t, log, backlog.Query{Endpoint: "we", Unmatched: 1}); len(a.Matches) != 1 {
 			t.Errorf("the keys are made again after a restart: %+v", a)
 		}
@@ -119,14 +119,14 @@ func TestAResendWaitsForTheCatchUpAndThenFindsTheRunsOfTheTopic(t *testing.T) {
 	}
 }
 
-func TestAFollowerTakesOverANewEditionAndLeavesNoKeyBehind(t *testing.T) {
+func TestAFollowerTakesOverANewGenerationAndLeavesNoKeyBehind(t *testing.T) {
 	tp, disk := &topic{identity: "a"}, vfs.NewMem()
 	writer := own(t, tp, vfs.NewMem(), start).catchUp()
 	writer.change(put(newRun(1, []byte("old"))))
 	follower := own(t, tp, disk, start).catchUp()
 
 	run := writer.lends(1)[0]
-	run.Edition, run.Body = 1, []byte("new")
+	run.Generation, run.Body = 1, []byte("new")
 	writer.change(put(run))
 	lent := follower.catchUp().lends(1)[0]
 	if string(lent.Body) != "new" {
@@ -139,10 +139,10 @@ func TestAFollowerTakesOverANewEditionAndLeavesNoKeyBehind(t *testing.T) {
 	}
 }
 
-func TestARecordIsCoveredByALaterEditionOfItsRun(t *testing.T) {
-	with(t, vfs.NewMem(), func(log *wal.Log) {
+func TestARecordIsCoveredByALaterGenerationOfItsRun(t *testing.T) {
+	with(t, vfs.NewMem(), func(log *wal.Store) {
 		later := newRun(5, nil)
-		later.Edition, later.Deadline = 1, later.Deadline+1000
+		later.Generation, later.Deadline = 1, later.Deadline+1000
 		change(t, log, put(later))
 		for run, want := range map[*backlog.Run]bool{newRun(5, nil): true, newRun(4, nil): false, ofEvent(newRun(5, nil), "x"): false} {
 			if got, err := log.Covers(run); got != want || err != nil {
@@ -154,21 +154,23 @@ func TestARecordIsCoveredByALaterEditionOfItsRun(t *testing.T) {
 
 func TestAnEndingIsKeptForAQuarterOfAnHourAndGoneAfterHalf(t *testing.T) {
 	fs, ended := vfs.NewMem(), start.Add(14*time.Minute)
-	ending := backlog.Ending{Endpoint: "we", Partition: onePartition, EventID: "e", Attempts: 3, Delivered: ended}
-	with(t, fs, func(log *wal.Log) { exchange(t, log, backlog.Exchange{Now: ended, Endings: []backlog.Ending{ending}}) })
-	recall := func(after time.Duration) (found backlog.Ending) {
-		with(t, fs, func(log *wal.Log) {
-			must(t, log.ForgetEndings(ended.Add(after)))
-			m := exchange(t, log, matching(ended.Add(after), 1, "e"))[0].Matches[0]
+	completion := backlog.Completion{Endpoint: "we", Partition: onePartition, EventID: "e", Attempts: 3, Delivered: ended}
+	with(t, fs, func(log *wal.Store) {
+		txn(t, log, backlog.Exchange{Now: ended, Completions: []backlog.Completion{completion}})
+	})
+	recall := func(after time.Duration) (found backlog.Completion) {
+		with(t, fs, func(log *wal.Store) {
+			must(t, log.DeleteOldCompletions(ended.Add(after)))
+			m := txn(t, log, matching(ended.Add(after), 1, "e"))[0].Matches[0]
 			change(t, log, remove(m.Resends[0]))
-			found = m.Ending
+			found = m.Completion
 		})
 		return found
 	}
-	if got := recall(15 * time.Minute); got != ending {
+	if got := recall(15 * time.Minute); got != completion {
 		t.Errorf("after 15 minutes: %+v", got)
 	}
-	if got, left := recall(30*time.Minute), dump(t, fs); got != (backlog.Ending{}) || len(left) != 1 {
+	if got, left := recall(30*time.Minute), dump(t, fs); got != (backlog.Completion{}) || len(left) != 1 {
 		t.Errorf("after 30 minutes: %+v, and the keys %v", got, left)
 	}
 }

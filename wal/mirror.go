@@ -27,7 +27,7 @@ import (
 // Each change is one put or one tombstone on one key. So a node that has lost a
 // partition without knowing can bring back a delivery, but cannot lose one.
 type Mirror struct {
-	log   *Log
+	store *Store
 	topic string
 
 	owned   map[int32]*ownership
@@ -46,9 +46,9 @@ type ownership struct {
 	written map[string]int64
 }
 
-// OpenMirrored opens the log in dir, or makes it, with no partition loaded. It
+// OpenMirror opens the log in dir, or makes it, with no partition loaded. It
 // is not synced: what a crash takes from it is read from the topic again.
-func OpenMirrored(dir, topic string, o Options) (*Log, *Mirror, error) {
+func OpenMirror(dir, topic string, o Options) (*Store, *Mirror, error) {
 	l, err := open(dir, o, true)
 	if err != nil {
 		return nil, nil, err
@@ -56,7 +56,7 @@ func OpenMirrored(dir, topic string, o Options) (*Log, *Mirror, error) {
 	if _, err := l.partitions(); err != nil {
 		return nil, nil, errors.Join(fmt.Errorf("retry log: %w", err), l.Close())
 	}
-	return l, &Mirror{log: l, topic: topic, owned: map[int32]*ownership{}, unowned: map[int32]model.Millis{}}, nil
+	return l, &Mirror{store: l, topic: topic, owned: map[int32]*ownership{}, unowned: map[int32]model.Millis{}}, nil
 }
 
 // Barriers returns a record for each partition. All that earlier owners settled
@@ -73,7 +73,7 @@ func (m *Mirror) Barriers(partitions []int32) []stream.Record {
 // changes, but lend nothing. source is the topic's identity. Own returns the
 // partitions whose copies on disk could not be trusted, and start from nothing.
 func (m *Mirror) Own(now model.Millis, source string, barriers []stream.Record) (erased []int32, err error) {
-	x := m.log.begin()
+	x := m.store.begin()
 	for _, b := range barriers {
 		p := x.position(b.Partition)
 		if !stream.SameTopic(p.source, source) || p.next > b.Offset || !p.fresh(now) {
@@ -86,12 +86,12 @@ func (m *Mirror) Own(now model.Millis, source string, barriers []stream.Record) 
 		}
 		x.load(b.Partition)
 		m.owned[b.Partition] = &ownership{position: p, barrier: b.Offset, written: map[string]int64{}}
-		m.log.catchingUp[b.Partition] = true
+		m.store.catchingUp[b.Partition] = true
 		delete(m.unowned, b.Partition)
 	}
 	m.Identify(source)
 	x.commit()
-	m.measure()
+	m.updateBehind()
 	_, err = x.end()
 	return erased, err
 }
@@ -108,10 +108,10 @@ func (m *Mirror) Identify(source string) {
 
 // Disown lets go of partitions. Their copies stay on disk for a while, in case they return.
 func (m *Mirror) Disown(gone func(partition int32) bool) {
-	m.log.unload(gone)
+	m.store.unload(gone)
 	maps.DeleteFunc(m.owned, func(p int32, _ *ownership) bool { return gone(p) })
-	maps.DeleteFunc(m.log.catchingUp, func(p int32, _ bool) bool { return gone(p) })
-	m.measure()
+	maps.DeleteFunc(m.store.catchingUp, func(p int32, _ bool) bool { return gone(p) })
+	m.updateBehind()
 }
 
 // Positions returns where to read the owned partitions from. Their epochs let a reader notice a truncated log.
@@ -134,7 +134,7 @@ func (m *Mirror) Records(e *backlog.Exchange) []stream.Record {
 	m.records, m.buffer = m.records[:0], m.buffer[:0]
 	since := func(start int) []byte { return slices.Clip(m.buffer[start:]) }
 	for _, c := range e.Changes {
-		if sh := m.log.shelves[c.Run.Endpoint]; sh != nil && sh.unchanged(c) {
+		if ep := m.store.endpoints[c.Run.Endpoint]; ep != nil && ep.unchanged(c) {
 			continue
 		}
 		r, start := stream.Record{Topic: m.topic, Partition: c.Run.Partition}, len(m.buffer)
@@ -146,9 +146,9 @@ func (m *Mirror) Records(e *backlog.Exchange) []stream.Record {
 		m.records = append(m.records, r)
 	}
 	// Until a partition has caught up, a note would replace one not yet read, which knows more.
-	e.HealthUpdates = slices.DeleteFunc(e.HealthUpdates, func(n backlog.HealthUpdate) bool { return m.log.catchingUp[n.Partition] })
+	e.HealthUpdates = slices.DeleteFunc(e.HealthUpdates, func(n backlog.HealthUpdate) bool { return m.store.catchingUp[n.Partition] })
 	for _, n := range e.HealthUpdates {
-		r := stream.Record{Topic: m.topic, Partition: n.Partition, Key: appendMirrorKey(nil, mirrorStanding, n.Endpoint)}
+		r := stream.Record{Topic: m.topic, Partition: n.Partition, Key: appendMirrorKey(nil, mirrorHealth, n.Endpoint)}
 		if n.Health != (model.Health{}) {
 			r.Value = n.Health.Append(nil)
 		}
@@ -166,11 +166,11 @@ func (m *Mirror) Wrote(records []stream.Record) {
 	}
 }
 
-// Follow applies records that were read from the topic. It returns the contents
+// Apply applies records that were read from the topic. It returns the contents
 // of the partitions that have now caught up, and the backlogs that a former
 // owner's late writes have changed in the others.
-func (m *Mirror) Follow(now model.Millis, records []stream.Record) (backlog.Contents, error) {
-	x := m.log.begin()
+func (m *Mirror) Apply(now model.Millis, records []stream.Record) (backlog.Contents, error) {
+	x := m.store.begin()
 	var moved []int32
 	for i := range records {
 		r := &records[i]
@@ -198,45 +198,45 @@ func (m *Mirror) Follow(now model.Millis, records []stream.Record) (backlog.Cont
 		x.setPosition(p, m.owned[p].position)
 	}
 	x.commit()
-	answers, err := x.end()
+	replies, err := x.end()
 	if err != nil {
 		return backlog.Contents{}, err
 	}
-	c := backlog.Contents{Backlogs: slices.DeleteFunc(answers, func(a backlog.Answer) bool { return m.log.catchingUp[a.Partition] })}
+	c := backlog.Contents{Backlogs: slices.DeleteFunc(replies, func(a backlog.Reply) bool { return m.store.catchingUp[a.Partition] })}
 
-	x = m.log.begin()
+	x = m.store.begin()
 	for _, p := range moved {
-		if o := m.owned[p]; m.log.catchingUp[p] && o.next > o.barrier {
-			delete(m.log.catchingUp, p)
+		if o := m.owned[p]; m.store.catchingUp[p] && o.next > o.barrier {
+			delete(m.store.catchingUp, p)
 			x.describe(p, &c)
 			m.renew(x, now, p)
 		}
 	}
 	x.commit()
-	m.measure()
+	m.updateBehind()
 	_, err = x.end()
 	return c, err
 }
 
 // renew notes that a partition is up to date. One that has gone stale, as on a
 // node that was frozen for hours, stays so.
-func (m *Mirror) renew(x *exchange, now model.Millis, partition int32) {
+func (m *Mirror) renew(x *txn, now model.Millis, partition int32) {
 	if o := m.owned[partition]; o.fresh(now) {
 		o.current = now
 		x.setPosition(partition, o.position)
 	}
 }
 
-// Tend keeps the owned partitions' positions fresh, and erases the partitions
+// Maintain keeps the owned partitions' positions fresh, and erases the partitions
 // that have not been owned for keepFor.
-func (m *Mirror) Tend(now model.Millis, keepFor time.Duration) error {
-	x := m.log.begin()
-	onDisk, err := m.log.partitions()
+func (m *Mirror) Maintain(now model.Millis, keepFor time.Duration) error {
+	x := m.store.begin()
+	onDisk, err := m.store.partitions()
 	x.check(err)
 	for _, p := range onDisk {
 		since, known := m.unowned[p]
 		switch {
-		case m.log.catchingUp[p]:
+		case m.store.catchingUp[p]:
 		case m.owned[p] != nil:
 			m.renew(x, now, p)
 		case !known:
@@ -251,9 +251,9 @@ func (m *Mirror) Tend(now model.Millis, keepFor time.Duration) error {
 	return err
 }
 
-func (m *Mirror) measure() {
+func (m *Mirror) updateBehind() {
 	var behind int64
-	for p := range m.log.catchingUp {
+	for p := range m.store.catchingUp {
 		behind += m.owned[p].barrier + 1 - m.owned[p].next
 	}
 	m.behind.Store(behind)

@@ -30,7 +30,7 @@ const mirrorVersion = 1
 // The kinds of record. A reader skips those that it does not know.
 const (
 	mirrorBarrier byte = iota + 1
-	mirrorStanding
+	mirrorHealth
 	mirrorRun
 )
 
@@ -54,7 +54,7 @@ func appendRunValue(dst []byte, run *backlog.Run) []byte {
 
 // apply makes one record's change in the log. An error that is not
 // model.ErrVersion means that the record is damaged, and changed nothing.
-func (x *exchange) apply(partition int32, key, value []byte) error {
+func (x *txn) apply(partition int32, key, value []byte) error {
 	if len(key) < 3 {
 		return errDamagedRecord
 	} else if key[0] != mirrorVersion {
@@ -64,7 +64,7 @@ func (x *exchange) apply(partition int32, key, value []byte) error {
 	switch {
 	case !ok:
 		return errDamagedRecord
-	case key[1] == mirrorStanding:
+	case key[1] == mirrorHealth:
 		n := backlog.HealthUpdate{Endpoint: string(endpoint), Partition: partition}
 		if value != nil {
 			var err error
@@ -72,14 +72,14 @@ func (x *exchange) apply(partition int32, key, value []byte) error {
 				return err
 			}
 		}
-		x.note(n)
+		x.putHealth(n)
 	case key[1] == mirrorRun:
 		return x.applyRun(partition, string(endpoint), rest, value)
 	}
 	return nil
 }
 
-func (x *exchange) applyRun(partition int32, endpoint string, key, value []byte) error {
+func (x *txn) applyRun(partition int32, endpoint string, key, value []byte) error {
 	const idBytes = 16
 	if len(key) != idBytes && len(key) != idBytes+model.SequenceBytes {
 		return errDamagedRecord

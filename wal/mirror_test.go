@@ -53,14 +53,14 @@ func (tp *topic) compact(keepTombstones bool) {
 type owner struct {
 	*testing.T
 	*wal.Mirror
-	log    *wal.Log
+	log    *wal.Store
 	topic  *topic
 	now    model.Millis
 	erased []int32
 }
 
 func own(t *testing.T, tp *topic, fs vfs.FS, now model.Millis) *owner {
-	log, m, err := wal.OpenMirrored(dir, "retries", wal.Options{FS: fs})
+	log, m, err := wal.OpenMirror(dir, "retries", wal.Options{FS: fs})
 	must(t, err)
 	o := &owner{T: t, Mirror: m, log: log, topic: tp, now: now}
 	t.Cleanup(o.close)
@@ -83,11 +83,11 @@ func (o *owner) close() {
 	}
 }
 
-func (o *owner) exchange(x backlog.Exchange) []backlog.Answer {
+func (o *owner) exchange(x backlog.Exchange) []backlog.Reply {
 	records := o.Records(&x)
 	o.topic.produce(records)
 	o.Wrote(records)
-	return exchange(o.T, o.log, x)
+	return txn(o.T, o.log, x)
 }
 
 func (o *owner) change(changes ...backlog.Change) { o.exchange(backlog.Exchange{Changes: changes}) }
@@ -99,7 +99,7 @@ func (o *owner) position() int64 {
 // follow reads up to n records.
 func (o *owner) follow(n int) backlog.Contents {
 	unread := slices.DeleteFunc(slices.Clone(o.topic.records), func(r stream.Record) bool { return r.Offset < o.position() })
-	c, err := o.Follow(o.now, unread[:min(n, len(unread))])
+	c, err := o.Apply(o.now, unread[:min(n, len(unread))])
 	must(o.T, err)
 	return c
 }
@@ -123,10 +123,10 @@ func (o *owner) lends(want ...int64) []*backlog.Run {
 }
 
 func TestANewOwnerLendsNothingUntilItHasCaughtUp(t *testing.T) {
-	tp, standing := &topic{identity: "a"}, model.Health{State: model.Failing}
+	tp, health := &topic{identity: "a"}, model.Health{State: model.Failing}
 	old := own(t, tp, vfs.NewMem(), start).catchUp()
 	old.change(put(ordered(1)), put(ordered(2)), put(newRun(3, []byte("body"))))
-	old.exchange(backlog.Exchange{HealthUpdates: []backlog.HealthUpdate{{Endpoint: "we", Partition: onePartition, Health: standing}}})
+	old.exchange(backlog.Exchange{HealthUpdates: []backlog.HealthUpdate{{Endpoint: "we", Partition: onePartition, Health: health}}})
 	head := old.lends(1, 3)[0]
 	head.Attempts = 5
 	old.change(put(head))
@@ -139,7 +139,7 @@ func TestANewOwnerLendsNothingUntilItHasCaughtUp(t *testing.T) {
 	}
 	o.lends()
 	c := o.follow(1)
-	if len(c.Notes) != 1 || c.Notes[0].Health != standing || len(c.Backlogs) != 1 || c.Backlogs[0].Backlog.Count != 4 || o.Behind() != 0 {
+	if len(c.Health) != 1 || c.Health[0].Health != health || len(c.Backlogs) != 1 || c.Backlogs[0].Backlog.Count != 4 || o.Behind() != 0 {
 		t.Fatalf("caught up with %+v, %d behind", c, o.Behind())
 	}
 	runs := o.lends(1, 3)
@@ -221,7 +221,7 @@ func TestTendKeepsOwnedPartitionsFreshAndErasesTheOthers(t *testing.T) {
 	o.catchUp()
 	tend := func(after time.Duration) {
 		o.now = o.now.Add(after)
-		must(t, o.Tend(o.now, time.Minute))
+		must(t, o.Maintain(o.now, time.Minute))
 	}
 	all := func(int32) bool { return true }
 	for range 10 {
@@ -245,14 +245,14 @@ func TestTendKeepsOwnedPartitionsFreshAndErasesTheOthers(t *testing.T) {
 
 // These bytes are on users' topics. To change them, add a version.
 func TestMirroredForm(t *testing.T) {
-	tp, run, standing := &topic{identity: "a"}, ordered(7), model.Health{State: model.Failing}
+	tp, run, health := &topic{identity: "a"}, ordered(7), model.Health{State: model.Failing}
 	o := own(t, tp, vfs.NewMem(), start).catchUp()
-	o.exchange(backlog.Exchange{Changes: []backlog.Change{put(run)}, HealthUpdates: []backlog.HealthUpdate{{Endpoint: "we", Partition: onePartition, Health: standing}}})
+	o.exchange(backlog.Exchange{Changes: []backlog.Change{put(run)}, HealthUpdates: []backlog.HealthUpdate{{Endpoint: "we", Partition: onePartition, Health: health}}})
 	progress := run.Progress.Append(nil)
 	for i, want := range []string{
 		"01 01 00 = 01",
 		fmt.Sprintf("01 03 7765 00 0000000000000099 0000000000000007 %x = 01 %02x %x %x", run.Sequence, len(progress), progress, run.Delivery.Append(nil)),
-		fmt.Sprintf("01 02 7765 00 = %x", standing.Append(nil)),
+		fmt.Sprintf("01 02 7765 00 = %x", health.Append(nil)),
 	} {
 		if got := fmt.Sprintf("%x=%x", tp.records[i].Key, tp.records[i].Value); got != strings.ReplaceAll(want, " ", "") {
 			t.Errorf("got %s, want %s", got, want)
@@ -265,7 +265,7 @@ func TestMirroredForm(t *testing.T) {
 		t.Errorf("%d records count as damaged", o.Damaged())
 	}
 	newer := []stream.Record{{Partition: onePartition, Offset: tp.next, Key: key, Value: []byte{2, 0}}}
-	if _, err := o.Follow(start, newer); !errors.Is(err, model.ErrVersion) {
+	if _, err := o.Apply(start, newer); !errors.Is(err, model.ErrVersion) {
 		t.Errorf("a newer version gave %v", err)
 	}
 }
@@ -304,7 +304,7 @@ func TestRivalOwnersEndWithWhatTheTopicHolds(t *testing.T) {
 		owners = append(owners, own(t, tp, vfs.NewMem(), start))
 		var holds []string
 		for _, o := range owners {
-			runs := exchange(t, o.catchUp().log, backlog.Exchange{Queries: []backlog.Query{{Endpoint: "we", Expired: model.Never}}})[0].Expired
+			runs := txn(t, o.catchUp().log, backlog.Exchange{Queries: []backlog.Query{{Endpoint: "we", Expired: model.Never}}})[0].Expired
 			story := fmt.Sprint(o.log.Waiting(), len(runs))
 			for _, run := range runs {
 				story += fmt.Sprint(" ", run.Offset, ":", run.Attempts)
@@ -337,7 +337,7 @@ func TestACopyOutlastsTheTopicsFirstIDButNotItsSecond(t *testing.T) {
 	disk = vfs.NewMem()
 	running := restart("0", 0)
 	running.Identify(identity("a"))
-	must(t, running.Tend(start, time.Hour))
+	must(t, running.Maintain(start, time.Hour))
 	running.close()
 	restart("b", 1)
 }

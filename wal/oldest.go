@@ -11,22 +11,22 @@ import (
 // maxOldestSeeks bounds how long FindOldest keeps the next exchange waiting.
 const maxOldestSeeks = 1000
 
-// eldest is the run of a shelf that expires first, lent or not. Unless it is
+// oldestRun is the run of a shelf that expires first, lent or not. Unless it is
 // exact, that run has gone, and none of the others is older.
-type eldest struct {
+type oldestRun struct {
 	id    runID
 	made  model.Millis
 	exact bool
 }
 
-func eldestOf(id runID, value []byte) eldest {
+func eldestOf(id runID, value []byte) oldestRun {
 	d, err := decodeStored(value) // lending reports the damage
-	return eldest{id, d.Made, err == nil}
+	return oldestRun{id, d.Made, err == nil}
 }
 
 // Oldest returns when the oldest run was made, as FindOldest last found it, or
 // zero if the log is empty.
-func (l *Log) Oldest() model.Millis {
+func (l *Store) Oldest() model.Millis {
 	if l.Waiting() == 0 {
 		return 0
 	}
@@ -36,33 +36,33 @@ func (l *Log) Oldest() model.Millis {
 // FindOldest updates Oldest. Like Exchange, it must not run beside one. It reads
 // at most one run of an endpoint, and only if that may be the oldest of all.
 // After loading thousands of endpoints it takes some calls to see them all.
-func (l *Log) FindOldest() error {
+func (l *Store) FindOldest() error {
 	oldest := model.Never
-	for _, sh := range l.shelves {
-		if sh.count > 0 && sh.eldest.exact {
-			oldest = min(oldest, sh.eldest.made)
+	for _, ep := range l.endpoints {
+		if ep.count > 0 && ep.oldest.exact {
+			oldest = min(oldest, ep.oldest.made)
 		}
 	}
-	var unsure []*shelf
-	for _, sh := range l.shelves {
-		if sh.count > 0 && !sh.eldest.exact && sh.eldest.made < oldest {
-			unsure = append(unsure, sh)
+	var unsure []*endpointIndex
+	for _, ep := range l.endpoints {
+		if ep.count > 0 && !ep.oldest.exact && ep.oldest.made < oldest {
+			unsure = append(unsure, ep)
 		}
 	}
-	slices.SortFunc(unsure, func(a, b *shelf) int {
-		return cmp.Or(cmp.Compare(a.eldest.made, b.eldest.made), cmp.Compare(b.count, a.count))
+	slices.SortFunc(unsure, func(a, b *endpointIndex) int {
+		return cmp.Or(cmp.Compare(a.oldest.made, b.oldest.made), cmp.Compare(b.count, a.count))
 	})
 	x := l.begin()
-	for _, sh := range unsure[:min(len(unsure), maxOldestSeeks)] {
-		if sh.eldest.made >= oldest {
+	for _, ep := range unsure[:min(len(unsure), maxOldestSeeks)] {
+		if ep.oldest.made >= oldest {
 			break
 		}
-		x.scan(l.db, sh.runKey(kindBody, sh.eldest.id), sh.runKey(kindBody, lastID), backlog.Oldest, func(key, value []byte) bool {
-			sh.eldest = eldestOf(idAtEnd(key), value)
+		x.scan(l.db, ep.runKey(kindBody, ep.oldest.id), ep.runKey(kindBody, lastID), backlog.Oldest, func(key, value []byte) bool {
+			ep.oldest = eldestOf(idAtEnd(key), value)
 			return false
 		})
-		if sh.eldest.exact {
-			oldest = min(oldest, sh.eldest.made)
+		if ep.oldest.exact {
+			oldest = min(oldest, ep.oldest.made)
 		}
 	}
 	if oldest == model.Never {

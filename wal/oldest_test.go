@@ -11,7 +11,7 @@ import (
 	"hooklane/wal"
 )
 
-func (w *workload) checkOldest(log *wal.Log) {
+func (w *workload) checkOldest(log *wal.Store) {
 	var want model.Millis
 	for _, ref := range w.want {
 		for _, e := range *ref {
@@ -34,8 +34,8 @@ func TestTheOldestOfManyEndpointsIsFoundInSteps(t *testing.T) {
 		run.Endpoint, run.Made = fmt.Sprint("we_", i), model.Millis(7+i)
 		changes = append(changes, put(run))
 	}
-	with(t, fs, func(log *wal.Log) { change(t, log, changes...) })
-	with(t, fs, func(log *wal.Log) {
+	with(t, fs, func(log *wal.Store) { change(t, log, changes...) })
+	with(t, fs, func(log *wal.Store) {
 		for range 3 {
 			must(t, log.FindOldest())
 		}

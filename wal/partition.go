@@ -13,7 +13,7 @@ import (
 )
 
 // partitions returns those that have anything on disk.
-func (l *Log) partitions() (found []int32, err error) {
+func (l *Store) partitions() (found []int32, err error) {
 	it, err := l.db.NewIter(nil)
 	if err != nil {
 		return nil, err
@@ -30,62 +30,62 @@ func (l *Log) partitions() (found []int32, err error) {
 	return found, nil
 }
 
-// summary visits a partition's keys of one of the kinds that name only an endpoint.
-func (x *exchange) summary(partition int32, k kind, visit func(endpoint string, value []byte)) {
-	x.scan(x.log.db, prefix(partition, k), prefix(partition, k+1), backlog.Oldest, func(key, value []byte) bool {
+// scanKind visits a partition's keys of one of the kinds that name only an endpoint.
+func (x *txn) scanKind(partition int32, k kind, visit func(endpoint string, value []byte)) {
+	x.scan(x.store.db, prefix(partition, k), prefix(partition, k+1), backlog.Oldest, func(key, value []byte) bool {
 		visit(string(key[prefixBytes:len(key)-1]), value)
 		return true
 	})
 }
 
 // load brings a partition into memory. It reads no run.
-func (x *exchange) load(partition int32) {
-	x.summary(partition, kindMarks, func(_ string, value []byte) { x.log.setMarks(partition, decodeMarks(value)) })
-	x.summary(partition, kindCount, func(endpoint string, value []byte) {
+func (x *txn) load(partition int32) {
+	x.scanKind(partition, kindMarks, func(_ string, value []byte) { x.store.setMarks(partition, decodeMarks(value)) })
+	x.scanKind(partition, kindCount, func(endpoint string, value []byte) {
 		// The zero bounds make the lane's first query find the real ones.
-		sh := &shelf{endpoint: endpoint, partition: partition, count: int(number(value, 1))}
+		ep := &endpointIndex{endpoint: endpoint, partition: partition, count: int(number(value, 1))}
 		if allKeyed(value) {
-			sh.firstUnkeyed = lastID
+			ep.firstUnkeyed = lastID
 		}
-		x.loadSize(sh)
-		x.log.shelves[endpoint] = sh
-		x.log.waiting.Add(int64(sh.count))
+		x.loadSize(ep)
+		x.store.endpoints[endpoint] = ep
+		x.store.waiting.Add(int64(ep.count))
 	})
 }
 
 // describe adds a loaded partition to c.
-func (x *exchange) describe(partition int32, c *backlog.Contents) {
-	x.summary(partition, kindCount, func(endpoint string, _ []byte) {
-		c.Backlogs = append(c.Backlogs, backlog.Answer{Endpoint: endpoint, Partition: partition, Backlog: x.log.shelves[endpoint].backlog()})
+func (x *txn) describe(partition int32, c *backlog.Contents) {
+	x.scanKind(partition, kindCount, func(endpoint string, _ []byte) {
+		c.Backlogs = append(c.Backlogs, backlog.Reply{Endpoint: endpoint, Partition: partition, Backlog: x.store.endpoints[endpoint].summary()})
 	})
-	x.summary(partition, kindStanding, func(endpoint string, value []byte) {
-		standing, err := model.DecodeHealth(value)
+	x.scanKind(partition, kindHealth, func(endpoint string, value []byte) {
+		health, err := model.DecodeHealth(value)
 		x.check(err)
-		c.Notes = append(c.Notes, backlog.HealthUpdate{Endpoint: endpoint, Partition: partition, Health: standing})
+		c.Health = append(c.Health, backlog.HealthUpdate{Endpoint: endpoint, Partition: partition, Health: health})
 	})
 }
 
 // unload takes partitions out of memory, which ends their loans.
-func (l *Log) unload(gone func(partition int32) bool) {
-	maps.DeleteFunc(l.shelves, func(_ string, sh *shelf) bool {
-		if gone(sh.partition) {
-			l.waiting.Add(-int64(sh.count))
-			l.charge(sh.tenant, -sh.size.own)
+func (l *Store) unload(gone func(partition int32) bool) {
+	maps.DeleteFunc(l.endpoints, func(_ string, ep *endpointIndex) bool {
+		if gone(ep.partition) {
+			l.waiting.Add(-int64(ep.count))
+			l.charge(ep.tenant, -ep.size.own)
 		}
-		return gone(sh.partition)
+		return gone(ep.partition)
 	})
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	maps.DeleteFunc(l.marks, func(partition int32, _ marks) bool { return gone(partition) })
+	maps.DeleteFunc(l.marks, func(partition int32, _ watermarks) bool { return gone(partition) })
 }
 
 // erase deletes a partition that is not loaded.
-func (x *exchange) erase(partition int32) {
-	x.summary(partition, kindCount, func(_ string, value []byte) { x.log.removed.Add(number(value, 1)) })
+func (x *txn) erase(partition int32) {
+	x.scanKind(partition, kindCount, func(_ string, value []byte) { x.store.removed.Add(number(value, 1)) })
 
 	// At once, and together with its uses of shared bodies, which a crash must not leave behind.
-	own := x.log.begin()
-	own.scan(x.log.db, prefix(partition, kindUses), prefix(partition, kindUses+1), backlog.Oldest, func(key, value []byte) bool {
+	own := x.store.begin()
+	own.scan(x.store.db, prefix(partition, kindUses), prefix(partition, kindUses+1), backlog.Oldest, func(key, value []byte) bool {
 		own.releaseBody(key[prefixBytes:], number(value, 1))
 		return true
 	})

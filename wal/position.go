@@ -19,15 +19,15 @@ func (p position) fresh(now model.Millis) bool {
 	return now >= p.current.Add(-stream.TombstoneRetention/4) && now < p.current.Add(stream.TombstoneRetention/2)
 }
 
-func (x *exchange) position(partition int32) (p position) {
-	x.summary(partition, kindPosition, func(_ string, value []byte) {
+func (x *txn) position(partition int32) (p position) {
+	x.scanKind(partition, kindPosition, func(_ string, value []byte) {
 		p = position{next: number(value, 2), current: model.Millis(number(value, 1)), source: string(value[:len(value)-16])}
 	})
-	x.summary(partition, kindEpoch, func(_ string, value []byte) { p.epoch = stream.Epoch(number(value, 1)) })
+	x.scanKind(partition, kindEpoch, func(_ string, value []byte) { p.epoch = stream.Epoch(number(value, 1)) })
 	return p
 }
 
-func (x *exchange) setPosition(partition int32, p position) {
+func (x *txn) setPosition(partition int32, p position) {
 	x.set(endpointKey(partition, kindPosition, ""), appendNumbers([]byte(p.source), p.next, int64(p.current)))
 	if p.epoch != 0 {
 		x.set(endpointKey(partition, kindEpoch, ""), appendNumbers(nil, int64(p.epoch)))

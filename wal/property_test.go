@@ -65,7 +65,7 @@ func (w *workload) next() *backlog.Exchange {
 		case 2:
 			run.Attempts, run.Step, run.Due, run.NotBefore = run.Attempts+1, run.Step+1, w.soon(40), w.soon(40)-20
 			if w.rand.IntN(3) == 0 {
-				run.Edition, run.Body = run.Edition+1, fmt.Append(nil, "body of ", w.now)
+				run.Generation, run.Body = run.Generation+1, fmt.Append(nil, "body of ", w.now)
 			}
 			fallthrough
 		default:
@@ -77,8 +77,8 @@ func (w *workload) next() *backlog.Exchange {
 			x.Changes = append(x.Changes, w.add(endpoint))
 		}
 		if w.rand.IntN(8) == 0 {
-			standing := model.Health{Cap: w.rand.IntN(3)} // at times the zero Health
-			x.HealthUpdates = append(x.HealthUpdates, backlog.HealthUpdate{Endpoint: endpoint, Partition: partitions()[endpoint], Health: standing})
+			health := model.Health{Cap: w.rand.IntN(3)} // at times the zero Health
+			x.HealthUpdates = append(x.HealthUpdates, backlog.HealthUpdate{Endpoint: endpoint, Partition: partitions()[endpoint], Health: health})
 		}
 		if w.rand.IntN(2) == 0 {
 			q := backlog.Query{Endpoint: endpoint, Now: w.now, Expired: w.now, Due: w.rand.IntN(4), Probe: backlog.End(w.rand.IntN(3))}
@@ -117,10 +117,10 @@ func eventAt(offset int64) string { return fmt.Sprint(offset / 6) }
 func (w *workload) recentEvent() string { return eventAt(w.offset - w.rand.Int64N(60)) }
 
 // step makes one exchange with both the log and the reference.
-func (w *workload) step(log *wal.Log) {
+func (w *workload) step(log *wal.Store) {
 	x := w.next()
-	got := map[string]backlog.Answer{}
-	for _, a := range exchange(w.T, log, *x) {
+	got := map[string]backlog.Reply{}
+	for _, a := range txn(w.T, log, *x) {
 		got[a.Endpoint] = a
 	}
 	touched := map[string]backlog.Query{}
@@ -146,7 +146,7 @@ func (w *workload) step(log *wal.Log) {
 	}
 }
 
-func (w *workload) check(ref reference, q backlog.Query, a backlog.Answer) {
+func (w *workload) check(ref reference, q backlog.Query, a backlog.Reply) {
 	w.checkMatches(ref.matches(q), a.Matches)
 	probe, due, expired := ref.probe(q), ref.due(q), ref.expired(q)
 	if !reflect.DeepEqual([][]*backlog.Run{{a.Probe}, a.Due, a.Expired}, [][]*backlog.Run{{probe}, due, expired}) {
@@ -177,7 +177,7 @@ func (w *workload) checkMatches(want, got []backlog.Match) {
 	}
 }
 
-func (w *workload) checkBacklog(ref reference, b backlog.Backlog) {
+func (w *workload) checkBacklog(ref reference, b backlog.Summary) {
 	if b.Count != len(ref) {
 		w.Fatalf("%+v, want a count of %d", b, len(ref))
 	}
@@ -192,7 +192,7 @@ func (w *workload) checkBacklog(ref reference, b backlog.Backlog) {
 }
 
 // reopen closes the log, which ends all loans, and checks what it holds.
-func (w *workload) reopen(log *wal.Log, fs vfs.FS) *wal.Log {
+func (w *workload) reopen(log *wal.Store, fs vfs.FS) *wal.Store {
 	must(w.T, log.Close())
 	if w.rand.IntN(2) == 0 {
 		stripEventKeys(w.T, fs)
@@ -200,10 +200,10 @@ func (w *workload) reopen(log *wal.Log, fs vfs.FS) *wal.Log {
 			w.unkeyed[endpoint] = true
 		}
 	}
-	log, contents, err := wal.Open(dir, wal.Options{FS: fs})
+	log, contents, err := wal.OpenStore(dir, wal.Options{FS: fs})
 	must(w.T, err)
 	w.lent, w.expired = nil, nil
-	backlogs, total := map[string]backlog.Backlog{}, 0
+	backlogs, total := map[string]backlog.Summary{}, 0
 	for _, a := range contents.Backlogs {
 		if backlogs[a.Endpoint] = a.Backlog; a.Partition != partitions()[a.Endpoint] {
 			w.Fatalf("%s is in partition %d", a.Endpoint, a.Partition)
@@ -216,7 +216,7 @@ func (w *workload) reopen(log *wal.Log, fs vfs.FS) *wal.Log {
 		w.checkBacklog(*ref, backlogs[endpoint])
 		total += len(*ref)
 	}
-	if notes := byEndpoint(contents.Notes); !maps.Equal(notes, w.notes) || log.Waiting() != int64(total) {
+	if notes := byEndpoint(contents.Health); !maps.Equal(notes, w.notes) || log.Waiting() != int64(total) {
 		w.Fatalf("reopened with %d runs and %v, want %d and %v", log.Waiting(), notes, total, w.notes)
 	}
 	return log
@@ -234,7 +234,7 @@ func TestTheLogAgreesWithAPlainReference(t *testing.T) {
 	for seed := range uint64(12) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w, fs := newWorkload(t, seed), vfs.NewMem()
-			log, _, err := wal.Open(dir, wal.Options{FS: fs})
+			log, _, err := wal.OpenStore(dir, wal.Options{FS: fs})
 			must(t, err)
 			defer func() { must(t, log.Close()) }()
 			for step := range 300 {

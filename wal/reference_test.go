@@ -99,7 +99,7 @@ func (r reference) expired(q backlog.Query) (runs []*backlog.Run) {
 	return runs
 }
 
-// matches leaves out Followed and Ending, which have tests of their own.
+// matches leaves out Followed and Completion, which have tests of their own.
 func (r reference) matches(q backlog.Query) (matches []backlog.Match) {
 	sorted, lent := slices.SortedFunc(slices.Values(r), byAge), 0
 	for _, resend := range sorted {

@@ -17,52 +17,52 @@ type span struct {
 	last  int64 // no run's offset is higher
 }
 
-func (x *exchange) span(r pebble.Reader, sh *shelf, sequence string) (span, bool) {
-	value := x.get(r, sh.sequenceKey(sequence))
+func (x *txn) span(r pebble.Reader, ep *endpointIndex, sequence string) (span, bool) {
+	value := x.get(r, ep.sequenceKey(sequence))
 	if value == nil {
 		return span{}, false
 	}
 	return span{runID{model.Millis(number(value, 3)), number(value, 2)}, number(value, 1)}, true
 }
 
-func (x *exchange) setSpan(sh *shelf, sequence string, sp span) {
-	x.set(sh.sequenceKey(sequence), appendNumbers(nil, int64(sp.first.deadline), sp.first.offset, sp.last))
+func (x *txn) setSpan(ep *endpointIndex, sequence string, sp span) {
+	x.set(ep.sequenceKey(sequence), appendNumbers(nil, int64(sp.first.deadline), sp.first.offset, sp.last))
 }
 
-// join adds a new run to its sequence.
-func (x *exchange) join(sh *shelf, k runKey, p model.Progress) {
-	sp, exists := x.span(x.batch, sh, k.sequence)
+// joinSequence adds a new run to its sequence.
+func (x *txn) joinSequence(ep *endpointIndex, k runKey, p model.Progress) {
+	sp, exists := x.span(x.batch, ep, k.sequence)
 	if exists && cmp.Or(cmp.Compare(k.id.offset, sp.first.offset), k.id.compare(sp.first)) > 0 {
-		x.set(sh.behindKey(k.sequence, k.id), p.Append(nil))
+		x.set(ep.behindKey(k.sequence, k.id), p.Append(nil))
 	} else {
 		if exists {
-			former := x.progress(x.get(x.batch, sh.runKey(kindProgress, sp.first)))
-			x.unindex(sh, sp.first, former)
-			x.set(sh.behindKey(k.sequence, sp.first), former.Append(nil))
+			former := x.progress(x.get(x.batch, ep.runKey(kindProgress, sp.first)))
+			x.unindex(ep, sp.first, former)
+			x.set(ep.behindKey(k.sequence, sp.first), former.Append(nil))
 		}
-		x.index(sh, k.id, p)
+		x.index(ep, k.id, p)
 		sp.first = k.id
 	}
-	x.setSpan(sh, k.sequence, span{sp.first, max(sp.last, k.id.offset)})
+	x.setSpan(ep, k.sequence, span{sp.first, max(sp.last, k.id.offset)})
 }
 
-// leave takes the first run out of its sequence, and lets the next one go.
-func (x *exchange) leave(sh *shelf, k runKey) {
-	sp, _ := x.span(x.batch, sh, k.sequence)
-	for id, p := range x.behind(x.batch, sh, k.sequence, sp) {
-		x.delete(sh.behindKey(k.sequence, id))
-		x.setSpan(sh, k.sequence, span{id, sp.last})
+// leaveSequence takes the first run out of its sequence, and lets the next one go.
+func (x *txn) leaveSequence(ep *endpointIndex, k runKey) {
+	sp, _ := x.span(x.batch, ep, k.sequence)
+	for id, p := range x.behind(x.batch, ep, k.sequence, sp) {
+		x.delete(ep.behindKey(k.sequence, id))
+		x.setSpan(ep, k.sequence, span{id, sp.last})
 		p.Due = max(p.Due, x.now) // or scans would go back through the tombstones since it came
-		x.index(sh, id, p)
+		x.index(ep, id, p)
 		return
 	}
-	x.delete(sh.sequenceKey(k.sequence))
+	x.delete(ep.sequenceKey(k.sequence))
 }
 
 // behind yields, in order, the runs that wait behind the first of a sequence.
-func (x *exchange) behind(r pebble.Reader, sh *shelf, sequence string, sp span) iter.Seq2[runID, model.Progress] {
+func (x *txn) behind(r pebble.Reader, ep *endpointIndex, sequence string, sp span) iter.Seq2[runID, model.Progress] {
 	return func(yield func(runID, model.Progress) bool) {
-		from, to := sh.behindKey(sequence, sp.first), sh.behindKey(sequence, runID{offset: sp.last + 1})
+		from, to := ep.behindKey(sequence, sp.first), ep.behindKey(sequence, runID{offset: sp.last + 1})
 		x.scan(r, from, to, backlog.Oldest, func(key, value []byte) bool {
 			return yield(runID{model.Millis(number(key, 1)), number(key, 2)}, x.progress(value))
 		})

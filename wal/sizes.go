@@ -9,9 +9,9 @@ import (
 
 // TenantBytes returns what each tenant's runs take, before compression, with a shared body counted once.
 // Like Exchange, it must not run beside one.
-func (l *Log) TenantBytes() iter.Seq2[string, int64] { return maps.All(l.tenantBytes) }
+func (l *Store) TenantBytes() iter.Seq2[string, int64] { return maps.All(l.tenantBytes) }
 
-func (l *Log) charge(tenant string, bytes int64) {
+func (l *Store) charge(tenant string, bytes int64) {
 	l.tenantBytes[tenant] += bytes
 	if l.tenantBytes[tenant] <= 0 {
 		delete(l.tenantBytes, tenant)
@@ -19,58 +19,58 @@ func (l *Log) charge(tenant string, bytes int64) {
 }
 
 // resize adds to a shelf's size. That may have begun as an estimate, so it is kept from going below zero.
-func (x *exchange) resize(sh *shelf, tenant string, by size) {
-	if sh.tenant == "" {
-		sh.tenant = tenant
+func (x *txn) resize(ep *endpointIndex, tenant string, by size) {
+	if ep.tenant == "" {
+		ep.tenant = tenant
 	}
-	by = size{own: max(by.own, -sh.size.own), full: max(by.full, -sh.size.full)}
-	sh.size = size{own: sh.size.own + by.own, full: sh.size.full + by.full}
-	sh.changed = true
-	x.log.charge(sh.tenant, by.own)
+	by = size{own: max(by.own, -ep.size.own), full: max(by.full, -ep.size.full)}
+	ep.size = size{own: ep.size.own + by.own, full: ep.size.full + by.full}
+	ep.changed = true
+	x.store.charge(ep.tenant, by.own)
 }
 
 // storeSize goes with each change of a shelf.
-func (x *exchange) storeSize(sh *shelf) {
-	if sh.count > 0 {
-		x.set(sh.key(kindSize), appendNumbers([]byte(sh.tenant), sh.size.own, sh.size.full))
+func (x *txn) storeSize(ep *endpointIndex) {
+	if ep.count > 0 {
+		x.set(ep.key(kindSize), appendNumbers([]byte(ep.tenant), ep.size.own, ep.size.full))
 		return
 	}
-	x.resize(sh, "", size{own: -sh.size.own, full: -sh.size.full})
-	x.delete(sh.key(kindSize))
+	x.resize(ep, "", size{own: -ep.size.own, full: -ep.size.full})
+	x.delete(ep.key(kindSize))
 }
 
-func (x *exchange) loadSize(sh *shelf) {
-	if value := x.get(x.log.db, sh.key(kindSize)); len(value) >= 16 {
-		sh.tenant, sh.size = string(value[:len(value)-16]), size{own: number(value, 2), full: number(value, 1)}
+func (x *txn) loadSize(ep *endpointIndex) {
+	if value := x.get(x.store.db, ep.key(kindSize)); len(value) >= 16 {
+		ep.tenant, ep.size = string(value[:len(value)-16]), size{own: number(value, 2), full: number(value, 1)}
 	} else {
-		x.estimateSize(sh)
+		x.estimateSize(ep)
 	}
-	x.log.charge(sh.tenant, sh.size.own)
+	x.store.charge(ep.tenant, ep.size.own)
 }
 
 // estimateSize is for a shelf that was stored without one. It goes by the smallest
 // of the first runs, since a size that is too large would fail deliveries.
-func (x *exchange) estimateSize(sh *shelf) {
+func (x *txn) estimateSize(ep *endpointIndex) {
 	const sample = 32
 	seen := 0
-	x.scan(x.log.db, sh.key(kindBody), sh.runKey(kindBody, lastID), backlog.Oldest, func(_, value []byte) bool {
+	x.scan(x.store.db, ep.key(kindBody), ep.runKey(kindBody, lastID), backlog.Oldest, func(_, value []byte) bool {
 		run, _ := decodeStored(value) // lending reports the damage
-		if all := run.size.own * int64(sh.count); seen == 0 || all < sh.size.own {
-			sh.tenant, sh.size = run.Tenant, size{own: all, full: run.size.full * int64(sh.count)}
+		if all := run.size.own * int64(ep.count); seen == 0 || all < ep.size.own {
+			ep.tenant, ep.size = run.Tenant, size{own: all, full: run.size.full * int64(ep.count)}
 		}
 		seen++
 		return seen < sample
 	})
 }
 
-func (x *exchange) resizeShared(tenant string, bytes int64) {
+func (x *txn) resizeShared(tenant string, bytes int64) {
 	x.addUses(endpointKey(noPartition, kindSize, tenant), bytes, nil)
-	x.log.charge(tenant, bytes)
+	x.store.charge(tenant, bytes)
 }
 
-func (l *Log) loadSharedSizes() error {
+func (l *Store) loadSharedSizes() error {
 	x := l.begin()
-	x.summary(noPartition, kindSize, func(tenant string, value []byte) { l.charge(tenant, number(value, 1)) })
+	x.scanKind(noPartition, kindSize, func(tenant string, value []byte) { l.charge(tenant, number(value, 1)) })
 	_, err := x.end()
 	return err
 }

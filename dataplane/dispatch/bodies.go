@@ -10,9 +10,9 @@ import (
 	"hooklane/lanes"
 )
 
-// bodies copies bodies out of their fetches, since one that stayed would keep the whole fetch in memory.
+// bodyCache copies bodies out of their fetches, since one that stayed would keep the whole fetch in memory.
 // The deliveries of an event share one copy of a large body, for as long as any of them has it.
-type bodies struct {
+type bodyCache struct {
 	seed   maphash.Seed
 	recent [1024]heldBody // by event
 }
@@ -23,10 +23,10 @@ type heldBody struct {
 	size  int
 }
 
-func newBodies() *bodies { return &bodies{seed: maphash.MakeSeed()} }
+func newBodyCache() *bodyCache { return &bodyCache{seed: maphash.MakeSeed()} }
 
 // keep returns a copy of a delivery's body, which nobody may change.
-func (b *bodies) keep(d *model.Delivery) []byte {
+func (b *bodyCache) keep(d *model.Delivery) []byte {
 	if len(d.Body) <= lanes.SlotBytes {
 		return bytes.Clone(d.Body)
 	}

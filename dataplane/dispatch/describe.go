@@ -18,6 +18,6 @@ func (d *Dispatcher) Describe(s *model.NodeStatus) {
 		lp.mu.Lock()
 		defer lp.mu.Unlock()
 		s.Lanes = lp.scheduler.Stats().Lanes
-		s.InFlight, s.Worst = lp.scheduler.Census(model.WorstLanes)
+		s.InFlight, s.Worst = lp.scheduler.LargestBacklogs(model.WorstLanes)
 	}
 }

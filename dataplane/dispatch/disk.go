@@ -13,8 +13,8 @@ const (
 	// has grown by this much in one trimDelay.
 	fullDiskBytes = 16 << 20
 	// trimDelay is how long the local topics take to free what has been settled, with some to spare.
-	trimDelay     = 10 * time.Second
-	roomLookEvery = 10 * time.Millisecond
+	trimDelay         = 10 * time.Second
+	roomCheckInterval = 10 * time.Millisecond
 )
 
 // diskGuard keeps the retry log from filling its disk, where a failed write would end the process.
@@ -45,13 +45,13 @@ func (g *diskGuard) watch(ctx context.Context, member stream.Member) (stop func(
 		}
 	}
 	look(ctx)
-	return stream.Every(ctx, diskLookEvery, look)
+	return stream.Every(ctx, diskCheckInterval, look)
 }
 
 // awaitRoom returns when one machine may read on, or ctx has ended.
 func (g *diskGuard) awaitRoom(ctx context.Context) {
 	for g.cfg.Broker == nil && g.cfg.DiskFull() && !g.hasRoom() && ctx.Err() == nil {
-		time.Sleep(roomLookEvery)
+		time.Sleep(roomCheckInterval)
 	}
 }
 

@@ -37,7 +37,7 @@ type Config struct {
 	Sealer         *seal.Sealer
 	Egress         *egress.Client
 	Queues         *queues.Sender
-	Log            *wal.Log
+	Log            *wal.Store
 	DiskFull       func() bool  // Log's disk is nearly so
 	SpareDiskBytes func() int64 // how much more Log may take of it
 	Window         *window.Window
@@ -88,18 +88,18 @@ func (d *Dispatcher) Run(ctx context.Context) error {
 	tracker := newTracker(cfg.Names.Deliveries)
 	loop := newLoop(cfg, d.meters)
 	cfg.Contents = backlog.Contents{}
-	journal := newJournal(cfg, d.meters, tracker, &d.quota, loop)
-	pinger := newPinger(cfg, d.meters, loop.reached)
+	writer := newWriter(cfg, d.meters, tracker, &d.quota, loop)
+	pinger := newPinger(cfg, d.meters, loop.succeeded)
 	reader := &reader{
-		cfg: cfg, meters: d.meters, tracker: tracker, loop: loop, journal: journal, pinger: pinger,
-		bodies: newBodies(), joined: &d.joined,
+		cfg: cfg, meters: d.meters, tracker: tracker, loop: loop, writer: writer, pinger: pinger,
+		bodies: newBodyCache(), joined: &d.joined,
 	}
 	d.loop.Store(loop)
 
 	// The others serve the reader until it has settled.
 	serving, dismiss := context.WithCancel(work)
 	parts.Go(func() error { return loop.run(serving) })
-	parts.Go(func() error { return journal.run(serving) })
+	parts.Go(func() error { return writer.run(serving) })
 	parts.Go(func() error { return pinger.run(serving) })
 	defer stream.Every(serving, upkeepInterval, upkeep(cfg, loop))()
 	parts.Go(func() error {

@@ -38,8 +38,8 @@ func (lp *loop) release(ctx context.Context, r release) {
 type handover struct {
 	release
 	graceEnds model.Millis
-	nextLook  model.Millis
-	shelved   bool // the batch that settles the rest has been started
+	nextCheck model.Millis
+	released  bool // the batch that settles the rest has been started
 }
 
 func (lp *loop) beginHandover(r release) {
@@ -61,21 +61,21 @@ func (lp *loop) continueHandover(now model.Millis) model.Millis {
 	h := lp.handover
 	switch {
 	case h == nil || lp.writing:
-	case h.shelved:
+	case h.released:
 		if !h.final {
 			lp.scheduler.Hold(now, nil)
 		}
 		lp.handover = nil
 		close(h.done)
-	case now < h.nextLook:
-		return h.nextLook
+	case now < h.nextCheck:
+		return h.nextCheck
 	case now < h.graceEnds && lp.scheduler.HeldInFlight():
-		h.nextLook = now.Add(graceTick)
-		return h.nextLook
+		h.nextCheck = now.Add(graceTick)
+		return h.nextCheck
 	default:
-		lp.scheduler.Shelve(now)
+		lp.scheduler.Release(now)
 		lp.startBatch(now, h.holds)
-		h.shelved = true
+		h.released = true
 	}
 	return model.Never
 }

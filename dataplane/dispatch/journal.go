@@ -18,15 +18,15 @@ type job struct {
 	disown func(partition int32) bool // nil if there are none
 }
 
-// news is what the journal tells the loop: the answers to its job, or what the
+// logUpdate is what the journal tells the loop: the answers to its job, or what the
 // mirror has brought. They share a channel, since each outdates the one before.
-type news struct {
-	answered bool
+type logUpdate struct {
+	endsJob bool
 	backlog.Contents
 }
 
-// journal makes the scheduler's batches durable. It alone changes the retry log.
-type journal struct {
+// writer makes the scheduler's batches durable. It alone changes the retry log.
+type writer struct {
 	cfg     *Config
 	meters  *meters
 	tracker *tracker
@@ -34,43 +34,43 @@ type journal struct {
 	quota   *quota
 	out     stream.Outbox
 
-	jobs   <-chan job
-	news   chan<- news
-	quotas chan<- map[string]int64
-	claims chan claim
+	jobs    <-chan job
+	updates chan<- logUpdate
+	quotas  chan<- map[string]int64
+	claims  chan claim
 }
 
-func newJournal(cfg *Config, m *meters, t *tracker, q *quota, lp *loop) *journal {
-	j := &journal{cfg: cfg, meters: m, tracker: t, quota: q, jobs: lp.jobs, news: lp.news, quotas: lp.quotas, claims: make(chan claim)}
+func newWriter(cfg *Config, m *meters, t *tracker, q *quota, lp *loop) *writer {
+	w := &writer{cfg: cfg, meters: m, tracker: t, quota: q, jobs: lp.jobs, updates: lp.updates, quotas: lp.quotas, claims: make(chan claim)}
 	if cfg.Mirror != nil {
-		j.mirror = newMirror(cfg)
+		w.mirror = newMirror(cfg)
 	}
-	return j
+	return w
 }
 
-func (j *journal) run(ctx context.Context) (err error) {
+func (w *writer) run(ctx context.Context) (err error) {
 	var tend <-chan time.Time
-	if j.mirror != nil {
-		defer j.mirror.stopReading()
-		tend = time.Tick(min(tendInterval, j.cfg.KeepUnowned/2))
+	if w.mirror != nil {
+		defer w.mirror.stopReading()
+		tend = time.Tick(min(tendInterval, w.cfg.KeepUnowned/2))
 	}
 	tidy := time.Tick(upkeepInterval)
 	for err == nil {
 		select {
-		case next := <-j.jobs:
-			err = j.do(ctx, next)
-		case c := <-j.claims:
-			err = j.mirror.own(ctx, c)
-		case f := <-j.mirror.fetches():
-			err = j.follow(ctx, f)
+		case next := <-w.jobs:
+			err = w.do(ctx, next)
+		case c := <-w.claims:
+			err = w.mirror.own(ctx, c)
+		case f := <-w.mirror.fetches():
+			err = w.follow(ctx, f)
 		case <-tidy:
-			err = errors.Join(j.cfg.Log.FindOldest(), j.cfg.Log.ForgetEndings(clock()))
+			err = errors.Join(w.cfg.Log.FindOldest(), w.cfg.Log.DeleteOldCompletions(clock()))
 		case <-tend:
-			err = j.cfg.Mirror.Tend(clock(), j.cfg.KeepUnowned)
+			err = w.cfg.Mirror.Maintain(clock(), w.cfg.KeepUnowned)
 		case <-ctx.Done():
 			return nil
 		}
-		j.tellQuotas(ctx)
+		w.tellQuotas(ctx)
 	}
 	if ctx.Err() != nil {
 		return nil
@@ -80,55 +80,55 @@ func (j *journal) run(ctx context.Context) (err error) {
 
 // do keeps to an order in which a crash at any point can repeat an attempt, but
 // cannot lose a delivery or its last outcome.
-func (j *journal) do(ctx context.Context, b job) error {
+func (w *writer) do(ctx context.Context, b job) error {
 	for i := range b.Outcomes {
 		o := &b.Outcomes[i]
-		j.out.Add(j.cfg.Names.Outcomes, o.Endpoint, o.Append)
-		j.meters.countEnd(o)
+		w.out.Add(w.cfg.Names.Outcomes, o.Endpoint, o.Append)
+		w.meters.countEnd(o)
 	}
 	for i := range b.Dead {
-		addDead(&j.out, j.cfg, &b.Dead[i])
-		j.meters.deadLetters(b.Dead[i].Reason).Inc()
+		addDead(&w.out, w.cfg, &b.Dead[i])
+		w.meters.deadLetters(b.Dead[i].Reason).Inc()
 	}
-	if err := j.out.Flush(ctx, j.cfg.Stream); err != nil {
+	if err := w.out.Flush(ctx, w.cfg.Stream); err != nil {
 		return fmt.Errorf("publish outcomes: %w", err)
 	}
-	if err := j.mirror.write(ctx, &b.Exchange); err != nil {
+	if err := w.mirror.write(ctx, &b.Exchange); err != nil {
 		return err
 	}
-	answers, err := j.cfg.Log.Exchange(&b.Exchange)
+	answers, err := w.cfg.Log.Exchange(&b.Exchange)
 	if err != nil {
 		return err
 	}
-	j.tracker.settle(b.Settled)
-	if err := j.mirror.disown(ctx, b.disown); err != nil {
+	w.tracker.settle(b.Settled)
+	if err := w.mirror.disown(ctx, b.disown); err != nil {
 		return err
 	}
-	return j.tell(ctx, news{answered: true, Contents: backlog.Contents{Backlogs: answers}})
+	return w.tell(ctx, logUpdate{endsJob: true, Contents: backlog.Contents{Backlogs: answers}})
 }
 
-func (j *journal) follow(ctx context.Context, f fetch) error {
-	contents, err := j.mirror.follow(f)
-	if err == nil && len(contents.Notes)+len(contents.Backlogs) > 0 {
-		err = j.tell(ctx, news{Contents: contents})
+func (w *writer) follow(ctx context.Context, f fetch) error {
+	contents, err := w.mirror.follow(f)
+	if err == nil && len(contents.Health)+len(contents.Backlogs) > 0 {
+		err = w.tell(ctx, logUpdate{Contents: contents})
 	}
-	j.mirror.report()
+	w.mirror.report()
 	return err
 }
 
-func (j *journal) tell(ctx context.Context, n news) error {
+func (w *writer) tell(ctx context.Context, n logUpdate) error {
 	select {
-	case j.news <- n:
+	case w.updates <- n:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-func (j *journal) tellQuotas(ctx context.Context) {
-	if full, changed := j.quota.look(); changed {
+func (w *writer) tellQuotas(ctx context.Context) {
+	if full, changed := w.quota.update(); changed {
 		select {
-		case j.quotas <- full:
+		case w.quotas <- full:
 		case <-ctx.Done():
 		}
 	}

@@ -16,11 +16,11 @@ import (
 const (
 	// Outcomes gather for this long, or to this size, before they are written:
 	// a write to the broker costs much the same for one of them as for hundreds.
-	gather      = 100 * time.Millisecond
-	gatherBytes = 4 << 20
+	batchDelay = 100 * time.Millisecond
+	batchBytes = 4 << 20
 	// The shorter waits of a sequence for its changes, and of a lane for a query.
-	sequenceGather = 10 * time.Millisecond
-	queryGather    = 2 * time.Millisecond
+	urgentBatchDelay = 10 * time.Millisecond
+	queryDelay       = 2 * time.Millisecond
 	// maxPendingBytes of work waiting for the journal stop the reading, beyond what the queues leave of their memory.
 	maxPendingBytes = 16 << 20
 )
@@ -40,12 +40,12 @@ type loop struct {
 	window       *window.Window
 	maxHeldBytes int // in the queues and for the journal
 
-	offers   chan offer
-	reached  chan string // endpoints that accepted a ping
-	releases chan release
-	jobs     chan job
-	news     chan news
-	quotas   chan map[string]int64
+	offers    chan offer
+	succeeded chan string // endpoints that accepted a ping
+	releases  chan release
+	jobs      chan job
+	updates   chan logUpdate
+	quotas    chan map[string]int64
 
 	mu        sync.Mutex // lets stats look at the scheduler
 	scheduler *lanes.Scheduler
@@ -60,20 +60,20 @@ type loop struct {
 func newLoop(cfg *Config, m *meters) *loop {
 	lp := &loop{
 		catalog: cfg.Catalog, sender: newSender(cfg, m), window: cfg.Window, maxHeldBytes: cfg.Lanes.QueueBytes + maxPendingBytes,
-		offers: make(chan offer), reached: make(chan string), releases: make(chan release),
-		jobs: make(chan job, 1), news: make(chan news), quotas: make(chan map[string]int64),
+		offers: make(chan offer), succeeded: make(chan string), releases: make(chan release),
+		jobs: make(chan job, 1), updates: make(chan logUpdate), quotas: make(chan map[string]int64),
 	}
-	lp.scheduler = lanes.New(clock(), cfg.Lanes, lp.terms, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
-	lp.scheduler.Restore(clock(), cfg.Contents.Notes, cfg.Contents.Backlogs)
+	lp.scheduler = lanes.New(clock(), cfg.Lanes, lp.settings, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
+	lp.scheduler.Restore(clock(), cfg.Contents.Health, cfg.Contents.Backlogs)
 	return lp
 }
 
-func (lp *loop) terms(endpoint string) lanes.Terms {
+func (lp *loop) settings(endpoint string) lanes.Settings {
 	e, tenant := lp.catalog.Endpoint(endpoint)
 	if e == nil {
-		return lanes.Terms{}
+		return lanes.Settings{}
 	}
-	return lanes.Terms{Revision: e.Revision, Renewed: e.Renewed, Status: e.Status, Policy: e.Policy, TenantID: e.Tenant, Tenant: tenant}
+	return lanes.Settings{Revision: e.Revision, Renewed: e.Renewed, Status: e.Status, Policy: e.Policy, TenantID: e.Tenant, Tenant: tenant}
 }
 
 // stats is zero for a nil loop.
@@ -122,14 +122,14 @@ func (lp *loop) run(ctx context.Context) error {
 			lp.marks = append(lp.marks, o.marks...)
 		case full := <-lp.quotas:
 			lp.mu.Lock()
-			s.SetFull(full)
-		case n := <-lp.news:
+			s.SetFullTenants(full)
+		case n := <-lp.updates:
 			lp.mu.Lock()
-			if n.answered {
+			if n.endsJob {
 				lp.writing = false
 				s.Advance(clock(), n.Backlogs)
 			} else {
-				s.Restore(clock(), n.Notes, n.Backlogs)
+				s.Restore(clock(), n.Health, n.Backlogs)
 			}
 		case <-lp.catalog.Changes():
 			lp.mu.Lock()
@@ -137,9 +137,9 @@ func (lp *loop) run(ctx context.Context) error {
 				lp.sender.forget(endpoint)
 				s.Refresh(clock(), endpoint)
 			}
-		case endpoint := <-lp.reached:
+		case endpoint := <-lp.succeeded:
 			lp.mu.Lock()
-			s.Reached(clock(), endpoint)
+			s.PingSucceeded(clock(), endpoint)
 		case r := <-releases:
 			lp.mu.Lock()
 			lp.beginHandover(r)
@@ -166,7 +166,7 @@ func (lp *loop) work() model.Millis {
 	}
 	wake = min(wake, lp.write(now))
 	// Paced deliveries wait for the journal in intake, and not here, where they would stop the reading.
-	if s.Pending().Bytes <= gatherBytes {
+	if s.Pending().Bytes <= batchBytes {
 		lp.window.Answer(lp.marks)
 		lp.marks = lp.marks[:0]
 	}
@@ -181,13 +181,13 @@ func (lp *loop) write(now model.Millis) model.Millis {
 	lp.lastBatch, lp.lastQuery = min(lp.lastBatch, now), min(lp.lastQuery, now) // the clock may be set back
 	pending, batchAt, queryAt := lp.scheduler.Pending(), model.Never, model.Never
 	switch {
-	case pending.Sequential, pending.Bytes > gatherBytes:
-		batchAt = lp.lastBatch.Add(sequenceGather)
+	case pending.Urgent, pending.Bytes > batchBytes:
+		batchAt = lp.lastBatch.Add(urgentBatchDelay)
 	case pending.Bytes > 0:
-		batchAt = lp.lastBatch.Add(gather)
+		batchAt = lp.lastBatch.Add(batchDelay)
 	}
-	if pending.Queries && !pending.Sequential {
-		queryAt = lp.lastQuery.Add(queryGather)
+	if pending.Queries && !pending.Urgent {
+		queryAt = lp.lastQuery.Add(queryDelay)
 	}
 	switch {
 	case now >= batchAt:

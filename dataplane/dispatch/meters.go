@@ -21,7 +21,7 @@ type meters struct {
 	lag   *lag.Meter
 	owned *metrics.Gauge
 
-	succeeded, failed, ours             *metrics.Counter // attempts
+	succeeded, failed, localFaults      *metrics.Counter // attempts
 	endedInTime, endedLate, endedFailed *metrics.Counter // deliveries
 	pingsSent, pingsDropped             *metrics.Counter
 	duration, firstAttempt              *metrics.PrometheusHistogram
@@ -34,7 +34,7 @@ func newMeters(set *metrics.Set) *meters {
 	attempts, ended, pings := byResult("hooklane_attempts_total"), byResult("hooklane_deliveries_ended_total"), byResult("hooklane_pings_total")
 	m := &meters{
 		set: set, lag: lag.New(set, "dispatch"), owned: set.NewGauge("hooklane_owned_partitions", nil),
-		succeeded: attempts("succeeded"), failed: attempts("failed"), ours: attempts("our_fault"),
+		succeeded: attempts("succeeded"), failed: attempts("failed"), localFaults: attempts("our_fault"),
 		endedInTime: ended("delivered_within_day"), endedLate: ended("delivered_late"), endedFailed: ended("failed"),
 		pingsSent: pings("sent"), pingsDropped: pings("dropped"),
 		duration:     set.NewPrometheusHistogramExt("hooklane_attempt_duration_seconds", secondsBuckets),
@@ -52,7 +52,7 @@ func newMeters(set *metrics.Set) *meters {
 func (m *meters) countAttempt(r *model.Result) {
 	switch {
 	case r.LocalFault:
-		m.ours.Inc()
+		m.localFaults.Inc()
 		return
 	case r.Delivered():
 		m.succeeded.Inc()

@@ -18,8 +18,8 @@ const (
 	catchUpPatience = time.Second
 	// shortCatchUp is how many offsets are read even onto a full disk. Until they
 	// are, no retry is sent, and only sending frees space.
-	shortCatchUp  = 20_000
-	diskLookEvery = 200 * time.Millisecond
+	shortCatchUp      = 20_000
+	diskCheckInterval = 200 * time.Millisecond
 )
 
 // mirror does the I/O that a wal.Mirror asks of its caller, on the journal's
@@ -53,8 +53,8 @@ type fetch struct {
 func newMirror(cfg *Config) *mirror { return &mirror{cfg: cfg, fetched: make(chan fetch)} }
 
 // claim returns once the partitions can take deliveries, or ctx has ended.
-func (j *journal) claim(ctx context.Context, partitions []stream.Partition) {
-	if j.mirror == nil || len(partitions) == 0 {
+func (w *writer) claim(ctx context.Context, partitions []stream.Partition) {
+	if w.mirror == nil || len(partitions) == 0 {
 		return
 	}
 	c := claim{owned: make(chan struct{}), caughtUp: make(chan struct{})}
@@ -62,7 +62,7 @@ func (j *journal) claim(ctx context.Context, partitions []stream.Partition) {
 		c.partitions = append(c.partitions, p.Index)
 	}
 	select {
-	case j.claims <- c:
+	case w.claims <- c:
 	case <-ctx.Done():
 	}
 	select {
@@ -138,7 +138,7 @@ func (m *mirror) follow(f fetch) (backlog.Contents, error) {
 		m.source = f.identity
 		m.cfg.Mirror.Identify(f.identity)
 	}
-	return m.cfg.Mirror.Follow(clock(), f.records)
+	return m.cfg.Mirror.Apply(clock(), f.records)
 }
 
 // report tells those who wait, and the operator, how the reading has gone.
@@ -214,7 +214,7 @@ func (m *mirror) read(ctx context.Context, reader stream.Reader) {
 	defer reader.Close()
 	for ctx.Err() == nil {
 		if m.cfg.DiskFull() && m.cfg.Mirror.Behind() > shortCatchUp {
-			time.Sleep(diskLookEvery)
+			time.Sleep(diskCheckInterval)
 			continue
 		}
 		f := fetch{done: make(chan struct{})}

@@ -13,12 +13,12 @@ import (
 // pinger sends pings around the lanes, and answers them on the replies topic.
 // A ping is not retried or stored: whoever asked gives up within seconds.
 type pinger struct {
-	cfg     *Config
-	meters  *meters
-	reached chan<- string
-	slots   *fair.Pool // one for each ping between send and its reply
-	done    chan *ping
-	refused chan *model.Delivery // for want of a slot
+	cfg       *Config
+	meters    *meters
+	succeeded chan<- string
+	slots     *fair.Pool // one for each ping between send and its reply
+	done      chan *ping
+	refused   chan *model.Delivery // for want of a slot
 }
 
 type ping struct {
@@ -27,10 +27,10 @@ type ping struct {
 	done   chan<- *ping
 }
 
-func newPinger(cfg *Config, m *meters, reached chan<- string) *pinger {
+func newPinger(cfg *Config, m *meters, succeeded chan<- string) *pinger {
 	const maxRefused = 1024
 	return &pinger{
-		cfg: cfg, meters: m, reached: reached, slots: fair.NewPool(int64(cfg.MaxPings)),
+		cfg: cfg, meters: m, succeeded: succeeded, slots: fair.NewPool(int64(cfg.MaxPings)),
 		done: make(chan *ping, cfg.MaxPings), refused: make(chan *model.Delivery, maxRefused),
 	}
 }
@@ -75,9 +75,9 @@ func (pg *pinger) run(ctx context.Context) error {
 	for {
 		select {
 		case p := <-pg.done:
-			pg.answer(ctx, &out, p)
+			pg.reply(ctx, &out, p)
 			for range len(pg.done) {
-				pg.answer(ctx, &out, <-pg.done)
+				pg.reply(ctx, &out, <-pg.done)
 			}
 		case d := <-pg.refused:
 			pg.refuse(&out, d)
@@ -107,13 +107,13 @@ func replyTo(d *model.Delivery, r model.Result) model.Outcome {
 	}
 }
 
-func (pg *pinger) answer(ctx context.Context, out *stream.Outbox, p *ping) {
+func (pg *pinger) reply(ctx context.Context, out *stream.Outbox, p *ping) {
 	pg.slots.Release(p.Tenant, 1)
 	reply := replyTo(p.Delivery, p.result)
 	if p.result.Delivered() {
 		reply.Status = model.DeliveryDelivered
 		select {
-		case pg.reached <- p.Endpoint:
+		case pg.succeeded <- p.Endpoint:
 		case <-ctx.Done():
 		}
 	}

@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// leastShareBytes of the retry log are every tenant's, however little of the disk is free.
-	leastShareBytes = 8 << 20
-	quotaInterval   = 100 * time.Millisecond
+	// minShareBytes of the retry log are every tenant's, however little of the disk is free.
+	minShareBytes = 8 << 20
+	quotaInterval = 100 * time.Millisecond
 )
 
 // quota shares the retry log's disk. A tenant may hold four times what is still free, so one alone gets
@@ -20,22 +20,22 @@ const (
 // At half of its share the API refuses the tenant's events. At the whole, its new deliveries fail
 // where they would add to a large backlog.
 type quota struct {
-	cfg      *Config
-	lookedAt time.Time
+	cfg       *Config
+	updatedAt time.Time
 
 	mu   sync.Mutex
 	near []model.TenantLimit
 	full int
 }
 
-// look returns the share of each tenant that has filled it. ok is false if there is nothing to tell the lanes.
+// update returns the share of each tenant that has filled it. ok is false if there is nothing to tell the lanes.
 // Only the journal calls it.
-func (q *quota) look() (full map[string]int64, ok bool) {
-	if time.Since(q.lookedAt) < quotaInterval {
+func (q *quota) update() (full map[string]int64, ok bool) {
+	if time.Since(q.updatedAt) < quotaInterval {
 		return nil, false
 	}
-	q.lookedAt = time.Now()
-	share := max(leastShareBytes, int64(float64(fair.HeldPerFree*q.cfg.SpareDiskBytes())*q.compression()))
+	q.updatedAt = time.Now()
+	share := max(minShareBytes, int64(float64(fair.HeldPerFree*q.cfg.SpareDiskBytes())*q.compression()))
 	var near []model.TenantLimit
 	for tenant, bytes := range q.cfg.Log.TenantBytes() {
 		if bytes < share/2 {
@@ -65,7 +65,7 @@ func (q *quota) compression() float64 {
 	for _, bytes := range q.cfg.Log.TenantBytes() {
 		all += bytes
 	}
-	if all < leastShareBytes {
+	if all < minShareBytes {
 		return 1
 	}
 	return min(max(1, float64(all)/float64(1+q.cfg.Log.DiskBytes())), maxCompression)

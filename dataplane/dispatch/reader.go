@@ -17,8 +17,8 @@ import (
 
 const (
 	commitInterval = time.Second
-	// handOverRuns is how many runs the loop takes before it looks at results again.
-	handOverRuns = 256
+	// offerRuns is how many runs the loop takes before it looks at results again.
+	offerRuns = 256
 
 	reasonDamaged model.Reason = "delivery_damaged"
 )
@@ -29,9 +29,9 @@ type reader struct {
 	meters  *meters
 	tracker *tracker
 	loop    *loop
-	journal *journal
+	writer  *writer
 	pinger  *pinger
-	bodies  *bodies
+	bodies  *bodyCache
 	joined  *atomic.Bool
 }
 
@@ -42,13 +42,13 @@ func (r *reader) run(ctx, work context.Context) error {
 	defer context.AfterFunc(ctx, stop)()
 
 	commits := &stream.Committer{
-		Uncommitted: r.tracker.uncommitted, Confirm: r.tracker.confirm, Forget: r.tracker.forget,
+		Uncommitted: r.tracker.Uncommitted, Confirm: r.tracker.Confirm, Forget: r.tracker.Forget,
 		Failed: func(err error) { r.cfg.Logger.Warn("could not commit deliveries", "error", err) },
 	}
 	member, err := r.meters.lag.Join(reading, r.cfg.Stream, stream.Group{
 		Name: r.cfg.Names.DispatchGroup, Topics: []string{r.cfg.Names.Deliveries},
 		Assigned: func(ps []stream.Partition) {
-			r.journal.claim(reading, ps)
+			r.writer.claim(reading, ps)
 			r.joined.Store(true)
 			r.meters.owned.Add(float64(len(ps)))
 		},
@@ -68,7 +68,7 @@ func (r *reader) run(ctx, work context.Context) error {
 		disk.awaitRoom(reading)
 		var records []stream.Record
 		if records, err = member.Poll(reading); err == nil {
-			err = r.take(reading, records)
+			err = r.handle(reading, records)
 		}
 	}
 	stopCommits()
@@ -80,12 +80,12 @@ func (r *reader) run(ctx, work context.Context) error {
 	return errors.Join(err, member.Close())
 }
 
-func (r *reader) take(ctx context.Context, records []stream.Record) error {
-	for chunk := range slices.Chunk(records, handOverRuns) {
+func (r *reader) handle(ctx context.Context, records []stream.Record) error {
+	for chunk := range slices.Chunk(records, offerRuns) {
 		r.tracker.read(chunk)
 		runs := make([]*backlog.Run, 0, len(chunk))
 		for i := range chunk {
-			run, err := r.open(ctx, &chunk[i])
+			run, err := r.decode(ctx, &chunk[i])
 			if err != nil {
 				return err
 			}
@@ -104,14 +104,14 @@ func (r *reader) take(ctx context.Context, records []stream.Record) error {
 	return nil
 }
 
-// open returns a record's run, or nil if the record needs nothing of the lanes.
-func (r *reader) open(ctx context.Context, record *stream.Record) (*backlog.Run, error) {
+// decode returns a record's run, or nil if the record needs nothing of the lanes.
+func (r *reader) decode(ctx context.Context, record *stream.Record) (*backlog.Run, error) {
 	run := &backlog.Run{Partition: record.Partition, Offset: record.Offset}
 	switch err := run.Decode(record.Value); {
 	case errors.Is(err, model.ErrVersion):
 		return nil, fmt.Errorf("%s at offset %d of partition %d: %w", record.Topic, record.Offset, record.Partition, err)
 	case err != nil:
-		return nil, r.bury(ctx, record, err)
+		return nil, r.deadLetter(ctx, record, err)
 	}
 	run.Body = r.bodies.keep(&run.Delivery)
 	if run.Origin == model.OriginPing {
@@ -124,7 +124,7 @@ func (r *reader) open(ctx context.Context, record *stream.Record) (*backlog.Run,
 	return run, nil
 }
 
-func (r *reader) bury(ctx context.Context, record *stream.Record, why error) error {
+func (r *reader) deadLetter(ctx context.Context, record *stream.Record, why error) error {
 	r.cfg.Logger.Error("a record on the deliveries topic is damaged, and goes to the dead topic",
 		"partition", record.Partition, "offset", record.Offset)
 	r.meters.deadLetters(reasonDamaged).Inc()

@@ -84,9 +84,9 @@ func (r *rig) startOn(disk vfs.FS) node {
 	if broker, shared := r.Stream.Stream.(stream.Broker); shared {
 		catalogtest.Must(t, broker.Ensure(t.Context(), r.Names.RetriesTopic(catalogtest.Partitions, catalogtest.MaxEventBytes)))
 		cfg.Broker, cfg.KeepUnowned = cmp.Or(r.broker, broker), 200*time.Millisecond
-		cfg.Log, cfg.Mirror, err = wal.OpenMirrored("retries", r.Names.Retries, wal.Options{FS: disk})
+		cfg.Log, cfg.Mirror, err = wal.OpenMirror("retries", r.Names.Retries, wal.Options{FS: disk})
 	} else {
-		cfg.Log, cfg.Contents, err = wal.Open("retries", wal.Options{FS: disk})
+		cfg.Log, cfg.Contents, err = wal.OpenStore("retries", wal.Options{FS: disk})
 	}
 	catalogtest.Must(t, err)
 	d := New(cfg)

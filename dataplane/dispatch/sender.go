@@ -13,8 +13,8 @@ import (
 	"hooklane/lanes"
 )
 
-// maxFormBytes keeps an outcome within its topic's limit, even if JSON escapes every byte of its Form.
-const maxFormBytes = 16 << 10
+// maxRecipeBytes keeps an outcome within its topic's limit, even if JSON escapes every byte of its Form.
+const maxRecipeBytes = 16 << 10
 
 // sender starts attempts and gathers their results. Only the loop calls it.
 type sender struct {
@@ -25,8 +25,8 @@ type sender struct {
 
 	finished chan struct{} // signalled when results is no longer empty
 	mu       sync.Mutex
-	results  []*flight
-	taken    []*flight // by the last collect
+	results  []*request
+	taken    []*request // by the last collect
 }
 
 // target is an endpoint made ready to send to, or why it cannot be.
@@ -37,7 +37,7 @@ type target struct {
 	queue    *queues.Target
 	refusal  *model.Result
 
-	form      *contract.Form // nil if it takes events as they come
+	format    *contract.Form // nil if it takes events as they come
 	narrowing *sync.Mutex    // lets the endpoint use one core at most for that
 }
 
@@ -53,26 +53,26 @@ func (t *target) send(abort context.Context, cfg *Config, d *model.Delivery, n i
 	}, to)
 }
 
-// flight is an attempt on its way.
-type flight struct {
+// request is an attempt on its way.
+type request struct {
 	sender  *sender
 	attempt *lanes.Attempt
 	result  model.Result
 	host    string
 	abort   context.Context // can end only if the body is large
 
-	form     string // of the body that it sends
+	recipe   string // of the body that it sends
 	checksum uint32
 }
 
-var flights = sync.Pool{New: func() any { return new(flight) }}
+var requests = sync.Pool{New: func() any { return new(request) }}
 
 func newSender(cfg *Config, m *meters) *sender {
 	return &sender{cfg: cfg, meters: m, targets: map[string]target{}, aborts: map[*lanes.Attempt]context.CancelFunc{}, finished: make(chan struct{}, 1)}
 }
 
 func (s *sender) send(now model.Millis, a *lanes.Attempt) {
-	d, f := &a.Run.Delivery, flights.Get().(*flight)
+	d, f := &a.Run.Delivery, requests.Get().(*request)
 	f.sender, f.attempt, f.abort = s, a, context.Background()
 	t, ok := s.targets[d.Endpoint]
 	if !ok || t.revision < a.Revision {
@@ -91,7 +91,7 @@ func (s *sender) send(now model.Millis, a *lanes.Attempt) {
 		s.meters.firstAttempt.Update(max(0, now.Sub(d.EventTime)).Seconds())
 	}
 	// A restored database uses revisions again, so an equal one is not proof enough.
-	if t.form != nil && (d.Revision != t.revision || !t.form.Selected(d.Form)) {
+	if t.format != nil && (d.Revision != t.revision || !t.format.Selected(d.Form)) {
 		go f.narrowAndSend(t, *d) // it takes time by the byte, which the loop does not have
 	} else {
 		f.send(&t, d)
@@ -99,10 +99,10 @@ func (s *sender) send(now model.Millis, a *lanes.Attempt) {
 }
 
 // narrowAndSend sends a delivery whose endpoint has changed since it was routed, and may now take less of it.
-func (f *flight) narrowAndSend(t target, d model.Delivery) {
+func (f *request) narrowAndSend(t target, d model.Delivery) {
 	cfg := f.sender.cfg
 	t.narrowing.Lock()
-	contract.Narrow(&d, cfg.Catalog.Types().Type(d.EventType), t.form, cfg.MaxEventBytes)
+	contract.Narrow(&d, cfg.Catalog.Types().Type(d.EventType), t.format, cfg.MaxEventBytes)
 	t.narrowing.Unlock()
 	if d.Fault != "" {
 		f.refuse(model.Result{Fault: d.Fault, Message: d.Message})
@@ -111,16 +111,16 @@ func (f *flight) narrowAndSend(t target, d model.Delivery) {
 	f.send(&t, &d)
 }
 
-func (f *flight) send(t *target, d *model.Delivery) {
+func (f *request) send(t *target, d *model.Delivery) {
 	f.checksum = contract.Checksum(d.Body)
-	if len(d.Form) <= maxFormBytes {
-		f.form = d.Form
+	if len(d.Form) <= maxRecipeBytes {
+		f.recipe = d.Form
 	}
 	t.send(f.abort, f.sender.cfg, d, f.attempt.Number, f)
 }
 
 // refuse ends an attempt that sends nothing.
-func (f *flight) refuse(r model.Result) {
+func (f *request) refuse(r model.Result) {
 	r.StartedAt = time.Now()
 	f.Report(r)
 }
@@ -133,7 +133,7 @@ func (s *sender) prepare(endpoint string) target {
 	t := prepare(s.cfg, endpoint, e.Target, time.Duration(e.Policy.Timeout))
 	t.revision = e.Revision
 	if e.Shape != nil {
-		t.form, t.narrowing = e.Shape, new(sync.Mutex)
+		t.format, t.narrowing = e.Shape, new(sync.Mutex)
 	}
 	return t
 }
@@ -173,9 +173,9 @@ func (s *sender) abort(a *lanes.Attempt) {
 }
 
 // Report implements egress.Reporter.
-func (f *flight) Report(r model.Result) {
+func (f *request) Report(r model.Result) {
 	f.result = r
-	f.result.Form, f.result.Checksum, f.result.Host = f.form, f.checksum, f.host
+	f.result.Form, f.result.Checksum, f.result.Host = f.recipe, f.checksum, f.host
 	if r.StatusCode == 0 && f.abort.Err() != nil {
 		f.result.LocalFault, f.result.Message = true, "the sender ended the request early, to make room for others"
 	}
@@ -193,10 +193,10 @@ func (f *flight) Report(r model.Result) {
 }
 
 // collect returns the attempts that have finished. They are valid until the next call.
-func (s *sender) collect() []*flight {
+func (s *sender) collect() []*request {
 	for _, f := range s.taken {
-		*f = flight{}
-		flights.Put(f)
+		*f = request{}
+		requests.Put(f)
 	}
 	clear(s.taken)
 	s.mu.Lock()

@@ -162,12 +162,12 @@ func TestReleasesThatOverlapAllReturn(t *testing.T) {
 			return nil
 		}))
 	}
-	catalogtest.Start(t, func(ctx context.Context) error { // a slow journal, with nothing to write
+	catalogtest.Start(t, func(ctx context.Context) error { // a slow writer, with nothing to write
 		for {
 			select {
 			case <-lp.jobs:
-				time.Sleep(gather)
-				lp.news <- news{answered: true}
+				time.Sleep(batchDelay)
+				lp.updates <- logUpdate{endsJob: true}
 			case <-ctx.Done():
 				return nil
 			}

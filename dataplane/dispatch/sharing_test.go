@@ -44,7 +44,7 @@ func TestATenantPastItsShareOfTheDiskIsReportedAndThenFailsVisibly(t *testing.T)
 		r.Produce(r.record(r.large("we_a", fmt.Sprint(sent), 900<<10)))
 		r.AwaitCommit(r.Names.Deliveries)
 	}
-	for range leastShareBytes/2/(900<<10) + 1 {
+	for range minShareBytes/2/(900<<10) + 1 {
 		r.Produce(r.record(r.large("we_a", fmt.Sprint("early", sent), 900<<10)))
 		sent++
 	}

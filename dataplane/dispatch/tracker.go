@@ -85,8 +85,8 @@ func (p *progress) settle(offset int64) {
 	}
 }
 
-// uncommitted returns the offsets that have moved since they were last confirmed.
-func (t *tracker) uncommitted() stream.Progress {
+// Uncommitted returns the offsets that have moved since they were last confirmed.
+func (t *tracker) Uncommitted() stream.Progress {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	offsets := stream.Offsets{}
@@ -102,7 +102,7 @@ func (t *tracker) uncommitted() stream.Progress {
 	return stream.Progress{Offsets: offsets}
 }
 
-func (t *tracker) confirm(stored stream.Progress) {
+func (t *tracker) Confirm(stored stream.Progress) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for partition, offset := range stored.Offsets {
@@ -112,7 +112,7 @@ func (t *tracker) confirm(stored stream.Progress) {
 	}
 }
 
-func (t *tracker) forget(partitions []stream.Partition) {
+func (t *tracker) Forget(partitions []stream.Partition) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, p := range partitions {

@@ -19,7 +19,7 @@ func readAt(tr *tracker, partition int32, offsets ...int64) {
 // settleAt settles an offset of partition 0, and returns how far that can be committed.
 func settleAt(tr *tracker, offset int64) int64 {
 	tr.settle([]lanes.Position{{Offset: offset}})
-	return tr.uncommitted().Offsets[stream.Partition{}]
+	return tr.Uncommitted().Offsets[stream.Partition{}]
 }
 
 func TestTrackerCommitsUpToTheOldestUnsettled(t *testing.T) {
@@ -65,12 +65,12 @@ func TestTrackerAgreesWithAPlainModel(t *testing.T) {
 				tr.settle([]lanes.Position{{Partition: index, Offset: offset}})
 				m.open = slices.DeleteFunc(m.open, func(o int64) bool { return o == offset })
 			case n < 99:
-				if offset, moved := tr.uncommitted().Offsets[p]; moved {
-					tr.confirm(stream.Progress{Offsets: stream.Offsets{p: offset}})
+				if offset, moved := tr.Uncommitted().Offsets[p]; moved {
+					tr.Confirm(stream.Progress{Offsets: stream.Offsets{p: offset}})
 					m.committed = offset
 				}
 			default:
-				tr.forget([]stream.Partition{p})
+				tr.Forget([]stream.Partition{p})
 				*m = plain{}
 			}
 
@@ -80,7 +80,7 @@ func TestTrackerAgreesWithAPlainModel(t *testing.T) {
 					want[stream.Partition{Index: int32(i)}] = offset
 				}
 			}
-			if got := tr.uncommitted().Offsets; !maps.Equal(got, want) {
+			if got := tr.Uncommitted().Offsets; !maps.Equal(got, want) {
 				t.Fatalf("seed %d, step %d: got %v, want %v", seed, step, got, want)
 			}
 		}

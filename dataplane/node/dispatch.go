@@ -40,9 +40,9 @@ func (n *Node) openDispatcher() (err error) {
 	cfg.Lanes.MaxInFlight = max(2, min(cfg.Lanes.MaxInFlight, connections-pings))
 	if broker, shared := c.Stream.(stream.Broker); shared {
 		cfg.Broker, cfg.KeepUnowned = broker, c.Dispatch.KeepUnowned
-		cfg.Log, cfg.Mirror, err = wal.OpenMirrored(filepath.Join(c.DataDir, mirrorDir), c.Names.Retries, wal.Options{Logger: c.Logger})
+		cfg.Log, cfg.Mirror, err = wal.OpenMirror(filepath.Join(c.DataDir, mirrorDir), c.Names.Retries, wal.Options{Logger: c.Logger})
 	} else {
-		cfg.Log, cfg.Contents, err = wal.Open(filepath.Join(c.DataDir, retryLogDir), wal.Options{Logger: c.Logger})
+		cfg.Log, cfg.Contents, err = wal.OpenStore(filepath.Join(c.DataDir, retryLogDir), wal.Options{Logger: c.Logger})
 	}
 	if err != nil {
 		return err

@@ -62,7 +62,7 @@ type Node struct {
 	senders    senders
 	catalog    *catalog.Catalog
 	intake     *intake.Intake
-	retries    *wal.Log
+	retries    *wal.Store
 	dispatcher *dispatch.Dispatcher
 	reporter   *status.Reporter
 

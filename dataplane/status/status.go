@@ -42,12 +42,12 @@ func (r *Reporter) Run(ctx context.Context) error {
 			r.Logger.Warn("cannot publish the node's status", "error", err)
 		}
 		failing = err != nil
-		r.awaitNews(ctx, tick, err == nil)
+		r.awaitChange(ctx, tick, err == nil)
 	}
 	return nil
 }
 
-func (r *Reporter) awaitNews(ctx context.Context, tick <-chan time.Time, watchLimits bool) {
+func (r *Reporter) awaitChange(ctx context.Context, tick <-chan time.Time, watchLimits bool) {
 	var look <-chan time.Time
 	if watchLimits && r.OverLimit != nil {
 		look = time.Tick(limitsInterval)

@@ -18,7 +18,7 @@ type Exchange struct {
 	Now           model.Millis // when a run that comes to the head of its sequence falls due
 	Changes       []Change
 	HealthUpdates []HealthUpdate
-	Endings       []Ending
+	Completions   []Completion
 	Queries       []Query
 	// LendBytes, if set, is what the queries may borrow together. Each may have one run beyond it.
 	LendBytes int
@@ -47,9 +47,9 @@ type HealthUpdate struct {
 	Health    model.Health
 }
 
-// Ending is how the last run of an event ended. The log keeps it for a short
+// Completion is how the last run of an event ended. The log keeps it for a short
 // while, for the resends of those who had not yet heard of it.
-type Ending struct {
+type Completion struct {
 	Endpoint  string
 	Partition int32
 	EventID   string
@@ -85,8 +85,8 @@ const (
 	Newest
 )
 
-// Backlog sums up what one endpoint has in the retry log.
-type Backlog struct {
+// Summary sums up what one endpoint has in the retry log.
+type Summary struct {
 	Count int   // lent runs included
 	Bytes int64 // of those, with a shared body counted for each
 	// No run that is not lent falls due, or expires, before these. They may be
@@ -97,11 +97,11 @@ type Backlog struct {
 	NextUnseen, NextUntried model.Millis
 }
 
-// Answer is the state of an endpoint that an Exchange touched.
-type Answer struct {
+// Reply is the state of an endpoint that an Exchange touched.
+type Reply struct {
 	Endpoint  string
 	Partition int32
-	Backlog   Backlog
+	Backlog   Summary
 
 	Expired, Due []*Run
 	Probe        *Run
@@ -110,14 +110,14 @@ type Answer struct {
 
 // Match is what the log holds under the event id of some unmatched runs. Its runs are all lent.
 type Match struct {
-	Resends  []*Run // the unmatched ones; never empty
-	Waiting  []*Run // the others that were not lent before, also from behind the first of a sequence
-	Followed bool   // one of the others, lent before or not, has later runs in its sequence
-	Ending   Ending // zero if the log knows of none
+	Resends    []*Run     // the unmatched ones; never empty
+	Waiting    []*Run     // the others that were not lent before, also from behind the first of a sequence
+	Followed   bool       // one of the others, lent before or not, has later runs in its sequence
+	Completion Completion // zero if the log knows of none
 }
 
 // Contents is what the lanes need to know of some partitions.
 type Contents struct {
-	Notes    []HealthUpdate
-	Backlogs []Answer
+	Health   []HealthUpdate
+	Backlogs []Reply
 }

@@ -34,7 +34,7 @@ type Pool struct {
 	mu      sync.Mutex
 	used    int64
 	parties map[string]*party // those that hold or wait
-	line    list.List         // of the parties that wait, each behind those whose last turn was earlier
+	queue   list.List         // of the parties that wait, each behind those whose last turn was earlier
 }
 
 type party struct {
@@ -66,7 +66,7 @@ func (p *Pool) Used() int64 {
 func (p *Pool) Waiting() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.line.Len()
+	return p.queue.Len()
 }
 
 // Held returns what a party holds.
@@ -106,7 +106,7 @@ func (p *Pool) TryTake(name string, n int64) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	taker := p.party(name)
-	defer p.tidy(taker)
+	defer p.dropIfIdle(taker)
 	return p.tryTake(taker, n)
 }
 
@@ -130,7 +130,7 @@ func (p *Pool) Take(ctx context.Context, name string, n int64) error {
 	w := &waiter{n: n, granted: make(chan struct{})}
 	place := taker.waiters.PushBack(w)
 	if taker.place == nil {
-		taker.place = p.line.PushBack(taker)
+		taker.place = p.queue.PushBack(taker)
 	}
 
 	p.mu.Unlock()
@@ -147,7 +147,7 @@ func (p *Pool) Take(ctx context.Context, name string, n int64) error {
 	}
 	taker.waiters.Remove(place)
 	over := taker.held > 0 && taker.held >= p.used/int64(len(p.parties))
-	p.tidy(taker)
+	p.dropIfIdle(taker)
 	p.serve() // the one behind it may want less
 	if over {
 		return errors.Join(ErrOverShare, ctx.Err())
@@ -168,15 +168,15 @@ func (p *Pool) Release(name string, n int64) {
 	defer p.mu.Unlock()
 	giver := p.party(name)
 	p.add(giver, -n)
-	p.tidy(giver)
+	p.dropIfIdle(giver)
 	p.serve()
 }
 
 // serve goes round the line until nobody in it can be served.
 func (p *Pool) serve() {
-	for passed := 0; passed < p.line.Len() && p.used < p.size; {
-		next := p.line.Front().Value.(*party)
-		p.line.MoveToBack(next.place)
+	for passed := 0; passed < p.queue.Len() && p.used < p.size; {
+		next := p.queue.Front().Value.(*party)
+		p.queue.MoveToBack(next.place)
 		first := next.waiters.Front()
 		w := first.Value.(*waiter)
 		if !Admits(next.held, w.n, p.size-p.used) {
@@ -187,7 +187,7 @@ func (p *Pool) serve() {
 		p.add(next, w.n)
 		next.waiters.Remove(first)
 		close(w.granted)
-		p.tidy(next)
+		p.dropIfIdle(next)
 	}
 }
 
@@ -205,13 +205,13 @@ func (p *Pool) party(name string) *party {
 	return found
 }
 
-// tidy takes a party out of the line if it does not wait, and forgets it if it holds nothing either.
-func (p *Pool) tidy(of *party) {
+// dropIfIdle takes a party out of the line if it does not wait, and forgets it if it holds nothing either.
+func (p *Pool) dropIfIdle(of *party) {
 	if of.waiters.Len() > 0 {
 		return
 	}
 	if of.place != nil {
-		p.line.Remove(of.place)
+		p.queue.Remove(of.place)
 		of.place = nil
 	}
 	if of.held == 0 {

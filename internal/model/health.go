@@ -41,7 +41,7 @@ func (s Health) Append(dst []byte) []byte {
 
 // DecodeHealth reads what Append wrote.
 func DecodeHealth(value []byte) (Health, error) {
-	f, err := versioned("standing record", healthVersion, value)
+	f, err := versioned("health record", healthVersion, value)
 	if err != nil {
 		return Health{}, err
 	}
@@ -57,7 +57,7 @@ func DecodeHealth(value []byte) (Health, error) {
 		}
 	}
 	if f.damaged {
-		return Health{}, errors.New("standing record is damaged")
+		return Health{}, errors.New("health record is damaged")
 	}
 	return s, nil
 }

@@ -14,8 +14,8 @@ type Progress struct {
 	NotBefore Millis // from Retry-After; unlike Due, it binds probes too
 
 	// Only resends set these, and a run that has neither stores neither.
-	Edition  int  // rises when the Delivery changes, which tells the retry log to store it again
-	Original bool // the run began with its event, whatever its Origin says now
+	Generation int  // rises when the Delivery changes, which tells the retry log to store it again
+	Original   bool // the run began with its event, whatever its Origin says now
 }
 
 // DueUnmatched is the Due of a resend or a replay that has yet to be compared with
@@ -32,8 +32,8 @@ const progressVersion = 1
 func (p Progress) Append(dst []byte) []byte {
 	dst = append(dst, progressVersion)
 	dst = appendInts(dst, int64(p.Attempts), int64(p.Step), oneIf(p.Last), int64(p.Due), int64(p.NotBefore))
-	if p.Edition != 0 || p.Original {
-		dst = appendInts(dst, int64(p.Edition), oneIf(p.Original))
+	if p.Generation != 0 || p.Original {
+		dst = appendInts(dst, int64(p.Generation), oneIf(p.Original))
 	}
 	return dst
 }
@@ -53,7 +53,7 @@ func DecodeProgress(value []byte) (Progress, error) {
 	}
 	p := Progress{Attempts: int(f.int()), Step: int(f.int()), Last: f.int() != 0, Due: f.millis(), NotBefore: f.millis()}
 	if f.more() {
-		p.Edition, p.Original = int(f.int()), f.int() != 0
+		p.Generation, p.Original = int(f.int()), f.int() != 0
 	}
 	if f.damaged {
 		return Progress{}, errors.New("progress record is damaged")

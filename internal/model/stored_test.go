@@ -86,7 +86,7 @@ func TestProgressForm(t *testing.T) {
 	const resent = "\x0a\x02"
 	binaryForm[Progress]{
 		encode: Progress.Append, decode: DecodeProgress,
-		sample: Progress{Attempts: 3, Step: 2, Last: true, Due: 64, NotBefore: math.MaxInt64, Edition: 5, Original: true},
+		sample: Progress{Attempts: 3, Step: 2, Last: true, Due: 64, NotBefore: math.MaxInt64, Generation: 5, Original: true},
 		golden: golden + resent, needed: len(golden), extended: golden + resent + "\x03new",
 	}.test(t)
 	plain := Progress{Attempts: 3, Step: 2, Last: true, Due: 64, NotBefore: math.MaxInt64}

@@ -29,7 +29,7 @@ const (
 type crowd struct {
 	world
 	lanes   *lanes.Scheduler
-	log     *wal.Log
+	log     *wal.Store
 	members map[string]*member
 	offset  int64
 }
@@ -44,7 +44,7 @@ type group struct {
 
 type member struct {
 	*group
-	terms lanes.Terms
+	terms lanes.Settings
 }
 
 func newCrowd(t *testing.T) *crowd {
@@ -58,10 +58,10 @@ func newCrowd(t *testing.T) *crowd {
 		HealthWindow: 2 * time.Minute, FailingAfter: 10 * time.Second, RecoverStep: time.Minute, DisableAfter: threeDays,
 		ProbeInterval: time.Minute, ProbeStretchAfter: time.Hour, MaxProbeInterval: 30 * time.Minute,
 	}
-	terms := func(id string) lanes.Terms { return c.members[id].terms }
+	terms := func(id string) lanes.Settings { return c.members[id].terms }
 	c.lanes = lanes.New(c.now, cfg, terms, rand.New(rand.NewPCG(2, 0)))
 	var err error
-	c.log, _, err = wal.Open("", wal.Options{FS: vfs.NewMem()})
+	c.log, _, err = wal.OpenStore("", wal.Options{FS: vfs.NewMem()})
 	c.must(err)
 	t.Cleanup(func() { c.must(c.log.Close()) })
 	return c
@@ -79,7 +79,7 @@ func (c *crowd) add(g *group, tenant string, perSecond float64, from time.Durati
 	if tenant == "" {
 		tenant = id
 	}
-	c.members[id] = &member{g, lanes.Terms{Revision: 1, Renewed: 1, Status: model.StatusEnabled, TenantID: tenant}}
+	c.members[id] = &member{g, lanes.Settings{Revision: 1, Renewed: 1, Status: model.StatusEnabled, TenantID: tenant}}
 	// Each endpoint has its own randomness, so that the events do not depend on what the scheduler does.
 	random := rand.New(rand.NewPCG(uint64(len(c.members)), 1))
 	at := from

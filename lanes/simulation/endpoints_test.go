@@ -18,8 +18,8 @@ type endpoint struct {
 	kind      string
 	window    time.Duration
 	answer    func(*delivery) model.Result
-	terms     lanes.Terms // as the control plane has them
-	known     lanes.Terms // as the node has them
+	terms     lanes.Settings // as the control plane has them
+	known     lanes.Settings // as the node has them
 	keys      map[string][]*delivery
 
 	// What the checks remember.
@@ -50,7 +50,7 @@ func (w *world) setUpEndpoints() {
 	for i := range 3 + w.rand.IntN(6) {
 		tenant := w.rand.IntN(len(tenants))
 		e := &endpoint{id: fmt.Sprint("we_", i), partition: w.rand.Int32N(partitions), keys: map[string][]*delivery{}}
-		e.terms = lanes.Terms{
+		e.terms = lanes.Settings{
 			Revision: 1, Renewed: 1, Status: model.StatusEnabled, TenantID: fmt.Sprint("t", tenant), Tenant: tenants[tenant],
 			Policy: model.Policy{
 				MaxConcurrency: pick(w, 0, 0, 1, 5, 100), RateLimit: pick(w, 0, 0, 0, 0.5, 3, 40),

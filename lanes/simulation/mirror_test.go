@@ -40,7 +40,7 @@ func (t *retries) compact() {
 
 func (w *world) openMirrored(n *node) {
 	var err error
-	n.log, n.mirror, err = wal.OpenMirrored("", "retries", wal.Options{FS: w.machine.disk})
+	n.log, n.mirror, err = wal.OpenMirror("", "retries", wal.Options{FS: w.machine.disk})
 	w.must(err)
 	if w.oneIn(2) {
 		w.retries.compact()
@@ -52,7 +52,7 @@ func (w *world) openMirrored(n *node) {
 }
 
 func (w *world) tend(n *node) {
-	w.must(n.mirror.Tend(w.now, time.Minute))
+	w.must(n.mirror.Maintain(w.now, time.Minute))
 	w.onNode(5*time.Hour, func() { w.tend(n) })
 }
 
@@ -74,9 +74,9 @@ func (w *world) follow(n *node) {
 			return
 		}
 		w.count("catching up", n.mirror.Behind() > int64(len(unread)))
-		contents, err := n.mirror.Follow(w.now, unread)
+		contents, err := n.mirror.Apply(w.now, unread)
 		w.must(err)
-		n.lanes.Restore(w.now, contents.Notes, contents.Backlogs)
+		n.lanes.Restore(w.now, contents.Health, contents.Backlogs)
 	})
 }
 

@@ -24,7 +24,7 @@ type machine struct {
 // node does the duties that package lanes lists, each after a random delay.
 type node struct {
 	lanes  *lanes.Scheduler
-	log    *wal.Log
+	log    *wal.Store
 	mirror *wal.Mirror // nil on one machine
 
 	read      [partitions]int
@@ -34,7 +34,7 @@ type node struct {
 	writing   bool
 	wake      model.Millis
 	stopping  bool
-	shelved   bool
+	released  bool
 }
 
 func (w *world) setUpMachine() {
@@ -71,15 +71,15 @@ func (w *world) boot() {
 		w.openMirrored(n)
 	} else {
 		var err error
-		n.log, contents, err = wal.Open("", wal.Options{FS: w.machine.disk})
+		n.log, contents, err = wal.OpenStore("", wal.Options{FS: w.machine.disk})
 		w.must(err)
 	}
 	for p := range n.unsettled {
 		n.unsettled[p] = map[int]bool{}
 	}
-	terms := func(id string) lanes.Terms { return w.byID[id].known }
+	terms := func(id string) lanes.Settings { return w.byID[id].known }
 	n.lanes = lanes.New(w.now, w.machine.cfg, terms, rand.New(rand.NewPCG(w.rand.Uint64(), 0)))
-	n.lanes.Restore(w.now, contents.Notes, contents.Backlogs)
+	n.lanes.Restore(w.now, contents.Health, contents.Backlogs)
 	w.machine.node = n
 	if n.mirror != nil {
 		w.tend(n)
@@ -103,8 +103,8 @@ func (w *world) stop() {
 		n.stopping = true
 		n.lanes.Hold(w.now, func(int32) bool { return true })
 		w.onNode(time.Second, func() {
-			n.lanes.Shelve(w.now)
-			n.shelved = true
+			n.lanes.Release(w.now)
+			n.released = true
 		})
 	}
 }
@@ -142,11 +142,11 @@ func (w *world) pump() {
 	}
 	switch pending := n.lanes.Pending(); {
 	case n.writing:
-	case pending.Queries && !pending.Sequential && w.oneIn(2):
+	case pending.Queries && !pending.Urgent && w.oneIn(2):
 		w.write(n, n.lanes.Ask(w.now))
 	case pending.Bytes > 0 || pending.Queries:
 		w.write(n, n.lanes.Ready(w.now))
-	case n.shelved:
+	case n.released:
 		w.seen["restart"]++
 		w.commit(n)
 		if w.committed != n.read {
