@@ -81,20 +81,6 @@ func (s *Scheduler) report(o model.Outcome) {
 	s.batchBytes += runOverheadBytes + len(o.Result.Snippet)
 }
 
-// saveHealth stores the lane's Health.
-func (s *Scheduler) saveHealth(l *lane) {
-	l.saved, l.savedFailure, l.Cap = true, l.FirstFailure != 0, 0
-	if l.cap.learned {
-		l.Cap = l.cap.current
-	}
-	s.storeHealth(l, l.Health)
-}
-
-func (s *Scheduler) storeHealth(l *lane, health model.Health) {
-	s.batch.HealthUpdates = append(s.batch.HealthUpdates, backlog.HealthUpdate{Endpoint: l.id, Partition: l.partition, Health: health})
-	s.batchBytes += runOverheadBytes
-}
-
 // park puts a run in the retry log with no attempt to report.
 func (s *Scheduler) park(now model.Millis, l *lane, run *backlog.Run) {
 	if s.backlogFull(l, run) {
@@ -158,13 +144,4 @@ func (s *Scheduler) change(now model.Millis, l *lane, op backlog.Op, run *backlo
 	if run.Sequence != "" { // the change may put a run at the head of its sequence
 		s.expectDue(now, l, run)
 	}
-}
-
-// expectDue assumes that the next batch leaves a run due in the retry log. That
-// sends the query with this batch instead of the one after.
-func (s *Scheduler) expectDue(now model.Millis, l *lane, run *backlog.Run) {
-	s.urgent = true
-	b := &l.backlog
-	b.Count, b.NextDue, b.NextDeadline = max(b.Count, 1), min(b.NextDue, now), min(b.NextDeadline, run.Deadline)
-	b.NextUnseen = min(b.NextUnseen, now)
 }

@@ -3,6 +3,7 @@ package lanes
 import (
 	"time"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
@@ -176,14 +177,6 @@ func (s *Scheduler) reportHealth(now model.Millis, l *lane) {
 	s.report(model.Outcome{Kind: model.OutcomeHealth, Time: now, Tenant: l.settings.TenantID, Endpoint: l.id, Health: l.State})
 }
 
-// planProbe sets the time of the next probe. Past ProbeStretchAfter the interval
-// grows by the time that has passed, so it about doubles with each probe.
-func (s *Scheduler) planProbe(now model.Millis, l *lane) {
-	stretch := max(0, now.Sub(l.Since)-s.cfg.ProbeStretchAfter)
-	interval := min(s.cfg.ProbeInterval+stretch, max(s.cfg.MaxProbeInterval, s.cfg.ProbeInterval))
-	l.NextProbe = now.Add(s.jitter(interval))
-}
-
 func (s *Scheduler) rampStep(now model.Millis, l *lane) int {
 	return int(min(max(0, now.Sub(l.Since))/s.cfg.RecoverStep, rampSteps))
 }
@@ -214,24 +207,6 @@ func (s *Scheduler) healthWake(now model.Millis, l *lane) model.Millis {
 	}
 }
 
-// requestDisable asks the control plane to disable the endpoint, if the revision that
-// was judged is still its latest. The lane waits for the answer, which is a new
-// revision either way: the owner may have fixed the endpoint a moment ago.
-func (s *Scheduler) requestDisable(now model.Millis, l *lane, revision int64, why model.Reason) {
-	if revision != l.settings.Revision || revision == l.DisableRequested {
-		return
-	}
-	l.DisableRequested = revision
-	s.saveHealth(l)
-	s.reportDisable(now, l, why)
-}
-
-func (s *Scheduler) reportDisable(now model.Millis, l *lane, why model.Reason) {
-	s.report(model.Outcome{
-		Kind: model.OutcomeDisable, Time: now, Tenant: l.settings.TenantID, Endpoint: l.id, Reason: why, Revision: l.DisableRequested,
-	})
-}
-
 // resetHealth forgives the failures from before the endpoint's owner last acted.
 func (s *Scheduler) resetHealth(now model.Millis, l *lane) {
 	l.Renewed = l.settings.Renewed
@@ -244,17 +219,16 @@ func (s *Scheduler) resetHealth(now model.Millis, l *lane) {
 	}
 }
 
-// PingSucceeded tells the scheduler that an endpoint has accepted a ping. If it is
-// failing, it is probed at once.
-func (s *Scheduler) PingSucceeded(now model.Millis, endpoint string) {
-	l := s.lanes[endpoint]
-	if l == nil || l.State != model.Failing {
-		return
+// saveHealth stores the lane's Health.
+func (s *Scheduler) saveHealth(l *lane) {
+	l.saved, l.savedFailure, l.Cap = true, l.FirstFailure != 0, 0
+	if l.cap.learned {
+		l.Cap = l.cap.current
 	}
-	l.NextProbe = now
-	if l.backlog.Count == 0 { // with nothing to probe with, the ping has to do
-		l.LastSuccess, l.FirstFailure = now, 0
-		s.setHealth(now, l, model.Recovering)
-	}
-	s.review(now, l)
+	s.storeHealth(l, l.Health)
+}
+
+func (s *Scheduler) storeHealth(l *lane, health model.Health) {
+	s.batch.HealthUpdates = append(s.batch.HealthUpdates, backlog.HealthUpdate{Endpoint: l.id, Partition: l.partition, Health: health})
+	s.batchBytes += runOverheadBytes
 }

@@ -1,6 +1,8 @@
 package lanes
 
-import "container/heap"
+import (
+	"container/heap"
+)
 
 // heapEntry lets a lane be in one laneHeap, with no allocation.
 type heapEntry struct {

@@ -63,14 +63,6 @@ type lane struct {
 	timer heapEntry // in Scheduler.timers
 }
 
-type probeState uint8
-
-const (
-	probeNone  probeState = iota
-	probeAsked            // of the retry log
-	probeOut              // waiting for its turn, or in flight
-)
-
 // A mode is what a lane does with its runs.
 type mode uint8
 
@@ -98,10 +90,6 @@ func (l *lane) mode() mode {
 		return sending
 	}
 }
-
-func (l *lane) live() int        { return l.fresh.len() + l.due.len() }
-func (l *lane) queued() int      { return l.live() + l.replays.len() }
-func (l *lane) queuedBytes() int { return l.fresh.bytes + l.due.bytes + l.replays.bytes }
 
 // demand returns how many attempts the lane would have in flight with no limit.
 func (l *lane) demand(now model.Millis) int {
@@ -196,44 +184,27 @@ func (s *Scheduler) review(now model.Millis, l *lane) {
 	))
 }
 
-// reviewPool, like the other parts of review, returns when it must run again.
-func (s *Scheduler) reviewPool(now model.Millis, l *lane) model.Millis {
-	hangs := model.Never
-	if oldest := l.inFlight.front(); oldest != nil {
-		hangs = oldest.started.Add(s.cfg.SlowAfter)
-	} else {
-		l.lastWasSlow = false
+// remove takes a lane out of the scheduler. Only its attempts in flight still
+// know it, and they give back their slots as they finish.
+func (s *Scheduler) remove(l *lane) {
+	l.removed = true
+	if l.probe != nil {
+		s.takeProbe(l)
 	}
-	if now >= hangs || l.lastWasSlow || l.State == model.Degraded || l.State == model.Failing {
-		s.slots.move(l, slowPool)
-		s.bytes.turnSlow(now, l)
-		return model.Never
+	s.queuedBytes -= l.queuedBytes()
+	l.fresh, l.due, l.replays = queue{}, queue{}, queue{}
+	s.slots.move(l, slowPool)
+	s.bytes.leave(l)
+	if l.ask.owner != nil {
+		s.asking.remove(&l.ask)
 	}
-	s.slots.move(l, mainPool)
-	return hangs
-}
-
-func (s *Scheduler) reviewSlot(now model.Millis, l *lane) model.Millis {
-	wants := l.probe != nil || l.queued() > 0 && (l.mode() == sending || l.inFlight.len == 0 && l.isSampling())
-	limit := s.limit(now, l)
-	if l.probe == nil && l.live() == 0 { // replays leave a quarter free for what comes next
-		limit -= (limit + 2) / 4
-	}
-	if !wants || l.wantsBytes > 0 || l.inFlight.len >= limit {
-		s.slots.dequeue(l)
-		return model.Never
-	}
-	if at := max(l.pace.next(), l.restUntil, l.WaitUntil); now < at {
-		s.slots.dequeue(l)
-		return at
-	}
-	if l.mustWaitToDial() && l.probe == nil {
-		s.slots.dequeue(l)
-		return s.dials.join(now, l)
-	}
-	// A lane that is slow for one request but answers the others must not be shut
-	// out by lanes that answer none.
-	prompt := l.pool == slowPool && l.succeeded && !l.lastWasSlow && now < l.LastSuccess.Add(s.cfg.SlowAfter/2)
-	s.slots.enqueue(l, l.inFlight.len == 0 || prompt)
-	return model.Never
+	s.timers.remove(&l.timer)
+	s.leaveTenant(l)
+	s.byHealth[l.State]--
+	delete(s.lanes, l.id)
+	last := len(s.all) - 1
+	s.all[l.index] = s.all[last]
+	s.all[l.index].index = l.index
+	s.all[last] = nil
+	s.all = s.all[:last]
 }

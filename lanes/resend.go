@@ -295,11 +295,3 @@ func (s *Scheduler) expedite(now model.Millis, l *lane, run *backlog.Run) {
 	}
 	s.reportParked(now, run, next)
 }
-
-// probeAt returns when a failing lane is probed next.
-func (l *lane) probeAt() model.Millis {
-	if l.wanted != "" {
-		return min(l.NextProbe, l.nextWake)
-	}
-	return l.NextProbe
-}

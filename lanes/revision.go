@@ -53,10 +53,3 @@ func (s *Scheduler) reviewRevision(now model.Millis, l *lane) model.Millis {
 	}
 	return l.repeatAt
 }
-
-func (s *Scheduler) disableReason(l *lane) model.Reason {
-	if l.FirstFailure != 0 && l.LastFailure >= l.FirstFailure.Add(s.cfg.DisableAfter) {
-		return model.ReasonFailing
-	}
-	return model.ReasonGone
-}

@@ -1,8 +1,6 @@
 package lanes
 
 import (
-	"cmp"
-	"maps"
 	"math/rand/v2"
 
 	"hooklane/internal/backlog"
@@ -53,40 +51,6 @@ func New(now model.Millis, cfg Config, lookUp func(endpoint string) Settings, ra
 		scans: rateLimiter{perSecond: scanBytesPerSecond},
 		lanes: map[string]*lane{}, tenants: map[string]*tenant{}, slots: newSlotBudget(&cfg), bytes: newByteBudget(&cfg),
 		byHealth: map[model.HealthState]int{}, batch: new(Batch), spare: new(Batch),
-	}
-}
-
-// Attempt is one request that the caller must send, and then Finish.
-type Attempt struct {
-	Run      *backlog.Run // the caller may read its Delivery
-	Number   int
-	Revision int64 // send with the endpoint's settings of this revision, or a later one
-
-	lane    *lane
-	link    link[Attempt]
-	started model.Millis
-	tenant  *tenant
-	ring    ringID // whose slot it holds
-	grant   grant
-	moved   link[Attempt]
-	aborted bool
-	probe   bool
-	resend  *backlog.Run // of the same event; it came while the attempt was in flight, and waits for its end
-}
-
-// Trigger says why the attempt is made.
-func (a *Attempt) Trigger() model.Trigger {
-	switch {
-	case a.probe:
-		return model.TriggerProbe
-	case a.Number > a.Run.Prior+1:
-		return model.TriggerRetry
-	case a.Run.Origin == model.OriginResend:
-		return model.TriggerResend
-	case a.Run.Origin == model.OriginReplay:
-		return model.TriggerReplay
-	default:
-		return model.TriggerEvent
 	}
 }
 
@@ -159,119 +123,23 @@ func (s *Scheduler) Next(now model.Millis) *Attempt {
 	return nil
 }
 
-// start uses a lane's turn. It returns nil if the run whose turn it was has expired, or must wait for bytes.
-func (s *Scheduler) start(now model.Millis, l *lane, from ringID) *Attempt {
-	run, probe := l.probe, l.probe != nil
-	if !probe {
-		run = l.nextQueue().first()
-	}
-	var g grant
-	if bytes := bytesOf(run); bytes > 0 && now <= run.Deadline {
-		var granted bool
-		if g, granted = s.bytes.askInTurn(now, l, bytes); !granted {
-			s.bytes.await(now, l, bytes)
-			return nil
-		}
-	}
-	if probe {
-		s.takeProbe(l)
-	} else {
-		s.dequeue(l)
-	}
-	if now > run.Deadline {
-		s.deadLetter(now, l, run, model.ReasonExpired)
-		return nil
-	}
-	if probe {
-		l.probeState = probeOut
-		s.planProbe(now, l)
-	}
-	a := s.newAttempt()
-	*a = Attempt{
-		Run: run, Number: run.Attempts + 1, Revision: l.settings.Revision,
-		lane: l, tenant: l.tenant, started: now, ring: from, probe: probe,
-	}
-	l.inFlight.push(&a.link, a)
-	s.slots.charge(a, +1)
-	if g.bytes > 0 {
-		s.bytes.hold(a, g)
-	}
-	l.pace.start(now)
-	l.dial.connections = max(l.dial.connections, l.inFlight.len)
-	l.cap.reached, l.lastSent = l.inFlight.len, now
-	return a
-}
-
-func (s *Scheduler) newAttempt() (a *Attempt) {
-	if len(s.freeAttempts) == 0 {
-		return new(Attempt)
-	}
-	a, s.freeAttempts = s.freeAttempts[len(s.freeAttempts)-1], s.freeAttempts[:len(s.freeAttempts)-1]
-	return a
-}
-
-// Finish takes the result of an attempt, and the attempt back.
-func (s *Scheduler) Finish(now model.Millis, a *Attempt, r *model.Result) {
-	defer func() { *a, s.freeAttempts = Attempt{}, append(s.freeAttempts, a) }()
-	l := a.lane
-	l.inFlight.remove(&a.link)
-	s.slots.charge(a, -1)
-	s.bytes.release(now, a)
-	if l.removed {
-		return
-	}
-	l.lastWasSlow = now.Sub(a.started) >= s.cfg.SlowAfter
-	if !l.lastWasSlow && !r.LocalFault {
-		l.setHung(false)
-	}
-	l.host = cmp.Or(r.Host, l.host)
-	l.dial.observe(now, a, r)
-	if a.probe {
-		l.probeState = probeNone
-	}
-	if r.LocalFault {
-		s.postpone(now, a, r)
-	} else {
-		s.endAttempt(now, a, r)
-		unsent := r.Fault == model.FaultBlocked || r.Fault == model.FaultUnfit || r.Fault == model.FaultRender
-		if a.Revision >= l.settings.Renewed && !unsent {
-			s.observeHealth(now, a, r)
-		}
-	}
-	if r.Delivered() {
-		s.recordCompletion(l, a.Run, now)
-	}
-	if a.resend != nil {
-		s.releaseResend(now, a, r)
-	}
-	s.review(now, l)
-}
-
 // Wake returns when Next must be called, if nothing else has happened by then.
 func (s *Scheduler) Wake() model.Millis {
 	return min(s.nextTimer(), s.dials.wake(), s.bytes.wake(), s.nextSweep)
 }
 
-// Stats is a snapshot for metrics.
-type Stats struct {
-	MainSlots, SlowSlots int // in use
-	InFlightBytes        int // beyond what their slots pay for
-	WaitingForBytes      int // lanes
-	Aborted              int // attempts, since the start
-	QueuedBytes          int
-	PendingBytes         int // in the next Batch
-	Lanes                map[model.HealthState]int
-	// Suspect is set while most tenants and hosts fail together. The fault is then likely
-	// ours, so none is disabled for failing.
-	Suspect bool
-	Resends Resends
+// wakeBy has a lane reviewed no later than at. An earlier timer stands: a needless review
+// is cheaper than moving the lane in the heap at every attempt.
+func (s *Scheduler) wakeBy(l *lane, at model.Millis) {
+	if at != model.Never && (l.timer.lane == nil || int64(at) < l.timer.key) {
+		s.timers.set(&l.timer, l, int64(at), 0)
+	}
 }
 
-// Stats returns the present figures.
-func (s *Scheduler) Stats() Stats {
-	return Stats{
-		MainSlots: s.slots.pools[mainPool].used.total(), SlowSlots: s.slots.pools[slowPool].used.total(),
-		QueuedBytes: s.queuedBytes, PendingBytes: s.batchBytes, Lanes: maps.Clone(s.byHealth), Suspect: s.suspect,
-		InFlightBytes: s.bytes.used(), WaitingForBytes: s.bytes.waiting.len, Aborted: s.bytes.aborted, Resends: s.resends,
+// nextTimer returns when the first lane needs a review.
+func (s *Scheduler) nextTimer() model.Millis {
+	if len(s.timers) == 0 {
+		return model.Never
 	}
+	return model.Millis(s.timers[0].key)
 }

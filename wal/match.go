@@ -2,7 +2,6 @@ package wal
 
 import (
 	"encoding/binary"
-	"errors"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -141,20 +140,4 @@ func (qx *queryTxn) match(eventID string) backlog.Match {
 		}
 	}
 	return m
-}
-
-// hasLaterGeneration reports whether the log has a record's run under another deadline, which a resend gave it.
-func (l *Store) hasLaterGeneration(ep *endpointIndex, r *backlog.Run) (found bool, err error) {
-	from, to := ep.eventKey(r.EventID, idOf(r)), ep.eventKey(r.EventID, lastID)
-	it, err := l.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
-	if err != nil {
-		return false, err
-	}
-	defer func() { err = errors.Join(err, it.Close()) }()
-	for seen, more := 0, it.First(); more && seen < maxRunsOfEvent; seen, more = seen+1, it.Next() {
-		if id := idAtEnd(it.Key()); id.offset == r.Offset {
-			return l.hasBody(ep, id)
-		}
-	}
-	return false, nil
 }

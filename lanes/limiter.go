@@ -1,6 +1,8 @@
 package lanes
 
-import "hooklane/internal/model"
+import (
+	"hooklane/internal/model"
+)
 
 const (
 	limiterBurstMillis   = 250    // the idle time that a line can save up

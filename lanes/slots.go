@@ -2,6 +2,7 @@ package lanes
 
 import (
 	"hooklane/internal/backlog"
+	"hooklane/internal/model"
 )
 
 // turnsOf returns how many of its tenant's turns an attempt uses. A large body takes longer to send.
@@ -186,4 +187,46 @@ func (t *slotBudget) move(l *lane, to poolID) {
 		t.pools[to].used[ring] += slots
 	}
 	l.pool = to
+}
+
+// reviewPool, like the other parts of review, returns when it must run again.
+func (s *Scheduler) reviewPool(now model.Millis, l *lane) model.Millis {
+	hangs := model.Never
+	if oldest := l.inFlight.front(); oldest != nil {
+		hangs = oldest.started.Add(s.cfg.SlowAfter)
+	} else {
+		l.lastWasSlow = false
+	}
+	if now >= hangs || l.lastWasSlow || l.State == model.Degraded || l.State == model.Failing {
+		s.slots.move(l, slowPool)
+		s.bytes.turnSlow(now, l)
+		return model.Never
+	}
+	s.slots.move(l, mainPool)
+	return hangs
+}
+
+func (s *Scheduler) reviewSlot(now model.Millis, l *lane) model.Millis {
+	wants := l.probe != nil || l.queued() > 0 && (l.mode() == sending || l.inFlight.len == 0 && l.isSampling())
+	limit := s.limit(now, l)
+	if l.probe == nil && l.live() == 0 { // replays leave a quarter free for what comes next
+		limit -= (limit + 2) / 4
+	}
+	if !wants || l.wantsBytes > 0 || l.inFlight.len >= limit {
+		s.slots.dequeue(l)
+		return model.Never
+	}
+	if at := max(l.pace.next(), l.restUntil, l.WaitUntil); now < at {
+		s.slots.dequeue(l)
+		return at
+	}
+	if l.mustWaitToDial() && l.probe == nil {
+		s.slots.dequeue(l)
+		return s.dials.join(now, l)
+	}
+	// A lane that is slow for one request but answers the others must not be shut
+	// out by lanes that answer none.
+	prompt := l.pool == slowPool && l.succeeded && !l.lastWasSlow && now < l.LastSuccess.Add(s.cfg.SlowAfter/2)
+	s.slots.enqueue(l, l.inFlight.len == 0 || prompt)
+	return model.Never
 }

@@ -96,28 +96,3 @@ func (s *Scheduler) removeIfIdle(now model.Millis, l *lane) {
 	}
 	s.remove(l)
 }
-
-// remove takes a lane out of the scheduler. Only its attempts in flight still
-// know it, and they give back their slots as they finish.
-func (s *Scheduler) remove(l *lane) {
-	l.removed = true
-	if l.probe != nil {
-		s.takeProbe(l)
-	}
-	s.queuedBytes -= l.queuedBytes()
-	l.fresh, l.due, l.replays = queue{}, queue{}, queue{}
-	s.slots.move(l, slowPool)
-	s.bytes.leave(l)
-	if l.ask.owner != nil {
-		s.asking.remove(&l.ask)
-	}
-	s.timers.remove(&l.timer)
-	s.leaveTenant(l)
-	s.byHealth[l.State]--
-	delete(s.lanes, l.id)
-	last := len(s.all) - 1
-	s.all[l.index] = s.all[last]
-	s.all[l.index].index = l.index
-	s.all[last] = nil
-	s.all = s.all[:last]
-}

@@ -167,3 +167,27 @@ func (qx *queryTxn) lend(id runID, p model.Progress) *backlog.Run {
 	qx.spent += len(run.Body) + runOverheadBytes
 	return run
 }
+
+// maxUntriedScan bounds one query's search for an untried run. The next goes on from there.
+const maxUntriedScan = 1000
+
+func (qx *queryTxn) unseen(q backlog.Query) (runs []*backlog.Run) {
+	c := &qx.ep.cursors
+	runs, c.unseen = qx.lendDue(c.unseen, q.Now, q.Unseen)
+	return runs
+}
+
+func (qx *queryTxn) untried(q backlog.Query) (runs []*backlog.Run) {
+	c, seen := &qx.ep.cursors, 0
+	c.untried = qx.visitDue(c.untried, q.Now, func(id runID) bool {
+		if len(runs) == 1 || seen == maxUntriedScan {
+			return false
+		}
+		seen++
+		if p := qx.progressOf(id); p.Step == 0 {
+			runs = append(runs, qx.lend(id, p))
+		}
+		return true
+	})
+	return runs
+}

@@ -8,6 +8,10 @@ import (
 	"hooklane/internal/model"
 )
 
+func (l *lane) live() int        { return l.fresh.len() + l.due.len() }
+func (l *lane) queued() int      { return l.live() + l.replays.len() }
+func (l *lane) queuedBytes() int { return l.fresh.bytes + l.due.bytes + l.replays.bytes }
+
 // spillBytesPerSecond paces the parking of queues that have stopped moving.
 const spillBytesPerSecond = 8 << 20
 
@@ -77,13 +81,6 @@ func (s *Scheduler) dequeue(l *lane) *backlog.Run {
 func (s *Scheduler) pop(q *queue) *backlog.Run {
 	run := q.pop()
 	s.queuedBytes -= sizeOf(run)
-	return run
-}
-
-func (s *Scheduler) takeProbe(l *lane) *backlog.Run {
-	run := l.probe
-	l.probe, l.probeState = nil, probeNone
-	s.probeBytes -= sizeOf(run)
 	return run
 }
 

@@ -1,0 +1,146 @@
+package lanes_test
+
+import (
+	"testing"
+
+	"hooklane/internal/model"
+	"hooklane/lanes"
+)
+
+func TestFurtherConnectionsAreSpreadOutButFirstOnesAreNot(t *testing.T) {
+	r := newRig(t, func(c *lanes.Config) { c.DialRate = 100 })
+	var endpoints []*endpoint
+	for range 200 {
+		e := r.endpoint(answersIn(200, 1500*ms))
+		e.offer(1)
+		endpoints = append(endpoints, e)
+	}
+	r.pass(0)
+	equal(t, "first connections", r.Stats().MainSlots, 200)
+	r.pass(2 * second)
+	for _, e := range endpoints {
+		e.offer(10)
+	}
+	r.pass(second)
+	between(t, "in flight, at half a turn for each connection", r.Stats().MainSlots, 200+2*120, 200+2*130)
+	late := r.endpoint(replies(200))
+	late.offer(5)
+	r.pass(500 * ms)
+	equal(t, "delivered over one connection while others wait for more", late.delivered(), 5)
+}
+
+func TestABusyEndpointGetsItsConnectionsOnAColdNode(t *testing.T) {
+	r := newRig(t, func(c *lanes.Config) { c.DialRate = 100 })
+	busy := r.endpoint(answersIn(200, 300*ms))
+	for range 1000 {
+		r.endpoint(answersIn(200, 300*ms)).offer(2) // ten seconds of the line
+	}
+	busy.offer(1000)
+	r.pass(4 * second)
+	between(t, "delivered", busy.delivered(), 300, 1000)
+}
+
+func TestSilentEndpointsGetConnectionsSlowlyAndAfterThoseThatAnswer(t *testing.T) {
+	r := newRig(t, func(c *lanes.Config) { c.DialRate = 100 })
+	var silent []*endpoint
+	for range 200 {
+		e := r.endpoint(hangs())
+		e.offer(1)
+		silent = append(silent, e)
+	}
+	r.pass(100 * ms)
+	for _, e := range silent {
+		e.offer(10)
+	}
+	r.pass(second)
+	between(t, "in flight while each gets a second connection", r.Stats().MainSlots, 200+100, 200+145)
+	r.pass(4 * second)
+	between(t, "in flight with the few that have a third", r.Stats().MainSlots+r.Stats().SlowSlots, 400+25, 400+35)
+	busy := r.endpoint(replies(200))
+	busy.offer(4)
+	r.pass(100 * ms)
+	equal(t, "delivered side by side", busy.delivered(), 4)
+}
+
+func TestEndpointsThatTimeOutTogetherDoNotDialTogether(t *testing.T) {
+	r := newRig(t, func(c *lanes.Config) { c.DialRate, c.StartConcurrency = 100, 1 })
+	for range 200 {
+		r.endpoint(hangs()).offer(2)
+	}
+	inFlight := func() int { return r.Stats().MainSlots + r.Stats().SlowSlots }
+	r.pass(16 * second)
+	between(t, "in flight a second after the timeouts", inFlight(), 100, 130)
+	r.pass(second)
+	equal(t, "in flight after two", inFlight(), 200)
+}
+
+func TestConnectionsThatAreWastedArePacedButThoseThatDeliverAreNot(t *testing.T) {
+	for result, paced := range map[model.Result]bool{
+		{StatusCode: 500, CutOff: true}: true, {Fault: model.FaultProtocol}: true, {Fault: model.FaultTLS}: true,
+		{StatusCode: 200, CutOff: true}: false, {StatusCode: 500}: false,
+	} {
+		r, requests := newRig(t, neverFailing, func(c *lanes.Config) { c.DialRate, c.StartConcurrency = 100, 1 }), 0
+		for range 100 {
+			r.endpoint(func(*lanes.Attempt) model.Result { requests++; result.Duration = ms; return result }).offer(5)
+		}
+		if r.pass(second); paced != (requests < 250) {
+			t.Errorf("%+v: %d requests in a second", result, requests)
+		}
+	}
+}
+
+func TestAMishapWaitsBehindNoneThatHangForGood(t *testing.T) {
+	r := newRig(t, neverFailing, func(c *lanes.Config) { c.DialRate = 100 })
+	e := r.endpoint(replies(200))
+	e.offer(4)
+	for range 300 {
+		r.endpoint(hangs()).offer(50)
+	}
+	r.pass(minute)
+	e.receiver = first(2, hangs(), replies(200))
+	e.offer(2)
+	r.pass(15 * second)
+	before := e.delivered()
+	e.offer(1)
+	r.pass(second)
+	equal(t, "delivered within a second", e.delivered()-before, 1)
+}
+
+func TestABusyEndpointCatchesUpAmongManyThatAreBehind(t *testing.T) {
+	r := newRig(t, func(c *lanes.Config) { c.DialRate = 100 })
+	busy := r.endpoint(answersIn(200, 300*ms))
+	busy.offer(1500)
+	for range 300 {
+		r.endpoint(answersIn(200, 300*ms)).offer(100)
+	}
+	r.pass(12 * second)
+	between(t, "delivered", busy.delivered(), 300, 1500)
+}
+
+func TestASmallEndpointGetsItsConnectionsAmongManyThatAreBehind(t *testing.T) {
+	r := newRig(t, func(c *lanes.Config) { c.DialRate = 300 })
+	for range 100 {
+		r.endpoint(answersIn(200, 300*ms)).offer(1500)
+	}
+	r.pass(4 * second)
+	small := r.endpoint(answersIn(200, 300*ms))
+	for range 30 {
+		small.offer(1)
+		r.pass(100 * ms)
+	}
+	between(t, "delivered", small.delivered(), 24, 30)
+}
+
+func TestNoEndpointWaitsLongForAConnectionHoweverManyAreSilent(t *testing.T) {
+	r := newRig(t, neverFailing, func(c *lanes.Config) { c.DialRate, c.StartConcurrency = 10, 1 })
+	var all []*endpoint
+	for range 200 {
+		e := r.endpoint(first(2, hangs(), replies(200)))
+		e.offer(3)
+		all = append(all, e)
+	}
+	r.pass(15*second + 20*second + 15*second + 21*second) // two hangs, and a wait after each
+	for _, e := range all {
+		between(t, "delivered", e.delivered(), 1, 3)
+	}
+}
