@@ -14,15 +14,16 @@ type Attempt struct {
 	Revision int64 // send with the endpoint's settings of this revision, or a later one
 
 	lane    *lane
-	link    link[Attempt]
+	link    link[Attempt] // in lane.inFlight
 	started model.Millis
-	tenant  *tenant
-	ring    ringID // whose slot it holds
-	grant   grant
-	moved   link[Attempt]
-	aborted bool
 	probe   bool
 	resend  *backlog.Run // of the same event; it came while the attempt was in flight, and waits for its end
+
+	tenant  *tenant       // that holds the slot, even if the lane has changed tenants since
+	ring    ringID        // that gave out the slot
+	grant   grant         // of bytes, for a large body
+	moved   link[Attempt] // in byteBudget.moved
+	aborted bool
 }
 
 // Trigger says why the attempt is made.
@@ -41,16 +42,17 @@ func (a *Attempt) Trigger() model.Trigger {
 	}
 }
 
-// start uses a lane's turn. It returns nil if the run whose turn it was has expired, or must wait for bytes.
+// start uses a lane's turn at a slot. It returns nil if the lane's next run has expired, or must wait for bytes.
 func (s *Scheduler) start(now model.Millis, l *lane, from ringID) *Attempt {
-	run, probe := l.probe, l.probe != nil
+	run, probe := l.probe.run, l.probe.run != nil
 	if !probe {
-		run = l.nextQueue().first()
+		run = l.queues.next().first()
 	}
 	var g grant
 	if bytes := bytesOf(run); bytes > 0 && now <= run.Deadline {
 		var granted bool
-		if g, granted = s.bytes.askInTurn(now, l, bytes); !granted {
+		g, granted = s.bytes.askInTurn(now, l, bytes)
+		if !granted {
 			s.bytes.await(now, l, bytes)
 			return nil
 		}
@@ -65,7 +67,7 @@ func (s *Scheduler) start(now model.Millis, l *lane, from ringID) *Attempt {
 		return nil
 	}
 	if probe {
-		l.probeState = probeOut
+		l.probe.phase = probeOut
 		s.planProbe(now, l)
 	}
 	a := s.newAttempt()
@@ -80,21 +82,26 @@ func (s *Scheduler) start(now model.Millis, l *lane, from ringID) *Attempt {
 	}
 	l.pace.start(now)
 	l.dial.connections = max(l.dial.connections, l.inFlight.len)
-	l.cap.reached, l.lastSent = l.inFlight.len, now
+	l.cap.reached, l.activity.lastSent = l.inFlight.len, now
 	return a
 }
 
-func (s *Scheduler) newAttempt() (a *Attempt) {
-	if len(s.freeAttempts) == 0 {
+func (s *Scheduler) newAttempt() *Attempt {
+	last := len(s.freeAttempts) - 1
+	if last < 0 {
 		return new(Attempt)
 	}
-	a, s.freeAttempts = s.freeAttempts[len(s.freeAttempts)-1], s.freeAttempts[:len(s.freeAttempts)-1]
+	a := s.freeAttempts[last]
+	s.freeAttempts = s.freeAttempts[:last]
 	return a
 }
 
-// Finish takes the result of an attempt, and the attempt back.
+// Finish takes the result of an attempt. The caller must not use the Attempt afterwards.
 func (s *Scheduler) Finish(now model.Millis, a *Attempt, r *model.Result) {
-	defer func() { *a, s.freeAttempts = Attempt{}, append(s.freeAttempts, a) }()
+	defer func() {
+		*a = Attempt{}
+		s.freeAttempts = append(s.freeAttempts, a)
+	}()
 	l := a.lane
 	l.inFlight.remove(&a.link)
 	s.slots.charge(a, -1)
@@ -102,20 +109,21 @@ func (s *Scheduler) Finish(now model.Millis, a *Attempt, r *model.Result) {
 	if l.removed {
 		return
 	}
-	l.lastWasSlow = now.Sub(a.started) >= s.cfg.SlowAfter
-	if !l.lastWasSlow && !r.LocalFault {
+	l.slots.lastWasSlow = now.Sub(a.started) >= s.cfg.SlowAfter
+	if !l.slots.lastWasSlow && !r.LocalFault {
 		l.setHung(false)
 	}
-	l.host = cmp.Or(r.Host, l.host)
+	l.activity.host = cmp.Or(r.Host, l.activity.host)
 	l.dial.observe(now, a, r)
 	if a.probe {
-		l.probeState = probeNone
+		l.probe.phase = probeNone
 	}
 	if r.LocalFault {
 		s.postpone(now, a, r)
 	} else {
 		s.endAttempt(now, a, r)
 		unsent := r.Fault == model.FaultBlocked || r.Fault == model.FaultUnfit || r.Fault == model.FaultRender
+		// An attempt from before the owner last fixed the endpoint says nothing about its health now.
 		if a.Revision >= l.settings.Renewed && !unsent {
 			s.observeHealth(now, a, r)
 		}

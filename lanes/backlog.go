@@ -16,17 +16,25 @@ const (
 	budgetWait = time.Second
 )
 
-// reviewBacklog lines the lane up for a query if it needs one.
+// backlogState is what a lane knows of its runs in the retry log, and its place in Scheduler.asking.
+type backlogState struct {
+	backlog.Summary
+	asking    bool // a query is waiting for a batch, or for its reply
+	link      link[lane]
+	shedUntil model.Millis // its queues were parked to free memory, so it borrows nothing until then
+}
+
+// reviewBacklog queues the lane for a query if it needs one.
 func (s *Scheduler) reviewBacklog(now model.Millis, l *lane) model.Millis {
-	if l.asking || l.backlog.Count == 0 {
+	if l.backlog.asking || l.backlog.Count == 0 {
 		return model.Never
 	}
 	_, at := s.query(now, l)
 	if at > now {
 		return at
 	}
-	l.asking = true
-	s.asking.push(&l.ask, l)
+	l.backlog.asking = true
+	s.asking.push(&l.backlog.link, l)
 	return model.Never
 }
 
@@ -43,36 +51,25 @@ func (s *Scheduler) query(now model.Millis, l *lane) (backlog.Query, model.Milli
 // queryRuns is the part of query that asks for runs to send or to fail.
 func (s *Scheduler) queryRuns(now model.Millis, l *lane) (backlog.Query, model.Millis) {
 	q := backlog.Query{Endpoint: l.id, Partition: l.partition, Now: now}
-	if l.backlog.NextDeadline == model.Never || l.held { // all is lent, or nothing may be
+	if l.backlog.NextDeadline == model.Never || l.held { // every run is lent, or none may be
 		return q, model.Never
 	}
 	q.Expired = now
 	at := l.backlog.NextDeadline.Add(expiryDelay)
-	if l.wantsBytes > 0 { // it could not send what it borrowed
+	if l.bytes.wanted > 0 { // it could not send what it borrowed
 		return q, at
 	}
 	switch l.mode() {
 	case closed:
 		q.Expired, at = model.Never, now
 	case probing:
-		at = min(at, l.sampleBacklog(now, &q, s.cfg.LaneQueue))
-		if s.probeBytes > s.cfg.QueueBytes/4 { // the slow pool is full, and many wait for it
-			at = min(at, max(l.probeAt(), now.Add(budgetWait)))
-		} else if l.probeState == probeNone {
-			at = min(at, l.probeAt())
-			if l.probeAt() <= now {
-				q.Probe, q.ProbeEvent = backlog.Oldest, l.wanted
-				if l.probeEnd == backlog.Oldest {
-					q.Probe = backlog.Newest
-				}
-			}
-		}
+		at = min(at, l.sampleBacklog(now, &q, s.cfg.LaneQueue), s.queryProbe(now, l, &q))
 	case sending:
-		if now < l.shedUntil {
-			at = min(at, max(l.backlog.NextDue, l.shedUntil))
-		} else if want := s.readAhead(now, l); want > 0 && l.due.len() <= want/2 {
+		if now < l.backlog.shedUntil {
+			at = min(at, max(l.backlog.NextDue, l.backlog.shedUntil))
+		} else if want := s.readAhead(now, l); want > 0 && l.queues.due.len() <= want/2 {
 			at = min(at, l.backlog.NextDue)
-			q.Due = want - l.due.len()
+			q.Due = want - l.queues.due.len()
 		}
 	}
 	return q, at
@@ -84,19 +81,20 @@ func (s *Scheduler) queryRuns(now model.Millis, l *lane) (backlog.Query, model.M
 func (s *Scheduler) readAhead(now model.Millis, l *lane) int {
 	limit := s.limit(now, l)
 	want := 8 * limit
-	if l.pool == slowPool {
+	if l.slots.pool == slowPool {
 		want = limit
 	}
 	if s.queuedBytes > s.cfg.QueueBytes/2 {
 		want = limit - l.inFlight.len
-		if l.rings[sharedRing].queue != nil { // it is waiting for a slot, not for runs
+		if l.slots.rings[sharedRing].queue != nil { // it is waiting for a slot, not for runs
 			want = min(want, 1)
 		}
 	}
 	if rate := l.settings.Policy.RateLimit; rate > 0 {
 		want = min(want, 1+int(rate))
 	}
-	return min(want, max(1, s.cfg.LaneQueue-l.fresh.len())) // one, or fresh runs could shut retries out
+	// There is always room for one, or fresh runs could shut retries out.
+	return min(want, max(1, s.cfg.LaneQueue-l.queues.fresh.len()))
 }
 
 // ask adds the waiting queries to an exchange, longest waiting first.
@@ -105,52 +103,41 @@ func (s *Scheduler) ask(now model.Millis, e *backlog.Exchange) {
 	e.LendBytes = max(1, (s.cfg.QueueBytes-s.queuedBytes)/2)
 	for s.asking.len > 0 && len(e.Queries) < maxQueries {
 		l := s.asking.front()
-		s.asking.remove(&l.ask)
+		s.asking.remove(&l.backlog.link)
 		q, _ := s.query(now, l)
-		if q.Probe != 0 {
-			l.probeEnd, l.probeState = q.Probe, probeAsked
-		}
-		if q.ProbeEvent != "" {
-			l.wanted, l.nextWake = "", now.Add(resendProbeInterval)
-		}
+		l.probe.asked(now, &q)
 		e.Queries = append(e.Queries, q)
 		s.asked = append(s.asked, l)
 	}
 }
 
-// Advance takes the retry log's answers to the last Batch.
+// Advance takes the retry log's replies to the last Batch.
 func (s *Scheduler) Advance(now model.Millis, replies []backlog.Reply) {
 	for _, l := range s.asked {
-		l.asking = false
+		l.backlog.asking = false
 	}
 	s.asked = s.asked[:0]
 	changed := s.eventsChanged(replies)
 	for i := range replies {
-		a := &replies[i]
-		if s.released(a.Endpoint, a.Partition) {
+		reply := &replies[i]
+		if s.released(reply.Endpoint, reply.Partition) {
 			continue
 		}
-		l := s.laneFor(now, a.Endpoint, a.Partition)
-		l.backlog = a.Backlog
-		for _, run := range a.Expired {
+		l := s.laneFor(now, reply.Endpoint, reply.Partition)
+		l.backlog.Summary = reply.Backlog
+		for _, run := range reply.Expired {
 			why := model.ReasonExpired
-			if now <= run.Deadline && l.closedReason != "" {
-				why = l.closedReason
+			if now <= run.Deadline && l.queues.closedReason != "" {
+				why = l.queues.closedReason
 			}
 			s.deadLetter(now, l, run, why)
 		}
-		for _, run := range a.Due {
+		for _, run := range reply.Due {
 			s.admitLent(now, l, run)
 		}
-		if a.Probe != nil {
-			l.probe, l.probeState = a.Probe, probeOut
-			s.probeBytes += sizeOf(a.Probe)
-		} else if l.probeState == probeAsked { // Retry-After rules out all at that end
-			l.probeState = probeNone
-			s.planProbe(now, l)
-		}
-		if len(a.Matches) > 0 {
-			s.match(now, l, a.Matches, changed)
+		s.receiveProbe(now, l, reply.Probe)
+		if len(reply.Matches) > 0 {
+			s.match(now, l, reply.Matches, changed)
 		}
 		s.review(now, l)
 	}
@@ -161,12 +148,13 @@ func (s *Scheduler) Advance(now model.Millis, replies []backlog.Reply) {
 func (s *Scheduler) expectDue(now model.Millis, l *lane, run *backlog.Run) {
 	s.urgent = true
 	b := &l.backlog
-	b.Count, b.NextDue, b.NextDeadline = max(b.Count, 1), min(b.NextDue, now), min(b.NextDeadline, run.Deadline)
-	b.NextUnseen = min(b.NextUnseen, now)
+	b.Count = max(b.Count, 1)
+	b.NextDue, b.NextUnseen = min(b.NextDue, now), min(b.NextUnseen, now)
+	b.NextDeadline = min(b.NextDeadline, run.Deadline)
 }
 
-// leastLargeBacklog is what a healthy lane may always have stored, in bytes.
-const leastLargeBacklog = 1 << 20
+// minLargeBacklog is what a healthy lane may always have stored, in bytes.
+const minLargeBacklog = 1 << 20
 
 // SetFullTenants names the tenants that have used up their shares of the retry log's disk, each with its share in
 // bytes. It replaces the last call, and keeps the map.
@@ -182,8 +170,8 @@ func (s *Scheduler) backlogFull(l *lane, run *backlog.Run) bool {
 	}
 	share, full := s.fullTenants[l.settings.TenantID]
 	large := share / int64(16*l.tenant.lanes)
-	if l.mode() == sending && l.State == model.Healthy { // an ordered lane stores all that it sends
-		large = max(large, leastLargeBacklog)
+	if l.mode() == sending && l.health.State == model.Healthy { // an ordered lane stores all that it sends
+		large = max(large, minLargeBacklog)
 	}
 	return full && l.backlog.Bytes >= large
 }

@@ -5,13 +5,25 @@ import (
 	"hooklane/internal/model"
 )
 
-// Batch is the I/O that the scheduler needs done, in the order of its fields.
-// The runs in it are the caller's.
+// Batch is the I/O that the scheduler needs done. Do the fields in order, and finish each before the next begins:
+// a crash between any two can then repeat an attempt, but cannot lose a delivery or its last outcome.
+// The scheduler no longer refers to the runs in a Batch.
 type Batch struct {
+	// Outcomes must be published on the outcomes topic, and acknowledged, before Exchange is carried out.
+	// Otherwise a run could leave the retry log with no record of how it ended.
 	Outcomes []model.Outcome
-	Dead     []model.Dead
+
+	// Dead must be published on the dead topic, and acknowledged, before Exchange is carried out.
+	// That may happen together with Outcomes. The retry log holds the only other copy of these bodies.
+	Dead []model.Dead
+
+	// Exchange must be carried out on the retry log, and be durable, before Settled is acted on.
+	// Its replies must go to Advance before the next call of Ready or Ask.
 	backlog.Exchange
-	Settled []Position // records of the deliveries topic that need not be read again
+
+	// Settled holds the records of the deliveries topic that need not be read again. Their offsets may be
+	// committed only after all of the above, since until then the topic holds the only durable copy.
+	Settled []Position
 }
 
 // Position is the place of a record on the deliveries topic.
@@ -22,10 +34,10 @@ type Position struct {
 
 // Pending describes the next Batch.
 type Pending struct {
-	Bytes   int  // about; the caller stops offering while they are too many
+	Bytes   int  // its rough size; the caller stops offering runs while that is too large
 	Queued  int  // bytes in the lanes' queues, from which they may move to a batch
-	Queries bool // a lane is waiting for answers, which Ask can get it
-	Urgent  bool // a sequence or a resend is waiting for the changes
+	Queries bool // a lane is waiting for runs from the retry log, which Ask can get it
+	Urgent  bool // a sequence or a resend is waiting for the batch's changes
 }
 
 // Pending says what has gathered.
@@ -47,8 +59,8 @@ func (s *Scheduler) Ready(now model.Millis) *Batch {
 	*next = Batch{
 		Outcomes: emptied(next.Outcomes), Dead: emptied(next.Dead), Settled: emptied(next.Settled),
 		Exchange: backlog.Exchange{
-			Changes: emptied(next.Changes), HealthUpdates: emptied(next.HealthUpdates), Completions: emptied(next.Completions),
-			Queries: emptied(next.Queries),
+			Changes: emptied(next.Changes), HealthUpdates: emptied(next.HealthUpdates),
+			Completions: emptied(next.Completions), Queries: emptied(next.Queries),
 		},
 	}
 	s.batch, s.spare, s.batchBytes, s.urgent = next, ready, 0, false
@@ -99,6 +111,7 @@ func (s *Scheduler) reportParked(now model.Millis, run *backlog.Run, next model.
 	s.report(o)
 }
 
+// put stores a new run in the retry log, or gives a lent run back with its new progress.
 func (s *Scheduler) put(now model.Millis, l *lane, run *backlog.Run) {
 	s.settle(run)
 	s.change(now, l, backlog.OpPut, run)
@@ -114,7 +127,8 @@ func (s *Scheduler) deadLetter(now model.Millis, l *lane, run *backlog.Run, why 
 		EventID: run.EventID, EventType: run.EventType, Recorded: run.EventTime, Value: run.Body,
 	}
 	if why == model.ReasonBacklogFull { // on one machine, the dead letters are on that same disk
-		dead.Value, dead.Message = nil, "the tenant's waiting deliveries had filled its share of the disk: replay the event"
+		dead.Value = nil
+		dead.Message = "the tenant's waiting deliveries had filled its share of the disk: replay the event"
 	}
 	s.batch.Dead = append(s.batch.Dead, dead)
 	s.batchBytes += len(dead.Value)
@@ -132,6 +146,7 @@ func (s *Scheduler) drop(now model.Millis, l *lane, run *backlog.Run) {
 	}
 }
 
+// settle lets a run's record be committed, unless that happened when the run was first stored.
 func (s *Scheduler) settle(run *backlog.Run) {
 	if !run.Stored {
 		s.batch.Settled = append(s.batch.Settled, Position{run.Partition, run.Offset})

@@ -29,7 +29,7 @@ const (
 	manyHung  = 2
 	provenFor = time.Minute
 
-	// The line for bytes is served this soon after some are given back, and otherwise at this interval.
+	// The queue for bytes is served this soon after some are given back, and otherwise at this interval.
 	bytesServeGap      = 2 * time.Millisecond
 	bytesServeInterval = 100 * time.Millisecond
 	// reservedFor is how long bytes are kept for a lane that has been let out, which may have to borrow its run first.
@@ -49,12 +49,9 @@ type grant struct {
 
 // byteBudget is the node's bytes in flight.
 type byteBudget struct {
-	pools [poolCount]struct {
-		size, reserve int
-		used          usage
-	}
+	pools    [poolCount]pool
 	waiting  list[lane]
-	admitted list[lane] // let out of the line, with bytes kept for them; oldest first
+	admitted list[lane] // out of the queue, with bytes reserved for them; oldest first
 	serveAt  model.Millis
 
 	// The attempts that began in the main pool, are now in the slow one, and have not been aborted.
@@ -65,23 +62,22 @@ type byteBudget struct {
 	aborted    int
 }
 
-// byteState is a lane's part in the budget.
+// byteState is a lane's part in the byteBudget.
 type byteState struct {
-	mainBytes  int          // in flight
-	hung       bool         // it has turned slow with a large body in flight, and has not answered promptly since
-	wantsBytes int          // bytes for its next attempt, while it is in the line
-	wantedAt   model.Millis // when it joined the line, or was let out
-	kept       grant        // for it, since it was let out
-	link       link[lane]   // or among those who were let out
+	inMain   int          // its bytes in flight in the main pool
+	hung     bool         // it has turned slow with a large body in flight, and has not answered promptly since
+	wanted   int          // for its next attempt, while it is in byteBudget.waiting
+	reserved grant        // for its next attempt, while it is in byteBudget.admitted
+	link     link[lane]   // in one of those two lists
+	since    model.Millis // when it joined that list
 }
 
-func newByteBudget(c *Config) byteBudget {
-	var b byteBudget
-	slow := int(float64(c.InFlightBytes) * c.SlowShare)
-	for id, size := range [poolCount]int{mainPool: c.InFlightBytes - slow, slowPool: max(1, slow)} {
-		b.pools[id].size, b.pools[id].reserve = size, int(float64(size)*c.Reserve)
-	}
-	return b
+// tenantBytes is a tenant's part in the byteBudget.
+type tenantBytes struct {
+	held         [poolCount]int
+	grants       int // how many grants make up held
+	hungLanes    int
+	waitingLanes int
 }
 
 func (b *byteBudget) used() int {
@@ -90,15 +86,14 @@ func (b *byteBudget) used() int {
 
 // overdraft returns what lanes that turned slow still keep of the main pool.
 func (b *byteBudget) overdraft() int {
-	slow := &b.pools[slowPool]
-	return min(max(0, slow.used.total()-slow.size), b.movedBytes+b.aborting)
+	return min(max(0, -b.pools[slowPool].free()), b.movedBytes+b.aborting)
 }
 
 // ask returns the grant that a lane could have now.
 func (b *byteBudget) ask(now model.Millis, l *lane, bytes int) (g grant, ok bool) {
 	g = grant{tenant: l.tenant, bytes: bytes, pool: l.bytePool(now)}
 	p := &b.pools[g.pool]
-	held, free := l.tenant.bytes[g.pool], p.size-p.reserve-p.used[sharedRing]
+	held, free := l.tenant.bytes.held[g.pool], p.sharedFree()
 	if g.pool == mainPool {
 		free -= b.overdraft()
 	}
@@ -106,13 +101,13 @@ func (b *byteBudget) ask(now model.Millis, l *lane, bytes int) (g grant, ok bool
 		return g, true
 	}
 	g.ring = reserveRing
-	return g, freePerReserved*(held+bytes) <= p.reserve-p.used[reserveRing]
+	return g, freePerReserved*(held+bytes) <= p.reserveFree()
 }
 
-// askInTurn is ask, but a lane does not pass its own tenant's lanes in the line.
+// askInTurn is ask, but a lane does not pass its own tenant's lanes in the queue.
 // Otherwise the lanes that have bytes would take them again as soon as they give them back.
 func (b *byteBudget) askInTurn(now model.Millis, l *lane, bytes int) (grant, bool) {
-	if l.kept.bytes == 0 && l.tenant.waitingLanes > 0 {
+	if l.bytes.reserved.bytes == 0 && l.tenant.bytes.waitingLanes > 0 {
 		return grant{}, false
 	}
 	b.leave(l)
@@ -120,8 +115,8 @@ func (b *byteBudget) askInTurn(now model.Millis, l *lane, bytes int) (grant, boo
 }
 
 func (l *lane) bytePool(now model.Millis) poolID {
-	proven := l.succeeded && now < l.LastSuccess.Add(provenFor)
-	if l.pool == slowPool || l.hung || l.tenant.hungLanes >= manyHung && !proven {
+	proven := l.health.succeededWithin(now, provenFor)
+	if l.slots.pool == slowPool || l.bytes.hung || l.tenant.bytes.hungLanes >= manyHung && !proven {
 		return slowPool
 	}
 	return mainPool
@@ -130,15 +125,15 @@ func (l *lane) bytePool(now model.Millis) poolID {
 // charge adds a grant, or with -1 takes it back.
 func (b *byteBudget) charge(g grant, sign int) {
 	b.pools[g.pool].used[g.ring] += sign * g.bytes
-	g.tenant.bytes[g.pool] += sign * g.bytes
-	g.tenant.grants += sign
+	g.tenant.bytes.held[g.pool] += sign * g.bytes
+	g.tenant.bytes.grants += sign
 }
 
 func (b *byteBudget) hold(a *Attempt, g grant) {
 	a.grant = g
 	b.charge(g, +1)
 	if g.pool == mainPool {
-		a.lane.mainBytes += g.bytes
+		a.lane.bytes.inMain += g.bytes
 	}
 }
 
@@ -150,7 +145,7 @@ func (b *byteBudget) release(now model.Millis, a *Attempt) {
 	b.charge(g, -1)
 	switch {
 	case g.pool == mainPool:
-		a.lane.mainBytes -= g.bytes
+		a.lane.bytes.inMain -= g.bytes
 	case a.aborted:
 		b.aborting -= g.bytes
 	case a.moved.owner != nil:
@@ -162,7 +157,7 @@ func (b *byteBudget) release(now model.Millis, a *Attempt) {
 
 // turnSlow moves a lane's bytes in flight to the slow pool.
 func (b *byteBudget) turnSlow(now model.Millis, l *lane) {
-	if l.mainBytes == 0 {
+	if l.bytes.inMain == 0 {
 		return
 	}
 	for a := range l.inFlight.all {
@@ -174,52 +169,52 @@ func (b *byteBudget) turnSlow(now model.Millis, l *lane) {
 			b.movedBytes += a.grant.bytes
 		}
 	}
-	l.mainBytes = 0
+	l.bytes.inMain = 0
 	l.setHung(true)
 	b.serveAt = min(b.serveAt, now.Add(bytesServeGap))
 }
 
 func (l *lane) setHung(hung bool) {
 	switch {
-	case hung == l.hung:
+	case hung == l.bytes.hung:
 	case hung:
-		l.tenant.hungLanes++
+		l.tenant.bytes.hungLanes++
 	default:
-		l.tenant.hungLanes--
+		l.tenant.bytes.hungLanes--
 	}
-	l.hung = hung
+	l.bytes.hung = hung
 }
 
-// await puts a lane in the line. It neither sends nor borrows runs until it is let out.
+// await puts a lane in the queue. It neither sends nor borrows runs until it is admitted.
 func (b *byteBudget) await(now model.Millis, l *lane, bytes int) {
 	if soon := now.Add(bytesServeGap); b.waiting.len == 0 || soon < b.serveAt {
 		b.serveAt = soon
 	}
-	l.wantsBytes, l.wantedAt = bytes, now
-	b.waiting.push(&l.link, l)
-	l.tenant.waitingLanes++
+	l.bytes.wanted, l.bytes.since = bytes, now
+	b.waiting.push(&l.bytes.link, l)
+	l.tenant.bytes.waitingLanes++
 }
 
-// leave takes a lane out of the line, or gives up what is kept for it.
+// leave takes a lane out of the queue, or gives up what is kept for it.
 func (b *byteBudget) leave(l *lane) {
 	switch {
-	case l.wantsBytes > 0:
-		l.wantsBytes = 0
-		b.waiting.remove(&l.link)
-		l.tenant.waitingLanes--
-	case l.kept.bytes > 0:
-		b.charge(l.kept, -1)
-		l.kept = grant{}
-		b.admitted.remove(&l.link)
+	case l.bytes.wanted > 0:
+		l.bytes.wanted = 0
+		b.waiting.remove(&l.bytes.link)
+		l.tenant.bytes.waitingLanes--
+	case l.bytes.reserved.bytes > 0:
+		b.charge(l.bytes.reserved, -1)
+		l.bytes.reserved = grant{}
+		b.admitted.remove(&l.bytes.link)
 	}
 }
 
-// admit lets a lane out of the line, and keeps bytes for it.
+// admit lets a lane out of the queue, and keeps bytes for it.
 func (b *byteBudget) admit(now model.Millis, l *lane, g grant) {
 	b.leave(l)
 	b.charge(g, +1)
-	l.kept, l.wantedAt = g, now
-	b.admitted.push(&l.link, l)
+	l.bytes.reserved, l.bytes.since = g, now
+	b.admitted.push(&l.bytes.link, l)
 }
 
 func (b *byteBudget) wake() model.Millis {
@@ -229,32 +224,29 @@ func (b *byteBudget) wake() model.Millis {
 	return b.serveAt
 }
 
-// serveBytes lets out of the line as many lanes as there are bytes for. They then ask again, in their turns.
+// serveBytes lets out of the queue as many lanes as there are bytes for. They then ask again, in their turns.
 func (s *Scheduler) serveBytes(now model.Millis) {
 	b := &s.bytes
 	b.serveAt = now.Add(bytesServeInterval)
-	for b.admitted.len > 0 && now >= b.admitted.front().wantedAt.Add(reservedFor) {
+	for b.admitted.len > 0 && now >= b.admitted.front().bytes.since.Add(reservedFor) {
 		b.leave(b.admitted.front())
 	}
 	var served []*lane
 	mainIsShort := false
-	serve := func(l *lane) {
-		if g, ok := b.ask(now, l, l.wantsBytes); ok {
-			b.admit(now, l, g)
-			served = append(served, l)
-		} else if g.pool == mainPool {
-			mainIsShort = true
-		}
-	}
-	// In rounds, so that a tenant with many lanes in the line does not get as many places ahead of others.
+	// Lanes are served in rounds, so that a tenant with many lanes in the queue does not get as many places.
 	left := slices.Collect(b.waiting.all)
 	for _, most := range [...]int{0, 1, 2, math.MaxInt} {
 		left = slices.DeleteFunc(left, func(l *lane) bool {
-			due := l.tenant.grants+l.tenant.hungLanes <= most
-			if due {
-				serve(l)
+			if l.tenant.bytes.grants+l.tenant.bytes.hungLanes > most {
+				return false
 			}
-			return due
+			if g, ok := b.ask(now, l, l.bytes.wanted); ok {
+				b.admit(now, l, g)
+				served = append(served, l)
+			} else if g.pool == mainPool {
+				mainIsShort = true
+			}
+			return true
 		})
 	}
 	if mainIsShort {
@@ -265,7 +257,7 @@ func (s *Scheduler) serveBytes(now model.Millis) {
 	}
 }
 
-// abortOverdraft takes the attempts that moved last, which have the least work to lose.
+// abortOverdraft aborts the attempts that moved last, which have the least work to lose.
 func (b *byteBudget) abortOverdraft() {
 	for b.moved.len > 0 && b.overdraft() > b.aborting {
 		a := b.moved.last.owner

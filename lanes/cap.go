@@ -10,13 +10,13 @@ type adaptiveCap struct {
 	current, max    int
 	learned         bool // the endpoint has pushed back, so growth is slow
 	reached         int  // attempts in flight when the last one started
-	timeoutCooldown int  // for so many more outcomes, a timeout is not a lone one
+	timeoutCooldown int  // for so many more outcomes, a timeout is not an isolated one
 
-	// The second being counted, if outcomes is not zero.
+	// These count the present second, if outcomes is not zero.
 	ends                       model.Millis
 	outcomes, failed, pushBack int
-	limiting                   bool
-	confirmed                  bool // the push-back is more than lone timeouts
+	limiting                   bool // the cap has held the lane back
+	confirmed                  bool // the push-back is more than isolated timeouts
 }
 
 func (c *adaptiveCap) restart(cfg *Config) {
@@ -33,27 +33,30 @@ func (c *adaptiveCap) observe(now model.Millis, r *model.Result, class responseC
 	}
 	c.outcomes++
 	// An event that the receiver does not want is no sign that it is overloaded.
-	if class != accepted && class != declined && (class != refused || r.StatusCode >= 500) {
+	if class.isFailure() && (class != refused || r.StatusCode >= 500) {
 		c.failed++
 	}
 	// A lane that is held to half its cap by something else has not tested it.
 	limiting := demand > c.current && 2*c.reached > c.current
 	c.limiting = c.limiting || limiting
-	switch lone := c.isolatedTimeout(r, cfg); {
-	case lone:
+	switch {
+	case c.isolatedTimeout(r, cfg):
 		c.pushBack++
 	case pushesBack(r):
 		c.pushBack++
 		c.learned, c.confirmed = true, true
-	case (class == accepted || class == declined) && limiting && !c.learned:
+	case !class.isFailure() && limiting && !c.learned:
 		c.current = min(c.current+1, c.max)
 	}
 }
 
-// endSecond judges the second being counted, once it is over.
-func (c *adaptiveCap) endSecond(now model.Millis, cfg *Config) {
-	if c.outcomes == 0 || now < c.ends {
-		return
+// review adjusts the cap at the end of the second being counted.
+func (c *adaptiveCap) review(now model.Millis, cfg *Config) model.Millis {
+	if c.outcomes == 0 || now < c.ends && !c.learned {
+		return model.Never
+	}
+	if now < c.ends {
+		return c.ends
 	}
 	// A second is clean with a few failures: a busy endpoint never has none.
 	switch few := float64(c.outcomes) * cfg.PushBackShare; {
@@ -63,26 +66,19 @@ func (c *adaptiveCap) endSecond(now model.Millis, cfg *Config) {
 		c.current = min(c.current+max(1, int(float64(c.current)*cfg.CapGrowth)), c.max)
 	}
 	c.outcomes, c.failed, c.pushBack, c.limiting, c.confirmed = 0, 0, 0, false, false
-}
-
-// wake returns when roll may change the cap.
-func (c *adaptiveCap) wake() model.Millis {
-	if c.outcomes > 0 && c.learned {
-		return c.ends
-	}
 	return model.Never
 }
 
-// isolatedTimeout tells a mishap from push-back. It may be all that a quiet lane has in a second,
-// and would in time leave it one slot, where the next request to hang would hold up all others.
+// isolatedTimeout tells one unlucky request from push-back. That timeout may be a quiet lane's only outcome in a
+// second. Halving for it would in time leave the lane one slot, where the next hang would hold up everything.
 func (c *adaptiveCap) isolatedTimeout(r *model.Result, cfg *Config) bool {
 	if r.Fault != model.FaultTimeout {
 		c.timeoutCooldown = max(0, c.timeoutCooldown-1)
 		return false
 	}
-	lone := c.timeoutCooldown == 0
+	isolated := c.timeoutCooldown == 0
 	c.timeoutCooldown = int(1 / max(cfg.PushBackShare, 0.001))
-	return lone
+	return isolated
 }
 
 func pushesBack(r *model.Result) bool {

@@ -38,11 +38,11 @@ type Config struct {
 	DisableAfter      time.Duration
 }
 
-// Settings is what the config topic says of an endpoint. The zero Terms stand for
-// one that it does not name, whose runs wait.
+// Settings is what the config topic says about an endpoint and its tenant. The zero Settings
+// stand for an endpoint that the topic does not name, whose runs wait.
 type Settings struct {
 	Revision int64
-	Renewed  int64
+	Renewed  int64 // the revision at which the owner last fixed or enabled the endpoint
 	Status   model.Status
 	Policy   model.Policy
 	TenantID string

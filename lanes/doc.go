@@ -1,23 +1,47 @@
-// Package lanes decides who sends next. Each endpoint has a lane with its own
-// queue, cap, pace and health, and no lane can take more than its share of the
-// node, so no endpoint delays another.
+// Package lanes decides who sends next.
 //
-// The Scheduler is a pure state machine: it does no I/O, starts no goroutine,
-// and is handed the time and its randomness. It is not safe for concurrent use.
-// The caller's duties are:
+// # The problem
+//
+// One node sends for tens of thousands of endpoints, and at any moment some of them are slow, dead, hostile or
+// very busy. None of those may delay another endpoint, and none may be sent more than it can take. So each endpoint
+// has a lane with its own queues, cap, pace and health, and the lanes share the node's slots, memory and new
+// connections by tenant.
+//
+// The Scheduler is a pure state machine: it does no I/O, starts no goroutine, and is handed the time and its
+// randomness. It is not safe for concurrent use. A goroutine and a channel for each endpoint would be simpler to
+// write, but the budgets are node-wide and would need locks, and no test could replay three days from a seed.
+//
+// # Invariants
+//
+// Test binaries check the first three as they go; see invariants.go. Package simulation checks the others.
+//
+//   - Every slot, byte and place in a queue is counted for exactly the lane that holds it.
+//   - The attempts in flight never exceed Config.MaxInFlight, and a held lane starts none.
+//   - A run in a lane's fresh queue belongs to no sequence. Runs of a sequence always go through the retry
+//     log, which lends out only the first of each.
+//   - A run that was offered is in one place: a queue, an attempt, a Batch or the retry log. It leaves the last
+//     of these only with an outcome that says delivered or dead.
+//   - Memory holds one lane for each active endpoint, the attempts in flight, and queues within
+//     Config.QueueBytes. Everything else waits in the retry log.
+//
+// # The steps of a run
+//
+// A run is one delivery with its progress; see backlog.Run.
+//
+//  1. Offer puts the run in its lane's queue, or parks it in the retry log (queues.go). A resend or a replay
+//     first looks for the run that it brings forward (resend.go).
+//  2. The lane waits until its health, cap, pace and connections allow an attempt, and then for its turn at
+//     a slot (slots.go). The type lane lists each of these concerns with its file.
+//  3. Next returns the Attempt, and Finish takes its result (attempt.go).
+//  4. A run that failed gets a time for its retry and goes to the retry log, or becomes a dead letter (retry.go).
+//  5. When the retry is due, the lane borrows the run back (backlog.go), and goes on from step 2.
+//
+// # The caller's duties
 //
 //  1. At the start, hand what the retry log holds to Restore.
-//  2. Offer each run read from the deliveries topic, in the topic's order, and
-//     call Refresh when an endpoint's Terms may have changed.
-//  3. After any other call, and when the time returned by Wake comes, call Next
-//     until it returns nil. Send each Attempt, and Finish it exactly once. Then end
-//     those that Aborts returns.
-//  4. Take a Batch from Ready. Publish its Outcomes and Dead; only then carry out
-//     its Exchange on the retry log; only then count its Settled runs as done.
-//  5. Hand the log's answers to Advance before calling Ready or Ask again.
-//
-// Memory holds one lane per active endpoint, the attempts in flight, and queues
-// within Config.QueueBytes. All else waits in the retry log. Runs that belong to
-// a sequence always go there, since the log lends out only the first of each.
-// So do resends and replays, to meet the runs that they bring forward; see resend.go.
+//  2. Offer each run read from the deliveries topic, in the topic's order. Call Refresh when an endpoint's
+//     Settings may have changed.
+//  3. After any other call, and when the time returned by Wake comes, call Next until it returns nil. Send each
+//     Attempt, and Finish it exactly once. Then end the attempts that Aborts returns.
+//  4. Take a Batch from Ready, and do what its fields say.
 package lanes

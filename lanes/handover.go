@@ -2,66 +2,43 @@ package lanes
 
 import (
 	"slices"
-	"time"
 
 	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
-// Restore takes what the retry log holds: at the start, or when a partition has
-// caught up. What a lane has seen for itself by then beats its note.
-func (s *Scheduler) Restore(now model.Millis, health []backlog.HealthUpdate, backlogs []backlog.Reply) {
-	for _, n := range health {
-		if s.released(n.Endpoint, n.Partition) {
-			continue
+// A node gives partitions up in three steps: Hold stops their lanes, the caller waits a moment for the attempts in
+// flight, and Release parks the rest. A node that has lost them already calls Abandon instead of Hold.
+
+// Restore takes what the retry log holds: at the start, or when a partition has caught up.
+func (s *Scheduler) Restore(now model.Millis, c backlog.Contents) {
+	for _, stored := range c.Health {
+		if !s.released(stored.Endpoint, stored.Partition) {
+			s.restoreHealth(now, s.laneFor(now, stored.Endpoint, stored.Partition), stored.Health)
 		}
-		l := s.laneFor(now, n.Endpoint, n.Partition)
-		if l.saved || l.succeeded {
-			if first := n.Health.FirstFailure; !l.succeeded && first != 0 && n.Health.Renewed == l.Renewed {
-				l.FirstFailure = min(l.FirstFailure, first) // or handovers would keep putting off its disabling
-			}
-			if n.Health.Renewed == l.Renewed {
-				l.Accepts.Merge(n.Health.Accepts)
-				l.Selective = max(l.Selective, n.Health.Selective)
-			}
-			s.reportHealth(now, l)
-			continue
-		}
-		s.byHealth[l.State]--
-		l.Health, l.saved, l.savedFailure = n.Health, true, n.Health.FirstFailure != 0
-		s.byHealth[l.State]++
-		l.windowFullAt = now.Add(s.cfg.HealthWindow)
-		if l.Cap > 0 {
-			l.cap.current, l.cap.learned = min(l.Cap, l.cap.max), true
-		}
-		if l.State != model.Failing { // time spent stopped is not time without a 2xx
-			l.LastSuccess = now
-		} else if l.NextProbe < now { // probes missed while stopped must not all go now
-			l.NextProbe = now.Add(time.Duration(s.rand.Float64() * float64(s.cfg.ProbeInterval)))
-		}
-		s.loadSettings(now, l)
-		s.review(now, l)
 	}
-	for _, a := range backlogs {
-		if !s.released(a.Endpoint, a.Partition) {
-			l := s.laneFor(now, a.Endpoint, a.Partition)
-			l.backlog = a.Backlog
+	for _, stored := range c.Backlogs {
+		if !s.released(stored.Endpoint, stored.Partition) {
+			l := s.laneFor(now, stored.Endpoint, stored.Partition)
+			l.backlog.Summary = stored.Backlog
 			s.review(now, l)
 		}
 	}
 }
 
-// released reports whether news of an endpoint comes too late, as its partition is being given up.
+func (s *Scheduler) holds(partition int32) bool { return s.held != nil && s.held(partition) }
+
+// released reports whether an endpoint's lane has been dropped with its partition, and must not be made again.
 func (s *Scheduler) released(endpoint string, partition int32) bool {
-	return s.holds != nil && s.holds(partition) && s.lanes[endpoint] == nil
+	return s.holds(partition) && s.lanes[endpoint] == nil
 }
 
 // Hold stops the lanes of some partitions and parks their queues, as the first
 // step in giving the partitions up. It replaces the last hold; nil holds none.
 func (s *Scheduler) Hold(now model.Millis, holds func(partition int32) bool) {
-	s.holds = holds
+	s.held = holds
 	for _, l := range s.all {
-		if held := holds != nil && holds(l.partition); held != l.held {
+		if held := s.holds(l.partition); held != l.held {
 			l.held = held
 			s.review(now, l)
 		}
@@ -70,12 +47,7 @@ func (s *Scheduler) Hold(now model.Millis, holds func(partition int32) bool) {
 
 // HeldInFlight reports whether a held lane has an attempt in flight.
 func (s *Scheduler) HeldInFlight() bool {
-	for _, l := range s.all {
-		if l.held && l.inFlight.len > 0 {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(s.all, func(l *lane) bool { return l.held && l.inFlight.len > 0 })
 }
 
 // Release settles all that the held lanes still have, without waiting for their
@@ -92,18 +64,18 @@ func (s *Scheduler) Release(now model.Millis) {
 				s.park(now, l, a.Run)
 			}
 		}
-		if l.saved || l.cap.learned || l.FirstFailure != 0 {
+		if l.health.saved || l.cap.learned || l.health.FirstFailure != 0 {
 			s.saveHealth(l)
 		}
 	}
-	s.Abandon(s.holds)
+	s.Abandon(s.held)
 }
 
 // Abandon drops the lanes of partitions that another node may own already, and
-// holds the partitions as Shelve does. What the lanes had not settled was not
+// holds the partitions as Release does. What the lanes had not settled was not
 // committed either, so that node reads it again.
 func (s *Scheduler) Abandon(holds func(partition int32) bool) {
-	s.holds = holds
+	s.held = holds
 	for _, l := range slices.Backward(s.all) { // backwards, since remove fills the gap from the end
 		if holds(l.partition) {
 			s.remove(l)

@@ -117,7 +117,7 @@ func TestALateNoteKeepsTheClockOfDisabling(t *testing.T) {
 	e := r.endpoint(nil)
 	e.fail(5)
 	long := model.Health{State: model.Failing, FirstFailure: r.now.Add(-73 * hour), LastFailure: r.now, Renewed: 1}
-	r.Restore(r.now, []backlog.HealthUpdate{{Endpoint: e.id, Health: long}}, nil)
+	r.Restore(r.now, backlog.Contents{Health: []backlog.HealthUpdate{{Endpoint: e.id, Health: long}}})
 	r.until(2*minute, func() bool {
 		return slices.ContainsFunc(e.outcomes, func(o model.Outcome) bool { return o.Kind == model.OutcomeDisable })
 	})

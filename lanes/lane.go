@@ -2,65 +2,54 @@ package lanes
 
 import (
 	"cmp"
+	"slices"
 
 	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
-// lane is the state of one endpoint.
+// tenant is what the lanes of one tenant have in common.
+type tenant struct {
+	weight  int
+	lanes   int
+	slots   tenantSlots
+	bytes   tenantBytes
+	dialing [maxWastedDials + 1]int // its lanes in the dialQueue, by the connections that they have wasted
+}
+
+// lane is the state of one endpoint. Each concern keeps its part in one field, and has its logic in the file
+// that is named beside the field. Scheduler.review ties the concerns together.
 type lane struct {
 	id        string
 	partition int32
-	index     int // in Scheduler.all
 	settings  Settings
 	tenant    *tenant
-	held      bool
-	removed   bool
-	revisionWait
+	index     int       // in Scheduler.all
+	timer     heapEntry // in Scheduler.timers
+	held      bool      // its partition is being handed over
+	removed   bool      // only its attempts in flight still refer to it
 
-	// What is waiting.
-	fresh        queue // not in the retry log
-	due          queue // lent by the retry log
-	dueNext      bool  // the two take turns
-	replays      queue // not yet attempted; they use what the two leave
-	backlog      backlog.Summary
-	asking       bool         // a query is waiting for a batch, or for its answer
-	shedUntil    model.Millis // it was shed, and borrows nothing until then
-	spillAt      model.Millis // its place in Scheduler.spills, or zero
-	closedReason model.Reason // why the lane last refused its runs
-	probe        *backlog.Run // lent for the next probe
-	probeEnd     backlog.End  // where the last one came from
-	probeState   probeState
-	sampler      sampler
-	resending
+	// What the lane has to send.
+	queues     laneQueues    // queues.go: the runs in memory
+	backlog    backlogState  // backlog.go: the runs in the retry log
+	inFlight   list[Attempt] // attempt.go: oldest first
+	lastResend int64         // resend.go: the offset of the latest resend
 
-	// What is in flight.
-	inFlight    list[Attempt] // oldest first
-	slots       usage
-	lastWasSlow bool // the last one to finish was slow, so the younger ones will be too
-	pool        poolID
-	cap         adaptiveCap
-	pace        pace
-	throttle    throttle
-	dial        dialState
-	byteState
-	restUntil model.Millis
-	lastSent  model.Millis
+	// What an attempt must wait for.
+	revision revisionWait // revision.go: the endpoint's latest settings
+	cap      adaptiveCap  // cap.go: how many requests the receiver takes at once
+	pace     pace         // pace.go: the gap between two requests
+	throttle throttle     // throttle.go: the receiver's rate limit
+	dial     dialState    // dialing.go: a connection
+	slots    slotState    // slots.go: one of the node's slots
+	bytes    byteState    // bytes.go: memory for a large body
 
-	// How it has gone.
-	model.Health
-	host         string       // as its last attempt gave it
-	saved        bool         // the retry log has a Health for it
-	savedFailure bool         // with a FirstFailure
-	succeeded    bool         // on this node
-	windowFullAt model.Millis // its Health was restored, but not the window behind it
-	streak       int          // failures in a row
-	declines     int          // since the last 2xx; they are not part of the streak
-	window       window
-
-	rings [ringCount]ringEntry
-	ask   link[lane]
-	timer heapEntry // in Scheduler.timers
+	// How the endpoint is doing.
+	health         healthState  // health.go
+	probe          probeState   // probe.go: while it is failing
+	sampler        sampler      // sampling.go: while it is failing through refusals
+	disableAgainAt model.Millis // disable.go: when to repeat the request to disable it, or zero
+	activity       activity     // sweep.go
 }
 
 // A mode is what a lane does with its runs.
@@ -70,21 +59,21 @@ const (
 	sending        mode = iota
 	awaitingConfig      // keeps them until the node has the revision that they were routed with
 	probing             // parks them, and sends one now and then
-	parking
-	closed // fails them
+	parking             // puts them in the retry log
+	closed              // makes them dead letters
 )
 
 func (l *lane) mode() mode {
 	switch {
 	case l.held:
 		return parking
-	case l.settings.Revision == 0, l.settings.Revision < l.needs:
+	case l.settings.Revision == 0, l.settings.Revision < l.revision.needed:
 		return awaitingConfig
 	case !l.settings.Status.Collects():
 		return closed
-	case l.settings.Status == model.StatusPaused, l.DisableRequested == l.settings.Revision:
+	case l.settings.Status == model.StatusPaused, l.health.DisableRequested == l.settings.Revision:
 		return parking
-	case l.State == model.Failing:
+	case l.health.State == model.Failing:
 		return probing
 	default:
 		return sending
@@ -93,9 +82,9 @@ func (l *lane) mode() mode {
 
 // demand returns how many attempts the lane would have in flight with no limit.
 func (l *lane) demand(now model.Millis) int {
-	n := l.inFlight.len + l.queued()
+	n := l.inFlight.len + l.queues.len()
 	if l.backlog.NextDue <= now {
-		n = max(n, l.fresh.len()+l.backlog.Count)
+		n = max(n, l.queues.fresh.len()+l.backlog.Count)
 	}
 	return n
 }
@@ -104,9 +93,9 @@ func (l *lane) demand(now model.Millis) int {
 func (l *lane) nextAttempt(run *backlog.Run) model.Millis {
 	switch l.mode() {
 	case sending:
-		return max(run.Due, l.WaitUntil)
+		return max(run.Due, l.health.WaitUntil)
 	case probing:
-		return max(run.Due, l.NextProbe)
+		return max(run.Due, l.health.NextProbe)
 	default:
 		return 0
 	}
@@ -117,21 +106,20 @@ func (s *Scheduler) laneFor(now model.Millis, endpoint string, partition int32) 
 	if l := s.lanes[endpoint]; l != nil {
 		return l
 	}
-	l := &lane{
-		id: endpoint, partition: partition, index: len(s.all), lastSent: now,
-		backlog: backlog.Summary{NextDue: model.Never, NextDeadline: model.Never},
-		Health:  model.Health{State: model.Healthy, Since: now, LastSuccess: now},
-		pace:    pace{last: float64(s.started)}, // the process before this one may have just sent
-		held:    s.holds != nil && s.holds(partition),
-	}
-	s.lanes[endpoint], s.all = l, append(s.all, l)
+	l := &lane{id: endpoint, partition: partition, index: len(s.all), held: s.holds(partition)}
+	l.backlog.Summary = backlog.Summary{NextDue: model.Never, NextDeadline: model.Never}
+	l.health.Health = model.Health{State: model.Healthy, Since: now, LastSuccess: now}
+	l.activity.lastSent = now
+	l.pace.last = float64(s.started) // the process before this one may have just sent
+	s.lanes[endpoint] = l
+	s.all = append(s.all, l)
 	s.byHealth[model.Healthy]++
 	s.loadSettings(now, l)
 	l.cap.restart(&s.cfg)
 	return l
 }
 
-// loadSettings reads the lane's terms again.
+// loadSettings reads the lane's Settings again.
 func (s *Scheduler) loadSettings(now model.Millis, l *lane) {
 	settings := s.lookUp(l.id)
 	if l.tenant == nil || settings.TenantID != l.settings.TenantID {
@@ -144,9 +132,11 @@ func (s *Scheduler) loadSettings(now model.Millis, l *lane) {
 	}
 	l.settings = settings
 	l.tenant.weight = max(1, settings.Tenant.Weight)
-	l.cap.setMax(min(cmp.Or(settings.Policy.MaxConcurrency, s.cfg.MaxConcurrency), cmp.Or(settings.Tenant.Ceiling, s.cfg.MaxConcurrency)))
+	ceiling := cmp.Or(settings.Tenant.Ceiling, s.cfg.MaxConcurrency)
+	l.cap.setMax(min(cmp.Or(settings.Policy.MaxConcurrency, s.cfg.MaxConcurrency), ceiling))
 	l.pace.setRate(settings.Policy.RateLimit)
-	if settings.Revision != 0 && settings.Renewed != l.Renewed { // it is lower after a restore of the database
+	// Any difference counts, since Renewed goes down when the database is restored.
+	if settings.Revision != 0 && settings.Renewed != l.health.Renewed {
 		s.resetHealth(now, l)
 	}
 }
@@ -159,22 +149,21 @@ func (s *Scheduler) leaveTenant(l *lane) {
 	s.bytes.leave(l)
 	s.dials.leave(l)
 	l.setHung(false)
-	if l.tenant.lanes--; l.tenant.lanes == 0 {
+	l.tenant.lanes--
+	if l.tenant.lanes == 0 {
 		delete(s.tenants, l.settings.TenantID)
 	}
 }
 
-// review brings a lane in line with its state and the time. Every change to a
-// lane ends with it, so no other code needs to know what follows from a change.
+// review brings a lane in line with its state and the time. Every change to a lane ends with a review, so no other
+// code needs to know what follows from a change. The steps run in the order written, and each returns when time
+// alone will make it need another review.
 func (s *Scheduler) review(now model.Millis, l *lane) {
-	l.cap.endSecond(now, &s.cfg)
-	s.reviewHealth(now, l)
-	revisionWake := s.reviewRevision(now, l)
-	s.reviewSampling(now, l)
 	s.wakeBy(l, min(
-		revisionWake,
-		l.cap.wake(),
-		s.healthWake(now, l),
+		l.cap.review(now, &s.cfg),
+		s.reviewHealth(now, l),
+		l.reviewRevision(now),
+		s.reviewDisable(now, l),
 		s.reviewQueues(now, l),
 		s.reviewReplays(now, l),
 		s.reviewPool(now, l),
@@ -188,23 +177,19 @@ func (s *Scheduler) review(now model.Millis, l *lane) {
 // know it, and they give back their slots as they finish.
 func (s *Scheduler) remove(l *lane) {
 	l.removed = true
-	if l.probe != nil {
+	if l.probe.run != nil {
 		s.takeProbe(l)
 	}
-	s.queuedBytes -= l.queuedBytes()
-	l.fresh, l.due, l.replays = queue{}, queue{}, queue{}
+	s.queuedBytes -= l.queues.bytes()
+	l.queues = laneQueues{}
 	s.slots.move(l, slowPool)
-	s.bytes.leave(l)
-	if l.ask.owner != nil {
-		s.asking.remove(&l.ask)
-	}
+	s.asking.remove(&l.backlog.link)
 	s.timers.remove(&l.timer)
 	s.leaveTenant(l)
-	s.byHealth[l.State]--
+	s.byHealth[l.health.State]--
 	delete(s.lanes, l.id)
 	last := len(s.all) - 1
 	s.all[l.index] = s.all[last]
 	s.all[l.index].index = l.index
-	s.all[last] = nil
-	s.all = s.all[:last]
+	s.all = slices.Delete(s.all, last, last+1)
 }

@@ -1,6 +1,6 @@
 package lanes
 
-// link lets its owner stand in one list at a time, with no allocation.
+// link lets its owner be in one list at a time, with no allocation.
 type link[T any] struct {
 	prev, next *link[T]
 	owner      *T
@@ -31,7 +31,11 @@ func (l *list[T]) push(k *link[T], owner *T) {
 	l.len++
 }
 
+// remove does nothing to a link that is in no list.
 func (l *list[T]) remove(k *link[T]) {
+	if k.owner == nil {
+		return
+	}
 	if k.prev == nil {
 		l.first = k.next
 	} else {

@@ -13,9 +13,10 @@ const paceSlackMillis = 20
 
 // pace spaces a lane's attempts evenly.
 type pace struct {
-	gapMillis     float64 // from the endpoint's rate limit; zero means none
-	learnedMillis float64 // the same, as the throttle has found it
-	last          float64 // when the last attempt was meant to start, in Millis
+	gapMillis     float64      // from the endpoint's rate limit; zero means none
+	learnedMillis float64      // the same, as the throttle has found it
+	last          float64      // when the last attempt was meant to start, in Millis
+	restUntil     model.Millis // after a local fault
 }
 
 func (p *pace) setRate(perSecond float64) {
@@ -29,9 +30,9 @@ func (p *pace) setRate(perSecond float64) {
 func (p *pace) next() model.Millis {
 	gap := max(p.gapMillis, p.learnedMillis)
 	if gap == 0 {
-		return 0
+		return p.restUntil
 	}
-	return model.Millis(math.Ceil(p.last + gap))
+	return max(p.restUntil, model.Millis(math.Ceil(p.last+gap)))
 }
 
 func (p *pace) start(now model.Millis) {

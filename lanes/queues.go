@@ -8,18 +8,33 @@ import (
 	"hooklane/internal/model"
 )
 
-func (l *lane) live() int        { return l.fresh.len() + l.due.len() }
-func (l *lane) queued() int      { return l.live() + l.replays.len() }
-func (l *lane) queuedBytes() int { return l.fresh.bytes + l.due.bytes + l.replays.bytes }
+// A lane keeps runs in memory only while it can send them soon. Otherwise it parks them in the retry log: when
+// a queue is full, when its oldest run has waited for Config.ParkAfter, when the lane stops sending, and when the
+// node's queues together pass Config.QueueBytes. Parking settles a run, so it also lets the partition commit.
+
+// laneQueues holds the runs that a lane has in memory.
+type laneQueues struct {
+	fresh   queue // not in the retry log
+	due     queue // lent by the retry log
+	dueNext bool  // fresh and due take turns
+	replays queue // not yet attempted; they are sent only while fresh and due are empty
+
+	spillAt      model.Millis // when Scheduler.spills lets the lane park its queues, or zero
+	closedReason model.Reason // why the lane was last closed
+}
+
+func (qs *laneQueues) live() int  { return qs.fresh.len() + qs.due.len() }
+func (qs *laneQueues) len() int   { return qs.live() + qs.replays.len() }
+func (qs *laneQueues) bytes() int { return qs.fresh.bytes + qs.due.bytes + qs.replays.bytes }
 
 // spillBytesPerSecond paces the parking of queues that have stopped moving.
 const spillBytesPerSecond = 8 << 20
 
 // admit queues a fresh run, or parks it.
 func (s *Scheduler) admit(now model.Millis, l *lane, run *backlog.Run) {
-	q, ahead := &l.fresh, l.live()
+	q, ahead := &l.queues.fresh, l.queues.live()
 	if isNewReplay(run) {
-		q, ahead = &l.replays, l.replays.len()
+		q, ahead = &l.queues.replays, l.queues.replays.len()
 	}
 	if l.parksAtOnce(now, run, ahead >= s.cfg.LaneQueue) {
 		s.park(now, l, run)
@@ -38,19 +53,21 @@ func (l *lane) parksAtOnce(now model.Millis, run *backlog.Run, queueFull bool) b
 	}
 	// A recovering lane drains oldest first, so a new run goes behind the rest,
 	// unless the rest may be what the receiver refuses.
-	draining := l.State == model.Recovering && !l.Refusing && (l.backlog.NextDue <= now || l.due.len() > 0)
+	hasDue := l.backlog.NextDue <= now || l.queues.due.len() > 0
+	draining := l.health.State == model.Recovering && !l.health.Refusing && hasDue
 	return run.Sequence != "" || draining || queueFull
 }
 
 // admitLent queues a run that the retry log has lent.
 func (s *Scheduler) admitLent(now model.Millis, l *lane, run *backlog.Run) {
-	if isNewReplay(run) && l.replays.len() < s.cfg.LaneQueue {
-		s.enqueue(now, &l.replays, run)
+	if isNewReplay(run) && l.queues.replays.len() < s.cfg.LaneQueue {
+		s.enqueue(now, &l.queues.replays, run)
 	} else {
-		s.enqueue(now, &l.due, run)
+		s.enqueue(now, &l.queues.due, run)
 	}
 }
 
+// isNewReplay reports whether a run is a replay that has had no attempt. Such runs give way to all others.
 func isNewReplay(run *backlog.Run) bool {
 	return originOf(run) == model.OriginReplay && run.Attempts == run.Prior
 }
@@ -60,21 +77,21 @@ func (s *Scheduler) enqueue(now model.Millis, q *queue, run *backlog.Run) {
 	s.queuedBytes += sizeOf(run)
 }
 
-// nextQueue returns the queue of the lane's next run. Fresh runs and due ones take turns.
-func (l *lane) nextQueue() *queue {
+// next returns the queue that holds the run to send next.
+func (qs *laneQueues) next() *queue {
 	switch {
-	case l.live() == 0:
-		return &l.replays
-	case l.fresh.len() == 0 || l.dueNext && l.due.len() > 0:
-		return &l.due
+	case qs.live() == 0:
+		return &qs.replays
+	case qs.fresh.len() == 0 || qs.dueNext && qs.due.len() > 0:
+		return &qs.due
 	default:
-		return &l.fresh
+		return &qs.fresh
 	}
 }
 
 func (s *Scheduler) dequeue(l *lane) *backlog.Run {
-	q := l.nextQueue()
-	l.dueNext = q == &l.fresh
+	q := l.queues.next()
+	l.queues.dueNext = q == &l.queues.fresh
 	return s.pop(q)
 }
 
@@ -86,48 +103,46 @@ func (s *Scheduler) pop(q *queue) *backlog.Run {
 
 // reviewQueues empties the queues of a lane that cannot send them soon.
 func (s *Scheduler) reviewQueues(now model.Millis, l *lane) model.Millis {
+	s.parkUnsampled(now, l)
 	mode := l.mode()
 	if mode != sending && mode != probing {
 		s.bytes.leave(l)
 	}
 	if mode != probing {
-		l.wanted = ""
-	}
-	if l.probe != nil && mode != probing {
-		s.enqueue(now, &l.due, s.takeProbe(l))
+		s.cancelProbe(now, l)
 	}
 	if mode == closed {
-		l.closedReason = model.ReasonDisabled
+		l.queues.closedReason = model.ReasonDisabled
 		if l.settings.Status == model.StatusDeleted {
-			l.closedReason = model.ReasonDeleted
+			l.queues.closedReason = model.ReasonDeleted
 		}
-		for l.queued() > 0 {
-			s.deadLetter(now, l, s.dequeue(l), l.closedReason)
+		for l.queues.len() > 0 {
+			s.deadLetter(now, l, s.dequeue(l), l.queues.closedReason)
 		}
 	}
-	if l.queued() == 0 {
-		l.spillAt = 0
+	if l.queues.len() == 0 {
+		l.queues.spillAt = 0
 		return model.Never
 	}
 	stale := model.Never
-	if l.live() > 0 {
-		stale = min(l.fresh.oldest(), l.due.oldest()).Add(s.cfg.ParkAfter)
+	if l.queues.live() > 0 {
+		stale = min(l.queues.fresh.oldest(), l.queues.due.oldest()).Add(s.cfg.ParkAfter)
 	}
-	if l.wantsBytes > 0 { // its runs are large, and would keep the queues' memory from lanes that can send
-		stale = min(stale, l.wantedAt.Add(s.cfg.SlowAfter))
+	if l.bytes.wanted > 0 { // its runs are large, and would take the queues' memory from lanes that can send
+		stale = min(stale, l.bytes.since.Add(s.cfg.SlowAfter))
 	}
 	if now < stale && (mode == sending || mode == awaitingConfig || l.isSampling()) {
-		if now >= l.spillAt { // a place that is still ahead is kept, or hovering would book many
-			l.spillAt = 0
+		if now >= l.queues.spillAt { // a reservation that is still ahead is kept, or a lane could make many
+			l.queues.spillAt = 0
 		}
 		return stale
 	}
 	if !l.held {
-		if l.spillAt == 0 {
-			l.spillAt = s.spills.reserve(now, float64(l.queuedBytes()))
+		if l.queues.spillAt == 0 {
+			l.queues.spillAt = s.spills.reserve(now, float64(l.queues.bytes()))
 		}
-		if now < l.spillAt {
-			return l.spillAt
+		if now < l.queues.spillAt {
+			return l.queues.spillAt
 		}
 	}
 	s.spill(now, l)
@@ -136,18 +151,19 @@ func (s *Scheduler) reviewQueues(now model.Millis, l *lane) model.Millis {
 
 // reviewReplays parks the replays that get no turn, so that they hold back no commit.
 func (s *Scheduler) reviewReplays(now model.Millis, l *lane) model.Millis {
-	for l.replays.len() > 0 {
-		if stale := l.replays.oldest().Add(s.cfg.ParkAfter); now < stale {
+	for l.queues.replays.len() > 0 {
+		if stale := l.queues.replays.oldest().Add(s.cfg.ParkAfter); now < stale {
 			return stale
 		}
-		s.park(now, l, s.pop(&l.replays))
+		s.park(now, l, s.pop(&l.queues.replays))
 	}
 	return model.Never
 }
 
+// spill parks all the runs in a lane's queues.
 func (s *Scheduler) spill(now model.Millis, l *lane) {
-	l.spillAt = 0
-	for l.queued() > 0 {
+	l.queues.spillAt = 0
+	for l.queues.len() > 0 {
 		run := s.dequeue(l)
 		l.markUnseen(now, run)
 		s.park(now, l, run)
@@ -160,17 +176,17 @@ func (s *Scheduler) spill(now model.Millis, l *lane) {
 func (s *Scheduler) shed(now model.Millis) {
 	var holders []*lane
 	for _, l := range s.all {
-		if l.queued() > 0 {
+		if l.queues.len() > 0 {
 			holders = append(holders, l)
 		}
 	}
-	slices.SortFunc(holders, func(a, b *lane) int { return cmp.Compare(b.queuedBytes(), a.queuedBytes()) })
+	slices.SortFunc(holders, func(a, b *lane) int { return cmp.Compare(b.queues.bytes(), a.queues.bytes()) })
 	for _, l := range holders {
 		if s.queuedBytes <= s.cfg.QueueBytes-s.cfg.QueueBytes/128 {
 			return
 		}
 		s.spill(now, l)
-		l.shedUntil = now.Add(s.jitter(budgetWait))
+		l.backlog.shedUntil = now.Add(s.jitter(budgetWait))
 		s.review(now, l)
 	}
 }

@@ -3,7 +3,6 @@ package lanes
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"hooklane/internal/backlog"
 	"hooklane/internal/model"
@@ -24,25 +23,14 @@ import (
 // loses both. An index of the runs in memory would save the pass over a lane's queues,
 // but every delivery would pay for it.
 
-const (
-	// maxUnmatched is how many resends of one lane are matched together.
-	maxUnmatched = 256
-	// resendProbeInterval is the least time between the probes that resends cause.
-	resendProbeInterval = 5 * time.Second
-)
+// maxUnmatched is how many resends of one lane are matched together.
+const maxUnmatched = 256
 
 // Resends counts what has become of resends and replays since the start.
 type Resends struct {
 	BroughtForward int // they met a run of their event
 	NewRuns        int
 	Skipped        int // the event was delivered meanwhile, or another resend asked the same
-}
-
-// resending is what a lane keeps of the resends that it has been offered.
-type resending struct {
-	lastResend int64        // the offset of the latest
-	wanted     string       // the event that a failing lane should be probed with, ahead of its plan
-	nextWake   model.Millis // no such probe goes before it
 }
 
 func isResend(run *backlog.Run) bool {
@@ -71,7 +59,7 @@ func (s *Scheduler) putUnmatched(now model.Millis, l *lane, resend *backlog.Run)
 	l.backlog.Count, l.backlog.Unmatched = max(l.backlog.Count, 1), true
 }
 
-// recordCompletion has the log keep a run's end, if a resend may come from someone who has not
+// recordCompletion has the log keep how a run ended, if a resend may come from someone who has not
 // seen it: the history shows a run of the log as pending, and a replay under way takes
 // an earlier record with no outcome for a missed one. Other runs cost nothing.
 func (s *Scheduler) recordCompletion(l *lane, run *backlog.Run, delivered model.Millis) {
@@ -98,7 +86,7 @@ func (s *Scheduler) skipResend(now model.Millis, l *lane, resend *backlog.Run) {
 
 type endpointEvent struct{ endpoint, eventID string }
 
-// eventsChanged returns the events of the next batch, of which the answers' matches are out of date.
+// eventsChanged returns the events of the next batch, of which the replies' matches are out of date.
 func (s *Scheduler) eventsChanged(replies []backlog.Reply) map[endpointEvent]bool {
 	if !slices.ContainsFunc(replies, func(a backlog.Reply) bool { return len(a.Matches) > 0 }) {
 		return nil
@@ -123,7 +111,7 @@ type eventMatch struct {
 	attempt *Attempt
 }
 
-// take adds a run if it is of the meeting's event. A nil meeting takes none.
+// take adds a run if it is of the resend's event. A nil eventMatch takes none.
 func (m *eventMatch) take(run *backlog.Run) bool {
 	if m == nil || !sameEvent(m.resend, run) {
 		return false
@@ -141,7 +129,8 @@ func (s *Scheduler) match(now model.Millis, l *lane, matches []backlog.Match, ch
 		if changed[endpointEvent{l.id, m.resend.EventID}] {
 			s.putUnmatched(now, l, m.resend)
 		} else {
-			byEvent[m.resend.EventID], found = m, append(found, m)
+			byEvent[m.resend.EventID] = m
+			found = append(found, m)
 		}
 	}
 	take := func(run *backlog.Run) bool { return byEvent[run.EventID].take(run) }
@@ -152,9 +141,9 @@ func (s *Scheduler) match(now model.Millis, l *lane, matches []backlog.Match, ch
 			}
 		}
 	}
-	s.queuedBytes -= l.fresh.remove(take) + l.due.remove(take) + l.replays.remove(take)
-	if l.probe != nil && take(l.probe) {
-		l.wanted, l.nextWake = s.takeProbe(l).EventID, now // the probe is only put off
+	s.queuedBytes -= l.queues.fresh.remove(take) + l.queues.due.remove(take) + l.queues.replays.remove(take)
+	if l.probe.run != nil && take(l.probe.run) {
+		l.probe.event, l.probe.eventAt = s.takeProbe(l).EventID, now // the probe is only put off
 	}
 	for a := range l.inFlight.all {
 		if m := byEvent[a.Run.EventID]; m != nil && sameEvent(m.resend, a.Run) {
@@ -166,11 +155,11 @@ func (s *Scheduler) match(now model.Millis, l *lane, matches []backlog.Match, ch
 	}
 }
 
-// mergeResends returns the one that stands for several resends of an id: the latest by hand, or
-// else the latest. It has seen all that any of them had, so it is overtaken only if all would be.
+// mergeResends returns the resend that stands for several of one event id: the latest made by hand, or else
+// the latest. Its author had seen all that the others had, so it is skipped only if they all would be.
 func (s *Scheduler) mergeResends(now model.Millis, l *lane, resends []*backlog.Run) *backlog.Run {
 	best := slices.MaxFunc(resends, func(a, b *backlog.Run) int {
-		byHand := trueFirst(b.Origin == model.OriginResend, a.Origin == model.OriginResend)
+		byHand := rank(a.Origin == model.OriginResend) - rank(b.Origin == model.OriginResend)
 		return cmp.Or(byHand, cmp.Compare(a.Made, b.Made), cmp.Compare(a.Offset, b.Offset))
 	})
 	for _, other := range resends {
@@ -186,17 +175,15 @@ func (s *Scheduler) mergeResends(now model.Millis, l *lane, resends []*backlog.R
 	return best
 }
 
-func trueFirst(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
-	default:
+// rank lets a condition be compared: false comes before true.
+func rank(condition bool) int {
+	if condition {
 		return 1
 	}
+	return 0
 }
 
+// resolveMatch is step 3 for one resend.
 func (s *Scheduler) resolveMatch(now model.Millis, l *lane, m *eventMatch) {
 	resend := m.resend
 	switch {
@@ -232,11 +219,11 @@ func deliveredMeanwhile(resend *backlog.Run, e backlog.Completion) bool {
 	return unseen && (resend.Origin == model.OriginReplay || e.Delivered >= resend.Made)
 }
 
-// bringForward makes the next edition of the meeting's run, and drops the resend.
+// bringForward makes the next generation of the event's run, and drops the resend.
 func (s *Scheduler) bringForward(now model.Millis, l *lane, m *eventMatch) {
 	// There are several only after a fault, or if an older node made copies.
 	old := slices.MinFunc(m.runs, func(a, b *backlog.Run) int {
-		ordered := trueFirst(a.Sequence != "", b.Sequence != "")
+		ordered := rank(a.Sequence == "") - rank(b.Sequence == "")
 		return cmp.Or(ordered, cmp.Compare(a.Offset, b.Offset), cmp.Compare(b.Deadline, a.Deadline))
 	})
 	next := nextGeneration(now, old, m)
@@ -289,8 +276,8 @@ func nextGeneration(now model.Millis, old *backlog.Run, m *eventMatch) *backlog.
 func (s *Scheduler) expedite(now model.Millis, l *lane, run *backlog.Run) {
 	s.expectDue(now, l, run)
 	next := l.nextAttempt(run)
-	if l.mode() == probing && run.NotBefore <= now && (l.wanted == "" || run.Origin == model.OriginResend) {
-		l.wanted = run.EventID
+	if l.mode() == probing && run.NotBefore <= now && (l.probe.event == "" || run.Origin == model.OriginResend) {
+		l.probe.event = run.EventID
 		next = max(now, l.probeAt())
 	}
 	s.reportParked(now, run, next)

@@ -19,22 +19,26 @@ const (
 	selectiveFor = 30 * 24 * time.Hour
 )
 
-// An responseClass is what a result says of its endpoint.
+// A responseClass is what the result of an attempt says about its endpoint.
 type responseClass uint8
 
 const (
+	// accepted is a 2xx.
 	accepted responseClass = iota
 	// refused is a prompt answer that may be about the one event, or may be what every event gets.
 	refused
 	// declined is a refusal of an event that is known to differ from those that the endpoint accepts.
 	declined
+	// throttled asks the lane to slow down.
 	throttled
+	// down is any other failure.
 	down
 )
 
-func (k responseClass) isRefusal() bool { return k == refused || k == declined }
+func (c responseClass) isRefusal() bool { return c == refused || c == declined }
+func (c responseClass) isFailure() bool { return c != accepted && c != declined }
 
-// classify judges the result of an attempt that its run has already counted.
+// classify returns the class of a result. The attempt must be counted in its run already.
 func (l *lane) classify(now model.Millis, a *Attempt, r *model.Result) responseClass {
 	switch {
 	case r.Delivered():
@@ -43,7 +47,7 @@ func (l *lane) classify(now model.Millis, a *Attempt, r *model.Result) responseC
 		return declined
 	case asksToSlowDown(r) && unscheduled(a.Run) < freeThrottles:
 		return throttled
-	case asksToSlowDown(r) && l.State == model.Failing, !asksToSlowDown(r) && !mayBeAboutTheEvent(r):
+	case asksToSlowDown(r) && l.health.State == model.Failing, !asksToSlowDown(r) && !mayBeAboutTheEvent(r):
 		return down
 	case r.StatusCode != statusUnauthorized && l.acceptsOthersThan(now, a):
 		return declined
@@ -66,11 +70,11 @@ func mayBeAboutTheEvent(r *model.Result) bool {
 // acceptsOthersThan reports whether the endpoint has accepted only other types, or
 // has accepted another event while this one waited for its retry.
 func (l *lane) acceptsOthersThan(now model.Millis, a *Attempt) bool {
-	if l.Accepts == (model.TypeSet{}) || now > l.LastSuccess.Add(selectiveFor) {
+	if l.health.Accepts == (model.TypeSet{}) || now > l.health.LastSuccess.Add(selectiveFor) {
 		return false
 	}
 	run := a.Run
 	// What an ordered run has waited for may be only the runs ahead of it.
-	overtaken := l.succeeded && a.Number > run.Prior+1 && run.Made < l.LastSuccess && run.Sequence == ""
-	return overtaken || !l.Accepts.Has(run.EventType)
+	overtaken := l.health.succeeded && a.Number > run.Prior+1 && run.Made < l.health.LastSuccess && run.Sequence == ""
+	return overtaken || !l.health.Accepts.Has(run.EventType)
 }

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// After a fault on our side the run waits, and so for a moment does its lane,
+	// After a local fault the run waits, and so for a moment does its lane,
 	// which would otherwise spin through its whole backlog.
 	localFaultRunWait  = 2 * time.Second
 	localFaultLaneWait = 250 * time.Millisecond
@@ -59,7 +59,8 @@ func (s *Scheduler) endAttempt(now model.Millis, a *Attempt, r *model.Result) {
 func (s *Scheduler) failUnsendable(now model.Millis, l *lane, run *backlog.Run) {
 	run.Attempts++
 	a, o := Attempt{Run: run, Number: run.Attempts}, outcomeOf(now, model.OutcomeAttempt, run)
-	o.Status, o.Trigger, o.Result = model.DeliveryFailed, a.Trigger(), model.Result{StartedAt: now.Time(), Fault: run.Fault, Message: run.Message}
+	o.Status, o.Trigger = model.DeliveryFailed, a.Trigger()
+	o.Result = model.Result{StartedAt: now.Time(), Fault: run.Fault, Message: run.Message}
 	s.report(o)
 	if run.Fault == model.FaultFilter {
 		s.deadLetter(now, l, run, model.ReasonFilter)
@@ -137,13 +138,13 @@ func (s *Scheduler) backOff(now model.Millis, run *backlog.Run, p model.Policy) 
 	return ""
 }
 
-// postpone takes back an attempt that failed through a fault on our side.
+// postpone takes back an attempt that failed through a local fault.
 func (s *Scheduler) postpone(now model.Millis, a *Attempt, r *model.Result) {
 	rest := localFaultLaneWait
 	if r.Fault == model.FaultBlocked {
 		rest = notAllowedLaneWait
 	}
-	a.lane.restUntil = now.Add(rest)
+	a.lane.pace.restUntil = now.Add(rest)
 	a.Run.Due = max(a.Run.Due, min(now.Add(s.jitter(localFaultRunWait)), a.Run.Deadline))
 	s.park(now, a.lane, a.Run)
 }

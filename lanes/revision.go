@@ -11,45 +11,33 @@ import (
 // the database was restored from before it.
 const revisionTimeout = 5 * time.Minute
 
-// revisionWait is the state of a lane's two waits for the config topic: for the
-// revision that a run was routed with, and for the answer to a decision to disable.
+// revisionWait is a lane's wait for the config topic. A run may have been routed by a node that had a later
+// revision of the endpoint than this node has, and must not be sent with older settings.
 type revisionWait struct {
-	needs      int64 // the highest revision that one of its runs was routed with
-	needsSince model.Millis
-	lostBefore model.Millis // the revisions of runs made before this are no longer waited for
-	repeatAt   model.Millis // when to report the decision to disable again, or zero
+	needed      int64 // the highest revision that one of the lane's runs was routed with
+	neededSince model.Millis
+	lostBefore  model.Millis // the revisions of runs made before this are no longer waited for
 }
 
-// awaitRevision makes a lane wait for the revision of a run, which it does not have yet.
-func (l *lane) awaitRevision(now model.Millis, run *backlog.Run) {
-	if run.Revision > l.needs && run.Made >= l.lostBefore {
-		l.needs, l.needsSince = run.Revision, now
+// await makes a lane wait for the revision of a run, which the node does not have yet.
+func (w *revisionWait) await(now model.Millis, run *backlog.Run) {
+	if run.Revision > w.needed && run.Made >= w.lostBefore {
+		w.needed, w.neededSince = run.Revision, now
 	}
 }
 
-// reviewRevision bounds both waits, and returns when it must run again.
+// reviewRevision ends a wait that has timed out.
 //
 // The runs of an endpoint that is unknown, disabled or deleted wait on until their
 // deadlines. Nothing could be sent for them, and this node may only be cut off from the topic.
-func (s *Scheduler) reviewRevision(now model.Millis, l *lane) model.Millis {
-	if l.settings.Revision == 0 || !l.settings.Status.Collects() {
+func (l *lane) reviewRevision(now model.Millis) model.Millis {
+	w := &l.revision
+	if l.settings.Revision >= w.needed || l.settings.Revision == 0 || !l.settings.Status.Collects() {
 		return model.Never
 	}
-	if l.settings.Revision < l.needs {
-		if at := l.needsSince.Add(revisionTimeout); now < at {
-			return at
-		}
-		l.needs, l.lostBefore = 0, l.needsSince
+	if at := w.neededSince.Add(revisionTimeout); now < at {
+		return at
 	}
-	if l.DisableRequested != l.settings.Revision {
-		l.repeatAt = 0
-		return model.Never
-	}
-	if now >= l.repeatAt {
-		if l.repeatAt != 0 {
-			s.reportDisable(now, l, s.disableReason(l))
-		}
-		l.repeatAt = now.Add(revisionTimeout)
-	}
-	return l.repeatAt
+	w.needed, w.lostBefore = 0, w.neededSince
+	return model.Never
 }

@@ -94,7 +94,7 @@ func (r *rig) open() {
 	r.must(err)
 	lookUp := func(id string) lanes.Settings { return r.endpoints[id].settings }
 	r.log, r.Scheduler = log, lanes.New(r.now, r.cfg, lookUp, rand.New(rand.NewPCG(1, 2)))
-	r.Restore(r.now, contents.Health, contents.Backlogs)
+	r.Restore(r.now, contents)
 }
 
 // crash loses all that is in memory, and starts the node again after a while.

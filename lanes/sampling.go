@@ -7,18 +7,16 @@ import (
 	"hooklane/internal/model"
 )
 
-// A receiver that refuses the types it does not handle looks like one with a
-// wrong secret, until an event comes that it accepts. So a lane that is failing
-// through refusals screens its deliveries: besides its probes it sends a few,
-// one at a time, and parks the others. The first 2xx ends the failing.
+// A receiver that refuses the event types that it does not handle looks like one with a wrong secret, until an
+// event comes that it accepts. So a lane that is failing through refusals samples its deliveries: besides its
+// probes it sends a few, one at a time, and parks the others. The first 2xx ends the failing.
 //
-// A first attempt is sent if its type's allowance, or else the lane's, has one
-// left. Each type has its own so that a flood of one cannot use up another's. A
-// retry is sent only if its type has not been tried at all.
+// A first attempt is sent if its type's token bucket, or else the lane's, has a token left. Each type has its own
+// bucket so that a flood of one type cannot use up another's. A retry is sent only if its type has not been tried.
 //
-// Fresh runs are screened as they come. Parked ones are borrowed in two ways:
-// each once as it falls due, which finds a new type anywhere in the backlog, and
-// the untried ones again, oldest first, as the lane's allowance lets them go.
+// Fresh runs are sampled as they come. Parked runs are borrowed in two ways. A scan borrows each once as it falls
+// due, which finds a new type anywhere in the backlog. The untried runs are borrowed again, oldest first, as the
+// lane's bucket allows.
 const (
 	laneBurst = 10
 	laneGap   = time.Second
@@ -29,10 +27,10 @@ const (
 	scanBytesPerSecond = 4 << 20 // for all lanes together
 )
 
-// An tokenBucket is a token bucket, kept as the time at which it is full again.
+// A tokenBucket is kept as the time at which it is full again.
 type tokenBucket model.Millis
 
-// next returns from when it has a token.
+// next returns when the bucket has a token.
 func (a tokenBucket) next(burst int, gap time.Duration) model.Millis {
 	return model.Millis(a).Add(-time.Duration(burst-1) * gap)
 }
@@ -45,12 +43,12 @@ func (a tokenBucket) spend(now model.Millis, gap time.Duration) tokenBucket {
 type sampler struct {
 	shared tokenBucket
 	types  map[string]tokenBucket
-	scanAt model.Millis // its place in Scheduler.browsing
+	scanAt model.Millis // when Scheduler.scans lets the lane borrow more
 }
 
-func (l *lane) isSampling() bool { return l.Refusing && l.mode() == probing }
+func (l *lane) isSampling() bool { return l.health.Refusing && l.mode() == probing }
 
-// typeAllows reports whether a run may be sent on its type's allowance.
+// typeAllows reports whether a run may be sent with a token of its type.
 func (s *Scheduler) typeAllows(now model.Millis, l *lane, run *backlog.Run) bool {
 	a, tried := l.sampler.types[run.EventType]
 	if !tried {
@@ -59,8 +57,8 @@ func (s *Scheduler) typeAllows(now model.Millis, l *lane, run *backlog.Run) bool
 	return now >= a.next(typeBurst, s.cfg.ProbeInterval)
 }
 
-func (sc *sampler) tried(run *backlog.Run) bool {
-	_, tried := sc.types[run.EventType]
+func (sm *sampler) tried(run *backlog.Run) bool {
+	_, tried := sm.types[run.EventType]
 	return tried
 }
 
@@ -70,54 +68,55 @@ func (s *Scheduler) isSample(now model.Millis, l *lane, q *queue) bool {
 	if run.Step > 0 {
 		return !l.sampler.tried(run) && s.typeAllows(now, l, run)
 	}
-	// A slow receiver never uses up the lane's allowance, so a new type could wait for the whole queue.
+	// A slow receiver never uses up the lane's tokens, so a new type could wait for the whole queue.
 	inTheWay := q.len() > 1 && now >= q.oldest().Add(laneGap)
 	return s.typeAllows(now, l, run) || !inTheWay && now >= l.sampler.shared.next(laneBurst, laneGap)
 }
 
-// interruptSampling takes a failure that is no refusal. If it asks for a short wait, the screen
+// interruptSampling takes a failure that is no refusal. If it asks for a short wait, the sampling
 // goes on after that. Otherwise the lane sends only probes, until one is refused.
 func (l *lane) interruptSampling(now model.Millis, r *model.Result) {
-	if l.Refusing && asksToSlowDown(r) && r.RetryAfter <= trustedWait {
-		l.WaitUntil = max(l.WaitUntil, now.Add(max(r.RetryAfter, firstWait)))
+	if l.health.Refusing && asksToSlowDown(r) && r.RetryAfter <= trustedWait {
+		l.health.WaitUntil = max(l.health.WaitUntil, now.Add(max(r.RetryAfter, firstWait)))
 	} else {
-		l.Refusing = false
+		l.health.Refusing = false
 	}
 }
 
-// markUnseen makes a lent run fall due anew if it is parked before its type was tried. Browsing would not come back to it.
+// markUnseen makes a lent run fall due anew if it is parked before its type was tried.
+// The scan would not come back to the run otherwise.
 func (l *lane) markUnseen(now model.Millis, run *backlog.Run) {
-	if sc := &l.sampler; run.Stored && len(sc.types) > 0 && len(sc.types) < maxTypes && !sc.tried(run) {
+	if sm := &l.sampler; run.Stored && len(sm.types) > 0 && len(sm.types) < maxTypes && !sm.tried(run) {
 		run.Due = max(run.Due, now)
 	}
 }
 
-// chargeSample pays for an attempt that passed the screen. The next cannot start before this.
+// chargeSample pays for a sample. The next sample cannot start before this.
 func (s *Scheduler) chargeSample(l *lane, a *Attempt) {
 	if !s.chargeType(l, a) {
 		l.sampler.shared = l.sampler.shared.spend(a.started, laneGap)
 	}
 }
 
-// chargeType reports whether the allowance of an attempt's type has paid for it.
+// chargeType reports whether the bucket of an attempt's type has paid for it.
 func (s *Scheduler) chargeType(l *lane, a *Attempt) bool {
 	if !s.typeAllows(a.started, l, a.Run) {
 		return false
 	}
-	sc, eventType := &l.sampler, a.Run.EventType
-	if sc.types == nil {
-		sc.types = map[string]tokenBucket{}
+	sm, eventType := &l.sampler, a.Run.EventType
+	if sm.types == nil {
+		sm.types = map[string]tokenBucket{}
 	}
-	sc.types[eventType] = sc.types[eventType].spend(a.started, s.cfg.ProbeInterval)
+	sm.types[eventType] = sm.types[eventType].spend(a.started, s.cfg.ProbeInterval)
 	return true
 }
 
-// reviewSampling parks runs until the first of each queue may be sent.
-func (s *Scheduler) reviewSampling(now model.Millis, l *lane) {
+// parkUnsampled parks runs until the first of each queue may be sent.
+func (s *Scheduler) parkUnsampled(now model.Millis, l *lane) {
 	if !l.isSampling() || l.inFlight.len > 0 {
 		return
 	}
-	for _, q := range [...]*queue{&l.fresh, &l.due, &l.replays} {
+	for _, q := range [...]*queue{&l.queues.fresh, &l.queues.due, &l.queues.replays} {
 		for q.len() > 0 && !s.isSample(now, l, q) {
 			run := s.pop(q)
 			if run.Stored {
@@ -128,19 +127,19 @@ func (s *Scheduler) reviewSampling(now model.Millis, l *lane) {
 	}
 }
 
-// sampleBacklog adds what a screening lane wants of the retry log to a query, and returns when it wants anything.
+// sampleBacklog adds what a sampling lane wants of the retry log to a query, and returns when it wants anything.
 func (l *lane) sampleBacklog(now model.Millis, q *backlog.Query, laneQueue int) model.Millis {
-	if !l.isSampling() || l.due.len()+l.replays.len() > 0 {
+	if !l.isSampling() || l.queues.due.len()+l.queues.replays.len() > 0 {
 		return model.Never
 	}
-	browseAt := max(l.backlog.NextUnseen, l.sampler.scanAt, l.shedUntil)
-	if browseAt <= now {
+	scanAt := max(l.backlog.NextUnseen, l.sampler.scanAt, l.backlog.shedUntil)
+	if scanAt <= now {
 		q.Unseen = min(scanRuns, laneQueue)
 	}
-	if l.fresh.len() > 0 || l.inFlight.len > 0 {
-		return browseAt
+	if l.queues.fresh.len() > 0 || l.inFlight.len > 0 {
+		return scanAt
 	}
-	untriedAt := max(l.backlog.NextUntried, l.sampler.shared.next(laneBurst, laneGap), l.shedUntil)
+	untriedAt := max(l.backlog.NextUntried, l.sampler.shared.next(laneBurst, laneGap), l.backlog.shedUntil)
 	q.Untried = untriedAt <= now
-	return min(browseAt, untriedAt)
+	return min(scanAt, untriedAt)
 }

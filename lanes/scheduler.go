@@ -7,50 +7,55 @@ import (
 	"hooklane/internal/model"
 )
 
-// Scheduler holds the lanes of one node.
+// Scheduler holds the lanes of one node. The package's comment gives its invariants and the caller's duties.
 type Scheduler struct {
 	cfg     Config
 	lookUp  func(endpoint string) Settings
 	rand    *rand.Rand
 	started model.Millis
 
-	lanes       map[string]*lane
-	all         []*lane // in an order that a seed reproduces
-	tenants     map[string]*tenant
+	lanes   map[string]*lane
+	all     []*lane // in an order that a seed reproduces
+	tenants map[string]*tenant
+	timers  laneHeap                   // the lanes that need a review, by its time
+	held    func(partition int32) bool // nil unless partitions are being handed over
+
+	// What the lanes share.
 	slots       slotBudget
 	bytes       byteBudget
-	fullTenants map[string]int64 // see SetFull
 	dials       dialQueue
-	spills      rateLimiter
-	scans       rateLimiter
-	timers      laneHeap
-	holds       func(partition int32) bool
+	spills      rateLimiter      // of the bytes that stalled queues park
+	scans       rateLimiter      // of the bytes that sampling lanes borrow
+	queuedBytes int              // in all lanes' queues
+	probeBytes  int              // in the probes that wait for slots
+	fullTenants map[string]int64 // see SetFullTenants
 
-	queuedBytes int
-	probeBytes  int // waiting for their turns
-	byHealth    map[model.HealthState]int
-	nextSweep   model.Millis
-	suspect     bool
-	resends     Resends
-
-	freeAttempts []*Attempt // to use again
-
-	batch, spare *Batch
-	queries      Batch
-	urgent       bool
+	// The conversation with the caller.
+	batch, spare *Batch // the next one, and the one that Ready last returned
+	queries      Batch  // what Ask last returned
 	batchBytes   int
-	asking       list[lane]
-	asked        []*lane
+	urgent       bool       // see Pending
+	asking       list[lane] // the lanes whose queries wait for a batch
+	asked        []*lane    // the lanes whose queries wait for replies
+	freeAttempts []*Attempt
+
+	nextSweep model.Millis
+	suspect   bool // see Stats
+	byHealth  map[model.HealthState]int
+	resends   Resends
 }
 
-// New returns a Scheduler that reads endpoints' terms with lookUp.
+// New returns a Scheduler that reads endpoints' settings with lookUp.
 func New(now model.Millis, cfg Config, lookUp func(endpoint string) Settings, random *rand.Rand) *Scheduler {
 	return &Scheduler{
 		cfg: cfg, lookUp: lookUp, rand: random, started: now,
-		dials: dialQueue{rate: rateLimiter{perSecond: float64(cfg.DialRate)}}, spills: rateLimiter{perSecond: spillBytesPerSecond},
-		scans: rateLimiter{perSecond: scanBytesPerSecond},
-		lanes: map[string]*lane{}, tenants: map[string]*tenant{}, slots: newSlotBudget(&cfg), bytes: newByteBudget(&cfg),
-		byHealth: map[model.HealthState]int{}, batch: new(Batch), spare: new(Batch),
+		lanes: map[string]*lane{}, tenants: map[string]*tenant{}, byHealth: map[model.HealthState]int{},
+		slots:  slotBudget{pools: splitPools(cfg.MaxInFlight, &cfg)},
+		bytes:  byteBudget{pools: splitPools(cfg.InFlightBytes, &cfg)},
+		dials:  dialQueue{rate: rateLimiter{perSecond: float64(cfg.DialRate)}},
+		spills: rateLimiter{perSecond: spillBytesPerSecond},
+		scans:  rateLimiter{perSecond: scanBytesPerSecond},
+		batch:  new(Batch), spare: new(Batch),
 	}
 }
 
@@ -58,7 +63,7 @@ func New(now model.Millis, cfg Config, lookUp func(endpoint string) Settings, ra
 func (s *Scheduler) Offer(now model.Millis, run *backlog.Run) {
 	l := s.laneFor(now, run.Endpoint, run.Partition)
 	if run.Revision > l.settings.Revision {
-		l.awaitRevision(now, run)
+		l.revision.await(now, run)
 		s.loadSettings(now, l)
 	}
 	run.Attempts = run.Prior
@@ -71,7 +76,7 @@ func (s *Scheduler) Offer(now model.Millis, run *backlog.Run) {
 	s.review(now, l)
 }
 
-// begin sets a new run on its way.
+// begin queues, parks or fails a new run.
 func (s *Scheduler) begin(now model.Millis, l *lane, run *backlog.Run) {
 	if run.Fault != "" {
 		s.failUnsendable(now, l, run)
@@ -80,7 +85,7 @@ func (s *Scheduler) begin(now model.Millis, l *lane, run *backlog.Run) {
 	}
 }
 
-// Refresh reads an endpoint's Terms again.
+// Refresh reads an endpoint's Settings again.
 func (s *Scheduler) Refresh(now model.Millis, endpoint string) {
 	if l := s.lanes[endpoint]; l != nil {
 		s.loadSettings(now, l)
@@ -102,15 +107,15 @@ func (s *Scheduler) Next(now model.Millis) *Attempt {
 	if now >= s.bytes.wake() {
 		s.serveBytes(now)
 	}
-	for sh, from := s.slots.next(); sh != nil; sh, from = s.slots.next() {
-		l := sh.take()
+	for tq, from := s.slots.next(); tq != nil; tq, from = s.slots.next() {
+		l := tq.take()
 		if from == reserveRing && !s.slots.reserveAllows(l) {
-			l.rings[reserveRing].leave()
+			l.slots.rings[reserveRing].leave()
 			continue
 		}
 		a := s.start(now, l, from)
 		if a != nil {
-			sh.deficit -= turnsOf(a.Run)
+			tq.deficit -= turnsOf(a.Run)
 		}
 		s.review(now, l)
 		if a != nil {

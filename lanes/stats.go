@@ -17,7 +17,7 @@ type Stats struct {
 	PendingBytes         int // in the next Batch
 	Lanes                map[model.HealthState]int
 	// Suspect is set while most tenants and hosts fail together. The fault is then likely
-	// ours, so none is disabled for failing.
+	// in the node's own network, so no endpoint is disabled for failing.
 	Suspect bool
 	Resends Resends
 }
@@ -26,25 +26,26 @@ type Stats struct {
 func (s *Scheduler) Stats() Stats {
 	return Stats{
 		MainSlots: s.slots.pools[mainPool].used.total(), SlowSlots: s.slots.pools[slowPool].used.total(),
-		QueuedBytes: s.queuedBytes, PendingBytes: s.batchBytes, Lanes: maps.Clone(s.byHealth), Suspect: s.suspect,
-		InFlightBytes: s.bytes.used(), WaitingForBytes: s.bytes.waiting.len, Aborted: s.bytes.aborted, Resends: s.resends,
+		QueuedBytes: s.queuedBytes, PendingBytes: s.batchBytes,
+		InFlightBytes: s.bytes.used(), WaitingForBytes: s.bytes.waiting.len, Aborted: s.bytes.aborted,
+		Lanes: maps.Clone(s.byHealth), Suspect: s.suspect, Resends: s.resends,
 	}
 }
 
-// LargestBacklogs walks all lanes. It returns the attempts in flight, and up to n lanes
-// with the most in the retry log, most first.
-func (s *Scheduler) LargestBacklogs(n int) (inFlight int, worst []model.LaneStatus) {
-	worst = make([]model.LaneStatus, 0, n+1)
+// LargestBacklogs returns up to n lanes with the most runs in the retry log, largest first. It walks all lanes,
+// and also counts their attempts in flight.
+func (s *Scheduler) LargestBacklogs(n int) (inFlight int, largest []model.LaneStatus) {
+	largest = make([]model.LaneStatus, 0, n+1)
 	for _, l := range s.all {
 		inFlight += l.inFlight.len
-		waiting, place := int64(l.backlog.Count), len(worst)
-		for place > 0 && worst[place-1].Waiting < waiting {
+		waiting, place := int64(l.backlog.Count), len(largest)
+		for place > 0 && largest[place-1].Waiting < waiting {
 			place--
 		}
 		if waiting > 0 && place < n {
-			worst = slices.Insert(worst, place, model.LaneStatus{Endpoint: l.id, Tenant: l.settings.TenantID, Health: l.State, Waiting: waiting})
-			worst = worst[:min(len(worst), n)]
+			status := model.LaneStatus{Endpoint: l.id, Tenant: l.settings.TenantID, Health: l.health.State, Waiting: waiting}
+			largest = slices.Insert(largest, place, status)[:min(len(largest)+1, n)]
 		}
 	}
-	return inFlight, worst
+	return inFlight, largest
 }

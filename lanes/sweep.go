@@ -14,27 +14,33 @@ const (
 	togetherWithin = 15 * time.Minute // endpoints that began to fail within this did so together
 )
 
+// activity is what the sweep needs to know of a lane's attempts.
+type activity struct {
+	lastSent model.Millis
+	host     string // as the last result gave it
+}
+
 // activeFor returns how long a lane counts as active after an attempt: long
 // enough to span the gap between two probes.
 func (s *Scheduler) activeFor() time.Duration {
 	return 2 * max(s.cfg.MaxProbeInterval, s.cfg.ProbeInterval)
 }
 
-// sweep looks over all lanes, to forget the idle ones and to notice when most
-// of their tenants and most of their hosts fail together. One tenant or one
-// host can have any number of lanes, so counting those would say nothing.
+// sweep walks all lanes to remove the idle ones, and to notice when most tenants and most hosts fail together.
+// The fault is then likely in the node's own network. One tenant or one host can have any number of lanes, so
+// counting lanes would say nothing.
 func (s *Scheduler) sweep(now model.Millis) {
 	s.nextSweep = now.Add(min(sweepInterval, s.cfg.DisableAfter/2))
 	tenants, hosts, active := failingSince{}, failingSince{}, 0
-	for _, l := range slices.Backward(s.all) { // backwards, since forget fills the gap from the end
-		if now > l.lastSent.Add(s.activeFor()) {
+	for _, l := range slices.Backward(s.all) { // backwards, since remove fills the gap from the end
+		if now > l.activity.lastSent.Add(s.activeFor()) {
 			s.removeIfIdle(now, l)
 			continue
 		}
 		if m := l.mode(); m == sending || m == probing {
 			active++
 			tenants.add(l.settings.TenantID, l)
-			hosts.add(l.host, l)
+			hosts.add(l.activity.host, l)
 		}
 	}
 	s.suspect = active >= manyEndpoints && tenants.failTogether(s.suspect) && hosts.failTogether(s.suspect)
@@ -43,13 +49,14 @@ func (s *Scheduler) sweep(now model.Millis) {
 	}
 }
 
-// failingSince holds, for each tenant or each host, since when all its lanes are failing. That is Never if one is not.
+// failingSince holds, for each tenant or each host, since when all its lanes are failing. That is Never
+// if one of its lanes is not failing.
 type failingSince map[string]model.Millis
 
 func (p failingSince) add(name string, l *lane) {
 	since := model.Never
 	if l.mode() == probing {
-		since = l.Since
+		since = l.health.Since
 	}
 	if name != "" {
 		p[name] = max(p[name], since)
@@ -81,17 +88,17 @@ func mostTogether(times []model.Millis) (most int) {
 	return most
 }
 
-// removeIfIdle drops an idle lane, unless it holds or knows something that a new one
-// would not.
+// removeIfIdle removes a lane, unless it holds or knows something that a new lane would not.
 func (s *Scheduler) removeIfIdle(now model.Millis, l *lane) {
-	busy := l.inFlight.len > 0 || l.queued() > 0 || l.backlog.Count > 0 || l.asking
-	marked := l.State != model.Healthy || l.FirstFailure != 0 || l.DisableRequested != 0 && l.DisableRequested == l.settings.Revision
-	selective := now < l.Selective.Add(selectiveFor)
+	busy := l.inFlight.len > 0 || l.queues.len() > 0 || l.backlog.Count > 0 || l.backlog.asking
+	h := &l.health
+	troubled := h.State != model.Healthy || h.FirstFailure != 0 || h.DisableRequested == l.settings.Revision
+	selective := now < h.Selective.Add(selectiveFor)
 	exists := l.settings.Revision != 0 && l.settings.Status != model.StatusDeleted
-	if busy || exists && (marked || selective) {
+	if busy || exists && (troubled || selective) {
 		return
 	}
-	if l.saved {
+	if l.health.saved {
 		s.storeHealth(l, model.Health{})
 	}
 	s.remove(l)

@@ -9,26 +9,26 @@ import (
 )
 
 // A receiver that says "not now" is taken at its word: the whole lane waits, and
-// then sends one request at a time until one is let in. The wait doubles while none is.
+// then sends one request at a time until one is admitted. The wait doubles while none is.
 //
 // From the end of one wait to the end of the next, a lane that always had more
-// to send has been let in exactly as often as the receiver allows, whatever kind
+// to send has been admitted exactly as often as the receiver allows, whatever kind
 // of limiter that has. This rate becomes the lane's pace. The pace then rises,
 // slowly at first, until the receiver objects again or it limits nothing.
 const (
 	firstWait = time.Second
 	// A longer Retry-After may be about one event only, so the lane tries another
-	// after doubtWait. The delivery that got it still waits for all of it.
-	trustedWait = time.Minute
-	doubtWait   = 4 * time.Second
-	maxWaits    = 7               // in a row; turned away once more, the endpoint is failing
-	storedWait  = 5 * time.Second // a shorter wait is over before another node could take the lane
+	// after untrustedWait. The delivery that got it still waits for all of it.
+	trustedWait   = time.Minute
+	untrustedWait = 4 * time.Second
+	maxWaits      = 7               // in a row; throttled once more, the endpoint is failing
+	storedWait    = 5 * time.Second // a shorter wait is over before another node could take the lane
 
-	freeThrottles = 6 // times that a delivery can be turned away without using its schedule
+	freeThrottles = 6 // times that a delivery can be throttled without using its schedule
 	laneThrottles = 2 // times that it can make its lane wait; after that the answer is about itself
 
 	// A busy lane earns the right to carry on past a few: one in ten of what is
-	// let in beyond five a second, and at most ten in a row.
+	// admitted beyond five a second, and at most ten in a row.
 	creditCost          = 10
 	maxCredit           = 100
 	creditLeakPerSecond = 5
@@ -41,26 +41,26 @@ const (
 
 // throttle is what a lane knows of its receiver's rate limit. The end of its wait is in its Health.
 type throttle struct {
-	waits         int          // since a request was last let in
+	waits         int          // since a request was last admitted
 	hasRetryAfter bool         // the receiver has named the wait
-	began         model.Millis // the first of the waits
+	began         model.Millis // when the first of the waits began
 
 	credit   int // in thousandths
 	creditAt model.Millis
 
 	cycleStart model.Millis // when the last wait ended, or zero if the lane has been idle since
 	admitted   int          // since then
-	gapMillis  float64      // between the requests let in during the cycle before, or zero
+	gapMillis  float64      // between the requests admitted during the cycle before, or zero
 	proven     bool         // that cycle was sending for over a third of its time
 
 	throttledTypes model.TypeSet // the event types that have made the lane wait
-	selectedTypes  model.TypeSet // those of them after which an event was accepted
+	selectedTypes  model.TypeSet // those throttled types after which an event was accepted
 }
 
-// throttlesOnly reports whether the receiver turns a type away while it takes others. It has never
+// throttlesOnly reports whether the receiver throttles one type while it takes others. It has never
 // accepted the type, and has accepted another since the lane waited for this one.
 func (l *lane) throttlesOnly(eventType string) bool {
-	return l.throttle.selectedTypes.Has(eventType) && !l.Accepts.Has(eventType)
+	return l.throttle.selectedTypes.Has(eventType) && !l.health.Accepts.Has(eventType)
 }
 
 // unscheduled returns how many attempts of a run have used no step of its schedule.
@@ -73,7 +73,7 @@ func (s *Scheduler) observeThrottled(now model.Millis, l *lane, a *Attempt, r *m
 	}
 	t, asked := &l.throttle, min(r.RetryAfter, s.cfg.MaxRetryAfter)
 	switch {
-	case t.waits > 0 && a.started < l.WaitUntil: // it was on its way when the wait began
+	case t.waits > 0 && a.started < l.health.WaitUntil: // it was on its way when the wait began
 	case t.waits > 0:
 		t.waits++
 	case t.spendCredit(now):
@@ -85,16 +85,16 @@ func (s *Scheduler) observeThrottled(now model.Millis, l *lane, a *Attempt, r *m
 	doublings := min(t.waits, maxWaits) - 1
 	wait := max(asked, firstWait<<doublings)
 	if asked > trustedWait {
-		wait = min(asked, doubtWait<<doublings)
+		wait = min(asked, untrustedWait<<doublings)
 	}
 	t.hasRetryAfter = t.hasRetryAfter || asked > 0
-	l.WaitUntil = max(l.WaitUntil, now.Add(wait))
+	l.health.WaitUntil = max(l.health.WaitUntil, now.Add(wait))
 	if wait >= storedWait {
 		s.saveHealth(l)
 	}
 }
 
-// observeAdmitted takes note of an attempt that was not turned away, and sets the lane's pace.
+// observeAdmitted takes an attempt that was not throttled, and sets the lane's pace.
 func (l *lane) observeAdmitted(now model.Millis, a *Attempt, class responseClass) {
 	t := &l.throttle
 	if class == accepted && a.started > t.began {
@@ -103,10 +103,10 @@ func (l *lane) observeAdmitted(now model.Millis, a *Attempt, class responseClass
 	t.addCredit(now, 1)
 	switch {
 	case t.waits == 0:
-	case a.started >= l.WaitUntil:
+	case a.started >= l.health.WaitUntil:
 		t.beginCycle(a.started)
 	case !t.hasRetryAfter: // it takes some requests and not others, as under a limit on concurrency, which the cap finds
-		t.waits, l.WaitUntil = 0, 0
+		t.waits, l.health.WaitUntil = 0, 0
 	}
 	if t.cycleStart == 0 {
 		return
@@ -156,9 +156,4 @@ func (t *throttle) spendCredit(now model.Millis) bool {
 	}
 	t.credit -= 1000 * creditCost
 	return true
-}
-
-// resetThrottle ends the lane's wait, and its learned pace.
-func (l *lane) resetThrottle() {
-	l.throttle, l.WaitUntil, l.pace.learnedMillis = throttle{}, 0, 0
 }

@@ -77,7 +77,7 @@ func (w *workload) next() *backlog.Exchange {
 			x.Changes = append(x.Changes, w.add(endpoint))
 		}
 		if w.rand.IntN(8) == 0 {
-			health := model.Health{Cap: w.rand.IntN(3)} // at times the zero Health
+			health := model.Health{LearnedCap: w.rand.IntN(3)} // at times the zero Health
 			x.HealthUpdates = append(x.HealthUpdates, backlog.HealthUpdate{Endpoint: endpoint, Partition: partitions()[endpoint], Health: health})
 		}
 		if w.rand.IntN(2) == 0 {

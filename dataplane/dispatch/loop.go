@@ -64,7 +64,7 @@ func newLoop(cfg *Config, m *meters) *loop {
 		jobs: make(chan job, 1), updates: make(chan logUpdate), quotas: make(chan map[string]int64),
 	}
 	lp.scheduler = lanes.New(clock(), cfg.Lanes, lp.settings, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
-	lp.scheduler.Restore(clock(), cfg.Contents.Health, cfg.Contents.Backlogs)
+	lp.scheduler.Restore(clock(), cfg.Contents)
 	return lp
 }
 
@@ -129,7 +129,7 @@ func (lp *loop) run(ctx context.Context) error {
 				lp.writing = false
 				s.Advance(clock(), n.Backlogs)
 			} else {
-				s.Restore(clock(), n.Health, n.Backlogs)
+				s.Restore(clock(), n.Contents)
 			}
 		case <-lp.catalog.Changes():
 			lp.mu.Lock()

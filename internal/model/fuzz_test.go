@@ -42,7 +42,7 @@ func FuzzProgress(f *testing.F) {
 }
 
 func FuzzStanding(f *testing.F) {
-	fuzzCodec(f, DecodeHealth, func(s Health) []byte { return s.Append(nil) }, Health{State: Failing, Since: 1 << 40, Cap: 12})
+	fuzzCodec(f, DecodeHealth, func(s Health) []byte { return s.Append(nil) }, Health{State: Failing, Since: 1 << 40, LearnedCap: 12})
 }
 
 func FuzzConfig(f *testing.F) {

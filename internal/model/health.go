@@ -11,7 +11,7 @@ type Health struct {
 	FirstFailure     Millis // since the last success; zero if there is none
 	LastFailure      Millis
 	NextProbe        Millis
-	Cap              int   // learned from push-back; zero if there has been none
+	LearnedCap       int   // learned from push-back; zero if there has been none
 	Renewed          int64 // the Endpoint.Renewed that all this was learned under
 	DisableRequested int64 // the revision that the node asked to have disabled, or zero
 
@@ -28,7 +28,7 @@ const healthVersion = 1
 func (s Health) Append(dst []byte) []byte {
 	dst = appendInts(appendString(append(dst, healthVersion), string(s.State)),
 		int64(s.Since), int64(s.LastSuccess), int64(s.FirstFailure), int64(s.LastFailure), int64(s.NextProbe),
-		int64(s.Cap), s.Renewed, s.DisableRequested)
+		int64(s.LearnedCap), s.Renewed, s.DisableRequested)
 	if !s.Refusing && s.WaitUntil == 0 && s.Selective == 0 && s.Accepts == (TypeSet{}) {
 		return dst
 	}
@@ -48,7 +48,7 @@ func DecodeHealth(value []byte) (Health, error) {
 	s := Health{
 		State: HealthState(f.string()),
 		Since: f.millis(), LastSuccess: f.millis(), FirstFailure: f.millis(), LastFailure: f.millis(), NextProbe: f.millis(),
-		Cap: int(f.int()), Renewed: f.int(), DisableRequested: f.int(),
+		LearnedCap: int(f.int()), Renewed: f.int(), DisableRequested: f.int(),
 	}
 	if f.more() {
 		s.Refusing, s.WaitUntil, s.Selective = f.int() != 0, f.millis(), f.millis()

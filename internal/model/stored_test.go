@@ -98,7 +98,7 @@ func TestProgressForm(t *testing.T) {
 func TestStandingForm(t *testing.T) {
 	const released = "\x01" + "\x07failing" + "\x02\x04\x06\x08\x0a\x0c\x0e\x10"
 	const golden = released + "\x02\x12\x14" + "\x16\x18\x1a\x01"
-	sample := Health{State: Failing, Since: 1, LastSuccess: 2, FirstFailure: 3, LastFailure: 4, NextProbe: 5, Cap: 6, Renewed: 7, DisableRequested: 8}
+	sample := Health{State: Failing, Since: 1, LastSuccess: 2, FirstFailure: 3, LastFailure: 4, NextProbe: 5, LearnedCap: 6, Renewed: 7, DisableRequested: 8}
 	if got, err := DecodeHealth([]byte(released)); err != nil || got != sample {
 		t.Errorf("a record that ends early gave %+v, %v", got, err)
 	}

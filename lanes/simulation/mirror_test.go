@@ -76,7 +76,7 @@ func (w *world) follow(n *node) {
 		w.count("catching up", n.mirror.Behind() > int64(len(unread)))
 		contents, err := n.mirror.Apply(w.now, unread)
 		w.must(err)
-		n.lanes.Restore(w.now, contents.Health, contents.Backlogs)
+		n.lanes.Restore(w.now, contents)
 	})
 }
 

@@ -79,7 +79,7 @@ func (w *world) boot() {
 	}
 	terms := func(id string) lanes.Settings { return w.byID[id].known }
 	n.lanes = lanes.New(w.now, w.machine.cfg, terms, rand.New(rand.NewPCG(w.rand.Uint64(), 0)))
-	n.lanes.Restore(w.now, contents.Health, contents.Backlogs)
+	n.lanes.Restore(w.now, contents)
 	w.machine.node = n
 	if n.mirror != nil {
 		w.tend(n)
