@@ -24,6 +24,8 @@ type Options struct {
 	Logger *slog.Logger
 }
 
+func (o Options) logger() *slog.Logger { return cmp.Or(o.Logger, slog.New(slog.DiscardHandler)) }
+
 // Store is an open retry log. Exchange must not run beside itself; Covers, Reclaim
 // and the figures may run beside it.
 type Store struct {
@@ -67,7 +69,7 @@ func OpenStore(dir string, o Options) (*Store, backlog.Contents, error) {
 func open(dir string, o Options, mirrored bool) (*Store, error) {
 	options := &pebble.Options{
 		FS:     pebblefs.Ordered(o.FS),
-		Logger: pebblelog.Logger{Log: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)), Store: "retry log"},
+		Logger: pebblelog.Logger{Log: o.logger(), Store: "retry log"},
 		// Pinned, so that a newer Pebble does not shut out an older Hooklane.
 		FormatMajorVersion:          pebble.FormatWALSyncChunks,
 		MemTableSize:                8 << 20,

@@ -1,18 +1,13 @@
 package dispatch
 
 import (
-	"slices"
-
 	"hooklane/internal/model"
 )
 
 // Describe fills in what the dispatcher knows of a node. It may be called at any time.
 func (d *Dispatcher) Describe(s *model.NodeStatus) {
-	s.Partitions, s.Worst, s.Lanes = []int32{}, []model.LaneStatus{}, map[model.HealthState]int{}
-	for _, p := range d.meters.lag.Owned() {
-		s.Partitions = append(s.Partitions, p.Index)
-	}
-	slices.Sort(s.Partitions)
+	s.Partitions = indexesOf(d.meters.lag.Owned())
+	s.Worst, s.Lanes = []model.LaneStatus{}, map[model.HealthState]int{}
 	s.SendingLag, s.Waiting, s.Oldest = d.meters.lag.Records(), d.cfg.Log.Waiting(), d.cfg.Log.Oldest()
 	if lp := d.loop.Load(); lp != nil {
 		lp.mu.Lock()

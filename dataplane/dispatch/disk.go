@@ -14,6 +14,7 @@ const (
 	fullDiskBytes = 16 << 20
 	// trimDelay is how long the local topics take to free what has been settled, with some to spare.
 	trimDelay         = 10 * time.Second
+	diskCheckInterval = 200 * time.Millisecond
 	roomCheckInterval = 10 * time.Millisecond
 )
 
@@ -35,22 +36,22 @@ type diskGuard struct {
 
 // watch pauses a cluster's member while the disk is full. Retries go on, and free space.
 func (g *diskGuard) watch(ctx context.Context, member stream.Member) (stop func()) {
-	if g.cfg.Broker == nil {
+	if g.cfg.TopicsOnDisk {
 		return func() {}
 	}
-	look := func(context.Context) {
+	check := func(context.Context) {
 		if full := g.cfg.DiskFull(); full != g.paused {
 			g.paused = full
 			member.Pause(full)
 		}
 	}
-	look(ctx)
-	return stream.Every(ctx, diskCheckInterval, look)
+	check(ctx)
+	return stream.Every(ctx, diskCheckInterval, check)
 }
 
 // awaitRoom returns when one machine may read on, or ctx has ended.
 func (g *diskGuard) awaitRoom(ctx context.Context) {
-	for g.cfg.Broker == nil && g.cfg.DiskFull() && !g.hasRoom() && ctx.Err() == nil {
+	for g.cfg.TopicsOnDisk && g.cfg.DiskFull() && !g.hasRoom() && ctx.Err() == nil {
 		time.Sleep(roomCheckInterval)
 	}
 }

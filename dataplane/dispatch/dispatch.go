@@ -12,7 +12,6 @@ import (
 	"hooklane/dataplane/catalog"
 	"hooklane/dataplane/egress"
 	"hooklane/dataplane/queues"
-	"hooklane/internal/backlog"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
 	"hooklane/internal/trace"
@@ -28,33 +27,28 @@ const (
 	upkeepInterval = 2 * time.Second
 )
 
-// Config holds what a Dispatcher needs. It runs on one machine or in a
-// cluster, and all the other fields must be set.
+// Config holds what a Dispatcher needs. Only Tracer may be nil.
 type Config struct {
-	Stream         stream.Stream
-	Names          stream.Names
-	Catalog        *catalog.Catalog
-	Sealer         *seal.Sealer
-	Egress         *egress.Client
-	Queues         *queues.Sender
-	Log            *wal.Store
-	DiskFull       func() bool  // Log's disk is nearly so
-	SpareDiskBytes func() int64 // how much more Log may take of it
-	Window         *window.Window
-	Lanes          lanes.Config
-	MaxPings       int // in flight, beside Lanes.MaxInFlight
-	MaxEventBytes  int
-	Metrics        *metrics.Set
-	Logger         *slog.Logger
-	Tracer         *trace.Tracer // nil is off
+	Stream  stream.Stream
+	Names   stream.Names
+	Catalog *catalog.Catalog
+	Sealer  *seal.Sealer
+	Egress  *egress.Client
+	Queues  *queues.Sender
+	Window  *window.Window
 
-	// On one machine: what Log holds.
-	Contents backlog.Contents
+	Log            *wal.Log
+	DiskFull       func() bool  // Log's disk is nearly full
+	SpareDiskBytes func() int64 // how much more of that disk Log may take
+	TopicsOnDisk   bool         // Stream keeps its topics on that same disk
 
-	// In a cluster.
-	Broker      stream.Broker // the same as Stream
-	Mirror      *wal.Mirror   // of Log
-	KeepUnowned time.Duration // how long Log keeps a partition that has moved away
+	Lanes         lanes.Config
+	MaxPings      int // in flight, beside Lanes.MaxInFlight
+	MaxEventBytes int
+
+	Metrics *metrics.Set
+	Logger  *slog.Logger
+	Tracer  *trace.Tracer
 }
 
 // Dispatcher is a member of the dispatch group.
@@ -87,38 +81,39 @@ func (d *Dispatcher) Run(ctx context.Context) error {
 
 	tracker := newTracker(cfg.Names.Deliveries)
 	loop := newLoop(cfg, d.meters)
-	cfg.Contents = backlog.Contents{}
-	writer := newWriter(cfg, d.meters, tracker, &d.quota, loop)
+	loop.scheduler.Restore(clock(), cfg.Log.TakeContents())
+	writer := &writer{cfg: cfg, meters: d.meters, tracker: tracker, quota: &d.quota, loop: loop}
 	pinger := newPinger(cfg, d.meters, loop.succeeded)
 	reader := &reader{
-		cfg: cfg, meters: d.meters, tracker: tracker, loop: loop, writer: writer, pinger: pinger,
+		cfg: cfg, meters: d.meters, tracker: tracker, loop: loop, pinger: pinger,
 		bodies: newBodyCache(), joined: &d.joined,
 	}
 	d.loop.Store(loop)
 
-	// The others serve the reader until it has settled.
-	serving, dismiss := context.WithCancel(work)
+	// The other parts run on until the reader has settled what it read.
+	serving, stopServing := context.WithCancel(work)
 	parts.Go(func() error { return loop.run(serving) })
 	parts.Go(func() error { return writer.run(serving) })
 	parts.Go(func() error { return pinger.run(serving) })
 	defer stream.Every(serving, upkeepInterval, upkeep(cfg, loop))()
 	parts.Go(func() error {
-		defer dismiss()
+		defer stopServing()
 		return reader.run(ctx, work)
 	})
 	return parts.Wait()
 }
 
+// upkeep returns the periodic work that runs beside the writer.
 func upkeep(cfg *Config, loop *loop) func(context.Context) {
 	var suspect bool
 	return func(ctx context.Context) {
-		switch now := loop.stats().Suspect; {
-		case now && !suspect:
-			cfg.Logger.Error("most tenants and hosts are failing together, so the fault may be in our own network; none is disabled meanwhile")
-			suspect = true
-		case suspect && !now:
+		wasSuspect := suspect
+		suspect = loop.stats().Suspect
+		if suspect && !wasSuspect {
+			cfg.Logger.Error("most tenants and hosts are failing together, so the fault may be in our own network; " +
+				"none is disabled meanwhile")
+		} else if wasSuspect && !suspect {
 			cfg.Logger.Info("most endpoints are answering again")
-			suspect = false
 		}
 		if err := cfg.Log.Reclaim(ctx); err != nil && ctx.Err() == nil {
 			cfg.Logger.Warn("could not compact the retry log", "error", err)

@@ -1,15 +1,41 @@
-// Package dispatch drives the lanes: it reads the deliveries topic, sends what
-// the scheduler picks, and writes down what came of it.
+// Package dispatch drives the lanes: it reads the deliveries topic, sends what the scheduler picks, and writes
+// down what came of it.
 //
-//	deliveries --> reader --> loop <--> egress
-//	    ^            |         | ^
-//	    |            v         v |
-//	  commit <--- tracker <- journal --> outcomes, dead, retries, retry log
+// # The problem
 //
-// One goroutine, the loop, owns the scheduler and never waits for I/O. The
-// journal does one batch at a time: it publishes outcomes, then in a cluster
-// mirrors the changes to the retries topic, then makes them in the retry log, and
-// only then lets the tracker count deliveries as settled. An offset is committed
-// only up to the oldest record that is not. Reading waits for the journal when
-// that falls behind, and never for a receiver.
+// A partition of the deliveries topic mixes the deliveries of thousands of endpoints. They end in any order: one in
+// a millisecond, the next after three days of retries. A consumer can commit only one offset for the partition, and
+// neither a receiver that hangs nor a slow write may stop the sending for the others.
+//
+// The usual consumer finishes each poll's records before it polls again. One receiver that hangs would then stop
+// its whole partition, and retry topics with fixed delays would only move that wait elsewhere. So a delivery that
+// must wait is moved to the retry log, which is indexed by endpoint, and counts as settled from then on.
+//
+// # Invariants
+//
+//   - A delivery is settled once its last outcome is acknowledged, or once it is durable in the retry log.
+//     An offset is committed only up to the oldest record that is not settled.
+//   - A delivery leaves the retry log only after its last outcome is acknowledged. So a crash can repeat
+//     an attempt, but cannot lose a delivery or its last outcome.
+//   - Only the loop changes the scheduler, and the loop never waits for I/O.
+//   - Only the writer changes the retry log, and it has one batch at a time.
+//   - Reading waits when the writer is far behind, and never for a receiver.
+//
+// # The steps of a delivery
+//
+//		deliveries --> reader --> loop <--> sender <--> egress, queues
+//		    ^            |         | ^
+//		    |            v         v |
+//		  commit <--- tracker <-- writer --> outcomes, dead, retry log
+//
+//	 1. The reader decodes the record, adds its offset to the tracker, and offers the run to the loop. It skips
+//	    a run that the retry log has already (reader.go). A ping bypasses the lanes (pinger.go).
+//	 2. The loop passes the run to the scheduler, which decides when it is sent (loop.go).
+//	 3. The sender starts the request, and hands the result back to the loop (sender.go).
+//	 4. About ten times a second the loop gives the writer a lanes.Batch. The writer publishes the outcomes, changes
+//	    the retry log, and then marks the records as settled in the tracker (writer.go).
+//	 5. The reader commits what the tracker allows, every second (tracker.go).
+//
+// When a partition moves or the node stops, its lanes stop sending, and everything that they hold is settled
+// before the last commit (handover.go).
 package dispatch

@@ -24,10 +24,7 @@ type release struct {
 // release returns once the partitions are settled, or ctx has ended.
 func (lp *loop) release(ctx context.Context, r release) {
 	r.done = make(chan struct{})
-	select {
-	case lp.releases <- r:
-	case <-ctx.Done():
-	}
+	send(ctx, lp.releases, r)
 	select {
 	case <-r.done:
 	case <-ctx.Done():

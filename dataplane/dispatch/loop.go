@@ -64,7 +64,6 @@ func newLoop(cfg *Config, m *meters) *loop {
 		jobs: make(chan job, 1), updates: make(chan logUpdate), quotas: make(chan map[string]int64),
 	}
 	lp.scheduler = lanes.New(clock(), cfg.Lanes, lp.settings, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
-	lp.scheduler.Restore(clock(), cfg.Contents)
 	return lp
 }
 
@@ -201,7 +200,7 @@ func (lp *loop) write(now model.Millis) model.Millis {
 	return model.Never
 }
 
-func (lp *loop) startBatch(now model.Millis, disown func(partition int32) bool) {
+func (lp *loop) startBatch(now model.Millis, released func(partition int32) bool) {
 	lp.writing, lp.lastBatch = true, now
-	lp.jobs <- job{lp.scheduler.Ready(now), disown}
+	lp.jobs <- job{lp.scheduler.Ready(now), released}
 }

@@ -5,8 +5,8 @@ import (
 
 	"github.com/VictoriaMetrics/metrics"
 
-	"hooklane/internal/lag"
 	"hooklane/internal/model"
+	"hooklane/internal/stream"
 	"hooklane/lanes"
 )
 
@@ -18,7 +18,7 @@ var secondsBuckets = []float64{.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10,
 // meters are all made at the start: an alert on a rise misses a series that begins at 1.
 type meters struct {
 	set   *metrics.Set
-	lag   *lag.Meter
+	lag   *stream.LagMeter
 	owned *metrics.Gauge
 
 	succeeded, failed, localFaults      *metrics.Counter // attempts
@@ -33,7 +33,7 @@ func newMeters(set *metrics.Set) *meters {
 	}
 	attempts, ended, pings := byResult("hooklane_attempts_total"), byResult("hooklane_deliveries_ended_total"), byResult("hooklane_pings_total")
 	m := &meters{
-		set: set, lag: lag.New(set, "dispatch"), owned: set.NewGauge("hooklane_owned_partitions", nil),
+		set: set, lag: stream.NewLagMeter(set, "dispatch"), owned: set.NewGauge("hooklane_owned_partitions", nil),
 		succeeded: attempts("succeeded"), failed: attempts("failed"), localFaults: attempts("our_fault"),
 		endedInTime: ended("delivered_within_day"), endedLate: ended("delivered_late"), endedFailed: ended("failed"),
 		pingsSent: pings("sent"), pingsDropped: pings("dropped"),
@@ -108,10 +108,6 @@ func (d *Dispatcher) registerGauges() {
 	gauge(`hooklane_resends_total{result="brought_forward"}`, func() int { return stats().Resends.BroughtForward })
 	gauge(`hooklane_resends_total{result="new_run"}`, func() int { return stats().Resends.NewRuns })
 	gauge(`hooklane_resends_total{result="skipped"}`, func() int { return stats().Resends.Skipped })
-	if cfg.Mirror != nil {
-		gauge("hooklane_retry_log_catch_up_offsets", func() int { return int(cfg.Mirror.Behind()) })
-		gauge("hooklane_retry_log_damaged_records", func() int { return int(cfg.Mirror.Damaged()) })
-	}
 	gauge("hooklane_network_suspect", func() int {
 		if stats().Suspect {
 			return 1

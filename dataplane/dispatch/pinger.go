@@ -112,10 +112,7 @@ func (pg *pinger) reply(ctx context.Context, out *stream.Outbox, p *ping) {
 	reply := replyTo(p.Delivery, p.result)
 	if p.result.Delivered() {
 		reply.Status = model.DeliveryDelivered
-		select {
-		case pg.succeeded <- p.Endpoint:
-		case <-ctx.Done():
-		}
+		send(ctx, pg.succeeded, p.Endpoint)
 	}
 	out.Add(pg.cfg.Names.Replies, p.EventID, reply.Append)
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"hooklane/internal/backlog"
 	"hooklane/internal/model"
@@ -16,7 +15,6 @@ import (
 )
 
 const (
-	commitInterval = time.Second
 	// offerRuns is how many runs the loop takes before it looks at results again.
 	offerRuns = 256
 
@@ -29,7 +27,6 @@ type reader struct {
 	meters  *meters
 	tracker *tracker
 	loop    *loop
-	writer  *writer
 	pinger  *pinger
 	bodies  *bodyCache
 	joined  *atomic.Bool
@@ -37,47 +34,58 @@ type reader struct {
 
 // run reads until ctx ends, and then has until work ends to settle.
 func (r *reader) run(ctx, work context.Context) error {
-	reading, stop := context.WithCancel(work)
-	defer stop()
-	defer context.AfterFunc(ctx, stop)()
-
-	commits := &stream.Committer{
-		Uncommitted: r.tracker.Uncommitted, Confirm: r.tracker.Confirm, Forget: r.tracker.Forget,
-		Failed: func(err error) { r.cfg.Logger.Warn("could not commit deliveries", "error", err) },
-	}
-	member, err := r.meters.lag.Join(reading, r.cfg.Stream, stream.Group{
-		Name: r.cfg.Names.DispatchGroup, Topics: []string{r.cfg.Names.Deliveries},
-		Assigned: func(ps []stream.Partition) {
-			r.writer.claim(reading, ps)
-			r.joined.Store(true)
-			r.meters.owned.Add(float64(len(ps)))
-		},
-		Revoked: func(m stream.Member, ps []stream.Partition, lost bool) {
-			r.meters.owned.Add(-float64(len(ps)))
-			r.release(work, ps, lost)
-			commits.Revoke(work, m, ps, lost)
-		},
-	})
-	if err != nil {
-		return err
-	}
-	stopCommits := stream.Every(work, commitInterval, func(ctx context.Context) { commits.Commit(ctx, member) })
 	disk := &diskGuard{cfg: r.cfg, stats: r.loop.stats}
-	stopPauses := disk.watch(work, member)
-	for err == nil {
-		disk.awaitRoom(reading)
-		var records []stream.Record
-		if records, err = member.Poll(reading); err == nil {
-			err = r.handle(reading, records)
-		}
+	consumer := stream.Consumer{
+		Stream: r.cfg.Stream, Group: r.cfg.Names.DispatchGroup, Topics: []string{r.cfg.Names.Deliveries},
+		Lag: r.meters.lag, Tracker: r.tracker, Assigned: r.assigned, Revoked: r.revoked,
+		CommitFailed: func(err error) { r.cfg.Logger.Warn("could not commit deliveries", "error", err) },
+		Handle: func(ctx context.Context, records []stream.Record) error {
+			disk.awaitRoom(ctx)
+			return r.handle(ctx, records)
+		},
+		Joined: func(ctx context.Context, member stream.Member) (stopping func()) {
+			stopWatching := disk.watch(ctx, member)
+			return func() {
+				stopWatching()
+				r.settleAll(work)
+			}
+		},
 	}
-	stopCommits()
-	stopPauses()
+	return consumer.Run(ctx, work)
+}
+
+func (r *reader) assigned(ctx context.Context, partitions []stream.Partition) {
+	r.cfg.Log.Claim(ctx, indexesOf(partitions))
+	r.joined.Store(true)
+	r.meters.owned.Add(float64(len(partitions)))
+}
+
+// revoked returns once the loop has let go of the partitions.
+func (r *reader) revoked(work context.Context, partitions []stream.Partition, lost bool) {
+	r.meters.owned.Add(-float64(len(partitions)))
+	indexes := indexesOf(partitions)
+	holds := func(partition int32) bool {
+		_, found := slices.BinarySearch(indexes, partition)
+		return found
+	}
+	r.loop.release(work, release{holds: holds, lost: lost})
+}
+
+// indexesOf returns the partitions' numbers in order. The result is never nil.
+func indexesOf(partitions []stream.Partition) []int32 {
+	indexes := make([]int32, len(partitions))
+	for i, p := range partitions {
+		indexes[i] = p.Index
+	}
+	slices.Sort(indexes)
+	return indexes
+}
+
+func (r *reader) settleAll(work context.Context) {
 	r.loop.release(work, release{holds: func(int32) bool { return true }, final: true})
 	if work.Err() != nil {
 		r.cfg.Logger.Warn("stopping with deliveries unsettled; they will be read again, and some may be sent twice")
 	}
-	return errors.Join(err, member.Close())
 }
 
 func (r *reader) handle(ctx context.Context, records []stream.Record) error {
@@ -95,9 +103,8 @@ func (r *reader) handle(ctx context.Context, records []stream.Record) error {
 				r.tracker.settle([]lanes.Position{{Partition: chunk[i].Partition, Offset: chunk[i].Offset}})
 			}
 		}
-		select {
-		case r.loop.offers <- offer{runs, window.MarksOf(chunk)}:
-		case <-ctx.Done():
+		send(ctx, r.loop.offers, offer{runs, window.MarksOf(chunk)})
+		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 	}
@@ -127,20 +134,10 @@ func (r *reader) decode(ctx context.Context, record *stream.Record) (*backlog.Ru
 func (r *reader) deadLetter(ctx context.Context, record *stream.Record, why error) error {
 	r.cfg.Logger.Error("a record on the deliveries topic is damaged, and goes to the dead topic",
 		"partition", record.Partition, "offset", record.Offset)
-	r.meters.deadLetters(reasonDamaged).Inc()
 	var out stream.Outbox
-	addDead(&out, r.cfg, &model.Dead{
-		Time: model.MillisOf(time.Now()), Reason: reasonDamaged, Message: why.Error(),
+	addDead(&out, r.cfg, r.meters, &model.Dead{
+		Time: clock(), Reason: reasonDamaged, Message: why.Error(),
 		Topic: record.Topic, Partition: record.Partition, Offset: record.Offset, Value: record.Value,
 	})
 	return out.Flush(ctx, r.cfg.Stream)
-}
-
-// release returns once the loop has let go of the partitions.
-func (r *reader) release(ctx context.Context, partitions []stream.Partition, lost bool) {
-	revoked := map[int32]bool{}
-	for _, p := range partitions {
-		revoked[p.Index] = true
-	}
-	r.loop.release(ctx, release{holds: func(partition int32) bool { return revoked[partition] }, lost: lost})
 }

@@ -27,6 +27,8 @@ const (
 	secret = "whsec_MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY="
 	soon   = model.Duration(20 * time.Millisecond)
 	never  = time.Hour // as far as a test can tell
+
+	commitInterval = time.Second // that of a stream.Consumer
 )
 
 func TestMain(m *testing.M) {
@@ -83,10 +85,13 @@ func (r *rig) startOn(disk vfs.FS) node {
 	}
 	if broker, shared := r.Stream.Stream.(stream.Broker); shared {
 		catalogtest.Must(t, broker.Ensure(t.Context(), r.Names.RetriesTopic(catalogtest.Partitions, catalogtest.MaxEventBytes)))
-		cfg.Broker, cfg.KeepUnowned = cmp.Or(r.broker, broker), 200*time.Millisecond
-		cfg.Log, cfg.Mirror, err = wal.OpenMirror("retries", r.Names.Retries, wal.Options{FS: disk})
+		cfg.Log, err = wal.OpenMirrored("retries", wal.Options{FS: disk}, wal.MirrorConfig{
+			Broker: cmp.Or(r.broker, broker), Topic: r.Names.Retries, KeepUnowned: 200 * time.Millisecond,
+			DiskFull: r.diskFull.Load, Metrics: cfg.Metrics,
+		})
 	} else {
-		cfg.Log, cfg.Contents, err = wal.OpenStore("retries", wal.Options{FS: disk})
+		cfg.TopicsOnDisk = true
+		cfg.Log, err = wal.Open("retries", wal.Options{FS: disk})
 	}
 	catalogtest.Must(t, err)
 	d := New(cfg)

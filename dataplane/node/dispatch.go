@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"hooklane/dataplane/dispatch"
-	"hooklane/internal/stream"
 	"hooklane/lanes"
 	"hooklane/wal"
 )
@@ -28,26 +27,31 @@ type DispatchConfig struct {
 // openDispatcher opens the retry log, and builds the dispatcher on it.
 func (n *Node) openDispatcher() (err error) {
 	c := &n.cfg
+	n.retries, err = openRetryLog(c)
+	if err != nil {
+		return err
+	}
 	connections := n.senders.maxConnections()
 	pings := max(1, min(maxPings, connections/16))
 	cfg := dispatch.Config{
 		Stream: c.Stream, Names: c.Names, Catalog: n.catalog, Sealer: c.Sealer, Window: c.Window,
 		Egress: n.senders.http, Queues: n.senders.queues,
-		DiskFull: c.Disk.Full, SpareDiskBytes: c.Disk.spareForRetries,
+		Log: n.retries, DiskFull: c.Disk.Full, SpareDiskBytes: c.Disk.spareForRetries, TopicsOnDisk: c.Broker == nil,
 		Lanes: c.Dispatch.Lanes, MaxPings: pings, MaxEventBytes: c.MaxEventBytes,
 		Metrics: c.Metrics, Logger: c.Logger, Tracer: c.Tracer,
 	}
 	cfg.Lanes.MaxInFlight = max(2, min(cfg.Lanes.MaxInFlight, connections-pings))
-	if broker, shared := c.Stream.(stream.Broker); shared {
-		cfg.Broker, cfg.KeepUnowned = broker, c.Dispatch.KeepUnowned
-		cfg.Log, cfg.Mirror, err = wal.OpenMirror(filepath.Join(c.DataDir, mirrorDir), c.Names.Retries, wal.Options{Logger: c.Logger})
-	} else {
-		cfg.Log, cfg.Contents, err = wal.OpenStore(filepath.Join(c.DataDir, retryLogDir), wal.Options{Logger: c.Logger})
-	}
-	if err != nil {
-		return err
-	}
-	n.retries = cfg.Log
 	n.dispatcher = dispatch.New(cfg)
 	return nil
+}
+
+func openRetryLog(c *Config) (*wal.Log, error) {
+	options := wal.Options{Logger: c.Logger}
+	if c.Broker == nil {
+		return wal.Open(filepath.Join(c.DataDir, retryLogDir), options)
+	}
+	return wal.OpenMirrored(filepath.Join(c.DataDir, mirrorDir), options, wal.MirrorConfig{
+		Broker: c.Broker, Topic: c.Names.Retries, KeepUnowned: c.Dispatch.KeepUnowned,
+		DiskFull: c.Disk.Full, Metrics: c.Metrics,
+	})
 }

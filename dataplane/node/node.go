@@ -62,7 +62,7 @@ type Node struct {
 	senders    senders
 	catalog    *catalog.Catalog
 	intake     *intake.Intake
-	retries    *wal.Store
+	retries    *wal.Log
 	dispatcher *dispatch.Dispatcher
 	reporter   *status.Reporter
 
