@@ -3,6 +3,8 @@ package wal
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 
 	"hooklane/internal/backlog"
 	"hooklane/internal/model"
@@ -73,7 +75,43 @@ func (l *Log) Release(ctx context.Context, gone func(partition int32) bool) erro
 
 // Exchange makes the changes durable, and then answers the queries. It returns one Reply for each endpoint that
 // had a change or a query. After an error the log must be closed.
+//
+// A node that starts far behind can park its whole queue budget at once. The store and the topic each copy
+// what they are given, so such an exchange is written in parts.
 func (l *Log) Exchange(ctx context.Context, e *backlog.Exchange) ([]backlog.Reply, error) {
+	rest, earlier := *e, map[string]backlog.Reply{}
+	for n := firstPart(rest.Changes); n < len(rest.Changes); n = firstPart(rest.Changes) {
+		replies, err := l.write(ctx, &backlog.Exchange{Now: e.Now, Changes: rest.Changes[:n]})
+		if err != nil {
+			return nil, err
+		}
+		for _, reply := range replies {
+			earlier[reply.Endpoint] = reply
+		}
+		rest.Changes = rest.Changes[n:]
+	}
+	replies, err := l.write(ctx, &rest)
+	for i := range replies {
+		delete(earlier, replies[i].Endpoint)
+	}
+	return slices.AppendSeq(replies, maps.Values(earlier)), err
+}
+
+// firstPart returns how many changes to write together. A part ends only before the put of a plain
+// new run, so the changes by which a resend replaces a run stay in one part.
+func firstPart(changes []backlog.Change) int {
+	const partBytes = 16 << 20
+	bytes := 0
+	for i, c := range changes {
+		if bytes >= partBytes && !c.Run.Stored && c.Run.Generation == 0 {
+			return i
+		}
+		bytes += len(c.Run.Body) + runKeyBytes
+	}
+	return len(changes)
+}
+
+func (l *Log) write(ctx context.Context, e *backlog.Exchange) ([]backlog.Reply, error) {
 	if l.replicator != nil {
 		if err := l.replicator.write(ctx, e); err != nil {
 			return nil, err
