@@ -193,7 +193,7 @@ func (rt *router) finish(x *expansion, r result) {
 	x.finished = true
 	r.count.Inc()
 	if x.span != nil {
-		x.span.Conclude(r.name, r == rt.unusable)
+		x.span.SetResult(r.name, r == rt.unusable)
 		rt.batch.spans = append(rt.batch.spans, x.span)
 	}
 }

@@ -132,8 +132,8 @@ func Identities(ctx context.Context, s stream.Stream, topics []string) (identiti
 	return identities, nil
 }
 
-// Number stands for a partition of events in the history. A topic that is made
-// anew has another identity, and so other numbers, since its offsets start again.
+// Number stands for a partition of events in the history. A topic that is
+// recreated has another identity, and so other numbers, since its offsets start again.
 func Number(identity string, p stream.Partition) int64 {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s %s %d", identity, p.Topic, p.Index))
 	return int64(binary.BigEndian.Uint64(sum[:]) >> 16)

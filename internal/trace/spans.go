@@ -74,8 +74,8 @@ func (s *Intake) Delivery() string {
 	return s.context
 }
 
-// Conclude says what became of the record, in a word of hooklane_events_total.
-func (s *Intake) Conclude(result string, failed bool) {
+// SetResult says what became of the record, in a word of hooklane_events_total.
+func (s *Intake) SetResult(result string, failed bool) {
 	if s == nil {
 		return
 	}

@@ -130,7 +130,7 @@ func TestWhatIsNotTracedAllocatesNothing(t *testing.T) {
 			s := c.tracer.Begin(c.record)
 			s.Name("m", "evt_1", "t")
 			d.Trace = s.Delivery()
-			s.Conclude("routed", false)
+			s.SetResult("routed", false)
 			c.tracer.End(nil, true)
 			c.tracer.Attempt(&d, 1, model.TriggerEvent, &model.Result{StatusCode: http.StatusInternalServerError})
 		}); n != 0 || d.Trace != "" {

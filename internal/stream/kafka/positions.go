@@ -57,7 +57,7 @@ func (ps *positions) add(p stream.Partition) bool {
 	return !known
 }
 
-// keepEpochs starts the record of a partition's epochs anew.
+// keepEpochs starts a new record of a partition's epochs.
 func (ps *positions) keepEpochs(p stream.Partition, from kgo.EpochOffset) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()

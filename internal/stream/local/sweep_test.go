@@ -126,6 +126,22 @@ func TestCompaction(t *testing.T) {
 	}
 }
 
+func TestSkipGapsPassesWhatCompactionRemoved(t *testing.T) {
+	t.Parallel()
+	s := open(t, "stream", local.Options{FS: vfs.NewMem()})
+	ensure(t, s, stream.Topic{Name: "t", Partitions: 1, Compact: true})
+	for range 3 {
+		produceEach(t, s, "t", 1)
+	}
+	must(t, s.SweepAfter(time.Hour))
+	p := stream.Partition{Topic: "t"}
+	next, err := s.SkipGaps(t.Context(), stream.Offsets{p: 0})
+	must(t, err)
+	if next[p] != 2 {
+		t.Errorf("moved to offset %d, but only offset 2 has a record", next[p])
+	}
+}
+
 func TestDiskSpaceComesBackWhileIdle(t *testing.T) {
 	t.Parallel()
 	const records, recordBytes = 400, 100_000
