@@ -1,6 +1,8 @@
 package intake
 
 import (
+	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -154,9 +156,12 @@ func TestRewindPastWhatTheTopicHoldsAndUpToATransactionMarker(t *testing.T) {
 	catalogtest.Must(t, err)
 	p.open(source.Latest)
 
-	_, logged := p.rewind(Rewind{To: time.Now().Add(-time.Hour)})
+	stats, logged := p.rewind(Rewind{To: time.Now().Add(-time.Hour)})
 	p.expect("a")
-	for _, warning := range []string{"before what the topic still holds", "before where the nodes began", "gave no records"} {
+	if stats.Passed != 2 || stats.Total != 2 {
+		t.Errorf("one event and one marker gave %+v", stats)
+	}
+	for _, warning := range []string{"before what the topic still holds", "before where the nodes began"} {
 		if !strings.Contains(logged, warning) {
 			t.Errorf("no warning %q in %s", warning, logged)
 		}
@@ -164,19 +169,48 @@ func TestRewindPastWhatTheTopicHoldsAndUpToATransactionMarker(t *testing.T) {
 }
 
 func TestRewindDoesNotTakeALongSilenceForMarkers(t *testing.T) {
+	const events = 16
 	p := newPlatform(t)
 	client := p.client(kgo.TransactionalID(p.topic))
 	catalogtest.Must(t, client.BeginTransaction())
-	for range maxMarkers {
+	for range events {
 		p.write(client, 0, 0, "x")
 	}
-	catalogtest.Must(t, client.EndTransaction(t.Context(), kgo.TryAbort))
-	catalogtest.Eventually(t, "the marker is written", func() bool { return p.Count(p.topic) == maxMarkers+1 })
 	p.open(source.Latest)
 
+	// While the transaction is open its range gives no records, and the rewind must not claim to be done.
 	rw := Rewind{Broker: p.broker, To: time.Now().Add(-time.Hour), Progress: func(RewindStats) {}}
-	if _, err := rw.Run(catalogtest.Patient(t), p.config()); err == nil || !strings.Contains(err.Error(), "must be run again") {
-		t.Errorf("got %v", err)
+	ctx, cancel := context.WithTimeout(t.Context(), 12*time.Second)
+	defer cancel()
+	if stats, err := rw.Run(ctx, p.config()); !errors.Is(err, context.DeadlineExceeded) || stats.Total != events {
+		t.Errorf("got %+v, %v", stats, err)
+	}
+
+	catalogtest.Must(t, client.EndTransaction(t.Context(), kgo.TryAbort))
+	if stats, _ := p.rewind(rw); stats != (RewindStats{Passed: events, Total: events}) {
+		t.Errorf("a range of aborted records gave %+v", stats)
 	}
 	p.expect("")
+}
+
+// outOfDate is a broker that has yet to hear of any record.
+type outOfDate struct{ stream.Broker }
+
+func (b outOfDate) Ends(ctx context.Context, topic string) (stream.Offsets, error) {
+	return b.Starts(ctx, topic)
+}
+
+func (outOfDate) Scan(context.Context, stream.Partition, int64, int64, func(*stream.Record) bool) error {
+	return nil
+}
+
+func TestRewindDoesNotTakeAShortLogForMarkers(t *testing.T) {
+	p := newPlatform(t)
+	p.write(p.client(), 0, 0, "x")
+	p.open(source.Latest)
+	rw := Rewind{Broker: outOfDate{p.broker}, To: time.Now().Add(-time.Hour), Progress: func(RewindStats) {}}
+	_, err := rw.Run(catalogtest.Patient(t), p.config())
+	if err == nil || !strings.Contains(err.Error(), "must be run again") {
+		t.Errorf("got %v", err)
+	}
 }

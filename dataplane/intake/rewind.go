@@ -1,10 +1,9 @@
 package intake
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"hooklane/internal/model"
@@ -13,15 +12,7 @@ import (
 	"hooklane/internal/window"
 )
 
-const (
-	progressInterval = 2 * time.Second
-	// A reader sees no sign of transaction markers and aborted records, so only silence shows that a range ends in
-	// them. Silence is silentWaits waits in a row, each followed by an answer from the partitions' leaders.
-	silentWaits = 2
-	silentWait  = 5 * time.Second
-	// maxMarkers is how many silent offsets at the end of a range are taken for transaction markers.
-	maxMarkers = 16
-)
+const progressInterval = 2 * time.Second
 
 // Rewind routes again what the nodes have routed since a time. It joins no group and moves no offset, so the nodes go
 // on with live events meanwhile. It has a router of its own, and calls the router's steps itself.
@@ -44,10 +35,13 @@ type RewindStats struct {
 // rewinder is a Rewind at work.
 type rewinder struct {
 	*Rewind
-	router      *router
-	deferred    map[stream.Partition]deferredTenants // the nodes have yet to route these
-	next, until stream.Offsets                       // of the partitions that are not finished
-	total       int64
+	router   *router
+	budget   budget
+	ranges   map[stream.Partition]stream.Range
+	deferred map[stream.Partition]deferredTenants // the nodes have yet to route these tenants' events
+
+	passed, total int64 // offsets
+	reported      time.Time
 }
 
 // dryRunStream takes the place of the stream in a dry run.
@@ -77,7 +71,7 @@ func (rw *Rewind) Run(ctx context.Context, cfg Config) (_ RewindStats, err error
 	}
 	w := &rewinder{
 		Rewind: rw, router: state.newRouter(newWriter(&cfg)),
-		next: stream.Offsets{}, until: stream.Offsets{}, deferred: map[stream.Partition]deferredTenants{},
+		ranges: map[stream.Partition]stream.Range{}, deferred: map[stream.Partition]deferredTenants{},
 	}
 	for _, topic := range cfg.topics() {
 		if err := w.plan(ctx, topic); err != nil {
@@ -121,7 +115,7 @@ func (w *rewinder) plan(ctx context.Context, topic string) error {
 			}
 		}
 		if offset < until {
-			w.next[p], w.until[p] = offset, until
+			w.ranges[p] = stream.Range{Next: offset, End: until}
 			w.total += until - offset
 		}
 		if offset > 0 && offset == oldest[p] {
@@ -141,107 +135,73 @@ func (w *rewinder) plan(ctx context.Context, topic string) error {
 	return nil
 }
 
+// read routes the ranges one after another. That keeps the order of each partition, which is all that a node keeps.
 func (w *rewinder) read(ctx context.Context) error {
-	if len(w.next) == 0 {
-		return nil
-	}
-	reader, err := w.Broker.ResumeAt(ctx, w.next.Positions())
-	if err != nil {
+	// Every event in the ranges was published before this moment, so one sync covers them all.
+	if err := w.router.cfg.Catalog.Sync(ctx); err != nil {
 		return err
 	}
-	defer reader.Close()
-	var reported time.Time
-	for len(w.next) > 0 {
-		if time.Since(reported) >= progressInterval {
-			w.Progress(w.stats())
-			reported = time.Now()
-		}
-		records, err := w.poll(ctx, reader)
-		if err != nil {
+	for p, offsets := range w.ranges {
+		if err := w.readRange(ctx, p, offsets); err != nil {
 			return err
-		}
-		if len(records) == 0 {
-			break
-		}
-		if err := w.router.cfg.Catalog.Sync(ctx); err != nil {
-			return err
-		}
-		if err := w.route(ctx, records); err != nil {
-			return err
-		}
-	}
-	for p, next := range w.next {
-		if left := w.until[p] - next; left > maxMarkers {
-			return fmt.Errorf("the last %d offsets of partition %d of %s gave no records: either they are all of "+
-				"aborted transactions, or the broker is stalling and the rewind must be run again", left, p.Index, p.Topic)
-		}
-		w.router.cfg.Logger.Warn("the last offsets gave no records, as those of transaction markers do",
-			"topic", p.Topic, "partition", p.Index, "from", next, "to", w.until[p])
-	}
-	return nil
-}
-
-// poll returns no records once the unfinished partitions have fallen silent. Live events on the finished partitions do
-// not break that silence.
-func (w *rewinder) poll(ctx context.Context, reader stream.Reader) ([]stream.Record, error) {
-	unfinished := func(r stream.Record) bool {
-		_, ok := w.next[r.TopicPartition()]
-		return ok
-	}
-	for silent := 0; silent < silentWaits; {
-		wait, cancel := context.WithTimeout(ctx, silentWait)
-		records, err := reader.Poll(wait)
-		for err == nil && !slices.ContainsFunc(records, unfinished) {
-			records, err = reader.Poll(wait)
-		}
-		cancel()
-		if ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded) {
-			return records, err
-		}
-		silent++
-		if !w.leadersAnswer(ctx) {
-			w.router.cfg.Logger.Warn("waiting for the brokers")
-			silent = 0
-		}
-	}
-	return nil, nil
-}
-
-func (w *rewinder) leadersAnswer(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, silentWait)
-	defer cancel()
-	return !slices.ContainsFunc(w.router.cfg.topics(), func(topic string) bool {
-		_, err := w.Broker.Ends(ctx, topic)
-		return err != nil
-	})
-}
-
-// route moves past some records, and routes those that are in the rewind's range.
-func (w *rewinder) route(ctx context.Context, records []stream.Record) error {
-	w.router.begin(time.Now())
-	var b budget
-	for i := range records {
-		r, p := &records[i], records[i].TopicPartition()
-		if _, unfinished := w.next[p]; !unfinished {
-			continue
-		}
-		inRange := r.Offset < w.until[p] && model.MillisOf(r.Time) >= model.MillisOf(w.To)
-		if inRange && r.Value != nil && !w.isDeferred(p, r) {
-			if err := w.routeRecord(ctx, r, &b); err != nil {
-				return err
-			}
-		}
-		w.next[p] = r.Offset + 1
-		if w.next[p] >= w.until[p] {
-			delete(w.next, p)
 		}
 	}
 	return w.router.submit(ctx)
 }
 
+// readRange makes up for what a Scan passes over in silence: the offsets that the log no longer has.
+func (w *rewinder) readRange(ctx context.Context, p stream.Partition, left stream.Range) error {
+	starts, err := w.Broker.Starts(ctx, p.Topic)
+	if err != nil {
+		return err
+	}
+	if lost := min(starts[p], left.End) - left.Next; lost > 0 {
+		w.router.cfg.Logger.Error("the broker deleted records before the rewind reached them",
+			"topic", p.Topic, "partition", p.Index, "offset", left.Next, "records", lost)
+	}
+	if err := w.scan(ctx, p, &left); err != nil || left.Next == left.End {
+		return err
+	}
+	// The last offsets may be transaction markers or aborted records. But a scan also stops early if a broker
+	// that is out of date names an earlier end. So they count as empty only inside a log that is known to be longer.
+	ends, err := w.Broker.Ends(ctx, p.Topic)
+	if err != nil {
+		return err
+	}
+	if ends[p] < left.End {
+		return fmt.Errorf("partition %d of %s ends at offset %d, before %d: the broker is out of date or has lost "+
+			"records, and the rewind must be run again", p.Index, p.Topic, ends[p], left.End)
+	}
+	if err := w.scan(ctx, p, &left); err != nil {
+		return err
+	}
+	w.passed += left.End - left.Next
+	return nil
+}
+
+// scan routes the records of a range, and moves the range's start past them.
+func (w *rewinder) scan(ctx context.Context, p stream.Partition, left *stream.Range) (routeErr error) {
+	scanErr := w.Broker.Scan(ctx, p, left.Next, left.End, func(r *stream.Record) (more bool) {
+		now := time.Now()
+		if now.Sub(w.reported) >= progressInterval {
+			w.Progress(w.stats())
+			w.reported = now
+		}
+		// Timestamps need not rise, so the range may hold records from before the rewind's time.
+		if r.Value != nil && model.MillisOf(r.Time) >= model.MillisOf(w.To) && !w.isDeferred(p, r) {
+			w.router.begin(now)
+			routeErr = w.routeRecord(ctx, r)
+		}
+		w.passed += r.Offset + 1 - left.Next
+		left.Next = r.Offset + 1
+		return routeErr == nil
+	})
+	return cmp.Or(routeErr, scanErr)
+}
+
 // routeRecord differs from the live router's open in three ways. It ignores where the topic began, since a rewind has
 // a time of its own. It can be limited to one tenant. And it writes no dead letter, since a node has done so once.
-func (w *rewinder) routeRecord(ctx context.Context, r *stream.Record, b *budget) error {
+func (w *rewinder) routeRecord(ctx context.Context, r *stream.Record) error {
 	x := expansion{record: r}
 	parseErr := w.router.parse(&x)
 	if parseErr == nil && w.Tenant != "" && w.Tenant != x.event.Tenant {
@@ -250,7 +210,7 @@ func (w *rewinder) routeRecord(ctx context.Context, r *stream.Record, b *budget)
 	if why := w.router.admit(&x, parseErr); why != nil {
 		w.router.reject(&x, why)
 	}
-	return expandPaced(ctx, w.router, &x, b)
+	return expandPaced(ctx, w.router, &x, &w.budget)
 }
 
 func (w *rewinder) isDeferred(p stream.Partition, r *stream.Record) bool {
@@ -280,13 +240,9 @@ func expandPaced(ctx context.Context, rt *router, x *expansion, b *budget) error
 
 func (w *rewinder) stats() RewindStats {
 	rt := w.router
-	t := RewindStats{
-		Passed: w.total, Total: w.total, Deliveries: rt.deliveries.Get(), Routed: rt.routed.count.Get(),
+	return RewindStats{
+		Passed: w.passed, Total: w.total, Deliveries: rt.deliveries.Get(), Routed: rt.routed.count.Get(),
 		Unmatched: rt.unmatched.count.Get(), Early: rt.early.count.Get(), Repeated: rt.repeated.count.Get(),
 		Unusable: rt.unusable.count.Get(), Excluded: rt.excluded.count.Get(), Erased: rt.erased.count.Get(),
 	}
-	for p, next := range w.next {
-		t.Passed -= w.until[p] - next
-	}
-	return t
 }
