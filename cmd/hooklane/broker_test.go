@@ -32,7 +32,7 @@ func TestSecuredBrokers(t *testing.T) {
 	b.Start()
 	waiting.fail("password is wrong")
 
-	// The permissions of docs/brokers.md are enough.
+	// The permissions of docs/operations/brokers.md are enough.
 	b.Allow("hooklane.", kadm.OpRead, kadm.OpWrite, kadm.OpDescribeConfigs, kadm.OpCreate)
 	s.start(login(kafkatest.Password)...)
 	r := s.newReceiver()
@@ -142,7 +142,7 @@ func TestTopicsThatCannotDoTheirJobStopTheStart(t *testing.T) {
 	spawn(t, c.command("--retry-window", "1d", "--partitions", "8")).fail("deliveries: has 4 partitions, but must have 8")
 }
 
-// TestMovingToANewPartitionCount follows docs/brokers.md.
+// TestMovingToANewPartitionCount follows docs/operations/brokers.md.
 func TestMovingToANewPartitionCount(t *testing.T) {
 	c := newCluster(t)
 	c.start()

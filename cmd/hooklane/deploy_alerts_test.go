@@ -45,7 +45,7 @@ func TestEachAlertHasTestsAnEntryAndAPanel(t *testing.T) {
 		if !slices.Contains(firing, `count(ALERTS{alertname="`+name+`",alertstate="firing"})`) || !slices.Contains(quiet, name) {
 			t.Errorf("%s needs a case in which it fires, and one in which it is quiet", name)
 		}
-		if link := rule.Get("annotations.runbook").Str; link != "docs/runbook.md#"+strings.ToLower(name) {
+		if link := rule.Get("annotations.runbook").Str; link != "docs/operations/runbook.md#"+strings.ToLower(name) {
 			t.Errorf("%s links to %q", name, link)
 		}
 		expr = regexp.MustCompile(`hooklane:[\w:]+`).ReplaceAllStringFunc(expr, func(record string) string {
@@ -60,7 +60,7 @@ func TestEachAlertHasTestsAnEntryAndAPanel(t *testing.T) {
 			t.Errorf("%s links to a panel of %q, which lacks %q", name, shown, metric)
 		}
 	}
-	entries := regexp.MustCompile(`(?m)^## Hooklane\w+$`).FindAllString(readText(t, root+"/docs/runbook.md"), -1)
+	entries := regexp.MustCompile(`(?m)^## Hooklane\w+$`).FindAllString(readText(t, root+"/docs/operations/runbook.md"), -1)
 	if len(alerts) == 0 || !slices.Equal(entries, alerts) {
 		t.Errorf("the runbook has\n%v, and the rules\n%v", entries, alerts)
 	}

@@ -13,7 +13,7 @@ import (
 // documentedMetrics returns the labels of each metric in the page's tables.
 func documentedMetrics(t *testing.T) map[string]string {
 	labels := map[string]string{}
-	for _, cell := range regexp.MustCompile(`(?m)^\|[^|]*`).FindAllString(readText(t, root+"/docs/monitoring.md"), -1) {
+	for _, cell := range regexp.MustCompile(`(?m)^\|[^|]*`).FindAllString(readText(t, root+"/docs/reference/metrics.md"), -1) {
 		for _, m := range regexp.MustCompile("`(hooklane_\\w+)(?:\\{(.*?)\\})?`").FindAllStringSubmatch(cell, -1) {
 			labels[m[1]] = m[2]
 		}
@@ -31,7 +31,7 @@ func TestTheMonitoringPageNamesTheMetricsInTheSourceAndNoOthers(t *testing.T) {
 				for _, m := range literal.FindAllStringSubmatch(readText(t, root+"/"+path), -1) {
 					exists[m[1]] = true
 					if _, ok := documented[m[1]]; !ok {
-						t.Errorf("%s, in %s, needs a row in docs/monitoring.md", m[1], path)
+						t.Errorf("%s, in %s, needs a row in docs/reference/metrics.md", m[1], path)
 					}
 				}
 			}
@@ -61,7 +61,7 @@ func TestEachExportedMetricIsDocumentedWithItsLabels(t *testing.T) {
 	for _, m := range series {
 		name, labels := histogramPart.ReplaceAllString(m[1], ""), value.ReplaceAllString(m[2], "")
 		if want, ok := documented[name]; !ok || labels != want {
-			t.Errorf("docs/monitoring.md needs a row for %s{%s}", name, labels)
+			t.Errorf("docs/reference/metrics.md needs a row for %s{%s}", name, labels)
 		}
 	}
 	s.stop()

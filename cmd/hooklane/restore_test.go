@@ -12,7 +12,7 @@ import (
 	"hooklane/internal/testutil/pgtest"
 )
 
-// The steps are those of docs/operating.md.
+// The steps are those of docs/operations/deploying.md.
 
 func TestACopyOfTheDataDirRestoresOneMachine(t *testing.T) {
 	s := briskSite(t).start()

@@ -115,11 +115,11 @@ func TestATraceFromTheAPIFollowsRetriesAcrossARestart(t *testing.T) {
 			t.Errorf("the spans hold %q", private)
 		}
 	}
-	page := readText(t, root+"/docs/monitoring.md")
+	page := readText(t, root+"/docs/reference/metrics.md")
 	for _, span := range collector.Spans() {
 		for key := range span.Attributes {
 			if !strings.Contains(page, "`"+key+"`") {
-				t.Fatalf("docs/monitoring.md does not name the attribute %s", key)
+				t.Fatalf("docs/reference/metrics.md does not name the attribute %s", key)
 			}
 		}
 	}

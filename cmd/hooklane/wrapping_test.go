@@ -146,7 +146,7 @@ func TestAMasterKeyWrappedByVault(t *testing.T) {
 		c.succeed()
 		return strings.TrimSpace(c.output())
 	}
-	steps := codeBlocks(t, "docs/security.md", "With Vault", "sh")
+	steps := codeBlocks(t, "docs/operations/security.md", "With Vault", "sh")
 	vault(steps[0])
 	fresh, wrapped := vault(steps[1]), vault(steps[2])
 	token := vault("vault write -f transit/keys/hooklane/rotate >/dev/null; vault token create -policy=hooklane -field=token")

@@ -1,4 +1,4 @@
-# A whole cluster on one machine, to try and to develop against. See docs/deploying.md.
+# A whole cluster on one machine, to try and to develop against. See docs/operations/deploying.md.
 #
 #   ./make-env && docker compose up --build --detach
 name: hooklane

@@ -43,7 +43,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: The API's 5xx answers would use up 30 days' budget within 5 days.
-          runbook: docs/runbook.md#hooklaneapibudgetfastburn
+          runbook: docs/operations/runbook.md#hooklaneapibudgetfastburn
           dashboard: /d/hooklane?viewPanel=6
 
       - alert: HooklaneAPIBudgetSlowBurn
@@ -55,7 +55,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: The API is on course to miss 99.9% availability.
-          runbook: docs/runbook.md#hooklaneapibudgetslowburn
+          runbook: docs/operations/runbook.md#hooklaneapibudgetslowburn
           dashboard: /d/hooklane?viewPanel=6
 
       - alert: HooklaneDeliveryBudgetFastBurn
@@ -67,7 +67,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: Late and failed deliveries would use up 30 days' budget within 5 days.
-          runbook: docs/runbook.md#hooklanedeliverybudgetfastburn
+          runbook: docs/operations/runbook.md#hooklanedeliverybudgetfastburn
           dashboard: /d/hooklane?viewPanel=7
 
       - alert: HooklaneDeliveryBudgetSlowBurn
@@ -79,7 +79,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: Deliveries are on course to miss 99.5% within a day.
-          runbook: docs/runbook.md#hooklanedeliverybudgetslowburn
+          runbook: docs/operations/runbook.md#hooklanedeliverybudgetslowburn
           dashboard: /d/hooklane?viewPanel=7
 
   - name: hooklane
@@ -90,7 +90,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "{{ $labels.instance }} does not answer Prometheus."
-          runbook: docs/runbook.md#hooklaneprocessdown
+          runbook: docs/operations/runbook.md#hooklaneprocessdown
           dashboard: /d/hooklane?viewPanel=8
 
       - alert: HooklaneNoAPI
@@ -99,7 +99,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: No process serves the API.
-          runbook: docs/runbook.md#hooklanenoapi
+          runbook: docs/operations/runbook.md#hooklanenoapi
           dashboard: /d/hooklane?viewPanel=8
 
       - alert: HooklaneNoNode
@@ -108,7 +108,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: No node owns a partition, so nothing is sent.
-          runbook: docs/runbook.md#hooklanenonode
+          runbook: docs/operations/runbook.md#hooklanenonode
           dashboard: /d/hooklane?viewPanel=24
 
       - alert: HooklaneNoRecorder
@@ -117,7 +117,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: No recorder runs, so the history and notices stand still.
-          runbook: docs/runbook.md#hooklanenorecorder
+          runbook: docs/operations/runbook.md#hooklanenorecorder
           dashboard: /d/hooklane?viewPanel=8
 
       - alert: HooklaneNodesBehind
@@ -126,7 +126,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: The nodes are over a minute's work behind.
-          runbook: docs/runbook.md#hooklanenodesbehind
+          runbook: docs/operations/runbook.md#hooklanenodesbehind
           dashboard: /d/hooklane?viewPanel=16
 
       - alert: HooklaneRecorderBehind
@@ -135,7 +135,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: The recorders are over five minutes' work behind.
-          runbook: docs/runbook.md#hooklanerecorderbehind
+          runbook: docs/operations/runbook.md#hooklanerecorderbehind
           dashboard: /d/hooklane?viewPanel=16
 
       - alert: HooklaneFirstAttemptsSlow
@@ -144,7 +144,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "The p99 from an event to its first attempt is {{ $value | humanizeDuration }}."
-          runbook: docs/runbook.md#hooklanefirstattemptsslow
+          runbook: docs/operations/runbook.md#hooklanefirstattemptsslow
           dashboard: /d/hooklane?viewPanel=11
 
       - alert: HooklaneOwnFaults
@@ -153,7 +153,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "{{ $value | humanizePercentage }} of attempts fail on our side."
-          runbook: docs/runbook.md#hooklaneownfaults
+          runbook: docs/operations/runbook.md#hooklaneownfaults
           dashboard: /d/hooklane?viewPanel=10
 
       - alert: HooklaneNetworkSuspect
@@ -162,7 +162,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "Most endpoints of {{ $labels.instance }} began to fail together."
-          runbook: docs/runbook.md#hooklanenetworksuspect
+          runbook: docs/operations/runbook.md#hooklanenetworksuspect
           dashboard: /d/hooklane?viewPanel=26
 
       - alert: HooklaneNoEgressAddress
@@ -171,7 +171,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.instance }} has no published address to send from."
-          runbook: docs/runbook.md#hooklanenoegressaddress
+          runbook: docs/operations/runbook.md#hooklanenoegressaddress
           dashboard: /d/hooklane?viewPanel=26
 
       # The nodes go on reading, so a forgotten pause makes no lag.
@@ -181,7 +181,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: All sending has been paused for an hour.
-          runbook: docs/runbook.md#hooklanesendingpaused
+          runbook: docs/operations/runbook.md#hooklanesendingpaused
           dashboard: /d/hooklane?viewPanel=26
 
       - alert: HooklaneDiskFull
@@ -190,7 +190,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.instance }} takes no new deliveries, because its disk is full."
-          runbook: docs/runbook.md#hooklanediskfull
+          runbook: docs/operations/runbook.md#hooklanediskfull
           dashboard: /d/hooklane?viewPanel=26
 
       - alert: HooklaneTenantOverLimit
@@ -199,7 +199,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "A tenant's events are refused, because it has too much waiting on {{ $labels.instance }}."
-          runbook: docs/runbook.md#hooklanetenantoverlimit
+          runbook: docs/operations/runbook.md#hooklanetenantoverlimit
           dashboard: /d/hooklane?viewPanel=49
 
       - alert: HooklaneOpenFilesLow
@@ -208,7 +208,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "{{ $labels.instance }} has {{ $value | humanizePercentage }} of its files open."
-          runbook: docs/runbook.md#hooklaneopenfileslow
+          runbook: docs/operations/runbook.md#hooklaneopenfileslow
           dashboard: /d/hooklane?viewPanel=41
 
       - alert: HooklaneCatchUpSlow
@@ -217,7 +217,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "{{ $labels.instance }} is still reading the retries of partitions that it took over."
-          runbook: docs/runbook.md#hooklanecatchupslow
+          runbook: docs/operations/runbook.md#hooklanecatchupslow
           dashboard: /d/hooklane?viewPanel=25
 
       - alert: HooklaneBrokersStalled
@@ -226,7 +226,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "The brokers acknowledge none of the writes of {{ $labels.instance }}."
-          runbook: docs/runbook.md#hooklanebrokersstalled
+          runbook: docs/operations/runbook.md#hooklanebrokersstalled
           dashboard: /d/hooklane?viewPanel=28
 
       # A process often finds a loss as it starts, so that the first scrape has it and no rise is seen.
@@ -238,7 +238,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "The brokers no longer have records that {{ $labels.instance }} needed."
-          runbook: docs/runbook.md#hooklanerecordslost
+          runbook: docs/operations/runbook.md#hooklanerecordslost
           dashboard: /d/hooklane?viewPanel=29
 
       - alert: HooklaneEventsUnusable
@@ -246,7 +246,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: Events that could not be used went to the dead topic.
-          runbook: docs/runbook.md#hooklaneeventsunusable
+          runbook: docs/operations/runbook.md#hooklaneeventsunusable
           dashboard: /d/hooklane?viewPanel=13
 
       - alert: HooklaneConfigUnpublished
@@ -255,7 +255,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: Changes to endpoints do not reach the nodes.
-          runbook: docs/runbook.md#hooklaneconfigunpublished
+          runbook: docs/operations/runbook.md#hooklaneconfigunpublished
           dashboard: /d/hooklane?viewPanel=36
 
       - alert: HooklaneProxyDown
@@ -264,7 +264,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "Nodes get no answer from the proxy {{ $labels.proxy }}."
-          runbook: docs/runbook.md#hooklaneproxydown
+          runbook: docs/operations/runbook.md#hooklaneproxydown
           dashboard: /d/hooklane?viewPanel=43
 
       - alert: HooklaneProxyFull
@@ -273,7 +273,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "{{ $labels.instance }} has {{ $value | humanizePercentage }} of its tunnels in use."
-          runbook: docs/runbook.md#hooklaneproxyfull
+          runbook: docs/operations/runbook.md#hooklaneproxyfull
           dashboard: /d/hooklane?viewPanel=44
 
       - alert: HooklaneRelayBehind
@@ -282,7 +282,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "A row has waited {{ $value | humanizeDuration }} in the outbox."
-          runbook: docs/runbook.md#hooklanerelaybehind
+          runbook: docs/operations/runbook.md#hooklanerelaybehind
           dashboard: /d/hooklane?viewPanel=45
 
       - alert: HooklaneRelayRefusedRows
@@ -291,5 +291,5 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: The outbox holds rows that the relay refused.
-          runbook: docs/runbook.md#hooklanerelayrefusedrows
+          runbook: docs/operations/runbook.md#hooklanerelayrefusedrows
           dashboard: /d/hooklane?viewPanel=46
