@@ -48,7 +48,7 @@ func expectToolRefusal(t *testing.T, cmd *exec.Cmd, words string) {
 // deployTexts returns what operators are given, by path. Reading it also ties the test cache to it.
 func deployTexts(t *testing.T) map[string]string {
 	texts := map[string]string{}
-	for _, page := range []string{"operations/deploying", "operating", "operations/runbook"} {
+	for _, page := range []string{"operations/deploying", "operations/cluster", "operations/runbook"} {
 		texts["docs/"+page+".md"] = readText(t, root+"/docs/"+page+".md")
 	}
 	must(t, fs.WalkDir(os.DirFS(root), "deploy", func(path string, entry fs.DirEntry, err error) error {

@@ -18,7 +18,7 @@ filesSecret: ""
 # The service account of the API, the nodes and the recorders, for a role that unwraps the master key with KMS.
 serviceAccountName: ""
 
-# The config file of the API, the nodes and the recorders: any flag of docs/operations/configuration.md but the secret ones.
+# The config file of the API, the nodes and the recorders: any flag of docs/reference/cli.md but the secret ones.
 # Each role's own settings are laid over it. The proxies take its log, CIDR and DNS settings.
 settings:
   # Required.
