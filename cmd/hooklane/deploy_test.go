@@ -48,9 +48,16 @@ func expectToolRefusal(t *testing.T, cmd *exec.Cmd, words string) {
 // deployTexts returns what operators are given, by path. Reading it also ties the test cache to it.
 func deployTexts(t *testing.T) map[string]string {
 	texts := map[string]string{}
-	for _, page := range []string{"operations/deploying", "operations/cluster", "operations/runbook"} {
+	for _, page := range []string{"operations/deploying", "operations/runbook"} {
 		texts["docs/"+page+".md"] = readText(t, root+"/docs/"+page+".md")
 	}
+	// The example before this heading names the variables of deploy/dev/services, and has a test that runs it.
+	const clusterPage = "docs/operations/cluster.md"
+	_, rest, found := strings.Cut(readText(t, root+"/"+clusterPage), "\n## From the example to production\n")
+	if !found {
+		t.Fatalf("%s lacks the heading that follows its example", clusterPage)
+	}
+	texts[clusterPage] = rest
 	must(t, fs.WalkDir(os.DirFS(root), "deploy", func(path string, entry fs.DirEntry, err error) error {
 		if path == "deploy/dev" || path == "deploy/outbox" {
 			return fs.SkipDir
