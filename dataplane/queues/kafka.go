@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl"
 
 	"hooklane/internal/model"
+	streamkafka "hooklane/internal/stream/kafka"
 	"hooklane/resolver"
 
 	"hooklane/dataplane/conns"
@@ -35,7 +36,8 @@ type kafka struct {
 }
 
 func newKafka(d *model.Destination, seeds []resolver.URL) (service, error) {
-	mechanism, err := mechanismOf(d)
+	login := streamkafka.SASL{Mechanism: d.SASL, User: d.Credentials.ID, Password: d.Credentials.Secret}
+	mechanism, err := streamkafka.NewMechanism(login)
 	return &kafka{Destination: d, seeds: seeds, mechanism: mechanism, scramSlot: make(chan struct{}, 1)}, err
 }
 

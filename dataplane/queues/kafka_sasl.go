@@ -3,14 +3,11 @@ package queues
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl"
-	"github.com/twmb/franz-go/pkg/sasl/plain"
-	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"hooklane/internal/model"
 
@@ -19,20 +16,6 @@ import (
 
 // maxSCRAMIterations is Kafka's own limit. The broker names the number, and we pay for it.
 const maxSCRAMIterations = 16384
-
-func mechanismOf(d *model.Destination) (sasl.Mechanism, error) {
-	switch user, password := d.Credentials.ID, d.Credentials.Secret; d.SASL {
-	case "":
-		return nil, nil
-	case model.SASLPlain:
-		return plain.Auth{User: user, Pass: password}.AsMechanism(), nil
-	case model.SASLScramSHA256:
-		return scram.Auth{User: user, Pass: password}.AsSha256Mechanism(), nil
-	case model.SASLScramSHA512:
-		return scram.Auth{User: user, Pass: password}.AsSha512Mechanism(), nil
-	}
-	return nil, fmt.Errorf("sasl %q is not known to this version of Hooklane", d.SASL)
-}
 
 // logIn sets the link's loggedIn, or else returns why not.
 func (k *kafka) logIn(a *queueAttempt, c *queueConn) (r model.Result, err error) {
