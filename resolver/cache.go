@@ -1,6 +1,10 @@
 package resolver
 
-import "time"
+import (
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+)
 
 // How long answers are cached.
 const (
@@ -34,26 +38,44 @@ func newEntry(addrs []Approved, err error, now time.Time, ttl time.Duration) ent
 func (e entry) freshAt(now time.Time) bool       { return now.Before(e.expires) }
 func (e entry) usableStaleAt(now time.Time) bool { return now.Before(e.staleUntil) }
 
-// cache keeps no order of use, so that a hit writes nothing.
-type cache map[string]entry
+// cache holds the entries of the most recently used names. Failures have a list of their own, so that
+// a flood of names that do not resolve can take at most half of the cache from the names that do.
+type cache struct {
+	resolved, failed *simplelru.LRU[string, entry]
+	limit            int // of both lists together
+}
 
-// put makes room, if it must, by dropping whichever of a few random entries
-// expires first, and reports whether it did.
-func (c cache) put(host string, e entry, limit int) (evicted bool) {
-	const sample = 8
-	if _, known := c[host]; !known && len(c) >= limit {
-		victim, seen := "", 0
-		for name, other := range c {
-			if seen == 0 || other.expires.Before(c[victim].expires) {
-				victim = name
-			}
-			if seen++; seen == sample {
-				break
-			}
-		}
-		delete(c, victim)
-		evicted = true
+func newCache(limit int) cache {
+	// put evicts before either list is full. NewLRU fails only for a size that is not positive.
+	resolved, _ := simplelru.NewLRU[string, entry](limit+1, nil)
+	failed, _ := simplelru.NewLRU[string, entry](limit+1, nil)
+	return cache{resolved, failed, limit}
+}
+
+func (c cache) len() int { return c.resolved.Len() + c.failed.Len() }
+
+// get returns the zero entry, which is neither fresh nor usable, for an unknown name.
+func (c cache) get(host string) entry {
+	e, found := c.resolved.Get(host)
+	if !found {
+		e, _ = c.failed.Get(host)
 	}
-	c[host] = e
+	return e
+}
+
+// put makes room, if it must, by dropping the oldest entry of the longer list, and reports whether it did.
+func (c cache) put(host string, e entry) (evicted bool) {
+	list, other := c.resolved, c.failed
+	if e.err != nil {
+		list, other = other, list
+	}
+	other.Remove(host)
+	list.Add(host, e)
+	if other.Len() > list.Len() {
+		list = other
+	}
+	if c.len() > c.limit {
+		_, _, evicted = list.RemoveOldest()
+	}
 	return evicted
 }

@@ -102,3 +102,18 @@ func TestNobodyWaitsForServersThatAreKnownToBeDown(t *testing.T) {
 	r.running.Wait()
 	r.want("a.example", "192.0.2.2")
 }
+
+func TestTheCacheDropsTheLeastRecentlyUsedOfItsLongerList(t *testing.T) {
+	c, now := newCache(3), time.Now()
+	good, bad := newEntry([]Approved{{}}, nil, now, ttl), newEntry(nil, errNoSuchName, now, ttl)
+	for _, name := range []string{"a", "b", "c"} {
+		c.put(name, good)
+	}
+	c.get("a")
+	if !c.put("x", bad) || c.get("b").freshAt(now) || !c.get("a").freshAt(now) || !c.get("x").freshAt(now) {
+		t.Error("a failure did not take the place of the name that was used longest ago")
+	}
+	if c.put("a", bad) || c.get("a").err == nil || c.len() != 3 {
+		t.Error("a name that stopped resolving kept its addresses, or took a second place")
+	}
+}

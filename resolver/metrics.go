@@ -15,12 +15,12 @@ type lookupMetrics struct {
 func newLookupMetrics(set *metrics.Set, r *Resolver) lookupMetrics {
 	gauge := func(name string, read func() int) {
 		set.GetOrCreateGauge(name, func() float64 {
-			r.mu.RLock()
-			defer r.mu.RUnlock()
+			r.mu.Lock()
+			defer r.mu.Unlock()
 			return float64(read())
 		})
 	}
-	gauge("hooklane_dns_cache_names", func() int { return len(r.cache) })
+	gauge("hooklane_dns_cache_names", r.cache.len)
 	gauge("hooklane_dns_lookups_in_flight", func() int { return len(r.flights) })
 	return lookupMetrics{
 		hits:        set.GetOrCreateCounter("hooklane_dns_cache_hits_total"),

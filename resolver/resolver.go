@@ -65,7 +65,7 @@ type Resolver struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	mu      sync.RWMutex
+	mu      sync.Mutex
 	cache   cache
 	flights map[string]*flight
 }
@@ -87,7 +87,7 @@ func newResolver(c Config, l limits, now func() time.Time) (_ *Resolver, err err
 	}
 	r := &Resolver{
 		guard: cmp.Or(c.Guard, NewGuard(nil, nil)), hosts: &hostsFile{path: c.HostsFile},
-		limits: l, now: now, cache: cache{}, flights: map[string]*flight{},
+		limits: l, now: now, cache: newCache(l.names), flights: map[string]*flight{},
 	}
 	if err := r.hosts.refresh(); err != nil {
 		return nil, err
@@ -107,9 +107,9 @@ func newResolver(c Config, l limits, now func() time.Time) (_ *Resolver, err err
 // the lookup goes on, for other callers and for the cache.
 func (r *Resolver) Resolve(ctx context.Context, host string) ([]Approved, error) {
 	host = canonical(host)
-	r.mu.RLock()
-	last := r.cache[host]
-	r.mu.RUnlock()
+	r.mu.Lock()
+	last := r.cache.get(host)
+	r.mu.Unlock()
 	now := r.now()
 	if last.freshAt(now) {
 		r.metrics.hits.Inc()
@@ -151,7 +151,7 @@ func (r *Resolver) join(host string) *flight {
 	if f := r.flights[host]; f != nil {
 		return f
 	}
-	last, now := r.cache[host], r.now()
+	last, now := r.cache.get(host), r.now()
 	switch literal, err := netip.ParseAddr(host); {
 	case now.Before(last.refreshAt) && last.freshAt(now):
 		return finishedFlight(last)
@@ -202,14 +202,14 @@ func (r *Resolver) store(host string, a answer) entry {
 	r.metrics.count(a.err)
 	now := r.now()
 	e := newEntry(addrs, a.err, now, a.ttl)
-	switch last := r.cache[host]; {
+	switch last := r.cache.get(host); {
 	case a.unanswered() && last.freshAt(now): // a refresh that fails takes nothing away
 		last.refreshAt = last.expires
-		r.cache[host] = last
+		r.cache.put(host, last)
 	case errors.Is(a.err, ErrUnavailable) && last.usableStaleAt(now):
 		last.refreshAt = e.expires
-		r.cache[host] = last
-	case r.cache.put(host, e, r.limits.names):
+		r.cache.put(host, last)
+	case r.cache.put(host, e):
 		r.metrics.evictions.Inc()
 	}
 	return e

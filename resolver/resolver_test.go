@@ -109,7 +109,7 @@ func TestHangingNamesDelayNoOther(t *testing.T) {
 func TestLookupsAreBounded(t *testing.T) {
 	r := newRig(t, func(_ *Config, l *limits) { l.lookups = 4 })
 	r.dns.Set("*.example", addrs("192.0.2.1")...)
-	r.cache["hung.example"] = entry{err: errSilent}
+	r.cache.put("hung.example", entry{err: errSilent})
 	release := r.hold("*.slow.example")
 
 	_, _ = r.abandon("1.slow.example"), r.abandon("2.slow.example")

@@ -110,9 +110,9 @@ func (r *rig) wantError(host string, want error) {
 func (r *rig) wantCachedFor(host string, ttl time.Duration) {
 	r.t.Helper()
 	cached := func() bool {
-		r.mu.RLock()
-		defer r.mu.RUnlock()
-		return r.cache[host].freshAt(r.now())
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		return r.cache.get(host).freshAt(r.now())
 	}
 	r.advance(ttl - 1)
 	before := cached()

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"hooklane/internal/model"
 	"hooklane/resolver"
@@ -44,7 +45,7 @@ type Dialer struct {
 	cfg       Config
 	net       net.Dialer
 	proxies   []*proxy
-	first     favourites
+	preferred *lru.Cache[hostPort, resolver.Approved] // where to start, for servers with several addresses
 	published atomic.Pointer[SourceList]
 	turns     [3]atomic.Uint32 // of IPv4 sources, IPv6 sources and proxies
 
@@ -77,7 +78,10 @@ func New(cfg Config) (*Dialer, error) {
 		dials:    cfg.Metrics.GetOrCreateCounter("hooklane_egress_dials_total"),
 		failures: cfg.Metrics.GetOrCreateCounter("hooklane_egress_dials_failed_total"),
 	}
-	cfg.Metrics.GetOrCreateGauge("hooklane_egress_favourite_addresses", d.first.size)
+	d.preferred, _ = lru.New[hostPort, resolver.Approved](maxPreferred) // fails only for a size that is not positive
+	cfg.Metrics.GetOrCreateGauge("hooklane_egress_favourite_addresses", func() float64 {
+		return float64(d.preferred.Len())
+	})
 	// No keep-alive probes: an idle connection is closed before they would tell.
 	d.net = net.Dialer{KeepAlive: -1, ControlContext: d.prepareSocket}
 	d.ctx, d.cancel = context.WithCancel(context.Background())

@@ -2,9 +2,7 @@ package dial
 
 import (
 	"context"
-	"net/netip"
 	"slices"
-	"sync"
 	"time"
 
 	"hooklane/resolver"
@@ -12,8 +10,9 @@ import (
 
 const (
 	// headStart is how long an address has before the next is tried beside it (RFC 8305).
-	headStart     = 250 * time.Millisecond
-	maxFavourites = 1 << 16
+	headStart = 250 * time.Millisecond
+	// maxPreferred limits the servers whose working address is remembered.
+	maxPreferred = 1 << 16
 )
 
 type hostPort struct {
@@ -29,6 +28,9 @@ func (d *Dialer) race(ctx context.Context, s hostPort, addrs []resolver.Approved
 		return connect(ctx, addrs[0])
 	}
 
+	preferred, _ := d.preferred.Get(s)
+	start := max(0, slices.Index(addrs, preferred))
+
 	type outcome struct {
 		conn  *Conn
 		index int
@@ -36,7 +38,6 @@ func (d *Dialer) race(ctx context.Context, s hostPort, addrs []resolver.Approved
 	}
 	var (
 		outcomes       = make(chan outcome)
-		start          = d.first.index(s, addrs)
 		tried, pending int
 		won            outcome
 		failed         error
@@ -73,41 +74,7 @@ func (d *Dialer) race(ctx context.Context, s hostPort, addrs []resolver.Approved
 	if won.conn == nil {
 		return nil, failed
 	}
-	d.first.set(s, addrs[won.index])
-	won.conn.Demote = func() { d.first.set(s, addrs[(won.index+1)%len(addrs)]) }
+	d.preferred.Add(s, addrs[won.index])
+	won.conn.Demote = func() { d.preferred.Add(s, addrs[(won.index+1)%len(addrs)]) }
 	return won.conn, nil
-}
-
-// favourites holds where to start, for services with several addresses.
-type favourites struct {
-	mu    sync.Mutex
-	addrs map[hostPort]netip.Addr
-}
-
-func (f *favourites) index(s hostPort, addrs []resolver.Approved) int {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	first := f.addrs[s]
-	return max(0, slices.IndexFunc(addrs, func(a resolver.Approved) bool { return a.Addr() == first }))
-}
-
-func (f *favourites) set(s hostPort, addr resolver.Approved) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.addrs == nil {
-		f.addrs = map[hostPort]netip.Addr{}
-	}
-	if _, known := f.addrs[s]; !known && len(f.addrs) == maxFavourites {
-		for victim := range f.addrs {
-			delete(f.addrs, victim)
-			break
-		}
-	}
-	f.addrs[s] = addr.Addr()
-}
-
-func (f *favourites) size() float64 {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return float64(len(f.addrs))
 }
