@@ -8,24 +8,26 @@ import (
 	"os"
 	"strings"
 	"sync"
+
+	"github.com/miekg/dns"
 )
 
-// readServers returns the name servers of a resolv.conf. If it names none, the
-// one on this machine is meant.
-func readServers(path string) ([]netip.AddrPort, error) {
+// readServers returns the name servers of a resolv.conf. If the file is missing or names no server,
+// the server on this machine is meant.
+func readServers(path string) (servers []netip.AddrPort, err error) {
 	const port = 53
-	lines, err := readFields(path)
+	content, err := readOptional(path)
 	if err != nil {
 		return nil, fmt.Errorf("find DNS servers (or give --dns-server): %w", err)
 	}
-	var servers []netip.AddrPort
-	for _, fields := range lines {
-		if addr, err := netip.ParseAddr(fields[1]); err == nil && fields[0] == "nameserver" {
+	config, _ := dns.ClientConfigFromReader(strings.NewReader(content)) // fails only if reading does
+	for _, server := range config.Servers {
+		if addr, err := netip.ParseAddr(withoutComment(server)); err == nil {
 			servers = append(servers, netip.AddrPortFrom(addr, port))
 		}
 	}
 	if servers == nil {
-		servers = append(servers, netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), port))
+		servers = append(servers, netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), port))
 	}
 	return servers, nil
 }
@@ -54,12 +56,16 @@ func (h *hostsFile) refresh() error {
 	if err == nil && h.read != nil && info.ModTime().Equal(h.read.ModTime()) && info.Size() == h.read.Size() {
 		return nil
 	}
-	lines, err := readFields(h.path)
+	content, err := readOptional(h.path)
 	if err != nil {
 		return fmt.Errorf("read the hosts file: %w", err)
 	}
 	h.read, h.addrs = info, map[string][]netip.Addr{}
-	for _, fields := range lines {
+	for line := range strings.Lines(content) {
+		fields := strings.Fields(withoutComment(line))
+		if len(fields) < 2 {
+			continue
+		}
 		// macOS lists fe80::1%lo0 under localhost; no URL can mean such an address.
 		if addr, err := netip.ParseAddr(fields[0]); err == nil && addr.Zone() == "" {
 			for _, name := range fields[1:] {
@@ -70,17 +76,13 @@ func (h *hostsFile) refresh() error {
 	return nil
 }
 
-// readFields returns the words of each line that has two or more before any
-// comment. A missing file has no lines.
-func readFields(path string) (lines [][]string, err error) {
+// readOptional returns the text of a file without any byte-order mark. A missing file counts as empty.
+func readOptional(path string) (string, error) {
 	content, err := os.ReadFile(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
 	}
-	for line := range strings.Lines(strings.TrimPrefix(string(content), "\ufeff")) {
-		if fields := strings.Fields(line[:strings.IndexAny(line+"#", "#;")]); len(fields) >= 2 {
-			lines = append(lines, fields)
-		}
-	}
-	return lines, nil
+	return strings.TrimPrefix(string(content), "\ufeff"), err
 }
+
+func withoutComment(text string) string { return text[:strings.IndexAny(text+"#", "#;")] }
