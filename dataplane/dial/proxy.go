@@ -182,7 +182,8 @@ func (p *proxy) ping(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close()
-	_, _, err = exchange(ctx, conn, "OPTIONS * HTTP/1.1\r\nHost: "+p.Address+"\r\nConnection: close\r\n\r\n")
+	request := "OPTIONS * HTTP/1.1\r\nHost: " + p.Address + "\r\nConnection: close\r\n\r\n"
+	_, _, err = exchange(ctx, conn, request) //nolint:bodyclose // its connection is closed
 	return err
 }
 

@@ -69,7 +69,7 @@ func (p *proxy) tunnel(ctx context.Context, connectTimeout time.Duration, from *
 }
 
 func (p *proxy) open(ctx context.Context, conn *Conn, from *SourceList) error {
-	answer, surplus, err := exchange(ctx, conn, p.request(from, conn.To))
+	response, surplus, err := exchange(ctx, conn, p.request(from, conn.To)) //nolint:bodyclose // it is the tunnel
 	switch {
 	case errors.Is(err, context.Canceled):
 		return err
@@ -78,9 +78,9 @@ func (p *proxy) open(ctx context.Context, conn *Conn, from *SourceList) error {
 	case err != nil:
 		return p.fault(err)
 	}
-	cause := answer.header.Get(StatusHeader)
-	conn.EgressIP, _ = netip.ParseAddr(answer.header.Get(EgressHeader)) // other proxies do not say
-	switch status := answer.status; {
+	cause := response.Header.Get(StatusHeader)
+	conn.EgressIP, _ = netip.ParseAddr(response.Header.Get(EgressHeader)) // other proxies do not say
+	switch status := response.StatusCode; {
 	case status/100 == 2 && conn.EgressIP.IsValid() && !from.allows(conn.EgressIP):
 		return p.fault(fmt.Errorf("it connected from %s, which is not published", conn.EgressIP))
 	case status/100 == 2:
@@ -98,7 +98,7 @@ func (p *proxy) open(ctx context.Context, conn *Conn, from *SourceList) error {
 	case status == http.StatusGatewayTimeout:
 		return ErrTimeout
 	default:
-		return p.fault(fmt.Errorf("it answered %d %.300q", status, answer.header.Get(ErrorHeader)))
+		return p.fault(fmt.Errorf("it answered %d %.300q", status, response.Header.Get(ErrorHeader)))
 	}
 }
 
@@ -116,13 +116,8 @@ func (p *proxy) request(from *SourceList, to netip.AddrPort) string {
 	return string(request) + "\r\n\r\n"
 }
 
-type answer struct {
-	status int
-	header http.Header
-}
-
-// exchange returns the head of the proxy's answer, and what came with it.
-func exchange(ctx context.Context, conn *Conn, request string) (_ answer, surplus []byte, err error) {
+// exchange returns the head of the proxy's response, and the bytes that came after it.
+func exchange(ctx context.Context, conn *Conn, request string) (_ *http.Response, surplus []byte, err error) {
 	stop := context.AfterFunc(ctx, func() { conn.TCP.Close() })
 	defer func() {
 		if !stop() {
@@ -130,13 +125,13 @@ func exchange(ctx context.Context, conn *Conn, request string) (_ answer, surplu
 		}
 	}()
 	if _, err := io.WriteString(conn, request); err != nil {
-		return answer{}, nil, err
+		return nil, nil, err
 	}
 	in := bufio.NewReaderSize(io.LimitReader(conn, maxResponseBytes), 512)
 	response, err := http.ReadResponse(in, &http.Request{Method: http.MethodConnect}) //nolint:bodyclose // the body is the tunnel
 	if err != nil {
-		return answer{}, nil, err
+		return nil, nil, err
 	}
 	surplus, err = in.Peek(in.Buffered())
-	return answer{response.StatusCode, response.Header}, surplus, err
+	return response, surplus, err
 }

@@ -98,6 +98,6 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	defer time.AfterFunc(s.cfg.DrainTimeout, s.sessions.stop).Stop()
 	clients.Wait()
-	s.sessions.wait()
+	s.sessions.inUse.Wait()
 	return nil
 }

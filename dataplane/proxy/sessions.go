@@ -43,6 +43,8 @@ type sessionTable struct {
 	idleTimeout         time.Duration
 	idleCloses, evicted *metrics.Counter
 
+	inUse sync.WaitGroup // counts what reserved does, for Serve to wait on
+
 	mu       sync.Mutex
 	reserved int // those in open, and those being dialled
 	open     map[*session]struct{}
@@ -50,12 +52,12 @@ type sessionTable struct {
 	// destination takes no more. It decides how long they last, so they give way to new ones.
 	lingering map[*session]struct{}
 	stopped   bool
-	emptied   sync.Cond
 }
 
 func (t *sessionTable) init(cfg Config) {
-	t.limit, t.idleTimeout, t.open, t.emptied.L = cfg.MaxTunnels, cfg.IdleTimeout, map[*session]struct{}{}, &t.mu
-	t.lingering, t.evicted = map[*session]struct{}{}, cfg.Metrics.NewCounter("hooklane_proxy_evictions_total")
+	t.limit, t.idleTimeout = cfg.MaxTunnels, cfg.IdleTimeout
+	t.open, t.lingering = map[*session]struct{}{}, map[*session]struct{}{}
+	t.evicted = cfg.Metrics.NewCounter("hooklane_proxy_evictions_total")
 	t.idleCloses = cfg.Metrics.NewCounter("hooklane_proxy_idle_closes_total")
 	cfg.Metrics.NewGauge("hooklane_proxy_tunnels_limit", nil).Set(float64(t.limit))
 	cfg.Metrics.NewGauge("hooklane_proxy_tunnels", func() float64 {
@@ -65,26 +67,27 @@ func (t *sessionTable) init(cfg Config) {
 	})
 }
 
+// reserve takes a place for a new session. At the limit it closes a lingering session, or else returns false.
 func (t *sessionTable) reserve() bool {
-	var victim *session
 	t.mu.Lock()
-	full := t.reserved >= t.limit
-	if full {
+	if t.reserved >= t.limit {
+		var victim *session
 		for victim = range t.lingering {
-			delete(t.lingering, victim)
-			delete(t.open, victim)
 			break
 		}
-	}
-	if full = full && victim == nil; !full {
-		t.reserved++
-	}
-	t.mu.Unlock()
-	if victim != nil {
-		victim.close()
+		if victim == nil {
+			t.mu.Unlock()
+			return false
+		}
+		delete(t.lingering, victim)
+		delete(t.open, victim)
 		t.evicted.Inc()
+		defer victim.close() // after the unlock
 	}
-	return !full
+	t.reserved++
+	t.inUse.Add(1)
+	t.mu.Unlock()
+	return true
 }
 
 func (t *sessionTable) setLingering(l *session, lingers bool) {
@@ -115,9 +118,8 @@ func (t *sessionTable) remove(l *session) {
 	defer t.mu.Unlock()
 	delete(t.open, l)
 	delete(t.lingering, l)
-	if t.reserved--; t.reserved == 0 {
-		t.emptied.Broadcast()
-	}
+	t.reserved--
+	t.inUse.Done()
 }
 
 // closeWhere closes outside the lock, which every new tunnel needs.
@@ -148,12 +150,4 @@ func (t *sessionTable) stop() {
 	t.stopped = true
 	t.mu.Unlock()
 	t.closeWhere(func(*session) bool { return true })
-}
-
-func (t *sessionTable) wait() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for t.reserved > 0 {
-		t.emptied.Wait()
-	}
 }

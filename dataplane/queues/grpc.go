@@ -12,29 +12,21 @@ import (
 	"net/url"
 	"strconv"
 
+	"connectrpc.com/connect"
 	"golang.org/x/net/http2"
 
 	"hooklane/resolver"
 )
 
-// The codes of gRPC that matter here.
-const (
-	grpcOK                = 0
-	grpcInvalidArgument   = 3
-	grpcNotFound          = 5
-	grpcPermissionDenied  = 7
-	grpcResourceExhausted = 8
-	grpcPrecondition      = 9
-	grpcUnavailable       = 14
-	grpcUnauthenticated   = 16
-)
+// grpcOK is the status of a call that succeeded. The other statuses of gRPC are the codes of package connect.
+const grpcOK connect.Code = 0
 
 // grpcPrefixBytes come before a message: that it is not compressed, and its length.
 const grpcPrefixBytes = 5
 
 // grpcResponse is the end of a call: a message if code is grpcOK, and else perhaps a text.
 type grpcResponse struct {
-	code    int
+	code    connect.Code
 	text    string
 	message []byte
 }
@@ -71,9 +63,9 @@ func readReset(err error) (grpcResponse, error) {
 	if reset, ok := errors.AsType[http2.StreamError](err); ok {
 		switch text := "the call was reset with " + reset.Code.String(); reset.Code {
 		case http2.ErrCodeEnhanceYourCalm:
-			return grpcResponse{code: grpcResourceExhausted, text: text}, nil
+			return grpcResponse{code: connect.CodeResourceExhausted, text: text}, nil
 		case http2.ErrCodeRefusedStream, http2.ErrCodeInternal, http2.ErrCodeCancel:
-			return grpcResponse{code: grpcUnavailable, text: text}, nil
+			return grpcResponse{code: connect.CodeUnavailable, text: text}, nil
 		}
 	}
 	return grpcResponse{}, err
@@ -81,13 +73,14 @@ func readReset(err error) (grpcResponse, error) {
 
 func readGRPC(resp *http.Response, body []byte) (answer grpcResponse, err error) {
 	field := func(name string) string { return cmp.Or(resp.Trailer.Get(name), resp.Header.Get(name)) }
-	answer.code, err = strconv.Atoi(field("Grpc-Status"))
+	status, err := strconv.ParseUint(field("Grpc-Status"), 10, 32)
 	switch {
 	case err == nil:
+		answer.code = connect.Code(status)
 	case resp.StatusCode == http.StatusTooManyRequests: // this and the next are from a server in front
-		return grpcResponse{code: grpcResourceExhausted, text: resp.Status}, nil
+		return grpcResponse{code: connect.CodeResourceExhausted, text: resp.Status}, nil
 	case resp.StatusCode/100 == 5:
-		return grpcResponse{code: grpcUnavailable, text: resp.Status}, nil
+		return grpcResponse{code: connect.CodeUnavailable, text: resp.Status}, nil
 	default:
 		return answer, errMalformed
 	}

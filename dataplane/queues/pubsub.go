@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"connectrpc.com/connect"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"hooklane/internal/model"
@@ -85,19 +86,19 @@ func pubSubReceipt(response []byte) (model.Result, error) {
 	return model.Result{}, errMalformed
 }
 
-func pubSubRefusal(code int, detail string) model.Result {
+func pubSubRefusal(code connect.Code, detail string) model.Result {
 	switch code {
-	case grpcResourceExhausted:
+	case connect.CodeResourceExhausted:
 		return throttled(detail)
-	case grpcUnauthenticated:
+	case connect.CodeUnauthenticated:
 		return refused(http.StatusUnauthorized, "Google refused the service account's key: check that it has not been deleted or disabled", detail)
-	case grpcPermissionDenied:
+	case connect.CodePermissionDenied:
 		return refused(http.StatusForbidden, "the service account may not publish there: give it the role roles/pubsub.publisher on the topic", detail)
-	case grpcNotFound:
+	case connect.CodeNotFound:
 		return refused(http.StatusNotFound, "the topic does not exist: check its name and project", detail)
-	case grpcUnavailable:
+	case connect.CodeUnavailable:
 		return refused(http.StatusServiceUnavailable, "Pub/Sub is unavailable", detail)
-	case grpcInvalidArgument, grpcPrecondition:
+	case connect.CodeInvalidArgument, connect.CodeFailedPrecondition:
 		if strings.Contains(detail, "too large") {
 			return unfit("the message is larger than Pub/Sub allows: "+makeSmaller, detail)
 		}
