@@ -13,7 +13,7 @@ const (
 	maxNegativeTTL = time.Minute
 	failureTTL     = 5 * time.Second // also of an answer that lacks a family, or has no TTL of its own
 	unavailableTTL = time.Second
-	// staleFor is how long past their TTL addresses stand in while our servers are down (RFC 8767).
+	// staleFor is how long past their TTL addresses are used while our servers are down (RFC 8767).
 	staleFor = 24 * time.Hour
 )
 
@@ -22,7 +22,7 @@ type entry struct {
 	addrs []Approved
 	err   error
 
-	refreshAt  time.Time // a hit from then on has the name looked up again
+	refreshAt  time.Time // a hit from then on starts a new lookup
 	expires    time.Time
 	staleUntil time.Time // the addresses are of no use after it; zero if there are none
 }

@@ -56,7 +56,7 @@ func (r *Resolver) lookUp(ctx context.Context, host string) answer {
 	return a
 }
 
-// askBoth asks for both families at once. When one settles the matter, the other
+// askBoth asks for both families at once. Once one family has an answer, the other
 // gets only a little longer, because some name servers ignore AAAA queries.
 func (r *Resolver) askBoth(ctx context.Context, name string) (v4, v6 answer) {
 	ctx, cancel := context.WithTimeout(ctx, r.limits.lookup)
@@ -64,12 +64,14 @@ func (r *Resolver) askBoth(ctx context.Context, name string) (v4, v6 answer) {
 	// A timer that fires after the return cancels nothing, so neither is stopped.
 	var second sync.WaitGroup
 	second.Go(func() {
-		if v6 = r.follow(ctx, name, dns.TypeAAAA); v6.err == nil {
+		v6 = r.follow(ctx, name, dns.TypeAAAA)
+		if v6.err == nil {
 			time.AfterFunc(r.limits.lateA, cancel)
 		}
 	})
 	// NXDOMAIN covers every type, but is believed only of A (RFC 4074, section 4.2).
-	if v4 = r.follow(ctx, name, dns.TypeA); v4.err == nil || errors.Is(v4.err, errNoSuchName) {
+	v4 = r.follow(ctx, name, dns.TypeA)
+	if v4.err == nil || errors.Is(v4.err, errNoSuchName) {
 		time.AfterFunc(r.limits.lateAAAA, cancel)
 	}
 	second.Wait()

@@ -13,7 +13,7 @@ import (
 	"github.com/VictoriaMetrics/metrics"
 )
 
-// ErrUnavailable marks a fault on our side, which says nothing about the name.
+// ErrUnavailable marks a local fault, which says nothing about the name.
 var ErrUnavailable = errors.New("the sender's DNS servers are unavailable")
 
 var (
@@ -38,7 +38,7 @@ type limits struct {
 	check    time.Duration // for the question that shows whether the servers work
 	resend   time.Duration // before a UDP query is sent again; it doubles
 	failover time.Duration // before the next server is asked as well
-	lateAAAA time.Duration // for IPv6, once IPv4 has settled the matter
+	lateAAAA time.Duration // for IPv6, once the IPv4 answer is known
 	lateA    time.Duration // the reverse; it outlasts one resend, as IPv6 alone is often of no use
 }
 
@@ -61,7 +61,7 @@ type Resolver struct {
 	now       func() time.Time
 	metrics   lookupMetrics
 
-	ctx     context.Context // of the lookups, which outlive those who asked
+	ctx     context.Context // of the lookups, which outlive their callers
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
@@ -70,7 +70,7 @@ type Resolver struct {
 	flights map[string]*flight
 }
 
-// flight is a lookup under way, which all who want its name wait for.
+// flight is a lookup under way, which every caller that wants the name waits for.
 type flight struct {
 	done chan struct{}
 	entry
@@ -126,7 +126,7 @@ func (r *Resolver) Resolve(ctx context.Context, host string) ([]Approved, error)
 	return got.addrs, got.err
 }
 
-// await does not wait for servers that are known to be down, if it can do without.
+// await does not wait for servers that are known to be down, if there are stale addresses to use.
 func (r *Resolver) await(ctx context.Context, f *flight, hasStale bool) entry {
 	if hasStale && r.upstreams.down.Load() {
 		return entry{err: ErrUnavailable}
@@ -162,7 +162,7 @@ func (r *Resolver) join(host string) *flight {
 	case r.ctx.Err() != nil:
 		return finishedFlight(entry{err: errClosed})
 	case (brokenZone(last.err) || last.freshAt(now)) && len(r.flights) >= r.limits.lookups/2:
-		// Broken names may hang, and a refresh can wait. They get half of the lookups, so they cannot crowd out the rest.
+		// Broken names may hang, and a refresh can wait. Together they get only half of the lookups.
 		r.metrics.shed.Inc()
 		return finishedFlight(last)
 	case len(r.flights) >= r.limits.lookups:

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/singleflight"
 )
 
-// fallbackFor is how long a server that stood in for the first is asked before it.
+// fallbackFor is how long a server that answered in place of the first server is asked before it.
 const fallbackFor = 30 * time.Second
 
 // upstreams are the recursive servers that we ask.
@@ -45,8 +45,8 @@ func newUpstreams(addrs []netip.AddrPort, l limits, now func() time.Time, set *m
 	return u, nil
 }
 
-// ask returns the first reply that is an answer, be it a negative one. It brings
-// in the next server when one fails or is slow, and keeps listening to a slow one.
+// ask returns the first reply that is an answer, even a negative answer. It also asks
+// the next server when a server fails or is slow, and keeps listening to the slow server.
 // The error is errSilent, errFailing, or ErrUnavailable if none could be reached.
 func (u *upstreams) ask(ctx context.Context, name string, qtype uint16) (*dns.Msg, error) {
 	type result struct {
@@ -79,7 +79,8 @@ func (u *upstreams) ask(ctx context.Context, name string, qtype uint16) (*dns.Ms
 				u.answered(r.server, first)
 				return r.reply, nil
 			}
-			if failed++; !errors.Is(r.err, ErrUnavailable) {
+			failed++
+			if !errors.Is(r.err, ErrUnavailable) {
 				verdict = r.err
 			}
 		}
@@ -101,8 +102,8 @@ func (u *upstreams) answered(server, askedFirst int) {
 	}
 }
 
-// working reports whether any server can answer a question that no tenant has
-// a hand in. Callers at the same time share one query.
+// working reports whether any server can answer a question that no tenant can
+// influence. Concurrent callers share one query.
 func (u *upstreams) working(ctx context.Context) bool {
 	_, err, _ := u.checks.Do("", func() (any, error) {
 		ctx, cancel := context.WithTimeout(ctx, u.limits.check)

@@ -115,7 +115,7 @@ func TestTheFirstServerIsSparedAndThenTriedAgain(t *testing.T) {
 	r.want("d.example", "192.0.2.1")
 }
 
-func TestOurServersBeingDownIsOurFault(t *testing.T) {
+func TestOurServersBeingDownIsALocalFault(t *testing.T) {
 	for name, bringDown := range outages() {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, func(_ *Config, l *limits) { l.lookup, l.check = brief, brief })

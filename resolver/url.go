@@ -35,7 +35,8 @@ func ParseURL(raw string, allowHTTP bool) (URL, error) {
 	}
 	var u URL
 	scheme, rest, _ := strings.Cut(raw, "://")
-	switch scheme = strings.ToLower(scheme); {
+	scheme = strings.ToLower(scheme)
+	switch {
 	case scheme == "https":
 		u.TLS = true
 	case scheme == "http" && !allowHTTP:

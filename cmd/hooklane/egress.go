@@ -38,9 +38,11 @@ type egressFlags struct {
 }
 
 func (f *egressFlags) check() error {
+	hasTLSProxy := slices.ContainsFunc(f.EgressProxy, func(p dial.Proxy) bool { return p.TLS != nil })
 	switch {
-	case f.EgressProxyCAFile+f.EgressProxyCertFile != "" && !slices.ContainsFunc(f.EgressProxy, func(p dial.Proxy) bool { return p.TLS != nil }):
-		return errors.New("--egress-proxy-ca-file and --egress-proxy-cert-file need an --egress-proxy that starts with https://")
+	case f.EgressProxyCAFile+f.EgressProxyCertFile != "" && !hasTLSProxy:
+		return errors.New("--egress-proxy-ca-file and --egress-proxy-cert-file need an --egress-proxy that starts " +
+			"with https://")
 	case f.EgressProxyKeyFile != "" && f.EgressProxyCertFile == "":
 		return errors.New("--egress-proxy-key-file needs --egress-proxy-cert-file")
 	case f.IdleTimeout == 0:
@@ -77,10 +79,12 @@ func (f *egressFlags) config(files descriptors, set *metrics.Set, log *slog.Logg
 		return cfg, fmt.Errorf("--ca-file: %w", err)
 	}
 	if len(f.EgressProxy) > 0 && len(f.EgressIP) > 0 {
-		log.Warn("--egress-ip is not used beside --egress-proxy: give it to the proxies, and publish their addresses at /v1/egress_ips")
+		log.Warn("--egress-ip is not used beside --egress-proxy: give it to the proxies, " +
+			"and publish their addresses at /v1/egress_ips")
 	}
 	if f.MaxConnections > files.egress {
-		log.Warn("--max-connections is more than the limit on open files leaves room for", "connections", files.egress, "open_files", files.limit)
+		log.Warn("--max-connections is more than the limit on open files leaves room for", "connections", files.egress,
+			"open_files", files.limit)
 	}
 	dialing := f.dialing(nil)
 	dialing.HighestDescriptor = files.highestSocket()

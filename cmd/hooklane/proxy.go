@@ -44,7 +44,8 @@ type proxyCommand struct {
 func (c *proxyCommand) Validate() error {
 	switch {
 	case !c.Listen.IsLoopback() && len(c.ProxyUser) == 0 && c.ClientCAFile == "":
-		return errors.New("--listen is beyond loopback, where anyone could use the proxy: give --proxy-user or --client-ca-file")
+		return errors.New("--listen is beyond loopback, where anyone could use the proxy: " +
+			"give --proxy-user or --client-ca-file")
 	case c.ClientCAFile != "" && c.Cert.TLSCert == "":
 		return errors.New("--client-ca-file needs --tls-cert and --tls-key")
 	case c.MaxTunnels < 0:

@@ -81,15 +81,18 @@ func (p *Pool) DialFailure(to *Route, err error) model.Result {
 	case isNameError:
 		return Failure(model.FaultDNS, "%v", err)
 	case errors.Is(err, dial.ErrTimeout):
-		return Failure(model.FaultTimeout, "connecting to %s on port %d timed out: check that the firewall lets the sender's addresses in", to.Host, to.Port)
+		return Failure(model.FaultTimeout, "connecting to %s on port %d timed out: "+
+			"check that the firewall lets the sender's addresses in", to.Host, to.Port)
 	case errors.Is(err, dial.ErrUnroutable):
 		return Failure(model.FaultRefused, "there is no route to %s: check its A and AAAA records", to.Host)
 	case errors.Is(err, dial.ErrFamily):
-		return Failure(model.FaultRefused, "%s has no address of a family, IPv4 or IPv6, that the sender has: check its A and AAAA records", to.Host)
+		return Failure(model.FaultRefused,
+			"%s has no address of a family, IPv4 or IPv6, that the sender has: check its A and AAAA records", to.Host)
 	case errors.Is(err, dial.ErrReset):
 		return Failure(model.FaultReset, NoResponse)
 	default:
-		return Failure(model.FaultRefused, "%s refused the connection on port %d: check that the server is running and listens there", to.Host, to.Port)
+		return Failure(model.FaultRefused,
+			"%s refused the connection on port %d: check that the server is running and listens there", to.Host, to.Port)
 	}
 }
 
@@ -105,7 +108,8 @@ func (r *Route) TLSFailure(err error) model.Result {
 	case dial.TimedOut(err):
 		return Failure(model.FaultTimeout, "the server accepted the connection but did not finish the TLS handshake in time")
 	case HungUp(err):
-		return Failure(model.FaultReset, "the server closed the connection during the TLS handshake: check that it serves %s over TLS 1.2 or later", r.Host)
+		return Failure(model.FaultReset, "the server closed the connection during the TLS handshake: "+
+			"check that it serves %s over TLS 1.2 or later", r.Host)
 	case notTLS && record.Conn != nil:
 		return Failure(model.FaultTLS, "port %d does not speak TLS: check the URL's port", r.Port)
 	case says("no application protocol"), says("unadvertised ALPN"):
@@ -116,11 +120,13 @@ func (r *Route) TLSFailure(err error) model.Result {
 	case says("protocol version"):
 		return Failure(model.FaultTLS, "the server's TLS is too old: enable TLS 1.2 or later")
 	case says("certificate required"), says("bad certificate"), says("unknown certificate"), says("expired certificate"):
-		return Failure(model.FaultTLS, "the server demands a client certificate that it trusts: set one in the endpoint's auth, or check its issuer and expiry")
+		return Failure(model.FaultTLS, "the server demands a client certificate that it trusts: "+
+			"set one in the endpoint's auth, or check its issuer and expiry")
 	case says("unrecognized name"):
 		return Failure(model.FaultTLS, "the server has no certificate for %s", r.Host)
 	case says("handshake failure"):
-		return Failure(model.FaultTLS, "the server refused the TLS handshake: check that it has a certificate for %s, offers ECDHE ciphers and demands no other client certificate than the endpoint has", r.Host)
+		return Failure(model.FaultTLS, "the server refused the TLS handshake: check that it has a certificate for %s, "+
+			"offers ECDHE ciphers and demands no other client certificate than the endpoint has", r.Host)
 	default:
 		return Failure(model.FaultTLS, "TLS failed: %v", err)
 	}
@@ -141,8 +147,10 @@ func certificateAdvice(host string, bad *tls.CertificateVerificationError) strin
 		return "the certificate is not valid: " + bad.Err.Error()
 	}
 	if bytes.Equal(chain[0].RawIssuer, chain[0].RawSubject) {
-		return "the certificate is self-signed: install one from a trusted authority, or give it as the endpoint's ca_certificate"
+		return "the certificate is self-signed: install one from a trusted authority, " +
+			"or give it as the endpoint's ca_certificate"
 	}
-	return fmt.Sprintf("the certificate's issuer %q is unknown: serve the full chain with its intermediate certificates, and give a private authority as the endpoint's ca_certificate",
+	return fmt.Sprintf("the certificate's issuer %q is unknown: serve the full chain with its intermediate "+
+		"certificates, and give a private authority as the endpoint's ca_certificate",
 		chain[len(chain)-1].Issuer.CommonName)
 }

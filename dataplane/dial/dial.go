@@ -24,13 +24,13 @@ type Config struct {
 	Resolver *resolver.Resolver
 	// Timeout covers connecting to all of a name's addresses. Default 3 s.
 	Timeout time.Duration
-	// Sources take turns. With none, the system chooses.
+	// Sources are used in turn. With none, the system chooses.
 	Sources []Source
-	// Proxies take turns, and are used in place of Sources.
+	// Proxies are used in turn, in place of Sources.
 	Proxies []Proxy
 	// ReceiveBufferBytes, if set, keeps the TCP window that small.
 	ReceiveBufferBytes int
-	// HighestDescriptor, if set, fails a dial whose socket gets a higher one, as if there were none left.
+	// HighestDescriptor, if set, fails a dial whose socket gets a higher descriptor, as if there were none left.
 	HighestDescriptor int
 
 	// Intercept sees each direct connection before its first packet, and may fail it. It is for tests.
@@ -127,7 +127,9 @@ func (d *Dialer) DialFrom(ctx context.Context, from *SourceList, host string, po
 	return conn, err
 }
 
-func (d *Dialer) connectDirectly(ctx context.Context, from *SourceList, approved resolver.Approved, port uint16) (*Conn, error) {
+func (d *Dialer) connectDirectly(
+	ctx context.Context, from *SourceList, approved resolver.Approved, port uint16,
+) (*Conn, error) {
 	to := netip.AddrPortFrom(approved.Addr(), port)
 	source, err := d.pickSource(from, to.Addr())
 	if err != nil {
@@ -164,7 +166,7 @@ func (d *Dialer) prepareSocket(ctx context.Context, _, address string, raw sysca
 	return cmp.Or(controlErr, err)
 }
 
-// Publish holds the connections made from now on to the operator's list. An empty list allows any address.
+// Publish restricts the connections made from now on to the operator's list. An empty list allows any address.
 func (d *Dialer) Publish(list model.EgressIPs) {
 	if len(list) == 0 {
 		d.published.Store(nil)

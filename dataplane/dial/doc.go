@@ -1,12 +1,12 @@
-// Package dial makes every connection that a tenant has a say in: for webhooks,
-// pings, token requests, queues and the proxy's tunnels.
+// Package dial makes every connection that a tenant has a say in: for a node's
+// conns.Pool, and for the tunnels of the proxy.
 //
 // It promises that:
 //
 //  1. Only an address that the guard approved is dialled, or named to a proxy.
 //  2. With sources given, a connection leaves from one of them or not at all. With
-//     a list published, it leaves from an address that the list lets send.
-//  3. Each failure has an owner. One that wraps ErrOurs says nothing about the destination.
+//     a list published, it leaves from an address on that list.
+//  3. An error tells whose fault a failure is. An error that wraps ErrLocal says nothing about the destination.
 //
 // A name is resolved once, and its addresses are raced:
 //

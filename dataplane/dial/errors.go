@@ -21,11 +21,11 @@ var (
 	ErrFamily     = errors.New("the sender has no address of its family")
 )
 
-// ErrLocal is wrapped by the faults on our side. Their texts name no address of
-// ours, so a tenant may be shown them.
+// ErrLocal is wrapped by local faults. Their texts name no address of the
+// sender, so a tenant may be shown them.
 var ErrLocal = errors.New("the sender")
 
-// Our faults, beside resolver.ErrUnavailable.
+// Local faults, beside resolver.ErrUnavailable.
 var (
 	ErrExhausted = fmt.Errorf("%w ran out of sockets", ErrLocal)
 	ErrNoSource  = fmt.Errorf("%w has no published address to send from", ErrLocal)
@@ -41,13 +41,13 @@ func TimedOut(err error) bool {
 	return isAny(err, context.DeadlineExceeded, os.ErrDeadlineExceeded, syscall.ETIMEDOUT)
 }
 
-// classify names the owner of a direct connection's failure.
+// classify turns the error of a direct connection into one of this package's errors.
 func classify(err error, from Source) error {
 	op, _ := errors.AsType[*net.OpError](err)
 	call, _ := errors.AsType[*os.SyscallError](err)
 	to, _ := op.Addr.(*net.TCPAddr)
 	switch {
-	case call != nil && call.Syscall == "bind" && errors.Is(err, syscall.EADDRNOTAVAIL): // it has left the machine
+	case call != nil && call.Syscall == "bind" && errors.Is(err, syscall.EADDRNOTAVAIL): // the source address is gone
 		return ErrNoSource
 	// A machine with no IPv6 address gives the same error as one with no free port.
 	case errors.Is(err, syscall.EADDRNOTAVAIL) && !from.Local.IsValid() && to.IP.To4() == nil,
@@ -66,11 +66,12 @@ func classify(err error, from Source) error {
 
 // exhausted reports whether we lack a descriptor, a port or memory.
 func exhausted(err error) bool {
-	return isAny(err, syscall.EMFILE, syscall.ENFILE, syscall.ENOBUFS, syscall.ENOMEM, syscall.EADDRNOTAVAIL, syscall.EADDRINUSE)
+	return isAny(err, syscall.EMFILE, syscall.ENFILE, syscall.ENOBUFS, syscall.ENOMEM, syscall.EADDRNOTAVAIL,
+		syscall.EADDRINUSE)
 }
 
 // moreInformative picks the error to report when no address works. An address that we
-// could not try might have worked; one that we have no way to says the least.
+// could not try might have worked; an address that we have no route to says the least.
 func moreInformative(kept, next error) error {
 	rank := func(err error) int {
 		switch {
@@ -91,7 +92,7 @@ func moreInformative(kept, next error) error {
 	return kept
 }
 
-// NameError is the resolver's error, be it resolver.ErrBlocked or resolver.ErrUnavailable.
+// NameError is the resolver's error, which may be resolver.ErrBlocked or resolver.ErrUnavailable.
 type NameError struct{ error }
 
 // Unwrap returns the resolver's error.

@@ -21,7 +21,7 @@ import (
 const (
 	// checkTimeout is how long a proxy has to show that it works.
 	checkTimeout = 2 * time.Second
-	// recheckAfter is the pause between the checks on one that is down.
+	// recheckAfter is the pause between the checks on a proxy that is down.
 	recheckAfter = time.Second
 	logEvery     = 10 * time.Second
 )
@@ -36,8 +36,10 @@ type Proxy struct {
 // UnmarshalText reads http://[USER:PASSWORD@]HOST:PORT, or https://…. Its error quotes nothing.
 func (p *Proxy) UnmarshalText(text []byte) error {
 	u, err := url.Parse(string(text))
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || len(u.Path) > 1 || u.RawQuery != "" || u.Fragment != "" {
-		return errors.New("a proxy is written http://USER:PASSWORD@HOST:PORT or https://…; in the password, write / as %2F, ? as %3F, # as %23, a comma as %2C and % as %25")
+	isHTTP := err == nil && (u.Scheme == "http" || u.Scheme == "https")
+	if !isHTTP || u.Hostname() == "" || len(u.Path) > 1 || u.RawQuery != "" || u.Fragment != "" {
+		return errors.New("a proxy is written http://USER:PASSWORD@HOST:PORT or https://…; " +
+			"in the password, write / as %2F, ? as %3F, # as %23, a comma as %2C and % as %25")
 	}
 	*p = Proxy{Address: u.Host}
 	port := "80"
@@ -83,7 +85,9 @@ func newProxy(d *Dialer, cfg Proxy) *proxy {
 }
 
 // connectByProxy goes on to the next proxy for as long as the fault may be the proxy's.
-func (d *Dialer) connectByProxy(ctx context.Context, from *SourceList, approved resolver.Approved, port uint16) (_ *Conn, failed error) {
+func (d *Dialer) connectByProxy(
+	ctx context.Context, from *SourceList, approved resolver.Approved, port uint16,
+) (_ *Conn, failed error) {
 	to := netip.AddrPortFrom(approved.Addr(), port)
 	if !from.hasFamilyOf(to.Addr()) {
 		return nil, ErrFamily
@@ -91,14 +95,15 @@ func (d *Dialer) connectByProxy(ctx context.Context, from *SourceList, approved 
 	inTurn := d.proxiesInTurn()
 	for i, p := range inTurn {
 		connectTimeout := d.cfg.Timeout
-		if i+1 < len(inTurn) { // leave the next one time
+		if i+1 < len(inTurn) { // leave time for the next proxy
 			connectTimeout /= 3
 		}
 		conn, err := p.tunnel(ctx, connectTimeout, from, to)
 		if !isAny(err, ErrLocal, ErrUnroutable) {
 			return conn, err
 		}
-		if failed = moreInformative(failed, err); ctx.Err() != nil {
+		failed = moreInformative(failed, err)
+		if ctx.Err() != nil {
 			break
 		}
 	}
@@ -134,7 +139,7 @@ func (p *proxy) fault(cause error) error {
 	return ErrProxy
 }
 
-// works waits for a check. Callers at the same time share one.
+// works checks the proxy, and waits for the result. Concurrent callers share the check.
 func (p *proxy) works(ctx context.Context) bool {
 	if done := p.startCheck(0); done != nil {
 		select {

@@ -20,8 +20,10 @@ type hostPort struct {
 	port uint16
 }
 
+type connectFunc func(context.Context, resolver.Approved) (*Conn, error)
+
 // race tries the addresses in turn, and returns the first connection made.
-func (d *Dialer) race(ctx context.Context, s hostPort, addrs []resolver.Approved, connect func(context.Context, resolver.Approved) (*Conn, error)) (*Conn, error) {
+func (d *Dialer) race(ctx context.Context, s hostPort, addrs []resolver.Approved, connect connectFunc) (*Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, d.cfg.Timeout)
 	defer cancel()
 	if len(addrs) == 1 {

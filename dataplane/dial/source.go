@@ -25,7 +25,8 @@ func (s *Source) UnmarshalText(text []byte) (err error) {
 		return fmt.Errorf("%q %w; behind NAT, write LOCAL=PUBLIC", public, err)
 	}
 	s.Local, err = netip.ParseAddr(strings.TrimSpace(local))
-	if s.Local = s.Local.Unmap(); err != nil || s.Local.Is4() != s.Public.Is4() {
+	s.Local = s.Local.Unmap()
+	if err != nil || s.Local.Is4() != s.Public.Is4() {
 		return fmt.Errorf("%q must be an IP address of the same family as %s", local, s.Public)
 	}
 	return nil
@@ -39,7 +40,7 @@ func (s Source) check() error {
 	return socket.Close()
 }
 
-// SourceList is the public addresses that connections may leave from. A nil one allows any.
+// SourceList lists the public addresses that connections may leave from. A nil list allows any.
 type SourceList struct{ addrs []netip.Addr }
 
 // NewSourceList allows these addresses and no other.
@@ -57,7 +58,7 @@ func (d *Dialer) canSend(from *SourceList) bool {
 	switch {
 	case from == nil:
 		return true
-	case len(d.proxies) > 0: // they are told the list, and judge for themselves
+	case len(d.proxies) > 0: // the proxies get the list with each request, and check it themselves
 		return len(from.addrs) > 0
 	}
 	return slices.ContainsFunc(d.cfg.Sources, func(s Source) bool { return from.allows(s.Public) })
@@ -76,7 +77,7 @@ func (d *Dialer) pickSource(from *SourceList, to netip.Addr) (Source, error) {
 		return usable[d.turns[to.BitLen()/128].Add(1)%uint32(len(usable))], nil
 	case from == nil && len(d.cfg.Sources) == 0:
 		return Source{}, nil
-	case from != nil && from.hasFamilyOf(to): // tenants were told that we have one
+	case from != nil && from.hasFamilyOf(to): // tenants were told that we have an address of this family
 		return Source{}, ErrNoSource
 	}
 	return Source{}, ErrFamily

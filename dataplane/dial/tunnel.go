@@ -128,7 +128,8 @@ func exchange(ctx context.Context, conn *Conn, request string) (_ *http.Response
 		return nil, nil, err
 	}
 	in := bufio.NewReaderSize(io.LimitReader(conn, maxResponseBytes), 512)
-	response, err := http.ReadResponse(in, &http.Request{Method: http.MethodConnect}) //nolint:bodyclose // the body is the tunnel
+	connect := &http.Request{Method: http.MethodConnect}
+	response, err := http.ReadResponse(in, connect) //nolint:bodyclose // the body is the tunnel
 	if err != nil {
 		return nil, nil, err
 	}

@@ -42,7 +42,7 @@ func TestTheLeastRecentlyUsedIsEvicted(t *testing.T) {
 	}
 }
 
-func TestPastMaxConnsIsOurFault(t *testing.T) {
+func TestPastMaxConnsIsALocalFault(t *testing.T) {
 	r := newRig(t, conns.Config{MaxConns: 1})
 	s := r.serve(nil, (*peer).hang)
 	r.start(r.target(s.url, 2*testTimeout), nil)
@@ -113,7 +113,7 @@ func TestWaitingRequestsHoldNoGoroutine(t *testing.T) {
 	}
 }
 
-func TestCloseReportsEveryStageAsOurs(t *testing.T) {
+func TestCloseReportsEveryStageAsALocalFault(t *testing.T) {
 	r := newRig(t, conns.Config{Dial: dial.Config{Timeout: 2 * testTimeout}})
 	r.network(map[string]syscall.Errno{"127.0.0.4": hangs})
 	r.dns.Inject("slow.example", dnstest.Silence)

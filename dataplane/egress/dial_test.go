@@ -95,7 +95,7 @@ func TestDialFailures(t *testing.T) {
 		v4, v6 syscall.Errno
 		fault  model.Fault
 		says   string
-		ours   bool
+		local  bool
 	}{
 		{syscall.ECONNRESET, syscall.ENETUNREACH, model.FaultReset, "closed the connection", false},
 		{syscall.ECONNREFUSED, syscall.ENETUNREACH, model.FaultRefused, "refused the connection", false},
@@ -108,7 +108,7 @@ func TestDialFailures(t *testing.T) {
 		r := newRig(t, conns.Config{Dial: dial.Config{Timeout: 300 * time.Millisecond}})
 		r.network(map[string]syscall.Errno{"127.0.0.1": c.v4, "::1": c.v6})
 		r.point(host, "127.0.0.1", "::1")
-		if got := r.post("https://" + host); got.Fault != c.fault || !strings.Contains(got.Message, c.says) || got.LocalFault != c.ours || got.EgressIP.IsValid() {
+		if got := r.post("https://" + host); got.Fault != c.fault || !strings.Contains(got.Message, c.says) || got.LocalFault != c.local || got.EgressIP.IsValid() {
 			t.Errorf("%v and %v: %+v", c.v4, c.v6, got)
 		}
 	}
@@ -153,7 +153,7 @@ func TestForbiddenAddressesAreNeverDialled(t *testing.T) {
 	}
 }
 
-func TestOurDNSServersBeingDownIsOurFault(t *testing.T) {
+func TestOurDNSServersBeingDownIsALocalFault(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, conns.Config{})
 	r.dns.Close()

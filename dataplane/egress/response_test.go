@@ -168,8 +168,8 @@ func TestResponsesThatAreNotHTTP(t *testing.T) {
 	}
 }
 
-// FuzzSkim checks that what skim accepts, net/http reads the same way.
-func FuzzSkim(f *testing.F) {
+// FuzzSimpleSuccess checks that what skim accepts, net/http reads the same way.
+func FuzzSimpleSuccess(f *testing.F) {
 	for _, seed := range []string{
 		usualResponse, "HTTP/1.1 204 No Content\r\nConnection: Keep-Alive\r\n\r\n", ok + "x", ok[:len(ok)-1],
 		"HTTP/1.1 200 OK\r\nA: b\r\n Content-Length: 0\r\n\r\n",

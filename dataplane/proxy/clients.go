@@ -39,7 +39,8 @@ func (s *Server) identify(r *http.Request) (name string, _ *refusal) {
 		return "", nil
 	}
 	scheme, encoded, _ := strings.Cut(r.Header.Get("Proxy-Authorization"), " ")
-	if given, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded)); err == nil && strings.EqualFold(scheme, "Basic") {
+	given, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
+	if err == nil && strings.EqualFold(scheme, "Basic") {
 		hash := sha256.Sum256(given)
 		for _, u := range s.cfg.Users {
 			if subtle.ConstantTimeCompare(hash[:], u.hash[:]) == 1 {

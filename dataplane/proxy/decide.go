@@ -20,17 +20,19 @@ type decision struct {
 	refusal *refusal
 }
 
-// decide takes a place among the tunnels, unless it refuses.
+// decide checks a request and dials its destination. Unless it refuses, it has reserved a session.
 func (s *Server) decide(ctx context.Context, r *http.Request, d *decision) (why *refusal) {
-	to, unreadable := destination(r)
+	to, badDestination := destination(r)
 	d.to = to
-	if d.client, why = s.identify(r); why != nil {
+	d.client, why = s.identify(r)
+	if why != nil {
 		return why
 	}
-	if unreadable != nil {
-		return unreadable
+	if badDestination != nil {
+		return badDestination
 	}
-	if why = s.cfg.Rules.check(d.to); why != nil {
+	why = s.cfg.Rules.check(d.to)
+	if why != nil {
 		return why
 	}
 	var from *dial.SourceList
@@ -41,7 +43,8 @@ func (s *Server) decide(ctx context.Context, r *http.Request, d *decision) (why 
 		}
 	}
 	if !s.sessions.reserve() {
-		return &refusal{status: http.StatusServiceUnavailable, cause: "connection_limit_reached", message: "the proxy has as many tunnels as --max-tunnels allows"}
+		return refuse(http.StatusServiceUnavailable, "connection_limit_reached",
+			"the proxy has as many tunnels as --max-tunnels allows")
 	}
 	if d.conn, err = s.cfg.Dialer.DialFrom(ctx, from, d.to.Host, d.to.Port); err != nil {
 		s.sessions.unreserve()
@@ -50,7 +53,7 @@ func (s *Server) decide(ctx context.Context, r *http.Request, d *decision) (why 
 	return nil
 }
 
-// destination holds a host to the rules of an endpoint's, so no odd spelling of it gets past a deny.
+// destination parses the host as an endpoint's, so that no odd spelling gets past a deny rule.
 func destination(r *http.Request) (resolver.URL, *refusal) {
 	switch {
 	case r.Method == http.MethodConnect && r.URL.Port() == "":
@@ -78,9 +81,11 @@ func (s *Server) record(ctx context.Context, r *http.Request, d *decision, took 
 		attrs = append(attrs, slog.String("to", net.JoinHostPort(d.to.Host, strconv.Itoa(int(d.to.Port)))))
 	}
 	if why := d.refusal; why == nil {
-		attrs = append(attrs, slog.String("address", d.conn.To.Addr().String()), slog.String("egress_ip", d.conn.EgressIP.String()))
+		attrs = append(attrs, slog.String("address", d.conn.To.Addr().String()),
+			slog.String("egress_ip", d.conn.EgressIP.String()))
 	} else {
-		if verdict, count = "denied", s.denied; why.status >= http.StatusInternalServerError {
+		verdict, count = "denied", s.denied
+		if why.status >= http.StatusInternalServerError {
 			verdict, count = "failed", s.failed
 		}
 		attrs = append(attrs, slog.Int("status", why.status), slog.String("reason", why.message))

@@ -1,8 +1,8 @@
 // Package proxy is a forward proxy, for CONNECT and plain HTTP, on the dialer that webhooks use.
 //
-// Each request meets one decision, which is logged in one line:
+// Each request gets one decision, which is logged in one line:
 //
-//	who is it -> what does it ask for -> the rules -> room -> the guard and the dial
+//	identify the client -> parse the destination -> check the rules -> reserve a session -> guard and dial
 //
 // A denial is a 407 with X-Smokescreen-Error, as clients of Stripe's Smokescreen
 // expect. A destination that cannot be reached is a 502 or a 504, and a fault of

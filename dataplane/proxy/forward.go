@@ -6,6 +6,7 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 
@@ -14,19 +15,20 @@ import (
 
 // forward passes on one plain request, and its response.
 func (s *Server) forward(client net.Conn, r *http.Request, upstream *dial.Conn) {
-	l := s.sessions.add(client, upstream.TCP)
-	defer s.sessions.remove(l)
+	active := s.sessions.add(client, upstream.TCP)
+	defer s.sessions.remove(active)
 	dropHeaders(r.Header, dial.SourceListHeader, "X-Smokescreen-Role", "X-Smokescreen-Trace-Id")
-	if r.Close = true; r.UserAgent() == "" {
+	r.Close = true
+	if r.UserAgent() == "" {
 		r.Header.Set("User-Agent", "") // or net/http adds its own
 	}
 	var sending sync.WaitGroup
 	sending.Go(func() { // beside the reading, since a destination may answer before it has read all
-		_ = r.Write(activityConn{upstream, l})
+		_ = r.Write(activityConn{upstream, active})
 		_, _ = io.Copy(io.Discard, client) // until it has gone, or has its answer
 		upstream.Close()
 	})
-	relayResponse(client, r, activityConn{upstream, l}, upstream)
+	relayResponse(client, r, activityConn{upstream, active}, upstream)
 	upstream.Close()
 	closeGracefully(client)
 	sending.Wait()
@@ -37,7 +39,7 @@ func relayResponse(client io.Writer, r *http.Request, from io.Reader, upstream *
 	for in := bufio.NewReader(limited); ; {
 		response, err := http.ReadResponse(in, r) //nolint:bodyclose // its connection is closed
 		if err != nil || response.StatusCode == http.StatusSwitchingProtocols {
-			(&refusal{status: http.StatusBadGateway, cause: "http_response_incomplete", message: "the destination gave no HTTP response"}).write(client)
+			refuse(http.StatusBadGateway, "http_response_incomplete", "the destination gave no HTTP response").write(client)
 			return
 		}
 		dropHeaders(response.Header, dial.ErrorHeader, dial.StatusHeader) // a destination must not pass for the proxy
@@ -55,17 +57,19 @@ func relayResponse(client io.Writer, r *http.Request, from io.Reader, upstream *
 	}
 }
 
-// dropHeaders removes those that are for one hop only (RFC 9110, section 7.6.1), and some more.
+// dropHeaders removes the hop-by-hop headers (RFC 9110, section 7.6.1), and the headers named in more.
 func dropHeaders(h http.Header, more ...string) {
 	named := strings.Split(strings.Join(h.Values("Connection"), ","), ",")
-	for _, names := range [][]string{more, named, {"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Upgrade"}} {
-		for _, name := range names {
-			h.Del(strings.TrimSpace(name))
-		}
+	for _, name := range slices.Concat(more, named, hopByHopHeaders) {
+		h.Del(strings.TrimSpace(name))
 	}
 }
 
-// activityConn keeps its link from counting as idle.
+var hopByHopHeaders = []string{
+	"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Upgrade",
+}
+
+// activityConn keeps its session from counting as idle.
 type activityConn struct {
 	upstream io.ReadWriter
 	session  *session

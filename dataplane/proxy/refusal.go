@@ -19,22 +19,26 @@ type refusal struct {
 	challenge bool // a password would help
 }
 
-func denied(message string) *refusal {
-	return &refusal{status: http.StatusProxyAuthRequired, cause: "http_request_denied", message: message}
+func refuse(status int, cause, message string) *refusal {
+	return &refusal{status: status, cause: cause, message: message}
 }
 
-// prohibited is a denial that a node takes for the guard's own.
+func denied(message string) *refusal {
+	return refuse(http.StatusProxyAuthRequired, "http_request_denied", message)
+}
+
+// prohibited is a denial that a node reports as if its own guard had blocked the address.
 func prohibited(message string) *refusal {
-	return &refusal{status: http.StatusProxyAuthRequired, cause: dial.StatusProhibited, message: message}
+	return refuse(http.StatusProxyAuthRequired, dial.StatusProhibited, message)
 }
 
 func malformed(message string) *refusal {
-	return &refusal{status: http.StatusBadRequest, cause: "http_request_error", message: message}
+	return refuse(http.StatusBadRequest, "http_request_error", message)
 }
 
 func dialRefusal(err error) *refusal {
-	why := &refusal{status: http.StatusBadGateway, cause: "connection_refused", message: err.Error()}
-	_, ofName := errors.AsType[dial.NameError](err)
+	why := refuse(http.StatusBadGateway, "connection_refused", err.Error())
+	_, isNameError := errors.AsType[dial.NameError](err)
 	switch {
 	case errors.Is(err, resolver.ErrBlocked):
 		return prohibited(err.Error())
@@ -42,7 +46,7 @@ func dialRefusal(err error) *refusal {
 		why.status, why.cause = http.StatusServiceUnavailable, dial.StatusNoSource
 	case errors.Is(err, dial.ErrLocal), errors.Is(err, resolver.ErrUnavailable):
 		why.status, why.cause = http.StatusServiceUnavailable, "proxy_internal_error"
-	case ofName:
+	case isNameError:
 		why.cause = "dns_error"
 	case errors.Is(err, dial.ErrTimeout):
 		why.status, why.cause = http.StatusGatewayTimeout, "connection_timeout"

@@ -75,7 +75,8 @@ func (s *Server) readRequest(ctx context.Context, client net.Conn, in *bufio.Rea
 		_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
 		return nil
 	}
-	if r.RemoteAddr = client.RemoteAddr().String(); isTLS {
+	r.RemoteAddr = client.RemoteAddr().String()
+	if isTLS {
 		r.TLS = new(secured.ConnectionState())
 	}
 	return r

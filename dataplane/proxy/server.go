@@ -82,7 +82,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 			break
 		}
 		switch {
-		case err != nil: // as for want of a descriptor, which passes
+		case err != nil: // such as a lack of descriptors, which is transient
 			s.cfg.Logger.Warn("cannot accept a connection", "error", err)
 			time.Sleep(acceptPause)
 		case s.waiting.Add(1) > int64(s.cfg.MaxTunnels+spareClients):

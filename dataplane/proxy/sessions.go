@@ -13,7 +13,7 @@ import (
 	"hooklane/internal/stream"
 )
 
-// idleChecksPerTimeout is how many times in an idle timeout each link is looked at.
+// idleChecksPerTimeout is how many times in an idle timeout each session is checked.
 const idleChecksPerTimeout = 8
 
 // session is a client and its destination, for a tunnel or one plain request.
@@ -22,14 +22,14 @@ type session struct {
 	idleChecks       atomic.Int32 // since it last carried a byte
 }
 
-func (l *session) touch() { l.idleChecks.Store(0) }
+func (s *session) touch() { s.idleChecks.Store(0) }
 
-func (l *session) close() {
-	socketOf(l.client).Close()
-	l.upstream.Close()
+func (s *session) close() {
+	socketOf(s.client).Close()
+	s.upstream.Close()
 }
 
-// socketOf returns what to close at once, since crypto/tls may wait to say goodbye.
+// socketOf returns what to close at once, since crypto/tls may block on sending close_notify.
 func socketOf(conn net.Conn) net.Conn {
 	if secured, ok := conn.(*tls.Conn); ok {
 		return secured.NetConn()
@@ -37,7 +37,8 @@ func socketOf(conn net.Conn) net.Conn {
 	return conn
 }
 
-// sessionTable bounds the links, and cuts the idle ones. One sweep for all costs less than a timer or a deadline for each.
+// sessionTable limits the sessions, and closes those that are idle.
+// One sweep for all costs less than a timer or a deadline for each.
 type sessionTable struct {
 	limit               int
 	idleTimeout         time.Duration
@@ -46,10 +47,10 @@ type sessionTable struct {
 	inUse sync.WaitGroup // counts what reserved does, for Serve to wait on
 
 	mu       sync.Mutex
-	reserved int // those in open, and those being dialled
+	reserved int // sessions that are open or being dialled
 	open     map[*session]struct{}
-	// lingering are those that may be of no more use: one end has finished, or the
-	// destination takes no more. It decides how long they last, so they give way to new ones.
+	// lingering are the sessions that may be of no more use: one end has finished, or the
+	// destination reads no more. A destination decides how long they last, so they give way to new sessions.
 	lingering map[*session]struct{}
 	stopped   bool
 }
@@ -90,13 +91,13 @@ func (t *sessionTable) reserve() bool {
 	return true
 }
 
-func (t *sessionTable) setLingering(l *session, lingers bool) {
+func (t *sessionTable) setLingering(s *session, lingers bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if _, open := t.open[l]; open && lingers {
-		t.lingering[l] = struct{}{}
+	if _, open := t.open[s]; open && lingers {
+		t.lingering[s] = struct{}{}
 	} else {
-		delete(t.lingering, l)
+		delete(t.lingering, s)
 	}
 }
 
@@ -104,20 +105,21 @@ func (t *sessionTable) unreserve() { t.remove(nil) }
 
 // add uses a reservation, which remove ends.
 func (t *sessionTable) add(client, upstream net.Conn) *session {
-	l := &session{client: client, upstream: upstream}
+	s := &session{client: client, upstream: upstream}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.open[l] = struct{}{}; t.stopped {
-		l.close()
+	t.open[s] = struct{}{}
+	if t.stopped {
+		s.close()
 	}
-	return l
+	return s
 }
 
-func (t *sessionTable) remove(l *session) {
+func (t *sessionTable) remove(s *session) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	delete(t.open, l)
-	delete(t.lingering, l)
+	delete(t.open, s)
+	delete(t.lingering, s)
 	t.reserved--
 	t.inUse.Done()
 }
@@ -126,25 +128,25 @@ func (t *sessionTable) remove(l *session) {
 func (t *sessionTable) closeWhere(chosen func(*session) bool) (count int) {
 	var victims []*session
 	t.mu.Lock()
-	for l := range t.open {
-		if chosen(l) {
-			victims = append(victims, l)
+	for s := range t.open {
+		if chosen(s) {
+			victims = append(victims, s)
 		}
 	}
 	t.mu.Unlock()
-	for _, l := range victims {
-		l.close()
+	for _, s := range victims {
+		s.close()
 	}
 	return len(victims)
 }
 
 func (t *sessionTable) closeIdlePeriodically() (stop func()) {
 	return stream.Every(context.Background(), max(t.idleTimeout/idleChecksPerTimeout, time.Millisecond), func(context.Context) {
-		t.idleCloses.Add(t.closeWhere(func(l *session) bool { return l.idleChecks.Add(1) == idleChecksPerTimeout+1 }))
+		t.idleCloses.Add(t.closeWhere(func(s *session) bool { return s.idleChecks.Add(1) == idleChecksPerTimeout+1 }))
 	})
 }
 
-// stop cuts every link, and each that is added later.
+// stop closes every session, and each session that is added later.
 func (t *sessionTable) stop() {
 	t.mu.Lock()
 	t.stopped = true

@@ -30,7 +30,8 @@ var buffers = sync.Pool{New: func() any { return new([bufferBytes]byte) }}
 // tunnel returns at once, so that a tunnel does not keep the stack and the buffers that reading its request took.
 func (s *Server) tunnel(client net.Conn, early []byte, upstream *dial.Conn) {
 	t := &tunnel{session: s.sessions.add(client, upstream.TCP), sessions: &s.sessions}
-	if _, err := io.WriteString(client, "HTTP/1.1 200 OK\r\n"+dial.EgressHeader+": "+upstream.EgressIP.String()+"\r\n\r\n"); err != nil {
+	head := "HTTP/1.1 200 OK\r\n" + dial.EgressHeader + ": " + upstream.EgressIP.String() + "\r\n\r\n"
+	if _, err := io.WriteString(client, head); err != nil {
 		t.close()
 	}
 	_ = t.upstream.SetWriteDeadline(time.Now().Add(stuckAfter))
@@ -44,7 +45,7 @@ type tunnel struct {
 	halfClosed atomic.Bool
 }
 
-// relay runs one direction. Its end is passed on, and the other direction may go on.
+// relay runs one direction. It passes a half-close on, and the other direction may continue.
 func (t *tunnel) relay(to, from net.Conn, early []byte) {
 	err := errWrite
 	if len(early) == 0 || t.write(to, from, early) {
@@ -101,7 +102,8 @@ func (t *tunnel) copyTCP(to net.Conn, from *net.TCPConn) (err error) {
 	var n int
 	read := func(fd uintptr) (done bool) {
 		buf = buffers.Get().(*[bufferBytes]byte)
-		if n, err = syscall.Read(int(fd), buf[:]); n <= 0 {
+		n, err = syscall.Read(int(fd), buf[:])
+		if n <= 0 {
 			buffers.Put(buf)
 			buf = nil
 		}
@@ -116,8 +118,9 @@ func (t *tunnel) copyTCP(to net.Conn, from *net.TCPConn) (err error) {
 		case n == 0:
 			return io.EOF
 		}
-		passed := t.write(to, from, buf[:n])
-		if buffers.Put(buf); !passed {
+		written := t.write(to, from, buf[:n])
+		buffers.Put(buf)
+		if !written {
 			return errWrite
 		}
 	}
@@ -145,7 +148,8 @@ func (t *tunnel) finishWrite(p []byte) error {
 		if stuck || tries > 0 {
 			t.sessions.setLingering(t.session, stuck || t.halfClosed.Load())
 		}
-		if p = p[n:]; !stuck {
+		p = p[n:]
+		if !stuck {
 			return err
 		}
 	}

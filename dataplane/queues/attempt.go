@@ -33,7 +33,9 @@ type header struct{ name, value string }
 // headers signs the delivery, and returns what a webhook would carry.
 func (a *queueAttempt) headers() []header {
 	headers := []header{
-		{"content-type", cmp.Or(a.ContentType, "application/json")}, {"webhook-event-type", a.EventType}, {"webhook-attempt", strconv.Itoa(a.number)},
+		{"content-type", cmp.Or(a.ContentType, "application/json")},
+		{"webhook-event-type", a.EventType},
+		{"webhook-attempt", strconv.Itoa(a.number)},
 	}
 	for line := range strings.Lines(string(a.to.signer.AppendHeaders(nil, a.EventID, time.Now(), a.Body))) {
 		name, value, _ := strings.Cut(line, ":")
@@ -45,8 +47,8 @@ func (a *queueAttempt) headers() []header {
 	return headers
 }
 
-// digest stands for a key that a service would not take.
-func digest(key string) string {
-	sum := sha256.Sum256([]byte(key))
+// digest returns a SHA-256 in hex. It also replaces an ordering key that a service would not take.
+func digest[T string | []byte](data T) string {
+	sum := sha256.Sum256([]byte(data))
 	return hex.EncodeToString(sum[:])
 }

@@ -4,8 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -37,10 +35,11 @@ type awsService struct {
 func newAWS(d *model.Destination, server resolver.URL, name string) awsService {
 	c := d.Credentials
 	server.Target = "/"
-	return awsService{server, name, d.Region, aws.Credentials{AccessKeyID: c.ID, SecretAccessKey: c.Secret, SessionToken: c.SessionToken}, v4.NewSigner()}
+	credentials := aws.Credentials{AccessKeyID: c.ID, SecretAccessKey: c.Secret, SessionToken: c.SessionToken}
+	return awsService{server, name, d.Region, credentials, v4.NewSigner()}
 }
 
-// awsAction is a call, and how to read its answer.
+// awsAction is a call, and how to read its response.
 type awsAction struct {
 	target, contentType string
 	readSuccess         func(success gjson.Result) (model.Result, error)
@@ -51,25 +50,27 @@ func (s awsService) call(a *queueAttempt, action awsAction, input any) model.Res
 	encoder := json.NewEncoder(&body)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(input) // the inputs hold only text
-	sum := sha256.Sum256(body.Bytes())
+	bodyHash := digest(body.Bytes())
 
 	return a.exchangeWith(s.server, awsProtocol, func(c *queueConn) (r model.Result, err error) {
 		req, err := http.NewRequest(http.MethodPost, s.server.String(), bytes.NewReader(body.Bytes()))
 		if err != nil {
 			return r, err
 		}
-		req.Header = http.Header{"Content-Type": {action.contentType}, "X-Amz-Target": {action.target}, "User-Agent": {a.sender.userAgent}}
-		if err := s.signer.SignHTTP(a.ctx, s.credentials, req, hex.EncodeToString(sum[:]), s.name, s.region, time.Now()); err != nil {
+		req.Header.Set("Content-Type", action.contentType)
+		req.Header.Set("X-Amz-Target", action.target)
+		req.Header.Set("User-Agent", a.sender.userAgent)
+		if err := s.signer.SignHTTP(a.ctx, s.credentials, req, bodyHash, s.name, s.region, time.Now()); err != nil {
 			return r, err
 		}
-		resp, answer, err := roundTrip(c, req) //nolint:bodyclose // it has been read
+		resp, response, err := roundTrip(c, req) //nolint:bodyclose // it has been read
 		switch {
 		case err != nil:
 			return r, err
 		case resp.StatusCode/100 == 2:
-			return action.readSuccess(gjson.Parse(answer))
+			return action.readSuccess(gjson.Parse(response))
 		}
-		r = awsFailure(resp, answer)
+		r = awsFailure(resp, response)
 		r.Snippet = redact(r.Snippet, s.credentials.SessionToken, s.credentials.SecretAccessKey, s.credentials.AccessKeyID)
 		if r.StatusCode == http.StatusTooManyRequests || r.StatusCode == http.StatusServiceUnavailable {
 			r.RetryAfter = egress.RetryAfter(resp.Header, time.Now())
@@ -78,9 +79,9 @@ func (s awsService) call(a *queueAttempt, action awsAction, input any) model.Res
 	})
 }
 
-// roundTrip speaks HTTP/1.1. Unlike net/http's client, it leaves no goroutine on an idle link.
+// roundTrip speaks HTTP/1.1. Unlike net/http's client, it leaves no goroutine on an idle connection.
 func roundTrip(c *queueConn, req *http.Request) (resp *http.Response, body string, err error) {
-	unsent := req.Write(c) // a server may answer and close before it has read all
+	writeErr := req.Write(c) // a server may response and close before it has read all
 	from := bufio.NewReader(c)
 	for resp == nil || resp.StatusCode < http.StatusOK {
 		if resp, err = http.ReadResponse(from, req); err != nil {
@@ -88,17 +89,18 @@ func roundTrip(c *queueConn, req *http.Request) (resp *http.Response, body strin
 		}
 	}
 	text, err := io.ReadAll(io.LimitReader(resp.Body, maxBodyBytes))
-	c.mustClose = unsent != nil || resp.Close || len(text) == maxBodyBytes || from.Buffered() > 0
+	c.mustClose = writeErr != nil || resp.Close || len(text) == maxBodyBytes || from.Buffered() > 0
 	return resp, string(text), err
 }
 
-func awsFailure(resp *http.Response, answer string) model.Result {
-	kind := cmp.Or(gjson.Get(answer, "__type").Str, resp.Header.Get("X-Amzn-Errortype"))
+func awsFailure(resp *http.Response, response string) model.Result {
+	kind := cmp.Or(gjson.Get(response, "__type").Str, resp.Header.Get("X-Amzn-Errortype"))
 	if kind == "" { // not from the service itself
-		return awsRefusal(resp.StatusCode, "", answer)
+		return awsRefusal(resp.StatusCode, "", response)
 	}
 	code, _, _ := strings.Cut(kind[strings.IndexByte(kind, '#')+1:], ":")
-	return awsRefusal(resp.StatusCode, code, code+": "+cmp.Or(gjson.Get(answer, "message").Str, gjson.Get(answer, "Message").Str))
+	message := cmp.Or(gjson.Get(response, "message").Str, gjson.Get(response, "Message").Str)
+	return awsRefusal(resp.StatusCode, code, code+": "+message)
 }
 
 // awsRefusal reads an error's code, since AWS answers 400 for most causes, and for throttling too.
@@ -106,17 +108,22 @@ func awsRefusal(status int, code, detail string) model.Result {
 	code = strings.TrimSuffix(code, "Exception")
 	is := func(codes ...string) bool { return slices.Contains(codes, code) }
 	switch {
-	case status == http.StatusTooManyRequests, strings.Contains(code, "Throttl"), is("TooManyRequests", "RequestLimitExceeded", "LimitExceeded", "OverLimit", "SlowDown"):
+	case status == http.StatusTooManyRequests, strings.Contains(code, "Throttl"),
+		is("TooManyRequests", "RequestLimitExceeded", "LimitExceeded", "OverLimit", "SlowDown"):
 		return throttled(detail)
 	case status == http.StatusRequestEntityTooLarge,
-		is("InvalidParameterValue") && strings.Contains(detail, "must be shorter than"), is("Validation") && strings.Contains(detail, "Total size"):
+		is("InvalidParameterValue") && strings.Contains(detail, "must be shorter than"),
+		is("Validation") && strings.Contains(detail, "Total size"):
 		return unfit("the message is larger than the queue allows: raise its maximum size, or "+makeSmaller, detail)
 	case is("InvalidMessageContents", "MalformedDetail"):
 		return unfit("the queue does not take what the message holds", detail)
-	case is("UnrecognizedClient", "InvalidClientTokenId", "InvalidSignature", "SignatureDoesNotMatch", "IncompleteSignature", "InvalidSecurity", "ExpiredToken"):
-		return refused(http.StatusUnauthorized, "AWS refused the credentials: check the access key, its secret and the region, and that a session token has not expired", detail)
+	case is("UnrecognizedClient", "InvalidClientTokenId", "InvalidSignature", "SignatureDoesNotMatch",
+		"IncompleteSignature", "InvalidSecurity", "ExpiredToken"):
+		return refused(http.StatusUnauthorized, "AWS refused the credentials: check the access key, "+
+			"its secret and the region, and that a session token has not expired", detail)
 	case is("AccessDenied", "KmsAccessDenied", "NotAuthorizedForSource", "NotAuthorizedForDetailType"):
-		return refused(http.StatusForbidden, "the credentials may not send there: allow sqs:SendMessage or events:PutEvents, and the use of the queue's KMS key", detail)
+		return refused(http.StatusForbidden, "the credentials may not send there: "+
+			"allow sqs:SendMessage or events:PutEvents, and the use of the queue's KMS key", detail)
 	case is("QueueDoesNotExist", "AWS.SimpleQueueService.NonExistentQueue", "ResourceNotFound"):
 		return refused(http.StatusNotFound, "the queue or bus does not exist: check its name, account and region", detail)
 	}

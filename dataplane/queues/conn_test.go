@@ -57,7 +57,7 @@ func TestServersThatMisbehave(t *testing.T) {
 	})
 }
 
-func TestCloseEndsAttemptsAsOurFault(t *testing.T) {
+func TestCloseEndsAttemptsAsALocalFault(t *testing.T) {
 	eachType(t, func(t *testing.T, r *rig, at func(string) model.Destination) {
 		to := r.target(at(r.listen(silent)))
 		during := r.start(to, delivery("evt_1", "{}"))
@@ -65,7 +65,7 @@ func TestCloseEndsAttemptsAsOurFault(t *testing.T) {
 		r.pool.Close()
 		for _, done := range []results{during, r.start(to, delivery("evt_2", "{}"))} {
 			if len(done) != 1 || !(<-done).LocalFault {
-				t.Error("an attempt was not reported as our fault")
+				t.Error("an attempt was not reported as a local fault")
 			}
 		}
 	})
@@ -141,7 +141,7 @@ func TestAHandshakeThatHangs(t *testing.T) {
 	during := r.start(r.target(queue), delivery("evt_2", "{}"))
 	eventually(t, "it has connected", func() bool { return r.accepted.Load() > before })
 	if r.pool.Close(); !(<-during).LocalFault {
-		t.Error("an attempt that Close ended was not our fault")
+		t.Error("an attempt that Close ended was not a local fault")
 	}
 }
 

@@ -15,12 +15,14 @@ import (
 // maxEntryBytes counts an entry's source, detail type and detail.
 const maxEntryBytes = 1<<20 - 1
 
-// PutEvents answers 200 even if its entries failed.
-var putEvents = awsAction{"AWSEvents.PutEvents", "application/x-amz-json-1.1", func(answer gjson.Result) (model.Result, error) {
-	entry := answer.Get("Entries.0")
+var putEvents = awsAction{"AWSEvents.PutEvents", "application/x-amz-json-1.1", eventBridgeReceipt}
+
+// eventBridgeReceipt looks at the entry, since PutEvents answers 200 even if its entries failed.
+func eventBridgeReceipt(response gjson.Result) (model.Result, error) {
+	entry := response.Get("Entries.0")
 	code, id := entry.Get("ErrorCode").Str, entry.Get("EventId").Str
 	switch {
-	case code != "" || answer.Get("FailedEntryCount").Int() > 0:
+	case code != "" || response.Get("FailedEntryCount").Int() > 0:
 		status := http.StatusBadRequest
 		if code == "" || strings.HasPrefix(code, "Internal") {
 			status = http.StatusInternalServerError
@@ -30,7 +32,7 @@ var putEvents = awsAction{"AWSEvents.PutEvents", "application/x-amz-json-1.1", f
 		return model.Result{}, errMalformed
 	}
 	return accepted("EventId " + id), nil
-}}
+}
 
 // eventBridge sends no headers, since an entry has no place for them.
 type eventBridge struct {

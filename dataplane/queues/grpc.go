@@ -31,17 +31,20 @@ type grpcResponse struct {
 	message []byte
 }
 
-// grpcCall makes a call with one message each way. to's Target is the method.
-func grpcCall(ctx context.Context, c *queueConn, to resolver.URL, headers http.Header, message []byte) (answer grpcResponse, err error) {
+// grpcCall makes a call with one message each way. The URL's path names the method.
+func grpcCall(
+	ctx context.Context, c *queueConn, to resolver.URL, headers http.Header, message []byte,
+) (response grpcResponse, err error) {
 	if c.h2 == nil {
 		if c.h2, err = startHTTP2(ctx, c); err != nil {
-			return answer, err
+			return response, err
 		}
 	}
 	prefix := binary.BigEndian.AppendUint32([]byte{0}, uint32(len(message)))
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, to.String(), io.MultiReader(bytes.NewReader(prefix), bytes.NewReader(message)))
+	framed := io.MultiReader(bytes.NewReader(prefix), bytes.NewReader(message))
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, to.String(), framed)
 	if err != nil {
-		return answer, err
+		return response, err
 	}
 	req.Header, req.ContentLength = headers, int64(len(prefix)+len(message))
 	req.Header.Set("Content-Type", "application/grpc")
@@ -71,27 +74,27 @@ func readReset(err error) (grpcResponse, error) {
 	return grpcResponse{}, err
 }
 
-func readGRPC(resp *http.Response, body []byte) (answer grpcResponse, err error) {
+func readGRPC(resp *http.Response, body []byte) (response grpcResponse, err error) {
 	field := func(name string) string { return cmp.Or(resp.Trailer.Get(name), resp.Header.Get(name)) }
 	status, err := strconv.ParseUint(field("Grpc-Status"), 10, 32)
 	switch {
 	case err == nil:
-		answer.code = connect.Code(status)
-	case resp.StatusCode == http.StatusTooManyRequests: // this and the next are from a server in front
+		response.code = connect.Code(status)
+	case resp.StatusCode == http.StatusTooManyRequests: // this status and a 5xx come from a load balancer
 		return grpcResponse{code: connect.CodeResourceExhausted, text: resp.Status}, nil
 	case resp.StatusCode/100 == 5:
 		return grpcResponse{code: connect.CodeUnavailable, text: resp.Status}, nil
 	default:
-		return answer, errMalformed
+		return response, errMalformed
 	}
-	if answer.text, err = url.PathUnescape(field("Grpc-Message")); err != nil {
-		answer.text = field("Grpc-Message")
+	if response.text, err = url.PathUnescape(field("Grpc-Message")); err != nil {
+		response.text = field("Grpc-Message")
 	}
-	answer.message = body[min(len(body), grpcPrefixBytes):]
-	return answer, nil
+	response.message = body[min(len(body), grpcPrefixBytes):]
+	return response, nil
 }
 
-// startHTTP2 speaks over the link as it is. To net/http that is plain text, whatever lies beneath.
+// startHTTP2 speaks HTTP/2 over the connection. To net/http that is plain text, even with TLS beneath.
 func startHTTP2(ctx context.Context, c *queueConn) (*http.ClientConn, error) {
 	transport := &http.Transport{
 		DialContext: func(context.Context, string, string) (net.Conn, error) { return c, nil },

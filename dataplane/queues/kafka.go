@@ -18,17 +18,19 @@ import (
 	"hooklane/dataplane/conns"
 )
 
-// maxThrottleWait is how long an attempt waits for a broker's throttle to end. A longer one is left to the lane.
+// maxThrottleWait is how long an attempt waits for a broker's throttle to end. A longer throttle is left to the lane.
 const maxThrottleWait = time.Second
 
-var kafkaProtocol = protocol{name: "Kafka", hangUpAdvice: "the destination's tls and sasl, and that the broker is Kafka 2.1 or later"}
+var kafkaProtocol = protocol{
+	name: "Kafka", hangUpAdvice: "the destination's tls and sasl, and that the broker is Kafka 2.1 or later",
+}
 
 // kafka produces each record by itself, to its partition's leader, and waits for all replicas in sync.
 type kafka struct {
 	*model.Destination
 	seeds     []resolver.URL
 	mechanism sasl.Mechanism // nil without SASL
-	scramSlot chan struct{}  // holds a token while one of its logins computes
+	scramSlot chan struct{}  // holds an element while one of the endpoint's logins is computing
 
 	firstSeed      atomic.Uint32
 	metadata       atomic.Pointer[topicMetadata]
@@ -42,11 +44,11 @@ func newKafka(d *model.Destination, seeds []resolver.URL) (service, error) {
 }
 
 func (k *kafka) put(a *queueAttempt) model.Result {
-	if r, held := k.waitForThrottle(a); held {
+	if r, gaveUp := k.waitForThrottle(a); gaveUp {
 		return r
 	}
 	if known := k.metadata.Load(); known != nil && time.Now().Before(known.expires) {
-		// If it is out of date, the leader has moved, which is no failure yet.
+		// If the metadata is stale, the leader has moved, which is not a failure yet.
 		if r := k.produce(a, known); !suggestsStaleMetadata(r) || a.ended() {
 			return r
 		}
@@ -59,13 +61,14 @@ func (k *kafka) put(a *queueAttempt) model.Result {
 	return k.produce(a, fresh)
 }
 
-// suggestsStaleMetadata reports whether a result may come of asking the wrong broker.
+// suggestsStaleMetadata reports whether a result may come from asking the wrong broker.
 func suggestsStaleMetadata(r model.Result) bool {
-	return r.Fault != "" && r.Fault != model.FaultUnfit || r.StatusCode == http.StatusServiceUnavailable || r.StatusCode == http.StatusNotFound
+	return r.Fault != "" && r.Fault != model.FaultUnfit || r.StatusCode == http.StatusServiceUnavailable ||
+		r.StatusCode == http.StatusNotFound
 }
 
-// waitForThrottle keeps to a quota. A broker takes the record that exceeds one, and then asks for a pause.
-func (k *kafka) waitForThrottle(a *queueAttempt) (r model.Result, held bool) {
+// waitForThrottle obeys a quota. A broker takes the record that exceeds one, and then asks for a pause.
+func (k *kafka) waitForThrottle(a *queueAttempt) (r model.Result, gaveUp bool) {
 	wait := time.Until(model.Millis(k.throttledUntil.Load()).Time())
 	if wait > min(maxThrottleWait, a.to.timeout/4) {
 		r = throttled("the broker asked for a pause, of which " + wait.Round(time.Millisecond).String() + " is left")
@@ -81,7 +84,7 @@ func (k *kafka) waitForThrottle(a *queueAttempt) (r model.Result, held bool) {
 	return r, false
 }
 
-// exchangeLoggedIn has an exchange with a broker, once it has let us in.
+// exchangeLoggedIn runs an exchange with a broker, after a SASL login if the connection needs one.
 func (k *kafka) exchangeLoggedIn(a *queueAttempt, broker resolver.URL, run exchange) model.Result {
 	return a.exchangeWith(broker, kafkaProtocol, func(c *queueConn) (model.Result, error) {
 		if k.mechanism != nil && !c.loggedIn {
@@ -102,13 +105,14 @@ func (k *kafka) produce(a *queueAttempt, topic *topicMetadata) (r model.Result) 
 	}()
 	key := []byte(cmp.Or(a.Key, a.EventID))
 	partition := topic.partitionOf(key)
-	address, led := topic.brokers[topic.leaders[partition]]
-	if !led {
+	address, hasLeader := topic.brokers[topic.leaders[partition]]
+	if !hasLeader {
 		return kafkaRefusal(kerr.LeaderNotAvailable.Code)
 	}
 	leader, err := a.sender.pool.ParseURL(k.BrokerURL(address))
 	if err != nil {
-		return conns.Failure(model.FaultProtocol, "the partition's leader has no valid address: check the brokers' advertised.listeners")
+		return conns.Failure(model.FaultProtocol,
+			"the partition's leader has no valid address: check the brokers' advertised.listeners")
 	}
 	request := produceRequest(k.Topic, partition, recordBatch(key, a.Body, a.headers()), a.to.timeout)
 	return k.exchangeLoggedIn(a, leader, func(c *queueConn) (model.Result, error) {
@@ -140,16 +144,19 @@ func kafkaRefusal(code int16) model.Result {
 	case kerr.InvalidRecord:
 		return unfit("the broker found the record invalid: check what the topic validates", detail)
 	case kerr.SaslAuthenticationFailed:
-		return refused(http.StatusUnauthorized, "the broker refused the username or the password: check them, and that the user is set up for this mechanism", detail)
+		return refused(http.StatusUnauthorized, "the broker refused the username or the password: check them, "+
+			"and that the user is set up for this mechanism", detail)
 	case kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState:
-		return refused(http.StatusUnauthorized, "the broker's port does not offer this SASL mechanism: check the destination's sasl", detail)
+		return refused(http.StatusUnauthorized,
+			"the broker's port does not offer this SASL mechanism: check the destination's sasl", detail)
 	case kerr.TopicAuthorizationFailed, kerr.ClusterAuthorizationFailed:
 		return refused(http.StatusForbidden, "the user may not write to the topic: give it an ACL for Write", detail)
 	case kerr.UnknownTopicOrPartition, kerr.InvalidTopicException:
 		return refused(http.StatusNotFound, "the topic does not exist: create it, or check its name", detail)
 	default:
 		if err.Retriable {
-			return refused(http.StatusServiceUnavailable, "the partition cannot be written to now: check its leader and replicas", detail)
+			return refused(http.StatusServiceUnavailable,
+				"the partition cannot be written to now: check its leader and replicas", detail)
 		}
 		return refused(http.StatusInternalServerError, "the broker did not take the record", detail)
 	}

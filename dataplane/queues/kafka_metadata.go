@@ -32,7 +32,8 @@ func (l *topicMetadata) partitionOf(key []byte) int32 {
 	return int32(kgo.StickyKeyPartitioner(nil).ForTopic("").Partition(&kgo.Record{Key: key}, len(l.leaders)))
 }
 
-// fetchMetadata asks the seeds in turn, from the one after the last that failed. It is blocked only if all of them are.
+// fetchMetadata asks the seeds in turn, starting after the last seed that failed.
+// The result is FaultBlocked only if the guard blocks every seed.
 func (k *kafka) fetchMetadata(a *queueAttempt) (found *topicMetadata, failed model.Result) {
 	request := &kmsg.MetadataRequest{Version: metadataVersion, Topics: []kmsg.MetadataRequestTopic{{Topic: &k.Topic}}}
 	first := int(k.firstSeed.Load())
@@ -59,9 +60,11 @@ func (k *kafka) fetchMetadata(a *queueAttempt) (found *topicMetadata, failed mod
 	return nil, failed
 }
 
-// readMetadata reads a Metadata response. kmsg would allocate by the lengths that it claims, a hundred bytes for each byte sent.
+// readMetadata reads a Metadata response. kmsg would allocate by the lengths that it claims, a hundred bytes for each
+// byte sent.
 func readMetadata(response []byte) (*topicMetadata, model.Result, error) {
-	in, found := kbin.Reader{Src: response}, &topicMetadata{brokers: map[int32]string{}, expires: time.Now().Add(metadataMaxAge)}
+	in := kbin.Reader{Src: response}
+	found := &topicMetadata{brokers: map[int32]string{}, expires: time.Now().Add(metadataMaxAge)}
 	in.Int32() // a throttle, of requests
 	for n := in.ArrayLen(); n > 0 && in.Ok(); n-- {
 		id, host, port := in.Int32(), in.String(), in.Int32()

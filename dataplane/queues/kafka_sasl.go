@@ -17,10 +17,11 @@ import (
 // maxSCRAMIterations is Kafka's own limit. The broker names the number, and we pay for it.
 const maxSCRAMIterations = 16384
 
-// logIn sets the link's loggedIn, or else returns why not.
+// logIn does the SASL login. It sets c.loggedIn, or else returns why not.
 func (k *kafka) logIn(a *queueAttempt, c *queueConn) (r model.Result, err error) {
 	offer := kmsg.SASLHandshakeResponse{Version: saslHandshakeVersion}
-	if err := kafkaCall(c, &kmsg.SASLHandshakeRequest{Version: offer.Version, Mechanism: k.mechanism.Name()}, &offer); err != nil {
+	request := &kmsg.SASLHandshakeRequest{Version: offer.Version, Mechanism: k.mechanism.Name()}
+	if err := kafkaCall(c, request, &offer); err != nil {
 		return r, err
 	}
 	if offer.ErrorCode != 0 {
@@ -35,7 +36,8 @@ func (k *kafka) logIn(a *queueAttempt, c *queueConn) (r model.Result, err error)
 		case challenge.ErrorCode != 0:
 			return kafkaRefusal(challenge.ErrorCode), nil
 		case iterationsOf(challenge.SASLAuthBytes) > maxSCRAMIterations:
-			return conns.Failure(model.FaultProtocol, "the broker asks for over %d iterations of SCRAM: set the user's password again with fewer", maxSCRAMIterations), nil
+			return conns.Failure(model.FaultProtocol, "the broker asks for over %d iterations of SCRAM: "+
+				"set the user's password again with fewer", maxSCRAMIterations), nil
 		}
 		done, proof, err = k.answerChallenge(a, session, challenge.SASLAuthBytes)
 	}
@@ -45,7 +47,7 @@ func (k *kafka) logIn(a *queueAttempt, c *queueConn) (r model.Result, err error)
 
 // answerChallenge takes turns at SCRAM's iterations, which cost milliseconds, and which a broker that
 // hangs up can demand for every record. The endpoint's own turn comes first, so that it has
-// only one place in the node's line.
+// only one place in the node's queue.
 func (k *kafka) answerChallenge(a *queueAttempt, session sasl.Session, challenge []byte) (done bool, proof []byte, err error) {
 	if iterationsOf(challenge) > 0 {
 		for _, turns := range []chan struct{}{k.scramSlot, a.sender.scramSlots} {

@@ -24,7 +24,8 @@ const maxKafkaResponseBytes = 4 << 10
 // kafkaRoundTrip returns the body of the response to a request.
 func kafkaRoundTrip(c *queueConn, request kmsg.Request, limit uint32) ([]byte, error) {
 	c.correlationID++
-	if _, err := c.Write(kmsg.NewRequestFormatter(kmsg.FormatterClientID("hooklane")).AppendRequest(nil, request, c.correlationID)); err != nil {
+	formatter := kmsg.NewRequestFormatter(kmsg.FormatterClientID("hooklane"))
+	if _, err := c.Write(formatter.AppendRequest(nil, request, c.correlationID)); err != nil {
 		return nil, err
 	}
 	var head struct {
@@ -53,9 +54,11 @@ func kafkaCall(c *queueConn, request kmsg.Request, response kmsg.Response) error
 }
 
 func produceRequest(topic string, partition int32, batch []byte, timeout time.Duration) *kmsg.ProduceRequest {
-	return &kmsg.ProduceRequest{Version: produceVersion, Acks: -1, TimeoutMillis: int32(timeout.Milliseconds()), Topics: []kmsg.ProduceRequestTopic{
-		{Topic: topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: batch}}},
-	}}
+	partitions := []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: batch}}
+	return &kmsg.ProduceRequest{
+		Version: produceVersion, Acks: -1, TimeoutMillis: int32(timeout.Milliseconds()),
+		Topics: []kmsg.ProduceRequestTopic{{Topic: topic, Partitions: partitions}},
+	}
 }
 
 // recordBatch returns a batch of one record. kmsg leaves the lengths and the checksum to its caller.
@@ -76,7 +79,8 @@ func recordBatch(key, value []byte, headers []header) []byte {
 	fields := record.AppendTo(nil)[1:] // without its length, which is zero
 	now := time.Now().UnixMilli()
 	batch := (&kmsg.RecordBatch{
-		PartitionLeaderEpoch: -1, Magic: 2, FirstTimestamp: now, MaxTimestamp: now, ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1,
+		PartitionLeaderEpoch: -1, Magic: 2, FirstTimestamp: now, MaxTimestamp: now,
+		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1,
 		NumRecords: 1, Records: binary.AppendVarint(nil, int64(len(fields))),
 	}).AppendTo(nil)
 	batch = append(batch, fields...)

@@ -41,15 +41,18 @@ func (p *pubSub) put(a *queueAttempt) model.Result {
 	message := appendField(nil, messageData, a.Body)
 	for _, h := range a.headers() {
 		if len(h.value) > maxAttributeBytes || !utf8.ValidString(h.value) {
-			return unfit(fmt.Sprintf("the attribute %s is not UTF-8 text of at most %d bytes, as Pub/Sub demands", h.name, maxAttributeBytes), "")
+			return unfit(fmt.Sprintf("the attribute %s is not UTF-8 text of at most %d bytes, as Pub/Sub demands",
+				h.name, maxAttributeBytes), "")
 		}
-		message = appendField(message, messageAttributes, appendField(appendField(nil, attributeName, h.name), attributeValue, h.value))
+		attribute := appendField(appendField(nil, attributeName, h.name), attributeValue, h.value)
+		message = appendField(message, messageAttributes, attribute)
 	}
 	key := a.Key
 	if !utf8.ValidString(key) {
 		key = digest(key)
 	}
-	request := appendField(appendField(nil, requestTopic, p.topic), requestMessages, appendField(message, messageOrderingKey, key))
+	message = appendField(message, messageOrderingKey, key)
+	request := appendField(appendField(nil, requestTopic, p.topic), requestMessages, message)
 	if len(request) > maxPublishBytes {
 		return tooLarge("Pub/Sub", len(request), maxPublishBytes)
 	}
@@ -60,16 +63,17 @@ func (p *pubSub) put(a *queueAttempt) model.Result {
 	method := p.server
 	method.Target = publishMethod
 	return a.exchangeWith(p.server, pubSubProtocol, func(c *queueConn) (model.Result, error) {
-		answer, err := grpcCall(a.ctx, c, method, http.Header{
-			"Authorization": {"Bearer " + token}, "User-Agent": {a.sender.userAgent}, "X-Goog-Request-Params": {"topic=" + url.QueryEscape(p.topic)},
+		response, err := grpcCall(a.ctx, c, method, http.Header{
+			"Authorization": {"Bearer " + token}, "User-Agent": {a.sender.userAgent},
+			"X-Goog-Request-Params": {"topic=" + url.QueryEscape(p.topic)},
 		}, request)
 		switch {
 		case err != nil:
 			return model.Result{}, err
-		case answer.code != grpcOK:
-			return pubSubRefusal(answer.code, fmt.Sprintf("gRPC status %d: %s", answer.code, redact(answer.text, token))), nil
+		case response.code != grpcOK:
+			return pubSubRefusal(response.code, fmt.Sprintf("gRPC status %d: %s", response.code, redact(response.text, token))), nil
 		}
-		return pubSubReceipt(answer.message)
+		return pubSubReceipt(response.message)
 	})
 }
 
@@ -91,9 +95,11 @@ func pubSubRefusal(code connect.Code, detail string) model.Result {
 	case connect.CodeResourceExhausted:
 		return throttled(detail)
 	case connect.CodeUnauthenticated:
-		return refused(http.StatusUnauthorized, "Google refused the service account's key: check that it has not been deleted or disabled", detail)
+		return refused(http.StatusUnauthorized,
+			"Google refused the service account's key: check that it has not been deleted or disabled", detail)
 	case connect.CodePermissionDenied:
-		return refused(http.StatusForbidden, "the service account may not publish there: give it the role roles/pubsub.publisher on the topic", detail)
+		return refused(http.StatusForbidden,
+			"the service account may not publish there: give it the role roles/pubsub.publisher on the topic", detail)
 	case connect.CodeNotFound:
 		return refused(http.StatusNotFound, "the topic does not exist: check its name and project", detail)
 	case connect.CodeUnavailable:
@@ -102,7 +108,8 @@ func pubSubRefusal(code connect.Code, detail string) model.Result {
 		if strings.Contains(detail, "too large") {
 			return unfit("the message is larger than Pub/Sub allows: "+makeSmaller, detail)
 		}
-		return refused(http.StatusBadRequest, "Pub/Sub did not take the message: check the topic's schema, KMS key and allowed regions", detail)
+		return refused(http.StatusBadRequest,
+			"Pub/Sub did not take the message: check the topic's schema, KMS key and allowed regions", detail)
 	}
 	return refused(http.StatusInternalServerError, "Pub/Sub did not take the message", detail)
 }

@@ -8,7 +8,8 @@ import (
 	"hooklane/internal/model"
 )
 
-// A result's Message is for the endpoint's owner, and holds no words of the service. Those go in its Snippet.
+// A result's Message is for the endpoint's owner, and never quotes the service.
+// What the service said, the detail, goes in the Snippet.
 
 func accepted(receipt string) model.Result {
 	return model.Result{StatusCode: http.StatusOK, Snippet: receipt}
@@ -19,7 +20,8 @@ func refused(status int, advice, detail string) model.Result {
 }
 
 func throttled(detail string) model.Result {
-	return refused(http.StatusTooManyRequests, "the queue is throttled: raise its quota, or set the endpoint's rate_limit", detail)
+	return refused(http.StatusTooManyRequests,
+		"the queue is throttled: raise its quota, or set the endpoint's rate_limit", detail)
 }
 
 // unfit ends a delivery whose message the queue would refuse every time.

@@ -17,12 +17,14 @@ const maxSQSBytes = 1 << 20
 
 var groupIDPattern = regexp.MustCompile(`^[!-~]{1,128}$`)
 
-var sendMessage = awsAction{"AmazonSQS.SendMessage", "application/x-amz-json-1.0", func(answer gjson.Result) (model.Result, error) {
-	if id := answer.Get("MessageId").Str; id != "" {
+var sendMessage = awsAction{"AmazonSQS.SendMessage", "application/x-amz-json-1.0", sqsReceipt}
+
+func sqsReceipt(response gjson.Result) (model.Result, error) {
+	if id := response.Get("MessageId").Str; id != "" {
 		return accepted("MessageId " + id), nil
 	}
 	return model.Result{}, errMalformed
-}}
+}
 
 type sqs struct {
 	awsService
@@ -56,7 +58,8 @@ func (q sqs) put(a *queueAttempt) model.Result {
 		return tooLarge("SQS", size, maxSQSBytes)
 	}
 	if strings.HasSuffix(q.queueURL, ".fifo") {
-		if m.Group, m.Deduplication = cmp.Or(a.Key, a.EventID), a.runID(); !groupIDPattern.MatchString(m.Group) {
+		m.Group, m.Deduplication = cmp.Or(a.Key, a.EventID), a.runID()
+		if !groupIDPattern.MatchString(m.Group) {
 			m.Group = digest(m.Group)
 		}
 	}
@@ -72,7 +75,7 @@ func (a *queueAttempt) runID() string {
 	return fmt.Sprintf("%s-%d", id, a.Made)
 }
 
-// unfitForSQS holds a text to the characters of XML. SQS would refuse another, or replace it.
+// unfitForSQS checks that a text has only characters that XML allows. SQS would refuse or replace others.
 func unfitForSQS(text string) (why string) {
 	switch {
 	case text == "":

@@ -63,7 +63,7 @@ func newKey(scheme model.Scheme, from model.Retired) (key, error) {
 // HTTP/1.1 header lines. The id must be fit for a header.
 //
 // During a rotation there is a signature for each secret, so that a receiver may
-// hold any one of them. sha256 has room for one, and uses the oldest.
+// hold any one of them. The sha256 scheme has room for one signature, and uses the oldest secret.
 func (s *Signer) AppendHeaders(dst []byte, id string, now time.Time, body []byte) []byte {
 	var room [model.MaxNameBytes + 32]byte
 	prefix := append(append(room[:0], id...), '.')
