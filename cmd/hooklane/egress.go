@@ -26,15 +26,15 @@ type egressFlags struct {
 	AllowHTTP bool   `name:"allow-http" help:"Accept http:// endpoints, whose payloads travel unencrypted. By default, only https://."`
 	CAFile    string `name:"ca-file" placeholder:"FILE" help:"PEM certificates to trust beside the system's."`
 
-	EgressProxy         []dial.Proxy `placeholder:"URL" help:"Leave through these CONNECT proxies, which take turns: http://USER:PASSWORD@HOST:PORT or https://…. Give a password as a variable: other users of a machine can read a command line."`
-	EgressProxyCAFile   string       `name:"egress-proxy-ca-file" placeholder:"FILE" help:"PEM certificates that the proxies' are checked against, in place of the system's."`
+	EgressProxy         []dial.Proxy `placeholder:"URL" help:"Connect through these CONNECT proxies, in turn: http://USER:PASSWORD@HOST:PORT or https://…. Give a password in an environment variable, since other users of a machine can read a command line."`
+	EgressProxyCAFile   string       `name:"egress-proxy-ca-file" placeholder:"FILE" help:"PEM certificates that the proxies' certificates are checked against, in place of the system's."`
 	EgressProxyCertFile string       `placeholder:"FILE" help:"A PEM client certificate for the proxies. It is read for each full handshake, so it can be renewed in place."`
-	EgressProxyKeyFile  string       `placeholder:"FILE" help:"Its PEM key, not encrypted. By default it is in the certificate's file."`
+	EgressProxyKeyFile  string       `placeholder:"FILE" help:"The client certificate's PEM key, not encrypted. By default it is in the certificate's file."`
 
 	IdleTimeout    model.Duration `default:"90s" help:"How long an unused connection is kept. Longer saves handshakes and holds more sockets."`
 	ConnectionAge  model.Duration `default:"10m" help:"How long a connection is reused, and so how long a busy endpoint takes to follow a change in DNS."`
-	MaxConnections int            `default:"0" help:"The most connections to receivers; at the limit the longest idle is closed. 0 means three quarters of the limit on open files, up to 200,000. It is cut to what the stores and the listeners leave."`
-	MaxHandshakes  int            `default:"0" help:"The most TLS handshakes that compute at once; further ones wait. 0 means one for each core."`
+	MaxConnections int            `default:"0" help:"The most outgoing connections, for webhooks, OAuth token requests and queue destinations together. At the limit, the connection that has been idle the longest is closed. 0 means three quarters of the limit on open files, up to 200,000. It is lowered to the open files that the stores and the listeners leave."`
+	MaxHandshakes  int            `default:"0" help:"The most TLS handshakes that compute at once. Further handshakes wait, and tenants take turns. 0 means one for each core."`
 }
 
 func (f *egressFlags) check() error {

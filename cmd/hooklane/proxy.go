@@ -24,18 +24,18 @@ type proxyCommand struct {
 	OpsListen settings.Address `default:"127.0.0.1:8081" help:"Where /metrics, /health, /ready and pprof listen. They ask for no credentials."`
 	Log       logFlags         `embed:""`
 
-	ProxyUser    []proxy.User `group:"Clients" placeholder:"NAME:PASSWORD" help:"Clients that may use the proxy. Give them as a variable: other users of a machine can read a command line."`
-	ClientCAFile string       `group:"Clients" name:"client-ca-file" placeholder:"FILE" help:"A client with a certificate from these PEM authorities may use it too. It takes --tls-cert."`
+	ProxyUser    []proxy.User `group:"Clients" placeholder:"NAME:PASSWORD" help:"Clients that may use the proxy. Give them in an environment variable, since other users of a machine can read a command line."`
+	ClientCAFile string       `group:"Clients" name:"client-ca-file" placeholder:"FILE" help:"A client with a certificate from these PEM authorities may use the proxy too. Needs --tls-cert."`
 	Cert         certFlags    `group:"Clients" embed:""`
 
 	AllowHost []proxy.HostPattern `group:"Rules" placeholder:"HOST" help:"The only hosts that clients may name, such as api.example.com or *.example.com. Nodes name addresses, so leave it out for them. By default, any."`
-	DenyHost  []proxy.HostPattern `group:"Rules" placeholder:"HOST" help:"Hosts that they may not name. A deny beats an allow."`
-	AllowPort []proxy.PortRange   `group:"Rules" placeholder:"PORT" help:"The only ports that they may reach, such as 443 or 8000-8999. By default, any."`
-	DenyPort  []proxy.PortRange   `group:"Rules" placeholder:"PORT" help:"Ports that they may not reach."`
+	DenyHost  []proxy.HostPattern `group:"Rules" placeholder:"HOST" help:"Hosts that clients may not name. A deny beats an allow."`
+	AllowPort []proxy.PortRange   `group:"Rules" placeholder:"PORT" help:"The only ports that clients may reach, such as 443 or 8000-8999. By default, any."`
+	DenyPort  []proxy.PortRange   `group:"Rules" placeholder:"PORT" help:"Ports that clients may not reach."`
 
 	MaxTunnels        int            `group:"Limits" default:"0" help:"Tunnels and plain requests at once; further ones get a 503. 0 means a third of the limit on open files."`
 	TunnelIdleTimeout model.Duration `group:"Limits" default:"5m" help:"A tunnel that carries no byte for this long is closed. Keep it above the nodes' --idle-timeout."`
-	DrainTimeout      model.Duration `group:"Limits" default:"30s" help:"How long tunnels that are in use get on a stop."`
+	DrainTimeout      model.Duration `group:"Limits" default:"30s" help:"How long tunnels that are in use may stay open when the proxy stops."`
 
 	Dial dialFlags `embed:"" group:"Egress"`
 }
@@ -113,7 +113,7 @@ func (c *proxyCommand) listen(log *slog.Logger) (net.Listener, error) {
 		if config.ClientCAs, err = readRoots(c.ClientCAFile); err != nil {
 			return nil, fmt.Errorf("--client-ca-file: %w", err)
 		}
-		config.ClientAuth = tls.VerifyClientCertIfGiven // one without is told why, or may have a password
+		config.ClientAuth = tls.VerifyClientCertIfGiven // a client without a certificate is told why, or may have a password
 	}
 	if config == nil && !c.Listen.IsLoopback() {
 		log.Warn("without --tls-cert, clients send their passwords unencrypted")
