@@ -80,20 +80,19 @@ func (p *Pool) registerMetrics(set *metrics.Set) {
 	p.handshakeWait = set.GetOrCreateFloatCounter("hooklane_egress_handshake_wait_seconds_total")
 	p.http.evictions = set.GetOrCreateCounter("hooklane_egress_evictions_total")
 	p.queue.evictions = set.GetOrCreateCounter("hooklane_queue_evictions_total")
-	for name, read := range map[string]func() int{
-		`hooklane_egress_connections{state="busy"}`:  func() int { return p.http.open - p.http.idle },
-		`hooklane_egress_connections{state="idle"}`:  func() int { return p.http.idle },
-		`hooklane_egress_connections{state="queue"}`: func() int { return p.queue.open },
-		"hooklane_queue_idle_connections":            func() int { return p.queue.idle },
-		"hooklane_egress_connections_limit":          p.MaxConns,
-		"hooklane_egress_root_pools":                 p.roots.Len,
-	} {
+	gauge := func(name string, read func() int) {
 		set.GetOrCreateGauge(name, func() float64 {
 			p.mu.Lock()
 			defer p.mu.Unlock()
 			return float64(read())
 		})
 	}
+	gauge(`hooklane_egress_connections{state="busy"}`, func() int { return p.http.open - p.http.idle })
+	gauge(`hooklane_egress_connections{state="idle"}`, func() int { return p.http.idle })
+	gauge(`hooklane_egress_connections{state="queue"}`, func() int { return p.queue.open })
+	gauge("hooklane_queue_idle_connections", func() int { return p.queue.idle })
+	gauge("hooklane_egress_connections_limit", p.MaxConns)
+	gauge("hooklane_egress_root_pools", p.roots.Len)
 }
 
 // MaxConns returns how many connections can be in use at once.

@@ -129,7 +129,7 @@ func exchange(ctx context.Context, conn *Conn, request string) (_ *http.Response
 	}
 	in := bufio.NewReaderSize(io.LimitReader(conn, maxResponseBytes), 512)
 	connect := &http.Request{Method: http.MethodConnect}
-	response, err := http.ReadResponse(in, connect) //nolint:bodyclose // the body is the tunnel
+	response, err := http.ReadResponse(in, connect)
 	if err != nil {
 		return nil, nil, err
 	}
