@@ -127,7 +127,8 @@ func (o *Outcome) appendAttempt(j object) object {
 		number("status_code", int64(r.StatusCode)).word("error", string(r.Fault)).text("message", r.Message).
 		text("location", r.Location).text("response_snippet", r.Snippet).
 		text("body_format", r.Form).number("body_crc32c", int64(r.Checksum)).
-		flag("near_timeout", r.NearTimeout).millis("certificate_expires_at", r.CertificateExpires)
+		flag("near_timeout", r.NearTimeout).millis("certificate_expires_at", r.CertificateExpires).
+		flag("local_fault", r.LocalFault) // only in the reply to a ping: no other attempt with one is recorded
 }
 
 // DecodeOutcome reads what Append wrote.

@@ -38,6 +38,7 @@ type storedOutcome struct {
 	Form       string     `json:"body_format"`
 	Checksum   uint32     `json:"body_crc32c"`
 
+	LocalFault         bool      `json:"local_fault"`
 	NearTimeout        bool      `json:"near_timeout"`
 	CertificateExpires time.Time `json:"certificate_expires_at"`
 }
@@ -52,7 +53,7 @@ func (s *storedOutcome) outcome() Outcome {
 		Result: Result{
 			StartedAt: s.StartedAt, Duration: time.Duration(s.DurationMS) * time.Millisecond, EgressIP: s.EgressIP,
 			StatusCode: s.StatusCode, Location: s.Location, Snippet: s.Snippet, Fault: s.Fault, Message: s.Message,
-			Form: s.Form, Checksum: s.Checksum,
+			Form: s.Form, Checksum: s.Checksum, LocalFault: s.LocalFault,
 			NearTimeout: s.NearTimeout, CertificateExpires: optionalMillis(s.CertificateExpires),
 		},
 	}

@@ -24,6 +24,10 @@ const (
 	FaultFilter Fault = "filter"
 )
 
+// TokenFailurePrefix starts the Message of an attempt for which the endpoint's OAuth server gave no token.
+// The history stores nothing else that tells such an attempt from others.
+const TokenFailurePrefix = "no token from auth.token_url: "
+
 // MaxRetryAfter caps the wait that a receiver can ask for.
 const MaxRetryAfter = 24 * time.Hour
 
