@@ -2,7 +2,6 @@ package history
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 	"strings"
 	"sync"
@@ -85,16 +84,13 @@ func (s postgresStore) ensurePartition(ctx context.Context, t *table, day int64)
 
 func (s postgresStore) alter(ctx context.Context, statement string) error {
 	return s.db.Transact(ctx, func(ctx context.Context, tx database.Tx) error {
-		_, err := tx.ExecContext(ctx, takeTurns+statement)
-		return err
+		return tx.Exec(ctx, takeTurns+statement)
 	})
 }
 
 func (s postgresStore) expire(ctx context.Context, t *table, before int64) error {
-	names, err := database.Query(ctx, s.db, func(ctx context.Context, q database.Querier) ([]string, error) {
-		return database.Collect(ctx, q, func(rows *sql.Rows, name *string) error { return rows.Scan(name) },
-			`SELECT relname FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE inhparent = $1::text::regclass`, t.name)
-	})
+	names, err := database.Column[string](ctx, s.db,
+		`SELECT relname FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE inhparent = $1::text::regclass`, t.name)
 	for i := 0; i < len(names) && err == nil; i++ {
 		day, other := time.Parse(dayLayout, strings.TrimPrefix(names[i], t.name+"_"))
 		if other == nil && day.UnixMicro()+dayMicros <= before {

@@ -2,6 +2,7 @@ package history
 
 import (
 	"context"
+	"database/sql"
 	"embed"
 	"errors"
 	"fmt"
@@ -58,7 +59,7 @@ func insertStatement(t *table) string {
 		update = "DO NOTHING"
 	}
 	return fmt.Sprintf(`INSERT INTO %s (%s) VALUES (%s) ON CONFLICT %s`,
-		t.name, strings.Join(t.columns, ", "), database.Parameters(1, len(t.columns)), update)
+		t.name, strings.Join(t.columns, ", "), database.Numbered(database.Placeholders(len(t.columns))), update)
 }
 
 func (s sqlStore) lookUp(ctx context.Context, ix *index, prefix []any, last []string, visit func(row) bool) error {
@@ -72,7 +73,7 @@ func (s sqlStore) lookUp(ctx context.Context, ix *index, prefix []any, last []st
 			args = append(args, some[i%len(some)])
 		}
 		// PostgreSQL sends all the rows of a query, wanted or not, so a first try asks for few.
-		rest := ix.key[len(prefix)] + " IN (?" + strings.Repeat(", ?", n-1) + ")"
+		rest := ix.key[len(prefix)] + " IN (" + database.Placeholders(n) + ")"
 		first, err := s.collect(ctx, ix, len(prefix), rest+fmt.Sprint(" LIMIT ", rowsPerLookUp), args)
 		if err != nil {
 			return err
@@ -122,22 +123,15 @@ func (s sqlStore) query(ctx context.Context, ix *index, keyColumns int, rest str
 	}
 	statement += rest
 	if s.dialect == "postgres" {
-		for i := range args {
-			statement = strings.Replace(statement, "?", fmt.Sprint("$", i+1), 1)
-		}
+		statement = database.Numbered(statement)
 	}
-	return s.explain(s.db.Read(ctx, func(ctx context.Context, q database.Querier) error {
-		rows, err := q.QueryContext(ctx, statement, args...)
-		if err != nil {
-			return err
-		}
-		defer rows.Close()
+	return s.explain(s.db.Query(ctx, func(rows *sql.Rows) error {
 		for rows.Next() {
 			r := ix.newRow()
 			if err := rows.Scan(r.fields()...); err != nil || !visit(r) {
 				return err
 			}
 		}
-		return rows.Err()
-	}))
+		return nil
+	}, statement, args...))
 }

@@ -63,7 +63,10 @@ func newFixture(t testing.TB) *fixture {
 func newFixtureOn(t testing.TB, s stream.Stream, names stream.Names) *fixture {
 	sealer, err := seal.New(seal.NewMasterKey())
 	must(t, err)
-	r, err := registry.Open(t.Context(), registry.Config{Path: filepath.Join(t.TempDir(), "db"), Stream: s, Names: names, Partitions: 4, Sealer: sealer})
+	broker, _ := s.(stream.Broker)
+	r, err := registry.Open(t.Context(), registry.Config{
+		Path: filepath.Join(t.TempDir(), "db"), Stream: s, Broker: broker, Names: names, Partitions: 4, Sealer: sealer,
+	})
 	must(t, err)
 	t.Cleanup(func() { must(t, r.Close()) })
 	background(t, r.Run)

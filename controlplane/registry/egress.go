@@ -2,7 +2,6 @@ package registry
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 
 	"hooklane/controlplane/internal/database"
@@ -11,25 +10,21 @@ import (
 
 // EgressIPs returns the published list, which is empty until one is set.
 func (r *Registry) EgressIPs(ctx context.Context) (model.EgressIPs, error) {
-	egress, err := database.Query(ctx, r.ready, loadEgress)
+	egress, err := loadEgress(ctx, r.ready)
 	return egress.Egress, err
 }
 
 // SetEgressIPs replaces the list. If that changes it, each tenant that has an address for mail is told.
 func (r *Registry) SetEgressIPs(ctx context.Context, list model.EgressIPs) error {
-	text, err := json.Marshal(list)
-	if err != nil {
-		return err
-	}
 	var egress model.Config
-	err = r.change(ctx, func(ctx context.Context, tx *transaction) error {
+	err := r.change(ctx, func(ctx context.Context, tx *transaction) error {
 		old, err := loadEgress(ctx, tx)
 		egress = old
 		if err != nil || slices.Equal(old.Egress, list) {
 			return err
 		}
 		egress = model.Config{Kind: model.ConfigEgress, Revision: tx.nextRevision(), Egress: list}
-		if err := tx.Exec(ctx, `UPDATE registry SET egress_ips = $1, egress_revision = $2`, string(text), egress.Revision); err != nil {
+		if err := tx.Exec(ctx, `UPDATE registry SET egress_ips = $1, egress_revision = $2`, database.JSON{Of: list}, egress.Revision); err != nil {
 			return err
 		}
 		if err := tx.Audit(ctx, "", ""); err != nil {
@@ -46,12 +41,9 @@ func (r *Registry) SetEgressIPs(ctx context.Context, list model.EgressIPs) error
 	return r.checkPublished(egress)
 }
 
-func loadEgress(ctx context.Context, q database.Querier) (model.Config, error) {
-	var text []byte
+func loadEgress(ctx context.Context, db database.Conn) (model.Config, error) {
 	egress := model.Config{Kind: model.ConfigEgress}
-	if err := q.QueryRowContext(ctx, `SELECT egress_ips, egress_revision FROM registry`).Scan(&text, &egress.Revision); err != nil {
-		return egress, err
-	}
-	err := json.Unmarshal(text, &egress.Egress)
+	into := []any{database.JSON{Of: &egress.Egress}, &egress.Revision}
+	err := database.Row(ctx, db, into, `SELECT egress_ips, egress_revision FROM registry`)
 	return egress, err
 }

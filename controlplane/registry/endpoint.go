@@ -3,6 +3,7 @@ package registry
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"reflect"
 
 	"hooklane/controlplane/internal/database"
@@ -21,6 +22,7 @@ type Endpoint struct {
 	ID     string
 	Tenant string
 
+	// The owner's fields. A new field belongs in Settings, which is stored, compared and copied as a whole.
 	ExternalID  string // unique in its tenant, unless empty
 	Description string
 	Target      model.Target
@@ -60,6 +62,30 @@ func (e *Endpoint) SameAs(other *Endpoint) bool {
 		e.Target.Equal(other.Target) && reflect.DeepEqual(e.Settings, other.Settings)
 }
 
+// sameWithStatus reports whether two endpoints agree in every field that an edit may change.
+func (e *Endpoint) sameWithStatus(other *Endpoint) bool {
+	return e.SameAs(other) && e.Status == other.Status && e.DisabledReason == other.DisabledReason
+}
+
+// edited returns what edit makes of a deep copy of e, so e stays as it was read.
+func (e Endpoint) edited(edit func(*Endpoint) error) (Endpoint, error) {
+	stored, err := json.Marshal([]any{e.Target, e.Settings})
+	e.Target, e.Settings = model.Target{}, Settings{}
+	if err := cmp.Or(err, json.Unmarshal(stored, &[]any{&e.Target, &e.Settings})); err != nil {
+		return e, err
+	}
+	err = edit(&e)
+	return e, err
+}
+
+// withEdits returns a copy of e that has the owner's fields of edited.
+func (e Endpoint) withEdits(edited *Endpoint) Endpoint {
+	e.ExternalID, e.Description = edited.ExternalID, edited.Description
+	e.Target, e.Settings = edited.Target, edited.Settings
+	e.Status, e.DisabledReason = edited.Status, edited.DisabledReason
+	return e
+}
+
 func (e *Endpoint) config() model.Config {
 	view := model.Endpoint{Tenant: e.Tenant, Status: e.Status}
 	if e.Status != model.StatusDeleted {
@@ -77,10 +103,7 @@ func (r *Registry) CheckCreate(ctx context.Context, e *Endpoint) (err error) {
 	if err := sealed.checkSize(int(r.db.recordLimit.Load())); err != nil {
 		return err
 	}
-	_, err = database.Query(ctx, r.ready, func(ctx context.Context, q database.Querier) (struct{}, error) {
-		return struct{}{}, checkCreate(ctx, q, e)
-	})
-	return err
+	return checkCreate(ctx, r.ready, e)
 }
 
 // CreateEndpoint saves e, and sets the fields that are the registry's.
@@ -116,29 +139,37 @@ func (tx *transaction) create(ctx context.Context, e *Endpoint) (err error) {
 	return tx.enqueue(ctx, e.config(), 0)
 }
 
-// UpdateEndpoint saves what edit makes of an endpoint, unless edit fails. Other
-// changes wait for edit, so it must not block. It must leave ID, Tenant and the
-// registry's fields alone, and replace a slice rather than write into it.
-// Deleting is setting StatusDeleted.
-func (r *Registry) UpdateEndpoint(ctx context.Context, scope tenancy.Scope, id string, edit func(*Endpoint) error) (e Endpoint, err error) {
-	err = r.change(ctx, func(ctx context.Context, tx *transaction) error {
-		old, err := r.loadEndpoint(ctx, tx, scope, id)
+// UpdateEndpoint saves what edit makes of an endpoint, unless edit fails. To delete, set StatusDeleted.
+//
+// edit runs outside the revision lock, so it may be slow, as compiling a filter is. If the endpoint changes
+// meanwhile, edit runs again on the new state. Only its changes to the owner's fields are kept.
+func (r *Registry) UpdateEndpoint(
+	ctx context.Context, scope tenancy.Scope, id string, edit func(*Endpoint) error,
+) (e Endpoint, err error) {
+	err = retryStale(func() error {
+		before, err := r.loadEndpoint(ctx, r.ready, scope, id)
 		if err != nil {
 			return err
 		}
-		e = old
-		if err := edit(&e); err != nil {
+		if e, err = before.edited(edit); err != nil {
 			return err
 		}
-		if e.ExternalID != old.ExternalID {
-			if err := checkExternalID(ctx, tx, &e); err != nil {
+		return r.change(ctx, func(ctx context.Context, tx *transaction) error {
+			old, err := r.loadEndpoint(ctx, tx, scope, id)
+			if err != nil || !old.sameWithStatus(&before) {
+				return cmp.Or(err, errStale)
+			}
+			e = old.withEdits(&e)
+			if e.ExternalID != old.ExternalID {
+				if err := checkExternalID(ctx, tx, &e); err != nil {
+					return err
+				}
+			}
+			if err := tx.Audit(ctx, e.Tenant, e.ID); err != nil {
 				return err
 			}
-		}
-		if err := tx.Audit(ctx, e.Tenant, e.ID); err != nil {
-			return err
-		}
-		return tx.replace(ctx, &old, &e)
+			return tx.replace(ctx, &old, &e)
+		})
 	})
 	if err != nil {
 		return e, err
@@ -185,16 +216,17 @@ func (tx *transaction) replace(ctx context.Context, old, e *Endpoint) (err error
 	return tx.saveEndpoint(ctx, e)
 }
 
-func checkCreate(ctx context.Context, q database.Querier, e *Endpoint) error {
-	t, err := loadTenant(ctx, q, e.Tenant)
+func checkCreate(ctx context.Context, db database.Conn, e *Endpoint) error {
+	t, err := loadTenant(ctx, db, e.Tenant)
 	if err != nil {
 		return err
 	}
 	var taken bool
 	var count int
-	if err := q.QueryRowContext(ctx, `
+	err = database.Row(ctx, db, []any{&taken, &count}, `
 		SELECT EXISTS (SELECT 1 FROM endpoints WHERE id = $1), count(*)
-		FROM endpoints WHERE tenant = $2 AND status <> 'deleted'`, e.ID, e.Tenant).Scan(&taken, &count); err != nil {
+		FROM endpoints WHERE tenant = $2 AND status <> 'deleted'`, e.ID, e.Tenant)
+	if err != nil {
 		return err
 	}
 	if taken {
@@ -203,16 +235,16 @@ func checkCreate(ctx context.Context, q database.Querier, e *Endpoint) error {
 	if limit := cmp.Or(t.MaxEndpoints, DefaultMaxEndpoints); count >= limit {
 		return &TenantFullError{limit}
 	}
-	return checkExternalID(ctx, q, e)
+	return checkExternalID(ctx, db, e)
 }
 
 const byExternalID = `WHERE tenant = $1 AND external_id = $2 AND external_id <> '' AND status <> 'deleted'`
 
-func checkExternalID(ctx context.Context, q database.Querier, e *Endpoint) error {
+func checkExternalID(ctx context.Context, db database.Conn, e *Endpoint) error {
 	if e.ExternalID == "" {
 		return nil
 	}
-	others, err := selectEndpoints(ctx, q, byExternalID, e.Tenant, e.ExternalID)
+	others, err := selectEndpoints(ctx, db, byExternalID, e.Tenant, e.ExternalID)
 	if len(others) > 0 {
 		return &ExternalIDTakenError{others[0].ID}
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"encoding/json"
 	"fmt"
 	"math"
 
@@ -16,9 +15,7 @@ import (
 
 // Endpoint returns an endpoint that is not deleted.
 func (r *Registry) Endpoint(ctx context.Context, scope tenancy.Scope, id string) (Endpoint, error) {
-	return database.Query(ctx, r.ready, func(ctx context.Context, q database.Querier) (Endpoint, error) {
-		return r.loadEndpoint(ctx, q, scope, id)
-	})
+	return r.loadEndpoint(ctx, r.ready, scope, id)
 }
 
 // CheckOwner fails unless an endpoint, even a deleted one, is the tenant's.
@@ -26,7 +23,7 @@ func (r *Registry) CheckOwner(ctx context.Context, scope tenancy.Scope, id strin
 	if !database.Storable(id) {
 		return ErrNoEndpoint
 	}
-	found, err := database.List(ctx, r.ready, database.ScanValue[string], `
+	found, err := database.Column[string](ctx, r.ready, `
 		SELECT e.tenant FROM endpoints e LEFT JOIN data_keys k ON k.tenant = e.tenant
 		WHERE e.id = $1 AND (e.status <> 'deleted' OR e.created_ms > coalesce(k.deleted_ms, 0))`, id)
 	if len(found) == 0 || !scope.Includes(found[0]) {
@@ -63,60 +60,48 @@ func (r *Registry) Endpoints(ctx context.Context, f EndpointFilter) (page paging
 		where.And(`health = ?`, f.Health)
 	}
 	clauses, args := where.Clauses(`created_revision DESC`, f.Limit+1)
-	found, err := database.Query(ctx, r.ready, func(ctx context.Context, q database.Querier) ([]Endpoint, error) {
-		return selectEndpoints(ctx, q, clauses, args...)
-	})
-	for i, e := range found {
-		if found[i].Target, err = r.cfg.Sealer.OpenTarget(e.ID, e.sealed); err != nil {
-			return page, fmt.Errorf("%s: %w", e.ID, err)
-		}
+	found, err := selectEndpoints(ctx, r.ready, clauses, args...)
+	for i := 0; i < len(found) && err == nil; i++ {
+		err = r.openTarget(&found[i])
 	}
 	return paging.Cut(found, f.Limit, func(e *Endpoint) int64 { return e.Position }), err
 }
 
-func (r *Registry) loadEndpoint(ctx context.Context, q database.Querier, scope tenancy.Scope, id string) (Endpoint, error) {
+func (r *Registry) loadEndpoint(ctx context.Context, db database.Conn, scope tenancy.Scope, id string) (Endpoint, error) {
 	if !database.Storable(id) {
 		return Endpoint{}, ErrNoEndpoint
 	}
-	found, err := selectEndpoints(ctx, q, `WHERE id = $1 AND status <> 'deleted'`, id)
-	if err != nil {
-		return Endpoint{}, err
-	}
+	found, err := selectEndpoints(ctx, db, `WHERE id = $1 AND status <> 'deleted'`, id)
 	if len(found) == 0 || !scope.Includes(found[0].Tenant) {
-		return Endpoint{}, ErrNoEndpoint
+		return Endpoint{}, cmp.Or(err, ErrNoEndpoint)
 	}
-	e := found[0]
-	if e.Target, err = r.cfg.Sealer.OpenTarget(id, e.sealed); err != nil {
-		return Endpoint{}, fmt.Errorf("%s: %w", id, err)
+	err = r.openTarget(&found[0])
+	return found[0], err
+}
+
+func (r *Registry) openTarget(e *Endpoint) (err error) {
+	if e.Target, err = r.cfg.Sealer.OpenTarget(e.ID, e.sealed); err != nil {
+		return fmt.Errorf("%s: %w", e.ID, err)
 	}
-	return e, nil
+	return nil
 }
 
 const endpointColumns = `id, tenant, created_ms, created_revision, external_id, description, target, settings,
 	status, disabled_reason, health, health_ms, renewed_revision, revision`
 
 // selectEndpoints leaves the targets sealed.
-func selectEndpoints(ctx context.Context, q database.Querier, clauses string, args ...any) ([]Endpoint, error) {
-	return database.Collect(ctx, q, func(rows *sql.Rows, e *Endpoint) error {
-		var settings []byte
-		if err := rows.Scan(&e.ID, &e.Tenant, &e.Created, &e.Position, &e.ExternalID, &e.Description, &e.sealed, &settings,
-			&e.Status, &e.DisabledReason, &e.Health, &e.judged, &e.renewed, &e.Revision); err != nil {
-			return err
-		}
-		return json.Unmarshal(settings, &e.Settings)
+func selectEndpoints(ctx context.Context, db database.Conn, clauses string, args ...any) ([]Endpoint, error) {
+	return database.List(ctx, db, func(rows *sql.Rows, e *Endpoint) error {
+		return rows.Scan(&e.ID, &e.Tenant, &e.Created, &e.Position, &e.ExternalID, &e.Description, &e.sealed,
+			database.JSON{Of: &e.Settings}, &e.Status, &e.DisabledReason, &e.Health, &e.judged, &e.renewed, &e.Revision)
 	}, `SELECT `+endpointColumns+` FROM endpoints `+clauses, args...)
 }
 
 func (tx *transaction) saveEndpoint(ctx context.Context, e *Endpoint) error {
-	settings, err := json.Marshal(e.Settings)
-	if err != nil {
-		return err
-	}
-	_, err = tx.ExecContext(ctx, `
+	return tx.Exec(ctx, `
 		INSERT INTO endpoints (`+endpointColumns+`) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
 		ON CONFLICT (id) DO UPDATE SET external_id = $5, description = $6, target = $7, settings = $8,
 			status = $9, disabled_reason = $10, health = $11, health_ms = $12, renewed_revision = $13, revision = $14`,
-		e.ID, e.Tenant, e.Created, e.Position, e.ExternalID, e.Description, e.sealed, string(settings),
+		e.ID, e.Tenant, e.Created, e.Position, e.ExternalID, e.Description, e.sealed, database.JSON{Of: e.Settings},
 		e.Status, e.DisabledReason, e.Health, e.judged, e.renewed, e.Revision)
-	return err
 }

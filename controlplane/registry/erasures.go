@@ -32,23 +32,20 @@ func (r *Registry) EndpointErasures(ctx context.Context, endpoints []string) (ma
 }
 
 func (r *Registry) erasures(ctx context.Context, statement string, ids []string) (map[string]*model.Erasure, error) {
-	var args []any
-	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
-		if id != "" && database.Storable(id) {
-			args = append(args, id)
-		}
-	}
+	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
+	ids = slices.DeleteFunc(ids, func(id string) bool { return id == "" || !database.Storable(id) })
 	found := map[string]*model.Erasure{}
-	if len(args) == 0 {
+	if len(ids) == 0 {
 		return found, nil
 	}
+	in, args := database.In(ids)
 	_, err := database.List(ctx, r.ready, func(rows *sql.Rows, deleted *model.Millis) (err error) {
 		var id, stored string
 		if err = rows.Scan(&id, deleted, &stored); err == nil {
 			found[id], err = store.DecodeErasure(stored, *deleted)
 		}
 		return err
-	}, statement+` IN (`+database.Parameters(1, len(args))+`)`, args...)
+	}, statement+in, args...)
 	return found, err
 }
 
@@ -74,7 +71,7 @@ func (r *Registry) completeErasures(ctx context.Context) {
 
 func (r *Registry) completeSomeErasures(ctx context.Context) (more bool, err error) {
 	allTopics := topicsHash(r.eventTopics())
-	stale, err := database.List(ctx, r.ready, database.ScanValue[string], selectStaleErasures, allTopics, allTopics, 1)
+	stale, err := database.Column[string](ctx, r.ready, selectStaleErasures, allTopics, allTopics, 1)
 	if err != nil || len(stale) == 0 {
 		return false, err
 	}
@@ -84,7 +81,7 @@ func (r *Registry) completeSomeErasures(ctx context.Context) (more bool, err err
 		return false, unmeasured
 	}
 	err = r.change(ctx, func(ctx context.Context, tx *transaction) error {
-		stale, err := database.Collect(ctx, tx, database.ScanValue[string], selectStaleErasures, allTopics, ends.hash(), rowsPerWrite)
+		stale, err := database.Column[string](ctx, tx, selectStaleErasures, allTopics, ends.hash(), rowsPerWrite)
 		more = len(stale) == rowsPerWrite
 		for i := 0; i < len(stale) && err == nil; i++ {
 			err = tx.completeErasure(ctx, stale[i], ends, began)

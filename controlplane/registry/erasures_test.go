@@ -130,7 +130,7 @@ func TestAReplicaThatCannotMeasureATopicLeavesCompleteErasuresAlone(t *testing.T
 	unable, _ := start(t, cfg)
 	must(t, unable.ready.Exec(t.Context(), `INSERT INTO data_keys (tenant, sealed, deleted_ms) VALUES ('partial', '', 1)`))
 	unable.completeErasures(t.Context())
-	left, err := database.List(t.Context(), unable.ready, database.ScanValue[string], `SELECT id FROM tenants WHERE erasure_topics <> $1`, topicsHash(unable.eventTopics()))
+	left, err := database.Column[string](t.Context(), unable.ready, `SELECT id FROM tenants WHERE erasure_topics <> $1`, topicsHash(unable.eventTopics()))
 	if err != nil || len(left) != 1 || left[0] != "partial" {
 		t.Errorf("left to a replica that reads every topic: %q, %v", left, err)
 	}

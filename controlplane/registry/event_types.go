@@ -49,40 +49,44 @@ const typeExists = `definition <> 'null'`
 
 // EventTypes lists event types, newest first. before is the Next of the page before, or zero.
 func (r *Registry) EventTypes(ctx context.Context, before int64, limit int) (paging.Page[EventType, int64], error) {
-	found, err := database.Query(ctx, r.ready, func(ctx context.Context, q database.Querier) ([]EventType, error) {
-		return selectEventTypes(ctx, q, `WHERE `+typeExists+` AND created_revision < $1 ORDER BY created_revision DESC LIMIT $2`,
-			cmp.Or(before, math.MaxInt64), limit+1)
-	})
+	found, err := selectEventTypes(ctx, r.ready, `WHERE `+typeExists+` AND created_revision < $1 ORDER BY created_revision DESC LIMIT $2`,
+		cmp.Or(before, math.MaxInt64), limit+1)
 	return paging.Cut(found, limit, func(t *EventType) int64 { return t.Position }), err
 }
 
-// UpdateEventType saves what edit makes of a type. Nil stands for none, both ways. Other changes wait for edit.
-func (r *Registry) UpdateEventType(ctx context.Context, name string, edit func(*model.EventType) (*model.EventType, error)) error {
+// UpdateEventType saves what edit makes of a type. Nil stands for no type, as edit's argument and as its result.
+// edit runs outside the revision lock, so it may compile schemas. If the type changes meanwhile, edit runs again.
+func (r *Registry) UpdateEventType(
+	ctx context.Context, name string, edit func(*model.EventType) (*model.EventType, error),
+) error {
 	if !database.Storable(name) {
 		return ErrNoEventType
 	}
-	var saved model.Config
-	err := r.change(ctx, func(ctx context.Context, tx *transaction) error {
-		found, err := selectEventTypes(ctx, tx, `WHERE id = $1`, contract.Key(name))
-		if err != nil {
+	var t EventType
+	err := retryStale(func() (err error) {
+		if t, err = loadEventType(ctx, r.ready, name); err != nil {
 			return err
 		}
-		old := append(found, EventType{key: contract.Key(name)})[0]
-		t, existed := old, old.EventType != nil
-		if t.EventType, err = edit(old.EventType); err != nil {
+		if t.EventType, err = edit(t.EventType); err != nil {
 			return err
 		}
-		if t.revision = tx.nextRevision(); !existed {
-			t.Position, err = t.revision, tx.checkCatalogRoom(ctx)
-		}
-		if err = cmp.Or(err, tx.saveEventType(ctx, &t), tx.Audit(ctx, "", name)); err != nil {
-			return err
-		}
-		saved = t.config()
-		return tx.enqueue(ctx, saved, old.revision)
+		return r.change(ctx, func(ctx context.Context, tx *transaction) error {
+			old, err := loadEventType(ctx, tx, name)
+			if err != nil || old.revision != t.revision {
+				return cmp.Or(err, errStale)
+			}
+			t.revision = tx.nextRevision()
+			if old.EventType == nil {
+				t.Position, err = t.revision, tx.checkCatalogRoom(ctx)
+			}
+			if err := cmp.Or(err, tx.saveEventType(ctx, &t), tx.Audit(ctx, "", name)); err != nil {
+				return err
+			}
+			return tx.enqueue(ctx, t.config(), old.revision)
+		})
 	})
 	if err == nil {
-		err = r.checkPublished(saved)
+		err = r.checkPublished(t.config())
 	}
 	if err == nil || errors.Is(err, ErrUnpublished) {
 		r.refreshTypes(ctx)
@@ -91,8 +95,7 @@ func (r *Registry) UpdateEventType(ctx context.Context, name string, edit func(*
 }
 
 func (tx *transaction) checkCatalogRoom(ctx context.Context) error {
-	var count int
-	err := tx.QueryRowContext(ctx, `SELECT count(*) FROM event_types WHERE `+typeExists).Scan(&count)
+	count, err := database.Value[int](ctx, tx, `SELECT count(*) FROM event_types WHERE `+typeExists)
 	if count >= maxEventTypes {
 		return ErrCatalogFull
 	}
@@ -109,13 +112,15 @@ func (tx *transaction) saveEventType(ctx context.Context, t *EventType) error {
 		ON CONFLICT (id) DO UPDATE SET definition = $2, created_revision = $3, revision = $4`, t.key, string(definition), t.Position, t.revision)
 }
 
-func selectEventTypes(ctx context.Context, q database.Querier, clauses string, args ...any) ([]EventType, error) {
-	return database.Collect(ctx, q, func(rows *sql.Rows, t *EventType) error {
-		var definition []byte
-		if err := rows.Scan(&t.key, &definition, &t.Position, &t.revision); err != nil {
-			return err
-		}
-		return json.Unmarshal(definition, &t.EventType)
+// loadEventType returns an entry with no definition if the catalog has no such type.
+func loadEventType(ctx context.Context, db database.Conn, name string) (EventType, error) {
+	found, err := selectEventTypes(ctx, db, `WHERE id = $1`, contract.Key(name))
+	return append(found, EventType{key: contract.Key(name)})[0], err
+}
+
+func selectEventTypes(ctx context.Context, db database.Conn, clauses string, args ...any) ([]EventType, error) {
+	return database.List(ctx, db, func(rows *sql.Rows, t *EventType) error {
+		return rows.Scan(&t.key, database.JSON{Of: &t.EventType}, &t.Position, &t.revision)
 	}, `SELECT id, definition, created_revision, revision FROM event_types `+clauses, args...)
 }
 
@@ -132,9 +137,7 @@ func (r *Registry) Catalog(ctx context.Context) (contract.Catalog, error) {
 	c.mu.RLock()
 	known := c.revision
 	c.mu.RUnlock()
-	changed, err := database.Query(ctx, r.ready, func(ctx context.Context, q database.Querier) ([]EventType, error) {
-		return selectEventTypes(ctx, q, `WHERE revision > $1`, known)
-	})
+	changed, err := selectEventTypes(ctx, r.ready, `WHERE revision > $1`, known)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for i := 0; i < len(changed) && err == nil; i++ {

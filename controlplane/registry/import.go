@@ -1,20 +1,22 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
+	"hooklane/controlplane/internal/database"
 	"hooklane/internal/model"
 )
 
 // ImportRow names an endpoint of a tenant by ExternalID or, without one, by ID.
 type ImportRow struct {
 	Tenant, ExternalID string
-	ID                 string       // of a new endpoint, if set
-	Created            model.Millis // of a new endpoint, if set
-	Edit               func(*Endpoint) error
+	ID                 string                // of a new endpoint, if set
+	Created            model.Millis          // of a new endpoint, if set
+	Edit               func(*Endpoint) error // as for UpdateEndpoint
 
 	// Import sets the rest.
 	Result ImportResult
@@ -34,19 +36,47 @@ const (
 
 var errDryRun = errors.New("dry run")
 
-// Import makes or changes an endpoint for each row, in one transaction. A row that
-// is at fault stops no other. No tenant's MaxEndpoints applies. Keep the rows to a few hundred.
+// plannedRow is a row whose Edit has run, outside the revision lock.
+type plannedRow struct {
+	*ImportRow
+	id            string   // the row's ID as it was given, or a new id
+	before, after Endpoint // Edit's input and output
+	editErr       error
+	stale         bool // the transaction found another state than before, and has put it there
+}
+
+func (row *plannedRow) edit() {
+	row.after, row.editErr = row.before.edited(row.Edit)
+	row.stale = false
+}
+
+// Import creates or changes an endpoint for each row, in one transaction. A row that fails
+// stops no other row. No tenant's MaxEndpoints applies. Keep the rows to a few hundred.
 func (r *Registry) Import(ctx context.Context, rows []*ImportRow, dryRun bool) error {
-	err := r.change(ctx, func(ctx context.Context, tx *transaction) error {
-		for _, row := range rows {
-			if err := tx.importRow(ctx, row); err != nil {
-				return err
+	plan, err := r.planImport(ctx, rows)
+	if err != nil {
+		return err
+	}
+	err = retryStale(func() error {
+		for _, row := range plan {
+			if row.stale {
+				row.edit()
 			}
 		}
-		if dryRun {
-			return errDryRun
-		}
-		return nil
+		return r.change(ctx, func(ctx context.Context, tx *transaction) (rollBack error) {
+			if dryRun {
+				rollBack = errDryRun
+			}
+			for _, row := range plan {
+				if err := r.importRow(ctx, tx, row); err != nil {
+					return err
+				}
+				if row.stale { // the rest are still checked, so that one more try is enough
+					rollBack = errStale
+				}
+			}
+			return rollBack
+		})
 	})
 	if errors.Is(err, errDryRun) {
 		return nil
@@ -54,31 +84,56 @@ func (r *Registry) Import(ctx context.Context, rows []*ImportRow, dryRun bool) e
 	return err
 }
 
-func (tx *transaction) importRow(ctx context.Context, row *ImportRow) error {
-	row.Result = ImportFailed
-	old, err := tx.findImported(ctx, row)
+// planImport runs each row's Edit on the state that the row will probably find.
+// For a row that repeats an earlier row's name, that is the earlier row's result.
+func (r *Registry) planImport(ctx context.Context, rows []*ImportRow) (plan []*plannedRow, err error) {
+	type name struct{ tenant, externalID, id string }
+	earlier := map[name]Endpoint{}
+	for _, given := range rows {
+		row := &plannedRow{ImportRow: given, id: cmp.Or(given.ID, model.NewID(model.EndpointPrefix, time.Now()))}
+		key := name{row.Tenant, row.ExternalID, row.ID}
+		var repeated bool
+		if row.before, repeated = earlier[key]; !repeated {
+			row.before, err = r.findImported(ctx, r.ready, row)
+		}
+		if err != nil && !errors.Is(err, ErrIDTaken) { // the transaction finds that again, and reports it
+			return nil, err
+		}
+		row.edit()
+		if row.editErr == nil {
+			earlier[key] = row.after
+		}
+		plan = append(plan, row)
+	}
+	return plan, nil
+}
+
+// importRow returns only the errors that end the whole import. It puts the others in the row.
+func (r *Registry) importRow(ctx context.Context, tx *transaction, row *plannedRow) error {
+	row.Result, row.Err = ImportFailed, row.editErr
+	old, err := r.findImported(ctx, tx, row)
 	if errors.Is(err, ErrIDTaken) {
 		row.Err = err
 		return nil
-	} else if err != nil {
+	}
+	row.stale = !old.sameWithStatus(&row.before)
+	row.before = old
+	if err != nil || row.stale || row.editErr != nil {
 		return err
 	}
-	e := *old
-	if row.Err = row.Edit(&e); row.Err != nil {
-		return nil
-	}
+
+	e, revision := old.withEdits(&row.after), tx.revision
 	row.ID = e.ID
-	revision := tx.revision
 	switch {
 	case old.Revision == 0:
 		row.Result, err = ImportCreated, tx.create(ctx, &e)
-	case e.SameAs(old) && e.Status == old.Status && e.DisabledReason == old.DisabledReason:
+	case e.sameWithStatus(&old):
 		row.Result = ImportUnchanged
 		return nil
 	default:
-		row.Result, err = ImportUpdated, tx.replace(ctx, old, &e)
+		row.Result, err = ImportUpdated, tx.replace(ctx, &old, &e)
 	}
-	if errors.Is(err, ErrSettingsTooLarge) { // it comes before anything is written
+	if errors.Is(err, ErrSettingsTooLarge) { // this is found before anything is written
 		row.Result, row.Err, tx.revision = ImportFailed, err, revision
 		return nil
 	}
@@ -88,32 +143,22 @@ func (tx *transaction) importRow(ctx context.Context, row *ImportRow) error {
 	return tx.Audit(ctx, e.Tenant, e.ID)
 }
 
-// findImported returns the endpoint that a row names, or a new one with no Revision.
-func (tx *transaction) findImported(ctx context.Context, row *ImportRow) (_ *Endpoint, err error) {
+// findImported returns the endpoint that a row names, or a new endpoint with no Revision.
+func (r *Registry) findImported(ctx context.Context, db database.Conn, row *plannedRow) (e Endpoint, err error) {
 	var found []Endpoint
 	if row.ExternalID != "" {
-		found, err = selectEndpoints(ctx, tx, byExternalID, row.Tenant, row.ExternalID)
+		found, err = selectEndpoints(ctx, db, byExternalID, row.Tenant, row.ExternalID)
 	}
-	if err == nil && len(found) == 0 && row.ID != "" {
-		found, err = selectEndpoints(ctx, tx, `WHERE id = $1`, row.ID)
-	}
-	if err != nil {
-		return nil, err
+	if err == nil && len(found) == 0 {
+		found, err = selectEndpoints(ctx, db, `WHERE id = $1`, row.id)
 	}
 	if len(found) == 0 {
-		e := &Endpoint{ID: row.ID, Tenant: row.Tenant, Status: model.StatusEnabled, Created: now()}
-		if e.ID == "" {
-			e.ID = model.NewID(model.EndpointPrefix, time.Now())
-		}
-		if row.Created != 0 {
-			e.Created = min(row.Created, e.Created)
-		}
-		return e, nil
+		created := min(cmp.Or(row.Created, model.Never), now())
+		return Endpoint{ID: row.id, Tenant: row.Tenant, Status: model.StatusEnabled, Created: created}, err
 	}
-	e := &found[0]
-	if e.Tenant != row.Tenant || e.Status == model.StatusDeleted {
-		return nil, fmt.Errorf("%w, and is deleted or another tenant's: leave the id out, and give an external_id", ErrIDTaken)
+	if found[0].Tenant != row.Tenant || found[0].Status == model.StatusDeleted {
+		return e, fmt.Errorf("%w, and is deleted or another tenant's: leave the id out, and give an external_id", ErrIDTaken)
 	}
-	e.Target, err = tx.sealer.OpenTarget(e.ID, e.sealed)
-	return e, err
+	err = r.openTarget(&found[0])
+	return found[0], err
 }

@@ -48,14 +48,12 @@ func (tx *transaction) enqueue(ctx context.Context, c model.Config, supersedes i
 	if err != nil {
 		return err
 	}
-	_, err = tx.ExecContext(ctx, `INSERT INTO outbox (revision, kind, object_id, record, supersedes) VALUES ($1, $2, $3, $4, $5)`,
+	return tx.Exec(ctx, `INSERT INTO outbox (revision, kind, object_id, record, supersedes) VALUES ($1, $2, $3, $4, $5)`,
 		c.Revision, c.Kind, c.ID, record, supersedes)
-	return err
 }
 
 func (tx *transaction) checkOutboxRoom(ctx context.Context) error {
-	var rows int
-	err := tx.QueryRowContext(ctx, `SELECT count(*) FROM outbox`).Scan(&rows)
+	rows, err := database.Value[int](ctx, tx, `SELECT count(*) FROM outbox`)
 	if err == nil && rows >= maxOutboxRows {
 		return ErrOutboxFull
 	}
@@ -81,12 +79,10 @@ func revisionIsNoneOf(revisions []int64) string {
 
 // oldestInOutbox returns the next rows to publish, in order.
 func (db *configDB) oldestInOutbox(ctx context.Context, skipped []int64) ([]outboxRow, error) {
-	return database.Query(ctx, db.DB, func(ctx context.Context, q database.Querier) ([]outboxRow, error) {
-		return database.Collect(ctx, q, func(rows *sql.Rows, o *outboxRow) error {
-			return rows.Scan(&o.revision, &o.kind, &o.id, &o.record, &o.supersedes)
-		}, `SELECT revision, kind, object_id, record, supersedes FROM outbox
+	return database.List(ctx, db, func(rows *sql.Rows, o *outboxRow) error {
+		return rows.Scan(&o.revision, &o.kind, &o.id, &o.record, &o.supersedes)
+	}, `SELECT revision, kind, object_id, record, supersedes FROM outbox
 			WHERE `+revisionIsNoneOf(skipped)+` ORDER BY revision LIMIT $1`, publishBatchRows)
-	})
 }
 
 func (db *configDB) trimOutbox(ctx context.Context, throughRevision int64, skipped []int64) error {
@@ -94,14 +90,8 @@ func (db *configDB) trimOutbox(ctx context.Context, throughRevision int64, skipp
 }
 
 // currentRevisions returns the revisions in a range that their objects still have.
-func (db *configDB) currentRevisions(ctx context.Context, first, last int64) ([]int64, error) {
-	return database.Query(ctx, db.DB, func(ctx context.Context, q database.Querier) ([]int64, error) {
-		return selectCurrentRevisions(ctx, q, first, last)
-	})
-}
-
-func selectCurrentRevisions(ctx context.Context, q database.Querier, first, last int64) ([]int64, error) {
-	return database.Collect(ctx, q, database.ScanValue[int64], `
+func currentRevisions(ctx context.Context, db database.Conn, first, last int64) ([]int64, error) {
+	return database.Column[int64](ctx, db, `
 		SELECT revision FROM endpoints WHERE revision BETWEEN $1 AND $2
 		UNION ALL SELECT revision FROM tenants WHERE revision BETWEEN $1 AND $2
 		UNION ALL SELECT revision FROM event_types WHERE revision BETWEEN $1 AND $2

@@ -59,7 +59,7 @@ func (p *publisher) resolveOversized(ctx context.Context, row outboxRow, refusal
 	}
 	var stays bool
 	_, err = p.db.write(ctx, func(ctx context.Context, tx *transaction) error {
-		current, err := selectCurrentRevisions(ctx, tx, row.revision, row.revision)
+		current, err := currentRevisions(ctx, tx, row.revision, row.revision)
 		switch {
 		case err != nil:
 			return err
@@ -126,7 +126,7 @@ func (r *Registry) noteIfDisabledForSize(ctx context.Context, e *Endpoint) (disa
 	if !e.Status.Collects() {
 		return false, nil
 	}
-	found, err := database.List(ctx, r.ready, database.ScanValue[string], `SELECT id FROM endpoints WHERE id = $1 AND disabled_reason = $2`, e.ID, DisabledForSize)
+	found, err := database.Column[string](ctx, r.ready, `SELECT id FROM endpoints WHERE id = $1 AND disabled_reason = $2`, e.ID, DisabledForSize)
 	if len(found) > 0 {
 		e.Status, e.DisabledReason = model.StatusDisabled, DisabledForSize
 	}

@@ -65,7 +65,7 @@ func createAndStop(t *testing.T, cfg Config, ids ...string) {
 // expectStatus checks that the database and the topic agree on an endpoint.
 func expectStatus(t *testing.T, r *Registry, id string, status model.Status, reason model.Reason) {
 	t.Helper()
-	found, err := selectEndpoints(t.Context(), r.db.Reader, `WHERE id = $1`, id)
+	found, err := selectEndpoints(t.Context(), r.db, `WHERE id = $1`, id)
 	must(t, err)
 	stored, published := found[0], newest(t, r.cfg, id)
 	if stored.Status != status || stored.DisabledReason != reason {
@@ -105,7 +105,7 @@ func TestAnOversizedRowInTheOutboxBlocksNothing(t *testing.T) {
 			}
 			return nil
 		}))
-		told, err := database.List(t.Context(), r.ready, database.ScanValue[string], `SELECT DISTINCT endpoint || ' ' || detail FROM notices`)
+		told, err := database.Column[string](t.Context(), r.ready, `SELECT DISTINCT endpoint || ' ' || detail FROM notices`)
 		if err != nil || !slices.Equal(told, []string{"large settings_too_large"}) {
 			t.Errorf("the notices are %q, %v", told, err)
 		}

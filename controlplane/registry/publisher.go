@@ -202,7 +202,7 @@ func (p *publisher) publish(ctx context.Context, rows []outboxRow, skipped []int
 	if err := p.bury(ctx, superseded); err != nil {
 		return err
 	}
-	current, err := p.db.currentRevisions(ctx, first, last)
+	current, err := currentRevisions(ctx, p.db, first, last)
 	if err != nil {
 		return err
 	}

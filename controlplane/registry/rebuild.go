@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"hooklane/controlplane/internal/database"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 )
@@ -91,37 +90,24 @@ func (r *Registry) mark(ctx context.Context, found comparison) error {
 // objectsAfter returns the next page of objects, in revision order.
 func (db *configDB) objectsAfter(ctx context.Context, revision int64) ([]model.Config, error) {
 	const clauses = `WHERE revision > $1 ORDER BY revision LIMIT $2`
-	return database.Query(ctx, db.DB, func(ctx context.Context, q database.Querier) (page []model.Config, err error) {
-		tenants, err := selectTenants(ctx, q, clauses, revision, publishBatchRows)
-		if err != nil {
-			return nil, err
-		}
-		for _, t := range tenants {
-			page = append(page, t.config())
-		}
-		types, err := selectEventTypes(ctx, q, clauses, revision, publishBatchRows)
-		if err != nil {
-			return nil, err
-		}
-		for _, t := range types {
-			page = append(page, t.config())
-		}
-		for _, load := range []func(context.Context, database.Querier) (model.Config, error){loadSending, loadEgress} {
-			single, err := load(ctx, q)
-			if err != nil {
-				return nil, err
-			}
-			if single.Revision > revision {
-				page = append(page, single)
-			}
-		}
-		endpoints, err := selectEndpoints(ctx, q, clauses, revision, publishBatchRows)
-		for _, e := range endpoints {
-			page = append(page, e.config())
-		}
-		slices.SortFunc(page, func(a, b model.Config) int { return cmp.Compare(a.Revision, b.Revision) })
-		return page[:min(len(page), publishBatchRows)], err
-	})
+	tenants, tenantsErr := selectTenants(ctx, db, clauses, revision, publishBatchRows)
+	types, typesErr := selectEventTypes(ctx, db, clauses, revision, publishBatchRows)
+	endpoints, endpointsErr := selectEndpoints(ctx, db, clauses, revision, publishBatchRows)
+	sending, sendingErr := loadSending(ctx, db)
+	egress, egressErr := loadEgress(ctx, db)
+
+	page := slices.DeleteFunc([]model.Config{sending, egress}, func(c model.Config) bool { return c.Revision <= revision })
+	for _, t := range tenants {
+		page = append(page, t.config())
+	}
+	for _, t := range types {
+		page = append(page, t.config())
+	}
+	for _, e := range endpoints {
+		page = append(page, e.config())
+	}
+	slices.SortFunc(page, func(a, b model.Config) int { return cmp.Compare(a.Revision, b.Revision) })
+	return page[:min(len(page), publishBatchRows)], cmp.Or(tenantsErr, typesErr, endpointsErr, sendingErr, egressErr)
 }
 
 func produce(ctx context.Context, s stream.Stream, topic string, configs ...model.Config) error {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"hooklane/controlplane/internal/database"
 	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 )
@@ -120,11 +121,10 @@ type standing struct {
 }
 
 func (db *configDB) standing(ctx context.Context) (s standing, err error) {
-	err = db.Call(ctx, func(ctx context.Context) error {
-		return db.Reader.QueryRowContext(ctx, `
-			SELECT database_id, master_key, coalesce(nullif(old_master_key, ''), master_key), topic, revision, coalesce((SELECT min(revision) - 1 FROM outbox), revision)
-			FROM registry`).Scan(&s.id, &s.masterKey, &s.settledKey, &s.place, &s.revision, &s.published)
-	})
+	err = database.Row(ctx, db, []any{&s.id, &s.masterKey, &s.settledKey, &s.place, &s.revision, &s.published}, `
+		SELECT database_id, master_key, coalesce(nullif(old_master_key, ''), master_key), topic, revision,
+			coalesce((SELECT min(revision) - 1 FROM outbox), revision)
+		FROM registry`)
 	if errors.Is(err, sql.ErrNoRows) {
 		err = errors.New("no API has ever used it, so it has nothing to publish")
 	}

@@ -13,11 +13,11 @@ import (
 
 // SealTarget seals a target that is not saved, with the key that every node has.
 func (r *Registry) SealTarget(ctx context.Context, endpointID string, t model.Target) ([]byte, error) {
-	key, err := database.List(ctx, r.ready, database.ScanValue[string], `SELECT master_key FROM registry`)
+	key, err := database.Value[string](ctx, r.ready, `SELECT master_key FROM registry`)
 	if err != nil {
 		return nil, err
 	}
-	sealer, err := r.db.sealer(key[0])
+	sealer, err := r.db.sealer(key)
 	if err != nil {
 		return nil, err
 	}

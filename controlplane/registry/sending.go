@@ -9,7 +9,7 @@ import (
 
 // SendingPaused reports whether all sending is paused.
 func (r *Registry) SendingPaused(ctx context.Context) (bool, error) {
-	sending, err := database.Query(ctx, r.ready, loadSending)
+	sending, err := loadSending(ctx, r.ready)
 	return sending.Paused, err
 }
 
@@ -31,8 +31,9 @@ func (r *Registry) PauseSending(ctx context.Context, paused bool) error {
 	})
 }
 
-func loadSending(ctx context.Context, q database.Querier) (model.Config, error) {
+func loadSending(ctx context.Context, db database.Conn) (model.Config, error) {
 	sending := model.Config{Kind: model.ConfigSending}
-	err := q.QueryRowContext(ctx, `SELECT sending_paused, sending_revision FROM registry`).Scan(&sending.Paused, &sending.Revision)
+	err := database.Row(ctx, db, []any{&sending.Paused, &sending.Revision},
+		`SELECT sending_paused, sending_revision FROM registry`)
 	return sending, err
 }

@@ -33,10 +33,10 @@ func (t Tenant) config() model.Config {
 
 // Tenant returns a tenant's settings. Every tenant exists, with defaults at first.
 func (r *Registry) Tenant(ctx context.Context, id string) (Tenant, error) {
-	return database.Query(ctx, r.ready, func(ctx context.Context, q database.Querier) (Tenant, error) { return loadTenant(ctx, q, id) })
+	return loadTenant(ctx, r.ready, id)
 }
 
-// UpdateTenant saves what edit makes of a tenant's settings.
+// UpdateTenant saves what edit makes of a tenant's settings. Other changes wait for edit, so it must only assign.
 func (r *Registry) UpdateTenant(ctx context.Context, id string, edit func(*Tenant)) (t Tenant, err error) {
 	err = r.change(ctx, func(ctx context.Context, tx *transaction) error {
 		old, err := loadTenant(ctx, tx, id)
@@ -132,16 +132,16 @@ func (tx *transaction) eraseTenant(ctx context.Context, id string, ends topicEnd
 	return tx.saveTenant(ctx, &Tenant{ID: id, Tenant: kept, erasureTopics: ends.hash()}, old.revision)
 }
 
-func loadTenant(ctx context.Context, q database.Querier, id string) (Tenant, error) {
-	found, err := selectTenants(ctx, q, `WHERE id = $1`, id)
+func loadTenant(ctx context.Context, db database.Conn, id string) (Tenant, error) {
+	found, err := selectTenants(ctx, db, `WHERE id = $1`, id)
 	if len(found) == 0 {
 		return Tenant{ID: id}, err
 	}
 	return found[0], err
 }
 
-func selectTenants(ctx context.Context, q database.Querier, clauses string, args ...any) ([]Tenant, error) {
-	return database.Collect(ctx, q, func(rows *sql.Rows, t *Tenant) error {
+func selectTenants(ctx context.Context, db database.Conn, clauses string, args ...any) ([]Tenant, error) {
+	return database.List(ctx, db, func(rows *sql.Rows, t *Tenant) error {
 		var emails, erasure string
 		err := rows.Scan(&t.ID, &t.Weight, &t.Ceiling, &t.MaxEndpoints, &t.DeliverFrom, &emails, &t.revision, &erasure, &t.erasureTopics)
 		if err != nil {

@@ -44,7 +44,7 @@ func (s APIKeys) Create(ctx context.Context, k *APIKey) (token string, err error
 	token = TokenPrefix + rand.Text()
 	k.ID, k.Created = model.NewID(model.KeyPrefix, time.Now()), now()
 	return token, s.db.write(ctx, apiKeysTable, func(ctx context.Context, tx Tx) error {
-		others, err := database.Collect(ctx, tx, scanAPIKey, selectAPIKeys+`tenant = $1`, k.Tenant)
+		others, err := database.List(ctx, tx, scanAPIKey, selectAPIKeys+`tenant = $1`, k.Tenant)
 		if err != nil || len(others) >= maxAPIKeys {
 			return cmp.Or(err, ErrTooManyKeys)
 		}
@@ -59,12 +59,12 @@ func (s APIKeys) Create(ctx context.Context, k *APIKey) (token string, err error
 
 // List returns a tenant's keys, newest first.
 func (s APIKeys) List(ctx context.Context, tenant string) ([]APIKey, error) {
-	return database.List(ctx, s.db.DB, scanAPIKey, selectAPIKeys+`tenant = $1 ORDER BY id DESC`, tenant)
+	return database.List(ctx, s.db, scanAPIKey, selectAPIKeys+`tenant = $1 ORDER BY id DESC`, tenant)
 }
 
 // ByToken returns the key with a token. It always asks the database, so a revoked key fails at once.
 func (s APIKeys) ByToken(ctx context.Context, token string) (APIKey, error) {
-	found, err := database.List(ctx, s.db.DB, scanAPIKey, selectAPIKeys+`hash = $1`, hashOf(token))
+	found, err := database.List(ctx, s.db, scanAPIKey, selectAPIKeys+`hash = $1`, hashOf(token))
 	if len(found) == 0 {
 		return APIKey{}, cmp.Or(err, ErrNoAPIKey)
 	}
@@ -77,7 +77,7 @@ func (s APIKeys) Revoke(ctx context.Context, tenant, id string) error {
 		return ErrNoAPIKey
 	}
 	return s.db.write(ctx, apiKeysTable, func(ctx context.Context, tx Tx) error {
-		deleted, err := database.Collect(ctx, tx, database.ScanValue[string],
+		deleted, err := database.Column[string](ctx, tx,
 			`DELETE FROM api_keys WHERE id = $1 AND tenant = $2 RETURNING id`, id, tenant)
 		if len(deleted) == 0 {
 			return cmp.Or(err, ErrNoAPIKey)

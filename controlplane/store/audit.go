@@ -47,23 +47,23 @@ type AuditLog struct{ db tables }
 // Record logs the context's activity, for a call that changes nothing in the database.
 // Call it first, and do not go on if it fails.
 func (s AuditLog) Record(ctx context.Context, tenant, object, detail string) error {
-	return audit(WithDetail(ctx, detail), s.db.Exec, tenant, object)
+	return audit(WithDetail(ctx, detail), s.db, tenant, object)
 }
 
 // Audit logs the context's activity, if it has any, as a part of the transaction.
 func (tx Tx) Audit(ctx context.Context, tenant, object string) error {
-	return audit(ctx, tx.Exec, tenant, object)
+	return audit(ctx, tx, tenant, object)
 }
 
 const auditColumns = `at_us, id, tenant, actor, action, object, detail`
 
-func audit(ctx context.Context, exec execFunc, tenant, object string) error {
+func audit(ctx context.Context, db database.Conn, tenant, object string) error {
 	a, audited := ctx.Value(activityKey{}).(Activity)
-	if err := assignCall(ctx, exec, tenant); err != nil || !audited {
+	if err := assignCall(ctx, db, tenant); err != nil || !audited {
 		return err
 	}
 	at := time.Now()
-	return exec(ctx, `INSERT INTO audit (`+auditColumns+`) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
+	return db.Exec(ctx, `INSERT INTO audit (`+auditColumns+`) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
 		at.UnixMicro(), model.NewID(model.AuditPrefix, at), tenant, a.Actor, a.Action, object, a.Detail)
 }
 
@@ -77,6 +77,6 @@ func (s AuditLog) List(ctx context.Context, scope tenancy.Scope, span model.Span
 		return rows.Scan(&e.At, &e.ID, &e.Tenant, &e.Actor, &e.Action, &e.Object, &e.Detail)
 	}
 	clauses, args := where.Clauses(`at_us DESC, id DESC`, span.Limit+1)
-	found, err := database.List(ctx, s.db.DB, scan, `SELECT `+auditColumns+` FROM audit `+clauses, args...)
+	found, err := database.List(ctx, s.db, scan, `SELECT `+auditColumns+` FROM audit `+clauses, args...)
 	return paging.Cut(found, span.Limit, func(e *AuditEntry) model.Place { return e.Place }), err
 }

@@ -52,7 +52,7 @@ func newDataKeys(db tables) *DataKeys {
 // Get returns a tenant's key, for reading payloads.
 func (s *DataKeys) Get(ctx context.Context, tenant string) (DataKey, error) {
 	found := map[string]DataKey{}
-	err := s.load(ctx, []string{tenant}, found)
+	err := s.load(ctx, s.db, []string{tenant}, found)
 	return found[tenant], err
 }
 
@@ -60,7 +60,7 @@ func (s *DataKeys) Get(ctx context.Context, tenant string) (DataKey, error) {
 func (s *DataKeys) Ensure(ctx context.Context, tenants []string) (map[string]DataKey, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	version, err := database.Value[int64](ctx, s.db.DB, selectKeysVersion)
+	version, err := database.Value[int64](ctx, s.db, selectKeysVersion)
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +85,7 @@ func (s *DataKeys) Ensure(ctx context.Context, tenants []string) (map[string]Dat
 
 // LatestDeletion returns when any tenant was last deleted, or zero.
 func (s *DataKeys) LatestDeletion(ctx context.Context) (model.Millis, error) {
-	return database.Value[model.Millis](ctx, s.db.DB, selectLatestDeletion)
+	return database.Value[model.Millis](ctx, s.db, selectLatestDeletion)
 }
 
 func withoutKey(tenants []string, keys map[string]DataKey) []string {
@@ -93,7 +93,7 @@ func withoutKey(tenants []string, keys map[string]DataKey) []string {
 }
 
 func (s *DataKeys) loadOrCreate(ctx context.Context, tenants []string, into map[string]DataKey) error {
-	err := s.load(ctx, tenants, into)
+	err := s.load(ctx, s.db, tenants, into)
 	missing := withoutKey(tenants, into)
 	if err != nil || len(missing) == 0 {
 		return err
@@ -109,15 +109,11 @@ func (s *DataKeys) loadOrCreate(ctx context.Context, tenants []string, into map[
 			}
 		}
 		// Another replica may have been first, so the stored keys are the ones to use.
-		return s.selectKeys(ctx, tx, missing, into)
+		return s.load(ctx, tx, missing, into)
 	})
 }
 
-func (s *DataKeys) load(ctx context.Context, tenants []string, into map[string]DataKey) error {
-	return s.db.Read(ctx, func(ctx context.Context, q database.Querier) error { return s.selectKeys(ctx, q, tenants, into) })
-}
-
-func (s *DataKeys) selectKeys(ctx context.Context, q database.Querier, tenants []string, into map[string]DataKey) error {
+func (s *DataKeys) load(ctx context.Context, db database.Conn, tenants []string, into map[string]DataKey) error {
 	scan := func(rows *sql.Rows, k *DataKey) (err error) {
 		var tenant, erasure string
 		var sealed []byte
@@ -131,10 +127,11 @@ func (s *DataKeys) selectKeys(ctx context.Context, q database.Querier, tenants [
 		into[tenant] = *k
 		return err
 	}
-	_, err := database.Collect(ctx, q, scan, `
+	in, args := database.In(tenants)
+	_, err := database.List(ctx, db, scan, `
 		SELECT k.tenant, k.sealed, k.deleted_ms, coalesce(t.erasure, '')
 		FROM data_keys k LEFT JOIN tenants t ON t.id = k.tenant
-		WHERE k.tenant IN (`+database.Parameters(1, len(tenants))+`)`, database.Args(tenants)...)
+		WHERE k.tenant`+in, args...)
 	return err
 }
 
@@ -153,8 +150,8 @@ func (s *DataKeys) open(tenant string, sealed []byte) (*seal.DataKey, error) {
 // destroyDataKey returns the time of the deletion. That time is later than any earlier deletion's,
 // whatever this replica's clock says, because the caches' version depends on it.
 func (tx Tx) destroyDataKey(ctx context.Context, tenant string) (model.Millis, error) {
-	var latest model.Millis
-	if err := tx.QueryRowContext(ctx, selectLatestDeletion).Scan(&latest); err != nil {
+	latest, err := database.Value[model.Millis](ctx, tx, selectLatestDeletion)
+	if err != nil {
 		return 0, err
 	}
 	at := max(now(), latest+1)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"hooklane/controlplane/internal/database"
 	"hooklane/internal/seal"
 )
 
@@ -91,14 +92,11 @@ func WithCall(ctx context.Context, c Call) context.Context {
 	return context.WithValue(ctx, callKey{}, c.ID)
 }
 
-// execFunc runs a statement, in a transaction or outside one.
-type execFunc func(ctx context.Context, statement string, args ...any) error
-
 // assignCall gives the context's call, if it has any, to a tenant.
-func assignCall(ctx context.Context, exec execFunc, tenant string) error {
+func assignCall(ctx context.Context, db database.Conn, tenant string) error {
 	id, ok := ctx.Value(callKey{}).(string)
 	if !ok || tenant == "" {
 		return nil
 	}
-	return exec(ctx, `UPDATE answers SET tenant = $1 WHERE id = $2`, tenant, id)
+	return db.Exec(ctx, `UPDATE answers SET tenant = $1 WHERE id = $2`, tenant, id)
 }

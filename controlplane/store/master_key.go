@@ -23,8 +23,8 @@ func SealerFor(masterKeys *seal.Sealer, fingerprint, holder string) (*seal.Seale
 // table's lock, so a rotation either waits for the write, or is seen by it.
 func (db tables) writeSealed(ctx context.Context, table string, f func(context.Context, Tx, *seal.Sealer) error) error {
 	return db.write(ctx, table, func(ctx context.Context, tx Tx) error {
-		var fingerprint string
-		if err := tx.QueryRowContext(ctx, `SELECT master_key FROM registry`).Scan(&fingerprint); err != nil {
+		fingerprint, err := database.Value[string](ctx, tx, `SELECT master_key FROM registry`)
+		if err != nil {
 			return err
 		}
 		sealer, err := SealerFor(db.masterKeys, fingerprint, "database "+db.Name)
@@ -55,7 +55,7 @@ func (s *Store) resealTable(ctx context.Context, table, keyColumn, ownerPrefix s
 
 	for after, more := "", true; more; {
 		err := s.db.writeSealed(ctx, table, func(ctx context.Context, tx Tx, sealer *seal.Sealer) error {
-			found, err := database.Collect(ctx, tx, scan, query, after, rowsPerWrite)
+			found, err := database.List(ctx, tx, scan, query, after, rowsPerWrite)
 			more = len(found) == rowsPerWrite
 			for i := 0; i < len(found) && err == nil; i++ {
 				r := found[i]

@@ -117,7 +117,7 @@ func (tx Tx) raise(ctx context.Context, report Report) error {
 	if !database.Storable(report.Endpoint) || !database.Storable(report.Detail) {
 		return nil
 	}
-	tenant, err := database.Collect(ctx, tx, database.ScanValue[string], `SELECT tenant FROM endpoints WHERE id = $1 AND status <> 'deleted'`, report.Endpoint)
+	tenant, err := database.Column[string](ctx, tx, `SELECT tenant FROM endpoints WHERE id = $1 AND status <> 'deleted'`, report.Endpoint)
 	if len(tenant) == 0 {
 		return err
 	}
@@ -164,16 +164,16 @@ func (s Notices) Claim(ctx context.Context, rules NoticeRules, limit int) (notic
 	if rules.Hold > 0 {
 		cleared = now().Add(-rules.Hold)
 	}
-	due := func(ctx context.Context, q database.Querier) ([]Notice, error) {
+	due := func(ctx context.Context, db database.Conn) ([]Notice, error) {
 		// The operator's notice of NoticeSuspect has the time when a node last suspected the local network.
-		return selectNotices(ctx, q, `count > 0 AND channel = $1 AND ready_ms <= $2 AND tenant = (
+		return selectNotices(ctx, db, `count > 0 AND channel = $1 AND ready_ms <= $2 AND tenant = (
 				SELECT tenant FROM notices
 				WHERE count > 0 AND channel = $1 AND ready_ms <= $2 AND first_ms <= $3 ORDER BY first_ms LIMIT 1
 			) AND NOT EXISTS (
 				SELECT 1 FROM notices WHERE endpoint = '' AND subject = $4 AND last_ms > $5
 			) ORDER BY first_ms LIMIT $6`, rules.Channel, now(), now().Add(-rules.Gather), NoticeSuspect, cleared, limit)
 	}
-	if notices, err = database.Query(ctx, s.db.DB, due); len(notices) == 0 { // as mostly, and that takes no lock
+	if notices, err = due(ctx, s.db); len(notices) == 0 { // as mostly, and that takes no lock
 		return nil, err
 	}
 	err = s.db.write(ctx, noticesTable, func(ctx context.Context, tx Tx) (err error) {
@@ -229,8 +229,8 @@ func (tx Tx) saveNotice(ctx context.Context, n *Notice) error {
 		n.Endpoint, n.channel, n.Tenant, n.Kind, n.told, n.Detail, n.Count, n.First, n.Time, n.ready, n.subject())
 }
 
-func selectNotices(ctx context.Context, q database.Querier, where string, args ...any) ([]Notice, error) {
-	return database.Collect(ctx, q, func(rows *sql.Rows, n *Notice) error {
+func selectNotices(ctx context.Context, db database.Conn, where string, args ...any) ([]Notice, error) {
+	return database.List(ctx, db, func(rows *sql.Rows, n *Notice) error {
 		return rows.Scan(&n.Endpoint, &n.channel, &n.Tenant, &n.Kind, &n.told, &n.Detail, &n.Count, &n.First, &n.Time, &n.ready)
 	}, `SELECT `+noticeColumns+` FROM notices WHERE `+where, args...)
 }

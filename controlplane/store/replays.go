@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -85,7 +84,7 @@ func (s Replays) Create(ctx context.Context, job *Replay) error {
 
 // Get returns a replay, with its parts counted in.
 func (s Replays) Get(ctx context.Context, scope tenancy.Scope, id string) (Replay, error) {
-	return database.Query(ctx, s.db.DB, func(ctx context.Context, q database.Querier) (Replay, error) { return loadReplay(ctx, q, scope, id) })
+	return loadReplay(ctx, s.db, scope, id)
 }
 
 // Cancel ends a replay and its parts, if they are running.
@@ -108,11 +107,11 @@ func (s Replays) Cancel(ctx context.Context, scope tenancy.Scope, id string) (jo
 // Claim returns up to n replays whose next step is due: each tenant's longest due, then each one's second, and so
 // on. No other call returns them until SaveStep, or until the lease has run out.
 func (s Replays) Claim(ctx context.Context, n int, lease time.Duration) (jobs []Replay, err error) {
-	due := func(ctx context.Context, q database.Querier) ([]Replay, error) {
-		return selectReplays(ctx, q, `status = 'running' AND due_ms <= $1
+	due := func(ctx context.Context, db database.Conn) ([]Replay, error) {
+		return selectReplays(ctx, db, `status = 'running' AND due_ms <= $1
 			ORDER BY row_number() OVER (PARTITION BY tenant ORDER BY due_ms), due_ms LIMIT $2`, now(), n)
 	}
-	if jobs, err = database.Query(ctx, s.db.DB, due); len(jobs) == 0 { // as mostly, and that takes no lock
+	if jobs, err = due(ctx, s.db); len(jobs) == 0 { // as mostly, and that takes no lock
 		return nil, err
 	}
 	err = s.db.write(ctx, replaysTable, func(ctx context.Context, tx Tx) (err error) {
@@ -133,7 +132,7 @@ func (s Replays) Claim(ctx context.Context, n int, lease time.Duration) (jobs []
 // nothing if another has claimed the replay since, and only the counts if it was cancelled.
 func (s Replays) SaveStep(ctx context.Context, job *Replay, parts []Replay) error {
 	return s.db.write(ctx, replaysTable, func(ctx context.Context, tx Tx) error {
-		status, err := database.Collect(ctx, tx, database.ScanValue[ReplayStatus], `
+		status, err := database.Column[ReplayStatus](ctx, tx, `
 			UPDATE replays SET scanned = $3, sent = $4, expired = $5, state = $6, due_ms = $7 WHERE id = $1 AND turn = $2 RETURNING status`,
 			job.ID, job.turn, job.Scanned, job.Sent, job.Expired, job.State, job.Due)
 		if len(status) == 0 || status[0] != ReplayRunning {
@@ -156,45 +155,39 @@ func (tx Tx) insertReplay(ctx context.Context, job *Replay) error {
 	if job.Scope.IsNone() { // it would be stored like the scope of all tenants
 		return errors.New("a replay must have a scope")
 	}
-	request, err := json.Marshal(job.ReplayRequest)
-	if err != nil {
-		return err
-	}
 	job.ID, job.Status, job.Created = model.NewID(model.ReplayPrefix, time.Now()), ReplayRunning, now()
 	return tx.Exec(ctx, `INSERT INTO replays (`+replayColumns+`) VALUES ($1, $2, $3, $4, $5, $6, '', 0, 0, 0, $7, 0, $8, $8, 0)`,
-		job.ID, job.Parent, job.Scope.Tenant(), job.Endpoint, string(request), job.Status, job.State, job.Created)
+		job.ID, job.Parent, job.Scope.Tenant(), job.Endpoint, database.JSON{Of: job.ReplayRequest}, job.Status, job.State, job.Created)
 }
 
-func loadReplay(ctx context.Context, q database.Querier, scope tenancy.Scope, id string) (Replay, error) {
+func loadReplay(ctx context.Context, db database.Conn, scope tenancy.Scope, id string) (Replay, error) {
 	if !database.Storable(id) {
 		return Replay{}, ErrNoReplay
 	}
-	found, err := selectReplays(ctx, q, `id = $1`, id)
+	found, err := selectReplays(ctx, db, `id = $1`, id)
 	if len(found) == 0 || !scope.Includes(found[0].Scope.Tenant()) {
 		return Replay{}, cmp.Or(err, ErrNoReplay)
 	}
 	job := found[0]
 	if job.Endpoint == "" {
-		err = q.QueryRowContext(ctx, `
+		counts := []any{&job.Parts, &job.PartsRunning, &job.PartsFailed, &job.Scanned, &job.Sent, &job.Expired}
+		err = database.Row(ctx, db, counts, `
 			SELECT count(*), count(*) FILTER (WHERE status = 'running'), count(*) FILTER (WHERE status = 'failed'),
 				coalesce(sum(scanned), 0), coalesce(sum(sent), 0), coalesce(sum(expired), 0)
-			FROM replays WHERE parent = $1`, id).Scan(&job.Parts, &job.PartsRunning, &job.PartsFailed, &job.Scanned, &job.Sent, &job.Expired)
+			FROM replays WHERE parent = $1`, id)
 	}
 	return job, err
 }
 
-func selectReplays(ctx context.Context, q database.Querier, where string, args ...any) ([]Replay, error) {
-	return database.Collect(ctx, q, func(rows *sql.Rows, j *Replay) error {
+func selectReplays(ctx context.Context, db database.Conn, where string, args ...any) ([]Replay, error) {
+	return database.List(ctx, db, func(rows *sql.Rows, j *Replay) error {
 		var tenant string
-		var request []byte
-		if err := rows.Scan(&j.ID, &j.Parent, &tenant, &j.Endpoint, &request, &j.Status, &j.Message,
-			&j.Scanned, &j.Sent, &j.Expired, &j.State, &j.turn, &j.Due, &j.Created, &j.Finished); err != nil {
-			return err
-		}
+		err := rows.Scan(&j.ID, &j.Parent, &tenant, &j.Endpoint, database.JSON{Of: &j.ReplayRequest}, &j.Status, &j.Message,
+			&j.Scanned, &j.Sent, &j.Expired, &j.State, &j.turn, &j.Due, &j.Created, &j.Finished)
 		j.Scope = tenancy.Only(tenant)
 		if tenant == "" {
 			j.Scope = tenancy.All()
 		}
-		return json.Unmarshal(request, &j.ReplayRequest)
+		return err
 	}, `SELECT `+replayColumns+` FROM replays WHERE `+where, args...)
 }

@@ -39,5 +39,5 @@ func (s SignOuts) SignOut(ctx context.Context, expiries map[string]model.Millis)
 
 // SignedOut reports whether a sign-in has ended. It always asks the database, so every replica knows at once.
 func (s SignOuts) SignedOut(ctx context.Context, id string) (bool, error) {
-	return database.Value[bool](ctx, s.db.DB, `SELECT EXISTS (SELECT 1 FROM sign_outs WHERE id = $1)`, id)
+	return database.Value[bool](ctx, s.db, `SELECT EXISTS (SELECT 1 FROM sign_outs WHERE id = $1)`, id)
 }

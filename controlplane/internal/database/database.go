@@ -9,8 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/pressly/goose/v3"
 
@@ -140,11 +138,19 @@ func migrate(ctx context.Context, dialect goose.Dialect, pool *sql.DB, s Schema)
 // Scrub rids the files of what was deleted, as far as a client can.
 func (db *DB) Scrub(ctx context.Context) error { return db.scrub(ctx, db.Writer) }
 
-// Exec runs one statement that writes.
+// Exec implements Conn.
 func (db *DB) Exec(ctx context.Context, statement string, args ...any) error {
 	return db.inTurn(ctx, db.writes, func(ctx context.Context) error {
 		_, err := db.Writer.ExecContext(ctx, statement, args...)
 		return err
+	})
+}
+
+// Query implements Conn.
+func (db *DB) Query(ctx context.Context, read func(*sql.Rows) error, statement string, args ...any) error {
+	return db.inTurn(ctx, db.reads, func(ctx context.Context) error {
+		rows, err := db.Reader.QueryContext(ctx, statement, args...) //nolint:rowserrcheck // readRows checks
+		return readRows(rows, err, read)
 	})
 }
 
@@ -169,10 +175,16 @@ type Tx struct {
 	engine engine
 }
 
-// Exec runs one statement that writes.
+// Exec implements Conn.
 func (tx Tx) Exec(ctx context.Context, statement string, args ...any) error {
 	_, err := tx.ExecContext(ctx, statement, args...)
 	return err
+}
+
+// Query implements Conn.
+func (tx Tx) Query(ctx context.Context, read func(*sql.Rows) error, statement string, args ...any) error {
+	rows, err := tx.QueryContext(ctx, statement, args...) //nolint:rowserrcheck // readRows checks
+	return readRows(rows, err, read)
 }
 
 // Lock waits for some named locks, which last until the transaction ends.
@@ -183,81 +195,4 @@ func (tx Tx) Lock(ctx context.Context, names ...string) error {
 		}
 	}
 	return nil
-}
-
-// Querier is a connection pool or a transaction.
-type Querier interface {
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
-}
-
-// Read calls f with the readers' connections, of which it may use one at a time.
-func (db *DB) Read(ctx context.Context, f func(context.Context, Querier) error) error {
-	return db.inTurn(ctx, db.reads, func(ctx context.Context) error { return f(ctx, db.Reader) })
-}
-
-// Query returns what f reads.
-func Query[T any](ctx context.Context, db *DB, f func(context.Context, Querier) (T, error)) (found T, err error) {
-	err = db.Read(ctx, func(ctx context.Context, q Querier) error {
-		found, err = f(ctx, q)
-		return err
-	})
-	return found, err
-}
-
-// Collect returns the rows of a query, each read by scan.
-func Collect[T any](ctx context.Context, q Querier, scan func(*sql.Rows, *T) error, statement string, args ...any) ([]T, error) {
-	rows, err := q.QueryContext(ctx, statement, args...)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var all []T
-	for rows.Next() {
-		var row T
-		if err := scan(rows, &row); err != nil {
-			return nil, err
-		}
-		all = append(all, row)
-	}
-	return all, rows.Err()
-}
-
-// List is Collect on a reader's connection.
-func List[T any](ctx context.Context, db *DB, scan func(*sql.Rows, *T) error, statement string, args ...any) ([]T, error) {
-	return Query(ctx, db, func(ctx context.Context, q Querier) ([]T, error) {
-		return Collect(ctx, q, scan, statement, args...)
-	})
-}
-
-// Value returns the result of a query that has one row of one column.
-func Value[T any](ctx context.Context, db *DB, statement string, args ...any) (value T, err error) {
-	err = db.Read(ctx, func(ctx context.Context, q Querier) error {
-		return q.QueryRowContext(ctx, statement, args...).Scan(&value)
-	})
-	return value, err
-}
-
-// ScanValue is the scan of a query with one column.
-func ScanValue[T any](rows *sql.Rows, v *T) error { return rows.Scan(v) }
-
-// Args returns values as a statement's arguments.
-func Args[T any](values []T) []any {
-	args := make([]any, len(values))
-	for i, v := range values {
-		args[i] = v
-	}
-	return args
-}
-
-// Storable reports whether PostgreSQL takes s as text. What it does not take names no row.
-func Storable(s string) bool { return utf8.ValidString(s) && !strings.Contains(s, "\x00") }
-
-// Parameters returns "$first, $first+1, …", n in all.
-func Parameters(first, n int) string {
-	var list []byte
-	for i := range n {
-		list = fmt.Appendf(list, ", $%d", first+i)
-	}
-	return strings.TrimPrefix(string(list), ", ")
 }
