@@ -191,6 +191,11 @@ func (p *publisher) publish(ctx context.Context, rows []outboxRow, skipped []int
 		}
 	}
 	first, last := rows[0].revision, rows[len(rows)-1].revision
+	p.mu.Lock()
+	for _, row := range rows {
+		delete(p.postponed, row.version)
+	}
+	p.mu.Unlock()
 	p.advance(last)
 	p.records.Add(len(rows))
 
