@@ -36,7 +36,7 @@ func (c *serveCommand) stateless() bool {
 func (r *roles) openRegistry(ctx context.Context) (err error) {
 	cfg := registry.Config{
 		URL: r.flags.Database, Stream: r.stream, Broker: r.broker, Names: r.names, Partitions: r.flags.Stream.Partitions,
-		Sealer: r.sealer, Metrics: r.metrics, Logger: r.log,
+		Sealer: r.sealer, Metrics: r.metrics, Logger: r.log, Exclusive: r.broker == nil,
 		ExternalTopics: func() []string { return r.nodes().Sources.Names() },
 	}
 	if r.flags.runs(roleAPI) { // a recorder that was not given the flag must not trim the log to the default
@@ -44,11 +44,6 @@ func (r *roles) openRegistry(ctx context.Context) (err error) {
 	}
 	if cfg.URL == "" {
 		cfg.Path = r.dir.Path(databaseFile)
-	}
-	if cfg.URL != "" && len(r.flags.Stream.Brokers) == 0 {
-		if err := r.claimDatabase(ctx); err != nil {
-			return err
-		}
 	}
 	if r.registry, err = registry.Open(ctx, cfg); err != nil {
 		return err
@@ -60,14 +55,4 @@ func (r *roles) openRegistry(ctx context.Context) (err error) {
 		r.log.Warn("without the recorder role, the API has no history, learns of no endpoint's health and disables none")
 	}
 	return nil
-}
-
-func (r *roles) claimDatabase(ctx context.Context) error {
-	claim, err := registry.NewClaim(r.flags.Database)
-	if err != nil {
-		return fmt.Errorf("--database %w", err)
-	}
-	r.closers = append(r.closers, claim.Close)
-	r.workers = append(r.workers, claim.Run)
-	return claim.Renew(ctx)
 }

@@ -109,7 +109,7 @@ func (p *relayProcess) run(ctx context.Context) error {
 		PollInterval: time.Duration(f.PollInterval), Lease: time.Duration(f.Lease), Metrics: p.metrics, Logger: p.log,
 	})
 	if err != nil {
-		return fmt.Errorf("--database: %w", err)
+		return fmt.Errorf("--database %w", err)
 	}
 	defer r.Close()
 	if err := brokers.Ensure(ctx, events); err != nil {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/stdlib"
 
 	"hooklane/controlplane/internal/database"
 )
@@ -47,26 +46,14 @@ func (s postgresStore) insert(ctx context.Context, b batch) (err error) {
 				lastDay, err = day, s.ensurePartition(ctx, t, day)
 			}
 			if queue.Queue(statement, r.fields()...); err == nil && queue.Len() == rowsPerCommit {
-				err, queue = s.send(ctx, &queue), pgx.Batch{}
+				err, queue = s.db.SendBatch(ctx, &queue), pgx.Batch{}
 			}
 			if err != nil {
 				return s.explain(err)
 			}
 		}
 	}
-	return s.explain(s.send(ctx, &queue))
-}
-
-// send runs the statements in one round trip, as one transaction.
-func (s postgresStore) send(ctx context.Context, queue *pgx.Batch) error {
-	return s.db.Call(ctx, func(ctx context.Context) error {
-		conn, err := s.db.Writer.Conn(ctx)
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-		return conn.Raw(func(driver any) error { return driver.(*stdlib.Conn).Conn().SendBatch(ctx, queue).Close() })
-	})
+	return s.explain(s.db.SendBatch(ctx, &queue))
 }
 
 func (s postgresStore) ensurePartition(ctx context.Context, t *table, day int64) error {

@@ -16,6 +16,7 @@ import (
 	"hooklane/internal/model"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 // The errors that callers can act on.
@@ -58,6 +59,10 @@ type Config struct {
 	Metrics    *metrics.Set
 	Logger     *slog.Logger
 
+	// Exclusive keeps other such processes off a PostgreSQL database. A process without brokers must set it: its
+	// config topic is in its own data dir, and would miss a change that another process took from the outbox.
+	Exclusive bool
+
 	// ExternalTopics returns the topics of events that the nodes read now, beside Names.Events. It may be nil.
 	ExternalTopics func() []string
 }
@@ -67,7 +72,8 @@ type Registry struct {
 	cfg       Config
 	db        *configDB
 	publisher *publisher
-	ready     *database.DB // db, but its calls fail until prepared is set
+	claim     *database.Claim // nil unless Config.Exclusive is set for PostgreSQL
+	ready     *database.DB    // db, but its calls fail until prepared is set
 	store     *store.Store
 	types     typeCache
 	prepared  atomic.Bool // the database is migrated, and belongs with the topic
@@ -81,7 +87,13 @@ func Open(ctx context.Context, cfg Config) (*Registry, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch err := r.prepare(ctx); {
+	if cfg.Exclusive && cfg.URL != "" {
+		r.claim, err = r.db.Claim(ctx)
+	}
+	if err == nil {
+		err = r.prepare(ctx)
+	}
+	switch {
 	case errors.Is(err, store.ErrUnavailable) && database.Passing(err):
 		r.cfg.Logger.Warn("starting without the database", "error", err)
 	case err != nil:
@@ -92,10 +104,6 @@ func Open(ctx context.Context, cfg Config) (*Registry, error) {
 
 // CheckURL says what is wrong with a Config.URL. It quotes no part of it.
 func CheckURL(url string) error { return database.CheckURL(url) }
-
-// NewClaim returns what a process without brokers must hold on a PostgreSQL database. Its config topic is in its own
-// data dir, and a change that another such process took from the outbox would never reach it.
-func NewClaim(url string) (*database.Claim, error) { return database.NewClaim(url) }
 
 func connect(cfg Config) (r *Registry, err error) {
 	cfg.Metrics = cmp.Or(cfg.Metrics, metrics.NewSet())
@@ -118,6 +126,13 @@ func connect(cfg Config) (r *Registry, err error) {
 // Run publishes changes, its own and those that any other process left. It waits
 // out faults, and returns nil when ctx ends. Call it once.
 func (r *Registry) Run(ctx context.Context) error {
+	if r.claim != nil {
+		return task.RunInLayers(ctx, []task.Func{r.claim.Run, r.run})
+	}
+	return r.run(ctx)
+}
+
+func (r *Registry) run(ctx context.Context) error {
 	for !r.prepared.Load() {
 		if stream.Sleep(ctx, sweepInterval) != nil {
 			return nil

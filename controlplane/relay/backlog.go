@@ -17,14 +17,14 @@ const (
 // backlog is what waits in the table. It is measured apart from publishing,
 // because it matters most while that is stuck.
 type backlog struct {
-	db               database
+	db               platformDB
 	waiting, refused *metrics.Gauge
 
 	mu     sync.Mutex
 	oldest time.Time // by our clock, so that it ages while the database is away; zero if none waits
 }
 
-func newBacklog(db database, set *metrics.Set) *backlog {
+func newBacklog(db platformDB, set *metrics.Set) *backlog {
 	b := &backlog{
 		db:      db,
 		waiting: set.NewGauge("hooklane_relay_backlog_rows", nil),

@@ -4,55 +4,47 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
+
+	"hooklane/controlplane/internal/database"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// queryTimeout is how long a server that has vanished can hold up a relay.
-const queryTimeout = 30 * time.Second
+const (
+	connectTimeout = 5 * time.Second
+	// queryTimeout is how long a server that has vanished can hold up a relay.
+	queryTimeout = 30 * time.Second
+)
 
 // errUnfit marks a fault in the setup, which waiting will not mend.
 var errUnfit = errors.New("the outbox cannot be used")
 
-// database is the platform's PostgreSQL, as far as the relay uses it.
-type database struct {
+// platformDB is the platform's PostgreSQL, as far as the relay uses it.
+type platformDB struct {
 	pool  *pgxpool.Pool
 	table Table
 }
 
 // openDatabase connects only when a query needs it.
-func openDatabase(ctx context.Context, url string, table Table) (database, error) {
-	url = strings.TrimSpace(url)
-	config, err := pgxpool.ParseConfig(url)
-	// Neither is quoted: a password that lacks its escapes spills into the other parts.
-	if _, rest, _ := strings.Cut(url, "://"); err != nil || strings.Contains(rest[strings.IndexAny(rest+"/", "/?#"):], "@") {
-		return database{}, errors.New("the database must be postgres://USER:PASSWORD@HOST:PORT/NAME, " +
-			"with valid options, and with any @, /, ?, # or % inside a part percent-encoded")
+func openDatabase(ctx context.Context, url string, table Table) (platformDB, error) {
+	config, err := database.ParsePostgresURL(url, "hooklane relay", connectTimeout)
+	if err != nil {
+		return platformDB{}, err
 	}
 	config.MaxConns = 3 // to publish, to measure, and for /ready
 	conn := config.ConnConfig
-	if conn.ConnectTimeout == 0 {
-		conn.ConnectTimeout = 5 * time.Second
-	}
-	if conn.ValidateConnect == nil { // of several hosts, take the primary
-		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
-	}
-	if conn.RuntimeParams["application_name"] == "" {
-		conn.RuntimeParams["application_name"] = "hooklane relay"
-	}
 	conn.RuntimeParams["client_encoding"] = "UTF8"
 	// A plan that was kept from when the table was empty would scan a whole backlog.
 	conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 	pool, err := pgxpool.NewWithConfig(ctx, config)
-	return database{pool, table}, err
+	return platformDB{pool, table}, err
 }
 
 // exec returns how many rows the statement changed.
-func (d database) exec(ctx context.Context, sql string, args ...any) (int64, error) {
+func (d platformDB) exec(ctx context.Context, sql string, args ...any) (int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	tag, err := d.pool.Exec(ctx, d.table.sql(sql), args...)
@@ -60,7 +52,7 @@ func (d database) exec(ctx context.Context, sql string, args ...any) (int64, err
 }
 
 // check returns errUnfit if the server answers, and the relay could not work with it.
-func (d database) check(ctx context.Context) error {
+func (d platformDB) check(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	var payloadType, encoding string

@@ -7,7 +7,7 @@ import (
 
 // lease is a relay's turn to publish. It runs out by the database's clock.
 type lease struct {
-	db     database
+	db     platformDB
 	holder string
 	term   time.Duration
 

@@ -47,7 +47,7 @@ type Config struct {
 // Relay publishes one table.
 type Relay struct {
 	cfg     Config
-	db      database
+	db      platformDB
 	lease   lease
 	backlog *backlog
 
@@ -59,7 +59,7 @@ type Relay struct {
 	published, refused, faults *metrics.Counter
 }
 
-// New makes no connection yet. Close the Relay when it has run.
+// New makes no connection yet. Its error continues a sentence about the URL. Close the Relay when it has run.
 func New(ctx context.Context, cfg Config) (*Relay, error) {
 	cfg.Metrics = cmp.Or(cfg.Metrics, metrics.NewSet())
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))

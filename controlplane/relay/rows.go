@@ -34,7 +34,7 @@ const selectRows = `
 	ORDER BY seq`
 
 // lowest returns the next batch. It is read in one snapshot, which the order rests on.
-func (d database) lowest(ctx context.Context, maxRows, maxPayloadBytes int) ([]row, error) {
+func (d platformDB) lowest(ctx context.Context, maxRows, maxPayloadBytes int) ([]row, error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	rows, err := d.pool.Query(ctx, d.table.sql(selectRows), maxRows, maxPayloadBytes, maxBatchBytes)
@@ -49,7 +49,7 @@ func (d database) lowest(ctx context.Context, maxRows, maxPayloadBytes int) ([]r
 
 // settle deletes the rows that were published, and marks those that were refused.
 // It matches ids too, since a failover or a restore may give a seq to another event.
-func (d database) settle(ctx context.Context, rows []row) error {
+func (d platformDB) settle(ctx context.Context, rows []row) error {
 	var published, refused struct {
 		seqs          []int64
 		ids, refusals []string

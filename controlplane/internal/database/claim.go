@@ -6,6 +6,8 @@ import (
 	"errors"
 	"time"
 
+	"hooklane/internal/stream"
+
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
@@ -24,8 +26,8 @@ const (
 	lockNotAvailable = "55P03"
 )
 
-// ErrClaimed says that another process holds the Claim.
-var ErrClaimed = errors.New("another process without --brokers uses this database, and each would miss the other's changes: " +
+// errClaimed says that another process holds the Claim.
+var errClaimed = errors.New("another process without --brokers uses this database, and each would miss the other's changes: " +
 	"stop that one, or give both the same --brokers")
 
 // Claim keeps a PostgreSQL database to one process.
@@ -34,44 +36,35 @@ type Claim struct {
 	won     bool
 }
 
-// NewClaim does not connect yet. Its error continues a sentence about the URL.
-func NewClaim(url string) (*Claim, error) {
-	e, err := newPostgresEngine(url)
-	if err != nil {
-		return nil, err
-	}
-	session := e.pool(claimSettings)
+// Claim takes the claim on a PostgreSQL database, or fails if another process has it. Closing db gives the claim up.
+func (db *DB) Claim(ctx context.Context) (*Claim, error) {
+	session := db.engine.(postgresEngine).pool(claimSettings)
+	db.pools = append(db.pools, session)
 	session.SetMaxOpenConns(1)
 	session.SetConnMaxLifetime(0)
-	return &Claim{session: session}, nil
+	c := &Claim{session: session}
+	return c, c.renew(ctx)
 }
 
-// Renew takes the claim, or keeps it. It fails only with ErrClaimed, and only in a process that has never held
+// renew takes the claim, or keeps it. It fails only with errClaimed, and only in a process that has never held
 // it: a database that is away is asked again the next time.
-func (c *Claim) Renew(ctx context.Context) error {
+func (c *Claim) renew(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, claimTimeout)
 	defer cancel()
 	err := c.session.PingContext(ctx)
 	c.won = c.won || err == nil
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == lockNotAvailable && !c.won {
-		return ErrClaimed
+		return errClaimed
 	}
 	return nil
 }
 
 // Run renews the claim until ctx ends.
 func (c *Claim) Run(ctx context.Context) error {
-	for tick := time.Tick(renewInterval); ; {
-		select {
-		case <-tick:
-			if err := c.Renew(ctx); err != nil {
-				return err
-			}
-		case <-ctx.Done():
-			return nil
+	for stream.Sleep(ctx, renewInterval) == nil {
+		if err := c.renew(ctx); err != nil {
+			return err
 		}
 	}
+	return nil
 }
-
-// Close gives the claim up.
-func (c *Claim) Close() error { return c.session.Close() }

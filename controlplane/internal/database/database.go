@@ -44,15 +44,28 @@ type DB struct {
 	// The parties of the calls' contexts take turns at the connections.
 	writes, reads *fair.Pool
 
-	second *DB          // see SecondWriter; nil on SQLite
-	gate   func() error // see Gated; may be nil
+	secondWriter *sql.DB    // on SQLite, the same as Writer
+	secondWrites *fair.Pool // on SQLite, the same as writes
+
+	pools []*sql.DB    // to close
+	gate  func() error // see Gated; may be nil
 }
 
-func newDB(name string, e engine, writer, reader *sql.DB) *DB {
-	writer.SetMaxOpenConns(1)
+func newDB(name string, e engine, reader, writer, secondWriter *sql.DB) *DB {
 	reader.SetMaxOpenConns(maxReaders)
 	reader.SetMaxIdleConns(maxReaders)
-	return &DB{engine: e, Name: name, Writer: writer, Reader: reader, writes: fair.NewPool(1), reads: fair.NewPool(maxReaders)}
+	writer.SetMaxOpenConns(1)
+	secondWriter.SetMaxOpenConns(1)
+	db := &DB{
+		engine: e, Name: name, pools: []*sql.DB{reader, writer, secondWriter},
+		Reader: reader, reads: fair.NewPool(maxReaders),
+		Writer: writer, writes: fair.NewPool(1),
+		secondWriter: secondWriter, secondWrites: fair.NewPool(1),
+	}
+	if secondWriter == writer {
+		db.writes = db.secondWrites
+	}
+	return db
 }
 
 // Gated returns a view of db whose reads and writes fail for as long as gate returns an error.
@@ -63,20 +76,18 @@ func (db *DB) Gated(gate func() error) *DB {
 }
 
 // SecondWriter returns a view of db whose writes do not queue behind the writes of db, which may be waiting
-// for a lock. SQLite allows only one writer, so there it returns db.
+// for a lock. SQLite allows only one writer, so there they do.
 func (db *DB) SecondWriter() *DB {
 	view := *db
-	if db.second != nil {
-		view.Writer, view.writes = db.second.Writer, db.second.writes
-	}
+	view.Writer, view.writes = db.secondWriter, db.secondWrites
 	return &view
 }
 
 // Waiting returns how many parties wait for a connection.
 func (db *DB) Waiting() int {
 	waiting := db.writes.Waiting() + db.reads.Waiting()
-	if db.second != nil {
-		waiting += db.second.writes.Waiting()
+	if db.secondWrites != db.writes {
+		waiting += db.secondWrites.Waiting()
 	}
 	return waiting
 }
@@ -102,8 +113,11 @@ func (db *DB) inTurn(ctx context.Context, connections *fair.Pool, f func(context
 func (db *DB) Named(err error) error { return fmt.Errorf("database %s: %w", db.Name, err) }
 
 // Close releases the connections.
-func (db *DB) Close() error {
-	return errors.Join(db.Reader.Close(), db.Writer.Close(), db.SecondWriter().Writer.Close())
+func (db *DB) Close() (err error) {
+	for _, pool := range db.pools {
+		err = errors.Join(err, pool.Close())
+	}
+	return err
 }
 
 // Schema is a line of migrations. Several may share a database.

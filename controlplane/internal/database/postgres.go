@@ -49,31 +49,13 @@ type postgresEngine struct{ config *pgx.ConnConfig }
 
 // OpenPostgres does not connect yet. Its error continues a sentence about the URL.
 func OpenPostgres(url string) (*DB, error) {
-	e, err := newPostgresEngine(url)
+	parsed, err := ParsePostgresURL(url, "hooklane", connectTimeout)
 	if err != nil {
 		return nil, err
 	}
+	e := postgresEngine{parsed.ConnConfig}
 	name := net.JoinHostPort(e.config.Host, strconv.Itoa(int(e.config.Port))) + "/" + e.config.Database
-	db := newDB(name, e, e.pool(sessionSettings), e.pool(sessionSettings))
-	db.second = newDB(name, e, e.pool(sessionSettings), db.Reader)
-	return db, nil
-}
-
-func newPostgresEngine(url string) (postgresEngine, error) {
-	config, err := parseURL(url)
-	if err != nil {
-		return postgresEngine{}, err
-	}
-	if config.ConnectTimeout == 0 {
-		config.ConnectTimeout = connectTimeout
-	}
-	if config.ValidateConnect == nil { // of several hosts, take the primary
-		config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
-	}
-	if config.RuntimeParams["application_name"] == "" {
-		config.RuntimeParams["application_name"] = "hooklane"
-	}
-	return postgresEngine{config}, nil
+	return newDB(name, e, e.pool(sessionSettings), e.pool(sessionSettings), e.pool(sessionSettings)), nil
 }
 
 // pool connects only when it is used.
@@ -112,6 +94,18 @@ func (postgresEngine) Call(ctx context.Context, f func(context.Context) error) e
 		return ctx.Err()
 	}
 	return classify(err)
+}
+
+// SendBatch runs statements on PostgreSQL in one round trip, as one transaction.
+func (db *DB) SendBatch(ctx context.Context, batch *pgx.Batch) error {
+	return db.Call(ctx, func(ctx context.Context) error {
+		conn, err := db.Writer.Conn(ctx)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		return conn.Raw(func(driver any) error { return driver.(*stdlib.Conn).Conn().SendBatch(ctx, batch).Close() })
+	})
 }
 
 // lock uses an advisory lock, whose first key is "hook" in ASCII.

@@ -37,7 +37,7 @@ func OpenSQLite(path string, pragmas ...string) (*DB, error) {
 	if err != nil {
 		return nil, errors.Join(err, writer.Close())
 	}
-	return newDB(path, sqliteEngine{}, writer, reader), nil
+	return newDB(path, sqliteEngine{}, reader, writer, writer), nil
 }
 
 // createPrivate makes a missing file before SQLite would make it readable to all.
