@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"hooklane/deploy/outbox"
+
 	"github.com/VictoriaMetrics/metrics"
 
 	"hooklane/cmd/hooklane/internal/settings"
@@ -69,7 +71,7 @@ func (c *relayCommand) Validate() error {
 
 func (c *relayCommand) Run(ctx context.Context) error {
 	if c.PrintDDL {
-		_, err := fmt.Print(c.Table.DDL())
+		_, err := fmt.Print(c.Table.DDL(outbox.Schema))
 		return err
 	}
 	ops, err := net.Listen("tcp", string(c.OpsListen))

@@ -106,7 +106,7 @@ func TestTheShippedDDLIsWhatTheRelayPrints(t *testing.T) {
 	printer := spawn(t, hooklane(t, "relay", "--print-ddl"))
 	printer.succeed()
 	if printer.output() != readText(t, root+"/deploy/outbox/outbox.sql") {
-		t.Error("run: hooklane relay --print-ddl > deploy/outbox/outbox.sql")
+		t.Error("the relay prints something other than deploy/outbox/outbox.sql")
 	}
 }
 

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -40,7 +41,9 @@ func newRig(t *testing.T) *rig {
 		MaxEventBytes: 1 << 20, BatchRows: 100, PollInterval: 10 * time.Millisecond, Lease: 400 * time.Millisecond,
 	}}
 	must(t, g.cfg.Table.UnmarshalText([]byte("Public."+awkwardName)))
-	g.exec(schema)
+	schema, err := os.ReadFile("../../deploy/outbox/outbox.sql")
+	must(t, err)
+	g.exec(g.cfg.Table.DDL(string(schema)))
 	return g
 }
 

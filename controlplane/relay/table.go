@@ -1,7 +1,6 @@
 package relay
 
 import (
-	_ "embed"
 	"errors"
 	"fmt"
 	"regexp"
@@ -14,9 +13,6 @@ const (
 	leaseSuffix        = "_lease"
 	maxIdentifierBytes = 63 // PostgreSQL cuts longer ones short without a word
 )
-
-//go:embed schema.sql
-var schema string
 
 const identifier = `("(?:[^"\x00]|"")+"|[\pL_][\pL\d_$]*)`
 
@@ -61,8 +57,10 @@ func (t Table) String() string {
 
 func (t Table) lease() Table { return Table{t.schema, t.name + leaseSuffix} }
 
-// DDL returns the statements that create both tables.
-func (t Table) DDL() string { return t.sql(schema) }
+// DDL returns a schema for the default table with the names of t.
+func (t Table) DDL(schema string) string {
+	return strings.NewReplacer(`"hooklane_outbox"`, t.String(), `"hooklane_outbox_lease"`, t.lease().String()).Replace(schema)
+}
 
 // sql fills in {outbox} and {lease}.
 func (t Table) sql(text string) string {
