@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	gocql "github.com/apache/cassandra-gocql-driver/v2"
 	"golang.org/x/sync/errgroup"
 
@@ -28,10 +30,10 @@ type cassandraStore struct {
 
 	session *gocql.Session // set by migrate
 
-	mu          sync.Mutex
-	closed      bool
-	announced   map[partition]bool // since announcedAt
-	announcedAt time.Time
+	announced *lru.Cache[partition, time.Time] // when each was last written to the table "partitions"
+
+	mu     sync.Mutex
+	closed bool
 }
 
 // partition is a part of a list.
@@ -43,7 +45,8 @@ type partition struct {
 
 func openCassandra(cfg *Config) (*cassandraStore, error) {
 	url, err := parseCassandraURL(cfg.URL)
-	return &cassandraStore{cfg: cfg, url: url}, err
+	announced, _ := lru.New[partition, time.Time](maxAnnounced) // fails only if the size is not positive
+	return &cassandraStore{cfg: cfg, url: url, announced: announced}, err
 }
 
 func (s *cassandraStore) close() error {

@@ -102,20 +102,14 @@ func (s *cassandraStore) valuesOf(ix *index, p partition, r row) []any {
 }
 
 func (s *cassandraStore) announce(ctx context.Context, ix *index, p partition) error {
-	s.mu.Lock()
-	if time.Since(s.announcedAt) > announceEvery || len(s.announced) > maxAnnounced {
-		s.announced, s.announcedAt = map[partition]bool{}, time.Now()
-	}
-	announced, known := s.announced, s.announced[p]
-	s.mu.Unlock()
-	if known {
+	if at, known := s.announced.Get(p); known && time.Since(at) < announceEvery {
 		return nil
 	}
 	life := s.cfg.keep(ix.table) + maxAhead + announceEvery
 	err := s.session.Query(`INSERT INTO partitions (list, slot, bucket) VALUES (?, ?, ?) USING TTL ?`,
 		p.list, p.slot, p.bucket, int(life.Seconds())).ExecContext(ctx)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	announced[p] = err == nil
+	if err == nil {
+		s.announced.Add(p, time.Now())
+	}
 	return err
 }

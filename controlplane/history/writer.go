@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"hooklane/controlplane/internal/database"
 	"hooklane/internal/event"
 	"hooklane/internal/model"
@@ -36,7 +38,7 @@ type Writer struct {
 	deliveries map[runID]Delivery
 	bytes      int
 
-	sources  map[source]bool // that are stored
+	sources  *simplelru.LRU[source, struct{}] // some that are known to be stored
 	counters map[int32]*counter
 	slots    slots
 	body     []byte
@@ -58,9 +60,10 @@ type placedAttempt struct {
 
 // NewWriter returns an empty Writer.
 func (h *History) NewWriter(keys Keys) *Writer {
+	stored, _ := simplelru.NewLRU[source, struct{}](maxKnownSources, nil) // fails only if the size is not positive
 	return &Writer{
 		Clock: time.Now, h: h, keys: keys, deliveries: map[runID]Delivery{},
-		sources: map[source]bool{}, counters: map[int32]*counter{},
+		sources: stored, counters: map[int32]*counter{},
 	}
 }
 
@@ -128,11 +131,8 @@ func (w *Writer) Flush(ctx context.Context) error {
 	if err := w.h.store.insert(ctx, b); err != nil {
 		return err
 	}
-	if len(w.sources) > maxKnownSources {
-		clear(w.sources)
-	}
 	for _, s := range b[sources] {
-		w.sources[*s.(*source)] = true
+		w.sources.Add(*s.(*source), struct{}{})
 	}
 	for _, c := range w.counters {
 		c.evict()
@@ -176,7 +176,7 @@ func (w *Writer) addEvents(ctx context.Context, b batch) error {
 			place := payloadOf(e)
 			b[payloads] = append(b[payloads], &payload{place, e.Tenant, key.Seal(place.ID, read.compressed), e.Source, e.Offset})
 		}
-		if s := (source{e.Tenant, e.Source}); !w.sources[s] && !fresh[s] {
+		if s := (source{e.Tenant, e.Source}); !w.sources.Contains(s) && !fresh[s] {
 			b[sources], fresh[s] = append(b[sources], &s), true
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 )
@@ -21,7 +23,7 @@ const (
 
 // watch turns outcomes into reports of what an endpoint's owner should hear.
 type watch struct {
-	trends  map[string]*trend
+	trends  *simplelru.LRU[string, *trend] // by endpoint
 	reports []store.Report
 	summed  map[topic]int // the place in reports of those that are counted up
 }
@@ -40,7 +42,10 @@ type trend struct {
 	warnedSlow, warnedCertificate model.Millis
 }
 
-func newWatch() *watch { return &watch{trends: map[string]*trend{}, summed: map[topic]int{}} }
+func newWatch() *watch {
+	trends, _ := simplelru.NewLRU[string, *trend](maxWatched, nil) // fails only if the size is not positive
+	return &watch{trends: trends, summed: map[topic]int{}}
+}
 
 func (w *watch) observe(o *model.Outcome) {
 	switch {
@@ -60,13 +65,10 @@ func (w *watch) observe(o *model.Outcome) {
 }
 
 func (w *watch) observeAttempt(o *model.Outcome) {
-	t := w.trends[o.Endpoint]
-	if t == nil {
-		if len(w.trends) >= maxWatched {
-			clear(w.trends)
-		}
+	t, known := w.trends.Get(o.Endpoint)
+	if !known {
 		t = &trend{began: o.Time}
-		w.trends[strings.Clone(o.Endpoint)] = t
+		w.trends.Add(strings.Clone(o.Endpoint), t)
 	}
 	r := &o.Result
 	if t.total++; !r.Delivered() {
