@@ -27,8 +27,5 @@ func (h *History) StoreAhead(ctx context.Context, outcomes []model.Outcome) erro
 	if len(b) == 0 {
 		return nil
 	}
-	if err := h.prepare(ctx); err != nil {
-		return err
-	}
-	return h.store.insert(ctx, b)
+	return h.insert(ctx, b)
 }

@@ -29,7 +29,8 @@ func (t Tenant) EventAttempts(ctx context.Context, eventID string, keep func(*At
 	var found []Attempt
 	trim := func() {
 		slices.SortFunc(found, func(a, b Attempt) int { return a.Compare(b.Place) })
-		found = firstOf(slices.Compact(found), placeOf[Attempt], first)
+		found = slices.CompactFunc(found, func(a, b Attempt) bool { return a.Place == b.Place })
+		found = firstOf(found, placeOf[Attempt], first)
 	}
 	err := lookUp(ctx, t.h, attemptsByEvent, t.since, []any{t.id}, []string{eventID}, func(a *Attempt) bool {
 		if keep(a) {
@@ -40,11 +41,8 @@ func (t Tenant) EventAttempts(ctx context.Context, eventID string, keep func(*At
 		}
 		return true
 	})
-	if err != nil {
-		return paging.Page[Attempt, model.Place]{}, err
-	}
 	trim()
-	return inMemory(found, placeOf[Attempt], s)
+	return inMemory(found, placeOf[Attempt], s), err
 }
 
 // Deliveries lists an endpoint's deliveries. An empty status stands for any.
@@ -111,11 +109,8 @@ func (t Tenant) deliveriesOf(ctx context.Context, eventIDs ...string) (map[strin
 // EventDeliveries lists the deliveries of an event. An empty status stands for any.
 func (t Tenant) EventDeliveries(ctx context.Context, eventID string, status model.DeliveryStatus, s model.Span) (paging.Page[Delivery, model.Place], error) {
 	found, err := t.deliveriesOf(ctx, eventID)
-	if err != nil {
-		return paging.Page[Delivery, model.Place]{}, err
-	}
 	maps.DeleteFunc(found, func(_ string, d Delivery) bool { return status != "" && d.Status != status })
-	return inMemory(slices.Collect(maps.Values(found)), placeOf[Delivery], s)
+	return inMemory(slices.Collect(maps.Values(found)), placeOf[Delivery], s), err
 }
 
 func oneOrAll[S ~string](one S, all ...S) []S {

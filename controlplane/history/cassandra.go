@@ -1,10 +1,10 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -57,6 +57,8 @@ func (s *cassandraStore) close() error {
 	}
 	return nil
 }
+
+func (*cassandraStore) waiting() int { return 0 }
 
 // expire has nothing to do: each row has a time to live.
 func (*cassandraStore) expire(context.Context, *table, int64) error { return nil }
@@ -116,15 +118,6 @@ func (s *cassandraStore) each(ctx context.Context, ix *index, statement string, 
 	return explainCassandra(reads.Wait())
 }
 
-// gather is each for a statement that has a limit, and returns all the rows.
-func (s *cassandraStore) gather(ctx context.Context, ix *index, statement string, lists ...[]any) (all []row, err error) {
-	err = s.each(ctx, ix, statement, lists, func(r row) bool {
-		all = append(all, r)
-		return true
-	})
-	return all, err
-}
-
 func (s *cassandraStore) lookUp(ctx context.Context, ix *index, prefix []any, last []string, visit func(row) bool) error {
 	keys := make([][]any, len(last))
 	for i, text := range last {
@@ -142,21 +135,25 @@ func (s *cassandraStore) scan(ctx context.Context, ix *index, key []any, span mo
 	condition, bounds := ix.between(span)
 	rest := " AND " + condition + " ORDER BY " + ix.order[0] + direction + " LIMIT ?"
 	if ix.width == 0 { // the key has one partition
-		return s.gather(ctx, ix, selectFrom(ix)+rest, slices.Concat(key, bounds, []any{span.Limit}))
+		err = s.each(ctx, ix, selectFrom(ix)+rest, [][]any{slices.Concat(key, bounds, []any{span.Limit})}, gather(&all))
+		return all, err
 	}
 	statement := selectFrom(ix) + " AND slot = ? AND bucket = ?" + rest
 	directory := s.session.Query(`SELECT slot, bucket FROM partitions WHERE list = ? AND slot >= ? AND slot <= ? ORDER BY slot`+direction,
 		listName(ix, key), slotOf(ix, span.Low.At), slotOf(ix, span.High.At)).PageSize(256).IterContext(ctx)
 
 	var p partition
-	for more, n := directory.Scan(&p.slot, &p.bucket), 1; more && len(all) < span.Limit && err == nil; n = min(4*n, cassandraCalls) {
-		var each [][]any
-		for last := int64(math.MinInt64); more && (len(each) < n || p.slot == last); more = directory.Scan(&p.slot, &p.bucket) {
-			each, last = append(each, slices.Concat(key, []any{p.slot, p.bucket}, bounds, []any{span.Limit})), p.slot
+	more := directory.Scan(&p.slot, &p.bucket)
+	for n := 1; more && len(all) < span.Limit && err == nil; n = min(4*n, cassandraCalls) {
+		// Take n partitions, and then the rest of the last slot, whose buckets are in no order.
+		var reads [][]any
+		for lastSlot := p.slot; more && (len(reads) < n || p.slot == lastSlot); {
+			reads = append(reads, slices.Concat(key, []any{p.slot, p.bucket}, bounds, []any{span.Limit}))
+			lastSlot = p.slot
+			more = directory.Scan(&p.slot, &p.bucket)
 		}
-		var found []row
-		found, err = s.gather(ctx, ix, statement, each...)
-		all = inOrder(ix, append(all, found...), span.Rising)
+		err = s.each(ctx, ix, statement, reads, gather(&all))
+		all = inOrder(ix, all, span.Rising)
 	}
 	return all[:min(len(all), span.Limit)], errors.Join(err, explainCassandra(directory.Close()))
 }
@@ -164,10 +161,7 @@ func (s *cassandraStore) scan(ctx context.Context, ix *index, key []any, span mo
 // inOrder also drops the copies of a row that was written again, to another bucket.
 func inOrder(ix *index, rows []row, rising bool) []row {
 	compare := func(a, b row) int {
-		if c := ix.placeOf(a).Compare(ix.placeOf(b)); c != 0 {
-			return c
-		}
-		return a.place().Compare(*b.place())
+		return cmp.Or(ix.placeOf(a).Compare(ix.placeOf(b)), a.place().Compare(*b.place()))
 	}
 	if slices.SortFunc(rows, compare); !rising {
 		slices.Reverse(rows)

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"hooklane/controlplane/internal/database"
+
 	gocql "github.com/apache/cassandra-gocql-driver/v2"
 	"golang.org/x/sync/errgroup"
 )
@@ -48,7 +50,8 @@ func (s *cassandraStore) insertInto(ctx context.Context, writes *errgroup.Group,
 	if ix.width > 0 {
 		names = slices.Concat(names, []string{"slot", "bucket"})
 	}
-	statement := "INSERT INTO " + ix.name + " (" + strings.Join(names, ", ") + ") VALUES (?" + strings.Repeat(", ?", len(names)-1) + ") USING TTL ?"
+	statement := "INSERT INTO " + ix.name + " (" + strings.Join(names, ", ") + ") " +
+		"VALUES (" + database.Placeholders(len(names)) + ") USING TTL ?"
 	if ix.rank != nil {
 		statement += " AND TIMESTAMP ?"
 	}

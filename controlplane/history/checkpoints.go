@@ -18,14 +18,11 @@ func (c *Checkpoint) fields() []any     { return []any{&c.Topic, &c.Source, &c.N
 
 // SaveCheckpoints replaces the checkpoints of some partitions.
 func (h *History) SaveCheckpoints(ctx context.Context, reached []Checkpoint) error {
-	if err := h.prepare(ctx); err != nil {
-		return err
-	}
 	b := batch{}
 	for i := range reached {
 		b[checkpoints] = append(b[checkpoints], &reached[i])
 	}
-	return h.store.insert(ctx, b)
+	return h.insert(ctx, b)
 }
 
 // Checkpoints returns the next offset of each of a topic's sources that has a checkpoint.

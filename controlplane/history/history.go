@@ -99,12 +99,7 @@ func (h *History) KeptUntil(event model.Place) model.Millis {
 }
 
 // Waiting returns how many parties wait for a connection. Only the SQL stores have so few that they take turns.
-func (h *History) Waiting() int {
-	if s, ok := h.store.(interface{ waiting() int }); ok {
-		return s.waiting()
-	}
-	return 0
-}
+func (h *History) Waiting() int { return h.store.waiting() }
 
 // Close releases the store.
 func (h *History) Close() error { return h.store.close() }
@@ -126,6 +121,13 @@ func (h *History) prepare(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+func (h *History) insert(ctx context.Context, b batch) error {
+	if err := h.prepare(ctx); err != nil {
+		return err
+	}
+	return h.store.insert(ctx, b)
 }
 
 // RunExpiry gives back the space of what has expired, until ctx ends. Any number

@@ -72,7 +72,9 @@ func merged[K, R any](keys []K, placeOf func(*R) model.Place, fetch func(K, mode
 
 // firstOf returns the first rows of a span, in its order. It reorders rows.
 func firstOf[R any](rows []R, placeOf func(*R) model.Place, s model.Span) []R {
-	rows = slices.DeleteFunc(rows, func(r R) bool { p := placeOf(&r); return p.Compare(s.Low) < 0 || p.Compare(s.High) >= 0 || p == s.Low })
+	rows = slices.DeleteFunc(rows, func(r R) bool {
+		return placeOf(&r).Compare(s.Low) <= 0 || placeOf(&r).Compare(s.High) >= 0
+	})
 	slices.SortFunc(rows, func(a, b R) int { return placeOf(&a).Compare(placeOf(&b)) })
 	if !s.Rising {
 		slices.Reverse(rows)
@@ -81,8 +83,9 @@ func firstOf[R any](rows []R, placeOf func(*R) model.Place, s model.Span) []R {
 }
 
 // inMemory returns a page of rows that are all at hand.
-func inMemory[R any](rows []R, placeOf func(*R) model.Place, s model.Span) (paging.Page[R, model.Place], error) {
-	return list[R]{placeOf: placeOf, fetch: func(s model.Span) ([]R, error) { return firstOf(slices.Clone(rows), placeOf, s), nil }}.page(s)
+func inMemory[R any](rows []R, placeOf func(*R) model.Place, s model.Span) paging.Page[R, model.Place] {
+	s.Limit++
+	return paging.Cut(firstOf(rows, placeOf, s), s.Limit-1, placeOf)
 }
 
 func placeOf[R any, P rowOf[R]](r *R) model.Place { return *P(r).place() }

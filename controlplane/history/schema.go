@@ -140,6 +140,14 @@ func (ix *index) between(s model.Span) (condition string, values []any) {
 	return pair + " > (?, ?) AND " + pair + " < (?, ?)", []any{s.Low.At, s.Low.ID, s.High.At, s.High.ID}
 }
 
+// gather returns a visit that appends every row to all.
+func gather(all *[]row) func(row) bool {
+	return func(r row) bool {
+		*all = append(*all, r)
+		return true
+	}
+}
+
 // batch is rows to insert.
 type batch map[*table][]row
 
@@ -156,5 +164,7 @@ type backend interface {
 	scan(ctx context.Context, ix *index, key []any, s model.Span) ([]row, error)
 	// expire gives back the space of rows from before a time. It may leave some for later.
 	expire(ctx context.Context, t *table, before int64) error
+	// waiting returns how many parties wait for a connection.
+	waiting() int
 	close() error
 }

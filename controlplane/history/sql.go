@@ -74,7 +74,8 @@ func (s sqlStore) lookUp(ctx context.Context, ix *index, prefix []any, last []st
 		}
 		// PostgreSQL sends all the rows of a query, wanted or not, so a first try asks for few.
 		rest := ix.key[len(prefix)] + " IN (" + database.Placeholders(n) + ")"
-		first, err := s.collect(ctx, ix, len(prefix), rest+fmt.Sprint(" LIMIT ", rowsPerLookUp), args)
+		var first []row
+		err := s.query(ctx, ix, len(prefix), rest+fmt.Sprint(" LIMIT ", rowsPerLookUp), args, gather(&first))
 		if err != nil {
 			return err
 		}
@@ -92,7 +93,7 @@ func (s sqlStore) lookUp(ctx context.Context, ix *index, prefix []any, last []st
 	return nil
 }
 
-func (s sqlStore) scan(ctx context.Context, ix *index, key []any, span model.Span) ([]row, error) {
+func (s sqlStore) scan(ctx context.Context, ix *index, key []any, span model.Span) (all []row, err error) {
 	condition, values := ix.between(span)
 	direction := " DESC"
 	if span.Rising {
@@ -101,19 +102,11 @@ func (s sqlStore) scan(ctx context.Context, ix *index, key []any, span model.Spa
 	// PostgreSQL leaves partitions out by a plain comparison, but not by one of rows.
 	rest := fmt.Sprintf("%s AND %s BETWEEN ? AND ? ORDER BY %s LIMIT %d",
 		condition, ix.order[0], strings.Join(ix.order, direction+", ")+direction, span.Limit)
-	return s.collect(ctx, ix, len(key), rest, slices.Concat(key, values, []any{span.Low.At, span.High.At}))
+	err = s.query(ctx, ix, len(key), rest, slices.Concat(key, values, []any{span.Low.At, span.High.At}), gather(&all))
+	return all, err
 }
 
 func (s sqlStore) waiting() int { return s.db.Waiting() }
-
-// collect returns all the rows of a query.
-func (s sqlStore) collect(ctx context.Context, ix *index, keyColumns int, rest string, args []any) (all []row, err error) {
-	err = s.query(ctx, ix, keyColumns, rest, args, func(r row) bool {
-		all = append(all, r)
-		return true
-	})
-	return all, err
-}
 
 // query selects by the first columns of an index's key, and then by rest.
 func (s sqlStore) query(ctx context.Context, ix *index, keyColumns int, rest string, args []any, visit func(row) bool) error {

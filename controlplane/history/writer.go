@@ -113,9 +113,6 @@ func (w *Writer) Flush(ctx context.Context) error {
 		return nil
 	}
 	b := batch{}
-	if err := w.h.prepare(ctx); err != nil {
-		return err
-	}
 	if err := w.addEvents(ctx, b); err != nil {
 		return err
 	}
@@ -128,7 +125,7 @@ func (w *Writer) Flush(ctx context.Context) error {
 	if err := w.fileDeliveries(ctx, b); err != nil {
 		return err
 	}
-	if err := w.h.store.insert(ctx, b); err != nil {
+	if err := w.h.insert(ctx, b); err != nil {
 		return err
 	}
 	for _, s := range b[sources] {

@@ -59,8 +59,8 @@ const selectStaleErasures = `SELECT k.tenant` + selectDeletions + `k.deleted_ms 
 // a release that has none, or such a release has written the tenant since, or a topic could not
 // be measured, or is read only now. What it cannot do is left to the next round.
 func (r *Registry) completeErasures(ctx context.Context) {
-	var err error
-	for more := true; more && err == nil; {
+	more, err := true, error(nil)
+	for more {
 		more, err = r.completeSomeErasures(ctx)
 	}
 	outage := errors.Is(err, store.ErrUnavailable) || errors.Is(err, ErrUnpublished) // which is reported elsewhere

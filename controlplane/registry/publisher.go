@@ -238,11 +238,9 @@ func (p *publisher) bury(ctx context.Context, versions []version) error {
 	}
 	// Readers know they are at the topic's end by meeting its last record. That
 	// must not be a tombstone, which compaction removes in time.
-	padding := model.Config{Kind: model.ConfigPadding}
-	value, err := padding.Encode()
-	if err != nil {
-		return err
+	padding, err := recordsOf(p.topic, []model.Config{{Kind: model.ConfigPadding}})
+	if err == nil {
+		_, err = produceFitting(ctx, p.stream, append(records, padding...))
 	}
-	_, err = produceFitting(ctx, p.stream, append(records, stream.Record{Topic: p.topic, Key: padding.Key(), Value: value}))
 	return err
 }

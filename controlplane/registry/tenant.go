@@ -45,19 +45,12 @@ func (r *Registry) UpdateTenant(ctx context.Context, id string, edit func(*Tenan
 		}
 		t = old
 		edit(&t)
-		if err := tx.Audit(ctx, id, id); err != nil {
+		if err := tx.Audit(ctx, id, id); err != nil || reflect.DeepEqual(t, old) {
 			return err
 		}
-		return tx.replaceTenant(ctx, old, &t)
+		return tx.saveTenant(ctx, &t, old.revision)
 	})
 	return t, err
-}
-
-func (tx *transaction) replaceTenant(ctx context.Context, old Tenant, t *Tenant) error {
-	if reflect.DeepEqual(*t, old) {
-		return nil
-	}
-	return tx.saveTenant(ctx, t, old.revision)
 }
 
 // saveTenant writes and publishes a tenant under a new revision.

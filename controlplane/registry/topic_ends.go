@@ -65,10 +65,9 @@ func (r *Registry) measureTopic(ctx context.Context, topic string) (model.TopicE
 	if broker == nil {
 		return end, nil
 	}
-	if end.Identity, err = broker.Identity(ctx, topic); err != nil {
-		return end, err
+	if end.Identity, err = broker.Identity(ctx, topic); err == nil {
+		end.Latest, err = latestBefore(ctx, broker, topic, offsets)
 	}
-	end.Latest, err = latestBefore(ctx, broker, topic, offsets)
 	return end, err
 }
 
