@@ -179,3 +179,71 @@ func (w *Writer) addEvents(ctx context.Context, b batch) error {
 	}
 	return nil
 }
+
+// StoreAhead stores what some outcomes say before a Writer gets to them, which changes nothing of what that stores
+// in the end. So it leaves out the counts, and the states whose place depends on the outcomes before them.
+func (h *History) StoreAhead(ctx context.Context, outcomes []model.Outcome) error {
+	w := h.NewWriter(nil)
+	for i := range outcomes {
+		if o := &outcomes[i]; w.outcomeTime(o.Time.Micros()) == o.Time.Micros() {
+			w.AddOutcome(o, 0, 0)
+		}
+	}
+	b := batch{}
+	for i := range w.attempts {
+		b[attempts] = append(b[attempts], &w.attempts[i].Attempt)
+	}
+	for _, d := range w.deliveries {
+		if d.At == d.Stamp.Micros() && d.At >= h.cfg.horizon(deliveries) {
+			b[deliveries] = append(b[deliveries], &d)
+		}
+	}
+	if len(b) == 0 {
+		return nil
+	}
+	return h.insert(ctx, b)
+}
+
+const (
+	// Timestamps are whole milliseconds, and an event's key has microseconds. Those keep
+	// apart the events that share an id and a timestamp, as two in one batch can.
+	slotsPerMilli = 1000
+
+	// rememberedSlots is how many of its last events a Writer knows the slots of, at least. It holds up to twice as many.
+	rememberedSlots = 20_000
+)
+
+// slotOfRecord is the same each time that a record is read, and differs among a thousand records in a row.
+func slotOfRecord(source, offset int64) int64 { return (source%slotsPerMilli + offset) % slotsPerMilli }
+
+// copyID is the key of an event's row.
+type copyID struct {
+	tenant string
+	model.Place
+}
+
+// audience is what decides which endpoints an event goes to. Of events that share it and a slot, the first counts.
+type audience struct{ eventType, endpoint string }
+
+// slots keeps different events from one slot, where the store would keep only one of them.
+type slots struct{ newer, older map[copyID]audience }
+
+// claim moves an event on until its slot is free, or is that of an event with the same audience.
+// So an event that is claimed again, as when a flush is repeated, gets the same slot.
+func (s *slots) claim(e *Event) copyID {
+	if s.newer == nil || len(s.newer) >= rememberedSlots {
+		s.newer, s.older = map[copyID]audience{}, s.newer
+	}
+	own := audience{e.Type, e.Endpoint}
+	for ; ; e.At++ {
+		key := copyID{e.Tenant, e.Place}
+		holder, taken := s.newer[key]
+		if !taken {
+			holder, taken = s.older[key]
+		}
+		if !taken || holder == own {
+			s.newer[key] = own
+			return key
+		}
+	}
+}

@@ -5,9 +5,16 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
 
 	"hooklane/controlplane/internal/database"
 	"hooklane/internal/model"
+	"hooklane/internal/stream"
 )
 
 const (
@@ -97,4 +104,235 @@ func currentRevisions(ctx context.Context, db database.Conn, first, last int64) 
 		UNION ALL SELECT revision FROM event_types WHERE revision BETWEEN $1 AND $2
 		UNION ALL SELECT sending_revision FROM registry WHERE sending_revision BETWEEN $1 AND $2
 		UNION ALL SELECT egress_revision FROM registry WHERE egress_revision BETWEEN $1 AND $2`, first, last)
+}
+
+const (
+	confirmTimeout = 5 * time.Second
+	sweepInterval  = time.Second
+)
+
+// publisher moves the outbox to the config topic. Changes that commit while it
+// waits for the broker share its next batch.
+//
+// Every replica runs one, and none waits for another. Each starts from the oldest
+// row, which is deleted only once the broker has it. So a record may be repeated,
+// but first appears after every lower revision. The exception is a record that the
+// topic refuses for its size: see resolveOversized.
+type publisher struct {
+	db      *configDB
+	stream  stream.Stream
+	topic   string
+	log     *slog.Logger
+	wake    chan struct{}
+	stopped chan struct{}
+
+	// overtaken is what it has written that was superseded by the time the broker
+	// took it. Another replica's tombstone may have come before that write.
+	overtaken []version
+
+	records, failures, oversized *metrics.Counter
+
+	mu        sync.Mutex
+	latest    int64         // the highest revision known to be committed
+	published int64         // the broker has every revision up to it
+	advanced  chan struct{} // closed and replaced when published rises
+
+	// postponed holds the rows that published has passed although the topic
+	// refused them, and when each is tried again.
+	postponed map[version]time.Time
+}
+
+func newPublisher(db *configDB, cfg Config) *publisher {
+	p := &publisher{
+		db: db, stream: cfg.Stream, topic: cfg.Names.Config, log: cfg.Logger,
+		wake: make(chan struct{}, 1), stopped: make(chan struct{}), advanced: make(chan struct{}),
+		records:   cfg.Metrics.GetOrCreateCounter("hooklane_config_published_total"),
+		failures:  cfg.Metrics.GetOrCreateCounter("hooklane_config_publish_errors_total"),
+		oversized: cfg.Metrics.GetOrCreateCounter("hooklane_config_oversized_total"),
+		postponed: map[version]time.Time{},
+	}
+	db.recordLimit.Store(int64(ownRecordLimit(cfg.Names)))
+	cfg.Metrics.GetOrCreateGauge("hooklane_config_unpublished_revisions", func() float64 {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		return float64(max(p.latest-p.published, 0)) + float64(len(p.postponed))
+	})
+	return p
+}
+
+// notify says that a revision is committed.
+func (p *publisher) notify(revision int64) {
+	p.mu.Lock()
+	p.latest = max(p.latest, revision)
+	p.mu.Unlock()
+	select {
+	case p.wake <- struct{}{}:
+	default:
+	}
+}
+
+// await returns nil once the broker has a committed revision.
+func (p *publisher) await(ctx context.Context, revision int64) error {
+	p.notify(revision)
+	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
+	defer cancel()
+	for waiting := true; ; {
+		p.mu.Lock()
+		published, advanced := p.published, p.advanced
+		p.mu.Unlock()
+		if published >= revision {
+			return nil
+		}
+		if !waiting {
+			return ErrUnpublished
+		}
+		select {
+		case <-advanced:
+		case <-p.stopped:
+			waiting = false
+		case <-ctx.Done():
+			waiting = false
+		}
+	}
+}
+
+func (p *publisher) advance(revision int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if revision <= p.published {
+		return
+	}
+	p.published = revision
+	close(p.advanced)
+	p.advanced = make(chan struct{})
+}
+
+func (p *publisher) run(ctx context.Context) error {
+	defer close(p.stopped)
+	defer stream.Every(ctx, limitInterval, p.refreshLimit)()
+	// The sweep retries after a fault, and finds a commit whose caller gave up or died.
+	sweep := time.NewTicker(sweepInterval)
+	defer sweep.Stop()
+	for failing := false; ; {
+		switch err := p.drain(ctx); {
+		case ctx.Err() != nil:
+			return nil
+		case errors.Is(err, stream.ErrClosed):
+			return err
+		case err != nil:
+			p.failures.Inc()
+			if !failing {
+				p.log.Warn("cannot publish config; trying again until it works", "error", err)
+			}
+			failing = true
+		case failing:
+			p.log.Info("publishing config again")
+			failing = false
+		}
+		select {
+		case <-p.wake:
+		case <-sweep.C:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (p *publisher) drain(ctx context.Context) error {
+	for {
+		p.mu.Lock()
+		committed := p.latest
+		p.mu.Unlock()
+		skipped := p.skipped()
+		rows, err := p.db.oldestInOutbox(ctx, skipped)
+		if err != nil {
+			return err
+		}
+		if len(rows) == 0 {
+			p.forgetPostponedBut(skipped)
+			p.advance(committed) // perhaps by another replica
+			return p.buryOvertaken(ctx)
+		}
+		if err := p.publish(ctx, rows, skipped); err != nil {
+			return err
+		}
+	}
+}
+
+// publish can be repeated after a failure at any step. A failed Produce may have
+// written any of its records, so what must come later goes in a call of its own.
+func (p *publisher) publish(ctx context.Context, rows []outboxRow, skipped []int64) error {
+	records := make([]stream.Record, len(rows))
+	for i, row := range rows {
+		records[i] = stream.Record{Topic: p.topic, Key: row.key(), Value: row.record}
+	}
+	written, err := produceFitting(ctx, p.stream, records)
+	refused := errors.Is(err, stream.ErrTooLarge)
+	switch {
+	case refused && written == 0:
+		return p.resolveOversized(ctx, rows[0], err)
+	case refused: // the next round starts with that row
+		rows = rows[:written]
+	case err != nil:
+		return err
+	}
+	var superseded []version
+	for _, row := range rows {
+		if row.supersedes != 0 {
+			superseded = append(superseded, version{row.object, row.supersedes})
+		}
+	}
+	first, last := rows[0].revision, rows[len(rows)-1].revision
+	p.mu.Lock()
+	for _, row := range rows {
+		delete(p.postponed, row.version)
+	}
+	p.mu.Unlock()
+	p.advance(last)
+	p.records.Add(len(rows))
+
+	if !refused && len(rows) < publishBatchRows { // all that was committed is on the topic
+		if err := p.buryOvertaken(ctx); err != nil {
+			return err
+		}
+	}
+	if err := p.bury(ctx, superseded); err != nil {
+		return err
+	}
+	current, err := currentRevisions(ctx, p.db, first, last)
+	if err != nil {
+		return err
+	}
+	for _, row := range rows {
+		if !slices.Contains(current, row.revision) && !slices.Contains(superseded, row.version) {
+			p.overtaken = append(p.overtaken, row.version)
+		}
+	}
+	return p.db.trimOutbox(ctx, last, skipped)
+}
+
+func (p *publisher) buryOvertaken(ctx context.Context) error {
+	err := p.bury(ctx, p.overtaken)
+	if err == nil {
+		p.overtaken = nil
+	}
+	return err
+}
+
+// bury writes the tombstones of versions whose successors are on the topic.
+func (p *publisher) bury(ctx context.Context, versions []version) error {
+	if len(versions) == 0 {
+		return nil
+	}
+	var records []stream.Record
+	for _, v := range versions {
+		records = append(records, stream.Record{Topic: p.topic, Key: v.key()})
+	}
+	// Readers know they are at the topic's end by meeting its last record. That
+	// must not be a tombstone, which compaction removes in time.
+	padding, err := recordsOf(p.topic, []model.Config{{Kind: model.ConfigPadding}})
+	if err == nil {
+		_, err = produceFitting(ctx, p.stream, append(records, padding...))
+	}
+	return err
 }

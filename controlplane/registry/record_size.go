@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
+	"hooklane/controlplane/internal/database"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 )
@@ -71,4 +73,163 @@ func isStopped(c model.Config) bool { return c.Endpoint != nil && !c.Endpoint.St
 func withoutSettings(c model.Config) model.Config {
 	c.Endpoint = &model.Endpoint{Tenant: c.Endpoint.Tenant, Status: c.Endpoint.Status}
 	return c
+}
+
+// This file deals with a record that is saved, but that the topic refuses for its size. A release
+// that checked no size may have left it, or the broker's limit was lowered a moment before.
+// Sending it again would hold up every later change, so:
+//
+//   - A record that a later one of the same object supersedes is dropped.
+//   - A stopped endpoint goes out without its settings.
+//   - Any other endpoint is disabled, and its owner is told. Otherwise nodes would go on
+//     sending with its older URL, secret or fields, while the API showed the newer ones.
+//   - An event type or the egress list has no such safe state. Its row stays in the
+//     outbox, later rows pass it, and it is tried again until the limit is raised.
+
+// DisabledForSize is the DisabledReason of an endpoint whose record the topic refused.
+const DisabledForSize model.Reason = "settings_too_large"
+
+// ErrDisabledForSize is returned by a change that made that happen.
+var ErrDisabledForSize = errors.New("the change is saved, but the broker refused the settings for their size, " +
+	"so the endpoint is disabled: use fewer or shorter events and fields, and enable it")
+
+// produceFitting writes records in order, up to the first that the topic refuses for its own
+// size, and returns how many it wrote. Records that are too large only together go in parts.
+func produceFitting(ctx context.Context, s stream.Stream, records []stream.Record) (written int, err error) {
+	err = s.Produce(ctx, records)
+	if err == nil {
+		return len(records), nil
+	}
+	if !errors.Is(err, stream.ErrTooLarge) || len(records) == 1 {
+		return 0, err
+	}
+	half := len(records) / 2
+	if written, err = produceFitting(ctx, s, records[:half]); err != nil {
+		return written, err
+	}
+	written, err = produceFitting(ctx, s, records[half:])
+	return half + written, err
+}
+
+// resolveOversized gets a row that the topic refused out of the way of the later ones.
+func (p *publisher) resolveOversized(ctx context.Context, row outboxRow, refusal error) error {
+	p.oversized.Inc()
+	p.refreshLimit(ctx)
+	c, err := model.DecodeConfig(row.record)
+	if err != nil {
+		return err
+	}
+	var stays bool
+	_, err = p.db.write(ctx, func(ctx context.Context, tx *transaction) error {
+		current, err := currentRevisions(ctx, tx, row.revision, row.revision)
+		switch {
+		case err != nil:
+			return err
+		case len(current) == 0 && !isStopped(c):
+			return tx.dropFromOutbox(ctx, row)
+		case c.Endpoint == nil:
+			stays = true
+			return nil
+		case isStopped(c) && len(c.Endpoint.Target) == 0: // there is nothing left to leave out
+			return refusal
+		}
+		stopped, err := tx.stopOversized(ctx, c)
+		if err != nil {
+			return err
+		}
+		record, err := stopped.Encode()
+		if err != nil {
+			return err
+		}
+		return tx.Exec(ctx, `UPDATE outbox SET record = $1 WHERE revision = $2`, record, row.revision)
+	})
+	if err != nil {
+		return err
+	}
+	if !stays || p.postpone(row.version) {
+		p.log.Error("the config topic refused a record for its size; check the topic's max.message.bytes",
+			"kind", row.kind, "id", row.id, "bytes", len(row.record), "error", refusal)
+	}
+	return nil
+}
+
+// stopOversized disables an endpoint whose record is c, unless it is stopped already, and returns
+// what to publish in place of c. The disabling has a later revision, in case another replica gets c through.
+func (tx *transaction) stopOversized(ctx context.Context, c model.Config) (model.Config, error) {
+	stopped := withoutSettings(c)
+	if isStopped(c) {
+		return stopped, nil
+	}
+	stopped.Endpoint.Status = model.StatusDisabled
+	_, err := tx.disable(ctx, &model.Outcome{Endpoint: c.ID, Revision: c.Revision, Reason: DisabledForSize, Time: now()})
+	return stopped, err
+}
+
+// fillOversized writes what can be written of an object that the topic refused while it was being filled.
+func (r *Registry) fillOversized(ctx context.Context, c model.Config, refusal error) error {
+	if c.Endpoint == nil {
+		return fmt.Errorf("%s %s: %w; raise max.message.bytes of topic %s", c.Kind, c.ID, refusal, r.cfg.Names.Config)
+	}
+	r.publisher.oversized.Inc()
+	r.cfg.Logger.Error("the config topic refused an endpoint for its size, so nothing is sent to it", "id", c.ID, "error", refusal)
+	var stopped model.Config
+	_, err := r.db.write(ctx, func(ctx context.Context, tx *transaction) (err error) {
+		stopped, err = tx.stopOversized(ctx, c)
+		return err
+	})
+	if err != nil {
+		return r.db.Named(err)
+	}
+	return produce(ctx, r.cfg.Stream, r.cfg.Names.Config, stopped)
+}
+
+// noteIfDisabledForSize updates an endpoint that has just been published, if that disabled it.
+func (r *Registry) noteIfDisabledForSize(ctx context.Context, e *Endpoint) (disabled bool, err error) {
+	if !e.Status.Collects() {
+		return false, nil
+	}
+	found, err := database.Column[string](ctx, r.ready, `SELECT id FROM endpoints WHERE id = $1 AND disabled_reason = $2`, e.ID, DisabledForSize)
+	if len(found) > 0 {
+		e.Status, e.DisabledReason = model.StatusDisabled, DisabledForSize
+	}
+	return len(found) > 0, err
+}
+
+// postpone lets later rows pass one for a while. It reports whether that is new.
+func (p *publisher) postpone(v version) (first bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_, known := p.postponed[v]
+	p.postponed[v] = time.Now().Add(limitInterval)
+	return !known
+}
+
+// skipped returns the revisions of the postponed rows that are not due for another try.
+func (p *publisher) skipped() (revisions []int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for v, due := range p.postponed {
+		if time.Now().Before(due) {
+			revisions = append(revisions, v.revision)
+		}
+	}
+	return revisions
+}
+
+// forgetPostponedBut is called when the outbox has no rows but the skipped ones.
+func (p *publisher) forgetPostponedBut(skipped []int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	maps.DeleteFunc(p.postponed, func(v version, _ time.Time) bool { return !slices.Contains(skipped, v.revision) })
+}
+
+// checkPublished fails if the record of an object's revision, whose turn has come, was postponed.
+func (r *Registry) checkPublished(c model.Config) error {
+	p := r.publisher
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if _, postponed := p.postponed[version{object{c.Kind, c.ID}, c.Revision}]; postponed {
+		return fmt.Errorf("%w: raise max.message.bytes of topic %s, which refuses the record for its size", ErrUnpublished, p.topic)
+	}
+	return nil
 }
