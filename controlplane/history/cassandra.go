@@ -224,7 +224,8 @@ func (s *cassandraStore) insertInto(ctx context.Context, writes *errgroup.Group,
 
 // insertAlike writes rows that have one key, in their order.
 func (s *cassandraStore) insertAlike(ctx context.Context, ix *index, statement, list string, rows []row) error {
-	spread := len(rows) >= busyRows && !ix.inTurn && !ix.rewritten
+	// The feed must become visible in its order, and a tally is written over and over. So neither is spread.
+	spread := len(rows) >= busyRows && ix != eventsByOffset && ix != talliesByEndpoint
 	for len(rows) > 0 {
 		p := partition{list: list}
 		if ix.width > 0 {

@@ -131,7 +131,7 @@ func cassandraSchema() (statements []string) {
 		if ix.width > 0 {
 			key, definitions = slices.Concat(key, []string{"slot", "bucket"}), append(definitions, "slot bigint", "bucket int")
 		}
-		if ix.inTurn {
+		if ix == eventsByOffset { // the feed is read forwards
 			direction = " ASC"
 		}
 		if ix.forever {

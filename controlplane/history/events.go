@@ -3,7 +3,6 @@ package history
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -94,17 +93,18 @@ type FeedPosition map[int64]int64
 // Feed returns the next events in the order recorded, and moves at past them and past
 // those that it leaves out. It may stop short of the end.
 func (t Tenant) Feed(ctx context.Context, f EventFilter, created model.Span, at FeedPosition) (found []Event, err error) {
-	known := map[int64]bool{}
+	var sources []int64
 	err = lookUp(ctx, t.h, sourcesByTenant, 0, nil, []string{t.id}, func(s *source) bool {
-		known[s.source] = true
+		sources = append(sources, s.source)
 		return true
 	})
-	for looked, stride := 0, created.Limit+1; err == nil && looked < maxLooked; looked, stride = looked+stride, max(stride, maxStride) {
-		var next []Event
-		var keep func(*Event) bool
-		if next, err = t.nextInFeed(ctx, known, at, stride); err == nil {
-			keep, err = t.sift(ctx, f, (*Event).feedPlace, next)
+	sources = slices.Compact(slices.Sorted(slices.Values(sources)))
+	for looked, stride := 0, created.Limit+1; err == nil && looked < maxLooked; stride = max(stride, maxStride) {
+		next, err := t.nextInFeed(ctx, sources, at, stride)
+		if err != nil {
+			return found, err
 		}
+		keep, err := t.sift(ctx, f, (*Event).feedPlace, next)
 		for i := 0; i < len(next) && err == nil; i++ {
 			e := new(next[i])
 			if e.Offset < at[e.Source] { // a record that was read twice may have two rows
@@ -118,9 +118,10 @@ func (t Tenant) Feed(ctx context.Context, f EventFilter, created model.Span, at 
 			}
 			at.Pass(&next[i])
 		}
-		if len(next) < stride {
+		if err != nil || len(next) < stride {
 			return found, err
 		}
+		looked += stride
 	}
 	return found, err
 }
@@ -134,9 +135,9 @@ func (e *Event) feedPlace() model.Place {
 func (p FeedPosition) Pass(e *Event) { p[e.Source] = e.Offset + 1 }
 
 // nextInFeed interleaves the sources by time, and keeps the order of each.
-func (t Tenant) nextInFeed(ctx context.Context, known map[int64]bool, at FeedPosition, n int) (next []Event, err error) {
+func (t Tenant) nextInFeed(ctx context.Context, sources []int64, at FeedPosition, n int) (next []Event, err error) {
 	var heads [][]Event
-	for _, source := range slices.Sorted(maps.Keys(known)) {
+	for _, source := range sources {
 		span := model.Everything(n).Since(at[source])
 		span.Rising = true
 		found, err := scan[Event](ctx, t.h, eventsByOffset, span, t.id, source)

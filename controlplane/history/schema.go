@@ -2,6 +2,7 @@ package history
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -30,10 +31,6 @@ type index struct {
 	// width, if set, makes it a list, which is read in spans. Cassandra cuts a list
 	// into partitions that are this wide in the first column of its order.
 	width int64
-	// inTurn lists become visible in their order.
-	inTurn bool
-	// rewritten rows are written over and over, so each must stay in one of Cassandra's partitions.
-	rewritten bool
 }
 
 func columns(names string) []string { return strings.Fields(names) }
@@ -78,37 +75,34 @@ func firstWins(offset int64) int64 { return -offset / slotsPerMilli }
 
 // highest sets some columns of deliveries from the row that is higher in one.
 func highest(by string, set ...string) string {
-	for i, c := range set {
-		set[i] = c + " = CASE WHEN excluded." + by + " > deliveries." + by + " THEN excluded." + c + " ELSE deliveries." + c + " END"
+	for i, column := range set {
+		set[i] = fmt.Sprintf("%[1]s = CASE WHEN excluded.%[2]s > deliveries.%[2]s THEN excluded.%[1]s ELSE deliveries.%[1]s END",
+			column, by)
 	}
 	return strings.Join(set, ", ")
 }
 
 const dayMicros = int64(24 * time.Hour / time.Microsecond)
 
+// newIndex takes the names of the key's columns, and of the order's, separated by spaces.
+func newIndex(t *table, name, key, order string, width int64) *index {
+	return &index{table: t, name: name, key: columns(key), order: columns(order), width: width}
+}
+
 var (
-	sourcesByTenant = &index{table: sources, name: "sources_by_tenant", key: columns("tenant"), order: columns("source")}
-	payloadsByID    = &index{table: payloads, name: "payloads_by_id", key: columns("tenant id"), order: columns("at_us")}
-
-	eventsByID       = &index{table: events, name: "events_by_id", key: columns("tenant id"), order: columns("at_us")}
-	eventsByTime     = &index{table: events, name: "events_by_time", key: columns("tenant"), order: columns("at_us id"), width: dayMicros}
-	eventsByCreation = &index{table: events, name: "events_by_creation", key: columns("tenant"), order: columns("created_us id at_us"), width: dayMicros}
-	eventsByOffset   = &index{
-		table: events, name: "events_by_offset", key: columns("tenant source"), order: columns("source_offset id"), width: 1 << 19, inTurn: true,
-	}
-
-	attemptsByEvent    = &index{table: attempts, name: "attempts_by_event", key: columns("tenant event_id"), order: columns("at_us id")}
-	attemptsByEndpoint = &index{table: attempts, name: "attempts_by_endpoint", key: columns("endpoint_id status"), order: columns("at_us id"), width: dayMicros}
-
-	deliveriesByID       = &index{table: deliveries, name: "deliveries_by_id", key: columns("id"), order: columns("at_us version")}
-	deliveriesByEvent    = &index{table: deliveries, name: "deliveries_by_event", key: columns("tenant event_id"), order: columns("id at_us version")}
-	deliveriesByEndpoint = &index{
-		table: deliveries, name: "deliveries_by_endpoint", key: columns("endpoint_id status"), order: columns("at_us id"), width: dayMicros,
-	}
-
-	talliesByEndpoint = &index{table: tallies, name: "tallies_by_endpoint", key: columns("id"), order: columns("at_us"), width: dayMicros, rewritten: true}
-
-	checkpointsByTopic = &index{table: checkpoints, name: "checkpoints_by_topic", key: columns("topic"), order: columns("source")}
+	sourcesByTenant      = newIndex(sources, "sources_by_tenant", "tenant", "source", 0)
+	payloadsByID         = newIndex(payloads, "payloads_by_id", "tenant id", "at_us", 0)
+	eventsByID           = newIndex(events, "events_by_id", "tenant id", "at_us", 0)
+	eventsByTime         = newIndex(events, "events_by_time", "tenant", "at_us id", dayMicros)
+	eventsByCreation     = newIndex(events, "events_by_creation", "tenant", "created_us id at_us", dayMicros)
+	eventsByOffset       = newIndex(events, "events_by_offset", "tenant source", "source_offset id", 1<<19)
+	attemptsByEvent      = newIndex(attempts, "attempts_by_event", "tenant event_id", "at_us id", 0)
+	attemptsByEndpoint   = newIndex(attempts, "attempts_by_endpoint", "endpoint_id status", "at_us id", dayMicros)
+	deliveriesByID       = newIndex(deliveries, "deliveries_by_id", "id", "at_us version", 0)
+	deliveriesByEvent    = newIndex(deliveries, "deliveries_by_event", "tenant event_id", "id at_us version", 0)
+	deliveriesByEndpoint = newIndex(deliveries, "deliveries_by_endpoint", "endpoint_id status", "at_us id", dayMicros)
+	talliesByEndpoint    = newIndex(tallies, "tallies_by_endpoint", "id", "at_us", dayMicros)
+	checkpointsByTopic   = newIndex(checkpoints, "checkpoints_by_topic", "topic", "source", 0)
 
 	indexes = []*index{
 		sourcesByTenant, payloadsByID, eventsByID, eventsByTime, eventsByCreation, eventsByOffset,

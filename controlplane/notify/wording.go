@@ -15,53 +15,51 @@ import (
 
 const timeLayout = "2 Jan 2006 15:04 MST"
 
+// wording is how one kind of notice is put to people.
 type wording struct {
-	urgency  int    // the highest in a mail gives the subject
+	urgency  int    // the most urgent notice in a mail gives the subject
 	headline string // continues "The webhook endpoint at HOST"
-	body     string
+	body     string // may hold the placeholders that wordingOf fills in
+}
+
+var wordings = map[store.NoticeKind]wording{
+	store.NoticeEgress: {9, "", "The addresses that webhooks come from have changed. " +
+		"If a firewall lets in only those, allow all that are listed, the upcoming ones too."},
+	store.NoticeDisabled: {8, "was disabled",
+		"{why}, so it was disabled, and gets no events. Fix it, enable it, and replay what it has missed."},
+	store.NoticeBlocked: {7, "is at an address that is not allowed", "{deliveries} failed because its host " +
+		"leads to a private or reserved address. Fix its DNS or its address, and replay them."},
+	store.NoticeFailing: {6, "is failing", "It is failing. Its events are kept, and are sent once it accepts them again. " +
+		"If that takes too long, it is disabled."},
+	store.NoticeDead: {5, "has missed events", "{deliveries} failed for good ({detail}). Replay them once the endpoint works."},
+	store.NoticeCertificate: {4, "has a certificate that expires soon",
+		"Its TLS certificate expires at {detail}. Renew it before then, or deliveries will fail."},
+	store.NoticeFalling: {3, "fails more often", "Its success rate has fallen {detail}. What fails is being retried."},
+	store.NoticeNearTimeout: {2, "answers slowly",
+		"{detail} took over four fifths of the timeout. Answer first, and do the work afterwards."},
+	store.NoticeRecovered: {1, "has recovered", "It has recovered. The events that waited are being sent."},
+	store.NoticeSuspect: {body: "Most of a node's endpoints fail together, so the fault is probably ours. " +
+		"Disabling and tenants' mail are held back."},
+}
+
+var whyDisabled = map[model.Reason]string{
+	model.ReasonGone:         "It answered 410 Gone",
+	registry.DisabledForSize: "Its lists of event types and fields are too long",
 }
 
 func wordingOf(n *store.Notice) wording {
-	deliveries := fmt.Sprintf("%d deliveries have", n.Count)
-	if n.Count == 1 {
-		deliveries = "1 delivery has"
-	}
-	switch n.Kind {
-	case store.NoticeDisabled:
-		why := "It has accepted nothing for too long"
-		switch model.Reason(n.Detail) {
-		case model.ReasonGone:
-			why = "It answered 410 Gone"
-		case registry.DisabledForSize:
-			why = "Its lists of event types and fields are too long"
-		}
-		return wording{8, "was disabled", why + ", so it was disabled, and gets no events. Fix it, enable it, and replay what it has missed."}
-	case store.NoticeBlocked:
-		return wording{7, "is at an address that is not allowed",
-			deliveries + " failed because its host leads to a private or reserved address. Fix its DNS or its address, and replay them."}
-	case store.NoticeFailing:
-		return wording{6, "is failing", "It is failing. Its events are kept, and are sent once it accepts them again. If that takes too long, it is disabled."}
-	case store.NoticeDead:
-		return wording{5, "has missed events", deliveries + " failed for good (" + n.Detail + "). Replay them once the endpoint works."}
-	case store.NoticeCertificate:
-		return wording{4, "has a certificate that expires soon", "Its TLS certificate expires at " + n.Detail + ". Renew it before then, or deliveries will fail."}
-	case store.NoticeFalling:
-		return wording{3, "fails more often", "Its success rate has fallen " + n.Detail + ". What fails is being retried."}
-	case store.NoticeNearTimeout:
-		return wording{2, "answers slowly", n.Detail + " took over four fifths of the timeout. Answer first, and do the work afterwards."}
-	case store.NoticeRecovered:
-		return wording{1, "has recovered", "It has recovered. The events that waited are being sent."}
-	case store.NoticeEgress:
-		return wording{9, "", "The addresses that webhooks come from have changed. If a firewall lets in only those, allow all that are listed, the upcoming ones too."}
-	case store.NoticeSuspect:
-		return wording{body: "Most of a node's endpoints fail together, so the fault is probably ours. Disabling and tenants' mail are held back."}
-	}
-	return wording{headline: "needs a look", body: string(n.Kind)}
+	w := cmp.Or(wordings[n.Kind], wording{headline: "needs a look", body: string(n.Kind)})
+	w.body = strings.NewReplacer(
+		"{why}", cmp.Or(whyDisabled[model.Reason(n.Detail)], "It has accepted nothing for too long"),
+		"{deliveries}", fmt.Sprint(n.Count, " ", english.PluralWord(int(n.Count), "delivery has", "deliveries have")),
+		"{detail}", n.Detail,
+	).Replace(w.body)
+	return w
 }
 
 // compose returns a mail of plain text. Of users' own words it has only hosts and quoted ids.
 func compose(notices []notice) (subject, body string) {
-	urgent := slices.MaxFunc(notices, func(a, b notice) int { return cmp.Compare(wordingOf(&a.Notice).urgency, wordingOf(&b.Notice).urgency) })
+	urgent := slices.MaxFunc(notices, func(a, b notice) int { return wordings[a.Kind].urgency - wordings[b.Kind].urgency })
 	subject = "The webhook endpoint at " + urgent.Host + " " + wordingOf(&urgent.Notice).headline
 	if urgent.Kind == store.NoticeEgress {
 		subject = "The addresses that webhooks come from have changed"

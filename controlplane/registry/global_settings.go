@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -8,73 +9,67 @@ import (
 	"hooklane/internal/model"
 )
 
+// globalSettings are the two config objects of which there is only one. They are columns of the registry table.
+type globalSettings struct{ sending, egress model.Config }
+
+func loadGlobalSettings(ctx context.Context, db database.Conn) (g globalSettings, err error) {
+	g.sending.Kind, g.egress.Kind = model.ConfigSending, model.ConfigEgress
+	into := []any{&g.sending.Paused, &g.sending.Revision, database.JSON{Of: &g.egress.Egress}, &g.egress.Revision}
+	err = database.Row(ctx, db, into, `SELECT sending_paused, sending_revision, egress_ips, egress_revision FROM registry`)
+	return g, err
+}
+
+// saveGlobalSetting gives c a new revision, runs the statement that stores its value and revision, and publishes it.
+func (tx *transaction) saveGlobalSetting(ctx context.Context, c *model.Config, statement string, value any) error {
+	supersedes := c.Revision
+	c.Revision = tx.nextRevision()
+	if err := tx.Exec(ctx, statement, value, c.Revision); err != nil {
+		return err
+	}
+	if err := tx.Audit(ctx, "", ""); err != nil {
+		return err
+	}
+	return tx.enqueue(ctx, *c, supersedes)
+}
+
 // SendingPaused reports whether all sending is paused.
 func (r *Registry) SendingPaused(ctx context.Context) (bool, error) {
-	sending, err := loadSending(ctx, r.ready)
-	return sending.Paused, err
+	g, err := loadGlobalSettings(ctx, r.ready)
+	return g.sending.Paused, err
 }
 
 // PauseSending pauses all sending, or resumes it.
 func (r *Registry) PauseSending(ctx context.Context, paused bool) error {
 	return r.change(ctx, func(ctx context.Context, tx *transaction) error {
-		old, err := loadSending(ctx, tx)
-		if err != nil || old.Paused == paused {
+		g, err := loadGlobalSettings(ctx, tx)
+		if err != nil || g.sending.Paused == paused {
 			return err
 		}
-		sending := model.Config{Kind: model.ConfigSending, Revision: tx.nextRevision(), Paused: paused}
-		if err := tx.Exec(ctx, `UPDATE registry SET sending_paused = $1, sending_revision = $2`, paused, sending.Revision); err != nil {
-			return err
-		}
-		if err := tx.Audit(ctx, "", ""); err != nil {
-			return err
-		}
-		return tx.enqueue(ctx, sending, old.Revision)
+		g.sending.Paused = paused
+		return tx.saveGlobalSetting(ctx, &g.sending, `UPDATE registry SET sending_paused = $1, sending_revision = $2`, paused)
 	})
 }
 
-func loadSending(ctx context.Context, db database.Conn) (model.Config, error) {
-	sending := model.Config{Kind: model.ConfigSending}
-	err := database.Row(ctx, db, []any{&sending.Paused, &sending.Revision},
-		`SELECT sending_paused, sending_revision FROM registry`)
-	return sending, err
-}
-
-// EgressIPs returns the published list, which is empty until one is set.
+// EgressIPs returns the published list of egress addresses, which is empty until a list is set.
 func (r *Registry) EgressIPs(ctx context.Context) (model.EgressIPs, error) {
-	egress, err := loadEgress(ctx, r.ready)
-	return egress.Egress, err
+	g, err := loadGlobalSettings(ctx, r.ready)
+	return g.egress.Egress, err
 }
 
-// SetEgressIPs replaces the list. If that changes it, each tenant that has an address for mail is told.
+// SetEgressIPs replaces the list. If that changes it, each tenant that has a mail address is told.
 func (r *Registry) SetEgressIPs(ctx context.Context, list model.EgressIPs) error {
-	var egress model.Config
-	err := r.change(ctx, func(ctx context.Context, tx *transaction) error {
-		old, err := loadEgress(ctx, tx)
-		egress = old
-		if err != nil || slices.Equal(old.Egress, list) {
-			return err
-		}
-		egress = model.Config{Kind: model.ConfigEgress, Revision: tx.nextRevision(), Egress: list}
-		if err := tx.Exec(ctx, `UPDATE registry SET egress_ips = $1, egress_revision = $2`, database.JSON{Of: list}, egress.Revision); err != nil {
-			return err
-		}
-		if err := tx.Audit(ctx, "", ""); err != nil {
+	var g globalSettings
+	err := r.change(ctx, func(ctx context.Context, tx *transaction) (err error) {
+		g, err = loadGlobalSettings(ctx, tx)
+		if err != nil || slices.Equal(g.egress.Egress, list) {
 			return err
 		}
 		if err := tx.AnnounceEgress(ctx); err != nil {
 			return err
 		}
-		return tx.enqueue(ctx, egress, old.Revision)
+		g.egress.Egress = list
+		const statement = `UPDATE registry SET egress_ips = $1, egress_revision = $2`
+		return tx.saveGlobalSetting(ctx, &g.egress, statement, database.JSON{Of: list})
 	})
-	if err != nil {
-		return err
-	}
-	return r.checkPublished(egress)
-}
-
-func loadEgress(ctx context.Context, db database.Conn) (model.Config, error) {
-	egress := model.Config{Kind: model.ConfigEgress}
-	into := []any{database.JSON{Of: &egress.Egress}, &egress.Revision}
-	err := database.Row(ctx, db, into, `SELECT egress_ips, egress_revision FROM registry`)
-	return egress, err
+	return cmp.Or(err, r.checkPublished(g.egress))
 }

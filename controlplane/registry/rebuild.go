@@ -93,10 +93,9 @@ func (db *configDB) objectsAfter(ctx context.Context, revision int64) ([]model.C
 	tenants, tenantsErr := selectTenants(ctx, db, clauses, revision, publishBatchRows)
 	types, typesErr := selectEventTypes(ctx, db, clauses, revision, publishBatchRows)
 	endpoints, endpointsErr := selectEndpoints(ctx, db, clauses, revision, publishBatchRows)
-	sending, sendingErr := loadSending(ctx, db)
-	egress, egressErr := loadEgress(ctx, db)
+	g, globalErr := loadGlobalSettings(ctx, db)
 
-	page := slices.DeleteFunc([]model.Config{sending, egress}, func(c model.Config) bool { return c.Revision <= revision })
+	page := slices.DeleteFunc([]model.Config{g.sending, g.egress}, func(c model.Config) bool { return c.Revision <= revision })
 	for _, t := range tenants {
 		page = append(page, t.config())
 	}
@@ -107,7 +106,7 @@ func (db *configDB) objectsAfter(ctx context.Context, revision int64) ([]model.C
 		page = append(page, e.config())
 	}
 	slices.SortFunc(page, func(a, b model.Config) int { return cmp.Compare(a.Revision, b.Revision) })
-	return page[:min(len(page), publishBatchRows)], cmp.Or(tenantsErr, typesErr, endpointsErr, sendingErr, egressErr)
+	return page[:min(len(page), publishBatchRows)], cmp.Or(tenantsErr, typesErr, endpointsErr, globalErr)
 }
 
 func produce(ctx context.Context, s stream.Stream, topic string, configs ...model.Config) error {

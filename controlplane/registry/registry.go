@@ -201,8 +201,8 @@ func retryStale(try func() error) error {
 }
 
 func (r *Registry) write(ctx context.Context, f func(context.Context, *transaction) error) (revision int64, err error) {
-	if !r.prepared.Load() {
-		return 0, errUnprepared
+	if err := r.checkPrepared(); err != nil {
+		return 0, err
 	}
 	return r.db.write(ctx, f)
 }

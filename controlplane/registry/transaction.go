@@ -53,7 +53,8 @@ func (db *configDB) write(ctx context.Context, f func(context.Context, *transact
 	err = db.Transact(ctx, func(ctx context.Context, begun database.Tx) (err error) {
 		tx := &transaction{Tx: store.Tx{Tx: begun}, recordLimit: int(db.recordLimit.Load())}
 		var key string
-		if err := tx.QueryRowContext(ctx, `UPDATE registry SET revision = revision RETURNING revision, master_key`).Scan(&tx.revision, &key); err != nil {
+		const lock = `UPDATE registry SET revision = revision RETURNING revision, master_key`
+		if err := tx.QueryRowContext(ctx, lock).Scan(&tx.revision, &key); err != nil {
 			return err
 		}
 		if tx.revision < seen { // nodes would ignore the change, whose revision looks old
@@ -79,6 +80,7 @@ func (db *configDB) sealer(fingerprint string) (*seal.Sealer, error) {
 	return store.SealerFor(db.keys, fingerprint, "database "+db.Name)
 }
 
+// saw records that a revision is committed.
 func (db *configDB) saw(revision int64) {
 	for old := db.highest.Load(); revision > old && !db.highest.CompareAndSwap(old, revision); {
 		old = db.highest.Load()

@@ -2,8 +2,7 @@ package relay
 
 import (
 	"context"
-	"fmt"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
@@ -20,8 +19,9 @@ type backlog struct {
 	db               platformDB
 	waiting, refused *metrics.Gauge
 
-	mu     sync.Mutex
-	oldest time.Time // by our clock, so that it ages while the database is away; zero if none waits
+	// oldest is when the oldest row was created, in Unix milliseconds, or zero if no row waits.
+	// It is by this process's clock, so that the age keeps rising while the database is unreachable.
+	oldest atomic.Int64
 }
 
 func newBacklog(db platformDB, set *metrics.Set) *backlog {
@@ -35,33 +35,28 @@ func newBacklog(db platformDB, set *metrics.Set) *backlog {
 }
 
 func (b *backlog) age() time.Duration {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.oldest.IsZero() {
-		return 0
+	if oldest := b.oldest.Load(); oldest != 0 {
+		return time.Since(time.UnixMilli(oldest))
 	}
-	return time.Since(b.oldest)
+	return 0
 }
 
-func (b *backlog) measure(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
-	defer cancel()
+// measure leaves the figures as they are if the database fails. Publishing and Ready report that.
+func (b *backlog) measure(ctx context.Context) {
 	var waiting, refused, ageSeconds float64
-	err := b.db.pool.QueryRow(ctx, b.db.table.sql(`
+	err := b.db.queryRow(ctx, []any{&waiting, &refused, &ageSeconds}, `
 		SELECT count(*),
 			(SELECT count(*) FROM (SELECT FROM {outbox} WHERE refusal IS NOT NULL LIMIT $1) AS refused),
 			greatest(extract(epoch FROM now() - min(created_at) FILTER (WHERE isfinite(created_at))), 0)
-		FROM (SELECT created_at FROM {outbox} WHERE refusal IS NULL ORDER BY seq LIMIT $1) AS waiting`), maxCountedRows,
-	).Scan(&waiting, &refused, &ageSeconds)
+		FROM (SELECT created_at FROM {outbox} WHERE refusal IS NULL ORDER BY seq LIMIT $1) AS waiting`, maxCountedRows)
 	if err != nil {
-		return fmt.Errorf("the outbox cannot be read: %w", err)
+		return
 	}
 	b.waiting.Set(waiting)
 	b.refused.Set(refused)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.oldest = (time.Time{}); waiting > 0 {
-		b.oldest = time.UnixMilli(time.Now().UnixMilli() - int64(ageSeconds*1000))
+	if waiting == 0 {
+		b.oldest.Store(0)
+	} else {
+		b.oldest.Store(time.Now().UnixMilli() - int64(ageSeconds*1000))
 	}
-	return nil
 }

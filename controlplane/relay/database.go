@@ -52,14 +52,17 @@ func (d platformDB) exec(ctx context.Context, sql string, args ...any) (int64, e
 	return tag.RowsAffected(), err
 }
 
-// check returns errUnfit if the server answers, and the relay could not work with it.
-func (d platformDB) check(ctx context.Context) error {
+func (d platformDB) queryRow(ctx context.Context, into []any, sql string, args ...any) error {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
+	return d.pool.QueryRow(ctx, d.table.sql(sql), args...).Scan(into...)
+}
+
+// check returns errUnfit if the server answers, and the relay could not work with it.
+func (d platformDB) check(ctx context.Context) error {
 	var payloadType, encoding string
-	err := d.pool.QueryRow(ctx, d.table.sql(`
-		SELECT pg_typeof((SELECT payload FROM {outbox} LIMIT 0))::text, current_setting('server_encoding')`),
-	).Scan(&payloadType, &encoding)
+	err := d.queryRow(ctx, []any{&payloadType, &encoding},
+		`SELECT pg_typeof((SELECT payload FROM {outbox} LIMIT 0))::text, current_setting('server_encoding')`)
 	switch {
 	case err != nil:
 		return classify(err)

@@ -96,8 +96,7 @@ func (r *Relay) Run(ctx context.Context) error {
 		r.note(err)
 		_ = stream.Sleep(ctx, faultPause) // the next round checks ctx
 	}
-	// Publishing and Ready report a database that fails.
-	defer stream.Every(ctx, measureInterval, func(ctx context.Context) { _ = r.backlog.measure(ctx) })()
+	defer stream.Every(ctx, measureInterval, r.backlog.measure)()
 
 	work, done := stream.Linger(ctx, stopGrace)
 	defer done()

@@ -86,50 +86,59 @@ func (s *Service) Sources() source.Set {
 // Resend sends an endpoint the event that it had, or should have had, under the id of e. A node brings
 // the delivery forward if it is waiting, and otherwise starts a new run of it.
 func (s *Service) Resend(ctx context.Context, t history.Tenant, e history.Event, to *registry.Endpoint) error {
-	p, copies, before, err := s.recall(ctx, t, e.ID, to)
+	id := e.ID
+	r, err := s.lookUp(ctx, t, id, to)
 	if err != nil {
 		return err
 	}
-	id := e.ID
-	if before.ID != "" {
-		e, err = p.ofDelivery(ctx, copies, &before)
-	} else if e, err = p.first(ctx, copies, id, p.meant); err == nil && e.ID == "" {
-		// A resend needs no subscription.
-		e, err = p.first(ctx, copies, id, func(e *history.Event) bool { return routing.Allows(e.Endpoint, to.ID) })
+	if r.delivery.ID != "" {
+		e, err = r.ofDelivery(ctx, r.copies, &r.delivery)
+	} else {
+		e, err = r.first(ctx, r.copies, id, r.meant)
+		if err == nil && e.ID == "" { // a resend needs no subscription
+			e, err = r.first(ctx, r.copies, id, func(e *history.Event) bool { return routing.Allows(e.Endpoint, to.ID) })
+		}
 	}
 	if err != nil || e.ID == "" {
 		return cmp.Or(err, ErrNotItsEvent)
 	}
-	return s.resend(ctx, &p, &e, before.Attempts)
+	return s.resend(ctx, &r, &e)
 }
 
-// recall reads what the history has of an event and an endpoint. The delivery is zero if there is none.
-func (s *Service) recall(ctx context.Context, t history.Tenant, eventID string, to *registry.Endpoint) (p picker, copies history.Copies, d history.Delivery, err error) {
-	if p, err = s.newPicker(ctx, t, to); err != nil {
-		return p, copies, d, err
+// recorded is what the history has of one event id and one endpoint.
+type recorded struct {
+	picker
+	copies   history.Copies
+	delivery history.Delivery // zero if there is none
+}
+
+func (s *Service) lookUp(ctx context.Context, t history.Tenant, eventID string, to *registry.Endpoint) (r recorded, err error) {
+	if r.picker, err = s.newPicker(ctx, t, to); err != nil {
+		return r, err
 	}
-	if copies, err = t.Copies(ctx, eventID); err != nil {
-		return p, copies, d, err
+	if r.copies, err = t.Copies(ctx, eventID); err != nil {
+		return r, err
 	}
 	id := model.DeliveryID(to.Tenant, eventID, to.ID)
 	found, err := s.cfg.History.DeliveriesByID(ctx, id)
-	return p, copies, found[id], err
+	r.delivery = found[id]
+	return r, err
 }
 
-func (s *Service) resend(ctx context.Context, p *picker, e *history.Event, attempts int64) error {
-	contents, err := p.tenant.Contents(ctx, []history.Event{*e}, 1)
+func (s *Service) resend(ctx context.Context, r *recorded, e *history.Event) error {
+	contents, err := r.tenant.Contents(ctx, []history.Event{*e}, 1)
 	if err != nil || contents[0].Envelope == nil {
 		return cmp.Or(err, ErrPayloadExpired)
 	}
-	d := s.delivery(model.OriginResend, p.to, e, contents[0].OrderingKey, attempts)
-	if !p.formsOf(e, contents[0]).Fill(d, contract.NewForm(p.to.Form)) {
+	d := s.delivery(model.OriginResend, r.to, e, contents[0].OrderingKey, r.delivery.Attempts)
+	if !r.formsOf(e, contents[0]).Fill(d, contract.NewForm(r.to.Form)) {
 		return ErrFiltered
 	}
 	return s.sendOne(ctx, d)
 }
 
-// delivery makes one with no body yet, and no sequence: a new run is unordered.
-// attempts must be as the history had them, since a node tells by them what the sender had not yet seen.
+// delivery returns a delivery that has no body yet. attempts must be the count that the history had,
+// since a node tells by that count which attempts the sender had not yet seen.
 func (s *Service) delivery(origin model.Origin, to *registry.Endpoint, e *history.Event, orderingKey string, attempts int64) *model.Delivery {
 	_, retryWindow := s.cfg.Nodes()
 	sent := event.Event{Tenant: to.Tenant, ID: e.ID, Type: e.Type, ContentType: e.ContentType}
@@ -182,14 +191,14 @@ var (
 // ResendDeadLetter sends a dead letter's event to its endpoint, as Resend does. If the history lacks it, the letter's
 // own bytes go, unless there are none or they may be more than the endpoint's form now lets out.
 func (s *Service) ResendDeadLetter(ctx context.Context, d *model.Dead, to *registry.Endpoint) error {
-	p, e, before, err := s.recallLetter(ctx, d, to)
+	r, e, err := s.lookUpDeadLetter(ctx, d, to)
 	if err != nil {
 		return err
 	}
 	onlyAnew := to.Form != nil || d.Reason == model.ReasonRender || d.Reason == model.ReasonFilter || d.Reason == model.ReasonBacklogFull
 	switch {
 	case e.ID != "":
-		err := s.resend(ctx, &p, &e, before.Attempts)
+		err := s.resend(ctx, &r, &e)
 		if onlyAnew || !errors.Is(err, ErrPayloadExpired) {
 			return err
 		}
@@ -201,35 +210,34 @@ func (s *Service) ResendDeadLetter(ctx context.Context, d *model.Dead, to *regis
 		}
 		e = history.Event{Place: model.Place{ID: d.EventID}, Type: d.EventType, Stamp: cmp.Or(d.Recorded, d.Time)}
 	}
-	if before.ID != "" {
-		e.Stamp = before.Timestamp()
+	if r.delivery.ID != "" {
+		e.Stamp = r.delivery.Timestamp()
 	}
-	again := s.delivery(model.OriginResend, to, &e, "", before.Attempts)
+	again := s.delivery(model.OriginResend, to, &e, "", r.delivery.Attempts)
 	again.Body = d.Value
 	return s.sendOne(ctx, again)
 }
 
-// recallLetter finds what a dead letter leaves out: the event's content type, and the attempts so far.
+// lookUpDeadLetter finds what a dead letter leaves out: the event's content type, and the attempts so far.
 // The event and the delivery may each be zero.
-func (s *Service) recallLetter(ctx context.Context, d *model.Dead, to *registry.Endpoint) (p picker, e history.Event, before history.Delivery, err error) {
+func (s *Service) lookUpDeadLetter(ctx context.Context, d *model.Dead, to *registry.Endpoint) (r recorded, e history.Event, err error) {
 	if s.cfg.History == nil {
-		return p, e, before, nil
+		return r, e, nil
 	}
 	t, err := s.cfg.History.Tenant(ctx, s.cfg.Store.DataKeys, d.Tenant)
-	if err != nil {
-		return p, e, before, err
+	if err == nil {
+		r, err = s.lookUp(ctx, t, d.EventID, to)
 	}
-	p, copies, before, err := s.recall(ctx, t, d.EventID, to)
 	switch {
 	case err != nil:
-	case before.ID != "":
-		// A later run may have been of another event under the id. Letters of version 1 have no timestamp.
-		before.EventType, before.Stamp = d.EventType, cmp.Or(d.Recorded, before.Stamp)
-		e, err = p.ofDelivery(ctx, copies, &before)
+	case r.delivery.ID != "":
+		// A later run may have been of another event under the id. Dead letters of version 1 have no timestamp.
+		r.delivery.EventType, r.delivery.Stamp = d.EventType, cmp.Or(d.Recorded, r.delivery.Stamp)
+		e, err = r.ofDelivery(ctx, r.copies, &r.delivery)
 	default:
-		e, err = p.first(ctx, copies, d.EventID, func(e *history.Event) bool {
-			return e.Type == d.EventType && p.meant(e) && (d.Recorded == 0 || d.Recorded == e.Timestamp())
+		e, err = r.first(ctx, r.copies, d.EventID, func(e *history.Event) bool {
+			return e.Type == d.EventType && r.meant(e) && (d.Recorded == 0 || d.Recorded == e.Timestamp())
 		})
 	}
-	return p, e, before, err
+	return r, e, err
 }

@@ -1,6 +1,7 @@
 package database
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -29,13 +30,11 @@ func OpenSQLite(path string, pragmas ...string) (*DB, error) {
 		"_pragma": append(pragmas, "busy_timeout(10000)", "journal_mode(WAL)", "synchronous(FULL)"),
 		"_txlock": {"immediate"}, // a transaction takes the file's write lock when it begins
 	}.Encode()}
-	writer, err := sql.Open("sqlite", source.String())
-	if err != nil {
+	// Opening connects to nothing, so it fails only if the driver is missing.
+	reader, readerErr := sql.Open("sqlite", source.String())
+	writer, writerErr := sql.Open("sqlite", source.String())
+	if err := cmp.Or(readerErr, writerErr); err != nil {
 		return nil, err
-	}
-	reader, err := sql.Open("sqlite", source.String())
-	if err != nil {
-		return nil, errors.Join(err, writer.Close())
 	}
 	return newDB(path, sqliteEngine{}, reader, writer, writer), nil
 }
