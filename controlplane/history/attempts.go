@@ -36,7 +36,7 @@ func (t Tenant) EventAttempts(ctx context.Context, eventID string, keep func(*At
 		if keep(a) {
 			found = append(found, *a)
 		}
-		if len(found) > first.Limit+maxStride {
+		if len(found) > first.Limit+scanBatchRows {
 			trim()
 		}
 		return true
@@ -60,7 +60,7 @@ func (h *History) DeliveriesIn(ctx context.Context, endpoint string, statuses []
 		fetch: merged(statuses, placeOf[Delivery], func(status model.DeliveryStatus, s model.Span) ([]Delivery, error) {
 			return scan[Delivery](ctx, h, deliveriesByEndpoint, s, endpoint, status)
 		}),
-		sift: func(listed []Delivery) (func(*Delivery) bool, error) {
+		filter: func(listed []Delivery) (func(*Delivery) bool, error) {
 			current, err := h.DeliveriesByID(ctx, idsOf(listed)...)
 			return func(d *Delivery) bool {
 				now := d.merge(current[d.ID])

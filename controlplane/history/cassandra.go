@@ -20,18 +20,18 @@ import (
 	"hooklane/internal/model"
 )
 
-const cassandraCalls = 64 // at once, for one call of ours
+const cassandraCalls = 64 // the concurrent queries of one call to the store
 
 // cassandraStore cuts each list into partitions by slot, which for most is the day,
 // and by bucket, which spreads a busy list over the nodes. The table "partitions"
-// names those that exist, so that a quiet list costs few reads.
+// names the partitions that exist, so that a quiet list costs few reads.
 type cassandraStore struct {
 	cfg *Config
 	url cassandraURL
 
 	session *gocql.Session // set by migrate
 
-	announced *lru.Cache[partition, time.Time] // when each was last written to the table "partitions"
+	registered *lru.Cache[partition, time.Time] // when each was last written to the table "partitions"
 
 	mu     sync.Mutex
 	closed bool
@@ -46,8 +46,8 @@ type partition struct {
 
 func openCassandra(cfg *Config) (*cassandraStore, error) {
 	url, err := parseCassandraURL(cfg.URL)
-	announced, _ := lru.New[partition, time.Time](maxAnnounced) // fails only if the size is not positive
-	return &cassandraStore{cfg: cfg, url: url, announced: announced}, err
+	announced, _ := lru.New[partition, time.Time](maxRegistered) // fails only if the size is not positive
+	return &cassandraStore{cfg: cfg, url: url, registered: announced}, err
 }
 
 func (s *cassandraStore) close() error {
@@ -64,8 +64,8 @@ func (*cassandraStore) waiting() int { return 0 }
 // expire has nothing to do: each row has a time to live.
 func (*cassandraStore) expire(context.Context, *table, int64) error { return nil }
 
-// explainCassandra takes every error for one that may pass, but a statement's being wrong.
-func explainCassandra(err error) error {
+// wrapCassandraError treats every error as transient, except that of a wrong statement.
+func wrapCassandraError(err error) error {
 	if err == nil || errors.Is(err, context.Canceled) {
 		return err
 	}
@@ -116,7 +116,7 @@ func (s *cassandraStore) each(ctx context.Context, ix *index, statement string, 
 			return rows.Close()
 		})
 	}
-	return explainCassandra(reads.Wait())
+	return wrapCassandraError(reads.Wait())
 }
 
 func (s *cassandraStore) lookUp(ctx context.Context, ix *index, prefix []any, last []string, visit func(row) bool) error {
@@ -156,7 +156,7 @@ func (s *cassandraStore) scan(ctx context.Context, ix *index, key []any, span mo
 		err = s.each(ctx, ix, statement, reads, gather(&all))
 		all = inOrder(ix, all, span.Rising)
 	}
-	return all[:min(len(all), span.Limit)], errors.Join(err, explainCassandra(directory.Close()))
+	return all[:min(len(all), span.Limit)], errors.Join(err, wrapCassandraError(directory.Close()))
 }
 
 // inOrder also drops the copies of a row that was written again, to another bucket.
@@ -172,14 +172,14 @@ func inOrder(ix *index, rows []row, rising bool) []row {
 
 const (
 	buckets = 16
-	// busyRows in one batch of ours make a list busy. A quiet one stays in bucket 0.
+	// busyRows in one batch make a list busy. A quiet list stays in bucket 0.
 	busyRows = 4
 	// rowsPerStatement go to one partition together, which makes them one write.
 	rowsPerStatement = 100
 
-	maxAnnounced = 1 << 20
-	// A partition is named again after this, so that its name outlives its last row.
-	announceEvery = 6 * time.Hour
+	maxRegistered = 1 << 20
+	// A partition is registered again after this long, so that its entry outlives its last row.
+	registerEvery = 6 * time.Hour
 )
 
 // insert writes table after table, so that what refers to a row comes after it.
@@ -195,7 +195,7 @@ func (s *cassandraStore) insert(ctx context.Context, b batch) error {
 				}
 			}
 			if err := writes.Wait(); err != nil {
-				return explainCassandra(err)
+				return wrapCassandraError(err)
 			}
 		}
 	}
@@ -218,12 +218,12 @@ func (s *cassandraStore) insertInto(ctx context.Context, writes *errgroup.Group,
 		byKey[name] = append(byKey[name], r)
 	}
 	for name, rows := range byKey {
-		writes.Go(func() error { return s.insertAlike(ctx, ix, statement, name, rows) })
+		writes.Go(func() error { return s.insertList(ctx, ix, statement, name, rows) })
 	}
 }
 
-// insertAlike writes rows that have one key, in their order.
-func (s *cassandraStore) insertAlike(ctx context.Context, ix *index, statement, list string, rows []row) error {
+// insertList writes rows that have one key, in their order.
+func (s *cassandraStore) insertList(ctx context.Context, ix *index, statement, list string, rows []row) error {
 	// The feed must become visible in its order, and a tally is written over and over. So neither is spread.
 	spread := len(rows) >= busyRows && ix != eventsByOffset && ix != talliesByEndpoint
 	for len(rows) > 0 {
@@ -232,7 +232,7 @@ func (s *cassandraStore) insertAlike(ctx context.Context, ix *index, statement, 
 			if p.slot = slotOf(ix, ix.placeOf(rows[0]).At); spread {
 				p.bucket = rand.IntN(buckets)
 			}
-			if err := s.announce(ctx, ix, p); err != nil {
+			if err := s.register(ctx, ix, p); err != nil {
 				return err
 			}
 		}
@@ -262,15 +262,15 @@ func (s *cassandraStore) valuesOf(ix *index, p partition, r row) []any {
 	return values
 }
 
-func (s *cassandraStore) announce(ctx context.Context, ix *index, p partition) error {
-	if at, known := s.announced.Get(p); known && time.Since(at) < announceEvery {
+func (s *cassandraStore) register(ctx context.Context, ix *index, p partition) error {
+	if at, known := s.registered.Get(p); known && time.Since(at) < registerEvery {
 		return nil
 	}
-	life := s.cfg.keep(ix.table) + maxAhead + announceEvery
+	life := s.cfg.keep(ix.table) + maxAhead + registerEvery
 	err := s.session.Query(`INSERT INTO partitions (list, slot, bucket) VALUES (?, ?, ?) USING TTL ?`,
 		p.list, p.slot, p.bucket, int(life.Seconds())).ExecContext(ctx)
 	if err == nil {
-		s.announced.Add(p, time.Now())
+		s.registered.Add(p, time.Now())
 	}
 	return err
 }

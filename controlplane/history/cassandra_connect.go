@@ -22,7 +22,7 @@ import (
 
 const cassandraTimeout = 5 * time.Second
 
-var keyspaceForm = regexp.MustCompile(`^[a-z][a-z0-9_]{0,47}$`)
+var keyspacePattern = regexp.MustCompile(`^[a-z][a-z0-9_]{0,47}$`)
 
 // cassandraURL is cassandra://[USER:PASSWORD@]HOST[:PORT],…[/KEYSPACE][?OPTIONS].
 type cassandraURL struct {
@@ -43,7 +43,7 @@ func parseCassandraURL(text string) (c cassandraURL, err error) {
 		return c, errors.New("must be a URL such as cassandra://USER:PASSWORD@HOST:9042,HOST:9042/KEYSPACE; " +
 			"in the password, write / as %2F, ? as %3F, # as %23 and % as %25")
 	}
-	if c.keyspace = cmp.Or(strings.ToLower(strings.Trim(u.Path, "/")), "hooklane"); !keyspaceForm.MatchString(c.keyspace) {
+	if c.keyspace = cmp.Or(strings.ToLower(strings.Trim(u.Path, "/")), "hooklane"); !keyspacePattern.MatchString(c.keyspace) {
 		return c, errors.New("must name a keyspace of up to 48 letters, digits and underscores")
 	}
 	c.cluster = gocql.NewCluster(hosts...)
@@ -95,7 +95,7 @@ func (c *cassandraURL) secure() *cassandraTLS {
 	return c.tls
 }
 
-// connect makes its policy anew, since one serves only one session.
+// connect makes a new host policy, since a policy serves only one session.
 func (c *cassandraURL) connect(keyspace string) (*gocql.Session, error) {
 	cluster, hosts := *c.cluster, gocql.RoundRobinHostPolicy()
 	if c.localDC != "" {

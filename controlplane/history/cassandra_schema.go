@@ -23,18 +23,18 @@ const expiring = `gc_grace_seconds = 10800 AND compaction = {'class': 'TimeWindo
 
 func (s *cassandraStore) migrate(ctx context.Context) error {
 	if err := s.ensureKeyspace(ctx); err != nil {
-		return explainCassandra(err)
+		return wrapCassandraError(err)
 	}
 	session, err := s.url.connect(s.url.keyspace)
 	if err != nil {
-		return explainCassandra(err)
+		return wrapCassandraError(err)
 	}
 	if err = ensureTables(ctx, session); err == nil {
 		err = s.ensureColumns(ctx, session)
 	}
 	if err != nil {
 		session.Close()
-		return explainCassandra(err)
+		return wrapCassandraError(err)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -41,7 +41,7 @@ func (t Tenant) Copies(ctx context.Context, ids ...string) (Copies, error) {
 			found = found[:maxCopies]
 			c.more[id] = found[maxCopies-1].At + 1
 		}
-		c.earliest[id] = inPublishedOrder(t.shown(found))
+		c.earliest[id] = inPublishedOrder(t.dropWithheld(found))
 	}
 	return c, nil
 }
@@ -78,7 +78,7 @@ func (t Tenant) copiesSince(ctx context.Context, id string, at int64) ([]Event, 
 	return scan[Event](ctx, t.h, eventsByID, span, t.id, id)
 }
 
-// inPublishedOrder takes copies in the order of their times. Those of one partition change
+// inPublishedOrder takes copies in the order of their times. The copies from one partition change
 // places so that their offsets rise, which is how intake met them, whatever their timestamps say.
 func inPublishedOrder(copies []Event) []Event {
 	if len(copies) < 2 {
@@ -97,7 +97,7 @@ func inPublishedOrder(copies []Event) []Event {
 	return copies
 }
 
-// First returns the copy of an id that was published first. It is the one that is shown.
+// First returns the copy of an id that was published first. That copy is the one that the API shows.
 func (c Copies) First(id string) (e Event, found bool) {
 	if len(c.earliest[id]) == 0 {
 		return e, false
@@ -116,7 +116,7 @@ func (c Copies) Select(ctx context.Context, id string, since int64, accept func(
 			return nil, err
 		}
 		next, more = some[len(some)-1].At+1, len(some) == maxCopies
-		found = inPublishedOrder(slices.DeleteFunc(c.tenant.shown(some), refused))
+		found = inPublishedOrder(slices.DeleteFunc(c.tenant.dropWithheld(some), refused))
 	}
 	return found, nil
 }
@@ -130,7 +130,7 @@ func (c Copies) For(ctx context.Context, d *Delivery) (found []Event, err error)
 			break
 		}
 	}
-	// One that names the endpoint has certainly gone there. The endpoint may not subscribe to the others.
+	// A copy that names the endpoint has certainly gone there. The endpoint may not subscribe to the others.
 	slices.SortStableFunc(found, func(a, b Event) int { return cmp.Compare(len(b.Endpoint), len(a.Endpoint)) })
 	return found, err
 }

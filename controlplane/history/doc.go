@@ -6,8 +6,8 @@
 // the three cannot come to differ. Writing a row again changes nothing.
 //
 // A store may hold several rows for one thing: an event that was published twice,
-// or the states that a delivery went through. Reads make one of them.
+// or the states that a delivery went through. Reads merge those rows.
 //
 // A list that filters looks at a bounded number of rows. So a page may be short,
-// or empty, and yet have a next one.
+// or empty, and yet have a next page.
 package history

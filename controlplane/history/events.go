@@ -31,8 +31,8 @@ func (h *History) Tenant(ctx context.Context, keys Keys, id string) (Tenant, err
 	return Tenant{h: h, id: id, key: key, since: key.Since()}, err
 }
 
-// shown deletes the events that are withheld from the tenant.
-func (t Tenant) shown(events []Event) []Event {
+// dropWithheld deletes the events that are withheld from the tenant.
+func (t Tenant) dropWithheld(events []Event) []Event {
 	withheld := t.h.cfg.Withheld
 	return slices.DeleteFunc(events, func(e Event) bool { return withheld != nil && withheld(e.Source, e.Type) })
 }
@@ -43,8 +43,8 @@ type EventFilter struct {
 	Delivered *bool    // whether none of its deliveries is pending or failed, and it has one
 }
 
-// sift keeps the first copy of each event. Another that stands at its place in the list becomes it.
-func (t Tenant) sift(ctx context.Context, f EventFilter, placeOf func(*Event) model.Place, listed []Event) (keep func(*Event) bool, err error) {
+// filter keeps the first copy of each event. A later copy that has the same place in the list is replaced by the first.
+func (t Tenant) filter(ctx context.Context, f EventFilter, placeOf func(*Event) model.Place, listed []Event) (keep func(*Event) bool, err error) {
 	typed := func(e *Event) bool { return f.Types == nil || model.Matches(f.Types, e.Type) }
 	ids := idsOf(slices.DeleteFunc(slices.Clone(listed), func(e Event) bool { return !typed(&e) }))
 	copies, err := t.Copies(ctx, ids...)
@@ -73,7 +73,9 @@ func (t Tenant) ByCreation(ctx context.Context, f EventFilter, s model.Span) (pa
 	return list[Event]{
 		placeOf: (*Event).CreationPlace,
 		fetch:   func(s model.Span) ([]Event, error) { return scan[Event](ctx, t.h, eventsByCreation, s, t.id) },
-		sift:    func(listed []Event) (func(*Event) bool, error) { return t.sift(ctx, f, (*Event).CreationPlace, listed) },
+		filter: func(listed []Event) (func(*Event) bool, error) {
+			return t.filter(ctx, f, (*Event).CreationPlace, listed)
+		},
 	}.page(s)
 }
 
@@ -81,7 +83,7 @@ func (t Tenant) ByCreation(ctx context.Context, f EventFilter, s model.Span) (pa
 func (e *Event) CreationPlace() model.Place { return model.Place{At: e.Created, ID: e.ID} }
 
 // ByRecord returns the first events that are filed in a span. It leaves out none: an event that
-// was published twice is there twice, and so are withheld ones. Take what is sent or shown from Copies.
+// was published twice is there twice, and withheld events are there too. Take what is sent or shown from Copies.
 func (t Tenant) ByRecord(ctx context.Context, s model.Span) ([]Event, error) {
 	return scan[Event](ctx, t.h, eventsByTime, s.Since(t.since), t.id)
 }
@@ -99,12 +101,12 @@ func (t Tenant) Feed(ctx context.Context, f EventFilter, created model.Span, at 
 		return true
 	})
 	sources = slices.Compact(slices.Sorted(slices.Values(sources)))
-	for looked, stride := 0, created.Limit+1; err == nil && looked < maxLooked; stride = max(stride, maxStride) {
+	for looked, stride := 0, created.Limit+1; err == nil && looked < maxScannedRows; stride = max(stride, scanBatchRows) {
 		next, err := t.nextInFeed(ctx, sources, at, stride)
 		if err != nil {
 			return found, err
 		}
-		keep, err := t.sift(ctx, f, (*Event).feedPlace, next)
+		keep, err := t.filter(ctx, f, (*Event).feedPlace, next)
 		for i := 0; i < len(next) && err == nil; i++ {
 			e := new(next[i])
 			if e.Offset < at[e.Source] { // a record that was read twice may have two rows

@@ -30,9 +30,9 @@ const (
 // Config holds what Open needs.
 type Config struct {
 	URL  string // postgres://… or cassandra://…
-	Path string // without a URL: of the SQLite file, which is created if missing
+	Path string // without a URL: the SQLite file, which is created if missing
 
-	KeepAttempts time.Duration // and events, deliveries and counts
+	KeepAttempts time.Duration // also applies to events, deliveries and counts
 	KeepPayloads time.Duration
 	Logger       *slog.Logger
 

@@ -8,30 +8,30 @@ import (
 )
 
 const (
-	// maxLooked bounds the rows that one page looks at.
-	maxLooked = 5000
-	maxStride = 250
+	// maxScannedRows bounds the rows that one page looks at.
+	maxScannedRows = 5000
+	scanBatchRows  = 250
 )
 
-// A list is read in strides. fetch returns the first rows of a span, and sift,
+// A list is read in batches. fetch returns the first rows of a span, and sift,
 // if set, says which of them belong and may bring them up to date.
 type list[R any] struct {
 	placeOf func(*R) model.Place
 	fetch   func(model.Span) ([]R, error)
-	sift    func([]R) (keep func(*R) bool, err error)
+	filter  func([]R) (keep func(*R) bool, err error)
 }
 
 // page looks one row past its limit, to tell whether there is a next page.
 func (l list[R]) page(s model.Span) (p paging.Page[R, model.Place], err error) {
 	limit, last := s.Limit, model.Place{}
-	for looked := 0; looked < maxLooked; looked += s.Limit {
+	for looked := 0; looked < maxScannedRows; looked += s.Limit {
 		if s.Limit = limit + 1; looked > 0 {
-			s.Limit = max(s.Limit, maxStride)
+			s.Limit = max(s.Limit, scanBatchRows)
 		}
 		rows, err := l.fetch(s)
 		keep := func(*R) bool { return true }
-		if err == nil && l.sift != nil {
-			keep, err = l.sift(rows)
+		if err == nil && l.filter != nil {
+			keep, err = l.filter(rows)
 		}
 		if err != nil {
 			return p, err

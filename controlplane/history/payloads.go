@@ -25,7 +25,7 @@ var (
 		return e
 	})
 	decompressor = sync.OnceValue(func() *zstd.Decoder {
-		d, _ := zstd.NewReader(nil) // the same
+		d, _ := zstd.NewReader(nil) // fails only on a bad option
 		return d
 	})
 )
@@ -55,8 +55,8 @@ func unpacked(e *Event, stored []byte) (event.Content, error) {
 	return c, nil
 }
 
-// Contents returns those of the first of some events, in their order. It stops
-// once they have about maxBytes. One that has expired is zero.
+// Contents returns the contents of some events, in their order. It stops once they
+// have about maxBytes. The content of an event whose payload has expired is zero.
 func (t Tenant) Contents(ctx context.Context, of []Event, maxBytes int) (contents []event.Content, err error) {
 	for some := range slices.Chunk(of, payloadsPerRead) {
 		ids := make([]string, len(some))

@@ -18,7 +18,7 @@ const (
 	dayLayout     = "20060102"
 	// Processes take turns to change the partitions. The lock's number is "hl hist" in ASCII.
 	// Waiting for a long query would hold up all those behind, so they give up soon.
-	takeTurns = `SET LOCAL lock_timeout = '2s'; SELECT pg_advisory_xact_lock(29392284024402804);`
+	lockPartitions = `SET LOCAL lock_timeout = '2s'; SELECT pg_advisory_xact_lock(29392284024402804);`
 )
 
 // postgresStore has a partition of each table for each day in UTC.
@@ -35,7 +35,7 @@ func openPostgres(url string) (postgresStore, error) {
 func (s postgresStore) insert(ctx context.Context, b batch) (err error) {
 	defer func() {
 		if err != nil {
-			s.known.Clear() // one may have been dropped
+			s.known.Clear() // a partition may have been dropped
 		}
 	}()
 	var queue pgx.Batch
@@ -49,11 +49,11 @@ func (s postgresStore) insert(ctx context.Context, b batch) (err error) {
 				err, queue = s.db.SendBatch(ctx, &queue), pgx.Batch{}
 			}
 			if err != nil {
-				return s.explain(err)
+				return s.wrapError(err)
 			}
 		}
 	}
-	return s.explain(s.db.SendBatch(ctx, &queue))
+	return s.wrapError(s.db.SendBatch(ctx, &queue))
 }
 
 func (s postgresStore) ensurePartition(ctx context.Context, t *table, day int64) error {
@@ -71,7 +71,7 @@ func (s postgresStore) ensurePartition(ctx context.Context, t *table, day int64)
 
 func (s postgresStore) alter(ctx context.Context, statement string) error {
 	return s.db.Transact(ctx, func(ctx context.Context, tx database.Tx) error {
-		return tx.Exec(ctx, takeTurns+statement)
+		return tx.Exec(ctx, lockPartitions+statement)
 	})
 }
 
@@ -85,5 +85,5 @@ func (s postgresStore) expire(ctx context.Context, t *table, before int64) error
 			err = s.alter(ctx, `DROP TABLE IF EXISTS `+names[i])
 		}
 	}
-	return s.explain(err)
+	return s.wrapError(err)
 }

@@ -14,7 +14,7 @@ type row interface {
 	fields() []any
 }
 
-// Event is an event without its payload. It stands at the time that it is filed under.
+// Event is an event without its payload. Its Place has the time that it is filed under; see timestamps.go.
 type Event struct {
 	model.Place
 	Tenant      string
@@ -75,7 +75,7 @@ const (
 	Failed    AttemptStatus = "failed"
 )
 
-// Attempt is one request. It stands at its start.
+// Attempt is one request. Its Place has the time of its start.
 type Attempt struct {
 	model.Place
 	Tenant, Endpoint, EventID string
@@ -122,8 +122,8 @@ func AttemptOf(o *model.Outcome) Attempt {
 	return a
 }
 
-// Delivery is where an event stands with an endpoint, over all its runs. It stands
-// at the time that it is filed under. Once delivered, it stays so.
+// Delivery is where an event stands with an endpoint, over all its runs. Its Place has
+// the time that it is filed under. Once delivered, it stays so.
 type Delivery struct {
 	model.Place
 	Tenant, Endpoint, EventID, EventType string
@@ -133,7 +133,7 @@ type Delivery struct {
 	Next     model.Millis
 	Deadline model.Millis
 	Reason   model.Reason // why it failed
-	Version  int64        // the state with the highest holds
+	Version  int64        // of two states, the state with the higher version holds
 	Stamp    model.Millis // as stored; use Timestamp
 }
 

@@ -145,7 +145,7 @@ func gather(all *[]row) func(row) bool {
 // batch is rows to insert.
 type batch map[*table][]row
 
-// backend is safe for concurrent use. Its errors are ErrUnavailable if waiting may mend them.
+// backend is safe for concurrent use. Its errors are ErrUnavailable if they are transient.
 type backend interface {
 	// migrate makes the tables. It comes first, and is repeated until it succeeds.
 	migrate(ctx context.Context) error

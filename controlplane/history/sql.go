@@ -27,7 +27,7 @@ type sqlStore struct {
 	dialect string
 }
 
-// migrate runs two lines of migrations. Additions are columns with defaults, which the release before can do without.
+// migrate runs two series of migrations. Additions are columns with defaults, which the release before can do without.
 // They are counted apart, since that release refuses a history_version above its own, and it must go on during an upgrade.
 func (s sqlStore) migrate(ctx context.Context) error {
 	for _, schema := range []database.Schema{
@@ -35,7 +35,7 @@ func (s sqlStore) migrate(ctx context.Context) error {
 		{Files: migrations, Dir: "migrations/additions/" + s.dialect, Versions: "history_additions"},
 	} {
 		if err := s.db.Migrate(ctx, schema); err != nil {
-			return s.explain(err)
+			return s.wrapError(err)
 		}
 	}
 	return nil
@@ -43,7 +43,7 @@ func (s sqlStore) migrate(ctx context.Context) error {
 
 func (s sqlStore) close() error { return s.db.Close() }
 
-func (s sqlStore) explain(err error) error {
+func (s sqlStore) wrapError(err error) error {
 	switch {
 	case err == nil:
 		return nil
@@ -118,7 +118,7 @@ func (s sqlStore) query(ctx context.Context, ix *index, keyColumns int, rest str
 	if s.dialect == "postgres" {
 		statement = database.Numbered(statement)
 	}
-	return s.explain(s.db.Query(ctx, func(rows *sql.Rows) error {
+	return s.wrapError(s.db.Query(ctx, func(rows *sql.Rows) error {
 		for rows.Next() {
 			r := ix.newRow()
 			if err := rows.Scan(r.fields()...); err != nil || !visit(r) {

@@ -20,7 +20,7 @@ func openSQLite(path string) (sqliteStore, error) {
 }
 
 func (s sqliteStore) insert(ctx context.Context, b batch) error {
-	return s.explain(s.db.Transact(ctx, func(ctx context.Context, tx database.Tx) (err error) {
+	return s.wrapError(s.db.Transact(ctx, func(ctx context.Context, tx database.Tx) (err error) {
 		for i := 0; i < len(tables) && err == nil; i++ {
 			err = insertEach(ctx, tx.Tx, tables[i], b[tables[i]])
 		}
@@ -50,15 +50,15 @@ func (s sqliteStore) expire(ctx context.Context, t *table, before int64) error {
 	for some := false; ; some = true {
 		result, err := s.db.Writer.ExecContext(ctx, statement, before)
 		if err != nil {
-			return s.explain(err)
+			return s.wrapError(err)
 		}
 		if n, err := result.RowsAffected(); err != nil || n == 0 && !some {
-			return s.explain(err)
+			return s.wrapError(err)
 		} else if n == 0 {
-			return s.explain(s.db.Scrub(ctx))
+			return s.wrapError(s.db.Scrub(ctx))
 		}
 		if err := s.db.Exec(ctx, `PRAGMA incremental_vacuum`); err != nil {
-			return s.explain(err)
+			return s.wrapError(err)
 		}
 	}
 }

@@ -125,7 +125,7 @@ const (
 // counts gets the same, and of two tallies the larger is the right one.
 type counter struct {
 	tallies map[model.Place]*tally
-	// It has seen every attempt since this minute, so it need not ask the store.
+	// The counter has seen every attempt since this minute, so it need not ask the store.
 	since           int64
 	newest, evicted int64
 }

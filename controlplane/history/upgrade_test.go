@@ -95,7 +95,7 @@ func (v version1) insert(t *table, r row) {
 func (v version1) insertCQL(s *cassandraStore, ix *index, r row, names []string, values []any) {
 	if ix.width > 0 {
 		p := partition{list: listName(ix, ix.pick(r, ix.key)), slot: slotOf(ix, ix.placeOf(r).At)}
-		must(v.t, s.announce(v.t.Context(), ix, p))
+		must(v.t, s.register(v.t.Context(), ix, p))
 		names, values = append(names, "slot", "bucket"), append(values, p.slot, p.bucket)
 	}
 	statement := fmt.Sprintf("INSERT INTO %s (%s) VALUES (?%s)", ix.name, strings.Join(names, ", "), strings.Repeat(", ?", len(names)-1))

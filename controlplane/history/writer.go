@@ -27,7 +27,7 @@ type Writer struct {
 	Clock func() time.Time
 	// WrittenAfter, if set, returns a recent time at which a record was not yet on its topic, if it knows one.
 	WrittenAfter func(*stream.Record) (at model.Millis, known bool)
-	// Identities holds those of the topics of events, if they are on brokers.
+	// Identities holds the identities of the topics of events, if they are on brokers.
 	Identities map[string]string
 
 	h    *History
@@ -122,7 +122,7 @@ func (w *Writer) Flush(ctx context.Context) error {
 	for i := range w.attempts {
 		b[attempts] = append(b[attempts], &w.attempts[i].Attempt)
 	}
-	if err := w.fileDeliveries(ctx, b); err != nil {
+	if err := w.addDeliveries(ctx, b); err != nil {
 		return err
 	}
 	if err := w.h.insert(ctx, b); err != nil {

@@ -31,7 +31,7 @@ func NewMailer(server, from, ehlo string) (*Mailer, error) {
 	if sample.From(from) != nil {
 		return nil, errors.New(`the sender must be an address, such as "Shop <webhooks@shop.example>"`)
 	}
-	machine, _ := os.Hostname() // without one, the sender's domain does
+	machine, _ := os.Hostname() // if this fails, the sender's domain is used
 	ehlo, err := parseEHLO(cmp.Or(ehlo, defaultEHLO(machine, sample.GetFrom()[0])))
 	if err != nil {
 		return nil, err
@@ -68,8 +68,8 @@ func (n notifier) mail(ctx context.Context, notices []notice) (sent bool, err er
 		return false, err
 	}
 	subject, body := compose(notices)
-	// Each address has a mail of its own, so that one that is refused costs the others nothing.
-	var refusals, passing error
+	// Each address has a mail of its own, so that a refused address does not affect the others.
+	var refusals, transient error
 	for _, to := range tenant.Emails {
 		switch err := n.Mailer.send(ctx, to, subject, body); {
 		case err == nil:
@@ -77,16 +77,16 @@ func (n notifier) mail(ctx context.Context, notices []notice) (sent bool, err er
 		case errors.Is(err, errRefused):
 			refusals = errors.Join(refusals, err)
 		default:
-			passing = errors.Join(passing, err)
+			transient = errors.Join(transient, err)
 		}
 	}
 	switch {
-	case passing == nil:
+	case transient == nil:
 		return sent, refusals
 	case sent: // those who have it must not get it every two minutes
-		return true, errors.Join(errRefused, passing, refusals)
+		return true, errors.Join(errRefused, transient, refusals)
 	}
-	return false, passing
+	return false, transient
 }
 
 func (m *Mailer) send(ctx context.Context, to, subject, body string) error {
@@ -107,7 +107,7 @@ func (m *Mailer) send(ctx context.Context, to, subject, body string) error {
 	return err
 }
 
-var hostNameForm = regexp.MustCompile(`^[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*$`)
+var hostNamePattern = regexp.MustCompile(`^[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*$`)
 
 // parseEHLO returns a host name or an address as SMTP writes it.
 func parseEHLO(text string) (string, error) {
@@ -120,7 +120,7 @@ func parseEHLO(text string) (string, error) {
 		return "[IPv6:" + addr.WithZone("").String() + "]", nil
 	}
 	name, err := idna.ToASCII(strings.TrimSuffix(text, "."))
-	if err != nil || !hostNameForm.MatchString(name) {
+	if err != nil || !hostNamePattern.MatchString(name) {
 		return "", errors.New("the EHLO name must be a host name, such as hooks.shop.example, or an address")
 	}
 	return name, nil

@@ -29,8 +29,8 @@ const (
 	pollInterval = 500 * time.Millisecond
 	lease        = 2 * time.Minute
 	sendTimeout  = 30 * time.Second
-	// Nodes repeat their suspicion every 15 s. After it ends, endpoints need time to be probed.
-	suspicionLasts = 10 * time.Minute
+	// Nodes repeat their suspicion of the local network every 15 s. After it ends, endpoints need time to be probed.
+	holdAfterSuspicion = 10 * time.Minute
 	// A change of state is news sooner than a lasting condition is.
 	repeatStates = time.Hour
 	maxPerMail   = 200
@@ -63,7 +63,7 @@ type notice struct {
 	Egress     model.EgressIPs // of store.NoticeEgress: the list as it is now
 }
 
-// errRefused marks a failure that trying again would not mend.
+// errRefused marks a failure that trying again would not fix.
 var errRefused = errors.New("refused")
 
 // Run sends notices until ctx ends, and then returns nil.
@@ -74,7 +74,7 @@ func Run(ctx context.Context, cfg Config) error {
 	var channels sync.WaitGroup
 	channels.Go(func() { n.serve(ctx, store.NoticeRules{Channel: store.ChannelOperator, Lease: lease}, n.publish) })
 	channels.Go(func() {
-		n.serve(ctx, store.NoticeRules{Channel: store.ChannelMail, Gather: cfg.Delay, Hold: suspicionLasts, Lease: lease}, n.mail)
+		n.serve(ctx, store.NoticeRules{Channel: store.ChannelMail, Delay: cfg.Delay, Hold: holdAfterSuspicion, Lease: lease}, n.mail)
 	})
 	channels.Wait()
 	return nil

@@ -98,9 +98,9 @@ func TestAnOutageIsOneMail(t *testing.T) {
 	onBoth(t, func(_ *testing.T, f *fixture) {
 		f.raise("we_a", store.NoticeFailing, store.NoticeDead, store.NoticeDead)
 		f.raise("we_b", store.NoticeFailing)
-		f.rules.Gather = time.Hour
+		f.rules.Delay = time.Hour
 		f.expect()
-		f.rules.Gather = 0
+		f.rules.Delay = 0
 		f.expect("shop.example is failing (news of 2 endpoints)", "1000000 deliveries have failed", "we_b")
 
 		f.raise("we_a", store.NoticeFailing, store.NoticeDead)

@@ -15,14 +15,14 @@ const (
 	arrivalsTimeout  = 5 * time.Second
 )
 
-// arrivals tells a record that was just written with an old timestamp from one that has waited
+// arrivals tells a record that was just written with an old timestamp from a record that has waited
 // for the recorder. It notes where the topics end: what lies past an end was written afterwards.
 type arrivals struct {
 	stream stream.Stream
 	topics []string
 
 	mu sync.Mutex
-	// The newer one is of no use for the records that were on their way when it was noted.
+	// The newer measurement is of no use for the records that were on their way when it was noted.
 	newer, older topicEnds
 }
 
@@ -32,7 +32,7 @@ type topicEnds struct {
 	offsets stream.Offsets
 }
 
-// note passes over a topic that does not answer, whose records then go by their timestamps.
+// note skips a topic that does not answer, whose records then go by their timestamps.
 func (a *arrivals) note(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, arrivalsTimeout)
 	defer cancel()

@@ -18,7 +18,7 @@ const flushBytes = 2 << 20
 // RunHistory stores events and outcomes until ctx ends, and then returns nil. It
 // waits out faults of the store, while the topics keep what it has yet to read.
 func RunHistory(ctx context.Context, cfg Config) (err error) {
-	cfg.complete()
+	cfg.setDefaults()
 	s := &historySink{
 		decoder: decoder{cfg.Logger, cfg.Metrics.GetOrCreateCounter("hooklane_history_unreadable_total")},
 		cfg:     cfg, writer: cfg.History.NewWriter(cfg.Store.DataKeys), sources: map[stream.Partition]int64{},
@@ -49,8 +49,8 @@ func RunHistory(ctx context.Context, cfg Config) (err error) {
 		s.writer.WrittenAfter = arrived.writtenAfter
 	}
 	stored := cfg.Metrics.GetOrCreateCounter("hooklane_history_stored_ahead_total")
-	small := ahead{cfg: &cfg, history: c.loop.Lag, stored: stored}
-	defer stream.Every(ctx, aheadPeriod, small.look)()
+	small := lookahead{cfg: &cfg, history: c.loop.Lag, stored: stored}
+	defer stream.Every(ctx, aheadPeriod, small.run)()
 	return c.run(ctx)
 }
 
@@ -70,7 +70,7 @@ func (s *historySink) take(r *stream.Record) (full bool, err error) {
 	return s.writer.Bytes() >= flushBytes, err
 }
 
-// takeEvent passes over what intake does, which has a count and a dead letter for it.
+// takeEvent skips the records that intake skips. Intake counts those, and writes their dead letters.
 func (s *historySink) takeEvent(r *stream.Record) {
 	var topic *source.Topic // nil for Hooklane's own topic
 	if external := s.cfg.Sources[r.Topic]; external != nil {
@@ -84,7 +84,7 @@ func (s *historySink) takeEvent(r *stream.Record) {
 	}
 }
 
-// sourceOf gives a topic that is made anew other numbers, since its offsets start again.
+// sourceOf gives a topic that is created again other numbers, since its offsets start again.
 func (s *historySink) sourceOf(p stream.Partition) int64 {
 	if s.sources[p] == 0 {
 		s.sources[p] = source.Number(s.writer.Identities[p.Topic], p)

@@ -15,8 +15,8 @@ import (
 	"hooklane/internal/stream"
 )
 
-// perWrite bounds how long the recorder holds up the API's changes.
-const perWrite = 100
+// outcomesPerWrite bounds how long the recorder holds up the API's changes.
+const outcomesPerWrite = 100
 
 // Config holds what Run and RunHistory need.
 type Config struct {
@@ -27,13 +27,13 @@ type Config struct {
 	Metrics  *metrics.Set
 	Logger   *slog.Logger
 
-	// For RunHistory. The last two are as the nodes have them.
+	// Only RunHistory needs these. Sources and MaxEventBytes must be the same as the nodes'.
 	History       *history.History
 	Sources       source.Set
 	MaxEventBytes int
 }
 
-func (c *Config) complete() {
+func (c *Config) setDefaults() {
 	c.Metrics = cmp.Or(c.Metrics, metrics.NewSet())
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 }
@@ -41,7 +41,7 @@ func (c *Config) complete() {
 // Run applies outcomes to the registry until ctx ends, and then returns nil. It
 // waits out faults of the database.
 func Run(ctx context.Context, cfg Config) error {
-	cfg.complete()
+	cfg.setDefaults()
 	c := consumer{
 		loop: stream.Consumer{
 			Stream: cfg.Stream, Group: cfg.Names.RecorderGroup, Topics: []string{cfg.Names.Outcomes},
@@ -52,7 +52,7 @@ func Run(ctx context.Context, cfg Config) error {
 		failures: cfg.Metrics.GetOrCreateCounter("hooklane_recorder_errors_total"),
 		sink: &registrySink{
 			decoder:  decoder{cfg.Logger, cfg.Metrics.GetOrCreateCounter("hooklane_recorder_unreadable_total")},
-			registry: cfg.Registry, notices: cfg.Store.Notices, watch: newWatch(),
+			registry: cfg.Registry, notices: cfg.Store.Notices, detector: newDetector(),
 			disabled: cfg.Metrics.GetOrCreateCounter("hooklane_recorder_disabled_endpoints_total"),
 		},
 	}
@@ -63,19 +63,19 @@ type registrySink struct {
 	decoder
 	registry *registry.Registry
 	notices  store.Notices
-	watch    *watch
+	detector *detector
 	changes  []model.Outcome
 	disabled *metrics.Counter
 }
 
 func (s *registrySink) take(r *stream.Record) (full bool, err error) {
 	err = s.decode(r, func(o model.Outcome) {
-		s.watch.observe(&o)
+		s.detector.observe(&o)
 		if o.Kind == model.OutcomeHealth || o.Kind == model.OutcomeDisable {
 			s.changes = append(s.changes, o)
 		}
 	})
-	return len(s.changes) >= perWrite, err
+	return len(s.changes) >= outcomesPerWrite, err
 }
 
 func (s *registrySink) flush(ctx context.Context) error {
@@ -90,8 +90,8 @@ func (s *registrySink) flush(ctx context.Context) error {
 		}
 		s.changes = nil
 	}
-	for w := s.watch; len(w.reports) > 0; {
-		some := w.reports[:min(len(w.reports), perWrite)]
+	for w := s.detector; len(w.reports) > 0; {
+		some := w.reports[:min(len(w.reports), outcomesPerWrite)]
 		if err := s.notices.Raise(ctx, some); err != nil {
 			return err
 		}
@@ -101,5 +101,5 @@ func (s *registrySink) flush(ctx context.Context) error {
 	return nil
 }
 
-// forget leaves the watch as it is: a window with a gap in it still shows the trend.
+// forget leaves the detector as it is: a window with a gap in it still shows the trend.
 func (*registrySink) forget(stream.Partition) {}

@@ -15,7 +15,7 @@ import (
 	"hooklane/internal/model"
 )
 
-// The values of DisabledReason for an endpoint that no node disabled.
+// The values of DisabledReason for an endpoint that a person disabled.
 const (
 	DisabledByAdmin model.Reason = "admin"
 	DisabledByOwner model.Reason = "owner"
@@ -40,9 +40,9 @@ type Endpoint struct {
 	Position int64 // rises with each endpoint created
 	Revision int64
 
-	sealed  []byte // Target
-	renewed int64
-	judged  model.Millis // reports of health from before it are void
+	sealed     []byte // Target, sealed
+	renewed    int64
+	healthTime model.Millis // reports of health from before this time are ignored
 }
 
 // Settings says what an endpoint is sent, and how.
@@ -195,7 +195,7 @@ func (tx *transaction) replace(ctx context.Context, old, e *Endpoint) (err error
 		e.DisabledReason = ""
 	}
 	if e.Status.Collects() && !old.Status.Collects() {
-		e.Health, e.judged = model.Healthy, now()
+		e.Health, e.healthTime = model.Healthy, now()
 	}
 	retargeted := !e.Target.Equal(old.Target)
 	if retargeted {
@@ -260,7 +260,7 @@ func (r *Registry) Endpoint(ctx context.Context, scope tenancy.Scope, id string)
 	return r.loadEndpoint(ctx, r.ready, scope, id)
 }
 
-// CheckOwner fails unless an endpoint, even a deleted one, is the tenant's.
+// CheckOwner fails unless an endpoint is in a scope. A deleted endpoint counts, until its tenant is deleted.
 func (r *Registry) CheckOwner(ctx context.Context, scope tenancy.Scope, id string) error {
 	if !database.Storable(id) {
 		return ErrNoEndpoint
@@ -335,7 +335,7 @@ const endpointColumns = `id, tenant, created_ms, created_revision, external_id, 
 func selectEndpoints(ctx context.Context, db database.Conn, clauses string, args ...any) ([]Endpoint, error) {
 	return database.List(ctx, db, func(rows *sql.Rows, e *Endpoint) error {
 		return rows.Scan(&e.ID, &e.Tenant, &e.Created, &e.Position, &e.ExternalID, &e.Description, &e.sealed,
-			database.JSON{Of: &e.Settings}, &e.Status, &e.DisabledReason, &e.Health, &e.judged, &e.renewed, &e.Revision)
+			database.JSON{Of: &e.Settings}, &e.Status, &e.DisabledReason, &e.Health, &e.healthTime, &e.renewed, &e.Revision)
 	}, `SELECT `+endpointColumns+` FROM endpoints `+clauses, args...)
 }
 
@@ -345,5 +345,5 @@ func (tx *transaction) saveEndpoint(ctx context.Context, e *Endpoint) error {
 		ON CONFLICT (id) DO UPDATE SET external_id = $5, description = $6, target = $7, settings = $8,
 			status = $9, disabled_reason = $10, health = $11, health_ms = $12, renewed_revision = $13, revision = $14`,
 		e.ID, e.Tenant, e.Created, e.Position, e.ExternalID, e.Description, e.sealed, database.JSON{Of: e.Settings},
-		e.Status, e.DisabledReason, e.Health, e.judged, e.renewed, e.Revision)
+		e.Status, e.DisabledReason, e.Health, e.healthTime, e.renewed, e.Revision)
 }

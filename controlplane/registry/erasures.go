@@ -20,13 +20,13 @@ const erasuresInterval = 5 * time.Second
 // selectDeletions joins each tenant's last deletion, k, with its settings, t.
 const selectDeletions = ` FROM data_keys k LEFT JOIN tenants t ON t.id = k.tenant WHERE `
 
-// TenantErasures returns the erasures of those of some tenants that have ever been deleted.
+// TenantErasures returns the erasure of each of some tenants that has ever been deleted.
 func (r *Registry) TenantErasures(ctx context.Context, tenants []string) (map[string]*model.Erasure, error) {
 	return r.erasures(ctx, `SELECT k.tenant, k.deleted_ms, coalesce(t.erasure, '')`+selectDeletions+`k.deleted_ms > 0 AND k.tenant`, tenants)
 }
 
-// EndpointErasures does the same, with only the time, for those of some endpoints whose
-// tenant has been deleted since they were made.
+// EndpointErasures returns an erasure, with only its time, for each of some endpoints whose
+// tenant has been deleted since the endpoint was created.
 func (r *Registry) EndpointErasures(ctx context.Context, endpoints []string) (map[string]*model.Erasure, error) {
 	return r.erasures(ctx, `
 		SELECT e.id, k.deleted_ms, '' FROM endpoints e JOIN data_keys k ON k.tenant = e.tenant
@@ -57,9 +57,9 @@ func (r *Registry) erasures(ctx context.Context, statement string, ids []string)
 const selectStaleErasures = `SELECT k.tenant` + selectDeletions + `k.deleted_ms > 0
 	AND (t.id IS NULL OR t.erasure_ms <> k.deleted_ms OR t.erasure_revision <> t.revision OR t.erasure_topics NOT IN ($1, $2)) LIMIT $3`
 
-// completeErasures publishes the erasures that a deletion did not, or not whole: it was made by
-// a release that has none, or such a release has written the tenant since, or a topic could not
-// be measured, or is read only now. What it cannot do is left to the next round.
+// completeErasures publishes the erasures that are missing or incomplete. That happens when a release without
+// erasures deleted the tenant or has written it since, when a topic could not be measured, and when the nodes
+// begin to read another topic. What it cannot do is left to the next round.
 func (r *Registry) completeErasures(ctx context.Context) {
 	more, err := true, error(nil)
 	for more {
@@ -132,7 +132,7 @@ const (
 // topicEnds is where the topics of events ended at one moment.
 type topicEnds map[string]model.TopicEnd
 
-// eventTopics returns Hooklane's own topic of events, and then the further ones.
+// eventTopics returns Hooklane's own topic of events, and then the external topics.
 func (r *Registry) eventTopics() []string {
 	topics := []string{r.cfg.Names.Events}
 	if r.cfg.ExternalTopics != nil {
@@ -205,8 +205,8 @@ func latestBefore(ctx context.Context, broker stream.Broker, topic string, ends 
 	return model.Never, nil
 }
 
-// extend returns an erasure that names the topics of both. Those that it had stay as they
-// are. Of the others it takes as many as a config record has room for.
+// extend returns an erasure that names the topics of both. The topics that e has stay as they
+// are. Of the other topics it takes as many as a config record has room for.
 func (ends topicEnds) extend(e model.Erasure) *model.Erasure {
 	topics, room := topicEnds{}, maxErasureOffsets
 	for topic, end := range e.Topics {
@@ -222,7 +222,7 @@ func (ends topicEnds) extend(e model.Erasure) *model.Erasure {
 }
 
 // upTo is for ends that were measured some time after a deletion. Among the
-// records before them, only the timestamp can tell the two holders apart.
+// records before them, only the timestamp can tell the deleted tenant's from those of the id's next owner.
 func (ends topicEnds) upTo(deleted model.Millis) topicEnds {
 	limited := topicEnds{}
 	for topic, end := range ends {

@@ -34,8 +34,8 @@ var (
 
 // EventType is an entry of the catalog.
 type EventType struct {
-	*model.EventType       // nil once it is deleted
-	Position         int64 // rises with each one created
+	*model.EventType       // nil once the type is deleted
+	Position         int64 // rises with each type created
 
 	key      string
 	revision int64
@@ -128,10 +128,10 @@ func selectEventTypes(ctx context.Context, db database.Conn, clauses string, arg
 type typeCache struct {
 	mu       sync.RWMutex
 	catalog  contract.Catalog
-	revision int64 // the highest in it
+	revision int64 // the highest revision in the catalog
 }
 
-// Catalog returns the event types as they are now. It reads only those that have changed.
+// Catalog returns the event types as they are now. It reads only the types that have changed.
 func (r *Registry) Catalog(ctx context.Context) (contract.Catalog, error) {
 	c := &r.types
 	c.mu.RLock()
@@ -147,7 +147,8 @@ func (r *Registry) Catalog(ctx context.Context) (contract.Catalog, error) {
 	return c.catalog, err
 }
 
-// RecentCatalog waits for no database. It may lack the last second's changes at other replicas, or all that were made during an outage.
+// RecentCatalog returns the event types without asking the database. It may lack the changes that other
+// replicas made in the last second, or during an outage.
 func (r *Registry) RecentCatalog() contract.Catalog {
 	r.types.mu.RLock()
 	defer r.types.mu.RUnlock()

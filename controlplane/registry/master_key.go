@@ -24,7 +24,7 @@ func (r *Registry) SealTarget(ctx context.Context, endpointID string, t model.Ta
 	return sealer.SealTarget(endpointID, t)
 }
 
-// RotateMasterKey seals everything anew with the first of this process's master keys,
+// RotateMasterKey seals everything again with the first of this process's master keys,
 // which every other process must have too. It returns that key's fingerprint.
 //
 // From its first transaction on, every replica seals with the new key. Its last step
@@ -56,7 +56,7 @@ func (r *Registry) RotateMasterKey(ctx context.Context) (fingerprint string, err
 	}
 	found, err := r.compare(ctx)
 	if err == nil {
-		err = r.mark(ctx, found)
+		err = r.writeMarker(ctx, found)
 	}
 	if err != nil {
 		return "", err

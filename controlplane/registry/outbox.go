@@ -1,5 +1,39 @@
 package registry
 
+// This file is the config outbox, which carries each change from the database to the config topic.
+//
+// The problem: the API keeps its settings in a database, but nodes read only the topic, so that they outlast an
+// outage of the database. No transaction spans the two. Any number of replicas make changes, and any of them may
+// crash or freeze at any step.
+//
+// The invariants:
+//
+//  1. A committed change reaches the topic, even if the replica that made it dies.
+//  2. Revisions rise across the whole database, and commit in that order. A record first appears on the topic
+//     after every lower revision. So a node that has read revision N has every change up to N.
+//  3. A call returns nil only once the broker has its revision.
+//  4. An object's highest revision wins. Each revision has its own key on the topic, so compaction cannot let a
+//     late copy of an old record replace a newer record.
+//  5. The revision lock is held only for SQL. Nothing waits for a broker, or compiles a tenant's input, under it.
+//
+// The steps:
+//
+//  1. Registry.change takes the revision lock, which is the lock on the only row of the registry table. It writes
+//     the object under the next revision, adds the encoded record to the outbox table (enqueue), and commits.
+//  2. It wakes this replica's publisher, and waits (await).
+//  3. The publisher reads the oldest rows, whichever replica wrote them, and produces them in order (publish).
+//     That releases the calls that wait.
+//  4. It writes tombstones for the revisions that those records supersede.
+//  5. It deletes the rows. After a failure before this step, some replica repeats from step 3, which is harmless.
+//
+// There are two other paths. A record that the topic refuses for its size is the one exception to the order; see
+// record_size.go. A topic that is new, or was restored, is filled from the tables; see reconcile.go and rebuild.go.
+//
+// The rejected designs: producing inside the transaction would hold the lock through an outage of the broker, and
+// could publish a change that is then rolled back. Producing after the commit, with no outbox, would lose the change
+// in a crash. With one key for each object, a replica that froze while publishing could overwrite a newer record
+// when it wakes; electing one publisher would not prevent that, since the frozen replica may be the old leader.
+
 import (
 	"context"
 	"database/sql"
@@ -29,7 +63,7 @@ type object struct {
 	id   string
 }
 
-// version is one revision of an object. Each has a key of its own on the topic.
+// version is one revision of an object. Each version has its own key on the topic.
 type version struct {
 	object
 	revision int64
@@ -46,7 +80,7 @@ type outboxRow struct {
 	supersedes int64
 }
 
-// enqueue refuses a record that the topic would not take, but never one that stops an endpoint.
+// enqueue refuses a record that the topic would not take, unless the record stops an endpoint.
 func (tx *transaction) enqueue(ctx context.Context, c model.Config, supersedes int64) error {
 	record, err := encodeWithin(c, tx.recordLimit)
 	if errors.Is(err, ErrSettingsTooLarge) && isStopped(c) {
@@ -67,7 +101,7 @@ func (tx *transaction) checkOutboxRoom(ctx context.Context) error {
 	return err
 }
 
-// dropFromOutbox deletes a row that a later one supersedes, which takes over its tombstone.
+// dropFromOutbox deletes a row that a later row supersedes. The later row takes over the duty to write its tombstone.
 func (tx *transaction) dropFromOutbox(ctx context.Context, row outboxRow) error {
 	if err := tx.Exec(ctx, `UPDATE outbox SET supersedes = $1 WHERE supersedes = $2`, row.supersedes, row.revision); err != nil {
 		return err
@@ -114,10 +148,7 @@ const (
 // publisher moves the outbox to the config topic. Changes that commit while it
 // waits for the broker share its next batch.
 //
-// Every replica runs one, and none waits for another. Each starts from the oldest
-// row, which is deleted only once the broker has it. So a record may be repeated,
-// but first appears after every lower revision. The exception is a record that the
-// topic refuses for its size: see resolveOversized.
+// Every replica runs a publisher, and no publisher waits for another.
 type publisher struct {
 	db      *configDB
 	stream  stream.Stream
@@ -126,9 +157,9 @@ type publisher struct {
 	wake    chan struct{}
 	stopped chan struct{}
 
-	// overtaken is what it has written that was superseded by the time the broker
-	// took it. Another replica's tombstone may have come before that write.
-	overtaken []version
+	// lateWrites holds the records that were superseded by the time the broker took them from this publisher.
+	// Another replica's tombstone may have come before that write, so each needs another tombstone.
+	lateWrites []version
 
 	records, failures, oversized *metrics.Counter
 
@@ -251,7 +282,7 @@ func (p *publisher) drain(ctx context.Context) error {
 		if len(rows) == 0 {
 			p.forgetPostponedBut(skipped)
 			p.advance(committed) // perhaps by another replica
-			return p.buryOvertaken(ctx)
+			return p.tombstoneLateWrites(ctx)
 		}
 		if err := p.publish(ctx, rows, skipped); err != nil {
 			return err
@@ -292,11 +323,11 @@ func (p *publisher) publish(ctx context.Context, rows []outboxRow, skipped []int
 	p.records.Add(len(rows))
 
 	if !refused && len(rows) < publishBatchRows { // all that was committed is on the topic
-		if err := p.buryOvertaken(ctx); err != nil {
+		if err := p.tombstoneLateWrites(ctx); err != nil {
 			return err
 		}
 	}
-	if err := p.bury(ctx, superseded); err != nil {
+	if err := p.writeTombstones(ctx, superseded); err != nil {
 		return err
 	}
 	current, err := currentRevisions(ctx, p.db, first, last)
@@ -305,22 +336,22 @@ func (p *publisher) publish(ctx context.Context, rows []outboxRow, skipped []int
 	}
 	for _, row := range rows {
 		if !slices.Contains(current, row.revision) && !slices.Contains(superseded, row.version) {
-			p.overtaken = append(p.overtaken, row.version)
+			p.lateWrites = append(p.lateWrites, row.version)
 		}
 	}
 	return p.db.trimOutbox(ctx, last, skipped)
 }
 
-func (p *publisher) buryOvertaken(ctx context.Context) error {
-	err := p.bury(ctx, p.overtaken)
+func (p *publisher) tombstoneLateWrites(ctx context.Context) error {
+	err := p.writeTombstones(ctx, p.lateWrites)
 	if err == nil {
-		p.overtaken = nil
+		p.lateWrites = nil
 	}
 	return err
 }
 
-// bury writes the tombstones of versions whose successors are on the topic.
-func (p *publisher) bury(ctx context.Context, versions []version) error {
+// writeTombstones writes the tombstones of versions whose successors are on the topic.
+func (p *publisher) writeTombstones(ctx context.Context, versions []version) error {
 	if len(versions) == 0 {
 		return nil
 	}
@@ -328,7 +359,7 @@ func (p *publisher) bury(ctx context.Context, versions []version) error {
 	for _, v := range versions {
 		records = append(records, stream.Record{Topic: p.topic, Key: v.key()})
 	}
-	// Readers know they are at the topic's end by meeting its last record. That
+	// Readers know that they are at the topic's end by meeting its last record. That record
 	// must not be a tombstone, which compaction removes in time.
 	padding, err := recordsOf(p.topic, []model.Config{{Kind: model.ConfigPadding}})
 	if err == nil {

@@ -9,7 +9,7 @@ import (
 )
 
 // ApplyOutcomes stores the nodes' health and disable outcomes, in order and in
-// one transaction, and returns the ones that disabled an endpoint. It is safe to
+// one transaction, and returns the outcomes that disabled an endpoint. It is safe to
 // repeat, and does not wait for the broker. Every other change waits for it, so
 // keep the outcomes to a few hundred.
 func (r *Registry) ApplyOutcomes(ctx context.Context, outcomes []model.Outcome) (disabled []model.Outcome, err error) {
@@ -48,7 +48,7 @@ func (r *Registry) ApplyOutcomes(ctx context.Context, outcomes []model.Outcome) 
 }
 
 // disable applies a decision only if the endpoint has not changed since the
-// revision that the node judged, so that a late one cannot undo a fix.
+// revision that the node saw, so that a late decision cannot undo a fix.
 func (tx *transaction) disable(ctx context.Context, o *model.Outcome) (applied bool, err error) {
 	found, err := selectEndpoints(ctx, tx, `WHERE id = $1 AND revision <= $2`, o.Endpoint, o.Revision)
 	if err != nil || len(found) == 0 || !found[0].Status.Collects() {

@@ -29,20 +29,20 @@ func Rebuild(ctx context.Context, cfg Config) (objects int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	here, err := place(ctx, cfg)
+	here, err := topicLocation(ctx, cfg)
 	if err != nil {
 		return 0, err
 	}
 	if err := r.db.Exec(ctx, `UPDATE registry SET topic = $1`, here); err != nil {
 		return 0, r.db.Named(err)
 	}
-	return r.fill(ctx, found)
+	return r.publishAll(ctx, found)
 }
 
-// fill takes no lock. It reads each object after the topic was found, and a change
+// publishAll takes no lock. It reads each object after the topic was found, and a change
 // after that reaches the topic through the outbox before it is confirmed. The marker
 // never goes through the outbox, where a replica could carry it to another topic.
-func (r *Registry) fill(ctx context.Context, found comparison) (objects int, err error) {
+func (r *Registry) publishAll(ctx context.Context, found comparison) (objects int, err error) {
 	topic := r.cfg.Names.Config
 	for after := int64(0); ; {
 		page, err := r.db.objectsAfter(ctx, after)
@@ -59,17 +59,17 @@ func (r *Registry) fill(ctx context.Context, found comparison) (objects int, err
 		written, err := produceFitting(ctx, r.cfg.Stream, records)
 		if errors.Is(err, stream.ErrTooLarge) {
 			page = page[:written+1]
-			err = r.fillOversized(ctx, page[written], err)
+			err = r.publishOversized(ctx, page[written], err)
 		}
 		if err != nil {
 			return 0, err
 		}
 		objects, after = objects+len(page), page[len(page)-1].Revision
 	}
-	if err := r.publisher.bury(ctx, found.topic.superseded); err != nil {
+	if err := r.publisher.writeTombstones(ctx, found.topic.superseded); err != nil {
 		return 0, err
 	}
-	if err := r.mark(ctx, found); err != nil {
+	if err := r.writeMarker(ctx, found); err != nil {
 		return 0, err
 	}
 	now, err := r.cfg.Stream.Identity(ctx, topic)
@@ -79,11 +79,11 @@ func (r *Registry) fill(ctx context.Context, found comparison) (objects int, err
 	return objects, err
 }
 
-// mark names the key that the database had when it was last wholly sealed with one.
-func (r *Registry) mark(ctx context.Context, found comparison) error {
+// writeMarker declares the topic complete. The marker names the last master key that sealed the whole database.
+func (r *Registry) writeMarker(ctx context.Context, found comparison) error {
 	return produce(ctx, r.cfg.Stream, r.cfg.Names.Config, model.Config{
 		Kind: model.ConfigMarker, ID: markerID, Revision: found.db.revision,
-		Marker: &model.Marker{Database: found.db.id, MasterKey: found.db.settledKey, Partitions: r.cfg.Partitions, Topic: found.topic.identity},
+		Marker: &model.Marker{Database: found.db.id, MasterKey: found.db.markerKey, Partitions: r.cfg.Partitions, Topic: found.topic.identity},
 	})
 }
 

@@ -16,9 +16,9 @@ import (
 
 const databasePrefix = "db_"
 
-// prepare migrates the database, and makes sure that the config topic is its mirror.
+// prepare migrates the database, and makes sure that the config topic matches it.
 func (r *Registry) prepare(ctx context.Context) error {
-	here, err := place(ctx, r.cfg)
+	here, err := topicLocation(ctx, r.cfg)
 	if err != nil {
 		return err
 	}
@@ -34,29 +34,29 @@ func (r *Registry) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if r.cfg.URL != "" && found.db.place != here {
+	if r.cfg.URL != "" && found.db.topicLocation != here {
 		return fmt.Errorf("database %s is mirrored to %s, not %s: give every replica the same --brokers and --topic-prefix, "+
-			"or stop them all and move with `hooklane config rebuild`", r.db.Name, found.db.place, here)
+			"or stop them all and move with `hooklane config rebuild`", r.db.Name, found.db.topicLocation, here)
 	}
 	switch {
 	case found.topic.marker == nil || found.topic.revision < found.published: // new, half built, or restored
 		r.cfg.Logger.Info("publishing the whole configuration", "topic", r.cfg.Names.Config)
-		_, err = r.fill(ctx, found)
+		_, err = r.publishAll(ctx, found)
 	case len(found.topic.superseded) > 0:
-		err = r.publisher.bury(ctx, found.topic.superseded)
+		err = r.publisher.writeTombstones(ctx, found.topic.superseded)
 	}
 	if err != nil {
 		return err
 	}
-	r.db.saw(found.db.revision)
+	r.db.noteCommitted(found.db.revision)
 	r.publisher.advance(found.published)
 	r.publisher.notify(found.db.revision)
 	r.prepared.Store(true)
 	return nil
 }
 
-// place names the topic that a process publishes to.
-func place(ctx context.Context, cfg Config) (string, error) {
+// topicLocation names the topic that a process publishes to.
+func topicLocation(ctx context.Context, cfg Config) (string, error) {
 	id, err := cfg.Stream.Identity(ctx, cfg.Names.Config)
 	if id == "" {
 		return "topic " + cfg.Names.Config + " in a data dir", err
@@ -67,28 +67,28 @@ func place(ctx context.Context, cfg Config) (string, error) {
 
 // comparison is a topic and a database that belong together.
 type comparison struct {
-	topic     contents
-	db        standing
+	topic     topicState
+	db        databaseState
 	published int64 // the topic should have every revision up to it
 }
 
 // compare reads the database on both sides of the topic, since other replicas move both on.
 func (r *Registry) compare(ctx context.Context) (c comparison, err error) {
-	before, err := r.db.standing(ctx)
+	before, err := r.db.state(ctx)
 	if err != nil {
 		return c, r.db.Named(err)
 	}
-	if c.topic, err = survey(ctx, r.cfg.Stream, r.cfg.Names.Config); err != nil {
+	if c.topic, err = scanTopic(ctx, r.cfg.Stream, r.cfg.Names.Config); err != nil {
 		return c, fmt.Errorf("read topic %s: %w", r.cfg.Names.Config, err)
 	}
-	if c.db, err = r.db.standing(ctx); err != nil {
+	if c.db, err = r.db.state(ctx); err != nil {
 		return c, r.db.Named(err)
 	}
 	c.published = before.published
 	return c, r.checkMatch(c.topic, c.db)
 }
 
-func (r *Registry) checkMatch(topic contents, db standing) error {
+func (r *Registry) checkMatch(topic topicState, db databaseState) error {
 	name := r.cfg.Names.Config
 	found := topic.marker
 	if found != nil {
@@ -113,16 +113,16 @@ func (r *Registry) checkMatch(topic contents, db standing) error {
 	return nil
 }
 
-// standing says which database this is, and how far it has come.
-type standing struct {
-	id, place             string
-	masterKey, settledKey string // they differ while a rotation is under way
-	revision              int64  // the highest
-	published             int64  // a broker has confirmed every revision up to it
+// databaseState says which database this is, and how far it has come.
+type databaseState struct {
+	id, topicLocation    string
+	masterKey, markerKey string // they differ while a rotation is under way
+	revision             int64  // the highest
+	published            int64  // a broker has confirmed every revision up to it
 }
 
-func (db *configDB) standing(ctx context.Context) (s standing, err error) {
-	err = database.Row(ctx, db, []any{&s.id, &s.masterKey, &s.settledKey, &s.place, &s.revision, &s.published}, `
+func (db *configDB) state(ctx context.Context) (s databaseState, err error) {
+	err = database.Row(ctx, db, []any{&s.id, &s.masterKey, &s.markerKey, &s.topicLocation, &s.revision, &s.published}, `
 		SELECT database_id, master_key, coalesce(nullif(old_master_key, ''), master_key), topic, revision,
 			coalesce((SELECT min(revision) - 1 FROM outbox), revision)
 		FROM registry`)
@@ -132,16 +132,16 @@ func (db *configDB) standing(ctx context.Context) (s standing, err error) {
 	return s, err
 }
 
-// contents is what a config topic holds.
-type contents struct {
+// topicState is what a config topic holds.
+type topicState struct {
 	identity   string        // empty without a broker
 	marker     *model.Marker // nil for an incomplete topic
 	revision   int64         // the highest
-	superseded []version     // which a crash left without their tombstones
+	superseded []version     // the versions that a crash left without their tombstones
 }
 
-// survey reads the config topic to its end. It waits out an outage of the brokers.
-func survey(ctx context.Context, s stream.Stream, topic string) (found contents, err error) {
+// scanTopic reads the config topic to its end. It waits out an outage of the brokers.
+func scanTopic(ctx context.Context, s stream.Stream, topic string) (found topicState, err error) {
 	if found.identity, err = s.Identity(ctx, topic); err != nil {
 		return found, err
 	}

@@ -30,6 +30,6 @@ func (s *truncated) Ends(ctx context.Context, topic string) (stream.Offsets, err
 func TestASurveyWaitsForBrokersButNotForRecordsThatAreGone(t *testing.T) {
 	t.Parallel()
 	s, names := streamtest.Local(t)
-	_, err := survey(t.Context(), &truncated{Stream: s}, names.Config)
+	_, err := scanTopic(t.Context(), &truncated{Stream: s}, names.Config)
 	must(t, err)
 }

@@ -1,5 +1,16 @@
 package registry
 
+// A change whose record the config topic would not take is refused. But the topic may still refuse a record that is
+// saved: a release that checked no size may have left it, or the broker's limit was lowered a moment before.
+// Sending that record again would hold up every later change, so:
+//
+//   - A record that a later record of the same object supersedes is dropped.
+//   - A stopped endpoint goes out without its settings.
+//   - Any other endpoint is disabled, and its owner is told. Otherwise nodes would go on
+//     sending with its older URL, secret or fields, while the API showed the newer values.
+//   - An event type or the egress list has no such safe state. Its row stays in the
+//     outbox, later rows pass it, and it is tried again until the limit is raised.
+
 import (
 	"context"
 	"errors"
@@ -58,7 +69,7 @@ func encodeWithin(c model.Config, limit int) ([]byte, error) {
 	return value, err
 }
 
-// checkSize judges an endpoint whose target is sealed. Its status does not matter, since it may be enabled later.
+// checkSize checks the record of an endpoint whose target is sealed. Its status does not matter, since it may be enabled later.
 func (e *Endpoint) checkSize(limit int) error {
 	if _, err := encodeWithin(e.config(), limit-statusRoomBytes); err != nil {
 		return fmt.Errorf("%w; use fewer or shorter events and fields", err)
@@ -75,21 +86,10 @@ func withoutSettings(c model.Config) model.Config {
 	return c
 }
 
-// This file deals with a record that is saved, but that the topic refuses for its size. A release
-// that checked no size may have left it, or the broker's limit was lowered a moment before.
-// Sending it again would hold up every later change, so:
-//
-//   - A record that a later one of the same object supersedes is dropped.
-//   - A stopped endpoint goes out without its settings.
-//   - Any other endpoint is disabled, and its owner is told. Otherwise nodes would go on
-//     sending with its older URL, secret or fields, while the API showed the newer ones.
-//   - An event type or the egress list has no such safe state. Its row stays in the
-//     outbox, later rows pass it, and it is tried again until the limit is raised.
-
 // DisabledForSize is the DisabledReason of an endpoint whose record the topic refused.
 const DisabledForSize model.Reason = "settings_too_large"
 
-// ErrDisabledForSize is returned by a change that made that happen.
+// ErrDisabledForSize is returned by a change that led to DisabledForSize.
 var ErrDisabledForSize = errors.New("the change is saved, but the broker refused the settings for their size, " +
 	"so the endpoint is disabled: use fewer or shorter events and fields, and enable it")
 
@@ -111,7 +111,7 @@ func produceFitting(ctx context.Context, s stream.Stream, records []stream.Recor
 	return half + written, err
 }
 
-// resolveOversized gets a row that the topic refused out of the way of the later ones.
+// resolveOversized keeps a row that the topic refused from holding up later rows.
 func (p *publisher) resolveOversized(ctx context.Context, row outboxRow, refusal error) error {
 	p.oversized.Inc()
 	p.refreshLimit(ctx)
@@ -165,8 +165,8 @@ func (tx *transaction) stopOversized(ctx context.Context, c model.Config) (model
 	return stopped, err
 }
 
-// fillOversized writes what can be written of an object that the topic refused while it was being filled.
-func (r *Registry) fillOversized(ctx context.Context, c model.Config, refusal error) error {
+// publishOversized writes what can be written of an object that the topic refused while it was being filled.
+func (r *Registry) publishOversized(ctx context.Context, c model.Config, refusal error) error {
 	if c.Endpoint == nil {
 		return fmt.Errorf("%s %s: %w; raise max.message.bytes of topic %s", c.Kind, c.ID, refusal, r.cfg.Names.Config)
 	}
@@ -195,7 +195,7 @@ func (r *Registry) noteIfDisabledForSize(ctx context.Context, e *Endpoint) (disa
 	return len(found) > 0, err
 }
 
-// postpone lets later rows pass one for a while. It reports whether that is new.
+// postpone lets later rows pass a row for a while. It reports whether the row was not postponed already.
 func (p *publisher) postpone(v version) (first bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -216,14 +216,14 @@ func (p *publisher) skipped() (revisions []int64) {
 	return revisions
 }
 
-// forgetPostponedBut is called when the outbox has no rows but the skipped ones.
+// forgetPostponedBut is called when the outbox holds only the skipped rows. Another replica has published the rest.
 func (p *publisher) forgetPostponedBut(skipped []int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	maps.DeleteFunc(p.postponed, func(v version, _ time.Time) bool { return !slices.Contains(skipped, v.revision) })
 }
 
-// checkPublished fails if the record of an object's revision, whose turn has come, was postponed.
+// checkPublished fails if a record that await has passed was postponed instead of published.
 func (r *Registry) checkPublished(c model.Config) error {
 	p := r.publisher
 	p.mu.Lock()

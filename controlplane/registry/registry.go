@@ -48,12 +48,12 @@ var errUnprepared = fmt.Errorf("%w: it has not answered since this process start
 
 // Config holds what Open needs. The topics must exist.
 type Config struct {
-	URL        string // of a PostgreSQL database, which replicas may share
-	Path       string // without a URL: of the SQLite file, which is created if missing
+	URL        string // a PostgreSQL database, which replicas may share
+	Path       string // without a URL: the SQLite file, which is created if missing
 	Stream     stream.Stream
 	Broker     stream.Broker // the same as Stream, or nil on one machine
 	Names      stream.Names
-	Partitions int32 // of the deliveries topic
+	Partitions int32 // the partition count of the deliveries topic
 	Sealer     *seal.Sealer
 	KeepAudit  time.Duration // zero: for ever
 	Metrics    *metrics.Set
@@ -81,7 +81,7 @@ type Registry struct {
 
 // Open migrates the database and compares it with the config topic. It fails if
 // the two do not belong together, and fills an incomplete topic. If PostgreSQL is
-// away, all that is left to Run, and calls return store.ErrUnavailable until it is done.
+// unreachable, all that is left to Run, and calls return store.ErrUnavailable until it is done.
 func Open(ctx context.Context, cfg Config) (*Registry, error) {
 	r, err := connect(cfg)
 	if err != nil {
@@ -94,7 +94,7 @@ func Open(ctx context.Context, cfg Config) (*Registry, error) {
 		err = r.prepare(ctx)
 	}
 	switch {
-	case errors.Is(err, store.ErrUnavailable) && database.Passing(err):
+	case errors.Is(err, store.ErrUnavailable) && database.Transient(err):
 		r.cfg.Logger.Warn("starting without the database", "error", err)
 	case err != nil:
 		return nil, errors.Join(err, r.Close())

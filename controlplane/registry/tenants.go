@@ -22,7 +22,7 @@ type Tenant struct {
 	ID string
 	model.Tenant
 	MaxEndpoints int
-	Emails       []string // that notices go to; no address holds a line feed
+	Emails       []string // where notices go; no address holds a line feed
 
 	revision      int64
 	erasureTopics string // a hash of the topics that were measured for its Erasure
@@ -155,7 +155,7 @@ type TenantSummary struct {
 	Endpoints, Failing, Disabled int
 }
 
-// Each half stops at the limit, on its own index. A deleted tenant keeps a row of defaults.
+// selectSummaries has two halves, each of which stops at the limit on its own index. A deleted tenant keeps a row of defaults.
 const selectSummaries = `
 	SELECT id, sum(total), sum(failing), sum(disabled) FROM (
 		SELECT * FROM (
@@ -170,7 +170,7 @@ const selectSummaries = `
 	) known GROUP BY id ORDER BY id LIMIT $3`
 
 // Tenants lists the tenants that have endpoints or settings, in the order of their
-// ids' bytes: those with a prefix that come after an id. Both may be empty.
+// ids' bytes. It lists the ids that have a prefix and come after another id. Both may be empty.
 func (r *Registry) Tenants(ctx context.Context, prefix, after string, limit int) (paging.Page[TenantSummary, string], error) {
 	collation := ""
 	if r.db.postgres {

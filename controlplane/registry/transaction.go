@@ -14,12 +14,12 @@ import (
 //go:embed migrations
 var migrations embed.FS
 
-// configDB is the database, with its one revision and its one master key.
+// configDB is the database as config changes use it.
 type configDB struct {
 	*database.DB
 	postgres bool
 	keys     *seal.Sealer
-	highest  atomic.Int64 // of the revisions that this process has seen committed
+	highest  atomic.Int64 // the highest revision that this process has seen committed
 
 	recordLimit atomic.Int64 // the bytes that a record of the config topic may have
 }
@@ -36,7 +36,7 @@ func (db *configDB) migrate(ctx context.Context) error {
 type transaction struct {
 	store.Tx
 	revision int64
-	sealer   *seal.Sealer // with the key that the database names
+	sealer   *seal.Sealer // seals with the master key that the database names
 
 	recordLimit int
 }
@@ -71,7 +71,7 @@ func (db *configDB) write(ctx context.Context, f func(context.Context, *transact
 		return tx.Exec(ctx, `UPDATE registry SET revision = $1`, revision)
 	})
 	if err == nil {
-		db.saw(revision)
+		db.noteCommitted(revision)
 	}
 	return revision, err
 }
@@ -80,8 +80,8 @@ func (db *configDB) sealer(fingerprint string) (*seal.Sealer, error) {
 	return store.SealerFor(db.keys, fingerprint, "database "+db.Name)
 }
 
-// saw records that a revision is committed.
-func (db *configDB) saw(revision int64) {
+// noteCommitted records that a revision is committed.
+func (db *configDB) noteCommitted(revision int64) {
 	for old := db.highest.Load(); revision > old && !db.highest.CompareAndSwap(old, revision); {
 		old = db.highest.Load()
 	}

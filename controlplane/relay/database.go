@@ -20,8 +20,8 @@ const (
 	queryTimeout = 30 * time.Second
 )
 
-// errUnfit marks a fault in the setup, which waiting will not mend.
-var errUnfit = errors.New("the outbox cannot be used")
+// errBadSetup marks a fault in the setup, which waiting will not fix.
+var errBadSetup = errors.New("the outbox cannot be used")
 
 // platformDB is the platform's PostgreSQL, as far as the relay uses it.
 type platformDB struct {
@@ -67,9 +67,9 @@ func (d platformDB) check(ctx context.Context) error {
 	case err != nil:
 		return classify(err)
 	case payloadType != "json" && payloadType != "text":
-		return fmt.Errorf("%w: its payload column is %s, and only json and text keep an event's bytes", errUnfit, payloadType)
+		return fmt.Errorf("%w: its payload column is %s, and only json and text keep an event's bytes", errBadSetup, payloadType)
 	case encoding == "SQL_ASCII":
-		return fmt.Errorf("%w: the database's encoding is SQL_ASCII, in which one stray byte would fail every read", errUnfit)
+		return fmt.Errorf("%w: the database's encoding is SQL_ASCII, in which one stray byte would fail every read", errBadSetup)
 	}
 	// These change nothing, but need every column and right that the real ones do.
 	_, err = d.exec(ctx, `
@@ -88,9 +88,9 @@ func classify(err error) error {
 	}
 	switch refusal.Code {
 	case "42P01", "42703", "3F000": // no such table, column or schema
-		return fmt.Errorf("%w: %s; hooklane relay --print-ddl shows the tables that it needs", errUnfit, refusal.Message)
+		return fmt.Errorf("%w: %s; hooklane relay --print-ddl shows the tables that it needs", errBadSetup, refusal.Message)
 	case "28000", "28P01", "3D000", "42501": // no such user, password, database or right
-		return fmt.Errorf("%w: %s", errUnfit, refusal.Message)
+		return fmt.Errorf("%w: %s", errBadSetup, refusal.Message)
 	}
 	return err
 }
@@ -109,7 +109,7 @@ type row struct {
 	refusal string // why it cannot be published, once that is known
 }
 
-// Names are cut well past their limits, so that a huge one is refused unread.
+// Names are cut well past their limits, so that a huge name is refused unread.
 const selectRows = `
 	SELECT seq, coalesce(left(id, 1024), ''), coalesce(left(tenant, 1024), ''), coalesce(left(type, 1024), ''),
 		coalesce(left(ordering_key, 1024), ''), created_at, coalesce(payload_bytes, 0),
@@ -121,8 +121,8 @@ const selectRows = `
 	WHERE coalesce(bytes_before, 0) < $3
 	ORDER BY seq`
 
-// lowest returns the next batch. It is read in one snapshot, which the order rests on.
-func (d platformDB) lowest(ctx context.Context, maxRows, maxPayloadBytes int) ([]row, error) {
+// oldestRows returns the next batch. It is read in one snapshot, which the order rests on.
+func (d platformDB) oldestRows(ctx context.Context, maxRows, maxPayloadBytes int) ([]row, error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	rows, err := d.pool.Query(ctx, d.table.sql(selectRows), maxRows, maxPayloadBytes, maxBatchBytes)

@@ -8,7 +8,7 @@
 // tenant's first copies keep that order.
 //
 // That holds for any number of relays at once. The lease only spares them from
-// repeating each other's work, so one that wakes from a freeze without it causes
+// repeating each other's work, so a relay that wakes from a freeze without it causes
 // one batch of duplicates and nothing worse. No lock or transaction is held
 // between statements.
 //

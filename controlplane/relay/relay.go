@@ -17,14 +17,14 @@ import (
 )
 
 const (
-	// leastPause lets a busy table's rows gather, so that they share their queries.
-	leastPause = 5 * time.Millisecond
+	// minPause lets a busy table's rows gather, so that they share their queries.
+	minPause   = 5 * time.Millisecond
 	faultPause = time.Second
 	// stopGrace is the time to finish the batch in hand, which would otherwise be repeated.
 	stopGrace = 5 * time.Second
 )
 
-// Config needs all but WholeBody, Metrics and Logger.
+// Config holds what New needs. WholeBody, Metrics and Logger are optional.
 type Config struct {
 	Database string // a PostgreSQL URL
 	Table    Table
@@ -37,7 +37,7 @@ type Config struct {
 	BatchRows     int
 	// PollInterval is the longest pause between two looks at the table.
 	PollInterval time.Duration
-	// Lease is how long the other relays wait for one that has gone silent.
+	// Lease is how long the other relays wait for a relay that has gone silent.
 	Lease time.Duration
 
 	Metrics *metrics.Set
@@ -87,22 +87,22 @@ func (r *Relay) Close() { r.db.pool.Close() }
 // answers and is not set up for it. Any other fault is waited out.
 func (r *Relay) Run(ctx context.Context) error {
 	for err := r.db.check(ctx); err != nil; err = r.db.check(ctx) {
-		if errors.Is(err, errUnfit) {
+		if errors.Is(err, errBadSetup) {
 			return err
 		}
 		if ctx.Err() != nil {
 			return nil
 		}
-		r.note(err)
+		r.recordResult(err)
 		_ = stream.Sleep(ctx, faultPause) // the next round checks ctx
 	}
 	defer stream.Every(ctx, measureInterval, r.backlog.measure)()
 
 	work, done := stream.Linger(ctx, stopGrace)
 	defer done()
-	for pause := leastPause; ctx.Err() == nil; {
+	for pause := minPause; ctx.Err() == nil; {
 		rows, err := r.step(work)
-		r.note(err)
+		r.recordResult(err)
 		switch {
 		case err != nil:
 			pause = faultPause
@@ -111,9 +111,9 @@ func (r *Relay) Run(ctx context.Context) error {
 		case rows == r.cfg.BatchRows:
 			pause = 0
 		case rows > 0:
-			pause = leastPause
+			pause = minPause
 		default:
-			pause = min(max(2*pause, leastPause), r.cfg.PollInterval, r.lease.interval())
+			pause = min(max(2*pause, minPause), r.cfg.PollInterval, r.lease.interval())
 		}
 		_ = stream.Sleep(ctx, pause) // the loop checks ctx
 	}
@@ -131,11 +131,11 @@ func (r *Relay) step(ctx context.Context) (rows int, err error) {
 		return 0, err
 	}
 	held, err := r.lease.hold(ctx)
-	r.announce(held)
+	r.setActive(held)
 	if !held {
 		return 0, err
 	}
-	batch, err := r.db.lowest(ctx, r.cfg.BatchRows, r.cfg.MaxEventBytes)
+	batch, err := r.db.oldestRows(ctx, r.cfg.BatchRows, r.cfg.MaxEventBytes)
 	if err != nil || len(batch) == 0 {
 		return 0, err
 	}
@@ -146,7 +146,7 @@ func (r *Relay) step(ctx context.Context) (rows int, err error) {
 	return len(batch), r.settle(ctx)
 }
 
-func (r *Relay) announce(held bool) {
+func (r *Relay) setActive(held bool) {
 	switch was := r.active.Get() == 1; {
 	case held && !was:
 		r.active.Set(1)
@@ -157,8 +157,8 @@ func (r *Relay) announce(held bool) {
 	}
 }
 
-// note keeps how a step went, and logs when that changes.
-func (r *Relay) note(err error) {
+// recordResult keeps how a step went, and logs when that changes.
+func (r *Relay) recordResult(err error) {
 	if err == nil {
 		if r.fault.Swap(nil) != nil && r.faults.Get() > 0 {
 			r.cfg.Logger.Info("working again")
@@ -171,7 +171,7 @@ func (r *Relay) note(err error) {
 	}
 }
 
-// Ready says why the relay could not publish now. One that stands by is ready.
+// Ready says why the relay could not publish now. A relay that stands by is ready.
 func (r *Relay) Ready(ctx context.Context) error {
 	err := r.probe(ctx)
 	if age := r.backlog.age(); err != nil && age > 0 {

@@ -54,7 +54,7 @@ func TestAnUnfitTableStopsTheStart(t *testing.T) {
 			g.exec(change)
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
-			if err := g.open(g.cfg).Run(ctx); !errors.Is(err, errUnfit) || !strings.Contains(err.Error(), want) {
+			if err := g.open(g.cfg).Run(ctx); !errors.Is(err, errBadSetup) || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v", err)
 			}
 		})

@@ -11,12 +11,12 @@ import (
 
 const (
 	leaseSuffix        = "_lease"
-	maxIdentifierBytes = 63 // PostgreSQL cuts longer ones short without a word
+	maxIdentifierBytes = 63 // PostgreSQL silently truncates longer names
 )
 
 const identifier = `("(?:[^"\x00]|"")+"|[\pL_][\pL\d_$]*)`
 
-var tableForm = regexp.MustCompile(`^(?:` + identifier + `\.)?` + identifier + `$`)
+var tablePattern = regexp.MustCompile(`^(?:` + identifier + `\.)?` + identifier + `$`)
 
 // Table names an outbox table, and with it the lease table beside it.
 type Table struct{ schema, name string }
@@ -24,7 +24,7 @@ type Table struct{ schema, name string }
 // UnmarshalText reads NAME or SCHEMA.NAME as SQL does: capitals count only in
 // double quotes.
 func (t *Table) UnmarshalText(text []byte) error {
-	parts := tableForm.FindStringSubmatch(strings.TrimSpace(string(text)))
+	parts := tablePattern.FindStringSubmatch(strings.TrimSpace(string(text)))
 	if parts == nil {
 		return errors.New("must be NAME or SCHEMA.NAME, with double quotes around a part that has more than letters, digits and underscores")
 	}

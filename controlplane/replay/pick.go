@@ -10,12 +10,12 @@ import (
 	"hooklane/internal/routing"
 )
 
-// maxTried bounds the copies of an id whose payloads are read to find one that keeps its schema.
+// maxTried bounds the copies of an id whose payloads are read to find a copy that matches its schema.
 const maxTried = 8
 
-// picker decides which of the events under an id an endpoint is sent. Every way of sending
+// picker decides which of the events that share an id an endpoint is sent. Every way of sending
 // again goes through it, so that none hands an endpoint a body that was meant for another.
-// Its methods return a zero event if the history has no fitting one.
+// Its methods return a zero event if the history has no event that fits.
 type picker struct {
 	tenant   history.Tenant
 	to       *registry.Endpoint
@@ -28,8 +28,8 @@ func (s *Service) newPicker(ctx context.Context, t history.Tenant, to *registry.
 	return picker{tenant: t, to: to, types: types, maxBytes: s.cfg.MaxEventBytes}, err
 }
 
-// meant reports whether intake would route an event to the endpoint as it is now.
-func (p *picker) meant(e *history.Event) bool {
+// isRouted reports whether intake would route an event to the endpoint as it is now.
+func (p *picker) isRouted(e *history.Event) bool {
 	return routing.Selects(e.Endpoint, e.Type, p.to.ID, p.to.Events)
 }
 
@@ -42,7 +42,7 @@ func (p *picker) ofDelivery(ctx context.Context, copies history.Copies, d *histo
 	return p.firstValid(ctx, found)
 }
 
-// first returns the first event under an id that accept takes. Intake refuses a different one that follows it.
+// first returns the first event under an id that accept takes. Intake refuses a different event that follows it.
 func (p *picker) first(ctx context.Context, copies history.Copies, id string, accept func(*history.Event) bool) (history.Event, error) {
 	found, err := copies.Select(ctx, id, 0, accept)
 	if err != nil {
@@ -51,7 +51,7 @@ func (p *picker) first(ctx context.Context, copies history.Copies, id string, ac
 	return p.firstValid(ctx, found)
 }
 
-// firstValid passes over events that break their schema, as intake does, if one that keeps it follows.
+// firstValid skips events that break their schema, as intake does, if a valid event follows.
 func (p *picker) firstValid(ctx context.Context, events []history.Event) (history.Event, error) {
 	if len(events) == 0 {
 		return history.Event{}, nil
@@ -61,13 +61,13 @@ func (p *picker) firstValid(ctx context.Context, events []history.Event) (histor
 			return e, nil
 		}
 		contents, err := p.tenant.Contents(ctx, events[i:i+1], 1)
-		if err != nil || contents[0].Envelope == nil || p.formsOf(&e, contents[0]).Validate() == nil {
+		if err != nil || contents[0].Envelope == nil || p.renderer(&e, contents[0]).Validate() == nil {
 			return e, err
 		}
 	}
 	return events[0], nil
 }
 
-func (p *picker) formsOf(e *history.Event, c event.Content) *contract.Event {
+func (p *picker) renderer(e *history.Event, c event.Content) *contract.Event {
 	return contract.NewEvent(p.types.Type(e.Type), c, p.maxBytes)
 }

@@ -17,8 +17,8 @@ import (
 	"hooklane/internal/stream"
 )
 
-// stepsAtOnce bounds what one replica asks of the store. Tenants take turns, and so do their jobs.
-const stepsAtOnce = 8
+// concurrentSteps bounds what one replica asks of the store. Tenants take turns, and so do their jobs.
+const concurrentSteps = 8
 
 // upToNowSlack lets a window end "now" by a client's clock, or in whole seconds.
 const upToNowSlack = 5 * time.Second
@@ -30,7 +30,7 @@ type state struct {
 	AsOf     model.Millis `json:"as_of,omitempty"`    // past the backlog, the history has every outcome up to this time
 
 	After model.Place `json:"after,omitzero"` // the last event or delivery, or across tenants endpoint, that was looked at
-	Done  bool        `json:"done,omitempty"` // there is none after it
+	Done  bool        `json:"done,omitempty"` // nothing comes after it
 	reach
 	pace
 }
@@ -67,7 +67,7 @@ func Progress(job *store.Replay) float64 {
 // Run takes the steps that are due until ctx ends, and then returns nil.
 func (s *Service) Run(ctx context.Context) error {
 	for ctx.Err() == nil {
-		jobs, err := s.cfg.Store.Replays.Claim(ctx, stepsAtOnce, s.cfg.Lease)
+		jobs, err := s.cfg.Store.Replays.Claim(ctx, concurrentSteps, s.cfg.Lease)
 		var steps sync.WaitGroup
 		for i := range jobs {
 			steps.Go(func() { s.step(fair.WithParty(ctx, "replay "+jobs[i].Scope.Tenant()), &jobs[i]) })
@@ -130,7 +130,7 @@ func (s *Service) advance(ctx context.Context, job *store.Replay) (parts []store
 	case len(st.Backlog) > 0:
 		job.Message = "waiting for the history to catch up"
 	case job.Endpoint == "":
-		parts, err = s.spread(ctx, job, &st)
+		parts, err = s.fanOut(ctx, job, &st)
 	default:
 		err = s.send(ctx, job, &st)
 	}
@@ -143,15 +143,15 @@ func (s *Service) advance(ctx context.Context, job *store.Replay) (parts []store
 }
 
 const (
-	endpointsAtAGo = 100
+	endpointsPerStep = 100
 	// maxParts bounds a replay across tenants as a whole. Parts that wait for their
 	// endpoints count too, so it is generous.
 	maxParts = 1000
 )
 
-// spread takes one step of a job across tenants. Each endpoint that may have missed
-// something gets a part of its own, so that a slow one holds up no other.
-func (s *Service) spread(ctx context.Context, job *store.Replay, st *state) (parts []store.Replay, err error) {
+// fanOut takes one step of a job across tenants. Each endpoint that may have missed
+// something gets a part of its own, so that a slow endpoint holds up no other.
+func (s *Service) fanOut(ctx context.Context, job *store.Replay, st *state) (parts []store.Replay, err error) {
 	whole, err := s.cfg.Store.Replays.Get(ctx, tenancy.All(), job.ID)
 	switch {
 	case err != nil:
@@ -164,7 +164,7 @@ func (s *Service) spread(ctx context.Context, job *store.Replay, st *state) (par
 	case st.Done || whole.PartsRunning >= maxParts:
 		return nil, nil
 	}
-	endpoints, err := s.cfg.Registry.Endpoints(ctx, registry.EndpointFilter{Scope: job.Scope, Before: st.After.At, Limit: endpointsAtAGo})
+	endpoints, err := s.cfg.Registry.Endpoints(ctx, registry.EndpointFilter{Scope: job.Scope, Before: st.After.At, Limit: endpointsPerStep})
 	if err != nil {
 		return nil, err
 	}

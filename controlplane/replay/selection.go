@@ -12,11 +12,11 @@ import (
 
 const (
 	// What one step may look at.
-	stride       = 250
-	stridesAtAGo = 8
+	batchRows      = 250
+	batchesPerStep = 8
 )
 
-// undelivered is in the order that a delivery goes through, so one that moves on during a read is still seen.
+// undelivered is in the order that a delivery goes through, so a delivery that moves on during a read is still seen.
 var undelivered = []model.DeliveryStatus{model.DeliveryPending, model.DeliveryFailed}
 
 // candidate is an event in a job's window, and its delivery so far. Either may be zero.
@@ -29,7 +29,7 @@ type candidate struct {
 
 // selection picks the events of one job. It goes through two lists side by side, in the order of time.
 //
-// The endpoint's deliveries give what failed or waits. One is in the window if it is filed there, or if
+// The endpoint's deliveries give what failed or waits. A delivery is in the window if it is filed there, or if
 // its record's timestamp is. So that list is read on past the window, up to when the job began to send.
 //
 // The tenant's events give what was missed, which has no delivery to find. They also lead to
@@ -52,7 +52,7 @@ type reach struct {
 }
 
 func spanOf(from, to model.Millis) model.Span {
-	return model.Span{Low: model.Place{At: from.Micros()}, High: model.Place{At: to.Micros()}, Rising: true, Limit: stride}
+	return model.Span{Low: model.Place{At: from.Micros()}, High: model.Place{At: to.Micros()}, Rising: true, Limit: batchRows}
 }
 
 // span returns all that a job may look at.
@@ -83,7 +83,7 @@ func (sel *selection) takesByEvent(d *history.Delivery) bool {
 // it stopped, which is nil at the job's end.
 func (sel *selection) find(ctx context.Context, after model.Place, quota int) (found []candidate, through *model.Place, err error) {
 	rest := sel.span(sel.ReplayRequest).Past(after)
-	for range stridesAtAGo {
+	for range batchesPerStep {
 		var some []candidate
 		if some, through, err = sel.next(ctx, rest); err != nil {
 			return nil, nil, err
@@ -104,7 +104,7 @@ func (sel *selection) find(ctx context.Context, after model.Place, quota int) (f
 	return found, through, nil
 }
 
-// next reads a stride of both lists, and stops where the first of them does.
+// next reads a batch of both lists, and stops where the first of them does.
 func (sel *selection) next(ctx context.Context, rest model.Span) (found []candidate, through *model.Place, err error) {
 	stopAt := func(p model.Place) {
 		if p.Compare(rest.High) < 0 {
@@ -120,8 +120,8 @@ func (sel *selection) next(ctx context.Context, rest model.Span) (found []candid
 	if err != nil {
 		return nil, nil, err
 	}
-	if len(events) == stride {
-		stopAt(events[stride-1].Place)
+	if len(events) == batchRows {
+		stopAt(events[batchRows-1].Place)
 	}
 	page, err := sel.history.DeliveriesIn(ctx, sel.to.ID, statuses, rest)
 	if err != nil {
@@ -195,42 +195,42 @@ func (sel *selection) ofEvents(ctx context.Context, events []history.Event) (fou
 		return nil, err
 	}
 	copies, err := sel.tenant.Copies(ctx, eventIDs...)
-	turns := map[string]turn{} // by id
+	choices := map[string]choice{} // by id
 	for i := 0; i < len(events) && err == nil; i++ {
 		e := &events[i]
 		d, routed := deliveries[deliveryIDs[i]]
 		if routed && sel.coversDelivery(&d) {
 			continue
 		}
-		t, known := turns[e.ID]
+		t, known := choices[e.ID]
 		switch {
 		case known:
 		case routed && sel.takesByEvent(&d):
 			t.event, err = sel.ofDelivery(ctx, copies, &d)
 			t.at = t.event.At
-			turns[e.ID] = t
+			choices[e.ID] = t
 		case !routed && sel.IncludeMissing && sel.missed(e):
-			t, err = sel.turnOfMissed(ctx, copies, e.ID)
-			turns[e.ID] = t
+			t, err = sel.chooseMissed(ctx, copies, e.ID)
+			choices[e.ID] = t
 		}
 		found = append(found, candidate{place: e.Place, event: t.event, delivery: d, wanted: t.at == e.At})
 	}
 	return found, err
 }
 
-// turn says which event of an id a job sends, and when: once, as it comes to the copy that stands at this time.
-type turn struct {
+// choice says which event of an id a job sends, and when: once, as it comes to the copy that stands at this time.
+type choice struct {
 	event history.Event
 	at    int64
 }
 
 // missed reports whether the endpoint should have had an event, given that it has no delivery.
 func (sel *selection) missed(e *history.Event) bool {
-	return sel.meant(e) && e.Filed() >= sel.to.Created && !routing.TooEarly(e.Timestamp(), sel.deliverFrom)
+	return sel.isRouted(e) && e.Filed() >= sel.to.Created && !routing.TooEarly(e.Timestamp(), sel.deliverFrom)
 }
 
-// turnOfMissed sends the first event of an id even if only a later one is in the window.
-func (sel *selection) turnOfMissed(ctx context.Context, copies history.Copies, id string) (t turn, err error) {
+// chooseMissed sends the first event of an id even if only a later one is in the window.
+func (sel *selection) chooseMissed(ctx context.Context, copies history.Copies, id string) (t choice, err error) {
 	covered, err := copies.Select(ctx, id, sel.From.Micros(), func(e *history.Event) bool { return sel.missed(e) && sel.coversEvent(e) })
 	if err != nil || len(covered) == 0 {
 		return t, err

@@ -46,7 +46,7 @@ func (s *Service) send(ctx context.Context, job *store.Replay, st *state) error 
 	}
 	wanted := quota
 	if to.Form != nil && to.Form.Filter != "" { // it may take few of them
-		wanted = max(quota, stride)
+		wanted = max(quota, batchRows)
 	}
 	found, through, err := sel.find(ctx, st.After, wanted)
 	if err != nil {
@@ -80,15 +80,15 @@ func (s *Service) sendFound(ctx context.Context, job *store.Replay, st *state, s
 			continue
 		}
 		d := s.delivery(model.OriginReplay, sel.to, &c.event, contents[0].OrderingKey, c.delivery.Attempts)
-		forms := sel.formsOf(&c.event, contents[0])
+		renderer := sel.renderer(&c.event, contents[0])
 		switch {
 		case contents[0].Envelope == nil:
 			job.Expired++
-		case c.delivery.At == 0 && forms.Validate() != nil: // the history has what intake refused, too
-		case forms.Fill(d, form):
+		case c.delivery.At == 0 && renderer.Validate() != nil: // the history has what intake refused, too
+		case renderer.Fill(d, form):
 			out.Add(s.cfg.Names.Deliveries, d.Endpoint, d.Append)
 			sent++
-			// A new run says more of the endpoint's pace than one that is only brought forward.
+			// A new run says more of the endpoint's pace than a run that is only brought forward.
 			if m := s.markOf(d, &c); m.Waiting == 0 || last.Delivery == "" || last.Waiting != 0 {
 				last = m
 			}
@@ -146,8 +146,8 @@ func (s *Service) markOf(sent *model.Delivery, c *candidate) mark {
 	return m
 }
 
-// passed reports whether the lane has got to the delivery of a mark. For one that was waiting, any word
-// from the node will do: it adds nothing to the lane, and may have to wait on, as for its turn in an order.
+// passed reports whether the lane has got to the delivery of a mark. For a delivery that was waiting, any new
+// outcome will do: the replay adds nothing to the lane, and the delivery may have to wait on, as for its turn in an order.
 func (m *mark) passed(d *history.Delivery) bool {
 	if m.Waiting != 0 && d.Version > m.Waiting {
 		return true

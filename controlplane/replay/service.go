@@ -42,15 +42,15 @@ type Config struct {
 	Stream   stream.Stream
 	Names    stream.Names
 	Window   *window.Window // nil: replays are not paced by what the nodes read
-	// Nodes returns what the nodes have now: the further topics that the history is made
+	// Nodes returns what the nodes have now: the external topics that the history is made
 	// from, and the time from sending again to the new deadline.
-	Nodes func() (further source.Set, retryWindow time.Duration)
+	Nodes func() (external source.Set, retryWindow time.Duration)
 
-	MaxEventBytes int // of a body that steps have made
+	MaxEventBytes int // the limit of a body that was converted to another version
 
 	Rate, MaxRate int           // deliveries in a step: at first, and at most
 	Step          time.Duration // zero: a second
-	Lease         time.Duration // after it, another replica takes a step over; zero: 30 s
+	Lease         time.Duration // after this long, another replica takes a step over; zero: 30 s
 
 	Metrics *metrics.Set
 	Logger  *slog.Logger
@@ -74,13 +74,13 @@ func New(cfg Config) *Service {
 
 func now() model.Millis { return model.MillisOf(time.Now()) }
 
-// Sources returns the further topics. A nil Service knows of none.
+// Sources returns the external topics. A nil Service knows of none.
 func (s *Service) Sources() source.Set {
 	if s == nil {
 		return nil
 	}
-	further, _ := s.cfg.Nodes()
-	return further
+	external, _ := s.cfg.Nodes()
+	return external
 }
 
 // Resend sends an endpoint the event that it had, or should have had, under the id of e. A node brings
@@ -94,7 +94,7 @@ func (s *Service) Resend(ctx context.Context, t history.Tenant, e history.Event,
 	if r.delivery.ID != "" {
 		e, err = r.ofDelivery(ctx, r.copies, &r.delivery)
 	} else {
-		e, err = r.first(ctx, r.copies, id, r.meant)
+		e, err = r.first(ctx, r.copies, id, r.isRouted)
 		if err == nil && e.ID == "" { // a resend needs no subscription
 			e, err = r.first(ctx, r.copies, id, func(e *history.Event) bool { return routing.Allows(e.Endpoint, to.ID) })
 		}
@@ -131,7 +131,7 @@ func (s *Service) resend(ctx context.Context, r *recorded, e *history.Event) err
 		return cmp.Or(err, ErrPayloadExpired)
 	}
 	d := s.delivery(model.OriginResend, r.to, e, contents[0].OrderingKey, r.delivery.Attempts)
-	if !r.formsOf(e, contents[0]).Fill(d, contract.NewForm(r.to.Form)) {
+	if !r.renderer(e, contents[0]).Fill(d, contract.NewForm(r.to.Form)) {
 		return ErrFiltered
 	}
 	return s.sendOne(ctx, d)
@@ -185,24 +185,24 @@ func brokerError(err error) error {
 // The errors of ResendDeadLetter.
 var (
 	ErrContentTypeUnknown = errors.New("the body is not JSON, and the history does not have its content type: publish the event again")
-	ErrEventUnknown       = errors.New("the body must be made anew in the endpoint's form, and the history does not have the event: publish it again")
+	ErrEventUnknown       = errors.New("the body must be made again in the endpoint's payload format, and the history does not have the event: publish it again")
 )
 
 // ResendDeadLetter sends a dead letter's event to its endpoint, as Resend does. If the history lacks it, the letter's
-// own bytes go, unless there are none or they may be more than the endpoint's form now lets out.
+// own bytes go, unless there are none or they may be more than the endpoint's payload format now allows.
 func (s *Service) ResendDeadLetter(ctx context.Context, d *model.Dead, to *registry.Endpoint) error {
 	r, e, err := s.lookUpDeadLetter(ctx, d, to)
 	if err != nil {
 		return err
 	}
-	onlyAnew := to.Form != nil || d.Reason == model.ReasonRender || d.Reason == model.ReasonFilter || d.Reason == model.ReasonBacklogFull
+	mustRender := to.Form != nil || d.Reason == model.ReasonRender || d.Reason == model.ReasonFilter || d.Reason == model.ReasonBacklogFull
 	switch {
 	case e.ID != "":
 		err := s.resend(ctx, &r, &e)
-		if onlyAnew || !errors.Is(err, ErrPayloadExpired) {
+		if mustRender || !errors.Is(err, ErrPayloadExpired) {
 			return err
 		}
-	case onlyAnew:
+	case mustRender:
 		return ErrEventUnknown
 	default:
 		if !json.Valid(d.Value) {
@@ -236,7 +236,7 @@ func (s *Service) lookUpDeadLetter(ctx context.Context, d *model.Dead, to *regis
 		e, err = r.ofDelivery(ctx, r.copies, &r.delivery)
 	default:
 		e, err = r.first(ctx, r.copies, d.EventID, func(e *history.Event) bool {
-			return e.Type == d.EventType && r.meant(e) && (d.Recorded == 0 || d.Recorded == e.Timestamp())
+			return e.Type == d.EventType && r.isRouted(e) && (d.Recorded == 0 || d.Recorded == e.Timestamp())
 		})
 	}
 	return r, e, err

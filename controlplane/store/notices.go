@@ -25,8 +25,8 @@ const (
 	NoticeNearTimeout NoticeKind = "endpoint.near_timeout"
 	NoticeCertificate NoticeKind = "endpoint.certificate_expiring"
 	NoticeDead        NoticeKind = "endpoint.deliveries_failed"
-	NoticeSuspect     NoticeKind = "network.suspect"    // of no endpoint, and for the operator alone
-	NoticeEgress      NoticeKind = "egress_ips.changed" // of no endpoint, and for everyone
+	NoticeSuspect     NoticeKind = "network.suspect"    // about no endpoint; for the operator alone
+	NoticeEgress      NoticeKind = "egress_ips.changed" // about no endpoint; for everyone
 )
 
 // IsState reports whether the kind is one of two that undo each other.
@@ -45,7 +45,7 @@ const (
 type Report struct {
 	Kind     NoticeKind
 	Endpoint string
-	Time     model.Millis // of the last
+	Time     model.Millis // of the last occurrence
 	Count    int64
 	Detail   string // holds nothing that a receiver wrote
 }
@@ -56,12 +56,12 @@ type Notice struct {
 	Tenant string
 	First  model.Millis
 
-	channel Channel
-	told    NoticeKind
-	ready   model.Millis
+	channel   Channel
+	lastSent  NoticeKind
+	notBefore model.Millis
 }
 
-// subject tells a notice from the others of its endpoint and channel.
+// subject tells a notice apart from the other notices of its endpoint and channel.
 func (n *Notice) subject() string {
 	switch {
 	case n.Kind.IsState():
@@ -75,7 +75,7 @@ func (n *Notice) subject() string {
 // Notices stores what tenants and the operator have yet to be told.
 type Notices struct{ db tables }
 
-// Raise adds reports to the notices that wait. Keep them to a few hundred.
+// Raise adds reports to the notices that wait. Keep the reports to a few hundred.
 func (s Notices) Raise(ctx context.Context, reports []Report) error {
 	return s.db.write(ctx, noticesTable, func(ctx context.Context, tx Tx) (err error) {
 		for i := 0; i < len(reports) && err == nil; i++ {
@@ -129,7 +129,7 @@ func (tx Tx) raise(ctx context.Context, report Report) error {
 
 func (tx Tx) addToNotice(ctx context.Context, channel Channel, tenant string, report Report) error {
 	n, err := tx.loadNotice(ctx, Notice{Report: Report{Kind: report.Kind, Endpoint: report.Endpoint}, Tenant: tenant, channel: channel})
-	if err != nil || report.Time < n.Time { // it is being read again
+	if err != nil || report.Time < n.Time { // the recorder is reading an old outcome again
 		return err
 	}
 	if n.Count == 0 {
@@ -137,14 +137,14 @@ func (tx Tx) addToNotice(ctx context.Context, channel Channel, tenant string, re
 	}
 	report.Count += n.Count
 	n.Report = report
-	n.settleState()
+	n.countStateChange()
 	return tx.saveNotice(ctx, &n)
 }
 
-// settleState leaves nothing to send while the state is the one that was told last.
-func (n *Notice) settleState() {
+// countStateChange leaves nothing to send while the state is the same as the last state sent.
+func (n *Notice) countStateChange() {
 	if n.Kind.IsState() {
-		if n.Count = 0; n.Kind != cmp.Or(n.told, NoticeRecovered) {
+		if n.Count = 0; n.Kind != cmp.Or(n.lastSent, NoticeRecovered) {
 			n.Count = 1
 		}
 	}
@@ -153,9 +153,9 @@ func (n *Notice) settleState() {
 // NoticeRules say when a channel's notices are due.
 type NoticeRules struct {
 	Channel Channel
-	Gather  time.Duration // a tenant's notices go together, once one has waited this long
-	Hold    time.Duration // none goes until our network has been above suspicion for this long
-	Lease   time.Duration // after it, notices that were not confirmed are due again
+	Delay   time.Duration // a tenant's notices go together, once the oldest has waited this long
+	Hold    time.Duration // no notice goes until no node has suspected the local network for this long
+	Lease   time.Duration // after this long, notices that were not confirmed are due again
 }
 
 // Claim returns the due notices of the tenant that has waited longest, oldest first.
@@ -171,15 +171,15 @@ func (s Notices) Claim(ctx context.Context, rules NoticeRules, limit int) (notic
 				WHERE count > 0 AND channel = $1 AND ready_ms <= $2 AND first_ms <= $3 ORDER BY first_ms LIMIT 1
 			) AND NOT EXISTS (
 				SELECT 1 FROM notices WHERE endpoint = '' AND subject = $4 AND last_ms > $5
-			) ORDER BY first_ms LIMIT $6`, rules.Channel, now(), now().Add(-rules.Gather), NoticeSuspect, cleared, limit)
+			) ORDER BY first_ms LIMIT $6`, rules.Channel, now(), now().Add(-rules.Delay), NoticeSuspect, cleared, limit)
 	}
-	if notices, err = due(ctx, s.db); len(notices) == 0 { // as mostly, and that takes no lock
+	if notices, err = due(ctx, s.db); len(notices) == 0 { // the usual case, which needs no lock
 		return nil, err
 	}
 	err = s.db.write(ctx, noticesTable, func(ctx context.Context, tx Tx) (err error) {
 		notices, err = due(ctx, tx)
 		for i := 0; i < len(notices) && err == nil; i++ {
-			notices[i].ready = now().Add(rules.Lease)
+			notices[i].notBefore = now().Add(rules.Lease)
 			err = tx.saveNotice(ctx, &notices[i])
 		}
 		return err
@@ -191,7 +191,7 @@ func (s Notices) Claim(ctx context.Context, rules NoticeRules, limit int) (notic
 	return notices, nil
 }
 
-// Confirm says that claimed notices were sent. None is sent again within its
+// Confirm says that claimed notices were sent. No notice is sent again within its
 // quiet time, and what was reported in the meantime waits for that.
 func (s Notices) Confirm(ctx context.Context, sent []Notice, quiet func(NoticeKind) time.Duration) error {
 	return s.db.write(ctx, noticesTable, func(ctx context.Context, tx Tx) error {
@@ -200,8 +200,8 @@ func (s Notices) Confirm(ctx context.Context, sent []Notice, quiet func(NoticeKi
 			if err != nil {
 				return err
 			}
-			n.told, n.Count, n.First, n.ready = claimed.Kind, max(0, n.Count-claimed.Count), n.Time, now().Add(quiet(claimed.Kind))
-			n.settleState()
+			n.lastSent, n.Count, n.First, n.notBefore = claimed.Kind, max(0, n.Count-claimed.Count), n.Time, now().Add(quiet(claimed.Kind))
+			n.countStateChange()
 			if err := tx.saveNotice(ctx, &n); err != nil {
 				return err
 			}
@@ -226,11 +226,11 @@ func (tx Tx) saveNotice(ctx context.Context, n *Notice) error {
 		INSERT INTO notices (`+noticeColumns+`, subject) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
 		ON CONFLICT (endpoint, subject, channel) DO UPDATE
 		SET kind = $4, told = $5, detail = $6, count = $7, first_ms = $8, last_ms = $9, ready_ms = $10`,
-		n.Endpoint, n.channel, n.Tenant, n.Kind, n.told, n.Detail, n.Count, n.First, n.Time, n.ready, n.subject())
+		n.Endpoint, n.channel, n.Tenant, n.Kind, n.lastSent, n.Detail, n.Count, n.First, n.Time, n.notBefore, n.subject())
 }
 
 func selectNotices(ctx context.Context, db database.Conn, where string, args ...any) ([]Notice, error) {
 	return database.List(ctx, db, func(rows *sql.Rows, n *Notice) error {
-		return rows.Scan(&n.Endpoint, &n.channel, &n.Tenant, &n.Kind, &n.told, &n.Detail, &n.Count, &n.First, &n.Time, &n.ready)
+		return rows.Scan(&n.Endpoint, &n.channel, &n.Tenant, &n.Kind, &n.lastSent, &n.Detail, &n.Count, &n.First, &n.Time, &n.notBefore)
 	}, `SELECT `+noticeColumns+` FROM notices WHERE `+where, args...)
 }

@@ -44,7 +44,7 @@ type ReplayRequest struct {
 	Fault          model.Fault  `json:"error,omitempty"` // only deliveries whose last attempt had it
 }
 
-// Replay is a job that sends a window of events again. One with no Endpoint is
+// Replay is a job that sends a window of events again. A replay with no Endpoint is
 // across tenants, and its work is done by parts that name it as their Parent.
 type Replay struct {
 	ID, Parent string
@@ -55,14 +55,14 @@ type Replay struct {
 	Status                 ReplayStatus
 	Message                string // why it waits, or has failed
 	Scanned, Sent, Expired int64
-	State                  string // the runner's own
+	State                  string // JSON that only package replay reads
 	Due                    model.Millis
 	Created, Finished      model.Millis
 
-	// Of its parts, as Replays.Get counts them.
+	// Replays.Get counts the parts.
 	Parts, PartsRunning, PartsFailed int
 
-	turn int64
+	claimNumber int64
 }
 
 // Replays stores replay jobs.
@@ -111,14 +111,14 @@ func (s Replays) Claim(ctx context.Context, n int, lease time.Duration) (jobs []
 		return selectReplays(ctx, db, `status = 'running' AND due_ms <= $1
 			ORDER BY row_number() OVER (PARTITION BY tenant ORDER BY due_ms), due_ms LIMIT $2`, now(), n)
 	}
-	if jobs, err = due(ctx, s.db); len(jobs) == 0 { // as mostly, and that takes no lock
+	if jobs, err = due(ctx, s.db); len(jobs) == 0 { // the usual case, which needs no lock
 		return nil, err
 	}
 	err = s.db.write(ctx, replaysTable, func(ctx context.Context, tx Tx) (err error) {
 		jobs, err = due(ctx, tx)
 		for i := 0; i < len(jobs) && err == nil; i++ {
-			jobs[i].turn++
-			err = tx.Exec(ctx, `UPDATE replays SET turn = $2, due_ms = $3 WHERE id = $1`, jobs[i].ID, jobs[i].turn, now().Add(lease))
+			jobs[i].claimNumber++
+			err = tx.Exec(ctx, `UPDATE replays SET turn = $2, due_ms = $3 WHERE id = $1`, jobs[i].ID, jobs[i].claimNumber, now().Add(lease))
 		}
 		return err
 	})
@@ -129,12 +129,12 @@ func (s Replays) Claim(ctx context.Context, n int, lease time.Duration) (jobs []
 }
 
 // SaveStep stores how far a claimed replay has come, with any new parts. It stores
-// nothing if another has claimed the replay since, and only the counts if it was cancelled.
+// nothing if another replica has claimed the replay since, and only the counts if it was cancelled.
 func (s Replays) SaveStep(ctx context.Context, job *Replay, parts []Replay) error {
 	return s.db.write(ctx, replaysTable, func(ctx context.Context, tx Tx) error {
 		status, err := database.Column[ReplayStatus](ctx, tx, `
 			UPDATE replays SET scanned = $3, sent = $4, expired = $5, state = $6, due_ms = $7 WHERE id = $1 AND turn = $2 RETURNING status`,
-			job.ID, job.turn, job.Scanned, job.Sent, job.Expired, job.State, job.Due)
+			job.ID, job.claimNumber, job.Scanned, job.Sent, job.Expired, job.State, job.Due)
 		if len(status) == 0 || status[0] != ReplayRunning {
 			return err
 		}
@@ -183,7 +183,7 @@ func selectReplays(ctx context.Context, db database.Conn, where string, args ...
 	return database.List(ctx, db, func(rows *sql.Rows, j *Replay) error {
 		var tenant string
 		err := rows.Scan(&j.ID, &j.Parent, &tenant, &j.Endpoint, database.JSON{Of: &j.ReplayRequest}, &j.Status, &j.Message,
-			&j.Scanned, &j.Sent, &j.Expired, &j.State, &j.turn, &j.Due, &j.Created, &j.Finished)
+			&j.Scanned, &j.Sent, &j.Expired, &j.State, &j.claimNumber, &j.Due, &j.Created, &j.Finished)
 		j.Scope = tenancy.Only(tenant)
 		if tenant == "" {
 			j.Scope = tenancy.All()

@@ -47,7 +47,7 @@ func (db *DB) Claim(ctx context.Context) (*Claim, error) {
 }
 
 // renew takes the claim, or keeps it. It fails only with errClaimed, and only in a process that has never held
-// it: a database that is away is asked again the next time.
+// it: a database that is unreachable is asked again the next time.
 func (c *Claim) renew(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, claimTimeout)
 	defer cancel()

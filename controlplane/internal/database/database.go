@@ -1,6 +1,6 @@
-// Package database is what the registry and the history share of SQLite and
-// PostgreSQL: connecting, migrating, and telling a server that is away from a
-// fault of ours. Callers write their SQL once, with $1 for a parameter.
+// Package database is how the control plane uses SQLite and PostgreSQL: connecting, migrating,
+// querying, and telling an unreachable server from a bug or a wrong setting.
+// Callers write their SQL once, with $1 for a parameter.
 package database
 
 import (
@@ -92,8 +92,8 @@ func (db *DB) Waiting() int {
 	return waiting
 }
 
-// inTurn is Call, once the context's party may have a connection.
-func (db *DB) inTurn(ctx context.Context, connections *fair.Pool, f func(context.Context) error) error {
+// withConnection is Call, once the context's party may have a connection.
+func (db *DB) withConnection(ctx context.Context, connections *fair.Pool, f func(context.Context) error) error {
 	if db.gate != nil {
 		if err := db.gate(); err != nil {
 			return err
@@ -120,7 +120,7 @@ func (db *DB) Close() (err error) {
 	return err
 }
 
-// Schema is a line of migrations. Several may share a database.
+// Schema is a series of migrations. Several series may share a database.
 type Schema struct {
 	Files    fs.FS
 	Dir      string
@@ -149,12 +149,12 @@ func migrate(ctx context.Context, dialect goose.Dialect, pool *sql.DB, s Schema)
 	return err
 }
 
-// Scrub rids the files of what was deleted, as far as a client can.
+// Scrub removes deleted data from the files, as far as a client can.
 func (db *DB) Scrub(ctx context.Context) error { return db.scrub(ctx, db.Writer) }
 
 // Exec implements Conn.
 func (db *DB) Exec(ctx context.Context, statement string, args ...any) error {
-	return db.inTurn(ctx, db.writes, func(ctx context.Context) error {
+	return db.withConnection(ctx, db.writes, func(ctx context.Context) error {
 		_, err := db.Writer.ExecContext(ctx, statement, args...)
 		return err
 	})
@@ -162,7 +162,7 @@ func (db *DB) Exec(ctx context.Context, statement string, args ...any) error {
 
 // Query implements Conn.
 func (db *DB) Query(ctx context.Context, read func(*sql.Rows) error, statement string, args ...any) error {
-	return db.inTurn(ctx, db.reads, func(ctx context.Context) error {
+	return db.withConnection(ctx, db.reads, func(ctx context.Context) error {
 		rows, err := db.Reader.QueryContext(ctx, statement, args...) //nolint:rowserrcheck // readRows checks
 		return readRows(rows, err, read)
 	})
@@ -170,7 +170,7 @@ func (db *DB) Query(ctx context.Context, read func(*sql.Rows) error, statement s
 
 // Transact commits what f does, unless f fails.
 func (db *DB) Transact(ctx context.Context, f func(context.Context, Tx) error) error {
-	return db.inTurn(ctx, db.writes, func(ctx context.Context) error {
+	return db.withConnection(ctx, db.writes, func(ctx context.Context) error {
 		tx, err := db.Writer.BeginTx(ctx, nil)
 		if err != nil {
 			return err

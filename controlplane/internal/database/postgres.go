@@ -46,7 +46,7 @@ const (
 		END $$`
 )
 
-// postgresEngine serves any number of replicas, from a server that may be away.
+// postgresEngine serves any number of replicas, from a server that may be unreachable.
 type postgresEngine struct{ config *pgx.ConnConfig }
 
 // OpenPostgres does not connect yet. Its error continues a sentence about the URL.
@@ -121,14 +121,14 @@ func (postgresEngine) scrub(context.Context, *sql.DB) error { return nil }
 
 // classify marks the errors that are the server's or the network's as ErrUnavailable.
 func classify(err error) error {
-	if _, connecting := errors.AsType[*pgconn.ConnectError](err); connecting || Passing(err) {
+	if _, connecting := errors.AsType[*pgconn.ConnectError](err); connecting || Transient(err) {
 		return fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	return err
 }
 
-// Passing reports whether waiting may mend err. It would not mend a wrong password.
-func Passing(err error) bool {
+// Transient reports whether err may go away by itself. A wrong password would not.
+func Transient(err error) bool {
 	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
 		// The connection; read-only; idle too long; a deadlock; resources; a lock; shutting down; I/O.
 		for _, class := range []string{"08", "25006", "25P03", "40", "53", "55P03", "57", "58"} {
@@ -143,7 +143,7 @@ func Passing(err error) bool {
 			return true
 		}
 	}
-	_, network := errors.AsType[net.Error](err) // a deadline is one
+	_, network := errors.AsType[net.Error](err) // this includes a deadline
 	return network
 }
 

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// A window ends once it has both.
+	// A window ends once it has both this length and this many attempts.
 	windowLength   = 5 * time.Minute
 	windowAttempts = 20
 
@@ -21,14 +21,14 @@ const (
 	maxWatched = 1 << 20
 )
 
-// watch turns outcomes into reports of what an endpoint's owner should hear.
-type watch struct {
+// detector turns outcomes into reports of what an endpoint's owner should hear.
+type detector struct {
 	trends  *simplelru.LRU[string, *trend] // by endpoint
 	reports []store.Report
-	summed  map[topic]int // the place in reports of those that are counted up
+	summed  map[reportKey]int // the index in reports of each report that is being added to
 }
 
-type topic struct {
+type reportKey struct {
 	endpoint string
 	kind     store.NoticeKind
 }
@@ -42,12 +42,12 @@ type trend struct {
 	warnedSlow, warnedCertificate model.Millis
 }
 
-func newWatch() *watch {
+func newDetector() *detector {
 	trends, _ := simplelru.NewLRU[string, *trend](maxWatched, nil) // fails only if the size is not positive
-	return &watch{trends: trends, summed: map[topic]int{}}
+	return &detector{trends: trends, summed: map[reportKey]int{}}
 }
 
-func (w *watch) observe(o *model.Outcome) {
+func (w *detector) observe(o *model.Outcome) {
 	switch {
 	case o.Kind == model.OutcomeAttempt:
 		w.observeAttempt(o)
@@ -64,7 +64,7 @@ func (w *watch) observe(o *model.Outcome) {
 	}
 }
 
-func (w *watch) observeAttempt(o *model.Outcome) {
+func (w *detector) observeAttempt(o *model.Outcome) {
 	t, known := w.trends.Get(o.Endpoint)
 	if !known {
 		t = &trend{began: o.Time}
@@ -96,12 +96,12 @@ func (w *watch) observeAttempt(o *model.Outcome) {
 	t.began, t.total, t.failed, t.slow, t.failedBefore = o.Time, 0, 0, 0, failed
 }
 
-func (w *watch) report(o *model.Outcome, kind store.NoticeKind, detail string) {
-	if i, ok := w.summed[topic{o.Endpoint, kind}]; ok && !kind.IsState() {
+func (w *detector) report(o *model.Outcome, kind store.NoticeKind, detail string) {
+	if i, ok := w.summed[reportKey{o.Endpoint, kind}]; ok && !kind.IsState() {
 		r := &w.reports[i]
 		r.Count, r.Time, r.Detail = r.Count+1, max(r.Time, o.Time), detail
 		return
 	}
-	w.summed[topic{o.Endpoint, kind}] = len(w.reports)
+	w.summed[reportKey{o.Endpoint, kind}] = len(w.reports)
 	w.reports = append(w.reports, store.Report{Kind: kind, Endpoint: o.Endpoint, Time: o.Time, Count: 1, Detail: detail})
 }

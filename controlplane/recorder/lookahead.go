@@ -31,19 +31,19 @@ type progress interface {
 	Owned() []stream.Partition
 }
 
-// ahead keeps small tenants' attempts up to date while the history works through another's flood.
+// lookahead keeps small tenants' attempts up to date while the history works through another's flood.
 //
 // The history reads each partition in order, which its counts and its feed rely on. But an attempt can be stored at
 // any time, and any number of times. So this reads the newest outcomes as well, and stores those of small tenants.
 // It commits nothing, and may miss any: the history stores them all again when it gets there.
-type ahead struct {
+type lookahead struct {
 	cfg     *Config
 	history progress
 	stored  *metrics.Counter
 }
 
-// look stores ahead for as long as the history is behind.
-func (a *ahead) look(ctx context.Context) {
+// run stores ahead for as long as the history is behind.
+func (a *lookahead) run(ctx context.Context) {
 	if a.history.Records() < behindRecords {
 		return
 	}
@@ -61,7 +61,7 @@ func (a *ahead) look(ctx context.Context) {
 }
 
 // gather returns a period's outcomes, up to one more than smallOutcomes for each tenant.
-func (a *ahead) gather(ctx context.Context, newest stream.Reader) (map[string][]model.Outcome, error) {
+func (a *lookahead) gather(ctx context.Context, newest stream.Reader) (map[string][]model.Outcome, error) {
 	owned := map[stream.Partition]bool{}
 	for _, p := range a.history.Owned() {
 		owned[p] = true
@@ -91,7 +91,7 @@ func (a *ahead) gather(ctx context.Context, newest stream.Reader) (map[string][]
 }
 
 // store takes the smallest tenants first.
-func (a *ahead) store(ctx context.Context, byTenant map[string][]model.Outcome) error {
+func (a *lookahead) store(ctx context.Context, byTenant map[string][]model.Outcome) error {
 	var chosen []model.Outcome
 	bySize := func(a, b []model.Outcome) int { return cmp.Compare(len(a), len(b)) }
 	for _, outcomes := range slices.SortedFunc(maps.Values(byTenant), bySize) {

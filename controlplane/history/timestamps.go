@@ -44,10 +44,10 @@ func timestampOf(stamp model.Millis, at int64) model.Millis {
 // timestampLost reports whether version 1 filed a row under its own clock, which has microseconds.
 func timestampLost(stamp model.Millis, at int64) bool { return stamp == 0 && at%1000 != 0 }
 
-// Timestamp returns that of the event's record.
+// Timestamp returns the timestamp of the event's record.
 func (e *Event) Timestamp() model.Millis { return timestampOf(e.Stamp, e.At) }
 
-// Timestamp returns that of the record of the delivery's event.
+// Timestamp returns the timestamp of the record of the delivery's event.
 func (d *Delivery) Timestamp() model.Millis { return timestampOf(d.Stamp, d.At) }
 
 // Filed returns the time that the event is filed under.
@@ -97,9 +97,9 @@ func (w *Writer) outcomeTime(at int64) int64 {
 	return at
 }
 
-// fileDeliveries adds the deliveries to a batch. An outcome that comes long after its event's timestamp is mostly
+// addDeliveries adds the deliveries to a batch. An outcome that comes long after its event's timestamp is mostly
 // a retry's, and the delivery then stays where it is. Only such outcomes cost a read, so most batches need none.
-func (w *Writer) fileDeliveries(ctx context.Context, b batch) error {
+func (w *Writer) addDeliveries(ctx context.Context, b batch) error {
 	var late []string
 	for _, d := range w.deliveries {
 		if d.At != d.Stamp.Micros() {

@@ -44,7 +44,7 @@ func TestWhatIsReported(t *testing.T) {
 			[]string{"endpoint.deliveries_failed 2 deadline_passed", "endpoint.blocked 1 "},
 		},
 	} {
-		w := newWatch()
+		w := newDetector()
 		for i, o := range c.outcomes {
 			o.Endpoint, o.Time = endpointID, start.Add(time.Duration(i)*time.Second)
 			w.observe(&o)

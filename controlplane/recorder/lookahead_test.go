@@ -30,9 +30,9 @@ func TestASmallTenantsAttemptsAreStoredWhileTheHistoryIsBehind(t *testing.T) {
 	f.History, err = history.Open(history.Config{Path: filepath.Join(t.TempDir(), "history"), KeepAttempts: time.Hour, KeepPayloads: time.Hour})
 	must(t, err)
 	t.Cleanup(func() { must(t, f.History.Close()) })
-	small := ahead{cfg: &f.Config, history: stuck{f.Names.Outcomes}, stored: f.Metrics.NewCounter("stored")}
+	small := lookahead{cfg: &f.Config, history: stuck{f.Names.Outcomes}, stored: f.Metrics.NewCounter("stored")}
 	background(t, func(ctx context.Context) error {
-		small.look(ctx)
+		small.run(ctx)
 		return nil
 	})
 
