@@ -80,7 +80,8 @@ func (r *roles) checkNoReaderLeft(ctx context.Context) error {
 	}
 	committed, err := r.stream.Committed(ctx, r.names.HistoryGroup, r.names.Events)
 	if len(committed) > 0 {
-		return errors.New("--history none takes a data dir that has never kept a history; to keep next to nothing, set --keep-attempts 1s")
+		return errors.New("--history none takes a data dir that has never kept a history; " +
+			"to keep next to nothing, set --keep-attempts 1s")
 	}
 	return err
 }
@@ -130,7 +131,8 @@ func (r *roles) reachable(ctx context.Context, sources source.Set) source.Set {
 	found := maps.Clone(sources)
 	for name := range sources {
 		if _, err := r.stream.Ends(ctx, name); err != nil && ctx.Err() == nil {
-			r.log.Error("the history lacks a topic that the nodes read, until this process can read it too", "topic", name, "error", err)
+			r.log.Error("the history lacks a topic that the nodes read, until this process can read it too",
+				"topic", name, "error", err)
 			delete(found, name)
 		}
 	}

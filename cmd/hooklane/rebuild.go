@@ -72,7 +72,9 @@ func (c *rebuildCommand) Run(ctx context.Context) (err error) {
 		return fmt.Errorf("%w: check --topic-prefix; if every topic is new, start a node first, which makes them", err)
 	}
 	cfg.Partitions = int32(len(deliveries))
-	config := slices.DeleteFunc(cfg.Names.Topics(cfg.Partitions, 0), func(t stream.Topic) bool { return t.Name != cfg.Names.Config })
+	config := slices.DeleteFunc(cfg.Names.Topics(cfg.Partitions, 0), func(t stream.Topic) bool {
+		return t.Name != cfg.Names.Config
+	})
 	if err := brokers.Ensure(ctx, config...); err != nil {
 		return err
 	}
@@ -87,7 +89,8 @@ func (c *rebuildCommand) Run(ctx context.Context) (err error) {
 // source names the database and its key, and creates neither.
 func (c *rebuildCommand) source(ctx context.Context) (cfg registry.Config, err error) {
 	dir, key := kong.ExpandPath(c.DataDir), c.MasterKey
-	if cfg.URL = c.Database; cfg.URL == "" {
+	cfg.URL = c.Database
+	if cfg.URL == "" {
 		cfg.Path = filepath.Join(dir, databaseFile)
 		if _, err := os.Stat(cfg.Path); err != nil {
 			return cfg, fmt.Errorf("give --database, or the API's --data-dir: %w", err)

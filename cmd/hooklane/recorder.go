@@ -43,15 +43,17 @@ func (f *noticeFlags) mailer() (m *notify.Mailer, err error) {
 }
 
 func (r *roles) recorderConfig() recorder.Config {
-	return recorder.Config{Registry: r.registry, Store: r.registry.Store(), Stream: r.stream, Names: r.names, Metrics: r.metrics, Logger: r.log}
+	return recorder.Config{
+		Registry: r.registry, Store: r.registry.Store(), Stream: r.stream, Names: r.names, Metrics: r.metrics, Logger: r.log,
+	}
 }
 
 func (r *roles) openRecorder() error {
 	f := &r.flags.Notices
 	mailer, err := f.mailer()
 	notices := notify.Config{
-		Registry: r.registry, Store: r.registry.Store(), Stream: r.stream, Names: r.names, Mailer: mailer, Operator: f.OperatorTenant,
-		Delay: time.Duration(f.NoticeDelay), Repeat: time.Duration(f.NoticeRepeat), Metrics: r.metrics, Logger: r.log,
+		Registry: r.registry, Store: r.registry.Store(), Stream: r.stream, Names: r.names, Metrics: r.metrics, Logger: r.log,
+		Mailer: mailer, Operator: f.OperatorTenant, Delay: time.Duration(f.NoticeDelay), Repeat: time.Duration(f.NoticeRepeat),
 	}
 	r.workers = append(r.workers,
 		func(ctx context.Context) error { return recorder.Run(ctx, r.recorderConfig()) },

@@ -62,7 +62,8 @@ func (c *relayCommand) Validate() error {
 	case time.Duration(c.Lease) < leastLease:
 		return fmt.Errorf("--lease must be at least %v", leastLease)
 	case c.MaxEventBytes < leastEventLimit || c.MaxEventBytes > mostEventLimit:
-		return fmt.Errorf("--max-event-bytes must be from %s to %s, not %d bytes", leastEventLimit, mostEventLimit, c.MaxEventBytes)
+		return fmt.Errorf("--max-event-bytes must be from %s to %s, not %d bytes", leastEventLimit, mostEventLimit,
+			c.MaxEventBytes)
 	case c.Partitions < 1 || c.Partitions > maxPartitions:
 		return fmt.Errorf("--partitions must be from 1 to %d, not %d", maxPartitions, c.Partitions)
 	}

@@ -12,17 +12,19 @@ import (
 )
 
 // Attempts lists an endpoint's attempts. An empty status stands for any.
-func (h *History) Attempts(ctx context.Context, endpoint string, status AttemptStatus, s model.Span) (paging.Page[Attempt, model.Place], error) {
+func (h *History) Attempts(
+	ctx context.Context, endpoint string, status AttemptStatus, s model.Span,
+) (paging.Page[Attempt, model.Place], error) {
 	return list[Attempt]{
 		placeOf: placeOf[Attempt],
-		fetch: merged(oneOrAll(status, Succeeded, Failed), placeOf[Attempt], func(status AttemptStatus, s model.Span) ([]Attempt, error) {
-			return scan[Attempt](ctx, h, attemptsByEndpoint, s, endpoint, status)
-		}),
+		fetch:   byStatus[Attempt](ctx, h, attemptsByEndpoint, endpoint, oneOrAll(status, Succeeded, Failed)),
 	}.page(s)
 }
 
 // EventAttempts lists the attempts of an event that keep accepts.
-func (t Tenant) EventAttempts(ctx context.Context, eventID string, keep func(*Attempt) bool, s model.Span) (paging.Page[Attempt, model.Place], error) {
+func (t Tenant) EventAttempts(
+	ctx context.Context, eventID string, keep func(*Attempt) bool, s model.Span,
+) (paging.Page[Attempt, model.Place], error) {
 	// Only the first of the span are held, since there may be any number.
 	first := s
 	first.Limit++
@@ -46,20 +48,22 @@ func (t Tenant) EventAttempts(ctx context.Context, eventID string, keep func(*At
 }
 
 // Deliveries lists an endpoint's deliveries. An empty status stands for any.
-func (h *History) Deliveries(ctx context.Context, endpoint string, status model.DeliveryStatus, s model.Span) (paging.Page[Delivery, model.Place], error) {
+func (h *History) Deliveries(
+	ctx context.Context, endpoint string, status model.DeliveryStatus, s model.Span,
+) (paging.Page[Delivery, model.Place], error) {
 	return h.DeliveriesIn(ctx, endpoint, oneOrAll(status), s)
 }
 
 // DeliveriesIn lists an endpoint's deliveries that have one of some statuses. Nil stands for any.
-func (h *History) DeliveriesIn(ctx context.Context, endpoint string, statuses []model.DeliveryStatus, s model.Span) (paging.Page[Delivery, model.Place], error) {
+func (h *History) DeliveriesIn(
+	ctx context.Context, endpoint string, statuses []model.DeliveryStatus, s model.Span,
+) (paging.Page[Delivery, model.Place], error) {
 	if statuses == nil {
 		statuses = []model.DeliveryStatus{model.DeliveryPending, model.DeliveryFailed, model.DeliveryDelivered}
 	}
 	return list[Delivery]{
 		placeOf: placeOf[Delivery],
-		fetch: merged(statuses, placeOf[Delivery], func(status model.DeliveryStatus, s model.Span) ([]Delivery, error) {
-			return scan[Delivery](ctx, h, deliveriesByEndpoint, s, endpoint, status)
-		}),
+		fetch:   byStatus[Delivery](ctx, h, deliveriesByEndpoint, endpoint, statuses),
 		filter: func(listed []Delivery) (func(*Delivery) bool, error) {
 			current, err := h.DeliveriesByID(ctx, idsOf(listed)...)
 			return func(d *Delivery) bool {
@@ -89,7 +93,9 @@ func (h *History) DeliveriesByID(ctx context.Context, ids ...string) (map[string
 }
 
 // mergeStates returns the deliveries that the states in a look-up add up to, by id.
-func (h *History) mergeStates(ctx context.Context, ix *index, since int64, prefix []any, last []string) (map[string]Delivery, error) {
+func (h *History) mergeStates(
+	ctx context.Context, ix *index, since int64, prefix []any, last []string,
+) (map[string]Delivery, error) {
 	merged := map[string]Delivery{}
 	err := lookUp(ctx, h, ix, since, prefix, last, func(d *Delivery) bool {
 		merged[d.ID] = d.merge(merged[d.ID])
@@ -107,7 +113,9 @@ func (t Tenant) deliveriesOf(ctx context.Context, eventIDs ...string) (map[strin
 }
 
 // EventDeliveries lists the deliveries of an event. An empty status stands for any.
-func (t Tenant) EventDeliveries(ctx context.Context, eventID string, status model.DeliveryStatus, s model.Span) (paging.Page[Delivery, model.Place], error) {
+func (t Tenant) EventDeliveries(
+	ctx context.Context, eventID string, status model.DeliveryStatus, s model.Span,
+) (paging.Page[Delivery, model.Place], error) {
 	found, err := t.deliveriesOf(ctx, eventID)
 	maps.DeleteFunc(found, func(_ string, d Delivery) bool { return status != "" && d.Status != status })
 	return inMemory(slices.Collect(maps.Values(found)), placeOf[Delivery], s), err

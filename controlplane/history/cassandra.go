@@ -53,7 +53,8 @@ func openCassandra(cfg *Config) (*cassandraStore, error) {
 func (s *cassandraStore) close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed = true; s.session != nil {
+	s.closed = true
+	if s.session != nil {
 		s.session.Close()
 	}
 	return nil
@@ -92,7 +93,8 @@ func slotOf(ix *index, at int64) int64 {
 }
 
 func selectFrom(ix *index) string {
-	return "SELECT " + strings.Join(ix.columns, ", ") + " FROM " + ix.name + " WHERE " + strings.Join(ix.key, " = ? AND ") + " = ?"
+	return fmt.Sprintf("SELECT %s FROM %s WHERE %s = ?", strings.Join(ix.columns, ", "), ix.name,
+		strings.Join(ix.key, " = ? AND "))
 }
 
 // each runs a statement with each list of values, and visits the rows one at a time until visit returns false.
@@ -164,7 +166,8 @@ func inOrder(ix *index, rows []row, rising bool) []row {
 	compare := func(a, b row) int {
 		return cmp.Or(ix.placeOf(a).Compare(ix.placeOf(b)), a.place().Compare(*b.place()))
 	}
-	if slices.SortFunc(rows, compare); !rising {
+	slices.SortFunc(rows, compare)
+	if !rising {
 		slices.Reverse(rows)
 	}
 	return slices.CompactFunc(rows, func(a, b row) bool { return compare(a, b) == 0 })
@@ -229,7 +232,8 @@ func (s *cassandraStore) insertList(ctx context.Context, ix *index, statement, l
 	for len(rows) > 0 {
 		p := partition{list: list}
 		if ix.width > 0 {
-			if p.slot = slotOf(ix, ix.placeOf(rows[0]).At); spread {
+			p.slot = slotOf(ix, ix.placeOf(rows[0]).At)
+			if spread {
 				p.bucket = rand.IntN(buckets)
 			}
 			if err := s.register(ctx, ix, p); err != nil {
@@ -237,7 +241,8 @@ func (s *cassandraStore) insertList(ctx context.Context, ix *index, statement, l
 			}
 		}
 		together := s.session.Batch(gocql.UnloggedBatch)
-		for len(rows) > 0 && together.Size() < rowsPerStatement && (ix.width == 0 || slotOf(ix, ix.placeOf(rows[0]).At) == p.slot) {
+		for len(rows) > 0 && together.Size() < rowsPerStatement &&
+			(ix.width == 0 || slotOf(ix, ix.placeOf(rows[0]).At) == p.slot) {
 			together.Query(statement, s.valuesOf(ix, p, rows[0])...)
 			rows = rows[1:]
 		}
@@ -256,7 +261,8 @@ func (s *cassandraStore) valuesOf(ix *index, p partition, r row) []any {
 	if !ix.forever {
 		life = max(1, int((r.place().At-s.cfg.horizon(ix.table))/1e6)+1)
 	}
-	if values = append(values, life); ix.rank != nil {
+	values = append(values, life)
+	if ix.rank != nil {
 		values = append(values, r.place().At+ix.rank(r))
 	}
 	return values

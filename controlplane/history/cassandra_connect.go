@@ -43,7 +43,8 @@ func parseCassandraURL(text string) (c cassandraURL, err error) {
 		return c, errors.New("must be a URL such as cassandra://USER:PASSWORD@HOST:9042,HOST:9042/KEYSPACE; " +
 			"in the password, write / as %2F, ? as %3F, # as %23 and % as %25")
 	}
-	if c.keyspace = cmp.Or(strings.ToLower(strings.Trim(u.Path, "/")), "hooklane"); !keyspacePattern.MatchString(c.keyspace) {
+	c.keyspace = cmp.Or(strings.ToLower(strings.Trim(u.Path, "/")), "hooklane")
+	if !keyspacePattern.MatchString(c.keyspace) {
 		return c, errors.New("must name a keyspace of up to 48 letters, digits and underscores")
 	}
 	c.cluster = gocql.NewCluster(hosts...)
@@ -64,7 +65,8 @@ func (c *cassandraURL) readOptions(options url.Values) (err error) {
 		case "dc":
 			c.localDC = value
 		case "replicas":
-			if c.replicas, err = strconv.Atoi(value); err != nil || c.replicas < 1 {
+			c.replicas, err = strconv.Atoi(value)
+			if err != nil || c.replicas < 1 {
 				return errors.New("must have a number from 1 for replicas")
 			}
 		case "tls":

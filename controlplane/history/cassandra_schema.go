@@ -29,7 +29,8 @@ func (s *cassandraStore) migrate(ctx context.Context) error {
 	if err != nil {
 		return wrapCassandraError(err)
 	}
-	if err = ensureTables(ctx, session); err == nil {
+	err = ensureTables(ctx, session)
+	if err == nil {
 		err = s.ensureColumns(ctx, session)
 	}
 	if err != nil {
@@ -38,7 +39,8 @@ func (s *cassandraStore) migrate(ctx context.Context) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.session = session; s.closed {
+	s.session = session
+	if s.closed {
 		session.Close()
 	}
 	return nil
@@ -60,8 +62,9 @@ func (s *cassandraStore) ensureKeyspace(ctx context.Context) error {
 	); err != nil || found > 0 {
 		return err
 	}
-	return session.Query(fmt.Sprintf(`CREATE KEYSPACE IF NOT EXISTS %s WITH replication = {'class': 'NetworkTopologyStrategy', '%s': %d}`,
-		s.url.keyspace, strings.ReplaceAll(cmp.Or(s.url.localDC, dc), "'", "''"), cmp.Or(s.url.replicas, min(peers+1, 3)))).ExecContext(ctx)
+	const create = `CREATE KEYSPACE IF NOT EXISTS %s WITH replication = {'class': 'NetworkTopologyStrategy', '%s': %d}`
+	dc = strings.ReplaceAll(cmp.Or(s.url.localDC, dc), "'", "''")
+	return session.Query(fmt.Sprintf(create, s.url.keyspace, dc, cmp.Or(s.url.replicas, min(peers+1, 3)))).ExecContext(ctx)
 }
 
 func ensureTables(ctx context.Context, session *gocql.Session) error {
@@ -116,7 +119,9 @@ func (s *cassandraStore) ensureColumns(ctx context.Context, session *gocql.Sessi
 
 // cassandraColumns returns the name and type of each of a table's columns.
 func cassandraColumns(t *table) (definitions []string) {
-	types := map[reflect.Kind]string{reflect.String: "text", reflect.Int64: "bigint", reflect.Bool: "boolean", reflect.Slice: "blob"}
+	types := map[reflect.Kind]string{
+		reflect.String: "text", reflect.Int64: "bigint", reflect.Bool: "boolean", reflect.Slice: "blob",
+	}
 	for i, field := range t.newRow().fields() {
 		definitions = append(definitions, t.columns[i]+" "+types[reflect.TypeOf(field).Elem().Kind()])
 	}

@@ -126,7 +126,8 @@ func (c Copies) Select(ctx context.Context, id string, since int64, accept func(
 func (c Copies) For(ctx context.Context, d *Delivery) (found []Event, err error) {
 	// Nearly every event is filed under its timestamp, so that is where to look first.
 	for _, since := range []int64{d.Timestamp().Micros(), 0} {
-		if found, err = c.Select(ctx, d.EventID, since, d.mayBeOf); err != nil || len(found) > 0 {
+		found, err = c.Select(ctx, d.EventID, since, d.mayBeOf)
+		if err != nil || len(found) > 0 {
 			break
 		}
 	}

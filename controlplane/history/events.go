@@ -44,7 +44,9 @@ type EventFilter struct {
 }
 
 // filter keeps the first copy of each event. A later copy that has the same place in the list is replaced by the first.
-func (t Tenant) filter(ctx context.Context, f EventFilter, placeOf func(*Event) model.Place, listed []Event) (keep func(*Event) bool, err error) {
+func (t Tenant) filter(
+	ctx context.Context, f EventFilter, placeOf func(*Event) model.Place, listed []Event,
+) (keep func(*Event) bool, err error) {
 	typed := func(e *Event) bool { return f.Types == nil || model.Matches(f.Types, e.Type) }
 	ids := idsOf(slices.DeleteFunc(slices.Clone(listed), func(e Event) bool { return !typed(&e) }))
 	copies, err := t.Copies(ctx, ids...)
@@ -101,8 +103,9 @@ func (t Tenant) Feed(ctx context.Context, f EventFilter, created model.Span, at 
 		return true
 	})
 	sources = slices.Compact(slices.Sorted(slices.Values(sources)))
-	for looked, stride := 0, created.Limit+1; err == nil && looked < maxScannedRows; stride = max(stride, scanBatchRows) {
-		next, err := t.nextInFeed(ctx, sources, at, stride)
+	batchRows := created.Limit + 1
+	for looked := 0; err == nil && looked < maxScannedRows; batchRows = max(batchRows, scanBatchRows) {
+		next, err := t.nextInFeed(ctx, sources, at, batchRows)
 		if err != nil {
 			return found, err
 		}
@@ -120,10 +123,10 @@ func (t Tenant) Feed(ctx context.Context, f EventFilter, created model.Span, at 
 			}
 			at.Pass(&next[i])
 		}
-		if err != nil || len(next) < stride {
+		if err != nil || len(next) < batchRows {
 			return found, err
 		}
-		looked += stride
+		looked += batchRows
 	}
 	return found, err
 }
@@ -149,7 +152,8 @@ func (t Tenant) nextInFeed(ctx context.Context, sources []int64, at FeedPosition
 		heads = append(heads, found)
 	}
 	for len(next) < n {
-		if heads = slices.DeleteFunc(heads, func(h []Event) bool { return len(h) == 0 }); len(heads) == 0 {
+		heads = slices.DeleteFunc(heads, func(h []Event) bool { return len(h) == 0 })
+		if len(heads) == 0 {
 			break
 		}
 		slices.SortFunc(heads, func(a, b []Event) int { return cmp.Compare(a[0].At, b[0].At) })

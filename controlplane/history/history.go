@@ -166,7 +166,9 @@ func isKey(text string) bool {
 }
 
 // lookUp is the store's, without the rows from before a time, and those that have expired.
-func lookUp[R any, P rowOf[R]](ctx context.Context, h *History, ix *index, since int64, prefix []any, last []string, visit func(P) (more bool)) error {
+func lookUp[R any, P rowOf[R]](
+	ctx context.Context, h *History, ix *index, since int64, prefix []any, last []string, visit func(P) (more bool),
+) error {
 	last = slices.DeleteFunc(slices.Clone(last), func(text string) bool { return !isKey(text) })
 	if err := h.prepare(ctx); err != nil || len(last) == 0 {
 		return err

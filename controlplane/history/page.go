@@ -1,6 +1,7 @@
 package history
 
 import (
+	"context"
 	"slices"
 
 	"hooklane/controlplane/paging"
@@ -13,7 +14,7 @@ const (
 	scanBatchRows  = 250
 )
 
-// A list is read in batches. fetch returns the first rows of a span, and sift,
+// A list is read in batches. fetch returns the first rows of a span, and filter,
 // if set, says which of them belong and may bring them up to date.
 type list[R any] struct {
 	placeOf func(*R) model.Place
@@ -24,8 +25,9 @@ type list[R any] struct {
 // page looks one row past its limit, to tell whether there is a next page.
 func (l list[R]) page(s model.Span) (p paging.Page[R, model.Place], err error) {
 	limit, last := s.Limit, model.Place{}
+	s.Limit++
 	for looked := 0; looked < maxScannedRows; looked += s.Limit {
-		if s.Limit = limit + 1; looked > 0 {
+		if looked > 0 {
 			s.Limit = max(s.Limit, scanBatchRows)
 		}
 		rows, err := l.fetch(s)
@@ -56,17 +58,19 @@ func (l list[R]) page(s model.Span) (p paging.Page[R, model.Place], err error) {
 	return p, nil
 }
 
-// merged returns the fetch of several lists as one.
-func merged[K, R any](keys []K, placeOf func(*R) model.Place, fetch func(K, model.Span) ([]R, error)) func(model.Span) ([]R, error) {
+// byStatus returns a fetch that merges an endpoint's lists, of which an index has one for each status.
+func byStatus[R any, P rowOf[R], S ~string](
+	ctx context.Context, h *History, ix *index, endpoint string, statuses []S,
+) func(model.Span) ([]R, error) {
 	return func(s model.Span) (all []R, err error) {
-		for _, key := range keys {
-			rows, err := fetch(key, s)
+		for _, status := range statuses {
+			rows, err := scan[R, P](ctx, h, ix, s, endpoint, status)
 			if err != nil {
 				return nil, err
 			}
 			all = append(all, rows...)
 		}
-		return firstOf(all, placeOf, s), nil
+		return firstOf(all, placeOf[R, P], s), nil
 	}
 }
 

@@ -21,7 +21,8 @@ var errDamagedPayload = errors.New("it is damaged")
 
 var (
 	compressor = sync.OnceValue(func() *zstd.Encoder {
-		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false)) // fails only on a bad option
+		// This fails only on a bad option.
+		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false))
 		return e
 	})
 	decompressor = sync.OnceValue(func() *zstd.Decoder {
@@ -79,7 +80,8 @@ func (t Tenant) Contents(ctx context.Context, of []Event, maxBytes int) (content
 				}
 			}
 			contents = append(contents, content)
-			if maxBytes -= len(content.Envelope) + len(content.Payload); maxBytes <= 0 {
+			maxBytes -= len(content.Envelope) + len(content.Payload)
+			if maxBytes <= 0 {
 				return contents, nil
 			}
 		}

@@ -45,12 +45,13 @@ func (s postgresStore) insert(ctx context.Context, b batch) (err error) {
 			if day := r.place().At / dayMicros; day != lastDay && !t.forever {
 				lastDay, err = day, s.ensurePartition(ctx, t, day)
 			}
-			if queue.Queue(statement, r.fields()...); err == nil && queue.Len() == rowsPerCommit {
+			if err == nil && queue.Len() == rowsPerCommit {
 				err, queue = s.db.SendBatch(ctx, &queue), pgx.Batch{}
 			}
 			if err != nil {
 				return s.wrapError(err)
 			}
+			queue.Queue(statement, r.fields()...)
 		}
 	}
 	return s.wrapError(s.db.SendBatch(ctx, &queue))

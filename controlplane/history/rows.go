@@ -30,7 +30,9 @@ type Event struct {
 
 func (e *Event) place() *model.Place { return &e.Place }
 func (e *Event) fields() []any {
-	return []any{&e.At, &e.ID, &e.Tenant, &e.Type, &e.Created, &e.Endpoint, &e.ContentType, &e.Wrapped, &e.Source, &e.Offset, &e.Stamp}
+	return []any{
+		&e.At, &e.ID, &e.Tenant, &e.Type, &e.Created, &e.Endpoint, &e.ContentType, &e.Wrapped, &e.Source, &e.Offset, &e.Stamp,
+	}
 }
 
 // payload is an event's content: packed, compressed, then sealed.
@@ -108,10 +110,10 @@ func (a *Attempt) fields() []any {
 func AttemptOf(o *model.Outcome) Attempt {
 	r := &o.Result
 	a := Attempt{
-		Place: model.Place{At: r.StartedAt.UnixMicro(), ID: o.AttemptID}, Tenant: o.Tenant, Endpoint: o.Endpoint, EventID: o.EventID,
-		Status: Failed, Number: int64(max(o.Attempts, 1)), Trigger: o.Trigger, DurationMS: r.Duration.Milliseconds(),
-		StatusCode: int64(r.StatusCode), Fault: r.Fault, Message: r.Message, Location: r.Location, Snippet: r.Snippet, Next: o.Next,
-		Form: r.Form, Checksum: int64(r.Checksum),
+		Place: model.Place{At: r.StartedAt.UnixMicro(), ID: o.AttemptID}, Number: int64(max(o.Attempts, 1)),
+		Tenant: o.Tenant, Endpoint: o.Endpoint, EventID: o.EventID, Trigger: o.Trigger, Next: o.Next,
+		Status: Failed, DurationMS: r.Duration.Milliseconds(), StatusCode: int64(r.StatusCode), Fault: r.Fault,
+		Message: r.Message, Location: r.Location, Snippet: r.Snippet, Form: r.Form, Checksum: int64(r.Checksum),
 	}
 	if r.Delivered() {
 		a.Status = Succeeded

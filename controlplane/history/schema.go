@@ -38,14 +38,18 @@ func columns(names string) []string { return strings.Fields(names) }
 var (
 	events = &table{
 		name: "events", newRow: func() row { return new(Event) },
-		columns: columns("at_us id tenant event_type created_us endpoint_id content_type wrapped source source_offset stamp_ms"),
-		rank:    func(r row) int64 { return firstWins(r.(*Event).Offset) },
+		columns: columns("at_us id tenant event_type created_us endpoint_id content_type wrapped source " +
+			"source_offset stamp_ms"),
+		rank: func(r row) int64 { return firstWins(r.(*Event).Offset) },
 	}
 	payloads = &table{
-		name: "payloads", newRow: func() row { return new(payload) }, columns: columns("at_us id tenant sealed source source_offset"),
-		rank: func(r row) int64 { return firstWins(r.(*payload).offset) },
+		name: "payloads", newRow: func() row { return new(payload) },
+		columns: columns("at_us id tenant sealed source source_offset"),
+		rank:    func(r row) int64 { return firstWins(r.(*payload).offset) },
 	}
-	sources  = &table{name: "sources", newRow: func() row { return new(source) }, columns: columns("tenant source"), forever: true}
+	sources = &table{
+		name: "sources", newRow: func() row { return new(source) }, columns: columns("tenant source"), forever: true,
+	}
 	attempts = &table{
 		name: "attempts", newRow: func() row { return new(Attempt) },
 		columns: columns(`at_us id tenant endpoint_id event_id status number cause duration_ms egress_ip status_code
@@ -53,12 +57,14 @@ var (
 	}
 	deliveries = &table{
 		name: "deliveries", newRow: func() row { return new(Delivery) },
-		columns: columns("at_us id tenant endpoint_id event_id event_type status attempts next_ms deadline_ms reason version stamp_ms"),
+		columns: columns("at_us id tenant endpoint_id event_id event_type status attempts next_ms deadline_ms reason " +
+			"version stamp_ms"),
 		update: `(id, at_us) DO UPDATE SET ` + highest("attempts", "attempts") + `, ` +
 			highest("version", "version", "status", "next_ms", "deadline_ms", "reason"),
 	}
 	tallies = &table{
-		name: "tallies", newRow: func() row { return new(tally) }, columns: columns("at_us id through total succeeded latencies"),
+		name: "tallies", newRow: func() row { return new(tally) },
+		columns: columns("at_us id through total succeeded latencies"),
 		update: `(id, at_us) DO UPDATE SET through = excluded.through, total = excluded.total, succeeded = excluded.succeeded,
 			latencies = excluded.latencies WHERE excluded.total > tallies.total`,
 		rank: func(r row) int64 { return r.(*tally).Total },
@@ -75,9 +81,9 @@ func firstWins(offset int64) int64 { return -offset / slotsPerMilli }
 
 // highest sets some columns of deliveries from the row that is higher in one.
 func highest(by string, set ...string) string {
+	const assignment = "%[1]s = CASE WHEN excluded.%[2]s > deliveries.%[2]s THEN excluded.%[1]s ELSE deliveries.%[1]s END"
 	for i, column := range set {
-		set[i] = fmt.Sprintf("%[1]s = CASE WHEN excluded.%[2]s > deliveries.%[2]s THEN excluded.%[1]s ELSE deliveries.%[1]s END",
-			column, by)
+		set[i] = fmt.Sprintf(assignment, column, by)
 	}
 	return strings.Join(set, ", ")
 }

@@ -15,7 +15,8 @@ type sqliteStore struct{ sqlStore }
 
 func openSQLite(path string) (sqliteStore, error) {
 	// Checkpoints are rare, since each batch dirties many of the same pages.
-	db, err := database.OpenSQLite(path, "auto_vacuum(INCREMENTAL)", "cache_size(-16384)", "wal_autocheckpoint(16384)", "journal_size_limit(67108864)")
+	db, err := database.OpenSQLite(path, "auto_vacuum(INCREMENTAL)", "cache_size(-16384)", "wal_autocheckpoint(16384)",
+		"journal_size_limit(67108864)")
 	return sqliteStore{sqlStore{db, "sqlite"}}, err
 }
 

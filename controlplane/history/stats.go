@@ -72,7 +72,8 @@ func (c *Counts) LatencyMS(share float64) int64 {
 	c.latencies.addTo(&counts)
 	left := math.Ceil(share * float64(c.Total))
 	for step, count := range counts {
-		if left -= float64(count); left <= 0 && count > 0 {
+		left -= float64(count)
+		if left <= 0 && count > 0 {
 			return int64(math.Round(math.Exp2(float64(step) / stepsPerDoubling)))
 		}
 	}
@@ -93,10 +94,12 @@ func (t *tally) fields() []any {
 
 // Stats returns an endpoint's counts for each of n periods, and for all of them.
 // The start and the period must be whole minutes.
-func (h *History) Stats(ctx context.Context, endpoint string, start time.Time, period time.Duration, n int) (each []Counts, all Counts, err error) {
-	const stride = 5000
+func (h *History) Stats(
+	ctx context.Context, endpoint string, start time.Time, period time.Duration, n int,
+) (each []Counts, all Counts, err error) {
+	const batchRows = 5000
 	from, width := start.UnixMicro(), period.Microseconds()
-	s := model.Span{Low: model.Place{At: from}, High: model.Place{At: from + int64(n)*width}, Rising: true, Limit: stride}
+	s := model.Span{Low: model.Place{At: from}, High: model.Place{At: from + int64(n)*width}, Rising: true, Limit: batchRows}
 	each = make([]Counts, n)
 	for {
 		found, err := scan[tally](ctx, h, talliesByEndpoint, s, endpoint)
@@ -104,7 +107,7 @@ func (h *History) Stats(ctx context.Context, endpoint string, start time.Time, p
 			each[(t.At-from)/width].add(t.Counts)
 			s.Low.At = t.At + 1
 		}
-		if err != nil || len(found) < stride {
+		if err != nil || len(found) < batchRows {
 			for _, c := range each {
 				all.add(c)
 			}
@@ -168,15 +171,18 @@ func (w *Writer) loadTallies(ctx context.Context) error {
 			c = &counter{tallies: map[model.Place]*tally{}, since: minute.At + keepTallies}
 			w.counters[a.partition] = c
 		}
-		if c.newest = max(c.newest, minute.At); c.tallies[minute] != nil {
+		c.newest = max(c.newest, minute.At)
+		if c.tallies[minute] != nil {
 			continue
 		}
 		t := &tally{Place: minute}
-		if c.tallies[minute] = t; minute.At >= c.since {
+		c.tallies[minute] = t
+		if minute.At >= c.since {
 			continue
 		}
 		reads.Go(func() error {
-			found, err := scan[tally](ctx, w.h, talliesByEndpoint, model.Span{Low: model.Place{At: t.At}, High: model.Place{At: t.At + 1}, Limit: 1}, t.ID)
+			span := model.Span{Low: model.Place{At: t.At}, High: model.Place{At: t.At + 1}, Limit: 1}
+			found, err := scan[tally](ctx, w.h, talliesByEndpoint, span, t.ID)
 			if len(found) > 0 {
 				*t = found[0]
 			}

@@ -76,7 +76,8 @@ type runID struct {
 	stamp    model.Millis
 }
 
-// addState adds a state of a delivery. The first in a batch settles the time of all, unless fileDeliveries finds an earlier one.
+// addState adds a state of a delivery. The first in a batch settles the time of all, unless addDeliveries finds an
+// earlier one.
 func (w *Writer) addState(o *model.Outcome) {
 	d := deliveryOf(o)
 	id := runID{d.ID, d.Stamp}

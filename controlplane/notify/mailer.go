@@ -38,7 +38,8 @@ func NewMailer(server, from, ehlo string) (*Mailer, error) {
 	}
 	u, err := url.Parse(strings.TrimSpace(server))
 	if err != nil || u.Scheme != "smtp" && u.Scheme != "smtps" || u.Hostname() == "" || len(u.Path) > 1 || u.Fragment != "" {
-		return nil, errors.New("the server must be a URL such as smtp://USER:PASSWORD@HOST:587; in the password, write / as %2F, ? as %3F, # as %23 and % as %25")
+		return nil, errors.New("the server must be a URL such as smtp://USER:PASSWORD@HOST:587; " +
+			"in the password, write / as %2F, ? as %3F, # as %23 and % as %25")
 	}
 	addr, _ := netip.ParseAddr(u.Hostname())
 	port, security, auth := "587", mail.WithTLSPolicy(mail.TLSMandatory), mail.SMTPAuthAutoDiscover
@@ -98,7 +99,8 @@ func (m *Mailer) send(ctx context.Context, to, subject, body string) error {
 	message.SetGenHeader("Auto-Submitted", "auto-generated")
 	message.SetBodyString(mail.TypeTextPlain, body)
 	err := m.client.DialAndSendWithContext(ctx, message)
-	if failure, ok := errors.AsType[*mail.SendError](err); ok && failure.Reason == mail.ErrSMTPRcptTo && failure.ErrorCode() >= 500 {
+	failure, ok := errors.AsType[*mail.SendError](err)
+	if ok && failure.Reason == mail.ErrSMTPRcptTo && failure.ErrorCode() >= 500 {
 		return fmt.Errorf("%w: %w", errRefused, err)
 	}
 	if message.IsDelivered() { // whatever came of saying goodbye
@@ -130,7 +132,8 @@ func parseEHLO(text string) (string, error) {
 // any other, such as a container's, so then it returns the domain of the sender's address.
 func defaultEHLO(machine string, from *netmail.Address) string {
 	name, err := parseEHLO(machine)
-	if err == nil && strings.Contains(name, ".") && !strings.HasSuffix(name, ".local") && !strings.HasSuffix(name, ".localdomain") {
+	local := strings.HasSuffix(name, ".local") || strings.HasSuffix(name, ".localdomain")
+	if err == nil && strings.Contains(name, ".") && !local {
 		return name
 	}
 	return from.Address[strings.LastIndexByte(from.Address, '@')+1:]

@@ -71,11 +71,11 @@ func Run(ctx context.Context, cfg Config) error {
 	cfg.Metrics = cmp.Or(cfg.Metrics, metrics.NewSet())
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	n := notifier{cfg}
+	operator := store.NoticeRules{Channel: store.ChannelOperator, Lease: lease}
+	mail := store.NoticeRules{Channel: store.ChannelMail, Delay: cfg.Delay, Hold: holdAfterSuspicion, Lease: lease}
 	var channels sync.WaitGroup
-	channels.Go(func() { n.serve(ctx, store.NoticeRules{Channel: store.ChannelOperator, Lease: lease}, n.publish) })
-	channels.Go(func() {
-		n.serve(ctx, store.NoticeRules{Channel: store.ChannelMail, Delay: cfg.Delay, Hold: holdAfterSuspicion, Lease: lease}, n.mail)
-	})
+	channels.Go(func() { n.serve(ctx, operator, n.publish) })
+	channels.Go(func() { n.serve(ctx, mail, n.mail) })
 	channels.Wait()
 	return nil
 }
@@ -91,12 +91,14 @@ func (n notifier) serve(ctx context.Context, rules store.NoticeRules, send sende
 		claimed, err := n.Store.Notices.Claim(ctx, rules, maxPerMail) // the registry reports its own faults
 		if len(claimed) > 0 {
 			var sent bool
-			if sent, err = n.deliver(ctx, claimed, send); sent {
+			sent, err = n.deliver(ctx, claimed, send)
+			if sent {
 				count("sent")
 			}
 			if err != nil && ctx.Err() == nil {
 				count("failed")
-				n.Logger.Warn("cannot send a notice", "channel", rules.Channel, "tenant", claimed[0].Tenant, "final", errors.Is(err, errRefused), "error", err)
+				n.Logger.Warn("cannot send a notice", "channel", rules.Channel, "tenant", claimed[0].Tenant,
+					"final", errors.Is(err, errRefused), "error", err)
 			}
 		}
 		if err != nil || len(claimed) == 0 {
@@ -118,7 +120,8 @@ func (n notifier) deliver(ctx context.Context, claimed []store.Notice, send send
 		}
 	}
 	if len(notices) > 0 {
-		if sent, err = send(ctx, notices); err != nil && !errors.Is(err, errRefused) {
+		sent, err = send(ctx, notices)
+		if err != nil && !errors.Is(err, errRefused) {
 			return false, err
 		}
 	}

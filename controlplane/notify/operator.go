@@ -3,7 +3,7 @@ package notify
 import (
 	"context"
 	"encoding/json"
-	"strconv"
+	"fmt"
 	"time"
 
 	"hooklane/controlplane/registry"
@@ -43,7 +43,7 @@ func (n notifier) publish(ctx context.Context, notices []notice) (sent bool, err
 	records := make([]stream.Record, len(notices))
 	for i, c := range notices {
 		value, err := json.Marshal(operatorEvent{
-			ID:   model.DeriveID(model.EventPrefix, c.Endpoint, string(c.Kind), strconv.FormatInt(int64(c.Time), 10), strconv.FormatInt(c.Count, 10)),
+			ID:   model.DeriveID(model.EventPrefix, c.Endpoint, string(c.Kind), fmt.Sprint(int64(c.Time)), fmt.Sprint(c.Count)),
 			Type: c.Kind, CreatedAt: c.Time.Time(),
 			Data: operatorData{
 				Tenant: c.Tenant, Endpoint: c.Endpoint, ExternalID: c.ExternalID, Host: c.Host,

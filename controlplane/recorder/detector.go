@@ -71,7 +71,8 @@ func (w *detector) observeAttempt(o *model.Outcome) {
 		w.trends.Add(strings.Clone(o.Endpoint), t)
 	}
 	r := &o.Result
-	if t.total++; !r.Delivered() {
+	t.total++
+	if !r.Delivered() {
 		t.failed++
 	}
 	if r.NearTimeout {

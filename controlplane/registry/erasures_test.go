@@ -55,9 +55,9 @@ func TestAnErasureOutlastsChangesAndARebuild(t *testing.T) {
 
 func TestErasuresAreCompletedAfterAnOlderReleaseAndForNewTopics(t *testing.T) {
 	onBoth(t, func(t *testing.T, cfg Config) {
-		var further atomic.Pointer[[]string]
-		further.Store(new([]string))
-		cfg.ExternalTopics = func() []string { return *further.Load() }
+		var external atomic.Pointer[[]string]
+		external.Store(new([]string))
+		cfg.ExternalTopics = func() []string { return *external.Load() }
 		r, _ := start(t, cfg)
 		deleted, longAgo := time.Now().Add(-time.Minute), time.Now().Add(-time.Hour)
 		old, next := erasedOnTopic(t, cfg, cfg.Names.Events, longAgo), erasedOnTopic(t, cfg, cfg.Names.Events, time.Now())
@@ -75,7 +75,7 @@ func TestErasuresAreCompletedAfterAnOlderReleaseAndForNewTopics(t *testing.T) {
 
 		topic := cfg.Names.Dead // any other will do
 		old = erasedOnTopic(t, cfg, topic, longAgo)
-		further.Store(&[]string{topic})
+		external.Store(&[]string{topic})
 		r.completeErasures(t.Context())
 		awaitDrained(t, r)
 		if !old() || erasedOnTopic(t, cfg, topic, longAgo)() {

@@ -92,12 +92,12 @@ func (r *Registry) planImport(ctx context.Context, rows []*ImportRow) (plan []*p
 	for _, given := range rows {
 		row := &plannedRow{ImportRow: given, id: cmp.Or(given.ID, model.NewID(model.EndpointPrefix, time.Now()))}
 		key := name{row.Tenant, row.ExternalID, row.ID}
-		var repeated bool
-		if row.before, repeated = earlier[key]; !repeated {
-			row.before, err = r.findImported(ctx, r.ready, row)
-		}
+		row.before, err = r.findImported(ctx, r.ready, row)
 		if err != nil && !errors.Is(err, ErrIDTaken) { // the transaction finds that again, and reports it
 			return nil, err
+		}
+		if result, repeated := earlier[key]; repeated {
+			row.before = result
 		}
 		row.edit()
 		if row.editErr == nil {

@@ -70,12 +70,14 @@ func resealEndpoints(ctx context.Context, tx *transaction, after string) (last s
 	for i := 0; i < len(found) && err == nil; i++ {
 		e := found[i]
 		last = e.ID
-		if e.sealed, err = store.Reseal(tx.sealer, seal.TargetOwner+e.ID, e.sealed); e.sealed != nil {
+		e.sealed, err = store.Reseal(tx.sealer, seal.TargetOwner+e.ID, e.sealed)
+		if e.sealed != nil {
 			err = tx.replace(ctx, &found[i], &e)
 		}
 	}
 	if errors.Is(err, ErrSettingsTooLarge) { // the topic's limit has been lowered since it was saved
-		err = fmt.Errorf("endpoint %s: %w; shorten or disable it, or raise the config topic's max.message.bytes, and rotate again", last, err)
+		err = fmt.Errorf("endpoint %s: %w; shorten or disable it, "+
+			"or raise the config topic's max.message.bytes, and rotate again", last, err)
 	}
 	return last, err
 }

@@ -14,20 +14,17 @@ import (
 // keep the outcomes to a few hundred.
 func (r *Registry) ApplyOutcomes(ctx context.Context, outcomes []model.Outcome) (disabled []model.Outcome, err error) {
 	revision, err := r.write(ctx, func(ctx context.Context, tx *transaction) error {
-		// A recorder that stalled may come late with a report that another has gone past.
-		setHealth, err := tx.PrepareContext(ctx, `UPDATE endpoints SET health = $1, health_ms = $3 WHERE id = $2 AND health_ms <= $3`)
-		if err != nil {
-			return err
-		}
-		defer setHealth.Close()
 		for _, o := range outcomes {
-			if !database.Storable(o.Endpoint) || !database.Storable(string(o.Health)) || !database.Storable(string(o.Reason)) {
+			if !database.Storable(o.Endpoint, string(o.Health), string(o.Reason)) {
 				continue
 			}
-			applied := false
+			var applied bool
+			var err error
 			switch o.Kind {
 			case model.OutcomeHealth:
-				_, err = setHealth.ExecContext(ctx, o.Health, o.Endpoint, o.Time)
+				// A recorder that stalled may come late with a report that is older than the stored health.
+				err = tx.Exec(ctx, `UPDATE endpoints SET health = $1, health_ms = $3 WHERE id = $2 AND health_ms <= $3`,
+					o.Health, o.Endpoint, o.Time)
 			case model.OutcomeDisable:
 				applied, err = tx.disable(ctx, &o)
 			}
@@ -56,10 +53,12 @@ func (tx *transaction) disable(ctx context.Context, o *model.Outcome) (applied b
 	}
 	e := found[0]
 	e.Status, e.DisabledReason = model.StatusDisabled, o.Reason
-	if err := tx.Audit(store.WithActivity(ctx, store.Activity{Actor: "system", Action: "disableEndpoint", Detail: string(o.Reason)}), e.Tenant, e.ID); err != nil {
+	activity := store.Activity{Actor: "system", Action: "disableEndpoint", Detail: string(o.Reason)}
+	if err := tx.Audit(store.WithActivity(ctx, activity), e.Tenant, e.ID); err != nil {
 		return false, err
 	}
-	if err := tx.Raise(ctx, store.Report{Kind: store.NoticeDisabled, Endpoint: e.ID, Time: o.Time, Count: 1, Detail: string(o.Reason)}); err != nil {
+	report := store.Report{Kind: store.NoticeDisabled, Endpoint: e.ID, Time: o.Time, Count: 1, Detail: string(o.Reason)}
+	if err := tx.Raise(ctx, report); err != nil {
 		return false, err
 	}
 	return true, tx.replace(ctx, &found[0], &e)

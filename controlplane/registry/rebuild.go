@@ -81,10 +81,11 @@ func (r *Registry) publishAll(ctx context.Context, found comparison) (objects in
 
 // writeMarker declares the topic complete. The marker names the last master key that sealed the whole database.
 func (r *Registry) writeMarker(ctx context.Context, found comparison) error {
-	return produce(ctx, r.cfg.Stream, r.cfg.Names.Config, model.Config{
-		Kind: model.ConfigMarker, ID: markerID, Revision: found.db.revision,
-		Marker: &model.Marker{Database: found.db.id, MasterKey: found.db.markerKey, Partitions: r.cfg.Partitions, Topic: found.topic.identity},
-	})
+	marker := &model.Marker{
+		Database: found.db.id, MasterKey: found.db.markerKey, Partitions: r.cfg.Partitions, Topic: found.topic.identity,
+	}
+	record := model.Config{Kind: model.ConfigMarker, ID: markerID, Revision: found.db.revision, Marker: marker}
+	return produce(ctx, r.cfg.Stream, r.cfg.Names.Config, record)
 }
 
 // objectsAfter returns the next page of objects, in revision order.

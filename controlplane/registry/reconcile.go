@@ -22,11 +22,12 @@ func (r *Registry) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err = r.db.migrate(ctx); err == nil {
-		err = r.db.Exec(ctx, `
-			INSERT INTO registry (singleton, database_id, master_key, topic, revision) VALUES (1, $1, $2, $3, 0)
-			ON CONFLICT (singleton) DO NOTHING`, model.NewID(databasePrefix, time.Now()), r.cfg.Sealer.Fingerprint(), here)
+	if err := r.db.migrate(ctx); err != nil {
+		return r.db.Named(err)
 	}
+	err = r.db.Exec(ctx, `
+		INSERT INTO registry (singleton, database_id, master_key, topic, revision) VALUES (1, $1, $2, $3, 0)
+		ON CONFLICT (singleton) DO NOTHING`, model.NewID(databasePrefix, time.Now()), r.cfg.Sealer.Fingerprint(), here)
 	if err != nil {
 		return r.db.Named(err)
 	}
@@ -107,8 +108,8 @@ func (r *Registry) checkMatch(topic topicState, db databaseState) error {
 		return fmt.Errorf("topic %s was made for a partition count of %d, not %d: start with --partitions %[2]d",
 			name, found.Partitions, r.cfg.Partitions)
 	case topic.revision > db.revision: // nodes would ignore new changes, whose revisions look old
-		return fmt.Errorf("database %s (revision %d) is older than topic %s (revision %d): restore a newer copy, or delete the topic to have it rebuilt",
-			r.db.Name, db.revision, name, topic.revision)
+		return fmt.Errorf("database %s (revision %d) is older than topic %s (revision %d): restore a newer copy, "+
+			"or delete the topic to have it rebuilt", r.db.Name, db.revision, name, topic.revision)
 	}
 	return nil
 }

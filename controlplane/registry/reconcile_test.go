@@ -27,7 +27,7 @@ func (s *truncated) Ends(ctx context.Context, topic string) (stream.Offsets, err
 	return ends, err
 }
 
-func TestASurveyWaitsForBrokersButNotForRecordsThatAreGone(t *testing.T) {
+func TestAScanWaitsForBrokersButNotForRecordsThatAreGone(t *testing.T) {
 	t.Parallel()
 	s, names := streamtest.Local(t)
 	_, err := scanTopic(t.Context(), &truncated{Stream: s}, names.Config)

@@ -171,7 +171,8 @@ func (r *Registry) publishOversized(ctx context.Context, c model.Config, refusal
 		return fmt.Errorf("%s %s: %w; raise max.message.bytes of topic %s", c.Kind, c.ID, refusal, r.cfg.Names.Config)
 	}
 	r.publisher.oversized.Inc()
-	r.cfg.Logger.Error("the config topic refused an endpoint for its size, so nothing is sent to it", "id", c.ID, "error", refusal)
+	r.cfg.Logger.Error("the config topic refused an endpoint for its size, so nothing is sent to it", "id", c.ID,
+		"error", refusal)
 	var stopped model.Config
 	_, err := r.db.write(ctx, func(ctx context.Context, tx *transaction) (err error) {
 		stopped, err = tx.stopOversized(ctx, c)
@@ -229,7 +230,8 @@ func (r *Registry) checkPublished(c model.Config) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if _, postponed := p.postponed[version{object{c.Kind, c.ID}, c.Revision}]; postponed {
-		return fmt.Errorf("%w: raise max.message.bytes of topic %s, which refuses the record for its size", ErrUnpublished, p.topic)
+		return fmt.Errorf("%w: raise max.message.bytes of topic %s, which refuses the record for its size",
+			ErrUnpublished, p.topic)
 	}
 	return nil
 }

@@ -23,8 +23,9 @@ import (
 var (
 	ErrNoEndpoint  = fmt.Errorf("%w endpoint", store.ErrNotFound)
 	ErrIDTaken     = errors.New("an endpoint with this id exists")
-	ErrUnpublished = errors.New("the change is saved, but the broker has not confirmed it; it takes effect when the broker does")
-	ErrOutboxFull  = errors.New("the change was not saved, because too many others are waiting for the broker")
+	ErrUnpublished = errors.New("the change is saved, but the broker has not confirmed it; " +
+		"it takes effect when the broker does")
+	ErrOutboxFull = errors.New("the change was not saved, because too many others are waiting for the broker")
 )
 
 // TenantFullError refuses an endpoint beyond its tenant's limit.

@@ -66,8 +66,8 @@ func (tx *transaction) saveTenant(ctx context.Context, t *Tenant, supersedes int
 	if err := tx.Exec(ctx, `
 		INSERT INTO tenants (id, weight, ceiling, max_endpoints, deliver_from_ms, emails, revision,
 			erasure, erasure_ms, erasure_topics, erasure_revision) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
-		ON CONFLICT (id) DO UPDATE SET weight = $2, ceiling = $3, max_endpoints = $4, deliver_from_ms = $5, emails = $6, revision = $7,
-			erasure = $8, erasure_ms = $9, erasure_topics = $10, erasure_revision = $11`,
+		ON CONFLICT (id) DO UPDATE SET weight = $2, ceiling = $3, max_endpoints = $4, deliver_from_ms = $5, emails = $6,
+			revision = $7, erasure = $8, erasure_ms = $9, erasure_topics = $10, erasure_revision = $11`,
 		t.ID, t.Weight, t.Ceiling, t.MaxEndpoints, t.DeliverFrom, strings.Join(t.Emails, "\n"), t.revision,
 		string(erasure), t.Erasure.Time(), t.erasureTopics, erasureRevision); err != nil {
 		return err
@@ -92,7 +92,8 @@ func (r *Registry) DeleteTenant(ctx context.Context, id string) error {
 				e.Status = model.StatusDeleted
 				err = tx.replace(ctx, &found[i], &e)
 			}
-			if done = len(found) < rowsPerWrite; err != nil || !done {
+			done = len(found) < rowsPerWrite
+			if err != nil || !done {
 				return err
 			}
 			return tx.eraseTenant(ctx, id, ends)
@@ -104,8 +105,8 @@ func (r *Registry) DeleteTenant(ctx context.Context, id string) error {
 	if err := r.db.Scrub(ctx); err != nil || unmeasured == nil {
 		return err
 	}
-	return fmt.Errorf("%w; delete the tenant again before its id is reused, since a topic of events did not say where it ends: %w",
-		ErrUnpublished, unmeasured)
+	return fmt.Errorf("%w; delete the tenant again before its id is reused, "+
+		"since a topic of events did not say where it ends: %w", ErrUnpublished, unmeasured)
 }
 
 func (tx *transaction) eraseTenant(ctx context.Context, id string, ends topicEnds) error {
@@ -137,7 +138,8 @@ func loadTenant(ctx context.Context, db database.Conn, id string) (Tenant, error
 func selectTenants(ctx context.Context, db database.Conn, clauses string, args ...any) ([]Tenant, error) {
 	return database.List(ctx, db, func(rows *sql.Rows, t *Tenant) error {
 		var emails, erasure string
-		err := rows.Scan(&t.ID, &t.Weight, &t.Ceiling, &t.MaxEndpoints, &t.DeliverFrom, &emails, &t.revision, &erasure, &t.erasureTopics)
+		err := rows.Scan(&t.ID, &t.Weight, &t.Ceiling, &t.MaxEndpoints, &t.DeliverFrom, &emails, &t.revision, &erasure,
+			&t.erasureTopics)
 		if err != nil {
 			return err
 		}
@@ -164,7 +166,8 @@ const selectSummaries = `
 			FROM endpoints WHERE status <> 'deleted' AND tenant %[1]s >= $1 AND tenant %[1]s < $2 GROUP BY 1 ORDER BY 1 LIMIT $3
 		) with_endpoints UNION ALL SELECT * FROM (
 			SELECT id %[1]s, 0 AS total, 0 AS failing, 0 AS disabled FROM tenants
-			WHERE id %[1]s >= $1 AND id %[1]s < $2 AND (weight <> 0 OR ceiling <> 0 OR max_endpoints <> 0 OR deliver_from_ms <> 0 OR emails <> '')
+			WHERE id %[1]s >= $1 AND id %[1]s < $2
+				AND (weight <> 0 OR ceiling <> 0 OR max_endpoints <> 0 OR deliver_from_ms <> 0 OR emails <> '')
 			ORDER BY 1 LIMIT $3
 		) with_settings
 	) known GROUP BY id ORDER BY id LIMIT $3`

@@ -67,9 +67,11 @@ func (d platformDB) check(ctx context.Context) error {
 	case err != nil:
 		return classify(err)
 	case payloadType != "json" && payloadType != "text":
-		return fmt.Errorf("%w: its payload column is %s, and only json and text keep an event's bytes", errBadSetup, payloadType)
+		return fmt.Errorf("%w: its payload column is %s, and only json and text keep an event's bytes", errBadSetup,
+			payloadType)
 	case encoding == "SQL_ASCII":
-		return fmt.Errorf("%w: the database's encoding is SQL_ASCII, in which one stray byte would fail every read", errBadSetup)
+		return fmt.Errorf("%w: the database's encoding is SQL_ASCII, in which one stray byte would fail every read",
+			errBadSetup)
 	}
 	// These change nothing, but need every column and right that the real ones do.
 	_, err = d.exec(ctx, `

@@ -54,7 +54,8 @@ func (r *Relay) settle(ctx context.Context) error {
 		r.refused.Inc()
 		// Each power of two is logged, so that a table full of them cannot flood the log.
 		if n := r.refused.Get(); n&(n-1) == 0 {
-			r.cfg.Logger.Warn("a row cannot be published, and stays in the table", "seq", row.seq, "refusal", row.refusal, "so_far", n)
+			r.cfg.Logger.Warn("a row cannot be published, and stays in the table",
+				"seq", row.seq, "refusal", row.refusal, "so_far", n)
 		}
 	}
 	r.unsettled = nil

@@ -26,7 +26,8 @@ type Table struct{ schema, name string }
 func (t *Table) UnmarshalText(text []byte) error {
 	parts := tablePattern.FindStringSubmatch(strings.TrimSpace(string(text)))
 	if parts == nil {
-		return errors.New("must be NAME or SCHEMA.NAME, with double quotes around a part that has more than letters, digits and underscores")
+		return errors.New("must be NAME or SCHEMA.NAME, with double quotes " +
+			"around a part that has more than letters, digits and underscores")
 	}
 	t.schema, t.name = unquote(parts[1]), unquote(parts[2])
 	if most := maxIdentifierBytes - len(leaseSuffix); len(t.name) > most {

@@ -43,7 +43,9 @@ func (p *picker) ofDelivery(ctx context.Context, copies history.Copies, d *histo
 }
 
 // first returns the first event under an id that accept takes. Intake refuses a different event that follows it.
-func (p *picker) first(ctx context.Context, copies history.Copies, id string, accept func(*history.Event) bool) (history.Event, error) {
+func (p *picker) first(
+	ctx context.Context, copies history.Copies, id string, accept func(*history.Event) bool,
+) (history.Event, error) {
 	found, err := copies.Select(ctx, id, 0, accept)
 	if err != nil {
 		return history.Event{}, err

@@ -81,7 +81,9 @@ func (sel *selection) takesByEvent(d *history.Delivery) bool {
 
 // find returns the next candidates, with at most quota that are wanted, and where
 // it stopped, which is nil at the job's end.
-func (sel *selection) find(ctx context.Context, after model.Place, quota int) (found []candidate, through *model.Place, err error) {
+func (sel *selection) find(
+	ctx context.Context, after model.Place, quota int,
+) (found []candidate, through *model.Place, err error) {
 	rest := sel.span(sel.ReplayRequest).Past(after)
 	for range batchesPerStep {
 		var some []candidate
@@ -90,9 +92,10 @@ func (sel *selection) find(ctx context.Context, after model.Place, quota int) (f
 		}
 		for _, c := range some {
 			if c.wanted {
-				if quota--; quota < 0 {
-					return found, &found[len(found)-1].place, nil
-				}
+				quota--
+			}
+			if quota < 0 {
+				return found, &found[len(found)-1].place, nil
 			}
 			found = append(found, c)
 		}
@@ -180,7 +183,8 @@ func (sel *selection) ofDeliveries(ctx context.Context, deliveries []history.Del
 }
 
 func (sel *selection) failedBy(ctx context.Context, d *history.Delivery) (bool, error) {
-	last, err := sel.tenant.EventAttempts(ctx, d.EventID, func(a *history.Attempt) bool { return a.Endpoint == d.Endpoint }, model.Everything(1))
+	ofDelivery := func(a *history.Attempt) bool { return a.Endpoint == d.Endpoint }
+	last, err := sel.tenant.EventAttempts(ctx, d.EventID, ofDelivery, model.Everything(1))
 	return len(last.Rows) > 0 && last.Rows[0].Fault == sel.Fault, err
 }
 
@@ -231,7 +235,8 @@ func (sel *selection) missed(e *history.Event) bool {
 
 // chooseMissed sends the first event of an id even if only a later one is in the window.
 func (sel *selection) chooseMissed(ctx context.Context, copies history.Copies, id string) (t choice, err error) {
-	covered, err := copies.Select(ctx, id, sel.From.Micros(), func(e *history.Event) bool { return sel.missed(e) && sel.coversEvent(e) })
+	missedInWindow := func(e *history.Event) bool { return sel.missed(e) && sel.coversEvent(e) }
+	covered, err := copies.Select(ctx, id, sel.From.Micros(), missedInWindow)
 	if err != nil || len(covered) == 0 {
 		return t, err
 	}

@@ -40,7 +40,9 @@ func (s *Service) send(ctx context.Context, job *store.Replay, st *state) error 
 	if err != nil {
 		return err
 	}
-	sel := selection{ReplayRequest: job.ReplayRequest, reach: st.reach, history: s.cfg.History, deliverFrom: settings.DeliverFrom}
+	sel := selection{
+		ReplayRequest: job.ReplayRequest, reach: st.reach, history: s.cfg.History, deliverFrom: settings.DeliverFrom,
+	}
 	if sel.picker, err = s.newPicker(ctx, tenant, &to); err != nil {
 		return err
 	}
@@ -56,7 +58,9 @@ func (s *Service) send(ctx context.Context, job *store.Replay, st *state) error 
 }
 
 // sendFound moves the job past as many candidates as one step can hold, and may send.
-func (s *Service) sendFound(ctx context.Context, job *store.Replay, st *state, sel *selection, found []candidate, through *model.Place, quota int) error {
+func (s *Service) sendFound(
+	ctx context.Context, job *store.Replay, st *state, sel *selection, found []candidate, through *model.Place, quota int,
+) error {
 	var events []history.Event
 	for _, c := range found {
 		if c.wanted {
@@ -67,7 +71,7 @@ func (s *Service) sendFound(ctx context.Context, job *store.Replay, st *state, s
 	if err != nil {
 		return err
 	}
-	form := contract.NewForm(sel.to.Form)
+	format := contract.NewForm(sel.to.Form)
 	var out stream.Outbox
 	var last mark
 	sent := 0
@@ -76,7 +80,8 @@ func (s *Service) sendFound(ctx context.Context, job *store.Replay, st *state, s
 			through = new(st.After)
 			break
 		}
-		if job.Scanned, st.After = job.Scanned+1, c.place; !c.wanted {
+		job.Scanned, st.After = job.Scanned+1, c.place
+		if !c.wanted {
 			continue
 		}
 		d := s.delivery(model.OriginReplay, sel.to, &c.event, contents[0].OrderingKey, c.delivery.Attempts)
@@ -85,7 +90,7 @@ func (s *Service) sendFound(ctx context.Context, job *store.Replay, st *state, s
 		case contents[0].Envelope == nil:
 			job.Expired++
 		case c.delivery.At == 0 && renderer.Validate() != nil: // the history has what intake refused, too
-		case renderer.Fill(d, form):
+		case renderer.Fill(d, format):
 			out.Add(s.cfg.Names.Deliveries, d.Endpoint, d.Append)
 			sent++
 			// A new run says more of the endpoint's pace than a run that is only brought forward.
@@ -99,7 +104,8 @@ func (s *Service) sendFound(ctx context.Context, job *store.Replay, st *state, s
 		return err
 	}
 	s.sent.Add(sent)
-	if job.Sent += int64(sent); sent > 0 {
+	job.Sent += int64(sent)
+	if sent > 0 {
 		st.Marks = append(st.Marks, last)
 	} else {
 		job.Due, st.Clean = now(), 0 // looking costs the endpoint nothing, and proves nothing of it
@@ -169,7 +175,8 @@ func (s *Service) quota(ctx context.Context, p *pace, healthy bool) (int, error)
 		}
 		p.Marks = p.Marks[1:]
 	}
-	switch p.Clean++; {
+	p.Clean++
+	switch {
 	case len(p.Marks) >= maxAhead:
 		p.Rate, p.Clean = max(p.Rate/2, s.cfg.Rate), 0
 		return 0, nil

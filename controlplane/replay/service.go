@@ -28,8 +28,9 @@ const brokerTimeout = 5 * time.Second
 var (
 	ErrPayloadExpired = errors.New("the event's payload has expired, so it cannot be sent again")
 	ErrFiltered       = errors.New("the endpoint's filter does not take this event")
-	ErrNotItsEvent    = errors.New("the history has no event with this id that was meant for this endpoint: publish it again, with the endpoint's id in endpoint")
-	ErrBroker         = errors.New("the broker did not answer")
+	ErrNotItsEvent    = errors.New("the history has no event with this id that was meant for this endpoint: " +
+		"publish it again, with the endpoint's id in endpoint")
+	ErrBroker = errors.New("the broker did not answer")
 )
 
 var errNodesBusy = errors.New("the nodes have no room for paced deliveries")
@@ -68,7 +69,9 @@ func New(cfg Config) *Service {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	set := cmp.Or(cfg.Metrics, metrics.NewSet())
 	return &Service{
-		cfg: cfg, sent: set.GetOrCreateCounter("hooklane_replay_deliveries_total"), failures: set.GetOrCreateCounter("hooklane_replay_errors_total"),
+		cfg:      cfg,
+		sent:     set.GetOrCreateCounter("hooklane_replay_deliveries_total"),
+		failures: set.GetOrCreateCounter("hooklane_replay_errors_total"),
 	}
 }
 
@@ -139,7 +142,9 @@ func (s *Service) resend(ctx context.Context, r *recorded, e *history.Event) err
 
 // delivery returns a delivery that has no body yet. attempts must be the count that the history had,
 // since a node tells by that count which attempts the sender had not yet seen.
-func (s *Service) delivery(origin model.Origin, to *registry.Endpoint, e *history.Event, orderingKey string, attempts int64) *model.Delivery {
+func (s *Service) delivery(
+	origin model.Origin, to *registry.Endpoint, e *history.Event, orderingKey string, attempts int64,
+) *model.Delivery {
 	_, retryWindow := s.cfg.Nodes()
 	sent := event.Event{Tenant: to.Tenant, ID: e.ID, Type: e.Type, ContentType: e.ContentType}
 	d := routing.NewDelivery(origin, &sent, e.Timestamp(), now(), retryWindow)
@@ -184,8 +189,10 @@ func brokerError(err error) error {
 
 // The errors of ResendDeadLetter.
 var (
-	ErrContentTypeUnknown = errors.New("the body is not JSON, and the history does not have its content type: publish the event again")
-	ErrEventUnknown       = errors.New("the body must be made again in the endpoint's payload format, and the history does not have the event: publish it again")
+	ErrContentTypeUnknown = errors.New("the body is not JSON, and the history does not have its content type: " +
+		"publish the event again")
+	ErrEventUnknown = errors.New("the body must be made again in the endpoint's payload format, " +
+		"and the history does not have the event: publish it again")
 )
 
 // ResendDeadLetter sends a dead letter's event to its endpoint, as Resend does. If the history lacks it, the letter's
@@ -195,7 +202,8 @@ func (s *Service) ResendDeadLetter(ctx context.Context, d *model.Dead, to *regis
 	if err != nil {
 		return err
 	}
-	mustRender := to.Form != nil || d.Reason == model.ReasonRender || d.Reason == model.ReasonFilter || d.Reason == model.ReasonBacklogFull
+	mustRender := to.Form != nil ||
+		d.Reason == model.ReasonRender || d.Reason == model.ReasonFilter || d.Reason == model.ReasonBacklogFull
 	switch {
 	case e.ID != "":
 		err := s.resend(ctx, &r, &e)
@@ -220,7 +228,9 @@ func (s *Service) ResendDeadLetter(ctx context.Context, d *model.Dead, to *regis
 
 // lookUpDeadLetter finds what a dead letter leaves out: the event's content type, and the attempts so far.
 // The event and the delivery may each be zero.
-func (s *Service) lookUpDeadLetter(ctx context.Context, d *model.Dead, to *registry.Endpoint) (r recorded, e history.Event, err error) {
+func (s *Service) lookUpDeadLetter(
+	ctx context.Context, d *model.Dead, to *registry.Endpoint,
+) (r recorded, e history.Event, err error) {
 	if s.cfg.History == nil {
 		return r, e, nil
 	}

@@ -68,7 +68,9 @@ func audit(ctx context.Context, db database.Conn, tenant, object string) error {
 }
 
 // List returns a page of entries, newest first.
-func (s AuditLog) List(ctx context.Context, scope tenancy.Scope, span model.Span) (paging.Page[AuditEntry, model.Place], error) {
+func (s AuditLog) List(
+	ctx context.Context, scope tenancy.Scope, span model.Span,
+) (paging.Page[AuditEntry, model.Place], error) {
 	var where database.Where
 	where.And(`(at_us, id) > (?, ?)`, span.Low.At, span.Low.ID)
 	where.And(`(at_us, id) < (?, ?)`, span.High.At, span.High.ID)

@@ -114,7 +114,7 @@ func (tx Tx) raise(ctx context.Context, report Report) error {
 		report.Endpoint = ""
 		return tx.addToNotice(ctx, ChannelOperator, "", report)
 	}
-	if !database.Storable(report.Endpoint) || !database.Storable(report.Detail) {
+	if !database.Storable(report.Endpoint, report.Detail) {
 		return nil
 	}
 	tenant, err := database.Column[string](ctx, tx, `SELECT tenant FROM endpoints WHERE id = $1 AND status <> 'deleted'`, report.Endpoint)
@@ -128,7 +128,8 @@ func (tx Tx) raise(ctx context.Context, report Report) error {
 }
 
 func (tx Tx) addToNotice(ctx context.Context, channel Channel, tenant string, report Report) error {
-	n, err := tx.loadNotice(ctx, Notice{Report: Report{Kind: report.Kind, Endpoint: report.Endpoint}, Tenant: tenant, channel: channel})
+	blank := Notice{Report: Report{Kind: report.Kind, Endpoint: report.Endpoint}, Tenant: tenant, channel: channel}
+	n, err := tx.loadNotice(ctx, blank)
 	if err != nil || report.Time < n.Time { // the recorder is reading an old outcome again
 		return err
 	}
@@ -144,7 +145,8 @@ func (tx Tx) addToNotice(ctx context.Context, channel Channel, tenant string, re
 // countStateChange leaves nothing to send while the state is the same as the last state sent.
 func (n *Notice) countStateChange() {
 	if n.Kind.IsState() {
-		if n.Count = 0; n.Kind != cmp.Or(n.lastSent, NoticeRecovered) {
+		n.Count = 0
+		if n.Kind != cmp.Or(n.lastSent, NoticeRecovered) {
 			n.Count = 1
 		}
 	}
@@ -173,7 +175,7 @@ func (s Notices) Claim(ctx context.Context, rules NoticeRules, limit int) (notic
 				SELECT 1 FROM notices WHERE endpoint = '' AND subject = $4 AND last_ms > $5
 			) ORDER BY first_ms LIMIT $6`, rules.Channel, now(), now().Add(-rules.Delay), NoticeSuspect, cleared, limit)
 	}
-	if notices, err = due(ctx, s.db); len(notices) == 0 { // the usual case, which needs no lock
+	if found, err := due(ctx, s.db); len(found) == 0 { // the usual case, which needs no lock
 		return nil, err
 	}
 	err = s.db.write(ctx, noticesTable, func(ctx context.Context, tx Tx) (err error) {
@@ -200,7 +202,8 @@ func (s Notices) Confirm(ctx context.Context, sent []Notice, quiet func(NoticeKi
 			if err != nil {
 				return err
 			}
-			n.lastSent, n.Count, n.First, n.notBefore = claimed.Kind, max(0, n.Count-claimed.Count), n.Time, now().Add(quiet(claimed.Kind))
+			n.Count, n.First = max(0, n.Count-claimed.Count), n.Time
+			n.lastSent, n.notBefore = claimed.Kind, now().Add(quiet(claimed.Kind))
 			n.countStateChange()
 			if err := tx.saveNotice(ctx, &n); err != nil {
 				return err
@@ -212,7 +215,7 @@ func (s Notices) Confirm(ctx context.Context, sent []Notice, quiet func(NoticeKi
 
 const noticeColumns = `endpoint, channel, tenant, kind, told, detail, count, first_ms, last_ms, ready_ms`
 
-// loadNotice returns the stored form of n, or n if there is none.
+// loadNotice returns the stored state of n, or n itself if it is not stored.
 func (tx Tx) loadNotice(ctx context.Context, n Notice) (Notice, error) {
 	found, err := selectNotices(ctx, tx, `endpoint = $1 AND subject = $2 AND channel = $3`, n.Endpoint, n.subject(), n.channel)
 	if len(found) == 0 {
@@ -231,6 +234,7 @@ func (tx Tx) saveNotice(ctx context.Context, n *Notice) error {
 
 func selectNotices(ctx context.Context, db database.Conn, where string, args ...any) ([]Notice, error) {
 	return database.List(ctx, db, func(rows *sql.Rows, n *Notice) error {
-		return rows.Scan(&n.Endpoint, &n.channel, &n.Tenant, &n.Kind, &n.lastSent, &n.Detail, &n.Count, &n.First, &n.Time, &n.notBefore)
+		return rows.Scan(&n.Endpoint, &n.channel, &n.Tenant, &n.Kind, &n.lastSent, &n.Detail, &n.Count, &n.First,
+			&n.Time, &n.notBefore)
 	}, `SELECT `+noticeColumns+` FROM notices WHERE `+where, args...)
 }

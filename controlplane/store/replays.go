@@ -90,7 +90,8 @@ func (s Replays) Get(ctx context.Context, scope tenancy.Scope, id string) (Repla
 // Cancel ends a replay and its parts, if they are running.
 func (s Replays) Cancel(ctx context.Context, scope tenancy.Scope, id string) (job Replay, err error) {
 	err = s.db.write(ctx, replaysTable, func(ctx context.Context, tx Tx) (err error) {
-		if job, err = loadReplay(ctx, tx, scope, id); err != nil || job.Status != ReplayRunning {
+		job, err = loadReplay(ctx, tx, scope, id)
+		if err != nil || job.Status != ReplayRunning {
 			return err
 		}
 		job.Status, job.Message, job.Finished, job.PartsRunning = ReplayCancelled, "", now(), 0
@@ -111,7 +112,7 @@ func (s Replays) Claim(ctx context.Context, n int, lease time.Duration) (jobs []
 		return selectReplays(ctx, db, `status = 'running' AND due_ms <= $1
 			ORDER BY row_number() OVER (PARTITION BY tenant ORDER BY due_ms), due_ms LIMIT $2`, now(), n)
 	}
-	if jobs, err = due(ctx, s.db); len(jobs) == 0 { // the usual case, which needs no lock
+	if found, err := due(ctx, s.db); len(found) == 0 { // the usual case, which needs no lock
 		return nil, err
 	}
 	err = s.db.write(ctx, replaysTable, func(ctx context.Context, tx Tx) (err error) {
@@ -157,7 +158,8 @@ func (tx Tx) insertReplay(ctx context.Context, job *Replay) error {
 	}
 	job.ID, job.Status, job.Created = model.NewID(model.ReplayPrefix, time.Now()), ReplayRunning, now()
 	return tx.Exec(ctx, `INSERT INTO replays (`+replayColumns+`) VALUES ($1, $2, $3, $4, $5, $6, '', 0, 0, 0, $7, 0, $8, $8, 0)`,
-		job.ID, job.Parent, job.Scope.Tenant(), job.Endpoint, database.JSON{Of: job.ReplayRequest}, job.Status, job.State, job.Created)
+		job.ID, job.Parent, job.Scope.Tenant(), job.Endpoint, database.JSON{Of: job.ReplayRequest}, job.Status,
+		job.State, job.Created)
 }
 
 func loadReplay(ctx context.Context, db database.Conn, scope tenancy.Scope, id string) (Replay, error) {

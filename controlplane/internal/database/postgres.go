@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -131,20 +132,15 @@ func classify(err error) error {
 func Transient(err error) bool {
 	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
 		// The connection; read-only; idle too long; a deadlock; resources; a lock; shutting down; I/O.
-		for _, class := range []string{"08", "25006", "25P03", "40", "53", "55P03", "57", "58"} {
-			if strings.HasPrefix(e.Code, class) {
-				return true
-			}
-		}
-		return false
+		classes := []string{"08", "25006", "25P03", "40", "53", "55P03", "57", "58"}
+		return slices.ContainsFunc(classes, func(class string) bool { return strings.HasPrefix(e.Code, class) })
 	}
-	for _, broken := range []error{io.EOF, io.ErrUnexpectedEOF, driver.ErrBadConn, sql.ErrConnDone, sql.ErrTxDone, pgconn.ErrConnClosed, pgconn.ErrReadOnlyConnection} {
-		if errors.Is(err, broken) {
-			return true
-		}
+	broken := []error{
+		io.EOF, io.ErrUnexpectedEOF, driver.ErrBadConn, sql.ErrConnDone, sql.ErrTxDone,
+		pgconn.ErrConnClosed, pgconn.ErrReadOnlyConnection,
 	}
 	_, network := errors.AsType[net.Error](err) // this includes a deadline
-	return network
+	return network || slices.ContainsFunc(broken, func(target error) bool { return errors.Is(err, target) })
 }
 
 const encodingAdvice = "in the password, write @ as %40, / as %2F, ? as %3F, # as %23 and % as %25"

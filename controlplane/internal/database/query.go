@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -129,5 +130,7 @@ func In(values []string) (string, []any) {
 	return Numbered(" IN (" + Placeholders(len(values)) + ")"), args
 }
 
-// Storable reports whether PostgreSQL takes s as text. Text that it does not take can name no row.
-func Storable(s string) bool { return utf8.ValidString(s) && !strings.Contains(s, "\x00") }
+// Storable reports whether PostgreSQL takes all of some strings as text. What it does not take can name no row.
+func Storable(texts ...string) bool {
+	return !slices.ContainsFunc(texts, func(s string) bool { return !utf8.ValidString(s) || strings.Contains(s, "\x00") })
+}
