@@ -40,7 +40,7 @@ type Writer struct {
 
 	sources  *simplelru.LRU[source, struct{}] // some that are known to be stored
 	counters map[int32]*counter
-	slots    slots
+	slots    *simplelru.LRU[copyID, audience]
 	body     []byte
 }
 
@@ -61,9 +61,10 @@ type placedAttempt struct {
 // NewWriter returns an empty Writer.
 func (h *History) NewWriter(keys Keys) *Writer {
 	stored, _ := simplelru.NewLRU[source, struct{}](maxKnownSources, nil) // fails only if the size is not positive
+	slots, _ := simplelru.NewLRU[copyID, audience](rememberedSlots, nil)
 	return &Writer{
 		Clock: time.Now, h: h, keys: keys, deliveries: map[runID]Delivery{},
-		sources: stored, counters: map[int32]*counter{},
+		sources: stored, slots: slots, counters: map[int32]*counter{},
 	}
 }
 
@@ -100,7 +101,8 @@ func (w *Writer) AddOutcome(o *model.Outcome, partition int32, offset int64) {
 	}
 	if o.Kind == model.OutcomeAttempt {
 		a := AttemptOf(o)
-		if a.At = w.outcomeTime(a.At); a.At >= w.h.cfg.horizon(attempts) {
+		a.At = w.outcomeTime(a.At)
+		if a.At >= w.h.cfg.horizon(attempts) {
 			w.attempts = append(w.attempts, placedAttempt{a, partition, offset})
 		}
 	}
@@ -163,7 +165,7 @@ func (w *Writer) addEvents(ctx context.Context, b batch) error {
 		e := new(read.Event) // a flush may be repeated
 		// What follows a deletion is the next tenant's, whatever its timestamp says.
 		e.At = max(e.At, key.Since()) + slotOfRecord(e.Source, e.Offset)
-		slot := w.slots.claim(e)
+		slot := w.claimSlot(e)
 		if added[slot] {
 			continue
 		}
@@ -171,7 +173,8 @@ func (w *Writer) addEvents(ctx context.Context, b batch) error {
 		b[events] = append(b[events], e)
 		if e.At >= payloadsSince {
 			place := payloadOf(e)
-			b[payloads] = append(b[payloads], &payload{place, e.Tenant, key.Seal(place.ID, read.compressed), e.Source, e.Offset})
+			b[payloads] = append(b[payloads],
+				&payload{place, e.Tenant, key.Seal(place.ID, read.compressed), e.Source, e.Offset})
 		}
 		if s := (source{e.Tenant, e.Source}); !w.sources.Contains(s) && !fresh[s] {
 			b[sources], fresh[s] = append(b[sources], &s), true
@@ -209,8 +212,8 @@ const (
 	// apart the events that share an id and a timestamp, as two in one batch can.
 	slotsPerMilli = 1000
 
-	// rememberedSlots is how many of its last events a Writer knows the slots of, at least. It holds up to twice as many.
-	rememberedSlots = 20_000
+	// rememberedSlots is how many of its last events a Writer knows the slots of.
+	rememberedSlots = 40_000
 )
 
 // slotOfRecord is the same each time that a record is read, and differs among a thousand records in a row.
@@ -225,24 +228,14 @@ type copyID struct {
 // audience is what decides which endpoints an event goes to. Of events that share it and a slot, the first counts.
 type audience struct{ eventType, endpoint string }
 
-// slots keeps different events from one slot, where the store would keep only one of them.
-type slots struct{ newer, older map[copyID]audience }
-
-// claim moves an event on until its slot is free, or is that of an event with the same audience.
-// So an event that is claimed again, as when a flush is repeated, gets the same slot.
-func (s *slots) claim(e *Event) copyID {
-	if s.newer == nil || len(s.newer) >= rememberedSlots {
-		s.newer, s.older = map[copyID]audience{}, s.newer
-	}
+// claimSlot moves an event on until its slot is free, or is that of an event with the same audience. The store would
+// keep only one of two events in a slot. An event that is claimed again, as in a repeated flush, gets the same slot.
+func (w *Writer) claimSlot(e *Event) copyID {
 	own := audience{e.Type, e.Endpoint}
 	for ; ; e.At++ {
 		key := copyID{e.Tenant, e.Place}
-		holder, taken := s.newer[key]
-		if !taken {
-			holder, taken = s.older[key]
-		}
-		if !taken || holder == own {
-			s.newer[key] = own
+		if holder, taken := w.slots.Peek(key); !taken || holder == own {
+			w.slots.Add(key, own)
 			return key
 		}
 	}

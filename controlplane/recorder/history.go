@@ -128,7 +128,7 @@ func (c *checkpoints) behind(ctx context.Context, partitions []stream.Partition)
 	}
 	behind, first := stream.Offsets{}, stream.Offsets{}
 	for topic, partitions := range byTopic {
-		resumeAt, err := c.resumeAt(ctx, topic, partitions)
+		committed, err := c.cfg.Stream.Committed(ctx, c.cfg.Names.HistoryGroup, topic)
 		if err != nil {
 			return nil, fmt.Errorf("find where topic %s goes on: %w", topic, err)
 		}
@@ -137,30 +137,19 @@ func (c *checkpoints) behind(ctx context.Context, partitions []stream.Partition)
 			return nil, err
 		}
 		for _, p := range partitions {
+			resumeAt, hasCommit := committed[p]
+			if !hasCommit {
+				if resumeAt, _, err = c.cfg.Sources.Start(ctx, p); err != nil {
+					return nil, fmt.Errorf("find where topic %s starts: %w", topic, err)
+				}
+			}
 			switch next, found := saved[c.sourceOf(p)]; {
 			case !found:
-				first[p] = resumeAt[p]
-			case next < resumeAt[p]:
+				first[p] = resumeAt
+			case next < resumeAt:
 				behind[p] = next
 			}
 		}
 	}
 	return behind, c.save(ctx, first)
-}
-
-// resumeAt returns where the group goes on from in some partitions of a topic.
-func (c *checkpoints) resumeAt(ctx context.Context, topic string, partitions []stream.Partition) (stream.Offsets, error) {
-	offsets, err := c.cfg.Stream.Committed(ctx, c.cfg.Names.HistoryGroup, topic)
-	if err != nil {
-		return nil, err
-	}
-	for _, p := range partitions {
-		if _, committed := offsets[p]; committed {
-			continue
-		}
-		if offsets[p], _, err = c.cfg.Sources.Start(ctx, p); err != nil {
-			return nil, err
-		}
-	}
-	return offsets, nil
 }

@@ -43,9 +43,10 @@ func (r *Registry) erasures(ctx context.Context, statement string, ids []string)
 	in, args := database.In(ids)
 	_, err := database.List(ctx, r.ready, func(rows *sql.Rows, deleted *model.Millis) (err error) {
 		var id, stored string
-		if err = rows.Scan(&id, deleted, &stored); err == nil {
-			found[id], err = store.DecodeErasure(stored, *deleted)
+		if err := rows.Scan(&id, deleted, &stored); err != nil {
+			return err
 		}
+		found[id], err = store.DecodeErasure(stored, *deleted)
 		return err
 	}, statement+in, args...)
 	return found, err
@@ -61,8 +62,8 @@ const selectStaleErasures = `SELECT k.tenant` + selectDeletions + `k.deleted_ms 
 // erasures deleted the tenant or has written it since, when a topic could not be measured, and when the nodes
 // begin to read another topic. What it cannot do is left to the next round.
 func (r *Registry) completeErasures(ctx context.Context) {
-	more, err := true, error(nil)
-	for more {
+	var err error
+	for more := true; more; {
 		more, err = r.completeSomeErasures(ctx)
 	}
 	outage := errors.Is(err, store.ErrUnavailable) || errors.Is(err, ErrUnpublished) // which is reported elsewhere
@@ -90,10 +91,7 @@ func (r *Registry) completeSomeErasures(ctx context.Context) (more bool, err err
 		}
 		return err
 	})
-	if more && err == nil {
-		return true, nil
-	}
-	return false, errors.Join(err, unmeasured)
+	return more && err == nil, errors.Join(err, unmeasured)
 }
 
 func (tx *transaction) completeErasure(ctx context.Context, id string, ends topicEnds, measured model.Millis) error {
@@ -177,9 +175,10 @@ func (r *Registry) measureTopic(ctx context.Context, topic string) (model.TopicE
 	if broker == nil {
 		return end, nil
 	}
-	if end.Identity, err = broker.Identity(ctx, topic); err == nil {
-		end.Latest, err = latestBefore(ctx, broker, topic, offsets)
+	if end.Identity, err = broker.Identity(ctx, topic); err != nil {
+		return end, err
 	}
+	end.Latest, err = latestBefore(ctx, broker, topic, offsets)
 	return end, err
 }
 

@@ -35,17 +35,18 @@ type state struct {
 	pace
 }
 
+func (st state) encode() string {
+	text, _ := json.Marshal(st) // it holds only strings, integers and booleans
+	return string(text)
+}
+
 // Start saves a job. Its window must not reach into the future.
 func (s *Service) Start(ctx context.Context, job *store.Replay) error {
 	st := state{reach: reach{UpToNow: job.To >= now().Add(-upToNowSlack)}}
 	if err := s.awaitHistory(ctx, &st, s.topics()...); err != nil {
 		return err
 	}
-	text, err := json.Marshal(st)
-	if err != nil {
-		return err
-	}
-	job.State = string(text)
+	job.State = st.encode()
 	return s.cfg.Store.Replays.Create(ctx, job)
 }
 
@@ -72,7 +73,8 @@ func (s *Service) Run(ctx context.Context) error {
 		for i := range jobs {
 			steps.Go(func() { s.step(fair.WithParty(ctx, "replay "+jobs[i].Scope.Tenant()), &jobs[i]) })
 		}
-		if steps.Wait(); err != nil || len(jobs) == 0 { // the registry reports its own faults
+		steps.Wait()
+		if err != nil || len(jobs) == 0 { // the registry reports its own faults
 			_ = stream.Sleep(ctx, s.cfg.Step/5) // the loop checks ctx
 		}
 	}
@@ -87,7 +89,8 @@ func (s *Service) step(ctx context.Context, job *store.Replay) {
 		*job, parts = before, nil
 		if ctx.Err() == nil {
 			s.failures.Inc()
-			if job.Due, job.Message = now().Add(5*s.cfg.Step), whyWaiting(err); job.Message != before.Message {
+			job.Due, job.Message = now().Add(5*s.cfg.Step), whyWaiting(err)
+			if job.Message != before.Message {
 				s.cfg.Logger.Warn("a replay cannot go on; trying again until it works", "replay", job.ID, "error", err)
 			}
 		}
@@ -134,11 +137,7 @@ func (s *Service) advance(ctx context.Context, job *store.Replay) (parts []store
 	default:
 		err = s.send(ctx, job, &st)
 	}
-	if err != nil {
-		return nil, err
-	}
-	text, err := json.Marshal(st)
-	job.State = string(text)
+	job.State = st.encode()
 	return parts, err
 }
 
@@ -157,21 +156,20 @@ func (s *Service) fanOut(ctx context.Context, job *store.Replay, st *state) (par
 	case err != nil:
 		return nil, err
 	case st.Done && whole.PartsRunning == 0:
-		if job.Status = store.ReplayCompleted; whole.PartsFailed > 0 {
+		job.Status = store.ReplayCompleted
+		if whole.PartsFailed > 0 {
 			job.Message = fmt.Sprintf("%d endpoints were disabled or deleted meanwhile", whole.PartsFailed)
 		}
 		return nil, nil
 	case st.Done || whole.PartsRunning >= maxParts:
 		return nil, nil
 	}
-	endpoints, err := s.cfg.Registry.Endpoints(ctx, registry.EndpointFilter{Scope: job.Scope, Before: st.After.At, Limit: endpointsPerStep})
+	filter := registry.EndpointFilter{Scope: job.Scope, Before: st.After.At, Limit: endpointsPerStep}
+	endpoints, err := s.cfg.Registry.Endpoints(ctx, filter)
 	if err != nil {
 		return nil, err
 	}
-	inherited, err := json.Marshal(state{AsOf: st.AsOf, reach: st.reach})
-	if err != nil {
-		return nil, err
-	}
+	inherited := state{AsOf: st.AsOf, reach: st.reach}.encode()
 	for i := range endpoints.Rows {
 		e := &endpoints.Rows[i]
 		st.After.At = e.Position
@@ -181,7 +179,8 @@ func (s *Service) fanOut(ctx context.Context, job *store.Replay, st *state) (par
 		}
 		if needed {
 			parts = append(parts, store.Replay{
-				Parent: job.ID, Scope: tenancy.Only(e.Tenant), Endpoint: e.ID, ReplayRequest: job.ReplayRequest, State: string(inherited),
+				Parent: job.ID, Scope: tenancy.Only(e.Tenant), Endpoint: e.ID, ReplayRequest: job.ReplayRequest,
+				State: inherited,
 			})
 		}
 	}
