@@ -8,6 +8,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
 
 	"hooklane/controlplane/internal/database"
 	"hooklane/internal/model"
@@ -127,4 +131,137 @@ func (s sqlStore) query(ctx context.Context, ix *index, keyColumns int, rest str
 		}
 		return nil
 	}, statement, args...))
+}
+
+const rowsPerExpiry = 2000
+
+// sqliteStore is a file of its own, so that its long writes hold up no change of an endpoint.
+type sqliteStore struct{ sqlStore }
+
+func openSQLite(path string) (sqliteStore, error) {
+	// Checkpoints are rare, since each batch dirties many of the same pages.
+	db, err := database.OpenSQLite(path, "auto_vacuum(INCREMENTAL)", "cache_size(-16384)", "wal_autocheckpoint(16384)",
+		"journal_size_limit(67108864)")
+	return sqliteStore{sqlStore{db, "sqlite"}}, err
+}
+
+func (s sqliteStore) insert(ctx context.Context, b batch) error {
+	return s.wrapError(s.db.Transact(ctx, func(ctx context.Context, tx database.Tx) (err error) {
+		for i := 0; i < len(tables) && err == nil; i++ {
+			err = insertEach(ctx, tx.Tx, tables[i], b[tables[i]])
+		}
+		return err
+	}))
+}
+
+func insertEach(ctx context.Context, tx *sql.Tx, t *table, rows []row) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	insert, err := tx.PrepareContext(ctx, insertStatement(t))
+	if err != nil {
+		return err
+	}
+	defer insert.Close()
+	ctx = context.WithoutCancel(ctx) // the driver would start a goroutine for each row; the transaction still ends with ctx
+	for i := 0; i < len(rows) && err == nil; i++ {
+		_, err = insert.ExecContext(ctx, rows[i].fields()...)
+	}
+	return err
+}
+
+// expire needs no index on the time, since rows are inserted in about that order.
+func (s sqliteStore) expire(ctx context.Context, t *table, before int64) error {
+	statement := fmt.Sprintf(`DELETE FROM %s WHERE at_us < $1 AND rowid IN (SELECT rowid FROM %[1]s ORDER BY rowid LIMIT %d)`, t.name, rowsPerExpiry)
+	for some := false; ; some = true {
+		result, err := s.db.Writer.ExecContext(ctx, statement, before)
+		if err != nil {
+			return s.wrapError(err)
+		}
+		if n, err := result.RowsAffected(); err != nil || n == 0 && !some {
+			return s.wrapError(err)
+		} else if n == 0 {
+			return s.wrapError(s.db.Scrub(ctx))
+		}
+		if err := s.db.Exec(ctx, `PRAGMA incremental_vacuum`); err != nil {
+			return s.wrapError(err)
+		}
+	}
+}
+
+const (
+	// rowsPerCommit keeps a write well within the time that a call has.
+	rowsPerCommit = 2000
+	dayLayout     = "20060102"
+	// Processes take turns to change the partitions. The lock's number is "hl hist" in ASCII.
+	// Waiting for a long query would hold up all those behind, so they give up soon.
+	lockPartitions = `SET LOCAL lock_timeout = '2s'; SELECT pg_advisory_xact_lock(29392284024402804);`
+)
+
+// postgresStore has a partition of each table for each day in UTC.
+type postgresStore struct {
+	sqlStore
+	known *sync.Map // the names of partitions that exist
+}
+
+func openPostgres(url string) (postgresStore, error) {
+	db, err := database.OpenPostgres(url)
+	return postgresStore{sqlStore{db, "postgres"}, new(sync.Map)}, err
+}
+
+func (s postgresStore) insert(ctx context.Context, b batch) (err error) {
+	defer func() {
+		if err != nil {
+			s.known.Clear() // a partition may have been dropped
+		}
+	}()
+	var queue pgx.Batch
+	for _, t := range tables {
+		statement, lastDay := insertStatement(t), int64(-1)
+		for _, r := range b[t] {
+			if day := r.place().At / dayMicros; day != lastDay && !t.forever {
+				lastDay, err = day, s.ensurePartition(ctx, t, day)
+			}
+			if err == nil && queue.Len() == rowsPerCommit {
+				err, queue = s.db.SendBatch(ctx, &queue), pgx.Batch{}
+			}
+			if err != nil {
+				return s.wrapError(err)
+			}
+			queue.Queue(statement, r.fields()...)
+		}
+	}
+	return s.wrapError(s.db.SendBatch(ctx, &queue))
+}
+
+func (s postgresStore) ensurePartition(ctx context.Context, t *table, day int64) error {
+	name := t.name + "_" + time.UnixMicro(day*dayMicros).UTC().Format(dayLayout)
+	if _, known := s.known.Load(name); known {
+		return nil
+	}
+	err := s.alter(ctx, fmt.Sprintf(`CREATE TABLE IF NOT EXISTS %s PARTITION OF %s FOR VALUES FROM (%d) TO (%d)`,
+		name, t.name, day*dayMicros, (day+1)*dayMicros))
+	if err == nil {
+		s.known.Store(name, true)
+	}
+	return err
+}
+
+func (s postgresStore) alter(ctx context.Context, statement string) error {
+	return s.db.Transact(ctx, func(ctx context.Context, tx database.Tx) error {
+		return tx.Exec(ctx, lockPartitions+statement)
+	})
+}
+
+func (s postgresStore) expire(ctx context.Context, t *table, before int64) error {
+	names, err := database.Column[string](ctx, s.db,
+		`SELECT relname FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE inhparent = $1::text::regclass`, t.name)
+	for i := 0; i < len(names) && err == nil; i++ {
+		day, other := time.Parse(dayLayout, strings.TrimPrefix(names[i], t.name+"_"))
+		if other == nil && day.UnixMicro()+dayMicros <= before {
+			s.known.Delete(names[i])
+			err = s.alter(ctx, `DROP TABLE IF EXISTS `+names[i])
+		}
+	}
+	return s.wrapError(err)
 }

@@ -27,7 +27,7 @@ package registry
 //  5. It deletes the rows. After a failure before this step, some replica repeats from step 3, which is harmless.
 //
 // There are two other paths. A record that the topic refuses for its size is the one exception to the order; see
-// record_size.go. A topic that is new, or was restored, is filled from the tables; see reconcile.go and rebuild.go.
+// record_size.go. A topic that is new, or was restored, is filled from the tables; see reconcile.go.
 //
 // The rejected designs: producing inside the transaction would hold the lock through an outage of the broker, and
 // could publish a change that is then rolled back. Producing after the commit, with no outbox, would lose the change
