@@ -55,18 +55,18 @@ func TestAnEventWithAnOldTimestampIsFiledWhenItWasWritten(t *testing.T) {
 	anHourAgo := time.Now().Add(-time.Hour)
 	f.publishAt("backlog", anHourAgo)
 	background(t, func(ctx context.Context) error { return RunHistory(ctx, f.Config) })
-	if e := f.stored(1, "backlog"); e.IndexTime() != model.MillisOf(anHourAgo) {
-		t.Errorf("an event that may have waited for the recorder is filed under %v", e.IndexTime().Time())
+	if e := f.stored(1, "backlog"); e.Filed() != model.MillisOf(anHourAgo) {
+		t.Errorf("an event that may have waited for the recorder is filed under %v", e.Filed().Time())
 	}
 
 	written := time.Now()
 	f.publishAt("backdated", anHourAgo)
 	f.publishAt("prompt", written.Add(-time.Second))
-	if e := f.stored(3, "backdated"); e.IndexTime() < model.MillisOf(written) {
-		t.Errorf("an event that was written at %v is filed under %v", written, e.IndexTime().Time())
+	if e := f.stored(3, "backdated"); e.Filed() < model.MillisOf(written) {
+		t.Errorf("an event that was written at %v is filed under %v", written, e.Filed().Time())
 	}
-	if e := f.stored(3, "prompt"); e.IndexTime() != e.Timestamp() {
-		t.Errorf("an event with a plausible timestamp is filed under %v", e.IndexTime().Time())
+	if e := f.stored(3, "prompt"); e.Filed() != e.Timestamp() {
+		t.Errorf("an event with a plausible timestamp is filed under %v", e.Filed().Time())
 	}
 }
 

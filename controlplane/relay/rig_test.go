@@ -43,7 +43,8 @@ func newRig(t *testing.T) *rig {
 	must(t, g.cfg.Table.UnmarshalText([]byte("Public."+awkwardName)))
 	schema, err := os.ReadFile("../../deploy/outbox/outbox.sql")
 	must(t, err)
-	g.exec(g.cfg.Table.DDL(string(schema)))
+	_, err = pool.Exec(t.Context(), g.cfg.Table.DDL(string(schema)))
+	must(t, err)
 	return g
 }
 

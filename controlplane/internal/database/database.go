@@ -135,7 +135,8 @@ func migrate(ctx context.Context, dialect goose.Dialect, pool *sql.DB, s Schema)
 	if err != nil {
 		return err
 	}
-	provider, err := goose.NewProvider(dialect, pool, files, goose.WithDisableGlobalRegistry(true), goose.WithTableName(s.Versions))
+	provider, err := goose.NewProvider(dialect, pool, files,
+		goose.WithDisableGlobalRegistry(true), goose.WithTableName(s.Versions))
 	if err != nil {
 		return err
 	}
