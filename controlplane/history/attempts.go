@@ -89,19 +89,16 @@ func (h *History) Delivery(ctx context.Context, id string) (Delivery, error) {
 
 // DeliveriesByID is Delivery for several, and leaves out those that are not found.
 func (h *History) DeliveriesByID(ctx context.Context, ids ...string) (map[string]Delivery, error) {
-	return h.mergeStates(ctx, deliveriesByID, 0, nil, ids)
+	found := map[string]Delivery{}
+	return found, lookUp(ctx, h, deliveriesByID, 0, nil, ids, mergeInto(found))
 }
 
-// mergeStates returns the deliveries that the states in a look-up add up to, by id.
-func (h *History) mergeStates(
-	ctx context.Context, ix *index, since int64, prefix []any, last []string,
-) (map[string]Delivery, error) {
-	merged := map[string]Delivery{}
-	err := lookUp(ctx, h, ix, since, prefix, last, func(d *Delivery) bool {
+// mergeInto returns a visit that adds up the states of deliveries, by id.
+func mergeInto(merged map[string]Delivery) func(*Delivery) bool {
+	return func(d *Delivery) bool {
 		merged[d.ID] = d.merge(merged[d.ID])
 		return true
-	})
-	return merged, err
+	}
 }
 
 // ErrNoDelivery is the ErrNotFound of a delivery.
@@ -109,7 +106,8 @@ var ErrNoDelivery = fmt.Errorf("%w delivery; one is listed a moment after it is 
 
 // deliveriesOf returns the deliveries of some events, by id.
 func (t Tenant) deliveriesOf(ctx context.Context, eventIDs ...string) (map[string]Delivery, error) {
-	return t.h.mergeStates(ctx, deliveriesByEvent, t.since, []any{t.id}, eventIDs)
+	found := map[string]Delivery{}
+	return found, lookUp(ctx, t.h, deliveriesByEvent, t.since, []any{t.id}, eventIDs, mergeInto(found))
 }
 
 // EventDeliveries lists the deliveries of an event. An empty status stands for any.

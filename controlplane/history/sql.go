@@ -146,28 +146,20 @@ func openSQLite(path string) (sqliteStore, error) {
 }
 
 func (s sqliteStore) insert(ctx context.Context, b batch) error {
-	return s.wrapError(s.db.Transact(ctx, func(ctx context.Context, tx database.Tx) (err error) {
-		for i := 0; i < len(tables) && err == nil; i++ {
-			err = insertEach(ctx, tx.Tx, tables[i], b[tables[i]])
+	return s.wrapError(s.db.Transact(ctx, func(ctx context.Context, tx database.Tx) error {
+		// The driver would start a goroutine for each row to watch ctx. The transaction still ends with ctx.
+		ctx = context.WithoutCancel(ctx)
+		for t, rows := range b {
+			insert, err := tx.PrepareContext(ctx, insertStatement(t)) // it is closed with the transaction
+			for i := 0; i < len(rows) && err == nil; i++ {
+				_, err = insert.ExecContext(ctx, rows[i].fields()...)
+			}
+			if err != nil {
+				return err
+			}
 		}
-		return err
-	}))
-}
-
-func insertEach(ctx context.Context, tx *sql.Tx, t *table, rows []row) error {
-	if len(rows) == 0 {
 		return nil
-	}
-	insert, err := tx.PrepareContext(ctx, insertStatement(t))
-	if err != nil {
-		return err
-	}
-	defer insert.Close()
-	ctx = context.WithoutCancel(ctx) // the driver would start a goroutine for each row; the transaction still ends with ctx
-	for i := 0; i < len(rows) && err == nil; i++ {
-		_, err = insert.ExecContext(ctx, rows[i].fields()...)
-	}
-	return err
+	}))
 }
 
 // expire needs no index on the time, since rows are inserted in about that order.

@@ -71,14 +71,14 @@ type Config struct {
 
 // Registry is safe for concurrent use. Changes complete only while Run runs.
 type Registry struct {
-	cfg       Config
-	db        *configDB
-	publisher *publisher
-	claim     *database.Claim // nil unless Config.Exclusive is set for PostgreSQL
-	ready     *database.DB    // db, but its calls fail until prepared is set
-	store     *store.Store
-	types     typeCache
-	prepared  atomic.Bool // the database is migrated, and belongs with the topic
+	cfg        Config
+	db         *configDB
+	publisher  *publisher
+	renewClaim task.Func    // nil unless Config.Exclusive is set for PostgreSQL
+	ready      *database.DB // db, but its calls fail until prepared is set
+	store      *store.Store
+	types      typeCache
+	prepared   atomic.Bool // the database is migrated, and belongs with the topic
 }
 
 // Open migrates the database and compares it with the config topic. It fails if
@@ -90,7 +90,7 @@ func Open(ctx context.Context, cfg Config) (*Registry, error) {
 		return nil, err
 	}
 	if cfg.Exclusive && cfg.URL != "" {
-		r.claim, err = r.db.Claim(ctx)
+		r.renewClaim, err = r.db.Claim(ctx)
 	}
 	if err == nil {
 		err = r.prepare(ctx)
@@ -128,8 +128,8 @@ func connect(cfg Config) (r *Registry, err error) {
 // Run publishes changes, its own and those that any other process left. It waits
 // out faults, and returns nil when ctx ends. Call it once.
 func (r *Registry) Run(ctx context.Context) error {
-	if r.claim != nil {
-		return task.RunInLayers(ctx, []task.Func{r.claim.Run, r.run})
+	if r.renewClaim != nil {
+		return task.RunInLayers(ctx, []task.Func{r.renewClaim, r.run})
 	}
 	return r.run(ctx)
 }

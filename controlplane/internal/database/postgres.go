@@ -21,6 +21,7 @@ import (
 	"github.com/pressly/goose/v3"
 
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 const (
@@ -207,45 +208,35 @@ const (
 	lockNotAvailable = "55P03"
 )
 
-// errClaimed says that another process holds the Claim.
+// errClaimed says that another process holds the claim.
 var errClaimed = errors.New("another process without --brokers uses this database, and each would miss the other's changes: " +
 	"stop that one, or give both the same --brokers")
 
-// Claim keeps a PostgreSQL database to one process.
-type Claim struct {
-	session *sql.DB
-	won     bool
-}
-
-// Claim takes the claim on a PostgreSQL database, or fails if another process has it. Closing db gives the claim up.
-func (db *DB) Claim(ctx context.Context) (*Claim, error) {
+// Claim keeps a PostgreSQL database to this process until db is closed. The caller must run renew, which returns nil
+// when its context ends. Both fail only with errClaimed, and only in a process that has never held the claim.
+// A database that is unreachable is asked again at the next renewal.
+func (db *DB) Claim(ctx context.Context) (renew task.Func, err error) {
 	session := db.engine.(postgresEngine).pool(claimSettings)
-	db.pools = append(db.pools, session)
 	session.SetMaxOpenConns(1)
 	session.SetConnMaxLifetime(0)
-	c := &Claim{session: session}
-	return c, c.renew(ctx)
-}
+	db.pools = append(db.pools, session)
 
-// renew takes the claim, or keeps it. It fails only with errClaimed, and only in a process that has never held
-// it: a database that is unreachable is asked again the next time.
-func (c *Claim) renew(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, claimTimeout)
-	defer cancel()
-	err := c.session.PingContext(ctx)
-	c.won = c.won || err == nil
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == lockNotAvailable && !c.won {
-		return errClaimed
-	}
-	return nil
-}
-
-// Run renews the claim until ctx ends.
-func (c *Claim) Run(ctx context.Context) error {
-	for stream.Sleep(ctx, renewInterval) == nil {
-		if err := c.renew(ctx); err != nil {
-			return err
+	won := false
+	try := func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, claimTimeout)
+		defer cancel()
+		err := session.PingContext(ctx)
+		won = won || err == nil
+		if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == lockNotAvailable && !won {
+			return errClaimed
 		}
+		return nil
 	}
-	return nil
+	renew = func(ctx context.Context) (err error) {
+		for err == nil && stream.Sleep(ctx, renewInterval) == nil {
+			err = try(ctx)
+		}
+		return err
+	}
+	return renew, try(ctx)
 }
