@@ -4,8 +4,6 @@ import (
 	"crypto/sha256"
 	"errors"
 
-	"github.com/cockroachdb/pebble/v2"
-
 	"hooklane/internal/model"
 )
 
@@ -97,10 +95,11 @@ func (x *txn) dropDelivery(ep *endpointIndex, id runID) (eventID string) {
 }
 
 // readDelivery returns a run's delivery, with its body.
-func (x *txn) readDelivery(r pebble.Reader, ep *endpointIndex, id runID) (model.Delivery, error) {
-	s, err := decodeStored(x.get(r, ep.runKey(kindBody, id)))
+func (x *txn) readDelivery(ep *endpointIndex, id runID) (model.Delivery, error) {
+	s, err := decodeStored(x.get(x.store.db, ep.runKey(kindBody, id)))
 	if err == nil && s.hash != nil {
-		if s.Body = x.get(r, hashKey(noPartition, kindSharedBody, s.hash)); s.Body == nil {
+		s.Body = x.get(x.store.db, hashKey(noPartition, kindSharedBody, s.hash))
+		if s.Body == nil {
 			err = errNoBody
 		}
 	}

@@ -40,7 +40,7 @@ func wantBodies(t *testing.T, l *Store, want map[string]int64) {
 		total += got[tenant]
 	}
 	x := l.begin()
-	x.scan(l.db, prefix(noPartition, kindSharedBody), prefix(noPartition, kindSharedBody+1), backlog.Oldest, func(_, _ []byte) bool {
+	x.scan(l.db, prefix(noPartition, kindSharedBody), prefix(noPartition, kindSharedBody+1), func(_, _ []byte) bool {
 		total--
 		return true
 	})

@@ -7,7 +7,7 @@ import (
 	"hooklane/internal/model"
 )
 
-// runKey holds what it takes to find all the keys of a run on its shelf.
+// runKey holds what it takes to find all the keys of a run of a given endpoint.
 type runKey struct {
 	id       runID
 	sequence string
@@ -42,7 +42,7 @@ func (x *txn) change(c backlog.Change) {
 		}
 	default:
 		x.put(ep, k, run.Progress, &run.Delivery, nil)
-		if run.Sequence != "" && !run.Stored && run.Generation == 0 { // a later edition comes out of the topic's order
+		if run.Sequence != "" && !run.Stored && run.Generation == 0 { // a later generation comes out of the topic's order
 			x.marksOf(ep.partition).addOrdered(run)
 		}
 	}
@@ -64,7 +64,8 @@ func (x *txn) find(ep *endpointIndex, k runKey) (model.Progress, placement) {
 	return model.Progress{}, absent
 }
 
-// put stores a run's progress, and its delivery too if that is new. encoded is the delivery in its stored form, or nil.
+// put stores a run's progress, and its delivery too if that is new.
+// encoded is the delivery in its stored form, or nil.
 func (x *txn) put(ep *endpointIndex, k runKey, p model.Progress, d *model.Delivery, encoded []byte) {
 	old, at := x.find(ep, k)
 	if at != absent && p.Generation != old.Generation {
@@ -82,11 +83,11 @@ func (x *txn) put(ep *endpointIndex, k runKey, p model.Progress, d *model.Delive
 	}
 	switch at {
 	case indexed:
-		unseen := ep.cursors.unseen
+		unseen := ep.unseen
 		x.delete(ep.dueKey(duePosition{old.Due, k.id}))
 		x.index(ep, k.id, p)
 		if p.Due == old.Due { // or each probe would have the whole backlog looked through again
-			ep.cursors.unseen = unseen
+			ep.unseen = unseen
 		}
 	case behind:
 		x.set(ep.behindKey(k.sequence, k.id), p.Append(nil))
@@ -133,7 +134,9 @@ func (x *txn) index(ep *endpointIndex, id runID, p model.Progress) {
 	x.set(ep.runKey(kindProgress, id), x.scratch)
 	x.set(ep.dueKey(duePosition{p.Due, id}), nil)
 	ep.expose(id, p)
-	ep.cursors.placed(duePosition{p.Due, id})
+	if !p.Unmatched() {
+		ep.unseen = earlier(ep.unseen, duePosition{p.Due, id})
+	}
 }
 
 func (x *txn) unindex(ep *endpointIndex, id runID, p model.Progress) {

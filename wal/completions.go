@@ -7,9 +7,9 @@ import (
 	"hooklane/internal/model"
 )
 
-// An ending is kept through the period in which it came and the next one, and so
-// for 15 to 30 minutes. A period's endings lie together, and go with one deletion.
-// They are not mirrored: a takeover forgets them, which can cause a duplicate.
+// A completion is kept through the period in which it came and the next one, and so for 15 to 30 minutes.
+// The completions of a period lie together, and go with one deletion. They are not mirrored: a takeover
+// forgets them, which can cause a duplicate.
 const completionPeriod = 15 * time.Minute
 
 func periodOf(t model.Millis) int64 { return int64(t) / completionPeriod.Milliseconds() }
@@ -28,7 +28,7 @@ func (x *txn) putCompletion(e backlog.Completion) {
 	x.set(key, appendNumbers(nil, int64(e.Attempts), int64(e.Delivered)))
 }
 
-// completion returns an event's latest ending, or the zero Ending.
+// completion returns an event's latest completion, or the zero Completion.
 func (x *txn) completion(ep *endpointIndex, eventID string) backlog.Completion {
 	for _, period := range [...]int64{periodOf(x.now), periodOf(x.now) - 1} {
 		if value := x.get(x.store.db, completionKey(ep.partition, period, ep.endpoint, eventID)); value != nil {
@@ -41,7 +41,7 @@ func (x *txn) completion(ep *endpointIndex, eventID string) backlog.Completion {
 	return backlog.Completion{}
 }
 
-// DeleteOldCompletions deletes the endings that have had their time. Call it now and then,
+// DeleteOldCompletions deletes the completions whose time is over. Call it now and then,
 // but not beside Exchange. It does its work once in a period.
 func (l *Store) DeleteOldCompletions(now model.Millis) error {
 	oldest := periodOf(now) - 1
@@ -49,17 +49,14 @@ func (l *Store) DeleteOldCompletions(now model.Millis) error {
 		return nil
 	}
 	l.oldestPeriod = oldest
-	x := l.begin()
-	partitions, err := l.partitions()
-	x.check(err)
-	for _, p := range partitions {
-		from, to := prefix(p, kindCompletion), periodPrefix(p, oldest)
-		x.scan(l.db, from, to, backlog.Oldest, func(_, _ []byte) bool { // a deletion of nothing would still slow reads
-			x.check(x.batch.DeleteRange(from, to, nil))
-			return false
-		})
-	}
-	x.commit()
-	_, err = x.end()
+	_, err := l.transact(func(x *txn) {
+		for _, p := range x.partitions() {
+			from, to := prefix(p, kindCompletion), periodPrefix(p, oldest)
+			x.scan(l.db, from, to, func(_, _ []byte) bool { // a deletion of nothing would still slow reads
+				x.check(x.batch.DeleteRange(from, to, nil))
+				return false
+			})
+		}
+	})
 	return err
 }

@@ -20,15 +20,18 @@ type endpointIndex struct {
 	firstDue       duePosition
 	firstID        runID
 	firstUnmatched runID
-	cursors        cursors
+
+	// These two cursors are for a lane that looks through its backlog without sending most of it.
+	unseen  duePosition // Query.Unseen has come past every run that sorts before this
+	untried duePosition // no run that is not lent, and has used no step of its schedule, sorts before this
 
 	// The runs from this one on may lack event keys. It is lastID if none does.
 	firstUnkeyed runID
 
 	oldest oldestRun
 
-	reply   int // its place in the answers of this exchange, counting from 1
-	changed bool
+	reply   int  // its place in the replies of this transaction, counting from 1
+	changed bool // its count and size must be stored with this transaction
 }
 
 // A loan is a run that the lanes have.
@@ -103,17 +106,14 @@ func (ep *endpointIndex) isLent(id runID) bool {
 
 // expose lets scans find a run.
 func (ep *endpointIndex) expose(id runID, p model.Progress) {
-	at := duePosition{p.Due, id}
-	if at.due == model.DueUnmatched {
-		if at.id.compare(ep.firstUnmatched) < 0 {
-			ep.firstUnmatched = at.id
-		}
+	if p.Unmatched() {
+		ep.firstUnmatched = earlier(ep.firstUnmatched, id)
 		return
 	}
-	ep.firstDue = earlier(ep.firstDue, at)
-	ep.cursors.exposed(at, p)
-	if at.id.compare(ep.firstID) < 0 {
-		ep.firstID = at.id
+	at := duePosition{p.Due, id}
+	ep.firstDue, ep.firstID = earlier(ep.firstDue, at), earlier(ep.firstID, id)
+	if p.Step == 0 {
+		ep.untried = earlier(ep.untried, at)
 	}
 }
 
@@ -127,41 +127,6 @@ func (ep *endpointIndex) summary() backlog.Summary {
 	return backlog.Summary{
 		Count: ep.count, Bytes: ep.size.full, NextDue: ep.firstDue.due, NextDeadline: ep.firstID.deadline,
 		Unmatched:  ep.firstUnmatched != lastID,
-		NextUnseen: later(ep.firstDue, ep.cursors.unseen).due, NextUntried: later(ep.firstDue, ep.cursors.untried).due,
+		NextUnseen: later(ep.firstDue, ep.unseen).due, NextUntried: later(ep.firstDue, ep.untried).due,
 	}
-}
-
-// cursors are a shelf's places in the due index, for a lane that looks through
-// its backlog without sending most of it. The zero cursors are at the start.
-type cursors struct {
-	unseen  duePosition // Query.Unseen has come past every run that sorts before it
-	untried duePosition // no run with an unused schedule that is not lent sorts before it
-}
-
-// placed takes note of a run that has a new place in the due index.
-func (c *cursors) placed(at duePosition) {
-	if at.due != model.DueUnmatched {
-		c.unseen = earlier(c.unseen, at)
-	}
-}
-
-// exposed takes note of a run that queries can find, for the first time or again.
-func (c *cursors) exposed(at duePosition, p model.Progress) {
-	if p.Step == 0 {
-		c.untried = earlier(c.untried, at)
-	}
-}
-
-func earlier(a, b duePosition) duePosition {
-	if b.compare(a) < 0 {
-		return b
-	}
-	return a
-}
-
-func later(a, b duePosition) duePosition {
-	if b.compare(a) > 0 {
-		return b
-	}
-	return a
 }

@@ -20,14 +20,14 @@ import (
 //	position  (empty endpoint)            the topic's identity, offset, time
 //	marks     (empty endpoint)            highest offset, last ordered offset, its latest Made
 //	count                                 1 if all runs have event keys, else nothing; runs
-//	standing                              model.Health
+//	health                                model.Health
 //	sequence  sequence                    deadline and offset of the first run, highest offset
 //	behind    sequence, offset, deadline  model.Progress
 //	due       Due, deadline, offset
 //	progress  deadline, offset            model.Progress
 //	body      deadline, offset            model.Delivery, or see bodies.go
 //	event     event id, deadline, offset  the run's sequence
-//	ending    (see endingKey)             attempts, when it was delivered
+//	completion (see completionKey)        attempts, when it was delivered
 //	epoch     (empty endpoint)            the stream.Epoch that goes with the position's offset
 //	size                                  the tenant, and the two numbers of a size
 //
@@ -119,3 +119,20 @@ var (
 	lastID  = runID{model.Never, math.MaxInt64}
 	lastDue = duePosition{model.Never, lastID}
 )
+
+// ordered is a runID or a duePosition.
+type ordered[T any] interface{ compare(T) int }
+
+func earlier[T ordered[T]](a, b T) T {
+	if b.compare(a) < 0 {
+		return b
+	}
+	return a
+}
+
+func later[T ordered[T]](a, b T) T {
+	if b.compare(a) > 0 {
+		return b
+	}
+	return a
+}

@@ -24,12 +24,9 @@ const (
 	keyingBytes = 4 << 20
 )
 
-func (ep *endpointIndex) eventPrefix(eventID string) []byte {
-	return append(binary.AppendUvarint(ep.key(kindEvent), uint64(len(eventID))), eventID...)
-}
-
 func (ep *endpointIndex) eventKey(eventID string, id runID) []byte {
-	return appendNumbers(ep.eventPrefix(eventID), int64(id.deadline), id.offset)
+	key := append(binary.AppendUvarint(ep.key(kindEvent), uint64(len(eventID))), eventID...)
+	return appendNumbers(key, int64(id.deadline), id.offset)
 }
 
 // countValue marks the count if every run has its event key. An older Hooklane
@@ -47,7 +44,7 @@ func allKeyed(countValue []byte) bool { return len(countValue) > 8 }
 func (x *txn) scanUnmatched(r pebble.Reader, ep *endpointIndex, visit func(runID) bool) {
 	from, to := duePosition{model.DueUnmatched, ep.firstUnmatched}, duePosition{model.DueUnmatched, lastID}
 	ep.firstUnmatched = lastID
-	x.scan(r, ep.dueKey(from), ep.dueKey(to), backlog.Oldest, func(key, _ []byte) bool {
+	x.scan(r, ep.dueKey(from), ep.dueKey(to), func(key, _ []byte) bool {
 		id := idAtEnd(key)
 		if ep.isLent(id) || visit(id) {
 			return true
@@ -74,16 +71,16 @@ func (x *txn) addEventKeys(queries []backlog.Query) {
 
 // keyRuns makes event keys from about this many bytes of bodies, and returns how many it read.
 func (x *txn) keyRuns(ep *endpointIndex, bytes int) (read int) {
-	from := ep.runKey(kindBody, ep.firstUnkeyed)
+	from := ep.firstUnkeyed
 	ep.firstUnkeyed = lastID
-	x.scan(x.batch, from, ep.runKey(kindBody, lastID), backlog.Oldest, func(key, value []byte) bool {
+	x.scanRuns(x.batch, ep, kindBody, from, func(id runID, value []byte) bool {
 		if read >= bytes {
-			ep.firstUnkeyed = idAtEnd(key)
+			ep.firstUnkeyed = id
 			return false
 		}
 		read += len(value) + runOverheadBytes
 		if d, err := decodeStored(value); x.check(err) {
-			x.set(ep.eventKey(d.EventID, idAtEnd(key)), []byte(d.Sequence))
+			x.set(ep.eventKey(d.EventID, id), []byte(d.Sequence))
 		}
 		return x.err == nil
 	})
@@ -91,10 +88,10 @@ func (x *txn) keyRuns(ep *endpointIndex, bytes int) (read int) {
 	return read
 }
 
-// keysOfEvent returns the keys of an event's runs. Some may be of runs that an older Hooklane has removed.
-func (qx *queryTxn) keysOfEvent(eventID string) (keys []runKey) {
-	ep := qx.ep
-	qx.scan(qx.store.db, ep.eventPrefix(eventID), ep.eventKey(eventID, lastID), backlog.Oldest, func(key, value []byte) bool {
+// keysOfEvent returns the keys of an event's runs, from one run on. Some may be of runs that an older
+// Hooklane has removed.
+func (x *txn) keysOfEvent(ep *endpointIndex, eventID string, from runID) (keys []runKey) {
+	x.scan(x.store.db, ep.eventKey(eventID, from), ep.eventKey(eventID, lastID), func(key, value []byte) bool {
 		keys = append(keys, runKey{idAtEnd(key), string(value), eventID})
 		return len(keys) < maxRunsOfEvent
 	})
@@ -112,7 +109,7 @@ func (qx *queryTxn) matches(q backlog.Query) (matches []backlog.Match) {
 			return false
 		}
 		lent++
-		run := qx.lend(id, qx.progress(qx.get(qx.store.db, ep.runKey(kindProgress, id))))
+		run := qx.lend(id, qx.progressOf(id))
 		i := slices.IndexFunc(matches, func(m backlog.Match) bool { return m.Resends[0].EventID == run.EventID })
 		if i < 0 {
 			i, matches = len(matches), append(matches, qx.match(run.EventID))
@@ -126,7 +123,7 @@ func (qx *queryTxn) matches(q backlog.Query) (matches []backlog.Match) {
 func (qx *queryTxn) match(eventID string) backlog.Match {
 	ep := qx.ep
 	m := backlog.Match{Completion: qx.completion(ep, eventID)}
-	for _, k := range qx.keysOfEvent(eventID) {
+	for _, k := range qx.keysOfEvent(ep, eventID, runID{}) {
 		p, at := qx.find(ep, k)
 		if at == absent || p.Unmatched() {
 			continue

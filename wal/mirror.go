@@ -13,48 +13,64 @@ import (
 	"hooklane/internal/stream"
 )
 
-// Mirror keeps a Log and the retries topic in step, so that waiting deliveries
-// outlive their node. The topic is the truth, and the Log an index of it. Mirror
-// does no I/O but to the Log, and its calls must not run beside Exchange. The
-// caller's duties are:
+// Mirror keeps a Store and the retries topic in step.
+//
+// # The problem
+//
+// In a cluster a partition can move to another node at any time, and a node's disk can vanish. The deliveries that
+// wait for a retry are committed on the deliveries topic already, so they must be kept somewhere that outlives their
+// node. That is the compacted retries topic: its partition p holds the retry log of partition p of deliveries.
+// The topic is the truth, and the Store is an index of it.
+//
+// Kafka's transactions could fence a former owner out, but would add round trips to every batch, and prevent only
+// duplicates, which receivers must expect anyway. A shared database would be one more thing that must be up to send.
+//
+// # Invariants
+//
+//   - A change is on the topic before it is in the Store.
+//   - Each change is one put or one tombstone on one key. So a node that has lost a partition without
+//     knowing can bring back a delivery, but cannot lose one.
+//   - Only reading moves a partition's position, which is stored in the same batch as what was read.
+//     So the Store needs no sync: what a crash takes from it is read again.
+//   - A record that is older than this node's own write to its key is skipped.
+//   - A partition lends nothing until it has caught up, which is when its owner reads its own barrier back.
+//
+// # The steps
+//
+// Mirror does no I/O but to the Store, so that the simulator can drive it. On a node the replicator takes these
+// steps, none of them beside an Exchange:
 //
 //  1. On gaining partitions, produce their Barriers and hand them to Own.
-//  2. Read the owned partitions from Positions, and hand all records to Follow.
+//  2. Read the owned partitions from Positions, and hand all records to Apply.
 //  3. Before each Exchange, produce its Records and hand them to Wrote.
 //  4. On losing partitions, call Disown after their last Exchange.
-//  5. Call Tend now and then.
-//
-// Each change is one put or one tombstone on one key. So a node that has lost a
-// partition without knowing can bring back a delivery, but cannot lose one.
+//  5. Call Maintain now and then.
 type Mirror struct {
 	store *Store
 	topic string
 
 	owned   map[int32]*ownership
-	unowned map[int32]model.Millis // since when, of those on disk
+	unowned map[int32]model.Millis // since when, for the partitions that are still on the disk
 	buffer  []byte
 	records []stream.Record
 
 	behind, damaged atomic.Int64
 }
 
+// ownership is the state of a partition that this node owns.
 type ownership struct {
 	position
 	barrier int64 // reading it completes the catch-up
-	// written holds the offset of our last write to each key, until it is read
+	// written holds the offset of this node's last write to each key, until it is read
 	// back. Older records of the key must not undo it.
 	written map[string]int64
 }
 
-// OpenMirror opens the log in dir, or makes it, with no partition loaded. It
-// is not synced: what a crash takes from it is read from the topic again.
+// OpenMirror opens the store in dir, or makes it, with no partition loaded.
 func OpenMirror(dir, topic string, o Options) (*Store, *Mirror, error) {
-	l, err := open(dir, o, true)
+	l, err := open(dir, o, true, func(*txn, int32) {})
 	if err != nil {
 		return nil, nil, err
-	}
-	if _, err := l.partitions(); err != nil {
-		return nil, nil, errors.Join(fmt.Errorf("retry log: %w", err), l.Close())
 	}
 	return l, &Mirror{store: l, topic: topic, owned: map[int32]*ownership{}, unowned: map[int32]model.Millis{}}, nil
 }
@@ -62,9 +78,10 @@ func OpenMirror(dir, topic string, o Options) (*Store, *Mirror, error) {
 // Barriers returns a record for each partition. All that earlier owners settled
 // lies before it, and unlike the topic's end it is sure to be there to read.
 func (m *Mirror) Barriers(partitions []int32) []stream.Record {
+	key := appendMirrorKey(nil, mirrorBarrier, "")
 	records := make([]stream.Record, len(partitions))
 	for i, p := range partitions {
-		records[i] = stream.Record{Topic: m.topic, Partition: p, Key: appendMirrorKey(nil, mirrorBarrier, ""), Value: []byte{mirrorVersion}}
+		records[i] = stream.Record{Topic: m.topic, Partition: p, Key: key, Value: []byte{mirrorVersion}}
 	}
 	return records
 }
@@ -97,7 +114,7 @@ func (m *Mirror) Own(now model.Millis, source string, barriers []stream.Record) 
 }
 
 // Identify notes the id that the topic has been given since its partitions were first
-// read, so that a topic made anew can be told from it. Follow and Tend store it.
+// read, so that a topic made anew can be told from it. Apply and Maintain store it.
 func (m *Mirror) Identify(source string) {
 	for _, o := range m.owned {
 		if stream.HasTopicID(source) && stream.SameTopic(o.source, source) {
@@ -139,14 +156,17 @@ func (m *Mirror) Records(e *backlog.Exchange) []stream.Record {
 		}
 		r, start := stream.Record{Topic: m.topic, Partition: c.Run.Partition}, len(m.buffer)
 		m.buffer = appendRunKey(m.buffer, c.Run)
-		if r.Key, start = since(start), len(m.buffer); c.Op == backlog.OpPut {
+		r.Key = since(start)
+		if c.Op == backlog.OpPut {
+			start = len(m.buffer)
 			m.buffer = appendRunValue(m.buffer, c.Run)
 			r.Value = since(start)
 		}
 		m.records = append(m.records, r)
 	}
-	// Until a partition has caught up, a note would replace one not yet read, which knows more.
-	e.HealthUpdates = slices.DeleteFunc(e.HealthUpdates, func(n backlog.HealthUpdate) bool { return m.store.catchingUp[n.Partition] })
+	// Until a partition has caught up, an update would replace a Health that is not yet read, and that knows more.
+	tooEarly := func(update backlog.HealthUpdate) bool { return m.store.catchingUp[update.Partition] }
+	e.HealthUpdates = slices.DeleteFunc(e.HealthUpdates, tooEarly)
 	for _, n := range e.HealthUpdates {
 		r := stream.Record{Topic: m.topic, Partition: n.Partition, Key: appendMirrorKey(nil, mirrorHealth, n.Endpoint)}
 		if n.Health != (model.Health{}) {
@@ -178,11 +198,11 @@ func (m *Mirror) Apply(now model.Millis, records []stream.Record) (backlog.Conte
 		if o == nil {
 			continue
 		}
-		ours, written := o.written[string(r.Key)]
-		if written && r.Offset >= ours {
+		ownOffset, written := o.written[string(r.Key)]
+		if written && r.Offset >= ownOffset {
 			delete(o.written, string(r.Key))
 		}
-		if !written || r.Offset > ours {
+		if !written || r.Offset > ownOffset {
 			if err := x.apply(r.Partition, r.Key, r.Value); errors.Is(err, model.ErrVersion) {
 				x.check(fmt.Errorf("%s at offset %d of partition %d: %w", m.topic, r.Offset, r.Partition, err))
 			} else if err != nil {
@@ -202,23 +222,22 @@ func (m *Mirror) Apply(now model.Millis, records []stream.Record) (backlog.Conte
 	if err != nil {
 		return backlog.Contents{}, err
 	}
-	c := backlog.Contents{Backlogs: slices.DeleteFunc(replies, func(a backlog.Reply) bool { return m.store.catchingUp[a.Partition] })}
-
-	x = m.store.begin()
-	for _, p := range moved {
-		if o := m.owned[p]; m.store.catchingUp[p] && o.next > o.barrier {
-			delete(m.store.catchingUp, p)
-			x.describe(p, &c)
-			m.renew(x, now, p)
+	var c backlog.Contents
+	c.Backlogs = slices.DeleteFunc(replies, func(r backlog.Reply) bool { return m.store.catchingUp[r.Partition] })
+	_, err = m.store.transact(func(x *txn) {
+		for _, p := range moved {
+			if o := m.owned[p]; m.store.catchingUp[p] && o.next > o.barrier {
+				delete(m.store.catchingUp, p)
+				x.describe(p, &c)
+				m.renew(x, now, p)
+			}
 		}
-	}
-	x.commit()
+	})
 	m.updateBehind()
-	_, err = x.end()
 	return c, err
 }
 
-// renew notes that a partition is up to date. One that has gone stale, as on a
+// renew notes that a partition is up to date. A copy that has gone stale, as on a
 // node that was frozen for hours, stays so.
 func (m *Mirror) renew(x *txn, now model.Millis, partition int32) {
 	if o := m.owned[partition]; o.fresh(now) {
@@ -231,9 +250,7 @@ func (m *Mirror) renew(x *txn, now model.Millis, partition int32) {
 // that have not been owned for keepFor.
 func (m *Mirror) Maintain(now model.Millis, keepFor time.Duration) error {
 	x := m.store.begin()
-	onDisk, err := m.store.partitions()
-	x.check(err)
-	for _, p := range onDisk {
+	for _, p := range x.partitions() {
 		since, known := m.unowned[p]
 		switch {
 		case m.store.catchingUp[p]:
@@ -247,7 +264,7 @@ func (m *Mirror) Maintain(now model.Millis, keepFor time.Duration) error {
 		}
 	}
 	x.commit()
-	_, err = x.end()
+	_, err := x.end()
 	return err
 }
 
@@ -275,14 +292,15 @@ type position struct {
 }
 
 // fresh reports whether the topic still has every tombstone from p on. It allows
-// half the time that brokers keep them, since their clocks are not ours.
+// half the time that brokers keep them, since their clocks may differ from the node's.
 func (p position) fresh(now model.Millis) bool {
 	return now >= p.current.Add(-stream.TombstoneRetention/4) && now < p.current.Add(stream.TombstoneRetention/2)
 }
 
 func (x *txn) position(partition int32) (p position) {
 	x.scanKind(partition, kindPosition, func(_ string, value []byte) {
-		p = position{next: number(value, 2), current: model.Millis(number(value, 1)), source: string(value[:len(value)-16])}
+		p.source = string(value[:len(value)-16])
+		p.next, p.current = number(value, 2), model.Millis(number(value, 1))
 	})
 	x.scanKind(partition, kindEpoch, func(_ string, value []byte) { p.epoch = stream.Epoch(number(value, 1)) })
 	return p

@@ -3,7 +3,6 @@ package wal
 import (
 	"bytes"
 	"errors"
-	"fmt"
 
 	"hooklane/internal/backlog"
 	"hooklane/internal/model"
@@ -16,8 +15,8 @@ import (
 //	|    1    |  1   |          | 1 |    8     |   8    | 0 or 16  |
 //	+---------+------+----------+---+----------+--------+----------+
 //
-// of which a standing's ends after the 0, and a barrier's names no endpoint. A
-// standing's value is a model.Health. A run's is
+// of which a health record's ends after the 0, and a barrier's names no endpoint.
+// A health record's value is a model.Health. A run's is
 //
 //	+---------+---------------+----------------+----------------+
 //	| version | len(progress) | model.Progress | model.Delivery |
@@ -58,21 +57,22 @@ func (x *txn) apply(partition int32, key, value []byte) error {
 	if len(key) < 3 {
 		return errDamagedRecord
 	} else if key[0] != mirrorVersion {
-		return fmt.Errorf("%w %d; run a newer Hooklane", model.ErrVersion, key[0])
+		return versionError(key[0])
 	}
 	endpoint, rest, ok := bytes.Cut(key[2:], []byte{0})
 	switch {
 	case !ok:
 		return errDamagedRecord
 	case key[1] == mirrorHealth:
-		n := backlog.HealthUpdate{Endpoint: string(endpoint), Partition: partition}
+		var health model.Health // a tombstone erases it
 		if value != nil {
 			var err error
-			if n.Health, err = model.DecodeHealth(value); err != nil {
+			health, err = model.DecodeHealth(value)
+			if err != nil {
 				return err
 			}
 		}
-		x.putHealth(n)
+		x.putHealth(backlog.HealthUpdate{Endpoint: string(endpoint), Partition: partition, Health: health})
 	case key[1] == mirrorRun:
 		return x.applyRun(partition, string(endpoint), rest, value)
 	}
@@ -92,7 +92,7 @@ func (x *txn) applyRun(partition int32, endpoint string, key, value []byte) erro
 	if len(value) < 2 || len(value) < 2+int(value[1]) {
 		return errDamagedRecord
 	} else if value[0] != mirrorVersion {
-		return fmt.Errorf("%w %d; run a newer Hooklane", model.ErrVersion, value[0])
+		return versionError(value[0])
 	}
 	delivery := value[2+int(value[1]):]
 	p, err := model.DecodeProgress(value[2:][:value[1]])

@@ -4,24 +4,18 @@ import (
 	"cmp"
 	"slices"
 
-	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
 // maxOldestSeeks bounds how long FindOldest keeps the next exchange waiting.
 const maxOldestSeeks = 1000
 
-// oldestRun is the run of a shelf that expires first, lent or not. Unless it is
+// oldestRun is the run of an endpoint that expires first, lent or not. Unless it is
 // exact, that run has gone, and none of the others is older.
 type oldestRun struct {
 	id    runID
 	made  model.Millis
 	exact bool
-}
-
-func eldestOf(id runID, value []byte) oldestRun {
-	d, err := decodeStored(value) // lending reports the damage
-	return oldestRun{id, d.Made, err == nil}
 }
 
 // Oldest returns when the oldest run was made, as FindOldest last found it, or
@@ -52,13 +46,14 @@ func (l *Store) FindOldest() error {
 	slices.SortFunc(unsure, func(a, b *endpointIndex) int {
 		return cmp.Or(cmp.Compare(a.oldest.made, b.oldest.made), cmp.Compare(b.count, a.count))
 	})
-	x := l.begin()
+	x := txn{store: l} // it only reads
 	for _, ep := range unsure[:min(len(unsure), maxOldestSeeks)] {
 		if ep.oldest.made >= oldest {
 			break
 		}
-		x.scan(l.db, ep.runKey(kindBody, ep.oldest.id), ep.runKey(kindBody, lastID), backlog.Oldest, func(key, value []byte) bool {
-			ep.oldest = eldestOf(idAtEnd(key), value)
+		x.scanRuns(l.db, ep, kindBody, ep.oldest.id, func(id runID, value []byte) bool {
+			d, err := decodeStored(value) // lending reports the damage
+			ep.oldest = oldestRun{id: id, made: d.Made, exact: err == nil}
 			return false
 		})
 		if ep.oldest.exact {
@@ -69,6 +64,5 @@ func (l *Store) FindOldest() error {
 		oldest = 0
 	}
 	l.oldest.Store(int64(oldest))
-	_, err := x.end()
-	return err
+	return x.err
 }

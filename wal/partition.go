@@ -12,27 +12,33 @@ import (
 	"hooklane/internal/model"
 )
 
-// partitions returns those that have anything on disk.
-func (l *Store) partitions() (found []int32, err error) {
-	it, err := l.db.NewIter(nil)
+// partitions returns the partitions that have anything on the disk.
+func (x *txn) partitions() (found []int32) {
+	it, err := x.store.db.NewIter(nil)
 	if err != nil {
-		return nil, err
+		x.check(err)
+		return nil
 	}
-	defer func() { err = errors.Join(err, it.Close()) }()
+	defer func() { x.check(it.Close()) }()
 	for more := it.First(); more; more = it.SeekGE(prefix(partitionOf(it.Key()), math.MaxUint8)) {
 		if version := it.Key()[0]; version != formatVersion {
-			return nil, fmt.Errorf("%w %d; run a newer Hooklane", model.ErrVersion, version)
+			x.check(versionError(version))
+			return nil
 		}
 		if partitionOf(it.Key()) != noPartition {
 			found = append(found, partitionOf(it.Key()))
 		}
 	}
-	return found, nil
+	return found
+}
+
+func versionError(version byte) error {
+	return fmt.Errorf("%w %d; run a newer Hooklane", model.ErrVersion, version)
 }
 
 // scanKind visits a partition's keys of one of the kinds that name only an endpoint.
 func (x *txn) scanKind(partition int32, k kind, visit func(endpoint string, value []byte)) {
-	x.scan(x.store.db, prefix(partition, k), prefix(partition, k+1), backlog.Oldest, func(key, value []byte) bool {
+	x.scan(x.store.db, prefix(partition, k), prefix(partition, k+1), func(key, value []byte) bool {
 		visit(string(key[prefixBytes:len(key)-1]), value)
 		return true
 	})
@@ -56,7 +62,8 @@ func (x *txn) load(partition int32) {
 // describe adds a loaded partition to c.
 func (x *txn) describe(partition int32, c *backlog.Contents) {
 	x.scanKind(partition, kindCount, func(endpoint string, _ []byte) {
-		c.Backlogs = append(c.Backlogs, backlog.Reply{Endpoint: endpoint, Partition: partition, Backlog: x.store.endpoints[endpoint].summary()})
+		summary := x.store.endpoints[endpoint].summary()
+		c.Backlogs = append(c.Backlogs, backlog.Reply{Endpoint: endpoint, Partition: partition, Backlog: summary})
 	})
 	x.scanKind(partition, kindHealth, func(endpoint string, value []byte) {
 		health, err := model.DecodeHealth(value)
@@ -83,9 +90,9 @@ func (l *Store) unload(gone func(partition int32) bool) {
 func (x *txn) erase(partition int32) {
 	x.scanKind(partition, kindCount, func(_ string, value []byte) { x.store.removed.Add(number(value, 1)) })
 
-	// At once, and together with its uses of shared bodies, which a crash must not leave behind.
+	// The partition goes at once, together with its uses of shared bodies, which a crash must not leave behind.
 	own := x.store.begin()
-	own.scan(x.store.db, prefix(partition, kindUses), prefix(partition, kindUses+1), backlog.Oldest, func(key, value []byte) bool {
+	own.scan(x.store.db, prefix(partition, kindUses), prefix(partition, kindUses+1), func(key, value []byte) bool {
 		own.releaseBody(key[prefixBytes:], number(value, 1))
 		return true
 	})

@@ -10,6 +10,8 @@ import (
 const (
 	// maxProbeScan bounds the search for a probe that Retry-After allows.
 	maxProbeScan = 10_000
+	// maxUntriedScan bounds one query's search for an untried run. The next query goes on from there.
+	maxUntriedScan = 1000
 	// runOverheadBytes makes runs with small bodies count for something too.
 	runOverheadBytes = 1 << 10
 )
@@ -21,64 +23,58 @@ type queryTxn struct {
 	budget, spent int // bytes
 }
 
-func (qx *queryTxn) run(q backlog.Query, a *backlog.Reply) {
+// run lends what the query asks for, and adds it to the reply.
+func (qx *queryTxn) run(q backlog.Query, reply *backlog.Reply) {
 	if qx.ep.count == qx.ep.lentCount || qx.store.catchingUp[qx.ep.partition] || qx.err != nil {
 		return
 	}
 	// Matches come first, so that the runs that wait are theirs, even the expired ones.
 	if q.Unmatched > 0 && qx.ep.firstUnmatched != lastID {
-		a.Matches = qx.matches(q)
+		reply.Matches = qx.matches(q)
 	}
 	if q.Probe != 0 {
-		a.Probe = qx.probe(q)
+		reply.Probe = qx.probe(q)
 	}
 	if q.Due > 0 && qx.ep.firstDue.due <= q.Now {
-		a.Due = qx.due(q)
+		qx.ep.unseen = duePosition{}
+		reply.Due = qx.lendDue(&qx.ep.firstDue, q.Now, q.Due)
 	}
 	if q.Untried {
-		a.Due = append(a.Due, qx.untried(q)...)
+		reply.Due = append(reply.Due, qx.untried(q)...)
 	}
-	if q.Unseen > len(a.Due) {
-		q.Unseen -= len(a.Due)
-		a.Due = append(a.Due, qx.unseen(q)...)
+	if q.Unseen > len(reply.Due) {
+		reply.Due = append(reply.Due, qx.lendDue(&qx.ep.unseen, q.Now, q.Unseen-len(reply.Due))...)
 	}
 	if qx.ep.firstID.deadline < q.Expired {
-		a.Expired = qx.expired(q)
+		reply.Expired = qx.expired(q)
 	}
 }
 
 func (qx *queryTxn) hasBudget() bool { return qx.spent < qx.budget && qx.err == nil }
 
-func (qx *queryTxn) due(q backlog.Query) (runs []*backlog.Run) {
-	ep := qx.ep
-	ep.cursors.unseen = duePosition{}
-	runs, ep.firstDue = qx.lendDue(ep.firstDue, q.Now, q.Due)
-	return runs
-}
-
-// lendDue lends up to n due runs from a slot on. It also returns the slot of the first run that it has not passed.
-func (qx *queryTxn) lendDue(from duePosition, now model.Millis, n int) (runs []*backlog.Run, next duePosition) {
-	next = qx.visitDue(from, now, func(id runID) bool {
+// lendDue lends up to n due runs from a cursor on, and moves the cursor to the first run that it has not passed.
+func (qx *queryTxn) lendDue(cursor *duePosition, now model.Millis, n int) (runs []*backlog.Run) {
+	*cursor = qx.visitDue(*cursor, now, func(id runID) bool {
 		if len(runs) == n {
 			return false
 		}
 		runs = append(runs, qx.lend(id, qx.progressOf(id)))
 		return true
 	})
-	return runs, next
+	return runs
 }
 
-// visitDue visits the due runs that can be lent, from a slot on, until visit returns
-// false or the budget is spent. It returns the slot of the first run that it has not passed.
+// visitDue visits the due runs that can be lent, from a position on, until visit returns
+// false or the budget is spent. It returns the position of the first run that it has not passed.
 func (qx *queryTxn) visitDue(from duePosition, now model.Millis, visit func(runID) bool) duePosition {
 	ep, stop := qx.ep, lastDue
 	from = later(from, ep.firstDue)
 	if from == lastDue {
 		return stop
 	}
-	qx.scan(qx.store.db, ep.dueKey(from), ep.dueKey(lastDue), backlog.Oldest, func(key, _ []byte) bool {
+	qx.scan(qx.store.db, ep.dueKey(from), ep.dueKey(lastDue), func(key, _ []byte) bool {
 		at := duePosition{model.Millis(number(key, 3)), idAtEnd(key)}
-		if ep.isLent(at.id) || at.due == model.DueUnmatched || at.id.deadline < now { // the last is for expired to find
+		if ep.isLent(at.id) || at.due == model.DueUnmatched || at.id.deadline < now { // expired finds the last kind
 			return true
 		}
 		if at.due > now || !qx.hasBudget() || !visit(at.id) {
@@ -95,8 +91,8 @@ func (qx *queryTxn) progressOf(id runID) model.Progress {
 
 func (qx *queryTxn) expired(q backlog.Query) (runs []*backlog.Run) {
 	ep, stop := qx.ep, lastID
-	qx.scan(qx.store.db, ep.runKey(kindProgress, ep.firstID), ep.runKey(kindProgress, lastID), backlog.Oldest, func(key, value []byte) bool {
-		switch id, p := idAtEnd(key), qx.progress(value); {
+	qx.scanRuns(qx.store.db, ep, kindProgress, ep.firstID, func(id runID, value []byte) bool {
+		switch p := qx.progress(value); {
 		case ep.isLent(id), p.Unmatched():
 		case id.deadline >= q.Expired || !qx.hasBudget():
 			stop = id
@@ -133,20 +129,18 @@ func (qx *queryTxn) probe(q backlog.Query) (run *backlog.Run) {
 		return !ep.isLent(id) && !p.Unmatched() && p.NotBefore <= q.Now && id.deadline >= q.Now
 	}
 	if q.ProbeEvent != "" {
-		for _, k := range qx.keysOfEvent(q.ProbeEvent) {
+		for _, k := range qx.keysOfEvent(ep, q.ProbeEvent, runID{}) {
 			if p, at := qx.find(ep, k); at == indexed && fit(k.id, p) {
 				return qx.lend(k.id, p)
 			}
 		}
 	}
-	from := runID{deadline: q.Now}
-	if ep.firstID.compare(from) > 0 {
-		from = ep.firstID
-	}
+	from := later(ep.firstID, runID{deadline: q.Now})
 	if from == lastID {
 		return nil
 	}
-	qx.scan(qx.store.db, ep.runKey(kindProgress, from), ep.runKey(kindProgress, lastID), q.Probe, func(key, value []byte) bool {
+	start, end := ep.runKey(kindProgress, from), ep.runKey(kindProgress, lastID)
+	qx.scanFromEnd(qx.store.db, start, end, q.Probe, func(key, value []byte) bool {
 		if id, p := idAtEnd(key), qx.progress(value); fit(id, p) {
 			run = qx.lend(id, p)
 		}
@@ -160,7 +154,8 @@ func (qx *queryTxn) lend(id runID, p model.Progress) *backlog.Run {
 	ep := qx.ep
 	run := &backlog.Run{Progress: p, Partition: ep.partition, Offset: id.offset, Stored: true}
 	var err error
-	if run.Delivery, err = qx.readDelivery(qx.store.db, ep, id); err != nil {
+	run.Delivery, err = qx.readDelivery(ep, id)
+	if err != nil {
 		qx.check(fmt.Errorf("the run at offset %d of partition %d: %w", id.offset, ep.partition, err))
 	}
 	ep.lend(id, p)
@@ -168,18 +163,10 @@ func (qx *queryTxn) lend(id runID, p model.Progress) *backlog.Run {
 	return run
 }
 
-// maxUntriedScan bounds one query's search for an untried run. The next goes on from there.
-const maxUntriedScan = 1000
-
-func (qx *queryTxn) unseen(q backlog.Query) (runs []*backlog.Run) {
-	c := &qx.ep.cursors
-	runs, c.unseen = qx.lendDue(c.unseen, q.Now, q.Unseen)
-	return runs
-}
-
+// untried lends the longest due run that has used no step of its schedule.
 func (qx *queryTxn) untried(q backlog.Query) (runs []*backlog.Run) {
-	c, seen := &qx.ep.cursors, 0
-	c.untried = qx.visitDue(c.untried, q.Now, func(id runID) bool {
+	seen := 0
+	qx.ep.untried = qx.visitDue(qx.ep.untried, q.Now, func(id runID) bool {
 		if len(runs) == 1 || seen == maxUntriedScan {
 			return false
 		}

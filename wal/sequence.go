@@ -6,12 +6,11 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
-// A sequence is a set of runs sorted by offset. They mostly arrive in that
-// order, but not from the mirror, where a run's place is that of its last change.
+// span is the stored summary of a sequence. A sequence is a set of runs sorted by offset.
+// They mostly arrive in that order, but not from the mirror, where a run's place is that of its last change.
 type span struct {
 	first runID
 	last  int64 // no run's offset is higher
@@ -63,7 +62,7 @@ func (x *txn) leaveSequence(ep *endpointIndex, k runKey) {
 func (x *txn) behind(r pebble.Reader, ep *endpointIndex, sequence string, sp span) iter.Seq2[runID, model.Progress] {
 	return func(yield func(runID, model.Progress) bool) {
 		from, to := ep.behindKey(sequence, sp.first), ep.behindKey(sequence, runID{offset: sp.last + 1})
-		x.scan(r, from, to, backlog.Oldest, func(key, value []byte) bool {
+		x.scan(r, from, to, func(key, value []byte) bool {
 			return yield(runID{model.Millis(number(key, 1)), number(key, 2)}, x.progress(value))
 		})
 	}

@@ -3,8 +3,6 @@ package wal
 import (
 	"iter"
 	"maps"
-
-	"hooklane/internal/backlog"
 )
 
 // TenantBytes returns what each tenant's runs take, before compression, with a shared body counted once.
@@ -18,7 +16,7 @@ func (l *Store) charge(tenant string, bytes int64) {
 	}
 }
 
-// resize adds to a shelf's size. That may have begun as an estimate, so it is kept from going below zero.
+// resize adds to an endpoint's size. That may have begun as an estimate, so it is kept from going below zero.
 func (x *txn) resize(ep *endpointIndex, tenant string, by size) {
 	if ep.tenant == "" {
 		ep.tenant = tenant
@@ -29,7 +27,7 @@ func (x *txn) resize(ep *endpointIndex, tenant string, by size) {
 	x.store.charge(ep.tenant, by.own)
 }
 
-// storeSize goes with each change of a shelf.
+// storeSize goes with each change of an endpoint's runs.
 func (x *txn) storeSize(ep *endpointIndex) {
 	if ep.count > 0 {
 		x.set(ep.key(kindSize), appendNumbers([]byte(ep.tenant), ep.size.own, ep.size.full))
@@ -48,12 +46,12 @@ func (x *txn) loadSize(ep *endpointIndex) {
 	x.store.charge(ep.tenant, ep.size.own)
 }
 
-// estimateSize is for a shelf that was stored without one. It goes by the smallest
+// estimateSize is for an endpoint that was stored without a size. It goes by the smallest
 // of the first runs, since a size that is too large would fail deliveries.
 func (x *txn) estimateSize(ep *endpointIndex) {
 	const sample = 32
 	seen := 0
-	x.scan(x.store.db, ep.key(kindBody), ep.runKey(kindBody, lastID), backlog.Oldest, func(_, value []byte) bool {
+	x.scanRuns(x.store.db, ep, kindBody, runID{}, func(_ runID, value []byte) bool {
 		run, _ := decodeStored(value) // lending reports the damage
 		if all := run.size.own * int64(ep.count); seen == 0 || all < ep.size.own {
 			ep.tenant, ep.size = run.Tenant, size{own: all, full: run.size.full * int64(ep.count)}
@@ -66,11 +64,4 @@ func (x *txn) estimateSize(ep *endpointIndex) {
 func (x *txn) resizeShared(tenant string, bytes int64) {
 	x.addUses(endpointKey(noPartition, kindSize, tenant), bytes, nil)
 	x.store.charge(tenant, bytes)
-}
-
-func (l *Store) loadSharedSizes() error {
-	x := l.begin()
-	x.scanKind(noPartition, kindSize, func(tenant string, value []byte) { l.charge(tenant, number(value, 1)) })
-	_, err := x.end()
-	return err
 }

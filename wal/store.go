@@ -26,15 +26,15 @@ type Options struct {
 
 func (o Options) logger() *slog.Logger { return cmp.Or(o.Logger, slog.New(slog.DiscardHandler)) }
 
-// Store is an open retry log. Exchange must not run beside itself; Covers, Reclaim
-// and the figures may run beside it.
+// Store is the part of a Log that is in Pebble. Exchange must not run beside itself.
+// Covers, Reclaim and the figures may run beside it.
 type Store struct {
 	db          *pebble.DB
-	mirrored    bool
+	mirrored    bool // the topic makes changes durable, so they are not synced here
 	endpoints   map[string]*endpointIndex
 	catchingUp  map[int32]bool
 	tenantBytes map[string]int64
-	// ForgetEndings has deleted the endings from before this period.
+	// DeleteOldCompletions has deleted the completions from before this period.
 	oldestPeriod int64
 
 	mu     sync.Mutex
@@ -46,27 +46,17 @@ type Store struct {
 	removed atomic.Int64 // since the last compaction by Reclaim
 }
 
-// OpenStore opens the log in dir, or makes it, and loads every partition.
-func OpenStore(dir string, o Options) (*Store, backlog.Contents, error) {
-	l, err := open(dir, o, false)
-	if err != nil {
-		return nil, backlog.Contents{}, err
-	}
-	var c backlog.Contents
-	x := l.begin()
-	partitions, err := l.partitions()
-	x.check(err)
-	for _, p := range partitions {
-		x.load(p)
-		x.describe(p, &c)
-	}
-	if _, err := x.end(); err != nil {
-		return nil, backlog.Contents{}, errors.Join(err, l.Close())
-	}
-	return l, c, nil
+// OpenStore opens the store in dir, or makes it, and loads every partition.
+func OpenStore(dir string, o Options) (l *Store, c backlog.Contents, err error) {
+	l, err = open(dir, o, false, func(x *txn, partition int32) {
+		x.load(partition)
+		x.describe(partition, &c)
+	})
+	return l, c, err
 }
 
-func open(dir string, o Options, mirrored bool) (*Store, error) {
+// open checks the version of the store's keys, and calls visit for each partition on the disk.
+func open(dir string, o Options, mirrored bool, visit func(x *txn, partition int32)) (*Store, error) {
 	options := &pebble.Options{
 		FS:     pebblefs.Ordered(o.FS),
 		Logger: pebblelog.Logger{Log: o.logger(), Store: "retry log"},
@@ -91,7 +81,13 @@ func open(dir string, o Options, mirrored bool) (*Store, error) {
 		db: db, mirrored: mirrored, endpoints: map[string]*endpointIndex{}, catchingUp: map[int32]bool{},
 		tenantBytes: map[string]int64{}, marks: map[int32]watermarks{},
 	}
-	if err := l.loadSharedSizes(); err != nil {
+	_, err = l.transact(func(x *txn) {
+		x.scanKind(noPartition, kindSize, func(tenant string, value []byte) { l.charge(tenant, number(value, 1)) })
+		for _, partition := range x.partitions() {
+			visit(x, partition)
+		}
+	})
+	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	return l, nil
@@ -124,7 +120,7 @@ func (l *Store) Reclaim(ctx context.Context) error {
 	return l.db.Compact(ctx, []byte{formatVersion}, []byte{formatVersion + 1}, false)
 }
 
-// Close closes the log. Only the figures may be read beside it, or after.
+// Close closes the store. Only the figures may be read beside it, or after.
 func (l *Store) Close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()

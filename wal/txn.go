@@ -31,7 +31,7 @@ type txn struct {
 }
 
 // Exchange makes the changes durable, and then answers the queries. It returns
-// one Answer for each endpoint that had a change or a query. After an error the
+// one Reply for each endpoint that had a change or a query. After an error the
 // log must be closed.
 func (l *Store) Exchange(e *backlog.Exchange) ([]backlog.Reply, error) {
 	x := l.begin()
@@ -39,8 +39,8 @@ func (l *Store) Exchange(e *backlog.Exchange) ([]backlog.Reply, error) {
 	for _, c := range e.Changes {
 		x.change(c)
 	}
-	for _, n := range e.HealthUpdates {
-		x.putHealth(n)
+	for _, update := range e.HealthUpdates {
+		x.putHealth(update)
 	}
 	for _, completion := range e.Completions {
 		x.putCompletion(completion)
@@ -50,7 +50,8 @@ func (l *Store) Exchange(e *backlog.Exchange) ([]backlog.Reply, error) {
 
 	left := maxLendBytes
 	for _, q := range e.Queries {
-		qx := queryTxn{txn: x, ep: x.touch(q.Endpoint, q.Partition), budget: min(left, max(1, min(cmp.Or(e.LendBytes, lendBytes), lendBytes)/len(e.Queries)))}
+		share := max(1, min(cmp.Or(e.LendBytes, lendBytes), lendBytes)/len(e.Queries))
+		qx := queryTxn{txn: x, ep: x.touch(q.Endpoint, q.Partition), budget: min(left, share)}
 		qx.run(q, &x.replies[qx.ep.reply-1])
 		left -= qx.spent
 	}
@@ -62,12 +63,22 @@ func (l *Store) begin() *txn {
 	return &txn{store: l, batch: l.db.NewIndexedBatch(), marks: map[int32]*watermarks{}}
 }
 
-// end returns an answer for each endpoint that was touched.
+// transact makes the changes of do in one transaction.
+func (l *Store) transact(do func(*txn)) ([]backlog.Reply, error) {
+	x := l.begin()
+	do(x)
+	x.commit()
+	return x.end()
+}
+
+// end returns a reply for each endpoint that was touched.
 func (x *txn) end() ([]backlog.Reply, error) {
 	for i, ep := range x.touched {
 		x.replies[i].Backlog = ep.summary()
 		if x.store.catchingUp[ep.partition] {
-			x.replies[i].Backlog = backlog.Summary{Count: ep.count, Bytes: ep.size.full, NextDue: model.Never, NextDeadline: model.Never}
+			x.replies[i].Backlog = backlog.Summary{
+				Count: ep.count, Bytes: ep.size.full, NextDue: model.Never, NextDeadline: model.Never,
+			}
 		}
 		ep.reply = 0
 		if ep.count == 0 && len(ep.lent) == 0 {
@@ -80,7 +91,7 @@ func (x *txn) end() ([]backlog.Reply, error) {
 	return x.replies, nil
 }
 
-// touch returns an endpoint's shelf, and sees that it gets an answer.
+// touch returns an endpoint's index, and sees that the endpoint gets a reply.
 func (x *txn) touch(endpoint string, partition int32) *endpointIndex {
 	ep := x.store.endpoints[endpoint]
 	if ep == nil {
@@ -135,10 +146,10 @@ func (x *txn) check(err error) bool {
 // get returns a copy of a value, or nil if there is none.
 func (x *txn) get(from pebble.Reader, key []byte) []byte {
 	value, closer, err := from.Get(key)
-	if err != nil {
-		if !errors.Is(err, pebble.ErrNotFound) {
-			x.check(err)
-		}
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		x.check(err)
 		return nil
 	}
 	value = append([]byte{}, value...)
@@ -146,8 +157,17 @@ func (x *txn) get(from pebble.Reader, key []byte) []byte {
 	return value
 }
 
-// scan visits the keys in [from, to) until visit returns false.
-func (x *txn) scan(r pebble.Reader, from, to []byte, end backlog.End, visit func(key, value []byte) bool) {
+// scan visits the keys in [from, to), in order, until visit returns false.
+func (x *txn) scan(r pebble.Reader, from, to []byte, visit func(key, value []byte) bool) {
+	x.scanFromEnd(r, from, to, backlog.Oldest, visit)
+}
+
+// scanRuns is scan for an endpoint's progress keys or body keys, from one run on.
+func (x *txn) scanRuns(r pebble.Reader, ep *endpointIndex, k kind, from runID, visit func(runID, []byte) bool) {
+	x.scan(r, ep.runKey(k, from), ep.runKey(k, lastID), func(key, value []byte) bool { return visit(idAtEnd(key), value) })
+}
+
+func (x *txn) scanFromEnd(r pebble.Reader, from, to []byte, end backlog.End, visit func(key, value []byte) bool) {
 	it, err := r.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
 	if err != nil {
 		x.check(err)

@@ -1,9 +1,7 @@
 package wal
 
 import (
-	"errors"
-
-	"github.com/cockroachdb/pebble/v2"
+	"slices"
 
 	"hooklane/internal/backlog"
 	"hooklane/internal/model"
@@ -66,35 +64,15 @@ func (l *Store) Covers(r *backlog.Run) (bool, error) {
 	if r.Sequence != "" && r.Offset <= m.ordered && r.Made <= m.orderedMade {
 		return true, nil
 	}
+	x := txn{store: l} // it only reads
 	ep := endpointIndex{endpoint: r.Endpoint, partition: r.Partition}
-	if stored, err := l.hasBody(&ep, idOf(r)); stored || err != nil {
-		return stored, err
-	}
-	return l.hasLaterGeneration(&ep, r)
+	stored := x.get(l.db, ep.runKey(kindBody, idOf(r))) != nil || x.hasLaterGeneration(&ep, r)
+	return stored, x.err
 }
 
-func (l *Store) hasBody(ep *endpointIndex, id runID) (bool, error) {
-	_, closer, err := l.db.Get(ep.runKey(kindBody, id))
-	if errors.Is(err, pebble.ErrNotFound) {
-		return false, nil
-	} else if err != nil {
-		return false, err
-	}
-	return true, closer.Close()
-}
-
-// hasLaterGeneration reports whether the log has a record's run under another deadline, which a resend gave it.
-func (l *Store) hasLaterGeneration(ep *endpointIndex, r *backlog.Run) (found bool, err error) {
-	from, to := ep.eventKey(r.EventID, idOf(r)), ep.eventKey(r.EventID, lastID)
-	it, err := l.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
-	if err != nil {
-		return false, err
-	}
-	defer func() { err = errors.Join(err, it.Close()) }()
-	for seen, more := 0, it.First(); more && seen < maxRunsOfEvent; seen, more = seen+1, it.Next() {
-		if id := idAtEnd(it.Key()); id.offset == r.Offset {
-			return l.hasBody(ep, id)
-		}
-	}
-	return false, nil
+// hasLaterGeneration reports whether the log has a record's run under a later deadline, which a resend gave it.
+func (x *txn) hasLaterGeneration(ep *endpointIndex, r *backlog.Run) bool {
+	return slices.ContainsFunc(x.keysOfEvent(ep, r.EventID, idOf(r)), func(k runKey) bool {
+		return k.id.offset == r.Offset && x.get(x.store.db, ep.runKey(kindBody, k.id)) != nil
+	})
 }

@@ -1,9 +1,11 @@
+// Package backlog defines what the lanes and the retry log say to each other. The lanes send an Exchange of changes
+// and queries, and get a Reply for each endpoint. None of these types is stored as it is.
 package backlog
 
 import "hooklane/internal/model"
 
-// Run is a record of the deliveries topic in a node's hands, and how far it has
-// come. Reading the same record again gives the same run.
+// Run is one delivery on its way through its retry schedule: a record of the deliveries topic, with its progress.
+// Reading the same record again gives the same run. Resending a delivery that has ended starts a new run.
 type Run struct {
 	model.Delivery
 	model.Progress
@@ -48,7 +50,7 @@ type HealthUpdate struct {
 }
 
 // Completion is how the last run of an event ended. The log keeps it for a short
-// while, for the resends of those who had not yet heard of it.
+// while, so that a resend or a replay that was under way does not repeat a success.
 type Completion struct {
 	Endpoint  string
 	Partition int32
@@ -71,8 +73,8 @@ type Query struct {
 	// Unmatched is the most unmatched runs to borrow. No other part of a query finds them.
 	Unmatched int
 
-	// These two are for a lane that looks through its backlog but sends little of it. Their runs come in Answer.Due.
-	Unseen  int  // borrow up to this many due runs that Unseen has not lent since they fell due, or since Due was last set
+	// These two are for a lane that looks through its backlog but sends little of it. Their runs come in Reply.Due.
+	Unseen  int  // borrow up to this many due runs that Unseen has not lent since they fell due or Due was set
 	Untried bool // borrow the longest due run that has used no step of its schedule
 }
 
@@ -116,7 +118,7 @@ type Match struct {
 	Completion Completion // zero if the log knows of none
 }
 
-// Contents is what the lanes need to know of some partitions.
+// Contents is what the log holds for some partitions, as far as the lanes need to know.
 type Contents struct {
 	Health   []HealthUpdate
 	Backlogs []Reply

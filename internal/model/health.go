@@ -6,7 +6,7 @@ import "errors"
 // so that starting up does not storm a dead one.
 type Health struct {
 	State            HealthState
-	Since            Millis // when Health began
+	Since            Millis // when State began
 	LastSuccess      Millis
 	FirstFailure     Millis // since the last success; zero if there is none
 	LastFailure      Millis

@@ -5,7 +5,7 @@ import (
 	"errors"
 )
 
-// Progress is the part of a Run that changes.
+// Progress is the part of a run that changes; see backlog.Run.
 type Progress struct {
 	Attempts  int    // made so far, probes included
 	Step      int    // waits of the schedule used up
