@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// grace is how long attempts in flight may take when their partition goes.
-	grace     = time.Second
-	graceTick = 20 * time.Millisecond
+	// handoverGrace is how long attempts in flight may take when their partition goes.
+	handoverGrace = time.Second
+	graceTick     = 20 * time.Millisecond
 )
 
 // release asks the loop to settle all that it has of some partitions, and forget them.
@@ -45,7 +45,7 @@ func (lp *loop) beginHandover(r release) {
 		return
 	}
 	now := clock()
-	lp.handover, lp.stopping = &handover{release: r, graceEnds: now.Add(grace)}, r.final
+	lp.handover, lp.stopping = &handover{release: r, graceEnds: now.Add(handoverGrace)}, r.final
 	if r.lost {
 		lp.scheduler.Abandon(r.holds)
 	} else {

@@ -14,14 +14,14 @@ import (
 )
 
 const (
-	// Outcomes gather for this long, or to this size, before they are written:
-	// a write to the broker costs much the same for one of them as for hundreds.
+	// Outcomes are collected for this long, or to this size, before they are written:
+	// a write to the broker costs much the same for one outcome as for hundreds.
 	batchDelay = 100 * time.Millisecond
 	batchBytes = 4 << 20
-	// The shorter waits of a sequence for its changes, and of a lane for a query.
+	// The waits are shorter when a sequence or a resend needs the changes, and when a lane needs a query.
 	urgentBatchDelay = 10 * time.Millisecond
 	queryDelay       = 2 * time.Millisecond
-	// maxPendingBytes of work waiting for the journal stop the reading, beyond what the queues leave of their memory.
+	// Reading stops when the next batch has grown to this, plus the memory that the queues leave unused.
 	maxPendingBytes = 16 << 20
 )
 
@@ -33,25 +33,25 @@ type offer struct {
 	marks []window.Mark
 }
 
-// loop owns the scheduler.
+// loop is the goroutine that owns the scheduler. Everything else reaches the scheduler through the loop's channels.
 type loop struct {
 	catalog      *catalog.Catalog
 	sender       *sender
 	window       *window.Window
-	maxHeldBytes int // in the queues and for the journal
+	maxHeldBytes int // in the queues and for the writer
 
-	offers    chan offer
-	succeeded chan string // endpoints that accepted a ping
-	releases  chan release
-	jobs      chan job
-	updates   chan logUpdate
-	quotas    chan map[string]int64
+	offers   chan offer
+	pings    chan string // the endpoints that accepted a ping
+	releases chan release
+	jobs     chan job
+	updates  chan logUpdate
+	quotas   chan map[string]int64
 
-	mu        sync.Mutex // lets stats look at the scheduler
+	mu        sync.Mutex // held by the loop except while it waits, so that others can read the figures
 	scheduler *lanes.Scheduler
 
-	marks                []window.Mark // that have had no receipt
-	writing              bool          // the journal has a batch
+	marks                []window.Mark // intake's marks that have been read, but not yet answered
+	writing              bool          // the writer has a batch
 	lastBatch, lastQuery model.Millis
 	handover             *handover
 	stopping             bool // the final handover has begun
@@ -59,8 +59,9 @@ type loop struct {
 
 func newLoop(cfg *Config, m *meters) *loop {
 	lp := &loop{
-		catalog: cfg.Catalog, sender: newSender(cfg, m), window: cfg.Window, maxHeldBytes: cfg.Lanes.QueueBytes + maxPendingBytes,
-		offers: make(chan offer), succeeded: make(chan string), releases: make(chan release),
+		catalog: cfg.Catalog, sender: newSender(cfg, m), window: cfg.Window,
+		maxHeldBytes: cfg.Lanes.QueueBytes + maxPendingBytes,
+		offers:       make(chan offer), pings: make(chan string), releases: make(chan release),
 		jobs: make(chan job, 1), updates: make(chan logUpdate), quotas: make(chan map[string]int64),
 	}
 	lp.scheduler = lanes.New(clock(), cfg.Lanes, lp.settings, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
@@ -72,7 +73,10 @@ func (lp *loop) settings(endpoint string) lanes.Settings {
 	if e == nil {
 		return lanes.Settings{}
 	}
-	return lanes.Settings{Revision: e.Revision, Renewed: e.Renewed, Status: e.Status, Policy: e.Policy, TenantID: e.Tenant, Tenant: tenant}
+	return lanes.Settings{
+		Revision: e.Revision, Renewed: e.Renewed, Status: e.Status, Policy: e.Policy,
+		TenantID: e.Tenant, Tenant: tenant,
+	}
 }
 
 // stats is zero for a nil loop.
@@ -122,13 +126,13 @@ func (lp *loop) run(ctx context.Context) error {
 		case full := <-lp.quotas:
 			lp.mu.Lock()
 			s.SetFullTenants(full)
-		case n := <-lp.updates:
+		case update := <-lp.updates:
 			lp.mu.Lock()
-			if n.endsJob {
+			if update.endsJob {
 				lp.writing = false
-				s.Advance(clock(), n.Backlogs)
+				s.Advance(clock(), update.Backlogs)
 			} else {
-				s.Restore(clock(), n.Contents)
+				s.Restore(clock(), update.Contents)
 			}
 		case <-lp.catalog.Changes():
 			lp.mu.Lock()
@@ -136,7 +140,7 @@ func (lp *loop) run(ctx context.Context) error {
 				lp.sender.forget(endpoint)
 				s.Refresh(clock(), endpoint)
 			}
-		case endpoint := <-lp.succeeded:
+		case endpoint := <-lp.pings:
 			lp.mu.Lock()
 			s.PingSucceeded(clock(), endpoint)
 		case r := <-releases:
@@ -152,8 +156,8 @@ func (lp *loop) run(ctx context.Context) error {
 // work does all that needs no waiting, and returns when there will be more.
 func (lp *loop) work() model.Millis {
 	s, now := lp.scheduler, clock()
-	for _, f := range lp.sender.collect() {
-		s.Finish(now, f.attempt, &f.result)
+	for _, req := range lp.sender.collect() {
+		s.Finish(now, req.attempt, &req.result)
 	}
 	wake := lp.continueHandover(now)
 	for a := s.Next(now); a != nil; a = s.Next(now) {
@@ -164,7 +168,7 @@ func (lp *loop) work() model.Millis {
 		lp.sender.abort(a)
 	}
 	wake = min(wake, lp.write(now))
-	// Paced deliveries wait for the journal in intake, and not here, where they would stop the reading.
+	// Paced deliveries wait for the writer in intake, and not here, where they would stop the reading.
 	if s.Pending().Bytes <= batchBytes {
 		lp.window.Answer(lp.marks)
 		lp.marks = lp.marks[:0]
@@ -172,7 +176,7 @@ func (lp *loop) work() model.Millis {
 	return min(wake, s.Wake())
 }
 
-// write hands the journal a batch if it is time, and returns when it will be.
+// write hands the writer a batch if it is time, and returns when it will be.
 func (lp *loop) write(now model.Millis) model.Millis {
 	if lp.writing {
 		return model.Never

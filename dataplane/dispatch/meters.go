@@ -28,21 +28,26 @@ type meters struct {
 }
 
 func newMeters(set *metrics.Set) *meters {
-	byResult := func(name string) func(string) *metrics.Counter {
-		return func(result string) *metrics.Counter { return set.NewCounter(name + `{result="` + result + `"}`) }
+	byResult := func(name, result string) *metrics.Counter {
+		return set.NewCounter(name + `{result="` + result + `"}`)
 	}
-	attempts, ended, pings := byResult("hooklane_attempts_total"), byResult("hooklane_deliveries_ended_total"), byResult("hooklane_pings_total")
 	m := &meters{
 		set: set, lag: stream.NewLagMeter(set, "dispatch"), owned: set.NewGauge("hooklane_owned_partitions", nil),
-		succeeded: attempts("succeeded"), failed: attempts("failed"), localFaults: attempts("our_fault"),
-		endedInTime: ended("delivered_within_day"), endedLate: ended("delivered_late"), endedFailed: ended("failed"),
-		pingsSent: pings("sent"), pingsDropped: pings("dropped"),
+		succeeded:    byResult("hooklane_attempts_total", "succeeded"),
+		failed:       byResult("hooklane_attempts_total", "failed"),
+		localFaults:  byResult("hooklane_attempts_total", "our_fault"),
+		endedInTime:  byResult("hooklane_deliveries_ended_total", "delivered_within_day"),
+		endedLate:    byResult("hooklane_deliveries_ended_total", "delivered_late"),
+		endedFailed:  byResult("hooklane_deliveries_ended_total", "failed"),
+		pingsSent:    byResult("hooklane_pings_total", "sent"),
+		pingsDropped: byResult("hooklane_pings_total", "dropped"),
 		duration:     set.NewPrometheusHistogramExt("hooklane_attempt_duration_seconds", secondsBuckets),
 		firstAttempt: set.NewPrometheusHistogramExt("hooklane_first_attempt_delay_seconds", secondsBuckets),
 	}
 	for _, why := range []model.Reason{
-		model.ReasonExhausted, model.ReasonExpired, model.ReasonBlocked, model.ReasonGone, model.ReasonRejected, model.ReasonUnfit,
-		model.ReasonDisabled, model.ReasonDeleted, model.ReasonRender, model.ReasonFilter, model.ReasonBacklogFull, reasonDamaged,
+		model.ReasonExhausted, model.ReasonExpired, model.ReasonBlocked, model.ReasonGone, model.ReasonRejected,
+		model.ReasonUnfit, model.ReasonDisabled, model.ReasonDeleted, model.ReasonRender, model.ReasonFilter,
+		model.ReasonBacklogFull, reasonDamaged,
 	} {
 		m.deadLetters(why)
 	}

@@ -70,13 +70,13 @@ func (b unmirrored) Produce(ctx context.Context, records []stream.Record) error 
 func TestAFailedDeliveryIsNotCommittedBeforeItIsMirrored(t *testing.T) {
 	t.Parallel()
 	r, rc := rigOn(t, catalogtest.Kafka(t)), newReceiver(t, 500)
-	gate := unmirrored{r.Stream.Stream.(stream.Broker), make(chan struct{}), make(chan struct{})}
+	gate := unmirrored{r.Broker, make(chan struct{}), make(chan struct{})}
 	r.broker = gate
 	r.point("we_1", rc.URL, model.Duration(never))
 	r.deliver("we_1", "evt_1")
 	r.start()
 	<-gate.asked
-	time.Sleep(2 * commitInterval)
+	time.Sleep(2 * stream.CommitInterval)
 	equal(t, "committed", r.Stream.CommittedRecords(r.Names.Deliveries), 0)
 	close(gate.allow)
 	r.AwaitCommit(r.Names.Deliveries)

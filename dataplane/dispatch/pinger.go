@@ -94,7 +94,7 @@ func (pg *pinger) run(ctx context.Context) error {
 }
 
 func (pg *pinger) refuse(out *stream.Outbox, d *model.Delivery) {
-	reply := replyTo(d, model.Result{LocalFault: true, Fault: model.FaultRefused, Message: "the sender has too many pings under way"})
+	reply := replyTo(d, *localFault(model.FaultRefused, "the sender has too many pings under way"))
 	reply.Reason = model.ReasonOpenPings
 	out.Add(pg.cfg.Names.Replies, d.EventID, reply.Append)
 }

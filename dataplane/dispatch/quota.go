@@ -1,7 +1,7 @@
 package dispatch
 
 import (
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"hooklane/internal/fair"
@@ -23,13 +23,12 @@ type quota struct {
 	cfg       *Config
 	updatedAt time.Time
 
-	mu   sync.Mutex
-	near []model.TenantLimit
-	full int
+	anyFull bool // at the last update
+	near    atomic.Pointer[[]model.TenantLimit]
 }
 
 // update returns the share of each tenant that has filled it. ok is false if there is nothing to tell the lanes.
-// Only the journal calls it.
+// Only the writer calls it.
 func (q *quota) update() (full map[string]int64, ok bool) {
 	if time.Since(q.updatedAt) < quotaInterval {
 		return nil, false
@@ -37,23 +36,18 @@ func (q *quota) update() (full map[string]int64, ok bool) {
 	q.updatedAt = time.Now()
 	share := max(minShareBytes, int64(float64(fair.HeldPerFree*q.cfg.SpareDiskBytes())*q.compression()))
 	var near []model.TenantLimit
+	full = map[string]int64{}
 	for tenant, bytes := range q.cfg.Log.TenantBytes() {
-		if bytes < share/2 {
-			continue
+		if bytes >= share/2 {
+			near = append(near, model.TenantLimit{Tenant: tenant, Limit: model.LimitWaitingBytes})
 		}
-		near = append(near, model.TenantLimit{Tenant: tenant, Limit: model.LimitWaitingBytes})
-		if bytes < share {
-			continue
+		if bytes >= share {
+			full[tenant] = share
 		}
-		if full == nil {
-			full = map[string]int64{}
-		}
-		full[tenant] = share
 	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	ok = len(full) > 0 || q.full > 0
-	q.near, q.full = near, len(full)
+	q.near.Store(&near)
+	ok = len(full) > 0 || q.anyFull
+	q.anyFull = len(full) > 0
 	return full, ok
 }
 
@@ -71,11 +65,11 @@ func (q *quota) compression() float64 {
 	return min(max(1, float64(all)/float64(1+q.cfg.Log.DiskBytes())), maxCompression)
 }
 
-func (q *quota) overLimit() []model.TenantLimit {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.near
+// OverLimit returns the tenants that are at or near their shares of the retry log.
+// The caller must not change the slice.
+func (d *Dispatcher) OverLimit() []model.TenantLimit {
+	if near := d.quota.near.Load(); near != nil {
+		return *near
+	}
+	return nil
 }
-
-// OverLimit returns the tenants that are at or near their shares of the retry log. The caller must not change the slice.
-func (d *Dispatcher) OverLimit() []model.TenantLimit { return d.quota.overLimit() }

@@ -27,8 +27,6 @@ const (
 	secret = "whsec_MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY="
 	soon   = model.Duration(20 * time.Millisecond)
 	never  = time.Hour // as far as a test can tell
-
-	commitInterval = time.Second // that of a stream.Consumer
 )
 
 func TestMain(m *testing.M) {
@@ -83,7 +81,7 @@ func (r *rig) startOn(disk vfs.FS) node {
 		Lanes: r.lanes, MaxPings: 5, MaxEventBytes: catalogtest.MaxEventBytes,
 		Metrics: metrics.NewSet(), Logger: slog.New(slog.DiscardHandler),
 	}
-	if broker, shared := r.Stream.Stream.(stream.Broker); shared {
+	if broker := r.Broker; broker != nil {
 		catalogtest.Must(t, broker.Ensure(t.Context(), r.Names.RetriesTopic(catalogtest.Partitions, catalogtest.MaxEventBytes)))
 		cfg.Log, err = wal.OpenMirrored("retries", wal.Options{FS: disk}, wal.MirrorConfig{
 			Broker: cmp.Or(r.broker, broker), Topic: r.Names.Retries, KeepUnowned: 200 * time.Millisecond,

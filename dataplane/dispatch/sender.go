@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"hooklane/dataplane/conns"
 	"hooklane/dataplane/egress"
 	"hooklane/dataplane/queues"
 	"hooklane/internal/contract"
@@ -13,7 +14,7 @@ import (
 	"hooklane/lanes"
 )
 
-// maxRecipeBytes keeps an outcome within its topic's limit, even if JSON escapes every byte of its Form.
+// maxRecipeBytes keeps an outcome within its topic's limit, even if JSON escapes every byte of its recipe.
 const maxRecipeBytes = 16 << 10
 
 // sender starts attempts and gathers their results. Only the loop calls it.
@@ -68,61 +69,64 @@ type request struct {
 var requests = sync.Pool{New: func() any { return new(request) }}
 
 func newSender(cfg *Config, m *meters) *sender {
-	return &sender{cfg: cfg, meters: m, targets: map[string]target{}, aborts: map[*lanes.Attempt]context.CancelFunc{}, finished: make(chan struct{}, 1)}
+	return &sender{
+		cfg: cfg, meters: m, finished: make(chan struct{}, 1),
+		targets: map[string]target{}, aborts: map[*lanes.Attempt]context.CancelFunc{},
+	}
 }
 
 func (s *sender) send(now model.Millis, a *lanes.Attempt) {
-	d, f := &a.Run.Delivery, requests.Get().(*request)
-	f.sender, f.attempt, f.abort = s, a, context.Background()
+	d, req := &a.Run.Delivery, requests.Get().(*request)
+	req.sender, req.attempt, req.abort = s, a, context.Background()
 	t, ok := s.targets[d.Endpoint]
 	if !ok || t.revision < a.Revision {
 		t = s.prepare(d.Endpoint)
 		s.targets[d.Endpoint] = t
 	}
 	if t.refusal != nil {
-		f.refuse(*t.refusal)
+		req.refuse(*t.refusal)
 		return
 	}
-	f.host = t.host
+	req.host = t.host
 	if len(d.Body) > lanes.SlotBytes {
-		f.abort, s.aborts[a] = context.WithCancel(context.Background())
+		req.abort, s.aborts[a] = context.WithCancel(context.Background())
 	}
 	if a.Number == 1 && d.Origin == model.OriginEvent {
 		s.meters.firstAttempt.Update(max(0, now.Sub(d.EventTime)).Seconds())
 	}
 	// A restored database uses revisions again, so an equal one is not proof enough.
 	if t.format != nil && (d.Revision != t.revision || !t.format.Selected(d.Form)) {
-		go f.narrowAndSend(t, *d) // it takes time by the byte, which the loop does not have
+		go req.narrowAndSend(t, *d) // this takes time for each byte, so the loop must not do it
 	} else {
-		f.send(&t, d)
+		req.send(&t, d)
 	}
 }
 
 // narrowAndSend sends a delivery whose endpoint has changed since it was routed, and may now take less of it.
-func (f *request) narrowAndSend(t target, d model.Delivery) {
-	cfg := f.sender.cfg
+func (req *request) narrowAndSend(t target, d model.Delivery) {
+	cfg := req.sender.cfg
 	t.narrowing.Lock()
 	contract.Narrow(&d, cfg.Catalog.Types().Type(d.EventType), t.format, cfg.MaxEventBytes)
 	t.narrowing.Unlock()
 	if d.Fault != "" {
-		f.refuse(model.Result{Fault: d.Fault, Message: d.Message})
+		req.refuse(model.Result{Fault: d.Fault, Message: d.Message})
 		return
 	}
-	f.send(&t, &d)
+	req.send(&t, &d)
 }
 
-func (f *request) send(t *target, d *model.Delivery) {
-	f.checksum = contract.Checksum(d.Body)
+func (req *request) send(t *target, d *model.Delivery) {
+	req.checksum = contract.Checksum(d.Body)
 	if len(d.Form) <= maxRecipeBytes {
-		f.recipe = d.Form
+		req.recipe = d.Form
 	}
-	t.send(f.abort, f.sender.cfg, d, f.attempt.Number, f)
+	t.send(req.abort, req.sender.cfg, d, req.attempt.Number, req)
 }
 
 // refuse ends an attempt that sends nothing.
-func (f *request) refuse(r model.Result) {
+func (req *request) refuse(r model.Result) {
 	r.StartedAt = time.Now()
-	f.Report(r)
+	req.Report(r)
 }
 
 func (s *sender) prepare(endpoint string) target {
@@ -150,18 +154,23 @@ func prepare(cfg *Config, endpoint string, sealed []byte, timeout time.Duration)
 		t.url, err = cfg.Egress.Prepare(plain, timeout)
 	}
 	switch {
-	case errors.Is(err, egress.ErrURL): // the API accepted the URL under other rules, which is no fault of its owner
-		cfg.Logger.Error("an endpoint's URL is not allowed on this node, so its deliveries wait", "endpoint", endpoint, "reason", err)
-		return target{refusal: &model.Result{LocalFault: true, Fault: model.FaultBlocked, Message: "the sender does not allow this kind of URL"}}
+	case errors.Is(err, conns.ErrURL): // the API accepted the URL under other rules, which is no fault of its owner
+		cfg.Logger.Error("an endpoint's URL is not allowed on this node, so its deliveries wait",
+			"endpoint", endpoint, "reason", err)
+		t.refusal = localFault(model.FaultBlocked, "the sender does not allow this kind of URL")
 	case err != nil:
 		cfg.Logger.Error("cannot send to an endpoint", "endpoint", endpoint, "error", err)
-		return target{refusal: &model.Result{LocalFault: true, Fault: model.FaultRefused, Message: "the sender could not read the endpoint's settings"}}
+		t.refusal = localFault(model.FaultRefused, "the sender could not read the endpoint's settings")
 	case t.queue != nil:
 		t.host = t.queue.Host()
 	default:
 		t.host = t.url.Host()
 	}
 	return t
+}
+
+func localFault(fault model.Fault, message string) *model.Result {
+	return &model.Result{LocalFault: true, Fault: fault, Message: message}
 }
 
 func (s *sender) forget(endpoint string) { delete(s.targets, endpoint) }
@@ -173,15 +182,15 @@ func (s *sender) abort(a *lanes.Attempt) {
 }
 
 // Report implements egress.Reporter.
-func (f *request) Report(r model.Result) {
-	f.result = r
-	f.result.Form, f.result.Checksum, f.result.Host = f.recipe, f.checksum, f.host
-	if r.StatusCode == 0 && f.abort.Err() != nil {
-		f.result.LocalFault, f.result.Message = true, "the sender ended the request early, to make room for others"
+func (req *request) Report(r model.Result) {
+	req.result = r
+	req.result.Form, req.result.Checksum, req.result.Host = req.recipe, req.checksum, req.host
+	if r.StatusCode == 0 && req.abort.Err() != nil {
+		req.result.LocalFault, req.result.Message = true, "the sender ended the request early, to make room for others"
 	}
-	s := f.sender
+	s := req.sender
 	s.mu.Lock()
-	s.results = append(s.results, f)
+	s.results = append(s.results, req)
 	first := len(s.results) == 1
 	s.mu.Unlock()
 	if first {
@@ -194,21 +203,21 @@ func (f *request) Report(r model.Result) {
 
 // collect returns the attempts that have finished. They are valid until the next call.
 func (s *sender) collect() []*request {
-	for _, f := range s.taken {
-		*f = request{}
-		requests.Put(f)
+	for _, req := range s.taken {
+		*req = request{}
+		requests.Put(req)
 	}
 	clear(s.taken)
 	s.mu.Lock()
 	s.taken, s.results = s.results, s.taken[:0]
 	s.mu.Unlock()
-	for _, f := range s.taken {
-		if f.abort.Done() != nil {
-			s.abort(f.attempt) // which only releases the context
-			delete(s.aborts, f.attempt)
+	for _, req := range s.taken {
+		if req.abort.Done() != nil {
+			s.abort(req.attempt) // which only releases the context
+			delete(s.aborts, req.attempt)
 		}
-		s.meters.countAttempt(&f.result)
-		s.cfg.Tracer.Attempt(&f.attempt.Run.Delivery, f.attempt.Number, f.attempt.Trigger(), &f.result)
+		s.meters.countAttempt(&req.result)
+		s.cfg.Tracer.Attempt(&req.attempt.Run.Delivery, req.attempt.Number, req.attempt.Trigger(), &req.result)
 	}
 	return s.taken
 }

@@ -95,7 +95,7 @@ func TestNothingIsSettledWhileOutcomesCannotBeProduced(t *testing.T) {
 	r, rc := newRig(t), newReceiver(t, 500, 200)
 	fault := errors.New("the broker refused")
 	r.Stream.BeforeProduce(func(context.Context, []stream.Record) error {
-		time.Sleep(commitInterval * 3 / 2)
+		time.Sleep(stream.CommitInterval * 3 / 2)
 		return fault
 	})
 	r.point("we_a", rc.URL)

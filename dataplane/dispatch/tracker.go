@@ -69,7 +69,9 @@ func (t *tracker) settle(positions []lanes.Position) {
 }
 
 func (p *progress) settle(offset int64) {
-	i, found := slices.BinarySearchFunc(p.open, offset, func(e entry, offset int64) int { return cmp.Compare(e.offset, offset) })
+	i, found := slices.BinarySearchFunc(p.open, offset, func(e entry, offset int64) int {
+		return cmp.Compare(e.offset, offset)
+	})
 	if !found || p.open[i].settled {
 		return
 	}
@@ -79,7 +81,7 @@ func (p *progress) settle(offset int64) {
 		p.open = p.open[1:]
 		p.settled--
 	}
-	// One receiver that hangs must not make us remember all that came after it.
+	// One receiver that hangs must not make the tracker remember all that came after it.
 	if p.settled > len(p.open)/2 {
 		p.open, p.settled = slices.DeleteFunc(p.open, func(e entry) bool { return e.settled }), 0
 	}
@@ -102,6 +104,7 @@ func (t *tracker) Uncommitted() stream.Progress {
 	return stream.Progress{Offsets: offsets}
 }
 
+// Confirm takes the offsets that have been committed.
 func (t *tracker) Confirm(stored stream.Progress) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -112,6 +115,7 @@ func (t *tracker) Confirm(stored stream.Progress) {
 	}
 }
 
+// Forget drops partitions that have moved away.
 func (t *tracker) Forget(partitions []stream.Partition) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

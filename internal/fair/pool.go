@@ -41,7 +41,7 @@ type party struct {
 	name    string
 	held    int64
 	waiters list.List     // of *waiter, oldest first
-	place   *list.Element // in the line
+	place   *list.Element // in the queue
 }
 
 type waiter struct {
@@ -172,7 +172,7 @@ func (p *Pool) Release(name string, n int64) {
 	p.serve()
 }
 
-// serve goes round the line until nobody in it can be served.
+// serve goes round the queue until nobody in it can be served.
 func (p *Pool) serve() {
 	for passed := 0; passed < p.queue.Len() && p.used < p.size; {
 		next := p.queue.Front().Value.(*party)
@@ -205,7 +205,7 @@ func (p *Pool) party(name string) *party {
 	return found
 }
 
-// dropIfIdle takes a party out of the line if it does not wait, and forgets it if it holds nothing either.
+// dropIfIdle takes a party out of the queue if it does not wait, and forgets it if it holds nothing either.
 func (p *Pool) dropIfIdle(of *party) {
 	if of.waiters.Len() > 0 {
 		return
