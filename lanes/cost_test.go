@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"hooklane/internal/backlog"
+	"hooklane/internal/invariant"
 	"hooklane/internal/model"
 	"hooklane/lanes"
 )
@@ -45,6 +46,8 @@ func TestSchedulingADeliveryAllocatesNothing(t *testing.T) {
 }
 
 func BenchmarkOfferNextFinish(b *testing.B) {
+	invariant.Enabled = false
+	defer func() { invariant.Enabled = true }()
 	for _, n := range []int{100, 60_000} {
 		b.Run(fmt.Sprint("lanes=", n), func(b *testing.B) {
 			one := cycle(b, n)

@@ -13,12 +13,11 @@
 //
 // # Invariants
 //
-// Test binaries check the first three as they go; see invariants.go. Package simulation checks the others.
+// Test binaries check the first three as they go; see invariants.go. The simulator checks the others.
 //
-//   - Every slot, byte and place in a queue is counted for exactly the lane that holds it.
+//   - The node's counts of slots, queued bytes and lanes are the sums of what its lanes hold.
 //   - The attempts in flight never exceed Config.MaxInFlight, and a held lane starts none.
-//   - A run in a lane's fresh queue belongs to no sequence. Runs of a sequence always go through the retry
-//     log, which lends out only the first of each.
+//   - A run that belongs to a sequence is sent only from the retry log, which lends out only the first of each.
 //   - A run that was offered is in one place: a queue, an attempt, a Batch or the retry log. It leaves the last
 //     of these only with an outcome that says delivered or dead.
 //   - Memory holds one lane for each active endpoint, the attempts in flight, and queues within

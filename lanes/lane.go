@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"hooklane/internal/backlog"
+	"hooklane/internal/invariant"
 	"hooklane/internal/model"
 )
 
@@ -171,6 +172,9 @@ func (s *Scheduler) review(now model.Millis, l *lane) {
 		s.reviewSlot(now, l),
 		s.reviewBacklog(now, l),
 	))
+	if invariant.Enabled {
+		s.checkLane(l)
+	}
 }
 
 // remove takes a lane out of the scheduler. Only its attempts in flight still

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"hooklane/internal/invariant"
 	"hooklane/internal/model"
 )
 
@@ -30,6 +31,9 @@ func (s *Scheduler) activeFor() time.Duration {
 // The fault is then likely in the node's own network. One tenant or one host can have any number of lanes, so
 // counting lanes would say nothing.
 func (s *Scheduler) sweep(now model.Millis) {
+	if invariant.Enabled {
+		s.checkTotals()
+	}
 	s.nextSweep = now.Add(min(sweepInterval, s.cfg.DisableAfter/2))
 	tenants, hosts, active := failingSince{}, failingSince{}, 0
 	for _, l := range slices.Backward(s.all) { // backwards, since remove fills the gap from the end

@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"hooklane/internal/backlog"
+	"hooklane/internal/invariant"
 	"hooklane/internal/model"
 )
 
@@ -54,6 +55,9 @@ func (x *txn) load(partition int32) {
 			ep.firstUnkeyed = lastID
 		}
 		x.loadSize(ep)
+		if invariant.Enabled {
+			x.checkKeys(ep)
+		}
 		x.store.endpoints[endpoint] = ep
 		x.store.waiting.Add(int64(ep.count))
 	})

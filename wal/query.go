@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"hooklane/internal/backlog"
+	"hooklane/internal/invariant"
 	"hooklane/internal/model"
 )
 
@@ -151,6 +152,9 @@ func (qx *queryTxn) probe(q backlog.Query) (run *backlog.Run) {
 }
 
 func (qx *queryTxn) lend(id runID, p model.Progress) *backlog.Run {
+	if invariant.Enabled {
+		qx.checkLoan(id)
+	}
 	ep := qx.ep
 	run := &backlog.Run{Progress: p, Partition: ep.partition, Offset: id.offset, Stored: true}
 	var err error

@@ -8,6 +8,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"hooklane/internal/backlog"
+	"hooklane/internal/invariant"
 	"hooklane/internal/model"
 )
 
@@ -74,6 +75,9 @@ func (l *Store) transact(do func(*txn)) ([]backlog.Reply, error) {
 // end returns a reply for each endpoint that was touched.
 func (x *txn) end() ([]backlog.Reply, error) {
 	for i, ep := range x.touched {
+		if invariant.Enabled && x.err == nil {
+			ep.check()
+		}
 		x.replies[i].Backlog = ep.summary()
 		if x.store.catchingUp[ep.partition] {
 			x.replies[i].Backlog = backlog.Summary{
