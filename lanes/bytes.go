@@ -32,7 +32,7 @@ const (
 	// The queue for bytes is served this soon after some are given back, and otherwise at this interval.
 	bytesServeGap      = 2 * time.Millisecond
 	bytesServeInterval = 100 * time.Millisecond
-	// reservedFor is how long bytes are kept for a lane that has been let out, which may have to borrow its run first.
+	// reservedFor is how long bytes are kept for an admitted lane, which may have to borrow its run first.
 	reservedFor = time.Second
 )
 
@@ -224,7 +224,7 @@ func (b *byteBudget) wake() model.Millis {
 	return b.serveAt
 }
 
-// serveBytes lets out of the queue as many lanes as there are bytes for. They then ask again, in their turns.
+// serveBytes admits as many lanes as there are bytes for. They then ask again, in their turns.
 func (s *Scheduler) serveBytes(now model.Millis) {
 	b := &s.bytes
 	b.serveAt = now.Add(bytesServeInterval)

@@ -1,8 +1,6 @@
 package lanes
 
-import (
-	"hooklane/internal/model"
-)
+import "hooklane/internal/model"
 
 // adaptiveCap finds how many requests an endpoint can take at once, much as TCP
 // finds its window.

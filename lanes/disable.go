@@ -1,8 +1,6 @@
 package lanes
 
-import (
-	"hooklane/internal/model"
-)
+import "hooklane/internal/model"
 
 // A node cannot disable an endpoint, since only the control plane writes the config topic. The lane reports an
 // outcome that asks for it, and parks its runs until a new revision of the endpoint comes.

@@ -112,7 +112,7 @@ func TestAFixMadeWhileTheNodeWasDownProbesAtOnce(t *testing.T) {
 	e.await(model.Recovering, 100*ms)
 }
 
-func TestALateNoteKeepsTheClockOfDisabling(t *testing.T) {
+func TestALateStoredHealthKeepsTheClockOfDisabling(t *testing.T) {
 	r := newRig(t)
 	e := r.endpoint(nil)
 	e.fail(5)

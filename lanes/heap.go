@@ -1,8 +1,6 @@
 package lanes
 
-import (
-	"container/heap"
-)
+import "container/heap"
 
 // heapEntry lets a lane be in one laneHeap, with no allocation.
 type heapEntry struct {

@@ -30,7 +30,7 @@ func (s *Scheduler) checkTotals() {
 		if l.probe.run != nil {
 			probeBytes += sizeOf(l.probe.run)
 		}
-		dialing += rank(l.dial.entry.lane != nil)
+		dialing += oneIf(l.dial.entry.lane != nil)
 		byHealth[l.health.State]--
 		tenantLanes[l.tenant]++
 	}

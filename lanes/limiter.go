@@ -1,8 +1,6 @@
 package lanes
 
-import (
-	"hooklane/internal/model"
-)
+import "hooklane/internal/model"
 
 const (
 	limiterBurstMillis   = 250    // the idle time that a rateLimiter can save up

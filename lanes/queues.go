@@ -104,7 +104,7 @@ func (s *Scheduler) pop(q *queue) *backlog.Run {
 // reviewQueues empties the queues of a lane that cannot send them soon.
 func (s *Scheduler) reviewQueues(now model.Millis, l *lane) model.Millis {
 	s.parkUnsampled(now, l)
-	mode := l.mode()
+	qs, mode := &l.queues, l.mode()
 	if mode != sending && mode != probing {
 		s.bytes.leave(l)
 	}
@@ -112,37 +112,37 @@ func (s *Scheduler) reviewQueues(now model.Millis, l *lane) model.Millis {
 		s.cancelProbe(now, l)
 	}
 	if mode == closed {
-		l.queues.closedReason = model.ReasonDisabled
+		qs.closedReason = model.ReasonDisabled
 		if l.settings.Status == model.StatusDeleted {
-			l.queues.closedReason = model.ReasonDeleted
+			qs.closedReason = model.ReasonDeleted
 		}
-		for l.queues.len() > 0 {
-			s.deadLetter(now, l, s.dequeue(l), l.queues.closedReason)
+		for qs.len() > 0 {
+			s.deadLetter(now, l, s.dequeue(l), qs.closedReason)
 		}
 	}
-	if l.queues.len() == 0 {
-		l.queues.spillAt = 0
+	if qs.len() == 0 {
+		qs.spillAt = 0
 		return model.Never
 	}
 	stale := model.Never
-	if l.queues.live() > 0 {
-		stale = min(l.queues.fresh.oldest(), l.queues.due.oldest()).Add(s.cfg.ParkAfter)
+	if qs.live() > 0 {
+		stale = min(qs.fresh.oldest(), qs.due.oldest()).Add(s.cfg.ParkAfter)
 	}
 	if l.bytes.wanted > 0 { // its runs are large, and would take the queues' memory from lanes that can send
 		stale = min(stale, l.bytes.since.Add(s.cfg.SlowAfter))
 	}
 	if now < stale && (mode == sending || mode == awaitingConfig || l.isSampling()) {
-		if now >= l.queues.spillAt { // a reservation that is still ahead is kept, or a lane could make many
-			l.queues.spillAt = 0
+		if now >= qs.spillAt { // a reservation that is still ahead is kept, or a lane could make many
+			qs.spillAt = 0
 		}
 		return stale
 	}
 	if !l.held {
-		if l.queues.spillAt == 0 {
-			l.queues.spillAt = s.spills.reserve(now, float64(l.queues.bytes()))
+		if qs.spillAt == 0 {
+			qs.spillAt = s.spills.reserve(now, float64(qs.bytes()))
 		}
-		if now < l.queues.spillAt {
-			return l.queues.spillAt
+		if now < qs.spillAt {
+			return qs.spillAt
 		}
 	}
 	s.spill(now, l)

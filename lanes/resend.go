@@ -159,7 +159,7 @@ func (s *Scheduler) match(now model.Millis, l *lane, matches []backlog.Match, ch
 // the latest. Its author had seen all that the others had, so it is skipped only if they all would be.
 func (s *Scheduler) mergeResends(now model.Millis, l *lane, resends []*backlog.Run) *backlog.Run {
 	best := slices.MaxFunc(resends, func(a, b *backlog.Run) int {
-		byHand := rank(a.Origin == model.OriginResend) - rank(b.Origin == model.OriginResend)
+		byHand := oneIf(a.Origin == model.OriginResend) - oneIf(b.Origin == model.OriginResend)
 		return cmp.Or(byHand, cmp.Compare(a.Made, b.Made), cmp.Compare(a.Offset, b.Offset))
 	})
 	for _, other := range resends {
@@ -175,8 +175,8 @@ func (s *Scheduler) mergeResends(now model.Millis, l *lane, resends []*backlog.R
 	return best
 }
 
-// rank lets a condition be compared: false comes before true.
-func rank(condition bool) int {
+// oneIf lets a condition be counted or compared.
+func oneIf(condition bool) int {
 	if condition {
 		return 1
 	}
@@ -223,7 +223,7 @@ func deliveredMeanwhile(resend *backlog.Run, e backlog.Completion) bool {
 func (s *Scheduler) bringForward(now model.Millis, l *lane, m *eventMatch) {
 	// There are several only after a fault, or if an older node made copies.
 	old := slices.MinFunc(m.runs, func(a, b *backlog.Run) int {
-		ordered := rank(a.Sequence == "") - rank(b.Sequence == "")
+		ordered := oneIf(a.Sequence == "") - oneIf(b.Sequence == "")
 		return cmp.Or(ordered, cmp.Compare(a.Offset, b.Offset), cmp.Compare(b.Deadline, a.Deadline))
 	})
 	next := nextGeneration(now, old, m)

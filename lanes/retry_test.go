@@ -126,7 +126,7 @@ func TestWhichAnswersAreFinal(t *testing.T) {
 	}
 }
 
-func TestFaultsOfOursCountAgainstNobody(t *testing.T) {
+func TestLocalFaultsCountAgainstNobody(t *testing.T) {
 	r := newRig(t)
 	e := r.endpoint(always(model.Result{Fault: model.FaultTimeout, LocalFault: true, Duration: ms}))
 	e.settings.Policy.Schedule = waits()

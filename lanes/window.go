@@ -21,19 +21,13 @@ type tally struct {
 }
 
 func tallyOf(r *model.Result, class responseClass) tally {
-	t := tally{total: 1}
-	if !r.Delivered() {
-		t.failed = 1
-	}
+	t := tally{total: 1, failed: int32(oneIf(!r.Delivered())), slow: int32(oneIf(r.Duration > slowResponse))}
 	switch {
 	case r.Fault == "" && r.StatusCode < 500:
 	case class == down:
 		t.severe = 1
 	case class == refused:
 		t.errors = 1
-	}
-	if r.Duration > slowResponse {
-		t.slow = 1
 	}
 	return t
 }

@@ -1,8 +1,6 @@
 package wal
 
-import (
-	"hooklane/internal/invariant"
-)
+import "hooklane/internal/invariant"
 
 // These checks run only in test binaries; see package invariant.
 

@@ -16,20 +16,20 @@ import (
 //	|    1    |     4     |  1   |          | 1 |         |
 //	+---------+-----------+------+----------+---+---------+
 //
-//	kind      rest                        value
-//	position  (empty endpoint)            the topic's identity, offset, time
-//	marks     (empty endpoint)            highest offset, last ordered offset, its latest Made
-//	count                                 1 if all runs have event keys, else nothing; runs
-//	health                                model.Health
-//	sequence  sequence                    deadline and offset of the first run, highest offset
-//	behind    sequence, offset, deadline  model.Progress
-//	due       Due, deadline, offset
-//	progress  deadline, offset            model.Progress
-//	body      deadline, offset            model.Delivery, or see bodies.go
-//	event     event id, deadline, offset  the run's sequence
-//	completion (see completionKey)        attempts, when it was delivered
-//	epoch     (empty endpoint)            the stream.Epoch that goes with the position's offset
-//	size                                  the tenant, and the two numbers of a size
+//	kind        rest                        value
+//	position    (empty endpoint)            the topic's identity, offset, time
+//	marks       (empty endpoint)            highest offset, last ordered offset, its latest Made
+//	count                                   1 if all runs have event keys, else nothing; runs
+//	health                                  model.Health
+//	sequence    sequence                    deadline and offset of the first run, highest offset
+//	behind      sequence, offset, deadline  model.Progress
+//	due         Due, deadline, offset
+//	progress    deadline, offset            model.Progress
+//	body        deadline, offset            model.Delivery, or see bodies.go
+//	event       event id, deadline, offset  the run's sequence
+//	completion  (see completionKey)         attempts, when it was delivered
+//	epoch       (empty endpoint)            the stream.Epoch that goes with the position's offset
+//	size                                    the tenant, and the two numbers of a size
 //
 // These have a body's hash in place of the endpoint and its 0, or else a tenant. Some are in no partition:
 //

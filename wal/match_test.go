@@ -152,7 +152,7 @@ func TestARecordIsCoveredByALaterGenerationOfItsRun(t *testing.T) {
 	})
 }
 
-func TestAnEndingIsKeptForAQuarterOfAnHourAndGoneAfterHalf(t *testing.T) {
+func TestACompletionIsKeptForAQuarterOfAnHourAndGoneAfterHalf(t *testing.T) {
 	fs, ended := vfs.NewMem(), start.Add(14*time.Minute)
 	completion := backlog.Completion{Endpoint: "we", Partition: onePartition, EventID: "e", Attempts: 3, Delivered: ended}
 	with(t, fs, func(log *wal.Store) {

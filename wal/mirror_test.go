@@ -214,7 +214,7 @@ func TestACopyOnDiskIsUsedOnlyIfItCanBeTrusted(t *testing.T) {
 	}
 }
 
-func TestTendKeepsOwnedPartitionsFreshAndErasesTheOthers(t *testing.T) {
+func TestMaintainKeepsOwnedPartitionsFreshAndErasesTheOthers(t *testing.T) {
 	tp, disk := &topic{identity: "a"}, vfs.NewMem()
 	o := own(t, tp, disk, start)
 	o.change(put(newRun(1, nil)))

@@ -12,6 +12,7 @@ import (
 	"hooklane/dataplane/catalog"
 	"hooklane/dataplane/egress"
 	"hooklane/dataplane/queues"
+	"hooklane/internal/model"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
 	"hooklane/internal/trace"
@@ -70,6 +71,19 @@ func New(cfg Config) *Dispatcher {
 
 // Joined reports whether the dispatcher has its share of the partitions.
 func (d *Dispatcher) Joined() bool { return d.joined.Load() }
+
+// Describe fills in what the dispatcher knows of a node. It may be called at any time.
+func (d *Dispatcher) Describe(s *model.NodeStatus) {
+	s.Partitions = indexesOf(d.meters.lag.Owned())
+	s.Worst, s.Lanes = []model.LaneStatus{}, map[model.HealthState]int{}
+	s.SendingLag, s.Waiting, s.Oldest = d.meters.lag.Records(), d.cfg.Log.Waiting(), d.cfg.Log.Oldest()
+	if lp := d.loop.Load(); lp != nil {
+		lp.mu.Lock()
+		defer lp.mu.Unlock()
+		s.Lanes = lp.scheduler.Stats().Lanes
+		s.InFlight, s.Worst = lp.scheduler.LargestBacklogs(model.WorstLanes)
+	}
+}
 
 // Run sends until ctx ends, and then settles what is in hand without waiting for
 // slow receivers. The catalog must be in sync, and Run is called once.
