@@ -33,11 +33,9 @@ type Target struct {
 // Host returns the name or address in the target's URL.
 func (t *Target) Host() string { return t.route.Host }
 
-// ErrURL marks a target whose URL this node does not allow.
-var ErrURL = conns.ErrURL
-
 // Prepare does once what all of an endpoint's requests share. A timeout of zero
 // means 15 s. The error quotes no credential, and neither the URL's path nor its query.
+// It wraps conns.ErrURL if this node does not allow the URL.
 func (c *Client) Prepare(t model.Target, timeout time.Duration) (*Target, error) {
 	url, err := c.pool.ParseURL(t.URL)
 	if err != nil {
