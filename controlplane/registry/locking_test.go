@@ -28,11 +28,11 @@ func onReplicas(t *testing.T, test func(*testing.T, []*Registry)) {
 	})
 }
 
-// successes makes calls at once on all replicas, and counts those that succeed. The rest must fail with refusal.
-func successes(t *testing.T, replicas []*Registry, calls int, refusal error, call func(*store.Store) error) int {
+// successes makes 20 calls at once on all replicas, and counts those that succeed. The rest must fail with refusal.
+func successes(t *testing.T, replicas []*Registry, refusal error, call func(*store.Store) error) int {
 	var count atomic.Int64
 	var group sync.WaitGroup
-	for i := range calls {
+	for i := range 20 {
 		group.Go(func() {
 			if err := call(replicas[i%len(replicas)].Store()); err == nil {
 				count.Add(1)
@@ -97,19 +97,19 @@ func TestTheStoresLimitsHoldUnderConcurrentWrites(t *testing.T) {
 		for range 95 {
 			must(t, createKey(replicas[0].Store()))
 		}
-		keys := successes(t, replicas, 20, store.ErrTooManyKeys, createKey)
-		replays := successes(t, replicas, 20, store.ErrTooManyReplays, func(s *store.Store) error {
+		keys := successes(t, replicas, store.ErrTooManyKeys, createKey)
+		replays := successes(t, replicas, store.ErrTooManyReplays, func(s *store.Store) error {
 			return s.Replays.Create(ctx, &store.Replay{Scope: tenancy.Only("acme"), Endpoint: "we_1"})
 		})
 		errNoneDue := errors.New("no replay is due")
-		claims := successes(t, replicas, 20, errNoneDue, func(s *store.Store) error {
+		claims := successes(t, replicas, errNoneDue, func(s *store.Store) error {
 			jobs, err := s.Replays.Claim(ctx, 1, time.Hour)
 			if err == nil && len(jobs) == 0 {
 				return errNoneDue
 			}
 			return err
 		})
-		calls := successes(t, replicas, 20, store.ErrCallRunning, func(s *store.Store) error {
+		calls := successes(t, replicas, store.ErrCallRunning, func(s *store.Store) error {
 			_, err := s.Idempotency.Begin(ctx, store.Call{ID: "call"})
 			return err
 		})

@@ -164,7 +164,7 @@ func (db *DB) Exec(ctx context.Context, statement string, args ...any) error {
 // Query implements Conn.
 func (db *DB) Query(ctx context.Context, read func(*sql.Rows) error, statement string, args ...any) error {
 	return db.withConnection(ctx, db.reads, func(ctx context.Context) error {
-		rows, err := db.Reader.QueryContext(ctx, statement, args...) //nolint:rowserrcheck // readRows checks
+		rows, err := db.Reader.QueryContext(ctx, statement, args...)
 		return readRows(rows, err, read)
 	})
 }
@@ -198,7 +198,7 @@ func (tx Tx) Exec(ctx context.Context, statement string, args ...any) error {
 
 // Query implements Conn.
 func (tx Tx) Query(ctx context.Context, read func(*sql.Rows) error, statement string, args ...any) error {
-	rows, err := tx.QueryContext(ctx, statement, args...) //nolint:rowserrcheck // readRows checks
+	rows, err := tx.QueryContext(ctx, statement, args...)
 	return readRows(rows, err, read)
 }
 
