@@ -69,7 +69,7 @@ func (r *tokenRequest) run(ctx context.Context, t *token) {
 		return
 	}
 	if failed.Fault != model.FaultBlocked && !failed.LocalFault {
-		failed.Message = conns.Text("no token from auth.token_url: " + failed.Message)
+		failed.Message = conns.Text(model.TokenFailurePrefix + failed.Message)
 	}
 	// The rest of the result describes the token server's connection, and not the receiver's.
 	t.failure = model.Result{Fault: failed.Fault, Message: failed.Message, LocalFault: failed.LocalFault}

@@ -71,7 +71,8 @@ func (p *pubSub) put(a *queueAttempt) model.Result {
 		case err != nil:
 			return model.Result{}, err
 		case response.code != grpcOK:
-			return pubSubRefusal(response.code, fmt.Sprintf("gRPC status %d: %s", response.code, redact(response.text, token))), nil
+			detail := fmt.Sprintf("gRPC status %d: %s", response.code, redact(response.text, token))
+			return pubSubRefusal(response.code, detail), nil
 		}
 		return pubSubReceipt(response.message)
 	})
