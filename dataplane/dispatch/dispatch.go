@@ -97,7 +97,7 @@ func (d *Dispatcher) Run(ctx context.Context) error {
 	loop := newLoop(cfg, d.meters)
 	loop.scheduler.Restore(clock(), cfg.Log.TakeContents())
 	writer := &writer{cfg: cfg, meters: d.meters, tracker: tracker, quota: &d.quota, loop: loop}
-	pinger := newPinger(cfg, d.meters, loop.pings)
+	pinger := newPinger(cfg, d.meters, loop)
 	reader := &reader{
 		cfg: cfg, meters: d.meters, tracker: tracker, loop: loop, pinger: pinger,
 		bodies: newBodyCache(), joined: &d.joined,

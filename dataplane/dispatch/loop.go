@@ -41,11 +41,9 @@ type loop struct {
 	maxHeldBytes int // in the queues and for the writer
 
 	offers   chan offer
-	pings    chan string // the endpoints that accepted a ping
 	releases chan release
-	jobs     chan job
-	updates  chan logUpdate
-	quotas   chan map[string]int64
+	calls    chan func(*lanes.Scheduler) // see call
+	jobs     chan job                    // to the writer
 
 	mu        sync.Mutex // held by the loop except while it waits, so that others can read the figures
 	scheduler *lanes.Scheduler
@@ -61,8 +59,8 @@ func newLoop(cfg *Config, m *meters) *loop {
 	lp := &loop{
 		catalog: cfg.Catalog, sender: newSender(cfg, m), window: cfg.Window,
 		maxHeldBytes: cfg.Lanes.QueueBytes + maxPendingBytes,
-		offers:       make(chan offer), pings: make(chan string), releases: make(chan release),
-		jobs: make(chan job, 1), updates: make(chan logUpdate), quotas: make(chan map[string]int64),
+		offers:       make(chan offer), releases: make(chan release), calls: make(chan func(*lanes.Scheduler)),
+		jobs: make(chan job, 1),
 	}
 	lp.scheduler = lanes.New(clock(), cfg.Lanes, lp.settings, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
 	return lp
@@ -77,6 +75,18 @@ func (lp *loop) settings(endpoint string) lanes.Settings {
 		Revision: e.Revision, Renewed: e.Renewed, Status: e.Status, Policy: e.Policy,
 		TenantID: e.Tenant, Tenant: tenant,
 	}
+}
+
+// call has the loop run do, before any later call and before anything that is offered after call has returned.
+// The order matters, since each report from the retry log outdates the one before.
+func (lp *loop) call(ctx context.Context, do func(*lanes.Scheduler)) { send(ctx, lp.calls, do) }
+
+// endJob is called by the writer, with the retry log's replies to the job that it has finished.
+func (lp *loop) endJob(ctx context.Context, replies []backlog.Reply) {
+	lp.call(ctx, func(s *lanes.Scheduler) {
+		lp.writing = false
+		s.Advance(clock(), replies)
+	})
 }
 
 // stats is zero for a nil loop.
@@ -123,26 +133,15 @@ func (lp *loop) run(ctx context.Context) error {
 				s.Offer(now, run)
 			}
 			lp.marks = append(lp.marks, o.marks...)
-		case full := <-lp.quotas:
+		case call := <-lp.calls:
 			lp.mu.Lock()
-			s.SetFullTenants(full)
-		case update := <-lp.updates:
-			lp.mu.Lock()
-			if update.endsJob {
-				lp.writing = false
-				s.Advance(clock(), update.Backlogs)
-			} else {
-				s.Restore(clock(), update.Contents)
-			}
+			call(s)
 		case <-lp.catalog.Changes():
 			lp.mu.Lock()
 			for endpoint := range lp.catalog.Changed() {
 				lp.sender.forget(endpoint)
 				s.Refresh(clock(), endpoint)
 			}
-		case endpoint := <-lp.pings:
-			lp.mu.Lock()
-			s.PingSucceeded(clock(), endpoint)
 		case r := <-releases:
 			lp.mu.Lock()
 			lp.beginHandover(r)

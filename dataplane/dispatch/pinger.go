@@ -8,50 +8,53 @@ import (
 	"hooklane/internal/fair"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
+	"hooklane/lanes"
 )
 
 // pinger sends pings around the lanes, and answers them on the replies topic.
 // A ping is not retried or stored: whoever asked gives up within seconds.
 type pinger struct {
-	cfg       *Config
-	meters    *meters
-	succeeded chan<- string
-	slots     *fair.Pool // one for each ping between send and its reply
-	done      chan *ping
-	refused   chan *model.Delivery // for want of a slot
+	cfg    *Config
+	meters *meters
+	loop   *loop
+	slots  *fair.Pool // one for each ping between send and its reply
+	done   chan *ping // has room for every slot, and for maxRefusedPings
 }
+
+// maxRefusedPings is how many pings may wait to be told that there was no slot for them.
+const maxRefusedPings = 1024
 
 type ping struct {
 	*model.Delivery
 	result model.Result
+	reason model.Reason // set if the ping got no slot
 	done   chan<- *ping
 }
 
-func newPinger(cfg *Config, m *meters, succeeded chan<- string) *pinger {
-	const maxRefused = 1024
+func newPinger(cfg *Config, m *meters, lp *loop) *pinger {
 	return &pinger{
-		cfg: cfg, meters: m, succeeded: succeeded, slots: fair.NewPool(int64(cfg.MaxPings)),
-		done: make(chan *ping, cfg.MaxPings), refused: make(chan *model.Delivery, maxRefused),
+		cfg: cfg, meters: m, loop: lp, slots: fair.NewPool(int64(cfg.MaxPings)),
+		done: make(chan *ping, cfg.MaxPings+maxRefusedPings),
 	}
 }
 
-// send never blocks.
+// send never blocks. Only the reader calls it.
 func (pg *pinger) send(d *model.Delivery) {
 	left := time.Until(d.Deadline.Time())
 	if left <= 0 {
 		pg.meters.pingsDropped.Inc()
 		return
 	}
+	p := &ping{Delivery: d, done: pg.done}
 	if !pg.slots.TryTake(d.Tenant, 1) {
 		pg.meters.pingsDropped.Inc()
-		select {
-		case pg.refused <- d:
-		default: // whoever asked times out
+		if len(pg.done) < maxRefusedPings { // otherwise whoever asked times out
+			p.reason = model.ReasonOpenPings
+			p.Report(*localFault(model.FaultRefused, "the sender has too many pings under way"))
 		}
 		return
 	}
 	pg.meters.pingsSent.Inc()
-	p := &ping{Delivery: d, done: pg.done}
 	if e, _ := pg.cfg.Catalog.Endpoint(d.Endpoint); e != nil && e.Policy.Timeout > 0 {
 		left = min(left, time.Duration(e.Policy.Timeout))
 	}
@@ -79,11 +82,6 @@ func (pg *pinger) run(ctx context.Context) error {
 			for range len(pg.done) {
 				pg.reply(ctx, &out, <-pg.done)
 			}
-		case d := <-pg.refused:
-			pg.refuse(&out, d)
-			for range len(pg.refused) {
-				pg.refuse(&out, <-pg.refused)
-			}
 		case <-ctx.Done():
 			return nil
 		}
@@ -93,26 +91,18 @@ func (pg *pinger) run(ctx context.Context) error {
 	}
 }
 
-func (pg *pinger) refuse(out *stream.Outbox, d *model.Delivery) {
-	reply := replyTo(d, *localFault(model.FaultRefused, "the sender has too many pings under way"))
-	reply.Reason = model.ReasonOpenPings
-	out.Add(pg.cfg.Names.Replies, d.EventID, reply.Append)
-}
-
-func replyTo(d *model.Delivery, r model.Result) model.Outcome {
-	return model.Outcome{
-		Kind: model.OutcomeAttempt, Time: clock(), Tenant: d.Tenant, Endpoint: d.Endpoint,
-		EventID: d.EventID, EventType: d.EventType, EventTime: d.EventTime, Deadline: d.Deadline,
-		Status: model.DeliveryFailed, Attempts: 1, Trigger: model.TriggerPing, Result: r,
-	}
-}
-
 func (pg *pinger) reply(ctx context.Context, out *stream.Outbox, p *ping) {
-	pg.slots.Release(p.Tenant, 1)
-	reply := replyTo(p.Delivery, p.result)
+	if p.reason == "" {
+		pg.slots.Release(p.Tenant, 1)
+	}
+	reply := model.Outcome{
+		Kind: model.OutcomeAttempt, Time: clock(), Tenant: p.Tenant, Endpoint: p.Endpoint,
+		EventID: p.EventID, EventType: p.EventType, EventTime: p.EventTime, Deadline: p.Deadline,
+		Status: model.DeliveryFailed, Attempts: 1, Trigger: model.TriggerPing, Result: p.result, Reason: p.reason,
+	}
 	if p.result.Delivered() {
 		reply.Status = model.DeliveryDelivered
-		send(ctx, pg.succeeded, p.Endpoint)
+		pg.loop.call(ctx, func(s *lanes.Scheduler) { s.PingSucceeded(clock(), p.Endpoint) })
 	}
 	out.Add(pg.cfg.Names.Replies, p.EventID, reply.Append)
 }

@@ -167,7 +167,7 @@ func TestReleasesThatOverlapAllReturn(t *testing.T) {
 			select {
 			case <-lp.jobs:
 				time.Sleep(batchDelay)
-				lp.updates <- logUpdate{endsJob: true}
+				lp.endJob(ctx, nil)
 			case <-ctx.Done():
 				return nil
 			}

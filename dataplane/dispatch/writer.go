@@ -17,13 +17,6 @@ type job struct {
 	released func(partition int32) bool // the partitions for which this is the last batch, or nil
 }
 
-// logUpdate is what the writer tells the loop: the replies to a job, or what the retry log has learned
-// by itself. Both kinds share one channel, since each update outdates the one before.
-type logUpdate struct {
-	endsJob bool
-	backlog.Contents
-}
-
 // writer makes the scheduler's batches durable, one at a time. It alone changes the retry log.
 type writer struct {
 	cfg     *Config
@@ -35,7 +28,7 @@ type writer struct {
 }
 
 func (w *writer) run(ctx context.Context) (err error) {
-	restore := func(c backlog.Contents) { send(ctx, w.loop.updates, logUpdate{Contents: c}) }
+	restore := func(c backlog.Contents) { w.loop.call(ctx, func(s *lanes.Scheduler) { s.Restore(clock(), c) }) }
 	for upkeep := time.Tick(upkeepInterval); ctx.Err() == nil; {
 		if err != nil {
 			return err
@@ -50,7 +43,7 @@ func (w *writer) run(ctx context.Context) (err error) {
 		case <-ctx.Done():
 		}
 		if full, changed := w.quota.update(); changed {
-			send(ctx, w.loop.quotas, full)
+			w.loop.call(ctx, func(s *lanes.Scheduler) { s.SetFullTenants(full) })
 		}
 	}
 	return nil
@@ -79,7 +72,7 @@ func (w *writer) write(ctx context.Context, j job) error {
 			return err
 		}
 	}
-	send(ctx, w.loop.updates, logUpdate{endsJob: true, Contents: backlog.Contents{Backlogs: replies}})
+	w.loop.endJob(ctx, replies)
 	return nil
 }
 
