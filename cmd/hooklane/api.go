@@ -11,9 +11,9 @@ import (
 	"strings"
 
 	"hooklane/cmd/hooklane/internal/linger"
-	"hooklane/controlplane/api"
 	"hooklane/controlplane/portal"
 	"hooklane/controlplane/rpc"
+	api "hooklane/controlplane/service"
 	"hooklane/internal/connlimit"
 	"hooklane/internal/model"
 )

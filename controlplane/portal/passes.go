@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"hooklane/controlplane/api"
+	api "hooklane/controlplane/service"
 	"hooklane/internal/model"
 	"hooklane/internal/seal"
 )

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"hooklane/controlplane/api"
+	api "hooklane/controlplane/service"
 )
 
 // Prefix starts the path of every page.

@@ -17,8 +17,8 @@ import (
 
 	"connectrpc.com/connect"
 
-	"hooklane/controlplane/api"
 	pb "hooklane/controlplane/rpc/hooklane/v1"
+	api "hooklane/controlplane/service"
 	"hooklane/internal/event"
 	"hooklane/internal/stream"
 )

@@ -21,9 +21,9 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
-	"hooklane/controlplane/api"
 	"hooklane/controlplane/registry"
 	pb "hooklane/controlplane/rpc/hooklane/v1"
+	api "hooklane/controlplane/service"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/streamtest"

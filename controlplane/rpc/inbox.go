@@ -13,7 +13,7 @@ import (
 
 	"connectrpc.com/connect"
 
-	"hooklane/controlplane/api"
+	api "hooklane/controlplane/service"
 	"hooklane/internal/event"
 )
 

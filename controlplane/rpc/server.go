@@ -10,7 +10,7 @@ import (
 	"connectrpc.com/grpcreflect"
 	"google.golang.org/protobuf/proto"
 
-	"hooklane/controlplane/api"
+	api "hooklane/controlplane/service"
 	"hooklane/internal/event"
 )
 

@@ -16,8 +16,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
-	"hooklane/controlplane/api"
 	pb "hooklane/controlplane/rpc/hooklane/v1"
+	api "hooklane/controlplane/service"
 	"hooklane/controlplane/tenancy"
 )
 

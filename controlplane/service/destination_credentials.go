@@ -1,0 +1,132 @@
+package service
+
+import (
+	"encoding/json"
+	"encoding/pem"
+	"reflect"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/golang-jwt/jwt/v5"
+	"github.com/tidwall/gjson"
+
+	"hooklane/internal/model"
+)
+
+// maxKeyBytes holds a key of maxRSABits. A much longer one is slow even to parse.
+const maxKeyBytes = 3 << 10
+
+// credentials are only ever read. No complaint quotes them.
+type credentials struct {
+	Username string `json:"username,omitempty" maxLength:"1024" doc:"Of kafka, like password."`
+	Password string `json:"password,omitempty" maxLength:"2048"`
+
+	AccessKeyID     string `json:"access_key_id,omitempty" maxLength:"128" doc:"Of sqs and eventbridge, like the next two."`
+	SecretAccessKey string `json:"secret_access_key,omitempty" maxLength:"256"`
+	SessionToken    string `json:"session_token,omitempty" maxLength:"8192" doc:"Of a temporary key, which Hooklane cannot renew."`
+
+	ServiceAccountKey keyFile `json:"service_account_key,omitempty" doc:"Of pubsub: the key's JSON file, as an object or as a string."`
+}
+
+// keyFile is the text of a JSON object, which may be given as itself or in a string.
+type keyFile string
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (f *keyFile) UnmarshalJSON(text []byte) error {
+	*f = keyFile(strings.Trim(gjson.ParseBytes(text).String(), " \t\r\n\ufeff"))
+	return nil
+}
+
+// Schema implements huma.SchemaProvider.
+func (keyFile) Schema(huma.Registry) *huma.Schema {
+	return &huma.Schema{OneOf: []*huma.Schema{{Type: huma.TypeString}, {Type: huma.TypeObject, AdditionalProperties: true}}}
+}
+
+var (
+	accessKeyForm = regexp.MustCompile(`^[\w-]+$`)
+	awsSecretForm = regexp.MustCompile(`^[!-~]*$`)
+)
+
+func badCredentials(field, complaint string) error {
+	return badDestination(".credentials"+field, complaint)
+}
+
+// applyCredentials keeps the stored ones only for the very same destination. Or else whoever may
+// change an endpoint could have them sent to a server of their own, and read them there.
+func applyCredentials(given *credentials, old, d *model.Destination) (err error) {
+	switch {
+	case d.Type == model.DestinationKafka && d.SASL == "":
+		if given != nil && *given != (credentials{}) {
+			return badDestination(".sasl", "must name the mechanism for the credentials: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512")
+		}
+	case given == nil && old == nil:
+		return badCredentials("", "is required: Hooklane never uses its own")
+	case given == nil:
+		if d.Credentials = old.Credentials; !reflect.DeepEqual(d, old) {
+			return badCredentials("", "must be given again when anything else in destination changes")
+		}
+	case d.Type == model.DestinationKafka:
+		d.Credentials, err = given.ofKafka()
+	case d.Type == model.DestinationPubSub:
+		d.Credentials, err = given.ofGoogle()
+	default:
+		d.Credentials, err = given.ofAWS()
+	}
+	return err
+}
+
+func (given *credentials) ofKafka() (model.Credentials, error) {
+	c, err := model.Credentials{ID: strings.TrimSpace(given.Username), Secret: given.Password}, onlyFields(".credentials", given, []string{"username", "password"})
+	switch {
+	case err != nil:
+	case c.ID == "" || c.Secret == "":
+		err = badCredentials("", "must have a username and a password")
+	case strings.ContainsFunc(c.ID+c.Secret, unicode.IsControl):
+		err = badCredentials("", "must not have a line break or a control character")
+	}
+	return c, err
+}
+
+func (given *credentials) ofAWS() (model.Credentials, error) {
+	c := model.Credentials{ID: strings.TrimSpace(given.AccessKeyID), Secret: strings.TrimSpace(given.SecretAccessKey), SessionToken: strings.TrimSpace(given.SessionToken)}
+	err := onlyFields(".credentials", given, []string{"access_key_id", "secret_access_key", "session_token"})
+	switch {
+	case err != nil:
+	case !accessKeyForm.MatchString(c.ID):
+		err = badCredentials(".access_key_id", "must be an access key's id, such as AKIA…")
+	case c.Secret == "":
+		err = badCredentials(".secret_access_key", "is required")
+	case !awsSecretForm.MatchString(c.Secret + c.SessionToken):
+		err = badCredentials("", "must have only ASCII characters, with no space or line break")
+	case strings.HasPrefix(c.ID, "ASIA") && c.SessionToken == "":
+		err = badCredentials(".session_token", "is required with a temporary key, whose id starts with ASIA")
+	}
+	return c, err
+}
+
+// ofGoogle keeps only what signs. Google's other kinds of file name commands, files and URLs to get a token from.
+func (given *credentials) ofGoogle() (c model.Credentials, err error) {
+	const field = ".service_account_key"
+	if err := onlyFields(".credentials", given, []string{"service_account_key"}); err != nil {
+		return c, err
+	}
+	var file struct {
+		Type  string `json:"type"`
+		Email string `json:"client_email"`
+		KeyID string `json:"private_key_id"`
+		Key   string `json:"private_key"`
+	}
+	if json.Unmarshal([]byte(given.ServiceAccountKey), &file) != nil || file.Type != "service_account" || file.Email == "" || file.KeyID == "" {
+		return c, badCredentials(field, `must be the whole JSON file of a service account's key, whose type is "service_account"`)
+	}
+	c = model.Credentials{ID: file.Email, KeyID: file.KeyID}
+	if blocks := pemBlocks(file.Key, "PRIVATE KEY"); len(blocks) > 0 && len(blocks[0].Bytes) < maxKeyBytes {
+		c.Secret = string(pem.EncodeToMemory(blocks[0]))
+	}
+	if key, err := jwt.ParseRSAPrivateKeyFromPEM([]byte(c.Secret)); err != nil || key.N.BitLen() < 2048 || key.N.BitLen() > maxRSABits {
+		return c, badCredentials(field, "must have as its private_key an RSA key of 2,048 to 4,096 bits, in PEM form")
+	}
+	return c, nil
+}

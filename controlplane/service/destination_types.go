@@ -1,0 +1,124 @@
+package service
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"hooklane/internal/model"
+	"hooklane/resolver"
+)
+
+// The names that the services allow.
+var (
+	kafkaTopicForm  = regexp.MustCompile(`^[\w.-]{1,249}$`)
+	pubSubTopicForm = regexp.MustCompile(`^projects/[a-z0-9][a-z0-9.:-]{0,99}/topics/[A-Za-z][\w.~+%-]{2,254}$`)
+	queuePathForm   = regexp.MustCompile(`^(?:/[\w-]{1,64}){1,3}/[\w-]{1,80}(?:\.fifo)?$`)
+	queueHostForm   = regexp.MustCompile(`(?:^|\.)sqs(?:-fips)?\.([a-z0-9-]+)\.(?:(?:vpce\.)?amazonaws\.|api\.(?:aws$|amazonwebservices\.))|^([a-z0-9-]+)\.queue\.amazonaws\.`)
+	eventBusForm    = regexp.MustCompile(`^(?:arn:aws[\w-]{0,20}:events:([a-z0-9-]+):\d{12}:event-bus/)?[\w./-]{1,256}$`)
+	sourceForm      = regexp.MustCompile(`^[!-~]{1,256}$`)
+	regionForm      = regexp.MustCompile(`^[a-z]{2,8}(?:-[a-z]{1,16}){1,3}-\d{1,2}$`)
+)
+
+func (s *Server) parseKafka(given *destination, d *model.Destination) error {
+	d.Plaintext = given.TLS != nil && !*given.TLS
+	d.Topic, d.SASL = strings.TrimSpace(given.Topic), strings.ToUpper(strings.ReplaceAll(strings.TrimSpace(given.SASL), "_", "-"))
+	switch {
+	case d.Plaintext && !s.cfg.AllowHTTP:
+		return badDestination(".tls", "must be true; plain text needs the operator's --allow-http")
+	case len(given.Brokers) == 0:
+		return badDestination(".brokers", "must name at least one broker, as host:port")
+	case !kafkaTopicForm.MatchString(d.Topic) || d.Topic == "." || d.Topic == "..":
+		return badDestination(".topic", "must be 1 to 249 letters, digits, dots, - and _")
+	case !slices.Contains([]string{"", model.SASLPlain, model.SASLScramSHA256, model.SASLScramSHA512}, d.SASL):
+		return badDestination(".sasl", "must be PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512")
+	}
+	for i, text := range given.Brokers {
+		field := fmt.Sprintf(".brokers[%d]", i)
+		text = strings.TrimSpace(text)
+		if _, port, err := net.SplitHostPort(text); err != nil || port == "" || strings.ContainsAny(text, "/?#@,") {
+			return badDestination(field, "must be one host:port, such as kafka.example.com:9093, with no scheme")
+		}
+		u, err := s.parseServer(field, d.BrokerURL(text))
+		if err != nil {
+			return err
+		}
+		if broker := net.JoinHostPort(u.Host, strconv.Itoa(int(u.Port))); !slices.Contains(d.Brokers, broker) {
+			d.Brokers = append(d.Brokers, broker)
+		}
+	}
+	return nil
+}
+
+func (s *Server) parseSQS(given *destination, d *model.Destination) error {
+	const want = "must be the queue's URL, not its name or ARN, such as https://sqs.eu-west-1.amazonaws.com/123456789012/orders"
+	if !strings.Contains(given.QueueURL, "://") {
+		return badDestination(".queue_url", want)
+	}
+	u, err := s.parseServer(".queue_url", given.QueueURL)
+	if err != nil {
+		return err
+	}
+	if u.Target = strings.TrimSuffix(u.Target, "/"); !queuePathForm.MatchString(u.Target) {
+		return badDestination(".queue_url", want)
+	}
+	d.QueueURL = u.String()
+	return parseRegion(given.Region, queueHostForm.FindStringSubmatch(u.Host), d)
+}
+
+func parseEventBridge(given *destination, d *model.Destination) error {
+	d.EventBus, d.Source = cmp.Or(strings.TrimSpace(given.EventBus), "default"), cmp.Or(strings.TrimSpace(given.Source), "hooklane")
+	bus := eventBusForm.FindStringSubmatch(d.EventBus)
+	switch {
+	case bus == nil:
+		return badDestination(".event_bus", "must be the name or the ARN of an event bus")
+	case !sourceForm.MatchString(d.Source) || strings.HasPrefix(d.Source, "aws."):
+		return badDestination(".source", "must be 1 to 256 ASCII characters with no space, such as com.example.shop, and not start with aws.")
+	}
+	return parseRegion(given.Region, bus, d)
+}
+
+// parseRegion takes the match of a form whose groups, unless all are empty, hold the region that a queue or a bus is in.
+func parseRegion(given string, match []string, d *model.Destination) error {
+	var implied string
+	if match != nil {
+		implied = cmp.Or(match[1:]...)
+	}
+	switch d.Region = cmp.Or(keyword(given), implied); {
+	case !regionForm.MatchString(d.Region):
+		return badDestination(".region", "must be an AWS region, such as eu-west-1")
+	case implied != "" && implied != d.Region:
+		return badDestination(".region", "must be "+implied+", where the queue or bus is, or be left out")
+	}
+	return nil
+}
+
+func parsePubSub(given *destination, d *model.Destination) error {
+	if d.Topic = strings.TrimPrefix(strings.TrimSpace(given.Topic), "//pubsub.googleapis.com/"); !pubSubTopicForm.MatchString(d.Topic) {
+		return badDestination(".topic", "must be the topic's full name: projects/PROJECT/topics/TOPIC")
+	}
+	return nil
+}
+
+func (s *Server) parseServiceURL(text string, d *model.Destination) error {
+	if strings.TrimSpace(text) == "" {
+		return nil
+	}
+	u, err := s.parseServer(".service_url", text)
+	if d.ServiceURL = u.String(); err == nil && u.Target != "/" {
+		return badDestination(".service_url", "must have no path or query")
+	}
+	return err
+}
+
+func (s *Server) parseServer(field, text string) (resolver.URL, error) {
+	checked, err := s.parseURL("destination"+field, text)
+	if err != nil {
+		return resolver.URL{}, err
+	}
+	return resolver.ParseURL(checked, true)
+}

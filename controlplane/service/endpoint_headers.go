@@ -1,0 +1,116 @@
+package service
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"hooklane/internal/model"
+)
+
+const (
+	// mask stands for a header's value, since any may be a credential.
+	mask           = "********"
+	maxHeaderBytes = 8 << 10
+	// maxTargetBytes lets a ping's record, which carries them all, fit any event limit.
+	maxTargetBytes = 48 << 10
+)
+
+func applyMethod(method optional[string], t *model.Target) error {
+	if !method.given {
+		return nil
+	}
+	switch t.Method = strings.ToUpper(strings.TrimSpace(method.or(http.MethodPost))); t.Method {
+	case http.MethodPost:
+		t.Method = ""
+	case http.MethodPut, http.MethodPatch:
+	default:
+		return invalidf("method", "must be POST, PUT or PATCH")
+	}
+	return nil
+}
+
+func applyHeaders(given optional[map[string]string], t *model.Target) error {
+	if !given.given {
+		return nil
+	}
+	var headers map[string]string
+	size := 0
+	for _, written := range slices.Sorted(maps.Keys(given.value)) {
+		name, value := strings.TrimSpace(written), trimHeaderValue(given.value[written])
+		refuse := func(complaint string) error { return invalid("headers_invalid", "headers", complaint) }
+		stored, isStored := findHeader(t.Headers, name)
+		switch _, twice := findHeader(headers, name); {
+		case !httpguts.ValidHeaderFieldName(name): // it is not quoted, as it may be a whole line with its value
+			return refuse("must have names such as X-Api-Key, with no space, colon or line break")
+		case reservedHeader(name):
+			return refuse("must not have " + name + ", which Hooklane sets or which steers HTTP")
+		case twice:
+			return refuse("has " + name + " twice")
+		case !httpguts.ValidHeaderFieldValue(value):
+			return refuse("must not have a line break or a control character in the value of " + name)
+		case value == mask && !isStored:
+			return refuse("has no stored value of " + name + " for " + mask + " to keep")
+		case value == mask:
+			value = stored
+		}
+		if size += len(name) + len(value); size > maxHeaderBytes {
+			return refuse(fmt.Sprintf("must have at most %d bytes together", maxHeaderBytes))
+		}
+		if headers == nil {
+			headers = map[string]string{}
+		}
+		headers[name] = value
+	}
+	t.Headers = headers
+	return nil
+}
+
+func trimHeaderValue(value string) string { return strings.Trim(value, " \t") }
+
+func findHeader(headers map[string]string, name string) (value string, found bool) {
+	for other, value := range headers {
+		if strings.EqualFold(other, name) {
+			return value, true
+		}
+	}
+	return "", false
+}
+
+func reservedHeader(name string) bool {
+	name = strings.ToLower(name)
+	return strings.HasPrefix(name, "webhook-") || strings.HasPrefix(name, "content-") || strings.HasPrefix(name, "proxy-") ||
+		slices.Contains([]string{"host", "user-agent", "connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "expect"}, name) ||
+		strings.EqualFold(name, model.NoticeHeader)
+}
+
+func maskHeaders(headers map[string]string) map[string]string {
+	masked := maps.Clone(headers)
+	for name := range masked {
+		masked[name] = mask
+	}
+	return masked
+}
+
+// checkTarget judges the fields together, whichever of them has changed.
+func checkTarget(t *model.Target) error {
+	_, authorizes := findHeader(t.Headers, "Authorization")
+	_, signs := findHeader(t.Headers, t.HeaderName())
+	stored, err := json.Marshal(t)
+	switch {
+	case signs:
+		return invalid("headers_invalid", "headers", "must not have "+t.HeaderName()+", which carries the signature")
+	case t.Auth.Type != "" && (authorizes || strings.EqualFold(t.HeaderName(), "Authorization")):
+		return invalid("auth_invalid", "auth", "sets the header Authorization, so neither headers nor signature_header may name it")
+	case t.Auth.Certificate != "" && strings.HasPrefix(t.URL, "http://"):
+		return invalid("auth_invalid", "auth.client_certificate", "needs a url that starts with https://")
+	case len(stored) > maxTargetBytes:
+		return invalidf("auth", "must fit in %d bytes together with url, headers and ca_certificate", maxTargetBytes)
+	}
+	return err
+}

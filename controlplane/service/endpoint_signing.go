@@ -1,0 +1,120 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"hooklane/controlplane/registry"
+	"hooklane/internal/model"
+)
+
+const (
+	defaultOverlap     = 24 * time.Hour
+	maxOverlap         = 72 * time.Hour
+	maxPreviousSecrets = 4
+)
+
+// applySigning keeps the secret across a change of scheme if it suits the new one.
+func applySigning(c *endpointChange, s *model.Signing) (err error) {
+	was := *s
+	if c.Signature.given {
+		switch s.Scheme = model.Scheme(keyword(c.Signature.value)); {
+		case c.Signature.null || s.Scheme == model.SchemeStandard:
+			s.Scheme = ""
+		case s.Scheme != model.SchemeEd25519 && !s.Scheme.KeyedByText():
+			return invalidf("signature", "must be standard, ed25519, timestamped or sha256")
+		}
+	}
+	switch {
+	case c.Secret.holds():
+		if s.Secret, err = s.Scheme.ParseSecret(c.Secret.value); err != nil {
+			return invalid("secret_invalid", "secret", err.Error())
+		}
+	case was.Scheme != s.Scheme && (was.Scheme == model.SchemeEd25519 || s.Scheme == model.SchemeEd25519):
+		s.Secret = s.Scheme.NewSecret()
+	default:
+		if s.Secret, err = s.Scheme.ParseSecret(was.Secret); err != nil {
+			s.Secret = s.Scheme.NewSecret()
+		}
+	}
+	if s.Scheme != was.Scheme || s.Secret != was.Secret {
+		s.Previous = nil
+	}
+	return applySignatureHeader(c.SignatureHeader, s)
+}
+
+func applySignatureHeader(name optional[string], s *model.Signing) error {
+	const field = "signature_header"
+	name.value = strings.TrimSpace(name.value)
+	name.assignTo(&s.Header)
+	switch {
+	case name.holds() && !s.Scheme.KeyedByText():
+		return invalidf(field, "is only for the signatures timestamped and sha256")
+	case name.holds() && !httpguts.ValidHeaderFieldName(name.value):
+		return invalidf(field, "must be the name of a header, such as X-Signature")
+	case reservedHeader(name.value):
+		return invalidf(field, "must not be a header that Hooklane sets, or one that steers HTTP")
+	case !s.Scheme.KeyedByText():
+		s.Header = ""
+	}
+	return nil
+}
+
+// sharedSecret returns what the receiver must be told. It never gets a private key.
+func sharedSecret(s model.Signing) string {
+	if s.Scheme == model.SchemeEd25519 {
+		return ""
+	}
+	return s.Secret
+}
+
+type rotateOptions struct {
+	KeepOldFor string           `json:"keep_old_for,omitempty" example:"24h" doc:"How long older secrets go on signing: 24h by default, up to 72h."`
+	Secret     optional[string] `json:"secret,omitzero" doc:"Your own new secret. By default one is made."`
+}
+
+func (s *Server) rotateSecret(ctx context.Context, in *objectCall[*rotateOptions]) (*reply[endpoint], error) {
+	options := cmp.Or(in.Body, new(rotateOptions))
+	overlap, err := model.ParseDuration(cmp.Or(options.KeepOldFor, defaultOverlap.String()))
+	if err != nil {
+		return nil, invalidf("keep_old_for", "is not valid: %v", err)
+	}
+	if overlap > maxOverlap {
+		return nil, invalidf("keep_old_for", "must be at most 72h")
+	}
+	e, err := s.cfg.Registry.UpdateEndpoint(ctx, scopeOf(in.Tenant), in.ID, func(e *registry.Endpoint) error {
+		return rotate(&e.Target.Signing, options.Secret, overlap)
+	})
+	shown := showEndpoint(&e)
+	shown.Secret = sharedSecret(e.Target.Signing)
+	return &reply[endpoint]{shown}, err
+}
+
+func rotate(s *model.Signing, own optional[string], overlap time.Duration) (err error) {
+	secret := s.Scheme.NewSecret()
+	if own.holds() {
+		if secret, err = s.Scheme.ParseSecret(own.value); err != nil {
+			return invalid("secret_invalid", "secret", err.Error())
+		}
+	}
+	if secret == s.Secret { // the call is being repeated
+		return nil
+	}
+	now := model.MillisOf(time.Now())
+	if *s = s.Rotated(secret, now, now.Add(overlap)); len(s.Previous) > maxPreviousSecrets {
+		return refuse(http.StatusConflict, "secret_limit_reached", fmt.Sprintf(
+			"%d older secrets still sign: wait for one to expire, or end them with /expire_previous_secret", maxPreviousSecrets))
+	}
+	return nil
+}
+
+func expirePreviousSecrets(_ caller, e *registry.Endpoint) error {
+	e.Target.Previous = nil
+	return nil
+}
