@@ -10,7 +10,7 @@ import (
 	"hooklane/internal/model"
 )
 
-type attempt struct {
+type Attempt struct {
 	ID              string                `json:"id"`
 	DeliveryID      string                `json:"delivery_id"`
 	EventID         string                `json:"event_id"`
@@ -31,8 +31,8 @@ type attempt struct {
 	failure string // one clause that says what went wrong; empty if nothing did
 }
 
-func showAttempt(a *history.Attempt) *attempt {
-	return &attempt{
+func showAttempt(a *history.Attempt) *Attempt {
+	return &Attempt{
 		ID: a.ID, DeliveryID: model.DeliveryID(a.Tenant, a.EventID, a.Endpoint), EventID: a.EventID, EndpointID: a.Endpoint,
 		Number: a.Number, Trigger: a.Trigger, Status: a.Status, StartedAt: timeOf(a.At), DurationMS: a.DurationMS,
 		EgressIP: orNull(a.EgressIP), StatusCode: orNull(a.StatusCode), Error: orNull(a.Fault), Message: orNull(a.Message),
@@ -40,7 +40,7 @@ func showAttempt(a *history.Attempt) *attempt {
 	}
 }
 
-func showPing(o *model.Outcome) *attempt {
+func showPing(o *model.Outcome) *Attempt {
 	r, a := &o.Result, showAttempt(new(history.AttemptOf(o)))
 	switch {
 	case r.Delivered():
@@ -57,7 +57,7 @@ func showPing(o *model.Outcome) *attempt {
 }
 
 // refusal returns nil if the ping succeeded. consequence says what is left undone otherwise.
-func (a *attempt) refusal(to *model.Target, consequence string) error {
+func (a *Attempt) refusal(to *model.Target, consequence string) error {
 	if a.failure == "" {
 		return nil
 	}

@@ -31,7 +31,7 @@ type auditRequest struct {
 	Until  string `query:"until"`
 }
 
-func (s *Server) listAuditLog(ctx context.Context, in *auditRequest) (*reply[page[auditEntry]], error) {
+func (s *Server) listAuditLog(ctx context.Context, in *auditRequest) (*reply[Page[auditEntry]], error) {
 	span, err := spanOf(bound{"since", in.Since}, bound{"until", in.Until}, in.Cursor, in.Limit)
 	if err != nil {
 		return nil, err

@@ -22,13 +22,13 @@ const (
 type broker struct {
 	stream  stream.Stream
 	topic   string // to probe
-	suspect atomic.Bool
+	failing atomic.Bool
 	probes  singleflight.Group
 }
 
 // admit refuses a request that would wait for the broker in vain.
 func (b *broker) admit(ctx context.Context) error {
-	if !b.suspect.Load() {
+	if !b.failing.Load() {
 		return nil
 	}
 	_, err, _ := b.probes.Do(b.topic, func() (any, error) {
@@ -39,7 +39,7 @@ func (b *broker) admit(ctx context.Context) error {
 	if err != nil {
 		return unavailable("the broker does not answer, so nothing was stored")
 	}
-	b.suspect.Store(false)
+	b.failing.Store(false)
 	return nil
 }
 
@@ -48,7 +48,7 @@ func (b *broker) produce(ctx context.Context, records []stream.Record) error {
 	defer cancel()
 	err := b.stream.Produce(ctx, records)
 	if err != nil && !errors.Is(err, stream.ErrTooLarge) { // a caller that gave up counts too
-		b.suspect.Store(true)
+		b.failing.Store(true)
 	}
 	return err
 }

@@ -11,25 +11,25 @@ import (
 	"hooklane/internal/model"
 )
 
-const clusterPatience = 3 * time.Second
+const clusterTimeout = 3 * time.Second
 
-type cluster struct {
+type Cluster struct {
 	SendingPaused *bool             `json:"sending_paused" doc:"Null if the database does not answer."`
 	Partitions    int32             `json:"partitions"`
 	Unowned       []int32           `json:"unowned_partitions" nullable:"false" doc:"Nothing is sent to their endpoints."`
-	Nodes         []clusterNode     `json:"nodes" nullable:"false"`
-	Backlog       clusterBacklog    `json:"backlog"`
-	Worst         []worstEndpoint   `json:"worst_endpoints" nullable:"false" doc:"Most waiting first."`
-	OverLimit     []tenantOverLimit `json:"tenants_over_limit" nullable:"false" doc:"Their events are refused."`
+	Nodes         []ClusterNode     `json:"nodes" nullable:"false"`
+	Backlog       ClusterBacklog    `json:"backlog"`
+	Worst         []WorstEndpoint   `json:"worst_endpoints" nullable:"false" doc:"Most waiting first."`
+	OverLimit     []TenantOverLimit `json:"tenants_over_limit" nullable:"false" doc:"Their events are refused."`
 }
 
-type tenantOverLimit struct {
+type TenantOverLimit struct {
 	Tenant string      `json:"tenant"`
 	Limit  model.Limit `json:"limit"`
 	Node   string      `json:"node"`
 }
 
-type clusterNode struct {
+type ClusterNode struct {
 	Name            string                    `json:"name"`
 	Release         string                    `json:"release"`
 	StartedAt       *time.Time                `json:"started_at"`
@@ -45,14 +45,14 @@ type clusterNode struct {
 	Lanes           map[model.HealthState]int `json:"lanes"`
 }
 
-type clusterBacklog struct {
+type ClusterBacklog struct {
 	Events          *int64     `json:"events" doc:"Not yet routed. Null if the broker does not answer."`
 	Deliveries      *int64     `json:"deliveries" doc:"Neither finished nor in a retry log. Likewise."`
 	Waiting         int64      `json:"waiting" doc:"In retry logs, as the nodes last said."`
 	OldestWaitingAt *time.Time `json:"oldest_waiting_at"`
 }
 
-type worstEndpoint struct {
+type WorstEndpoint struct {
 	ID      string            `json:"id"`
 	Tenant  string            `json:"tenant"`
 	Health  model.HealthState `json:"health"`
@@ -60,10 +60,10 @@ type worstEndpoint struct {
 }
 
 // getCluster asks everything at once, and leaves out what does not answer: it is wanted most in an outage.
-func (s *Server) getCluster(ctx context.Context, _ *struct{}) (*reply[cluster], error) {
-	ctx, cancel := context.WithTimeout(ctx, clusterPatience)
+func (s *Server) getCluster(ctx context.Context, _ *struct{}) (*reply[Cluster], error) {
+	ctx, cancel := context.WithTimeout(ctx, clusterTimeout)
 	defer cancel()
-	names, c := s.cfg.Names, cluster{Partitions: s.cfg.Registry.Partitions()}
+	names, c := s.cfg.Names, Cluster{Partitions: s.cfg.Registry.Partitions()}
 	var asking sync.WaitGroup
 	ask := func(what string, do func() error) {
 		asking.Go(func() {
@@ -87,11 +87,11 @@ func (s *Server) getCluster(ctx context.Context, _ *struct{}) (*reply[cluster], 
 		c.Backlog.Deliveries, err = s.lag(ctx, names.DispatchGroup, names.Deliveries)
 		return err
 	})
-	ask("nodes", func() error { return s.pinger.nodes.recall(ctx, s.cfg.Stream, names.Replies) })
+	ask("nodes", func() error { return s.pinger.nodes.loadRecent(ctx, s.cfg.Stream, names.Replies) })
 	asking.Wait()
 	now := time.Now()
 	c.addNodes(now, s.pinger.nodes.list(now))
-	return &reply[cluster]{c}, nil
+	return &reply[Cluster]{c}, nil
 }
 
 // lag counts the offsets that a group has yet to commit.
@@ -123,11 +123,11 @@ func (s *Server) lag(ctx context.Context, group string, topics ...string) (*int6
 	return &lag, nil
 }
 
-func (c *cluster) addNodes(now time.Time, nodes []sighting) {
-	c.Nodes, c.Unowned, c.Worst = showAll(nodes, func(s *sighting) clusterNode { return showNode(now, s) }), []int32{}, []worstEndpoint{}
+func (c *Cluster) addNodes(now time.Time, nodes []nodeReport) {
+	c.Nodes, c.Unowned, c.Worst = showAll(nodes, func(s *nodeReport) ClusterNode { return showNode(now, s) }), []int32{}, []WorstEndpoint{}
 	c.OverLimit = showOverLimit(now, nodes)
 	// The backlog of a node that has died counts until another has taken any of it over.
-	slices.SortStableFunc(nodes, func(a, b sighting) int { return b.seen.Compare(a.seen) })
+	slices.SortStableFunc(nodes, func(a, b nodeReport) int { return b.seen.Compare(a.seen) })
 	owned, counted := map[int32]bool{}, map[int32]bool{}
 	for i := range nodes {
 		n := &nodes[i]
@@ -147,19 +147,19 @@ func (c *cluster) addNodes(now time.Time, nodes []sighting) {
 	}
 }
 
-func showOverLimit(now time.Time, nodes []sighting) []tenantOverLimit {
-	all := []tenantOverLimit{}
+func showOverLimit(now time.Time, nodes []nodeReport) []TenantOverLimit {
+	all := []TenantOverLimit{}
 	for i := range nodes {
 		if n := &nodes[i]; !n.silent(now) {
 			for _, over := range n.OverLimit {
-				all = append(all, tenantOverLimit{over.Tenant, over.Limit, n.Name})
+				all = append(all, TenantOverLimit{over.Tenant, over.Limit, n.Name})
 			}
 		}
 	}
 	return all
 }
 
-func (c *cluster) addBacklog(n *model.NodeStatus) {
+func (c *Cluster) addBacklog(n *model.NodeStatus) {
 	b := &c.Backlog
 	b.Waiting += n.Waiting
 	if oldest := timeOrNull(n.Oldest); oldest != nil && (b.OldestWaitingAt == nil || oldest.Before(*b.OldestWaitingAt)) {
@@ -167,20 +167,20 @@ func (c *cluster) addBacklog(n *model.NodeStatus) {
 	}
 	for _, l := range n.Worst {
 		// Two nodes name an endpoint while it moves.
-		if !slices.ContainsFunc(c.Worst, func(w worstEndpoint) bool { return w.ID == l.Endpoint }) {
-			c.Worst = append(c.Worst, worstEndpoint{l.Endpoint, l.Tenant, l.Health, l.Waiting})
+		if !slices.ContainsFunc(c.Worst, func(w WorstEndpoint) bool { return w.ID == l.Endpoint }) {
+			c.Worst = append(c.Worst, WorstEndpoint{l.Endpoint, l.Tenant, l.Health, l.Waiting})
 		}
 	}
-	slices.SortFunc(c.Worst, func(a, b worstEndpoint) int {
+	slices.SortFunc(c.Worst, func(a, b WorstEndpoint) int {
 		return cmp.Or(cmp.Compare(b.Waiting, a.Waiting), cmp.Compare(a.ID, b.ID))
 	})
 	c.Worst = c.Worst[:min(len(c.Worst), model.WorstLanes)]
 }
 
-func (s *sighting) silent(now time.Time) bool { return now.Sub(s.seen) > silentAfter }
+func (s *nodeReport) silent(now time.Time) bool { return now.Sub(s.seen) > silentAfter }
 
-func showNode(now time.Time, s *sighting) clusterNode {
-	n := clusterNode{
+func showNode(now time.Time, s *nodeReport) ClusterNode {
+	n := ClusterNode{
 		Name: s.Name, Release: s.Release, StartedAt: timeOrNull(s.Started), SeenAt: s.seen.UTC().Truncate(time.Millisecond),
 		Problem: orNull(s.Problem), Partitions: append([]int32{}, s.Partitions...), IntakeLag: s.IntakeLag, DispatchLag: s.SendingLag,
 		InFlight: s.InFlight, Waiting: s.Waiting, OldestWaitingAt: timeOrNull(s.Oldest), Lanes: s.Lanes,

@@ -67,9 +67,9 @@ func TestClusterShowsNodesThatComeAndGo(t *testing.T) {
 }
 
 func TestTheRosterIsBounded(t *testing.T) {
-	r, start := newRoster(slog.Default(), metrics.NewSet()), time.Now()
+	r, start := newNodeTable(slog.Default(), metrics.NewSet()), time.Now()
 	for n := range maxNodes + 10 {
-		r.hear(new(statusRecord("", model.NodeStatus{Name: fmt.Sprintf("%05d", n)}, 0)), start.Add(time.Duration(n)))
+		r.observe(new(statusRecord("", model.NodeStatus{Name: fmt.Sprintf("%05d", n)}, 0)), start.Add(time.Duration(n)))
 	}
 	if nodes := r.list(start); len(nodes) != maxNodes || nodes[0].Name != "00010" {
 		t.Errorf("kept %d nodes, from %s on", len(nodes), nodes[0].Name)

@@ -18,7 +18,7 @@ const (
 
 // tenantOfRecord finds what it can for a dead letter that does not name its tenant. anyones is
 // set if the answer may lie in the record's headers, which were not kept, or nowhere.
-func (s *Server) tenantOfRecord(b *buried) (tenant string, anyones bool) {
+func (s *Server) tenantOfRecord(b *deadRecord) (tenant string, anyones bool) {
 	var topic *source.Topic
 	further := s.cfg.Replays.Sources()[b.Topic]
 	if further != nil {
@@ -40,7 +40,7 @@ func (s *Server) tenantOfRecord(b *buried) (tenant string, anyones bool) {
 
 // markErased withholds the bytes of deleted tenants.
 // A delivery goes by its endpoint, since what was waiting dies after the deletion.
-func (s *Server) markErased(ctx context.Context, rows ...*buried) error {
+func (s *Server) markErased(ctx context.Context, rows ...*deadRecord) error {
 	var tenants, endpoints []string
 	for _, b := range rows {
 		tenants, endpoints = append(tenants, b.Tenant, b.key), append(endpoints, b.Endpoint)
@@ -58,7 +58,7 @@ func (s *Server) markErased(ctx context.Context, rows ...*buried) error {
 		switch {
 		case byEndpoint[b.Endpoint] != nil, b.coveredBy(byTenant[b.Tenant]), b.coveredBy(byTenant[b.key]):
 			b.erased, b.Value, b.Message = true, nil, erasedMessage
-		case b.anyones && b.Time <= latest:
+		case b.tenantUnknown && b.Time <= latest:
 			b.erased, b.Value, b.Message = true, nil, maybeErasedMessage
 		}
 	}
@@ -66,7 +66,7 @@ func (s *Server) markErased(ctx context.Context, rows ...*buried) error {
 }
 
 // coveredBy also knows a record that a lagging node read only after the deletion.
-func (b *buried) coveredBy(e *model.Erasure) bool {
+func (b *deadRecord) coveredBy(e *model.Erasure) bool {
 	switch {
 	case e == nil:
 		return false

@@ -17,39 +17,39 @@ const previewBytes = 1 << 10
 
 const reasonUnreadable model.Reason = "unreadable"
 
-// buried is a record of the dead topic. Its Value may be only the first bytes.
-type buried struct {
+// deadRecord is a record of the dead topic. Its Value may be only the first bytes.
+type deadRecord struct {
 	model.Dead
 	id     string
 	offset int64 // on the dead topic
 	key    string
 	bytes  int
 	erased bool
-	// anyones marks a record that may be any tenant's, whatever Tenant says.
-	anyones bool
+	// tenantUnknown marks a record that may be any tenant's, whatever Tenant says.
+	tenantUnknown bool
 }
 
-func (b *buried) isDelivery() bool { return b.Topic == "" }
+func (b *deadRecord) isDelivery() bool { return b.Topic == "" }
 
-// unearth copies a record, with up to keep bytes of its value.
-func (s *Server) unearth(r *stream.Record, keep int) *buried {
+// decodeDeadLetter copies a record, with up to keep bytes of its value.
+func (s *Server) decodeDeadLetter(r *stream.Record, keep int) *deadRecord {
 	d, err := model.DecodeDead(r.Value)
 	if err != nil { // whose bytes they are is unknown, so they are not shown
 		d = model.Dead{Reason: reasonUnreadable, Message: err.Error(), Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, Time: model.MillisOf(r.Time)}
 	}
-	b := &buried{Dead: d, id: deadID(r), offset: r.Offset, key: string(r.Key[:min(len(r.Key), previewBytes)]), bytes: len(d.Value)}
+	b := &deadRecord{Dead: d, id: deadID(r), offset: r.Offset, key: string(r.Key[:min(len(r.Key), previewBytes)]), bytes: len(d.Value)}
 	switch {
 	case b.isDelivery() || err != nil:
 	case d.Topic == s.cfg.Names.Deliveries:
 		b.Endpoint = b.key
 	case b.Tenant == "":
-		b.Tenant, b.anyones = s.tenantOfRecord(b)
+		b.Tenant, b.tenantUnknown = s.tenantOfRecord(b)
 	}
 	b.Value = bytes.Clone(d.Value[:min(keep, len(d.Value))])
 	return b
 }
 
-type deadLetter struct {
+type DeadLetter struct {
 	ID         string       `json:"id"`
 	Kind       string       `json:"kind" enum:"record,delivery"`
 	Time       time.Time    `json:"time"`
@@ -70,8 +70,8 @@ type deadLetter struct {
 	Base64 []byte  `json:"value_base64,omitempty" doc:"In place of value, if it is not."`
 }
 
-func showDead(b *buried) deadLetter {
-	shown := deadLetter{
+func showDead(b *deadRecord) DeadLetter {
+	shown := DeadLetter{
 		ID: b.id, Kind: "delivery", Time: b.Time.Time(), Reason: b.Reason, Message: orNull(b.Message), Tenant: orNull(b.Tenant),
 		EndpointID: orNull(b.Endpoint), EventID: orNull(b.EventID), EventType: orNull(b.EventType), Bytes: b.bytes, CutBytes: b.Cut,
 	}
@@ -99,7 +99,7 @@ type deadLettersRequest struct {
 	Cursor string `query:"cursor" doc:"The next_cursor of the page before."`
 }
 
-func (s *Server) listDeadLetters(ctx context.Context, in *deadLettersRequest) (*reply[page[deadLetter]], error) {
+func (s *Server) listDeadLetters(ctx context.Context, in *deadLettersRequest) (*reply[Page[DeadLetter]], error) {
 	rows, next, err := s.pageOfDead(ctx, in.Cursor, in.Limit)
 	if err == nil {
 		err = s.markErased(ctx, rows...)
@@ -107,18 +107,18 @@ func (s *Server) listDeadLetters(ctx context.Context, in *deadLettersRequest) (*
 	if err != nil {
 		return nil, err
 	}
-	list := page[deadLetter]{Data: showAll(rows, func(b **buried) deadLetter { return showDead(*b) }), NextCursor: next}
-	if read := slices.DeleteFunc(rows, func(b *buried) bool { return b.erased }); len(read) > 0 {
-		err = s.cfg.Store.Audit.Record(ctx, "", "", strings.Join(showAll(read, func(b **buried) string { return (*b).id }), " "))
+	list := Page[DeadLetter]{Data: showAll(rows, func(b **deadRecord) DeadLetter { return showDead(*b) }), NextCursor: next}
+	if read := slices.DeleteFunc(rows, func(b *deadRecord) bool { return b.erased }); len(read) > 0 {
+		err = s.cfg.Store.Audit.Record(ctx, "", "", strings.Join(showAll(read, func(b **deadRecord) string { return (*b).id }), " "))
 	}
-	return &reply[page[deadLetter]]{list}, err
+	return &reply[Page[DeadLetter]]{list}, err
 }
 
 type deadLetterRequest struct {
 	ID string `path:"id"`
 }
 
-func (s *Server) getDeadLetter(ctx context.Context, in *deadLetterRequest) (*reply[deadLetter], error) {
+func (s *Server) getDeadLetter(ctx context.Context, in *deadLetterRequest) (*reply[DeadLetter], error) {
 	b, err := s.loadDead(ctx, in.ID)
 	if err != nil {
 		return nil, err
@@ -126,13 +126,13 @@ func (s *Server) getDeadLetter(ctx context.Context, in *deadLetterRequest) (*rep
 	shown := showDead(b)
 	switch {
 	case b.erased:
-		return &reply[deadLetter]{shown}, nil
+		return &reply[DeadLetter]{shown}, nil
 	case utf8.Valid(b.Value):
 		shown.Value = new(string(b.Value))
 	default:
 		shown.Base64 = b.Value
 	}
-	return &reply[deadLetter]{shown}, s.cfg.Store.Audit.Record(ctx, b.Tenant, b.id, b.EventID)
+	return &reply[DeadLetter]{shown}, s.cfg.Store.Audit.Record(ctx, b.Tenant, b.id, b.EventID)
 }
 
 func cannotResend(message string) *problem {

@@ -21,16 +21,16 @@ const (
 	giveEnvelope     = "; give the whole event, as an envelope with its tenant, in value"
 )
 
-type correction struct {
+type Correction struct {
 	Value *string `json:"value,omitempty" doc:"Of a record: the text of the event to publish in its place."`
 }
 
 type resendDeadRequest struct {
 	ID   string `path:"id"`
-	Body *correction
+	Body *Correction
 }
 
-type resentLetter struct {
+type ResentLetter struct {
 	ID         string  `json:"id" doc:"Of the dead letter, which stays in the list."`
 	Tenant     string  `json:"tenant"`
 	EventID    string  `json:"event_id"`
@@ -48,7 +48,7 @@ func (s *Server) bodyLimit(action string) int64 {
 	return maxManagementBody
 }
 
-func (s *Server) resendDeadLetter(ctx context.Context, in *resendDeadRequest) (*reply[resentLetter], error) {
+func (s *Server) resendDeadLetter(ctx context.Context, in *resendDeadRequest) (*reply[ResentLetter], error) {
 	b, err := s.loadDead(ctx, in.ID)
 	if err != nil {
 		return nil, err
@@ -69,10 +69,10 @@ func (s *Server) resendDeadLetter(ctx context.Context, in *resendDeadRequest) (*
 	case corrected != nil:
 		return nil, invalidf("value", "corrects only a record; a delivery keeps its bytes")
 	}
-	return s.revive(ctx, b)
+	return s.resendDelivery(ctx, b)
 }
 
-func (s *Server) revive(ctx context.Context, b *buried) (*reply[resentLetter], error) {
+func (s *Server) resendDelivery(ctx context.Context, b *deadRecord) (*reply[ResentLetter], error) {
 	to, err := s.cfg.Registry.Endpoint(ctx, tenancy.Only(b.Tenant), b.Endpoint)
 	switch {
 	case errors.Is(err, store.ErrNotFound):
@@ -92,11 +92,11 @@ func (s *Server) revive(ctx context.Context, b *buried) (*reply[resentLetter], e
 	if err = s.cfg.Replays.ResendDeadLetter(ctx, &b.Dead, &to); errors.Is(err, replay.ErrContentTypeUnknown) || errors.Is(err, replay.ErrEventUnknown) {
 		err = cannotResend(err.Error())
 	}
-	return &reply[resentLetter]{resentLetter{b.id, b.Tenant, b.EventID, &to.ID}}, err
+	return &reply[ResentLetter]{ResentLetter{b.id, b.Tenant, b.EventID, &to.ID}}, err
 }
 
 // republish writes to Hooklane's own events topic, wherever the record came from.
-func (s *Server) republish(ctx context.Context, b *buried, corrected *string) (*reply[resentLetter], error) {
+func (s *Server) republish(ctx context.Context, b *deadRecord, corrected *string) (*reply[ResentLetter], error) {
 	record, e, err := s.rebuild(b, corrected)
 	if err != nil {
 		return nil, err
@@ -126,11 +126,11 @@ func (s *Server) republish(ctx context.Context, b *buried, corrected *string) (*
 	} else if err != nil {
 		return nil, unavailable("the broker did not confirm the write: resend it again, which gives the same event id")
 	}
-	return &reply[resentLetter]{resentLetter{b.id, e.Tenant, e.ID, orNull(e.Endpoint)}}, nil
+	return &reply[ResentLetter]{ResentLetter{b.id, e.Tenant, e.ID, orNull(e.Endpoint)}}, nil
 }
 
 // rebuild reads the record as intake would.
-func (s *Server) rebuild(b *buried, corrected *string) (r stream.Record, e event.Event, err error) {
+func (s *Server) rebuild(b *deadRecord, corrected *string) (r stream.Record, e event.Event, err error) {
 	// An event without an id gets the same one at each resend.
 	r = stream.Record{Topic: s.cfg.Names.Events, Key: []byte(b.key), Value: b.Value, Headers: []stream.Header{
 		{Key: event.HeaderID, Value: []byte(model.DeriveID(model.EventPrefix, s.cfg.Names.Dead, b.id))},

@@ -38,7 +38,7 @@ func (f *fixture) buryRecord(topic, key, value string) (path string) {
 }
 
 func corrected(value string) string {
-	body, _ := json.Marshal(correction{&value})
+	body, _ := json.Marshal(Correction{&value})
 	return string(body)
 }
 

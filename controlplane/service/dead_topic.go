@@ -16,28 +16,28 @@ import (
 
 // The dead topic is read where it lies, backwards, a few offsets at a time.
 const (
-	deadPatience = 10 * time.Second
-	deadStride   = 25
-	maxDeadRead  = 64 << 20 // once a page has read this much, it ends early
-	deadIDForm   = "dl_%d_%d_%x"
+	deadReadTimeout  = 10 * time.Second
+	deadReadRecords  = 25
+	maxDeadReadBytes = 64 << 20 // once a page has read this much, it ends early
+	deadIDFormat     = "dl_%d_%d_%x"
 )
 
 // deadID has the record's time too, so that it names no other record if the topic is made anew.
 func deadID(r *stream.Record) string {
-	return fmt.Sprintf(deadIDForm, r.Partition, r.Offset, r.Time.UnixMilli())
+	return fmt.Sprintf(deadIDFormat, r.Partition, r.Offset, r.Time.UnixMilli())
 }
 
 // loadDead returns one dead letter, with its whole value.
-func (s *Server) loadDead(ctx context.Context, id string) (found *buried, err error) {
+func (s *Server) loadDead(ctx context.Context, id string) (found *deadRecord, err error) {
 	id = strings.ToLower(strings.TrimSpace(id))
 	p := stream.Partition{Topic: s.cfg.Names.Dead}
 	var offset, stamp int64
-	if _, unlike := fmt.Sscanf(strings.ReplaceAll(id, "_", " "), strings.ReplaceAll(deadIDForm, "_", " "), &p.Index, &offset, &stamp); unlike == nil {
-		ctx, cancel := context.WithTimeout(ctx, deadPatience)
+	if _, unlike := fmt.Sscanf(strings.ReplaceAll(id, "_", " "), strings.ReplaceAll(deadIDFormat, "_", " "), &p.Index, &offset, &stamp); unlike == nil {
+		ctx, cancel := context.WithTimeout(ctx, deadReadTimeout)
 		defer cancel()
 		err = s.cfg.Stream.Scan(ctx, p, offset, offset+1, func(r *stream.Record) bool {
 			if deadID(r) == id {
-				found = s.unearth(r, len(r.Value))
+				found = s.decodeDeadLetter(r, len(r.Value))
 			}
 			return true
 		})
@@ -61,8 +61,8 @@ func ofDeadTopic(err error) error {
 // deadTail is what a listing has yet to show of one partition.
 type deadTail struct {
 	stream.Partition
-	start, unread int64     // the offsets that are still to be read
-	rows          []*buried // those after them, oldest first
+	start, unread int64         // the offsets that are still to be read
+	rows          []*deadRecord // those after them, oldest first
 }
 
 // end is the offset after the newest row that is not yet shown.
@@ -73,20 +73,20 @@ func (t *deadTail) end() int64 {
 	return t.unread
 }
 
-func (t *deadTail) newest() *buried { return t.rows[len(t.rows)-1] }
+func (t *deadTail) newest() *deadRecord { return t.rows[len(t.rows)-1] }
 
 // pageOfDead merges the partitions, of which there is one unless an operator made more.
-func (s *Server) pageOfDead(ctx context.Context, cursor string, limit int) (rows []*buried, next *string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, deadPatience)
+func (s *Server) pageOfDead(ctx context.Context, cursor string, limit int) (rows []*deadRecord, next *string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, deadReadTimeout)
 	defer cancel()
 	tails, err := s.deadTails(ctx, cursor)
 	if err != nil {
 		return nil, nil, ofDeadTopic(err)
 	}
-	for read := 0; len(rows) < limit && (read < maxDeadRead || len(rows) == 0); {
+	for read := 0; len(rows) < limit && (read < maxDeadReadBytes || len(rows) == 0); {
 		var newest *deadTail
 		for _, t := range tails {
-			n, err := s.refill(ctx, t, min(limit-len(rows), deadStride))
+			n, err := s.refill(ctx, t, min(limit-len(rows), deadReadRecords))
 			if err != nil {
 				return nil, nil, ofDeadTopic(err)
 			}
@@ -108,7 +108,7 @@ func (s *Server) refill(ctx context.Context, t *deadTail, want int) (read int, e
 		from, to := max(t.start, t.unread-stride), t.unread
 		t.unread = from
 		err = s.cfg.Stream.Scan(ctx, t.Partition, from, to, func(r *stream.Record) bool {
-			if read, t.rows = read+r.Bytes(), append(t.rows, s.unearth(r, previewBytes)); len(t.rows) > want {
+			if read, t.rows = read+r.Bytes(), append(t.rows, s.decodeDeadLetter(r, previewBytes)); len(t.rows) > want {
 				t.unread, t.rows = t.rows[0].offset+1, t.rows[1:]
 			}
 			return true

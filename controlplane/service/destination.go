@@ -11,8 +11,8 @@ import (
 	"hooklane/internal/model"
 )
 
-// destination is given and shown in one form, so that what is shown can be sent back.
-type destination struct {
+// Destination is given and shown in one form, so that what is shown can be sent back.
+type Destination struct {
 	Type    model.DestinationType `json:"type,omitempty" doc:"kafka, sqs, eventbridge or pubsub."`
 	Address string                `json:"address,omitempty" doc:"The queue's name for people. It follows from the rest, and is ignored if given."`
 
@@ -28,7 +28,7 @@ type destination struct {
 
 	ServiceURL string `json:"service_url,omitempty" doc:"Of eventbridge and pubsub, in place of the service's usual address."`
 
-	Credentials *credentials `json:"credentials,omitempty" doc:"Never shown. Leaving them out keeps those that are stored, if nothing else in destination changes."`
+	Credentials *Credentials `json:"credentials,omitempty" doc:"Never shown. Leaving them out keeps those that are stored, if nothing else in destination changes."`
 }
 
 // destinationFields holds what each type takes.
@@ -39,14 +39,14 @@ var destinationFields = map[model.DestinationType][]string{
 	model.DestinationPubSub:      {"topic", "service_url", "credentials"},
 }
 
-// attributeForm is what every queue takes as the name of a header.
-var attributeForm = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+// attributePattern is what every queue takes as the name of a header.
+var attributePattern = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
-func showDestination(d *model.Destination) *destination {
+func showDestination(d *model.Destination) *Destination {
 	if d == nil {
 		return nil
 	}
-	shown := &destination{
+	shown := &Destination{
 		Type: d.Type, Address: d.Address(), Brokers: d.Brokers, SASL: d.SASL, Topic: d.Topic,
 		QueueURL: d.QueueURL, Region: d.Region, EventBus: d.EventBus, Source: d.Source, ServiceURL: d.ServiceURL,
 	}
@@ -60,18 +60,18 @@ func badDestination(field, complaint string) error {
 	return invalid("destination_invalid", "destination"+field, complaint)
 }
 
-// applyPlace sets where an endpoint's events go. A URL replaces a destination, and the other way round.
-func (s *Server) applyPlace(url optional[string], given optional[destination], t *model.Target) (err error) {
+// applyURLOrDestination sets where an endpoint's events go. A URL replaces a destination, and the other way round.
+func (s *Server) applyURLOrDestination(url Optional[string], given Optional[Destination], t *model.Target) (err error) {
 	switch {
-	case url.holds() && given.holds():
+	case url.HasValue() && given.HasValue():
 		return badDestination("", "stands in place of url: give one of them")
-	case url.holds():
+	case url.HasValue():
 		t.Destination = nil
-		t.URL, err = s.parseURL("url", url.value)
-	case given.holds():
+		t.URL, err = s.parseURL("url", url.Value)
+	case given.HasValue():
 		t.URL = ""
-		t.Destination, err = s.parseDestination(given.value, t.Destination)
-	case (url.null || t.URL == "") && (given.null || t.Destination == nil):
+		t.Destination, err = s.parseDestination(given.Value, t.Destination)
+	case (url.Null || t.URL == "") && (given.Null || t.Destination == nil):
 		return invalid("url_invalid", "url", "is required, unless there is a destination")
 	}
 	return err
@@ -82,7 +82,7 @@ func moved(old, now *model.Target) bool {
 	return old.URL != now.URL || !reflect.DeepEqual(old.Destination, now.Destination)
 }
 
-func (s *Server) parseDestination(given destination, old *model.Destination) (d *model.Destination, err error) {
+func (s *Server) parseDestination(given Destination, old *model.Destination) (d *model.Destination, err error) {
 	d = &model.Destination{Type: model.DestinationType(keyword(string(given.Type)))}
 	takes, known := destinationFields[d.Type]
 	if !known {
@@ -130,7 +130,7 @@ func checkDestination(t *model.Target) error {
 		}
 	}
 	switch name := t.HeaderName(); {
-	case !attributeForm.MatchString(name) || strings.HasPrefix(strings.ToLower(name), "goog"):
+	case !attributePattern.MatchString(name) || strings.HasPrefix(strings.ToLower(name), "goog"):
 		return invalid("destination_invalid", "signature_header", "must have only letters, digits, - and _ for a destination, and not start with goog")
 	case t.Auth.Certificate != "" && strings.HasPrefix(t.Destination.Servers()[0], "http://"):
 		return invalid("auth_invalid", "auth.client_certificate", "needs a destination with TLS")

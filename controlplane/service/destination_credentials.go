@@ -18,8 +18,8 @@ import (
 // maxKeyBytes holds a key of maxRSABits. A much longer one is slow even to parse.
 const maxKeyBytes = 3 << 10
 
-// credentials are only ever read. No complaint quotes them.
-type credentials struct {
+// Credentials are only ever read. No complaint quotes them.
+type Credentials struct {
 	Username string `json:"username,omitempty" maxLength:"1024" doc:"Of kafka, like password."`
 	Password string `json:"password,omitempty" maxLength:"2048"`
 
@@ -27,26 +27,26 @@ type credentials struct {
 	SecretAccessKey string `json:"secret_access_key,omitempty" maxLength:"256"`
 	SessionToken    string `json:"session_token,omitempty" maxLength:"8192" doc:"Of a temporary key, which Hooklane cannot renew."`
 
-	ServiceAccountKey keyFile `json:"service_account_key,omitempty" doc:"Of pubsub: the key's JSON file, as an object or as a string."`
+	ServiceAccountKey KeyFile `json:"service_account_key,omitempty" doc:"Of pubsub: the key's JSON file, as an object or as a string."`
 }
 
-// keyFile is the text of a JSON object, which may be given as itself or in a string.
-type keyFile string
+// KeyFile is the text of a JSON object, which may be given as itself or in a string.
+type KeyFile string
 
 // UnmarshalJSON implements json.Unmarshaler.
-func (f *keyFile) UnmarshalJSON(text []byte) error {
-	*f = keyFile(strings.Trim(gjson.ParseBytes(text).String(), " \t\r\n\ufeff"))
+func (f *KeyFile) UnmarshalJSON(text []byte) error {
+	*f = KeyFile(strings.Trim(gjson.ParseBytes(text).String(), " \t\r\n\ufeff"))
 	return nil
 }
 
 // Schema implements huma.SchemaProvider.
-func (keyFile) Schema(huma.Registry) *huma.Schema {
+func (KeyFile) Schema(huma.Registry) *huma.Schema {
 	return &huma.Schema{OneOf: []*huma.Schema{{Type: huma.TypeString}, {Type: huma.TypeObject, AdditionalProperties: true}}}
 }
 
 var (
-	accessKeyForm = regexp.MustCompile(`^[\w-]+$`)
-	awsSecretForm = regexp.MustCompile(`^[!-~]*$`)
+	accessKeyPattern = regexp.MustCompile(`^[\w-]+$`)
+	awsSecretPattern = regexp.MustCompile(`^[!-~]*$`)
 )
 
 func badCredentials(field, complaint string) error {
@@ -55,10 +55,10 @@ func badCredentials(field, complaint string) error {
 
 // applyCredentials keeps the stored ones only for the very same destination. Or else whoever may
 // change an endpoint could have them sent to a server of their own, and read them there.
-func applyCredentials(given *credentials, old, d *model.Destination) (err error) {
+func applyCredentials(given *Credentials, old, d *model.Destination) (err error) {
 	switch {
 	case d.Type == model.DestinationKafka && d.SASL == "":
-		if given != nil && *given != (credentials{}) {
+		if given != nil && *given != (Credentials{}) {
 			return badDestination(".sasl", "must name the mechanism for the credentials: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512")
 		}
 	case given == nil && old == nil:
@@ -68,16 +68,16 @@ func applyCredentials(given *credentials, old, d *model.Destination) (err error)
 			return badCredentials("", "must be given again when anything else in destination changes")
 		}
 	case d.Type == model.DestinationKafka:
-		d.Credentials, err = given.ofKafka()
+		d.Credentials, err = given.forKafka()
 	case d.Type == model.DestinationPubSub:
-		d.Credentials, err = given.ofGoogle()
+		d.Credentials, err = given.forGoogle()
 	default:
-		d.Credentials, err = given.ofAWS()
+		d.Credentials, err = given.forAWS()
 	}
 	return err
 }
 
-func (given *credentials) ofKafka() (model.Credentials, error) {
+func (given *Credentials) forKafka() (model.Credentials, error) {
 	c, err := model.Credentials{ID: strings.TrimSpace(given.Username), Secret: given.Password}, onlyFields(".credentials", given, []string{"username", "password"})
 	switch {
 	case err != nil:
@@ -89,16 +89,16 @@ func (given *credentials) ofKafka() (model.Credentials, error) {
 	return c, err
 }
 
-func (given *credentials) ofAWS() (model.Credentials, error) {
+func (given *Credentials) forAWS() (model.Credentials, error) {
 	c := model.Credentials{ID: strings.TrimSpace(given.AccessKeyID), Secret: strings.TrimSpace(given.SecretAccessKey), SessionToken: strings.TrimSpace(given.SessionToken)}
 	err := onlyFields(".credentials", given, []string{"access_key_id", "secret_access_key", "session_token"})
 	switch {
 	case err != nil:
-	case !accessKeyForm.MatchString(c.ID):
+	case !accessKeyPattern.MatchString(c.ID):
 		err = badCredentials(".access_key_id", "must be an access key's id, such as AKIA…")
 	case c.Secret == "":
 		err = badCredentials(".secret_access_key", "is required")
-	case !awsSecretForm.MatchString(c.Secret + c.SessionToken):
+	case !awsSecretPattern.MatchString(c.Secret + c.SessionToken):
 		err = badCredentials("", "must have only ASCII characters, with no space or line break")
 	case strings.HasPrefix(c.ID, "ASIA") && c.SessionToken == "":
 		err = badCredentials(".session_token", "is required with a temporary key, whose id starts with ASIA")
@@ -106,8 +106,8 @@ func (given *credentials) ofAWS() (model.Credentials, error) {
 	return c, err
 }
 
-// ofGoogle keeps only what signs. Google's other kinds of file name commands, files and URLs to get a token from.
-func (given *credentials) ofGoogle() (c model.Credentials, err error) {
+// forGoogle keeps only what signs. Google's other kinds of file name commands, files and URLs to get a token from.
+func (given *Credentials) forGoogle() (c model.Credentials, err error) {
 	const field = ".service_account_key"
 	if err := onlyFields(".credentials", given, []string{"service_account_key"}); err != nil {
 		return c, err

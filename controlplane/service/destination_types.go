@@ -15,16 +15,16 @@ import (
 
 // The names that the services allow.
 var (
-	kafkaTopicForm  = regexp.MustCompile(`^[\w.-]{1,249}$`)
-	pubSubTopicForm = regexp.MustCompile(`^projects/[a-z0-9][a-z0-9.:-]{0,99}/topics/[A-Za-z][\w.~+%-]{2,254}$`)
-	queuePathForm   = regexp.MustCompile(`^(?:/[\w-]{1,64}){1,3}/[\w-]{1,80}(?:\.fifo)?$`)
-	queueHostForm   = regexp.MustCompile(`(?:^|\.)sqs(?:-fips)?\.([a-z0-9-]+)\.(?:(?:vpce\.)?amazonaws\.|api\.(?:aws$|amazonwebservices\.))|^([a-z0-9-]+)\.queue\.amazonaws\.`)
-	eventBusForm    = regexp.MustCompile(`^(?:arn:aws[\w-]{0,20}:events:([a-z0-9-]+):\d{12}:event-bus/)?[\w./-]{1,256}$`)
-	sourceForm      = regexp.MustCompile(`^[!-~]{1,256}$`)
-	regionForm      = regexp.MustCompile(`^[a-z]{2,8}(?:-[a-z]{1,16}){1,3}-\d{1,2}$`)
+	kafkaTopicPattern  = regexp.MustCompile(`^[\w.-]{1,249}$`)
+	pubSubTopicPattern = regexp.MustCompile(`^projects/[a-z0-9][a-z0-9.:-]{0,99}/topics/[A-Za-z][\w.~+%-]{2,254}$`)
+	queuePathPattern   = regexp.MustCompile(`^(?:/[\w-]{1,64}){1,3}/[\w-]{1,80}(?:\.fifo)?$`)
+	queueHostPattern   = regexp.MustCompile(`(?:^|\.)sqs(?:-fips)?\.([a-z0-9-]+)\.(?:(?:vpce\.)?amazonaws\.|api\.(?:aws$|amazonwebservices\.))|^([a-z0-9-]+)\.queue\.amazonaws\.`)
+	eventBusPattern    = regexp.MustCompile(`^(?:arn:aws[\w-]{0,20}:events:([a-z0-9-]+):\d{12}:event-bus/)?[\w./-]{1,256}$`)
+	sourcePattern      = regexp.MustCompile(`^[!-~]{1,256}$`)
+	regionPattern      = regexp.MustCompile(`^[a-z]{2,8}(?:-[a-z]{1,16}){1,3}-\d{1,2}$`)
 )
 
-func (s *Server) parseKafka(given *destination, d *model.Destination) error {
+func (s *Server) parseKafka(given *Destination, d *model.Destination) error {
 	d.Plaintext = given.TLS != nil && !*given.TLS
 	d.Topic, d.SASL = strings.TrimSpace(given.Topic), strings.ToUpper(strings.ReplaceAll(strings.TrimSpace(given.SASL), "_", "-"))
 	switch {
@@ -32,7 +32,7 @@ func (s *Server) parseKafka(given *destination, d *model.Destination) error {
 		return badDestination(".tls", "must be true; plain text needs the operator's --allow-http")
 	case len(given.Brokers) == 0:
 		return badDestination(".brokers", "must name at least one broker, as host:port")
-	case !kafkaTopicForm.MatchString(d.Topic) || d.Topic == "." || d.Topic == "..":
+	case !kafkaTopicPattern.MatchString(d.Topic) || d.Topic == "." || d.Topic == "..":
 		return badDestination(".topic", "must be 1 to 249 letters, digits, dots, - and _")
 	case !slices.Contains([]string{"", model.SASLPlain, model.SASLScramSHA256, model.SASLScramSHA512}, d.SASL):
 		return badDestination(".sasl", "must be PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512")
@@ -54,7 +54,7 @@ func (s *Server) parseKafka(given *destination, d *model.Destination) error {
 	return nil
 }
 
-func (s *Server) parseSQS(given *destination, d *model.Destination) error {
+func (s *Server) parseSQS(given *Destination, d *model.Destination) error {
 	const want = "must be the queue's URL, not its name or ARN, such as https://sqs.eu-west-1.amazonaws.com/123456789012/orders"
 	if !strings.Contains(given.QueueURL, "://") {
 		return badDestination(".queue_url", want)
@@ -63,20 +63,20 @@ func (s *Server) parseSQS(given *destination, d *model.Destination) error {
 	if err != nil {
 		return err
 	}
-	if u.Target = strings.TrimSuffix(u.Target, "/"); !queuePathForm.MatchString(u.Target) {
+	if u.Target = strings.TrimSuffix(u.Target, "/"); !queuePathPattern.MatchString(u.Target) {
 		return badDestination(".queue_url", want)
 	}
 	d.QueueURL = u.String()
-	return parseRegion(given.Region, queueHostForm.FindStringSubmatch(u.Host), d)
+	return parseRegion(given.Region, queueHostPattern.FindStringSubmatch(u.Host), d)
 }
 
-func parseEventBridge(given *destination, d *model.Destination) error {
+func parseEventBridge(given *Destination, d *model.Destination) error {
 	d.EventBus, d.Source = cmp.Or(strings.TrimSpace(given.EventBus), "default"), cmp.Or(strings.TrimSpace(given.Source), "hooklane")
-	bus := eventBusForm.FindStringSubmatch(d.EventBus)
+	bus := eventBusPattern.FindStringSubmatch(d.EventBus)
 	switch {
 	case bus == nil:
 		return badDestination(".event_bus", "must be the name or the ARN of an event bus")
-	case !sourceForm.MatchString(d.Source) || strings.HasPrefix(d.Source, "aws."):
+	case !sourcePattern.MatchString(d.Source) || strings.HasPrefix(d.Source, "aws."):
 		return badDestination(".source", "must be 1 to 256 ASCII characters with no space, such as com.example.shop, and not start with aws.")
 	}
 	return parseRegion(given.Region, bus, d)
@@ -89,7 +89,7 @@ func parseRegion(given string, match []string, d *model.Destination) error {
 		implied = cmp.Or(match[1:]...)
 	}
 	switch d.Region = cmp.Or(keyword(given), implied); {
-	case !regionForm.MatchString(d.Region):
+	case !regionPattern.MatchString(d.Region):
 		return badDestination(".region", "must be an AWS region, such as eu-west-1")
 	case implied != "" && implied != d.Region:
 		return badDestination(".region", "must be "+implied+", where the queue or bus is, or be left out")
@@ -97,8 +97,8 @@ func parseRegion(given string, match []string, d *model.Destination) error {
 	return nil
 }
 
-func parsePubSub(given *destination, d *model.Destination) error {
-	if d.Topic = strings.TrimPrefix(strings.TrimSpace(given.Topic), "//pubsub.googleapis.com/"); !pubSubTopicForm.MatchString(d.Topic) {
+func parsePubSub(given *Destination, d *model.Destination) error {
+	if d.Topic = strings.TrimPrefix(strings.TrimSpace(given.Topic), "//pubsub.googleapis.com/"); !pubSubTopicPattern.MatchString(d.Topic) {
 		return badDestination(".topic", "must be the topic's full name: projects/PROJECT/topics/TOPIC")
 	}
 	return nil

@@ -23,10 +23,10 @@ type dryRunOptions struct {
 	EventID  string          `json:"event_id,omitempty" doc:"In place of event: one from the history."`
 	Endpoint string          `json:"endpoint,omitempty" doc:"Start from this endpoint's settings, which the next four change."`
 
-	APIVersion optional[string]   `json:"api_version,omitzero"`
-	Payload    optional[string]   `json:"payload,omitzero"`
-	Fields     optional[[]string] `json:"fields,omitzero" maxItems:"100"`
-	Filter     optional[string]   `json:"filter,omitzero"`
+	APIVersion Optional[string]   `json:"api_version,omitzero"`
+	Payload    Optional[string]   `json:"payload,omitzero"`
+	Fields     Optional[[]string] `json:"fields,omitzero" maxItems:"100"`
+	Filter     Optional[string]   `json:"filter,omitzero"`
 }
 
 type dryRunRequest struct {
@@ -54,7 +54,7 @@ func (s *Server) dryRun(ctx context.Context, in *dryRunRequest) (_ *verbatim, er
 	} else {
 		to.Form = &model.Form{Version: contract.NewestVersion} // however far it is rolled out
 	}
-	if err := applyForm(o.APIVersion, o.Payload, o.Fields, o.Filter, &to.Form); err != nil {
+	if err := applyPayloadFormat(o.APIVersion, o.Payload, o.Fields, o.Filter, &to.Form); err != nil {
 		return nil, err
 	}
 	eventType, content, err := s.subjectOf(ctx, to.Tenant, o)

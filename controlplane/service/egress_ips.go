@@ -16,23 +16,23 @@ import (
 // egressFreshFor keeps callers without credentials from reaching the database more often.
 const egressFreshFor = time.Second
 
-type egressIP struct {
+type EgressIP struct {
 	IP     string             `json:"ip"`
 	Region *string            `json:"region"`
 	Status model.EgressStatus `json:"status" enum:"active,upcoming,retiring" doc:"Allow them all. Active and retiring ones send."`
 }
 
-type egressList struct {
-	Data []egressIP `json:"data" nullable:"false"`
+type EgressList struct {
+	Data []EgressIP `json:"data" nullable:"false"`
 }
 
-type egressChange struct {
-	Data []egressIPChange `json:"data" maxItems:"256" nullable:"false" doc:"Empty withdraws the list, and frees the nodes from it."`
+type EgressChange struct {
+	Data []EgressIPChange `json:"data" maxItems:"256" nullable:"false" doc:"Empty withdraws the list, and frees the nodes from it."`
 }
 
-type egressIPChange struct {
+type EgressIPChange struct {
 	IP     string           `json:"ip"`
-	Region optional[string] `json:"region,omitzero" maxLength:"64"`
+	Region Optional[string] `json:"region,omitzero" maxLength:"64"`
 	Status string           `json:"status,omitempty" doc:"active (the default), upcoming or retiring."`
 }
 
@@ -76,10 +76,10 @@ type publicReply[T any] struct {
 	Body        T
 }
 
-func (s *Server) listEgressIPs(ctx context.Context, _ *struct{}) (*publicReply[egressList], error) {
+func (s *Server) listEgressIPs(ctx context.Context, _ *struct{}) (*publicReply[EgressList], error) {
 	list, err := s.egressIPs(ctx)
-	return &publicReply[egressList]{"*", jsonType, egressList{showAll(list, func(e *model.EgressIP) egressIP {
-		return egressIP{IP: e.IP.String(), Region: orNull(e.Region), Status: e.Status}
+	return &publicReply[EgressList]{"*", jsonType, EgressList{showAll(list, func(e *model.EgressIP) EgressIP {
+		return EgressIP{IP: e.IP.String(), Region: orNull(e.Region), Status: e.Status}
 	})}}, err
 }
 
@@ -92,7 +92,7 @@ func (s *Server) listEgressIPsAsText(ctx context.Context, _ *struct{}) (*publicR
 	return &publicReply[[]byte]{"*", "text/plain; charset=utf-8", text}, err
 }
 
-func (s *Server) putEgressIPs(ctx context.Context, in *struct{ Body egressChange }) (*reply[egressList], error) {
+func (s *Server) putEgressIPs(ctx context.Context, in *struct{ Body EgressChange }) (*reply[EgressList], error) {
 	var list model.EgressIPs
 	for i, given := range in.Body.Data {
 		e, err := given.parse(fmt.Sprintf("data[%d]", i), list)
@@ -109,17 +109,17 @@ func (s *Server) putEgressIPs(ctx context.Context, in *struct{ Body egressChange
 		return nil, err
 	}
 	shown, err := s.listEgressIPs(ctx, nil)
-	return &reply[egressList]{shown.Body}, err
+	return &reply[EgressList]{shown.Body}, err
 }
 
-func (c *egressIPChange) parse(field string, before model.EgressIPs) (e model.EgressIP, err error) {
+func (c *EgressIPChange) parse(field string, before model.EgressIPs) (e model.EgressIP, err error) {
 	if e.IP, err = model.ParseEgressIP(c.IP); err != nil {
 		return e, invalidf(field+".ip", "%v", err)
 	}
 	if slices.ContainsFunc(before, func(other model.EgressIP) bool { return other.IP == e.IP }) {
 		return e, invalidf(field+".ip", "is listed twice")
 	}
-	if e.Region = strings.TrimSpace(c.Region.value); strings.ContainsFunc(e.Region, unicode.IsControl) {
+	if e.Region = strings.TrimSpace(c.Region.Value); strings.ContainsFunc(e.Region, unicode.IsControl) {
 		return e, invalidf(field+".region", "must be one line of text")
 	}
 	status, err := choice(field+".status", c.Status, model.EgressActive, model.EgressUpcoming, model.EgressRetiring)

@@ -65,7 +65,7 @@ func TestCredentialsAreNeverShownAgain(t *testing.T) {
 		},
 	})
 	must(t, err)
-	created := f.call("POST", endpointsPath, string(given)).is(201, "method", "PUT", "headers.X-Api-Key", mask, "auth.client_certificate", chain, "ca_certificate", ca)
+	created := f.call("POST", endpointsPath, string(given)).is(201, "method", "PUT", "headers.X-Api-Key", HeaderMask, "auth.client_certificate", chain, "ca_certificate", ca)
 	id := created.get("id")
 	path := endpointsPath + "/" + id
 	seen := created.body + f.call("GET", path, "").is(200).body + f.call("GET", endpointsPath, "").is(200).body +

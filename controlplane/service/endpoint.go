@@ -9,13 +9,13 @@ import (
 	"hooklane/internal/model"
 )
 
-// endpoint is how an endpoint is shown.
-type endpoint struct {
+// Endpoint is how an endpoint is shown.
+type Endpoint struct {
 	ID             string            `json:"id"`
 	ExternalID     *string           `json:"external_id"`
 	Tenant         string            `json:"tenant"`
 	URL            string            `json:"url,omitempty" doc:"Absent if there is a destination."`
-	Destination    *destination      `json:"destination,omitempty"`
+	Destination    *Destination      `json:"destination,omitempty"`
 	Events         []string          `json:"events" nullable:"false"`
 	Description    string            `json:"description"`
 	Status         model.Status      `json:"status" enum:"pending,enabled,paused,disabled"`
@@ -30,13 +30,13 @@ type endpoint struct {
 
 	Method  string            `json:"method" enum:"POST,PUT,PATCH"`
 	Headers map[string]string `json:"headers,omitempty" doc:"Only an export shows the values."`
-	Auth    *auth             `json:"auth,omitempty" doc:"Only an export shows its password, client_secret and client_key."`
+	Auth    *Auth             `json:"auth,omitempty" doc:"Only an export shows its password, client_secret and client_key."`
 	CA      *string           `json:"ca_certificate"`
 
 	MaxConcurrency *int            `json:"max_concurrency" doc:"Null means the default, here and in the next two."`
 	RateLimit      *float64        `json:"rate_limit"`
 	Timeout        *model.Duration `json:"timeout"`
-	Retry          retry           `json:"retry"`
+	Retry          Retry           `json:"retry"`
 	Ordering       string          `json:"ordering" enum:"none,key"`
 
 	APIVersion *model.Date `json:"api_version" doc:"Null follows the newest version."`
@@ -46,13 +46,13 @@ type endpoint struct {
 
 	Warnings        []string         `json:"warnings,omitempty" doc:"What it names that the catalog lacks. Lists leave them out."`
 	Secret          string           `json:"secret,omitempty" doc:"Shown only by the call that sets it."`
-	PreviousSecrets []previousSecret `json:"previous_secrets,omitempty" doc:"Shown only by an export."`
-	Ping            *attempt         `json:"ping,omitempty" doc:"The ping that this call sent."`
+	PreviousSecrets []PreviousSecret `json:"previous_secrets,omitempty" doc:"Shown only by an export."`
+	Ping            *Attempt         `json:"ping,omitempty" doc:"The ping that this call sent."`
 	PendingReason   string           `json:"pending_reason,omitempty" doc:"Why this call left a new endpoint pending."`
 }
 
-// retry is shown in the form that it was given in, so it can be sent back.
-type retry struct {
+// Retry is shown in the form that it was given in, so it can be sent back.
+type Retry struct {
 	Schedule     []model.Duration `json:"schedule,omitzero" nullable:"false"`
 	MaxRetries   *int             `json:"max_retries,omitempty"`
 	InitialDelay model.Duration   `json:"initial_delay,omitempty"`
@@ -65,14 +65,14 @@ const (
 	orderingKey  = "key"
 )
 
-func showEndpoint(e *registry.Endpoint) endpoint {
-	shown := endpoint{
+func showEndpoint(e *registry.Endpoint) Endpoint {
+	shown := Endpoint{
 		ID: e.ID, ExternalID: orNull(e.ExternalID), Tenant: e.Tenant, URL: e.Target.URL, Events: e.Events, Description: e.Description,
 		Status: e.Status, DisabledReason: orNull(e.DisabledReason), Health: e.Health, CreatedAt: e.Created.Time(),
 		Signature: cmp.Or(e.Target.Scheme, model.SchemeStandard), SignatureHeader: orNull(e.Target.Header), PublicKey: e.Target.PublicKey(),
 		MaxConcurrency: orNull(e.Policy.MaxConcurrency), RateLimit: orNull(e.Policy.RateLimit), Timeout: orNull(e.Policy.Timeout),
 		Method: cmp.Or(e.Target.Method, http.MethodPost), Headers: maskHeaders(e.Target.Headers), Auth: showAuth(e.Target.Auth), CA: orNull(e.Target.CA),
-		Destination: showDestination(e.Target.Destination), Retry: retry{On4xx: !e.Policy.Final4xx}, Ordering: orderingNone,
+		Destination: showDestination(e.Target.Destination), Retry: Retry{On4xx: !e.Policy.Final4xx}, Ordering: orderingNone,
 	}
 	if older := e.Target.Overlapping(model.MillisOf(time.Now())); len(older) > 0 {
 		shown.PreviousUntil = new(older[0].Until.Time())

@@ -53,25 +53,25 @@ func wrongStatus(e *registry.Endpoint, advice string) *problem {
 type noOptions struct{}
 
 // transition returns the handler of a change that takes no options and needs no ping.
-func (s *Server) transition(move func(caller, *registry.Endpoint) error) func(context.Context, *objectCall[*noOptions]) (*reply[endpoint], error) {
-	return func(ctx context.Context, in *objectCall[*noOptions]) (*reply[endpoint], error) {
+func (s *Server) transition(move func(caller, *registry.Endpoint) error) func(context.Context, *objectCall[*noOptions]) (*reply[Endpoint], error) {
+	return func(ctx context.Context, in *objectCall[*noOptions]) (*reply[Endpoint], error) {
 		e, err := s.cfg.Registry.UpdateEndpoint(ctx, scopeOf(in.Tenant), in.ID, func(e *registry.Endpoint) error { return move(callerOf(ctx), e) })
-		return &reply[endpoint]{showEndpoint(&e)}, err
+		return &reply[Endpoint]{showEndpoint(&e)}, err
 	}
 }
 
 type enableOptions struct {
-	Verify optional[bool] `json:"verify,omitzero" doc:"False skips the ping, and takes the admin key."`
+	Verify Optional[bool] `json:"verify,omitzero" doc:"False skips the ping, and takes the admin key."`
 }
 
-func (s *Server) enableEndpoint(ctx context.Context, in *objectCall[*enableOptions]) (*reply[endpoint], error) {
+func (s *Server) enableEndpoint(ctx context.Context, in *objectCall[*enableOptions]) (*reply[Endpoint], error) {
 	verify := cmp.Or(in.Body, new(enableOptions)).Verify
 	edit := func(e *registry.Endpoint) error { return enable(callerOf(ctx), e) }
 	e, err := s.cfg.Registry.Endpoint(ctx, scopeOf(in.Tenant), in.ID)
 	if err = cmp.Or(err, mayVerify(ctx, verify), edit(new(e))); err != nil {
 		return nil, err
 	}
-	var ping *attempt
+	var ping *Attempt
 	if !e.Status.Collects() && wantsPing(verify) {
 		if ping, err = s.pinger.ping(ctx, &e, pingType); err != nil {
 			return nil, err
@@ -83,14 +83,14 @@ func (s *Server) enableEndpoint(ctx context.Context, in *objectCall[*enableOptio
 	e, err = s.cfg.Registry.UpdateEndpoint(ctx, scopeOf(in.Tenant), in.ID, edit)
 	shown := showEndpoint(&e)
 	shown.Ping = ping
-	return &reply[endpoint]{shown}, err
+	return &reply[Endpoint]{shown}, err
 }
 
 type testOptions struct {
 	Type string `json:"type,omitempty" doc:"The event type to send; webhook.test by default."`
 }
 
-func (s *Server) testEndpoint(ctx context.Context, in *objectCall[*testOptions]) (*reply[*attempt], error) {
+func (s *Server) testEndpoint(ctx context.Context, in *objectCall[*testOptions]) (*reply[*Attempt], error) {
 	eventType, err := model.ParseEventType(cmp.Or(cmp.Or(in.Body, new(testOptions)).Type, testType))
 	if err != nil {
 		return nil, invalidf("type", "%v", err)
@@ -103,5 +103,5 @@ func (s *Server) testEndpoint(ctx context.Context, in *objectCall[*testOptions])
 		return nil, err
 	}
 	result, err := s.pinger.ping(ctx, &e, eventType)
-	return &reply[*attempt]{result}, err
+	return &reply[*Attempt]{result}, err
 }

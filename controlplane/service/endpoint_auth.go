@@ -16,8 +16,8 @@ import (
 // maxRSABits bounds the work that a tenant's keys add to each handshake. crypto/tls limits only the peer's.
 const maxRSABits = 4096
 
-// auth is given and shown in one form, so that an export can be imported.
-type auth struct {
+// Auth is given and shown in one form, so that an export can be imported.
+type Auth struct {
 	Type model.AuthType `json:"type,omitempty" doc:"basic or oauth2. Leave it out to have only a client certificate."`
 
 	Username string `json:"username,omitempty" maxLength:"1024"`
@@ -33,18 +33,18 @@ type auth struct {
 	Key         string `json:"client_key,omitempty" maxLength:"8192" doc:"Its PEM key, not encrypted. By default it is in client_certificate."`
 }
 
-func showAuth(a model.Auth) *auth {
+func showAuth(a model.Auth) *Auth {
 	a.Password, a.ClientSecret, a.Key = "", "", ""
-	return orNull(auth(a))
+	return orNull(Auth(a))
 }
 
 func badAuth(field, complaint string) error { return invalid("auth_invalid", "auth"+field, complaint) }
 
-func (s *Server) applyAuth(given optional[auth], t *model.Target) (err error) {
-	if !given.given {
+func (s *Server) applyAuth(given Optional[Auth], t *model.Target) (err error) {
+	if !given.Given {
 		return nil
 	}
-	a := model.Auth(given.value)
+	a := model.Auth(given.Value)
 	for _, text := range []*string{&a.Username, &a.TokenURL, &a.ClientID, &a.Audience} {
 		*text = strings.TrimSpace(*text)
 	}
@@ -99,7 +99,7 @@ func parseKeyPair(a *model.Auth) error {
 	if chain == "" {
 		return badAuth(".client_certificate", wantPEM)
 	}
-	if oddRSA(certificates[0]) {
+	if hasBadRSASize(certificates[0]) {
 		return badAuth(".client_certificate", wantRSA)
 	}
 	key := pemBlocks(cmp.Or(a.Key, a.Certificate), "PRIVATE KEY")
@@ -116,7 +116,7 @@ func parseKeyPair(a *model.Auth) error {
 	return nil
 }
 
-func oddRSA(c *x509.Certificate) bool {
+func hasBadRSASize(c *x509.Certificate) bool {
 	key, ok := c.PublicKey.(*rsa.PublicKey)
 	return ok && (key.N.BitLen() < 2048 || key.N.BitLen() > maxRSABits)
 }
@@ -125,15 +125,15 @@ const wantRSA = "must have RSA keys of 2,048 to 4,096 bits, or keys of another t
 
 const wantPEM = "must be certificates in PEM form, each of which starts with -----BEGIN CERTIFICATE----- on a line of its own"
 
-func applyCA(given optional[string], t *model.Target) error {
-	if !given.given {
+func applyCA(given Optional[string], t *model.Target) error {
+	if !given.Given {
 		return nil
 	}
 	var certificates []*x509.Certificate
-	switch t.CA, certificates = parseCertificates(given.value); {
-	case t.CA == "" && strings.TrimSpace(given.value) != "":
+	switch t.CA, certificates = parseCertificates(given.Value); {
+	case t.CA == "" && strings.TrimSpace(given.Value) != "":
 		return invalidf("ca_certificate", wantPEM)
-	case slices.ContainsFunc(certificates, oddRSA):
+	case slices.ContainsFunc(certificates, hasBadRSASize):
 		return invalidf("ca_certificate", wantRSA)
 	}
 	return nil

@@ -16,52 +16,52 @@ import (
 
 const maxTimeout = 30 * time.Second
 
-// endpointChange is the body of a create or an update. The schema checks types
+// EndpointChange is the body of a create or an update. The schema checks types
 // and ranges; apply checks the rest.
-type endpointChange struct {
+type EndpointChange struct {
 	Tenant      string             `json:"tenant,omitempty" doc:"In place of the header Hooklane-Tenant."`
-	URL         optional[string]   `json:"url,omitzero" doc:"Required to create, unless there is a destination."`
-	Events      optional[[]string] `json:"events,omitzero" maxItems:"256" doc:"Event types, prefixes such as order.*, or * (the default)."`
-	ExternalID  optional[string]   `json:"external_id,omitzero" maxLength:"255" doc:"Your own name for it, unique in the tenant."`
-	Description optional[string]   `json:"description,omitzero" maxLength:"1024"`
-	Verify      optional[bool]     `json:"verify,omitzero" doc:"False skips the ping, and takes the admin key."`
+	URL         Optional[string]   `json:"url,omitzero" doc:"Required to create, unless there is a destination."`
+	Events      Optional[[]string] `json:"events,omitzero" maxItems:"256" doc:"Event types, prefixes such as order.*, or * (the default)."`
+	ExternalID  Optional[string]   `json:"external_id,omitzero" maxLength:"255" doc:"Your own name for it, unique in the tenant."`
+	Description Optional[string]   `json:"description,omitzero" maxLength:"1024"`
+	Verify      Optional[bool]     `json:"verify,omitzero" doc:"False skips the ping, and takes the admin key."`
 
-	Destination optional[destination] `json:"destination,omitzero" doc:"A queue, in place of url and of the destination that it had."`
+	Destination Optional[Destination] `json:"destination,omitzero" doc:"A queue, in place of url and of the destination that it had."`
 
-	Signature       optional[string] `json:"signature,omitzero" doc:"standard, ed25519, timestamped or sha256."`
-	SignatureHeader optional[string] `json:"signature_header,omitzero" maxLength:"64" doc:"Renames the header of timestamped and sha256."`
-	Secret          optional[string] `json:"secret,omitzero" doc:"Your own. For standard, 24 to 64 bytes in base64; for ed25519, a private key; else any text."`
+	Signature       Optional[string] `json:"signature,omitzero" doc:"standard, ed25519, timestamped or sha256."`
+	SignatureHeader Optional[string] `json:"signature_header,omitzero" maxLength:"64" doc:"Renames the header of timestamped and sha256."`
+	Secret          Optional[string] `json:"secret,omitzero" doc:"Your own. For standard, 24 to 64 bytes in base64; for ed25519, a private key; else any text."`
 
-	Method  optional[string]            `json:"method,omitzero" doc:"POST, PUT or PATCH."`
-	Headers optional[map[string]string] `json:"headers,omitzero" maxProperties:"20" doc:"Sent with each request, in place of those it had. A value of ******** keeps the one that is stored, unless the scheme, host or port changes."`
-	Auth    optional[auth]              `json:"auth,omitzero" doc:"In place of what it had. With a new scheme, host or port it must be given again, or be null, as must headers."`
-	CA      optional[string]            `json:"ca_certificate,omitzero" maxLength:"16384" doc:"PEM certificates to trust for this endpoint, beside the usual ones."`
+	Method  Optional[string]            `json:"method,omitzero" doc:"POST, PUT or PATCH."`
+	Headers Optional[map[string]string] `json:"headers,omitzero" maxProperties:"20" doc:"Sent with each request, in place of those it had. A value of ******** keeps the one that is stored, unless the scheme, host or port changes."`
+	Auth    Optional[Auth]              `json:"auth,omitzero" doc:"In place of what it had. With a new scheme, host or port it must be given again, or be null, as must headers."`
+	CA      Optional[string]            `json:"ca_certificate,omitzero" maxLength:"16384" doc:"PEM certificates to trust for this endpoint, beside the usual ones."`
 
-	MaxConcurrency optional[int]         `json:"max_concurrency,omitzero" minimum:"1" maximum:"10000" doc:"At most the tenant's ceiling."`
-	RateLimit      optional[float64]     `json:"rate_limit,omitzero" minimum:"0.001" maximum:"1000000" doc:"Attempts a second."`
-	Timeout        optional[string]      `json:"timeout,omitzero" doc:"Such as 5s; up to 30s."`
-	Retry          optional[retryChange] `json:"retry,omitzero"`
-	Ordering       optional[string]      `json:"ordering,omitzero" doc:"none, or key to keep the order of each ordering_key."`
+	MaxConcurrency Optional[int]         `json:"max_concurrency,omitzero" minimum:"1" maximum:"10000" doc:"At most the tenant's ceiling."`
+	RateLimit      Optional[float64]     `json:"rate_limit,omitzero" minimum:"0.001" maximum:"1000000" doc:"Attempts a second."`
+	Timeout        Optional[string]      `json:"timeout,omitzero" doc:"Such as 5s; up to 30s."`
+	Retry          Optional[RetryChange] `json:"retry,omitzero"`
+	Ordering       Optional[string]      `json:"ordering,omitzero" doc:"none, or key to keep the order of each ordering_key."`
 
-	APIVersion optional[string]   `json:"api_version,omitzero" doc:"A date: each event comes in the version that its type had then."`
-	Payload    optional[string]   `json:"payload,omitzero" doc:"full, or thin for only the id, type, time, resource_id and version."`
-	Fields     optional[[]string] `json:"fields,omitzero" maxItems:"100" doc:"Only these paths are sent, such as data.order.id."`
-	Filter     optional[string]   `json:"filter,omitzero" doc:"A CEL expression: only events for which it is true are sent."`
+	APIVersion Optional[string]   `json:"api_version,omitzero" doc:"A date: each event comes in the version that its type had then."`
+	Payload    Optional[string]   `json:"payload,omitzero" doc:"full, or thin for only the id, type, time, resource_id and version."`
+	Fields     Optional[[]string] `json:"fields,omitzero" maxItems:"100" doc:"Only these paths are sent, such as data.order.id."`
+	Filter     Optional[string]   `json:"filter,omitzero" doc:"A CEL expression: only events for which it is true are sent."`
 }
 
-func wantsPing(verify optional[bool]) bool { return verify.or(true) }
+func wantsPing(verify Optional[bool]) bool { return verify.Or(true) }
 
-func mayVerify(ctx context.Context, verify optional[bool]) error {
+func mayVerify(ctx context.Context, verify Optional[bool]) error {
 	return adminOnly(ctx, "verify", !wantsPing(verify))
 }
 
 // apply makes the change to e. It does no I/O, so it can run in a transaction.
-func (s *Server) apply(c *endpointChange, e *registry.Endpoint) error {
+func (s *Server) apply(c *EndpointChange, e *registry.Endpoint) error {
 	old := e.Target
 	err := cmp.Or(
-		s.applyPlace(c.URL, c.Destination, &e.Target), applySigning(c, &e.Target.Signing), applyEvents(c.Events, e),
+		s.applyURLOrDestination(c.URL, c.Destination, &e.Target), applySigning(c, &e.Target.Signing), applyEvents(c.Events, e),
 		applyText("external_id", c.ExternalID, &e.ExternalID), applyText("description", c.Description, &e.Description),
-		applyPolicy(c, &e.Policy), applyRetry(c.Retry, &e.Settings), applyForm(c.APIVersion, c.Payload, c.Fields, c.Filter, &e.Form),
+		applyPolicy(c, &e.Policy), applyRetry(c.Retry, &e.Settings), applyPayloadFormat(c.APIVersion, c.Payload, c.Fields, c.Filter, &e.Form),
 		applyMethod(c.Method, &e.Target), applyHeaders(c.Headers, &e.Target), applyCA(c.CA, &e.Target), s.applyAuth(c.Auth, &e.Target),
 		checkDestination(&e.Target), checkTarget(&e.Target), checkNewOrigin(c, &old, &e.Target),
 	)
@@ -84,18 +84,18 @@ func (s *Server) parseURL(field, text string) (string, error) {
 	return u.String(), nil
 }
 
-func applyEvents(events optional[[]string], e *registry.Endpoint) error {
-	if !events.holds() {
-		if events.null || e.Events == nil {
+func applyEvents(events Optional[[]string], e *registry.Endpoint) error {
+	if !events.HasValue() {
+		if events.Null || e.Events == nil {
 			e.Events = []string{"*"}
 		}
 		return nil
 	}
-	if len(events.value) == 0 {
+	if len(events.Value) == 0 {
 		return invalid("events_invalid", "events", `must name at least one event type, or "*" for all`)
 	}
 	e.Events = nil
-	for i, text := range events.value {
+	for i, text := range events.Value {
 		field := fmt.Sprintf("events[%d]", i)
 		pattern, err := model.ParsePattern(text)
 		if err != nil {
@@ -111,28 +111,28 @@ func applyEvents(events optional[[]string], e *registry.Endpoint) error {
 	return nil
 }
 
-func applyText(field string, text optional[string], dst *string) error {
-	if strings.ContainsRune(text.value, 0) {
+func applyText(field string, text Optional[string], dst *string) error {
+	if strings.ContainsRune(text.Value, 0) {
 		return invalidf(field, "must not hold a NUL character")
 	}
-	text.value = strings.TrimSpace(text.value)
+	text.Value = strings.TrimSpace(text.Value)
 	text.assignTo(dst)
 	return nil
 }
 
-func applyPolicy(c *endpointChange, p *model.Policy) (err error) {
+func applyPolicy(c *EndpointChange, p *model.Policy) (err error) {
 	c.MaxConcurrency.assignTo(&p.MaxConcurrency)
 	c.RateLimit.assignTo(&p.RateLimit)
-	if c.Ordering.given {
-		ordering := keyword(c.Ordering.value)
-		if c.Ordering.holds() && ordering != orderingNone && ordering != orderingKey {
+	if c.Ordering.Given {
+		ordering := keyword(c.Ordering.Value)
+		if c.Ordering.HasValue() && ordering != orderingNone && ordering != orderingKey {
 			return invalidf("ordering", "must be %q or %q", orderingNone, orderingKey)
 		}
 		p.Ordered = ordering == orderingKey
 	}
-	if c.Timeout.holds() {
-		p.Timeout, err = parseDuration("timeout", c.Timeout.value, maxTimeout)
-	} else if c.Timeout.null {
+	if c.Timeout.HasValue() {
+		p.Timeout, err = parseDuration("timeout", c.Timeout.Value, maxTimeout)
+	} else if c.Timeout.Null {
 		p.Timeout = 0
 	}
 	return err
@@ -151,12 +151,12 @@ func parseDuration(field, text string, limit time.Duration) (model.Duration, err
 
 // checkCeiling judges only a value that is being set. One that a lowered ceiling
 // has left too high stays, and nodes hold it to the ceiling.
-func (s *Server) checkCeiling(ctx context.Context, tenantID string, maxConcurrency optional[int]) error {
-	if !maxConcurrency.holds() {
+func (s *Server) checkCeiling(ctx context.Context, tenantID string, maxConcurrency Optional[int]) error {
+	if !maxConcurrency.HasValue() {
 		return nil
 	}
 	t, err := s.cfg.Registry.Tenant(ctx, tenantID)
-	if ceiling := cmp.Or(t.Ceiling, s.cfg.DefaultCeiling()); err == nil && maxConcurrency.value > ceiling {
+	if ceiling := cmp.Or(t.Ceiling, s.cfg.DefaultCeiling()); err == nil && maxConcurrency.Value > ceiling {
 		return invalidf("max_concurrency", "must be at most %d, the tenant's max_concurrency_ceiling; PATCH /v1/tenants/{id} raises it", ceiling)
 	}
 	return err

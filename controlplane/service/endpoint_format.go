@@ -15,20 +15,20 @@ const (
 	payloadThin = "thin"
 )
 
-// applyForm replaces *dst, which others may share.
-func applyForm(version, payload optional[string], fields optional[[]string], filter optional[string], dst **model.Form) error {
-	if !version.given && !payload.given && !fields.given && !filter.given {
+// applyPayloadFormat replaces *dst, which others may share.
+func applyPayloadFormat(version, payload Optional[string], fields Optional[[]string], filter Optional[string], dst **model.Form) error {
+	if !version.Given && !payload.Given && !fields.Given && !filter.Given {
 		return nil
 	}
 	f := *cmp.Or(*dst, new(model.Form))
 	version.assignTo((*string)(&f.Version))
 	fields.assignTo(&f.Fields)
 	filter.assignTo(&f.Filter)
-	kind, err := choice("payload", payload.value, payloadFull, payloadThin)
-	if payload.given {
+	kind, err := choice("payload", payload.Value, payloadFull, payloadThin)
+	if payload.Given {
 		f.Thin = kind == payloadThin
 	}
-	if fields.holds() && len(fields.value) == 0 { // it could mean all, or none
+	if fields.HasValue() && len(fields.Value) == 0 { // it could mean all, or none
 		err = invalidf("fields", `must list at least one path; null sends all, and "payload":"thin" none`)
 	}
 	if err == nil {
@@ -37,7 +37,7 @@ func applyForm(version, payload optional[string], fields optional[[]string], fil
 	return err
 }
 
-func (e *endpoint) showForm(f *model.Form) {
+func (e *Endpoint) showForm(f *model.Form) {
 	f = cmp.Or(f, new(model.Form))
 	if e.APIVersion, e.Payload, e.Fields, e.Filter = orNull(f.Version), payloadFull, f.Fields, orNull(f.Filter); f.Thin {
 		e.Payload = payloadThin
@@ -45,7 +45,7 @@ func (e *endpoint) showForm(f *model.Form) {
 }
 
 // showWithWarnings warns of nothing on a platform that keeps no catalog.
-func (s *Server) showWithWarnings(e *registry.Endpoint) endpoint {
+func (s *Server) showWithWarnings(e *registry.Endpoint) Endpoint {
 	shown, types := showEndpoint(e), s.cfg.Registry.RecentCatalog().Types()
 	if len(types) == 0 {
 		return shown

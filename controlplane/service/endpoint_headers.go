@@ -14,18 +14,18 @@ import (
 )
 
 const (
-	// mask stands for a header's value, since any may be a credential.
-	mask           = "********"
+	// HeaderMask stands for a header's value, since any may be a credential.
+	HeaderMask     = "********"
 	maxHeaderBytes = 8 << 10
 	// maxTargetBytes lets a ping's record, which carries them all, fit any event limit.
 	maxTargetBytes = 48 << 10
 )
 
-func applyMethod(method optional[string], t *model.Target) error {
-	if !method.given {
+func applyMethod(method Optional[string], t *model.Target) error {
+	if !method.Given {
 		return nil
 	}
-	switch t.Method = strings.ToUpper(strings.TrimSpace(method.or(http.MethodPost))); t.Method {
+	switch t.Method = strings.ToUpper(strings.TrimSpace(method.Or(http.MethodPost))); t.Method {
 	case http.MethodPost:
 		t.Method = ""
 	case http.MethodPut, http.MethodPatch:
@@ -35,14 +35,14 @@ func applyMethod(method optional[string], t *model.Target) error {
 	return nil
 }
 
-func applyHeaders(given optional[map[string]string], t *model.Target) error {
-	if !given.given {
+func applyHeaders(given Optional[map[string]string], t *model.Target) error {
+	if !given.Given {
 		return nil
 	}
 	var headers map[string]string
 	size := 0
-	for _, written := range slices.Sorted(maps.Keys(given.value)) {
-		name, value := strings.TrimSpace(written), trimHeaderValue(given.value[written])
+	for _, written := range slices.Sorted(maps.Keys(given.Value)) {
+		name, value := strings.TrimSpace(written), trimHeaderValue(given.Value[written])
 		refuse := func(complaint string) error { return invalid("headers_invalid", "headers", complaint) }
 		stored, isStored := findHeader(t.Headers, name)
 		switch _, twice := findHeader(headers, name); {
@@ -54,9 +54,9 @@ func applyHeaders(given optional[map[string]string], t *model.Target) error {
 			return refuse("has " + name + " twice")
 		case !httpguts.ValidHeaderFieldValue(value):
 			return refuse("must not have a line break or a control character in the value of " + name)
-		case value == mask && !isStored:
-			return refuse("has no stored value of " + name + " for " + mask + " to keep")
-		case value == mask:
+		case value == HeaderMask && !isStored:
+			return refuse("has no stored value of " + name + " for " + HeaderMask + " to keep")
+		case value == HeaderMask:
 			value = stored
 		}
 		if size += len(name) + len(value); size > maxHeaderBytes {
@@ -92,7 +92,7 @@ func reservedHeader(name string) bool {
 func maskHeaders(headers map[string]string) map[string]string {
 	masked := maps.Clone(headers)
 	for name := range masked {
-		masked[name] = mask
+		masked[name] = HeaderMask
 	}
 	return masked
 }

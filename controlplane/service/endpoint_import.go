@@ -22,23 +22,23 @@ import (
 
 const maxImportBody = 16 << 20
 
-var endpointIDForm = regexp.MustCompile(`^we_[0-9A-Z]{26}$`)
+var endpointIDPattern = regexp.MustCompile(`^we_[0-9A-Z]{26}$`)
 
-type previousSecret struct {
+type PreviousSecret struct {
 	Secret    string    `json:"secret"`
 	ExpiresAt time.Time `json:"expires_at"`
 }
 
 // exportEndpoints lists endpoints with their secrets, as rows that an import takes.
-func (s *Server) exportEndpoints(ctx context.Context, in *listRequest) (*reply[page[endpoint]], error) {
+func (s *Server) exportEndpoints(ctx context.Context, in *listRequest) (*reply[Page[Endpoint]], error) {
 	if err := s.cfg.Store.Audit.Record(ctx, in.Tenant, "", ""); err != nil {
 		return nil, err
 	}
-	return s.pageOfEndpoints(ctx, in, func(e *registry.Endpoint) endpoint {
+	return s.pageOfEndpoints(ctx, in, func(e *registry.Endpoint) Endpoint {
 		shown := showEndpoint(e)
-		shown.Secret, shown.Headers, shown.Auth = e.Target.Secret, e.Target.Headers, orNull(auth(e.Target.Auth))
+		shown.Secret, shown.Headers, shown.Auth = e.Target.Secret, e.Target.Headers, orNull(Auth(e.Target.Auth))
 		for _, older := range e.Target.Overlapping(model.MillisOf(time.Now())) {
-			shown.PreviousSecrets = append(shown.PreviousSecrets, previousSecret{older.Secret, older.Until.Time()})
+			shown.PreviousSecrets = append(shown.PreviousSecrets, PreviousSecret{older.Secret, older.Until.Time()})
 		}
 		return shown
 	})
@@ -87,7 +87,7 @@ type rowState struct {
 	Status          string           `json:"status"`
 	DisabledReason  string           `json:"disabled_reason"`
 	CreatedAt       instant          `json:"created_at"`
-	PreviousSecrets []previousSecret `json:"previous_secrets"`
+	PreviousSecrets []PreviousSecret `json:"previous_secrets"`
 }
 
 func isRowState(field string) bool {
@@ -101,7 +101,7 @@ func isRowState(field string) bool {
 }
 
 func (s *Server) readRow(headerTenant string, text []byte, row *registry.ImportRow) (err error) {
-	var c endpointChange
+	var c EndpointChange
 	var state rowState
 	if err := s.decodeRow(text, &c, &state); err != nil {
 		return err
@@ -113,13 +113,13 @@ func (s *Server) readRow(headerTenant string, text []byte, row *registry.ImportR
 	switch err := applyText("external_id", c.ExternalID, &row.ExternalID); {
 	case err != nil:
 		return err
-	case row.ID != "" && !endpointIDForm.MatchString(row.ID):
+	case row.ID != "" && !endpointIDPattern.MatchString(row.ID):
 		return invalidf("id", "must be one that Hooklane made; give your own as external_id")
 	case row.ID == "" && row.ExternalID == "":
 		return invalidf("external_id", "is required, so that importing the row again makes no second endpoint")
 	}
 	row.Edit = func(e *registry.Endpoint) error {
-		if c.Retry.given { // a row is the whole policy, not a change to it
+		if c.Retry.Given { // a row is the whole policy, not a change to it
 			e.Policy.Schedule, e.Policy.Final4xx, e.Backoff = nil, false, nil
 		}
 		return cmp.Or(s.apply(&c, e), state.applyStatus(e), state.applySecrets(&e.Target.Signing))
@@ -129,7 +129,7 @@ func (s *Server) readRow(headerTenant string, text []byte, row *registry.ImportR
 }
 
 // decodeRow holds a row to the schema of a create.
-func (s *Server) decodeRow(text []byte, c *endpointChange, state *rowState) error {
+func (s *Server) decodeRow(text []byte, c *EndpointChange, state *rowState) error {
 	for _, id := range []string{"tenant", "external_id"} { // a database's export has them as numbers
 		if n := gjson.GetBytes(text, id); n.Type == gjson.Number {
 			text = slices.Concat(text[:n.Index], []byte(`"`+n.Raw+`"`), text[n.Index+len(n.Raw):])
@@ -149,7 +149,7 @@ func (s *Server) decodeRow(text []byte, c *endpointChange, state *rowState) erro
 	}
 	var result huma.ValidateResult
 	path := huma.NewPathBuffer([]byte("body"), len("body"))
-	huma.Validate(s.schemas, s.schemas.Schema(reflect.TypeFor[endpointChange](), false, ""), path, huma.ModeWriteToServer, fields, &result)
+	huma.Validate(s.schemas, s.schemas.Schema(reflect.TypeFor[EndpointChange](), false, ""), path, huma.ModeWriteToServer, fields, &result)
 	for _, complaint := range result.Errors {
 		if detail, ok := errors.AsType[*huma.ErrorDetail](complaint); ok {
 			return translate(&huma.ErrorModel{Status: http.StatusUnprocessableEntity, Errors: []*huma.ErrorDetail{detail}})

@@ -34,19 +34,19 @@ func (in *listRequest) filter() (f registry.EndpointFilter, err error) {
 	return f, nil
 }
 
-func (s *Server) listEndpoints(ctx context.Context, in *listRequest) (*reply[page[endpoint]], error) {
+func (s *Server) listEndpoints(ctx context.Context, in *listRequest) (*reply[Page[Endpoint]], error) {
 	return s.pageOfEndpoints(ctx, in, showEndpoint)
 }
 
-func (s *Server) pageOfEndpoints(ctx context.Context, in *listRequest, show func(*registry.Endpoint) endpoint) (*reply[page[endpoint]], error) {
+func (s *Server) pageOfEndpoints(ctx context.Context, in *listRequest, show func(*registry.Endpoint) Endpoint) (*reply[Page[Endpoint]], error) {
 	filter, err := in.filter()
 	if err != nil {
 		return nil, err
 	}
 	found, err := s.cfg.Registry.Endpoints(ctx, filter)
-	list := page[endpoint]{Data: showAll(found.Rows, show)}
+	list := Page[Endpoint]{Data: showAll(found.Rows, show)}
 	if found.Next != nil {
 		list.NextCursor = new(strconv.FormatInt(*found.Next, 10))
 	}
-	return &reply[page[endpoint]]{list}, err
+	return &reply[Page[Endpoint]]{list}, err
 }

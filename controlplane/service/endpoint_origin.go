@@ -12,16 +12,16 @@ import (
 // checkNewOrigin keeps stored credentials from reaching a server that they were not given for.
 // Otherwise whoever may change an endpoint could have them sent to a server of their own, and
 // read them there. A destination's own credentials are judged by applyCredentials.
-func checkNewOrigin(c *endpointChange, old, now *model.Target) error {
+func checkNewOrigin(c *EndpointChange, old, now *model.Target) error {
 	known := originsOf(old)
 	if !slices.ContainsFunc(originsOf(now), func(o resolver.URL) bool { return !slices.Contains(known, o) }) {
 		return nil
 	}
 	var kept []string
-	if old.Auth != (model.Auth{}) && !c.Auth.given { // when it is given, nothing of the old one stays
+	if old.Auth != (model.Auth{}) && !c.Auth.Given { // when it is given, nothing of the old one stays
 		kept = append(kept, "auth")
 	}
-	if len(old.Headers) > 0 && (!c.Headers.given || keepsStoredValue(c.Headers.value)) {
+	if len(old.Headers) > 0 && (!c.Headers.Given || keepsStoredValue(c.Headers.Value)) {
 		kept = append(kept, "headers")
 	}
 	if len(kept) == 0 {
@@ -30,7 +30,7 @@ func checkNewOrigin(c *endpointChange, old, now *model.Target) error {
 	message := strings.Join(kept, " and ") + " must be given again, or set to null, in a change to another scheme, host or port: " +
 		"stored credentials are not sent to a new server"
 	if slices.Contains(kept, "headers") {
-		message += ", so " + mask + " keeps no value"
+		message += ", so " + HeaderMask + " keeps no value"
 	}
 	return refuse(http.StatusBadRequest, "credentials_required", message).at(kept[0])
 }
@@ -52,7 +52,7 @@ func originsOf(t *model.Target) (origins []resolver.URL) {
 
 func keepsStoredValue(headers map[string]string) bool {
 	for _, value := range headers {
-		if trimHeaderValue(value) == mask {
+		if trimHeaderValue(value) == HeaderMask {
 			return true
 		}
 	}

@@ -74,7 +74,7 @@ func TestWhatIsShownOfCredentialsDoesNotTakeThemElsewhere(t *testing.T) {
 	_, path := f.create(`,"headers":{"A":"1","B":"2"},` + oauth + `"https://id.example/","client_secret":"hunter2"}`)
 	const url = `"url":"https://other.example/"`
 	f.call("PATCH", path, `{`+url+`}`).fails(400, "credentials_required", "auth", "auth and headers")
-	f.call("PATCH", path, `{`+url+`,"auth":null,"headers":{"A":"new","b":" ******** "}}`).fails(400, "credentials_required", "headers", mask)
+	f.call("PATCH", path, `{`+url+`,"auth":null,"headers":{"A":"new","b":" ******** "}}`).fails(400, "credentials_required", "headers", HeaderMask)
 	f.call("PATCH", path, `{`+url+`,"headers":null,`+oauth+`"https://id.example/"}}`).fails(400, "auth_invalid", "auth.client_secret", "")
 	f.call("PATCH", path, `{`+oauth+`"https://other.example/"}}`).fails(400, "auth_invalid", "auth.client_secret", "")
 	if len(f.pings) > 0 {

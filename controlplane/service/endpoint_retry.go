@@ -16,30 +16,30 @@ const (
 	defaultFactor       = 2
 )
 
-type retryChange struct {
-	Schedule     optional[[]string] `json:"schedule,omitzero" maxItems:"50" doc:"The waits between attempts, such as 15s; empty for no retries."`
-	MaxRetries   optional[int]      `json:"max_retries,omitzero" minimum:"0" maximum:"50" doc:"In place of schedule."`
-	InitialDelay optional[string]   `json:"initial_delay,omitzero" doc:"The first wait; 15s by default."`
-	Factor       optional[float64]  `json:"factor,omitzero" minimum:"1" maximum:"100" doc:"How each wait grows, up to 24h; 2 by default."`
-	On4xx        optional[bool]     `json:"on_4xx,omitzero" doc:"False makes a 4xx other than 408 and 429 final."`
+type RetryChange struct {
+	Schedule     Optional[[]string] `json:"schedule,omitzero" maxItems:"50" doc:"The waits between attempts, such as 15s; empty for no retries."`
+	MaxRetries   Optional[int]      `json:"max_retries,omitzero" minimum:"0" maximum:"50" doc:"In place of schedule."`
+	InitialDelay Optional[string]   `json:"initial_delay,omitzero" doc:"The first wait; 15s by default."`
+	Factor       Optional[float64]  `json:"factor,omitzero" minimum:"1" maximum:"100" doc:"How each wait grows, up to 24h; 2 by default."`
+	On4xx        Optional[bool]     `json:"on_4xx,omitzero" doc:"False makes a 4xx other than 408 and 429 final."`
 }
 
 // applyRetry merges a change. A schedule and a formula replace each other.
-func applyRetry(change optional[retryChange], s *registry.Settings) (err error) {
-	c := change.value
-	if change.null || c.On4xx.given {
-		s.Policy.Final4xx = c.On4xx.holds() && !c.On4xx.value
+func applyRetry(change Optional[RetryChange], s *registry.Settings) (err error) {
+	c := change.Value
+	if change.Null || c.On4xx.Given {
+		s.Policy.Final4xx = c.On4xx.HasValue() && !c.On4xx.Value
 	}
-	if change.null || c.Schedule.null && s.Backoff == nil || c.MaxRetries.null && s.Backoff != nil {
+	if change.Null || c.Schedule.Null && s.Backoff == nil || c.MaxRetries.Null && s.Backoff != nil {
 		s.Policy.Schedule, s.Backoff = nil, nil
 	}
-	formula := c.MaxRetries.holds() || c.InitialDelay.holds() || c.Factor.holds()
+	formula := c.MaxRetries.HasValue() || c.InitialDelay.HasValue() || c.Factor.HasValue()
 	switch {
-	case c.Schedule.holds() && formula:
+	case c.Schedule.HasValue() && formula:
 		return invalidf("retry.schedule", "cannot be used together with max_retries, initial_delay or factor")
-	case c.Schedule.holds():
+	case c.Schedule.HasValue():
 		s.Backoff = nil
-		s.Policy.Schedule, err = parseSchedule(c.Schedule.value)
+		s.Policy.Schedule, err = parseSchedule(c.Schedule.Value)
 	case formula || s.Backoff != nil:
 		if s.Backoff, err = c.merge(s.Backoff); err == nil {
 			s.Policy.Schedule = expand(s.Backoff)
@@ -59,18 +59,18 @@ func parseSchedule(waits []string) (schedule []model.Duration, err error) {
 }
 
 // merge returns the formula that c makes of old, which may be nil.
-func (c *retryChange) merge(old *registry.Backoff) (_ *registry.Backoff, err error) {
+func (c *RetryChange) merge(old *registry.Backoff) (_ *registry.Backoff, err error) {
 	var b registry.Backoff
 	if old != nil {
 		b = *old
-	} else if !c.MaxRetries.holds() {
+	} else if !c.MaxRetries.HasValue() {
 		return nil, invalidf("retry.max_retries", "is required with initial_delay or factor")
 	}
 	c.MaxRetries.assignTo(&b.MaxRetries)
 	c.Factor.assignTo(&b.Factor)
-	if c.InitialDelay.holds() {
-		b.InitialDelay, err = parseDuration("retry.initial_delay", c.InitialDelay.value, maxBackoffWait)
-	} else if c.InitialDelay.null {
+	if c.InitialDelay.HasValue() {
+		b.InitialDelay, err = parseDuration("retry.initial_delay", c.InitialDelay.Value, maxBackoffWait)
+	} else if c.InitialDelay.Null {
 		b.InitialDelay = 0
 	}
 	b.InitialDelay, b.Factor = cmp.Or(b.InitialDelay, defaultInitialDelay), cmp.Or(b.Factor, defaultFactor)

@@ -21,19 +21,19 @@ const (
 )
 
 // applySigning keeps the secret across a change of scheme if it suits the new one.
-func applySigning(c *endpointChange, s *model.Signing) (err error) {
+func applySigning(c *EndpointChange, s *model.Signing) (err error) {
 	was := *s
-	if c.Signature.given {
-		switch s.Scheme = model.Scheme(keyword(c.Signature.value)); {
-		case c.Signature.null || s.Scheme == model.SchemeStandard:
+	if c.Signature.Given {
+		switch s.Scheme = model.Scheme(keyword(c.Signature.Value)); {
+		case c.Signature.Null || s.Scheme == model.SchemeStandard:
 			s.Scheme = ""
 		case s.Scheme != model.SchemeEd25519 && !s.Scheme.KeyedByText():
 			return invalidf("signature", "must be standard, ed25519, timestamped or sha256")
 		}
 	}
 	switch {
-	case c.Secret.holds():
-		if s.Secret, err = s.Scheme.ParseSecret(c.Secret.value); err != nil {
+	case c.Secret.HasValue():
+		if s.Secret, err = s.Scheme.ParseSecret(c.Secret.Value); err != nil {
 			return invalid("secret_invalid", "secret", err.Error())
 		}
 	case was.Scheme != s.Scheme && (was.Scheme == model.SchemeEd25519 || s.Scheme == model.SchemeEd25519):
@@ -49,16 +49,16 @@ func applySigning(c *endpointChange, s *model.Signing) (err error) {
 	return applySignatureHeader(c.SignatureHeader, s)
 }
 
-func applySignatureHeader(name optional[string], s *model.Signing) error {
+func applySignatureHeader(name Optional[string], s *model.Signing) error {
 	const field = "signature_header"
-	name.value = strings.TrimSpace(name.value)
+	name.Value = strings.TrimSpace(name.Value)
 	name.assignTo(&s.Header)
 	switch {
-	case name.holds() && !s.Scheme.KeyedByText():
+	case name.HasValue() && !s.Scheme.KeyedByText():
 		return invalidf(field, "is only for the signatures timestamped and sha256")
-	case name.holds() && !httpguts.ValidHeaderFieldName(name.value):
+	case name.HasValue() && !httpguts.ValidHeaderFieldName(name.Value):
 		return invalidf(field, "must be the name of a header, such as X-Signature")
-	case reservedHeader(name.value):
+	case reservedHeader(name.Value):
 		return invalidf(field, "must not be a header that Hooklane sets, or one that steers HTTP")
 	case !s.Scheme.KeyedByText():
 		s.Header = ""
@@ -76,10 +76,10 @@ func sharedSecret(s model.Signing) string {
 
 type rotateOptions struct {
 	KeepOldFor string           `json:"keep_old_for,omitempty" example:"24h" doc:"How long older secrets go on signing: 24h by default, up to 72h."`
-	Secret     optional[string] `json:"secret,omitzero" doc:"Your own new secret. By default one is made."`
+	Secret     Optional[string] `json:"secret,omitzero" doc:"Your own new secret. By default one is made."`
 }
 
-func (s *Server) rotateSecret(ctx context.Context, in *objectCall[*rotateOptions]) (*reply[endpoint], error) {
+func (s *Server) rotateSecret(ctx context.Context, in *objectCall[*rotateOptions]) (*reply[Endpoint], error) {
 	options := cmp.Or(in.Body, new(rotateOptions))
 	overlap, err := model.ParseDuration(cmp.Or(options.KeepOldFor, defaultOverlap.String()))
 	if err != nil {
@@ -93,13 +93,13 @@ func (s *Server) rotateSecret(ctx context.Context, in *objectCall[*rotateOptions
 	})
 	shown := showEndpoint(&e)
 	shown.Secret = sharedSecret(e.Target.Signing)
-	return &reply[endpoint]{shown}, err
+	return &reply[Endpoint]{shown}, err
 }
 
-func rotate(s *model.Signing, own optional[string], overlap time.Duration) (err error) {
+func rotate(s *model.Signing, own Optional[string], overlap time.Duration) (err error) {
 	secret := s.Scheme.NewSecret()
-	if own.holds() {
-		if secret, err = s.Scheme.ParseSecret(own.value); err != nil {
+	if own.HasValue() {
+		if secret, err = s.Scheme.ParseSecret(own.Value); err != nil {
 			return invalid("secret_invalid", "secret", err.Error())
 		}
 	}

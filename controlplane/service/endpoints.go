@@ -20,15 +20,15 @@ const replayWindow = 24 * time.Hour
 type createRequest struct {
 	Tenant         string `header:"Hooklane-Tenant"`
 	IdempotencyKey string `header:"Idempotency-Key"`
-	Body           endpointChange
+	Body           EndpointChange
 }
 
-func (s *Server) createEndpoint(ctx context.Context, in *createRequest) (*reply[endpoint], error) {
+func (s *Server) createEndpoint(ctx context.Context, in *createRequest) (*reply[Endpoint], error) {
 	e, err := s.draft(ctx, in)
 	if err != nil {
 		return nil, err
 	}
-	var ping *attempt
+	var ping *Attempt
 	var pendingReason string
 	// Checked first, so that a create that is bound to fail pings nobody.
 	if err = s.cfg.Registry.CheckCreate(ctx, e); err == nil && wantsPing(in.Body.Verify) {
@@ -53,7 +53,7 @@ func (s *Server) createEndpoint(ctx context.Context, in *createRequest) (*reply[
 	}
 	shown := s.showWithWarnings(e)
 	shown.Secret, shown.Ping, shown.PendingReason = sharedSecret(e.Target.Signing), ping, pendingReason
-	return &reply[endpoint]{shown}, nil
+	return &reply[Endpoint]{shown}, nil
 }
 
 // draft returns the endpoint that a create asks for.
@@ -77,11 +77,11 @@ func (s *Server) draft(ctx context.Context, in *createRequest) (*registry.Endpoi
 // replayCreate answers a create whose first try saved the endpoint but no answer,
 // if it asks for the endpoint as it stands. It goes through an update, which changes
 // nothing, to wait for the broker as the first call did.
-func (s *Server) replayCreate(ctx context.Context, c *endpointChange, want *registry.Endpoint) (*reply[endpoint], error) {
+func (s *Server) replayCreate(ctx context.Context, c *EndpointChange, want *registry.Endpoint) (*reply[Endpoint], error) {
 	conflict := refuse(http.StatusConflict, "idempotency_key_reused",
 		"this Idempotency-Key already created "+want.ID+", which differs from this request, is deleted or is over a day old").at(idempotencyHeader)
 	e, err := s.cfg.Registry.UpdateEndpoint(ctx, tenancy.Only(want.Tenant), want.ID, func(e *registry.Endpoint) error {
-		if !c.Secret.holds() {
+		if !c.Secret.HasValue() {
 			want.Target.Secret = e.Target.Secret
 		}
 		if !e.SameAs(want) || time.Since(e.Created.Time()) > replayWindow {
@@ -97,15 +97,15 @@ func (s *Server) replayCreate(ctx context.Context, c *endpointChange, want *regi
 	}
 	shown := showEndpoint(&e)
 	shown.Secret = sharedSecret(e.Target.Signing)
-	return &reply[endpoint]{shown}, nil
+	return &reply[Endpoint]{shown}, nil
 }
 
-func (s *Server) getEndpoint(ctx context.Context, in *objectRequest) (*reply[endpoint], error) {
+func (s *Server) getEndpoint(ctx context.Context, in *objectRequest) (*reply[Endpoint], error) {
 	e, err := s.cfg.Registry.Endpoint(ctx, scopeOf(in.Tenant), in.ID)
-	return &reply[endpoint]{s.showWithWarnings(&e)}, err
+	return &reply[Endpoint]{s.showWithWarnings(&e)}, err
 }
 
-func (s *Server) updateEndpoint(ctx context.Context, in *objectCall[endpointChange]) (*reply[endpoint], error) {
+func (s *Server) updateEndpoint(ctx context.Context, in *objectCall[EndpointChange]) (*reply[Endpoint], error) {
 	c := &in.Body
 	ping, err := s.vetUpdate(ctx, in)
 	if err != nil {
@@ -124,15 +124,15 @@ func (s *Server) updateEndpoint(ctx context.Context, in *objectCall[endpointChan
 	})
 	shown := s.showWithWarnings(&e)
 	shown.Ping = ping
-	if c.Secret.holds() {
+	if c.Secret.HasValue() {
 		shown.Secret = sharedSecret(e.Target.Signing)
 	}
-	return &reply[endpoint]{shown}, err
+	return &reply[Endpoint]{shown}, err
 }
 
 // vetUpdate tries a change on a copy, and pings a new URL or destination with the new settings.
 // A secret that it has to make becomes part of the change.
-func (s *Server) vetUpdate(ctx context.Context, in *objectCall[endpointChange]) (*attempt, error) {
+func (s *Server) vetUpdate(ctx context.Context, in *objectCall[EndpointChange]) (*Attempt, error) {
 	c := &in.Body
 	e, err := s.cfg.Registry.Endpoint(ctx, scopeOf(in.Tenant), in.ID)
 	if err = cmp.Or(err, mayVerify(ctx, c.Verify)); err != nil {
@@ -141,7 +141,7 @@ func (s *Server) vetUpdate(ctx context.Context, in *objectCall[endpointChange]) 
 	if tenant := strings.TrimSpace(c.Tenant); tenant != "" && tenant != e.Tenant {
 		return nil, invalid("tenant_mismatch", "tenant", "cannot be changed")
 	}
-	if c.Secret.null {
+	if c.Secret.Null {
 		return nil, invalid("secret_invalid", "secret", "cannot be removed: give a new one, or leave the field out")
 	}
 	old := e.Target
@@ -149,7 +149,7 @@ func (s *Server) vetUpdate(ctx context.Context, in *objectCall[endpointChange]) 
 		return nil, err
 	}
 	if e.Target.Secret != old.Secret {
-		c.Secret = optional[string]{given: true, value: e.Target.Secret}
+		c.Secret = Optional[string]{Given: true, Value: e.Target.Secret}
 	}
 	if err := s.checkCeiling(ctx, e.Tenant, c.MaxConcurrency); err != nil || !moved(&old, &e.Target) || !wantsPing(c.Verify) {
 		return nil, err

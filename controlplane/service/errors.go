@@ -41,7 +41,7 @@ type fault struct {
 type details struct {
 	Field  string       `json:"field,omitempty" doc:"The field, query parameter or header at fault."`
 	Events []eventFault `json:"events,omitempty" doc:"The events of a batch that are at fault."`
-	Ping   *attempt     `json:"ping,omitempty" doc:"The ping that failed."`
+	Ping   *Attempt     `json:"ping,omitempty" doc:"The ping that failed."`
 	Limit  model.Limit  `json:"limit,omitempty" doc:"The share that the tenant has used up, in a 429 that is not about a rate."`
 }
 

@@ -10,26 +10,26 @@ import (
 	"hooklane/internal/model"
 )
 
-// typeChange is the body of a call that writes an event type. Package contract checks what the schema cannot.
-type typeChange struct {
+// TypeChange is the body of a call that writes an event type. Package contract checks what the schema cannot.
+type TypeChange struct {
 	Name        string                    `json:"name,omitempty" example:"order.paid" doc:"Required to create."`
-	Description optional[string]          `json:"description,omitzero" maxLength:"4096"`
-	Validate    optional[bool]            `json:"validate,omitzero" doc:"Refuse events that break their version's schema."`
-	Sunset      optional[string]          `json:"sunset,omitzero" doc:"Deprecates it: the date on which support ends."`
-	Versions    optional[[]versionChange] `json:"versions,omitzero" doc:"In place of those it had, in any order."`
+	Description Optional[string]          `json:"description,omitzero" maxLength:"4096"`
+	Validate    Optional[bool]            `json:"validate,omitzero" doc:"Refuse events that break their version's schema."`
+	Sunset      Optional[string]          `json:"sunset,omitzero" doc:"Deprecates it: the date on which support ends."`
+	Versions    Optional[[]VersionChange] `json:"versions,omitzero" doc:"In place of those it had, in any order."`
 }
 
-type versionChange struct {
+type VersionChange struct {
 	APIVersion  string                  `json:"api_version,omitempty" example:"2026-11-02" doc:"Required, unless it is in the path."`
-	Description optional[string]        `json:"description,omitzero" maxLength:"4096"`
+	Description Optional[string]        `json:"description,omitzero" maxLength:"4096"`
 	Schema      json.RawMessage         `json:"schema,omitempty" doc:"A JSON Schema of data."`
 	Example     json.RawMessage         `json:"example,omitempty" doc:"Of data; tests send it."`
-	Steps       optional[[]versionStep] `json:"steps,omitzero" maxItems:"100" doc:"They turn data of this version into that of the one before."`
-	Rollout     optional[int]           `json:"rollout,omitzero" minimum:"0" maximum:"100" doc:"The percentage of unpinned endpoints that get it; 100 by default."`
-	Sunset      optional[string]        `json:"sunset,omitzero" doc:"Deprecates it: the date on which support ends."`
+	Steps       Optional[[]VersionStep] `json:"steps,omitzero" maxItems:"100" doc:"They turn data of this version into that of the one before."`
+	Rollout     Optional[int]           `json:"rollout,omitzero" minimum:"0" maximum:"100" doc:"The percentage of unpinned endpoints that get it; 100 by default."`
+	Sunset      Optional[string]        `json:"sunset,omitzero" doc:"Deprecates it: the date on which support ends."`
 }
 
-func (c *typeChange) applyTo(t *model.EventType) (*model.EventType, error) {
+func (c *TypeChange) applyTo(t *model.EventType) (*model.EventType, error) {
 	if t == nil {
 		return nil, registry.ErrNoEventType
 	}
@@ -39,10 +39,10 @@ func (c *typeChange) applyTo(t *model.EventType) (*model.EventType, error) {
 	t.Name = cmp.Or(c.Name, t.Name)
 	c.Validate.assignTo(&t.Validate)
 	c.Sunset.assignTo((*string)(&t.Sunset))
-	if c.Versions.given {
-		t.Versions = make([]model.Version, len(c.Versions.value))
+	if c.Versions.Given {
+		t.Versions = make([]model.Version, len(c.Versions.Value))
 	}
-	for i, v := range c.Versions.value {
+	for i, v := range c.Versions.Value {
 		t.Versions[i].Date = model.Date(v.APIVersion)
 		if err := v.applyTo(&t.Versions[i]); err != nil {
 			return nil, err
@@ -51,15 +51,15 @@ func (c *typeChange) applyTo(t *model.EventType) (*model.EventType, error) {
 	return t, applyText("description", c.Description, &t.Description)
 }
 
-func (c *versionChange) applyTo(v *model.Version) error {
+func (c *VersionChange) applyTo(v *model.Version) error {
 	c.Sunset.assignTo((*string)(&v.Sunset))
 	assignJSON(c.Schema, &v.Schema)
 	assignJSON(c.Example, &v.Example)
-	if c.Rollout.given {
-		v.Withheld = 100 - c.Rollout.or(100)
+	if c.Rollout.Given {
+		v.Withheld = 100 - c.Rollout.Or(100)
 	}
-	if c.Steps.given {
-		v.Steps = showAll(c.Steps.value, func(s *versionStep) model.Step {
+	if c.Steps.Given {
+		v.Steps = showAll(c.Steps.Value, func(s *VersionStep) model.Step {
 			return model.Step{Op: s.Op, Path: s.Path, To: s.To, Value: compact(s.Value)}
 		})
 	}

@@ -43,41 +43,41 @@ func (s *Server) routeEventTypes(api huma.API) {
 	handle(s, api, dry, s.dryRun)
 }
 
-// eventType is how an entry of the catalog is shown. It can be sent back as it is.
-type eventType struct {
+// EventType is how an entry of the catalog is shown. It can be sent back as it is.
+type EventType struct {
 	Name        string        `json:"name"`
 	Description string        `json:"description"`
 	Validate    bool          `json:"validate"`
 	Sunset      *model.Date   `json:"sunset" doc:"If set, it is deprecated, and support ends then."`
-	Versions    []typeVersion `json:"versions" nullable:"false" doc:"Newest first."`
+	Versions    []TypeVersion `json:"versions" nullable:"false" doc:"Newest first."`
 }
 
-type typeVersion struct {
+type TypeVersion struct {
 	APIVersion  model.Date      `json:"api_version"`
 	Description string          `json:"description"`
 	Schema      json.RawMessage `json:"schema,omitempty"`
 	Example     json.RawMessage `json:"example,omitempty"`
-	Steps       []versionStep   `json:"steps" nullable:"false"`
+	Steps       []VersionStep   `json:"steps" nullable:"false"`
 	Rollout     int             `json:"rollout"`
 	Sunset      *model.Date     `json:"sunset"`
 }
 
-type versionStep struct {
+type VersionStep struct {
 	Op    model.StepOp    `json:"op" doc:"rename, move, remove or default."`
 	Path  string          `json:"path" example:"data.total"`
 	To    string          `json:"to,omitempty" doc:"Of rename, the new name; of move, the new path."`
 	Value json.RawMessage `json:"value,omitempty" doc:"Of default: what to put where there is nothing."`
 }
 
-func showEventType(t *model.EventType) eventType {
-	versions := showAll(t.Versions, func(v *model.Version) typeVersion {
-		return typeVersion{
+func showEventType(t *model.EventType) EventType {
+	versions := showAll(t.Versions, func(v *model.Version) TypeVersion {
+		return TypeVersion{
 			APIVersion: v.Date, Description: v.Description, Schema: []byte(v.Schema), Example: []byte(v.Example), Rollout: 100 - v.Withheld, Sunset: orNull(v.Sunset),
-			Steps: showAll(v.Steps, func(s *model.Step) versionStep { return versionStep{s.Op, s.Path, s.To, []byte(s.Value)} }),
+			Steps: showAll(v.Steps, func(s *model.Step) VersionStep { return VersionStep{s.Op, s.Path, s.To, []byte(s.Value)} }),
 		}
 	})
 	slices.Reverse(versions)
-	return eventType{Name: t.Name, Description: t.Description, Validate: t.Validate, Sunset: orNull(t.Sunset), Versions: versions}
+	return EventType{Name: t.Name, Description: t.Description, Validate: t.Validate, Sunset: orNull(t.Sunset), Versions: versions}
 }
 
 type typeListRequest struct {
@@ -85,17 +85,17 @@ type typeListRequest struct {
 	Cursor string `query:"cursor" doc:"The next_cursor of the page before."`
 }
 
-func (s *Server) listEventTypes(ctx context.Context, in *typeListRequest) (*reply[page[eventType]], error) {
+func (s *Server) listEventTypes(ctx context.Context, in *typeListRequest) (*reply[Page[EventType]], error) {
 	before, err := strconv.ParseInt(cmp.Or(in.Cursor, strconv.FormatInt(math.MaxInt64, 10)), 10, 64)
 	if err != nil || before <= 0 {
 		return nil, badCursor()
 	}
 	found, err := s.cfg.Registry.EventTypes(ctx, before, in.Limit)
-	list := page[eventType]{Data: showAll(found.Rows, func(t *registry.EventType) eventType { return showEventType(t.EventType) })}
+	list := Page[EventType]{Data: showAll(found.Rows, func(t *registry.EventType) EventType { return showEventType(t.EventType) })}
 	if found.Next != nil {
 		list.NextCursor = new(strconv.FormatInt(*found.Next, 10))
 	}
-	return &reply[page[eventType]]{list}, err
+	return &reply[Page[EventType]]{list}, err
 }
 
 type typeRequest struct {
@@ -104,19 +104,19 @@ type typeRequest struct {
 
 type typeCall struct {
 	Name string `path:"name"`
-	Body typeChange
+	Body TypeChange
 }
 
-func (s *Server) getEventType(ctx context.Context, in *typeRequest) (*reply[eventType], error) {
+func (s *Server) getEventType(ctx context.Context, in *typeRequest) (*reply[EventType], error) {
 	types, err := s.cfg.Registry.Catalog(ctx)
 	t := types.Type(strings.TrimSpace(in.Name))
 	if t == nil || err != nil {
 		return nil, cmp.Or(err, registry.ErrNoEventType)
 	}
-	return &reply[eventType]{showEventType(&t.EventType)}, nil
+	return &reply[EventType]{showEventType(&t.EventType)}, nil
 }
 
-func (s *Server) createEventType(ctx context.Context, in *struct{ Body typeChange }) (*reply[eventType], error) {
+func (s *Server) createEventType(ctx context.Context, in *struct{ Body TypeChange }) (*reply[EventType], error) {
 	return s.saveEventType(ctx, in.Body.Name, func(old *model.EventType) (*model.EventType, error) {
 		if old != nil {
 			return nil, refuse(http.StatusConflict, "event_type_exists", "the catalog has "+old.Name+" already: PUT replaces it").at("name")
@@ -125,23 +125,23 @@ func (s *Server) createEventType(ctx context.Context, in *struct{ Body typeChang
 	})
 }
 
-func (s *Server) putEventType(ctx context.Context, in *typeCall) (*reply[eventType], error) {
+func (s *Server) putEventType(ctx context.Context, in *typeCall) (*reply[EventType], error) {
 	return s.saveEventType(ctx, in.Name, func(*model.EventType) (*model.EventType, error) {
 		return in.Body.applyTo(&model.EventType{Name: in.Name})
 	})
 }
 
-func (s *Server) updateEventType(ctx context.Context, in *typeCall) (*reply[eventType], error) {
+func (s *Server) updateEventType(ctx context.Context, in *typeCall) (*reply[EventType], error) {
 	return s.saveEventType(changing(ctx, &in.Body), in.Name, in.Body.applyTo)
 }
 
 type versionCall struct {
 	Name       string `path:"name"`
 	APIVersion string `path:"api_version"`
-	Body       versionChange
+	Body       VersionChange
 }
 
-func (s *Server) updateVersion(ctx context.Context, in *versionCall) (*reply[eventType], error) {
+func (s *Server) updateVersion(ctx context.Context, in *versionCall) (*reply[EventType], error) {
 	date, err := model.ParseDate(in.APIVersion)
 	if named, _ := model.ParseDate(cmp.Or(in.Body.APIVersion, in.APIVersion)); err != nil || named != date {
 		return nil, invalidf("api_version", "%v", cmp.Or(err, fmt.Errorf("must be %s, as in the path", date)))
@@ -158,8 +158,8 @@ func (s *Server) updateVersion(ctx context.Context, in *versionCall) (*reply[eve
 	})
 }
 
-func (s *Server) saveEventType(ctx context.Context, name string, edit func(*model.EventType) (*model.EventType, error)) (*reply[eventType], error) {
-	var shown eventType
+func (s *Server) saveEventType(ctx context.Context, name string, edit func(*model.EventType) (*model.EventType, error)) (*reply[EventType], error) {
+	var shown EventType
 	err := s.cfg.Registry.UpdateEventType(ctx, strings.TrimSpace(name), func(t *model.EventType) (_ *model.EventType, err error) {
 		before := slices.Clone(cmp.Or(t, new(model.EventType)).Versions)
 		if t, err = edit(t); err != nil {
@@ -175,7 +175,7 @@ func (s *Server) saveEventType(ctx context.Context, name string, edit func(*mode
 		shown = showEventType(t)
 		return t, nil
 	})
-	return &reply[eventType]{shown}, err
+	return &reply[EventType]{shown}, err
 }
 
 func (s *Server) deleteEventType(ctx context.Context, in *typeRequest) (*struct{}, error) {

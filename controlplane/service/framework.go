@@ -90,7 +90,7 @@ func handle[In, Out any](s *Server, api huma.API, op huma.Operation, handler fun
 		}
 		out, err := handler(ctx, in)
 		if errors.Is(err, registry.ErrUnpublished) || errors.Is(err, replay.ErrBroker) {
-			s.broker.suspect.Store(true)
+			s.broker.failing.Store(true)
 		}
 		if err != nil {
 			return nil, s.explain(err)

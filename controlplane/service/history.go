@@ -11,7 +11,7 @@ import (
 	"hooklane/internal/model"
 )
 
-type delivery struct {
+type Delivery struct {
 	ID            string               `json:"id"`
 	EventID       string               `json:"event_id"`
 	EventType     string               `json:"event_type"`
@@ -24,8 +24,8 @@ type delivery struct {
 	Deadline      *time.Time           `json:"deadline"`
 }
 
-func showDelivery(d *history.Delivery) delivery {
-	return delivery{
+func showDelivery(d *history.Delivery) Delivery {
+	return Delivery{
 		ID: d.ID, EventID: d.EventID, EventType: d.EventType, EndpointID: d.Endpoint, CreatedAt: timeOf(d.At), Status: d.Status,
 		FailureReason: orNull(d.Reason), AttemptCount: d.Attempts, NextAttemptAt: timeOrNull(d.Next), Deadline: timeOrNull(d.Deadline),
 	}
@@ -67,7 +67,7 @@ func withHistory[In, Out any](s *Server, handler func(context.Context, *In) (*Ou
 	}
 }
 
-func (s *Server) listEndpointAttempts(ctx context.Context, in *historyRequest) (*reply[page[*attempt]], error) {
+func (s *Server) listEndpointAttempts(ctx context.Context, in *historyRequest) (*reply[Page[*Attempt]], error) {
 	status, span, err := in.ofAttempts()
 	if err != nil {
 		return nil, err
@@ -79,7 +79,7 @@ func (s *Server) listEndpointAttempts(ctx context.Context, in *historyRequest) (
 	return showPage(found, showAttempt), err
 }
 
-func (s *Server) listEndpointDeliveries(ctx context.Context, in *historyRequest) (*reply[page[delivery]], error) {
+func (s *Server) listEndpointDeliveries(ctx context.Context, in *historyRequest) (*reply[Page[Delivery]], error) {
 	status, span, err := in.ofDeliveries()
 	if err != nil {
 		return nil, err
@@ -91,7 +91,7 @@ func (s *Server) listEndpointDeliveries(ctx context.Context, in *historyRequest)
 	return showPage(found, showDelivery), err
 }
 
-func (s *Server) listEventAttempts(ctx context.Context, in *historyRequest) (*reply[page[*attempt]], error) {
+func (s *Server) listEventAttempts(ctx context.Context, in *historyRequest) (*reply[Page[*Attempt]], error) {
 	status, span, err := in.ofAttempts()
 	if err != nil {
 		return nil, err
@@ -104,7 +104,7 @@ func (s *Server) listEventAttempts(ctx context.Context, in *historyRequest) (*re
 	return showPage(found, showAttempt), err
 }
 
-func (s *Server) listEventDeliveries(ctx context.Context, in *historyRequest) (*reply[page[delivery]], error) {
+func (s *Server) listEventDeliveries(ctx context.Context, in *historyRequest) (*reply[Page[Delivery]], error) {
 	status, span, err := in.ofDeliveries()
 	if err != nil {
 		return nil, err
@@ -117,9 +117,9 @@ func (s *Server) listEventDeliveries(ctx context.Context, in *historyRequest) (*
 	return showPage(found, showDelivery), err
 }
 
-func (s *Server) getDelivery(ctx context.Context, in *objectRequest) (*reply[delivery], error) {
+func (s *Server) getDelivery(ctx context.Context, in *objectRequest) (*reply[Delivery], error) {
 	d, err := s.findDelivery(ctx, in.Tenant, in.ID)
-	return &reply[delivery]{showDelivery(&d)}, err
+	return &reply[Delivery]{showDelivery(&d)}, err
 }
 
 func (s *Server) findDelivery(ctx context.Context, tenant, id string) (history.Delivery, error) {

@@ -10,7 +10,7 @@ import (
 )
 
 // instant is an optional time, as a string or a number.
-type instant struct{ optional[json.RawMessage] }
+type instant struct{ Optional[json.RawMessage] }
 
 // Schema implements huma.SchemaProvider.
 func (instant) Schema(huma.Registry) *huma.Schema {
@@ -19,12 +19,12 @@ func (instant) Schema(huma.Registry) *huma.Schema {
 
 // millis rounds up, so that a window keeps its meaning. Null is zero.
 func (i instant) millis(field string) (model.Millis, error) {
-	if !i.holds() {
+	if !i.HasValue() {
 		return 0, nil
 	}
 	var text string
-	if json.Unmarshal(i.value, &text) != nil {
-		text = string(i.value)
+	if json.Unmarshal(i.Value, &text) != nil {
+		text = string(i.Value)
 	}
 	t, err := model.ParseInstant(text)
 	if err != nil {

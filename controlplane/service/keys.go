@@ -23,7 +23,7 @@ func showKey(k *store.APIKey) apiKey {
 }
 
 type keyOptions struct {
-	Name   optional[string] `json:"name,omitzero" maxLength:"255"`
+	Name   Optional[string] `json:"name,omitzero" maxLength:"255"`
 	Scopes []string         `json:"scopes" minItems:"1" maxItems:"16" nullable:"false" doc:"Of webhook:read, webhook:write, webhook:retry and event:write."`
 }
 
@@ -50,13 +50,13 @@ func (s *Server) createKey(ctx context.Context, in *objectCall[keyOptions]) (_ *
 	return &reply[apiKey]{shown}, err
 }
 
-func (s *Server) listKeys(ctx context.Context, in *objectRequest) (*reply[page[apiKey]], error) {
+func (s *Server) listKeys(ctx context.Context, in *objectRequest) (*reply[Page[apiKey]], error) {
 	tenant, err := tenantInPath(in.Tenant, in.ID)
 	if err != nil {
 		return nil, err
 	}
 	keys, err := s.cfg.Store.APIKeys.List(ctx, tenant)
-	return &reply[page[apiKey]]{page[apiKey]{Data: showAll(keys, showKey)}}, err
+	return &reply[Page[apiKey]]{Page[apiKey]{Data: showAll(keys, showKey)}}, err
 }
 
 type keyRequest struct {

@@ -41,14 +41,14 @@ type memory struct {
 	overdraft chan struct{}
 	overdrawn atomic.Int64
 
-	mu     sync.Mutex
-	moving map[string]*list.List // by tenant: the *holding whose bodies are on their way, oldest first
+	mu         sync.Mutex
+	inTransfer map[string]*list.List // by tenant: the *holding whose bodies are on their way, oldest first
 }
 
 func newMemory(bytes int64, s *shares, limit model.Limit, set *metrics.Set, gauge string) *memory {
 	m := &memory{
 		reserve: fair.NewPool(bytes / 4), rest: fair.NewPool(bytes - bytes/4), shares: s, limit: limit,
-		overdraft: make(chan struct{}, 1), moving: map[string]*list.List{},
+		overdraft: make(chan struct{}, 1), inTransfer: map[string]*list.List{},
 	}
 	set.GetOrCreateGauge(gauge, func() float64 { return float64(m.used()) })
 	return m
@@ -64,7 +64,7 @@ func (m *memory) cutOffFor(tenant string, pool *fair.Pool) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	moving := m.moving[largest]
+	moving := m.inTransfer[largest]
 	if moving == nil {
 		return
 	}
@@ -79,11 +79,11 @@ func (m *memory) unlist(h *holding) {
 	if h.place == nil {
 		return
 	}
-	moving := m.moving[h.tenant]
+	moving := m.inTransfer[h.tenant]
 	moving.Remove(h.place)
 	h.place = nil
 	if moving.Len() == 0 {
-		delete(m.moving, h.tenant)
+		delete(m.inTransfer, h.tenant)
 	}
 }
 
@@ -135,10 +135,10 @@ func (h *holding) begin() {
 	m := h.memory
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.moving[h.tenant] == nil {
-		m.moving[h.tenant] = list.New()
+	if m.inTransfer[h.tenant] == nil {
+		m.inTransfer[h.tenant] = list.New()
 	}
-	h.began, h.place = time.Now(), m.moving[h.tenant].PushBack(h)
+	h.began, h.place = time.Now(), m.inTransfer[h.tenant].PushBack(h)
 }
 
 // complete says that the body has arrived, so that the request is no longer cut off.

@@ -18,43 +18,43 @@ import (
 )
 
 const (
-	silentAfter  = 20 * time.Second // four of a node's reports
-	forgetAfter  = 10 * time.Minute
-	maxNodes     = 1024 // past it, the one that was heard longest ago is forgotten
-	recalledLast = 4096 // records of the replies topic
+	silentAfter   = 20 * time.Second // four of a node's reports
+	forgetAfter   = 10 * time.Minute
+	maxNodes      = 1024 // past it, the one that was heard longest ago is forgotten
+	recentRecords = 4096 // records of the replies topic
 )
 
-// roster keeps the last word of each node.
-type roster struct {
-	log      *slog.Logger
-	recalled atomic.Bool
+// nodeTable keeps the last word of each node.
+type nodeTable struct {
+	log          *slog.Logger
+	loadedRecent atomic.Bool
 
 	mu    sync.Mutex
-	nodes map[string]sighting
+	nodes map[string]nodeReport
 
-	overLimit atomic.Pointer[map[string]excess] // by tenant; replaced, never changed
+	overLimit atomic.Pointer[map[string]exceededLimit] // by tenant; replaced, never changed
 }
 
-// excess is a limit that a tenant has passed on some node. It counts only while that node reports.
-type excess struct {
+// exceededLimit is a limit that a tenant has passed on some node. It counts only while that node reports.
+type exceededLimit struct {
 	limit model.Limit
 	until time.Time
 }
 
-type sighting struct {
+type nodeReport struct {
 	model.NodeStatus
 	seen   time.Time // by our clock, since the node's may be wrong
 	offset int64
 }
 
-func newRoster(log *slog.Logger, set *metrics.Set) *roster {
-	r := &roster{log: log, nodes: map[string]sighting{}}
+func newNodeTable(log *slog.Logger, set *metrics.Set) *nodeTable {
+	r := &nodeTable{log: log, nodes: map[string]nodeReport{}}
 	set.GetOrCreateGauge("hooklane_api_nodes_known", func() float64 { return float64(len(r.list(time.Now()))) })
 	return r
 }
 
-// hear takes any record of the replies topic, and reports whether it was a node's.
-func (r *roster) hear(record *stream.Record, seen time.Time) bool {
+// observe takes any record of the replies topic, and reports whether it was a node's.
+func (r *nodeTable) observe(record *stream.Record, seen time.Time) bool {
 	if !bytes.HasPrefix(record.Key, []byte(model.NodeStatusKey)) {
 		return false
 	}
@@ -69,23 +69,23 @@ func (r *roster) hear(record *stream.Record, seen time.Time) bool {
 	if known && old.offset >= record.Offset && old.seen.After(seen) {
 		return true
 	}
-	r.nodes[status.Name] = sighting{status, seen, record.Offset} // even if it is leaving, or recall could bring it back
+	r.nodes[status.Name] = nodeReport{status, seen, record.Offset} // even if it is leaving, or recall could bring it back
 	if len(old.OverLimit)+len(status.OverLimit) > 0 {
 		r.listOverLimit()
 	}
 	if len(r.nodes) > maxNodes {
-		delete(r.nodes, slices.MinFunc(slices.Collect(maps.Values(r.nodes)), func(a, b sighting) int { return a.seen.Compare(b.seen) }).Name)
+		delete(r.nodes, slices.MinFunc(slices.Collect(maps.Values(r.nodes)), func(a, b nodeReport) int { return a.seen.Compare(b.seen) }).Name)
 	}
 	return true
 }
 
-func (r *roster) listOverLimit() {
-	tenants := map[string]excess{}
+func (r *nodeTable) listOverLimit() {
+	tenants := map[string]exceededLimit{}
 	for _, node := range r.nodes {
 		until := node.seen.Add(silentAfter)
 		for _, over := range node.OverLimit {
 			if !node.Leaving && until.After(tenants[over.Tenant].until) {
-				tenants[over.Tenant] = excess{over.Limit, until}
+				tenants[over.Tenant] = exceededLimit{over.Limit, until}
 			}
 		}
 	}
@@ -93,7 +93,7 @@ func (r *roster) listOverLimit() {
 }
 
 // limitPassedBy returns "" for a tenant that is within its shares on all nodes.
-func (r *roster) limitPassedBy(tenant string) model.Limit {
+func (r *nodeTable) limitPassedBy(tenant string) model.Limit {
 	tenants := r.overLimit.Load()
 	if tenants == nil || tenant == "" {
 		return ""
@@ -104,27 +104,27 @@ func (r *roster) limitPassedBy(tenant string) model.Limit {
 	return ""
 }
 
-// recall reads, once, what nodes said before this process listened.
-func (r *roster) recall(ctx context.Context, s stream.Stream, topic string) error {
-	if r.recalled.Load() {
+// loadRecent reads, once, what nodes said before this process listened.
+func (r *nodeTable) loadRecent(ctx context.Context, s stream.Stream, topic string) error {
+	if r.loadedRecent.Load() {
 		return nil
 	}
 	ends, err := s.Ends(ctx, topic)
 	for p, end := range ends {
-		err = cmp.Or(err, s.Scan(ctx, p, end-recalledLast, end, func(record *stream.Record) bool {
-			r.hear(record, time.Now().Add(-max(time.Since(record.Time), 0)))
+		err = cmp.Or(err, s.Scan(ctx, p, end-recentRecords, end, func(record *stream.Record) bool {
+			r.observe(record, time.Now().Add(-max(time.Since(record.Time), 0)))
 			return true
 		}))
 	}
-	r.recalled.Store(err == nil)
+	r.loadedRecent.Store(err == nil)
 	return err
 }
 
 // list returns, by name, the nodes that have not left.
-func (r *roster) list(now time.Time) []sighting {
+func (r *nodeTable) list(now time.Time) []nodeReport {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	maps.DeleteFunc(r.nodes, func(_ string, s sighting) bool { return now.Sub(s.seen) > forgetAfter })
-	byName := slices.SortedFunc(maps.Values(r.nodes), func(a, b sighting) int { return cmp.Compare(a.Name, b.Name) })
-	return slices.DeleteFunc(byName, func(s sighting) bool { return s.Leaving })
+	maps.DeleteFunc(r.nodes, func(_ string, s nodeReport) bool { return now.Sub(s.seen) > forgetAfter })
+	byName := slices.SortedFunc(maps.Values(r.nodes), func(a, b nodeReport) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.DeleteFunc(byName, func(s nodeReport) bool { return s.Leaving })
 }

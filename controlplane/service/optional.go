@@ -8,26 +8,26 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 )
 
-// optional is a field of a change: absent keeps what is there, null resets it.
-type optional[T any] struct {
-	given bool // as a value, or as null
-	null  bool
-	value T // zero unless there is one
+// Optional is a field of a change: absent keeps what is there, null resets it.
+type Optional[T any] struct {
+	Given bool // as a value, or as null
+	Null  bool
+	Value T // zero unless there is one
 }
 
-// holds reports whether the field has a value.
-func (o optional[T]) holds() bool { return o.given && !o.null }
+// HasValue reports whether the field has a value.
+func (o Optional[T]) HasValue() bool { return o.Given && !o.Null }
 
-// or returns the value, if there is one.
-func (o optional[T]) or(otherwise T) T {
-	if o.holds() {
-		return o.value
+// Or returns the value, if there is one.
+func (o Optional[T]) Or(otherwise T) T {
+	if o.HasValue() {
+		return o.Value
 	}
 	return otherwise
 }
 
 // IsZero reports whether the field is absent.
-func (o optional[T]) IsZero() bool { return !o.given }
+func (o Optional[T]) IsZero() bool { return !o.Given }
 
 // givenFields returns the names of the optional fields that a change has.
 func givenFields[Change any](c *Change) string {
@@ -42,27 +42,27 @@ func givenFields[Change any](c *Change) string {
 }
 
 // assignTo stores the value, or zero for null, unless the field is absent.
-func (o optional[T]) assignTo(dst *T) {
-	if o.given {
-		*dst = o.value
+func (o Optional[T]) assignTo(dst *T) {
+	if o.Given {
+		*dst = o.Value
 	}
 }
 
 // UnmarshalJSON implements json.Unmarshaler.
-func (o *optional[T]) UnmarshalJSON(text []byte) error {
-	*o = optional[T]{given: true, null: string(text) == "null"}
-	if whole, ok := any(&o.value).(*int); ok && !o.null {
+func (o *Optional[T]) UnmarshalJSON(text []byte) error {
+	*o = Optional[T]{Given: true, Null: string(text) == "null"}
+	if whole, ok := any(&o.Value).(*int); ok && !o.Null {
 		// 10.0 is an integer to the schema, and to languages with one kind of number.
 		var n float64
 		err := json.Unmarshal(text, &n)
 		*whole = int(n)
 		return err
 	}
-	return json.Unmarshal(text, &o.value)
+	return json.Unmarshal(text, &o.Value)
 }
 
 // Schema implements huma.SchemaProvider.
-func (optional[T]) Schema(r huma.Registry) *huma.Schema {
+func (Optional[T]) Schema(r huma.Registry) *huma.Schema {
 	s := huma.SchemaFromType(r, reflect.TypeFor[T]())
 	s.Nullable = true
 	return s

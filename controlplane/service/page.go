@@ -12,8 +12,8 @@ import (
 	"hooklane/internal/model"
 )
 
-// page is a part of a list.
-type page[T any] struct {
+// Page is a part of a list.
+type Page[T any] struct {
 	Data       []T     `json:"data" nullable:"false"`
 	NextCursor *string `json:"next_cursor" doc:"Null on the last page. A page that is short, or empty, need not be the last."`
 }
@@ -26,8 +26,8 @@ func showAll[R, T any](rows []R, show func(*R) T) []T {
 	return shown
 }
 
-func showPage[R, T any](p paging.Page[R, model.Place], show func(*R) T) *reply[page[T]] {
-	return &reply[page[T]]{page[T]{Data: showAll(p.Rows, show), NextCursor: cursorOf(p.Next)}}
+func showPage[R, T any](p paging.Page[R, model.Place], show func(*R) T) *reply[Page[T]] {
+	return &reply[Page[T]]{Page[T]{Data: showAll(p.Rows, show), NextCursor: cursorOf(p.Next)}}
 }
 
 func cursorOf(p *model.Place) *string {

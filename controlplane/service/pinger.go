@@ -33,7 +33,7 @@ type pinger struct {
 	maxBytes int
 	log      *slog.Logger
 	replies  stream.Reader
-	nodes    *roster // who share the topic
+	nodes    *nodeTable // who share the topic
 	stopped  chan struct{}
 
 	mu       sync.Mutex
@@ -41,7 +41,7 @@ type pinger struct {
 	byTenant map[string]int
 }
 
-func newPinger(ctx context.Context, cfg Config, b *broker, limit *limiter, s *shares, nodes *roster) (*pinger, error) {
+func newPinger(ctx context.Context, cfg Config, b *broker, limit *limiter, s *shares, nodes *nodeTable) (*pinger, error) {
 	replies, err := cfg.Stream.Follow(ctx, cfg.Names.Replies, stream.AtEnd)
 	if err != nil {
 		return nil, fmt.Errorf("follow topic %s: %w", cfg.Names.Replies, err)
@@ -70,7 +70,7 @@ func (p *pinger) run(ctx context.Context) error {
 			return fmt.Errorf("read topic %s: %w", p.names.Replies, err)
 		}
 		for _, record := range records {
-			if p.nodes.hear(&record, time.Now()) {
+			if p.nodes.observe(&record, time.Now()) {
 				continue
 			}
 			waiter := p.claim(string(record.Key))
@@ -123,7 +123,7 @@ func (p *pinger) claim(eventID string) chan<- model.Outcome {
 
 // ping sends one webhook to e's target, which need not be saved, and returns
 // the attempt. An error says that no result came, and nothing about the receiver.
-func (p *pinger) ping(ctx context.Context, e *registry.Endpoint, eventType string) (*attempt, error) {
+func (p *pinger) ping(ctx context.Context, e *registry.Endpoint, eventType string) (*Attempt, error) {
 	if err := p.limit.take(callerOf(ctx)); err != nil {
 		return nil, err
 	}

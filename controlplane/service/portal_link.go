@@ -22,7 +22,7 @@ type LinkMaker func(origin string, v Visitor, until time.Time) string
 type linkOptions struct {
 	ReadOnly  bool             `json:"read_only,omitempty"`
 	ExpiresIn string           `json:"expires_in,omitempty" example:"15m" doc:"How long the link signs anyone in: 15m by default, up to 24h."`
-	User      optional[string] `json:"user,omitzero" maxLength:"128" doc:"Your own name for who gets it, which the audit log shows."`
+	User      Optional[string] `json:"user,omitzero" maxLength:"128" doc:"Your own name for who gets it, which the audit log shows."`
 }
 
 type linkRequest struct {

@@ -28,13 +28,13 @@ type ingest struct {
 	carryTraces   bool
 	memory        *memory
 	shares        *shares
-	nodes         *roster
+	nodes         *nodeTable
 	limit         *limiter
 	log           *slog.Logger
 	accepted      *metrics.Counter
 }
 
-func newIngest(cfg Config, b *broker, limit *limiter, s *shares, nodes *roster) *ingest {
+func newIngest(cfg Config, b *broker, limit *limiter, s *shares, nodes *nodeTable) *ingest {
 	return &ingest{
 		broker: b, registry: cfg.Registry, topic: cfg.Names.Events, maxEventBytes: cfg.MaxEventBytes, carryTraces: cfg.CarryTraces,
 		memory: newMemory(cfg.MemoryBytes, s, limitMemory, cfg.Metrics, "hooklane_api_body_bytes"), shares: s, nodes: nodes,

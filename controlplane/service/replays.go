@@ -10,15 +10,15 @@ import (
 	"hooklane/internal/model"
 )
 
-type replayOptions struct {
+type ReplayOptions struct {
 	From           instant        `json:"from" doc:"By record timestamp, or by when a delivery began. RFC 3339, a date or a Unix time."`
 	To             instant        `json:"to,omitzero" doc:"Left out of the window. By default, and at most, now."`
-	OnlyFailed     optional[bool] `json:"only_failed,omitzero" doc:"True by default: sends what has failed, and brings forward what is pending. False also sends what is delivered."`
-	IncludeMissing optional[bool] `json:"include_missing,omitzero" doc:"Also sends matching events that got no delivery. True by default, unless error is given."`
+	OnlyFailed     Optional[bool] `json:"only_failed,omitzero" doc:"True by default: sends what has failed, and brings forward what is pending. False also sends what is delivered."`
+	IncludeMissing Optional[bool] `json:"include_missing,omitzero" doc:"Also sends matching events that got no delivery. True by default, unless error is given."`
 	Error          string         `json:"error,omitempty" doc:"Only deliveries whose last attempt had this error, such as dns."`
 }
 
-type replayJob struct {
+type ReplayJob struct {
 	ID         string             `json:"id"`
 	Tenant     *string            `json:"tenant"`
 	EndpointID *string            `json:"endpoint_id" doc:"Null in a replay across endpoints."`
@@ -39,8 +39,8 @@ type replayJob struct {
 	FinishedAt *time.Time `json:"finished_at"`
 }
 
-func showReplay(job *store.Replay) *reply[replayJob] {
-	return &reply[replayJob]{replayJob{
+func showReplay(job *store.Replay) *reply[ReplayJob] {
+	return &reply[ReplayJob]{ReplayJob{
 		ID: job.ID, Tenant: orNull(job.Scope.Tenant()), EndpointID: orNull(job.Endpoint), Status: job.Status, Message: orNull(job.Message),
 		From: job.From.Time(), To: job.To.Time(), OnlyFailed: job.OnlyFailed, IncludeMissing: job.IncludeMissing, Error: orNull(job.Fault),
 		Progress: replay.Progress(job), Scanned: job.Scanned, Sent: job.Sent, Expired: job.Expired,
@@ -48,7 +48,7 @@ func showReplay(job *store.Replay) *reply[replayJob] {
 	}}
 }
 
-func (o *replayOptions) request() (r store.ReplayRequest, err error) {
+func (o *ReplayOptions) request() (r store.ReplayRequest, err error) {
 	if r.From, err = o.From.millis("from"); err != nil {
 		return r, err
 	}
@@ -60,12 +60,12 @@ func (o *replayOptions) request() (r store.ReplayRequest, err error) {
 		model.FaultUnfit, model.FaultRender, model.FaultFilter); err != nil {
 		return r, err
 	}
-	if end := model.MillisOf(time.Now()) + 1; !o.To.holds() || r.To > end {
+	if end := model.MillisOf(time.Now()) + 1; !o.To.HasValue() || r.To > end {
 		r.To = end
 	}
-	r.OnlyFailed, r.IncludeMissing = o.OnlyFailed.or(true), o.IncludeMissing.or(r.Fault == "")
+	r.OnlyFailed, r.IncludeMissing = o.OnlyFailed.Or(true), o.IncludeMissing.Or(r.Fault == "")
 	switch {
-	case !o.From.holds():
+	case !o.From.HasValue():
 		return r, invalidf("from", "is required")
 	case r.From >= r.To:
 		return r, invalidf("from", "must be in the past, and before to")
@@ -75,14 +75,14 @@ func (o *replayOptions) request() (r store.ReplayRequest, err error) {
 	return r, nil
 }
 
-func (s *Server) startReplay(ctx context.Context, job *store.Replay, o *replayOptions) (_ *reply[replayJob], err error) {
+func (s *Server) startReplay(ctx context.Context, job *store.Replay, o *ReplayOptions) (_ *reply[ReplayJob], err error) {
 	if job.ReplayRequest, err = o.request(); err == nil {
 		err = s.cfg.Replays.Start(ctx, job)
 	}
 	return showReplay(job), err
 }
 
-func (s *Server) replayEndpoint(ctx context.Context, in *objectCall[replayOptions]) (*reply[replayJob], error) {
+func (s *Server) replayEndpoint(ctx context.Context, in *objectCall[ReplayOptions]) (*reply[ReplayJob], error) {
 	e, err := s.cfg.Registry.Endpoint(ctx, scopeOf(in.Tenant), in.ID)
 	if err != nil {
 		return nil, err
@@ -95,19 +95,19 @@ func (s *Server) replayEndpoint(ctx context.Context, in *objectCall[replayOption
 
 type replayAllRequest struct {
 	Tenant string `header:"Hooklane-Tenant" doc:"Without it, every tenant's endpoints are covered."`
-	Body   replayOptions
+	Body   ReplayOptions
 }
 
-func (s *Server) replayAll(ctx context.Context, in *replayAllRequest) (*reply[replayJob], error) {
+func (s *Server) replayAll(ctx context.Context, in *replayAllRequest) (*reply[ReplayJob], error) {
 	return s.startReplay(ctx, &store.Replay{Scope: scopeOf(in.Tenant)}, &in.Body)
 }
 
-func (s *Server) getReplay(ctx context.Context, in *objectRequest) (*reply[replayJob], error) {
+func (s *Server) getReplay(ctx context.Context, in *objectRequest) (*reply[ReplayJob], error) {
 	job, err := s.cfg.Store.Replays.Get(ctx, scopeOf(in.Tenant), in.ID)
 	return showReplay(&job), err
 }
 
-func (s *Server) cancelReplay(ctx context.Context, in *objectRequest) (*reply[replayJob], error) {
+func (s *Server) cancelReplay(ctx context.Context, in *objectRequest) (*reply[ReplayJob], error) {
 	job, err := s.cfg.Store.Replays.Cancel(ctx, scopeOf(in.Tenant), in.ID)
 	return showReplay(&job), err
 }

@@ -71,7 +71,7 @@ func (s *Server) routeEndpoints(api huma.API) {
 func (s *Server) routeEvents(api huma.API) {
 	handleEvents[envelope](s, api, op("POST /v1/events", scopePublish, "publishEvent", "Publish an event"), s.ingest.single)
 	handleEvents[batch](s, api, op("POST /v1/events/batch", scopePublish, "publishEvents", "Publish all of a batch, or none"), s.ingest.batch)
-	handle(s, api, answering[page[storedEvent]](api, op("GET /v1/events", scopeRead, "listEvents", "List events, or poll them")), withHistory(s, s.listEvents))
+	handle(s, api, answering[Page[storedEvent]](api, op("GET /v1/events", scopeRead, "listEvents", "List events, or poll them")), withHistory(s, s.listEvents))
 	handle(s, api, answering[storedEvent](api, op("GET "+eventPath, scopeRead, "getEvent", "Get an event")), withHistory(s, s.getEvent))
 }
 

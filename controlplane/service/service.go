@@ -106,7 +106,7 @@ func New(ctx context.Context, cfg Config) (*Server, error) {
 		cfg: cfg, adminKey: sha256.Sum256([]byte(cfg.AdminKey)), tokens: newTokenVerifier(cfg), limits: newLimiters(cfg.Limits),
 		mux: http.NewServeMux(), rules: map[string]rule{}, broker: b, answers: newAnswerCounts(cfg.Metrics),
 	}
-	nodes := newRoster(cfg.Logger, cfg.Metrics)
+	nodes := newNodeTable(cfg.Logger, cfg.Metrics)
 	s.shares = newShares(cfg)
 	s.messages = newMemory(cfg.MemoryBytes, s.shares, limitMemory, cfg.Metrics, "hooklane_api_message_bytes")
 	s.answerMemory = newMemory(cfg.MemoryBytes, s.shares, limitAnswers, cfg.Metrics, "hooklane_api_answer_bytes")

@@ -19,13 +19,13 @@ type statsRequest struct {
 	Until    string `query:"until" doc:"By default now."`
 }
 
-type stats struct {
+type Stats struct {
 	Interval string   `json:"interval" enum:"minute,hour,day"`
-	Total    period   `json:"total"`
-	Data     []period `json:"data" nullable:"false" doc:"Newest first."`
+	Total    Period   `json:"total"`
+	Data     []Period `json:"data" nullable:"false" doc:"Newest first."`
 }
 
-type period struct {
+type Period struct {
 	Start       time.Time `json:"start"`
 	Attempts    int64     `json:"attempts"`
 	Succeeded   int64     `json:"succeeded"`
@@ -36,8 +36,8 @@ type period struct {
 	P99         *int64    `json:"p99_ms"`
 }
 
-func showPeriod(start time.Time, c *history.Counts) period {
-	p := period{
+func showPeriod(start time.Time, c *history.Counts) Period {
+	p := Period{
 		Start: start, Attempts: c.Total, Succeeded: c.Succeeded, Failed: c.Total - c.Succeeded,
 		P50: orNull(c.LatencyMS(0.5)), P95: orNull(c.LatencyMS(0.95)), P99: orNull(c.LatencyMS(0.99)),
 	}
@@ -79,7 +79,7 @@ func (in *statsRequest) periods() (start time.Time, length time.Duration, n int,
 	return start, length, n, err
 }
 
-func (s *Server) getStats(ctx context.Context, in *statsRequest) (*reply[stats], error) {
+func (s *Server) getStats(ctx context.Context, in *statsRequest) (*reply[Stats], error) {
 	start, length, n, err := in.periods()
 	if err != nil {
 		return nil, err
@@ -88,9 +88,9 @@ func (s *Server) getStats(ctx context.Context, in *statsRequest) (*reply[stats],
 		return nil, err
 	}
 	each, all, err := s.cfg.History.Stats(ctx, in.ID, start, length, n)
-	shown := stats{Interval: in.Interval, Total: showPeriod(start, &all)}
+	shown := Stats{Interval: in.Interval, Total: showPeriod(start, &all)}
 	for i := range slices.Backward(each) {
 		shown.Data = append(shown.Data, showPeriod(start.Add(time.Duration(i)*length), &each[i]))
 	}
-	return &reply[stats]{shown}, err
+	return &reply[Stats]{shown}, err
 }

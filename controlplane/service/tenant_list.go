@@ -21,7 +21,7 @@ type tenantsRequest struct {
 	Prefix string `query:"prefix" doc:"Only ids that start with this. Letter case matters."`
 }
 
-func (s *Server) listTenants(ctx context.Context, in *tenantsRequest) (*reply[page[tenantSummary]], error) {
+func (s *Server) listTenants(ctx context.Context, in *tenantsRequest) (*reply[Page[tenantSummary]], error) {
 	prefix, err := model.ParseTenant(in.Prefix)
 	if err != nil && in.Prefix != "" {
 		return nil, invalid(codeInvalid, "prefix", err.Error())
@@ -31,10 +31,10 @@ func (s *Server) listTenants(ctx context.Context, in *tenantsRequest) (*reply[pa
 		return nil, badCursor()
 	}
 	found, err := s.cfg.Registry.Tenants(ctx, prefix, string(after), in.Limit)
-	var list page[tenantSummary]
+	var list Page[tenantSummary]
 	if found.Next != nil {
 		list.NextCursor = new(base64.RawURLEncoding.EncodeToString([]byte(*found.Next)))
 	}
 	list.Data = showAll(found.Rows, func(t *registry.TenantSummary) tenantSummary { return tenantSummary(*t) })
-	return &reply[page[tenantSummary]]{list}, err
+	return &reply[Page[tenantSummary]]{list}, err
 }

@@ -16,8 +16,8 @@ import (
 
 const maxEmailBytes = 254
 
-// tenant is how a tenant is shown: with the defaults filled in.
-type tenant struct {
+// Tenant is how a tenant is shown: with the defaults filled in.
+type Tenant struct {
 	ID           string   `json:"id"`
 	Emails       []string `json:"emails" nullable:"false"`
 	Weight       int      `json:"weight"`
@@ -27,18 +27,18 @@ type tenant struct {
 	DeliverFrom *time.Time `json:"deliver_from"`
 }
 
-// tenantChange has one field that is the tenant's own to set.
-type tenantChange struct {
-	Emails optional[[]string] `json:"emails,omitzero" maxItems:"10" doc:"Where notices go. The other fields take the admin key."`
+// TenantChange has one field that is the tenant's own to set.
+type TenantChange struct {
+	Emails Optional[[]string] `json:"emails,omitzero" maxItems:"10" doc:"Where notices go. The other fields take the admin key."`
 
-	Weight       optional[int] `json:"weight,omitzero" minimum:"1" maximum:"1000" doc:"Its share of the turns when a node is busy."`
-	Ceiling      optional[int] `json:"max_concurrency_ceiling,omitzero" minimum:"1" maximum:"10000" doc:"The most that its endpoints' max_concurrency may be."`
-	MaxEndpoints optional[int] `json:"max_endpoints,omitzero" minimum:"1" maximum:"100000"`
+	Weight       Optional[int] `json:"weight,omitzero" minimum:"1" maximum:"1000" doc:"Its share of the turns when a node is busy."`
+	Ceiling      Optional[int] `json:"max_concurrency_ceiling,omitzero" minimum:"1" maximum:"10000" doc:"The most that its endpoints' max_concurrency may be."`
+	MaxEndpoints Optional[int] `json:"max_endpoints,omitzero" minimum:"1" maximum:"100000"`
 
 	DeliverFrom instant `json:"deliver_from,omitzero" doc:"Events recorded before this are not routed. RFC 3339, a date or a Unix time."`
 }
 
-func (s *Server) getTenant(ctx context.Context, in *objectRequest) (*reply[tenant], error) {
+func (s *Server) getTenant(ctx context.Context, in *objectRequest) (*reply[Tenant], error) {
 	id, err := tenantInPath(in.Tenant, in.ID)
 	if err != nil {
 		return nil, err
@@ -47,21 +47,21 @@ func (s *Server) getTenant(ctx context.Context, in *objectRequest) (*reply[tenan
 	return s.showTenant(t), err
 }
 
-func (s *Server) updateTenant(ctx context.Context, in *objectCall[tenantChange]) (*reply[tenant], error) {
+func (s *Server) updateTenant(ctx context.Context, in *objectCall[TenantChange]) (*reply[Tenant], error) {
 	id, err := tenantInPath(in.Tenant, in.ID)
 	if err != nil {
 		return nil, err
 	}
 	c := &in.Body
-	if err := cmp.Or(adminOnly(ctx, "weight", c.Weight.given), adminOnly(ctx, "max_concurrency_ceiling", c.Ceiling.given),
-		adminOnly(ctx, "max_endpoints", c.MaxEndpoints.given), adminOnly(ctx, "deliver_from", c.DeliverFrom.given)); err != nil {
+	if err := cmp.Or(adminOnly(ctx, "weight", c.Weight.Given), adminOnly(ctx, "max_concurrency_ceiling", c.Ceiling.Given),
+		adminOnly(ctx, "max_endpoints", c.MaxEndpoints.Given), adminOnly(ctx, "deliver_from", c.DeliverFrom.Given)); err != nil {
 		return nil, err
 	}
 	from, err := c.DeliverFrom.millis("deliver_from")
 	if err != nil {
 		return nil, err
 	}
-	if c.Emails.value, err = parseEmails(c.Emails.value); err != nil {
+	if c.Emails.Value, err = parseEmails(c.Emails.Value); err != nil {
 		return nil, err
 	}
 	t, err := s.cfg.Registry.UpdateTenant(changing(ctx, c), id, func(t *registry.Tenant) {
@@ -69,7 +69,7 @@ func (s *Server) updateTenant(ctx context.Context, in *objectCall[tenantChange])
 		c.Weight.assignTo(&t.Weight)
 		c.Ceiling.assignTo(&t.Ceiling)
 		c.MaxEndpoints.assignTo(&t.MaxEndpoints)
-		if c.DeliverFrom.given {
+		if c.DeliverFrom.Given {
 			t.DeliverFrom = from
 		}
 	})
@@ -112,10 +112,10 @@ func tenantInPath(header, path string) (string, error) {
 	return id, nil
 }
 
-func (s *Server) showTenant(t registry.Tenant) *reply[tenant] {
-	shown := tenant{
+func (s *Server) showTenant(t registry.Tenant) *reply[Tenant] {
+	shown := Tenant{
 		ID: t.ID, Emails: append([]string{}, t.Emails...), DeliverFrom: timeOrNull(t.DeliverFrom), Weight: cmp.Or(t.Weight, 1), Ceiling: cmp.Or(t.Ceiling, s.cfg.DefaultCeiling()),
 		MaxEndpoints: cmp.Or(t.MaxEndpoints, registry.DefaultMaxEndpoints),
 	}
-	return &reply[tenant]{shown}
+	return &reply[Tenant]{shown}
 }
