@@ -11,9 +11,12 @@ import (
 	"strings"
 
 	"hooklane/cmd/hooklane/internal/linger"
+	"hooklane/controlplane/api"
+	"hooklane/controlplane/auth"
+	"hooklane/controlplane/frontend"
 	"hooklane/controlplane/portal"
 	"hooklane/controlplane/rpc"
-	api "hooklane/controlplane/service"
+	"hooklane/controlplane/service"
 	"hooklane/internal/connlimit"
 	"hooklane/internal/model"
 )
@@ -41,8 +44,8 @@ func (f *apiFlags) check(demo bool) error {
 	switch {
 	case f.TLSCert != "" && demo:
 		return errors.New("--demo cannot be used with --tls-cert")
-	case f.JWTSecret != "" && len(f.JWTSecret) < api.MinJWTSecretBytes:
-		return fmt.Errorf("--jwt-secret must have at least %d bytes; make one with `openssl rand -hex 32`", api.MinJWTSecretBytes)
+	case f.JWTSecret != "" && len(f.JWTSecret) < auth.MinJWTSecretBytes:
+		return fmt.Errorf("--jwt-secret must have at least %d bytes; make one with `openssl rand -hex 32`", auth.MinJWTSecretBytes)
 	case f.JWTKeysURL != "" && !private(f.JWTKeysURL):
 		return errors.New("--jwt-jwks-url must start with https://, or with http:// on loopback")
 	case f.RateBurst == 0:
@@ -77,45 +80,70 @@ func (p *process) listenForAPI() (net.Listener, error) {
 	return withTLS(linger.Listen(listener, linger.DefaultLimits(), p.metrics), config), nil
 }
 
+// openAPI opens the service, and the three front ends that share the API's listener.
 func (r *roles) openAPI(ctx context.Context) (err error) {
-	f := r.flags
-	if r.adminKey, err = loadAdminKey(f.AdminKey, r.dir, r.log); err != nil {
+	f := &r.flags.API
+	if r.adminKey, err = loadAdminKey(r.flags.AdminKey, r.dir, r.log); err != nil {
 		return err
 	}
-	guard, err := f.Egress.guard()
+	authenticator, err := auth.New(auth.Config{
+		AdminKey: r.adminKey, Store: r.registry.Store(), Logger: r.log,
+		JWT: auth.JWT{
+			Secret: f.JWTSecret, KeysURL: f.JWTKeysURL, Issuer: f.JWTIssuer, Audience: f.JWTAudience,
+			TenantClaim: f.JWTTenantClaim, ScopeClaim: f.JWTScopeClaim,
+		},
+	})
 	if err != nil {
 		return err
 	}
-	replays := r.newReplays() // it resends dead letters with no history too
+	passes := portal.NewPasses(r.sealer, r.adminKey, f.PublicURL)
+	svc, err := r.openService(ctx, passes.Link)
+	if err != nil {
+		return err
+	}
+	shared := frontend.New(frontend.Config{
+		Service: svc, Auth: authenticator, MemoryBytes: r.memory.requests(), Metrics: r.metrics,
+	})
+	rest, err := api.New(shared, version())
+	if err != nil {
+		return err
+	}
+	handler, err := r.withPortal(rest, passes)
+	r.servers = append(r.servers, func(ctx context.Context) error {
+		calls := rpc.New(shared)
+		defer context.AfterFunc(ctx, calls.Drain)()
+		return serveHTTP(ctx, r.api, shared.Watch(calls.Before(handler)), r.log)
+	})
+	return err
+}
+
+func (r *roles) openService(ctx context.Context, portalLink service.LinkMaker) (*service.Service, error) {
+	f := r.flags
+	guard, err := f.Egress.guard()
+	if err != nil {
+		return nil, err
+	}
+	replays := r.newReplays() // with no history, it still resends dead letters
 	if r.history != nil {
 		r.workers = append(r.workers, replays.Run)
 	}
-	passes := portal.NewPasses(r.sealer, r.adminKey, f.API.PublicURL)
-	server, err := api.New(ctx, api.Config{
-		Registry: r.registry, Store: r.registry.Store(), History: r.history, Replays: replays, Stream: r.stream, Names: r.names, AdminKey: r.adminKey, PortalLink: passes.Link,
-		JWT: api.JWT{
-			Secret: f.API.JWTSecret, KeysURL: f.API.JWTKeysURL, Issuer: f.API.JWTIssuer, Audience: f.API.JWTAudience,
-			TenantClaim: f.API.JWTTenantClaim, ScopeClaim: f.API.JWTScopeClaim,
+	svc, err := service.New(ctx, service.Config{
+		Registry: r.registry, Store: r.registry.Store(), History: r.history, Replays: replays,
+		Stream: r.stream, Names: r.names, PortalLink: portalLink, Platform: f.API.PortalName,
+		Guard: guard, EgressIPs: f.Egress.publicIPs(), AllowHTTP: f.Egress.AllowHTTP,
+		Limits: service.Limits{
+			Calls: int(f.API.CallsPerMinute), Publishes: int(f.API.PublishesPerMinute),
+			Pings: int(f.API.PingsPerMinute), Burst: int(f.API.RateBurst),
 		},
-		Limits: api.Limits{
-			Calls: int(f.API.CallsPerMinute), Publishes: int(f.API.PublishesPerMinute), Pings: int(f.API.PingsPerMinute), Burst: int(f.API.RateBurst),
-		},
-		// Half, so that even with their reserve, calls cannot hold all the connections.
-		MaxCalls: r.descriptors.api / 2, MemoryBytes: r.memory.requests(),
-		Guard: guard, EgressIPs: f.Egress.publicIPs(), AllowHTTP: f.Egress.AllowHTTP, MaxEventBytes: int(f.MaxEventBytes),
+		MaxCalls:       r.descriptors.api / 2, // so that even with their reserve, calls cannot hold all the connections
+		MaxEventBytes:  int(f.MaxEventBytes),
 		DefaultCeiling: func() int { return r.nodes().MaxConcurrency },
-		CarryTraces:    f.Monitoring.tracing(), Platform: f.API.PortalName, Version: version(), Metrics: r.metrics, Logger: r.log,
+		CarryTraces:    f.Monitoring.tracing(), Metrics: r.metrics, Logger: r.log,
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	r.closers = append(r.closers, server.Close)
-	r.workers = append(r.workers, server.Run)
-	handler, err := r.withPortal(server, passes)
-	r.servers = append(r.servers, func(ctx context.Context) error {
-		calls := rpc.New(server)
-		defer context.AfterFunc(ctx, calls.Drain)()
-		return serveHTTP(ctx, r.api, server.Watch(calls.Before(handler)), r.log)
-	})
-	return err
+	r.closers = append(r.closers, svc.Close)
+	r.workers = append(r.workers, svc.Run)
+	return svc, nil
 }

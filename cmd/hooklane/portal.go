@@ -11,8 +11,8 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"hooklane/controlplane/api"
 	"hooklane/controlplane/portal"
-	api "hooklane/controlplane/service"
 	"hooklane/internal/model"
 )
 

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	api "hooklane/controlplane/service"
+	"hooklane/controlplane/auth"
 	"hooklane/internal/model"
 	"hooklane/internal/seal"
 )
@@ -39,14 +39,14 @@ func NewPasses(sealer *seal.Sealer, adminKey, origin string) *Passes {
 }
 
 type pass struct {
-	api.Visitor
+	auth.Session
 	Until model.Millis
 	From  signIn `json:",omitzero"`
 }
 
-// Link is an api.LinkMaker.
-func (p *Passes) Link(origin string, v api.Visitor, until time.Time) string {
-	return cmp.Or(p.origin, origin) + Prefix + "/enter?token=" + sealFor(p, asLink, pass{Visitor: v, Until: model.MillisOf(until)})
+// Link is an service.LinkMaker.
+func (p *Passes) Link(origin string, v auth.Session, until time.Time) string {
+	return cmp.Or(p.origin, origin) + Prefix + "/enter?token=" + sealFor(p, asLink, pass{Session: v, Until: model.MillisOf(until)})
 }
 
 // check returns a pass that has not expired. It may have been signed out of.

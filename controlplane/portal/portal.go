@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	api "hooklane/controlplane/service"
+	"hooklane/controlplane/auth"
 )
 
 // Prefix starts the path of every page.
@@ -20,8 +20,8 @@ const operatorPrefix = Prefix + "/operator"
 // API is what the pages call. *api.Server is one.
 type API interface {
 	http.Handler
-	OpenVisit(ctx context.Context, v api.Visitor) (_ context.Context, done func(), ok bool)
-	Visit(context.Context, api.Visitor) context.Context
+	OpenVisit(ctx context.Context, v auth.Session) (_ context.Context, done func(), ok bool)
+	Visit(context.Context, auth.Session) context.Context
 }
 
 // Config holds what New needs.

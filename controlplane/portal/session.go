@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	api "hooklane/controlplane/service"
+	"hooklane/controlplane/auth"
 	"hooklane/internal/model"
 )
 
@@ -72,7 +72,7 @@ func (p *Portal) signedIn(serve page) http.Handler {
 		session, ok := v.session()
 		err := error(errSignedOut)
 		if ok {
-			ctx, done, opened := p.cfg.API.OpenVisit(v.r.Context(), session.Visitor)
+			ctx, done, opened := p.cfg.API.OpenVisit(v.r.Context(), session.Session)
 			if !opened {
 				return errBusy
 			}
@@ -96,7 +96,7 @@ func (p *Portal) signedIn(serve page) http.Handler {
 		case v.r.Method == http.MethodPost && !v.hasToken(v.formToken):
 			return errForged
 		}
-		v.calls = p.cfg.API.Visit(v.r.Context(), v.Visitor)
+		v.calls = p.cfg.API.Visit(v.r.Context(), v.Session)
 		return serve(v)
 	})
 }
@@ -168,11 +168,11 @@ func (v *visit) clearCookie(as purpose) {
 }
 
 // begin starts a session, which does not outlast the sign-in that it comes from.
-func (v *visit) begin(as purpose, who api.Visitor, from signIn, at string) error {
+func (v *visit) begin(as purpose, who auth.Session, from signIn, at string) error {
 	if err := v.noteSignIn(from); err != nil {
 		return err
 	}
-	session := pass{Visitor: who, Until: min(v.sessionEnd(), from.Expires), From: from}
+	session := pass{Session: who, Until: min(v.sessionEnd(), from.Expires), From: from}
 	http.SetCookie(v.w, v.newCookie(as, sealFor(v.cfg.Passes, as, session)))
 	return v.redirect(at)
 }
@@ -189,7 +189,7 @@ func enter(v *visit) error {
 		return err
 	}
 	link.From.Expires = link.Until.Add(v.cfg.Session) // a session may begin at the link's last moment
-	return v.begin(asSession, link.Visitor, link.From, Prefix+"/")
+	return v.begin(asSession, link.Session, link.From, Prefix+"/")
 }
 
 func showSignIn(v *visit) error { return show(v, "sign_in", view[struct{}]{Title: "Sign in"}) }
@@ -202,7 +202,7 @@ func signInOperator(v *visit) error {
 		}
 		return show(v, "sign_in", view[struct{}]{Title: "Sign in", Problem: refusalOf(err)})
 	}
-	return v.begin(asOperator, api.Visitor{Actor: "admin"}, signIn{ID: rand.Text(), Expires: v.sessionEnd()}, operatorPrefix)
+	return v.begin(asOperator, auth.Session{Actor: "admin"}, signIn{ID: rand.Text(), Expires: v.sessionEnd()}, operatorPrefix)
 }
 
 // visitTenant shows the operator what a tenant sees, for as long as the operator stays signed in.
@@ -215,7 +215,7 @@ func visitTenant(v *visit) error {
 	if id := v.field("endpoint"); id != "" {
 		at = endpointPage(id)
 	}
-	who := api.Visitor{Tenant: tenant, Operator: true, Actor: "admin", Since: model.MillisOf(time.Now())}
+	who := auth.Session{Tenant: tenant, Operator: true, Actor: "admin", Since: model.MillisOf(time.Now())}
 	return v.begin(asSession, who, v.From, at)
 }
 

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"hooklane/controlplane/service"
+
 	"connectrpc.com/connect"
 	"github.com/tidwall/gjson"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -18,7 +20,7 @@ import (
 )
 
 // codec differs from Connect's own in two ways. It refuses an unknown name in JSON. And it
-// counts a batch's events before it decodes them, since an empty one grows a hundredfold.
+// counts a batch's events before it decodes them, since an empty event grows a hundredfold in memory.
 type codec struct {
 	name      string
 	marshal   func(proto.Message) ([]byte, error)
@@ -63,7 +65,7 @@ func countBinary(batch []byte) (events int) {
 
 func countJSON(batch []byte) int { return int(gjson.GetBytes(batch, "events.#").Int()) }
 
-// checkKnown refuses a field of a newer definition, which would otherwise be dropped without a word.
+// checkKnown refuses a field of a newer definition, which would otherwise be dropped silently.
 func checkKnown(request proto.Message) error {
 	return protorange.Range(request.ProtoReflect(), func(at protopath.Values) error {
 		m, ok := at.Index(-1).Value.Interface().(protoreflect.Message)
@@ -71,7 +73,7 @@ func checkKnown(request proto.Message) error {
 			return nil
 		}
 		number, _, _ := protowire.ConsumeTag(m.GetUnknown())
-		return refuse(connect.CodeInvalidArgument, "field_unknown", strings.TrimPrefix(at.Path[1:].String(), "."),
+		return refuse(connect.CodeInvalidArgument, service.CodeFieldUnknown, strings.TrimPrefix(at.Path[1:].String(), "."),
 			fmt.Sprintf("%s has no field %d of that type in this version of Hooklane", m.Descriptor().Name(), number))
 	})
 }

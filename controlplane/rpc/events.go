@@ -1,13 +1,18 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"strings"
+
+	"hooklane/controlplane/auth"
+	"hooklane/controlplane/frontend"
+	"hooklane/controlplane/service"
+	"hooklane/internal/trace"
 
 	"connectrpc.com/connect"
 	"github.com/go-json-experiment/json/jsontext"
@@ -16,78 +21,100 @@ import (
 	"hooklane/internal/event"
 )
 
-func (c caller) deliverEvent(ctx context.Context, in *pb.DeliverWebhookEventRequest) (*pb.DeliverWebhookEventResponse, error) {
-	body, fault := appendEnvelope(nil, in.Event)
+func (r *request) deliverEvent(ctx context.Context, in *pb.DeliverWebhookEventRequest) (*pb.DeliverWebhookEventResponse, error) {
+	envelope, fault := appendEnvelope(nil, in.Event)
 	if fault != nil {
-		return nil, refuse(statusOfFault(fault), fault.Code, fault.Field, fault.Message)
+		return nil, fault
 	}
-	return call[pb.DeliverWebhookEventResponse](ctx, c, http.MethodPost, "/v1/events", body)
+	accepted, err := publish(ctx, r, r.Service.Events.Publish, envelope, frontend.IdempotencyKey(r.http.Header))
+	return &pb.DeliverWebhookEventResponse{Id: accepted.ID}, err
 }
 
-// publishEvents reads a batch only when the one before is answered. So their order
-// holds, a refusal lets none overtake, and flow control slows a client that runs ahead.
-func (s *Server) publishEvents(ctx context.Context, stream *connect.BidiStream[pb.PublishEventsRequest, pb.PublishEventsResponse]) error {
-	c, in := newCaller(s.api, stream.RequestHeader(), http.Header{}), inboxOf(ctx)
-	if c.metadata.Get(idempotencyHeader)+c.metadata.Get("X-"+idempotencyHeader) != "" {
-		return invalid(idempotencyHeader, "would give each batch the same ids: set idempotency_key in each message instead")
+// publish counts the JSON that was made from a message toward the memory for bodies, and hands it to the service.
+func publish[Out any](
+	ctx context.Context, r *request, method func(context.Context, auth.Caller, service.Publication) (Out, error),
+	text []byte, idempotencyKey string,
+) (none Out, _ error) {
+	holding := r.Bodies.NewHolding(ctx, r.caller)
+	defer holding.Release()
+	if err := holding.GrowTo(ctx, int64(len(text))); err != nil {
+		return none, err
 	}
-	defer s.closeOnDrain(in)()
+	holding.Complete()
+	traceparent := strings.TrimSpace(r.http.Header.Get(trace.Header))
+	return method(ctx, r.caller, service.Publication{JSON: text, IdempotencyKey: idempotencyKey, Traceparent: traceparent})
+}
+
+// publishEvents reads a batch only when the batch before has been answered. So their order holds,
+// no batch overtakes one that was refused, and flow control slows a client that runs ahead.
+func (s *Server) publishEvents(ctx context.Context, stream *connect.BidiStream[pb.PublishEventsRequest, pb.PublishEventsResponse]) error {
+	r := requestOf(ctx)
+	if frontend.IdempotencyKey(r.http.Header) != "" {
+		const problem = "would give each batch the same ids: set idempotency_key in each message instead"
+		return r.finish(ctx, invalid(service.IdempotencyField, problem))
+	}
+	defer s.closeOnDrain(r)()
+	callCtx, cancel := withoutDeadline(ctx)
+	defer cancel()
 	for {
-		in.await()
+		r.awaitMessage()
 		batch, err := stream.Receive()
-		in.arrived()
+		r.messageArrived()
 		switch {
 		case errors.Is(err, io.EOF):
 			return nil
 		case s.draining.Err() != nil:
-			return refuse(connect.CodeUnavailable, "unavailable", "", "this replica is stopping: send what has no answer on a new stream")
+			const message = "this replica is stopping: send what has no answer on a new stream"
+			return refuse(connect.CodeUnavailable, service.CodeUnavailable, "", message)
 		case errors.Is(err, errTooManyEvents):
 			return refuse(connect.CodeResourceExhausted, event.CodeTooLarge, "events", errTooManyEvents.Error())
 		case err != nil:
 			return err
 		}
-		stored, err := c.publishBatch(ctx, batch)
-		if err == nil {
-			err = stream.Send(stored)
+		accepted, err := r.publishBatch(callCtx, batch)
+		if err := r.finish(ctx, err); err != nil {
+			return err
 		}
-		if err != nil {
+		if err := stream.Send(&pb.PublishEventsResponse{Ids: accepted.IDs}); err != nil {
 			return err
 		}
 	}
 }
 
-func (c caller) publishBatch(ctx context.Context, in *pb.PublishEventsRequest) (*pb.PublishEventsResponse, error) {
-	if err := checkKnown(in); err != nil {
-		return nil, err
+func (r *request) publishBatch(ctx context.Context, in *pb.PublishEventsRequest) (none service.AcceptedBatch, err error) {
+	r.caller, err = r.Identify(ctx, r.http.Header) // again, since a stream may outlast its key or its JWT
+	if err := cmp.Or(err, checkKnown(in)); err != nil {
+		return none, err
 	}
-	body := []byte(`{"events":[`)
+	text := []byte(`{"events":[`)
 	for i, e := range in.Events {
 		if i > 0 {
-			body = append(body, ',')
+			text = append(text, ',')
 		}
-		var fault *pb.EventFault
-		if body, fault = appendEnvelope(body, e); fault != nil {
-			field := fmt.Sprintf("events[%d]", i)
-			fault.Index = new(int32(i))
-			return nil, withDetail(statusOfFault(fault), "none of the batch was accepted; "+field+": "+fault.Message,
-				&pb.Error{Code: fault.Code, Field: field, Events: []*pb.EventFault{fault}})
+		var fault *service.Error
+		if text, fault = appendEnvelope(text, e); fault != nil {
+			fault.Events = []service.EventFault{{Index: i, Code: fault.Code, Field: fault.Field, Message: fault.Message}}
+			fault.Field = fmt.Sprintf("events[%d]", i)
+			fault.Message = "none of the batch was accepted; " + fault.Field + ": " + fault.Message
+			return none, fault
 		}
 	}
-	c.metadata.Set(idempotencyHeader, strings.TrimSpace(in.IdempotencyKey))
-	return call[pb.PublishEventsResponse](ctx, c, http.MethodPost, "/v1/events/batch", append(body, "]}"...))
+	return publish(ctx, r, r.Service.Events.PublishBatch, append(text, "]}"...), strings.TrimSpace(in.IdempotencyKey))
 }
 
-// appendEnvelope copies JSON as it is. Each must be one whole value, or it could write other fields.
-func appendEnvelope(dst []byte, e *pb.Event) ([]byte, *pb.EventFault) {
+// appendEnvelope writes an event in the form in which the events topic stores it. A field that holds JSON
+// is copied as it is, and so must be one whole value, or else it could write other fields.
+func appendEnvelope(dst []byte, e *pb.Event) ([]byte, *service.Error) {
 	dst = append(dst, '{')
 	start := len(dst)
 	for _, f := range []struct {
 		name, text string
 		isJSON     bool
 	}{
-		{"tenant", e.GetTenant(), false}, {"id", e.GetId(), false}, {"type", e.GetType(), false}, {"created_at", e.GetCreatedAt(), false},
-		{"ordering_key", e.GetOrderingKey(), false}, {"endpoint", e.GetEndpoint(), false},
-		{"api_version", e.GetApiVersion(), false}, {"resource_id", e.GetResourceId(), false},
+		{"tenant", e.GetTenant(), false}, {"id", e.GetId(), false}, {"type", e.GetType(), false},
+		{"created_at", e.GetCreatedAt(), false}, {"ordering_key", e.GetOrderingKey(), false},
+		{"endpoint", e.GetEndpoint(), false}, {"api_version", e.GetApiVersion(), false},
+		{"resource_id", e.GetResourceId(), false},
 		{"data", e.GetData(), true}, {"payload", e.GetPayload(), true}, {"version", e.GetVersion(), true},
 		{"previous_attributes", e.GetPreviousAttributes(), true}, {"metadata", e.GetMetadata(), true},
 	} {
@@ -95,7 +122,10 @@ func appendEnvelope(dst []byte, e *pb.Event) ([]byte, *pb.EventFault) {
 			continue
 		}
 		if !f.isJSON && len(dst)+leastQuoted(f.text) > maxEventsBytes {
-			return nil, &pb.EventFault{Code: event.CodeTooLarge, Field: f.name, Message: fmt.Sprintf("%s takes the message over the limit of %d bytes, as JSON", f.name, maxEventsBytes)}
+			problem := fmt.Sprintf("takes the message over the limit of %d bytes, as JSON", maxEventsBytes)
+			fault := service.Invalid(event.CodeTooLarge, f.name, problem)
+			fault.Kind = service.KindTooLarge
+			return nil, fault
 		}
 		if len(dst) > start {
 			dst = append(dst, ',')
@@ -106,7 +136,7 @@ func appendEnvelope(dst []byte, e *pb.Event) ([]byte, *pb.EventFault) {
 		}
 		value := len(dst)
 		if dst = append(dst, strings.TrimPrefix(f.text, "\ufeff")...); !json.Valid(dst[value:]) {
-			return nil, &pb.EventFault{Code: event.CodeInvalid, Field: f.name, Message: f.name + " must be the text of one JSON value"}
+			return nil, service.Invalid(event.CodeInvalid, f.name, "must be the text of one JSON value")
 		}
 	}
 	return append(dst, '}'), nil
@@ -121,11 +151,4 @@ func leastQuoted(text string) int {
 		}
 	}
 	return size
-}
-
-func statusOfFault(fault *pb.EventFault) connect.Code {
-	if fault.Code == event.CodeTooLarge {
-		return connect.CodeResourceExhausted
-	}
-	return connect.CodeInvalidArgument
 }

@@ -15,10 +15,11 @@ import (
 	"testing"
 	"time"
 
+	"hooklane/controlplane/service"
+
 	"connectrpc.com/connect"
 
 	pb "hooklane/controlplane/rpc/hooklane/v1"
-	api "hooklane/controlplane/service"
 	"hooklane/internal/event"
 	"hooklane/internal/stream"
 )
@@ -101,7 +102,7 @@ func TestAStreamAnswersOnlyWhatIsStored(t *testing.T) {
 }
 
 func TestEachBatchPassesTheGate(t *testing.T) {
-	f := newFixture(t, func(cfg *api.Config, _ *http.Server) { cfg.Limits = api.Limits{Publishes: 2, Burst: 2} })
+	f := newFixture(t, func(cfg *service.Config, _ *http.Server) { cfg.Limits = service.Limits{Publishes: 2, Burst: 2} })
 	c, _ := f.newKey("m_1", `"event:write"`)
 	p := c.open()
 	p.send("a", "b", "c", "d", "e")
@@ -152,7 +153,7 @@ func TestDrainingAnswersTheBatchInHand(t *testing.T) {
 }
 
 func TestAStreamOutlivesTheServersTimeouts(t *testing.T) {
-	f := newFixture(t, func(_ *api.Config, s *http.Server) { s.ReadTimeout, s.WriteTimeout = 3*time.Second, 3*time.Second })
+	f := newFixture(t, func(_ *service.Config, s *http.Server) { s.ReadTimeout, s.WriteTimeout = 3*time.Second, 3*time.Second })
 	p := f.admin().open()
 	p.send("a")
 	p.expect(t, "a")
@@ -227,22 +228,21 @@ func TestTheOtherProtocolsHaveTheSameLimit(t *testing.T) {
 
 func TestEscapesCannotMultiplyAMessage(t *testing.T) {
 	body, fault := appendEnvelope(nil, &pb.Event{ResourceId: strings.Repeat("\x01", maxEventsBytes/4)})
-	if fault.GetCode() != event.CodeTooLarge || fault.GetField() != "resource_id" {
+	if fault == nil || fault.Code != event.CodeTooLarge || fault.Field != "resource_id" {
 		t.Errorf("got %d bytes and the fault %v", len(body), fault)
 	}
 }
 
 func TestARefusalFitsInATrailer(t *testing.T) {
 	long := strings.Repeat("語", 3000)
-	fault := fmt.Sprintf(`{"field":%q,"message":%[1]q}`, long)
-	for _, details := range []string{
-		`"events":[` + strings.Repeat(fault+",", 20) + fault + `]`,
-		fmt.Sprintf(`"ping":{"message":%q,"location":%[1]q,"response_snippet":%[1]q}`, long),
+	for _, details := range []service.Details{
+		{Field: long, Events: slices.Repeat([]service.EventFault{{Field: long, Message: long}}, 21)},
+		{Field: long, Ping: &service.Attempt{Message: &long, Location: &long, ResponseSnippet: &long}},
 	} {
-		a := answer{status: http.StatusBadRequest, body: fmt.Appendf(nil, `{"error":{"message":%q,"details":{"field":%[1]q,%s}}}`, long, details)}
+		refusal := statusError(&service.Error{Kind: service.KindInvalid, Message: long, Details: details})
 		r, w := httptest.NewRequest(http.MethodPost, "/", nil), httptest.NewRecorder()
 		r.Header.Set("Content-Type", "application/grpc")
-		must(t, connect.NewErrorWriter().Write(w, r, a.err()))
+		must(t, connect.NewErrorWriter().Write(w, r, refusal))
 		if sent := fmt.Sprint(w.Header()); len(sent) > 8<<10 || !strings.Contains(sent, "Grpc-Status-Details-Bin") {
 			t.Errorf("the trailer has %d bytes: %.100s", len(sent), sent)
 		}

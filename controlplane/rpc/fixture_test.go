@@ -14,16 +14,21 @@ import (
 	"testing"
 	"time"
 
-	"connectrpc.com/connect"
 	"github.com/VictoriaMetrics/metrics"
+
+	"hooklane/controlplane/auth"
+	"hooklane/controlplane/frontend"
+	"hooklane/controlplane/service"
+
+	"connectrpc.com/connect"
 	"github.com/tidwall/gjson"
 	"go.uber.org/goleak"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
+	"hooklane/controlplane/api"
 	"hooklane/controlplane/registry"
 	pb "hooklane/controlplane/rpc/hooklane/v1"
-	api "hooklane/controlplane/service"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/streamtest"
@@ -31,7 +36,10 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-const adminKey = "test-admin-key"
+const (
+	adminKey      = "test-admin-key"
+	endpointsPath = "/v1/webhook_endpoints"
+)
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -42,7 +50,7 @@ func must(t *testing.T, err error) {
 
 // fixture is the real API, with no node and no history, behind HTTP/2 in the clear.
 type fixture struct {
-	api.Config
+	service.Config
 	t          *testing.T
 	server     *Server
 	http       *httptest.Server
@@ -65,7 +73,7 @@ func (s faultyStream) Produce(ctx context.Context, records []stream.Record) erro
 	return s.Stream.Produce(ctx, records)
 }
 
-func newFixture(t *testing.T, options ...func(*api.Config, *http.Server)) *fixture {
+func newFixture(t *testing.T, options ...func(*service.Config, *http.Server)) *fixture {
 	t.Parallel()
 	s, names := streamtest.Local(t)
 	sealer, err := seal.New(seal.NewMasterKey())
@@ -75,14 +83,19 @@ func newFixture(t *testing.T, options ...func(*api.Config, *http.Server)) *fixtu
 	var h2c http.Protocols
 	h2c.SetUnencryptedHTTP2(true)
 	f := &fixture{t: t, http: httptest.NewUnstartedServer(nil), httpClient: &http.Client{Transport: &http.Transport{Protocols: &h2c}}}
-	f.Config = api.Config{Registry: r, Store: r.Store(), Stream: faultyStream{s, f}, Names: names, AdminKey: adminKey, MaxEventBytes: 4096, CarryTraces: true, Metrics: metrics.NewSet()}
+	f.Config = service.Config{Registry: r, Store: r.Store(), Stream: faultyStream{s, f}, Names: names, MaxEventBytes: 4096, CarryTraces: true, Metrics: metrics.NewSet()}
 	for _, option := range options {
 		option(&f.Config, f.http.Config)
 	}
-	rest, err := api.New(t.Context(), f.Config)
+	svc, err := service.New(t.Context(), f.Config)
 	must(t, err)
-	f.server = New(rest)
-	f.http.Config.Handler, f.http.Config.Protocols = rest.Watch(f.server.Before(rest)), &h2c
+	authenticator, err := auth.New(auth.Config{AdminKey: adminKey, Store: f.Store})
+	must(t, err)
+	shared := frontend.New(frontend.Config{Service: svc, Auth: authenticator, Metrics: f.Metrics})
+	rest, err := api.New(shared, "")
+	must(t, err)
+	f.server = New(shared)
+	f.http.Config.Handler, f.http.Config.Protocols = shared.Watch(f.server.Before(rest)), &h2c
 	f.http.Start()
 
 	var running sync.WaitGroup
@@ -91,7 +104,7 @@ func newFixture(t *testing.T, options ...func(*api.Config, *http.Server)) *fixtu
 		f.http.CloseClientConnections()
 		f.http.Close()
 		running.Wait()
-		must(t, errors.Join(rest.Close(), r.Close()))
+		must(t, errors.Join(svc.Close(), r.Close()))
 	})
 	return f
 }

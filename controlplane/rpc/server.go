@@ -1,23 +1,27 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
 	"strings"
 
+	"hooklane/controlplane/auth"
+	"hooklane/controlplane/frontend"
+	"hooklane/controlplane/service"
+
 	"connectrpc.com/connect"
 	"connectrpc.com/grpcreflect"
 	"google.golang.org/protobuf/proto"
 
-	api "hooklane/controlplane/service"
 	"hooklane/internal/event"
 )
 
 const (
-	service = "hooklane.v1.WebhookService"
+	serviceName = "hooklane.v1.WebhookService"
 
-	// These bound what is read. The API has the exact limits.
+	// These bound what is read. The service's own limits are checked once a message is decoded.
 	maxManagementBytes = 128 << 10
 	maxEventsBytes     = event.MaxBatchBytes
 	maxReflectionBytes = 1 << 10
@@ -25,7 +29,7 @@ const (
 
 // Server serves the service, and reflection.
 type Server struct {
-	api     *api.Server
+	shared  *frontend.Shared
 	routes  map[string]http.Handler // by path
 	options connect.HandlerOption
 
@@ -33,24 +37,24 @@ type Server struct {
 	drain    context.CancelFunc
 }
 
-// New returns a Server that calls an API.
-func New(api *api.Server) *Server {
-	s := &Server{api: api, routes: map[string]http.Handler{}}
+// New returns a Server.
+func New(shared *frontend.Shared) *Server {
+	s := &Server{shared: shared, routes: map[string]http.Handler{}}
 	s.draining, s.drain = context.WithCancel(context.Background())
-	// As in the API, nothing is decompressed: what is counted is what is held.
-	s.options = connect.WithHandlerOptions(connect.WithCompression("gzip", nil, nil), withCodecs())
+	// As in the REST API, nothing is decompressed: what is counted is what is held.
+	s.options = connect.WithHandlerOptions(connect.WithCompression("gzip", nil, nil), withCodecs(), connect.WithRequestGate(admit))
 
-	unary(s, "CreateWebhook", maxManagementBytes, caller.createWebhook)
-	unary(s, "GetWebhook", maxManagementBytes, caller.getWebhook)
-	unary(s, "UpdateWebhook", maxManagementBytes, caller.updateWebhook)
-	unary(s, "DeleteWebhook", maxManagementBytes, caller.deleteWebhook)
-	unary(s, "ListWebhooks", maxManagementBytes, caller.listWebhooks)
-	unary(s, "GetWebhookDelivery", maxManagementBytes, caller.getDelivery)
-	unary(s, "RetryWebhookDelivery", maxManagementBytes, caller.retryDelivery)
-	unary(s, "DeliverWebhookEvent", maxEventsBytes, caller.deliverEvent)
-	s.route("PublishEvents", maxEventsBytes, connect.NewBidiStreamHandler(path("PublishEvents"), s.publishEvents, s.options, connect.WithRequestGate(admit)))
+	unary(s, "CreateWebhook", service.OpCreateEndpoint, (*request).createWebhook)
+	unary(s, "GetWebhook", service.OpGetEndpoint, (*request).getWebhook)
+	unary(s, "UpdateWebhook", service.OpUpdateEndpoint, (*request).updateWebhook)
+	unary(s, "DeleteWebhook", service.OpDeleteEndpoint, (*request).deleteWebhook)
+	unary(s, "ListWebhooks", service.OpListEndpoints, (*request).listWebhooks)
+	unary(s, "GetWebhookDelivery", service.OpGetDelivery, (*request).getDelivery)
+	unary(s, "RetryWebhookDelivery", service.OpRetryDelivery, (*request).retryDelivery)
+	unary(s, "DeliverWebhookEvent", service.OpPublishEvent, (*request).deliverEvent)
+	s.route("PublishEvents", service.OpPublishEvents, connect.NewBidiStreamHandler(path("PublishEvents"), s.publishEvents, s.options))
 
-	reflector, small := grpcreflect.NewStaticReflector(service), connect.WithReadMaxBytes(maxReflectionBytes)
+	reflector, small := grpcreflect.NewStaticReflector(serviceName), connect.WithReadMaxBytes(maxReflectionBytes)
 	s.routeReflection(grpcreflect.NewHandlerV1(reflector, small))
 	s.routeReflection(grpcreflect.NewHandlerV1Alpha(reflector, small))
 	return s
@@ -63,7 +67,7 @@ func (s *Server) Before(next http.Handler) http.Handler {
 		case route != nil:
 			route.ServeHTTP(w, r)
 		case strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc"):
-			_ = connect.NewErrorWriter().Write(w, r, refuse(connect.CodeUnimplemented, "not_found", "", "no such method; reflection lists them"))
+			_ = connect.NewErrorWriter().Write(w, r, refuse(connect.CodeUnimplemented, service.CodeNotFound, "", "no such method; reflection lists them"))
 		default:
 			next.ServeHTTP(w, r)
 		}
@@ -79,15 +83,15 @@ func (s *Server) closeOnDrain(body io.Closer) (stop func() bool) {
 	return context.AfterFunc(s.draining, func() { _ = body.Close() })
 }
 
-func path(method string) string { return "/" + service + "/" + method }
+func path(method string) string { return "/" + serviceName + "/" + method }
 
-func (s *Server) route(method string, maxBytes int, handler http.Handler) {
-	s.routes[path(method)] = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		in := newInbox(s.api, w, r, maxBytes)
-		defer in.release()
-		r = r.WithContext(context.WithValue(r.Context(), inboxKey{}, in))
-		r.Body = in
-		handler.ServeHTTP(w, r)
+func (s *Server) route(method string, op service.Operation, handler http.Handler) {
+	s.routes[path(method)] = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		r := &request{Shared: s.shared, ReadCloser: req.Body, http: req, deadlines: http.NewResponseController(w), op: op}
+		defer r.release()
+		req = req.WithContext(context.WithValue(req.Context(), requestKey{}, r))
+		req.Body = r
+		handler.ServeHTTP(w, req)
 	})
 }
 
@@ -97,16 +101,45 @@ type message[T any] interface {
 	proto.Message
 }
 
-func unary[In, Out any, M message[In]](s *Server, method string, maxBytes int, handle func(caller, context.Context, M) (*Out, error)) {
-	s.route(method, maxBytes, connect.NewUnaryHandler(path(method), func(ctx context.Context, req *connect.Request[In]) (*connect.Response[Out], error) {
-		if err := checkKnown(M(req.Msg)); err != nil {
-			return nil, err
+func unary[In, Out any, M message[In]](
+	s *Server, method string, op service.Operation, handle func(*request, context.Context, M) (*Out, error),
+) {
+	serve := func(ctx context.Context, req *connect.Request[In]) (*connect.Response[Out], error) {
+		r, in := requestOf(ctx), M(req.Msg)
+		idempotency, err := r.idempotency(in)
+		if err := cmp.Or(r.checkMessage(in), err); err != nil {
+			return nil, r.finish(ctx, err)
 		}
-		response := new(connect.Response[Out])
-		var err error
-		response.Msg, err = handle(newCaller(s.api, req.Header(), response.Header()), ctx, req.Msg)
-		return response, err
-	}, s.options, connect.WithRequestGate(admit)))
+		callCtx, cancel := withoutDeadline(service.WithIdempotency(ctx, idempotency))
+		defer cancel()
+		out, err := handle(r, callCtx, in)
+		response := connect.NewResponse(out)
+		if idempotency.Replayed {
+			response.Header().Set(frontend.ReplayedHeader, "true")
+		}
+		return response, r.finish(ctx, err)
+	}
+	s.route(method, op, connect.NewUnaryHandler(path(method), serve, s.options))
+}
+
+// checkMessage makes the checks that the REST API makes by the path and the size of a request.
+func (r *request) checkMessage(in proto.Message) error {
+	if named, ok := in.(interface{ GetId() string }); ok && strings.TrimSpace(named.GetId()) == "" {
+		return invalid("id", "is required")
+	}
+	if r.op.Permission != auth.Publish && proto.Size(in) > service.MaxRequestBytes {
+		return messageTooLarge(service.CodeBodyTooLarge, service.MaxRequestBytes)
+	}
+	return checkKnown(in)
+}
+
+func (r *request) idempotency(in proto.Message) (*service.Idempotency, error) {
+	key := frontend.IdempotencyKey(r.http.Header)
+	if key == "" || !r.op.StoresResult() {
+		return new(service.Idempotency), nil
+	}
+	sent, err := proto.MarshalOptions{Deterministic: true}.Marshal(in) // a repeat must have the same bytes
+	return &service.Idempotency{Key: key, Request: []string{r.http.URL.Path, string(sent)}}, err
 }
 
 // routeReflection takes no credentials, as /openapi.json takes none. The server's timeouts bound it.

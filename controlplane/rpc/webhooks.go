@@ -2,89 +2,55 @@ package rpc
 
 import (
 	"context"
-	"net/http"
-	"net/url"
-
-	"github.com/tidwall/gjson"
-	"google.golang.org/protobuf/reflect/protoreflect"
+	"strings"
 
 	pb "hooklane/controlplane/rpc/hooklane/v1"
+	"hooklane/controlplane/service"
 )
 
-const endpointsPath = "/v1/webhook_endpoints"
+func (r *request) createWebhook(ctx context.Context, in *pb.CreateWebhookRequest) (*pb.Webhook, error) {
+	e, err := r.Service.Endpoints.Create(ctx, r.caller, changeOf(in.Webhook, nil, in.Verify))
+	return webhookMessage(&e), err
+}
 
-func (c caller) createWebhook(ctx context.Context, in *pb.CreateWebhookRequest) (*pb.Webhook, error) {
-	body, err := changeOf(in.Webhook, nil, in.Verify)
+func (r *request) getWebhook(ctx context.Context, in *pb.GetWebhookRequest) (*pb.Webhook, error) {
+	e, err := r.Service.Endpoints.Get(ctx, r.caller, strings.TrimSpace(in.Id))
+	return webhookMessage(&e), err
+}
+
+func (r *request) updateWebhook(ctx context.Context, in *pb.UpdateWebhookRequest) (*pb.Webhook, error) {
+	mask, err := parseMask(in.UpdateMask.GetPaths())
 	if err != nil {
 		return nil, err
 	}
-	return c.webhook(ctx, http.MethodPost, endpointsPath, body)
+	e, err := r.Service.Endpoints.Update(ctx, r.caller, strings.TrimSpace(in.Id), changeOf(in.Webhook, mask, in.Verify))
+	return webhookMessage(&e), err
 }
 
-func (c caller) getWebhook(ctx context.Context, in *pb.GetWebhookRequest) (*pb.Webhook, error) {
-	target, err := objectPath(endpointsPath, in.Id)
-	if err != nil {
-		return nil, err
-	}
-	return c.webhook(ctx, http.MethodGet, target, nil)
+func (r *request) deleteWebhook(ctx context.Context, in *pb.DeleteWebhookRequest) (*pb.DeleteWebhookResponse, error) {
+	return new(pb.DeleteWebhookResponse), r.Service.Endpoints.Delete(ctx, r.caller, strings.TrimSpace(in.Id))
 }
 
-func (c caller) updateWebhook(ctx context.Context, in *pb.UpdateWebhookRequest) (*pb.Webhook, error) {
-	target, err := objectPath(endpointsPath, in.Id)
-	if err != nil {
-		return nil, err
-	}
-	body, err := changeOf(in.Webhook, in.UpdateMask.GetPaths(), in.Verify)
-	if err != nil {
-		return nil, err
-	}
-	return c.webhook(ctx, http.MethodPatch, target, body)
-}
-
-func (c caller) deleteWebhook(ctx context.Context, in *pb.DeleteWebhookRequest) (*pb.DeleteWebhookResponse, error) {
-	target, err := objectPath(endpointsPath, in.Id)
-	if err == nil {
-		_, err = c.do(ctx, http.MethodDelete, target, nil)
-	}
-	return new(pb.DeleteWebhookResponse), err
-}
-
-func (c caller) listWebhooks(ctx context.Context, in *pb.ListWebhooksRequest) (*pb.ListWebhooksResponse, error) {
-	query := url.Values{}
-	in.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-		query.Set(field.TextName(), value.String())
-		return true
+func (r *request) listWebhooks(ctx context.Context, in *pb.ListWebhooksRequest) (*pb.ListWebhooksResponse, error) {
+	page, err := r.Service.Endpoints.List(ctx, r.caller, service.EndpointQuery{
+		PageQuery: service.PageQuery{Limit: int(in.Limit), Cursor: in.Cursor},
+		Status:    in.Status, Health: in.Health, ExternalID: in.ExternalId,
 	})
-	shown, err := c.do(ctx, http.MethodGet, endpointsPath+"?"+query.Encode(), nil)
-	if err != nil {
-		return nil, err
+	out := &pb.ListWebhooksResponse{NextCursor: valueOf(page.NextCursor)}
+	for i := range page.Data {
+		out.Data = append(out.Data, webhookMessage(&page.Data[i]))
 	}
-	page := &pb.ListWebhooksResponse{NextCursor: gjson.GetBytes(shown, "next_cursor").Str}
-	for _, endpoint := range gjson.GetBytes(shown, "data").Array() {
-		webhook, err := webhookOf([]byte(endpoint.Raw))
-		if err != nil {
-			return nil, err
-		}
-		page.Data = append(page.Data, webhook)
-	}
-	return page, nil
+	return out, err
 }
 
-func (c caller) webhook(ctx context.Context, method, target string, body []byte) (*pb.Webhook, error) {
-	shown, err := c.do(ctx, method, target, body)
-	if err != nil {
-		return nil, err
-	}
-	return webhookOf(shown)
+func (r *request) getDelivery(ctx context.Context, in *pb.GetWebhookDeliveryRequest) (*pb.WebhookDelivery, error) {
+	d, err := r.Service.History.Delivery(ctx, r.caller, strings.TrimSpace(in.Id))
+	return deliveryMessage(&d), err
 }
 
-func webhookOf(shown []byte) (*pb.Webhook, error) {
-	webhook := new(pb.Webhook)
-	if err := decode(shown, webhook); err != nil {
-		return nil, err
-	}
-	if gjson.GetBytes(shown, "retry.schedule").Raw == "[]" { // a message cannot tell it from no schedule
-		webhook.Retry.MaxRetries = new(int32(0))
-	}
-	return webhook, nil
+func (r *request) retryDelivery(
+	ctx context.Context, in *pb.RetryWebhookDeliveryRequest,
+) (*pb.RetryWebhookDeliveryResponse, error) {
+	d, err := r.Service.Replays.RetryDelivery(ctx, r.caller, strings.TrimSpace(in.Id))
+	return &pb.RetryWebhookDeliveryResponse{Id: d.ID, EventId: d.EventID, EndpointId: d.EndpointID}, err
 }

@@ -12,12 +12,13 @@ import (
 	"strings"
 	"testing"
 
+	"hooklane/controlplane/service"
+
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	pb "hooklane/controlplane/rpc/hooklane/v1"
-	api "hooklane/controlplane/service"
 	"hooklane/controlplane/tenancy"
 )
 
@@ -150,7 +151,7 @@ func TestWebhooksAreListedAndDeleted(t *testing.T) {
 }
 
 func TestCredentialsLimitsAndTheAuditLogAreTheAPIs(t *testing.T) {
-	f := newFixture(t, func(cfg *api.Config, _ *http.Server) { cfg.Limits = api.Limits{Calls: 1, Burst: 1} })
+	f := newFixture(t, func(cfg *service.Config, _ *http.Server) { cfg.Limits = service.Limits{Calls: 1, Burst: 1} })
 	created, err := f.admin().create(plainWebhook)
 	must(t, err)
 	if log := f.admin().rest(http.MethodGet, "/v1/audit_log", ""); log.Get("data.0.action").Str != "createEndpoint" {

@@ -3,13 +3,14 @@ package service
 import (
 	"cmp"
 	"fmt"
-	"net/http"
+	"strings"
 	"time"
 
 	"hooklane/controlplane/history"
 	"hooklane/internal/model"
 )
 
+// Attempt is one request to an endpoint, and what came of it.
 type Attempt struct {
 	ID              string                `json:"id"`
 	DeliveryID      string                `json:"delivery_id"`
@@ -28,43 +29,53 @@ type Attempt struct {
 	ResponseSnippet *string               `json:"response_snippet"`
 	NextAttemptAt   *time.Time            `json:"next_attempt_at"`
 
-	failure string // one clause that says what went wrong; empty if nothing did
+	// LocalFault says that Hooklane itself failed, and not the endpoint. Only a ping
+	// can have it, since such a failure of a delivery does not count as an attempt.
+	LocalFault bool `json:"-"`
+}
+
+// Failed is false for a nil attempt.
+func (a *Attempt) Failed() bool { return a != nil && a.Status == history.Failed }
+
+// TokenFailure returns why the endpoint's OAuth server gave no token. ok is false unless that is why nothing was sent.
+func (a *Attempt) TokenFailure() (reason string, ok bool) {
+	return strings.CutPrefix(*cmp.Or(a.Message, new("")), model.TokenFailurePrefix)
 }
 
 func showAttempt(a *history.Attempt) *Attempt {
 	return &Attempt{
 		ID: a.ID, DeliveryID: model.DeliveryID(a.Tenant, a.EventID, a.Endpoint), EventID: a.EventID, EndpointID: a.Endpoint,
-		Number: a.Number, Trigger: a.Trigger, Status: a.Status, StartedAt: timeOf(a.At), DurationMS: a.DurationMS,
-		EgressIP: orNull(a.EgressIP), StatusCode: orNull(a.StatusCode), Error: orNull(a.Fault), Message: orNull(a.Message),
-		Location: orNull(a.Location), ResponseSnippet: orNull(a.Snippet), NextAttemptAt: timeOrNull(a.Next),
+		Number: a.Number, Trigger: a.Trigger, Status: a.Status,
+		StartedAt: timeOf(a.At), DurationMS: a.DurationMS, NextAttemptAt: timeOrNull(a.Next),
+		EgressIP: orNull(a.EgressIP), StatusCode: orNull(a.StatusCode), Error: orNull(a.Fault),
+		Message: orNull(a.Message), Location: orNull(a.Location), ResponseSnippet: orNull(a.Snippet),
 	}
 }
 
-func showPing(o *model.Outcome) *Attempt {
-	r, a := &o.Result, showAttempt(new(history.AttemptOf(o)))
-	switch {
-	case r.Delivered():
-	case r.StatusCode/100 == 3:
-		a.failure = fmt.Sprintf("the ping was answered with %d, and redirects are not followed", r.StatusCode)
-	case r.StatusCode != 0 && r.Message != "": // only a queue's refusal comes with advice
-		a.failure = fmt.Sprintf("the ping was answered with %d: %s", r.StatusCode, r.Message)
-	case r.StatusCode != 0:
-		a.failure = fmt.Sprintf("the ping was answered with %d, not a 2xx", r.StatusCode)
+// pingFailure says in one clause why a ping failed.
+func pingFailure(ping *Attempt) string {
+	message := *cmp.Or(ping.Message, new(""))
+	switch code := ping.StatusCode; {
+	case code == nil:
+		return "the ping failed: " + cmp.Or(message, string(*cmp.Or(ping.Error, new(model.Fault))), "it was not sent")
+	case *code/100 == 3:
+		return fmt.Sprintf("the ping was answered with %d, and redirects are not followed", *code)
+	case message != "": // only a queue's refusal comes with advice
+		return fmt.Sprintf("the ping was answered with %d: %s", *code, message)
 	default:
-		a.failure = "the ping failed: " + cmp.Or(r.Message, string(r.Fault), "it was not sent")
+		return fmt.Sprintf("the ping was answered with %d, not a 2xx", *code)
 	}
-	return a
 }
 
-// refusal returns nil if the ping succeeded. consequence says what is left undone otherwise.
-func (a *Attempt) refusal(to *model.Target, consequence string) error {
-	if a.failure == "" {
+// checkPing returns nil if the ping succeeded. consequence says what is left undone otherwise.
+func checkPing(ping *Attempt, to *model.Target, consequence string) error {
+	if !ping.Failed() {
 		return nil
 	}
-	p := refuse(http.StatusBadRequest, "ping_failed", consequence+", because "+a.failure)
-	p.Fault.Details.Ping = a
+	e := NewError(KindInvalid, CodePingFailed, consequence+", because "+pingFailure(ping))
+	e.Ping = ping
 	if to.Destination != nil {
-		return p.at("destination")
+		return e.at("destination")
 	}
-	return p.at("url")
+	return e.at("url")
 }

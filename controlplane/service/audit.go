@@ -4,10 +4,15 @@ import (
 	"context"
 	"time"
 
+	"hooklane/controlplane/auth"
 	"hooklane/controlplane/store"
 )
 
-type auditEntry struct {
+// AuditLog reads who changed what, and who read which payloads.
+type AuditLog subject
+
+// AuditEntry is one line of the audit log.
+type AuditEntry struct {
 	ID     string    `json:"id"`
 	Time   time.Time `json:"time"`
 	Tenant *string   `json:"tenant" doc:"Null for what concerns all."`
@@ -17,37 +22,35 @@ type auditEntry struct {
 	Detail *string   `json:"detail" doc:"The fields that were given, or the events that were read."`
 }
 
-func showEntry(e *store.AuditEntry) auditEntry {
-	return auditEntry{
-		ID: e.ID, Time: timeOf(e.At), Tenant: orNull(e.Tenant), Actor: e.Actor, Action: e.Action, Object: orNull(e.Object), Detail: orNull(e.Detail),
+func showAuditEntry(e *store.AuditEntry) AuditEntry {
+	return AuditEntry{
+		ID: e.ID, Time: timeOf(e.At), Tenant: orNull(e.Tenant),
+		Actor: e.Actor, Action: e.Action, Object: orNull(e.Object), Detail: orNull(e.Detail),
 	}
 }
 
-type auditRequest struct {
-	Tenant string `header:"Hooklane-Tenant" doc:"Without it, the entries of every tenant are listed."`
-	Limit  int    `query:"limit" minimum:"1" maximum:"250" default:"50"`
-	Cursor string `query:"cursor" doc:"The next_cursor of the page before."`
-	Since  string `query:"since" doc:"RFC 3339, a date or a Unix time."`
-	Until  string `query:"until"`
+// AuditQuery selects entries of the audit log.
+type AuditQuery struct {
+	PageQuery
+	Since string `query:"since" doc:"RFC 3339, a date or a Unix time."`
+	Until string `query:"until"`
 }
 
-func (s *Server) listAuditLog(ctx context.Context, in *auditRequest) (*reply[Page[auditEntry]], error) {
-	span, err := spanOf(bound{"since", in.Since}, bound{"until", in.Until}, in.Cursor, in.Limit)
-	if err != nil {
-		return nil, err
-	}
-	if c := callerOf(ctx); !c.admin { // its id may have been another's before
-		key, err := s.cfg.Store.DataKeys.Get(ctx, c.tenant)
+// List returns entries, newest first.
+func (s AuditLog) List(ctx context.Context, by auth.Caller, q AuditQuery) (Page[AuditEntry], error) {
+	return run(ctx, s.core, by, OpListAuditLog, q, func(ctx context.Context, c *call) (none Page[AuditEntry], _ error) {
+		span, err := q.span(timeBound{"since", q.Since}, timeBound{"until", q.Until})
 		if err != nil {
-			return nil, err
+			return none, err
 		}
-		span = span.Since(key.Since())
-	}
-	found, err := s.cfg.Store.Audit.List(ctx, scopeOf(in.Tenant), span)
-	return showPage(found, showEntry), err
-}
-
-// changing names in the audit log the fields of a change, but not their values.
-func changing[Change any](ctx context.Context, c *Change) context.Context {
-	return store.WithDetail(ctx, givenFields(c))
+		if !by.Can(auth.Admin) { // the id may have been that of a deleted tenant, whose entries stay hidden
+			key, err := c.Store.DataKeys.Get(ctx, c.tenant)
+			if err != nil {
+				return none, err
+			}
+			span = span.Since(key.Since())
+		}
+		found, err := c.Store.Audit.List(ctx, by.Scope(), span)
+		return showPage(found, showAuditEntry), err
+	})
 }

@@ -16,9 +16,9 @@ const (
 	probeTimeout   = time.Second
 )
 
-// broker is the API's way to write. Once a write has failed, requests are let in
-// only after the broker has answered a probe. So they get their 503 at once, and do
-// not pile up in the client, to be written long after they were refused.
+// broker is the service's way to write to topics, with a circuit breaker. Once a write has failed, requests are
+// admitted only after the broker has answered a probe. So they fail at once, and do not pile up in the client,
+// to be written long after they were refused.
 type broker struct {
 	stream  stream.Stream
 	topic   string // to probe

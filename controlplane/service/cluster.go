@@ -8,11 +8,18 @@ import (
 	"sync"
 	"time"
 
+	"hooklane/controlplane/auth"
+
 	"hooklane/internal/model"
+	"hooklane/internal/stream"
 )
 
 const clusterTimeout = 3 * time.Second
 
+// Operator holds the calls that concern the whole installation, whatever tenant the caller acts for.
+type Operator subject
+
+// Cluster is the state of the nodes and their backlog.
 type Cluster struct {
 	SendingPaused *bool             `json:"sending_paused" doc:"Null if the database does not answer."`
 	Partitions    int32             `json:"partitions"`
@@ -23,12 +30,14 @@ type Cluster struct {
 	OverLimit     []TenantOverLimit `json:"tenants_over_limit" nullable:"false" doc:"Their events are refused."`
 }
 
+// TenantOverLimit is a tenant that is past its share of a node.
 type TenantOverLimit struct {
 	Tenant string      `json:"tenant"`
 	Limit  model.Limit `json:"limit"`
 	Node   string      `json:"node"`
 }
 
+// ClusterNode is what a node last reported.
 type ClusterNode struct {
 	Name            string                    `json:"name"`
 	Release         string                    `json:"release"`
@@ -45,6 +54,7 @@ type ClusterNode struct {
 	Lanes           map[model.HealthState]int `json:"lanes"`
 }
 
+// ClusterBacklog counts the work that is not done yet, at each stage.
 type ClusterBacklog struct {
 	Events          *int64     `json:"events" doc:"Not yet routed. Null if the broker does not answer."`
 	Deliveries      *int64     `json:"deliveries" doc:"Neither finished nor in a retry log. Likewise."`
@@ -52,6 +62,7 @@ type ClusterBacklog struct {
 	OldestWaitingAt *time.Time `json:"oldest_waiting_at"`
 }
 
+// WorstEndpoint is one of the endpoints with the most waiting deliveries.
 type WorstEndpoint struct {
 	ID      string            `json:"id"`
 	Tenant  string            `json:"tenant"`
@@ -59,74 +70,55 @@ type WorstEndpoint struct {
 	Waiting int64             `json:"waiting"`
 }
 
-// getCluster asks everything at once, and leaves out what does not answer: it is wanted most in an outage.
-func (s *Server) getCluster(ctx context.Context, _ *struct{}) (*reply[Cluster], error) {
+// Cluster returns the state of the cluster. It is needed most in an outage, so
+// it asks all its sources at once, and leaves out those that do not answer.
+func (s Operator) Cluster(ctx context.Context, by auth.Caller) (Cluster, error) {
+	return run(ctx, s.core, by, OpGetCluster, nil, getCluster)
+}
+
+func getCluster(ctx context.Context, c *call) (Cluster, error) {
 	ctx, cancel := context.WithTimeout(ctx, clusterTimeout)
 	defer cancel()
-	names, c := s.cfg.Names, Cluster{Partitions: s.cfg.Registry.Partitions()}
+	shown := Cluster{Partitions: c.Registry.Partitions()}
 	var asking sync.WaitGroup
-	ask := func(what string, do func() error) {
+	ask := func(part string, get func() error) {
 		asking.Go(func() {
-			if err := do(); err != nil {
-				s.cfg.Logger.Warn("the cluster's status lacks a part", "part", what, "error", err)
+			if err := get(); err != nil {
+				c.Logger.Warn("the cluster's status lacks a part", "part", part, "error", err)
 			}
 		})
 	}
+	sources := c.Replays.Sources()
+	askLag := func(part string, dst **int64, group string, topics ...string) {
+		ask(part, func() error {
+			lag, err := stream.GroupLag(ctx, c.Stream, stream.Group{Name: group, Topics: topics, Start: sources.Start})
+			if err == nil {
+				*dst = new(lag.Total())
+			}
+			return err
+		})
+	}
+	askLag("events", &shown.Backlog.Events, c.Names.IntakeGroup, append(sources.Names(), c.Names.Events)...)
+	askLag("deliveries", &shown.Backlog.Deliveries, c.Names.DispatchGroup, c.Names.Deliveries)
 	ask("sending_paused", func() error {
-		paused, err := s.cfg.Registry.SendingPaused(ctx)
+		paused, err := c.Registry.SendingPaused(ctx)
 		if err == nil {
-			c.SendingPaused = &paused
+			shown.SendingPaused = &paused
 		}
 		return err
 	})
-	ask("events", func() (err error) {
-		c.Backlog.Events, err = s.lag(ctx, names.IntakeGroup, append(s.cfg.Replays.Sources().Names(), names.Events)...)
-		return err
-	})
-	ask("deliveries", func() (err error) {
-		c.Backlog.Deliveries, err = s.lag(ctx, names.DispatchGroup, names.Deliveries)
-		return err
-	})
-	ask("nodes", func() error { return s.pinger.nodes.loadRecent(ctx, s.cfg.Stream, names.Replies) })
+	ask("nodes", func() error { return c.nodes.loadRecent(ctx, c.Stream, c.Names.Replies) })
 	asking.Wait()
 	now := time.Now()
-	c.addNodes(now, s.pinger.nodes.list(now))
-	return &reply[Cluster]{c}, nil
-}
-
-// lag counts the offsets that a group has yet to commit.
-func (s *Server) lag(ctx context.Context, group string, topics ...string) (*int64, error) {
-	var lag int64
-	for _, topic := range topics {
-		committed, err := s.cfg.Stream.Committed(ctx, group, topic)
-		if err != nil {
-			return nil, err
-		}
-		starts, err := s.cfg.Stream.Starts(ctx, topic)
-		if err != nil {
-			return nil, err
-		}
-		ends, err := s.cfg.Stream.Ends(ctx, topic)
-		if err != nil {
-			return nil, err
-		}
-		for p, end := range ends {
-			next, begun := committed[p]
-			if !begun {
-				if next, _, err = s.cfg.Replays.Sources().Start(ctx, p); err != nil {
-					return nil, err
-				}
-			}
-			lag += max(end-max(next, starts[p]), 0)
-		}
-	}
-	return &lag, nil
+	shown.addNodes(now, c.nodes.list(now))
+	return shown, nil
 }
 
 func (c *Cluster) addNodes(now time.Time, nodes []nodeReport) {
-	c.Nodes, c.Unowned, c.Worst = showAll(nodes, func(s *nodeReport) ClusterNode { return showNode(now, s) }), []int32{}, []WorstEndpoint{}
+	c.Nodes = showAll(nodes, func(n *nodeReport) ClusterNode { return showNode(now, n) })
 	c.OverLimit = showOverLimit(now, nodes)
-	// The backlog of a node that has died counts until another has taken any of it over.
+	c.Unowned, c.Worst = []int32{}, []WorstEndpoint{}
+	// The backlog of a node that has died counts until another node has taken over any of its partitions.
 	slices.SortStableFunc(nodes, func(a, b nodeReport) int { return b.seen.Compare(a.seen) })
 	owned, counted := map[int32]bool{}, map[int32]bool{}
 	for i := range nodes {
@@ -181,8 +173,9 @@ func (s *nodeReport) silent(now time.Time) bool { return now.Sub(s.seen) > silen
 
 func showNode(now time.Time, s *nodeReport) ClusterNode {
 	n := ClusterNode{
-		Name: s.Name, Release: s.Release, StartedAt: timeOrNull(s.Started), SeenAt: s.seen.UTC().Truncate(time.Millisecond),
-		Problem: orNull(s.Problem), Partitions: append([]int32{}, s.Partitions...), IntakeLag: s.IntakeLag, DispatchLag: s.SendingLag,
+		Name: s.Name, Release: s.Release, Problem: orNull(s.Problem), Partitions: append([]int32{}, s.Partitions...),
+		StartedAt: timeOrNull(s.Started), SeenAt: s.seen.UTC().Truncate(time.Millisecond),
+		IntakeLag: s.IntakeLag, DispatchLag: s.SendingLag,
 		InFlight: s.InFlight, Waiting: s.Waiting, OldestWaitingAt: timeOrNull(s.Oldest), Lanes: s.Lanes,
 	}
 	if s.silent(now) {
@@ -193,4 +186,44 @@ func showNode(now time.Time, s *nodeReport) ClusterNode {
 		n.Lanes = map[model.HealthState]int{}
 	}
 	return n
+}
+
+// Sending says whether all sending is paused.
+type Sending struct {
+	Paused bool `json:"paused"`
+}
+
+// Sending reports whether all sending is paused.
+func (s Operator) Sending(ctx context.Context, by auth.Caller) (Sending, error) {
+	return run(ctx, s.core, by, OpGetSending, nil, func(ctx context.Context, c *call) (Sending, error) {
+		paused, err := c.Registry.SendingPaused(ctx)
+		return Sending{paused}, err
+	})
+}
+
+// PauseSending stops all sending. Endpoints go on collecting events.
+func (s Operator) PauseSending(ctx context.Context, by auth.Caller) (Sending, error) {
+	return run(ctx, s.core, by, OpPauseSending, nil, func(ctx context.Context, c *call) (Sending, error) {
+		return Sending{Paused: true}, c.Registry.PauseSending(ctx, true)
+	})
+}
+
+// ResumeSending ends a pause of all sending.
+func (s Operator) ResumeSending(ctx context.Context, by auth.Caller) (Sending, error) {
+	return run(ctx, s.core, by, OpResumeSending, nil, func(ctx context.Context, c *call) (Sending, error) {
+		return Sending{Paused: false}, c.Registry.PauseSending(ctx, false)
+	})
+}
+
+// MasterKey names a master key, without showing it.
+type MasterKey struct {
+	Fingerprint string `json:"fingerprint" doc:"Of the key that now seals everything."`
+}
+
+// RotateMasterKey seals everything that is stored with the first of the configured master keys.
+func (s Operator) RotateMasterKey(ctx context.Context, by auth.Caller) (MasterKey, error) {
+	return run(ctx, s.core, by, OpRotateMasterKey, nil, func(ctx context.Context, c *call) (MasterKey, error) {
+		fingerprint, err := c.Registry.RotateMasterKey(ctx)
+		return MasterKey{fingerprint}, err
+	})
 }

@@ -16,44 +16,44 @@ const (
 	maybeErasedMessage = "its tenant is not known, and one has been deleted since, so its bytes are neither shown nor sent"
 )
 
-// tenantOfRecord finds what it can for a dead letter that does not name its tenant. anyones is
-// set if the answer may lie in the record's headers, which were not kept, or nowhere.
-func (s *Server) tenantOfRecord(b *deadRecord) (tenant string, anyones bool) {
+// tenantOfRecord looks for the tenant of a dead letter that does not name one. unknown is set
+// if the tenant may have been in the record's headers, which were not kept, or nowhere at all.
+func tenantOfRecord(c *call, b *deadRecord) (tenant string, unknown bool) {
 	var topic *source.Topic
-	further := s.cfg.Replays.Sources()[b.Topic]
-	if further != nil {
-		topic = &further.Topic
+	external := c.Replays.Sources()[b.Topic]
+	if external != nil {
+		topic = &external.Topic
 	}
 	tenant = strings.Clone(topic.PeekTenant(&stream.Record{Key: []byte(b.key), Value: b.Value}))
 	switch {
-	case b.Topic == s.cfg.Names.Events:
+	case b.Topic == c.Names.Events:
 		return tenant, false
-	case further == nil: // it is no longer read, and may have been raw
+	case external == nil: // the topic is no longer read, and its records may have had no envelope
 		return tenant, event.PeekTenant(b.Value) == ""
-	case further.Raw == nil:
+	case external.Raw == nil:
 		return tenant, false
-	case further.Raw.NeedsHeadersForTenant():
+	case external.Raw.NeedsHeadersForTenant():
 		return "", true
 	}
 	return tenant, tenant == ""
 }
 
 // markErased withholds the bytes of deleted tenants.
-// A delivery goes by its endpoint, since what was waiting dies after the deletion.
-func (s *Server) markErased(ctx context.Context, rows ...*deadRecord) error {
+// A delivery is matched by its endpoint, since a delivery that was waiting becomes a dead letter after the deletion.
+func markErased(ctx context.Context, c *call, rows ...*deadRecord) error {
 	var tenants, endpoints []string
 	for _, b := range rows {
 		tenants, endpoints = append(tenants, b.Tenant, b.key), append(endpoints, b.Endpoint)
 	}
-	byTenant, err := s.cfg.Registry.TenantErasures(ctx, tenants)
+	byTenant, err := c.Registry.TenantErasures(ctx, tenants)
 	if err != nil {
 		return err
 	}
-	byEndpoint, err := s.cfg.Registry.EndpointErasures(ctx, endpoints)
+	byEndpoint, err := c.Registry.EndpointErasures(ctx, endpoints)
 	if err != nil {
 		return err
 	}
-	latest, err := s.cfg.Store.DataKeys.LatestDeletion(ctx)
+	latest, err := c.Store.DataKeys.LatestDeletion(ctx)
 	for _, b := range rows {
 		switch {
 		case byEndpoint[b.Endpoint] != nil, b.coveredBy(byTenant[b.Tenant]), b.coveredBy(byTenant[b.key]):
@@ -65,7 +65,8 @@ func (s *Server) markErased(ctx context.Context, rows ...*deadRecord) error {
 	return err
 }
 
-// coveredBy also knows a record that a lagging node read only after the deletion.
+// coveredBy reports whether a tenant's erasure applies to the dead letter. That includes a record
+// that was written before the deletion, but that a lagging node read only afterwards.
 func (b *deadRecord) coveredBy(e *model.Erasure) bool {
 	switch {
 	case e == nil:

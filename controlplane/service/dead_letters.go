@@ -3,52 +3,62 @@ package service
 import (
 	"bytes"
 	"context"
-	"net/http"
-	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"hooklane/controlplane/auth"
 
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 )
 
-const previewBytes = 1 << 10
+const (
+	previewBytes                  = 1 << 10
+	reasonUnreadable model.Reason = "unreadable"
+)
 
-const reasonUnreadable model.Reason = "unreadable"
+// DeadLetters reads and resends what is on the dead topic: records that could not be read as events,
+// and deliveries that have failed for good.
+type DeadLetters subject
 
-// deadRecord is a record of the dead topic. Its Value may be only the first bytes.
+// deadRecord is a decoded record of the dead topic. Its Value may be only the first bytes.
 type deadRecord struct {
 	model.Dead
 	id     string
 	offset int64 // on the dead topic
 	key    string
-	bytes  int
-	erased bool
+	bytes  int  // of the whole value
+	erased bool // its tenant was deleted, so its bytes are withheld
 	// tenantUnknown marks a record that may be any tenant's, whatever Tenant says.
 	tenantUnknown bool
 }
 
 func (b *deadRecord) isDelivery() bool { return b.Topic == "" }
 
-// decodeDeadLetter copies a record, with up to keep bytes of its value.
-func (s *Server) decodeDeadLetter(r *stream.Record, keep int) *deadRecord {
+// decodeDeadLetter copies a record of the dead topic, with up to keepBytes of its value.
+func decodeDeadLetter(c *call, r *stream.Record, keepBytes int) *deadRecord {
 	d, err := model.DecodeDead(r.Value)
 	if err != nil { // whose bytes they are is unknown, so they are not shown
-		d = model.Dead{Reason: reasonUnreadable, Message: err.Error(), Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, Time: model.MillisOf(r.Time)}
+		d = model.Dead{
+			Reason: reasonUnreadable, Message: err.Error(), Time: model.MillisOf(r.Time),
+			Topic: r.Topic, Partition: r.Partition, Offset: r.Offset,
+		}
 	}
-	b := &deadRecord{Dead: d, id: deadID(r), offset: r.Offset, key: string(r.Key[:min(len(r.Key), previewBytes)]), bytes: len(d.Value)}
+	key := string(r.Key[:min(len(r.Key), previewBytes)])
+	b := &deadRecord{Dead: d, id: deadID(r), offset: r.Offset, key: key, bytes: len(d.Value)}
 	switch {
 	case b.isDelivery() || err != nil:
-	case d.Topic == s.cfg.Names.Deliveries:
+	case d.Topic == c.Names.Deliveries:
 		b.Endpoint = b.key
 	case b.Tenant == "":
-		b.Tenant, b.tenantUnknown = s.tenantOfRecord(b)
+		b.Tenant, b.tenantUnknown = tenantOfRecord(c, b)
 	}
-	b.Value = bytes.Clone(d.Value[:min(keep, len(d.Value))])
+	b.Value = bytes.Clone(d.Value[:min(keepBytes, len(d.Value))])
 	return b
 }
 
+// DeadLetter is a record or a delivery on the dead topic.
 type DeadLetter struct {
 	ID         string       `json:"id"`
 	Kind       string       `json:"kind" enum:"record,delivery"`
@@ -72,8 +82,9 @@ type DeadLetter struct {
 
 func showDead(b *deadRecord) DeadLetter {
 	shown := DeadLetter{
-		ID: b.id, Kind: "delivery", Time: b.Time.Time(), Reason: b.Reason, Message: orNull(b.Message), Tenant: orNull(b.Tenant),
-		EndpointID: orNull(b.Endpoint), EventID: orNull(b.EventID), EventType: orNull(b.EventType), Bytes: b.bytes, CutBytes: b.Cut,
+		ID: b.id, Kind: "delivery", Time: b.Time.Time(), Reason: b.Reason, Message: orNull(b.Message),
+		Tenant: orNull(b.Tenant), EndpointID: orNull(b.Endpoint),
+		EventID: orNull(b.EventID), EventType: orNull(b.EventType), Bytes: b.bytes, CutBytes: b.Cut,
 	}
 	if !b.isDelivery() {
 		shown.Kind, shown.Topic, shown.Partition, shown.Offset = "record", &b.Topic, &b.Partition, &b.Offset
@@ -94,47 +105,47 @@ func previewOf(head []byte, cut bool) string {
 	return strings.ToValidUTF8(string(head), "\uFFFD")
 }
 
-type deadLettersRequest struct {
-	Limit  int    `query:"limit" minimum:"1" maximum:"250" default:"50"`
-	Cursor string `query:"cursor" doc:"The next_cursor of the page before."`
+// List returns dead letters, newest first.
+func (s DeadLetters) List(ctx context.Context, by auth.Caller, q PageQuery) (Page[DeadLetter], error) {
+	return run(ctx, s.core, by, OpListDeadLetters, q, func(ctx context.Context, c *call) (page Page[DeadLetter], _ error) {
+		rows, next, err := readDeadPage(ctx, c, q)
+		if err != nil {
+			return page, err
+		}
+		if err := markErased(ctx, c, rows...); err != nil {
+			return page, err
+		}
+		page = Page[DeadLetter]{make([]DeadLetter, len(rows)), next}
+		var previewed []string
+		for i, b := range rows {
+			page.Data[i] = showDead(b)
+			if !b.erased {
+				previewed = append(previewed, b.id)
+			}
+		}
+		if len(previewed) == 0 {
+			return page, nil
+		}
+		return page, c.audit(ctx, "", "", strings.Join(previewed, " "))
+	})
 }
 
-func (s *Server) listDeadLetters(ctx context.Context, in *deadLettersRequest) (*reply[Page[DeadLetter]], error) {
-	rows, next, err := s.pageOfDead(ctx, in.Cursor, in.Limit)
-	if err == nil {
-		err = s.markErased(ctx, rows...)
-	}
-	if err != nil {
-		return nil, err
-	}
-	list := Page[DeadLetter]{Data: showAll(rows, func(b **deadRecord) DeadLetter { return showDead(*b) }), NextCursor: next}
-	if read := slices.DeleteFunc(rows, func(b *deadRecord) bool { return b.erased }); len(read) > 0 {
-		err = s.cfg.Store.Audit.Record(ctx, "", "", strings.Join(showAll(read, func(b **deadRecord) string { return (*b).id }), " "))
-	}
-	return &reply[Page[DeadLetter]]{list}, err
-}
-
-type deadLetterRequest struct {
-	ID string `path:"id"`
-}
-
-func (s *Server) getDeadLetter(ctx context.Context, in *deadLetterRequest) (*reply[DeadLetter], error) {
-	b, err := s.loadDead(ctx, in.ID)
-	if err != nil {
-		return nil, err
-	}
-	shown := showDead(b)
-	switch {
-	case b.erased:
-		return &reply[DeadLetter]{shown}, nil
-	case utf8.Valid(b.Value):
-		shown.Value = new(string(b.Value))
-	default:
-		shown.Base64 = b.Value
-	}
-	return &reply[DeadLetter]{shown}, s.cfg.Store.Audit.Record(ctx, b.Tenant, b.id, b.EventID)
-}
-
-func cannotResend(message string) *problem {
-	return refuse(http.StatusConflict, "cannot_resend", message)
+// Get returns a dead letter with all its bytes.
+func (s DeadLetters) Get(ctx context.Context, by auth.Caller, id string) (DeadLetter, error) {
+	return run(ctx, s.core, by, OpGetDeadLetter, nil, func(ctx context.Context, c *call) (DeadLetter, error) {
+		b, err := loadDead(ctx, c, id)
+		if err != nil {
+			return DeadLetter{}, err
+		}
+		shown := showDead(b)
+		switch {
+		case b.erased:
+			return shown, nil
+		case utf8.Valid(b.Value):
+			shown.Value = new(string(b.Value))
+		default:
+			shown.Base64 = b.Value
+		}
+		return shown, c.audit(ctx, b.Tenant, b.id, b.EventID)
+	})
 }

@@ -2,19 +2,17 @@ package service
 
 import (
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
 
+	"hooklane/controlplane/history"
 	"hooklane/internal/stream"
 )
 
-// The dead topic is read where it lies, backwards, a few offsets at a time.
+// Dead letters are not copied to a database. A list reads the dead topic backwards, a few offsets at a time.
 const (
 	deadReadTimeout  = 10 * time.Second
 	deadReadRecords  = 25
@@ -28,30 +26,31 @@ func deadID(r *stream.Record) string {
 }
 
 // loadDead returns one dead letter, with its whole value.
-func (s *Server) loadDead(ctx context.Context, id string) (found *deadRecord, err error) {
+func loadDead(ctx context.Context, c *call, id string) (found *deadRecord, err error) {
 	id = strings.ToLower(strings.TrimSpace(id))
-	p := stream.Partition{Topic: s.cfg.Names.Dead}
+	p := stream.Partition{Topic: c.Names.Dead}
 	var offset, stamp int64
-	if _, unlike := fmt.Sscanf(strings.ReplaceAll(id, "_", " "), strings.ReplaceAll(deadIDFormat, "_", " "), &p.Index, &offset, &stamp); unlike == nil {
+	spaced := strings.NewReplacer("_", " ").Replace // Sscanf would read an underscore as a part of a number
+	if _, badID := fmt.Sscanf(spaced(id), spaced(deadIDFormat), &p.Index, &offset, &stamp); badID == nil {
 		ctx, cancel := context.WithTimeout(ctx, deadReadTimeout)
 		defer cancel()
-		err = s.cfg.Stream.Scan(ctx, p, offset, offset+1, func(r *stream.Record) bool {
+		err = c.Stream.Scan(ctx, p, offset, offset+1, func(r *stream.Record) bool {
 			if deadID(r) == id {
-				found = s.decodeDeadLetter(r, len(r.Value))
+				found = decodeDeadLetter(c, r, len(r.Value))
 			}
 			return true
 		})
 	}
 	switch {
 	case err != nil:
-		return nil, ofDeadTopic(err)
+		return nil, deadTopicError(err)
 	case found == nil:
-		return nil, refuse(http.StatusNotFound, codeNotFound, "no such dead letter; it may have expired")
+		return nil, notFound("no such dead letter; it may have expired")
 	}
-	return found, s.markErased(ctx, found)
+	return found, markErased(ctx, c, found)
 }
 
-func ofDeadTopic(err error) error {
+func deadTopicError(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return unavailable("the broker did not answer")
 	}
@@ -75,20 +74,21 @@ func (t *deadTail) end() int64 {
 
 func (t *deadTail) newest() *deadRecord { return t.rows[len(t.rows)-1] }
 
-// pageOfDead merges the partitions, of which there is one unless an operator made more.
-func (s *Server) pageOfDead(ctx context.Context, cursor string, limit int) (rows []*deadRecord, next *string, err error) {
+// readDeadPage merges the partitions, of which there is one unless an operator made more.
+func readDeadPage(ctx context.Context, c *call, q PageQuery) (rows []*deadRecord, next *string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, deadReadTimeout)
 	defer cancel()
-	tails, err := s.deadTails(ctx, cursor)
+	limit := q.rows()
+	tails, err := deadTails(ctx, c, q.Cursor)
 	if err != nil {
-		return nil, nil, ofDeadTopic(err)
+		return nil, nil, deadTopicError(err)
 	}
 	for read := 0; len(rows) < limit && (read < maxDeadReadBytes || len(rows) == 0); {
 		var newest *deadTail
 		for _, t := range tails {
-			n, err := s.refill(ctx, t, min(limit-len(rows), deadReadRecords))
+			n, err := refill(ctx, c, t, min(limit-len(rows), deadReadRecords))
 			if err != nil {
-				return nil, nil, ofDeadTopic(err)
+				return nil, nil, deadTopicError(err)
 			}
 			if read += n; len(t.rows) > 0 && (newest == nil || t.newest().Time > newest.newest().Time) {
 				newest = t
@@ -102,13 +102,15 @@ func (s *Server) pageOfDead(ctx context.Context, cursor string, limit int) (rows
 	return rows, deadCursor(tails), nil
 }
 
-// refill finds a tail without rows up to want more, and returns the bytes that it read.
-func (s *Server) refill(ctx context.Context, t *deadTail, want int) (read int, err error) {
+// refill reads up to want more rows for a tail that has none left. It returns the bytes that it read.
+func refill(ctx context.Context, c *call, t *deadTail, want int) (read int, err error) {
 	for stride := int64(want); len(t.rows) == 0 && t.unread > t.start && err == nil; stride *= 4 { // offsets may have gaps
 		from, to := max(t.start, t.unread-stride), t.unread
 		t.unread = from
-		err = s.cfg.Stream.Scan(ctx, t.Partition, from, to, func(r *stream.Record) bool {
-			if read, t.rows = read+r.Bytes(), append(t.rows, s.decodeDeadLetter(r, previewBytes)); len(t.rows) > want {
+		err = c.Stream.Scan(ctx, t.Partition, from, to, func(r *stream.Record) bool {
+			read += r.Bytes()
+			t.rows = append(t.rows, decodeDeadLetter(c, r, previewBytes))
+			if len(t.rows) > want {
 				t.unread, t.rows = t.rows[0].offset+1, t.rows[1:]
 			}
 			return true
@@ -117,34 +119,33 @@ func (s *Server) refill(ctx context.Context, t *deadTail, want int) (read int, e
 	return read, err
 }
 
-// A cursor holds the end of each partition that has more to show.
+// deadCursor holds the end of each partition that has more to show.
 func deadCursor(tails []*deadTail) *string {
-	ends := map[int32]int64{}
+	ends := history.FeedPosition{}
 	for _, t := range tails {
 		if t.end() > t.start {
-			ends[t.Index] = t.end()
+			ends[int64(t.Index)] = t.end()
 		}
 	}
 	if len(ends) == 0 {
 		return nil
 	}
-	text, _ := json.Marshal(ends) // of integers
-	return new(base64.RawURLEncoding.EncodeToString(text))
+	return encodeCursor(&ends)
 }
 
-func (s *Server) deadTails(ctx context.Context, cursor string) (tails []*deadTail, err error) {
-	var before map[int32]int64
-	if text, err := base64.RawURLEncoding.DecodeString(cursor); cursor != "" && (err != nil || json.Unmarshal(text, &before) != nil || len(before) == 0) {
+func deadTails(ctx context.Context, c *call, cursor string) (tails []*deadTail, err error) {
+	before, err := decodeCursor[history.FeedPosition](cursor)
+	if err != nil || (cursor != "" && len(before) == 0) {
 		return nil, badCursor()
 	}
-	starts, err := s.cfg.Stream.Starts(ctx, s.cfg.Names.Dead)
+	starts, err := c.Stream.Starts(ctx, c.Names.Dead)
 	if err != nil {
 		return nil, err
 	}
-	ends, err := s.cfg.Stream.Ends(ctx, s.cfg.Names.Dead)
+	ends, err := c.Stream.Ends(ctx, c.Names.Dead)
 	for p, end := range ends {
 		if before != nil {
-			end = min(end, before[p.Index])
+			end = min(end, before[int64(p.Index)])
 		}
 		tails = append(tails, &deadTail{Partition: p, start: starts[p], unread: end})
 	}

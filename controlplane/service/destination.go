@@ -11,7 +11,8 @@ import (
 	"hooklane/internal/model"
 )
 
-// Destination is given and shown in one form, so that what is shown can be sent back.
+// Destination is a queue that takes the place of a URL. It is given and shown in the same shape, so that what is
+// shown can be sent back.
 type Destination struct {
 	Type    model.DestinationType `json:"type,omitempty" doc:"kafka, sqs, eventbridge or pubsub."`
 	Address string                `json:"address,omitempty" doc:"The queue's name for people. It follows from the rest, and is ignored if given."`
@@ -31,7 +32,7 @@ type Destination struct {
 	Credentials *Credentials `json:"credentials,omitempty" doc:"Never shown. Leaving them out keeps those that are stored, if nothing else in destination changes."`
 }
 
-// destinationFields holds what each type takes.
+// destinationFields holds the fields that each type of destination takes.
 var destinationFields = map[model.DestinationType][]string{
 	model.DestinationKafka:       {"brokers", "topic", "tls", "sasl", "credentials"},
 	model.DestinationSQS:         {"queue_url", "region", "credentials"},
@@ -56,23 +57,23 @@ func showDestination(d *model.Destination) *Destination {
 	return shown
 }
 
-func badDestination(field, complaint string) error {
-	return invalid("destination_invalid", "destination"+field, complaint)
+func badDestination(field, problem string) error {
+	return Invalid("destination_invalid", "destination"+field, problem)
 }
 
 // applyURLOrDestination sets where an endpoint's events go. A URL replaces a destination, and the other way round.
-func (s *Server) applyURLOrDestination(url Optional[string], given Optional[Destination], t *model.Target) (err error) {
+func (p urlPolicy) applyURLOrDestination(url Optional[string], given Optional[Destination], t *model.Target) (err error) {
 	switch {
 	case url.HasValue() && given.HasValue():
 		return badDestination("", "stands in place of url: give one of them")
 	case url.HasValue():
 		t.Destination = nil
-		t.URL, err = s.parseURL("url", url.Value)
+		t.URL, err = p.parseURL("url", url.Value)
 	case given.HasValue():
 		t.URL = ""
-		t.Destination, err = s.parseDestination(given.Value, t.Destination)
+		t.Destination, err = p.parseDestination(given.Value, t.Destination)
 	case (url.Null || t.URL == "") && (given.Null || t.Destination == nil):
-		return invalid("url_invalid", "url", "is required, unless there is a destination")
+		return Invalid("url_invalid", "url", "is required, unless there is a destination")
 	}
 	return err
 }
@@ -82,7 +83,7 @@ func moved(old, now *model.Target) bool {
 	return old.URL != now.URL || !reflect.DeepEqual(old.Destination, now.Destination)
 }
 
-func (s *Server) parseDestination(given Destination, old *model.Destination) (d *model.Destination, err error) {
+func (p urlPolicy) parseDestination(given Destination, old *model.Destination) (d *model.Destination, err error) {
 	d = &model.Destination{Type: model.DestinationType(keyword(string(given.Type)))}
 	takes, known := destinationFields[d.Type]
 	if !known {
@@ -94,13 +95,13 @@ func (s *Server) parseDestination(given Destination, old *model.Destination) (d 
 	}
 	switch d.Type {
 	case model.DestinationKafka:
-		err = s.parseKafka(&given, d)
+		err = p.parseKafka(&given, d)
 	case model.DestinationSQS:
-		err = s.parseSQS(&given, d)
+		err = p.parseSQS(&given, d)
 	case model.DestinationEventBridge:
-		err = cmp.Or(parseEventBridge(&given, d), s.parseServiceURL(given.ServiceURL, d))
+		err = cmp.Or(parseEventBridge(&given, d), p.parseServiceURL(given.ServiceURL, d))
 	case model.DestinationPubSub:
-		err = cmp.Or(parsePubSub(&given, d), s.parseServiceURL(given.ServiceURL, d))
+		err = cmp.Or(parsePubSub(&given, d), p.parseServiceURL(given.ServiceURL, d))
 	}
 	if err = cmp.Or(err, applyCredentials(given.Credentials, old, d)); err != nil {
 		return nil, err
@@ -111,7 +112,7 @@ func (s *Server) parseDestination(given Destination, old *model.Destination) (d 
 // onlyFields refuses a field that is for another type of destination.
 func onlyFields[Object any](under string, given *Object, takes []string) error {
 	for field, value := range reflect.ValueOf(given).Elem().Fields() {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); !value.IsZero() && !slices.Contains(takes, name) {
+		if name := fieldName(field); !value.IsZero() && !slices.Contains(takes, name) {
 			return badDestination(under+"."+name, "is not for this type of destination, which takes "+strings.Join(takes, ", "))
 		}
 	}
@@ -126,14 +127,14 @@ func checkDestination(t *model.Target) error {
 	misplaced := map[string]bool{"method": t.Method != "", "headers": len(t.Headers) > 0, "auth": t.Auth.Type != ""}
 	for _, field := range slices.Sorted(maps.Keys(misplaced)) {
 		if misplaced[field] {
-			return invalid("destination_invalid", field, "is for a url, not for a destination: set it to null")
+			return Invalid("destination_invalid", field, "is for a url, not for a destination: set it to null")
 		}
 	}
 	switch name := t.HeaderName(); {
 	case !attributePattern.MatchString(name) || strings.HasPrefix(strings.ToLower(name), "goog"):
-		return invalid("destination_invalid", "signature_header", "must have only letters, digits, - and _ for a destination, and not start with goog")
+		return Invalid("destination_invalid", "signature_header", "must have only letters, digits, - and _ for a destination, and not start with goog")
 	case t.Auth.Certificate != "" && strings.HasPrefix(t.Destination.Servers()[0], "http://"):
-		return invalid("auth_invalid", "auth.client_certificate", "needs a destination with TLS")
+		return Invalid("auth_invalid", "auth.client_certificate", "needs a destination with TLS")
 	}
 	return nil
 }

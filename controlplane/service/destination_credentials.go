@@ -8,17 +8,15 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/danielgtaylor/huma/v2"
-	"github.com/golang-jwt/jwt/v5"
 	"github.com/tidwall/gjson"
 
 	"hooklane/internal/model"
 )
 
-// maxKeyBytes holds a key of maxRSABits. A much longer one is slow even to parse.
+// maxKeyBytes holds a key of maxRSABits. A much longer key is slow even to parse.
 const maxKeyBytes = 3 << 10
 
-// Credentials are only ever read. No complaint quotes them.
+// Credentials let Hooklane write to a queue. They are never shown, and no error quotes them.
 type Credentials struct {
 	Username string `json:"username,omitempty" maxLength:"1024" doc:"Of kafka, like password."`
 	Password string `json:"password,omitempty" maxLength:"2048"`
@@ -35,13 +33,8 @@ type KeyFile string
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (f *KeyFile) UnmarshalJSON(text []byte) error {
-	*f = KeyFile(strings.Trim(gjson.ParseBytes(text).String(), " \t\r\n\ufeff"))
+	*f = KeyFile(gjson.ParseBytes(text).String())
 	return nil
-}
-
-// Schema implements huma.SchemaProvider.
-func (KeyFile) Schema(huma.Registry) *huma.Schema {
-	return &huma.Schema{OneOf: []*huma.Schema{{Type: huma.TypeString}, {Type: huma.TypeObject, AdditionalProperties: true}}}
 }
 
 var (
@@ -49,11 +42,11 @@ var (
 	awsSecretPattern = regexp.MustCompile(`^[!-~]*$`)
 )
 
-func badCredentials(field, complaint string) error {
-	return badDestination(".credentials"+field, complaint)
+func badCredentials(field, problem string) error {
+	return badDestination(".credentials"+field, problem)
 }
 
-// applyCredentials keeps the stored ones only for the very same destination. Or else whoever may
+// applyCredentials keeps the stored credentials only for the very same destination. Otherwise whoever may
 // change an endpoint could have them sent to a server of their own, and read them there.
 func applyCredentials(given *Credentials, old, d *model.Destination) (err error) {
 	switch {
@@ -78,7 +71,8 @@ func applyCredentials(given *Credentials, old, d *model.Destination) (err error)
 }
 
 func (given *Credentials) forKafka() (model.Credentials, error) {
-	c, err := model.Credentials{ID: strings.TrimSpace(given.Username), Secret: given.Password}, onlyFields(".credentials", given, []string{"username", "password"})
+	c := model.Credentials{ID: strings.TrimSpace(given.Username), Secret: given.Password}
+	err := onlyFields(".credentials", given, []string{"username", "password"})
 	switch {
 	case err != nil:
 	case c.ID == "" || c.Secret == "":
@@ -118,14 +112,15 @@ func (given *Credentials) forGoogle() (c model.Credentials, err error) {
 		KeyID string `json:"private_key_id"`
 		Key   string `json:"private_key"`
 	}
-	if json.Unmarshal([]byte(given.ServiceAccountKey), &file) != nil || file.Type != "service_account" || file.Email == "" || file.KeyID == "" {
+	text := strings.Trim(string(given.ServiceAccountKey), " \t\r\n\ufeff")
+	if json.Unmarshal([]byte(text), &file) != nil || file.Type != "service_account" || file.Email == "" || file.KeyID == "" {
 		return c, badCredentials(field, `must be the whole JSON file of a service account's key, whose type is "service_account"`)
 	}
 	c = model.Credentials{ID: file.Email, KeyID: file.KeyID}
 	if blocks := pemBlocks(file.Key, "PRIVATE KEY"); len(blocks) > 0 && len(blocks[0].Bytes) < maxKeyBytes {
 		c.Secret = string(pem.EncodeToMemory(blocks[0]))
 	}
-	if key, err := jwt.ParseRSAPrivateKeyFromPEM([]byte(c.Secret)); err != nil || key.N.BitLen() < 2048 || key.N.BitLen() > maxRSABits {
+	if key, err := c.RSAKey(); err != nil || key.N.BitLen() < 2048 || key.N.BitLen() > maxRSABits {
 		return c, badCredentials(field, "must have as its private_key an RSA key of 2,048 to 4,096 bits, in PEM form")
 	}
 	return c, nil

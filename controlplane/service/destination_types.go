@@ -18,17 +18,19 @@ var (
 	kafkaTopicPattern  = regexp.MustCompile(`^[\w.-]{1,249}$`)
 	pubSubTopicPattern = regexp.MustCompile(`^projects/[a-z0-9][a-z0-9.:-]{0,99}/topics/[A-Za-z][\w.~+%-]{2,254}$`)
 	queuePathPattern   = regexp.MustCompile(`^(?:/[\w-]{1,64}){1,3}/[\w-]{1,80}(?:\.fifo)?$`)
-	queueHostPattern   = regexp.MustCompile(`(?:^|\.)sqs(?:-fips)?\.([a-z0-9-]+)\.(?:(?:vpce\.)?amazonaws\.|api\.(?:aws$|amazonwebservices\.))|^([a-z0-9-]+)\.queue\.amazonaws\.`)
-	eventBusPattern    = regexp.MustCompile(`^(?:arn:aws[\w-]{0,20}:events:([a-z0-9-]+):\d{12}:event-bus/)?[\w./-]{1,256}$`)
-	sourcePattern      = regexp.MustCompile(`^[!-~]{1,256}$`)
-	regionPattern      = regexp.MustCompile(`^[a-z]{2,8}(?:-[a-z]{1,16}){1,3}-\d{1,2}$`)
+	queueHostPattern   = regexp.MustCompile(`(?:^|\.)sqs(?:-fips)?\.([a-z0-9-]+)\.` +
+		`(?:(?:vpce\.)?amazonaws\.|api\.(?:aws$|amazonwebservices\.))` +
+		`|^([a-z0-9-]+)\.queue\.amazonaws\.`)
+	eventBusPattern = regexp.MustCompile(`^(?:arn:aws[\w-]{0,20}:events:([a-z0-9-]+):\d{12}:event-bus/)?[\w./-]{1,256}$`)
+	sourcePattern   = regexp.MustCompile(`^[!-~]{1,256}$`)
+	regionPattern   = regexp.MustCompile(`^[a-z]{2,8}(?:-[a-z]{1,16}){1,3}-\d{1,2}$`)
 )
 
-func (s *Server) parseKafka(given *Destination, d *model.Destination) error {
+func (p urlPolicy) parseKafka(given *Destination, d *model.Destination) error {
 	d.Plaintext = given.TLS != nil && !*given.TLS
 	d.Topic, d.SASL = strings.TrimSpace(given.Topic), strings.ToUpper(strings.ReplaceAll(strings.TrimSpace(given.SASL), "_", "-"))
 	switch {
-	case d.Plaintext && !s.cfg.AllowHTTP:
+	case d.Plaintext && !p.allowHTTP:
 		return badDestination(".tls", "must be true; plain text needs the operator's --allow-http")
 	case len(given.Brokers) == 0:
 		return badDestination(".brokers", "must name at least one broker, as host:port")
@@ -43,7 +45,7 @@ func (s *Server) parseKafka(given *Destination, d *model.Destination) error {
 		if _, port, err := net.SplitHostPort(text); err != nil || port == "" || strings.ContainsAny(text, "/?#@,") {
 			return badDestination(field, "must be one host:port, such as kafka.example.com:9093, with no scheme")
 		}
-		u, err := s.parseServer(field, d.BrokerURL(text))
+		u, err := p.parseServer(field, d.BrokerURL(text))
 		if err != nil {
 			return err
 		}
@@ -54,12 +56,12 @@ func (s *Server) parseKafka(given *Destination, d *model.Destination) error {
 	return nil
 }
 
-func (s *Server) parseSQS(given *Destination, d *model.Destination) error {
+func (p urlPolicy) parseSQS(given *Destination, d *model.Destination) error {
 	const want = "must be the queue's URL, not its name or ARN, such as https://sqs.eu-west-1.amazonaws.com/123456789012/orders"
 	if !strings.Contains(given.QueueURL, "://") {
 		return badDestination(".queue_url", want)
 	}
-	u, err := s.parseServer(".queue_url", given.QueueURL)
+	u, err := p.parseServer(".queue_url", given.QueueURL)
 	if err != nil {
 		return err
 	}
@@ -82,7 +84,7 @@ func parseEventBridge(given *Destination, d *model.Destination) error {
 	return parseRegion(given.Region, bus, d)
 }
 
-// parseRegion takes the match of a form whose groups, unless all are empty, hold the region that a queue or a bus is in.
+// parseRegion takes the match of a queue's host or a bus's ARN. A group that is not empty holds the region that it names.
 func parseRegion(given string, match []string, d *model.Destination) error {
 	var implied string
 	if match != nil {
@@ -104,19 +106,19 @@ func parsePubSub(given *Destination, d *model.Destination) error {
 	return nil
 }
 
-func (s *Server) parseServiceURL(text string, d *model.Destination) error {
+func (p urlPolicy) parseServiceURL(text string, d *model.Destination) error {
 	if strings.TrimSpace(text) == "" {
 		return nil
 	}
-	u, err := s.parseServer(".service_url", text)
+	u, err := p.parseServer(".service_url", text)
 	if d.ServiceURL = u.String(); err == nil && u.Target != "/" {
 		return badDestination(".service_url", "must have no path or query")
 	}
 	return err
 }
 
-func (s *Server) parseServer(field, text string) (resolver.URL, error) {
-	checked, err := s.parseURL("destination"+field, text)
+func (p urlPolicy) parseServer(field, text string) (resolver.URL, error) {
+	checked, err := p.parseURL("destination"+field, text)
 	if err != nil {
 		return resolver.URL{}, err
 	}

@@ -4,21 +4,18 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
-	"net/http"
 	"strings"
 	"time"
-	"unicode/utf8"
 
-	"hooklane/controlplane/history"
+	"hooklane/controlplane/auth"
 	"hooklane/controlplane/registry"
-	"hooklane/controlplane/replay"
 	"hooklane/internal/contract"
 	"hooklane/internal/event"
 	"hooklane/internal/model"
 )
 
-type dryRunOptions struct {
+// DryRunOptions names an event, and the payload format to show it in.
+type DryRunOptions struct {
 	Event    json.RawMessage `json:"event,omitempty" doc:"As it would be published."`
 	EventID  string          `json:"event_id,omitempty" doc:"In place of event: one from the history."`
 	Endpoint string          `json:"endpoint,omitempty" doc:"Start from this endpoint's settings, which the next four change."`
@@ -29,13 +26,8 @@ type dryRunOptions struct {
 	Filter     Optional[string]   `json:"filter,omitzero"`
 }
 
-type dryRunRequest struct {
-	Tenant string `header:"Hooklane-Tenant"`
-	Body   dryRunOptions
-}
-
-// dryRun is what an endpoint would get. Its body is spliced in, not encoded.
-type dryRun struct {
+// DryRun is what an endpoint would get.
+type DryRun struct {
 	Body   json.RawMessage `json:"body,omitempty" doc:"Byte for byte, if the result is sent and it is JSON."`
 	Base64 []byte          `json:"body_base64,omitempty" doc:"In place of body, if it is not."`
 
@@ -45,76 +37,71 @@ type dryRun struct {
 	Notice     *string     `json:"deprecation_notice"`
 }
 
-func (s *Server) dryRun(ctx context.Context, in *dryRunRequest) (_ *verbatim, err error) {
-	o, to := &in.Body, registry.Endpoint{Tenant: in.Tenant}
-	if o.Endpoint != "" {
-		if to, err = s.cfg.Registry.Endpoint(ctx, scopeOf(in.Tenant), strings.TrimSpace(o.Endpoint)); err != nil {
-			return nil, err
+// DryRun shows an event in any payload format, and sends nothing.
+func (s Events) DryRun(ctx context.Context, by auth.Caller, o DryRunOptions) (DryRun, error) {
+	return run(ctx, s.core, by, OpDryRun, o, func(ctx context.Context, c *call) (none DryRun, err error) {
+		// With no endpoint, the newest version is used, however far it is rolled out.
+		to := registry.Endpoint{Tenant: c.tenant}
+		to.Form = &model.Form{Version: contract.NewestVersion}
+		if o.Endpoint != "" {
+			if to, err = c.Registry.Endpoint(ctx, by.Scope(), strings.TrimSpace(o.Endpoint)); err != nil {
+				return none, err
+			}
 		}
-	} else {
-		to.Form = &model.Form{Version: contract.NewestVersion} // however far it is rolled out
-	}
-	if err := applyPayloadFormat(o.APIVersion, o.Payload, o.Fields, o.Filter, &to.Form); err != nil {
-		return nil, err
-	}
-	eventType, content, err := s.subjectOf(ctx, to.Tenant, o)
-	if err != nil {
-		return nil, err
-	}
-	types, err := s.cfg.Registry.Catalog(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return verbatimJSON(tryOut(contract.NewEvent(types.Type(eventType), content, s.cfg.MaxEventBytes), &to)), nil
+		if err := applyPayloadFormat(o.APIVersion, o.Payload, o.Fields, o.Filter, &to.Form); err != nil {
+			return none, err
+		}
+		eventType, content, err := o.event(ctx, c, to.Tenant)
+		if err != nil {
+			return none, err
+		}
+		types, err := c.Registry.Catalog(ctx)
+		if err != nil {
+			return none, err
+		}
+		return dryRun(contract.NewEvent(types.Type(eventType), content, c.MaxEventBytes), &to), nil
+	})
 }
 
-func (s *Server) subjectOf(ctx context.Context, tenant string, o *dryRunOptions) (eventType string, c event.Content, err error) {
+// event returns the event that the options give, or the one in the history that they name.
+func (o DryRunOptions) event(ctx context.Context, c *call, tenant string) (eventType string, none event.Content, _ error) {
 	switch {
 	case (o.Event == nil) == (o.EventID == ""):
-		return "", c, invalidf("event", "or event_id is required, and only one of them")
+		return "", none, invalidf("event", "or event_id is required, and only one of them")
 	case o.Event != nil:
-		e, err := event.Parse(o.Event, s.cfg.MaxEventBytes)
+		e, err := event.Parse(o.Event, c.MaxEventBytes)
 		if err != nil {
-			return "", c, eventProblem(err)
+			return "", none, eventError(err)
 		}
 		e.ID = cmp.Or(e.ID, model.NewID(model.EventPrefix, time.Now()))
 		return e.Type, e.Content(nil, time.Now().Truncate(time.Millisecond)), nil
-	case s.cfg.History == nil:
-		return "", c, refuse(http.StatusNotImplemented, "history_off", "this Hooklane runs with --history none: give the whole event")
+	case c.History == nil:
+		return "", none, historyOff(": give the whole event")
 	}
-	t, e, err := s.findEvent(ctx, tenant, strings.TrimSpace(o.EventID))
+	t, e, err := findEvent(ctx, c, tenant, strings.TrimSpace(o.EventID))
 	if err != nil {
-		return "", c, err
+		return "", none, err
 	}
-	contents, err := s.loadContents(ctx, t, []history.Event{e}, 1)
-	if err != nil || contents[0].Envelope == nil {
-		return "", c, cmp.Or(err, replay.ErrPayloadExpired)
+	content, err := loadContent(ctx, c, t, e)
+	if err != nil {
+		return "", none, err
 	}
-	return e.Type, contents[0], s.cfg.Store.Audit.Record(ctx, tenant, e.ID, "")
+	return e.Type, content, c.audit(ctx, tenant, e.ID, "")
 }
 
-func tryOut(forms *contract.Event, to *registry.Endpoint) []byte {
-	d, shown := model.Delivery{Endpoint: to.ID}, dryRun{Result: "sent"}
-	switch err := forms.Validate(); {
+func dryRun(e *contract.Event, to *registry.Endpoint) DryRun {
+	d := model.Delivery{Endpoint: to.ID}
+	shown := DryRun{Result: "sent"}
+	switch err := e.Validate(); {
 	case err != nil:
 		shown.Result, d.Message = "invalid", err.Error()
-	case !forms.Fill(&d, contract.NewForm(to.Form)):
+	case !e.Fill(&d, contract.NewForm(to.Form)):
 		shown.Result = "filtered"
 	case d.Fault != "":
 		shown.Result = string(d.Fault) + "_failed"
 	}
 	shown.Message, shown.Notice = orNull(d.Message), orNull(d.Notice)
-	shown.APIVersion = orNull(forms.Version(to.ID, cmp.Or(to.Form, new(model.Form)).Version))
-	start, encoded := spliceBody(d.Body)
-	shown.Base64 = encoded
-	rest, _ := json.Marshal(shown) // of strings
-	return append(start, rest[1:]...)
-}
-
-// spliceBody begins an object with a webhook's body, byte for byte. A body that is not JSON is returned to be encoded.
-func spliceBody(body []byte) (start, toEncode []byte) {
-	if utf8.Valid(body) && json.Valid(body) {
-		return fmt.Appendf(nil, `{"body":%s,`, body), nil
-	}
-	return []byte("{"), body
+	shown.APIVersion = orNull(e.Version(to.ID, cmp.Or(to.Form, new(model.Form)).Version))
+	shown.Body, shown.Base64 = SplitBody(d.Body)
+	return shown
 }

@@ -4,39 +4,50 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 	"unicode"
 
+	"hooklane/controlplane/auth"
+
+	"hooklane/controlplane/registry"
 	"hooklane/internal/model"
 )
 
-// egressFreshFor keeps callers without credentials from reaching the database more often.
+// egressFreshFor is how often, at most, callers without credentials can make the service read the database.
 const egressFreshFor = time.Second
 
+// EgressIPs manages the published list of the addresses that webhooks come from.
+type EgressIPs subject
+
+// EgressIP is an address that webhooks come from.
 type EgressIP struct {
 	IP     string             `json:"ip"`
 	Region *string            `json:"region"`
 	Status model.EgressStatus `json:"status" enum:"active,upcoming,retiring" doc:"Allow them all. Active and retiring ones send."`
 }
 
+// EgressList is all the addresses.
 type EgressList struct {
 	Data []EgressIP `json:"data" nullable:"false"`
 }
 
+// EgressChange replaces the list.
 type EgressChange struct {
 	Data []EgressIPChange `json:"data" maxItems:"256" nullable:"false" doc:"Empty withdraws the list, and frees the nodes from it."`
 }
 
+// EgressIPChange is one address of a new list.
 type EgressIPChange struct {
 	IP     string           `json:"ip"`
 	Region Optional[string] `json:"region,omitzero" maxLength:"64"`
 	Status string           `json:"status,omitempty" doc:"active (the default), upcoming or retiring."`
 }
 
-// egressCache is the list as it was last read. It stands in while the database is away.
+// egressCache is the list as it was last read. It stands in while the database is down.
 type egressCache struct {
 	mu     sync.Mutex
 	list   model.EgressIPs
@@ -45,71 +56,63 @@ type egressCache struct {
 	readAt time.Time
 }
 
-func (s *Server) egressIPs(ctx context.Context) (model.EgressIPs, error) {
-	c := &s.egress
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if time.Since(c.readAt) > egressFreshFor {
-		var list model.EgressIPs
-		if list, c.err = s.cfg.Registry.EgressIPs(context.WithoutCancel(ctx)); c.err == nil {
-			c.list, c.known = list, true
+func (e *egressCache) get(ctx context.Context, from *registry.Registry) (model.EgressIPs, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if time.Since(e.readAt) > egressFreshFor {
+		list, err := from.EgressIPs(context.WithoutCancel(ctx))
+		if err == nil {
+			e.list, e.known = list, true
 		}
-		c.readAt = time.Now()
+		e.err, e.readAt = err, time.Now()
 	}
-	if !c.known {
-		return nil, c.err
+	if !e.known {
+		return nil, e.err
 	}
-	if len(c.list) > 0 {
-		return c.list, nil
-	}
-	var own model.EgressIPs
-	for _, addr := range s.cfg.EgressIPs {
-		own = append(own, model.EgressIP{IP: addr, Status: model.EgressActive})
-	}
-	return own, nil
+	return e.list, nil
 }
 
-// publicReply lets any page read an answer.
-type publicReply[T any] struct {
-	Origin      string `header:"Access-Control-Allow-Origin" hidden:"true"`
-	ContentType string `header:"Content-Type" hidden:"true"`
-	Body        T
+func (e *egressCache) expire() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.readAt = time.Time{}
 }
 
-func (s *Server) listEgressIPs(ctx context.Context, _ *struct{}) (*publicReply[EgressList], error) {
-	list, err := s.egressIPs(ctx)
-	return &publicReply[EgressList]{"*", jsonType, EgressList{showAll(list, func(e *model.EgressIP) EgressIP {
+// List returns the published addresses or, if none are published, this process's own. It needs no credentials.
+func (s EgressIPs) List(ctx context.Context, by auth.Caller) (EgressList, error) {
+	return run(ctx, s.core, by, OpListEgressIPs, nil, listEgressIPs)
+}
+
+func listEgressIPs(ctx context.Context, c *call) (EgressList, error) {
+	list, err := c.egress.get(ctx, c.Registry)
+	if len(list) == 0 {
+		list = showAll(c.EgressIPs, func(ip *netip.Addr) model.EgressIP {
+			return model.EgressIP{IP: *ip, Status: model.EgressActive}
+		})
+	}
+	return EgressList{showAll(list, func(e *model.EgressIP) EgressIP {
 		return EgressIP{IP: e.IP.String(), Region: orNull(e.Region), Status: e.Status}
-	})}}, err
+	})}, err
 }
 
-func (s *Server) listEgressIPsAsText(ctx context.Context, _ *struct{}) (*publicReply[[]byte], error) {
-	list, err := s.egressIPs(ctx)
-	text := []byte{}
-	for _, e := range list {
-		text = append(e.IP.AppendTo(text), '\n')
-	}
-	return &publicReply[[]byte]{"*", "text/plain; charset=utf-8", text}, err
-}
-
-func (s *Server) putEgressIPs(ctx context.Context, in *struct{ Body EgressChange }) (*reply[EgressList], error) {
-	var list model.EgressIPs
-	for i, given := range in.Body.Data {
-		e, err := given.parse(fmt.Sprintf("data[%d]", i), list)
-		if err != nil {
-			return nil, err
+// Put replaces the list, and tells the tenants.
+func (s EgressIPs) Put(ctx context.Context, by auth.Caller, change EgressChange) (EgressList, error) {
+	return run(ctx, s.core, by, OpPutEgressIPs, change, func(ctx context.Context, c *call) (EgressList, error) {
+		var list model.EgressIPs
+		for i, given := range change.Data {
+			e, err := given.parse(fmt.Sprintf("data[%d]", i), list)
+			if err != nil {
+				return EgressList{}, err
+			}
+			list = append(list, e)
 		}
-		list = append(list, e)
-	}
-	err := s.cfg.Registry.SetEgressIPs(ctx, list)
-	s.egress.mu.Lock()
-	s.egress.readAt = time.Time{}
-	s.egress.mu.Unlock()
-	if err != nil {
-		return nil, err
-	}
-	shown, err := s.listEgressIPs(ctx, nil)
-	return &reply[EgressList]{shown.Body}, err
+		err := c.Registry.SetEgressIPs(ctx, list)
+		c.egress.expire() // even a change that failed may be saved
+		if err != nil {
+			return EgressList{}, err
+		}
+		return listEgressIPs(ctx, c)
+	})
 }
 
 func (c *EgressIPChange) parse(field string, before model.EgressIPs) (e model.EgressIP, err error) {

@@ -2,14 +2,13 @@ package service
 
 import (
 	"cmp"
-	"net/http"
 	"time"
 
 	"hooklane/controlplane/registry"
 	"hooklane/internal/model"
 )
 
-// Endpoint is how an endpoint is shown.
+// Endpoint is where a tenant's events are sent, and how.
 type Endpoint struct {
 	ID             string            `json:"id"`
 	ExternalID     *string           `json:"external_id"`
@@ -51,7 +50,7 @@ type Endpoint struct {
 	PendingReason   string           `json:"pending_reason,omitempty" doc:"Why this call left a new endpoint pending."`
 }
 
-// Retry is shown in the form that it was given in, so it can be sent back.
+// Retry is an endpoint's retry policy. It is shown as it was given, as a schedule or a formula, so it can be sent back.
 type Retry struct {
 	Schedule     []model.Duration `json:"schedule,omitzero" nullable:"false"`
 	MaxRetries   *int             `json:"max_retries,omitempty"`
@@ -66,13 +65,28 @@ const (
 )
 
 func showEndpoint(e *registry.Endpoint) Endpoint {
+	format := cmp.Or(e.Form, new(model.Form))
 	shown := Endpoint{
-		ID: e.ID, ExternalID: orNull(e.ExternalID), Tenant: e.Tenant, URL: e.Target.URL, Events: e.Events, Description: e.Description,
+		ID: e.ID, ExternalID: orNull(e.ExternalID), Tenant: e.Tenant, Description: e.Description,
+		URL: e.Target.URL, Destination: showDestination(e.Target.Destination), Events: e.Events,
 		Status: e.Status, DisabledReason: orNull(e.DisabledReason), Health: e.Health, CreatedAt: e.Created.Time(),
-		Signature: cmp.Or(e.Target.Scheme, model.SchemeStandard), SignatureHeader: orNull(e.Target.Header), PublicKey: e.Target.PublicKey(),
-		MaxConcurrency: orNull(e.Policy.MaxConcurrency), RateLimit: orNull(e.Policy.RateLimit), Timeout: orNull(e.Policy.Timeout),
-		Method: cmp.Or(e.Target.Method, http.MethodPost), Headers: maskHeaders(e.Target.Headers), Auth: showAuth(e.Target.Auth), CA: orNull(e.Target.CA),
-		Destination: showDestination(e.Target.Destination), Retry: Retry{On4xx: !e.Policy.Final4xx}, Ordering: orderingNone,
+
+		Signature:       cmp.Or(e.Target.Scheme, model.SchemeStandard),
+		SignatureHeader: orNull(e.Target.Header),
+		PublicKey:       e.Target.PublicKey(),
+
+		Method:  cmp.Or(e.Target.Method, defaultMethod),
+		Headers: maskHeaders(e.Target.Headers),
+		Auth:    showAuth(e.Target.Auth),
+		CA:      orNull(e.Target.CA),
+
+		MaxConcurrency: orNull(e.Policy.MaxConcurrency),
+		RateLimit:      orNull(e.Policy.RateLimit),
+		Timeout:        orNull(e.Policy.Timeout),
+		Retry:          Retry{On4xx: !e.Policy.Final4xx},
+		Ordering:       orderingNone,
+
+		APIVersion: orNull(format.Version), Payload: payloadFull, Fields: format.Fields, Filter: orNull(format.Filter),
 	}
 	if older := e.Target.Overlapping(model.MillisOf(time.Now())); len(older) > 0 {
 		shown.PreviousUntil = new(older[0].Until.Time())
@@ -85,6 +99,8 @@ func showEndpoint(e *registry.Endpoint) Endpoint {
 	if e.Policy.Ordered {
 		shown.Ordering = orderingKey
 	}
-	shown.showForm(e.Form)
+	if format.Thin {
+		shown.Payload = payloadThin
+	}
 	return shown
 }

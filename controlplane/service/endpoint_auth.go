@@ -16,7 +16,8 @@ import (
 // maxRSABits bounds the work that a tenant's keys add to each handshake. crypto/tls limits only the peer's.
 const maxRSABits = 4096
 
-// Auth is given and shown in one form, so that an export can be imported.
+// Auth is how Hooklane proves itself to a receiver. It is given and shown in the same shape, so that an export
+// can be imported.
 type Auth struct {
 	Type model.AuthType `json:"type,omitempty" doc:"basic or oauth2. Leave it out to have only a client certificate."`
 
@@ -38,9 +39,9 @@ func showAuth(a model.Auth) *Auth {
 	return orNull(Auth(a))
 }
 
-func badAuth(field, complaint string) error { return invalid("auth_invalid", "auth"+field, complaint) }
+func badAuth(field, problem string) error { return Invalid("auth_invalid", "auth"+field, problem) }
 
-func (s *Server) applyAuth(given Optional[Auth], t *model.Target) (err error) {
+func (p urlPolicy) applyAuth(given Optional[Auth], t *model.Target) (err error) {
 	if !given.Given {
 		return nil
 	}
@@ -56,7 +57,7 @@ func (s *Server) applyAuth(given Optional[Auth], t *model.Target) (err error) {
 	case a.Type == model.AuthBasic && !oauth:
 		err = checkBasic(a, t.Auth)
 	case a.Type == model.AuthOAuth2 && !basic:
-		err = s.checkOAuth(&a)
+		err = p.checkOAuth(&a)
 	case a.Type != "" || basic || oauth:
 		err = badAuth(".type", "must be basic, with username and password, or oauth2, with token_url, client_id and client_secret")
 	}
@@ -79,14 +80,14 @@ func checkBasic(a, old model.Auth) error {
 	return nil
 }
 
-func (s *Server) checkOAuth(a *model.Auth) (err error) {
+func (p urlPolicy) checkOAuth(a *model.Auth) (err error) {
 	switch {
 	case a.ClientID == "":
 		return badAuth(".client_id", "is required")
 	case a.ClientSecret == "" && a.Certificate == "":
 		return badAuth(".client_secret", "is required, unless a client_certificate stands in for it")
 	}
-	a.TokenURL, err = s.parseURL("auth.token_url", a.TokenURL)
+	a.TokenURL, err = p.parseURL("auth.token_url", a.TokenURL)
 	return err
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -16,8 +15,7 @@ import (
 
 const maxTimeout = 30 * time.Second
 
-// EndpointChange is the body of a create or an update. The schema checks types
-// and ranges; apply checks the rest.
+// EndpointChange creates or changes an endpoint. Its tags limit sizes and ranges, and applyChange checks the rest.
 type EndpointChange struct {
 	Tenant      string             `json:"tenant,omitempty" doc:"In place of the header Hooklane-Tenant."`
 	URL         Optional[string]   `json:"url,omitzero" doc:"Required to create, unless there is a destination."`
@@ -51,35 +49,51 @@ type EndpointChange struct {
 
 func wantsPing(verify Optional[bool]) bool { return verify.Or(true) }
 
-func mayVerify(ctx context.Context, verify Optional[bool]) error {
-	return adminOnly(ctx, "verify", !wantsPing(verify))
+func checkMaySkipPing(c *call, verify Optional[bool]) error {
+	return c.adminOnly("verify", !wantsPing(verify))
 }
 
-// apply makes the change to e. It does no I/O, so it can run in a transaction.
-func (s *Server) apply(c *EndpointChange, e *registry.Endpoint) error {
+// applyChange makes the change to e. It does no I/O and leaves the change as it is, so it can be run again.
+func applyChange(urls urlPolicy, change *EndpointChange, e *registry.Endpoint) error {
 	old := e.Target
 	err := cmp.Or(
-		s.applyURLOrDestination(c.URL, c.Destination, &e.Target), applySigning(c, &e.Target.Signing), applyEvents(c.Events, e),
-		applyText("external_id", c.ExternalID, &e.ExternalID), applyText("description", c.Description, &e.Description),
-		applyPolicy(c, &e.Policy), applyRetry(c.Retry, &e.Settings), applyPayloadFormat(c.APIVersion, c.Payload, c.Fields, c.Filter, &e.Form),
-		applyMethod(c.Method, &e.Target), applyHeaders(c.Headers, &e.Target), applyCA(c.CA, &e.Target), s.applyAuth(c.Auth, &e.Target),
-		checkDestination(&e.Target), checkTarget(&e.Target), checkNewOrigin(c, &old, &e.Target),
+		urls.applyURLOrDestination(change.URL, change.Destination, &e.Target),
+		applySigning(change, &e.Target.Signing),
+		applyEvents(change.Events, e),
+		applyText("external_id", change.ExternalID, &e.ExternalID),
+		applyText("description", change.Description, &e.Description),
+		applyPolicy(change, &e.Policy),
+		applyRetry(change.Retry, &e.Settings),
+		applyPayloadFormat(change.APIVersion, change.Payload, change.Fields, change.Filter, &e.Form),
+		applyMethod(change.Method, &e.Target),
+		applyHeaders(change.Headers, &e.Target),
+		applyCA(change.CA, &e.Target),
+		urls.applyAuth(change.Auth, &e.Target),
+
+		// These check the fields together.
+		checkDestination(&e.Target),
+		checkTarget(&e.Target),
+		checkNewOrigin(change, &old, &e.Target),
 	)
 	e.Policy.Keyed = e.Target.Destination != nil
 	return err
 }
 
-func keyword(s string) string { return strings.ToLower(strings.TrimSpace(s)) }
+// urlPolicy is what the operator allows of the servers that an endpoint names.
+type urlPolicy struct {
+	allowHTTP bool
+	guard     *resolver.Guard
+}
 
-func (s *Server) parseURL(field, text string) (string, error) {
-	u, err := resolver.ParseURL(text, s.cfg.AllowHTTP)
+func (p urlPolicy) parseURL(field, text string) (string, error) {
+	u, err := resolver.ParseURL(text, p.allowHTTP)
 	if err != nil {
-		return "", invalid("url_invalid", field, err.Error())
+		return "", Invalid("url_invalid", field, err.Error())
 	}
-	// A name is judged by the node, at every attempt.
-	if addr, literal := u.Literal(); literal && !s.cfg.Guard.Permits(addr) {
-		return "", refuse(http.StatusBadRequest, "url_blocked",
-			"destination not allowed: "+field+" names a private or reserved address, or one that the operator denies (see --allow-cidr)").at(field)
+	// Only an address can be checked here. The node checks what a host name resolves to, at every attempt.
+	if addr, literal := u.Literal(); literal && !p.guard.Permits(addr) {
+		return "", NewError(KindInvalid, CodeURLBlocked, "destination not allowed: "+field+
+			" names a private or reserved address, or one that the operator denies (see --allow-cidr)").at(field)
 	}
 	return u.String(), nil
 }
@@ -92,31 +106,22 @@ func applyEvents(events Optional[[]string], e *registry.Endpoint) error {
 		return nil
 	}
 	if len(events.Value) == 0 {
-		return invalid("events_invalid", "events", `must name at least one event type, or "*" for all`)
+		return Invalid("events_invalid", "events", `must name at least one event type, or "*" for all`)
 	}
 	e.Events = nil
 	for i, text := range events.Value {
 		field := fmt.Sprintf("events[%d]", i)
 		pattern, err := model.ParsePattern(text)
 		if err != nil {
-			return invalid("events_invalid", field, err.Error())
+			return Invalid("events_invalid", field, err.Error())
 		}
 		if strings.Contains(pattern, ",") {
-			return invalid("events_invalid", field, "holds a comma: give each event type as an item of its own")
+			return Invalid("events_invalid", field, "holds a comma: give each event type as an item of its own")
 		}
 		if !slices.ContainsFunc(e.Events, func(p string) bool { return strings.EqualFold(p, pattern) }) {
 			e.Events = append(e.Events, pattern)
 		}
 	}
-	return nil
-}
-
-func applyText(field string, text Optional[string], dst *string) error {
-	if strings.ContainsRune(text.Value, 0) {
-		return invalidf(field, "must not hold a NUL character")
-	}
-	text.Value = strings.TrimSpace(text.Value)
-	text.assignTo(dst)
 	return nil
 }
 
@@ -138,26 +143,19 @@ func applyPolicy(c *EndpointChange, p *model.Policy) (err error) {
 	return err
 }
 
-func parseDuration(field, text string, limit time.Duration) (model.Duration, error) {
-	d, err := model.ParseDuration(text)
-	if err != nil {
-		return 0, invalidf(field, "is not valid: %v", err)
-	}
-	if d < time.Millisecond || d > limit {
-		return 0, invalidf(field, "must be from 1ms to %v", model.Duration(limit))
-	}
-	return model.Duration(d), nil
-}
-
-// checkCeiling judges only a value that is being set. One that a lowered ceiling
-// has left too high stays, and nodes hold it to the ceiling.
-func (s *Server) checkCeiling(ctx context.Context, tenantID string, maxConcurrency Optional[int]) error {
+// checkCeiling checks only a value that is being set. A stored value that a lowered
+// ceiling has left too high stays, and nodes hold the endpoint to the ceiling.
+func checkCeiling(ctx context.Context, c *call, tenant string, maxConcurrency Optional[int]) error {
 	if !maxConcurrency.HasValue() {
 		return nil
 	}
-	t, err := s.cfg.Registry.Tenant(ctx, tenantID)
-	if ceiling := cmp.Or(t.Ceiling, s.cfg.DefaultCeiling()); err == nil && maxConcurrency.Value > ceiling {
-		return invalidf("max_concurrency", "must be at most %d, the tenant's max_concurrency_ceiling; PATCH /v1/tenants/{id} raises it", ceiling)
+	t, err := c.Registry.Tenant(ctx, tenant)
+	ceiling := cmp.Or(t.Ceiling, c.DefaultCeiling())
+	if err != nil || maxConcurrency.Value <= ceiling {
+		return err
 	}
-	return err
+	tooHigh := invalidf("max_concurrency",
+		"must be at most %d, the tenant's max_concurrency_ceiling; PATCH /v1/tenants/{id} raises it", ceiling)
+	tooHigh.Ceiling = ceiling
+	return tooHigh
 }

@@ -2,7 +2,6 @@ package service
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"hooklane/controlplane/registry"
@@ -15,7 +14,7 @@ const (
 	payloadThin = "thin"
 )
 
-// applyPayloadFormat replaces *dst, which others may share.
+// applyPayloadFormat makes a new *dst, and does not change the old format, which other copies of the endpoint may share.
 func applyPayloadFormat(version, payload Optional[string], fields Optional[[]string], filter Optional[string], dst **model.Form) error {
 	if !version.Given && !payload.Given && !fields.Given && !filter.Given {
 		return nil
@@ -37,29 +36,26 @@ func applyPayloadFormat(version, payload Optional[string], fields Optional[[]str
 	return err
 }
 
-func (e *Endpoint) showForm(f *model.Form) {
-	f = cmp.Or(f, new(model.Form))
-	if e.APIVersion, e.Payload, e.Fields, e.Filter = orNull(f.Version), payloadFull, f.Fields, orNull(f.Filter); f.Thin {
-		e.Payload = payloadThin
-	}
-}
-
-// showWithWarnings warns of nothing on a platform that keeps no catalog.
-func (s *Server) showWithWarnings(e *registry.Endpoint) Endpoint {
-	shown, types := showEndpoint(e), s.cfg.Registry.RecentCatalog().Types()
+// showWithWarnings also says what the endpoint names that the catalog lacks, unless the platform keeps no catalog.
+func showWithWarnings(c *call, e *registry.Endpoint) Endpoint {
+	shown, types := showEndpoint(e), c.Registry.RecentCatalog().Types()
 	if len(types) == 0 {
 		return shown
 	}
+	names := []string{pingType, testType}
+	pinExists := shown.APIVersion == nil
+	for _, t := range types {
+		names = append(names, t.Name)
+		pinExists = pinExists || slices.ContainsFunc(t.Versions, func(v model.Version) bool { return v.Date == *shown.APIVersion })
+	}
 	for _, pattern := range e.Events {
-		ours := model.Matches([]string{pattern}, pingType) || model.Matches([]string{pattern}, testType)
-		if !ours && !slices.ContainsFunc(types, func(t *contract.Type) bool { return model.Matches([]string{pattern}, t.Name) }) {
-			shown.Warnings = append(shown.Warnings, fmt.Sprintf("the catalog has no event type that matches %s", pattern))
+		if !slices.ContainsFunc(names, func(name string) bool { return model.Matches([]string{pattern}, name) }) {
+			shown.Warnings = append(shown.Warnings, "the catalog has no event type that matches "+pattern)
 		}
 	}
-	if pin := shown.APIVersion; pin != nil && !slices.ContainsFunc(types, func(t *contract.Type) bool {
-		return slices.ContainsFunc(t.Versions, func(v model.Version) bool { return v.Date == *pin })
-	}) {
-		shown.Warnings = append(shown.Warnings, fmt.Sprintf("no event type has a version of %s, so each comes in the last one before that date, or else in its first", *pin))
+	if !pinExists {
+		shown.Warnings = append(shown.Warnings, "no event type has a version of "+string(*shown.APIVersion)+
+			", so each comes in the last one before that date, or else in its first")
 	}
 	return shown
 }

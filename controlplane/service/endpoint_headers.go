@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -14,10 +13,11 @@ import (
 )
 
 const (
-	// HeaderMask stands for a header's value, since any may be a credential.
+	// HeaderMask is shown in place of a header's value, which may be a credential. Sent back, it keeps the stored value.
 	HeaderMask     = "********"
 	maxHeaderBytes = 8 << 10
-	// maxTargetBytes lets a ping's record, which carries them all, fit any event limit.
+	defaultMethod  = "POST"
+	// maxTargetBytes lets a ping's record, which carries the whole target, fit under any limit on events.
 	maxTargetBytes = 48 << 10
 )
 
@@ -25,10 +25,10 @@ func applyMethod(method Optional[string], t *model.Target) error {
 	if !method.Given {
 		return nil
 	}
-	switch t.Method = strings.ToUpper(strings.TrimSpace(method.Or(http.MethodPost))); t.Method {
-	case http.MethodPost:
+	switch t.Method = strings.ToUpper(strings.TrimSpace(method.Or(defaultMethod))); t.Method {
+	case defaultMethod:
 		t.Method = ""
-	case http.MethodPut, http.MethodPatch:
+	case "PUT", "PATCH":
 	default:
 		return invalidf("method", "must be POST, PUT or PATCH")
 	}
@@ -43,10 +43,10 @@ func applyHeaders(given Optional[map[string]string], t *model.Target) error {
 	size := 0
 	for _, written := range slices.Sorted(maps.Keys(given.Value)) {
 		name, value := strings.TrimSpace(written), trimHeaderValue(given.Value[written])
-		refuse := func(complaint string) error { return invalid("headers_invalid", "headers", complaint) }
+		refuse := func(problem string) error { return Invalid("headers_invalid", "headers", problem) }
 		stored, isStored := findHeader(t.Headers, name)
 		switch _, twice := findHeader(headers, name); {
-		case !httpguts.ValidHeaderFieldName(name): // it is not quoted, as it may be a whole line with its value
+		case !httpguts.ValidHeaderFieldName(name): // the name is not quoted, as it may be a whole line with its value
 			return refuse("must have names such as X-Api-Key, with no space, colon or line break")
 		case reservedHeader(name):
 			return refuse("must not have " + name + ", which Hooklane sets or which steers HTTP")
@@ -97,18 +97,18 @@ func maskHeaders(headers map[string]string) map[string]string {
 	return masked
 }
 
-// checkTarget judges the fields together, whichever of them has changed.
+// checkTarget checks the fields together, whichever of them has changed.
 func checkTarget(t *model.Target) error {
 	_, authorizes := findHeader(t.Headers, "Authorization")
 	_, signs := findHeader(t.Headers, t.HeaderName())
 	stored, err := json.Marshal(t)
 	switch {
 	case signs:
-		return invalid("headers_invalid", "headers", "must not have "+t.HeaderName()+", which carries the signature")
+		return Invalid("headers_invalid", "headers", "must not have "+t.HeaderName()+", which carries the signature")
 	case t.Auth.Type != "" && (authorizes || strings.EqualFold(t.HeaderName(), "Authorization")):
-		return invalid("auth_invalid", "auth", "sets the header Authorization, so neither headers nor signature_header may name it")
+		return Invalid("auth_invalid", "auth", "sets the header Authorization, so neither headers nor signature_header may name it")
 	case t.Auth.Certificate != "" && strings.HasPrefix(t.URL, "http://"):
-		return invalid("auth_invalid", "auth.client_certificate", "needs a url that starts with https://")
+		return Invalid("auth_invalid", "auth.client_certificate", "needs a url that starts with https://")
 	case len(stored) > maxTargetBytes:
 		return invalidf("auth", "must fit in %d bytes together with url, headers and ca_certificate", maxTargetBytes)
 	}

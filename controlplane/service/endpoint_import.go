@@ -3,114 +3,106 @@ package service
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"net/http"
-	"reflect"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/danielgtaylor/huma/v2"
-	"github.com/tidwall/gjson"
+	"hooklane/controlplane/auth"
 
 	"hooklane/controlplane/registry"
 	"hooklane/internal/model"
 )
 
-const maxImportBody = 16 << 20
-
 var endpointIDPattern = regexp.MustCompile(`^we_[0-9A-Z]{26}$`)
 
+// PreviousSecret is an older secret that still signs, during a rotation.
 type PreviousSecret struct {
 	Secret    string    `json:"secret"`
 	ExpiresAt time.Time `json:"expires_at"`
 }
 
-// exportEndpoints lists endpoints with their secrets, as rows that an import takes.
-func (s *Server) exportEndpoints(ctx context.Context, in *listRequest) (*reply[Page[Endpoint]], error) {
-	if err := s.cfg.Store.Audit.Record(ctx, in.Tenant, "", ""); err != nil {
-		return nil, err
-	}
-	return s.pageOfEndpoints(ctx, in, func(e *registry.Endpoint) Endpoint {
-		shown := showEndpoint(e)
-		shown.Secret, shown.Headers, shown.Auth = e.Target.Secret, e.Target.Headers, orNull(Auth(e.Target.Auth))
-		for _, older := range e.Target.Overlapping(model.MillisOf(time.Now())) {
-			shown.PreviousSecrets = append(shown.PreviousSecrets, PreviousSecret{older.Secret, older.Until.Time()})
+// Export lists endpoints with their secrets, as rows that an import takes.
+func (s Endpoints) Export(ctx context.Context, by auth.Caller, q EndpointQuery) (Page[Endpoint], error) {
+	return run(ctx, s.core, by, OpExportEndpoints, q, func(ctx context.Context, c *call) (Page[Endpoint], error) {
+		if err := c.audit(ctx, c.tenant, "", ""); err != nil {
+			return Page[Endpoint]{}, err
 		}
-		return shown
+		return q.find(ctx, c, showWithSecrets)
 	})
 }
 
-type importRequest struct {
-	Tenant string `header:"Hooklane-Tenant" doc:"The tenant of rows that name none."`
-	Body   importOptions
+func showWithSecrets(e *registry.Endpoint) Endpoint {
+	shown := showEndpoint(e)
+	shown.Secret, shown.Headers, shown.Auth = e.Target.Secret, e.Target.Headers, orNull(Auth(e.Target.Auth))
+	for _, older := range e.Target.Overlapping(model.MillisOf(time.Now())) {
+		shown.PreviousSecrets = append(shown.PreviousSecrets, PreviousSecret{older.Secret, older.Until.Time()})
+	}
+	return shown
 }
 
-type importOptions struct {
-	Rows   []string `json:"rows" minItems:"1" maxItems:"250" nullable:"false" doc:"Each is an endpoint in JSON, as a create takes it or an export gives it."`
-	DryRun bool     `json:"dry_run,omitempty"`
+// Import holds endpoints to create or change. A row that is at fault stops no other row.
+type Import struct {
+	Rows   []ImportRow `json:"rows" minItems:"1" maxItems:"250"`
+	DryRun bool
 }
 
-type importReport struct {
-	Rows []importedRow `json:"rows" nullable:"false" doc:"In the order of the request."`
+// ImportRow is one endpoint of an import.
+type ImportRow struct {
+	Change EndpointChange
+	State  ImportState
+	Err    error // why the front end could not decode the row, which is then reported as failed
 }
 
-type importedRow struct {
+// ImportState is what a row may hold beyond the fields of a create.
+type ImportState struct {
+	ID              string            `json:"id"`
+	Status          string            `json:"status"`
+	DisabledReason  string            `json:"disabled_reason"`
+	CreatedAt       Optional[Instant] `json:"created_at"`
+	PreviousSecrets []PreviousSecret  `json:"previous_secrets"`
+}
+
+// ImportReport says what became of each row.
+type ImportReport struct {
+	Rows []ImportedRow `json:"rows" nullable:"false" doc:"In the order of the request."`
+}
+
+// ImportedRow says what became of one row.
+type ImportedRow struct {
 	Result  registry.ImportResult `json:"result" enum:"created,updated,unchanged,failed"`
 	ID      string                `json:"id,omitempty"`
 	Message string                `json:"message,omitempty" doc:"Why it failed."`
 }
 
-func (s *Server) importEndpoints(ctx context.Context, in *importRequest) (*reply[importReport], error) {
-	rows := make([]registry.ImportRow, len(in.Body.Rows))
-	var wellFormed []*registry.ImportRow
-	for i, text := range in.Body.Rows {
-		if rows[i].Err = s.readRow(in.Tenant, []byte(text), &rows[i]); rows[i].Err == nil {
-			wellFormed = append(wellFormed, &rows[i])
+// Import creates or changes endpoints, and pings none of them.
+func (s Endpoints) Import(ctx context.Context, by auth.Caller, in Import) (ImportReport, error) {
+	return run(ctx, s.core, by, OpImportEndpoints, in, func(ctx context.Context, c *call) (ImportReport, error) {
+		rows := make([]registry.ImportRow, len(in.Rows))
+		var wellFormed []*registry.ImportRow
+		for i := range rows {
+			rows[i].Err = in.Rows[i].prepare(c, &rows[i])
+			if rows[i].Err == nil {
+				wellFormed = append(wellFormed, &rows[i])
+			}
 		}
-	}
-	err := s.cfg.Registry.Import(ctx, wellFormed, in.Body.DryRun)
-	return &reply[importReport]{importReport{showAll(rows, func(row *registry.ImportRow) importedRow {
-		if row.Err != nil {
-			return importedRow{Result: registry.ImportFailed, Message: row.Err.Error()}
-		}
-		return importedRow{Result: row.Result, ID: row.ID}
-	})}}, err
+		err := c.Registry.Import(ctx, wellFormed, in.DryRun)
+		return ImportReport{showAll(rows, showImportedRow)}, err
+	})
 }
 
-// rowState is what a row may hold beyond the fields of a create.
-type rowState struct {
-	ID              string           `json:"id"`
-	Status          string           `json:"status"`
-	DisabledReason  string           `json:"disabled_reason"`
-	CreatedAt       instant          `json:"created_at"`
-	PreviousSecrets []PreviousSecret `json:"previous_secrets"`
+func showImportedRow(row *registry.ImportRow) ImportedRow {
+	if row.Err != nil {
+		return ImportedRow{Result: registry.ImportFailed, Message: row.Err.Error()}
+	}
+	return ImportedRow{Result: row.Result, ID: row.ID}
 }
 
-func isRowState(field string) bool {
-	switch strings.ToLower(field) {
-	case "id", "status", "disabled_reason", "created_at", "previous_secrets":
-	case "health", "public_key", "previous_secret_expires_at": // an export shows them, but they follow from the rest
-	default:
-		return false
-	}
-	return true
-}
-
-func (s *Server) readRow(headerTenant string, text []byte, row *registry.ImportRow) (err error) {
-	var c EndpointChange
-	var state rowState
-	if err := s.decodeRow(text, &c, &state); err != nil {
-		return err
-	}
-	if row.Tenant, err = tenantOfNew(headerTenant, c.Tenant); err != nil {
-		return err
-	}
-	row.ID = strings.TrimSpace(state.ID)
-	switch err := applyText("external_id", c.ExternalID, &row.ExternalID); {
+// prepare checks a row, and fills in the registry's form of it.
+func (r *ImportRow) prepare(c *call, row *registry.ImportRow) (err error) {
+	row.ID = strings.TrimSpace(r.State.ID)
+	row.Tenant, err = c.chooseValidTenant(r.Change.Tenant)
+	err = cmp.Or(r.Err, checkLimits(r.Change), err, applyText("external_id", r.Change.ExternalID, &row.ExternalID))
+	switch {
 	case err != nil:
 		return err
 	case row.ID != "" && !endpointIDPattern.MatchString(row.ID):
@@ -119,51 +111,17 @@ func (s *Server) readRow(headerTenant string, text []byte, row *registry.ImportR
 		return invalidf("external_id", "is required, so that importing the row again makes no second endpoint")
 	}
 	row.Edit = func(e *registry.Endpoint) error {
-		if c.Retry.Given { // a row is the whole policy, not a change to it
+		if r.Change.Retry.Given { // a row holds the whole retry policy, not a change to it
 			e.Policy.Schedule, e.Policy.Final4xx, e.Backoff = nil, false, nil
 		}
-		return cmp.Or(s.apply(&c, e), state.applyStatus(e), state.applySecrets(&e.Target.Signing))
+		return cmp.Or(applyChange(c.urls, &r.Change, e), r.State.applyStatus(e), r.State.applySecrets(&e.Target.Signing))
 	}
-	row.Created, err = state.CreatedAt.millis("created_at")
+	row.Created, err = parseMillis("created_at", r.State.CreatedAt)
 	return err
 }
 
-// decodeRow holds a row to the schema of a create.
-func (s *Server) decodeRow(text []byte, c *EndpointChange, state *rowState) error {
-	for _, id := range []string{"tenant", "external_id"} { // a database's export has them as numbers
-		if n := gjson.GetBytes(text, id); n.Type == gjson.Number {
-			text = slices.Concat(text[:n.Index], []byte(`"`+n.Raw+`"`), text[n.Index+len(n.Raw):])
-		}
-	}
-	var fields map[string]any // as huma validates
-	if err := unmarshal(text, &fields); err != nil || fields == nil {
-		if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); mistyped || err == nil {
-			return errors.New("the row must be a JSON object")
-		}
-		return fmt.Errorf("the row is not valid JSON: %w", err)
-	}
-	for field := range fields {
-		if isRowState(field) {
-			delete(fields, field)
-		}
-	}
-	var result huma.ValidateResult
-	path := huma.NewPathBuffer([]byte("body"), len("body"))
-	huma.Validate(s.schemas, s.schemas.Schema(reflect.TypeFor[EndpointChange](), false, ""), path, huma.ModeWriteToServer, fields, &result)
-	for _, complaint := range result.Errors {
-		if detail, ok := errors.AsType[*huma.ErrorDetail](complaint); ok {
-			return translate(&huma.ErrorModel{Status: http.StatusUnprocessableEntity, Errors: []*huma.ErrorDetail{detail}})
-		}
-	}
-	err := cmp.Or(unmarshal(text, c), unmarshal(text, state))
-	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return invalidf(mistyped.Field, "must not be a %s", mistyped.Value)
-	}
-	return err
-}
-
-func (r *rowState) applyStatus(e *registry.Endpoint) error {
-	status, err := choice("status", r.Status, model.StatusPending, model.StatusEnabled, model.StatusPaused, model.StatusDisabled)
+func (r *ImportState) applyStatus(e *registry.Endpoint) error {
+	status, err := parseStatus(r.Status)
 	if e.Status = cmp.Or(status, e.Status); err != nil || e.Status != model.StatusDisabled {
 		return err
 	}
@@ -173,7 +131,7 @@ func (r *rowState) applyStatus(e *registry.Endpoint) error {
 	return err
 }
 
-func (r *rowState) applySecrets(s *model.Signing) error {
+func (r *ImportState) applySecrets(s *model.Signing) error {
 	const field = "previous_secrets"
 	if r.PreviousSecrets == nil {
 		return nil
@@ -191,7 +149,8 @@ func (r *rowState) applySecrets(s *model.Signing) error {
 		if older.ExpiresAt.IsZero() || older.ExpiresAt.After(latest) {
 			return invalidf(field, "must each have an expires_at within 72h, the latest first")
 		}
-		s.Previous, latest = append(s.Previous, model.Retired{Secret: secret, Until: model.MillisOf(older.ExpiresAt)}), older.ExpiresAt
+		s.Previous = append(s.Previous, model.Retired{Secret: secret, Until: model.MillisOf(older.ExpiresAt)})
+		latest = older.ExpiresAt
 	}
 	return nil
 }

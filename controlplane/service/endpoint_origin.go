@@ -1,7 +1,6 @@
 package service
 
 import (
-	"net/http"
 	"slices"
 	"strings"
 
@@ -11,14 +10,14 @@ import (
 
 // checkNewOrigin keeps stored credentials from reaching a server that they were not given for.
 // Otherwise whoever may change an endpoint could have them sent to a server of their own, and
-// read them there. A destination's own credentials are judged by applyCredentials.
+// read them there. A destination's own credentials are checked by applyCredentials.
 func checkNewOrigin(c *EndpointChange, old, now *model.Target) error {
 	known := originsOf(old)
 	if !slices.ContainsFunc(originsOf(now), func(o resolver.URL) bool { return !slices.Contains(known, o) }) {
 		return nil
 	}
 	var kept []string
-	if old.Auth != (model.Auth{}) && !c.Auth.Given { // when it is given, nothing of the old one stays
+	if old.Auth != (model.Auth{}) && !c.Auth.Given { // a given auth replaces the old auth whole
 		kept = append(kept, "auth")
 	}
 	if len(old.Headers) > 0 && (!c.Headers.Given || keepsStoredValue(c.Headers.Value)) {
@@ -32,7 +31,7 @@ func checkNewOrigin(c *EndpointChange, old, now *model.Target) error {
 	if slices.Contains(kept, "headers") {
 		message += ", so " + HeaderMask + " keeps no value"
 	}
-	return refuse(http.StatusBadRequest, "credentials_required", message).at(kept[0])
+	return NewError(KindInvalid, CodeCredentialsRequired, message).at(kept[0])
 }
 
 // originsOf returns the scheme, host and port of each server that a target names.

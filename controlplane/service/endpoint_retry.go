@@ -16,6 +16,7 @@ const (
 	defaultFactor       = 2
 )
 
+// RetryChange changes an endpoint's retry policy. It gives either a schedule, or a formula for exponential backoff.
 type RetryChange struct {
 	Schedule     Optional[[]string] `json:"schedule,omitzero" maxItems:"50" doc:"The waits between attempts, such as 15s; empty for no retries."`
 	MaxRetries   Optional[int]      `json:"max_retries,omitzero" minimum:"0" maximum:"50" doc:"In place of schedule."`
@@ -42,7 +43,7 @@ func applyRetry(change Optional[RetryChange], s *registry.Settings) (err error) 
 		s.Policy.Schedule, err = parseSchedule(c.Schedule.Value)
 	case formula || s.Backoff != nil:
 		if s.Backoff, err = c.merge(s.Backoff); err == nil {
-			s.Policy.Schedule = expand(s.Backoff)
+			s.Policy.Schedule = scheduleOf(s.Backoff)
 		}
 	}
 	return err
@@ -77,7 +78,7 @@ func (c *RetryChange) merge(old *registry.Backoff) (_ *registry.Backoff, err err
 	return &b, err
 }
 
-func expand(b *registry.Backoff) []model.Duration {
+func scheduleOf(b *registry.Backoff) []model.Duration {
 	schedule := make([]model.Duration, b.MaxRetries)
 	wait := float64(b.InitialDelay)
 	for i := range schedule {

@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/http"
 	"strings"
 	"time"
+
+	"hooklane/controlplane/auth"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -34,7 +35,7 @@ func applySigning(c *EndpointChange, s *model.Signing) (err error) {
 	switch {
 	case c.Secret.HasValue():
 		if s.Secret, err = s.Scheme.ParseSecret(c.Secret.Value); err != nil {
-			return invalid("secret_invalid", "secret", err.Error())
+			return Invalid("secret_invalid", "secret", err.Error())
 		}
 	case was.Scheme != s.Scheme && (was.Scheme == model.SchemeEd25519 || s.Scheme == model.SchemeEd25519):
 		s.Secret = s.Scheme.NewSecret()
@@ -66,7 +67,7 @@ func applySignatureHeader(name Optional[string], s *model.Signing) error {
 	return nil
 }
 
-// sharedSecret returns what the receiver must be told. It never gets a private key.
+// sharedSecret returns the secret that the receiver must be told. A receiver never gets a private key.
 func sharedSecret(s model.Signing) string {
 	if s.Scheme == model.SchemeEd25519 {
 		return ""
@@ -74,33 +75,36 @@ func sharedSecret(s model.Signing) string {
 	return s.Secret
 }
 
-type rotateOptions struct {
+// RotateOptions says how to rotate an endpoint's secret.
+type RotateOptions struct {
 	KeepOldFor string           `json:"keep_old_for,omitempty" example:"24h" doc:"How long older secrets go on signing: 24h by default, up to 72h."`
 	Secret     Optional[string] `json:"secret,omitzero" doc:"Your own new secret. By default one is made."`
 }
 
-func (s *Server) rotateSecret(ctx context.Context, in *objectCall[*rotateOptions]) (*reply[Endpoint], error) {
-	options := cmp.Or(in.Body, new(rotateOptions))
-	overlap, err := model.ParseDuration(cmp.Or(options.KeepOldFor, defaultOverlap.String()))
-	if err != nil {
-		return nil, invalidf("keep_old_for", "is not valid: %v", err)
-	}
-	if overlap > maxOverlap {
-		return nil, invalidf("keep_old_for", "must be at most 72h")
-	}
-	e, err := s.cfg.Registry.UpdateEndpoint(ctx, scopeOf(in.Tenant), in.ID, func(e *registry.Endpoint) error {
-		return rotate(&e.Target.Signing, options.Secret, overlap)
+// RotateSecret makes an endpoint sign with a new secret, and for a while with its older secrets too.
+func (s Endpoints) RotateSecret(ctx context.Context, by auth.Caller, id string, o RotateOptions) (Endpoint, error) {
+	return run(ctx, s.core, by, OpRotateSecret, o, func(ctx context.Context, c *call) (Endpoint, error) {
+		overlap, err := model.ParseDuration(cmp.Or(o.KeepOldFor, defaultOverlap.String()))
+		if err != nil {
+			return Endpoint{}, invalidf("keep_old_for", "is not valid: %v", err)
+		}
+		if overlap > maxOverlap {
+			return Endpoint{}, invalidf("keep_old_for", "must be at most 72h")
+		}
+		e, err := c.Registry.UpdateEndpoint(ctx, by.Scope(), id, func(e *registry.Endpoint) error {
+			return rotate(&e.Target.Signing, o.Secret, overlap)
+		})
+		shown := showEndpoint(&e)
+		shown.Secret = sharedSecret(e.Target.Signing)
+		return shown, err
 	})
-	shown := showEndpoint(&e)
-	shown.Secret = sharedSecret(e.Target.Signing)
-	return &reply[Endpoint]{shown}, err
 }
 
 func rotate(s *model.Signing, own Optional[string], overlap time.Duration) (err error) {
 	secret := s.Scheme.NewSecret()
 	if own.HasValue() {
 		if secret, err = s.Scheme.ParseSecret(own.Value); err != nil {
-			return invalid("secret_invalid", "secret", err.Error())
+			return Invalid("secret_invalid", "secret", err.Error())
 		}
 	}
 	if secret == s.Secret { // the call is being repeated
@@ -108,13 +112,16 @@ func rotate(s *model.Signing, own Optional[string], overlap time.Duration) (err 
 	}
 	now := model.MillisOf(time.Now())
 	if *s = s.Rotated(secret, now, now.Add(overlap)); len(s.Previous) > maxPreviousSecrets {
-		return refuse(http.StatusConflict, "secret_limit_reached", fmt.Sprintf(
+		return NewError(KindConflict, CodeSecretLimitReached, fmt.Sprintf(
 			"%d older secrets still sign: wait for one to expire, or end them with /expire_previous_secret", maxPreviousSecrets))
 	}
 	return nil
 }
 
-func expirePreviousSecrets(_ caller, e *registry.Endpoint) error {
-	e.Target.Previous = nil
-	return nil
+// ExpirePreviousSecrets ends a rotation now.
+func (s Endpoints) ExpirePreviousSecrets(ctx context.Context, by auth.Caller, id string) (Endpoint, error) {
+	return s.edit(ctx, by, OpExpirePreviousSecret, id, func(e *registry.Endpoint) error {
+		e.Target.Previous = nil
+		return nil
+	})
 }

@@ -4,87 +4,108 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
+	"hooklane/controlplane/auth"
 	"hooklane/controlplane/registry"
 	"hooklane/controlplane/store"
 	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 )
 
-// replayWindow is how long a repeated create is answered, secret and all.
-const replayWindow = 24 * time.Hour
+// repeatCreateWindow is how long a repeated create is answered, secret and all.
+const repeatCreateWindow = 24 * time.Hour
 
-type createRequest struct {
-	Tenant         string `header:"Hooklane-Tenant"`
-	IdempotencyKey string `header:"Idempotency-Key"`
-	Body           EndpointChange
-}
+// Endpoints manages endpoints.
+type Endpoints subject
 
-func (s *Server) createEndpoint(ctx context.Context, in *createRequest) (*reply[Endpoint], error) {
-	e, err := s.draft(ctx, in)
-	if err != nil {
-		return nil, err
-	}
-	var ping *Attempt
-	var pendingReason string
-	// Checked first, so that a create that is bound to fail pings nobody.
-	if err = s.cfg.Registry.CheckCreate(ctx, e); err == nil && wantsPing(in.Body.Verify) {
-		if ping, err = s.pinger.ping(ctx, e, pingType); err == nil {
-			pendingReason = ping.failure
-		} else if p := s.explain(err); p.status != http.StatusTooManyRequests {
-			pendingReason, err = p.Error(), ctx.Err()
+// Create makes an endpoint, and pings it. If the ping fails, the endpoint is saved as pending.
+func (s Endpoints) Create(ctx context.Context, by auth.Caller, change EndpointChange) (Endpoint, error) {
+	return run(ctx, s.core, by, OpCreateEndpoint, change, func(ctx context.Context, c *call) (Endpoint, error) {
+		e, err := draftEndpoint(ctx, c, &change)
+		if err != nil {
+			return Endpoint{}, err
+		}
+		var ping *Attempt
+		var pendingReason string
+		err = c.Registry.CheckCreate(ctx, e) // first, so that a create that is bound to fail pings nobody
+		if err == nil && wantsPing(change.Verify) {
+			ping, pendingReason, err = pingNewEndpoint(ctx, c, e)
 		}
 		if pendingReason != "" {
 			e.Status = model.StatusPending
 			pendingReason += "; POST /v1/webhook_endpoints/" + e.ID + "/enable pings again"
 		}
+		if err == nil {
+			err = c.Registry.CreateEndpoint(ctx, e)
+		}
+		if errors.Is(err, registry.ErrIDTaken) {
+			return repeatCreate(ctx, c, &change, e)
+		}
+		shown := showWithWarnings(c, e)
+		shown.Secret, shown.Ping, shown.PendingReason = sharedSecret(e.Target.Signing), ping, pendingReason
+		return shown, err
+	})
+}
+
+// draftEndpoint returns the endpoint that a create asks for.
+func draftEndpoint(ctx context.Context, c *call, change *EndpointChange) (*registry.Endpoint, error) {
+	tenant, err := c.chooseValidTenant(change.Tenant)
+	if err := cmp.Or(err, checkMaySkipPing(c, change.Verify)); err != nil {
+		return nil, err
+	}
+	e := &registry.Endpoint{Tenant: tenant, Status: model.StatusEnabled}
+	if e.ID, err = newEndpointID(ctx, c, tenant); err != nil {
+		return nil, err
+	}
+	if err := applyChange(c.urls, change, e); err != nil {
+		return nil, err
+	}
+	return e, checkCeiling(ctx, c, tenant, change.MaxConcurrency)
+}
+
+// newEndpointID derives the id from the call's idempotency key, if it has one, so that a retry after a crash cannot
+// create a second endpoint. A tenant that reuses a deleted tenant's id gets other ids, since the old ones stay taken.
+func newEndpointID(ctx context.Context, c *call, tenant string) (string, error) {
+	i := idempotencyOf(ctx)
+	if i == nil {
+		return model.NewID(model.EndpointPrefix, time.Now()), nil
+	}
+	erasures, err := c.Registry.TenantErasures(ctx, []string{tenant})
+	parts := []string{tenant, i.Key}
+	if deleted := erasures[tenant].Time(); deleted != 0 {
+		parts = append(parts, strconv.FormatInt(int64(deleted), 10))
+	}
+	return model.DeriveID(model.EndpointPrefix, parts...), err
+}
+
+// pingNewEndpoint returns an error only if the create must fail: the tenant is over a limit, or the caller has gone.
+func pingNewEndpoint(ctx context.Context, c *call, e *registry.Endpoint) (_ *Attempt, pendingReason string, _ error) {
+	ping, err := sendPing(ctx, c, e, pingType)
+	if ping.Failed() {
+		return ping, pingFailure(ping), nil
 	}
 	if err == nil {
-		err = s.cfg.Registry.CreateEndpoint(ctx, e)
+		return ping, "", nil
 	}
-	if errors.Is(err, registry.ErrIDTaken) {
-		return s.replayCreate(ctx, &in.Body, e)
+	if cause := c.explain(err); cause.Kind != KindRateLimited {
+		return nil, cause.Message, ctx.Err()
 	}
-	if err != nil {
-		return nil, err
-	}
-	shown := s.showWithWarnings(e)
-	shown.Secret, shown.Ping, shown.PendingReason = sharedSecret(e.Target.Signing), ping, pendingReason
-	return &reply[Endpoint]{shown}, nil
+	return nil, "", err
 }
 
-// draft returns the endpoint that a create asks for.
-func (s *Server) draft(ctx context.Context, in *createRequest) (*registry.Endpoint, error) {
-	tenant, err := tenantOfNew(in.Tenant, in.Body.Tenant)
-	if err = cmp.Or(err, mayVerify(ctx, in.Body.Verify)); err != nil {
-		return nil, err
-	}
-	e := &registry.Endpoint{ID: model.NewID(model.EndpointPrefix, time.Now()), Tenant: tenant, Status: model.StatusEnabled}
-	if in.IdempotencyKey != "" {
-		if e.ID, err = s.endpointIDOfKey(ctx, tenant, in.IdempotencyKey); err != nil {
-			return nil, err
-		}
-	}
-	if err := s.apply(&in.Body, e); err != nil {
-		return nil, err
-	}
-	return e, s.checkCeiling(ctx, tenant, in.Body.MaxConcurrency)
-}
-
-// replayCreate answers a create whose first try saved the endpoint but no answer,
-// if it asks for the endpoint as it stands. It goes through an update, which changes
-// nothing, to wait for the broker as the first call did.
-func (s *Server) replayCreate(ctx context.Context, c *EndpointChange, want *registry.Endpoint) (*reply[Endpoint], error) {
-	conflict := refuse(http.StatusConflict, "idempotency_key_reused",
-		"this Idempotency-Key already created "+want.ID+", which differs from this request, is deleted or is over a day old").at(idempotencyHeader)
-	e, err := s.cfg.Registry.UpdateEndpoint(ctx, tenancy.Only(want.Tenant), want.ID, func(e *registry.Endpoint) error {
-		if !c.Secret.HasValue() {
+// repeatCreate answers a create whose first try saved the endpoint but not the result, if it asks for the endpoint
+// as it stands. It goes through an update that changes nothing, to wait for the broker as the first try did.
+func repeatCreate(ctx context.Context, c *call, change *EndpointChange, want *registry.Endpoint) (Endpoint, error) {
+	conflict := NewError(KindConflict, CodeIdempotencyKeyReused, "this Idempotency-Key already created "+want.ID+
+		", which differs from this request, is deleted or is over a day old").at(IdempotencyField)
+	e, err := c.Registry.UpdateEndpoint(ctx, tenancy.Only(want.Tenant), want.ID, func(e *registry.Endpoint) error {
+		if !change.Secret.HasValue() {
 			want.Target.Secret = e.Target.Secret
 		}
-		if !e.SameAs(want) || time.Since(e.Created.Time()) > replayWindow {
+		if !e.SameAs(want) || time.Since(e.Created.Time()) > repeatCreateWindow {
 			return conflict
 		}
 		return nil
@@ -92,80 +113,114 @@ func (s *Server) replayCreate(ctx context.Context, c *EndpointChange, want *regi
 	if errors.Is(err, store.ErrNotFound) {
 		err = conflict
 	}
-	if err != nil {
-		return nil, err
-	}
 	shown := showEndpoint(&e)
 	shown.Secret = sharedSecret(e.Target.Signing)
-	return &reply[Endpoint]{shown}, nil
+	return shown, err
 }
 
-func (s *Server) getEndpoint(ctx context.Context, in *objectRequest) (*reply[Endpoint], error) {
-	e, err := s.cfg.Registry.Endpoint(ctx, scopeOf(in.Tenant), in.ID)
-	return &reply[Endpoint]{s.showWithWarnings(&e)}, err
-}
-
-func (s *Server) updateEndpoint(ctx context.Context, in *objectCall[EndpointChange]) (*reply[Endpoint], error) {
-	c := &in.Body
-	ping, err := s.vetUpdate(ctx, in)
-	if err != nil {
-		return nil, err
-	}
-	// The change is applied again, to whatever the endpoint became during the ping.
-	e, err := s.cfg.Registry.UpdateEndpoint(changing(ctx, c), scopeOf(in.Tenant), in.ID, func(e *registry.Endpoint) error {
-		old := e.Target
-		if err := s.apply(c, e); err != nil {
-			return err
-		}
-		if moved(&old, &e.Target) && !e.Status.Collects() && e.DisabledReason != registry.DisabledByAdmin && e.DisabledReason != registry.DisabledByOwner {
-			e.Status = model.StatusEnabled
-		}
-		return nil
+// Get returns an endpoint.
+func (s Endpoints) Get(ctx context.Context, by auth.Caller, id string) (Endpoint, error) {
+	return run(ctx, s.core, by, OpGetEndpoint, nil, func(ctx context.Context, c *call) (Endpoint, error) {
+		e, err := c.Registry.Endpoint(ctx, by.Scope(), id)
+		return showWithWarnings(c, &e), err
 	})
-	shown := s.showWithWarnings(&e)
-	shown.Ping = ping
-	if c.Secret.HasValue() {
-		shown.Secret = sharedSecret(e.Target.Signing)
-	}
-	return &reply[Endpoint]{shown}, err
 }
 
-// vetUpdate tries a change on a copy, and pings a new URL or destination with the new settings.
-// A secret that it has to make becomes part of the change.
-func (s *Server) vetUpdate(ctx context.Context, in *objectCall[EndpointChange]) (*Attempt, error) {
-	c := &in.Body
-	e, err := s.cfg.Registry.Endpoint(ctx, scopeOf(in.Tenant), in.ID)
-	if err = cmp.Or(err, mayVerify(ctx, c.Verify)); err != nil {
+// EndpointQuery selects endpoints.
+type EndpointQuery struct {
+	PageQuery
+	Status     string `query:"status" doc:"pending, enabled, paused or disabled."`
+	Health     string `query:"health" doc:"healthy, degraded, failing or recovering."`
+	ExternalID string `query:"external_id"`
+}
+
+// List returns endpoints, newest first.
+func (s Endpoints) List(ctx context.Context, by auth.Caller, q EndpointQuery) (Page[Endpoint], error) {
+	return run(ctx, s.core, by, OpListEndpoints, q, func(ctx context.Context, c *call) (Page[Endpoint], error) {
+		return q.find(ctx, c, showEndpoint)
+	})
+}
+
+func (q EndpointQuery) find(ctx context.Context, c *call, show func(*registry.Endpoint) Endpoint) (Page[Endpoint], error) {
+	status, badStatus := parseStatus(q.Status)
+	health, badHealth := choice("health", q.Health, model.Healthy, model.Degraded, model.Failing, model.Recovering)
+	before, badPosition := decodeCursor[int64](q.Cursor)
+	if err := cmp.Or(badStatus, badHealth, badPosition); err != nil {
+		return Page[Endpoint]{}, err
+	}
+	found, err := c.Registry.Endpoints(ctx, registry.EndpointFilter{
+		Scope: c.caller.Scope(), Status: status, Health: health, ExternalID: strings.TrimSpace(q.ExternalID),
+		Before: before, Limit: q.rows(),
+	})
+	return showPage(found, show), err
+}
+
+func parseStatus(text string) (model.Status, error) {
+	return choice("status", text, model.StatusPending, model.StatusEnabled, model.StatusPaused, model.StatusDisabled)
+}
+
+// Update changes an endpoint. A new URL or destination is pinged first, and nothing changes if that ping fails.
+func (s Endpoints) Update(ctx context.Context, by auth.Caller, id string, change EndpointChange) (Endpoint, error) {
+	return run(ctx, s.core, by, OpUpdateEndpoint, change, func(ctx context.Context, c *call) (Endpoint, error) {
+		ping, err := tryUpdate(ctx, c, id, &change)
+		if err != nil {
+			return Endpoint{}, err
+		}
+		// The change is applied again, to whatever the endpoint became during the ping.
+		e, err := c.Registry.UpdateEndpoint(auditFields(ctx, &change), by.Scope(), id, func(e *registry.Endpoint) error {
+			old := e.Target
+			if err := applyChange(c.urls, &change, e); err != nil {
+				return err
+			}
+			disabledOnPurpose := e.DisabledReason == registry.DisabledByAdmin || e.DisabledReason == registry.DisabledByOwner
+			if moved(&old, &e.Target) && !e.Status.Collects() && !disabledOnPurpose {
+				e.Status = model.StatusEnabled
+			}
+			return nil
+		})
+		shown := showWithWarnings(c, &e)
+		shown.Ping = ping
+		if change.Secret.HasValue() {
+			shown.Secret = sharedSecret(e.Target.Signing)
+		}
+		return shown, err
+	})
+}
+
+// tryUpdate tries a change on a copy of the endpoint, and pings a new URL or destination with the new settings.
+// If it has to make a secret, it adds the secret to the change, so that the secret that was pinged is saved.
+func tryUpdate(ctx context.Context, c *call, id string, change *EndpointChange) (*Attempt, error) {
+	e, err := c.Registry.Endpoint(ctx, c.caller.Scope(), id)
+	if err := cmp.Or(err, checkMaySkipPing(c, change.Verify)); err != nil {
 		return nil, err
 	}
-	if tenant := strings.TrimSpace(c.Tenant); tenant != "" && tenant != e.Tenant {
-		return nil, invalid("tenant_mismatch", "tenant", "cannot be changed")
+	if tenant := strings.TrimSpace(change.Tenant); tenant != "" && tenant != e.Tenant {
+		return nil, Invalid("tenant_mismatch", "tenant", "cannot be changed")
 	}
-	if c.Secret.Null {
-		return nil, invalid("secret_invalid", "secret", "cannot be removed: give a new one, or leave the field out")
+	if change.Secret.Null {
+		return nil, Invalid("secret_invalid", "secret", "cannot be removed: give a new one, or leave the field out")
 	}
 	old := e.Target
-	if err := s.apply(c, &e); err != nil {
+	if err := applyChange(c.urls, change, &e); err != nil {
 		return nil, err
 	}
 	if e.Target.Secret != old.Secret {
-		c.Secret = Optional[string]{Given: true, Value: e.Target.Secret}
+		change.Secret = Set(e.Target.Secret)
 	}
-	if err := s.checkCeiling(ctx, e.Tenant, c.MaxConcurrency); err != nil || !moved(&old, &e.Target) || !wantsPing(c.Verify) {
+	err = checkCeiling(ctx, c, e.Tenant, change.MaxConcurrency)
+	if err != nil || !moved(&old, &e.Target) || !wantsPing(change.Verify) {
 		return nil, err
 	}
 	e.Revision = 0 // the ping says nothing about the saved endpoint
-	ping, err := s.pinger.ping(ctx, &e, pingType)
-	if err != nil {
-		return nil, err
-	}
-	return ping, ping.refusal(&e.Target, "nothing was changed")
+	ping, err := sendPing(ctx, c, &e, pingType)
+	return ping, cmp.Or(err, checkPing(ping, &e.Target, "nothing was changed"))
 }
 
-func (s *Server) deleteEndpoint(ctx context.Context, in *objectRequest) (*struct{}, error) {
-	_, err := s.cfg.Registry.UpdateEndpoint(ctx, scopeOf(in.Tenant), in.ID, func(e *registry.Endpoint) error {
+// Delete deletes an endpoint, and keeps its history.
+func (s Endpoints) Delete(ctx context.Context, by auth.Caller, id string) error {
+	_, err := s.edit(ctx, by, OpDeleteEndpoint, id, func(e *registry.Endpoint) error {
 		e.Status = model.StatusDeleted
 		return nil
 	})
-	return nil, err
+	return err
 }

@@ -2,13 +2,11 @@ package service
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
-	"strconv"
 	"time"
 
+	"hooklane/controlplane/auth"
 	"hooklane/controlplane/history"
 	"hooklane/controlplane/registry"
 	"hooklane/controlplane/replay"
@@ -17,131 +15,174 @@ import (
 	"hooklane/internal/model"
 )
 
-// The codes that several parts use.
+// Kind is the class of an Error. A front end turns it into a status of its own protocol.
+type Kind int
+
+// The kinds of error.
 const (
-	codeInvalid     = "request_invalid"
-	codeNotFound    = "not_found"
-	codeUnavailable = "unavailable"
+	KindInternal Kind = iota
+	KindInvalid
+	KindUnauthenticated
+	KindForbidden
+	KindNotFound
+	KindConflict
+	KindGone
+	KindTooLarge
+	KindRateLimited
+	KindTurnedOff // the operator runs Hooklane without the feature
+	KindUnavailable
 )
 
-// problem is an error as the caller gets it.
-type problem struct {
-	Fault      fault `json:"error"`
-	status     int
-	retryAfter time.Duration // zero: a second
+// Code says exactly what went wrong. Programs rely on codes, so a code never changes.
+type Code string
+
+// The codes that are used in several places, or that a front end words for its own readers.
+const (
+	CodeInvalid              Code = "request_invalid"
+	CodeFieldUnknown         Code = "field_unknown"
+	CodeNotFound             Code = "not_found"
+	CodeUnavailable          Code = "unavailable"
+	CodeRateLimited          Code = "rate_limited"
+	CodeBodyTooLarge         Code = "body_too_large"
+	CodeBodyIncomplete       Code = "body_incomplete"
+	CodeHistoryOff           Code = "history_off"
+	CodeURLBlocked           Code = "url_blocked"
+	CodePingFailed           Code = "ping_failed"
+	CodeCredentialsRequired  Code = "credentials_required"
+	CodeSettingsTooLarge     Code = "settings_too_large"
+	CodeExternalIDTaken      Code = "external_id_taken"
+	CodeEndpointLimitReached Code = "endpoint_limit_reached"
+	CodeSecretLimitReached   Code = "secret_limit_reached"
+	CodeStatusConflict       Code = "status_conflict"
+	CodeEventFiltered        Code = "event_filtered"
+	CodeIdempotencyKeyInUse  Code = "idempotency_key_in_use"
+	CodeIdempotencyKeyReused Code = "idempotency_key_reused"
+)
+
+// Error is why a call failed.
+type Error struct {
+	Kind    Kind
+	Code    Code
+	Message string // worded for a programmer who calls the REST API
+	Details
+
+	// Problem is what is wrong with Field, without its name, such as "must be POST, PUT or PATCH". It may be empty.
+	Problem string
+	// Ceiling is the most that the tenant may have, if max_concurrency was too high.
+	Ceiling int
+	// RetryAfter is the least time to wait before trying again, if that is known.
+	RetryAfter time.Duration
 }
 
-type fault struct {
-	Code      string    `json:"code" example:"url_invalid"`
-	Message   string    `json:"message"`
-	Details   details   `json:"details"`
-	Timestamp time.Time `json:"timestamp"`
-}
-
-type details struct {
+// Details are the facts of an Error that callers of the API see beside its code.
+type Details struct {
 	Field  string       `json:"field,omitempty" doc:"The field, query parameter or header at fault."`
-	Events []eventFault `json:"events,omitempty" doc:"The events of a batch that are at fault."`
+	Events []EventFault `json:"events,omitempty" doc:"The events of a batch that are at fault."`
 	Ping   *Attempt     `json:"ping,omitempty" doc:"The ping that failed."`
 	Limit  model.Limit  `json:"limit,omitempty" doc:"The share that the tenant has used up, in a 429 that is not about a rate."`
+
+	EndpointStatus model.Status `json:"endpoint_status,omitempty" doc:"In a status_conflict: the status that the endpoint has."`
+	NeededAction   Action       `json:"needed_action,omitempty" doc:"In a status_conflict: enable or resume, whichever ends that status."`
 }
 
-func (p *problem) Error() string { return p.Fault.Message }
+// Action is a call that changes an endpoint's status.
+type Action string
 
-// GetStatus implements huma.StatusError.
-func (p *problem) GetStatus() int { return p.status }
+// The actions that an Error can ask for.
+const (
+	ActionEnable Action = "enable"
+	ActionResume Action = "resume"
+)
 
-func refuse(status int, code, message string) *problem {
-	return &problem{status: status, Fault: fault{Code: code, Message: message, Timestamp: time.Now().UTC().Truncate(time.Millisecond)}}
+func (e *Error) Error() string { return e.Message }
+
+// NewError returns an Error with no details.
+func NewError(kind Kind, code Code, message string) *Error {
+	return &Error{Kind: kind, Code: code, Message: message}
 }
 
-func (p *problem) at(field string) *problem {
-	p.Fault.Details.Field = field
-	return p
+func (e *Error) at(field string) *Error {
+	e.Field = field
+	return e
 }
 
-// invalid refuses a field. The complaint continues a sentence that starts with its name.
-func invalid(code, field, complaint string) *problem {
-	return refuse(http.StatusBadRequest, code, field+" "+complaint).at(field)
+// Invalid refuses a field. The problem continues a sentence that starts with the field's name.
+func Invalid(code Code, field, problem string) *Error {
+	return &Error{Kind: KindInvalid, Code: code, Message: field + " " + problem, Details: Details{Field: field}, Problem: problem}
 }
 
-func invalidf(field, complaint string, args ...any) *problem {
-	return invalid(codeInvalid, field, fmt.Sprintf(complaint, args...))
+func invalidf(field, problem string, args ...any) *Error {
+	return Invalid(CodeInvalid, field, fmt.Sprintf(problem, args...))
 }
 
-func unavailable(message string) *problem {
-	return refuse(http.StatusServiceUnavailable, codeUnavailable, message)
+func notFound(message string) *Error    { return NewError(KindNotFound, CodeNotFound, message) }
+func forbidden(message string) *Error   { return NewError(KindForbidden, "forbidden", message) }
+func unavailable(message string) *Error { return NewError(KindUnavailable, CodeUnavailable, message) }
+
+func historyOff(advice string) *Error {
+	return NewError(KindTurnedOff, CodeHistoryOff, "this Hooklane runs with --history none"+advice)
 }
 
-// explain words any error for the caller. One that was not foreseen goes to the log instead.
-func (s *Server) explain(err error) *problem {
-	if p, ok := errors.AsType[*problem](err); ok {
-		return p
+// knownErrors holds the errors of other packages that a caller may be told of. The first match counts.
+var knownErrors = []struct {
+	cause error
+	kind  Kind
+	code  Code
+	field string
+}{
+	{cause: auth.ErrOtherTenant, kind: KindForbidden, code: "forbidden", field: TenantField},
+	{cause: auth.ErrKeysUnavailable, kind: KindUnavailable, code: CodeUnavailable},
+	{cause: store.ErrNotFound, kind: KindNotFound, code: CodeNotFound},
+	{cause: store.ErrTooManyKeys, kind: KindConflict, code: "key_limit_reached"},
+	{cause: store.ErrTooManyReplays, kind: KindConflict, code: "replay_limit_reached"},
+	{cause: registry.ErrCatalogFull, kind: KindConflict, code: "event_type_limit_reached"},
+	{cause: registry.ErrTypeTooLarge, kind: KindTooLarge, code: CodeBodyTooLarge},
+	{cause: registry.ErrSettingsTooLarge, kind: KindInvalid, code: CodeSettingsTooLarge},
+	{cause: registry.ErrDisabledForSize, kind: KindConflict, code: "endpoint_disabled"},
+	{cause: registry.ErrUnpublished, kind: KindUnavailable, code: "change_unconfirmed"},
+	{cause: registry.ErrOutboxFull, kind: KindUnavailable, code: CodeUnavailable},
+	{cause: replay.ErrFiltered, kind: KindConflict, code: CodeEventFiltered},
+	{cause: replay.ErrNotItsEvent, kind: KindConflict, code: codeCannotResend},
+	{cause: replay.ErrContentTypeUnknown, kind: KindConflict, code: codeCannotResend},
+	{cause: replay.ErrEventUnknown, kind: KindConflict, code: codeCannotResend},
+	{cause: replay.ErrPayloadExpired, kind: KindGone, code: "payload_expired"},
+	{cause: replay.ErrBroker, kind: KindUnavailable, code: CodeUnavailable},
+}
+
+// Explain turns any error, such as one from package auth, into an Error. The cause of
+// an error that was not foreseen goes to the log, and not to the caller.
+func (s *Service) Explain(err error) *Error { return s.core.explain(err) }
+
+func (s *core) explain(err error) *Error {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e
+	}
+	if e, ok := errors.AsType[auth.Error](err); ok {
+		return NewError(KindUnauthenticated, "unauthorized", e.Error())
 	}
 	if r, ok := errors.AsType[*contract.Refusal](err); ok {
-		return invalid(codeInvalid, r.Field, r.Err.Error())
+		return Invalid(CodeInvalid, r.Field, r.Err.Error())
 	}
-	switch {
-	case errors.Is(err, store.ErrNotFound):
-		return refuse(http.StatusNotFound, codeNotFound, err.Error())
-	case errors.As(err, new(*registry.ExternalIDTakenError)):
-		return refuse(http.StatusConflict, "external_id_taken", err.Error()).at("external_id")
-	case errors.As(err, new(*registry.TenantFullError)):
-		return refuse(http.StatusConflict, "endpoint_limit_reached", err.Error()+": delete one, or have the admin raise it with PATCH /v1/tenants/{id}")
-	case errors.Is(err, store.ErrTooManyKeys):
-		return refuse(http.StatusConflict, "key_limit_reached", err.Error())
-	case errors.Is(err, store.ErrTooManyReplays):
-		return refuse(http.StatusConflict, "replay_limit_reached", err.Error())
-	case errors.Is(err, registry.ErrCatalogFull):
-		return refuse(http.StatusConflict, "event_type_limit_reached", err.Error())
-	case errors.Is(err, registry.ErrTypeTooLarge):
-		return refuse(http.StatusRequestEntityTooLarge, "body_too_large", err.Error())
-	case errors.Is(err, registry.ErrSettingsTooLarge):
-		return refuse(http.StatusBadRequest, "settings_too_large", err.Error())
-	case errors.Is(err, registry.ErrDisabledForSize):
-		return refuse(http.StatusConflict, "endpoint_disabled", err.Error())
-	case errors.Is(err, replay.ErrFiltered):
-		return refuse(http.StatusConflict, "event_filtered", err.Error())
-	case errors.Is(err, replay.ErrPayloadExpired):
-		return refuse(http.StatusGone, "payload_expired", err.Error())
-	case errors.Is(err, replay.ErrBroker):
-		return unavailable(err.Error())
+	if _, ok := errors.AsType[*registry.ExternalIDTakenError](err); ok {
+		return NewError(KindConflict, CodeExternalIDTaken, err.Error()).at("external_id")
+	}
+	if _, ok := errors.AsType[*registry.TenantFullError](err); ok {
+		const advice = ": delete one, or have the admin raise it with PATCH /v1/tenants/{id}"
+		return NewError(KindConflict, CodeEndpointLimitReached, err.Error()+advice)
+	}
+	for _, known := range knownErrors {
+		if errors.Is(err, known.cause) {
+			return NewError(known.kind, known.code, err.Error()).at(known.field)
+		}
+	}
+	switch { // the text of these errors names hosts, so it is shown only on /ready
 	case errors.Is(err, history.ErrUnavailable):
 		return unavailable("the history store did not answer; deliveries go on, and it fills in later")
-	case errors.Is(err, registry.ErrUnpublished):
-		return refuse(http.StatusServiceUnavailable, "change_unconfirmed", err.Error())
-	case errors.Is(err, registry.ErrOutboxFull):
-		return unavailable(err.Error())
-	case errors.Is(err, store.ErrUnavailable): // its cause names hosts, and is on /ready
+	case errors.Is(err, store.ErrUnavailable):
 		return unavailable("the database did not answer; a change may or may not be saved, so send it again")
 	case errors.Is(err, context.Canceled):
 		return unavailable("the request was abandoned")
 	}
-	s.cfg.Logger.Error("request failed", "error", err)
-	return refuse(http.StatusInternalServerError, "internal", "the request failed on our side; the server's log has the cause")
-}
-
-// announce counts a problem, and sets the headers that go with it.
-func (s *Server) announce(p *problem, setHeader func(name, value string)) {
-	s.cfg.Metrics.GetOrCreateCounter(`hooklane_api_errors_total{code="` + p.Fault.Code + `"}`).Inc()
-	setHeader("Content-Type", jsonType)
-	switch p.status {
-	case http.StatusUnauthorized:
-		setHeader("WWW-Authenticate", "Bearer")
-	case http.StatusServiceUnavailable, http.StatusTooManyRequests:
-		setHeader("Retry-After", strconv.Itoa(int(p.retryAfter/time.Second)+1))
-	}
-}
-
-func (s *Server) writeProblem(w http.ResponseWriter, err error) {
-	p := s.explain(err)
-	s.announce(p, w.Header().Set)
-	writeJSON(w, p.status, p)
-}
-
-func writeJSON[T any](w http.ResponseWriter, status int, body T) {
-	w.Header().Set("Content-Type", jsonType)
-	w.WriteHeader(status)
-	out := json.NewEncoder(w)
-	out.SetEscapeHTML(false)
-	_ = out.Encode(body) // fails only if the caller has gone
+	s.Logger.Error("request failed", "error", err)
+	return NewError(KindInternal, "internal", "the request failed on our side; the server's log has the cause")
 }

@@ -10,7 +10,7 @@ import (
 	"hooklane/internal/model"
 )
 
-// TypeChange is the body of a call that writes an event type. Package contract checks what the schema cannot.
+// TypeChange creates or changes an event type. Package contract checks what the tags cannot.
 type TypeChange struct {
 	Name        string                    `json:"name,omitempty" example:"order.paid" doc:"Required to create."`
 	Description Optional[string]          `json:"description,omitzero" maxLength:"4096"`
@@ -19,6 +19,7 @@ type TypeChange struct {
 	Versions    Optional[[]VersionChange] `json:"versions,omitzero" doc:"In place of those it had, in any order."`
 }
 
+// VersionChange creates or changes one version of an event type.
 type VersionChange struct {
 	APIVersion  string                  `json:"api_version,omitempty" example:"2026-11-02" doc:"Required, unless it is in the path."`
 	Description Optional[string]        `json:"description,omitzero" maxLength:"4096"`

@@ -4,46 +4,23 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
-	"math"
-	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/danielgtaylor/huma/v2"
+	"hooklane/controlplane/auth"
 
 	"hooklane/controlplane/registry"
 	"hooklane/internal/contract"
 	"hooklane/internal/model"
 )
 
-const (
-	typesPath   = "/v1/event_types"
-	typePath    = typesPath + "/{name}"
-	versionPath = typePath + "/versions/{api_version}"
+const maxVersions = 100
 
-	maxTypeBody = 1 << 20 // with its indentation
-	maxVersions = 100
-)
+// EventTypes manages the catalog of event types, which all tenants share.
+type EventTypes subject
 
-func (s *Server) routeEventTypes(api huma.API) {
-	handle(s, api, op("GET "+typesPath, scopeRead, "listEventTypes", "List the catalog, newest first"), s.listEventTypes)
-	handle(s, api, op("GET "+typePath, scopeRead, "getEventType", "Get an event type"), s.getEventType)
-	handle(s, api, giving(http.StatusCreated, op("POST "+typesPath, scopeAdmin, "createEventType", "Add an event type")), s.createEventType)
-	handle(s, api, op("PUT "+typePath, scopeAdmin, "putEventType", "Add an event type, or replace it whole"), s.putEventType)
-	handle(s, api, op("PATCH "+typePath, scopeAdmin, "updateEventType", "Change an event type; null resets a field"), s.updateEventType)
-	handle(s, api, op("DELETE "+typePath, scopeAdmin, "deleteEventType", "Take an event type out of the catalog"), s.deleteEventType)
-	handle(s, api, op("PATCH "+versionPath, scopeAdmin, "updateEventTypeVersion", "Add a version, or change one"), s.updateVersion)
-	handle(s, api, op("GET /v1/asyncapi.json", scopeRead, "getAsyncAPI", "Get the catalog as an AsyncAPI document"), s.getAsyncAPI)
-
-	dry := answering[dryRun](api, op("POST /v1/dry_run", scopeRead, "dryRun", "Show an event in any version and form, and send nothing"))
-	dry.MaxBodyBytes = int64(s.cfg.MaxEventBytes) + maxManagementBody
-	handle(s, api, dry, s.dryRun)
-}
-
-// EventType is how an entry of the catalog is shown. It can be sent back as it is.
+// EventType is an entry of the catalog. It can be sent back as a TypeChange.
 type EventType struct {
 	Name        string        `json:"name"`
 	Description string        `json:"description"`
@@ -52,6 +29,7 @@ type EventType struct {
 	Versions    []TypeVersion `json:"versions" nullable:"false" doc:"Newest first."`
 }
 
+// TypeVersion is one version of an event type's data.
 type TypeVersion struct {
 	APIVersion  model.Date      `json:"api_version"`
 	Description string          `json:"description"`
@@ -62,6 +40,7 @@ type TypeVersion struct {
 	Sunset      *model.Date     `json:"sunset"`
 }
 
+// VersionStep is one step that turns data of a version into that of the version before.
 type VersionStep struct {
 	Op    model.StepOp    `json:"op" doc:"rename, move, remove or default."`
 	Path  string          `json:"path" example:"data.total"`
@@ -70,99 +49,104 @@ type VersionStep struct {
 }
 
 func showEventType(t *model.EventType) EventType {
+	showStep := func(s *model.Step) VersionStep { return VersionStep{s.Op, s.Path, s.To, []byte(s.Value)} }
 	versions := showAll(t.Versions, func(v *model.Version) TypeVersion {
 		return TypeVersion{
-			APIVersion: v.Date, Description: v.Description, Schema: []byte(v.Schema), Example: []byte(v.Example), Rollout: 100 - v.Withheld, Sunset: orNull(v.Sunset),
-			Steps: showAll(v.Steps, func(s *model.Step) VersionStep { return VersionStep{s.Op, s.Path, s.To, []byte(s.Value)} }),
+			APIVersion: v.Date, Description: v.Description, Schema: []byte(v.Schema), Example: []byte(v.Example),
+			Steps: showAll(v.Steps, showStep), Rollout: 100 - v.Withheld, Sunset: orNull(v.Sunset),
 		}
 	})
 	slices.Reverse(versions)
-	return EventType{Name: t.Name, Description: t.Description, Validate: t.Validate, Sunset: orNull(t.Sunset), Versions: versions}
+	return EventType{t.Name, t.Description, t.Validate, orNull(t.Sunset), versions}
 }
 
-type typeListRequest struct {
-	Limit  int    `query:"limit" minimum:"1" maximum:"250" default:"50"`
-	Cursor string `query:"cursor" doc:"The next_cursor of the page before."`
-}
-
-func (s *Server) listEventTypes(ctx context.Context, in *typeListRequest) (*reply[Page[EventType]], error) {
-	before, err := strconv.ParseInt(cmp.Or(in.Cursor, strconv.FormatInt(math.MaxInt64, 10)), 10, 64)
-	if err != nil || before <= 0 {
-		return nil, badCursor()
-	}
-	found, err := s.cfg.Registry.EventTypes(ctx, before, in.Limit)
-	list := Page[EventType]{Data: showAll(found.Rows, func(t *registry.EventType) EventType { return showEventType(t.EventType) })}
-	if found.Next != nil {
-		list.NextCursor = new(strconv.FormatInt(*found.Next, 10))
-	}
-	return &reply[Page[EventType]]{list}, err
-}
-
-type typeRequest struct {
-	Name string `path:"name"`
-}
-
-type typeCall struct {
-	Name string `path:"name"`
-	Body TypeChange
-}
-
-func (s *Server) getEventType(ctx context.Context, in *typeRequest) (*reply[EventType], error) {
-	types, err := s.cfg.Registry.Catalog(ctx)
-	t := types.Type(strings.TrimSpace(in.Name))
-	if t == nil || err != nil {
-		return nil, cmp.Or(err, registry.ErrNoEventType)
-	}
-	return &reply[EventType]{showEventType(&t.EventType)}, nil
-}
-
-func (s *Server) createEventType(ctx context.Context, in *struct{ Body TypeChange }) (*reply[EventType], error) {
-	return s.saveEventType(ctx, in.Body.Name, func(old *model.EventType) (*model.EventType, error) {
-		if old != nil {
-			return nil, refuse(http.StatusConflict, "event_type_exists", "the catalog has "+old.Name+" already: PUT replaces it").at("name")
+// List returns the catalog, newest first.
+func (s EventTypes) List(ctx context.Context, by auth.Caller, q PageQuery) (Page[EventType], error) {
+	return run(ctx, s.core, by, OpListEventTypes, q, func(ctx context.Context, c *call) (Page[EventType], error) {
+		before, err := decodeCursor[int64](q.Cursor)
+		if err != nil {
+			return Page[EventType]{}, err
 		}
-		return in.Body.applyTo(&model.EventType{Name: in.Body.Name})
+		found, err := c.Registry.EventTypes(ctx, before, q.rows())
+		return showPage(found, func(t *registry.EventType) EventType { return showEventType(t.EventType) }), err
 	})
 }
 
-func (s *Server) putEventType(ctx context.Context, in *typeCall) (*reply[EventType], error) {
-	return s.saveEventType(ctx, in.Name, func(*model.EventType) (*model.EventType, error) {
-		return in.Body.applyTo(&model.EventType{Name: in.Name})
+// Get returns an event type.
+func (s EventTypes) Get(ctx context.Context, by auth.Caller, name string) (EventType, error) {
+	return run(ctx, s.core, by, OpGetEventType, nil, func(ctx context.Context, c *call) (EventType, error) {
+		types, err := c.Registry.Catalog(ctx)
+		t := types.Type(strings.TrimSpace(name))
+		if t == nil || err != nil {
+			return EventType{}, cmp.Or(err, registry.ErrNoEventType)
+		}
+		return showEventType(&t.EventType), nil
 	})
 }
 
-func (s *Server) updateEventType(ctx context.Context, in *typeCall) (*reply[EventType], error) {
-	return s.saveEventType(changing(ctx, &in.Body), in.Name, in.Body.applyTo)
-}
-
-type versionCall struct {
-	Name       string `path:"name"`
-	APIVersion string `path:"api_version"`
-	Body       VersionChange
-}
-
-func (s *Server) updateVersion(ctx context.Context, in *versionCall) (*reply[EventType], error) {
-	date, err := model.ParseDate(in.APIVersion)
-	if named, _ := model.ParseDate(cmp.Or(in.Body.APIVersion, in.APIVersion)); err != nil || named != date {
-		return nil, invalidf("api_version", "%v", cmp.Or(err, fmt.Errorf("must be %s, as in the path", date)))
-	}
-	return s.saveEventType(changing(ctx, &in.Body), in.Name, func(t *model.EventType) (*model.EventType, error) {
-		if t == nil {
-			return nil, registry.ErrNoEventType
-		}
-		at := slices.IndexFunc(t.Versions, func(v model.Version) bool { return v.Date == date })
-		if at < 0 {
-			at, t.Versions = len(t.Versions), append(t.Versions, model.Version{Date: date})
-		}
-		return t, in.Body.applyTo(&t.Versions[at])
+// Create adds an event type.
+func (s EventTypes) Create(ctx context.Context, by auth.Caller, change TypeChange) (EventType, error) {
+	return run(ctx, s.core, by, OpCreateEventType, change, func(ctx context.Context, c *call) (EventType, error) {
+		return saveEventType(ctx, c, change.Name, func(old *model.EventType) (*model.EventType, error) {
+			if old != nil {
+				message := "the catalog has " + old.Name + " already: PUT replaces it"
+				return nil, NewError(KindConflict, "event_type_exists", message).at("name")
+			}
+			return change.applyTo(&model.EventType{Name: change.Name})
+		})
 	})
 }
 
-func (s *Server) saveEventType(ctx context.Context, name string, edit func(*model.EventType) (*model.EventType, error)) (*reply[EventType], error) {
-	var shown EventType
-	err := s.cfg.Registry.UpdateEventType(ctx, strings.TrimSpace(name), func(t *model.EventType) (_ *model.EventType, err error) {
-		before := slices.Clone(cmp.Or(t, new(model.EventType)).Versions)
-		if t, err = edit(t); err != nil {
+// Put adds an event type, or replaces it whole.
+func (s EventTypes) Put(ctx context.Context, by auth.Caller, name string, change TypeChange) (EventType, error) {
+	return run(ctx, s.core, by, OpPutEventType, change, func(ctx context.Context, c *call) (EventType, error) {
+		return saveEventType(ctx, c, name, func(*model.EventType) (*model.EventType, error) {
+			return change.applyTo(&model.EventType{Name: name})
+		})
+	})
+}
+
+// Update changes an event type.
+func (s EventTypes) Update(ctx context.Context, by auth.Caller, name string, change TypeChange) (EventType, error) {
+	return run(ctx, s.core, by, OpUpdateEventType, change, func(ctx context.Context, c *call) (EventType, error) {
+		return saveEventType(auditFields(ctx, &change), c, name, change.applyTo)
+	})
+}
+
+// UpdateVersion adds a version to an event type, or changes one.
+func (s EventTypes) UpdateVersion(
+	ctx context.Context, by auth.Caller, name, apiVersion string, change VersionChange,
+) (EventType, error) {
+	return run(ctx, s.core, by, OpUpdateEventTypeVersion, change, func(ctx context.Context, c *call) (EventType, error) {
+		date, err := model.ParseDate(apiVersion)
+		if err != nil {
+			return EventType{}, invalidf("api_version", "%v", err)
+		}
+		if named, _ := model.ParseDate(cmp.Or(change.APIVersion, apiVersion)); named != date {
+			return EventType{}, invalidf("api_version", "must be %s, as in the path", date)
+		}
+		return saveEventType(auditFields(ctx, &change), c, name, func(t *model.EventType) (*model.EventType, error) {
+			if t == nil {
+				return nil, registry.ErrNoEventType
+			}
+			at := slices.IndexFunc(t.Versions, func(v model.Version) bool { return v.Date == date })
+			if at < 0 {
+				at = len(t.Versions)
+				t.Versions = append(t.Versions, model.Version{Date: date})
+			}
+			return t, change.applyTo(&t.Versions[at])
+		})
+	})
+}
+
+// typeEdit gets the stored event type, or nil, and returns the one to store.
+type typeEdit func(old *model.EventType) (*model.EventType, error)
+
+func saveEventType(ctx context.Context, c *call, name string, edit typeEdit) (shown EventType, _ error) {
+	err := c.Registry.UpdateEventType(ctx, strings.TrimSpace(name), func(old *model.EventType) (*model.EventType, error) {
+		before := slices.Clone(cmp.Or(old, new(model.EventType)).Versions)
+		t, err := edit(old)
+		if err != nil {
 			return nil, err
 		}
 		if len(t.Versions) > maxVersions {
@@ -175,14 +159,17 @@ func (s *Server) saveEventType(ctx context.Context, name string, edit func(*mode
 		shown = showEventType(t)
 		return t, nil
 	})
-	return &reply[EventType]{shown}, err
+	return shown, err
 }
 
-func (s *Server) deleteEventType(ctx context.Context, in *typeRequest) (*struct{}, error) {
-	return nil, s.cfg.Registry.UpdateEventType(ctx, strings.TrimSpace(in.Name), func(old *model.EventType) (*model.EventType, error) {
-		if old == nil {
-			return nil, registry.ErrNoEventType
-		}
-		return nil, nil
+// Delete takes an event type out of the catalog.
+func (s EventTypes) Delete(ctx context.Context, by auth.Caller, name string) error {
+	return runDelete(ctx, s.core, by, OpDeleteEventType, func(ctx context.Context, c *call) error {
+		return c.Registry.UpdateEventType(ctx, strings.TrimSpace(name), func(old *model.EventType) (*model.EventType, error) {
+			if old == nil {
+				return nil, registry.ErrNoEventType
+			}
+			return nil, nil
+		})
 	})
 }

@@ -1,24 +1,86 @@
 package service
 
 import (
+	"cmp"
 	"context"
-	"encoding/base64"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"strings"
+	"time"
+	"unicode/utf8"
 
+	"hooklane/controlplane/auth"
 	"hooklane/controlplane/history"
+	"hooklane/controlplane/replay"
+	"hooklane/internal/event"
 	"hooklane/internal/model"
 )
 
 // maxPageBytes of payloads end a page early.
 const maxPageBytes = 8 << 20
 
-type eventListRequest struct {
-	Tenant        string `header:"Hooklane-Tenant"`
-	Limit         int    `query:"limit" minimum:"1" maximum:"250" default:"50"`
-	Cursor        string `query:"cursor" doc:"The next_cursor of the page before."`
+// The years 0 to 9999 in Unix microseconds. A created_at with an offset can be outside them in UTC.
+const firstMicro, lastMicro = -62_167_219_200_000_000, 253_402_300_800_000_000 - 1
+
+// Events publishes events, and reads them back from the history.
+type Events subject
+
+// StoredEvent is an event in the history.
+type StoredEvent struct {
+	_ struct{} `additionalProperties:"true"`
+
+	// Body is the body of the event's webhooks, byte for byte. It is nil once it has expired.
+	Body []byte `json:"-"`
+	// Wrapped says that Body is an envelope, with the event's id, type, time and data.
+	Wrapped bool `json:"-"`
+
+	ID        string    `json:"id,omitempty" required:"true"`
+	Type      string    `json:"type,omitempty" required:"true"`
+	CreatedAt time.Time `json:"created_at,omitzero" required:"true"`
+
+	// The next three are how the REST API shows Body. The service leaves them empty.
+	Data    json.RawMessage `json:"data,omitempty" doc:"Byte for byte, with the other fields of the envelope beside it."`
+	Payload json.RawMessage `json:"payload,omitempty" doc:"In place of data: the whole body, if it is JSON."`
+	Base64  []byte          `json:"payload_base64,omitempty" doc:"In place of payload, if it is not."`
+
+	Tenant         string    `json:"tenant"`
+	RecordedAt     time.Time `json:"recorded_at" doc:"What replays go by: its record's timestamp or, if that was absent, ahead or long past, when it was read."`
+	Endpoint       string    `json:"endpoint,omitempty" doc:"The only endpoint that it was for."`
+	ContentType    string    `json:"content_type"`
+	PayloadExpired bool      `json:"payload_expired"`
+}
+
+// showEvent takes a nil body for a body that has expired.
+func showEvent(e *history.Event, body []byte) StoredEvent {
+	return StoredEvent{
+		Body: body, Wrapped: e.Wrapped, PayloadExpired: body == nil,
+		ID: e.ID, Type: e.Type, Tenant: e.Tenant, Endpoint: e.Endpoint,
+		CreatedAt:   timeOf(max(firstMicro, min(e.Created, lastMicro))),
+		RecordedAt:  e.Filed().Time(),
+		ContentType: cmp.Or(e.ContentType, jsonType),
+	}
+}
+
+const jsonType = "application/json"
+
+// Get returns an event with its payload.
+func (s Events) Get(ctx context.Context, by auth.Caller, id string) (StoredEvent, error) {
+	return run(ctx, s.core, by, OpGetEvent, nil, func(ctx context.Context, c *call) (none StoredEvent, _ error) {
+		t, e, err := findEvent(ctx, c, c.tenant, id)
+		if err != nil {
+			return none, err
+		}
+		contents, err := loadContents(ctx, c, t, []history.Event{e}, 1)
+		if err != nil {
+			return none, err
+		}
+		return showEvent(&e, contents[0].Body()), c.audit(ctx, c.tenant, e.ID, "")
+	})
+}
+
+// EventQuery selects events.
+type EventQuery struct {
+	PageQuery
 	Type          string `query:"type" doc:"Event types or prefixes such as order.*, separated by commas."`
 	CreatedAfter  string `query:"created_after" doc:"Of created_at, this very time included. RFC 3339, a date or a Unix time."`
 	CreatedBefore string `query:"created_before"`
@@ -26,111 +88,158 @@ type eventListRequest struct {
 	Order         string `query:"order" doc:"desc by created_at (the default), or asc for a feed in the order recorded, which always has a next_cursor."`
 }
 
-func (in *eventListRequest) filter() (f history.EventFilter, err error) {
-	for text := range strings.FieldsSeq(strings.ReplaceAll(in.Type, ",", " ")) {
+// List returns a tenant's events with their payloads, either newest first or as a feed.
+func (s Events) List(ctx context.Context, by auth.Caller, q EventQuery) (Page[StoredEvent], error) {
+	return run(ctx, s.core, by, OpListEvents, q, func(ctx context.Context, c *call) (page Page[StoredEvent], _ error) {
+		filter, find, err := q.parse()
+		if err != nil {
+			return page, err
+		}
+		t, err := tenantHistory(ctx, c, c.tenant)
+		if err != nil {
+			return page, err
+		}
+		found, err := find(ctx, t, filter)
+		if err != nil {
+			return page, err
+		}
+		contents, err := loadContents(ctx, c, t, found.events, maxPageBytes)
+		if err != nil {
+			return page, err
+		}
+		page = Page[StoredEvent]{make([]StoredEvent, len(contents)), found.cursorAfter(len(contents))}
+		ids := make([]string, len(contents))
+		for i := range contents {
+			page.Data[i], ids[i] = showEvent(&found.events[i], contents[i].Body()), found.events[i].ID
+		}
+		if len(ids) == 0 {
+			return page, nil
+		}
+		return page, c.audit(ctx, c.tenant, "", strings.Join(ids, " "))
+	})
+}
+
+// foundEvents is a page of events whose payloads are not loaded yet. Those may end the page early, after n events.
+type foundEvents struct {
+	events      []history.Event
+	cursorAfter func(n int) *string
+}
+
+type eventFinder func(context.Context, history.Tenant, history.EventFilter) (foundEvents, error)
+
+func (q EventQuery) parse() (f history.EventFilter, _ eventFinder, _ error) {
+	for text := range strings.FieldsSeq(strings.ReplaceAll(q.Type, ",", " ")) {
 		pattern, err := model.ParsePattern(text)
 		if err != nil {
-			return f, invalid(codeInvalid, "type", err.Error())
+			return f, nil, Invalid(CodeInvalid, "type", err.Error())
 		}
 		f.Types = append(f.Types, pattern)
 	}
-	if in.Type != "" && f.Types == nil {
-		return f, invalidf("type", "must name an event type")
+	if q.Type != "" && f.Types == nil {
+		return f, nil, invalidf("type", "must name an event type")
 	}
-	delivered, err := choice("delivered", in.Delivered, "true", "false")
+	delivered, badDelivered := choice("delivered", q.Delivered, "true", "false")
 	if delivered != "" {
 		f.Delivered = new(delivered == "true")
 	}
-	return f, err
+	order, badOrder := choice("order", q.Order, "desc", "asc")
+	switch {
+	case order != "asc":
+		return f, q.newest, cmp.Or(badDelivered, badOrder)
+	case f.Delivered != nil:
+		return f, nil, invalidf("delivered",
+			"cannot be used with order=asc: a feed passes each event once, mostly before its deliveries have ended")
+	}
+	return f, q.nextInFeed, badDelivered
 }
 
-func (in *eventListRequest) span(cursor string) (model.Span, error) {
-	return spanOf(bound{"created_after", in.CreatedAfter}, bound{"created_before", in.CreatedBefore}, cursor, in.Limit)
+func (q EventQuery) window() (since, until timeBound) {
+	return timeBound{"created_after", q.CreatedAfter}, timeBound{"created_before", q.CreatedBefore}
 }
 
-// eventPage is some events, and the cursor that follows the first n of them.
-type eventPage struct {
-	events []history.Event
-	after  func(n int) *string
-}
-
-func (s *Server) listEvents(ctx context.Context, in *eventListRequest) (*verbatim, error) {
-	filter, err := in.filter()
+func (q EventQuery) newest(ctx context.Context, t history.Tenant, f history.EventFilter) (foundEvents, error) {
+	span, err := q.span(q.window())
 	if err != nil {
-		return nil, err
-	}
-	find := newestEvents
-	if order, err := choice("order", in.Order, "desc", "asc"); err != nil {
-		return nil, err
-	} else if order == "asc" && filter.Delivered != nil {
-		return nil, invalidf("delivered", "cannot be used with order=asc: a feed passes each event once, mostly before its deliveries have ended")
-	} else if order == "asc" {
-		find = nextInFeed
-	}
-	t, err := s.tenantHistory(ctx, in.Tenant)
-	if err != nil {
-		return nil, err
-	}
-	found, err := find(ctx, t, filter, in)
-	if err != nil {
-		return nil, err
-	}
-	contents, err := s.loadContents(ctx, t, found.events, maxPageBytes)
-	if err != nil {
-		return nil, err
-	}
-	text, ids := []byte(`{"data":[`), make([]string, len(contents))
-	for i, content := range contents {
-		if ids[i] = found.events[i].ID; i > 0 {
-			text = append(text, ',')
-		}
-		text = appendEvent(text, &found.events[i], content.Body())
-	}
-	if len(ids) > 0 {
-		err = s.cfg.Store.Audit.Record(ctx, in.Tenant, "", strings.Join(ids, " "))
-	}
-	cursor := "null"
-	if next := found.after(len(contents)); next != nil {
-		cursor = `"` + *next + `"`
-	}
-	return verbatimJSON(fmt.Appendf(text, `],"next_cursor":%s}`, cursor)), err
-}
-
-func newestEvents(ctx context.Context, t history.Tenant, f history.EventFilter, in *eventListRequest) (eventPage, error) {
-	span, err := in.span(in.Cursor)
-	if err != nil {
-		return eventPage{}, err
+		return foundEvents{}, err
 	}
 	found, err := t.ByCreation(ctx, f, span)
-	return eventPage{found.Rows, func(n int) *string {
+	return foundEvents{found.Rows, func(n int) *string {
 		if n < len(found.Rows) {
-			return cursorOf(new(found.Rows[n-1].CreationPlace()))
+			return encodeCursor(new(found.Rows[n-1].CreationPlace()))
 		}
-		return cursorOf(found.Next)
+		return encodeCursor(found.Next)
 	}}, err
 }
 
-func nextInFeed(ctx context.Context, t history.Tenant, f history.EventFilter, in *eventListRequest) (eventPage, error) {
-	span, err := in.span("")
-	if err != nil {
-		return eventPage{}, err
+func (q EventQuery) nextInFeed(ctx context.Context, t history.Tenant, f history.EventFilter) (foundEvents, error) {
+	span, badWindow := PageQuery{Limit: q.Limit}.span(q.window())
+	from, err := decodeCursor[history.FeedPosition](q.Cursor)
+	if err := cmp.Or(badWindow, err); err != nil {
+		return foundEvents{}, err
 	}
-	from := history.FeedPosition{}
-	if in.Cursor != "" {
-		if text, err := base64.RawURLEncoding.DecodeString(in.Cursor); err != nil || json.Unmarshal(text, &from) != nil || from == nil {
-			return eventPage{}, badCursor()
-		}
+	if from == nil {
+		from = history.FeedPosition{}
 	}
 	to := maps.Clone(from)
 	events, err := t.Feed(ctx, f, span, to)
-	return eventPage{events, func(n int) *string {
-		if n < len(events) {
-			to = from
-			for i := range n {
-				to.Pass(&events[i])
-			}
+	return foundEvents{events, func(n int) *string {
+		if n == len(events) {
+			return encodeCursor(&to)
 		}
-		text, _ := json.Marshal(to) // of numbers
-		return new(base64.RawURLEncoding.EncodeToString(text))
+		for i := range n {
+			from.Pass(&events[i])
+		}
+		return encodeCursor(&from)
 	}}, err
+}
+
+func tenantHistory(ctx context.Context, c *call, tenant string) (history.Tenant, error) {
+	if tenant == "" {
+		return history.Tenant{}, Invalid("tenant_required", TenantField, "is required, since each tenant has its own event ids")
+	}
+	return c.History.Tenant(ctx, c.Store.DataKeys, tenant)
+}
+
+func findEvent(ctx context.Context, c *call, tenant, id string) (history.Tenant, history.Event, error) {
+	t, err := tenantHistory(ctx, c, tenant)
+	if err != nil {
+		return t, history.Event{}, err
+	}
+	e, err := t.Event(ctx, id)
+	return t, e, err
+}
+
+// loadContents loads the payloads of events until it has maxBytes, within the memory for answers.
+func loadContents(
+	ctx context.Context, c *call, t history.Tenant, events []history.Event, maxBytes int,
+) (contents []event.Content, err error) {
+	if c.memory == nil {
+		return t.Contents(ctx, events, maxBytes)
+	}
+	most := min(len(events)*c.MaxEventBytes, maxBytes+c.MaxEventBytes)
+	noRoom := c.memory.Hold(ctx, c.tenant, int64(most), func() (bytes int64) {
+		contents, err = t.Contents(ctx, events, maxBytes)
+		for i := range contents {
+			bytes += int64(len(contents[i].Envelope) + len(contents[i].Payload))
+		}
+		return bytes
+	})
+	return contents, cmp.Or(noRoom, err)
+}
+
+// loadContent loads the payload of one event, and fails if that has expired.
+func loadContent(ctx context.Context, c *call, t history.Tenant, e history.Event) (event.Content, error) {
+	contents, err := loadContents(ctx, c, t, []history.Event{e}, 1)
+	if err != nil || contents[0].Envelope == nil {
+		return event.Content{}, cmp.Or(err, replay.ErrPayloadExpired)
+	}
+	return contents[0], nil
+}
+
+// SplitBody returns a webhook's body as its first result if the body is JSON, and otherwise as its second.
+func SplitBody(body []byte) (asJSON json.RawMessage, asBytes []byte) {
+	if utf8.Valid(body) && json.Valid(body) {
+		return body, nil
+	}
+	return nil, body
 }

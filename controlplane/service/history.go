@@ -1,16 +1,23 @@
 package service
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
-	"net/http"
 	"time"
 
+	"hooklane/controlplane/auth"
 	"hooklane/controlplane/history"
 	"hooklane/controlplane/store"
+	"hooklane/internal/contract"
 	"hooklane/internal/model"
 )
 
+// History reads deliveries, attempts and their statistics.
+type History subject
+
+// Delivery is where one event stands with one endpoint.
 type Delivery struct {
 	ID            string               `json:"id"`
 	EventID       string               `json:"event_id"`
@@ -26,122 +33,166 @@ type Delivery struct {
 
 func showDelivery(d *history.Delivery) Delivery {
 	return Delivery{
-		ID: d.ID, EventID: d.EventID, EventType: d.EventType, EndpointID: d.Endpoint, CreatedAt: timeOf(d.At), Status: d.Status,
-		FailureReason: orNull(d.Reason), AttemptCount: d.Attempts, NextAttemptAt: timeOrNull(d.Next), Deadline: timeOrNull(d.Deadline),
+		ID: d.ID, EventID: d.EventID, EventType: d.EventType, EndpointID: d.Endpoint, CreatedAt: timeOf(d.At),
+		Status: d.Status, FailureReason: orNull(d.Reason), AttemptCount: d.Attempts,
+		NextAttemptAt: timeOrNull(d.Next), Deadline: timeOrNull(d.Deadline),
 	}
 }
 
-// historyRequest lists the attempts or the deliveries of an endpoint or an event.
-type historyRequest struct {
-	Tenant string `header:"Hooklane-Tenant"`
-	ID     string `path:"id"`
-	Limit  int    `query:"limit" minimum:"1" maximum:"250" default:"50"`
-	Cursor string `query:"cursor" doc:"The next_cursor of the page before."`
+// HistoryQuery selects the attempts or the deliveries of the endpoint or the event with an ID.
+type HistoryQuery struct {
+	ID string `path:"id"`
+	PageQuery
 	Status string `query:"status" doc:"Of attempts: succeeded or failed. Of deliveries: pending, delivered or failed."`
 	Since  string `query:"since" doc:"RFC 3339, a date or a Unix time."`
 	Until  string `query:"until" doc:"The same; rows of this very time are left out."`
 }
 
-func historyQuery[S ~string](in *historyRequest, statuses ...S) (status S, span model.Span, err error) {
-	if status, err = choice("status", in.Status, statuses...); err == nil {
-		span, err = spanOf(bound{"since", in.Since}, bound{"until", in.Until}, in.Cursor, in.Limit)
-	}
-	return status, span, err
+func (q HistoryQuery) forAttempts() (history.AttemptStatus, model.Span, error) {
+	status, badStatus := choice("status", q.Status, history.Succeeded, history.Failed)
+	span, err := q.span(timeBound{"since", q.Since}, timeBound{"until", q.Until})
+	return status, span, cmp.Or(badStatus, err)
 }
 
-func (in *historyRequest) ofAttempts() (history.AttemptStatus, model.Span, error) {
-	return historyQuery(in, history.Succeeded, history.Failed)
+func (q HistoryQuery) forDeliveries() (model.DeliveryStatus, model.Span, error) {
+	status, badStatus := choice("status", q.Status, model.DeliveryPending, model.DeliveryDelivered, model.DeliveryFailed)
+	span, err := q.span(timeBound{"since", q.Since}, timeBound{"until", q.Until})
+	return status, span, cmp.Or(badStatus, err)
 }
 
-func (in *historyRequest) ofDeliveries() (model.DeliveryStatus, model.Span, error) {
-	return historyQuery(in, model.DeliveryPending, model.DeliveryDelivered, model.DeliveryFailed)
-}
-
-// withHistory guards a handler that needs the store.
-func withHistory[In, Out any](s *Server, handler func(context.Context, *In) (*Out, error)) func(context.Context, *In) (*Out, error) {
-	if s.cfg.History != nil {
-		return handler
-	}
-	return func(context.Context, *In) (*Out, error) {
-		return nil, refuse(http.StatusNotImplemented, "history_off", "this Hooklane runs with --history none")
-	}
-}
-
-func (s *Server) listEndpointAttempts(ctx context.Context, in *historyRequest) (*reply[Page[*Attempt]], error) {
-	status, span, err := in.ofAttempts()
-	if err != nil {
-		return nil, err
-	}
-	if err := s.cfg.Registry.CheckOwner(ctx, scopeOf(in.Tenant), in.ID); err != nil {
-		return nil, err
-	}
-	found, err := s.cfg.History.Attempts(ctx, in.ID, status, span)
-	return showPage(found, showAttempt), err
-}
-
-func (s *Server) listEndpointDeliveries(ctx context.Context, in *historyRequest) (*reply[Page[Delivery]], error) {
-	status, span, err := in.ofDeliveries()
-	if err != nil {
-		return nil, err
-	}
-	if err := s.cfg.Registry.CheckOwner(ctx, scopeOf(in.Tenant), in.ID); err != nil {
-		return nil, err
-	}
-	found, err := s.cfg.History.Deliveries(ctx, in.ID, status, span)
-	return showPage(found, showDelivery), err
-}
-
-func (s *Server) listEventAttempts(ctx context.Context, in *historyRequest) (*reply[Page[*Attempt]], error) {
-	status, span, err := in.ofAttempts()
-	if err != nil {
-		return nil, err
-	}
-	t, _, err := s.findEvent(ctx, in.Tenant, in.ID)
-	if err != nil {
-		return nil, err
-	}
-	found, err := t.EventAttempts(ctx, in.ID, func(a *history.Attempt) bool { return status == "" || a.Status == status }, span)
-	return showPage(found, showAttempt), err
-}
-
-func (s *Server) listEventDeliveries(ctx context.Context, in *historyRequest) (*reply[Page[Delivery]], error) {
-	status, span, err := in.ofDeliveries()
-	if err != nil {
-		return nil, err
-	}
-	t, _, err := s.findEvent(ctx, in.Tenant, in.ID)
-	if err != nil {
-		return nil, err
-	}
-	found, err := t.EventDeliveries(ctx, in.ID, status, span)
-	return showPage(found, showDelivery), err
-}
-
-func (s *Server) getDelivery(ctx context.Context, in *objectRequest) (*reply[Delivery], error) {
-	d, err := s.findDelivery(ctx, in.Tenant, in.ID)
-	return &reply[Delivery]{showDelivery(&d)}, err
-}
-
-func (s *Server) findDelivery(ctx context.Context, tenant, id string) (history.Delivery, error) {
-	d, err := s.cfg.History.Delivery(ctx, id)
-	if err == nil {
-		if err = s.cfg.Registry.CheckOwner(ctx, scopeOf(tenant), d.Endpoint); errors.Is(err, store.ErrNotFound) {
-			err = history.ErrNoDelivery
+// EndpointAttempts lists an endpoint's attempts, newest first.
+func (s History) EndpointAttempts(ctx context.Context, by auth.Caller, q HistoryQuery) (Page[*Attempt], error) {
+	return run(ctx, s.core, by, OpListEndpointAttempts, q, func(ctx context.Context, c *call) (Page[*Attempt], error) {
+		status, span, err := q.forAttempts()
+		if err := cmp.Or(err, c.Registry.CheckOwner(ctx, by.Scope(), q.ID)); err != nil {
+			return Page[*Attempt]{}, err
 		}
+		found, err := c.History.Attempts(ctx, q.ID, status, span)
+		return showPage(found, showAttempt), err
+	})
+}
+
+// EndpointDeliveries lists an endpoint's deliveries, newest first.
+func (s History) EndpointDeliveries(ctx context.Context, by auth.Caller, q HistoryQuery) (Page[Delivery], error) {
+	return run(ctx, s.core, by, OpListEndpointDeliveries, q, func(ctx context.Context, c *call) (Page[Delivery], error) {
+		status, span, err := q.forDeliveries()
+		if err := cmp.Or(err, c.Registry.CheckOwner(ctx, by.Scope(), q.ID)); err != nil {
+			return Page[Delivery]{}, err
+		}
+		found, err := c.History.Deliveries(ctx, q.ID, status, span)
+		return showPage(found, showDelivery), err
+	})
+}
+
+// EventAttempts lists an event's attempts at all endpoints, newest first.
+func (s History) EventAttempts(ctx context.Context, by auth.Caller, q HistoryQuery) (Page[*Attempt], error) {
+	return run(ctx, s.core, by, OpListEventAttempts, q, func(ctx context.Context, c *call) (Page[*Attempt], error) {
+		status, span, badQuery := q.forAttempts()
+		t, _, err := findEvent(ctx, c, c.tenant, q.ID)
+		if err := cmp.Or(badQuery, err); err != nil {
+			return Page[*Attempt]{}, err
+		}
+		wanted := func(a *history.Attempt) bool { return status == "" || a.Status == status }
+		found, err := t.EventAttempts(ctx, q.ID, wanted, span)
+		return showPage(found, showAttempt), err
+	})
+}
+
+// EventDeliveries lists an event's deliveries.
+func (s History) EventDeliveries(ctx context.Context, by auth.Caller, q HistoryQuery) (Page[Delivery], error) {
+	return run(ctx, s.core, by, OpListEventDeliveries, q, func(ctx context.Context, c *call) (Page[Delivery], error) {
+		status, span, badQuery := q.forDeliveries()
+		t, _, err := findEvent(ctx, c, c.tenant, q.ID)
+		if err := cmp.Or(badQuery, err); err != nil {
+			return Page[Delivery]{}, err
+		}
+		found, err := t.EventDeliveries(ctx, q.ID, status, span)
+		return showPage(found, showDelivery), err
+	})
+}
+
+// Delivery returns a delivery.
+func (s History) Delivery(ctx context.Context, by auth.Caller, id string) (Delivery, error) {
+	return run(ctx, s.core, by, OpGetDelivery, nil, func(ctx context.Context, c *call) (Delivery, error) {
+		d, err := findDelivery(ctx, c, id)
+		return showDelivery(&d), err
+	})
+}
+
+func findDelivery(ctx context.Context, c *call, id string) (history.Delivery, error) {
+	d, err := c.History.Delivery(ctx, id)
+	if err != nil {
+		return d, err
+	}
+	err = c.Registry.CheckOwner(ctx, c.caller.Scope(), d.Endpoint)
+	if errors.Is(err, store.ErrNotFound) {
+		return d, history.ErrNoDelivery
 	}
 	return d, err
 }
 
-func (s *Server) tenantHistory(ctx context.Context, tenant string) (history.Tenant, error) {
-	if tenant == "" {
-		return history.Tenant{}, invalid("tenant_required", tenantHeader, "is required, since each tenant has its own event ids")
-	}
-	return s.cfg.History.Tenant(ctx, s.cfg.Store.DataKeys, tenant)
+// AttemptBody is what an attempt sent.
+type AttemptBody struct {
+	Body      json.RawMessage `json:"body,omitempty" doc:"Byte for byte, if it is JSON."`
+	Base64    []byte          `json:"body_base64,omitempty" doc:"In place of body, if it is not."`
+	AttemptID string          `json:"attempt_id"`
 }
 
-func (s *Server) findEvent(ctx context.Context, tenant, id string) (t history.Tenant, e history.Event, err error) {
-	if t, err = s.tenantHistory(ctx, tenant); err == nil {
-		e, err = t.Event(ctx, id)
-	}
-	return t, e, err
+// AttemptBody returns the bytes that an attempt sent.
+func (s History) AttemptBody(ctx context.Context, by auth.Caller, eventID, attemptID string) (AttemptBody, error) {
+	return run(ctx, s.core, by, OpGetAttemptBody, nil, func(ctx context.Context, c *call) (none AttemptBody, _ error) {
+		t, err := tenantHistory(ctx, c, c.tenant)
+		if err != nil {
+			return none, err
+		}
+		wanted := func(a *history.Attempt) bool { return a.ID == attemptID }
+		found, err := t.EventAttempts(ctx, eventID, wanted, model.Everything(1))
+		if err != nil || len(found.Rows) == 0 {
+			return none, cmp.Or[error](err, notFound("the event has no such attempt"))
+		}
+		body, err := rebuildBody(ctx, c, t, &found.Rows[0])
+		if err != nil {
+			return none, err
+		}
+		shown := AttemptBody{AttemptID: attemptID}
+		shown.Body, shown.Base64 = SplitBody(body)
+		return shown, c.audit(ctx, c.tenant, eventID, "")
+	})
 }
+
+// rebuildBody makes an attempt's body again from its event, since the history holds each payload only once.
+// The attempt's checksum proves that the result is what was sent.
+func rebuildBody(ctx context.Context, c *call, t history.Tenant, a *history.Attempt) ([]byte, error) {
+	if a.Checksum == 0 {
+		return nil, bodyUnknown("this attempt sent nothing, or was made by a release that kept no record of its body")
+	}
+	d, err := c.History.Delivery(ctx, model.DeliveryID(c.tenant, a.EventID, a.Endpoint))
+	if err != nil {
+		return nil, err
+	}
+	e, err := t.EventOf(ctx, &d)
+	if err != nil {
+		return nil, err
+	}
+	content, err := loadContent(ctx, c, t, e)
+	if err != nil {
+		return nil, err
+	}
+	types, err := c.Registry.Catalog(ctx)
+	if err != nil {
+		return nil, err
+	}
+	to, err := c.Registry.Endpoint(ctx, c.caller.Scope(), a.Endpoint)
+	if err != nil && !errors.Is(err, store.ErrNotFound) { // a deleted endpoint keeps its history
+		return nil, err
+	}
+	sent := model.Delivery{Endpoint: a.Endpoint, EventID: e.ID, EventType: e.Type, EventTime: model.MillisOf(content.Recorded)}
+	body, found := contract.NewEvent(types.Type(e.Type), content, c.MaxEventBytes).
+		Rebuild(sent, a.Form, uint32(a.Checksum), contract.NewForm(to.Form))
+	if !found {
+		return nil, bodyUnknown("what this attempt sent cannot be rebuilt, as when the steps of the event's type have changed since")
+	}
+	return body, nil
+}
+
+func bodyUnknown(why string) error { return NewError(KindGone, "body_unknown", why) }

@@ -1,91 +1,103 @@
 package service
 
 import (
-	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
-	"io"
-	"net/http"
+	"fmt"
 	"strconv"
 
+	"hooklane/controlplane/auth"
 	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 )
 
-// serveOnce gives a call that has succeeded its first answer again. One that has
-// failed may be made anew with the same key.
-func (s *Server) serveOnce(w http.ResponseWriter, r *http.Request) {
-	_, pattern := s.mux.Handler(r)
-	body, err := io.ReadAll(io.LimitReader(r.Body, s.bodyLimit(s.rules[pattern].action)+1)) // the route refuses more
-	if err != nil {
-		s.writeProblem(w, refuse(http.StatusBadRequest, "body_incomplete", "the body was cut short"))
-		return
+// IdempotencyField is the name under which a caller gives an idempotency key.
+const IdempotencyField = "Idempotency-Key"
+
+const (
+	maxIdempotencyKeyBytes = 255
+	defaultStoredStatus    = 200
+)
+
+// Idempotency makes a change happen once, however often its request is sent. A repeat of a call that
+// succeeded gets the first result. A call that failed may be made again with the same key.
+type Idempotency struct {
+	Key string
+	// Request is all that the caller sent, in the front end's own form. Another request under a used key is refused.
+	Request []string
+	// Status is the HTTP status of a success. It is stored with the result, for replicas of an older release.
+	Status int
+
+	// Replayed is set by the service if the result is that of an earlier call.
+	Replayed bool
+}
+
+type idempotencyKey struct{}
+
+// WithIdempotency returns a context for one change. An empty key has no effect.
+func WithIdempotency(ctx context.Context, i *Idempotency) context.Context {
+	return context.WithValue(ctx, idempotencyKey{}, i)
+}
+
+// idempotencyOf returns nil if the call has no idempotency key.
+func idempotencyOf(ctx context.Context) *Idempotency {
+	if i, ok := ctx.Value(idempotencyKey{}).(*Idempotency); ok && i.Key != "" {
+		return i
 	}
-	r.Body = io.NopCloser(bytes.NewReader(body))
-	key, tenant := r.Header.Get(idempotencyHeader), r.Header.Get(tenantHeader)
-	call := store.Call{
-		ID: model.DeriveID("", strconv.FormatBool(callerOf(r.Context()).admin), tenant, key), Tenant: tenant,
-		Request: model.DeriveID("", key, r.Method, r.URL.RequestURI(), string(body)), // the key salts any secret in the body
+	return nil
+}
+
+// CheckIdempotencyKey refuses a key that is too long.
+func CheckIdempotencyKey(key string) error {
+	if len(key) > maxIdempotencyKeyBytes {
+		return invalidf(IdempotencyField, "must be at most %d bytes", maxIdempotencyKeyBytes)
 	}
-	switch answer, err := s.cfg.Store.Idempotency.Begin(r.Context(), call); {
+	return nil
+}
+
+// idempotently does the work, or returns the result that is stored under the call's idempotency key.
+func idempotently[Out any](
+	ctx context.Context, c *call, op Operation, work func(context.Context) (Out, error),
+) (out Out, err error) {
+	i := idempotencyOf(ctx)
+	if i == nil || !op.StoresResult() {
+		return work(ctx)
+	}
+	if err := CheckIdempotencyKey(i.Key); err != nil {
+		return out, err
+	}
+	keyed := store.Call{
+		ID:      model.DeriveID("", strconv.FormatBool(c.caller.Can(auth.Admin)), c.tenant, i.Key),
+		Tenant:  c.tenant,
+		Request: model.DeriveID("", append([]string{i.Key}, i.Request...)...), // the key salts any secret in the request
+	}
+	stored, err := c.Store.Idempotency.Begin(ctx, keyed)
+	switch {
 	case errors.Is(err, store.ErrCallDiffers):
-		s.writeProblem(w, refuse(http.StatusConflict, "idempotency_key_reused", err.Error()).at(idempotencyHeader))
+		return out, NewError(KindConflict, CodeIdempotencyKeyReused, err.Error()).at(IdempotencyField)
 	case errors.Is(err, store.ErrCallRunning):
-		s.writeProblem(w, refuse(http.StatusConflict, "idempotency_key_in_use", err.Error()).at(idempotencyHeader))
+		return out, NewError(KindConflict, CodeIdempotencyKeyInUse, err.Error()).at(IdempotencyField)
 	case err != nil:
-		s.writeProblem(w, err)
-	case answer != nil:
-		w.Header().Set("Idempotent-Replayed", "true")
-		w.Header().Set("Content-Type", jsonType)
-		writeAnswer(w, answer)
-	default:
-		writeAnswer(w, s.makeCall(w, r, call))
+		return out, err
+	case stored != nil:
+		i.Replayed = true
+		if len(stored.Body) > 0 && json.Unmarshal(stored.Body, &out) != nil {
+			return out, fmt.Errorf("the stored result of %s cannot be read", op.Name)
+		}
+		return out, nil
 	}
-}
 
-// makeCall sees the call through even if the caller hangs up, since it will ask again.
-func (s *Server) makeCall(w http.ResponseWriter, r *http.Request, call store.Call) *store.Response {
-	ctx := context.WithoutCancel(r.Context())
-	held := &heldAnswer{ResponseWriter: w, Response: store.Response{Status: http.StatusOK}}
-	s.mux.ServeHTTP(held, r.WithContext(store.WithCall(ctx, call)))
-	kept := &held.Response
-	if held.Status >= http.StatusMultipleChoices {
-		kept = nil
+	// The call is seen through even if the caller hangs up, since it will ask again.
+	ctx = context.WithoutCancel(ctx)
+	out, err = work(store.WithCall(ctx, keyed))
+	if err == nil {
+		stored = &store.Response{Status: cmp.Or(i.Status, defaultStoredStatus)}
+		stored.Body, err = json.Marshal(out)
 	}
-	if err := s.cfg.Store.Idempotency.End(ctx, call, kept); err != nil {
-		s.cfg.Logger.Warn("cannot store the answer to a call with an idempotency key", "error", err)
+	if err := c.Store.Idempotency.End(ctx, keyed, stored); err != nil {
+		c.Logger.Warn("cannot store the answer to a call with an idempotency key", "error", err)
 	}
-	return &held.Response
-}
-
-// heldAnswer keeps a response back until it is stored.
-type heldAnswer struct {
-	http.ResponseWriter
-	store.Response
-}
-
-func (h *heldAnswer) WriteHeader(status int) { h.Status = status }
-
-func (h *heldAnswer) Write(p []byte) (int, error) {
-	h.Body = append(h.Body, p...)
-	return len(p), nil
-}
-
-// Unwrap lets a route set its deadlines.
-func (h *heldAnswer) Unwrap() http.ResponseWriter { return h.ResponseWriter }
-
-func writeAnswer(w http.ResponseWriter, a *store.Response) {
-	w.WriteHeader(a.Status)
-	_, _ = w.Write(a.Body) // fails only if the caller has gone
-}
-
-// endpointIDOfKey returns the id of the endpoint that a create with an idempotency key makes. The
-// next holder of a deleted tenant's id gets other ones, since a deleted endpoint's id stays taken.
-func (s *Server) endpointIDOfKey(ctx context.Context, tenant, key string) (string, error) {
-	erasures, err := s.cfg.Registry.TenantErasures(ctx, []string{tenant})
-	parts := []string{tenant, key}
-	if deleted := erasures[tenant].Time(); deleted != 0 {
-		parts = append(parts, strconv.FormatInt(int64(deleted), 10))
-	}
-	return model.DeriveID(model.EndpointPrefix, parts...), err
+	return out, err
 }

@@ -1,15 +1,28 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"hooklane/controlplane/auth"
 	"hooklane/controlplane/store"
+	"hooklane/internal/model"
 )
 
-type apiKey struct {
+const (
+	defaultLinkLifetime = "15m"
+	maxLinkLifetime     = 24 * time.Hour
+)
+
+// Keys manages a tenant's credentials: its API keys, and its links to the portal.
+type Keys subject
+
+// APIKey is a key with which a tenant calls the API.
+type APIKey struct {
 	ID        string    `json:"id"`
 	Tenant    string    `json:"tenant"`
 	Name      string    `json:"name"`
@@ -18,57 +31,95 @@ type apiKey struct {
 	Key       string    `json:"key,omitempty" doc:"Shown only by the call that makes it."`
 }
 
-func showKey(k *store.APIKey) apiKey {
-	return apiKey{ID: k.ID, Tenant: k.Tenant, Name: k.Name, Scopes: k.Scopes, CreatedAt: k.Created.Time()}
+func showKey(k *store.APIKey) APIKey {
+	return APIKey{ID: k.ID, Tenant: k.Tenant, Name: k.Name, Scopes: k.Scopes, CreatedAt: k.Created.Time()}
 }
 
-type keyOptions struct {
+// KeyOptions describes a new API key.
+type KeyOptions struct {
 	Name   Optional[string] `json:"name,omitzero" maxLength:"255"`
 	Scopes []string         `json:"scopes" minItems:"1" maxItems:"16" nullable:"false" doc:"Of webhook:read, webhook:write, webhook:retry and event:write."`
 }
 
-func (s *Server) createKey(ctx context.Context, in *objectCall[keyOptions]) (_ *reply[apiKey], err error) {
-	var k store.APIKey
-	if k.Tenant, err = tenantInPath(in.Tenant, in.ID); err != nil {
-		return nil, err
-	}
-	if err := applyText("name", in.Body.Name, &k.Name); err != nil {
-		return nil, err
-	}
-	for i, text := range in.Body.Scopes {
-		scope, err := choice(fmt.Sprintf("scopes[%d]", i), text+" ", tenantScopes()...) // the space makes an empty one wrong
+// Create makes an API key. Its result is the only sight of the key itself.
+func (s Keys) Create(ctx context.Context, by auth.Caller, tenantID string, o KeyOptions) (APIKey, error) {
+	return run(ctx, s.core, by, OpCreateKey, o, func(ctx context.Context, c *call) (APIKey, error) {
+		tenant, err := visibleTenant(c, tenantID)
+		k := store.APIKey{Tenant: tenant}
+		if err := cmp.Or(err, applyText("name", o.Name, &k.Name)); err != nil {
+			return APIKey{}, err
+		}
+		for i, text := range o.Scopes {
+			// The added space makes an empty scope wrong, and not absent.
+			scope, err := choice(fmt.Sprintf("scopes[%d]", i), text+" ", auth.TenantPermissions()...)
+			if err != nil {
+				return APIKey{}, err
+			}
+			if !slices.Contains(k.Scopes, string(scope)) {
+				k.Scopes = append(k.Scopes, string(scope))
+			}
+		}
+		token, err := c.Store.APIKeys.Create(ctx, &k)
+		shown := showKey(&k)
+		shown.Key = token
+		return shown, err
+	})
+}
+
+// List returns all of a tenant's API keys.
+func (s Keys) List(ctx context.Context, by auth.Caller, tenantID string) (Page[APIKey], error) {
+	return run(ctx, s.core, by, OpListKeys, nil, func(ctx context.Context, c *call) (Page[APIKey], error) {
+		tenant, err := visibleTenant(c, tenantID)
 		if err != nil {
-			return nil, err
+			return Page[APIKey]{}, err
 		}
-		if !slices.Contains(k.Scopes, scope) {
-			k.Scopes = append(k.Scopes, scope)
+		keys, err := c.Store.APIKeys.List(ctx, tenant)
+		return Page[APIKey]{Data: showAll(keys, showKey)}, err
+	})
+}
+
+// Revoke ends an API key.
+func (s Keys) Revoke(ctx context.Context, by auth.Caller, tenantID, keyID string) error {
+	return runDelete(ctx, s.core, by, OpRevokeKey, func(ctx context.Context, c *call) error {
+		tenant, err := visibleTenant(c, tenantID)
+		if err != nil {
+			return err
 		}
-	}
-	token, err := s.cfg.Store.APIKeys.Create(ctx, &k)
-	shown := showKey(&k)
-	shown.Key = token
-	return &reply[apiKey]{shown}, err
+		return c.Store.APIKeys.Revoke(ctx, tenant, keyID)
+	})
 }
 
-func (s *Server) listKeys(ctx context.Context, in *objectRequest) (*reply[Page[apiKey]], error) {
-	tenant, err := tenantInPath(in.Tenant, in.ID)
-	if err != nil {
-		return nil, err
-	}
-	keys, err := s.cfg.Store.APIKeys.List(ctx, tenant)
-	return &reply[Page[apiKey]]{Page[apiKey]{Data: showAll(keys, showKey)}}, err
+// LinkMaker returns the URL that starts a portal session until a time. origin is where the call was sent.
+type LinkMaker func(origin string, s auth.Session, until time.Time) string
+
+// LinkOptions describes a new link to the portal.
+type LinkOptions struct {
+	ReadOnly  bool             `json:"read_only,omitempty"`
+	ExpiresIn string           `json:"expires_in,omitempty" example:"15m" doc:"How long the link signs anyone in: 15m by default, up to 24h."`
+	User      Optional[string] `json:"user,omitzero" maxLength:"128" doc:"Your own name for who gets it, which the audit log shows."`
 }
 
-type keyRequest struct {
-	Tenant string `header:"Hooklane-Tenant"`
-	ID     string `path:"id"`
-	KeyID  string `path:"key_id"`
+// PortalLink signs whoever opens it in to a tenant's portal.
+type PortalLink struct {
+	URL       string    `json:"url"`
+	ExpiresAt time.Time `json:"expires_at"`
 }
 
-func (s *Server) revokeKey(ctx context.Context, in *keyRequest) (*struct{}, error) {
-	tenant, err := tenantInPath(in.Tenant, in.ID)
-	if err != nil {
-		return nil, err
-	}
-	return nil, s.cfg.Store.APIKeys.Revoke(ctx, tenant, in.KeyID)
+// CreatePortalLink makes a link. origin is the scheme and host that the call was sent to.
+func (s Keys) CreatePortalLink(
+	ctx context.Context, by auth.Caller, tenantID, origin string, o LinkOptions,
+) (PortalLink, error) {
+	return run(ctx, s.core, by, OpCreatePortalLink, o, func(ctx context.Context, c *call) (PortalLink, error) {
+		tenant, badTenant := visibleTenant(c, tenantID)
+		lifetime, badLifetime := parseDuration("expires_in", cmp.Or(o.ExpiresIn, defaultLinkLifetime), maxLinkLifetime)
+		var user string
+		if err := cmp.Or(badTenant, badLifetime, applyText("user", o.User, &user)); err != nil {
+			return PortalLink{}, err
+		}
+		now := model.MillisOf(time.Now())
+		actor := strings.TrimSuffix("portal:"+user, ":")
+		session := auth.Session{Tenant: tenant, ReadOnly: o.ReadOnly, Actor: actor, Since: now}
+		until := now.Add(time.Duration(lifetime)).Time()
+		return PortalLink{c.PortalLink(origin, session, until), until}, c.audit(ctx, tenant, tenant, actor)
+	})
 }

@@ -20,11 +20,11 @@ import (
 const (
 	silentAfter   = 20 * time.Second // four of a node's reports
 	forgetAfter   = 10 * time.Minute
-	maxNodes      = 1024 // past it, the one that was heard longest ago is forgotten
+	maxNodes      = 1024 // past it, the node with the oldest report is forgotten
 	recentRecords = 4096 // records of the replies topic
 )
 
-// nodeTable keeps the last word of each node.
+// nodeTable keeps the latest status that each node has written to the replies topic.
 type nodeTable struct {
 	log          *slog.Logger
 	loadedRecent atomic.Bool
@@ -43,45 +43,46 @@ type exceededLimit struct {
 
 type nodeReport struct {
 	model.NodeStatus
-	seen   time.Time // by our clock, since the node's may be wrong
+	seen   time.Time // by this process's clock, since the node's clock may be wrong
 	offset int64
 }
 
 func newNodeTable(log *slog.Logger, set *metrics.Set) *nodeTable {
-	r := &nodeTable{log: log, nodes: map[string]nodeReport{}}
-	set.GetOrCreateGauge("hooklane_api_nodes_known", func() float64 { return float64(len(r.list(time.Now()))) })
-	return r
+	t := &nodeTable{log: log, nodes: map[string]nodeReport{}}
+	set.GetOrCreateGauge("hooklane_api_nodes_known", func() float64 { return float64(len(t.list(time.Now()))) })
+	return t
 }
 
-// observe takes any record of the replies topic, and reports whether it was a node's.
-func (r *nodeTable) observe(record *stream.Record, seen time.Time) bool {
+// observe takes any record of the replies topic, and reports whether it was a node's status.
+func (t *nodeTable) observe(record *stream.Record, seen time.Time) bool {
 	if !bytes.HasPrefix(record.Key, []byte(model.NodeStatusKey)) {
 		return false
 	}
 	status, err := model.DecodeNodeStatus(record.Value)
 	if status.Name = string(record.Key[len(model.NodeStatusKey):]); err != nil {
-		r.log.Debug("cannot read a node's status", "offset", record.Offset, "error", err)
+		t.log.Debug("cannot read a node's status", "offset", record.Offset, "error", err)
 		status = model.NodeStatus{Name: status.Name, Problem: err.Error()}
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	old, known := r.nodes[status.Name]
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	old, known := t.nodes[status.Name]
 	if known && old.offset >= record.Offset && old.seen.After(seen) {
 		return true
 	}
-	r.nodes[status.Name] = nodeReport{status, seen, record.Offset} // even if it is leaving, or recall could bring it back
+	// A node that is leaving is kept too, or else loadRecent could bring it back.
+	t.nodes[status.Name] = nodeReport{status, seen, record.Offset}
 	if len(old.OverLimit)+len(status.OverLimit) > 0 {
-		r.listOverLimit()
+		t.listOverLimit()
 	}
-	if len(r.nodes) > maxNodes {
-		delete(r.nodes, slices.MinFunc(slices.Collect(maps.Values(r.nodes)), func(a, b nodeReport) int { return a.seen.Compare(b.seen) }).Name)
+	if len(t.nodes) > maxNodes {
+		delete(t.nodes, slices.MinFunc(slices.Collect(maps.Values(t.nodes)), func(a, b nodeReport) int { return a.seen.Compare(b.seen) }).Name)
 	}
 	return true
 }
 
-func (r *nodeTable) listOverLimit() {
+func (t *nodeTable) listOverLimit() {
 	tenants := map[string]exceededLimit{}
-	for _, node := range r.nodes {
+	for _, node := range t.nodes {
 		until := node.seen.Add(silentAfter)
 		for _, over := range node.OverLimit {
 			if !node.Leaving && until.After(tenants[over.Tenant].until) {
@@ -89,12 +90,12 @@ func (r *nodeTable) listOverLimit() {
 			}
 		}
 	}
-	r.overLimit.Store(&tenants)
+	t.overLimit.Store(&tenants)
 }
 
 // limitPassedBy returns "" for a tenant that is within its shares on all nodes.
-func (r *nodeTable) limitPassedBy(tenant string) model.Limit {
-	tenants := r.overLimit.Load()
+func (t *nodeTable) limitPassedBy(tenant string) model.Limit {
+	tenants := t.overLimit.Load()
 	if tenants == nil || tenant == "" {
 		return ""
 	}
@@ -104,27 +105,27 @@ func (r *nodeTable) limitPassedBy(tenant string) model.Limit {
 	return ""
 }
 
-// loadRecent reads, once, what nodes said before this process listened.
-func (r *nodeTable) loadRecent(ctx context.Context, s stream.Stream, topic string) error {
-	if r.loadedRecent.Load() {
+// loadRecent reads, once, the reports that nodes wrote before this process began to follow the topic.
+func (t *nodeTable) loadRecent(ctx context.Context, s stream.Stream, topic string) error {
+	if t.loadedRecent.Load() {
 		return nil
 	}
 	ends, err := s.Ends(ctx, topic)
 	for p, end := range ends {
 		err = cmp.Or(err, s.Scan(ctx, p, end-recentRecords, end, func(record *stream.Record) bool {
-			r.observe(record, time.Now().Add(-max(time.Since(record.Time), 0)))
+			t.observe(record, time.Now().Add(-max(time.Since(record.Time), 0)))
 			return true
 		}))
 	}
-	r.loadedRecent.Store(err == nil)
+	t.loadedRecent.Store(err == nil)
 	return err
 }
 
 // list returns, by name, the nodes that have not left.
-func (r *nodeTable) list(now time.Time) []nodeReport {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	maps.DeleteFunc(r.nodes, func(_ string, s nodeReport) bool { return now.Sub(s.seen) > forgetAfter })
-	byName := slices.SortedFunc(maps.Values(r.nodes), func(a, b nodeReport) int { return cmp.Compare(a.Name, b.Name) })
+func (t *nodeTable) list(now time.Time) []nodeReport {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	maps.DeleteFunc(t.nodes, func(_ string, s nodeReport) bool { return now.Sub(s.seen) > forgetAfter })
+	byName := slices.SortedFunc(maps.Values(t.nodes), func(a, b nodeReport) int { return cmp.Compare(a.Name, b.Name) })
 	return slices.DeleteFunc(byName, func(s nodeReport) bool { return s.Leaving })
 }

@@ -4,21 +4,25 @@ import (
 	"encoding/json"
 	"reflect"
 	"strings"
-
-	"github.com/danielgtaylor/huma/v2"
 )
 
-// Optional is a field of a change: absent keeps what is there, null resets it.
+// Optional is a field of a change. If it is absent, what is stored stays. If it is null, that is reset to the default.
 type Optional[T any] struct {
 	Given bool // as a value, or as null
 	Null  bool
-	Value T // zero unless there is one
+	Value T // zero unless there is a value
 }
 
-// HasValue reports whether the field has a value.
+// Set returns a field that has a value.
+func Set[T any](value T) Optional[T] { return Optional[T]{Given: true, Value: value} }
+
+// Null returns a field that resets what is stored.
+func Null[T any]() Optional[T] { return Optional[T]{Given: true, Null: true} }
+
+// HasValue reports whether the field is neither absent nor null.
 func (o Optional[T]) HasValue() bool { return o.Given && !o.Null }
 
-// Or returns the value, if there is one.
+// Or returns the field's value if it has one.
 func (o Optional[T]) Or(otherwise T) T {
 	if o.HasValue() {
 		return o.Value
@@ -28,18 +32,6 @@ func (o Optional[T]) Or(otherwise T) T {
 
 // IsZero reports whether the field is absent.
 func (o Optional[T]) IsZero() bool { return !o.Given }
-
-// givenFields returns the names of the optional fields that a change has.
-func givenFields[Change any](c *Change) string {
-	var names []string
-	for field, value := range reflect.ValueOf(c).Elem().Fields() {
-		if o, ok := reflect.TypeAssert[interface{ IsZero() bool }](value); ok && !o.IsZero() {
-			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-			names = append(names, name)
-		}
-	}
-	return strings.Join(names, " ")
-}
 
 // assignTo stores the value, or zero for null, unless the field is absent.
 func (o Optional[T]) assignTo(dst *T) {
@@ -52,7 +44,7 @@ func (o Optional[T]) assignTo(dst *T) {
 func (o *Optional[T]) UnmarshalJSON(text []byte) error {
 	*o = Optional[T]{Given: true, Null: string(text) == "null"}
 	if whole, ok := any(&o.Value).(*int); ok && !o.Null {
-		// 10.0 is an integer to the schema, and to languages with one kind of number.
+		// 10.0 is an integer to JSON Schema, and to languages with one kind of number.
 		var n float64
 		err := json.Unmarshal(text, &n)
 		*whole = int(n)
@@ -61,11 +53,21 @@ func (o *Optional[T]) UnmarshalJSON(text []byte) error {
 	return json.Unmarshal(text, &o.Value)
 }
 
-// Schema implements huma.SchemaProvider.
-func (Optional[T]) Schema(r huma.Registry) *huma.Schema {
-	s := huma.SchemaFromType(r, reflect.TypeFor[T]())
-	s.Nullable = true
-	return s
+// anyOptional is an Optional of any type.
+type anyOptional interface {
+	HasValue() bool
+	IsZero() bool
+}
+
+// givenFields returns the names of the Optional fields that a change has, separated by spaces.
+func givenFields[Change any](change *Change) string {
+	var names []string
+	for field, value := range reflect.ValueOf(change).Elem().Fields() {
+		if o, ok := reflect.TypeAssert[anyOptional](value); ok && !o.IsZero() {
+			names = append(names, fieldName(field))
+		}
+	}
+	return strings.Join(names, " ")
 }
 
 // orNull returns nil for a zero value, which is shown as null.

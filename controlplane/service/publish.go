@@ -4,198 +4,203 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
-	"net/http"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/VictoriaMetrics/metrics"
-
-	"hooklane/controlplane/registry"
+	"hooklane/controlplane/auth"
+	"hooklane/internal/contract"
 	"hooklane/internal/event"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 	"hooklane/internal/trace"
 )
 
-// ingest checks events and writes them to the events topic.
-type ingest struct {
-	broker        *broker
-	registry      *registry.Registry
-	topic         string
-	maxEventBytes int
-	carryTraces   bool
-	memory        *memory
-	shares        *shares
-	nodes         *nodeTable
-	limit         *limiter
-	log           *slog.Logger
-	accepted      *metrics.Counter
+// Publication is a request to publish. Events stay JSON, because their bytes are what is stored and sent.
+type Publication struct {
+	// JSON is one event's envelope or, in a batch, {"events":[…]}. After a failure the
+	// broker's client may still read these bytes, so they must not be used again.
+	JSON []byte
+	// IdempotencyKey gives an event that has no id the same id each time.
+	IdempotencyKey string
+	// Traceparent is the W3C trace context that the events' spans continue.
+	Traceparent string
 }
 
-func newIngest(cfg Config, b *broker, limit *limiter, s *shares, nodes *nodeTable) *ingest {
-	return &ingest{
-		broker: b, registry: cfg.Registry, topic: cfg.Names.Events, maxEventBytes: cfg.MaxEventBytes, carryTraces: cfg.CarryTraces,
-		memory: newMemory(cfg.MemoryBytes, s, limitMemory, cfg.Metrics, "hooklane_api_body_bytes"), shares: s, nodes: nodes,
-		limit: limit, log: cfg.Logger,
-		accepted: cfg.Metrics.GetOrCreateCounter("hooklane_api_events_accepted_total"),
-	}
-}
-
-type acceptedEvent struct {
+// AcceptedEvent names an event that is durable.
+type AcceptedEvent struct {
 	ID string `json:"id"`
 }
 
-type acceptedBatch struct {
+// AcceptedBatch names the events of a batch that is durable.
+type AcceptedBatch struct {
 	IDs []string `json:"ids" nullable:"false" doc:"In the order of the events."`
 }
 
-type eventFault struct {
+// EventFault says what is wrong with one event of a batch.
+type EventFault struct {
 	Index   int    `json:"index" doc:"From 0."`
-	Code    string `json:"code"`
+	Code    Code   `json:"code"`
 	Field   string `json:"field,omitempty"`
 	Message string `json:"message"`
 }
 
-// admit reads a request's body, and waits for its turn.
-func (in *ingest) admit(w http.ResponseWriter, r *http.Request, limitBytes int) (_ *body, done func(), err error) {
-	if limit := in.nodes.limitPassedBy(callerOf(r.Context()).party); limit != "" {
-		return nil, nil, in.shares.over(limit)
-	}
-	b, err := in.memory.readBody(w, r, limitBytes)
-	if err != nil {
-		return nil, nil, err
-	}
-	written, err := in.shares.awaitWrite(r.Context(), len(b.bytes))
-	if err != nil {
-		b.release()
-		return nil, nil, err
-	}
-	return b, func() {
-		written()
-		b.release()
-	}, nil
-}
-
-// checkBacklogs refuses events whose tenants are all past their shares of a node. A batch that holds
-// another tenant's event too is taken whole, since refusing it would harm that tenant.
-func (in *ingest) checkBacklogs(records []stream.Record) error {
-	var limit model.Limit
-	for i := range records {
-		if limit = in.nodes.limitPassedBy(string(records[i].Key)); limit == "" {
-			return nil
+// Publish checks an event, and writes it to the events topic.
+func (s Events) Publish(ctx context.Context, by auth.Caller, p Publication) (AcceptedEvent, error) {
+	return run(ctx, s.core, by, OpPublishEvent, nil, func(ctx context.Context, c *call) (none AcceptedEvent, _ error) {
+		done, err := p.begin(ctx, c)
+		if err != nil {
+			return none, err
 		}
-	}
-	return in.shares.over(limit)
-}
-
-func (in *ingest) single(w http.ResponseWriter, r *http.Request) (acceptedEvent, error) {
-	body, done, err := in.admit(w, r, in.maxEventBytes)
-	if err != nil {
-		return acceptedEvent{}, err
-	}
-	defer done()
-	record, id, refusal := in.record(r.Header, &schemaCheck{ctx: r.Context(), registry: in.registry}, body.bytes, "")
-	if refusal != nil {
-		return acceptedEvent{}, refusal
-	}
-	return acceptedEvent{id}, in.produce(r, body, []stream.Record{record})
-}
-
-func (in *ingest) batch(w http.ResponseWriter, r *http.Request) (acceptedBatch, error) {
-	body, done, err := in.admit(w, r, event.MaxBatchBytes)
-	if err != nil {
-		return acceptedBatch{}, err
-	}
-	defer done()
-	values, err := event.SplitBatch(body.bytes)
-	if err != nil {
-		return acceptedBatch{}, eventProblem(err)
-	}
-	in.limit.charge(callerOf(r.Context()), len(values)-1) // the gate took one
-	records, ids := make([]stream.Record, len(values)), make([]string, len(values))
-	var faults []eventFault
-	schemas := &schemaCheck{ctx: r.Context(), registry: in.registry}
-	for i, value := range values {
-		var p *problem
-		if records[i], ids[i], p = in.record(r.Header, schemas, value, strconv.Itoa(i)); p != nil {
-			faults = append(faults, eventFault{Index: i, Code: p.Fault.Code, Field: p.Fault.Details.Field, Message: p.Fault.Message})
+		defer done()
+		record, id, err := p.record(ctx, c, new(schemaCheck), p.JSON, "")
+		if err != nil {
+			return none, err
 		}
-	}
-	if len(faults) > 0 {
-		p := refuse(http.StatusBadRequest, event.CodeInvalid, fmt.Sprintf("%d of %d events are at fault, so none was accepted; events[%d]: %s",
-			len(faults), len(values), faults[0].Index, faults[0].Message))
-		p.Fault.Details.Events = faults
-		return acceptedBatch{}, p.at(fmt.Sprintf("events[%d]", faults[0].Index))
-	}
-	return acceptedBatch{ids}, in.produce(r, body, records)
+		return AcceptedEvent{id}, p.produce(ctx, c, []stream.Record{record})
+	})
 }
 
-// record checks one event. What the request adds to it travels beside its bytes:
-// the tenant as the key, and a new id as a header. index is empty outside a batch.
-func (in *ingest) record(h http.Header, schemas *schemaCheck, value []byte, index string) (record stream.Record, id string, refusal *problem) {
-	e, err := event.Parse(value, in.maxEventBytes)
+// PublishBatch publishes all the events of a batch, or none of them.
+func (s Events) PublishBatch(ctx context.Context, by auth.Caller, p Publication) (AcceptedBatch, error) {
+	return run(ctx, s.core, by, OpPublishEvents, nil, func(ctx context.Context, c *call) (none AcceptedBatch, _ error) {
+		done, err := p.begin(ctx, c)
+		if err != nil {
+			return none, err
+		}
+		defer done()
+		values, err := event.SplitBatch(p.JSON)
+		if err != nil {
+			return none, eventError(err)
+		}
+		c.limiters.publishes.charge(by, len(values)-1) // admitting the call has counted one event
+
+		records, ids := make([]stream.Record, len(values)), make([]string, len(values))
+		var faults []EventFault
+		var schemas schemaCheck
+		for i, value := range values {
+			if records[i], ids[i], err = p.record(ctx, c, &schemas, value, strconv.Itoa(i)); err != nil {
+				e := c.explain(err)
+				faults = append(faults, EventFault{Index: i, Code: e.Code, Field: e.Field, Message: e.Message})
+			}
+		}
+		if len(faults) > 0 {
+			return none, batchError(faults, len(values))
+		}
+		return AcceptedBatch{ids}, p.produce(ctx, c, records)
+	})
+}
+
+func (p Publication) begin(ctx context.Context, c *call) (done func(), err error) {
+	if err := CheckIdempotencyKey(p.IdempotencyKey); err != nil {
+		return nil, err
+	}
+	return c.shares.awaitWrite(ctx, c.tenant, len(p.JSON))
+}
+
+// record checks one event. What the request adds to the event travels beside its bytes:
+// the tenant as the record's key, and a new id as a header. index is empty outside a batch.
+func (p Publication) record(
+	ctx context.Context, c *call, schemas *schemaCheck, value []byte, index string,
+) (record stream.Record, id string, _ error) {
+	e, err := event.Parse(value, c.MaxEventBytes)
 	if err == nil {
-		err = schemas.validate(&e)
+		err = schemas.validate(ctx, c, &e)
 	}
 	if err != nil {
-		return record, "", eventProblem(err)
+		return record, "", eventError(err)
 	}
-	tenant, refusal := chooseTenant(h.Get(tenantHeader), e.Tenant)
-	if refusal != nil {
-		return record, "", refusal
+	tenant, err := c.chooseTenant(e.Tenant)
+	if err != nil {
+		return record, "", err
 	}
-	record = stream.Record{Topic: in.topic, Key: []byte(tenant), Value: value}
-	if e.ID != "" {
-		return record, strings.Clone(e.ID), nil // the response outlives the body
-	}
-	if key := h.Get(idempotencyHeader); key != "" {
+	record = stream.Record{Topic: c.Names.Events, Key: []byte(tenant), Value: value}
+	switch {
+	case e.ID != "":
+		return record, strings.Clone(e.ID), nil // the result outlives the request's bytes
+	case p.IdempotencyKey != "":
 		// Another event under a used key gets another id, so that nobody takes it for a repeat.
 		f := e.Facts()
-		id = model.DeriveID(model.EventPrefix, tenant, key, index, f.Type, f.Data, f.Payload, f.ResourceID, f.Version)
-	} else {
+		id = model.DeriveID(model.EventPrefix,
+			tenant, p.IdempotencyKey, index, f.Type, f.Data, f.Payload, f.ResourceID, f.Version)
+	default:
 		id = model.NewID(model.EventPrefix, time.Now())
 	}
 	record.Headers = []stream.Header{{Key: event.HeaderID, Value: []byte(id)}}
 	return record, id, nil
 }
 
-func (in *ingest) produce(r *http.Request, body *body, records []stream.Record) error {
-	ctx := r.Context()
-	if err := in.checkBacklogs(records); err != nil {
+func (p Publication) produce(ctx context.Context, c *call, records []stream.Record) error {
+	if err := checkBacklogs(c, records); err != nil {
 		return err
 	}
-	if in.carryTraces {
-		trace.Carry(r.Header.Get(trace.Header), records)
+	if c.CarryTraces {
+		trace.Carry(p.Traceparent, records)
 	}
-	if err := in.broker.admit(ctx); err != nil {
+	if err := c.broker.admit(ctx); err != nil {
 		return err
 	}
-	if err := in.broker.produce(ctx, records); err != nil {
-		body.abandon() // the stream may still read it
-		if errors.Is(err, stream.ErrTooLarge) {
-			return refuse(http.StatusRequestEntityTooLarge, event.CodeTooLarge, "an event is larger than the events topic's max.message.bytes")
-		}
-		if errors.Is(err, stream.ErrDiskFull) {
-			return unavailable("the disk is nearly full, so nothing was stored: send the events again once deliveries have drained")
-		}
-		if !errors.Is(err, context.Canceled) {
-			in.log.Warn("cannot store events", "events", len(records), "error", err)
-		}
-		return unavailable("the broker did not confirm the write, so the events may or may not be stored: send them again, with the same ids or Idempotency-Key")
+	switch err := c.broker.produce(ctx, records); {
+	case err == nil:
+		c.acceptedEvents.Add(len(records))
+		return nil
+	case errors.Is(err, stream.ErrTooLarge):
+		return NewError(KindTooLarge, event.CodeTooLarge, "an event is larger than the events topic's max.message.bytes")
+	case errors.Is(err, stream.ErrDiskFull):
+		return unavailable("the disk is nearly full, so nothing was stored: " +
+			"send the events again once deliveries have drained")
+	case !errors.Is(err, context.Canceled):
+		c.Logger.Warn("cannot store events", "events", len(records), "error", err)
 	}
-	in.accepted.Add(len(records))
-	return nil
+	return unavailable("the broker did not confirm the write, so the events may or may not be stored: " +
+		"send them again, with the same ids or Idempotency-Key")
 }
 
-func eventProblem(err error) *problem {
-	p := refuse(http.StatusBadRequest, event.CodeInvalid, err.Error())
-	if e, ok := errors.AsType[*event.Error](err); ok {
-		p.Fault.Code, p.Fault.Details.Field = e.Code, e.Field
-		if e.Code == event.CodeTooLarge {
-			p.status = http.StatusRequestEntityTooLarge
+// checkBacklogs refuses events whose tenants are all past their shares of a node. A batch that holds
+// another tenant's event too is accepted whole, since refusing it would harm that tenant.
+func checkBacklogs(c *call, records []stream.Record) error {
+	var limit model.Limit
+	for i := range records {
+		if limit = c.nodes.limitPassedBy(string(records[i].Key)); limit == "" {
+			return nil
 		}
 	}
-	return p
+	return c.shares.over(limit)
+}
+
+// schemaCheck holds one request's events to their schemas. It uses this replica's copy of the catalog, so that
+// publishing needs no database, but refreshes the copy once before it refuses an event. If a stale copy lets an
+// invalid event through, intake refuses that event later.
+type schemaCheck struct{ refreshed bool }
+
+func (s *schemaCheck) validate(ctx context.Context, c *call, e *event.Event) error {
+	t := c.Registry.RecentCatalog().Type(e.Type)
+	if t == nil || !t.Validate {
+		return nil
+	}
+	err := contract.NewEvent(t, e.Content(nil, time.Now()), 0).Validate()
+	if err != nil && !s.refreshed {
+		s.refreshed = true
+		_, _ = c.Registry.Catalog(ctx) // in an outage, the copy is the best there is
+		return s.validate(ctx, c, e)
+	}
+	return err
+}
+
+func eventError(err error) *Error {
+	refused := NewError(KindInvalid, event.CodeInvalid, err.Error())
+	if e, ok := errors.AsType[*event.Error](err); ok {
+		refused.Code, refused.Field = Code(e.Code), e.Field
+	}
+	if refused.Code == event.CodeTooLarge {
+		refused.Kind = KindTooLarge
+	}
+	return refused
+}
+
+func batchError(faults []EventFault, events int) *Error {
+	field := fmt.Sprintf("events[%d]", faults[0].Index)
+	message := fmt.Sprintf("%d of %d events are at fault, so none was accepted; %s: %s",
+		len(faults), events, field, faults[0].Message)
+	return &Error{Kind: KindInvalid, Code: event.CodeInvalid, Message: message, Details: Details{Field: field, Events: faults}}
 }

@@ -1,23 +1,32 @@
 package service
 
 import (
+	"cmp"
 	"context"
+	"strings"
 	"time"
 
-	"hooklane/controlplane/replay"
+	"hooklane/controlplane/auth"
 	"hooklane/controlplane/store"
 	"hooklane/controlplane/tenancy"
+
+	"hooklane/controlplane/replay"
 	"hooklane/internal/model"
 )
 
+// Replays sends events from the history again: one event in a resend, or a window of time in a replay.
+type Replays subject
+
+// ReplayOptions selects what a replay sends.
 type ReplayOptions struct {
-	From           instant        `json:"from" doc:"By record timestamp, or by when a delivery began. RFC 3339, a date or a Unix time."`
-	To             instant        `json:"to,omitzero" doc:"Left out of the window. By default, and at most, now."`
-	OnlyFailed     Optional[bool] `json:"only_failed,omitzero" doc:"True by default: sends what has failed, and brings forward what is pending. False also sends what is delivered."`
-	IncludeMissing Optional[bool] `json:"include_missing,omitzero" doc:"Also sends matching events that got no delivery. True by default, unless error is given."`
-	Error          string         `json:"error,omitempty" doc:"Only deliveries whose last attempt had this error, such as dns."`
+	From           Optional[Instant] `json:"from" doc:"By record timestamp, or by when a delivery began. RFC 3339, a date or a Unix time."`
+	To             Optional[Instant] `json:"to,omitzero" doc:"Left out of the window. By default, and at most, now."`
+	OnlyFailed     Optional[bool]    `json:"only_failed,omitzero" doc:"True by default: sends what has failed, and brings forward what is pending. False also sends what is delivered."`
+	IncludeMissing Optional[bool]    `json:"include_missing,omitzero" doc:"Also sends matching events that got no delivery. True by default, unless error is given."`
+	Error          string            `json:"error,omitempty" doc:"Only deliveries whose last attempt had this error, such as dns."`
 }
 
+// ReplayJob is a replay and its progress.
 type ReplayJob struct {
 	ID         string             `json:"id"`
 	Tenant     *string            `json:"tenant"`
@@ -39,25 +48,25 @@ type ReplayJob struct {
 	FinishedAt *time.Time `json:"finished_at"`
 }
 
-func showReplay(job *store.Replay) *reply[ReplayJob] {
-	return &reply[ReplayJob]{ReplayJob{
-		ID: job.ID, Tenant: orNull(job.Scope.Tenant()), EndpointID: orNull(job.Endpoint), Status: job.Status, Message: orNull(job.Message),
-		From: job.From.Time(), To: job.To.Time(), OnlyFailed: job.OnlyFailed, IncludeMissing: job.IncludeMissing, Error: orNull(job.Fault),
+func showReplay(job *store.Replay) ReplayJob {
+	return ReplayJob{
+		ID: job.ID, Tenant: orNull(job.Scope.Tenant()), EndpointID: orNull(job.Endpoint),
+		Status: job.Status, Message: orNull(job.Message),
+		From: job.From.Time(), To: job.To.Time(),
+		OnlyFailed: job.OnlyFailed, IncludeMissing: job.IncludeMissing, Error: orNull(job.Fault),
 		Progress: replay.Progress(job), Scanned: job.Scanned, Sent: job.Sent, Expired: job.Expired,
 		CreatedAt: job.Created.Time(), FinishedAt: timeOrNull(job.Finished),
-	}}
+	}
 }
 
-func (o *ReplayOptions) request() (r store.ReplayRequest, err error) {
-	if r.From, err = o.From.millis("from"); err != nil {
-		return r, err
-	}
-	if r.To, err = o.To.millis("to"); err != nil {
-		return r, err
-	}
-	if r.Fault, err = choice("error", o.Error,
-		model.FaultTimeout, model.FaultDNS, model.FaultTLS, model.FaultRefused, model.FaultReset, model.FaultBlocked, model.FaultProtocol,
-		model.FaultUnfit, model.FaultRender, model.FaultFilter); err != nil {
+func (o ReplayOptions) request() (store.ReplayRequest, error) {
+	from, badFrom := parseMillis("from", o.From)
+	to, badTo := parseMillis("to", o.To)
+	fault, badFault := choice("error", o.Error,
+		model.FaultTimeout, model.FaultDNS, model.FaultTLS, model.FaultRefused, model.FaultReset,
+		model.FaultBlocked, model.FaultProtocol, model.FaultUnfit, model.FaultRender, model.FaultFilter)
+	r := store.ReplayRequest{From: from, To: to, Fault: fault}
+	if err := cmp.Or(badFrom, badTo, badFault); err != nil {
 		return r, err
 	}
 	if end := model.MillisOf(time.Now()) + 1; !o.To.HasValue() || r.To > end {
@@ -75,39 +84,90 @@ func (o *ReplayOptions) request() (r store.ReplayRequest, err error) {
 	return r, nil
 }
 
-func (s *Server) startReplay(ctx context.Context, job *store.Replay, o *ReplayOptions) (_ *reply[ReplayJob], err error) {
-	if job.ReplayRequest, err = o.request(); err == nil {
-		err = s.cfg.Replays.Start(ctx, job)
+func startReplay(ctx context.Context, c *call, job *store.Replay, o ReplayOptions) (_ ReplayJob, err error) {
+	if job.ReplayRequest, err = o.request(); err != nil {
+		return ReplayJob{}, err
 	}
+	err = c.Replays.Start(ctx, job)
 	return showReplay(job), err
 }
 
-func (s *Server) replayEndpoint(ctx context.Context, in *objectCall[ReplayOptions]) (*reply[ReplayJob], error) {
-	e, err := s.cfg.Registry.Endpoint(ctx, scopeOf(in.Tenant), in.ID)
+// Start starts a replay to one endpoint.
+func (s Replays) Start(ctx context.Context, by auth.Caller, endpointID string, o ReplayOptions) (ReplayJob, error) {
+	return run(ctx, s.core, by, OpReplayEndpoint, o, func(ctx context.Context, c *call) (ReplayJob, error) {
+		e, err := c.Registry.Endpoint(ctx, by.Scope(), endpointID)
+		if err := cmp.Or(err, checkCollects(&e)); err != nil {
+			return ReplayJob{}, err
+		}
+		return startReplay(ctx, c, &store.Replay{Scope: tenancy.Only(e.Tenant), Endpoint: e.ID}, o)
+	})
+}
+
+// StartAll starts a replay to all the endpoints that the caller sees.
+func (s Replays) StartAll(ctx context.Context, by auth.Caller, o ReplayOptions) (ReplayJob, error) {
+	return run(ctx, s.core, by, OpReplayAll, o, func(ctx context.Context, c *call) (ReplayJob, error) {
+		return startReplay(ctx, c, &store.Replay{Scope: by.Scope()}, o)
+	})
+}
+
+// Get returns a replay.
+func (s Replays) Get(ctx context.Context, by auth.Caller, id string) (ReplayJob, error) {
+	return run(ctx, s.core, by, OpGetReplay, nil, func(ctx context.Context, c *call) (ReplayJob, error) {
+		job, err := c.Store.Replays.Get(ctx, by.Scope(), id)
+		return showReplay(&job), err
+	})
+}
+
+// Cancel stops a replay. What it has already handed to a lane is still sent.
+func (s Replays) Cancel(ctx context.Context, by auth.Caller, id string) (ReplayJob, error) {
+	return run(ctx, s.core, by, OpCancelReplay, nil, func(ctx context.Context, c *call) (ReplayJob, error) {
+		job, err := c.Store.Replays.Cancel(ctx, by.Scope(), id)
+		return showReplay(&job), err
+	})
+}
+
+// ResendOptions names the endpoint of a resend.
+type ResendOptions struct {
+	Endpoint string `json:"endpoint" minLength:"1" doc:"Any endpoint of the event's tenant, unless the event names another."`
+}
+
+// AcceptedDelivery names a delivery that is on its way again.
+type AcceptedDelivery struct {
+	ID         string `json:"id" doc:"Of the delivery."`
+	EventID    string `json:"event_id"`
+	EndpointID string `json:"endpoint_id"`
+}
+
+// ResendEvent sends an event to an endpoint again.
+func (s Replays) ResendEvent(ctx context.Context, by auth.Caller, eventID string, o ResendOptions) (AcceptedDelivery, error) {
+	return run(ctx, s.core, by, OpResendEvent, o, func(ctx context.Context, c *call) (AcceptedDelivery, error) {
+		return resend(ctx, c, eventID, strings.TrimSpace(o.Endpoint))
+	})
+}
+
+// RetryDelivery sends a delivery again now.
+func (s Replays) RetryDelivery(ctx context.Context, by auth.Caller, id string) (AcceptedDelivery, error) {
+	return run(ctx, s.core, by, OpRetryDelivery, nil, func(ctx context.Context, c *call) (AcceptedDelivery, error) {
+		d, err := findDelivery(ctx, c, id)
+		if err != nil {
+			return AcceptedDelivery{}, err
+		}
+		return resend(ctx, c, d.EventID, d.Endpoint)
+	})
+}
+
+func resend(ctx context.Context, c *call, eventID, endpointID string) (none AcceptedDelivery, _ error) {
+	to, err := c.Registry.Endpoint(ctx, c.caller.Scope(), endpointID)
 	if err != nil {
-		return nil, err
+		return none, err
 	}
-	if !e.Status.Collects() {
-		return nil, wrongStatus(&e, "use /enable first")
+	t, e, err := findEvent(ctx, c, to.Tenant, eventID)
+	if err := cmp.Or(err, checkCollects(&to)); err != nil {
+		return none, err
 	}
-	return s.startReplay(ctx, &store.Replay{Scope: tenancy.Only(e.Tenant), Endpoint: e.ID}, &in.Body)
-}
-
-type replayAllRequest struct {
-	Tenant string `header:"Hooklane-Tenant" doc:"Without it, every tenant's endpoints are covered."`
-	Body   ReplayOptions
-}
-
-func (s *Server) replayAll(ctx context.Context, in *replayAllRequest) (*reply[ReplayJob], error) {
-	return s.startReplay(ctx, &store.Replay{Scope: scopeOf(in.Tenant)}, &in.Body)
-}
-
-func (s *Server) getReplay(ctx context.Context, in *objectRequest) (*reply[ReplayJob], error) {
-	job, err := s.cfg.Store.Replays.Get(ctx, scopeOf(in.Tenant), in.ID)
-	return showReplay(&job), err
-}
-
-func (s *Server) cancelReplay(ctx context.Context, in *objectRequest) (*reply[ReplayJob], error) {
-	job, err := s.cfg.Store.Replays.Cancel(ctx, scopeOf(in.Tenant), in.ID)
-	return showReplay(&job), err
+	if err := c.audit(ctx, to.Tenant, e.ID, to.ID); err != nil {
+		return none, err
+	}
+	accepted := AcceptedDelivery{ID: model.DeliveryID(to.Tenant, e.ID, to.ID), EventID: e.ID, EndpointID: to.ID}
+	return accepted, c.Replays.Resend(ctx, t, e, &to)
 }

@@ -2,143 +2,122 @@ package service
 
 import (
 	"context"
-	"errors"
-	"net/http"
 	"runtime"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
 
-	"hooklane/internal/connlimit"
 	"hooklane/internal/fair"
 	"hooklane/internal/model"
 )
 
-// The shares that the API itself keeps. Nodes report the others.
+// The shares that the control plane itself keeps. Nodes report the others.
 const (
-	limitCalls   model.Limit = "open_calls"
-	limitAnswers model.Limit = "answer_bytes"
-	limitMemory  model.Limit = "body_bytes"
-	limitWrites  model.Limit = "write_bytes"
-	limitPings   model.Limit = "open_pings"
+	LimitOpenCalls   model.Limit = "open_calls"
+	LimitAnswerBytes model.Limit = "answer_bytes"
+	LimitBodyBytes   model.Limit = "body_bytes"
+	LimitWriteBytes  model.Limit = "write_bytes"
+	LimitOpenPings   model.Limit = "open_pings"
 )
 
-// overShare continues "the tenant has", for each limit.
+// overShare continues the sentence "the tenant has", for each limit.
 var overShare = map[model.Limit]string{
-	limitCalls:                "its share of this server's calls open: make fewer at once",
-	limitMemory:               "more bytes in requests on their way than this server has room for now: send fewer or smaller ones at once",
-	limitAnswers:              "its share of this server's memory in answers that it has not read: read those first",
-	limitWrites:               "more bytes in large requests than this server can store now: send fewer or smaller ones at once",
-	limitPings:                "its share of the pings and tests under way: wait for their answers",
+	LimitOpenCalls: "its share of this server's calls open: make fewer at once",
+	LimitBodyBytes: "more bytes in requests on their way than this server has room for now: " +
+		"send fewer or smaller ones at once",
+	LimitAnswerBytes: "its share of this server's memory in answers that it has not read: read those first",
+	LimitWriteBytes:  "more bytes in large requests than this server can store now: send fewer or smaller ones at once",
+	LimitOpenPings:   "its share of the pings and tests under way: wait for their answers",
+
 	model.LimitDeferredEvents: "more events waiting to be routed than its share: send these again later",
 	model.LimitWaitingBytes: "its share of a node's disk in deliveries that wait for its endpoints: " +
 		"resume, mend or disable those, and send these events again",
 }
 
 const (
-	// Requests from largeWriteBytes up are checked and stored only so many bytes at a time for each
-	// core, so that a small one finds few ahead of it, on the cores and on its way to the topic.
+	// Requests of largeWriteBytes or more are checked and stored only writeBytesPerCore at a time for each
+	// core, so that a small request finds few ahead of it, on the cores and on its way to the topic.
 	largeWriteBytes   = 256 << 10
 	writeBytesPerCore = 4 << 20
+	writeTurnTimeout  = 5 * time.Second
 
-	// fewCalls may be open for any tenant, though others have used up the pool.
-	fewCalls = 4
+	// reservedCalls may be open for any tenant, even if other tenants have used up the pool.
+	reservedCalls = 4
 )
 
-// shares keeps one tenant from taking what all need. Unlike the limits per minute, they
-// also bind the admin key where it acts for a tenant, and only while that is short.
+// shares keeps one tenant from taking what all tenants need. Unlike the rate limits, shares
+// also bind the admin when it acts for a tenant, and they bind only while the resource is short.
 type shares struct {
-	entrance      *entrance
 	calls, writes *fair.Pool
 	refusals      map[model.Limit]*metrics.Counter
 }
 
-func newShares(cfg Config) *shares {
+func newShares(maxCalls int, set *metrics.Set) *shares {
 	s := &shares{
-		entrance: newEntrance(cfg.Metrics), calls: fair.NewPool(int64(cfg.MaxCalls)),
-		writes: fair.NewPool(int64(runtime.GOMAXPROCS(0)) * writeBytesPerCore), refusals: map[model.Limit]*metrics.Counter{},
+		calls:    fair.NewPool(int64(maxCalls)),
+		writes:   fair.NewPool(int64(runtime.GOMAXPROCS(0)) * writeBytesPerCore),
+		refusals: map[model.Limit]*metrics.Counter{},
 	}
 	for limit := range overShare {
-		s.refusals[limit] = cfg.Metrics.GetOrCreateCounter(`hooklane_api_over_share_total{limit="` + string(limit) + `"}`)
+		s.refusals[limit] = set.GetOrCreateCounter(`hooklane_api_over_share_total{limit="` + string(limit) + `"}`)
 	}
-	cfg.Metrics.GetOrCreateGauge("hooklane_api_open_calls", func() float64 { return float64(s.calls.Used()) })
+	set.GetOrCreateGauge("hooklane_api_open_calls", func() float64 { return float64(s.calls.Used()) })
 	return s
 }
 
-// over returns the 429 of a tenant that is past a limit.
-func (s *shares) over(limit model.Limit) *problem {
+// over counts and returns the error for a tenant that is past a limit.
+func (s *shares) over(limit model.Limit) *Error {
 	what, known := overShare[limit]
 	if known {
 		s.refusals[limit].Inc()
-	} else { // from a newer node
+	} else { // a node of a newer release has reported it
 		what = "more waiting than its share"
 	}
-	p := refuse(http.StatusTooManyRequests, "rate_limited", "the tenant is at the limit "+string(limit)+". It has "+what)
-	p.Fault.Details.Limit, p.retryAfter = limit, time.Second
-	return p
+	e := NewError(KindRateLimited, CodeRateLimited, "the tenant is at the limit "+string(limit)+". It has "+what)
+	e.Limit, e.RetryAfter = limit, time.Second
+	return e
 }
 
-// refusal answers a request that has waited for a pool in vain.
-func (s *shares) refusal(limit model.Limit, tenant string, err error) *problem {
-	if tenant != "" && errors.Is(err, fair.ErrOverShare) {
+// NoRoom returns the error for a request that found no room within a limit on bytes. It blames the
+// tenant if there is one and it is over its share. Otherwise the server as a whole is too busy.
+func (s *Service) NoRoom(limit model.Limit, tenant string, overShare bool) *Error {
+	return s.core.shares.noRoom(limit, tenant, overShare)
+}
+
+func (s *shares) noRoom(limit model.Limit, tenant string, overShare bool) *Error {
+	switch {
+	case tenant != "" && overShare:
 		return s.over(limit)
-	}
-	if limit == limitAnswers {
+	case limit == LimitAnswerBytes:
 		return unavailable("too many answers are waiting to be read: try again")
 	}
 	return unavailable("too many events are waiting to be stored, so none of these was accepted: send them again")
 }
 
-// refusalOfLarge is refusal for a request that is too large for the reserve. That alone is more than its tenant could have.
-func (s *shares) refusalOfLarge(limit model.Limit, tenant string) *problem {
-	return s.refusal(limit, tenant, fair.ErrOverShare)
-}
-
-type openCallKey struct{}
-
-// openCall counts a call whose credentials are good, until done. A call that another protocol
-// passes on is counted once. The admin key is not counted while it acts for no one tenant.
-func (s *shares) openCall(ctx context.Context, c caller) (_ context.Context, done func(), err error) {
-	ctx = fair.WithParty(context.WithValue(ctx, callerKey{}, c), "caller "+c.party)
-	if ctx.Value(openCallKey{}) != nil {
-		return ctx, func() {}, nil
+// openCall counts a call as open until done is called. The admin is not counted while it acts for no one tenant.
+func (s *shares) openCall(tenant string) (done func(), err error) {
+	if tenant == "" {
+		return func() {}, nil
 	}
-	exchangeOf(ctx).identify()
-	counted := c.party != ""
-	if counted && !s.takeCall(c.party) {
-		return ctx, nil, s.over(limitCalls)
-	}
-	release := connlimit.Claim(ctx, c.party)
-	return context.WithValue(ctx, openCallKey{}, true), func() {
-		if counted {
-			s.calls.Release(c.party, 1)
+	if !s.calls.TryTake(tenant, 1) {
+		// A gRPC stream may stay open for good, so there is a reserve that is half as large as the pool.
+		if s.calls.Held(tenant) >= reservedCalls || s.calls.Used() >= s.calls.Size()*3/2 {
+			return nil, s.over(LimitOpenCalls)
 		}
-		release()
-	}, nil
+		s.calls.Force(tenant, 1)
+	}
+	return func() { s.calls.Release(tenant, 1) }, nil
 }
 
-// takeCall has a reserve, half as large as the pool, since a stream may stay open for good.
-func (s *shares) takeCall(party string) bool {
-	if s.calls.TryTake(party, 1) {
-		return true
-	}
-	if s.calls.Held(party) >= fewCalls || s.calls.Used() >= s.calls.Size()*3/2 {
-		return false
-	}
-	s.calls.Force(party, 1)
-	return true
-}
-
-// awaitWrite lets a large request wait for its turn to be checked and stored.
-func (s *shares) awaitWrite(ctx context.Context, bytes int) (done func(), err error) {
+// awaitWrite makes a large request wait for its turn to be checked and stored.
+func (s *shares) awaitWrite(ctx context.Context, tenant string, bytes int) (done func(), err error) {
 	if bytes < largeWriteBytes {
 		return func() {}, nil
 	}
-	tenant := callerOf(ctx).party
-	ctx, cancel := context.WithTimeout(ctx, roomTimeout)
+	ctx, cancel := context.WithTimeout(ctx, writeTurnTimeout)
 	defer cancel()
 	if err := s.writes.Take(ctx, tenant, int64(bytes)); err != nil {
-		return nil, s.refusalOfLarge(limitWrites, tenant)
+		return nil, s.noRoom(LimitWriteBytes, tenant, true)
 	}
 	return func() { s.writes.Release(tenant, int64(bytes)) }, nil
 }

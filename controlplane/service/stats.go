@@ -6,25 +6,29 @@ import (
 	"slices"
 	"time"
 
+	"hooklane/controlplane/auth"
+
 	"hooklane/controlplane/history"
 )
 
 const maxPeriods = 1500
 
-type statsRequest struct {
-	Tenant   string `header:"Hooklane-Tenant"`
+// StatsQuery selects the periods of the statistics of the endpoint with an ID.
+type StatsQuery struct {
 	ID       string `path:"id"`
 	Interval string `query:"interval" doc:"minute, hour (the default) or day, in UTC."`
 	Since    string `query:"since" doc:"By default 60 minutes, 24 hours or 30 days before until. The period that holds it counts whole."`
 	Until    string `query:"until" doc:"By default now."`
 }
 
+// Stats counts an endpoint's attempts, in all and for each period.
 type Stats struct {
 	Interval string   `json:"interval" enum:"minute,hour,day"`
 	Total    Period   `json:"total"`
 	Data     []Period `json:"data" nullable:"false" doc:"Newest first."`
 }
 
+// Period counts the attempts from a time on.
 type Period struct {
 	Start       time.Time `json:"start"`
 	Attempts    int64     `json:"attempts"`
@@ -47,27 +51,27 @@ func showPeriod(start time.Time, c *history.Counts) Period {
 	return p
 }
 
-// periods returns n periods of one length that cover the window.
-func (in *statsRequest) periods() (start time.Time, length time.Duration, n int, err error) {
-	if in.Interval, err = choice("interval", cmp.Or(in.Interval, "hour"), "minute", "hour", "day"); err != nil {
-		return start, 0, 0, err
-	}
-	switch in.Interval {
-	case "minute":
-		length, n = time.Minute, 60
-	case "hour":
-		length, n = time.Hour, 24
-	default:
-		length, n = 24*time.Hour, 30
-	}
-	until, err := bound{"until", in.Until}.micros(time.Now().UnixMicro() + 1)
+// intervals holds the length of each kind of period, and how many periods are shown by default.
+var intervals = map[string]struct {
+	length  time.Duration
+	periods int
+}{
+	"minute": {time.Minute, 60},
+	"hour":   {time.Hour, 24},
+	"day":    {24 * time.Hour, 30},
+}
+
+// periods returns the start and the number of the periods that cover the query's window.
+func (q StatsQuery) periods(length time.Duration, byDefault int) (start time.Time, n int, _ error) {
+	until, err := timeBound{"until", q.Until}.micros(time.Now().UnixMicro() + 1)
 	if err != nil {
-		return start, 0, 0, err
+		return start, 0, err
 	}
 	last := timeOf(until - 1).Truncate(length)
-	since, err := bound{"since", in.Since}.micros(last.Add(-time.Duration(n-1) * length).UnixMicro())
+	since, err := timeBound{"since", q.Since}.micros(last.Add(-time.Duration(byDefault-1) * length).UnixMicro())
 	start = timeOf(since).Truncate(length)
-	switch n = int(last.Sub(start)/length) + 1; {
+	n = int(last.Sub(start)/length) + 1
+	switch {
 	case err != nil:
 	case since >= until:
 		err = invalidf("since", "must be before until, which is now by default")
@@ -76,21 +80,26 @@ func (in *statsRequest) periods() (start time.Time, length time.Duration, n int,
 	case n > maxPeriods:
 		err = invalidf("since", "makes more than %d periods: shorten the window, or lengthen the interval", maxPeriods)
 	}
-	return start, length, n, err
+	return start, n, err
 }
 
-func (s *Server) getStats(ctx context.Context, in *statsRequest) (*reply[Stats], error) {
-	start, length, n, err := in.periods()
-	if err != nil {
-		return nil, err
-	}
-	if err := s.cfg.Registry.CheckOwner(ctx, scopeOf(in.Tenant), in.ID); err != nil {
-		return nil, err
-	}
-	each, all, err := s.cfg.History.Stats(ctx, in.ID, start, length, n)
-	shown := Stats{Interval: in.Interval, Total: showPeriod(start, &all)}
-	for i := range slices.Backward(each) {
-		shown.Data = append(shown.Data, showPeriod(start.Add(time.Duration(i)*length), &each[i]))
-	}
-	return &reply[Stats]{shown}, err
+// Stats returns an endpoint's success rates and latencies.
+func (s History) Stats(ctx context.Context, by auth.Caller, q StatsQuery) (Stats, error) {
+	return run(ctx, s.core, by, OpGetEndpointStats, q, func(ctx context.Context, c *call) (Stats, error) {
+		interval, err := choice("interval", cmp.Or(q.Interval, "hour"), "minute", "hour", "day")
+		if err != nil {
+			return Stats{}, err
+		}
+		length := intervals[interval].length
+		start, n, err := q.periods(length, intervals[interval].periods)
+		if err := cmp.Or(err, c.Registry.CheckOwner(ctx, by.Scope(), q.ID)); err != nil {
+			return Stats{}, err
+		}
+		each, all, err := c.History.Stats(ctx, q.ID, start, length, n)
+		shown := Stats{Interval: interval, Total: showPeriod(start, &all)}
+		for i := range slices.Backward(each) {
+			shown.Data = append(shown.Data, showPeriod(start.Add(time.Duration(i)*length), &each[i]))
+		}
+		return shown, err
+	})
 }

@@ -4,11 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/http"
 	"net/mail"
 	"slices"
 	"strings"
 	"time"
+
+	"hooklane/controlplane/auth"
 
 	"hooklane/controlplane/registry"
 	"hooklane/internal/model"
@@ -16,7 +17,10 @@ import (
 
 const maxEmailBytes = 254
 
-// Tenant is how a tenant is shown: with the defaults filled in.
+// Tenants manages the settings of tenants. A tenant exists as soon as anything names it.
+type Tenants subject
+
+// Tenant is a tenant's settings, with the defaults filled in.
 type Tenant struct {
 	ID           string   `json:"id"`
 	Emails       []string `json:"emails" nullable:"false"`
@@ -27,7 +31,7 @@ type Tenant struct {
 	DeliverFrom *time.Time `json:"deliver_from"`
 }
 
-// TenantChange has one field that is the tenant's own to set.
+// TenantChange changes a tenant. A tenant itself may set only Emails.
 type TenantChange struct {
 	Emails Optional[[]string] `json:"emails,omitzero" maxItems:"10" doc:"Where notices go. The other fields take the admin key."`
 
@@ -35,45 +39,68 @@ type TenantChange struct {
 	Ceiling      Optional[int] `json:"max_concurrency_ceiling,omitzero" minimum:"1" maximum:"10000" doc:"The most that its endpoints' max_concurrency may be."`
 	MaxEndpoints Optional[int] `json:"max_endpoints,omitzero" minimum:"1" maximum:"100000"`
 
-	DeliverFrom instant `json:"deliver_from,omitzero" doc:"Events recorded before this are not routed. RFC 3339, a date or a Unix time."`
+	DeliverFrom Optional[Instant] `json:"deliver_from,omitzero" doc:"Events recorded before this are not routed. RFC 3339, a date or a Unix time."`
 }
 
-func (s *Server) getTenant(ctx context.Context, in *objectRequest) (*reply[Tenant], error) {
-	id, err := tenantInPath(in.Tenant, in.ID)
-	if err != nil {
-		return nil, err
+func showTenant(c *call, t registry.Tenant) Tenant {
+	return Tenant{
+		ID: t.ID, Emails: append([]string{}, t.Emails...), DeliverFrom: timeOrNull(t.DeliverFrom),
+		Weight:       cmp.Or(t.Weight, 1),
+		Ceiling:      cmp.Or(t.Ceiling, c.DefaultCeiling()),
+		MaxEndpoints: cmp.Or(t.MaxEndpoints, registry.DefaultMaxEndpoints),
 	}
-	t, err := s.cfg.Registry.Tenant(ctx, id)
-	return s.showTenant(t), err
 }
 
-func (s *Server) updateTenant(ctx context.Context, in *objectCall[TenantChange]) (*reply[Tenant], error) {
-	id, err := tenantInPath(in.Tenant, in.ID)
-	if err != nil {
-		return nil, err
-	}
-	c := &in.Body
-	if err := cmp.Or(adminOnly(ctx, "weight", c.Weight.Given), adminOnly(ctx, "max_concurrency_ceiling", c.Ceiling.Given),
-		adminOnly(ctx, "max_endpoints", c.MaxEndpoints.Given), adminOnly(ctx, "deliver_from", c.DeliverFrom.Given)); err != nil {
-		return nil, err
-	}
-	from, err := c.DeliverFrom.millis("deliver_from")
-	if err != nil {
-		return nil, err
-	}
-	if c.Emails.Value, err = parseEmails(c.Emails.Value); err != nil {
-		return nil, err
-	}
-	t, err := s.cfg.Registry.UpdateTenant(changing(ctx, c), id, func(t *registry.Tenant) {
-		c.Emails.assignTo(&t.Emails)
-		c.Weight.assignTo(&t.Weight)
-		c.Ceiling.assignTo(&t.Ceiling)
-		c.MaxEndpoints.assignTo(&t.MaxEndpoints)
-		if c.DeliverFrom.Given {
-			t.DeliverFrom = from
+// Get returns a tenant's settings.
+func (s Tenants) Get(ctx context.Context, by auth.Caller, id string) (Tenant, error) {
+	return run(ctx, s.core, by, OpGetTenant, nil, func(ctx context.Context, c *call) (Tenant, error) {
+		id, err := visibleTenant(c, id)
+		if err != nil {
+			return Tenant{}, err
 		}
+		t, err := c.Registry.Tenant(ctx, id)
+		return showTenant(c, t), err
 	})
-	return s.showTenant(t), err
+}
+
+// Update changes a tenant's settings.
+func (s Tenants) Update(ctx context.Context, by auth.Caller, id string, change TenantChange) (Tenant, error) {
+	return s.update(ctx, by, OpUpdateTenant, id, change)
+}
+
+// Put is Update under another name in the audit log.
+func (s Tenants) Put(ctx context.Context, by auth.Caller, id string, change TenantChange) (Tenant, error) {
+	return s.update(ctx, by, OpPutTenant, id, change)
+}
+
+func (s Tenants) update(ctx context.Context, by auth.Caller, op Operation, id string, change TenantChange) (Tenant, error) {
+	return run(ctx, s.core, by, op, change, func(ctx context.Context, c *call) (Tenant, error) {
+		id, badID := visibleTenant(c, id)
+		deliverFrom, badTime := parseMillis("deliver_from", change.DeliverFrom)
+		emails, badEmail := parseEmails(change.Emails.Value)
+		err := cmp.Or(
+			badID,
+			c.adminOnly("weight", change.Weight.Given),
+			c.adminOnly("max_concurrency_ceiling", change.Ceiling.Given),
+			c.adminOnly("max_endpoints", change.MaxEndpoints.Given),
+			c.adminOnly("deliver_from", change.DeliverFrom.Given),
+			badTime, badEmail,
+		)
+		if err != nil {
+			return Tenant{}, err
+		}
+		change.Emails.Value = emails
+		t, err := c.Registry.UpdateTenant(auditFields(ctx, &change), id, func(t *registry.Tenant) {
+			change.Emails.assignTo(&t.Emails)
+			change.Weight.assignTo(&t.Weight)
+			change.Ceiling.assignTo(&t.Ceiling)
+			change.MaxEndpoints.assignTo(&t.MaxEndpoints)
+			if change.DeliverFrom.Given {
+				t.DeliverFrom = deliverFrom
+			}
+		})
+		return showTenant(c, t), err
+	})
 }
 
 // parseEmails keeps only the address of "Ada <ada@shop.example>".
@@ -81,7 +108,7 @@ func parseEmails(given []string) (emails []string, err error) {
 	for i, text := range given {
 		parsed, err := mail.ParseAddress(strings.TrimSpace(text))
 		if err == nil {
-			_, err = mail.ParseAddress(parsed.Address) // one that needs quotes does not survive
+			_, err = mail.ParseAddress(parsed.Address) // an address that needs quotes has lost them
 		}
 		if err != nil || len(parsed.Address) > maxEmailBytes {
 			return nil, invalidf(fmt.Sprintf("emails[%d]", i), "must be one address, such as ops@shop.example")
@@ -93,29 +120,55 @@ func parseEmails(given []string) (emails []string, err error) {
 	return emails, nil
 }
 
-func (s *Server) deleteTenant(ctx context.Context, in *objectRequest) (*struct{}, error) {
-	id, err := tenantInPath(in.Tenant, in.ID)
-	if err != nil {
-		return nil, err
-	}
-	return nil, s.cfg.Registry.DeleteTenant(ctx, id)
+// Delete deletes a tenant with its endpoints and keys, and destroys the key to its payloads.
+func (s Tenants) Delete(ctx context.Context, by auth.Caller, id string) error {
+	return runDelete(ctx, s.core, by, OpDeleteTenant, func(ctx context.Context, c *call) error {
+		id, err := visibleTenant(c, id)
+		if err != nil {
+			return err
+		}
+		return c.Registry.DeleteTenant(ctx, id)
+	})
 }
 
-func tenantInPath(header, path string) (string, error) {
-	id, err := model.ParseTenant(path)
+// visibleTenant checks a tenant's id, and that the caller may see that tenant.
+func visibleTenant(c *call, id string) (string, error) {
+	id, err := model.ParseTenant(id)
 	if err != nil {
-		return "", invalid("tenant_invalid", "id", err.Error())
+		return "", Invalid("tenant_invalid", "id", err.Error())
 	}
-	if header != "" && header != id {
-		return "", refuse(http.StatusNotFound, codeNotFound, fmt.Sprintf("no such tenant: the call is for %q, and sees no other", header))
+	if !c.caller.Scope().Includes(id) {
+		return "", notFound(fmt.Sprintf("no such tenant: the call is for %q, and sees no other", c.tenant))
 	}
 	return id, nil
 }
 
-func (s *Server) showTenant(t registry.Tenant) *reply[Tenant] {
-	shown := Tenant{
-		ID: t.ID, Emails: append([]string{}, t.Emails...), DeliverFrom: timeOrNull(t.DeliverFrom), Weight: cmp.Or(t.Weight, 1), Ceiling: cmp.Or(t.Ceiling, s.cfg.DefaultCeiling()),
-		MaxEndpoints: cmp.Or(t.MaxEndpoints, registry.DefaultMaxEndpoints),
-	}
-	return &reply[Tenant]{shown}
+// TenantSummary is a tenant in a list.
+type TenantSummary struct {
+	ID        string `json:"id"`
+	Endpoints int    `json:"endpoints" doc:"Those that are not deleted."`
+	Failing   int    `json:"failing" doc:"Of them, by health."`
+	Disabled  int    `json:"disabled" doc:"Of them, by status."`
+}
+
+// TenantQuery selects tenants.
+type TenantQuery struct {
+	PageQuery
+	Prefix string `query:"prefix" doc:"Only ids that start with this. Letter case matters."`
+}
+
+// List returns tenants by id, with counts of their endpoints.
+func (s Tenants) List(ctx context.Context, by auth.Caller, q TenantQuery) (Page[TenantSummary], error) {
+	return run(ctx, s.core, by, OpListTenants, q, func(ctx context.Context, c *call) (Page[TenantSummary], error) {
+		prefix, err := model.ParseTenant(q.Prefix)
+		if err != nil && q.Prefix != "" {
+			return Page[TenantSummary]{}, Invalid(CodeInvalid, "prefix", err.Error())
+		}
+		after, err := decodeCursor[string](q.Cursor)
+		if err != nil {
+			return Page[TenantSummary]{}, err
+		}
+		found, err := c.Registry.Tenants(ctx, prefix, after, q.rows())
+		return showPage(found, func(t *registry.TenantSummary) TenantSummary { return TenantSummary(*t) }), err
+	})
 }

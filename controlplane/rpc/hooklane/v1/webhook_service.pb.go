@@ -1930,7 +1930,11 @@ type Error struct {
 	// If not 0, how long to wait before trying again.
 	RetryAfterSeconds int32 `protobuf:"varint,5,opt,name=retry_after_seconds,json=retryAfterSeconds,proto3" json:"retry_after_seconds,omitempty"`
 	// The share that the tenant has used up, such as waiting_bytes.
-	Limit         string `protobuf:"bytes,6,opt,name=limit,proto3" json:"limit,omitempty"`
+	Limit string `protobuf:"bytes,6,opt,name=limit,proto3" json:"limit,omitempty"`
+	// In a status_conflict: the status that the endpoint has.
+	EndpointStatus string `protobuf:"bytes,7,opt,name=endpoint_status,json=endpointStatus,proto3" json:"endpoint_status,omitempty"`
+	// In a status_conflict: enable or resume, whichever ends that status.
+	NeededAction  string `protobuf:"bytes,8,opt,name=needed_action,json=neededAction,proto3" json:"needed_action,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2003,6 +2007,20 @@ func (x *Error) GetRetryAfterSeconds() int32 {
 func (x *Error) GetLimit() string {
 	if x != nil {
 		return x.Limit
+	}
+	return ""
+}
+
+func (x *Error) GetEndpointStatus() string {
+	if x != nil {
+		return x.EndpointStatus
+	}
+	return ""
+}
+
+func (x *Error) GetNeededAction() string {
+	if x != nil {
+		return x.NeededAction
 	}
 	return ""
 }
@@ -2272,14 +2290,16 @@ const file_hooklane_v1_webhook_service_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x19\n" +
 	"\bevent_id\x18\x02 \x01(\tR\aeventId\x12\x1f\n" +
 	"\vendpoint_id\x18\x03 \x01(\tR\n" +
-	"endpointId\"\xd2\x01\n" +
+	"endpointId\"\xa0\x02\n" +
 	"\x05Error\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x14\n" +
 	"\x05field\x18\x02 \x01(\tR\x05field\x12/\n" +
 	"\x06events\x18\x03 \x03(\v2\x17.hooklane.v1.EventFaultR\x06events\x12(\n" +
 	"\x04ping\x18\x04 \x01(\v2\x14.hooklane.v1.AttemptR\x04ping\x12.\n" +
 	"\x13retry_after_seconds\x18\x05 \x01(\x05R\x11retryAfterSeconds\x12\x14\n" +
-	"\x05limit\x18\x06 \x01(\tR\x05limit\"u\n" +
+	"\x05limit\x18\x06 \x01(\tR\x05limit\x12'\n" +
+	"\x0fendpoint_status\x18\a \x01(\tR\x0eendpointStatus\x12#\n" +
+	"\rneeded_action\x18\b \x01(\tR\fneededAction\"u\n" +
 	"\n" +
 	"EventFault\x12\x19\n" +
 	"\x05index\x18\x01 \x01(\x05H\x00R\x05index\x88\x01\x01\x12\x12\n" +

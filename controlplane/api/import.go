@@ -1,0 +1,68 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/tidwall/gjson"
+
+	"hooklane/controlplane/auth"
+	"hooklane/controlplane/service"
+)
+
+// importOptions holds each row as text, so that a row that cannot be decoded fails alone.
+type importOptions struct {
+	Rows   []string `json:"rows" minItems:"1" maxItems:"250" nullable:"false" doc:"Each is an endpoint in JSON, as a create takes it or an export gives it."`
+	DryRun bool     `json:"dry_run,omitempty"`
+}
+
+// exportOnlyFields are the fields of an exported endpoint that a create does not take.
+// The first line is service.ImportState. The others follow from the rest of a row, and are ignored.
+var exportOnlyFields = []string{
+	"id", "status", "disabled_reason", "created_at", "previous_secrets",
+	"health", "public_key", "previous_secret_expires_at",
+}
+
+func (s *Server) importEndpoints(ctx context.Context, by auth.Caller, o importOptions) (service.ImportReport, error) {
+	rows := make([]service.ImportRow, len(o.Rows))
+	for i, text := range o.Rows {
+		rows[i].Err = decodeRow(s.huma.OpenAPI().Components.Schemas, []byte(text), &rows[i])
+	}
+	return s.shared.Service.Endpoints.Import(ctx, by, service.Import{Rows: rows, DryRun: o.DryRun})
+}
+
+// decodeRow holds a row to the schema of a create, as huma would a request's body.
+func decodeRow(schemas huma.Registry, text []byte, row *service.ImportRow) error {
+	for _, id := range []string{"tenant", "external_id"} { // a database's export has them as numbers
+		if n := gjson.GetBytes(text, id); n.Type == gjson.Number {
+			text = slices.Concat(text[:n.Index], []byte(`"`+n.Raw+`"`), text[n.Index+len(n.Raw):])
+		}
+	}
+	var fields map[string]any // the form that huma validates
+	if err := unmarshal(text, &fields); err != nil || fields == nil {
+		if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); mistyped || err == nil {
+			return errors.New("the row must be a JSON object")
+		}
+		return fmt.Errorf("the row is not valid JSON: %w", err)
+	}
+	maps.DeleteFunc(fields, func(name string, _ any) bool { return slices.Contains(exportOnlyFields, strings.ToLower(name)) })
+	var result huma.ValidateResult
+	schema := schemas.Schema(reflect.TypeFor[service.EndpointChange](), false, "")
+	huma.Validate(schemas, schema, huma.NewPathBuffer([]byte("body"), len("body")), huma.ModeWriteToServer, fields, &result)
+	if detail, ok := errors.AsType[*huma.ErrorDetail](errors.Join(result.Errors...)); ok {
+		return validationError(detail)
+	}
+	err := cmp.Or(unmarshal(text, &row.Change), unmarshal(text, &row.State))
+	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return service.Invalid(service.CodeInvalid, mistyped.Field, "must not be a "+mistyped.Value)
+	}
+	return err
+}

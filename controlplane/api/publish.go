@@ -1,0 +1,87 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+
+	"hooklane/controlplane/auth"
+	"hooklane/controlplane/service"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"hooklane/internal/trace"
+)
+
+// publishing returns a handler that huma only describes, since huma would decode each body twice.
+// Doc is the shape of the body in the OpenAPI document.
+func publishing[Doc, Out any](
+	method func(context.Context, auth.Caller, service.Publication) (Out, error), limitBytes int,
+) handler {
+	return handler{install: func(s *Server, spec huma.Operation) {
+		text, doc := &huma.Schema{Type: huma.TypeString}, s.huma.OpenAPI()
+		spec.Parameters = []*huma.Param{
+			{Name: service.TenantField, In: "header", Schema: text, Description: "The tenant of events that name none."},
+			{Name: service.IdempotencyField, In: "header", Schema: text,
+				Description: "Gives an event without an id the same id each time that its type and data are the same."},
+			{Name: trace.Header, In: "header", Schema: text,
+				Description: "The W3C trace context that the events' spans continue, if tracing is on."},
+		}
+		spec.RequestBody = &huma.RequestBody{Required: true, Content: jsonContent[Doc](doc)}
+		spec.Responses = map[string]*huma.Response{"202": {Description: "Stored durably", Content: jsonContent[Out](doc)}}
+		doc.AddOperation(&spec)
+
+		s.mux.HandleFunc(spec.Method+" "+spec.Path, func(w http.ResponseWriter, r *http.Request) {
+			if out, err := publish(s, r, method, limitBytes); err != nil {
+				s.writeError(w, err)
+			} else {
+				writeJSON(w, http.StatusAccepted, out)
+			}
+		})
+	}}
+}
+
+func publish[Out any](
+	s *Server, r *http.Request, method func(context.Context, auth.Caller, service.Publication) (Out, error), limitBytes int,
+) (out Out, err error) {
+	if r.URL.RawQuery != "" {
+		return out, newProblem(http.StatusBadRequest, service.CodeInvalid, "this route takes no query parameters")
+	}
+	x := exchangeOf(r.Context())
+	b := body{holding: s.shared.Bodies.NewHolding(r.Context(), x.caller)}
+	defer b.release()
+	if err := b.read(x, r, limitBytes); err != nil {
+		return out, err
+	}
+	p := service.Publication{JSON: b.bytes, IdempotencyKey: x.idempotency.Key, Traceparent: r.Header.Get(traceHeader)}
+	if out, err = method(r.Context(), x.caller, p); err != nil {
+		b.bytes = nil // the broker's client may still read them, so they must not go back to the pool
+	}
+	return out, err
+}
+
+// traceHeader is spelt as net/http stores it, so that looking it up allocates nothing.
+var traceHeader = http.CanonicalHeaderKey(trace.Header)
+
+// envelope describes, for the OpenAPI document alone, what package event reads.
+type envelope struct {
+	_ struct{} `additionalProperties:"true"`
+
+	Tenant             string          `json:"tenant,omitempty" maxLength:"128"`
+	ID                 string          `json:"id,omitempty" maxLength:"128" doc:"Sent as webhook-id. Printable ASCII, with no dot or space."`
+	Type               string          `json:"type" maxLength:"128" example:"order.paid"`
+	CreatedAt          string          `json:"created_at,omitempty" format:"date-time"`
+	Data               json.RawMessage `json:"data,omitempty" doc:"Any JSON; its bytes are kept. Required unless payload is given."`
+	Payload            json.RawMessage `json:"payload,omitempty" doc:"In place of data: the whole body to send."`
+	OrderingKey        string          `json:"ordering_key,omitempty" maxLength:"256"`
+	Endpoint           string          `json:"endpoint,omitempty" doc:"Send to this endpoint only."`
+	APIVersion         json.RawMessage `json:"api_version,omitempty"`
+	ResourceID         json.RawMessage `json:"resource_id,omitempty"`
+	Version            json.RawMessage `json:"version,omitempty"`
+	PreviousAttributes json.RawMessage `json:"previous_attributes,omitempty"`
+	Metadata           json.RawMessage `json:"metadata,omitempty"`
+}
+
+type batch struct {
+	Events []envelope `json:"events" minItems:"1" maxItems:"1000" nullable:"false"`
+}

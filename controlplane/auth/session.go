@@ -1,0 +1,25 @@
+package auth
+
+import "hooklane/internal/model"
+
+// Session says whom a portal link signs in. The portal seals it, as JSON, into links and cookies,
+// so the names of its fields are a stored format.
+type Session struct {
+	Tenant   string
+	ReadOnly bool
+	Operator bool         // the operator is looking at the tenant's portal
+	Actor    string       // for the audit log
+	Since    model.Millis // when the link was made
+}
+
+// Caller returns the caller of a session whose seal has been checked. A session with no tenant is nobody's.
+func (s Session) Caller() Caller {
+	if s.Tenant == "" {
+		return Caller{}
+	}
+	scopes := []string{string(Read)}
+	if !s.ReadOnly {
+		scopes = append(scopes, string(Write), string(Retry))
+	}
+	return Caller{actor: s.Actor, operator: s.Operator, tenant: s.Tenant, scopes: scopes, signedInAt: max(s.Since, 1)}
+}
