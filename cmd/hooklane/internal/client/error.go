@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"strconv"
 	"time"
 
@@ -34,14 +33,12 @@ func unanswered(err error) error {
 	return &Error{text: Printable(fmt.Sprintf("no answer from the API (%v): check that `hooklane serve` runs, and that --api is its URL", err))}
 }
 
-// The API's advice names routes.
-var routeAdvice = regexp.MustCompile(` /(enable|resume)\b`)
-
 func refusal(response *http.Response, answer gjson.Result) *Error {
 	seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
 	e := &Error{Status: response.StatusCode, retryAfter: time.Duration(max(seconds, 1)) * time.Second}
-	code, text := answer.Get("error.code").Str, routeAdvice.ReplaceAllString(answer.Get("error.message").Str, " `hooklane endpoints $1`")
-	switch code {
+	fault := answer.Get("error")
+	text := fault.Get("message").Str
+	switch fault.Get("code").Str {
 	case "":
 		text = "the answer, " + response.Status + ", is not that of a Hooklane API: check --api"
 		if to := response.Header.Get("Location"); to != "" {
@@ -53,6 +50,11 @@ func refusal(response *http.Response, answer gjson.Result) *Error {
 		text += "; --api-key, or HOOKLANE_API_KEY, takes the admin key's place"
 	case "tenant_required":
 		text = "this needs a tenant: give --tenant"
+	case "status_conflict": // the API's message names a route, where the reader needs a command
+		if action := fault.Get("details.needed_action"); action.Exists() {
+			text = fmt.Sprintf("the endpoint is %s, and stays so until `hooklane endpoints %s` succeeds",
+				fault.Get("details.endpoint_status"), action)
+		}
 	case "not_found":
 		text += " (check the id, and whose key or --tenant this is)"
 	case "rate_limited", "unavailable":
