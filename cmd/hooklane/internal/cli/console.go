@@ -59,7 +59,7 @@ func (c *Console) read(path string) ([]byte, error) {
 	return bytes.TrimPrefix(text, []byte("\ufeff")), err
 }
 
-func (c *Console) remark(format string, args ...any) {
+func (c *Console) note(format string, args ...any) {
 	_, _ = fmt.Fprintln(c.Err, client.Printable(fmt.Sprintf(format, args...))) // there is nowhere else to say so
 }
 
@@ -140,7 +140,7 @@ func (c *Console) table(asJSON bool, what string, rows iter.Seq2[gjson.Result, e
 		n++
 	}
 	if n == 0 && !asJSON {
-		c.remark("no %s", what)
+		c.note("no %s", what)
 	}
 	return out.Flush()
 }

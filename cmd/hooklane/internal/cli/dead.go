@@ -100,8 +100,8 @@ func (r *resendDead) Run(ctx context.Context, c *Console) error {
 		sent, err := api.Call(ctx, http.MethodPost, letter.under(deadPath)+"/resend", body)
 		if err == nil {
 			err = c.result(r.Client.JSON, sent, "%s is sent again, as event %s", sent.Get("id"), sent.Get("event_id"))
-		} else if _, one := errors.AsType[*client.Error](err); one && !client.Passing(err) {
-			c.remark("%s: %v", letter, err)
+		} else if _, one := errors.AsType[*client.Error](err); one && !client.IsTransient(err) {
+			c.note("%s: %v", letter, err)
 			refused, err = refused+1, nil
 		}
 		if err != nil {

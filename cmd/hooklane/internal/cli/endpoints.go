@@ -23,10 +23,10 @@ type Endpoints struct {
 	Update       updateEndpoint `cmd:"" help:"Change an endpoint's fields."`
 	Delete       deleteEndpoint `cmd:"" help:"Delete an endpoint, and fail what waits for it."`
 	Test         testEndpoint   `cmd:"" help:"Send a test webhook, and show the answer."`
-	Pause        moveEndpoint   `cmd:"" help:"Stop sending, but keep collecting."`
-	Resume       moveEndpoint   `cmd:"" help:"Send again after a pause."`
+	Pause        changeStatus   `cmd:"" help:"Stop sending, but keep collecting."`
+	Resume       changeStatus   `cmd:"" help:"Send again after a pause."`
 	Enable       enableEndpoint `cmd:"" help:"Ping a pending or disabled endpoint, and enable it."`
-	Disable      moveEndpoint   `cmd:"" help:"Stop collecting, and fail what waits."`
+	Disable      changeStatus   `cmd:"" help:"Stop collecting, and fail what waits."`
 	RotateSecret rotateSecret   `cmd:"" help:"Sign with a new secret beside the old one."`
 }
 
@@ -71,8 +71,8 @@ func (e *oneEndpoint) show(ctx context.Context, c *Console, method, action strin
 	return showEndpoint(c, e.Client.JSON, endpoint)
 }
 
-// move makes a call that changes the endpoint's status.
-func (e *oneEndpoint) move(ctx context.Context, c *Console, action string, body []byte) error {
+// changeStatus makes a call that changes the endpoint's status.
+func (e *oneEndpoint) changeStatus(ctx context.Context, c *Console, action string, body []byte) error {
 	endpoint, err := e.call(ctx, http.MethodPost, "/"+action, body)
 	if err != nil {
 		return err
@@ -87,17 +87,17 @@ func showEndpoint(c *Console, asJSON bool, e gjson.Result) error {
 	out := c.aligned()
 	for name, value := range e.ForEach {
 		if name.Str == "ping" {
-			writeCells(out, name.Str, strings.TrimSpace(verdict(value)))
+			writeCells(out, name.Str, strings.TrimSpace(describeAttempt(value)))
 		} else {
 			writeField(out, name.Str, value)
 		}
 	}
 	err := out.Flush()
 	if e.Get("secret").Exists() {
-		c.remark("Give the receiver the secret now: it is not shown again.")
+		c.note("Give the receiver the secret now: it is not shown again.")
 	}
 	if e.Get("status").Str == "pending" {
-		c.remark("It collects no events until its ping succeeds: hooklane endpoints enable %s", e.Get("id"))
+		c.note("It collects no events until its ping succeeds: hooklane endpoints enable %s", e.Get("id"))
 	}
 	return err
 }
@@ -111,9 +111,9 @@ func (g *getEndpoint) Run(ctx context.Context, c *Console) error {
 }
 
 type createEndpoint struct {
-	URL    string      `arg:"" name:"url" help:"Where webhooks go. For a queue, write destination:=JSON or destination:@FILE in its place."`
-	Fields []verbatim  `arg:"" optional:"" name:"field=value" help:"Its other fields."`
-	Client TenantFlags `embed:""`
+	URL    string        `arg:"" name:"url" help:"Where webhooks go. For a queue, write destination:=JSON or destination:@FILE in its place."`
+	Fields []rawArgument `arg:"" optional:"" name:"field=value" help:"Its other fields."`
+	Client TenantFlags   `embed:""`
 }
 
 // Help is kong's hook for the text above the flags.
@@ -124,7 +124,7 @@ func (n *createEndpoint) Run(ctx context.Context, c *Console) error {
 	if !strings.HasPrefix(fieldName(place), "destination") {
 		place = "url=" + strings.TrimPrefix(place, "url=")
 	}
-	body, err := bodyOf(c, append(n.Fields, verbatim(place)))
+	body, err := bodyOf(c, append(n.Fields, rawArgument(place)))
 	if err != nil {
 		return err
 	}
@@ -136,8 +136,8 @@ func (n *createEndpoint) Run(ctx context.Context, c *Console) error {
 }
 
 type updateEndpoint struct {
-	Endpoint oneEndpoint `embed:""`
-	Fields   []verbatim  `arg:"" name:"field=value" help:"The fields to change."`
+	Endpoint oneEndpoint   `embed:""`
+	Fields   []rawArgument `arg:"" name:"field=value" help:"The fields to change."`
 }
 
 // Help is kong's hook for the text above the flags.
@@ -176,7 +176,7 @@ type testEndpoint struct {
 func (t *testEndpoint) Run(ctx context.Context, c *Console) error {
 	attempt, err := t.Endpoint.call(ctx, http.MethodPost, "/test", []byte(`{"type":`+quote(t.Type)+`}`))
 	if err == nil {
-		err = c.result(t.Endpoint.Client.JSON, attempt, "%s", verdict(attempt))
+		err = c.result(t.Endpoint.Client.JSON, attempt, "%s", describeAttempt(attempt))
 	}
 	if err == nil && attempt.Get("status").Str != "succeeded" {
 		err = errors.New("the test failed: the receiver must answer with a 2xx")
@@ -184,8 +184,8 @@ func (t *testEndpoint) Run(ctx context.Context, c *Console) error {
 	return err
 }
 
-// verdict says how an attempt went.
-func verdict(a gjson.Result) string {
+// describeAttempt says how an attempt went.
+func describeAttempt(a gjson.Result) string {
 	text := fmt.Sprintf("%-9s  %-8s %5d ms", textOf(a.Get("status")), column{fields: "status_code error"}.of(a), a.Get("duration_ms").Int())
 	if said := (column{fields: "message location response_snippet"}).of(a); said != "-" {
 		text += "  " + said
@@ -193,13 +193,13 @@ func verdict(a gjson.Result) string {
 	return text
 }
 
-// moveEndpoint is each command whose name is its route's.
-type moveEndpoint struct {
+// changeStatus is each command whose name is its route's.
+type changeStatus struct {
 	Endpoint oneEndpoint `embed:""`
 }
 
-func (m *moveEndpoint) Run(ctx context.Context, c *Console, line *kong.Context) error {
-	return m.Endpoint.move(ctx, c, line.Selected().Name, nil)
+func (m *changeStatus) Run(ctx context.Context, c *Console, line *kong.Context) error {
+	return m.Endpoint.changeStatus(ctx, c, line.Selected().Name, nil)
 }
 
 type enableEndpoint struct {
@@ -208,12 +208,12 @@ type enableEndpoint struct {
 }
 
 func (e *enableEndpoint) Run(ctx context.Context, c *Console) error {
-	return e.Endpoint.move(ctx, c, "enable", fmt.Appendf(nil, `{"verify":%t}`, !e.SkipPing))
+	return e.Endpoint.changeStatus(ctx, c, "enable", fmt.Appendf(nil, `{"verify":%t}`, !e.SkipPing))
 }
 
 type rotateSecret struct {
-	Endpoint oneEndpoint `embed:""`
-	Fields   []verbatim  `arg:"" optional:"" name:"field=value" help:"keep_old_for=1h, in place of 24h; secret=TEXT or secret@FILE, in place of a generated one."`
+	Endpoint oneEndpoint   `embed:""`
+	Fields   []rawArgument `arg:"" optional:"" name:"field=value" help:"keep_old_for=1h, in place of 24h; secret=TEXT or secret@FILE, in place of a generated one."`
 }
 
 func (r *rotateSecret) Run(ctx context.Context, c *Console) error {

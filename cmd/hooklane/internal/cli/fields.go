@@ -34,7 +34,7 @@ func (f *field) MarshalJSON() ([]byte, error) {
 }
 
 // bodyOf turns FIELD=VALUE arguments into a request's body. Its errors quote no value, which may be a secret.
-func bodyOf(c *Console, arguments []verbatim) ([]byte, error) {
+func bodyOf(c *Console, arguments []rawArgument) ([]byte, error) {
 	body := object{}
 	for _, argument := range arguments {
 		name, value, err := parseField(c, string(argument))

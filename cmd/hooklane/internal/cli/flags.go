@@ -61,7 +61,7 @@ func (f *TenantFlags) Client() (*client.Client, error) {
 	return api, nil
 }
 
-// call is for a command that makes only one.
+// call is for a command that makes only one call.
 func (f *TenantFlags) call(ctx context.Context, method, path string, body []byte) (gjson.Result, error) {
 	api, err := f.Client()
 	if err != nil {
@@ -82,20 +82,20 @@ func (i *id) UnmarshalText(text []byte) error {
 
 func (i id) under(path string) string { return path + "/" + url.PathEscape(string(i)) }
 
-// verbatim is an argument's own bytes. In a string, kong would replace those that are not UTF-8.
-type verbatim string
+// rawArgument is an argument's own bytes. In a string, kong would replace those that are not UTF-8.
+type rawArgument string
 
 // Decode implements kong.MapperValue.
-func (v *verbatim) Decode(ctx *kong.DecodeContext) error {
+func (v *rawArgument) Decode(ctx *kong.DecodeContext) error {
 	token, err := ctx.Scan.PopValue("a")
-	*v = verbatim(token.String())
+	*v = rawArgument(token.String())
 	return err
 }
 
-// moment is a time, which may be written as how long ago it was.
-type moment struct{ at time.Time }
+// timeFlag is a time, which may be written as how long ago it was.
+type timeFlag struct{ at time.Time }
 
-func (m *moment) UnmarshalText(text []byte) (err error) {
+func (m *timeFlag) UnmarshalText(text []byte) (err error) {
 	span := strings.TrimSpace(strings.TrimSuffix(strings.ToLower(strings.TrimSpace(string(text))), "ago"))
 	if span == "now" {
 		span = "0"
@@ -110,4 +110,4 @@ func (m *moment) UnmarshalText(text []byte) (err error) {
 	return nil
 }
 
-func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
+func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }

@@ -15,15 +15,15 @@ import (
 
 const (
 	replaysPath   = "/v1/replays"
-	remarkEvery   = 10 * time.Second // where there is no terminal to draw on
+	noteEvery     = 10 * time.Second // where there is no terminal to draw on
 	progressSteps = 100
 )
 
 // Replay sends a window of events again.
 type Replay struct {
 	Endpoint     id          `arg:"" help:"An endpoint's id. With the admin key, all covers every endpoint, or those of --tenant."`
-	Since        moment      `required:"" placeholder:"TIME" help:"Where the window begins: a time, or how long ago, such as 2h."`
-	Until        *moment     `placeholder:"TIME" help:"Where it ends. By default, now."`
+	Since        timeFlag    `required:"" placeholder:"TIME" help:"Where the window begins: a time, or how long ago, such as 2h."`
+	Until        *timeFlag   `placeholder:"TIME" help:"Where it ends. By default, now."`
 	DeliveredToo bool        `help:"Also send what was delivered, not only what failed, is pending or was missed."`
 	LastError    string      `placeholder:"KIND" help:"Only deliveries whose last attempt had this error, such as dns or timeout."`
 	Detach       bool        `help:"Start the replay, and do not wait for it."`
@@ -45,7 +45,7 @@ func (r *Replay) Run(ctx context.Context, c *Console) error {
 			return err
 		}
 	}
-	if err := c.result(r.Client.JSON, job, "%s is %s: %s", job.Get("id"), job.Get("status"), tally(job)); err != nil {
+	if err := c.result(r.Client.JSON, job, "%s is %s: %s", job.Get("id"), job.Get("status"), describeCounts(job)); err != nil {
 		return err
 	}
 	if status := job.Get("status").Str; status != "completed" && status != "running" {
@@ -60,10 +60,10 @@ func (r *Replay) start(ctx context.Context, api *client.Client) (gjson.Result, e
 		To         string `json:"to,omitempty"`
 		OnlyFailed bool   `json:"only_failed"`
 		Error      string `json:"error,omitempty"`
-	}{From: stamp(r.Since.at), OnlyFailed: !r.DeliveredToo, Error: r.LastError}
+	}{From: formatTime(r.Since.at), OnlyFailed: !r.DeliveredToo, Error: r.LastError}
 	end := time.Now()
 	if r.Until != nil {
-		end, request.To = r.Until.at, stamp(r.Until.at)
+		end, request.To = r.Until.at, formatTime(r.Until.at)
 	}
 	if !r.Since.at.Before(end) {
 		return gjson.Result{}, fmt.Errorf("--since is %s, but must be in the past, and before --until", request.From)
@@ -79,18 +79,18 @@ func (r *Replay) start(ctx context.Context, api *client.Client) (gjson.Result, e
 // follow shows a job's progress until it ends.
 func follow(ctx context.Context, c *Console, api *client.Client, job gjson.Result) (gjson.Result, error) {
 	path := id(job.Get("id").Str).under(replaysPath)
-	bar, trouble := c.Progress(progressSteps), patience{answered: true}
+	bar, outage := c.Progress(progressSteps), outageTolerance{answered: true}
 	defer bar.Close()
-	for remarked := (time.Time{}); job.Get("status").Str == "running"; {
-		percent, state := int(job.Get("progress").Float()*progressSteps), tally(job)
+	for noted := (time.Time{}); job.Get("status").Str == "running"; {
+		percent, state := int(job.Get("progress").Float()*progressSteps), describeCounts(job)
 		if why := job.Get("message").Str; why != "" {
 			state += "; " + why
 		}
 		bar.Describe(client.Printable(state))
 		_ = bar.Set(min(percent, progressSteps-1)) // it only draws
-		if !isTerminal(c.Err) && time.Since(remarked) > remarkEvery {
-			c.remark("%s is at %d%%: %s", job.Get("id"), percent, state)
-			remarked = time.Now()
+		if !isTerminal(c.Err) && time.Since(noted) > noteEvery {
+			c.note("%s is at %d%%: %s", job.Get("id"), percent, state)
+			noted = time.Now()
 		}
 		_ = client.Sleep(ctx, pollInterval) // the call then fails too
 		next, err := api.Get(ctx, path)
@@ -99,13 +99,13 @@ func follow(ctx context.Context, c *Console, api *client.Client, job gjson.Resul
 		}
 		if ctx.Err() != nil {
 			return job, fmt.Errorf("interrupted, but the replay goes on; DELETE %s cancels it", path)
-		} else if err := trouble.bear(c, err); err != nil {
+		} else if err := outage.check(c, err); err != nil {
 			return job, err
 		}
 	}
 	return job, nil
 }
 
-func tally(job gjson.Result) string {
+func describeCounts(job gjson.Result) string {
 	return fmt.Sprintf("%d scanned, %d sent, %d expired", job.Get("scanned").Int(), job.Get("sent").Int(), job.Get("expired").Int())
 }

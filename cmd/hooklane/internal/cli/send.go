@@ -16,8 +16,8 @@ import (
 
 // Send publishes an event.
 type Send struct {
-	Type string   `arg:"" help:"The event's type, such as order.paid."`
-	Data verbatim `arg:"" help:"Its data: JSON, @FILE, or - for standard input. Receivers get these bytes."`
+	Type string      `arg:"" help:"The event's type, such as order.paid."`
+	Data rawArgument `arg:"" help:"Its data: JSON, @FILE, or - for standard input. Receivers get these bytes."`
 
 	EventID      string      `placeholder:"ID" help:"Sent as webhook-id. By default a new one."`
 	OrderingKey  string      `placeholder:"KEY" help:"Events with one key keep their order, at endpoints that ask for it."`
@@ -34,7 +34,7 @@ func (s *Send) Run(ctx context.Context, c *Console) error {
 	}
 	eventID := cmp.Or(s.EventID, model.NewID(model.EventPrefix, time.Now()))
 	answer, err := s.Client.call(ctx, http.MethodPost, "/v1/events", s.envelope(eventID, data))
-	if client.Passing(err) {
+	if client.IsTransient(err) {
 		return fmt.Errorf("%w. With --event-id %s, sending it again is safe", err, eventID)
 	} else if err != nil {
 		return err

@@ -29,7 +29,7 @@ const (
 // Tail prints attempts as they come.
 type Tail struct {
 	Endpoints  []id        `arg:"" optional:"" name:"endpoint" help:"By default, all of the tenant's, new ones too."`
-	Since      moment      `default:"1m" placeholder:"TIME" help:"Begin at this time, or this long ago."`
+	Since      timeFlag    `default:"1m" placeholder:"TIME" help:"Begin at this time, or this long ago."`
 	FailedOnly bool        `help:"Leave out the attempts that succeeded."`
 	Client     TenantFlags `embed:""`
 }
@@ -51,10 +51,10 @@ func (t *Tail) Run(ctx context.Context, c *Console) error {
 		return err
 	}
 	followers := map[id]*follower{}
-	var trouble patience
+	var outage outageTolerance
 	for {
 		calls, err := t.round(ctx, c, api, followers)
-		if err = trouble.bear(c, err); err == nil {
+		if err = outage.check(c, err); err == nil {
 			err = client.Sleep(ctx, max(pollInterval, time.Duration(calls)*callInterval))
 		}
 		if ctx.Err() != nil {
@@ -92,7 +92,7 @@ func (t *Tail) round(ctx context.Context, c *Console, api *client.Client, follow
 	slices.SortStableFunc(fresh, func(a, b gjson.Result) int { return startOf(a).Compare(startOf(b)) })
 	for _, a := range fresh {
 		if err := c.result(t.Client.JSON, a, "%s  %s  %s  #%-2d %s",
-			textOf(a.Get("started_at")), a.Get("endpoint_id"), a.Get("event_id"), a.Get("number").Int(), verdict(a)); err != nil {
+			textOf(a.Get("started_at")), a.Get("endpoint_id"), a.Get("event_id"), a.Get("number").Int(), describeAttempt(a)); err != nil {
 			return calls, err
 		}
 	}
@@ -116,7 +116,7 @@ func (t *Tail) endpoints(ctx context.Context, api *client.Client) (ids []id, _ e
 
 // poll returns the attempts that f has not seen. After an error, f is as it was.
 func (t *Tail) poll(ctx context.Context, c *Console, api *client.Client, endpoint id, f *follower) (fresh []gjson.Result, _ error) {
-	query := url.Values{"since": {stamp(f.floor)}}
+	query := url.Values{"since": {formatTime(f.floor)}}
 	if t.FailedOnly {
 		query.Set("status", "failed")
 	}
@@ -128,7 +128,7 @@ func (t *Tail) poll(ctx context.Context, c *Console, api *client.Client, endpoin
 		}
 		if read++; read > maxInWindow {
 			floor = later(floor, startOf(a).Add(time.Microsecond))
-			c.remark("%s has too many attempts to follow: some from before %s may be left out. Try --failed-only", endpoint, stamp(floor))
+			c.note("%s has too many attempts to follow: some from before %s may be left out. Try --failed-only", endpoint, formatTime(floor))
 			break
 		}
 		if _, seen := f.seen[a.Get("id").Str]; !seen {
@@ -152,20 +152,20 @@ func later(a, b time.Time) time.Time {
 	return b
 }
 
-// patience lets a command that polls sit out an outage, once the API has answered it.
-type patience struct{ answered, troubled bool }
+// outageTolerance lets a command that polls sit out an outage, once the API has answered it.
+type outageTolerance struct{ answered, failing bool }
 
-// bear returns only an error that should end the command.
-func (p *patience) bear(c *Console, err error) error {
+// check returns only an error that should end the command.
+func (p *outageTolerance) check(c *Console, err error) error {
 	switch {
-	case err == nil && p.troubled:
-		c.remark("the API answers again")
+	case err == nil && p.failing:
+		c.note("the API answers again")
 	case err == nil:
-	case !p.answered || !client.Passing(err):
+	case !p.answered || !client.IsTransient(err):
 		return err
-	case !p.troubled:
-		c.remark("still trying: %v", err)
+	case !p.failing:
+		c.note("still trying: %v", err)
 	}
-	p.answered, p.troubled = true, err != nil
+	p.answered, p.failing = true, err != nil
 	return nil
 }

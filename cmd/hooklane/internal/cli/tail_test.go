@@ -32,7 +32,7 @@ func (s *store) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var rows []string
 	for _, n := range slices.Backward(slices.Sorted(slices.Values(s.seconds))) {
 		if at := s.start.Add(time.Duration(n) * time.Second); !at.Before(since) {
-			rows = append(rows, fmt.Sprintf(`{"id":"%d","event_id":"e%[1]d","started_at":%q}`, n, stamp(at)))
+			rows = append(rows, fmt.Sprintf(`{"id":"%d","event_id":"e%[1]d","started_at":%q}`, n, formatTime(at)))
 		}
 	}
 	_, _ = fmt.Fprintf(w, `{"data":[%s],"next_cursor":null}`, strings.Join(rows, ","))
@@ -42,7 +42,7 @@ func TestTailPrintsLateAttemptsOnce(t *testing.T) {
 	s := &store{start: time.Now().Add(-24 * time.Hour)} // the recorder is a day behind
 	server := httptest.NewServer(s)
 	defer server.Close()
-	tail, followers := Tail{Endpoints: []id{"we_1"}, Since: moment{s.start}}, map[id]*follower{}
+	tail, followers := Tail{Endpoints: []id{"we_1"}, Since: timeFlag{s.start}}, map[id]*follower{}
 	for _, step := range []struct {
 		stored []int
 		down   bool
@@ -62,7 +62,7 @@ func TestTailPrintsLateAttemptsOnce(t *testing.T) {
 		var out strings.Builder
 		_, err := tail.round(t.Context(), &Console{Out: &out, Err: &out}, &client.Client{API: server.URL}, followers)
 		printed := slices.DeleteFunc(strings.Fields(out.String()), func(word string) bool { return word[0] != 'e' })
-		if strings.Join(printed, " ") != step.want || client.Passing(err) != step.down {
+		if strings.Join(printed, " ") != step.want || client.IsTransient(err) != step.down {
 			t.Errorf("%+v printed %q, %v", step, printed, err)
 		}
 	}

@@ -20,8 +20,8 @@ type Error struct {
 
 func (e *Error) Error() string { return e.text }
 
-// Passing reports whether waiting may mend err.
-func Passing(err error) bool {
+// IsTransient reports whether waiting may mend err.
+func IsTransient(err error) bool {
 	e, ok := errors.AsType[*Error](err)
 	return ok && (e.Status == 0 || e.Status == http.StatusTooManyRequests || e.Status >= 500 && e.Status != http.StatusNotImplemented)
 }
