@@ -30,7 +30,8 @@ type importCommand struct {
 
 // Help is kong's hook for the text above the flags.
 func (*importCommand) Help() string {
-	return "A row has the fields of a create, and may have a status. It changes the endpoint with its external_id, if there is one. " +
+	return "A row has the fields of a create, and may have a status. " +
+		"It changes the endpoint with its external_id, if there is one. " +
 		"A row that is at fault is named, and stops no other. The command can be repeated."
 }
 
@@ -56,8 +57,9 @@ func (c *importCommand) Run(ctx context.Context, console *cli.Console) (err erro
 		fmt.Fprintf(os.Stderr, "line %d: %s\n", line, fault)
 	})
 	_ = bar.Finish()
-	if err = cmp.Or(err, c.report(n)); err == nil && n.Failed > 0 {
-		err = fmt.Errorf("rows at fault: %d", n.Failed)
+	err = cmp.Or(err, c.report(n))
+	if err == nil && n.Failed > 0 {
+		err = fmt.Errorf("%d of the rows failed", n.Failed)
 	}
 	return err
 }

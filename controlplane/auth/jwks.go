@@ -65,7 +65,8 @@ func (s *keySet) find(ctx context.Context, id string) ([]jose.JSONWebKey, error)
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	if keys, age = s.known(id); age >= keysUsableFor {
+	keys, age = s.known(id)
+	if age >= keysUsableFor {
 		return nil, ErrKeysUnavailable
 	}
 	return keys, nil
@@ -74,7 +75,8 @@ func (s *keySet) find(ctx context.Context, id string) ([]jose.JSONWebKey, error)
 func (s *keySet) known(id string) (keys []jose.JSONWebKey, age time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(s.keys), func(k jose.JSONWebKey) bool { return id != "" && k.KeyID != id }), time.Since(s.fetched)
+	otherID := func(k jose.JSONWebKey) bool { return id != "" && k.KeyID != id }
+	return slices.DeleteFunc(slices.Clone(s.keys), otherID), time.Since(s.fetched)
 }
 
 // refresh is never run twice at once, so tried needs no lock.
@@ -83,7 +85,8 @@ func (s *keySet) refresh() {
 		return
 	}
 	keys, err := s.fetch()
-	if s.tried = time.Now(); err != nil {
+	s.tried = time.Now()
+	if err != nil {
 		s.log.Warn("cannot fetch the JWKS", "error", err)
 		return
 	}

@@ -55,7 +55,8 @@ func newJWTVerifier(cfg JWT, log *slog.Logger) *jwtVerifier {
 	if v.KeysURL != "" {
 		v.keys = newKeySet(v.KeysURL, log)
 		v.algorithms = append(v.algorithms,
-			jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512, jose.ES256, jose.ES384, jose.ES512, jose.EdDSA)
+			jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512, jose.ES256, jose.ES384, jose.ES512,
+			jose.EdDSA)
 	}
 	if v.algorithms == nil {
 		return nil

@@ -57,7 +57,8 @@ func countBinary(batch []byte) (events int) {
 		if size < 0 {
 			return events
 		}
-		if batch = batch[size:]; number == eventsField {
+		batch = batch[size:]
+		if number == eventsField {
 			events++
 		}
 	}

@@ -21,7 +21,9 @@ import (
 	"hooklane/internal/event"
 )
 
-func (r *request) deliverEvent(ctx context.Context, in *pb.DeliverWebhookEventRequest) (*pb.DeliverWebhookEventResponse, error) {
+func (r *request) deliverEvent(
+	ctx context.Context, in *pb.DeliverWebhookEventRequest,
+) (*pb.DeliverWebhookEventResponse, error) {
 	envelope, fault := appendEnvelope(nil, in.Event)
 	if fault != nil {
 		return nil, fault
@@ -47,7 +49,9 @@ func publish[Out any](
 
 // publishEvents reads a batch only when the batch before has been answered. So their order holds,
 // no batch overtakes one that was refused, and flow control slows a client that runs ahead.
-func (s *Server) publishEvents(ctx context.Context, stream *connect.BidiStream[pb.PublishEventsRequest, pb.PublishEventsResponse]) error {
+func (s *Server) publishEvents(
+	ctx context.Context, stream *connect.BidiStream[pb.PublishEventsRequest, pb.PublishEventsResponse],
+) error {
 	r := requestOf(ctx)
 	if frontend.IdempotencyKey(r.http.Header) != "" {
 		const problem = "would give each batch the same ids: set idempotency_key in each message instead"
@@ -92,7 +96,8 @@ func (r *request) publishBatch(ctx context.Context, in *pb.PublishEventsRequest)
 			text = append(text, ',')
 		}
 		var fault *service.Error
-		if text, fault = appendEnvelope(text, e); fault != nil {
+		text, fault = appendEnvelope(text, e)
+		if fault != nil {
 			fault.Events = []service.EventFault{{Index: i, Code: fault.Code, Field: fault.Field, Message: fault.Message}}
 			fault.Field = fmt.Sprintf("events[%d]", i)
 			fault.Message = "none of the batch was accepted; " + fault.Field + ": " + fault.Message
@@ -130,12 +135,14 @@ func appendEnvelope(dst []byte, e *pb.Event) ([]byte, *service.Error) {
 		if len(dst) > start {
 			dst = append(dst, ',')
 		}
-		if dst = fmt.Appendf(dst, "%q:", f.name); !f.isJSON {
+		dst = fmt.Appendf(dst, "%q:", f.name)
+		if !f.isJSON {
 			dst, _ = jsontext.AppendQuote(dst, f.text) // decoding has checked that it is UTF-8
 			continue
 		}
 		value := len(dst)
-		if dst = append(dst, strings.TrimPrefix(f.text, "\ufeff")...); !json.Valid(dst[value:]) {
+		dst = append(dst, strings.TrimPrefix(f.text, "\ufeff")...)
+		if !json.Valid(dst[value:]) {
 			return nil, service.Invalid(event.CodeInvalid, f.name, "must be the text of one JSON value")
 		}
 	}

@@ -53,7 +53,8 @@ func requestOf(ctx context.Context) *request { return ctx.Value(requestKey{}).(*
 // admit is Connect's request gate: it runs before anything is read.
 func admit(ctx context.Context, _ connect.Spec, _ connect.Peer, _ http.Header) (_ context.Context, err error) {
 	r := requestOf(ctx)
-	if r.caller, err = r.Identify(ctx, r.http.Header); err == nil {
+	r.caller, err = r.Identify(ctx, r.http.Header)
+	if err == nil {
 		ctx, r.done, err = r.Admit(ctx, r.caller, r.op)
 	}
 	if err != nil {

@@ -42,7 +42,8 @@ func New(shared *frontend.Shared) *Server {
 	s := &Server{shared: shared, routes: map[string]http.Handler{}}
 	s.draining, s.drain = context.WithCancel(context.Background())
 	// As in the REST API, nothing is decompressed: what is counted is what is held.
-	s.options = connect.WithHandlerOptions(connect.WithCompression("gzip", nil, nil), withCodecs(), connect.WithRequestGate(admit))
+	s.options = connect.WithHandlerOptions(connect.WithCompression("gzip", nil, nil), withCodecs(),
+		connect.WithRequestGate(admit))
 
 	unary(s, "CreateWebhook", service.OpCreateEndpoint, (*request).createWebhook)
 	unary(s, "GetWebhook", service.OpGetEndpoint, (*request).getWebhook)
@@ -52,7 +53,8 @@ func New(shared *frontend.Shared) *Server {
 	unary(s, "GetWebhookDelivery", service.OpGetDelivery, (*request).getDelivery)
 	unary(s, "RetryWebhookDelivery", service.OpRetryDelivery, (*request).retryDelivery)
 	unary(s, "DeliverWebhookEvent", service.OpPublishEvent, (*request).deliverEvent)
-	s.route("PublishEvents", service.OpPublishEvents, connect.NewBidiStreamHandler(path("PublishEvents"), s.publishEvents, s.options))
+	s.route("PublishEvents", service.OpPublishEvents,
+		connect.NewBidiStreamHandler(path("PublishEvents"), s.publishEvents, s.options))
 
 	reflector, small := grpcreflect.NewStaticReflector(serviceName), connect.WithReadMaxBytes(maxReflectionBytes)
 	s.routeReflection(grpcreflect.NewHandlerV1(reflector, small))
@@ -67,7 +69,8 @@ func (s *Server) Before(next http.Handler) http.Handler {
 		case route != nil:
 			route.ServeHTTP(w, r)
 		case strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc"):
-			_ = connect.NewErrorWriter().Write(w, r, refuse(connect.CodeUnimplemented, service.CodeNotFound, "", "no such method; reflection lists them"))
+			_ = connect.NewErrorWriter().Write(w, r,
+				refuse(connect.CodeUnimplemented, service.CodeNotFound, "", "no such method; reflection lists them"))
 		default:
 			next.ServeHTTP(w, r)
 		}

@@ -93,7 +93,10 @@ func describeCatalog(ctx context.Context, c *call) (AsyncAPI, error) {
 // messageOf takes the place in the document at which the version's schema will stand.
 func messageOf(t *contract.Type, v model.Version, place string) AsyncMessage {
 	name := gjson.AppendJSONString(nil, t.Name)
-	m := AsyncMessage{Name: t.Name, Description: v.Description, Headers: []byte(asyncHeaders), Version: v.Date, Sunset: cmp.Or(v.Sunset, t.Sunset)}
+	m := AsyncMessage{
+		Name: t.Name, Description: v.Description, Headers: []byte(asyncHeaders), Version: v.Date,
+		Sunset: cmp.Or(v.Sunset, t.Sunset),
+	}
 	m.Payload = fmt.Appendf(nil, `{"type":"object","required":["id","type","created_at","data"],"deprecated":%t,`+
 		`"properties":{"id":{"type":"string"},"type":{"const":%s},"created_at":{"type":"string","format":"date-time"},`+
 		`"api_version":{"type":"string"},"data":%s}}`,

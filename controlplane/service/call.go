@@ -197,7 +197,8 @@ func (c *call) chooseTenant(named string) (string, error) {
 	case c.tenant == "" && named == "":
 		return "", Invalid("tenant_required", "tenant", "is required: give it in the body, or in the header "+TenantField)
 	case c.tenant != "" && named != "" && c.tenant != named:
-		return "", Invalid("tenant_mismatch", "tenant", fmt.Sprintf("is %q in the body, but the call is for %q", named, c.tenant))
+		return "", Invalid("tenant_mismatch", "tenant",
+			fmt.Sprintf("is %q in the body, but the call is for %q", named, c.tenant))
 	}
 	return cmp.Or(c.tenant, named), nil
 }

@@ -180,9 +180,11 @@ func showNode(now time.Time, s *nodeReport) ClusterNode {
 	}
 	if s.silent(now) {
 		n.Partitions = n.Partitions[:0]
-		n.Problem = new(fmt.Sprintf("silent for %s: it has died, or cannot reach the broker", now.Sub(s.seen).Round(time.Second)))
+		n.Problem = new(fmt.Sprintf("silent for %s: it has died, or cannot reach the broker",
+			now.Sub(s.seen).Round(time.Second)))
 	}
-	if n.Ready = n.Problem == nil; n.Lanes == nil {
+	n.Ready = n.Problem == nil
+	if n.Lanes == nil {
 		n.Lanes = map[model.HealthState]int{}
 	}
 	return n

@@ -61,13 +61,15 @@ func (s DeadLetters) Resend(ctx context.Context, by auth.Caller, id string, fix 
 
 func resendDelivery(ctx context.Context, c *call, b *deadRecord) (none ResentLetter, _ error) {
 	to, err := c.Registry.Endpoint(ctx, tenancy.Only(b.Tenant), b.Endpoint)
-	switch err = cmp.Or(err, checkCollects(&to)); {
+	err = cmp.Or(err, checkCollects(&to))
+	switch {
 	case errors.Is(err, store.ErrNotFound):
 		return none, cannotResend("the endpoint is deleted: send the event to another with POST /v1/events/{id}/resend")
 	case err != nil:
 		return none, err
 	case b.Cut > 0:
-		return none, cannotResend(fmt.Sprintf("the last %d bytes of the body were not kept: use POST /v1/events/{id}/resend", b.Cut))
+		return none, cannotResend(fmt.Sprintf("the last %d bytes of the body were not kept: "+
+			"use POST /v1/events/{id}/resend", b.Cut))
 	case c.Replays == nil:
 		return none, historyOff("")
 	}
@@ -84,7 +86,8 @@ func resendRecord(ctx context.Context, c *call, b *deadRecord, corrected *string
 		return none, err
 	}
 	if b.Reason == model.ReasonIDReused && e.ID == b.EventID && e.Tenant == b.Tenant {
-		return none, cannotResend("another event has this id, so receivers would drop this one: give it with an id of its own in value")
+		return none, cannotResend("another event has this id, so receivers would drop this one: " +
+			"give it with an id of its own in value")
 	}
 	if err := new(schemaCheck).validate(ctx, c, &e); err != nil {
 		return none, eventError(err)
@@ -127,7 +130,8 @@ func rereadRecord(c *call, b *deadRecord, corrected *string) (r stream.Record, e
 	case from != nil:
 		return r, e, cannotResend("the record is from a raw topic, and its headers were not kept" + giveEnvelope)
 	default:
-		return r, e, cannotResend("this process does not read topic " + b.Topic + ", so the record's format is unknown" + giveEnvelope)
+		return r, e, cannotResend("this process does not read topic " + b.Topic + ", so the record's format is unknown" +
+			giveEnvelope)
 	}
 	if corrected != nil {
 		r.Value = []byte(*corrected)

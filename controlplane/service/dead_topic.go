@@ -90,14 +90,16 @@ func readDeadPage(ctx context.Context, c *call, q PageQuery) (rows []*deadRecord
 			if err != nil {
 				return nil, nil, deadTopicError(err)
 			}
-			if read += n; len(t.rows) > 0 && (newest == nil || t.newest().Time > newest.newest().Time) {
+			read += n
+			if len(t.rows) > 0 && (newest == nil || t.newest().Time > newest.newest().Time) {
 				newest = t
 			}
 		}
 		if newest == nil {
 			break
 		}
-		rows, newest.rows = append(rows, newest.newest()), newest.rows[:len(newest.rows)-1]
+		rows = append(rows, newest.newest())
+		newest.rows = newest.rows[:len(newest.rows)-1]
 	}
 	return rows, deadCursor(tails), nil
 }

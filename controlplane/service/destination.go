@@ -132,7 +132,8 @@ func checkDestination(t *model.Target) error {
 	}
 	switch name := t.HeaderName(); {
 	case !attributePattern.MatchString(name) || strings.HasPrefix(strings.ToLower(name), "goog"):
-		return Invalid("destination_invalid", "signature_header", "must have only letters, digits, - and _ for a destination, and not start with goog")
+		return Invalid("destination_invalid", "signature_header",
+			"must have only letters, digits, - and _ for a destination, and not start with goog")
 	case t.Auth.Certificate != "" && strings.HasPrefix(t.Destination.Servers()[0], "http://"):
 		return Invalid("auth_invalid", "auth.client_certificate", "needs a destination with TLS")
 	}

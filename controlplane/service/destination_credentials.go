@@ -57,7 +57,8 @@ func applyCredentials(given *Credentials, old, d *model.Destination) (err error)
 	case given == nil && old == nil:
 		return badCredentials("", "is required: Hooklane never uses its own")
 	case given == nil:
-		if d.Credentials = old.Credentials; !reflect.DeepEqual(d, old) {
+		d.Credentials = old.Credentials
+		if !reflect.DeepEqual(d, old) {
 			return badCredentials("", "must be given again when anything else in destination changes")
 		}
 	case d.Type == model.DestinationKafka:
@@ -84,7 +85,10 @@ func (given *Credentials) forKafka() (model.Credentials, error) {
 }
 
 func (given *Credentials) forAWS() (model.Credentials, error) {
-	c := model.Credentials{ID: strings.TrimSpace(given.AccessKeyID), Secret: strings.TrimSpace(given.SecretAccessKey), SessionToken: strings.TrimSpace(given.SessionToken)}
+	c := model.Credentials{
+		ID: strings.TrimSpace(given.AccessKeyID), Secret: strings.TrimSpace(given.SecretAccessKey),
+		SessionToken: strings.TrimSpace(given.SessionToken),
+	}
 	err := onlyFields(".credentials", given, []string{"access_key_id", "secret_access_key", "session_token"})
 	switch {
 	case err != nil:

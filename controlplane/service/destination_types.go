@@ -28,7 +28,8 @@ var (
 
 func (p urlPolicy) parseKafka(given *Destination, d *model.Destination) error {
 	d.Plaintext = given.TLS != nil && !*given.TLS
-	d.Topic, d.SASL = strings.TrimSpace(given.Topic), strings.ToUpper(strings.ReplaceAll(strings.TrimSpace(given.SASL), "_", "-"))
+	d.Topic = strings.TrimSpace(given.Topic)
+	d.SASL = strings.ToUpper(strings.ReplaceAll(strings.TrimSpace(given.SASL), "_", "-"))
 	switch {
 	case d.Plaintext && !p.allowHTTP:
 		return badDestination(".tls", "must be true; plain text needs the operator's --allow-http")
@@ -65,7 +66,8 @@ func (p urlPolicy) parseSQS(given *Destination, d *model.Destination) error {
 	if err != nil {
 		return err
 	}
-	if u.Target = strings.TrimSuffix(u.Target, "/"); !queuePathPattern.MatchString(u.Target) {
+	u.Target = strings.TrimSuffix(u.Target, "/")
+	if !queuePathPattern.MatchString(u.Target) {
 		return badDestination(".queue_url", want)
 	}
 	d.QueueURL = u.String()
@@ -73,13 +75,15 @@ func (p urlPolicy) parseSQS(given *Destination, d *model.Destination) error {
 }
 
 func parseEventBridge(given *Destination, d *model.Destination) error {
-	d.EventBus, d.Source = cmp.Or(strings.TrimSpace(given.EventBus), "default"), cmp.Or(strings.TrimSpace(given.Source), "hooklane")
+	d.EventBus = cmp.Or(strings.TrimSpace(given.EventBus), "default")
+	d.Source = cmp.Or(strings.TrimSpace(given.Source), "hooklane")
 	bus := eventBusPattern.FindStringSubmatch(d.EventBus)
 	switch {
 	case bus == nil:
 		return badDestination(".event_bus", "must be the name or the ARN of an event bus")
 	case !sourcePattern.MatchString(d.Source) || strings.HasPrefix(d.Source, "aws."):
-		return badDestination(".source", "must be 1 to 256 ASCII characters with no space, such as com.example.shop, and not start with aws.")
+		return badDestination(".source",
+			"must be 1 to 256 ASCII characters with no space, such as com.example.shop, and not start with aws.")
 	}
 	return parseRegion(given.Region, bus, d)
 }
@@ -90,7 +94,8 @@ func parseRegion(given string, match []string, d *model.Destination) error {
 	if match != nil {
 		implied = cmp.Or(match[1:]...)
 	}
-	switch d.Region = cmp.Or(keyword(given), implied); {
+	d.Region = cmp.Or(keyword(given), implied)
+	switch {
 	case !regionPattern.MatchString(d.Region):
 		return badDestination(".region", "must be an AWS region, such as eu-west-1")
 	case implied != "" && implied != d.Region:
@@ -100,7 +105,8 @@ func parseRegion(given string, match []string, d *model.Destination) error {
 }
 
 func parsePubSub(given *Destination, d *model.Destination) error {
-	if d.Topic = strings.TrimPrefix(strings.TrimSpace(given.Topic), "//pubsub.googleapis.com/"); !pubSubTopicPattern.MatchString(d.Topic) {
+	d.Topic = strings.TrimPrefix(strings.TrimSpace(given.Topic), "//pubsub.googleapis.com/")
+	if !pubSubTopicPattern.MatchString(d.Topic) {
 		return badDestination(".topic", "must be the topic's full name: projects/PROJECT/topics/TOPIC")
 	}
 	return nil
@@ -111,7 +117,8 @@ func (p urlPolicy) parseServiceURL(text string, d *model.Destination) error {
 		return nil
 	}
 	u, err := p.parseServer(".service_url", text)
-	if d.ServiceURL = u.String(); err == nil && u.Target != "/" {
+	d.ServiceURL = u.String()
+	if err == nil && u.Target != "/" {
 		return badDestination(".service_url", "must have no path or query")
 	}
 	return err

@@ -34,7 +34,8 @@
 //
 //  1. Store it: in model.Policy or model.Target if nodes need it, and otherwise in registry.Endpoint.
 //  2. Accept it: add an Optional field to EndpointChange, with its limits and its documentation as struct tags,
-//     and copy it in applyChange (endpoint_change.go).
+//     and copy it in applyChange (endpoint_change.go). If no other field is an Optional of the same type, also
+//     list that type in newSchemas (api/openapi.go).
 //  3. Show it: add it to Endpoint, and fill it in showEndpoint (endpoint.go).
 //     The REST API, its OpenAPI document, import and export now have the field.
 //  4. Add it to the message Webhook in package rpc's .proto file, and to both directions in rpc/convert.go.

@@ -122,7 +122,8 @@ func (c *EgressIPChange) parse(field string, before model.EgressIPs) (e model.Eg
 	if slices.ContainsFunc(before, func(other model.EgressIP) bool { return other.IP == e.IP }) {
 		return e, invalidf(field+".ip", "is listed twice")
 	}
-	if e.Region = strings.TrimSpace(c.Region.Value); strings.ContainsFunc(e.Region, unicode.IsControl) {
+	e.Region = strings.TrimSpace(c.Region.Value)
+	if strings.ContainsFunc(e.Region, unicode.IsControl) {
 		return e, invalidf(field+".region", "must be one line of text")
 	}
 	status, err := choice(field+".status", c.Status, model.EgressActive, model.EgressUpcoming, model.EgressRetiring)

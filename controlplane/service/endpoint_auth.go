@@ -50,8 +50,10 @@ func (p urlPolicy) applyAuth(given Optional[Auth], t *model.Target) (err error) 
 		*text = strings.TrimSpace(*text)
 	}
 	a.Scope = strings.Join(strings.Fields(a.Scope), " ")
-	basic, oauth := a.Username+a.Password != "", a.TokenURL+a.ClientID+a.ClientSecret+a.Scope+a.Audience != ""
-	switch a.Type = model.AuthType(keyword(string(a.Type))); {
+	basic := a.Username+a.Password != ""
+	oauth := a.TokenURL+a.ClientID+a.ClientSecret+a.Scope+a.Audience != ""
+	a.Type = model.AuthType(keyword(string(a.Type)))
+	switch {
 	case strings.ContainsFunc(a.Username+a.Password+a.ClientID+a.ClientSecret, unicode.IsControl):
 		err = badAuth("", "must not have a line break or a control character in a name, a password or a secret")
 	case a.Type == model.AuthBasic && !oauth:
@@ -59,7 +61,8 @@ func (p urlPolicy) applyAuth(given Optional[Auth], t *model.Target) (err error) 
 	case a.Type == model.AuthOAuth2 && !basic:
 		err = p.checkOAuth(&a)
 	case a.Type != "" || basic || oauth:
-		err = badAuth(".type", "must be basic, with username and password, or oauth2, with token_url, client_id and client_secret")
+		err = badAuth(".type",
+			"must be basic, with username and password, or oauth2, with token_url, client_id and client_secret")
 	}
 	err = cmp.Or(err, parseKeyPair(&a))
 	t.Auth = a
@@ -131,7 +134,8 @@ func applyCA(given Optional[string], t *model.Target) error {
 		return nil
 	}
 	var certificates []*x509.Certificate
-	switch t.CA, certificates = parseCertificates(given.Value); {
+	t.CA, certificates = parseCertificates(given.Value)
+	switch {
 	case t.CA == "" && strings.TrimSpace(given.Value) != "":
 		return invalidf("ca_certificate", wantPEM)
 	case slices.ContainsFunc(certificates, hasBadRSASize):
@@ -147,7 +151,8 @@ func parseCertificates(text string) (tidy string, all []*x509.Certificate) {
 		if err != nil {
 			return "", nil
 		}
-		tidy, all = tidy+string(pem.EncodeToMemory(block)), append(all, certificate)
+		tidy += string(pem.EncodeToMemory(block))
+		all = append(all, certificate)
 	}
 	return tidy, all
 }

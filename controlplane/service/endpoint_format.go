@@ -15,7 +15,9 @@ const (
 )
 
 // applyPayloadFormat makes a new *dst, and does not change the old format, which other copies of the endpoint may share.
-func applyPayloadFormat(version, payload Optional[string], fields Optional[[]string], filter Optional[string], dst **model.Form) error {
+func applyPayloadFormat(
+	version, payload Optional[string], fields Optional[[]string], filter Optional[string], dst **model.Form,
+) error {
 	if !version.Given && !payload.Given && !fields.Given && !filter.Given {
 		return nil
 	}
@@ -43,10 +45,11 @@ func showWithWarnings(c *call, e *registry.Endpoint) Endpoint {
 		return shown
 	}
 	names := []string{pingType, testType}
+	isPinned := func(v model.Version) bool { return v.Date == *shown.APIVersion }
 	pinExists := shown.APIVersion == nil
 	for _, t := range types {
 		names = append(names, t.Name)
-		pinExists = pinExists || slices.ContainsFunc(t.Versions, func(v model.Version) bool { return v.Date == *shown.APIVersion })
+		pinExists = pinExists || slices.ContainsFunc(t.Versions, isPinned)
 	}
 	for _, pattern := range e.Events {
 		if !slices.ContainsFunc(names, func(name string) bool { return model.Matches([]string{pattern}, name) }) {

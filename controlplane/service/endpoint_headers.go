@@ -25,7 +25,8 @@ func applyMethod(method Optional[string], t *model.Target) error {
 	if !method.Given {
 		return nil
 	}
-	switch t.Method = strings.ToUpper(strings.TrimSpace(method.Or(defaultMethod))); t.Method {
+	t.Method = strings.ToUpper(strings.TrimSpace(method.Or(defaultMethod)))
+	switch t.Method {
 	case defaultMethod:
 		t.Method = ""
 	case "PUT", "PATCH":
@@ -59,7 +60,8 @@ func applyHeaders(given Optional[map[string]string], t *model.Target) error {
 		case value == HeaderMask:
 			value = stored
 		}
-		if size += len(name) + len(value); size > maxHeaderBytes {
+		size += len(name) + len(value)
+		if size > maxHeaderBytes {
 			return refuse(fmt.Sprintf("must have at most %d bytes together", maxHeaderBytes))
 		}
 		if headers == nil {
@@ -82,11 +84,16 @@ func findHeader(headers map[string]string, name string) (value string, found boo
 	return "", false
 }
 
+// reservedHeaders are those that Hooklane sets, or that steer HTTP. reservedHeader adds some prefixes.
+var reservedHeaders = []string{
+	"host", "user-agent", "connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "expect",
+	strings.ToLower(model.NoticeHeader),
+}
+
 func reservedHeader(name string) bool {
 	name = strings.ToLower(name)
-	return strings.HasPrefix(name, "webhook-") || strings.HasPrefix(name, "content-") || strings.HasPrefix(name, "proxy-") ||
-		slices.Contains([]string{"host", "user-agent", "connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "expect"}, name) ||
-		strings.EqualFold(name, model.NoticeHeader)
+	return slices.Contains(reservedHeaders, name) ||
+		strings.HasPrefix(name, "webhook-") || strings.HasPrefix(name, "content-") || strings.HasPrefix(name, "proxy-")
 }
 
 func maskHeaders(headers map[string]string) map[string]string {
@@ -106,7 +113,8 @@ func checkTarget(t *model.Target) error {
 	case signs:
 		return Invalid("headers_invalid", "headers", "must not have "+t.HeaderName()+", which carries the signature")
 	case t.Auth.Type != "" && (authorizes || strings.EqualFold(t.HeaderName(), "Authorization")):
-		return Invalid("auth_invalid", "auth", "sets the header Authorization, so neither headers nor signature_header may name it")
+		return Invalid("auth_invalid", "auth",
+			"sets the header Authorization, so neither headers nor signature_header may name it")
 	case t.Auth.Certificate != "" && strings.HasPrefix(t.URL, "http://"):
 		return Invalid("auth_invalid", "auth.client_certificate", "needs a url that starts with https://")
 	case len(stored) > maxTargetBytes:

@@ -122,7 +122,8 @@ func (r *ImportRow) prepare(c *call, row *registry.ImportRow) (err error) {
 
 func (r *ImportState) applyStatus(e *registry.Endpoint) error {
 	status, err := parseStatus(r.Status)
-	if e.Status = cmp.Or(status, e.Status); err != nil || e.Status != model.StatusDisabled {
+	e.Status = cmp.Or(status, e.Status)
+	if err != nil || e.Status != model.StatusDisabled {
 		return err
 	}
 	reason, err := choice("disabled_reason", r.DisabledReason,

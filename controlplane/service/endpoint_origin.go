@@ -26,7 +26,8 @@ func checkNewOrigin(c *EndpointChange, old, now *model.Target) error {
 	if len(kept) == 0 {
 		return nil
 	}
-	message := strings.Join(kept, " and ") + " must be given again, or set to null, in a change to another scheme, host or port: " +
+	message := strings.Join(kept, " and ") +
+		" must be given again, or set to null, in a change to another scheme, host or port: " +
 		"stored credentials are not sent to a new server"
 	if slices.Contains(kept, "headers") {
 		message += ", so " + HeaderMask + " keeps no value"

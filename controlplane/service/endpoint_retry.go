@@ -42,7 +42,8 @@ func applyRetry(change Optional[RetryChange], s *registry.Settings) (err error) 
 		s.Backoff = nil
 		s.Policy.Schedule, err = parseSchedule(c.Schedule.Value)
 	case formula || s.Backoff != nil:
-		if s.Backoff, err = c.merge(s.Backoff); err == nil {
+		s.Backoff, err = c.merge(s.Backoff)
+		if err == nil {
 			s.Policy.Schedule = scheduleOf(s.Backoff)
 		}
 	}

@@ -25,7 +25,8 @@ const (
 func applySigning(c *EndpointChange, s *model.Signing) (err error) {
 	was := *s
 	if c.Signature.Given {
-		switch s.Scheme = model.Scheme(keyword(c.Signature.Value)); {
+		s.Scheme = model.Scheme(keyword(c.Signature.Value))
+		switch {
 		case c.Signature.Null || s.Scheme == model.SchemeStandard:
 			s.Scheme = ""
 		case s.Scheme != model.SchemeEd25519 && !s.Scheme.KeyedByText():
@@ -111,9 +112,11 @@ func rotate(s *model.Signing, own Optional[string], overlap time.Duration) (err 
 		return nil
 	}
 	now := model.MillisOf(time.Now())
-	if *s = s.Rotated(secret, now, now.Add(overlap)); len(s.Previous) > maxPreviousSecrets {
+	*s = s.Rotated(secret, now, now.Add(overlap))
+	if len(s.Previous) > maxPreviousSecrets {
 		return NewError(KindConflict, CodeSecretLimitReached, fmt.Sprintf(
-			"%d older secrets still sign: wait for one to expire, or end them with /expire_previous_secret", maxPreviousSecrets))
+			"%d older secrets still sign: wait for one to expire, or end them with /expire_previous_secret",
+			maxPreviousSecrets))
 	}
 	return nil
 }

@@ -108,7 +108,9 @@ func (e *Error) at(field string) *Error {
 
 // Invalid refuses a field. The problem continues a sentence that starts with the field's name.
 func Invalid(code Code, field, problem string) *Error {
-	return &Error{Kind: KindInvalid, Code: code, Message: field + " " + problem, Details: Details{Field: field}, Problem: problem}
+	return &Error{
+		Kind: KindInvalid, Code: code, Message: field + " " + problem, Details: Details{Field: field}, Problem: problem,
+	}
 }
 
 func invalidf(field, problem string, args ...any) *Error {

@@ -190,7 +190,8 @@ func rebuildBody(ctx context.Context, c *call, t history.Tenant, a *history.Atte
 	body, found := contract.NewEvent(types.Type(e.Type), content, c.MaxEventBytes).
 		Rebuild(sent, a.Form, uint32(a.Checksum), contract.NewForm(to.Form))
 	if !found {
-		return nil, bodyUnknown("what this attempt sent cannot be rebuilt, as when the steps of the event's type have changed since")
+		return nil, bodyUnknown("what this attempt sent cannot be rebuilt, " +
+			"as when the steps of the event's type have changed since")
 	}
 	return body, nil
 }

@@ -59,7 +59,8 @@ func (t *nodeTable) observe(record *stream.Record, seen time.Time) bool {
 		return false
 	}
 	status, err := model.DecodeNodeStatus(record.Value)
-	if status.Name = string(record.Key[len(model.NodeStatusKey):]); err != nil {
+	status.Name = string(record.Key[len(model.NodeStatusKey):])
+	if err != nil {
 		t.log.Debug("cannot read a node's status", "offset", record.Offset, "error", err)
 		status = model.NodeStatus{Name: status.Name, Problem: err.Error()}
 	}
@@ -75,7 +76,8 @@ func (t *nodeTable) observe(record *stream.Record, seen time.Time) bool {
 		t.listOverLimit()
 	}
 	if len(t.nodes) > maxNodes {
-		delete(t.nodes, slices.MinFunc(slices.Collect(maps.Values(t.nodes)), func(a, b nodeReport) int { return a.seen.Compare(b.seen) }).Name)
+		byAge := func(a, b nodeReport) int { return a.seen.Compare(b.seen) }
+		delete(t.nodes, slices.MinFunc(slices.Collect(maps.Values(t.nodes)), byAge).Name)
 	}
 	return true
 }

@@ -161,7 +161,8 @@ func (p Publication) produce(ctx context.Context, c *call, records []stream.Reco
 func checkBacklogs(c *call, records []stream.Record) error {
 	var limit model.Limit
 	for i := range records {
-		if limit = c.nodes.limitPassedBy(string(records[i].Key)); limit == "" {
+		limit = c.nodes.limitPassedBy(string(records[i].Key))
+		if limit == "" {
 			return nil
 		}
 	}

@@ -79,7 +79,8 @@ func (o ReplayOptions) request() (store.ReplayRequest, error) {
 	case r.From >= r.To:
 		return r, invalidf("from", "must be in the past, and before to")
 	case r.Fault != "" && (!r.OnlyFailed || r.IncludeMissing):
-		return r, invalidf("error", "picks among failed and pending deliveries, so only_failed cannot be false, nor include_missing true")
+		return r, invalidf("error",
+			"picks among failed and pending deliveries, so only_failed cannot be false, nor include_missing true")
 	}
 	return r, nil
 }

@@ -39,7 +39,8 @@ func (s *clusterStatus) Run(ctx context.Context, c *Console) error {
 	case cluster.Get("backlog.events").Type == gjson.Null: // first, since the nodes then seem silent too
 		return errors.New("the API gets no answer from the broker: its log has the cause")
 	case unowned > 0:
-		return fmt.Errorf("%d of %d partitions have no node, so their endpoints get nothing: start one, or read its log", unowned, cluster.Get("partitions").Int())
+		return fmt.Errorf("%d of %d partitions have no node, so their endpoints get nothing: start one, or read its log",
+			unowned, cluster.Get("partitions").Int())
 	}
 	return nil
 }
@@ -69,9 +70,10 @@ func showCluster(c *Console, cluster gjson.Result) error {
 		return cmp.Or(out.Flush(), c.table(false, field, rowsOf(rows), columns...))
 	}
 	return cmp.Or(err,
-		showAny("worst_endpoints",
-			column{"WORST ENDPOINTS", "id"}, column{"TENANT", "tenant"}, column{"HEALTH", "health"}, column{"WAITING", "waiting"}),
-		showAny("tenants_over_limit", column{"TENANTS OVER A LIMIT", "tenant"}, column{"LIMIT", "limit"}, column{"NODE", "node"}))
+		showAny("worst_endpoints", column{"WORST ENDPOINTS", "id"}, column{"TENANT", "tenant"},
+			column{"HEALTH", "health"}, column{"WAITING", "waiting"}),
+		showAny("tenants_over_limit", column{"TENANTS OVER A LIMIT", "tenant"},
+			column{"LIMIT", "limit"}, column{"NODE", "node"}))
 }
 
 func rowsOf(array gjson.Result) iter.Seq2[gjson.Result, error] {

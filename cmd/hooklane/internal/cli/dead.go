@@ -41,13 +41,16 @@ func (l *listDead) Run(ctx context.Context, c *Console) error {
 	rows := func(yield func(gjson.Result, error) bool) {
 		var n uint32
 		for row, err := range api.Rows(ctx, deadPath, query) {
-			if n++; !yield(row, err) || n == l.Newest {
+			n++
+			if !yield(row, err) || n == l.Newest {
 				return
 			}
 		}
 	}
-	return c.table(l.Client.JSON, "dead letters", rows, column{"ID", "id"}, column{"TIME", "time"}, column{"KIND", "kind"}, column{"REASON", "reason"},
-		column{"TENANT", "tenant"}, column{"ENDPOINT OR TOPIC", "endpoint_id topic"}, column{"EVENT OR MESSAGE", "message event_id"})
+	return c.table(l.Client.JSON, "dead letters", rows,
+		column{"ID", "id"}, column{"TIME", "time"}, column{"KIND", "kind"}, column{"REASON", "reason"},
+		column{"TENANT", "tenant"}, column{"ENDPOINT OR TOPIC", "endpoint_id topic"},
+		column{"EVENT OR MESSAGE", "message event_id"})
 }
 
 type getDead struct {
@@ -73,7 +76,8 @@ func (g *getDead) Run(ctx context.Context, c *Console) error {
 	case letter.Get("preview").Type == gjson.Null:
 		return errors.New(textOf(letter.Get("message")))
 	}
-	value, err := base64.StdEncoding.AppendDecode([]byte(letter.Get("value").Str), []byte(letter.Get("value_base64").Str)) // it has one of the two
+	text, encoded := letter.Get("value").Str, letter.Get("value_base64").Str // a dead letter has only one of them
+	value, err := base64.StdEncoding.AppendDecode([]byte(text), []byte(encoded))
 	if err == nil {
 		_, err = c.Out.Write(value)
 	}
@@ -100,7 +104,7 @@ func (r *resendDead) Run(ctx context.Context, c *Console) error {
 		sent, err := api.Call(ctx, http.MethodPost, letter.under(deadPath)+"/resend", body)
 		if err == nil {
 			err = c.result(r.Client.JSON, sent, "%s is sent again, as event %s", sent.Get("id"), sent.Get("event_id"))
-		} else if _, one := errors.AsType[*client.Error](err); one && !client.IsTransient(err) {
+		} else if _, fromAPI := errors.AsType[*client.Error](err); fromAPI && !client.IsTransient(err) {
 			c.note("%s: %v", letter, err)
 			refused, err = refused+1, nil
 		}

@@ -49,7 +49,8 @@ func (l *listEndpoints) Run(ctx context.Context, c *Console) error {
 		query.Add(fieldName(name), value)
 	}
 	return c.table(l.Client.JSON, "endpoints", api.Rows(ctx, endpointsPath, query),
-		column{"ID", "id"}, column{"TENANT", "tenant"}, column{"STATUS", "status"}, column{"HEALTH", "health"}, column{"EVENTS", "events"}, column{"URL", "url destination.address"})
+		column{"ID", "id"}, column{"TENANT", "tenant"}, column{"STATUS", "status"}, column{"HEALTH", "health"},
+		column{"EVENTS", "events"}, column{"URL", "url destination.address"})
 }
 
 // oneEndpoint starts each command that names an endpoint.
@@ -186,7 +187,8 @@ func (t *testEndpoint) Run(ctx context.Context, c *Console) error {
 
 // describeAttempt says how an attempt went.
 func describeAttempt(a gjson.Result) string {
-	text := fmt.Sprintf("%-9s  %-8s %5d ms", textOf(a.Get("status")), column{fields: "status_code error"}.of(a), a.Get("duration_ms").Int())
+	text := fmt.Sprintf("%-9s  %-8s %5d ms", textOf(a.Get("status")), column{fields: "status_code error"}.of(a),
+		a.Get("duration_ms").Int())
 	if said := (column{fields: "message location response_snippet"}).of(a); said != "-" {
 		text += "  " + said
 	}

@@ -18,6 +18,14 @@ const fieldsHelp = `Fields are those of the API:
 	destination:@FILE       the JSON in a file
 	rate_limit=             resets the field`
 
+// The fields whose values are not strings: lists, and numbers or booleans.
+var (
+	listFields    = []string{"events", "retry.schedule", "destination.brokers"}
+	literalFields = []string{
+		"verify", "max_concurrency", "rate_limit", "retry.max_retries", "retry.factor", "retry.on_4xx", "destination.tls",
+	}
+)
+
 // object is a JSON object under construction. Each field has a value, or fields of its own.
 type object map[string]*field
 
@@ -80,12 +88,14 @@ func fieldName(typed string) string {
 func parseField(c *Console, argument string) (name string, value json.RawMessage, err error) {
 	at := strings.IndexAny(argument, "=@")
 	if at <= 0 || strings.ContainsAny(argument[:at], "/?") {
-		return "", nil, errors.New("write each field as FIELD=VALUE, such as events=order.paid or url=https://…, in quotes if it has a space")
+		return "", nil, errors.New("write each field as FIELD=VALUE, such as events=order.paid or url=https://…, " +
+			"in quotes if it has a space")
 	}
 	name, text := argument[:at], argument[at+1:]
 	if argument[at] == '@' {
 		contents, err := c.read(text)
-		if text = strings.TrimRight(string(contents), "\r\n"); err != nil {
+		text = strings.TrimRight(string(contents), "\r\n")
+		if err != nil {
 			return "", nil, err
 		} else if text == "" {
 			return "", nil, fmt.Errorf("the file for %q is empty", name)
@@ -101,12 +111,11 @@ func parseField(c *Console, argument string) (name string, value json.RawMessage
 		value = json.RawMessage(text)
 	case text == "":
 		value = json.RawMessage("null")
-	case slices.Contains([]string{"events", "retry.schedule", "destination.brokers"}, kind):
+	case slices.Contains(listFields, kind):
 		value, err = json.Marshal(strings.Fields(strings.ReplaceAll(text, ",", " ")))
 	case kind == "fields": // a path may hold a space
 		value, err = json.Marshal(strings.FieldsFunc(text, func(c rune) bool { return c == ',' || c == '\n' }))
-	case slices.Contains([]string{"verify", "max_concurrency", "rate_limit", "retry.max_retries", "retry.factor", "retry.on_4xx", "destination.tls"}, kind) &&
-		json.Valid([]byte(strings.ToLower(text))): // if not, the API says what the field takes
+	case slices.Contains(literalFields, kind) && json.Valid([]byte(strings.ToLower(text))): // if not, the API says what the field takes
 		value = json.RawMessage(strings.ToLower(text))
 	default:
 		value, err = json.Marshal(text)

@@ -55,7 +55,8 @@ func (f *TenantFlags) Client() (*client.Client, error) {
 	if err != nil || f.Tenant == nil {
 		return api, err
 	}
-	if api.Tenant, err = model.ParseTenant(*f.Tenant); err != nil { // an empty one, from a script's unset variable, must not mean all
+	// An empty --tenant, from a script's unset variable, is refused. It must not mean all tenants.
+	if api.Tenant, err = model.ParseTenant(*f.Tenant); err != nil {
 		return nil, fmt.Errorf("--tenant %w", err)
 	}
 	return api, nil
@@ -74,7 +75,8 @@ func (f *TenantFlags) call(ctx context.Context, method, path string, body []byte
 type id string
 
 func (i *id) UnmarshalText(text []byte) error {
-	if *i = id(strings.TrimSpace(string(text))); strings.Trim(string(*i), "./") == "" {
+	*i = id(strings.TrimSpace(string(text)))
+	if strings.Trim(string(*i), "./") == "" {
 		return errors.New("must be an id, as a list shows it")
 	}
 	return nil

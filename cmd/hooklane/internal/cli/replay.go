@@ -107,5 +107,6 @@ func follow(ctx context.Context, c *Console, api *client.Client, job gjson.Resul
 }
 
 func describeCounts(job gjson.Result) string {
-	return fmt.Sprintf("%d scanned, %d sent, %d expired", job.Get("scanned").Int(), job.Get("sent").Int(), job.Get("expired").Int())
+	return fmt.Sprintf("%d scanned, %d sent, %d expired", job.Get("scanned").Int(), job.Get("sent").Int(),
+		job.Get("expired").Int())
 }

@@ -36,9 +36,9 @@ type Tail struct {
 
 // follower reads one endpoint's attempts.
 //
-// They are listed by when they began, but stored in the order in which they ended,
-// and any time later. So it reads a window again and again, which moves by what it
-// has seen and not by the clock: no attempt to come began long before those.
+// Attempts are listed by when they began, but are stored when they end, or at any time later. So the follower
+// reads a window of time again and again. The window moves by the attempts that it has seen, and not by the
+// clock, since no attempt that is still to come began long before those.
 type follower struct {
 	floor, newest time.Time
 	seen          map[string]time.Time // from floor on
@@ -54,7 +54,8 @@ func (t *Tail) Run(ctx context.Context, c *Console) error {
 	var outage outageTolerance
 	for {
 		calls, err := t.round(ctx, c, api, followers)
-		if err = outage.check(c, err); err == nil {
+		err = outage.check(c, err)
+		if err == nil {
 			err = client.Sleep(ctx, max(pollInterval, time.Duration(calls)*callInterval))
 		}
 		if ctx.Err() != nil {
@@ -81,18 +82,22 @@ func (t *Tail) round(ctx context.Context, c *Console, api *client.Client, follow
 		found, err = t.poll(ctx, c, api, endpoint, f)
 		// A deleted endpoint may have attempts to come, so it goes only with its tenant, or for want of room.
 		e, refused := errors.AsType[*client.Error](err)
-		if !slices.Contains(ids, endpoint) && (refused && e.Status == http.StatusNotFound || err == nil && len(followers) > maxFollowed) {
+		if !slices.Contains(ids, endpoint) &&
+			(refused && e.Status == http.StatusNotFound || err == nil && len(followers) > maxFollowed) {
 			delete(followers, endpoint)
 			err = nil
 		}
-		if fresh, calls = append(fresh, found...), calls+1+len(f.seen)/client.PageRows; err != nil {
+		fresh = append(fresh, found...)
+		calls += 1 + len(f.seen)/client.PageRows
+		if err != nil {
 			break
 		}
 	}
 	slices.SortStableFunc(fresh, func(a, b gjson.Result) int { return startOf(a).Compare(startOf(b)) })
 	for _, a := range fresh {
 		if err := c.result(t.Client.JSON, a, "%s  %s  %s  #%-2d %s",
-			textOf(a.Get("started_at")), a.Get("endpoint_id"), a.Get("event_id"), a.Get("number").Int(), describeAttempt(a)); err != nil {
+			textOf(a.Get("started_at")), a.Get("endpoint_id"), a.Get("event_id"), a.Get("number").Int(),
+			describeAttempt(a)); err != nil {
 			return calls, err
 		}
 	}
@@ -107,7 +112,8 @@ func (t *Tail) endpoints(ctx context.Context, api *client.Client) (ids []id, _ e
 		if err != nil {
 			return nil, err
 		}
-		if ids = append(ids, id(e.Get("id").Str)); len(ids) > maxFollowed {
+		ids = append(ids, id(e.Get("id").Str))
+		if len(ids) > maxFollowed {
 			return nil, fmt.Errorf("there are over %d endpoints to follow: name some, or give --tenant", maxFollowed)
 		}
 	}
@@ -115,7 +121,9 @@ func (t *Tail) endpoints(ctx context.Context, api *client.Client) (ids []id, _ e
 }
 
 // poll returns the attempts that f has not seen. After an error, f is as it was.
-func (t *Tail) poll(ctx context.Context, c *Console, api *client.Client, endpoint id, f *follower) (fresh []gjson.Result, _ error) {
+func (t *Tail) poll(
+	ctx context.Context, c *Console, api *client.Client, endpoint id, f *follower,
+) (fresh []gjson.Result, _ error) {
 	query := url.Values{"since": {formatTime(f.floor)}}
 	if t.FailedOnly {
 		query.Set("status", "failed")
@@ -126,9 +134,11 @@ func (t *Tail) poll(ctx context.Context, c *Console, api *client.Client, endpoin
 		if err != nil {
 			return nil, err
 		}
-		if read++; read > maxInWindow {
+		read++
+		if read > maxInWindow {
 			floor = later(floor, startOf(a).Add(time.Microsecond))
-			c.note("%s has too many attempts to follow: some from before %s may be left out. Try --failed-only", endpoint, formatTime(floor))
+			c.note("%s has too many attempts to follow: some from before %s may be left out. Try --failed-only",
+				endpoint, formatTime(floor))
 			break
 		}
 		if _, seen := f.seen[a.Get("id").Str]; !seen {

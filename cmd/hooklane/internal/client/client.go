@@ -57,11 +57,14 @@ func (c *Client) call(ctx context.Context, method, path string, body []byte) (no
 	if err != nil || request.URL.Host == "" || request.URL.Scheme != "http" && request.URL.Scheme != "https" {
 		return none, fmt.Errorf("--api must be a URL such as http://127.0.0.1:8080, not %q", c.API)
 	}
-	if request.Header.Set("Authorization", "Bearer "+c.Key); c.Tenant != "" {
+	request.Header.Set("Authorization", "Bearer "+c.Key)
+	if c.Tenant != "" {
 		request.Header.Set("Hooklane-Tenant", c.Tenant)
 	}
 	// A redirect would turn a POST into a GET, which succeeds and does nothing.
-	caller := http.Client{Timeout: callTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	caller := http.Client{Timeout: callTimeout, CheckRedirect: func(*http.Request, []*http.Request) error {
+		return http.ErrUseLastResponse
+	}}
 	response, err := caller.Do(request)
 	if err != nil {
 		return none, unanswered(err)
@@ -72,7 +75,8 @@ func (c *Client) call(ctx context.Context, method, path string, body []byte) (no
 		return none, unanswered(err)
 	}
 	answer := gjson.ParseBytes(bytes.TrimSpace(text))
-	if response.StatusCode == http.StatusNoContent || response.StatusCode/100 == 2 && answer.IsObject() && gjson.ValidBytes(text) {
+	if response.StatusCode == http.StatusNoContent ||
+		response.StatusCode/100 == 2 && answer.IsObject() && gjson.ValidBytes(text) {
 		return answer, nil
 	}
 	return none, refusal(response, answer)

@@ -23,7 +23,8 @@ func (e *Error) Error() string { return e.text }
 // IsTransient reports whether waiting may mend err.
 func IsTransient(err error) bool {
 	e, ok := errors.AsType[*Error](err)
-	return ok && (e.Status == 0 || e.Status == http.StatusTooManyRequests || e.Status >= 500 && e.Status != http.StatusNotImplemented)
+	return ok && (e.Status == 0 || e.Status == http.StatusTooManyRequests ||
+		e.Status >= 500 && e.Status != http.StatusNotImplemented)
 }
 
 func unanswered(err error) error {

@@ -9,7 +9,7 @@ import (
 	"hooklane/cmd/hooklane/internal/client"
 )
 
-// Export writes every endpoint, and tells wrote of each.
+// Export writes every endpoint, and calls wrote after each row.
 func Export(ctx context.Context, api *client.Client, to io.Writer, wrote func()) error {
 	out := bufio.NewWriter(to)
 	for row, err := range api.Rows(ctx, "/v1/endpoint_export", nil) {

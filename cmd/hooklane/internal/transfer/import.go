@@ -44,9 +44,11 @@ type importer struct {
 	bytes int
 }
 
-// Import sends each line that is not blank, and tells failed of those at fault.
+// Import sends each line that is not blank, and calls failed for each row that is refused.
 // With an error, the counts are of the rows that are known to be done.
-func Import(ctx context.Context, api *client.Client, in io.Reader, dryRun bool, failed func(line int, fault string)) (Counts, error) {
+func Import(
+	ctx context.Context, api *client.Client, in io.Reader, dryRun bool, failed func(line int, fault string),
+) (Counts, error) {
 	im := importer{api: api, failed: failed, dryRun: dryRun}
 	lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(nil, maxRowBytes)
@@ -59,7 +61,8 @@ func Import(ctx context.Context, api *client.Client, in io.Reader, dryRun bool, 
 		case !utf8.ValidString(row):
 			im.fail(line, "the row is not UTF-8")
 		default:
-			im.rows, im.lines, im.bytes = append(im.rows, row), append(im.lines, line), im.bytes+len(row)
+			im.rows, im.lines = append(im.rows, row), append(im.lines, line)
+			im.bytes += len(row)
 		}
 		if len(im.rows) == rowsPerCall || im.bytes > maxBatchBytes {
 			if err := im.send(ctx); err != nil {
@@ -69,9 +72,11 @@ func Import(ctx context.Context, api *client.Client, in io.Reader, dryRun bool, 
 	}
 	err := lines.Err()
 	if errors.Is(err, bufio.ErrTooLong) {
-		err = fmt.Errorf("line %d has over %d bytes, so it and the lines after it were not read; each endpoint takes a line of its own", line, maxRowBytes)
+		err = fmt.Errorf("line %d has over %d bytes, so it and the lines after it were not read; "+
+			"each endpoint takes a line of its own", line, maxRowBytes)
 	}
-	if err = errors.Join(im.send(ctx), err); err == nil && im.Counts == (Counts{}) {
+	err = errors.Join(im.send(ctx), err)
+	if err == nil && im.Counts == (Counts{}) {
 		err = errors.New("the file has no rows")
 	}
 	return im.Counts, err
