@@ -20,8 +20,8 @@ import (
 	"hooklane/internal/stream"
 )
 
-// bury writes to the dead topic as a node does, and returns the id.
-func (f *fixture) bury(key string, d model.Dead) string {
+// addDeadLetter writes to the dead topic as a node does, and returns the id.
+func (f *fixture) addDeadLetter(key string, d model.Dead) string {
 	f.t.Helper()
 	d.Time = cmp.Or(d.Time, model.MillisOf(time.Now()))
 	must(f.t, f.Stream.Produce(f.t.Context(), []stream.Record{{Topic: f.Names.Dead, Key: []byte(key), Value: d.Append(nil)}}))
@@ -31,12 +31,12 @@ func (f *fixture) bury(key string, d model.Dead) string {
 func (f *fixture) buryDelivery(endpoint, eventID, body string) (path string) {
 	f.t.Helper()
 	d := model.Dead{Reason: model.ReasonExhausted, Tenant: "acme", Endpoint: endpoint, EventID: eventID, EventType: "order.paid", Value: []byte(body)}
-	return deadPath + "/" + f.bury(endpoint, d)
+	return deadPath + "/" + f.addDeadLetter(endpoint, d)
 }
 
 func (f *fixture) buryRecord(topic, key, value string) (path string) {
 	f.t.Helper()
-	return deadPath + "/" + f.bury(key, model.Dead{Reason: event.CodeInvalid, Message: "why", Topic: topic, Partition: 3, Value: []byte(value)})
+	return deadPath + "/" + f.addDeadLetter(key, model.Dead{Reason: event.CodeInvalid, Message: "why", Topic: topic, Partition: 3, Value: []byte(value)})
 }
 
 func corrected(value string) string {
@@ -140,7 +140,7 @@ func TestADeadDeliveryIsSentAgain(t *testing.T) {
 	}
 
 	f.call("POST", f.buryDelivery(endpoint, "evt_3", "<a/>")+"/resend", "").fails(409, "cannot_resend", "", "content type")
-	cut := f.bury(endpoint, model.Dead{Tenant: "acme", Endpoint: endpoint, EventID: "evt_1", Value: []byte("1"), Cut: 5})
+	cut := f.addDeadLetter(endpoint, model.Dead{Tenant: "acme", Endpoint: endpoint, EventID: "evt_1", Value: []byte("1"), Cut: 5})
 	f.call("POST", deadPath+"/"+cut+"/resend", "").fails(409, "cannot_resend", "", "last 5 bytes")
 	f.call("POST", letter+"/resend", corrected("{}")).fails(400, "request_invalid", "value", "keeps its bytes")
 	f.call("POST", path+"/disable", "").is(200)
@@ -166,7 +166,7 @@ func TestADeadRecordIsPublishedAgain(t *testing.T) {
 	f.call("POST", raw, corrected(good)).fails(400, event.CodeInvalid, "", "no tenant")
 	f.call("POST", f.buryRecord("unread", "acme", good)+"/resend", "").fails(409, "cannot_resend", "", "format is unknown")
 	f.call("POST", f.buryRecord(f.Names.Deliveries, "we_1", good)+"/resend", "").fails(409, "cannot_resend", "", "damaged")
-	f.call("POST", deadPath+"/"+f.bury("acme", model.Dead{Topic: "plain", Value: []byte(good), Cut: 2})+"/resend", "").fails(409, "cannot_resend", "", "last 2 bytes")
+	f.call("POST", deadPath+"/"+f.addDeadLetter("acme", model.Dead{Topic: "plain", Value: []byte(good), Cut: 2})+"/resend", "").fails(409, "cannot_resend", "", "last 2 bytes")
 	if n := len(f.records(f.Names.Events)); n != 0 {
 		t.Fatalf("refusals published %d events", n)
 	}
@@ -195,7 +195,7 @@ func TestADeletedTenantsDeadLettersAreWithheld(t *testing.T) {
 	others := f.buryRecord(f.Names.Events, "other", "kept")
 	f.call("DELETE", "/v1/tenants/acme", "").is(204)
 	later := model.MillisOf(time.Now().Add(time.Minute))
-	waited := f.bury(endpoint, model.Dead{Time: later, Tenant: "acme", Endpoint: endpoint, EventID: "evt_2", Value: []byte(`"private"`)})
+	waited := f.addDeadLetter(endpoint, model.Dead{Time: later, Tenant: "acme", Endpoint: endpoint, EventID: "evt_2", Value: []byte(`"private"`)})
 	for _, letter := range append(letters, deadPath+"/"+waited) {
 		f.call("GET", letter, "").is(200, "preview", "null", "value", "", "message", "its tenant was deleted, so its bytes are neither shown nor sent")
 		f.call("POST", letter+"/resend", "").fails(410, "payload_erased", "", "deleted")
@@ -204,5 +204,5 @@ func TestADeletedTenantsDeadLettersAreWithheld(t *testing.T) {
 		t.Error(list)
 	}
 	f.call("GET", others, "").is(200, "value", "kept")
-	f.call("GET", deadPath+"/"+f.bury("acme", model.Dead{Time: later, Topic: f.Names.Events, Value: []byte("new")}), "").is(200, "value", "new")
+	f.call("GET", deadPath+"/"+f.addDeadLetter("acme", model.Dead{Time: later, Topic: f.Names.Events, Value: []byte("new")}), "").is(200, "value", "new")
 }

@@ -135,7 +135,7 @@ func TestResendsTakeTheEndpointsFormOfNow(t *testing.T) {
 	f := withCatalog(t)
 	id, path := f.create("")
 	f.recordText(paidEvent, time.Now())
-	letter := f.bury("acme", model.Dead{Reason: model.ReasonDisabled, Tenant: "acme", Endpoint: id, EventID: "e", EventType: "order.paid", Value: []byte(paidEvent)})
+	letter := f.addDeadLetter("acme", model.Dead{Reason: model.ReasonDisabled, Tenant: "acme", Endpoint: id, EventID: "e", EventType: "order.paid", Value: []byte(paidEvent)})
 	f.call("PATCH", path, `{"fields":["total"]}`).is(200)
 	f.call("POST", "/v1/events/e/resend", `{"endpoint":"`+id+`"}`).is(202)
 	f.call("POST", "/v1/dead_letters/"+letter+"/resend", `{}`).is(202)

@@ -57,7 +57,7 @@ func TestADeletedTenantsRecordsFromRawTopicsAreWithheld(t *testing.T) {
 		})})
 	})
 	named := func(tenant, value string) string {
-		return deadPath + "/" + f.bury("order-1", model.Dead{Topic: "raw", Tenant: tenant, Value: []byte(value)})
+		return deadPath + "/" + f.addDeadLetter("order-1", model.Dead{Topic: "raw", Tenant: tenant, Value: []byte(value)})
 	}
 	letters := []string{
 		named("acme", "private"), f.buryRecord("mapped", "order-1", `{"shop":"acme","private`),
@@ -69,7 +69,7 @@ func TestADeletedTenantsRecordsFromRawTopicsAreWithheld(t *testing.T) {
 	// A node that lags gives up on that record only now.
 	lagging := model.Dead{Time: model.MillisOf(time.Now().Add(time.Minute)), Topic: f.Names.Events, Value: []byte("private")}
 	lagging.Partition = f.records(f.Names.Events)[0].Partition
-	for _, letter := range append(letters, deadPath+"/"+f.bury("acme", lagging)) {
+	for _, letter := range append(letters, deadPath+"/"+f.addDeadLetter("acme", lagging)) {
 		f.call("GET", letter, "").is(200, "preview", "null", "value", "")
 		f.call("POST", letter+"/resend", corrected(`{"tenant":"acme","type":"a","data":1}`)).fails(410, "payload_erased", "", "deleted")
 	}
@@ -83,7 +83,7 @@ func TestADeletedTenantsRecordsFromRawTopicsAreWithheld(t *testing.T) {
 func TestAnEventUnderAUsedIDIsResentOnlyUnderAnother(t *testing.T) {
 	f := newFixture(t)
 	dead := model.Dead{Reason: "id_reused", Topic: f.Names.Events, Tenant: "acme", EventID: "a", Value: []byte(`{"id":"a","type":"t","data":2}`)}
-	resend := deadPath + "/" + f.bury("acme", dead) + "/resend"
+	resend := deadPath + "/" + f.addDeadLetter("acme", dead) + "/resend"
 	f.call("POST", resend, "").fails(409, "cannot_resend", "", "an id of its own")
 	f.call("POST", resend, corrected(`{"id":"b","type":"t","data":2}`)).is(202, "event_id", "b")
 }

@@ -101,7 +101,7 @@ func TestAStreamAnswersOnlyWhatIsStored(t *testing.T) {
 	expectRefusal(t, errorOf(p.Receive()), connect.CodeUnavailable, "unavailable", "")
 }
 
-func TestEachBatchPassesTheGate(t *testing.T) {
+func TestEachBatchIsAuthorizedAndRateLimited(t *testing.T) {
 	f := newFixture(t, func(cfg *service.Config, _ *http.Server) { cfg.Limits = service.Limits{Publishes: 2, Burst: 2} })
 	c, _ := f.newKey("m_1", `"event:write"`)
 	p := c.open()

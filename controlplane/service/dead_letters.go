@@ -7,6 +7,9 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"hooklane/internal/event"
+	"hooklane/internal/source"
+
 	"hooklane/controlplane/auth"
 
 	"hooklane/internal/model"
@@ -148,4 +151,75 @@ func (s DeadLetters) Get(ctx context.Context, by auth.Caller, id string) (DeadLe
 		}
 		return shown, c.audit(ctx, b.Tenant, b.id, b.EventID)
 	})
+}
+
+// The dead topic keeps a deleted tenant's bytes until they expire, so each read withholds them.
+const (
+	erasedMessage      = "its tenant was deleted, so its bytes are neither shown nor sent"
+	maybeErasedMessage = "its tenant is not known, and one has been deleted since, so its bytes are neither shown nor sent"
+)
+
+// tenantOfRecord looks for the tenant of a dead letter that does not name one. unknown is set
+// if the tenant may have been in the record's headers, which were not kept, or nowhere at all.
+func tenantOfRecord(c *call, b *deadRecord) (tenant string, unknown bool) {
+	var topic *source.Topic
+	external := c.Replays.Sources()[b.Topic]
+	if external != nil {
+		topic = &external.Topic
+	}
+	tenant = strings.Clone(topic.PeekTenant(&stream.Record{Key: []byte(b.key), Value: b.Value}))
+	switch {
+	case b.Topic == c.Names.Events:
+		return tenant, false
+	case external == nil: // the topic is no longer read, and its records may have had no envelope
+		return tenant, event.PeekTenant(b.Value) == ""
+	case external.Raw == nil:
+		return tenant, false
+	case external.Raw.NeedsHeadersForTenant():
+		return "", true
+	}
+	return tenant, tenant == ""
+}
+
+// markErased withholds the bytes of deleted tenants.
+// A delivery is matched by its endpoint, since a delivery that was waiting becomes a dead letter after the deletion.
+func markErased(ctx context.Context, c *call, rows ...*deadRecord) error {
+	var tenants, endpoints []string
+	for _, b := range rows {
+		tenants, endpoints = append(tenants, b.Tenant, b.key), append(endpoints, b.Endpoint)
+	}
+	byTenant, err := c.Registry.TenantErasures(ctx, tenants)
+	if err != nil {
+		return err
+	}
+	byEndpoint, err := c.Registry.EndpointErasures(ctx, endpoints)
+	if err != nil {
+		return err
+	}
+	latest, err := c.Store.DataKeys.LatestDeletion(ctx)
+	for _, b := range rows {
+		switch {
+		case byEndpoint[b.Endpoint] != nil, b.coveredBy(byTenant[b.Tenant]), b.coveredBy(byTenant[b.key]):
+			b.erased, b.Value, b.Message = true, nil, erasedMessage
+		case b.tenantUnknown && b.Time <= latest:
+			b.erased, b.Value, b.Message = true, nil, maybeErasedMessage
+		}
+	}
+	return err
+}
+
+// coveredBy reports whether a tenant's erasure applies to the dead letter. That includes a record
+// that was written before the deletion, but that a lagging node read only afterwards.
+func (b *deadRecord) coveredBy(e *model.Erasure) bool {
+	switch {
+	case e == nil:
+		return false
+	case b.Time <= e.At:
+		return true
+	case b.isDelivery():
+		return false
+	}
+	// With no timestamp kept, the offset decides alone, where the erasure has offsets of the topic.
+	_, named := e.Topics[b.Topic]
+	return (named || b.Recorded != 0) && e.Covers(b.Topic, b.Partition, b.Offset, b.Recorded)
 }

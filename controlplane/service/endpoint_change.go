@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"hooklane/internal/contract"
+
 	"hooklane/controlplane/registry"
 	"hooklane/internal/model"
 	"hooklane/resolver"
@@ -158,4 +160,109 @@ func checkCeiling(ctx context.Context, c *call, tenant string, maxConcurrency Op
 		"must be at most %d, the tenant's max_concurrency_ceiling; PATCH /v1/tenants/{id} raises it", ceiling)
 	tooHigh.Ceiling = ceiling
 	return tooHigh
+}
+
+const (
+	payloadFull = "full"
+	payloadThin = "thin"
+)
+
+// applyPayloadFormat makes a new *dst, and does not change the old format, which other copies of the endpoint may share.
+func applyPayloadFormat(
+	version, payload Optional[string], fields Optional[[]string], filter Optional[string], dst **model.Form,
+) error {
+	if !version.Given && !payload.Given && !fields.Given && !filter.Given {
+		return nil
+	}
+	f := *cmp.Or(*dst, new(model.Form))
+	version.assignTo((*string)(&f.Version))
+	fields.assignTo(&f.Fields)
+	filter.assignTo(&f.Filter)
+	kind, err := choice("payload", payload.Value, payloadFull, payloadThin)
+	if payload.Given {
+		f.Thin = kind == payloadThin
+	}
+	if fields.HasValue() && len(fields.Value) == 0 { // it could mean all, or none
+		err = invalidf("fields", `must list at least one path; null sends all, and "payload":"thin" none`)
+	}
+	if err == nil {
+		*dst, err = contract.CheckForm(f)
+	}
+	return err
+}
+
+// showWithWarnings also says what the endpoint names that the catalog lacks, unless the platform keeps no catalog.
+func showWithWarnings(c *call, e *registry.Endpoint) Endpoint {
+	shown, types := showEndpoint(e), c.Registry.RecentCatalog().Types()
+	if len(types) == 0 {
+		return shown
+	}
+	names := []string{pingType, testType}
+	isPinned := func(v model.Version) bool { return v.Date == *shown.APIVersion }
+	pinExists := shown.APIVersion == nil
+	for _, t := range types {
+		names = append(names, t.Name)
+		pinExists = pinExists || slices.ContainsFunc(t.Versions, isPinned)
+	}
+	for _, pattern := range e.Events {
+		if !slices.ContainsFunc(names, func(name string) bool { return model.Matches([]string{pattern}, name) }) {
+			shown.Warnings = append(shown.Warnings, "the catalog has no event type that matches "+pattern)
+		}
+	}
+	if !pinExists {
+		shown.Warnings = append(shown.Warnings, "no event type has a version of "+string(*shown.APIVersion)+
+			", so each comes in the last one before that date, or else in its first")
+	}
+	return shown
+}
+
+// checkNewOrigin keeps stored credentials from reaching a server that they were not given for.
+// Otherwise whoever may change an endpoint could have them sent to a server of their own, and
+// read them there. A destination's own credentials are checked by applyCredentials.
+func checkNewOrigin(c *EndpointChange, old, now *model.Target) error {
+	known := originsOf(old)
+	if !slices.ContainsFunc(originsOf(now), func(o resolver.URL) bool { return !slices.Contains(known, o) }) {
+		return nil
+	}
+	var kept []string
+	if old.Auth != (model.Auth{}) && !c.Auth.Given { // a given auth replaces the old auth whole
+		kept = append(kept, "auth")
+	}
+	if len(old.Headers) > 0 && (!c.Headers.Given || keepsStoredValue(c.Headers.Value)) {
+		kept = append(kept, "headers")
+	}
+	if len(kept) == 0 {
+		return nil
+	}
+	message := strings.Join(kept, " and ") +
+		" must be given again, or set to null, in a change to another scheme, host or port: " +
+		"stored credentials are not sent to a new server"
+	if slices.Contains(kept, "headers") {
+		message += ", so " + HeaderMask + " keeps no value"
+	}
+	return NewError(KindInvalid, CodeCredentialsRequired, message).at(kept[0])
+}
+
+// originsOf returns the scheme, host and port of each server that a target names.
+func originsOf(t *model.Target) (origins []resolver.URL) {
+	urls := []string{t.URL}
+	if t.Destination != nil {
+		urls = t.Destination.Servers()
+	}
+	for _, text := range urls {
+		if u, err := resolver.ParseURL(text, true); err == nil { // a new endpoint has none yet
+			u.Target = ""
+			origins = append(origins, u)
+		}
+	}
+	return origins
+}
+
+func keepsStoredValue(headers map[string]string) bool {
+	for _, value := range headers {
+		if trimHeaderValue(value) == HeaderMask {
+			return true
+		}
+	}
+	return false
 }

@@ -48,7 +48,7 @@ func TestEveryRouteIsGuarded(t *testing.T) {
 		kind := strings.Split(template, "/")[2]
 		url := strings.NewReplacer("{name}", "a", "{attempt_id}", "att_evt_1_1", "{api_version}", "2026-01-01", "{key_id}", f.call("POST", "/v1/tenants/acme/keys", `{"scopes":["event:write"]}`).is(201).get("id"), "{id}", map[string]string{
 			"webhook_endpoints": endpoint, "events": "evt_1", "deliveries": model.DeliveryID("acme", "evt_1", endpoint), "tenants": "acme",
-			"dead_letters": f.bury("acme", model.Dead{Topic: f.Names.Events, Value: []byte(`{"type":"a","data":1}`)}),
+			"dead_letters": f.addDeadLetter("acme", model.Dead{Topic: f.Names.Events, Value: []byte(`{"type":"a","data":1}`)}),
 			"replays":      f.call("POST", path+"/replay", window).is(202).get("id"),
 		}[kind]).Replace(template)
 		body, given := map[string]string{
