@@ -17,12 +17,9 @@ import (
 	"hooklane/internal/stream"
 )
 
-const (
-	codeCannotResend Code = "cannot_resend"
-	giveEnvelope          = "; give the whole event, as an envelope with its tenant, in value"
-)
+const giveEnvelope = "; give the whole event, as an envelope with its tenant, in value"
 
-func cannotResend(message string) *Error { return NewError(KindConflict, codeCannotResend, message) }
+func cannotResend(message string) *Error { return NewError(KindConflict, CodeCannotResend, message) }
 
 // Correction may replace a dead record when it is resent.
 type Correction struct {

@@ -40,5 +40,6 @@
 //     The REST API, its OpenAPI document, import and export now have the field.
 //  4. Add it to the message Webhook in package rpc's .proto file, and to both directions in rpc/convert.go.
 //     That package's tests fail until you have.
-//  5. If people should set it by hand, add it to the portal's settings form and to the CLI's flags.
+//  5. If people should set it by hand, add it to the portal's settings form. The CLI takes any text field as it is;
+//     a list, a number or a boolean must be named in its fields.go.
 package service

@@ -29,7 +29,7 @@ func applyMethod(method Optional[string], t *model.Target) error {
 	switch t.Method {
 	case defaultMethod:
 		t.Method = ""
-	case "PUT", "PATCH":
+	case "PUT", "PATCH": //nolint:usestdlibvars // the service does not import net/http
 	default:
 		return invalidf("method", "must be POST, PUT or PATCH")
 	}

@@ -54,6 +54,7 @@ const (
 	CodeEndpointLimitReached Code = "endpoint_limit_reached"
 	CodeSecretLimitReached   Code = "secret_limit_reached"
 	CodeStatusConflict       Code = "status_conflict"
+	CodeCannotResend         Code = "cannot_resend"
 	CodeEventFiltered        Code = "event_filtered"
 	CodeIdempotencyKeyInUse  Code = "idempotency_key_in_use"
 	CodeIdempotencyKeyReused Code = "idempotency_key_reused"
@@ -144,9 +145,9 @@ var knownErrors = []struct {
 	{cause: registry.ErrUnpublished, kind: KindUnavailable, code: "change_unconfirmed"},
 	{cause: registry.ErrOutboxFull, kind: KindUnavailable, code: CodeUnavailable},
 	{cause: replay.ErrFiltered, kind: KindConflict, code: CodeEventFiltered},
-	{cause: replay.ErrNotItsEvent, kind: KindConflict, code: codeCannotResend},
-	{cause: replay.ErrContentTypeUnknown, kind: KindConflict, code: codeCannotResend},
-	{cause: replay.ErrEventUnknown, kind: KindConflict, code: codeCannotResend},
+	{cause: replay.ErrNotItsEvent, kind: KindConflict, code: CodeCannotResend},
+	{cause: replay.ErrContentTypeUnknown, kind: KindConflict, code: CodeCannotResend},
+	{cause: replay.ErrEventUnknown, kind: KindConflict, code: CodeCannotResend},
 	{cause: replay.ErrPayloadExpired, kind: KindGone, code: "payload_expired"},
 	{cause: replay.ErrBroker, kind: KindUnavailable, code: CodeUnavailable},
 }

@@ -87,7 +87,7 @@ func callAll(ctx context.Context, t *testing.T, s *Service, by auth.Caller) map[
 				args = append(args, reflect.Zero(signature.In(len(args))))
 			}
 			out := method.Call(args)
-			results[name], _ = out[len(out)-1].Interface().(error)
+			results[name], _ = reflect.TypeAssert[error](out[len(out)-1])
 		}
 	}
 	return results
