@@ -115,7 +115,8 @@ func parseField(c *Console, argument string) (name string, value json.RawMessage
 		value, err = json.Marshal(strings.Fields(strings.ReplaceAll(text, ",", " ")))
 	case kind == "fields": // a path may hold a space
 		value, err = json.Marshal(strings.FieldsFunc(text, func(c rune) bool { return c == ',' || c == '\n' }))
-	case slices.Contains(literalFields, kind) && json.Valid([]byte(strings.ToLower(text))): // if not, the API says what the field takes
+	case slices.Contains(literalFields, kind) && json.Valid([]byte(strings.ToLower(text))):
+		// Any other text is sent as a string, and the API then says what the field takes.
 		value = json.RawMessage(strings.ToLower(text))
 	default:
 		value, err = json.Marshal(text)
