@@ -48,9 +48,38 @@ linters:
         controlplane:
           list-mode: lax
           files: ["${base-path}/controlplane/**"]
-          allow: [hooklane/controlplane/, hooklane/internal/, hooklane/resolver]
+          allow: [hooklane/controlplane/, hooklane/deploy/outbox, hooklane/internal/, hooklane/resolver]
           deny:
             - {pkg: hooklane/, desc: "the planes meet only on topics"}
+        front-ends:
+          list-mode: lax
+          files: ["${base-path}/controlplane/{api,rpc,portal,frontend}/**", "!$test"]
+          allow:
+            - hooklane/controlplane/auth
+            - hooklane/controlplane/frontend
+            - hooklane/controlplane/rpc/hooklane
+            - hooklane/controlplane/service
+            - hooklane/internal/connlimit
+            - hooklane/internal/event
+            - hooklane/internal/fair
+            - hooklane/internal/model
+            - hooklane/internal/seal
+          deny:
+            - {pkg: hooklane/, desc: "a front end decodes, calls the service and encodes"}
+            - {pkg: net/http/httptest, desc: "a front end calls the service, not another front end"}
+            - {pkg: database/sql, desc: "only the service reaches the stores"}
+        service:
+          list-mode: lax
+          files: ["${base-path}/controlplane/service/**", "!$test"]
+          deny:
+            - {pkg: net/http$, desc: "HTTP is the front ends' business"}
+            - {pkg: github.com/danielgtaylor/huma, desc: "HTTP is the front ends' business"}
+        stores:
+          list-mode: lax
+          files: ["${base-path}/controlplane/{registry,store,history,recorder,replay,notify,relay}/**", "!$test"]
+          deny:
+            - {pkg: hooklane/controlplane/auth, desc: "the service authorizes, and passes a tenancy.Scope"}
+            - {pkg: hooklane/controlplane/service, desc: "the service calls these packages, not they the service"}
         loadtest:
           list-mode: lax
           files: ["${base-path}/loadtest/**"]

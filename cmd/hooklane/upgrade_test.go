@@ -28,7 +28,7 @@ func TestUpgrade(t *testing.T) {
 				in.add("api,node,recorder", in.dataDir)
 				in.checkUpgrade()
 			})
-			// In the order of docs/operating.md.
+			// In the order of docs/operations/deploying.md.
 			t.Run("PostgreSQL", func(t *testing.T) {
 				in := newClusterInstallation(t, binary, "node", "node", "api", "api", "recorder")
 				in.checkUpgrade()
