@@ -51,9 +51,9 @@ func New(cfg Config) *Shared {
 	cfg.MemoryBytes = cmp.Or(cfg.MemoryBytes, defaultMemoryBytes)
 	s := &Shared{
 		Config:   cfg,
-		Bodies:   newMemory(cfg, service.LimitBodyBytes, "hooklane_api_body_bytes"),
-		Messages: newMemory(cfg, service.LimitBodyBytes, "hooklane_api_message_bytes"),
-		Answers:  newMemory(cfg, service.LimitAnswerBytes, "hooklane_api_answer_bytes"),
+		Bodies:   newMemory("hooklane_api_body_bytes", service.LimitBodyBytes, cfg),
+		Messages: newMemory("hooklane_api_message_bytes", service.LimitBodyBytes, cfg),
+		Answers:  newMemory("hooklane_api_answer_bytes", service.LimitAnswerBytes, cfg),
 	}
 	s.unidentified.ended = cfg.Metrics.GetOrCreateCounter("hooklane_api_strangers_ended_total")
 	for i := range s.requests {

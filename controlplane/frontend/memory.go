@@ -47,7 +47,7 @@ type Memory struct {
 	inTransfer map[string]*list.List // by tenant: the *Holding whose bodies are on their way, oldest first
 }
 
-func newMemory(cfg Config, limit model.Limit, gauge string) *Memory {
+func newMemory(gauge string, limit model.Limit, cfg Config) *Memory {
 	reserve := cfg.MemoryBytes / 4
 	m := &Memory{
 		reserve: fair.NewPool(reserve), rest: fair.NewPool(cfg.MemoryBytes - reserve), service: cfg.Service, limit: limit,
