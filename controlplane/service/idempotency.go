@@ -1,11 +1,11 @@
 package service
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"strconv"
 
 	"hooklane/controlplane/auth"
@@ -83,10 +83,7 @@ func idempotently[Out any](
 		return out, err
 	case stored != nil:
 		i.Replayed = true
-		if len(stored.Body) > 0 && json.Unmarshal(stored.Body, &out) != nil {
-			return out, fmt.Errorf("the stored result of %s cannot be read", op.Name)
-		}
-		return out, nil
+		return decodeResult[Out](stored.Body)
 	}
 
 	// The call is seen through even if the caller hangs up, since it will ask again.
@@ -94,10 +91,41 @@ func idempotently[Out any](
 	out, err = work(store.WithCall(ctx, keyed))
 	if err == nil {
 		stored = &store.Response{Status: cmp.Or(i.Status, defaultStoredStatus)}
-		stored.Body, err = json.Marshal(out)
+		stored.Body, err = encodeResult(out)
 	}
 	if err := c.Store.Idempotency.End(ctx, keyed, stored); err != nil {
 		c.Logger.Warn("cannot store the answer to a call with an idempotency key", "error", err)
 	}
 	return out, err
+}
+
+// localFaultMark begins a stored result whose ping had a local fault, which the result's own JSON does not show.
+const localFaultMark = `{"local_fault":true,`
+
+// encodeResult stores a result as the REST API shows it, so that a replica of an older release can replay it.
+func encodeResult[Out any](out Out) ([]byte, error) {
+	text, err := json.Marshal(out)
+	if ping := pingIn(out); err == nil && ping != nil && ping.LocalFault {
+		text = append([]byte(localFaultMark), text[1:]...)
+	}
+	return text, err
+}
+
+func decodeResult[Out any](text []byte) (out Out, _ error) {
+	if len(text) > 0 && json.Unmarshal(text, &out) != nil { // its error could quote a secret
+		return out, errors.New("the result that is stored under an idempotency key cannot be read")
+	}
+	if ping := pingIn(out); ping != nil {
+		ping.LocalFault = bytes.HasPrefix(text, []byte(localFaultMark))
+	}
+	return out, nil
+}
+
+// pingIn returns the ping that a result is or holds, or nil.
+func pingIn(result any) *Attempt {
+	if e, ok := result.(Endpoint); ok {
+		return e.Ping
+	}
+	ping, _ := result.(*Attempt)
+	return ping
 }

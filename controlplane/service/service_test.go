@@ -203,3 +203,21 @@ func TestPingThatNoNodeAnswers(t *testing.T) {
 		t.Errorf("%d pings are still waiting", waiting)
 	}
 }
+
+func TestAStoredResultKeepsTheLocalFaultOfItsPing(t *testing.T) {
+	for _, local := range []bool{false, true} {
+		ping := &Attempt{ID: "att_1", LocalFault: local}
+		expectRoundTrip(t, ping)
+		expectRoundTrip(t, Endpoint{ID: "we_1", Ping: ping})
+	}
+}
+
+func expectRoundTrip[Out any](t *testing.T, want Out) {
+	t.Helper()
+	text, err := encodeResult(want)
+	must(t, err)
+	got, err := decodeResult[Out](text)
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("%s came back as %+v, %v", text, got, err)
+	}
+}
