@@ -26,8 +26,8 @@ type Case struct {
 	MayFail bool   // deliveries may end as failed
 	Limit   string // that a 429 must name, at full scale
 
-	play       func(*Stage, context.Context) error // by default, it publishes the flood
-	afterwards func(*Stage, context.Context) error // once the endpoints are mended
+	play       func(*Stage, context.Context) // by default, it publishes the flood
+	afterwards func(*Stage, context.Context) // once the endpoints are mended
 }
 
 // Cases returns them all.

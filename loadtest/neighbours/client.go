@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
-
-	"hooklane/internal/stream"
 )
 
 const (
@@ -51,7 +49,7 @@ func (a answer) limit() string {
 }
 
 func (s *Stage) request(ctx context.Context, c call, body io.Reader) (*http.Request, error) {
-	api, key := s.service.API()
+	api, key := s.Rig.API()
 	request, err := http.NewRequestWithContext(ctx, c.method, api+c.path, body)
 	if err != nil {
 		return nil, err
@@ -84,13 +82,20 @@ func (s *Stage) try(ctx context.Context, client *http.Client, c call) (answer, e
 	return answer{response.StatusCode, gjson.ParseBytes(body)}, err
 }
 
-// must makes a call that has to succeed.
-func (s *Stage) must(ctx context.Context, c call) (gjson.Result, error) {
-	a, err := s.try(ctx, s.client, c)
+// succeed makes a call, and returns an error unless the answer is a 2xx.
+func (s *Stage) succeed(ctx context.Context, client *http.Client, c call) (gjson.Result, error) {
+	a, err := s.try(ctx, client, c)
 	if err == nil && !a.ok() {
 		err = fmt.Errorf("%s %s gave %d: %.300s", c.method, c.path, a.status, a.body.Raw)
 	}
 	return a.body, err
+}
+
+// mustCall makes a call whose failure ends the run.
+func (s *Stage) mustCall(ctx context.Context, c call) gjson.Result {
+	body, err := s.succeed(ctx, s.client, c)
+	s.Must(err)
+	return body
 }
 
 // push makes one of the neighbours' calls, and notes how it was refused, if it was.
@@ -104,7 +109,7 @@ func (s *Stage) push(ctx context.Context, c call) answer {
 		default:
 			r.Unexplained++
 			if r.Unexplained == 1 {
-				s.logger.Warn("a neighbour's call failed", "path", c.path, "status", a.status, "answer", a.body.Raw,
+				s.Logger.Warn("a neighbour's call failed", "path", c.path, "status", a.status, "answer", a.body.Raw,
 					"error", err)
 			}
 		}
@@ -113,15 +118,7 @@ func (s *Stage) push(ctx context.Context, c call) answer {
 }
 
 // insist repeats a call until it succeeds.
-func (s *Stage) insist(ctx context.Context, c call) error {
+func (s *Stage) insist(ctx context.Context, c call) {
 	const pause = 250 * time.Millisecond // less than Retry-After asks for
-	for end := time.Now().Add(10 * s.stallTimeout); !s.push(ctx, c).ok(); {
-		if time.Now().After(end) {
-			return fmt.Errorf("%s was refused for %v", c.path, 10*s.stallTimeout)
-		}
-		if err := stream.Sleep(ctx, pause); err != nil {
-			return err
-		}
-	}
-	return nil
+	s.await(ctx, c.path+" to be accepted", pause, 10*s.StallTimeout, func() bool { return s.push(ctx, c).ok() })
 }

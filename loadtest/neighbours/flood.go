@@ -5,19 +5,19 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/tidwall/gjson"
-	"golang.org/x/sync/errgroup"
 
 	"hooklane/internal/event"
 	"hooklane/internal/stream"
+	"hooklane/loadtest/rig"
 )
 
 const tenantPrefix = "neighbour_"
@@ -40,69 +40,31 @@ type endpoint struct{ id, tenant string }
 
 func tenantName(n int) string { return tenantPrefix + strconv.Itoa(n) }
 
-func (s *Stage) createEndpoints(ctx context.Context) error {
-	const rowsPerImport = 250
-	for tenant := range s.Tenants {
-		limit := []string{fmt.Sprintf(`{"max_endpoints":%d}`, max(20, s.Endpoints))}
-		if _, err := s.must(ctx, call{http.MethodPatch, "/v1/tenants/" + tenantName(tenant), "", limit}); err != nil {
-			return err
-		}
-		var rows []string
-		for n := range s.Endpoints {
-			rows = append(rows, s.row(tenant, tenant*s.Endpoints+n))
-		}
-		for some := range slices.Chunk(rows, rowsPerImport) {
-			body, _ := json.Marshal(map[string][]string{"rows": some}) // of strings
-			report, err := s.must(ctx, post("/v1/endpoint_import", "", string(body)))
-			if err != nil {
-				return err
-			}
-			for _, row := range report.Get("rows").Array() {
-				if message := row.Get("message").Str; message != "" {
-					return fmt.Errorf("an endpoint was refused: %s", message)
-				}
-				s.endpoints = append(s.endpoints, endpoint{row.Get("id").Str, tenantName(tenant)})
-			}
-		}
-	}
-	s.receiver.behave(s.receivers)
-	return nil
-}
-
-func (s *Stage) row(tenant, n int) string {
-	row := struct {
-		Tenant     string   `json:"tenant"`
-		ExternalID string   `json:"external_id"`
-		URL        string   `json:"url"`
-		CA         string   `json:"ca_certificate"`
-		Status     string   `json:"status,omitempty"`
-		Ordering   string   `json:"ordering,omitempty"`
-		Fields     []string `json:"fields,omitempty"`
-		Filter     string   `json:"filter,omitempty"`
-	}{
-		Tenant: tenantName(tenant), ExternalID: strconv.Itoa(n), URL: s.receiver.url(tenant, "/"+strconv.Itoa(n)),
-		CA: s.receiver.rootPEM, Fields: s.Fields, Filter: s.Filter,
-	}
+// CreateEndpoints creates the neighbours' tenants and endpoints.
+func (s *Stage) CreateEndpoints(ctx context.Context) {
+	row := rig.Row{CA: s.receiver.rootPEM, Fields: s.Fields, Filter: s.Filter}
 	if s.Paused {
 		row.Status = "paused"
 	}
 	if s.Ordered {
 		row.Ordering = "key"
 	}
-	text, _ := json.Marshal(row) // of strings
-	return string(text)
-}
-
-func (s *Stage) resumeEndpoints(ctx context.Context) error {
-	if !s.Paused {
-		return nil
-	}
-	for _, e := range s.endpoints {
-		if _, err := s.must(ctx, post(endpointsPath+"/"+e.id+"/resume", e.tenant)); err != nil {
-			return err
+	for tenant := range s.Tenants {
+		row.Tenant = tenantName(tenant)
+		s.Must(s.Rig.SetLimit(ctx, row.Tenant, "max_endpoints", max(20, s.Endpoints)))
+		var rows []rig.Row
+		for n := range s.Endpoints {
+			row.ExternalID = strconv.Itoa(tenant*s.Endpoints + n)
+			row.URL = s.receiver.url(tenant, "/"+row.ExternalID)
+			rows = append(rows, row)
+		}
+		ids, err := s.Rig.Import(ctx, rows)
+		s.Must(err)
+		for _, id := range ids {
+			s.endpoints = append(s.endpoints, endpoint{id, row.Tenant})
 		}
 	}
-	return nil
+	s.receiver.behave(s.receivers)
 }
 
 // order returns data of about that size. Its last item is the one that a filter looks for.
@@ -145,64 +107,55 @@ func (s *Stage) perBatch() int {
 }
 
 // publish has all tenants send all their events, as fast as those are taken.
-func (s *Stage) publish(ctx context.Context) error {
+func (s *Stage) publish(ctx context.Context) {
 	data, began := order(s.EventBytes), time.Now()
-	tenants, ctx := errgroup.WithContext(ctx)
+	var tenants sync.WaitGroup
 	for tenant := range s.Tenants {
-		tenants.Go(func() error {
+		tenants.Go(func() {
 			for from := 0; from < s.Events; from += s.perBatch() {
 				if s.onTopic {
-					if err := paceTopic(ctx, began, from*s.Tenants); err != nil {
-						return err
-					}
+					s.paceTopic(ctx, began, from*s.Tenants)
 				}
 				to := min(from+s.perBatch(), s.Events)
-				if err := s.send(ctx, tenantName(tenant), from, to, data); err != nil {
-					return err
-				}
+				s.send(ctx, tenantName(tenant), from, to, data)
 				s.receiver.tally.owe(tenant*s.Endpoints, s.Endpoints, from, to)
 			}
-			return nil
 		})
 	}
-	return tenants.Wait()
+	tenants.Wait()
 }
 
-// paceTopic waits until a flood that has written some records may write more. Nothing but
+// paceTopic waits until neighbours that have written some records may write more. Nothing but
 // a broker's quota slows a producer, and no reader can pass records faster than it can read them.
-func paceTopic(ctx context.Context, began time.Time, written int) error {
+func (s *Stage) paceTopic(ctx context.Context, began time.Time, written int) {
 	const perSecond = 23_000 // half of all that Hooklane is sized for
-	return stream.Sleep(ctx, time.Until(began.Add(time.Duration(written)*time.Second/perSecond)))
+	s.sleep(ctx, time.Until(began.Add(time.Duration(written)*time.Second/perSecond)))
 }
 
-func (s *Stage) send(ctx context.Context, tenant string, from, to int, data string) error {
-	if s.onTopic {
-		var records []stream.Record
-		for n := from; n < to; n++ {
-			records = append(records, stream.Record{
-				Key: []byte(tenant), Value: []byte(strings.Join(eventOf(tenant, n, data), "")),
-			})
-		}
-		if written, err := s.service.Produce(ctx, records); written {
-			return err
-		}
+func (s *Stage) send(ctx context.Context, tenant string, from, to int, data string) {
+	if !s.onTopic || !s.Rig.HasBrokers() {
+		s.insist(ctx, post(batchPath, tenant, batchOf(tenant, from, to, data)...))
+		return
 	}
-	return s.insist(ctx, post(batchPath, tenant, batchOf(tenant, from, to, data)...))
+	var records []stream.Record
+	for n := from; n < to; n++ {
+		value := strings.Join(eventOf(tenant, n, data), "")
+		records = append(records, stream.Record{Key: []byte(tenant), Value: []byte(value)})
+	}
+	s.Must(s.Rig.Produce(ctx, records))
 }
 
 // publishAndHold gives the node time to meet the endpoints' trouble.
-func publishAndHold(d time.Duration) func(*Stage, context.Context) error {
-	return func(s *Stage, ctx context.Context) error {
-		if err := s.publish(ctx); err != nil {
-			return err
-		}
-		return s.hold(ctx, time.Duration(float64(d)*max(s.scale, 0.25)))
+func publishAndHold(d time.Duration) func(*Stage, context.Context) {
+	return func(s *Stage, ctx context.Context) {
+		s.publish(ctx)
+		s.hold(ctx, d)
 	}
 }
 
 // fillTheDisk publishes until it is refused, and sends the rest in batches that
 // cannot be refused, since they hold another tenant's event too.
-func (s *Stage) fillTheDisk(ctx context.Context) error {
+func (s *Stage) fillTheDisk(ctx context.Context) {
 	const bystander = `{"tenant":"bystander","type":"order.paid","data":1}`
 	data, tenant, refused := noise(s.EventBytes), tenantName(0), false
 	for n := 0; n < s.Events; {
@@ -212,71 +165,52 @@ func (s *Stage) fillTheDisk(ctx context.Context) error {
 		}
 		if a := s.push(ctx, c); !a.ok() {
 			if refused && a.limit() == "" {
-				return fmt.Errorf("a batch of two tenants gave %d: %.300s", a.status, a.body.Raw)
+				s.Must(fmt.Errorf("a batch of two tenants gave %d: %.300s", a.status, a.body.Raw))
 			}
 			refused = refused || a.limit() == "waiting_bytes"
+			s.Must(ctx.Err())
 			continue
 		}
 		s.receiver.tally.owe(0, s.Endpoints, n, n+1)
 		n++
 		// At a pace that leaves the backlog with the endpoints, and not with intake.
-		if err := stream.Sleep(ctx, 20*time.Millisecond); err != nil {
-			return err
-		}
+		s.sleep(ctx, 20*time.Millisecond)
 	}
-	return nil
 }
 
 // publishAndCrash kills the node while it has deferred events, and again while it has more.
-func (s *Stage) publishAndCrash(ctx context.Context) error {
-	both, ctx := errgroup.WithContext(ctx)
-	both.Go(func() error { return s.publish(ctx) })
-	both.Go(func() error {
-		for part := 1; part <= 2; part++ {
-			for end := time.Now().Add(s.stallTimeout); s.receiver.tally.requests() < part*s.Events*len(s.endpoints)/8; {
-				if time.Now().After(end) {
-					return fmt.Errorf("the flood did not get under way in %v", s.stallTimeout)
-				}
-				if err := stream.Sleep(ctx, 10*time.Millisecond); err != nil {
-					return err
-				}
-			}
-			s.logger.Info("killing the node", "arrived", s.receiver.tally.requests())
-			if err := cmp.Or(s.service.KillNode(), s.service.StartNode(ctx)); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	return both.Wait()
+func (s *Stage) publishAndCrash(ctx context.Context) {
+	var publishing sync.WaitGroup
+	publishing.Go(func() { s.publish(ctx) })
+	defer publishing.Wait()
+	for eighths := 1; eighths <= 2; eighths++ {
+		s.await(ctx, "the neighbours' deliveries", 10*time.Millisecond, s.StallTimeout, func() bool {
+			return s.receiver.tally.requests() >= eighths*s.Events*len(s.endpoints)/8
+		})
+		s.Logger.Info("killing the node", "arrived", s.receiver.tally.requests())
+		s.Must(s.Rig.Nodes[0].Kill())
+		s.Must(s.Rig.Nodes[0].Start(ctx))
+	}
 }
 
 // replayAll sends each endpoint all its events again.
-func (s *Stage) replayAll(ctx context.Context) error {
-	var running []string
+func (s *Stage) replayAll(ctx context.Context) {
+	const everything = `{"from":"2020-01-01","only_failed":false}`
+	var jobs []string
 	for _, e := range s.endpoints {
-		job, err := s.must(ctx, post(endpointsPath+"/"+e.id+"/replay", e.tenant, `{"from":"2020-01-01","only_failed":false}`))
-		if err != nil {
-			return err
-		}
-		running = append(running, job.Get("id").Str)
+		jobs = append(jobs, s.mustCall(ctx, post(endpointsPath+"/"+e.id+"/replay", e.tenant, everything)).Get("id").Str)
 	}
-	for end := time.Now().Add(10 * s.stallTimeout); len(running) > 0; {
-		job, err := s.must(ctx, call{method: http.MethodGet, path: "/v1/replays/" + running[0]})
-		switch status := job.Get("status").Str; {
-		case err != nil:
-			return err
-		case status == "completed":
-			running = running[1:]
-		case status != "running" || time.Now().After(end):
-			return fmt.Errorf("a replay did not complete: %s", job.Raw)
-		default:
-			if err := stream.Sleep(ctx, lookInterval); err != nil {
-				return err
+	deadline := time.Now().Add(10 * s.StallTimeout)
+	for _, id := range jobs {
+		s.await(ctx, "a replay", lookInterval, time.Until(deadline), func() bool {
+			job := s.mustCall(ctx, call{method: http.MethodGet, path: "/v1/replays/" + id})
+			status := job.Get("status").Str
+			if status != "running" && status != "completed" {
+				s.Must(fmt.Errorf("a replay did not complete: %s", job.Raw))
 			}
-		}
+			return status == "completed"
+		})
 	}
-	return nil
 }
 
 // DeadLetter takes the first line of one, and reports whether it is a neighbour's.

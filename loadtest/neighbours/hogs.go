@@ -1,7 +1,6 @@
 package neighbours
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -18,7 +17,7 @@ import (
 const holdTime = 10 * time.Second
 
 // meanwhile runs count copies of hog, whose context ends when the case has been held for long enough.
-func (s *Stage) meanwhile(ctx context.Context, count int, hog func(ctx context.Context, n int)) error {
+func (s *Stage) meanwhile(ctx context.Context, count int, hog func(ctx context.Context, n int)) {
 	hogging, stop := context.WithCancel(ctx)
 	var hogs sync.WaitGroup
 	defer hogs.Wait()
@@ -26,7 +25,7 @@ func (s *Stage) meanwhile(ctx context.Context, count int, hog func(ctx context.C
 	for n := range count {
 		hogs.Go(func() { hog(hogging, n) })
 	}
-	return s.hold(ctx, time.Duration(float64(holdTime)*max(s.scale, 0.25)))
+	s.hold(ctx, holdTime)
 }
 
 // stall begins a request of unknown length, and sends no more of it.
@@ -46,8 +45,8 @@ func (s *Stage) stall(ctx context.Context, client *http.Client, c call, contentT
 }
 
 // stallUploads has half of its uploads name no tenant, like the quiet tenants' batches.
-func (s *Stage) stallUploads(ctx context.Context) error {
-	return s.meanwhile(ctx, 64, func(ctx context.Context, n int) {
+func (s *Stage) stallUploads(ctx context.Context) {
+	s.meanwhile(ctx, 64, func(ctx context.Context, n int) {
 		c := post(batchPath, "", `{"events":[`)
 		if n%2 == 0 {
 			c.tenant = tenantName(n)
@@ -57,12 +56,12 @@ func (s *Stage) stallUploads(ctx context.Context) error {
 }
 
 // stallStreams announces gRPC messages of 15 MiB, and has one tenant open far more calls than it may.
-func (s *Stage) stallStreams(ctx context.Context) error {
+func (s *Stage) stallStreams(ctx context.Context) {
 	var protocols http.Protocols
 	protocols.SetUnencryptedHTTP2(true)
 	client := &http.Client{Transport: &http.Transport{Protocols: &protocols}}
 	defer client.CloseIdleConnections()
-	return s.meanwhile(ctx, s.scaled(3000), func(ctx context.Context, n int) {
+	s.meanwhile(ctx, s.scaled(3000), func(ctx context.Context, n int) {
 		// All in one instant, they would hold up this process's quiet tenants too.
 		if stream.Sleep(ctx, time.Duration(n)*time.Millisecond) != nil {
 			return
@@ -73,12 +72,12 @@ func (s *Stage) stallStreams(ctx context.Context) error {
 }
 
 // holdConnections opens another whenever one is closed.
-func (s *Stage) holdConnections(ctx context.Context) error {
-	api, _ := s.service.API()
+func (s *Stage) holdConnections(ctx context.Context) {
+	api, _ := s.Rig.API()
 	// A new connection lasts until the listener has taken its limit of further ones. At full scale that is a
 	// sixth of a second, so the outcome depends on time. A short run opens them more slowly, and still passes the limit.
-	gap := time.Duration(float64(200*time.Microsecond) / min(1, max(s.scale, 0.1)))
-	return s.meanwhile(ctx, 5000, func(ctx context.Context, n int) {
+	gap := time.Duration(float64(200*time.Microsecond) / min(1, max(s.Scale, 0.1)))
+	s.meanwhile(ctx, 5000, func(ctx context.Context, n int) {
 		for stream.Sleep(ctx, time.Duration(n)*gap) == nil {
 			var dialer net.Dialer
 			conn, err := dialer.DialContext(ctx, "tcp", strings.TrimPrefix(api, "http://"))
@@ -96,51 +95,48 @@ func (s *Stage) holdConnections(ctx context.Context) error {
 	})
 }
 
-func (s *Stage) testAHangingEndpoint(ctx context.Context) error {
+func (s *Stage) testAHangingEndpoint(ctx context.Context) {
 	e := s.endpoints[0]
-	return s.meanwhile(ctx, 1100, func(ctx context.Context, _ int) {
+	s.meanwhile(ctx, 1100, func(ctx context.Context, _ int) {
 		s.push(ctx, post(endpointsPath+"/"+e.id+"/test", e.tenant))
 	})
 }
 
 // churn changes endpoints without a pause, each time with the largest of settings.
-func (s *Stage) churn(ctx context.Context) error {
-	return s.meanwhile(ctx, s.scaled(200), func(ctx context.Context, n int) {
+func (s *Stage) churn(ctx context.Context) {
+	s.meanwhile(ctx, s.scaled(200), func(ctx context.Context, n int) {
 		e := s.endpoints[n%len(s.endpoints)]
 		for round := 0; ctx.Err() == nil; round++ {
 			events := strings.Repeat(fmt.Sprintf(`"type.%d.%d",`, n, round), 100)
-			s.push(ctx, call{http.MethodPatch, endpointsPath + "/" + e.id, e.tenant, []string{`{"events":[`, events, `"order.paid"]}`}})
+			body := []string{`{"events":[`, events, `"order.paid"]}`}
+			s.push(ctx, call{http.MethodPatch, endpointsPath + "/" + e.id, e.tenant, body})
 		}
 	})
 }
 
 // writeJunk fills the topic with records that are no events. Without brokers, the API refuses them.
-func (s *Stage) writeJunk(ctx context.Context) error {
+func (s *Stage) writeJunk(ctx context.Context) {
+	tenant, data := tenantName(0), order(2000)
 	junk, began := make([]stream.Record, 1000), time.Now()
 	for round := range s.scaled(200) {
-		if err := paceTopic(ctx, began, round*len(junk)); err != nil {
-			return err
+		s.paceTopic(ctx, began, round*len(junk))
+		if !s.Rig.HasBrokers() {
+			_, err := s.try(ctx, s.client, post(batchPath, tenant, batchOf(tenant, 0, len(junk), data+`,"type":1`)...))
+			s.Must(err)
+			continue
 		}
 		for i := range junk {
-			junk[i] = stream.Record{Key: []byte(tenantName(0)), Value: []byte(`{"data":` + order(2000))}
+			junk[i] = stream.Record{Key: []byte(tenant), Value: []byte(`{"data":` + data)}
 		}
-		written, err := s.service.Produce(ctx, junk)
-		if !written {
-			_, err = s.try(ctx, s.client, post(batchPath, tenantName(0), batchOf(tenantName(0), 0, 1000, order(2000)+`,"type":1`)...))
-		}
-		if err != nil {
-			return err
-		}
+		s.Must(s.Rig.Produce(ctx, junk))
 	}
-	return nil
 }
 
 // leaveAnswersUnread asks for a page of large events on many connections, and reads none of it.
-func (s *Stage) leaveAnswersUnread(ctx context.Context) error {
-	if err := cmp.Or(s.publish(ctx), s.awaitZero(ctx, lagMetric)); err != nil {
-		return err
-	}
-	return s.meanwhile(ctx, 100, func(ctx context.Context, _ int) {
+func (s *Stage) leaveAnswersUnread(ctx context.Context) {
+	s.publish(ctx)
+	s.awaitZero(ctx, lagMetric)
+	s.meanwhile(ctx, 100, func(ctx context.Context, _ int) {
 		if response, err := s.get(ctx, "/v1/events", tenantName(0), ""); err == nil {
 			<-ctx.Done()
 			_ = response.Body.Close()
@@ -149,8 +145,8 @@ func (s *Stage) leaveAnswersUnread(ctx context.Context) error {
 }
 
 // guessKeys has strangers keep the database busy with keys that do not exist.
-func (s *Stage) guessKeys(ctx context.Context) error {
-	return s.meanwhile(ctx, s.scaled(200), func(ctx context.Context, n int) {
+func (s *Stage) guessKeys(ctx context.Context) {
+	s.meanwhile(ctx, s.scaled(200), func(ctx context.Context, n int) {
 		for round := 0; ctx.Err() == nil; round++ {
 			if response, err := s.get(ctx, endpointsPath, "", fmt.Sprintf("hlk_%d_%d", n, round)); err == nil {
 				_, _ = io.Copy(io.Discard, response.Body)

@@ -42,19 +42,13 @@ func (s *Stage) CallQuietly(ctx context.Context, stop <-chan struct{}) {
 
 func (s *Stage) callQuietly(ctx context.Context, client *http.Client, c call) gjson.Result {
 	began := time.Now()
-	a, err := s.try(ctx, client, c)
-	s.note(func(r *Result) {
-		r.QuietCalls++
-		r.QuietCallTimes = append(r.QuietCallTimes, time.Since(began))
-	})
-	if err == nil && !a.ok() {
-		err = fmt.Errorf("%s %s gave %d: %.300s", c.method, c.path, a.status, a.body.Raw)
-	}
+	body, err := s.succeed(ctx, client, c)
+	s.note(func(r *Result) { r.QuietCallTimes = append(r.QuietCallTimes, time.Since(began)) })
 	if err != nil {
 		s.RefuseQuiet(err)
 		return gjson.Result{}
 	}
-	return a.body
+	return body
 }
 
 // RefuseQuiet counts a quiet tenant's call that failed, unless the case kills the service.
@@ -65,7 +59,7 @@ func (s *Stage) RefuseQuiet(err error) {
 	s.note(func(r *Result) {
 		r.QuietRefusals++
 		if r.QuietRefusals == 1 {
-			s.logger.Warn("a quiet tenant's call failed", "error", err)
+			s.Logger.Warn("a quiet tenant's call failed", "error", err)
 		}
 	})
 }

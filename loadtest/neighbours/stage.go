@@ -13,27 +13,15 @@ import (
 	"time"
 
 	"hooklane/internal/stream"
+	"hooklane/loadtest/rig"
 )
-
-// Service is the Hooklane under test. Its methods are called by one goroutine at a time, but for API and Produce.
-type Service interface {
-	API() (url, adminKey string)
-	// Produce writes straight to the events topic. It returns false where there are no brokers.
-	Produce(ctx context.Context, records []stream.Record) (bool, error)
-	NodeMetric(ctx context.Context, name string) (int, error)
-	KillNode() error
-	StartNode(ctx context.Context) error
-}
 
 // Stage is where one Case is played.
 type Stage struct {
 	Case
-	service      Service
-	scale        float64
-	stallTimeout time.Duration
-	logger       *slog.Logger
-	client       *http.Client
-	receiver     *receiver
+	Options
+	client   *http.Client
+	receiver *receiver
 
 	endpoints []endpoint // of the flood
 
@@ -50,36 +38,35 @@ type Result struct {
 	Unexplained int            // answers that were neither a success nor such a 429
 	Suspect     int            // looks at which the node blamed its own network
 
-	QuietCalls, QuietRefusals int
-	QuietCallTimes            []time.Duration
+	QuietRefusals  int
+	QuietCallTimes []time.Duration
 }
 
 // Options are a Stage's.
 type Options struct {
-	Domain       string        // whose names all lead to 127.0.0.1
+	Rig          *rig.Rig      // with one node
+	Must         func(error)   // given an error, it ends the run and the calling goroutine
 	Scale        float64       // of the counts of events, calls and connections
 	StallTimeout time.Duration // for anything to move
 	Logger       *slog.Logger
 }
 
-// NewStage starts the receiver, and makes the flood's tenants and endpoints.
-func NewStage(ctx context.Context, c Case, service Service, o Options) (s *Stage, err error) {
-	s = &Stage{
-		Case: c, service: service, scale: o.Scale, stallTimeout: o.StallTimeout, logger: o.Logger,
-		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 256}}, result: Result{Limits: map[string]int{}},
+// NewStage starts the receiver.
+func NewStage(c Case, o Options) *Stage {
+	s := &Stage{
+		Case: c, Options: o, result: Result{Limits: map[string]int{}},
+		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 256}},
 	}
 	s.Events = s.scaled(s.Events)
-	if s.receiver, err = startReceiver(o.Domain, s.Tenants*s.Endpoints, s.Events); err != nil {
-		return nil, err
-	}
-	if err := s.createEndpoints(ctx); err != nil {
-		s.Close()
-		return nil, err
-	}
-	return s, nil
+	var err error
+	s.receiver, err = startReceiver(o.Rig.Farms[0].Domain, s.Tenants*s.Endpoints, s.Events)
+	s.Must(err)
+	return s
 }
 
-func (s *Stage) scaled(n int) int { return int(math.Ceil(float64(n) * s.scale)) }
+func (s *Stage) sleep(ctx context.Context, d time.Duration) { s.Must(stream.Sleep(ctx, d)) }
+
+func (s *Stage) scaled(n int) int { return int(math.Ceil(float64(n) * s.Scale)) }
 
 // Close stops the receiver.
 func (s *Stage) Close() {
@@ -88,29 +75,27 @@ func (s *Stage) Close() {
 }
 
 // Disturb plays the case, and returns once the service has taken in all of it.
-func (s *Stage) Disturb(ctx context.Context) error {
-	play := s.play
-	if play == nil {
-		play = (*Stage).publish
+func (s *Stage) Disturb(ctx context.Context) {
+	if s.play != nil {
+		s.play(s, ctx)
+	} else {
+		s.publish(ctx)
 	}
-	if err := play(s, ctx); err != nil {
-		return err
-	}
-	return s.awaitZero(ctx, lagMetric)
+	s.awaitZero(ctx, lagMetric)
 }
 
-// Recover mends the flood's endpoints, and returns once nothing waits for them.
-func (s *Stage) Recover(ctx context.Context) error {
+// Recover heals the neighbours' endpoints, and returns once nothing waits for them.
+func (s *Stage) Recover(ctx context.Context) {
 	s.receiver.behave(healthy)
-	if err := s.resumeEndpoints(ctx); err != nil {
-		return err
-	}
-	if s.afterwards != nil {
-		if err := s.afterwards(s, ctx); err != nil {
-			return err
+	if s.Paused {
+		for _, e := range s.endpoints {
+			s.mustCall(ctx, post(endpointsPath+"/"+e.id+"/resume", e.tenant))
 		}
 	}
-	return s.awaitZero(ctx, lagMetric, "hooklane_retry_log_deliveries", "hooklane_queued_bytes", "hooklane_in_flight")
+	if s.afterwards != nil {
+		s.afterwards(s, ctx)
+	}
+	s.awaitZero(ctx, lagMetric, "hooklane_retry_log_deliveries", "hooklane_queued_bytes", "hooklane_in_flight")
 }
 
 // Result is complete once DeadLetter has been given all of those.

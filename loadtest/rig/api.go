@@ -23,18 +23,18 @@ const (
 // API returns where that is now, and its admin key.
 func (r *Rig) API() (url, adminKey string) { return r.api.Load().api, r.adminKey }
 
-// Produce writes events straight to their topic. It returns false where there are no brokers.
-func (r *Rig) Produce(ctx context.Context, records []stream.Record) (bool, error) {
-	if r.cluster == nil {
-		return false, nil
+// Produce writes events straight to their topic. It needs brokers.
+func (r *Rig) Produce(ctx context.Context, batch []stream.Record) error {
+	for i := range batch {
+		batch[i].Topic = r.cluster.names.Events
 	}
-	return true, r.cluster.produce(ctx, records)
+	return r.cluster.stream.Produce(ctx, batch)
 }
 
 // Publish is a traffic.Publish.
 func (r *Rig) Publish(ctx context.Context, batch []stream.Record) error {
 	if r.cluster != nil && !r.config.ThroughAPI {
-		return r.cluster.produce(ctx, batch)
+		return r.Produce(ctx, batch)
 	}
 	r.batch = append(r.batch[:0], `{"events":[`...)
 	for _, record := range batch {
@@ -80,3 +80,6 @@ func (r *Rig) request(ctx context.Context, timeout time.Duration, method, url st
 	return nil, fmt.Errorf("%s %s %w with %s: %.500s", method, request.URL.Path, cause, response.Status,
 		bytes.TrimSpace(answer))
 }
+
+// HasBrokers reports whether the run uses Kafka, and not one process's own stream.
+func (r *Rig) HasBrokers() bool { return r.cluster != nil }

@@ -33,13 +33,6 @@ func openCluster(ctx context.Context, brokers []string, prefix string) (*cluster
 // nodeGroups are the consumer groups that deliveries depend on.
 func (c *cluster) nodeGroups() []string { return []string{c.names.IntakeGroup, c.names.DispatchGroup} }
 
-func (c *cluster) produce(ctx context.Context, batch []stream.Record) error {
-	for i := range batch {
-		batch[i].Topic = c.names.Events
-	}
-	return c.stream.Produce(ctx, batch)
-}
-
 func (c *cluster) close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()

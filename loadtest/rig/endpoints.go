@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"hooklane/internal/model"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
@@ -40,65 +42,76 @@ type Endpoint struct {
 	Policy
 }
 
-// CreateEndpoints imports endpoints, which sends no ping.
+// Row is an endpoint as the import takes it.
+type Row struct {
+	Tenant     string   `json:"tenant"`
+	ExternalID string   `json:"external_id"`
+	URL        string   `json:"url"`
+	Events     []string `json:"events,omitempty"`
+	Secret     string   `json:"secret,omitempty"`
+	CA         string   `json:"ca_certificate,omitempty"`
+	Status     string   `json:"status,omitempty"`
+	Fields     []string `json:"fields,omitempty"`
+	Filter     string   `json:"filter,omitempty"`
+	Policy
+}
+
+// CreateEndpoints creates endpoints of the farms.
 func (r *Rig) CreateEndpoints(ctx context.Context, endpoints []Endpoint) error {
-	for some := range slices.Chunk(endpoints, rowsPerImport) {
-		var rows []string
-		for _, e := range some {
-			row, err := r.prepareImport(ctx, e)
-			if err != nil {
+	var rows []Row
+	for _, e := range endpoints {
+		site := r.Farms.Of(e.Number)
+		row := Row{
+			Tenant: r.Tenants.Of(e.Tenant), ExternalID: strconv.Itoa(e.Number), URL: site.URL(e.Number),
+			Events: []string{traffic.EventType}, Secret: e.Secret, Policy: e.Policy,
+		}
+		if r.config.Target != "" { // whose nodes were not started with the farm's authority
+			row.CA = string(site.RootPEM)
+			if e.Number == e.Tenant {
+				r.tenants = append(r.tenants, row.Tenant)
+			}
+		}
+		if e.MaxConcurrency > 0 {
+			if err := r.SetLimit(ctx, row.Tenant, "max_concurrency_ceiling", e.MaxConcurrency); err != nil {
 				return err
 			}
-			rows = append(rows, string(row))
 		}
-		if err := r.importRows(ctx, rows); err != nil {
-			return err
-		}
+		rows = append(rows, row)
 	}
-	return nil
+	_, err := r.Import(ctx, rows)
+	return err
 }
 
-func (r *Rig) prepareImport(ctx context.Context, e Endpoint) (row []byte, err error) {
-	tenant, site := r.Tenants.Of(e.Tenant), r.Farms.Of(e.Number)
-	var ca string
-	if r.config.Target != "" { // whose nodes were not started with the farm's authority
-		ca = string(site.RootPEM)
-		if e.Number == e.Tenant {
-			r.tenants = append(r.tenants, tenant)
+// SetLimit changes one of a tenant's limits.
+func (r *Rig) SetLimit(ctx context.Context, tenant, name string, value int) error {
+	_, err := r.call(ctx, http.MethodPatch, r.api.Load().api+"/v1/tenants/"+tenant, fmt.Appendf(nil, `{%q:%d}`, name, value))
+	return err
+}
+
+// Import creates endpoints without a ping, and returns their ids.
+func (r *Rig) Import(ctx context.Context, rows []Row) (ids []string, err error) {
+	for some := range slices.Chunk(rows, rowsPerImport) {
+		var lines []string
+		for _, row := range some {
+			line, _ := json.Marshal(row) // strings and numbers always encode
+			lines = append(lines, string(line))
 		}
-	}
-	if e.MaxConcurrency > 0 {
-		ceiling := fmt.Appendf(nil, `{"max_concurrency_ceiling":%d}`, e.MaxConcurrency)
-		if _, err := r.call(ctx, http.MethodPatch, r.api.Load().api+"/v1/tenants/"+tenant, ceiling); err != nil {
+		body, _ := json.Marshal(map[string][]string{"rows": lines})
+		report, err := r.call(ctx, http.MethodPost, r.api.Load().api+"/v1/endpoint_import", body)
+		if err != nil {
 			return nil, err
 		}
-	}
-	return json.Marshal(struct {
-		Tenant     string   `json:"tenant"`
-		ExternalID string   `json:"external_id"`
-		URL        string   `json:"url"`
-		Events     []string `json:"events"`
-		Secret     string   `json:"secret"`
-		CA         string   `json:"ca_certificate,omitempty"`
-		Policy
-	}{tenant, strconv.Itoa(e.Number), site.URL(e.Number), []string{traffic.EventType}, e.Secret, ca, e.Policy})
-}
-
-func (r *Rig) importRows(ctx context.Context, rows []string) error {
-	body, err := json.Marshal(map[string][]string{"rows": rows})
-	if err == nil {
-		body, err = r.call(ctx, http.MethodPost, r.api.Load().api+"/v1/endpoint_import", body)
-	}
-	var report struct{ Rows []struct{ Message string } }
-	if err == nil {
-		err = json.Unmarshal(body, &report)
-	}
-	for _, row := range report.Rows {
-		if row.Message != "" {
-			return fmt.Errorf("an endpoint was refused: %s", row.Message)
+		for _, row := range gjson.GetBytes(report, "rows").Array() {
+			if message := row.Get("message").Str; message != "" {
+				return nil, fmt.Errorf("an endpoint was refused: %s", message)
+			}
+			ids = append(ids, row.Get("id").Str)
 		}
 	}
-	return err
+	if len(ids) != len(rows) {
+		return nil, fmt.Errorf("the import reported %d of %d endpoints", len(ids), len(rows))
+	}
+	return ids, nil
 }
 
 // PlantEndpoints writes endpoints straight to the config topic, two for every other

@@ -11,15 +11,9 @@ import (
 	"time"
 )
 
-// StartNode starts the first node on the data that it had when it was killed.
-func (r *Rig) StartNode(ctx context.Context) error { return r.Nodes[0].Start(ctx) }
-
-// KillNode ends the first node with SIGKILL. On one machine, the API goes with it.
-func (r *Rig) KillNode() error { return r.Nodes[0].Kill() }
-
-// NodeUsage adds up the nodes' CPU. The memory is that of the largest.
-func (r *Rig) NodeUsage() (all Usage, err error) {
-	for _, n := range r.Nodes {
+// TotalUsage adds up the nodes' CPU. The memory is that of the largest.
+func TotalUsage(nodes []*Node) (all Usage, err error) {
+	for _, n := range nodes {
 		u, err := n.Usage()
 		if err != nil {
 			return all, err
@@ -27,18 +21,6 @@ func (r *Rig) NodeUsage() (all Usage, err error) {
 		all = Usage{all.CPU + u.CPU, max(all.RSSBytes, u.RSSBytes), max(all.PeakRSSBytes, u.PeakRSSBytes)}
 	}
 	return all, nil
-}
-
-// NodeMetric adds up a Metric over the nodes.
-func (r *Rig) NodeMetric(ctx context.Context, name string) (sum int, err error) {
-	for _, n := range r.Nodes {
-		value, err := n.Metric(ctx, name)
-		if err != nil {
-			return 0, err
-		}
-		sum += value
-	}
-	return sum, nil
 }
 
 // NodeDiskBytes returns the size of the files in the first node's data directory.

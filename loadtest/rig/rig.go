@@ -167,7 +167,7 @@ func (r *Rig) StartService(ctx context.Context) error {
 		}
 		r.onClose(n.Kill)
 	}
-	return r.StartNode(ctx)
+	return r.Nodes[0].Start(ctx)
 }
 
 // StartAPI starts the process with the API and the recorder. It needs brokers.

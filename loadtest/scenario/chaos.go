@@ -2,14 +2,13 @@ package scenario
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
-	"hooklane/internal/stream"
 	"hooklane/loadtest/rig"
 )
 
@@ -57,42 +56,38 @@ func (s *Chaos) plan() (plan, error) {
 		flagMin("other-faults", s.OtherFaults, 0), flagMin("watch", s.Watch, time.Second))
 }
 
-func (s *Chaos) play(ctx context.Context, r *run) (window, error) {
-	h := &havoc{run: r, Chaos: s, life: ctx, random: rand.New(rand.NewPCG(s.Seed, 0))}
+func (s *Chaos) play(r *run) window {
+	h := &havoc{run: r, Chaos: s, random: rand.New(rand.NewPCG(s.Seed, 0))}
+	defer h.restoring.Wait() // the last brokers come back during the drain
 	faults := h.choose()
-	w, err := r.underLoad(ctx, s.Endpoints, s.Rate, func(ctx context.Context, f *fleet) error {
+	w := r.underLoad(s.Endpoints, s.Rate, func(f *fleet) {
 		h.fleet = f
 		for i, fault := range faults {
 			if i == len(faults)/2 {
-				if err := f.turn(r); err != nil {
-					return err
-				}
+				f.turn(r)
 			}
-			if err := h.cause(ctx, fault); err != nil {
-				return fmt.Errorf("%s: %w", fault.name, err)
-			}
+			h.cause(fault)
 		}
-		return h.pause(ctx)
+		h.pause()
 	})
 	b := r.ledger.Balance()
 	r.report.note("duplicates_percent", percent(b.Duplicates, b.Delivered))
-	return w, cmp.Or(err, h.awaitBrokers())
+	return w
 }
 
 // havoc is one run of Chaos.
 type havoc struct {
 	*run
 	*Chaos
-	random   *rand.Rand
-	life     context.Context // of the run, since the last brokers come back during the drain
-	fleet    *fleet
-	restored func() error // waits for the brokers of the latest brokerFault; nil before the first
+	random    *rand.Rand
+	fleet     *fleet
+	restoring sync.WaitGroup // brings back the brokers of the latest brokerFault
 }
 
 // fault does harm and undoes it. It reports whether the harm had the effect that proves it.
 type fault struct {
 	name   string
-	strike func(ctx context.Context, victim *rig.Node) (bool, error)
+	strike func(victim *rig.Node) bool
 }
 
 func (f fault) strikesBrokers() bool {
@@ -108,9 +103,7 @@ func (h *havoc) choose() []fault {
 	}
 	var ofBrokers []fault
 	for _, f := range brokerFaults {
-		ofBrokers = append(ofBrokers, fault{f.name, func(ctx context.Context, _ *rig.Node) (bool, error) {
-			return h.failOver(ctx, f)
-		}})
+		ofBrokers = append(ofBrokers, fault{f.name, func(*rig.Node) bool { return h.failOver(f) }})
 	}
 	// The two kinds take turns, so that the other faults strike while a broker is down or catching up.
 	faults = h.shuffleWanted(append(faults, control))
@@ -147,45 +140,38 @@ func (h *havoc) leaveOut(what string) {
 }
 
 // cause strikes when the victim has partitions, and retries waiting.
-func (h *havoc) cause(ctx context.Context, f fault) error {
+func (h *havoc) cause(f fault) {
 	if f.strikesBrokers() {
-		if err := h.awaitBrokers(); err != nil {
-			return err
-		}
+		h.restoring.Wait()
 	}
-	if err := errors.Join(h.pause(ctx), h.awaitShares(ctx)); err != nil {
-		return err
-	}
+	h.pause()
+	h.awaitShares()
 	first := h.random.IntN(len(h.Nodes))
-	victim, waiting, err := awaitWaiting(ctx, slices.Concat(h.Nodes[first:], h.Nodes[:first])...)
-	if err != nil {
-		return err
-	}
-	h.Logger.Info("fault", "name", f.name, "node", victim.Name, "waiting", waiting, "next_event", h.ledger.Progress().Entered)
-	happened, err := f.strike(ctx, victim)
+	victim, waiting := h.awaitWaiting(slices.Concat(h.Nodes[first:], h.Nodes[:first])...)
+	h.Logger.Info("fault", "name", f.name, "node", victim.Name, "waiting", waiting,
+		"next_event", h.ledger.Progress().Entered)
+	happened := f.strike(victim)
 	h.report.atLeast(f.name+"_with_waiting", float64(waiting), minWaiting)
 	h.report.confirm(f.name+"_happened", happened)
-	return err
 }
 
 // awaitShares outlasts the rebalances of the fault before. A node that is still
 // joining has nothing for others to take.
-func (h *havoc) awaitShares(ctx context.Context) error {
-	_, err := await(ctx, func() (bool, error) {
+func (h *havoc) awaitShares() {
+	h.await(func() bool {
 		left := h.Partitions
 		for _, n := range h.Nodes {
-			owned, err := n.Metric(ctx, "hooklane_owned_partitions")
-			left -= owned
-			if err != nil || owned < h.Partitions/len(h.Nodes) {
-				return false, err
+			owned := h.metricOf(n, "hooklane_owned_partitions")
+			if owned < h.Partitions/len(h.Nodes) {
+				return false
 			}
+			left -= owned
 		}
-		return left == 0, nil
+		return left == 0
 	})
-	return err
 }
 
-func (h *havoc) pause(ctx context.Context) error { return stream.Sleep(ctx, h.upTo(h.Pause)) }
+func (h *havoc) pause() { h.sleep(h.upTo(h.Pause)) }
 
 func (h *havoc) upTo(d time.Duration) time.Duration {
 	return time.Duration(h.random.Int64N(int64(d)))

@@ -1,7 +1,6 @@
 package scenario
 
 import (
-	"context"
 	"slices"
 	"time"
 
@@ -25,42 +24,26 @@ func clusterArgs(sessionTimeout time.Duration) []string {
 
 // underLoad starts the other nodes and offers a fleet its traffic while disturb
 // runs. It then heals and drains, and checks the order and that no retry stays behind.
-func (r *run) underLoad(
-	ctx context.Context, endpoints, rate int, disturb func(context.Context, *fleet) error,
-) (w window, err error) {
-	if err := r.join(ctx, r.Nodes[1:]...); err != nil {
-		return w, err
-	}
-	f, err := r.addFleet(ctx, endpoints)
-	if err != nil {
-		return w, err
-	}
-	err = f.watchOrder(r, func() (err error) {
-		w, err = r.offerMeasured(ctx, traffic.Flow{Rate: rate, Route: f.all.keyed}, 0, func(ctx context.Context) error {
-			return disturb(ctx, f)
-		})
-		if err != nil {
-			return err
-		}
-		r.Logger.Info("healing")
-		return r.healAndDrain(ctx)
-	})
-	if err != nil {
-		return w, err
-	}
+func (r *run) underLoad(endpoints, rate int, disturb func(*fleet)) window {
+	r.start(r.Nodes[1:]...)
+	f := r.addFleet(endpoints)
+	r.startRecording()
+	w := r.offerMeasured(traffic.Flow{Rate: rate, Route: f.all.keyed}, 0, func() { disturb(f) })
 	w.timed = &f.healthy
-	var waiting int
-	_, err = countDown(ctx, r.DrainTimeout, func() (_ int, err error) { // what is left would arrive as duplicates
-		waiting, err = r.NodeMetric(ctx, waitingMetric)
-		return waiting, err
-	})
+	r.Logger.Info("healing")
+	r.healAndDrain()
+	if overtaken := f.checkOrder(r.report, r.stopRecording()); len(overtaken) > 0 {
+		r.Logger.Warn("events were overtaken", "first", overtaken[:min(len(overtaken), namedEvents)])
+	}
+	// A retry that is left would arrive as a duplicate.
+	waiting := r.countDown(r.DrainTimeout, func() int { return r.metric(waitingMetric) })
 	r.report.atMost("left_in_retry_logs", float64(waiting), 0)
-	return w, err
+	return w
 }
 
-// join starts nodes together.
-func (r *run) join(ctx context.Context, nodes ...*rig.Node) error {
-	return together(nodes, func(n *rig.Node) error { return n.Start(ctx) })
+// start starts nodes together, and waits until they are ready.
+func (r *run) start(nodes ...*rig.Node) {
+	r.must(together(nodes, func(n *rig.Node) error { return n.Start(r.ctx) }))
 }
 
 func together(nodes []*rig.Node, do func(*rig.Node) error) error {
@@ -72,35 +55,35 @@ func together(nodes []*rig.Node, do func(*rig.Node) error) error {
 }
 
 // await reports whether done came true within awaitTimeout.
-func await(ctx context.Context, done func() (bool, error)) (bool, error) {
-	return countDown(ctx, awaitTimeout, func() (int, error) {
-		if ok, err := done(); !ok {
-			return 1, err
+func (r *run) await(done func() bool) bool {
+	for began := time.Now(); time.Since(began) < awaitTimeout; r.sleep(pollInterval) {
+		if done() {
+			return true
 		}
-		return 0, nil
-	})
+	}
+	return false
 }
 
 // awaitTakeover reports whether one of the nodes took over partitions after since.
-func awaitTakeover(ctx context.Context, since time.Time, nodes ...*rig.Node) (bool, error) {
-	return await(ctx, func() (bool, error) {
-		return slices.ContainsFunc(nodes, func(n *rig.Node) bool { return n.Ownership().TookOver.After(since) }), nil
+func (r *run) awaitTakeover(since time.Time, nodes ...*rig.Node) bool {
+	return r.await(func() bool {
+		return slices.ContainsFunc(nodes, func(n *rig.Node) bool { return n.Ownership().TookOver.After(since) })
 	})
 }
 
 // awaitWaiting returns the first of the nodes to hold minWaiting retries, and
-// how many it holds. If none comes to, it returns the last.
-func awaitWaiting(ctx context.Context, nodes ...*rig.Node) (holder *rig.Node, waiting int, err error) {
-	_, err = await(ctx, func() (_ bool, err error) {
+// how many it holds. If no node gets that many, it returns the last node.
+func (r *run) awaitWaiting(nodes ...*rig.Node) (holder *rig.Node, waiting int) {
+	r.await(func() bool {
 		for _, holder = range nodes {
-			waiting, err = holder.Metric(ctx, waitingMetric)
-			if err != nil || waiting >= minWaiting {
-				return err == nil, err
+			waiting = r.metricOf(holder, waitingMetric)
+			if waiting >= minWaiting {
+				return true
 			}
 		}
-		return false, nil
+		return false
 	})
-	return holder, waiting, err
+	return holder, waiting
 }
 
 // confirm adds a check that something came about.

@@ -2,8 +2,6 @@ package scenario
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"time"
 
 	"hooklane/loadtest/ledger"
@@ -14,8 +12,16 @@ const namedEvents = 20
 
 // counts is what the receivers have seen.
 type counts struct {
-	requests, connections int
-	reconnects, resumed   int // connections to an endpoint that had had one, and those of them that saved a full handshake
+	requests, connections    int
+	reconnects, resumed      int // connections to an endpoint that had had one, and those of them that saved a full handshake
+	badSignatures, badBodies int
+	newest                   int32 // the latest event that has arrived
+}
+
+func (r *run) seen() counts {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.counts
 }
 
 func (c *counts) connect(again, resumed bool) {
@@ -36,13 +42,13 @@ type mark struct {
 	spent cpuUsed
 }
 
-func (r *run) mark() (mark, error) {
-	syncErr := r.Farms.Sync()
-	usage, err := r.NodeUsage()
-	spent := r.cpuUsed(usage.CPU)
+func (r *run) mark() mark {
+	r.must(r.Farms.Sync())
+	spent := r.cpuUsed(r.usage(r.Nodes...).CPU)
+	// Under the lock, the ledger and the counts cover the same requests.
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return mark{time.Now(), r.ledger.Progress(), r.counts, spent}, errors.Join(syncErr, err)
+	return mark{time.Now(), r.ledger.Progress(), r.counts, spent}
 }
 
 // window is a stretch of a run.
@@ -57,27 +63,20 @@ type window struct {
 
 func (w window) deliveries() float64 { return float64(w.to.Delivered - w.from.Delivered) }
 
-func (w window) deliveriesPerS() float64 { return w.deliveries() / w.to.at.Sub(w.from.at).Seconds() }
+func (w window) deliveriesPerS() float64 { return w.deliveries() / w.seconds() }
+
+func (w window) seconds() float64 { return w.to.at.Sub(w.from.at).Seconds() }
 
 // behind reports whether fewer events were taken than were wanted, or fewer delivered than taken.
 func (w window) behind() bool {
 	const enough = 0.9
 	events, entered := float64(w.to.Events-w.from.Events), float64(w.to.Entered-w.from.Entered)
-	return w.flatOut || events < enough*float64(w.rate)*w.to.at.Sub(w.from.at).Seconds() ||
+	return w.flatOut || events < enough*float64(w.rate)*w.seconds() ||
 		float64(w.to.requests-w.from.requests) < enough*entered
 }
 
-// measure returns the window in which do ran.
-func (r *run) measure(do func() error) (w window, err error) {
-	if w.from, err = r.mark(); err != nil {
-		return w, err
-	}
-	if err := do(); err != nil {
-		return w, err
-	}
-	w.to, err = r.mark()
-	return w, err
-}
+// since returns the window from a mark until now.
+func (r *run) since(from mark) window { return window{from: from, to: r.mark()} }
 
 // latencyMS covers the events that were due in w. Drain first.
 func (r *run) latencyMS(w window) (p50, p99 float64) {
@@ -85,34 +84,33 @@ func (r *run) latencyMS(w window) (p50, p99 float64) {
 	return milliseconds(l.P50), milliseconds(l.P99)
 }
 
-func (r *run) reportCost(w window) error {
-	usage, err := r.NodeUsage()
+func (r *run) p99MS(w window) float64 {
+	_, p99 := r.latencyMS(w)
+	return p99
+}
+
+func (r *run) reportCost(w window) {
+	r.report.PeakRSSMB = round(r.peakRSSMB())
 	p50, p99 := r.latencyMS(w)
 	cpu, attempts := microseconds(w.to.spent.nodes-w.from.spent.nodes), w.to.requests-w.from.requests
 	out := r.report
 	out.Endpoints, out.Nodes, out.Pinned = cmp.Or(out.Endpoints, r.endpoints-1), len(r.Nodes), r.Pin
 	out.DeliveriesPerS, out.P50MS, out.P99MS = round(w.deliveriesPerS()), round(p50), round(p99)
-	out.AttemptsPerS = round(float64(attempts) / w.to.at.Sub(w.from.at).Seconds())
+	out.AttemptsPerS = round(float64(attempts) / w.seconds())
 	out.CPUUSPerDelivery, out.CPUUSPerAttempt = round(ratio(cpu, w.deliveries())), round(ratio(cpu, float64(attempts)))
 	out.NewConnections, out.OpenConnections = w.to.connections-w.from.connections, w.open
 	out.HandshakePercent = round(percent(out.NewConnections, attempts))
-	strain := r.strainIn(w, w.behind())
+	strain := r.strainIn(w)
 	out.Cores, out.Limit = strain.Cores, strain.limit()
 	r.reportTimeline(w)
-	out.PeakRSSMB = round(megabytes(usage.PeakRSSBytes))
-	return err
 }
 
 // reportBalance stops the nodes and accounts for every event.
-func (r *run) reportBalance(ctx context.Context) error {
-	waiting, err := r.NodeMetric(ctx, waitingMetric)
-	if err != nil {
-		return err
-	}
-	dead, err := r.DeadEvents(ctx, r.othersDeadLetter)
-	if err := errors.Join(err, r.Farms.Sync()); err != nil {
-		return err
-	}
+func (r *run) reportBalance() {
+	waiting := r.metric(waitingMetric)
+	dead, err := r.DeadEvents(r.ctx, r.othersDeadLetter)
+	r.must(err)
+	r.must(r.Farms.Sync())
 	for _, event := range dead {
 		r.ledger.Fail(event)
 	}
@@ -122,9 +120,8 @@ func (r *run) reportBalance(ctx context.Context) error {
 	// The nodes tell how many wait but not which. Both fail the run, so a wrong split hides nothing.
 	out.Waiting = min(waiting, b.Missing)
 	out.Lost = b.Missing - out.Waiting
-	r.mu.Lock()
-	out.BadSignatures, out.BadBodies = r.badSignatures, r.badBodies
-	r.mu.Unlock()
+	seen := r.seen()
+	out.BadSignatures, out.BadBodies = seen.badSignatures, seen.badBodies
 
 	out.atLeast("delivered", float64(out.Delivered), 1)
 	out.atMost("lost", float64(out.Lost), 0)
@@ -142,5 +139,4 @@ func (r *run) reportBalance(ctx context.Context) error {
 	out.atMost("bad_signatures", float64(out.BadSignatures), 0)
 	out.atMost("bad_bodies", float64(out.BadBodies), 0)
 	out.atMost("strays", float64(out.Strays), 0)
-	return nil
 }

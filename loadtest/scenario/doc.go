@@ -5,6 +5,9 @@
 // altered or badly signed. The fields of a scenario are its flags, and their
 // defaults are its full size.
 //
+// A scenario reads like a test: its steps return no errors. The first error of any
+// step, or the death of a process, cancels the run and ends the scenario (see run.must).
+//
 // Chaos, Rolling and Takeover run on a cluster, with a fleet of receivers of
 // which a fifth fail. The others run on one node, and measure the wire floor.
 package scenario

@@ -3,7 +3,6 @@ package scenario
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"hooklane/loadtest/rig"
@@ -34,7 +33,7 @@ var brokerFaults = []brokerFault{
 
 // failOver causes a fault of the brokers, and measures how long after their failover deliveries are on time again.
 // It has happened if the victims led some of the run's partitions. They come back while the run goes on.
-func (h *havoc) failOver(ctx context.Context, f brokerFault) (bool, error) {
+func (h *havoc) failOver(f brokerFault) bool {
 	brokers := h.services.Brokers()
 	var shuffled []rig.BrokerID
 	for _, i := range h.random.Perm(rig.BrokerCount) {
@@ -42,90 +41,57 @@ func (h *havoc) failOver(ctx context.Context, f brokerFault) (bool, error) {
 	}
 	victims, witness := shuffled[:f.victims], shuffled[f.victims]
 	// What the faults before have delayed must not be blamed on this one.
-	_, wasOnTime, err := h.awaitOnTime(ctx, time.Now(), time.Now())
-	if err != nil {
-		return false, err
-	}
+	_, wasOnTime := h.awaitOnTime(time.Now(), time.Now())
 	h.report.confirm(f.name+"_on_time_before", wasOnTime)
-	duties, err := brokers.DutiesOf(ctx, h.Rig, victims...)
-	if err != nil {
-		return false, err
-	}
+	duties, err := brokers.DutiesOf(h.ctx, h.Rig, victims...)
+	h.must(err)
 
 	faultTime := time.Now()
 	h.Logger.Info("striking brokers", "ids", victims, "leading", duties.Partitions, "coordinating", duties.Groups)
-	if err := f.harm(brokers, ctx, victims...); err != nil {
-		return false, err
-	}
+	h.must(f.harm(brokers, h.ctx, victims...))
 	absent := victims
 	if len(victims) > rig.BrokerCount/2 { // nothing can fail over until a victim is back
-		if err := h.pause(ctx); err != nil {
-			return false, err
-		}
-		h.bringBack(brokers.Start)
+		h.pause()
+		h.restoring.Go(func() { h.must(brokers.Start(h.ctx)) })
 		absent = nil
 	}
-	failover, err := brokers.AwaitServing(ctx, h.Rig, witness, absent...)
-	if err != nil {
-		return false, err
-	}
-	h.Logger.Info("the brokers have failed over", "after", failover.At.Sub(faultTime).Round(time.Millisecond),
-		"last_obstacle", failover.Obstacle)
+	failover, err := brokers.AwaitServing(h.ctx, h.Rig, witness, absent...)
+	h.must(err)
+	took := failover.At.Sub(faultTime)
+	h.Logger.Info("the brokers have failed over", "after", took.Round(time.Millisecond), "last_obstacle", failover.Obstacle)
 
-	lastLate, _, err := h.awaitOnTime(ctx, faultTime, failover.At.Add(h.Watch))
-	if err != nil {
-		return false, err
-	}
-	afterwards, err := brokers.AwaitServing(ctx, h.Rig, witness, absent...)
-	if err != nil {
-		return false, err
-	}
+	lastLate, _ := h.awaitOnTime(faultTime, failover.At.Add(h.Watch))
+	afterwards, err := brokers.AwaitServing(h.ctx, h.Rig, witness, absent...)
+	h.must(err)
 	back := max(lastLate.Sub(failover.At), 0)
 	h.Logger.Info("delivery is back", "after_failover", back.Round(time.Millisecond))
-	h.report.note(f.name+failoverFigure, failover.At.Sub(faultTime).Seconds())
+	h.report.note(f.name+failoverFigure, took.Seconds())
 	h.report.atMost(f.name+deliveryBackCheck, back.Seconds(), deliveryBackWithin.Seconds())
 	h.report.atMost(f.name+"_idle_partitions", float64(afterwards.IdleSince(failover)), 0)
-	if err := h.awaitBrokers(); err != nil {
-		return false, err
-	}
-	h.bringBack(brokers.Restore) // only now, since it moves leaders once more
-	return duties.Partitions > 0, nil
-}
-
-// bringBack runs restore in the background. awaitBrokers then waits for the result.
-func (h *havoc) bringBack(restore func(context.Context) error) {
-	restored := make(chan error, 1)
-	go func() { restored <- restore(h.life) }()
-	h.restored = sync.OnceValue(func() error { return <-restored })
-}
-
-func (h *havoc) awaitBrokers() error {
-	if h.restored == nil {
-		return nil
-	}
-	return h.restored()
+	h.restoring.Wait()
+	h.restoring.Go(func() { h.must(brokers.Restore(h.ctx)) }) // only now, since it moves leaders once more
+	return duties.Partitions > 0
 }
 
 // awaitOnTime watches the events to healthy endpoints that are due from a time on. It returns once those that were due by
 // atLeastUntil have arrived, and those of a whole round of the endpoints were on time. lastLate is when the last late
 // one arrived. If awaitTimeout runs out first, it is the present, and back is false.
-func (h *havoc) awaitOnTime(ctx context.Context, from, atLeastUntil time.Time) (lastLate time.Time, back bool, err error) {
+func (h *havoc) awaitOnTime(from, atLeastUntil time.Time) (lastLate time.Time, back bool) {
 	round := time.Duration(h.Endpoints) * time.Second / time.Duration(h.Rate)
 	from = from.Add(-round)
 	until := atLeastUntil
-	back, err = await(ctx, func() (bool, error) {
-		var arrived bool
+	back = h.await(func() (arrived bool) {
 		lastLate, arrived = h.ledger.LastLateArrival(from, until, onTime, h.fleet.healthy.holds)
 		if next := lastLate.Add(round); next.After(until) {
 			until = next
-			return false, nil
+			return false
 		}
-		return arrived, nil
+		return arrived
 	})
 	if !back {
 		lastLate = time.Now()
 	}
-	return lastLate, back, err
+	return lastLate, back
 }
 
 // sumUpFailovers lists each run's figures, and holds the worst to the bound.

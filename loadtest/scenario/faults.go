@@ -1,137 +1,101 @@
 package scenario
 
 import (
-	"context"
-	"errors"
 	"slices"
 	"time"
 
-	"hooklane/internal/stream"
 	"hooklane/loadtest/rig"
 )
 
 const succeededMetric = `hooklane_attempts_total{result="succeeded"}`
 
-func (h *havoc) kill(ctx context.Context, victim *rig.Node) (bool, error) {
-	if err := victim.Kill(); err != nil {
-		return false, err
-	}
-	return h.revive(ctx, victim)
+func (h *havoc) kill(victim *rig.Node) bool {
+	h.must(victim.Kill())
+	return h.restart(victim)
 }
 
-func (h *havoc) wipe(ctx context.Context, victim *rig.Node) (bool, error) {
-	if err := errors.Join(victim.Kill(), victim.Wipe()); err != nil {
-		return false, err
-	}
-	return h.revive(ctx, victim)
+func (h *havoc) wipe(victim *rig.Node) bool {
+	h.must(victim.Kill())
+	h.must(victim.Wipe())
+	return h.restart(victim)
 }
 
-// revive brings a node back, before the group has missed it or after.
-func (h *havoc) revive(ctx context.Context, victim *rig.Node) (bool, error) {
+// restart brings a node back, before the group has missed it or after.
+func (h *havoc) restart(victim *rig.Node) bool {
 	killed := time.Now()
-	if err := stream.Sleep(ctx, h.upTo(h.SessionTimeout*3/2)); err != nil {
-		return false, err
-	}
-	if err := victim.Start(ctx); err != nil {
-		return false, err
-	}
-	return awaitTakeover(ctx, killed, victim)
+	h.sleep(h.upTo(h.SessionTimeout * 3 / 2))
+	h.start(victim)
+	return h.awaitTakeover(killed, victim)
 }
 
 // freeze wakes a node once others have its partitions, which it has yet to learn.
-func (h *havoc) freeze(ctx context.Context, victim *rig.Node) (bool, error) {
+func (h *havoc) freeze(victim *rig.Node) bool {
 	frozen := time.Now()
-	if err := errors.Join(victim.Freeze(), stream.Sleep(ctx, h.SessionTimeout)); err != nil {
-		return false, err
-	}
+	h.must(victim.Freeze())
+	h.sleep(h.SessionTimeout)
 	// The last heartbeat came before the freeze, but an earlier takeover would be of another cause.
-	replaced, err := awaitTakeover(ctx, frozen.Add(h.SessionTimeout/2), h.others(victim)...)
-	if err := errors.Join(err, h.pause(ctx)); err != nil {
-		return false, err
-	}
+	replaced := h.awaitTakeover(frozen.Add(h.SessionTimeout/2), h.others(victim)...)
+	h.pause()
 	thawed := time.Now()
-	if err := victim.Thaw(); err != nil {
-		return false, err
-	}
-	back, err := awaitTakeover(ctx, thawed, victim)
-	return replaced && back, err
+	h.must(victim.Thaw())
+	back := h.awaitTakeover(thawed, victim)
+	return replaced && back
 }
 
-// scale goes from three nodes to one, to three and to one, and then back to
-// three. Of each pair that joins, one has its old data and one has none.
-func (h *havoc) scale(ctx context.Context, victim *rig.Node) (bool, error) {
-	happened := true
-	for stays := h.others(victim)[0]; ; stays = victim {
-		pair, shrunk := h.others(stays), time.Now()
-		if err := errors.Join(together(pair, (*rig.Node).Stop), pair[h.random.IntN(len(pair))].Wipe()); err != nil {
-			return false, err
-		}
-		alone, err := awaitTakeover(ctx, shrunk, stays)
-		if err := errors.Join(err, h.pause(ctx), h.join(ctx, pair...)); err != nil {
-			return false, err
-		}
-		happened = happened && alone
-		for _, n := range pair {
-			shares, err := awaitTakeover(ctx, shrunk, n)
-			if err != nil {
-				return false, err
-			}
-			happened = happened && shares
-		}
-		if stays == victim {
-			return happened, nil
-		}
-		if err := h.pause(ctx); err != nil {
-			return false, err
-		}
+// scale goes from three nodes to one and back to three, twice.
+func (h *havoc) scale(victim *rig.Node) bool {
+	first := h.shrinkAndGrow(h.others(victim)[0])
+	h.pause()
+	second := h.shrinkAndGrow(victim)
+	return first && second
+}
+
+// shrinkAndGrow stops all nodes but one, and starts them again: one with its old data, and one with none.
+// It reports whether partitions moved at both steps.
+func (h *havoc) shrinkAndGrow(stays *rig.Node) bool {
+	pair, shrunk := h.others(stays), time.Now()
+	h.must(together(pair, (*rig.Node).Stop))
+	h.must(pair[h.random.IntN(len(pair))].Wipe())
+	moved := h.awaitTakeover(shrunk, stays)
+	h.pause()
+	h.start(pair...)
+	for _, n := range pair {
+		moved = h.awaitTakeover(shrunk, n) && moved
 	}
+	return moved
 }
 
 // restartBroker has happened if a node says that it is not ready, and all deliver again unaided.
-func (h *havoc) restartBroker(ctx context.Context, victim *rig.Node) (bool, error) {
-	if err := h.services.Halt(ctx, rig.Kafka); err != nil {
-		return false, err
-	}
-	noticed, err := await(ctx, func() (bool, error) { return !victim.Ready(ctx), nil })
-	if err := errors.Join(err, h.services.Resume(ctx, rig.Kafka)); err != nil {
-		return false, err
-	}
-	resumed, err := h.awaitFreshEvents(ctx)
-	return noticed && resumed, err
+func (h *havoc) restartBroker(victim *rig.Node) bool {
+	h.must(h.services.Halt(h.ctx, rig.Kafka))
+	noticed := h.await(func() bool { return !victim.Ready(h.ctx) })
+	h.must(h.services.Resume(h.ctx, rig.Kafka))
+	resumed := h.awaitFreshEvents()
+	return noticed && resumed
 }
 
 // awaitFreshEvents reports whether every node is ready, and an event that is sent from now on arrives.
-func (h *havoc) awaitFreshEvents(ctx context.Context) (bool, error) {
+func (h *havoc) awaitFreshEvents() bool {
 	next := int32(h.ledger.Progress().Entered)
-	return await(ctx, func() (bool, error) {
-		h.mu.Lock()
-		arrived := h.newest >= next
-		h.mu.Unlock()
-		return arrived && !slices.ContainsFunc(h.Nodes, func(n *rig.Node) bool { return !n.Ready(ctx) }), nil
+	return h.await(func() bool {
+		return h.seen().newest >= next && !slices.ContainsFunc(h.Nodes, func(n *rig.Node) bool { return !n.Ready(h.ctx) })
 	})
 }
 
 // stopControlPlane has happened if a node that starts from nothing meanwhile delivers.
-func (h *havoc) stopControlPlane(ctx context.Context, victim *rig.Node) (bool, error) {
+func (h *havoc) stopControlPlane(victim *rig.Node) bool {
 	if h.owns(rig.Postgres) { // first, so that the API and the recorder see it go
-		if err := errors.Join(h.services.Halt(ctx, rig.Postgres), h.pause(ctx)); err != nil {
-			return false, err
-		}
+		h.must(h.services.Halt(h.ctx, rig.Postgres))
+		h.pause()
 	}
-	if err := errors.Join(h.StopAPI(), victim.Stop(), victim.Wipe()); err != nil {
-		return false, err
-	}
-	if err := victim.Start(ctx); err != nil {
-		return false, err
-	}
-	delivers, err := await(ctx, func() (bool, error) {
-		succeeded, err := victim.Metric(ctx, succeededMetric)
-		return succeeded > 0, err
-	})
-	if err := errors.Join(err, h.services.Resume(ctx, rig.Postgres)); err != nil {
-		return false, err
-	}
-	return delivers, h.StartAPI(ctx)
+	h.must(h.StopAPI())
+	h.must(victim.Stop())
+	h.must(victim.Wipe())
+	h.start(victim)
+	delivers := h.await(func() bool { return h.metricOf(victim, succeededMetric) > 0 })
+	h.must(h.services.Resume(h.ctx, rig.Postgres))
+	h.must(h.StartAPI(h.ctx))
+	return delivers
 }
 
 func (h *havoc) others(n *rig.Node) []*rig.Node {

@@ -1,8 +1,6 @@
 package scenario
 
 import (
-	"context"
-	"errors"
 	"math/rand/v2"
 
 	"hooklane/loadtest/farm"
@@ -27,38 +25,35 @@ type fleet struct {
 }
 
 // addFleet returns once the failing receivers have begun to fail.
-func (r *run) addFleet(ctx context.Context, size int) (*fleet, error) {
+func (r *run) addFleet(size int) *fleet {
 	f := &fleet{all: span{r.endpoints, r.endpoints + size}, ordered: map[int]bool{}}
-	few := size / 25
-	flaky := size/5 - 3*few
-	for _, kind := range []struct {
-		span  *span
-		count int
-	}{
-		{&f.flaky, flaky}, {&f.hanging, few}, {&f.down, few}, {&f.early, few}, {&f.late, few},
-		{&f.healthy, size - flaky - 4*few},
-	} {
-		ordered, err := r.addEndpoints(ctx, (kind.count+3)/4, rig.Policy{Ordering: "key"})
-		if err != nil {
-			return nil, err
-		}
-		unordered, err := r.addEndpoints(ctx, kind.count-ordered.size(), rig.Policy{})
-		if err != nil {
-			return nil, err
-		}
-		*kind.span = span{ordered.from, unordered.to}
+	add := func(count int) span {
+		ordered := r.addEndpoints((count+3)/4, rig.Policy{Ordering: "key"})
+		unordered := r.addEndpoints(count-ordered.size(), rig.Policy{})
 		for endpoint := ordered.from; endpoint < ordered.to; endpoint++ {
 			f.ordered[endpoint] = true
 		}
+		return span{ordered.from, unordered.to}
 	}
-	f.down.to = f.early.to
-	return f, errors.Join(r.behave(f.flaky, farm.Behaviour{FailShare: flakyShare}),
-		r.behave(f.hanging, farm.Behaviour{Hang: true}), r.behave(f.down, farm.Behaviour{FailShare: 1}))
+	few := size / 25
+	f.flaky = add(size/5 - 3*few)
+	f.hanging = add(few)
+	alwaysDown := add(few)
+	f.early = add(few)
+	f.late = add(few)
+	f.healthy = add(f.all.to - f.late.to)
+	f.down = span{alwaysDown.from, f.early.to}
+
+	r.behave(f.flaky, farm.Behaviour{FailShare: flakyShare})
+	r.behave(f.hanging, farm.Behaviour{Hang: true})
+	r.behave(f.down, farm.Behaviour{FailShare: 1})
+	return f
 }
 
 // turn heals some receivers, so that backlogs drain amid the faults, and takes as many down.
-func (f *fleet) turn(r *run) error {
-	return errors.Join(r.behave(f.early, farm.Behaviour{}), r.behave(f.late, farm.Behaviour{FailShare: 1}))
+func (f *fleet) turn(r *run) {
+	r.behave(f.early, farm.Behaviour{})
+	r.behave(f.late, farm.Behaviour{FailShare: 1})
 }
 
 // keyed routes events to the endpoints in turn, each with an ordering key.
@@ -70,34 +65,11 @@ func orderingKey(event int) int {
 	return 1 + int(rand.NewPCG(uint64(event), 0).Uint64()%keysPerEndpoint)
 }
 
-// checkOrder returns the events that were first accepted after a later one of their key.
-func (f *fleet) checkOrder(report *Report, requests requestLog) (overtaken []int32) {
-	type key struct{ endpoint, key int }
-	newest, accepted := map[key]int32{}, map[int32]bool{}
-	for _, q := range requests {
-		if !f.ordered[int(q.Endpoint)] || !q.Delivered() || accepted[q.Event] { // a duplicate may come at any time
-			continue
-		}
-		k := key{int(q.Endpoint), orderingKey(int(q.Event))}
-		accepted[q.Event] = true
-		if q.Event < newest[k] {
-			overtaken = append(overtaken, q.Event)
-		}
-		newest[k] = max(newest[k], q.Event)
-	}
-	report.atLeast("ordered_deliveries", float64(len(accepted)), 1)
+// checkOrder checks the order at the ordered endpoints, and returns the events that were overtaken.
+func (f *fleet) checkOrder(report *Report, requests requestLog) []int32 {
+	deliveries := requests.where(func(q farm.Request) bool { return f.ordered[int(q.Endpoint)] }).firstDeliveries()
+	overtaken := deliveries.overtaken(orderingKey)
+	report.atLeast("ordered_deliveries", float64(len(deliveries)), 1)
 	report.atMost("overtaken", float64(len(overtaken)), 0)
 	return overtaken
-}
-
-// watchOrder checks the order of all that arrives while do runs.
-func (f *fleet) watchOrder(r *run, do func() error) error {
-	requests, err := r.record(do)
-	if err != nil {
-		return err
-	}
-	if overtaken := f.checkOrder(r.report, requests); len(overtaken) > 0 {
-		r.Logger.Warn("events were overtaken", "first", overtaken[:min(len(overtaken), namedEvents)])
-	}
-	return nil
 }

@@ -1,14 +1,12 @@
 package scenario
 
 import (
-	"context"
 	"errors"
+	"math"
 	"time"
 
-	"hooklane/internal/stream"
 	"hooklane/loadtest/farm"
 	"hooklane/loadtest/rig"
-	"hooklane/loadtest/traffic"
 )
 
 // Hostile shows that receivers that try to exhaust a node cost it little, and nothing that lasts.
@@ -32,43 +30,25 @@ func (s *Hostile) plan() (plan, error) {
 		flagMin("endpoints", s.Endpoints, 1), flagMin("hostile", s.Hostile, 4))
 }
 
-func (s *Hostile) play(ctx context.Context, r *run) (w window, err error) {
-	healthy, err := r.addWarmEndpoints(ctx, s.Endpoints, rig.Policy{})
-	if err != nil {
-		return w, err
-	}
-	hostile, err := r.addEndpoints(ctx, s.Hostile, rig.Policy{})
-	if err != nil {
-		return w, err
-	}
-	flow := traffic.Flow{Rate: s.Rate, Route: healthy.inTurn}
-	_, baseline, err := r.baseline(ctx, flow, healthy, s.WarmUp, s.Duration)
-	if err != nil {
-		return w, err
-	}
-	before, err := r.holdingsAtRest(ctx)
-	if err != nil {
-		return w, err
-	}
-	if w, err = s.attack(ctx, r, healthy, hostile); err != nil {
-		return w, err
-	}
-	if err := r.healAndDrain(ctx); err != nil {
-		return w, err
-	}
-	after, err := r.holdingsAtRest(ctx)
-	usage, usageErr := r.NodeUsage()
+func (s *Hostile) play(r *run) window {
+	healthy := r.addWarmEndpoints(s.Endpoints, rig.Policy{})
+	hostile := r.addEndpoints(s.Hostile, rig.Policy{})
+	_, baseline := r.baseline(healthy, s.Rate, s.WarmUp, s.Duration)
+	before := r.holdingsAtRest()
+	w := s.attack(r, healthy, hostile)
+	r.healAndDrain()
+	after := r.holdingsAtRest()
+
 	w.timed = &healthy
-	_, p99 := r.latencyMS(w)
 	r.noteP99s("hostile", w)
-	r.report.atMost("healthy_p99_ms", p99, 1.5*baseline)
-	r.report.atMost("peak_rss_mb", megabytes(usage.PeakRSSBytes), 512)
+	r.report.atMost("healthy_p99_ms", r.p99MS(w), 1.5*baseline)
+	r.report.atMost("peak_rss_mb", r.peakRSSMB(), 512)
 	r.report.atMost("leaked_descriptors", float64(after.descriptors-before.descriptors), spareDescriptors)
 	r.report.atMost("leaked_goroutines", float64(after.goroutines-before.goroutines), spareGoroutines)
-	return w, errors.Join(err, usageErr)
+	return w
 }
 
-func (s *Hostile) attack(ctx context.Context, r *run, healthy, hostile span) (w window, err error) {
+func (s *Hostile) attack(r *run, healthy, hostile span) window {
 	kinds := []struct {
 		name string
 		farm.Hostility
@@ -77,45 +57,33 @@ func (s *Hostile) attack(ctx context.Context, r *run, healthy, hostile span) (w 
 		return span{hostile.from + i*hostile.size()/len(kinds), hostile.from + (i+1)*hostile.size()/len(kinds)}
 	}
 	for i, kind := range kinds {
-		if err := r.behave(quarter(i), farm.Behaviour{Hostility: kind.Hostility}); err != nil {
-			return w, err
-		}
+		r.behave(quarter(i), farm.Behaviour{Hostility: kind.Hostility})
 	}
 	// The healthy endpoints' connections were closed while the node was at rest.
-	if err := r.offer(ctx, traffic.Flow{Rate: s.Rate, Route: healthy.inTurn}, lasting(s.WarmUp)); err != nil {
-		return w, err
-	}
+	r.offer(healthy.at(s.Rate), r.lasting(s.WarmUp))
 	r.Logger.Info("adding the hostile receivers", "endpoints", hostile.size())
-	requests, err := r.record(func() (err error) {
-		w, err = r.offerMeasured(ctx, mix(healthy, s.Rate, hostile, s.Rate/2), 0, lasting(s.Duration))
-		return errors.Join(err, stream.Sleep(ctx, time.Second)) // the last events that are timed must not meet the healing
-	})
+	r.startRecording()
+	w := r.offerMeasured(mix(healthy, s.Rate, hostile, s.Rate/2), 0, r.lasting(s.Duration))
+	r.sleep(time.Second) // the last events that are timed must not meet the healing
+	requests := r.stopRecording()
 	for i, kind := range kinds {
 		met := requests.where(func(q farm.Request) bool { return q.First && quarter(i).holds(int(q.Endpoint)) })
 		r.report.atLeast(kind.name+"_connections", float64(len(met)), float64(quarter(i).size()))
 	}
-	return w, err
+	return w
 }
 
 type holdings struct{ descriptors, goroutines int }
 
-// holdingsAtRest waits until the node has closed its connections to receivers. What it holds then is the least of a few looks.
-func (r *run) holdingsAtRest(ctx context.Context) (least holdings, err error) {
-	open := func() (int, error) { return r.NodeMetric(ctx, connectionsMetric) }
-	if _, err := countDown(ctx, r.DrainTimeout, open); err != nil {
-		return least, err
-	}
-	for look := range 5 {
-		descriptors, err1 := r.NodeMetric(ctx, "process_open_fds")
-		goroutines, err2 := r.NodeMetric(ctx, "go_goroutines")
-		if err := errors.Join(err1, err2, stream.Sleep(ctx, pollInterval)); err != nil {
-			return least, err
-		}
-		if look == 0 {
-			least = holdings{descriptors, goroutines}
-		}
-		least = holdings{min(least.descriptors, descriptors), min(least.goroutines, goroutines)}
+// holdingsAtRest waits until the node has closed its connections to receivers, and returns the least of a few samples.
+func (r *run) holdingsAtRest() holdings {
+	r.countDown(r.DrainTimeout, func() int { return r.metric(connectionsMetric) })
+	least := holdings{math.MaxInt, math.MaxInt}
+	for range 5 {
+		least.descriptors = min(least.descriptors, r.metric("process_open_fds"))
+		least.goroutines = min(least.goroutines, r.metric("go_goroutines"))
+		r.sleep(pollInterval)
 	}
 	r.report.note("descriptors_and_goroutines_at_rest", float64(least.descriptors), float64(least.goroutines))
-	return least, nil
+	return least
 }

@@ -1,14 +1,12 @@
 package scenario
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"time"
 
 	"hooklane/loadtest/farm"
 	"hooklane/loadtest/rig"
-	"hooklane/loadtest/traffic"
 )
 
 // Hot shows that the cap of one busy endpoint grows quickly to what it needs.
@@ -25,23 +23,13 @@ func (s *Hot) plan() (plan, error) {
 		flagMin("within", s.Within, time.Second), flagMin("answer", s.Answer, 0), flagMin("concurrency", s.Concurrency, 1))
 }
 
-func (s *Hot) play(ctx context.Context, r *run) (w window, err error) {
-	hot, err := r.addWarmEndpoints(ctx, 1, rig.Policy{MaxConcurrency: s.Concurrency})
-	if err != nil {
-		return w, err
-	}
-	if err := r.behave(hot, farm.Behaviour{Delay: s.Answer}); err != nil {
-		return w, err
-	}
-	requests, err := r.record(func() (err error) {
-		w, err = r.offerMeasured(ctx, traffic.Flow{Rate: s.Reach + s.Reach/10, Route: hot.inTurn}, 0, lasting(s.Duration))
-		return err
-	})
-	if err != nil {
-		return w, err
-	}
-	s.check(r.report, requests.where(farm.Request.Delivered), w.from.at)
-	return w, nil
+func (s *Hot) play(r *run) window {
+	hot := r.addWarmEndpoints(1, rig.Policy{MaxConcurrency: s.Concurrency})
+	r.behave(hot, farm.Behaviour{Delay: s.Answer})
+	r.startRecording()
+	w := r.offerMeasured(hot.at(s.Reach+s.Reach/10), 0, r.lasting(s.Duration))
+	s.check(r.report, r.stopRecording().where(farm.Request.Delivered), w.from.at)
+	return w
 }
 
 func (s *Hot) check(report *Report, delivered requestLog, start time.Time) {

@@ -1,7 +1,6 @@
 package scenario
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -36,34 +35,26 @@ func (s *Inflight) plan() (plan, error) {
 		flagMin("farms", s.Farms, 1), flagMin("open-rate", s.OpenRate, 1))
 }
 
-func (s *Inflight) play(ctx context.Context, r *run) (w window, err error) {
-	if err := r.join(ctx, r.Nodes[1:]...); err != nil {
-		return w, err
-	}
-	all, err := r.addEndpoints(ctx, s.endpoints(), rig.Policy{})
-	if err != nil {
-		return w, err
-	}
+func (s *Inflight) play(r *run) window {
+	r.start(r.Nodes[1:]...)
+	all := r.addEndpoints(s.endpoints(), rig.Policy{})
 	r.Logger.Info("opening connections")
-	err = r.generator.Run(ctx, traffic.Flow{Rate: s.OpenRate, Events: all.size(), Route: all.inTurn}, nil)
-	if err := errors.Join(err, r.drain(ctx), r.behave(all, farm.Behaviour{Delay: s.Answer})); err != nil {
-		return w, err
-	}
+	r.send(traffic.Flow{Rate: s.OpenRate, Events: all.size(), Route: all.inTurn})
+	r.drain()
+	r.behave(all, farm.Behaviour{Delay: s.Answer})
+
 	// Each endpoint's next event comes just after its answer.
-	flow := traffic.Flow{Rate: max(1, int(float64(all.size())/s.Answer.Seconds()/1.02)), Route: all.inTurn}
-	requests, err := r.record(func() (err error) {
-		w, err = r.offerMeasured(ctx, flow, s.Answer, lasting(2*s.Answer))
-		return err
-	})
+	rate := max(1, int(float64(all.size())/s.Answer.Seconds()/1.02))
+	r.startRecording()
+	w := r.offerMeasured(all.at(rate), s.Answer, r.lasting(2*s.Answer))
+	held := r.stopRecording().mostWithin(s.Answer)
 	var rssBytes int64
 	for _, n := range r.Nodes {
-		usage, usageErr := n.Usage()
-		rssBytes, err = rssBytes+usage.PeakRSSBytes, errors.Join(err, usageErr)
+		rssBytes += r.usage(n).PeakRSSBytes
 	}
-	held := requests.mostWithin(s.Answer)
 	r.report.atLeast("requests_at_once", float64(held), float64(s.Requests))
 	r.report.atMost("kb_a_request", ratio(float64(rssBytes)/1024, float64(held)), 64)
-	return w, err
+	return w
 }
 
 // mostWithin returns the most requests that came within a stretch of time.

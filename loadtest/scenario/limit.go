@@ -43,15 +43,15 @@ type strain struct {
 	behind                      bool    // less was delivered than was wanted
 }
 
-func (r *run) strainIn(w window, behind bool) strain {
-	from, to, seconds := w.from.spent, w.to.spent, w.to.at.Sub(w.from.at).Seconds()
+func (r *run) strainIn(w window) strain {
+	from, to, seconds := w.from.spent, w.to.spent, w.seconds()
 	per := func(before, after time.Duration) float64 { return round(max(0, after-before).Seconds() / seconds) }
 	s := strain{
 		Cores: Cores{
 			Nodes: per(from.nodes, to.nodes), Control: per(from.control, to.control),
 			Generator: per(from.generator, to.generator), Receivers: per(from.receivers, to.receivers),
 		},
-		ownRoom: float64(runtime.GOMAXPROCS(0)), publishing: per(from.publishing, to.publishing), behind: behind,
+		ownRoom: float64(runtime.GOMAXPROCS(0)), publishing: per(from.publishing, to.publishing), behind: w.behind(),
 	}
 	known := s.Generator
 	switch {

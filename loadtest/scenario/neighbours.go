@@ -6,13 +6,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"hooklane/internal/stream"
 	"hooklane/loadtest/neighbours"
 	"hooklane/loadtest/rig"
-	"hooklane/loadtest/traffic"
 )
 
 // Neighbours shows that quiet tenants do not notice others who take all that they can.
@@ -54,8 +52,10 @@ func (s *Neighbours) plan() (plan, error) {
 		flagMin("rate", s.Rate, 1))
 }
 
-func (*Neighbours) play(context.Context, *run) (window, error) {
-	return window{}, errors.New("--on and --layout must not be empty")
+// play is reached only if the series is empty.
+func (*Neighbours) play(r *run) window {
+	r.must(errors.New("--on and --layout must not be empty"))
+	return window{}
 }
 
 // neighbourCase is one run of the series.
@@ -84,18 +84,13 @@ func (s *neighbourCase) plan() (plan, error) {
 	}, nil
 }
 
-func (s *neighbourCase) play(ctx context.Context, r *run) (w window, err error) {
-	quiet, err := r.addWarmEndpoints(ctx, quietTenants, rig.Policy{})
-	if err != nil {
-		return w, err
-	}
-	s.stage, err = neighbours.NewStage(ctx, s.c, r.Rig, neighbours.Options{
-		Domain: r.Farms[0].Domain, Scale: s.Scale, StallTimeout: r.DrainTimeout, Logger: r.Logger,
+func (s *neighbourCase) play(r *run) window {
+	quiet := r.addWarmEndpoints(quietTenants, rig.Policy{})
+	s.stage = neighbours.NewStage(s.c, neighbours.Options{
+		Rig: r.Rig, Must: r.must, Scale: s.Scale, StallTimeout: r.DrainTimeout, Logger: r.Logger,
 	})
-	if err != nil {
-		return w, err
-	}
 	defer s.stage.Close()
+	s.stage.CreateEndpoints(r.ctx)
 	r.othersDeadLetter = s.stage.DeadLetter
 	r.generator.Publish = func(ctx context.Context, batch []stream.Record) error {
 		err := r.Publish(ctx, batch)
@@ -104,58 +99,42 @@ func (s *neighbourCase) play(ctx context.Context, r *run) (w window, err error) 
 		}
 		return err
 	}
-	stop := make(chan struct{})
-	var calls sync.WaitGroup
-	calls.Go(func() { s.stage.CallQuietly(ctx, stop) })
-	defer calls.Wait()
-	defer close(stop)
+	defer background(func(stop <-chan struct{}) { s.stage.CallQuietly(r.ctx, stop) })()
 
-	flow := traffic.Flow{Rate: s.Rate, Route: quiet.inTurn}
-	_, baseline, err := r.baseline(ctx, flow, quiet, 0, s.Baseline)
-	if err != nil {
-		return w, err
-	}
+	_, baseline := r.baseline(quiet, s.Rate, 0, s.Baseline)
 	r.report.Summary = fmt.Sprintf("p99 %.0f ms alone", baseline)
 	r.Logger.Info("adding the neighbours")
-	w, err = s.watch(ctx, r, "disturbed", flow, baseline, s.stage.Disturb)
-	if err != nil || s.c.Endpoints == 0 {
-		return w, err
+	w := s.watch(r, "disturbed", quiet, baseline, s.stage.Disturb)
+	if s.c.Endpoints > 0 {
+		r.Logger.Info("healing the neighbours' endpoints")
+		s.watch(r, "recovering", quiet, baseline, s.stage.Recover)
 	}
-	r.Logger.Info("mending the neighbours' endpoints")
-	_, err = s.watch(ctx, r, "recovering", flow, baseline, s.stage.Recover)
-	return w, err
+	return w
 }
 
 // watch measures the quiet tenants while do runs.
-func (s *neighbourCase) watch(
-	ctx context.Context, r *run, phase string, f traffic.Flow, baselineMS float64, do func(context.Context) error,
-) (window, error) {
-	w, err := r.offerMeasured(ctx, f, 0, do)
-	if err == nil {
-		err = r.drain(ctx)
-	}
-	if err != nil {
-		return w, err
-	}
-	_, p99 := r.latencyMS(w)
+func (s *neighbourCase) watch(r *run, phase string, quiet span, baselineMS float64, do func(context.Context)) window {
+	w := r.offerMeasured(quiet.at(s.Rate), 0, func() { do(r.ctx) })
+	r.drain()
+	p99 := r.p99MS(w)
 	worst := r.ledger.LongestWait(w.from.at, w.to.at, time.Time{}, func(int) bool { return true })
-	r.report.note(phase+"_s", w.to.at.Sub(w.from.at).Seconds())
+	r.report.note(phase+"_s", w.seconds())
 	r.report.note(phase+"_worst_ms", milliseconds(worst))
-	r.report.Summary += fmt.Sprintf(", %.0f %s (%.0f s)", p99, phase, w.to.at.Sub(w.from.at).Seconds())
+	r.report.Summary += fmt.Sprintf(", %.0f %s (%.0f s)", p99, phase, w.seconds())
 	if !s.c.Crashes {
 		r.report.atMost(phase+"_p99_ms", p99, max(2*baselineMS, baselineMS+250))
 	}
-	return w, nil
+	return w
 }
 
-func (s *neighbourCase) check(_ context.Context, r *run) error {
+func (s *neighbourCase) check(r *run) {
 	got, out := s.stage.Result(), r.report
 	out.Summary += fmt.Sprintf("; %.0f MB", out.PeakRSSMB)
 	slices.Sort(got.QuietCallTimes)
 	if n := len(got.QuietCallTimes); n > 0 {
 		out.note("quiet_call_p99_ms", milliseconds(got.QuietCallTimes[n*99/100]))
 	}
-	out.atLeast("quiet_calls", float64(got.QuietCalls), 1)
+	out.atLeast("quiet_calls", float64(len(got.QuietCallTimes)), 1)
 	out.atMost("quiet_refusals", float64(got.QuietRefusals), 0)
 	out.atMost("node_peak_mb", out.PeakRSSMB, maxNodeMB)
 	out.atMost("suspect_looks", float64(got.Suspect), 0)
@@ -179,5 +158,4 @@ func (s *neighbourCase) check(_ context.Context, r *run) error {
 	if s.c.Limit != "" && s.Scale >= 1 {
 		out.atLeast("flood_429_"+s.c.Limit, float64(got.Limits[s.c.Limit]), 1)
 	}
-	return nil
 }

@@ -1,13 +1,11 @@
 package scenario
 
 import (
-	"context"
 	"errors"
 	"time"
 
 	"hooklane/loadtest/farm"
 	"hooklane/loadtest/rig"
-	"hooklane/loadtest/traffic"
 )
 
 // Noisy shows that a tenant who offers more than its endpoint can take does not
@@ -31,41 +29,23 @@ func (s *Noisy) plan() (plan, error) {
 		flagMin("endpoints", s.Endpoints, 1), flagMin("takes", s.Takes, noisyConcurrency))
 }
 
-func (s *Noisy) play(ctx context.Context, r *run) (w window, err error) {
-	others, err := r.addWarmEndpoints(ctx, s.Endpoints, rig.Policy{})
-	if err != nil {
-		return w, err
-	}
-	noisy, err := r.addWarmEndpoints(ctx, 1, rig.Policy{MaxConcurrency: noisyConcurrency})
-	if err != nil {
-		return w, err
-	}
-	if err := r.behave(noisy, farm.Behaviour{Delay: noisyConcurrency * time.Second / time.Duration(s.Takes)}); err != nil {
-		return w, err
-	}
-	_, baseline, err := r.baseline(ctx, traffic.Flow{Rate: s.Rate, Route: others.inTurn}, others, s.WarmUp, s.Duration)
-	if err != nil {
-		return w, err
-	}
+func (s *Noisy) play(r *run) window {
+	others := r.addWarmEndpoints(s.Endpoints, rig.Policy{})
+	noisy := r.addWarmEndpoints(1, rig.Policy{MaxConcurrency: noisyConcurrency})
+	r.behave(noisy, farm.Behaviour{Delay: noisyConcurrency * time.Second / time.Duration(s.Takes)})
+	_, baseline := r.baseline(others, s.Rate, s.WarmUp, s.Duration)
 
 	offered := noisyExcess * s.Takes
 	r.Logger.Info("adding the noisy tenant", "rate", offered)
-	requests, err := r.record(func() (err error) {
-		w, err = r.offerMeasured(ctx, mix(others, s.Rate, noisy, offered), s.WarmUp, lasting(s.Duration))
-		return err
-	})
-	if err != nil {
-		return w, err
-	}
-	if err := r.healAndDrain(ctx); err != nil {
-		return w, err
-	}
+	r.startRecording()
+	w := r.offerMeasured(mix(others, s.Rate, noisy, offered), s.WarmUp, r.lasting(s.Duration))
+	ofNoisy := r.stopRecording().where(func(q farm.Request) bool { return noisy.holds(int(q.Endpoint)) })
+	r.healAndDrain()
+
 	w.timed = &others
-	_, p99 := r.latencyMS(w)
-	ofNoisy := requests.where(func(q farm.Request) bool { return noisy.holds(int(q.Endpoint)) })
 	seconds, takes := s.Duration.Seconds(), float64(s.Takes)
 	taken := ofNoisy.histogram(w.from.at, s.Duration, 1)[0]
 	r.report.between("noisy_taken_per_s", taken/seconds, 0.5*takes, takes+noisyConcurrency/seconds)
-	r.report.atMost("others_p99_ms", p99, undisturbedMS(baseline))
-	return w, nil
+	r.report.atMost("others_p99_ms", r.p99MS(w), undisturbedMS(baseline))
+	return w
 }

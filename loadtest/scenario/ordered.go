@@ -1,13 +1,11 @@
 package scenario
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
 
-	"hooklane/internal/stream"
 	"hooklane/loadtest/farm"
 	"hooklane/loadtest/rig"
 	"hooklane/loadtest/traffic"
@@ -41,34 +39,27 @@ func (s *Ordered) plan() (plan, error) {
 // crash is the time for which the node was down.
 type crash struct{ killed, back time.Time }
 
-func (s *Ordered) play(ctx context.Context, r *run) (w window, err error) {
-	endpoints, err := r.addWarmEndpoints(ctx, s.Endpoints, rig.Policy{Ordering: "key"})
-	if err != nil {
-		return w, err
-	}
-	if err := r.behave(endpoints, farm.Behaviour{Delay: orderedAnswer, FailShare: s.Failures}); err != nil {
-		return w, err
-	}
+func (s *Ordered) play(r *run) window {
+	endpoints := r.addWarmEndpoints(s.Endpoints, rig.Policy{Ordering: "key"})
+	r.behave(endpoints, farm.Behaviour{Delay: orderedAnswer, FailShare: s.Failures})
 	route := func(event int) traffic.Address {
 		key := s.keyOf(event)
 		return traffic.Address{Endpoint: endpoints.inTurn(key).Endpoint, OrderingKey: key}
 	}
 	var c crash
-	requests, err := r.record(func() (err error) {
-		w, err = r.offerMeasured(ctx, traffic.Flow{Rate: s.Rate, Route: route}, 0, func(ctx context.Context) (err error) {
-			c, err = s.crashHalfway(ctx, r)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		return r.drain(ctx)
+	r.startRecording()
+	w := r.offerMeasured(traffic.Flow{Rate: s.Rate, Route: route}, 0, func() {
+		r.sleep(s.Duration / 2)
+		r.Logger.Info("killing the node")
+		c.killed = time.Now()
+		r.must(r.Nodes[0].Kill())
+		r.start(r.Nodes[0])
+		c.back = time.Now()
+		r.sleep(s.Duration / 2)
 	})
-	if err != nil {
-		return w, err
-	}
-	s.check(r.report, requests, c)
-	return w, nil
+	r.drain()
+	s.check(r.report, r.stopRecording(), c)
+	return w
 }
 
 // keyOf counts from 1, and always gives an event the same key.
@@ -76,54 +67,23 @@ func (s *Ordered) keyOf(event int) int {
 	return 1 + int(rand.NewPCG(uint64(event), 0).Uint64()%uint64(s.Keys))
 }
 
-func (s *Ordered) crashHalfway(ctx context.Context, r *run) (c crash, err error) {
-	if err := stream.Sleep(ctx, s.Duration/2); err != nil {
-		return c, err
-	}
-	r.Logger.Info("killing the node")
-	c.killed = time.Now()
-	if err := r.KillNode(); err != nil {
-		return c, err
-	}
-	if err := r.StartNode(ctx); err != nil {
-		return c, err
-	}
-	c.back = time.Now()
-	return c, stream.Sleep(ctx, s.Duration/2)
-}
-
 func (s *Ordered) check(report *Report, requests requestLog, c crash) {
-	type keyState struct {
-		newest    int32 // of the events accepted so far
-		lastHeard time.Time
-	}
-	var overtaken, overlaps, failures, beforeCrash float64
-	keys, accepted := make([]keyState, s.Keys+1), map[int32]bool{}
+	var overlaps float64
+	lastHeard := make([]time.Time, s.Keys+1)
 	for _, q := range requests {
-		key := &keys[s.keyOf(int(q.Event))]
+		key := s.keyOf(int(q.Event))
 		// The new node cannot know what the old one left in flight.
-		acrossCrash := key.lastHeard.Before(c.back) && q.At().After(c.killed)
-		if q.At().Sub(key.lastHeard) < orderedAnswer && !acrossCrash {
+		acrossCrash := lastHeard[key].Before(c.back) && q.At().After(c.killed)
+		if q.At().Sub(lastHeard[key]) < orderedAnswer && !acrossCrash {
 			overlaps++
 		}
-		key.lastHeard = q.At()
-		switch {
-		case !q.Delivered():
-			failures++
-		case !accepted[q.Event]: // a duplicate may come at any time
-			accepted[q.Event] = true
-			if q.Event < key.newest {
-				overtaken++
-			}
-			key.newest = max(key.newest, q.Event)
-			if q.At().Before(c.killed) {
-				beforeCrash++
-			}
-		}
+		lastHeard[key] = q.At()
 	}
+	deliveries := requests.firstDeliveries()
+	beforeCrash := deliveries.where(func(q farm.Request) bool { return q.At().Before(c.killed) })
 	report.note("restart_s", c.back.Sub(c.killed).Seconds())
-	report.atMost("overtaken", overtaken, 0)
+	report.atMost("overtaken", float64(len(deliveries.overtaken(s.keyOf))), 0)
 	report.atMost("overlaps", overlaps, 0)
-	report.atLeast("failed_requests", failures, 1)
-	report.atLeast("delivered_before_crash", beforeCrash, 1)
+	report.atLeast("failed_requests", float64(requests.failures()), 1)
+	report.atLeast("delivered_before_crash", float64(len(beforeCrash)), 1)
 }

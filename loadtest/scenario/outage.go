@@ -1,12 +1,10 @@
 package scenario
 
 import (
-	"context"
 	"errors"
 	"math"
 	"time"
 
-	"hooklane/internal/stream"
 	"hooklane/loadtest/farm"
 	"hooklane/loadtest/rig"
 	"hooklane/loadtest/traffic"
@@ -41,126 +39,78 @@ func (s *Outage) plan() (plan, error) {
 		flagMin("reclaim", s.Reclaim, shortest))
 }
 
-func (s *Outage) play(ctx context.Context, r *run) (w window, err error) {
-	dead, err := r.addWarmEndpoints(ctx, 1, rig.Policy{MaxConcurrency: outageConcurrency})
-	if err != nil {
-		return w, err
-	}
-	if err := r.behave(dead, farm.Behaviour{FailShare: 1}); err != nil {
-		return w, err
-	}
-	flow := traffic.Flow{Rate: s.Rate, Route: dead.inTurn}
-	return r.measure(func() error {
-		if err := r.offer(ctx, flow, func(ctx context.Context) error { return s.countProbes(ctx, r) }); err != nil {
-			return err
-		}
-		if err := s.compareMemory(ctx, r, flow); err != nil {
-			return err
-		}
-		full, err := r.NodeDiskBytes()
-		if err != nil {
-			return err
-		}
-		if err := s.heal(ctx, r, dead); err != nil {
-			return err
-		}
-		usage, err := r.NodeUsage()
-		if err != nil {
-			return err
-		}
-		r.report.atMost("peak_rss_mb", megabytes(usage.PeakRSSBytes), maxRSSMB)
-		return s.awaitDisk(ctx, r, megabytes(full))
-	})
+func (s *Outage) play(r *run) window {
+	dead := r.addWarmEndpoints(1, rig.Policy{MaxConcurrency: outageConcurrency})
+	r.behave(dead, farm.Behaviour{FailShare: 1})
+	start := r.mark()
+	r.offer(dead.at(s.Rate), func() { s.countProbes(r) })
+	s.compareMemory(r, dead)
+	fullMB := r.diskMB()
+	s.heal(r, dead)
+	r.report.atMost("peak_rss_mb", r.peakRSSMB(), maxRSSMB)
+	s.awaitDisk(r, fullMB)
+	return r.since(start)
 }
 
-func (s *Outage) countProbes(ctx context.Context, r *run) error {
+func (s *Outage) countProbes(r *run) {
 	// A node that never finds the endpoint failing fails the check below.
-	if _, err := countDown(ctx, r.DrainTimeout, func() (int, error) {
-		failing, err := r.NodeMetric(ctx, failingMetric)
-		return 1 - failing, err
-	}); err != nil {
-		return err
-	}
+	r.countDown(r.DrainTimeout, func() int { return 1 - r.metric(failingMetric) })
 	r.Logger.Info("counting probes")
 	start := time.Now().Add(s.ProbeInterval / 2) // attempts that were on their way have landed by then
-	requests, err := r.record(func() error { return stream.Sleep(ctx, time.Until(start)+s.Duration) })
-	if err != nil {
-		return err
-	}
+	r.startRecording()
+	r.sleep(time.Until(start) + s.Duration)
+	probes := r.stopRecording().histogram(start, s.Duration, 1)[0]
 	intervals := float64(s.Duration) / float64(s.ProbeInterval)
 	r.report.note("probe_intervals", intervals)
-	r.report.between("requests_while_failing", requests.histogram(start, s.Duration, 1)[0], math.Floor(intervals/1.2),
-		math.Ceil(intervals/0.8))
-	return nil
+	r.report.between("requests_while_failing", probes, math.Floor(intervals/1.2), math.Ceil(intervals/0.8))
 }
 
-func (s *Outage) compareMemory(ctx context.Context, r *run, flow traffic.Flow) error {
+func (s *Outage) compareMemory(r *run, dead span) {
 	var backlogs, rssMB [2]float64
 	for i, backlog := range []int{s.Backlog / 10, s.Backlog} {
-		parked, err := s.fill(ctx, r, flow, backlog)
-		if err != nil {
-			return err
-		}
-		backlogs[i] = float64(parked)
-		if err := r.offer(ctx, flow, func(ctx context.Context) (err error) {
-			rssMB[i], err = s.settledRSSMB(ctx, r)
-			return err
-		}); err != nil {
-			return err
-		}
+		backlogs[i] = float64(s.fill(r, dead, backlog))
+		r.offer(dead.at(s.Rate), func() { rssMB[i] = s.settledRSSMB(r) })
 	}
 	r.report.note("backlogs", backlogs[:]...)
 	r.report.note("rss_mb_at_backlogs", rssMB[:]...)
 	r.report.atLeast("parked", backlogs[1], float64(s.Backlog))
 	r.report.atMost("rss_growth", rssMB[1]/rssMB[0], 1.25)
-	return nil
 }
 
 // fill sends as fast as the service accepts, and returns how many are parked.
-func (s *Outage) fill(ctx context.Context, r *run, flow traffic.Flow, backlog int) (parked int, err error) {
+func (s *Outage) fill(r *run, dead span, backlog int) (parked int) {
 	r.Logger.Info("filling", "backlog", backlog)
 	if missing := backlog - r.ledger.Progress().Outstanding; missing > 0 {
-		if err := r.generator.Run(ctx, traffic.Flow{Events: missing, Route: flow.Route}, nil); err != nil {
-			return 0, err
-		}
+		r.send(traffic.Flow{Events: missing, Route: dead.inTurn})
 	}
-	_, err = countDown(ctx, r.DrainTimeout, func() (_ int, err error) {
-		parked, err = r.NodeMetric(ctx, waitingMetric)
-		return r.ledger.Progress().Outstanding - parked, err
+	r.countDown(r.DrainTimeout, func() int {
+		parked = r.metric(waitingMetric)
+		return r.ledger.Progress().Outstanding - parked
 	})
-	return parked, err
+	return parked
 }
 
 // settledRSSMB is the median over the second half of the duration, by when the
 // garbage of filling has been collected.
-func (s *Outage) settledRSSMB(ctx context.Context, r *run) (float64, error) {
+func (s *Outage) settledRSSMB(r *run) float64 {
 	samples := make([]float64, 20)
 	for i := range samples {
-		if err := stream.Sleep(ctx, s.Duration/time.Duration(len(samples))); err != nil {
-			return 0, err
-		}
-		usage, err := r.NodeUsage()
-		if err != nil {
-			return 0, err
-		}
-		samples[i] = megabytes(usage.RSSBytes)
+		r.sleep(s.Duration / time.Duration(len(samples)))
+		samples[i] = megabytes(r.usage(r.Nodes...).RSSBytes)
 	}
-	return median(samples[len(samples)/2:]), nil
+	return median(samples[len(samples)/2:])
 }
 
-func (s *Outage) heal(ctx context.Context, r *run, dead span) error {
+func (s *Outage) heal(r *run, dead span) {
 	r.Logger.Info("healing")
-	requests, err := r.record(func() error {
-		return errors.Join(r.behave(dead, farm.Behaviour{Delay: rampDelay}),
-			stream.Sleep(ctx, 2*s.ProbeInterval+rampSteps*s.RecoverStep))
-	})
-	if err != nil {
-		return err
-	}
+	r.startRecording()
+	r.behave(dead, farm.Behaviour{Delay: rampDelay})
+	r.sleep(2*s.ProbeInterval + rampSteps*s.RecoverStep)
+	delivered := r.stopRecording().where(farm.Request.Delivered)
 	rates := make([]float64, rampSteps)
-	if delivered := requests.where(farm.Request.Delivered); len(delivered) > 0 {
-		// The ramp starts with the answer to the probe.
-		for i, count := range delivered.histogram(delivered[0].At().Add(rampDelay), s.RecoverStep, rampSteps)[:rampSteps] {
+	if len(delivered) > 0 {
+		rampStart := delivered[0].At().Add(rampDelay) // the answer to the probe
+		for i, count := range delivered.histogram(rampStart, s.RecoverStep, rampSteps)[:rampSteps] {
 			rates[i] = count / s.RecoverStep.Seconds()
 		}
 	}
@@ -168,28 +118,25 @@ func (s *Outage) heal(ctx context.Context, r *run, dead span) error {
 	const fullRate = float64(outageConcurrency * time.Second / rampDelay)
 	r.report.between("first_step_per_s", rates[0], 1, 0.15*fullRate)
 	r.report.atLeast("last_step_per_s", rates[rampSteps-1], 0.5*fullRate)
-	if err := r.healAndDrain(ctx); err != nil {
-		return err
-	}
+	r.healAndDrain()
 	r.report.atMost("never_arrived", float64(r.ledger.Progress().Outstanding), 0)
-	return nil
 }
 
-func (s *Outage) awaitDisk(ctx context.Context, r *run, fullMB float64) error {
+func (s *Outage) awaitDisk(r *run, fullMB float64) {
 	bound := max(fullMB/10, spareDiskMB)
 	r.Logger.Info("waiting for the disk space", "full_mb", int(fullMB))
 	r.report.note("disk_full_mb", fullMB)
-	for deadline := time.Now().Add(s.Reclaim); ; {
-		bytes, err := r.NodeDiskBytes()
-		if err != nil {
-			return err
-		}
-		if megabytes(bytes) <= bound || time.Now().After(deadline) {
-			r.report.atMost("disk_after_mb", megabytes(bytes), bound)
-			return nil
-		}
-		if err := stream.Sleep(ctx, pollInterval); err != nil {
-			return err
-		}
+	deadline := time.Now().Add(s.Reclaim)
+	usedMB := r.diskMB()
+	for usedMB > bound && time.Now().Before(deadline) {
+		r.sleep(pollInterval)
+		usedMB = r.diskMB()
 	}
+	r.report.atMost("disk_after_mb", usedMB, bound)
+}
+
+func (r *run) diskMB() float64 {
+	bytes, err := r.NodeDiskBytes()
+	r.must(err)
+	return megabytes(bytes)
 }

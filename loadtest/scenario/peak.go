@@ -1,7 +1,6 @@
 package scenario
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -34,7 +33,7 @@ func (s *Sized) plan(name string) (plan, error) {
 }
 
 // offer makes the workload's endpoints, and plays it.
-func (s *Sized) offer(ctx context.Context, r *run, warmUp, duration time.Duration) (w window, err error) {
+func (s *Sized) offer(r *run, warmUp, duration time.Duration) window {
 	const defaultConcurrency = 50
 	r.report.Workload = &s.load
 	tenants, first := s.load.Tenants(), r.endpoints
@@ -50,14 +49,8 @@ func (s *Sized) offer(ctx context.Context, r *run, warmUp, duration time.Duratio
 			endpoints = append(endpoints, rig.Endpoint{Number: first + t.First + i, Tenant: first + t.First, Policy: p})
 		}
 	}
-	all, err := r.add(ctx, endpoints)
-	if err == nil {
-		err = r.behave(all, s.load.Receivers.Behaviour())
-	}
-	if err != nil {
-		return w, err
-	}
-	return r.offerMeasured(ctx, workload.Flow(tenants, first), warmUp, r.profiled(duration))
+	r.behave(r.add(endpoints), s.load.Receivers.Behaviour())
+	return r.offerMeasured(workload.Flow(tenants, first), warmUp, r.profiled(duration))
 }
 
 // Peak plays a workload once its connections have settled.
@@ -72,14 +65,9 @@ func (s *Peak) plan() (plan, error) {
 	return p, errors.Join(err, flagMin("duration", s.Duration, shortest), flagMin("warm-up", s.WarmUp, 0))
 }
 
-func (s *Peak) play(ctx context.Context, r *run) (window, error) {
-	w, err := s.offer(ctx, r, s.WarmUp, s.Duration)
-	if err == nil {
-		err = r.healAndDrain(ctx)
-	}
-	if err != nil {
-		return w, err
-	}
+func (s *Peak) play(r *run) window {
+	w := s.offer(r, s.WarmUp, s.Duration)
+	r.healAndDrain()
 	p50, p99 := r.latencyMS(w)
 	r.report.atMost("p50_ms", p50, 200)
 	r.report.atMost("p99_ms", p99, 1000)
@@ -91,7 +79,7 @@ func (s *Peak) play(ctx context.Context, r *run) (window, error) {
 		r.report.note("rss_mb_in_second_and_last_quarter", early, late)
 		r.report.atMost("rss_growth", ratio(late, early), 1.1)
 	}
-	return w, nil
+	return w
 }
 
 // Cold offers a workload at its full rate to a node that has no connection.
@@ -106,20 +94,14 @@ func (s *Cold) plan() (plan, error) {
 	return p, errors.Join(err, flagMin("duration", s.Duration, shortest))
 }
 
-func (s *Cold) play(ctx context.Context, r *run) (w window, err error) {
-	requests, err := r.record(func() (err error) {
-		if w, err = s.offer(ctx, r, 0, s.Duration); err != nil {
-			return err
-		}
-		return r.healAndDrain(ctx)
-	})
-	if err != nil {
-		return w, err
-	}
-	failed, err1 := r.NodeMetric(ctx, `hooklane_attempts_total{result="failed"}`)
-	ours, err2 := r.NodeMetric(ctx, `hooklane_attempts_total{result="our_fault"}`)
+func (s *Cold) play(r *run) window {
+	r.startRecording()
+	w := s.offer(r, 0, s.Duration)
+	r.healAndDrain()
+	byReceivers := r.stopRecording().failures()
+	failed := r.metric(`hooklane_attempts_total{result="failed"}`)
+	localFaults := r.metric(`hooklane_attempts_total{result="our_fault"}`)
 	r.noteP99s("cold", w)
-	r.report.atMost("failures_that_no_receiver_caused",
-		float64(failed+ours-len(requests.where(func(q farm.Request) bool { return !q.Delivered() }))), 0)
-	return w, errors.Join(err1, err2)
+	r.report.atMost("failures_that_no_receiver_caused", float64(failed+localFaults-byReceivers), 0)
+	return w
 }

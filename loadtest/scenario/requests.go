@@ -4,29 +4,58 @@ import (
 	"time"
 
 	"hooklane/loadtest/farm"
+	"hooklane/loadtest/traffic"
 )
 
 // requestLog holds requests in the order that the farm reported them.
 type requestLog []farm.Request
 
-// record returns the requests that arrived while do ran.
-func (r *run) record(do func() error) (requestLog, error) {
-	if _, err := r.setRecording(true); err != nil {
-		return nil, err
-	}
-	if err := do(); err != nil {
-		return nil, err
-	}
-	return r.setRecording(false)
-}
-
-func (r *run) setRecording(on bool) (requestLog, error) {
-	err := r.Farms.Sync()
+// startRecording keeps the requests that arrive from now on.
+func (r *run) startRecording() {
+	r.must(r.Farms.Sync())
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	taped := r.recorded
-	r.recording, r.recorded = on, nil
-	return taped, err
+	r.recorded = requestLog{}
+}
+
+// stopRecording returns the requests since startRecording.
+func (r *run) stopRecording() requestLog {
+	r.must(r.Farms.Sync())
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	requests := r.recorded
+	r.recorded = nil
+	return requests
+}
+
+// failures counts the requests that the receivers did not accept.
+func (t requestLog) failures() int {
+	return len(t.where(func(q farm.Request) bool { return !q.Delivered() }))
+}
+
+// firstDeliveries leaves out failures and duplicates. Order is judged by these, since a duplicate may come at any time.
+func (t requestLog) firstDeliveries() (firsts requestLog) {
+	delivered := map[int32]bool{}
+	for _, q := range t {
+		if q.Delivered() && !delivered[q.Event] {
+			delivered[q.Event] = true
+			firsts = append(firsts, q)
+		}
+	}
+	return firsts
+}
+
+// overtaken returns the events that came after a later event of the same endpoint and ordering key.
+func (t requestLog) overtaken(keyOf func(event int) int) (events []int32) {
+	newest := map[traffic.Address]int32{}
+	for _, q := range t {
+		key := traffic.Address{Endpoint: int(q.Endpoint), OrderingKey: keyOf(int(q.Event))}
+		if q.Event < newest[key] {
+			events = append(events, q.Event)
+		}
+		newest[key] = max(newest[key], q.Event)
+	}
+	return events
 }
 
 func (t requestLog) where(keep func(farm.Request) bool) (kept requestLog) {

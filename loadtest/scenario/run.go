@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -28,7 +29,7 @@ type Scenario interface {
 	plan() (plan, error)
 	// play adds the scenario's own figures and checks to the report, and
 	// returns the stretch that the report's rate, latency and CPU are to cover.
-	play(ctx context.Context, r *run) (window, error)
+	play(r *run) window
 }
 
 // plan is what a scenario needs before the service starts.
@@ -44,14 +45,16 @@ type plan struct {
 	remote     bool          // it can run on a deployed cluster
 	farms      int           // processes of receivers, if more than one
 	setup      farm.Setup
-	adjust     func(*Options, *rig.Config)       // if set, it has the last word on both
-	afterwards func(context.Context, *run) error // once the nodes have stopped and the events are counted
+	adjust     func(*Options, *rig.Config) // if set, it has the last word on both
+	afterwards func(*run)                  // once the nodes have stopped and the events are counted
 }
 
-// run is what a scenario plays on.
+// run is what a scenario plays on. Its steps return no errors: see must.
 type run struct {
 	Options
 	*rig.Rig
+	ctx       context.Context
+	abort     context.CancelCauseFunc
 	services  *rig.Services
 	report    *Report
 	ledger    *ledger.Ledger
@@ -66,13 +69,10 @@ type run struct {
 	// othersDeadLetter, if set, takes the dead letters of events that are not in the ledger.
 	othersDeadLetter func(heading gjson.Result) bool
 
-	mu                       sync.Mutex
-	badSignatures, badBodies int
-	counts                   counts
-	connected                map[int32]bool // endpoints that have had a connection
-	newest                   int32          // of the events that have arrived
-	recording                bool
-	recorded                 requestLog
+	mu        sync.Mutex
+	counts    counts
+	connected map[int32]bool // endpoints that have had a connection
+	recorded  requestLog     // nil unless the run is recording
 }
 
 // Run plays a scenario. An error means that there is no result, that a process exited, or that
@@ -155,7 +155,7 @@ func playOnce(ctx context.Context, s Scenario, o Options, services *rig.Services
 	defer abort(nil)
 	r := &run{
 		Options: o, services: services, report: &Report{Scenario: p.name, Figures: []Figure{}}, ledger: ledger.New(),
-		secrets: map[int]string{}, connected: map[int32]bool{},
+		ctx: ctx, abort: abort, secrets: map[int]string{}, connected: map[int32]bool{},
 	}
 	config := rig.Config{
 		Binary: o.Hooklane, Self: o.Self, Remote: o.Remote, Farms: p.farms, Setup: p.setup, NodeCPUs: o.nodeCPUs,
@@ -179,83 +179,70 @@ func playOnce(ctx context.Context, s Scenario, o Options, services *rig.Services
 	r.generator = traffic.Generator{
 		Corpus: traffic.NewCorpus(p.setup.Sizes...), Ledger: r.ledger, Publish: r.Publish, Logger: o.Logger, Lose: o.PlantLoss,
 	}
-	if err := r.playAndCount(ctx, s, p); err != nil {
-		return nil, cmp.Or(context.Cause(ctx), err) // a dead process explains more than what followed from it
+	var playing sync.WaitGroup
+	playing.Go(func() { r.playAndCount(s, p) }) // in a goroutine that must can end
+	playing.Wait()
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
 	}
 	return r.report, nil
 }
 
-func (r *run) playAndCount(ctx context.Context, s Scenario, p plan) error {
+func (r *run) playAndCount(s Scenario, p plan) {
 	secret := model.NewSecret()
-	if err := r.Farms.Add(secret.String()); err != nil {
-		return err
-	}
+	r.must(r.Farms.Add(secret.String()))
 	r.endpoints = 1
-	before, err := r.measureFloor(ctx, secret)
-	if err != nil {
-		return err
-	}
-	if err := r.StartService(ctx); err != nil {
-		return err
-	}
-	if r.nodeCores, err = r.NodeMetric(ctx, "go_gomaxprocs"); err != nil {
-		return err
-	}
+	before := r.measureFloor(secret)
+	r.must(r.StartService(r.ctx))
+	r.nodeCores = r.metric("go_gomaxprocs")
 	r.generator.Tenants, r.timeline = r.Tenants, r.startTimeline()
 	defer r.timeline.stop()
-	w, err := s.play(ctx, r)
-	if err != nil {
-		return err
-	}
+
+	w := s.play(r)
 	r.givenUp = 0 // what is about to be called lost gets a last chance
 	if r.leftDown.size() == 0 {
-		if err := r.healAndDrain(ctx); err != nil {
-			return err
-		}
+		r.healAndDrain()
 	}
 	if r.History {
-		if err := r.reportHistory(ctx, w); err != nil {
-			return err
-		}
+		r.reportHistory(w)
 	}
-	if err := r.reportCost(w); err != nil {
-		return err
-	}
-	if err := r.reportBalance(ctx); err != nil {
-		return err
-	}
+	r.reportCost(w)
+	r.reportBalance()
 	// A shared machine's speed drifts, so the floor is taken on both sides of the run.
-	after, err := r.measureFloor(ctx, secret)
-	if err != nil {
-		return err
-	}
+	after := r.measureFloor(secret)
 	if p.afterwards != nil {
-		if err := p.afterwards(ctx, r); err != nil {
-			return err
-		}
+		p.afterwards(r)
 	}
 	wireFloor := microseconds(before+after) / 2
 	r.report.FloorCPUUS, r.report.CPURatio = round(wireFloor), round(ratio(r.report.CPUUSPerDelivery, wireFloor))
 	r.report.Passed = r.report.Err() == nil
-	return nil
 }
 
-func (r *run) measureFloor(ctx context.Context, secret model.Secret) (used time.Duration, err error) {
+// must ends the run if err is not nil, or if the run has ended already. Like testing.T's Fatal, it then does not
+// return: it ends the calling goroutine, whose deferred calls run. The first error is the cause of the run's context.
+func (r *run) must(err error) {
+	if err != nil {
+		r.abort(err)
+	}
+	if r.ctx.Err() != nil {
+		runtime.Goexit()
+	}
+}
+
+func (r *run) measureFloor(secret model.Secret) time.Duration {
 	if r.Floor == 0 {
-		return 0, nil
+		return 0
 	}
 	r.Logger.Info("measuring the wire floor")
-	err = errors.Join(r.Farms.Behave(0, 1, farm.Behaviour{Quiet: true}), r.nodeCPUs.Enter())
-	if err == nil {
-		used, err = floor.Measure(ctx, floor.Config{
-			Farm: r.Farms[0], Key: secret, Corpus: r.generator.Corpus, Connections: 256, Duration: r.Floor,
-		})
+	r.behave(span{0, 1}, farm.Behaviour{Quiet: true})
+	r.must(r.nodeCPUs.Enter())
+	used, err := floor.Measure(r.ctx, floor.Config{
+		Farm: r.Farms[0], Key: secret, Corpus: r.generator.Corpus, Connections: 256, Duration: r.Floor,
+	})
+	if err := errors.Join(err, r.otherCPUs.Enter()); err != nil {
+		r.must(fmt.Errorf("wire floor: %w", err))
 	}
-	err = errors.Join(err, r.otherCPUs.Enter())
-	if err != nil {
-		return 0, fmt.Errorf("wire floor: %w", err)
-	}
-	return used, nil
+	return used
 }
 
 func (r *run) observe(request farm.Request) {
@@ -267,16 +254,16 @@ func (r *run) observe(request farm.Request) {
 	}
 	switch request.Flaw {
 	case farm.BadSignature:
-		r.badSignatures++
+		r.counts.badSignatures++
 	case farm.BadBody:
-		r.badBodies++
+		r.counts.badBodies++
 	}
-	r.newest = max(r.newest, request.Event)
+	r.counts.newest = max(r.counts.newest, request.Event)
 	if request.First {
 		r.counts.connect(r.connected[request.Endpoint], request.Resumed)
 		r.connected[request.Endpoint] = true
 	}
-	if r.recording {
+	if r.recorded != nil {
 		r.recorded = append(r.recorded, request)
 	}
 }

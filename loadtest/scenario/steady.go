@@ -1,11 +1,9 @@
 package scenario
 
 import (
-	"context"
 	"errors"
 	"time"
 
-	"hooklane/internal/stream"
 	"hooklane/loadtest/farm"
 	"hooklane/loadtest/ledger"
 	"hooklane/loadtest/rig"
@@ -27,10 +25,7 @@ type Steady struct {
 }
 
 func (s *Steady) plan() (plan, error) {
-	p := plan{name: "steady", remote: true, setup: farm.Setup{Hosts: s.Hosts}}
-	if s.Conventional {
-		p.afterwards = s.playConventional
-	}
+	p := plan{name: "steady", remote: true, setup: farm.Setup{Hosts: s.Hosts}, afterwards: s.playConventional}
 	return p, errors.Join(flagMin("duration", s.Duration, shortest), flagMin("warm-up", s.WarmUp, 0),
 		flagMin("rate", s.Rate, 0), flagMin("endpoints", s.Endpoints, 1), flagMin("hosts", s.Hosts, 0),
 		flagMin("outstanding", s.Outstanding, 1), flagMin("concurrency", s.Concurrency, 0))
@@ -40,41 +35,35 @@ func (s *Steady) flow() traffic.Flow {
 	return traffic.Flow{Rate: s.Rate, MaxOutstanding: s.Outstanding, Route: s.endpoints.inTurn}
 }
 
-func (s *Steady) play(ctx context.Context, r *run) (_ window, err error) {
-	if s.endpoints, err = r.addWarmEndpoints(ctx, s.Endpoints, rig.Policy{MaxConcurrency: s.Concurrency}); err != nil {
-		return window{}, err
-	}
-	return r.offerMeasured(ctx, s.flow(), s.WarmUp, r.profiled(s.Duration))
+func (s *Steady) play(r *run) window {
+	s.endpoints = r.addWarmEndpoints(s.Endpoints, rig.Policy{MaxConcurrency: s.Concurrency})
+	return r.offerMeasured(s.flow(), s.WarmUp, r.profiled(s.Duration))
 }
 
 // playConventional keeps a ledger of its own, so that its events are not among the node's.
-func (s *Steady) playConventional(ctx context.Context, r *run) error {
-	if len(r.Brokers) == 0 || r.Target != "" {
-		return nil
+func (s *Steady) playConventional(r *run) {
+	if !s.Conventional || len(r.Brokers) == 0 || r.Target != "" {
+		return
 	}
 	r.Logger.Info("measuring a conventional sender")
 	ownLedger := ledger.New()
 	r.mu.Lock()
 	r.ledger, r.generator.Ledger, r.generator.Lose = ownLedger, ownLedger, 0
 	r.mu.Unlock()
-	sender, err := r.StartConventional(ctx, r.secrets)
-	if err != nil {
-		return err
-	}
+	sender, err := r.StartConventional(r.ctx, r.secrets)
+	r.must(err)
 	defer sender.Kill()
-	err = r.generator.Run(ctx, traffic.Flow{Events: s.endpoints.size(), Route: s.endpoints.inTurn}, nil)
-	if err := errors.Join(err, r.drain(ctx)); err != nil {
-		return err
-	}
-	var before, after rig.Usage
-	w, err := r.offerMeasured(ctx, s.flow(), s.WarmUp, func(ctx context.Context) error {
-		var errs [3]error
-		before, errs[0] = sender.Usage()
-		errs[1] = stream.Sleep(ctx, s.Duration)
-		after, errs[2] = sender.Usage()
-		return errors.Join(errs[:]...)
+	r.warmUp(s.endpoints)
+
+	var used time.Duration
+	w := r.offerMeasured(s.flow(), s.WarmUp, func() {
+		before, err := sender.Usage()
+		r.must(err)
+		r.sleep(s.Duration)
+		after, err := sender.Usage()
+		r.must(err)
+		used = after.CPU - before.CPU
 	})
 	r.report.note("conventional_new_connections", float64(w.to.connections-w.from.connections))
-	r.report.ConventionalCPUUS = round(ratio(microseconds(after.CPU-before.CPU), w.deliveries()))
-	return err
+	r.report.ConventionalCPUUS = round(ratio(microseconds(used), w.deliveries()))
 }

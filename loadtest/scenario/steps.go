@@ -1,11 +1,9 @@
 package scenario
 
 import (
-	"context"
 	"math"
+	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
@@ -37,6 +35,9 @@ func (s span) inTurn(event int) traffic.Address {
 	return traffic.Address{Endpoint: s.from + event%s.size()}
 }
 
+// at returns a flow of so many events a second, to the endpoints in turn.
+func (s span) at(rate int) traffic.Flow { return traffic.Flow{Rate: rate, Route: s.inTurn} }
+
 // mix spreads two rates evenly through each other.
 func mix(a span, aRate int, b span, bRate int) traffic.Flow {
 	total := aRate + bRate
@@ -50,16 +51,16 @@ func mix(a span, aRate int, b span, bRate int) traffic.Flow {
 }
 
 // addEndpoints creates endpoints that answer at once.
-func (r *run) addEndpoints(ctx context.Context, count int, p rig.Policy) (span, error) {
+func (r *run) addEndpoints(count int, p rig.Policy) span {
 	endpoints := make([]rig.Endpoint, count)
 	for i := range endpoints {
 		endpoints[i] = rig.Endpoint{Number: r.endpoints + i, Tenant: r.endpoints + i, Policy: p}
 	}
-	return r.add(ctx, endpoints)
+	return r.add(endpoints)
 }
 
 // add gives secrets to the endpoints, which must have the next numbers, and creates them.
-func (r *run) add(ctx context.Context, endpoints []rig.Endpoint) (span, error) {
+func (r *run) add(endpoints []rig.Endpoint) span {
 	r.Logger.Info("creating endpoints", "count", len(endpoints))
 	added := span{r.endpoints, r.endpoints + len(endpoints)}
 	r.endpoints = added.to
@@ -68,107 +69,133 @@ func (r *run) add(ctx context.Context, endpoints []rig.Endpoint) (span, error) {
 		secrets[i] = model.NewSecret().String()
 		endpoints[i].Secret, r.secrets[added.from+i] = secrets[i], secrets[i]
 	}
-	if err := r.CreateEndpoints(ctx, endpoints); err != nil {
-		return added, err
-	}
-	return added, r.Farms.Add(secrets...)
+	r.must(r.CreateEndpoints(r.ctx, endpoints))
+	r.must(r.Farms.Add(secrets...))
+	return added
 }
 
 // addWarmEndpoints also delivers an event to each, so that names are resolved
 // and connections are open before anything is measured.
-func (r *run) addWarmEndpoints(ctx context.Context, count int, p rig.Policy) (span, error) {
-	added, err := r.addEndpoints(ctx, count, p)
-	if err != nil {
-		return added, err
-	}
-	if err := r.generator.Run(ctx, traffic.Flow{Events: count, Route: added.inTurn}, nil); err != nil {
-		return added, err
-	}
-	return added, r.drain(ctx)
+func (r *run) addWarmEndpoints(count int, p rig.Policy) span {
+	added := r.addEndpoints(count, p)
+	r.warmUp(added)
+	return added
 }
 
-func (r *run) behave(s span, b farm.Behaviour) error { return r.Farms.Behave(s.from, s.to, b) }
+// warmUp delivers one event to each endpoint.
+func (r *run) warmUp(endpoints span) {
+	r.send(traffic.Flow{Events: endpoints.size(), Route: endpoints.inTurn})
+	r.drain()
+}
+
+func (r *run) behave(s span, b farm.Behaviour) { r.must(r.Farms.Behave(s.from, s.to, b)) }
+
+func (r *run) sleep(d time.Duration) { r.must(stream.Sleep(r.ctx, d)) }
+
+// metric adds up a metric over the nodes.
+func (r *run) metric(name string) (sum int) {
+	for _, n := range r.Nodes {
+		sum += r.metricOf(n, name)
+	}
+	return sum
+}
+
+func (r *run) metricOf(n *rig.Node, name string) int {
+	value, err := n.Metric(r.ctx, name)
+	r.must(err)
+	return value
+}
+
+// usage adds up the nodes' CPU. The memory is that of the largest node.
+func (r *run) usage(nodes ...*rig.Node) rig.Usage {
+	usage, err := rig.TotalUsage(nodes)
+	r.must(err)
+	return usage
+}
+
+func (r *run) peakRSSMB() float64 { return megabytes(r.usage(r.Nodes...).PeakRSSBytes) }
+
+// background runs do in a goroutine. The function that it returns closes do's channel, and waits for do to return.
+func background(do func(stop <-chan struct{})) (stopAndWait func()) {
+	var running sync.WaitGroup
+	stop := make(chan struct{})
+	running.Go(func() { do(stop) })
+	return sync.OnceFunc(func() {
+		close(stop)
+		running.Wait()
+	})
+}
+
+// send sends a flow that has a set number of events.
+func (r *run) send(f traffic.Flow) { r.must(r.generator.Run(r.ctx, f, nil)) }
 
 // offer sends a flow for as long as meanwhile runs.
-func (r *run) offer(ctx context.Context, f traffic.Flow, meanwhile func(context.Context) error) error {
-	both, ctx := errgroup.WithContext(ctx)
-	stop := make(chan struct{})
-	both.Go(func() error { return r.generator.Run(ctx, f, stop) })
-	both.Go(func() error { defer close(stop); return meanwhile(ctx) })
-	return both.Wait()
+func (r *run) offer(f traffic.Flow, meanwhile func()) {
+	defer background(func(stop <-chan struct{}) { r.must(r.generator.Run(r.ctx, f, stop)) })()
+	meanwhile()
 }
 
 // offerMeasured sends a flow, and returns the window in which measured ran after the warm-up.
-func (r *run) offerMeasured(
-	ctx context.Context, f traffic.Flow, warmUp time.Duration, measured func(context.Context) error,
-) (w window, err error) {
-	err = r.offer(ctx, f, func(ctx context.Context) (err error) {
-		err = stream.Sleep(ctx, warmUp)
-		if err == nil {
-			w, err = r.measure(func() error { return measured(ctx) })
-		}
+func (r *run) offerMeasured(f traffic.Flow, warmUp time.Duration, measured func()) (w window) {
+	r.offer(f, func() {
+		r.sleep(warmUp)
+		start := r.mark()
+		measured()
+		w = r.since(start)
 		w.flatOut, w.rate = f.Rate == 0, f.Rate
-		if err == nil {
-			w.open, err = r.NodeMetric(ctx, connectionsMetric)
+		w.open = r.metric(connectionsMetric)
+		if r.History {
+			w.recorded = r.inHistory()
 		}
-		if err == nil && r.History {
-			w.recorded, err = r.Recorded(ctx)
-		}
-		return err
 	})
-	return w, err
+	return w
 }
 
-func lasting(d time.Duration) func(context.Context) error {
-	return func(ctx context.Context) error { return stream.Sleep(ctx, d) }
+// lasting returns a step that only lets time pass.
+func (r *run) lasting(d time.Duration) func() {
+	return func() { r.sleep(d) }
 }
 
 // profiled is lasting, with a profile if one is wanted.
-func (r *run) profiled(d time.Duration) func(context.Context) error {
+func (r *run) profiled(d time.Duration) func() {
 	if r.CPUProfile == "" {
-		return lasting(d)
+		return r.lasting(d)
 	}
-	return func(ctx context.Context) error { return r.ProfileNode(ctx, d, r.CPUProfile) }
+	return func() { r.must(r.ProfileNode(r.ctx, d, r.CPUProfile)) }
 }
 
-// countDown waits until left returns zero or less, and reports whether it did.
-// It gives up when left has not fallen for as long as stallTimeout.
-func countDown(ctx context.Context, stallTimeout time.Duration, left func() (int, error)) (bool, error) {
-	for least, fell := math.MaxInt, time.Now(); time.Since(fell) < stallTimeout; {
-		n, err := left()
-		if err != nil || n <= 0 {
-			return err == nil, err
+// countDown waits until count returns zero or less, and then returns zero.
+// If the count has not fallen for as long as stallTimeout, countDown gives up and returns the last count.
+func (r *run) countDown(stallTimeout time.Duration, count func() int) (left int) {
+	for least, fell := math.MaxInt, time.Now(); time.Since(fell) < stallTimeout; r.sleep(pollInterval) {
+		left = count()
+		if left <= 0 {
+			return 0
 		}
-		if n < least {
-			least, fell = n, time.Now()
-		}
-		if err := stream.Sleep(ctx, pollInterval); err != nil {
-			return false, err
+		if left < least {
+			least, fell = left, time.Now()
 		}
 	}
-	return false, nil
+	return left
 }
 
 // drain waits until every event is delivered or dead, or until nothing moves.
 // What is left then shows in the final count.
-func (r *run) drain(ctx context.Context) error {
-	done, err := countDown(ctx, r.DrainTimeout, func() (int, error) {
-		dead, err := r.NodeMetric(ctx, deadMetric)
+func (r *run) drain() {
+	left := r.countDown(r.DrainTimeout, func() int {
+		dead := r.metric(deadMetric)
 		if r.Target != "" || r.othersDeadLetter != nil { // the count is not of the ledger's events alone
 			dead = 0
 		}
-		return r.ledger.Progress().Outstanding - dead - r.givenUp, err
+		return r.ledger.Progress().Outstanding - dead - r.givenUp
 	})
-	if !done && err == nil {
+	if left > 0 {
 		r.givenUp = r.ledger.Progress().Outstanding
 		r.Logger.Warn("deliveries stopped arriving", "outstanding", r.givenUp)
 	}
-	return err
 }
 
-func (r *run) healAndDrain(ctx context.Context) error {
-	if err := r.behave(span{1, r.endpoints}, farm.Behaviour{}); err != nil {
-		return err
-	}
-	return r.drain(ctx)
+func (r *run) healAndDrain() {
+	r.behave(span{1, r.endpoints}, farm.Behaviour{})
+	r.drain()
 }

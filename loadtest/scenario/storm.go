@@ -1,14 +1,12 @@
 package scenario
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"time"
 
 	"hooklane/loadtest/farm"
 	"hooklane/loadtest/rig"
-	"hooklane/loadtest/traffic"
 )
 
 // Storm shows that endpoints that fail together do not come back together.
@@ -28,32 +26,19 @@ func (s *Storm) plan() (plan, error) {
 		flagMin("endpoints", s.Endpoints, 1), flagMin("backoff", s.Backoff, 2*shortest))
 }
 
-func (s *Storm) play(ctx context.Context, r *run) (w window, err error) {
-	endpoints, err := r.addWarmEndpoints(ctx, s.Endpoints, rig.Policy{})
-	if err != nil {
-		return w, err
-	}
-	var healed time.Time
-	requests, err := r.record(func() (err error) {
-		w, err = r.measure(func() error {
-			r.Logger.Info("failing", "endpoints", s.Endpoints)
-			if err := r.behave(endpoints, farm.Behaviour{FailShare: 1}); err != nil {
-				return err
-			}
-			if err := r.offer(ctx, traffic.Flow{Rate: s.Rate, Route: endpoints.inTurn}, lasting(s.Duration)); err != nil {
-				return err
-			}
-			r.Logger.Info("healing")
-			healed = time.Now()
-			return r.healAndDrain(ctx)
-		})
-		return err
-	})
-	if err != nil {
-		return w, err
-	}
-	s.check(r.report, requests, healed)
-	return w, nil
+func (s *Storm) play(r *run) window {
+	endpoints := r.addWarmEndpoints(s.Endpoints, rig.Policy{})
+	r.startRecording()
+	start := r.mark()
+	r.Logger.Info("failing", "endpoints", s.Endpoints)
+	r.behave(endpoints, farm.Behaviour{FailShare: 1})
+	r.offer(endpoints.at(s.Rate), r.lasting(s.Duration))
+	r.Logger.Info("healing")
+	healed := time.Now()
+	r.healAndDrain()
+	w := r.since(start)
+	s.check(r.report, r.stopRecording(), healed)
+	return w
 }
 
 // check looks at two histograms. Failures that were spread over the outage come

@@ -1,7 +1,6 @@
 package scenario
 
 import (
-	"context"
 	"errors"
 	"time"
 
@@ -34,100 +33,68 @@ type catchUp struct {
 	behind  time.Time // the metric was above zero after this
 }
 
-func (s *Takeover) play(ctx context.Context, r *run) (w window, err error) {
-	f, err := r.addFleet(ctx, s.Endpoints)
-	if err != nil {
-		return w, err
-	}
+func (s *Takeover) play(r *run) window {
+	f := r.addFleet(s.Endpoints)
+	r.startRecording()
+	r.Logger.Info("filling", "backlog", s.Backlog)
+	r.send(traffic.Flow{Events: s.Backlog, Route: f.down.keyed})
+	r.countDown(r.DrainTimeout, func() int { return s.Backlog - r.metric(waitingMetric) })
+
 	var c catchUp
-	requests, err := r.record(func() (err error) {
-		if err := s.fill(ctx, r, f); err != nil {
-			return err
-		}
-		w, err = r.offerMeasured(ctx, traffic.Flow{Rate: s.Rate, Route: f.all.keyed}, 2*time.Second,
-			func(ctx context.Context) (err error) {
-				c, err = s.handOver(ctx, r)
-				return err
-			})
-		if err != nil {
-			return err
-		}
-		return s.settle(ctx, r, f)
-	})
-	if err != nil {
-		return w, err
-	}
+	w := r.offerMeasured(traffic.Flow{Rate: s.Rate, Route: f.all.keyed}, 2*time.Second, func() { c = s.handOver(r) })
 	w.timed = &f.healthy
-	usage, err := r.Nodes[1].Usage()
-	r.report.note("new_node_peak_rss_mb", megabytes(usage.PeakRSSBytes))
+	s.settle(r, f)
+	requests := r.stopRecording()
+	r.report.note("new_node_peak_rss_mb", megabytes(r.usage(r.Nodes[1]).PeakRSSBytes))
 	s.check(r, f, requests, c)
 	f.checkOrder(r.report, requests)
-	return w, err
-}
-
-func (s *Takeover) fill(ctx context.Context, r *run, f *fleet) error {
-	r.Logger.Info("filling", "backlog", s.Backlog)
-	if err := r.generator.Run(ctx, traffic.Flow{Events: s.Backlog, Route: f.down.keyed}, nil); err != nil {
-		return err
-	}
-	_, err := countDown(ctx, r.DrainTimeout, func() (int, error) {
-		waiting, err := r.NodeMetric(ctx, waitingMetric)
-		return s.Backlog - waiting, err
-	})
-	return err
+	return w
 }
 
 // handOver stops the old node before it starts the new, which so gets every partition at once.
-func (s *Takeover) handOver(ctx context.Context, r *run) (c catchUp, err error) {
+func (s *Takeover) handOver(r *run) (c catchUp) {
 	old, successor := r.Nodes[0], r.Nodes[1]
-	waiting, err := old.Metric(ctx, waitingMetric)
+	waiting := r.metricOf(old, waitingMetric)
 	r.Logger.Info("handing over", "waiting", waiting)
 	r.report.atLeast("waiting_on_old_node", float64(waiting), float64(s.Backlog))
-	if err := errors.Join(err, old.Stop()); err != nil {
-		return c, err
-	}
+	r.must(old.Stop())
 	c.vacated, c.first = time.Now(), r.ledger.Progress().Entered
-	if err := successor.Start(ctx); err != nil {
-		return c, err
-	}
-	if _, err := awaitTakeover(ctx, c.vacated, successor); err != nil {
-		return c, err
-	}
-	caughtUp, err := countDown(ctx, awaitTimeout, func() (int, error) {
+	r.start(successor)
+	r.awaitTakeover(c.vacated, successor)
+	left := r.countDown(awaitTimeout, func() int {
 		asked := time.Now()
-		offsets, err := successor.Metric(ctx, catchUpMetric)
+		offsets := r.metricOf(successor, catchUpMetric)
 		if offsets > 0 {
 			c.behind = asked
 		}
 		c.Ownership = successor.Ownership()
 		if c.CaughtUp.IsZero() {
-			return offsets + 1, err
+			return offsets + 1
 		}
-		return 0, err
+		return 0
 	})
-	r.report.confirm("caught_up", caughtUp)
-	if !caughtUp {
+	r.report.confirm("caught_up", left == 0)
+	if left > 0 {
 		c.CaughtUp = time.Now()
 	}
-	return c, err
+	return c
 }
 
 // settle heals the receivers, but for those with the backlog if it is only to be counted.
-func (s *Takeover) settle(ctx context.Context, r *run, f *fleet) error {
+func (s *Takeover) settle(r *run, f *fleet) {
 	if s.Drain {
-		return r.healAndDrain(ctx)
+		r.healAndDrain()
+		return
 	}
 	r.leftDown = f.down
-	if err := errors.Join(r.behave(f.flaky, farm.Behaviour{}), r.behave(f.hanging, farm.Behaviour{})); err != nil {
-		return err
-	}
-	_, err := countDown(ctx, r.DrainTimeout, func() (int, error) {
-		waiting, err := r.NodeMetric(ctx, waitingMetric)
+	r.behave(f.flaky, farm.Behaviour{})
+	r.behave(f.hanging, farm.Behaviour{})
+	r.countDown(r.DrainTimeout, func() int {
+		waiting := r.metric(waitingMetric)
 		elsewhere := len(r.ledger.Missing(func(endpoint int) bool { return !f.down.holds(endpoint) }))
 		unparked := r.ledger.Progress().Outstanding - elsewhere - waiting
-		return elsewhere + max(unparked, -unparked), err
+		return elsewhere + max(unparked, -unparked)
 	})
-	return err
 }
 
 func (s *Takeover) check(r *run, f *fleet, requests requestLog, c catchUp) {

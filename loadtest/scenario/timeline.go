@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"hooklane/loadtest/plot"
+	"hooklane/loadtest/rig"
 )
 
 // Second is one second of a run.
@@ -30,12 +31,10 @@ type timeline struct {
 }
 
 func (r *run) startTimeline() *timeline {
-	var sampling sync.WaitGroup
-	done := make(chan struct{})
-	t := &timeline{began: time.Now(), stop: sync.OnceFunc(func() { close(done); sampling.Wait() })}
-	sampling.Go(func() {
+	t := &timeline{began: time.Now()}
+	t.stop = background(func(done <-chan struct{}) {
 		before, spent := r.ledger.Progress(), time.Duration(0)
-		if usage, err := r.NodeUsage(); err == nil {
+		if usage, err := rig.TotalUsage(r.Nodes); err == nil {
 			spent = usage.CPU
 		}
 		for second := 1; ; second++ {
@@ -48,7 +47,7 @@ func (r *run) startTimeline() *timeline {
 			s := Second{
 				Offered: now.Entered - before.Entered, Delivered: now.Delivered - before.Delivered, Backlog: now.Outstanding,
 			}
-			if usage, err := r.NodeUsage(); err == nil { // it fails as a node is killed
+			if usage, err := rig.TotalUsage(r.Nodes); err == nil { // it fails as a node is killed
 				s.Cores, s.RSSMB, spent = round((usage.CPU - spent).Seconds()), round(megabytes(usage.RSSBytes)), usage.CPU
 			}
 			t.mu.Lock()
