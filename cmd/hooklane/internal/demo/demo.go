@@ -4,9 +4,7 @@
 package demo
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"log"
@@ -59,28 +57,25 @@ func (d *demo) run(ctx context.Context) error {
 	types := []string{"order.created", "order.paid", "order.shipped"}
 	for _, name := range types {
 		definition := fmt.Sprintf(eventType, name, strings.TrimPrefix(name, "order."))
-		if _, err := d.post(ctx, "/v1/event_types", json.RawMessage(definition)); err != nil {
+		if _, err := d.post(ctx, "/v1/event_types", definition); err != nil {
 			return err
 		}
 	}
 	for _, name := range []string{healthy, flaky, dead} {
-		_, err := d.post(ctx, "/v1/webhook_endpoints", endpoint{
-			URL: receivers.url + "/" + name, Events: []string{"*"}, Description: "A " + name + " receiver",
-			Secret: secret.String(), Verify: name == healthy,
-		})
-		if err != nil {
+		settings := fmt.Sprintf(endpoint, receivers.url+"/"+name, name, secret.String(), name == healthy)
+		if _, err := d.post(ctx, "/v1/webhook_endpoints", settings); err != nil {
 			return err
 		}
 	}
-	link, err := d.post(ctx, "/v1/tenants/"+tenant+"/portal_link", map[string]string{"expires_in": "24h"})
+	link, err := d.post(ctx, "/v1/tenants/"+tenant+"/portal_link", `{"expires_in":"24h"}`)
 	if err != nil {
 		return err
 	}
 	d.out.Printf(welcome, tenant, d.API, d.Ops, d.ShownKey, d.DataDir, link.Get("url").Str)
 
 	for n := 0; ; n++ {
-		e := event{Type: types[n%len(types)], Data: order{ID: fmt.Sprintf("A-%d", 1+n/len(types))}}
-		if _, err := d.post(ctx, "/v1/events", e); err != nil {
+		event := fmt.Sprintf(`{"type":%q,"data":{"order":"A-%d"}}`, types[n%len(types)], 1+n/len(types))
+		if _, err := d.post(ctx, "/v1/events", event); err != nil {
 			return err
 		}
 		select {
@@ -121,29 +116,10 @@ const eventType = `{"name":%q,"description":"An order has been %s.","versions":[
 	{"api_version":"2026-06-01","example":{"order":"A-17"},"steps":[{"op":"rename","path":"order","to":"order_id"}],
 	 "schema":{"type":"object","required":["order"],"properties":{"order":{"type":"string"}}}}]}`
 
-type endpoint struct {
-	URL         string   `json:"url"`
-	Events      []string `json:"events"`
-	Description string   `json:"description"`
-	Secret      string   `json:"secret"`
-	Verify      bool     `json:"verify"`
-}
+const endpoint = `{"url":%q,"events":["*"],"description":"A %s receiver","secret":%q,"verify":%t}`
 
-type event struct {
-	Type string `json:"type"`
-	Data order  `json:"data"`
-}
-
-type order struct {
-	ID string `json:"order"`
-}
-
-func (d *demo) post(ctx context.Context, path string, value any) (none gjson.Result, err error) {
-	body, err := json.Marshal(value)
-	if err != nil {
-		return none, err
-	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, d.API+path, bytes.NewReader(body))
+func (d *demo) post(ctx context.Context, path, body string) (none gjson.Result, err error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, d.API+path, strings.NewReader(body))
 	if err != nil {
 		return none, err
 	}
