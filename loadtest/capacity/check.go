@@ -39,8 +39,8 @@ func (c *Costs) Predict(r *Run) (all Predictions) {
 func (all Predictions) Err() (err error) {
 	for _, p := range all {
 		if math.Abs(p.OffPercent) > tolerancePercent {
-			err = errors.Join(err,
-				fmt.Errorf("%s is off by %+.0f%%, which is over %d%%", p.Name, p.OffPercent, tolerancePercent))
+			tooFar := fmt.Errorf("%s is off by %+.0f%%, which is over %d%%", p.Name, p.OffPercent, tolerancePercent)
+			err = errors.Join(err, tooFar)
 		}
 	}
 	return err

@@ -54,9 +54,8 @@ func fit(runs []Run) *Costs {
 	var cpuRows, mbRows [][]float64
 	for _, r := range peaks {
 		cpuRows = append(cpuRows, []float64{1, r.AttemptsPerS, r.handshakesPerS(), r.Cores.Nodes})
-		mbRows = append(mbRows, []float64{
-			1, r.OpenConnections, r.PeakRSSMB - (c.mbPerEndpoint+c.mbPerLane)*float64(r.Endpoints),
-		})
+		endpointsMB := (c.mbPerEndpoint + c.mbPerLane) * float64(r.Endpoints)
+		mbRows = append(mbRows, []float64{1, r.OpenConnections, r.PeakRSSMB - endpointsMB})
 	}
 	c.cores, c.mb = leastSquares(cpuRows), leastSquares(mbRows)
 	c.takeRange(peaks)

@@ -23,8 +23,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"hooklane/internal/model"
 )
 
 const workers = 256
@@ -39,7 +37,10 @@ type Config struct {
 }
 
 // Endpoint is where a tenant's events go.
-type Endpoint struct{ URL, Secret string }
+type Endpoint struct {
+	URL string
+	Key []byte // signs the requests
+}
 
 type event struct {
 	Tenant    string          `json:"tenant,omitempty"`
@@ -61,10 +62,7 @@ func Run(ctx context.Context, c Config) error {
 		return err
 	}
 	defer consumer.Close()
-	s, err := newSender(c)
-	if err != nil {
-		return err
-	}
+	s := newSender(c)
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	records := make(chan *kgo.Record, workers)
@@ -87,29 +85,21 @@ func Run(ctx context.Context, c Config) error {
 }
 
 type sender struct {
-	client *http.Client
-	urls   map[string]string
-	keys   map[string][]byte
+	client    *http.Client
+	endpoints map[string]Endpoint
 }
 
-func newSender(c Config) (_ *sender, err error) {
+func newSender(c Config) *sender {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(c.RootsPEM)
-	client := &http.Client{Timeout: 15 * time.Second, Transport: &http.Transport{
+	transport := &http.Transport{
 		TLSClientConfig: &tls.Config{RootCAs: roots}, MaxIdleConnsPerHost: workers,
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
 			_, port, _ := net.SplitHostPort(address)
 			return new(net.Dialer).DialContext(ctx, network, "127.0.0.1:"+port)
 		},
-	}}
-	s := &sender{urls: map[string]string{}, keys: map[string][]byte{}, client: client}
-	for tenant, e := range c.Endpoints {
-		if s.keys[tenant], err = model.ParseSecret(e.Secret); err != nil {
-			return nil, err
-		}
-		s.urls[tenant] = e.URL
 	}
-	return s, nil
+	return &sender{client: &http.Client{Timeout: 15 * time.Second, Transport: transport}, endpoints: c.Endpoints}
 }
 
 func (s *sender) send(ctx context.Context, record *kgo.Record) error {
@@ -117,7 +107,7 @@ func (s *sender) send(ctx context.Context, record *kgo.Record) error {
 	if err := json.Unmarshal(record.Value, &e); err != nil {
 		return err
 	}
-	url, key := s.urls[e.Tenant], s.keys[e.Tenant]
+	to := s.endpoints[e.Tenant]
 	e.Tenant = ""
 	var text bytes.Buffer
 	out := json.NewEncoder(&text)
@@ -126,11 +116,11 @@ func (s *sender) send(ctx context.Context, record *kgo.Record) error {
 		return err
 	}
 	body, now := bytes.TrimSpace(text.Bytes()), strconv.FormatInt(time.Now().Unix(), 10)
-	mac := hmac.New(sha256.New, key)
+	mac := hmac.New(sha256.New, to.Key)
 	mac.Write([]byte(e.ID + "." + now + "."))
 	mac.Write(body)
 
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, to.URL, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}

@@ -16,9 +16,7 @@ import (
 
 // Client steers a farm. It is safe for concurrent use.
 type Client struct {
-	Addr    netip.AddrPort
-	Domain  string
-	RootPEM []byte // the authority behind the farm's certificate
+	greeting
 
 	mu       sync.Mutex // one command at a time
 	commands *gob.Encoder
@@ -37,9 +35,7 @@ func Connect(reports io.Reader, commands io.Writer, observe func(Request)) (*Cli
 	if err := decoder.Decode(&g); err != nil {
 		return nil, fmt.Errorf("the receivers did not start: %w", err)
 	}
-	c := &Client{
-		Addr: g.Addr, Domain: g.Domain, RootPEM: g.RootPEM, commands: gob.NewEncoder(commands), applied: make(chan state, 1),
-	}
+	c := &Client{greeting: g, commands: gob.NewEncoder(commands), applied: make(chan state, 1)}
 	go func() {
 		defer close(c.applied)
 		for {

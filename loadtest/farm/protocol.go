@@ -97,7 +97,7 @@ type (
 	greeting struct {
 		Addr    netip.AddrPort
 		Domain  string
-		RootPEM []byte
+		RootPEM []byte // the authority behind the farm's certificate
 	}
 
 	// command adds an endpoint for each key, then gives Behaviour to the

@@ -1,6 +1,7 @@
 package neighbours
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -20,9 +21,15 @@ const (
 type call struct {
 	method, path, tenant string
 	body                 []string // in parts, so that a flood's events can share their data
+	key                  string   // in place of the admin key
+	contentType          string
 }
 
-func post(path, tenant string, body ...string) call { return call{http.MethodPost, path, tenant, body} }
+func post(path, tenant string, body ...string) call {
+	return call{method: http.MethodPost, path: path, tenant: tenant, body: body}
+}
+
+func get(path, tenant string) call { return call{method: http.MethodGet, path: path, tenant: tenant} }
 
 func (c call) open() (body io.Reader, bytes int64) {
 	var parts []io.Reader
@@ -48,17 +55,24 @@ func (a answer) limit() string {
 	return a.body.Get("error.details.limit").Str
 }
 
-func (s *Stage) request(ctx context.Context, c call, body io.Reader) (*http.Request, error) {
-	api, key := s.Rig.API()
+// start sends a call with a body of the given length, or -1 if that is unknown. It leaves the response unread.
+func (s *Stage) start(
+	ctx context.Context, client *http.Client, c call, body io.Reader, length int64,
+) (*http.Response, error) {
+	api, adminKey := s.Rig.API()
 	request, err := http.NewRequestWithContext(ctx, c.method, api+c.path, body)
 	if err != nil {
 		return nil, err
 	}
-	request.Header.Set("Authorization", "Bearer "+key)
+	request.ContentLength = length
+	request.Header.Set("Authorization", "Bearer "+cmp.Or(c.key, adminKey))
 	if c.tenant != "" {
 		request.Header.Set("Hooklane-Tenant", c.tenant)
 	}
-	return request, nil
+	if c.contentType != "" {
+		request.Header.Set("Content-Type", c.contentType)
+	}
+	return client.Do(request)
 }
 
 func (s *Stage) try(ctx context.Context, client *http.Client, c call) (answer, error) {
@@ -68,12 +82,7 @@ func (s *Stage) try(ctx context.Context, client *http.Client, c call) (answer, e
 	if bytes == 0 {
 		sent = http.NoBody
 	}
-	request, err := s.request(ctx, c, sent)
-	if err != nil {
-		return answer{}, err
-	}
-	request.ContentLength = bytes
-	response, err := client.Do(request)
+	response, err := s.start(ctx, client, c, sent, bytes)
 	if err != nil {
 		return answer{}, err
 	}

@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 	"fmt"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -203,7 +202,7 @@ func (s *Stage) replayAll(ctx context.Context) {
 	deadline := time.Now().Add(10 * s.StallTimeout)
 	for _, id := range jobs {
 		s.await(ctx, "a replay", lookInterval, time.Until(deadline), func() bool {
-			job := s.mustCall(ctx, call{method: http.MethodGet, path: "/v1/replays/" + id})
+			job := s.mustCall(ctx, get("/v1/replays/"+id, ""))
 			status := job.Get("status").Str
 			if status != "running" && status != "completed" {
 				s.Must(fmt.Errorf("a replay did not complete: %s", job.Raw))

@@ -32,13 +32,9 @@ func (s *Stage) meanwhile(ctx context.Context, count int, hog func(ctx context.C
 func (s *Stage) stall(ctx context.Context, client *http.Client, c call, contentType string) {
 	rest, never := io.Pipe()
 	defer context.AfterFunc(ctx, func() { _ = never.Close() })()
-	start, _ := c.open()
-	request, err := s.request(ctx, c, io.MultiReader(start, rest))
-	if err != nil {
-		return
-	}
-	request.Header.Set("Content-Type", contentType)
-	if response, err := client.Do(request); err == nil {
+	begun, _ := c.open()
+	c.contentType = contentType
+	if response, err := s.start(ctx, client, c, io.MultiReader(begun, rest), -1); err == nil {
 		<-ctx.Done()
 		_ = response.Body.Close()
 	}
@@ -109,7 +105,7 @@ func (s *Stage) churn(ctx context.Context) {
 		for round := 0; ctx.Err() == nil; round++ {
 			events := strings.Repeat(fmt.Sprintf(`"type.%d.%d",`, n, round), 100)
 			body := []string{`{"events":[`, events, `"order.paid"]}`}
-			s.push(ctx, call{http.MethodPatch, endpointsPath + "/" + e.id, e.tenant, body})
+			s.push(ctx, call{method: http.MethodPatch, path: endpointsPath + "/" + e.id, tenant: e.tenant, body: body})
 		}
 	})
 }
@@ -137,7 +133,7 @@ func (s *Stage) leaveAnswersUnread(ctx context.Context) {
 	s.publish(ctx)
 	s.awaitZero(ctx, lagMetric)
 	s.meanwhile(ctx, 100, func(ctx context.Context, _ int) {
-		if response, err := s.get(ctx, "/v1/events", tenantName(0), ""); err == nil {
+		if response, err := s.start(ctx, s.client, get("/v1/events", tenantName(0)), http.NoBody, 0); err == nil {
 			<-ctx.Done()
 			_ = response.Body.Close()
 		}
@@ -147,23 +143,10 @@ func (s *Stage) leaveAnswersUnread(ctx context.Context) {
 // guessKeys has strangers keep the database busy with keys that do not exist.
 func (s *Stage) guessKeys(ctx context.Context) {
 	s.meanwhile(ctx, s.scaled(200), func(ctx context.Context, n int) {
+		guess := get(endpointsPath, "")
 		for round := 0; ctx.Err() == nil; round++ {
-			if response, err := s.get(ctx, endpointsPath, "", fmt.Sprintf("hlk_%d_%d", n, round)); err == nil {
-				_, _ = io.Copy(io.Discard, response.Body)
-				_ = response.Body.Close()
-			}
+			guess.key = fmt.Sprintf("hlk_%d_%d", n, round)
+			_, _ = s.try(ctx, s.client, guess) // any answer will do
 		}
 	})
-}
-
-// get sends the admin key, unless it is given another.
-func (s *Stage) get(ctx context.Context, path, tenant, key string) (*http.Response, error) {
-	request, err := s.request(ctx, call{method: http.MethodGet, path: path, tenant: tenant}, http.NoBody)
-	if err != nil {
-		return nil, err
-	}
-	if key != "" {
-		request.Header.Set("Authorization", "Bearer "+key)
-	}
-	return s.client.Do(request)
 }

@@ -18,8 +18,8 @@ const (
 // whose ping must pass, publishes an event, lists its endpoints and deletes the one.
 func (s *Stage) CallQuietly(ctx context.Context, stop <-chan struct{}) {
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	const form = `{"url":%q,"ca_certificate":%q,"events":["never.sent"]}`
-	settings := fmt.Sprintf(form, s.receiver.url(s.Tenants, quietPath), s.receiver.rootPEM)
+	const template = `{"url":%q,"ca_certificate":%q,"events":["never.sent"]}`
+	settings := fmt.Sprintf(template, s.receiver.url(s.Tenants, quietPath), s.receiver.rootPEM)
 	for {
 		select {
 		case <-stop:
@@ -31,11 +31,10 @@ func (s *Stage) CallQuietly(ctx context.Context, stop <-chan struct{}) {
 			s.RefuseQuiet(fmt.Errorf("a new endpoint is %s: %s", status, created.Get("pending_reason")))
 		}
 		s.callQuietly(ctx, client, post("/v1/events", quietTenant, `{"type":"order.paid","data":1}`))
-		s.callQuietly(ctx, client, call{method: http.MethodGet, path: endpointsPath, tenant: quietTenant})
+		s.callQuietly(ctx, client, get(endpointsPath, quietTenant))
 		if created.Exists() {
-			s.callQuietly(ctx, client, call{
-				method: http.MethodDelete, path: endpointsPath + "/" + created.Get("id").Str, tenant: quietTenant,
-			})
+			path := endpointsPath + "/" + created.Get("id").Str
+			s.callQuietly(ctx, client, call{method: http.MethodDelete, path: path, tenant: quietTenant})
 		}
 	}
 }

@@ -31,8 +31,8 @@ type Stage struct {
 
 // Result is what the neighbours have seen.
 type Result struct {
-	Owed, Delivered, Failed int // deliveries of the flood's accepted events
-	Lost, Overtaken         int
+	Owed, Failed    int // deliveries of the flood's accepted events
+	Lost, Overtaken int
 
 	Limits      map[string]int // 429s, by the limit that they name
 	Unexplained int            // answers that were neither a success nor such a 429

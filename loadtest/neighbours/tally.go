@@ -106,7 +106,6 @@ func (t *tally) sum(r *Result) {
 		r.Owed++
 		switch {
 		case f&delivered != 0:
-			r.Delivered++
 		case f&failed != 0:
 			r.Failed++
 		default:

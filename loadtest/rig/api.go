@@ -41,15 +41,21 @@ func (r *Rig) Publish(ctx context.Context, batch []stream.Record) error {
 		r.batch = append(append(r.batch, record.Value...), ',')
 	}
 	r.batch = append(r.batch[:len(r.batch)-1], "]}"...)
-	_, err := r.call(ctx, http.MethodPost, r.api.Load().api+"/v1/events/batch", r.batch)
+	_, err := r.callAPI(ctx, http.MethodPost, "/v1/events/batch", r.batch)
 	if err != nil {
 		r.batch = nil // the transport may still be reading it
 	}
 	return err
 }
 
-func (r *Rig) call(ctx context.Context, method, url string, body []byte) ([]byte, error) {
-	return r.request(ctx, callTimeout, method, url, body)
+// callAPI is request for a path of the API.
+func (r *Rig) callAPI(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+	return r.request(ctx, callTimeout, method, r.api.Load().api+path, body)
+}
+
+// callOps gets a path from a server's ops port.
+func (r *Rig) callOps(ctx context.Context, s *server, path string) ([]byte, error) {
+	return r.request(ctx, callTimeout, http.MethodGet, s.ops+path, nil)
 }
 
 // request returns the body of a 2xx. A 4xx other than 429 is a traffic.ErrRefused.

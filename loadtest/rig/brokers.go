@@ -242,18 +242,7 @@ func (b *Brokers) probe(ctx context.Context, id BrokerID, look func(context.Cont
 }
 
 func keepProbing(ctx context.Context, failure string, look func() error) error {
-	for deadline := time.Now().Add(brokersTimeout); ; {
-		err := look()
-		if err == nil {
-			return nil
-		}
-		if time.Now().After(deadline) {
-			return fmt.Errorf("%s in %v: %w", failure, brokersTimeout, err)
-		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(probeInterval):
-		}
-	}
+	ctx, cancel := context.WithTimeoutCause(ctx, brokersTimeout, fmt.Errorf("%s in %v", failure, brokersTimeout))
+	defer cancel()
+	return poll(ctx, probeInterval, look)
 }

@@ -84,7 +84,8 @@ func (r *Rig) CreateEndpoints(ctx context.Context, endpoints []Endpoint) error {
 
 // SetLimit changes one of a tenant's limits.
 func (r *Rig) SetLimit(ctx context.Context, tenant, name string, value int) error {
-	_, err := r.call(ctx, http.MethodPatch, r.api.Load().api+"/v1/tenants/"+tenant, fmt.Appendf(nil, `{%q:%d}`, name, value))
+	body := fmt.Appendf(nil, `{%q:%d}`, name, value)
+	_, err := r.callAPI(ctx, http.MethodPatch, "/v1/tenants/"+tenant, body)
 	return err
 }
 
@@ -97,7 +98,7 @@ func (r *Rig) Import(ctx context.Context, rows []Row) (ids []string, err error) 
 			lines = append(lines, string(line))
 		}
 		body, _ := json.Marshal(map[string][]string{"rows": lines})
-		report, err := r.call(ctx, http.MethodPost, r.api.Load().api+"/v1/endpoint_import", body)
+		report, err := r.callAPI(ctx, http.MethodPost, "/v1/endpoint_import", body)
 		if err != nil {
 			return nil, err
 		}

@@ -2,7 +2,6 @@ package rig
 
 import (
 	"context"
-	"net/http"
 	"strconv"
 	"strings"
 	"time"
@@ -12,7 +11,7 @@ import (
 type page string
 
 func (r *Rig) metrics(ctx context.Context, s *server) (page, error) {
-	text, err := r.call(ctx, http.MethodGet, s.ops+"/metrics", nil)
+	text, err := r.callOps(ctx, s, "/metrics")
 	return page(text), err
 }
 
@@ -34,7 +33,6 @@ func (r *Rig) usageOf(s *server) (Usage, error) {
 	}
 	p, err := r.metrics(context.Background(), s)
 	rss := int64(p.sum("process_resident_memory_bytes"))
-	return Usage{
-		CPU: time.Duration(p.sum("process_cpu_seconds_total") * float64(time.Second)), RSSBytes: rss, PeakRSSBytes: rss,
-	}, err
+	cpu := time.Duration(p.sum("process_cpu_seconds_total") * float64(time.Second))
+	return Usage{CPU: cpu, RSSBytes: rss, PeakRSSBytes: rss}, err
 }

@@ -72,7 +72,7 @@ func (n *Node) Thaw() error {
 
 // Ready reports whether the node answers that it is.
 func (n *Node) Ready(ctx context.Context) bool {
-	return n.server != nil && !n.frozen && n.rig.ready(ctx, n.server)
+	return n.server != nil && !n.frozen && n.rig.checkReady(ctx, n.server) == nil
 }
 
 // Ownership is when a process last logged that it took over partitions, and

@@ -25,16 +25,12 @@ func TotalUsage(nodes []*Node) (all Usage, err error) {
 
 // NodeDiskBytes returns the size of the files in the first node's data directory.
 func (r *Rig) NodeDiskBytes() (total int64, err error) {
-	err = filepath.WalkDir(r.Nodes[0].dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			var info fs.FileInfo
-			info, err = entry.Info()
-			if err == nil {
-				total += info.Size()
-			}
-		}
+	err = filepath.Walk(r.Nodes[0].dir, func(_ string, info fs.FileInfo, err error) error {
 		if errors.Is(err, fs.ErrNotExist) { // compacted away since it was listed
 			return nil
+		}
+		if err == nil && !info.IsDir() {
+			total += info.Size()
 		}
 		return err
 	})

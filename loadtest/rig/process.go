@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -8,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"hooklane/internal/stream"
 	"hooklane/loadtest/cpu"
 )
 
@@ -58,4 +60,17 @@ func (p *process) stop(signal os.Signal) {
 	_ = p.cmd.Process.Signal(signal) // it may have ended already
 	defer time.AfterFunc(stopTimeout, func() { _ = p.cmd.Process.Kill() }).Stop()
 	<-p.exited
+}
+
+// poll calls try at each interval until it succeeds. If ctx ends first, poll returns the cause and try's last error.
+func poll(ctx context.Context, interval time.Duration, try func() error) error {
+	for {
+		err := try()
+		if err == nil {
+			return nil
+		}
+		if stream.Sleep(ctx, interval) != nil {
+			return fmt.Errorf("%w: %w", context.Cause(ctx), err)
+		}
+	}
 }

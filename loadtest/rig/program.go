@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"hooklane/internal/model"
 	"hooklane/loadtest/conventional"
 	"hooklane/loadtest/cpu"
 )
@@ -46,7 +47,7 @@ func startProgram(cmd *exec.Cmd, on *cpu.Set, died func(error)) (*Program, error
 }
 
 // StartConventional starts the conventional sender in a node's place, on the events that are published from now on.
-func (r *Rig) StartConventional(ctx context.Context, secrets map[int]string) (*Program, error) {
+func (r *Rig) StartConventional(ctx context.Context, secrets map[int]model.Secret) (*Program, error) {
 	from, err := r.cluster.stream.Ends(ctx, r.cluster.names.Events)
 	if err != nil {
 		return nil, err
@@ -59,7 +60,7 @@ func (r *Rig) StartConventional(ctx context.Context, secrets map[int]string) (*P
 		c.From[p.Index] = offset
 	}
 	for endpoint, secret := range secrets {
-		c.Endpoints[r.Tenants.Of(endpoint)] = conventional.Endpoint{URL: r.Farms.Of(endpoint).URL(endpoint), Secret: secret}
+		c.Endpoints[r.Tenants.Of(endpoint)] = conventional.Endpoint{URL: r.Farms.Of(endpoint).URL(endpoint), Key: secret}
 	}
 	config, err := json.Marshal(c)
 	if err != nil {

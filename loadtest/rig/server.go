@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -54,21 +53,21 @@ func (r *Rig) serve(ctx context.Context, name string, args []string) (_ *server,
 	}
 	select {
 	case <-ctx.Done():
+		err = context.Cause(ctx)
 	case s.addresses = <-s.log.listening:
-		for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
-			if r.ready(ctx, s) {
-				s.log.logger.Info("ready", "pid", cmd.Process.Pid, "ops", s.ops)
-				return s, nil
-			}
-		}
+		err = poll(ctx, 50*time.Millisecond, func() error { return r.checkReady(ctx, s) })
 	}
-	s.stop(os.Kill)
-	return nil, context.Cause(ctx)
+	if err != nil {
+		s.stop(os.Kill)
+		return nil, err
+	}
+	s.log.logger.Info("ready", "pid", cmd.Process.Pid, "ops", s.ops)
+	return s, nil
 }
 
-func (r *Rig) ready(ctx context.Context, s *server) bool {
-	_, err := r.call(ctx, http.MethodGet, s.ops+"/ready", nil)
-	return err == nil
+func (r *Rig) checkReady(ctx context.Context, s *server) error {
+	_, err := r.callOps(ctx, s, "/ready")
+	return err
 }
 
 // end fails if a server that was asked to stop does not exit cleanly.

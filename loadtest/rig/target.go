@@ -40,8 +40,8 @@ func (r *Rig) joinTarget(ctx context.Context) (err error) {
 	r.adminKey, r.Tenants = strings.TrimSpace(c.AdminKey), traffic.Tenants("load_"+runName()+"_")
 	r.api.Store(&server{addresses: addresses{api: strings.TrimRight(c.Target, "/")}})
 	for _, ops := range c.NodeOps {
-		r.Nodes = append(r.Nodes,
-			&Node{Name: ops, rig: r, server: &server{addresses: addresses{ops: strings.TrimRight(ops, "/")}}})
+		s := &server{addresses: addresses{ops: strings.TrimRight(ops, "/")}}
+		r.Nodes = append(r.Nodes, &Node{Name: ops, rig: r, server: s})
 	}
 	if len(c.Brokers) > 0 {
 		if r.cluster, err = openCluster(ctx, c.Brokers, c.TopicPrefix); err != nil {
@@ -64,7 +64,7 @@ func (r *Rig) deleteTenants() error {
 		calls.Go(func() (err error) {
 			for try := 0; try < 4 && failures.Load() < maxFailuresInARow; try++ {
 				time.Sleep(time.Duration(try) * time.Second)
-				_, err = r.call(context.Background(), http.MethodDelete, r.api.Load().api+"/v1/tenants/"+tenant, nil)
+				_, err = r.callAPI(context.Background(), http.MethodDelete, "/v1/tenants/"+tenant, nil)
 				if err == nil || errors.Is(err, traffic.ErrRefused) {
 					break
 				}

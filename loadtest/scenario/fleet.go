@@ -61,8 +61,11 @@ func (s span) keyed(event int) traffic.Address {
 	return traffic.Address{Endpoint: s.inTurn(event).Endpoint, OrderingKey: orderingKey(event)}
 }
 
-func orderingKey(event int) int {
-	return 1 + int(rand.NewPCG(uint64(event), 0).Uint64()%keysPerEndpoint)
+func orderingKey(event int) int { return keyAmong(keysPerEndpoint, event) }
+
+// keyAmong picks one of so many ordering keys at random. It counts from 1, and always gives an event the same key.
+func keyAmong(keys, event int) int {
+	return 1 + int(rand.NewPCG(uint64(event), 0).Uint64()%uint64(keys))
 }
 
 // checkOrder checks the order at the ordered endpoints, and returns the events that were overtaken.

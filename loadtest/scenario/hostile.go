@@ -25,7 +25,8 @@ const (
 )
 
 func (s *Hostile) plan() (plan, error) {
-	return plan{name: "hostile", nodeArgs: append(quickRecovery(), "--idle-timeout="+hostileIdleTimeout.String())}, errors.Join(
+	args := append(quickRecovery(), "--idle-timeout="+hostileIdleTimeout.String())
+	return plan{name: "hostile", nodeArgs: args}, errors.Join(
 		flagMin("duration", s.Duration, shortest), flagMin("warm-up", s.WarmUp, 0), flagMin("rate", s.Rate, 2),
 		flagMin("endpoints", s.Endpoints, 1), flagMin("hostile", s.Hostile, 4))
 }

@@ -69,14 +69,13 @@ func override(ours, users []string) []string {
 	return append(kept, users...)
 }
 
-// retryEvery gives the node a schedule of equal waits, more than any run uses up.
-func retryEvery(wait time.Duration) string {
-	return "--retry-schedule=" + strings.Join(slices.Repeat([]string{wait.String()}, 600), ",")
-}
-
 // recovery returns the node's flags for how soon a healed endpoint gets its backlog.
+// The retry schedule has equal waits, and more of them than any run uses up.
 func recovery(retryWait, probeInterval, step time.Duration) []string {
-	return []string{retryEvery(retryWait), "--probe-interval=" + probeInterval.String(), "--recover-step=" + step.String()}
+	schedule := strings.Join(slices.Repeat([]string{retryWait.String()}, 600), ",")
+	return []string{
+		"--retry-schedule=" + schedule, "--probe-interval=" + probeInterval.String(), "--recover-step=" + step.String(),
+	}
 }
 
 // quickRecovery lets healed endpoints drain in seconds.

@@ -3,7 +3,6 @@ package scenario
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"hooklane/loadtest/farm"
@@ -26,7 +25,7 @@ type Ordered struct {
 const orderedAnswer = 20 * time.Millisecond
 
 func (s *Ordered) plan() (plan, error) {
-	args := []string{retryEvery(s.Backoff), "--probe-interval=1s", "--recover-step=200ms"}
+	args := recovery(s.Backoff, time.Second, 200*time.Millisecond)
 	err := errors.Join(flagMin("duration", s.Duration, shortest), flagMin("rate", s.Rate, 1), flagMin("keys", s.Keys, 1),
 		flagMin("endpoints", s.Endpoints, 1), flagMin("failures", s.Failures, 0.001),
 		flagMin("backoff", s.Backoff, 10*time.Millisecond))
@@ -62,10 +61,7 @@ func (s *Ordered) play(r *run) window {
 	return w
 }
 
-// keyOf counts from 1, and always gives an event the same key.
-func (s *Ordered) keyOf(event int) int {
-	return 1 + int(rand.NewPCG(uint64(event), 0).Uint64()%uint64(s.Keys))
-}
+func (s *Ordered) keyOf(event int) int { return keyAmong(s.Keys, event) }
 
 func (s *Ordered) check(report *Report, requests requestLog, c crash) {
 	var overlaps float64

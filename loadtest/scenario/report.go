@@ -150,9 +150,8 @@ func (r *Report) WriteTable(w io.Writer) error {
 		if err := run.Err(); err != nil {
 			result = err.Error()
 		}
-		summary := cmp.Or(run.Summary,
-			fmt.Sprintf("%d accepted, %d duplicates, %d lost", run.Accepted, run.Duplicates, run.Lost))
-		fmt.Fprintf(t, "%s\t%s: %s\n", run.Scenario, summary, result)
+		counts := fmt.Sprintf("%d accepted, %d duplicates, %d lost", run.Accepted, run.Duplicates, run.Lost)
+		fmt.Fprintf(t, "%s\t%s: %s\n", run.Scenario, cmp.Or(run.Summary, counts), result)
 	}
 	for _, f := range r.Figures {
 		fmt.Fprintf(t, "%s\t%s\n", f.Name, format(f.Values...))
@@ -175,14 +174,13 @@ func (r *Report) writeCost(t io.Writer) {
 		fmt.Fprintf(t, "CPU\t%.1f µs a delivery, %.1f µs an attempt\n", r.CPUUSPerDelivery, r.CPUUSPerAttempt)
 		fmt.Fprintf(t, "memory\t%.0f MB at its peak\n", r.PeakRSSMB)
 	}
-	for _, b := range []struct {
-		name string
-		us   float64
-	}{{"wire floor", r.FloorCPUUS}, {"conventional sender", r.ConventionalCPUUS}} {
-		if b.us > 0 {
-			fmt.Fprintf(t, "%s\t%.1f µs; the node takes %.2f times that\n", b.name, b.us, r.CPUUSPerDelivery/b.us)
+	compare := func(baseline string, us float64) {
+		if us > 0 {
+			fmt.Fprintf(t, "%s\t%.1f µs; the node takes %.2f times that\n", baseline, us, r.CPUUSPerDelivery/us)
 		}
 	}
+	compare("wire floor", r.FloorCPUUS)
+	compare("conventional sender", r.ConventionalCPUUS)
 	fmt.Fprintf(t, "connections\t%d opened while measuring, for %.1f%% of the attempts; %d open at the end\n",
 		r.NewConnections, r.HandshakePercent, r.OpenConnections)
 	c := r.Cores

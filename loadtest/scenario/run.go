@@ -60,11 +60,11 @@ type run struct {
 	ledger    *ledger.Ledger
 	generator traffic.Generator
 	timeline  *timeline
-	nodeCores int            // of a target's nodes together
-	secrets   map[int]string // by endpoint
-	endpoints int            // so far; the first is the wire floor's
-	givenUp   int            // outstanding events that a drain waited for in vain, so the next need not
-	leftDown  span           // endpoints that are not healed at the end, so that their deliveries must be found waiting
+	nodeCores int                  // of a target's nodes together
+	secrets   map[int]model.Secret // by endpoint
+	endpoints int                  // so far; the first is the wire floor's
+	givenUp   int                  // outstanding events that a drain waited for in vain, so the next need not
+	leftDown  span                 // endpoints that are not healed at the end, so that their deliveries must be found waiting
 
 	// othersDeadLetter, if set, takes the dead letters of events that are not in the ledger.
 	othersDeadLetter func(heading gjson.Result) bool
@@ -99,7 +99,7 @@ func Run(ctx context.Context, s Scenario, o Options) (*Report, error) {
 	if len(p.series) > 0 {
 		return playSeries(ctx, p, o, services)
 	}
-	report, err := playOnce(ctx, s, o, services)
+	report, err := playOnce(ctx, s, p, o, services)
 	if p.nodes > 0 && errors.Is(err, rig.ErrExited) { // among faults, that is a finding
 		report = unfinished(p.name, err)
 	}
@@ -139,13 +139,11 @@ func cleanUp(c io.Closer, logger *slog.Logger) {
 	}
 }
 
-func playOnce(ctx context.Context, s Scenario, o Options, services *rig.Services) (_ *Report, err error) {
-	p, err := s.plan()
-	if err == nil && o.Logs != "" {
-		err = os.MkdirAll(o.Logs, 0o755)
-	}
-	if err != nil {
-		return nil, err
+func playOnce(ctx context.Context, s Scenario, p plan, o Options, services *rig.Services) (_ *Report, err error) {
+	if o.Logs != "" {
+		if err := os.MkdirAll(o.Logs, 0o755); err != nil {
+			return nil, err
+		}
 	}
 	o.DrainTimeout += p.quiet
 	if p.nodes > 0 || o.Target != "" {
@@ -155,7 +153,7 @@ func playOnce(ctx context.Context, s Scenario, o Options, services *rig.Services
 	defer abort(nil)
 	r := &run{
 		Options: o, services: services, report: &Report{Scenario: p.name, Figures: []Figure{}}, ledger: ledger.New(),
-		ctx: ctx, abort: abort, secrets: map[int]string{}, connected: map[int32]bool{},
+		ctx: ctx, abort: abort, secrets: map[int]model.Secret{}, connected: map[int32]bool{},
 	}
 	config := rig.Config{
 		Binary: o.Hooklane, Self: o.Self, Remote: o.Remote, Farms: p.farms, Setup: p.setup, NodeCPUs: o.nodeCPUs,

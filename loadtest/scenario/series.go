@@ -26,7 +26,7 @@ func playSeries(ctx context.Context, p plan, o Options, services *rig.Services) 
 		if o.Logs != "" {
 			its.Logs = filepath.Join(o.Logs, strings.NewReplacer(" ", "-", ",", "").Replace(each.name))
 		}
-		report, err := playOnce(ctx, s, its, services)
+		report, err := playOnce(ctx, s, each, its, services)
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}

@@ -66,8 +66,9 @@ func (r *run) add(endpoints []rig.Endpoint) span {
 	r.endpoints = added.to
 	secrets := make([]string, len(endpoints))
 	for i := range endpoints {
-		secrets[i] = model.NewSecret().String()
-		endpoints[i].Secret, r.secrets[added.from+i] = secrets[i], secrets[i]
+		secret := model.NewSecret()
+		r.secrets[added.from+i] = secret
+		secrets[i], endpoints[i].Secret = secret.String(), secret.String()
 	}
 	r.must(r.CreateEndpoints(r.ctx, endpoints))
 	r.must(r.Farms.Add(secrets...))

@@ -106,6 +106,6 @@ func (s *Takeover) check(r *run, f *fleet, requests requestLog, c catchUp) {
 	r.report.note("catch_up_s", c.CaughtUp.Sub(c.TookOver).Seconds())
 	r.report.note("ordered_wait_s", r.ledger.LongestWait(c.vacated, c.CaughtUp, c.TookOver, ordered).Seconds())
 	r.report.atLeast("fresh_while_catching_up", float64(len(meanwhile)), 1)
-	r.report.atMost("fresh_wait_s", r.ledger.LongestWait(c.vacated, c.CaughtUp, c.TookOver, unordered).Seconds(),
-		maxPause.Seconds())
+	freshWait := r.ledger.LongestWait(c.vacated, c.CaughtUp, c.TookOver, unordered)
+	r.report.atMost("fresh_wait_s", freshWait.Seconds(), maxPause.Seconds())
 }

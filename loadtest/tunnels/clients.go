@@ -2,6 +2,7 @@ package tunnels
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -90,14 +91,13 @@ func share(ctx context.Context, count int, client func(ctx context.Context, coun
 	return all.Wait()
 }
 
-func repeat(ctx context.Context, count int, do func() error) (err error) {
-	for ; count > 0 && err == nil; count-- {
-		err = ctx.Err()
-		if err == nil {
-			err = do()
+func repeat(ctx context.Context, count int, do func() error) error {
+	for range count {
+		if err := cmp.Or(ctx.Err(), do()); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 func (c *clients) openEach(ctx context.Context, count int, then func(net.Conn) error) error {
