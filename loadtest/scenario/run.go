@@ -149,7 +149,9 @@ func playOnce(ctx context.Context, s Scenario, p plan, o Options, services *rig.
 	if p.nodes > 0 || o.Target != "" {
 		o.Floor = 0 // what a delivery costs among faults, or on another machine, compares with nothing
 	}
-	ctx, abort := context.WithCancelCause(ctx)
+	alive, died := context.WithCancelCause(ctx) // ends when a process dies
+	defer died(nil)
+	ctx, abort := context.WithCancelCause(alive) // also ends when a step fails
 	defer abort(nil)
 	r := &run{
 		Options: o, services: services, report: &Report{Scenario: p.name, Figures: []Figure{}}, ledger: ledger.New(),
@@ -159,7 +161,7 @@ func playOnce(ctx context.Context, s Scenario, p plan, o Options, services *rig.
 		Binary: o.Hooklane, Self: o.Self, Remote: o.Remote, Farms: p.farms, Setup: p.setup, NodeCPUs: o.nodeCPUs,
 		Brokers: o.Brokers, Database: o.Database, Partitions: o.Partitions, History: o.History,
 		Nodes: p.nodes, NodeArgs: override(p.nodeArgs, o.NodeArg), LogDir: o.Logs,
-		Observe: r.observe, Abort: abort, Logger: o.Logger,
+		Observe: r.observe, Abort: died, Logger: o.Logger,
 	}
 	if p.adjust != nil {
 		p.adjust(&r.Options, &config)
@@ -181,7 +183,8 @@ func playOnce(ctx context.Context, s Scenario, p plan, o Options, services *rig.
 	playing.Go(func() { r.playAndCount(s, p) }) // in a goroutine that must can end
 	playing.Wait()
 	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
+		// A dead process explains more than the step that failed because of it, whichever was noticed first.
+		return nil, cmp.Or(context.Cause(alive), context.Cause(ctx))
 	}
 	return r.report, nil
 }
