@@ -23,8 +23,8 @@ var (
 // A flood is, by the endpoint's number, of a success's body, of a failure's, or of interim responses.
 const floodOfSuccess, floodOfFailure, floodKinds = 0, 1, 3
 
-// pester returns when the connection ends, or at once if that is not this hostility's way.
-func (h Hostility) pester(conn *tls.Conn, endpoint int32) {
+// misbehave returns when the connection ends, or at once if that is not this hostility's way.
+func (h Hostility) misbehave(conn *tls.Conn, endpoint int32) {
 	var err error
 	switch h {
 	case Flood:

@@ -35,14 +35,14 @@ func (s *server) receive(ctx context.Context, conn *tls.Conn) {
 		resumed  = conn.ConnectionState().DidResume
 	)
 	for first := true; hook.read(in) == nil; first = false {
-		r, e := s.judge(&hook, &verifier)
+		r, e := s.decide(&hook, &verifier)
 		r.First, r.Resumed = first, resumed
 		if !e.behaviour.Quiet {
 			s.record(r)
 		}
 		if r.Status == 0 || e.behaviour.Hostility == Flood {
 			stop := context.AfterFunc(e.changed, func() { conn.Close() })
-			e.behaviour.Hostility.pester(conn, r.Endpoint)
+			e.behaviour.Hostility.misbehave(conn, r.Endpoint)
 			_, _ = io.Copy(io.Discard, in) // until either side gives up
 			stop()
 			return
@@ -66,8 +66,8 @@ func (b *Behaviour) idleTimeoutOf(endpoint int) time.Duration {
 	return b.IdleFrom + time.Duration(share*float64(b.IdleTo-b.IdleFrom))
 }
 
-// judge decides what a request gets.
-func (s *server) judge(hook *webhook, v *verifier) (Request, endpoint) {
+// decide decides what a request gets.
+func (s *server) decide(hook *webhook, v *verifier) (Request, endpoint) {
 	now, event := time.Now(), traffic.ParseID(hook.id)
 	r := Request{
 		UnixNanos: now.UnixNano(), Event: int32(event), Endpoint: int32(hook.endpoint),

@@ -26,8 +26,8 @@ type Case struct {
 	MayFail bool   // deliveries may end as failed
 	Limit   string // that a 429 must name, at full scale
 
-	play       func(*Stage, context.Context) // by default, it publishes the flood
-	afterwards func(*Stage, context.Context) // once the endpoints are mended
+	play       func(*Driver, context.Context) // by default, it publishes the flood
+	afterwards func(*Driver, context.Context) // once the endpoints are healed
 }
 
 // Cases returns them all.
@@ -58,11 +58,11 @@ func Cases() []Case {
 			NodeArgs: []string{"--failing-after=200ms", "--disable-after=2s"}, MayFail: true,
 			play: publishAndHold(16 * time.Second),
 		},
-		{Name: "uploads", play: (*Stage).stallUploads},
-		{Name: "connections", OpenFiles: 4096, play: (*Stage).holdConnections},
+		{Name: "uploads", play: (*Driver).stallUploads},
+		{Name: "connections", OpenFiles: 4096, play: (*Driver).holdConnections},
 		{
 			Name: "tests", Flood: Flood{Tenants: 1, Endpoints: 1, receivers: hanging},
-			Limit: "open_pings", play: (*Stage).testAHangingEndpoint,
+			Limit: "open_pings", play: (*Driver).testAHangingEndpoint,
 		},
 		{
 			Name: "filters",
@@ -73,25 +73,25 @@ func Cases() []Case {
 		},
 		{
 			Name: "backlog", Flood: Flood{Tenants: 1, Endpoints: 4, Events: 400, EventBytes: mb, Paused: true, Ordered: true},
-			DiskBytes: 1200 * mb, MayFail: true, Limit: "waiting_bytes", play: (*Stage).fillTheDisk,
+			DiskBytes: 1200 * mb, MayFail: true, Limit: "waiting_bytes", play: (*Driver).fillTheDisk,
 		},
 		{Name: "burst", Flood: Flood{Tenants: 2, Endpoints: 2, Events: 150_000, EventBytes: 2 * kb, onTopic: true}},
-		{Name: "junk", play: (*Stage).writeJunk},
-		{Name: "streams", play: (*Stage).stallStreams},
+		{Name: "junk", play: (*Driver).writeJunk},
+		{Name: "streams", play: (*Driver).stallStreams},
 		{
 			Name: "answers", Flood: Flood{Tenants: 1, Events: 8, EventBytes: mb},
-			History: true, play: (*Stage).leaveAnswersUnread,
+			History: true, play: (*Driver).leaveAnswersUnread,
 		},
-		{Name: "keys", play: (*Stage).guessKeys},
-		{Name: "changes", Flood: Flood{Tenants: 1, Endpoints: 20}, play: (*Stage).churn},
+		{Name: "keys", play: (*Driver).guessKeys},
+		{Name: "changes", Flood: Flood{Tenants: 1, Endpoints: 20}, play: (*Driver).churn},
 		{
 			Name: "replays", Flood: Flood{Tenants: 1, Endpoints: 20, Events: 50, EventBytes: mb},
-			History: true, afterwards: (*Stage).replayAll,
+			History: true, afterwards: (*Driver).replayAll,
 		},
 		{
 			Name:    "crash",
 			Flood:   Flood{Tenants: 2, Endpoints: 20, Events: 2000, EventBytes: 100 * kb, PerBatch: 50, Ordered: true},
-			Crashes: true, play: (*Stage).publishAndCrash,
+			Crashes: true, play: (*Driver).publishAndCrash,
 		},
 	}
 }

@@ -56,10 +56,10 @@ func (a answer) limit() string {
 }
 
 // start sends a call with a body of the given length, or -1 if that is unknown. It leaves the response unread.
-func (s *Stage) start(
+func (d *Driver) start(
 	ctx context.Context, client *http.Client, c call, body io.Reader, length int64,
 ) (*http.Response, error) {
-	api, adminKey := s.Rig.API()
+	api, adminKey := d.Rig.API()
 	request, err := http.NewRequestWithContext(ctx, c.method, api+c.path, body)
 	if err != nil {
 		return nil, err
@@ -75,14 +75,14 @@ func (s *Stage) start(
 	return client.Do(request)
 }
 
-func (s *Stage) try(ctx context.Context, client *http.Client, c call) (answer, error) {
+func (d *Driver) try(ctx context.Context, client *http.Client, c call) (answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	sent, bytes := c.open()
 	if bytes == 0 {
 		sent = http.NoBody
 	}
-	response, err := s.start(ctx, client, c, sent, bytes)
+	response, err := d.start(ctx, client, c, sent, bytes)
 	if err != nil {
 		return answer{}, err
 	}
@@ -92,8 +92,8 @@ func (s *Stage) try(ctx context.Context, client *http.Client, c call) (answer, e
 }
 
 // succeed makes a call, and returns an error unless the answer is a 2xx.
-func (s *Stage) succeed(ctx context.Context, client *http.Client, c call) (gjson.Result, error) {
-	a, err := s.try(ctx, client, c)
+func (d *Driver) succeed(ctx context.Context, client *http.Client, c call) (gjson.Result, error) {
+	a, err := d.try(ctx, client, c)
 	if err == nil && !a.ok() {
 		err = fmt.Errorf("%s %s gave %d: %.300s", c.method, c.path, a.status, a.body.Raw)
 	}
@@ -101,24 +101,24 @@ func (s *Stage) succeed(ctx context.Context, client *http.Client, c call) (gjson
 }
 
 // mustCall makes a call whose failure ends the run.
-func (s *Stage) mustCall(ctx context.Context, c call) gjson.Result {
-	body, err := s.succeed(ctx, s.client, c)
-	s.Must(err)
+func (d *Driver) mustCall(ctx context.Context, c call) gjson.Result {
+	body, err := d.succeed(ctx, d.client, c)
+	d.Must(err)
 	return body
 }
 
-// push makes one of the neighbours' calls, and notes how it was refused, if it was.
-func (s *Stage) push(ctx context.Context, c call) answer {
-	a, err := s.try(ctx, s.client, c)
-	s.note(func(r *Result) {
+// callAsNeighbour makes one of the neighbours' calls, and notes how it was refused, if it was.
+func (d *Driver) callAsNeighbour(ctx context.Context, c call) answer {
+	a, err := d.try(ctx, d.client, c)
+	d.updateResult(func(r *Result) {
 		switch {
-		case a.ok(), ctx.Err() != nil, err != nil && s.Crashes:
+		case a.ok(), ctx.Err() != nil, err != nil && d.Crashes:
 		case a.limit() != "":
 			r.Limits[a.limit()]++
 		default:
 			r.Unexplained++
 			if r.Unexplained == 1 {
-				s.Logger.Warn("a neighbour's call failed", "path", c.path, "status", a.status, "answer", a.body.Raw,
+				d.Logger.Warn("a neighbour's call failed", "path", c.path, "status", a.status, "answer", a.body.Raw,
 					"error", err)
 			}
 		}
@@ -126,8 +126,8 @@ func (s *Stage) push(ctx context.Context, c call) answer {
 	return a
 }
 
-// insist repeats a call until it succeeds.
-func (s *Stage) insist(ctx context.Context, c call) {
+// callUntilAccepted repeats a call until it succeeds.
+func (d *Driver) callUntilAccepted(ctx context.Context, c call) {
 	const pause = 250 * time.Millisecond // less than Retry-After asks for
-	s.await(ctx, c.path+" to be accepted", pause, 10*s.StallTimeout, func() bool { return s.push(ctx, c).ok() })
+	d.await(ctx, c.path+" to be accepted", pause, 10*d.StallTimeout, func() bool { return d.callAsNeighbour(ctx, c).ok() })
 }

@@ -40,30 +40,30 @@ type endpoint struct{ id, tenant string }
 func tenantName(n int) string { return tenantPrefix + strconv.Itoa(n) }
 
 // CreateEndpoints creates the neighbours' tenants and endpoints.
-func (s *Stage) CreateEndpoints(ctx context.Context) {
-	row := rig.Row{CA: s.receiver.rootPEM, Fields: s.Fields, Filter: s.Filter}
-	if s.Paused {
+func (d *Driver) CreateEndpoints(ctx context.Context) {
+	row := rig.Row{CA: d.receiver.rootPEM, Fields: d.Fields, Filter: d.Filter}
+	if d.Paused {
 		row.Status = "paused"
 	}
-	if s.Ordered {
+	if d.Ordered {
 		row.Ordering = "key"
 	}
-	for tenant := range s.Tenants {
+	for tenant := range d.Tenants {
 		row.Tenant = tenantName(tenant)
-		s.Must(s.Rig.SetLimit(ctx, row.Tenant, "max_endpoints", max(20, s.Endpoints)))
+		d.Must(d.Rig.SetLimit(ctx, row.Tenant, "max_endpoints", max(20, d.Endpoints)))
 		var rows []rig.Row
-		for n := range s.Endpoints {
-			row.ExternalID = strconv.Itoa(tenant*s.Endpoints + n)
-			row.URL = s.receiver.url(tenant, "/"+row.ExternalID)
+		for n := range d.Endpoints {
+			row.ExternalID = strconv.Itoa(tenant*d.Endpoints + n)
+			row.URL = d.receiver.url(tenant, "/"+row.ExternalID)
 			rows = append(rows, row)
 		}
-		ids, err := s.Rig.Import(ctx, rows)
-		s.Must(err)
+		ids, err := d.Rig.Import(ctx, rows)
+		d.Must(err)
 		for _, id := range ids {
-			s.endpoints = append(s.endpoints, endpoint{id, row.Tenant})
+			d.endpoints = append(d.endpoints, endpoint{id, row.Tenant})
 		}
 	}
-	s.receiver.behave(s.receivers)
+	d.receiver.behave(d.receivers)
 }
 
 // order returns data of about that size. Its last item is the one that a filter looks for.
@@ -101,23 +101,23 @@ func batchOf(tenant string, from, to int, data string, others ...string) []strin
 	return body
 }
 
-func (s *Stage) perBatch() int {
-	return cmp.Or(s.PerBatch, min(event.MaxBatchEvents, event.MaxBatchBytes/s.EventBytes))
+func (d *Driver) perBatch() int {
+	return cmp.Or(d.PerBatch, min(event.MaxBatchEvents, event.MaxBatchBytes/d.EventBytes))
 }
 
 // publish has all tenants send all their events, as fast as those are taken.
-func (s *Stage) publish(ctx context.Context) {
-	data, began := order(s.EventBytes), time.Now()
+func (d *Driver) publish(ctx context.Context) {
+	data, began := order(d.EventBytes), time.Now()
 	var tenants sync.WaitGroup
-	for tenant := range s.Tenants {
+	for tenant := range d.Tenants {
 		tenants.Go(func() {
-			for from := 0; from < s.Events; from += s.perBatch() {
-				if s.onTopic {
-					s.paceTopic(ctx, began, from*s.Tenants)
+			for from := 0; from < d.Events; from += d.perBatch() {
+				if d.onTopic {
+					d.paceTopic(ctx, began, from*d.Tenants)
 				}
-				to := min(from+s.perBatch(), s.Events)
-				s.send(ctx, tenantName(tenant), from, to, data)
-				s.receiver.tally.owe(tenant*s.Endpoints, s.Endpoints, from, to)
+				to := min(from+d.perBatch(), d.Events)
+				d.send(ctx, tenantName(tenant), from, to, data)
+				d.receiver.tracker.expect(tenant*d.Endpoints, d.Endpoints, from, to)
 			}
 		})
 	}
@@ -126,14 +126,14 @@ func (s *Stage) publish(ctx context.Context) {
 
 // paceTopic waits until neighbours that have written some records may write more. Nothing but
 // a broker's quota slows a producer, and no reader can pass records faster than it can read them.
-func (s *Stage) paceTopic(ctx context.Context, began time.Time, written int) {
+func (d *Driver) paceTopic(ctx context.Context, began time.Time, written int) {
 	const perSecond = 23_000 // half of all that Hooklane is sized for
-	s.sleep(ctx, time.Until(began.Add(time.Duration(written)*time.Second/perSecond)))
+	d.sleep(ctx, time.Until(began.Add(time.Duration(written)*time.Second/perSecond)))
 }
 
-func (s *Stage) send(ctx context.Context, tenant string, from, to int, data string) {
-	if !s.onTopic || !s.Rig.HasBrokers() {
-		s.insist(ctx, post(batchPath, tenant, batchOf(tenant, from, to, data)...))
+func (d *Driver) send(ctx context.Context, tenant string, from, to int, data string) {
+	if !d.onTopic || !d.Rig.HasBrokers() {
+		d.callUntilAccepted(ctx, post(batchPath, tenant, batchOf(tenant, from, to, data)...))
 		return
 	}
 	var records []stream.Record
@@ -141,71 +141,71 @@ func (s *Stage) send(ctx context.Context, tenant string, from, to int, data stri
 		value := strings.Join(eventOf(tenant, n, data), "")
 		records = append(records, stream.Record{Key: []byte(tenant), Value: []byte(value)})
 	}
-	s.Must(s.Rig.Produce(ctx, records))
+	d.Must(d.Rig.Produce(ctx, records))
 }
 
 // publishAndHold gives the node time to meet the endpoints' trouble.
-func publishAndHold(d time.Duration) func(*Stage, context.Context) {
-	return func(s *Stage, ctx context.Context) {
-		s.publish(ctx)
-		s.hold(ctx, d)
+func publishAndHold(duration time.Duration) func(*Driver, context.Context) {
+	return func(d *Driver, ctx context.Context) {
+		d.publish(ctx)
+		d.hold(ctx, duration)
 	}
 }
 
 // fillTheDisk publishes until it is refused, and sends the rest in batches that
 // cannot be refused, since they hold another tenant's event too.
-func (s *Stage) fillTheDisk(ctx context.Context) {
+func (d *Driver) fillTheDisk(ctx context.Context) {
 	const bystander = `{"tenant":"bystander","type":"order.paid","data":1}`
-	data, tenant, refused := noise(s.EventBytes), tenantName(0), false
-	for n := 0; n < s.Events; {
+	data, tenant, refused := noise(d.EventBytes), tenantName(0), false
+	for n := 0; n < d.Events; {
 		c := post(batchPath, tenant, batchOf(tenant, n, n+1, data)...)
 		if refused {
 			c = post(batchPath, "", batchOf(tenant, n, n+1, data, bystander)...)
 		}
-		if a := s.push(ctx, c); !a.ok() {
+		if a := d.callAsNeighbour(ctx, c); !a.ok() {
 			if refused && a.limit() == "" {
-				s.Must(fmt.Errorf("a batch of two tenants gave %d: %.300s", a.status, a.body.Raw))
+				d.Must(fmt.Errorf("a batch of two tenants gave %d: %.300s", a.status, a.body.Raw))
 			}
 			refused = refused || a.limit() == "waiting_bytes"
-			s.Must(ctx.Err())
+			d.Must(ctx.Err())
 			continue
 		}
-		s.receiver.tally.owe(0, s.Endpoints, n, n+1)
+		d.receiver.tracker.expect(0, d.Endpoints, n, n+1)
 		n++
 		// At a pace that leaves the backlog with the endpoints, and not with intake.
-		s.sleep(ctx, 20*time.Millisecond)
+		d.sleep(ctx, 20*time.Millisecond)
 	}
 }
 
 // publishAndCrash kills the node while it has deferred events, and again while it has more.
-func (s *Stage) publishAndCrash(ctx context.Context) {
+func (d *Driver) publishAndCrash(ctx context.Context) {
 	var publishing sync.WaitGroup
-	publishing.Go(func() { s.publish(ctx) })
+	publishing.Go(func() { d.publish(ctx) })
 	defer publishing.Wait()
 	for eighths := 1; eighths <= 2; eighths++ {
-		s.await(ctx, "the neighbours' deliveries", 10*time.Millisecond, s.StallTimeout, func() bool {
-			return s.receiver.tally.requests() >= eighths*s.Events*len(s.endpoints)/8
+		d.await(ctx, "the neighbours' deliveries", 10*time.Millisecond, d.StallTimeout, func() bool {
+			return d.receiver.tracker.requests() >= eighths*d.Events*len(d.endpoints)/8
 		})
-		s.Logger.Info("killing the node", "arrived", s.receiver.tally.requests())
-		s.Must(s.Rig.Nodes[0].Kill())
-		s.Must(s.Rig.Nodes[0].Start(ctx))
+		d.Logger.Info("killing the node", "arrived", d.receiver.tracker.requests())
+		d.Must(d.Rig.Nodes[0].Kill())
+		d.Must(d.Rig.Nodes[0].Start(ctx))
 	}
 }
 
 // replayAll sends each endpoint all its events again.
-func (s *Stage) replayAll(ctx context.Context) {
+func (d *Driver) replayAll(ctx context.Context) {
 	const everything = `{"from":"2020-01-01","only_failed":false}`
 	var jobs []string
-	for _, e := range s.endpoints {
-		jobs = append(jobs, s.mustCall(ctx, post(endpointsPath+"/"+e.id+"/replay", e.tenant, everything)).Get("id").Str)
+	for _, e := range d.endpoints {
+		jobs = append(jobs, d.mustCall(ctx, post(endpointsPath+"/"+e.id+"/replay", e.tenant, everything)).Get("id").Str)
 	}
-	deadline := time.Now().Add(10 * s.StallTimeout)
+	deadline := time.Now().Add(10 * d.StallTimeout)
 	for _, id := range jobs {
-		s.await(ctx, "a replay", lookInterval, time.Until(deadline), func() bool {
-			job := s.mustCall(ctx, get("/v1/replays/"+id, ""))
+		d.await(ctx, "a replay", sampleInterval, time.Until(deadline), func() bool {
+			job := d.mustCall(ctx, get("/v1/replays/"+id, ""))
 			status := job.Get("status").Str
 			if status != "running" && status != "completed" {
-				s.Must(fmt.Errorf("a replay did not complete: %s", job.Raw))
+				d.Must(fmt.Errorf("a replay did not complete: %s", job.Raw))
 			}
 			return status == "completed"
 		})
@@ -213,12 +213,12 @@ func (s *Stage) replayAll(ctx context.Context) {
 }
 
 // DeadLetter takes the first line of one, and reports whether it is a neighbour's.
-func (s *Stage) DeadLetter(heading gjson.Result) bool {
+func (d *Driver) DeadLetter(heading gjson.Result) bool {
 	if !strings.HasPrefix(heading.Get("tenant").Str, tenantPrefix) {
 		return false
 	}
 	id := heading.Get("endpoint_id").Str
-	n := slices.IndexFunc(s.endpoints, func(e endpoint) bool { return e.id == id })
-	s.receiver.tally.fail(n, parseEventID(heading.Get("event_id").Str))
+	n := slices.IndexFunc(d.endpoints, func(e endpoint) bool { return e.id == id })
+	d.receiver.tracker.fail(n, parseEventID(heading.Get("event_id").Str))
 	return true
 }

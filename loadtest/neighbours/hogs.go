@@ -16,64 +16,64 @@ import (
 // holdTime is how long a case without a flood goes on.
 const holdTime = 10 * time.Second
 
-// meanwhile runs count copies of hog, whose context ends when the case has been held for long enough.
-func (s *Stage) meanwhile(ctx context.Context, count int, hog func(ctx context.Context, n int)) {
-	hogging, stop := context.WithCancel(ctx)
-	var hogs sync.WaitGroup
-	defer hogs.Wait()
+// runClients runs count copies of client, whose context ends when the case has been held for long enough.
+func (d *Driver) runClients(ctx context.Context, count int, client func(ctx context.Context, n int)) {
+	running, stop := context.WithCancel(ctx)
+	var clients sync.WaitGroup
+	defer clients.Wait()
 	defer stop()
 	for n := range count {
-		hogs.Go(func() { hog(hogging, n) })
+		clients.Go(func() { client(running, n) })
 	}
-	s.hold(ctx, holdTime)
+	d.hold(ctx, holdTime)
 }
 
 // stall begins a request of unknown length, and sends no more of it.
-func (s *Stage) stall(ctx context.Context, client *http.Client, c call, contentType string) {
+func (d *Driver) stall(ctx context.Context, client *http.Client, c call, contentType string) {
 	rest, never := io.Pipe()
 	defer context.AfterFunc(ctx, func() { _ = never.Close() })()
 	begun, _ := c.open()
 	c.contentType = contentType
-	if response, err := s.start(ctx, client, c, io.MultiReader(begun, rest), -1); err == nil {
+	if response, err := d.start(ctx, client, c, io.MultiReader(begun, rest), -1); err == nil {
 		<-ctx.Done()
 		_ = response.Body.Close()
 	}
 }
 
 // stallUploads has half of its uploads name no tenant, like the quiet tenants' batches.
-func (s *Stage) stallUploads(ctx context.Context) {
-	s.meanwhile(ctx, 64, func(ctx context.Context, n int) {
+func (d *Driver) stallUploads(ctx context.Context) {
+	d.runClients(ctx, 64, func(ctx context.Context, n int) {
 		c := post(batchPath, "", `{"events":[`)
 		if n%2 == 0 {
 			c.tenant = tenantName(n)
 		}
-		s.stall(ctx, s.client, c, "application/json")
+		d.stall(ctx, d.client, c, "application/json")
 	})
 }
 
 // stallStreams announces gRPC messages of 15 MiB, and has one tenant open far more calls than it may.
-func (s *Stage) stallStreams(ctx context.Context) {
+func (d *Driver) stallStreams(ctx context.Context) {
 	var protocols http.Protocols
 	protocols.SetUnencryptedHTTP2(true)
 	client := &http.Client{Transport: &http.Transport{Protocols: &protocols}}
 	defer client.CloseIdleConnections()
-	s.meanwhile(ctx, s.scaled(3000), func(ctx context.Context, n int) {
+	d.runClients(ctx, d.scaled(3000), func(ctx context.Context, n int) {
 		// All in one instant, they would hold up this process's quiet tenants too.
 		if stream.Sleep(ctx, time.Duration(n)*time.Millisecond) != nil {
 			return
 		}
 		c := post("/hooklane.v1.WebhookService/PublishEvents", tenantName(min(n, 32)), "\x00\x00\xf0\x00\x00")
-		s.stall(ctx, client, c, "application/grpc")
+		d.stall(ctx, client, c, "application/grpc")
 	})
 }
 
 // holdConnections opens another whenever one is closed.
-func (s *Stage) holdConnections(ctx context.Context) {
-	api, _ := s.Rig.API()
+func (d *Driver) holdConnections(ctx context.Context) {
+	api, _ := d.Rig.API()
 	// A new connection lasts until the listener has taken its limit of further ones. At full scale that is a
 	// sixth of a second, so the outcome depends on time. A short run opens them more slowly, and still passes the limit.
-	gap := time.Duration(float64(200*time.Microsecond) / min(1, max(s.Scale, 0.1)))
-	s.meanwhile(ctx, 5000, func(ctx context.Context, n int) {
+	gap := time.Duration(float64(200*time.Microsecond) / min(1, max(d.Scale, 0.1)))
+	d.runClients(ctx, 5000, func(ctx context.Context, n int) {
 		for stream.Sleep(ctx, time.Duration(n)*gap) == nil {
 			var dialer net.Dialer
 			conn, err := dialer.DialContext(ctx, "tcp", strings.TrimPrefix(api, "http://"))
@@ -91,49 +91,49 @@ func (s *Stage) holdConnections(ctx context.Context) {
 	})
 }
 
-func (s *Stage) testAHangingEndpoint(ctx context.Context) {
-	e := s.endpoints[0]
-	s.meanwhile(ctx, 1100, func(ctx context.Context, _ int) {
-		s.push(ctx, post(endpointsPath+"/"+e.id+"/test", e.tenant))
+func (d *Driver) testAHangingEndpoint(ctx context.Context) {
+	e := d.endpoints[0]
+	d.runClients(ctx, 1100, func(ctx context.Context, _ int) {
+		d.callAsNeighbour(ctx, post(endpointsPath+"/"+e.id+"/test", e.tenant))
 	})
 }
 
 // churn changes endpoints without a pause, each time with the largest of settings.
-func (s *Stage) churn(ctx context.Context) {
-	s.meanwhile(ctx, s.scaled(200), func(ctx context.Context, n int) {
-		e := s.endpoints[n%len(s.endpoints)]
+func (d *Driver) churn(ctx context.Context) {
+	d.runClients(ctx, d.scaled(200), func(ctx context.Context, n int) {
+		e := d.endpoints[n%len(d.endpoints)]
 		for round := 0; ctx.Err() == nil; round++ {
 			events := strings.Repeat(fmt.Sprintf(`"type.%d.%d",`, n, round), 100)
 			body := []string{`{"events":[`, events, `"order.paid"]}`}
-			s.push(ctx, call{method: http.MethodPatch, path: endpointsPath + "/" + e.id, tenant: e.tenant, body: body})
+			d.callAsNeighbour(ctx, call{method: http.MethodPatch, path: endpointsPath + "/" + e.id, tenant: e.tenant, body: body})
 		}
 	})
 }
 
 // writeJunk fills the topic with records that are no events. Without brokers, the API refuses them.
-func (s *Stage) writeJunk(ctx context.Context) {
+func (d *Driver) writeJunk(ctx context.Context) {
 	tenant, data := tenantName(0), order(2000)
 	junk, began := make([]stream.Record, 1000), time.Now()
-	for round := range s.scaled(200) {
-		s.paceTopic(ctx, began, round*len(junk))
-		if !s.Rig.HasBrokers() {
-			_, err := s.try(ctx, s.client, post(batchPath, tenant, batchOf(tenant, 0, len(junk), data+`,"type":1`)...))
-			s.Must(err)
+	for round := range d.scaled(200) {
+		d.paceTopic(ctx, began, round*len(junk))
+		if !d.Rig.HasBrokers() {
+			_, err := d.try(ctx, d.client, post(batchPath, tenant, batchOf(tenant, 0, len(junk), data+`,"type":1`)...))
+			d.Must(err)
 			continue
 		}
 		for i := range junk {
 			junk[i] = stream.Record{Key: []byte(tenant), Value: []byte(`{"data":` + data)}
 		}
-		s.Must(s.Rig.Produce(ctx, junk))
+		d.Must(d.Rig.Produce(ctx, junk))
 	}
 }
 
 // leaveAnswersUnread asks for a page of large events on many connections, and reads none of it.
-func (s *Stage) leaveAnswersUnread(ctx context.Context) {
-	s.publish(ctx)
-	s.awaitZero(ctx, lagMetric)
-	s.meanwhile(ctx, 100, func(ctx context.Context, _ int) {
-		if response, err := s.start(ctx, s.client, get("/v1/events", tenantName(0)), http.NoBody, 0); err == nil {
+func (d *Driver) leaveAnswersUnread(ctx context.Context) {
+	d.publish(ctx)
+	d.awaitIdle(ctx, lagMetric)
+	d.runClients(ctx, 100, func(ctx context.Context, _ int) {
+		if response, err := d.start(ctx, d.client, get("/v1/events", tenantName(0)), http.NoBody, 0); err == nil {
 			<-ctx.Done()
 			_ = response.Body.Close()
 		}
@@ -141,12 +141,12 @@ func (s *Stage) leaveAnswersUnread(ctx context.Context) {
 }
 
 // guessKeys has strangers keep the database busy with keys that do not exist.
-func (s *Stage) guessKeys(ctx context.Context) {
-	s.meanwhile(ctx, s.scaled(200), func(ctx context.Context, n int) {
+func (d *Driver) guessKeys(ctx context.Context) {
+	d.runClients(ctx, d.scaled(200), func(ctx context.Context, n int) {
 		guess := get(endpointsPath, "")
 		for round := 0; ctx.Err() == nil; round++ {
 			guess.key = fmt.Sprintf("hlk_%d_%d", n, round)
-			_, _ = s.try(ctx, s.client, guess) // any answer will do
+			_, _ = d.try(ctx, d.client, guess) // any answer will do
 		}
 	})
 }

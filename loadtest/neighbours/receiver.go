@@ -34,7 +34,7 @@ type receiver struct {
 	port    int
 	rootPEM string
 	server  *http.Server
-	tally   *tally
+	tracker *tracker
 
 	mu        sync.Mutex
 	behaviour behaviour
@@ -56,7 +56,7 @@ func startReceiver(domain string, endpoints, events int) (*receiver, error) {
 	}
 	r := &receiver{
 		domain: domain, port: listener.Addr().(*net.TCPAddr).Port, rootPEM: string(authority.PEM()),
-		tally: newTally(endpoints, events), changed: make(chan struct{}),
+		tracker: newTracker(endpoints, events), changed: make(chan struct{}),
 	}
 	r.server = &http.Server{
 		Handler: r, ReadHeaderTimeout: time.Minute, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
@@ -92,7 +92,7 @@ func (r *receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	default:
 		if _, err := io.Copy(io.Discard, request.Body); err == nil {
-			r.tally.arrive(endpoint, parseEventID(request.Header.Get("webhook-id")))
+			r.tracker.arrive(endpoint, parseEventID(request.Header.Get("webhook-id")))
 		}
 	}
 }

@@ -16,8 +16,8 @@ import (
 	"hooklane/loadtest/rig"
 )
 
-// Stage is where one Case is played.
-type Stage struct {
+// Driver plays one Case against a running Hooklane.
+type Driver struct {
 	Case
 	Options
 	client   *http.Client
@@ -31,18 +31,18 @@ type Stage struct {
 
 // Result is what the neighbours have seen.
 type Result struct {
-	Owed, Failed    int // deliveries of the flood's accepted events
-	Lost, Overtaken int
+	Expected, Failed int // deliveries of the flood's accepted events
+	Lost, Overtaken  int
 
 	Limits      map[string]int // 429s, by the limit that they name
 	Unexplained int            // answers that were neither a success nor such a 429
-	Suspect     int            // looks at which the node blamed its own network
+	Suspect     int            // samples in which the node blamed its own network
 
 	QuietRefusals  int
 	QuietCallTimes []time.Duration
 }
 
-// Options are a Stage's.
+// Options are a Driver's.
 type Options struct {
 	Rig          *rig.Rig      // with one node
 	Must         func(error)   // given an error, it ends the run and the calling goroutine
@@ -51,64 +51,66 @@ type Options struct {
 	Logger       *slog.Logger
 }
 
-// NewStage starts the receiver.
-func NewStage(c Case, o Options) *Stage {
-	s := &Stage{
+// NewDriver starts the receiver.
+func NewDriver(c Case, o Options) *Driver {
+	d := &Driver{
 		Case: c, Options: o, result: Result{Limits: map[string]int{}},
 		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 256}},
 	}
-	s.Events = s.scaled(s.Events)
+	d.Events = d.scaled(d.Events)
 	var err error
-	s.receiver, err = startReceiver(o.Rig.Farms[0].Domain, s.Tenants*s.Endpoints, s.Events)
-	s.Must(err)
-	return s
+	d.receiver, err = startReceiver(o.Rig.Farms[0].Domain, d.Tenants*d.Endpoints, d.Events)
+	d.Must(err)
+	return d
 }
 
-func (s *Stage) sleep(ctx context.Context, d time.Duration) { s.Must(stream.Sleep(ctx, d)) }
+func (d *Driver) sleep(ctx context.Context, duration time.Duration) {
+	d.Must(stream.Sleep(ctx, duration))
+}
 
-func (s *Stage) scaled(n int) int { return int(math.Ceil(float64(n) * s.Scale)) }
+func (d *Driver) scaled(n int) int { return int(math.Ceil(float64(n) * d.Scale)) }
 
 // Close stops the receiver.
-func (s *Stage) Close() {
-	s.receiver.close()
-	s.client.CloseIdleConnections()
+func (d *Driver) Close() {
+	d.receiver.close()
+	d.client.CloseIdleConnections()
 }
 
 // Disturb plays the case, and returns once the service has taken in all of it.
-func (s *Stage) Disturb(ctx context.Context) {
-	if s.play != nil {
-		s.play(s, ctx)
+func (d *Driver) Disturb(ctx context.Context) {
+	if d.play != nil {
+		d.play(d, ctx)
 	} else {
-		s.publish(ctx)
+		d.publish(ctx)
 	}
-	s.awaitZero(ctx, lagMetric)
+	d.awaitIdle(ctx, lagMetric)
 }
 
 // Recover heals the neighbours' endpoints, and returns once nothing waits for them.
-func (s *Stage) Recover(ctx context.Context) {
-	s.receiver.behave(healthy)
-	if s.Paused {
-		for _, e := range s.endpoints {
-			s.mustCall(ctx, post(endpointsPath+"/"+e.id+"/resume", e.tenant))
+func (d *Driver) Recover(ctx context.Context) {
+	d.receiver.behave(healthy)
+	if d.Paused {
+		for _, e := range d.endpoints {
+			d.mustCall(ctx, post(endpointsPath+"/"+e.id+"/resume", e.tenant))
 		}
 	}
-	if s.afterwards != nil {
-		s.afterwards(s, ctx)
+	if d.afterwards != nil {
+		d.afterwards(d, ctx)
 	}
-	s.awaitZero(ctx, lagMetric, "hooklane_retry_log_deliveries", "hooklane_queued_bytes", "hooklane_in_flight")
+	d.awaitIdle(ctx, lagMetric, "hooklane_retry_log_deliveries", "hooklane_queued_bytes", "hooklane_in_flight")
 }
 
 // Result is complete once DeadLetter has been given all of those.
-func (s *Stage) Result() Result {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	r := s.result
-	s.receiver.tally.sum(&r)
+func (d *Driver) Result() Result {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	r := d.result
+	d.receiver.tracker.sum(&r)
 	return r
 }
 
-func (s *Stage) note(change func(*Result)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	change(&s.result)
+func (d *Driver) updateResult(change func(*Result)) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	change(&d.result)
 }

@@ -23,53 +23,53 @@ func parseEventID(id string) int {
 	return event
 }
 
-// fate is what is known of one event at one endpoint.
-type fate uint8
+// deliveryState is what is known of one event at one endpoint.
+type deliveryState uint8
 
 const (
-	owed fate = 1 << iota
+	expected deliveryState = 1 << iota
 	delivered
 	failed
 )
 
-// tally numbers each tenant's events from zero.
-type tally struct {
+// tracker numbers each tenant's events from zero.
+type tracker struct {
 	mu        sync.Mutex
 	events    int
-	fates     []fate              // by endpoint, then event
+	states    []deliveryState     // by endpoint, then event
 	newest    [][orderingKeys]int // by endpoint: the latest event of each key that has arrived
 	overtaken int
 	arrivals  int
 }
 
-func newTally(endpoints, events int) *tally {
-	return &tally{events: events, fates: make([]fate, endpoints*events), newest: make([][orderingKeys]int, endpoints)}
+func newTracker(endpoints, events int) *tracker {
+	return &tracker{events: events, states: make([]deliveryState, endpoints*events), newest: make([][orderingKeys]int, endpoints)}
 }
 
-// mark reports whether that is news.
-func (t *tally) mark(endpoint, event int, f fate) bool {
+// mark reports whether the delivery did not have that state yet.
+func (t *tracker) mark(endpoint, event int, f deliveryState) bool {
 	if endpoint < 0 || endpoint >= len(t.newest) || event < 0 || event >= t.events {
 		return false
 	}
-	at := &t.fates[endpoint*t.events+event]
-	news := *at&f == 0
+	at := &t.states[endpoint*t.events+event]
+	isNew := *at&f == 0
 	*at |= f
-	return news
+	return isNew
 }
 
-// owe enters the events in [from, to) for the endpoints in [first, first+count).
-func (t *tally) owe(first, count, from, to int) {
+// expect enters the events in [from, to) for the endpoints in [first, first+count).
+func (t *tracker) expect(first, count, from, to int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for endpoint := first; endpoint < first+count; endpoint++ {
 		for event := from; event < to; event++ {
-			t.mark(endpoint, event, owed)
+			t.mark(endpoint, event, expected)
 		}
 	}
 }
 
 // arrive goes by an event's first arrival, since a duplicate may come at any time.
-func (t *tally) arrive(endpoint, event int) {
+func (t *tracker) arrive(endpoint, event int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.arrivals++
@@ -83,27 +83,27 @@ func (t *tally) arrive(endpoint, event int) {
 	*newest = max(*newest, event)
 }
 
-func (t *tally) fail(endpoint, event int) {
+func (t *tracker) fail(endpoint, event int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.mark(endpoint, event, failed)
 }
 
-func (t *tally) requests() int {
+func (t *tracker) requests() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.arrivals
 }
 
-func (t *tally) sum(r *Result) {
+func (t *tracker) sum(r *Result) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	r.Overtaken = t.overtaken
-	for _, f := range t.fates {
-		if f&owed == 0 {
+	for _, f := range t.states {
+		if f&expected == 0 {
 			continue
 		}
-		r.Owed++
+		r.Expected++
 		switch {
 		case f&delivered != 0:
 		case f&failed != 0:

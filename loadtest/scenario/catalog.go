@@ -21,7 +21,7 @@ func (s *Catalog) play(r *run) window {
 	r.must(r.PlantEndpoints(r.ctx, one.to, one.from+s.Endpoints))
 	r.report.Endpoints = s.Endpoints
 
-	start := r.mark()
+	start := r.snapshot()
 	r.start(r.Nodes[0])
 	r.warmUp(one)
 	w := r.since(start)

@@ -57,14 +57,14 @@ func (s *Chaos) plan() (plan, error) {
 }
 
 func (s *Chaos) play(r *run) window {
-	h := &havoc{run: r, Chaos: s, random: rand.New(rand.NewPCG(s.Seed, 0))}
+	h := &chaosRun{run: r, Chaos: s, random: rand.New(rand.NewPCG(s.Seed, 0))}
 	defer h.restoring.Wait() // the last brokers come back during the drain
 	faults := h.choose()
 	w := r.underLoad(s.Endpoints, s.Rate, func(f *fleet) {
 		h.fleet = f
 		for i, fault := range faults {
 			if i == len(faults)/2 {
-				f.turn(r)
+				f.swapDown(r)
 			}
 			h.cause(fault)
 		}
@@ -75,8 +75,8 @@ func (s *Chaos) play(r *run) window {
 	return w
 }
 
-// havoc is one run of Chaos.
-type havoc struct {
+// chaosRun is one run of Chaos.
+type chaosRun struct {
 	*run
 	*Chaos
 	random    *rand.Rand
@@ -84,18 +84,18 @@ type havoc struct {
 	restoring sync.WaitGroup // brings back the brokers of the latest brokerFault
 }
 
-// fault does harm and undoes it. It reports whether the harm had the effect that proves it.
+// fault breaks something and repairs it. inject reports whether the fault had the effect that proves it.
 type fault struct {
 	name   string
-	strike func(victim *rig.Node) bool
+	inject func(victim *rig.Node) bool
 }
 
-func (f fault) strikesBrokers() bool {
+func (f fault) affectsBrokers() bool {
 	return slices.ContainsFunc(brokerFaults, func(b brokerFault) bool { return b.name == f.name })
 }
 
 // choose returns the faults in the seed's order, and reports those that would touch others' servers.
-func (h *havoc) choose() []fault {
+func (h *chaosRun) choose() []fault {
 	faults := []fault{{"kill", h.kill}, {"wipe", h.wipe}, {"freeze", h.freeze}, {"scale", h.scale}}
 	control := fault{"control", h.stopControlPlane}
 	if !h.Kafka3 {
@@ -114,7 +114,7 @@ func (h *havoc) choose() []fault {
 	return faults
 }
 
-func (h *havoc) shuffleWanted(faults []fault) []fault {
+func (h *chaosRun) shuffleWanted(faults []fault) []fault {
 	faults = slices.DeleteFunc(faults, func(f fault) bool {
 		switch {
 		case !slices.Contains(h.Faults, f.name):
@@ -132,16 +132,16 @@ func (h *havoc) shuffleWanted(faults []fault) []fault {
 	return faults
 }
 
-func (h *havoc) owns(name rig.Service) bool { return h.services.Address(name) != "" }
+func (h *chaosRun) owns(name rig.Service) bool { return h.services.Address(name) != "" }
 
-func (h *havoc) leaveOut(what string) {
+func (h *chaosRun) leaveOut(what string) {
 	h.Logger.Warn("leaving out a fault", "which", what)
 	h.report.LeftOut = append(h.report.LeftOut, what)
 }
 
-// cause strikes when the victim has partitions, and retries waiting.
-func (h *havoc) cause(f fault) {
-	if f.strikesBrokers() {
+// cause injects a fault when the victim has partitions, and retries waiting.
+func (h *chaosRun) cause(f fault) {
+	if f.affectsBrokers() {
 		h.restoring.Wait()
 	}
 	h.pause()
@@ -150,14 +150,14 @@ func (h *havoc) cause(f fault) {
 	victim, waiting := h.awaitWaiting(slices.Concat(h.Nodes[first:], h.Nodes[:first])...)
 	h.Logger.Info("fault", "name", f.name, "node", victim.Name, "waiting", waiting,
 		"next_event", h.ledger.Progress().Entered)
-	happened := f.strike(victim)
+	happened := f.inject(victim)
 	h.report.atLeast(f.name+"_with_waiting", float64(waiting), minWaiting)
 	h.report.confirm(f.name+"_happened", happened)
 }
 
 // awaitShares outlasts the rebalances of the fault before. A node that is still
 // joining has nothing for others to take.
-func (h *havoc) awaitShares() {
+func (h *chaosRun) awaitShares() {
 	h.await(func() bool {
 		left := h.Partitions
 		for _, n := range h.Nodes {
@@ -171,8 +171,8 @@ func (h *havoc) awaitShares() {
 	})
 }
 
-func (h *havoc) pause() { h.sleep(h.upTo(h.Pause)) }
+func (h *chaosRun) pause() { h.sleep(h.upTo(h.Pause)) }
 
-func (h *havoc) upTo(d time.Duration) time.Duration {
+func (h *chaosRun) upTo(d time.Duration) time.Duration {
 	return time.Duration(h.random.Int64N(int64(d)))
 }

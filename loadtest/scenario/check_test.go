@@ -10,7 +10,7 @@ import (
 	"hooklane/loadtest/farm"
 )
 
-// These tests show that the checks can fail, on tapes of senders that misbehave.
+// These tests show that the checks can fail, on the requests of senders that misbehave.
 
 func request(at time.Duration, event int, status int16) farm.Request {
 	return farm.Request{UnixNanos: int64(at), Event: int32(event), Attempt: 1, Status: status}
@@ -36,8 +36,8 @@ func TestOrderedJudge(t *testing.T) {
 	const ms = time.Millisecond
 	opening := requestLog{request(0, 0, 503), request(100*ms, 0, 200)}
 	for name, c := range map[string]struct {
-		tape requestLog
-		want string
+		requests requestLog
+		want     string
 	}{
 		"in order":           {requestLog{request(200*ms, 1, 503), request(300*ms, 1, 200), request(400*ms, 2, 200)}, ""},
 		"a late duplicate":   {requestLog{request(200*ms, 1, 200), request(300*ms, 0, 200)}, ""},
@@ -48,7 +48,7 @@ func TestOrderedJudge(t *testing.T) {
 		"two after a crash":  {requestLog{request(1100*ms, 1, 200), request(1101*ms, 2, 200)}, "overlaps"},
 	} {
 		got := failedChecks(func(r *Report) {
-			(&Ordered{Keys: 1}).check(r, slices.Concat(opening, c.tape), crash{instant(1000 * ms), instant(1005 * ms)})
+			(&Ordered{Keys: 1}).check(r, slices.Concat(opening, c.requests), crash{instant(1000 * ms), instant(1005 * ms)})
 		})
 		if got != c.want {
 			t.Errorf("%s: failed %q, want %q", name, got, c.want)

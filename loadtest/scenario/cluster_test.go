@@ -25,8 +25,8 @@ func TestFleetOrderJudge(t *testing.T) {
 	}
 	first, second := same[0], same[1]
 	for name, c := range map[string]struct {
-		tape requestLog
-		want string
+		requests requestLog
+		want     string
 	}{
 		"in order":         {requestLog{request(0, first, 503), request(1, first, 200), request(2, second, 200)}, ""},
 		"a late duplicate": {requestLog{request(0, first, 200), request(1, second, 200), request(2, first, 200)}, ""},
@@ -35,7 +35,7 @@ func TestFleetOrderJudge(t *testing.T) {
 		"nothing arrives":  {requestLog{request(0, first, 503)}, "ordered_deliveries"},
 	} {
 		f := &fleet{ordered: map[int]bool{0: true}}
-		if got := failedChecks(func(r *Report) { f.checkOrder(r, c.tape) }); got != c.want {
+		if got := failedChecks(func(r *Report) { f.checkOrder(r, c.requests) }); got != c.want {
 			t.Errorf("%s: failed %q, want %q", name, got, c.want)
 		}
 	}
@@ -66,7 +66,7 @@ func TestTakeoverJudge(t *testing.T) {
 func TestChaosFollowsItsSeedAndSparesOthersServers(t *testing.T) {
 	choose := func(seed uint64) (names, leftOut []string) {
 		r := &run{Options: Options{Logger: slog.New(slog.DiscardHandler)}, services: new(rig.Services), report: new(Report)}
-		h := havoc{run: r, Chaos: &Chaos{Faults: strings.Fields("kill wipe freeze scale broker control")}, random: rand.New(rand.NewPCG(seed, 0))}
+		h := chaosRun{run: r, Chaos: &Chaos{Faults: strings.Fields("kill wipe freeze scale broker control")}, random: rand.New(rand.NewPCG(seed, 0))}
 		for _, f := range h.choose() {
 			names = append(names, f.name)
 		}
@@ -97,13 +97,13 @@ func TestFaultsOfThreeBrokersTakeTurnsWithTheOthers(t *testing.T) {
 	orders := map[string]bool{}
 	for seed := range uint64(20) {
 		r := &run{Options: Options{Logger: slog.New(slog.DiscardHandler)}, services: new(rig.Services), report: new(Report)}
-		h := havoc{run: r, Chaos: &Chaos{Kafka3: true, OtherFaults: 5, Faults: all}, random: rand.New(rand.NewPCG(seed, 0))}
+		h := chaosRun{run: r, Chaos: &Chaos{Kafka3: true, OtherFaults: 5, Faults: all}, random: rand.New(rand.NewPCG(seed, 0))}
 		var ofBrokers []string
 		for i, f := range h.choose() {
-			if f.name == "broker" || f.strikesBrokers() != (i < 6 && i%2 == 0) {
+			if f.name == "broker" || f.affectsBrokers() != (i < 6 && i%2 == 0) {
 				t.Errorf("seed %d has %s in place %d", seed, f.name, i)
 			}
-			if f.strikesBrokers() {
+			if f.affectsBrokers() {
 				ofBrokers = append(ofBrokers, f.name)
 			}
 		}

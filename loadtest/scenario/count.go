@@ -34,31 +34,31 @@ func (c *counts) connect(again, resumed bool) {
 	}
 }
 
-// mark is the state of a run at one moment.
-type mark struct {
+// snapshot is the state of a run at one moment.
+type snapshot struct {
 	at time.Time
 	ledger.Progress
 	counts
 	spent cpuUsed
 }
 
-func (r *run) mark() mark {
+func (r *run) snapshot() snapshot {
 	r.must(r.Farms.Sync())
 	spent := r.cpuUsed(r.usage(r.Nodes...).CPU)
 	// Under the lock, the ledger and the counts cover the same requests.
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return mark{time.Now(), r.ledger.Progress(), r.counts, spent}
+	return snapshot{time.Now(), r.ledger.Progress(), r.counts, spent}
 }
 
 // window is a stretch of a run.
 type window struct {
-	from, to mark
-	timed    *span // the endpoints whose latency counts; nil means all
-	flatOut  bool  // events were sent as fast as they were taken
-	rate     int   // or else at this many a second, if one flow was
-	open     int   // the nodes' connections at its end
-	recorded int   // events and outcomes in the history at its end
+	from, to    snapshot
+	timed       *span // the endpoints whose latency counts; nil means all
+	unthrottled bool  // events were sent as fast as they were taken
+	rate        int   // or else at this many a second, if one flow was
+	open        int   // the nodes' connections at its end
+	recorded    int   // events and outcomes in the history at its end
 }
 
 func (w window) deliveries() float64 { return float64(w.to.Delivered - w.from.Delivered) }
@@ -71,12 +71,12 @@ func (w window) seconds() float64 { return w.to.at.Sub(w.from.at).Seconds() }
 func (w window) behind() bool {
 	const enough = 0.9
 	events, entered := float64(w.to.Events-w.from.Events), float64(w.to.Entered-w.from.Entered)
-	return w.flatOut || events < enough*float64(w.rate)*w.seconds() ||
+	return w.unthrottled || events < enough*float64(w.rate)*w.seconds() ||
 		float64(w.to.requests-w.from.requests) < enough*entered
 }
 
-// since returns the window from a mark until now.
-func (r *run) since(from mark) window { return window{from: from, to: r.mark()} }
+// since returns the window from a snapshot until now.
+func (r *run) since(from snapshot) window { return window{from: from, to: r.snapshot()} }
 
 // latencyMS covers the events that were due in w. Drain first.
 func (r *run) latencyMS(w window) (p50, p99 float64) {
@@ -100,8 +100,8 @@ func (r *run) reportCost(w window) {
 	out.CPUUSPerDelivery, out.CPUUSPerAttempt = round(ratio(cpu, w.deliveries())), round(ratio(cpu, float64(attempts)))
 	out.NewConnections, out.OpenConnections = w.to.connections-w.from.connections, w.open
 	out.HandshakePercent = round(percent(out.NewConnections, attempts))
-	strain := r.strainIn(w)
-	out.Cores, out.Limit = strain.Cores, strain.limit()
+	utilization := r.utilizationIn(w)
+	out.Cores, out.Limit = utilization.Cores, utilization.limit()
 	r.reportTimeline(w)
 }
 

@@ -22,7 +22,7 @@ const (
 type brokerFault struct {
 	name    string
 	victims int
-	harm    func(*rig.Brokers, context.Context, ...rig.BrokerID) error
+	inject  func(*rig.Brokers, context.Context, ...rig.BrokerID) error
 }
 
 var brokerFaults = []brokerFault{
@@ -33,7 +33,7 @@ var brokerFaults = []brokerFault{
 
 // failOver causes a fault of the brokers, and measures how long after their failover deliveries are on time again.
 // It has happened if the victims led some of the run's partitions. They come back while the run goes on.
-func (h *havoc) failOver(f brokerFault) bool {
+func (h *chaosRun) failOver(f brokerFault) bool {
 	brokers := h.services.Brokers()
 	var shuffled []rig.BrokerID
 	for _, i := range h.random.Perm(rig.BrokerCount) {
@@ -48,7 +48,7 @@ func (h *havoc) failOver(f brokerFault) bool {
 
 	faultTime := time.Now()
 	h.Logger.Info("striking brokers", "ids", victims, "leading", duties.Partitions, "coordinating", duties.Groups)
-	h.must(f.harm(brokers, h.ctx, victims...))
+	h.must(f.inject(brokers, h.ctx, victims...))
 	absent := victims
 	if len(victims) > rig.BrokerCount/2 { // nothing can fail over until a victim is back
 		h.pause()
@@ -76,7 +76,7 @@ func (h *havoc) failOver(f brokerFault) bool {
 // awaitOnTime watches the events to healthy endpoints that are due from a time on. It returns once those that were due by
 // atLeastUntil have arrived, and those of a whole round of the endpoints were on time. lastLate is when the last late
 // one arrived. If awaitTimeout runs out first, it is the present, and back is false.
-func (h *havoc) awaitOnTime(from, atLeastUntil time.Time) (lastLate time.Time, back bool) {
+func (h *chaosRun) awaitOnTime(from, atLeastUntil time.Time) (lastLate time.Time, back bool) {
 	round := time.Duration(h.Endpoints) * time.Second / time.Duration(h.Rate)
 	from = from.Add(-round)
 	until := atLeastUntil

@@ -9,19 +9,19 @@ import (
 
 const succeededMetric = `hooklane_attempts_total{result="succeeded"}`
 
-func (h *havoc) kill(victim *rig.Node) bool {
+func (h *chaosRun) kill(victim *rig.Node) bool {
 	h.must(victim.Kill())
 	return h.restart(victim)
 }
 
-func (h *havoc) wipe(victim *rig.Node) bool {
+func (h *chaosRun) wipe(victim *rig.Node) bool {
 	h.must(victim.Kill())
 	h.must(victim.Wipe())
 	return h.restart(victim)
 }
 
 // restart brings a node back, before the group has missed it or after.
-func (h *havoc) restart(victim *rig.Node) bool {
+func (h *chaosRun) restart(victim *rig.Node) bool {
 	killed := time.Now()
 	h.sleep(h.upTo(h.SessionTimeout * 3 / 2))
 	h.start(victim)
@@ -29,7 +29,7 @@ func (h *havoc) restart(victim *rig.Node) bool {
 }
 
 // freeze wakes a node once others have its partitions, which it has yet to learn.
-func (h *havoc) freeze(victim *rig.Node) bool {
+func (h *chaosRun) freeze(victim *rig.Node) bool {
 	frozen := time.Now()
 	h.must(victim.Freeze())
 	h.sleep(h.SessionTimeout)
@@ -43,7 +43,7 @@ func (h *havoc) freeze(victim *rig.Node) bool {
 }
 
 // scale goes from three nodes to one and back to three, twice.
-func (h *havoc) scale(victim *rig.Node) bool {
+func (h *chaosRun) scale(victim *rig.Node) bool {
 	first := h.shrinkAndGrow(h.others(victim)[0])
 	h.pause()
 	second := h.shrinkAndGrow(victim)
@@ -52,7 +52,7 @@ func (h *havoc) scale(victim *rig.Node) bool {
 
 // shrinkAndGrow stops all nodes but one, and starts them again: one with its old data, and one with none.
 // It reports whether partitions moved at both steps.
-func (h *havoc) shrinkAndGrow(stays *rig.Node) bool {
+func (h *chaosRun) shrinkAndGrow(stays *rig.Node) bool {
 	pair, shrunk := h.others(stays), time.Now()
 	h.must(together(pair, (*rig.Node).Stop))
 	h.must(pair[h.random.IntN(len(pair))].Wipe())
@@ -66,7 +66,7 @@ func (h *havoc) shrinkAndGrow(stays *rig.Node) bool {
 }
 
 // restartBroker has happened if a node says that it is not ready, and all deliver again unaided.
-func (h *havoc) restartBroker(victim *rig.Node) bool {
+func (h *chaosRun) restartBroker(victim *rig.Node) bool {
 	h.must(h.services.Halt(h.ctx, rig.Kafka))
 	noticed := h.await(func() bool { return !victim.Ready(h.ctx) })
 	h.must(h.services.Resume(h.ctx, rig.Kafka))
@@ -75,7 +75,7 @@ func (h *havoc) restartBroker(victim *rig.Node) bool {
 }
 
 // awaitFreshEvents reports whether every node is ready, and an event that is sent from now on arrives.
-func (h *havoc) awaitFreshEvents() bool {
+func (h *chaosRun) awaitFreshEvents() bool {
 	next := int32(h.ledger.Progress().Entered)
 	return h.await(func() bool {
 		return h.seen().newest >= next && !slices.ContainsFunc(h.Nodes, func(n *rig.Node) bool { return !n.Ready(h.ctx) })
@@ -83,7 +83,7 @@ func (h *havoc) awaitFreshEvents() bool {
 }
 
 // stopControlPlane has happened if a node that starts from nothing meanwhile delivers.
-func (h *havoc) stopControlPlane(victim *rig.Node) bool {
+func (h *chaosRun) stopControlPlane(victim *rig.Node) bool {
 	if h.owns(rig.Postgres) { // first, so that the API and the recorder see it go
 		h.must(h.services.Halt(h.ctx, rig.Postgres))
 		h.pause()
@@ -98,6 +98,6 @@ func (h *havoc) stopControlPlane(victim *rig.Node) bool {
 	return delivers
 }
 
-func (h *havoc) others(n *rig.Node) []*rig.Node {
+func (h *chaosRun) others(n *rig.Node) []*rig.Node {
 	return slices.DeleteFunc(slices.Clone(h.Nodes), func(other *rig.Node) bool { return other == n })
 }

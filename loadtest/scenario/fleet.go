@@ -19,7 +19,7 @@ const (
 // time, and a quarter of each kind are ordered.
 type fleet struct {
 	all, healthy, flaky, hanging span
-	// down answers only 503. Its part early changes places with late at the turn.
+	// down answers only 503. Its part early changes places with late in swapDown.
 	down, early, late span
 	ordered           map[int]bool
 }
@@ -50,8 +50,8 @@ func (r *run) addFleet(size int) *fleet {
 	return f
 }
 
-// turn heals some receivers, so that backlogs drain amid the faults, and takes as many down.
-func (f *fleet) turn(r *run) {
+// swapDown heals some receivers, so that backlogs drain amid the faults, and takes as many down.
+func (f *fleet) swapDown(r *run) {
 	r.behave(f.early, farm.Behaviour{})
 	r.behave(f.late, farm.Behaviour{FailShare: 1})
 }

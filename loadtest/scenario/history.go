@@ -2,8 +2,8 @@ package scenario
 
 // reportHistory tells how far the history was behind at the end of w, and waits until it has all.
 func (r *run) reportHistory(w window) {
-	if w.rate > 0 || w.flatOut {
-		owed := func(m mark) float64 { return float64(m.Events + m.requests) }
+	if w.rate > 0 || w.unthrottled {
+		owed := func(m snapshot) float64 { return float64(m.Events + m.requests) }
 		perS := (owed(w.to) - owed(w.from)) / w.seconds()
 		r.report.atMost("history_lag_s", max(0, ratio(owed(w.to)-float64(w.recorded), perS)), 5)
 	}

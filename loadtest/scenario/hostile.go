@@ -35,10 +35,10 @@ func (s *Hostile) play(r *run) window {
 	healthy := r.addWarmEndpoints(s.Endpoints, rig.Policy{})
 	hostile := r.addEndpoints(s.Hostile, rig.Policy{})
 	_, baseline := r.baseline(healthy, s.Rate, s.WarmUp, s.Duration)
-	before := r.holdingsAtRest()
+	before := r.idleResources()
 	w := s.attack(r, healthy, hostile)
 	r.healAndDrain()
-	after := r.holdingsAtRest()
+	after := r.idleResources()
 
 	w.timed = &healthy
 	r.noteP99s("hostile", w)
@@ -74,12 +74,12 @@ func (s *Hostile) attack(r *run, healthy, hostile span) window {
 	return w
 }
 
-type holdings struct{ descriptors, goroutines int }
+type resources struct{ descriptors, goroutines int }
 
-// holdingsAtRest waits until the node has closed its connections to receivers, and returns the least of a few samples.
-func (r *run) holdingsAtRest() holdings {
+// idleResources waits until the node has closed its connections to receivers, and returns the least of a few samples.
+func (r *run) idleResources() resources {
 	r.countDown(r.DrainTimeout, func() int { return r.metric(connectionsMetric) })
-	least := holdings{math.MaxInt, math.MaxInt}
+	least := resources{math.MaxInt, math.MaxInt}
 	for range 5 {
 		least.descriptors = min(least.descriptors, r.metric("process_open_fds"))
 		least.goroutines = min(least.goroutines, r.metric("go_goroutines"))

@@ -35,36 +35,36 @@ func (r *run) cpuUsed(nodes time.Duration) cpuUsed {
 	return s
 }
 
-// strain is what tells who held a run back.
-type strain struct {
+// utilization tells which party was the bottleneck of a run.
+type utilization struct {
 	Cores
-	nodeRoom, ownRoom, farmRoom float64 // the cores that each may use; zero if they are the machine's too, or unknown
-	publishing                  float64 // the share of the time
-	behind                      bool    // less was delivered than was wanted
+	nodeLimit, ownLimit, farmLimit float64 // the cores that each may use; zero if they are the machine's too, or unknown
+	publishing                     float64 // the share of the time
+	behind                         bool    // less was delivered than was wanted
 }
 
-func (r *run) strainIn(w window) strain {
+func (r *run) utilizationIn(w window) utilization {
 	from, to, seconds := w.from.spent, w.to.spent, w.seconds()
 	per := func(before, after time.Duration) float64 { return round(max(0, after-before).Seconds() / seconds) }
-	s := strain{
+	s := utilization{
 		Cores: Cores{
 			Nodes: per(from.nodes, to.nodes), Control: per(from.control, to.control),
 			Generator: per(from.generator, to.generator), Receivers: per(from.receivers, to.receivers),
 		},
-		ownRoom: float64(runtime.GOMAXPROCS(0)), publishing: per(from.publishing, to.publishing), behind: w.behind(),
+		ownLimit: float64(runtime.GOMAXPROCS(0)), publishing: per(from.publishing, to.publishing), behind: w.behind(),
 	}
 	known := s.Generator
 	switch {
 	case r.Target != "":
 		for _, f := range r.Farms {
 			_, cores := f.Usage()
-			s.farmRoom += float64(cores)
+			s.farmLimit += float64(cores)
 		}
 		if len(r.Nodes) > 0 {
-			s.nodeRoom = float64(r.nodeCores)
+			s.nodeLimit = float64(r.nodeCores)
 		}
 	case r.Pin:
-		s.nodeRoom = 1
+		s.nodeLimit = 1
 		fallthrough
 	default:
 		known += s.Nodes + s.Control + s.Receivers
@@ -74,12 +74,12 @@ func (r *run) strainIn(w window) strain {
 }
 
 // limit names who held the run back.
-func (s strain) limit() string {
+func (s utilization) limit() string {
 	const full = 0.85
 	shared := map[string]float64{"generator": s.Generator, "broker or database": s.Others}
-	if s.farmRoom == 0 {
+	if s.farmLimit == 0 {
 		shared["receivers"], shared["API and recorder"] = s.Receivers, s.Control
-		if s.nodeRoom == 0 {
+		if s.nodeLimit == 0 {
 			shared["node"] = s.Nodes
 		}
 	}
@@ -91,11 +91,11 @@ func (s strain) limit() string {
 		}
 	}
 	switch {
-	case s.nodeRoom > 0 && s.Nodes >= full*s.nodeRoom:
+	case s.nodeLimit > 0 && s.Nodes >= full*s.nodeLimit:
 		return "node"
-	case s.farmRoom > 0 && s.Receivers >= full*s.farmRoom:
+	case s.farmLimit > 0 && s.Receivers >= full*s.farmLimit:
 		return "receivers"
-	case sum >= full*s.ownRoom:
+	case sum >= full*s.ownLimit:
 		return "shared cores, of which the " + busiest + " took most"
 	case !s.behind:
 		return "none"

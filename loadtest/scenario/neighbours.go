@@ -63,7 +63,7 @@ type neighbourCase struct {
 	*Neighbours
 	c          neighbours.Case
 	on, layout string
-	stage      *neighbours.Stage
+	driver     *neighbours.Driver
 }
 
 func (s *neighbourCase) plan() (plan, error) {
@@ -86,28 +86,28 @@ func (s *neighbourCase) plan() (plan, error) {
 
 func (s *neighbourCase) play(r *run) window {
 	quiet := r.addWarmEndpoints(quietTenants, rig.Policy{})
-	s.stage = neighbours.NewStage(s.c, neighbours.Options{
+	s.driver = neighbours.NewDriver(s.c, neighbours.Options{
 		Rig: r.Rig, Must: r.must, Scale: s.Scale, StallTimeout: r.DrainTimeout, Logger: r.Logger,
 	})
-	defer s.stage.Close()
-	s.stage.CreateEndpoints(r.ctx)
-	r.othersDeadLetter = s.stage.DeadLetter
+	defer s.driver.Close()
+	s.driver.CreateEndpoints(r.ctx)
+	r.othersDeadLetter = s.driver.DeadLetter
 	r.generator.Publish = func(ctx context.Context, batch []stream.Record) error {
 		err := r.Publish(ctx, batch)
 		if err != nil {
-			s.stage.RefuseQuiet(err)
+			s.driver.CountQuietFailure(err)
 		}
 		return err
 	}
-	defer background(func(stop <-chan struct{}) { s.stage.CallQuietly(r.ctx, stop) })()
+	defer background(func(stop <-chan struct{}) { s.driver.CallQuietly(r.ctx, stop) })()
 
 	_, baseline := r.baseline(quiet, s.Rate, 0, s.Baseline)
 	r.report.Summary = fmt.Sprintf("p99 %.0f ms alone", baseline)
 	r.Logger.Info("adding the neighbours")
-	w := s.watch(r, "disturbed", quiet, baseline, s.stage.Disturb)
+	w := s.watch(r, "disturbed", quiet, baseline, s.driver.Disturb)
 	if s.c.Endpoints > 0 {
 		r.Logger.Info("healing the neighbours' endpoints")
-		s.watch(r, "recovering", quiet, baseline, s.stage.Recover)
+		s.watch(r, "recovering", quiet, baseline, s.driver.Recover)
 	}
 	return w
 }
@@ -128,7 +128,7 @@ func (s *neighbourCase) watch(r *run, phase string, quiet span, baselineMS float
 }
 
 func (s *neighbourCase) check(r *run) {
-	got, out := s.stage.Result(), r.report
+	got, out := s.driver.Result(), r.report
 	out.Summary += fmt.Sprintf("; %.0f MB", out.PeakRSSMB)
 	slices.Sort(got.QuietCallTimes)
 	if n := len(got.QuietCallTimes); n > 0 {
@@ -140,7 +140,7 @@ func (s *neighbourCase) check(r *run) {
 	out.atMost("suspect_looks", float64(got.Suspect), 0)
 
 	if s.c.Events*s.c.Endpoints > 0 {
-		out.atLeast("flood_deliveries", float64(got.Owed), 1)
+		out.atLeast("flood_deliveries", float64(got.Expected), 1)
 	}
 	out.atMost("flood_lost", float64(got.Lost), 0)
 	if s.c.MayFail {

@@ -42,7 +42,7 @@ func (s *Outage) plan() (plan, error) {
 func (s *Outage) play(r *run) window {
 	dead := r.addWarmEndpoints(1, rig.Policy{MaxConcurrency: outageConcurrency})
 	r.behave(dead, farm.Behaviour{FailShare: 1})
-	start := r.mark()
+	start := r.snapshot()
 	r.offer(dead.at(s.Rate), func() { s.countProbes(r) })
 	s.compareMemory(r, dead)
 	fullMB := r.diskMB()

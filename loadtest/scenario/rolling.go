@@ -30,7 +30,7 @@ func (s *Rolling) play(r *run) window {
 		duplicates      int
 	)
 	whole := r.underLoad(s.Endpoints, s.Rate, func(f *fleet) {
-		start := r.mark()
+		start := r.snapshot()
 		s.roll(r, f)
 		rolled = r.since(start)
 
@@ -55,7 +55,7 @@ func (s *Rolling) roll(r *run, f *fleet) {
 	for i, n := range r.Nodes {
 		r.sleep(time.Until(began) + time.Duration(i+1)*interval)
 		if i == len(r.Nodes)/2 {
-			f.turn(r)
+			f.swapDown(r)
 		}
 		waiting := r.metric(waitingMetric)
 		r.Logger.Info("restarting", "node", n.Name, "waiting", waiting, "duplicates", r.ledger.Balance().Duplicates)

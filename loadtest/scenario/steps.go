@@ -140,10 +140,10 @@ func (r *run) offer(f traffic.Flow, meanwhile func()) {
 func (r *run) offerMeasured(f traffic.Flow, warmUp time.Duration, measured func()) (w window) {
 	r.offer(f, func() {
 		r.sleep(warmUp)
-		start := r.mark()
+		start := r.snapshot()
 		measured()
 		w = r.since(start)
-		w.flatOut, w.rate = f.Rate == 0, f.Rate
+		w.unthrottled, w.rate = f.Rate == 0, f.Rate
 		w.open = r.metric(connectionsMetric)
 		if r.History {
 			w.recorded = r.inHistory()

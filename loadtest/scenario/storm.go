@@ -29,7 +29,7 @@ func (s *Storm) plan() (plan, error) {
 func (s *Storm) play(r *run) window {
 	endpoints := r.addWarmEndpoints(s.Endpoints, rig.Policy{})
 	r.startRecording()
-	start := r.mark()
+	start := r.snapshot()
 	r.Logger.Info("failing", "endpoints", s.Endpoints)
 	r.behave(endpoints, farm.Behaviour{FailShare: 1})
 	r.offer(endpoints.at(s.Rate), r.lasting(s.Duration))

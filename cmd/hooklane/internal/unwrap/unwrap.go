@@ -12,8 +12,8 @@ import (
 	"hooklane/internal/seal"
 )
 
-// patience bounds the unwrapping of one key, with the search for credentials.
-const patience = 30 * time.Second
+// timeout bounds the unwrapping of one key, with the search for credentials.
+const timeout = 30 * time.Second
 
 // Services are those that may be asked. One that no key names is not even looked at.
 type Services struct {
@@ -39,7 +39,7 @@ func (s Services) Keys(ctx context.Context, list string) (string, error) {
 }
 
 func (s Services) key(ctx context.Context, key string) (_ string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var plain []byte
 	switch prefix, wrapped, found := strings.Cut(key, ":"); {
