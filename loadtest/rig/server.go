@@ -1,14 +1,18 @@
 package rig
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -81,4 +85,113 @@ func (s *server) end(signal syscall.Signal) error {
 
 func (s *server) ended(state *os.ProcessState) error {
 	return fmt.Errorf("%s ended (%v):\n%s", s.name, state, strings.Join(s.log.last, ""))
+}
+
+const (
+	keptLogLines   = 20
+	maxLogWarnings = 20
+)
+
+// addresses holds a server's base URLs.
+type addresses struct{ api, ops string }
+
+// serverLog finds a server's addresses and takeovers in its log, and passes on its first warnings.
+type serverLog struct {
+	logger    *slog.Logger
+	path      string // of a copy, if one is kept
+	listening chan addresses
+
+	partial  []byte
+	last     []string
+	warnings int
+
+	mu    sync.Mutex
+	owned Ownership
+}
+
+var (
+	listeningLine = regexp.MustCompile(`msg=listening(?: api=(\S*))? ops=(\S+)`)
+	warningLine   = regexp.MustCompile(`level=(?:WARN|ERROR) msg=(.*)`)
+)
+
+func (l *serverLog) Write(p []byte) (int, error) {
+	l.partial = append(l.partial, p...)
+	whole := bytes.LastIndexByte(l.partial, '\n') + 1
+	for line := range strings.Lines(string(l.partial[:whole])) {
+		l.read(line)
+	}
+	l.partial = l.partial[whole:]
+	if err := l.keep(p); err != nil { // returning it would close the server's pipe
+		l.logger.Warn("could not keep the log", "error", err)
+		l.path = ""
+	}
+	return len(p), nil
+}
+
+func (l *serverLog) read(line string) {
+	l.last = append(l.last[max(len(l.last)-keptLogLines+1, 0):], line)
+	if m := listeningLine.FindStringSubmatch(line); m != nil && len(l.listening) == 0 {
+		l.listening <- addresses{api: "http://" + m[1], ops: "http://" + m[2]}
+	}
+	if m := warningLine.FindStringSubmatch(line); m != nil && l.warnings < maxLogWarnings {
+		l.warnings++
+		l.logger.Warn("a process logged a warning", "of", m[1])
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case strings.Contains(line, `msg="took over partitions"`):
+		l.owned = Ownership{TookOver: time.Now()}
+	case strings.Contains(line, `msg="caught up"`):
+		l.owned.CaughtUp = time.Now()
+	}
+}
+
+func (l *serverLog) ownership() Ownership {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.owned
+}
+
+// keep appends, so that one file tells of all the processes on a data directory.
+func (l *serverLog) keep(p []byte) error {
+	if l.path == "" {
+		return nil
+	}
+	file, err := os.OpenFile(l.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(p)
+	return errors.Join(err, file.Close())
+}
+
+// page is the text of /metrics.
+type page string
+
+func (r *Rig) metrics(ctx context.Context, s *server) (page, error) {
+	text, err := r.callOps(ctx, s, "/metrics")
+	return page(text), err
+}
+
+func (p page) sum(name string) (sum float64) {
+	for line := range strings.Lines(string(p)) {
+		if strings.HasPrefix(line, name+" ") || strings.HasPrefix(line, name+"{") {
+			number := strings.TrimSpace(line[strings.LastIndexByte(line, ' '):])
+			value, _ := strconv.ParseFloat(number, 64) // Hooklane writes only numbers
+			sum += value
+		}
+	}
+	return sum
+}
+
+// usageOf asks the system about a process of ours, and any other about itself.
+func (r *Rig) usageOf(s *server) (Usage, error) {
+	if s.process != nil {
+		return usageOf(s.cmd.Process.Pid)
+	}
+	p, err := r.metrics(context.Background(), s)
+	rss := int64(p.sum("process_resident_memory_bytes"))
+	cpu := time.Duration(p.sum("process_cpu_seconds_total") * float64(time.Second))
+	return Usage{CPU: cpu, RSSBytes: rss, PeakRSSBytes: rss}, err
 }
