@@ -48,15 +48,14 @@ func (s *Neighbours) plan() (plan, error) {
 			return p, fmt.Errorf("--case %s is not one of %s", name, strings.Join(names, ", "))
 		}
 	}
+	if len(p.series) == 0 {
+		return p, errors.New("--on and --layout must not be empty")
+	}
 	return p, errors.Join(flagMin("scale", s.Scale, 0.001), flagMin("baseline", s.Baseline, shortest),
 		flagMin("rate", s.Rate, 1))
 }
 
-// play is reached only if the series is empty.
-func (*Neighbours) play(r *run) window {
-	r.must(errors.New("--on and --layout must not be empty"))
-	return window{}
-}
+func (*Neighbours) play(*run) window { panic("a series is played through its runs") }
 
 // neighbourCase is one run of the series.
 type neighbourCase struct {
