@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"reflect"
@@ -143,38 +144,24 @@ func (tx *transaction) create(ctx context.Context, e *Endpoint) (err error) {
 	return tx.enqueue(ctx, e.config(), 0)
 }
 
+// maxUnlockedEdits is how many times UpdateEndpoint runs an edit outside the revision lock.
+const maxUnlockedEdits = 4
+
+// errStale rolls back an edit that was computed from a state that has changed since.
+var errStale = errors.New("the endpoint changed while it was being edited")
+
 // UpdateEndpoint saves what edit makes of an endpoint, unless edit fails. To delete, set StatusDeleted.
+// Only edit's changes to the owner's fields are kept.
 //
 // edit runs outside the revision lock, so it may be slow, as compiling a filter is. If the endpoint changes
-// meanwhile, edit runs again on the new state. Only its changes to the owner's fields are kept.
+// meanwhile, edit runs again on the new state. The last try is under the lock, so that a tenant that keeps
+// changing its endpoint cannot keep the operator from disabling it.
 func (r *Registry) UpdateEndpoint(
 	ctx context.Context, scope tenancy.Scope, id string, edit func(*Endpoint) error,
 ) (e Endpoint, err error) {
-	err = retryStale(func() error {
-		before, err := r.loadEndpoint(ctx, r.ready, scope, id)
-		if err != nil {
-			return err
-		}
-		if e, err = before.edited(edit); err != nil {
-			return err
-		}
-		return r.change(ctx, func(ctx context.Context, tx *transaction) error {
-			old, err := r.loadEndpoint(ctx, tx, scope, id)
-			if err != nil || !old.sameWithStatus(&before) {
-				return cmp.Or(err, errStale)
-			}
-			e = old.withEdits(&e)
-			if e.ExternalID != old.ExternalID {
-				if err := checkExternalID(ctx, tx, &e); err != nil {
-					return err
-				}
-			}
-			if err := tx.Audit(ctx, e.Tenant, e.ID); err != nil {
-				return err
-			}
-			return tx.replace(ctx, &old, &e)
-		})
-	})
+	for try := 1; try == 1 || errors.Is(err, errStale); try++ {
+		e, err = r.tryUpdate(ctx, scope, id, edit, try == maxUnlockedEdits)
+	}
 	if err != nil {
 		return e, err
 	}
@@ -182,6 +169,39 @@ func (r *Registry) UpdateEndpoint(
 	if disabled {
 		return e, ErrDisabledForSize
 	}
+	return e, err
+}
+
+func (r *Registry) tryUpdate(
+	ctx context.Context, scope tenancy.Scope, id string, edit func(*Endpoint) error, lastTry bool,
+) (e Endpoint, err error) {
+	before, err := r.loadEndpoint(ctx, r.ready, scope, id)
+	if err != nil {
+		return e, err
+	}
+	if e, err = before.edited(edit); err != nil {
+		return e, err
+	}
+	err = r.change(ctx, func(ctx context.Context, tx *transaction) error {
+		old, err := r.loadEndpoint(ctx, tx, scope, id)
+		if err == nil && !old.sameWithStatus(&before) {
+			if !lastTry {
+				return errStale
+			}
+			e, err = old.edited(edit)
+		}
+		if err == nil && e.ExternalID != old.ExternalID {
+			err = checkExternalID(ctx, tx, &e)
+		}
+		if err != nil {
+			return err
+		}
+		e = old.withEdits(&e)
+		if err := tx.Audit(ctx, e.Tenant, e.ID); err != nil {
+			return err
+		}
+		return tx.replace(ctx, &old, &e)
+	})
 	return e, err
 }
 

@@ -55,35 +55,37 @@ func (r *Registry) EventTypes(ctx context.Context, before int64, limit int) (pag
 }
 
 // UpdateEventType saves what edit makes of a type. Nil stands for no type, as edit's argument and as its result.
-// edit runs outside the revision lock, so it may compile schemas. If the type changes meanwhile, edit runs again.
+// edit runs outside the revision lock, so it may compile schemas. If the type changes meanwhile, edit runs
+// again, under the lock. Only the operator can cause that.
 func (r *Registry) UpdateEventType(
 	ctx context.Context, name string, edit func(*model.EventType) (*model.EventType, error),
 ) error {
 	if !database.Storable(name) {
 		return ErrNoEventType
 	}
-	var t EventType
-	err := retryStale(func() (err error) {
-		if t, err = loadEventType(ctx, r.ready, name); err != nil {
+	t, err := loadEventType(ctx, r.ready, name)
+	if err != nil {
+		return err
+	}
+	if t.EventType, err = edit(t.EventType); err != nil {
+		return err
+	}
+	err = r.change(ctx, func(ctx context.Context, tx *transaction) error {
+		old, err := loadEventType(ctx, tx, name)
+		if err == nil && old.revision != t.revision {
+			t.EventType, err = edit(old.EventType)
+		}
+		t.Position, t.revision = old.Position, tx.nextRevision()
+		if err == nil && old.EventType == nil {
+			t.Position, err = t.revision, tx.checkCatalogRoom(ctx)
+		}
+		if err != nil {
 			return err
 		}
-		if t.EventType, err = edit(t.EventType); err != nil {
+		if err := cmp.Or(tx.saveEventType(ctx, &t), tx.Audit(ctx, "", name)); err != nil {
 			return err
 		}
-		return r.change(ctx, func(ctx context.Context, tx *transaction) error {
-			old, err := loadEventType(ctx, tx, name)
-			if err != nil || old.revision != t.revision {
-				return cmp.Or(err, errStale)
-			}
-			t.revision = tx.nextRevision()
-			if old.EventType == nil {
-				t.Position, err = t.revision, tx.checkCatalogRoom(ctx)
-			}
-			if err := cmp.Or(err, tx.saveEventType(ctx, &t), tx.Audit(ctx, "", name)); err != nil {
-				return err
-			}
-			return tx.enqueue(ctx, t.config(), old.revision)
-		})
+		return tx.enqueue(ctx, t.config(), old.revision)
 	})
 	if err == nil {
 		err = r.checkPublished(t.config())

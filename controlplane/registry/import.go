@@ -41,42 +41,28 @@ type plannedRow struct {
 	*ImportRow
 	id            string   // the row's ID as it was given, or a new id
 	before, after Endpoint // Edit's input and output
-	editErr       error
-	stale         bool // the transaction found another state than before, and has put it there
-}
-
-func (row *plannedRow) edit() {
-	row.after, row.editErr = row.before.edited(row.Edit)
-	row.stale = false
 }
 
 // Import creates or changes an endpoint for each row, in one transaction. A row that fails
 // stops no other row. No tenant's MaxEndpoints applies. Keep the rows to a few hundred.
+//
+// Each Edit runs outside the revision lock. If a row's endpoint changes meanwhile, that row's Edit runs again under
+// the lock. Starting again instead would let one busy endpoint hold up the whole import.
 func (r *Registry) Import(ctx context.Context, rows []*ImportRow, dryRun bool) error {
 	plan, err := r.planImport(ctx, rows)
 	if err != nil {
 		return err
 	}
-	err = retryStale(func() error {
+	err = r.change(ctx, func(ctx context.Context, tx *transaction) error {
 		for _, row := range plan {
-			if row.stale {
-				row.edit()
+			if err := r.importRow(ctx, tx, row); err != nil {
+				return err
 			}
 		}
-		return r.change(ctx, func(ctx context.Context, tx *transaction) (rollBack error) {
-			if dryRun {
-				rollBack = errDryRun
-			}
-			for _, row := range plan {
-				if err := r.importRow(ctx, tx, row); err != nil {
-					return err
-				}
-				if row.stale { // the rest are still checked, so that one more try is enough
-					rollBack = errStale
-				}
-			}
-			return rollBack
-		})
+		if dryRun {
+			return errDryRun
+		}
+		return nil
 	})
 	if errors.Is(err, errDryRun) {
 		return nil
@@ -99,8 +85,8 @@ func (r *Registry) planImport(ctx context.Context, rows []*ImportRow) (plan []*p
 		if result, repeated := earlier[key]; repeated {
 			row.before = result
 		}
-		row.edit()
-		if row.editErr == nil {
+		row.after, row.Err = row.before.edited(row.Edit)
+		if row.Err == nil {
 			earlier[key] = row.after
 		}
 		plan = append(plan, row)
@@ -110,15 +96,16 @@ func (r *Registry) planImport(ctx context.Context, rows []*ImportRow) (plan []*p
 
 // importRow returns only the errors that end the whole import. It puts the others in the row.
 func (r *Registry) importRow(ctx context.Context, tx *transaction, row *plannedRow) error {
-	row.Result, row.Err = ImportFailed, row.editErr
+	row.Result = ImportFailed
 	old, err := r.findImported(ctx, tx, row)
 	if errors.Is(err, ErrIDTaken) {
 		row.Err = err
 		return nil
 	}
-	row.stale = !old.sameWithStatus(&row.before)
-	row.before = old
-	if err != nil || row.stale || row.editErr != nil {
+	if err == nil && !old.sameWithStatus(&row.before) {
+		row.after, row.Err = old.edited(row.Edit)
+	}
+	if err != nil || row.Err != nil {
 		return err
 	}
 

@@ -280,3 +280,33 @@ func TestAnEditMayWriteIntoASlice(t *testing.T) {
 		t.Errorf("the nodes have %v", got)
 	}
 }
+
+// The rival changes the endpoint during every edit that leaves it the lock.
+func TestAnEndpointThatKeepsChangingHoldsUpNoEdit(t *testing.T) {
+	r, _ := start(t, sqliteConfig(t))
+	mustCreate(t, r, "we_1")
+	edits := 0
+	overtaken := func(unlockedEdits int, status model.Status) func(*Endpoint) error {
+		edits = 0
+		return func(e *Endpoint) error {
+			edits++
+			if edits <= unlockedEdits {
+				update(t, r, "we_1", func(e *Endpoint) { e.Description += "-" })
+			} else if r.db.Writer.Stats().InUse == 0 {
+				t.Errorf("edit %d could be overtaken too", edits)
+			}
+			e.Status = status
+			return nil
+		}
+	}
+	e, err := r.UpdateEndpoint(t.Context(), tenancy.All(), "we_1", overtaken(maxUnlockedEdits, model.StatusPaused))
+	if err != nil || e.Status != model.StatusPaused || len(e.Description) != maxUnlockedEdits {
+		t.Errorf("after %d edits: %+v, %v", edits, e, err)
+	}
+	row := ImportRow{Tenant: "acme", ID: "we_1", Edit: overtaken(1, model.StatusDisabled)}
+	must(t, r.Import(t.Context(), []*ImportRow{&row}, false))
+	e, err = r.Endpoint(t.Context(), tenancy.All(), "we_1")
+	if err != nil || e.Status != model.StatusDisabled || len(e.Description) != maxUnlockedEdits+1 {
+		t.Errorf("after %d edits of the import: %+v, %v", edits, e, err)
+	}
+}

@@ -14,7 +14,8 @@ package registry
 //  3. A call returns nil only once the broker has its revision.
 //  4. An object's highest revision wins. Each revision has its own key on the topic, so compaction cannot let a
 //     late copy of an old record replace a newer record.
-//  5. The revision lock is held only for SQL. Nothing waits for a broker, or compiles a tenant's input, under it.
+//  5. The revision lock is held only for SQL. Nothing waits for a broker under it. An edit, which may compile
+//     a filter or a schema, runs under it only after losing the race with other changes of the same object.
 //
 // The steps:
 //

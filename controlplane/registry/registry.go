@@ -189,19 +189,6 @@ func (r *Registry) change(ctx context.Context, write func(context.Context, *tran
 	return r.publisher.await(ctx, revision)
 }
 
-// errStale rolls back a change that was computed, outside the lock, from a state that has changed since.
-var errStale = errors.New("the object changed while it was being edited")
-
-// retryStale calls try until it returns something other than errStale.
-// Each repeat means that another change has succeeded, and try fails once its context has ended.
-func retryStale(try func() error) error {
-	for {
-		if err := try(); !errors.Is(err, errStale) {
-			return err
-		}
-	}
-}
-
 func (r *Registry) write(ctx context.Context, f func(context.Context, *transaction) error) (revision int64, err error) {
 	if err := r.checkPrepared(); err != nil {
 		return 0, err
