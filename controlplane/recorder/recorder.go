@@ -71,7 +71,7 @@ type registrySink struct {
 func (s *registrySink) take(r *stream.Record) (full bool, err error) {
 	err = s.decode(r, func(o model.Outcome) {
 		s.detector.observe(&o)
-		if o.Kind == model.OutcomeHealth || o.Kind == model.OutcomeDisable {
+		if o.Kind == model.OutcomeHealth || o.Kind == model.OutcomeDisable || o.Kind == model.OutcomeSuspect {
 			s.changes = append(s.changes, o)
 		}
 	})

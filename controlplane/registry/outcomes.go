@@ -8,10 +8,13 @@ import (
 	"hooklane/internal/model"
 )
 
-// ApplyOutcomes stores the nodes' health and disable outcomes, in order and in
+// ApplyOutcomes stores the nodes' health, suspect and disable outcomes, in order and in
 // one transaction, and returns the outcomes that disabled an endpoint. It is safe to
 // repeat, and does not wait for the broker. Every other change waits for it, so
 // keep the outcomes to a few hundred.
+//
+// Health is no config, but needs the revision lock: a config change writes back the whole row that it has read,
+// also in the previous release, and a batch that locked rows in its own order could deadlock with an import.
 func (r *Registry) ApplyOutcomes(ctx context.Context, outcomes []model.Outcome) (disabled []model.Outcome, err error) {
 	revision, err := r.write(ctx, func(ctx context.Context, tx *transaction) error {
 		for _, o := range outcomes {
@@ -25,6 +28,9 @@ func (r *Registry) ApplyOutcomes(ctx context.Context, outcomes []model.Outcome) 
 				// A recorder that stalled may come late with a report that is older than the stored health.
 				err = tx.Exec(ctx, `UPDATE endpoints SET health = $1, health_ms = $3 WHERE id = $2 AND health_ms <= $3`,
 					o.Health, o.Endpoint, o.Time)
+			case model.OutcomeSuspect:
+				// Only the previous release reads this column, to hold back mail during an upgrade or after a rollback.
+				err = tx.Exec(ctx, `UPDATE registry SET suspect_ms = $1 WHERE suspect_ms < $1`, o.Time)
 			case model.OutcomeDisable:
 				applied, err = tx.disable(ctx, &o)
 			}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -49,7 +50,7 @@ func (s Idempotency) Begin(ctx context.Context, c Call) (response *Response, err
 			c.ID, now())
 		switch err := row.Scan(&request, &stored.Status, &stored.Body); {
 		case errors.Is(err, sql.ErrNoRows):
-			return tx.saveResponse(ctx, sealer, c, Response{}, callLease)
+			return tx.claimCall(ctx, sealer, c)
 		case err != nil:
 			return err
 		case request != c.Request:
@@ -70,15 +71,24 @@ func (s Idempotency) End(ctx context.Context, c Call, response *Response) error 
 		return s.db.Exec(ctx, `DELETE FROM answers WHERE id = $1 AND status = 0`, c.ID)
 	}
 	return s.db.writeSealed(ctx, idempotencyTable, func(ctx context.Context, tx Tx, sealer *seal.Sealer) error {
-		return tx.saveResponse(ctx, sealer, c, *response, keepResponses)
+		return tx.Exec(ctx, upsertResponse,
+			c.ID, c.Tenant, c.Request, response.Status, sealer.Seal(responseOwner+c.ID, response.Body), now().Add(keepResponses))
 	})
 }
 
-func (tx Tx) saveResponse(ctx context.Context, sealer *seal.Sealer, c Call, r Response, keep time.Duration) error {
-	return tx.Exec(ctx, `
-		INSERT INTO answers (id, tenant, request, status, sealed, expires_ms) VALUES ($1, $2, $3, $4, $5, $6)
-		ON CONFLICT (id) DO UPDATE SET request = $3, status = $4, sealed = $5, expires_ms = $6`,
-		c.ID, c.Tenant, c.Request, r.Status, sealer.Seal(responseOwner+c.ID, r.Body), now().Add(keep))
+const upsertResponse = `
+	INSERT INTO answers (id, tenant, request, status, sealed, expires_ms) VALUES ($1, $2, $3, $4, $5, $6)
+	ON CONFLICT (id) DO UPDATE SET request = $3, status = $4, sealed = $5, expires_ms = $6`
+
+// claimCall marks a call as running. The write replaces only an expired row, so it is atomic without the table's
+// lock, which the previous release does not take.
+func (tx Tx) claimCall(ctx context.Context, sealer *seal.Sealer, c Call) error {
+	claimed, err := database.Column[string](ctx, tx, upsertResponse+` WHERE answers.expires_ms < $7 RETURNING id`,
+		c.ID, c.Tenant, c.Request, 0, sealer.Seal(responseOwner+c.ID, nil), now().Add(callLease), now())
+	if len(claimed) == 0 {
+		return cmp.Or(err, ErrCallRunning)
+	}
+	return nil
 }
 
 type callKey struct{}

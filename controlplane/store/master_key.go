@@ -51,7 +51,8 @@ func (s *Store) resealTable(ctx context.Context, table, keyColumn, ownerPrefix s
 	}
 	scan := func(rows *sql.Rows, r *row) error { return rows.Scan(&r.key, &r.sealed) }
 	query := fmt.Sprintf(`SELECT %[2]s, sealed FROM %[1]s WHERE %[2]s > $1 ORDER BY %[2]s LIMIT $2`, table, keyColumn)
-	update := fmt.Sprintf(`UPDATE %s SET sealed = $1 WHERE %s = $2`, table, keyColumn)
+	// The previous release writes without the table's lock. A key that it has just destroyed must not come back.
+	update := fmt.Sprintf(`UPDATE %s SET sealed = $1 WHERE %s = $2 AND sealed = $3`, table, keyColumn)
 
 	for after, more := "", true; more; {
 		err := s.db.writeSealed(ctx, table, func(ctx context.Context, tx Tx, sealer *seal.Sealer) error {
@@ -62,7 +63,7 @@ func (s *Store) resealTable(ctx context.Context, table, keyColumn, ownerPrefix s
 				after = r.key
 				r.sealed, err = Reseal(sealer, ownerPrefix+r.key, r.sealed)
 				if r.sealed != nil {
-					err = tx.Exec(ctx, update, r.sealed, r.key)
+					err = tx.Exec(ctx, update, r.sealed, r.key, found[i].sealed)
 				}
 			}
 			return err

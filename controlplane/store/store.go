@@ -110,7 +110,8 @@ func (tx Tx) EraseTenant(ctx context.Context, tenant string) (model.Millis, erro
 // DeleteExpired deletes some expired rows, and leaves the rest to the next call. Any number of replicas may
 // call it. A keepAudit of zero keeps the audit log for ever.
 func (s *Store) DeleteExpired(ctx context.Context, keepAudit time.Duration, log *slog.Logger) {
-	const statement = `DELETE FROM %[1]s WHERE (%[2]s) IN (SELECT %[2]s FROM %[1]s WHERE %[3]s LIMIT 20000)`
+	// The outer condition is checked again on a row that has changed meanwhile, such as a key that was claimed anew.
+	const statement = `DELETE FROM %[1]s WHERE %[3]s AND (%[2]s) IN (SELECT %[2]s FROM %[1]s WHERE %[3]s LIMIT 20000)`
 	remove := func(table, key, expired string, cutoff int64) {
 		err := s.db.Exec(ctx, fmt.Sprintf(statement, table, key, expired), cutoff)
 		if err != nil && ctx.Err() == nil {
