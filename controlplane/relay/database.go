@@ -31,7 +31,7 @@ type platformDB struct {
 
 // openDatabase connects only when a query needs it.
 func openDatabase(ctx context.Context, url string, table Table) (platformDB, error) {
-	config, err := database.ParsePostgresURL(url, "hooklane relay", connectTimeout)
+	config, err := database.ParsePostgres(url, "hooklane relay", connectTimeout)
 	if err != nil {
 		return platformDB{}, err
 	}

@@ -29,7 +29,7 @@ const (
 
 // Config holds what New needs. WholeBody, Metrics and Logger are optional.
 type Config struct {
-	Database string // a PostgreSQL URL
+	Database string // a PostgreSQL URL, or a "host=… user=…" string
 	Table    Table
 	Stream   stream.Stream
 	Topic    string

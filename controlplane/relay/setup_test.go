@@ -32,6 +32,8 @@ func TestABadURLIsRefusedWithoutItsPassword(t *testing.T) {
 		"postgres://app:hunter2@127.0.0.1:port/db",
 		"postgres://app:1/hunter2@127.0.0.1/db",
 		"postgres://app:1?hunter2@127.0.0.1/db",
+		"postgres://app:1@hunter2@127.0.0.1/db",
+		"host=127.0.0.1 password=hunter2 port=x",
 		"postgres://app:%hunter2@127.0.0.1/db",
 		"postgres://127.0.0.1/db?password=hunter2&sslmode=maybe",
 		"mysql://app:hunter2@127.0.0.1/db",
@@ -58,5 +60,22 @@ func TestAnUnfitTableStopsTheStart(t *testing.T) {
 				t.Errorf("got %v", err)
 			}
 		})
+	}
+}
+
+func TestTheDatabaseMayBeGivenInAnyFormThatTheDriverReads(t *testing.T) {
+	for _, text := range []string{
+		"postgres://app:a%40b@127.0.0.1/db",
+		"postgresql://127.0.0.1/db?user=app&password=a%40b",
+		" host=127.0.0.1 user=app password=a@b dbname=db\n",
+	} {
+		r, err := New(t.Context(), Config{Database: text})
+		if err != nil {
+			t.Fatalf("%s: %v", text, err)
+		}
+		if c := r.db.pool.Config().ConnConfig; c.Host != "127.0.0.1" || c.Password != "a@b" || c.Database != "db" {
+			t.Errorf("%s: host %s, password %s, database %s", text, c.Host, c.Password, c.Database)
+		}
+		r.Close()
 	}
 }

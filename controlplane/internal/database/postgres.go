@@ -55,7 +55,7 @@ type postgresEngine struct{ config *pgx.ConnConfig }
 
 // OpenPostgres does not connect yet. Its error continues a sentence about the URL.
 func OpenPostgres(url string) (*DB, error) {
-	parsed, err := ParsePostgresURL(url, "hooklane", connectTimeout)
+	parsed, err := parseURL(url)
 	if err != nil {
 		return nil, err
 	}
@@ -150,22 +150,29 @@ const encodingAdvice = "in the password, write @ as %40, / as %2F, ? as %3F, # a
 
 // CheckURL says what is wrong with the URL of a PostgreSQL database. It quotes no part of it.
 func CheckURL(url string) error {
-	_, err := ParsePostgresURL(url, "", 0)
+	_, err := parseURL(url)
 	return err
 }
 
-// ParsePostgresURL returns the settings of every connection that Hooklane makes to PostgreSQL. The name and the timeout
-// apply unless the URL has its own. The error continues a sentence about the URL, and quotes no part of it.
-func ParsePostgresURL(url, applicationName string, connectTimeout time.Duration) (*pgxpool.Config, error) {
+// parseURL is ParsePostgres for Hooklane's own databases, which must be given as URLs.
+func parseURL(url string) (*pgxpool.Config, error) {
 	scheme, rest, _ := strings.Cut(strings.TrimSpace(url), "://")
 	if !strings.EqualFold(scheme, "postgres") && !strings.EqualFold(scheme, "postgresql") {
 		return nil, errors.New("must be a URL such as postgres://USER:PASSWORD@HOST:5432/NAME")
 	}
+	return ParsePostgres("postgres://"+rest, "hooklane", connectTimeout)
+}
+
+// ParsePostgres reads a URL or a "host=… user=…" string, and returns the settings of every connection that Hooklane
+// makes to PostgreSQL. The name and the timeout apply unless the text has its own. The error continues a sentence
+// about the text, and quotes no part of it.
+func ParsePostgres(text, applicationName string, connectTimeout time.Duration) (*pgxpool.Config, error) {
 	// A piece of such a password would be taken for a host or a name, which errors show.
+	_, rest, _ := strings.Cut(text, "://")
 	if at := strings.LastIndex(rest, "@"); at >= 0 && strings.ContainsAny(rest[:at], "@/?#") {
 		return nil, errors.New("has an @ out of place: " + encodingAdvice)
 	}
-	config, err := pgxpool.ParseConfig("postgres://" + rest)
+	config, err := pgxpool.ParseConfig(strings.TrimSpace(text))
 	if err != nil {
 		return nil, withoutURL(err)
 	}
