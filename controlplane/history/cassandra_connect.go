@@ -24,6 +24,20 @@ const cassandraTimeout = 5 * time.Second
 
 var keyspacePattern = regexp.MustCompile(`^[a-z][a-z0-9_]{0,47}$`)
 
+// passwordAuthenticators are the server classes that expect a password. By default the driver would send it to any.
+var passwordAuthenticators = []string{
+	"com.amazon.helenus.auth.HelenusAuthenticator",
+	"com.datastax.bdp.cassandra.auth.DseAuthenticator",
+	"com.ericsson.bss.cassandra.ecaudit.auth.AuditAuthenticator",
+	"com.ericsson.bss.cassandra.ecaudit.auth.AuditPasswordAuthenticator",
+	"com.instaclustr.cassandra.auth.InstaclustrPasswordAuthenticator",
+	"com.instaclustr.cassandra.auth.SharedSecretAuthenticator",
+	"com.scylladb.auth.SaslauthdAuthenticator",
+	"com.scylladb.auth.TransitionalAuthenticator",
+	"io.aiven.cassandra.auth.AivenAuthenticator",
+	"org.apache.cassandra.auth.PasswordAuthenticator",
+}
+
 // cassandraURL is cassandra://[USER:PASSWORD@]HOST[:PORT],…[/KEYSPACE][?OPTIONS].
 type cassandraURL struct {
 	cluster  *gocql.ClusterConfig
@@ -53,7 +67,9 @@ func parseCassandraURL(text string) (c cassandraURL, err error) {
 	// Routing by token needs only the keyspaces. By default the driver would load every table in the cluster.
 	c.cluster.Metadata.CacheMode = gocql.KeyspaceOnly
 	if password, _ := u.User.Password(); u.User != nil {
-		c.cluster.Authenticator = gocql.PasswordAuthenticator{Username: u.User.Username(), Password: password}
+		c.cluster.Authenticator = gocql.PasswordAuthenticator{
+			Username: u.User.Username(), Password: password, AllowedAuthenticators: passwordAuthenticators,
+		}
 	}
 	return c, c.readOptions(u.Query())
 }

@@ -21,3 +21,14 @@ func TestCassandraURL(t *testing.T) {
 		}
 	}
 }
+
+func TestThePasswordGoesOnlyToAnAuthenticatorThatExpectsOne(t *testing.T) {
+	c, err := parseCassandraURL("cassandra://ops:hunter2@127.0.0.1")
+	must(t, err)
+	for class, want := range map[string]bool{"org.apache.cassandra.auth.PasswordAuthenticator": true, "com.example.Kerberos": false} {
+		answer, _, err := c.cluster.Authenticator.Challenge([]byte(class))
+		if strings.Contains(string(answer), "hunter2") != want {
+			t.Errorf("%s: got %q, %v", class, answer, err)
+		}
+	}
+}
