@@ -132,3 +132,15 @@ func testWithheld(t *testing.T, f *fixture) {
 		t.Error(err)
 	}
 }
+
+func TestSlotsAreRememberedWithoutAnAllocationForEachEvent(t *testing.T) {
+	w, at := new(History).NewWriter(nil), int64(0)
+	allocations := testing.AllocsPerRun(rememberedSlots+100, func() {
+		at += 2
+		w.claimSlot(&Event{Place: model.Place{At: at}, Type: "a"})
+	})
+	other := w.claimSlot(&Event{Place: model.Place{At: 2}, Type: "b"})
+	if allocations > 0 || other.At != 3 {
+		t.Errorf("%v allocations for each event; another event for slot 2 got slot %d", allocations, other.At)
+	}
+}

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -40,8 +41,10 @@ type Writer struct {
 
 	sources  *simplelru.LRU[source, struct{}] // some that are known to be stored
 	counters map[int32]*counter
-	slots    *simplelru.LRU[copyID, audience]
 	body     []byte
+
+	// The slots of the last events, in two generations. An LRU cache would allocate for each event.
+	newerSlots, olderSlots map[copyID]audience
 }
 
 // readEvent is an event that waits for its tenant's key.
@@ -61,10 +64,9 @@ type placedAttempt struct {
 // NewWriter returns an empty Writer.
 func (h *History) NewWriter(keys Keys) *Writer {
 	stored, _ := simplelru.NewLRU[source, struct{}](maxKnownSources, nil) // fails only if the size is not positive
-	slots, _ := simplelru.NewLRU[copyID, audience](rememberedSlots, nil)
 	return &Writer{
 		Clock: time.Now, h: h, keys: keys, deliveries: map[runID]Delivery{},
-		sources: stored, slots: slots, counters: map[int32]*counter{},
+		sources: stored, newerSlots: map[copyID]audience{}, counters: map[int32]*counter{},
 	}
 }
 
@@ -212,8 +214,8 @@ const (
 	// apart the events that share an id and a timestamp, as two in one batch can.
 	slotsPerMilli = 1000
 
-	// rememberedSlots is how many of its last events a Writer knows the slots of.
-	rememberedSlots = 40_000
+	// rememberedSlots is how many of its last events a Writer knows the slots of, at least.
+	rememberedSlots = 20_000
 )
 
 // slotOfRecord is the same each time that a record is read, and differs among a thousand records in a row.
@@ -231,11 +233,15 @@ type audience struct{ eventType, endpoint string }
 // claimSlot moves an event on until its slot is free, or is that of an event with the same audience. The store would
 // keep only one of two events in a slot. An event that is claimed again, as in a repeated flush, gets the same slot.
 func (w *Writer) claimSlot(e *Event) copyID {
+	if len(w.newerSlots) >= rememberedSlots {
+		w.newerSlots, w.olderSlots = map[copyID]audience{}, w.newerSlots
+	}
 	own := audience{e.Type, e.Endpoint}
 	for ; ; e.At++ {
 		key := copyID{e.Tenant, e.Place}
-		if holder, taken := w.slots.Peek(key); !taken || holder == own {
-			w.slots.Add(key, own)
+		// No audience is zero, since every event has a type.
+		if holder := cmp.Or(w.newerSlots[key], w.olderSlots[key], own); holder == own {
+			w.newerSlots[key] = own
 			return key
 		}
 	}
