@@ -48,10 +48,7 @@ func (s sqlStore) migrate(ctx context.Context) error {
 func (s sqlStore) close() error { return s.db.Close() }
 
 func (s sqlStore) wrapError(err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, database.ErrUnavailable):
+	if errors.Is(err, database.ErrUnavailable) {
 		return fmt.Errorf("%w: %w", ErrUnavailable, s.db.Named(err))
 	}
 	return s.db.Named(err)
@@ -119,17 +116,16 @@ func (s sqlStore) query(ctx context.Context, ix *index, keyColumns int, rest str
 		statement += column + " = ? AND "
 	}
 	statement += rest
-	if s.dialect == "postgres" {
+	if s.db.IsPostgres() {
 		statement = database.Numbered(statement)
 	}
 	return s.wrapError(s.db.Query(ctx, func(rows *sql.Rows) error {
-		for rows.Next() {
-			r := ix.newRow()
-			if err := rows.Scan(r.fields()...); err != nil || !visit(r) {
-				return err
-			}
+		r := ix.newRow()
+		err := rows.Scan(r.fields()...)
+		if err == nil && !visit(r) {
+			return database.ErrSkipRest
 		}
-		return nil
+		return err
 	}, statement, args...))
 }
 
@@ -146,11 +142,11 @@ func openSQLite(path string) (sqliteStore, error) {
 }
 
 func (s sqliteStore) insert(ctx context.Context, b batch) error {
-	return s.wrapError(s.db.Transact(ctx, func(ctx context.Context, tx database.Tx) error {
+	return s.wrapError(s.db.Transact(ctx, func(ctx context.Context, tx *database.Tx) error {
 		// The driver would start a goroutine for each row to watch ctx. The transaction still ends with ctx.
 		ctx = context.WithoutCancel(ctx)
 		for t, rows := range b {
-			insert, err := tx.PrepareContext(ctx, insertStatement(t)) // it is closed with the transaction
+			insert, err := tx.Prepare(ctx, insertStatement(t))
 			for i := 0; i < len(rows) && err == nil; i++ {
 				_, err = insert.ExecContext(ctx, rows[i].fields()...)
 			}
@@ -240,8 +236,9 @@ func (s postgresStore) ensurePartition(ctx context.Context, t *table, day int64)
 }
 
 func (s postgresStore) alter(ctx context.Context, statement string) error {
-	return s.db.Transact(ctx, func(ctx context.Context, tx database.Tx) error {
-		return tx.Exec(ctx, lockPartitions+statement)
+	return s.db.Transact(ctx, func(ctx context.Context, tx *database.Tx) error {
+		tx.Exec(ctx, lockPartitions+statement)
+		return nil
 	})
 }
 

@@ -3,7 +3,6 @@ package registry
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -117,9 +116,7 @@ func (r *Registry) CreateEndpoint(ctx context.Context, e *Endpoint) error {
 		if err := checkCreate(ctx, tx, e); err != nil {
 			return err
 		}
-		if err := tx.Audit(ctx, e.Tenant, e.ID); err != nil {
-			return err
-		}
+		tx.Audit(ctx, e.Tenant, e.ID)
 		e.Created = now()
 		return tx.create(ctx, e)
 	})
@@ -138,9 +135,7 @@ func (tx *transaction) create(ctx context.Context, e *Endpoint) (err error) {
 	if err := e.checkSize(tx.recordLimit); err != nil {
 		return err
 	}
-	if err := tx.saveEndpoint(ctx, e); err != nil {
-		return err
-	}
+	endpointRows.Save(ctx, tx, e)
 	return tx.enqueue(ctx, e.config(), 0)
 }
 
@@ -197,9 +192,7 @@ func (r *Registry) tryUpdate(
 			return err
 		}
 		e = old.withEdits(&e)
-		if err := tx.Audit(ctx, e.Tenant, e.ID); err != nil {
-			return err
-		}
+		tx.Audit(ctx, e.Tenant, e.ID)
 		return tx.replace(ctx, &old, &e)
 	})
 	return e, err
@@ -237,7 +230,8 @@ func (tx *transaction) replace(ctx context.Context, old, e *Endpoint) (err error
 			return err
 		}
 	}
-	return tx.saveEndpoint(ctx, e)
+	endpointRows.Save(ctx, tx, e)
+	return nil
 }
 
 func checkCreate(ctx context.Context, db database.Conn, e *Endpoint) error {
@@ -268,7 +262,7 @@ func checkExternalID(ctx context.Context, db database.Conn, e *Endpoint) error {
 	if e.ExternalID == "" {
 		return nil
 	}
-	others, err := selectEndpoints(ctx, db, byExternalID, e.Tenant, e.ExternalID)
+	others, err := endpointRows.Select(ctx, db, byExternalID, e.Tenant, e.ExternalID)
 	if len(others) > 0 {
 		return &ExternalIDTakenError{others[0].ID}
 	}
@@ -282,9 +276,6 @@ func (r *Registry) Endpoint(ctx context.Context, scope tenancy.Scope, id string)
 
 // CheckOwner fails unless an endpoint is in a scope. A deleted endpoint counts, until its tenant is deleted.
 func (r *Registry) CheckOwner(ctx context.Context, scope tenancy.Scope, id string) error {
-	if !database.Storable(id) {
-		return ErrNoEndpoint
-	}
 	found, err := database.Column[string](ctx, r.ready, `
 		SELECT e.tenant FROM endpoints e LEFT JOIN data_keys k ON k.tenant = e.tenant
 		WHERE e.id = $1 AND (e.status <> 'deleted' OR e.created_ms > coalesce(k.deleted_ms, 0))`, id)
@@ -305,24 +296,15 @@ type EndpointFilter struct {
 }
 
 // Endpoints lists endpoints that are not deleted, newest first.
-func (r *Registry) Endpoints(ctx context.Context, f EndpointFilter) (page paging.Page[Endpoint, int64], err error) {
-	if !database.Storable(f.ExternalID) {
-		return page, nil
-	}
+func (r *Registry) Endpoints(ctx context.Context, f EndpointFilter) (paging.Page[Endpoint, int64], error) {
 	var where database.Where
 	where.And(`status <> 'deleted' AND created_revision < ?`, cmp.Or(f.Before, math.MaxInt64))
 	where.InScope(f.Scope)
-	if f.ExternalID != "" {
-		where.And(`external_id = ?`, f.ExternalID)
-	}
-	if f.Status != "" {
-		where.And(`status = ?`, f.Status)
-	}
-	if f.Health != "" {
-		where.And(`health = ?`, f.Health)
-	}
+	where.Match(`external_id`, f.ExternalID)
+	where.Match(`status`, string(f.Status))
+	where.Match(`health`, string(f.Health))
 	clauses, args := where.Clauses(`created_revision DESC`, f.Limit+1)
-	found, err := selectEndpoints(ctx, r.ready, clauses, args...)
+	found, err := endpointRows.Select(ctx, r.ready, clauses, args...)
 	for i := 0; i < len(found) && err == nil; i++ {
 		err = r.openTarget(&found[i])
 	}
@@ -330,10 +312,7 @@ func (r *Registry) Endpoints(ctx context.Context, f EndpointFilter) (page paging
 }
 
 func (r *Registry) loadEndpoint(ctx context.Context, db database.Conn, scope tenancy.Scope, id string) (Endpoint, error) {
-	if !database.Storable(id) {
-		return Endpoint{}, ErrNoEndpoint
-	}
-	found, err := selectEndpoints(ctx, db, `WHERE id = $1 AND status <> 'deleted'`, id)
+	found, err := endpointRows.Select(ctx, db, `WHERE id = $1 AND status <> 'deleted'`, id)
 	if len(found) == 0 || !scope.Includes(found[0].Tenant) {
 		return Endpoint{}, cmp.Or(err, ErrNoEndpoint)
 	}
@@ -348,22 +327,15 @@ func (r *Registry) openTarget(e *Endpoint) (err error) {
 	return nil
 }
 
-const endpointColumns = `id, tenant, created_ms, created_revision, external_id, description, target, settings,
-	status, disabled_reason, health, health_ms, renewed_revision, revision`
-
-// selectEndpoints leaves the targets sealed.
-func selectEndpoints(ctx context.Context, db database.Conn, clauses string, args ...any) ([]Endpoint, error) {
-	return database.List(ctx, db, func(rows *sql.Rows, e *Endpoint) error {
-		return rows.Scan(&e.ID, &e.Tenant, &e.Created, &e.Position, &e.ExternalID, &e.Description, &e.sealed,
-			database.JSON{Of: &e.Settings}, &e.Status, &e.DisabledReason, &e.Health, &e.healthTime, &e.renewed, &e.Revision)
-	}, `SELECT `+endpointColumns+` FROM endpoints `+clauses, args...)
-}
-
-func (tx *transaction) saveEndpoint(ctx context.Context, e *Endpoint) error {
-	return tx.Exec(ctx, `
-		INSERT INTO endpoints (`+endpointColumns+`) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
-		ON CONFLICT (id) DO UPDATE SET external_id = $5, description = $6, target = $7, settings = $8,
-			status = $9, disabled_reason = $10, health = $11, health_ms = $12, renewed_revision = $13, revision = $14`,
-		e.ID, e.Tenant, e.Created, e.Position, e.ExternalID, e.Description, e.sealed, database.JSON{Of: e.Settings},
-		e.Status, e.DisabledReason, e.Health, e.healthTime, e.renewed, e.Revision)
+// endpointRows leaves the targets sealed.
+var endpointRows = database.Table[Endpoint]{
+	Name: `endpoints`, Key: `id`,
+	Columns: `id, tenant, created_ms, created_revision, external_id, description, target, settings,
+		status, disabled_reason, health, health_ms, renewed_revision, revision`,
+	Fields: func(e *Endpoint) []any {
+		return []any{
+			&e.ID, &e.Tenant, &e.Created, &e.Position, &e.ExternalID, &e.Description, &e.sealed, database.JSON{Of: &e.Settings},
+			&e.Status, &e.DisabledReason, &e.Health, &e.healthTime, &e.renewed, &e.Revision,
+		}
+	},
 }

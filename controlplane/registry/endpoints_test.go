@@ -120,7 +120,7 @@ func BenchmarkApplyHealthOf5000(b *testing.B) {
 			e := draft(fmt.Sprint("we_", i))
 			e.Position, e.sealed = int64(i), make([]byte, 160)
 			outcomes[i] = model.Outcome{Kind: model.OutcomeHealth, Endpoint: e.ID, Health: model.Failing}
-			err = errors.Join(err, tx.saveEndpoint(ctx, e))
+			endpointRows.Save(ctx, tx, e)
 		}
 		return err
 	})

@@ -41,15 +41,15 @@ func (r *Registry) erasures(ctx context.Context, statement string, ids []string)
 		return found, nil
 	}
 	in, args := database.In(ids)
-	_, err := database.List(ctx, r.ready, func(rows *sql.Rows, deleted *model.Millis) (err error) {
+	return found, r.ready.Query(ctx, func(rows *sql.Rows) (err error) {
 		var id, stored string
-		if err := rows.Scan(&id, deleted, &stored); err != nil {
+		var deleted model.Millis
+		if err := rows.Scan(&id, &deleted, &stored); err != nil {
 			return err
 		}
-		found[id], err = store.DecodeErasure(stored, *deleted)
+		found[id], err = store.DecodeErasure(stored, deleted)
 		return err
 	}, statement+in, args...)
-	return found, err
 }
 
 // selectStaleErasures finds the deleted tenants whose erasure the nodes lack, wholly or for some topic.
@@ -99,23 +99,20 @@ func (tx *transaction) completeErasure(ctx context.Context, id string, ends topi
 	if err != nil {
 		return err
 	}
-	var deleted model.Millis
-	var stored string
-	var published bool
-	err = tx.QueryRowContext(ctx, `
-		SELECT k.deleted_ms, coalesce(t.erasure, ''), coalesce(t.erasure_ms = k.deleted_ms AND t.erasure_revision = t.revision, FALSE)`+
-		selectDeletions+`k.tenant = $1`, id).Scan(&deleted, &stored, &published)
+	deleted, err := database.Value[model.Millis](ctx, tx, `SELECT deleted_ms FROM data_keys WHERE tenant = $1`, id)
 	if err != nil || deleted > measured { // the ends would be from before it
 		return err
 	}
-	erasure, err := store.DecodeErasure(stored, deleted)
-	if err != nil {
-		return err
+	known := model.Erasure{At: deleted}
+	if old.Erasure.Time() >= deleted {
+		known = *old.Erasure
 	}
 	t := old
-	t.Erasure, t.erasureTopics = ends.upTo(deleted).extend(*erasure), ends.hash()
-	if published && len(t.Erasure.Topics) == len(erasure.Topics) { // the nodes would learn nothing
-		return tx.Exec(ctx, `UPDATE tenants SET erasure_topics = $1 WHERE id = $2`, t.erasureTopics, id)
+	t.Erasure, t.erasureTopics = ends.upTo(deleted).extend(known), ends.hash()
+	published := old.Erasure.Time() == deleted && old.erasureRevision == old.revision
+	if published && len(t.Erasure.Topics) == len(known.Topics) { // the nodes would learn nothing
+		tenantRows.Save(ctx, tx, &t)
+		return nil
 	}
 	return tx.saveTenant(ctx, &t, old.revision)
 }

@@ -3,7 +3,6 @@ package registry
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -49,7 +48,7 @@ const typeExists = `definition <> 'null'`
 
 // EventTypes lists event types, newest first. before is the Next of the page before, or zero.
 func (r *Registry) EventTypes(ctx context.Context, before int64, limit int) (paging.Page[EventType, int64], error) {
-	found, err := selectEventTypes(ctx, r.ready, `WHERE `+typeExists+` AND created_revision < $1 ORDER BY created_revision DESC LIMIT $2`,
+	found, err := eventTypeRows.Select(ctx, r.ready, `WHERE `+typeExists+` AND created_revision < $1 ORDER BY created_revision DESC LIMIT $2`,
 		cmp.Or(before, math.MaxInt64), limit+1)
 	return paging.Cut(found, limit, func(t *EventType) int64 { return t.Position }), err
 }
@@ -82,9 +81,11 @@ func (r *Registry) UpdateEventType(
 		if err != nil {
 			return err
 		}
-		if err := cmp.Or(tx.saveEventType(ctx, &t), tx.Audit(ctx, "", name)); err != nil {
-			return err
+		if definition, err := json.Marshal(t.EventType); err != nil || len(definition) > maxTypeBytes {
+			return cmp.Or(err, ErrTypeTooLarge)
 		}
+		eventTypeRows.Save(ctx, tx, &t)
+		tx.Audit(ctx, "", name)
 		return tx.enqueue(ctx, t.config(), old.revision)
 	})
 	if err == nil {
@@ -104,26 +105,16 @@ func (tx *transaction) checkCatalogRoom(ctx context.Context) error {
 	return err
 }
 
-func (tx *transaction) saveEventType(ctx context.Context, t *EventType) error {
-	definition, err := json.Marshal(t.EventType)
-	if err != nil || len(definition) > maxTypeBytes {
-		return cmp.Or(err, ErrTypeTooLarge)
-	}
-	return tx.Exec(ctx, `
-		INSERT INTO event_types (id, definition, created_revision, revision) VALUES ($1, $2, $3, $4)
-		ON CONFLICT (id) DO UPDATE SET definition = $2, created_revision = $3, revision = $4`, t.key, string(definition), t.Position, t.revision)
-}
-
 // loadEventType returns an entry with no definition if the catalog has no such type.
 func loadEventType(ctx context.Context, db database.Conn, name string) (EventType, error) {
-	found, err := selectEventTypes(ctx, db, `WHERE id = $1`, contract.Key(name))
-	return append(found, EventType{key: contract.Key(name)})[0], err
+	return eventTypeRows.First(ctx, db, EventType{key: contract.Key(name)}, `WHERE id = $1`, contract.Key(name))
 }
 
-func selectEventTypes(ctx context.Context, db database.Conn, clauses string, args ...any) ([]EventType, error) {
-	return database.List(ctx, db, func(rows *sql.Rows, t *EventType) error {
-		return rows.Scan(&t.key, database.JSON{Of: &t.EventType}, &t.Position, &t.revision)
-	}, `SELECT id, definition, created_revision, revision FROM event_types `+clauses, args...)
+var eventTypeRows = database.Table[EventType]{
+	Name: `event_types`, Key: `id`, Columns: `id, definition, created_revision, revision`,
+	Fields: func(t *EventType) []any {
+		return []any{&t.key, database.JSON{Of: &t.EventType}, &t.Position, &t.revision}
+	},
 }
 
 // typeCache keeps what has been compiled of the catalog.
@@ -139,11 +130,10 @@ func (r *Registry) Catalog(ctx context.Context) (contract.Catalog, error) {
 	c.mu.RLock()
 	known := c.revision
 	c.mu.RUnlock()
-	changed, err := selectEventTypes(ctx, r.ready, `WHERE revision > $1`, known)
+	changed, err := eventTypeRows.Select(ctx, r.ready, `WHERE revision > $1`, known)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for i := 0; i < len(changed) && err == nil; i++ {
-		t := &changed[i]
+	for _, t := range changed {
 		c.catalog, c.revision = c.catalog.With(t.key, t.revision, t.EventType), max(c.revision, t.revision)
 	}
 	return c.catalog, err

@@ -23,12 +23,8 @@ func loadGlobalSettings(ctx context.Context, db database.Conn) (g globalSettings
 func (tx *transaction) saveGlobalSetting(ctx context.Context, c *model.Config, statement string, value any) error {
 	supersedes := c.Revision
 	c.Revision = tx.nextRevision()
-	if err := tx.Exec(ctx, statement, value, c.Revision); err != nil {
-		return err
-	}
-	if err := tx.Audit(ctx, "", ""); err != nil {
-		return err
-	}
+	tx.Exec(ctx, statement, value, c.Revision)
+	tx.Audit(ctx, "", "")
 	return tx.enqueue(ctx, *c, supersedes)
 }
 
@@ -64,9 +60,7 @@ func (r *Registry) SetEgressIPs(ctx context.Context, list model.EgressIPs) error
 		if err != nil || slices.Equal(g.egress.Egress, list) {
 			return err
 		}
-		if err := tx.AnnounceEgress(ctx); err != nil {
-			return err
-		}
+		tx.AnnounceEgress(ctx)
 		g.egress.Egress = list
 		const statement = `UPDATE registry SET egress_ips = $1, egress_revision = $2`
 		return tx.saveGlobalSetting(ctx, &g.egress, statement, database.JSON{Of: list})

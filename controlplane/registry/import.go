@@ -124,20 +124,18 @@ func (r *Registry) importRow(ctx context.Context, tx *transaction, row *plannedR
 		row.Result, row.Err, tx.revision = ImportFailed, err, revision
 		return nil
 	}
-	if err != nil {
-		return err
-	}
-	return tx.Audit(ctx, e.Tenant, e.ID)
+	tx.Audit(ctx, e.Tenant, e.ID)
+	return err
 }
 
 // findImported returns the endpoint that a row names, or a new endpoint with no Revision.
 func (r *Registry) findImported(ctx context.Context, db database.Conn, row *plannedRow) (e Endpoint, err error) {
 	var found []Endpoint
 	if row.ExternalID != "" {
-		found, err = selectEndpoints(ctx, db, byExternalID, row.Tenant, row.ExternalID)
+		found, err = endpointRows.Select(ctx, db, byExternalID, row.Tenant, row.ExternalID)
 	}
 	if err == nil && len(found) == 0 {
-		found, err = selectEndpoints(ctx, db, `WHERE id = $1`, row.id)
+		found, err = endpointRows.Select(ctx, db, `WHERE id = $1`, row.id)
 	}
 	if len(found) == 0 {
 		created := min(cmp.Or(row.Created, model.Never), now())

@@ -123,8 +123,9 @@ func TestTheStoresLimitsHoldUnderConcurrentWrites(t *testing.T) {
 // It commits once other waits for that lock.
 func whileLocked(t *testing.T, r *Registry, table string, other func() error, statement string, args ...any) {
 	done := make(chan error, 1)
-	must(t, r.db.Transact(t.Context(), func(ctx context.Context, tx database.Tx) error {
-		must(t, errors.Join(tx.Lock(ctx, table), tx.Exec(ctx, statement, args...)))
+	must(t, r.db.Transact(t.Context(), func(ctx context.Context, tx *database.Tx) error {
+		tx.Lock(ctx, table)
+		tx.Exec(ctx, statement, args...)
 		go func() { done <- other() }()
 		eventually(t, "a wait for the table's lock", func() bool {
 			waiting, err := database.Value[int](ctx, tx, `

@@ -33,11 +33,10 @@ func (r *Registry) SealTarget(ctx context.Context, endpointID string, t model.Ta
 func (r *Registry) RotateMasterKey(ctx context.Context) (fingerprint string, err error) {
 	fingerprint = r.cfg.Sealer.Fingerprint()
 	_, err = r.write(ctx, func(ctx context.Context, tx *transaction) error {
-		if err := tx.Exec(ctx, `
-			UPDATE registry SET master_key = $1, old_master_key = coalesce(nullif(old_master_key, ''), master_key)`, fingerprint); err != nil {
-			return err
-		}
-		return tx.Audit(ctx, "", fingerprint)
+		tx.Exec(ctx, `
+			UPDATE registry SET master_key = $1, old_master_key = coalesce(nullif(old_master_key, ''), master_key)`, fingerprint)
+		tx.Audit(ctx, "", fingerprint)
+		return nil
 	})
 	for after, more := "", true; more && err == nil; more = after != "" {
 		err = r.change(ctx, func(ctx context.Context, tx *transaction) (err error) {
@@ -48,10 +47,10 @@ func (r *Registry) RotateMasterKey(ctx context.Context) (fingerprint string, err
 	if err == nil {
 		err = r.store.Reseal(ctx)
 	}
-	if err != nil {
-		return "", err
+	if err == nil {
+		err = r.ready.Exec(ctx, `UPDATE registry SET old_master_key = '' WHERE master_key = $1`, fingerprint)
 	}
-	if err := r.ready.Exec(ctx, `UPDATE registry SET old_master_key = '' WHERE master_key = $1`, fingerprint); err != nil {
+	if err != nil {
 		return "", err
 	}
 	found, err := r.compare(ctx)
@@ -66,7 +65,7 @@ func (r *Registry) RotateMasterKey(ctx context.Context) (fingerprint string, err
 
 // resealEndpoints works on the next endpoints after an id. It returns the last id, or "" at the end.
 func resealEndpoints(ctx context.Context, tx *transaction, after string) (last string, err error) {
-	found, err := selectEndpoints(ctx, tx, `WHERE id > $1 ORDER BY id LIMIT $2`, after, rowsPerWrite)
+	found, err := endpointRows.Select(ctx, tx, `WHERE id > $1 ORDER BY id LIMIT $2`, after, rowsPerWrite)
 	for i := 0; i < len(found) && err == nil; i++ {
 		e := found[i]
 		last = e.ID

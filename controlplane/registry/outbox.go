@@ -37,7 +37,6 @@ package registry
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -81,33 +80,21 @@ type outboxRow struct {
 	supersedes int64
 }
 
+func (o *outboxRow) fields() []any {
+	return []any{&o.revision, &o.kind, &o.id, &o.record, &o.supersedes}
+}
+
 // enqueue refuses a record that the topic would not take, unless the record stops an endpoint.
 func (tx *transaction) enqueue(ctx context.Context, c model.Config, supersedes int64) error {
 	record, err := encodeWithin(c, tx.recordLimit)
 	if errors.Is(err, ErrSettingsTooLarge) && isStopped(c) {
 		record, err = withoutSettings(c).Encode()
 	}
-	if err != nil {
-		return err
-	}
-	return tx.Exec(ctx, `INSERT INTO outbox (revision, kind, object_id, record, supersedes) VALUES ($1, $2, $3, $4, $5)`,
-		c.Revision, c.Kind, c.ID, record, supersedes)
-}
-
-func (tx *transaction) checkOutboxRoom(ctx context.Context) error {
-	rows, err := database.Value[int](ctx, tx, `SELECT count(*) FROM outbox`)
-	if err == nil && rows >= maxOutboxRows {
-		return ErrOutboxFull
+	if err == nil {
+		tx.Exec(ctx, `INSERT INTO outbox (revision, kind, object_id, record, supersedes) VALUES ($1, $2, $3, $4, $5)`,
+			c.Revision, c.Kind, c.ID, record, supersedes)
 	}
 	return err
-}
-
-// dropFromOutbox deletes a row that a later row supersedes. The later row takes over the duty to write its tombstone.
-func (tx *transaction) dropFromOutbox(ctx context.Context, row outboxRow) error {
-	if err := tx.Exec(ctx, `UPDATE outbox SET supersedes = $1 WHERE supersedes = $2`, row.supersedes, row.revision); err != nil {
-		return err
-	}
-	return tx.Exec(ctx, `DELETE FROM outbox WHERE revision = $1`, row.revision)
 }
 
 // revisionIsNoneOf returns a condition in SQL.
@@ -117,18 +104,6 @@ func revisionIsNoneOf(revisions []int64) string {
 		list = fmt.Appendf(list, ", %d", revision)
 	}
 	return "revision NOT IN (" + string(list) + ")"
-}
-
-// oldestInOutbox returns the next rows to publish, in order.
-func (db *configDB) oldestInOutbox(ctx context.Context, skipped []int64) ([]outboxRow, error) {
-	return database.List(ctx, db, func(rows *sql.Rows, o *outboxRow) error {
-		return rows.Scan(&o.revision, &o.kind, &o.id, &o.record, &o.supersedes)
-	}, `SELECT revision, kind, object_id, record, supersedes FROM outbox
-			WHERE `+revisionIsNoneOf(skipped)+` ORDER BY revision LIMIT $1`, publishBatchRows)
-}
-
-func (db *configDB) trimOutbox(ctx context.Context, throughRevision int64, skipped []int64) error {
-	return db.Exec(ctx, `DELETE FROM outbox WHERE revision <= $1 AND `+revisionIsNoneOf(skipped), throughRevision)
 }
 
 // currentRevisions returns the revisions in a range that their objects still have.
@@ -276,7 +251,9 @@ func (p *publisher) drain(ctx context.Context) error {
 		committed := p.latest
 		p.mu.Unlock()
 		skipped := p.skipped()
-		rows, err := p.db.oldestInOutbox(ctx, skipped)
+		rows, err := database.List(ctx, p.db, (*outboxRow).fields, `
+			SELECT revision, kind, object_id, record, supersedes FROM outbox
+			WHERE `+revisionIsNoneOf(skipped)+` ORDER BY revision LIMIT $1`, publishBatchRows)
 		if err != nil {
 			return err
 		}
@@ -309,17 +286,15 @@ func (p *publisher) publish(ctx context.Context, rows []outboxRow, skipped []int
 		return err
 	}
 	var superseded []version
+	p.mu.Lock()
 	for _, row := range rows {
+		delete(p.postponed, row.version)
 		if row.supersedes != 0 {
 			superseded = append(superseded, version{row.object, row.supersedes})
 		}
 	}
-	first, last := rows[0].revision, rows[len(rows)-1].revision
-	p.mu.Lock()
-	for _, row := range rows {
-		delete(p.postponed, row.version)
-	}
 	p.mu.Unlock()
+	first, last := rows[0].revision, rows[len(rows)-1].revision
 	p.advance(last)
 	p.records.Add(len(rows))
 
@@ -340,7 +315,7 @@ func (p *publisher) publish(ctx context.Context, rows []outboxRow, skipped []int
 			p.lateWrites = append(p.lateWrites, row.version)
 		}
 	}
-	return p.db.trimOutbox(ctx, last, skipped)
+	return p.db.Exec(ctx, `DELETE FROM outbox WHERE revision <= $1 AND `+revisionIsNoneOf(skipped), last)
 }
 
 func (p *publisher) tombstoneLateWrites(ctx context.Context) error {
@@ -362,7 +337,7 @@ func (p *publisher) writeTombstones(ctx context.Context, versions []version) err
 	}
 	// Readers know that they are at the topic's end by meeting its last record. That record
 	// must not be a tombstone, which compaction removes in time.
-	padding, err := recordsOf(p.topic, []model.Config{{Kind: model.ConfigPadding}})
+	padding, err := recordsOf(p.topic, model.Config{Kind: model.ConfigPadding})
 	if err == nil {
 		_, err = produceFitting(ctx, p.stream, append(records, padding...))
 	}

@@ -21,24 +21,22 @@ func (r *Registry) ApplyOutcomes(ctx context.Context, outcomes []model.Outcome) 
 			if !database.Storable(o.Endpoint, string(o.Health), string(o.Reason)) {
 				continue
 			}
-			var applied bool
-			var err error
 			switch o.Kind {
 			case model.OutcomeHealth:
 				// A recorder that stalled may come late with a report that is older than the stored health.
-				err = tx.Exec(ctx, `UPDATE endpoints SET health = $1, health_ms = $3 WHERE id = $2 AND health_ms <= $3`,
+				tx.Exec(ctx, `UPDATE endpoints SET health = $1, health_ms = $3 WHERE id = $2 AND health_ms <= $3`,
 					o.Health, o.Endpoint, o.Time)
 			case model.OutcomeSuspect:
 				// Only the previous release reads this column, to hold back mail during an upgrade or after a rollback.
-				err = tx.Exec(ctx, `UPDATE registry SET suspect_ms = $1 WHERE suspect_ms < $1`, o.Time)
+				tx.Exec(ctx, `UPDATE registry SET suspect_ms = $1 WHERE suspect_ms < $1`, o.Time)
 			case model.OutcomeDisable:
-				applied, err = tx.disable(ctx, &o)
-			}
-			if err != nil {
-				return err
-			}
-			if applied {
-				disabled = append(disabled, o)
+				applied, err := tx.disable(ctx, &o)
+				if err != nil {
+					return err
+				}
+				if applied {
+					disabled = append(disabled, o)
+				}
 			}
 		}
 		return nil
@@ -53,19 +51,14 @@ func (r *Registry) ApplyOutcomes(ctx context.Context, outcomes []model.Outcome) 
 // disable applies a decision only if the endpoint has not changed since the
 // revision that the node saw, so that a late decision cannot undo a fix.
 func (tx *transaction) disable(ctx context.Context, o *model.Outcome) (applied bool, err error) {
-	found, err := selectEndpoints(ctx, tx, `WHERE id = $1 AND revision <= $2`, o.Endpoint, o.Revision)
+	found, err := endpointRows.Select(ctx, tx, `WHERE id = $1 AND revision <= $2`, o.Endpoint, o.Revision)
 	if err != nil || len(found) == 0 || !found[0].Status.Collects() {
 		return false, err
 	}
 	e := found[0]
 	e.Status, e.DisabledReason = model.StatusDisabled, o.Reason
 	activity := store.Activity{Actor: "system", Action: "disableEndpoint", Detail: string(o.Reason)}
-	if err := tx.Audit(store.WithActivity(ctx, activity), e.Tenant, e.ID); err != nil {
-		return false, err
-	}
-	report := store.Report{Kind: store.NoticeDisabled, Endpoint: e.ID, Time: o.Time, Count: 1, Detail: string(o.Reason)}
-	if err := tx.Raise(ctx, report); err != nil {
-		return false, err
-	}
+	tx.Audit(store.WithActivity(ctx, activity), e.Tenant, e.ID)
+	tx.Raise(ctx, store.Report{Kind: store.NoticeDisabled, Endpoint: e.ID, Time: o.Time, Count: 1, Detail: string(o.Reason)})
 	return true, tx.replace(ctx, &found[0], &e)
 }

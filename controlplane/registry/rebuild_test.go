@@ -55,7 +55,7 @@ func TestOpenFillsANewTopicPageByPage(t *testing.T) {
 			for i := range endpoints {
 				e := draft(fmt.Sprint("we_", i))
 				e.Position, e.Revision, e.sealed = int64(i), tx.nextRevision(), []byte("sealed")
-				err = errors.Join(err, tx.saveEndpoint(ctx, e))
+				endpointRows.Save(ctx, tx, e)
 			}
 			return err
 		})

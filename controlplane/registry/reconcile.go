@@ -222,7 +222,7 @@ func (r *Registry) publishAll(ctx context.Context, found comparison) (objects in
 		if len(page) == 0 {
 			break
 		}
-		records, err := recordsOf(topic, page)
+		records, err := recordsOf(topic, page...)
 		if err != nil {
 			return 0, err
 		}
@@ -261,9 +261,9 @@ func (r *Registry) writeMarker(ctx context.Context, found comparison) error {
 // objectsAfter returns the next page of objects, in revision order.
 func (db *configDB) objectsAfter(ctx context.Context, revision int64) ([]model.Config, error) {
 	const clauses = `WHERE revision > $1 ORDER BY revision LIMIT $2`
-	tenants, tenantsErr := selectTenants(ctx, db, clauses, revision, publishBatchRows)
-	types, typesErr := selectEventTypes(ctx, db, clauses, revision, publishBatchRows)
-	endpoints, endpointsErr := selectEndpoints(ctx, db, clauses, revision, publishBatchRows)
+	tenants, tenantsErr := tenantRows.Select(ctx, db, clauses, revision, publishBatchRows)
+	types, typesErr := eventTypeRows.Select(ctx, db, clauses, revision, publishBatchRows)
+	endpoints, endpointsErr := endpointRows.Select(ctx, db, clauses, revision, publishBatchRows)
 	g, globalErr := loadGlobalSettings(ctx, db)
 
 	page := slices.DeleteFunc([]model.Config{g.sending, g.egress}, func(c model.Config) bool { return c.Revision <= revision })
@@ -281,14 +281,14 @@ func (db *configDB) objectsAfter(ctx context.Context, revision int64) ([]model.C
 }
 
 func produce(ctx context.Context, s stream.Stream, topic string, configs ...model.Config) error {
-	records, err := recordsOf(topic, configs)
+	records, err := recordsOf(topic, configs...)
 	if err != nil {
 		return err
 	}
 	return s.Produce(ctx, records)
 }
 
-func recordsOf(topic string, configs []model.Config) ([]stream.Record, error) {
+func recordsOf(topic string, configs ...model.Config) ([]stream.Record, error) {
 	records := make([]stream.Record, len(configs))
 	for i, c := range configs {
 		value, err := c.Encode()

@@ -126,7 +126,10 @@ func (p *publisher) resolveOversized(ctx context.Context, row outboxRow, refusal
 		case err != nil:
 			return err
 		case len(current) == 0 && !isStopped(c):
-			return tx.dropFromOutbox(ctx, row)
+			// The row that supersedes this row takes over the duty to write its tombstone.
+			tx.Exec(ctx, `UPDATE outbox SET supersedes = $1 WHERE supersedes = $2`, row.supersedes, row.revision)
+			tx.Exec(ctx, `DELETE FROM outbox WHERE revision = $1`, row.revision)
+			return nil
 		case c.Endpoint == nil:
 			stays = true
 			return nil
@@ -138,10 +141,10 @@ func (p *publisher) resolveOversized(ctx context.Context, row outboxRow, refusal
 			return err
 		}
 		record, err := stopped.Encode()
-		if err != nil {
-			return err
+		if err == nil {
+			tx.Exec(ctx, `UPDATE outbox SET record = $1 WHERE revision = $2`, record, row.revision)
 		}
-		return tx.Exec(ctx, `UPDATE outbox SET record = $1 WHERE revision = $2`, record, row.revision)
+		return err
 	})
 	if err != nil {
 		return err

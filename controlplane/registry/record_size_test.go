@@ -36,16 +36,17 @@ func saveUnchecked(t *testing.T, cfg Config, id string, edit func(*Endpoint)) {
 	must(t, err)
 	defer r.Close()
 	_, err = r.db.write(t.Context(), func(ctx context.Context, tx *transaction) error {
-		found, err := selectEndpoints(ctx, tx, `WHERE id = $1`, id)
+		found, err := endpointRows.Select(ctx, tx, `WHERE id = $1`, id)
 		must(t, err)
 		e := found[0]
 		edit(&e)
 		e.Revision = tx.nextRevision()
 		record, err := e.config().Encode()
 		must(t, err)
-		must(t, tx.saveEndpoint(ctx, &e))
-		return tx.Exec(ctx, `INSERT INTO outbox (revision, kind, object_id, record, supersedes) VALUES ($1, $2, $3, $4, $5)`,
+		endpointRows.Save(ctx, tx, &e)
+		tx.Exec(ctx, `INSERT INTO outbox (revision, kind, object_id, record, supersedes) VALUES ($1, $2, $3, $4, $5)`,
 			e.Revision, model.ConfigEndpoint, id, record, found[0].Revision)
+		return nil
 	})
 	must(t, err)
 }
@@ -65,7 +66,7 @@ func createAndStop(t *testing.T, cfg Config, ids ...string) {
 // expectStatus checks that the database and the topic agree on an endpoint.
 func expectStatus(t *testing.T, r *Registry, id string, status model.Status, reason model.Reason) {
 	t.Helper()
-	found, err := selectEndpoints(t.Context(), r.db, `WHERE id = $1`, id)
+	found, err := endpointRows.Select(t.Context(), r.db, `WHERE id = $1`, id)
 	must(t, err)
 	stored, published := found[0], newest(t, r.cfg, id)
 	if stored.Status != status || stored.DisabledReason != reason {

@@ -110,7 +110,7 @@ func CheckURL(url string) error { return database.CheckURL(url) }
 func connect(cfg Config) (r *Registry, err error) {
 	cfg.Metrics = cmp.Or(cfg.Metrics, metrics.NewSet())
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
-	r = &Registry{cfg: cfg, db: &configDB{keys: cfg.Sealer, postgres: cfg.URL != ""}}
+	r = &Registry{cfg: cfg, db: &configDB{keys: cfg.Sealer}}
 	if cfg.URL != "" {
 		if r.db.DB, err = database.OpenPostgres(cfg.URL); err != nil {
 			return nil, fmt.Errorf("the database's URL %w", err)
@@ -178,8 +178,9 @@ func (r *Registry) Close() error { return r.db.Close() }
 // change that was saved but not confirmed.
 func (r *Registry) change(ctx context.Context, write func(context.Context, *transaction) error) error {
 	revision, err := r.write(ctx, func(ctx context.Context, tx *transaction) error {
-		if err := tx.checkOutboxRoom(ctx); err != nil {
-			return err
+		rows, err := database.Value[int](ctx, tx, `SELECT count(*) FROM outbox`)
+		if err != nil || rows >= maxOutboxRows {
+			return cmp.Or(err, ErrOutboxFull)
 		}
 		return write(ctx, tx)
 	})
@@ -204,16 +205,15 @@ var migrations embed.FS
 // configDB is the database as config changes use it.
 type configDB struct {
 	*database.DB
-	postgres bool
-	keys     *seal.Sealer
-	highest  atomic.Int64 // the highest revision that this process has seen committed
+	keys    *seal.Sealer
+	highest atomic.Int64 // the highest revision that this process has seen committed
 
 	recordLimit atomic.Int64 // the bytes that a record of the config topic may have
 }
 
 func (db *configDB) migrate(ctx context.Context) error {
 	err := db.Migrate(ctx, database.Schema{Files: migrations, Dir: "migrations", Versions: "goose_db_version"})
-	if err != nil || !db.postgres {
+	if err != nil || !db.IsPostgres() {
 		return err
 	}
 	return db.Migrate(ctx, database.Schema{Files: migrations, Dir: "migrations/postgres", Versions: "goose_postgres_version"})
@@ -237,11 +237,11 @@ func (tx *transaction) nextRevision() int64 {
 // The lock lasts until the commit, so revisions become visible in their order.
 func (db *configDB) write(ctx context.Context, f func(context.Context, *transaction) error) (revision int64, err error) {
 	seen := db.highest.Load()
-	err = db.Transact(ctx, func(ctx context.Context, begun database.Tx) (err error) {
+	err = db.Transact(ctx, func(ctx context.Context, begun *database.Tx) (err error) {
 		tx := &transaction{Tx: store.Tx{Tx: begun}, recordLimit: int(db.recordLimit.Load())}
 		var key string
 		const lock = `UPDATE registry SET revision = revision RETURNING revision, master_key`
-		if err := tx.QueryRowContext(ctx, lock).Scan(&tx.revision, &key); err != nil {
+		if err := database.Row(ctx, tx, []any{&tx.revision, &key}, lock); err != nil {
 			return err
 		}
 		if tx.revision < seen { // nodes would ignore the change, whose revision looks old
@@ -255,7 +255,8 @@ func (db *configDB) write(ctx context.Context, f func(context.Context, *transact
 			return err
 		}
 		revision = tx.revision
-		return tx.Exec(ctx, `UPDATE registry SET revision = $1`, revision)
+		tx.Exec(ctx, `UPDATE registry SET revision = $1`, revision)
+		return nil
 	})
 	if err == nil {
 		db.noteCommitted(revision)

@@ -2,11 +2,9 @@ package registry
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
 	"fmt"
 	"reflect"
-	"strings"
 
 	"hooklane/controlplane/internal/database"
 	"hooklane/controlplane/paging"
@@ -24,8 +22,9 @@ type Tenant struct {
 	MaxEndpoints int
 	Emails       []string // where notices go; no address holds a line feed
 
-	revision      int64
-	erasureTopics string // a hash of the topics that were measured for its Erasure
+	revision        int64
+	erasureRevision int64  // the last revision that was published with its Erasure
+	erasureTopics   string // a hash of the topics that were measured for its Erasure
 }
 
 func (t Tenant) config() model.Config {
@@ -46,8 +45,9 @@ func (r *Registry) UpdateTenant(ctx context.Context, id string, edit func(*Tenan
 		}
 		t = old
 		edit(&t)
-		if err := tx.Audit(ctx, id, id); err != nil || reflect.DeepEqual(t, old) {
-			return err
+		tx.Audit(ctx, id, id)
+		if reflect.DeepEqual(t, old) {
+			return nil
 		}
 		return tx.saveTenant(ctx, &t, old.revision)
 	})
@@ -57,21 +57,10 @@ func (r *Registry) UpdateTenant(ctx context.Context, id string, edit func(*Tenan
 // saveTenant writes and publishes a tenant under a new revision.
 func (tx *transaction) saveTenant(ctx context.Context, t *Tenant, supersedes int64) error {
 	t.revision = tx.nextRevision()
-	var erasure []byte
-	var erasureRevision int64
 	if t.Erasure != nil {
-		erasure, _ = json.Marshal(t.Erasure) // of strings and integers
-		erasureRevision = t.revision
+		t.erasureRevision = t.revision
 	}
-	if err := tx.Exec(ctx, `
-		INSERT INTO tenants (id, weight, ceiling, max_endpoints, deliver_from_ms, emails, revision,
-			erasure, erasure_ms, erasure_topics, erasure_revision) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
-		ON CONFLICT (id) DO UPDATE SET weight = $2, ceiling = $3, max_endpoints = $4, deliver_from_ms = $5, emails = $6,
-			revision = $7, erasure = $8, erasure_ms = $9, erasure_topics = $10, erasure_revision = $11`,
-		t.ID, t.Weight, t.Ceiling, t.MaxEndpoints, t.DeliverFrom, strings.Join(t.Emails, "\n"), t.revision,
-		string(erasure), t.Erasure.Time(), t.erasureTopics, erasureRevision); err != nil {
-		return err
-	}
+	tenantRows.Save(ctx, tx, t)
 	return tx.enqueue(ctx, t.config(), supersedes)
 }
 
@@ -86,7 +75,7 @@ func (r *Registry) DeleteTenant(ctx context.Context, id string) error {
 	ends, unmeasured := r.measureTopics(ctx)
 	for done := false; !done; {
 		err := r.change(ctx, func(ctx context.Context, tx *transaction) error {
-			found, err := selectEndpoints(ctx, tx, `WHERE tenant = $1 AND status <> 'deleted' LIMIT $2`, id, rowsPerWrite)
+			found, err := endpointRows.Select(ctx, tx, `WHERE tenant = $1 AND status <> 'deleted' LIMIT $2`, id, rowsPerWrite)
 			for i := 0; i < len(found) && err == nil; i++ {
 				e := found[i]
 				e.Status = model.StatusDeleted
@@ -114,10 +103,7 @@ func (tx *transaction) eraseTenant(ctx context.Context, id string, ends topicEnd
 	if err != nil {
 		return err
 	}
-	err = tx.Exec(ctx, `UPDATE endpoints SET target = '', description = '', external_id = '' WHERE tenant = $1`, id)
-	if err != nil {
-		return err
-	}
+	tx.Exec(ctx, `UPDATE endpoints SET target = '', description = '', external_id = '' WHERE tenant = $1`, id)
 	at, err := tx.EraseTenant(ctx, id)
 	if err != nil {
 		return err
@@ -128,27 +114,31 @@ func (tx *transaction) eraseTenant(ctx context.Context, id string, ends topicEnd
 }
 
 func loadTenant(ctx context.Context, db database.Conn, id string) (Tenant, error) {
-	found, err := selectTenants(ctx, db, `WHERE id = $1`, id)
-	if len(found) == 0 {
-		return Tenant{ID: id}, err
-	}
-	return found[0], err
+	return tenantRows.First(ctx, db, Tenant{ID: id}, `WHERE id = $1`, id)
 }
 
-func selectTenants(ctx context.Context, db database.Conn, clauses string, args ...any) ([]Tenant, error) {
-	return database.List(ctx, db, func(rows *sql.Rows, t *Tenant) error {
-		var emails, erasure string
-		err := rows.Scan(&t.ID, &t.Weight, &t.Ceiling, &t.MaxEndpoints, &t.DeliverFrom, &emails, &t.revision, &erasure,
-			&t.erasureTopics)
-		if err != nil {
-			return err
+var tenantRows = database.Table[Tenant]{
+	Name: `tenants`, Key: `id`,
+	Columns: `id, weight, ceiling, max_endpoints, deliver_from_ms, emails, revision,
+		erasure, erasure_ms, erasure_topics, erasure_revision`,
+	Fields: func(t *Tenant) []any {
+		return []any{
+			&t.ID, &t.Weight, &t.Ceiling, &t.MaxEndpoints, &t.DeliverFrom, database.Joined(&t.Emails, "\n"), &t.revision,
+			t.erasureColumn(), new(t.Erasure.Time()), &t.erasureTopics, &t.erasureRevision,
 		}
-		if emails != "" {
-			t.Emails = strings.Split(emails, "\n")
-		}
-		t.Erasure, err = store.DecodeErasure(erasure, 0)
+	},
+}
+
+// erasureColumn holds JSON, or nothing if the tenant has no erasure.
+func (t *Tenant) erasureColumn() database.Text {
+	var encoded []byte
+	if t.Erasure != nil {
+		encoded, _ = json.Marshal(t.Erasure) // of strings and integers
+	}
+	return database.Text{Encoded: string(encoded), Decode: func(stored string) (err error) {
+		t.Erasure, err = store.DecodeErasure(stored, 0)
 		return err
-	}, `SELECT id, weight, ceiling, max_endpoints, deliver_from_ms, emails, revision, erasure, erasure_topics FROM tenants `+clauses, args...)
+	}}
 }
 
 // TenantSummary counts a tenant's endpoints that are not deleted.
@@ -176,12 +166,12 @@ const selectSummaries = `
 // ids' bytes. It lists the ids that have a prefix and come after another id. Both may be empty.
 func (r *Registry) Tenants(ctx context.Context, prefix, after string, limit int) (paging.Page[TenantSummary, string], error) {
 	collation := ""
-	if r.db.postgres {
+	if r.db.IsPostgres() {
 		collation = `COLLATE "C"`
 	}
+	fields := func(t *TenantSummary) []any { return []any{&t.ID, &t.Endpoints, &t.Failing, &t.Disabled} }
 	// An id's characters all lie between a space and DEL.
-	found, err := database.List(ctx, r.ready, func(rows *sql.Rows, t *TenantSummary) error {
-		return rows.Scan(&t.ID, &t.Endpoints, &t.Failing, &t.Disabled)
-	}, fmt.Sprintf(selectSummaries, collation), max(prefix, after+" "), prefix+"\x7f", limit+1)
+	found, err := database.List(ctx, r.ready, fields,
+		fmt.Sprintf(selectSummaries, collation), max(prefix, after+" "), prefix+"\x7f", limit+1)
 	return paging.Cut(found, limit, func(t *TenantSummary) string { return t.ID }), err
 }

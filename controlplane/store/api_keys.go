@@ -5,9 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"database/sql"
 	"fmt"
-	"strings"
 	"time"
 
 	"hooklane/controlplane/internal/database"
@@ -34,6 +32,15 @@ type APIKey struct {
 	Name    string
 	Scopes  []string
 	Created model.Millis
+
+	hash []byte // of its token
+}
+
+var apiKeyRows = database.Table[APIKey]{
+	Name: apiKeysTable, Key: `id`, Columns: `id, tenant, hash, name, scopes, created_ms`,
+	Fields: func(k *APIKey) []any {
+		return []any{&k.ID, &k.Tenant, &k.hash, &k.Name, database.Joined(&k.Scopes, " "), &k.Created}
+	},
 }
 
 // APIKeys stores tenants' API keys. Of each token it keeps only a hash.
@@ -42,29 +49,26 @@ type APIKeys struct{ db tables }
 // Create saves k, sets its ID and its time, and returns the token.
 func (s APIKeys) Create(ctx context.Context, k *APIKey) (token string, err error) {
 	token = TokenPrefix + rand.Text()
-	k.ID, k.Created = model.NewID(model.KeyPrefix, time.Now()), now()
+	k.ID, k.Created, k.hash = model.NewID(model.KeyPrefix, time.Now()), now(), hashOf(token)
 	return token, s.db.write(ctx, apiKeysTable, func(ctx context.Context, tx Tx) error {
-		others, err := database.List(ctx, tx, scanAPIKey, selectAPIKeys+`tenant = $1`, k.Tenant)
+		others, err := apiKeyRows.Select(ctx, tx, `WHERE tenant = $1`, k.Tenant)
 		if err != nil || len(others) >= maxAPIKeys {
 			return cmp.Or(err, ErrTooManyKeys)
 		}
-		err = tx.Exec(ctx, `INSERT INTO api_keys (id, tenant, hash, name, scopes, created_ms) VALUES ($1, $2, $3, $4, $5, $6)`,
-			k.ID, k.Tenant, hashOf(token), k.Name, strings.Join(k.Scopes, " "), k.Created)
-		if err != nil {
-			return err
-		}
-		return tx.Audit(ctx, k.Tenant, k.ID)
+		apiKeyRows.Save(ctx, tx, k)
+		tx.Audit(ctx, k.Tenant, k.ID)
+		return nil
 	})
 }
 
 // List returns a tenant's keys, newest first.
 func (s APIKeys) List(ctx context.Context, tenant string) ([]APIKey, error) {
-	return database.List(ctx, s.db, scanAPIKey, selectAPIKeys+`tenant = $1 ORDER BY id DESC`, tenant)
+	return apiKeyRows.Select(ctx, s.db, `WHERE tenant = $1 ORDER BY id DESC`, tenant)
 }
 
 // ByToken returns the key with a token. It always asks the database, so a revoked key fails at once.
 func (s APIKeys) ByToken(ctx context.Context, token string) (APIKey, error) {
-	found, err := database.List(ctx, s.db, scanAPIKey, selectAPIKeys+`hash = $1`, hashOf(token))
+	found, err := apiKeyRows.Select(ctx, s.db, `WHERE hash = $1`, hashOf(token))
 	if len(found) == 0 {
 		return APIKey{}, cmp.Or(err, ErrNoAPIKey)
 	}
@@ -73,16 +77,14 @@ func (s APIKeys) ByToken(ctx context.Context, token string) (APIKey, error) {
 
 // Revoke deletes a key.
 func (s APIKeys) Revoke(ctx context.Context, tenant, id string) error {
-	if !database.Storable(id) {
-		return ErrNoAPIKey
-	}
 	return s.db.write(ctx, apiKeysTable, func(ctx context.Context, tx Tx) error {
 		deleted, err := database.Column[string](ctx, tx,
 			`DELETE FROM api_keys WHERE id = $1 AND tenant = $2 RETURNING id`, id, tenant)
 		if len(deleted) == 0 {
 			return cmp.Or(err, ErrNoAPIKey)
 		}
-		return tx.Audit(ctx, tenant, id)
+		tx.Audit(ctx, tenant, id)
+		return nil
 	})
 }
 
@@ -94,13 +96,4 @@ func (s APIKeys) RevokeAll(ctx context.Context, tenant string) error {
 func hashOf(token string) []byte {
 	sum := sha256.Sum256([]byte(token))
 	return sum[:]
-}
-
-const selectAPIKeys = `SELECT id, tenant, name, scopes, created_ms FROM api_keys WHERE `
-
-func scanAPIKey(rows *sql.Rows, k *APIKey) error {
-	var scopes string
-	err := rows.Scan(&k.ID, &k.Tenant, &k.Name, &scopes, &k.Created)
-	k.Scopes = strings.Fields(scopes)
-	return err
 }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"time"
 
 	"hooklane/controlplane/internal/database"
@@ -41,30 +40,36 @@ type AuditEntry struct {
 	Object string
 }
 
+var auditRows = database.Table[AuditEntry]{
+	Name: `audit`, Key: `at_us, id`, Columns: `at_us, id, tenant, actor, action, object, detail`,
+	Fields: func(e *AuditEntry) []any {
+		return []any{&e.At, &e.ID, &e.Tenant, &e.Actor, &e.Action, &e.Object, &e.Detail}
+	},
+}
+
 // AuditLog stores who did what.
 type AuditLog struct{ db tables }
 
 // Record logs the context's activity, for a call that changes nothing in the database.
 // Call it first, and do not go on if it fails.
 func (s AuditLog) Record(ctx context.Context, tenant, object, detail string) error {
-	return audit(WithDetail(ctx, detail), s.db, tenant, object)
+	return s.db.Transact(WithDetail(ctx, detail), func(ctx context.Context, tx *database.Tx) error {
+		Tx{tx}.Audit(ctx, tenant, object)
+		return nil
+	})
 }
 
 // Audit logs the context's activity, if it has any, as a part of the transaction.
-func (tx Tx) Audit(ctx context.Context, tenant, object string) error {
-	return audit(ctx, tx, tenant, object)
-}
-
-const auditColumns = `at_us, id, tenant, actor, action, object, detail`
-
-func audit(ctx context.Context, db database.Conn, tenant, object string) error {
-	a, audited := ctx.Value(activityKey{}).(Activity)
-	if err := assignCall(ctx, db, tenant); err != nil || !audited {
-		return err
+// It also gives the context's call, if it has any, to the tenant; see WithCall.
+func (tx Tx) Audit(ctx context.Context, tenant, object string) {
+	if call, ok := ctx.Value(callKey{}).(string); ok && tenant != "" {
+		tx.Exec(ctx, `UPDATE answers SET tenant = $1 WHERE id = $2`, tenant, call)
 	}
-	at := time.Now()
-	return db.Exec(ctx, `INSERT INTO audit (`+auditColumns+`) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
-		at.UnixMicro(), model.NewID(model.AuditPrefix, at), tenant, a.Actor, a.Action, object, a.Detail)
+	if activity, ok := ctx.Value(activityKey{}).(Activity); ok {
+		at := time.Now()
+		place := model.Place{At: at.UnixMicro(), ID: model.NewID(model.AuditPrefix, at)}
+		auditRows.Save(ctx, tx, &AuditEntry{place, activity, tenant, object})
+	}
 }
 
 // List returns a page of entries, newest first.
@@ -75,10 +80,7 @@ func (s AuditLog) List(
 	where.And(`(at_us, id) > (?, ?)`, span.Low.At, span.Low.ID)
 	where.And(`(at_us, id) < (?, ?)`, span.High.At, span.High.ID)
 	where.InScope(scope)
-	scan := func(rows *sql.Rows, e *AuditEntry) error {
-		return rows.Scan(&e.At, &e.ID, &e.Tenant, &e.Actor, &e.Action, &e.Object, &e.Detail)
-	}
 	clauses, args := where.Clauses(`at_us DESC, id DESC`, span.Limit+1)
-	found, err := database.List(ctx, s.db, scan, `SELECT `+auditColumns+` FROM audit `+clauses, args...)
+	found, err := auditRows.Select(ctx, s.db, clauses, args...)
 	return paging.Cut(found, span.Limit, func(e *AuditEntry) model.Place { return e.Place }), err
 }

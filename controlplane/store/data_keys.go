@@ -100,13 +100,10 @@ func (s *DataKeys) loadOrCreate(ctx context.Context, tenants []string, into map[
 	}
 	return s.db.writeSealed(ctx, dataKeysTable, func(ctx context.Context, tx Tx, sealer *seal.Sealer) error {
 		for _, tenant := range missing {
-			err := tx.Exec(ctx, `
+			tx.Exec(ctx, `
 				INSERT INTO data_keys (tenant, sealed, deleted_ms) VALUES ($1, $2, 0)
 				ON CONFLICT (tenant) DO UPDATE SET sealed = $2 WHERE length(data_keys.sealed) = 0`,
 				tenant, sealer.Seal(dataKeyOwner+tenant, seal.NewDataKeyBytes()))
-			if err != nil {
-				return err
-			}
 		}
 		// Another replica may have been first, so the stored keys are the ones to use.
 		return s.load(ctx, tx, missing, into)
@@ -114,7 +111,9 @@ func (s *DataKeys) loadOrCreate(ctx context.Context, tenants []string, into map[
 }
 
 func (s *DataKeys) load(ctx context.Context, db database.Conn, tenants []string, into map[string]DataKey) error {
-	scan := func(rows *sql.Rows, k *DataKey) (err error) {
+	in, args := database.In(tenants)
+	return db.Query(ctx, func(rows *sql.Rows) (err error) {
+		var k DataKey
 		var tenant, erasure string
 		var sealed []byte
 		if err := rows.Scan(&tenant, &sealed, &k.Deleted, &erasure); err != nil {
@@ -124,15 +123,10 @@ func (s *DataKeys) load(ctx context.Context, db database.Conn, tenants []string,
 			return err
 		}
 		k.DataKey, err = s.open(tenant, sealed)
-		into[tenant] = *k
+		into[tenant] = k
 		return err
-	}
-	in, args := database.In(tenants)
-	_, err := database.List(ctx, db, scan, `
-		SELECT k.tenant, k.sealed, k.deleted_ms, coalesce(t.erasure, '')
-		FROM data_keys k LEFT JOIN tenants t ON t.id = k.tenant
-		WHERE k.tenant`+in, args...)
-	return err
+	}, `SELECT k.tenant, k.sealed, k.deleted_ms, coalesce(t.erasure, '')
+		FROM data_keys k LEFT JOIN tenants t ON t.id = k.tenant WHERE k.tenant`+in, args...)
 }
 
 // open returns nil for a key that was destroyed.
@@ -151,13 +145,11 @@ func (s *DataKeys) open(tenant string, sealed []byte) (*seal.DataKey, error) {
 // whatever this replica's clock says, because the caches' version depends on it.
 func (tx Tx) destroyDataKey(ctx context.Context, tenant string) (model.Millis, error) {
 	latest, err := database.Value[model.Millis](ctx, tx, selectLatestDeletion)
-	if err != nil {
-		return 0, err
-	}
 	at := max(now(), latest+1)
-	return at, tx.Exec(ctx, `
+	tx.Exec(ctx, `
 		INSERT INTO data_keys (tenant, sealed, deleted_ms) VALUES ($1, '', $2)
 		ON CONFLICT (tenant) DO UPDATE SET sealed = '', deleted_ms = $2`, tenant, at)
+	return at, err
 }
 
 // DecodeErasure returns the erasure of a tenant's last deletion, or nil if there was no deletion. The stored

@@ -46,9 +46,9 @@ func (s Idempotency) Begin(ctx context.Context, c Call) (response *Response, err
 	err = s.db.writeSealed(ctx, idempotencyTable, func(ctx context.Context, tx Tx, sealer *seal.Sealer) error {
 		var stored Response
 		var request string
-		row := tx.QueryRowContext(ctx, `SELECT request, status, sealed FROM answers WHERE id = $1 AND expires_ms >= $2`,
-			c.ID, now())
-		switch err := row.Scan(&request, &stored.Status, &stored.Body); {
+		err := database.Row(ctx, tx, []any{&request, &stored.Status, &stored.Body},
+			`SELECT request, status, sealed FROM answers WHERE id = $1 AND expires_ms >= $2`, c.ID, now())
+		switch {
 		case errors.Is(err, sql.ErrNoRows):
 			return tx.claimCall(ctx, sealer, c)
 		case err != nil:
@@ -71,8 +71,9 @@ func (s Idempotency) End(ctx context.Context, c Call, response *Response) error 
 		return s.db.Exec(ctx, `DELETE FROM answers WHERE id = $1 AND status = 0`, c.ID)
 	}
 	return s.db.writeSealed(ctx, idempotencyTable, func(ctx context.Context, tx Tx, sealer *seal.Sealer) error {
-		return tx.Exec(ctx, upsertResponse,
+		tx.Exec(ctx, upsertResponse,
 			c.ID, c.Tenant, c.Request, response.Status, sealer.Seal(responseOwner+c.ID, response.Body), now().Add(keepResponses))
+		return nil
 	})
 }
 
@@ -100,13 +101,4 @@ func WithCall(ctx context.Context, c Call) context.Context {
 		return ctx
 	}
 	return context.WithValue(ctx, callKey{}, c.ID)
-}
-
-// assignCall gives the context's call, if it has any, to a tenant.
-func assignCall(ctx context.Context, db database.Conn, tenant string) error {
-	id, ok := ctx.Value(callKey{}).(string)
-	if !ok || tenant == "" {
-		return nil
-	}
-	return db.Exec(ctx, `UPDATE answers SET tenant = $1 WHERE id = $2`, tenant, id)
 }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 
 	"hooklane/controlplane/internal/database"
@@ -44,35 +43,34 @@ func (s *Store) Reseal(ctx context.Context) error {
 	return s.resealTable(ctx, idempotencyTable, "id", responseOwner)
 }
 
-func (s *Store) resealTable(ctx context.Context, table, keyColumn, ownerPrefix string) error {
+func (s *Store) resealTable(ctx context.Context, table, keyColumn, ownerPrefix string) (err error) {
 	type row struct {
 		key    string
 		sealed []byte
 	}
-	scan := func(rows *sql.Rows, r *row) error { return rows.Scan(&r.key, &r.sealed) }
+	fields := func(r *row) []any { return []any{&r.key, &r.sealed} }
 	query := fmt.Sprintf(`SELECT %[2]s, sealed FROM %[1]s WHERE %[2]s > $1 ORDER BY %[2]s LIMIT $2`, table, keyColumn)
 	// The previous release writes without the table's lock. A key that it has just destroyed must not come back.
 	update := fmt.Sprintf(`UPDATE %s SET sealed = $1 WHERE %s = $2 AND sealed = $3`, table, keyColumn)
 
-	for after, more := "", true; more; {
-		err := s.db.writeSealed(ctx, table, func(ctx context.Context, tx Tx, sealer *seal.Sealer) error {
-			found, err := database.List(ctx, tx, scan, query, after, rowsPerWrite)
+	for after, more := "", true; more && err == nil; {
+		err = s.db.writeSealed(ctx, table, func(ctx context.Context, tx Tx, sealer *seal.Sealer) error {
+			found, err := database.List(ctx, tx, fields, query, after, rowsPerWrite)
 			more = len(found) == rowsPerWrite
-			for i := 0; i < len(found) && err == nil; i++ {
-				r := found[i]
+			for _, r := range found {
 				after = r.key
-				r.sealed, err = Reseal(sealer, ownerPrefix+r.key, r.sealed)
-				if r.sealed != nil {
-					err = tx.Exec(ctx, update, r.sealed, r.key, found[i].sealed)
+				resealed, err := Reseal(sealer, ownerPrefix+r.key, r.sealed)
+				if err != nil {
+					return err
+				}
+				if resealed != nil {
+					tx.Exec(ctx, update, resealed, r.key, r.sealed)
 				}
 			}
 			return err
 		})
-		if err != nil {
-			return err
-		}
 	}
-	return nil
+	return err
 }
 
 // Reseal returns a value sealed with the sealer's key, or nil if the value is empty or has that key already.

@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"slices"
 	"time"
 
@@ -77,31 +76,38 @@ type Notices struct{ db tables }
 
 // Raise adds reports to the notices that wait. Keep the reports to a few hundred.
 func (s Notices) Raise(ctx context.Context, reports []Report) error {
-	return s.db.write(ctx, noticesTable, func(ctx context.Context, tx Tx) (err error) {
-		for i := 0; i < len(reports) && err == nil; i++ {
-			err = tx.raise(ctx, reports[i])
-		}
-		return err
+	return s.db.Transact(ctx, func(ctx context.Context, tx *database.Tx) error {
+		Tx{tx}.Raise(ctx, reports...)
+		return nil
 	})
 }
 
-// Raise adds a report to the notices that wait, as a part of the transaction.
-func (tx Tx) Raise(ctx context.Context, report Report) error {
-	if err := tx.Lock(ctx, noticesTable); err != nil {
-		return err
+// Raise adds reports to the notices that wait, as a part of the transaction.
+func (tx Tx) Raise(ctx context.Context, reports ...Report) {
+	tx.Lock(ctx, noticesTable)
+	for _, report := range reports {
+		if report.Kind == NoticeSuspect || report.Kind == NoticeEgress {
+			report.Endpoint = ""
+			tx.addToNotice(ctx, ChannelOperator, "", report)
+			continue
+		}
+		// The transaction keeps any error.
+		tenant, _ := database.Column[string](ctx, tx,
+			`SELECT tenant FROM endpoints WHERE id = $1 AND status <> 'deleted'`, report.Endpoint)
+		if len(tenant) > 0 && database.Storable(report.Detail) {
+			tx.addToNotice(ctx, ChannelMail, tenant[0], report)
+			tx.addToNotice(ctx, ChannelOperator, tenant[0], report)
+		}
 	}
-	return tx.raise(ctx, report)
 }
 
 // AnnounceEgress tells the operator, and each tenant that has a mail address, that the egress list has changed.
 // It takes one statement for all tenants, since every other config change waits for it.
-func (tx Tx) AnnounceEgress(ctx context.Context) error {
+func (tx Tx) AnnounceEgress(ctx context.Context) {
 	report := Report{Kind: NoticeEgress, Time: now(), Count: 1}
-	if err := tx.Raise(ctx, report); err != nil {
-		return err
-	}
-	return tx.Exec(ctx, `
-		INSERT INTO notices (`+noticeColumns+`, subject)
+	tx.Raise(ctx, report)
+	tx.Exec(ctx, `
+		INSERT INTO notices (`+noticeRows.Columns+`)
 		SELECT '', CAST($1 AS TEXT), id, CAST($2 AS TEXT), '', '', 1, CAST($3 AS BIGINT), $3, 0, $2 || id
 		FROM tenants WHERE emails <> ''
 		ON CONFLICT (endpoint, subject, channel) DO UPDATE
@@ -109,29 +115,11 @@ func (tx Tx) AnnounceEgress(ctx context.Context) error {
 		ChannelMail, report.Kind, report.Time)
 }
 
-func (tx Tx) raise(ctx context.Context, report Report) error {
-	if report.Kind == NoticeSuspect || report.Kind == NoticeEgress {
-		report.Endpoint = ""
-		return tx.addToNotice(ctx, ChannelOperator, "", report)
-	}
-	if !database.Storable(report.Endpoint, report.Detail) {
-		return nil
-	}
-	tenant, err := database.Column[string](ctx, tx, `SELECT tenant FROM endpoints WHERE id = $1 AND status <> 'deleted'`, report.Endpoint)
-	if len(tenant) == 0 {
-		return err
-	}
-	if err := tx.addToNotice(ctx, ChannelMail, tenant[0], report); err != nil {
-		return err
-	}
-	return tx.addToNotice(ctx, ChannelOperator, tenant[0], report)
-}
-
-func (tx Tx) addToNotice(ctx context.Context, channel Channel, tenant string, report Report) error {
+func (tx Tx) addToNotice(ctx context.Context, channel Channel, tenant string, report Report) {
 	blank := Notice{Report: Report{Kind: report.Kind, Endpoint: report.Endpoint}, Tenant: tenant, channel: channel}
-	n, err := tx.loadNotice(ctx, blank)
-	if err != nil || report.Time < n.Time { // the recorder is reading an old outcome again
-		return err
+	n := tx.loadNotice(ctx, blank)
+	if report.Time < n.Time { // the recorder is reading an old outcome again
+		return
 	}
 	if n.Count == 0 {
 		n.First = report.Time
@@ -139,7 +127,7 @@ func (tx Tx) addToNotice(ctx context.Context, channel Channel, tenant string, re
 	report.Count += n.Count
 	n.Report = report
 	n.countStateChange()
-	return tx.saveNotice(ctx, &n)
+	noticeRows.Save(ctx, tx, &n)
 }
 
 // countStateChange leaves nothing to send while the state is the same as the last state sent.
@@ -161,36 +149,26 @@ type NoticeRules struct {
 }
 
 // Claim returns the due notices of the tenant that has waited longest, oldest first.
-func (s Notices) Claim(ctx context.Context, rules NoticeRules, limit int) (notices []Notice, err error) {
+func (s Notices) Claim(ctx context.Context, rules NoticeRules, limit int) ([]Notice, error) {
 	cleared := model.Never
 	if rules.Hold > 0 {
 		cleared = now().Add(-rules.Hold)
 	}
 	due := func(ctx context.Context, db database.Conn) ([]Notice, error) {
 		// The operator's notice of NoticeSuspect has the time when a node last suspected the local network.
-		return selectNotices(ctx, db, `count > 0 AND channel = $1 AND ready_ms <= $2 AND tenant = (
+		return noticeRows.Select(ctx, db, `WHERE count > 0 AND channel = $1 AND ready_ms <= $2 AND tenant = (
 				SELECT tenant FROM notices
 				WHERE count > 0 AND channel = $1 AND ready_ms <= $2 AND first_ms <= $3 ORDER BY first_ms LIMIT 1
 			) AND NOT EXISTS (
 				SELECT 1 FROM notices WHERE endpoint = '' AND subject = $4 AND last_ms > $5
 			) ORDER BY first_ms LIMIT $6`, rules.Channel, now(), now().Add(-rules.Delay), NoticeSuspect, cleared, limit)
 	}
-	if found, err := due(ctx, s.db); len(found) == 0 { // the usual case, which needs no lock
-		return nil, err
-	}
-	err = s.db.write(ctx, noticesTable, func(ctx context.Context, tx Tx) (err error) {
-		notices, err = due(ctx, tx)
-		for i := 0; i < len(notices) && err == nil; i++ {
-			notices[i].notBefore = now().Add(rules.Lease)
-			err = tx.saveNotice(ctx, &notices[i])
-		}
-		return err
+	notices, err := claim(ctx, s.db, noticesTable, due, func(ctx context.Context, tx Tx, n *Notice) {
+		n.notBefore = now().Add(rules.Lease)
+		noticeRows.Save(ctx, tx, n)
 	})
-	if err != nil {
-		return nil, err
-	}
 	slices.SortStableFunc(notices, func(a, b Notice) int { return cmp.Compare(a.Time, b.Time) })
-	return notices, nil
+	return notices, err
 }
 
 // Confirm says that claimed notices were sent. No notice is sent again within its
@@ -198,43 +176,29 @@ func (s Notices) Claim(ctx context.Context, rules NoticeRules, limit int) (notic
 func (s Notices) Confirm(ctx context.Context, sent []Notice, quiet func(NoticeKind) time.Duration) error {
 	return s.db.write(ctx, noticesTable, func(ctx context.Context, tx Tx) error {
 		for _, claimed := range sent {
-			n, err := tx.loadNotice(ctx, claimed)
-			if err != nil {
-				return err
-			}
+			n := tx.loadNotice(ctx, claimed)
 			n.Count, n.First = max(0, n.Count-claimed.Count), n.Time
 			n.lastSent, n.notBefore = claimed.Kind, now().Add(quiet(claimed.Kind))
 			n.countStateChange()
-			if err := tx.saveNotice(ctx, &n); err != nil {
-				return err
-			}
+			noticeRows.Save(ctx, tx, &n)
 		}
 		return nil
 	})
 }
 
-const noticeColumns = `endpoint, channel, tenant, kind, told, detail, count, first_ms, last_ms, ready_ms`
-
-// loadNotice returns the stored state of n, or n itself if it is not stored.
-func (tx Tx) loadNotice(ctx context.Context, n Notice) (Notice, error) {
-	found, err := selectNotices(ctx, tx, `endpoint = $1 AND subject = $2 AND channel = $3`, n.Endpoint, n.subject(), n.channel)
-	if len(found) == 0 {
-		return n, err
-	}
-	return found[0], nil
+// loadNotice returns the stored state of n, or n itself if it is not stored. The transaction keeps any error.
+func (tx Tx) loadNotice(ctx context.Context, n Notice) Notice {
+	n, _ = noticeRows.First(ctx, tx, n, `WHERE endpoint = $1 AND subject = $2 AND channel = $3`, n.Endpoint, n.subject(), n.channel)
+	return n
 }
 
-func (tx Tx) saveNotice(ctx context.Context, n *Notice) error {
-	return tx.Exec(ctx, `
-		INSERT INTO notices (`+noticeColumns+`, subject) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
-		ON CONFLICT (endpoint, subject, channel) DO UPDATE
-		SET kind = $4, told = $5, detail = $6, count = $7, first_ms = $8, last_ms = $9, ready_ms = $10`,
-		n.Endpoint, n.channel, n.Tenant, n.Kind, n.lastSent, n.Detail, n.Count, n.First, n.Time, n.notBefore, n.subject())
-}
-
-func selectNotices(ctx context.Context, db database.Conn, where string, args ...any) ([]Notice, error) {
-	return database.List(ctx, db, func(rows *sql.Rows, n *Notice) error {
-		return rows.Scan(&n.Endpoint, &n.channel, &n.Tenant, &n.Kind, &n.lastSent, &n.Detail, &n.Count, &n.First,
-			&n.Time, &n.notBefore)
-	}, `SELECT `+noticeColumns+` FROM notices WHERE `+where, args...)
+var noticeRows = database.Table[Notice]{
+	Name: noticesTable, Key: `endpoint, subject, channel`,
+	Columns: `endpoint, channel, tenant, kind, told, detail, count, first_ms, last_ms, ready_ms, subject`,
+	Fields: func(n *Notice) []any {
+		return []any{
+			&n.Endpoint, &n.channel, &n.Tenant, &n.Kind, &n.lastSent, &n.Detail, &n.Count, &n.First, &n.Time, &n.notBefore,
+			new(n.subject()), // the subject follows from the rest, so it is only written
+		}
+	},
 }

@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"time"
@@ -71,14 +70,13 @@ type Replays struct{ db tables }
 // Create saves a new replay.
 func (s Replays) Create(ctx context.Context, job *Replay) error {
 	return s.db.write(ctx, replaysTable, func(ctx context.Context, tx Tx) error {
-		running, err := selectReplays(ctx, tx, `endpoint = $1 AND status = 'running' AND parent = ''`, job.Endpoint)
+		running, err := replayRows.Select(ctx, tx, `WHERE endpoint = $1 AND status = 'running' AND parent = ''`, job.Endpoint)
 		if err != nil || len(running) >= maxReplaysPerEndpoint {
 			return cmp.Or(err, ErrTooManyReplays)
 		}
-		if err := tx.insertReplay(ctx, job); err != nil {
-			return err
-		}
-		return tx.Audit(ctx, job.Scope.Tenant(), job.ID)
+		err = tx.insertReplay(ctx, job)
+		tx.Audit(ctx, job.Scope.Tenant(), job.ID)
+		return err
 	})
 }
 
@@ -95,38 +93,26 @@ func (s Replays) Cancel(ctx context.Context, scope tenancy.Scope, id string) (jo
 			return err
 		}
 		job.Status, job.Message, job.Finished, job.PartsRunning = ReplayCancelled, "", now(), 0
-		if err := tx.Exec(ctx, `
+		tx.Exec(ctx, `
 			UPDATE replays SET status = $2, message = '', finished_ms = $3 WHERE (id = $1 OR parent = $1) AND status = 'running'`,
-			id, job.Status, job.Finished); err != nil {
-			return err
-		}
-		return tx.Audit(ctx, job.Scope.Tenant(), id)
+			id, job.Status, job.Finished)
+		tx.Audit(ctx, job.Scope.Tenant(), id)
+		return nil
 	})
 	return job, err
 }
 
 // Claim returns up to n replays whose next step is due: each tenant's longest due, then each one's second, and so
 // on. No other call returns them until SaveStep, or until the lease has run out.
-func (s Replays) Claim(ctx context.Context, n int, lease time.Duration) (jobs []Replay, err error) {
+func (s Replays) Claim(ctx context.Context, n int, lease time.Duration) ([]Replay, error) {
 	due := func(ctx context.Context, db database.Conn) ([]Replay, error) {
-		return selectReplays(ctx, db, `status = 'running' AND due_ms <= $1
+		return replayRows.Select(ctx, db, `WHERE status = 'running' AND due_ms <= $1
 			ORDER BY row_number() OVER (PARTITION BY tenant ORDER BY due_ms), due_ms LIMIT $2`, now(), n)
 	}
-	if found, err := due(ctx, s.db); len(found) == 0 { // the usual case, which needs no lock
-		return nil, err
-	}
-	err = s.db.write(ctx, replaysTable, func(ctx context.Context, tx Tx) (err error) {
-		jobs, err = due(ctx, tx)
-		for i := 0; i < len(jobs) && err == nil; i++ {
-			jobs[i].claimNumber++
-			err = tx.Exec(ctx, `UPDATE replays SET turn = $2, due_ms = $3 WHERE id = $1`, jobs[i].ID, jobs[i].claimNumber, now().Add(lease))
-		}
-		return err
+	return claim(ctx, s.db, replaysTable, due, func(ctx context.Context, tx Tx, job *Replay) {
+		job.claimNumber++
+		tx.Exec(ctx, `UPDATE replays SET turn = $2, due_ms = $3 WHERE id = $1`, job.ID, job.claimNumber, now().Add(lease))
 	})
-	if err != nil {
-		return nil, err
-	}
-	return jobs, nil
 }
 
 // SaveStep stores how far a claimed replay has come, with any new parts. It stores
@@ -142,7 +128,8 @@ func (s Replays) SaveStep(ctx context.Context, job *Replay, parts []Replay) erro
 		if job.Status != ReplayRunning {
 			job.Finished = now()
 		}
-		err = tx.Exec(ctx, `UPDATE replays SET status = $2, message = $3, finished_ms = $4 WHERE id = $1`, job.ID, job.Status, job.Message, job.Finished)
+		tx.Exec(ctx, `UPDATE replays SET status = $2, message = $3, finished_ms = $4 WHERE id = $1`,
+			job.ID, job.Status, job.Message, job.Finished)
 		for i := 0; i < len(parts) && err == nil; i++ {
 			err = tx.insertReplay(ctx, &parts[i])
 		}
@@ -150,27 +137,21 @@ func (s Replays) SaveStep(ctx context.Context, job *Replay, parts []Replay) erro
 	})
 }
 
-const replayColumns = `id, parent, tenant, endpoint, request, status, message, scanned, sent, expired, state, turn, due_ms, created_ms, finished_ms`
-
 func (tx Tx) insertReplay(ctx context.Context, job *Replay) error {
 	if job.Scope.IsNone() { // it would be stored like the scope of all tenants
 		return errors.New("a replay must have a scope")
 	}
-	job.ID, job.Status, job.Created = model.NewID(model.ReplayPrefix, time.Now()), ReplayRunning, now()
-	return tx.Exec(ctx, `INSERT INTO replays (`+replayColumns+`) VALUES ($1, $2, $3, $4, $5, $6, '', 0, 0, 0, $7, 0, $8, $8, 0)`,
-		job.ID, job.Parent, job.Scope.Tenant(), job.Endpoint, database.JSON{Of: job.ReplayRequest}, job.Status,
-		job.State, job.Created)
+	job.ID, job.Status = model.NewID(model.ReplayPrefix, time.Now()), ReplayRunning
+	job.Created, job.Due = now(), now()
+	replayRows.Save(ctx, tx, job)
+	return nil
 }
 
 func loadReplay(ctx context.Context, db database.Conn, scope tenancy.Scope, id string) (Replay, error) {
-	if !database.Storable(id) {
-		return Replay{}, ErrNoReplay
-	}
-	found, err := selectReplays(ctx, db, `id = $1`, id)
-	if len(found) == 0 || !scope.Includes(found[0].Scope.Tenant()) {
+	job, err := replayRows.First(ctx, db, Replay{}, `WHERE id = $1`, id)
+	if job.ID == "" || !scope.Includes(job.Scope.Tenant()) {
 		return Replay{}, cmp.Or(err, ErrNoReplay)
 	}
-	job := found[0]
 	if job.Endpoint == "" {
 		counts := []any{&job.Parts, &job.PartsRunning, &job.PartsFailed, &job.Scanned, &job.Sent, &job.Expired}
 		err = database.Row(ctx, db, counts, `
@@ -181,15 +162,18 @@ func loadReplay(ctx context.Context, db database.Conn, scope tenancy.Scope, id s
 	return job, err
 }
 
-func selectReplays(ctx context.Context, db database.Conn, where string, args ...any) ([]Replay, error) {
-	return database.List(ctx, db, func(rows *sql.Rows, j *Replay) error {
-		var tenant string
-		err := rows.Scan(&j.ID, &j.Parent, &tenant, &j.Endpoint, database.JSON{Of: &j.ReplayRequest}, &j.Status, &j.Message,
-			&j.Scanned, &j.Sent, &j.Expired, &j.State, &j.claimNumber, &j.Due, &j.Created, &j.Finished)
-		j.Scope = tenancy.Only(tenant)
-		if tenant == "" {
-			j.Scope = tenancy.All()
+var replayRows = database.Table[Replay]{
+	Name: replaysTable, Key: `id`,
+	Columns: `id, parent, tenant, endpoint, request, status, message, scanned, sent, expired, state, turn,
+		due_ms, created_ms, finished_ms`,
+	Fields: func(j *Replay) []any {
+		scope := database.Text{Encoded: j.Scope.Tenant(), Decode: func(tenant string) error {
+			j.Scope = cmp.Or(tenancy.Only(tenant), tenancy.All()) // no tenant stands for all
+			return nil
+		}}
+		return []any{
+			&j.ID, &j.Parent, scope, &j.Endpoint, database.JSON{Of: &j.ReplayRequest}, &j.Status, &j.Message,
+			&j.Scanned, &j.Sent, &j.Expired, &j.State, &j.claimNumber, &j.Due, &j.Created, &j.Finished,
 		}
-		return err
-	}, `SELECT `+replayColumns+` FROM replays WHERE `+where, args...)
+	},
 }

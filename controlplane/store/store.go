@@ -77,33 +77,49 @@ type tables struct {
 
 // write runs f in a transaction that holds the lock of one table.
 func (db tables) write(ctx context.Context, table string, f func(context.Context, Tx) error) error {
-	return db.Transact(ctx, func(ctx context.Context, tx database.Tx) error {
-		if err := tx.Lock(ctx, table); err != nil {
-			return err
-		}
+	return db.Transact(ctx, func(ctx context.Context, tx *database.Tx) error {
+		tx.Lock(ctx, table)
 		return f(ctx, Tx{tx})
 	})
 }
 
+// claim calls take on each row that due finds, under a table's lock. Mostly no row is due, and that takes no lock.
+func claim[T any](
+	ctx context.Context, db tables, table string,
+	due func(context.Context, database.Conn) ([]T, error), take func(context.Context, Tx, *T),
+) ([]T, error) {
+	rows, err := due(ctx, db)
+	if len(rows) > 0 {
+		err = db.write(ctx, table, func(ctx context.Context, tx Tx) error {
+			rows, err = due(ctx, tx)
+			for i := range rows {
+				take(ctx, tx, &rows[i])
+			}
+			return err
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return rows, nil
+}
+
 // Tx is a transaction of the store or of the registry. Its methods make the store's part of a config change.
-type Tx struct{ database.Tx }
+type Tx struct{ *database.Tx }
 
 // EraseTenant deletes a tenant's rows, logs the deletion, and destroys the tenant's data key.
 // It returns the time of the deletion.
 func (tx Tx) EraseTenant(ctx context.Context, tenant string) (model.Millis, error) {
+	// The locks all come first, since a holder of one lock may be updating its call's row in another table.
 	owned := []string{apiKeysTable, idempotencyTable, noticesTable, replaysTable}
-	if err := tx.Lock(ctx, append(owned, dataKeysTable)...); err != nil {
-		return 0, err
+	for _, table := range append(owned, dataKeysTable) {
+		tx.Lock(ctx, table)
 	}
 	for _, table := range owned {
-		if err := tx.Exec(ctx, `DELETE FROM `+table+` WHERE tenant = $1`, tenant); err != nil {
-			return 0, err
-		}
+		tx.Exec(ctx, `DELETE FROM `+table+` WHERE tenant = $1`, tenant)
 	}
 	// The entry comes before the time of the deletion, so that the id's next owner does not see it.
-	if err := tx.Audit(ctx, tenant, tenant); err != nil {
-		return 0, err
-	}
+	tx.Audit(ctx, tenant, tenant)
 	return tx.destroyDataKey(ctx, tenant)
 }
 

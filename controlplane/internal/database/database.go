@@ -4,12 +4,14 @@
 package database
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/pressly/goose/v3"
 
 	"hooklane/internal/fair"
@@ -20,53 +22,33 @@ var ErrUnavailable = errors.New("the database is not available")
 
 const maxReaders = 4
 
-// engine is all that differs between SQLite and PostgreSQL.
-type engine interface {
-	migrate(ctx context.Context, writer *sql.DB, s Schema) error
-
-	// Call runs one query or transaction. If the database is out of reach, it
-	// soon returns ErrUnavailable.
-	Call(ctx context.Context, f func(context.Context) error) error
-
-	scrub(ctx context.Context, writer *sql.DB) error
-
-	// lock waits for a named lock, which lasts until the transaction ends.
-	lock(ctx context.Context, tx *sql.Tx, name string) error
-}
-
 // DB is safe for concurrent use.
 type DB struct {
-	engine
-	Name   string  // for messages; it holds no password
-	Writer *sql.DB // one connection, so that a process's writers queue in the process
-	Reader *sql.DB
+	Name   string // for messages; it holds no password
+	Writer Pool   // one connection, so that a process's writers queue in the process
+	Reader Pool
 
-	// The parties of the calls' contexts take turns at the connections.
-	writes, reads *fair.Pool
-
-	secondWriter *sql.DB    // on SQLite, the same as Writer
-	secondWrites *fair.Pool // on SQLite, the same as writes
-
-	pools []*sql.DB    // to close
-	gate  func() error // see Gated; may be nil
+	secondWriter Pool            // on SQLite, the same as Writer
+	postgres     *pgx.ConnConfig // nil for SQLite
+	claim        *sql.DB         // see Claim; may be nil
+	gate         func() error    // see Gated; may be nil
 }
 
-func newDB(name string, e engine, reader, writer, secondWriter *sql.DB) *DB {
-	reader.SetMaxOpenConns(maxReaders)
-	reader.SetMaxIdleConns(maxReaders)
-	writer.SetMaxOpenConns(1)
-	secondWriter.SetMaxOpenConns(1)
-	db := &DB{
-		engine: e, Name: name, pools: []*sql.DB{reader, writer, secondWriter},
-		Reader: reader, reads: fair.NewPool(maxReaders),
-		Writer: writer, writes: fair.NewPool(1),
-		secondWriter: secondWriter, secondWrites: fair.NewPool(1),
-	}
-	if secondWriter == writer {
-		db.writes = db.secondWrites
-	}
-	return db
+// Pool is some connections, at which the parties of the calls' contexts take turns.
+type Pool struct {
+	*sql.DB
+	turns *fair.Pool
 }
+
+func newPool(db *sql.DB, connections int) Pool {
+	db.SetMaxOpenConns(connections)
+	db.SetMaxIdleConns(connections)
+	return Pool{db, fair.NewPool(int64(connections))}
+}
+
+// IsPostgres reports whether db is PostgreSQL, which serves any number of replicas and may be out of reach.
+// Otherwise it is SQLite, which serves one process from a file.
+func (db *DB) IsPostgres() bool { return db.postgres != nil }
 
 // Gated returns a view of db whose reads and writes fail for as long as gate returns an error.
 func (db *DB) Gated(gate func() error) *DB {
@@ -79,21 +61,35 @@ func (db *DB) Gated(gate func() error) *DB {
 // for a lock. SQLite allows only one writer, so there they do.
 func (db *DB) SecondWriter() *DB {
 	view := *db
-	view.Writer, view.writes = db.secondWriter, db.secondWrites
+	view.Writer = db.secondWriter
 	return &view
 }
 
 // Waiting returns how many parties wait for a connection.
 func (db *DB) Waiting() int {
-	waiting := db.writes.Waiting() + db.reads.Waiting()
-	if db.secondWrites != db.writes {
-		waiting += db.secondWrites.Waiting()
+	waiting := db.Writer.turns.Waiting() + db.Reader.turns.Waiting()
+	if db.secondWriter != db.Writer {
+		waiting += db.secondWriter.turns.Waiting()
 	}
 	return waiting
 }
 
+// Call runs one query or transaction. If the database is out of reach, it soon returns ErrUnavailable.
+func (db *DB) Call(ctx context.Context, f func(context.Context) error) error {
+	if !db.IsPostgres() {
+		return f(ctx)
+	}
+	bounded, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	err := f(bounded)
+	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
+		return ctx.Err()
+	}
+	return classify(err)
+}
+
 // withConnection is Call, once the context's party may have a connection.
-func (db *DB) withConnection(ctx context.Context, connections *fair.Pool, f func(context.Context) error) error {
+func (db *DB) withConnection(ctx context.Context, pool Pool, f func(context.Context) error) error {
 	if db.gate != nil {
 		if err := db.gate(); err != nil {
 			return err
@@ -101,21 +97,27 @@ func (db *DB) withConnection(ctx context.Context, connections *fair.Pool, f func
 	}
 	return db.Call(ctx, func(ctx context.Context) error {
 		party := fair.PartyOf(ctx)
-		if err := connections.Take(ctx, party, 1); err != nil {
+		if err := pool.turns.Take(ctx, party, 1); err != nil {
 			return ctx.Err()
 		}
-		defer connections.Release(party, 1)
+		defer pool.turns.Release(party, 1)
 		return f(ctx)
 	})
 }
 
-// Named adds the database's name to an error.
-func (db *DB) Named(err error) error { return fmt.Errorf("database %s: %w", db.Name, err) }
+// Named adds the database's name to an error, if there is one.
+func (db *DB) Named(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("database %s: %w", db.Name, err)
+}
 
 // Close releases the connections.
-func (db *DB) Close() (err error) {
-	for _, pool := range db.pools {
-		err = errors.Join(err, pool.Close())
+func (db *DB) Close() error {
+	err := errors.Join(db.Reader.Close(), db.Writer.Close(), db.secondWriter.Close())
+	if db.claim != nil {
+		err = errors.Join(err, db.claim.Close())
 	}
 	return err
 }
@@ -128,7 +130,12 @@ type Schema struct {
 }
 
 // Migrate brings a schema up to date. Any number of processes may call it at once.
-func (db *DB) Migrate(ctx context.Context, s Schema) error { return db.migrate(ctx, db.Writer, s) }
+func (db *DB) Migrate(ctx context.Context, s Schema) error {
+	if db.IsPostgres() {
+		return db.migratePostgres(ctx, s)
+	}
+	return migrate(ctx, goose.DialectSQLite3, db.Writer.DB, s)
+}
 
 func migrate(ctx context.Context, dialect goose.Dialect, pool *sql.DB, s Schema) error {
 	files, err := fs.Sub(s.Files, s.Dir)
@@ -150,64 +157,78 @@ func migrate(ctx context.Context, dialect goose.Dialect, pool *sql.DB, s Schema)
 	return err
 }
 
-// Scrub removes deleted data from the files, as far as a client can.
-func (db *DB) Scrub(ctx context.Context) error { return db.scrub(ctx, db.Writer) }
+// Scrub removes deleted data from SQLite's files. PostgreSQL leaves that to its own vacuum.
+func (db *DB) Scrub(ctx context.Context) (err error) {
+	if !db.IsPostgres() {
+		_, err = db.Writer.ExecContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`)
+	}
+	return err
+}
 
-// Exec implements Conn.
+// Exec runs one statement that writes.
 func (db *DB) Exec(ctx context.Context, statement string, args ...any) error {
-	return db.withConnection(ctx, db.writes, func(ctx context.Context) error {
+	return db.withConnection(ctx, db.Writer, func(ctx context.Context) error {
 		_, err := db.Writer.ExecContext(ctx, statement, args...)
 		return err
 	})
 }
 
 // Query implements Conn.
-func (db *DB) Query(ctx context.Context, read func(*sql.Rows) error, statement string, args ...any) error {
-	return db.withConnection(ctx, db.reads, func(ctx context.Context) error {
-		rows, err := db.Reader.QueryContext(ctx, statement, args...)
-		return readRows(rows, err, read)
+func (db *DB) Query(ctx context.Context, visit func(*sql.Rows) error, statement string, args ...any) error {
+	return db.withConnection(ctx, db.Reader, func(ctx context.Context) error {
+		return query(ctx, db.Reader.QueryContext, visit, statement, args)
 	})
 }
 
-// Transact commits what f does, unless f fails.
-func (db *DB) Transact(ctx context.Context, f func(context.Context, Tx) error) error {
-	return db.withConnection(ctx, db.writes, func(ctx context.Context) error {
-		tx, err := db.Writer.BeginTx(ctx, nil)
+// Transact commits what f does, unless f or any of its statements fails.
+func (db *DB) Transact(ctx context.Context, f func(context.Context, *Tx) error) error {
+	return db.withConnection(ctx, db.Writer, func(ctx context.Context) error {
+		begun, err := db.Writer.BeginTx(ctx, nil)
 		if err != nil {
 			return err
 		}
-		defer tx.Rollback() //nolint:errcheck // it fails after Commit, and otherwise the first error matters
-		if err := f(ctx, Tx{tx, db.engine}); err != nil {
+		defer begun.Rollback() //nolint:errcheck // it fails after Commit, and otherwise the first error matters
+		tx := &Tx{tx: begun, postgres: db.IsPostgres()}
+		err = f(ctx, tx)
+		if err := cmp.Or(tx.err, err); err != nil {
 			return err
 		}
-		return tx.Commit()
+		return begun.Commit()
 	})
 }
 
-// Tx is a transaction.
+// Tx is a transaction. Like a bufio.Writer, it keeps the error of the first statement that fails, and runs no
+// statement after that. Transact then rolls back and returns that error, so writes need no check of their own.
 type Tx struct {
-	*sql.Tx
-	engine engine
+	tx       *sql.Tx
+	postgres bool
+	err      error
 }
 
-// Exec implements Conn.
-func (tx Tx) Exec(ctx context.Context, statement string, args ...any) error {
-	_, err := tx.ExecContext(ctx, statement, args...)
-	return err
-}
-
-// Query implements Conn.
-func (tx Tx) Query(ctx context.Context, read func(*sql.Rows) error, statement string, args ...any) error {
-	rows, err := tx.QueryContext(ctx, statement, args...)
-	return readRows(rows, err, read)
-}
-
-// Lock waits for some named locks, which last until the transaction ends.
-func (tx Tx) Lock(ctx context.Context, names ...string) error {
-	for _, name := range names {
-		if err := tx.engine.lock(ctx, tx.Tx, name); err != nil {
-			return err
-		}
+// Exec runs one statement that writes.
+func (tx *Tx) Exec(ctx context.Context, statement string, args ...any) {
+	if tx.err == nil {
+		_, tx.err = tx.tx.ExecContext(ctx, statement, args...)
 	}
-	return nil
+}
+
+// Query implements Conn. An error from visit fails the transaction too.
+func (tx *Tx) Query(ctx context.Context, visit func(*sql.Rows) error, statement string, args ...any) error {
+	if tx.err == nil {
+		tx.err = query(ctx, tx.tx.QueryContext, visit, statement, args)
+	}
+	return tx.err
+}
+
+// Prepare returns a statement that is closed with the transaction. The caller must check that statement's errors.
+func (tx *Tx) Prepare(ctx context.Context, statement string) (*sql.Stmt, error) {
+	return tx.tx.PrepareContext(ctx, statement)
+}
+
+// Lock waits for a named lock, which lasts until the transaction ends. On SQLite each transaction has the whole
+// file to itself anyway. On PostgreSQL it is an advisory lock, whose first key is "hook" in ASCII.
+func (tx *Tx) Lock(ctx context.Context, name string) {
+	if tx.postgres {
+		tx.Exec(ctx, `SELECT pg_advisory_xact_lock(1752133483, hashtext($1))`, name)
+	}
 }

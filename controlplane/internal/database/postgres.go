@@ -50,54 +50,44 @@ const (
 		END $$`
 )
 
-// postgresEngine serves any number of replicas, from a server that may be unreachable.
-type postgresEngine struct{ config *pgx.ConnConfig }
-
 // OpenPostgres does not connect yet. Its error continues a sentence about the URL.
 func OpenPostgres(url string) (*DB, error) {
 	parsed, err := parseURL(url)
 	if err != nil {
 		return nil, err
 	}
-	e := postgresEngine{parsed.ConnConfig}
-	name := net.JoinHostPort(e.config.Host, strconv.Itoa(int(e.config.Port))) + "/" + e.config.Database
-	return newDB(name, e, e.pool(sessionSettings), e.pool(sessionSettings), e.pool(sessionSettings)), nil
+	c := parsed.ConnConfig
+	return &DB{
+		Name: net.JoinHostPort(c.Host, strconv.Itoa(int(c.Port))) + "/" + c.Database, postgres: c,
+		Reader: newPool(openPool(c, sessionSettings), maxReaders),
+		Writer: newPool(openPool(c, sessionSettings), 1), secondWriter: newPool(openPool(c, sessionSettings), 1),
+	}, nil
 }
 
-// pool connects only when it is used.
-func (e postgresEngine) pool(settings string) *sql.DB {
-	pool := stdlib.OpenDB(*e.config, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
+// openPool returns a pool of one connection, which connects only when it is used.
+func openPool(config *pgx.ConnConfig, settings string) *sql.DB {
+	pool := stdlib.OpenDB(*config, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
 		if _, err := conn.Exec(ctx, settings); err != nil {
 			return errors.Join(err, conn.Close(ctx))
 		}
 		return nil
 	}))
+	pool.SetMaxOpenConns(1)
 	pool.SetConnMaxLifetime(connectionAge)
 	return pool
 }
 
-// migrate lets replicas that start together take turns. goose's own lock would
+// migratePostgres lets replicas that start together take turns. goose's own lock would
 // leave out the making of its table, and stay with a replica that has frozen.
-func (e postgresEngine) migrate(ctx context.Context, writer *sql.DB, s Schema) error {
-	if err := e.Call(ctx, writer.PingContext); err != nil {
+func (db *DB) migratePostgres(ctx context.Context, s Schema) error {
+	if err := db.Call(ctx, db.Writer.PingContext); err != nil {
 		return err
 	}
-	alone := e.pool(sessionSettings + migrationSettings)
+	alone := openPool(db.postgres, sessionSettings+migrationSettings)
 	defer alone.Close()
-	alone.SetMaxOpenConns(1)
 	_, err := alone.ExecContext(ctx, createSchema)
 	if err == nil {
 		err = migrate(ctx, goose.DialectPostgres, alone, s)
-	}
-	return classify(err)
-}
-
-func (postgresEngine) Call(ctx context.Context, f func(context.Context) error) error {
-	bounded, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	err := f(bounded)
-	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
-		return ctx.Err()
 	}
 	return classify(err)
 }
@@ -113,15 +103,6 @@ func (db *DB) SendBatch(ctx context.Context, batch *pgx.Batch) error {
 		return conn.Raw(func(driver any) error { return driver.(*stdlib.Conn).Conn().SendBatch(ctx, batch).Close() })
 	})
 }
-
-// lock uses an advisory lock, whose first key is "hook" in ASCII.
-func (postgresEngine) lock(ctx context.Context, tx *sql.Tx, name string) error {
-	_, err := tx.ExecContext(ctx, `SELECT pg_advisory_xact_lock(1752133483, hashtext($1))`, name)
-	return err
-}
-
-// scrub leaves it to the server's own vacuum.
-func (postgresEngine) scrub(context.Context, *sql.DB) error { return nil }
 
 // classify marks the errors that are the server's or the network's as ErrUnavailable.
 func classify(err error) error {
@@ -223,16 +204,14 @@ var errClaimed = errors.New("another process without --brokers uses this databas
 // when its context ends. Both fail only with errClaimed, and only in a process that has never held the claim.
 // A database that is unreachable is asked again at the next renewal.
 func (db *DB) Claim(ctx context.Context) (renew task.Func, err error) {
-	session := db.engine.(postgresEngine).pool(claimSettings)
-	session.SetMaxOpenConns(1)
-	session.SetConnMaxLifetime(0)
-	db.pools = append(db.pools, session)
+	db.claim = openPool(db.postgres, claimSettings)
+	db.claim.SetConnMaxLifetime(0)
 
 	won := false
 	try := func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, claimTimeout)
 		defer cancel()
-		err := session.PingContext(ctx)
+		err := db.claim.PingContext(ctx)
 		won = won || err == nil
 		if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == lockNotAvailable && !won {
 			return errClaimed

@@ -1,10 +1,12 @@
 package database
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -14,38 +16,44 @@ import (
 	"hooklane/controlplane/tenancy"
 )
 
-// Conn is a *DB or a Tx, for code that runs both outside a transaction and inside.
+// Conn is a *DB or a *Tx, for code that reads both outside a transaction and inside.
 type Conn interface {
-	// Exec runs one statement that writes.
-	Exec(ctx context.Context, statement string, args ...any) error
-	// Query calls read with the rows of a query, and closes them.
-	Query(ctx context.Context, read func(*sql.Rows) error, statement string, args ...any) error
+	// Query calls visit at each row of a query, until visit returns an error.
+	// A string argument that is not Storable can name no row, so it finds none.
+	Query(ctx context.Context, visit func(*sql.Rows) error, statement string, args ...any) error
 }
 
-// readRows takes the results of QueryContext.
-func readRows(rows *sql.Rows, err error, read func(*sql.Rows) error) error {
+// ErrSkipRest is returned by a visit that needs no more rows. The query then succeeds.
+var ErrSkipRest = errors.New("skip the remaining rows")
+
+type queryFunc func(ctx context.Context, statement string, args ...any) (*sql.Rows, error)
+
+func query(ctx context.Context, run queryFunc, visit func(*sql.Rows) error, statement string, args []any) error {
+	for _, arg := range args {
+		if text, ok := arg.(string); ok && !Storable(text) {
+			return nil
+		}
+	}
+	rows, err := run(ctx, statement, args...)
 	if err != nil {
 		return err
 	}
 	defer rows.Close()
-	if err := read(rows); err != nil {
-		return err
+	for err == nil && rows.Next() {
+		err = visit(rows)
 	}
-	return rows.Err()
+	if errors.Is(err, ErrSkipRest) {
+		err = nil
+	}
+	return cmp.Or(err, rows.Err())
 }
 
-// List returns the rows of a query, each read by scan.
-func List[T any](ctx context.Context, c Conn, scan func(*sql.Rows, *T) error, statement string, args ...any) ([]T, error) {
+// List returns the rows of a query. fields returns where each column goes.
+func List[T any](ctx context.Context, c Conn, fields func(*T) []any, statement string, args ...any) ([]T, error) {
 	var all []T
 	err := c.Query(ctx, func(rows *sql.Rows) error {
-		for rows.Next() {
-			var row T
-			if err := scan(rows, &row); err != nil {
-				return err
-			}
-			all = append(all, row)
-		}
-		return nil
+		all = append(all, *new(T))
+		return rows.Scan(fields(&all[len(all)-1])...)
 	}, statement, args...)
 	if err != nil {
 		return nil, err
@@ -53,9 +61,41 @@ func List[T any](ctx context.Context, c Conn, scan func(*sql.Rows, *T) error, st
 	return all, nil
 }
 
+// Table is a table whose rows are read and written whole.
+type Table[T any] struct {
+	Name    string
+	Key     string // the columns of its primary key, as in SQL
+	Columns string // as in SQL
+	// Fields returns a pointer to the value of each column, or an adapter such as JSON.
+	Fields func(*T) []any
+}
+
+// Select returns the rows that some clauses, from WHERE on, select.
+func (t Table[T]) Select(ctx context.Context, c Conn, clauses string, args ...any) ([]T, error) {
+	return List(ctx, c, t.Fields, `SELECT `+t.Columns+` FROM `+t.Name+` `+clauses, args...)
+}
+
+// First returns the first row of Select, or fallback if there is none.
+func (t Table[T]) First(ctx context.Context, c Conn, fallback T, clauses string, args ...any) (T, error) {
+	found, err := t.Select(ctx, c, clauses, args...)
+	return append(found, fallback)[0], err
+}
+
+// executor is a *Tx, or a type that embeds one.
+type executor interface {
+	Exec(ctx context.Context, statement string, args ...any)
+}
+
+// Save inserts a row, or replaces the row that has its key.
+func (t Table[T]) Save(ctx context.Context, tx executor, row *T) {
+	values := t.Fields(row)
+	tx.Exec(ctx, fmt.Sprintf(`INSERT INTO %s (%s) VALUES (%s) ON CONFLICT (%s) DO UPDATE SET (%[2]s) = (%[3]s)`,
+		t.Name, t.Columns, Numbered(Placeholders(len(values))), t.Key), values...)
+}
+
 // Column returns the values of a query that has one column.
 func Column[T any](ctx context.Context, c Conn, statement string, args ...any) ([]T, error) {
-	return List(ctx, c, func(rows *sql.Rows, v *T) error { return rows.Scan(v) }, statement, args...)
+	return List(ctx, c, func(v *T) []any { return []any{v} }, statement, args...)
 }
 
 // Value returns the result of a query that has one row of one column.
@@ -66,7 +106,7 @@ func Value[T any](ctx context.Context, c Conn, statement string, args ...any) (v
 
 // Row scans the row of a query that has at most one. It returns sql.ErrNoRows if there is none.
 func Row(ctx context.Context, c Conn, into []any, statement string, args ...any) error {
-	found, err := List(ctx, c, func(rows *sql.Rows, _ *struct{}) error { return rows.Scan(into...) }, statement, args...)
+	found, err := List(ctx, c, func(*struct{}) []any { return into }, statement, args...)
 	if err == nil && len(found) == 0 {
 		return sql.ErrNoRows
 	}
@@ -85,6 +125,28 @@ func (j JSON) Value() (driver.Value, error) {
 // Scan implements sql.Scanner.
 func (j JSON) Scan(text any) error { return json.Unmarshal(fmt.Appendf(nil, "%s", text), j.Of) }
 
+// Text is a column of text that stands for a value of another type. It serves as an argument and as a destination.
+type Text struct {
+	Encoded string
+	Decode  func(string) error
+}
+
+// Value implements driver.Valuer.
+func (t Text) Value() (driver.Value, error) { return t.Encoded, nil }
+
+// Scan implements sql.Scanner.
+func (t Text) Scan(text any) error { return t.Decode(fmt.Sprintf("%s", text)) }
+
+// Joined is a column that holds a list of strings, none of which is empty or holds the separator.
+func Joined(list *[]string, separator string) Text {
+	return Text{strings.Join(*list, separator), func(text string) error {
+		if text != "" {
+			*list = strings.Split(text, separator)
+		}
+		return nil
+	}}
+}
+
 // Where builds a WHERE clause from conditions that a query may or may not have.
 type Where struct {
 	conditions []string
@@ -95,6 +157,13 @@ type Where struct {
 func (w *Where) And(condition string, args ...any) {
 	w.conditions = append(w.conditions, condition)
 	w.args = append(w.args, args...)
+}
+
+// Match keeps the rows whose column has a value, unless the value is empty.
+func (w *Where) Match(column, value string) {
+	if value != "" {
+		w.And(column+` = ?`, value)
+	}
 }
 
 // InScope keeps the rows whose tenant column is in a scope.

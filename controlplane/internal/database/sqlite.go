@@ -2,7 +2,6 @@ package database
 
 import (
 	"cmp"
-	"context"
 	"database/sql"
 	"errors"
 	"io/fs"
@@ -10,12 +9,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/pressly/goose/v3"
 	_ "modernc.org/sqlite" // the driver
 )
-
-// sqliteEngine serves one process, from a file that is never out of reach.
-type sqliteEngine struct{}
 
 // OpenSQLite opens a file, which it makes if it is missing. The pragmas apply to each connection.
 func OpenSQLite(path string, pragmas ...string) (*DB, error) {
@@ -36,7 +31,8 @@ func OpenSQLite(path string, pragmas ...string) (*DB, error) {
 	if err := cmp.Or(readerErr, writerErr); err != nil {
 		return nil, err
 	}
-	return newDB(path, sqliteEngine{}, reader, writer, writer), nil
+	onlyWriter := newPool(writer, 1)
+	return &DB{Name: path, Reader: newPool(reader, maxReaders), Writer: onlyWriter, secondWriter: onlyWriter}, nil
 }
 
 // createPrivate makes a missing file before SQLite would make it readable to all.
@@ -49,18 +45,4 @@ func createPrivate(path string) error {
 		return err
 	}
 	return file.Close()
-}
-
-func (sqliteEngine) migrate(ctx context.Context, writer *sql.DB, s Schema) error {
-	return migrate(ctx, goose.DialectSQLite3, writer, s)
-}
-
-func (sqliteEngine) Call(ctx context.Context, f func(context.Context) error) error { return f(ctx) }
-
-// lock has nothing to do, since each transaction has the whole file to itself.
-func (sqliteEngine) lock(context.Context, *sql.Tx, string) error { return nil }
-
-func (sqliteEngine) scrub(ctx context.Context, writer *sql.DB) error {
-	_, err := writer.ExecContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`)
-	return err
 }
