@@ -75,42 +75,34 @@ func parseCassandraURL(text string) (c cassandraURL, err error) {
 }
 
 func (c *cassandraURL) readOptions(options url.Values) (err error) {
-	for name := range options {
-		var secure bool
-		switch value := strings.TrimSpace(options.Get(name)); strings.ToLower(name) {
-		case "dc":
+	var files cassandraTLS
+	tlsOptions := map[string]*string{
+		"ca": &files.caFile, "cert": &files.certFile, "key": &files.keyFile, "server_name": &files.serverName,
+	}
+	for given := range options {
+		secure := false
+		switch name, value := strings.ToLower(given), strings.TrimSpace(options.Get(given)); {
+		case name == "dc":
 			c.localDC = value
-		case "replicas":
+		case name == "replicas":
 			c.replicas, err = strconv.Atoi(value)
 			if err != nil || c.replicas < 1 {
 				return errors.New("must have a number from 1 for replicas")
 			}
-		case "tls":
+		case name == "tls":
 			if secure, err = strconv.ParseBool(value); err != nil {
 				return errors.New("must have true or false for tls")
-			} else if secure {
-				c.secure()
 			}
-		case "ca":
-			c.secure().caFile = value
-		case "cert":
-			c.secure().certFile = value
-		case "key":
-			c.secure().keyFile = value
-		case "server_name":
-			c.secure().serverName = value
+		case tlsOptions[name] != nil:
+			*tlsOptions[name], secure = value, true
 		default:
 			return errors.New("has an option other than dc, replicas, tls, ca, cert, key and server_name")
 		}
+		if secure {
+			c.tls = &files
+		}
 	}
 	return nil
-}
-
-func (c *cassandraURL) secure() *cassandraTLS {
-	if c.tls == nil {
-		c.tls = new(cassandraTLS)
-	}
-	return c.tls
 }
 
 // connect makes a new host policy, since a policy serves only one session.

@@ -26,23 +26,17 @@ const (
 )
 
 // sqlStore is the reading that SQLite and PostgreSQL share.
-type sqlStore struct {
-	db      *database.DB
-	dialect string
-}
+type sqlStore struct{ db *database.DB }
 
-// migrate runs two series of migrations. Additions are columns with defaults, which the release before can do without.
+// migrateAs runs two series of migrations. Additions are columns with defaults, which the release before can do without.
 // They are counted apart, since that release refuses a history_version above its own, and it must go on during an upgrade.
-func (s sqlStore) migrate(ctx context.Context) error {
-	for _, schema := range []database.Schema{
-		{Files: migrations, Dir: "migrations/" + s.dialect, Versions: "history_version"},
-		{Files: migrations, Dir: "migrations/additions/" + s.dialect, Versions: "history_additions"},
-	} {
-		if err := s.db.Migrate(ctx, schema); err != nil {
-			return s.wrapError(err)
-		}
+func (s sqlStore) migrateAs(ctx context.Context, dialect string) error {
+	err := s.db.Migrate(ctx, database.Schema{Files: migrations, Dir: "migrations/" + dialect, Versions: "history_version"})
+	if err == nil {
+		additions := database.Schema{Files: migrations, Dir: "migrations/additions/" + dialect, Versions: "history_additions"}
+		err = s.db.Migrate(ctx, additions)
 	}
-	return nil
+	return s.wrapError(err)
 }
 
 func (s sqlStore) close() error { return s.db.Close() }
@@ -111,11 +105,8 @@ func (s sqlStore) waiting() int { return s.db.Waiting() }
 
 // query selects by the first columns of an index's key, and then by rest.
 func (s sqlStore) query(ctx context.Context, ix *index, keyColumns int, rest string, args []any, visit func(row) bool) error {
-	statement := "SELECT " + strings.Join(ix.columns, ", ") + " FROM " + ix.table.name + " WHERE "
-	for _, column := range ix.key[:keyColumns] {
-		statement += column + " = ? AND "
-	}
-	statement += rest
+	conditions := strings.Join(slices.Concat(ix.key[:keyColumns], []string{rest}), " = ? AND ")
+	statement := "SELECT " + strings.Join(ix.columns, ", ") + " FROM " + ix.table.name + " WHERE " + conditions
 	if s.db.IsPostgres() {
 		statement = database.Numbered(statement)
 	}
@@ -138,8 +129,10 @@ func openSQLite(path string) (sqliteStore, error) {
 	// Checkpoints are rare, since each batch dirties many of the same pages.
 	db, err := database.OpenSQLite(path, "auto_vacuum(INCREMENTAL)", "cache_size(-16384)", "wal_autocheckpoint(16384)",
 		"journal_size_limit(67108864)")
-	return sqliteStore{sqlStore{db, "sqlite"}}, err
+	return sqliteStore{sqlStore{db}}, err
 }
+
+func (s sqliteStore) migrate(ctx context.Context) error { return s.migrateAs(ctx, "sqlite") }
 
 func (s sqliteStore) insert(ctx context.Context, b batch) error {
 	return s.wrapError(s.db.Transact(ctx, func(ctx context.Context, tx *database.Tx) error {
@@ -194,8 +187,10 @@ type postgresStore struct {
 
 func openPostgres(url string) (postgresStore, error) {
 	db, err := database.OpenPostgres(url)
-	return postgresStore{sqlStore{db, "postgres"}, new(sync.Map)}, err
+	return postgresStore{sqlStore{db}, new(sync.Map)}, err
 }
+
+func (s postgresStore) migrate(ctx context.Context) error { return s.migrateAs(ctx, "postgres") }
 
 func (s postgresStore) insert(ctx context.Context, b batch) (err error) {
 	defer func() {

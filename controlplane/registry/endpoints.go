@@ -312,12 +312,12 @@ func (r *Registry) Endpoints(ctx context.Context, f EndpointFilter) (paging.Page
 }
 
 func (r *Registry) loadEndpoint(ctx context.Context, db database.Conn, scope tenancy.Scope, id string) (Endpoint, error) {
-	found, err := endpointRows.Select(ctx, db, `WHERE id = $1 AND status <> 'deleted'`, id)
-	if len(found) == 0 || !scope.Includes(found[0].Tenant) {
+	e, err := endpointRows.First(ctx, db, Endpoint{}, `WHERE id = $1 AND status <> 'deleted'`, id)
+	if e.ID == "" || !scope.Includes(e.Tenant) {
 		return Endpoint{}, cmp.Or(err, ErrNoEndpoint)
 	}
-	err = r.openTarget(&found[0])
-	return found[0], err
+	err = r.openTarget(&e)
+	return e, err
 }
 
 func (r *Registry) openTarget(e *Endpoint) (err error) {

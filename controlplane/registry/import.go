@@ -130,20 +130,20 @@ func (r *Registry) importRow(ctx context.Context, tx *transaction, row *plannedR
 
 // findImported returns the endpoint that a row names, or a new endpoint with no Revision.
 func (r *Registry) findImported(ctx context.Context, db database.Conn, row *plannedRow) (e Endpoint, err error) {
-	var found []Endpoint
 	if row.ExternalID != "" {
-		found, err = endpointRows.Select(ctx, db, byExternalID, row.Tenant, row.ExternalID)
+		e, err = endpointRows.First(ctx, db, e, byExternalID, row.Tenant, row.ExternalID)
 	}
-	if err == nil && len(found) == 0 {
-		found, err = endpointRows.Select(ctx, db, `WHERE id = $1`, row.id)
+	if err == nil && e.ID == "" {
+		e, err = endpointRows.First(ctx, db, e, `WHERE id = $1`, row.id)
 	}
-	if len(found) == 0 {
+	if e.ID == "" {
 		created := min(cmp.Or(row.Created, model.Never), now())
 		return Endpoint{ID: row.id, Tenant: row.Tenant, Status: model.StatusEnabled, Created: created}, err
 	}
-	if found[0].Tenant != row.Tenant || found[0].Status == model.StatusDeleted {
-		return e, fmt.Errorf("%w, and is deleted or another tenant's: leave the id out, and give an external_id", ErrIDTaken)
+	if e.Tenant != row.Tenant || e.Status == model.StatusDeleted {
+		return Endpoint{}, fmt.Errorf(
+			"%w, and is deleted or another tenant's: leave the id out, and give an external_id", ErrIDTaken)
 	}
-	err = r.openTarget(&found[0])
-	return found[0], err
+	err = r.openTarget(&e)
+	return e, err
 }
