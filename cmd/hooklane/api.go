@@ -108,7 +108,7 @@ func (r *roles) openAPI(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	handler, err := r.withPortal(rest, passes)
+	handler, err := r.withPortal(rest, shared, passes)
 	r.servers = append(r.servers, func(ctx context.Context) error {
 		calls := rpc.New(shared)
 		defer context.AfterFunc(ctx, calls.Drain)()

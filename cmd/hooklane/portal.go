@@ -11,7 +11,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"hooklane/controlplane/api"
+	"hooklane/controlplane/frontend"
 	"hooklane/controlplane/portal"
 	"hooklane/internal/model"
 )
@@ -63,21 +63,21 @@ func (f *portalFlags) brand() (b portal.Brand, err error) {
 }
 
 // withPortal returns the handler of the API's port.
-func (r *roles) withPortal(server *api.Server, passes *portal.Passes) (http.Handler, error) {
+func (r *roles) withPortal(rest http.Handler, shared *frontend.Shared, passes *portal.Passes) (http.Handler, error) {
 	f := &r.flags.API.portalFlags
 	brand, err := f.brand()
 	if err != nil {
 		return nil, err
 	}
 	pages, err := portal.New(portal.Config{
-		API: server, Passes: passes, SignOuts: r.registry.Store().SignOuts, Brand: brand,
+		Shared: shared, Passes: passes, SignOuts: r.registry.Store().SignOuts, Brand: brand,
 		FrameOrigins: f.PortalFrameOrigin, Session: time.Duration(f.PortalSession), Logger: r.log,
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		if strings.HasPrefix(req.URL.Path+"/", portal.Prefix+"/") {
 			pages.ServeHTTP(w, req)
 		} else {
-			server.ServeHTTP(w, req)
+			rest.ServeHTTP(w, req)
 		}
 	}), err
 }

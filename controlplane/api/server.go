@@ -86,7 +86,7 @@ func (s *Server) serve(x *exchange, r *http.Request) (err error) {
 		s.mux.ServeHTTP(x, r.WithContext(ctx))
 		return nil
 	}
-	x.caller, err = s.identify(r)
+	x.caller, err = s.shared.Identify(ctx, r.Header)
 	x.idempotency.Key = frontend.IdempotencyKey(r.Header)
 	if err := cmp.Or(err, service.CheckIdempotencyKey(x.idempotency.Key), checkEncoding(r.Header)); err != nil {
 		return err

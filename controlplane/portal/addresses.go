@@ -1,15 +1,11 @@
 package portal
 
-type address struct {
-	IP     string `json:"ip"`
-	Region string `json:"region"`
-	Status string `json:"status"`
-}
+import "hooklane/controlplane/service"
 
 func showAddresses(v *visit) error {
-	found, err := get[list[address]](v, "/v1/egress_ips")
+	list, err := v.service.EgressIPs.List(v.ctx, v.caller)
 	if err != nil {
 		return err
 	}
-	return show(v, "addresses", view[[]address]{Title: "Addresses", Section: "addresses", Data: found.Data})
+	return show(v, "addresses", view[[]service.EgressIP]{Title: "Addresses", Section: "addresses", Data: list.Data})
 }

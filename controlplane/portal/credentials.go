@@ -1,24 +1,65 @@
 package portal
 
 import (
-	"encoding/json"
-	"errors"
-	"net/http"
+	"cmp"
 
+	"hooklane/controlplane/service"
 	"hooklane/internal/model"
 )
 
-// credential is a field of a queue's credentials, or of an endpoint's auth.
+// credential is a form's field for a part of an endpoint's auth, or of a queue's credentials.
 type credential struct {
 	Name, Label             string
 	Hidden, Optional, Lines bool
 }
 
-// Credentials returns none for an endpoint with a URL, or for a queue that takes none.
-func (d destination) Credentials() []credential {
+func usernameAndPassword() []credential {
+	return []credential{{Name: "username", Label: "Username"}, {Name: "password", Label: "Password", Hidden: true}}
+}
+
+// AuthFields returns the fields in which a merchant gives the endpoint's auth again, as a new server needs.
+func (f settingsForm) AuthFields() (fields []credential) {
+	a := valueOf(f.Endpoint.Auth)
+	switch a.Type {
+	case model.AuthBasic:
+		fields = usernameAndPassword()
+	case model.AuthOAuth2:
+		fields = []credential{{Name: "client_secret", Label: "OAuth client secret", Hidden: true}}
+	}
+	if a.Certificate != "" {
+		fields = append(fields, credential{Name: "client_key", Label: "The client certificate's private key", Lines: true})
+	}
+	return fields
+}
+
+// authChange returns what the form makes of an endpoint's auth. The stored auth is shown without its secrets.
+func (v *visit) authChange(stored *service.Auth) (unchanged service.Optional[service.Auth], _ error) {
+	username := v.exactField("username")
+	a := valueOf(stored) // a change replaces the auth whole
+	a.Username = cmp.Or(username, a.Username)
+	a.Password = v.exactField("password")
+	a.ClientSecret = v.exactField("client_secret")
+	a.Key = v.exactField("client_key")
+
+	typed := username+a.Password+a.ClientSecret+a.Key != ""
+	remove := v.field("remove_auth") != ""
+	switch {
+	case remove && typed:
+		return unchanged, badField("auth", "Either type the credentials again or remove them, not both.")
+	case remove:
+		return service.Null[service.Auth](), nil
+	case typed:
+		return service.Set(a), nil
+	}
+	return unchanged, nil
+}
+
+// QueueFields returns no fields for an endpoint with a URL, or for a queue that takes no credentials.
+func (f settingsForm) QueueFields() []credential {
+	d := valueOf(f.Endpoint.Destination)
 	switch {
 	case d.Type == model.DestinationKafka && d.SASL != "":
-		return []credential{{Name: "username", Label: "Username"}, {Name: "password", Label: "Password", Hidden: true}}
+		return usernameAndPassword()
 	case d.Type == model.DestinationSQS, d.Type == model.DestinationEventBridge:
 		return []credential{
 			{Name: "access_key_id", Label: "Access key id"},
@@ -31,29 +72,28 @@ func (d destination) Credentials() []credential {
 	return nil
 }
 
-// replaceCredentials sends the destination back as the API shows it, since a change replaces it whole.
+// replaceCredentials sends the rest of the destination back with the credentials, since a change replaces it whole.
 func replaceCredentials(v *visit) error {
-	stored, err := v.read(v.endpointRoute())
+	e, err := v.endpoint()
 	if err != nil {
 		return err
 	}
-	var e endpoint
-	var change struct {
-		Destination map[string]json.RawMessage `json:"destination"`
-	}
-	if err := errors.Join(json.Unmarshal(stored, &e), json.Unmarshal(stored, &change)); err != nil {
-		return err
-	}
-	typed := map[string]string{}
-	for _, c := range e.Destination.Credentials() {
-		typed[c.Name] = v.r.PostForm.Get(c.Name) // a password may end in a space
-	}
-	if len(typed) == 0 {
+	form := settingsForm{Endpoint: e, Fields: settingsOf(e)}
+	if form.QueueFields() == nil {
 		return errNoPage
 	}
-	change.Destination["credentials"], _ = json.Marshal(typed) // of strings
-	if _, err := send[nothing](v, http.MethodPatch, v.endpointRoute(), change); err != nil {
-		return v.showForm(settingsForm{Endpoint: e, Fields: settingsOf(&e)}, err)
+	destination := *e.Destination
+	destination.Credentials = &service.Credentials{
+		Username:          v.exactField("username"),
+		Password:          v.exactField("password"),
+		AccessKeyID:       v.exactField("access_key_id"),
+		SecretAccessKey:   v.exactField("secret_access_key"),
+		SessionToken:      v.exactField("session_token"),
+		ServiceAccountKey: service.KeyFile(v.exactField("service_account_key")),
+	}
+	change := service.EndpointChange{Destination: service.Set(destination)}
+	if _, err := v.service.Endpoints.Update(v.ctx, v.caller, e.ID, change); err != nil {
+		return v.showForm(form, err)
 	}
 	return v.redirect(endpointPage(e.ID) + "?done=credentials")
 }

@@ -1,8 +1,9 @@
-// Package portal serves the pages that a platform shows its customers, and the operator's view.
+// Package portal serves the pages that a platform shows its merchants, and the operator's view.
 //
-// It is a client of the API, in the same process. So a page can do only what the API lets its
-// visitor do, under the same limits and in the same audit log, and nothing here narrows by tenant.
+// It is a front end of package service: a page decodes its form, calls the service with the session's Caller, and
+// renders the result. The service does the authorizing, the rate limiting and the auditing, so nothing here
+// narrows by tenant. What the portal adds is sessions, and words that a merchant understands.
 //
-// It keeps no state. A link and a session are each a sealed pass, which any replica can open.
+// The portal keeps no state but sign-outs. A link and a session are each a sealed token, which any replica can open.
 // Pages are plain forms that work without the script, and load nothing from another origin.
 package portal

@@ -2,103 +2,135 @@ package portal
 
 import (
 	"cmp"
-	"net/http"
+	"context"
+	"net/url"
+
+	"hooklane/controlplane/auth"
+	"hooklane/controlplane/service"
 )
 
-const endpointsRoute = "/v1/webhook_endpoints"
+func endpointPage(id string) string { return Prefix + "/endpoints/" + url.PathEscape(id) }
 
-func endpointPage(id string) string { return pathOf(Prefix+"/endpoints/%s", id) }
+// endpoint returns the endpoint that the page's path names.
+func (v *visit) endpoint() (service.Endpoint, error) {
+	return v.service.Endpoints.Get(v.ctx, v.caller, v.id())
+}
 
-func (v *visit) id() string { return v.r.PathValue("id") }
+// endpointChoices returns the endpoints that a form offers to choose from.
+func (v *visit) endpointChoices() ([]service.Endpoint, error) {
+	query := service.EndpointQuery{PageQuery: service.PageQuery{Limit: maxRows}}
+	found, err := v.service.Endpoints.List(v.ctx, v.caller, query)
+	return found.Data, err
+}
 
-func (v *visit) endpointRoute() string { return pathOf(endpointsRoute+"/%s", v.id()) }
+func (v *visit) stats(endpointID, interval string) (service.Stats, error) {
+	return v.service.History.Stats(v.ctx, v.caller, service.StatsQuery{ID: endpointID, Interval: interval})
+}
 
-type endpointRow struct {
-	endpoint
-	Day stats // empty if the history does not answer
+type endpointList struct {
+	service.Page[service.Endpoint]
+	Day map[string]service.Stats // by endpoint; empty if the history does not answer
 }
 
 func listEndpoints(v *visit) error {
-	found, err := get[list[endpointRow]](v, endpointsRoute+query("limit", pageSize, "cursor", v.field("cursor")))
+	found, err := v.service.Endpoints.List(v.ctx, v.caller, service.EndpointQuery{PageQuery: v.pageQuery(pageRows)})
 	if err != nil {
 		return err
 	}
-	for i := 0; i < len(found.Data) && err == nil; i++ {
-		row := &found.Data[i]
-		row.Day, err = get[stats](v, pathOf(endpointsRoute+"/%s/stats", row.ID))
+	list := endpointList{Page: found, Day: map[string]service.Stats{}}
+	for _, e := range found.Data {
+		if list.Day[e.ID], err = v.stats(e.ID, "hour"); err != nil {
+			break
+		}
 	}
-	return show(v, "endpoints", view[list[endpointRow]]{Title: "Endpoints", Section: "endpoints", Data: found})
+	return show(v, "endpoints", view[endpointList]{Title: "Endpoints", Section: "endpoints", Data: list})
 }
 
+// overview is the data of an endpoint's page.
 type overview struct {
-	Endpoint  endpoint
+	Endpoint  service.Endpoint
 	Diagnosis *diagnosis
-	Test      *attempt // that was just sent
+	Test      *service.Attempt // the test that was just sent
 
-	Interval             string
-	Status, Since, Until string
-	Stats                stats
-	Attempts             list[*attempt]
-	NoHistory            *refusal
+	Interval             string // of the charts
+	Status, Since, Until string // the filter of the attempts
+	Stats                service.Stats
+	Attempts             service.Page[*service.Attempt]
+	NoHistory            *refusal // why there are no attempts to show
 }
 
 func showEndpoint(v *visit) error { return v.showOverview(nil, nil) }
 
-// showOverview also answers the page's buttons, with their test or their refusal.
-func (v *visit) showOverview(test *attempt, refused error) (err error) {
-	o := overview{Test: test, Interval: cmp.Or(v.field("interval"), "hour"), Status: v.field("status")}
-	if o.Endpoint, err = get[endpoint](v, v.endpointRoute()); err != nil {
+// showOverview also answers the page's buttons, with the result of a test or with why an action was refused.
+func (v *visit) showOverview(test *service.Attempt, refused error) error {
+	e, err := v.endpoint()
+	if err != nil {
 		return err
 	}
-	recent, err := get[list[*attempt]](v, v.endpointRoute()+"/attempts")
+	o := overview{Endpoint: e, Test: test, Interval: cmp.Or(v.field("interval"), "hour"), Status: v.field("status")}
+	// The diagnosis goes by the newest attempts, whatever the filter shows.
+	recent, err := v.service.History.EndpointAttempts(v.ctx, v.caller, service.HistoryQuery{ID: e.ID})
 	if err == nil {
 		err = v.readHistory(&o)
 	}
-	if o.NoHistory = refusalOf(err); test == nil {
-		o.Diagnosis = diagnose(&o.Endpoint, recent.Data)
+	o.NoHistory = v.refusalOf(err)
+	if test == nil {
+		o.Diagnosis = diagnose(e, recent.Data)
 	}
 	return show(v, "endpoint", view[overview]{
-		Title: o.Endpoint.URL(), Section: "endpoints", Address: v.ifSent(endpointPage(o.Endpoint.ID)), Problem: refusalOf(refused), Data: o,
+		Title: addressOf(e), Section: "endpoints", Address: v.ifSent(endpointPage(e.ID)),
+		Problem: v.refusalOf(refused), Data: o,
 	})
 }
 
 func (v *visit) readHistory(o *overview) (err error) {
-	var since, until string
-	since, o.Since = v.moment("since")
-	until, o.Until = v.moment("until")
-	if o.Stats, err = get[stats](v, v.endpointRoute()+"/stats"+query("interval", o.Interval)); err == nil {
-		o.Attempts, err = get[list[*attempt]](v, v.endpointRoute()+"/attempts"+
-			query("limit", pageSize, "cursor", v.field("cursor"), "status", o.Status, "since", since, "until", until))
+	query := service.HistoryQuery{ID: o.Endpoint.ID, PageQuery: v.pageQuery(pageRows), Status: o.Status}
+	query.Since, o.Since = v.moment("since")
+	query.Until, o.Until = v.moment("until")
+	if o.Stats, err = v.stats(o.Endpoint.ID, o.Interval); err != nil {
+		return err
 	}
+	o.Attempts, err = v.service.History.EndpointAttempts(v.ctx, v.caller, query)
 	return err
 }
 
 func testEndpoint(v *visit) error {
-	options := struct {
-		Type string `json:"type,omitempty"`
-	}{v.field("type")}
-	return v.showOverview(send[*attempt](v, http.MethodPost, v.endpointRoute()+"/test", options))
+	return v.showOverview(v.service.Endpoints.Test(v.ctx, v.caller, v.id(), service.TestOptions{Type: v.field("type")}))
 }
 
-// changeEndpoint returns the page of an action that takes no options.
-func changeEndpoint(action string) page {
+// endpointAction is a method of service.Endpoints that takes no options.
+type endpointAction func(service.Endpoints, context.Context, auth.Caller, string) (service.Endpoint, error)
+
+// changeEndpoint returns the page of an action. done is the key of its message in doneMessages.
+func changeEndpoint(act endpointAction, done string) page {
 	return func(v *visit) error {
-		if _, err := send[nothing](v, http.MethodPost, v.endpointRoute()+"/"+action, nothing{}); err != nil {
-			return v.showOverview(nil, err)
-		}
-		return v.redirect(endpointPage(v.id()) + "?done=" + action)
+		_, err := act(v.service.Endpoints, v.ctx, v.caller, v.id())
+		return v.afterAction(done, err)
 	}
 }
 
+func enableEndpoint(v *visit) error {
+	_, err := v.service.Endpoints.Enable(v.ctx, v.caller, v.id(), service.EnableOptions{})
+	return v.afterAction("enable", err)
+}
+
+func (v *visit) afterAction(done string, refused error) error {
+	if refused != nil {
+		return v.showOverview(nil, refused)
+	}
+	return v.redirect(endpointPage(v.id()) + "?done=" + done)
+}
+
 func deleteEndpoint(v *visit) error {
-	if _, err := send[nothing](v, http.MethodDelete, v.endpointRoute(), nothing{}); err != nil {
+	if err := v.service.Endpoints.Delete(v.ctx, v.caller, v.id()); err != nil {
 		return err
 	}
 	return v.redirect(Prefix + "/?done=deleted")
 }
 
 func rotateSecret(v *visit) error {
-	e, err := send[endpoint](v, http.MethodPost, v.endpointRoute()+"/rotate_secret", map[string]string{"keep_old_for": v.field("keep_old_for")})
+	options := service.RotateOptions{KeepOldFor: v.field("keep_old_for")}
+	e, err := v.service.Endpoints.RotateSecret(v.ctx, v.caller, v.id(), options)
 	if err != nil {
 		return v.showOverview(nil, err)
 	}
@@ -106,6 +138,8 @@ func rotateSecret(v *visit) error {
 }
 
 // showSecret answers a form itself, since after a redirect there would be no secret to show.
-func (v *visit) showSecret(title string, e endpoint) error {
-	return show(v, "secret", view[endpoint]{Title: title, Section: "endpoints", Address: endpointPage(e.ID), Data: e})
+func (v *visit) showSecret(title string, e service.Endpoint) error {
+	return show(v, "secret", view[service.Endpoint]{
+		Title: title, Section: "endpoints", Address: endpointPage(e.ID), Data: e,
+	})
 }

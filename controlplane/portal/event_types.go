@@ -1,77 +1,59 @@
 package portal
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"slices"
 
-	"hooklane/internal/model"
+	"hooklane/controlplane/service"
 )
 
-const typesRoute = "/v1/event_types"
-
-type eventType struct {
-	Name        string        `json:"name"`
-	Description string        `json:"description"`
-	Sunset      string        `json:"sunset"`
-	Versions    []typeVersion `json:"versions"` // newest first
-}
-
-type typeVersion struct {
-	Date        string    `json:"api_version"`
-	Description string    `json:"description"`
-	Schema      shownJSON `json:"schema"`
-	Example     shownJSON `json:"example"`
-	Rollout     int       `json:"rollout"`
-	Sunset      string    `json:"sunset"`
-	Steps       []struct {
-		Op       model.StepOp `json:"op"`
-		Path, To string
-	} `json:"steps"`
-}
-
-// shownJSON is a JSON value as a page shows it.
-type shownJSON string
-
-func (s *shownJSON) UnmarshalJSON(value []byte) error {
-	*s = shownJSON(payload(value).Readable())
-	return nil
-}
-
 func listEventTypes(v *visit) error {
-	found, err := get[list[eventType]](v, typesRoute+query("limit", "250", "cursor", v.field("cursor")))
+	found, err := v.service.EventTypes.List(v.ctx, v.caller, v.pageQuery(maxRows))
 	if err != nil {
 		return err
 	}
-	slices.SortFunc(found.Data, func(a, b eventType) int { return cmp.Compare(a.Name, b.Name) })
-	return show(v, "event_types", view[list[eventType]]{Title: "Event types", Section: "types", Data: found})
+	slices.SortFunc(found.Data, func(a, b service.EventType) int { return cmp.Compare(a.Name, b.Name) })
+	return show(v, "event_types", view[service.Page[service.EventType]]{
+		Title: "Event types", Section: "types", Data: found,
+	})
 }
 
-type typeSheet struct {
-	eventType
-	Endpoints []endpoint
+// eventTypeDetails is the data of an event type's page.
+type eventTypeDetails struct {
+	service.EventType
+	Endpoints []service.Endpoint // that a test can be sent to
 }
 
-func showEventType(v *visit) error {
-	t, err1 := get[eventType](v, pathOf(typesRoute+"/%s", v.id()))
-	endpoints, err2 := get[list[endpoint]](v, endpointsRoute+"?limit=250")
-	if err := errors.Join(err1, err2); err != nil {
+func showEventType(v *visit) (err error) {
+	var t eventTypeDetails
+	if t.EventType, err = v.service.EventTypes.Get(v.ctx, v.caller, v.id()); err != nil {
 		return err
 	}
-	return show(v, "event_type", view[typeSheet]{Title: t.Name, Section: "types", Data: typeSheet{t, endpoints.Data}})
+	if t.Endpoints, err = v.endpointChoices(); err != nil {
+		return err
+	}
+	return show(v, "event_type", view[eventTypeDetails]{Title: t.Name, Section: "types", Data: t})
 }
 
-// testEventType is the test of an endpoint that a form names.
+// testEventType is testEndpoint for the endpoint that the form names.
 func testEventType(v *visit) error {
 	v.r.SetPathValue("id", v.field("endpoint"))
 	return testEndpoint(v)
 }
 
 func sendAsyncAPI(v *visit) error {
-	document, err := get[json.RawMessage](v, "/v1/asyncapi.json")
-	if err == nil {
-		v.download("asyncapi.json", document)
+	document, err := v.service.EventTypes.AsyncAPI(v.ctx, v.caller)
+	if err != nil {
+		return err
 	}
-	return err
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(document); err != nil {
+		return err
+	}
+	v.download("asyncapi.json", text.Bytes())
+	return nil
 }

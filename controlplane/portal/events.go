@@ -1,81 +1,87 @@
 package portal
 
 import (
-	"encoding/json"
-	"errors"
-	"net/http"
+	"net/url"
 
+	"hooklane/controlplane/service"
 	"hooklane/internal/model"
 )
 
-func eventPage(id string) string { return pathOf(Prefix+"/events/%s", id) }
-
-func (v *visit) eventRoute() string { return pathOf("/v1/events/%s", v.id()) }
+func eventPage(id string) string { return Prefix + "/events/" + url.PathEscape(id) }
 
 type eventList struct {
-	list[event]
-	Sought, Type string
-	Undelivered  bool
+	service.Page[service.StoredEvent]
+	Sought      string // the id that was searched for
+	Type        string
+	Undelivered bool
 }
 
 func listEvents(v *visit) (err error) {
-	found := eventList{Sought: v.field("id"), Type: v.field("type"), Undelivered: v.field("delivered") == "false"}
-	if found.Sought == "" {
-		found.list, err = get[list[event]](v, "/v1/events"+
-			query("limit", pageSize, "cursor", v.field("cursor"), "type", found.Type, "delivered", v.field("delivered")))
-	} else if _, err = v.read(pathOf("/v1/events/%s/deliveries", found.Sought)); err == nil {
-		return v.redirect(eventPage(found.Sought))
-	} else if errors.Is(err, errNoPage) {
-		err = nil
+	list := eventList{Sought: v.field("id"), Type: v.field("type"), Undelivered: v.field("delivered") == "false"}
+	if list.Sought == "" {
+		query := service.EventQuery{PageQuery: v.pageQuery(pageRows), Type: list.Type, Delivered: v.field("delivered")}
+		list.Page, err = v.service.Events.List(v.ctx, v.caller, query)
+	} else {
+		// Listing the deliveries shows that the event exists, without loading its payload.
+		_, err = v.service.History.EventDeliveries(v.ctx, v.caller, service.HistoryQuery{ID: list.Sought})
+		if err == nil {
+			return v.redirect(eventPage(list.Sought))
+		}
+		err = unlessNotFound(err)
 	}
-	return show(v, "events", view[eventList]{Title: "Events", Section: "events", Problem: refusalOf(err), Data: found})
+	return show(v, "events", view[eventList]{Title: "Events", Section: "events", Problem: v.refusalOf(err), Data: list})
 }
 
-type eventStory struct {
-	event
-	Payload    payload
-	Deliveries []delivery
-	Attempts   list[*attempt]
-	Endpoints  []endpoint
+// eventDetails is the data of an event's page.
+type eventDetails struct {
+	service.StoredEvent
+	Deliveries service.Page[service.Delivery]
+	Attempts   service.Page[*service.Attempt]
+	Endpoints  []service.Endpoint
 	URLs       map[string]string // by endpoint
 }
 
-// Recipient returns the endpoint that a resend most likely means: one where the event failed, or else one that it was for.
-func (s eventStory) Recipient() (id string) {
-	for _, d := range s.Deliveries {
-		if s.URLs[d.EndpointID] != "" && (id == "" || d.Status == string(model.DeliveryFailed)) {
+// Recipient returns the endpoint that a resend most likely means: an endpoint
+// where the event failed, or else an endpoint that the event was for.
+func (e eventDetails) Recipient() (id string) {
+	for _, d := range e.Deliveries.Data {
+		if e.URLs[d.EndpointID] != "" && (id == "" || d.Status == model.DeliveryFailed) {
 			id = d.EndpointID
 		}
 	}
 	return id
 }
 
-func showEvent(v *visit) error { return v.showStory(nil) }
+func showEvent(v *visit) error { return v.showEventDetails(nil) }
 
-func (v *visit) showStory(refused error) error {
-	stored, err := v.read(v.eventRoute())
-	if err != nil {
+func (v *visit) showEventDetails(refused error) (err error) {
+	e := eventDetails{URLs: map[string]string{}}
+	if e.StoredEvent, err = v.service.Events.Get(v.ctx, v.caller, v.id()); err != nil {
 		return err
 	}
-	story := eventStory{Payload: payloadOf(stored), URLs: map[string]string{}}
-	deliveries, err1 := get[list[delivery]](v, v.eventRoute()+"/deliveries?limit=250")
-	attempts, err2 := get[list[*attempt]](v, v.eventRoute()+"/attempts"+query("cursor", v.field("cursor")))
-	endpoints, err3 := get[list[endpoint]](v, endpointsRoute+"?limit=250")
-	if err := errors.Join(json.Unmarshal(stored, &story.event), err1, err2, err3); err != nil {
+	query := service.HistoryQuery{ID: v.id(), PageQuery: service.PageQuery{Limit: maxRows}}
+	if e.Deliveries, err = v.service.History.EventDeliveries(v.ctx, v.caller, query); err != nil {
 		return err
 	}
-	story.Deliveries, story.Attempts, story.Endpoints = deliveries.Data, attempts, endpoints.Data
-	for _, e := range endpoints.Data {
-		story.URLs[e.ID] = e.URL()
+	query.PageQuery = v.pageQuery(longPageRows)
+	if e.Attempts, err = v.service.History.EventAttempts(v.ctx, v.caller, query); err != nil {
+		return err
 	}
-	return show(v, "event", view[eventStory]{
-		Title: story.ID, Section: "events", Address: v.ifSent(eventPage(v.id())), Problem: refusalOf(refused), Data: story,
+	if e.Endpoints, err = v.endpointChoices(); err != nil {
+		return err
+	}
+	for _, endpoint := range e.Endpoints {
+		e.URLs[endpoint.ID] = addressOf(endpoint)
+	}
+	return show(v, "event", view[eventDetails]{
+		Title: e.ID, Section: "events", Address: v.ifSent(eventPage(v.id())), Problem: v.refusalOf(refused), Data: e,
 	})
 }
 
 func resendEvent(v *visit) error {
-	if _, err := send[nothing](v, http.MethodPost, v.eventRoute()+"/resend", map[string]string{"endpoint": v.field("endpoint")}); err != nil {
-		return v.showStory(err)
+	options := service.ResendOptions{Endpoint: v.field("endpoint")}
+	if _, err := v.service.Replays.ResendEvent(v.ctx, v.caller, v.id(), options); err != nil {
+		return v.showEventDetails(err)
 	}
 	return v.redirect(eventPage(v.id()) + "?done=resent")
 }

@@ -1,29 +1,75 @@
 package portal
 
 import (
+	"cmp"
 	"fmt"
 	"html/template"
 	"math"
 	"net/http"
 	"net/url"
+	"reflect"
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+
+	"hooklane/controlplane/service"
+	"hooklane/internal/model"
 )
 
-// minuteLayout is that of a datetime-local field. The script shows it in the visitor's zone.
-const minuteLayout = "2006-01-02T15:04"
-
+// formats returns the functions that templates call.
 func formats() template.FuncMap {
 	return template.FuncMap{
-		"count": humanize.Comma, "ago": humanize.Time, "percent": percent, "millis": millis, "ranges": ranges,
-		"bytes":   func(n int) string { return humanize.IBytes(uint64(n)) },
-		"segment": url.PathEscape, "join": strings.Join, "label": label, "sentence": sentence, "explain": explain, "outcome": outcome,
+		"text":     plainText,
+		"count":    count,
+		"percent":  percent,
+		"millis":   millis,
+		"bytes":    func(n int) string { return humanize.IBytes(uint64(n)) },
+		"ago":      humanize.Time,
+		"ranges":   ranges,
+		"segment":  url.PathEscape,
+		"join":     strings.Join,
+		"label":    label,
+		"sentence": sentence,
+		"readable": readable,
+		"address":  addressOf,
+		"state":    stateOf,
+		"outcome":  outcome,
+		"explain":  explain,
+		"charts":   charts,
+		"volume":   volumeChart,
 	}
+}
+
+// valueOf returns zero for a field that is null.
+func valueOf[T any](nullable *T) T { return *cmp.Or(nullable, new(T)) }
+
+// textOf returns "" for a field that is null.
+func textOf[T any](nullable *T) string { return plainText(reflect.ValueOf(nullable)) }
+
+// plainText is textOf for templates, which cannot call a generic function. It also takes a value that is no pointer.
+// Without it, a template would print a nil pointer as "<nil>", and could not compare a pointer with a string.
+func plainText(v reflect.Value) string {
+	if v.Kind() == reflect.Pointer && v.IsNil() {
+		return ""
+	}
+	return fmt.Sprint(reflect.Indirect(v).Interface())
+}
+
+// count writes an integer of any size with commas.
+func count(n reflect.Value) string { return humanize.Comma(reflect.Indirect(n).Int()) }
+
+// addressOf returns what pages call an endpoint by: its URL, or the address of its queue.
+func addressOf(e service.Endpoint) string { return cmp.Or(e.URL, valueOf(e.Destination).Address) }
+
+// stateOf returns the word on an endpoint's badge. Its health matters only while it is enabled.
+func stateOf(e service.Endpoint) string {
+	if e.Status == model.StatusEnabled {
+		return string(e.Health)
+	}
+	return string(e.Status)
 }
 
 // percent rounds down, so that 100% means all.
@@ -38,7 +84,7 @@ func millis(ms int64) string {
 	return humanize.FtoaWithDigits(float64(ms)/1000, 1) + " s"
 }
 
-// label turns one of the API's words, such as retries_exhausted, into a caption.
+// label turns one of the service's words, such as retries_exhausted, into a caption.
 func label(word string) string { return capital(strings.ReplaceAll(word, "_", " ")) }
 
 func capital(text string) string {
@@ -57,37 +103,26 @@ func sentence(text string) string {
 }
 
 // outcome is an attempt's status or its fault, in two or three words.
-func outcome(a *attempt) string {
-	if a.StatusCode != 0 {
-		return strings.TrimSpace(fmt.Sprint(a.StatusCode, " ", http.StatusText(a.StatusCode)))
+func outcome(a *service.Attempt) string {
+	if code := a.StatusCode; code != nil {
+		return strings.TrimSpace(fmt.Sprint(*code, " ", http.StatusText(int(*code))))
 	}
-	return faults[a.Error].name
+	return faults[valueOf(a.Error)].name
 }
 
 // ranges writes sorted numbers as "0–3, 7".
-func ranges(numbers []int) string {
+func ranges(numbers []int32) string {
 	var parts []string
 	for i := 0; i < len(numbers); i++ {
 		first := i
 		for i+1 < len(numbers) && numbers[i+1] == numbers[i]+1 {
 			i++
 		}
-		part := strconv.Itoa(numbers[first])
+		part := fmt.Sprint(numbers[first])
 		if i > first {
-			part += "–" + strconv.Itoa(numbers[i])
+			part += "–" + fmt.Sprint(numbers[i])
 		}
 		parts = append(parts, part)
 	}
 	return strings.Join(parts, ", ")
-}
-
-// moment reads a time from a form. One with no zone comes from a browser without the script, where the form says UTC.
-func (v *visit) moment(name string) (forAPI, forForm string) {
-	text := v.field(name)
-	for _, layout := range []string{time.RFC3339, minuteLayout} {
-		if t, err := time.Parse(layout, text); err == nil {
-			return t.Format(time.RFC3339), t.UTC().Format(minuteLayout)
-		}
-	}
-	return text, "" // the API knows more spellings, and says what is wrong with the rest
 }

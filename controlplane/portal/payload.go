@@ -3,52 +3,35 @@ package portal
 import (
 	"bytes"
 	"cmp"
-	"encoding/base64"
 	"encoding/json"
-	"net/http"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
-	syntax "hooklane/internal/event"
+	"hooklane/controlplane/service"
+	"hooklane/internal/event"
 )
 
 const (
-	maxShownBytes = 64 << 10
-	// Indenting multiplies the size by the depth, and a raw topic's events may be 10,000 deep.
+	maxIndentedBytes = 64 << 10
+	maxShownBytes    = 2 * maxIndentedBytes
+	// Indenting multiplies the size by the depth, and the events of an external topic may be 10,000 deep.
 	maxIndentedDepth = 32
 )
 
-// payload is the body of an event's webhooks. It is nil once it has expired.
-type payload []byte
-
-// payloadOf cuts the body out of the API's form of an event, where it is followed by the id or the tenant.
-func payloadOf(stored []byte) payload {
-	e := gjson.ParseBytes(stored)
-	switch {
-	case e.Get("payload_expired").Bool():
-		return nil
-	case e.Get("payload").Exists(): // with the space around it, which a raw topic's may have
-		return stored[len(`{"payload":`) : e.Get("id").Index-len(`,"id":`)]
-	case !e.Get("data").Exists():
-		body, _ := base64.StdEncoding.DecodeString(e.Get("payload_base64").Str) // the API has just encoded it
-		return body
+// readable returns what a page shows of a payload. It changes only the space
+// between the tokens of JSON, so numbers and escapes show as they were sent.
+func readable(payload []byte) string {
+	var indented bytes.Buffer
+	small := len(payload) <= maxIndentedBytes && !event.NestsDeeper(payload, maxIndentedDepth)
+	if small && json.Indent(&indented, payload, "", "  ") == nil {
+		payload = indented.Bytes()
 	}
-	end := e.Get("tenant").Index - len(`,"tenant":`)
-	return append(stored[:end:end], '}')
+	if len(payload) > maxShownBytes {
+		return validText(string(payload[:maxShownBytes])) + "\n… the rest is in the download"
+	}
+	return validText(string(payload))
 }
 
-// Readable changes only the space between the tokens of JSON, so numbers and escapes show as they were sent.
-func (p payload) Readable() string {
-	text := []byte(p)
-	if indented := new(bytes.Buffer); len(p) <= maxShownBytes && !syntax.NestsDeeper(p, maxIndentedDepth) && json.Indent(indented, p, "", "  ") == nil {
-		text = indented.Bytes()
-	}
-	if len(text) > 2*maxShownBytes {
-		text = append(text[:2*maxShownBytes:2*maxShownBytes], "\n… the rest is in the download"...)
-	}
-	return strings.ToValidUTF8(string(text), "\ufffd")
-}
+func validText(text string) string { return strings.ToValidUTF8(text, "\ufffd") }
 
 // sendPayload answers with the exact bytes as a download, or with what a page shows of them.
 func sendPayload(v *visit) error {
@@ -57,31 +40,26 @@ func sendPayload(v *visit) error {
 		return cmp.Or[error](err, errNoPage)
 	}
 	if v.r.Form.Has("readable") {
-		body = payload(body.Readable())
+		body = []byte(readable(body))
 	}
 	v.download("payload.txt", body)
 	return nil
 }
 
-// webhookBody is how the API gives a body, in one field or the other.
-type webhookBody struct {
-	JSON   json.RawMessage `json:"body"`
-	Base64 []byte          `json:"body_base64"`
-}
-
-// chosenPayload returns the event as an attempt sent it, in the form that an endpoint has now, or as it was published.
-func (v *visit) chosenPayload() (_ payload, err error) {
-	var body webhookBody
-	switch attempt, endpoint := v.field("attempt"), v.field("endpoint"); {
-	case attempt != "":
-		body, err = get[webhookBody](v, v.eventRoute()+pathOf("/attempts/%s/body", attempt))
-	case endpoint != "":
-		body, err = send[webhookBody](v, http.MethodPost, "/v1/dry_run", map[string]string{"event_id": v.id(), "endpoint": endpoint, "filter": ""})
-	default:
-		stored, err := v.read(v.eventRoute())
-		return payloadOf(stored), err
+// chosenPayload returns the event as an attempt sent it, in the payload format that an
+// endpoint has now, or as it was published. It returns nil if there is no such payload.
+func (v *visit) chosenPayload() ([]byte, error) {
+	if attempt := v.field("attempt"); attempt != "" {
+		sent, err := v.service.History.AttemptBody(v.ctx, v.caller, v.id(), attempt)
+		return append(sent.Base64, sent.Body...), err
 	}
-	return append(body.Base64, body.JSON...), err
+	if endpoint := v.field("endpoint"); endpoint != "" {
+		options := service.DryRunOptions{EventID: v.id(), Endpoint: endpoint, Filter: service.Null[string]()}
+		rendered, err := v.service.Events.DryRun(v.ctx, v.caller, options)
+		return append(rendered.Base64, rendered.Body...), err
+	}
+	stored, err := v.service.Events.Get(v.ctx, v.caller, v.id())
+	return stored.Body, err
 }
 
 func (v *visit) download(name string, content []byte) {

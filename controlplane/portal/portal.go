@@ -2,14 +2,14 @@ package portal
 
 import (
 	"cmp"
-	"context"
 	"html/template"
 	"log/slog"
 	"net/http"
 	"strings"
 	"time"
 
-	"hooklane/controlplane/auth"
+	"hooklane/controlplane/frontend"
+	"hooklane/controlplane/service"
 )
 
 // Prefix starts the path of every page.
@@ -17,16 +17,9 @@ const Prefix = "/portal"
 
 const operatorPrefix = Prefix + "/operator"
 
-// API is what the pages call. *api.Server is one.
-type API interface {
-	http.Handler
-	OpenVisit(ctx context.Context, v auth.Session) (_ context.Context, done func(), ok bool)
-	Visit(context.Context, auth.Session) context.Context
-}
-
 // Config holds what New needs.
 type Config struct {
-	API          API
+	Shared       *frontend.Shared
 	Passes       *Passes
 	SignOuts     SignOuts
 	Brand        Brand
@@ -38,6 +31,7 @@ type Config struct {
 // Portal is the http.Handler of all that is under Prefix.
 type Portal struct {
 	cfg     Config
+	service *service.Service
 	pages   map[string]*template.Template
 	assets  assets
 	handler http.Handler
@@ -46,7 +40,7 @@ type Portal struct {
 // New returns a Portal.
 func New(cfg Config) (p *Portal, err error) {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
-	p = &Portal{cfg: cfg, assets: newAssets(cfg.Brand)}
+	p = &Portal{cfg: cfg, service: cfg.Shared.Service, assets: newAssets(cfg.Brand)}
 	if p.pages, err = parsePages(p.assets); err != nil {
 		return nil, err
 	}
@@ -83,11 +77,11 @@ func (p *Portal) routes() *http.ServeMux {
 		"POST /endpoints/{id}/settings":    saveSettings,
 		"POST /endpoints/{id}/credentials": replaceCredentials,
 		"POST /endpoints/{id}/test":        testEndpoint,
-		"POST /endpoints/{id}/enable":      changeEndpoint("enable"),
-		"POST /endpoints/{id}/pause":       changeEndpoint("pause"),
-		"POST /endpoints/{id}/resume":      changeEndpoint("resume"),
-		"POST /endpoints/{id}/disable":     changeEndpoint("disable"),
-		"POST /endpoints/{id}/expire":      changeEndpoint("expire_previous_secret"),
+		"POST /endpoints/{id}/enable":      enableEndpoint,
+		"POST /endpoints/{id}/pause":       changeEndpoint(service.Endpoints.Pause, "pause"),
+		"POST /endpoints/{id}/resume":      changeEndpoint(service.Endpoints.Resume, "resume"),
+		"POST /endpoints/{id}/disable":     changeEndpoint(service.Endpoints.Disable, "disable"),
+		"POST /endpoints/{id}/expire":      changeEndpoint(service.Endpoints.ExpirePreviousSecrets, "expired"),
 		"POST /endpoints/{id}/rotate":      rotateSecret,
 		"POST /endpoints/{id}/delete":      deleteEndpoint,
 		"GET /endpoints/{id}/replay":       showNewReplay,
@@ -126,8 +120,8 @@ func (p *Portal) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		framers = strings.Join(p.cfg.FrameOrigins, " ")
 	}
 	h := w.Header()
-	h.Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "+
-		"form-action 'self'; base-uri 'none'; frame-ancestors "+framers)
+	h.Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "+
+		"connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors "+framers)
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Referrer-Policy", "same-origin")
 	h.Set("Cache-Control", "no-store")

@@ -2,22 +2,45 @@ package portal
 
 import (
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
+	"reflect"
 	"strings"
 	"testing"
 
+	"github.com/VictoriaMetrics/metrics"
+
+	"hooklane/controlplane/frontend"
+	"hooklane/controlplane/service"
 	"hooklane/internal/model"
 )
 
+func newPortal(t *testing.T) *Portal {
+	shared := frontend.New(frontend.Config{Metrics: metrics.NewSet()})
+	p, err := New(Config{Shared: shared, Passes: new(Passes), Brand: Brand{Color: "#4f46e5"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+// post returns the answer of a page to a form.
+func post(t *testing.T, p *Portal, form string, serve page) *httptest.ResponseRecorder {
+	req := httptest.NewRequestWithContext(t.Context(), http.MethodPost, Prefix+"/", strings.NewReader(form))
+	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	answer := httptest.NewRecorder()
+	p.open(serve).ServeHTTP(answer, req)
+	return answer
+}
+
 func TestChartsDrawEachPeriod(t *testing.T) {
-	s := stats{Data: []period{ // newest first
-		{Attempts: 4, Succeeded: 1, Failed: 3, Rate: 0.25},
+	charts := charts(service.Stats{Data: []service.Period{ // newest first
+		{Attempts: 4, Succeeded: 1, Failed: 3, SuccessRate: new(0.25)},
 		{},
-		{Attempts: 2, Succeeded: 1, Failed: 1, Rate: 0.5},
-		{Attempts: 1, Succeeded: 1, Rate: 1},
-	}}
-	charts := s.Charts()
+		{Attempts: 2, Succeeded: 1, Failed: 1, SuccessRate: new(0.5)},
+		{Attempts: 1, Succeeded: 1, SuccessRate: new(1.0)},
+	}})
 	if got, want := charts[0].Marks[1].Path, "M3.1 75.0v-75.0h.8v75.0z"; !strings.HasSuffix(got, want) || charts[0].Top != "4" {
 		t.Errorf("the failures are %s, under %s", got, charts[0].Top)
 	}
@@ -28,12 +51,12 @@ func TestChartsDrawEachPeriod(t *testing.T) {
 
 func TestFormats(t *testing.T) {
 	for got, want := range map[string]string{
-		ranges([]int{0, 1, 2, 5, 7, 8}): "0–2, 5, 7–8",
-		percent(0.99999):                "99.9%",
-		percent(0.57):                   "57%",
-		millis(15_020):                  "15 s",
-		sentence("shop.example is out"): "shop.example is out.",
-		label("retries_exhausted"):      "Retries exhausted",
+		ranges([]int32{0, 1, 2, 5, 7, 8}): "0–2, 5, 7–8",
+		percent(0.99999):                  "99.9%",
+		percent(0.57):                     "57%",
+		millis(15_020):                    "15 s",
+		sentence("shop.example is out"):   "shop.example is out.",
+		label("retries_exhausted"):        "Retries exhausted",
 	} {
 		if got != want {
 			t.Errorf("got %q, not %q", got, want)
@@ -61,14 +84,18 @@ func TestColorsAndOriginsAsTyped(t *testing.T) {
 }
 
 func TestEachFailureHasACauseAndAdvice(t *testing.T) {
-	failures := []attempt{{StatusCode: 301, Location: "https://www.shop.example/"}, {StatusCode: 418}, {StatusCode: 599}}
+	failures := []service.Attempt{
+		{StatusCode: new(int64(301)), Location: new("https://www.shop.example/")},
+		{StatusCode: new(int64(418))},
+		{StatusCode: new(int64(599))},
+	}
 	for _, fault := range []model.Fault{
 		model.FaultTimeout, model.FaultDNS, model.FaultTLS, model.FaultRefused, model.FaultReset, model.FaultBlocked, model.FaultProtocol, model.FaultUnfit,
 	} {
-		failures = append(failures, attempt{Error: fault})
+		failures = append(failures, service.Attempt{Error: &fault})
 	}
 	for _, a := range failures {
-		if c := explain(&a); c.What == "" || c.Advice == "" || outcome(&a) == "" || !strings.Contains(c.Advice, a.Location) {
+		if c := explain(&a); c.What == "" || c.Advice == "" || outcome(&a) == "" || !strings.Contains(c.Advice, valueOf(a.Location)) {
 			t.Errorf("%+v is explained as %+v", a, c)
 		}
 	}
@@ -76,7 +103,7 @@ func TestEachFailureHasACauseAndAdvice(t *testing.T) {
 
 func TestHeadersAsTyped(t *testing.T) {
 	got, err := readHeaders("  A: b:c \n\nX-Shop:north")
-	if string(got) != `{"A":"b:c","X-Shop":"north"}` {
+	if !maps.Equal(got, map[string]string{"A": "b:c", "X-Shop": "north"}) {
 		t.Errorf("got %s, %v", got, err)
 	}
 	for _, text := range []string{"A: b\nA: c", "A: b\nnorth"} {
@@ -88,26 +115,80 @@ func TestHeadersAsTyped(t *testing.T) {
 
 func TestADeepPayloadIsNotIndented(t *testing.T) {
 	deep := strings.Repeat("[", 9000) + "1" + strings.Repeat("]", 9000) // indented, it has 162 MB
-	if got := payload(deep).Readable(); got != deep {
+	if got := readable([]byte(deep)); got != deep {
 		t.Errorf("%d bytes are shown as %d", len(deep), len(got))
 	}
-	if got := payload(`{"a":"` + deep + `"}`).Readable(); !strings.HasPrefix(got, "{\n  \"a\": ") {
+	if got := readable([]byte(`{"a":"` + deep + `"}`)); !strings.HasPrefix(got, "{\n  \"a\": ") {
 		t.Errorf("got %.20q", got)
 	}
 }
 
-func TestAPayloadKeepsTheSpaceAroundIt(t *testing.T) {
-	const body = " {\"id\":1,\"tenant\":2}\r\n"
-	if got := payloadOf([]byte(`{"payload":` + body + `,"id":"e","tenant":"t","payload_expired":false}`)); string(got) != body {
-		t.Errorf("got %q", got)
+func TestAFormChangesOnlyWhatWasEdited(t *testing.T) {
+	stored := service.Endpoint{
+		URL: "https://shop.example/", Description: "old", RateLimit: new(1e6), MaxConcurrency: new(5),
+		Auth: &service.Auth{Type: model.AuthBasic, Username: "shop"},
+	}
+	want := service.EndpointChange{
+		Description:    service.Set("new \ufffd"),
+		Events:         service.Set([]string{"a.*", "b"}),
+		Fields:         service.Set([]string{"data.first name"}),
+		Timeout:        service.Set("20s"),
+		MaxConcurrency: service.Null[int](),
+		Auth:           service.Set(service.Auth{Type: model.AuthBasic, Username: "shop", Password: "pw "}),
+	}
+	const form = "url=https://shop.example/&rate_limit=1000000&description=new+%FF&events=a.*,+b&" +
+		"fields=data.first+name,&timeout=20&max_concurrency=&password=pw+"
+	var got service.EndpointChange
+	answer := post(t, newPortal(t), form, func(v *visit) (err error) {
+		got, err = v.endpointChange(stored)
+		return err
+	})
+	if !reflect.DeepEqual(got, want) || answer.Code != http.StatusOK {
+		t.Errorf("got %+v and %d, not %+v", got, answer.Code, want)
+	}
+}
+
+func TestAFormThatCannotBeReadIsRefused(t *testing.T) {
+	p := newPortal(t)
+	for form, want := range map[string]string{
+		"max_concurrency=1.5":       "Concurrency must be a whole number",
+		"max_concurrency=1e30":      "Concurrency must be a whole number",
+		"rate_limit=NaN":            "Rate limit must be a number",
+		"events=,":                  "Event types must name something",
+		"password=a&remove_auth=on": "not both",
+		"description=" + strings.Repeat("a", maxStrangersForm+1): "too large",
+	} {
+		answer := post(t, p, form, func(v *visit) error {
+			_, err := v.endpointChange(service.Endpoint{})
+			return err
+		})
+		if answer.Code != http.StatusBadRequest || !strings.Contains(answer.Body.String(), want) {
+			t.Errorf("%.30s gave %d, or a page without %q", form, answer.Code, want)
+		}
+	}
+}
+
+func TestErrorsAreWordedForAMerchant(t *testing.T) {
+	tooHigh := service.Invalid(service.CodeInvalid, "max_concurrency", "must be at most 50; PATCH raises it")
+	tooHigh.Ceiling = 50
+	paused := service.NewError(service.KindConflict, service.CodeStatusConflict, "use /resume")
+	paused.EndpointStatus, paused.NeededAction = model.StatusPaused, service.ActionResume
+	for want, e := range map[string]*service.Error{
+		"You can have at most 50 requests at once. Ask us if you need more.": tooHigh,
+		"That cannot be done while the endpoint is paused. Resume it first.": paused,
+
+		"Version must be a date.":    service.Invalid(service.CodeInvalid, "api_version", "must be a date"),
+		"Session token is required.": service.Invalid("destination_invalid", "destination.session_token", "is required"),
+		errReadOnly.Message:          service.NewError(service.KindForbidden, "forbidden", "lacks the scope"),
+	} {
+		if got := wordError(e, e.Field, true); got != want {
+			t.Errorf("got %q, not %q", got, want)
+		}
 	}
 }
 
 func TestAStrangersFormIsHardlyRead(t *testing.T) {
-	p, err := New(Config{Passes: new(Passes), Brand: Brand{Color: "#4f46e5"}})
-	if err != nil {
-		t.Fatal(err)
-	}
+	p := newPortal(t)
 	for _, path := range []string{"/endpoints/new", "/operator/sign-in", "/operator/dead/1/resend", "/none"} {
 		body := strings.NewReader(strings.Repeat("a", 8<<20))
 		req, answer := httptest.NewRequestWithContext(t.Context(), http.MethodPost, Prefix+path, io.NopCloser(body)), httptest.NewRecorder()

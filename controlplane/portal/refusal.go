@@ -1,116 +1,165 @@
 package portal
 
 import (
-	"encoding/json"
+	"cmp"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
+
+	"hooklane/controlplane/frontend"
+	"hooklane/controlplane/service"
 )
 
-// refusal is why something was not done, in words for the visitor.
+// refusal says why something was not done, in words for the visitor.
 type refusal struct {
 	status  int
-	code    string
+	code    service.Code // empty unless the service refused
 	Title   string
 	Message string
-	Field   string   // of a form
-	Ping    *attempt // that failed
+	Field   string           // the form's field that is at fault
+	Ping    *service.Attempt // the ping that failed
 }
 
 func (r *refusal) Error() string { return r.Message }
 
-var (
-	errNoPage    = &refusal{status: http.StatusNotFound, Title: "Not found", Message: "There is no such page, or what it showed has been deleted or has expired."}
-	errSignedOut = &refusal{status: http.StatusUnauthorized, Title: "You are signed out", Message: "Open the portal again from your account. If this page comes back, allow it to keep a cookie."}
-	errStaleLink = &refusal{status: http.StatusUnauthorized, Title: "This link has expired", Message: "Links to the portal work only for a short time. Open it again from your account."}
-	errForged    = &refusal{status: http.StatusForbidden, Title: "Nothing was changed", Message: "The form came from another site, or from an earlier sign-in. Load its page again."}
-	errReadOnly  = &refusal{status: http.StatusForbidden, Title: "Read only", Message: "You may look, but not change anything."}
-	errBadForm   = &refusal{status: http.StatusBadRequest, Title: "Nothing was changed", Message: "The form was damaged, or too large."}
-	errBusy      = &refusal{status: http.StatusTooManyRequests, Title: "Too much at once", Message: "Your account has too many requests under way. Try again in a moment."}
-	errOurs      = &refusal{status: http.StatusInternalServerError, Title: "Something went wrong", Message: "The fault is ours. Try again in a moment."}
-
-	errUnavailable = &refusal{status: http.StatusServiceUnavailable, Title: "That did not work", Message: inPlainWords["unavailable"]}
-	errEndedLink   = &refusal{
-		status: http.StatusUnauthorized, Title: "You are signed out",
-		Message: "A link to the portal stops working when you sign out. Open the portal again from your account.",
-	}
-	errPartlySignedOut = &refusal{
-		status: http.StatusServiceUnavailable, Title: "Signing out is not complete",
-		Message: "This browser's session is closed, but we could not store that, so a link in its history may still work. " +
-			"Press Sign out again shortly. If others use this browser and you cannot wait, clear its history.",
-	}
-)
-
-// inPlainWords replaces those of the API's messages that speak of routes and flags.
-var inPlainWords = map[string]string{
-	"url_blocked":            "That address is private or reserved. Use one that is reachable from the internet.",
-	"ping_failed":            "Nothing was changed, because the endpoint did not accept our test request.",
-	"credentials_required":   "Nothing was changed, because saved credentials and header values are not sent to a new server. Type them again below, or remove them.",
-	"settings_too_large":     "Nothing was changed, because the settings are too large. Use fewer or shorter event types and fields.",
-	"endpoint_limit_reached": "You have as many endpoints as your account allows. Delete one, or ask us to raise the limit.",
-	"secret_limit_reached":   "Too many older secrets are still in use. Stop using them first.",
-	"status_conflict":        "That cannot be done while the endpoint is in this state. If it is pending or disabled, enable it first.",
-	"event_filtered":         "That endpoint's filter does not take this event.",
-	"history_off":            "No history of events and attempts is kept here.",
-	"rate_limited":           "That was too often. Wait a moment, and try again.",
-	"idempotency_key_in_use": "That is still being done. Load the page again in a moment.",
-	"idempotency_key_reused": "This form has been sent already. Check what is below, and send it again.",
-	"unavailable":            "This is not available at the moment. Your webhooks are not lost; try again shortly.",
+// NeedsCredentials reports whether a move to a new server was refused for lack of credentials. It is false for nil.
+func (r *refusal) NeedsCredentials() bool {
+	return r != nil && r.code == service.CodeCredentialsRequired
 }
 
-func decodeRefusal(status int, body []byte) error {
-	var said struct {
-		Error struct {
-			Code    string `json:"code"`
-			Message string `json:"message"`
-			Details struct {
-				Field string   `json:"field"`
-				Ping  *attempt `json:"ping"`
-			} `json:"details"`
-		} `json:"error"`
-	}
-	if err := json.Unmarshal(body, &said); err != nil {
-		return err
-	}
-	e := said.Error
-	switch status {
-	case http.StatusNotFound:
-		return errNoPage
-	case http.StatusUnauthorized:
-		return errSignedOut
-	case http.StatusInternalServerError:
-		return errOurs
-	}
-	field, _, _ := strings.Cut(e.Details.Field, "[")
-	r := &refusal{status: status, code: e.Code, Title: "That did not work", Message: sentence(e.Message), Field: field, Ping: e.Details.Ping}
-	if plain := inPlainWords[e.Code]; plain != "" {
-		r.Message = plain
-	}
-	return r
-}
-
-// refusalOf returns nil for no error.
-func refusalOf(err error) *refusal {
-	if r, ok := errors.AsType[*refusal](err); ok || err == nil {
-		return r
-	}
-	return errOurs
+func newRefusal(status int, title, message string) *refusal {
+	return &refusal{status: status, Title: title, Message: message}
 }
 
 func badField(name, message string) *refusal {
 	return &refusal{status: http.StatusBadRequest, Field: name, Message: message}
 }
 
-func (v *visit) fail(err error) {
-	r, foreseen := errors.AsType[*refusal](err)
-	if !foreseen {
-		v.cfg.Logger.Error("a page of the portal failed", "page", v.r.Pattern, "error", err)
-		r = errOurs
+var (
+	errNoPage = newRefusal(http.StatusNotFound, "Not found",
+		"There is no such page, or what it showed has been deleted or has expired.")
+	errSignedOut = newRefusal(http.StatusUnauthorized, "You are signed out",
+		"Open the portal again from your account. If this page comes back, allow it to keep a cookie.")
+	errStaleLink = newRefusal(http.StatusUnauthorized, "This link has expired",
+		"Links to the portal work only for a short time. Open it again from your account.")
+	errEndedLink = newRefusal(http.StatusUnauthorized, "You are signed out",
+		"A link to the portal stops working when you sign out. Open the portal again from your account.")
+	errForged = newRefusal(http.StatusForbidden, "Nothing was changed",
+		"The form came from another site, or from an earlier sign-in. Load its page again.")
+	errBusy = newRefusal(http.StatusTooManyRequests, "Too much at once",
+		"Your account has too many requests under way. Try again in a moment.")
+	errPartlySignedOut = newRefusal(http.StatusServiceUnavailable, "Signing out is not complete",
+		"This browser's session is closed, but we could not store that, so a link in its history may still work. "+
+			"Press Sign out again shortly. If others use this browser and you cannot wait, clear its history.")
+
+	errNotAdminKey = newRefusal(http.StatusForbidden, "Sign in", "That is not the admin key.")
+	errReadOnly    = newRefusal(http.StatusForbidden, "Read only", "You may look, but not change anything.")
+	errBadForm     = newRefusal(http.StatusBadRequest, "Nothing was changed", "The form was damaged, or too large.")
+	errUnavailable = newRefusal(http.StatusServiceUnavailable, "That did not work", inPlainWords[service.CodeUnavailable])
+	errInternal    = newRefusal(http.StatusInternalServerError, "Something went wrong",
+		"The fault is ours. Try again in a moment.")
+)
+
+// inPlainWords replaces the service's messages that speak of routes and flags.
+var inPlainWords = map[service.Code]string{
+	service.CodeURLBlocked: "That address is private or reserved. Use one that is reachable from the internet.",
+	service.CodePingFailed: "Nothing was changed, because the endpoint did not accept our test request.",
+	service.CodeCredentialsRequired: "Nothing was changed, because saved credentials and header values are not sent " +
+		"to a new server. Type them again below, or remove them.",
+	service.CodeSettingsTooLarge: "Nothing was changed, because the settings are too large. " +
+		"Use fewer or shorter event types and fields.",
+	service.CodeEndpointLimitReached: "You have as many endpoints as your account allows. " +
+		"Delete one, or ask us to raise the limit.",
+	service.CodeSecretLimitReached:   "Too many older secrets are still in use. Stop using them first.",
+	service.CodeEventFiltered:        "That endpoint's filter does not take this event.",
+	service.CodeHistoryOff:           "No history of events and attempts is kept here.",
+	service.CodeRateLimited:          "That was too often. Wait a moment, and try again.",
+	service.CodeIdempotencyKeyInUse:  "That is still being done. Load the page again in a moment.",
+	service.CodeIdempotencyKeyReused: "This form has been sent already. Check what is below, and send it again.",
+	service.CodeUnavailable:          "This is not available at the moment. Your webhooks are not lost; try again shortly.",
+}
+
+// fieldLabels holds the words for the fields that a form does not simply call by their name.
+var fieldLabels = map[string]string{
+	"url":             "The URL",
+	"events":          "Event types",
+	"max_concurrency": "Concurrency",
+	"api_version":     "Version",
+	"ordering":        "Order",
+	"since":           "From",
+	"to":              "Until",
+}
+
+// fieldSentence joins a field's label and its problem, such as "must be a date".
+func fieldSentence(field, problem string) string {
+	lastPart := field[strings.LastIndex(field, ".")+1:]
+	return sentence(cmp.Or(fieldLabels[field], label(lastPart)) + " " + problem)
+}
+
+// wordError says for a merchant what the service says for a programmer.
+func wordError(e *service.Error, field string, readOnly bool) string {
+	switch {
+	case inPlainWords[e.Code] != "":
+		return inPlainWords[e.Code]
+	case e.Kind == service.KindForbidden && readOnly:
+		return errReadOnly.Message
+	case e.Kind == service.KindForbidden:
+		return "Your account is not allowed to do that. Contact us if you need it."
+	case e.Code == service.CodeStatusConflict:
+		needed := label(string(e.NeededAction))
+		return fmt.Sprintf("That cannot be done while the endpoint is %s. %s it first.", e.EndpointStatus, needed)
+	case e.Ceiling > 0:
+		return fmt.Sprintf("You can have at most %d requests at once. Ask us if you need more.", e.Ceiling)
+	case field == "from":
+		return "From must be a time in the past, and before Until."
+	case field == "auth.password" && e.Code != service.CodeInvalid:
+		return "Type the password again too. To have no password, remove the credentials."
+	case e.Problem != "":
+		return fieldSentence(field, e.Problem)
 	}
+	return sentence(e.Message)
+}
+
+// refusalOf returns what the visitor is told of an error, or nil for no error. It counts an error of the service.
+func (v *visit) refusalOf(err error) *refusal {
+	if r, ok := errors.AsType[*refusal](err); ok || err == nil {
+		return r
+	}
+	e := v.service.Explain(err)
+	v.cfg.Shared.CountError(e.Code)
+	switch {
+	case e.Kind == service.KindNotFound:
+		return errNoPage
+	case e.Kind == service.KindUnauthenticated:
+		return errSignedOut
+	case e.Kind == service.KindInternal:
+		return errInternal
+	case e.Limit == service.LimitOpenCalls:
+		return errBusy
+	}
+	field, _, _ := strings.Cut(e.Field, "[") // a form has one field for a whole list
+	return &refusal{
+		status: frontend.Status(e), code: e.Code,
+		Title: "That did not work", Message: wordError(e, field, v.ReadOnly), Field: field, Ping: e.Ping,
+	}
+}
+
+func unlessNotFound(err error) error {
+	if e, ok := errors.AsType[*service.Error](err); ok && e.Kind == service.KindNotFound {
+		return nil
+	}
+	return err
+}
+
+// fail shows an error as a page of its own.
+func (v *visit) fail(err error) {
+	r := v.refusalOf(err)
 	if r == errSignedOut {
 		v.formToken = ""
 	}
-	if err := show(v, "problem", view[*refusal]{Title: r.Title, Data: r, status: r.status}); err != nil {
+	v.status = r.status
+	if err := show(v, "problem", view[*refusal]{Title: r.Title, Data: r}); err != nil {
 		http.Error(v.w, r.Message, r.status)
 	}
 }

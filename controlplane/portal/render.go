@@ -2,7 +2,6 @@ package portal
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/rand"
 	"embed"
 	"html/template"
@@ -39,7 +38,6 @@ type view[T any] struct {
 	Problem *refusal
 	Data    T
 
-	status int
 	frame
 }
 
@@ -57,15 +55,15 @@ type frame struct {
 
 // doneMessages holds what a page may say of the form that led to it, so that a link can make it say nothing else.
 var doneMessages = map[string]string{
-	"saved":                  "Your changes are saved. Retries that are waiting follow them too, but do not gain fields that they were made without.",
-	"credentials":            "The credentials are replaced. Retries that are waiting use them too.",
-	"enable":                 "The endpoint is enabled. Replay what it has missed, if you need that.",
-	"pause":                  "The endpoint is paused.",
-	"resume":                 "Sending has resumed.",
-	"disable":                "The endpoint is disabled.",
-	"expire_previous_secret": "Only the newest secret signs from now on.",
-	"deleted":                "The endpoint is deleted.",
-	"resent":                 "It is on its way again.",
+	"saved":       "Your changes are saved. Retries that are waiting follow them too, but do not gain fields that they were made without.",
+	"credentials": "The credentials are replaced. Retries that are waiting use them too.",
+	"enable":      "The endpoint is enabled. Replay what it has missed, if you need that.",
+	"pause":       "The endpoint is paused.",
+	"resume":      "Sending has resumed.",
+	"disable":     "The endpoint is disabled.",
+	"expired":     "Only the newest secret signs from now on.",
+	"deleted":     "The endpoint is deleted.",
+	"resent":      "It is on its way again.",
 }
 
 // From returns the page's own address with another cursor.
@@ -96,14 +94,14 @@ func show[T any](v *visit, name string, shown view[T]) error {
 		shown.url = &url.URL{Path: shown.Address}
 	}
 	if shown.Problem != nil {
-		shown.status = shown.Problem.status
+		v.status = shown.Problem.status
 	}
 	var text bytes.Buffer
 	if err := v.pages[name].ExecuteTemplate(&text, "layout", shown); err != nil {
 		return err
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	v.w.WriteHeader(cmp.Or(shown.status, http.StatusOK))
+	v.w.WriteHeader(v.status)
 	_, _ = text.WriteTo(v.w) // fails only if the visitor has gone
 	return nil
 }

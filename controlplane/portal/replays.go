@@ -1,33 +1,18 @@
 package portal
 
 import (
-	"net/http"
+	"net/url"
 	"time"
+
+	"hooklane/controlplane/service"
 )
 
+func replayPage(id string) string { return Prefix + "/replays/" + url.PathEscape(id) }
+
 type replayForm struct {
-	Endpoint   endpoint
+	Endpoint   service.Endpoint
 	From, To   string
 	Everything bool
-}
-
-type replayOptions struct {
-	From       string `json:"from,omitempty"`
-	To         string `json:"to,omitempty"`
-	OnlyFailed bool   `json:"only_failed"`
-}
-
-type replayJob struct {
-	ID         string    `json:"id"`
-	EndpointID string    `json:"endpoint_id"`
-	Status     string    `json:"status"`
-	Message    string    `json:"message"`
-	From       time.Time `json:"from"`
-	To         time.Time `json:"to"`
-	Progress   float64   `json:"progress"`
-	Scanned    int64     `json:"scanned"`
-	Sent       int64     `json:"sent"`
-	Expired    int64     `json:"expired"`
 }
 
 func showNewReplay(v *visit) error {
@@ -38,35 +23,43 @@ func (v *visit) showReplayForm(form replayForm, refused error) (err error) {
 	if v.ReadOnly {
 		return errReadOnly
 	}
-	if form.Endpoint, err = get[endpoint](v, v.endpointRoute()); err != nil {
+	if form.Endpoint, err = v.endpoint(); err != nil {
 		return err
 	}
-	return show(v, "new_replay", view[replayForm]{Title: "Replay", Section: "endpoints", Problem: refusalOf(refused), Data: form})
+	return show(v, "new_replay", view[replayForm]{
+		Title: "Replay", Section: "endpoints", Problem: v.refusalOf(refused), Data: form,
+	})
 }
 
 func startReplay(v *visit) error {
+	var from, to string
 	form := replayForm{Everything: v.field("send") == "all"}
-	options := replayOptions{OnlyFailed: !form.Everything}
-	options.From, form.From = v.moment("from")
-	options.To, form.To = v.moment("to")
-	job, err := send[replayJob](v, http.MethodPost, v.endpointRoute()+"/replay", options)
+	from, form.From = v.moment("from")
+	to, form.To = v.moment("to")
+	options := service.ReplayOptions{From: instant(from), To: instant(to), OnlyFailed: service.Set(!form.Everything)}
+	job, err := v.service.Replays.Start(v.ctx, v.caller, v.id(), options)
 	if err != nil {
 		return v.showReplayForm(form, err)
 	}
-	return v.redirect(pathOf(Prefix+"/replays/%s", job.ID))
+	return v.redirect(replayPage(job.ID))
+}
+
+// instant leaves out a time that was left empty.
+func instant(text string) service.Optional[service.Instant] {
+	return service.Optional[service.Instant]{Given: text != "", Value: service.Instant(text)}
 }
 
 func showReplay(v *visit) error {
-	job, err := get[replayJob](v, pathOf("/v1/replays/%s", v.id()))
+	job, err := v.service.Replays.Get(v.ctx, v.caller, v.id())
 	if err != nil {
 		return err
 	}
-	return show(v, "replay", view[replayJob]{Title: "Replay", Section: "endpoints", Data: job})
+	return show(v, "replay", view[service.ReplayJob]{Title: "Replay", Section: "endpoints", Data: job})
 }
 
 func cancelReplay(v *visit) error {
-	if _, err := send[nothing](v, http.MethodDelete, pathOf("/v1/replays/%s", v.id()), nothing{}); err != nil {
+	if _, err := v.service.Replays.Cancel(v.ctx, v.caller, v.id()); err != nil {
 		return err
 	}
-	return v.redirect(pathOf(Prefix+"/replays/%s", v.id()))
+	return v.redirect(replayPage(v.id()))
 }

@@ -12,14 +12,15 @@ import (
 	"time"
 
 	"hooklane/controlplane/auth"
+	"hooklane/controlplane/service"
 	"hooklane/internal/model"
 )
 
-// The largest form from each kind of visitor. The operator's may hold a dead record.
+// The most bytes in a form from each kind of visitor.
 const (
-	maxStrangersForm = 16 << 10
-	maxTenantsForm   = 256 << 10 // the API's 64 KiB, however they are escaped
-	maxOperatorsForm = 4 << 20
+	maxStrangersForm = 5 << 10
+	maxTenantsForm   = service.MaxRequestBytes
+	maxOperatorsForm = 4 * maxEditedBytes // it may hold a dead record
 )
 
 const (
@@ -27,34 +28,6 @@ const (
 	// clusterPageWait is how long the cluster's page waits for the database to judge its session.
 	clusterPageWait = 2 * time.Second
 )
-
-// A page answers one request. The error that it returns is shown as a page of its own.
-type page func(*visit) error
-
-// visit is one request, and who makes it.
-type visit struct {
-	*Portal
-	pass
-	w http.ResponseWriter
-	r *http.Request
-
-	calls     context.Context // for the API
-	formToken string          // empty unless someone is signed in
-}
-
-func (p *Portal) handle(serve page) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		v := &visit{Portal: p, w: w, r: r, calls: r.Context()}
-		if err := serve(v); err != nil {
-			v.fail(err)
-		}
-	})
-}
-
-func (v *visit) readForm(maxBytes int64) bool {
-	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, maxBytes)
-	return v.r.ParseForm() == nil
-}
 
 // open admits anyone.
 func (p *Portal) open(serve page) http.Handler {
@@ -66,39 +39,57 @@ func (p *Portal) open(serve page) http.Handler {
 	})
 }
 
-// signedIn admits a session, and of its forms only those that it was shown.
+// signedIn serves a page only to a session, as one call toward its tenant's rate limit.
 func (p *Portal) signedIn(serve page) http.Handler {
 	return p.handle(func(v *visit) error {
 		session, ok := v.session()
-		err := error(errSignedOut)
-		if ok {
-			ctx, done, opened := p.cfg.API.OpenVisit(v.r.Context(), session.Session)
-			if !opened {
-				return errBusy
-			}
+		if !ok {
+			return v.askToSignIn()
+		}
+		caller, maxFormBytes := session.Caller(), maxTenantsForm
+		if forOperator(v.r) {
+			caller, maxFormBytes = auth.AdminCaller(), maxOperatorsForm
+		}
+		ctx, done, err := p.cfg.Shared.Admit(v.ctx, caller, service.OpAny)
+		if err == nil {
 			defer done()
-			v.r = v.r.WithContext(ctx)
+			v.ctx = ctx
 			err = v.checkSession(session)
 		}
-		as := sessionOf(v.r)
-		switch {
-		case errors.Is(err, errSignedOut) && as == asOperator:
-			return v.redirect(signInPage)
-		case errors.Is(err, errSignedOut):
+		if errors.Is(err, errSignedOut) {
+			return v.askToSignIn()
+		}
+		v.formToken = formTokenOf(v.cookie(sessionOf(v.r))) // even a page about an outage has the button to sign out
+		if err != nil {
 			return err
 		}
-		v.pass, v.formToken = session, formTokenOf(v.cookie(as)) // even a page about an outage can sign out
-		switch {
-		case err != nil:
+		v.pass, v.caller = session, caller
+		if err := v.acceptForm(maxFormBytes); err != nil {
 			return err
-		case as == asOperator && !v.readForm(maxOperatorsForm), as == asSession && !v.readForm(maxTenantsForm):
-			return errBadForm
-		case v.r.Method == http.MethodPost && !v.hasToken(v.formToken):
-			return errForged
 		}
-		v.calls = p.cfg.API.Visit(v.r.Context(), v.Session)
 		return serve(v)
 	})
+}
+
+func (v *visit) askToSignIn() error {
+	if forOperator(v.r) {
+		return v.redirect(signInPage)
+	}
+	return errSignedOut
+}
+
+// acceptForm takes only a form that the session was shown. A form that is
+// sent twice, by a double click or a reload, makes its change only once.
+func (v *visit) acceptForm(maxBytes int) error {
+	if !v.readForm(maxBytes) {
+		return errBadForm
+	}
+	if v.r.Method == http.MethodPost && !v.hasToken(v.formToken) {
+		return errForged
+	}
+	once := &service.Idempotency{Key: v.exactField("once"), Request: []string{v.r.URL.Path, v.r.PostForm.Encode()}}
+	v.ctx = service.WithIdempotency(v.ctx, once)
+	return nil
 }
 
 // session returns the pass in the cookie of the request's part of the portal.
@@ -111,9 +102,9 @@ func (v *visit) session() (pass, bool) {
 // cluster's page, which is needed most while the database is down, and changes nothing.
 func (v *visit) checkSession(session pass) error {
 	if v.r.URL.Path != operatorPrefix {
-		return v.checkNotEnded(v.r.Context(), session.From, errSignedOut)
+		return v.checkNotEnded(v.ctx, session.From, errSignedOut)
 	}
-	ctx, cancel := context.WithTimeout(v.r.Context(), clusterPageWait)
+	ctx, cancel := context.WithTimeout(v.ctx, clusterPageWait)
 	defer cancel()
 	if err := v.checkNotEnded(ctx, session.From, errSignedOut); !errors.Is(err, errUnavailable) {
 		return err
@@ -185,7 +176,7 @@ func enter(v *visit) error {
 	if !ok {
 		return errStaleLink
 	}
-	if err := v.checkNotEnded(v.r.Context(), link.From, errEndedLink); err != nil {
+	if err := v.checkNotEnded(v.ctx, link.From, errEndedLink); err != nil {
 		return err
 	}
 	link.From.Expires = link.Until.Add(v.cfg.Session) // a session may begin at the link's last moment
@@ -194,15 +185,18 @@ func enter(v *visit) error {
 
 func showSignIn(v *visit) error { return show(v, "sign_in", view[struct{}]{Title: "Sign in"}) }
 
-// signInOperator lets the API judge the key, by a call that needs no database.
+// signInOperator needs no database for the admin key, so the operator can sign in during an outage.
 func signInOperator(v *visit) error {
-	if _, err := v.call(http.MethodGet, "/v1/cluster", nil, http.Header{"Authorization": {"Bearer " + v.field("key")}}); err != nil {
-		if r := refusalOf(err); r.status == http.StatusUnauthorized || r.status == http.StatusForbidden {
-			err = &refusal{status: http.StatusForbidden, Message: "That is not the admin key."}
-		}
-		return show(v, "sign_in", view[struct{}]{Title: "Sign in", Problem: refusalOf(err)})
+	caller, err := v.cfg.Shared.Auth.Authenticate(v.ctx, v.field("key"))
+	if err == nil && caller.Can(auth.Admin) {
+		from := signIn{ID: rand.Text(), Expires: v.sessionEnd()}
+		return v.begin(asOperator, auth.Session{Actor: caller.Actor()}, from, operatorPrefix)
 	}
-	return v.begin(asOperator, auth.Session{Actor: "admin"}, signIn{ID: rand.Text(), Expires: v.sessionEnd()}, operatorPrefix)
+	refused := v.refusalOf(err)
+	if refused == nil || refused == errSignedOut {
+		refused = errNotAdminKey
+	}
+	return show(v, "sign_in", view[struct{}]{Title: "Sign in", Problem: refused})
 }
 
 // visitTenant shows the operator what a tenant sees, for as long as the operator stays signed in.
@@ -215,13 +209,6 @@ func visitTenant(v *visit) error {
 	if id := v.field("endpoint"); id != "" {
 		at = endpointPage(id)
 	}
-	who := auth.Session{Tenant: tenant, Operator: true, Actor: "admin", Since: model.MillisOf(time.Now())}
+	who := auth.Session{Tenant: tenant, Operator: true, Actor: v.caller.Actor(), Since: model.MillisOf(time.Now())}
 	return v.begin(asSession, who, v.From, at)
-}
-
-func (v *visit) field(name string) string { return strings.TrimSpace(v.r.Form.Get(name)) }
-
-func (v *visit) redirect(to string) error {
-	http.Redirect(v.w, v.r, to, http.StatusSeeOther)
-	return nil
 }

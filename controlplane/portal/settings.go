@@ -1,97 +1,136 @@
 package portal
 
 import (
-	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
+
+	"hooklane/controlplane/service"
 )
 
-// settings is the text in an endpoint's form, by the API's names for the fields.
+// settings is the text in an endpoint's form. A field has the name that service.Error gives it.
 type settings map[string]string
 
-// fieldReaders turn a field's text, which is not empty, into its JSON.
-var fieldReaders = map[string]func(text string) (json.RawMessage, error){
-	"url": readText, "description": readText, "signature": readText, "ordering": readText,
-	"api_version": readText, "payload": readText, "fields": readPaths, "filter": readText,
-	"events": readEvents, "headers": readHeaders, "timeout": readSeconds, "rate_limit": readNumber, "max_concurrency": readNumber,
-}
-
-func settingsOf(e *endpoint) settings {
-	s := settings{
-		"url": e.WebhookURL, "description": e.Description, "events": strings.Join(e.Events, ", "),
-		"signature": e.Signature, "ordering": e.Ordering, "timeout": e.Timeout,
-		"api_version": e.APIVersion, "payload": e.Payload, "fields": strings.Join(e.Fields, ", "), "filter": e.Filter,
-	}
-	for name, n := range map[string]float64{"rate_limit": e.RateLimit, "max_concurrency": float64(e.MaxConcurrency)} {
-		if n != 0 {
-			s[name] = strconv.FormatFloat(n, 'f', -1, 64)
-		}
-	}
+func settingsOf(e service.Endpoint) settings {
+	var headers []string
 	for _, name := range slices.Sorted(maps.Keys(e.Headers)) {
-		s["headers"] = strings.TrimSpace(s["headers"] + "\n" + name + ": " + e.Headers[name])
+		headers = append(headers, name+": "+e.Headers[name])
+	}
+	s := settings{
+		"url":             e.URL,
+		"description":     e.Description,
+		"events":          strings.Join(e.Events, ", "),
+		"signature":       string(e.Signature),
+		"headers":         strings.Join(headers, "\n"),
+		"max_concurrency": textOf(e.MaxConcurrency),
+		"rate_limit":      "",
+		"timeout":         textOf(e.Timeout),
+		"ordering":        e.Ordering,
+		"api_version":     textOf(e.APIVersion),
+		"payload":         e.Payload,
+		"fields":          strings.Join(e.Fields, ", "),
+		"filter":          textOf(e.Filter),
+	}
+	if e.RateLimit != nil {
+		s["rate_limit"] = strconv.FormatFloat(*e.RateLimit, 'f', -1, 64) // with no exponent
 	}
 	return s
 }
 
-func (v *visit) settings() settings {
-	s := settings{}
-	for name := range fieldReaders {
+func (v *visit) typedSettings() settings {
+	s := settingsOf(service.Endpoint{})
+	for name := range s {
 		s[name] = strings.ReplaceAll(v.field(name), "\r\n", "\n")
 	}
 	return s
 }
 
-// changesFrom returns the body of a call. It leaves out what is unchanged, which the audit log would name.
-func (s settings) changesFrom(old settings) (map[string]json.RawMessage, error) {
-	changes := map[string]json.RawMessage{}
-	for _, name := range slices.Sorted(maps.Keys(s)) {
-		var err error
-		switch text := s[name]; text {
-		case old[name]:
-		case "":
-			changes[name] = json.RawMessage("null")
-		default:
-			changes[name], err = fieldReaders[name](text)
-		}
-		if err != nil {
-			return nil, badField(name, label(name)+" "+err.Error()+".")
-		}
+// settingsDiff compares a form with the stored settings, and keeps the error of a field that cannot be read.
+type settingsDiff struct {
+	typed, stored settings
+	err           error
+}
+
+// changed leaves out a field that is unchanged, which the audit log would name, and resets a field that was emptied.
+func changed[T any](d *settingsDiff, name string, read func(text string) (T, error)) service.Optional[T] {
+	switch d.typed[name] {
+	case d.stored[name]:
+		return service.Optional[T]{}
+	case "":
+		return service.Null[T]()
 	}
-	return changes, nil
+	value, err := read(d.typed[name])
+	if err != nil {
+		d.err = badField(name, fieldSentence(name, err.Error()))
+	}
+	return service.Set(value)
 }
 
-func readText(text string) (json.RawMessage, error) { return json.Marshal(text) }
-
-func readEvents(text string) (json.RawMessage, error) {
-	return json.Marshal(append([]string{}, strings.Fields(strings.ReplaceAll(text, ",", " "))...))
+// endpointChange returns what the form changes of a stored endpoint, which is zero if the form adds an endpoint.
+func (v *visit) endpointChange(stored service.Endpoint) (service.EndpointChange, error) {
+	d := &settingsDiff{typed: v.typedSettings(), stored: settingsOf(stored)}
+	authChange, badAuth := v.authChange(stored.Auth)
+	change := service.EndpointChange{
+		URL:            changed(d, "url", readText),
+		Description:    changed(d, "description", readText),
+		Events:         changed(d, "events", readList(", \t\n")),
+		Signature:      changed(d, "signature", readText),
+		Headers:        changed(d, "headers", readHeaders),
+		MaxConcurrency: changed(d, "max_concurrency", readWholeNumber),
+		RateLimit:      changed(d, "rate_limit", readNumber),
+		Timeout:        changed(d, "timeout", readSeconds),
+		Ordering:       changed(d, "ordering", readText),
+		APIVersion:     changed(d, "api_version", readText),
+		Payload:        changed(d, "payload", readText),
+		Fields:         changed(d, "fields", readList(",\n")), // a path may hold a space
+		Filter:         changed(d, "filter", readText),
+		Auth:           authChange,
+	}
+	return change, errors.Join(d.err, badAuth)
 }
 
-// readPaths does not split at spaces, which a name may hold.
-func readPaths(text string) (json.RawMessage, error) {
-	return json.Marshal(append([]string{}, strings.FieldsFunc(text, func(c rune) bool { return c == ',' || c == '\n' })...))
+func readText(text string) (string, error) { return text, nil }
+
+// readList returns a reader that splits a text at any of the separators.
+func readList(separators string) func(string) ([]string, error) {
+	return func(text string) ([]string, error) {
+		items := strings.FieldsFunc(text, func(c rune) bool { return strings.ContainsRune(separators, c) })
+		if len(items) == 0 {
+			return nil, errors.New("must name something, or be left empty")
+		}
+		return items, nil
+	}
 }
 
-func readSeconds(text string) (json.RawMessage, error) {
+// readSeconds takes a number without a unit for seconds.
+func readSeconds(text string) (string, error) {
 	if _, err := strconv.ParseFloat(text, 64); err == nil {
 		text += "s"
 	}
-	return readText(text)
+	return text, nil
 }
 
-func readNumber(text string) (json.RawMessage, error) {
+func readNumber(text string) (float64, error) {
 	n, err := strconv.ParseFloat(text, 64)
 	if err != nil || math.IsNaN(n) || math.IsInf(n, 0) {
-		return nil, fmt.Errorf("must be a number with no comma or unit, not %q", text)
+		return 0, fmt.Errorf("must be a number with no comma or unit, not %q", text)
 	}
-	return json.Marshal(n)
+	return n, nil
 }
 
-func readHeaders(text string) (json.RawMessage, error) {
+func readWholeNumber(text string) (int, error) {
+	n, err := readNumber(text)
+	if err != nil || n != float64(int32(n)) {
+		return 0, fmt.Errorf("must be a whole number such as 10, not %q", text)
+	}
+	return int(n), nil
+}
+
+func readHeaders(text string) (map[string]string, error) {
 	headers := map[string]string{}
 	for i, line := range strings.Split(text, "\n") {
 		name, value, found := strings.Cut(strings.TrimSpace(line), ":")
@@ -105,13 +144,18 @@ func readHeaders(text string) (json.RawMessage, error) {
 			return nil, fmt.Errorf("must each be a name, a colon and a value, and line %d has no colon", i+1)
 		}
 	}
-	return json.Marshal(headers)
+	return headers, nil
 }
 
 type settingsForm struct {
-	Endpoint   endpoint // zero for a new one
+	Endpoint   service.Endpoint // zero for a new endpoint
 	Fields     settings
 	RemoveAuth bool
+}
+
+// KeepsHeaderValue reports whether a header still has the stars that stand for its saved value.
+func (f settingsForm) KeepsHeaderValue() bool {
+	return strings.Contains(f.Fields["headers"], service.HeaderMask)
 }
 
 func showNewEndpoint(v *visit) error { return v.showNew(settings{}, nil) }
@@ -120,57 +164,54 @@ func (v *visit) showNew(fields settings, refused error) error {
 	if v.ReadOnly {
 		return errReadOnly
 	}
-	return show(v, "new_endpoint", view[settingsForm]{Title: "Add an endpoint", Section: "endpoints", Problem: refusalOf(refused), Data: settingsForm{Fields: fields}})
-}
-
-// save sends what the form changes.
-func (v *visit) save(method, route string, old settings, oldAuth endpointAuth) (endpoint, error) {
-	changes, err := v.settings().changesFrom(old)
-	if err != nil {
-		return endpoint{}, err
-	}
-	auth, err := v.authChange(oldAuth)
-	if err != nil {
-		return endpoint{}, err
-	}
-	if auth != nil {
-		changes["auth"] = auth
-	}
-	return send[endpoint](v, method, route, changes)
+	return show(v, "new_endpoint", view[settingsForm]{
+		Title: "Add an endpoint", Section: "endpoints", Problem: v.refusalOf(refused), Data: settingsForm{Fields: fields},
+	})
 }
 
 func createEndpoint(v *visit) error {
-	e, err := v.save(http.MethodPost, endpointsRoute, nil, nil)
-	if err != nil {
-		return v.showNew(v.settings(), err)
+	var created service.Endpoint
+	change, err := v.endpointChange(service.Endpoint{})
+	if err == nil {
+		created, err = v.service.Endpoints.Create(v.ctx, v.caller, change)
 	}
-	return v.showSecret("The endpoint is added", e)
+	if err != nil {
+		return v.showNew(v.typedSettings(), err)
+	}
+	return v.showSecret("The endpoint is added", created)
 }
 
 func showSettings(v *visit) error {
-	e, err := get[endpoint](v, v.endpointRoute())
+	e, err := v.endpoint()
 	if err != nil {
 		return err
 	}
-	return v.showForm(settingsForm{Endpoint: e, Fields: settingsOf(&e)}, nil)
+	return v.showForm(settingsForm{Endpoint: e, Fields: settingsOf(e)}, nil)
 }
 
 func (v *visit) showForm(form settingsForm, refused error) error {
 	return show(v, "settings", view[settingsForm]{
-		Title: "Settings", Section: "endpoints", Address: v.ifSent(endpointPage(form.Endpoint.ID) + "/settings"), Problem: refusalOf(refused), Data: form,
+		Title: "Settings", Section: "endpoints", Address: v.ifSent(endpointPage(form.Endpoint.ID) + "/settings"),
+		Problem: v.refusalOf(refused), Data: form,
 	})
 }
 
 func saveSettings(v *visit) error {
-	old, err := get[endpoint](v, v.endpointRoute())
+	stored, err := v.endpoint()
 	if err != nil {
 		return err
 	}
-	switch e, err := v.save(http.MethodPatch, v.endpointRoute(), settingsOf(&old), old.Auth); {
-	case err != nil:
-		return v.showForm(settingsForm{Endpoint: old, Fields: v.settings(), RemoveAuth: v.field("remove_auth") != ""}, err)
-	case e.Secret != "" || e.PublicKey != old.PublicKey:
-		return v.showSecret("The signature has changed", e)
+	var saved service.Endpoint
+	change, err := v.endpointChange(stored)
+	if err == nil {
+		saved, err = v.service.Endpoints.Update(v.ctx, v.caller, stored.ID, change)
 	}
-	return v.redirect(endpointPage(old.ID) + "?done=saved")
+	switch {
+	case err != nil:
+		form := settingsForm{Endpoint: stored, Fields: v.typedSettings(), RemoveAuth: v.field("remove_auth") != ""}
+		return v.showForm(form, err)
+	case saved.Secret != "" || saved.PublicKey != stored.PublicKey:
+		return v.showSecret("The signature has changed", saved)
+	}
+	return v.redirect(endpointPage(stored.ID) + "?done=saved")
 }

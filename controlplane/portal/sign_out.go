@@ -61,7 +61,7 @@ func (v *visit) end(signIns []signIn) error {
 	for _, s := range signIns {
 		expiries[s.ID] = s.Expires
 	}
-	err := v.cfg.SignOuts.SignOut(context.WithoutCancel(v.r.Context()), expiries) // the visitor may close the tab at once
+	err := v.cfg.SignOuts.SignOut(context.WithoutCancel(v.ctx), expiries) // the visitor may close the tab at once
 	if err != nil {
 		v.cfg.Logger.Warn("cannot store a sign-out from the portal", "error", err)
 	}
