@@ -3,6 +3,7 @@ package wal
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -16,8 +17,9 @@ import (
 // The other methods may run beside it.
 type Log struct {
 	*Store
-	opened     backlog.Contents
-	replicator *replicator // nil on one machine
+	opened backlog.Contents
+
+	replicator // zero on one machine
 }
 
 // A Task is work that the log needs done on the writer's goroutine, between two exchanges. It calls restore with
@@ -33,15 +35,6 @@ func Open(dir string, o Options) (*Log, error) {
 	return &Log{Store: store, opened: contents}, nil
 }
 
-// OpenMirrored opens the log of a cluster's node in dir, or makes it. Every change is written to the retries topic.
-func OpenMirrored(dir string, o Options, cfg MirrorConfig) (*Log, error) {
-	store, mirror, err := OpenMirror(dir, cfg.Topic, o)
-	if err != nil {
-		return nil, err
-	}
-	return &Log{Store: store, replicator: newReplicator(cfg, mirror, o.logger())}, nil
-}
-
 // TakeContents returns, once, what the log could lend when it was opened. Anything more comes through the Tasks.
 func (l *Log) TakeContents() backlog.Contents {
 	contents := l.opened
@@ -49,35 +42,13 @@ func (l *Log) TakeContents() backlog.Contents {
 	return contents
 }
 
-// Tasks returns the channel from which the writer must take tasks whenever it is idle.
-func (l *Log) Tasks() <-chan Task {
-	if l.replicator == nil {
-		return nil
-	}
-	return l.replicator.tasks
-}
-
-// Claim returns once the log can take the runs of partitions that the node has gained, or ctx has ended.
-// It waits for the writer, which must therefore not call it.
-func (l *Log) Claim(ctx context.Context, partitions []int32) {
-	if l.replicator != nil && len(partitions) > 0 {
-		l.replicator.claim(ctx, partitions)
-	}
-}
-
-// Release lets go of partitions, after their last exchange.
-func (l *Log) Release(ctx context.Context, gone func(partition int32) bool) error {
-	if l.replicator == nil {
-		return nil
-	}
-	return l.replicator.release(ctx, gone)
-}
-
 // Exchange makes the changes durable, and then answers the queries. It returns one Reply for each endpoint that
 // had a change or a query. After an error the log must be closed.
 //
 // A node that starts far behind can park its whole queue budget at once. The store and the topic each copy
-// what they are given, so such an exchange is written in parts.
+// what they are given, so such an exchange is written in parts. A crash can leave only the first parts, which is
+// safe: the records of all parts are still uncommitted, Covers skips those that were stored, and the parts keep
+// the order of the changes, so what was stored of a sequence has no gap.
 func (l *Log) Exchange(ctx context.Context, e *backlog.Exchange) ([]backlog.Reply, error) {
 	rest, earlier := *e, map[string]backlog.Reply{}
 	for n := firstPart(rest.Changes); n < len(rest.Changes); n = firstPart(rest.Changes) {
@@ -111,28 +82,28 @@ func firstPart(changes []backlog.Change) int {
 	return len(changes)
 }
 
+// write carries out an exchange, in a cluster on the topic first.
 func (l *Log) write(ctx context.Context, e *backlog.Exchange) ([]backlog.Reply, error) {
-	if l.replicator != nil {
-		if err := l.replicator.write(ctx, e); err != nil {
-			return nil, err
+	if l.mirror != nil {
+		records := l.mirror.Records(e)
+		if err := l.cfg.Broker.Produce(ctx, records); err != nil {
+			return nil, fmt.Errorf("mirror the retry log: %w", err)
 		}
+		l.mirror.Wrote(records)
 	}
 	return l.Store.Exchange(e)
 }
 
 // Maintain does the log's housekeeping. Call it every few seconds.
 func (l *Log) Maintain(now model.Millis) error {
-	err := errors.Join(l.FindOldest(), l.DeleteOldCompletions(now))
-	if err != nil || l.replicator == nil {
-		return err
-	}
-	return l.replicator.maintain(now)
+	return errors.Join(l.FindOldest(), l.DeleteOldCompletions(now))
 }
 
 // Close closes the log, after the writer has stopped. Only the figures may be read beside it, or after.
 func (l *Log) Close() error {
-	if l.replicator != nil {
-		l.replicator.stopReading()
+	if l.mirror != nil {
+		l.stopMaintaining()
+		l.stopReading()
 	}
 	return l.Store.Close()
 }

@@ -38,23 +38,34 @@ type MirrorConfig struct {
 // writer's goroutine, to which the other goroutines send their work as tasks.
 type replicator struct {
 	cfg    MirrorConfig
-	mirror *Mirror
+	mirror *Mirror // nil on one machine
 	logger *slog.Logger
 	tasks  chan Task
 
-	stopReading  func() // may be called again
-	identity     string // of the topic
-	maintainedAt model.Millis
-	damaged      int64         // records that have been logged
-	caughtUp     chan struct{} // closed when the catch-up under way ends; nil if there is none
-	catchUpBegan time.Time
+	stopMaintaining func()
+	stopReading     func()        // may be called again
+	identity        string        // of the topic
+	damaged         int64         // records that have been logged
+	caughtUp        chan struct{} // closed when the catch-up under way ends; nil if there is none
+	catchUpBegan    time.Time
 }
 
-func newReplicator(cfg MirrorConfig, m *Mirror, logger *slog.Logger) *replicator {
+// OpenMirrored opens the log of a cluster's node in dir, or makes it. Every change is written to the retries topic.
+func OpenMirrored(dir string, o Options, cfg MirrorConfig) (*Log, error) {
+	store, m, err := OpenMirror(dir, cfg.Topic, o)
+	if err != nil {
+		return nil, err
+	}
 	cfg.Metrics.NewGauge("hooklane_retry_log_catch_up_offsets", func() float64 { return float64(m.Behind()) })
 	cfg.Metrics.NewGauge("hooklane_retry_log_damaged_records", func() float64 { return float64(m.Damaged()) })
-	return &replicator{cfg: cfg, mirror: m, logger: logger, tasks: make(chan Task), stopReading: func() {}}
+	l := &Log{Store: store}
+	l.replicator = replicator{cfg: cfg, mirror: m, logger: o.logger(), tasks: make(chan Task), stopReading: func() {}}
+	l.stopMaintaining = stream.Every(context.Background(), min(maintainInterval, cfg.KeepUnowned/2), l.maintainMirror)
+	return l, nil
 }
+
+// Tasks returns the channel from which the writer must take tasks whenever it is idle. One machine has none.
+func (r *replicator) Tasks() <-chan Task { return r.tasks }
 
 // onWriter has the writer run a task, and waits for it. If ctx ends first, the task is not run.
 func (r *replicator) onWriter(ctx context.Context, task Task) {
@@ -70,7 +81,12 @@ func (r *replicator) onWriter(ctx context.Context, task Task) {
 	}
 }
 
-func (r *replicator) claim(ctx context.Context, partitions []int32) {
+// Claim returns once the log can take the runs of partitions that the node has gained, or ctx has ended.
+// It waits for the writer, which must therefore not call it.
+func (r *replicator) Claim(ctx context.Context, partitions []int32) {
+	if r.mirror == nil || len(partitions) == 0 {
+		return
+	}
 	var caughtUp <-chan struct{}
 	r.onWriter(ctx, func(ctx context.Context, _ func(backlog.Contents)) error {
 		if r.caughtUp == nil {
@@ -107,28 +123,20 @@ func (r *replicator) own(ctx context.Context, partitions []int32) (err error) {
 	return r.startReading(ctx)
 }
 
-func (r *replicator) release(ctx context.Context, gone func(partition int32) bool) error {
+// Release lets go of partitions, after their last exchange. gone may be nil.
+func (r *replicator) Release(ctx context.Context, gone func(partition int32) bool) error {
+	if r.mirror == nil || gone == nil {
+		return nil
+	}
 	r.mirror.Disown(gone)
 	r.reportProgress()
 	return r.startReading(ctx)
 }
 
-// write returns once the topic has the changes of an exchange.
-func (r *replicator) write(ctx context.Context, e *backlog.Exchange) error {
-	records := r.mirror.Records(e)
-	if err := r.cfg.Broker.Produce(ctx, records); err != nil {
-		return fmt.Errorf("mirror the retry log: %w", err)
-	}
-	r.mirror.Wrote(records)
-	return nil
-}
-
-func (r *replicator) maintain(now model.Millis) error {
-	if now.Sub(r.maintainedAt).Abs() < min(maintainInterval, r.cfg.KeepUnowned/2) { // the clock may be set back
-		return nil
-	}
-	r.maintainedAt = now
-	return r.mirror.Maintain(now, r.cfg.KeepUnowned)
+func (r *replicator) maintainMirror(ctx context.Context) {
+	r.onWriter(ctx, func(context.Context, func(backlog.Contents)) error {
+		return r.mirror.Maintain(model.MillisOf(time.Now()), r.cfg.KeepUnowned)
+	})
 }
 
 // reportProgress tells the waiting claims, and the operator, how the reading has gone.

@@ -67,10 +67,8 @@ func (w *writer) write(ctx context.Context, j job) error {
 		return err
 	}
 	w.tracker.settle(j.Settled)
-	if j.released != nil {
-		if err := w.cfg.Log.Release(ctx, j.released); err != nil {
-			return err
-		}
+	if err := w.cfg.Log.Release(ctx, j.released); err != nil {
+		return err
 	}
 	w.loop.endJob(ctx, replies)
 	return nil
