@@ -17,9 +17,12 @@ func (qx *queryTxn) checkLoan(id runID) {
 	invariant.Check(!qx.store.catchingUp[qx.ep.partition], "a partition lends nothing until it has caught up")
 }
 
-// checkKeys runs when an endpoint is loaded. It counts the endpoint's keys on the disk, unless they are many.
+// maxCheckedRuns keeps a test of a large log from reading all of it at each start.
+const maxCheckedRuns = 2000
+
+// checkKeys runs when an endpoint is loaded. It counts the endpoint's keys on the disk, while the log is small.
 func (x *txn) checkKeys(ep *endpointIndex) {
-	if ep.count > 1000 {
+	if x.store.Waiting()+int64(ep.count) > maxCheckedRuns {
 		return
 	}
 	keys := map[kind]int{}

@@ -1,6 +1,7 @@
 package wal
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -37,5 +38,30 @@ func TestABrokenInvariantPanicsInTests(t *testing.T) {
 			_, err = store.transact(func(x *txn) { corrupt(x, store.endpoints[run.Endpoint]) })
 			t.Errorf("went on, with the error %v", err)
 		})
+	}
+}
+
+func TestLoadingALargeLogChecksOnlyItsFirstEndpoints(t *testing.T) {
+	store, _, err := OpenStore("log", Options{FS: vfs.NewMem()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer store.Close()
+	var e backlog.Exchange
+	var last *backlog.Run
+	for i := range maxCheckedRuns + 1 {
+		last = &backlog.Run{Offset: int64(i), Delivery: sharingRun("a", 0, 'x').Delivery}
+		last.Endpoint, last.Body = fmt.Sprintf("we_%05d", i), nil
+		e.Changes = append(e.Changes, backlog.Change{Op: backlog.OpPut, Run: last})
+	}
+	carryOut(t, store, e)
+	missing := store.endpoints[last.Endpoint].runKey(kindProgress, idOf(last))
+	store.unload(func(int32) bool { return true })
+	_, err = store.transact(func(x *txn) {
+		x.check(store.db.Delete(missing, nil)) // a check of the last endpoint would panic
+		x.load(0)
+	})
+	if err != nil || store.Waiting() != maxCheckedRuns+1 {
+		t.Errorf("loaded %d runs, with the error %v", store.Waiting(), err)
 	}
 }
