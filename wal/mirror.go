@@ -68,7 +68,7 @@ type ownership struct {
 
 // OpenMirror opens the store in dir, or makes it, with no partition loaded.
 func OpenMirror(dir, topic string, o Options) (*Store, *Mirror, error) {
-	l, err := open(dir, o, true, func(*txn, int32) {})
+	l, _, err := open(dir, o, true)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -90,26 +90,25 @@ func (m *Mirror) Barriers(partitions []int32) []stream.Record {
 // changes, but lend nothing. source is the topic's identity. Own returns the
 // partitions whose copies on disk could not be trusted, and start from nothing.
 func (m *Mirror) Own(now model.Millis, source string, barriers []stream.Record) (erased []int32, err error) {
-	x := m.store.begin()
-	for _, b := range barriers {
-		p := x.position(b.Partition)
-		if !stream.SameTopic(p.source, source) || p.next > b.Offset || !p.fresh(now) {
-			if p.source != "" {
-				erased = append(erased, b.Partition)
+	_, err = m.store.transact(func(x *txn) {
+		for _, b := range barriers {
+			p := x.position(b.Partition)
+			if !stream.SameTopic(p.source, source) || p.next > b.Offset || !p.fresh(now) {
+				if p.source != "" {
+					erased = append(erased, b.Partition)
+				}
+				x.erase(b.Partition)
+				p = position{current: now, source: source}
+				x.setPosition(b.Partition, p)
 			}
-			x.erase(b.Partition)
-			p = position{current: now, source: source}
-			x.setPosition(b.Partition, p)
+			x.load(b.Partition)
+			m.owned[b.Partition] = &ownership{position: p, barrier: b.Offset, written: map[string]int64{}}
+			m.store.catchingUp[b.Partition] = true
+			delete(m.unowned, b.Partition)
 		}
-		x.load(b.Partition)
-		m.owned[b.Partition] = &ownership{position: p, barrier: b.Offset, written: map[string]int64{}}
-		m.store.catchingUp[b.Partition] = true
-		delete(m.unowned, b.Partition)
-	}
+	})
 	m.Identify(source)
-	x.commit()
 	m.updateBehind()
-	_, err = x.end()
 	return erased, err
 }
 
@@ -249,22 +248,21 @@ func (m *Mirror) renew(x *txn, now model.Millis, partition int32) {
 // Maintain keeps the owned partitions' positions fresh, and erases the partitions
 // that have not been owned for keepFor.
 func (m *Mirror) Maintain(now model.Millis, keepFor time.Duration) error {
-	x := m.store.begin()
-	for _, p := range x.partitions() {
-		since, known := m.unowned[p]
-		switch {
-		case m.store.catchingUp[p]:
-		case m.owned[p] != nil:
-			m.renew(x, now, p)
-		case !known:
-			m.unowned[p] = now
-		case now >= since.Add(keepFor):
-			x.erase(p)
-			delete(m.unowned, p)
+	_, err := m.store.transact(func(x *txn) {
+		for _, p := range x.partitions() {
+			since, known := m.unowned[p]
+			switch {
+			case m.store.catchingUp[p]:
+			case m.owned[p] != nil:
+				m.renew(x, now, p)
+			case !known:
+				m.unowned[p] = now
+			case now >= since.Add(keepFor):
+				x.erase(p)
+				delete(m.unowned, p)
+			}
 		}
-	}
-	x.commit()
-	_, err := x.end()
+	})
 	return err
 }
 

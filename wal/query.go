@@ -2,6 +2,7 @@ package wal
 
 import (
 	"fmt"
+	"math"
 
 	"hooklane/internal/backlog"
 	"hooklane/internal/invariant"
@@ -38,13 +39,13 @@ func (qx *queryTxn) run(q backlog.Query, reply *backlog.Reply) {
 	}
 	if q.Due > 0 && qx.ep.firstDue.due <= q.Now {
 		qx.ep.unseen = duePosition{}
-		reply.Due = qx.lendDue(&qx.ep.firstDue, q.Now, q.Due)
+		reply.Due = qx.lendDue(&qx.ep.firstDue, q.Now, q.Due, anyStep)
 	}
 	if q.Untried {
-		reply.Due = append(reply.Due, qx.untried(q)...)
+		reply.Due = append(reply.Due, qx.lendDue(&qx.ep.untried, q.Now, 1, noStep)...)
 	}
 	if q.Unseen > len(reply.Due) {
-		reply.Due = append(reply.Due, qx.lendDue(&qx.ep.unseen, q.Now, q.Unseen-len(reply.Due))...)
+		reply.Due = append(reply.Due, qx.lendDue(&qx.ep.unseen, q.Now, q.Unseen-len(reply.Due), anyStep)...)
 	}
 	if qx.ep.firstID.deadline < q.Expired {
 		reply.Expired = qx.expired(q)
@@ -53,37 +54,37 @@ func (qx *queryTxn) run(q backlog.Query, reply *backlog.Reply) {
 
 func (qx *queryTxn) hasBudget() bool { return qx.spent < qx.budget && qx.err == nil }
 
-// lendDue lends up to n due runs from a cursor on, and moves the cursor to the first run that it has not passed.
-func (qx *queryTxn) lendDue(cursor *duePosition, now model.Millis, n int) (runs []*backlog.Run) {
-	*cursor = qx.visitDue(*cursor, now, func(id runID) bool {
-		if len(runs) == n {
-			return false
-		}
-		runs = append(runs, qx.lend(id, qx.progressOf(id)))
-		return true
-	})
-	return runs
-}
+// These say how many steps of its schedule a run may have used.
+const (
+	noStep  = 0
+	anyStep = math.MaxInt
+)
 
-// visitDue visits the due runs that can be lent, from a position on, until visit returns
-// false or the budget is spent. It returns the position of the first run that it has not passed.
-func (qx *queryTxn) visitDue(from duePosition, now model.Millis, visit func(runID) bool) duePosition {
-	ep, stop := qx.ep, lastDue
-	from = later(from, ep.firstDue)
+// lendDue lends up to n due runs that have used at most maxStep steps of their schedules. It starts from a cursor,
+// and moves the cursor to the first run that it has not passed.
+func (qx *queryTxn) lendDue(cursor *duePosition, now model.Millis, n, maxStep int) (runs []*backlog.Run) {
+	ep, from, skipped := qx.ep, later(*cursor, qx.ep.firstDue), 0
+	*cursor = lastDue
 	if from == lastDue {
-		return stop
+		return nil
 	}
 	qx.scan(qx.store.db, ep.dueKey(from), ep.dueKey(lastDue), func(key, _ []byte) bool {
 		at := duePosition{model.Millis(number(key, 3)), idAtEnd(key)}
 		if ep.isLent(at.id) || at.due == model.DueUnmatched || at.id.deadline < now { // expired finds the last kind
 			return true
 		}
-		if at.due > now || !qx.hasBudget() || !visit(at.id) {
-			stop = at
+		if at.due > now || !qx.hasBudget() || len(runs) == n || skipped == maxUntriedScan {
+			*cursor = at
+			return false
 		}
-		return stop == lastDue
+		if p := qx.progressOf(at.id); p.Step <= maxStep {
+			runs = append(runs, qx.lend(at.id, p))
+		} else {
+			skipped++
+		}
+		return true
 	})
-	return stop
+	return runs
 }
 
 func (qx *queryTxn) progressOf(id runID) model.Progress {
@@ -165,20 +166,4 @@ func (qx *queryTxn) lend(id runID, p model.Progress) *backlog.Run {
 	ep.lend(id, p)
 	qx.spent += len(run.Body) + runOverheadBytes
 	return run
-}
-
-// untried lends the longest due run that has used no step of its schedule.
-func (qx *queryTxn) untried(q backlog.Query) (runs []*backlog.Run) {
-	seen := 0
-	qx.ep.untried = qx.visitDue(qx.ep.untried, q.Now, func(id runID) bool {
-		if len(runs) == 1 || seen == maxUntriedScan {
-			return false
-		}
-		seen++
-		if p := qx.progressOf(id); p.Step == 0 {
-			runs = append(runs, qx.lend(id, p))
-		}
-		return true
-	})
-	return runs
 }

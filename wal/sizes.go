@@ -27,14 +27,17 @@ func (x *txn) resize(ep *endpointIndex, tenant string, by size) {
 	x.store.charge(ep.tenant, by.own)
 }
 
-// storeSize goes with each change of an endpoint's runs.
-func (x *txn) storeSize(ep *endpointIndex) {
+// storeTotals stores an endpoint's count and size. It goes with each change of the endpoint's runs.
+func (x *txn) storeTotals(ep *endpointIndex) {
 	if ep.count > 0 {
+		x.set(ep.key(kindCount), ep.countValue())
 		x.set(ep.key(kindSize), appendNumbers([]byte(ep.tenant), ep.size.own, ep.size.full))
-		return
+	} else {
+		x.resize(ep, "", size{own: -ep.size.own, full: -ep.size.full})
+		x.delete(ep.key(kindCount))
+		x.delete(ep.key(kindSize))
 	}
-	x.resize(ep, "", size{own: -ep.size.own, full: -ep.size.full})
-	x.delete(ep.key(kindSize))
+	ep.changed = false
 }
 
 func (x *txn) loadSize(ep *endpointIndex) {

@@ -47,16 +47,10 @@ type Store struct {
 }
 
 // OpenStore opens the store in dir, or makes it, and loads every partition.
-func OpenStore(dir string, o Options) (l *Store, c backlog.Contents, err error) {
-	l, err = open(dir, o, false, func(x *txn, partition int32) {
-		x.load(partition)
-		x.describe(partition, &c)
-	})
-	return l, c, err
-}
+func OpenStore(dir string, o Options) (*Store, backlog.Contents, error) { return open(dir, o, false) }
 
-// open checks the version of the store's keys, and calls visit for each partition on the disk.
-func open(dir string, o Options, mirrored bool, visit func(x *txn, partition int32)) (*Store, error) {
+// open checks the version of the store's keys. A mirrored store loads no partition until it owns it.
+func open(dir string, o Options, mirrored bool) (_ *Store, c backlog.Contents, _ error) {
 	options := &pebble.Options{
 		FS:     pebblefs.Ordered(o.FS),
 		Logger: pebblelog.Logger{Log: o.logger(), Store: "retry log"},
@@ -75,7 +69,7 @@ func open(dir string, o Options, mirrored bool, visit func(x *txn, partition int
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	db, err := pebble.Open(dir, options)
 	if err != nil {
-		return nil, fmt.Errorf("retry log: %w", err)
+		return nil, c, fmt.Errorf("retry log: %w", err)
 	}
 	l := &Store{
 		db: db, mirrored: mirrored, endpoints: map[string]*endpointIndex{}, catchingUp: map[int32]bool{},
@@ -84,13 +78,16 @@ func open(dir string, o Options, mirrored bool, visit func(x *txn, partition int
 	_, err = l.transact(func(x *txn) {
 		x.scanKind(noPartition, kindSize, func(tenant string, value []byte) { l.charge(tenant, number(value, 1)) })
 		for _, partition := range x.partitions() {
-			visit(x, partition)
+			if !mirrored {
+				x.load(partition)
+				x.describe(partition, &c)
+			}
 		}
 	})
 	if err != nil {
-		return nil, errors.Join(err, db.Close())
+		return nil, c, errors.Join(err, db.Close())
 	}
-	return l, nil
+	return l, c, nil
 }
 
 // Waiting returns the number of runs in the log.

@@ -112,16 +112,9 @@ func (x *txn) touch(endpoint string, partition int32) *endpointIndex {
 
 func (x *txn) commit() {
 	for _, ep := range x.touched {
-		if !ep.changed {
-			continue
+		if ep.changed {
+			x.storeTotals(ep)
 		}
-		if ep.count == 0 {
-			x.delete(ep.key(kindCount))
-		} else {
-			x.set(ep.key(kindCount), ep.countValue())
-		}
-		x.storeSize(ep)
-		ep.changed = false
 	}
 	for partition, m := range x.marks {
 		if *m != x.store.storedMarks(partition) {
