@@ -13,7 +13,6 @@ import (
 // bodyCache copies bodies out of their fetches, since one that stayed would keep the whole fetch in memory.
 // The deliveries of an event share one copy of a large body, for as long as any of them has it.
 type bodyCache struct {
-	seed   maphash.Seed
 	recent [1024]heldBody // by event
 }
 
@@ -23,14 +22,14 @@ type heldBody struct {
 	size  int
 }
 
-func newBodyCache() *bodyCache { return &bodyCache{seed: maphash.MakeSeed()} }
+var bodySeed = maphash.MakeSeed()
 
 // keep returns a copy of a delivery's body, which nobody may change.
 func (b *bodyCache) keep(d *model.Delivery) []byte {
 	if len(d.Body) <= lanes.SlotBytes {
 		return bytes.Clone(d.Body)
 	}
-	slot := &b.recent[maphash.Comparable(b.seed, [2]string{d.Tenant, d.EventID})%uint64(len(b.recent))]
+	slot := &b.recent[maphash.Comparable(bodySeed, [2]string{d.Tenant, d.EventID})%uint64(len(b.recent))]
 	if first := slot.first.Value(); first != nil {
 		if held := unsafe.Slice(first, slot.size); bytes.Equal(held, d.Body) {
 			return held

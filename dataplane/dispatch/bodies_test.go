@@ -9,7 +9,7 @@ import (
 )
 
 func TestAnEventsDeliveriesShareALargeBodyOnlyIfItIsTheSame(t *testing.T) {
-	b := newBodyCache()
+	b := new(bodyCache)
 	d := model.Delivery{Tenant: "m", EventID: "a", Body: bytes.Repeat([]byte("x"), 100<<10)}
 	first, second := b.keep(&d), b.keep(&d)
 	equal(t, "shared", &first[0] == &second[0] && &first[0] != &d.Body[0], true)

@@ -24,8 +24,7 @@ const (
 // they wait on that same disk, and only reading them frees it, so stopping could be for good. There the node
 // reads no faster than it sends, which keeps them out of the retry log.
 type diskGuard struct {
-	cfg   *Config
-	stats func() lanes.Stats
+	*Dispatcher
 
 	paused bool // in a cluster
 
@@ -61,7 +60,7 @@ func (g *diskGuard) hasRoom() bool {
 	if time.Since(g.measuredAt) >= trimDelay {
 		g.logBytes, g.measuredAt = logBytes, time.Now()
 	}
-	s := g.stats()
+	s := g.loop.stats()
 	held := s.QueuedBytes + s.PendingBytes + s.InFlightBytes + (s.MainSlots+s.SlowSlots)*lanes.SlotBytes
 	return held < fullDiskBytes && logBytes < g.logBytes+fullDiskBytes
 }

@@ -52,19 +52,22 @@ type Config struct {
 	Tracer  *trace.Tracer
 }
 
-// Dispatcher is a member of the dispatch group.
+// Dispatcher is a member of the dispatch group. It holds what its reader, its writer and its pinger share.
 type Dispatcher struct {
-	cfg    Config
-	meters *meters
-	quota  quota
-	joined atomic.Bool
-	loop   atomic.Pointer[loop] // nil before Run
+	cfg     *Config
+	meters  *meters
+	tracker *tracker
+	loop    *loop
+
+	joined    atomic.Bool
+	overLimit atomic.Pointer[[]model.TenantLimit] // see quota.go
 }
 
 // New returns a Dispatcher that has not started, but whose metrics all exist.
 func New(cfg Config) *Dispatcher {
-	d := &Dispatcher{cfg: cfg, meters: newMeters(cfg.Metrics)}
-	d.quota.cfg = &d.cfg
+	m := newMeters(cfg.Metrics)
+	d := &Dispatcher{cfg: &cfg, meters: m, tracker: newTracker(cfg.Names.Deliveries), loop: newLoop(&cfg, m)}
+	d.overLimit.Store(new([]model.TenantLimit))
 	d.registerGauges()
 	return d
 }
@@ -75,41 +78,29 @@ func (d *Dispatcher) Joined() bool { return d.joined.Load() }
 // Describe fills in what the dispatcher knows of a node. It may be called at any time.
 func (d *Dispatcher) Describe(s *model.NodeStatus) {
 	s.Partitions = indexesOf(d.meters.lag.Owned())
-	s.Worst, s.Lanes = []model.LaneStatus{}, map[model.HealthState]int{}
 	s.SendingLag, s.Waiting, s.Oldest = d.meters.lag.Records(), d.cfg.Log.Waiting(), d.cfg.Log.Oldest()
-	if lp := d.loop.Load(); lp != nil {
-		lp.mu.Lock()
-		defer lp.mu.Unlock()
-		s.Lanes = lp.scheduler.Stats().Lanes
-		s.InFlight, s.Worst = lp.scheduler.LargestBacklogs(model.WorstLanes)
-	}
+	d.loop.mu.Lock()
+	defer d.loop.mu.Unlock()
+	s.Lanes = d.loop.scheduler.Stats().Lanes
+	s.InFlight, s.Worst = d.loop.scheduler.LargestBacklogs(model.WorstLanes)
 }
 
 // Run sends until ctx ends, and then settles what is in hand without waiting for
 // slow receivers. The catalog must be in sync, and Run is called once.
 func (d *Dispatcher) Run(ctx context.Context) error {
-	cfg := &d.cfg
 	work, done := stream.Linger(ctx, stopTimeout)
 	defer done()
 	parts, work := errgroup.WithContext(work)
 
-	tracker := newTracker(cfg.Names.Deliveries)
-	loop := newLoop(cfg, d.meters)
-	loop.scheduler.Restore(clock(), cfg.Log.TakeContents())
-	writer := &writer{cfg: cfg, meters: d.meters, tracker: tracker, quota: &d.quota, loop: loop}
-	pinger := newPinger(cfg, d.meters, loop)
-	reader := &reader{
-		cfg: cfg, meters: d.meters, tracker: tracker, loop: loop, pinger: pinger,
-		bodies: newBodyCache(), joined: &d.joined,
-	}
-	d.loop.Store(loop)
+	writer, pinger := &writer{Dispatcher: d}, newPinger(d)
+	reader := &reader{Dispatcher: d, pinger: pinger}
 
 	// The other parts run on until the reader has settled what it read.
 	serving, stopServing := context.WithCancel(work)
-	parts.Go(func() error { return loop.run(serving) })
+	parts.Go(func() error { return d.loop.run(serving, d.cfg.Log.TakeContents()) })
 	parts.Go(func() error { return writer.run(serving) })
 	parts.Go(func() error { return pinger.run(serving) })
-	defer stream.Every(serving, upkeepInterval, upkeep(cfg, loop))()
+	defer stream.Every(serving, upkeepInterval, d.upkeep())()
 	parts.Go(func() error {
 		defer stopServing()
 		return reader.run(ctx, work)
@@ -118,19 +109,19 @@ func (d *Dispatcher) Run(ctx context.Context) error {
 }
 
 // upkeep returns the periodic work that runs beside the writer.
-func upkeep(cfg *Config, loop *loop) func(context.Context) {
+func (d *Dispatcher) upkeep() func(context.Context) {
 	var suspect bool
 	return func(ctx context.Context) {
 		wasSuspect := suspect
-		suspect = loop.stats().Suspect
+		suspect = d.loop.stats().Suspect
 		if suspect && !wasSuspect {
-			cfg.Logger.Error("most tenants and hosts are failing together, so the fault may be in our own network; " +
+			d.cfg.Logger.Error("most tenants and hosts are failing together, so the fault may be in our own network; " +
 				"none is disabled meanwhile")
 		} else if wasSuspect && !suspect {
-			cfg.Logger.Info("most endpoints are answering again")
+			d.cfg.Logger.Info("most endpoints are answering again")
 		}
-		if err := cfg.Log.Reclaim(ctx); err != nil && ctx.Err() == nil {
-			cfg.Logger.Warn("could not compact the retry log", "error", err)
+		if err := d.cfg.Log.Reclaim(ctx); err != nil && ctx.Err() == nil {
+			d.cfg.Logger.Warn("could not compact the retry log", "error", err)
 		}
 	}
 }

@@ -13,43 +13,39 @@ const (
 	graceTick     = 20 * time.Millisecond
 )
 
-// release asks the loop to settle all that it has of some partitions, and forget them.
-type release struct {
+// A handover asks the loop to settle all that it has of some partitions, and forget them.
+type handover struct {
 	holds func(partition int32) bool
 	lost  bool // another node may have them already, so nothing more is written
 	final bool // the node is stopping, so their lanes stay held
-	done  chan struct{}
-}
 
-// release returns once the partitions are settled, or ctx has ended.
-func (lp *loop) release(ctx context.Context, r release) {
-	r.done = make(chan struct{})
-	send(ctx, lp.releases, r)
-	select {
-	case <-r.done:
-	case <-ctx.Done():
-	}
-}
-
-// handover is a release under way.
-type handover struct {
-	release
+	done      chan struct{}
 	graceEnds model.Millis
 	nextCheck model.Millis
 	released  bool // the batch that settles the rest has been started
 }
 
-func (lp *loop) beginHandover(r release) {
+// handOver returns once the partitions are settled, or ctx has ended.
+func (lp *loop) handOver(ctx context.Context, h *handover) {
+	h.done = make(chan struct{})
+	send(ctx, lp.handovers, h)
+	select {
+	case <-h.done:
+	case <-ctx.Done():
+	}
+}
+
+func (lp *loop) beginHandover(h *handover) {
 	if lp.stopping { // all is settled, and must stay held
-		close(r.done)
+		close(h.done)
 		return
 	}
 	now := clock()
-	lp.handover, lp.stopping = &handover{release: r, graceEnds: now.Add(handoverGrace)}, r.final
-	if r.lost {
-		lp.scheduler.Abandon(r.holds)
+	lp.handover, lp.stopping, h.graceEnds = h, h.final, now.Add(handoverGrace)
+	if h.lost {
+		lp.scheduler.Abandon(h.holds)
 	} else {
-		lp.scheduler.Hold(now, r.holds)
+		lp.scheduler.Hold(now, h.holds)
 	}
 }
 

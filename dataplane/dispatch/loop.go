@@ -40,10 +40,10 @@ type loop struct {
 	window       *window.Window
 	maxHeldBytes int // in the queues and for the writer
 
-	offers   chan offer
-	releases chan release
-	calls    chan func(*lanes.Scheduler) // see call
-	jobs     chan job                    // to the writer
+	offers    chan offer
+	handovers chan *handover
+	calls     chan func(*lanes.Scheduler) // see call
+	jobs      chan job                    // to the writer
 
 	mu        sync.Mutex // held by the loop except while it waits, so that others can read the figures
 	scheduler *lanes.Scheduler
@@ -51,15 +51,15 @@ type loop struct {
 	marks                []window.Mark // intake's marks that have been read, but not yet answered
 	writing              bool          // the writer has a batch
 	lastBatch, lastQuery model.Millis
-	handover             *handover
-	stopping             bool // the final handover has begun
+	handover             *handover // under way, or nil
+	stopping             bool      // the final handover has begun
 }
 
 func newLoop(cfg *Config, m *meters) *loop {
 	lp := &loop{
 		catalog: cfg.Catalog, sender: newSender(cfg, m), window: cfg.Window,
 		maxHeldBytes: cfg.Lanes.QueueBytes + maxPendingBytes,
-		offers:       make(chan offer), releases: make(chan release), calls: make(chan func(*lanes.Scheduler)),
+		offers:       make(chan offer), handovers: make(chan *handover), calls: make(chan func(*lanes.Scheduler)),
 		jobs: make(chan job, 1),
 	}
 	lp.scheduler = lanes.New(clock(), cfg.Lanes, lp.settings, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
@@ -89,34 +89,32 @@ func (lp *loop) endJob(ctx context.Context, replies []backlog.Reply) {
 	})
 }
 
-// stats is zero for a nil loop.
 func (lp *loop) stats() lanes.Stats {
-	if lp == nil {
-		return lanes.Stats{}
-	}
 	lp.mu.Lock()
 	defer lp.mu.Unlock()
 	return lp.scheduler.Stats()
 }
 
-func (lp *loop) run(ctx context.Context) error {
+// run starts from what the retry log holds, and ends with ctx.
+func (lp *loop) run(ctx context.Context, stored backlog.Contents) error {
 	timer, armed := time.NewTimer(0), model.Millis(0)
 	defer timer.Stop()
 	s := lp.scheduler
 	lp.mu.Lock()
 	defer lp.mu.Unlock()
+	s.Restore(clock(), stored)
 	for {
 		// Resetting a timer is not free, and one that fires early does no harm.
 		if wake := lp.work(); wake < armed {
 			timer.Reset(time.Until(wake.Time()))
 			armed = wake
 		}
-		offers, releases := lp.offers, lp.releases
+		offers, handovers := lp.offers, lp.handovers
 		if pending := s.Pending(); pending.Bytes > maxPendingBytes && pending.Bytes+pending.Queued > lp.maxHeldBytes {
 			offers = nil
 		}
 		if lp.handover != nil {
-			releases = nil
+			handovers = nil
 		}
 
 		lp.mu.Unlock()
@@ -142,9 +140,9 @@ func (lp *loop) run(ctx context.Context) error {
 				lp.sender.forget(endpoint)
 				s.Refresh(clock(), endpoint)
 			}
-		case r := <-releases:
+		case h := <-handovers:
 			lp.mu.Lock()
-			lp.beginHandover(r)
+			lp.beginHandover(h)
 		case <-ctx.Done():
 			lp.mu.Lock()
 			return nil

@@ -7,7 +7,6 @@ import (
 
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
-	"hooklane/lanes"
 )
 
 // inTime is how soon after its event a delivery counts as delivered_within_day.
@@ -87,11 +86,10 @@ func (m *meters) deadLetters(why model.Reason) *metrics.Counter {
 }
 
 func (d *Dispatcher) registerGauges() {
-	cfg := &d.cfg
+	cfg, stats := d.cfg, d.loop.stats
 	gauge := func(name string, read func() int) {
 		cfg.Metrics.NewGauge(name, func() float64 { return float64(read()) })
 	}
-	stats := func() lanes.Stats { return d.loop.Load().stats() }
 	gauge("hooklane_retry_log_deliveries", func() int { return int(cfg.Log.Waiting()) })
 	gauge("hooklane_retry_log_bytes", func() int { return int(cfg.Log.DiskBytes()) })
 	gauge("hooklane_retry_log_oldest_seconds", func() int {

@@ -14,11 +14,9 @@ import (
 // pinger sends pings around the lanes, and answers them on the replies topic.
 // A ping is not retried or stored: whoever asked gives up within seconds.
 type pinger struct {
-	cfg    *Config
-	meters *meters
-	loop   *loop
-	slots  *fair.Pool // one for each ping between send and its reply
-	done   chan *ping // has room for every slot, and for maxRefusedPings
+	*Dispatcher
+	slots *fair.Pool // one for each ping between send and its reply
+	done  chan *ping // has room for every slot, and for maxRefusedPings
 }
 
 // maxRefusedPings is how many pings may wait to be told that there was no slot for them.
@@ -31,11 +29,9 @@ type ping struct {
 	done   chan<- *ping
 }
 
-func newPinger(cfg *Config, m *meters, lp *loop) *pinger {
-	return &pinger{
-		cfg: cfg, meters: m, loop: lp, slots: fair.NewPool(int64(cfg.MaxPings)),
-		done: make(chan *ping, cfg.MaxPings+maxRefusedPings),
-	}
+func newPinger(d *Dispatcher) *pinger {
+	slots := d.cfg.MaxPings
+	return &pinger{Dispatcher: d, slots: fair.NewPool(int64(slots)), done: make(chan *ping, slots+maxRefusedPings)}
 }
 
 // send never blocks. Only the reader calls it.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
 
 	"hooklane/internal/backlog"
 	"hooklane/internal/model"
@@ -23,18 +22,14 @@ const (
 
 // reader feeds the loop from the deliveries topic, and commits what is settled.
 type reader struct {
-	cfg     *Config
-	meters  *meters
-	tracker *tracker
-	loop    *loop
-	pinger  *pinger
-	bodies  *bodyCache
-	joined  *atomic.Bool
+	*Dispatcher
+	pinger *pinger
+	bodies bodyCache
 }
 
 // run reads until ctx ends, and then has until work ends to settle.
 func (r *reader) run(ctx, work context.Context) error {
-	disk := &diskGuard{cfg: r.cfg, stats: r.loop.stats}
+	disk := &diskGuard{Dispatcher: r.Dispatcher}
 	consumer := stream.Consumer{
 		Stream: r.cfg.Stream, Group: r.cfg.Names.DispatchGroup, Topics: []string{r.cfg.Names.Deliveries},
 		Lag: r.meters.lag, Tracker: r.tracker, Assigned: r.assigned, Revoked: r.revoked,
@@ -68,7 +63,7 @@ func (r *reader) revoked(work context.Context, partitions []stream.Partition, lo
 		_, found := slices.BinarySearch(indexes, partition)
 		return found
 	}
-	r.loop.release(work, release{holds: holds, lost: lost})
+	r.loop.handOver(work, &handover{holds: holds, lost: lost})
 }
 
 // indexesOf returns the partitions' numbers in order. The result is never nil.
@@ -82,7 +77,7 @@ func indexesOf(partitions []stream.Partition) []int32 {
 }
 
 func (r *reader) settleAll(work context.Context) {
-	r.loop.release(work, release{holds: func(int32) bool { return true }, final: true})
+	r.loop.handOver(work, &handover{holds: func(int32) bool { return true }, final: true})
 	if work.Err() != nil {
 		r.cfg.Logger.Warn("stopping with deliveries unsettled; they will be read again, and some may be sent twice")
 	}
@@ -135,7 +130,7 @@ func (r *reader) deadLetter(ctx context.Context, record *stream.Record, why erro
 	r.cfg.Logger.Error("a record on the deliveries topic is damaged, and goes to the dead topic",
 		"partition", record.Partition, "offset", record.Offset)
 	var out stream.Outbox
-	addDead(&out, r.cfg, r.meters, &model.Dead{
+	r.addDead(&out, &model.Dead{
 		Time: clock(), Reason: reasonDamaged, Message: why.Error(),
 		Topic: record.Topic, Partition: record.Partition, Offset: record.Offset, Value: record.Value,
 	})

@@ -12,6 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"hooklane/dataplane/catalog/catalogtest"
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 )
@@ -153,12 +154,12 @@ func TestSecondNodeJoinsWhileAReceiverHangs(t *testing.T) {
 func TestReleasesThatOverlapAllReturn(t *testing.T) {
 	r := newRig(t)
 	lp := newLoop(&Config{Catalog: r.Catalog, Lanes: r.lanes}, newMeters(metrics.NewSet()))
-	catalogtest.Start(t, lp.run)
+	catalogtest.Start(t, func(ctx context.Context) error { return lp.run(ctx, backlog.Contents{}) })
 
 	var releases []*catalogtest.Task
 	for _, final := range []bool{false, true, false} {
 		releases = append(releases, catalogtest.Start(t, func(ctx context.Context) error {
-			lp.release(ctx, release{holds: func(int32) bool { return true }, final: final})
+			lp.handOver(ctx, &handover{holds: func(int32) bool { return true }, final: final})
 			return nil
 		}))
 	}

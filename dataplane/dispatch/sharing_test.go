@@ -31,7 +31,7 @@ func TestALargeRequestThatHangsMakesWayForAnother(t *testing.T) {
 	prompt.await(1, 1)
 	slow.await(2, 1)
 	equal(t, "attempts", story(r.outcomes(model.OutcomeAttempt, 2)), "1 event 200 delivered, 1 event 200 delivered")
-	equal(t, "aborted", n.loop.Load().stats().Aborted, 1)
+	equal(t, "aborted", n.loop.stats().Aborted, 1)
 }
 
 func TestATenantPastItsShareOfTheDiskIsReportedAndThenFailsVisibly(t *testing.T) {

@@ -19,12 +19,12 @@ type job struct {
 
 // writer makes the scheduler's batches durable, one at a time. It alone changes the retry log.
 type writer struct {
-	cfg     *Config
-	meters  *meters
-	tracker *tracker
-	quota   *quota
-	loop    *loop
-	out     stream.Outbox
+	*Dispatcher
+	out stream.Outbox
+
+	// See quota.go.
+	quotasAt    time.Time        // of the last update
+	fullTenants map[string]int64 // as the lanes last heard
 }
 
 func (w *writer) run(ctx context.Context) (err error) {
@@ -42,9 +42,7 @@ func (w *writer) run(ctx context.Context) (err error) {
 			err = w.cfg.Log.Maintain(clock())
 		case <-ctx.Done():
 		}
-		if full, changed := w.quota.update(); changed {
-			w.loop.call(ctx, func(s *lanes.Scheduler) { s.SetFullTenants(full) })
-		}
+		w.updateQuotas(ctx)
 	}
 	return nil
 }
@@ -57,7 +55,7 @@ func (w *writer) write(ctx context.Context, j job) error {
 		w.meters.countEnd(o)
 	}
 	for i := range j.Dead {
-		addDead(&w.out, w.cfg, w.meters, &j.Dead[i])
+		w.addDead(&w.out, &j.Dead[i])
 	}
 	if err := w.out.Flush(ctx, w.cfg.Stream); err != nil {
 		return fmt.Errorf("publish outcomes: %w", err)
@@ -74,10 +72,10 @@ func (w *writer) write(ctx context.Context, j job) error {
 	return nil
 }
 
-func addDead(out *stream.Outbox, cfg *Config, m *meters, d *model.Dead) {
-	d.Trim(cfg.MaxEventBytes + stream.RecordOverheadBytes/2)
-	out.Add(cfg.Names.Dead, d.Endpoint, d.Append)
-	m.deadLetters(d.Reason).Inc()
+func (d *Dispatcher) addDead(out *stream.Outbox, dead *model.Dead) {
+	dead.Trim(d.cfg.MaxEventBytes + stream.RecordOverheadBytes/2)
+	out.Add(d.cfg.Names.Dead, dead.Endpoint, dead.Append)
+	d.meters.deadLetters(dead.Reason).Inc()
 }
 
 // send waits until a channel takes a value, or ctx ends.

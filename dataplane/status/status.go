@@ -26,8 +26,8 @@ type Reporter struct {
 	Stream    stream.Stream
 	Topic     string
 	Interval  time.Duration
-	Describe  func() model.NodeStatus    // all but Time, Leaving and OverLimit
-	OverLimit func() []model.TenantLimit // may be nil
+	Describe  func() model.NodeStatus // all but Time, Leaving and OverLimit
+	OverLimit func() []model.TenantLimit
 	Logger    *slog.Logger
 
 	reported []model.TenantLimit
@@ -49,7 +49,7 @@ func (r *Reporter) Run(ctx context.Context) error {
 
 func (r *Reporter) awaitChange(ctx context.Context, tick <-chan time.Time, watchLimits bool) {
 	var look <-chan time.Time
-	if watchLimits && r.OverLimit != nil {
+	if watchLimits {
 		look = time.Tick(limitsInterval)
 	}
 	for {
@@ -77,9 +77,7 @@ func (r *Reporter) Leave(ctx context.Context) {
 
 func (r *Reporter) publish(ctx context.Context, leaving bool) error {
 	s := r.Describe()
-	if r.OverLimit != nil {
-		r.reported = r.OverLimit()
-	}
+	r.reported = r.OverLimit()
 	s.OverLimit = r.reported
 	s.Time, s.Leaving = model.MillisOf(time.Now()), leaving
 	return r.Stream.Produce(ctx, []stream.Record{{Topic: r.Topic, Key: []byte(model.NodeStatusKey + s.Name), Value: s.Encode()}})

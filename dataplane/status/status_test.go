@@ -34,7 +34,8 @@ func TestAnOutagePilesUpNoReports(t *testing.T) {
 		broker, start := outage{back: make(chan struct{}), got: make(chan stream.Record, 1000)}, model.MillisOf(time.Now())
 		r := Reporter{
 			Stream: broker, Interval: 5 * time.Second, Logger: slog.New(slog.DiscardHandler),
-			Describe: func() model.NodeStatus { return model.NodeStatus{Name: "n"} },
+			Describe:  func() model.NodeStatus { return model.NodeStatus{Name: "n"} },
+			OverLimit: func() []model.TenantLimit { return nil },
 		}
 		time.AfterFunc(602*time.Second, func() { close(broker.back) })
 		ctx, cancel := context.WithTimeout(t.Context(), 611*time.Second)
