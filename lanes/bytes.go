@@ -260,7 +260,7 @@ func (s *Scheduler) serveBytes(now model.Millis) {
 // abortOverdraft aborts the attempts that moved last, which have the least work to lose.
 func (b *byteBudget) abortOverdraft() {
 	for b.moved.len > 0 && b.overdraft() > b.aborting {
-		a := b.moved.last.owner
+		a := b.moved.back()
 		b.moved.remove(&a.moved)
 		b.movedBytes -= a.grant.bytes
 		b.aborting += a.grant.bytes

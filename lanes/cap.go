@@ -1,6 +1,10 @@
 package lanes
 
-import "hooklane/internal/model"
+import (
+	"net/http"
+
+	"hooklane/internal/model"
+)
 
 // adaptiveCap finds how many requests an endpoint can take at once, much as TCP
 // finds its window.
@@ -80,5 +84,6 @@ func (c *adaptiveCap) isolatedTimeout(r *model.Result, cfg *Config) bool {
 }
 
 func pushesBack(r *model.Result) bool {
-	return r.Fault == model.FaultTimeout || r.StatusCode == statusTooManyRequests || r.StatusCode == statusUnavailable
+	overloaded := r.StatusCode == http.StatusTooManyRequests || r.StatusCode == http.StatusServiceUnavailable
+	return overloaded || r.Fault == model.FaultTimeout
 }

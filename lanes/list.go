@@ -6,28 +6,29 @@ type link[T any] struct {
 	owner      *T
 }
 
-// list is a doubly linked list. The zero list is empty.
+// list is a doubly linked list, whose last link leads back to its first. The zero list is empty.
 type list[T any] struct {
-	first, last *link[T]
-	len         int
+	first *link[T]
+	len   int
 }
 
 // front returns nil if the list is empty.
 func (l *list[T]) front() *T {
-	if l.first == nil {
+	if l.len == 0 {
 		return nil
 	}
 	return l.first.owner
 }
 
+// back needs a list that is not empty.
+func (l *list[T]) back() *T { return l.first.prev.owner }
+
 func (l *list[T]) push(k *link[T], owner *T) {
-	*k = link[T]{prev: l.last, owner: owner}
-	if l.last == nil {
-		l.first = k
-	} else {
-		l.last.next = k
+	if l.len == 0 {
+		l.first, k.prev = k, k
 	}
-	l.last = k
+	*k = link[T]{prev: l.first.prev, next: l.first, owner: owner}
+	k.prev.next, k.next.prev = k, k
 	l.len++
 }
 
@@ -36,31 +37,23 @@ func (l *list[T]) remove(k *link[T]) {
 	if k.owner == nil {
 		return
 	}
-	if k.prev == nil {
+	if l.first == k {
 		l.first = k.next
-	} else {
-		k.prev.next = k.next
 	}
-	if k.next == nil {
-		l.last = k.prev
-	} else {
-		k.next.prev = k.prev
-	}
+	k.prev.next, k.next.prev = k.next, k.prev
 	*k = link[T]{}
 	l.len--
+	if l.len == 0 {
+		l.first = nil // or it would keep the last owner from being collected
+	}
 }
 
 // rotate moves the front to the back.
-func (l *list[T]) rotate() {
-	k, owner := l.first, l.first.owner
-	l.remove(k)
-	l.push(k, owner)
-}
+func (l *list[T]) rotate() { l.first = l.first.next }
 
+// all yields the owners from the front. The list must not change meanwhile.
 func (l *list[T]) all(yield func(*T) bool) {
-	for k := l.first; k != nil; k = k.next {
-		if !yield(k.owner) {
-			return
-		}
+	for k, left := l.first, l.len; left > 0 && yield(k.owner); left-- {
+		k = k.next
 	}
 }

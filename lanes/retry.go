@@ -1,6 +1,7 @@
 package lanes
 
 import (
+	"net/http"
 	"time"
 
 	"hooklane/internal/backlog"
@@ -110,9 +111,9 @@ func finalReason(r *model.Result, p model.Policy) model.Reason {
 		return model.ReasonUnfit
 	case r.Fault == model.FaultRender:
 		return model.ReasonRender
-	case code == statusGone:
+	case code == http.StatusGone:
 		return model.ReasonGone
-	case p.Final4xx && code/100 == 4 && code != statusRequestTimeout && code != statusTooManyRequests:
+	case p.Final4xx && code/100 == 4 && code != http.StatusRequestTimeout && code != http.StatusTooManyRequests:
 		return model.ReasonRejected
 	default:
 		return ""
