@@ -11,11 +11,14 @@ import (
 // lane opens its first connection at once, but waits in one queue for each further connection, and for each
 // that replaces a wasted one. Meanwhile it goes on using the connections that it has. The queue has one rule:
 //
-//	The next connection goes to the lane that has wasted the fewest since its receiver last
-//	answered, and equals take turns by tenant, with more turns for a longer backlog.
+//	The next connection goes to the lane that has wasted the fewest since its receiver last answered, and
+//	equals take turns: answering with silent receivers, then by tenant, with more turns for a longer backlog.
+//
+// So receivers that fall silent together cannot hold up those that answer, and a cold node's many growing lanes
+// cannot hold up a lane whose one request hangs.
 //
 // The turns are weighted fair queuing. A lane's weight is 1 plus its backlog divided by the mean backlog of its
-// equals. So half of the turns are shared equally, and a small lane is served promptly among many large ones.
+// group. So half of the turns are shared equally, and a small lane is served promptly among many large ones.
 // The other half go by backlog, and a cold node's busiest lane grows quickly among thousands of small ones.
 const (
 	// What a connection counts against Config.DialRate. The less likely it is to be used, the more it costs.
@@ -25,10 +28,14 @@ const (
 
 	// maxWastedDials is where the count stops. Lanes that have wasted more are all equals.
 	maxWastedDials = 3
+	// dialGroups counts one group for the answering lanes, and one for the silent with each count of wasted connections.
+	dialGroups = 1 + maxWastedDials + 1
 	// maxDialWait is the longest wait for a connection, whatever the rate and however many lanes wait.
 	maxDialWait = 20 * time.Second
 	// A receiver is silent when an answer takes this much longer than twice its last one.
 	silenceMargin = 50 * time.Millisecond
+	// usualAnswer stands for the last answer until there is one. Otherwise a cold node's receivers would all seem silent.
+	usualAnswer = 200 * time.Millisecond
 )
 
 // dialState is a lane's estimate of its connections, which the scheduler never sees, and its place in the dialQueue.
@@ -40,19 +47,20 @@ type dialState struct {
 	answerTook  time.Duration
 
 	// These are valid while the lane waits.
-	entry     heapEntry // its key is what wasted was when the lane joined
-	joinedAt  model.Millis
-	joinRound float64 // dialQueue.round at that time
-	rounds    float64 // how many a lane of weight 1 would wait: one for each of its tenant's lanes among its equals
-	backlog   int     // as it is counted in dialQueue.equals
+	entry    heapEntry // its key is wasted
+	group    int       // in dialQueue.groups
+	joinedAt model.Millis
+	joinTurn float64 // dialQueue.turn when the lane entered its group
+	turns    float64 // how many a lane of weight 1 would wait from then on
+	backlog  int     // as it is counted in its group
 }
 
 // dialQueue holds the lanes that wait for a connection.
 type dialQueue struct {
 	rate    rateLimiter
 	waiting laneHeap
-	round   float64 // the virtual time of fair queuing: a lane of weight 1 gets one turn in each round
-	equals  [maxWastedDials + 1]struct{ lanes, backlog int }
+	turn    float64 // the virtual time of fair queuing, which passes alike for all groups
+	groups  [dialGroups]struct{ tenants, lanes, backlog int }
 }
 
 // losesConnection reports whether an attempt cost a handshake or more, for nothing.
@@ -80,33 +88,56 @@ func (l *lane) mustWaitToDial() bool {
 	return l.inFlight.len >= l.dial.connections && (l.inFlight.len > 0 || l.dial.lostLast)
 }
 
-// silent reports whether one more connection to the lane's receiver would likely be wasted.
-func (l *lane) silent(now model.Millis) bool {
-	d, oldest := &l.dial, l.inFlight.front()
-	return d.lostLast || oldest != nil && now >= max(oldest.started, d.answeredAt).Add(2*d.answerTook+silenceMargin)
+// silentAt returns from when one more connection to the lane's receiver would likely be wasted.
+func (l *lane) silentAt() model.Millis {
+	switch d := &l.dial; {
+	case d.lostLast:
+		return 0
+	case l.inFlight.len == 0:
+		return model.Never
+	default:
+		return max(l.inFlight.front().started, d.answeredAt).Add(2*d.answerTook + silenceMargin)
+	}
 }
 
-// join adds a lane, unless it is waiting already, and returns when its wait must end.
+// join adds a lane, and returns when its place must be reviewed. For a lane that waits already, reviewDial says when.
 func (q *dialQueue) join(now model.Millis, l *lane) model.Millis {
-	d := &l.dial
-	if d.entry.lane == nil {
-		q.equals[d.wasted].lanes++
-		l.tenant.dialing[d.wasted]++
-		d.joinedAt, d.joinRound = now, q.round
-		d.rounds = float64(l.tenant.dialing[d.wasted]) / float64(l.tenant.weight)
-		q.weigh(now, l)
+	if l.dial.entry.lane != nil {
+		return model.Never
+	}
+	l.dial.joinedAt = now
+	return q.place(now, l)
+}
+
+// place puts a lane in its present group, by its present backlog. It returns when time alone changes the lane's place.
+func (q *dialQueue) place(now model.Millis, l *lane) model.Millis {
+	d, silentAt := &l.dial, l.silentAt()
+	index := d.wasted + oneIf(now >= silentAt)
+	group := &q.groups[index]
+	if d.entry.lane == nil || d.group != index {
+		q.leave(l)
+		d.group, d.joinTurn = index, q.turn
+		q.count(l, +1)
+		// The tenant gets one turn in so many of its group's, and the lane one in so many of its tenant's.
+		d.turns = float64(group.tenants*l.tenant.dialing[index]) / float64(l.tenant.weight)
+	}
+	waiting := max(1, l.demand(now)-d.connections)
+	group.backlog += waiting - d.backlog
+	d.backlog = waiting
+	weight := 1 + float64(waiting*group.lanes)/float64(group.backlog)
+	q.waiting.set(&d.entry, l, int64(d.wasted), d.joinTurn+d.turns/weight)
+	if now < silentAt {
+		return min(silentAt, d.joinedAt.Add(maxDialWait))
 	}
 	return d.joinedAt.Add(maxDialWait)
 }
 
-// weigh places a lane by its present backlog.
-func (q *dialQueue) weigh(now model.Millis, l *lane) {
-	d, equals := &l.dial, &q.equals[l.dial.wasted]
-	waiting := max(1, l.demand(now)-d.connections)
-	equals.backlog += waiting - d.backlog
-	d.backlog = waiting
-	weight := 1 + float64(waiting*equals.lanes)/float64(equals.backlog)
-	q.waiting.set(&d.entry, l, int64(d.wasted), d.joinRound+d.rounds/weight)
+// count adds a lane to the counts of its group, or with -1 takes it out.
+func (q *dialQueue) count(l *lane, n int) {
+	group, ofTenant := &q.groups[l.dial.group], &l.tenant.dialing[l.dial.group]
+	group.lanes += n
+	group.tenants += min(1, *ofTenant+n) - min(1, *ofTenant)
+	*ofTenant += n
 }
 
 // leave takes a lane out, if it is waiting.
@@ -116,9 +147,8 @@ func (q *dialQueue) leave(l *lane) {
 		return
 	}
 	q.waiting.remove(&d.entry)
-	q.equals[d.entry.key].lanes--
-	q.equals[d.entry.key].backlog -= d.backlog
-	l.tenant.dialing[d.entry.key]--
+	q.count(l, -1)
+	q.groups[d.group].backlog -= d.backlog
 	d.backlog = 0
 }
 
@@ -131,7 +161,7 @@ func (s *Scheduler) grantDial(now model.Millis, l *lane) (cost float64) {
 		return 0
 	}
 	d.connections++
-	if !l.silent(now) {
+	if now < l.silentAt() {
 		if d.connections < 2*l.inFlight.len { // a growing lane does not wait to have used each connection
 			s.dials.join(now, l)
 		}
@@ -159,21 +189,13 @@ func (q *dialQueue) wake() model.Millis {
 
 // reviewDial keeps a waiting lane's place up to date, and returns when it must run again.
 func (s *Scheduler) reviewDial(now model.Millis, l *lane) model.Millis {
-	d := &l.dial
-	if d.entry.lane == nil {
+	if l.dial.entry.lane != nil && now >= l.dial.joinedAt.Add(maxDialWait) {
+		s.grantDial(now, l) // beyond the rate, or the lanes that answer would pay for it
+	}
+	if l.dial.entry.lane == nil {
 		return model.Never
 	}
-	overdue := d.joinedAt.Add(maxDialWait)
-	switch {
-	case int64(d.wasted) != d.entry.key:
-		s.dials.leave(l)
-	case now >= overdue:
-		s.grantDial(now, l) // beyond the rate, or the lanes that answer would pay for it
-	default:
-		s.dials.weigh(now, l)
-		return overdue
-	}
-	return model.Never
+	return s.dials.place(now, l)
 }
 
 // serveDials grants the connections that the rate allows by now.
@@ -183,7 +205,7 @@ func (s *Scheduler) serveDials(now model.Millis) {
 	for q.wake() <= now {
 		first := q.waiting[0]
 		l := first.lane
-		q.round = max(q.round, first.tiebreak)
+		q.turn = max(q.turn, first.tiebreak)
 		q.rate.reserve(now, s.grantDial(now, l))
 		s.review(now, l)
 	}

@@ -48,13 +48,13 @@ func TestSilentEndpointsGetConnectionsSlowlyAndAfterThoseThatAnswer(t *testing.T
 		e.offer(1)
 		silent = append(silent, e)
 	}
-	r.pass(100 * ms)
+	r.pass(500 * ms) // until they count as silent
 	for _, e := range silent {
 		e.offer(10)
 	}
 	r.pass(second)
 	between(t, "in flight while each gets a second connection", r.Stats().MainSlots, 200+100, 200+145)
-	r.pass(4 * second)
+	r.pass(4 * second) // the second connections take two seconds in all, and then come ten a second for three
 	between(t, "in flight with the few that have a third", r.Stats().MainSlots+r.Stats().SlowSlots, 400+25, 400+35)
 	busy := r.endpoint(replies(200))
 	busy.offer(4)
@@ -143,4 +143,32 @@ func TestNoEndpointWaitsLongForAConnectionHoweverManyAreSilent(t *testing.T) {
 	for _, e := range all {
 		between(t, "delivered", e.delivered(), 1, 3)
 	}
+}
+
+func TestAnEndpointThatAnswersDoesNotWaitBehindManyThatHaveJustFallenSilent(t *testing.T) {
+	r := newRig(t, func(c *lanes.Config) { c.DialRate = 100 })
+	healthy := r.endpoint(answersIn(200, 300*ms))
+	healthy.offer(1)
+	for range 1500 {
+		r.endpoint(hangs()).offer(10) // fifteen seconds of the queue
+	}
+	r.pass(second)
+	healthy.offer(4)
+	r.pass(400 * ms)
+	equal(t, "delivered side by side", healthy.delivered(), 1+4)
+}
+
+func TestOneTenantsSilentEndpointsDoNotHoldUpAnothersMishap(t *testing.T) {
+	r := newRig(t, func(c *lanes.Config) { c.DialRate = 100 })
+	for range 1500 {
+		e := r.endpoint(hangs())
+		e.settings.TenantID = "large"
+		e.offer(10)
+	}
+	unlucky := r.endpoint(first(1, hangs(), replies(200)))
+	unlucky.offer(1)
+	r.pass(second)
+	unlucky.offer(1)
+	r.pass(200 * ms)
+	equal(t, "delivered beside the request that hangs", unlucky.delivered(), 1)
 }

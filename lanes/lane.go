@@ -15,7 +15,7 @@ type tenant struct {
 	lanes   int
 	slots   tenantSlots
 	bytes   tenantBytes
-	dialing [maxWastedDials + 1]int // its lanes in the dialQueue, by the connections that they have wasted
+	dialing [dialGroups]int // its lanes in each group of the dialQueue
 }
 
 // lane is the state of one endpoint. Each concern keeps its part in one field, and has its logic in the file
@@ -110,7 +110,7 @@ func (s *Scheduler) laneFor(now model.Millis, endpoint string, partition int32) 
 	l := &lane{id: endpoint, partition: partition, index: len(s.all), held: s.holds(partition)}
 	l.backlog.Summary = backlog.Summary{NextDue: model.Never, NextDeadline: model.Never}
 	l.health.Health = model.Health{State: model.Healthy, Since: now, LastSuccess: now}
-	l.activity.lastSent = now
+	l.activity.lastSent, l.dial.answerTook = now, usualAnswer
 	l.pace.last = float64(s.started) // the process before this one may have just sent
 	s.lanes[endpoint] = l
 	s.all = append(s.all, l)

@@ -172,7 +172,7 @@ func TestDialsOnAColdNode(t *testing.T) {
 	c.expect("all endpoints", 900*ms, busiest, others, unlucky)
 	c.expect("the busiest endpoint", 1500*ms, busiest)
 	c.expect("the other endpoints", 750*ms, others)
-	c.expect("quiet endpoints with rare hangs", 400*ms, unlucky)
+	c.expect("quiet endpoints with rare hangs", 250*ms, unlucky)
 }
 
 func TestDialsWhileManyReceiversHang(t *testing.T) {
