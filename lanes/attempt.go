@@ -82,7 +82,7 @@ func (s *Scheduler) start(now model.Millis, l *lane, from ringID) *Attempt {
 	}
 	l.pace.start(now)
 	l.dial.connections = max(l.dial.connections, l.inFlight.len)
-	l.cap.reached, l.activity.lastSent = l.inFlight.len, now
+	l.cap.reached, l.lastSent = l.inFlight.len, now
 	return a
 }
 
@@ -113,7 +113,7 @@ func (s *Scheduler) Finish(now model.Millis, a *Attempt, r *model.Result) {
 	if !l.slots.lastWasSlow && !r.LocalFault {
 		l.setHung(false)
 	}
-	l.activity.host = cmp.Or(r.Host, l.activity.host)
+	l.host = cmp.Or(r.Host, l.host)
 	l.dial.observe(now, a, r)
 	if a.probe {
 		l.probe.phase = probeNone

@@ -50,7 +50,8 @@ type lane struct {
 	probe          probeState   // probe.go: while it is failing
 	sampler        sampler      // sampling.go: while it is failing through refusals
 	disableAgainAt model.Millis // disable.go: when to repeat the request to disable it, or zero
-	activity       activity     // sweep.go
+	lastSent       model.Millis // sweep.go
+	host           string       // sweep.go: as the last result gave it
 }
 
 // A mode is what a lane does with its runs.
@@ -110,7 +111,7 @@ func (s *Scheduler) laneFor(now model.Millis, endpoint string, partition int32) 
 	l := &lane{id: endpoint, partition: partition, index: len(s.all), held: s.holds(partition)}
 	l.backlog.Summary = backlog.Summary{NextDue: model.Never, NextDeadline: model.Never}
 	l.health.Health = model.Health{State: model.Healthy, Since: now, LastSuccess: now}
-	l.activity.lastSent, l.dial.answerTook = now, usualAnswer
+	l.lastSent, l.dial.answerTook = now, usualAnswer
 	l.pace.last = float64(s.started) // the process before this one may have just sent
 	s.lanes[endpoint] = l
 	s.all = append(s.all, l)

@@ -15,12 +15,6 @@ const (
 	togetherWithin = 15 * time.Minute // endpoints that began to fail within this did so together
 )
 
-// activity is what the sweep needs to know of a lane's attempts.
-type activity struct {
-	lastSent model.Millis
-	host     string // as the last result gave it
-}
-
 // activeFor returns how long a lane counts as active after an attempt: long
 // enough to span the gap between two probes.
 func (s *Scheduler) activeFor() time.Duration {
@@ -37,14 +31,14 @@ func (s *Scheduler) sweep(now model.Millis) {
 	s.nextSweep = now.Add(min(sweepInterval, s.cfg.DisableAfter/2))
 	tenants, hosts, active := failingSince{}, failingSince{}, 0
 	for _, l := range slices.Backward(s.all) { // backwards, since remove fills the gap from the end
-		if now > l.activity.lastSent.Add(s.activeFor()) {
+		if now > l.lastSent.Add(s.activeFor()) {
 			s.removeIfIdle(now, l)
 			continue
 		}
 		if m := l.mode(); m == sending || m == probing {
 			active++
 			tenants.add(l.settings.TenantID, l)
-			hosts.add(l.activity.host, l)
+			hosts.add(l.host, l)
 		}
 	}
 	s.suspect = active >= manyEndpoints && tenants.failTogether(s.suspect) && hosts.failTogether(s.suspect)

@@ -40,13 +40,6 @@ type loan struct {
 	gone     bool           // a former owner has removed the run since
 }
 
-func newEndpointIndex(endpoint string, partition int32) *endpointIndex {
-	return &endpointIndex{
-		endpoint: endpoint, partition: partition,
-		firstDue: lastDue, firstID: lastID, firstUnmatched: lastID, firstUnkeyed: lastID,
-	}
-}
-
 func (ep *endpointIndex) key(k kind) []byte { return endpointKey(ep.partition, k, ep.endpoint) }
 
 func (ep *endpointIndex) runKey(k kind, id runID) []byte {

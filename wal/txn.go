@@ -99,7 +99,10 @@ func (x *txn) end() ([]backlog.Reply, error) {
 func (x *txn) touch(endpoint string, partition int32) *endpointIndex {
 	ep := x.store.endpoints[endpoint]
 	if ep == nil {
-		ep = newEndpointIndex(endpoint, partition)
+		ep = &endpointIndex{
+			endpoint: endpoint, partition: partition,
+			firstDue: lastDue, firstID: lastID, firstUnmatched: lastID, firstUnkeyed: lastID,
+		}
 		x.store.endpoints[endpoint] = ep
 	}
 	if ep.reply == 0 {

@@ -153,9 +153,7 @@ func (lp *loop) run(ctx context.Context, stored backlog.Contents) error {
 // work does all that needs no waiting, and returns when there will be more.
 func (lp *loop) work() model.Millis {
 	s, now := lp.scheduler, clock()
-	for _, req := range lp.sender.collect() {
-		s.Finish(now, req.attempt, &req.result)
-	}
+	lp.sender.finishAll(now, s)
 	wake := lp.continueHandover(now)
 	for a := s.Next(now); a != nil; a = s.Next(now) {
 		lp.sender.send(now, a)

@@ -27,7 +27,7 @@ type sender struct {
 	finished chan struct{} // signalled when results is no longer empty
 	mu       sync.Mutex
 	results  []*request
-	taken    []*request // by the last collect
+	spare    []*request // takes the place of results while those are handed on
 }
 
 // target is an endpoint made ready to send to, or why it cannot be.
@@ -201,23 +201,21 @@ func (req *request) Report(r model.Result) {
 	}
 }
 
-// collect returns the attempts that have finished. They are valid until the next call.
-func (s *sender) collect() []*request {
-	for _, req := range s.taken {
-		*req = request{}
-		requests.Put(req)
-	}
-	clear(s.taken)
+// finishAll gives the scheduler the results that have come.
+func (s *sender) finishAll(now model.Millis, scheduler *lanes.Scheduler) {
 	s.mu.Lock()
-	s.taken, s.results = s.results, s.taken[:0]
+	s.spare, s.results = s.results, s.spare[:0]
 	s.mu.Unlock()
-	for _, req := range s.taken {
+	for _, req := range s.spare {
 		if req.abort.Done() != nil {
 			s.abort(req.attempt) // which only releases the context
 			delete(s.aborts, req.attempt)
 		}
 		s.meters.countAttempt(&req.result)
 		s.cfg.Tracer.Attempt(&req.attempt.Run.Delivery, req.attempt.Number, req.attempt.Trigger(), &req.result)
+		scheduler.Finish(now, req.attempt, &req.result)
+		*req = request{}
+		requests.Put(req)
 	}
-	return s.taken
+	clear(s.spare)
 }
