@@ -105,3 +105,24 @@ func TestAPartitionThatMovedAwayRaisesNoAlarm(t *testing.T) {
 		t.Errorf("counted %d records that the other member read", skipped)
 	}
 }
+
+func TestAScanEndsWhenTheRestOfItsRangeIsDeleted(t *testing.T) {
+	t.Parallel()
+	const count = 20 // far more than the client fetches ahead
+	s := open(t, kafka.Config{})
+	topic := newTopic(t, s, 1)
+	for range count {
+		must(t, s.Produce(t.Context(), []stream.Record{{Topic: topic, Value: make([]byte, 512<<10)}}))
+	}
+	visits := 0
+	must(t, s.Scan(patient(t), stream.Partition{Topic: topic}, 0, count, func(*stream.Record) bool {
+		visits++
+		if visits == 1 {
+			deleteBelow(t, topic, count)
+		}
+		return true
+	}))
+	if visits == count {
+		t.Error("every record was fetched before the deletion, so the test shows nothing")
+	}
+}

@@ -33,7 +33,10 @@ func (s *Stream) Scan(ctx context.Context, p stream.Partition, from, to int64, v
 		if err := r.interruption(ctx); err != nil {
 			return err
 		}
-		r.fetch(ctx)
+		waiting, cancel := context.WithTimeout(ctx, auditInterval)
+		r.fetch(waiting)
+		silent := waiting.Err() != nil
+		cancel()
 		for i := range r.records {
 			record := &r.records[i]
 			if from <= record.Offset && record.Offset < to && !visit(record) {
@@ -42,6 +45,12 @@ func (s *Stream) Scan(ctx context.Context, p stream.Partition, from, to int64, v
 		}
 		// A marker, which fetch leaves out, may be all that shows that the range is passed.
 		r.fetches.EachRecord(func(record *kgo.Record) { from = max(from, record.Offset+1) })
+		if silent { // retention may have deleted the rest of the range, and no later record need come
+			if starts, err = s.Starts(ctx, p.Topic); err != nil {
+				return err
+			}
+			from = max(from, starts[p])
+		}
 	}
 	return nil
 }
