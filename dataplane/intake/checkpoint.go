@@ -14,6 +14,8 @@ import (
 type checkpoint struct {
 	offset   int64           // of the first event that is not routed
 	bookmark stream.Bookmark // zero unless tenants are behind
+	// truncations tells equal offsets apart once the broker has given them to other records.
+	truncations int
 }
 
 // deferredTenants is a bookmark's note, in JSON: the tenants with deferred events.
@@ -49,10 +51,11 @@ func (p *partition) checkpoint() checkpoint {
 	}
 	maps.DeleteFunc(tenants, func(_ string, from deferredFrom) bool { return from.offset() >= next })
 	if len(tenants) == 0 {
-		return checkpoint{offset: next}
+		return checkpoint{offset: next, truncations: p.truncations}
 	}
 	note, _ := json.Marshal(tenants)
-	return checkpoint{queues[0].position(), stream.Bookmark{Partition: p.id, Next: next, Note: string(note)}}
+	bookmark := stream.Bookmark{Partition: p.id, Next: next, Note: string(note)}
+	return checkpoint{queues[0].position(), bookmark, p.truncations}
 }
 
 // resume restores a partition's queues from its bookmark. Their events are then read from the topic again.
