@@ -3,6 +3,7 @@ package intake
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -212,5 +213,42 @@ func TestRewindDoesNotTakeAShortLogForMarkers(t *testing.T) {
 	_, err := rw.Run(catalogtest.Patient(t), p.config())
 	if err == nil || !strings.Contains(err.Error(), "must be run again") {
 		t.Errorf("got %v", err)
+	}
+}
+
+// trimming is a broker whose retention runs just before each scan.
+type trimming struct {
+	stream.Broker
+	trim func()
+}
+
+func (b trimming) Scan(ctx context.Context, p stream.Partition, from, to int64, visit func(*stream.Record) bool) error {
+	b.trim()
+	return b.Broker.Scan(ctx, p, from, to, visit)
+}
+
+func TestRewindReportsRecordsThatAreDeletedWhileItRuns(t *testing.T) {
+	for deleted, want := range map[int64]string{2: "c", 3: ""} {
+		t.Run(fmt.Sprint(deleted, " of 3"), func(t *testing.T) {
+			p := newPlatform(t)
+			client := p.client()
+			for _, id := range []string{"a", "b", "c"} {
+				p.write(client, 0, 0, id)
+			}
+			p.open(source.Latest)
+			p.broker = trimming{p.broker, func() {
+				var below kadm.Offsets
+				below.AddOffset(p.topic, 0, deleted, -1)
+				_, err := kadm.NewClient(client).DeleteRecords(t.Context(), below)
+				catalogtest.Must(t, err)
+			}}
+
+			stats, logged := p.rewind(Rewind{To: time.Now().Add(-time.Hour)})
+			p.expect(want)
+			report := fmt.Sprintf(`before the rewind reached them" topic=%s partition=0 offset=0 records=%d`, p.topic, deleted)
+			if strings.Count(logged, report) != 1 || stats.Passed != 3 || stats.Routed != uint64(len(want)) {
+				t.Errorf("got %+v, and logged %s", stats, logged)
+			}
+		})
 	}
 }

@@ -2,6 +2,7 @@ package intake
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -114,38 +115,22 @@ func (b *backlog) fetch(ctx context.Context, r *reread) error {
 	}
 	defer func() { r.pool.bytes.Release(r.room - r.taken) }()
 
-	found, err := b.scan(ctx, r)
-	if found || err != nil {
-		return err
-	}
-	// Compaction and transactions leave gaps. But a scan also finds nothing if it hears of an
-	// earlier end, from a broker that is out of date. So a gap counts only inside a known log.
-	p := r.queue.partition.id
-	ends, err := b.cfg.Stream.Ends(ctx, p.Topic)
-	if err != nil {
-		return err
-	}
-	if ends[p] < r.end {
+	err := b.scan(ctx, r)
+	if errors.Is(err, errShortLog) {
 		return stream.Sleep(ctx, shortLogWait)
 	}
-	found, err = b.scan(ctx, r)
-	if found || err != nil {
-		return err
-	}
-	r.next = r.end
-	return b.reportLoss(ctx, p, r.from, r.end)
+	return err
 }
 
-// scan copies the queue's events while they fit in the reread's room, and reports whether the range has any record.
-func (b *backlog) scan(ctx context.Context, r *reread) (found bool, err error) {
+// scan copies the queue's events while they fit in the reread's room.
+func (b *backlog) scan(ctx context.Context, r *reread) error {
 	if err := r.pool.scans.Acquire(ctx, 1); err != nil {
-		return false, err
+		return err
 	}
 	defer r.pool.scans.Release(1)
 
-	p, first, passed := r.queue.partition.id, r.end, 0
-	err = b.cfg.Stream.Scan(ctx, p, r.from, r.end, func(record *stream.Record) bool {
-		first = min(first, record.Offset)
+	p, passed := r.queue.partition.id, 0
+	empty, lost, err := scanRange(ctx, b.cfg.Stream, p, r.from, r.end, func(record *stream.Record) bool {
 		b.rereadBytes.Add(record.Bytes())
 		if record.Value == nil || b.cfg.tenantOf(record) != r.queue.tenant {
 			r.next = record.Offset + 1
@@ -154,20 +139,50 @@ func (b *backlog) scan(ctx context.Context, r *reread) (found bool, err error) {
 		}
 		return b.memory.keepReread(r, record)
 	})
-	found = first < r.end
-	if err == nil && found && first > r.from {
-		err = b.reportLoss(ctx, p, r.from, first)
+	if empty {
+		r.next = r.end
 	}
-	return found, err
-}
-
-// reportLoss logs deferred events that retention has deleted. Other gaps do not move the log's start.
-func (b *backlog) reportLoss(ctx context.Context, p stream.Partition, from, first int64) error {
-	starts, err := b.cfg.Stream.Starts(ctx, p.Topic)
-	if lost := min(starts[p], first) - from; err == nil && lost > 0 {
+	if lost > 0 {
 		b.cfg.Logger.Error("the broker deleted records before the deferred events among them were routed; "+
-			"raise the topic's retention", "topic", p.Topic, "partition", p.Index, "offset", from, "records", lost)
+			"raise the topic's retention", "topic", p.Topic, "partition", p.Index, "offset", r.from, "records", lost)
 		b.lost.AddInt64(lost)
 	}
 	return err
+}
+
+var errShortLog = errors.New("the broker is out of date or has lost records")
+
+// scanRange is Stream.Scan, and also reports what that passes over in silence. empty means that the range is known
+// to hold no record. lost is how many of the range's first offsets retention has deleted. The error is errShortLog
+// if no record was found, and the partition ends before the range does.
+func scanRange(
+	ctx context.Context, s stream.Stream, p stream.Partition, from, end int64, visit func(*stream.Record) (more bool),
+) (empty bool, lost int64, err error) {
+	first := end
+	scan := func() error {
+		return s.Scan(ctx, p, from, end, func(r *stream.Record) bool {
+			first = min(first, r.Offset)
+			return visit(r)
+		})
+	}
+	err = scan()
+	// Compaction and transactions leave gaps. But a scan also finds nothing if it hears of an
+	// earlier end, from a broker that is out of date. So a gap counts only inside a known log.
+	if err == nil && first == end {
+		var ends stream.Offsets
+		if ends, err = s.Ends(ctx, p.Topic); err != nil {
+			return false, 0, err
+		}
+		if ends[p] < end {
+			return false, 0, fmt.Errorf("partition %d of %s ends at offset %d, before %d: %w",
+				p.Index, p.Topic, ends[p], end, errShortLog)
+		}
+		err = scan()
+	}
+	if err != nil || first == from {
+		return false, 0, err
+	}
+	// Of all gaps, only those of retention move the log's start.
+	starts, err := s.Starts(ctx, p.Topic)
+	return first == end, max(0, min(starts[p], first)-from), err
 }

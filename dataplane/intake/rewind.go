@@ -3,6 +3,7 @@ package intake
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -142,46 +143,20 @@ func (w *rewinder) read(ctx context.Context) error {
 		return err
 	}
 	for p, offsets := range w.ranges {
-		if err := w.readRange(ctx, p, offsets); err != nil {
-			return err
+		for offsets.Next < offsets.End {
+			if err := w.scan(ctx, p, &offsets); err != nil {
+				return err
+			}
 		}
 	}
 	return w.router.submit(ctx)
 }
 
-// readRange makes up for what a Scan passes over in silence: the offsets that the log no longer has.
-func (w *rewinder) readRange(ctx context.Context, p stream.Partition, left stream.Range) error {
-	starts, err := w.Broker.Starts(ctx, p.Topic)
-	if err != nil {
-		return err
-	}
-	if lost := min(starts[p], left.End) - left.Next; lost > 0 {
-		w.router.cfg.Logger.Error("the broker deleted records before the rewind reached them",
-			"topic", p.Topic, "partition", p.Index, "offset", left.Next, "records", lost)
-	}
-	if err := w.scan(ctx, p, &left); err != nil || left.Next == left.End {
-		return err
-	}
-	// The last offsets may be transaction markers or aborted records. But a scan also stops early if a broker
-	// that is out of date names an earlier end. So they count as empty only inside a log that is known to be longer.
-	ends, err := w.Broker.Ends(ctx, p.Topic)
-	if err != nil {
-		return err
-	}
-	if ends[p] < left.End {
-		return fmt.Errorf("partition %d of %s ends at offset %d, before %d: the broker is out of date or has lost "+
-			"records, and the rewind must be run again", p.Index, p.Topic, ends[p], left.End)
-	}
-	if err := w.scan(ctx, p, &left); err != nil {
-		return err
-	}
-	w.passed += left.End - left.Next
-	return nil
-}
-
-// scan routes the records of a range, and moves the range's start past them.
+// scan routes the records of a range, and moves the range's start past them. The offsets that are left after the last
+// record, such as transaction markers, take another call.
 func (w *rewinder) scan(ctx context.Context, p stream.Partition, left *stream.Range) (routeErr error) {
-	scanErr := w.Broker.Scan(ctx, p, left.Next, left.End, func(r *stream.Record) (more bool) {
+	from := left.Next
+	empty, lost, err := scanRange(ctx, w.Broker, p, from, left.End, func(r *stream.Record) (more bool) {
 		now := time.Now()
 		if now.Sub(w.reported) >= progressInterval {
 			w.Progress(w.stats())
@@ -196,7 +171,18 @@ func (w *rewinder) scan(ctx context.Context, p stream.Partition, left *stream.Ra
 		left.Next = r.Offset + 1
 		return routeErr == nil
 	})
-	return cmp.Or(routeErr, scanErr)
+	if lost > 0 {
+		w.router.cfg.Logger.Error("the broker deleted records before the rewind reached them",
+			"topic", p.Topic, "partition", p.Index, "offset", from, "records", lost)
+	}
+	if empty {
+		w.passed += left.End - from
+		left.Next = left.End
+	}
+	if errors.Is(err, errShortLog) {
+		return fmt.Errorf("%w, and the rewind must be run again", err)
+	}
+	return cmp.Or(routeErr, err)
 }
 
 // routeRecord differs from the live router's open in three ways. It ignores where the topic began, since a rewind has
