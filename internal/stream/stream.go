@@ -217,6 +217,18 @@ type Group struct {
 	Revoked func(m Member, partitions []Partition, lost bool)
 }
 
+// FirstOffset returns where the group begins a partition that has no commit.
+func (g *Group) FirstOffset(ctx context.Context, p Partition) (int64, error) {
+	if g.Start == nil {
+		return 0, nil
+	}
+	offset, ok, err := g.Start(ctx, p)
+	if !ok {
+		return 0, err
+	}
+	return max(offset, 0), err
+}
+
 // MaxNoteBytes keeps a Bookmark within the 4 KiB that Kafka allows beside a commit by default.
 const MaxNoteBytes = 3900
 

@@ -80,17 +80,6 @@ func between(topicID uint32, first, end uint64) *pebble.IterOptions {
 	}
 }
 
-// unversioned returns what follows the version of a key or value.
-func unversioned(b []byte) ([]byte, error) {
-	switch {
-	case len(b) == 0:
-		return nil, errDamaged
-	case b[0] != version:
-		return nil, fmt.Errorf("local stream: %w %d; run a newer Hooklane", model.ErrVersion, b[0])
-	}
-	return b[1:], nil
-}
-
 // A chunk is the version, then records to its end. Numbers are signed varints.
 // Bytes follow their length, which is -1 for nil.
 //
@@ -201,9 +190,15 @@ type decoder struct {
 	err  error
 }
 
-func newDecoder(value []byte) decoder {
-	rest, err := unversioned(value)
-	return decoder{rest, err}
+// newDecoder begins after the version of a key or value.
+func newDecoder(b []byte) decoder {
+	switch {
+	case len(b) == 0:
+		return decoder{err: errDamaged}
+	case b[0] != version:
+		return decoder{err: fmt.Errorf("local stream: %w %d; run a newer Hooklane", model.ErrVersion, b[0])}
+	}
+	return decoder{rest: b[1:]}
 }
 
 func (d *decoder) more() bool { return len(d.rest) > 0 }

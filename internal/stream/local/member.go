@@ -54,31 +54,26 @@ func (m *member) join(ctx context.Context) error {
 	if err := m.begin(ctx, changes); err != nil {
 		return err
 	}
-	if err := m.store(changes, nil); err != nil {
+	if err := m.store(changes); err != nil {
 		return err
 	}
-	from, chunks := make([]offsets, len(topics)), make([]uint64, len(topics))
+	m.cursors = make([]*cursor, len(topics))
 	for i, t := range topics {
-		from[i] = m.resumeAt(t)
-		s.mu.Lock()
-		end := t.next
-		s.mu.Unlock()
-		chunks[i], err = t.firstUnread(s.db, end, func(at watermark) bool { return from[i].covers(at.ends) })
-		if err != nil {
+		if m.cursors[i], err = m.resume(t); err != nil {
 			return err
 		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.members[m.group.Name] = true
-	for i, t := range topics {
-		m.addLocked(t, chunks[i], from[i])
+	for _, c := range m.cursors {
+		c.topic.cursors[c] = m.reader
 	}
 	return nil
 }
 
 // subscription returns the group's topics, and how they differ from last time.
-func (m *member) subscription() (topics []*topic, changes map[*topic]offsets, err error) {
+func (m *member) subscription() (topics []*topic, changes map[*topic]commit, err error) {
 	m.s.mu.Lock()
 	defer m.s.mu.Unlock()
 	if m.s.members[m.group.Name] {
@@ -91,33 +86,33 @@ func (m *member) subscription() (topics []*topic, changes map[*topic]offsets, er
 		}
 		topics = append(topics, t)
 	}
-	changes = map[*topic]offsets{}
+	changes = map[*topic]commit{}
 	for _, t := range m.s.topics {
-		_, had := t.committed[m.group.Name]
+		_, had := t.commits[m.group.Name]
 		switch has := slices.Contains(topics, t); {
 		case has && !had:
-			changes[t] = make(offsets, t.partitions)
+			changes[t] = commit{offsets: make(offsets, t.partitions)}
 		case had && !has:
-			changes[t] = nil
+			changes[t] = commit{}
 		}
 	}
 	return topics, changes, nil
 }
 
 // begin fills in where the group starts on the topics that are new to it.
-func (m *member) begin(ctx context.Context, changes map[*topic]offsets) error {
-	for t, first := range changes {
-		if err := t.trimmed(m.s.db, first); err != nil {
+func (m *member) begin(ctx context.Context, changes map[*topic]commit) error {
+	for t, c := range changes {
+		if err := t.trimmed(m.s.db, c.offsets); err != nil {
 			return err
 		}
-		for index := 0; index < len(first) && m.group.Start != nil; index++ {
-			offset, ok, err := m.group.Start(ctx, stream.Partition{Topic: t.name, Index: int32(index)})
+		for index, oldest := range c.offsets {
+			offset, err := m.group.FirstOffset(ctx, stream.Partition{Topic: t.name, Index: int32(index)})
 			if err != nil {
 				return err
 			}
 			m.s.mu.Lock()
-			if ok && offset > first[index] && offset <= t.ends[index] {
-				first[index] = offset
+			if offset > oldest && offset <= t.ends[index] {
+				c.offsets[index] = offset
 			}
 			m.s.mu.Unlock()
 		}
@@ -140,49 +135,51 @@ func (m *member) Commit(_ context.Context, next stream.Offsets, bookmarks ...str
 		return err
 	}
 	defer m.s.leave()
-	changes, err := m.merge(next)
+	changes, err := m.merge(next, bookmarks)
 	if err != nil {
 		return err
 	}
-	merged := map[*topic][]stream.Bookmark{}
-	for t := range changes {
-		merged[t] = m.mergeBookmarks(t, stream.Progress{Offsets: next, Bookmarks: bookmarks})
-	}
-	return m.store(changes, merged)
+	return m.store(changes)
 }
 
-// merge lays offsets over those committed before.
-func (m *member) merge(next stream.Offsets) (map[*topic]offsets, error) {
+// merge lays offsets and bookmarks over those that were committed before.
+func (m *member) merge(next stream.Offsets, bookmarks []stream.Bookmark) (map[*topic]commit, error) {
 	m.s.mu.Lock()
 	defer m.s.mu.Unlock()
-	changes := map[*topic]offsets{}
+	changes := map[*topic]commit{}
 	for p, offset := range next {
 		t := m.s.topics[p.Topic]
-		if t == nil || t.committed[m.group.Name] == nil || p.Index < 0 || p.Index >= t.partitions {
+		if t == nil || p.Index < 0 || int(p.Index) >= len(t.commits[m.group.Name].offsets) {
 			return nil, fmt.Errorf("group %s does not read partition %d of %s", m.group.Name, p.Index, p.Topic)
 		}
 		if offset < 0 || offset > t.ends[p.Index] {
 			return nil, fmt.Errorf("partition %d of %s has no offset %d", p.Index, p.Topic, offset)
 		}
-		if changes[t] == nil {
-			changes[t] = slices.Clone(t.committed[m.group.Name])
+		c, changed := changes[t]
+		if !changed {
+			old := t.commits[m.group.Name]
+			c = commit{slices.Clone(old.offsets), slices.Clone(old.bookmarks)}
 		}
-		changes[t][p.Index] = offset
+		c.offsets[p.Index] = offset
+		ofPartition := func(b stream.Bookmark) bool { return b.Partition == p }
+		c.bookmarks = slices.DeleteFunc(c.bookmarks, ofPartition)
+		if i := slices.IndexFunc(bookmarks, ofPartition); i >= 0 {
+			c.bookmarks = append(c.bookmarks, bookmarks[i])
+		}
+		changes[t] = c
 	}
 	return changes, nil
 }
 
-// store syncs the group's offsets, and only then lets trimming see them. Nil
-// offsets take the group off the topic.
-func (m *member) store(changes map[*topic]offsets, bookmarks map[*topic][]stream.Bookmark) error {
+// store syncs the group's commits, and only then lets trimming see them. A zero commit takes the group off the topic.
+func (m *member) store(changes map[*topic]commit) (err error) {
 	batch := m.s.db.NewBatch()
 	defer batch.Close()
-	for t, committed := range changes {
-		var err error
-		if key := groupKey(t.id, m.group.Name); committed == nil {
+	for t, c := range changes {
+		if key := groupKey(t.id, m.group.Name); c.offsets == nil {
 			err = batch.Delete(key, nil)
 		} else {
-			err = batch.Set(key, appendBookmarks(watermark{time.Now(), committed}.encode(), bookmarks[t]), nil)
+			err = batch.Set(key, c.encode(), nil)
 		}
 		if err != nil {
 			return err
@@ -193,10 +190,10 @@ func (m *member) store(changes map[*topic]offsets, bookmarks map[*topic][]stream
 	}
 	m.s.mu.Lock()
 	defer m.s.mu.Unlock()
-	for t, committed := range changes {
-		t.committed[m.group.Name], t.bookmarks[m.group.Name] = committed, bookmarks[t]
-		if committed == nil {
-			delete(t.committed, m.group.Name)
+	for t, c := range changes {
+		t.commits[m.group.Name] = c
+		if c.offsets == nil {
+			delete(t.commits, m.group.Name)
 		}
 	}
 	return nil
@@ -229,13 +226,20 @@ func (m *member) partitions() []stream.Partition {
 	return all
 }
 
-// A group's bookmarks follow the watermark of its commit, to the end of the value.
+// commit is where a group goes on from in one topic. It is stored as a watermark, and then the bookmarks to the
+// end of the value:
 //
 //	+-----------+------+------+
 //	| partition | next | note | ...
 //	+-----------+------+------+
-func appendBookmarks(value []byte, bookmarks []stream.Bookmark) []byte {
-	for _, b := range bookmarks {
+type commit struct {
+	offsets   offsets
+	bookmarks []stream.Bookmark
+}
+
+func (c commit) encode() []byte {
+	value := watermark{time.Now(), c.offsets}.encode()
+	for _, b := range c.bookmarks {
 		value = binary.AppendVarint(value, int64(b.Partition.Index))
 		value = binary.AppendVarint(value, b.Next)
 		value = appendBytes(value, []byte(b.Note))
@@ -243,47 +247,31 @@ func appendBookmarks(value []byte, bookmarks []stream.Bookmark) []byte {
 	return value
 }
 
-// decodeCommit reads a group's value.
-func (t *topic) decodeCommit(value []byte) (offsets, []stream.Bookmark, error) {
+func (t *topic) decodeCommit(value []byte) (commit, error) {
 	d := newDecoder(value)
-	committed := d.watermark(t.partitions).ends
-	var bookmarks []stream.Bookmark
+	c := commit{offsets: d.watermark(t.partitions).ends}
 	for d.more() {
 		index := d.int()
 		if index < 0 || index >= int64(t.partitions) {
-			return nil, nil, errDamaged
+			return commit{}, errDamaged
 		}
 		p := stream.Partition{Topic: t.name, Index: int32(index)}
-		bookmarks = append(bookmarks, stream.Bookmark{Partition: p, Next: d.int(), Note: string(d.bytes())})
+		c.bookmarks = append(c.bookmarks, stream.Bookmark{Partition: p, Next: d.int(), Note: string(d.bytes())})
 	}
-	return committed, bookmarks, d.err
+	return c, d.err
 }
 
-// mergeBookmarks returns the group's bookmarks on a topic as they are after a commit.
-func (m *member) mergeBookmarks(t *topic, commit stream.Progress) []stream.Bookmark {
+// resume returns a cursor at the group's commit on a topic, or at the bookmarks that the group takes.
+func (m *member) resume(t *topic) (c *cursor, err error) {
 	m.s.mu.Lock()
-	defer m.s.mu.Unlock()
-	merged := slices.DeleteFunc(slices.Clone(t.bookmarks[m.group.Name]), func(b stream.Bookmark) bool {
-		_, replaced := commit.Offsets[b.Partition]
-		return replaced
-	})
-	for _, b := range commit.Bookmarks {
-		if b.Partition.Topic == t.name {
-			merged = append(merged, b)
-		}
-	}
-	return merged
-}
-
-// resumeAt returns the offsets that the group reads a topic from.
-func (m *member) resumeAt(t *topic) offsets {
-	m.s.mu.Lock()
-	from, bookmarks := slices.Clone(t.committed[m.group.Name]), t.bookmarks[m.group.Name]
+	committed, end := t.commits[m.group.Name], t.next
 	m.s.mu.Unlock()
-	for _, b := range bookmarks {
+	c = &cursor{topic: t, from: slices.Clone(committed.offsets)}
+	for _, b := range committed.bookmarks {
 		if m.group.Resume != nil && m.group.Resume(b) {
-			from[b.Partition.Index] = b.Next
+			c.from[b.Partition.Index] = b.Next
 		}
 	}
-	return from
+	c.chunk, err = t.firstUnread(m.s.db, end, func(at watermark) bool { return c.from.covers(at.ends) })
+	return c, err
 }

@@ -32,7 +32,7 @@ func (s *Stream) Produce(ctx context.Context, records []stream.Record) error {
 	if err != nil || len(records) == 0 {
 		return err
 	}
-	if err := s.disk.awaitRoom(ctx, s.closing, req); err != nil {
+	if err := s.disk.awaitRoom(ctx, s.life.Done(), req); err != nil {
 		return err
 	}
 	// A large call goes in parts, so that other callers' records can go between them.
@@ -65,7 +65,7 @@ func (s *Stream) awaitWrite(ctx context.Context, req *appendRequest) error {
 	case s.appends <- req:
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-s.closing:
+	case <-s.life.Done():
 		return stream.ErrClosed
 	}
 	select {
@@ -159,7 +159,7 @@ func (w *writer) run() {
 		select {
 		case first := <-w.s.appends:
 			requests = w.gather(append(requests, first))
-		case <-w.s.closing:
+		case <-w.s.life.Done():
 			return
 		}
 		if err == nil {
@@ -276,8 +276,8 @@ func (w *writer) publish() {
 		}
 		t.next, t.ends, t.pendingEnds = t.pendingNext, t.pendingEnds, nil
 		t.keptBytes, t.pendingBytes = t.keptBytes+t.pendingBytes, 0
-		for c := range t.cursors {
-			c.reader.notify()
+		for _, r := range t.cursors {
+			r.notify()
 		}
 	}
 }

@@ -15,10 +15,9 @@ const pollBytes = 2 << 20
 
 // cursor is a reader's place in one topic.
 type cursor struct {
-	topic  *topic
-	from   offsets // records before these are skipped
-	chunk  uint64  // the next to read; written under Stream.mu
-	reader *reader
+	topic *topic
+	from  offsets // records before these are skipped
+	chunk uint64  // the next to read; written under Stream.mu
 }
 
 type reader struct {
@@ -42,13 +41,12 @@ func (s *Stream) Follow(_ context.Context, topic string, start stream.Start) (st
 	if err != nil {
 		return nil, err
 	}
-	chunk := t.firstChunk()
+	c := &cursor{topic: t, from: make(offsets, t.partitions), chunk: t.firstChunk()}
 	if start == stream.AtEnd {
-		chunk = t.next
+		c.chunk = t.next
 	}
-	r := newReader(s)
-	r.addLocked(t, chunk, make(offsets, t.partitions))
-	return r, nil
+	t.cursors[c] = newReader(s, c)
+	return t.cursors[c], nil
 }
 
 func (t *topic) firstChunk() uint64 {
@@ -58,12 +56,8 @@ func (t *topic) firstChunk() uint64 {
 	return t.floor
 }
 
-func newReader(s *Stream) *reader { return &reader{s: s, wake: make(chan struct{}, 1)} }
-
-func (r *reader) addLocked(t *topic, chunk uint64, from offsets) {
-	c := &cursor{topic: t, from: from, chunk: chunk, reader: r}
-	r.cursors = append(r.cursors, c)
-	t.cursors[c] = true
+func newReader(s *Stream, cursors ...*cursor) *reader {
+	return &reader{s: s, cursors: cursors, wake: make(chan struct{}, 1)}
 }
 
 // notify wakes the reader if it is waiting in Poll.
@@ -96,7 +90,7 @@ func (r *reader) Poll(ctx context.Context) ([]stream.Record, error) {
 		select {
 		case <-r.wake:
 		case <-ctx.Done():
-		case <-r.s.closing:
+		case <-r.s.life.Done():
 		}
 	}
 	return nil, ctx.Err()

@@ -2,6 +2,7 @@ package local
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -37,7 +38,7 @@ type Stream struct {
 	metrics *metrics.Set
 
 	appends chan *appendRequest
-	closing chan struct{}
+	life    context.Context // ends when Close begins
 	workers sync.WaitGroup
 	close   func() error
 
@@ -62,7 +63,6 @@ func Open(dir string, o Options) (*Stream, error) {
 		log:     cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 		metrics: cmp.Or(o.Metrics, metrics.NewSet()),
 		appends: make(chan *appendRequest),
-		closing: make(chan struct{}),
 		topics:  map[string]*topic{},
 		members: map[string]bool{},
 	}
@@ -82,8 +82,10 @@ func Open(dir string, o Options) (*Stream, error) {
 		return nil, errors.Join(fmt.Errorf("open the local stream in %s: %w", dir, err), s.db.Close())
 	}
 
+	life, end := context.WithCancel(context.Background())
+	s.life = life
 	s.close = sync.OnceValue(func() error {
-		close(s.closing)
+		end()
 		s.workers.Wait()
 		s.inUse.Lock()
 		defer s.inUse.Unlock()
@@ -100,7 +102,7 @@ func (s *Stream) Close() error { return s.close() }
 // enter keeps the database open until leave, unless it returns an error.
 func (s *Stream) enter() error {
 	s.inUse.RLock()
-	if s.closed() {
+	if s.life.Err() != nil {
 		s.leave()
 		return stream.ErrClosed
 	}
@@ -108,12 +110,3 @@ func (s *Stream) enter() error {
 }
 
 func (s *Stream) leave() { s.inUse.RUnlock() }
-
-func (s *Stream) closed() bool {
-	select {
-	case <-s.closing:
-		return true
-	default:
-		return false
-	}
-}

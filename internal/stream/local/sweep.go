@@ -18,17 +18,14 @@ import (
 const sweepInterval = 2 * time.Second
 
 func (s *Stream) sweepUntilClosed() {
-	tick := time.Tick(sweepInterval)
 	diskBytes := s.metrics.GetOrCreateGauge("hooklane_stream_disk_bytes", nil)
 	for {
 		diskBytes.Set(float64(s.db.Metrics().DiskSpaceUsage()))
-		select {
-		case <-tick:
-			if err := s.sweep(time.Now()); err != nil {
-				s.log.Error("cannot trim the local stream", "error", err)
-			}
-		case <-s.closing:
+		if stream.Sleep(s.life, sweepInterval) != nil {
 			return
+		}
+		if err := s.sweep(time.Now()); err != nil {
+			s.log.Error("cannot trim the local stream", "error", err)
 		}
 	}
 }
@@ -79,7 +76,7 @@ func (s *Stream) releasable(t *topic, now time.Time) (uint64, error) {
 	for c := range t.cursors {
 		end = min(end, c.chunk)
 	}
-	groups := slices.Collect(maps.Values(t.committed))
+	groups := slices.Collect(maps.Values(t.commits))
 	s.mu.Unlock()
 
 	age := s.minAge
@@ -93,7 +90,7 @@ func (s *Stream) releasable(t *topic, now time.Time) (uint64, error) {
 		return t.floor, nil
 	}
 	return t.search(s.db, t.floor, end, func(m watermark) bool {
-		needs := func(committed offsets) bool { return !committed.covers(m.ends) }
+		needs := func(c commit) bool { return !c.offsets.covers(m.ends) }
 		return now.Sub(m.time) >= age && !slices.ContainsFunc(groups, needs)
 	})
 }

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -35,11 +36,10 @@ type topic struct {
 
 	// Guarded by Stream.mu. Offsets are replaced, never changed in place.
 	limits    limits
-	next      uint64  // chunks before it are synced
-	ends      offsets // as of next
-	committed map[string]offsets
-	bookmarks map[string][]stream.Bookmark // by group too
-	cursors   map[*cursor]bool
+	next      uint64            // chunks before it are synced
+	ends      offsets           // as of next
+	commits   map[string]commit // by group
+	cursors   map[*cursor]*reader
 	keptBytes int64 // as the last sweep measured it, and what has been written since
 
 	// Guarded by Stream.admin.
@@ -109,7 +109,7 @@ func newTopic(id uint32, s settings) *topic {
 	return &topic{
 		id: id, name: s.Name, partitions: s.Partitions, compact: s.Compact, limits: s.limits,
 		floor: 1, next: 1, ends: make(offsets, s.Partitions),
-		committed: map[string]offsets{}, bookmarks: map[string][]stream.Bookmark{}, cursors: map[*cursor]bool{},
+		commits: map[string]commit{}, cursors: map[*cursor]*reader{},
 	}
 }
 
@@ -145,11 +145,11 @@ func (s *Stream) Committed(_ context.Context, group, topic string) (stream.Offse
 	if err != nil {
 		return nil, err
 	}
-	return t.committed[group].of(topic), nil
+	return t.commits[group].offsets.of(topic), nil
 }
 
 func (s *Stream) topicLocked(name string) (*topic, error) {
-	if s.closed() {
+	if s.life.Err() != nil {
 		return nil, stream.ErrClosed
 	}
 	if t, ok := s.topics[name]; ok {
@@ -161,15 +161,12 @@ func (s *Stream) topicLocked(name string) (*topic, error) {
 // loadTopics scans to the end of the store, so keys of a later version stop it.
 func (s *Stream) loadTopics() error {
 	return scan(s.db, &pebble.IterOptions{LowerBound: prefix(kindTopic, 0)}, func(key, value []byte) (bool, error) {
-		if _, err := unversioned(key); err != nil {
-			return false, err
-		}
-		text, err := unversioned(value)
-		if err != nil {
+		text := newDecoder(value)
+		if err := cmp.Or(newDecoder(key).err, text.err); err != nil {
 			return false, err
 		}
 		var stored settings
-		if err := json.Unmarshal(text, &stored); err != nil {
+		if err := json.Unmarshal(text.rest, &stored); err != nil {
 			return false, errDamaged
 		}
 		t := newTopic(topicID(key), stored)
@@ -198,8 +195,7 @@ func (t *topic) loadWatermarks(db *pebble.DB) error {
 
 func (t *topic) loadGroups(db *pebble.DB) error {
 	return scan(db, within(kindGroup, t.id), func(key, value []byte) (_ bool, err error) {
-		group := string(key[prefixBytes:])
-		t.committed[group], t.bookmarks[group], err = t.decodeCommit(value)
+		t.commits[string(key[prefixBytes:])], err = t.decodeCommit(value)
 		return true, err
 	})
 }
