@@ -42,11 +42,6 @@ type access struct {
 	user      string
 }
 
-func newAccess(config *tls.Config, login SASL) (access, error) {
-	mechanism, err := NewMechanism(login)
-	return access{tls: config, mechanism: mechanism, user: login.User}, err
-}
-
 // NewMechanism returns what logs in with some credentials, or nil if they name no mechanism.
 func NewMechanism(login SASL) (sasl.Mechanism, error) {
 	switch strings.ToUpper(login.Mechanism) {

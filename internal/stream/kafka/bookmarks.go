@@ -24,6 +24,10 @@ type bookmark struct {
 	note string
 }
 
+func (b bookmark) of(p stream.Partition) stream.Bookmark {
+	return stream.Bookmark{Partition: p, Next: b.next.Offset, Note: b.note}
+}
+
 func (b bookmark) encode(committed int64) string {
 	return fmt.Sprintf("%s %d %d %d %s", bookmarkTag, committed, b.next.Offset, b.next.Epoch, b.note)
 }
@@ -44,48 +48,10 @@ func (s *Stream) Bookmarks(ctx context.Context, group, topic string) (bookmarks 
 	commits, err := s.commits(ctx, group, topic)
 	for index, commit := range commits {
 		if b, ok := decodeBookmark(commit.At, commit.Metadata); ok {
-			p := stream.Partition{Topic: topic, Index: index}
-			bookmarks = append(bookmarks, stream.Bookmark{Partition: p, Next: b.next.Offset, Note: b.note})
+			bookmarks = append(bookmarks, b.of(stream.Partition{Topic: topic, Index: index}))
 		}
 	}
 	return bookmarks, err
-}
-
-// keepBookmarks holds the bookmarks of the fetched commits until begin uses them.
-func (m *member) keepBookmarks(response *kmsg.OffsetFetchResponse) {
-	m.fetchedBookmarks = map[stream.Partition]bookmark{}
-	for _, t := range response.Groups[0].Topics {
-		for _, p := range t.Partitions {
-			if p.Metadata == nil {
-				continue
-			}
-			if b, ok := decodeBookmark(p.Offset, *p.Metadata); ok {
-				m.fetchedBookmarks[stream.Partition{Topic: t.Topic, Index: p.Partition}] = b
-			}
-		}
-	}
-}
-
-// resume returns where a partition's bookmark goes on, if it has one that the group takes.
-func (m *member) resume(p stream.Partition) (next kgo.EpochOffset, ok bool) {
-	b, ok := m.fetchedBookmarks[p]
-	if !ok || m.group.Resume == nil {
-		return next, false
-	}
-	return b.next, m.group.Resume(stream.Bookmark{Partition: p, Next: b.next.Offset, Note: b.note})
-}
-
-// metadataOf returns what to store beside the commits of the partitions that have a bookmark.
-func (m *member) metadataOf(offsets stream.Offsets, bookmarks []stream.Bookmark) map[stream.Partition]string {
-	nexts := stream.Offsets{}
-	for _, b := range bookmarks {
-		nexts[b.Partition] = b.Next
-	}
-	stamped, metadata := m.positions.withEpochs(nexts), map[stream.Partition]string{}
-	for _, b := range bookmarks {
-		metadata[b.Partition] = bookmark{stamped[b.Partition], b.Note}.encode(offsets[b.Partition])
-	}
-	return metadata
 }
 
 // withMetadata returns a context under which a commit carries the metadata.

@@ -219,11 +219,11 @@ func (s *Stream) warnAboutSetting(topic, problem string) {
 }
 
 func (s *Stream) awaitSettings(ctx context.Context, topic string) (settings, error) {
-	return retry(ctx, s, func() (settings, error) { return describe(ctx, kadm.NewClient(s.client), topic) })
+	return retry(ctx, s, func() (settings, error) { return s.describe(ctx, topic) })
 }
 
-func describe(ctx context.Context, admin *kadm.Client, topic string) (settings, error) {
-	all, err := admin.DescribeTopicConfigs(ctx, topic)
+func (s *Stream) describe(ctx context.Context, topic string) (settings, error) {
+	all, err := kadm.NewClient(s.client).DescribeTopicConfigs(ctx, topic)
 	if err != nil {
 		return nil, err
 	}
@@ -260,7 +260,7 @@ func (s *Stream) alter(ctx context.Context, topic string, set settings) error {
 // RecordLimit returns the size of the largest record that a topic takes now. It asks
 // the broker, since an operator may have lowered max.message.bytes after Ensure.
 func (s *Stream) RecordLimit(ctx context.Context, topic string) (bytes int, err error) {
-	have, err := describe(ctx, kadm.NewClient(s.client), topic)
+	have, err := s.describe(ctx, topic)
 	bytes = s.limitsOf(topic).recordBytes
 	if most, ok := have.number(maxMessageBytes); ok {
 		bytes = min(bytes, int(most)-minFramingBytes)

@@ -19,10 +19,6 @@ type clientLogger struct {
 	lastLogged map[string]time.Time // by message, of which the client has a fixed set
 }
 
-func newClientLogger(log *slog.Logger) *clientLogger {
-	return &clientLogger{log: log, lastLogged: map[string]time.Time{}}
-}
-
 func (*clientLogger) Level() kgo.LogLevel { return kgo.LogLevelWarn }
 
 func (l *clientLogger) Log(_ kgo.LogLevel, message string, pairs ...any) {

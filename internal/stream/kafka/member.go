@@ -70,10 +70,7 @@ func (s *Stream) Join(ctx context.Context, group stream.Group) (stream.Member, e
 		kgo.Dialer(m.s.dialer.dialRetryably),
 		kgo.DisableAutoCommit(),
 		kgo.BlockRebalanceOnPoll(),
-		kgo.OnOffsetsFetched(func(_ context.Context, _ *kgo.Client, response *kmsg.OffsetFetchResponse) error {
-			m.keepBookmarks(response)
-			return requireEveryCommit(response)
-		}),
+		kgo.OnOffsetsFetched(m.takeCommits),
 		kgo.AdjustFetchOffsetsFn(m.begin),
 		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, ps map[string][]int32) { m.assign(ps) }),
 		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, ps map[string][]int32) { m.revoke(ps, false) }),
@@ -85,13 +82,17 @@ func (s *Stream) Join(ctx context.Context, group stream.Group) (stream.Member, e
 	return m, nil
 }
 
-// requireEveryCommit makes the member join again if a partition's commit could not be read.
-// The client would go on without that partition, which no other member is given either.
-func requireEveryCommit(response *kmsg.OffsetFetchResponse) error {
+// takeCommits keeps the commits' bookmarks until begin uses them. If a partition's commit could not be read, it makes
+// the member join again. The client would go on without that partition, which no other member is given either.
+func (m *member) takeCommits(_ context.Context, _ *kgo.Client, response *kmsg.OffsetFetchResponse) error {
+	m.fetchedBookmarks = map[stream.Partition]bookmark{}
 	for _, t := range response.Groups[0].Topics {
 		for _, p := range t.Partitions {
 			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
 				return fmt.Errorf("read the commit of partition %d of %s: %w", p.Partition, t.Topic, err)
+			}
+			if b, ok := decodeBookmark(p.Offset, *cmp.Or(p.Metadata, new(""))); ok {
+				m.fetchedBookmarks[stream.Partition{Topic: t.Topic, Index: p.Partition}] = b
 			}
 		}
 	}
@@ -104,7 +105,7 @@ func (m *member) begin(ctx context.Context, from map[string]map[int32]kgo.Offset
 		for index, committed := range offsets {
 			p, at := stream.Partition{Topic: topic, Index: index}, committed.EpochOffset()
 			if at.Offset < 0 {
-				first, err := m.firstOffset(ctx, p)
+				first, err := m.group.FirstOffset(ctx, p)
 				if err != nil {
 					return nil, fmt.Errorf("find where to begin partition %d of %s: %w", index, topic, err)
 				}
@@ -113,27 +114,15 @@ func (m *member) begin(ctx context.Context, from map[string]map[int32]kgo.Offset
 					offsets[index] = kgo.NewOffset().At(first)
 				}
 			}
-			m.positions.set(p, at.Offset)
-			m.positions.keepEpochs(p, at)
-			if next, ok := m.resume(p); ok {
+			next := at
+			if b, ok := m.fetchedBookmarks[p]; ok && m.group.Resume != nil && m.group.Resume(b.of(p)) {
+				next = b.next
 				offsets[index] = kgo.NewOffset().At(next.Offset).WithEpoch(next.Epoch)
-				m.positions.skip(p, next)
 			}
+			m.positions.begin(p, at, next)
 		}
 	}
 	return from, nil
-}
-
-// firstOffset returns the first offset that the group is meant to read of a partition.
-func (m *member) firstOffset(ctx context.Context, p stream.Partition) (int64, error) {
-	if m.group.Start == nil {
-		return 0, nil
-	}
-	first, ok, err := m.group.Start(ctx, p)
-	if !ok {
-		return 0, err
-	}
-	return max(first, 0), err
 }
 
 // assign and revoke are called at every rebalance, even one that moves nothing.
@@ -195,8 +184,14 @@ func (m *member) Pause(paused bool) {
 }
 
 func (m *member) Commit(ctx context.Context, offsets stream.Offsets, bookmarks ...stream.Bookmark) error {
-	// Only once: by the time of a retry, the offsets may belong to other records.
-	stamped, metadata := m.positions.withEpochs(offsets), m.metadataOf(offsets, bookmarks)
+	// The epochs are looked up only once: by the time of a retry, the offsets may belong to other records.
+	stamped, metadata := map[stream.Partition]kgo.EpochOffset{}, map[stream.Partition]string{}
+	for p, offset := range offsets {
+		stamped[p] = m.positions.withEpoch(p, offset)
+	}
+	for _, b := range bookmarks {
+		metadata[b.Partition] = bookmark{m.positions.withEpoch(b.Partition, b.Next), b.Note}.encode(offsets[b.Partition])
+	}
 	_, err := retry(ctx, m.s, func() (none struct{}, _ error) {
 		if m.closed.Load() {
 			return none, stream.ErrClosed

@@ -165,19 +165,18 @@ func (s *Stream) warnThrottled(last *time.Time, message, topic string, cause err
 
 // Identity implements stream.Stream. It waits out transient faults.
 func (s *Stream) Identity(ctx context.Context, topic string) (string, error) {
-	for lastWarning := time.Now(); ; {
-		v, err := s.awaitMetadata(ctx, topic, unknownTopicGrace)
-		switch {
-		case err != nil:
-			return "", err
-		case v.clusterID == "":
-			return "", topicError(topic, errors.New("the broker does not say which cluster it is in"))
-		case v.clusterID != redpandaInitializing:
-			return fmt.Sprintf("%s/%s/%x", v.clusterID, topic, v.id), nil
+	v, err := awaitTopic(ctx, s, topic, unknownTopicGrace, func(ctx context.Context) (metadata, error) {
+		v, err := fetchMetadata(ctx, s.client, topic)
+		if v.clusterID == redpandaInitializing {
+			err = errors.New("the cluster has no id yet")
 		}
-		s.warnThrottled(&lastWarning, "waiting for a topic to be available", topic, errors.New("the cluster has no id yet"))
-		if err := stream.Sleep(ctx, retryPause); err != nil {
-			return "", err
-		}
+		return v, cmp.Or(v.err, err)
+	})
+	switch {
+	case err != nil:
+		return "", err
+	case v.clusterID == "":
+		return "", topicError(topic, errors.New("the broker does not say which cluster it is in"))
 	}
+	return fmt.Sprintf("%s/%s/%x", v.clusterID, topic, v.id), nil
 }

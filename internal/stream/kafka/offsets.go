@@ -49,16 +49,13 @@ func (s *Stream) OffsetsAt(ctx context.Context, topic string, t time.Time) (stre
 // Committed implements stream.Stream. It waits out transient faults.
 func (s *Stream) Committed(ctx context.Context, group, topic string) (stream.Offsets, error) {
 	commits, err := s.commits(ctx, group, topic)
-	if err != nil {
-		return nil, err
-	}
 	offsets := stream.Offsets{}
 	for index, committed := range commits {
 		if committed.At >= 0 {
 			offsets[stream.Partition{Topic: topic, Index: index}] = committed.At
 		}
 	}
-	return offsets, nil
+	return offsets, err
 }
 
 func (s *Stream) commits(ctx context.Context, group, topic string) (map[int32]kadm.OffsetResponse, error) {

@@ -30,57 +30,43 @@ type position struct {
 	reported int64 // losses below it are counted already
 }
 
-func newPositions(log *slog.Logger, set *metrics.Set) *positions {
+func (s *Stream) newPositions() *positions {
 	return &positions{
-		log:     log,
-		skipped: set.GetOrCreateCounter("hooklane_stream_skipped_records_total"),
-		rewinds: set.GetOrCreateCounter("hooklane_stream_rewinds_total"),
+		log:     s.log,
+		skipped: s.metrics.GetOrCreateCounter("hooklane_stream_skipped_records_total"),
+		rewinds: s.metrics.GetOrCreateCounter("hooklane_stream_rewinds_total"),
 		of:      map[stream.Partition]position{},
 		epochs:  map[stream.Partition]*epochs{},
 	}
 }
 
-func (ps *positions) set(p stream.Partition, next int64) {
-	ps.mu.Lock()
-	defer ps.mu.Unlock()
-	ps.of[p] = position{next: next}
-}
-
-// add reports whether the partition was unknown, and is now expected from offset 0.
-func (ps *positions) add(p stream.Partition) bool {
+// add reports whether the partition was unknown, and is now expected from next.
+func (ps *positions) add(p stream.Partition, next int64) bool {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	_, known := ps.of[p]
 	if !known {
-		ps.of[p] = position{}
+		ps.of[p] = position{next: next}
 	}
 	return !known
 }
 
-// keepEpochs starts a new record of a partition's epochs.
-func (ps *positions) keepEpochs(p stream.Partition, from kgo.EpochOffset) {
-	ps.mu.Lock()
-	defer ps.mu.Unlock()
-	ps.epochs[p] = epochsFrom(from.Offset, from.Epoch)
-}
-
-// skip moves a partition that has just begun on to its bookmark.
-func (ps *positions) skip(p stream.Partition, to kgo.EpochOffset) {
-	ps.mu.Lock()
-	defer ps.mu.Unlock()
-	ps.of[p] = position{next: to.Offset}
-	ps.epochs[p].skip(to)
-}
-
-// withEpochs returns offsets in the form that is committed.
-func (ps *positions) withEpochs(offsets stream.Offsets) map[stream.Partition]kgo.EpochOffset {
-	ps.mu.Lock()
-	defer ps.mu.Unlock()
-	stamped := make(map[stream.Partition]kgo.EpochOffset, len(offsets))
-	for p, offset := range offsets {
-		stamped[p] = kgo.EpochOffset{Epoch: ps.epochs[p].before(offset), Offset: offset}
+// begin starts a member's partition, and a new record of its epochs. from is the commit, or a bookmark beyond it.
+func (ps *positions) begin(p stream.Partition, committed, from kgo.EpochOffset) {
+	spans := []epochSpan{{first: committed.Offset - 1, epoch: committed.Epoch}}
+	if from != committed { // of the records that are skipped, only the epoch of the last is known
+		spans = append(spans, epochSpan{committed.Offset, noEpoch}, epochSpan{from.Offset - 1, from.Epoch})
 	}
-	return stamped
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	ps.of[p], ps.epochs[p] = position{next: from.Offset}, &epochs{spans: spans, end: from.Offset}
+}
+
+// withEpoch returns an offset as it is committed.
+func (ps *positions) withEpoch(p stream.Partition, offset int64) kgo.EpochOffset {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	return kgo.EpochOffset{Epoch: ps.epochs[p].before(offset), Offset: offset}
 }
 
 func (ps *positions) forget(partitions []stream.Partition) {
@@ -89,17 +75,6 @@ func (ps *positions) forget(partitions []stream.Partition) {
 	for _, p := range partitions {
 		delete(ps.of, p)
 	}
-}
-
-func (ps *positions) topics() (topics []string) {
-	ps.mu.Lock()
-	defer ps.mu.Unlock()
-	for p := range ps.of {
-		if !slices.Contains(topics, p.Topic) {
-			topics = append(topics, p.Topic)
-		}
-	}
-	return topics
 }
 
 // advance takes a fetch that has records. Compaction and transactions leave gaps
@@ -180,17 +155,6 @@ type epochs struct {
 type epochSpan struct {
 	first int64
 	epoch int32
-}
-
-// epochsFrom begins at a position that has come with an epoch, or with noEpoch.
-func epochsFrom(next int64, epoch int32) *epochs {
-	return &epochs{spans: []epochSpan{{first: next - 1, epoch: epoch}}, end: next}
-}
-
-// skip passes records without reading them. Only the epoch of the last is known.
-func (e *epochs) skip(to kgo.EpochOffset) {
-	e.spans = append(e.spans, epochSpan{first: e.end, epoch: noEpoch}, epochSpan{first: to.Offset - 1, epoch: to.Epoch})
-	e.end = to.Offset
 }
 
 // read takes the records of a fetch, of which there is at least one.

@@ -42,18 +42,8 @@ func (s *Stream) limitsOf(topic string) limits {
 	return s.defaultLimit
 }
 
-func codecNamed(name string) (kgo.CompressionCodec, error) {
-	switch name {
-	case "", "none":
-		return kgo.NoCompression(), nil
-	case "snappy":
-		return kgo.SnappyCompression(), nil
-	case "lz4":
-		return kgo.Lz4Compression(), nil
-	case "zstd":
-		return kgo.ZstdCompression(), nil
-	}
-	return kgo.CompressionCodec{}, fmt.Errorf("compression must be none, snappy, lz4 or zstd, not %q", name)
+var codecs = map[string]kgo.CompressionCodec{
+	"none": kgo.NoCompression(), "snappy": kgo.SnappyCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
 }
 
 func (s *Stream) producerOptions(codec kgo.CompressionCodec) []kgo.Opt {

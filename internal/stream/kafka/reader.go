@@ -25,14 +25,15 @@ const (
 )
 
 type reader struct {
-	s          *Stream
-	client     *kgo.Client
-	positions  *positions
-	wholeTopic bool // the client was given a list of partitions, which audit keeps complete
-	stopAudit  func()
-	closed     atomic.Bool
-	err        error // final; returned once unread is empty
-	watch      *topicWatch
+	s           *Stream
+	client      *kgo.Client
+	positions   *positions
+	wholeTopic  bool // the client was given a list of partitions, which audit keeps complete
+	stopAudit   func()
+	closed      atomic.Bool
+	err         error // final; returned once unread is empty
+	watch       *topicWatch
+	lastWarning time.Time
 
 	fetches kgo.Fetches // what the records point into
 	records []stream.Record
@@ -48,30 +49,20 @@ func (s *Stream) Follow(ctx context.Context, topic string, start stream.Start) (
 		return nil, err
 	}
 	r := s.newReader()
-	from := kgo.ConsumeTopics(topic)
-	if start == stream.AtEnd {
-		offsets := map[int32]kgo.Offset{}
-		for p, end := range ends {
-			offsets[p.Index] = kgo.NewOffset().At(end)
-			r.positions.set(p, end)
-		}
-		r.wholeTopic = true
-		from = kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: offsets})
+	if start == stream.AtBeginning {
+		return r, r.start(kgo.ConsumeTopics(topic))
 	}
-	if err := r.start(from); err != nil {
-		return nil, err
+	r.wholeTopic = true
+	for p, end := range ends {
+		r.positions.add(p, end) // even at offset 0, or audit would take the partition for new
 	}
-	return r, nil
+	return r, r.start(r.consume(ends.Positions()))
 }
 
 // ResumeAt implements stream.Broker.
 func (s *Stream) ResumeAt(_ context.Context, from stream.Positions) (stream.Reader, error) {
 	r := s.newReader()
-	err := r.start(r.consume(from), kgo.FetchMaxBytes(resumeFetchBytes), kgo.FetchMaxPartitionBytes(resumeFetchBytes/2))
-	if err != nil {
-		return nil, err
-	}
-	return r, nil
+	return r, r.start(r.consume(from), kgo.FetchMaxBytes(resumeFetchBytes), kgo.FetchMaxPartitionBytes(resumeFetchBytes/2))
 }
 
 // consume notes where a reader in no group begins, and returns the option that tells its client.
@@ -81,7 +72,7 @@ func (r *reader) consume(from stream.Positions) kgo.Opt {
 		offset := kgo.NewOffset().At(at.Offset)
 		if at.Offset > 0 { // else it means the beginning, wherever that is now
 			offset = offset.WithEpoch(int32(at.Epoch) - 1)
-			r.positions.set(p, at.Offset)
+			r.positions.add(p, at.Offset)
 		}
 		offsets[p] = offset
 	}
@@ -101,7 +92,7 @@ func byTopic[T any](values map[stream.Partition]T) map[string]map[int32]T {
 }
 
 func (s *Stream) newReader() *reader {
-	return &reader{s: s, positions: newPositions(s.log, s.metrics)}
+	return &reader{s: s, positions: s.newPositions()}
 }
 
 func (r *reader) start(what ...kgo.Opt) (err error) {
@@ -115,23 +106,14 @@ func (r *reader) start(what ...kgo.Opt) (err error) {
 
 // audit finds the losses that no later record would reveal, and new partitions.
 func (r *reader) audit(ctx context.Context) {
-	for _, topic := range r.positions.topics() {
-		// After a failure, the next audit tries again.
-		if starts, err := r.s.listOffsets(ctx, topic, logStart, metadataRefresh); err == nil {
-			if r.wholeTopic {
-				r.addPartitions(starts)
+	for _, topic := range r.client.GetConsumeTopics() {
+		starts, _ := r.s.listOffsets(ctx, topic, logStart, metadataRefresh) // after a failure, the next audit tries again
+		for p := range starts {
+			if r.wholeTopic && r.positions.add(p, 0) {
+				r.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{topic: {p.Index: kgo.NewOffset().AtStart()}})
 			}
-			r.positions.compare(starts)
 		}
-	}
-}
-
-// addPartitions begins to read the partitions that are new since Follow.
-func (r *reader) addPartitions(all stream.Offsets) {
-	for p := range all {
-		if r.positions.add(p) {
-			r.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{p.Topic: {p.Index: kgo.NewOffset().AtStart()}})
-		}
+		r.positions.compare(starts)
 	}
 }
 
@@ -152,25 +134,18 @@ func (s *Stream) consumerOptions() []kgo.Opt {
 
 func (r *reader) Poll(ctx context.Context) ([]stream.Record, error) {
 	for {
-		if err := r.interruption(ctx); err != nil {
-			return nil, err
-		}
-		if len(r.unread) > 0 {
+		switch {
+		case r.closed.Load() || r.s.life.Err() != nil:
+			return nil, stream.ErrClosed
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case len(r.unread) > 0:
 			return r.take(), nil
+		case r.err != nil:
+			return nil, r.err
 		}
 		r.fetch(ctx)
 	}
-}
-
-// interruption returns why the reading cannot go on, if it cannot.
-func (r *reader) interruption(ctx context.Context) error {
-	switch {
-	case r.closed.Load() || r.s.life.Err() != nil:
-		return stream.ErrClosed
-	case ctx.Err() != nil || len(r.unread) > 0:
-		return ctx.Err()
-	}
-	return r.err
 }
 
 // take cuts a poll's worth from a fetch, which compression may have made much larger.
@@ -236,7 +211,8 @@ func (r *reader) handleError(topic string, partition int32, err error) {
 	case lost:
 		r.positions.rewind(loss)
 	case session, transient(err):
-		r.watch.interrupted(topic, err)
+		// In an outage each partition has a fault at each try, so most are not logged.
+		r.s.warnThrottled(&r.lastWarning, "reading was interrupted", topic, err)
 	default:
 		r.err = fmt.Errorf("read partition %d of %s: %w", partition, topic, err)
 	}

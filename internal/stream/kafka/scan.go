@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"maps"
 
@@ -29,8 +30,7 @@ func (s *Stream) Scan(ctx context.Context, p stream.Partition, from, to int64, v
 	}
 	defer r.Close()
 	for from < to {
-		r.unread = nil // the last fetch has been visited
-		if err := r.interruption(ctx); err != nil {
+		if err := cmp.Or(context.Cause(s.life), ctx.Err(), r.err); err != nil {
 			return err
 		}
 		waiting, cancel := context.WithTimeout(ctx, auditInterval)
@@ -63,7 +63,7 @@ func (s *Stream) SkipGaps(ctx context.Context, from stream.Offsets) (stream.Offs
 	}
 	defer resumed.Close()
 	r, next, found := resumed.(*reader), maps.Clone(from), map[stream.Partition]bool{}
-	for len(found) < len(from) && r.err == nil && ctx.Err() == nil && s.life.Err() == nil {
+	for len(found) < len(from) && cmp.Or(s.life.Err(), ctx.Err(), r.err) == nil {
 		r.fetch(ctx)
 		r.fetches.EachRecord(func(record *kgo.Record) {
 			switch p := (stream.Partition{Topic: record.Topic, Index: record.Partition}); {

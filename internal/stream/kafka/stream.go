@@ -80,8 +80,8 @@ type Stream struct {
 	limits       map[string]limits // by topic
 	defaultLimit limits
 
-	life context.Context // ends with Close, and takes the readers' clients with it
-	end  context.CancelFunc
+	life context.Context // ends with Close, with stream.ErrClosed as its cause, and takes the readers' clients with it
+	end  context.CancelCauseFunc
 }
 
 var _ stream.Broker = (*Stream)(nil)
@@ -93,14 +93,15 @@ func Open(ctx context.Context, c Config) (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	codec, err := codecNamed(c.Compression)
+	codec, known := codecs[cmp.Or(c.Compression, "none")]
+	if !known {
+		return nil, fmt.Errorf("compression must be none, snappy, lz4 or zstd, not %q", c.Compression)
+	}
+	mechanism, err := NewMechanism(c.SASL)
 	if err != nil {
 		return nil, err
 	}
-	access, err := newAccess(c.TLS, c.SASL)
-	if err != nil {
-		return nil, err
-	}
+	access := access{tls: c.TLS, mechanism: mechanism, user: c.SASL.User}
 	s := &Stream{
 		replicas:       c.Replicas,
 		keepReplicas:   c.KeepReplicas,
@@ -118,7 +119,7 @@ func Open(ctx context.Context, c Config) (*Stream, error) {
 	if err := access.await(ctx, brokers, c.Wait, s.log); err != nil {
 		return nil, err
 	}
-	s.life, s.end = context.WithCancel(context.Background())
+	s.life, s.end = context.WithCancelCause(context.Background())
 	s.dialer = newDialer(s.life, access, brokers, s.log, s.metrics)
 	s.common = append(access.options(brokers...),
 		kgo.DialTLSConfig(nil), // the dialer does the handshake
@@ -126,13 +127,13 @@ func Open(ctx context.Context, c Config) (*Stream, error) {
 		kgo.RetryBackoffFn(backoff),
 		kgo.MetadataMinAge(metadataAge),
 		kgo.MetadataMaxAge(metadataRefresh),
-		kgo.WithLogger(newClientLogger(s.log)),
+		kgo.WithLogger(&clientLogger{log: s.log, lastLogged: map[string]time.Time{}}),
 		// The settings have just worked, so a broker that hangs up is only restarting.
 		kgo.AlwaysRetryEOF(),
 	)
 	s.common = append(s.common, c.clientOptions...)
 	if s.client, err = s.newClient(s.producerOptions(codec)); err != nil {
-		s.end()
+		s.end(stream.ErrClosed)
 		return nil, fmt.Errorf("brokers: %w", err)
 	}
 	return s, nil
@@ -178,7 +179,7 @@ func retry[T any](ctx context.Context, s *Stream, ask func() (T, error)) (none T
 
 // Close implements stream.Stream. Records that still wait are given up.
 func (s *Stream) Close() error {
-	s.end()
+	s.end(stream.ErrClosed)
 	s.client.Close()
 	s.dialer.wait()
 	defer s.buffered.Release(waitingBytes)

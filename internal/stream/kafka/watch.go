@@ -17,13 +17,12 @@ const watchInterval = 2 * time.Second
 // topicWatch finds out from Metadata when a reader's topic is deleted or recreated.
 // The client would wait for ever or, if it knew no id, go on in the new topic at the old offsets.
 type topicWatch struct {
-	s           *Stream
-	client      *kgo.Client // the reader's
-	stop        func()
-	lost        context.Context // ends when a topic is gone, with the error as its cause
-	lose        context.CancelCauseFunc
-	absent      map[string]*absence // used only by check
-	lastWarning time.Time           // used only by the reader's goroutine
+	s      *Stream
+	client *kgo.Client // the reader's
+	stop   func()
+	lost   context.Context // ends when a topic is gone, with the error as its cause
+	lose   context.CancelCauseFunc
+	absent map[string]*absence // used only by check
 
 	mu  sync.Mutex
 	ids map[string]topicID // of the topics that are being read
@@ -93,9 +92,4 @@ func (w *topicWatch) noteUnknownIDs(fetches kgo.Fetches) {
 			}
 		}
 	}
-}
-
-// interrupted logs a transient fault. In an outage each partition has a fault at each try, so most are not logged.
-func (w *topicWatch) interrupted(topic string, err error) {
-	w.s.warnThrottled(&w.lastWarning, "reading was interrupted", topic, err)
 }

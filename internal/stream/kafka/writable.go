@@ -44,24 +44,19 @@ func (w *writes) end(b *batch, err error) {
 	}
 }
 
-func (w *writes) longestWait() (longest time.Duration) {
+// waits returns the longest that a write is waiting now, and how long ago the latest write was acknowledged.
+func (w *writes) waits() (longest, sinceAcknowledged time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, began := range w.began {
 		longest = max(longest, time.Since(began))
 	}
-	return longest
-}
-
-func (w *writes) recentlyAcknowledged() bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return time.Since(w.acknowledged) < recentWriteAge
+	return longest, time.Since(w.acknowledged)
 }
 
 // Stalled returns ErrUnacknowledged while any write has waited for several seconds. It does no I/O.
 func (s *Stream) Stalled() error {
-	if wait := s.writes.longestWait(); wait > stalledAfter {
+	if wait, _ := s.writes.waits(); wait > stalledAfter {
 		return fmt.Errorf("%w (a write has waited %v)", ErrUnacknowledged, wait.Round(time.Second))
 	}
 	return nil
@@ -72,7 +67,8 @@ func (s *Stream) Stalled() error {
 // last knew. So an idle Stream writes an empty record to topic, whose readers must
 // pass over keys that they do not know. At most one such record waits at a time.
 func (s *Stream) Writable(ctx context.Context, topic string) error {
-	if err := s.Stalled(); err != nil || s.writes.recentlyAcknowledged() {
+	_, sinceAcknowledged := s.writes.waits()
+	if err := s.Stalled(); err != nil || sinceAcknowledged < recentWriteAge {
 		return err
 	}
 	probe := s.probes.DoChan(topic, func() (any, error) {
