@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -31,9 +32,9 @@ type committer struct {
 	// committing is held through a commit, so that no commit is confirmed after its partitions have gone.
 	committing sync.Mutex
 
-	mu        sync.Mutex
-	revoking  bool
-	interrupt context.CancelFunc // ends the latest call of commit
+	// Each side sets its own field before it reads the other's, so a commit is either skipped or interrupted.
+	revoking  atomic.Bool
+	interrupt atomic.Pointer[context.CancelFunc] // ends the latest call of commit
 }
 
 // commit stores the progress so far, and reports whether there was any. It gives way to revoke.
@@ -42,33 +43,24 @@ func (c *committer) commit(ctx context.Context, member Member) (tried bool) {
 	defer cancel()
 	c.committing.Lock()
 	defer c.committing.Unlock()
-	c.mu.Lock()
-	c.interrupt = cancel
-	revoking := c.revoking
-	c.mu.Unlock()
-	return !revoking && c.store(ctx, member)
+	c.interrupt.Store(&cancel)
+	return !c.revoking.Load() && c.store(ctx, member)
 }
 
 // revoke commits, unless the partitions are lost, and forgets them. It does not
 // wait for the answer to an earlier commit.
 func (c *committer) revoke(ctx context.Context, member Member, partitions []Partition, lost bool) {
-	c.setRevoking(true)
-	defer c.setRevoking(false)
+	c.revoking.Store(true)
+	defer c.revoking.Store(false)
+	if interrupt := c.interrupt.Load(); interrupt != nil {
+		(*interrupt)()
+	}
 	c.committing.Lock()
 	defer c.committing.Unlock()
 	if !lost {
 		c.store(ctx, member)
 	}
 	c.tracker.Forget(partitions)
-}
-
-func (c *committer) setRevoking(revoking bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.revoking = revoking
-	if revoking && c.interrupt != nil {
-		c.interrupt()
-	}
 }
 
 func (c *committer) store(ctx context.Context, member Member) (tried bool) {

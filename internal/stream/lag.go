@@ -64,14 +64,12 @@ func resumeOffsets(ctx context.Context, s Stream, group Group, topic string) (Of
 	}
 	for p, oldest := range offsets {
 		next, known := committed[p]
-		if !known && group.Start != nil {
-			if next, known, err = group.Start(ctx, p); err != nil {
+		if !known {
+			if next, err = group.FirstOffset(ctx, p); err != nil {
 				return nil, err
 			}
 		}
-		if known {
-			offsets[p] = max(next, oldest)
-		}
+		offsets[p] = max(next, oldest)
 	}
 	return offsets, nil
 }
@@ -166,14 +164,12 @@ func (m *LagMeter) join(ctx context.Context, s Stream, group Group) (Member, err
 	return member, nil
 }
 
-// gapAware is a Member that knows of offsets that give no record, such as a transaction's
-// marker. A marker at a partition's end would otherwise count as lag for ever.
-type gapAware interface {
+// brokerMember is what a Broker's Member knows beyond its records.
+type brokerMember interface {
+	// Fetched passes offsets that give no record. A transaction's marker at a partition's end would
+	// otherwise count as lag for ever.
 	Fetched() Offsets
-}
-
-// assignmentAware is a Member that knows which partitions its group has yet to give to a member.
-type assignmentAware interface {
+	// Unassigned returns the partitions that the group has yet to give to a member.
 	Unassigned(ctx context.Context, topic string, count int32) ([]int32, error)
 }
 
@@ -212,33 +208,43 @@ func (m *meteredMember) measure(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, measureTimeout)
 	defer cancel()
 	for _, topic := range m.group.Topics {
-		ends, err := m.stream.Ends(ctx, topic)
-		if err != nil {
-			continue
-		}
-		// This comes before locateUnread, so that a partition that is assigned between the two counts in either.
-		unassigned, unassignedErr := m.unassigned(ctx, topic, ends)
-		if m.locateUnread(ctx, topic) != nil {
-			continue
-		}
-		var fetched Offsets
-		if member, ok := m.Member.(gapAware); ok {
-			fetched = member.Fetched()
-		}
-		m.meter.countBehind(fetched, ends)
-		if unassignedErr == nil {
-			m.meter.countUnassigned(topic, unassigned, ends)
+		if ends, err := m.stream.Ends(ctx, topic); err == nil {
+			m.measureTopic(ctx, topic, ends)
 		}
 	}
 }
 
-// unassigned returns the partitions that have no member, if they are this member's to count.
-func (m *meteredMember) unassigned(ctx context.Context, topic string, ends Offsets) ([]int32, error) {
-	member, ok := m.Member.(assignmentAware)
-	if !ok || !slices.Contains(m.meter.Owned(), Partition{Topic: topic}) {
-		return nil, nil
+func (m *meteredMember) measureTopic(ctx context.Context, topic string, ends Offsets) {
+	var (
+		first         = Partition{Topic: topic}
+		fetched       Offsets
+		unassigned    []int32
+		unassignedErr error
+	)
+	if member, ok := m.Member.(brokerMember); ok {
+		// This comes before locateUnread, so that a partition that is assigned between the two counts in either.
+		if slices.Contains(m.meter.Owned(), first) {
+			unassigned, unassignedErr = member.Unassigned(ctx, topic, int32(len(ends)))
+		}
+		fetched = member.Fetched()
 	}
-	return member.Unassigned(ctx, topic, int32(len(ends)))
+	if m.locateUnread(ctx, topic) != nil {
+		return
+	}
+
+	m.meter.mu.Lock()
+	defer m.meter.mu.Unlock()
+	var waiting int64
+	for p, end := range ends {
+		if at := m.meter.owned[p]; at != nil && at.nextKnown {
+			at.behind = max(0, end-max(at.next, fetched[p]))
+		} else if slices.Contains(unassigned, p.Index) {
+			waiting += end // the partition is new, and so begins at offset 0
+		}
+	}
+	if at := m.meter.owned[first]; at != nil && unassignedErr == nil {
+		at.unassigned = waiting
+	}
 }
 
 // locateUnread finds where the member begins the partitions that it has read nothing of.
@@ -262,31 +268,4 @@ func (m *meteredMember) locateUnread(ctx context.Context, topic string) error {
 		}
 	}
 	return nil
-}
-
-func (m *LagMeter) countBehind(fetched, ends Offsets) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for p, end := range ends {
-		if at := m.owned[p]; at != nil && at.nextKnown {
-			at.behind = max(0, end-max(at.next, fetched[p]))
-		}
-	}
-}
-
-// countUnassigned takes partitions that are new, and so begin at offset 0.
-func (m *LagMeter) countUnassigned(topic string, indexes []int32, ends Offsets) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	first := m.owned[Partition{Topic: topic}]
-	if first == nil {
-		return
-	}
-	first.unassigned = 0
-	for _, index := range indexes {
-		p := Partition{Topic: topic, Index: index}
-		if at := m.owned[p]; at == nil || !at.nextKnown {
-			first.unassigned += ends[p]
-		}
-	}
 }
