@@ -3,6 +3,7 @@ package stream
 import (
 	"cmp"
 	"context"
+	"iter"
 	"maps"
 	"slices"
 	"sync"
@@ -35,11 +36,11 @@ func (l Lag) Total() (offsets int64) {
 func GroupLag(ctx context.Context, s Stream, group Group) (Lag, error) {
 	lag := Lag{}
 	for _, topic := range group.Topics {
-		next, err := resumeOffsets(ctx, s, group, topic)
+		ends, err := s.Ends(ctx, topic)
 		if err != nil {
 			return nil, err
 		}
-		ends, err := s.Ends(ctx, topic)
+		next, err := resumeOffsets(ctx, s, group, topic, maps.Keys(ends))
 		if err != nil {
 			return nil, err
 		}
@@ -52,8 +53,9 @@ func GroupLag(ctx context.Context, s Stream, group Group) (Lag, error) {
 	return lag, nil
 }
 
-// resumeOffsets returns where a new member of the group would begin each of a topic's partitions.
-func resumeOffsets(ctx context.Context, s Stream, group Group, topic string) (Offsets, error) {
+// resumeOffsets returns where a new member of the group would begin some of a topic's partitions.
+// It asks for no others, since the group's Start may take several requests for each.
+func resumeOffsets(ctx context.Context, s Stream, group Group, topic string, wanted iter.Seq[Partition]) (Offsets, error) {
 	committed, err := s.Committed(ctx, group.Name, topic)
 	if err != nil {
 		return nil, err
@@ -62,14 +64,14 @@ func resumeOffsets(ctx context.Context, s Stream, group Group, topic string) (Of
 	if err != nil {
 		return nil, err
 	}
-	for p, oldest := range offsets {
+	for p := range wanted {
 		next, known := committed[p]
 		if !known {
 			if next, err = group.FirstOffset(ctx, p); err != nil {
 				return nil, err
 			}
 		}
-		offsets[p] = max(next, oldest)
+		offsets[p] = max(next, offsets[p])
 	}
 	return offsets, nil
 }
@@ -256,7 +258,7 @@ func (m *meteredMember) locateUnread(ctx context.Context, topic string) error {
 	if len(unread) == 0 {
 		return nil
 	}
-	starts, err := resumeOffsets(ctx, m.stream, m.group, topic)
+	starts, err := resumeOffsets(ctx, m.stream, m.group, topic, maps.Keys(unread))
 	if err != nil {
 		return err
 	}
