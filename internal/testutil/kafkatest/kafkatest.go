@@ -33,7 +33,8 @@ const (
 	Password = "correct-horse-battery"
 )
 
-const patience = 3 * time.Minute
+// waitTimeout bounds every wait. Only a failing test uses it up.
+const waitTimeout = 3 * time.Minute
 
 // Broker is one broker. Only User, by SASL or as a certificate's name, is
 // subject to ACLs: the anonymous may do everything.
@@ -45,7 +46,7 @@ type Broker struct {
 
 	t         *testing.T
 	dir, jars string
-	process   *exec.Cmd // nil while stopped
+	process   *os.Process // the latest, which may have exited
 	exited    chan struct{}
 }
 
@@ -76,7 +77,6 @@ func New(t *testing.T) *Broker {
 	b.launch(format)
 	t.Cleanup(func() { b.end(syscall.SIGKILL) })
 	<-b.exited
-	b.process = nil
 	if !format.ProcessState.Success() {
 		b.fail("could not format its directory")
 	}
@@ -90,7 +90,7 @@ func (b *Broker) Start() {
 	client, err := kgo.NewClient(kgo.SeedBrokers(b.Plain))
 	b.must(err)
 	defer client.Close()
-	ctx, cancel := context.WithTimeout(b.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(b.t.Context(), waitTimeout)
 	defer cancel()
 	for client.Ping(ctx) != nil {
 		select {
@@ -126,8 +126,8 @@ func (b *Broker) Allow(prefix string, operations ...kadm.ACLOperation) {
 		created, err := admin.CreateACLs(b.t.Context(), acl)
 		b.must(err)
 		// The broker hears of them from the controller, a little later.
-		for deadline := time.Now().Add(patience); countACLs(b.t.Context(), admin,
-			acl) < len(created); time.Sleep(20 * time.Millisecond) {
+		deadline := time.Now().Add(waitTimeout)
+		for ; countACLs(b.t.Context(), admin, acl) < len(created); time.Sleep(20 * time.Millisecond) {
 			if time.Now().After(deadline) {
 				b.fail("did not take the ACLs")
 			}
@@ -169,7 +169,7 @@ func (b *Broker) launch(cmd *exec.Cmd) {
 	b.must(err)
 	b.must(cmd.Start())
 	exited := make(chan struct{})
-	b.process, b.exited = cmd, exited
+	b.process, b.exited = cmd.Process, exited
 	go func() {
 		defer close(exited)
 		_ = cmd.Wait() // the status is in ProcessState
@@ -177,11 +177,8 @@ func (b *Broker) launch(cmd *exec.Cmd) {
 }
 
 func (b *Broker) end(signal syscall.Signal) {
-	if b.process != nil {
-		_ = b.process.Process.Signal(signal) // it may have exited
-		<-b.exited
-		b.process = nil
-	}
+	_ = b.process.Signal(signal) // it may have exited
+	<-b.exited
 }
 
 func (b *Broker) write(name, text string) {

@@ -1,51 +1,28 @@
 package kafkatest
 
 import (
-	"context"
-	"encoding/binary"
-	"io"
 	"net"
 	"strconv"
-	"sync"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// Play returns the address of a broker that says what a real one cannot be made to.
-// It speaks only the versions before tagged fields, and runs until the test ends.
+// Play returns the address of a broker that says what a real one cannot be made to. It runs until the test ends.
 func Play(t *testing.T, answer func(kmsg.Key) kmsg.Response) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1))
 	if err != nil {
 		t.Fatal(err)
 	}
-	var serving sync.WaitGroup
-	serving.Go(func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			context.AfterFunc(t.Context(), func() { conn.Close() })
-			serving.Go(func() { respond(conn, answer) })
-		}
+	t.Cleanup(cluster.Close)
+	cluster.Control(func(request kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.KeepControl()
+		response := answer(kmsg.Key(request.Key()))
+		response.SetVersion(request.GetVersion())
+		return response, nil, true
 	})
-	t.Cleanup(func() {
-		listener.Close()
-		serving.Wait()
-	})
-	return listener.Addr().String()
-}
-
-func respond(conn net.Conn, answer func(kmsg.Key) kmsg.Response) {
-	var head struct {
-		Size         int32
-		Key, Version int16
-		Request      [4]byte
-	}
-	for binary.Read(conn, binary.BigEndian, &head) == nil {
-		_, _ = io.CopyN(io.Discard, conn, int64(head.Size)-8) // a failure shows at the next read
-		response := answer(kmsg.Key(head.Key))
-		response.SetVersion(head.Version)
-		body := response.AppendTo(head.Request[:])
-		_, _ = conn.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...))
-	}
+	return cluster.ListenAddrs()[0]
 }
 
 // LedBy returns the metadata of a topic with one partition, whose leader is at host:port.
