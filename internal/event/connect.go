@@ -67,7 +67,7 @@ func checkPlain(s, converter string) error {
 func hasRegistryPrefix(s string) bool { return len(s) > 5 && s[0] == 0 && s[1] == 0 }
 
 // checkUnconverted refuses a body that is meant as JSON, but that a converter has changed.
-func checkUnconverted(body string) *Error {
+func checkUnconverted(body string) error {
 	const fix = "set value.converter=" + stringConverter
 	if hasRegistryPrefix(body) {
 		return invalid("the event starts with a schema-registry prefix: " + fix + ", or give the record a content-type header")

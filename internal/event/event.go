@@ -116,16 +116,16 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
-func invalid(format string, args ...any) *Error {
+func invalid(format string, args ...any) error {
 	return &Error{Code: CodeInvalid, Message: fmt.Sprintf(format, args...)}
 }
 
 // tooLarge refuses an event or a batch, as what says.
-func tooLarge(what string, bytes, limit int) *Error {
+func tooLarge(what string, bytes, limit int) error {
 	return &Error{Code: CodeTooLarge, Message: fmt.Sprintf("the %s has %d bytes; the limit is %d", what, bytes, limit)}
 }
 
-func invalidField(f field, problem string) *Error {
+func invalidField(f field, problem string) error {
 	return &Error{Code: CodeInvalid, Field: fieldNames[f], Message: fieldNames[f] + " " + problem}
 }
 
@@ -141,7 +141,6 @@ func kindOf(v gjson.Result) string {
 		return "a string"
 	case v.Type == gjson.Number:
 		return "a number"
-	default:
-		return "null"
 	}
+	return "null"
 }

@@ -59,7 +59,7 @@ func Parse(value []byte, maxBytes int) (Event, error) {
 	return e, nil
 }
 
-func (e *Event) slice(root gjson.Result) (err *Error) {
+func (e *Event) slice(root gjson.Result) (err error) {
 	var seen [fieldCount]bool
 	for key, value := range root.ForEach {
 		for f := range fieldCount {
@@ -78,7 +78,7 @@ func (e *Event) slice(root gjson.Result) (err *Error) {
 	return nil
 }
 
-func (e *Event) check(root gjson.Result) (err *Error) {
+func (e *Event) check(root gjson.Result) (err error) {
 	switch data, payload := e.raw[fieldData], e.raw[fieldPayload]; {
 	case e.raw[fieldType] == "" && payload != "" && root.Get("schema").Exists():
 		return invalid("the event is in a Kafka Connect schema wrapper: set value.converter.schemas.enable=false")
@@ -109,7 +109,7 @@ func (e *Event) check(root gjson.Result) (err *Error) {
 
 // name reads a field that holds a string or, but for the type, a number. A
 // number keeps its digits, however many they are.
-func (e *Event) name(f field, parse func(string) (string, error)) (string, *Error) {
+func (e *Event) name(f field, parse func(string) (string, error)) (string, error) {
 	if e.raw[f] == "" {
 		return "", nil
 	}
@@ -149,7 +149,7 @@ var rfc3339Form = regexp.MustCompile(`^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(?:\.\d+
 
 // checkCreatedAt keeps the bytes of an RFC 3339 time, and rewrites any other
 // clear spelling as one.
-func (e *Event) checkCreatedAt() *Error {
+func (e *Event) checkCreatedAt() error {
 	raw := e.raw[fieldCreatedAt]
 	if raw == "" {
 		return nil

@@ -12,14 +12,16 @@ import (
 // functions find that in a value that is too large, cut short or not JSON at all.
 // They check nothing, and return "" for what they cannot find.
 
-// PeekType returns the type in an envelope.
-func PeekType(value []byte) string { return peekEnvelope(value, fieldType) }
-
 // PeekTenant returns the tenant in an envelope.
 func PeekTenant(value []byte) string { return peekEnvelope(value, fieldTenant) }
 
-// PeekType returns the type of a raw record.
-func (m *Mapping) PeekType(r *stream.Record) string { return peekRaw(r, fieldType, m.Type) }
+// PeekType returns the type of a record.
+func (m *Mapping) PeekType(r *stream.Record) string {
+	if m == nil {
+		return peekEnvelope(r.Value, fieldType)
+	}
+	return peekRaw(r, fieldType, m.Type)
+}
 
 // PeekTenant returns the tenant of a raw record.
 func (m *Mapping) PeekTenant(r *stream.Record) string {

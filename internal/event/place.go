@@ -23,7 +23,7 @@ const (
 type Place struct {
 	kind placeKind
 	name string // of the header, or a path as gjson reads it
-	text string // as it was written
+	text string // as String returns it
 }
 
 // One step of a JSON path: .name, [0], ['name'] or ["name"].
@@ -36,9 +36,9 @@ func ParsePlace(text string) (Place, error) {
 	kind, rest = strings.ToLower(strings.TrimSpace(kind)), strings.TrimSpace(rest)
 	switch {
 	case strings.EqualFold(text, "key"):
-		return Place{kind: inKey}, nil
+		return Place{kind: inKey, text: "key"}, nil
 	case kind == "header" && rest != "":
-		return Place{kind: inHeader, name: rest}, nil
+		return Place{kind: inHeader, name: rest, text: "header:" + rest}, nil
 	case kind == "json" && strings.HasPrefix(rest, "$"):
 		return parsePath(rest)
 	case kind == "json":
@@ -66,16 +66,7 @@ func parsePath(text string) (Place, error) {
 }
 
 // String returns what ParsePlace reads, or "" for the zero Place.
-func (p Place) String() string {
-	switch p.kind {
-	case inHeader:
-		return "header:" + p.name
-	case inKey:
-		return "key"
-	default:
-		return p.text
-	}
-}
+func (p Place) String() string { return p.text }
 
 // describe names the place of a field in a message.
 func (p Place) describe(f field) string {

@@ -17,52 +17,48 @@ const (
 	maxContentTypeBytes = 256
 )
 
-// Mapping says where the records of a raw topic hold an event's fields. The zero
-// Mapping reads the headers id, type, tenant and ordering_key.
+// Mapping says where the records of a raw topic hold an event's fields. The zero Mapping reads the headers id,
+// type, tenant and ordering_key. A nil Mapping is that of a topic whose records are envelopes.
 type Mapping struct{ ID, Type, Tenant, OrderingKey Place }
 
-// Parse reads a record whose value is the whole body. The error is an *Error.
-func (m *Mapping) Parse(r *stream.Record, maxBytes int) (Event, error) {
-	e, err := m.parse(r, maxBytes)
-	if err != nil {
-		return Event{}, err
-	}
-	return e, nil
-}
-
-func (m *Mapping) parse(r *stream.Record, maxBytes int) (e Event, err *Error) {
+// Parse reads a record's event. On a raw topic the value is the whole body. The error is an *Error.
+func (m *Mapping) Parse(r *stream.Record, maxBytes int) (e Event, err error) {
 	switch {
+	case m == nil:
+		return Parse(r.Value, maxBytes)
 	case len(r.Value) > maxBytes:
-		return e, tooLarge("event", len(r.Value), maxBytes)
+		return Event{}, tooLarge("event", len(r.Value), maxBytes)
 	case len(r.Value) == 0:
-		return e, invalid("the event is empty")
+		return Event{}, invalid("the event is empty")
 	}
 	e.raw[fieldPayload] = view(r.Value)
 	if e.ContentType, err = contentTypeOf(r); err != nil {
-		return e, err
+		return Event{}, err
 	}
 	if e.ContentType == "" || isJSON(e.ContentType) {
 		if err := checkUnconverted(e.raw[fieldPayload]); err != nil {
-			return e, err
+			return Event{}, err
 		}
 	}
 	in := rawRecord{Record: r}
 	if m.ID.kind == inValue || m.Type.kind == inValue || m.Tenant.kind == inValue || m.OrderingKey.kind == inValue {
 		if in.root, err = object(r.Value, "event", maxDepth); err != nil {
-			return e, err
+			return Event{}, err
 		}
 	}
 	if e.Type, err = in.require(fieldType, m.Type, model.ParseEventType); err != nil {
-		return e, err
+		return Event{}, err
 	}
 	if e.Tenant, err = in.require(fieldTenant, m.tenantPlace(r), model.ParseTenant); err != nil {
-		return e, err
+		return Event{}, err
 	}
 	if e.ID, err = in.find(fieldID, m.ID, parseID); err != nil {
-		return e, err
+		return Event{}, err
 	}
-	e.OrderingKey, err = in.find(fieldOrderingKey, m.OrderingKey, parseOrderingKey)
-	return e, err
+	if e.OrderingKey, err = in.find(fieldOrderingKey, m.OrderingKey, parseOrderingKey); err != nil {
+		return Event{}, err
+	}
+	return e, nil
 }
 
 // tenantPlace lets only the default fall back to the key: beside a mapped tenant, the key may be any other id.
@@ -81,11 +77,7 @@ func (m *Mapping) NeedsHeadersForTenant() bool {
 // TenantOfKey reads the tenant from a key that a Kafka Connect converter may
 // have written. The error is an *Error.
 func TenantOfKey(r *stream.Record) (string, error) {
-	tenant, err := rawRecord{Record: r}.require(fieldTenant, Place{kind: inKey}, model.ParseTenant)
-	if err != nil {
-		return "", err
-	}
-	return tenant, nil
+	return rawRecord{Record: r}.require(fieldTenant, Place{kind: inKey}, model.ParseTenant)
 }
 
 type rawRecord struct {
@@ -93,7 +85,7 @@ type rawRecord struct {
 	root gjson.Result // of the value, if a Place is in it
 }
 
-func (r rawRecord) require(f field, p Place, parse func(string) (string, error)) (string, *Error) {
+func (r rawRecord) require(f field, p Place, parse func(string) (string, error)) (string, error) {
 	text, err := r.find(f, p, parse)
 	if err == nil && text == "" {
 		err = invalidField(f, "is required, but "+p.describe(f)+" is missing or empty")
@@ -102,7 +94,7 @@ func (r rawRecord) require(f field, p Place, parse func(string) (string, error))
 }
 
 // find returns nothing for a field that is absent, null or empty.
-func (r rawRecord) find(f field, p Place, parse func(string) (string, error)) (string, *Error) {
+func (r rawRecord) find(f field, p Place, parse func(string) (string, error)) (string, error) {
 	text, converter := "", "header"
 	switch p.kind {
 	case inOwnHeader:
@@ -148,7 +140,7 @@ func header(r *stream.Record, name string) (value string) {
 }
 
 // contentTypeOf returns only what is safe to send as a header.
-func contentTypeOf(r *stream.Record) (string, *Error) {
+func contentTypeOf(r *stream.Record) (string, error) {
 	text := plain(header(r, headerContentType))
 	if text == "" {
 		return "", nil

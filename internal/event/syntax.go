@@ -13,7 +13,7 @@ const maxDepth = 256
 
 // object checks that value is one JSON object, and returns it without copying.
 // what names it in errors.
-func object(value []byte, what string, depth int) (gjson.Result, *Error) {
+func object(value []byte, what string, depth int) (gjson.Result, error) {
 	value = bytes.TrimPrefix(value, []byte("\ufeff"))
 	switch {
 	case len(bytes.TrimSpace(value)) == 0:
@@ -40,7 +40,7 @@ func object(value []byte, what string, depth int) (gjson.Result, *Error) {
 }
 
 // syntaxError asks the slower validator, which knows where the fault is.
-func syntaxError(value []byte, what string) *Error {
+func syntaxError(value []byte, what string) error {
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(value, new(json.RawMessage))); ok {
 		return invalid("the %s is not valid JSON: %v at byte %d", what, syntax, syntax.Offset)
 	}

@@ -110,10 +110,8 @@ func (all declarations) renewal(s Settings, now time.Time, interval time.Duratio
 		return all.atStart(s), true
 	}
 	current := all.current(s.role())
-	switch counts := slices.ContainsFunc(current, func(c declaration) bool { return c.key == d.key }); {
-	case counts && len(current) == 1:
-		return d, false
-	case counts && now.Sub(d.seen) < interval:
+	counts := slices.ContainsFunc(current, func(c declaration) bool { return c.key == d.key })
+	if counts && (len(current) == 1 || now.Sub(d.seen) < interval) {
 		return d, false
 	}
 	_, round := all.newest(s.role())

@@ -2,9 +2,9 @@ package shared
 
 import (
 	"context"
-	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -56,23 +56,19 @@ type definedTopic struct {
 
 // topicsOf returns the first definition of each topic, in the order of their names.
 // It leaves out a definition that only a newer release can read, whose records wait on the broker.
-func (b *Board) topicsOf(nodes []declaration) []definedTopic {
-	first := map[string]definedTopic{}
+func (b *Board) topicsOf(nodes []declaration) (topics []definedTopic) {
 	for _, d := range nodes {
 		for _, declared := range d.Node.Topics {
 			t := definedTopic{declared: declared}
 			if err := t.UnmarshalText([]byte(declared.Definition)); err != nil {
 				b.cfg.Logger.Error("this process cannot follow a topic of the nodes; run their release", "error", err)
-			} else if _, found := first[t.Name]; !found {
-				first[t.Name] = t
+			} else {
+				topics = append(topics, t)
 			}
 		}
 	}
-	var topics []definedTopic
-	for _, name := range slices.Sorted(maps.Keys(first)) {
-		topics = append(topics, first[name])
-	}
-	return topics
+	slices.SortStableFunc(topics, func(a, b definedTopic) int { return strings.Compare(a.Name, b.Name) })
+	return slices.CompactFunc(topics, func(a, b definedTopic) bool { return a.Name == b.Name })
 }
 
 // mergeNodes returns last if that is still right, and nil if no node has declared anything.

@@ -41,7 +41,7 @@ type Board struct {
 
 	nodes     atomic.Pointer[Nodes]
 	recorders atomic.Pointer[[]Recorder]
-	differ    atomic.Bool
+	differ    *metrics.Gauge // 1 while the processes of a role disagree
 }
 
 // Open creates the topic if it is missing, and reads it to its end.
@@ -50,12 +50,7 @@ func Open(ctx context.Context, cfg Config) (*Board, error) {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	b := &Board{cfg: cfg, topic: source.StartsTopic(cfg.Prefix)}
 	b.recorders.Store(new([]Recorder))
-	cmp.Or(cfg.Metrics, metrics.NewSet()).GetOrCreateGauge("hooklane_settings_differ", func() float64 {
-		if b.differ.Load() {
-			return 1
-		}
-		return 0
-	})
+	b.differ = cmp.Or(cfg.Metrics, metrics.NewSet()).GetOrCreateGauge("hooklane_settings_differ", nil)
 	if err := b.connect(ctx); err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
@@ -177,8 +172,10 @@ func (b *Board) publish(ctx context.Context) error {
 	}
 	b.recorders.Store(&recorders)
 
-	differ := len(recorders) > 1 || len(b.declarations.current("node")) > 1
-	if differed := b.differ.Swap(differ); differ && !differed {
+	if len(recorders) <= 1 && len(b.declarations.current("node")) <= 1 {
+		b.differ.Set(0)
+	} else if b.differ.Get() == 0 {
+		b.differ.Set(1)
 		b.cfg.Logger.Info("nodes or recorders differ in settings that they share, as in a rolling restart", "topic", b.topic)
 	}
 	b.stale = false

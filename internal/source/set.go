@@ -57,16 +57,14 @@ func Open(ctx context.Context, b stream.Broker, prefix string, topics []Topic, c
 	if err != nil {
 		return nil, err
 	}
-	set := Set{}
 	for _, t := range topics {
 		if _, ok := chosen[t.Name]; !ok {
 			if chosen, err = choose(ctx, b, prefix, t.Name, choice); err != nil {
 				return nil, err
 			}
 		}
-		set[t.Name] = newSource(b, t, chosen[t.Name])
 	}
-	return set, nil
+	return newSet(b, topics, chosen), nil
 }
 
 // Stored is Open for topics that another process has opened. It asks nothing
@@ -76,21 +74,20 @@ func Stored(ctx context.Context, b stream.Broker, prefix string, topics []Topic)
 		return nil, nil
 	}
 	chosen, err := readStarts(ctx, b, prefix)
+	return newSet(b, topics, chosen), err
+}
+
+func newSet(b stream.Broker, topics []Topic, chosen map[string]start) Set {
 	set := Set{}
 	for _, t := range topics {
 		if began, ok := chosen[t.Name]; ok {
-			set[t.Name] = newSource(b, t, began)
+			set[t.Name] = &Source{Topic: t, start: began, broker: b}
+			if began.Choice != Earliest && began.Choice != Latest {
+				set[t.Name].From = model.MillisOf(began.Time)
+			}
 		}
 	}
-	return set, err
-}
-
-func newSource(b stream.Broker, t Topic, began start) *Source {
-	s := &Source{Topic: t, start: began, broker: b}
-	if c := began.Choice; c != Earliest && c != Latest {
-		s.From = model.MillisOf(began.Time)
-	}
-	return s
+	return set
 }
 
 // choose reads the choices back, since another process may have been first.

@@ -80,14 +80,24 @@ func (c Choice) resolve(ctx context.Context, b stream.Broker, topic string) (s s
 
 // offset returns where a partition begins, or false for its beginning.
 func (s *start) offset(ctx context.Context, b stream.Broker, p stream.Partition) (int64, bool, error) {
-	if s.Choice == Earliest {
-		return s.earliest(ctx, b, p)
-	}
 	offset, existed := s.Offsets[p.Index]
-	if !existed {
+	if !existed && s.Choice != Earliest {
 		return 0, false, nil
 	}
-	if same, err := s.offsetStillValid(ctx, b, p); err != nil || same {
+	identity, err := b.Identity(ctx, s.Topic)
+	if err != nil {
+		return 0, false, err
+	}
+	if s.Choice == Earliest {
+		// This is where the log began when it was chosen, or where it begins now if that is not known.
+		// It is never later than that, so nothing is skipped.
+		starts, err := b.Starts(ctx, s.Topic)
+		if len(s.Offsets) > 0 && stream.SameTopic(identity, s.Identity) {
+			return min(starts[p], offset), true, err
+		}
+		return starts[p], true, err
+	}
+	if valid, err := s.offsetStillValid(ctx, b, p, identity); err != nil || valid {
 		return offset, true, err
 	}
 	// The topic was recreated or copied to another cluster. Only the time still means something.
@@ -96,28 +106,11 @@ func (s *start) offset(ctx context.Context, b stream.Broker, p stream.Partition)
 	return offset, existed, err
 }
 
-// earliest returns where the log began when it was chosen, or where it begins
-// now if that is not known. It is never later than that, so nothing is skipped.
-func (s *start) earliest(ctx context.Context, b stream.Broker, p stream.Partition) (int64, bool, error) {
-	identity, err := b.Identity(ctx, s.Topic)
-	if err != nil {
-		return 0, false, err
-	}
-	starts, err := b.Starts(ctx, s.Topic)
-	if len(s.Offsets) > 0 && stream.SameTopic(identity, s.Identity) {
-		return min(starts[p], s.Offsets[p.Index]), true, err
-	}
-	return starts[p], true, err
-}
-
 // offsetStillValid reports whether a partition is still the one whose offset was stored.
-func (s *start) offsetStillValid(ctx context.Context, b stream.Broker, p stream.Partition) (bool, error) {
-	identity, err := b.Identity(ctx, s.Topic)
-	if err != nil || !stream.SameTopic(identity, s.Identity) {
-		return false, err
-	}
-	if stream.HasTopicID(identity) && stream.HasTopicID(s.Identity) {
-		return true, nil
+func (s *start) offsetStillValid(ctx context.Context, b stream.Broker, p stream.Partition, identity string) (bool, error) {
+	same := stream.SameTopic(identity, s.Identity)
+	if !same || stream.HasTopicID(identity) && stream.HasTopicID(s.Identity) {
+		return same, nil
 	}
 
 	// With no ids to compare, the records must tell. A partition is new if it ends before

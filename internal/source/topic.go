@@ -136,19 +136,21 @@ func (t *Topic) Excludes(eventType string) bool {
 	return t != nil && t.Types != nil && !model.Matches(t.Types, eventType)
 }
 
-func (t *Topic) raw() bool { return t != nil && t.Raw != nil }
+// mapping returns nil if the records are envelopes.
+func (t *Topic) mapping() *event.Mapping {
+	if t == nil {
+		return nil
+	}
+	return t.Raw
+}
 
 // Read parses a record of t, and takes what the event leaves out from the record.
 // A nil Topic is Hooklane's own. The event aliases the record.
 func (t *Topic) Read(r *stream.Record, maxBytes int) (e event.Event, err error) {
-	if t.raw() {
-		e, err = t.Raw.Parse(r, maxBytes)
-	} else {
-		e, err = event.Parse(r.Value, maxBytes)
-	}
+	e, err = t.mapping().Parse(r, maxBytes)
 	eventType := e.Type
 	if err != nil {
-		eventType = t.peekType(r)
+		eventType = t.mapping().PeekType(r)
 	}
 	// A record with no type to be found may be one that is wanted, so it stays unusable.
 	if eventType != "" && t.Excludes(eventType) {
@@ -163,22 +165,15 @@ func (t *Topic) Read(r *stream.Record, maxBytes int) (e event.Event, err error) 
 	return e, err
 }
 
-func (t *Topic) peekType(r *stream.Record) string {
-	if t.raw() {
-		return t.Raw.PeekType(r)
-	}
-	return event.PeekType(r.Value)
-}
-
 // PeekTenant returns the tenant of a record that Read may refuse, or "" if none can be found.
 func (t *Topic) PeekTenant(r *stream.Record) string {
 	var named string
-	if t.raw() {
+	if t.mapping() != nil {
 		named = t.Raw.PeekTenant(r)
 	} else {
 		named = event.PeekTenant(r.Value)
 	}
-	if named == "" && !t.raw() {
+	if named == "" && t.mapping() == nil {
 		named, _ = t.tenantOf(r)
 	}
 	if tenant, err := model.ParseTenant(named); err == nil {
