@@ -85,14 +85,12 @@ func (c *Catalog) read(ctx context.Context, reader stream.Reader) error {
 }
 
 func (c *Catalog) watch(ctx context.Context) error {
-	for {
-		if err := stream.Sleep(ctx, watchInterval); err != nil {
-			return err
-		}
+	for stream.Sleep(ctx, watchInterval) == nil {
 		if err := c.checkOrigin(ctx); err != nil {
 			return err
 		}
 	}
+	return ctx.Err()
 }
 
 func (c *Catalog) checkOrigin(ctx context.Context) error {

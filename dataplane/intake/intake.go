@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
-	"golang.org/x/sync/errgroup"
 
 	"hooklane/dataplane/catalog"
 	"hooklane/internal/model"
 	"hooklane/internal/source"
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 	"hooklane/internal/trace"
 	"hooklane/internal/window"
 )
@@ -77,29 +77,14 @@ func (in *Intake) Run(ctx context.Context) (err error) {
 	}
 	work, done := stream.Linger(ctx, stopTimeout)
 	defer done()
-	parts, work := errgroup.WithContext(work)
 
 	// The writer, the rereads and the workers keep running until the readers have given up their partitions.
-	serving, stopServing := context.WithCancel(work)
-	serve := func(part func(context.Context) error) {
-		parts.Go(func() error {
-			if err := part(serving); serving.Err() == nil {
-				return err
-			}
-			return nil
-		})
-	}
-	serve(in.writer.run)
-	serve(in.backlog.rereadAll)
+	helpers := []task.Func{in.backlog.rereadAll}
 	// One core is left to the readers and to dispatch, whose work is the more urgent.
 	for range max(1, runtime.GOMAXPROCS(0)-1) {
-		serve(in.newWorker().run)
+		helpers = append(helpers, in.newWorker().run)
 	}
-	parts.Go(func() error {
-		defer stopServing()
-		return in.read(ctx, work)
-	})
-	return parts.Wait()
+	return in.writer.serve(work, func(work context.Context) error { return in.read(ctx, work) }, helpers...)
 }
 
 // read reads until ctx ends, and then has until work ends to settle.

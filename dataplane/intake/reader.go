@@ -45,7 +45,9 @@ type fetchHandler struct {
 func (in *Intake) newFetchHandler() *fetchHandler {
 	r := &fetchHandler{Intake: in}
 	for range runtime.GOMAXPROCS(0) {
-		r.readers = append(r.readers, in.newReader())
+		r.readers = append(r.readers, &reader{
+			router: in.routerState.newRouter(in.writer), backlog: in.backlog, fetches: map[stream.Partition]*partitionFetch{},
+		})
 	}
 	return r
 }
@@ -76,15 +78,21 @@ func (r *fetchHandler) handle(ctx, work context.Context, records []stream.Record
 		return err
 	}
 
-	var largest fetchSize
+	largest := new(partitionFetch)
 	for _, rd := range readers {
-		if rd.largest.bytes > largest.bytes {
-			largest = rd.largest
+		for _, p := range rd.fetches {
+			if p.bytes > largest.bytes {
+				largest = p
+			}
 		}
+		clear(rd.fetches)
 	}
 	full := bytes >= fullFetchBytes || largest.bytes >= fullPartitionBytes
 	if full && fetched.Sub(largest.newest) >= behindAfter {
-		r.noteLag(fetched)
+		if !r.lags(fetched) {
+			r.lagBegan = fetched
+		}
+		r.lagSeen = fetched
 	}
 	// A broker may leave a large batch for a later fetch, so a single fetch that is not full proves nothing.
 	if !full && !r.lastFull && !r.lags(fetched) {
@@ -112,13 +120,6 @@ func (r *fetchHandler) pause(ctx context.Context) {
 }
 
 func (r *fetchHandler) lags(now time.Time) bool { return now.Sub(r.lagSeen) < behindAfter }
-
-func (r *fetchHandler) noteLag(now time.Time) {
-	if !r.lags(now) {
-		r.lagBegan = now
-	}
-	r.lagSeen = now
-}
 
 // behindFor returns how long the readers have been behind. Readers may keep up even though every fetch is full.
 func (r *fetchHandler) behindFor(now time.Time) time.Duration {
@@ -150,20 +151,14 @@ type reader struct {
 	backlog *backlog
 
 	fetches map[stream.Partition]*partitionFetch // by partition, for the fetch in hand
-	largest fetchSize                            // the largest partition of the last fetch
-}
-
-// fetchSize is what one partition had in a fetch.
-type fetchSize struct {
-	bytes  int
-	newest time.Time // of its last record
 }
 
 // partitionFetch is what a reader has done with one partition's records of a fetch.
 type partitionFetch struct {
 	partition *partition
 	next      int64 // after the last record
-	fetched   fetchSize
+	bytes     int
+	newest    time.Time       // of the last record
 	deferring map[string]bool // by tenant
 	deferred  []deferral
 }
@@ -175,14 +170,7 @@ type deferral struct {
 	started *expansion // nil unless some of its deliveries are made
 }
 
-func (in *Intake) newReader() *reader {
-	return &reader{
-		router: in.routerState.newRouter(in.writer), backlog: in.backlog, fetches: map[stream.Partition]*partitionFetch{},
-	}
-}
-
 func (rd *reader) read(ctx context.Context, records []stream.Record, own readerShare, spare budget) error {
-	defer clear(rd.fetches)
 	rd.begin(time.Now())
 	for i := range records {
 		r := &records[i]
@@ -199,13 +187,6 @@ func (rd *reader) read(ctx context.Context, records []stream.Record, own readerS
 		return err
 	}
 	rd.backlog.advance(rd.fetches)
-
-	rd.largest = fetchSize{}
-	for _, p := range rd.fetches {
-		if p.fetched.bytes > rd.largest.bytes {
-			rd.largest = p.fetched
-		}
-	}
 	return nil
 }
 
@@ -216,8 +197,8 @@ func (rd *reader) noteRecord(r *stream.Record) *partitionFetch {
 		p = &partitionFetch{partition: rd.backlog.partitionAt(id, r.Offset)}
 		rd.fetches[id] = p
 	}
-	p.next = r.Offset + 1
-	p.fetched = fetchSize{p.fetched.bytes + r.Bytes(), r.Time}
+	p.next, p.newest = r.Offset+1, r.Time
+	p.bytes += r.Bytes()
 	return p
 }
 

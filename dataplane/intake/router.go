@@ -64,9 +64,8 @@ type router struct {
 	*routerState
 	writer *writer
 	// The router fills one batch while the writer has the other.
-	batch   *batch
-	written chan *batch
-	body    []byte
+	batch *batch
+	body  []byte
 
 	// These are as of the last call of begin.
 	began time.Time
@@ -77,7 +76,7 @@ type router struct {
 func (g *routerState) newRouter(w *writer) *router {
 	written := make(chan *batch, 2)
 	written <- &batch{written: written}
-	return &router{routerState: g, writer: w, batch: &batch{written: written}, written: written}
+	return &router{routerState: g, writer: w, batch: &batch{written: written}}
 }
 
 // begin must come before each group of events, once the catalog has every change that was confirmed before them.
@@ -86,19 +85,11 @@ func (rt *router) begin(now time.Time) {
 }
 
 // submit hands what has been made to the writer. After an error the router must not be used.
-func (rt *router) submit(ctx context.Context) error {
-	if rt.batch.empty() {
-		return nil
+func (rt *router) submit(ctx context.Context) (err error) {
+	if !rt.batch.empty() {
+		rt.batch, err = rt.writer.submit(ctx, rt.batch)
 	}
-	if err := rt.writer.submit(ctx, rt.batch); err != nil {
-		return err
-	}
-	select {
-	case rt.batch = <-rt.written:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return err
 }
 
 func (rt *router) submitIfFull(ctx context.Context) error {

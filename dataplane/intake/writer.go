@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 	"hooklane/internal/trace"
 	"hooklane/internal/window"
 )
@@ -16,7 +17,7 @@ type batch struct {
 	paced window.Marker
 	spans []*trace.Intake
 
-	written chan<- *batch // returns the batch to its router; a send never blocks
+	written chan *batch // returns the batch to its router; a send never blocks
 }
 
 func (b *batch) empty() bool { return len(b.out.Records())+len(b.spans) == 0 }
@@ -35,35 +36,36 @@ func newWriter(cfg *Config) *writer {
 	return &writer{cfg: cfg, batches: make(chan *batch, maxBatches)}
 }
 
-func (w *writer) submit(ctx context.Context, b *batch) error {
+// submit hands a batch over, and returns the next batch that comes back on its written channel.
+func (w *writer) submit(ctx context.Context, b *batch) (*batch, error) {
 	w.cfg.Window.Reserve(&b.paced)
 	select {
 	case w.batches <- b:
-		return nil
 	case <-ctx.Done():
-		return ctx.Err()
+		return nil, ctx.Err()
+	}
+	select {
+	case free := <-b.written:
+		return free, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
 }
 
 // flush returns nil once all that was submitted before it is acknowledged.
 func (w *writer) flush(ctx context.Context) error {
-	written := make(chan *batch, 1)
-	if err := w.submit(ctx, &batch{written: written}); err != nil {
-		return err
-	}
-	select {
-	case <-written:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	_, err := w.submit(ctx, &batch{written: make(chan *batch, 1)})
+	return err
 }
 
-// serve runs the writer beside work, and returns nil once all that work has submitted is acknowledged.
-func (w *writer) serve(ctx context.Context, work func(context.Context) error) error {
+// serve runs the writer and some helpers until work returns. An error from any of them ends work's context.
+// serve returns nil once all that work has submitted is acknowledged.
+func (w *writer) serve(ctx context.Context, work task.Func, helpers ...task.Func) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	var running sync.WaitGroup
-	running.Go(func() { stop(w.run(ctx)) })
+	for _, run := range append(helpers, w.run) {
+		running.Go(func() { stop(run(ctx)) })
+	}
 	defer running.Wait()
 	defer stop(nil)
 	err := work(ctx)
