@@ -63,14 +63,14 @@ func (f *portalFlags) brand() (b portal.Brand, err error) {
 }
 
 // withPortal returns the handler of the API's port.
-func (r *roles) withPortal(rest http.Handler, shared *frontend.Shared, passes *portal.Passes) (http.Handler, error) {
+func (r *roles) withPortal(rest http.Handler, shared *frontend.Shared, tokens *portal.Tokens) (http.Handler, error) {
 	f := &r.flags.API.portalFlags
 	brand, err := f.brand()
 	if err != nil {
 		return nil, err
 	}
 	pages, err := portal.New(portal.Config{
-		Shared: shared, Passes: passes, SignOuts: r.registry.Store().SignOuts, Brand: brand,
+		Shared: shared, Tokens: tokens, SignOuts: r.registry.Store().SignOuts, Brand: brand,
 		FrameOrigins: f.PortalFrameOrigin, Session: time.Duration(f.PortalSession), Logger: r.log,
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {

@@ -28,7 +28,7 @@ type assets map[string]asset
 
 func newAssets(b Brand) assets {
 	if b.Logo == nil {
-		b.Logo, b.LogoType = b.mark(), "image/svg+xml"
+		b.Logo, b.LogoType = b.defaultLogo(), "image/svg+xml"
 	}
 	file := func(mediaType string, body []byte) asset {
 		return asset{mediaType, body, fmt.Sprintf("%.6x", sha256.Sum256(body))}

@@ -56,7 +56,7 @@ type overview struct {
 	Status, Since, Until string // the filter of the attempts
 	Stats                service.Stats
 	Attempts             service.Page[*service.Attempt]
-	NoHistory            *refusal // why there are no attempts to show
+	NoHistory            *problem // why there are no attempts to show
 }
 
 func showEndpoint(v *visit) error { return v.showOverview(nil, nil) }
@@ -73,20 +73,20 @@ func (v *visit) showOverview(test *service.Attempt, refused error) error {
 	if err == nil {
 		err = v.readHistory(&o)
 	}
-	o.NoHistory = v.refusalOf(err)
+	o.NoHistory = v.problemOf(err)
 	if test == nil {
 		o.Diagnosis = diagnose(e, recent.Data)
 	}
 	return show(v, "endpoint", view[overview]{
 		Title: addressOf(e), Section: "endpoints", Address: v.ifSent(endpointPage(e.ID)),
-		Problem: v.refusalOf(refused), Data: o,
+		Problem: v.problemOf(refused), Data: o,
 	})
 }
 
 func (v *visit) readHistory(o *overview) (err error) {
 	query := service.HistoryQuery{ID: o.Endpoint.ID, PageQuery: v.pageQuery(pageRows), Status: o.Status}
-	query.Since, o.Since = v.moment("since")
-	query.Until, o.Until = v.moment("until")
+	query.Since, o.Since = v.timeField("since")
+	query.Until, o.Until = v.timeField("until")
 	if o.Stats, err = v.stats(o.Endpoint.ID, o.Interval); err != nil {
 		return err
 	}

@@ -11,25 +11,25 @@ func eventPage(id string) string { return Prefix + "/events/" + url.PathEscape(i
 
 type eventList struct {
 	service.Page[service.StoredEvent]
-	Sought      string // the id that was searched for
+	SearchedID  string // the id that was searched for
 	Type        string
 	Undelivered bool
 }
 
 func listEvents(v *visit) (err error) {
-	list := eventList{Sought: v.field("id"), Type: v.field("type"), Undelivered: v.field("delivered") == "false"}
-	if list.Sought == "" {
+	list := eventList{SearchedID: v.field("id"), Type: v.field("type"), Undelivered: v.field("delivered") == "false"}
+	if list.SearchedID == "" {
 		query := service.EventQuery{PageQuery: v.pageQuery(pageRows), Type: list.Type, Delivered: v.field("delivered")}
 		list.Page, err = v.service.Events.List(v.ctx, v.caller, query)
 	} else {
 		// Listing the deliveries shows that the event exists, without loading its payload.
-		_, err = v.service.History.EventDeliveries(v.ctx, v.caller, service.HistoryQuery{ID: list.Sought})
+		_, err = v.service.History.EventDeliveries(v.ctx, v.caller, service.HistoryQuery{ID: list.SearchedID})
 		if err == nil {
-			return v.redirect(eventPage(list.Sought))
+			return v.redirect(eventPage(list.SearchedID))
 		}
 		err = unlessNotFound(err)
 	}
-	return show(v, "events", view[eventList]{Title: "Events", Section: "events", Problem: v.refusalOf(err), Data: list})
+	return show(v, "events", view[eventList]{Title: "Events", Section: "events", Problem: v.problemOf(err), Data: list})
 }
 
 // eventDetails is the data of an event's page.
@@ -74,7 +74,7 @@ func (v *visit) showEventDetails(refused error) (err error) {
 		e.URLs[endpoint.ID] = addressOf(endpoint)
 	}
 	return show(v, "event", view[eventDetails]{
-		Title: e.ID, Section: "events", Address: v.ifSent(eventPage(v.id())), Problem: v.refusalOf(refused), Data: e,
+		Title: e.ID, Section: "events", Address: v.ifSent(eventPage(v.id())), Problem: v.problemOf(refused), Data: e,
 	})
 }
 

@@ -61,6 +61,6 @@ func listTenants(v *visit) error {
 	query := service.TenantQuery{PageQuery: v.pageQuery(longPageRows), Prefix: v.field("prefix")}
 	found, err := v.service.Tenants.List(v.ctx, v.caller, query)
 	return show(v, "tenants", view[tenantList]{
-		Title: "Tenants", Section: "tenants", Problem: v.refusalOf(err), Data: tenantList{found, query.Prefix},
+		Title: "Tenants", Section: "tenants", Problem: v.problemOf(err), Data: tenantList{found, query.Prefix},
 	})
 }

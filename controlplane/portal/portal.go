@@ -20,7 +20,7 @@ const operatorPrefix = Prefix + "/operator"
 // Config holds what New needs.
 type Config struct {
 	Shared       *frontend.Shared
-	Passes       *Passes
+	Tokens       *Tokens
 	SignOuts     SignOuts
 	Brand        Brand
 	FrameOrigins []string // from ParseOrigin
@@ -46,7 +46,7 @@ func New(cfg Config) (p *Portal, err error) {
 	}
 	guard := http.NewCrossOriginProtection()
 	guard.SetDenyHandler(p.handle(func(*visit) error { return errForged }))
-	if origin := cfg.Passes.origin; origin != "" { // a proxy in front may change Host
+	if origin := cfg.Tokens.origin; origin != "" { // a proxy in front may change Host
 		err = guard.AddTrustedOrigin(origin)
 	}
 	p.handler = guard.Handler(p.routes())
@@ -60,7 +60,7 @@ func (p *Portal) routes() *http.ServeMux {
 			mux.Handle(strings.Replace(route, "/", Prefix+"/", 1), admit(serve))
 		}
 	}
-	add(p.open, map[string]page{
+	add(p.public, map[string]page{
 		"/":                       func(*visit) error { return errNoPage },
 		"GET /enter":              enter,
 		"GET /operator/sign-in":   showSignIn,

@@ -18,7 +18,7 @@ import (
 
 func newPortal(t *testing.T) *Portal {
 	shared := frontend.New(frontend.Config{Metrics: metrics.NewSet()})
-	p, err := New(Config{Shared: shared, Passes: new(Passes), Brand: Brand{Color: "#4f46e5"}})
+	p, err := New(Config{Shared: shared, Tokens: new(Tokens), Brand: Brand{Color: "#4f46e5"}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -30,7 +30,7 @@ func post(t *testing.T, p *Portal, form string, serve page) *httptest.ResponseRe
 	req := httptest.NewRequestWithContext(t.Context(), http.MethodPost, Prefix+"/", strings.NewReader(form))
 	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	answer := httptest.NewRecorder()
-	p.open(serve).ServeHTTP(answer, req)
+	p.public(serve).ServeHTTP(answer, req)
 	return answer
 }
 
@@ -70,7 +70,7 @@ func TestColorsAndOriginsAsTyped(t *testing.T) {
 			t.Errorf("%q gave %q, not %q", text, got, want)
 		}
 	}
-	if light, dark := (Brand{Color: "#ffcc00"}).ink(), (Brand{Color: "#4f46e5"}).ink(); light != "#000" || dark != "#fff" {
+	if light, dark := (Brand{Color: "#ffcc00"}).textColor(), (Brand{Color: "#4f46e5"}).textColor(); light != "#000" || dark != "#fff" {
 		t.Errorf("text is %s on yellow and %s on indigo", light, dark)
 	}
 	for text, want := range map[string]string{
@@ -156,7 +156,7 @@ func TestAFormThatCannotBeReadIsRefused(t *testing.T) {
 		"rate_limit=NaN":            "Rate limit must be a number",
 		"events=,":                  "Event types must name something",
 		"password=a&remove_auth=on": "not both",
-		"description=" + strings.Repeat("a", maxStrangersForm+1): "too large",
+		"description=" + strings.Repeat("a", maxAnonymousForm+1): "too large",
 	} {
 		answer := post(t, p, form, func(v *visit) error {
 			_, err := v.endpointChange(service.Endpoint{})
@@ -187,7 +187,7 @@ func TestErrorsAreWordedForAMerchant(t *testing.T) {
 	}
 }
 
-func TestAStrangersFormIsHardlyRead(t *testing.T) {
+func TestAnAnonymousFormIsHardlyRead(t *testing.T) {
 	p := newPortal(t)
 	for _, path := range []string{"/endpoints/new", "/operator/sign-in", "/operator/dead/1/resend", "/none"} {
 		body := strings.NewReader(strings.Repeat("a", 8<<20))

@@ -35,7 +35,7 @@ type view[T any] struct {
 	Title   string
 	Section string // of the navigation
 	Address string // to show in place of the one that a form was sent to
-	Problem *refusal
+	Problem *problem
 	Data    T
 
 	frame

@@ -31,7 +31,7 @@ func (s sample) fill(v reflect.Value) {
 		}
 		s.fill(reflect.Indirect(row))
 	case !s.full:
-	case v.Type() == reflect.TypeFor[*refusal]() && !s.boolean: // a refusal would hide other parts of the page
+	case v.Type() == reflect.TypeFor[*problem]() && !s.boolean: // a problem would hide other parts of the page
 	case kind == reflect.Pointer:
 		v.Set(reflect.New(v.Type().Elem()))
 		s.fill(v.Elem())
@@ -77,7 +77,7 @@ func TestEveryPageRendersWithEmptyAndWithFullData(t *testing.T) {
 		"events":       showSample[eventList],
 		"new_endpoint": showSample[settingsForm],
 		"new_replay":   showSample[replayForm],
-		"problem":      showSample[refusal],
+		"problem":      showSample[problem],
 		"replay":       showSample[service.ReplayJob],
 		"secret":       showSample[service.Endpoint],
 		"settings":     showSample[settingsForm],

@@ -27,15 +27,15 @@ func (v *visit) showReplayForm(form replayForm, refused error) (err error) {
 		return err
 	}
 	return show(v, "new_replay", view[replayForm]{
-		Title: "Replay", Section: "endpoints", Problem: v.refusalOf(refused), Data: form,
+		Title: "Replay", Section: "endpoints", Problem: v.problemOf(refused), Data: form,
 	})
 }
 
 func startReplay(v *visit) error {
 	var from, to string
 	form := replayForm{Everything: v.field("send") == "all"}
-	from, form.From = v.moment("from")
-	to, form.To = v.moment("to")
+	from, form.From = v.timeField("from")
+	to, form.To = v.timeField("to")
 	options := service.ReplayOptions{From: instant(from), To: instant(to), OnlyFailed: service.Set(!form.Everything)}
 	job, err := v.service.Replays.Start(v.ctx, v.caller, v.id(), options)
 	if err != nil {

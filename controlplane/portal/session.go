@@ -18,9 +18,9 @@ import (
 
 // The most bytes in a form from each kind of visitor.
 const (
-	maxStrangersForm = 5 << 10
-	maxTenantsForm   = service.MaxRequestBytes
-	maxOperatorsForm = 4 * maxEditedBytes // it may hold a dead record
+	maxAnonymousForm = 5 << 10
+	maxTenantForm    = service.MaxRequestBytes
+	maxOperatorForm  = 4 * maxEditedBytes // it may hold a dead record
 )
 
 const (
@@ -29,10 +29,10 @@ const (
 	clusterPageWait = 2 * time.Second
 )
 
-// open admits anyone.
-func (p *Portal) open(serve page) http.Handler {
+// public serves a page to anyone.
+func (p *Portal) public(serve page) http.Handler {
 	return p.handle(func(v *visit) error {
-		if !v.readForm(maxStrangersForm) {
+		if !v.readForm(maxAnonymousForm) {
 			return errBadForm
 		}
 		return serve(v)
@@ -46,9 +46,9 @@ func (p *Portal) signedIn(serve page) http.Handler {
 		if !ok {
 			return v.askToSignIn()
 		}
-		caller, maxFormBytes := session.Caller(), maxTenantsForm
+		caller, maxFormBytes := session.Caller(), maxTenantForm
 		if forOperator(v.r) {
-			caller, maxFormBytes = auth.AdminCaller(), maxOperatorsForm
+			caller, maxFormBytes = auth.AdminCaller(), maxOperatorForm
 		}
 		ctx, done, err := p.cfg.Shared.Admit(v.ctx, caller, service.OpAny)
 		if err == nil {
@@ -63,7 +63,7 @@ func (p *Portal) signedIn(serve page) http.Handler {
 		if err != nil {
 			return err
 		}
-		v.pass, v.caller = session, caller
+		v.claims, v.caller = session, caller
 		if err := v.acceptForm(maxFormBytes); err != nil {
 			return err
 		}
@@ -92,15 +92,15 @@ func (v *visit) acceptForm(maxBytes int) error {
 	return nil
 }
 
-// session returns the pass in the cookie of the request's part of the portal.
-func (v *visit) session() (pass, bool) {
+// session returns the claims in the cookie of the request's part of the portal.
+func (v *visit) session() (claims, bool) {
 	as := sessionOf(v.r)
-	return v.cfg.Passes.check(as, v.cookie(as))
+	return v.cfg.Tokens.check(as, v.cookie(as))
 }
 
 // checkSession refuses a session that may have been signed out of. The exception is the
 // cluster's page, which is needed most while the database is down, and changes nothing.
-func (v *visit) checkSession(session pass) error {
+func (v *visit) checkSession(session claims) error {
 	if v.r.URL.Path != operatorPrefix {
 		return v.checkNotEnded(v.ctx, session.From, errSignedOut)
 	}
@@ -142,7 +142,7 @@ func (v *visit) cookie(as purpose) string {
 func (v *visit) newCookie(as purpose, token string) *http.Cookie {
 	c := &http.Cookie{
 		Name: as.cookieName(), Value: token, Path: Prefix, HttpOnly: true, SameSite: http.SameSiteLaxMode,
-		Secure: v.r.TLS != nil || strings.HasPrefix(v.cfg.Passes.origin, "https:"),
+		Secure: v.r.TLS != nil || strings.HasPrefix(v.cfg.Tokens.origin, "https:"),
 	}
 	if as == asOperator {
 		c.Path = operatorPrefix
@@ -158,13 +158,13 @@ func (v *visit) clearCookie(as purpose) {
 	http.SetCookie(v.w, c)
 }
 
-// begin starts a session, which does not outlast the sign-in that it comes from.
-func (v *visit) begin(as purpose, who auth.Session, from signIn, at string) error {
-	if err := v.noteSignIn(from); err != nil {
+// startSession starts a session, which does not outlast the sign-in that it comes from.
+func (v *visit) startSession(as purpose, who auth.Session, from signIn, at string) error {
+	if err := v.rememberSignIn(from); err != nil {
 		return err
 	}
-	session := pass{Session: who, Until: min(v.sessionEnd(), from.Expires), From: from}
-	http.SetCookie(v.w, v.newCookie(as, sealFor(v.cfg.Passes, as, session)))
+	session := claims{Session: who, Until: min(v.sessionEnd(), from.Expires), From: from}
+	http.SetCookie(v.w, v.newCookie(as, sealFor(v.cfg.Tokens, as, session)))
 	return v.redirect(at)
 }
 
@@ -172,7 +172,7 @@ func (v *visit) sessionEnd() model.Millis { return model.MillisOf(time.Now()).Ad
 
 // enter trades a link for a session, which takes the link out of the address bar.
 func enter(v *visit) error {
-	link, ok := v.cfg.Passes.check(asLink, v.field("token"))
+	link, ok := v.cfg.Tokens.check(asLink, v.field("token"))
 	if !ok {
 		return errStaleLink
 	}
@@ -180,7 +180,7 @@ func enter(v *visit) error {
 		return err
 	}
 	link.From.Expires = link.Until.Add(v.cfg.Session) // a session may begin at the link's last moment
-	return v.begin(asSession, link.Session, link.From, Prefix+"/")
+	return v.startSession(asSession, link.Session, link.From, Prefix+"/")
 }
 
 func showSignIn(v *visit) error { return show(v, "sign_in", view[struct{}]{Title: "Sign in"}) }
@@ -190,9 +190,9 @@ func signInOperator(v *visit) error {
 	caller, err := v.cfg.Shared.Auth.Authenticate(v.ctx, v.field("key"))
 	if err == nil && caller.Can(auth.Admin) {
 		from := signIn{ID: rand.Text(), Expires: v.sessionEnd()}
-		return v.begin(asOperator, auth.Session{Actor: caller.Actor()}, from, operatorPrefix)
+		return v.startSession(asOperator, auth.Session{Actor: caller.Actor()}, from, operatorPrefix)
 	}
-	refused := v.refusalOf(err)
+	refused := v.problemOf(err)
 	if refused == nil || refused == errSignedOut {
 		refused = errNotAdminKey
 	}
@@ -210,5 +210,5 @@ func visitTenant(v *visit) error {
 		at = endpointPage(id)
 	}
 	who := auth.Session{Tenant: tenant, Operator: true, Actor: v.caller.Actor(), Since: model.MillisOf(time.Now())}
-	return v.begin(asSession, who, v.From, at)
+	return v.startSession(asSession, who, v.From, at)
 }

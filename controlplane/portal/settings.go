@@ -165,7 +165,7 @@ func (v *visit) showNew(fields settings, refused error) error {
 		return errReadOnly
 	}
 	return show(v, "new_endpoint", view[settingsForm]{
-		Title: "Add an endpoint", Section: "endpoints", Problem: v.refusalOf(refused), Data: settingsForm{Fields: fields},
+		Title: "Add an endpoint", Section: "endpoints", Problem: v.problemOf(refused), Data: settingsForm{Fields: fields},
 	})
 }
 
@@ -192,7 +192,7 @@ func showSettings(v *visit) error {
 func (v *visit) showForm(form settingsForm, refused error) error {
 	return show(v, "settings", view[settingsForm]{
 		Title: "Settings", Section: "endpoints", Address: v.ifSent(endpointPage(form.Endpoint.ID) + "/settings"),
-		Problem: v.refusalOf(refused), Data: form,
+		Problem: v.problemOf(refused), Data: form,
 	})
 }
 

@@ -30,16 +30,16 @@ type signIn struct {
 
 // usedSignIns returns those of the browser's sign-ins that have not expired, oldest first.
 func (v *visit) usedSignIns() []signIn {
-	used, _ := unseal[[]signIn](v.cfg.Passes, asUsed, v.cookie(asUsed))
+	used, _ := unseal[[]signIn](v.cfg.Tokens, asUsed, v.cookie(asUsed))
 	return slices.DeleteFunc(used, func(s signIn) bool { return time.Now().After(s.Expires.Time()) })
 }
 
-// noteSignIn adds to the browser's list. Like a link in the history, the list outlasts closing the browser.
-func (v *visit) noteSignIn(latest signIn) error {
+// rememberSignIn adds to the browser's list. Like a link in the history, the list outlasts closing the browser.
+func (v *visit) rememberSignIn(latest signIn) error {
 	used := slices.DeleteFunc(v.usedSignIns(), func(s signIn) bool { return s.ID == latest.ID })
 	used = append(used, latest)
 	excess := max(len(used)-maxSignIns, 0)
-	if err := v.end(used[:excess]); err != nil {
+	if err := v.endSignIns(used[:excess]); err != nil {
 		return errUnavailable
 	}
 	used = used[excess:]
@@ -47,13 +47,13 @@ func (v *visit) noteSignIn(latest signIn) error {
 	for _, s := range used {
 		expires = max(expires, s.Expires)
 	}
-	cookie := v.newCookie(asUsed, sealFor(v.cfg.Passes, asUsed, used))
+	cookie := v.newCookie(asUsed, sealFor(v.cfg.Tokens, asUsed, used))
 	cookie.Expires = expires.Time()
 	http.SetCookie(v.w, cookie)
 	return nil
 }
 
-func (v *visit) end(signIns []signIn) error {
+func (v *visit) endSignIns(signIns []signIn) error {
 	if len(signIns) == 0 {
 		return nil
 	}
@@ -90,7 +90,7 @@ func signOut(v *visit) error {
 	}
 	v.clearCookie(asSession)
 	v.clearCookie(asOperator)
-	if v.end(ending) != nil {
+	if v.endSignIns(ending) != nil {
 		v.formToken = formTokenOf("") // the page keeps its button, and the browser its list, for another try
 		return errPartlySignedOut
 	}

@@ -23,7 +23,7 @@ type page func(*visit) error
 // visit is one request, and who makes it.
 type visit struct {
 	*Portal
-	pass
+	claims
 	w      http.ResponseWriter
 	r      *http.Request
 	status int // of the answer
@@ -66,8 +66,8 @@ func (v *visit) exactField(name string) string { return validText(v.r.PostForm.G
 // minuteLayout is that of a datetime-local field. The script shows such a field in the visitor's time zone.
 const minuteLayout = "2006-01-02T15:04"
 
-// moment reads a time from a form. A time with no zone comes from a browser without the script, whose form says UTC.
-func (v *visit) moment(name string) (forService, forForm string) {
+// timeField reads a time from a form. A time with no zone comes from a browser without the script, whose form says UTC.
+func (v *visit) timeField(name string) (forService, forForm string) {
 	text := v.field(name)
 	for _, layout := range []string{time.RFC3339, minuteLayout} {
 		if t, err := time.Parse(layout, text); err == nil {

@@ -16,7 +16,7 @@ import (
 	"hooklane/internal/seal"
 )
 
-// A purpose keeps one kind of pass from serving as another.
+// A purpose keeps one kind of token from serving as another.
 type purpose string
 
 const (
@@ -26,46 +26,46 @@ const (
 	asUsed     purpose = "sign_ins" // the list of those that a browser has used
 )
 
-// Passes makes and reads links and sessions. Changing the admin key voids them all.
-type Passes struct {
+// Tokens makes and reads links and sessions. Changing the admin key voids them all.
+type Tokens struct {
 	sealer *seal.Sealer
 	salt   string
 	origin string
 }
 
 // NewPasses takes the portal's public origin, from ParseOrigin. If that is empty, a link leads to where it was asked for.
-func NewPasses(sealer *seal.Sealer, adminKey, origin string) *Passes {
-	return &Passes{sealer: sealer, salt: fmt.Sprintf("portal/%x/", sha256.Sum256([]byte(adminKey))), origin: origin}
+func NewPasses(sealer *seal.Sealer, adminKey, origin string) *Tokens {
+	return &Tokens{sealer: sealer, salt: fmt.Sprintf("portal/%x/", sha256.Sum256([]byte(adminKey))), origin: origin}
 }
 
-type pass struct {
+type claims struct {
 	auth.Session
 	Until model.Millis
 	From  signIn `json:",omitzero"`
 }
 
 // Link is an service.LinkMaker.
-func (p *Passes) Link(origin string, v auth.Session, until time.Time) string {
-	return cmp.Or(p.origin, origin) + Prefix + "/enter?token=" + sealFor(p, asLink, pass{Session: v, Until: model.MillisOf(until)})
+func (p *Tokens) Link(origin string, v auth.Session, until time.Time) string {
+	return cmp.Or(p.origin, origin) + Prefix + "/enter?token=" + sealFor(p, asLink, claims{Session: v, Until: model.MillisOf(until)})
 }
 
-// check returns a pass that has not expired. It may have been signed out of.
-func (p *Passes) check(as purpose, token string) (found pass, ok bool) {
-	found, id := unseal[pass](p, as, token)
+// check returns the claims of a token that has not expired. It may have been signed out of.
+func (p *Tokens) check(as purpose, token string) (found claims, ok bool) {
+	found, id := unseal[claims](p, as, token)
 	if time.Now().After(found.Until.Time()) {
-		return pass{}, false
+		return claims{}, false
 	}
 	found.From = cmp.Or(found.From, signIn{ID: id, Expires: found.Until}) // a link is a sign-in of its own
 	return found, true
 }
 
-func sealFor[T pass | []signIn](p *Passes, as purpose, value T) (token string) {
+func sealFor[T claims | []signIn](p *Tokens, as purpose, value T) (token string) {
 	plain, _ := json.Marshal(value) // of strings and numbers
 	return base64.RawURLEncoding.EncodeToString(p.sealer.Seal(p.salt+string(as), plain))
 }
 
 // unseal returns zero values for a token that is not ours. The id is the same for every spelling of a token.
-func unseal[T pass | []signIn](p *Passes, as purpose, token string) (value T, id string) {
+func unseal[T claims | []signIn](p *Tokens, as purpose, token string) (value T, id string) {
 	var none T
 	sealed, err := base64.RawURLEncoding.DecodeString(strings.TrimSpace(token))
 	if err != nil || len(sealed) == 0 {
@@ -78,12 +78,12 @@ func unseal[T pass | []signIn](p *Passes, as purpose, token string) (value T, id
 	return value, model.DeriveID("", string(sealed))
 }
 
-var originForm = regexp.MustCompile(`^https?://((\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*|\[[0-9a-f:]+\])(:\d{1,5})?$`)
+var originPattern = regexp.MustCompile(`^https?://((\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*|\[[0-9a-f:]+\])(:\d{1,5})?$`)
 
 // ParseOrigin returns an origin as browsers spell it. Its host may start with "*.".
 func ParseOrigin(text string) (string, error) {
 	origin := strings.TrimSuffix(strings.ToLower(strings.TrimSpace(text)), "/")
-	if !originForm.MatchString(origin) {
+	if !originPattern.MatchString(origin) {
 		return "", errors.New("must be a scheme and a host with no path, such as https://app.example")
 	}
 	if strings.HasPrefix(origin, "https:") {

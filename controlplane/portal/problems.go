@@ -11,8 +11,8 @@ import (
 	"hooklane/controlplane/service"
 )
 
-// refusal says why something was not done, in words for the visitor.
-type refusal struct {
+// problem says why something was not done, in words for the visitor.
+type problem struct {
 	status  int
 	code    service.Code // empty unless the service refused
 	Title   string
@@ -21,48 +21,48 @@ type refusal struct {
 	Ping    *service.Attempt // the ping that failed
 }
 
-func (r *refusal) Error() string { return r.Message }
+func (r *problem) Error() string { return r.Message }
 
 // NeedsCredentials reports whether a move to a new server was refused for lack of credentials. It is false for nil.
-func (r *refusal) NeedsCredentials() bool {
+func (r *problem) NeedsCredentials() bool {
 	return r != nil && r.code == service.CodeCredentialsRequired
 }
 
-func newRefusal(status int, title, message string) *refusal {
-	return &refusal{status: status, Title: title, Message: message}
+func newProblem(status int, title, message string) *problem {
+	return &problem{status: status, Title: title, Message: message}
 }
 
-func badField(name, message string) *refusal {
-	return &refusal{status: http.StatusBadRequest, Field: name, Message: message}
+func badField(name, message string) *problem {
+	return &problem{status: http.StatusBadRequest, Field: name, Message: message}
 }
 
 var (
-	errNoPage = newRefusal(http.StatusNotFound, "Not found",
+	errNoPage = newProblem(http.StatusNotFound, "Not found",
 		"There is no such page, or what it showed has been deleted or has expired.")
-	errSignedOut = newRefusal(http.StatusUnauthorized, "You are signed out",
+	errSignedOut = newProblem(http.StatusUnauthorized, "You are signed out",
 		"Open the portal again from your account. If this page comes back, allow it to keep a cookie.")
-	errStaleLink = newRefusal(http.StatusUnauthorized, "This link has expired",
+	errStaleLink = newProblem(http.StatusUnauthorized, "This link has expired",
 		"Links to the portal work only for a short time. Open it again from your account.")
-	errEndedLink = newRefusal(http.StatusUnauthorized, "You are signed out",
+	errEndedLink = newProblem(http.StatusUnauthorized, "You are signed out",
 		"A link to the portal stops working when you sign out. Open the portal again from your account.")
-	errForged = newRefusal(http.StatusForbidden, "Nothing was changed",
+	errForged = newProblem(http.StatusForbidden, "Nothing was changed",
 		"The form came from another site, or from an earlier sign-in. Load its page again.")
-	errBusy = newRefusal(http.StatusTooManyRequests, "Too much at once",
+	errBusy = newProblem(http.StatusTooManyRequests, "Too much at once",
 		"Your account has too many requests under way. Try again in a moment.")
-	errPartlySignedOut = newRefusal(http.StatusServiceUnavailable, "Signing out is not complete",
+	errPartlySignedOut = newProblem(http.StatusServiceUnavailable, "Signing out is not complete",
 		"This browser's session is closed, but we could not store that, so a link in its history may still work. "+
 			"Press Sign out again shortly. If others use this browser and you cannot wait, clear its history.")
 
-	errNotAdminKey = newRefusal(http.StatusForbidden, "Sign in", "That is not the admin key.")
-	errReadOnly    = newRefusal(http.StatusForbidden, "Read only", "You may look, but not change anything.")
-	errBadForm     = newRefusal(http.StatusBadRequest, "Nothing was changed", "The form was damaged, or too large.")
-	errUnavailable = newRefusal(http.StatusServiceUnavailable, "That did not work", inPlainWords[service.CodeUnavailable])
-	errInternal    = newRefusal(http.StatusInternalServerError, "Something went wrong",
+	errNotAdminKey = newProblem(http.StatusForbidden, "Sign in", "That is not the admin key.")
+	errReadOnly    = newProblem(http.StatusForbidden, "Read only", "You may look, but not change anything.")
+	errBadForm     = newProblem(http.StatusBadRequest, "Nothing was changed", "The form was damaged, or too large.")
+	errUnavailable = newProblem(http.StatusServiceUnavailable, "That did not work", messagesByCode[service.CodeUnavailable])
+	errInternal    = newProblem(http.StatusInternalServerError, "Something went wrong",
 		"The fault is ours. Try again in a moment.")
 )
 
-// inPlainWords replaces the service's messages that speak of routes and flags.
-var inPlainWords = map[service.Code]string{
+// messagesByCode replaces the service's messages that speak of routes and flags.
+var messagesByCode = map[service.Code]string{
 	service.CodeURLBlocked: "That address is private or reserved. Use one that is reachable from the internet.",
 	service.CodePingFailed: "Nothing was changed, because the endpoint did not accept our test request.",
 	service.CodeCredentialsRequired: "Nothing was changed, because saved credentials and header values are not sent " +
@@ -100,8 +100,8 @@ func fieldSentence(field, problem string) string {
 // wordError says for a merchant what the service says for a programmer.
 func wordError(e *service.Error, field string, readOnly bool) string {
 	switch {
-	case inPlainWords[e.Code] != "":
-		return inPlainWords[e.Code]
+	case messagesByCode[e.Code] != "":
+		return messagesByCode[e.Code]
 	case e.Kind == service.KindForbidden && readOnly:
 		return errReadOnly.Message
 	case e.Kind == service.KindForbidden:
@@ -121,9 +121,9 @@ func wordError(e *service.Error, field string, readOnly bool) string {
 	return sentence(e.Message)
 }
 
-// refusalOf returns what the visitor is told of an error, or nil for no error. It counts an error of the service.
-func (v *visit) refusalOf(err error) *refusal {
-	if r, ok := errors.AsType[*refusal](err); ok || err == nil {
+// problemOf returns what the visitor is told of an error, or nil for no error. It counts an error of the service.
+func (v *visit) problemOf(err error) *problem {
+	if r, ok := errors.AsType[*problem](err); ok || err == nil {
 		return r
 	}
 	e := v.service.Explain(err)
@@ -139,7 +139,7 @@ func (v *visit) refusalOf(err error) *refusal {
 		return errBusy
 	}
 	field, _, _ := strings.Cut(e.Field, "[") // a form has one field for a whole list
-	return &refusal{
+	return &problem{
 		status: frontend.Status(e), code: e.Code,
 		Title: "That did not work", Message: wordError(e, field, v.ReadOnly), Field: field, Ping: e.Ping,
 	}
@@ -154,12 +154,12 @@ func unlessNotFound(err error) error {
 
 // fail shows an error as a page of its own.
 func (v *visit) fail(err error) {
-	r := v.refusalOf(err)
+	r := v.problemOf(err)
 	if r == errSignedOut {
 		v.formToken = ""
 	}
 	v.status = r.status
-	if err := show(v, "problem", view[*refusal]{Title: r.Title, Data: r}); err != nil {
+	if err := show(v, "problem", view[*problem]{Title: r.Title, Data: r}); err != nil {
 		http.Error(v.w, r.Message, r.status)
 	}
 }

@@ -62,7 +62,7 @@ func showDead(v *visit) error {
 func (v *visit) showLetter(letter service.DeadLetter, refused error) error {
 	return show(v, "dead_letter", view[deadLetterForm]{
 		Title: "Dead letter", Section: "dead", Address: v.ifSent(operatorPrefix + "/dead/" + url.PathEscape(v.id())),
-		Problem: v.refusalOf(refused), Data: deadLetterForm{letter},
+		Problem: v.problemOf(refused), Data: deadLetterForm{letter},
 	})
 }
 
