@@ -27,7 +27,7 @@ type portalFlags struct {
 	PortalSession     model.Duration `default:"2h" help:"How long a sign-in to the portal lasts."`
 }
 
-// check also puts the values in their one spelling.
+// check also normalizes the values.
 func (f *portalFlags) check() (err error) {
 	if f.PublicURL != "" {
 		if f.PublicURL, err = portal.ParseOrigin(strings.ReplaceAll(f.PublicURL, "*", "?")); err != nil { // it names one site
@@ -49,11 +49,13 @@ func (f *portalFlags) check() (err error) {
 }
 
 func (f *portalFlags) brand() (b portal.Brand, err error) {
-	if b = (portal.Brand{Name: f.PortalName, Color: f.PortalColor}); f.PortalLogo == "" {
+	b = portal.Brand{Name: f.PortalName, Color: f.PortalColor}
+	if f.PortalLogo == "" {
 		return b, nil
 	}
 	b.LogoType = mime.TypeByExtension(filepath.Ext(f.PortalLogo))
-	switch b.Logo, err = os.ReadFile(kong.ExpandPath(f.PortalLogo)); {
+	b.Logo, err = os.ReadFile(kong.ExpandPath(f.PortalLogo))
+	switch {
 	case err != nil:
 		return b, fmt.Errorf("--portal-logo: %w", err)
 	case !strings.HasPrefix(b.LogoType, "image/") || len(b.Logo) > maxLogoBytes:

@@ -17,7 +17,8 @@ var pageFiles embed.FS
 
 // parsePages joins each page with the files that all share, which are in parts.
 func parsePages(a assets) (map[string]*template.Template, error) {
-	shared, err := template.New("").Funcs(formats()).Funcs(template.FuncMap{"asset": a.link, "once": rand.Text}).ParseFS(pageFiles, "pages/parts/*.html")
+	funcs := template.FuncMap{"asset": a.link, "once": rand.Text}
+	shared, err := template.New("").Funcs(formats()).Funcs(funcs).ParseFS(pageFiles, "pages/parts/*.html")
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +56,8 @@ type frame struct {
 
 // doneMessages holds what a page may say of the form that led to it, so that a link can make it say nothing else.
 var doneMessages = map[string]string{
-	"saved":       "Your changes are saved. Retries that are waiting follow them too, but do not gain fields that they were made without.",
+	"saved": "Your changes are saved. Retries that are waiting follow them too, " +
+		"but do not gain fields that they were made without.",
 	"credentials": "The credentials are replaced. Retries that are waiting use them too.",
 	"enable":      "The endpoint is enabled. Replay what it has missed, if you need that.",
 	"pause":       "The endpoint is paused.",

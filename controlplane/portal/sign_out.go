@@ -13,7 +13,7 @@ import (
 	"hooklane/internal/model"
 )
 
-// maxSignIns bounds a browser's list, which is in a cookie. One that drops off the list is ended then.
+// maxSignIns bounds a browser's list, which is in a cookie. A sign-in that drops off the list is ended then.
 const maxSignIns = 20
 
 // SignOuts stores which sign-ins have ended. store.SignOuts is one.
@@ -28,7 +28,7 @@ type signIn struct {
 	Expires model.Millis // none of those sessions lasts longer
 }
 
-// usedSignIns returns those of the browser's sign-ins that have not expired, oldest first.
+// usedSignIns returns the browser's sign-ins that have not expired, oldest first.
 func (v *visit) usedSignIns() []signIn {
 	used, _ := unseal[[]signIn](v.cfg.Tokens, asUsed, v.cookie(asUsed))
 	return slices.DeleteFunc(used, func(s signIn) bool { return time.Now().After(s.Expires.Time()) })

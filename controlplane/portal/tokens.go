@@ -23,7 +23,7 @@ const (
 	asLink     purpose = "link"
 	asSession  purpose = "session"
 	asOperator purpose = "operator"
-	asUsed     purpose = "sign_ins" // the list of those that a browser has used
+	asUsed     purpose = "sign_ins" // the list of the sign-ins that a browser has used
 )
 
 // Tokens makes and reads links and sessions. Changing the admin key voids them all.
@@ -38,15 +38,17 @@ func NewPasses(sealer *seal.Sealer, adminKey, origin string) *Tokens {
 	return &Tokens{sealer: sealer, salt: fmt.Sprintf("portal/%x/", sha256.Sum256([]byte(adminKey))), origin: origin}
 }
 
+// claims is what a link or a session cookie holds. The names of its fields are a stored format.
 type claims struct {
 	auth.Session
 	Until model.Millis
 	From  signIn `json:",omitzero"`
 }
 
-// Link is an service.LinkMaker.
+// Link is a service.LinkMaker.
 func (p *Tokens) Link(origin string, v auth.Session, until time.Time) string {
-	return cmp.Or(p.origin, origin) + Prefix + "/enter?token=" + sealFor(p, asLink, claims{Session: v, Until: model.MillisOf(until)})
+	token := sealFor(p, asLink, claims{Session: v, Until: model.MillisOf(until)})
+	return cmp.Or(p.origin, origin) + Prefix + "/enter?token=" + token
 }
 
 // check returns the claims of a token that has not expired. It may have been signed out of.
@@ -64,7 +66,7 @@ func sealFor[T claims | []signIn](p *Tokens, as purpose, value T) (token string)
 	return base64.RawURLEncoding.EncodeToString(p.sealer.Seal(p.salt+string(as), plain))
 }
 
-// unseal returns zero values for a token that is not ours. The id is the same for every spelling of a token.
+// unseal returns zero values for a token that this portal did not seal. The id is the same for every spelling of a token.
 func unseal[T claims | []signIn](p *Tokens, as purpose, token string) (value T, id string) {
 	var none T
 	sealed, err := base64.RawURLEncoding.DecodeString(strings.TrimSpace(token))
