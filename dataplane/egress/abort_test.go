@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"sync/atomic"
 	"testing"
 
 	"hooklane/internal/model"
@@ -35,5 +36,40 @@ func TestAnAbortEndsARequestWhereverItWaits(t *testing.T) {
 				t.Errorf("got %+v", got)
 			}
 		})
+	}
+}
+
+func TestATokenRequestEndsWithItsAttemptAndAnotherTakesOver(t *testing.T) {
+	r := newRig(t, conns.Config{})
+	var asked atomic.Int32
+	issuer := r.serve(nil, func(p *peer) {
+		if p.asked() && asked.Add(1) <= 2 {
+			p.hang()
+		}
+		p.say(withBody("200 OK", "Content-Type: application/json\r\n", `{"access_token":"a"}`))
+	})
+	target := r.prepare(oauthTarget(r.serve(nil, always(ok)).url, issuer.url))
+	startRequest := func(number int32) (abort func()) {
+		ctx, cancel := context.WithCancel(t.Context())
+		done := make(results, 1)
+		r.Send(Request{Target: target, EventID: "evt_1", Attempt: 1, Abort: ctx}, done)
+		eventually(t, "it has asked for a token", func() bool { return asked.Load() == number })
+		return func() {
+			cancel()
+			if got := done.next(t); !got.LocalFault {
+				t.Errorf("the aborted attempt got %+v", got)
+			}
+		}
+	}
+	startRequest(1)()
+	if n := r.openConns(); n != 0 {
+		t.Fatalf("%d connections are held for no attempt", n)
+	}
+
+	abort := startRequest(2)
+	waiting := r.start(target, nil)
+	abort()
+	if got := waiting.next(t); !got.Delivered() {
+		t.Errorf("the attempt that shared the request got %+v", got)
 	}
 }

@@ -1,7 +1,8 @@
 package egress
 
-// An attempt that waits for a token holds no connection, and a token request closes its connection before it wakes
-// the attempts. So a token request needs no more room in the pool than the first of those attempts would have.
+// The first attempt that needs a new token makes the request, in place of its own, and the other attempts wait with no
+// connection. The request ends if that attempt is aborted, and then a waiting attempt takes over. So each connection
+// to a token server belongs to an attempt in flight, and counts toward its tenant's share.
 
 import (
 	"context"
@@ -34,40 +35,47 @@ type oauthAttempt struct {
 }
 
 func (o *oauthAttempt) send() {
-	o.token = o.attempt.Target.tokens.get(o.attempt.Tenant)
+	var mustRequest bool
+	o.token, mustRequest = o.attempt.Target.tokens.get()
 	if o.token.isDone() {
 		o.sendWithToken()
-	} else {
-		o.client.pool.Go(o.attempt.Abort, o.awaitToken)
+		return
 	}
+	o.client.pool.Go(o.attempt.Abort, func(ctx context.Context) { o.awaitToken(ctx, mustRequest) })
 }
 
 // awaitToken has no deadline of its own. The token request has the endpoint's timeout,
 // and only its end tells whose fault a timeout is.
-func (o *oauthAttempt) awaitToken(ctx context.Context) {
-	asked := time.Now()
+func (o *oauthAttempt) awaitToken(ctx context.Context, mustRequest bool) {
+	a, asked := &o.attempt, time.Now()
+	if mustRequest {
+		(&tokenRequest{oauthAttempt: o}).run(ctx)
+	}
 	select {
 	case <-o.token.done:
-		clock := &o.attempt.clock
-		clock.Started = clock.Started.Add(min(o.token.handshakeWait, time.Since(asked)))
-		o.sendWithToken()
 	case <-ctx.Done():
-		failed := conns.LocalFailure(model.FaultTimeout, "the sender did not wait for a token")
-		if o.client.pool.Closed() {
-			failed = conns.ShuttingDown()
-		}
-		o.attempt.report(failed, time.Now())
+	}
+	switch {
+	case o.client.pool.Closed():
+		a.report(conns.ShuttingDown(), time.Now())
+	case ctx.Err() != nil:
+		a.report(conns.LocalFailure(model.FaultTimeout, "the sender did not wait for a token"), time.Now())
+	default:
+		a.clock.Started = a.clock.Started.Add(min(o.token.handshakeWait, time.Since(asked)))
+		o.sendWithToken()
 	}
 }
 
 func (o *oauthAttempt) sendWithToken() {
-	a := o.attempt
-	if o.token.failure.Fault != "" {
+	switch a := o.attempt; {
+	case o.token.failure.Fault != "":
 		a.report(o.token.failure, time.Now())
-		return
+	case o.token.header == "": // the attempt that made the request was aborted
+		o.send()
+	default:
+		a.authorization, a.reporter = o.token.header, o
+		o.client.send(a)
 	}
-	a.authorization, a.reporter = o.token.header, o
-	o.client.send(a)
 }
 
 // Report implements Reporter.
@@ -90,7 +98,7 @@ type token struct {
 	done chan struct{}
 
 	header               string       // the whole Authorization line
-	failure              model.Result // has a Fault if there is no header
+	failure              model.Result // has a Fault if the request failed
 	requestedAt, renewAt time.Time
 	handshakeWait        time.Duration // which does not count toward the timeouts of the attempts that waited
 	accepted             atomic.Bool   // by the receiver, at least once
@@ -107,21 +115,19 @@ func (t *token) isDone() bool {
 
 // tokenSource holds one endpoint's access token. Attempts that want a new token share one request.
 type tokenSource struct {
-	client  *Client
-	route   conns.Route
-	timeout time.Duration
-	grant   clientcredentials.Config // learns whether the server wants the credentials in a header or in the body
+	route conns.Route
+	grant clientcredentials.Config // learns whether the server wants the credentials in a header or in the body
 
 	mu     sync.Mutex
 	latest *token // nil before the first request, and after a rejection
 }
 
-func (c *Client) newTokenSource(auth model.Auth, id *conns.Identity, timeout time.Duration) (*tokenSource, error) {
+func (c *Client) newTokenSource(auth model.Auth, id *conns.Identity) (*tokenSource, error) {
 	server, err := c.pool.ParseURL(auth.TokenURL)
 	if err != nil {
 		return nil, err
 	}
-	s := &tokenSource{client: c, route: id.Route(server, alpnHTTP1), timeout: timeout, grant: clientcredentials.Config{
+	s := &tokenSource{route: id.Route(server, alpnHTTP1), grant: clientcredentials.Config{
 		TokenURL: server.String(), ClientID: auth.ClientID, ClientSecret: auth.ClientSecret,
 		Scopes: strings.Fields(auth.Scope),
 	}}
@@ -131,20 +137,14 @@ func (c *Client) newTokenSource(auth model.Auth, id *conns.Identity, timeout tim
 	return s, nil
 }
 
-// get returns the latest token, which may still be on its way. It starts a request if a new token is due.
-func (s *tokenSource) get(tenant string) *token {
+// get returns the latest token, which may still be on its way. If a new token is due, the caller must request it.
+func (s *tokenSource) get() (_ *token, mustRequest bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if t := s.latest; t != nil && (!t.isDone() || time.Now().Before(t.renewAt)) {
-		return t
+	if s.latest == nil || s.latest.isDone() && !time.Now().Before(s.latest.renewAt) {
+		s.latest, mustRequest = &token{done: make(chan struct{})}, true
 	}
-	t := &token{done: make(chan struct{})}
-	s.latest = t
-	s.client.pool.Go(context.Background(), func(ctx context.Context) {
-		defer close(t.done)
-		(&tokenRequest{tokenSource: s, tenant: tenant}).run(ctx, t)
-	})
-	return t
+	return s.latest, mustRequest
 }
 
 // reject takes note of a 401, and reports whether another token is worth a try.

@@ -32,21 +32,22 @@ var errorCodePattern = regexp.MustCompile(`^(?:invalid|unauthorized|unsupported|
 
 // tokenRequest asks a token server for one token, on connections from the pool.
 type tokenRequest struct {
-	*tokenSource
-	tenant string
-	clock  conns.Clock
+	*oauthAttempt
+	clock conns.Clock
 
 	// What the latest RoundTrip got from the pool.
 	conn       *conns.Conn
 	openFailed model.Result
 }
 
-// run fills in t with a token or a failure.
-func (r *tokenRequest) run(ctx context.Context, t *token) {
+// run fills in the attempt's token with a header or a failure, or with neither if ctx ends first.
+func (r *tokenRequest) run(ctx context.Context) {
+	t, target := r.token, r.attempt.Target
+	defer close(t.done)
 	r.client.tokenRequests.Inc()
 	t.requestedAt = time.Now()
-	r.clock = conns.Clock{Started: t.requestedAt, Timeout: r.timeout}
-	got, err := r.grant.Token(context.WithValue(ctx, oauth2.HTTPClient, &http.Client{
+	r.clock = conns.Clock{Started: t.requestedAt, Timeout: target.timeout}
+	got, err := target.tokens.grant.Token(context.WithValue(ctx, oauth2.HTTPClient, &http.Client{
 		Transport:     r,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}))
@@ -55,6 +56,8 @@ func (r *tokenRequest) run(ctx context.Context, t *token) {
 
 	var failed model.Result
 	switch {
+	case err != nil && ctx.Err() != nil:
+		return
 	case err != nil:
 		failed = r.explain(ctx, err)
 	case len(got.AccessToken) > maxTokenBytes || !httpguts.ValidHeaderFieldValue(got.AccessToken):
@@ -81,8 +84,6 @@ func (r *tokenRequest) explain(ctx context.Context, err error) model.Result {
 	refusal, answered := errors.AsType[*oauth2.RetrieveError](err)
 	transport, unanswered := errors.AsType[*url.Error](err)
 	switch timedOut := r.clock.Expired(); {
-	case ctx.Err() != nil:
-		return conns.ShuttingDown()
 	case answered:
 		status := fmt.Sprint(refusal.Response.StatusCode)
 		if errorCodePattern.MatchString(refusal.ErrorCode) {
@@ -97,7 +98,7 @@ func (r *tokenRequest) explain(ctx context.Context, err error) model.Result {
 	case timedOut:
 		return conns.Failure(model.FaultTimeout, "its server did not answer in time")
 	case unanswered:
-		return responseFailure(&r.route, transport.Err)
+		return responseFailure(&r.attempt.Target.tokens.route, transport.Err)
 	}
 	return conns.Failure(model.FaultProtocol, "its server's answer holds no access_token: check token_url")
 }
@@ -106,11 +107,11 @@ func (r *tokenRequest) explain(ctx context.Context, err error) model.Result {
 // because net/http would give up on a slow dial before the pool had found out whose fault that is.
 func (r *tokenRequest) RoundTrip(req *http.Request) (*http.Response, error) {
 	// oauth2 tries again after any failure, with the credentials in another place. That cannot help in these cases.
-	if r.clock.Expired() || r.openFailed.LocalFault {
+	if r.clock.Expired() || r.openFailed.LocalFault || req.Context().Err() != nil {
 		return nil, errors.New("not tried again")
 	}
 	r.closeConn()
-	r.conn, r.openFailed = r.client.pool.Open(req.Context(), &r.route, r.tenant, &r.clock)
+	r.conn, r.openFailed = r.client.pool.Open(req.Context(), &r.attempt.Target.tokens.route, r.attempt.Tenant, &r.clock)
 	if r.conn == nil {
 		return nil, errors.New(r.openFailed.Message)
 	}

@@ -55,7 +55,7 @@ func (c *Client) Prepare(t model.Target, timeout time.Duration) (*Target, error)
 	switch t.Auth.Type {
 	case "", model.AuthBasic:
 	case model.AuthOAuth2:
-		target.tokens, err = c.newTokenSource(t.Auth, identity, target.timeout)
+		target.tokens, err = c.newTokenSource(t.Auth, identity)
 	default:
 		err = fmt.Errorf("auth %q is not known to this version of Hooklane", t.Auth.Type)
 	}
