@@ -24,7 +24,7 @@ type Conn struct {
 	Renegotiating atomic.Bool
 
 	pool               *Pool
-	usage              *usage
+	kind               *kind
 	certificateExpires model.Millis // zero unless the server's certificate is due for renewal
 
 	// Guarded by pool.mu.
@@ -94,7 +94,7 @@ func (c *Conn) Release(now time.Time) {
 		return
 	}
 	defer p.mu.Unlock()
-	p.idle.add(c)
+	c.kind.idle.add(c)
 	// idleUntil never moves back, so a timer that is running is left alone. A busy connection then pays
 	// for its timer once in each idle timeout, and not for each request.
 	c.idleUntil = now.Add(min(p.cfg.IdleTimeout, c.reuseUntil.Sub(now)))

@@ -10,8 +10,9 @@
 //
 //  1. Every connection comes from package dial, which connects only to addresses that the guard approved.
 //  2. At most MaxConns connections are being opened, in use or idle.
-//  3. Nobody waits for a connection. At the limit, Open closes the connection that has been idle for the longest,
-//     or else fails with a local fault. So users of the pool cannot deadlock, whatever they hold.
+//  3. Nobody waits for a connection. At the limit, Open closes the connection that has been idle for the longest
+//     (a queue's, if queues keep more than their share idle), or else fails with a local fault. So users of the pool
+//     cannot deadlock, whatever they hold.
 //  4. At most MaxHandshakes TLS handshakes compute at once, and tenants take turns. A handshake that waits for its
 //     peer holds no slot, and the wait for a slot does not count toward the attempt's timeout.
 //  5. Connections and TLS sessions are shared only by endpoints with the same Identity.

@@ -1,9 +1,10 @@
 package conns
 
-// idleList holds the idle connections. Each is in two lists, both in order of last use: the list of all
+// idleList holds the idle connections of one kind. Each is in two lists, both in order of last use: the list of all
 // connections, to evict from, and the list of its origin, to reuse from. The links are fields of the
 // connections, so that adding and removing allocate nothing.
 type idleList struct {
+	len    int
 	root   Conn             // joins the two ends of the list of all connections into a ring
 	newest map[origin]*Conn // the head of each origin's list
 }
@@ -16,17 +17,12 @@ func (l *idleList) init() {
 	l.newest = map[origin]*Conn{}
 }
 
-// oldest returns nil if no connection is idle.
-func (l *idleList) oldest() *Conn {
-	if l.root.inAll.newer == &l.root {
-		return nil
-	}
-	return l.root.inAll.newer
-}
+// oldest must not be called on an empty list.
+func (l *idleList) oldest() *Conn { return l.root.inAll.newer }
 
 func (l *idleList) add(c *Conn) {
 	c.isIdle = true
-	c.usage.idle++
+	l.len++
 
 	c.inAll = links{older: l.root.inAll.older, newer: &l.root}
 	c.inAll.older.inAll.newer = c
@@ -46,7 +42,7 @@ func (l *idleList) remove(c *Conn) {
 	}
 	all, own := c.inAll, c.inOrigin
 	c.isIdle, c.inAll, c.inOrigin = false, links{}, links{}
-	c.usage.idle--
+	l.len--
 
 	all.older.inAll.newer = all.newer
 	all.newer.inAll.older = all.older

@@ -9,7 +9,6 @@ import (
 func TestIdleListMatchesASlice(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	var list idleList
-	var count usage
 	var want []*Conn // oldest first
 	list.init()
 	for step := range 20_000 {
@@ -17,7 +16,7 @@ func TestIdleListMatchesASlice(t *testing.T) {
 		var got, taken *Conn
 		switch op := rng.IntN(6); {
 		case op < 3 || len(want) == 0:
-			want = append(want, &Conn{Route: Route{origin: o}, usage: &count})
+			want = append(want, &Conn{Route: Route{origin: o}})
 			list.add(want[len(want)-1])
 		case op == 3:
 			got, taken = list.oldest(), want[0]
@@ -37,8 +36,8 @@ func TestIdleListMatchesASlice(t *testing.T) {
 			list.remove(got)
 		}
 		want = slices.DeleteFunc(want, func(c *Conn) bool { return c == taken })
-		if got != taken || count.idle != len(want) || len(list.newest) > len(want) {
-			t.Fatalf("step %d: took %p, want %p; holds %d, want %d", step, got, taken, count.idle, len(want))
+		if got != taken || list.len != len(want) || len(list.newest) > len(want) {
+			t.Fatalf("step %d: took %p, want %p; holds %d, want %d", step, got, taken, list.len, len(want))
 		}
 	}
 }

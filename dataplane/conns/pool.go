@@ -17,6 +17,11 @@ import (
 	"hooklane/internal/model"
 )
 
+// Idle connections to queues are evicted first while they are more than one in idleQueueShare of MaxConns. A Kafka
+// cluster names its own brokers, so one endpoint can leave a connection idle for each message, and not just for each
+// attempt that it has in flight at once.
+const idleQueueShare = 16
+
 // Pool opens, counts and keeps a node's outgoing connections. It is safe for concurrent use.
 type Pool struct {
 	// Handshakes has a slot for each TLS handshake that may compute, shared between tenants.
@@ -38,14 +43,21 @@ type Pool struct {
 
 	mu          sync.Mutex         // never held across I/O
 	conns       map[*Conn]struct{} // all that count toward MaxConns
-	idle        idleList
-	http, queue usage
+	http, queue kind
 }
 
-// usage counts the connections of one kind, for the metrics.
-type usage struct {
-	open, idle int // open includes idle
-	evictions  *metrics.Counter
+// kind holds the connections of one kind: to webhook receivers and token servers, or to queues.
+type kind struct {
+	open      int // includes the idle connections
+	idle      idleList
+	evictions *metrics.Counter
+}
+
+func (p *Pool) kindOf(route *Route) *kind {
+	if route.identity.queue {
+		return &p.queue
+	}
+	return &p.http
 }
 
 // New returns a Pool.
@@ -66,7 +78,8 @@ func New(cfg Config) (*Pool, error) {
 	}
 	p.roots, _ = lru.New[string, *x509.CertPool](maxRootPools) // fails only for a size that is not positive
 	p.ctx, p.cancel = context.WithCancel(context.Background())
-	p.idle.init()
+	p.http.idle.init()
+	p.queue.idle.init()
 	p.registerMetrics(cfg.Metrics)
 	cfg.Logger.Debug("egress ready", "max_connections", cfg.MaxConns, "max_handshakes", cfg.MaxHandshakes)
 	return p, nil
@@ -87,10 +100,10 @@ func (p *Pool) registerMetrics(set *metrics.Set) {
 			return float64(read())
 		})
 	}
-	gauge(`hooklane_egress_connections{state="busy"}`, func() int { return p.http.open - p.http.idle })
-	gauge(`hooklane_egress_connections{state="idle"}`, func() int { return p.http.idle })
+	gauge(`hooklane_egress_connections{state="busy"}`, func() int { return p.http.open - p.http.idle.len })
+	gauge(`hooklane_egress_connections{state="idle"}`, func() int { return p.http.idle.len })
 	gauge(`hooklane_egress_connections{state="queue"}`, func() int { return p.queue.open })
-	gauge("hooklane_queue_idle_connections", func() int { return p.queue.idle })
+	gauge("hooklane_queue_idle_connections", func() int { return p.queue.idle.len })
 	gauge("hooklane_egress_connections_limit", p.MaxConns)
 	gauge("hooklane_egress_root_pools", p.roots.Len)
 }
@@ -102,9 +115,9 @@ func (p *Pool) MaxConns() int { return p.cfg.MaxConns }
 func (p *Pool) Take(route *Route) *Conn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	c := p.idle.newest[route.origin]
+	c := p.kindOf(route).idle.newest[route.origin]
 	if c != nil {
-		p.idle.remove(c)
+		c.kind.idle.remove(c)
 	}
 	return c
 }
@@ -130,10 +143,7 @@ func (p *Pool) Go(abort context.Context, work func(context.Context)) {
 // Open returns a new connection, or else why there is none. The caller must Release or Close the connection.
 // Open blocks until ctx ends or the clock runs out, and stops the clock while the tenant waits for a handshake slot.
 func (p *Pool) Open(ctx context.Context, route *Route, tenant string, clock *Clock) (*Conn, model.Result) {
-	c := &Conn{Route: *route, pool: p, usage: &p.http}
-	if route.identity.queue {
-		c.usage = &p.queue
-	}
+	c := &Conn{Route: *route, pool: p, kind: p.kindOf(route)}
 	failed := p.admit(c)
 	if failed.Fault == "" {
 		failed = c.connect(ctx, tenant, clock)
@@ -148,23 +158,27 @@ func (p *Pool) Open(ctx context.Context, route *Route, tenant string, clock *Clo
 // admit counts a new connection toward the limit, and closes an idle connection if it needs the room.
 func (p *Pool) admit(c *Conn) model.Result {
 	p.mu.Lock()
-	full, oldest := len(p.conns) >= p.cfg.MaxConns, p.idle.oldest()
+	full, givesWay := len(p.conns) >= p.cfg.MaxConns, &p.http
+	if p.http.idle.len == 0 || p.queue.idle.len > p.cfg.MaxConns/idleQueueShare {
+		givesWay = &p.queue
+	}
 	switch {
 	case p.Closed():
 		p.mu.Unlock()
 		return ShuttingDown()
-	case full && oldest == nil:
+	case full && givesWay.idle.len == 0:
 		p.mu.Unlock()
 		p.exhausted.Inc()
 		return LocalFailure(model.FaultRefused, "the sender has no free connection")
 	case full:
-		oldest.usage.evictions.Inc()
+		givesWay.evictions.Inc()
+		oldest := givesWay.idle.oldest()
 		p.remove(oldest)
 		defer oldest.Close() // after the unlock
 	}
 	p.conns[c] = struct{}{}
 	c.counted = true
-	c.usage.open++
+	c.kind.open++
 	c.reuseUntil = time.Now().Add(p.cfg.MaxAge - rand.N(p.cfg.MaxAge/5+1))
 	p.mu.Unlock()
 	return model.Result{}
@@ -176,9 +190,9 @@ func (p *Pool) remove(c *Conn) {
 		return
 	}
 	c.counted = false
-	c.usage.open--
+	c.kind.open--
 	delete(p.conns, c)
-	p.idle.remove(c)
+	c.kind.idle.remove(c)
 	if c.idleTimer != nil {
 		c.idleTimer.Stop()
 	}

@@ -71,8 +71,32 @@ func TestAtTheLimitOpenEvictsOrFailsButNeverWaits(t *testing.T) {
 	second.Close()
 	second.Close()
 	second.Release(time.Now())
-	if p.Take(a) != nil || p.http.open != 1 || p.http.idle != 0 {
-		t.Errorf("a closed connection is still counted: %+v", p.http)
+	if p.Take(a) != nil || p.http.open != 1 || p.http.idle.len != 0 {
+		t.Errorf("a closed connection is still counted: %d open, %d idle", p.http.open, p.http.idle.len)
+	}
+}
+
+func TestIdleQueuesOverTheirShareGiveWayFirst(t *testing.T) {
+	p := newPool(t, Config{MaxConns: idleQueueShare})
+	webhooks, queues := listen(t, p), listen(t, p)
+	queues.identity = must(p.Identity(model.Target{Destination: &model.Destination{}}))
+	leaveIdle := func(route *Route) *Conn {
+		c, _ := open(t, p, route)
+		c.Release(time.Now())
+		return c
+	}
+	warm := leaveIdle(webhooks)
+	for range 2 * idleQueueShare {
+		leaveIdle(queues)
+	}
+	if isClosed(warm) {
+		t.Error("idle connections to queues displaced a webhook's")
+	}
+	for range 2 * idleQueueShare {
+		leaveIdle(webhooks)
+	}
+	if p.queue.idle.len != 1 {
+		t.Errorf("queues were left %d idle connections, and their share is 1", p.queue.idle.len)
 	}
 }
 
