@@ -45,7 +45,15 @@ func TestAnUnreadableHostsFileStopsTheStart(t *testing.T) {
 
 func TestReadServers(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "resolv.conf")
+	if got, err := readServers(path); err != nil || fmt.Sprint(got) != "[127.0.0.1:53]" {
+		t.Errorf("a missing file gave %v, %v", got, err)
+	}
+	if _, err := readServers(t.TempDir()); err == nil {
+		t.Error("a file that cannot be read was taken for an empty one")
+	}
 	for content, want := range map[string]string{
+		"\ufeffnameserver 192.0.2.1\r\nnameserver 192.0.2.2#second\r\n;nameserver 192.0.2.3\r\n":               "[192.0.2.1:53 192.0.2.2:53]",
+		"nameserver # 192.0.2.1\nnameserver# 192.0.2.2\nnameserver 192.0.2.3 192.0.2.4\n":                      "[192.0.2.3:53]",
 		"search corp.example\nnameserver 192.0.2.1;first\r\n# nameserver 192.0.2.2\n nameserver\tfe80::1%eth0": "[192.0.2.1:53 [fe80::1%eth0]:53]",
 		"nameserver\nnameserver ns.example\nsortlist 192.0.2.0\noptions ndots:5\n":                             "[127.0.0.1:53]",
 	} {

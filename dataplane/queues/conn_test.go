@@ -1,6 +1,7 @@
 package queues
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -142,6 +143,40 @@ func TestAHandshakeThatHangs(t *testing.T) {
 	eventually(t, "it has connected", func() bool { return r.accepted.Load() > before })
 	if r.pool.Close(); !(<-during).LocalFault {
 		t.Error("an attempt that Close ended was not a local fault")
+	}
+}
+
+func TestAnAbortEndsAnAttemptWhereverItWaits(t *testing.T) {
+	for stage, scheme := range map[string]string{"dial": "http", "handshake": "https", "response": "http"} {
+		t.Run(stage, func(t *testing.T) {
+			reached := make(chan struct{}, 1)
+			r := newRig(t, conns.Config{Dial: dial.Config{Intercept: func(ctx context.Context, _ netip.AddrPort) error {
+				if stage == "dial" {
+					reached <- struct{}{}
+					<-ctx.Done()
+				}
+				return ctx.Err()
+			}}, MaxConns: 1})
+			address := r.listen(func(conn net.Conn) {
+				_, _ = conn.Read(make([]byte, 1))
+				reached <- struct{}{}
+				silent(conn)
+			})
+			to, done := r.target(queueAt(scheme+"://"+address+"/1/q")), make(results, 1)
+			for range 2 { // the second attempt needs the place in the pool that the first had
+				ctx, abort := context.WithCancel(t.Context())
+				r.Send(ctx, to, delivery("evt_1", "{}"), 1, done)
+				eventually(t, "it waits", func() bool { return len(reached) == 1 })
+				<-reached
+				abort()
+				if got := <-done; got.StatusCode != 0 || got.Fault == "" || got.Duration > testTimeout/2 {
+					t.Fatalf("got %+v", got)
+				}
+			}
+			if r.pool.Handshakes.Used() != 0 {
+				t.Error("a handshake slot is still held")
+			}
+		})
 	}
 }
 
