@@ -38,8 +38,9 @@ func newEntry(addrs []Approved, err error, now time.Time, ttl time.Duration) ent
 func (e entry) freshAt(now time.Time) bool       { return now.Before(e.expires) }
 func (e entry) usableStaleAt(now time.Time) bool { return now.Before(e.staleUntil) }
 
-// cache holds the entries of the most recently used names. Failures have a list of their own, so that
-// a flood of names that do not resolve can take at most half of the cache from the names that do.
+// cache holds the entries of the names that were looked up last. A hit writes nothing, and need not: a name that is
+// in use is looked up again within its TTL. Failures have a list of their own, so that a flood of names that do not
+// resolve can take at most half of the cache from the names that do.
 type cache struct {
 	resolved, failed *simplelru.LRU[string, entry]
 	limit            int // of both lists together
@@ -56,9 +57,9 @@ func (c cache) len() int { return c.resolved.Len() + c.failed.Len() }
 
 // get returns the zero entry, which is neither fresh nor usable, for an unknown name.
 func (c cache) get(host string) entry {
-	e, found := c.resolved.Get(host)
+	e, found := c.resolved.Peek(host)
 	if !found {
-		e, _ = c.failed.Get(host)
+		e, _ = c.failed.Peek(host)
 	}
 	return e
 }

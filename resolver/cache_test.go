@@ -103,15 +103,15 @@ func TestNobodyWaitsForServersThatAreKnownToBeDown(t *testing.T) {
 	r.want("a.example", "192.0.2.2")
 }
 
-func TestTheCacheDropsTheLeastRecentlyUsedOfItsLongerList(t *testing.T) {
+func TestTheCacheDropsTheOldestLookupOfItsLongerList(t *testing.T) {
 	c, now := newCache(3), time.Now()
 	good, bad := newEntry([]Approved{{}}, nil, now, ttl), newEntry(nil, errNoSuchName, now, ttl)
 	for _, name := range []string{"a", "b", "c"} {
 		c.put(name, good)
 	}
-	c.get("a")
+	c.put("a", good)
 	if !c.put("x", bad) || c.get("b").freshAt(now) || !c.get("a").freshAt(now) || !c.get("x").freshAt(now) {
-		t.Error("a failure did not take the place of the name that was used longest ago")
+		t.Error("a failure did not take the place of the name that was looked up longest ago")
 	}
 	if c.put("a", bad) || c.get("a").err == nil || c.len() != 3 {
 		t.Error("a name that stopped resolving kept its addresses, or took a second place")

@@ -65,7 +65,7 @@ type Resolver struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	mu      sync.Mutex
+	mu      sync.RWMutex
 	cache   cache
 	flights map[string]*flight
 }
@@ -107,9 +107,9 @@ func newResolver(c Config, l limits, now func() time.Time) (_ *Resolver, err err
 // the lookup goes on, for other callers and for the cache.
 func (r *Resolver) Resolve(ctx context.Context, host string) ([]Approved, error) {
 	host = canonical(host)
-	r.mu.Lock()
+	r.mu.RLock()
 	last := r.cache.get(host)
-	r.mu.Unlock()
+	r.mu.RUnlock()
 	now := r.now()
 	if last.freshAt(now) {
 		r.metrics.hits.Inc()
