@@ -22,6 +22,8 @@ type Conn struct {
 	Owner net.Conn
 	// Renegotiating is set when TLS starts another handshake, which needs reads that block. The user clears it.
 	Renegotiating atomic.Bool
+	// TimedOut is set before the connection is closed for reaching its deadline.
+	TimedOut atomic.Bool
 
 	pool               *Pool
 	kind               *kind
@@ -33,8 +35,9 @@ type Conn struct {
 	counted         bool      // toward the limit, from the start of Open until it is closed
 	reuseUntil      time.Time // zero if its source address is no longer published
 	isIdle          bool
-	idleUntil       time.Time
-	idleTimer       *time.Timer // nil if it is not running
+	deadline        time.Time   // when it is closed: the end of its user's attempt, or of its time on the idle list
+	timer           *time.Timer // nil before the first deadline
+	timerAt         time.Time   // never after deadline
 	inAll, inOrigin links
 }
 
@@ -93,24 +96,41 @@ func (c *Conn) Release(now time.Time) {
 		c.Close()
 		return
 	}
-	defer p.mu.Unlock()
 	c.kind.idle.add(c)
-	// idleUntil never moves back, so a timer that is running is left alone. A busy connection then pays
-	// for its timer once in each idle timeout, and not for each request.
-	c.idleUntil = now.Add(min(p.cfg.IdleTimeout, c.reuseUntil.Sub(now)))
-	if c.idleTimer == nil {
-		c.idleTimer = time.AfterFunc(c.idleUntil.Sub(now), c.onIdleTimer)
+	c.setDeadline(now.Add(min(p.cfg.IdleTimeout, c.reuseUntil.Sub(now))))
+	p.mu.Unlock()
+}
+
+// CloseBy has the connection closed at t, unless it is released first or has an earlier deadline.
+func (c *Conn) CloseBy(t time.Time) {
+	c.pool.mu.Lock()
+	defer c.pool.mu.Unlock()
+	if c.counted && (c.timer == nil || t.Before(c.deadline)) {
+		c.setDeadline(t)
 	}
 }
 
-func (c *Conn) onIdleTimer() {
+// setDeadline touches the timer only to bring it forward. A timer that fires early sets itself again,
+// so a busy connection pays for its timer once per timeout and not twice per request. The caller holds pool.mu.
+func (c *Conn) setDeadline(t time.Time) {
+	c.deadline = t
+	if c.timer == nil {
+		c.timer, c.timerAt = time.AfterFunc(time.Until(t), c.onTimer), t
+	} else if t.Before(c.timerAt) {
+		c.timerAt = t
+		c.timer.Reset(time.Until(t))
+	}
+}
+
+func (c *Conn) onTimer() {
 	c.pool.mu.Lock()
-	switch left := time.Until(c.idleUntil); {
-	case !c.isIdle:
-		c.idleTimer = nil
+	switch left := time.Until(c.deadline); {
+	case !c.counted:
 	case left > 0:
-		c.idleTimer.Reset(left)
+		c.timerAt = c.deadline
+		c.timer.Reset(left)
 	default:
+		c.TimedOut.Store(true)
 		c.pool.remove(c)
 		defer c.Close() // after the unlock
 	}

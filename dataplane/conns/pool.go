@@ -112,12 +112,14 @@ func (p *Pool) registerMetrics(set *metrics.Set) {
 func (p *Pool) MaxConns() int { return p.cfg.MaxConns }
 
 // Take returns the route's most recently used idle connection, or nil. The caller must Release or Close it.
-func (p *Pool) Take(route *Route) *Conn {
+// The connection is closed at the deadline, if the caller still has it.
+func (p *Pool) Take(route *Route, deadline time.Time) *Conn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	c := p.kindOf(route).idle.newest[route.origin]
 	if c != nil {
 		c.kind.idle.remove(c)
+		c.setDeadline(deadline)
 	}
 	return c
 }
@@ -142,6 +144,7 @@ func (p *Pool) Go(abort context.Context, work func(context.Context)) {
 
 // Open returns a new connection, or else why there is none. The caller must Release or Close the connection.
 // Open blocks until ctx ends or the clock runs out, and stops the clock while the tenant waits for a handshake slot.
+// The new connection has no deadline until the caller calls CloseBy.
 func (p *Pool) Open(ctx context.Context, route *Route, tenant string, clock *Clock) (*Conn, model.Result) {
 	c := &Conn{Route: *route, pool: p, kind: p.kindOf(route)}
 	failed := p.admit(c)
@@ -193,8 +196,8 @@ func (p *Pool) remove(c *Conn) {
 	c.kind.open--
 	delete(p.conns, c)
 	c.kind.idle.remove(c)
-	if c.idleTimer != nil {
-		c.idleTimer.Stop()
+	if c.timer != nil {
+		c.timer.Stop()
 	}
 }
 

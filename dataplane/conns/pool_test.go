@@ -50,6 +50,8 @@ func open(t *testing.T, p *Pool, route *Route) (*Conn, model.Result) {
 	return p.Open(t.Context(), route, "tenant", &Clock{Started: time.Now(), Timeout: time.Minute})
 }
 
+func take(p *Pool, route *Route) *Conn { return p.Take(route, time.Now().Add(time.Minute)) }
+
 func isClosed(c *Conn) bool { return errors.Is(c.SetDeadline(time.Time{}), net.ErrClosed) }
 
 func TestAtTheLimitOpenEvictsOrFailsButNeverWaits(t *testing.T) {
@@ -65,13 +67,13 @@ func TestAtTheLimitOpenEvictsOrFailsButNeverWaits(t *testing.T) {
 	if c, failed := open(t, p, b); c == nil || !isClosed(first) || isClosed(second) {
 		t.Fatalf("the oldest idle connection did not make room: %+v", failed)
 	}
-	if p.Take(b) != nil || p.Take(a) != second || p.Take(a) != nil {
+	if take(p, b) != nil || take(p, a) != second || take(p, a) != nil {
 		t.Error("Take did not return just the route's idle connection")
 	}
 	second.Close()
 	second.Close()
 	second.Release(time.Now())
-	if p.Take(a) != nil || p.http.open != 1 || p.http.idle.len != 0 {
+	if take(p, a) != nil || p.http.open != 1 || p.http.idle.len != 0 {
 		t.Errorf("a closed connection is still counted: %d open, %d idle", p.http.open, p.http.idle.len)
 	}
 }
@@ -106,7 +108,7 @@ func TestTheIdleTimeoutSparesAConnectionInUse(t *testing.T) {
 	route := listen(t, p)
 	c, _ := open(t, p, route)
 	c.Release(time.Now())
-	if p.Take(route) != c {
+	if take(p, route) != c {
 		t.Fatal("the connection was not kept")
 	}
 	time.Sleep(2 * timeout)
@@ -120,12 +122,30 @@ func TestTheIdleTimeoutSparesAConnectionInUse(t *testing.T) {
 	}
 }
 
+func TestADeadlineEndsWithTheUseAndCannotBePutOff(t *testing.T) {
+	const timeout = 200 * time.Millisecond
+	p := newPool(t, Config{})
+	route := listen(t, p)
+	c, _ := open(t, p, route)
+	c.CloseBy(time.Now().Add(timeout))
+	c.Release(time.Now())
+	time.Sleep(2 * timeout)
+	if p.Take(route, time.Now().Add(timeout)) != c {
+		t.Fatal("the deadline of an earlier use closed the idle connection")
+	}
+	c.CloseBy(time.Now().Add(time.Hour))
+	_ = c.SetDeadline(time.Now().Add(time.Minute))
+	if _, err := c.Read(make([]byte, 1)); !errors.Is(err, net.ErrClosed) || !c.TimedOut.Load() {
+		t.Errorf("the connection did not time out: %v", err)
+	}
+}
+
 func TestTheWarmPathAllocatesNothing(t *testing.T) {
 	p := newPool(t, Config{})
 	route := listen(t, p)
 	c, _ := open(t, p, route)
 	c.Release(time.Now())
-	if n := testing.AllocsPerRun(100, func() { p.Take(route).Release(time.Now()) }); n != 0 {
+	if n := testing.AllocsPerRun(100, func() { take(p, route).Release(time.Now()) }); n != 0 {
 		t.Errorf("%v allocations", n)
 	}
 }

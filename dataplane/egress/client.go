@@ -90,7 +90,7 @@ func (c *Client) Send(req Request, reporter Reporter) {
 
 // send uses an idle connection if there is one.
 func (c *Client) send(a webhookAttempt) {
-	if idle := c.pool.Take(&a.Target.route); idle != nil {
+	if idle := c.pool.Take(&a.Target.route, a.clock.Deadline()); idle != nil {
 		if warm := idle.Owner.(*conn); warm.begin(a) {
 			c.reused.Inc()
 			warm.send(a.Request, a.clock.Started)

@@ -3,7 +3,6 @@ package egress
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/cloudwego/netpoll"
@@ -21,9 +20,9 @@ type conn struct {
 	client *Client
 	socket socket
 
-	reading sync.Mutex  // held across a Read, which may renegotiate TLS
-	writing sync.Mutex  // held across a Write and the update of unsent
-	unsent  atomic.Bool // some of the request has yet to be written
+	reading  sync.Mutex // held across a Read, which may renegotiate TLS
+	writing  sync.Mutex // held across a Write, and guards wroteAll
+	wroteAll bool       // the whole request has been written
 
 	// Used only by the callbacks.
 	reused        bool // an earlier attempt got its response here
@@ -31,13 +30,9 @@ type conn struct {
 	overran       bool // the peer has sent more than a limit allows
 	interims      int  // 1xx responses to this attempt
 
-	mu       sync.Mutex     // guards the rest
-	attempt  webhookAttempt // has no reporter if there is no attempt
-	deadline time.Time
-	timer    *time.Timer
-	timerAt  time.Time // never after deadline; zero if the timer is not running
-	timedOut bool
-	broken   bool // the connection is closing, and takes no further attempt
+	mu      sync.Mutex     // guards the rest
+	attempt webhookAttempt // has no reporter if there is no attempt
+	broken  bool           // the connection is closing, and takes no further attempt
 }
 
 // start sends the first attempt, and hands the connection to the callbacks.
@@ -46,6 +41,7 @@ func (c *conn) start(a webhookAttempt) {
 	_ = poll.AddCloseCallback(c.onClose) // never fails, like SetOnRequest
 	c.Owner = c
 	c.begin(a)
+	c.CloseBy(a.clock.Deadline())
 	c.Adopt(&c.socket)
 	c.send(a.Request, time.Now())
 	_ = poll.SetOnRequest(c.onInput)
@@ -62,8 +58,6 @@ func (c *conn) begin(a webhookAttempt) bool {
 		return false
 	}
 	c.attempt = a
-	c.unsent.Store(true)
-	c.setDeadline(a.clock.Deadline())
 	if abort := a.Abort; abort.Done() != nil {
 		context.AfterFunc(abort, func() { c.abort(abort) })
 	}
@@ -75,46 +69,8 @@ func (c *conn) abort(ended context.Context) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.attempt.Abort == ended {
-		c.setDeadline(time.Now())
+		c.CloseBy(time.Now())
 	}
-}
-
-// applyBodyTimeout leaves the attempt no more than BodyTimeout.
-func (c *conn) applyBodyTimeout() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if limit := time.Now().Add(c.client.cfg.BodyTimeout); limit.Before(c.deadline) {
-		c.setDeadline(limit)
-	}
-}
-
-// setDeadline touches a running timer only to bring it forward. A timer that fires early sets itself again,
-// so a busy connection pays for its timer once per timeout and not twice per request. The caller holds mu.
-func (c *conn) setDeadline(t time.Time) {
-	c.deadline = t
-	switch {
-	case c.timer == nil:
-		c.timer = time.AfterFunc(time.Until(t), c.onTimer)
-	case c.timerAt.IsZero() || t.Before(c.timerAt):
-		c.timer.Reset(time.Until(t))
-	default:
-		return
-	}
-	c.timerAt = t
-}
-
-func (c *conn) onTimer() {
-	c.mu.Lock()
-	c.timerAt = time.Time{}
-	switch {
-	case c.attempt.reporter == nil: // the pool times idle connections
-	case time.Now().Before(c.deadline):
-		c.setDeadline(c.deadline)
-	default:
-		c.timedOut = true
-		defer c.Close() // after the unlock
-	}
-	c.mu.Unlock()
 }
 
 // onInput must drain the input or close the connection, or netpoll calls it again.
@@ -128,7 +84,6 @@ func (c *conn) onClose(netpoll.Connection) error {
 	defer c.SocketClosed()
 	c.socket.detach()
 	c.receive() // netpoll can skip onInput for bytes that arrive with the close
-	c.timer.Stop()
 	return nil
 }
 
@@ -146,7 +101,7 @@ func (c *conn) endAttempt(broken bool) (a webhookAttempt, timedOut bool) {
 	defer c.mu.Unlock()
 	a, c.attempt = c.attempt, webhookAttempt{}
 	c.broken = c.broken || broken
-	return a, c.timedOut
+	return a, c.TimedOut.Load()
 }
 
 // finish reports an attempt that got a status. It frees the connection first, for the attempt that the report starts.
@@ -155,7 +110,7 @@ func (c *conn) finish(r model.Result, reusable bool) {
 	c.reused, c.responseBegan, c.interims, c.socket.readBytes = true, false, 0, 0
 	a, timedOut := c.endAttempt(!reusable)
 	r.CutOff = c.overran || timedOut
-	if reusable && !timedOut {
+	if reusable {
 		c.Release(now)
 	} else {
 		c.Close()

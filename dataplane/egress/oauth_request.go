@@ -115,7 +115,7 @@ func (r *tokenRequest) RoundTrip(req *http.Request) (*http.Response, error) {
 	if r.conn == nil {
 		return nil, errors.New(r.openFailed.Message)
 	}
-	_ = r.conn.SetDeadline(r.clock.Deadline()) // if the connection is closed, the request says so
+	r.conn.CloseBy(r.clock.Deadline())
 	limited := limitedConn{r.conn, io.LimitReader(r.conn, maxWireBytes)}
 	ready := func(context.Context, string, string) (net.Conn, error) { return limited, nil }
 	transport := http.Transport{DialContext: ready, DialTLSContext: ready, DisableKeepAlives: true, DisableCompression: true}

@@ -155,7 +155,7 @@ func TestAPeerThatDoesNotRead(t *testing.T) {
 		expectFault(t, r.start(r.target(s.url, 200*time.Millisecond), body).next(t), model.FaultTimeout, "no response")
 
 		r.expect(s.url, 200)
-		idle := r.pool.Take(&r.target(s.url, 0).route)
+		idle := r.pool.Take(&r.target(s.url, 0).route, time.Now().Add(testTimeout))
 		idle.Release(time.Now())
 		socket := &idle.Owner.(*conn).socket
 		before := heapBytes()

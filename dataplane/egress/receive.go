@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"sync"
+	"time"
 
 	"hooklane/internal/model"
 
@@ -151,7 +152,9 @@ func (r *reader) Read(p []byte) (int, error) {
 	for r.left > 0 {
 		c.reading.Lock()
 		n, err := c.Read(p[:min(len(p), r.left)])
-		c.Renegotiating.Store(false)
+		if c.Renegotiating.Load() { // a load is cheaper than a store, and it is seldom set
+			c.Renegotiating.Store(false)
+		}
 		c.reading.Unlock()
 		if n > 0 {
 			r.left -= n
@@ -164,7 +167,7 @@ func (r *reader) Read(p []byte) (int, error) {
 			return 0, err
 		}
 		if r.hasStatus {
-			c.applyBodyTimeout()
+			c.CloseBy(time.Now().Add(c.client.cfg.BodyTimeout))
 		}
 		c.socket.awaitInput()
 	}

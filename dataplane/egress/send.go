@@ -43,15 +43,15 @@ func (c *conn) write(p []byte, last bool) {
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	_, err := c.Write(p) // the reading side reports a broken connection
-	if last && err == nil {
-		c.unsent.Store(false)
-	}
+	c.wroteAll = last && err == nil
 }
 
 // sent reports whether the whole request has left. A server may answer sooner,
-// and would then take the next request for the rest of this one.
+// and would then take the next request for the rest of this one. Call it once for each request.
 func (c *conn) sent() bool {
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	return !c.unsent.Load() && c.socket.healthy()
+	wroteAll := c.wroteAll
+	c.wroteAll = false
+	return wroteAll && c.socket.healthy()
 }

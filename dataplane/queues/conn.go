@@ -59,7 +59,7 @@ type exchange func(*queueConn) (model.Result, error)
 // it starts again on a new connection.
 func (a *queueAttempt) exchangeWith(server resolver.URL, proto protocol, run exchange) model.Result {
 	route := a.to.identity.Route(server, proto.alpn)
-	if idle := a.sender.pool.Take(&route); idle != nil {
+	if idle := a.sender.pool.Take(&route, a.clock.Deadline()); idle != nil {
 		r := a.exchangeOn(idle.Owner.(*queueConn), proto, run)
 		if r.Fault != model.FaultReset && r.Fault != model.FaultProtocol {
 			return idle.Complete(r)
@@ -71,14 +71,13 @@ func (a *queueAttempt) exchangeWith(server resolver.URL, proto protocol, run exc
 	}
 	c := &queueConn{Conn: opened}
 	opened.Owner = c
+	opened.CloseBy(a.clock.Deadline())
 	return opened.Complete(a.exchangeOn(c, proto, run))
 }
 
 // exchangeOn runs an exchange, and then releases or closes the connection.
 func (a *queueAttempt) exchangeOn(c *queueConn, proto protocol, run exchange) model.Result {
-	ctx, cancel := context.WithDeadline(a.ctx, a.clock.Deadline())
-	defer cancel()
-	stop := context.AfterFunc(ctx, func() { c.Close() })
+	stop := context.AfterFunc(a.ctx, func() { c.Close() })
 	c.readBudget.Store(maxReadBytes)
 	r, err := run(c)
 	if err != nil {
