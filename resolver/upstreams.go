@@ -2,16 +2,17 @@ package resolver
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
-	"sync"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
 	"github.com/miekg/dns"
 	"golang.org/x/sync/singleflight"
+
+	"hooklane/internal/hedge"
 )
 
 // fallbackFor is how long a server that answered in place of the first server is asked before it.
@@ -41,7 +42,6 @@ func newUpstreams(addrs []netip.AddrPort, l limits, now func() time.Time, set *m
 		}
 		u.servers = append(u.servers, newServer(addr, l.resend, set))
 	}
-	u.fallback.Store(&fallback{})
 	return u, nil
 }
 
@@ -49,57 +49,25 @@ func newUpstreams(addrs []netip.AddrPort, l limits, now func() time.Time, set *m
 // the next server when a server fails or is slow, and keeps listening to the slow server.
 // The error is errSilent, errFailing, or ErrUnavailable if none could be reached.
 func (u *upstreams) ask(ctx context.Context, name string, qtype uint16) (*dns.Msg, error) {
-	type result struct {
-		server int
-		reply  *dns.Msg
-		err    error
+	var first int
+	if f := u.fallback.Load(); f != nil && u.now().Before(f.until) {
+		first = f.server
 	}
-	var exchanges sync.WaitGroup
-	defer exchanges.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-
-	results := make(chan result, len(u.servers))
-	first, verdict := u.first(), ErrUnavailable
-	for asked, failed := 0, 0; failed < len(u.servers); {
-		var slow <-chan time.Time
-		if asked < len(u.servers) {
-			i := (first + asked) % len(u.servers)
-			exchanges.Go(func() {
-				reply, err := u.servers[i].exchange(ctx, name, qtype)
-				results <- result{i, reply, err}
-			})
-			asked++
-			slow = time.After(u.limits.failover)
-		}
-		select {
-		case <-slow:
-		case r := <-results:
-			if r.err == nil {
-				u.answered(r.server, first)
-				return r.reply, nil
-			}
-			failed++
-			if !errors.Is(r.err, ErrUnavailable) {
-				verdict = r.err
+	try := func(ctx context.Context, i int) (*dns.Msg, error) { return u.servers[i].exchange(ctx, name, qtype) }
+	reply, answered, errs := hedge.First(ctx, len(u.servers), first, u.limits.failover, try, func(*dns.Msg) {})
+	if reply == nil {
+		for _, err := range slices.Backward(errs) {
+			if brokenZone(err) {
+				return nil, err
 			}
 		}
+		return nil, ErrUnavailable
 	}
-	return nil, verdict
-}
-
-func (u *upstreams) first() int {
-	if d := u.fallback.Load(); u.now().Before(d.until) {
-		return d.server
-	}
-	return 0
-}
-
-func (u *upstreams) answered(server, askedFirst int) {
 	u.down.Store(false)
-	if server != askedFirst {
-		u.fallback.Store(&fallback{server, u.now().Add(fallbackFor)})
+	if answered != first {
+		u.fallback.Store(&fallback{answered, u.now().Add(fallbackFor)})
 	}
+	return reply, nil
 }
 
 // working reports whether any server can answer a question that no tenant can

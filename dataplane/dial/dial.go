@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -15,9 +16,22 @@ import (
 	"github.com/VictoriaMetrics/metrics"
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"hooklane/internal/hedge"
 	"hooklane/internal/model"
 	"hooklane/resolver"
 )
+
+const (
+	// headStart is how long an address has before the next is tried beside it (RFC 8305).
+	headStart = 250 * time.Millisecond
+	// maxPreferred limits the servers whose working address is remembered.
+	maxPreferred = 1 << 16
+)
+
+type hostPort struct {
+	host string
+	port uint16
+}
 
 // Config configures a Dialer. Only Resolver is required.
 type Config struct {
@@ -114,23 +128,38 @@ func (d *Dialer) DialFrom(ctx context.Context, from *SourceList, host string, po
 		return nil, NameError{err}
 	}
 	d.dials.Inc()
-	connect := d.connectDirectly
-	if len(d.proxies) > 0 {
-		connect = d.connectByProxy
-	}
-	conn, err := d.race(ctx, hostPort{host, port}, addrs, func(ctx context.Context, to resolver.Approved) (*Conn, error) {
-		return connect(ctx, from, to, port)
-	})
+	conn, err := d.race(ctx, from, hostPort{host, port}, addrs)
 	if err != nil {
 		d.failures.Inc()
 	}
 	return conn, err
 }
 
-func (d *Dialer) connectDirectly(
-	ctx context.Context, from *SourceList, approved resolver.Approved, port uint16,
-) (*Conn, error) {
+// race tries a server's addresses, starting at the address that worked last, and returns the first connection made.
+func (d *Dialer) race(ctx context.Context, from *SourceList, server hostPort, addrs []resolver.Approved) (*Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, d.cfg.Timeout)
+	defer cancel()
+	try := func(ctx context.Context, i int) (*Conn, error) { return d.connect(ctx, from, addrs[i], server.port) }
+	if len(addrs) == 1 {
+		return try(ctx, 0)
+	}
+	preferred, _ := d.preferred.Get(server)
+	start := max(0, slices.Index(addrs, preferred))
+	conn, won, errs := hedge.First(ctx, len(addrs), start, min(headStart, d.cfg.Timeout/4), try, func(c *Conn) { c.Close() })
+	if conn == nil {
+		return nil, mostInformative(errs)
+	}
+	d.preferred.Add(server, addrs[won])
+	conn.Demote = func() { d.preferred.Add(server, addrs[(won+1)%len(addrs)]) }
+	return conn, nil
+}
+
+// connect makes a connection to one address, through a proxy if there are any.
+func (d *Dialer) connect(ctx context.Context, from *SourceList, approved resolver.Approved, port uint16) (*Conn, error) {
 	to := netip.AddrPortFrom(approved.Addr(), port)
+	if len(d.proxies) > 0 {
+		return d.connectByProxy(ctx, from, to)
+	}
 	source, err := d.pickSource(from, to.Addr())
 	if err != nil {
 		return nil, err

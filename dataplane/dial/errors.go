@@ -70,13 +70,11 @@ func exhausted(err error) bool {
 		syscall.EADDRINUSE)
 }
 
-// moreInformative picks the error to report when no address works. An address that we
+// mostInformative picks the error to report when no address works. An address that we
 // could not try might have worked; an address that we have no route to says the least.
-func moreInformative(kept, next error) error {
+func mostInformative(errs []error) error {
 	rank := func(err error) int {
 		switch {
-		case err == nil:
-			return 0
 		case isAny(err, ErrFamily, ErrUnroutable):
 			return 1
 		case errors.Is(err, ErrNoSource): // or a node with one family would never blame a dual-stack endpoint
@@ -86,10 +84,7 @@ func moreInformative(kept, next error) error {
 		}
 		return 3
 	}
-	if rank(next) > rank(kept) {
-		return next
-	}
-	return kept
+	return slices.MaxFunc(errs, func(a, b error) int { return rank(a) - rank(b) })
 }
 
 // NameError is the resolver's error, which may be resolver.ErrBlocked or resolver.ErrUnavailable.

@@ -14,8 +14,6 @@ import (
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
-
-	"hooklane/resolver"
 )
 
 const (
@@ -85,13 +83,11 @@ func newProxy(d *Dialer, cfg Proxy) *proxy {
 }
 
 // connectByProxy goes on to the next proxy for as long as the fault may be the proxy's.
-func (d *Dialer) connectByProxy(
-	ctx context.Context, from *SourceList, approved resolver.Approved, port uint16,
-) (_ *Conn, failed error) {
-	to := netip.AddrPortFrom(approved.Addr(), port)
+func (d *Dialer) connectByProxy(ctx context.Context, from *SourceList, to netip.AddrPort) (*Conn, error) {
 	if !from.hasFamilyOf(to.Addr()) {
 		return nil, ErrFamily
 	}
+	var errs []error
 	inTurn := d.proxiesInTurn()
 	for i, p := range inTurn {
 		connectTimeout := d.cfg.Timeout
@@ -102,12 +98,12 @@ func (d *Dialer) connectByProxy(
 		if !isAny(err, ErrLocal, ErrUnroutable) {
 			return conn, err
 		}
-		failed = moreInformative(failed, err)
+		errs = append(errs, err)
 		if ctx.Err() != nil {
 			break
 		}
 	}
-	return nil, failed
+	return nil, mostInformative(errs)
 }
 
 func (d *Dialer) proxiesInTurn() []*proxy {
