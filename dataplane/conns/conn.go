@@ -157,7 +157,7 @@ func (c *Conn) Close() error {
 // MayBeProxyFault reports whether a result is a reset or a timeout that a proxy on the way could have caused.
 func (c *Conn) MayBeProxyFault(r *model.Result) bool {
 	broke := r.Fault == model.FaultReset || r.Fault == model.FaultTimeout
-	return broke && !r.LocalFault && c.Dialed != nil && c.Dialed.Via.IsProxy()
+	return broke && !r.LocalFault && c.Dialed != nil && c.Dialed.HasProxy()
 }
 
 // Complete adds what the connection knows to the result of an attempt. A failure becomes a local fault if the pool
@@ -166,7 +166,7 @@ func (c *Conn) Complete(r model.Result) model.Result {
 	switch {
 	case r.StatusCode == 0 && c.pool.Closed():
 		r = ShuttingDown()
-	case c.MayBeProxyFault(&r) && c.Dialed.Via.Failed(c.pool.ctx):
+	case c.MayBeProxyFault(&r) && c.Dialed.ProxyFailed(c.pool.ctx):
 		r = LocalFailure(r.Fault, dial.ErrProxy.Error())
 	}
 	if c.Dialed != nil {

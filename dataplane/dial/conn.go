@@ -15,7 +15,6 @@ type Conn struct {
 	TCP      *net.TCPConn
 	To       netip.AddrPort
 	EgressIP netip.Addr // what the destination sees; zero if a proxy does not say
-	Via      Via
 	// SpokeFirst says that the destination's first bytes came with a proxy's response.
 	// Read returns them, but they are no longer on the socket for a poller to see.
 	SpokeFirst bool
@@ -24,6 +23,7 @@ type Conn struct {
 	// address accepts connections but does not work.
 	Demote func()
 
+	proxy  *proxy             // nil for a direct connection
 	socket struct{ net.Conn } // the bottom of the stream, which SetSocket replaces
 }
 
@@ -52,12 +52,9 @@ func (c *Conn) unread(early []byte) {
 	}
 }
 
-// Via is the proxy that a connection goes through. The zero value is none.
-type Via struct{ proxy *proxy }
+// HasProxy reports whether the connection goes through a proxy.
+func (c *Conn) HasProxy() bool { return c.proxy != nil }
 
-// IsProxy reports whether the connection goes through a proxy.
-func (v Via) IsProxy() bool { return v.proxy != nil }
-
-// Failed asks the proxy whether it still works. A tunnel that breaks or falls
+// ProxyFailed asks the proxy, if there is one, whether it still works. A tunnel that breaks or falls
 // silent looks the same whichever of the two is at fault, and this tells.
-func (v Via) Failed(ctx context.Context) bool { return v.proxy != nil && !v.proxy.works(ctx) }
+func (c *Conn) ProxyFailed(ctx context.Context) bool { return c.proxy != nil && !c.proxy.works(ctx) }

@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -65,10 +64,8 @@ type Dialer struct {
 
 	dials, failures *metrics.Counter
 
-	ctx      context.Context // of the checks on proxies
-	cancel   context.CancelFunc
-	mu       sync.Mutex // orders the start of a check with Close
-	checking sync.WaitGroup
+	ctx    context.Context // of the checks on proxies
+	cancel context.CancelFunc
 }
 
 // New returns a Dialer, if the machine has each of the sources.
@@ -107,10 +104,12 @@ func New(cfg Config) (*Dialer, error) {
 
 // Close waits for the checks on proxies. Connections stay open.
 func (d *Dialer) Close() {
-	d.mu.Lock()
 	d.cancel()
-	d.mu.Unlock()
-	d.checking.Wait()
+	for _, p := range d.proxies {
+		if done := p.startCheck(0); done != nil { // which starts no check now
+			<-done
+		}
+	}
 }
 
 // Dial connects to a host, given as in resolver.URL, from an address that Publish allows.

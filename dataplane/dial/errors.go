@@ -53,7 +53,8 @@ func classify(err error, from Source) error {
 	case errors.Is(err, syscall.EADDRNOTAVAIL) && !from.Local.IsValid() && to.IP.To4() == nil,
 		isAny(err, syscall.ENETUNREACH, syscall.EHOSTUNREACH, syscall.EAFNOSUPPORT):
 		return ErrUnroutable
-	case exhausted(err):
+	case isAny(err, syscall.EMFILE, syscall.ENFILE, syscall.ENOBUFS, syscall.ENOMEM, // descriptors or memory
+		syscall.EADDRNOTAVAIL, syscall.EADDRINUSE): // ports
 		return ErrExhausted
 	case TimedOut(err):
 		return ErrTimeout
@@ -62,12 +63,6 @@ func classify(err error, from Source) error {
 	default:
 		return ErrRefused
 	}
-}
-
-// exhausted reports whether we lack a descriptor, a port or memory.
-func exhausted(err error) bool {
-	return isAny(err, syscall.EMFILE, syscall.ENFILE, syscall.ENOBUFS, syscall.ENOMEM, syscall.EADDRNOTAVAIL,
-		syscall.EADDRINUSE)
 }
 
 // mostInformative picks the error to report when no address works. An address that we

@@ -146,18 +146,17 @@ func (p *proxy) works(ctx context.Context) bool {
 	return !p.down.Load()
 }
 
-// startCheck returns nil if there was a check within the pause, or the dialer is closed.
+// startCheck returns a channel that closes when the check under way ends, or nil if there is no such check.
+// It starts a check unless there was one within the pause, or the dialer is closed.
 func (p *proxy) startCheck(pause time.Duration) <-chan struct{} {
 	d := p.dialer
-	d.mu.Lock()
-	defer d.mu.Unlock()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.check != nil || time.Since(p.checked) < pause || d.ctx.Err() != nil {
 		return p.check
 	}
 	p.check = make(chan struct{})
-	d.checking.Go(func() {
+	go func() {
 		switch err := p.ping(d.ctx); {
 		case d.ctx.Err() != nil:
 		case err != nil:
@@ -170,7 +169,7 @@ func (p *proxy) startCheck(pause time.Duration) <-chan struct{} {
 		defer p.mu.Unlock()
 		close(p.check)
 		p.check, p.checked = nil, time.Now()
-	})
+	}()
 	return p.check
 }
 
@@ -194,7 +193,7 @@ func (p *proxy) connect(ctx context.Context) (*Conn, error) {
 		return nil, err
 	}
 	conn := newConn(socket.(*net.TCPConn))
-	conn.Via = Via{p}
+	conn.proxy = p
 	if p.TLS == nil {
 		return conn, nil
 	}

@@ -32,8 +32,11 @@ const (
 
 const maxResponseBytes = 16 << 10
 
-// ParseSourceList reads the value of SendingHeader.
+// ParseSourceList reads the value of SourceListHeader. An empty value gives the nil list, which allows any address.
 func ParseSourceList(text string) (*SourceList, error) {
+	if text == "" {
+		return nil, nil
+	}
 	s := new(SourceList)
 	for item := range strings.SplitSeq(text, ",") {
 		addr, err := netip.ParseAddr(strings.TrimSpace(item))
@@ -128,8 +131,7 @@ func exchange(ctx context.Context, conn *Conn, request string) (_ *http.Response
 		return nil, nil, err
 	}
 	in := bufio.NewReaderSize(io.LimitReader(conn, maxResponseBytes), 512)
-	connect := &http.Request{Method: http.MethodConnect}
-	response, err := http.ReadResponse(in, connect)
+	response, err := http.ReadResponse(in, &http.Request{Method: http.MethodConnect})
 	if err != nil {
 		return nil, nil, err
 	}

@@ -93,7 +93,7 @@ func (r *tokenRequest) explain(ctx context.Context, err error) model.Result {
 			"its server answered %s: check token_url, client_id, client_secret and scope", status)
 	case r.openFailed.Fault != "":
 		return r.openFailed
-	case r.conn != nil && r.conn.Dialed.Via.Failed(ctx):
+	case r.conn != nil && r.conn.Dialed.ProxyFailed(ctx):
 		return conns.LocalFailure(model.FaultReset, dial.ErrProxy.Error())
 	case timedOut:
 		return conns.Failure(model.FaultTimeout, "its server did not answer in time")

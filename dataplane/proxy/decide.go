@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
@@ -21,33 +22,23 @@ type decision struct {
 }
 
 // decide checks a request and dials its destination. Unless it refuses, it has reserved a session.
-func (s *Server) decide(ctx context.Context, r *http.Request, d *decision) (why *refusal) {
+func (s *Server) decide(ctx context.Context, r *http.Request, d *decision) *refusal {
+	client, unknownClient := s.identify(r)
 	to, badDestination := destination(r)
-	d.to = to
-	d.client, why = s.identify(r)
-	if why != nil {
+	d.client, d.to = client, to
+	if why := cmp.Or(unknownClient, badDestination, s.cfg.Rules.check(to)); why != nil {
 		return why
 	}
-	if badDestination != nil {
-		return badDestination
-	}
-	why = s.cfg.Rules.check(d.to)
-	if why != nil {
-		return why
-	}
-	var from *dial.SourceList
-	var err error
-	if list := r.Header.Get(dial.SourceListHeader); list != "" {
-		if from, err = dial.ParseSourceList(list); err != nil {
-			return malformed(err.Error())
-		}
+	from, err := dial.ParseSourceList(r.Header.Get(dial.SourceListHeader))
+	if err != nil {
+		return malformed(err.Error())
 	}
 	if !s.sessions.reserve() {
 		return refuse(http.StatusServiceUnavailable, "connection_limit_reached",
 			"the proxy has as many tunnels as --max-tunnels allows")
 	}
 	if d.conn, err = s.cfg.Dialer.DialFrom(ctx, from, d.to.Host, d.to.Port); err != nil {
-		s.sessions.unreserve()
+		s.sessions.remove(nil)
 		return dialRefusal(err)
 	}
 	return nil

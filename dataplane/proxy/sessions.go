@@ -101,8 +101,6 @@ func (t *sessionTable) setLingering(s *session, lingers bool) {
 	}
 }
 
-func (t *sessionTable) unreserve() { t.remove(nil) }
-
 // add uses a reservation, which remove ends.
 func (t *sessionTable) add(client, upstream net.Conn) *session {
 	s := &session{client: client, upstream: upstream}
@@ -115,6 +113,7 @@ func (t *sessionTable) add(client, upstream net.Conn) *session {
 	return s
 }
 
+// remove ends a reservation. s is nil if the reservation was not used.
 func (t *sessionTable) remove(s *session) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
