@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -12,7 +11,6 @@ import (
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
-	"github.com/alecthomas/kong"
 
 	"hooklane/dataplane/conns"
 	"hooklane/dataplane/dial"
@@ -119,13 +117,9 @@ func (f *egressFlags) roots() (*x509.CertPool, error) {
 	if err != nil || f.CAFile == "" {
 		return roots, err
 	}
-	text, err := os.ReadFile(kong.ExpandPath(f.CAFile))
-	if err != nil {
-		return nil, err
+	text, err := readPEM(f.CAFile)
+	if err == nil && !roots.AppendCertsFromPEM(text) {
+		err = fmt.Errorf("%s holds no certificate in PEM form, which starts with -----BEGIN CERTIFICATE-----", f.CAFile)
 	}
-	// Files that were joined can hold a byte-order mark before any certificate.
-	if !roots.AppendCertsFromPEM(bytes.ReplaceAll(text, []byte("\ufeff"), nil)) {
-		return nil, fmt.Errorf("%s holds no certificate in PEM form, which starts with -----BEGIN CERTIFICATE-----", f.CAFile)
-	}
-	return roots, nil
+	return roots, err
 }

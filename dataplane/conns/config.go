@@ -3,14 +3,11 @@ package conns
 import (
 	"cmp"
 	"crypto/x509"
-	"errors"
-	"fmt"
 	"log/slog"
 	"runtime"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
-	"golang.org/x/sys/unix"
 
 	"hooklane/dataplane/dial"
 )
@@ -19,10 +16,10 @@ import (
 // arrives, so the window is what slows a flood until a callback can end it.
 const receiveBufferBytes = 32 << 10
 
-// Config configures a Pool. Only Dial.Resolver is required.
+// Config configures a Pool. Only Dial.Resolver is required. No timeout or limit may be negative.
 type Config struct {
 	Dial      dial.Config
-	Roots     *x509.CertPool // nil means the system's
+	Roots     *x509.CertPool // the authorities that every endpoint trusts; nil means none
 	AllowHTTP bool           // allows URLs without TLS
 
 	// IdleTimeout closes a connection that is not used. Default 90 s.
@@ -31,8 +28,7 @@ type Config struct {
 	// change in DNS. Default 10 min, less up to a fifth at random.
 	MaxAge time.Duration
 
-	// MaxConns limits connections, busy and idle together. The default is three
-	// quarters of the process's limit on open files, and at most 200,000.
+	// MaxConns limits connections, busy and idle together. Default 10,000.
 	MaxConns int
 	// MaxHandshakes limits the TLS handshakes that compute at once. The default lets one tenant use every core.
 	MaxHandshakes int
@@ -41,21 +37,14 @@ type Config struct {
 	Logger  *slog.Logger
 }
 
-func (c *Config) setDefaults() error {
-	if min(c.Dial.Timeout, c.IdleTimeout, c.MaxAge) < 0 || min(c.MaxConns, c.MaxHandshakes) < 0 {
-		return errors.New("timeouts and limits must not be negative")
-	}
-	var files unix.Rlimit
-	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
-		return fmt.Errorf("reading the limit on open files: %w", err)
-	}
+func (c *Config) setDefaults() {
+	c.Roots = cmp.Or(c.Roots, x509.NewCertPool())
 	c.IdleTimeout = cmp.Or(c.IdleTimeout, 90*time.Second)
 	c.MaxAge = cmp.Or(c.MaxAge, 10*time.Minute)
-	c.MaxConns = cmp.Or(c.MaxConns, int(min(files.Cur/4*3, 200_000)))
+	c.MaxConns = cmp.Or(c.MaxConns, 10_000)
 	// A tenant alone gets four fifths of a fair.Pool.
 	c.MaxHandshakes = cmp.Or(c.MaxHandshakes, runtime.GOMAXPROCS(0)*5/4+1)
 	c.Metrics = cmp.Or(c.Metrics, metrics.NewSet())
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	c.Dial.ReceiveBufferBytes, c.Dial.Metrics, c.Dial.Logger = receiveBufferBytes, c.Metrics, c.Logger
-	return nil
 }

@@ -45,15 +45,12 @@ type credentials struct {
 }
 
 // Identity returns the identity of an endpoint.
-func (p *Pool) Identity(t model.Target) (*Identity, error) {
+func (p *Pool) Identity(t model.Target) *Identity {
 	id := &Identity{queue: t.Destination != nil}
 	ca, chain, key := t.CA, t.Auth.Certificate, t.Auth.Key
 	switch {
 	case id.queue:
-		settings, err := json.Marshal(model.Target{Destination: t.Destination, Auth: t.Auth, CA: ca})
-		if err != nil {
-			return nil, err
-		}
+		settings, _ := json.Marshal(model.Target{Destination: t.Destination, Auth: t.Auth, CA: ca}) // plain data
 		id.key = model.DeriveID("", string(settings))
 	case ca != "" || chain != "":
 		id.key = model.DeriveID("", ca, chain, key)
@@ -69,23 +66,19 @@ func (p *Pool) Identity(t model.Target) (*Identity, error) {
 		}
 		return credentials{roots, &pair}, nil
 	})
-	return id, nil
+	return id
 }
 
 // rootsWith returns the node's roots plus an endpoint's ca_certificate. Endpoints with the same one share the result.
-func (p *Pool) rootsWith(ca string) (roots *x509.CertPool, err error) {
+func (p *Pool) rootsWith(ca string) (*x509.CertPool, error) {
 	if ca == "" {
 		return p.cfg.Roots, nil
 	}
 	if roots, cached := p.roots.Get(ca); cached {
 		return roots, nil
 	}
-	if p.cfg.Roots != nil {
-		roots = p.cfg.Roots.Clone()
-	} else {
-		roots, err = x509.SystemCertPool()
-	}
-	if err != nil || !roots.AppendCertsFromPEM([]byte(ca)) {
+	roots := p.cfg.Roots.Clone()
+	if !roots.AppendCertsFromPEM([]byte(ca)) {
 		return nil, errors.New("the endpoint's ca_certificate cannot be read: set it again")
 	}
 	p.roots.Add(ca, roots)

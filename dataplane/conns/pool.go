@@ -62,9 +62,7 @@ func (p *Pool) kindOf(route *Route) *kind {
 
 // New returns a Pool.
 func New(cfg Config) (*Pool, error) {
-	if err := cfg.setDefaults(); err != nil {
-		return nil, fmt.Errorf("egress: %w", err)
-	}
+	cfg.setDefaults()
 	dialer, err := dial.New(cfg.Dial)
 	if err != nil {
 		return nil, fmt.Errorf("egress: %w", err)

@@ -43,7 +43,7 @@ func newPool(t *testing.T, cfg Config) *Pool {
 func listen(t *testing.T, p *Pool) *Route {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	t.Cleanup(func() { listener.Close() })
-	return new(must(p.Identity(model.Target{})).Route(must(p.ParseURL("http://"+listener.Addr().String())), ""))
+	return new(p.Identity(model.Target{}).Route(must(p.ParseURL("http://"+listener.Addr().String())), ""))
 }
 
 func open(t *testing.T, p *Pool, route *Route) (*Conn, model.Result) {
@@ -81,7 +81,7 @@ func TestAtTheLimitOpenEvictsOrFailsButNeverWaits(t *testing.T) {
 func TestIdleQueuesOverTheirShareGiveWayFirst(t *testing.T) {
 	p := newPool(t, Config{MaxConns: idleQueueShare})
 	webhooks, queues := listen(t, p), listen(t, p)
-	queues.identity = must(p.Identity(model.Target{Destination: &model.Destination{}}))
+	queues.identity = p.Identity(model.Target{Destination: &model.Destination{}})
 	leaveIdle := func(route *Route) *Conn {
 		c, _ := open(t, p, route)
 		c.Release(time.Now())

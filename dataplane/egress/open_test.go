@@ -19,7 +19,7 @@ import (
 // These tests use the pool as a sender with blocking I/O does, against this package's servers and proxies.
 
 func (r *rig) open(t *testing.T, url string, clock *conns.Clock) (*conns.Conn, model.Result) {
-	route := must(r.pool.Identity(model.Target{})).Route(must(r.pool.ParseURL(url)), "")
+	route := r.pool.Identity(model.Target{}).Route(must(r.pool.ParseURL(url)), "")
 	return r.pool.Open(t.Context(), &route, "tenant", clock)
 }
 

@@ -41,10 +41,7 @@ func (c *Client) Prepare(t model.Target, timeout time.Duration) (*Target, error)
 	if err != nil {
 		return nil, err
 	}
-	identity, err := c.pool.Identity(t)
-	if err != nil {
-		return nil, err
-	}
+	identity := c.pool.Identity(t)
 	target := &Target{route: identity.Route(url, alpnHTTP1), timeout: cmp.Or(timeout, conns.DefaultTimeout)}
 	if target.signer, err = sign.New(t.Signing); err != nil {
 		return nil, err

@@ -47,12 +47,8 @@ func (t *Target) Host() string { return t.host }
 
 // Prepare does once what all messages to a destination share. A timeout of zero means 15 s.
 // The error quotes no credential.
-func (s *Sender) Prepare(t model.Target, timeout time.Duration) (*Target, error) {
-	identity, err := s.pool.Identity(t)
-	if err != nil {
-		return nil, err
-	}
-	target := &Target{identity: identity, timeout: cmp.Or(timeout, conns.DefaultTimeout)}
+func (s *Sender) Prepare(t model.Target, timeout time.Duration) (_ *Target, err error) {
+	target := &Target{identity: s.pool.Identity(t), timeout: cmp.Or(timeout, conns.DefaultTimeout)}
 	if target.signer, err = sign.New(t.Signing); err != nil {
 		return nil, err
 	}
