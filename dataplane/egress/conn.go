@@ -37,15 +37,14 @@ type conn struct {
 
 // start sends the first attempt, and hands the connection to the callbacks.
 func (c *conn) start(a webhookAttempt) {
-	poll := c.socket.poll
-	_ = poll.AddCloseCallback(c.onClose) // never fails, like SetOnRequest
+	_ = c.socket.AddCloseCallback(c.onClose) // never fails, like SetOnRequest
 	c.Owner = c
 	c.begin(a)
 	c.CloseBy(a.clock.Deadline())
 	c.Adopt(&c.socket)
 	c.send(a.Request, time.Now())
-	_ = poll.SetOnRequest(c.onInput)
-	if !poll.IsActive() {
+	_ = c.socket.SetOnRequest(c.onInput)
+	if !c.socket.IsActive() {
 		c.Close() // netpoll calls nothing for a peer that left before SetOnRequest
 	}
 }

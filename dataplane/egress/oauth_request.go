@@ -1,11 +1,11 @@
 package egress
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -115,27 +115,33 @@ func (r *tokenRequest) RoundTrip(req *http.Request) (*http.Response, error) {
 	if r.conn == nil {
 		return nil, errors.New(r.openFailed.Message)
 	}
-	r.conn.CloseBy(r.clock.Deadline())
-	limited := limitedConn{r.conn, io.LimitReader(r.conn, maxWireBytes)}
-	ready := func(context.Context, string, string) (net.Conn, error) { return limited, nil }
-	transport := http.Transport{DialContext: ready, DialTLSContext: ready, DisableKeepAlives: true, DisableCompression: true}
+	conn := r.conn
+	conn.CloseBy(r.clock.Deadline())
+	context.AfterFunc(req.Context(), func() { conn.Close() })
 
 	req = req.Clone(req.Context())
 	req.Header.Set("User-Agent", r.client.cfg.UserAgent)
 	req.Header.Set("Accept", "application/json")
-	return transport.RoundTrip(req)
+	req.Close = true
+	return RoundTrip(conn, bufio.NewReader(io.LimitReader(conn, maxWireBytes)), req)
 }
 
-// closeConn frees the connection's place in the pool now. net/http would close it a moment later.
+// closeConn frees the connection's place in the pool, before the next connection needs it.
 func (r *tokenRequest) closeConn() {
 	if r.conn != nil {
 		r.conn.Close()
 	}
 }
 
-type limitedConn struct {
-	net.Conn
-	limited io.Reader
+// RoundTrip makes an HTTP/1.1 request on a connection that blocks, and returns the final response. Unlike net/http's
+// client, it leaves no goroutine on the connection. The response has Close set if the request was not written in full.
+func RoundTrip(to io.Writer, from *bufio.Reader, req *http.Request) (resp *http.Response, err error) {
+	writeErr := req.Write(to) // a server may answer and close before it has read all
+	for resp == nil || resp.StatusCode < http.StatusOK {
+		if resp, err = http.ReadResponse(from, req); err != nil {
+			return nil, err
+		}
+	}
+	resp.Close = resp.Close || writeErr != nil
+	return resp, nil
 }
-
-func (c limitedConn) Read(p []byte) (int, error) { return c.limited.Read(p) }

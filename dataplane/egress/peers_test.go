@@ -161,7 +161,7 @@ func TestAPeerThatDoesNotRead(t *testing.T) {
 		before := heapBytes()
 		done := r.start(r.target(s.url, 2*testTimeout), body) // if this blocked, nothing would resume the server
 		eventually(t, "the write is stuck", func() bool {
-			return socket.poll.IsActive() && !socket.healthy()
+			return socket.IsActive() && !socket.healthy()
 		})
 		if grown := heapBytes() - before; grown > 4<<20 {
 			t.Errorf("a stuck write holds %d bytes", grown)

@@ -92,7 +92,7 @@ func (r *reader) run() error {
 func (r *reader) hasInput() (bool, error) {
 	r.mayBlock = false
 	_, err := r.buf.Peek(1)
-	if errors.Is(err, wouldBlock{}) {
+	if errors.Is(err, errWouldBlock) {
 		return false, nil
 	}
 	return err == nil, err
@@ -163,7 +163,7 @@ func (r *reader) Read(p []byte) (int, error) {
 		if errors.Is(err, conns.ErrOverrun) {
 			break
 		}
-		if !r.mayBlock || !errors.Is(err, wouldBlock{}) {
+		if !r.mayBlock || !errors.Is(err, errWouldBlock) {
 			return 0, err
 		}
 		if r.hasStatus {

@@ -3,7 +3,6 @@ package egress
 import (
 	"errors"
 	"io"
-	"net"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -25,13 +24,9 @@ const (
 	inputBufferBytes = 2 << 10
 )
 
-// wouldBlock is the error of a read that would have to wait. crypto/tls survives a
-// temporary error, and keeps the part of a record that it has.
-type wouldBlock struct{}
-
-func (wouldBlock) Error() string   { return "nothing more has arrived" }
-func (wouldBlock) Timeout() bool   { return false }
-func (wouldBlock) Temporary() bool { return true }
+// errWouldBlock is the error of a read that would have to wait. It is a temporary net.Error, which crypto/tls
+// survives, keeping the part of a record that it has.
+const errWouldBlock = syscall.EAGAIN
 
 var startNetpoll = sync.OnceValue(func() error {
 	netpoll.LinkBufferCap = inputBufferBytes
@@ -43,9 +38,8 @@ var startNetpoll = sync.OnceValue(func() error {
 
 // socket is a connection's descriptor on netpoll, beneath any TLS. Its reads and writes do not block.
 type socket struct {
-	net.Conn // the same as poll
-	poll     netpoll.Connection
-	fd       int
+	netpoll.Connection
+	fd int
 
 	readBytes     int          // toward maxWireBytes
 	renegotiating *atomic.Bool // crypto/tls cannot suspend a handshake, so reads must then wait
@@ -67,11 +61,9 @@ func (s *socket) attach(c *conns.Conn) error {
 	if err := errors.Join(controlErr, err); err != nil {
 		return err
 	}
-	if s.poll, err = netpoll.NewFDConnection(s.fd); err != nil {
-		return err
-	}
-	s.Conn, s.renegotiating, s.flushed.L = s.poll, &c.Renegotiating, &s.mu
-	return nil
+	s.renegotiating, s.flushed.L = &c.Renegotiating, &s.mu
+	s.Connection, err = netpoll.NewFDConnection(s.fd)
+	return err
 }
 
 // SetWriteDeadline does nothing. crypto/tls calls it when it sends close_notify, and a
@@ -85,28 +77,28 @@ func (s *socket) detach() {
 	s.detached = true
 }
 
-// Read returns what has arrived, or wouldBlock.
+// Read returns what has arrived, or errWouldBlock.
 func (s *socket) Read(p []byte) (int, error) {
 	if s.renegotiating.Load() {
 		s.awaitInput()
 	}
-	active := s.poll.IsActive() // first, since the last bytes arrive before the close
-	switch arrived := s.poll.Reader().Len(); {
+	active := s.IsActive() // first, since the last bytes arrive before the close
+	switch arrived := s.Reader().Len(); {
 	case s.readBytes >= maxWireBytes:
 		return 0, conns.ErrOverrun
 	case arrived == 0 && active:
-		return 0, wouldBlock{}
+		return 0, errWouldBlock
 	case arrived == 0:
 		return 0, io.EOF // netpoll's own is not equal to it
 	}
-	n, err := s.poll.Read(p)
+	n, err := s.Connection.Read(p)
 	s.readBytes += n
 	return n, err
 }
 
 // awaitInput blocks until a byte has arrived or the connection is closed.
 func (s *socket) awaitInput() {
-	_, _ = s.poll.Reader().Peek(1) // Read tells which
+	_, _ = s.Reader().Peek(1) // Read tells which
 }
 
 // Write leaves what the kernel does not take at once to a goroutine. It does not
@@ -136,7 +128,7 @@ func (s *socket) flush() {
 		p := s.unflushed
 		s.unflushed = nil
 		s.mu.Unlock()
-		_, err := s.poll.Write(p)
+		_, err := s.Connection.Write(p)
 		s.mu.Lock()
 		s.detached = s.detached || err != nil
 	}
@@ -158,5 +150,5 @@ func (s *socket) awaitFlush() bool {
 func (s *socket) healthy() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return !s.detached && !s.flushing && s.poll.IsActive()
+	return !s.detached && !s.flushing && s.IsActive()
 }

@@ -63,34 +63,26 @@ func (s awsService) call(a *queueAttempt, action awsAction, input any) model.Res
 		if err := s.signer.SignHTTP(a.ctx, s.credentials, req, bodyHash, s.name, s.region, time.Now()); err != nil {
 			return r, err
 		}
-		resp, response, err := roundTrip(c, req) //nolint:bodyclose // it has been read
+		from := bufio.NewReader(c)
+		resp, err := egress.RoundTrip(c, from, req) //nolint:bodyclose // Close would read an endless body to its end
+		if err != nil {
+			return r, err
+		}
+		response, err := io.ReadAll(io.LimitReader(resp.Body, maxBodyBytes))
+		c.mustClose = resp.Close || len(response) == maxBodyBytes || from.Buffered() > 0
 		switch {
 		case err != nil:
 			return r, err
 		case resp.StatusCode/100 == 2:
-			return action.readSuccess(gjson.Parse(response))
+			return action.readSuccess(gjson.ParseBytes(response))
 		}
-		r = awsFailure(resp, response)
+		r = awsFailure(resp, string(response))
 		r.Snippet = redact(r.Snippet, s.credentials.SessionToken, s.credentials.SecretAccessKey, s.credentials.AccessKeyID)
 		if r.StatusCode == http.StatusTooManyRequests || r.StatusCode == http.StatusServiceUnavailable {
 			r.RetryAfter = egress.RetryAfter(resp.Header, time.Now())
 		}
 		return r, nil
 	})
-}
-
-// roundTrip speaks HTTP/1.1. Unlike net/http's client, it leaves no goroutine on an idle connection.
-func roundTrip(c *queueConn, req *http.Request) (resp *http.Response, body string, err error) {
-	writeErr := req.Write(c) // a server may response and close before it has read all
-	from := bufio.NewReader(c)
-	for resp == nil || resp.StatusCode < http.StatusOK {
-		if resp, err = http.ReadResponse(from, req); err != nil {
-			return nil, "", err
-		}
-	}
-	text, err := io.ReadAll(io.LimitReader(resp.Body, maxBodyBytes))
-	c.mustClose = writeErr != nil || resp.Close || len(text) == maxBodyBytes || from.Buffered() > 0
-	return resp, string(text), err
 }
 
 func awsFailure(resp *http.Response, response string) model.Result {

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"connectrpc.com/connect"
+	"golang.org/x/oauth2"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"hooklane/internal/model"
@@ -32,9 +33,9 @@ const (
 var pubSubProtocol = protocol{name: "Pub/Sub, which is gRPC", alpn: "h2", hangUpAdvice: "the destination's service_url"}
 
 type pubSub struct {
-	server  resolver.URL
-	topic   string
-	account serviceAccount
+	server resolver.URL
+	topic  string
+	tokens oauth2.TokenSource
 }
 
 func (p *pubSub) put(a *queueAttempt) model.Result {
@@ -56,7 +57,7 @@ func (p *pubSub) put(a *queueAttempt) model.Result {
 	if len(request) > maxPublishBytes {
 		return tooLarge("Pub/Sub", len(request), maxPublishBytes)
 	}
-	token, err := p.account.token()
+	token, err := p.tokens.Token()
 	if err != nil {
 		return refused(http.StatusUnauthorized, "the service account's key cannot be read: set it again", "")
 	}
@@ -64,14 +65,14 @@ func (p *pubSub) put(a *queueAttempt) model.Result {
 	method.Target = publishMethod
 	return a.exchangeWith(p.server, pubSubProtocol, func(c *queueConn) (model.Result, error) {
 		response, err := grpcCall(a.ctx, c, method, http.Header{
-			"Authorization": {"Bearer " + token}, "User-Agent": {a.sender.userAgent},
+			"Authorization": {"Bearer " + token.AccessToken}, "User-Agent": {a.sender.userAgent},
 			"X-Goog-Request-Params": {"topic=" + url.QueryEscape(p.topic)},
 		}, request)
 		switch {
 		case err != nil:
 			return model.Result{}, err
 		case response.code != grpcOK:
-			detail := fmt.Sprintf("gRPC status %d: %s", response.code, redact(response.text, token))
+			detail := fmt.Sprintf("gRPC status %d: %s", response.code, redact(response.text, token.AccessToken))
 			return pubSubRefusal(response.code, detail), nil
 		}
 		return pubSubReceipt(response.message)

@@ -74,7 +74,7 @@ func serviceOf(d *model.Destination, servers []resolver.URL) (service, error) {
 	case d.Type == model.DestinationEventBridge:
 		return eventBridge{newAWS(d, servers[0], "events"), d.EventBus, d.Source}, nil
 	case d.Type == model.DestinationPubSub:
-		return &pubSub{server: servers[0], topic: d.Topic, account: serviceAccount{Credentials: d.Credentials}}, nil
+		return &pubSub{server: servers[0], topic: d.Topic, tokens: newTokenSource(d.Credentials)}, nil
 	}
 	return nil, fmt.Errorf("destination %q is not known to this version of Hooklane", d.Type)
 }

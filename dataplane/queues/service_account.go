@@ -1,11 +1,11 @@
 package queues
 
 import (
-	"sync"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
+	"golang.org/x/oauth2"
 
 	"hooklane/internal/model"
 )
@@ -19,36 +19,28 @@ const (
 
 // serviceAccount signs its own JWTs, which Google's APIs take in place of OAuth tokens (AIP-4111).
 // No token server is needed.
-type serviceAccount struct {
-	model.Credentials
+type serviceAccount struct{ model.Credentials }
 
-	mu      sync.Mutex
-	signed  string
-	renewAt time.Time
+// newTokenSource returns a service account's tokens, each reused until it is due for renewal.
+func newTokenSource(c model.Credentials) oauth2.TokenSource {
+	return oauth2.ReuseTokenSourceWithExpiry(nil, serviceAccount{c}, clockSkew)
 }
 
-func (s *serviceAccount) token() (string, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if time.Now().Before(s.renewAt) {
-		return s.signed, nil
-	}
+// Token implements oauth2.TokenSource.
+func (s serviceAccount) Token() (*oauth2.Token, error) {
 	key, err := s.RSAKey()
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	options := new(jose.SignerOptions).WithType("JWT").WithHeader("kid", s.KeyID)
 	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.RS256, Key: key}, options)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	issued := time.Now().Add(-clockSkew)
-	s.signed, err = jwt.Signed(signer).Claims(jwt.Claims{
+	signed, err := jwt.Signed(signer).Claims(jwt.Claims{
 		Issuer: s.ID, Subject: s.ID, Audience: jwt.Audience{pubSubAudience},
 		IssuedAt: jwt.NewNumericDate(issued), Expiry: jwt.NewNumericDate(issued.Add(tokenLife)),
 	}).Serialize()
-	if err == nil {
-		s.renewAt = issued.Add(tokenLife - clockSkew)
-	}
-	return s.signed, err
+	return &oauth2.Token{AccessToken: signed, Expiry: issued.Add(tokenLife)}, err
 }
