@@ -3,9 +3,7 @@ package resolver
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
-	"net/netip"
 	"os"
 	"strings"
 	"time"
@@ -24,14 +22,6 @@ type server struct {
 	resend time.Duration
 
 	queries, answers *metrics.Counter
-}
-
-func newServer(addr netip.AddrPort, resend time.Duration, set *metrics.Set) *server {
-	return &server{
-		addr: addr.String(), resend: resend,
-		queries: set.GetOrCreateCounter(fmt.Sprintf("hooklane_dns_server_queries_total{server=%q}", addr)),
-		answers: set.GetOrCreateCounter(fmt.Sprintf("hooklane_dns_server_answers_total{server=%q}", addr)),
-	}
 }
 
 // exchange returns a whole reply that says yes or no. The error is errSilent

@@ -40,7 +40,11 @@ func newUpstreams(addrs []netip.AddrPort, l limits, now func() time.Time, set *m
 		if !addr.IsValid() || addr.Port() == 0 {
 			return nil, fmt.Errorf("DNS server %s must be an address and a port, such as 10.0.0.2:53", addr)
 		}
-		u.servers = append(u.servers, newServer(addr, l.resend, set))
+		u.servers = append(u.servers, &server{
+			addr: addr.String(), resend: l.resend,
+			queries: set.GetOrCreateCounter(fmt.Sprintf("hooklane_dns_server_queries_total{server=%q}", addr)),
+			answers: set.GetOrCreateCounter(fmt.Sprintf("hooklane_dns_server_answers_total{server=%q}", addr)),
+		})
 	}
 	return u, nil
 }

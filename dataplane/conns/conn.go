@@ -32,9 +32,8 @@ type Conn struct {
 	// Guarded by pool.mu.
 	socket          io.Closer // nil during the dial
 	adopted         bool
-	counted         bool      // toward the limit, from the start of Open until it is closed
-	reuseUntil      time.Time // zero if its source address is no longer published
-	isIdle          bool
+	counted         bool        // toward the limit, from the start of Open until it is closed
+	reuseUntil      time.Time   // zero if its source address is no longer published
 	deadline        time.Time   // when it is closed: the end of its user's attempt, or of its time on the idle list
 	timer           *time.Timer // nil before the first deadline
 	timerAt         time.Time   // never after deadline

@@ -29,6 +29,9 @@
 // Open blocks, so it runs in a goroutine that Go starts. Conn.Complete then adds to the attempt's result what the
 // connection knows, including whether a failure was the fault of a proxy.
 //
+// Each connection has one deadline, at which the pool closes it: its attempt's while it is in use, and else the end of
+// its idle time.
+//
 // A new connection blocks on reads and writes, like any net.Conn. A user with a poller of its own calls Conn.Adopt.
 //
 // Failures are returned as a model.Result, with a message that tells the endpoint's owner what to fix.

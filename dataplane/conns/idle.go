@@ -12,6 +12,8 @@ type idleList struct {
 // links is a connection's place in one list.
 type links struct{ older, newer *Conn }
 
+func (c *Conn) isIdle() bool { return c.inAll.newer != nil }
+
 func (l *idleList) init() {
 	l.root.inAll = links{&l.root, &l.root}
 	l.newest = map[origin]*Conn{}
@@ -21,7 +23,6 @@ func (l *idleList) init() {
 func (l *idleList) oldest() *Conn { return l.root.inAll.newer }
 
 func (l *idleList) add(c *Conn) {
-	c.isIdle = true
 	l.len++
 
 	c.inAll = links{older: l.root.inAll.older, newer: &l.root}
@@ -37,11 +38,11 @@ func (l *idleList) add(c *Conn) {
 
 // remove does nothing if c is not idle.
 func (l *idleList) remove(c *Conn) {
-	if !c.isIdle {
+	if !c.isIdle() {
 		return
 	}
 	all, own := c.inAll, c.inOrigin
-	c.isIdle, c.inAll, c.inOrigin = false, links{}, links{}
+	c.inAll, c.inOrigin = links{}, links{}
 	l.len--
 
 	all.older.inAll.newer = all.newer

@@ -208,7 +208,7 @@ func (p *Pool) Publish(list model.EgressIPs) bool {
 			return false
 		}
 		c.reuseUntil = time.Time{}
-		return c.isIdle
+		return c.isIdle()
 	})
 	return p.dialer.CanSend()
 }

@@ -200,7 +200,7 @@ func (d *Dialer) Publish(list model.EgressIPs) {
 		d.published.Store(nil)
 		return
 	}
-	d.published.Store(NewSourceList(list.Sending()))
+	d.published.Store(&SourceList{list.Sending()})
 }
 
 // CanSend reports whether the published list leaves the dialer an address.

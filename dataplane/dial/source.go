@@ -43,9 +43,6 @@ func (s Source) check() error {
 // SourceList lists the public addresses that connections may leave from. A nil list allows any.
 type SourceList struct{ addrs []netip.Addr }
 
-// NewSourceList allows these addresses and no other.
-func NewSourceList(addrs []netip.Addr) *SourceList { return &SourceList{addrs} }
-
 func (s *SourceList) allows(public netip.Addr) bool {
 	return s == nil || slices.Contains(s.addrs, public)
 }

@@ -39,8 +39,8 @@ func (k *kafka) fetchMetadata(a *queueAttempt) (found *topicMetadata, failed mod
 	first := int(k.firstSeed.Load())
 	for i := range k.seeds {
 		seed := (first + i) % len(k.seeds)
-		r := k.exchangeLoggedIn(a, k.seeds[seed], func(l *queueConn) (r model.Result, err error) {
-			response, err := kafkaRoundTrip(l, request, maxMetadataBytes)
+		r := k.exchangeLoggedIn(a, k.seeds[seed], func(c *queueConn) (r model.Result, err error) {
+			response, err := kafkaRoundTrip(c, request, maxMetadataBytes)
 			if err == nil {
 				found, r, err = readMetadata(response)
 			}
