@@ -146,6 +146,8 @@ func TestWebhooksAreListedAndDeleted(t *testing.T) {
 	}
 	expect(&pb.ListWebhooksRequest{ExternalId: "b&c", Status: "Enabled"}, "b&c")
 	expectRefusal(t, errorOf(list(&pb.ListWebhooksRequest{Limit: 251})), connect.CodeInvalidArgument, "request_invalid", "limit")
+	_, err := list(&pb.ListWebhooksRequest{ExternalId: " "})
+	expectRefusal(t, err, connect.CodeInvalidArgument, "request_invalid", "external_id")
 	must(t, errorOf(try[pb.DeleteWebhookResponse](c, "DeleteWebhook", &pb.DeleteWebhookRequest{Id: first.Data[0].Id})))
 	expect(&pb.ListWebhooksRequest{}, "b&ca")
 }

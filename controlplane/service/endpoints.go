@@ -142,6 +142,10 @@ func (s Endpoints) List(ctx context.Context, by auth.Caller, q EndpointQuery) (P
 }
 
 func (q EndpointQuery) find(ctx context.Context, c *call, show func(*registry.Endpoint) Endpoint) (Page[Endpoint], error) {
+	externalID := strings.TrimSpace(q.ExternalID)
+	if externalID == "" && q.ExternalID != "" { // a blank id would otherwise select every endpoint
+		return Page[Endpoint]{}, invalidf("external_id", "must have a value")
+	}
 	status, badStatus := parseStatus(q.Status)
 	health, badHealth := choice("health", q.Health, model.Healthy, model.Degraded, model.Failing, model.Recovering)
 	before, badPosition := decodeCursor[int64](q.Cursor)
@@ -149,8 +153,7 @@ func (q EndpointQuery) find(ctx context.Context, c *call, show func(*registry.En
 		return Page[Endpoint]{}, err
 	}
 	found, err := c.Registry.Endpoints(ctx, registry.EndpointFilter{
-		Scope: c.caller.Scope(), Status: status, Health: health, ExternalID: strings.TrimSpace(q.ExternalID),
-		Before: before, Limit: q.rows(),
+		Scope: c.caller.Scope(), Status: status, Health: health, ExternalID: externalID, Before: before, Limit: q.rows(),
 	})
 	return showPage(found, show), err
 }
