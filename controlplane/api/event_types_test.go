@@ -195,3 +195,12 @@ func TestADeadLetterIsResentInTheFormOfNow(t *testing.T) {
 		t.Errorf("sent %s with the notice %q", d.Body, d.Notice)
 	}
 }
+
+func TestARepeatedChangeOfATypeGetsTheSameBytes(t *testing.T) {
+	f := newFixture(t)
+	const body = `{"name":"page.saved","versions":[{"api_version":"2026-01-01","example":{"html":"<b>&</b>"}}]}`
+	first := f.call("POST", typesPath, body, "Idempotency-Key", "k").is(201)
+	if again := f.call("POST", typesPath, body, "Idempotency-Key", "k").is(201); again.body != first.body {
+		t.Errorf("the first answer was %s, and the second %s", first.body, again.body)
+	}
+}

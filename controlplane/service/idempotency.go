@@ -104,7 +104,11 @@ const localFaultMark = `{"local_fault":true,`
 
 // encodeResult stores a result as the REST API shows it, so that a replica of an older release can replay it.
 func encodeResult[Out any](out Out) ([]byte, error) {
-	text, err := json.Marshal(out)
+	var buffer bytes.Buffer
+	encoder := json.NewEncoder(&buffer)
+	encoder.SetEscapeHTML(false) // an event type's schema and example are replayed with the bytes that were stored
+	err := encoder.Encode(out)
+	text := buffer.Bytes()
 	if ping := pingIn(out); err == nil && ping != nil && ping.LocalFault {
 		text = append([]byte(localFaultMark), text[1:]...)
 	}
