@@ -2,6 +2,7 @@ package api
 
 import (
 	"crypto/ed25519"
+	"encoding/json"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -63,4 +64,15 @@ func TestAnIssuerThatDoesNotAnswerIsAnOutage(t *testing.T) {
 	_, key, err := ed25519.GenerateKey(nil)
 	must(t, err)
 	f.call("GET", endpointsPath, "", token(t, "EdDSA", key, "d", nil)...).fails(503, "unavailable", "", "cannot be fetched")
+}
+
+func TestJWTWithAmbiguousClaims(t *testing.T) {
+	f := newFixture(t, func(c *config) { c.JWT = auth.JWT{Secret: jwtSecret, TenantClaim: "app.tenant"} })
+	list := func(app string) response {
+		claims := jwttest.Claims{"app": json.RawMessage(app)}
+		return f.call("GET", endpointsPath, "", token(t, "HS256", []byte(jwtSecret), "", claims)...)
+	}
+	list(`{"tenant":"acme"}`).is(200)
+	list(`{"tenant":"acme","tenant":"other"}`).fails(401, "unauthorized", "", "well-formed")
+	list("{\"tenant\":\"acme\",\"name\":\"\xff\"}").fails(401, "unauthorized", "", "well-formed")
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/json"
 	"github.com/go-jose/go-jose/v4/jwt"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 
 	"hooklane/internal/model"
@@ -70,7 +71,8 @@ func (v *jwtVerifier) verify(ctx context.Context, token string) (Caller, error) 
 		return Caller{}, err
 	}
 	var standard jwt.Claims
-	if json.Unmarshal(payload, &standard) != nil || standard.Expiry == nil {
+	// IsValid refuses a name that is given twice, at any depth, since readers would differ on its value.
+	if !jsontext.Value(payload).IsValid() || json.Unmarshal(payload, &standard) != nil || standard.Expiry == nil {
 		return Caller{}, Error("the JWT needs well-formed claims, with an exp")
 	}
 	expected := jwt.Expected{Issuer: v.Issuer}
