@@ -1,7 +1,6 @@
 package api
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -77,9 +76,7 @@ func (s *Server) writeError(w http.ResponseWriter, err error) {
 func writeJSON[T any](w http.ResponseWriter, status int, body T) {
 	w.Header().Set("Content-Type", jsonType)
 	w.WriteHeader(status)
-	out := json.NewEncoder(w)
-	out.SetEscapeHTML(false)
-	_ = out.Encode(body) // fails only if the caller has gone
+	_ = marshal(w, body) // fails only if the caller has gone
 }
 
 // reshapeError is a huma.Transformer that gives huma's own errors the shape of a problem.

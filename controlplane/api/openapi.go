@@ -21,7 +21,7 @@ import (
 // newHuma sets huma up to keep this API's conventions. huma's own hook for
 // errors is a global variable, so errors are reshaped on the way out instead.
 func (s *Server) newHuma(version string) huma.API {
-	format := huma.Format{Marshal: huma.DefaultJSONFormat.Marshal, Unmarshal: unmarshal}
+	format := huma.Format{Marshal: marshal, Unmarshal: unmarshal}
 	api := humago.New(s.mux, huma.Config{
 		OpenAPI: &huma.OpenAPI{
 			Info: &huma.Info{Title: "Hooklane", Version: version},
@@ -112,10 +112,6 @@ func (stringOrNumber) Schema(huma.Registry) *huma.Schema {
 
 func jsonContent[T any](doc *huma.OpenAPI) map[string]*huma.MediaType {
 	return map[string]*huma.MediaType{jsonType: {Schema: doc.Components.Schemas.Schema(reflect.TypeFor[T](), true, "")}}
-}
-
-func okResponse(content map[string]*huma.MediaType) map[string]*huma.Response {
-	return map[string]*huma.Response{"200": {Description: http.StatusText(http.StatusOK), Content: content}}
 }
 
 type humaContext = huma.Context

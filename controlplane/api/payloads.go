@@ -4,34 +4,37 @@ package api
 // the space inside a payload, so its bytes are spliced into the answer instead.
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"hooklane/controlplane/auth"
 	"hooklane/controlplane/service"
 )
 
-// encodedReply is an answer that huma sends as it is.
-type encodedReply struct {
-	ContentType string `header:"Content-Type"`
-	Body        []byte
-}
-
-func withPayloads[In, Out any](
-	do func(context.Context, auth.Caller, *In) (Out, error), appendJSON func([]byte, Out) []byte,
-) handler {
-	h := handle(func(ctx context.Context, by auth.Caller, in *In) (*encodedReply, error) {
-		out, err := do(ctx, by, in)
-		return &encodedReply{jsonType, append(appendJSON(nil, out), '\n')}, err
-	})
-	return handler{install: func(s *Server, spec huma.Operation) {
-		spec.Responses = okResponse(jsonContent[Out](s.huma.OpenAPI()))
-		h.install(s, spec)
-	}}
+// marshal writes an answer's body.
+func marshal(w io.Writer, body any) error {
+	var text []byte
+	switch body := body.(type) {
+	case service.StoredEvent:
+		text = appendEvent(nil, body)
+	case service.Page[service.StoredEvent]:
+		text = appendEventPage(nil, body)
+	case service.DryRun:
+		payload := body.Body
+		body.Body = nil
+		text = appendObject(nil, "body", payload, body)
+	case service.AttemptBody:
+		payload := body.Body
+		body.Body = nil
+		text = appendObject(nil, "body", payload, body)
+	default:
+		return huma.DefaultJSONFormat.Marshal(w, body)
+	}
+	_, _ = w.Write(append(text, '\n')) // fails only if the caller has gone or was cut off, which huma would panic at
+	return nil
 }
 
 // appendObject appends an object that begins with a field that holds a payload, unless that is nil,
@@ -71,16 +74,4 @@ func appendEventPage(dst []byte, page service.Page[service.StoredEvent]) []byte 
 	}
 	cursor, _ := json.Marshal(page.NextCursor) // a string cannot fail
 	return fmt.Appendf(dst, `],"next_cursor":%s}`, cursor)
-}
-
-func appendDryRun(dst []byte, d service.DryRun) []byte {
-	body := d.Body
-	d.Body = nil
-	return appendObject(dst, "body", body, d)
-}
-
-func appendAttemptBody(dst []byte, a service.AttemptBody) []byte {
-	body := a.Body
-	a.Body = nil
-	return appendObject(dst, "body", body, a)
 }

@@ -70,25 +70,15 @@ func (s *Server) endpointRoutes(e service.Endpoints) []route {
 
 func eventRoutes(svc *service.Service) []route {
 	e := svc.Events
-	get := func(ctx context.Context, by auth.Caller, in *idPath) (service.StoredEvent, error) {
-		return e.Get(ctx, by, in.ID)
-	}
-	list := func(ctx context.Context, by auth.Caller, q *service.EventQuery) (service.Page[service.StoredEvent], error) {
-		return e.List(ctx, by, *q)
-	}
-	dryRun := func(ctx context.Context, by auth.Caller, in *justBody[service.DryRunOptions]) (service.DryRun, error) {
-		return e.DryRun(ctx, by, in.Body)
-	}
 	return []route{
 		{"POST " + eventsPath, service.OpPublishEvent, "Publish an event",
 			publishing[envelope](e.Publish, svc.MaxEventBytes())},
 		{"POST " + eventsPath + "/batch", service.OpPublishEvents, "Publish all of a batch, or none",
 			publishing[batch](e.PublishBatch, event.MaxBatchBytes)},
-		{"GET " + eventsPath, service.OpListEvents, "List events, or poll them",
-			withPayloads(list, appendEventPage).tenant("")},
-		{"GET " + eventPath, service.OpGetEvent, "Get an event", withPayloads(get, appendEvent).owned()},
+		{"GET " + eventsPath, service.OpListEvents, "List events, or poll them", withInput(e.List).tenant("")},
+		{"GET " + eventPath, service.OpGetEvent, "Get an event", withID(e.Get).owned()},
 		{"POST /v1/dry_run", service.OpDryRun, "Show an event in any version and form, and send nothing",
-			withPayloads(dryRun, appendDryRun).maxBody(svc.MaxEventBytes() + service.MaxRequestBytes).tenant("")},
+			withBody(e.DryRun).maxBody(svc.MaxEventBytes() + service.MaxRequestBytes).tenant("")},
 	}
 }
 
@@ -144,7 +134,7 @@ func historyRoutes(h service.History) []route {
 		Event   string `path:"id"`
 		Attempt string `path:"attempt_id"`
 	}
-	attemptBody := func(ctx context.Context, by auth.Caller, in *attemptPath) (service.AttemptBody, error) {
+	attemptBody := func(ctx context.Context, by auth.Caller, in attemptPath) (service.AttemptBody, error) {
 		return h.AttemptBody(ctx, by, in.Event, in.Attempt)
 	}
 	return []route{
@@ -157,7 +147,7 @@ func historyRoutes(h service.History) []route {
 		{"GET " + eventPath + "/attempts", service.OpListEventAttempts, "List an event's attempts",
 			withInput(h.EventAttempts).tenant("")},
 		{"GET " + eventPath + "/attempts/{attempt_id}/body", service.OpGetAttemptBody, "Get the bytes that an attempt sent",
-			withPayloads(attemptBody, appendAttemptBody).tenant("")},
+			withInput(attemptBody).tenant("")},
 		{"GET " + eventPath + "/deliveries", service.OpListEventDeliveries, "List an event's deliveries",
 			withInput(h.EventDeliveries).tenant("")},
 		{"GET /v1/deliveries/{id}", service.OpGetDelivery, "Get a delivery", withID(h.Delivery).owned()},
@@ -270,7 +260,9 @@ func egressRoutes(e service.EgressIPs) []route {
 		return &publicReply[[]byte]{"*", "text/plain; charset=utf-8", text}, err
 	})
 	asText.spec.OperationID = "listEgressIPsAsText"
-	asText.spec.Responses = okResponse(map[string]*huma.MediaType{"text/plain": {}})
+	asText.spec.Responses = map[string]*huma.Response{
+		"200": {Description: "OK", Content: map[string]*huma.MediaType{"text/plain": {}}},
+	}
 	return []route{
 		{"GET " + egressPath, service.OpListEgressIPs, "List the addresses that webhooks come from", asJSON},
 		{"GET " + egressPath + ".txt", service.OpListEgressIPs, "The same addresses, one on each line", asText},
