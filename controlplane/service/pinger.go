@@ -69,7 +69,10 @@ func (p *pinger) handleReply(record *stream.Record) error {
 	if p.core.nodes.observe(record, time.Now()) {
 		return nil
 	}
-	waiter := p.removeWaiter(string(record.Key))
+	p.mu.Lock()
+	waiter := p.waiting[string(record.Key)]
+	delete(p.waiting, string(record.Key))
+	p.mu.Unlock()
 	if waiter == nil {
 		return nil // the reply is late, repeated, or for another replica
 	}
@@ -81,61 +84,46 @@ func (p *pinger) handleReply(record *stream.Record) error {
 	return nil
 }
 
-// addWaiter returns false if too many pings are waiting.
-func (p *pinger) addWaiter(eventID string, waiter chan<- model.Outcome) bool {
+// expect counts a ping as under way until done is called, and has its outcome sent to the waiter.
+func (p *pinger) expect(e *event.Event, waiter chan<- model.Outcome) (done func(), _ error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.waiting) >= maxPingsWaiting {
-		return false
+	switch {
+	case p.byTenant[e.Tenant] >= maxTenantPings:
+		return nil, p.core.shares.over(LimitOpenPings)
+	case len(p.waiting) >= maxPingsWaiting:
+		return nil, unavailable("too many pings are under way")
 	}
-	p.waiting[eventID] = waiter
-	return true
-}
-
-// removeWaiter returns the waiter, or nil if there is none.
-func (p *pinger) removeWaiter(eventID string) chan<- model.Outcome {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	waiter := p.waiting[eventID]
-	delete(p.waiting, eventID)
-	return waiter
-}
-
-// count adds to the pings that a tenant has under way, unless that would be too many.
-func (p *pinger) count(tenant string, n int) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	switch pings := p.byTenant[tenant] + n; {
-	case pings > maxTenantPings:
-		return false
-	case pings == 0:
-		delete(p.byTenant, tenant)
-	default:
-		p.byTenant[tenant] = pings
-	}
-	return true
+	p.waiting[e.ID] = waiter
+	p.byTenant[e.Tenant]++
+	return func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.waiting, e.ID)
+		p.byTenant[e.Tenant]--
+		if p.byTenant[e.Tenant] == 0 {
+			delete(p.byTenant, e.Tenant)
+		}
+	}, nil
 }
 
 // sendPing sends one webhook to an endpoint, which need not be saved, and returns
 // the attempt. An error says that no result came, and nothing about the receiver.
 func sendPing(ctx context.Context, c *call, to *registry.Endpoint, eventType string) (*Attempt, error) {
-	p := c.pinger
 	if err := c.limiters.pings.take(c.caller); err != nil {
 		return nil, err
 	}
-	if !p.count(to.Tenant, +1) {
-		return nil, c.shares.over(LimitOpenPings)
-	}
-	defer p.count(to.Tenant, -1)
-	d, err := pingDelivery(ctx, c, to, eventType)
+	e := &event.Event{Tenant: to.Tenant, ID: model.NewID(model.EventPrefix, time.Now()), Type: eventType}
+	result := make(chan model.Outcome, 1)
+	done, err := c.pinger.expect(e, result)
 	if err != nil {
 		return nil, err
 	}
-	result := make(chan model.Outcome, 1)
-	if !p.addWaiter(d.EventID, result) {
-		return nil, unavailable("too many pings are under way")
+	defer done()
+	d, err := pingDelivery(ctx, c, to, e)
+	if err != nil {
+		return nil, err
 	}
-	defer p.removeWaiter(d.EventID)
 
 	ctx, cancel := context.WithTimeout(ctx, pingLifetime+replyGrace)
 	defer cancel()
@@ -151,7 +139,7 @@ func sendPing(ctx context.Context, c *call, to *registry.Endpoint, eventType str
 		ping := showAttempt(new(history.AttemptOf(&o)))
 		ping.LocalFault = o.Result.LocalFault
 		return ping, nil
-	case <-p.stopped:
+	case <-c.pinger.stopped:
 		return nil, unavailable("the server stopped before the ping was answered")
 	case <-ctx.Done():
 		return nil, unavailable("no node reported on the ping in time: check that one is running")
@@ -159,24 +147,23 @@ func sendPing(ctx context.Context, c *call, to *registry.Endpoint, eventType str
 }
 
 // pingDelivery carries the endpoint's sealed target, since the node may not know the endpoint.
-func pingDelivery(ctx context.Context, c *call, to *registry.Endpoint, eventType string) (*model.Delivery, error) {
+func pingDelivery(ctx context.Context, c *call, to *registry.Endpoint, e *event.Event) (*model.Delivery, error) {
 	target, err := c.Registry.SealTarget(ctx, to.ID, to.Target)
 	if err != nil {
 		return nil, err
 	}
 	now := model.MillisOf(time.Now())
-	e := event.Event{Tenant: to.Tenant, ID: model.NewID(model.EventPrefix, now.Time()), Type: eventType}
-	d := routing.NewDelivery(model.OriginPing, &e, now, now, pingLifetime)
+	d := routing.NewDelivery(model.OriginPing, e, now, now, pingLifetime)
 	routing.Address(&d, to.ID, to.Revision, &to.Policy, "")
 	d.Target = string(target)
-	if eventType == pingType {
+	if e.Type == pingType {
 		return &d, fillPing(&d, to, nil, c.MaxEventBytes)
 	}
 	types, err := c.Registry.Catalog(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return &d, fillPing(&d, to, types.Type(eventType), c.MaxEventBytes)
+	return &d, fillPing(&d, to, types.Type(e.Type), c.MaxEventBytes)
 }
 
 // fillPing gives a ping or a test its body. A type that has an example in the catalog comes as a real event
