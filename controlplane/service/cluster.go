@@ -116,8 +116,14 @@ func getCluster(ctx context.Context, c *call) (Cluster, error) {
 
 func (c *Cluster) addNodes(now time.Time, nodes []nodeReport) {
 	c.Nodes = showAll(nodes, func(n *nodeReport) ClusterNode { return showNode(now, n) })
-	c.OverLimit = showOverLimit(now, nodes)
-	c.Unowned, c.Worst = []int32{}, []WorstEndpoint{}
+	c.OverLimit, c.Unowned, c.Worst = []TenantOverLimit{}, []int32{}, []WorstEndpoint{}
+	for _, n := range nodes {
+		for _, over := range n.OverLimit {
+			if !n.silent(now) {
+				c.OverLimit = append(c.OverLimit, TenantOverLimit{over.Tenant, over.Limit, n.Name})
+			}
+		}
+	}
 	// The backlog of a node that has died counts until another node has taken over any of its partitions.
 	slices.SortStableFunc(nodes, func(a, b nodeReport) int { return b.seen.Compare(a.seen) })
 	owned, counted := map[int32]bool{}, map[int32]bool{}
@@ -137,18 +143,6 @@ func (c *Cluster) addNodes(now time.Time, nodes []nodeReport) {
 			c.Unowned = append(c.Unowned, p)
 		}
 	}
-}
-
-func showOverLimit(now time.Time, nodes []nodeReport) []TenantOverLimit {
-	all := []TenantOverLimit{}
-	for i := range nodes {
-		if n := &nodes[i]; !n.silent(now) {
-			for _, over := range n.OverLimit {
-				all = append(all, TenantOverLimit{over.Tenant, over.Limit, n.Name})
-			}
-		}
-	}
-	return all
 }
 
 func (c *Cluster) addBacklog(n *model.NodeStatus) {

@@ -136,6 +136,8 @@ var knownErrors = []struct {
 	{cause: auth.ErrOtherTenant, kind: KindForbidden, code: "forbidden", field: TenantField},
 	{cause: auth.ErrKeysUnavailable, kind: KindUnavailable, code: CodeUnavailable},
 	{cause: store.ErrNotFound, kind: KindNotFound, code: CodeNotFound},
+	{cause: store.ErrCallDiffers, kind: KindConflict, code: CodeIdempotencyKeyReused, field: IdempotencyField},
+	{cause: store.ErrCallRunning, kind: KindConflict, code: CodeIdempotencyKeyInUse, field: IdempotencyField},
 	{cause: store.ErrTooManyKeys, kind: KindConflict, code: "key_limit_reached"},
 	{cause: store.ErrTooManyReplays, kind: KindConflict, code: "replay_limit_reached"},
 	{cause: registry.ErrCatalogFull, kind: KindConflict, code: "event_type_limit_reached"},

@@ -74,14 +74,10 @@ func idempotently[Out any](
 		Request: model.DeriveID("", append([]string{i.Key}, i.Request...)...), // the key salts any secret in the request
 	}
 	stored, err := c.Store.Idempotency.Begin(ctx, keyed)
-	switch {
-	case errors.Is(err, store.ErrCallDiffers):
-		return out, NewError(KindConflict, CodeIdempotencyKeyReused, err.Error()).at(IdempotencyField)
-	case errors.Is(err, store.ErrCallRunning):
-		return out, NewError(KindConflict, CodeIdempotencyKeyInUse, err.Error()).at(IdempotencyField)
-	case err != nil:
+	if err != nil {
 		return out, err
-	case stored != nil:
+	}
+	if stored != nil {
 		i.Replayed = true
 		return decodeResult[Out](stored.Body)
 	}
