@@ -8,6 +8,8 @@ import (
 	"iter"
 
 	"github.com/tidwall/gjson"
+
+	"hooklane/cmd/hooklane/internal/client"
 )
 
 // Cluster holds the commands about the nodes.
@@ -15,20 +17,14 @@ type Cluster struct {
 	Status clusterStatus `cmd:"" help:"Show the nodes, the backlog and the worst endpoints. Fails if a partition has no node."`
 }
 
-type clusterStatus struct {
-	Client Flags `embed:""`
-}
+type clusterStatus struct{ Flags }
 
-func (s *clusterStatus) Run(ctx context.Context, c *Console) error {
-	api, err := s.Client.Client()
-	if err != nil {
-		return err
-	}
+func (s *clusterStatus) Run(ctx context.Context, c *Console, api *client.Client) error {
 	cluster, err := api.Get(ctx, "/v1/cluster")
 	if err != nil {
 		return err
 	}
-	if s.Client.JSON {
+	if s.JSON {
 		err = c.object(true, cluster)
 	} else {
 		err = showCluster(c, cluster)

@@ -26,14 +26,10 @@ type Dead struct {
 
 type listDead struct {
 	Newest uint32 `default:"50" help:"How many to list. 0 lists all."`
-	Client Flags  `embed:""`
+	Flags
 }
 
-func (l *listDead) Run(ctx context.Context, c *Console) error {
-	api, err := l.Client.Client()
-	if err != nil {
-		return err
-	}
+func (l *listDead) Run(ctx context.Context, c *Console, api *client.Client) error {
 	query := url.Values{}
 	if l.Newest > 0 && l.Newest < client.PageRows {
 		query.Set("limit", strconv.Itoa(int(l.Newest)))
@@ -47,32 +43,28 @@ func (l *listDead) Run(ctx context.Context, c *Console) error {
 			}
 		}
 	}
-	return c.table(l.Client.JSON, "dead letters", rows,
+	return c.table(l.JSON, "dead letters", rows,
 		column{"ID", "id"}, column{"TIME", "time"}, column{"KIND", "kind"}, column{"REASON", "reason"},
 		column{"TENANT", "tenant"}, column{"ENDPOINT OR TOPIC", "endpoint_id topic"},
 		column{"EVENT OR MESSAGE", "message event_id"})
 }
 
 type getDead struct {
-	ID        id    `arg:"" help:"The dead letter's id."`
-	BytesOnly bool  `help:"Write only its bytes, unchanged, to a file or a pipe."`
-	Client    Flags `embed:""`
+	ID        id   `arg:"" help:"The dead letter's id."`
+	BytesOnly bool `help:"Write only its bytes, unchanged, to a file or a pipe."`
+	Flags
 }
 
-func (g *getDead) Run(ctx context.Context, c *Console) error {
+func (g *getDead) Run(ctx context.Context, c *Console, api *client.Client) error {
 	if g.BytesOnly && isTerminal(c.Out) {
 		return errors.New("--bytes-only writes what a terminal might obey: send it to a file, with > FILE")
-	}
-	api, err := g.Client.Client()
-	if err != nil {
-		return err
 	}
 	letter, err := api.Get(ctx, g.ID.under(deadPath))
 	switch {
 	case err != nil:
 		return err
 	case !g.BytesOnly:
-		return c.object(g.Client.JSON, letter)
+		return c.object(g.JSON, letter)
 	case letter.Get("preview").Type == gjson.Null:
 		return errors.New(textOf(letter.Get("message")))
 	}
@@ -87,15 +79,11 @@ func (g *getDead) Run(ctx context.Context, c *Console) error {
 type resendDead struct {
 	IDs       []id   `arg:"" name:"id" help:"Of dead letters."`
 	Corrected string `placeholder:"FILE" help:"For one record: the event to publish in its place; - is standard input."`
-	Client    Flags  `embed:""`
+	Flags
 }
 
-func (r *resendDead) Run(ctx context.Context, c *Console) error {
+func (r *resendDead) Run(ctx context.Context, c *Console, api *client.Client) error {
 	body, err := r.body(c)
-	if err != nil {
-		return err
-	}
-	api, err := r.Client.Client()
 	if err != nil {
 		return err
 	}
@@ -103,7 +91,7 @@ func (r *resendDead) Run(ctx context.Context, c *Console) error {
 	for _, letter := range r.IDs {
 		sent, err := api.Call(ctx, http.MethodPost, letter.under(deadPath)+"/resend", body)
 		if err == nil {
-			err = c.result(r.Client.JSON, sent, "%s is sent again, as event %s", sent.Get("id"), sent.Get("event_id"))
+			err = c.result(r.JSON, sent, "%s is sent again, as event %s", sent.Get("id"), sent.Get("event_id"))
 		} else if _, fromAPI := errors.AsType[*client.Error](err); fromAPI && !client.IsTransient(err) {
 			c.note("%s: %v", letter, err)
 			refused, err = refused+1, nil

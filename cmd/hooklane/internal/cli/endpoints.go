@@ -11,35 +11,35 @@ import (
 
 	"github.com/alecthomas/kong"
 	"github.com/tidwall/gjson"
+
+	"hooklane/cmd/hooklane/internal/client"
 )
 
 const endpointsPath = "/v1/webhook_endpoints"
 
-// Endpoints holds the commands that look after single endpoints.
+// Endpoints holds the commands that look after endpoints.
 type Endpoints struct {
-	List         listEndpoints  `cmd:"" help:"List endpoints, newest first."`
-	Get          getEndpoint    `cmd:"" help:"Show an endpoint."`
-	Create       createEndpoint `cmd:"" help:"Create an endpoint, ping it, and show its secret."`
-	Update       updateEndpoint `cmd:"" help:"Change an endpoint's fields."`
-	Delete       deleteEndpoint `cmd:"" help:"Delete an endpoint, and fail what waits for it."`
-	Test         testEndpoint   `cmd:"" help:"Send a test webhook, and show the answer."`
-	Pause        changeStatus   `cmd:"" help:"Stop sending, but keep collecting."`
-	Resume       changeStatus   `cmd:"" help:"Send again after a pause."`
-	Enable       enableEndpoint `cmd:"" help:"Ping a pending or disabled endpoint, and enable it."`
-	Disable      changeStatus   `cmd:"" help:"Stop collecting, and fail what waits."`
-	RotateSecret rotateSecret   `cmd:"" help:"Sign with a new secret beside the old one."`
+	List         listEndpoints   `cmd:"" help:"List endpoints, newest first."`
+	Get          getEndpoint     `cmd:"" help:"Show an endpoint."`
+	Create       createEndpoint  `cmd:"" help:"Create an endpoint, ping it, and show its secret."`
+	Update       updateEndpoint  `cmd:"" help:"Change an endpoint's fields."`
+	Delete       deleteEndpoint  `cmd:"" help:"Delete an endpoint, and fail what waits for it."`
+	Test         testEndpoint    `cmd:"" help:"Send a test webhook, and show the answer."`
+	Pause        changeStatus    `cmd:"" help:"Stop sending, but keep collecting."`
+	Resume       changeStatus    `cmd:"" help:"Send again after a pause."`
+	Enable       enableEndpoint  `cmd:"" help:"Ping a pending or disabled endpoint, and enable it."`
+	Disable      changeStatus    `cmd:"" help:"Stop collecting, and fail what waits."`
+	RotateSecret rotateSecret    `cmd:"" help:"Sign with a new secret beside the old one."`
+	Import       importEndpoints `cmd:"" help:"Create or change endpoints from JSON Lines, with no pings."`
+	Export       exportEndpoints `cmd:"" help:"Write endpoints, with their secrets, as JSON Lines."`
 }
 
 type listEndpoints struct {
-	Filters []string    `arg:"" optional:"" name:"filter" help:"status=paused, health=failing or external_id=NAME."`
-	Client  TenantFlags `embed:""`
+	Filters []string `arg:"" optional:"" name:"filter" help:"status=paused, health=failing or external_id=NAME."`
+	TenantFlags
 }
 
-func (l *listEndpoints) Run(ctx context.Context, c *Console) error {
-	api, err := l.Client.Client()
-	if err != nil {
-		return err
-	}
+func (l *listEndpoints) Run(ctx context.Context, c *Console, api *client.Client) error {
 	query := url.Values{}
 	for _, filter := range l.Filters {
 		name, value, found := strings.Cut(filter, "=")
@@ -48,37 +48,41 @@ func (l *listEndpoints) Run(ctx context.Context, c *Console) error {
 		}
 		query.Add(fieldName(name), value)
 	}
-	return c.table(l.Client.JSON, "endpoints", api.Rows(ctx, endpointsPath, query),
+	return c.table(l.JSON, "endpoints", api.Rows(ctx, endpointsPath, query),
 		column{"ID", "id"}, column{"TENANT", "tenant"}, column{"STATUS", "status"}, column{"HEALTH", "health"},
 		column{"EVENTS", "events"}, column{"URL", "url destination.address"})
 }
 
 // oneEndpoint starts each command that names an endpoint.
 type oneEndpoint struct {
-	ID     id          `arg:"" help:"The endpoint's id."`
-	Client TenantFlags `embed:""`
+	ID id `arg:"" help:"The endpoint's id."`
+	TenantFlags
 }
 
-func (e *oneEndpoint) call(ctx context.Context, method, action string, body []byte) (gjson.Result, error) {
-	return e.Client.call(ctx, method, e.ID.under(endpointsPath)+action, body)
-}
+func (e *oneEndpoint) path() string { return e.ID.under(endpointsPath) }
 
-// show makes a call that answers with the endpoint.
-func (e *oneEndpoint) show(ctx context.Context, c *Console, method, action string, body []byte) error {
-	endpoint, err := e.call(ctx, method, action, body)
+// postStatus makes a call that changes the endpoint's status.
+func (e *oneEndpoint) postStatus(ctx context.Context, c *Console, api *client.Client, action string, body []byte) error {
+	endpoint, err := api.Call(ctx, http.MethodPost, e.path()+"/"+action, body)
 	if err != nil {
 		return err
 	}
-	return showEndpoint(c, e.Client.JSON, endpoint)
+	return c.result(e.JSON, endpoint, "%s is %s", endpoint.Get("id"), endpoint.Get("status"))
 }
 
-// changeStatus makes a call that changes the endpoint's status.
-func (e *oneEndpoint) changeStatus(ctx context.Context, c *Console, action string, body []byte) error {
-	endpoint, err := e.call(ctx, http.MethodPost, "/"+action, body)
+// sendFields makes a call with FIELD=VALUE arguments as its body, and shows the endpoint that is the answer.
+func (f *Flags) sendFields(
+	ctx context.Context, c *Console, api *client.Client, method, path string, fields []rawArgument,
+) error {
+	body, err := bodyOf(c, fields)
 	if err != nil {
 		return err
 	}
-	return c.result(e.Client.JSON, endpoint, "%s is %s", endpoint.Get("id"), endpoint.Get("status"))
+	endpoint, err := api.Call(ctx, method, path, body)
+	if err != nil {
+		return err
+	}
+	return showEndpoint(c, f.JSON, endpoint)
 }
 
 func showEndpoint(c *Console, asJSON bool, e gjson.Result) error {
@@ -103,65 +107,53 @@ func showEndpoint(c *Console, asJSON bool, e gjson.Result) error {
 	return err
 }
 
-type getEndpoint struct {
-	Endpoint oneEndpoint `embed:""`
-}
+type getEndpoint struct{ oneEndpoint }
 
-func (g *getEndpoint) Run(ctx context.Context, c *Console) error {
-	return g.Endpoint.show(ctx, c, http.MethodGet, "", nil)
+func (g *getEndpoint) Run(ctx context.Context, c *Console, api *client.Client) error {
+	endpoint, err := api.Get(ctx, g.path())
+	if err != nil {
+		return err
+	}
+	return showEndpoint(c, g.JSON, endpoint)
 }
 
 type createEndpoint struct {
 	URL    string        `arg:"" name:"url" help:"Where webhooks go. For a queue, write destination:=JSON or destination:@FILE in its place."`
 	Fields []rawArgument `arg:"" optional:"" name:"field=value" help:"Its other fields."`
-	Client TenantFlags   `embed:""`
+	TenantFlags
 }
 
 // Help is kong's hook for the text above the flags.
 func (*createEndpoint) Help() string { return fieldsHelp }
 
-func (n *createEndpoint) Run(ctx context.Context, c *Console) error {
+func (n *createEndpoint) Run(ctx context.Context, c *Console, api *client.Client) error {
 	place := n.URL
 	if !strings.HasPrefix(fieldName(place), "destination") {
 		place = "url=" + strings.TrimPrefix(place, "url=")
 	}
-	body, err := bodyOf(c, append(n.Fields, rawArgument(place)))
-	if err != nil {
-		return err
-	}
-	endpoint, err := n.Client.call(ctx, http.MethodPost, endpointsPath, body)
-	if err != nil {
-		return err
-	}
-	return showEndpoint(c, n.Client.JSON, endpoint)
+	return n.sendFields(ctx, c, api, http.MethodPost, endpointsPath, append(n.Fields, rawArgument(place)))
 }
 
 type updateEndpoint struct {
-	Endpoint oneEndpoint   `embed:""`
-	Fields   []rawArgument `arg:"" name:"field=value" help:"The fields to change."`
+	oneEndpoint
+	Fields []rawArgument `arg:"" name:"field=value" help:"The fields to change."`
 }
 
 // Help is kong's hook for the text above the flags.
 func (*updateEndpoint) Help() string { return fieldsHelp }
 
-func (u *updateEndpoint) Run(ctx context.Context, c *Console) error {
-	body, err := bodyOf(c, u.Fields)
-	if err != nil {
-		return err
-	}
-	return u.Endpoint.show(ctx, c, http.MethodPatch, "", body)
+func (u *updateEndpoint) Run(ctx context.Context, c *Console, api *client.Client) error {
+	return u.sendFields(ctx, c, api, http.MethodPatch, u.path(), u.Fields)
 }
 
-type deleteEndpoint struct {
-	Endpoint oneEndpoint `embed:""`
-}
+type deleteEndpoint struct{ oneEndpoint }
 
-func (d *deleteEndpoint) Run(ctx context.Context, c *Console) error {
-	if _, err := d.Endpoint.call(ctx, http.MethodDelete, "", nil); err != nil {
+func (d *deleteEndpoint) Run(ctx context.Context, c *Console, api *client.Client) error {
+	if _, err := api.Call(ctx, http.MethodDelete, d.path(), nil); err != nil {
 		return err
 	}
-	gone := gjson.Parse(`{"id":` + quote(string(d.Endpoint.ID)) + `,"status":"deleted"}`)
-	return c.result(d.Endpoint.Client.JSON, gone, "%s is deleted", d.Endpoint.ID)
+	gone := gjson.Parse(`{"id":` + quote(string(d.ID)) + `,"status":"deleted"}`)
+	return c.result(d.JSON, gone, "%s is deleted", d.ID)
 }
 
 func quote(text string) string {
@@ -170,14 +162,14 @@ func quote(text string) string {
 }
 
 type testEndpoint struct {
-	Endpoint oneEndpoint `embed:""`
-	Type     string      `arg:"" default:"webhook.test" help:"The event type to send."`
+	oneEndpoint
+	Type string `arg:"" default:"webhook.test" help:"The event type to send."`
 }
 
-func (t *testEndpoint) Run(ctx context.Context, c *Console) error {
-	attempt, err := t.Endpoint.call(ctx, http.MethodPost, "/test", []byte(`{"type":`+quote(t.Type)+`}`))
+func (t *testEndpoint) Run(ctx context.Context, c *Console, api *client.Client) error {
+	attempt, err := api.Call(ctx, http.MethodPost, t.path()+"/test", []byte(`{"type":`+quote(t.Type)+`}`))
 	if err == nil {
-		err = c.result(t.Endpoint.Client.JSON, attempt, "%s", describeAttempt(attempt))
+		err = c.result(t.JSON, attempt, "%s", describeAttempt(attempt))
 	}
 	if err == nil && attempt.Get("status").Str != "succeeded" {
 		err = errors.New("the test failed: the receiver must answer with a 2xx")
@@ -196,32 +188,26 @@ func describeAttempt(a gjson.Result) string {
 }
 
 // changeStatus is each command whose name is its route's.
-type changeStatus struct {
-	Endpoint oneEndpoint `embed:""`
-}
+type changeStatus struct{ oneEndpoint }
 
-func (m *changeStatus) Run(ctx context.Context, c *Console, line *kong.Context) error {
-	return m.Endpoint.changeStatus(ctx, c, line.Selected().Name, nil)
+func (m *changeStatus) Run(ctx context.Context, c *Console, api *client.Client, line *kong.Context) error {
+	return m.postStatus(ctx, c, api, line.Selected().Name, nil)
 }
 
 type enableEndpoint struct {
-	Endpoint oneEndpoint `embed:""`
-	SkipPing bool        `help:"Enable it with no ping. Takes the admin key."`
+	oneEndpoint
+	SkipPing bool `help:"Enable it with no ping. Takes the admin key."`
 }
 
-func (e *enableEndpoint) Run(ctx context.Context, c *Console) error {
-	return e.Endpoint.changeStatus(ctx, c, "enable", fmt.Appendf(nil, `{"verify":%t}`, !e.SkipPing))
+func (e *enableEndpoint) Run(ctx context.Context, c *Console, api *client.Client) error {
+	return e.postStatus(ctx, c, api, "enable", fmt.Appendf(nil, `{"verify":%t}`, !e.SkipPing))
 }
 
 type rotateSecret struct {
-	Endpoint oneEndpoint   `embed:""`
-	Fields   []rawArgument `arg:"" optional:"" name:"field=value" help:"keep_old_for=1h, in place of 24h; secret=TEXT or secret@FILE, in place of a generated one."`
+	oneEndpoint
+	Fields []rawArgument `arg:"" optional:"" name:"field=value" help:"keep_old_for=1h, in place of 24h; secret=TEXT or secret@FILE, in place of a generated one."`
 }
 
-func (r *rotateSecret) Run(ctx context.Context, c *Console) error {
-	body, err := bodyOf(c, r.Fields)
-	if err != nil {
-		return err
-	}
-	return r.Endpoint.show(ctx, c, http.MethodPost, "/rotate_secret", body)
+func (r *rotateSecret) Run(ctx context.Context, c *Console, api *client.Client) error {
+	return r.sendFields(ctx, c, api, http.MethodPost, r.path()+"/rotate_secret", r.Fields)
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"net/url"
@@ -12,7 +11,6 @@ import (
 	"time"
 
 	"github.com/alecthomas/kong"
-	"github.com/tidwall/gjson"
 
 	"hooklane/cmd/hooklane/internal/client"
 	"hooklane/internal/model"
@@ -21,7 +19,7 @@ import (
 // AdminKeyFile is where in the data dir serve keeps the key that it made.
 const AdminKeyFile = "admin.key"
 
-// Flags are those of every client command.
+// Flags are those of every client command, which embeds them.
 type Flags struct {
 	API      string `name:"api" default:"http://127.0.0.1:8080" help:"The URL of a running API."`
 	APIKey   string `name:"api-key" placeholder:"KEY" help:"A tenant's API key or JWT, to use in place of the admin key."`
@@ -30,8 +28,8 @@ type Flags struct {
 	JSON     bool   `name:"json" help:"Print JSON, one object on each line."`
 }
 
-// Client returns a client that sees all that its key may.
-func (f *Flags) Client() (*client.Client, error) {
+// ProvideClient is kong's hook for the client that a command's Run takes. The client sees all that its key may.
+func (f *Flags) ProvideClient() (*client.Client, error) {
 	key := cmp.Or(f.APIKey, f.AdminKey)
 	if key == "" {
 		generated, err := os.ReadFile(filepath.Join(kong.ExpandPath(f.DataDir), AdminKeyFile))
@@ -49,9 +47,9 @@ type TenantFlags struct {
 	Tenant *string `placeholder:"ID" help:"Act for this tenant, and see no other. A tenant's key needs none."`
 }
 
-// Client returns a client for the tenant, if there is one.
-func (f *TenantFlags) Client() (*client.Client, error) {
-	api, err := f.Flags.Client()
+// ProvideClient returns a client for the tenant, if there is one.
+func (f *TenantFlags) ProvideClient() (*client.Client, error) {
+	api, err := f.Flags.ProvideClient()
 	if err != nil || f.Tenant == nil {
 		return api, err
 	}
@@ -60,15 +58,6 @@ func (f *TenantFlags) Client() (*client.Client, error) {
 		return nil, fmt.Errorf("--tenant %w", err)
 	}
 	return api, nil
-}
-
-// call is for a command that makes only one call.
-func (f *TenantFlags) call(ctx context.Context, method, path string, body []byte) (gjson.Result, error) {
-	api, err := f.Client()
-	if err != nil {
-		return gjson.Result{}, err
-	}
-	return api.Call(ctx, method, path, body)
 }
 
 // id names an object in a path.

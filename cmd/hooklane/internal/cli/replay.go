@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"hooklane/cmd/hooklane/internal/client"
+	"hooklane/internal/stream"
 )
 
 const (
@@ -21,21 +22,17 @@ const (
 
 // Replay sends a window of events again.
 type Replay struct {
-	Endpoint     id          `arg:"" help:"An endpoint's id. With the admin key, all covers every endpoint, or those of --tenant."`
-	Since        timeFlag    `required:"" placeholder:"TIME" help:"Where the window begins: a time, or how long ago, such as 2h."`
-	Until        *timeFlag   `placeholder:"TIME" help:"Where it ends. By default, now."`
-	DeliveredToo bool        `help:"Also send what was delivered, not only what failed, is pending or was missed."`
-	LastError    string      `placeholder:"KIND" help:"Only deliveries whose last attempt had this error, such as dns or timeout."`
-	Detach       bool        `help:"Start the replay, and do not wait for it."`
-	Client       TenantFlags `embed:""`
+	Endpoint     id        `arg:"" help:"An endpoint's id. With the admin key, all covers every endpoint, or those of --tenant."`
+	Since        timeFlag  `required:"" placeholder:"TIME" help:"Where the window begins: a time, or how long ago, such as 2h."`
+	Until        *timeFlag `placeholder:"TIME" help:"Where it ends. By default, now."`
+	DeliveredToo bool      `help:"Also send what was delivered, not only what failed, is pending or was missed."`
+	LastError    string    `placeholder:"KIND" help:"Only deliveries whose last attempt had this error, such as dns or timeout."`
+	Detach       bool      `help:"Start the replay, and do not wait for it."`
+	TenantFlags
 }
 
 // Run is kong's hook.
-func (r *Replay) Run(ctx context.Context, c *Console) error {
-	api, err := r.Client.Client()
-	if err != nil {
-		return err
-	}
+func (r *Replay) Run(ctx context.Context, c *Console, api *client.Client) error {
 	job, err := r.start(ctx, api)
 	if err != nil {
 		return err
@@ -45,7 +42,7 @@ func (r *Replay) Run(ctx context.Context, c *Console) error {
 			return err
 		}
 	}
-	if err := c.result(r.Client.JSON, job, "%s is %s: %s", job.Get("id"), job.Get("status"), describeCounts(job)); err != nil {
+	if err := c.result(r.JSON, job, "%s is %s: %s", job.Get("id"), job.Get("status"), describeCounts(job)); err != nil {
 		return err
 	}
 	if status := job.Get("status").Str; status != "completed" && status != "running" {
@@ -79,7 +76,7 @@ func (r *Replay) start(ctx context.Context, api *client.Client) (gjson.Result, e
 // follow shows a job's progress until it ends.
 func follow(ctx context.Context, c *Console, api *client.Client, job gjson.Result) (gjson.Result, error) {
 	path := id(job.Get("id").Str).under(replaysPath)
-	bar, outage := c.Progress(progressSteps), outageTolerance{answered: true}
+	bar, outage := c.progress(progressSteps), outageTolerance{answered: true}
 	defer bar.Close()
 	for noted := (time.Time{}); job.Get("status").Str == "running"; {
 		percent, state := int(job.Get("progress").Float()*progressSteps), describeCounts(job)
@@ -92,7 +89,7 @@ func follow(ctx context.Context, c *Console, api *client.Client, job gjson.Resul
 			c.note("%s is at %d%%: %s", job.Get("id"), percent, state)
 			noted = time.Now()
 		}
-		_ = client.Sleep(ctx, pollInterval) // the call then fails too
+		_ = stream.Sleep(ctx, pollInterval) // the call then fails too
 		next, err := api.Get(ctx, path)
 		if err == nil {
 			job = next

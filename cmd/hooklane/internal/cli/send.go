@@ -19,27 +19,27 @@ type Send struct {
 	Type string      `arg:"" help:"The event's type, such as order.paid."`
 	Data rawArgument `arg:"" help:"Its data: JSON, @FILE, or - for standard input. Receivers get these bytes."`
 
-	EventID      string      `placeholder:"ID" help:"Sent as webhook-id. By default a new one."`
-	OrderingKey  string      `placeholder:"KEY" help:"Events with one key keep their order, at endpoints that ask for it."`
-	OnlyEndpoint *id         `placeholder:"ID" help:"Send to this endpoint and no other."`
-	WholeBody    bool        `help:"The data is the whole body, with no envelope around it."`
-	Client       TenantFlags `embed:""`
+	EventID      string `placeholder:"ID" help:"Sent as webhook-id. By default a new one."`
+	OrderingKey  string `placeholder:"KEY" help:"Events with one key keep their order, at endpoints that ask for it."`
+	OnlyEndpoint *id    `placeholder:"ID" help:"Send to this endpoint and no other."`
+	WholeBody    bool   `help:"The data is the whole body, with no envelope around it."`
+	TenantFlags
 }
 
 // Run is kong's hook.
-func (s *Send) Run(ctx context.Context, c *Console) error {
+func (s *Send) Run(ctx context.Context, c *Console, api *client.Client) error {
 	data, err := s.data(c)
 	if err != nil {
 		return err
 	}
 	eventID := cmp.Or(s.EventID, model.NewID(model.EventPrefix, time.Now()))
-	answer, err := s.Client.call(ctx, http.MethodPost, "/v1/events", s.envelope(eventID, data))
+	answer, err := api.Call(ctx, http.MethodPost, "/v1/events", s.envelope(eventID, data))
 	if client.IsTransient(err) {
 		return fmt.Errorf("%w. With --event-id %s, sending it again is safe", err, eventID)
 	} else if err != nil {
 		return err
 	}
-	return c.result(s.Client.JSON, answer, "%s", answer.Get("id"))
+	return c.result(s.JSON, answer, "%s", answer.Get("id"))
 }
 
 // data returns one JSON value, so that none of it can pass for a field of the envelope.

@@ -14,6 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"hooklane/cmd/hooklane/internal/client"
+	"hooklane/internal/stream"
 )
 
 const (
@@ -28,10 +29,10 @@ const (
 
 // Tail prints attempts as they come.
 type Tail struct {
-	Endpoints  []id        `arg:"" optional:"" name:"endpoint" help:"By default, all of the tenant's, new ones too."`
-	Since      timeFlag    `default:"1m" placeholder:"TIME" help:"Begin at this time, or this long ago."`
-	FailedOnly bool        `help:"Leave out the attempts that succeeded."`
-	Client     TenantFlags `embed:""`
+	Endpoints  []id     `arg:"" optional:"" name:"endpoint" help:"By default, all of the tenant's, new ones too."`
+	Since      timeFlag `default:"1m" placeholder:"TIME" help:"Begin at this time, or this long ago."`
+	FailedOnly bool     `help:"Leave out the attempts that succeeded."`
+	TenantFlags
 }
 
 // follower reads one endpoint's attempts.
@@ -45,18 +46,14 @@ type follower struct {
 }
 
 // Run is kong's hook.
-func (t *Tail) Run(ctx context.Context, c *Console) error {
-	api, err := t.Client.Client()
-	if err != nil {
-		return err
-	}
+func (t *Tail) Run(ctx context.Context, c *Console, api *client.Client) error {
 	followers := map[id]*follower{}
 	var outage outageTolerance
 	for {
 		calls, err := t.round(ctx, c, api, followers)
 		err = outage.check(c, err)
 		if err == nil {
-			err = client.Sleep(ctx, max(pollInterval, time.Duration(calls)*callInterval))
+			err = stream.Sleep(ctx, max(pollInterval, time.Duration(calls)*callInterval))
 		}
 		if ctx.Err() != nil {
 			return nil
@@ -95,7 +92,7 @@ func (t *Tail) round(ctx context.Context, c *Console, api *client.Client, follow
 	}
 	slices.SortStableFunc(fresh, func(a, b gjson.Result) int { return startOf(a).Compare(startOf(b)) })
 	for _, a := range fresh {
-		if err := c.result(t.Client.JSON, a, "%s  %s  %s  #%-2d %s",
+		if err := c.result(t.JSON, a, "%s  %s  %s  #%-2d %s",
 			textOf(a.Get("started_at")), a.Get("endpoint_id"), a.Get("event_id"), a.Get("number").Int(),
 			describeAttempt(a)); err != nil {
 			return calls, err

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"hooklane/internal/stream"
 )
 
 const (
@@ -41,7 +43,7 @@ func (c *Client) Call(ctx context.Context, method, path string, body []byte) (gj
 		if !refused || e.Status != http.StatusTooManyRequests || method != http.MethodGet || retries == maxRetries {
 			return answer, err
 		}
-		if err := Sleep(ctx, min(e.retryAfter, callTimeout)); err != nil {
+		if err := stream.Sleep(ctx, min(e.retryAfter, callTimeout)); err != nil {
 			return answer, err
 		}
 	}
@@ -100,15 +102,5 @@ func (c *Client) Rows(ctx context.Context, path string, filters url.Values) iter
 			}
 			query.Set("cursor", page.Get("next_cursor").Str)
 		}
-	}
-}
-
-// Sleep returns early, with its error, when ctx ends.
-func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }
