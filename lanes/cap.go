@@ -1,10 +1,6 @@
 package lanes
 
-import (
-	"net/http"
-
-	"hooklane/internal/model"
-)
+import "hooklane/internal/model"
 
 // adaptiveCap finds how many requests an endpoint can take at once, much as TCP
 // finds its window.
@@ -84,6 +80,5 @@ func (c *adaptiveCap) isolatedTimeout(r *model.Result, cfg *Config) bool {
 }
 
 func pushesBack(r *model.Result) bool {
-	overloaded := r.StatusCode == http.StatusTooManyRequests || r.StatusCode == http.StatusServiceUnavailable
-	return overloaded || r.Fault == model.FaultTimeout
+	return r.Fault == model.FaultTimeout || r.StatusCode == statusTooManyRequests || r.StatusCode == statusUnavailable
 }

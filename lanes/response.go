@@ -1,14 +1,23 @@
 package lanes
 
 import (
-	"net/http"
 	"time"
 
 	"hooklane/internal/model"
 )
 
-// selectiveFor is how long after its last 2xx an endpoint is believed to accept some events.
-const selectiveFor = 30 * 24 * time.Hour
+const (
+	statusRedirect        = 300
+	statusUnauthorized    = 401
+	statusRequestTimeout  = 408
+	statusGone            = 410
+	statusTooManyRequests = 429
+	statusNotImplemented  = 501
+	statusUnavailable     = 503
+
+	// selectiveFor is how long after its last 2xx an endpoint is believed to accept some events.
+	selectiveFor = 30 * 24 * time.Hour
+)
 
 // A responseClass is what the result of an attempt says about its endpoint.
 type responseClass uint8
@@ -40,7 +49,7 @@ func (l *lane) classify(now model.Millis, a *Attempt, r *model.Result) responseC
 		return throttled
 	case asksToSlowDown(r) && l.health.State == model.Failing, !asksToSlowDown(r) && !mayBeAboutTheEvent(r):
 		return down
-	case r.StatusCode != http.StatusUnauthorized && l.acceptsOthersThan(now, a):
+	case r.StatusCode != statusUnauthorized && l.acceptsOthersThan(now, a):
 		return declined
 	default:
 		return refused
@@ -48,13 +57,13 @@ func (l *lane) classify(now model.Millis, a *Attempt, r *model.Result) responseC
 }
 
 func asksToSlowDown(r *model.Result) bool {
-	return r.StatusCode == http.StatusTooManyRequests || r.StatusCode == http.StatusServiceUnavailable && r.RetryAfter > 0
+	return r.StatusCode == statusTooManyRequests || r.StatusCode == statusUnavailable && r.RetryAfter > 0
 }
 
 // mayBeAboutTheEvent tells what a handler answers from what a proxy answers when the handler is away.
 func mayBeAboutTheEvent(r *model.Result) bool {
 	code := r.StatusCode
-	byHandler := code >= 300 && code <= http.StatusNotImplemented && code != http.StatusRequestTimeout
+	byHandler := code >= statusRedirect && code <= statusNotImplemented && code != statusRequestTimeout
 	return byHandler && r.Duration <= slowResponse
 }
 

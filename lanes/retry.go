@@ -1,7 +1,6 @@
 package lanes
 
 import (
-	"net/http"
 	"time"
 
 	"hooklane/internal/backlog"
@@ -111,9 +110,9 @@ func finalReason(r *model.Result, p model.Policy) model.Reason {
 		return model.ReasonUnfit
 	case r.Fault == model.FaultRender:
 		return model.ReasonRender
-	case code == http.StatusGone:
+	case code == statusGone:
 		return model.ReasonGone
-	case p.Final4xx && code/100 == 4 && code != http.StatusRequestTimeout && code != http.StatusTooManyRequests:
+	case p.Final4xx && code/100 == 4 && code != statusRequestTimeout && code != statusTooManyRequests:
 		return model.ReasonRejected
 	default:
 		return ""
