@@ -9,8 +9,6 @@ import (
 	"hooklane/controlplane/service"
 
 	"github.com/danielgtaylor/huma/v2"
-
-	"hooklane/internal/trace"
 )
 
 // publishing returns a handler that huma only describes, since huma would decode each body twice.
@@ -24,7 +22,7 @@ func publishing[Doc, Out any](
 			{Name: service.TenantField, In: "header", Schema: text, Description: "The tenant of events that name none."},
 			{Name: service.IdempotencyField, In: "header", Schema: text,
 				Description: "Gives an event without an id the same id each time that its type and data are the same."},
-			{Name: trace.Header, In: "header", Schema: text,
+			{Name: service.TraceField, In: "header", Schema: text,
 				Description: "The W3C trace context that the events' spans continue, if tracing is on."},
 		}
 		spec.RequestBody = &huma.RequestBody{Required: true, Content: jsonContent[Doc](doc)}
@@ -61,7 +59,7 @@ func publish[Out any](
 }
 
 // traceHeader is spelt as net/http stores it, so that looking it up allocates nothing.
-var traceHeader = http.CanonicalHeaderKey(trace.Header)
+var traceHeader = http.CanonicalHeaderKey(service.TraceField)
 
 // envelope describes, for the OpenAPI document alone, what package event reads.
 type envelope struct {

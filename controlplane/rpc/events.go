@@ -12,7 +12,6 @@ import (
 	"hooklane/controlplane/auth"
 	"hooklane/controlplane/frontend"
 	"hooklane/controlplane/service"
-	"hooklane/internal/trace"
 
 	"connectrpc.com/connect"
 	"github.com/go-json-experiment/json/jsontext"
@@ -43,7 +42,7 @@ func publish[Out any](
 		return none, err
 	}
 	holding.Complete()
-	traceparent := strings.TrimSpace(r.http.Header.Get(trace.Header))
+	traceparent := strings.TrimSpace(r.http.Header.Get(service.TraceField))
 	return method(ctx, r.caller, service.Publication{JSON: text, IdempotencyKey: idempotencyKey, Traceparent: traceparent})
 }
 

@@ -16,6 +16,9 @@ import (
 	"hooklane/internal/trace"
 )
 
+// TraceField is the name under which a caller gives a W3C trace context.
+const TraceField = trace.Header
+
 // Publication is a request to publish. Events stay JSON, because their bytes are what is stored and sent.
 type Publication struct {
 	// JSON is one event's envelope or, in a batch, {"events":[…]}. After a failure the
