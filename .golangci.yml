@@ -64,6 +64,7 @@ linters:
             - hooklane/internal/fair
             - hooklane/internal/model
             - hooklane/internal/seal
+            - hooklane/internal/task
           deny:
             - {pkg: hooklane/, desc: "a front end decodes, calls the service and encodes"}
             - {pkg: net/http/httptest, desc: "a front end calls the service, not another front end"}

@@ -12,6 +12,7 @@ import (
 	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 const (
@@ -60,7 +61,7 @@ func OpenMirrored(dir string, o Options, cfg MirrorConfig) (*Log, error) {
 	cfg.Metrics.NewGauge("hooklane_retry_log_damaged_records", func() float64 { return float64(m.Damaged()) })
 	l := &Log{Store: store}
 	l.replicator = replicator{cfg: cfg, mirror: m, logger: o.logger(), tasks: make(chan Task), stopReading: func() {}}
-	l.stopMaintaining = stream.Every(context.Background(), min(maintainInterval, cfg.KeepUnowned/2), l.maintainMirror)
+	l.stopMaintaining = task.Every(context.Background(), min(maintainInterval, cfg.KeepUnowned/2), l.maintainMirror)
 	return l, nil
 }
 
@@ -206,7 +207,7 @@ func (r *replicator) read(ctx context.Context, reader stream.Reader) {
 
 // awaitTopicID passes on the id that an upgrade of the brokers gives the topic.
 func (r *replicator) awaitTopicID(ctx context.Context) {
-	for stream.Sleep(ctx, maintainInterval) == nil {
+	for task.Sleep(ctx, maintainInterval) == nil {
 		identity, err := r.cfg.Broker.Identity(ctx, r.cfg.Topic)
 		if err != nil || !stream.HasTopicID(identity) { // the reader reports a fault of the broker
 			continue

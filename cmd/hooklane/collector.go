@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 // collector sets how much the heap may grow between collections, unless GOGC does.
@@ -26,7 +26,7 @@ func (c *collector) pace(ctx context.Context) (stop func()) {
 	}
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/total:bytes"}}
 	current := 100
-	return stream.Every(ctx, 100*time.Millisecond, func(context.Context) {
+	return task.Every(ctx, 100*time.Millisecond, func(context.Context) {
 		metrics.Read(samples)
 		percent := heapGrowthPercent(samples[0].Value.Uint64(), samples[1].Value.Uint64())
 		if c.loading.Load() {

@@ -67,7 +67,7 @@ func TestEveryFlagIsDocumentedWithItsDefault(t *testing.T) {
 	page := readText(t, referencePage)
 	defaults := map[string]string{}
 	for _, row := range regexp.MustCompile("(?m)^\\| `--([a-z0-9-]+)[^|]*\\|([^|]*)\\|").FindAllStringSubmatch(page, -1) {
-		defaults[row[1]] = row[2]
+		defaults[row[1]] += row[2] // commands may differ in the default of a flag
 	}
 	exists := map[string]bool{}
 	for _, command := range newParser(new(commands)).Model.Leaves(false) {

@@ -31,7 +31,7 @@ type egressFlags struct {
 
 	IdleTimeout    model.Duration `default:"90s" help:"How long an unused connection is kept. Longer saves handshakes and holds more sockets."`
 	ConnectionAge  model.Duration `default:"10m" help:"How long a connection is reused, and so how long a busy endpoint takes to follow a change in DNS."`
-	MaxConnections int            `default:"0" help:"The most outgoing connections, for webhooks, OAuth token requests and queue destinations together. At the limit, the connection that has been idle the longest is closed. 0 means three quarters of the limit on open files, up to 200,000. It is lowered to the open files that the stores and the listeners leave."`
+	MaxConnections int            `default:"0" help:"The most outgoing connections, for webhooks, OAuth token requests and queue destinations together. At the limit, an idle connection is closed to make room. 0 means three quarters of the limit on open files, up to 200,000. It is lowered to the open files that the stores and the listeners leave."`
 	MaxHandshakes  int            `default:"0" help:"The most TLS handshakes that compute at once. Further handshakes wait, and tenants take turns. 0 means one for each core."`
 }
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"hooklane/internal/shared"
-	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 // firstDeclarationInterval is how often a process looks for a role that has yet to declare its settings.
@@ -67,7 +67,7 @@ func (r *roles) awaitOtherNodes(ctx context.Context, last *shared.Nodes) {
 // awaitDeclared returns false if ctx ends first.
 func awaitDeclared(ctx context.Context, declared func() bool) bool {
 	for !declared() {
-		if stream.Sleep(ctx, firstDeclarationInterval) != nil {
+		if task.Sleep(ctx, firstDeclarationInterval) != nil {
 			return false
 		}
 	}

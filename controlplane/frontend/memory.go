@@ -13,7 +13,7 @@ import (
 
 	"hooklane/internal/fair"
 	"hooklane/internal/model"
-	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 const (
@@ -199,7 +199,7 @@ func (h *Holding) take(ctx context.Context, pool *fair.Pool, part *int64, n int6
 func (h *Holding) await(ctx context.Context, pool *fair.Pool, n int64) error {
 	ctx, cancel := context.WithTimeout(ctx, roomTimeout)
 	defer cancel()
-	stop := stream.Every(ctx, stuckAfter, func(context.Context) {
+	stop := task.Every(ctx, stuckAfter, func(context.Context) {
 		h.memory.cutOffFor(h.tenant, pool)
 		if h.cutOff.Load() || h.tryOverdraft() {
 			cancel()

@@ -15,7 +15,7 @@ import (
 
 	"hooklane/controlplane/internal/database"
 	"hooklane/internal/model"
-	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 // ErrUnavailable is wrapped by every error of a history store that is out of reach.
@@ -137,7 +137,7 @@ func (h *History) RunExpiry(ctx context.Context) error {
 		if err := h.Expire(ctx); err != nil && ctx.Err() == nil {
 			h.cfg.Logger.Warn("cannot expire old history; trying again later", "error", err)
 		}
-		if stream.Sleep(ctx, min(expiryInterval, h.cfg.KeepAttempts, h.cfg.KeepPayloads)) != nil {
+		if task.Sleep(ctx, min(expiryInterval, h.cfg.KeepAttempts, h.cfg.KeepPayloads)) != nil {
 			return nil
 		}
 	}

@@ -25,6 +25,7 @@ import (
 	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 const (
@@ -104,7 +105,7 @@ func (n notifier) serve(ctx context.Context, rules store.NoticeRules, send sende
 			}
 		}
 		if err != nil || len(claimed) == 0 {
-			_ = stream.Sleep(ctx, pollInterval) // the loop checks ctx
+			_ = task.Sleep(ctx, pollInterval) // the loop checks ctx
 		}
 	}
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"hooklane/controlplane/registry"
 	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 )
@@ -43,8 +42,8 @@ var wordings = map[store.NoticeKind]wording{
 }
 
 var whyDisabled = map[model.Reason]string{
-	model.ReasonGone:         "It answered 410 Gone",
-	registry.DisabledForSize: "Its lists of event types and fields are too long",
+	model.ReasonGone:             "It answered 410 Gone",
+	model.ReasonSettingsTooLarge: "Its lists of event types and fields are too long",
 }
 
 func wordingOf(n *store.Notice) wording {

@@ -136,12 +136,12 @@ func diagnoseDisabled(reason model.Reason, failure *service.Attempt) *diagnosis 
 	const because = "This endpoint was disabled, because "
 	const missed = "It gets no events. Once it works, enable it and replay what it has missed."
 	switch reason {
-	case "admin":
+	case model.ReasonAdmin:
 		return &diagnosis{"bad", "We have disabled this endpoint",
 			"It gets no events. Contact us to have it enabled again.", nil}
-	case "owner":
+	case model.ReasonOwner:
 		return &diagnosis{"idle", "You have disabled this endpoint", "It gets no events until you enable it.", nil}
-	case "settings_too_large":
+	case model.ReasonSettingsTooLarge:
 		return &diagnosis{"bad", because + "its settings are too large",
 			"It gets no events. Shorten its lists of event types and fields, enable it, and replay what it has missed.", nil}
 	case model.ReasonGone:

@@ -12,6 +12,7 @@ import (
 
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 const (
@@ -72,7 +73,7 @@ func (c *consumer) run(ctx context.Context) error {
 		c.loop.BeforeCommit = func(ctx context.Context, p stream.Progress) error { return c.checkpoints.save(ctx, p.Offsets) }
 	}
 
-	work, done := stream.Linger(ctx, stopTimeout)
+	work, done := task.Linger(ctx, stopTimeout)
 	defer done()
 	for {
 		c.taken, c.stored, c.unchecked = stream.Offsets{}, stream.Offsets{}, nil
@@ -184,7 +185,7 @@ func (c *consumer) retry(ctx context.Context, try func(context.Context) error) e
 			c.log.Warn("cannot record; trying again until it works", "group", c.loop.Group, "error", err)
 		}
 		c.failures.Inc()
-		if err := stream.Sleep(ctx, retryInterval); err != nil {
+		if err := task.Sleep(ctx, retryInterval); err != nil {
 			return err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"hooklane/internal/routing"
 	"hooklane/internal/source"
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 // flushBytes bounds what is held, and how long one write takes.
@@ -48,12 +49,12 @@ func RunHistory(ctx context.Context, cfg Config) (err error) {
 		c.checkpoints = &checkpoints{&cfg, s.sourceOf}
 		arrived := &arrivals{stream: cfg.Stream, topics: eventTopics}
 		arrived.note(ctx)
-		defer stream.Every(ctx, arrivalsInterval, arrived.note)()
+		defer task.Every(ctx, arrivalsInterval, arrived.note)()
 		s.writer.WrittenAfter = arrived.writtenAfter
 	}
 	stored := cfg.Metrics.GetOrCreateCounter("hooklane_history_stored_ahead_total")
 	small := lookahead{cfg: &cfg, history: c.loop.Lag, stored: stored}
-	defer stream.Every(ctx, aheadPeriod, small.run)()
+	defer task.Every(ctx, aheadPeriod, small.run)()
 	return c.run(ctx)
 }
 

@@ -15,12 +15,6 @@ import (
 	"hooklane/internal/model"
 )
 
-// The values of DisabledReason for an endpoint that a person disabled.
-const (
-	DisabledByAdmin model.Reason = "admin"
-	DisabledByOwner model.Reason = "owner"
-)
-
 // Endpoint is an endpoint as its owner sees it.
 type Endpoint struct {
 	ID     string

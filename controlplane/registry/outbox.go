@@ -49,6 +49,7 @@ import (
 	"hooklane/controlplane/internal/database"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 const (
@@ -216,7 +217,7 @@ func (p *publisher) advance(revision int64) {
 
 func (p *publisher) run(ctx context.Context) error {
 	defer close(p.stopped)
-	defer stream.Every(ctx, limitInterval, p.refreshLimit)()
+	defer task.Every(ctx, limitInterval, p.refreshLimit)()
 	// The sweep retries after a fault, and finds a commit whose caller gave up or died.
 	sweep := time.NewTicker(sweepInterval)
 	defer sweep.Stop()

@@ -86,10 +86,7 @@ func withoutSettings(c model.Config) model.Config {
 	return c
 }
 
-// DisabledForSize is the DisabledReason of an endpoint whose record the topic refused.
-const DisabledForSize model.Reason = "settings_too_large"
-
-// ErrDisabledForSize is returned by a change that led to DisabledForSize.
+// ErrDisabledForSize is returned by a change that led to model.ReasonSettingsTooLarge.
 var ErrDisabledForSize = errors.New("the change is saved, but the broker refused the settings for their size, " +
 	"so the endpoint is disabled: use fewer or shorter events and fields, and enable it")
 
@@ -164,7 +161,7 @@ func (tx *transaction) stopOversized(ctx context.Context, c model.Config) (model
 		return stopped, nil
 	}
 	stopped.Endpoint.Status = model.StatusDisabled
-	_, err := tx.disable(ctx, &model.Outcome{Endpoint: c.ID, Revision: c.Revision, Reason: DisabledForSize, Time: now()})
+	_, err := tx.disable(ctx, &model.Outcome{Endpoint: c.ID, Revision: c.Revision, Reason: model.ReasonSettingsTooLarge, Time: now()})
 	return stopped, err
 }
 
@@ -192,9 +189,9 @@ func (r *Registry) noteIfDisabledForSize(ctx context.Context, e *Endpoint) (disa
 	if !e.Status.Collects() {
 		return false, nil
 	}
-	found, err := database.Column[string](ctx, r.ready, `SELECT id FROM endpoints WHERE id = $1 AND disabled_reason = $2`, e.ID, DisabledForSize)
+	found, err := database.Column[string](ctx, r.ready, `SELECT id FROM endpoints WHERE id = $1 AND disabled_reason = $2`, e.ID, model.ReasonSettingsTooLarge)
 	if len(found) > 0 {
-		e.Status, e.DisabledReason = model.StatusDisabled, DisabledForSize
+		e.Status, e.DisabledReason = model.StatusDisabled, model.ReasonSettingsTooLarge
 	}
 	return len(found) > 0, err
 }

@@ -85,7 +85,7 @@ func TestAnOversizedRowInTheOutboxBlocksNothing(t *testing.T) {
 			saveUnchecked(t, cfg, id, inflate)
 		}
 		saveUnchecked(t, cfg, "deleted", func(e *Endpoint) { e.Status = model.StatusDeleted })
-		saveUnchecked(t, cfg, "disabled", func(e *Endpoint) { e.Status, e.DisabledReason = model.StatusDisabled, DisabledByAdmin })
+		saveUnchecked(t, cfg, "disabled", func(e *Endpoint) { e.Status, e.DisabledReason = model.StatusDisabled, model.ReasonAdmin })
 		saveUnchecked(t, cfg, "mended", func(e *Endpoint) { e.Events = []string{"order.*"} })
 		saveUnchecked(t, cfg, "bystander", func(e *Endpoint) { e.Status = model.StatusPaused })
 
@@ -94,7 +94,7 @@ func TestAnOversizedRowInTheOutboxBlocksNothing(t *testing.T) {
 		awaitDrained(t, r)
 		expectStatus(t, r, "large", model.StatusDisabled, "settings_too_large")
 		expectStatus(t, r, "deleted", model.StatusDeleted, "")
-		expectStatus(t, r, "disabled", model.StatusDisabled, DisabledByAdmin)
+		expectStatus(t, r, "disabled", model.StatusDisabled, model.ReasonAdmin)
 		expectStatus(t, r, "mended", model.StatusEnabled, "")
 		expectStatus(t, r, "bystander", model.StatusPaused, "")
 		if live := onTopic(t, cfg); len(live) != len(ids)+2 { // the marker and the pause
@@ -206,8 +206,8 @@ func TestALimitThatIsLoweredOnTheBrokerRefusesChanges(t *testing.T) {
 		}
 	}
 	expectStatus(t, r, "narrow", model.StatusEnabled, "")
-	update(t, r, "wide", func(e *Endpoint) { e.Status, e.DisabledReason = model.StatusDisabled, DisabledByOwner })
-	expectStatus(t, r, "wide", model.StatusDisabled, DisabledByOwner)
+	update(t, r, "wide", func(e *Endpoint) { e.Status, e.DisabledReason = model.StatusDisabled, model.ReasonOwner })
+	expectStatus(t, r, "wide", model.StatusDisabled, model.ReasonOwner)
 }
 
 // manyAddresses takes about 12,000 bytes in a record.

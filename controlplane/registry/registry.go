@@ -136,18 +136,18 @@ func (r *Registry) Run(ctx context.Context) error {
 
 func (r *Registry) run(ctx context.Context) error {
 	for !r.prepared.Load() {
-		if stream.Sleep(ctx, sweepInterval) != nil {
+		if task.Sleep(ctx, sweepInterval) != nil {
 			return nil
 		}
 		if err := r.prepare(ctx); err != nil && !errors.Is(err, store.ErrUnavailable) && ctx.Err() == nil {
 			return err
 		}
 	}
-	defer stream.Every(ctx, expiryInterval, func(ctx context.Context) {
+	defer task.Every(ctx, expiryInterval, func(ctx context.Context) {
 		r.store.DeleteExpired(ctx, r.cfg.KeepAudit, r.cfg.Logger)
 	})()
-	defer stream.Every(ctx, typesInterval, r.refreshTypes)()
-	defer stream.Every(ctx, erasuresInterval, r.completeErasures)()
+	defer task.Every(ctx, typesInterval, r.refreshTypes)()
+	defer task.Every(ctx, erasuresInterval, r.completeErasures)()
 	r.refreshTypes(ctx)
 	return r.publisher.run(ctx)
 }

@@ -17,6 +17,7 @@ import (
 
 	"hooklane/internal/event"
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 const (
@@ -97,11 +98,11 @@ func (r *Relay) Run(ctx context.Context) error {
 			return nil
 		}
 		r.recordResult(err)
-		_ = stream.Sleep(ctx, faultPause) // the next round checks ctx
+		_ = task.Sleep(ctx, faultPause) // the next round checks ctx
 	}
-	defer stream.Every(ctx, measureInterval, r.backlog.measure)()
+	defer task.Every(ctx, measureInterval, r.backlog.measure)()
 
-	work, done := stream.Linger(ctx, stopGrace)
+	work, done := task.Linger(ctx, stopGrace)
 	defer done()
 	for pause := minPause; ctx.Err() == nil; {
 		rows, err := r.step(work)
@@ -118,7 +119,7 @@ func (r *Relay) Run(ctx context.Context) error {
 		default:
 			pause = min(max(2*pause, minPause), r.cfg.PollInterval, r.lease.interval())
 		}
-		_ = stream.Sleep(ctx, pause) // the loop checks ctx
+		_ = task.Sleep(ctx, pause) // the loop checks ctx
 	}
 	if err := r.lease.release(work); err != nil {
 		r.cfg.Logger.Warn("the lease was not given up, so other relays will wait it out", "error", err)

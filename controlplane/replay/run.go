@@ -14,7 +14,7 @@ import (
 	"hooklane/controlplane/tenancy"
 	"hooklane/internal/fair"
 	"hooklane/internal/model"
-	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 // concurrentSteps bounds what one replica asks of the store. Tenants take turns, and so do their jobs.
@@ -75,7 +75,7 @@ func (s *Service) Run(ctx context.Context) error {
 		}
 		steps.Wait()
 		if err != nil || len(jobs) == 0 { // the registry reports its own faults
-			_ = stream.Sleep(ctx, s.cfg.Step/5) // the loop checks ctx
+			_ = task.Sleep(ctx, s.cfg.Step/5) // the loop checks ctx
 		}
 	}
 	return nil

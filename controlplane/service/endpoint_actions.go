@@ -26,9 +26,9 @@ func (s Endpoints) edit(
 func (s Endpoints) Disable(ctx context.Context, by auth.Caller, id string) (Endpoint, error) {
 	return s.edit(ctx, by, OpDisableEndpoint, id, func(e *registry.Endpoint) error {
 		if by.IsOperator() {
-			e.DisabledReason = registry.DisabledByAdmin
+			e.DisabledReason = model.ReasonAdmin
 		}
-		e.Status, e.DisabledReason = model.StatusDisabled, cmp.Or(e.DisabledReason, registry.DisabledByOwner)
+		e.Status, e.DisabledReason = model.StatusDisabled, cmp.Or(e.DisabledReason, model.ReasonOwner)
 		return nil
 	})
 }
@@ -66,7 +66,7 @@ func (s Endpoints) Enable(ctx context.Context, by auth.Caller, id string, o Enab
 		switch {
 		case e.Status == model.StatusPaused:
 			return wrongStatus(e, ActionResume, "use /resume")
-		case e.DisabledReason == registry.DisabledByAdmin && !by.IsOperator():
+		case e.DisabledReason == model.ReasonAdmin && !by.IsOperator():
 			return forbidden("the admin disabled this endpoint, and only the admin key can enable it")
 		}
 		e.Status = model.StatusEnabled

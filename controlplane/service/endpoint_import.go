@@ -127,8 +127,8 @@ func (r *ImportState) applyStatus(e *registry.Endpoint) error {
 		return err
 	}
 	reason, err := choice("disabled_reason", r.DisabledReason,
-		registry.DisabledByOwner, registry.DisabledByAdmin, model.ReasonGone, model.ReasonFailing, registry.DisabledForSize)
-	e.DisabledReason = cmp.Or(reason, e.DisabledReason, registry.DisabledByOwner)
+		model.ReasonOwner, model.ReasonAdmin, model.ReasonGone, model.ReasonFailing, model.ReasonSettingsTooLarge)
+	e.DisabledReason = cmp.Or(reason, e.DisabledReason, model.ReasonOwner)
 	return err
 }
 

@@ -175,7 +175,7 @@ func (s Endpoints) Update(ctx context.Context, by auth.Caller, id string, change
 			if err := applyChange(c.urls, &change, e); err != nil {
 				return err
 			}
-			disabledOnPurpose := e.DisabledReason == registry.DisabledByAdmin || e.DisabledReason == registry.DisabledByOwner
+			disabledOnPurpose := e.DisabledReason == model.ReasonAdmin || e.DisabledReason == model.ReasonOwner
 			if moved(&old, &e.Target) && !e.Status.Collects() && !disabledOnPurpose {
 				e.Status = model.StatusEnabled
 			}

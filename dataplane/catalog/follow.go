@@ -12,6 +12,7 @@ import (
 
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 const (
@@ -85,7 +86,7 @@ func (c *Catalog) read(ctx context.Context, reader stream.Reader) error {
 }
 
 func (c *Catalog) watch(ctx context.Context) error {
-	for stream.Sleep(ctx, watchInterval) == nil {
+	for task.Sleep(ctx, watchInterval) == nil {
 		if err := c.checkOrigin(ctx); err != nil {
 			return err
 		}
@@ -153,7 +154,7 @@ func (c *Catalog) end(ctx context.Context) (int64, error) {
 		if !stream.HasTopicID(identity) || time.Since(behindSince) > staleEndGrace {
 			return 0, fmt.Errorf("topic %s was made anew or has lost records, %w", c.cfg.Topic, errLost)
 		}
-		if err := stream.Sleep(ctx, staleEndPause); err != nil {
+		if err := task.Sleep(ctx, staleEndPause); err != nil {
 			return 0, err
 		}
 	}

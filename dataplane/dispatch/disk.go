@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 	"hooklane/lanes"
 )
 
@@ -45,7 +46,7 @@ func (g *diskGuard) watch(ctx context.Context, member stream.Member) (stop func(
 		}
 	}
 	check(ctx)
-	return stream.Every(ctx, diskCheckInterval, check)
+	return task.Every(ctx, diskCheckInterval, check)
 }
 
 // awaitRoom returns when one machine may read on, or ctx has ended.

@@ -15,6 +15,7 @@ import (
 	"hooklane/internal/model"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 	"hooklane/internal/trace"
 	"hooklane/internal/window"
 	"hooklane/lanes"
@@ -88,7 +89,7 @@ func (d *Dispatcher) Describe(s *model.NodeStatus) {
 // Run sends until ctx ends, and then settles what is in hand without waiting for
 // slow receivers. The catalog must be in sync, and Run is called once.
 func (d *Dispatcher) Run(ctx context.Context) error {
-	work, done := stream.Linger(ctx, stopTimeout)
+	work, done := task.Linger(ctx, stopTimeout)
 	defer done()
 	parts, work := errgroup.WithContext(work)
 
@@ -100,7 +101,7 @@ func (d *Dispatcher) Run(ctx context.Context) error {
 	parts.Go(func() error { return d.loop.run(serving, d.cfg.Log.TakeContents()) })
 	parts.Go(func() error { return writer.run(serving) })
 	parts.Go(func() error { return pinger.run(serving) })
-	defer stream.Every(serving, upkeepInterval, d.upkeep())()
+	defer task.Every(serving, upkeepInterval, d.upkeep())()
 	parts.Go(func() error {
 		defer stopServing()
 		return reader.run(ctx, work)

@@ -75,7 +75,7 @@ func (in *Intake) Run(ctx context.Context) (err error) {
 	if in.routerState.identities, err = source.Identities(ctx, in.cfg.Stream, in.cfg.topics()); err != nil {
 		return err
 	}
-	work, done := stream.Linger(ctx, stopTimeout)
+	work, done := task.Linger(ctx, stopTimeout)
 	defer done()
 
 	// The writer, the rereads and the workers keep running until the readers have given up their partitions.

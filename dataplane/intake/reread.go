@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 	"hooklane/internal/window"
 )
 
@@ -117,7 +118,7 @@ func (b *backlog) fetch(ctx context.Context, r *reread) error {
 
 	err := b.scan(ctx, r)
 	if errors.Is(err, errShortLog) {
-		return stream.Sleep(ctx, shortLogWait)
+		return task.Sleep(ctx, shortLogWait)
 	}
 	return err
 }

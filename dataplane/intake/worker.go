@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 // hugeEventBytes is above the default limit on events.
@@ -51,7 +51,7 @@ func (w *worker) run(ctx context.Context) error {
 // tenant's large events are deferred too.
 func (w *worker) yieldToReaders(ctx context.Context) error {
 	if wait := time.Until(time.Unix(0, w.urgentUntil.Load())); wait > 0 {
-		return stream.Sleep(ctx, min(wait, behindAfter))
+		return task.Sleep(ctx, min(wait, behindAfter))
 	}
 	return nil
 }
@@ -67,7 +67,7 @@ func (w *worker) pauseAfterHugeEvent(ctx context.Context) error {
 	if !huge || !othersCame {
 		return nil
 	}
-	return stream.Sleep(ctx, min(time.Since(w.began), maxPause))
+	return task.Sleep(ctx, min(time.Since(w.began), maxPause))
 }
 
 // fillBatch gives turns to queues until the window's room is used up, so that small queues share a write.

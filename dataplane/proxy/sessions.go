@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/VictoriaMetrics/metrics"
+	"hooklane/internal/task"
 
-	"hooklane/internal/stream"
+	"github.com/VictoriaMetrics/metrics"
 )
 
 // idleChecksPerTimeout is how many times in an idle timeout each session is checked.
@@ -140,7 +140,7 @@ func (t *sessionTable) closeWhere(chosen func(*session) bool) (count int) {
 }
 
 func (t *sessionTable) closeIdlePeriodically() (stop func()) {
-	return stream.Every(context.Background(), max(t.idleTimeout/idleChecksPerTimeout, time.Millisecond), func(context.Context) {
+	return task.Every(context.Background(), max(t.idleTimeout/idleChecksPerTimeout, time.Millisecond), func(context.Context) {
 		t.idleCloses.Add(t.closeWhere(func(s *session) bool { return s.idleChecks.Add(1) == idleChecksPerTimeout+1 }))
 	})
 }

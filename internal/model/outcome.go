@@ -61,6 +61,11 @@ const (
 	ReasonRender      Reason = "render_failed"
 	ReasonFilter      Reason = "filter_failed"
 	ReasonBacklogFull Reason = "backlog_full"
+
+	// Only the control plane disables an endpoint for these.
+	ReasonAdmin            Reason = "admin"
+	ReasonOwner            Reason = "owner"
+	ReasonSettingsTooLarge Reason = "settings_too_large" // the config topic refused its record
 )
 
 // Outcome is a record on the outcomes topic: one flat JSON object, in a public

@@ -14,6 +14,7 @@ import (
 
 	"hooklane/internal/source"
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 const defaultRound = 5 * time.Second
@@ -79,7 +80,7 @@ func (b *Board) Run(ctx context.Context) error {
 		if err := b.step(ctx); err != nil && ctx.Err() == nil {
 			b.cfg.Logger.Warn("cannot follow the shared settings; trying again", "topic", b.topic,
 				"error", errors.Join(err, b.Close()))
-			_ = stream.Sleep(ctx, b.cfg.Round) // the loop looks at ctx
+			_ = task.Sleep(ctx, b.cfg.Round) // the loop looks at ctx
 		}
 	}
 	return nil

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"hooklane/internal/task"
 )
 
 // CommitInterval is how often a Consumer commits. After a crash, about this much work is repeated.
@@ -54,7 +56,7 @@ type Consumer struct {
 }
 
 // Run consumes until ctx or work ends, or until there is an error. It then has until work ends to finish and
-// commit what is in hand; see Linger. The error is never nil. Run may be called again after it has returned.
+// commit what is in hand; see task.Linger. The error is never nil. Run may be called again after it has returned.
 func (c *Consumer) Run(ctx, work context.Context) error {
 	polling, stopPolling := context.WithCancel(work)
 	defer stopPolling()
@@ -79,7 +81,7 @@ func (c *Consumer) Run(ctx, work context.Context) error {
 	if c.Flush != nil {
 		err = c.pollInBatches(polling, work, member, commits)
 	} else {
-		stopCommits := Every(work, CommitInterval, func(ctx context.Context) { commits.commit(ctx, member) })
+		stopCommits := task.Every(work, CommitInterval, func(ctx context.Context) { commits.commit(ctx, member) })
 		err = c.poll(polling, polling, member)
 		stopCommits()
 	}

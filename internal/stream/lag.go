@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"hooklane/internal/task"
+
 	"github.com/VictoriaMetrics/metrics"
 )
 
@@ -162,7 +164,7 @@ func (m *LagMeter) join(ctx context.Context, s Stream, group Group) (Member, err
 		return nil, err
 	}
 	member := &meteredMember{Member: joined, meter: m, stream: s, group: group}
-	member.stopMeasuring = Every(ctx, m.interval, member.measure)
+	member.stopMeasuring = task.Every(ctx, m.interval, member.measure)
 	return member, nil
 }
 

@@ -1,4 +1,4 @@
-// Package task runs the long-lived parts of a process together, and stops them in order.
+// Package task runs the long-lived parts of a process together, paces them, and stops them in order.
 package task
 
 import (

@@ -6,10 +6,10 @@ import (
 	"net/http"
 	"time"
 
+	"hooklane/internal/task"
+
 	"github.com/VictoriaMetrics/metrics"
 	tracepb "go.opentelemetry.io/proto/slim/otlp/trace/v1"
-
-	"hooklane/internal/stream"
 )
 
 const (
@@ -76,7 +76,7 @@ func (t *Tracer) Run(ctx context.Context) error {
 		return nil
 	}
 	defer t.client.CloseIdleConnections()
-	work, done := stream.Linger(ctx, stopTimeout)
+	work, done := task.Linger(ctx, stopTimeout)
 	defer done()
 	for work.Err() == nil {
 		batch := t.collect(ctx)

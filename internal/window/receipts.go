@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 // A mark's value is the id of the process that made it, and its number, as 8 bytes each. A record of
@@ -93,7 +94,7 @@ func (w *Window) keepRunning(ctx context.Context, part func(context.Context) err
 		if err := part(ctx); ctx.Err() == nil {
 			w.cfg.Logger.Warn("nodes cannot exchange receipts, so busy tenants are slower than they need be", "error", err)
 		}
-		if stream.Sleep(ctx, pause) != nil {
+		if task.Sleep(ctx, pause) != nil {
 			return nil
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 // holdTime is how long a case without a flood goes on.
@@ -59,7 +60,7 @@ func (d *Driver) stallStreams(ctx context.Context) {
 	defer client.CloseIdleConnections()
 	d.runClients(ctx, d.scaled(3000), func(ctx context.Context, n int) {
 		// All in one instant, they would hold up this process's quiet tenants too.
-		if stream.Sleep(ctx, time.Duration(n)*time.Millisecond) != nil {
+		if task.Sleep(ctx, time.Duration(n)*time.Millisecond) != nil {
 			return
 		}
 		c := post("/hooklane.v1.WebhookService/PublishEvents", tenantName(min(n, 32)), "\x00\x00\xf0\x00\x00")
@@ -74,7 +75,7 @@ func (d *Driver) holdConnections(ctx context.Context) {
 	// sixth of a second, so the outcome depends on time. A short run opens them more slowly, and still passes the limit.
 	gap := time.Duration(float64(200*time.Microsecond) / min(1, max(d.Scale, 0.1)))
 	d.runClients(ctx, 5000, func(ctx context.Context, n int) {
-		for stream.Sleep(ctx, time.Duration(n)*gap) == nil {
+		for task.Sleep(ctx, time.Duration(n)*gap) == nil {
 			var dialer net.Dialer
 			conn, err := dialer.DialContext(ctx, "tcp", strings.TrimPrefix(api, "http://"))
 			if err != nil {
@@ -84,7 +85,7 @@ func (d *Driver) holdConnections(ctx context.Context) {
 			_, _ = conn.Read(make([]byte, 1)) // until either side closes it
 			stop()
 			_ = conn.Close()
-			if stream.Sleep(ctx, 2*time.Second) != nil {
+			if task.Sleep(ctx, 2*time.Second) != nil {
 				return
 			}
 		}

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"hooklane/internal/stream"
+	"hooklane/internal/task"
 	"hooklane/loadtest/rig"
 )
 
@@ -66,7 +66,7 @@ func NewDriver(c Case, o Options) *Driver {
 }
 
 func (d *Driver) sleep(ctx context.Context, duration time.Duration) {
-	d.Must(stream.Sleep(ctx, duration))
+	d.Must(task.Sleep(ctx, duration))
 }
 
 func (d *Driver) scaled(n int) int { return int(math.Ceil(float64(n) * d.Scale)) }

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"hooklane/internal/model"
-	"hooklane/internal/stream"
+	"hooklane/internal/task"
 	"hooklane/loadtest/conventional"
 	"hooklane/loadtest/cpu"
 )
@@ -76,7 +76,7 @@ func poll(ctx context.Context, interval time.Duration, try func() error) error {
 		if err == nil {
 			return nil
 		}
-		if stream.Sleep(ctx, interval) != nil {
+		if task.Sleep(ctx, interval) != nil {
 			return fmt.Errorf("%w: %w", context.Cause(ctx), err)
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"hooklane/internal/model"
-	"hooklane/internal/stream"
+	"hooklane/internal/task"
 	"hooklane/loadtest/farm"
 	"hooklane/loadtest/rig"
 	"hooklane/loadtest/traffic"
@@ -91,7 +91,7 @@ func (r *run) warmUp(endpoints span) {
 
 func (r *run) behave(s span, b farm.Behaviour) { r.must(r.Farms.Behave(s.from, s.to, b)) }
 
-func (r *run) sleep(d time.Duration) { r.must(stream.Sleep(r.ctx, d)) }
+func (r *run) sleep(d time.Duration) { r.must(task.Sleep(r.ctx, d)) }
 
 // metric adds up a metric over the nodes.
 func (r *run) metric(name string) (sum int) {

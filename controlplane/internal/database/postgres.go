@@ -20,7 +20,6 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 
-	"hooklane/internal/stream"
 	"hooklane/internal/task"
 )
 
@@ -219,7 +218,7 @@ func (db *DB) Claim(ctx context.Context) (renew task.Func, err error) {
 		return nil
 	}
 	renew = func(ctx context.Context) (err error) {
-		for err == nil && stream.Sleep(ctx, renewInterval) == nil {
+		for err == nil && task.Sleep(ctx, renewInterval) == nil {
 			err = try(ctx)
 		}
 		return err

@@ -13,14 +13,14 @@ import (
 	"strings"
 	"time"
 
+	"hooklane/internal/task"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
-
-	"hooklane/internal/stream"
 )
 
 const (
@@ -94,7 +94,7 @@ func (a access) await(ctx context.Context, brokers []string, wait bool, log *slo
 			log.Warn("waiting for a broker to answer", "brokers", where, "error", silence)
 			lastWarning = time.Now()
 		}
-		if err := stream.Sleep(ctx, reconnectPause); err != nil {
+		if err := task.Sleep(ctx, reconnectPause); err != nil {
 			return err
 		}
 	}

@@ -12,9 +12,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/VictoriaMetrics/metrics"
+	"hooklane/internal/task"
 
-	"hooklane/internal/stream"
+	"github.com/VictoriaMetrics/metrics"
 )
 
 const (
@@ -171,7 +171,7 @@ func secure(ctx context.Context, conn net.Conn, config *tls.Config, address stri
 // watch runs until the Stream is closed, or its clients have long stopped using the address.
 func (d *dialer) watch(p *peer) {
 	heard, used := p.heard.Load(), time.Now()
-	for stream.Sleep(d.life, quietInterval) == nil {
+	for task.Sleep(d.life, quietInterval) == nil {
 		switch {
 		case p.heard.Load() != heard:
 			heard, used = p.heard.Load(), time.Now()

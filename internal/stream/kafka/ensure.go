@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 // newTopicGrace is how long a topic known to exist may take to be ready.
@@ -67,7 +68,7 @@ func (s *Stream) createIfMissing(ctx context.Context, t stream.Topic, began time
 		default:
 			return s.cannotCreate(t, v, err)
 		}
-		if err := stream.Sleep(ctx, reconnectPause); err != nil {
+		if err := task.Sleep(ctx, reconnectPause); err != nil {
 			return err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 // Only Metadata can say that a topic is gone. Brokers answer other requests with
@@ -148,7 +149,7 @@ func awaitTopic[T any](
 			return none, missingTopic(topic)
 		}
 		s.warnThrottled(&lastWarning, "waiting for a topic to be available", topic, err)
-		if err := stream.Sleep(ctx, retryPause); err != nil {
+		if err := task.Sleep(ctx, retryPause); err != nil {
 			return none, err
 		}
 	}

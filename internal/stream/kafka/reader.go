@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 const (
@@ -100,7 +101,7 @@ func (r *reader) start(what ...kgo.Opt) (err error) {
 		return err
 	}
 	r.watch = r.s.watchTopics(r.client)
-	r.stopAudit = stream.Every(r.s.life, auditInterval, r.audit)
+	r.stopAudit = task.Every(r.s.life, auditInterval, r.audit)
 	return nil
 }
 

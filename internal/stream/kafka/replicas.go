@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 // Metadata lists only the brokers that are up, so a small cluster looks the same as
@@ -99,7 +100,7 @@ func (s *Stream) keepReplicating(t stream.Topic) {
 		return
 	}
 	defer s.replicating.Delete(t.Name)
-	for stream.Sleep(s.life, replicateInterval) == nil {
+	for task.Sleep(s.life, replicateInterval) == nil {
 		if s.replicate(s.life, t) {
 			s.fixDurability(s.life, t)
 			return

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 const (
@@ -170,7 +171,7 @@ func retry[T any](ctx context.Context, s *Stream, ask func() (T, error)) (none T
 		if err == nil || ctx.Err() == nil && s.life.Err() == nil && !transient(err) {
 			return answer, translate(err)
 		}
-		if err := stream.Sleep(ctx, retryPause); err != nil {
+		if err := task.Sleep(ctx, retryPause); err != nil {
 			return none, err
 		}
 	}

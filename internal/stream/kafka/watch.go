@@ -6,10 +6,10 @@ import (
 	"sync"
 	"time"
 
+	"hooklane/internal/task"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"hooklane/internal/stream"
 )
 
 const watchInterval = 2 * time.Second
@@ -31,7 +31,7 @@ type topicWatch struct {
 func (s *Stream) watchTopics(client *kgo.Client) *topicWatch {
 	w := &topicWatch{s: s, client: client, absent: map[string]*absence{}, ids: map[string]topicID{}}
 	w.lost, w.lose = context.WithCancelCause(context.Background())
-	w.stop = stream.Every(s.life, watchInterval, w.check)
+	w.stop = task.Every(s.life, watchInterval, w.check)
 	return w
 }
 
@@ -72,7 +72,7 @@ func (w *topicWatch) poll(ctx context.Context) (kgo.Fetches, error) {
 	if err := fetches.Err(); err != nil {
 		w.noteUnknownIDs(fetches)
 		if transient(err) && fetches.NumRecords() == 0 {
-			_ = stream.Sleep(ctx, retryPause) // or the client asks again at once; the caller looks at ctx
+			_ = task.Sleep(ctx, retryPause) // or the client asks again at once; the caller looks at ctx
 		}
 	}
 	return fetches, context.Cause(w.lost)

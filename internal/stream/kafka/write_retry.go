@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 // writeRetrier writes again the records that the client gives up on, although waiting
@@ -54,7 +55,7 @@ func (r *writeRetrier) write(ctx context.Context, s *Stream, records []*kgo.Reco
 		}
 		records = unwritten(records, results)
 		s.warnThrottled(&lastWarning, "waiting for a topic to take records", records[0].Topic, cause)
-		if err := stream.Sleep(ctx, retryPause); err != nil {
+		if err := task.Sleep(ctx, retryPause); err != nil {
 			return err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 const sweepInterval = 2 * time.Second
@@ -21,7 +22,7 @@ func (s *Stream) sweepUntilClosed() {
 	diskBytes := s.metrics.GetOrCreateGauge("hooklane_stream_disk_bytes", nil)
 	for {
 		diskBytes.Set(float64(s.db.Metrics().DiskSpaceUsage()))
-		if stream.Sleep(s.life, sweepInterval) != nil {
+		if task.Sleep(s.life, sweepInterval) != nil {
 			return
 		}
 		if err := s.sweep(time.Now()); err != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"hooklane/cmd/hooklane/internal/client"
-	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 const (
@@ -89,7 +89,7 @@ func follow(ctx context.Context, c *Console, api *client.Client, job gjson.Resul
 			c.note("%s is at %d%%: %s", job.Get("id"), percent, state)
 			noted = time.Now()
 		}
-		_ = stream.Sleep(ctx, pollInterval) // the call then fails too
+		_ = task.Sleep(ctx, pollInterval) // the call then fails too
 		next, err := api.Get(ctx, path)
 		if err == nil {
 			job = next

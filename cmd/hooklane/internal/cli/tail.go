@@ -14,7 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"hooklane/cmd/hooklane/internal/client"
-	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 const (
@@ -53,7 +53,7 @@ func (t *Tail) Run(ctx context.Context, c *Console, api *client.Client) error {
 		calls, err := t.round(ctx, c, api, followers)
 		err = outage.check(c, err)
 		if err == nil {
-			err = stream.Sleep(ctx, max(pollInterval, time.Duration(calls)*callInterval))
+			err = task.Sleep(ctx, max(pollInterval, time.Duration(calls)*callInterval))
 		}
 		if ctx.Err() != nil {
 			return nil

@@ -14,9 +14,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/tidwall/gjson"
+	"hooklane/internal/task"
 
-	"hooklane/internal/stream"
+	"github.com/tidwall/gjson"
 )
 
 const (
@@ -43,7 +43,7 @@ func (c *Client) Call(ctx context.Context, method, path string, body []byte) (gj
 		if !refused || e.Status != http.StatusTooManyRequests || method != http.MethodGet || retries == maxRetries {
 			return answer, err
 		}
-		if err := stream.Sleep(ctx, min(e.retryAfter, callTimeout)); err != nil {
+		if err := task.Sleep(ctx, min(e.retryAfter, callTimeout)); err != nil {
 			return answer, err
 		}
 	}

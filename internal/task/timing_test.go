@@ -1,19 +1,17 @@
-package stream_test
+package task
 
 import (
 	"context"
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"hooklane/internal/stream"
 )
 
 func TestLingerOutlivesItsParentByTheGrace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
-		lingering, done := stream.Linger(ctx, time.Minute)
+		lingering, done := Linger(ctx, time.Minute)
 		defer done()
 		start := time.Now()
 		<-lingering.Done()
@@ -26,7 +24,7 @@ func TestLingerOutlivesItsParentByTheGrace(t *testing.T) {
 func TestEveryWaitsForTheCallInHandWhenStopped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		finished := 0
-		stop := stream.Every(t.Context(), time.Second, func(ctx context.Context) {
+		stop := Every(t.Context(), time.Second, func(ctx context.Context) {
 			if finished == 2 {
 				<-ctx.Done()
 				time.Sleep(time.Millisecond)

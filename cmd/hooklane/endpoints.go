@@ -1,5 +1,0 @@
-package main
-
-import "hooklane/cmd/hooklane/internal/cli"
-
-type endpointCommands struct{ cli.Endpoints }
