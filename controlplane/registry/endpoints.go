@@ -3,11 +3,12 @@ package registry
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
 	"reflect"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"hooklane/controlplane/internal/database"
 	"hooklane/controlplane/paging"

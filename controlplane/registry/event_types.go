@@ -3,12 +3,13 @@ package registry
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
 	"sync"
 	"time"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"hooklane/controlplane/internal/database"
 	"hooklane/controlplane/paging"

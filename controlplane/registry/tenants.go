@@ -2,9 +2,10 @@ package registry
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"reflect"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"hooklane/controlplane/internal/database"
 	"hooklane/controlplane/paging"

@@ -2,11 +2,12 @@ package replay
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"sync"
 	"time"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"hooklane/controlplane/history"
 	"hooklane/controlplane/registry"

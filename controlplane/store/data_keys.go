@@ -3,11 +3,11 @@ package store
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"sync"
 
+	json "github.com/go-json-experiment/json/v1"
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"hooklane/controlplane/internal/database"

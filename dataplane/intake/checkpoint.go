@@ -3,9 +3,10 @@ package intake
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"maps"
 	"slices"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"hooklane/internal/stream"
 )

@@ -2,10 +2,11 @@ package shared
 
 import (
 	"cmp"
-	"encoding/json"
 	"maps"
 	"slices"
 	"time"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"hooklane/internal/model"
 )

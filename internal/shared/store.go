@@ -3,7 +3,6 @@ package shared
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
+	json "github.com/go-json-experiment/json/v1"
 
 	"hooklane/internal/source"
 	"hooklane/internal/stream"

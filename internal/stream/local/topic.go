@@ -3,12 +3,12 @@ package local
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+	json "github.com/go-json-experiment/json/v1"
 
 	"hooklane/internal/stream"
 )
