@@ -11,7 +11,7 @@ import (
 const runOverheadBytes = 400
 
 func sizeOf(r *backlog.Run) int {
-	return len(r.Body) + len(r.Envelope) + len(r.Form) + runOverheadBytes
+	return len(r.Body) + len(r.Envelope) + len(r.Recipe) + runOverheadBytes
 }
 
 // queue holds runs, first in, first out.

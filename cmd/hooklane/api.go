@@ -46,7 +46,7 @@ func (f *apiFlags) check(demo bool) error {
 		return errors.New("--demo cannot be used with --tls-cert")
 	case f.JWTSecret != "" && len(f.JWTSecret) < auth.MinJWTSecretBytes:
 		return fmt.Errorf("--jwt-secret must have at least %d bytes; make one with `openssl rand -hex 32`", auth.MinJWTSecretBytes)
-	case f.JWTKeysURL != "" && !private(f.JWTKeysURL):
+	case f.JWTKeysURL != "" && !isPrivateURL(f.JWTKeysURL):
 		return errors.New("--jwt-jwks-url must start with https://, or with http:// on loopback")
 	case f.RateBurst == 0:
 		return errors.New("--rate-burst must be at least 1")
@@ -54,8 +54,8 @@ func (f *apiFlags) check(demo bool) error {
 	return cmp.Or(f.certFlags.check(), f.portalFlags.check())
 }
 
-// private reports whether nobody else can read or change what goes to a URL.
-func private(text string) bool {
+// isPrivateURL reports whether nobody else can read or change what goes to a URL.
+func isPrivateURL(text string) bool {
 	u, err := url.Parse(text)
 	if err != nil || u.Hostname() == "" {
 		return false
@@ -96,7 +96,7 @@ func (r *roles) openAPI(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	passes := portal.NewPasses(r.sealer, r.adminKey, f.PublicURL)
+	passes := portal.NewTokens(r.sealer, r.adminKey, f.PublicURL)
 	svc, err := r.openService(ctx, passes.Link)
 	if err != nil {
 		return err

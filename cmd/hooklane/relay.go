@@ -127,7 +127,7 @@ func (p *relayProcess) ready(ctx context.Context) error {
 	if r == nil {
 		return errors.New("starting: waiting for the brokers")
 	}
-	ctx, cancel := context.WithTimeout(ctx, brokerPatience)
+	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
 	defer cancel()
 	return r.Ready(ctx)
 }

@@ -19,25 +19,25 @@ import (
 	"hooklane/internal/window"
 )
 
-// brokerPatience is how long /ready waits to hear from the brokers.
-const brokerPatience = 2 * time.Second
+// readyTimeout is how long /ready waits to hear from the brokers.
+const readyTimeout = 2 * time.Second
 
 // roles holds the parts that a process runs.
 type roles struct {
 	*process
 
-	adminKey string
-	sealer   *seal.Sealer
-	stream   stream.Stream
-	broker   stream.Broker // the same as stream, or nil on one machine
-	names    stream.Names
-	registry *registry.Registry // nil in a process that is only a node
-	history  *history.History   // likewise, and with --history none
-	board    *shared.Board      // nil without brokers
-	own      *shared.Nodes      // as this process's flags have it
-	window   *window.Window     // nil in a process that writes no deliveries
-	disk     *node.Disk         // nil without the node's role
-	node     *node.Node         // nil without its role
+	adminKey       string
+	sealer         *seal.Sealer
+	stream         stream.Stream
+	broker         stream.Broker // the same as stream, or nil on one machine
+	names          stream.Names
+	registry       *registry.Registry // nil in a process that is only a node
+	history        *history.History   // likewise, and with --history none
+	sharedSettings *shared.Store      // nil without brokers
+	own            *shared.Nodes      // as this process's flags have it
+	window         *window.Window     // nil in a process that writes no deliveries
+	disk           *node.Disk         // nil without the node's role
+	node           *node.Node         // nil without its role
 
 	workers []task.Func
 	servers []task.Func
@@ -158,7 +158,7 @@ func (r *roles) openNode() (err error) {
 
 // check says why the process cannot do its work now.
 func (r *roles) check(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, brokerPatience)
+	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
 	defer cancel()
 	if _, err := r.stream.Ends(ctx, r.names.Config); err != nil {
 		return fmt.Errorf("the topics cannot be reached: %w", err)

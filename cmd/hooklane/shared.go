@@ -24,15 +24,15 @@ func (r *roles) openShared(ctx context.Context) (err error) {
 	if r.broker == nil {
 		return nil
 	}
-	r.board, err = shared.Open(ctx, shared.Config{
+	r.sharedSettings, err = shared.Open(ctx, shared.Config{
 		Broker: r.broker, Prefix: f.Stream.TopicPrefix, Metrics: r.metrics, Logger: r.log,
 	})
 	if err != nil {
 		return err
 	}
-	r.closers = append(r.closers, r.board.Close)
-	r.workers = append(r.workers, r.board.Run)
-	if f.runs(roleNode) || r.board.Nodes() == nil {
+	r.closers = append(r.closers, r.sharedSettings.Close)
+	r.workers = append(r.workers, r.sharedSettings.Run)
+	if f.runs(roleNode) || r.sharedSettings.Nodes() == nil {
 		r.own.Sources, err = f.Source.open(ctx, r.broker, f.Stream.TopicPrefix, r.log)
 		return err
 	}
@@ -46,16 +46,16 @@ func (r *roles) openShared(ctx context.Context) (err error) {
 
 // nodes returns the nodes' settings. This process's flags stand in until a node has declared any.
 func (r *roles) nodes() *shared.Nodes {
-	if r.board != nil && r.board.Nodes() != nil {
-		return r.board.Nodes()
+	if r.sharedSettings != nil && r.sharedSettings.Nodes() != nil {
+		return r.sharedSettings.Nodes()
 	}
 	return r.own
 }
 
 // awaitOtherNodes returns when nodes() no longer gives last, or when ctx ends.
 func (r *roles) awaitOtherNodes(ctx context.Context, last *shared.Nodes) {
-	if last == r.own && r.board != nil {
-		awaitDeclared(ctx, func() bool { return r.board.Nodes() != nil })
+	if last == r.own && r.sharedSettings != nil {
+		awaitDeclared(ctx, func() bool { return r.sharedSettings.Nodes() != nil })
 		return
 	}
 	select {
@@ -77,11 +77,11 @@ func awaitDeclared(ctx context.Context, declared func() bool) bool {
 // declare stores the settings of this process's node and recorder.
 func (r *roles) declare(ctx context.Context) error {
 	f := r.flags
-	if r.board == nil {
+	if r.sharedSettings == nil {
 		return nil
 	}
 	if f.runs(roleRecorder) {
-		if err := r.board.Declare(ctx, shared.Settings{Recorder: new(f.recorderSettings())}); err != nil {
+		if err := r.sharedSettings.Declare(ctx, shared.Settings{Recorder: new(f.recorderSettings())}); err != nil {
 			return err
 		}
 	}
@@ -94,7 +94,7 @@ func (r *roles) declare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return r.board.Declare(ctx, shared.Settings{Node: node})
+	return r.sharedSettings.Declare(ctx, shared.Settings{Node: node})
 }
 
 func (c *serveCommand) recorderSettings() shared.Recorder {
@@ -114,19 +114,19 @@ func (c *serveCommand) recorderSettings() shared.Recorder {
 // checkAPISettings stops an API whose settings cannot follow the other roles' while it runs, and differ.
 func (r *roles) checkAPISettings() error {
 	f := r.flags
-	if r.board != nil && !f.runs(roleNode) {
-		declared := func() bool { return r.board.Nodes() != nil }
-		check := func() error { return checkEventLimitOf(r.board.Nodes(), int(f.MaxEventBytes)) }
+	if r.sharedSettings != nil && !f.runs(roleNode) {
+		declared := func() bool { return r.sharedSettings.Nodes() != nil }
+		check := func() error { return checkEventLimitOf(r.sharedSettings.Nodes(), int(f.MaxEventBytes)) }
 		if err := r.checkOnce(declared, check); err != nil {
 			return err
 		}
 	}
 	// With no history of its own the API says so, and an API with SQLite shares no recorder.
-	if r.board == nil || f.runs(roleRecorder) || f.History.off() || f.Database == "" {
+	if r.sharedSettings == nil || f.runs(roleRecorder) || f.History.off() || f.Database == "" {
 		return nil
 	}
-	return r.checkOnce(func() bool { return len(r.board.Recorders()) > 0 }, func() error {
-		recorders := r.board.Recorders()
+	return r.checkOnce(func() bool { return len(r.sharedSettings.Recorders()) > 0 }, func() error {
+		recorders := r.sharedSettings.Recorders()
 		if slices.Contains(recorders, f.recorderSettings()) {
 			return nil
 		}

@@ -31,7 +31,7 @@ type wrapFlags struct {
 
 // sealer unwraps those of some master keys that are wrapped. origin says where they were written.
 func (f *wrapFlags) sealer(ctx context.Context, origin, keys string) (_ *seal.Sealer, err error) {
-	if f.KMSEndpoint != "" && !private(f.KMSEndpoint) {
+	if f.KMSEndpoint != "" && !isPrivateURL(f.KMSEndpoint) {
 		return nil, errors.New("--kms-endpoint must start with https://, or with http:// on loopback")
 	}
 	services := unwrap.Services{KMS: unwrap.KMS{Key: f.KMSKey, Region: f.KMSRegion, Endpoint: f.KMSEndpoint}}
@@ -54,7 +54,7 @@ func (f *wrapFlags) vault() (v unwrap.Vault, err error) {
 	switch u, _ := url.Parse(f.VaultAddr); {
 	case f.VaultAddr == "":
 		return v, errors.New("a master key that Vault wrapped needs --vault-addr or VAULT_ADDR")
-	case !private(f.VaultAddr) || u.User != nil:
+	case !isPrivateURL(f.VaultAddr) || u.User != nil:
 		return v, errors.New("--vault-addr must start with https://, or with http:// on loopback, and hold no password")
 	}
 	v = unwrap.Vault{

@@ -75,11 +75,11 @@ func TestAnEndpointsForm(t *testing.T) {
 	f.call("PATCH", path, `{"filter":"total > 1"}`).fails(400, "request_invalid", "filter", "column 1")
 	f.call("PATCH", path, `{"headers":{"x-webhook-deprecation-notice":"no"}}`).is(400)
 	f.call("PATCH", path, `{"payload":" THIN","fields":null}`).is(200, "payload", "thin", "fields", "null", "api_version", "2026-02-01")
-	if form := f.published(id).Endpoint.Form; !form.Thin || form.Fields != nil || form.Filter == "" {
+	if form := f.published(id).Endpoint.Format; !form.Thin || form.Fields != nil || form.Filter == "" {
 		t.Errorf("nodes have %+v", form)
 	}
 	f.call("PATCH", path, `{"payload":null,"filter":null,"api_version":null,"events":["*"]}`).is(200, "warnings", "")
-	if form := f.published(id).Endpoint.Form; form != nil {
+	if form := f.published(id).Endpoint.Format; form != nil {
 		t.Errorf("an endpoint that asks for nothing has %+v", form)
 	}
 }

@@ -61,7 +61,7 @@ func testAttemptFields(t *testing.T, f *fixture) {
 	o := f.attempt("a", 2, 302, f.now.Add(123456*time.Microsecond))
 	o.Next, o.Result.EgressIP, o.Result.Fault = 99, netip.MustParseAddr("2001:db8::1"), model.FaultReset
 	o.Result.Message, o.Result.Location, o.Result.Snippet = "cut off", "https://b.example/", `'); DROP TABLE attempts; -- é 😀 ?`
-	o.Result.Form, o.Result.Checksum = strings.Repeat("field,", 2700), math.MaxUint32
+	o.Result.Recipe, o.Result.Checksum = strings.Repeat("field,", 2700), math.MaxUint32
 	f.report(o, o)
 	f.flush()
 	f.report(o)
@@ -72,8 +72,8 @@ func testAttemptFields(t *testing.T, f *fixture) {
 	must(t, err)
 	same(t, "by endpoint", byEndpoint.Rows, AttemptOf(o))
 	same(t, "by event", byEvent.Rows, AttemptOf(o))
-	if a := AttemptOf(o); a.Form != o.Result.Form || a.Checksum != math.MaxUint32 {
-		t.Errorf("the form has %d bytes, and the checksum is %d", len(a.Form), a.Checksum)
+	if a := AttemptOf(o); a.Recipe != o.Result.Recipe || a.Checksum != math.MaxUint32 {
+		t.Errorf("the form has %d bytes, and the checksum is %d", len(a.Recipe), a.Checksum)
 	}
 }
 

@@ -93,7 +93,7 @@ type Attempt struct {
 	Location   string
 	Snippet    string
 	Next       model.Millis
-	Form       string // as in model.Result
+	Recipe     string // as in model.Result
 	Checksum   int64  // likewise; zero if it is not known
 }
 
@@ -102,7 +102,7 @@ func (a *Attempt) fields() []any {
 	return []any{
 		&a.At, &a.ID, &a.Tenant, &a.Endpoint, &a.EventID, &a.Status, &a.Number, &a.Trigger,
 		&a.DurationMS, &a.EgressIP, &a.StatusCode, &a.Fault, &a.Message, &a.Location, &a.Snippet, &a.Next,
-		&a.Form, &a.Checksum,
+		&a.Recipe, &a.Checksum,
 	}
 }
 
@@ -113,7 +113,7 @@ func AttemptOf(o *model.Outcome) Attempt {
 		Place: model.Place{At: r.StartedAt.UnixMicro(), ID: o.AttemptID}, Number: int64(max(o.Attempts, 1)),
 		Tenant: o.Tenant, Endpoint: o.Endpoint, EventID: o.EventID, Trigger: o.Trigger, Next: o.Next,
 		Status: Failed, DurationMS: r.Duration.Milliseconds(), StatusCode: int64(r.StatusCode), Fault: r.Fault,
-		Message: r.Message, Location: r.Location, Snippet: r.Snippet, Form: r.Form, Checksum: int64(r.Checksum),
+		Message: r.Message, Location: r.Location, Snippet: r.Snippet, Recipe: r.Recipe, Checksum: int64(r.Checksum),
 	}
 	if r.Delivered() {
 		a.Status = Succeeded

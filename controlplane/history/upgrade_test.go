@@ -143,7 +143,7 @@ func TestAHistoryOfVersion1OpensWholeWhileThatVersionGoesOn(t *testing.T) {
 			old.start()
 			old.record(f, "beside", stamp.Add(time.Second), stamp.Add(time.Second))
 			retry := f.attempt("before", 2, 500, f.now)
-			retry.Result.Form = "thin"
+			retry.Result.Recipe = "thin"
 			f.report(retry)
 			f.flush()
 

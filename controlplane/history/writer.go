@@ -95,7 +95,7 @@ func (w *Writer) AddEvent(e *event.Event, r *stream.Record, source int64) {
 func (w *Writer) AddOutcome(o *model.Outcome, partition int32, offset int64) {
 	r := &o.Result
 	if o.EventID == "" || o.Tenant == "" || o.Endpoint == "" ||
-		!database.Storable(o.Tenant+o.Endpoint+o.EventID+o.EventType+o.AttemptID+r.Message+r.Location+r.Snippet+r.Form) {
+		!database.Storable(o.Tenant+o.Endpoint+o.EventID+o.EventType+o.AttemptID+r.Message+r.Location+r.Snippet+r.Recipe) {
 		return
 	}
 	if o.Status != "" {
@@ -108,7 +108,7 @@ func (w *Writer) AddOutcome(o *model.Outcome, partition int32, offset int64) {
 			w.attempts = append(w.attempts, placedAttempt{a, partition, offset})
 		}
 	}
-	w.bytes += rowOverheadBytes + len(r.Snippet) + len(r.Form)
+	w.bytes += rowOverheadBytes + len(r.Snippet) + len(r.Recipe)
 }
 
 // Flush stores what was added. If it fails, all of that stays for the next Flush.

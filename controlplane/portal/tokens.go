@@ -34,8 +34,8 @@ type Tokens struct {
 	origin string
 }
 
-// NewPasses takes the portal's public origin, from ParseOrigin. If that is empty, a link leads to where it was asked for.
-func NewPasses(sealer *seal.Sealer, adminKey, origin string) *Tokens {
+// NewTokens takes the portal's public origin, from ParseOrigin. If that is empty, a link leads to where it was asked for.
+func NewTokens(sealer *seal.Sealer, adminKey, origin string) *Tokens {
 	return &Tokens{sealer: sealer, salt: fmt.Sprintf("portal/%x/", sha256.Sum256([]byte(adminKey))), origin: origin}
 }
 

@@ -19,7 +19,7 @@ import (
 
 // traffic writes events of 2 KB for 1,000 tenants, and three attempts for every two of them.
 func (f *fixture) traffic(attempts int) (records uint64) {
-	var out stream.Outbox
+	var out stream.RecordBuffer
 	for i := range attempts {
 		now, event := time.Now(), i*2/3
 		tenant, id := fmt.Sprint("m_", event%1000), model.DeriveID(model.EventPrefix, fmt.Sprint(event))

@@ -43,7 +43,7 @@ func TestASmallTenantsAttemptsAreStoredWhileTheHistoryIsBehind(t *testing.T) {
 	}
 	made := 0
 	eventually(t, "the small tenant's attempt being stored", func() bool {
-		var out stream.Outbox
+		var out stream.RecordBuffer
 		for tenant, attempts := range map[string]int{"small": 1, "large": 3 * smallOutcomes} {
 			for range attempts {
 				made++

@@ -42,10 +42,10 @@ type Endpoint struct {
 
 // Settings says what an endpoint is sent, and how.
 type Settings struct {
-	Events  []string     `json:"events"`
-	Policy  model.Policy `json:"policy,omitzero"`
-	Backoff *Backoff     `json:"backoff,omitempty"` // set if Policy.Schedule was made from it
-	Form    *model.Form  `json:"form,omitempty"`
+	Events  []string             `json:"events"`
+	Policy  model.Policy         `json:"policy,omitzero"`
+	Backoff *Backoff             `json:"backoff,omitempty"` // set if Policy.Schedule was made from it
+	Format  *model.PayloadFormat `json:"form,omitempty"`
 }
 
 // Backoff is a retry schedule written as a formula.
@@ -88,7 +88,7 @@ func (e Endpoint) withEdits(edited *Endpoint) Endpoint {
 func (e *Endpoint) config() model.Config {
 	view := model.Endpoint{Tenant: e.Tenant, Status: e.Status}
 	if e.Status != model.StatusDeleted {
-		view.Events, view.Target, view.Policy, view.Form, view.Renewed = e.Events, e.sealed, e.Policy, e.Form, e.renewed
+		view.Events, view.Target, view.Policy, view.Format, view.Renewed = e.Events, e.sealed, e.Policy, e.Format, e.renewed
 	}
 	return model.Config{Kind: model.ConfigEndpoint, ID: e.ID, Revision: e.Revision, Endpoint: &view}
 }

@@ -312,7 +312,7 @@ func TestWhatAFilterPassesOverUsesNoneOfTheRate(t *testing.T) {
 	f := newFixture(t)
 	f.failures(100)
 	_, err := f.cfg.Registry.UpdateEndpoint(t.Context(), tenancy.Only("acme"), "acme", func(e *registry.Endpoint) error {
-		e.Form = &model.Form{Filter: `int(event.id) % 7 == 0`}
+		e.Format = &model.PayloadFormat{Filter: `int(event.id) % 7 == 0`}
 		return nil
 	})
 	must(t, err)
@@ -331,7 +331,7 @@ func TestADeadLettersOwnBytesGoOnlyToAnEndpointWithNoForm(t *testing.T) {
 	to, err := f.cfg.Registry.Endpoint(t.Context(), tenancy.Only("acme"), "acme")
 	must(t, err)
 	must(t, f.ResendDeadLetter(t.Context(), letter, &to))
-	to.Form = &model.Form{Thin: true}
+	to.Format = &model.PayloadFormat{Thin: true}
 	if err := f.ResendDeadLetter(t.Context(), letter, &to); err == nil || len(f.sent) != 1 || string(f.sent[0].Body) != `{"own":1}` {
 		t.Errorf("%v; sent %+v", err, f.sent)
 	}

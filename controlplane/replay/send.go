@@ -47,7 +47,7 @@ func (s *Service) send(ctx context.Context, job *store.Replay, st *state) error 
 		return err
 	}
 	wanted := quota
-	if to.Form != nil && to.Form.Filter != "" { // it may take few of them
+	if to.Format != nil && to.Format.Filter != "" { // it may take few of them
 		wanted = max(quota, batchRows)
 	}
 	found, through, err := sel.find(ctx, st.After, wanted)
@@ -71,8 +71,8 @@ func (s *Service) sendFound(
 	if err != nil {
 		return err
 	}
-	format := contract.NewForm(sel.to.Form)
-	var out stream.Outbox
+	format := contract.NewFormat(sel.to.Format)
+	var out stream.RecordBuffer
 	var last mark
 	sent := 0
 	for _, c := range found {

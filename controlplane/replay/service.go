@@ -134,7 +134,7 @@ func (s *Service) resend(ctx context.Context, r *recorded, e *history.Event) err
 		return cmp.Or(err, ErrPayloadExpired)
 	}
 	d := s.delivery(model.OriginResend, r.to, e, contents[0].OrderingKey, r.delivery.Attempts)
-	if !r.renderer(e, contents[0]).Fill(d, contract.NewForm(r.to.Form)) {
+	if !r.renderer(e, contents[0]).Fill(d, contract.NewFormat(r.to.Format)) {
 		return ErrFiltered
 	}
 	return s.sendOne(ctx, d)
@@ -202,7 +202,7 @@ func (s *Service) ResendDeadLetter(ctx context.Context, d *model.Dead, to *regis
 	if err != nil {
 		return err
 	}
-	mustRender := to.Form != nil ||
+	mustRender := to.Format != nil ||
 		d.Reason == model.ReasonRender || d.Reason == model.ReasonFilter || d.Reason == model.ReasonBacklogFull
 	switch {
 	case e.ID != "":

@@ -79,7 +79,7 @@ func TestSendingAWebhookBackLosesNoCredentials(t *testing.T) {
 		must(t, err)
 		after, err := c.Registry.Endpoint(t.Context(), tenancy.Only("m_1"), created.Id)
 		must(t, err)
-		if after.Description != "changed" || !reflect.DeepEqual(after.Target, before.Target) || !reflect.DeepEqual(after.Form, before.Form) {
+		if after.Description != "changed" || !reflect.DeepEqual(after.Target, before.Target) || !reflect.DeepEqual(after.Format, before.Format) {
 			t.Errorf("%+v became %+v", before, after)
 		}
 	}

@@ -42,13 +42,13 @@ func (s Events) DryRun(ctx context.Context, by auth.Caller, o DryRunOptions) (Dr
 	return run(ctx, s.core, by, OpDryRun, o, func(ctx context.Context, c *call) (none DryRun, err error) {
 		// With no endpoint, the newest version is used, however far it is rolled out.
 		to := registry.Endpoint{Tenant: c.tenant}
-		to.Form = &model.Form{Version: contract.NewestVersion}
+		to.Format = &model.PayloadFormat{Version: contract.NewestVersion}
 		if o.Endpoint != "" {
 			if to, err = c.Registry.Endpoint(ctx, by.Scope(), strings.TrimSpace(o.Endpoint)); err != nil {
 				return none, err
 			}
 		}
-		if err := applyPayloadFormat(o.APIVersion, o.Payload, o.Fields, o.Filter, &to.Form); err != nil {
+		if err := applyPayloadFormat(o.APIVersion, o.Payload, o.Fields, o.Filter, &to.Format); err != nil {
 			return none, err
 		}
 		eventType, content, err := o.event(ctx, c, to.Tenant)
@@ -95,13 +95,13 @@ func dryRun(e *contract.Event, to *registry.Endpoint) DryRun {
 	switch err := e.Validate(); {
 	case err != nil:
 		shown.Result, d.Message = "invalid", err.Error()
-	case !e.Fill(&d, contract.NewForm(to.Form)):
+	case !e.Fill(&d, contract.NewFormat(to.Format)):
 		shown.Result = "filtered"
 	case d.Fault != "":
 		shown.Result = string(d.Fault) + "_failed"
 	}
 	shown.Message, shown.Notice = orNull(d.Message), orNull(d.Notice)
-	shown.APIVersion = orNull(e.Version(to.ID, cmp.Or(to.Form, new(model.Form)).Version))
+	shown.APIVersion = orNull(e.Version(to.ID, cmp.Or(to.Format, new(model.PayloadFormat)).Version))
 	shown.Body, shown.Base64 = SplitBody(d.Body)
 	return shown
 }

@@ -65,7 +65,7 @@ const (
 )
 
 func showEndpoint(e *registry.Endpoint) Endpoint {
-	format := cmp.Or(e.Form, new(model.Form))
+	format := cmp.Or(e.Format, new(model.PayloadFormat))
 	shown := Endpoint{
 		ID: e.ID, ExternalID: orNull(e.ExternalID), Tenant: e.Tenant, Description: e.Description,
 		URL: e.Target.URL, Destination: showDestination(e.Target.Destination), Events: e.Events,

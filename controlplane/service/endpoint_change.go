@@ -66,7 +66,7 @@ func applyChange(urls urlPolicy, change *EndpointChange, e *registry.Endpoint) e
 		applyText("description", change.Description, &e.Description),
 		applyPolicy(change, &e.Policy),
 		applyRetry(change.Retry, &e.Settings),
-		applyPayloadFormat(change.APIVersion, change.Payload, change.Fields, change.Filter, &e.Form),
+		applyPayloadFormat(change.APIVersion, change.Payload, change.Fields, change.Filter, &e.Format),
 		applyMethod(change.Method, &e.Target),
 		applyHeaders(change.Headers, &e.Target),
 		applyCA(change.CA, &e.Target),
@@ -169,12 +169,12 @@ const (
 
 // applyPayloadFormat makes a new *dst, and does not change the old format, which other copies of the endpoint may share.
 func applyPayloadFormat(
-	version, payload Optional[string], fields Optional[[]string], filter Optional[string], dst **model.Form,
+	version, payload Optional[string], fields Optional[[]string], filter Optional[string], dst **model.PayloadFormat,
 ) error {
 	if !version.Given && !payload.Given && !fields.Given && !filter.Given {
 		return nil
 	}
-	f := *cmp.Or(*dst, new(model.Form))
+	f := *cmp.Or(*dst, new(model.PayloadFormat))
 	version.assignTo((*string)(&f.Version))
 	fields.assignTo(&f.Fields)
 	filter.assignTo(&f.Filter)
@@ -186,7 +186,7 @@ func applyPayloadFormat(
 		err = invalidf("fields", `must list at least one path; null sends all, and "payload":"thin" none`)
 	}
 	if err == nil {
-		*dst, err = contract.CheckForm(f)
+		*dst, err = contract.CheckFormat(f)
 	}
 	return err
 }

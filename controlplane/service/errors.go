@@ -165,7 +165,7 @@ func (s *core) explain(err error) *Error {
 	if e, ok := errors.AsType[auth.Error](err); ok {
 		return NewError(KindUnauthenticated, "unauthorized", e.Error())
 	}
-	if r, ok := errors.AsType[*contract.Refusal](err); ok {
+	if r, ok := errors.AsType[*contract.FieldError](err); ok {
 		return Invalid(CodeInvalid, r.Field, r.Err.Error())
 	}
 	if _, ok := errors.AsType[*registry.ExternalIDTakenError](err); ok {

@@ -188,7 +188,7 @@ func rebuildBody(ctx context.Context, c *call, t history.Tenant, a *history.Atte
 	}
 	sent := model.Delivery{Endpoint: a.Endpoint, EventID: e.ID, EventType: e.Type, EventTime: model.MillisOf(content.Recorded)}
 	body, found := contract.NewEvent(types.Type(e.Type), content, c.MaxEventBytes).
-		Rebuild(sent, a.Form, uint32(a.Checksum), contract.NewForm(to.Form))
+		Rebuild(sent, a.Recipe, uint32(a.Checksum), contract.NewFormat(to.Format))
 	if !found {
 		return nil, bodyUnknown("what this attempt sent cannot be rebuilt, " +
 			"as when the steps of the event's type have changed since")

@@ -169,7 +169,7 @@ func pingDelivery(ctx context.Context, c *call, to *registry.Endpoint, e *event.
 // fillPing gives a ping or a test its body. A type that has an example in the catalog comes as a real event
 // would, but without the endpoint's filter. Any other type says only which endpoint it is for.
 func fillPing(d *model.Delivery, to *registry.Endpoint, t *contract.Type, maxBytes int) error {
-	format := *cmp.Or(to.Form, new(model.Form))
+	format := *cmp.Or(to.Format, new(model.PayloadFormat))
 	format.Filter = ""
 	body := fmt.Appendf(nil, `{"id":"%s","type":%s,"created_at":"%s","data":`,
 		d.EventID, gjson.AppendJSONString(nil, d.EventType), d.Made.Time().Format(time.RFC3339Nano))
@@ -179,7 +179,7 @@ func fillPing(d *model.Delivery, to *registry.Endpoint, t *contract.Type, maxByt
 		return nil
 	}
 	body = fmt.Appendf(body, `%s,"api_version":"%s"}`, example, version)
-	contract.NewEvent(t, event.Content{Envelope: body}, maxBytes).Fill(d, contract.NewForm(&format))
+	contract.NewEvent(t, event.Content{Envelope: body}, maxBytes).Fill(d, contract.NewFormat(&format))
 	if d.Fault != "" {
 		return NewError(KindConflict, Code(model.ReasonRender), "the catalog's example cannot be sent: "+d.Message)
 	}

@@ -21,7 +21,7 @@ type Endpoint struct {
 	ID       string
 	Revision int64
 	model.Endpoint
-	Shape *contract.Form // its payload format, compiled
+	CompiledFormat *contract.Format // its payload format, compiled
 
 	ownRevision int64
 	ownStatus   model.Status
@@ -30,13 +30,13 @@ type Endpoint struct {
 // sending is the state of all sending.
 type sending struct {
 	pauseRevision, egressRevision int64
-	paused, stranded              bool
+	paused, lacksEgressAddress    bool
 }
 
 // under returns e as the state of all sending makes it.
 func (e Endpoint) under(s sending) *Endpoint {
 	e.Revision, e.Status = max(e.ownRevision, s.pauseRevision, s.egressRevision), e.ownStatus
-	if (s.paused || s.stranded) && e.Status == model.StatusEnabled {
+	if (s.paused || s.lacksEgressAddress) && e.Status == model.StatusEnabled {
 		e.Status = model.StatusPaused
 	}
 	return &e
@@ -100,11 +100,11 @@ func (c *Catalog) Types() contract.Catalog {
 	return c.types
 }
 
-// Stranded reports whether the egress list leaves this node no address.
-func (c *Catalog) Stranded() bool {
+// LacksEgressAddress reports whether the egress list leaves this node no address.
+func (c *Catalog) LacksEgressAddress() bool {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return c.sending.stranded
+	return c.sending.lacksEgressAddress
 }
 
 // Paused reports whether the operator has paused all sending.
@@ -132,7 +132,7 @@ func (c *Catalog) putEndpoint(id string, revision int64, settings *model.Endpoin
 		return
 	}
 	e := Endpoint{
-		ID: id, Endpoint: *settings, Shape: contract.NewForm(settings.Form),
+		ID: id, Endpoint: *settings, CompiledFormat: contract.NewFormat(settings.Format),
 		ownRevision: revision, ownStatus: settings.Status,
 	}.under(c.sending)
 	c.endpoints[e.ID], c.changed[e.ID] = e, struct{}{}
@@ -167,7 +167,7 @@ func (c *Catalog) putPause(revision int64, paused bool) {
 
 func (c *Catalog) putEgress(revision int64, list model.EgressIPs) {
 	if c.sending.egressRevision < revision {
-		c.sending.egressRevision, c.sending.stranded = revision, c.cfg.Publish != nil && !c.cfg.Publish(list)
+		c.sending.egressRevision, c.sending.lacksEgressAddress = revision, c.cfg.Publish != nil && !c.cfg.Publish(list)
 		c.applySending()
 	}
 }

@@ -60,7 +60,7 @@ func (f *follower) write(key, value []byte) {
 	catalogtest.Must(f.t, f.cfg.Stream.Produce(f.t.Context(), []stream.Record{{Topic: f.cfg.Topic, Key: key, Value: value}}))
 }
 
-func (f *follower) sync() { catalogtest.Must(f.t, f.Sync(catalogtest.Patient(f.t))) }
+func (f *follower) sync() { catalogtest.Must(f.t, f.Sync(catalogtest.Context(f.t))) }
 
 func TestHighestRevisionWinsInAnyOrder(t *testing.T) {
 	for seed := range uint64(30) {
@@ -113,7 +113,7 @@ func TestSyncPassesATrailingTombstone(t *testing.T) {
 		latest := r.Put(endpoint("we_a", 0, model.StatusEnabled))
 		r.Produce(stream.Record{Topic: r.Names.Config, Key: old.Key()})
 
-		catalogtest.Must(t, r.Catalog.Sync(catalogtest.Patient(t)))
+		catalogtest.Must(t, r.Catalog.Sync(catalogtest.Context(t)))
 		for _, c := range []*catalog.Catalog{r.Catalog, r.Follow()} {
 			if e, _ := c.Endpoint("we_a"); e == nil || e.Revision != latest {
 				t.Errorf("got %+v, want revision %d", e, latest)
@@ -154,7 +154,7 @@ func TestOnlyTheNewestMarkerNamesTheMasterKey(t *testing.T) {
 	rotate(2, "retired") // a stalled replica's
 	f.sync()
 	rotate(6, "theirs")
-	if err := f.Sync(catalogtest.Patient(t)); err == nil || !strings.Contains(err.Error(), "--master-key") {
+	if err := f.Sync(catalogtest.Context(t)); err == nil || !strings.Contains(err.Error(), "--master-key") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -77,7 +77,7 @@ func TestNothingIsAppliedFromATopicMadeAnew(t *testing.T) {
 func TestSyncRefusesATopicThatGotShorter(t *testing.T) {
 	f, broker := followRemade(t, "first")
 	broker.emptied.Store(true)
-	for _, err := range []error{f.Sync(catalogtest.Patient(t)), f.task.Wait()} {
+	for _, err := range []error{f.Sync(catalogtest.Context(t)), f.task.Wait()} {
 		if err == nil || !strings.Contains(err.Error(), "has lost records") {
 			t.Errorf("got %v", err)
 		}

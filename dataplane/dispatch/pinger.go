@@ -70,7 +70,7 @@ func (p *ping) Report(r model.Result) {
 }
 
 func (pg *pinger) run(ctx context.Context) error {
-	var out stream.Outbox
+	var out stream.RecordBuffer
 	for {
 		select {
 		case p := <-pg.done:
@@ -87,7 +87,7 @@ func (pg *pinger) run(ctx context.Context) error {
 	}
 }
 
-func (pg *pinger) reply(ctx context.Context, out *stream.Outbox, p *ping) {
+func (pg *pinger) reply(ctx context.Context, out *stream.RecordBuffer, p *ping) {
 	if p.reason == "" {
 		pg.slots.Release(p.Tenant, 1)
 	}

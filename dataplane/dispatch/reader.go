@@ -129,7 +129,7 @@ func (r *reader) decode(ctx context.Context, record *stream.Record) (*backlog.Ru
 func (r *reader) deadLetter(ctx context.Context, record *stream.Record, why error) error {
 	r.cfg.Logger.Error("a record on the deliveries topic is damaged, and goes to the dead topic",
 		"partition", record.Partition, "offset", record.Offset)
-	var out stream.Outbox
+	var out stream.RecordBuffer
 	r.addDead(&out, &model.Dead{
 		Time: clock(), Reason: reasonDamaged, Message: why.Error(),
 		Topic: record.Topic, Partition: record.Partition, Offset: record.Offset, Value: record.Value,

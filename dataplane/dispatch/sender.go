@@ -38,8 +38,8 @@ type target struct {
 	queue    *queues.Target
 	refusal  *model.Result
 
-	format    *contract.Form // nil if it takes events as they come
-	narrowing *sync.Mutex    // lets the endpoint use one core at most for that
+	format    *contract.Format // nil if it takes events as they come
+	narrowing *sync.Mutex      // lets the endpoint use one core at most for that
 }
 
 // send makes attempt number n. The target must have no refusal.
@@ -95,7 +95,7 @@ func (s *sender) send(now model.Millis, a *lanes.Attempt) {
 		s.meters.firstAttempt.Update(max(0, now.Sub(d.EventTime)).Seconds())
 	}
 	// A restored database uses revisions again, so an equal one is not proof enough.
-	if t.format != nil && (d.Revision != t.revision || !t.format.Selected(d.Form)) {
+	if t.format != nil && (d.Revision != t.revision || !t.format.Selected(d.Recipe)) {
 		go req.narrowAndSend(t, *d) // this takes time for each byte, so the loop must not do it
 	} else {
 		req.send(&t, d)
@@ -117,8 +117,8 @@ func (req *request) narrowAndSend(t target, d model.Delivery) {
 
 func (req *request) send(t *target, d *model.Delivery) {
 	req.checksum = contract.Checksum(d.Body)
-	if len(d.Form) <= maxRecipeBytes {
-		req.recipe = d.Form
+	if len(d.Recipe) <= maxRecipeBytes {
+		req.recipe = d.Recipe
 	}
 	t.send(req.abort, req.sender.cfg, d, req.attempt.Number, req)
 }
@@ -136,8 +136,8 @@ func (s *sender) prepare(endpoint string) target {
 	}
 	t := prepare(s.cfg, endpoint, e.Target, time.Duration(e.Policy.Timeout))
 	t.revision = e.Revision
-	if e.Shape != nil {
-		t.format, t.narrowing = e.Shape, new(sync.Mutex)
+	if e.CompiledFormat != nil {
+		t.format, t.narrowing = e.CompiledFormat, new(sync.Mutex)
 	}
 	return t
 }
@@ -184,7 +184,7 @@ func (s *sender) abort(a *lanes.Attempt) {
 // Report implements egress.Reporter.
 func (req *request) Report(r model.Result) {
 	req.result = r
-	req.result.Form, req.result.Checksum, req.result.Host = req.recipe, req.checksum, req.host
+	req.result.Recipe, req.result.Checksum, req.result.Host = req.recipe, req.checksum, req.host
 	if r.StatusCode == 0 && req.abort.Err() != nil {
 		req.result.LocalFault, req.result.Message = true, "the sender ended the request early, to make room for others"
 	}

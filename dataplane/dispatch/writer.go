@@ -20,7 +20,7 @@ type job struct {
 // writer makes the scheduler's batches durable, one at a time. It alone changes the retry log.
 type writer struct {
 	*Dispatcher
-	out stream.Outbox
+	out stream.RecordBuffer
 
 	// See quota.go.
 	quotasAt    time.Time        // of the last update
@@ -72,7 +72,7 @@ func (w *writer) write(ctx context.Context, j job) error {
 	return nil
 }
 
-func (d *Dispatcher) addDead(out *stream.Outbox, dead *model.Dead) {
+func (d *Dispatcher) addDead(out *stream.RecordBuffer, dead *model.Dead) {
 	dead.Trim(d.cfg.MaxEventBytes + stream.RecordOverheadBytes/2)
 	out.Add(d.cfg.Names.Dead, dead.Endpoint, dead.Append)
 	d.meters.deadLetters(dead.Reason).Inc()

@@ -80,7 +80,7 @@ func (rt *router) expand(ctx context.Context, x *expansion, b *budget) (done boo
 func (rt *router) fill(d *model.Delivery, x *expansion, to *catalog.Endpoint, b *budget) (taken bool) {
 	e := &x.event
 	// A raw event needs a spare envelope, which Fill must cut down unless the envelope is bare already.
-	asWritten := x.payloads == nil && x.typ == nil && to.Shape == nil && (e.Wrapped() || e.Bare())
+	asWritten := x.payloads == nil && x.typ == nil && to.CompiledFormat == nil && (e.Wrapped() || e.Bare())
 	if asWritten {
 		if d.Body == nil {
 			rt.fillAsWritten(d, x.record, e)
@@ -88,7 +88,7 @@ func (rt *router) fill(d *model.Delivery, x *expansion, to *catalog.Endpoint, b 
 		return true
 	}
 	began := time.Now()
-	taken = rt.payloadsOf(x).Fill(d, to.Shape)
+	taken = rt.payloadsOf(x).Fill(d, to.CompiledFormat)
 	b.payForTime(time.Since(began))
 	return taken
 }

@@ -12,8 +12,8 @@ import (
 	"hooklane/internal/stream"
 )
 
-func (r *rig) shape(tenant, id string, form model.Form) {
-	r.PutEndpoint(id, model.Endpoint{Tenant: tenant, Status: model.StatusEnabled, Events: []string{"*"}, Form: &form})
+func (r *rig) shape(tenant, id string, form model.PayloadFormat) {
+	r.PutEndpoint(id, model.Endpoint{Tenant: tenant, Status: model.StatusEnabled, Events: []string{"*"}, Format: &form})
 }
 
 func (r *rig) record(tenant string, at time.Time, fields string) stream.Record {
@@ -25,7 +25,7 @@ func TestAnEventThatStepsMakeTooLargeFailsAlone(t *testing.T) {
 	r.Put(model.Config{Kind: model.ConfigType, ID: "t", Type: &model.EventType{Name: "t", Versions: []model.Version{
 		{Date: "2026-01-01"}, {Date: "2026-06-01", Steps: []model.Step{{Op: model.StepDefault, Path: "data.currency", Value: `"EUR"`}}},
 	}}})
-	r.shape("m", "we_old", model.Form{Version: "2026-01-01"})
+	r.shape("m", "we_old", model.PayloadFormat{Version: "2026-01-01"})
 	large := fmt.Sprintf(`"id":"a","data":[%s{}],"metadata":%q`, strings.Repeat("{},", 30_000), strings.Repeat("x", 900_000))
 	catalogtest.Must(t, r.router().route(t.Context(), []stream.Record{r.record("m", time.Now(), large), r.record("m", time.Now(), `"id":"b","data":{}`)}))
 	if got := r.deliveries(); len(got) != 2 || got[0].Fault != model.FaultRender || len(got[0].Body) != 0 || got[1].Fault != "" {
@@ -37,7 +37,7 @@ func TestCostlyFiltersSlowTheirTenantButFailNothing(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.closed.Store(true)
-	r.shape("m", "we_costly", model.Form{Filter: `data.all(a, a >= 0)`})
+	r.shape("m", "we_costly", model.PayloadFormat{Filter: `data.all(a, a >= 0)`})
 	var records []stream.Record
 	for n := range 200 {
 		records = append(records, r.record("m", time.Now(), fmt.Sprintf(`"id":"%d","data":[%s1]`, n, strings.Repeat("1,", 700))))

@@ -45,14 +45,14 @@ func (p *platform) client(options ...kgo.Opt) *kgo.Client {
 }
 
 func (p *platform) write(client *kgo.Client, partition int32, age time.Duration, id string) {
-	catalogtest.Must(p.t, client.ProduceSync(catalogtest.Patient(p.t), &kgo.Record{
+	catalogtest.Must(p.t, client.ProduceSync(catalogtest.Context(p.t), &kgo.Record{
 		Topic: p.topic, Partition: partition, Timestamp: time.Now().Add(-age), Key: []byte("m"), Value: []byte(eventOf(id, "t")),
 	}).FirstErr())
 }
 
 func (p *platform) open(choice source.Choice) {
 	var err error
-	p.sources, err = source.Open(catalogtest.Patient(p.t), p.broker, p.Names.Events+".", []source.Topic{{Name: p.topic}}, choice)
+	p.sources, err = source.Open(catalogtest.Context(p.t), p.broker, p.Names.Events+".", []source.Topic{{Name: p.topic}}, choice)
 	catalogtest.Must(p.t, err)
 }
 
@@ -69,7 +69,7 @@ func (p *platform) rewind(rw Rewind) (tally RewindStats, logged string) {
 	cfg := p.config()
 	cfg.Logger = slog.New(slog.NewTextHandler(&log, nil))
 	rw.Broker, rw.Progress = p.broker, func(RewindStats) {}
-	tally, err := rw.Run(catalogtest.Patient(p.t), cfg)
+	tally, err := rw.Run(catalogtest.Context(p.t), cfg)
 	catalogtest.Must(p.t, err)
 	return tally, log.String()
 }
@@ -210,7 +210,7 @@ func TestRewindDoesNotTakeAShortLogForMarkers(t *testing.T) {
 	p.write(p.client(), 0, 0, "x")
 	p.open(source.Latest)
 	rw := Rewind{Broker: outOfDate{p.broker}, To: time.Now().Add(-time.Hour), Progress: func(RewindStats) {}}
-	_, err := rw.Run(catalogtest.Patient(t), p.config())
+	_, err := rw.Run(catalogtest.Context(t), p.config())
 	if err == nil || !strings.Contains(err.Error(), "must be run again") {
 		t.Errorf("got %v", err)
 	}

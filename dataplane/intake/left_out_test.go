@@ -93,7 +93,7 @@ func TestALaggingIntakeKeepsADeletedTenantsRecordsFromTheNextHolder(t *testing.T
 	}}})
 	r.Put(model.Config{Kind: model.ConfigTenant, ID: "m", Tenant: &model.Tenant{Weight: 2}}) // as an older API writes it
 	r.subscribe("we_next", "*")
-	catalogtest.Must(t, r.Catalog.Sync(catalogtest.Patient(t)))
+	catalogtest.Must(t, r.Catalog.Sync(catalogtest.Context(t)))
 	catalogtest.Must(t, rt.route(t.Context(), []stream.Record{
 		at(1, -time.Hour, eventOf("x", "t")), at(2, time.Hour, eventOf("y", "t")), at(3, 0, `{"private":`),
 		at(4, 0, eventOf("a", "t")), at(5, -time.Hour, eventOf("b", "t")),

@@ -91,7 +91,7 @@ func (r *rig) start() *catalogtest.Task {
 
 // router returns one that has the config published so far.
 func (r *rig) router() *router {
-	catalogtest.Must(r.t, r.Catalog.Sync(catalogtest.Patient(r.t)))
+	catalogtest.Must(r.t, r.Catalog.Sync(catalogtest.Context(r.t)))
 	cfg := r.config()
 	return newRouterState(&cfg).newRouter(newWriter(&cfg))
 }

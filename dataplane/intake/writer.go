@@ -13,7 +13,7 @@ import (
 
 // batch is the deliveries, dead letters and spans that a router submits together.
 type batch struct {
-	out   stream.Outbox
+	out   stream.RecordBuffer
 	paced window.Marker
 	spans []*trace.Intake
 

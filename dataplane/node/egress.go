@@ -54,7 +54,7 @@ func (s senders) close() error {
 	return nil
 }
 
-var errStranded = errors.New("this node has no address that /v1/egress_ips lists as active or retiring, " +
+var errNoEgressAddress = errors.New("this node has no address that /v1/egress_ips lists as active or retiring, " +
 	"so it sends nothing and keeps its work: change the list, or --egress-ip")
 
 // applyEgressList limits the node to the source addresses that the operator has published.
@@ -63,7 +63,7 @@ func (n *Node) applyEgressList(list model.EgressIPs) (canSend bool) {
 	if canSend {
 		n.cfg.Logger.Info("applied the egress list", "sending", list.Sending())
 	} else {
-		n.cfg.Logger.Error(errStranded.Error(), "sending", list.Sending())
+		n.cfg.Logger.Error(errNoEgressAddress.Error(), "sending", list.Sending())
 	}
 	return canSend
 }

@@ -113,8 +113,8 @@ func (n *Node) Ready() error {
 		return errors.New("the data dir's disk has less than --min-free-disk free")
 	case !n.synced.Load():
 		return errors.New("reading the config topic; if it is new, an api process must fill it first")
-	case n.catalog.Stranded():
-		return errStranded
+	case n.catalog.LacksEgressAddress():
+		return errNoEgressAddress
 	case !n.intake.Joined() || !n.dispatcher.Joined():
 		return errors.New("joining the consumer groups")
 	}

@@ -44,7 +44,7 @@ func (n *Node) openReporter() {
 		},
 	}
 	cfg.Metrics.NewGauge("hooklane_disk_full", asGauge(cfg.Disk.Full))
-	cfg.Metrics.NewGauge("hooklane_egress_stranded", asGauge(n.catalog.Stranded))
+	cfg.Metrics.NewGauge("hooklane_egress_stranded", asGauge(n.catalog.LacksEgressAddress))
 	cfg.Metrics.NewGauge("hooklane_sending_paused", asGauge(n.catalog.Paused))
 	cfg.Metrics.NewGauge("hooklane_tenants_over_limit", func() float64 { return float64(len(n.overLimit())) })
 }

@@ -36,17 +36,17 @@ func typeOf(t testing.TB, definition model.EventType) *Type {
 	return newType(&definition)
 }
 
-func formOf(t testing.TB, given model.Form) *Form {
+func formOf(t testing.TB, given model.PayloadFormat) *Format {
 	t.Helper()
-	f, err := CheckForm(given)
+	f, err := CheckFormat(given)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return NewForm(f)
+	return NewFormat(f)
 }
 
 // sent returns the body, "filtered", or the fault and its message.
-func sent(e *Event, f *Form) string {
+func sent(e *Event, f *Format) string {
 	var d model.Delivery
 	if !e.Fill(&d, f) {
 		return "filtered"
@@ -69,7 +69,7 @@ func stepped(t testing.TB, data string, steps ...string) string {
 		v.Steps = append(v.Steps, s)
 	}
 	e := NewEvent(typeOf(t, model.EventType{Versions: []model.Version{v, {Date: "2026-01-01"}}}), contentOf(t, `"payload":`+data), 4096)
-	return sent(e, formOf(t, model.Form{Version: "2026-01-01"}))
+	return sent(e, formOf(t, model.PayloadFormat{Version: "2026-01-01"}))
 }
 
 func TestSteps(t *testing.T) {
@@ -142,7 +142,7 @@ func TestRenamingBackAndSelectingOnAnyData(t *testing.T) {
 			r.Fatalf("renamed back, it is %s", got)
 		}
 		var whole, kept any
-		body := sent(NewEvent(nil, contentOf(t, `"payload":`+data), 0), formOf(t, model.Form{Fields: []string{at + "c"}}))
+		body := sent(NewEvent(nil, contentOf(t, `"payload":`+data), 0), formOf(t, model.PayloadFormat{Fields: []string{at + "c"}}))
 		if err := errors.Join(json.Unmarshal([]byte(data), &whole), json.Unmarshal([]byte(body), &kept)); err != nil {
 			r.Fatal(err, body)
 		}
@@ -182,21 +182,21 @@ func TestVersionsAndForms(t *testing.T) {
 	typ := typeOf(t, threeVersions(t))
 	for _, c := range []struct {
 		written string
-		form    model.Form
+		form    model.PayloadFormat
 		want    string
 	}{
-		{newest, model.Form{}, newest},
-		{newest, model.Form{Version: "2026-10-31"}, middle},
-		{newest, model.Form{Version: " 2026-1-1 "}, oldest},
-		{newest, model.Form{Version: "2020-01-01"}, oldest},
-		{middle, model.Form{Version: "2026-01-01"}, oldest},
-		{middle, model.Form{}, middle}, // no step leads forward
-		{newest, model.Form{Thin: true}, thin},
-		{newest, model.Form{Thin: true, Version: "2026-01-01", Filter: "data.amount > 1"}, thin},
-		{`"payload":{"a":1},"resource_id":"A-17","version":3`, model.Form{Thin: true}, thin},
-		{newest, model.Form{Fields: []string{"sum.total"}}, `"data":{"sum":{"total":1.10}},` + thin + `,"previous_attributes":{"sum":{"total":1}}`},
-		{newest, model.Form{Fields: []string{"Metadata.shop"}}, `"data":{},` + thin + `,"metadata":{"shop":2}`},
-		{newest, model.Form{Fields: []string{"amount", "mail.domain"}, Version: "2026-01-01"},
+		{newest, model.PayloadFormat{}, newest},
+		{newest, model.PayloadFormat{Version: "2026-10-31"}, middle},
+		{newest, model.PayloadFormat{Version: " 2026-1-1 "}, oldest},
+		{newest, model.PayloadFormat{Version: "2020-01-01"}, oldest},
+		{middle, model.PayloadFormat{Version: "2026-01-01"}, oldest},
+		{middle, model.PayloadFormat{}, middle}, // no step leads forward
+		{newest, model.PayloadFormat{Thin: true}, thin},
+		{newest, model.PayloadFormat{Thin: true, Version: "2026-01-01", Filter: "data.amount > 1"}, thin},
+		{`"payload":{"a":1},"resource_id":"A-17","version":3`, model.PayloadFormat{Thin: true}, thin},
+		{newest, model.PayloadFormat{Fields: []string{"sum.total"}}, `"data":{"sum":{"total":1.10}},` + thin + `,"previous_attributes":{"sum":{"total":1}}`},
+		{newest, model.PayloadFormat{Fields: []string{"Metadata.shop"}}, `"data":{},` + thin + `,"metadata":{"shop":2}`},
+		{newest, model.PayloadFormat{Fields: []string{"amount", "mail.domain"}, Version: "2026-01-01"},
 			`"data":{"amount":1.10},"api_version":"2026-01-01",` + thin + `,"previous_attributes":{"amount":1}`},
 	} {
 		if got, want := sent(NewEvent(typ, contentOf(t, c.written), 4096), formOf(t, c.form)), head+","+c.want+"}"; got != want {
@@ -212,14 +212,14 @@ func TestALaterVersionLeavesEarlierEventsAlone(t *testing.T) {
 	for recorded, want := range map[time.Time]string{added.Add(-time.Millisecond): `{"sum":2}`, added: `{}`} {
 		content := contentOf(t, `"payload":{"sum":2}`)
 		content.Recorded = recorded
-		if got := sent(NewEvent(newType(&definition), content, 4096), formOf(t, model.Form{Version: "2026-06-01"})); got != want {
+		if got := sent(NewEvent(newType(&definition), content, 4096), formOf(t, model.PayloadFormat{Version: "2026-06-01"})); got != want {
 			t.Errorf("recorded %v after the version came, it is %s", recorded.Sub(added), got)
 		}
 	}
 }
 
 func TestAVersionIsRenderedOnce(t *testing.T) {
-	e, old := NewEvent(typeOf(t, threeVersions(t)), contentOf(t, `"data":{"sum":{"total":1}}`), 4096), formOf(t, model.Form{Version: "2026-02-01"})
+	e, old := NewEvent(typeOf(t, threeVersions(t)), contentOf(t, `"data":{"sum":{"total":1}}`), 4096), formOf(t, model.PayloadFormat{Version: "2026-02-01"})
 	var first, second model.Delivery
 	e.Fill(&first, old)
 	if e.Fill(&second, old); &first.Body[0] != &second.Body[0] {
@@ -237,22 +237,22 @@ func TestWhatCannotBeShapedFails(t *testing.T) {
 	typ, xml := typeOf(t, threeVersions(t)), event.Content{Envelope: []byte(head + "}"), Payload: []byte("<mail>m</mail>"), ContentType: "text/xml"}
 	for _, c := range []struct {
 		content event.Content
-		form    model.Form
+		form    model.PayloadFormat
 		want    string
 	}{
-		{xml, model.Form{Filter: `event.type == "order.paid"`}, "<mail>m</mail>"},
-		{xml, model.Form{Thin: true}, head + "}"},
-		{xml, model.Form{Fields: []string{"id"}}, "render: the fields cannot be selected: the event's body is not JSON"},
-		{xml, model.Form{Version: "2026-01-01"}, "render: the event cannot be put in version 2026-06-01: the event's body is not JSON"},
-		{contentOf(t, `"payload":1,"api_version":"v2"`), model.Form{}, "1"},
-		{contentOf(t, `"payload":1,"api_version":"v2"`), model.Form{Version: "2026-01-01"}, "render: the event's api_version must be a date that starts with the year, such as 2026-11-02"},
+		{xml, model.PayloadFormat{Filter: `event.type == "order.paid"`}, "<mail>m</mail>"},
+		{xml, model.PayloadFormat{Thin: true}, head + "}"},
+		{xml, model.PayloadFormat{Fields: []string{"id"}}, "render: the fields cannot be selected: the event's body is not JSON"},
+		{xml, model.PayloadFormat{Version: "2026-01-01"}, "render: the event cannot be put in version 2026-06-01: the event's body is not JSON"},
+		{contentOf(t, `"payload":1,"api_version":"v2"`), model.PayloadFormat{}, "1"},
+		{contentOf(t, `"payload":1,"api_version":"v2"`), model.PayloadFormat{Version: "2026-01-01"}, "render: the event's api_version must be a date that starts with the year, such as 2026-11-02"},
 	} {
 		if got := sent(NewEvent(typ, c.content, 4096), formOf(t, c.form)); got != c.want {
 			t.Errorf("%+v gave %s", c.form, got)
 		}
 	}
 	d := model.Delivery{ContentType: "text/xml"}
-	if NewEvent(nil, xml, 0).Fill(&d, formOf(t, model.Form{Thin: true})); d.ContentType != "" {
+	if NewEvent(nil, xml, 0).Fill(&d, formOf(t, model.PayloadFormat{Thin: true})); d.ContentType != "" {
 		t.Errorf("a thin body is called %s", d.ContentType)
 	}
 }
@@ -353,9 +353,9 @@ func TestPathsThatWouldNeverMatchAreRefused(t *testing.T) {
 		"event.previous_attributes.total": "hold for previous_attributes too",
 		strings.Repeat("a", maxPathBytes): "at most 256 bytes",
 	} {
-		if _, err := CheckForm(model.Form{Fields: []string{text}}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := CheckFormat(model.PayloadFormat{Fields: []string{text}}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40s: %v; want %q", text, err, want)
 		}
 	}
-	formOf(t, model.Form{Fields: []string{"data./a", "data.previous_attributes"}})
+	formOf(t, model.PayloadFormat{Fields: []string{"data./a", "data.previous_attributes"}})
 }

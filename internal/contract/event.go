@@ -93,12 +93,12 @@ func (e *Event) Version(endpoint string, pin model.Date) model.Date {
 
 // Fill gives d the event in the payload format of its Endpoint, unless that one's filter does not take it.
 // If the payload format cannot be made, d has no body, and says why. Nobody may change the body.
-func (e *Event) Fill(d *model.Delivery, f *Form) (taken bool) {
+func (e *Event) Fill(d *model.Delivery, f *Format) (taken bool) {
 	if f == nil {
-		f = new(Form)
+		f = new(Format)
 	}
 	d.Body, d.ContentType, d.Fault, d.Message = nil, e.content.ContentType, "", ""
-	d.Form, d.Envelope = f.selection, ""
+	d.Recipe, d.Envelope = f.selection, ""
 	fail := func(fault model.Fault, err error) bool {
 		d.Fault, d.Message = fault, shorten(err.Error())
 		return true
@@ -113,7 +113,7 @@ func (e *Event) Fill(d *model.Delivery, f *Form) (taken bool) {
 		d.Envelope = e.spareEnvelope(version)
 	}
 	if !f.Thin && version < written {
-		d.Form = steppedTo(e.typ.Versions[version].Date, f.selection)
+		d.Recipe = steppedTo(e.typ.Versions[version].Date, f.selection)
 	}
 	d.Notice = e.typ.deprecationNotice(version)
 	switch {
@@ -168,7 +168,7 @@ func (e *Event) spareEnvelope(version int) string {
 	return ""
 }
 
-func (e *Event) body(d *versioned, f *Form) ([]byte, error) {
+func (e *Event) body(d *versioned, f *Format) ([]byte, error) {
 	switch {
 	case f.Thin:
 		return []byte(thin(d.envelope).String()), nil

@@ -27,7 +27,7 @@ func TestFilters(t *testing.T) {
 		`timestamp(data.mail) > timestamp(event.created_at)`:                                                              "filter: the filter failed: a value could not be converted",
 		`timestamp(event.created_at).getHours(data.mail) > int(data.mail + "")`:                                           "filter: the filter failed: a value could not be converted",
 	} {
-		if got := sent(NewEvent(nil, content, 0), formOf(t, model.Form{Filter: text})); !strings.HasPrefix(got, want) || want != head && strings.Contains(got, "secret") {
+		if got := sent(NewEvent(nil, content, 0), formOf(t, model.PayloadFormat{Filter: text})); !strings.HasPrefix(got, want) || want != head && strings.Contains(got, "secret") {
 			t.Errorf("%s gave %s", text, got)
 		}
 	}
@@ -54,7 +54,7 @@ func TestFiltersAreCheckedWhenSaved(t *testing.T) {
 		`[1]` + strings.Repeat(`.map(x, optional.of(type([{1: x}])))`, 3) + ` == []`: "at most 16 lists",
 		`[1].map(x, {x: x}) == undeclared`:                                           "all but one",
 	} {
-		if _, err := CheckForm(model.Form{Filter: text}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := CheckFormat(model.PayloadFormat{Filter: text}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40s: %v; want %q", text, err, want)
 		}
 	}
@@ -90,12 +90,12 @@ func largeEvent(t testing.TB) *Event {
 func TestCostlyFiltersFail(t *testing.T) {
 	e := largeEvent(t)
 	for name, text := range costlyFilters {
-		if got := sent(e, formOf(t, model.Form{Filter: text})); !strings.HasSuffix(got, errTooCostly.Error()) {
+		if got := sent(e, formOf(t, model.PayloadFormat{Filter: text})); !strings.HasSuffix(got, errTooCostly.Error()) {
 			t.Errorf("%s gave %.100s", name, got)
 		}
 	}
 	order := NewEvent(nil, contentOf(t, `"data":{"items":[`+strings.Repeat(`{"sku":"A","n":1},`, 299)+`{"sku":"B","n":2}]}`), 0)
-	if got := sent(order, formOf(t, model.Form{Filter: `data.items.exists(i, i.sku == "B" && i.n > 1)`})); !strings.HasPrefix(got, head) {
+	if got := sent(order, formOf(t, model.PayloadFormat{Filter: `data.items.exists(i, i.sku == "B" && i.n > 1)`})); !strings.HasPrefix(got, head) {
 		t.Errorf("an order of 300 items gave %s", got)
 	}
 }
@@ -104,7 +104,7 @@ func TestCostlyFiltersFail(t *testing.T) {
 func BenchmarkCostlyFilters(b *testing.B) {
 	e := largeEvent(b)
 	for name, text := range costlyFilters {
-		form := formOf(b, model.Form{Filter: text})
+		form := formOf(b, model.PayloadFormat{Filter: text})
 		sent(e, form)
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
@@ -119,7 +119,7 @@ func BenchmarkForms(b *testing.B) {
 	definition := threeVersions(b)
 	typ := typeOf(b, definition)
 	content := contentOf(b, `"data":{"sum":{"total":120.5},"items":[`+strings.Repeat(`{"sku":"A-17","name":"A thing with a name","n":2,"price":1.10},`, 30)+`{}]}`)
-	for name, given := range map[string]model.Form{
+	for name, given := range map[string]model.PayloadFormat{
 		"newest": {}, "older": {Version: "2026-01-01"}, "thin": {Thin: true}, "fields": {Fields: []string{"sum", "items.sku"}}, "filter": {Filter: "data.sum.total > 100"},
 	} {
 		form := formOf(b, given)

@@ -10,38 +10,38 @@ import (
 	"hooklane/internal/model"
 )
 
-// Refusal says what is wrong with a definition. Its message continues a sentence that starts with the field's name.
-type Refusal struct {
+// FieldError says what is wrong with a definition. Its message continues a sentence that starts with the field's name.
+type FieldError struct {
 	Field string
 	Err   error
 }
 
-func (r *Refusal) Error() string { return r.Field + " " + r.Err.Error() }
+func (r *FieldError) Error() string { return r.Field + " " + r.Err.Error() }
 
-// fieldError returns nil for no error. It puts field in front of that of a Refusal.
+// fieldError returns nil for no error. It puts field in front of that of a FieldError.
 func fieldError(field string, err error) error {
-	if inner, ok := errors.AsType[*Refusal](err); ok {
-		return &Refusal{field + "." + inner.Field, inner.Err}
+	if inner, ok := errors.AsType[*FieldError](err); ok {
+		return &FieldError{field + "." + inner.Field, inner.Err}
 	} else if err != nil {
-		return &Refusal{field, err}
+		return &FieldError{field, err}
 	}
 	return nil
 }
 
-// Form is a model.Form that is compiled when it is first used. Nil takes events as they come.
-type Form struct {
-	model.Form
+// Format is a model.PayloadFormat that is compiled when it is first used. Nil takes events as they come.
+type Format struct {
+	model.PayloadFormat
 	selection string // its part of a recipe
 	fields    func() (selection, error)
 	filter    func() (*filter, error)
 }
 
-// NewForm returns nil for nil.
-func NewForm(given *model.Form) *Form {
+// NewFormat returns nil for nil.
+func NewFormat(given *model.PayloadFormat) *Format {
 	if given == nil {
 		return nil
 	}
-	f := &Form{Form: *given, selection: selectionOf(given)}
+	f := &Format{PayloadFormat: *given, selection: selectionOf(given)}
 	f.filter = sync.OnceValues(func() (*filter, error) { return compileFilter(f.Filter) })
 	f.fields = sync.OnceValues(func() (selection, error) {
 		s := selection{}
@@ -58,7 +58,7 @@ func NewForm(given *model.Form) *Form {
 }
 
 // withoutFilter returns a payload format that takes every event, and as much of each as f does.
-func (f *Form) withoutFilter() *Form {
+func (f *Format) withoutFilter() *Format {
 	if f == nil {
 		return nil
 	}
@@ -67,9 +67,9 @@ func (f *Form) withoutFilter() *Form {
 	return &all
 }
 
-// CheckForm returns a payload format in its one spelling, or nil if it asks for nothing. The error is a *Refusal.
-func CheckForm(given model.Form) (_ *model.Form, err error) {
-	f := model.Form{Thin: given.Thin, Filter: strings.TrimSpace(strings.ReplaceAll(given.Filter, "\r\n", "\n"))}
+// CheckFormat returns a payload format in its one spelling, or nil if it asks for nothing. The error is a *FieldError.
+func CheckFormat(given model.PayloadFormat) (_ *model.PayloadFormat, err error) {
+	f := model.PayloadFormat{Thin: given.Thin, Filter: strings.TrimSpace(strings.ReplaceAll(given.Filter, "\r\n", "\n"))}
 	if f.Version, err = checkDate(given.Version); err != nil {
 		return nil, fieldError("api_version", err)
 	}

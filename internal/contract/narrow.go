@@ -16,7 +16,7 @@ var errNoEnvelope = errors.New("the endpoint turned thin while this delivery wai
 // Narrow cuts a delivery that has waited down to what its endpoint takes now. It treats the body as the event, so it
 // can only take away: what an earlier payload format left out stays out. The filter is not asked again. If the
 // payload format cannot be made, d has no body, and says why. The body's old bytes are not changed.
-func Narrow(d *model.Delivery, t *Type, f *Form, maxBytes int) {
+func Narrow(d *model.Delivery, t *Type, f *Format, maxBytes int) {
 	if f == nil || d.Fault != "" {
 		return
 	}
@@ -35,16 +35,16 @@ func Narrow(d *model.Delivery, t *Type, f *Form, maxBytes int) {
 		t = nil
 		content.Envelope, content.Payload, content.ContentType = []byte("{}"), d.Body, d.ContentType
 	}
-	before, notice := d.Form, d.Notice
+	before, notice := d.Recipe, d.Notice
 	NewEvent(t, content, maxBytes).Fill(d, f.withoutFilter())
 	if t == nil {
 		d.Notice = notice
 	}
 	switch {
-	case d.Form == "" || d.Form == before:
-		d.Form = before
+	case d.Recipe == "" || d.Recipe == before:
+		d.Recipe = before
 	case before != "":
-		d.Form = before + recipeThen + d.Form
+		d.Recipe = before + recipeThen + d.Recipe
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 	"hooklane/internal/model"
 )
 
-// A recipe says how a body was made from its event. It is stored, as a delivery's and an attempt's Form:
+// A recipe says how a body was made from its event. It is stored, as a delivery's and an attempt's Recipe:
 //
 //	(empty)                           the event as it came
 //	thin                              a thin payload
@@ -24,7 +24,7 @@ const (
 )
 
 // selectionOf returns the part of a recipe that says how much of an event a payload format takes.
-func selectionOf(f *model.Form) string {
+func selectionOf(f *model.PayloadFormat) string {
 	if f.Thin {
 		return recipeThin
 	}
@@ -32,7 +32,7 @@ func selectionOf(f *model.Form) string {
 }
 
 // Selected reports whether a body with a recipe holds just what f takes, in whichever version.
-func (f *Form) Selected(recipe string) bool {
+func (f *Format) Selected(recipe string) bool {
 	if recipe != "" && '0' <= recipe[0] && recipe[0] <= '9' { // it starts with a version
 		_, recipe, _ = strings.Cut(recipe, ",")
 	}
@@ -45,9 +45,9 @@ func steppedTo(version model.Date, selection string) string {
 }
 
 // formatsIn returns the payload formats that a recipe's body went through, in turn.
-func formatsIn(recipe string) (forms []*Form) {
+func formatsIn(recipe string) (forms []*Format) {
 	for pass := range strings.SplitSeq(recipe, recipeThen) {
-		f := model.Form{Version: NewestVersion}
+		f := model.PayloadFormat{Version: NewestVersion}
 		for word := range strings.SplitSeq(pass, ",") {
 			switch {
 			case word == recipeThin:
@@ -58,7 +58,7 @@ func formatsIn(recipe string) (forms []*Form) {
 				f.Version = model.Date(word)
 			}
 		}
-		forms = append(forms, NewForm(&f))
+		forms = append(forms, NewFormat(&f))
 	}
 	return forms
 }
@@ -71,8 +71,8 @@ func Checksum(body []byte) uint32 { return max(1, crc32.Checksum(body, castagnol
 // Rebuild returns the body that an attempt at d sent, from the attempt's recipe and checksum. It finds none if
 // this is another event, or if the catalog's steps have changed since. present is the endpoint's payload format now,
 // which is the best guess where the recipe was not kept.
-func (e *Event) Rebuild(d model.Delivery, recipe string, checksum uint32, present *Form) (body []byte, found bool) {
-	candidates := [][]*Form{formatsIn(recipe), {present.withoutFilter()}}
+func (e *Event) Rebuild(d model.Delivery, recipe string, checksum uint32, present *Format) (body []byte, found bool) {
+	candidates := [][]*Format{formatsIn(recipe), {present.withoutFilter()}}
 	for _, forms := range candidates {
 		e.Fill(&d, forms[0])
 		for _, later := range forms[1:] {

@@ -16,7 +16,7 @@ type step struct {
 	change     func(object) (object, error)
 }
 
-// compileStep returns a *Refusal.
+// compileStep returns a *FieldError.
 func compileStep(given model.Step) (s step, err error) {
 	from, err := parseStepPath(given.Path)
 	if err != nil {

@@ -91,7 +91,7 @@ func (t *Type) deprecationNotice(version int) string {
 	return subject + " is deprecated; support ends on " + string(sunset)
 }
 
-// CheckType puts a definition in its one spelling. The error is a *Refusal.
+// CheckType puts a definition in its one spelling. The error is a *FieldError.
 func CheckType(t *model.EventType) (err error) {
 	if t.Name, err = model.ParseEventType(t.Name); err != nil {
 		return fieldError("name", err)
@@ -107,7 +107,7 @@ func CheckType(t *model.EventType) (err error) {
 			err = fieldError("api_version", errors.New("is given twice"))
 		}
 		// After a partial update the index is not the one that the caller sent, so the date is named too.
-		if fault, ok := errors.AsType[*Refusal](err); ok && v.Date != "" {
+		if fault, ok := errors.AsType[*FieldError](err); ok && v.Date != "" {
 			fault.Err = fmt.Errorf("%w (version %s)", fault.Err, v.Date)
 		}
 		if err != nil {

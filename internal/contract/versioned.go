@@ -67,7 +67,7 @@ func withAPIVersion(envelope object, date model.Date) object {
 	return slices.Insert(envelope, at+1, named("api_version", `"`+string(date)+`"`))
 }
 
-func (d *versioned) matchesFilter(f *Form) (bool, error) {
+func (d *versioned) matchesFilter(f *Format) (bool, error) {
 	if f.Filter == "" {
 		return true, nil
 	}

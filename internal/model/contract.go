@@ -64,8 +64,8 @@ type Step struct {
 	Value string `json:"value,omitempty"` // of default
 }
 
-// Form is how an endpoint wants its events, if not as they come.
-type Form struct {
+// PayloadFormat is how an endpoint wants its events, if not as they come.
+type PayloadFormat struct {
 	Version Date     `json:"version,omitempty"` // its pin
 	Thin    bool     `json:"thin,omitempty"`
 	Fields  []string `json:"fields,omitempty"`

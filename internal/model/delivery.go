@@ -52,7 +52,7 @@ type Delivery struct {
 	Fault   Fault  // set if it could not be put in its endpoint's form: it then has no body, and fails unsent
 	Message string // of Fault
 	Key     string // what a queue should keep in order, as Policy.KeyOf returns it
-	Form    string // how Body was made from the event, as package contract writes it; empty if it is the event as it came
+	Recipe  string // how Body was made from the event, as package contract writes it; empty if it is the event as it came
 	// Envelope is the rest of the event if Body is the platform's own. It is sent only if the endpoint turns thin.
 	Envelope string
 
@@ -71,7 +71,7 @@ func (d *Delivery) Append(dst []byte) []byte {
 	for _, s := range [...]string{d.Endpoint, d.Tenant, d.EventID, d.EventType, d.ContentType, d.Target, d.Sequence} {
 		dst = appendString(dst, s)
 	}
-	rare := []string{d.Trace, d.Notice, string(d.Fault), d.Message, d.Key, d.Form, d.Envelope}
+	rare := []string{d.Trace, d.Notice, string(d.Fault), d.Message, d.Key, d.Recipe, d.Envelope}
 	for len(rare) > 0 && rare[len(rare)-1] == "" {
 		rare = rare[:len(rare)-1]
 	}
@@ -110,7 +110,7 @@ func (d *Delivery) Decode(value []byte) error {
 	}
 	if f.more() {
 		d.Prior, d.Trace, d.Notice, d.Fault, d.Message = int(f.int()), f.ifAny(), f.ifAny(), Fault(f.ifAny()), f.ifAny()
-		d.Key, d.Form, d.Envelope = f.ifAny(), f.ifAny(), f.ifAny()
+		d.Key, d.Recipe, d.Envelope = f.ifAny(), f.ifAny(), f.ifAny()
 	}
 	if f.damaged {
 		return errDamagedDelivery

@@ -18,7 +18,7 @@ func sampleDelivery() Delivery {
 		Origin: OriginPing, Revision: 7, EventTime: -1, Made: 64, Deadline: 300,
 		Endpoint: "we_1", Tenant: "m_42", EventID: "evt_01", EventType: "a.b",
 		ContentType: "text/xml", Target: "\x00\xff", Sequence: "s", Prior: 3, Trace: "\xfet",
-		Notice: "n", Fault: FaultRender, Message: "m", Key: "k\xff", Form: "f", Envelope: "{}", Body: []byte("<é>\x00"),
+		Notice: "n", Fault: FaultRender, Message: "m", Key: "k\xff", Recipe: "f", Envelope: "{}", Body: []byte("<é>\x00"),
 	}
 }
 

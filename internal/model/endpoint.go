@@ -20,12 +20,12 @@ func (s Status) Collects() bool { return s == StatusEnabled || s == StatusPaused
 
 // Endpoint is what a node knows of an endpoint.
 type Endpoint struct {
-	Tenant string   `json:"tenant"`
-	Status Status   `json:"status"`
-	Events []string `json:"events,omitempty"` // as ParsePattern returns them
-	Target []byte   `json:"target,omitempty"` // a sealed Target
-	Policy Policy   `json:"policy,omitzero"`
-	Form   *Form    `json:"form,omitempty"`
+	Tenant string         `json:"tenant"`
+	Status Status         `json:"status"`
+	Events []string       `json:"events,omitempty"` // as ParsePattern returns them
+	Target []byte         `json:"target,omitempty"` // a sealed Target
+	Policy Policy         `json:"policy,omitzero"`
+	Format *PayloadFormat `json:"form,omitempty"`
 	// Renewed is the revision at which the endpoint was last created, enabled,
 	// resumed or given another URL or secret. Failures before it are forgiven.
 	Renewed int64 `json:"renewed,omitempty"`

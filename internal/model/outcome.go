@@ -131,7 +131,7 @@ func (o *Outcome) appendAttempt(j object) object {
 		time("started_at", r.StartedAt.Truncate(time.Microsecond)).always("duration_ms", r.Duration.Milliseconds()).
 		number("status_code", int64(r.StatusCode)).word("error", string(r.Fault)).text("message", r.Message).
 		text("location", r.Location).text("response_snippet", r.Snippet).
-		text("body_format", r.Form).number("body_crc32c", int64(r.Checksum)).
+		text("body_format", r.Recipe).number("body_crc32c", int64(r.Checksum)).
 		flag("near_timeout", r.NearTimeout).millis("certificate_expires_at", r.CertificateExpires).
 		flag("local_fault", r.LocalFault) // only in the reply to a ping: no other attempt with one is recorded
 }

@@ -35,7 +35,7 @@ type storedOutcome struct {
 	Message    string     `json:"message"`
 	Location   string     `json:"location"`
 	Snippet    string     `json:"response_snippet"`
-	Form       string     `json:"body_format"`
+	Recipe     string     `json:"body_format"`
 	Checksum   uint32     `json:"body_crc32c"`
 
 	LocalFault         bool      `json:"local_fault"`
@@ -53,7 +53,7 @@ func (s *storedOutcome) outcome() Outcome {
 		Result: Result{
 			StartedAt: s.StartedAt, Duration: time.Duration(s.DurationMS) * time.Millisecond, EgressIP: s.EgressIP,
 			StatusCode: s.StatusCode, Location: s.Location, Snippet: s.Snippet, Fault: s.Fault, Message: s.Message,
-			Form: s.Form, Checksum: s.Checksum, LocalFault: s.LocalFault,
+			Recipe: s.Recipe, Checksum: s.Checksum, LocalFault: s.LocalFault,
 			NearTimeout: s.NearTimeout, CertificateExpires: optionalMillis(s.CertificateExpires),
 		},
 	}

@@ -56,7 +56,7 @@ type definedTopic struct {
 
 // topicsOf returns the first definition of each topic, in the order of their names.
 // It leaves out a definition that only a newer release can read, whose records wait on the broker.
-func (b *Board) topicsOf(nodes []declaration) (topics []definedTopic) {
+func (b *Store) topicsOf(nodes []declaration) (topics []definedTopic) {
 	for _, d := range nodes {
 		for _, declared := range d.Node.Topics {
 			t := definedTopic{declared: declared}
@@ -72,7 +72,7 @@ func (b *Board) topicsOf(nodes []declaration) (topics []definedTopic) {
 }
 
 // mergeNodes returns last if that is still right, and nil if no node has declared anything.
-func (b *Board) mergeNodes(ctx context.Context, last *Nodes) (*Nodes, error) {
+func (b *Store) mergeNodes(ctx context.Context, last *Nodes) (*Nodes, error) {
 	current := b.declarations.current("node")
 	if len(current) == 0 {
 		return last, nil

@@ -30,8 +30,8 @@ type Config struct {
 	Logger  *slog.Logger
 }
 
-// Board is a process's copy of the declarations. Nodes and Recorders are safe for concurrent use.
-type Board struct {
+// Store is a process's copy of the declarations. Nodes and Recorders are safe for concurrent use.
+type Store struct {
 	cfg      Config
 	topic    string
 	follower *stream.Follower // nil after it has failed
@@ -46,10 +46,10 @@ type Board struct {
 }
 
 // Open creates the topic if it is missing, and reads it to its end.
-func Open(ctx context.Context, cfg Config) (*Board, error) {
+func Open(ctx context.Context, cfg Config) (*Store, error) {
 	cfg.Round = cmp.Or(cfg.Round, defaultRound)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
-	b := &Board{cfg: cfg, topic: source.StartsTopic(cfg.Prefix)}
+	b := &Store{cfg: cfg, topic: source.StartsTopic(cfg.Prefix)}
 	b.recorders.Store(new([]Recorder))
 	b.differ = cmp.Or(cfg.Metrics, metrics.NewSet()).GetOrCreateGauge("hooklane_settings_differ", nil)
 	if err := b.connect(ctx); err != nil {
@@ -59,13 +59,13 @@ func Open(ctx context.Context, cfg Config) (*Board, error) {
 }
 
 // Nodes returns nil until a node has declared its settings.
-func (b *Board) Nodes() *Nodes { return b.nodes.Load() }
+func (b *Store) Nodes() *Nodes { return b.nodes.Load() }
 
 // Recorders returns the settings that recorders have now, the newest first.
-func (b *Board) Recorders() []Recorder { return *b.recorders.Load() }
+func (b *Store) Recorders() []Recorder { return *b.recorders.Load() }
 
 // Declare stores settings of this process, which Run then keeps from expiring. Call it before Run.
-func (b *Board) Declare(ctx context.Context, s Settings) error {
+func (b *Store) Declare(ctx context.Context, s Settings) error {
 	b.own = append(b.own, s)
 	if current := b.declarations.current(s.role()); len(current) > 0 && current[0].key == s.key() {
 		return nil
@@ -75,7 +75,7 @@ func (b *Board) Declare(ctx context.Context, s Settings) error {
 
 // Run follows the topic until ctx ends, and then returns nil. It waits out
 // every fault, since what was last read is better than stopping the process.
-func (b *Board) Run(ctx context.Context) error {
+func (b *Store) Run(ctx context.Context) error {
 	for ctx.Err() == nil {
 		if err := b.step(ctx); err != nil && ctx.Err() == nil {
 			b.cfg.Logger.Warn("cannot follow the shared settings; trying again", "topic", b.topic,
@@ -87,7 +87,7 @@ func (b *Board) Run(ctx context.Context) error {
 }
 
 // Close must not run beside Run.
-func (b *Board) Close() error {
+func (b *Store) Close() error {
 	if b.follower == nil {
 		return nil
 	}
@@ -96,7 +96,7 @@ func (b *Board) Close() error {
 	return err
 }
 
-func (b *Board) connect(ctx context.Context) (err error) {
+func (b *Store) connect(ctx context.Context) (err error) {
 	if err := source.EnsureStarts(ctx, b.cfg.Broker, b.cfg.Prefix); err != nil {
 		return err
 	}
@@ -107,7 +107,7 @@ func (b *Board) connect(ctx context.Context) (err error) {
 	return b.catchUp(ctx)
 }
 
-func (b *Board) step(ctx context.Context) error {
+func (b *Store) step(ctx context.Context) error {
 	if b.follower == nil {
 		return b.connect(ctx)
 	}
@@ -124,7 +124,7 @@ func (b *Board) step(ctx context.Context) error {
 	return b.publish(ctx)
 }
 
-func (b *Board) write(ctx context.Context, d declaration) error {
+func (b *Store) write(ctx context.Context, d declaration) error {
 	value, err := json.Marshal(d)
 	if err == nil {
 		err = b.cfg.Broker.Produce(ctx, []stream.Record{{Topic: b.topic, Key: []byte(d.Settings.key()), Value: value}})
@@ -135,14 +135,14 @@ func (b *Board) write(ctx context.Context, d declaration) error {
 	return b.catchUp(ctx)
 }
 
-func (b *Board) catchUp(ctx context.Context) error {
+func (b *Store) catchUp(ctx context.Context) error {
 	if err := b.follower.CatchUp(ctx); err != nil {
 		return err
 	}
 	return b.publish(ctx)
 }
 
-func (b *Board) apply(r *stream.Record) error {
+func (b *Store) apply(r *stream.Record) error {
 	d := declaration{key: string(r.Key), seen: time.Now()}
 	if json.Unmarshal(r.Value, &d) != nil || d.Version != declarationVersion {
 		return fmt.Errorf("%s at offset %d: the record is damaged, or from a newer version", b.topic, r.Offset)
@@ -154,7 +154,7 @@ func (b *Board) apply(r *stream.Record) error {
 }
 
 // publish shows what has been read to Nodes and Recorders.
-func (b *Board) publish(ctx context.Context) error {
+func (b *Store) publish(ctx context.Context) error {
 	if !b.stale {
 		return nil
 	}

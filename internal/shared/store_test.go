@@ -26,7 +26,7 @@ func must(t *testing.T, err error) {
 }
 
 // startNode declares some topics, given without the prefix, until stop.
-func startNode(t *testing.T, cfg Config, definitions ...string) (b *Board, stop func()) {
+func startNode(t *testing.T, cfg Config, definitions ...string) (b *Store, stop func()) {
 	topics := make([]source.Topic, len(definitions))
 	for i, text := range definitions {
 		must(t, topics[i].UnmarshalText([]byte(cfg.Prefix+text)))
@@ -55,7 +55,7 @@ func TestATopicIsFollowedUntilItsLastNodeHasGone(t *testing.T) {
 	must(t, err)
 	t.Cleanup(func() { must(t, broker.Close()) })
 	cfg := Config{Broker: broker, Prefix: streamtest.Prefix(t), Round: 100 * time.Millisecond}
-	await := func(b *Board, want string) {
+	await := func(b *Store, want string) {
 		t.Helper()
 		for {
 			nodes, got := b.Nodes(), ""

@@ -6,15 +6,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// Outbox gathers records to produce, in one buffer that it uses again and again.
-// The zero Outbox is ready.
-type Outbox struct {
+// RecordBuffer gathers records to produce, in one buffer that it uses again and again.
+// The zero RecordBuffer is ready.
+type RecordBuffer struct {
 	buffer  []byte
 	records []Record
 }
 
 // Add adds a record whose value is what encode appends.
-func (o *Outbox) Add(topic, key string, encode func(dst []byte) []byte) {
+func (o *RecordBuffer) Add(topic, key string, encode func(dst []byte) []byte) {
 	start := len(o.buffer)
 	o.buffer = encode(append(o.buffer, key...))
 	both := o.buffer[start:len(o.buffer):len(o.buffer)]
@@ -22,13 +22,13 @@ func (o *Outbox) Add(topic, key string, encode func(dst []byte) []byte) {
 }
 
 // Bytes returns the size of the keys and values added since the last Flush.
-func (o *Outbox) Bytes() int { return len(o.buffer) }
+func (o *RecordBuffer) Bytes() int { return len(o.buffer) }
 
 // Records returns the records that were added since the last Flush or Reset.
-func (o *Outbox) Records() []Record { return o.records }
+func (o *RecordBuffer) Records() []Record { return o.records }
 
-// Reset empties an Outbox whose records the caller has produced.
-func (o *Outbox) Reset() {
+// Reset empties a RecordBuffer whose records the caller has produced.
+func (o *RecordBuffer) Reset() {
 	const maxKeptBytes = 8 << 20 // one large record must not hold its memory for good
 	if cap(o.buffer) > maxKeptBytes {
 		o.buffer = nil
@@ -37,13 +37,13 @@ func (o *Outbox) Reset() {
 	o.buffer, o.records = o.buffer[:0], o.records[:0]
 }
 
-// Flush produces the records, and empties the Outbox even if that fails.
-func (o *Outbox) Flush(ctx context.Context, s Stream) error {
+// Flush produces the records, and empties the RecordBuffer even if that fails.
+func (o *RecordBuffer) Flush(ctx context.Context, s Stream) error {
 	if len(o.records) == 0 {
 		return nil
 	}
 	if err := s.Produce(ctx, o.records); err != nil {
-		*o = Outbox{} // the stream may still be reading the bytes
+		*o = RecordBuffer{} // the stream may still be reading the bytes
 		return err
 	}
 	o.Reset()

@@ -17,7 +17,7 @@ func text(s string) func([]byte) []byte {
 
 func TestOutboxKeepsRecordsApartAsItsBufferGrowsAndIsReused(t *testing.T) {
 	s, names := streamtest.Local(t)
-	var out stream.Outbox
+	var out stream.RecordBuffer
 	for i := range 300 {
 		out.Add(names.Dead, fmt.Sprint(i), text(strings.Repeat("x", i)))
 		if i%100 < 99 {
@@ -47,7 +47,7 @@ func (s *retainer) Produce(_ context.Context, records []stream.Record) error {
 
 func TestOutboxLeavesTheBytesOfAFailedFlushAlone(t *testing.T) {
 	var (
-		out stream.Outbox
+		out stream.RecordBuffer
 		s   retainer
 	)
 	out.Add("topic", "k", text("first"))

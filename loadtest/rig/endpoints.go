@@ -123,7 +123,7 @@ func (r *Rig) PlantEndpoints(ctx context.Context, from, to int) error {
 	if err != nil {
 		return err
 	}
-	var out stream.Outbox
+	var out stream.RecordBuffer
 	for number := from; number < to; number++ {
 		id := model.NewID(model.EndpointPrefix, time.Now())
 		c := model.Config{Kind: model.ConfigEndpoint, ID: id, Revision: firstRevision + int64(number)}

@@ -83,7 +83,7 @@ func (r *Rig) Follow() *catalog.Catalog {
 		Stream: r.Stream, Topic: r.Names.Config, MasterKeys: r.Sealer.Fingerprints(), Partitions: Partitions,
 	})
 	Start(r.t, c.Run)
-	Must(r.t, c.Sync(Patient(r.t)))
+	Must(r.t, c.Sync(Context(r.t)))
 	return c
 }
 
@@ -106,12 +106,12 @@ func (r *Rig) PutEndpoint(id string, e model.Endpoint) int64 {
 // Produce writes records, past any fault that the Tap injects.
 func (r *Rig) Produce(records ...stream.Record) {
 	r.t.Helper()
-	Must(r.t, r.Stream.Stream.Produce(Patient(r.t), records))
+	Must(r.t, r.Stream.Stream.Produce(Context(r.t), records))
 }
 
 // Count returns how many records a topic has had.
 func (r *Rig) Count(topic string) int {
-	ends, err := r.Stream.Ends(Patient(r.t), topic)
+	ends, err := r.Stream.Ends(Context(r.t), topic)
 	Must(r.t, err)
 	return total(ends, topic)
 }
@@ -171,8 +171,8 @@ func (k *Task) await() {
 	}
 }
 
-// Patient returns a context for a call that should return soon.
-func Patient(t testing.TB) context.Context {
+// Context returns a context for a call that should return soon.
+func Context(t testing.TB) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	t.Cleanup(cancel)
 	return ctx
