@@ -161,7 +161,8 @@ func (tx *transaction) stopOversized(ctx context.Context, c model.Config) (model
 		return stopped, nil
 	}
 	stopped.Endpoint.Status = model.StatusDisabled
-	_, err := tx.disable(ctx, &model.Outcome{Endpoint: c.ID, Revision: c.Revision, Reason: model.ReasonSettingsTooLarge, Time: now()})
+	decision := model.Outcome{Endpoint: c.ID, Revision: c.Revision, Reason: model.ReasonSettingsTooLarge, Time: now()}
+	_, err := tx.disable(ctx, &decision)
 	return stopped, err
 }
 

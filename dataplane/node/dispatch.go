@@ -31,7 +31,7 @@ func (n *Node) openDispatcher() (err error) {
 	if err != nil {
 		return err
 	}
-	connections := n.senders.maxConnections()
+	connections := n.senders.pool.MaxConns()
 	pings := max(1, min(maxPings, connections/16))
 	cfg := dispatch.Config{
 		Stream: c.Stream, Names: c.Names, Catalog: n.catalog, Sealer: c.Sealer, Window: c.Window,

@@ -3,12 +3,11 @@ package node
 import (
 	"errors"
 
+	"hooklane/dataplane/conns"
 	"hooklane/dataplane/egress"
 	"hooklane/dataplane/queues"
 	"hooklane/internal/model"
 	"hooklane/resolver"
-
-	"hooklane/dataplane/conns"
 )
 
 // EgressConfig says how a node reaches receivers.
@@ -41,17 +40,14 @@ func (n *Node) openSenders() error {
 	n.senders = senders{resolver: names, pool: pool, queues: queues.New(pool, cfg.UserAgent)}
 	n.senders.http, err = egress.New(pool, egress.Config{UserAgent: cfg.UserAgent, Metrics: n.cfg.Metrics})
 	if err != nil {
-		return errors.Join(err, n.senders.close())
+		n.senders.close()
 	}
-	return nil
+	return err
 }
 
-func (s senders) maxConnections() int { return s.pool.MaxConns() }
-
-func (s senders) close() error {
+func (s senders) close() {
 	s.pool.Close()
 	s.resolver.Close()
-	return nil
 }
 
 var errNoEgressAddress = errors.New("this node has no address that /v1/egress_ips lists as active or retiring, " +

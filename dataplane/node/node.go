@@ -19,7 +19,6 @@ import (
 	"hooklane/dataplane/catalog"
 	"hooklane/dataplane/dispatch"
 	"hooklane/dataplane/intake"
-	"hooklane/dataplane/status"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
 	"hooklane/internal/task"
@@ -64,7 +63,7 @@ type Node struct {
 	intake     *intake.Intake
 	retries    *wal.Log
 	dispatcher *dispatch.Dispatcher
-	reporter   *status.Reporter
+	reporter   *reporter
 
 	synced atomic.Bool // the catalog has read the config topic to its end once
 }
@@ -77,7 +76,8 @@ func Open(cfg Config) (*Node, error) {
 	}
 	n.openIntake()
 	if err := n.openDispatcher(); err != nil {
-		return nil, errors.Join(err, n.senders.close())
+		n.senders.close()
+		return nil, err
 	}
 	n.openReporter()
 	return n, nil
@@ -123,5 +123,6 @@ func (n *Node) Ready() error {
 
 // Close releases the retry log and the connections. Call it after Run has returned.
 func (n *Node) Close() error {
-	return errors.Join(n.retries.Close(), n.senders.close())
+	n.senders.close()
+	return n.retries.Close()
 }

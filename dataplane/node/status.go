@@ -9,11 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"hooklane/dataplane/status"
 	"hooklane/internal/model"
 )
-
-const statusInterval = 5 * time.Second
 
 // DefaultName makes a name for a node. A data dir has one
 // process at a time and outlives it, so its path tells the nodes of a host apart.
@@ -32,8 +29,8 @@ func DefaultName(dataDir string) (string, error) {
 func (n *Node) openReporter() {
 	cfg := &n.cfg
 	started := model.MillisOf(time.Now())
-	n.reporter = &status.Reporter{
-		Stream: cfg.Stream, Topic: cfg.Names.Replies, Interval: statusInterval, Logger: cfg.Logger, OverLimit: n.overLimit,
+	n.reporter = &reporter{
+		Stream: cfg.Stream, Topic: cfg.Names.Replies, Logger: cfg.Logger, OverLimit: n.overLimit,
 		Describe: func() model.NodeStatus {
 			s := model.NodeStatus{Name: cfg.Name, Release: cfg.Release, Started: started, IntakeLag: n.intake.Lag()}
 			if err := n.Ready(); err != nil {

@@ -1,4 +1,4 @@
-package status
+package node
 
 import (
 	"context"
@@ -32,8 +32,8 @@ func (o outage) Produce(ctx context.Context, records []stream.Record) error {
 func TestAnOutagePilesUpNoReports(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		broker, start := outage{back: make(chan struct{}), got: make(chan stream.Record, 1000)}, model.MillisOf(time.Now())
-		r := Reporter{
-			Stream: broker, Interval: 5 * time.Second, Logger: slog.New(slog.DiscardHandler),
+		r := reporter{
+			Stream: broker, Logger: slog.New(slog.DiscardHandler),
 			Describe:  func() model.NodeStatus { return model.NodeStatus{Name: "n"} },
 			OverLimit: func() []model.TenantLimit { return nil },
 		}

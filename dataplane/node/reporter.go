@@ -1,8 +1,4 @@
-// Package status publishes what a node says of itself, on the replies topic.
-//
-// One report is under way at a time. While the broker is down that one waits,
-// and no others are made.
-package status
+package node
 
 import (
 	"context"
@@ -15,17 +11,18 @@ import (
 )
 
 const (
+	statusInterval = 5 * time.Second
 	// leaveTimeout is what a silent broker can add to a stop.
 	leaveTimeout = 2 * time.Second
 	// limitsInterval is how soon the API hears that a tenant has passed a limit, or is back within it.
 	limitsInterval = 200 * time.Millisecond
 )
 
-// Reporter holds what the reports need.
-type Reporter struct {
+// reporter publishes what a node says of itself, on the replies topic. One report is under way at a time.
+// While the broker is down that report waits, and no others are made.
+type reporter struct {
 	Stream    stream.Stream
 	Topic     string
-	Interval  time.Duration
 	Describe  func() model.NodeStatus // all but Time, Leaving and OverLimit
 	OverLimit func() []model.TenantLimit
 	Logger    *slog.Logger
@@ -34,9 +31,9 @@ type Reporter struct {
 }
 
 // Run reports at once, and then at each interval and each change of OverLimit, until ctx ends.
-func (r *Reporter) Run(ctx context.Context) error {
+func (r *reporter) Run(ctx context.Context) error {
 	var failing bool
-	for tick := time.Tick(r.Interval); ctx.Err() == nil; {
+	for tick := time.Tick(statusInterval); ctx.Err() == nil; {
 		err := r.publish(ctx, false)
 		if err != nil && !failing && ctx.Err() == nil {
 			r.Logger.Warn("cannot publish the node's status", "error", err)
@@ -47,7 +44,7 @@ func (r *Reporter) Run(ctx context.Context) error {
 	return nil
 }
 
-func (r *Reporter) awaitChange(ctx context.Context, tick <-chan time.Time, watchLimits bool) {
+func (r *reporter) awaitChange(ctx context.Context, tick <-chan time.Time, watchLimits bool) {
 	var look <-chan time.Time
 	if watchLimits {
 		look = time.Tick(limitsInterval)
@@ -67,7 +64,7 @@ func (r *Reporter) awaitChange(ctx context.Context, tick <-chan time.Time, watch
 }
 
 // Leave makes the last report, after Run has returned. It outlives ctx.
-func (r *Reporter) Leave(ctx context.Context) {
+func (r *reporter) Leave(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
 	defer cancel()
 	if err := r.publish(ctx, true); err != nil {
@@ -75,10 +72,11 @@ func (r *Reporter) Leave(ctx context.Context) {
 	}
 }
 
-func (r *Reporter) publish(ctx context.Context, leaving bool) error {
+func (r *reporter) publish(ctx context.Context, leaving bool) error {
 	s := r.Describe()
 	r.reported = r.OverLimit()
 	s.OverLimit = r.reported
 	s.Time, s.Leaving = model.MillisOf(time.Now()), leaving
-	return r.Stream.Produce(ctx, []stream.Record{{Topic: r.Topic, Key: []byte(model.NodeStatusKey + s.Name), Value: s.Encode()}})
+	key := []byte(model.NodeStatusKey + s.Name)
+	return r.Stream.Produce(ctx, []stream.Record{{Topic: r.Topic, Key: key, Value: s.Encode()}})
 }
