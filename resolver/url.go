@@ -24,6 +24,9 @@ type URL struct {
 	Target string // the path and query, as sent; it may hold a token, so never log it
 }
 
+// ErrPlainHTTP is ParseURL's error for an http:// URL that is not allowed.
+var ErrPlainHTTP = errors.New("must start with https://; plain http needs the operator's --allow-http")
+
 // ParseURL reads a URL as people paste it. The path and query keep their bytes,
 // except that those outside ASCII are percent-encoded; a fragment is dropped.
 // It does not ask the guard. Its errors go after the word "url", and quote
@@ -40,7 +43,7 @@ func ParseURL(raw string, allowHTTP bool) (URL, error) {
 	case scheme == "https":
 		u.TLS = true
 	case scheme == "http" && !allowHTTP:
-		return URL{}, errors.New("must start with https://; plain http needs the operator's --allow-http")
+		return URL{}, ErrPlainHTTP
 	case scheme != "http":
 		return URL{}, errors.New("must start with https://")
 	}

@@ -111,6 +111,7 @@ func newFixture(t testing.TB, options ...func(*config)) *fixture {
 	must(t, err)
 	f.Sealer, f.writer = sealer, h.NewWriter(r.Store().DataKeys)
 	f.Config = service.Config{Registry: r, Store: r.Store(), History: h, Stream: outage{s, &f.brokerDown}, Names: names, Metrics: metrics.NewSet(), MaxEventBytes: 4096}
+	f.PortalLink = func(origin string, _ auth.Session, _ time.Time) string { return origin + "/portal" }
 	f.Replays = replay.New(replay.Config{Registry: r, Store: r.Store(), History: h, Stream: s, Names: names, Nodes: nodesReading(nil), Rate: 50, MaxRate: 50})
 	for _, option := range options {
 		option(&f.config)

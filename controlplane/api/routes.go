@@ -198,7 +198,7 @@ func tenantRoutes(svc *service.Service) []route {
 	link := func(ctx context.Context, by auth.Caller, in linkRequest) (service.PortalLink, error) {
 		return k.CreatePortalLink(ctx, by, in.ID, in.origin, *cmp.Or(in.Body, new(service.LinkOptions)))
 	}
-	routes := []route{
+	return []route{
 		{"GET /v1/tenants", service.OpListTenants, "List tenants by id, with counts of their endpoints", withInput(t.List)},
 		{"GET " + tenantPath, service.OpGetTenant, "Get a tenant's settings", withID(t.Get).owned()},
 		{"PATCH " + tenantPath, service.OpUpdateTenant, "Change a tenant's settings; null resets a field",
@@ -213,12 +213,9 @@ func tenantRoutes(svc *service.Service) []route {
 			handle(revoke).status(http.StatusNoContent).tenant("")},
 		{"GET /v1/audit_log", service.OpListAuditLog, "List changes, and reads of payloads",
 			withInput(svc.AuditLog.List).tenant("Without it, the entries of every tenant are listed.")},
+		{"POST " + tenantPath + "/portal_link", service.OpCreatePortalLink, "Make a link to the portal",
+			withInput(link).status(created).tenant("")},
 	}
-	if !svc.HasPortal() {
-		return routes
-	}
-	return append(routes, route{"POST " + tenantPath + "/portal_link", service.OpCreatePortalLink,
-		"Make a link to the portal", withInput(link).status(created).tenant("")})
 }
 
 func operatorRoutes(svc *service.Service) []route {

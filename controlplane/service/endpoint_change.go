@@ -3,6 +3,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -89,6 +90,11 @@ type urlPolicy struct {
 
 func (p urlPolicy) parseURL(field, text string) (string, error) {
 	u, err := resolver.ParseURL(text, p.allowHTTP)
+	if errors.Is(err, resolver.ErrPlainHTTP) {
+		refusal := Invalid("url_invalid", field, err.Error())
+		refusal.Problem = "must start with https://" // only the operator can act on the rest
+		return "", refusal
+	}
 	if err != nil {
 		return "", Invalid("url_invalid", field, err.Error())
 	}

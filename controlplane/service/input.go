@@ -21,15 +21,16 @@ import (
 var limitTags = []struct {
 	tag      string
 	upper    bool
-	expected string
+	expected string // for the Message
+	problem  string // the same in plain words
 }{
-	{"minimum", false, "number >= %v"},
-	{"maximum", true, "number <= %v"},
-	{"minLength", false, "length >= %v"},
-	{"maxLength", true, "length <= %v"},
-	{"minItems", false, "array length >= %v"},
-	{"maxItems", true, "array length <= %v"},
-	{"maxProperties", true, "object with at most %v properties"},
+	{"minimum", false, "number >= %v", "must be at least %v"},
+	{"maximum", true, "number <= %v", "must be at most %v"},
+	{"minLength", false, "length >= %v", "must have at least %v characters"},
+	{"maxLength", true, "length <= %v", "must have at most %v characters"},
+	{"minItems", false, "array length >= %v", "must have at least %v items"},
+	{"maxItems", true, "array length <= %v", "must have at most %v items"},
+	{"maxProperties", true, "object with at most %v properties", "must have at most %v items"},
 }
 
 // checkLimits holds the fields of a struct, at any depth, to the limits in their tags.
@@ -55,7 +56,9 @@ func checkValue(v reflect.Value, path string, tags reflect.StructTag) error {
 		limit, err := strconv.ParseFloat(tags.Get(l.tag), 64)
 		within := (l.upper && size <= limit) || (!l.upper && size >= limit) // NaN is within no limit
 		if err == nil && !within {
-			return invalidf(path, "is not valid: expected "+l.expected, limit)
+			refusal := invalidf(path, "is not valid: expected "+l.expected, limit)
+			refusal.Problem = fmt.Sprintf(l.problem, strconv.FormatFloat(limit, 'f', -1, 64))
+			return refusal
 		}
 	}
 	if v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Struct {

@@ -36,7 +36,7 @@ type Config struct {
 	Guard         *resolver.Guard  // nil: the default rules
 	AllowHTTP     bool
 	EgressIPs     []netip.Addr // shown until a list is published
-	PortalLink    LinkMaker    // nil: there is no portal
+	PortalLink    LinkMaker
 	Limits        Limits
 	MaxCalls      int    // that all tenants together may have open; zero: 4,096
 	MaxEventBytes int    // zero: 1 MiB
@@ -118,6 +118,3 @@ func (s *Service) Close() error { return s.core.pinger.replies.Close() }
 
 // MaxEventBytes returns the size of the largest event that can be published.
 func (s *Service) MaxEventBytes() int { return s.core.MaxEventBytes }
-
-// HasPortal reports whether Keys.CreatePortalLink works.
-func (s *Service) HasPortal() bool { return s.core.PortalLink != nil }

@@ -114,7 +114,7 @@ func TestNoMethodServesTheZeroCaller(t *testing.T) {
 	for method := range reflect.TypeFor[*Service]().Methods() {
 		own = append(own, method.Name)
 	}
-	if got := strings.Join(own, " "); got != "Admit Close Explain HasPortal MaxEventBytes NoRoom Run" {
+	if got := strings.Join(own, " "); got != "Admit Close Explain MaxEventBytes NoRoom Run" {
 		t.Errorf("Service has the methods %s: a use case belongs to a subject, where this test finds it", got)
 	}
 }
@@ -153,6 +153,20 @@ func TestASessionEndsWithItsTenant(t *testing.T) {
 	_ = expectKind(t, "the session", err, KindUnauthenticated)
 }
 
+func TestAProblemIsInWordsThatAMerchantCanActOn(t *testing.T) {
+	s := newService(t, Limits{})
+	for want, change := range map[string]EndpointChange{
+		"description must have at most 1024 characters": {Description: Set(strings.Repeat("é", 1025))},
+		"rate_limit must be at least 0.001":             {RateLimit: Set(0.0)},
+		"url must start with https://":                  {Tenant: "acme", URL: Set("http://shop.example")},
+	} {
+		_, err := s.Endpoints.Create(t.Context(), auth.AdminCaller(), change)
+		if e := expectKind(t, want, err, KindInvalid); e.Field+" "+e.Problem != want {
+			t.Errorf("got %q, not %q", e.Field+" "+e.Problem, want)
+		}
+	}
+}
+
 func TestTheLimitsInTagsHoldForEveryFrontEnd(t *testing.T) {
 	s := newService(t, Limits{})
 	for want, change := range map[string]EndpointChange{
@@ -165,7 +179,7 @@ func TestTheLimitsInTagsHoldForEveryFrontEnd(t *testing.T) {
 		"destination.credentials.access_key_id is not valid: ": {Destination: Set(Destination{Credentials: &Credentials{AccessKeyID: strings.Repeat("k", 129)}})},
 	} {
 		_, err := s.Endpoints.Create(t.Context(), auth.AdminCaller(), change)
-		if e := expectKind(t, want, err, KindInvalid); !strings.HasPrefix(e.Field+" "+e.Problem, want) {
+		if e := expectKind(t, want, err, KindInvalid); !strings.HasPrefix(e.Message, want) {
 			t.Errorf("got %q, not %q", e.Message, want)
 		}
 	}
