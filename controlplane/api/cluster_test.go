@@ -107,5 +107,7 @@ func TestTenantsAreListed(t *testing.T) {
 	f.call("GET", "/v1/tenants?prefix=%20ac_", "").is(200, "data.#.id", `["ac_dc"]`)
 	f.call("GET", "/v1/tenants?prefix=b", "").is(200, "data", "[]")
 	f.call("GET", "/v1/tenants?prefix=a%00", "").fails(400, "request_invalid", "prefix", "printable")
-	f.call("GET", "/v1/tenants?cursor=AA", "").fails(400, "request_invalid", "cursor", "next_cursor")
+	for _, cursor := range []string{"AA", "251", "YSBi"} {
+		f.call("GET", "/v1/tenants?cursor="+cursor, "").fails(400, "request_invalid", "cursor", "next_cursor")
+	}
 }

@@ -30,7 +30,7 @@ type Page[T any] struct {
 	NextCursor *string `json:"next_cursor" doc:"Null on the last page. A page that is short, or empty, need not be the last."`
 }
 
-// position is where a list goes on from: after a row's serial number, its id, or its time and id, or at an offset in
+// position is where a list goes on from: after a row's serial number, a tenant's id, or a row's time and id, or at an offset in
 // each partition of a topic. A cursor is the text of a position. Callers keep cursors across upgrades, so that text
 // is a stored format.
 type position interface {
@@ -68,7 +68,7 @@ func decodeCursor[P position](cursor string) (at P, _ error) {
 		*at, err = strconv.ParseInt(cursor, 10, 64)
 		valid = *at > 0
 	case *string:
-		*at = string(text)
+		*at, err = model.ParseTenant(string(text))
 	case *model.Place:
 		micros, id, found := strings.Cut(string(text), " ")
 		at.At, err = strconv.ParseInt(micros, 10, 64)
