@@ -33,9 +33,9 @@ func (f settingsForm) AuthFields() (fields []credential) {
 }
 
 // authChange returns what the form makes of an endpoint's auth. The stored auth is shown without its secrets.
-func (v *visit) authChange(stored *service.Auth) (unchanged service.Optional[service.Auth], _ error) {
+func (v *visit) authChange(stored service.Endpoint) (unchanged service.Optional[service.Auth], _ error) {
 	username := v.exactField("username")
-	a := valueOf(stored) // a change replaces the auth whole
+	a := valueOf(stored.Auth) // a change replaces the auth whole
 	a.Username = cmp.Or(username, a.Username)
 	a.Password = v.exactField("password")
 	a.ClientSecret = v.exactField("client_secret")
@@ -48,6 +48,8 @@ func (v *visit) authChange(stored *service.Auth) (unchanged service.Optional[ser
 		return unchanged, badField("auth", "Either type the credentials again or remove them, not both.")
 	case remove:
 		return service.Null[service.Auth](), nil
+	case typed && a.Password == "" && stored.HasPassword:
+		return unchanged, badField("auth.password", "Type the password again too. To have no password, remove the credentials.")
 	case typed:
 		return service.Set(a), nil
 	}

@@ -148,6 +148,19 @@ func TestAFormChangesOnlyWhatWasEdited(t *testing.T) {
 	}
 }
 
+func TestANewUsernameDoesNotEraseThePassword(t *testing.T) {
+	for hasPassword, want := range map[bool]int{true: http.StatusBadRequest, false: http.StatusOK} {
+		stored := service.Endpoint{Auth: &service.Auth{Type: model.AuthBasic, Username: "shop"}, HasPassword: hasPassword}
+		answer := post(t, newPortal(t), "username=other", func(v *visit) error {
+			_, err := v.endpointChange(stored)
+			return err
+		})
+		if answer.Code != want {
+			t.Errorf("with HasPassword %v, got %d", hasPassword, answer.Code)
+		}
+	}
+}
+
 func TestAFormThatCannotBeReadIsRefused(t *testing.T) {
 	p := newPortal(t)
 	for form, want := range map[string]string{

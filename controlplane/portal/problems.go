@@ -87,6 +87,7 @@ var fieldLabels = map[string]string{
 	"max_concurrency": "Concurrency",
 	"api_version":     "Version",
 	"ordering":        "Order",
+	"keep_old_for":    "The time to keep the old secret",
 	"since":           "From",
 	"to":              "Until",
 }
@@ -113,8 +114,6 @@ func wordError(e *service.Error, field string, readOnly bool) string {
 		return fmt.Sprintf("You can have at most %d requests at once. Ask us if you need more.", e.Ceiling)
 	case field == "from":
 		return "From must be a time in the past, and before Until."
-	case field == "auth.password" && e.Code != service.CodeInvalid:
-		return "Type the password again too. To have no password, remove the credentials."
 	case e.Problem != "":
 		return fieldSentence(field, e.Problem)
 	}

@@ -73,7 +73,7 @@ func changed[T any](d *settingsDiff, name string, read func(text string) (T, err
 // endpointChange returns what the form changes of a stored endpoint, which is zero if the form adds an endpoint.
 func (v *visit) endpointChange(stored service.Endpoint) (service.EndpointChange, error) {
 	d := &settingsDiff{typed: v.typedSettings(), stored: settingsOf(stored)}
-	authChange, badAuth := v.authChange(stored.Auth)
+	authChange, badAuth := v.authChange(stored)
 	change := service.EndpointChange{
 		URL:            changed(d, "url", readText),
 		Description:    changed(d, "description", readText),

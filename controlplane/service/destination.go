@@ -78,7 +78,7 @@ func (p urlPolicy) applyURLOrDestination(url Optional[string], given Optional[De
 		t.URL = ""
 		t.Destination, err = p.parseDestination(given.Value, t.Destination)
 	case (url.Null || t.URL == "") && (given.Null || t.Destination == nil):
-		return Invalid("url_invalid", "url", "is required, unless there is a destination")
+		return Invalid("url_invalid", "url", "is required, unless there is a destination").plainly("is required")
 	}
 	return err
 }

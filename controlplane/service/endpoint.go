@@ -48,6 +48,9 @@ type Endpoint struct {
 	PreviousSecrets []PreviousSecret `json:"previous_secrets,omitempty" doc:"Shown only by an export."`
 	Ping            *Attempt         `json:"ping,omitempty" doc:"The ping that this call sent."`
 	PendingReason   string           `json:"pending_reason,omitempty" doc:"Why this call left a new endpoint pending."`
+
+	// HasPassword tells a form that it must ask for the password again, if Auth is to change.
+	HasPassword bool `json:"-"`
 }
 
 // Retry is an endpoint's retry policy. It is shown as it was given, as a schedule or a formula, so it can be sent back.
@@ -79,6 +82,8 @@ func showEndpoint(e *registry.Endpoint) Endpoint {
 		Headers: maskHeaders(e.Target.Headers),
 		Auth:    showAuth(e.Target.Auth),
 		CA:      orNull(e.Target.CA),
+
+		HasPassword: e.Target.Auth.Password != "",
 
 		MaxConcurrency: orNull(e.Policy.MaxConcurrency),
 		RateLimit:      orNull(e.Policy.RateLimit),

@@ -91,9 +91,7 @@ type urlPolicy struct {
 func (p urlPolicy) parseURL(field, text string) (string, error) {
 	u, err := resolver.ParseURL(text, p.allowHTTP)
 	if errors.Is(err, resolver.ErrPlainHTTP) {
-		refusal := Invalid("url_invalid", field, err.Error())
-		refusal.Problem = "must start with https://" // only the operator can act on the rest
-		return "", refusal
+		return "", Invalid("url_invalid", field, err.Error()).plainly("must start with https://")
 	}
 	if err != nil {
 		return "", Invalid("url_invalid", field, err.Error())

@@ -107,6 +107,12 @@ func (e *Error) at(field string) *Error {
 	return e
 }
 
+// plainly replaces a Problem whose words in the Message are only for programmers or operators.
+func (e *Error) plainly(problem string) *Error {
+	e.Problem = problem
+	return e
+}
+
 // Invalid refuses a field. The problem continues a sentence that starts with the field's name.
 func Invalid(code Code, field, problem string) *Error {
 	return &Error{

@@ -56,9 +56,8 @@ func checkValue(v reflect.Value, path string, tags reflect.StructTag) error {
 		limit, err := strconv.ParseFloat(tags.Get(l.tag), 64)
 		within := (l.upper && size <= limit) || (!l.upper && size >= limit) // NaN is within no limit
 		if err == nil && !within {
-			refusal := invalidf(path, "is not valid: expected "+l.expected, limit)
-			refusal.Problem = fmt.Sprintf(l.problem, strconv.FormatFloat(limit, 'f', -1, 64))
-			return refusal
+			problem := fmt.Sprintf(l.problem, strconv.FormatFloat(limit, 'f', -1, 64))
+			return invalidf(path, "is not valid: expected "+l.expected, limit).plainly(problem)
 		}
 	}
 	if v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Struct {
