@@ -72,9 +72,9 @@ func emptied[T any](s []T) []T {
 	return s[:0]
 }
 
-func outcomeOf(now model.Millis, class model.OutcomeKind, run *backlog.Run) model.Outcome {
+func outcomeOf(now model.Millis, kind model.OutcomeKind, run *backlog.Run) model.Outcome {
 	return model.Outcome{
-		Kind: class, Time: now, Tenant: run.Tenant, Endpoint: run.Endpoint,
+		Kind: kind, Time: now, Tenant: run.Tenant, Endpoint: run.Endpoint,
 		EventID: run.EventID, EventType: run.EventType, EventTime: run.EventTime, Deadline: run.Deadline,
 		Status: model.DeliveryPending, Attempts: run.Attempts, Origin: originOf(run),
 	}

@@ -15,8 +15,8 @@ type lookupMetrics struct {
 func newLookupMetrics(set *metrics.Set, r *Resolver) lookupMetrics {
 	gauge := func(name string, read func() int) {
 		set.GetOrCreateGauge(name, func() float64 {
-			r.mu.Lock()
-			defer r.mu.Unlock()
+			r.mu.RLock()
+			defer r.mu.RUnlock()
 			return float64(read())
 		})
 	}

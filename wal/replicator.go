@@ -184,7 +184,7 @@ func (r *replicator) read(ctx context.Context, reader stream.Reader) {
 	defer reader.Close()
 	for ctx.Err() == nil {
 		if r.cfg.DiskFull() && r.mirror.Behind() > shortCatchUp {
-			time.Sleep(diskCheckInterval)
+			_ = task.Sleep(ctx, diskCheckInterval) // the loop sees that ctx has ended
 			continue
 		}
 		records, pollErr := reader.Poll(ctx)

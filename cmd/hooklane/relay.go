@@ -10,12 +10,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"hooklane/deploy/outbox"
-
 	"github.com/VictoriaMetrics/metrics"
 
 	"hooklane/cmd/hooklane/internal/settings"
 	"hooklane/controlplane/relay"
+	"hooklane/deploy/outbox"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/kafka"

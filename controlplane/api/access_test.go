@@ -9,10 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"hooklane/controlplane/service"
-
 	"github.com/tidwall/gjson"
 
+	"hooklane/controlplane/service"
 	"hooklane/internal/model"
 )
 

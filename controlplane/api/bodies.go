@@ -13,7 +13,6 @@ import (
 
 	"hooklane/controlplane/frontend"
 	"hooklane/controlplane/service"
-
 	"hooklane/internal/event"
 )
 

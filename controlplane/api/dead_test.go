@@ -11,9 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"hooklane/controlplane/service"
-
 	"hooklane/controlplane/replay"
+	"hooklane/controlplane/service"
 	"hooklane/internal/event"
 	"hooklane/internal/model"
 	"hooklane/internal/source"

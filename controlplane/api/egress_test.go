@@ -15,7 +15,6 @@ import (
 	"testing"
 
 	"hooklane/controlplane/service"
-
 	"hooklane/internal/certs"
 	"hooklane/internal/model"
 )

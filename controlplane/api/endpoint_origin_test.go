@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"hooklane/controlplane/service"
-
 	"hooklane/internal/certs"
 	"hooklane/internal/model"
 )

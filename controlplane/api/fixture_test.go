@@ -16,16 +16,15 @@ import (
 
 	"github.com/VictoriaMetrics/metrics"
 
-	"hooklane/controlplane/auth"
-	"hooklane/controlplane/frontend"
-	"hooklane/controlplane/service"
-
 	"github.com/tidwall/gjson"
 	"go.uber.org/goleak"
 
+	"hooklane/controlplane/auth"
+	"hooklane/controlplane/frontend"
 	"hooklane/controlplane/history"
 	"hooklane/controlplane/registry"
 	"hooklane/controlplane/replay"
+	"hooklane/controlplane/service"
 	"hooklane/internal/model"
 	"hooklane/internal/seal"
 	"hooklane/internal/source"

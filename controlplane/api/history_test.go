@@ -8,11 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"hooklane/controlplane/service"
-
 	"github.com/tidwall/gjson"
 
 	"hooklane/controlplane/history"
+	"hooklane/controlplane/service"
 	"hooklane/internal/contract"
 	"hooklane/internal/event"
 	"hooklane/internal/model"

@@ -11,11 +11,11 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"hooklane/controlplane/service"
-
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 	"github.com/tidwall/gjson"
+
+	"hooklane/controlplane/service"
 )
 
 // newHuma sets huma up to keep this API's conventions. huma's own hook for

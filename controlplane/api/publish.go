@@ -5,10 +5,10 @@ import (
 	"encoding/json"
 	"net/http"
 
+	"github.com/danielgtaylor/huma/v2"
+
 	"hooklane/controlplane/auth"
 	"hooklane/controlplane/service"
-
-	"github.com/danielgtaylor/huma/v2"
 )
 
 // publishing returns a handler that huma only describes, since huma would decode each body twice.
@@ -52,7 +52,8 @@ func publish[Out any](
 		return out, err
 	}
 	p := service.Publication{JSON: b.bytes, IdempotencyKey: x.idempotency.Key, Traceparent: r.Header.Get(traceHeader)}
-	if out, err = method(r.Context(), x.caller, p); err != nil {
+	out, err = method(r.Context(), x.caller, p)
+	if err != nil && !service.RefusedBeforeWriting(err) {
 		b.bytes = nil // the broker's client may still read them, so they must not go back to the pool
 	}
 	return out, err

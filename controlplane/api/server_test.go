@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"hooklane/controlplane/service"
-
 	"github.com/tidwall/gjson"
+
+	"hooklane/controlplane/service"
 )
 
 func TestCredentials(t *testing.T) {

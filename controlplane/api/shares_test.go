@@ -13,7 +13,6 @@ import (
 
 	"hooklane/controlplane/auth"
 	"hooklane/controlplane/service"
-
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 )

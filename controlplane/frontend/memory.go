@@ -10,7 +10,6 @@ import (
 
 	"hooklane/controlplane/auth"
 	"hooklane/controlplane/service"
-
 	"hooklane/internal/fair"
 	"hooklane/internal/model"
 	"hooklane/internal/task"

@@ -133,7 +133,7 @@ func (r *Registry) findImported(ctx context.Context, db database.Conn, row *plan
 	if row.ExternalID != "" {
 		e, err = endpointRows.First(ctx, db, e, byExternalID, row.Tenant, row.ExternalID)
 	}
-	if err == nil && e.ID == "" {
+	if err == nil && e.ID == "" && row.ID != "" {
 		e, err = endpointRows.First(ctx, db, e, `WHERE id = $1`, row.id)
 	}
 	if e.ID == "" {

@@ -58,7 +58,7 @@ func (d platformDB) queryRow(ctx context.Context, into []any, sql string, args .
 	return d.pool.QueryRow(ctx, d.table.sql(sql), args...).Scan(into...)
 }
 
-// check returns errUnfit if the server answers, and the relay could not work with it.
+// check returns errBadSetup if the server answers, and the relay could not work with it.
 func (d platformDB) check(ctx context.Context) error {
 	var payloadType, encoding string
 	err := d.queryRow(ctx, []any{&payloadType, &encoding},

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"strings"
 
-	"hooklane/controlplane/service"
-
 	"connectrpc.com/connect"
 	"github.com/tidwall/gjson"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -16,6 +14,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	pb "hooklane/controlplane/rpc/hooklane/v1"
+	"hooklane/controlplane/service"
 	"hooklane/internal/event"
 )
 

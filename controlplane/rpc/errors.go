@@ -5,12 +5,11 @@ import (
 	"errors"
 	"strings"
 
-	"hooklane/controlplane/frontend"
-	"hooklane/controlplane/service"
-
 	"connectrpc.com/connect"
 
+	"hooklane/controlplane/frontend"
 	pb "hooklane/controlplane/rpc/hooklane/v1"
+	"hooklane/controlplane/service"
 )
 
 // A status travels in a trailer, and many clients accept only 8 KiB of trailers.

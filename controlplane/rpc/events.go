@@ -9,14 +9,13 @@ import (
 	"io"
 	"strings"
 
-	"hooklane/controlplane/auth"
-	"hooklane/controlplane/frontend"
-	"hooklane/controlplane/service"
-
 	"connectrpc.com/connect"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"hooklane/controlplane/auth"
+	"hooklane/controlplane/frontend"
 	pb "hooklane/controlplane/rpc/hooklane/v1"
+	"hooklane/controlplane/service"
 	"hooklane/internal/event"
 )
 

@@ -15,11 +15,10 @@ import (
 	"testing"
 	"time"
 
-	"hooklane/controlplane/service"
-
 	"connectrpc.com/connect"
 
 	pb "hooklane/controlplane/rpc/hooklane/v1"
+	"hooklane/controlplane/service"
 	"hooklane/internal/event"
 	"hooklane/internal/stream"
 )

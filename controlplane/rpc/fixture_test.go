@@ -16,10 +16,6 @@ import (
 
 	"github.com/VictoriaMetrics/metrics"
 
-	"hooklane/controlplane/auth"
-	"hooklane/controlplane/frontend"
-	"hooklane/controlplane/service"
-
 	"connectrpc.com/connect"
 	"github.com/tidwall/gjson"
 	"go.uber.org/goleak"
@@ -27,8 +23,11 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"hooklane/controlplane/api"
+	"hooklane/controlplane/auth"
+	"hooklane/controlplane/frontend"
 	"hooklane/controlplane/registry"
 	pb "hooklane/controlplane/rpc/hooklane/v1"
+	"hooklane/controlplane/service"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/streamtest"

@@ -12,12 +12,11 @@ import (
 	"strings"
 	"time"
 
+	"connectrpc.com/connect"
+
 	"hooklane/controlplane/auth"
 	"hooklane/controlplane/frontend"
 	"hooklane/controlplane/service"
-
-	"connectrpc.com/connect"
-
 	"hooklane/internal/event"
 )
 

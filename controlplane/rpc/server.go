@@ -7,14 +7,13 @@ import (
 	"net/http"
 	"strings"
 
-	"hooklane/controlplane/auth"
-	"hooklane/controlplane/frontend"
-	"hooklane/controlplane/service"
-
 	"connectrpc.com/connect"
 	"connectrpc.com/grpcreflect"
 	"google.golang.org/protobuf/proto"
 
+	"hooklane/controlplane/auth"
+	"hooklane/controlplane/frontend"
+	"hooklane/controlplane/service"
 	"hooklane/internal/event"
 )
 

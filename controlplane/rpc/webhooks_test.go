@@ -12,13 +12,12 @@ import (
 	"strings"
 	"testing"
 
-	"hooklane/controlplane/service"
-
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	pb "hooklane/controlplane/rpc/hooklane/v1"
+	"hooklane/controlplane/service"
 	"hooklane/controlplane/tenancy"
 )
 

@@ -7,10 +7,9 @@ import (
 	"fmt"
 	"regexp"
 
-	"hooklane/controlplane/auth"
-
 	"github.com/tidwall/gjson"
 
+	"hooklane/controlplane/auth"
 	"hooklane/internal/contract"
 	"hooklane/internal/model"
 )

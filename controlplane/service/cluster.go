@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"hooklane/controlplane/auth"
-
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 )

@@ -7,12 +7,10 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"hooklane/internal/event"
-	"hooklane/internal/source"
-
 	"hooklane/controlplane/auth"
-
+	"hooklane/internal/event"
 	"hooklane/internal/model"
+	"hooklane/internal/source"
 	"hooklane/internal/stream"
 )
 

@@ -10,7 +10,6 @@ import (
 	"hooklane/controlplane/auth"
 	"hooklane/controlplane/store"
 	"hooklane/controlplane/tenancy"
-
 	"hooklane/internal/event"
 	"hooklane/internal/model"
 	"hooklane/internal/source"

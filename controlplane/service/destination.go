@@ -11,9 +11,8 @@ import (
 	"strconv"
 	"strings"
 
-	"hooklane/resolver"
-
 	"hooklane/internal/model"
+	"hooklane/resolver"
 )
 
 // Destination is a queue that takes the place of a URL. It is given and shown in the same shape, so that what is

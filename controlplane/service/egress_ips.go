@@ -12,7 +12,6 @@ import (
 	"unicode"
 
 	"hooklane/controlplane/auth"
-
 	"hooklane/controlplane/registry"
 	"hooklane/internal/model"
 )

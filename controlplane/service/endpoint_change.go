@@ -9,9 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"hooklane/internal/contract"
-
 	"hooklane/controlplane/registry"
+	"hooklane/internal/contract"
 	"hooklane/internal/model"
 	"hooklane/resolver"
 )

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"hooklane/controlplane/auth"
-
 	"hooklane/controlplane/registry"
 	"hooklane/internal/model"
 )

@@ -7,10 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"hooklane/controlplane/auth"
-
 	"golang.org/x/net/http/httpguts"
 
+	"hooklane/controlplane/auth"
 	"hooklane/controlplane/registry"
 	"hooklane/internal/model"
 )

@@ -221,9 +221,11 @@ func tryUpdate(ctx context.Context, c *call, id string, change *EndpointChange) 
 
 // Delete deletes an endpoint, and keeps its history.
 func (s Endpoints) Delete(ctx context.Context, by auth.Caller, id string) error {
-	_, err := s.edit(ctx, by, OpDeleteEndpoint, id, func(e *registry.Endpoint) error {
-		e.Status = model.StatusDeleted
-		return nil
+	return runDelete(ctx, s.core, by, OpDeleteEndpoint, func(ctx context.Context, c *call) error {
+		_, err := c.Registry.UpdateEndpoint(ctx, by.Scope(), id, func(e *registry.Endpoint) error {
+			e.Status = model.StatusDeleted
+			return nil
+		})
+		return err
 	})
-	return err
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"hooklane/controlplane/auth"
-
 	"hooklane/controlplane/registry"
 	"hooklane/internal/contract"
 	"hooklane/internal/model"

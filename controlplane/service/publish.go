@@ -21,13 +21,19 @@ const TraceField = trace.Header
 
 // Publication is a request to publish. Events stay JSON, because their bytes are what is stored and sent.
 type Publication struct {
-	// JSON is one event's envelope or, in a batch, {"events":[…]}. After a failure the
-	// broker's client may still read these bytes, so they must not be used again.
+	// JSON is one event's envelope or, in a batch, {"events":[…]}. After a failure the broker's client
+	// may still read these bytes, so they must not be used again, unless RefusedBeforeWriting says so.
 	JSON []byte
 	// IdempotencyKey gives an event that has no id the same id each time.
 	IdempotencyKey string
 	// Traceparent is the W3C trace context that the events' spans continue.
 	Traceparent string
+}
+
+// RefusedBeforeWriting reports whether a publish failed before the broker's client was given its bytes.
+func RefusedBeforeWriting(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && (e.Kind == KindInvalid || e.Kind == KindRateLimited)
 }
 
 // AcceptedEvent names an event that is durable.

@@ -7,10 +7,9 @@ import (
 	"time"
 
 	"hooklane/controlplane/auth"
+	"hooklane/controlplane/replay"
 	"hooklane/controlplane/store"
 	"hooklane/controlplane/tenancy"
-
-	"hooklane/controlplane/replay"
 	"hooklane/internal/model"
 )
 

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"hooklane/controlplane/auth"
-
 	"hooklane/controlplane/history"
 )
 

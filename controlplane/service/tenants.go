@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"hooklane/controlplane/auth"
-
 	"hooklane/controlplane/registry"
 	"hooklane/internal/model"
 )

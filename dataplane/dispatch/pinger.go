@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"hooklane/dataplane/conns"
 	"hooklane/internal/fair"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
@@ -46,7 +47,7 @@ func (pg *pinger) send(d *model.Delivery) {
 		pg.meters.pingsDropped.Inc()
 		if len(pg.done) < maxRefusedPings { // otherwise whoever asked times out
 			p.reason = model.ReasonOpenPings
-			p.Report(*localFault(model.FaultRefused, "the sender has too many pings under way"))
+			p.Report(conns.LocalFailure(model.FaultRefused, "the sender has too many pings under way"))
 		}
 		return
 	}

@@ -157,20 +157,16 @@ func prepare(cfg *Config, endpoint string, sealed []byte, timeout time.Duration)
 	case errors.Is(err, conns.ErrURL): // the API accepted the URL under other rules, which is no fault of its owner
 		cfg.Logger.Error("an endpoint's URL is not allowed on this node, so its deliveries wait",
 			"endpoint", endpoint, "reason", err)
-		t.refusal = localFault(model.FaultBlocked, "the sender does not allow this kind of URL")
+		t.refusal = new(conns.LocalFailure(model.FaultBlocked, "the sender does not allow this kind of URL"))
 	case err != nil:
 		cfg.Logger.Error("cannot send to an endpoint", "endpoint", endpoint, "error", err)
-		t.refusal = localFault(model.FaultRefused, "the sender could not read the endpoint's settings")
+		t.refusal = new(conns.LocalFailure(model.FaultRefused, "the sender could not read the endpoint's settings"))
 	case t.queue != nil:
 		t.host = t.queue.Host()
 	default:
 		t.host = t.url.Host()
 	}
 	return t
-}
-
-func localFault(fault model.Fault, message string) *model.Result {
-	return &model.Result{LocalFault: true, Fault: fault, Message: message}
 }
 
 func (s *sender) forget(endpoint string) { delete(s.targets, endpoint) }

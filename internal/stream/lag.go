@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"hooklane/internal/task"
-
 	"github.com/VictoriaMetrics/metrics"
+
+	"hooklane/internal/task"
 )
 
 const (

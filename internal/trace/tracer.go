@@ -6,10 +6,10 @@ import (
 	"net/http"
 	"time"
 
-	"hooklane/internal/task"
-
 	"github.com/VictoriaMetrics/metrics"
 	tracepb "go.opentelemetry.io/proto/slim/otlp/trace/v1"
+
+	"hooklane/internal/task"
 )
 
 const (

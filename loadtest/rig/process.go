@@ -94,13 +94,18 @@ func StartProgram(ctx context.Context, argv []string, address string) (*Program,
 		return nil, err
 	}
 	defer time.AfterFunc(startTimeout, func() { abort(fmt.Errorf("%s does not listen at %s", argv[0], address)) }).Stop()
-	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-		if conn, err := net.Dial("tcp", address); err == nil {
-			return p, conn.Close()
+	err = poll(ctx, 20*time.Millisecond, func() error {
+		conn, err := net.Dial("tcp", address)
+		if err != nil {
+			return err
 		}
+		return conn.Close()
+	})
+	if err != nil {
+		p.Kill()
+		return nil, err
 	}
-	p.Kill()
-	return nil, context.Cause(ctx)
+	return p, nil
 }
 
 func startProgram(cmd *exec.Cmd, on *cpu.Set, died func(error)) (*Program, error) {

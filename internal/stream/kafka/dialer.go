@@ -12,9 +12,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"hooklane/internal/task"
-
 	"github.com/VictoriaMetrics/metrics"
+
+	"hooklane/internal/task"
 )
 
 const (

@@ -6,10 +6,10 @@ import (
 	"sync"
 	"time"
 
-	"hooklane/internal/task"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"hooklane/internal/task"
 )
 
 const watchInterval = 2 * time.Second

@@ -19,10 +19,10 @@ import (
 //	|    1    |  1   |    4     |                        |
 //	+---------+------+----------+------------------------+
 //	            'g'               group name                the committed offsets, and bookmarks
-//	            'k'               partition 4, 1, key       the run with the key's last record
-//	            'k'               partition 4, 0            the run with the last tombstone
-//	            'm'               run number 8              a mark
-//	            'r'               run number 8              a run
+//	            'k'               partition 4, 1, key       the chunk with the key's last record
+//	            'k'               partition 4, 0            the chunk with the last tombstone
+//	            'm'               chunk number 8            a watermark
+//	            'r'               chunk number 8            a chunk
 //	            't'                                         the topic's settings
 //
 // Every value starts with the version too.

@@ -14,9 +14,9 @@ import (
 	"strconv"
 	"time"
 
-	"hooklane/internal/task"
-
 	"github.com/tidwall/gjson"
+
+	"hooklane/internal/task"
 )
 
 const (
