@@ -1,6 +1,8 @@
 package main
 
 import (
+	"errors"
+	"io"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -115,6 +117,36 @@ func TestSigningOutEndsTheLinksInTheBrowsersHistory(t *testing.T) {
 	colleague.expect(http.StatusOK, "/")
 	b.open(s.portalLink(`{}`))
 	b.sees("No endpoints yet")
+}
+
+func TestASignedOutCookieSpendsNoneOfItsTenantsRateLimit(t *testing.T) {
+	s := portalSite(t, "--calls-per-minute", "8")
+	g, thief, colleague := s.enterPortal(s.portalLink(`{}`)), s.newGuest(), s.enterPortal(s.portalLink(`{}`))
+	at, err := url.Parse(s.api + "/portal/")
+	must(t, err)
+	thief.client.Jar.SetCookies(at, g.client.Jar.Cookies(at))
+	thief.expect(http.StatusOK, "/")
+	g.expect(http.StatusUnauthorized, "/sign-out", "")
+	for range 20 {
+		thief.expect(http.StatusUnauthorized, "/")
+	}
+	// Three pages have been served, so five calls are left, and each page takes one.
+	for range 5 {
+		colleague.expect(http.StatusOK, "/")
+	}
+	for range 100 { // on a slow machine, the tenant has earned a few more by now
+		resp, err := colleague.client.Get(at.String())
+		must(t, err)
+		page, err := io.ReadAll(resp.Body)
+		must(t, errors.Join(err, resp.Body.Close()))
+		if resp.StatusCode == http.StatusTooManyRequests {
+			if !strings.Contains(string(page), testTenant) {
+				t.Error("the page about the limit does not name the tenant")
+			}
+			return
+		}
+	}
+	t.Error("pages do not count toward the rate limit")
 }
 
 func TestSigningOutOfAnExpiredSessionStillEndsItsLink(t *testing.T) {

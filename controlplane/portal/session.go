@@ -50,7 +50,7 @@ func (p *Portal) signedIn(serve page) http.Handler {
 		if forOperator(v.r) {
 			caller, maxFormBytes = auth.AdminCaller(), maxOperatorForm
 		}
-		ctx, done, err := p.cfg.Shared.Admit(v.ctx, caller, service.OpAny)
+		ctx, done, err := p.cfg.Shared.Admit(v.ctx, caller, service.OpPortalPage)
 		if err == nil {
 			defer done()
 			v.ctx = ctx
@@ -59,11 +59,12 @@ func (p *Portal) signedIn(serve page) http.Handler {
 		if errors.Is(err, errSignedOut) {
 			return v.askToSignIn()
 		}
-		v.formToken = formTokenOf(v.cookie(sessionOf(v.r))) // even a page about an outage has the button to sign out
+		// Even a page about an outage names the tenant, and has the button to sign out.
+		v.claims, v.formToken = session, formTokenOf(v.cookie(sessionOf(v.r)))
 		if err != nil {
 			return err
 		}
-		v.claims, v.caller = session, caller
+		v.caller = caller
 		if err := v.acceptForm(maxFormBytes); err != nil {
 			return err
 		}

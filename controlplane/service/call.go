@@ -89,7 +89,7 @@ func (c *call) payFor(op Operation) error {
 	if op.Permission == auth.Publish {
 		limit = c.limiters.publishes
 	}
-	if c.prepaid == limit {
+	if c.prepaid == limit || op.traits&unmetered != 0 {
 		return nil
 	}
 	err := limit.take(c.caller)

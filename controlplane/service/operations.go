@@ -18,6 +18,8 @@ const (
 	storesResult
 	// usesHistory operations are refused if no history is kept.
 	usesHistory
+	// unmetered operations do not count toward the rate limit.
+	unmetered
 
 	reads   traits = 0
 	changes        = usesBroker | storesResult
@@ -27,8 +29,14 @@ const (
 // The other operations only read, or have the same effect when they are repeated.
 func (op Operation) StoresResult() bool { return op.traits&storesResult != 0 }
 
-// OpAny is for Admit, when a request is not one operation: a page of the portal, or a path that has no route.
-var OpAny = Operation{"", auth.Identified, reads}
+// These are for Admit, when a request is not one operation.
+var (
+	// OpAny is a path that has no route.
+	OpAny = Operation{"", auth.Identified, reads}
+	// OpPortalPage leaves the rate limit to the page's first operation. The portal has yet to check the
+	// session, and a copy of a cookie that was signed out must not use up its tenant's calls.
+	OpPortalPage = Operation{"", auth.Identified, unmetered}
+)
 
 // The operations. This table is the one place that says who may do what.
 var (
