@@ -45,6 +45,8 @@ func (s *Noisy) play(r *run) window {
 	w.timed = &others
 	seconds, takes := s.Duration.Seconds(), float64(s.Takes)
 	taken := ofNoisy.histogram(w.from.at, s.Duration, 1)[0]
+	r.report.note("noisy_offered_per_s", float64(offered))
+	// The noisy tenant must be neither starved nor sent more than its cap allows.
 	r.report.between("noisy_taken_per_s", taken/seconds, 0.5*takes, takes+noisyConcurrency/seconds)
 	r.report.atMost("others_p99_ms", r.p99MS(w), undisturbedMS(baseline))
 	return w

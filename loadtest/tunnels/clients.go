@@ -2,7 +2,6 @@ package tunnels
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -93,7 +92,10 @@ func share(ctx context.Context, count int, client func(ctx context.Context, coun
 
 func repeat(ctx context.Context, count int, do func() error) error {
 	for range count {
-		if err := cmp.Or(ctx.Err(), do()); err != nil {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := do(); err != nil {
 			return err
 		}
 	}
