@@ -61,6 +61,7 @@ linters:
             - hooklane/controlplane/service
             - hooklane/internal/connlimit
             - hooklane/internal/event
+            - hooklane/internal/jsonscan
             - hooklane/internal/fair
             - hooklane/internal/model
             - hooklane/internal/seal

@@ -3,20 +3,22 @@ package rpc
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 
 	"connectrpc.com/connect"
 	"github.com/go-json-experiment/json/jsontext"
+	"google.golang.org/protobuf/proto"
 
 	"hooklane/controlplane/auth"
 	"hooklane/controlplane/frontend"
 	pb "hooklane/controlplane/rpc/hooklane/v1"
 	"hooklane/controlplane/service"
 	"hooklane/internal/event"
+	"hooklane/internal/jsonscan"
 )
 
 func (r *request) deliverEvent(
@@ -88,7 +90,8 @@ func (r *request) publishBatch(ctx context.Context, in *pb.PublishEventsRequest)
 	if err := cmp.Or(err, checkKnown(in)); err != nil {
 		return none, err
 	}
-	text := []byte(`{"events":[`)
+	const namesBytes = 128 // about what JSON adds to an event
+	text := append(make([]byte, 0, proto.Size(in)+namesBytes*min(len(in.Events), event.MaxBatchEvents)), `{"events":[`...)
 	for i, e := range in.Events {
 		if i > 0 {
 			text = append(text, ',')
@@ -133,16 +136,16 @@ func appendEnvelope(dst []byte, e *pb.Event) ([]byte, *service.Error) {
 		if len(dst) > start {
 			dst = append(dst, ',')
 		}
-		dst = fmt.Appendf(dst, "%q:", f.name)
+		dst = append(strconv.AppendQuote(dst, f.name), ':')
 		if !f.isJSON {
 			dst, _ = jsontext.AppendQuote(dst, f.text) // decoding has checked that it is UTF-8
 			continue
 		}
-		value := len(dst)
-		dst = append(dst, strings.TrimPrefix(f.text, "\ufeff")...)
-		if !json.Valid(dst[value:]) {
+		value := strings.TrimPrefix(f.text, "\ufeff")
+		if !jsonscan.Valid(value) {
 			return nil, service.Invalid(event.CodeInvalid, f.name, "must be the text of one JSON value")
 		}
+		dst = append(dst, value...)
 	}
 	return append(dst, '}'), nil
 }

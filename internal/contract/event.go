@@ -106,7 +106,7 @@ func (e *Event) Fill(d *model.Delivery, f *Format) (taken bool) {
 	written, err := e.writtenVersion()
 	version := min(written, e.typ.wantedBy(d.Endpoint, f.Version))
 	if f.Thin && f.Filter == "" { // it is the same in every version
-		d.Notice, d.ContentType, d.Body = e.typ.deprecationNotice(version), "", []byte(e.thinEnvelope().String())
+		d.Notice, d.ContentType, d.Body = e.typ.deprecationNotice(version), "", e.thinEnvelope().bytes()
 		return true
 	}
 	if !f.Thin {
@@ -171,7 +171,7 @@ func (e *Event) spareEnvelope(version int) string {
 func (e *Event) body(d *versioned, f *Format) ([]byte, error) {
 	switch {
 	case f.Thin:
-		return []byte(thin(d.envelope).String()), nil
+		return thin(d.envelope).bytes(), nil
 	case f.Fields == nil:
 		if d.body == nil {
 			d.body = e.join(d.envelope)
@@ -195,7 +195,7 @@ func (e *Event) body(d *versioned, f *Format) ([]byte, error) {
 func (e *Event) join(envelope object) []byte {
 	switch data := envelope.get(rootData); {
 	case e.content.Payload == nil:
-		return []byte(envelope.String())
+		return envelope.bytes()
 	case data == "": // not JSON, so no step has touched it
 		return e.content.Payload
 	default:

@@ -3,6 +3,8 @@ package contract
 import (
 	"cmp"
 	"slices"
+
+	"hooklane/internal/jsonscan"
 )
 
 // selection holds the names to keep. An empty one keeps all that is below it.
@@ -21,34 +23,48 @@ func (s selection) add(p path) {
 	}
 }
 
-// keep returns "" if nothing of the value is kept. A text or a number where the
+// keeps reports whether anything of a value is kept. A text or a number where the
 // paths expect an object is not, since it may hold just what they leave out.
-func (s selection) keep(value string, level int) (string, error) {
+func (s selection) keeps(value string) bool {
+	return s == nil || value == "null" || isObject(value) || isArray(value)
+}
+
+// appendKept appends what is kept of a value that the selection keeps.
+func (s selection) appendKept(dst []byte, value string, level int) (_ []byte, err error) {
 	switch {
 	case s == nil || value == "null":
-		return value, nil
+		return append(dst, value...), nil
 	case level > maxLevels:
-		return "", errTooDeep
-	case isArray(value):
-		return mapItems(value, len(value), func(item string) (string, error) { return s.keep(item, level+1) })
-	case !isObject(value):
-		return "", nil
+		return nil, errTooDeep
 	}
-	var kept object
-	for _, m := range split(value) {
-		below, wanted := s[m.name]
-		if !wanted {
-			continue
+	start, whole := len(dst), isArray(value)
+	dst = append(dst, value[0])
+	eachPart(value, func(quoted, part string) {
+		below, wanted := s, true // a path passes through an array
+		if quoted != "" {
+			below, wanted = s[jsonscan.Unquote(quoted)]
 		}
-		var err error
-		if m.value, err = below.keep(m.value, level+1); err != nil {
-			return "", err
+		if err != nil || !wanted || !below.keeps(part) {
+			whole = false
+			return
 		}
-		if m.value != "" {
-			kept = append(kept, m)
+		if len(dst) > start+1 {
+			dst = append(dst, ',')
 		}
+		if quoted != "" {
+			dst = append(append(dst, quoted...), ':')
+		}
+		at := len(dst)
+		dst, err = below.appendKept(dst, part, level+1)
+		whole = whole && err == nil && string(dst[at:]) == part
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case whole: // an array of which nothing changes keeps its bytes
+		return append(dst[:start], value...), nil
 	}
-	return kept.String(), nil
+	return append(dst, value[len(value)-1]), nil
 }
 
 // thinFields are all that a thin body has.
@@ -66,8 +82,10 @@ func (s selection) narrow(envelope object) (kept object, err error) {
 		if root == rootPrevious {
 			root = rootData
 		}
-		if below, wanted := s[root]; wanted {
-			m.value, err = below.keep(m.value, 0)
+		if below, wanted := s[root]; wanted && below.keeps(m.value) {
+			var value []byte
+			value, err = below.appendKept(make([]byte, 0, len(m.value)/2), m.value, 0)
+			m.value = string(value)
 		} else if root == rootData || root == rootMetadata {
 			m.value = ""
 		}

@@ -97,17 +97,14 @@ func compileFilter(text string) (*filter, error) {
 }
 
 // variablesOf returns what a filter sees. An absent previous_attributes or metadata is empty, so that has() can ask of it.
-func variablesOf(envelope object) (map[string]any, error) {
+func variablesOf(envelope object) map[string]any {
 	event, variables := map[string]any{}, map[string]any{rootPrevious: map[string]any{}, rootMetadata: map[string]any{}}
 	for _, m := range envelope {
-		value, err := decode(m.value)
-		if err != nil {
-			return nil, errNotJSON
-		}
+		value := &lazyValue{text: m.value}
 		event[m.name], variables[m.name] = value, value
 	}
 	variables["event"] = event
-	return variables, nil
+	return variables
 }
 
 func (f *filter) matches(variables map[string]any) (bool, error) {

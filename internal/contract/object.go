@@ -4,8 +4,11 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"unsafe"
 
 	"github.com/tidwall/gjson"
+
+	"hooklane/internal/jsonscan"
 )
 
 // maxLevels bounds how often a body is scanned, however deep its arrays nest.
@@ -28,11 +31,21 @@ type member struct {
 func isObject(value string) bool { return strings.HasPrefix(value, "{") }
 func isArray(value string) bool  { return strings.HasPrefix(value, "[") }
 
-func split(value string) (o object) {
-	for name, v := range gjson.Parse(value).ForEach {
-		o = append(o, member{name.Str, name.Raw, v.Raw})
-	}
+// split returns nothing of a value that is not an object.
+func split(value string) object {
+	const usualMembers = 8
+	o := make(object, 0, usualMembers)
+	eachPart(value, func(quoted, v string) {
+		if quoted != "" {
+			o = append(o, member{jsonscan.Unquote(quoted), quoted, v})
+		}
+	})
 	return o
+}
+
+// eachPart visits an object's members, or an array's items.
+func eachPart(value string, visit func(quotedName, value string)) {
+	jsonscan.Walk(value, jsonscan.MaxDepth, visit)
 }
 
 func named(name, value string) member {
@@ -63,40 +76,48 @@ func (o object) with(name, value string) object {
 }
 
 func (o object) String() string {
-	var text strings.Builder
-	text.WriteByte('{')
-	for i, m := range o {
-		if i > 0 {
-			text.WriteByte(',')
-		}
-		text.WriteString(m.quoted)
-		text.WriteByte(':')
-		text.WriteString(m.value)
-	}
-	text.WriteByte('}')
-	return text.String()
+	text := o.bytes()
+	return unsafe.String(unsafe.SliceData(text), len(text)) // nothing else has these bytes
 }
 
-// mapItems changes each item of an array, and drops those that become "". If none changes, the array keeps its bytes.
-func mapItems(array string, maxBytes int, change func(item string) (string, error)) (string, error) {
-	var items []string
-	var changed bool
-	for _, item := range gjson.Parse(array).ForEach {
-		next, err := change(item.Raw)
+func (o object) bytes() []byte {
+	size := len("{}")
+	for _, m := range o {
+		size += len(m.quoted) + len(m.value) + len(":,")
+	}
+	text := append(make([]byte, 0, size), '{')
+	for i, m := range o {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		text = append(append(append(text, m.quoted...), ':'), m.value...)
+	}
+	return append(text, '}')
+}
+
+// mapItems changes each item of an array. If none changes, the array keeps its bytes.
+func mapItems(array string, maxBytes int, change func(item string) (string, error)) (_ string, err error) {
+	var text strings.Builder
+	text.Grow(len(array))
+	changed, before := false, byte('[')
+	eachPart(array, func(_, item string) {
+		if err != nil {
+			return
+		}
+		var next string
+		next, err = change(item)
 		maxBytes -= len(next)
 		if err == nil && maxBytes < 0 {
 			err = errTooLarge
 		}
-		if err != nil {
-			return "", err
-		}
-		changed = changed || next != item.Raw
-		if next != "" {
-			items = append(items, next)
-		}
+		changed = changed || next != item
+		text.WriteByte(before)
+		text.WriteString(next)
+		before = ','
+	})
+	if err != nil || !changed {
+		return array, err
 	}
-	if !changed {
-		return array, nil
-	}
-	return "[" + strings.Join(items, ",") + "]", nil
+	text.WriteByte(']')
+	return text.String(), nil
 }

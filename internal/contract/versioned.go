@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"hooklane/internal/event"
+	"hooklane/internal/jsonscan"
 	"hooklane/internal/model"
 )
 
@@ -26,8 +25,8 @@ type versioned struct {
 
 func asWritten(c event.Content) *versioned {
 	d := &versioned{envelope: split(string(c.Envelope)), body: c.Body()}
-	if own := bytes.TrimSpace(bytes.TrimPrefix(c.Payload, []byte("\ufeff"))); jsontext.Value(own).IsValid(lenient...) {
-		d.envelope = d.envelope.with(rootData, string(own))
+	if own := string(bytes.TrimSpace(bytes.TrimPrefix(c.Payload, []byte("\ufeff")))); jsonscan.Valid(own) {
+		d.envelope = d.envelope.with(rootData, own)
 	}
 	return d
 }
@@ -72,11 +71,11 @@ func (d *versioned) matchesFilter(f *Format) (bool, error) {
 		return true, nil
 	}
 	filter, err := f.filter()
-	if err == nil && d.variables == nil {
-		d.variables, err = variablesOf(d.envelope)
-	}
 	if err != nil {
 		return false, err
+	}
+	if d.variables == nil {
+		d.variables = variablesOf(d.envelope)
 	}
 	return filter.matches(d.variables)
 }

@@ -21,7 +21,7 @@ func SplitBatch(body []byte) ([][]byte, error) {
 	if len(body) > MaxBatchBytes {
 		return nil, tooLarge("batch", len(body), MaxBatchBytes)
 	}
-	root, err := object(body, "batch", batchDepth)
+	root, err := object(body, "batch", batchDepth, nil)
 	if err != nil {
 		return nil, err
 	}

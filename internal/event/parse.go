@@ -1,13 +1,14 @@
 package event
 
 import (
+	"cmp"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
 
+	"hooklane/internal/jsonscan"
 	"hooklane/internal/model"
 )
 
@@ -45,11 +46,25 @@ func Parse(value []byte, maxBytes int) (Event, error) {
 	if len(value) > maxBytes {
 		return Event{}, tooLarge("event", len(value), maxBytes)
 	}
-	var e Event
-	root, err := object(value, "event", maxDepth)
-	if err == nil {
-		err = e.slice(root)
-	}
+	var (
+		e     Event
+		seen  [fieldCount]bool
+		twice error
+	)
+	root, err := object(value, "event", maxDepth, func(name, value string) {
+		f, known := fieldNamed(name)
+		if !known {
+			return
+		}
+		if seen[f] && twice == nil {
+			twice = invalidField(f, "appears twice")
+		}
+		seen[f] = true
+		if value != "null" || f == fieldData {
+			e.raw[f] = value
+		}
+	})
+	err = cmp.Or(err, twice)
 	if err == nil {
 		err = e.check(root)
 	}
@@ -59,23 +74,18 @@ func Parse(value []byte, maxBytes int) (Event, error) {
 	return e, nil
 }
 
-func (e *Event) slice(root gjson.Result) (err error) {
-	var seen [fieldCount]bool
-	for key, value := range root.ForEach {
-		for f := range fieldCount {
-			if len(key.Str) != len(fieldNames[f]) || !strings.EqualFold(key.Str, fieldNames[f]) {
-				continue
-			}
-			if seen[f] {
-				return invalidField(f, "appears twice")
-			}
-			seen[f] = true
-			if value.Type != gjson.Null || f == fieldData {
-				e.raw[f] = value.Raw
-			}
+// fieldNamed takes a member's name as it is written.
+func fieldNamed(quoted string) (_ field, known bool) {
+	if quoted == "" { // an item of an array
+		return 0, false
+	}
+	name := jsonscan.Unquote(quoted)
+	for f := range fieldCount {
+		if len(name) == len(fieldNames[f]) && strings.EqualFold(name, fieldNames[f]) {
+			return f, true
 		}
 	}
-	return nil
+	return 0, false
 }
 
 func (e *Event) check(root gjson.Result) (err error) {
@@ -144,9 +154,6 @@ func parseOrderingKey(s string) (string, error) {
 	return s, nil
 }
 
-// time.Parse alone would also pass a decimal comma and a one-digit hour.
-var rfc3339Form = regexp.MustCompile(`^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(?:\.\d+)?(?:[Zz]|[+-]\d\d:\d\d)$`)
-
 // checkCreatedAt keeps the bytes of an RFC 3339 time, and rewrites any other
 // clear spelling as one.
 func (e *Event) checkCreatedAt() error {
@@ -171,7 +178,8 @@ func (e *Event) checkCreatedAt() error {
 }
 
 func isRFC3339(s string) bool {
-	if !rfc3339Form.MatchString(s) {
+	// time.Parse alone would also pass a one-digit hour and a decimal comma.
+	if len(s) < len("2006-01-02T15:04:05Z") || s[13] != ':' || s[19] == ',' {
 		return false
 	}
 	if s[17:19] == "60" { // a leap second, which package time refuses

@@ -42,7 +42,7 @@ func (m *Mapping) Parse(r *stream.Record, maxBytes int) (e Event, err error) {
 	}
 	in := rawRecord{Record: r}
 	if m.ID.kind == inValue || m.Type.kind == inValue || m.Tenant.kind == inValue || m.OrderingKey.kind == inValue {
-		if in.root, err = object(r.Value, "event", maxDepth); err != nil {
+		if in.root, err = object(r.Value, "event", maxDepth, nil); err != nil {
 			return Event{}, err
 		}
 	}

@@ -7,13 +7,15 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+
+	"hooklane/internal/jsonscan"
 )
 
 const maxDepth = 256
 
 // object checks that value is one JSON object, and returns it without copying.
-// what names it in errors.
-func object(value []byte, what string, depth int) (gjson.Result, error) {
+// what names it in errors, and member is as in jsonscan.Walk.
+func object(value []byte, what string, depth int, member func(name, value string)) (gjson.Result, error) {
 	value = bytes.TrimPrefix(value, []byte("\ufeff"))
 	switch {
 	case len(bytes.TrimSpace(value)) == 0:
@@ -23,9 +25,10 @@ func object(value []byte, what string, depth int) (gjson.Result, error) {
 			"with value.converter=org.apache.kafka.connect.json.JsonConverter", what)
 	case !utf8.Valid(value):
 		return gjson.Result{}, invalid("the %s is not UTF-8", what)
-	case NestsDeeper(value, depth): // first, because the validator recurses
+	case jsonscan.Walk(view(value), depth, member):
+	case NestsDeeper(value, depth):
 		return gjson.Result{}, invalid("an event may nest at most %d levels deep", maxDepth)
-	case !gjson.ValidBytes(value):
+	default:
 		return gjson.Result{}, syntaxError(value, what)
 	}
 	root := gjson.Parse(view(value))
