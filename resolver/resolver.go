@@ -27,6 +27,8 @@ type Config struct {
 	HostsFile string           // empty means none; a missing file counts as an empty one
 	Guard     *Guard           // nil permits the public internet only
 	Metrics   *metrics.Set
+	// HighestDescriptor, if set, fails a query whose socket gets a higher descriptor, as if there were none left.
+	HighestDescriptor int
 }
 
 // limits are fixed but for tests.
@@ -93,7 +95,7 @@ func newResolver(c Config, l limits, now func() time.Time) (_ *Resolver, err err
 		return nil, err
 	}
 	set := cmp.Or(c.Metrics, metrics.NewSet())
-	if r.upstreams, err = newUpstreams(c.Servers, l, now, set); err != nil {
+	if r.upstreams, err = newUpstreams(c.Servers, newDialer(c.HighestDescriptor), l, now, set); err != nil {
 		return nil, err
 	}
 	r.metrics = newLookupMetrics(set, r)

@@ -1,11 +1,13 @@
 package resolver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
 	"os"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
@@ -19,9 +21,22 @@ const ednsBytes = 1232
 // has a port to guess as well as an id, and a query that hangs holds up no other.
 type server struct {
 	addr   string
+	dialer *net.Dialer
 	resend time.Duration
 
 	queries, answers *metrics.Counter
+}
+
+// newDialer keeps a burst of lookups, with two sockets or more for each, from taking the process's last descriptors.
+func newDialer(highestDescriptor int) *net.Dialer {
+	return &net.Dialer{Control: func(_, _ string, raw syscall.RawConn) (err error) {
+		controlErr := raw.Control(func(fd uintptr) {
+			if highestDescriptor > 0 && int(fd) > highestDescriptor {
+				err = syscall.EMFILE
+			}
+		})
+		return cmp.Or(controlErr, err)
+	}}
 }
 
 // exchange returns a whole reply that says yes or no. The error is errSilent
@@ -44,7 +59,7 @@ func (s *server) exchange(ctx context.Context, name string, qtype uint16) (*dns.
 		return reply, nil
 	case err != nil && ended(ctx):
 		return nil, errSilent
-	case reached:
+	case reached && !errors.Is(err, syscall.EMFILE):
 		return nil, errFailing
 	default:
 		return nil, ErrUnavailable
@@ -58,7 +73,7 @@ func ended(ctx context.Context) bool {
 }
 
 func (s *server) roundTrip(ctx context.Context, network string, query *dns.Msg) (*dns.Msg, error) {
-	socket, err := new(net.Dialer).DialContext(ctx, network, s.addr)
+	socket, err := s.dialer.DialContext(ctx, network, s.addr)
 	if err != nil {
 		return nil, err
 	}

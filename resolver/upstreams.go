@@ -3,6 +3,7 @@ package resolver
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 	"sync/atomic"
@@ -34,14 +35,16 @@ type fallback struct {
 	until  time.Time
 }
 
-func newUpstreams(addrs []netip.AddrPort, l limits, now func() time.Time, set *metrics.Set) (*upstreams, error) {
+func newUpstreams(
+	addrs []netip.AddrPort, dialer *net.Dialer, l limits, now func() time.Time, set *metrics.Set,
+) (*upstreams, error) {
 	u := &upstreams{limits: l, now: now}
 	for _, addr := range addrs {
 		if !addr.IsValid() || addr.Port() == 0 {
 			return nil, fmt.Errorf("DNS server %s must be an address and a port, such as 10.0.0.2:53", addr)
 		}
 		u.servers = append(u.servers, &server{
-			addr: addr.String(), resend: l.resend,
+			addr: addr.String(), dialer: dialer, resend: l.resend,
 			queries: set.GetOrCreateCounter(fmt.Sprintf("hooklane_dns_server_queries_total{server=%q}", addr)),
 			answers: set.GetOrCreateCounter(fmt.Sprintf("hooklane_dns_server_answers_total{server=%q}", addr)),
 		})

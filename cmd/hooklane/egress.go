@@ -85,7 +85,7 @@ func (f *egressFlags) config(files descriptors, set *metrics.Set, log *slog.Logg
 			"open_files", files.limit)
 	}
 	dialing := f.dialing(nil)
-	dialing.HighestDescriptor = files.highestSocket()
+	dialing.HighestDescriptor, cfg.Resolver.HighestDescriptor = files.highestSocket(), files.highestSocket()
 	if dialing.Proxies, err = f.proxies(); err != nil {
 		return cfg, err
 	}
