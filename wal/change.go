@@ -50,7 +50,7 @@ func (x *txn) change(c backlog.Change) {
 
 // find looks a run up. What was lent may have changed since, through the mirror.
 func (x *txn) find(ep *endpointIndex, k runKey) (model.Progress, placement) {
-	if ep.count == 0 || k.id.offset > x.marksOf(ep.partition).highest {
+	if ep.count == 0 || !ep.offsets.mayHave(k.id.offset) {
 		return model.Progress{}, absent
 	}
 	if value := x.get(x.batch, ep.runKey(kindProgress, k.id)); value != nil {
@@ -102,6 +102,7 @@ func (x *txn) put(ep *endpointIndex, k runKey, p model.Progress, d *model.Delive
 		}
 		m := x.marksOf(ep.partition)
 		m.highest = max(m.highest, k.id.offset)
+		ep.offsets.add(k.id.offset)
 		ep.add(k.id, +1)
 		x.store.waiting.Add(1)
 	}

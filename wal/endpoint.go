@@ -12,6 +12,7 @@ type endpointIndex struct {
 	tenant    string
 	count     int
 	size      size
+	offsets   offsetFilter
 	lent      map[runID]loan
 	lentCount int // runs that are both here and lent
 

@@ -31,7 +31,9 @@ import (
 //   - Each change is one put or one tombstone on one key. So a node that has lost a partition without
 //     knowing can bring back a delivery, but cannot lose one.
 //   - Only reading moves a partition's position, which is stored in the same batch as what was read.
-//     So the Store needs no sync: what a crash takes from it is read again.
+//     So the Store needs no sync, and no log of its own: what a crash takes from it is read again.
+//     Only the completions and the watermarks of ordered runs are not on the topic. They only spare
+//     duplicates, so a crash costs what a takeover does.
 //   - A record that is older than this node's own write to its key is skipped.
 //   - A partition lends nothing until it has caught up, which is when its owner reads its own barrier back.
 //
@@ -51,6 +53,7 @@ type Mirror struct {
 
 	owned   map[int32]*ownership
 	unowned map[int32]model.Millis // since when, for the partitions that are still on the disk
+	flushed model.Millis
 	buffer  []byte
 	records []stream.Record
 
@@ -263,6 +266,12 @@ func (m *Mirror) Maintain(now model.Millis, keepFor time.Duration) error {
 			}
 		}
 	})
+	// A quiet node fills no memtable, and after a crash its positions would seem too old to trust.
+	const flushInterval = 10 * time.Minute
+	if err == nil && now.Sub(m.flushed).Abs() >= flushInterval {
+		m.flushed = now
+		_, err = m.store.db.AsyncFlush()
+	}
 	return err
 }
 

@@ -6,8 +6,6 @@ import (
 	"maps"
 	"math"
 
-	"github.com/cockroachdb/pebble/v2"
-
 	"hooklane/internal/backlog"
 	"hooklane/internal/invariant"
 	"hooklane/internal/model"
@@ -51,6 +49,7 @@ func (x *txn) load(partition int32) {
 	x.scanKind(partition, kindCount, func(endpoint string, value []byte) {
 		// The zero bounds make the lane's first query find the real ones.
 		ep := &endpointIndex{endpoint: endpoint, partition: partition, count: int(number(value, 1))}
+		ep.offsets.highest = x.store.storedMarks(partition).highest
 		if allKeyed(value) {
 			ep.firstUnkeyed = lastID
 		}
@@ -101,7 +100,7 @@ func (x *txn) erase(partition int32) {
 		return true
 	})
 	if own.check(own.batch.DeleteRange(prefix(partition, 0), prefix(partition+1, 0), nil)) {
-		own.check(own.batch.Commit(pebble.Sync))
+		own.check(own.batch.Commit(x.store.commitOptions()))
 	}
 	x.check(errors.Join(own.err, own.batch.Close()))
 }

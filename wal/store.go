@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -16,6 +17,12 @@ import (
 	"hooklane/internal/backlog"
 	"hooklane/internal/pebblefs"
 	"hooklane/internal/pebblelog"
+)
+
+const (
+	flushTimeout = 3 * time.Second
+	// failurePause comes before Pebble tries a flush or a compaction again, which it would do at once.
+	failurePause = 250 * time.Millisecond
 )
 
 // Options are all optional.
@@ -30,7 +37,7 @@ func (o Options) logger() *slog.Logger { return cmp.Or(o.Logger, slog.New(slog.D
 // Covers, Reclaim and the figures may run beside it.
 type Store struct {
 	db          *pebble.DB
-	mirrored    bool // the topic makes changes durable, so they are not synced here
+	mirrored    bool // the topic makes changes durable, so they reach the disk only when a memtable is flushed
 	endpoints   map[string]*endpointIndex
 	catchingUp  map[int32]bool
 	tenantBytes map[string]int64
@@ -56,6 +63,7 @@ func open(dir string, o Options, mirrored bool) (_ *Store, c backlog.Contents, _
 		Logger: pebblelog.Logger{Log: o.logger(), Store: "retry log"},
 		// Pinned, so that a newer Pebble does not shut out an older Hooklane.
 		FormatMajorVersion:          pebble.FormatWALSyncChunks,
+		DisableWAL:                  mirrored, // the topic is its log
 		MemTableSize:                8 << 20,
 		MemTableStopWritesThreshold: 3,
 		CacheSize:                   32 << 20, // the memtables count against it
@@ -66,7 +74,14 @@ func open(dir string, o Options, mirrored bool) (_ *Store, c backlog.Contents, _
 		L0CompactionThreshold: 24,
 		L0StopWritesThreshold: 64, // a stall here would stop the intake for every endpoint
 	}
+	options.EventListener = &pebble.EventListener{BackgroundError: func(err error) {
+		o.logger().Error("the retry log could not flush or compact its files", "error", err)
+		time.Sleep(failurePause)
+	}}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	if mirrored {
+		separateBodies(options)
+	}
 	db, err := pebble.Open(dir, options)
 	if err != nil {
 		return nil, c, fmt.Errorf("retry log: %w", err)
@@ -90,6 +105,22 @@ func open(dir string, o Options, mirrored bool) (_ *Store, c backlog.Contents, _
 	return l, c, nil
 }
 
+// separateBodies has Pebble write a body once, to a blob file, where compactions leave it. That feature is
+// young in Pebble, so it is kept to the store that can be read from the topic again.
+func separateBodies(options *pebble.Options) {
+	options.FormatMajorVersion = pebble.FormatValueSeparation
+	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
+	options.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
+		return pebble.ValueSeparationPolicy{
+			Enabled:               true,
+			MinimumSize:           512,
+			MaxBlobReferenceDepth: 512, // each flush makes a file, and spans all endpoints
+			RewriteMinimumAge:     time.Minute,
+			TargetGarbageRatio:    0.25,
+		}
+	}
+}
+
 // Waiting returns the number of runs in the log.
 func (l *Store) Waiting() int64 { return l.waiting.Load() }
 
@@ -101,7 +132,9 @@ func (l *Store) DiskBytes() uint64 {
 	if l.closed {
 		return 0
 	}
-	return l.db.Metrics().DiskSpaceUsage()
+	// Pebble 2.1 counts its local blob files only from when it was opened.
+	m := l.db.Metrics()
+	return m.DiskSpaceUsage() - m.BlobFiles.Local.LiveSize + m.BlobFiles.LiveSize
 }
 
 // Reclaim gives back the space of removed runs once they far outnumber the
@@ -110,7 +143,10 @@ func (l *Store) DiskBytes() uint64 {
 func (l *Store) Reclaim(ctx context.Context) error {
 	const worthBytes = 16 << 20
 	removed := l.removed.Load()
-	if removed <= 4*l.Waiting() || l.db.Metrics().Total().TablesSize < worthBytes {
+	if removed <= 4*l.Waiting() {
+		return nil
+	}
+	if m := l.db.Metrics(); uint64(m.Total().TablesSize)+m.BlobFiles.LiveSize < worthBytes {
 		return nil
 	}
 	l.removed.Add(-removed)
@@ -122,5 +158,18 @@ func (l *Store) Close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.closed = true
-	return l.db.Close()
+	if !l.mirrored {
+		return l.db.Close()
+	}
+	// The flush only saves the next start some reading. On a full disk, Pebble would try it for ever.
+	flushed, err := l.db.AsyncFlush()
+	if err == nil {
+		select {
+		case <-flushed:
+		case <-time.After(flushTimeout):
+		}
+	}
+	return errors.Join(err, l.db.Close())
 }
+
+func (l *Store) commitOptions() *pebble.WriteOptions { return &pebble.WriteOptions{Sync: !l.mirrored} }

@@ -4,10 +4,14 @@ import (
 	"cmp"
 	"math/rand/v2"
 	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"hooklane/internal/backlog"
 	"hooklane/internal/model"
@@ -204,6 +208,24 @@ func TestReschedulingDoesNotRewriteTheBody(t *testing.T) {
 }
 
 func TestSpaceComesBackAfterReclaim(t *testing.T) {
+	t.Run("one machine", func(t *testing.T) { testReclaim(t, with) })
+	t.Run("mirrored", func(t *testing.T) { testReclaim(t, withMirrored) })
+}
+
+func withMirrored(t *testing.T, fs vfs.FS, use func(*wal.Store)) {
+	t.Helper()
+	log, m, err := wal.OpenMirror(dir, "retries", wal.Options{FS: fs})
+	must(t, err)
+	defer func() { must(t, log.Close()) }()
+	barriers := m.Barriers([]int32{newRun(0, nil).Partition})
+	_, err = m.Own(1, "topic", barriers)
+	must(t, err)
+	_, err = m.Apply(1, barriers)
+	must(t, err)
+	use(log)
+}
+
+func testReclaim(t *testing.T, with func(*testing.T, vfs.FS, func(*wal.Store))) {
 	const runs, bodyBytes = 400, 64 << 10
 	fs := vfs.NewMem()
 	with(t, fs, func(log *wal.Store) {
@@ -232,4 +254,20 @@ func TestSpaceComesBackAfterReclaim(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAFullDiskHoldsUpNeitherMaintenanceNorClosing(t *testing.T) {
+	var full atomic.Bool
+	fs := errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if full.Load() && op.Kind == errorfs.OpFileWrite && strings.HasSuffix(op.Path, ".sst") {
+			return syscall.ENOSPC
+		}
+		return nil
+	}))
+	log, m, err := wal.OpenMirror(dir, "retries", wal.Options{FS: fs})
+	must(t, err)
+	change(t, log, put(newRun(1, []byte("{}"))))
+	full.Store(true)
+	must(t, m.Maintain(model.MillisOf(time.Now()), time.Minute))
+	must(t, log.Close())
 }

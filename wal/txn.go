@@ -124,7 +124,7 @@ func (x *txn) commit() {
 			x.set(endpointKey(partition, kindMarks, ""), m.encode())
 		}
 	}
-	if x.err != nil || x.batch.Empty() || !x.check(x.batch.Commit(&pebble.WriteOptions{Sync: !x.store.mirrored})) {
+	if x.err != nil || x.batch.Empty() || !x.check(x.batch.Commit(x.store.commitOptions())) {
 		return
 	}
 	for partition, m := range x.marks {
