@@ -27,7 +27,7 @@ func (s lagging) Follow(ctx context.Context, topic string, start stream.Start) (
 }
 
 func (r laggingReader) Poll(ctx context.Context) ([]stream.Record, error) {
-	defer time.Sleep(2 * minFetchInterval)
+	defer time.Sleep(2 * maxGatherTime)
 	return r.Reader.Poll(ctx)
 }
 

@@ -2,6 +2,8 @@ package intake
 
 import (
 	"context"
+	"slices"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
@@ -53,11 +55,43 @@ type readPool struct {
 	size  int64
 	bytes *semaphore.Weighted
 	scans *semaphore.Weighted // bounded, since each scan has its own connection and buffers
+
+	mu      sync.Mutex
+	waiting []*reread // they have their room, and wait for a scan
 }
 
 func newReadPool(size int64) *readPool {
 	const maxScans = 2
 	return &readPool{size: size, bytes: semaphore.NewWeighted(size), scans: semaphore.NewWeighted(maxScans)}
+}
+
+// beginScan adds a reread to those that wait. Once a scan is free, it returns the first of them, if any is left, and
+// those that can share its scan. Unless there is an error, the caller must then call endScan.
+func (p *readPool) beginScan(ctx context.Context, r *reread) (group []*reread, _ error) {
+	p.mu.Lock()
+	p.waiting = append(p.waiting, r)
+	p.mu.Unlock()
+	if err := p.scans.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.waiting = slices.DeleteFunc(p.waiting, func(r *reread) bool {
+		joins := len(group) == 0 || group[0].sharesScan(r)
+		if joins {
+			group = append(group, r)
+		}
+		return joins
+	})
+	return group, nil
+}
+
+// endScan frees the scan, and the room that the rereads have not filled.
+func (p *readPool) endScan(group []*reread) {
+	p.scans.Release(1)
+	for _, r := range group {
+		p.bytes.Release(r.room - r.taken)
+	}
 }
 
 func newMemory(bytes int64) *memory {

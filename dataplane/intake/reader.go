@@ -14,9 +14,6 @@ import (
 )
 
 const (
-	// minFetchInterval is the least time from one fetch to the next, unless more is waiting. A fetch costs
-	// round trips however few records it brings, so under load it pays to let them collect.
-	minFetchInterval = 25 * time.Millisecond
 	// A fetch with this much in all, or in one partition, counts as full: more records are probably waiting.
 	fullFetchBytes     = 1 << 20
 	fullPartitionBytes = 256 << 10
@@ -36,6 +33,7 @@ type fetchHandler struct {
 	*Intake
 	member            stream.Member
 	readers           []*reader
+	gatherer          gatherer
 	lastFull          bool
 	lagBegan, lagSeen time.Time
 	paused            atomic.Bool
@@ -94,9 +92,10 @@ func (r *fetchHandler) handle(ctx, work context.Context, records []stream.Record
 		}
 		r.lagSeen = fetched
 	}
+	interval := r.gatherer.after(fetched, len(records))
 	// A broker may leave a large batch for a later fetch, so a single fetch that is not full proves nothing.
 	if !full && !r.lastFull && !r.lags(fetched) {
-		time.Sleep(minFetchInterval - time.Since(fetched))
+		time.Sleep(interval - time.Since(fetched))
 	}
 	r.lastFull = full
 	if r.backlog.overfull() {

@@ -20,6 +20,8 @@ const (
 	// A reread ends after maxPassedBytes of other tenants' records, so that a sparse queue gives up its memory in
 	// time.
 	maxPassedBytes = 64 << 20
+	// Rereads share a scan if they begin within sharedScanOffsets of each other.
+	sharedScanOffsets = 4096
 	// lightCost is about the most work that one reread may bring into the reserve pool.
 	lightCost = 8 << 20
 	// shortLogWait is the pause before another try, when a broker says that the log ends before a queue's events.
@@ -83,69 +85,100 @@ func (b *backlog) rereadAll(ctx context.Context) error {
 	return reads.Wait()
 }
 
-// refill carries out a reread, and hands the events to their queue.
+// refill waits until a reread has memory and a scan is free. It then carries out the reread that has waited longest,
+// together with those that can share its scan. It may find that none is left.
 func (b *backlog) refill(ctx context.Context, r *reread) error {
-	err := b.fetch(ctx, r)
+	if err := b.memory.admit(ctx, r); err != nil {
+		return err
+	}
+	group, err := r.pool.beginScan(ctx, r)
+	if err != nil {
+		return err
+	}
+	if len(group) > 0 {
+		err = b.scan(ctx, group)
+	}
+	r.pool.endScan(group)
+	if len(group) == 0 {
+		return nil
+	}
+	if errors.Is(err, errShortLog) {
+		err = task.Sleep(ctx, shortLogWait)
+	}
 	if err == nil {
 		// Another node may have deferred these events, so this node's catalog may still lack their config.
 		err = b.cfg.Catalog.Sync(ctx)
 	}
-
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	q, p := r.queue, r.queue.partition
-	q.rereading = false
-	if err != nil || p.leaving || p.truncations != r.truncations {
-		b.memory.release(r.events)
-	} else {
-		q.events = append(q.events, r.events...)
-		q.bytes += r.bytes
-		b.setUnread(q, r.next, q.end)
-		q.unreadBytes = r.nextBytes
-	}
+	b.endRereads(group, err == nil)
 	if err != nil {
-		return fmt.Errorf("read deferred events of %s again: %w", p.id.Topic, err)
+		return fmt.Errorf("read deferred events of %s again: %w", group[0].queue.partition.id.Topic, err)
 	}
-	b.reschedule(q)
 	return nil
 }
 
-func (b *backlog) fetch(ctx context.Context, r *reread) error {
-	if err := b.memory.admit(ctx, r); err != nil {
-		return err
+// endRereads hands the events to their queues.
+func (b *backlog) endRereads(group []*reread, succeeded bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, r := range group {
+		q, p := r.queue, r.queue.partition
+		q.rereading = false
+		if !succeeded || p.leaving || p.truncations != r.truncations {
+			b.memory.release(r.events)
+		} else {
+			q.events = append(q.events, r.events...)
+			q.bytes += r.bytes
+			b.setUnread(q, r.next, q.end)
+			q.unreadBytes = r.nextBytes
+		}
+		b.reschedule(q)
 	}
-	defer func() { r.pool.bytes.Release(r.room - r.taken) }()
-
-	err := b.scan(ctx, r)
-	if errors.Is(err, errShortLog) {
-		return task.Sleep(ctx, shortLogWait)
-	}
-	return err
 }
 
-// scan copies the queue's events while they fit in the reread's room.
-func (b *backlog) scan(ctx context.Context, r *reread) error {
-	if err := r.pool.scans.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer r.pool.scans.Release(1)
+// sharesScan reports whether two rereads are so close in one partition that each would pass over the other's events.
+func (r *reread) sharesScan(other *reread) bool {
+	return r.queue.partition == other.queue.partition &&
+		max(r.from-other.from, other.from-r.from) <= sharedScanOffsets
+}
 
-	p, passed := r.queue.partition.id, 0
-	empty, lost, err := scanRange(ctx, b.cfg.Stream, p, r.from, r.end, func(record *stream.Record) bool {
+// scan copies the first reread's events while they fit in its room, and the others' that it passes on the way.
+func (b *backlog) scan(ctx context.Context, group []*reread) error {
+	first, open := group[0], map[string]*reread{}
+	p, from := first.queue.partition.id, first.from
+	for _, r := range group {
+		open[r.queue.tenant], from = r, min(from, r.from)
+	}
+	passed, scannedTo := 0, from
+	empty, lost, err := scanRange(ctx, b.cfg.Stream, p, from, first.end, func(record *stream.Record) bool {
 		b.rereadBytes.Add(record.Bytes())
-		if record.Value == nil || b.cfg.tenantOf(record) != r.queue.tenant {
-			r.next = record.Offset + 1
-			passed += record.Bytes()
-			return passed <= maxPassedBytes
+		var r *reread
+		if record.Value != nil {
+			r = open[b.cfg.tenantOf(record)]
 		}
-		return b.memory.keepReread(r, record)
+		if r != nil && r.from <= record.Offset && record.Offset < r.end && !b.memory.keepReread(r, record) {
+			delete(open, r.queue.tenant)
+			if r == first || record.Offset < first.from { // the way to the first could be long, and for nothing
+				return false
+			}
+		}
+		scannedTo = record.Offset + 1
+		if r != first {
+			passed += record.Bytes()
+		}
+		return passed <= maxPassedBytes
 	})
 	if empty {
-		r.next = r.end
+		scannedTo = first.end
+	}
+	for _, r := range open {
+		r.next = min(max(r.next, scannedTo), r.end)
+		if r.next == r.from { // the scan ended before it
+			r.nextBytes = r.firstBytes
+		}
 	}
 	if lost > 0 {
 		b.cfg.Logger.Error("the broker deleted records before the deferred events among them were routed; "+
-			"raise the topic's retention", "topic", p.Topic, "partition", p.Index, "offset", r.from, "records", lost)
+			"raise the topic's retention", "topic", p.Topic, "partition", p.Index, "offset", from, "records", lost)
 		b.lost.AddInt64(lost)
 	}
 	return err
