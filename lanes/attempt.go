@@ -124,7 +124,8 @@ func (s *Scheduler) Finish(now model.Millis, a *Attempt, r *model.Result) {
 		s.endAttempt(now, a, r)
 		unsent := r.Fault == model.FaultBlocked || r.Fault == model.FaultUnfit || r.Fault == model.FaultRender
 		// An attempt from before the owner last fixed the endpoint says nothing about its health now.
-		if a.Revision >= l.settings.Renewed && !unsent {
+		// One request is one piece of evidence, however many messages it carried.
+		if a.Revision >= l.settings.Renewed && !unsent && (!r.Shared || a.probe) {
 			s.observeHealth(now, a, r)
 		}
 	}

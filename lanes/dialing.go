@@ -1,6 +1,7 @@
 package lanes
 
 import (
+	"math"
 	"time"
 
 	"hooklane/internal/model"
@@ -20,17 +21,40 @@ import (
 // The turns are weighted fair queuing. A lane's weight is 1 plus its backlog divided by the mean backlog of its
 // group. So half of the turns are shared equally, and a small lane is served promptly among many large ones.
 // The other half go by backlog, and a cold node's busiest lane grows quickly among thousands of small ones.
+//
+// A further connection helps only when the receiver's latency is the limit. When the node's CPU is, the handshake
+// takes that CPU from the sending, more lanes fall behind, and they want more connections. So while the node is short
+// of CPU, a lane's backlog does not count. The lane is served as usual up to what its rate of new runs and its
+// receiver's latency require, and beyond that only slowly, when no lane that needs a connection is waiting.
+// Among thousands of lanes, chance makes some seem to need one at any moment. So if the shortage lasts, the whole queue
+// slows down. And it stops short of the limit on connections, where each new one would close another that is needed.
 const (
 	// What a connection counts against Config.DialRate. The less likely it is to be used, the more it costs.
 	costAnswering = 0.5 // the receiver is answering
 	costSilent    = 1   // the receiver has just fallen silent, which may be one unlucky request
-	costWasteful  = 10  // the receiver has stayed silent since the lane's last new connection
+	costWasteful  = 10  // the receiver has stayed silent since the lane's last new connection, or CPU is the limit
+
+	// With less than ampleCPU to spare, the node is short of CPU.
+	ampleCPU = 0.08
+	// After overloadAfter of that, which is longer than a cold start, the queue moves at overloadShare of its rate.
+	overloadAfter = 8 * time.Second
+	overloadShare = 0.1
+	// With this share of its connections open, such a node has enough.
+	enoughConnections = 0.9
+	// A node that is short of CPU can be this late to read an answer, so its receivers must be silent for longer.
+	ownDelay = 2 * time.Second
+	// Such a node is starved when so many runs wait for connections. They must be of many tenants,
+	// so that a few tenants' slow receivers cannot slow the reading for the others.
+	starvedRuns, starvedTenants = 4096, 32
+	// arrivalMemory is about how long a run counts toward its lane's rate.
+	arrivalMemory = 2 * time.Second
 
 	// maxWastedDials is where the count stops. Lanes that have wasted more are all equals.
 	maxWastedDials = 3
 	// dialGroups counts one group for the answering lanes, and one for the silent with each count of wasted connections.
 	dialGroups = 1 + maxWastedDials + 1
 	// maxDialWait is the longest wait for a connection, whatever the rate and however many lanes wait.
+	// It does not hold for a lane whose receiver is answering while the node is short of CPU.
 	maxDialWait = 20 * time.Second
 	// A receiver is silent when an answer takes this much longer than twice its last one.
 	silenceMargin = 50 * time.Millisecond
@@ -45,9 +69,12 @@ type dialState struct {
 	wasted      int  // connections granted while the receiver was silent, since its last answer
 	answeredAt  model.Millis
 	answerTook  time.Duration
+	latency     time.Duration // of the quicker answers, since the others may have waited for our CPU
+	arrivals    float64       // new runs, each counting for less as it ages
+	arrivedAt   model.Millis
 
 	// These are valid while the lane waits.
-	entry    heapEntry // its key is wasted
+	entry    heapEntry // its key is the rank
 	group    int       // in dialQueue.groups
 	joinedAt model.Millis
 	joinTurn float64 // dialQueue.turn when the lane entered its group
@@ -57,10 +84,13 @@ type dialState struct {
 
 // dialQueue holds the lanes that wait for a connection.
 type dialQueue struct {
-	rate    rateLimiter
-	waiting laneHeap
-	turn    float64 // the virtual time of fair queuing, which passes alike for all groups
-	groups  [dialGroups]struct{ tenants, lanes, backlog int }
+	rate       rateLimiter
+	shortOfCPU bool
+	shortSince model.Millis
+	nearLimit  bool // of connections
+	waiting    laneHeap
+	turn       float64 // the virtual time of fair queuing, which passes alike for all groups
+	groups     [dialGroups]struct{ tenants, lanes, backlog int }
 }
 
 // losesConnection reports whether an attempt cost a handshake or more, for nothing.
@@ -80,7 +110,42 @@ func (d *dialState) observe(now model.Millis, a *Attempt, r *model.Result) {
 		d.connections--
 		return
 	}
+	switch {
+	case d.answeredAt == 0:
+		d.latency = r.Duration
+	case r.Duration < d.latency:
+		d.latency += (r.Duration - d.latency) / 2
+	default:
+		d.latency += (r.Duration - d.latency) / 16
+	}
 	d.wasted, d.answeredAt, d.answerTook = 0, now, now.Sub(a.started)
+}
+
+func (d *dialState) arrivalsAt(now model.Millis) float64 {
+	return d.arrivals * math.Exp(-float64(max(0, now.Sub(d.arrivedAt)))/float64(arrivalMemory))
+}
+
+func (d *dialState) countArrival(now model.Millis) {
+	d.arrivals, d.arrivedAt = d.arrivalsAt(now)+1, now
+}
+
+// needsMore reports whether the lane's connections fall short of its new runs, and that has left it behind.
+// By Little's law, the mean in use is the rate times the latency. The margin is for requests that hang.
+func (l *lane) needsMore(now model.Millis) bool {
+	d := &l.dial
+	meanInUse := d.arrivalsAt(now) * float64(d.latency) / float64(arrivalMemory)
+	behind := time.Duration(l.demand(now)) * d.latency / time.Duration(max(1, d.connections))
+	return float64(d.connections) < 1.5*meanInUse && behind > ownDelay/2
+}
+
+// mayBeOwnDelay reports whether the node is short of CPU, and the lane's receiver is not clearly silent.
+func (q *dialQueue) mayBeOwnDelay(now model.Millis, l *lane) bool {
+	return q.shortOfCPU && now.Add(-ownDelay) < l.silentAt()
+}
+
+// isSurplus reports whether one more connection would only take CPU from the sending.
+func (q *dialQueue) isSurplus(now model.Millis, l *lane) bool {
+	return q.mayBeOwnDelay(now, l) && (q.nearLimit || !l.needsMore(now))
 }
 
 // mustWaitToDial reports whether the lane's next attempt needs a connection from the dialQueue.
@@ -125,11 +190,17 @@ func (q *dialQueue) place(now model.Millis, l *lane) model.Millis {
 	group.backlog += waiting - d.backlog
 	d.backlog = waiting
 	weight := 1 + float64(waiting*group.lanes)/float64(group.backlog)
-	q.waiting.set(&d.entry, l, int64(d.wasted), d.joinTurn+d.turns/weight)
-	if now < silentAt {
-		return min(silentAt, d.joinedAt.Add(maxDialWait))
+	surplus := q.isSurplus(now, l)
+	rank := 2*d.wasted + oneIf(surplus)
+	q.waiting.set(&d.entry, l, int64(rank), d.joinTurn+d.turns/weight)
+	switch overdue := d.joinedAt.Add(maxDialWait); {
+	case now < silentAt:
+		return min(silentAt, overdue)
+	case surplus:
+		return min(silentAt.Add(ownDelay), overdue)
+	default:
+		return overdue
 	}
-	return d.joinedAt.Add(maxDialWait)
 }
 
 // count adds a lane to the counts of its group, or with -1 takes it out.
@@ -160,7 +231,11 @@ func (s *Scheduler) grantDial(now model.Millis, l *lane) (cost float64) {
 	if d.connections > 0 && d.connections >= min(s.limit(now, l), l.demand(now)) {
 		return 0
 	}
+	surplus := s.dials.isSurplus(now, l)
 	d.connections++
+	if surplus {
+		return costWasteful
+	}
 	if now < l.silentAt() {
 		if d.connections < 2*l.inFlight.len { // a growing lane does not wait to have used each connection
 			s.dials.join(now, l)
@@ -174,8 +249,8 @@ func (s *Scheduler) grantDial(now model.Millis, l *lane) (cost float64) {
 	return costWasteful
 }
 
-// wake returns when the first lane is served. A lane that has wasted connections waits
-// until the rate has saved up its whole burst, so that it leaves most of that to the others.
+// wake returns when the first lane is served. A lane that has wasted connections, or has enough,
+// waits until the rate has saved up its whole burst, so that it leaves most of that to the others.
 func (q *dialQueue) wake() model.Millis {
 	switch {
 	case len(q.waiting) == 0:
@@ -190,12 +265,42 @@ func (q *dialQueue) wake() model.Millis {
 // reviewDial keeps a waiting lane's place up to date, and returns when it must run again.
 func (s *Scheduler) reviewDial(now model.Millis, l *lane) model.Millis {
 	if l.dial.entry.lane != nil && now >= l.dial.joinedAt.Add(maxDialWait) {
-		s.grantDial(now, l) // beyond the rate, or the lanes that answer would pay for it
+		if s.dials.mayBeOwnDelay(now, l) {
+			l.dial.joinedAt = now
+		} else {
+			s.grantDial(now, l) // beyond the rate, or the lanes that answer would pay for it
+		}
 	}
 	if l.dial.entry.lane == nil {
 		return model.Never
 	}
 	return s.dials.place(now, l)
+}
+
+// Load is how busy the node is. Both are shares, from 0 to 1.
+type Load struct {
+	SpareCPU        float64 // lately
+	OpenConnections float64 // of their limit
+}
+
+// SetLoad must be called often. Until it is, the node counts as idle.
+func (s *Scheduler) SetLoad(now model.Millis, load Load) {
+	q := &s.dials
+	if !q.shortOfCPU {
+		q.shortSince = now
+	}
+	q.shortOfCPU, q.nearLimit = load.SpareCPU < ampleCPU, load.OpenConnections >= enoughConnections
+	q.rate.perSecond = float64(s.cfg.DialRate)
+	if q.shortOfCPU && now.Sub(q.shortSince) >= overloadAfter {
+		q.rate.perSecond *= overloadShare
+	}
+}
+
+// Starved reports whether many runs wait for connections while the node is short of CPU. The caller should then offer
+// runs no faster than it starts attempts. To queue more of them, and then park them, would take CPU from the sending.
+func (s *Scheduler) Starved() bool {
+	answering := &s.dials.groups[0]
+	return s.dials.shortOfCPU && answering.backlog >= starvedRuns && answering.tenants >= starvedTenants
 }
 
 // serveDials grants the connections that the rate allows by now.

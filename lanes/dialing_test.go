@@ -2,6 +2,7 @@ package lanes_test
 
 import (
 	"testing"
+	"time"
 
 	"hooklane/internal/model"
 	"hooklane/lanes"
@@ -171,4 +172,69 @@ func TestOneTenantsSilentEndpointsDoNotHoldUpAnothersMishap(t *testing.T) {
 	unlucky.offer(1)
 	r.pass(200 * ms)
 	equal(t, "delivered beside the request that hangs", unlucky.delivered(), 1)
+}
+
+// backlogged adds lanes that have a backlog, but get no new runs.
+func backlogged(r *rig, count int) {
+	for range count {
+		r.endpoint(answersIn(200, 100*ms)).offer(1900)
+	}
+}
+
+func TestANodeThatIsShortOfCPUOpensFewConnectionsForABacklog(t *testing.T) {
+	inFlight := func(spareCPU float64) int {
+		r := newRig(t, noSlowStart, func(c *lanes.Config) { c.DialRate = 10 })
+		r.SetLoad(r.now, lanes.Load{SpareCPU: spareCPU})
+		backlogged(r, 50)
+		r.pass(15 * second) // the offers no longer count as a rate
+		before := r.Stats().MainSlots
+		r.pass(10 * second) // past the longest wait for a connection
+		return r.Stats().MainSlots - before
+	}
+	between(t, "more in flight with CPU to spare", inFlight(1), 150, 300)
+	between(t, "more in flight without", inFlight(0), 0, 12)
+}
+
+func TestANodeThatIsShortOfCPUOpensTheConnectionsThatLatencyRequires(t *testing.T) {
+	r := newRig(t, noSlowStart, func(c *lanes.Config) { c.DialRate = 10 })
+	r.SetLoad(r.now, lanes.Load{})
+	backlogged(r, 50)
+	r.pass(15 * second)
+	busy := r.endpoint(answersIn(200, 300*ms))
+	for range 200 { // 100 a second take 30 connections
+		busy.offer(10)
+		r.pass(100 * ms)
+	}
+	between(t, "delivered of 2,000", busy.delivered(), 1800, 2000)
+}
+
+func TestANodeIsStarvedOnlyWhenShortOfCPUAndManyTenantsWait(t *testing.T) {
+	r := newRig(t, noSlowStart, func(c *lanes.Config) { c.DialRate = 1 })
+	r.SetLoad(r.now, lanes.Load{})
+	backlogged(r, 10)
+	r.pass(150 * ms)
+	equal(t, "starved by a few tenants", r.Starved(), false)
+	backlogged(r, 30)
+	r.pass(150 * ms)
+	equal(t, "starved by many", r.Starved(), true)
+	r.SetLoad(r.now, lanes.Load{SpareCPU: 1})
+	equal(t, "starved with CPU to spare", r.Starved(), false)
+}
+
+func TestALastingShortageOfCPUSlowsTheQueueAndTheLimitStopsIt(t *testing.T) {
+	inFlight := func(shortFor time.Duration, open float64) int {
+		r := newRig(t, noSlowStart, func(c *lanes.Config) { c.DialRate = 10 })
+		r.SetLoad(r.now, lanes.Load{})
+		r.pass(shortFor)
+		r.SetLoad(r.now, lanes.Load{OpenConnections: open})
+		busy := r.endpoint(answersIn(200, 300*ms))
+		for range 40 {
+			busy.offer(30)
+			r.pass(100 * ms)
+		}
+		return r.Stats().MainSlots
+	}
+	between(t, "in flight in a short shortage", inFlight(0, 0), 40, 50)
+	between(t, "in flight in a lasting one", inFlight(minute, 0), 2, 10)
+	between(t, "in flight near the limit", inFlight(0, 0.95), 1, 6)
 }

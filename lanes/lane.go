@@ -111,7 +111,7 @@ func (s *Scheduler) laneFor(now model.Millis, endpoint string, partition int32) 
 	l := &lane{id: endpoint, partition: partition, index: len(s.all), held: s.holds(partition)}
 	l.backlog.Summary = backlog.Summary{NextDue: model.Never, NextDeadline: model.Never}
 	l.health.Health = model.Health{State: model.Healthy, Since: now, LastSuccess: now}
-	l.lastSent, l.dial.answerTook = now, usualAnswer
+	l.lastSent, l.dial.answerTook, l.dial.latency = now, usualAnswer, usualAnswer
 	l.pace.last = float64(s.started) // the process before this one may have just sent
 	s.lanes[endpoint] = l
 	s.all = append(s.all, l)

@@ -3,14 +3,15 @@ package lanes
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
 // A lane keeps runs in memory only while it can send them soon. Otherwise it parks them in the retry log: when
-// a queue is full, when its oldest run has waited for Config.ParkAfter, when the lane stops sending, and when the
-// node's queues together pass Config.QueueBytes. Parking settles a run, so it also lets the partition commit.
+// a queue is full or stalled, when its oldest run has waited for Config.ParkAfter, when the lane stops sending, and when
+// the node's queues together pass Config.QueueBytes. Parking settles a run, so it also lets the partition commit.
 
 // laneQueues holds the runs that a lane has in memory.
 type laneQueues struct {
@@ -36,11 +37,21 @@ func (s *Scheduler) admit(now model.Millis, l *lane, run *backlog.Run) {
 	if isNewReplay(run) {
 		q, ahead = &l.queues.replays, l.queues.replays.len()
 	}
-	if l.parksAtOnce(now, run, ahead >= s.cfg.LaneQueue) {
+	if l.parksAtOnce(now, run, ahead >= s.cfg.LaneQueue || s.isStalled(now, l, ahead)) {
 		s.park(now, l, run)
 		return
 	}
 	s.enqueue(now, q, run)
+}
+
+// isStalled reports whether a lane's receiver has been silent for so long that a run with so many ahead of it would
+// wait for Config.ParkAfter. Until it was parked, it would only take memory, and work from the collector.
+func (s *Scheduler) isStalled(now model.Millis, l *lane, ahead int) bool {
+	if l.inFlight.len == 0 {
+		return false
+	}
+	silence := now.Sub(max(l.inFlight.front().started, l.dial.answeredAt))
+	return silence >= s.cfg.SlowAfter && silence*time.Duration(ahead/l.inFlight.len) > s.cfg.ParkAfter
 }
 
 // parksAtOnce reports whether a fresh run goes to the retry log without a place in a queue.

@@ -66,6 +66,7 @@ func (s *Scheduler) Offer(now model.Millis, run *backlog.Run) {
 		l.revision.await(now, run)
 		s.loadSettings(now, l)
 	}
+	l.dial.countArrival(now)
 	run.Attempts = run.Prior
 	run.Due = min(run.Made, now) // another node's clock may be ahead
 	if isResend(run) {
@@ -102,6 +103,11 @@ func (s *Scheduler) Next(now model.Millis) *Attempt {
 		l := s.timers[0].lane
 		s.timers.remove(&l.timer)
 		s.review(now, l)
+	}
+	// Runs that can start at once need not be parked. But a caller that is short of CPU never gets to the last of them.
+	const startingBytes = 16 << 20
+	if s.queuedBytes > s.cfg.QueueBytes+startingBytes {
+		s.shed(now)
 	}
 	s.serveDials(now)
 	if now >= s.bytes.wake() {

@@ -43,7 +43,7 @@ func (c *collector) pace(ctx context.Context) (stop func()) {
 // to pay for each collection, but only memory with pointers costs a collection anything.
 // The result moves in steps, since each change stops all goroutines for a moment.
 func heapGrowthPercent(liveBytes, scannedBytes uint64) int {
-	const leastGrowthBytes, step = 128 << 20, 20
-	percent := int(100 * (leastGrowthBytes + 2*scannedBytes) / max(1, liveBytes))
+	const leastGrowthBytes, step = 128 << 20, 10
+	percent := int(100 * (leastGrowthBytes + scannedBytes/2) / max(1, liveBytes))
 	return min(max(step, percent/step*step), 100)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -208,12 +209,13 @@ func TestEventsReachKafkaInOrder(t *testing.T) {
 func TestAThrottledQueueBacksOffLikeA429(t *testing.T) {
 	s := briskSite(t, "--allow-http").start()
 	var throttled atomic.Bool
-	var requests atomic.Int32
+	var attempts atomic.Int32
 	allInFlight := make(chan struct{})
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		w.Header().Set("Retry-After", "3600")
 		if throttled.Load() { // a lane waits after its first such answer, so all must be in flight by then
-			if requests.Add(1) == 2*4 {
+			body, _ := io.ReadAll(req.Body)
+			if attempts.Add(int32(max(1, bytes.Count(body, []byte(`"MessageBody"`))))) == 2*4 {
 				close(allInFlight)
 			}
 			select {
@@ -223,7 +225,7 @@ func TestAThrottledQueueBacksOffLikeA429(t *testing.T) {
 		}
 		switch {
 		case !throttled.Load():
-			_, _ = io.WriteString(w, `{"MessageId":"1"}`)
+			_, _ = io.WriteString(w, `{"Successful":[{"Id":"0","MessageId":"1"}]}`)
 		case req.URL.Path == "/web":
 			w.WriteHeader(http.StatusTooManyRequests)
 		default:

@@ -37,12 +37,12 @@ type nodeFlags struct {
 	MaxInFlight int            `default:"40000" help:"Requests in flight from the node; fewer if it may not open that many connections."`
 	SlowShare   float64        `default:"0.33" help:"The share of them set apart for slow and degraded endpoints, which get no others."`
 	IdleReserve float64        `default:"0.2" help:"The share of each pool kept for endpoints with nothing in flight."`
-	DialRate    int            `default:"150" help:"New connections a second, for each core, that endpoints share beyond their first. A connection counts as half while the endpoint answers, and as ten once it keeps hanging. Raise it to warm up sooner, at more CPU for handshakes."`
+	DialRate    int            `default:"200" help:"New connections a second, for each core, that endpoints share beyond their first. A connection counts as half while the endpoint answers, and as ten once it keeps hanging. Raise it to warm up sooner, at more CPU for handshakes."`
 	SlowAfter   model.Duration `default:"2s" help:"An endpoint counts as slow while a request to it is older than this."`
 
 	LaneQueue  int            `default:"2000" help:"Deliveries that one endpoint may have waiting in memory. More go to disk."`
 	QueueBytes settings.Size  `placeholder:"SIZE" help:"What all endpoints may have waiting in memory. Past it the largest queues go to disk. By default a sixteenth of --memory."`
-	ParkAfter  model.Duration `default:"30s" help:"A queue whose oldest delivery has waited this long goes to disk. It bounds what a crash repeats."`
+	ParkAfter  model.Duration `default:"30s" help:"A queue whose oldest delivery has waited this long goes to disk. So does a delivery that would wait this long for a silent endpoint."`
 
 	MinFreeDisk settings.Size  `default:"512MiB" help:"With less free on the data dir's disk, the process is not ready. One machine then refuses events and sends what it has; a cluster's node reads no new deliveries."`
 	KeepUnowned model.Duration `default:"2m" help:"How long the disk keeps the retries of a partition that has moved away. If it returns sooner, it catches up on less."`

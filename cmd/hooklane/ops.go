@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/pprof"
+	"runtime"
 
 	"github.com/VictoriaMetrics/metrics"
 )
@@ -37,6 +38,14 @@ func opsHandler(set *metrics.Set, ready func(context.Context) error) http.Handle
 	// pprof.Cmdline is left out, because keys may be on the command line.
 	mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 	mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+	mux.HandleFunc("GET /debug/pprof/mutex", mutexProfile)
 	mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
 	return mux
+}
+
+// mutexProfile records waits for locks only for the seconds that are asked for, since recording them costs time.
+func mutexProfile(w http.ResponseWriter, r *http.Request) {
+	runtime.SetMutexProfileFraction(1)
+	defer runtime.SetMutexProfileFraction(0)
+	pprof.Handler("mutex").ServeHTTP(w, r)
 }

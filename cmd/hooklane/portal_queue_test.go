@@ -26,7 +26,7 @@ func TestAMerchantRenewsTheKeyOfAQueue(t *testing.T) {
 			return
 		}
 		sqs.Add(1)
-		_, _ = io.WriteString(w, `{"MessageId":"17"}`)
+		_, _ = io.WriteString(w, `{"Successful":[{"Id":"0","MessageId":"17"}]}`)
 	}))
 	t.Cleanup(server.Close)
 	s, queue := portalSite(t), server.URL+"/123456789012/orders-of-the-northern-shop"

@@ -55,6 +55,7 @@ func TestOpsPort(t *testing.T) {
 	for path, wants := range map[string][]string{
 		"/health":                        {"ok"},
 		"/metrics":                       {"hooklane_build_info{", "hooklane_retry_log_deliveries ", "go_goroutines "},
+		"/debug/pprof/mutex?debug=1":     {"sampling period=1"},
 		"/debug/pprof/goroutine?debug=1": {"goroutine profile"},
 	} {
 		page := s.get(s.ops + path)

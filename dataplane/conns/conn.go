@@ -22,22 +22,27 @@ type Conn struct {
 	Owner net.Conn
 	// Renegotiating is set when TLS starts another handshake, which needs reads that block. The user clears it.
 	Renegotiating atomic.Bool
+	// OldTLS says that the server speaks TLS 1.2, which lets it start another handshake.
+	OldTLS bool
 	// TimedOut is set before the connection is closed for reaching its deadline.
 	TimedOut atomic.Bool
 
 	pool               *Pool
-	kind               *kind
+	shard              *shard
+	kind               kind
 	certificateExpires model.Millis // zero unless the server's certificate is due for renewal
 
-	// Guarded by pool.mu.
-	socket          io.Closer // nil during the dial
-	adopted         bool
-	counted         bool        // toward the limit, from the start of Open until it is closed
-	reuseUntil      time.Time   // zero if its source address is no longer published
-	deadline        time.Time   // when it is closed: the end of its user's attempt, or of its time on the idle list
-	timer           *time.Timer // nil before the first deadline
-	timerAt         time.Time   // never after deadline
-	inAll, inOrigin links
+	// Guarded by shard.mu.
+	socket           io.Closer // nil during the dial
+	adopted          bool
+	counted          bool        // toward the limit, from the start of Open until it is closed
+	reuseUntil       time.Time   // zero if its source address is no longer published
+	deadline         time.Time   // when it is closed: the end of its user's attempt, or of its time on the idle list
+	timer            *time.Timer // nil before the first deadline
+	timerAt          time.Time   // never after deadline
+	idleSince        time.Time
+	origin           *originConns
+	inKind, inOrigin links
 }
 
 // connect dials, and does the TLS handshake if the route has TLS. A result with no Fault is a success.
@@ -49,12 +54,12 @@ func (c *Conn) connect(ctx context.Context, tenant string, clock *Clock) model.R
 	if err != nil {
 		return p.DialFailure(&c.Route, err)
 	}
-	p.mu.Lock()
+	c.shard.mu.Lock()
 	c.Conn, c.Dialed, c.socket = dialed.Conn, dialed, dialed.TCP
 	if !p.dialer.MayReuse(dialed.EgressIP) { // the list changed during the dial
 		c.reuseUntil = time.Time{}
 	}
-	p.mu.Unlock()
+	c.shard.mu.Unlock()
 	switch {
 	case p.Closed(): // Close may have missed the socket
 		return ShuttingDown()
@@ -74,10 +79,10 @@ func (c *Conn) Adopt(socket net.Conn) {
 	c.pool.running.Add(1)
 	c.Dialed.SetSocket(socket)
 	c.Dialed.TCP.Close()
-	c.pool.mu.Lock()
+	c.shard.mu.Lock()
 	c.socket, c.adopted = socket, true
 	closed := !c.counted
-	c.pool.mu.Unlock()
+	c.shard.mu.Unlock()
 	if closed {
 		c.Close()
 	}
@@ -88,29 +93,28 @@ func (c *Conn) SocketClosed() { c.pool.running.Done() }
 
 // Release ends the use of a connection that is fit for another request. The pool keeps it or closes it.
 func (c *Conn) Release(now time.Time) {
-	p := c.pool
-	p.mu.Lock()
+	c.shard.mu.Lock()
 	if !c.counted || !now.Before(c.reuseUntil) {
-		p.mu.Unlock()
+		c.shard.mu.Unlock()
 		c.Close()
 		return
 	}
-	c.kind.idle.add(c)
-	c.setDeadline(now.Add(min(p.cfg.IdleTimeout, c.reuseUntil.Sub(now))))
-	p.mu.Unlock()
+	c.shard.addIdle(c, now)
+	c.setDeadline(now.Add(min(c.pool.cfg.IdleTimeout, c.reuseUntil.Sub(now))))
+	c.shard.mu.Unlock()
 }
 
 // CloseBy has the connection closed at t, unless it is released first or has an earlier deadline.
 func (c *Conn) CloseBy(t time.Time) {
-	c.pool.mu.Lock()
-	defer c.pool.mu.Unlock()
+	c.shard.mu.Lock()
+	defer c.shard.mu.Unlock()
 	if c.counted && (c.timer == nil || t.Before(c.deadline)) {
 		c.setDeadline(t)
 	}
 }
 
 // setDeadline touches the timer only to bring it forward. A timer that fires early sets itself again,
-// so a busy connection pays for its timer once per timeout and not twice per request. The caller holds pool.mu.
+// so a busy connection pays for its timer once per timeout and not twice per request. The caller holds shard.mu.
 func (c *Conn) setDeadline(t time.Time) {
 	c.deadline = t
 	if c.timer == nil {
@@ -122,7 +126,7 @@ func (c *Conn) setDeadline(t time.Time) {
 }
 
 func (c *Conn) onTimer() {
-	c.pool.mu.Lock()
+	c.shard.mu.Lock()
 	switch left := time.Until(c.deadline); {
 	case !c.counted:
 	case left > 0:
@@ -130,19 +134,19 @@ func (c *Conn) onTimer() {
 		c.timer.Reset(left)
 	default:
 		c.TimedOut.Store(true)
-		c.pool.remove(c)
+		c.shard.remove(c)
 		defer c.Close() // after the unlock
 	}
-	c.pool.mu.Unlock()
+	c.shard.mu.Unlock()
 }
 
 // Close frees the connection's place in the pool, and closes it without waiting for the peer. It may be called
-// again, and on any goroutine. An adopted socket may run its callbacks meanwhile, so the caller must hold no lock.
+// again, and on any goroutine. An adopted socket may report its attempt meanwhile, so the caller must hold no lock.
 func (c *Conn) Close() error {
-	c.pool.mu.Lock()
-	c.pool.remove(c)
+	c.shard.mu.Lock()
+	c.shard.remove(c)
 	socket, adopted := c.socket, c.adopted
-	c.pool.mu.Unlock()
+	c.shard.mu.Unlock()
 	if socket == nil {
 		return nil
 	}

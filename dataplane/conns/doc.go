@@ -25,7 +25,7 @@
 //	  \                                                      |        \-> Close
 //	   none: Go --> Open: make room, dial, TLS handshake ----+
 //
-// Take and Release are the warm path: each takes the pool's lock once, and neither allocates nor blocks.
+// Take and Release are the warm path: each locks only its origin's shard, and neither allocates nor blocks.
 // Open blocks, so it runs in a goroutine that Go starts. Conn.Complete then adds to the attempt's result what the
 // connection knows, including whether a failure was the fault of a proxy.
 //

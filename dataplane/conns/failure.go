@@ -113,7 +113,7 @@ func (r *Route) TLSFailure(err error) model.Result {
 	case notTLS && record.Conn != nil:
 		return Failure(model.FaultTLS, "port %d does not speak TLS: check the URL's port", r.Port)
 	case says("no application protocol"), says("unadvertised ALPN"):
-		if r.identity.queue {
+		if r.identity.kind == queueKind {
 			return Failure(model.FaultProtocol, "the server does not offer the protocol %s: check its address", r.alpn)
 		}
 		return Failure(model.FaultProtocol, OnlyHTTP2)

@@ -52,6 +52,7 @@ func (c *Conn) handshake(ctx context.Context, tenant string, clock *Clock) model
 		p.fullHandshakes.Inc()
 	}
 	c.Conn, c.certificateExpires = secured, expiryIfNear(state.PeerCertificates[0])
+	c.OldTLS = state.Version < tls.VersionTLS13
 	return model.Result{}
 }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"sync"
 
 	"hooklane/internal/model"
@@ -33,9 +34,9 @@ func (p *Pool) ParseURL(raw string) (resolver.URL, error) {
 // Connections and TLS sessions are shared only by equal identities. Otherwise a tenant could name another
 // tenant's server, and be let in on that tenant's client certificate or login.
 type Identity struct {
-	key   string // a digest of the settings; empty for a webhook with no TLS settings of its own
-	queue bool
-	// load is first called at a handshake, since parsing keys in Pool.Identity would hold up the scheduler.
+	key  string // a digest of the settings; empty for a webhook with no TLS settings of its own
+	kind kind
+	// load is first called at a handshake, since parsing keys in Pool.Identity would hold up other endpoints.
 	load func() (credentials, error)
 }
 
@@ -46,10 +47,11 @@ type credentials struct {
 
 // Identity returns the identity of an endpoint.
 func (p *Pool) Identity(t model.Target) *Identity {
-	id := &Identity{queue: t.Destination != nil}
+	id := new(Identity)
 	ca, chain, key := t.CA, t.Auth.Certificate, t.Auth.Key
 	switch {
-	case id.queue:
+	case t.Destination != nil:
+		id.kind = queueKind
 		settings, _ := json.Marshal(model.Target{Destination: t.Destination, Auth: t.Auth, CA: ca}) // plain data
 		id.key = model.DeriveID("", string(settings))
 	case ca != "" || chain != "":
@@ -90,6 +92,7 @@ type Route struct {
 	origin
 	identity *Identity
 	alpn     string
+	shard    uint8
 }
 
 // origin is what idle connections are found by. It holds the name and not the address,
@@ -103,8 +106,11 @@ type origin struct {
 
 // Route returns the route to a URL's server. alpn is the protocol to ask for in TLS, and may be empty.
 func (id *Identity) Route(to resolver.URL, alpn string) Route {
-	return Route{origin{to.Host, id.key, to.Port, to.TLS}, id, alpn}
+	o := origin{to.Host, id.key, to.Port, to.TLS}
+	return Route{origin: o, identity: id, alpn: alpn, shard: uint8(maphash.Comparable(shardSeed, o) % shardCount)}
 }
+
+var shardSeed = maphash.MakeSeed()
 
 func (p *Pool) tlsConfig(route *Route) (*tls.Config, error) {
 	creds, err := route.identity.load()
@@ -119,7 +125,7 @@ func (p *Pool) tlsConfig(route *Route) (*tls.Config, error) {
 	if route.alpn != "" {
 		config.NextProtos = []string{route.alpn}
 	}
-	if !route.identity.queue { // IIS and Azure ask for a client certificate after the request
+	if route.identity.kind == httpKind { // IIS and Azure ask for a client certificate after the request
 		config.Renegotiation = tls.RenegotiateOnceAsClient
 	}
 	if creds.certificate != nil { // it is presented whichever authorities the server names, as curl does

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
@@ -35,29 +36,18 @@ type Pool struct {
 	roots    *lru.Cache[string, *x509.CertPool] // by ca_certificate
 
 	exhausted, fullHandshakes, resumedHandshakes *metrics.Counter
+	evictions                                    [kindCount]*metrics.Counter
 	handshakeWait                                *metrics.FloatCounter
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
 	running sync.WaitGroup // the goroutines of Go, and adopted sockets
 
-	mu          sync.Mutex         // never held across I/O
-	conns       map[*Conn]struct{} // all that count toward MaxConns
-	http, queue kind
-}
+	shards [shardCount]shard
 
-// kind holds the connections of one kind: to webhook receivers and token servers, or to queues.
-type kind struct {
-	open      int // includes the idle connections
-	idle      idleList
-	evictions *metrics.Counter
-}
-
-func (p *Pool) kindOf(route *Route) *kind {
-	if route.identity.queue {
-		return &p.queue
-	}
-	return &p.http
+	// admitting is held to add a connection or a goroutine, and is taken before any shard's lock.
+	admitting sync.Mutex
+	open      atomic.Int64 // the connections that count toward MaxConns
 }
 
 // New returns a Pool.
@@ -72,12 +62,12 @@ func New(cfg Config) (*Pool, error) {
 		cfg:        cfg,
 		dialer:     dialer,
 		sessions:   tls.NewLRUClientSessionCache(maxSessions),
-		conns:      map[*Conn]struct{}{},
 	}
 	p.roots, _ = lru.New[string, *x509.CertPool](maxRootPools) // fails only for a size that is not positive
 	p.ctx, p.cancel = context.WithCancel(context.Background())
-	p.http.idle.init()
-	p.queue.idle.init()
+	for i := range p.shards {
+		p.shards[i].init()
+	}
 	p.registerMetrics(cfg.Metrics)
 	cfg.Logger.Debug("egress ready", "max_connections", cfg.MaxConns, "max_handshakes", cfg.MaxHandshakes)
 	return p, nil
@@ -89,19 +79,18 @@ func (p *Pool) registerMetrics(set *metrics.Set) {
 	p.fullHandshakes = set.GetOrCreateCounter(`hooklane_egress_handshakes_total{kind="full"}`)
 	p.resumedHandshakes = set.GetOrCreateCounter(`hooklane_egress_handshakes_total{kind="resumed"}`)
 	p.handshakeWait = set.GetOrCreateFloatCounter("hooklane_egress_handshake_wait_seconds_total")
-	p.http.evictions = set.GetOrCreateCounter("hooklane_egress_evictions_total")
-	p.queue.evictions = set.GetOrCreateCounter("hooklane_queue_evictions_total")
+	p.evictions[httpKind] = set.GetOrCreateCounter("hooklane_egress_evictions_total")
+	p.evictions[queueKind] = set.GetOrCreateCounter("hooklane_queue_evictions_total")
 	gauge := func(name string, read func() int) {
-		set.GetOrCreateGauge(name, func() float64 {
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			return float64(read())
-		})
+		set.GetOrCreateGauge(name, func() float64 { return float64(read()) })
 	}
-	gauge(`hooklane_egress_connections{state="busy"}`, func() int { return p.http.open - p.http.idle.len })
-	gauge(`hooklane_egress_connections{state="idle"}`, func() int { return p.http.idle.len })
-	gauge(`hooklane_egress_connections{state="queue"}`, func() int { return p.queue.open })
-	gauge("hooklane_queue_idle_connections", func() int { return p.queue.idle.len })
+	gauge(`hooklane_egress_connections{state="busy"}`, func() int {
+		http := p.census(httpKind)
+		return http.open - http.idle
+	})
+	gauge(`hooklane_egress_connections{state="idle"}`, func() int { return p.census(httpKind).idle })
+	gauge(`hooklane_egress_connections{state="queue"}`, func() int { return p.census(queueKind).open })
+	gauge("hooklane_queue_idle_connections", func() int { return p.census(queueKind).idle })
 	gauge("hooklane_egress_connections_limit", p.MaxConns)
 	gauge("hooklane_egress_root_pools", p.roots.Len)
 }
@@ -109,29 +98,35 @@ func (p *Pool) registerMetrics(set *metrics.Set) {
 // MaxConns returns how many connections can be in use at once.
 func (p *Pool) MaxConns() int { return p.cfg.MaxConns }
 
+// OpenConns returns how many connections count toward MaxConns.
+func (p *Pool) OpenConns() int { return int(p.open.Load()) }
+
 // Take returns the route's most recently used idle connection, or nil. The caller must Release or Close it.
 // The connection is closed at the deadline, if the caller still has it.
 func (p *Pool) Take(route *Route, deadline time.Time) *Conn {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	c := p.kindOf(route).idle.newest[route.origin]
-	if c != nil {
-		c.kind.idle.remove(c)
-		c.setDeadline(deadline)
+	s := &p.shards[route.shard]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	conns := s.origins[route.origin]
+	if conns == nil || conns.newestIdle == nil {
+		return nil
 	}
+	c := conns.newestIdle
+	s.removeIdle(c)
+	c.setDeadline(deadline)
 	return c
 }
 
 // Go runs work that may block, such as Open, in a goroutine that Close waits for. The context of the work ends when
 // abort does, or at Close. If the pool is closed already, Go calls work itself, with a context that has ended.
 func (p *Pool) Go(abort context.Context, work func(context.Context)) {
-	p.mu.Lock()
+	p.admitting.Lock()
 	if p.Closed() {
-		p.mu.Unlock()
+		p.admitting.Unlock()
 		work(p.ctx)
 		return
 	}
-	defer p.mu.Unlock()
+	defer p.admitting.Unlock()
 	p.running.Go(func() {
 		ctx, cancel := context.WithCancel(p.ctx)
 		defer cancel()
@@ -144,8 +139,11 @@ func (p *Pool) Go(abort context.Context, work func(context.Context)) {
 // Open blocks until ctx ends or the clock runs out, and stops the clock while the tenant waits for a handshake slot.
 // The new connection has no deadline until the caller calls CloseBy.
 func (p *Pool) Open(ctx context.Context, route *Route, tenant string, clock *Clock) (*Conn, model.Result) {
-	c := &Conn{Route: *route, pool: p, kind: p.kindOf(route)}
-	failed := p.admit(c)
+	c := &Conn{Route: *route, pool: p, shard: &p.shards[route.shard], kind: route.identity.kind}
+	evicted, failed := p.admit(c)
+	if evicted != nil {
+		evicted.Close()
+	}
 	if failed.Fault == "" {
 		failed = c.connect(ctx, tenant, clock)
 	}
@@ -156,47 +154,42 @@ func (p *Pool) Open(ctx context.Context, route *Route, tenant string, clock *Clo
 	return c, model.Result{}
 }
 
-// admit counts a new connection toward the limit, and closes an idle connection if it needs the room.
-func (p *Pool) admit(c *Conn) model.Result {
-	p.mu.Lock()
-	full, givesWay := len(p.conns) >= p.cfg.MaxConns, &p.http
-	if p.http.idle.len == 0 || p.queue.idle.len > p.cfg.MaxConns/idleQueueShare {
-		givesWay = &p.queue
+// admit counts a new connection toward the limit. If that takes the place of an idle one, the caller must close it.
+func (p *Pool) admit(c *Conn) (evicted *Conn, failed model.Result) {
+	p.admitting.Lock()
+	defer p.admitting.Unlock()
+	if p.Closed() {
+		return nil, ShuttingDown()
 	}
-	switch {
-	case p.Closed():
-		p.mu.Unlock()
-		return ShuttingDown()
-	case full && givesWay.idle.len == 0:
-		p.mu.Unlock()
-		p.exhausted.Inc()
-		return LocalFailure(model.FaultRefused, "the sender has no free connection")
-	case full:
-		givesWay.evictions.Inc()
-		oldest := givesWay.idle.oldest()
-		p.remove(oldest)
-		defer oldest.Close() // after the unlock
+	for evicted == nil && p.open.Load() >= int64(p.cfg.MaxConns) {
+		oldest := p.nextToEvict()
+		if oldest == nil {
+			p.exhausted.Inc()
+			return nil, LocalFailure(model.FaultRefused, "the sender has no free connection")
+		}
+		oldest.shard.mu.Lock()
+		if oldest.isIdle() { // else it has just been taken or closed
+			oldest.shard.remove(oldest)
+			p.evictions[oldest.kind].Inc()
+			evicted = oldest
+		}
+		oldest.shard.mu.Unlock()
 	}
-	p.conns[c] = struct{}{}
-	c.counted = true
-	c.kind.open++
+	p.open.Add(1)
 	c.reuseUntil = time.Now().Add(p.cfg.MaxAge - rand.N(p.cfg.MaxAge/5+1))
-	p.mu.Unlock()
-	return model.Result{}
+	c.shard.mu.Lock()
+	defer c.shard.mu.Unlock()
+	c.shard.add(c)
+	return evicted, model.Result{}
 }
 
-// remove stops counting a connection, which the caller must then close. The caller holds mu.
-func (p *Pool) remove(c *Conn) {
-	if !c.counted {
-		return
+// nextToEvict returns nil if no connection is idle.
+func (p *Pool) nextToEvict() *Conn {
+	http, queues := p.census(httpKind), p.census(queueKind)
+	if http.idle == 0 || queues.idle > p.cfg.MaxConns/idleQueueShare {
+		return queues.oldest
 	}
-	c.counted = false
-	c.kind.open--
-	delete(p.conns, c)
-	c.kind.idle.remove(c)
-	if c.timer != nil {
-		c.timer.Stop()
-	}
+	return http.oldest
 }
 
 // Publish restricts connections to the source addresses on the operator's list, and reports whether that leaves
@@ -213,17 +206,22 @@ func (p *Pool) Publish(list model.EgressIPs) bool {
 	return p.dialer.CanSend()
 }
 
-// closeWhere chooses connections under the lock, and closes them outside it.
+// closeWhere chooses connections under the locks, and closes them outside.
 func (p *Pool) closeWhere(choose func(*Conn) bool) {
 	var chosen []*Conn
-	p.mu.Lock()
-	for c := range p.conns {
-		if choose(c) {
-			p.remove(c)
-			chosen = append(chosen, c)
+	p.admitting.Lock()
+	for i := range p.shards {
+		s := &p.shards[i]
+		s.mu.Lock()
+		for c := range s.conns {
+			if choose(c) {
+				s.remove(c)
+				chosen = append(chosen, c)
+			}
 		}
+		s.mu.Unlock()
 	}
-	p.mu.Unlock()
+	p.admitting.Unlock()
 	for _, c := range chosen {
 		c.Close()
 	}

@@ -73,8 +73,8 @@ func TestAtTheLimitOpenEvictsOrFailsButNeverWaits(t *testing.T) {
 	second.Close()
 	second.Close()
 	second.Release(time.Now())
-	if take(p, a) != nil || p.http.open != 1 || p.http.idle.len != 0 {
-		t.Errorf("a closed connection is still counted: %d open, %d idle", p.http.open, p.http.idle.len)
+	if left := p.census(httpKind); take(p, a) != nil || left.open != 1 || left.idle != 0 {
+		t.Errorf("a closed connection is still counted: %d open, %d idle", left.open, left.idle)
 	}
 }
 
@@ -97,8 +97,8 @@ func TestIdleQueuesOverTheirShareGiveWayFirst(t *testing.T) {
 	for range 2 * idleQueueShare {
 		leaveIdle(webhooks)
 	}
-	if p.queue.idle.len != 1 {
-		t.Errorf("queues were left %d idle connections, and their share is 1", p.queue.idle.len)
+	if idle := p.census(queueKind).idle; idle != 1 {
+		t.Errorf("queues were left %d idle connections, and their share is 1", idle)
 	}
 }
 

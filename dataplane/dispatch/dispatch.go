@@ -12,6 +12,7 @@ import (
 	"hooklane/dataplane/catalog"
 	"hooklane/dataplane/egress"
 	"hooklane/dataplane/queues"
+	"hooklane/internal/headroom"
 	"hooklane/internal/model"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
@@ -31,13 +32,14 @@ const (
 
 // Config holds what a Dispatcher needs. Only Tracer may be nil.
 type Config struct {
-	Stream  stream.Stream
-	Names   stream.Names
-	Catalog *catalog.Catalog
-	Sealer  *seal.Sealer
-	Egress  *egress.Client
-	Queues  *queues.Sender
-	Window  *window.Window
+	Stream   stream.Stream
+	Names    stream.Names
+	Catalog  *catalog.Catalog
+	Sealer   *seal.Sealer
+	Egress   *egress.Client
+	Queues   *queues.Sender
+	Window   *window.Window
+	SpareCPU *headroom.Meter
 
 	Log            *wal.Log
 	DiskFull       func() bool  // Log's disk is nearly full
@@ -99,6 +101,7 @@ func (d *Dispatcher) Run(ctx context.Context) error {
 	// The other parts run on until the reader has settled what it read.
 	serving, stopServing := context.WithCancel(work)
 	parts.Go(func() error { return d.loop.run(serving, d.cfg.Log.TakeContents()) })
+	parts.Go(func() error { return d.loop.senders.run(serving) })
 	parts.Go(func() error { return writer.run(serving) })
 	parts.Go(func() error { return pinger.run(serving) })
 	defer task.Every(serving, upkeepInterval, d.upkeep())()

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"hooklane/dataplane/catalog"
+	"hooklane/dataplane/egress"
 	"hooklane/internal/backlog"
+	"hooklane/internal/headroom"
 	"hooklane/internal/model"
 	"hooklane/internal/window"
 	"hooklane/lanes"
@@ -36,7 +38,9 @@ type offer struct {
 // loop is the goroutine that owns the scheduler. Everything else reaches the scheduler through the loop's channels.
 type loop struct {
 	catalog      *catalog.Catalog
-	sender       *sender
+	senders      *senders
+	spareCPU     *headroom.Meter
+	egress       *egress.Client
 	window       *window.Window
 	maxHeldBytes int // in the queues and for the writer
 
@@ -49,6 +53,8 @@ type loop struct {
 	scheduler *lanes.Scheduler
 
 	marks                []window.Mark // intake's marks that have been read, but not yet answered
+	saturated            bool          // there were attempts to start, perhaps, but the senders were full
+	readAhead            int           // runs of the last offer that as many attempts have yet to make up for
 	writing              bool          // the writer has a batch
 	lastBatch, lastQuery model.Millis
 	handover             *handover // under way, or nil
@@ -57,7 +63,7 @@ type loop struct {
 
 func newLoop(cfg *Config, m *meters) *loop {
 	lp := &loop{
-		catalog: cfg.Catalog, sender: newSender(cfg, m), window: cfg.Window,
+		catalog: cfg.Catalog, senders: newSenders(cfg, m), spareCPU: cfg.SpareCPU, egress: cfg.Egress, window: cfg.Window,
 		maxHeldBytes: cfg.Lanes.QueueBytes + maxPendingBytes,
 		offers:       make(chan offer), handovers: make(chan *handover), calls: make(chan func(*lanes.Scheduler)),
 		jobs: make(chan job, 1),
@@ -110,7 +116,7 @@ func (lp *loop) run(ctx context.Context, stored backlog.Contents) error {
 			armed = wake
 		}
 		offers, handovers := lp.offers, lp.handovers
-		if pending := s.Pending(); pending.Bytes > maxPendingBytes && pending.Bytes+pending.Queued > lp.maxHeldBytes {
+		if !lp.takesOffers() {
 			offers = nil
 		}
 		if lp.handover != nil {
@@ -119,7 +125,7 @@ func (lp *loop) run(ctx context.Context, stored backlog.Contents) error {
 
 		lp.mu.Unlock()
 		select {
-		case <-lp.sender.finished:
+		case <-lp.senders.results.filled:
 			lp.mu.Lock()
 		case <-timer.C:
 			lp.mu.Lock()
@@ -131,13 +137,14 @@ func (lp *loop) run(ctx context.Context, stored backlog.Contents) error {
 				s.Offer(now, run)
 			}
 			lp.marks = append(lp.marks, o.marks...)
+			lp.readAhead = len(o.runs)
 		case call := <-lp.calls:
 			lp.mu.Lock()
 			call(s)
 		case <-lp.catalog.Changes():
 			lp.mu.Lock()
 			for endpoint := range lp.catalog.Changed() {
-				lp.sender.forget(endpoint)
+				lp.senders.forget(endpoint)
 				s.Refresh(clock(), endpoint)
 			}
 		case h := <-handovers:
@@ -150,17 +157,23 @@ func (lp *loop) run(ctx context.Context, stored backlog.Contents) error {
 	}
 }
 
+// takesOffers reports whether to read on. While CPU is the limit, reading only keeps pace with the sending:
+// a backlog costs nothing on its topic, but in the lanes it would take memory and then be written to disk.
+func (lp *loop) takesOffers() bool {
+	pending := lp.scheduler.Pending()
+	writerBehind := pending.Bytes > maxPendingBytes && pending.Bytes+pending.Queued > lp.maxHeldBytes
+	sendingBehind := lp.readAhead > 0 && (lp.saturated || lp.scheduler.Starved())
+	return !writerBehind && !sendingBehind
+}
+
 // work does all that needs no waiting, and returns when there will be more.
 func (lp *loop) work() model.Millis {
 	s, now := lp.scheduler, clock()
-	lp.sender.finishAll(now, s)
-	wake := lp.continueHandover(now)
-	for a := s.Next(now); a != nil; a = s.Next(now) {
-		lp.sender.send(now, a)
-		now = clock()
-	}
+	s.SetLoad(now, lanes.Load{SpareCPU: lp.spareCPU.Share(), OpenConnections: lp.egress.OpenShare()})
+	lp.senders.finishAll(now, s)
+	wake := min(lp.continueHandover(now), lp.startAttempts(now))
 	for _, a := range s.Aborts() {
-		lp.sender.abort(a)
+		lp.senders.abort(a)
 	}
 	wake = min(wake, lp.write(now))
 	// Paced deliveries wait for the writer in intake, and not here, where they would stop the reading.
@@ -168,7 +181,23 @@ func (lp *loop) work() model.Millis {
 		lp.window.Answer(lp.marks)
 		lp.marks = lp.marks[:0]
 	}
-	return min(wake, s.Wake())
+	return wake
+}
+
+// startAttempts hands the senders what they have room for, and returns when the scheduler will have more.
+func (lp *loop) startAttempts(now model.Millis) model.Millis {
+	for {
+		lp.saturated = lp.senders.full()
+		if lp.saturated {
+			return model.Never
+		}
+		a := lp.scheduler.Next(now)
+		if a == nil {
+			return lp.scheduler.Wake()
+		}
+		lp.senders.send(now, a)
+		lp.readAhead--
+	}
 }
 
 // write hands the writer a batch if it is time, and returns when it will be.

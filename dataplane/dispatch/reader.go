@@ -23,8 +23,9 @@ const (
 // reader feeds the loop from the deliveries topic, and commits what is settled.
 type reader struct {
 	*Dispatcher
-	pinger *pinger
-	bodies bodyCache
+	pinger    *pinger
+	bodies    bodyCache
+	unsettled []*stream.Record // of the chunk in hand
 }
 
 // run reads until ctx ends, and then has until work ends to settle.
@@ -32,7 +33,7 @@ func (r *reader) run(ctx, work context.Context) error {
 	disk := &diskGuard{Dispatcher: r.Dispatcher}
 	consumer := stream.Consumer{
 		Stream: r.cfg.Stream, Group: r.cfg.Names.DispatchGroup, Topics: []string{r.cfg.Names.Deliveries},
-		Lag: r.meters.lag, Tracker: r.tracker, Assigned: r.assigned, Revoked: r.revoked,
+		Lag: r.meters.lag, Tracker: r.tracker, Resume: r.tracker.resume, Assigned: r.assigned, Revoked: r.revoked,
 		CommitFailed: func(err error) { r.cfg.Logger.Warn("could not commit deliveries", "error", err) },
 		Handle: func(ctx context.Context, records []stream.Record) error {
 			disk.awaitRoom(ctx)
@@ -85,17 +86,17 @@ func (r *reader) settleAll(work context.Context) {
 
 func (r *reader) handle(ctx context.Context, records []stream.Record) error {
 	for chunk := range slices.Chunk(records, offerRuns) {
-		r.tracker.read(chunk)
-		runs := make([]*backlog.Run, 0, len(chunk))
-		for i := range chunk {
-			run, err := r.decode(ctx, &chunk[i])
+		r.unsettled = r.tracker.read(r.unsettled[:0], chunk)
+		runs := make([]*backlog.Run, 0, len(r.unsettled))
+		for _, record := range r.unsettled {
+			run, err := r.decode(ctx, record)
 			if err != nil {
 				return err
 			}
 			if run != nil {
 				runs = append(runs, run)
 			} else {
-				r.tracker.settle([]lanes.Position{{Partition: chunk[i].Partition, Offset: chunk[i].Offset}})
+				r.tracker.settle([]lanes.Position{{Partition: record.Partition, Offset: record.Offset}})
 			}
 		}
 		send(ctx, r.loop.offers, offer{runs, window.MarksOf(chunk)})

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"hooklane/dataplane/catalog/catalogtest"
+	"hooklane/internal/headroom"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 	"hooklane/internal/window"
@@ -76,7 +77,8 @@ func (r *rig) startOn(disk vfs.FS) node {
 	client, closeClient := newClient(t)
 	var err error
 	cfg := Config{
-		Stream: r.Stream, Names: r.Names, Catalog: r.Follow(), Sealer: r.Sealer, Egress: client, DiskFull: r.diskFull.Load,
+		SpareCPU: new(headroom.Meter),
+		Stream:   r.Stream, Names: r.Names, Catalog: r.Follow(), Sealer: r.Sealer, Egress: client, DiskFull: r.diskFull.Load,
 		SpareDiskBytes: r.spareDisk.Load, Window: r.window(),
 		Lanes: r.lanes, MaxPings: 5, MaxEventBytes: catalogtest.MaxEventBytes,
 		Metrics: metrics.NewSet(), Logger: slog.New(slog.DiscardHandler),

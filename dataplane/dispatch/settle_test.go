@@ -13,6 +13,7 @@ import (
 
 	"hooklane/dataplane/catalog/catalogtest"
 	"hooklane/internal/backlog"
+	"hooklane/internal/headroom"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 )
@@ -153,7 +154,7 @@ func TestSecondNodeJoinsWhileAReceiverHangs(t *testing.T) {
 // A rebalance may begin in the moment that the node is told to stop.
 func TestReleasesThatOverlapAllReturn(t *testing.T) {
 	r := newRig(t)
-	lp := newLoop(&Config{Catalog: r.Catalog, Lanes: r.lanes}, newMeters(metrics.NewSet()))
+	lp := newLoop(&Config{Catalog: r.Catalog, Lanes: r.lanes, SpareCPU: new(headroom.Meter)}, newMeters(metrics.NewSet()))
 	catalogtest.Start(t, func(ctx context.Context) error { return lp.run(ctx, backlog.Contents{}) })
 
 	var releases []*catalogtest.Task

@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -12,7 +11,7 @@ import (
 
 func readAt(tr *tracker, partition int32, offsets ...int64) {
 	for _, offset := range offsets {
-		tr.read([]stream.Record{{Partition: partition, Offset: offset}})
+		tr.read(nil, []stream.Record{{Partition: partition, Offset: offset}})
 	}
 }
 
@@ -65,23 +64,28 @@ func TestTrackerAgreesWithAPlainModel(t *testing.T) {
 				tr.settle([]lanes.Position{{Partition: index, Offset: offset}})
 				m.open = slices.DeleteFunc(m.open, func(o int64) bool { return o == offset })
 			case n < 99:
-				if offset, moved := tr.Uncommitted().Offsets[p]; moved {
-					tr.Confirm(stream.Progress{Offsets: stream.Offsets{p: offset}})
-					m.committed = offset
+				changed := tr.Uncommitted()
+				tr.Confirm(changed)
+				for other, offset := range changed.Offsets {
+					models[other.Index].committed = offset
+				}
+				if again := tr.Uncommitted(); len(again.Offsets) > 0 {
+					t.Fatalf("seed %d, step %d: %v is to be committed again", seed, step, again)
 				}
 			default:
 				tr.Forget([]stream.Partition{p})
 				*m = plain{}
 			}
 
-			want := stream.Offsets{}
+			changed := tr.Uncommitted().Offsets
 			for i, m := range models {
-				if offset := slices.Min(append(m.open, m.next)); offset != m.committed {
-					want[stream.Partition{Index: int32(i)}] = offset
+				got, moved := changed[stream.Partition{Index: int32(i)}]
+				if !moved {
+					got = m.committed
 				}
-			}
-			if got := tr.Uncommitted().Offsets; !maps.Equal(got, want) {
-				t.Fatalf("seed %d, step %d: got %v, want %v", seed, step, got, want)
+				if want := slices.Min(append(m.open, m.next)); got != want {
+					t.Fatalf("seed %d, step %d: partition %d is at %d, want %d", seed, step, i, got, want)
+				}
 			}
 		}
 	}

@@ -59,6 +59,9 @@ func New(pool *conns.Pool, cfg Config) (*Client, error) {
 	}, nil
 }
 
+// OpenShare returns how much of its limit on connections the pool has open, from 0 to 1.
+func (c *Client) OpenShare() float64 { return float64(c.pool.OpenConns()) / float64(c.pool.MaxConns()) }
+
 // webhookAttempt is a Request in progress.
 type webhookAttempt struct {
 	Request

@@ -13,8 +13,9 @@ import (
 
 // conn is an HTTP/1.1 connection, with at most one attempt on it.
 //
-// Only netpoll's two callbacks, which never run at once, end that attempt. Everything else (a timeout, an eviction,
-// a shutdown) just closes the connection, and leaves the report to the callbacks. So there is exactly one report.
+// Only the connection's reader ends that attempt. Everything else (a timeout, an eviction, a shutdown) just closes
+// the connection, and leaves the report to the reader. So there is exactly one report. The reader is the poller,
+// except while the poller has handed the reading over to a goroutine.
 type conn struct {
 	*conns.Conn
 	client *Client
@@ -24,9 +25,10 @@ type conn struct {
 	writing  sync.Mutex // held across a Write, and guards wroteAll
 	wroteAll bool       // the whole request has been written
 
-	// Used only by the callbacks.
+	// Used only by the reader.
 	reused        bool // an earlier attempt got its response here
 	responseBegan bool // some of this attempt's response has arrived
+	midRecord     bool // the last input gave no plain text, as when it ended where netpoll's buffer did
 	overran       bool // the peer has sent more than a limit allows
 	interims      int  // 1xx responses to this attempt
 
@@ -35,7 +37,7 @@ type conn struct {
 	broken  bool           // the connection is closing, and takes no further attempt
 }
 
-// start sends the first attempt, and hands the connection to the callbacks.
+// start sends the first attempt, and hands the connection to its poller.
 func (c *conn) start(a webhookAttempt) {
 	_ = c.socket.AddCloseCallback(c.onClose) // never fails, like SetOnRequest
 	c.Owner = c
@@ -72,17 +74,51 @@ func (c *conn) abort(ended context.Context) {
 	}
 }
 
-// onInput must drain the input or close the connection, or netpoll calls it again.
+// onInput runs on the poller, and so must not wait for the peer. It must drain the input, or netpoll calls it again.
 func (c *conn) onInput(context.Context, netpoll.Connection) error {
-	c.receive()
+	idle := c.socket.poller.wake()
+	defer c.socket.poller.rest()
+	input := c.socket.Reader()
+	defer input.Release() //nolint:errcheck // it never fails
+	arrived, _ := input.Next(input.Len())
+	if !c.socket.addInput(arrived, false) {
+		return nil
+	}
+	r := newReader(c)
+	var took time.Duration
+	done := !c.mayRenegotiate(arrived)
+	if done {
+		took, done = r.readAtOnce()
+	}
+	c.midRecord = done && took == 0
+	if !done {
+		c.socket.handOver()
+		go r.readOn()
+		return nil
+	}
+	r.free()
+	if worthGathering(idle, took) {
+		time.Sleep(gatherTime)
+	}
 	return nil
 }
 
-// onClose runs once, just before netpoll frees the input and the descriptor.
+// mayRenegotiate reports whether bytes may ask for another TLS handshake, which would wait for the peer.
+// If it is wrong, as it can be only for a peer that splits its records oddly, the handshake fails.
+func (c *conn) mayRenegotiate(arrived []byte) bool {
+	const applicationData = 23 // the type of a TLS record
+	return c.OldTLS && (!c.midRecord && arrived[0] != applicationData || c.Dialed.HasProxy())
+}
+
+// onClose runs once, never beside onInput, and just before netpoll frees the input and the descriptor.
 func (c *conn) onClose(netpoll.Connection) error {
-	defer c.SocketClosed()
 	c.socket.detach()
-	c.receive() // netpoll can skip onInput for bytes that arrive with the close
+	input := c.socket.Reader()
+	arrived, _ := input.Next(input.Len()) // onInput has not seen what came before SetOnRequest
+	if c.socket.addInput(arrived, true) {
+		c.socket.handOver()
+		newReader(c).readOn() // with the input at its end, it cannot block
+	}
 	return nil
 }
 
@@ -104,9 +140,9 @@ func (c *conn) endAttempt(broken bool) (a webhookAttempt, timedOut bool) {
 }
 
 // finish reports an attempt that got a status. It frees the connection first, for the attempt that the report starts.
-func (c *conn) finish(r model.Result, reusable bool) {
-	now := time.Now()
-	c.reused, c.responseBegan, c.interims, c.socket.readBytes = true, false, 0, 0
+func (c *conn) finish(now time.Time, r model.Result, reusable bool) (took time.Duration) {
+	c.reused, c.responseBegan, c.interims = true, false, 0
+	c.socket.endResponse()
 	a, timedOut := c.endAttempt(!reusable)
 	r.CutOff = c.overran || timedOut
 	if reusable {
@@ -115,6 +151,7 @@ func (c *conn) finish(r model.Result, reusable bool) {
 		c.Close()
 	}
 	a.report(c.Complete(r), now)
+	return now.Sub(a.clock.Started)
 }
 
 // fail closes a connection that gave no status, and reports or repeats its attempt, if it has one.
@@ -139,7 +176,7 @@ func (c *conn) fail(err error) {
 	}
 	r.CutOff = c.overran || timedOut
 	report := func(context.Context) { a.report(c.Complete(r), now) }
-	if c.MayBeProxyFault(&r) { // checking the proxy takes too long for a callback
+	if c.MayBeProxyFault(&r) { // checking the proxy takes too long, and other connections may be waiting to close
 		c.client.pool.Go(context.Background(), report)
 	} else {
 		report(context.Background())

@@ -5,15 +5,18 @@
 //  1. Send never blocks, and is answered by exactly one Report.
 //  2. Every connection comes from a conns.Pool, and so has passed the guard and counts toward the node's limits.
 //  3. A request that waits for its response holds no goroutine. A goroutine is used to open a connection,
-//     to write what the socket cannot take at once, and to read a response that has begun to arrive.
+//     to write what the socket cannot take at once, and to read any response but a plain success.
 //  4. Whatever a peer sends or withholds, it costs bounded time and memory.
 //  5. No message holds the path, the query or a header of the request, or a credential.
 //
 // The pool dials and does the TLS handshake on Go's own poller, which reads only when asked to.
-// The socket then moves to netpoll, whose callbacks read the responses:
+// The socket then moves to netpoll, which has a poller for each core:
 //
 //	Client.Send -> Pool.Take or Pool.Open -> conn.send -> crypto/tls -> socket -> netpoll
-//	Report <------ Conn.Release <- conn.finish <- conn.receive <- crypto/tls <- socket <- netpoll
+//	Report <------ Conn.Release <- conn.finish <- reader <- crypto/tls <- socket <- netpoll
+//
+// A poller itself decrypts and parses a plain success that has arrived whole, as nearly all do over TLS. For anything else it
+// hands the reading over to a goroutine, which may wait for the peer, and which hands it back when no input is left.
 //
 // netpoll's settings and pollers belong to the process. The first New sets them up, and they outlive every Client.
 //

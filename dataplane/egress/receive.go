@@ -9,9 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"hooklane/internal/model"
-
 	"hooklane/dataplane/conns"
+	"hooklane/internal/model"
 )
 
 const (
@@ -24,15 +23,15 @@ const (
 // servers say that they are closing it. It counts as a hang-up.
 var errTimedOutIdle = fmt.Errorf("the server timed out an idle connection: %w", io.EOF)
 
-// reader reads responses for the length of one callback. Between callbacks a
-// connection holds no read buffer beside netpoll's.
+// reader reads a connection's input until none is left. Otherwise a connection holds no read buffer beside netpoll's.
 type reader struct {
-	conn      *conn
-	buf       *bufio.Reader // over the reader itself
-	left      int           // bytes that may yet be read
-	mayBlock  bool          // a response has begun, so wait for the rest of it
-	hasStatus bool          // its status is known, so do not wait long
-	snippet   [conns.MaxTextBytes]byte
+	conn        *conn
+	buf         *bufio.Reader // over the reader itself
+	left        int           // bytes that may yet be read
+	mayBlock    bool          // a response has begun, so wait for the rest of it
+	hasStatus   bool          // its status is known, so do not wait long
+	snippet     [conns.MaxTextBytes]byte
+	lastSnippet string // of a simple success; the next one is often the same
 }
 
 var readers = sync.Pool{New: func() any {
@@ -41,23 +40,66 @@ var readers = sync.Pool{New: func() any {
 	return r
 }}
 
-// receive deals with what has arrived: nothing but TLS's own messages, interim
-// responses, a response, or the end of the connection.
-func (c *conn) receive() {
+func newReader(c *conn) *reader {
 	r := readers.Get().(*reader)
 	r.conn = c
+	r.reset()
+	return r
+}
+
+func (r *reader) reset() {
 	r.buf.Reset(r)
-	if err := r.run(); err != nil {
-		c.fail(err)
-	}
+	r.left, r.mayBlock, r.hasStatus = maxHeadBytes, false, false
+}
+
+func (r *reader) free() {
 	r.conn = nil
 	readers.Put(r)
+}
+
+// readAtOnce deals with the input if it is one simple success, or nothing but TLS's own messages.
+// Otherwise done is false, and readOn can go on from there. It never waits for the peer.
+// took is how long the attempt took, or zero if none has ended.
+func (r *reader) readAtOnce() (took time.Duration, done bool) {
+	c := r.conn
+	arrived, err := r.buf.Peek(r.buf.Size())
+	if !errors.Is(err, errWouldBlock) {
+		return 0, false
+	}
+	if len(arrived) == 0 {
+		return 0, true
+	}
+	status, body, simple := parseSimpleSuccess(arrived)
+	if !simple || !c.expectsResponse() {
+		return 0, false
+	}
+	if string(body) != r.lastSnippet {
+		r.lastSnippet = conns.Text(string(body))
+	}
+	return c.finish(time.Now(), model.Result{StatusCode: status, Snippet: r.lastSnippet}, c.sent()), true
+}
+
+// readOn deals with any input, for as long as there is some: TLS's own messages, interim responses, a response,
+// or the end of the connection. The reading must have been handed over. readOn hands it back, and frees r.
+func (r *reader) readOn() {
+	defer r.free()
+	for c := r.conn; ; r.reset() {
+		if err := r.run(); err != nil {
+			c.fail(err)
+		}
+		done, ended := c.socket.handBack()
+		if ended {
+			c.SocketClosed()
+		}
+		if done {
+			return
+		}
+	}
 }
 
 // run finishes the attempt if it finds a status. An error is the connection's end.
 func (r *reader) run() error {
 	c := r.conn
-	r.left, r.hasStatus = maxHeadBytes, false
 	for {
 		if more, err := r.hasInput(); !more {
 			return err
@@ -75,7 +117,8 @@ func (r *reader) run() error {
 			return err
 		}
 		if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
-			c.finish(r.readFinal(status))
+			result, reusable := r.readFinal(status)
+			c.finish(time.Now(), result, reusable)
 			return nil
 		}
 		c.interims++
@@ -103,12 +146,6 @@ func (r *reader) hasInput() (bool, error) {
 func (r *reader) readFinal(status int) (result model.Result, reusable bool) {
 	r.hasStatus = true
 	result.StatusCode = status
-	arrived, _ := r.buf.Peek(r.buf.Buffered())
-	if body, ok := parseSimpleSuccess(arrived); ok {
-		result.Snippet = conns.Text(string(body))
-		r.buf.Reset(r)
-		return result, r.nothingLeftOver()
-	}
 	resp, err := http.ReadResponse(r.buf, nil) //nolint:bodyclose // Close would read an endless body to its end
 	if err != nil {
 		return result, false
@@ -116,7 +153,9 @@ func (r *reader) readFinal(status int) (result model.Result, reusable bool) {
 	r.left = maxBodyBytes - r.buf.Buffered()
 	start, complete := r.readBody(resp)
 	addDetails(&result, resp.Header, start)
-	if !complete || resp.Close || !resp.ProtoAtLeast(1, 1) || status == http.StatusSwitchingProtocols {
+	// After a 413 the server may never read the rest of the request, which the kernel has taken from us.
+	lastAnswer := status == http.StatusSwitchingProtocols || status == http.StatusRequestEntityTooLarge
+	if !complete || resp.Close || !resp.ProtoAtLeast(1, 1) || lastAnswer {
 		return result, false
 	}
 	return result, r.nothingLeftOver()
@@ -175,7 +214,9 @@ func (r *reader) Read(p []byte) (int, error) {
 }
 
 func (c *conn) overrun() error {
-	c.overran = true
-	c.client.pool.Overruns.Inc()
+	if !c.overran {
+		c.overran = true
+		c.client.pool.Overruns.Inc()
+	}
 	return conns.ErrOverrun
 }

@@ -61,6 +61,7 @@ func TestResponses(t *testing.T) {
 		"two lengths":         {one(withBody("200 OK", "Content-Length: 1\r\n", "ok")), 200, "", false},
 		"a malformed chunk":   {one("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n"), 200, "", false},
 		"a second response":   {one(ok + withBody("500 Oops", "", "")), 200, "ok", false},
+		"too large":           {one(withBody("413 Content Too Large", "", "")), 413, "", false},
 		"switching protocols": {one("HTTP/1.1 101 Switching Protocols\r\n\r\n"), 101, "", false},
 	}
 	for name, c := range cases {
@@ -176,15 +177,20 @@ func FuzzSimpleSuccess(f *testing.F) {
 		withBody("200 OK", "Transfer-Encoding: chunked\r\n", "0\r\n\r\n"),
 		withBody("200 OK", "Connection: keep-alive, close\r\n", "ok"),
 		withBody("204 No Content", "", "ok"),
+		"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+		"HTTP/1.1 202\r\nTransfer-Encoding: chunked\r\n\r\n0b\r\n{\"ok\":true}\r\n0\r\n\r\n",
+		"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\no\r\n1\r\nk\r\n0\r\n\r\n",
 	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, response []byte) {
 		buf := bufio.NewReader(bytes.NewReader(response))
-		status, err := peekStatus(buf)
-		body, skimmed := parseSimpleSuccess(response)
-		if err != nil || !skimmed {
+		status, body, skimmed := parseSimpleSuccess(response)
+		if !skimmed {
 			return
+		}
+		if peeked, err := peekStatus(buf); peeked != status {
+			t.Errorf("%q: skimmed status %d, but peeked %d, %v", response, status, peeked, err)
 		}
 		resp, err := http.ReadResponse(buf, nil)
 		if err != nil {

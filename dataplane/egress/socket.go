@@ -1,12 +1,14 @@
 package egress
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
+	"unsafe"
 
 	"github.com/cloudwego/netpoll"
 	"golang.org/x/sys/unix"
@@ -14,41 +16,43 @@ import (
 	"hooklane/dataplane/conns"
 )
 
-const (
-	// maxWireBytes is what a peer may send from the end of one response to the
-	// end of the next: a head, a body, and TLS's own traffic, idle time included.
-	maxWireBytes = 256 << 10
-
-	// inputBufferBytes fits a usual response. netpoll's default is four times that,
-	// and every connection holds one.
-	inputBufferBytes = 2 << 10
-)
+// maxWireBytes is what a peer may send from the end of one response to the
+// end of the next: a head, a body, and TLS's own traffic, idle time included.
+const maxWireBytes = 256 << 10
 
 // errWouldBlock is the error of a read that would have to wait. It is a temporary net.Error, which crypto/tls
 // survives, keeping the part of a record that it has.
 const errWouldBlock = syscall.EAGAIN
 
-var startNetpoll = sync.OnceValue(func() error {
-	netpoll.LinkBufferCap = inputBufferBytes
-	// It would log a line for many of the peers that reset their connections.
-	err := netpoll.Configure(netpoll.Config{BufferSize: inputBufferBytes, LoggerOutput: io.Discard})
-	netpoll.Initialize() // now, while there are descriptors for the pollers
-	return err
-})
+var errLateHandshake = errors.New("the server asked for a TLS handshake in the middle of other data")
 
-// socket is a connection's descriptor on netpoll, beneath any TLS. Its reads and writes do not block.
+// socket is a connection's descriptor on netpoll, beneath any TLS. Its writes do not block, and
+// its reads block only on a goroutine that has taken the reading over from the poller.
 type socket struct {
 	netpoll.Connection
-	fd int
+	fd     int
+	poller *poller
 
-	readBytes     int          // toward maxWireBytes
 	renegotiating *atomic.Bool // crypto/tls cannot suspend a handshake, so reads must then wait
+	shutDown      atomic.Bool
 
-	mu        sync.Mutex
-	detached  bool      // the descriptor may be someone else's by now
-	unflushed []byte    // what the kernel has yet to take
-	flushing  bool      // a goroutine is working on unflushed
-	flushed   sync.Cond // flushing has ended
+	// in is the reading side.
+	in struct {
+		sync.Mutex
+		unread     []byte // may be netpoll's own memory, unless handedOver
+		readBytes  int    // toward maxWireBytes
+		ended      bool   // nothing more will arrive
+		handedOver bool   // a goroutine reads, and the poller only adds to unread
+		news       bool   // there has been input or an end since that goroutine last asked
+		changed    sync.Cond
+	}
+
+	mu          sync.Mutex // guards the writing side
+	detached    bool       // the descriptor may be someone else's by now
+	writeFailed bool
+	unflushed   []byte    // what the kernel has yet to take
+	flushing    bool      // a goroutine is working on unflushed
+	flushed     sync.Cond // flushing has ended
 }
 
 // attach gives netpoll a duplicate of the connection's descriptor, which keeps TCP_NODELAY.
@@ -61,14 +65,28 @@ func (s *socket) attach(c *conns.Conn) error {
 	if err := errors.Join(controlErr, err); err != nil {
 		return err
 	}
-	s.renegotiating, s.flushed.L = &c.Renegotiating, &s.mu
-	s.Connection, err = netpoll.NewFDConnection(s.fd)
+	s.renegotiating, s.flushed.L, s.in.changed.L = &c.Renegotiating, &s.mu, &s.in
+	s.Connection, s.poller, err = register(s.fd)
 	return err
 }
 
 // SetWriteDeadline does nothing. crypto/tls calls it when it sends close_notify, and a
 // netpoll timeout panics on a connection that has no remote address.
 func (s *socket) SetWriteDeadline(time.Time) error { return nil }
+
+// Close shuts the socket down, and leaves the rest to its poller, which sees that as a hang-up. If netpoll's own Close
+// met a callback on the poller, the poller would go on to free the connection, and wait for itself for ever.
+func (s *socket) Close() error {
+	if !s.IsActive() { // the poller has let go of it
+		return s.Connection.Close()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.detached && !s.shutDown.Swap(true) {
+		_ = unix.Shutdown(s.fd, unix.SHUT_RDWR) // fails only after a reset, which is a hang-up too
+	}
+	return nil
+}
 
 // detach ends writing. It must be called before netpoll closes the descriptor.
 func (s *socket) detach() {
@@ -77,28 +95,89 @@ func (s *socket) detach() {
 	s.detached = true
 }
 
+// addInput takes bytes that have arrived, and reports whether the caller must read them, or else call handOver.
+// Only netpoll's callbacks call it, so the descriptor is still the socket's own.
+func (s *socket) addInput(arrived []byte, ended bool) (mustRead bool) {
+	if len(arrived) > 0 && s.shutDown.Load() {
+		// The kernel resets a connection that is closed with input left, but the poller has drained this one.
+		// Without a reset, a peer that has filled the window would be stuck in its write for a minute.
+		_ = unix.SetsockoptLinger(s.fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
+	}
+	in := &s.in
+	in.Lock()
+	defer in.Unlock()
+	in.ended = in.ended || ended
+	if !in.handedOver {
+		in.unread = arrived
+		return true
+	}
+	if in.readBytes+len(in.unread) < maxWireBytes { // Read would not get to the rest
+		in.unread = append(in.unread, arrived...)
+	}
+	in.news = true
+	in.changed.Signal()
+	return false
+}
+
+// handOver gives the reading to a goroutine that may block, until handBack returns true.
+func (s *socket) handOver() {
+	s.in.Lock()
+	defer s.in.Unlock()
+	s.in.handedOver, s.in.unread = true, bytes.Clone(s.in.unread)
+}
+
+// handBack returns the reading to the poller, unless there is news, which the caller must read first.
+func (s *socket) handBack() (done, ended bool) {
+	in := &s.in
+	in.Lock()
+	defer in.Unlock()
+	if in.news {
+		in.news = false
+		return false, false
+	}
+	in.handedOver, in.unread = false, nil // whatever is left has broken the connection
+	return true, in.ended
+}
+
 // Read returns what has arrived, or errWouldBlock.
 func (s *socket) Read(p []byte) (int, error) {
 	if s.renegotiating.Load() {
 		s.awaitInput()
 	}
-	active := s.IsActive() // first, since the last bytes arrive before the close
-	switch arrived := s.Reader().Len(); {
-	case s.readBytes >= maxWireBytes:
+	in := &s.in
+	in.Lock()
+	defer in.Unlock()
+	switch {
+	case in.readBytes >= maxWireBytes:
 		return 0, conns.ErrOverrun
-	case arrived == 0 && active:
+	case len(in.unread) == 0 && in.ended:
+		return 0, io.EOF
+	case len(in.unread) == 0 && s.renegotiating.Load(): // on the poller
+		return 0, errLateHandshake
+	case len(in.unread) == 0:
 		return 0, errWouldBlock
-	case arrived == 0:
-		return 0, io.EOF // netpoll's own is not equal to it
 	}
-	n, err := s.Connection.Read(p)
-	s.readBytes += n
-	return n, err
+	n := copy(p, in.unread)
+	in.unread = in.unread[n:]
+	in.readBytes += n
+	return n, nil
 }
 
-// awaitInput blocks until a byte has arrived or the connection is closed.
+// awaitInput blocks until a byte has arrived or the connection has ended. On the poller it returns at once.
 func (s *socket) awaitInput() {
-	_, _ = s.Reader().Peek(1) // Read tells which
+	in := &s.in
+	in.Lock()
+	defer in.Unlock()
+	for in.handedOver && len(in.unread) == 0 && !in.ended {
+		in.changed.Wait()
+	}
+}
+
+// endResponse gives the peer a new allowance of maxWireBytes.
+func (s *socket) endResponse() {
+	s.in.Lock()
+	defer s.in.Unlock()
+	s.in.readBytes = 0
 }
 
 // Write leaves what the kernel does not take at once to a goroutine. It does not
@@ -108,29 +187,42 @@ func (s *socket) Write(p []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case s.detached:
+	case !s.writable():
 	case s.flushing:
 		s.unflushed = append(s.unflushed, p...)
 	default:
-		n, _ := syscall.Write(s.fd, p) // flush meets a lasting error again
-		if n < len(p) {
-			s.unflushed, s.flushing = append(s.unflushed, p[max(n, 0):]...), true
+		if n := writeAtOnce(s.fd, p); n < len(p) { // flush meets a lasting error again
+			s.unflushed, s.flushing = append(s.unflushed, p[n:]...), true
 			go s.flush()
 		}
 	}
 	return len(p), nil
 }
 
+// writable is called with mu held.
+func (s *socket) writable() bool { return !s.detached && !s.writeFailed && !s.shutDown.Load() }
+
+// writeAtOnce returns how much of p the kernel has taken. The call cannot block, so it does not tell
+// Go's scheduler, which would often hand the core to another thread meanwhile.
+func writeAtOnce(fd int, p []byte) int {
+	data := unsafe.Pointer(unsafe.SliceData(p))
+	n, _, errno := syscall.RawSyscall6(syscall.SYS_SENDTO, uintptr(fd), uintptr(data), uintptr(len(p)), 0, 0, 0)
+	if errno != 0 {
+		return 0
+	}
+	return int(n)
+}
+
 func (s *socket) flush() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for len(s.unflushed) > 0 && !s.detached {
+	for len(s.unflushed) > 0 && s.writable() {
 		p := s.unflushed
 		s.unflushed = nil
 		s.mu.Unlock()
 		_, err := s.Connection.Write(p)
 		s.mu.Lock()
-		s.detached = s.detached || err != nil
+		s.writeFailed = err != nil
 	}
 	s.unflushed, s.flushing = nil, false
 	s.flushed.Broadcast()
@@ -143,12 +235,12 @@ func (s *socket) awaitFlush() bool {
 	for s.flushing {
 		s.flushed.Wait()
 	}
-	return !s.detached
+	return s.writable()
 }
 
 // healthy reports whether the connection is open and has nothing left to write.
 func (s *socket) healthy() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return !s.detached && !s.flushing && s.IsActive()
+	return s.writable() && !s.flushing && s.IsActive()
 }

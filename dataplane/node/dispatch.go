@@ -35,7 +35,7 @@ func (n *Node) openDispatcher() (err error) {
 	pings := max(1, min(maxPings, connections/16))
 	cfg := dispatch.Config{
 		Stream: c.Stream, Names: c.Names, Catalog: n.catalog, Sealer: c.Sealer, Window: c.Window,
-		Egress: n.senders.http, Queues: n.senders.queues,
+		Egress: n.senders.http, Queues: n.senders.queues, SpareCPU: &n.spareCPU,
 		Log: n.retries, DiskFull: c.Disk.Full, SpareDiskBytes: c.Disk.spareForRetries, TopicsOnDisk: c.Broker == nil,
 		Lanes: c.Dispatch.Lanes, MaxPings: pings, MaxEventBytes: c.MaxEventBytes,
 		Metrics: c.Metrics, Logger: c.Logger, Tracer: c.Tracer,

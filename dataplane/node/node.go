@@ -19,6 +19,7 @@ import (
 	"hooklane/dataplane/catalog"
 	"hooklane/dataplane/dispatch"
 	"hooklane/dataplane/intake"
+	"hooklane/internal/headroom"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
 	"hooklane/internal/task"
@@ -58,6 +59,7 @@ type Config struct {
 type Node struct {
 	cfg Config
 
+	spareCPU   headroom.Meter
 	senders    senders
 	catalog    *catalog.Catalog
 	intake     *intake.Intake
@@ -80,14 +82,15 @@ func Open(cfg Config) (*Node, error) {
 		return nil, err
 	}
 	n.openReporter()
+	cfg.Metrics.NewGauge("hooklane_spare_cpu_ratio", n.spareCPU.Share)
 	return n, nil
 }
 
 // Run works until ctx ends, and then settles what is in hand.
 func (n *Node) Run(ctx context.Context) error {
 	n.cfg.Loading.Store(true)
-	support := []task.Func{n.catalog.Run, n.cfg.Disk.Run, n.reporter.Run, n.cfg.Tracer.Run}
-	work := []task.Func{n.onceSynced(n.dispatcher.Run), n.onceSynced(n.intake.Run)}
+	support := []task.Func{n.catalog.Run, n.cfg.Disk.Run, n.reporter.Run, n.spareCPU.Run, n.cfg.Tracer.Run}
+	work := []task.Func{n.onceSynced("dispatch", n.dispatcher.Run), n.onceSynced("intake", n.intake.Run)}
 	if err := task.RunInLayers(ctx, support, work); err != nil {
 		return err
 	}
@@ -95,14 +98,15 @@ func (n *Node) Run(ctx context.Context) error {
 	return nil
 }
 
-func (n *Node) onceSynced(run task.Func) task.Func {
-	return func(ctx context.Context) error {
+func (n *Node) onceSynced(name string, run task.Func) task.Func {
+	return func(ctx context.Context) (err error) {
 		if err := n.catalog.Sync(ctx); err != nil {
 			return err
 		}
 		n.cfg.Loading.Store(false)
 		n.synced.Store(true)
-		return run(ctx)
+		task.Named(ctx, name, 0, func(ctx context.Context) { err = run(ctx) })
+		return err
 	}
 }
 

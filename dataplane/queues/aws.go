@@ -39,28 +39,32 @@ func newAWS(d *model.Destination, server resolver.URL, name string) awsService {
 	return awsService{server, name, d.Region, credentials, v4.NewSigner()}
 }
 
+// Both services take ten messages in a call.
+func (awsService) batching() batching { return batching{maxMessages: 10} }
+
 // awsAction is a call, and how to read its response.
 type awsAction struct {
 	target, contentType string
-	readSuccess         func(success gjson.Result) (model.Result, error)
+	// readVerdicts gives each message its verdict, since a call answers 200 even if its entries failed.
+	readVerdicts func(success gjson.Result, messages []*message) error
 }
 
-func (s awsService) call(a *queueAttempt, action awsAction, input any) model.Result {
+func (s awsService) call(b *batch, action awsAction, input any) model.Result {
 	var body bytes.Buffer
 	encoder := json.NewEncoder(&body)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(input) // the inputs hold only text
 	bodyHash := digest(body.Bytes())
 
-	return a.exchangeWith(s.server, awsProtocol, func(c *queueConn) (r model.Result, err error) {
+	return b.exchangeWith(s.server, awsProtocol, func(c *queueConn) (r model.Result, err error) {
 		req, err := http.NewRequest(http.MethodPost, s.server.String(), bytes.NewReader(body.Bytes()))
 		if err != nil {
 			return r, err
 		}
 		req.Header.Set("Content-Type", action.contentType)
 		req.Header.Set("X-Amz-Target", action.target)
-		req.Header.Set("User-Agent", a.sender.userAgent)
-		if err := s.signer.SignHTTP(a.ctx, s.credentials, req, bodyHash, s.name, s.region, time.Now()); err != nil {
+		req.Header.Set("User-Agent", b.sender.userAgent)
+		if err := s.signer.SignHTTP(b.ctx, s.credentials, req, bodyHash, s.name, s.region, time.Now()); err != nil {
 			return r, err
 		}
 		from := bufio.NewReader(c)
@@ -74,7 +78,7 @@ func (s awsService) call(a *queueAttempt, action awsAction, input any) model.Res
 		case err != nil:
 			return r, err
 		case resp.StatusCode/100 == 2:
-			return action.readSuccess(gjson.ParseBytes(response))
+			return accepted(""), action.readVerdicts(gjson.ParseBytes(response), b.messages)
 		}
 		r = awsFailure(resp, string(response))
 		r.Snippet = redact(r.Snippet, s.credentials.SessionToken, s.credentials.SecretAccessKey, s.credentials.AccessKeyID)
@@ -105,6 +109,7 @@ func awsRefusal(status int, code, detail string) model.Result {
 		return throttled(detail)
 	case status == http.StatusRequestEntityTooLarge,
 		is("InvalidParameterValue") && strings.Contains(detail, "must be shorter than"),
+		is("BatchRequestTooLong", "AWS.SimpleQueueService.BatchRequestTooLong"),
 		is("Validation") && strings.Contains(detail, "Total size"):
 		return unfit("the message is larger than the queue allows: raise its maximum size, or "+makeSmaller, detail)
 	case is("InvalidMessageContents", "MalformedDetail"):

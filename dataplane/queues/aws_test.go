@@ -68,6 +68,19 @@ func TestAgainstMoto(t *testing.T) {
 		r.expect(r.target(queueAt(queue)), delivery("evt_1", strings.Repeat("a", 2000)), verdict{fault: model.FaultUnfit, words: "raise its maximum size"})
 	})
 
+	t.Run("a batch loses only what the queue cannot take", func(t *testing.T) {
+		r, queue := newRig(t, conns.Config{}), moto.Queue(t, "batched")
+		moto.Call(t, awstest.SQS, "SetQueueAttributes", map[string]any{"QueueUrl": queue, "Attributes": map[string]string{"MaximumMessageSize": "1024"}}, nil)
+		first, last := delivery("evt_1", awkward), delivery("evt_4", "{}")
+		got := r.together(r.target(queueAt(queue)), first, delivery("evt_2", "\x00"), delivery("evt_3", strings.Repeat("a", 2000)), last)
+		for i, want := range []verdict{delivered, {fault: model.FaultUnfit}, {fault: model.FaultUnfit, words: "maximum size"}, delivered} {
+			want.check(t, got[i])
+		}
+		for _, m := range moto.Take(t, queue, 2) {
+			checkMessage(t, map[string]*model.Delivery{"evt_1": first, "evt_4": last}[m.Headers()["webhook-id"]], []byte(m.Body), m.Headers())
+		}
+	})
+
 	t.Run("a bus routes by source and type", func(t *testing.T) {
 		r, queue := newRig(t, conns.Config{}), moto.Bus(t, "shop", `{"source":["com.example"],"detail-type":["order.paid"]}`)
 		r.expect(r.target(busAt(moto.URL)), delivery("evt_1", `{"id":"evt_1","data":{"a":"é <b>"}}`), delivered)
@@ -120,6 +133,9 @@ func TestAnswersOfAWS(t *testing.T) {
 		{queueAt, 400, failed("InvalidParameterValue"), verdict{status: 400}, 0},
 		{queueAt, 400, failed("AccessDeniedException"), verdict{status: 403, words: "sqs:SendMessage"}, 0},
 		{queueAt, 403, `{"__type":"InvalidSignatureException","message":"x-amz-security-token:` + strings.ReplaceAll(token, "/", `\/`) + `"}`, verdict{status: 401}, 0},
+		{queueAt, 200, `{"Failed":[{"Id":"0","Code":"RequestThrottled","SenderFault":true}]}`, slowDown, 0},
+		{queueAt, 200, `{"Failed":[{"Id":"0","Code":"InternalError"}]}`, verdict{status: 500}, 0},
+		{queueAt, 200, `{"Successful":[{"Id":"1","MessageId":"1"}]}`, garbled, 0},
 		{queueAt, 307, "", verdict{status: 307}, 0},
 		{queueAt, 200, "<html>", garbled, 0},
 		{queueAt, 500, strings.Repeat("\xff\x00", 1<<20), verdict{status: 500}, 0},
@@ -127,7 +143,7 @@ func TestAnswersOfAWS(t *testing.T) {
 		{busAt, 200, entry("InternalFailure"), verdict{status: 500}, 0},
 		{busAt, 200, entry("NotAuthorizedForSourceException"), verdict{status: 403}, 0},
 		{busAt, 200, entry("MalformedDetail"), verdict{fault: model.FaultUnfit}, 0},
-		{busAt, 200, `{"FailedEntryCount":1,"Entries":[{"EventId":"1"}]}`, verdict{status: 500}, 0},
+		{busAt, 200, `{"FailedEntryCount":1,"Entries":[{"EventId":"1"}]}`, garbled, 0},
 		{busAt, 200, `{"FailedEntryCount":0,"Entries":[]}`, garbled, 0},
 	} {
 		t.Run(fmt.Sprintf("%d %.70q", c.status, c.body), func(t *testing.T) {
@@ -173,8 +189,33 @@ func TestRequestsAreSignedWithTheDestinationsKeyAlone(t *testing.T) {
 			key = mac.Sum(nil)
 		}
 		if fmt.Sprintf("%x", key) == parts[3] {
-			_, _ = io.WriteString(w, `{"MessageId":"1"}`)
+			_, _ = io.WriteString(w, `{"Successful":[{"Id":"0","MessageId":"1"}]}`)
 		}
 	})
 	r.expect(r.target(queueAt(url+"/1/q")), delivery("evt_1", awkward), delivered)
+}
+
+func TestAnEventTypeThatIsDeniedFailsNoOther(t *testing.T) {
+	r := newRig(t, conns.Config{})
+	url, _ := r.serve(func(w http.ResponseWriter, req *http.Request) {
+		if body, _ := io.ReadAll(req.Body); strings.Contains(string(body), "secret.made") {
+			http.Error(w, `{"__type":"AccessDeniedException"}`, http.StatusBadRequest)
+			return
+		}
+		_, _ = io.WriteString(w, `{"Entries":[{"EventId":"1"}]}`)
+	})
+	denied := delivery("evt_2", "{}")
+	denied.EventType = "secret.made"
+	got := r.together(r.target(busAt(url)), delivery("evt_1", "{}"), denied)
+	delivered.check(t, got[0])
+	verdict{status: http.StatusForbidden}.check(t, got[1])
+}
+
+func TestOnlyTheFirstMessageOfARequestReportsItsFaultAsNew(t *testing.T) {
+	r := newRig(t, conns.Config{})
+	url, _ := r.serve(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
+	got := r.together(r.target(busAt(url)), delivery("evt_1", "{}"), delivery("evt_2", "{}"))
+	if got[0].Fault == "" || got[0].Shared || !got[1].Shared {
+		t.Errorf("got %+v", got)
+	}
 }

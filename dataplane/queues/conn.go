@@ -57,31 +57,31 @@ type exchange func(*queueConn) (model.Result, error)
 
 // exchangeWith runs an exchange with a server. If an idle connection turns out to be broken,
 // it starts again on a new connection.
-func (a *queueAttempt) exchangeWith(server resolver.URL, proto protocol, run exchange) model.Result {
-	route := a.to.identity.Route(server, proto.alpn)
-	if idle := a.sender.pool.Take(&route, a.clock.Deadline()); idle != nil {
-		r := a.exchangeOn(idle.Owner.(*queueConn), proto, run)
+func (b *batch) exchangeWith(server resolver.URL, proto protocol, run exchange) model.Result {
+	route := b.to.identity.Route(server, proto.alpn)
+	if idle := b.sender.pool.Take(&route, b.clock.Deadline()); idle != nil {
+		r := b.exchangeOn(idle.Owner.(*queueConn), proto, run)
 		if r.Fault != model.FaultReset && r.Fault != model.FaultProtocol {
 			return idle.Complete(r)
 		}
 	}
-	opened, failed := a.sender.pool.Open(a.ctx, &route, a.Tenant, &a.clock)
+	opened, failed := b.sender.pool.Open(b.ctx, &route, b.messages[0].Tenant, &b.clock)
 	if opened == nil {
 		return failed
 	}
 	c := &queueConn{Conn: opened}
 	opened.Owner = c
-	opened.CloseBy(a.clock.Deadline())
-	return opened.Complete(a.exchangeOn(c, proto, run))
+	opened.CloseBy(b.clock.Deadline())
+	return opened.Complete(b.exchangeOn(c, proto, run))
 }
 
 // exchangeOn runs an exchange, and then releases or closes the connection.
-func (a *queueAttempt) exchangeOn(c *queueConn, proto protocol, run exchange) model.Result {
-	stop := context.AfterFunc(a.ctx, func() { c.Close() })
+func (b *batch) exchangeOn(c *queueConn, proto protocol, run exchange) model.Result {
+	stop := context.AfterFunc(b.ctx, func() { c.Close() })
 	c.readBudget.Store(maxReadBytes)
 	r, err := run(c)
 	if err != nil {
-		r = a.explain(c, proto, err)
+		r = b.explain(c, proto, err)
 	}
 	if stop() && err == nil && !c.mustClose {
 		c.Release(time.Now())
@@ -92,15 +92,15 @@ func (a *queueAttempt) exchangeOn(c *queueConn, proto protocol, run exchange) mo
 }
 
 // explain quotes no error, which may hold what the peer sent.
-func (a *queueAttempt) explain(c *queueConn, proto protocol, err error) model.Result {
+func (b *batch) explain(c *queueConn, proto protocol, err error) model.Result {
 	if cause := c.readErr.Load(); cause != nil {
 		err = errors.Join(*cause, err)
 	}
 	host, port := c.Route.Host, c.Route.Port
 	switch op, _ := errors.AsType[*net.OpError](err); {
-	case a.ended():
+	case b.ended():
 		return conns.Failure(model.FaultTimeout,
-			"%s did not answer on port %d within %s", host, port, model.Duration(a.to.timeout))
+			"%s did not answer on port %d within %s", host, port, model.Duration(b.to.timeout))
 	case op != nil && op.Op == "remote error": // a TLS alert
 		return c.Route.TLSFailure(err)
 	case errors.Is(err, conns.ErrOverrun):

@@ -77,7 +77,7 @@ func takesAll(w http.ResponseWriter, req *http.Request) {
 	if _, _ = io.Copy(io.Discard, req.Body); req.ProtoMajor == 2 {
 		published(w)
 	} else {
-		_, _ = io.WriteString(w, `{"MessageId":"1"}`)
+		_, _ = io.WriteString(w, `{"Successful":[{"Id":"0","MessageId":"1"}]}`)
 	}
 }
 

@@ -10,9 +10,11 @@
 //  4. Whatever a peer sends or withholds, it costs bounded time and memory.
 //  5. A result reads as a webhook's would: 200 if the queue has the message, and 429
 //     if it is throttled. A message that it can never take has FaultUnfit.
+//  6. Each message has a result of its own, and none fails because another in its request is invalid.
 //
-// An attempt is one message, in one request, on a connection and a goroutine of its
-// own. So lanes alone decide what is sent when, and no batch can fail in part.
+// An attempt is one message, and the lanes alone decide when it starts. Attempts that start together share a request
+// (gather.go), which has a connection and a goroutine of its own (batch.go). Nothing is held back for a response
+// to another request, and nothing is retried later.
 //
 // Of the services' libraries, only the signer, SASL and the codecs are used:
 //

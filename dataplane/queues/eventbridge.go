@@ -2,36 +2,49 @@ package queues
 
 import (
 	"bytes"
-	"encoding/json"
 	"net/http"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
+	"hooklane/dataplane/sign"
+	"hooklane/internal/jsonscan"
 	"hooklane/internal/model"
 )
 
 // maxEntryBytes counts an entry's source, detail type and detail.
 const maxEntryBytes = 1<<20 - 1
 
-var putEvents = awsAction{"AWSEvents.PutEvents", "application/x-amz-json-1.1", eventBridgeReceipt}
+var putEvents = awsAction{"AWSEvents.PutEvents", "application/x-amz-json-1.1", eventBridgeVerdicts}
 
-// eventBridgeReceipt looks at the entry, since PutEvents answers 200 even if its entries failed.
-func eventBridgeReceipt(response gjson.Result) (model.Result, error) {
-	entry := response.Get("Entries.0")
-	code, id := entry.Get("ErrorCode").Str, entry.Get("EventId").Str
-	switch {
-	case code != "" || response.Get("FailedEntryCount").Int() > 0:
-		status := http.StatusBadRequest
-		if code == "" || strings.HasPrefix(code, "Internal") {
-			status = http.StatusInternalServerError
-		}
-		return awsRefusal(status, code, code+": "+entry.Get("ErrorMessage").Str), nil
-	case id == "":
-		return model.Result{}, errMalformed
+// eventBridgeVerdicts reads the response's entries, which are in the order of the request's.
+func eventBridgeVerdicts(response gjson.Result, messages []*message) error {
+	entries := response.Get("Entries").Array()
+	if len(entries) != len(messages) {
+		return errMalformed
 	}
-	return accepted("EventId " + id), nil
+	var failed int64
+	for i, entry := range entries {
+		code, id := entry.Get("ErrorCode").Str, entry.Get("EventId").Str
+		switch {
+		case code != "":
+			status := http.StatusBadRequest
+			if strings.HasPrefix(code, "Internal") {
+				status = http.StatusInternalServerError
+			}
+			messages[i].verdict = new(awsRefusal(status, code, code+": "+entry.Get("ErrorMessage").Str))
+			failed++
+		case id == "":
+			return errMalformed
+		default:
+			messages[i].verdict = new(accepted("EventId " + id))
+		}
+	}
+	if response.Get("FailedEntryCount").Int() > failed { // and nothing says which
+		return errMalformed
+	}
+	return nil
 }
 
 // eventBridge sends no headers, since an entry has no place for them.
@@ -42,12 +55,20 @@ type eventBridge struct {
 
 type busEntry struct{ EventBusName, Source, DetailType, Detail string }
 
-func (b eventBridge) put(a *queueAttempt) model.Result {
-	if size := len(b.source) + len(a.EventType) + len(a.Body); size > maxEntryBytes {
+func (e eventBridge) prepare(m *message, _ *sign.Signer) model.Result {
+	if size := len(e.source) + len(m.EventType) + len(m.Body); size > maxEntryBytes {
 		return tooLarge("EventBridge", size, maxEntryBytes)
 	}
-	if !utf8.Valid(a.Body) || !json.Valid(a.Body) || bytes.TrimSpace(a.Body)[0] != '{' {
+	if !utf8.Valid(m.Body) || !jsonscan.Valid(string(m.Body)) || bytes.TrimSpace(m.Body)[0] != '{' {
 		return unfit("the body is not a JSON object, and EventBridge takes nothing else", "")
 	}
-	return b.call(a, putEvents, map[string][]busEntry{"Entries": {{b.bus, b.source, a.EventType, string(a.Body)}}})
+	return model.Result{}
+}
+
+func (e eventBridge) put(b *batch) {
+	var entries []busEntry
+	for _, m := range b.messages {
+		entries = append(entries, busEntry{e.bus, e.source, m.EventType, string(m.Body)})
+	}
+	b.finish(e.call(b, putEvents, map[string][]busEntry{"Entries": entries}))
 }

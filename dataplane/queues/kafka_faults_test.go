@@ -153,7 +153,7 @@ func TestSCRAMCannotTakeEveryCore(t *testing.T) {
 			to := r.target(broker)
 			to.service.(*kafka).mechanism = costly{&begun, release}
 			for range each {
-				started = append(started, r.start(to, delivery("evt_1", "{}")))
+				started = append(started, r.startAlone(to, delivery("evt_1", "{}")))
 			}
 		}
 		eventually(t, "all have their challenge", func() bool { return challenged.Load() == endpoints*each && begun.Load() >= want })

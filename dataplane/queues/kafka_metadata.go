@@ -34,12 +34,12 @@ func (l *topicMetadata) partitionOf(key []byte) int32 {
 
 // fetchMetadata asks the seeds in turn, starting after the last seed that failed.
 // The result is FaultBlocked only if the guard blocks every seed.
-func (k *kafka) fetchMetadata(a *queueAttempt) (found *topicMetadata, failed model.Result) {
+func (k *kafka) fetchMetadata(b *batch) (found *topicMetadata, failed model.Result) {
 	request := &kmsg.MetadataRequest{Version: metadataVersion, Topics: []kmsg.MetadataRequestTopic{{Topic: &k.Topic}}}
 	first := int(k.firstSeed.Load())
 	for i := range k.seeds {
 		seed := (first + i) % len(k.seeds)
-		r := k.exchangeLoggedIn(a, k.seeds[seed], func(c *queueConn) (r model.Result, err error) {
+		r := k.exchangeLoggedIn(b, k.seeds[seed], func(c *queueConn) (r model.Result, err error) {
 			response, err := kafkaRoundTrip(c, request, maxMetadataBytes)
 			if err == nil {
 				found, r, err = readMetadata(response)
@@ -53,7 +53,7 @@ func (k *kafka) fetchMetadata(a *queueAttempt) (found *topicMetadata, failed mod
 		if i == 0 || failed.Fault == model.FaultBlocked {
 			failed = r
 		}
-		if a.ended() {
+		if b.ended() {
 			break
 		}
 	}

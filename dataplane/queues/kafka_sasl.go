@@ -18,7 +18,7 @@ import (
 const maxSCRAMIterations = 16384
 
 // logIn does the SASL login. It sets c.loggedIn, or else returns why not.
-func (k *kafka) logIn(a *queueAttempt, c *queueConn) (r model.Result, err error) {
+func (k *kafka) logIn(b *batch, c *queueConn) (r model.Result, err error) {
 	offer := kmsg.SASLHandshakeResponse{Version: saslHandshakeVersion}
 	request := &kmsg.SASLHandshakeRequest{Version: offer.Version, Mechanism: k.mechanism.Name()}
 	if err := kafkaCall(c, request, &offer); err != nil {
@@ -27,7 +27,7 @@ func (k *kafka) logIn(a *queueAttempt, c *queueConn) (r model.Result, err error)
 	if offer.ErrorCode != 0 {
 		return kafkaRefusal(offer.ErrorCode), nil
 	}
-	session, proof, err := k.mechanism.Authenticate(a.ctx, c.Route.Host)
+	session, proof, err := k.mechanism.Authenticate(b.ctx, c.Route.Host)
 	for done := false; err == nil && !done; {
 		var challenge kmsg.SASLAuthenticateResponse
 		switch err := kafkaCall(c, &kmsg.SASLAuthenticateRequest{SASLAuthBytes: proof}, &challenge); {
@@ -39,7 +39,7 @@ func (k *kafka) logIn(a *queueAttempt, c *queueConn) (r model.Result, err error)
 			return conns.Failure(model.FaultProtocol, "the broker asks for over %d iterations of SCRAM: "+
 				"set the user's password again with fewer", maxSCRAMIterations), nil
 		}
-		done, proof, err = k.answerChallenge(a, session, challenge.SASLAuthBytes)
+		done, proof, err = k.answerChallenge(b, session, challenge.SASLAuthBytes)
 	}
 	c.loggedIn = err == nil
 	return r, err
@@ -48,15 +48,15 @@ func (k *kafka) logIn(a *queueAttempt, c *queueConn) (r model.Result, err error)
 // answerChallenge takes turns at SCRAM's iterations, which cost milliseconds, and which a broker that
 // hangs up can demand for every record. The endpoint's own turn comes first, so that it has
 // only one place in the node's queue.
-func (k *kafka) answerChallenge(a *queueAttempt, session sasl.Session, challenge []byte) (done bool, proof []byte, err error) {
+func (k *kafka) answerChallenge(b *batch, session sasl.Session, challenge []byte) (done bool, proof []byte, err error) {
 	if iterationsOf(challenge) > 0 {
-		for _, turns := range []chan struct{}{k.scramSlot, a.sender.scramSlots} {
+		for _, turns := range []chan struct{}{k.scramSlot, b.sender.scramSlots} {
 			select {
 			case turns <- struct{}{}:
 				defer func() { <-turns }()
-			case <-a.ctx.Done():
-				return false, nil, a.ctx.Err()
-			case <-time.After(time.Until(a.clock.Deadline())):
+			case <-b.ctx.Done():
+				return false, nil, b.ctx.Err()
+			case <-time.After(time.Until(b.clock.Deadline())):
 				return false, nil, context.DeadlineExceeded
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -72,6 +73,25 @@ func TestAgainstKafka(t *testing.T) {
 			t.Errorf("with no ordering key, the key is %q", key)
 		}
 		r.expect(to, delivery("evt_1", strings.Repeat("a", 100_000)), verdict{fault: model.FaultUnfit, words: "max.message.bytes"})
+	})
+
+	t.Run("each record of a batch has its own receipt, and one that is too large fails alone", func(t *testing.T) {
+		r := newRig(t, conns.Config{})
+		var sent []*model.Delivery
+		for i := range 40 {
+			sent = append(sent, keyed(fmt.Sprint("evt_", i), fmt.Sprint("order-", i%10)))
+		}
+		large := keyed("evt_large", "order-1")
+		large.Body = make([]byte, 100_000)
+		got := r.together(r.target(brokerAt(b.Plain)), append(sent, large)...)
+		verdict{fault: model.FaultUnfit}.check(t, got[len(sent)])
+		for range sent {
+			record := next(t)
+			i := slices.IndexFunc(sent, func(d *model.Delivery) bool { return d.EventID == string(record.Headers[3].Value) })
+			if receipt := fmt.Sprintf("partition %d, offset %d", record.Partition, record.Offset); delivered.check(t, got[i]).Snippet != receipt {
+				t.Errorf("the record at %s has the receipt %q", receipt, got[i].Snippet)
+			}
+		}
 	})
 
 	t.Run("each way in", func(t *testing.T) {

@@ -53,37 +53,44 @@ func kafkaCall(c *queueConn, request kmsg.Request, response kmsg.Response) error
 	return err
 }
 
-func produceRequest(topic string, partition int32, batch []byte, timeout time.Duration) *kmsg.ProduceRequest {
-	partitions := []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: batch}}
+func produceRequest(topic string, byPartition map[int32][]*message, timeout time.Duration) *kmsg.ProduceRequest {
+	var partitions []kmsg.ProduceRequestTopicPartition
+	for partition, messages := range byPartition {
+		partitions = append(partitions, kmsg.ProduceRequestTopicPartition{Partition: partition, Records: recordBatch(messages)})
+	}
 	return &kmsg.ProduceRequest{
 		Version: produceVersion, Acks: -1, TimeoutMillis: int32(timeout.Milliseconds()),
 		Topics: []kmsg.ProduceRequestTopic{{Topic: topic, Partitions: partitions}},
 	}
 }
 
-// recordBatch returns a batch of one record. kmsg leaves the lengths and the checksum to its caller.
+// recordBatch returns a batch with a record for each message. kmsg leaves the lengths and the checksum to its caller.
 //
-//	+--------+--------+--------------+-------+-----+-----+--------+
-//	| offset | length | leader epoch | magic | CRC | ... | record |
-//	|   8    |   4    |      4       |   1   |  4  |     |        |
-//	+--------+--------+--------------+-------+-----+-----+--------+
-func recordBatch(key, value []byte, headers []header) []byte {
+//	+--------+--------+--------------+-------+-----+-----+---------+
+//	| offset | length | leader epoch | magic | CRC | ... | records |
+//	|   8    |   4    |      4       |   1   |  4  |     |         |
+//	+--------+--------+--------------+-------+-----+-----+---------+
+func recordBatch(messages []*message) []byte {
 	const lengthEnd, crcEnd = 12, 21
-	record := kmsg.Record{Key: key, Value: value}
-	if value == nil {
-		record.Value = []byte{} // not a tombstone
-	}
-	for _, h := range headers {
-		record.Headers = append(record.Headers, kmsg.Header{Key: h.name, Value: []byte(h.value)})
-	}
-	fields := record.AppendTo(nil)[1:] // without its length, which is zero
 	now := time.Now().UnixMilli()
 	batch := (&kmsg.RecordBatch{
 		PartitionLeaderEpoch: -1, Magic: 2, FirstTimestamp: now, MaxTimestamp: now,
 		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1,
-		NumRecords: 1, Records: binary.AppendVarint(nil, int64(len(fields))),
+		NumRecords: int32(len(messages)), LastOffsetDelta: int32(len(messages) - 1),
 	}).AppendTo(nil)
-	batch = append(batch, fields...)
+	var encoded []byte
+	for i, m := range messages {
+		record := kmsg.Record{OffsetDelta: int32(i), Key: m.recordKey(), Value: m.Body}
+		if m.Body == nil {
+			record.Value = []byte{} // not a tombstone
+		}
+		for _, h := range m.headers {
+			record.Headers = append(record.Headers, kmsg.Header{Key: h.name, Value: []byte(h.value)})
+		}
+		encoded = record.AppendTo(encoded[:0])
+		fields := encoded[1:] // without its length, which is zero
+		batch = append(binary.AppendVarint(batch, int64(len(fields))), fields...)
+	}
 	binary.BigEndian.PutUint32(batch[lengthEnd-4:], uint32(len(batch)-lengthEnd))
 	binary.BigEndian.PutUint32(batch[crcEnd-4:], crc32.Checksum(batch[crcEnd:], crc32.MakeTable(crc32.Castagnoli)))
 	return batch

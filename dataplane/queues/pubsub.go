@@ -11,6 +11,7 @@ import (
 	"golang.org/x/oauth2"
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"hooklane/dataplane/sign"
 	"hooklane/internal/model"
 	"hooklane/resolver"
 )
@@ -38,22 +39,43 @@ type pubSub struct {
 	tokens oauth2.TokenSource
 }
 
-func (p *pubSub) put(a *queueAttempt) model.Result {
-	message := appendField(nil, messageData, a.Body)
-	for _, h := range a.headers() {
+// Pub/Sub refuses a request whose messages have different ordering keys.
+func (*pubSub) batching() batching { return batching{maxMessages: 100, oneKey: true} }
+
+func (p *pubSub) prepare(m *message, signer *sign.Signer) model.Result {
+	m.sign(signer)
+	for _, h := range m.headers {
 		if len(h.value) > maxAttributeBytes || !utf8.ValidString(h.value) {
 			return unfit(fmt.Sprintf("the attribute %s is not UTF-8 text of at most %d bytes, as Pub/Sub demands",
 				h.name, maxAttributeBytes), "")
 		}
-		attribute := appendField(appendField(nil, attributeName, h.name), attributeValue, h.value)
-		message = appendField(message, messageAttributes, attribute)
 	}
-	key := a.Key
-	if !utf8.ValidString(key) {
-		key = digest(key)
+	return model.Result{}
+}
+
+func (p *pubSub) put(b *batch) { b.finish(p.publish(b)) }
+
+func (p *pubSub) requestOf(messages []*message) []byte {
+	request := appendField(nil, requestTopic, p.topic)
+	var fields, attribute []byte
+	for _, m := range messages {
+		fields = appendField(fields[:0], messageData, m.Body)
+		for _, h := range m.headers {
+			attribute = appendField(appendField(attribute[:0], attributeName, h.name), attributeValue, h.value)
+			fields = appendField(fields, messageAttributes, attribute)
+		}
+		key := m.Key
+		if !utf8.ValidString(key) {
+			key = digest(key)
+		}
+		fields = appendField(fields, messageOrderingKey, key)
+		request = appendField(request, requestMessages, fields)
 	}
-	message = appendField(message, messageOrderingKey, key)
-	request := appendField(appendField(nil, requestTopic, p.topic), requestMessages, message)
+	return request
+}
+
+func (p *pubSub) publish(b *batch) model.Result {
+	request := p.requestOf(b.messages)
 	if len(request) > maxPublishBytes {
 		return tooLarge("Pub/Sub", len(request), maxPublishBytes)
 	}
@@ -63,9 +85,9 @@ func (p *pubSub) put(a *queueAttempt) model.Result {
 	}
 	method := p.server
 	method.Target = publishMethod
-	return a.exchangeWith(p.server, pubSubProtocol, func(c *queueConn) (model.Result, error) {
-		response, err := grpcCall(a.ctx, c, method, http.Header{
-			"Authorization": {"Bearer " + token.AccessToken}, "User-Agent": {a.sender.userAgent},
+	return b.exchangeWith(p.server, pubSubProtocol, func(c *queueConn) (model.Result, error) {
+		response, err := grpcCall(b.ctx, c, method, http.Header{
+			"Authorization": {"Bearer " + token.AccessToken}, "User-Agent": {b.sender.userAgent},
 			"X-Goog-Request-Params": {"topic=" + url.QueryEscape(p.topic)},
 		}, request)
 		switch {
@@ -75,7 +97,7 @@ func (p *pubSub) put(a *queueAttempt) model.Result {
 			detail := fmt.Sprintf("gRPC status %d: %s", response.code, redact(response.text, token.AccessToken))
 			return pubSubRefusal(response.code, detail), nil
 		}
-		return pubSubReceipt(response.message)
+		return accepted(""), pubSubVerdicts(response.message, b.messages)
 	})
 }
 
@@ -83,13 +105,20 @@ func appendField[T string | []byte](dst []byte, field protowire.Number, value T)
 	return append(protowire.AppendVarint(protowire.AppendTag(dst, field, protowire.BytesType), uint64(len(value))), value...)
 }
 
-func pubSubReceipt(response []byte) (model.Result, error) {
-	if field, kind, n := protowire.ConsumeTag(response); field == responseMessageIDs && kind == protowire.BytesType {
-		if id, _ := protowire.ConsumeString(response[n:]); id != "" {
-			return accepted("messageId " + id), nil
+// pubSubVerdicts reads the messages' ids, which are in the order of the request.
+func pubSubVerdicts(response []byte, messages []*message) error {
+	for _, m := range messages {
+		field, kind, tagBytes := protowire.ConsumeTag(response)
+		if field != responseMessageIDs || kind != protowire.BytesType {
+			return errMalformed
 		}
+		id, idBytes := protowire.ConsumeString(response[tagBytes:])
+		if id == "" {
+			return errMalformed
+		}
+		m.verdict, response = new(accepted("messageId "+id)), response[tagBytes+idBytes:]
 	}
-	return model.Result{}, errMalformed
+	return nil
 }
 
 func pubSubRefusal(code connect.Code, detail string) model.Result {

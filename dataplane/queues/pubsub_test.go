@@ -54,6 +54,10 @@ func TestAgainstPstest(t *testing.T) {
 		}
 	}
 
+	if got := r.together(to, keyed("evt_5", "a"), keyed("evt_6", "a")); delivered.check(t, got[0]).Snippet == delivered.check(t, got[1]).Snippet {
+		t.Errorf("two messages have the receipt %q", got[0].Snippet)
+	}
+
 	topic.Topic = pubsubtest.Throttled
 	if got := r.expect(r.target(topic), first, verdict{status: http.StatusTooManyRequests}); !strings.Contains(got.Snippet, "100% of the quota") {
 		t.Errorf("got %+v", got)

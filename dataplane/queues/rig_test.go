@@ -109,6 +109,26 @@ func (r *rig) start(to *Target, d *model.Delivery) results {
 	return done
 }
 
+// startAlone gives the attempt a request of its own.
+func (r *rig) startAlone(to *Target, d *model.Delivery) results {
+	done := make(results, 1)
+	r.Send(r.t.Context(), to, d, 3, done)
+	return done
+}
+
+// together sends deliveries in one batch, and returns their results in order.
+func (r *rig) together(to *Target, deliveries ...*model.Delivery) (all []model.Result) {
+	b := &batch{sender: r.Sender, to: to, ctx: r.t.Context(), clock: conns.Clock{Started: time.Now(), Timeout: to.timeout}}
+	for _, d := range deliveries {
+		b.messages = append(b.messages, &message{Delivery: *d, number: 3, reporter: make(results, 1)})
+	}
+	b.send()
+	for _, m := range b.messages {
+		all = append(all, <-m.reporter.(results))
+	}
+	return all
+}
+
 // verdict is a status or a fault, and words of the message.
 type verdict struct {
 	status int

@@ -28,9 +28,13 @@ func New(pool *conns.Pool, userAgent string) *Sender {
 	return &Sender{pool, userAgent, make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/4))}
 }
 
-// service puts one message on a queue. It blocks.
+// service is a kind of queue.
 type service interface {
-	put(*queueAttempt) model.Result
+	batching() batching
+	// prepare signs a message, if the service has a place for that. A Fault says that it can never take the message.
+	prepare(*message, *sign.Signer) model.Result
+	// put sends prepared messages, and blocks until it has called finish for all of them.
+	put(*batch)
 }
 
 // Target is where and how to send to one revision of an endpoint.
@@ -40,6 +44,7 @@ type Target struct {
 	signer   *sign.Signer
 	timeout  time.Duration
 	host     string
+	gatherer gatherer
 }
 
 // Host returns the name or address of the first server.
@@ -61,8 +66,11 @@ func (s *Sender) Prepare(t model.Target, timeout time.Duration) (_ *Target, err 
 		servers = append(servers, server)
 		target.host = cmp.Or(target.host, server.Host)
 	}
-	target.service, err = serviceOf(t.Destination, servers)
-	return target, err
+	if target.service, err = serviceOf(t.Destination, servers); err != nil {
+		return nil, err
+	}
+	target.gatherer.batching, target.gatherer.open = target.service.batching(), map[string]*group{}
+	return target, nil
 }
 
 func serviceOf(d *model.Destination, servers []resolver.URL) (service, error) {
@@ -80,18 +88,16 @@ func serviceOf(d *model.Destination, servers []resolver.URL) (service, error) {
 }
 
 // Send makes attempt number n at a delivery, and never blocks. The delivery's body must never change.
-// The attempt is cut short if abort ends.
+// The attempt is cut short if abort ends. One that can be shares its request with no other.
 func (s *Sender) Send(abort context.Context, to *Target, d *model.Delivery, n int, reporter egress.Reporter) {
-	a := &queueAttempt{Delivery: *d, number: n, sender: s, to: to}
-	a.clock = conns.Clock{Started: time.Now(), Timeout: to.timeout}
+	fresh := to.gatherer.add(&message{Delivery: *d, number: n, reporter: reporter}, abort.Done() != nil)
+	if fresh == nil {
+		return
+	}
 	s.pool.Go(abort, func(ctx context.Context) {
-		a.ctx = ctx
-		r := to.service.put(a)
-		if r.StatusCode == 0 && s.pool.Closed() {
-			r = conns.ShuttingDown()
-		}
-		r.Message, r.Snippet = conns.Text(r.Message), conns.Text(r.Snippet)
-		a.clock.Stamp(&r, time.Now())
-		reporter.Report(r)
+		defer to.gatherer.end()
+		b := &batch{messages: to.gatherer.await(ctx, fresh), sender: s, to: to, ctx: ctx}
+		b.clock = conns.Clock{Started: time.Now(), Timeout: to.timeout}
+		b.send()
 	})
 }

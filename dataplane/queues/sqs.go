@@ -3,12 +3,15 @@ package queues
 import (
 	"cmp"
 	"fmt"
+	"net/http"
 	"regexp"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
+	"hooklane/dataplane/sign"
 	"hooklane/internal/model"
 )
 
@@ -17,13 +20,31 @@ const maxSQSBytes = 1 << 20
 
 var groupIDPattern = regexp.MustCompile(`^[!-~]{1,128}$`)
 
-var sendMessage = awsAction{"AmazonSQS.SendMessage", "application/x-amz-json-1.0", sqsReceipt}
+var sendMessageBatch = awsAction{"AmazonSQS.SendMessageBatch", "application/x-amz-json-1.0", sqsVerdicts}
 
-func sqsReceipt(response gjson.Result) (model.Result, error) {
-	if id := response.Get("MessageId").Str; id != "" {
-		return accepted("MessageId " + id), nil
+// sqsVerdicts finds each entry's message by its id, which is its index.
+func sqsVerdicts(response gjson.Result, messages []*message) error {
+	verdicts := map[string]model.Result{}
+	for _, entry := range response.Get("Successful").Array() {
+		if id := entry.Get("MessageId").Str; id != "" {
+			verdicts[entry.Get("Id").Str] = accepted("MessageId " + id)
+		}
 	}
-	return model.Result{}, errMalformed
+	for _, entry := range response.Get("Failed").Array() {
+		status, code := http.StatusInternalServerError, entry.Get("Code").Str
+		if entry.Get("SenderFault").Bool() {
+			status = http.StatusBadRequest
+		}
+		verdicts[entry.Get("Id").Str] = awsRefusal(status, code, code+": "+entry.Get("Message").Str)
+	}
+	for i, m := range messages {
+		verdict, found := verdicts[strconv.Itoa(i)]
+		if !found {
+			return errMalformed
+		}
+		m.verdict = &verdict
+	}
+	return nil
 }
 
 type sqs struct {
@@ -31,8 +52,13 @@ type sqs struct {
 	queueURL string
 }
 
-type sqsMessage struct {
-	QueueURL      string                  `json:"QueueUrl"`
+type sqsRequest struct {
+	QueueURL string `json:"QueueUrl"`
+	Entries  []sqsEntry
+}
+
+type sqsEntry struct {
+	ID            string                  `json:"Id"`
 	Body          string                  `json:"MessageBody"`
 	Attributes    map[string]sqsAttribute `json:"MessageAttributes"`
 	Group         string                  `json:"MessageGroupId,omitempty"`
@@ -41,38 +67,49 @@ type sqsMessage struct {
 
 type sqsAttribute struct{ DataType, StringValue string }
 
-func (q sqs) put(a *queueAttempt) model.Result {
-	m := sqsMessage{QueueURL: q.queueURL, Body: string(a.Body), Attributes: map[string]sqsAttribute{}}
-	if why := unfitForSQS(m.Body); why != "" {
+func (sqs) prepare(m *message, signer *sign.Signer) model.Result {
+	if why := unfitForSQS(string(m.Body)); why != "" {
 		return unfit("the body "+why+", which SQS does not take", "")
 	}
+	m.sign(signer)
 	size := len(m.Body)
-	for _, h := range a.headers() {
+	for _, h := range m.headers {
 		if why := unfitForSQS(h.value); why != "" {
 			return unfit("the attribute "+h.name+" "+why+", which SQS does not take", "")
 		}
-		m.Attributes[h.name] = sqsAttribute{"String", h.value}
 		size += len(h.name) + len("String") + len(h.value)
 	}
 	if size > maxSQSBytes {
 		return tooLarge("SQS", size, maxSQSBytes)
 	}
-	if strings.HasSuffix(q.queueURL, ".fifo") {
-		m.Group, m.Deduplication = cmp.Or(a.Key, a.EventID), a.runID()
-		if !groupIDPattern.MatchString(m.Group) {
-			m.Group = digest(m.Group)
+	return model.Result{}
+}
+
+func (q sqs) put(b *batch) {
+	request := sqsRequest{QueueURL: q.queueURL}
+	for i, m := range b.messages {
+		entry := sqsEntry{ID: strconv.Itoa(i), Body: string(m.Body), Attributes: map[string]sqsAttribute{}}
+		for _, h := range m.headers {
+			entry.Attributes[h.name] = sqsAttribute{"String", h.value}
 		}
+		if strings.HasSuffix(q.queueURL, ".fifo") {
+			entry.Group, entry.Deduplication = cmp.Or(m.Key, m.EventID), m.runID()
+			if !groupIDPattern.MatchString(entry.Group) {
+				entry.Group = digest(entry.Group)
+			}
+		}
+		request.Entries = append(request.Entries, entry)
 	}
-	return q.call(a, sendMessage, m)
+	b.finish(q.call(b, sendMessageBatch, request))
 }
 
 // runID is the same for a delivery's retries, which a FIFO queue should drop, but not for a resend or a replay.
-func (a *queueAttempt) runID() string {
-	id := model.DeliveryID(a.Tenant, a.EventID, a.Endpoint)
-	if a.Origin == model.OriginEvent {
+func (m *message) runID() string {
+	id := model.DeliveryID(m.Tenant, m.EventID, m.Endpoint)
+	if m.Origin == model.OriginEvent {
 		return id
 	}
-	return fmt.Sprintf("%s-%d", id, a.Made)
+	return fmt.Sprintf("%s-%d", id, m.Made)
 }
 
 // unfitForSQS checks that a text has only characters that XML allows. SQS would refuse or replace others.

@@ -1,0 +1,130 @@
+package dispatch
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"hooklane/internal/model"
+	"hooklane/internal/task"
+	"hooklane/lanes"
+)
+
+// unsentPerSender is how many requests may wait for each sender, which is a few milliseconds of its work.
+// The other runs stay in their lanes, so the scheduler still decides whose turn it is when CPU is short.
+const unsentPerSender = 256
+
+// senders sign, encrypt and write the attempts, on a goroutine for each core. An endpoint has one sender, so its
+// requests start in order, and its connections stay in one core's cache. Only the loop calls the methods, but for run.
+type senders struct {
+	cfg    *Config
+	meters *meters
+
+	inboxes   []*mailbox // one for each sender
+	results   *mailbox
+	unsent    atomic.Int64 // in the inboxes
+	maxUnsent int64
+
+	endpoints  map[string]*endpoint
+	nextSender int                                   // for the next endpoint
+	aborts     map[*lanes.Attempt]context.CancelFunc // of the attempts with large bodies
+	free       []*request
+}
+
+func newSenders(cfg *Config, m *meters) *senders {
+	s := &senders{
+		cfg: cfg, meters: m, results: newMailbox(),
+		endpoints: map[string]*endpoint{}, aborts: map[*lanes.Attempt]context.CancelFunc{},
+	}
+	for range runtime.GOMAXPROCS(0) {
+		s.inboxes = append(s.inboxes, newMailbox())
+		s.maxUnsent += unsentPerSender
+	}
+	return s
+}
+
+// run works until ctx ends. What has not been started by then is never reported.
+func (s *senders) run(ctx context.Context) error {
+	var running sync.WaitGroup
+	for i, inbox := range s.inboxes {
+		running.Go(func() { task.Named(ctx, "sender", i, func(ctx context.Context) { s.serve(ctx, inbox) }) })
+	}
+	running.Wait()
+	return nil
+}
+
+func (s *senders) serve(ctx context.Context, inbox *mailbox) {
+	for {
+		select {
+		case <-inbox.filled:
+		case <-ctx.Done():
+			return
+		}
+		inbox.drain(func(req *request) {
+			req.start()
+			if s.unsent.Add(-1) == s.maxUnsent/2 { // the loop may be waiting for room
+				s.results.wake()
+			}
+		})
+	}
+}
+
+// full reports whether the loop must start no attempt for now. It is woken when half of the unsent requests have gone.
+func (s *senders) full() bool { return s.unsent.Load() >= s.maxUnsent }
+
+func (s *senders) send(now model.Millis, a *lanes.Attempt) {
+	d, req := &a.Run.Delivery, s.newRequest()
+	req.attempt, req.to, req.abort = a, s.endpointFor(a), context.Background()
+	if len(d.Body) > lanes.SlotBytes {
+		req.abort, s.aborts[a] = context.WithCancel(context.Background())
+	}
+	if a.Number == 1 && d.Origin == model.OriginEvent {
+		s.meters.firstAttempt.Update(max(0, now.Sub(d.EventTime)).Seconds())
+	}
+	s.unsent.Add(1)
+	req.to.sender.put(req)
+}
+
+func (s *senders) newRequest() *request {
+	last := len(s.free) - 1
+	if last < 0 {
+		return &request{senders: s}
+	}
+	req := s.free[last]
+	s.free = s.free[:last]
+	return req
+}
+
+func (s *senders) endpointFor(a *lanes.Attempt) *endpoint {
+	to := s.endpoints[a.Run.Endpoint]
+	if to == nil || to.minRevision < a.Revision {
+		s.nextSender = (s.nextSender + 1) % len(s.inboxes)
+		to = &endpoint{sender: s.inboxes[s.nextSender], minRevision: a.Revision}
+		s.endpoints[a.Run.Endpoint] = to
+	}
+	return to
+}
+
+func (s *senders) forget(endpoint string) { delete(s.endpoints, endpoint) }
+
+func (s *senders) abort(a *lanes.Attempt) {
+	if abort := s.aborts[a]; abort != nil {
+		abort()
+	}
+}
+
+// finishAll gives the scheduler the results that have come.
+func (s *senders) finishAll(now model.Millis, scheduler *lanes.Scheduler) {
+	s.results.drain(func(req *request) {
+		if req.abort.Done() != nil {
+			s.abort(req.attempt) // which only releases the context
+			delete(s.aborts, req.attempt)
+		}
+		s.meters.countAttempt(&req.result)
+		s.cfg.Tracer.Attempt(&req.attempt.Run.Delivery, req.attempt.Number, req.attempt.Trigger(), &req.result)
+		scheduler.Finish(now, req.attempt, &req.result)
+		*req = request{senders: s}
+		s.free = append(s.free, req)
+	})
+}
