@@ -32,8 +32,11 @@ type runCommand struct {
 	Options scenario.Options `embed:""`
 
 	Steady     scenario.Steady     `cmd:"" help:"Warm connections and instant answers: what a delivery costs at best."`
+	Feature    scenario.Feature    `cmd:"" help:"The same with one thing changed, such as the way to publish, the payload format or the destination."`
 	Peak       scenario.Peak       `cmd:"" help:"A workload at a scale: by default the load that Hooklane is sized for."`
 	Cold       scenario.Cold       `cmd:"" help:"The same on a node with no connections; its handshakes must time nothing out."`
+	Overload   scenario.Overload   `cmd:"" help:"A node is offered half as much again as it can send; it must not send less."`
+	Scaling    scenario.Scaling    `cmd:"" help:"A node empties a full topic on one core, and on more; each core must add its share."`
 	Inflight   scenario.Inflight   `cmd:"" help:"Nodes hold many requests at once, in little memory."`
 	Catalog    scenario.Catalog    `cmd:"" help:"A node starts on very many endpoints."`
 	Isolation  scenario.Isolation  `cmd:"" help:"Receivers hang; the others must not notice."`
@@ -44,6 +47,7 @@ type runCommand struct {
 	Storm      scenario.Storm      `cmd:"" help:"Many endpoints fail at once; their retries must come back spread out."`
 	Hot        scenario.Hot        `cmd:"" help:"One slow endpoint must quickly reach a high rate."`
 	Ordered    scenario.Ordered    `cmd:"" help:"Events must keep their order by key, through failures and a crash."`
+	Crash      scenario.Crash      `cmd:"" help:"A node is killed while receivers hang; the others must get few duplicates."`
 	Chaos      scenario.Chaos      `cmd:"" help:"Nodes, disks, the broker and the database fail; nothing may be lost."`
 	Rolling    scenario.Rolling    `cmd:"" help:"Three nodes restart in turn, then one is killed; pauses must be short and duplicates few."`
 	Takeover   scenario.Takeover   `cmd:"" help:"An empty node takes over a large backlog; fresh deliveries must not wait for it."`

@@ -120,6 +120,7 @@ func TestScenarios(t *testing.T) {
 		tinyOrdered: {"overtaken", "overlaps"},
 		"isolation --duration=300ms --warm-up=100ms --rate=200 --endpoints=10 --burst=5":                nil,
 		"hostile --duration=2s --warm-up=0s --rate=200 --endpoints=4 --hostile=8":                       {"flood_connections", "drip_connections", "never_read_connections", "stall_connections", "leaked_descriptors", "leaked_goroutines"},
+		"crash --duration=1s --rate=100 --endpoints=8":                                                  {"hung_requests", "repeated_s"},
 		"noisy --duration=500ms --warm-up=0s --rate=100 --endpoints=4 --takes=100":                      nil,
 		"outage --duration=400ms --rate=200 --backlog=2000 --probe-interval=200ms --recover-step=200ms": {"never_arrived"},
 		"storm --duration=500ms --rate=200 --endpoints=20 --backoff=1s":                                 nil,
@@ -128,6 +129,15 @@ func TestScenarios(t *testing.T) {
 		t.Run(strings.Fields(args)[0], func(t *testing.T) {
 			t.Parallel()
 			load(t, args+" --json").wantSound(t, checks...)
+		})
+	}
+}
+
+func TestFeatures(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"posts", "grpc", "fields", "proxy", "sqs", "pubsub"} {
+		t.Run(name, func(t *testing.T) {
+			load(t, "feature "+name+" --json --bytes=50000 --duration=300ms --warm-up=0s").wantSound(t)
 		})
 	}
 }

@@ -33,13 +33,34 @@ func Split() (one, rest *Set, err error) {
 	return one, rest, nil
 }
 
-// Enter moves this process onto s, and with it the children that it starts later. A nil Set does nothing.
-func (s *Set) Enter() error {
+// First returns the first n of the cores that this process may use.
+func First(n int) (*Set, error) {
+	var all unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &all); err != nil {
+		return nil, err
+	}
+	if all.Count() < n {
+		return nil, fmt.Errorf("this takes %d cores, and there are %d", n, all.Count())
+	}
+	s := new(Set)
+	for core := 0; s.cores.Count() < n; core++ {
+		if all.IsSet(core) {
+			s.cores.Set(core)
+		}
+	}
+	return s, nil
+}
+
+// Enter moves this process onto s.
+func (s *Set) Enter() error { return s.Move(os.Getpid()) }
+
+// Move moves a process onto s, and with it the children that it starts later. A nil Set does nothing.
+func (s *Set) Move(pid int) error {
 	if s == nil {
 		return nil
 	}
 	for range 2 { // a thread may be born from one that has yet to move
-		threads, err := os.ReadDir("/proc/self/task")
+		threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
 		if err != nil {
 			return err
 		}

@@ -10,8 +10,16 @@ import (
 // Set is some of the machine's cores. There is none here.
 type Set struct{}
 
+var errNotLinux = errors.New("pinning takes Linux")
+
 // Split fails.
-func Split() (one, rest *Set, err error) { return nil, nil, errors.New("pinning takes Linux") }
+func Split() (one, rest *Set, err error) { return nil, nil, errNotLinux }
+
+// First fails.
+func First(int) (*Set, error) { return nil, errNotLinux }
+
+// Move does nothing.
+func (*Set) Move(int) error { return nil }
 
 // Enter does nothing.
 func (*Set) Enter() error { return nil }

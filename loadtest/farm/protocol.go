@@ -44,6 +44,8 @@ type Behaviour struct {
 	Hang bool
 	// Hostility gives no proper answer either, and likewise lasts until the behaviour changes.
 	Hostility Hostility
+	// Unchecked looks at neither the signature nor the body, which makes the cheapest receiver.
+	Unchecked bool
 	// Quiet checks requests and answers them, but does not report them.
 	Quiet bool
 }

@@ -77,6 +77,8 @@ func (s *server) decide(hook *webhook, v *verifier) (Request, endpoint) {
 	switch run, luck := s.run.Load(), rand.Float64(); {
 	case !found, s.named && hook.host != run.hostOf(hook.endpoint):
 		r.Endpoint = -1
+	case e.behaviour.Unchecked:
+		r.Status = http.StatusOK
 	case !v.verify(e.key, hook, now):
 		r.Flaw = BadSignature
 	case !run.corpus.IsBody(hook.body, event):

@@ -41,7 +41,7 @@ func tenantName(n int) string { return tenantPrefix + strconv.Itoa(n) }
 
 // CreateEndpoints creates the neighbours' tenants and endpoints.
 func (d *Driver) CreateEndpoints(ctx context.Context) {
-	row := rig.Row{CA: d.receiver.rootPEM, Fields: d.Fields, Filter: d.Filter}
+	row := rig.Row{Policy: rig.Policy{CA: d.receiver.rootPEM, Fields: d.Fields, Filter: d.Filter}}
 	if d.Paused {
 		row.Status = "paused"
 	}

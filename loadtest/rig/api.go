@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"hooklane/internal/stream"
 	"hooklane/loadtest/traffic"
 )
 
@@ -23,28 +22,9 @@ const (
 // API returns where that is now, and its admin key.
 func (r *Rig) API() (url, adminKey string) { return r.api.Load().api, r.adminKey }
 
-// Produce writes events straight to their topic. It needs brokers.
-func (r *Rig) Produce(ctx context.Context, batch []stream.Record) error {
-	for i := range batch {
-		batch[i].Topic = r.cluster.names.Events
-	}
-	return r.cluster.stream.Produce(ctx, batch)
-}
-
-// Publish is a traffic.Publish.
-func (r *Rig) Publish(ctx context.Context, batch []stream.Record) error {
-	if r.cluster != nil && !r.config.ThroughAPI {
-		return r.Produce(ctx, batch)
-	}
-	r.batch = append(r.batch[:0], `{"events":[`...)
-	for _, record := range batch {
-		r.batch = append(append(r.batch, record.Value...), ',')
-	}
-	r.batch = append(r.batch[:len(r.batch)-1], "]}"...)
-	_, err := r.callAPI(ctx, http.MethodPost, "/v1/events/batch", r.batch)
-	if err != nil {
-		r.batch = nil // the transport may still be reading it
-	}
+// Call makes a call of the API as the admin.
+func (r *Rig) Call(ctx context.Context, method, path, body string) error {
+	_, err := r.callAPI(ctx, method, path, []byte(body))
 	return err
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -57,4 +58,16 @@ func (c *cluster) deleteTopics(ctx context.Context) error {
 	ours := slices.DeleteFunc(topics.Names(), func(name string) bool { return !strings.HasPrefix(name, c.prefix) })
 	deleted, err := admin.DeleteTopics(ctx, ours...)
 	return errors.Join(err, deleted.Error())
+}
+
+// FollowNewTopic makes a topic that goes with the run's others, and reads it. It needs brokers.
+func (r *Rig) FollowNewTopic(ctx context.Context, name string) (topic string, _ stream.Reader, _ error) {
+	const maxRecordBytes = 2 << 20
+	topic = r.cluster.prefix + name
+	wanted := stream.Topic{Name: topic, Partitions: int32(r.config.Partitions), Retention: time.Hour, MaxRecordBytes: maxRecordBytes}
+	if err := r.cluster.stream.Ensure(ctx, wanted); err != nil {
+		return "", nil, err
+	}
+	reader, err := r.cluster.stream.Follow(ctx, topic, stream.AtBeginning)
+	return topic, reader, err
 }

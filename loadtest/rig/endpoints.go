@@ -25,6 +25,25 @@ type Policy struct {
 	MaxConcurrency int    `json:"max_concurrency,omitempty"`
 	Ordering       string `json:"ordering,omitempty"`
 	Retry          Retry  `json:"retry,omitzero"`
+
+	Signature   model.Scheme `json:"signature,omitempty"`
+	Version     string       `json:"api_version,omitempty"`
+	Fields      []string     `json:"fields,omitempty"`
+	Filter      string       `json:"filter,omitempty"`
+	CA          string       `json:"ca_certificate,omitempty"`
+	Destination *Destination `json:"destination,omitempty"` // in place of a farm's URL
+}
+
+// Destination is a queue, as the API takes it.
+type Destination struct {
+	Type        model.DestinationType `json:"type"`
+	Brokers     []string              `json:"brokers,omitempty"`
+	TLS         *bool                 `json:"tls,omitempty"`
+	Topic       string                `json:"topic,omitempty"`
+	QueueURL    string                `json:"queue_url,omitempty"`
+	ServiceURL  string                `json:"service_url,omitempty"`
+	Region      string                `json:"region,omitempty"`
+	Credentials map[string]string     `json:"credentials,omitempty"`
 }
 
 // Retry is an endpoint's own schedule, of equal waits.
@@ -46,13 +65,10 @@ type Endpoint struct {
 type Row struct {
 	Tenant     string   `json:"tenant"`
 	ExternalID string   `json:"external_id"`
-	URL        string   `json:"url"`
+	URL        string   `json:"url,omitempty"`
 	Events     []string `json:"events,omitempty"`
 	Secret     string   `json:"secret,omitempty"`
-	CA         string   `json:"ca_certificate,omitempty"`
 	Status     string   `json:"status,omitempty"`
-	Fields     []string `json:"fields,omitempty"`
-	Filter     string   `json:"filter,omitempty"`
 	Policy
 }
 
@@ -64,6 +80,12 @@ func (r *Rig) CreateEndpoints(ctx context.Context, endpoints []Endpoint) error {
 		row := Row{
 			Tenant: r.Tenants.Of(e.Tenant), ExternalID: strconv.Itoa(e.Number), URL: site.URL(e.Number),
 			Events: []string{traffic.EventType}, Secret: e.Secret, Policy: e.Policy,
+		}
+		if e.Destination != nil {
+			row.URL = ""
+		}
+		if e.Signature != "" { // which the farms cannot check
+			row.Secret = e.Signature.NewSecret()
 		}
 		if r.config.Target != "" { // whose nodes were not started with the farm's authority
 			row.CA = string(site.RootPEM)

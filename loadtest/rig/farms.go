@@ -49,6 +49,7 @@ func (r *Rig) startFarm() error {
 		return err
 	}
 	r.onClose(func() error { p.Kill(); return nil })
+	r.farmPIDs = append(r.farmPIDs, cmd.Process.Pid)
 	client, err := farm.Connect(reports, orders, r.config.Observe)
 	r.Farms = append(r.Farms, client)
 	return err

@@ -141,12 +141,8 @@ func (r *Rig) NodeDiskBytes() (total int64, err error) {
 	return total, err
 }
 
-// ProfileNode writes a CPU profile of the first node's next d, in whole seconds, to path.
-func (r *Rig) ProfileNode(ctx context.Context, d time.Duration, path string) error {
-	url := fmt.Sprintf("%s/debug/pprof/profile?seconds=%d", r.Nodes[0].server.ops, max(int(d.Seconds()), 1))
-	profile, err := r.request(ctx, d+callTimeout, http.MethodGet, url, nil)
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(path, profile, 0o644)
+// ProfileNode returns a CPU profile of the first node's next seconds.
+func (r *Rig) ProfileNode(ctx context.Context, seconds int) ([]byte, error) {
+	url := fmt.Sprintf("%s/debug/pprof/profile?seconds=%d", r.Nodes[0].server.ops, seconds)
+	return r.request(ctx, time.Duration(seconds)*time.Second+callTimeout, http.MethodGet, url, nil)
 }

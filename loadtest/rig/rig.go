@@ -47,9 +47,10 @@ type Config struct {
 	History    bool
 	LogDir     string // if set, keeps each process's log
 
-	ThroughAPI bool  // Publish calls the API even where there are brokers
-	OpenFiles  int   // if set, each process's limit
-	DiskBytes  int64 // if set, the size of each node's disk
+	Through   Interface // that Publish uses
+	Proxy     bool      // nodes send through a hooklane proxy
+	OpenFiles int       // if set, each process's limit
+	DiskBytes int64     // if set, the size of each node's disk
 
 	Observe func(farm.Request)
 	Abort   func(error) // called when a process dies; it must end the context of the rig's calls
@@ -62,12 +63,14 @@ type Rig struct {
 	Farms   farm.Group
 	Tenants traffic.Tenants
 	Nodes   []*Node
+	Proxy   *Program // nil unless the Config asks for one
 
 	config              Config
 	dir, binary         string
 	adminKey, masterKey string
-	client              *http.Client
+	client, grpcClient  *http.Client
 	closers             []func() error
+	farmPIDs            []int
 
 	cluster           *cluster // nil on one machine
 	database          string
@@ -88,7 +91,8 @@ func Open(ctx context.Context, c Config) (*Rig, error) {
 	rand.Read(masterKey)
 	r := &Rig{
 		Tenants: "shop_", config: c, dir: dir, adminKey: rand.Text() + rand.Text(),
-		masterKey: base64.StdEncoding.EncodeToString(masterKey),
+		masterKey:  base64.StdEncoding.EncodeToString(masterKey),
+		grpcClient: newGRPCClient(),
 		client: &http.Client{
 			Transport:     &http.Transport{MaxIdleConnsPerHost: maxCalls},
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -129,6 +133,13 @@ func (r *Rig) StartService(ctx context.Context) error {
 		"--allow-cidr=" + local.Addr.Addr().String() + "/32", "--dns-server=" + names.Addr().String(), "--ca-file=" + rootFile,
 	}
 	shared = append(shared, r.config.Args...)
+	if r.config.Proxy {
+		arg, err := r.startProxy(ctx)
+		if err != nil {
+			return err
+		}
+		shared = append(shared, arg)
+	}
 	if !r.config.History { // whose store shares the machine with what is measured
 		shared = append(shared, "--history=none")
 	}
@@ -189,6 +200,7 @@ func (r *Rig) onClose(undo func() error) { r.closers = append(r.closers, undo) }
 // Close ends the processes, and removes their topics and files.
 func (r *Rig) Close() (err error) {
 	r.client.CloseIdleConnections()
+	r.grpcClient.CloseIdleConnections()
 	for _, undo := range slices.Backward(r.closers) {
 		err = errors.Join(err, undo())
 	}

@@ -10,8 +10,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
+
+	"hooklane/loadtest/cpu"
 )
 
 // Service names a server of deploy/dev/services.
@@ -96,6 +99,22 @@ func exported(exports string, name Service) (string, error) {
 
 // Address returns the brokers' HOST:PORT between commas, or PostgreSQL's URL, or "" for a server that is not in the set.
 func (s *Services) Address(name Service) string { return s.addresses[name] }
+
+// Move keeps the one Kafka broker to some cores, if it is in the set.
+func (s *Services) Move(on *cpu.Set) error {
+	if s.addresses[Kafka] == "" {
+		return nil
+	}
+	text, err := os.ReadFile(filepath.Join(s.state, string(Kafka), "pid"))
+	if err != nil {
+		return err
+	}
+	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err != nil {
+		return err
+	}
+	return on.Move(pid)
+}
 
 // Halt stops a server and keeps its data. It fails if the server's port stays open.
 func (s *Services) Halt(ctx context.Context, name Service) error {

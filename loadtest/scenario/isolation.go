@@ -15,7 +15,8 @@ import (
 type Isolation struct {
 	Duration  time.Duration `default:"15s" help:"How long to measure each phase. With the warm-up, it should outlast the 15 s timeout."`
 	WarmUp    time.Duration `default:"2s" help:"How long to send before measuring each phase."`
-	Rate      int           `placeholder:"N" help:"Events a second. By default, half of the measured capacity."`
+	Rate      int           `placeholder:"N" help:"Events a second. By default, --load of the measured capacity."`
+	Load      float64       `default:"0.7" help:"The share of the measured capacity to offer."`
 	Endpoints int           `default:"1000" help:"Endpoints in each phase, which get equal shares."`
 	Burst     int           `default:"500" help:"Endpoints that start to hang at once in the last phase."`
 }
@@ -23,7 +24,7 @@ type Isolation struct {
 func (s *Isolation) plan() (plan, error) {
 	return plan{name: "isolation", nodeArgs: quickRecovery()}, errors.Join(
 		flagMin("duration", s.Duration, shortest), flagMin("warm-up", s.WarmUp, 0), flagMin("rate", s.Rate, 0),
-		flagMin("burst", s.Burst, 1), flagMin("endpoints", s.Endpoints, s.Burst+1))
+		flagMin("load", s.Load, 0.01), flagMin("burst", s.Burst, 1), flagMin("endpoints", s.Endpoints, s.Burst+1))
 }
 
 // hang is one phase of the scenario.
@@ -37,7 +38,7 @@ func (s *Isolation) play(r *run) window {
 	healthy := r.addWarmEndpoints(s.Endpoints, rig.Policy{})
 	rate := s.Rate
 	if rate == 0 {
-		rate = max(int(s.capacity(r, healthy)/2), 1)
+		rate = max(int(s.capacity(r, healthy)*s.Load), 1)
 	}
 	r.report.note("offered_per_s", float64(rate))
 	whole, baseline := r.baseline(healthy, rate, s.WarmUp, s.Duration)
@@ -105,13 +106,13 @@ func (r *run) baseline(endpoints span, rate int, warmUp, duration time.Duration)
 }
 
 // noteP99s tells a lasting delay from one bad moment.
-func (r *run) noteP99s(name string, w window) {
-	var p99s []float64
+func (r *run) noteP99s(name string, w window) (p99s []float64) {
 	for second := w; second.from.at.Add(time.Second / 2).Before(w.to.at); second.from = second.to {
 		second.to.at = second.from.at.Add(time.Second)
 		p99s = append(p99s, math.Round(r.p99MS(second)))
 	}
 	r.report.note(name+"_p99_ms_each_second", p99s...)
+	return p99s
 }
 
 // undisturbedMS is the most that another endpoint's trouble may make of a p99.

@@ -19,14 +19,20 @@ type Cores struct {
 
 // cpuUsed is the CPU that each party has used so far, and how long the generator has waited for its batches.
 type cpuUsed struct {
-	nodes, control, generator, receivers, machine, publishing time.Duration
+	nodes, control, proxy, generator, receivers, machine, publishing time.Duration
 }
+
+func (u cpuUsed) hooklane() time.Duration { return u.nodes + u.control + u.proxy }
 
 // cpuUsed needs a fresh Sync of the farms.
 func (r *run) cpuUsed(nodes time.Duration) cpuUsed {
 	s := cpuUsed{
 		nodes: nodes, control: r.ControlCPU(), generator: cpu.Used(), machine: cpu.Machine(),
 		publishing: r.generator.Publishing(),
+	}
+	if r.Proxy != nil {
+		used, _ := r.Proxy.Usage() // if it has died, no delivery arrives
+		s.proxy = used.CPU
 	}
 	for _, f := range r.Farms {
 		used, _ := f.Usage()

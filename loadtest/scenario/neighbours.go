@@ -71,7 +71,7 @@ func (s *neighbourCase) plan() (plan, error) {
 		nodeArgs: append(quickRecovery(), "--session-timeout=6s"),
 		adjust: func(o *Options, c *rig.Config) {
 			o.Floor = 0
-			c.ThroughAPI, c.Args, c.History = true, s.c.NodeArgs, c.History || s.c.History
+			c.Through, c.Args, c.History = rig.Batches, s.c.NodeArgs, c.History || s.c.History
 			c.OpenFiles, c.DiskBytes = s.c.OpenFiles, s.c.DiskBytes
 			if s.on == "machine" {
 				o.Brokers, c.Brokers = nil, nil

@@ -24,7 +24,7 @@ type Options struct {
 	Logs         string        `type:"path" placeholder:"DIR" help:"Keep the log of each hooklane process here."`
 	Pin          bool          `help:"Keep the nodes to one core, and all else that the run starts to the others. It takes Linux."`
 	History      bool          `help:"Keep a history, in --database or else in SQLite, and check that it keeps up."`
-	CPUProfile   string        `type:"path" placeholder:"FILE" help:"In steady, peak and cold, write a CPU profile of the node while measuring, which costs it some CPU."`
+	CPUProfile   string        `type:"path" placeholder:"FILE" help:"In steady, peak and cold, keep the CPU profile that is taken of the node while measuring."`
 	PlantLoss    int           `placeholder:"N" help:"Count N events as accepted without sending them, to see the run fail."`
 
 	rig.Remote `group:"A deployed cluster"`

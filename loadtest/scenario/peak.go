@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"hooklane/internal/model"
 	"hooklane/loadtest/farm"
 	"hooklane/loadtest/rig"
+	"hooklane/loadtest/traffic"
 	"hooklane/loadtest/workload"
 )
 
@@ -34,6 +36,11 @@ func (s *Sized) plan(name string) (plan, error) {
 
 // offer makes the workload's endpoints, and plays it.
 func (s *Sized) offer(r *run, warmUp, duration time.Duration) window {
+	return r.offerMeasured(s.addEndpoints(r, 2), warmUp, r.profiled(duration))
+}
+
+// addEndpoints returns the workload's traffic. Each endpoint's max_concurrency has room for so many times its rate.
+func (s *Sized) addEndpoints(r *run, times float64) traffic.Flow {
 	const defaultConcurrency = 50
 	r.report.Workload = &s.load
 	tenants, first := s.load.Tenants(), r.endpoints
@@ -42,7 +49,7 @@ func (s *Sized) offer(r *run, warmUp, duration time.Duration) window {
 		// The default's first wait, and no longer ones, so that the drain is short.
 		p := rig.Policy{Retry: rig.Retry{MaxRetries: 50, Wait: model.Duration(15 * time.Second), Factor: 1}}
 		// A busy endpoint gets the concurrency that it needs, as its operator would grant.
-		if room := int(math.Ceil(2 * t.Rate * s.load.Receivers.Holds())); room > defaultConcurrency {
+		if room := int(math.Ceil(times * t.Rate * s.load.Receivers.Holds())); room > defaultConcurrency {
 			p.MaxConcurrency = min(room, 10_000)
 		}
 		for i := range t.Endpoints {
@@ -50,7 +57,7 @@ func (s *Sized) offer(r *run, warmUp, duration time.Duration) window {
 		}
 	}
 	r.behave(r.add(endpoints), s.load.Receivers.Behaviour())
-	return r.offerMeasured(workload.Flow(tenants, first), warmUp, r.profiled(duration))
+	return workload.Flow(tenants, first)
 }
 
 // Peak plays a workload once its connections have settled.
@@ -88,6 +95,9 @@ type Cold struct {
 	Duration time.Duration `default:"30s" help:"How long to send."`
 }
 
+// maxColdLag bounds the p99 of each second's events.
+const maxColdLag = 4 * time.Second
+
 func (s *Cold) plan() (plan, error) {
 	p, err := s.Sized.plan("cold")
 	s.load.Receivers.Hangs, p.remote = 0, false // so that any timeout is the node's doing
@@ -101,7 +111,7 @@ func (s *Cold) play(r *run) window {
 	byReceivers := r.stopRecording().failures()
 	failed := r.metric(`hooklane_attempts_total{result="failed"}`)
 	localFaults := r.metric(`hooklane_attempts_total{result="our_fault"}`)
-	r.noteP99s("cold", w)
+	r.report.atMost("behind_s", slices.Max(append(r.noteP99s("cold", w), 0))/1000, maxColdLag.Seconds())
 	r.report.atMost("failures_that_no_receiver_caused", float64(failed+localFaults-byReceivers), 0)
 	return w
 }

@@ -59,6 +59,8 @@ type Report struct {
 	HandshakePercent       float64 `json:"handshake_percent"`
 	OpenConnections        int     `json:"open_connections"`
 	HistoryBytesPerAttempt float64 `json:"history_bytes_per_attempt,omitempty"`
+	SerialShare            float64 `json:"serial_share,omitempty"`
+	Busiest                string  `json:"busiest_goroutine,omitempty"`
 	Cores                  Cores   `json:"cores"`
 	Limit                  string  `json:"limit"`
 
@@ -174,6 +176,9 @@ func (r *Report) writeCost(t io.Writer) {
 		fmt.Fprintf(t, "CPU\t%.1f µs a delivery, %.1f µs an attempt\n", r.CPUUSPerDelivery, r.CPUUSPerAttempt)
 		fmt.Fprintf(t, "memory\t%.0f MB at its peak\n", r.PeakRSSMB)
 	}
+	if r.Busiest != "" {
+		fmt.Fprintf(t, "serial share\t%s, in %s\n", format(r.SerialShare), r.Busiest)
+	}
 	compare := func(baseline string, us float64) {
 		if us > 0 {
 			fmt.Fprintf(t, "%s\t%.1f µs; the node takes %.2f times that\n", baseline, us, r.CPUUSPerDelivery/us)
@@ -197,7 +202,8 @@ func format(values ...float64) string {
 	return strings.Join(texts, " ")
 }
 
-func round(v float64) float64 { return math.Round(v*100) / 100 }
+func round(v float64) float64  { return math.Round(v*100) / 100 }
+func round3(v float64) float64 { return math.Round(v*1000) / 1000 }
 
 // ratio gives zero where there is nothing to divide by, since JSON has no NaN.
 func ratio(a, b float64) float64 {

@@ -45,6 +45,15 @@ func (t requestLog) firstDeliveries() (firsts requestLog) {
 	return firsts
 }
 
+// repeatedDeliveries returns the first delivery of each event that was delivered again.
+func (t requestLog) repeatedDeliveries() requestLog {
+	times := map[int32]int{}
+	for _, q := range t.where(farm.Request.Delivered) {
+		times[q.Event]++
+	}
+	return t.firstDeliveries().where(func(q farm.Request) bool { return times[q.Event] > 1 })
+}
+
 // overtaken returns the events that came after a later event of the same endpoint and ordering key.
 func (t requestLog) overtaken(keyOf func(event int) int) (events []int32) {
 	newest := map[traffic.Address]int32{}

@@ -42,6 +42,7 @@ type plan struct {
 	kafka      bool          // it needs brokers, even if it has no nodes
 	kafka3     bool          // the Kafka that it starts has three brokers
 	series     []Scenario    // if set, these are played in its place
+	pin        bool          // it needs --pin, and turns it on
 	remote     bool          // it can run on a deployed cluster
 	farms      int           // processes of receivers, if more than one
 	setup      farm.Setup
@@ -82,6 +83,7 @@ func Run(ctx context.Context, s Scenario, o Options) (*Report, error) {
 	if err := errors.Join(err, o.validate(p)); err != nil {
 		return nil, err
 	}
+	o.Pin = o.Pin || p.pin
 	if o.Pin {
 		o.nodeCPUs, o.otherCPUs, err = cpu.Split()
 		if err == nil {

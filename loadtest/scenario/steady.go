@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"errors"
+	"runtime"
 	"time"
 
 	"hooklane/loadtest/farm"
@@ -24,6 +25,9 @@ type Steady struct {
 	endpoints span
 }
 
+// One node must be able to use manyCores.
+const manyCores, maxSerialShare = 8, 0.12
+
 func (s *Steady) plan() (plan, error) {
 	p := plan{name: "steady", remote: true, setup: farm.Setup{Hosts: s.Hosts}, afterwards: s.playConventional}
 	return p, errors.Join(flagMin("duration", s.Duration, shortest), flagMin("warm-up", s.WarmUp, 0),
@@ -37,7 +41,12 @@ func (s *Steady) flow() traffic.Flow {
 
 func (s *Steady) play(r *run) window {
 	s.endpoints = r.addWarmEndpoints(s.Endpoints, rig.Policy{MaxConcurrency: s.Concurrency})
-	return r.offerMeasured(s.flow(), s.WarmUp, r.profiled(s.Duration))
+	w := r.offerMeasured(s.flow(), s.WarmUp, r.profiled(s.Duration))
+	// Only a busy node, alone in its process, shows how far its work divides.
+	if r.report.Busiest != "" && s.Rate == 0 && len(r.Brokers) > 0 && !r.Pin && runtime.GOMAXPROCS(0) >= manyCores {
+		r.report.atMost("serial_share", r.report.SerialShare, maxSerialShare)
+	}
+	return w
 }
 
 // playConventional keeps a ledger of its own, so that its events are not among the node's.

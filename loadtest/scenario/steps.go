@@ -15,6 +15,7 @@ import (
 const (
 	waitingMetric     = "hooklane_retry_log_deliveries"
 	connectionsMetric = "hooklane_egress_connections"
+	lagMetric         = "hooklane_lag_records"
 	deadMetric        = "hooklane_dead_letters_total"
 	failingMetric     = `hooklane_lanes{health="failing"}`
 
@@ -155,14 +156,6 @@ func (r *run) offerMeasured(f traffic.Flow, warmUp time.Duration, measured func(
 // lasting returns a step that only lets time pass.
 func (r *run) lasting(d time.Duration) func() {
 	return func() { r.sleep(d) }
-}
-
-// profiled is lasting, with a profile if one is wanted.
-func (r *run) profiled(d time.Duration) func() {
-	if r.CPUProfile == "" {
-		return r.lasting(d)
-	}
-	return func() { r.must(r.ProfileNode(r.ctx, d, r.CPUProfile)) }
 }
 
 // countDown waits until count returns zero or less, and then returns zero.

@@ -13,6 +13,8 @@ const (
 	// corpusSize is a prime, so that no endpoint of a round robin keeps getting
 	// the same few. At 8 MB it is more than any batch that gets compressed.
 	corpusSize = 4093
+	// maxBytesOfSize keeps large events from taking gigabytes. Past it, the data of one size repeats.
+	maxBytesOfSize = 64 << 20
 )
 
 // Corpus holds the data of events: orders from a shop, with the mix of fixed
@@ -30,7 +32,7 @@ type Size struct {
 
 // The limits of a Size.
 const (
-	MinBytes = 256
+	MinBytes = 200
 	MaxBytes = 1_000_000
 )
 
@@ -40,7 +42,7 @@ func NewCorpus(sizes ...Size) *Corpus {
 		sizes = []Size{{2 << 10, 1}}
 	}
 	w := writer{rand.New(rand.NewPCG(1, 2)), strings.Fields(vocabulary)}
-	c := new(Corpus)
+	c, made := new(Corpus), make([][][]byte, len(sizes))
 	for i := range c.data {
 		// Steps of the golden ratio spread each size evenly.
 		_, at := math.Modf(float64(i) * math.Phi)
@@ -48,7 +50,12 @@ func NewCorpus(sizes ...Size) *Corpus {
 		for ; size < len(sizes)-1 && at >= sizes[size].Share; size++ {
 			at -= sizes[size].Share
 		}
-		c.data[i] = w.order(sizes[size].Bytes - envelopeBytes)
+		if len(made[size])*sizes[size].Bytes < maxBytesOfSize {
+			made[size] = append(made[size], w.order(sizes[size].Bytes-envelopeBytes))
+			c.data[i] = made[size][len(made[size])-1]
+		} else {
+			c.data[i] = made[size][i%len(made[size])]
+		}
 		c.largest = max(c.largest, len(c.data[i]))
 	}
 	return c

@@ -8,7 +8,8 @@ import (
 // EventType is the type of every event.
 const EventType = "order.paid"
 
-const idPrefix = "evt_"
+// IDPrefix is how every event's id starts.
+const IDPrefix = "evt_"
 
 // Address says where an event goes.
 type Address struct {
@@ -29,12 +30,12 @@ func (t Tenants) append(dst []byte, endpoint int) []byte {
 
 // AppendID appends the id of an event.
 func AppendID(dst []byte, event int) []byte {
-	return strconv.AppendInt(append(dst, idPrefix...), int64(event), 10)
+	return strconv.AppendInt(append(dst, IDPrefix...), int64(event), 10)
 }
 
 // ParseID returns the number in an id, or -1 if AppendID did not write it.
 func ParseID(id []byte) int {
-	digits, ok := bytes.CutPrefix(id, []byte(idPrefix))
+	digits, ok := bytes.CutPrefix(id, []byte(IDPrefix))
 	event, err := strconv.ParseUint(string(digits), 10, 31)
 	if !ok || err != nil {
 		return -1
