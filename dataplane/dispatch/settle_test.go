@@ -154,7 +154,9 @@ func TestSecondNodeJoinsWhileAReceiverHangs(t *testing.T) {
 // A rebalance may begin in the moment that the node is told to stop.
 func TestReleasesThatOverlapAllReturn(t *testing.T) {
 	r := newRig(t)
-	lp := newLoop(&Config{Catalog: r.Catalog, Lanes: r.lanes, SpareCPU: new(headroom.Meter)}, newMeters(metrics.NewSet()))
+	client, closeClient := newClient(t)
+	defer closeClient()
+	lp := newLoop(&Config{Catalog: r.Catalog, Egress: client, Lanes: r.lanes, SpareCPU: new(headroom.Meter)}, newMeters(metrics.NewSet()))
 	catalogtest.Start(t, func(ctx context.Context) error { return lp.run(ctx, backlog.Contents{}) })
 
 	var releases []*catalogtest.Task
