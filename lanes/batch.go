@@ -73,11 +73,15 @@ func emptied[T any](s []T) []T {
 }
 
 func outcomeOf(now model.Millis, kind model.OutcomeKind, run *backlog.Run) model.Outcome {
-	return model.Outcome{
+	o := model.Outcome{
 		Kind: kind, Time: now, Tenant: run.Tenant, Endpoint: run.Endpoint,
 		EventID: run.EventID, EventType: run.EventType, EventTime: run.EventTime, Deadline: run.Deadline,
 		Status: model.DeliveryPending, Attempts: run.Attempts, Origin: originOf(run),
 	}
+	if run.Origin == model.OriginEvent {
+		o.Routed = run.Made
+	}
+	return o
 }
 
 // originOf returns what began a run, which a resend that brings it forward does not change.

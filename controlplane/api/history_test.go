@@ -22,7 +22,7 @@ func (f *fixture) recordEvent(e event.Event, at time.Time) {
 	f.offset++
 	e.Tenant = "acme"
 	f.writer.Clock = func() time.Time { return at }
-	f.writer.AddEvent(&e, &stream.Record{Time: at, Offset: f.offset}, 1)
+	f.writer.Add(f.writer.ReadEvent(&e, &stream.Record{Time: at, Offset: f.offset}, 1))
 	f.writer.Clock = time.Now
 	must(f.t, f.writer.Flush(f.t.Context()))
 }
@@ -54,7 +54,7 @@ func (f *fixture) recordAttempt(endpoint, eventID string, number, statusCode int
 		o.Status = model.DeliveryDelivered
 	}
 	f.offset++
-	f.writer.AddOutcome(o, 0, f.offset)
+	f.writer.Add(f.writer.ReadOutcome(o, 0, f.offset))
 	must(f.t, f.writer.Flush(f.t.Context()))
 }
 

@@ -34,7 +34,7 @@ func (t Tenant) EventAttempts(
 		found = slices.CompactFunc(found, func(a, b Attempt) bool { return a.Place == b.Place })
 		found = firstOf(found, placeOf[Attempt], first)
 	}
-	err := lookUp(ctx, t.h, attemptsByEvent, t.since, []any{t.id}, []string{eventID}, func(a *Attempt) bool {
+	err := lookUp(ctx, t.h, attemptsByEvent, since(t.since), []any{t.id}, []string{eventID}, func(a *Attempt) bool {
 		if keep(a) {
 			found = append(found, *a)
 		}
@@ -90,7 +90,7 @@ func (h *History) Delivery(ctx context.Context, id string) (Delivery, error) {
 // DeliveriesByID is Delivery for several, and leaves out those that are not found.
 func (h *History) DeliveriesByID(ctx context.Context, ids ...string) (map[string]Delivery, error) {
 	found := map[string]Delivery{}
-	return found, lookUp(ctx, h, deliveriesByID, 0, nil, ids, mergeInto(found))
+	return found, lookUp(ctx, h, deliveriesByID, always, nil, ids, mergeInto(found))
 }
 
 // mergeInto returns a visit that adds up the states of deliveries, by id.
@@ -107,7 +107,7 @@ var ErrNoDelivery = fmt.Errorf("%w delivery; one is listed a moment after it is 
 // deliveriesOf returns the deliveries of some events, by id.
 func (t Tenant) deliveriesOf(ctx context.Context, eventIDs ...string) (map[string]Delivery, error) {
 	found := map[string]Delivery{}
-	return found, lookUp(ctx, t.h, deliveriesByEvent, t.since, []any{t.id}, eventIDs, mergeInto(found))
+	return found, lookUp(ctx, t.h, deliveriesByEvent, since(t.since), []any{t.id}, eventIDs, mergeInto(found))
 }
 
 // EventDeliveries lists the deliveries of an event. An empty status stands for any.

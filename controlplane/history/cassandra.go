@@ -3,6 +3,7 @@ package history
 import (
 	"cmp"
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -112,7 +113,7 @@ func (s *cassandraStore) each(ctx context.Context, ix *index, statement string, 
 	for _, values := range lists {
 		reads.Go(func() error {
 			rows := s.session.Query(statement, values...).IterContext(ctx)
-			for r := ix.newRow(); rows.Scan(r.fields()...) && inTurn(r); {
+			for r := ix.newRow(); rows.Scan(fieldsOf(r)...) && inTurn(r); {
 				r = ix.newRow()
 			}
 			return rows.Close()
@@ -121,12 +122,55 @@ func (s *cassandraStore) each(ctx context.Context, ix *index, statement string, 
 	return wrapCassandraError(reads.Wait())
 }
 
-func (s *cassandraStore) lookUp(ctx context.Context, ix *index, prefix []any, last []string, visit func(row) bool) error {
+func (s *cassandraStore) lookUp(
+	ctx context.Context, ix *index, within period, prefix []any, last []string, visit func(row) bool,
+) error {
+	statement := selectFrom(ix)
+	var rest []any
+	if ix.width > 0 { // only tallies are looked up in a list, by one minute, and they stay in bucket 0
+		statement, rest = statement+" AND slot = ? AND bucket = 0", []any{slotOf(ix, within.from)}
+	}
+	if ix.order[0] == "at_us" {
+		statement, rest = statement+" AND at_us >= ? AND at_us < ?", append(rest, within.from, within.to)
+	}
 	keys := make([][]any, len(last))
 	for i, text := range last {
-		keys[i] = append(slices.Clone(prefix), text)
+		keys[i] = slices.Concat(prefix, []any{text}, rest)
 	}
-	return s.each(ctx, ix, selectFrom(ix), keys, visit)
+	return s.each(ctx, ix, statement, keys, visit)
+}
+
+// dump reads one page of the table's first index. No index is by time alone, so it passes the rows of other periods too.
+func (s *cassandraStore) dump(ctx context.Context, t *table, within period, after string) (all []row, next string, _ error) {
+	ix := indexes[slices.IndexFunc(indexes, func(ix *index) bool { return ix.table == t })]
+	state, err := hex.DecodeString(after)
+	if err != nil {
+		return nil, "", err
+	}
+	pageRows := rowsPerDump
+	if t == payloads { // a page has no limit in bytes
+		pageRows = payloadsPerRead
+	}
+	rows := s.session.Query("SELECT " + strings.Join(t.columns, ", ") + " FROM " + ix.name).
+		PageSize(pageRows).PageState(state).IterContext(ctx)
+	next = hex.EncodeToString(rows.PageState())
+	for r := t.newRow(); rows.Scan(fieldsOf(r)...); r = t.newRow() {
+		if t.forever || within.holds(r.place().At) {
+			all = append(all, r)
+		}
+	}
+	return all, next, wrapCassandraError(rows.Close())
+}
+
+// count does not know, since Cassandra would have to read every row.
+func (*cassandraStore) count(context.Context, *table, period) (int64, error) { return 0, nil }
+
+func (*cassandraStore) days(context.Context, *table) (_ []int64, apart bool, _ error) {
+	return nil, false, nil
+}
+
+func (*cassandraStore) traits() traits {
+	return traits{batchBytes: 2 << 20, flushInterval: shortFlushInterval}
 }
 
 // scan reads ever more slots at a time, until it has enough rows.
@@ -254,7 +298,7 @@ func (s *cassandraStore) insertList(ctx context.Context, ix *index, statement, l
 }
 
 func (s *cassandraStore) valuesOf(ix *index, p partition, r row) []any {
-	values, life := r.fields(), 0
+	values, life := fieldsOf(r), 0
 	if ix.width > 0 {
 		values = append(values, p.slot, p.bucket)
 	}

@@ -10,7 +10,6 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -18,6 +17,8 @@ import (
 	"time"
 
 	gocql "github.com/apache/cassandra-gocql-driver/v2"
+
+	"hooklane/controlplane/internal/serverurl"
 )
 
 const cassandraTimeout = 5 * time.Second
@@ -43,19 +44,14 @@ type cassandraURL struct {
 	cluster  *gocql.ClusterConfig
 	keyspace string
 	localDC  string
-	replicas int           // of a keyspace that has to be made; zero for one on each node, up to 3
-	tls      *cassandraTLS // nil for plain text
+	replicas int // of a keyspace that has to be made; zero for one on each node, up to 3
+	tls      serverurl.TLS
 }
 
 func parseCassandraURL(text string) (c cassandraURL, err error) {
-	_, rest, _ := strings.Cut(strings.TrimSpace(text), "://")
-	at := strings.LastIndex(rest, "@") + 1
-	end := at + strings.IndexAny(rest[at:]+"/", "/?")
-	hosts := strings.FieldsFunc(rest[at:end], func(r rune) bool { return r == ',' || r == ' ' })
-	u, err := url.Parse("cassandra://" + rest[:at] + "hosts" + rest[end:]) // it takes only one
-	if err != nil || u.Host != "hosts" || len(hosts) == 0 {
-		return c, errors.New("must be a URL such as cassandra://USER:PASSWORD@HOST:9042,HOST:9042/KEYSPACE; " +
-			"in the password, write / as %2F, ? as %3F, # as %23 and % as %25")
+	hosts, u, err := serverurl.Parse(text, "cassandra://USER:PASSWORD@HOST:9042,HOST:9042/KEYSPACE")
+	if err != nil {
+		return c, err
 	}
 	c.keyspace = cmp.Or(strings.ToLower(strings.Trim(u.Path, "/")), "hooklane")
 	if !keyspacePattern.MatchString(c.keyspace) {
@@ -74,14 +70,13 @@ func parseCassandraURL(text string) (c cassandraURL, err error) {
 	return c, c.readOptions(u.Query())
 }
 
-func (c *cassandraURL) readOptions(options url.Values) (err error) {
-	var files cassandraTLS
-	tlsOptions := map[string]*string{
-		"ca": &files.caFile, "cert": &files.certFile, "key": &files.keyFile, "server_name": &files.serverName,
-	}
+func (c *cassandraURL) readOptions(options url.Values) error {
 	for given := range options {
-		secure := false
-		switch name, value := strings.ToLower(given), strings.TrimSpace(options.Get(given)); {
+		name, value := strings.ToLower(given), strings.TrimSpace(options.Get(given))
+		switch known, err := c.tls.ReadOption(name, value); {
+		case err != nil:
+			return err
+		case known:
 		case name == "dc":
 			c.localDC = value
 		case name == "replicas":
@@ -89,17 +84,8 @@ func (c *cassandraURL) readOptions(options url.Values) (err error) {
 			if err != nil || c.replicas < 1 {
 				return errors.New("must have a number from 1 for replicas")
 			}
-		case name == "tls":
-			if secure, err = strconv.ParseBool(value); err != nil {
-				return errors.New("must have true or false for tls")
-			}
-		case tlsOptions[name] != nil:
-			*tlsOptions[name], secure = value, true
 		default:
 			return errors.New("has an option other than dc, replicas, tls, ca, cert, key and server_name")
-		}
-		if secure {
-			c.tls = &files
 		}
 	}
 	return nil
@@ -112,8 +98,8 @@ func (c *cassandraURL) connect(keyspace string) (*gocql.Session, error) {
 		hosts = gocql.DCAwareRoundRobinPolicy(c.localDC)
 	}
 	cluster.Keyspace, cluster.PoolConfig.HostSelectionPolicy = keyspace, gocql.TokenAwareHostPolicy(hosts)
-	if c.tls != nil {
-		dialer, err := c.tls.dialer(cluster.Hosts)
+	if c.tls.On {
+		dialer, err := newCassandraDialer(c.tls, cluster.Hosts)
 		if err != nil {
 			return nil, err
 		}
@@ -122,38 +108,16 @@ func (c *cassandraURL) connect(keyspace string) (*gocql.Session, error) {
 	return cluster.CreateSession()
 }
 
-// cassandraTLS holds the URL's options for TLS.
-type cassandraTLS struct {
-	caFile, certFile, keyFile string
-	serverName                string
-}
-
-// dialer reads the files. hosts are those of the URL.
-func (o *cassandraTLS) dialer(hosts []string) (*cassandraDialer, error) {
-	d := &cassandraDialer{config: &tls.Config{MinVersion: tls.VersionTLS12}, resolver: net.DefaultResolver}
-	for _, host := range append([]string{o.serverName}, hosts...) {
+// newCassandraDialer reads the options' files. hosts are those of the URL.
+func newCassandraDialer(options serverurl.TLS, hosts []string) (_ *cassandraDialer, err error) {
+	d := &cassandraDialer{resolver: net.DefaultResolver}
+	for _, host := range append([]string{options.ServerName}, hosts...) {
 		if name := hostOf(host); name != "" && !isAddress(name) {
 			d.names = append(d.names, name)
 		}
 	}
-	if o.caFile != "" {
-		text, err := os.ReadFile(o.caFile)
-		if err != nil {
-			return nil, fmt.Errorf("the option ca: %w", err)
-		}
-		d.config.RootCAs = x509.NewCertPool()
-		if !d.config.RootCAs.AppendCertsFromPEM(text) {
-			return nil, fmt.Errorf("the option ca: %s has no certificate in PEM form", o.caFile)
-		}
-	}
-	if o.certFile != "" || o.keyFile != "" {
-		pair, err := tls.LoadX509KeyPair(o.certFile, o.keyFile)
-		if err != nil {
-			return nil, fmt.Errorf("the options cert and key: %w", err)
-		}
-		d.config.Certificates = []tls.Certificate{pair}
-	}
-	return d, nil
+	d.config, err = options.Config()
+	return d, err
 }
 
 // cassandraDialer opens TLS connections to nodes. The driver knows a node only by the address that

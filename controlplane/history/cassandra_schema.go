@@ -122,7 +122,7 @@ func cassandraColumns(t *table) (definitions []string) {
 	types := map[reflect.Kind]string{
 		reflect.String: "text", reflect.Int64: "bigint", reflect.Bool: "boolean", reflect.Slice: "blob",
 	}
-	for i, field := range t.newRow().fields() {
+	for i, field := range fieldsOf(t.newRow()) {
 		definitions = append(definitions, t.columns[i]+" "+types[reflect.TypeOf(field).Elem().Kind()])
 	}
 	return definitions

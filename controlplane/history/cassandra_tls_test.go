@@ -12,6 +12,7 @@ import (
 	"sync"
 	"testing"
 
+	"hooklane/controlplane/internal/serverurl"
 	"hooklane/internal/certs"
 	"hooklane/internal/testutil/cqltest"
 	"hooklane/internal/testutil/dnstest"
@@ -107,7 +108,7 @@ func TestWhichCertificatesADiscoveredNodeMayHave(t *testing.T) {
 	must(t, err)
 	stranger, err := certs.NewAuthority()
 	must(t, err)
-	d, err := (&cassandraTLS{caFile: pemFile(t, ours.PEM())}).dialer([]string{"seed.db.example:9042"})
+	d, err := newCassandraDialer(serverurl.TLS{CAFile: pemFile(t, ours.PEM())}, []string{"seed.db.example:9042"})
 	must(t, err)
 	d.resolver = &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, network, dns.Addr().String())

@@ -55,7 +55,7 @@ func (c Copies) load(ctx context.Context, ids []string) (err error) {
 	}
 	var found []Event
 	limit := maxCopies + 2*len(ids)
-	err = lookUp(ctx, t.h, eventsByID, t.since, []any{t.id}, ids, func(e *Event) bool {
+	err = lookUp(ctx, t.h, eventsByID, since(t.since), []any{t.id}, ids, func(e *Event) bool {
 		found = append(found, *e)
 		return len(found) <= limit
 	})

@@ -41,14 +41,23 @@ func (t Tenant) dropWithheld(events []Event) []Event {
 type EventFilter struct {
 	Types     []string // as model.ParsePattern returns them
 	Delivered *bool    // whether none of its deliveries is pending or failed, and it has one
+
+	ResourceID, Tag string // as event.ParseLabel returns them
+}
+
+// takes applies all that an event's own row can tell.
+func (f EventFilter) takes(e *Event) bool {
+	return (f.Types == nil || model.Matches(f.Types, e.Type)) &&
+		(f.ResourceID == "" || e.ResourceID == f.ResourceID) &&
+		(f.Tag == "" || slices.Contains(e.Tags(), f.Tag))
 }
 
 // filter keeps the first copy of each event. A later copy that has the same place in the list is replaced by the first.
 func (t Tenant) filter(
 	ctx context.Context, f EventFilter, placeOf func(*Event) model.Place, listed []Event,
 ) (keep func(*Event) bool, err error) {
-	typed := func(e *Event) bool { return f.Types == nil || model.Matches(f.Types, e.Type) }
-	ids := idsOf(slices.DeleteFunc(slices.Clone(listed), func(e Event) bool { return !typed(&e) }))
+	// An event that was found by a label has only its id and its times so far.
+	ids := idsOf(slices.DeleteFunc(slices.Clone(listed), func(e Event) bool { return e.Type != "" && !f.takes(&e) }))
 	copies, err := t.Copies(ctx, ids...)
 	delivered := map[string]bool{} // by event, if it has deliveries
 	if err == nil && f.Delivered != nil {
@@ -66,15 +75,19 @@ func (t Tenant) filter(
 		}
 		*e = first
 		all, routed := delivered[e.ID]
-		return typed(e) && (f.Delivered == nil || routed && all == *f.Delivered)
+		return f.takes(e) && (f.Delivered == nil || routed && all == *f.Delivered)
 	}, err
 }
 
 // ByCreation lists events by their own created_at.
 func (t Tenant) ByCreation(ctx context.Context, f EventFilter, s model.Span) (paging.Page[Event, model.Place], error) {
+	fetch := func(s model.Span) ([]Event, error) { return scan[Event](ctx, t.h, eventsByCreation, s, t.id) }
+	if text := f.label(); text != "" {
+		fetch = func(s model.Span) ([]Event, error) { return t.labelled(ctx, text, s) }
+	}
 	return list[Event]{
 		placeOf: (*Event).CreationPlace,
-		fetch:   func(s model.Span) ([]Event, error) { return scan[Event](ctx, t.h, eventsByCreation, s, t.id) },
+		fetch:   fetch,
 		filter: func(listed []Event) (func(*Event) bool, error) {
 			return t.filter(ctx, f, (*Event).CreationPlace, listed)
 		},
@@ -98,7 +111,7 @@ type FeedPosition map[int64]int64
 // those that it leaves out. It may stop short of the end.
 func (t Tenant) Feed(ctx context.Context, f EventFilter, created model.Span, at FeedPosition) (found []Event, err error) {
 	var sources []int64
-	err = lookUp(ctx, t.h, sourcesByTenant, 0, nil, []string{t.id}, func(s *source) bool {
+	err = lookUp(ctx, t.h, sourcesByTenant, always, nil, []string{t.id}, func(s *source) bool {
 		sources = append(sources, s.source)
 		return true
 	})

@@ -1,12 +1,15 @@
 package history
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"os"
 	"strings"
 	"testing"
 	"time"
+
+	"hooklane/internal/model"
 )
 
 // fill stores about 4 MB of old payloads, and a new one.
@@ -64,8 +67,9 @@ func TestExpiryDropsPostgresPartitions(t *testing.T) {
 func TestCassandraRowsLiveAsLongAsTheyAreKept(t *testing.T) {
 	f := newFixture(t, open(t, configOf(t, "cassandra")))
 	f.readAt(f.now.Add(-2 * day))
-	f.publish("a", f.now.Add(-2*day))
+	f.publishFrom(1, f.now.Add(-2*day), `{"id":"a","type":"t","data":1,"tags":["x"]}`)
 	f.readAt(f.now)
+	f.report(f.unrouted("a", model.RoutingEarly, f.now.Add(-day)))
 	f.report(f.attempt("a", 1, 200, f.now.Add(-day)))
 	f.flush()
 	for _, ix := range indexes {
@@ -73,9 +77,14 @@ func TestCassandraRowsLiveAsLongAsTheyAreKept(t *testing.T) {
 			continue
 		}
 		var seconds int64
-		column := map[*table]string{payloads: "sealed", events: "event_type", attempts: "number", deliveries: "attempts", tallies: "total"}[ix.table]
+		column := map[*table]string{
+			payloads: "sealed", events: "event_type", attempts: "number", deliveries: "attempts", tallies: "total", routings: "routing",
+		}[ix.table]
+		if column == "" { // a label has only its key, and usage is of a whole day
+			continue
+		}
 		must(t, f.store.(*cassandraStore).session.Query("SELECT TTL("+column+") FROM "+ix.name).Scan(&seconds))
-		want := map[*table]time.Duration{payloads: 5 * day, events: 28 * day, attempts: 29 * day, deliveries: 29 * day, tallies: 29 * day}[ix.table]
+		want := cmp.Or(map[*table]time.Duration{payloads: 5 * day, events: 28 * day}[ix.table], 29*day)
 		if got := time.Duration(seconds) * time.Second; (got - want).Abs() > 10*time.Minute {
 			t.Errorf("a row of %s has %v to live, not %v", ix.name, got, want)
 		}

@@ -16,6 +16,7 @@ import (
 	"hooklane/internal/model"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
+	"hooklane/internal/testutil/chtest"
 	"hooklane/internal/testutil/cqltest"
 	"hooklane/internal/testutil/pgtest"
 )
@@ -36,7 +37,7 @@ func same[T comparable](t testing.TB, what string, got []T, want ...T) {
 	}
 }
 
-func storeNames() []string { return []string{"sqlite", "postgres", "cassandra"} }
+func storeNames() []string { return []string{"sqlite", "postgres", "clickhouse", "cassandra"} }
 
 func configOf(t testing.TB, store string) Config {
 	cfg := Config{KeepAttempts: 30 * day, KeepPayloads: 7 * day}
@@ -46,6 +47,8 @@ func configOf(t testing.TB, store string) Config {
 		cfg.Path = filepath.Join(t.TempDir(), "history.db")
 	case "postgres":
 		cfg.URL = pgtest.URL(t)
+	case "clickhouse":
+		cfg.URL = chtest.URL(t)
 	default:
 		cfg.URL = cqltest.URL(t)
 	}
@@ -131,7 +134,7 @@ func (f *fixture) publishFrom(source int64, recorded time.Time, text string) {
 	must(f.t, err)
 	e.Tenant = f.tenant
 	f.offset++
-	f.writer.AddEvent(&e, &stream.Record{Time: recorded, Offset: f.offset}, source)
+	f.writer.Add(f.writer.ReadEvent(&e, &stream.Record{Time: recorded, Offset: f.offset}, source))
 }
 
 // readAt makes the writer take a time for the present.
@@ -155,10 +158,17 @@ func (f *fixture) attempt(eventID string, number, statusCode int, started time.T
 	return o
 }
 
+// unrouted returns the outcome of an event that was routed when it was recorded, and made no delivery.
+func (f *fixture) unrouted(eventID string, why model.Routing, at time.Time) *model.Outcome {
+	return &model.Outcome{
+		Kind: model.OutcomeUnrouted, Time: model.MillisOf(at), Tenant: f.tenant, EventID: eventID, EventTime: model.MillisOf(at), Routing: why,
+	}
+}
+
 func (f *fixture) report(outcomes ...*model.Outcome) {
 	for _, o := range outcomes {
 		f.offset++
-		f.writer.AddOutcome(o, 0, f.offset)
+		f.writer.Add(f.writer.ReadOutcome(o, 0, f.offset))
 	}
 }
 

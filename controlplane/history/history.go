@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -13,6 +14,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"hooklane/controlplane/internal/clickhouse"
 	"hooklane/controlplane/internal/database"
 	"hooklane/internal/model"
 	"hooklane/internal/task"
@@ -25,14 +27,16 @@ const (
 	expiryInterval = 10 * time.Minute
 	// maxAhead bounds how far in the future a row is filed.
 	maxAhead = 24 * time.Hour
+	// keepUsage is the least time that usage is kept, so that last year's bill for this month can still be made.
+	keepUsage = 400 * 24 * time.Hour
 )
 
 // Config holds what Open needs.
 type Config struct {
-	URL  string // postgres://… or cassandra://…
+	URL  string // postgres://…, clickhouse://… or cassandra://…
 	Path string // without a URL: the SQLite file, which is created if missing
 
-	KeepAttempts time.Duration // also applies to events, deliveries and counts
+	KeepAttempts time.Duration // also applies to events, deliveries and endpoints' stats
 	KeepPayloads time.Duration
 	Logger       *slog.Logger
 
@@ -41,10 +45,14 @@ type Config struct {
 }
 
 func (c *Config) keep(t *table) time.Duration {
-	if t == payloads {
+	switch t {
+	case payloads:
 		return c.KeepPayloads
+	case usage:
+		return max(c.KeepAttempts, keepUsage)
+	default:
+		return c.KeepAttempts
 	}
-	return c.KeepAttempts
 }
 
 // horizon returns the time before which a table's rows have expired.
@@ -64,10 +72,13 @@ func CheckURL(url string) (err error) {
 	case scheme == "cassandra":
 		_, err = parseCassandraURL(url)
 		return err
+	case scheme == "clickhouse":
+		_, err = clickhouse.ParseURL(url)
+		return err
 	case strings.HasPrefix(scheme, "postgres"):
 		return database.CheckURL(url)
 	}
-	return errors.New("must be a URL that starts with postgres:// or cassandra://")
+	return errors.New("must be a URL that starts with postgres://, clickhouse:// or cassandra://")
 }
 
 func schemeOf(url string) string {
@@ -84,6 +95,8 @@ func Open(cfg Config) (h *History, err error) {
 		h.store, err = openSQLite(cfg.Path)
 	case schemeOf(cfg.URL) == "cassandra":
 		h.store, err = openCassandra(&h.cfg)
+	case schemeOf(cfg.URL) == "clickhouse":
+		h.store, err = openClickHouse(cfg.URL)
 	default:
 		h.store, err = openPostgres(cfg.URL)
 	}
@@ -98,7 +111,7 @@ func (h *History) KeptUntil(event model.Place) model.Millis {
 	return model.Millis(event.At / 1000).Add(h.cfg.KeepAttempts)
 }
 
-// Waiting returns how many parties wait for a connection. Only the SQL stores have so few that they take turns.
+// Waiting returns how many parties wait for a connection. Cassandra has so many that none does.
 func (h *History) Waiting() int { return h.store.waiting() }
 
 // Close releases the store.
@@ -124,6 +137,10 @@ func (h *History) prepare(ctx context.Context) error {
 }
 
 func (h *History) insert(ctx context.Context, b batch) error {
+	maps.DeleteFunc(b, func(_ *table, rows []row) bool { return len(rows) == 0 })
+	if len(b) == 0 {
+		return nil
+	}
 	if err := h.prepare(ctx); err != nil {
 		return err
 	}
@@ -165,17 +182,17 @@ func isKey(text string) bool {
 	return text != "" && len(text) <= 2*model.MaxNameBytes && database.Storable(text)
 }
 
-// lookUp is the store's, without the rows from before a time, and those that have expired.
+// lookUp is the store's, without the rows from outside a period, and those that have expired.
 func lookUp[R any, P rowOf[R]](
-	ctx context.Context, h *History, ix *index, since int64, prefix []any, last []string, visit func(P) (more bool),
+	ctx context.Context, h *History, ix *index, within period, prefix []any, last []string, visit func(P) (more bool),
 ) error {
 	last = slices.DeleteFunc(slices.Clone(last), func(text string) bool { return !isKey(text) })
 	if err := h.prepare(ctx); err != nil || len(last) == 0 {
 		return err
 	}
-	since = max(since, h.cfg.horizon(ix.table))
-	return h.store.lookUp(ctx, ix, prefix, last, func(r row) bool {
-		return !ix.forever && r.place().At < since || visit(r.(P))
+	within.from = max(within.from, h.cfg.horizon(ix.table))
+	return h.store.lookUp(ctx, ix, within, prefix, last, func(r row) bool {
+		return !ix.forever && !within.holds(r.place().At) || visit(r.(P))
 	})
 }
 
@@ -201,8 +218,8 @@ type Checkpoint struct {
 	Next   int64
 }
 
-func (*Checkpoint) place() *model.Place { return new(model.Place) }
-func (c *Checkpoint) fields() []any     { return []any{&c.Topic, &c.Source, &c.Next} }
+func (*Checkpoint) place() *model.Place           { return new(model.Place) }
+func (c *Checkpoint) appendFields(to []any) []any { return append(to, &c.Topic, &c.Source, &c.Next) }
 
 // SaveCheckpoints replaces the checkpoints of some partitions.
 func (h *History) SaveCheckpoints(ctx context.Context, reached []Checkpoint) error {
@@ -216,7 +233,7 @@ func (h *History) SaveCheckpoints(ctx context.Context, reached []Checkpoint) err
 // Checkpoints returns the next offset of each of a topic's sources that has a checkpoint.
 func (h *History) Checkpoints(ctx context.Context, topic string) (map[int64]int64, error) {
 	found := map[int64]int64{}
-	err := lookUp(ctx, h, checkpointsByTopic, 0, nil, []string{topic}, func(c *Checkpoint) bool {
+	err := lookUp(ctx, h, checkpointsByTopic, always, nil, []string{topic}, func(c *Checkpoint) bool {
 		found[c.Source] = c.Next
 		return true
 	})

@@ -6,9 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
-
-	"github.com/klauspost/compress/zstd"
 
 	"hooklane/internal/event"
 	"hooklane/internal/model"
@@ -18,18 +15,6 @@ import (
 const payloadsPerRead = 10
 
 var errDamagedPayload = errors.New("it is damaged")
-
-var (
-	compressor = sync.OnceValue(func() *zstd.Encoder {
-		// This fails only on a bad option.
-		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false))
-		return e
-	})
-	decompressor = sync.OnceValue(func() *zstd.Decoder {
-		d, _ := zstd.NewReader(nil) // fails only on a bad option
-		return d
-	})
-)
 
 // packed returns what is stored of an event, in the content's buffer:
 //
@@ -60,12 +45,14 @@ func unpacked(e *Event, stored []byte) (event.Content, error) {
 // have about maxBytes. The content of an event whose payload has expired is zero.
 func (t Tenant) Contents(ctx context.Context, of []Event, maxBytes int) (contents []event.Content, err error) {
 	for some := range slices.Chunk(of, payloadsPerRead) {
-		ids := make([]string, len(some))
+		ids, filed := make([]string, len(some)), period{from: some[0].At}
 		for i := range some {
 			ids[i] = payloadOf(&some[i]).ID
+			filed = period{min(filed.from, some[i].At), max(filed.to, some[i].At+1)}
 		}
+		filed.from = max(filed.from, t.since)
 		found := map[string]*payload{}
-		err := lookUp(ctx, t.h, payloadsByID, t.since, []any{t.id}, ids, func(p *payload) bool {
+		err := lookUp(ctx, t.h, payloadsByID, filed, []any{t.id}, ids, func(p *payload) bool {
 			found[p.ID] = p
 			return true
 		})
@@ -96,7 +83,7 @@ func (t Tenant) open(e *Event, p *payload) (none event.Content, err error) {
 		return none, nil
 	}
 	if err == nil {
-		stored, err = decompressor().DecodeAll(stored, nil)
+		stored, err = decompress(stored)
 	}
 	if err != nil {
 		return none, err

@@ -10,9 +10,11 @@ import (
 // row is implemented by a pointer to each kind of row.
 type row interface {
 	place() *model.Place
-	// fields returns pointers to the values of its table's columns.
-	fields() []any
+	// appendFields appends pointers to the values of its table's columns.
+	appendFields(to []any) []any
 }
+
+func fieldsOf(r row) []any { return r.appendFields(nil) }
 
 // Event is an event without its payload. Its Place has the time that it is filed under; see timestamps.go.
 type Event struct {
@@ -26,13 +28,16 @@ type Event struct {
 	Source      int64  // stands for the partition that it was read from
 	Offset      int64
 	Stamp       model.Millis // as stored; use Timestamp
+	ResourceID  string       // empty if it has none that can be searched by
+	tags        string       // joined by tagSeparator
 }
 
 func (e *Event) place() *model.Place { return &e.Place }
-func (e *Event) fields() []any {
-	return []any{
+func (e *Event) appendFields(to []any) []any {
+	return append(to,
 		&e.At, &e.ID, &e.Tenant, &e.Type, &e.Created, &e.Endpoint, &e.ContentType, &e.Wrapped, &e.Source, &e.Offset, &e.Stamp,
-	}
+		&e.ResourceID, &e.tags,
+	)
 }
 
 // payload is an event's content: packed, compressed, then sealed.
@@ -55,8 +60,8 @@ func payloadOf(e *Event) model.Place {
 }
 
 func (p *payload) place() *model.Place { return &p.Place }
-func (p *payload) fields() []any {
-	return []any{&p.At, &p.ID, &p.tenant, &p.sealed, &p.source, &p.offset}
+func (p *payload) appendFields(to []any) []any {
+	return append(to, &p.At, &p.ID, &p.tenant, &p.sealed, &p.source, &p.offset)
 }
 
 // source says that a tenant has had events from a partition.
@@ -65,8 +70,8 @@ type source struct {
 	source int64
 }
 
-func (*source) place() *model.Place { return new(model.Place) }
-func (s *source) fields() []any     { return []any{&s.tenant, &s.source} }
+func (*source) place() *model.Place           { return new(model.Place) }
+func (s *source) appendFields(to []any) []any { return append(to, &s.tenant, &s.source) }
 
 // AttemptStatus says whether the receiver accepted a request.
 type AttemptStatus string
@@ -98,12 +103,12 @@ type Attempt struct {
 }
 
 func (a *Attempt) place() *model.Place { return &a.Place }
-func (a *Attempt) fields() []any {
-	return []any{
+func (a *Attempt) appendFields(to []any) []any {
+	return append(to,
 		&a.At, &a.ID, &a.Tenant, &a.Endpoint, &a.EventID, &a.Status, &a.Number, &a.Trigger,
 		&a.DurationMS, &a.EgressIP, &a.StatusCode, &a.Fault, &a.Message, &a.Location, &a.Snippet, &a.Next,
 		&a.Recipe, &a.Checksum,
-	}
+	)
 }
 
 // AttemptOf returns the attempt that an outcome reports.
@@ -137,14 +142,17 @@ type Delivery struct {
 	Reason   model.Reason // why it failed
 	Version  int64        // of two states, the state with the higher version holds
 	Stamp    model.Millis // as stored; use Timestamp
+
+	// reportedBy, if set, is an attempt in the same batch. A store may keep the two in one row.
+	reportedBy *Attempt
 }
 
 func (d *Delivery) place() *model.Place { return &d.Place }
-func (d *Delivery) fields() []any {
-	return []any{
+func (d *Delivery) appendFields(to []any) []any {
+	return append(to,
 		&d.At, &d.ID, &d.Tenant, &d.Endpoint, &d.EventID, &d.EventType,
 		&d.Status, &d.Attempts, &d.Next, &d.Deadline, &d.Reason, &d.Version, &d.Stamp,
-	}
+	)
 }
 
 // deliveryOf returns the state that an outcome reports. Its version is

@@ -7,7 +7,9 @@ package history
 // is what leads from a delivery to its event.
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"time"
 
 	"hooklane/internal/model"
@@ -19,8 +21,8 @@ const (
 	maxEventAge = 24 * time.Hour
 	// maxWriteDelay is how long before a record was written its timestamp may be, where that is known.
 	maxWriteDelay = time.Minute
-	// maxFirstOutcomeDelay can be short, since an outcome has the time of the node that made it.
-	maxFirstOutcomeDelay = time.Minute
+	// maxRoutingDelay can be short, since an outcome has the time at which a node routed its event.
+	maxRoutingDelay = time.Minute
 
 	// noTimestamp is how Kafka writes that a record has none.
 	noTimestamp model.Millis = -1
@@ -76,18 +78,15 @@ type runID struct {
 	stamp    model.Millis
 }
 
-// addState adds a state of a delivery. The first in a batch settles the time of all, unless addDeliveries finds an
-// earlier one.
-func (w *Writer) addState(o *model.Outcome) {
-	d := deliveryOf(o)
-	id := runID{d.ID, d.Stamp}
-	if earlier, found := w.deliveries[id]; found {
-		d.At = earlier.At
-		d = d.merge(earlier)
-	} else if o.EventTime > o.Time || o.EventTime < o.Time.Add(-maxFirstOutcomeDelay) {
-		d.At = w.outcomeTime(o.Time.Micros())
+// fileState gives the state that an outcome reports its time. It reports whether that time is certain. Otherwise the
+// delivery may be filed already, since the outcome is of a resend or a replay, or from a node of version 1.
+func (w *Writer) fileState(d *Delivery, o *model.Outcome) (certain bool) {
+	seen := cmp.Or(o.Routed, o.Time)
+	if o.EventTime <= seen && o.EventTime >= seen.Add(-maxRoutingDelay) {
+		return true
 	}
-	w.deliveries[id] = d
+	d.At = w.outcomeTime(seen.Micros())
+	return o.Routed != 0
 }
 
 // outcomeTime bounds a time from a node whose clock is far ahead, since its rows would never expire.
@@ -98,33 +97,35 @@ func (w *Writer) outcomeTime(at int64) int64 {
 	return at
 }
 
-// addDeliveries adds the deliveries to a batch. An outcome that comes long after its event's timestamp is mostly
-// a retry's, and the delivery then stays where it is. Only such outcomes cost a read, so most batches need none.
-func (w *Writer) addDeliveries(ctx context.Context, b batch) error {
-	var late []string
-	for _, d := range w.deliveries {
-		if d.At != d.Stamp.Micros() {
-			late = append(late, d.ID)
+// addDeliveries adds the deliveries to the rows. One whose time is not certain stays where it is, if it is
+// stored. Only those cost a read, so most batches need none.
+func (w *Writer) addDeliveries(ctx context.Context, b *Batch, rows batch) error {
+	var uncertain []string
+	filed := since(math.MaxInt64)
+	for _, o := range b.states {
+		if !o.certain {
+			uncertain = append(uncertain, o.state.ID)
+			// A delivery is filed before its timestamp only if that was ahead.
+			filed.from = min(filed.from, min(o.state.Stamp.Micros(), o.state.At)-maxAhead.Microseconds())
 		}
 	}
 	stored := map[runID]int64{}
-	err := lookUp(ctx, w.h, deliveriesByID, 0, nil, late, func(d *Delivery) bool {
+	err := lookUp(ctx, w.h, deliveriesByID, filed, nil, uncertain, func(d *Delivery) bool {
 		id := runID{d.ID, d.Timestamp()}
-		if _, wanted := w.deliveries[id]; wanted {
-			stored[id] = max(stored[id], d.At)
-		}
+		stored[id] = max(stored[id], d.At)
 		return true
 	})
 	if err != nil {
 		return err
 	}
 	horizon := w.h.cfg.horizon(deliveries)
-	for id, d := range w.deliveries {
-		if at, found := stored[id]; found {
-			d.At = at
+	for _, o := range b.states {
+		d := &o.state
+		if !o.certain {
+			d.At = cmp.Or(stored[runID{d.ID, d.Stamp}], d.At)
 		}
 		if d.At >= horizon {
-			b[deliveries] = append(b[deliveries], &d)
+			rows[deliveries] = append(rows[deliveries], d)
 		}
 	}
 	return nil

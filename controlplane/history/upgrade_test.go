@@ -11,11 +11,12 @@ import (
 	"hooklane/controlplane/internal/database"
 	"hooklane/internal/event"
 	"hooklane/internal/model"
+	"hooklane/internal/seal"
 )
 
 // addedColumns are those that version 1 lacks. They are the last of their tables.
 var addedColumns = map[*table][]string{
-	payloads: {"source", "source_offset"}, events: {"stamp_ms"}, attempts: {"form", "checksum"}, deliveries: {"stamp_ms"},
+	payloads: {"source", "source_offset"}, events: {"stamp_ms", "resource_id", "tags"}, attempts: {"form", "checksum"}, deliveries: {"stamp_ms"},
 }
 
 // version1 reads and writes a store as that release does: it knows its own columns and its own version.
@@ -54,7 +55,7 @@ func (v version1) startCassandra(s *cassandraStore) {
 		patiently(v.t, func() error { return s.ensureKeyspace(v.t.Context()) })
 		patiently(v.t, func() (err error) { s.session, err = s.url.connect(s.url.keyspace); return err })
 		for i, statement := range cassandraSchema() {
-			if i < len(indexes) && indexes[i].table == checkpoints {
+			if i < len(indexes) && slices.Contains([]*table{checkpoints, labels, routings, usage, copyMarks}, indexes[i].table) {
 				continue
 			}
 			if i < len(indexes) {
@@ -74,7 +75,7 @@ func (v version1) insert(t *table, r row) {
 	n := len(t.columns) - len(addedColumns[t])
 	old := *t
 	old.columns = t.columns[:n]
-	values := r.fields()[:n]
+	values := fieldsOf(r)[:n]
 	switch s := v.store.(type) {
 	case sqliteStore:
 		must(v.t, s.db.Exec(v.t.Context(), insertStatement(&old), values...))
@@ -117,14 +118,14 @@ func (v version1) record(f *fixture, id string, eventAt, deliveryAt time.Time) {
 	d := deliveryOf(o)
 	d.At = deliveryAt.UnixMicro()
 	v.insert(sources, &source{f.tenant, 1})
-	v.insert(payloads, &payload{Place: place, tenant: f.tenant, sealed: keys[f.tenant].Seal(place.ID, content)})
+	v.insert(payloads, &payload{Place: place, tenant: f.tenant, sealed: keys[f.tenant].Seal(place.ID, seal.NewUnsealed(content))})
 	v.insert(events, e)
 	v.insert(attempts, new(AttemptOf(o)))
 	v.insert(deliveries, &d)
 }
 
 func TestAHistoryOfVersion1OpensWholeWhileThatVersionGoesOn(t *testing.T) {
-	for _, store := range storeNames() {
+	for _, store := range []string{"sqlite", "postgres", "cassandra"} {
 		t.Run(store, func(t *testing.T) {
 			t.Parallel()
 			cfg := configOf(t, store)

@@ -1,28 +1,32 @@
 package history
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
-	"hooklane/controlplane/internal/database"
-	"hooklane/internal/event"
+	"hooklane/controlplane/store"
 	"hooklane/internal/model"
+	"hooklane/internal/seal"
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 const (
 	maxKnownSources = 200_000
-	// rowOverheadBytes is about what a row takes in memory besides its long texts.
-	rowOverheadBytes = 500
+	// leastSealed payloads are worth a goroutine.
+	leastSealed = 256
 )
 
-// Writer gathers rows and stores them together. It is not safe for concurrent use.
+// Writer turns records into rows, in three steps that can run beside each other:
+//
+//  1. ReadEvent and ReadOutcome do the costly work on one record. Any number of goroutines may call them.
+//  2. Add gathers the entries in a batch, in the order of each partition, and Cut ends the batch. One goroutine calls them.
+//  3. Store stores a batch, and StoreCounts what the batches have counted. They and Forget are called one at a time.
 type Writer struct {
 	// Clock tells when a record is read. Tests replace it to write the past.
 	Clock func() time.Time
@@ -33,156 +37,153 @@ type Writer struct {
 
 	h    *History
 	keys Keys
+	open *Batch
+	// hurry is set while batches fill up before their time.
+	hurry atomic.Bool
 
-	events     []readEvent
-	attempts   []placedAttempt
-	deliveries map[runID]Delivery
-	bytes      int
-
-	sources  *simplelru.LRU[source, struct{}] // some that are known to be stored
-	counters map[int32]*counter
-	body     []byte
-
+	sources *simplelru.LRU[source, struct{}] // some that are known to be stored
 	// The slots of the last events, in two generations. An LRU cache would allocate for each event.
 	newerSlots, olderSlots map[copyID]audience
-}
 
-// readEvent is an event that waits for its tenant's key.
-type readEvent struct {
-	Event
-	compressed []byte
-	partition  stream.Partition
-	stamp      model.Millis // of its record, as it was
-}
-
-type placedAttempt struct {
-	Attempt
-	partition int32
-	offset    int64
+	counters          map[int64]*counter // by source
+	unloaded, changed batch              // rows of the counters
+	countsDue         time.Time
 }
 
 // NewWriter returns an empty Writer.
 func (h *History) NewWriter(keys Keys) *Writer {
 	stored, _ := simplelru.NewLRU[source, struct{}](maxKnownSources, nil) // fails only if the size is not positive
 	return &Writer{
-		Clock: time.Now, h: h, keys: keys, deliveries: map[runID]Delivery{},
-		sources: stored, newerSlots: map[copyID]audience{}, counters: map[int32]*counter{},
+		Clock: time.Now, h: h, keys: keys, open: &Batch{runs: map[runID]*outcomeEntry{}},
+		sources: stored, newerSlots: map[copyID]audience{},
+		counters: map[int64]*counter{}, unloaded: batch{}, changed: batch{},
 	}
 }
 
-// Bytes returns about how much waits for Flush.
-func (w *Writer) Bytes() int { return w.bytes }
+// FlushInterval returns how long entries should gather, if they do not fill a batch before.
+func (w *Writer) FlushInterval() time.Duration { return w.h.store.traits().flushInterval }
 
-// AddEvent adds the event of a record from a source. It copies what it keeps.
-func (w *Writer) AddEvent(e *event.Event, r *stream.Record, source int64) {
-	if !database.Storable(e.Endpoint + e.ContentType) {
-		return
+// Add adds an entry to the batch, and reports whether that is full.
+func (w *Writer) Add(e Entry) (full bool) {
+	if e != nil {
+		e.addTo(w.open)
 	}
-	stamp := model.MillisOf(r.Time)
-	row := Event{
-		Place:  model.Place{At: w.eventTime(r).Micros(), ID: strings.Clone(e.ID)},
-		Tenant: strings.Clone(e.Tenant), Type: strings.Clone(e.Type), Created: e.Created(r.Time).UnixMicro(),
-		Endpoint: strings.Clone(e.Endpoint), ContentType: strings.Clone(e.ContentType), Wrapped: e.Wrapped(),
-		Source: source, Offset: r.Offset, Stamp: stampColumn(stamp),
-	}
-	w.body = packed(e.Content(w.body, r.Time))
-	compressed := compressor().EncodeAll(w.body, []byte{})
-	w.events = append(w.events, readEvent{row, compressed, r.TopicPartition(), stamp})
-	w.bytes += rowOverheadBytes + len(compressed)
+	return w.open.bytes >= w.h.store.traits().batchBytes
 }
 
-// AddOutcome adds what an outcome says of a delivery. Give a partition's in their order.
-func (w *Writer) AddOutcome(o *model.Outcome, partition int32, offset int64) {
-	r := &o.Result
-	if o.EventID == "" || o.Tenant == "" || o.Endpoint == "" ||
-		!database.Storable(o.Tenant+o.Endpoint+o.EventID+o.EventType+o.AttemptID+r.Message+r.Location+r.Snippet+r.Recipe) {
-		return
+// Cut returns the batch, and begins the next.
+func (w *Writer) Cut() *Batch {
+	b, store := w.open, w.h.store.traits()
+	w.hurry.Store(store.mayHurry && b.bytes >= store.batchBytes)
+	w.open = &Batch{runs: make(map[runID]*outcomeEntry, len(b.runs))}
+	return b
+}
+
+// Flush stores everything that was added, with its counts. If it fails, it must be repeated before any other call.
+func (w *Writer) Flush(ctx context.Context) error {
+	if err := w.Store(ctx, w.open); err != nil {
+		return err
 	}
-	if o.Status != "" {
-		w.addState(o)
+	w.Cut()
+	return w.StoreCounts(ctx)
+}
+
+// Store stores a batch's rows, and counts them in memory. If it fails, it must be repeated before any other call.
+func (w *Writer) Store(ctx context.Context, b *Batch) error {
+	if b.bytes == 0 {
+		return nil
 	}
-	if o.Kind == model.OutcomeAttempt {
-		a := AttemptOf(o)
-		a.At = w.outcomeTime(a.At)
-		if a.At >= w.h.cfg.horizon(attempts) {
-			w.attempts = append(w.attempts, placedAttempt{a, partition, offset})
+	if b.rows == nil {
+		if err := w.makeRows(ctx, b); err != nil {
+			return err
 		}
 	}
-	w.bytes += rowOverheadBytes + len(r.Snippet) + len(r.Recipe)
-}
-
-// Flush stores what was added. If it fails, all of that stays for the next Flush.
-func (w *Writer) Flush(ctx context.Context) error {
-	if w.bytes == 0 {
-		return nil
-	}
-	b := batch{}
-	if err := w.addEvents(ctx, b); err != nil {
+	if err := w.h.insert(ctx, b.rows); err != nil {
 		return err
 	}
-	if err := w.addTallies(ctx, b); err != nil {
-		return err
-	}
-	for i := range w.attempts {
-		b[attempts] = append(b[attempts], &w.attempts[i].Attempt)
-	}
-	if err := w.addDeliveries(ctx, b); err != nil {
-		return err
-	}
-	if err := w.h.insert(ctx, b); err != nil {
-		return err
-	}
-	for _, s := range b[sources] {
+	for _, s := range b.rows[sources] {
 		w.sources.Add(*s.(*source), struct{}{})
 	}
-	for _, c := range w.counters {
-		c.evict()
-	}
-	w.events, w.attempts, w.bytes = nil, nil, 0
-	clear(w.deliveries)
-	return nil
+	return w.count(ctx, b.counted)
 }
 
-func (w *Writer) addEvents(ctx context.Context, b batch) error {
-	tenants, fresh := map[string]bool{}, map[source]bool{}
-	for i := range w.events {
-		tenants[w.events[i].Tenant] = true
-	}
-	if len(tenants) == 0 {
-		return nil
-	}
-	keys, err := w.keys.Ensure(ctx, slices.Collect(maps.Keys(tenants)))
+// makeRows can be repeated if it fails.
+func (w *Writer) makeRows(ctx context.Context, b *Batch) error {
+	keys, err := w.keysOf(ctx, b.events)
 	if err != nil {
 		return err
 	}
+	rows := batch{routings: b.routings, attempts: make([]row, len(b.attempts))}
+	if err := w.addDeliveries(ctx, b, rows); err != nil {
+		return err
+	}
+	b.rows, b.counted = rows, make([]counted, 0, len(b.events)+len(b.attempts))
+	w.addEvents(b, keys)
+	for i, o := range b.attempts {
+		a := &o.attempt
+		rows[attempts][i] = a
+		b.counted = append(b.counted, counted{source: o.source, offset: o.offset, at: a.At, tenant: a.Tenant, attempt: a})
+	}
+	return nil
+}
+
+func (w *Writer) addEvents(b *Batch, keys map[string]store.DataKey) {
 	eventsSince, payloadsSince := w.h.cfg.horizon(events), w.h.cfg.horizon(payloads)
-	added := make(map[copyID]bool, len(w.events))
-	for i := range w.events {
-		read := &w.events[i]
-		key := keys[read.Tenant]
-		erased := key.Erasure.CoversRecord(w.Identities[read.partition.Topic], read.partition, read.Offset, read.stamp)
-		if erased || read.At < eventsSince {
+	unsealed := make([]unsealedPayload, 0, len(b.events))
+	added, fresh := make(map[copyID]bool, len(b.events)), map[source]bool{}
+	for _, read := range b.events {
+		e, key := &read.Event, keys[read.Tenant]
+		erased := key.Erasure.CoversRecord(w.Identities[read.partition.Topic], read.partition, e.Offset, read.stamp)
+		if erased || e.At < eventsSince {
 			continue
 		}
-		e := new(read.Event) // a flush may be repeated
 		// What follows a deletion is the next tenant's, whatever its timestamp says.
 		e.At = max(e.At, key.Since()) + slotOfRecord(e.Source, e.Offset)
+		b.counted = append(b.counted,
+			counted{source: e.Source, offset: e.Offset, at: e.At, tenant: e.Tenant, bytes: read.recordBytes})
 		slot := w.claimSlot(e)
 		if added[slot] {
 			continue
 		}
 		added[slot] = true
-		b[events] = append(b[events], e)
+		b.rows[events], b.rows[labels] = append(b.rows[events], e), e.appendLabels(b.rows[labels])
 		if e.At >= payloadsSince {
-			place := payloadOf(e)
-			b[payloads] = append(b[payloads],
-				&payload{place, e.Tenant, key.Seal(place.ID, read.compressed), e.Source, e.Offset})
+			unsealed = append(unsealed, unsealedPayload{read, key.DataKey})
 		}
 		if s := (source{e.Tenant, e.Source}); !w.sources.Contains(s) && !fresh[s] {
-			b[sources], fresh[s] = append(b[sources], &s), true
+			b.rows[sources], fresh[s] = append(b.rows[sources], new(s)), true
 		}
 	}
-	return nil
+	b.rows[payloads] = sealAll(unsealed)
+}
+
+func (w *Writer) keysOf(ctx context.Context, entries []*eventEntry) (map[string]store.DataKey, error) {
+	if len(entries) == 0 {
+		return nil, nil
+	}
+	tenants := map[string]bool{}
+	for _, e := range entries {
+		tenants[e.Tenant] = true
+	}
+	return w.keys.Ensure(ctx, slices.Collect(maps.Keys(tenants)))
+}
+
+type unsealedPayload struct {
+	*eventEntry
+	key *seal.DataKey
+}
+
+func sealAll(unsealed []unsealedPayload) []row {
+	sealed, rows := make([]payload, len(unsealed)), make([]row, len(unsealed))
+	task.InParts(len(unsealed), leastSealed, func(from, to int) {
+		for i := from; i < to; i++ {
+			u := unsealed[i]
+			place := payloadOf(&u.Event)
+			sealed[i] = payload{place, u.Tenant, u.key.Seal(place.ID, u.content), u.Source, u.Offset}
+			rows[i] = &sealed[i]
+		}
+	})
+	return rows
 }
 
 // StoreAhead stores what some outcomes say before a Writer gets to them, which changes nothing of what that stores
@@ -191,58 +192,17 @@ func (h *History) StoreAhead(ctx context.Context, outcomes []model.Outcome) erro
 	w := h.NewWriter(nil)
 	for i := range outcomes {
 		if o := &outcomes[i]; w.outcomeTime(o.Time.Micros()) == o.Time.Micros() {
-			w.AddOutcome(o, 0, 0)
+			w.Add(w.ReadOutcome(o, 0, 0))
 		}
 	}
-	b := batch{}
-	for i := range w.attempts {
-		b[attempts] = append(b[attempts], &w.attempts[i].Attempt)
+	rows := batch{routings: w.open.routings}
+	for _, o := range w.open.attempts {
+		rows[attempts] = append(rows[attempts], &o.attempt)
 	}
-	for _, d := range w.deliveries {
-		if d.At == d.Stamp.Micros() && d.At >= h.cfg.horizon(deliveries) {
-			b[deliveries] = append(b[deliveries], &d)
+	for _, o := range w.open.states {
+		if o.certain && o.state.At >= h.cfg.horizon(deliveries) {
+			rows[deliveries] = append(rows[deliveries], &o.state)
 		}
 	}
-	if len(b) == 0 {
-		return nil
-	}
-	return h.insert(ctx, b)
-}
-
-const (
-	// Timestamps are whole milliseconds, and an event's key has microseconds. Those keep
-	// apart the events that share an id and a timestamp, as two in one batch can.
-	slotsPerMilli = 1000
-
-	// rememberedSlots is how many of its last events a Writer knows the slots of, at least.
-	rememberedSlots = 20_000
-)
-
-// slotOfRecord is the same each time that a record is read, and differs among a thousand records in a row.
-func slotOfRecord(source, offset int64) int64 { return (source%slotsPerMilli + offset) % slotsPerMilli }
-
-// copyID is the key of an event's row.
-type copyID struct {
-	tenant string
-	model.Place
-}
-
-// audience is what decides which endpoints an event goes to. Of events that share it and a slot, the first counts.
-type audience struct{ eventType, endpoint string }
-
-// claimSlot moves an event on until its slot is free, or is that of an event with the same audience. The store would
-// keep only one of two events in a slot. An event that is claimed again, as in a repeated flush, gets the same slot.
-func (w *Writer) claimSlot(e *Event) copyID {
-	if len(w.newerSlots) >= rememberedSlots {
-		w.newerSlots, w.olderSlots = map[copyID]audience{}, w.newerSlots
-	}
-	own := audience{e.Type, e.Endpoint}
-	for ; ; e.At++ {
-		key := copyID{e.Tenant, e.Place}
-		// No audience is zero, since every event has a type.
-		if holder := cmp.Or(w.newerSlots[key], w.olderSlots[key], own); holder == own {
-			w.newerSlots[key] = own
-			return key
-		}
-	}
+	return h.insert(ctx, rows)
 }

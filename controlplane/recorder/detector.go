@@ -2,6 +2,7 @@ package recorder
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"time"
 
@@ -62,6 +63,19 @@ func (w *detector) observe(o *model.Outcome) {
 	case o.Kind == model.OutcomeDead && o.Reason != model.ReasonDeleted:
 		w.report(o, store.NoticeDead, string(o.Reason))
 	}
+}
+
+// observeSuccess is observe for an attempt that succeeded with no warning.
+func (w *detector) observeSuccess(endpoint []byte, at model.Millis) {
+	w.observeAttempt(&model.Outcome{Time: at, Endpoint: string(endpoint), Result: model.Result{StatusCode: http.StatusOK}})
+}
+
+// takeReports returns the reports so far, and begins anew.
+func (w *detector) takeReports() []store.Report {
+	reports := w.reports
+	w.reports = nil
+	clear(w.summed)
+	return reports
 }
 
 func (w *detector) observeAttempt(o *model.Outcome) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"time"
 
 	"github.com/VictoriaMetrics/metrics"
 
@@ -15,8 +16,12 @@ import (
 	"hooklane/internal/stream"
 )
 
-// outcomesPerWrite bounds how long the recorder holds up the API's changes.
-const outcomesPerWrite = 100
+const (
+	// outcomesPerWrite bounds how long the recorder holds up the API's changes.
+	outcomesPerWrite = 100
+	// flushInterval is how long changes collect before they are stored together.
+	flushInterval = 200 * time.Millisecond
+)
 
 // Config holds what Run and RunHistory need.
 type Config struct {
@@ -45,7 +50,7 @@ func Run(ctx context.Context, cfg Config) error {
 	c := consumer{
 		loop: stream.Consumer{
 			Stream: cfg.Stream, Group: cfg.Names.RecorderGroup, Topics: []string{cfg.Names.Outcomes},
-			Lag: stream.NewLagMeter(cfg.Metrics, "recorder"),
+			Lag: stream.NewLagMeter(cfg.Metrics, "recorder"), FlushInterval: flushInterval,
 		},
 		log:      cfg.Logger,
 		read:     cfg.Metrics.GetOrCreateCounter("hooklane_recorder_outcomes_total"),
@@ -68,35 +73,56 @@ type registrySink struct {
 	disabled *metrics.Counter
 }
 
-func (s *registrySink) take(r *stream.Record) (full bool, err error) {
-	err = s.decode(r, func(o model.Outcome) {
+// take decodes few outcomes. The history needs all of each, and reads them by itself.
+func (s *registrySink) take(records []stream.Record) (n int, full bool, _ error) {
+	for ; n < len(records) && len(s.changes) < outcomesPerWrite; n++ {
+		r := &records[n]
+		if endpoint := model.PeekSuccess(r.Value); endpoint != nil {
+			s.detector.observeSuccess(endpoint, model.MillisOf(r.Time))
+			continue
+		}
+		o, err := s.decode(r)
+		if err != nil {
+			return n, false, err
+		}
 		s.detector.observe(&o)
 		if o.Kind == model.OutcomeHealth || o.Kind == model.OutcomeDisable || o.Kind == model.OutcomeSuspect {
 			s.changes = append(s.changes, o)
 		}
-	})
-	return len(s.changes) >= outcomesPerWrite, err
+	}
+	return n, len(s.changes) >= outcomesPerWrite, nil
 }
 
-func (s *registrySink) flush(ctx context.Context) error {
-	if len(s.changes) > 0 {
-		disabled, err := s.registry.ApplyOutcomes(ctx, s.changes)
-		if err != nil {
-			return err
+func (s *registrySink) cut() storeFunc {
+	changes, reports := s.changes, s.detector.takeReports()
+	s.changes = nil
+	return func(ctx context.Context, _ bool) (settled bool, _ error) {
+		if err := s.apply(ctx, changes); err != nil {
+			return false, err
 		}
-		for _, o := range disabled {
-			s.disabled.Inc()
-			s.log.Info("endpoint disabled", "tenant", o.Tenant, "endpoint", o.Endpoint, "reason", o.Reason)
+		changes = nil
+		for len(reports) > 0 {
+			some := reports[:min(len(reports), outcomesPerWrite)]
+			if err := s.notices.Raise(ctx, some); err != nil {
+				return false, err
+			}
+			reports = reports[len(some):]
 		}
-		s.changes = nil
+		return true, nil
 	}
-	for w := s.detector; len(w.reports) > 0; {
-		some := w.reports[:min(len(w.reports), outcomesPerWrite)]
-		if err := s.notices.Raise(ctx, some); err != nil {
-			return err
-		}
-		w.reports = w.reports[len(some):]
-		clear(w.summed)
+}
+
+func (s *registrySink) apply(ctx context.Context, changes []model.Outcome) error {
+	if len(changes) == 0 {
+		return nil
+	}
+	disabled, err := s.registry.ApplyOutcomes(ctx, changes)
+	if err != nil {
+		return err
+	}
+	for _, o := range disabled {
+		s.disabled.Inc()
+		s.log.Info("endpoint disabled", "tenant", o.Tenant, "endpoint", o.Endpoint, "reason", o.Reason)
 	}
 	return nil
 }

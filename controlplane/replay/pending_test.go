@@ -64,10 +64,10 @@ func TestBringingForwardWaitsForNoAttempt(t *testing.T) {
 		f.round(false)
 		for _, d := range f.sent {
 			f.offset++
-			f.writer.AddOutcome(&model.Outcome{
+			f.writer.Add(f.writer.ReadOutcome(&model.Outcome{
 				Kind: model.OutcomeParked, Time: now() + 1, Tenant: d.Tenant, Endpoint: d.Endpoint,
 				EventID: d.EventID, EventTime: d.EventTime, Status: model.DeliveryPending, Attempts: d.Prior,
-			}, 0, f.offset)
+			}, 0, f.offset))
 		}
 	}
 	if job := f.job(id); job.Status != store.ReplayCompleted || job.Sent != 40 {

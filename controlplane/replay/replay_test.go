@@ -107,7 +107,7 @@ func (f *fixture) record(e *event.Event, stamp model.Millis) {
 	if f.late {
 		f.writer.Clock = time.Now
 	}
-	f.writer.AddEvent(e, &stream.Record{Time: stamp.Time(), Offset: f.offset}, 1)
+	f.writer.Add(f.writer.ReadEvent(e, &stream.Record{Time: stamp.Time(), Offset: f.offset}, 1))
 	f.writer.Clock = time.Now
 }
 
@@ -117,11 +117,11 @@ func (f *fixture) attempt(d *model.Delivery, status model.DeliveryStatus, fault 
 	if f.late || d.Prior > 0 || d.Origin != 0 {
 		at = now()
 	}
-	f.writer.AddOutcome(&model.Outcome{
+	f.writer.Add(f.writer.ReadOutcome(&model.Outcome{
 		Kind: model.OutcomeAttempt, Time: at, Tenant: d.Tenant, Endpoint: d.Endpoint, Status: status,
 		EventID: d.EventID, EventType: d.EventType, EventTime: d.EventTime,
 		AttemptID: fmt.Sprint("att_", f.offset), Attempts: d.Prior + 1, Result: model.Result{StartedAt: at.Time(), Fault: fault},
-	}, 0, f.offset)
+	}, 0, f.offset))
 }
 
 func (f *fixture) begin(tenant string, r store.ReplayRequest) string {

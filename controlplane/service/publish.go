@@ -114,6 +114,9 @@ func (p Publication) record(
 ) (record stream.Record, id string, _ error) {
 	e, err := event.Parse(value, c.MaxEventBytes)
 	if err == nil {
+		_, err = e.Tags()
+	}
+	if err == nil {
 		err = schemas.validate(ctx, c, &e)
 	}
 	if err != nil {

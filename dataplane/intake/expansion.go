@@ -29,8 +29,21 @@ type expansion struct {
 
 	endpoints []*catalog.Endpoint // the endpoints that are still to be considered
 	matched   bool
+	filtered  bool // an endpoint's filter left it out
+	disabled  bool // an endpoint that subscribes to it is disabled
 	paced     bool // some of its deliveries were beyond its tenant's allowance
 	finished  bool
+}
+
+func (x *expansion) whyUnmatched() (model.Routing, model.Reason) {
+	switch {
+	case x.filtered:
+		return model.RoutingFiltered, ""
+	case x.disabled:
+		return model.RoutingUnmatched, model.ReasonDisabled
+	default:
+		return model.RoutingUnmatched, ""
+	}
 }
 
 // move points an expansion at a copy of its record.
@@ -48,7 +61,11 @@ func (rt *router) expand(ctx context.Context, x *expansion, b *budget) (done boo
 	d := routing.NewDelivery(model.OriginEvent, e, model.MillisOf(r.Time), rt.now, rt.cfg.RetryWindow)
 	for ; len(x.endpoints) > 0; x.endpoints = x.endpoints[1:] {
 		to := x.endpoints[0]
-		if !routing.Selects(e.Endpoint, e.Type, to.ID, to.Events) || !to.Status.Collects() {
+		if !routing.Selects(e.Endpoint, e.Type, to.ID, to.Events) {
+			continue
+		}
+		if !to.Status.Collects() {
+			x.disabled = true
 			continue
 		}
 		if !b.permits(window.Cost(len(r.Value))) {
@@ -57,6 +74,7 @@ func (rt *router) expand(ctx context.Context, x *expansion, b *budget) (done boo
 		routing.Address(&d, to.ID, to.Revision, &to.Policy, e.OrderingKey)
 		if !rt.fill(&d, x, to, b) {
 			rt.filtered.Inc()
+			x.filtered = true
 			continue
 		}
 		rt.add(&d, x, b)
@@ -66,7 +84,9 @@ func (rt *router) expand(ctx context.Context, x *expansion, b *budget) (done boo
 	}
 	if !x.matched {
 		rt.finish(x, rt.unmatched)
-		return true, nil
+		routed, reason := x.whyUnmatched()
+		rt.reportUnrouted(x, routed, reason)
+		return true, rt.submitIfFull(ctx)
 	}
 	rt.finish(x, rt.routed)
 	// The event is remembered only now. Otherwise an event that is interrupted and read again would count as a repeat.

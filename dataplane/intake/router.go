@@ -33,6 +33,7 @@ type routerState struct {
 	cfg        *Config
 	repeats    *repeatTable
 	identities map[string]string // by topic
+	live       bool              // not in a rewind, which reads events that were routed before
 
 	routed, unmatched, unusable, early, repeated result
 	excluded, erased                             result
@@ -149,6 +150,7 @@ func (rt *router) admit(x *expansion, parseErr error) error {
 		return parseErr
 	case routing.TooEarly(model.MillisOf(x.record.Time), tenant.DeliverFrom):
 		rt.finish(x, rt.early)
+		rt.reportUnrouted(x, model.RoutingEarly, "")
 	case x.event.Endpoint != "" && !slices.ContainsFunc(endpoints, named):
 		return errNoSuchEndpoint
 	default:
@@ -217,4 +219,18 @@ func (rt *router) deadLetter(x *expansion, why error) {
 	}
 	dead.Trim(rt.cfg.MaxEventBytes + stream.RecordOverheadBytes/2)
 	rt.batch.out.Add(rt.cfg.Names.Dead, string(r.Key[:min(len(r.Key), maxKeyBytes)]), dead.Append)
+	rt.reportUnrouted(x, model.RoutingUnusable, dead.Reason)
+}
+
+// reportUnrouted lets the history say why an event has no delivery. The history lacks a record that cannot be read.
+func (rt *router) reportUnrouted(x *expansion, routed model.Routing, reason model.Reason) {
+	e := &x.event
+	if !rt.live || e.ID == "" {
+		return
+	}
+	o := model.Outcome{
+		Kind: model.OutcomeUnrouted, Time: rt.now, Tenant: e.Tenant, Routing: routed, Reason: reason,
+		EventID: e.ID, EventType: e.Type, EventTime: model.MillisOf(x.record.Time),
+	}
+	rt.batch.out.Add(rt.cfg.Names.Outcomes, e.Tenant, o.Append)
 }

@@ -24,6 +24,7 @@ const (
 	fieldCreatedAt
 	fieldOrderingKey
 	fieldEndpoint
+	fieldTags
 	fieldPayload
 	fieldData
 	fieldAPIVersion
@@ -35,7 +36,7 @@ const (
 )
 
 var fieldNames = [fieldCount]string{
-	"tenant", "id", "type", "created_at", "ordering_key", "endpoint", "payload",
+	"tenant", "id", "type", "created_at", "ordering_key", "endpoint", "tags", "payload",
 	"data", "api_version", "resource_id", "version", "previous_attributes", "metadata",
 }
 

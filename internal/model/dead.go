@@ -92,3 +92,10 @@ func DecodeDead(value []byte) (Dead, error) {
 		Value: rest, Cut: h.Cut,
 	}, nil
 }
+
+func optionalMillis(t time.Time) Millis {
+	if t.IsZero() {
+		return 0
+	}
+	return MillisOf(t)
+}

@@ -17,6 +17,21 @@ const (
 	OutcomeDisable OutcomeKind = "disable" // a node decided to disable an endpoint
 	OutcomeHealth  OutcomeKind = "health"  // an endpoint's health changed
 	OutcomeSuspect OutcomeKind = "suspect" // most of a node's endpoints fail together; repeated while they do
+
+	OutcomeUnrouted OutcomeKind = "unrouted" // an event made no delivery
+)
+
+// Routing says whether an event has deliveries, and if not, why.
+type Routing string
+
+// The results of routing. An outcome reports only those from RoutingUnmatched on.
+const (
+	RoutingPending   Routing = "pending"
+	RoutingRouted    Routing = "routed"
+	RoutingUnmatched Routing = "unmatched" // no endpoint that collects events subscribes to it
+	RoutingFiltered  Routing = "filtered"  // the filter of each such endpoint left it out
+	RoutingEarly     Routing = "early"     // it is from before its tenant's deliver_from
+	RoutingUnusable  Routing = "unusable"  // it went to the dead topic
 )
 
 // DeliveryStatus is where a delivery stands.
@@ -75,14 +90,16 @@ type Outcome struct {
 	Time     Millis
 	Tenant   string
 	Endpoint string
-	Reason   Reason      // of dead and disable
+	Reason   Reason      // of dead, disable and unrouted
 	Revision int64       // of disable: the revision of the endpoint that the node judged
 	Health   HealthState // of health
+	Routing  Routing     // of unrouted
 
-	// Of attempt, parked and dead.
+	// Of attempt, parked and dead. The first three are also of unrouted.
 	EventID   string
 	EventType string
 	EventTime Millis
+	Routed    Millis // when the event was routed; zero after a resend or a replay
 	Deadline  Millis
 	Status    DeliveryStatus
 	Attempts  int    // made so far, which is the number of this one
@@ -100,14 +117,15 @@ func (o *Outcome) Append(dst []byte) []byte {
 	j := beginObject(dst, outcomeVersion).
 		word("kind", string(o.Kind)).time("time", o.Time.Time()).
 		text("tenant", o.Tenant).text("endpoint_id", o.Endpoint).word("reason", string(o.Reason)).
-		number("revision", o.Revision).word("health", string(o.Health))
+		number("revision", o.Revision).word("health", string(o.Health)).word("routing", string(o.Routing))
 	if o.EventID == "" {
 		return j.end()
 	}
-	j = object(appendDerivedID(append(j.key("delivery_id"), '"'), DeliveryPrefix, o.Tenant, o.EventID, o.Endpoint))
-	j = append(j, '"').
-		text("event_id", o.EventID).text("event_type", o.EventType).millis("event_time", o.EventTime).
-		word("delivery_status", string(o.Status)).number("attempt_count", int64(o.Attempts)).
+	if o.Kind != OutcomeUnrouted {
+		j = append(appendDerivedID(append(j.key("delivery_id"), '"'), DeliveryPrefix, o.Tenant, o.EventID, o.Endpoint), '"')
+	}
+	j = j.text("event_id", o.EventID).text("event_type", o.EventType).millis("event_time", o.EventTime).
+		millis("routed_at", o.Routed).word("delivery_status", string(o.Status)).number("attempt_count", int64(o.Attempts)).
 		millis("deadline", o.Deadline).millis("next_attempt_at", o.Next)
 	if o.Kind == OutcomeAttempt {
 		j = o.appendAttempt(j)
@@ -134,13 +152,4 @@ func (o *Outcome) appendAttempt(j object) object {
 		text("body_format", r.Recipe).number("body_crc32c", int64(r.Checksum)).
 		flag("near_timeout", r.NearTimeout).millis("certificate_expires_at", r.CertificateExpires).
 		flag("local_fault", r.LocalFault) // only in the reply to a ping: no other attempt with one is recorded
-}
-
-// DecodeOutcome reads what Append wrote.
-func DecodeOutcome(value []byte) (Outcome, error) {
-	var s storedOutcome
-	if err := decodeJSON("outcome record", outcomeVersion, value, &s); err != nil {
-		return Outcome{}, err
-	}
-	return s.outcome(), nil
 }

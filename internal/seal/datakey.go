@@ -36,12 +36,24 @@ func NewDataKey(raw []byte) (*DataKey, error) {
 
 const dataHeadBytes = 1 + chacha20poly1305.NonceSizeX
 
-// Seal seals the payload of an event.
-func (k *DataKey) Seal(eventID string, plain []byte) []byte {
-	head := make([]byte, dataHeadBytes, dataHeadBytes+len(plain)+k.aead.Overhead())
+// Unsealed is a copy of a payload, with the room around it that sealing needs.
+type Unsealed struct{ room []byte }
+
+// NewUnsealed copies a payload.
+func NewUnsealed(plain []byte) Unsealed {
+	room := make([]byte, dataHeadBytes, dataHeadBytes+len(plain)+chacha20poly1305.Overhead)
+	return Unsealed{append(room, plain...)}
+}
+
+// Len returns about how much memory u takes.
+func (u Unsealed) Len() int { return len(u.room) }
+
+// Seal seals the payload of an event where it lies, so u must not be used again.
+func (k *DataKey) Seal(eventID string, u Unsealed) []byte {
+	head := u.room[:dataHeadBytes]
 	head[0] = version
 	rand.Read(head[1:])
-	return k.aead.Seal(head, head[1:], plain, []byte(eventID))
+	return k.aead.Seal(head, head[1:], u.room[dataHeadBytes:], []byte(eventID))
 }
 
 // Open reads what Seal wrote for the same event.

@@ -91,15 +91,15 @@ func (db *DB) migratePostgres(ctx context.Context, s Schema) error {
 	return classify(err)
 }
 
-// SendBatch runs statements on PostgreSQL in one round trip, as one transaction.
-func (db *DB) SendBatch(ctx context.Context, batch *pgx.Batch) error {
-	return db.Call(ctx, func(ctx context.Context) error {
+// WithWriter lends PostgreSQL's own connection, for what database/sql cannot do.
+func (db *DB) WithWriter(ctx context.Context, use func(context.Context, *pgx.Conn) error) error {
+	return db.withConnection(ctx, db.Writer, func(ctx context.Context) error {
 		conn, err := db.Writer.Conn(ctx)
 		if err != nil {
 			return err
 		}
 		defer conn.Close()
-		return conn.Raw(func(driver any) error { return driver.(*stdlib.Conn).Conn().SendBatch(ctx, batch).Close() })
+		return conn.Raw(func(driver any) error { return use(ctx, driver.(*stdlib.Conn).Conn()) })
 	})
 }
 
