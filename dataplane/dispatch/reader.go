@@ -34,6 +34,7 @@ func (r *reader) run(ctx, work context.Context) error {
 	consumer := stream.Consumer{
 		Stream: r.cfg.Stream, Group: r.cfg.Names.DispatchGroup, Topics: []string{r.cfg.Names.Deliveries},
 		Lag: r.meters.lag, Tracker: r.tracker, Resume: r.tracker.resume, Assigned: r.assigned, Revoked: r.revoked,
+		Trimmer:      stream.NewTrimmer(r.cfg.Stream, r.cfg.Logger),
 		CommitFailed: func(err error) { r.cfg.Logger.Warn("could not commit deliveries", "error", err) },
 		Handle: func(ctx context.Context, records []stream.Record) error {
 			disk.awaitRoom(ctx)

@@ -25,6 +25,9 @@ type Broker interface {
 	// Bookmarks returns the bookmarks of a group's commits on a topic.
 	Bookmarks(ctx context.Context, group, topic string) ([]Bookmark, error)
 
+	// Trim deletes each partition's records before an offset. It tries once, and may delete only some.
+	Trim(ctx context.Context, before Offsets) error
+
 	// OffsetsAt returns, for each of a topic's partitions, the offset of the first
 	// record whose time is at or after t, or the end if there is none.
 	OffsetsAt(ctx context.Context, topic string, t time.Time) (Offsets, error)

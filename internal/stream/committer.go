@@ -28,6 +28,7 @@ type committer struct {
 	tracker Tracker
 	before  func(context.Context, Progress) error // may be nil
 	failed  func(error)
+	trimmer *Trimmer // may be nil
 
 	// committing is held through a commit, so that no commit is confirmed after its partitions have gone.
 	committing sync.Mutex
@@ -79,6 +80,9 @@ func (c *committer) store(ctx context.Context, member Member) (tried bool) {
 	}
 	if err == nil {
 		c.tracker.Confirm(progress)
+		if c.trimmer != nil {
+			c.trimmer.note(progress.Offsets)
+		}
 	} else if !errors.Is(err, context.Canceled) {
 		c.failed(err)
 	}

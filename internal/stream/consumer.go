@@ -39,6 +39,8 @@ type Consumer struct {
 	// BeforeCommit is optional. An error from it fails the commit.
 	BeforeCommit func(ctx context.Context, progress Progress) error
 	CommitFailed func(error)
+	// Trimmer is optional.
+	Trimmer *Trimmer
 
 	// Joined is optional, and runs before the first poll. Its context ends with the polling.
 	// The function that it returns runs after the last poll, before the member leaves.
@@ -62,7 +64,10 @@ func (c *Consumer) Run(ctx, work context.Context) error {
 	defer stopPolling()
 	defer context.AfterFunc(ctx, stopPolling)()
 
-	commits := &committer{tracker: c.Tracker, before: c.BeforeCommit, failed: c.CommitFailed}
+	commits := &committer{tracker: c.Tracker, before: c.BeforeCommit, failed: c.CommitFailed, trimmer: c.Trimmer}
+	if c.Trimmer != nil {
+		defer task.Every(polling, trimInterval, c.Trimmer.trim)()
+	}
 	member, err := c.Lag.join(polling, c.Stream, Group{
 		Name: c.Group, Topics: c.Topics, Start: c.Start, Resume: c.Resume,
 		Assigned: func(partitions []Partition) { c.Assigned(polling, partitions) },

@@ -25,9 +25,12 @@ type Topic struct {
 	// until every group that reads the topic has committed them, and goes by
 	// age only where no group does.
 	Retention time.Duration
-	// MinRetention makes it an error for a broker to keep records only this long, or
-	// less. Other retentions below Retention earn a warning.
+	// ShortRetention is the least retention that earns no warning. By default that is Retention.
+	ShortRetention time.Duration
+	// MinRetention makes it an error for a broker to keep records only this long, or less.
 	MinRetention time.Duration
+	// Trimmed marks a topic whose records are deleted once they are committed; see Trimmer.
+	Trimmed bool
 	// MaxRecordBytes is the most that a key, a value and headers add up to.
 	MaxRecordBytes int
 }
@@ -56,16 +59,20 @@ func NamesFor(prefix string) Names {
 // Topics describes Hooklane's topics.
 func (n Names) Topics(partitions int32, maxEventBytes int) []Topic {
 	const (
-		week  = 7 * 24 * time.Hour
-		month = 30 * 24 * time.Hour
-		small = 256 << 10
+		longWeekend = 3 * 24 * time.Hour
+		week        = 7 * 24 * time.Hour
+		month       = 30 * 24 * time.Hour
+		small       = 256 << 10
 	)
 	large := maxEventBytes + RecordOverheadBytes
 	return []Topic{
-		{Name: n.Events, Partitions: partitions, External: true, Written: true, Retention: week, MaxRecordBytes: large},
+		{
+			Name: n.Events, Partitions: partitions, External: true, Written: true,
+			Retention: week, ShortRetention: longWeekend, MaxRecordBytes: large,
+		},
 		{Name: n.Config, Partitions: 1, ExactPartitions: true, Compact: true, MaxRecordBytes: small},
-		{Name: n.Deliveries, Partitions: partitions, ExactPartitions: true, Retention: week, MaxRecordBytes: large},
-		{Name: n.Outcomes, Partitions: partitions, Retention: week, MaxRecordBytes: small},
+		{Name: n.Deliveries, Partitions: partitions, ExactPartitions: true, Trimmed: true, Retention: week, MaxRecordBytes: large},
+		{Name: n.Outcomes, Partitions: partitions, Retention: week, ShortRetention: longWeekend, MaxRecordBytes: small},
 		{Name: n.Replies, Partitions: 1, Retention: 10 * time.Minute, MaxRecordBytes: small},
 		{Name: n.Dead, Partitions: 1, Retention: month, MaxRecordBytes: large},
 	}

@@ -47,6 +47,7 @@ func (s *Stream) Join(ctx context.Context, group stream.Group) (stream.Member, e
 		reader: s.newReader(), group: group, ready: make(chan struct{}),
 		owned: map[stream.Partition]bool{}, assignedCounts: map[string]int32{},
 	}
+	m.positions.finished = m.hasCommitted
 	// The client would wait in silence for a topic that does not exist.
 	for _, topic := range group.Topics {
 		ends, err := s.Ends(ctx, topic)

@@ -18,6 +18,8 @@ type positions struct {
 	log     *slog.Logger
 	skipped *metrics.Counter
 	rewinds *metrics.Counter
+	// finished, if set, reports whether another reader has dealt with the records before an offset.
+	finished func(p stream.Partition, offset int64) bool
 
 	mu sync.Mutex
 	of map[stream.Partition]position // missing where any offset will do
@@ -126,6 +128,9 @@ func (ps *positions) countLocked(p stream.Partition, start int64) {
 	at, known := ps.of[p]
 	if from := max(at.next, at.reported); known && from < start {
 		ps.of[p] = position{next: at.next, reported: start}
+		if ps.finished != nil && ps.finished(p, start) {
+			return
+		}
 		ps.log.Error("the broker deleted records before they were read; raise the topic's retention",
 			"topic", p.Topic, "partition", p.Index, "offset", from, "records", start-from)
 		ps.skipped.AddInt64(start - from)

@@ -42,15 +42,11 @@ func (s *Stream) limitsOf(topic string) limits {
 	return s.defaultLimit
 }
 
-var codecs = map[string]kgo.CompressionCodec{
-	"none": kgo.NoCompression(), "snappy": kgo.SnappyCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
-}
-
-func (s *Stream) producerOptions(codec kgo.CompressionCodec) []kgo.Opt {
+func (s *Stream) producerOptions(compression kgo.Opt) []kgo.Opt {
 	return []kgo.Opt{
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.RecordPartitioner(partitioner{s}),
-		kgo.ProducerBatchCompression(codec),
+		compression,
 		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return int32(s.limitsOf(topic).batchBytes) }),
 		kgo.MaxBufferedBytes(waitingBytes),
 		kgo.MaxBufferedRecords(waitingBytes / recordCostBytes),

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net"
@@ -47,6 +48,9 @@ const (
 	fastSegmentBytes = 32 << 20 // must hold the largest batch
 	fastSegmentAge   = 10 * time.Minute
 	fastDirtyRatio   = "0.2"
+
+	// Brokers free only whole segments, so each partition of a Trimmed topic holds up to one of these in vain.
+	trimmedSegmentBytes = 128 << 20
 )
 
 // settings are a topic's, by their names on the broker.
@@ -73,6 +77,9 @@ func creationSettings(t stream.Topic, replicas int, redpanda bool) settings {
 	}
 	if !t.Compact {
 		s[retentionBytes] = unlimited // a broker's default could cut the retention short
+	}
+	if t.Trimmed {
+		s[segmentBytes] = strconv.Itoa(trimmedSegmentBytes)
 	}
 	if t.MaxRecordBytes > 0 {
 		s[maxMessageBytes] = strconv.Itoa(limitsFor(t.MaxRecordBytes).batchBytes)
@@ -262,12 +269,16 @@ func (s settings) checkLimits(want stream.Topic) (found []issue) {
 	if _, limited := s.number(retentionBytes); limited {
 		add(retentionBytes, -1, false, ", so a backlog larger than that is deleted unread")
 	}
+	if have, _ := s.number(segmentBytes); want.Trimmed && have > trimmedSegmentBytes {
+		add(segmentBytes, trimmedSegmentBytes, false, ", so deleting settled records frees little disk")
+		found[len(found)-1].autoFix = true
+	}
 	window := want.MinRetention.Milliseconds()
 	if have, limited := s.number(retentionMS); limited && window > 0 && have <= window {
 		enough := max(want.Retention.Milliseconds(), 2*window)
 		add(retentionMS, enough, true, fmt.Sprintf(", but must be more than the retry window, %d", window))
 	} else {
-		atLeast(retentionMS, want.Retention.Milliseconds(), false)
+		atLeast(retentionMS, cmp.Or(want.ShortRetention, want.Retention).Milliseconds(), false)
 	}
 	return found
 }

@@ -48,7 +48,7 @@ type Config struct {
 	// SessionTimeout is how long the partitions of a member that died go unread.
 	// The default is 10 s; brokers usually refuse less than 6 s.
 	SessionTimeout time.Duration
-	// Compression of what is produced: none, which is the default, snappy, lz4 or zstd.
+	// Compression of what is produced: auto, which is the default, none, snappy, lz4 or zstd.
 	Compression string
 	Metrics     *metrics.Set
 	Logger      *slog.Logger
@@ -94,9 +94,9 @@ func Open(ctx context.Context, c Config) (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	codec, known := codecs[cmp.Or(c.Compression, "none")]
-	if !known {
-		return nil, fmt.Errorf("compression must be none, snappy, lz4 or zstd, not %q", c.Compression)
+	compression, err := compressionOption(c.Compression)
+	if err != nil {
+		return nil, err
 	}
 	mechanism, err := NewMechanism(c.SASL)
 	if err != nil {
@@ -133,7 +133,7 @@ func Open(ctx context.Context, c Config) (*Stream, error) {
 		kgo.AlwaysRetryEOF(),
 	)
 	s.common = append(s.common, c.clientOptions...)
-	if s.client, err = s.newClient(s.producerOptions(codec)); err != nil {
+	if s.client, err = s.newClient(s.producerOptions(compression)); err != nil {
 		s.end(stream.ErrClosed)
 		return nil, fmt.Errorf("brokers: %w", err)
 	}
