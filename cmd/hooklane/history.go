@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -21,10 +22,31 @@ import (
 // maxKeep is within the 20 years that Cassandra takes as a time to live.
 const maxKeep = 3650 * 24 * time.Hour
 
-type historyFlags struct {
-	History      string         `placeholder:"URL|none" help:"Where the history is kept: a postgres:// or cassandra:// URL. By default it is in --database, or in the data dir. With none there is no history, resend or replay."`
+// keepFlags say how long a history keeps its rows.
+type keepFlags struct {
 	KeepAttempts model.Duration `default:"30d" help:"How long attempts, deliveries, stats and the list of events are kept."`
 	KeepPayloads model.Duration `default:"30d" help:"How long payloads are kept, and so how far back a replay reaches. No longer than --keep-attempts."`
+}
+
+func (f keepFlags) shortest() time.Duration {
+	return time.Duration(min(f.KeepAttempts, f.KeepPayloads))
+}
+
+func (f keepFlags) check() error {
+	if f.shortest() < time.Second || time.Duration(max(f.KeepAttempts, f.KeepPayloads)) > maxKeep {
+		return errors.New("--keep-attempts and --keep-payloads must be from 1s to 3650d")
+	}
+	return nil
+}
+
+func (f keepFlags) config(log *slog.Logger) history.Config {
+	return history.Config{KeepAttempts: time.Duration(f.KeepAttempts), KeepPayloads: f.shortest(), Logger: log}
+}
+
+type historyFlags struct {
+	History string    `placeholder:"URL|none" help:"Where the history is kept: a postgres://, clickhouse:// or cassandra:// URL. By default it is in --database, or in the data dir. With none there is no history, resend or replay."`
+	Keep    keepFlags `embed:""`
+	Archive string    `placeholder:"URL" help:"Where recorders also write each finished day, as Parquet: s3://BUCKET/PREFIX or file:///FOLDER."`
 
 	ReplayRate    int `default:"50" help:"Deliveries a second that a replay starts at."`
 	MaxReplayRate int `default:"1000" help:"What that doubles up to while the endpoint is healthy and keeps up."`
@@ -33,9 +55,10 @@ type historyFlags struct {
 func (f *historyFlags) off() bool { return strings.EqualFold(f.History, "none") }
 
 func (f *historyFlags) check(demo bool) error {
-	switch shortest, longest := min(f.KeepAttempts, f.KeepPayloads), max(f.KeepAttempts, f.KeepPayloads); {
-	case time.Duration(shortest) < time.Second || time.Duration(longest) > maxKeep:
-		return errors.New("--keep-attempts and --keep-payloads must be from 1s to 3650d")
+	if err := cmp.Or(f.Keep.check(), f.checkArchive(demo)); err != nil {
+		return err
+	}
+	switch {
 	case f.ReplayRate < 1 || f.MaxReplayRate < f.ReplayRate:
 		return errors.New("--replay-rate must be from 1 to --max-replay-rate")
 	case f.History == "" || f.off():
@@ -49,16 +72,29 @@ func (f *historyFlags) check(demo bool) error {
 	return nil
 }
 
+func (f *historyFlags) checkArchive(demo bool) error {
+	switch {
+	case f.Archive == "":
+		return nil
+	case demo || f.off():
+		return errors.New("--archive cannot be used with --demo or --history none")
+	case f.Keep.shortest() < history.LeastKeptForArchive:
+		return errors.New("--archive needs --keep-attempts and --keep-payloads of 2d or more, since a day is archived after it has ended")
+	}
+	if _, err := history.OpenArchive(f.Archive); err != nil {
+		return fmt.Errorf("--archive %w", err)
+	}
+	return nil
+}
+
 func (r *roles) openHistory(ctx context.Context) (err error) {
 	f := &r.flags.History
 	if f.off() {
 		return r.checkNoReaderLeft(ctx)
 	}
-	cfg := history.Config{
-		URL: cmp.Or(f.History, r.flags.Database), Logger: r.log,
-		Withheld:     func(number int64, eventType string) bool { return r.nodes().Withholds(number, eventType) },
-		KeepAttempts: time.Duration(f.KeepAttempts), KeepPayloads: time.Duration(min(f.KeepPayloads, f.KeepAttempts)),
-	}
+	cfg := f.Keep.config(r.log)
+	cfg.URL = cmp.Or(f.History, r.flags.Database)
+	cfg.Withheld = func(number int64, eventType string) bool { return r.nodes().Withholds(number, eventType) }
 	if cfg.URL == "" {
 		cfg.Path = r.dir.Path(historyFile)
 	}
@@ -103,11 +139,18 @@ func (r *roles) newReplays() *replay.Service {
 const unreadableTopicRetry = 30 * time.Second
 
 // recordHistory runs the history's recorder, and starts it again whenever the nodes' settings change.
-func (r *roles) recordHistory(ctx context.Context) error {
+func (r *roles) recordHistory(ctx context.Context) (err error) {
+	var archive *history.Archive
+	if url := r.flags.History.Archive; url != "" {
+		if archive, err = history.OpenArchive(url); err != nil {
+			return fmt.Errorf("--archive %w", err)
+		}
+	}
 	for ctx.Err() == nil {
 		nodes := r.nodes()
 		cfg := r.recorderConfig()
 		cfg.History, cfg.Sources, cfg.MaxEventBytes = r.history, r.reachable(ctx, nodes.Sources), slices.Max(nodes.EventLimits)
+		cfg.Archive = archive
 		record := func(ctx context.Context) error { return recorder.RunHistory(ctx, cfg) }
 		awaitChange := func(ctx context.Context) error {
 			if len(cfg.Sources) < len(nodes.Sources) {

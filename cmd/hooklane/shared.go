@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"hooklane/internal/model"
 	"hooklane/internal/shared"
 	"hooklane/internal/task"
 )
@@ -108,7 +109,7 @@ func (c *serveCommand) recorderSettings() shared.Recorder {
 	case strings.HasPrefix(store, "postgres"):
 		store = "postgres"
 	}
-	return shared.Recorder{History: store, KeepAttempts: h.KeepAttempts, KeepPayloads: min(h.KeepPayloads, h.KeepAttempts)}
+	return shared.Recorder{History: store, KeepAttempts: h.Keep.KeepAttempts, KeepPayloads: model.Duration(h.Keep.shortest())}
 }
 
 // checkAPISettings stops an API whose settings cannot follow the other roles' while it runs, and differ.

@@ -55,7 +55,7 @@ func appendFields[T any](dst []byte, object T) []byte {
 
 func appendEvent(dst []byte, e service.StoredEvent) []byte {
 	if e.Wrapped && e.Body != nil {
-		e.ID, e.Type, e.CreatedAt = "", "", time.Time{} // the envelope has them
+		e.ID, e.Type, e.CreatedAt, e.ResourceID = "", "", time.Time{}, nil // the envelope has them
 		dst = append(dst, e.Body[:len(e.Body)-1]...)
 		return appendFields(append(dst, ','), e)
 	}

@@ -74,6 +74,7 @@ type envelope struct {
 	Payload            json.RawMessage `json:"payload,omitempty" doc:"In place of data: the whole body to send."`
 	OrderingKey        string          `json:"ordering_key,omitempty" maxLength:"256"`
 	Endpoint           string          `json:"endpoint,omitempty" doc:"Send to this endpoint only."`
+	Tags               []string        `json:"tags,omitempty" maxItems:"5" doc:"To search the history by. They are not sent."`
 	APIVersion         json.RawMessage `json:"api_version,omitempty"`
 	ResourceID         json.RawMessage `json:"resource_id,omitempty"`
 	Version            json.RawMessage `json:"version,omitempty"`

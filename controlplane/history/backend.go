@@ -24,7 +24,6 @@ type backend interface {
 	expire(ctx context.Context, t *table, before int64) error
 	// waiting returns how many parties wait for a connection.
 	waiting() int
-	traits() traits
 	close() error
 
 	dumper
@@ -37,9 +36,10 @@ type dumper interface {
 	dump(ctx context.Context, t *table, within period, after string) (rows []row, next string, _ error)
 	// count returns about how many rows dump has for a period, or zero if it cannot tell.
 	count(ctx context.Context, t *table, within period) (int64, error)
-	// days returns, in rising order, the start of each day on which a table may have rows. If the
-	// store does not keep days apart, apart is false. Otherwise dump must be given one whole day at a time.
-	days(ctx context.Context, t *table) (starts []int64, apart bool, _ error)
+	// days returns, in rising order, the start of each day on which a table may have rows.
+	// Unless the store keeps days apart, that takes long, and is only asked of events and attempts.
+	days(ctx context.Context, t *table) ([]int64, error)
+	traits() traits
 }
 
 // traits say how a store is best used.
@@ -49,6 +49,8 @@ type traits struct {
 	flushInterval time.Duration
 	// mayHurry lets payloads be compressed in a quicker way, which version 1 cannot read; see compression.go.
 	mayHurry bool
+	// daysApart says that it keeps each day apart. dump must then be given one whole day at a time.
+	daysApart bool
 }
 
 const shortFlushInterval = 200 * time.Millisecond

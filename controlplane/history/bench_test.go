@@ -1,86 +1,193 @@
 package history
 
 import (
+	"cmp"
+	"encoding/binary"
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"net/netip"
+	"net/url"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
+	"github.com/oklog/ulid/v2"
+
+	"hooklane/internal/event"
 	"hooklane/internal/model"
+	"hooklane/internal/stream"
+	"hooklane/internal/testutil/chtest"
 )
 
-var storedAttempts = flag.Int("attempts", 100_000, "how many attempts BenchmarkReads stores")
+var (
+	storedAttempts = flag.Int("attempts", 100_000, "about how many attempts BenchmarkReads stores")
+	benchStore     = flag.String("store", "", "the URL of a database that BenchmarkReads fills once, and keeps")
+)
 
-const benchEndpoints = 1000
+const (
+	benchTenants    = 40_000
+	benchDays       = 30
+	benchPartitions = 16
+)
 
-// grow stores attempts first to last, spread over a week. One in ten fails, and
-// one in twenty goes to the first endpoint. Each event has two.
-func (f *fixture) grow(first, last int) {
-	step := 7 * day / time.Duration(*storedAttempts)
-	for from := first; from < last; from += 20_000 {
-		var rows []row
-		for i := from; i < min(from+20_000, last); i++ {
-			started := f.now.Add(time.Duration(i)*step - 7*day)
-			o := f.attempt(fmt.Sprintf("evt_%09d", i/2), 1, 200, started)
-			if o.AttemptID = model.NewID(model.AttemptPrefix, started); rand.IntN(10) == 0 {
+// benchEvent is one of the events of the load that Hooklane is sized for. Each follows from its number.
+type benchEvent struct {
+	random     *rand.Rand
+	at         time.Time
+	tenant     int // one event in twenty is the first tenant's; every second tenant has two endpoints
+	id, ofWhat string
+}
+
+func benchEvents() int { return *storedAttempts * 2 / 3 }
+
+func benchEventAt(end time.Time, n int) benchEvent {
+	e := benchEvent{random: rand.New(rand.NewPCG(uint64(n), 1)), ofWhat: "ord_" + strconv.Itoa(n)}
+	e.at = end.Add(-time.Duration(float64(benchDays*day) * (1 - float64(n)/float64(benchEvents())))).Truncate(time.Millisecond)
+	if share := e.random.Float64(); n%20 != 0 {
+		e.tenant = int(share * share * benchTenants)
+	}
+	var id ulid.ULID
+	binary.BigEndian.PutUint64(id[:], uint64(e.at.UnixMilli())<<16|e.random.Uint64N(1<<16))
+	binary.BigEndian.PutUint64(id[8:], e.random.Uint64())
+	e.id = model.EventPrefix + id.String()
+	return e
+}
+
+func benchTenant(n int) string { return "m_" + strconv.Itoa(n) }
+
+func benchEndpoint(tenant, n int) string {
+	return model.DeriveID(model.EndpointPrefix, benchTenant(tenant), strconv.Itoa(n))
+}
+
+// grow stores the events, without payloads, and their attempts, of which 3% fail.
+func (f *fixture) grow(end time.Time) (attempts int) {
+	w, egress := f.writer, netip.MustParseAddr("192.0.2.7")
+	var eventOffsets, outcomeOffsets [benchPartitions]int64
+	for n := range benchEvents() {
+		e := benchEventAt(end, n)
+		f.readAt(e.at.Add(time.Second))
+		tenant, p, stamp := benchTenant(e.tenant), e.tenant%benchPartitions, model.MillisOf(e.at)
+		parsed, err := event.Parse([]byte(`{"id":"`+e.id+`","type":"order.paid","resource_id":"`+e.ofWhat+`","data":1}`), 1<<20)
+		must(f.t, err)
+		parsed.Tenant = tenant
+		eventOffsets[p]++
+		full := w.Add(w.ReadEvent(&parsed, &stream.Record{Time: e.at, Offset: eventOffsets[p]}, int64(1+p)))
+		for endpoint := range 1 + e.tenant%2 {
+			started := e.at.Add(time.Duration(20_000+e.random.IntN(40_000)) * time.Microsecond)
+			took := time.Duration(100+e.random.IntN(400)) * time.Millisecond
+			o := model.Outcome{
+				Kind: model.OutcomeAttempt, Time: model.MillisOf(started.Add(took)), Tenant: tenant, Endpoint: benchEndpoint(e.tenant, endpoint),
+				EventID: e.id, EventType: "order.paid", EventTime: stamp, Routed: stamp + 10, Deadline: (stamp + model.Millis(e.random.IntN(20))).Add(3 * day),
+				AttemptID: model.NewID(model.AttemptPrefix, started), Attempts: 1, Trigger: model.TriggerEvent, Status: model.DeliveryDelivered,
+				Result: model.Result{StartedAt: started, Duration: took, StatusCode: 200, Snippet: "ok", EgressIP: egress, Checksum: e.random.Uint32()},
+			}
+			if e.random.IntN(100) < 3 {
+				o.Status, o.Next = model.DeliveryPending, o.Time+15_000
 				o.Result.StatusCode, o.Result.Snippet = 503, "<html><body><h1>503 Service Unavailable</h1></body></html>"
 			}
-			o.Tenant, o.Endpoint = benchOwner(i / 2)
-			rows = append(rows, new(AttemptOf(o)))
+			p := (e.tenant + endpoint) % benchPartitions
+			outcomeOffsets[p]++
+			full, attempts = w.Add(w.ReadOutcome(&o, int64(100+p), outcomeOffsets[p])), attempts+1
 		}
-		must(f.t, f.store.insert(f.t.Context(), batch{attempts: rows}))
-	}
-}
-
-func benchOwner(event int) (tenant, endpoint string) {
-	n := event / 20 % benchEndpoints
-	if event%20 == 0 {
-		n = 0
-	}
-	return fmt.Sprint("m_", n), fmt.Sprintf("we_%026d", n)
-}
-
-func timeEach(b *testing.B, read func() (rows int, err error)) {
-	var took []time.Duration
-	for b.Loop() {
-		start := time.Now()
-		if rows, err := read(); err != nil || rows == 0 {
-			b.Fatal(rows, err)
+		if full {
+			patiently(f.t, func() error { return w.Flush(f.t.Context()) })
 		}
-		took = append(took, time.Since(start))
 	}
-	slices.Sort(took)
-	b.ReportMetric(took[len(took)/2].Seconds()*1000, "p50-ms")
-	b.ReportMetric(took[len(took)*99/100].Seconds()*1000, "p99-ms")
+	f.flush()
+	return attempts
 }
 
-// BenchmarkReads reads from a tenth of -attempts, and then from all of them.
+// fill returns the end of the days that the store holds, and the number of their attempts. Two checkpoints remember those.
+func fill(b *testing.B, f *fixture) (end time.Time, attempts int64) {
+	name := fmt.Sprint("bench", *storedAttempts)
+	saved, err := f.Checkpoints(b.Context(), name)
+	must(b, err)
+	if len(saved) == 0 {
+		saved = map[int64]int64{1: f.now.Unix(), 2: int64(f.grow(f.now))}
+		must(b, f.SaveCheckpoints(b.Context(), []Checkpoint{{name, 1, saved[1]}, {name, 2, saved[2]}}))
+	}
+	return time.Unix(saved[1], 0), saved[2]
+}
+
+func timeEach(b *testing.B, name string, read func() (rows int, err error)) {
+	b.Run(name, func(b *testing.B) {
+		var took []time.Duration
+		found := 0
+		for b.Loop() {
+			start := time.Now()
+			rows, err := read()
+			must(b, err)
+			took, found = append(took, time.Since(start)), found+rows
+		}
+		slices.Sort(took)
+		b.ReportMetric(took[len(took)/2].Seconds()*1000, "p50-ms")
+		b.ReportMetric(took[len(took)*99/100].Seconds()*1000, "p99-ms")
+		b.ReportMetric(float64(found)/float64(len(took)), "rows")
+	})
+}
+
+// BenchmarkReads reads pages of 50 rows, for the tenants and the ids of random events.
 func BenchmarkReads(b *testing.B) {
 	for _, store := range storeNames() {
 		b.Run(store, func(b *testing.B) {
-			f, stored := newFixture(b, open(b, configOf(b, store))), 0
-			for _, n := range []int{*storedAttempts / 10, *storedAttempts} {
-				f.grow(stored, n)
-				stored = n
-				b.Run(fmt.Sprint("failed_of_endpoint/", n), func(b *testing.B) {
-					timeEach(b, func() (int, error) {
-						_, endpoint := benchOwner(rand.IntN(n / 2))
-						page, err := f.Attempts(b.Context(), endpoint, Failed, model.Everything(25))
-						return len(page.Rows) + 1 - min(1, n/500_000), err // a small store has endpoints that never failed
-					})
-				})
-				b.Run(fmt.Sprint("of_event/", n), func(b *testing.B) {
-					timeEach(b, func() (int, error) {
-						event := rand.IntN(n / 2)
-						tenant, _ := benchOwner(event)
-						page, err := Tenant{h: f.History, id: tenant}.EventAttempts(b.Context(), fmt.Sprintf("evt_%09d", event),
-							func(*Attempt) bool { return true }, model.Everything(25))
-						return len(page.Rows), err
-					})
-				})
+			cfg := configOf(b, store)
+			cfg.URL, cfg.KeepAttempts, cfg.KeepPayloads = cmp.Or(*benchStore, cfg.URL), (benchDays+5)*day, 20*time.Second
+			f := newFixture(b, open(b, cfg))
+			end, attempts := fill(b, f)
+			if store == "clickhouse" {
+				logSizes(b, cfg.URL, attempts)
 			}
+			benchmarkReads(b, f, end)
 		})
 	}
+}
+
+func logSizes(b *testing.B, store string, attempts int64) {
+	u, err := url.Parse(store)
+	must(b, err)
+	db := chtest.Database{URL: u}
+	sizes, err := db.Run(b.Context(), fmt.Sprintf(`SELECT table, count(), round(sum(bytes_on_disk) / %d, 1) FROM system.parts
+		WHERE active AND database = '%s' AND table != 'payloads' GROUP BY table WITH ROLLUP ORDER BY 3 DESC LIMIT 6`, attempts, db.Name()))
+	must(b, err)
+	fmt.Printf("%d attempts; parts, and bytes for an attempt, in all and by table:\n%s\n", attempts, sizes)
+}
+
+func benchmarkReads(b *testing.B, f *fixture, end time.Time) {
+	ctx, page := b.Context(), model.Everything(50)
+	pick := func() (benchEvent, Tenant) {
+		e := benchEventAt(end, rand.IntN(benchEvents()))
+		return e, Tenant{h: f.History, id: benchTenant(e.tenant)}
+	}
+	for name, status := range map[string]AttemptStatus{"attempts_of_endpoint": "", "failed_of_endpoint": Failed} {
+		timeEach(b, name, func() (int, error) {
+			e, _ := pick()
+			found, err := f.Attempts(ctx, benchEndpoint(e.tenant, 0), status, page)
+			return len(found.Rows), err
+		})
+	}
+	timeEach(b, "attempts_of_event", func() (int, error) {
+		e, tenant := pick()
+		if _, err := tenant.Event(ctx, e.id); err != nil { // as the API does
+			return 0, err
+		}
+		found, err := tenant.EventAttempts(ctx, e.id, func(*Attempt) bool { return true }, page)
+		return len(found.Rows), err
+	})
+	timeEach(b, "events_of_resource", func() (int, error) {
+		e, tenant := pick()
+		found, err := tenant.ByCreation(ctx, EventFilter{ResourceID: e.ofWhat}, page)
+		return len(found.Rows), err
+	})
+	timeEach(b, "events_of_tenant", func() (int, error) {
+		_, tenant := pick()
+		found, err := tenant.ByCreation(ctx, EventFilter{}, page)
+		return len(found.Rows), err
+	})
+	timeEach(b, "deliveries_of_endpoint", func() (int, error) {
+		e, _ := pick()
+		found, err := f.Deliveries(ctx, benchEndpoint(e.tenant, 0), "", page)
+		return len(found.Rows), err
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -165,8 +166,17 @@ func (s *cassandraStore) dump(ctx context.Context, t *table, within period, afte
 // count does not know, since Cassandra would have to read every row.
 func (*cassandraStore) count(context.Context, *table, period) (int64, error) { return 0, nil }
 
-func (*cassandraStore) days(context.Context, *table) (_ []int64, apart bool, _ error) {
-	return nil, false, nil
+// days reads the whole table "partitions".
+func (s *cassandraStore) days(ctx context.Context, t *table) ([]int64, error) {
+	ix := map[*table]*index{events: eventsByTime, attempts: attemptsByEndpoint}[t]
+	starts := map[int64]bool{}
+	directory := s.session.Query(`SELECT list, slot FROM partitions`).IterContext(ctx)
+	for p := (partition{}); directory.Scan(&p.list, &p.slot); {
+		if strings.HasPrefix(p.list, ix.name+" ") {
+			starts[p.slot*dayMicros] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(starts)), wrapCassandraError(directory.Close())
 }
 
 func (*cassandraStore) traits() traits {

@@ -60,7 +60,7 @@ func openClickHouse(url string) (*clickHouseStore, error) {
 
 // traits asks for large batches, since each insert makes a part that must be merged.
 func (*clickHouseStore) traits() traits {
-	return traits{batchBytes: 64 << 20, flushInterval: time.Second, mayHurry: true}
+	return traits{batchBytes: 64 << 20, flushInterval: time.Second, mayHurry: true, daysApart: true}
 }
 
 func (s *clickHouseStore) waiting() int { return s.client.Waiting() }
@@ -172,9 +172,8 @@ func (s *clickHouseStore) ensureTable(
 	return place.replicated, s.exec(ctx, t.definition(s.client.Table(t.name), place))
 }
 
-func (s *clickHouseStore) days(ctx context.Context, t *table) (starts []int64, apart bool, err error) {
-	starts, err = s.daysOf(ctx, viewOf[t].stored)
-	return starts, true, err
+func (s *clickHouseStore) days(ctx context.Context, t *table) ([]int64, error) {
+	return s.daysOf(ctx, viewOf[t].stored)
 }
 
 // daysOf returns the start of each partition. A partition's id is the number of its day.

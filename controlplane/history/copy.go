@@ -34,10 +34,10 @@ func (m *copyMark) appendFields(to []any) []any {
 // Origin is what a history can be copied from: a *History or an *Archive.
 type Origin interface {
 	// open fails if the origin has nothing to copy from.
-	open(ctx context.Context) (dumper, error)
+	open(ctx context.Context, within period) (dumper, error)
 }
 
-func (h *History) open(ctx context.Context) (dumper, error) { return h.store, h.prepare(ctx) }
+func (h *History) open(ctx context.Context, _ period) (dumper, error) { return h.store, h.prepare(ctx) }
 
 // Copy describes one run of History.CopyFrom.
 type Copy struct {
@@ -70,8 +70,11 @@ func (h *History) CopyFrom(ctx context.Context, c Copy) (Copied, error) {
 		run.days.to = min(run.days.to, dayOf(c.Until.UnixMicro()-1).to)
 	}
 	err := run.patiently(ctx, run.begin)
-	for i := 0; i < len(copiedTables) && err == nil; i++ {
-		err = run.copyTable(ctx, copiedTables[i])
+	for _, t := range copiedTables {
+		// A checkpoint says that all before it is there, which is not so of a copy that ends early.
+		if err == nil && (t != checkpoints || c.Until.IsZero()) {
+			err = run.copyTable(ctx, t)
+		}
 	}
 	if err == nil {
 		err = run.patiently(ctx, run.clearMarks)
@@ -108,7 +111,7 @@ func (c *copier) patiently(ctx context.Context, step func(context.Context) error
 }
 
 func (c *copier) begin(ctx context.Context) (err error) {
-	if c.from, err = c.Origin.open(ctx); err != nil {
+	if c.from, err = c.Origin.open(ctx, c.days); err != nil {
 		return err
 	}
 	err = lookUp(ctx, c.to, copyMarksByOrigin, always, nil, []string{c.Name}, func(m *copyMark) bool {
@@ -141,10 +144,10 @@ func (c *copier) copyTable(ctx context.Context, t *table) error {
 
 // periodsOf returns what is to be dumped of a table, in rising order.
 func (c *copier) periodsOf(ctx context.Context, t *table) (periods []period, _ error) {
-	starts, apart, err := c.from.days(ctx, t)
-	if t.forever || !apart {
-		return []period{c.days}, err
+	if t.forever || !c.from.traits().daysApart {
+		return []period{c.days}, nil
 	}
+	starts, err := c.from.days(ctx, t)
 	for _, start := range starts {
 		if c.days.holds(start) {
 			periods = append(periods, dayOf(start))

@@ -47,7 +47,7 @@ func openPostgres(url string) (postgresStore, error) {
 func (s postgresStore) migrate(ctx context.Context) error { return s.migrateAs(ctx, "postgres") }
 
 func (postgresStore) traits() traits {
-	return traits{batchBytes: 8 << 20, flushInterval: shortFlushInterval}
+	return traits{batchBytes: 8 << 20, flushInterval: shortFlushInterval, daysApart: true}
 }
 
 // insert writes what comes of events beside what comes of outcomes, so that the server works on two cores.
@@ -217,7 +217,7 @@ func (s postgresStore) alter(ctx context.Context, statement string) error {
 	})
 }
 
-func (s postgresStore) days(ctx context.Context, t *table) (starts []int64, apart bool, _ error) {
+func (s postgresStore) days(ctx context.Context, t *table) (starts []int64, _ error) {
 	names, err := database.Column[string](ctx, s.db,
 		`SELECT relname FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE inhparent = $1::text::regclass`, t.name)
 	for _, name := range names {
@@ -226,11 +226,11 @@ func (s postgresStore) days(ctx context.Context, t *table) (starts []int64, apar
 		}
 	}
 	slices.Sort(starts)
-	return starts, true, s.wrapError(err)
+	return starts, s.wrapError(err)
 }
 
 func (s postgresStore) expire(ctx context.Context, t *table, before int64) error {
-	starts, _, err := s.days(ctx, t)
+	starts, err := s.days(ctx, t)
 	for i := 0; i < len(starts) && starts[i]+dayMicros <= before && err == nil; i++ {
 		name := partitionName(t, starts[i])
 		s.known.Delete(name)

@@ -42,8 +42,9 @@ func (s sqliteStore) insert(ctx context.Context, b batch) error {
 	}))
 }
 
-func (sqliteStore) days(context.Context, *table) (_ []int64, apart bool, _ error) {
-	return nil, false, nil
+func (s sqliteStore) days(ctx context.Context, t *table) ([]int64, error) {
+	starts, err := database.Column[int64](ctx, s.db, `SELECT DISTINCT at_us - at_us % $1 FROM `+t.name+` ORDER BY 1`, dayMicros)
+	return starts, s.wrapError(err)
 }
 
 func (sqliteStore) traits() traits {

@@ -4,6 +4,7 @@ import (
 	"net/url"
 
 	"hooklane/controlplane/service"
+	"hooklane/internal/event"
 	"hooklane/internal/model"
 )
 
@@ -11,25 +12,39 @@ func eventPage(id string) string { return Prefix + "/events/" + url.PathEscape(i
 
 type eventList struct {
 	service.Page[service.StoredEvent]
-	SearchedID  string // the id that was searched for
+	Searched    string // an event's id, a resource id or a tag
 	Type        string
 	Undelivered bool
 }
 
 func listEvents(v *visit) (err error) {
-	list := eventList{SearchedID: v.field("id"), Type: v.field("type"), Undelivered: v.field("delivered") == "false"}
-	if list.SearchedID == "" {
+	list := eventList{Searched: v.field("id"), Type: v.field("type"), Undelivered: v.field("delivered") == "false"}
+	if list.Searched == "" {
 		query := service.EventQuery{PageQuery: v.pageQuery(pageRows), Type: list.Type, Delivered: v.field("delivered")}
 		list.Page, err = v.service.Events.List(v.ctx, v.caller, query)
 	} else {
 		// Listing the deliveries shows that the event exists, without loading its payload.
-		_, err = v.service.History.EventDeliveries(v.ctx, v.caller, service.HistoryQuery{ID: list.SearchedID})
+		_, err = v.service.History.EventDeliveries(v.ctx, v.caller, service.HistoryQuery{ID: list.Searched})
 		if err == nil {
-			return v.redirect(eventPage(list.SearchedID))
+			return v.redirect(eventPage(list.Searched))
 		}
-		err = unlessNotFound(err)
+		if err = unlessNotFound(err); err == nil {
+			list.Page, err = v.labelledEvents(list.Searched)
+		}
 	}
 	return show(v, "events", view[eventList]{Title: "Events", Section: "events", Problem: v.problemOf(err), Data: list})
+}
+
+// labelledEvents lists the events of a resource or, if there are none, those with a tag.
+func (v *visit) labelledEvents(text string) (page service.Page[service.StoredEvent], err error) {
+	if _, usable := event.ParseLabel(text); !usable {
+		return page, nil
+	}
+	page, err = v.service.Events.List(v.ctx, v.caller, service.EventQuery{PageQuery: v.pageQuery(pageRows), ResourceID: text})
+	if err != nil || len(page.Data) > 0 {
+		return page, err
+	}
+	return v.service.Events.List(v.ctx, v.caller, service.EventQuery{PageQuery: v.pageQuery(pageRows), Tag: text})
 }
 
 // eventDetails is the data of an event's page.

@@ -51,6 +51,9 @@ func RunHistory(ctx context.Context, cfg Config) (err error) {
 	stored := cfg.Metrics.GetOrCreateCounter("hooklane_history_stored_ahead_total")
 	small := lookahead{cfg: &cfg, history: c.loop.Lag, stored: stored}
 	defer task.Every(ctx, aheadPeriod, small.run)()
+	if cfg.Archive != nil {
+		defer task.Every(ctx, archiveCheckInterval, newArchiver(&cfg, &c.loop).check)()
+	}
 	return c.run(ctx)
 }
 

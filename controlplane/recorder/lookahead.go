@@ -86,7 +86,7 @@ func (a *lookahead) gather(ctx context.Context, newest stream.Reader) (map[strin
 				byTenant[o.Tenant] = append(byTenant[o.Tenant], o)
 			}
 		}
-		time.Sleep(flushInterval / 4) // a fetch costs much the same however few records it brings
+		time.Sleep(aheadPeriod / 20) // a fetch costs much the same however few records it brings
 	}
 }
 

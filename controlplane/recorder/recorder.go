@@ -34,6 +34,7 @@ type Config struct {
 
 	// Only RunHistory needs these. Sources and MaxEventBytes must be the same as the nodes'.
 	History       *history.History
+	Archive       *history.Archive // may be nil
 	Sources       source.Set
 	MaxEventBytes int
 }

@@ -3,9 +3,11 @@ package rpc
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -113,6 +115,15 @@ func (r *request) publishBatch(ctx context.Context, in *pb.PublishEventsRequest)
 func appendEnvelope(dst []byte, e *pb.Event) ([]byte, *service.Error) {
 	dst = append(dst, '{')
 	start := len(dst)
+	var tags []byte
+	if len(e.GetTags()) > 0 {
+		if slices.ContainsFunc(e.GetTags(), func(tag string) bool { return len(tag) > 2*event.MaxLabelBytes }) ||
+			len(e.GetTags()) > 2*event.MaxTags { // the service says what is wrong with a list that is nearly right
+			return nil, service.Invalid(event.CodeInvalid, "tags",
+				fmt.Sprintf("may hold at most %d, of up to %d bytes each", event.MaxTags, event.MaxLabelBytes))
+		}
+		tags, _ = json.Marshal(e.GetTags()) // strings cannot fail
+	}
 	for _, f := range []struct {
 		name, text string
 		isJSON     bool
@@ -120,7 +131,7 @@ func appendEnvelope(dst []byte, e *pb.Event) ([]byte, *service.Error) {
 		{"tenant", e.GetTenant(), false}, {"id", e.GetId(), false}, {"type", e.GetType(), false},
 		{"created_at", e.GetCreatedAt(), false}, {"ordering_key", e.GetOrderingKey(), false},
 		{"endpoint", e.GetEndpoint(), false}, {"api_version", e.GetApiVersion(), false},
-		{"resource_id", e.GetResourceId(), false},
+		{"resource_id", e.GetResourceId(), false}, {"tags", string(tags), true},
 		{"data", e.GetData(), true}, {"payload", e.GetPayload(), true}, {"version", e.GetVersion(), true},
 		{"previous_attributes", e.GetPreviousAttributes(), true}, {"metadata", e.GetMetadata(), true},
 	} {

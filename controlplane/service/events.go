@@ -37,6 +37,8 @@ type StoredEvent struct {
 	ID        string    `json:"id,omitempty" required:"true"`
 	Type      string    `json:"type,omitempty" required:"true"`
 	CreatedAt time.Time `json:"created_at,omitzero" required:"true"`
+	// ResourceID has no type in the OpenAPI document, since an envelope may hold any JSON there.
+	ResourceID json.RawMessage `json:"resource_id,omitempty"`
 
 	// The next three are how the REST API shows Body. The service leaves them empty.
 	Data    json.RawMessage `json:"data,omitempty" doc:"Byte for byte, with the other fields of the envelope beside it."`
@@ -48,11 +50,20 @@ type StoredEvent struct {
 	Endpoint       string    `json:"endpoint,omitempty" doc:"The only endpoint that it was for."`
 	ContentType    string    `json:"content_type"`
 	PayloadExpired bool      `json:"payload_expired"`
+	Tags           []string  `json:"tags" nullable:"false"`
+
+	Routing       model.Routing `json:"routing,omitempty" enum:"pending,routed,unmatched,filtered,early,unusable" doc:"Whether it has deliveries, and if not, why. Not in lists."`
+	RoutingReason model.Reason  `json:"routing_reason,omitempty" doc:"endpoint_disabled, or the reason in its dead letter."`
 }
 
 // showEvent takes a nil body for a body that has expired.
 func showEvent(e *history.Event, body []byte) StoredEvent {
+	var resourceID json.RawMessage
+	if e.ResourceID != "" {
+		resourceID, _ = json.Marshal(e.ResourceID) // a string cannot fail
+	}
 	return StoredEvent{
+		ResourceID: resourceID, Tags: append([]string{}, e.Tags()...),
 		Body: body, Wrapped: e.Wrapped, PayloadExpired: body == nil,
 		ID: e.ID, Type: e.Type, Tenant: e.Tenant, Endpoint: e.Endpoint,
 		CreatedAt:   timeOf(max(firstMicro, min(e.Created, lastMicro))),
@@ -74,7 +85,13 @@ func (s Events) Get(ctx context.Context, by auth.Caller, id string) (StoredEvent
 		if err != nil {
 			return none, err
 		}
-		return showEvent(&e, contents[0].Body()), c.audit(ctx, c.tenant, e.ID, "")
+		routing, err := t.Routing(ctx, &e)
+		if err != nil {
+			return none, err
+		}
+		shown := showEvent(&e, contents[0].Body())
+		shown.Routing, shown.RoutingReason = routing.Result, routing.Reason
+		return shown, c.audit(ctx, c.tenant, e.ID, "")
 	})
 }
 
@@ -82,6 +99,8 @@ func (s Events) Get(ctx context.Context, by auth.Caller, id string) (StoredEvent
 type EventQuery struct {
 	PageQuery
 	Type          string `query:"type" doc:"Event types or prefixes such as order.*, separated by commas."`
+	ResourceID    string `query:"resource_id" doc:"Letter case matters, as it does in a tag."`
+	Tag           string `query:"tag"`
 	CreatedAfter  string `query:"created_after" doc:"Of created_at, this very time included. RFC 3339, a date or a Unix time."`
 	CreatedBefore string `query:"created_before"`
 	Delivered     string `query:"delivered" doc:"false: with a delivery that is pending or failed. true: with all delivered."`
@@ -138,6 +157,12 @@ func (q EventQuery) parse() (f history.EventFilter, _ eventFinder, _ error) {
 	if q.Type != "" && f.Types == nil {
 		return f, nil, invalidf("type", "must name an event type")
 	}
+	var badResource, badTag error
+	f.ResourceID, badResource = searchedLabel("resource_id", q.ResourceID)
+	f.Tag, badTag = searchedLabel("tag", q.Tag)
+	if err := cmp.Or(badResource, badTag); err != nil {
+		return f, nil, err
+	}
 	delivered, badDelivered := choice("delivered", q.Delivered, "true", "false")
 	if delivered != "" {
 		f.Delivered = new(delivered == "true")
@@ -151,6 +176,14 @@ func (q EventQuery) parse() (f history.EventFilter, _ eventFinder, _ error) {
 			"cannot be used with order=asc: a feed passes each event once, mostly before its deliveries have ended")
 	}
 	return f, q.nextInFeed, badDelivered
+}
+
+func searchedLabel(field, text string) (string, error) {
+	label, usable := event.ParseLabel(text)
+	if text != "" && !usable {
+		return "", invalidf(field, "must be 1 to %d bytes of text, with no control characters", event.MaxLabelBytes)
+	}
+	return label, nil
 }
 
 func (q EventQuery) window() (since, until timeBound) {

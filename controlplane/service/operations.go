@@ -74,6 +74,8 @@ var (
 	OpListEndpointAttempts   = Operation{"listEndpointAttempts", auth.Read, usesHistory}
 	OpListEndpointDeliveries = Operation{"listEndpointDeliveries", auth.Read, usesHistory}
 	OpGetEndpointStats       = Operation{"getEndpointStats", auth.Read, usesHistory}
+	OpGetTenantStats         = Operation{"getTenantStats", auth.Read, usesHistory}
+	OpListUsage              = Operation{"listUsage", auth.Read, usesHistory}
 	OpListEventAttempts      = Operation{"listEventAttempts", auth.Read, usesHistory}
 	OpListEventDeliveries    = Operation{"listEventDeliveries", auth.Read, usesHistory}
 	OpGetAttemptBody         = Operation{"getAttemptBody", auth.Read, usesHistory}

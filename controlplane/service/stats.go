@@ -40,14 +40,18 @@ type Period struct {
 }
 
 func showPeriod(start time.Time, c *history.Counts) Period {
-	p := Period{
+	return Period{
 		Start: start, Attempts: c.Total, Succeeded: c.Succeeded, Failed: c.Total - c.Succeeded,
-		P50: orNull(c.LatencyMS(0.5)), P95: orNull(c.LatencyMS(0.95)), P99: orNull(c.LatencyMS(0.99)),
+		SuccessRate: successRate(c.Succeeded, c.Total),
+		P50:         orNull(c.LatencyMS(0.5)), P95: orNull(c.LatencyMS(0.95)), P99: orNull(c.LatencyMS(0.99)),
 	}
-	if c.Total > 0 {
-		p.SuccessRate = new(float64(c.Succeeded) / float64(c.Total))
+}
+
+func successRate(succeeded, attempts int64) *float64 {
+	if attempts == 0 {
+		return nil
 	}
-	return p
+	return new(float64(succeeded) / float64(attempts))
 }
 
 // intervals holds the length of each kind of period, and how many periods are shown by default.

@@ -57,7 +57,7 @@ type Intake struct {
 // New returns an Intake that has not started.
 func New(cfg Config) *Intake {
 	in := &Intake{cfg: &cfg, routerState: newRouterState(&cfg), backlog: newBacklog(&cfg), writer: newWriter(&cfg)}
-	in.live = true
+	in.routerState.live = true
 	in.lag = stream.NewLagMeter(cfg.Metrics, "intake", in.backlog.events)
 	return in
 }

@@ -30,8 +30,8 @@ type Console struct {
 	Out, Err io.Writer
 }
 
-// progress draws only on a terminal. A total of -1 is unknown.
-func (c *Console) progress(total int64, options ...progressbar.Option) *progressbar.ProgressBar {
+// Progress draws only on a terminal. A total of -1 is unknown.
+func (c *Console) Progress(total int64, options ...progressbar.Option) *progressbar.ProgressBar {
 	return progressbar.NewOptions64(total, append(options,
 		progressbar.OptionSetWriter(c.Err), progressbar.OptionSetVisibility(isTerminal(c.Err)),
 		progressbar.OptionClearOnFinish())...)

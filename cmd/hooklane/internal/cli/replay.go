@@ -76,7 +76,7 @@ func (r *Replay) start(ctx context.Context, api *client.Client) (gjson.Result, e
 // follow shows a job's progress until it ends.
 func follow(ctx context.Context, c *Console, api *client.Client, job gjson.Result) (gjson.Result, error) {
 	path := id(job.Get("id").Str).under(replaysPath)
-	bar, outage := c.progress(progressSteps), outageTolerance{answered: true}
+	bar, outage := c.Progress(progressSteps), outageTolerance{answered: true}
 	defer bar.Close()
 	for noted := (time.Time{}); job.Get("status").Str == "running"; {
 		percent, state := int(job.Get("progress").Float()*progressSteps), describeCounts(job)

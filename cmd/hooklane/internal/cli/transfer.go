@@ -55,7 +55,7 @@ func (i *importEndpoints) Run(ctx context.Context, c *Console, api *client.Clien
 	if err != nil {
 		return err
 	}
-	bar := c.progress(cmp.Or(info.Size(), -1), progressbar.OptionShowCount(), progressbar.OptionShowBytes(true))
+	bar := c.Progress(cmp.Or(info.Size(), -1), progressbar.OptionShowCount(), progressbar.OptionShowBytes(true))
 	im := importer{api: api, console: c, bar: bar, DryRun: i.DryRun}
 	err = im.read(ctx, io.TeeReader(in, bar))
 	_ = bar.Finish()
@@ -191,7 +191,7 @@ func (e *exportEndpoints) Run(ctx context.Context, c *Console, api *client.Clien
 }
 
 func export(ctx context.Context, c *Console, api *client.Client, to io.Writer) error {
-	bar := c.progress(-1, progressbar.OptionShowCount())
+	bar := c.Progress(-1, progressbar.OptionShowCount())
 	defer bar.Close()
 	out := bufio.NewWriter(to)
 	for row, err := range api.Rows(ctx, "/v1/endpoint_export", nil) {

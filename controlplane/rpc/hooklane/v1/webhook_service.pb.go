@@ -1336,7 +1336,9 @@ type Event struct {
 	// JSON.
 	PreviousAttributes string `protobuf:"bytes,12,opt,name=previous_attributes,json=previousAttributes,proto3" json:"previous_attributes,omitempty"`
 	// JSON.
-	Metadata      string `protobuf:"bytes,13,opt,name=metadata,proto3" json:"metadata,omitempty"`
+	Metadata string `protobuf:"bytes,13,opt,name=metadata,proto3" json:"metadata,omitempty"`
+	// Up to 5, to search the history by. They are not sent.
+	Tags          []string `protobuf:"bytes,14,rep,name=tags,proto3" json:"tags,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1460,6 +1462,13 @@ func (x *Event) GetMetadata() string {
 		return x.Metadata
 	}
 	return ""
+}
+
+func (x *Event) GetTags() []string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
 }
 
 type DeliverWebhookEventRequest struct {
@@ -2239,7 +2248,7 @@ const file_hooklane_v1_webhook_service_proto_rawDesc = "" +
 	"\x14ListWebhooksResponse\x12(\n" +
 	"\x04data\x18\x01 \x03(\v2\x14.hooklane.v1.WebhookR\x04data\x12\x1f\n" +
 	"\vnext_cursor\x18\x02 \x01(\tR\n" +
-	"nextCursor\"\xf8\x02\n" +
+	"nextCursor\"\x8c\x03\n" +
 	"\x05Event\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
@@ -2257,7 +2266,8 @@ const file_hooklane_v1_webhook_service_proto_rawDesc = "" +
 	"resourceId\x12\x18\n" +
 	"\aversion\x18\v \x01(\tR\aversion\x12/\n" +
 	"\x13previous_attributes\x18\f \x01(\tR\x12previousAttributes\x12\x1a\n" +
-	"\bmetadata\x18\r \x01(\tR\bmetadata\"F\n" +
+	"\bmetadata\x18\r \x01(\tR\bmetadata\x12\x12\n" +
+	"\x04tags\x18\x0e \x03(\tR\x04tags\"F\n" +
 	"\x1aDeliverWebhookEventRequest\x12(\n" +
 	"\x05event\x18\x01 \x01(\v2\x12.hooklane.v1.EventR\x05event\"-\n" +
 	"\x1bDeliverWebhookEventResponse\x12\x0e\n" +
