@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -23,12 +24,12 @@ import (
 
 var (
 	storedAttempts = flag.Int("attempts", 100_000, "about how many attempts BenchmarkReads stores")
+	benchDays      = flag.Int("days", 30, "how many days they are spread over")
 	benchStore     = flag.String("store", "", "the URL of a database that BenchmarkReads fills once, and keeps")
 )
 
 const (
 	benchTenants    = 40_000
-	benchDays       = 30
 	benchPartitions = 16
 )
 
@@ -44,7 +45,7 @@ func benchEvents() int { return *storedAttempts * 2 / 3 }
 
 func benchEventAt(end time.Time, n int) benchEvent {
 	e := benchEvent{random: rand.New(rand.NewPCG(uint64(n), 1)), ofWhat: "ord_" + strconv.Itoa(n)}
-	e.at = end.Add(-time.Duration(float64(benchDays*day) * (1 - float64(n)/float64(benchEvents())))).Truncate(time.Millisecond)
+	e.at = end.Add(-time.Duration(float64(*benchDays) * float64(day) * (1 - float64(n)/float64(benchEvents())))).Truncate(time.Millisecond)
 	if share := e.random.Float64(); n%20 != 0 {
 		e.tenant = int(share * share * benchTenants)
 	}
@@ -133,21 +134,31 @@ func BenchmarkReads(b *testing.B) {
 	for _, store := range storeNames() {
 		b.Run(store, func(b *testing.B) {
 			cfg := configOf(b, store)
-			cfg.URL, cfg.KeepAttempts, cfg.KeepPayloads = cmp.Or(*benchStore, cfg.URL), (benchDays+5)*day, 20*time.Second
+			cfg.URL, cfg.KeepAttempts, cfg.KeepPayloads = cmp.Or(*benchStore, cfg.URL), time.Duration(*benchDays+5)*day, 20*time.Second
 			f := newFixture(b, open(b, cfg))
 			end, attempts := fill(b, f)
 			if store == "clickhouse" {
-				logSizes(b, cfg.URL, attempts)
+				mergeAndMeasure(b, cfg.URL, end, attempts)
 			}
 			benchmarkReads(b, f, end)
 		})
 	}
 }
 
-func logSizes(b *testing.B, store string, attempts int64) {
+// mergeAndMeasure merges the finished days in ClickHouse, and prints what they take.
+func mergeAndMeasure(b *testing.B, store string, end time.Time, attempts int64) {
 	u, err := url.Parse(store)
 	must(b, err)
 	db := chtest.Database{URL: u}
+	// The server does this by itself, an hour after a day's last insert.
+	finished, err := db.Run(b.Context(), fmt.Sprintf(`SELECT table, partition_id FROM system.parts WHERE active AND database = '%s'
+		AND toInt64(partition_id) BETWEEN 1 AND %d GROUP BY ALL HAVING count() > 1`, db.Name(), end.UnixMicro()/dayMicros-1))
+	must(b, err)
+	for line := range strings.Lines(finished) {
+		table, day, _ := strings.Cut(strings.TrimSpace(line), "\t")
+		_, err := db.Run(b.Context(), fmt.Sprintf("OPTIMIZE TABLE %s.%s PARTITION ID '%s' FINAL", db.Name(), table, day))
+		must(b, err)
+	}
 	sizes, err := db.Run(b.Context(), fmt.Sprintf(`SELECT table, count(), round(sum(bytes_on_disk) / %d, 1) FROM system.parts
 		WHERE active AND database = '%s' AND table != 'payloads' GROUP BY table WITH ROLLUP ORDER BY 3 DESC LIMIT 6`, attempts, db.Name()))
 	must(b, err)

@@ -191,7 +191,8 @@ func codecOf(column string) string {
 		return "NONE"
 	case "second", "at_us", "created_us", "stamp_ms", "source_offset", "position", "through":
 		return "Delta, ZSTD(1)"
-	case "id", "event_id", "owner", "list", "resource_id", "duration_ms", "waited_us", "version_delta", "checksum", "latencies":
+	case "id", "event_id", "owner", "list", "resource_id", "duration_ms", "waited_us",
+		"version_delta", "deadline_delta", "latencies":
 		return "ZSTD(1)"
 	default:
 		return "LZ4"

@@ -74,6 +74,15 @@ func benchCorpus() (corpus []string) {
 	return corpus
 }
 
+// empty gives the gigabytes of a run back to the broker's disk.
+func empty(b *testing.B, s stream.Broker, topics ...string) {
+	for _, topic := range topics {
+		ends, err := s.Ends(b.Context(), topic)
+		must(b, err)
+		must(b, s.Trim(b.Context(), ends))
+	}
+}
+
 func cpuTime(b *testing.B) time.Duration {
 	var usage syscall.Rusage
 	must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
@@ -90,6 +99,7 @@ func BenchmarkRecorder(b *testing.B) {
 		b.Run(store.name, func(b *testing.B) {
 			s, names := openKafka(b), stream.NamesFor(streamtest.Prefix(b))
 			must(b, s.Ensure(b.Context(), names.Topics(16, 1<<20)...))
+			defer empty(b, s, names.Events, names.Outcomes)
 			f := newFixtureOn(b, s, names)
 			h, err := history.Open(history.Config{URL: store.url(b), Path: filepath.Join(b.TempDir(), "h"), KeepAttempts: 48 * time.Hour, KeepPayloads: 48 * time.Hour})
 			must(b, err)
