@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"hooklane/internal/stream/streamtest"
+	"hooklane/internal/testutil/need"
 	"hooklane/internal/testutil/pgtest"
 )
 
@@ -64,4 +65,22 @@ func TestTakeover(t *testing.T) {
 			t.Errorf("%d accepted, %d delivered, %d waiting, %d lost", o.Accepted, o.Delivered, o.Waiting, o.Lost)
 		}
 	})
+}
+
+func TestTheHistoryStaysExactThroughKillsAndAnOutage(t *testing.T) {
+	t.Parallel()
+	need.Service(t, "clickhouse", "HOOKLANE_TEST_CLICKHOUSE") // it starts its own, but where this runs, that can
+	o := load(t, "record --faults --attempts=3000 --tenants=4 --kills=2 --outage=2s"+sharedServices(t))
+	o.wantSound(t, "wrong_lists", "endpoints_with_wrong_stats", "tenants_with_wrong_usage")
+}
+
+func TestSteadyWeighsTheWholeSystem(t *testing.T) {
+	t.Parallel()
+	store := " --history-store=" + need.Service(t, "clickhouse", "HOOKLANE_TEST_CLICKHOUSE")
+	o := load(t, "steady --rate=500 --endpoints=8 --duration=2s --warm-up=0s --floor=10ms --no-conventional"+store+sharedServices(t))
+	o.wantSound(t, "missing_from_history")
+	// A delivery that stayed on its topic would take over 2,000 bytes.
+	if o.SystemCPUUS <= o.CPUUSPerDelivery || o.BrokerBytesPerDelivery < 50 || o.BrokerBytesPerDelivery > 800 || o.HistoryStore != "clickhouse" {
+		t.Errorf("%.0f µs in all, %.0f in the node, and %.0f bytes on the broker", o.SystemCPUUS, o.CPUUSPerDelivery, o.BrokerBytesPerDelivery)
+	}
 }

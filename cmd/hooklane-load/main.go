@@ -50,6 +50,7 @@ type runCommand struct {
 	Crash      scenario.Crash      `cmd:"" help:"A node is killed while receivers hang; the others must get few duplicates."`
 	Chaos      scenario.Chaos      `cmd:"" help:"Nodes, disks, the broker and the database fail; nothing may be lost."`
 	Rolling    scenario.Rolling    `cmd:"" help:"Three nodes restart in turn, then one is killed; pauses must be short and duplicates few."`
+	Record     scenario.Record     `cmd:"" help:"The recorder stores a backlog of events and attempts; with --faults, the history must stay exact."`
 	Takeover   scenario.Takeover   `cmd:"" help:"An empty node takes over a large backlog; fresh deliveries must not wait for it."`
 }
 

@@ -157,7 +157,9 @@ func TestPlanCoversTheWholeFleet(t *testing.T) {
 		}
 	}
 	for args, want := range map[string]string{
-		"--rate=-1":                                    "rate must be from",
+		"--rate=-1":             "rate must be from",
+		"--events-per-day=1,5M": "such as 500000000",
+		"--events-per-day=500M --history=postgres":     "postgres cannot carry",
 		"--utilization=70":                             "such as 0.7",
 		"--measured=" + file(t, "rate: 1"):             "is not the output of",
 		"--check=" + file(t, `{"scenario":"steady"}`):  "not of peak",

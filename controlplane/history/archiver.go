@@ -30,16 +30,15 @@ const (
 // It writes a day soon after its end. A week later it reads the day again, and writes anew each
 // table that has changed: deliveries end, and a row may have come late, as after an outage.
 type Archiver struct {
-	h         *History
-	to        *Archive
-	fileBytes int
+	h  *History
+	to *Archive
 	// notBefore holds, for each day that has been dealt with, when there is more to do for it.
 	notBefore map[int64]int64
 }
 
 // NewArchiver returns an Archiver that has yet to look at the archive.
 func (h *History) NewArchiver(to *Archive) *Archiver {
-	return &Archiver{h: h, to: to, fileBytes: archiveFileBytes, notBefore: map[int64]int64{}}
+	return &Archiver{h: h, to: to, notBefore: map[int64]int64{}}
 }
 
 // Run archives what is due at a time, up to which the history must have all records. It tells
@@ -185,7 +184,7 @@ func (a *Archiver) write(ctx context.Context, t *table, day period, m *manifest)
 // nextFile returns nil if no row is left.
 func (a *Archiver) nextFile(ctx context.Context, t *table, day period, progress *archivedTable) ([]byte, error) {
 	w, rowsBefore := newParquetWriter(t), progress.Rows
-	for !progress.Done && w.file.Len() < a.fileBytes {
+	for !progress.Done && w.file.Len() < archiveFileBytes {
 		rows, err := a.dumpMore(ctx, t, day, progress)
 		if err == nil {
 			err = w.add(rows)

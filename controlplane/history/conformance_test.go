@@ -42,6 +42,12 @@ func TestConformance(t *testing.T) {
 				"a record read twice is shown once":  testReadTwice,
 				"storing ahead changes nothing":      testStoreAhead,
 				"the last checkpoint is kept":        testCheckpoints,
+				"events are found by their labels":   testLabels,
+				"routing says why none was made":     testRouting,
+				"a delivery is filed when routed":    testFiledWhenRouted,
+				"the longest names are kept":         testLongestNames,
+				"many rows can share one time":       testManyWithOneTime,
+				"usage counts each record once":      testUsage,
 			} {
 				t.Run(name, func(t *testing.T) { test(t, newFixture(t, h)) })
 			}

@@ -134,7 +134,7 @@ func (f *fixture) publishFrom(source int64, recorded time.Time, text string) {
 	must(f.t, err)
 	e.Tenant = f.tenant
 	f.offset++
-	f.writer.Add(f.writer.ReadEvent(&e, &stream.Record{Time: recorded, Offset: f.offset}, source))
+	f.writer.Add(f.writer.ReadEvent(&e, &stream.Record{Time: recorded, Offset: f.offset, Value: []byte(text)}, source))
 }
 
 // readAt makes the writer take a time for the present.

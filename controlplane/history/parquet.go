@@ -53,7 +53,7 @@ type parquetWriter struct {
 func newParquetWriter(t *table) *parquetWriter {
 	schema := parquetSchema(t)
 	w := &parquetWriter{fieldAt: fieldIndexes(t, schema)}
-	w.writer = parquet.NewWriter(&w.file, schema, parquet.SkipPageBounds("sealed"))
+	w.writer = parquet.NewWriter(&w.file, schema, parquet.SkipPageBounds("sealed"), parquet.DataPageStatistics(false))
 	return w
 }
 

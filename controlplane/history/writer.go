@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"golang.org/x/sync/errgroup"
 
 	"hooklane/controlplane/store"
 	"hooklane/internal/model"
@@ -98,13 +99,16 @@ func (w *Writer) Store(ctx context.Context, b *Batch) error {
 			return err
 		}
 	}
-	if err := w.h.insert(ctx, b.rows); err != nil {
+	var both errgroup.Group
+	both.Go(func() error { return w.h.insert(ctx, b.rows) })
+	both.Go(func() error { return w.count(ctx, b.counted) })
+	if err := both.Wait(); err != nil {
 		return err
 	}
 	for _, s := range b.rows[sources] {
 		w.sources.Add(*s.(*source), struct{}{})
 	}
-	return w.count(ctx, b.counted)
+	return nil
 }
 
 // makeRows can be repeated if it fails.

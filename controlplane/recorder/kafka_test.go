@@ -16,7 +16,7 @@ import (
 	"hooklane/internal/stream/streamtest"
 )
 
-func openKafka(t testing.TB) stream.Broker {
+func openKafka(t *testing.T) stream.Broker {
 	s, err := kafka.Open(t.Context(), kafka.Config{Brokers: streamtest.Brokers(t)})
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })

@@ -47,8 +47,10 @@ func TestOutcomeGolden(t *testing.T) {
 		`{"v":1,"kind":"dead",` + head + `"reason":"deadline_passed",` + delivery + `"delivery_status":"failed"}`: of(Outcome{
 			Kind: OutcomeDead, Reason: ReasonExpired, EventID: "evt_01", Status: DeliveryFailed,
 		}),
-		`{"v":1,"kind":"disable",` + head + `"reason":"gone","revision":7}`: of(Outcome{Kind: OutcomeDisable, Reason: ReasonGone, Revision: 7}),
-		`{"v":1,"kind":"health",` + head + `"health":"failing"}`:            of(Outcome{Kind: OutcomeHealth, Health: Failing}),
+		`{"v":1,"kind":"parked",` + head + delivery + `"routed_at":"2026-11-02T09:15:00.25Z"}`: of(Outcome{Kind: OutcomeParked, EventID: "evt_01", Routed: sampleTime}),
+		`{"v":1,"kind":"unrouted","tenant":"m_42","routing":"early","event_id":"evt_01"}`:      {Kind: OutcomeUnrouted, Tenant: "m_42", Routing: RoutingEarly, EventID: "evt_01"},
+		`{"v":1,"kind":"disable",` + head + `"reason":"gone","revision":7}`:                    of(Outcome{Kind: OutcomeDisable, Reason: ReasonGone, Revision: 7}),
+		`{"v":1,"kind":"health",` + head + `"health":"failing"}`:                               of(Outcome{Kind: OutcomeHealth, Health: Failing}),
 	} {
 		if got := string(o.Append([]byte("kept"))); got != "kept"+golden {
 			t.Errorf("got  %s\nwant kept%s", got, golden)
@@ -74,6 +76,28 @@ func TestOutcomeRoundTrip(t *testing.T) {
 			t.Fatalf("%s gave %+v, %v", o.Append(nil), got, err)
 		}
 	})
+}
+
+func TestPeekSuccessAgreesWithDecoding(t *testing.T) {
+	texts := rapid.SampledFrom([]string{"we_1", `,"status":"succeeded"`, `","endpoint_id":"we_2`, `\`, `"near_timeout"`})
+	rapid.Check(t, func(t *rapid.T) {
+		o := sampleAttempt()
+		o.Tenant, o.EventID, o.Result.Snippet = texts.Draw(t, "tenant"), texts.Draw(t, "event"), texts.Draw(t, "snippet")
+		o.Result.StatusCode, o.Result.NearTimeout = rapid.SampledFrom([]int{200, 500}).Draw(t, "status"), rapid.Bool().Draw(t, "slow")
+		o.Result.CertificateExpires = Millis(rapid.IntRange(0, 1).Draw(t, "expires"))
+		plain := o.Result.StatusCode == 200 && !o.Result.NearTimeout && o.Result.CertificateExpires == 0
+		if endpoint := PeekSuccess(o.Append(nil)); endpoint != nil {
+			if !plain || string(endpoint) != o.Endpoint {
+				t.Fatalf("%s gave %s", o.Append(nil), endpoint)
+			}
+		}
+	})
+	o := sampleAttempt()
+	o.Result.StatusCode = 200
+	value := o.Append(nil)
+	if allocations := testing.AllocsPerRun(10, func() { _, _ = DecodeOutcome(value) }); PeekSuccess(value) == nil || allocations > 4 && !raceDetector() {
+		t.Errorf("%v allocations, and it peeked %q", allocations, PeekSuccess(value))
+	}
 }
 
 func TestOutcomeIsValidTextWhateverItHolds(t *testing.T) {

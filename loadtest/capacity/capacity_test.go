@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
-	"hooklane/internal/model"
+	"github.com/alecthomas/kong"
+
 	"hooklane/loadtest/workload"
 )
 
@@ -60,6 +60,12 @@ func TestThePoolModelMatchesASimulation(t *testing.T) {
 
 func plan(t *testing.T, own []Run, change func(*workload.Workload, *Fleet)) map[string]Line {
 	t.Helper()
+	lines, _ := planAndProblems(t, own, change)
+	return lines
+}
+
+func planAndProblems(t *testing.T, own []Run, change func(*workload.Workload, *Fleet)) (map[string]Line, string) {
+	t.Helper()
 	w, err := workload.Load("")
 	if err != nil {
 		t.Fatal(err)
@@ -68,23 +74,27 @@ func plan(t *testing.T, own []Run, change func(*workload.Workload, *Fleet)) map[
 	if err != nil {
 		t.Fatal(err)
 	}
-	f := Fleet{Zones: 3, NodeCores: 2, Utilization: 0.7, Replicas: 3, Retention: model.Duration(24 * time.Hour), HistoryRetention: model.Duration(24 * time.Hour)}
+	var f Fleet
+	if _, err := kong.Must(&f).Parse(nil); err != nil {
+		t.Fatal(err)
+	}
 	change(&w, &f)
 	lines := map[string]Line{}
-	for _, l := range costs.Plan(&w, f).Lines {
+	p := costs.Plan(&w, f)
+	for _, l := range p.Lines {
 		if lines[l.Name] = l; !(l.Value >= 0) || math.IsInf(l.Value, 0) {
 			t.Errorf("%+v", l)
 		}
 	}
-	return lines
+	return lines, strings.Join(p.Problems, "; ")
 }
 
 func TestTheZonesThatAreLeftCarryThePeak(t *testing.T) {
 	for zones := 2; zones <= 5; zones++ {
 		for _, rate := range []float64{100, 77_000, 1e6} {
-			p := plan(t, nil, func(w *workload.Workload, f *Fleet) { w.Rate, f.Zones = rate, zones })
+			p, problems := planAndProblems(t, nil, func(w *workload.Workload, f *Fleet) { w.Rate, f.Zones = rate, zones })
 			busiest, hopeless := p["busiest_node_cores"], rate == 1e6 // its hot endpoint alone
-			if (busiest.Value > 1.4) != hopeless || strings.Contains(busiest.Note, "TOO MUCH") != hopeless || int(p["nodes"].Value)%zones != 0 {
+			if (busiest.Value > 1.4) != hopeless || strings.Contains(problems, "hot endpoint") != hopeless || int(p["nodes"].Value)%zones != 0 {
 				t.Errorf("%v a second in %d zones: %v nodes, and %+v", rate, zones, p["nodes"].Value, busiest)
 			}
 		}
@@ -112,7 +122,7 @@ func referencePeaks(t *testing.T) []Run {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return slices.DeleteFunc(runs, func(r Run) bool { return r.Scenario != "peak" || r.HistoryBytesPerAttempt > 0 })
+	return slices.DeleteFunc(runs, func(r Run) bool { return r.Scenario != "peak" })
 }
 
 func TestRunsOnASlowerMachineRaiseThePlanAndFailTheCheck(t *testing.T) {
@@ -135,5 +145,63 @@ func TestARunThatWasNotFittedIsPredicted(t *testing.T) {
 	costs, _ := Fit(nil)
 	if err := costs.Predict(&runs[0]).Err(); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestThreeDaysOfTheDesignsLoadFitOn15TBOfBrokers(t *testing.T) {
+	storage := func(trim bool) float64 {
+		p, problems := planAndProblems(t, nil, func(_ *workload.Workload, f *Fleet) { f.Retention, f.Trim = 3*oneDay, trim })
+		if problems != "" {
+			t.Error(problems)
+		}
+		return p["broker_storage_gb"].Value
+	}
+	// The events alone are 500 million a day of 2 KB, three times.
+	if trimmed, kept := storage(true), storage(false); trimmed < 9000 || trimmed > 15_000 || kept < 3*trimmed {
+		t.Errorf("%v GB, and %v GB if deliveries are kept", trimmed, kept)
+	}
+}
+
+func TestAPlanThatCannotWorkSaysWhy(t *testing.T) {
+	for want, change := range map[string]func(*workload.Workload, *Fleet){
+		"postgres cannot carry 77000":     func(_ *workload.Workload, f *Fleet) { f.History = "postgres" },
+		"needs --history-cores":           func(_ *workload.Workload, f *Fleet) { f.HistoryCores = 1 },
+		"longer than --retry-window":      func(_ *workload.Workload, f *Fleet) { f.DeliveriesRetention = f.RetryWindow },
+		"--partitions may be at most":     func(w *workload.Workload, _ *Fleet) { w.Payloads[0].Bytes, w.Rate = 60_000, 1e6 },
+		"to alone: raise --max-in-flight": func(_ *workload.Workload, f *Fleet) { f.MaxInFlight = 1000 },
+	} {
+		if _, problems := planAndProblems(t, nil, change); !strings.Contains(problems, want) {
+			t.Errorf("got %q; want %q", problems, want)
+		}
+	}
+}
+
+func TestARunOnYourOwnServerLetsPostgresCarryMore(t *testing.T) {
+	own, err := decodeRuns([]byte(`{"scenario":"record","history_store":"postgres","checks":[{"name":"recorded_attempts_per_s","measured":40000}],
+		"figures":[{"name":"recorder_cpu_us_per_attempt","values":[15]}]}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	change := func(w *workload.Workload, f *Fleet) { w.Rate, f.History = 20_000, "postgres" }
+	_, before := planAndProblems(t, nil, change)
+	if _, after := planAndProblems(t, own, change); before == "" || after != "" {
+		t.Errorf("before: %q; after: %q", before, after)
+	}
+}
+
+func TestLargerEventsCostMoreAndAreNotCalledMeasured(t *testing.T) {
+	small := plan(t, nil, func(*workload.Workload, *Fleet) {})
+	large := plan(t, nil, func(w *workload.Workload, _ *Fleet) { w.Payloads[0].Bytes = 20 << 10 })
+	for _, name := range []string{"cpu_us_per_attempt", "recorder_cores_in_use", "history_cores_in_use", "broker_cores_in_use"} {
+		if l := large[name]; l.Value < 1.5*small[name].Value || l.Basis == Measured {
+			t.Errorf("%+v, against %+v", l, small[name])
+		}
+	}
+}
+
+func TestAPlanSaysWhyItHasMoreCoresThanItUses(t *testing.T) {
+	p := plan(t, nil, func(_ *workload.Workload, f *Fleet) { f.NodeCores = 16 })
+	if !strings.Contains(p["nodes"].Note, "raise --max-in-flight") || !strings.Contains(p["node_cores"].Note, "would do") {
+		t.Errorf("%+v, %+v", p["nodes"], p["node_cores"])
 	}
 }

@@ -12,8 +12,7 @@ type Costs struct {
 	mbPerEndpoint float64   // that a node knows of
 	mbPerLane     float64   // more for one that it sends to
 
-	recorderCores, historyBytes float64 // for an attempt a second, and for an attempt
-	historyEventBytes           float64 // the mean size of the events in that run
+	stores map[string]storeCost // by kind
 
 	leastPerS, mostPerS            float64 // of one node, in the runs
 	mostHandshakeShare, eventBytes float64 // likewise
@@ -28,14 +27,22 @@ func Fit(own []Run) (*Costs, error) {
 		return nil, err
 	}
 	c := fit(runs)
-	if len(own) > 0 {
-		c.match(own)
+	var peaks []Run
+	for _, r := range own {
+		if r.Scenario == "record" {
+			c.takeStore(&r)
+		} else {
+			peaks = append(peaks, r)
+		}
+	}
+	if len(peaks) > 0 {
+		c.match(peaks)
 	}
 	return c, nil
 }
 
 func fit(runs []Run) *Costs {
-	c := new(Costs)
+	c := &Costs{stores: referenceStores()}
 	var peaks, steady []Run
 	for _, r := range runs {
 		switch {
@@ -44,8 +51,6 @@ func fit(runs []Run) *Costs {
 			c.mbPerEndpoint = underTraffic * r.PeakRSSMB / float64(r.Endpoints)
 		case r.Scenario == "steady": // two that differ only in their endpoints
 			steady = append(steady, r)
-		case r.HistoryBytesPerAttempt > 0:
-			c.takeHistory(&r)
 		default:
 			peaks = append(peaks, r)
 		}
@@ -62,9 +67,14 @@ func fit(runs []Run) *Costs {
 	return c
 }
 
-func (c *Costs) takeHistory(r *Run) {
-	c.recorderCores = r.Cores.Control / r.AttemptsPerS
-	c.historyBytes, c.historyEventBytes = r.HistoryBytesPerAttempt, r.Workload.MeanBytes()
+func (c *Costs) takeStore(r *Run) {
+	store := c.stores[r.HistoryStore]
+	store.perS, store.recorderUS = r.recordedPerS(), r.figure("recorder_cpu_us_per_attempt")
+	// A server on another machine adds nothing to that figure, so it never lowers the reference.
+	if store.serverUS > 0 {
+		store.serverUS = max(store.serverUS, r.figure("store_and_broker_cpu_us_per_attempt"))
+	}
+	c.stores[r.HistoryStore], c.own = store, true
 }
 
 func (c *Costs) takeRange(runs []Run) {
@@ -76,11 +86,17 @@ func (c *Costs) takeRange(runs []Run) {
 	}
 }
 
+// nearFactor is the factor within which a run covers a plan.
+const nearFactor = 1.25
+
 // cover reports whether the runs had a node do such work.
 func (c *Costs) cover(attemptsPerS, handshakeShare, eventBytes float64) bool {
-	const near = 1.25
-	return c.leastPerS <= attemptsPerS && attemptsPerS <= c.mostPerS && handshakeShare <= near*c.mostHandshakeShare &&
-		eventBytes <= near*c.eventBytes && c.eventBytes <= near*eventBytes
+	return c.leastPerS <= attemptsPerS && attemptsPerS <= c.mostPerS && handshakeShare <= nearFactor*c.mostHandshakeShare &&
+		c.coversSize(eventBytes)
+}
+
+func (c *Costs) coversSize(eventBytes float64) bool {
+	return eventBytes <= nearFactor*c.eventBytes && c.eventBytes <= nearFactor*eventBytes
 }
 
 func (c *Costs) match(own []Run) {
@@ -88,9 +104,6 @@ func (c *Costs) match(own []Run) {
 	for _, r := range own {
 		cpu += r.Cores.Nodes / c.fleetCores(r.Nodes, r.AttemptsPerS, r.handshakesPerS())
 		memory += r.PeakRSSMB / c.nodeMB(1/float64(r.Nodes), r.OpenConnections, r.Endpoints)
-		if r.HistoryBytesPerAttempt > 0 && r.Cores.Control > 0 { // on one machine the recorder is part of the node
-			c.takeHistory(&r)
-		}
 	}
 	for i := range c.cores {
 		c.cores[i] *= cpu / float64(len(own))

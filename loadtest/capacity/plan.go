@@ -1,61 +1,30 @@
 package capacity
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"hooklane/internal/model"
 	"hooklane/loadtest/workload"
 )
 
-// Fleet is what the operator decides. Its fields are flags.
-type Fleet struct {
-	Zones            int            `default:"3" help:"Zones. All but one must carry the peak; with 1 there is no such headroom."`
-	NodeCores        int            `default:"2" help:"Cores of each node."`
-	Utilization      float64        `default:"0.7" help:"The share of its cores that a process may use at the peak, with a zone lost."`
-	Replicas         int            `default:"3" help:"Copies that the brokers keep."`
-	Retention        model.Duration `default:"7d" help:"Of the topics."`
-	HistoryRetention model.Duration `default:"30d" help:"Of the history."`
-}
-
-// Check names each flag that is out of range.
-func (f *Fleet) Check() (err error) {
-	require := func(ok bool, rule string) {
-		if !ok {
-			err = errors.Join(err, errors.New(rule))
-		}
-	}
-	require(f.Zones >= 1 && f.Zones <= 100, "--zones must be from 1 to 100")
-	require(f.NodeCores >= 1, "--node-cores must be at least 1")
-	require(f.Utilization >= 0.1 && f.Utilization <= 1, "--utilization must be a share from 0.1 to 1, such as 0.7")
-	require(f.Replicas >= 1, "--replicas must be at least 1")
-	require(f.Retention > 0 && f.HistoryRetention > 0, "--retention and --history-retention must be above zero")
-	return err
-}
-
-// spread returns how many to run so that at least needed are left when a zone is lost, and how many are.
-func (f *Fleet) spread(needed int) (all, left int) {
-	zonesLeft := max(1, f.Zones-1)
-	each := (needed + zonesLeft - 1) / zonesLeft
-	return each * f.Zones, each * zonesLeft
-}
-
 // Sizes of what travels with an event's own bytes.
 const (
 	requestBytes, responseBytes = 500, 300 // headers, and TLS's and TCP's framing
 	helloBytes, helloReplyBytes = 2000, 2000
-	deliveryBytes, outcomeBytes = 150, 550
 )
 
 const (
-	maxInFlight, slowShare, reserve = 40_000, 0.33, 0.2 // the node's defaults
-	maxConnections                  = 200_000
-	portsPerAddress                 = 28_000
-	partitionBytesPerS              = 5e6
-	partitionsPerNode               = 8 // so that no node has much more than its share
-	coresPerRecorder                = 1
+	slowShare, reserve = 0.33, 0.2 // the node's defaults
+	maxConnections     = 200_000
+	portsPerAddress    = 28_000
+	// nodeUSPerKB is what each further kilobyte of an event costs a node, by the scenario feature.
+	nodeUSPerKB = 6.3
+
+	oneDay = model.Duration(24 * time.Hour)
 )
 
 // sizing is a plan being made.
@@ -65,69 +34,112 @@ type sizing struct {
 	Plan
 	load *workload.Workload
 	pool pool
+
+	eventsPerS float64 // at the peak
 }
 
 // Plan sizes a fleet for a workload at its peak.
 func (c *Costs) Plan(w *workload.Workload, f Fleet) Plan {
-	s := sizing{Costs: c, Fleet: f, load: w, pool: poolFor(w)}
-	s.Plan = Plan{Rate: w.Rate, Endpoints: w.Endpoints, Costs: "the reference runs"}
+	s := sizing{Costs: c, Fleet: f, load: w, pool: poolFor(w), eventsPerS: workload.EventRate(w.Tenants())}
+	s.Plan = Plan{
+		Rate: w.Rate, Endpoints: w.Endpoints, EventsPerDay: math.Round(s.eventsPerS * s.meanSeconds(oneDay)), Workload: w,
+		Costs: "the reference runs", Problems: append([]string{}, f.refusals()...),
+	}
 	if c.own {
 		s.Plan.Costs = "the reference runs, scaled to match yours"
 	}
 	s.unitCosts()
 	nodes := s.nodes()
-	s.recorders()
 	s.network()
-	s.storage(nodes)
+	s.api()
+	s.brokers(nodes)
+	s.history()
 	return s.Plan
 }
 
+// SetEventsPerDay sets a workload's peak rate to what its shape makes of a day's events.
+func SetEventsPerDay(w *workload.Workload, events float64) {
+	w.Rate = math.Ceil(w.Rate * events / (workload.EventRate(w.Tenants()) * w.MeanShare * time.Duration(oneDay).Seconds()))
+}
+
+// meanSeconds returns how many seconds at the peak rate a span of time amounts to.
+func (s *sizing) meanSeconds(d model.Duration) float64 {
+	return s.load.MeanShare * time.Duration(d).Seconds()
+}
+
+// extraKB returns how much larger the events are than in the runs. Smaller events are taken to cost no less.
+func (s *sizing) extraKB() float64 { return max(0, s.load.MeanBytes()-s.eventBytes) / 1024 }
+
+// nodeCores is fleetCores for this workload's sizes.
+func (s *sizing) nodeCores(nodes int, attemptsPerS, handshakesPerS float64) float64 {
+	return s.fleetCores(nodes, attemptsPerS, handshakesPerS) + attemptsPerS*s.extraKB()*nodeUSPerKB/1e6
+}
+
 func (s *sizing) unitCosts() {
-	s.add("cpu_us_per_attempt", s.cores[1]*1e6, Measured,
-		fmt.Sprintf("fitted to runs of %.0f to %.0f attempts a second on a node", s.leastPerS, s.mostPerS))
-	s.add("cpu_us_per_handshake", s.cores[2]*1e6, Measured, "likewise")
-	s.add("kb_per_connection", s.mb[1]*1024, Measured, "likewise, with its share of the queues and caches")
+	basis, runs := Measured, fmt.Sprintf("fitted to runs of %.0f to %.0f attempts a second on a node", s.leastPerS, s.mostPerS)
+	if !s.coversSize(s.load.MeanBytes()) {
+		basis, runs = Extrapolated, fmt.Sprintf("from runs with events of %.0f bytes, and %.1f µs for each further KB", s.eventBytes, nodeUSPerKB)
+	}
+	s.add("cpu_us_per_attempt", s.nodeCores(0, 1, 0)*1e6, basis, runs)
+	s.add("cpu_us_per_handshake", s.cores[2]*1e6, Measured, "fitted to the same runs")
+	s.add("kb_per_connection", s.mb[1]*1024, basis, "likewise, with its share of the queues and caches")
 	s.add("in_flight", s.load.Rate*s.load.Receivers.Holds(), Calculated, "attempts that wait for an answer")
 	s.add("connections", s.pool.open, Extrapolated, "open to receivers, by a model of the pool")
 	s.add("handshake_percent", 100*s.pool.handshakesPerS/s.load.Rate, Extrapolated, "of the attempts, by the same model")
 }
 
-func (s *sizing) nodes() int {
+// nodeLimit is the share of the whole load that one node can take before it runs out of something.
+type nodeLimit struct {
+	share       float64
+	what, raise string
+}
+
+// tightestLimit also returns the limit of the cores.
+func (s *sizing) tightestLimit() (tightest, ofCores nodeLimit) {
 	w := s.load
-	hot, work := w.Skew.HotShare, s.fleetCores(0, w.Rate, s.pool.handshakesPerS)
 	// Any lane may be in the slow pool, which is the smaller.
 	slots := w.Rate * w.Receivers.Holds() * (1 + math.Floor(w.MeanBytes()/(16<<10)))
-	// The most of the load that one node can take. One has the hot endpoint, beside its part of the rest.
-	most := min(max(0.01, float64(s.NodeCores)*s.Utilization-s.cores[0])/work, maxInFlight*slowShare*(1-reserve)/slots,
-		maxConnections/2/s.pool.open)
-	needed, busiest := ceil((1-hot)/(most-hot)), "with the hot endpoint, and a zone lost"
-	if hot > 0.8*most {
-		needed, busiest = ceil(1/most), "TOO MUCH: an endpoint is sent to by one node, "+
-			"so the hot one needs more --node-cores, or a higher --max-in-flight"
+	limits := []nodeLimit{
+		{max(0.01, float64(s.NodeCores)*s.Utilization-s.cores[0]) / s.nodeCores(0, w.Rate, s.pool.handshakesPerS), "cores", "--node-cores"},
+		{float64(s.MaxInFlight) * slowShare * (1 - reserve) / slots, "slots for slow requests", "--max-in-flight"},
+		{maxConnections / 2 / s.pool.open, "connections", "--max-connections"},
+	}
+	return slices.MinFunc(limits, func(a, b nodeLimit) int { return cmp.Compare(a.share, b.share) }), limits[0]
+}
+
+func (s *sizing) nodes() int {
+	w, hot := s.load, s.load.Skew.HotShare
+	limit, ofCores := s.tightestLimit()
+	// One node has the hot endpoint, beside its part of the rest.
+	needed := ceil((1 - hot) / (limit.share - hot))
+	if hot > 0.8*limit.share {
+		needed = ceil(1 / limit.share)
+		s.problem("no node can carry the hot endpoint, which one node must send to alone: raise %s", limit.raise)
 	}
 	nodes, left := s.spread(needed)
 	share, basis := hot+(1-hot)/float64(left), Extrapolated
 	if s.cover(w.Rate*share, s.pool.handshakesPerS/w.Rate, w.MeanBytes()) {
 		basis = Measured
 	}
-	s.add("node_cores_in_use", s.fleetCores(nodes, w.Rate, s.pool.handshakesPerS), basis, "by all nodes at the peak")
-	s.add("nodes", float64(nodes), basis,
-		fmt.Sprintf("of %d cores; %d carry the peak, at up to %.0f%%", s.NodeCores, left, 100*s.Utilization))
-	s.add("node_cores", float64(nodes*s.NodeCores), basis, "to provide")
-	s.add("busiest_node_cores", s.fleetCores(1, w.Rate*share, s.pool.handshakesPerS/float64(left)), basis, busiest)
+	busiest := s.nodeCores(1, w.Rate*share, s.pool.handshakesPerS/float64(left))
+	why, toProvide := "their "+limit.what+" set the number", "to provide"
+	if needed == 1 {
+		why = "one would do, but for the zones"
+	} else if limit != ofCores {
+		why += ", so raise " + limit.raise + " to have fewer"
+	}
+	if enough := ceil(busiest / s.Utilization); enough < s.NodeCores {
+		toProvide += fmt.Sprintf("; --node-cores %d would do", enough)
+	}
+	s.add("node_cores_in_use", s.nodeCores(nodes, w.Rate, s.pool.handshakesPerS), basis, "by all nodes at the peak")
+	s.add("nodes", float64(nodes), basis, fmt.Sprintf("of %d cores, and %d carry the peak; %s", s.NodeCores, left, why))
+	s.add("node_cores", float64(nodes*s.NodeCores), basis, toProvide)
+	s.add("busiest_node_cores", busiest, basis, "with the hot endpoint, and a zone lost")
 	s.add("node_memory_mb", 2*s.nodeMB(share, s.pool.open, w.Endpoints), basis,
 		"twice what the busiest uses then, for the queues of an outage")
-	s.add("node_descriptors", math.Ceil(max(s.pool.open*share*2, maxInFlight)/0.75/1024)*1024, Extrapolated,
+	s.add("node_descriptors", math.Ceil(max(s.pool.open*share*2, float64(s.MaxInFlight))/0.75/1024)*1024, Extrapolated,
 		"its limit on open files")
 	return nodes
-}
-
-func (s *sizing) recorders() {
-	used := s.recorderCores * s.load.Rate
-	recorders, left := s.spread(ceil(used / (coresPerRecorder * s.Utilization)))
-	s.add("recorder_cores_in_use", used, Extrapolated, "from one recorder, without the database server's own")
-	s.add("recorders", float64(recorders), Extrapolated,
-		fmt.Sprintf("of %d core; %d carry the peak, if the store takes it", coresPerRecorder, left))
 }
 
 func (s *sizing) network() {
@@ -137,23 +149,6 @@ func (s *sizing) network() {
 	s.add("egress_out_mbit_s", megabits(w.Rate*(w.MeanBytes()+requestBytes)+s.pool.handshakesPerS*helloBytes),
 		Calculated, "to receivers")
 	s.add("egress_in_mbit_s", megabits(w.Rate*responseBytes+s.pool.handshakesPerS*helloReplyBytes), Calculated, "from them")
-}
-
-func (s *sizing) storage(nodes int) {
-	w := s.load
-	failing, size := 1-w.Receivers.Success(), w.MeanBytes()
-	events, deliveries := workload.EventRate(w.Tenants())*size, w.Rate*(1-failing)*(size+deliveryBytes)
-	outcomes, retries := w.Rate*outcomeBytes, w.Rate*failing*(size+deliveryBytes)
-	partitions := math.Exp2(math.Ceil(math.Log2(max(float64(nodes*partitionsPerNode), deliveries/partitionBytesPerS))))
-	s.add("partitions", partitions, Calculated, "for --partitions, which is fixed at the first start")
-	s.add("broker_in_mbit_s", megabits(events+deliveries+outcomes+retries), Calculated, "without replication or compression")
-	// The recorder reads the events too, and the outcomes twice.
-	s.add("broker_out_mbit_s", megabits(2*events+deliveries+2*outcomes+retries), Calculated, "likewise")
-	kept := func(d model.Duration) float64 { return w.MeanShare * time.Duration(d).Seconds() / 1e9 }
-	s.add("broker_storage_gb", (events+deliveries+outcomes)*kept(s.Retention)*float64(s.Replicas), Calculated,
-		fmt.Sprintf("%d copies for %v, at the mean rate, uncompressed", s.Replicas, s.Retention))
-	s.add("history_storage_gb", w.Rate*s.historyBytes*max(1, size/s.historyEventBytes)*kept(s.HistoryRetention), Extrapolated,
-		fmt.Sprintf("one copy for %v, from %.0f bytes an attempt", s.HistoryRetention, s.historyBytes))
 }
 
 func ceil(v float64) int             { return max(1, int(math.Ceil(v))) }

@@ -28,6 +28,16 @@ func (r *Rig) Call(ctx context.Context, method, path, body string) error {
 	return err
 }
 
+// Post returns the answer to a POST of the API, as the admin.
+func (r *Rig) Post(ctx context.Context, path, body string) ([]byte, error) {
+	return r.callAPI(ctx, http.MethodPost, path, []byte(body))
+}
+
+// Get returns the answer to a GET of the API, as the admin. It acts for a tenant, unless that is empty.
+func (r *Rig) Get(ctx context.Context, tenant, path string) ([]byte, error) {
+	return r.requestFor(ctx, tenant, callTimeout, http.MethodGet, r.api.Load().api+path, nil)
+}
+
 // callAPI is request for a path of the API.
 func (r *Rig) callAPI(ctx context.Context, method, path string, body []byte) ([]byte, error) {
 	return r.request(ctx, callTimeout, method, r.api.Load().api+path, body)
@@ -40,6 +50,10 @@ func (r *Rig) callOps(ctx context.Context, s *server, path string) ([]byte, erro
 
 // request returns the body of a 2xx. A 4xx other than 429 is a traffic.ErrRefused.
 func (r *Rig) request(ctx context.Context, timeout time.Duration, method, url string, body []byte) ([]byte, error) {
+	return r.requestFor(ctx, "", timeout, method, url, body)
+}
+
+func (r *Rig) requestFor(ctx context.Context, tenant string, timeout time.Duration, method, url string, body []byte) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
@@ -48,6 +62,9 @@ func (r *Rig) request(ctx context.Context, timeout time.Duration, method, url st
 	}
 	if strings.Contains(request.URL.Path, "/v1/") {
 		request.Header.Set("Authorization", "Bearer "+r.adminKey)
+	}
+	if tenant != "" {
+		request.Header.Set("Hooklane-Tenant", tenant)
 	}
 	request.Header.Set("Content-Type", "application/json")
 	response, err := r.client.Do(request)

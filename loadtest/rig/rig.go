@@ -45,7 +45,9 @@ type Config struct {
 	NodeArgs   []string
 	NodeCPUs   *cpu.Set // nil means this process's
 	History    bool
-	LogDir     string // if set, keeps each process's log
+	// HistoryStore is a server on which the rig makes a database for the history. By default that is Database.
+	HistoryStore string
+	LogDir       string // if set, keeps each process's log
 
 	Through   Interface // that Publish uses
 	Proxy     bool      // nodes send through a hooklane proxy
@@ -74,6 +76,7 @@ type Rig struct {
 
 	cluster           *cluster // nil on one machine
 	database          string
+	history           historyStore
 	apiArgs, nodeArgs []string
 	api               atomic.Pointer[server]
 	batch             []byte
@@ -150,6 +153,9 @@ func (r *Rig) StartService(ctx context.Context) error {
 		}
 		r.onClose(drop)
 		r.database = url
+	}
+	if r.history, err = r.openHistoryStore(ctx); err != nil {
+		return fmt.Errorf("--history-store: %w", err)
 	}
 	r.nodeArgs = shared
 	if len(r.config.Brokers) > 0 {

@@ -45,7 +45,7 @@ func (r *Rig) serve(ctx context.Context, name string, args []string) (_ *server,
 	cmd.Stdout, cmd.Stderr = s.log, s.log
 	cmd.Env = append(cleanEnvironment(), "HOOKLANE_ADMIN_KEY="+r.adminKey, "HOOKLANE_MASTER_KEY="+r.masterKey)
 	if name == apiName || r.cluster == nil {
-		cmd.Env = append(cmd.Env, "HOOKLANE_DATABASE="+r.database) // it may hold a password
+		cmd.Env = append(cmd.Env, "HOOKLANE_DATABASE="+r.database, "HOOKLANE_HISTORY="+r.history.url) // with passwords
 	}
 	on := r.config.NodeCPUs
 	if name == apiName {

@@ -22,9 +22,10 @@ type Service string
 
 // The services of a cluster.
 const (
-	Kafka    Service = "kafka"
-	Kafka3   Service = "kafka3" // three brokers, in place of Kafka
-	Postgres Service = "postgres"
+	Kafka      Service = "kafka"
+	Kafka3     Service = "kafka3" // three brokers, in place of Kafka
+	Postgres   Service = "postgres"
+	ClickHouse Service = "clickhouse"
 )
 
 const servicesScript = "deploy/dev/services"
@@ -88,6 +89,7 @@ func findUpwards(name string) (string, error) {
 func exported(exports string, name Service) (string, error) {
 	variable := map[Service]string{
 		Kafka: "HOOKLANE_TEST_BROKERS", Kafka3: "HOOKLANE_TEST_BROKERS3", Postgres: "HOOKLANE_TEST_DATABASE",
+		ClickHouse: "HOOKLANE_TEST_CLICKHOUSE",
 	}[name]
 	for line := range strings.Lines(exports) {
 		if value, ok := strings.CutPrefix(line, "export "+variable+"="); ok {
@@ -97,7 +99,7 @@ func exported(exports string, name Service) (string, error) {
 	return "", fmt.Errorf("%s did not export %s", servicesScript, variable)
 }
 
-// Address returns the brokers' HOST:PORT between commas, or PostgreSQL's URL, or "" for a server that is not in the set.
+// Address returns the brokers' HOST:PORT between commas, or a database's URL, or "" for a server that is not in the set.
 func (s *Services) Address(name Service) string { return s.addresses[name] }
 
 // Move keeps the one Kafka broker to some cores, if it is in the set.
@@ -125,7 +127,7 @@ func (s *Services) Halt(ctx context.Context, name Service) error {
 	if _, err := s.run(ctx, "halt", string(name)); err != nil {
 		return err
 	}
-	if u, err := url.Parse(address); name == Postgres && err == nil {
+	if u, err := url.Parse(address); (name == Postgres || name == ClickHouse) && err == nil {
 		address = u.Host
 	}
 	if conn, err := net.DialTimeout("tcp", address, time.Second); err == nil {

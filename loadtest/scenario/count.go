@@ -98,6 +98,9 @@ func (r *run) reportCost(w window) {
 	out.DeliveriesPerS, out.P50MS, out.P99MS = round(w.deliveriesPerS()), round(p50), round(p99)
 	out.AttemptsPerS = round(float64(attempts) / w.seconds())
 	out.CPUUSPerDelivery, out.CPUUSPerAttempt = round(ratio(cpu, w.deliveries())), round(ratio(cpu, float64(attempts)))
+	if r.Target == "" && w.to.spent.machine > 0 {
+		out.SystemCPUUS = round(ratio(microseconds(w.to.spent.system()-w.from.spent.system()), w.deliveries()))
+	}
 	out.NewConnections, out.OpenConnections = w.to.connections-w.from.connections, w.open
 	out.HandshakePercent = round(percent(out.NewConnections, attempts))
 	utilization := r.utilizationIn(w)

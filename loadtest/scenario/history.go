@@ -12,6 +12,7 @@ func (r *run) reportHistory(w window) {
 	r.report.atMost("missing_from_history", float64(missing), 0)
 	size, err := r.HistoryBytes(r.ctx)
 	r.must(err)
+	r.report.HistoryStore = r.HistoryKind()
 	r.report.HistoryBytesPerAttempt = round(ratio(float64(size), float64(attempts)))
 }
 

@@ -24,10 +24,13 @@ type cpuUsed struct {
 
 func (u cpuUsed) hooklane() time.Duration { return u.nodes + u.control + u.proxy }
 
+// system is all but the load itself. The broker and the stores are not the rig's processes, so it goes by the whole machine.
+func (u cpuUsed) system() time.Duration { return u.machine - u.generator - u.receivers }
+
 // cpuUsed needs a fresh Sync of the farms.
 func (r *run) cpuUsed(nodes time.Duration) cpuUsed {
 	s := cpuUsed{
-		nodes: nodes, control: r.ControlCPU(), generator: cpu.Used(), machine: cpu.Machine(),
+		nodes: nodes, control: r.ControlUsage().CPU, generator: cpu.Used(), machine: cpu.Machine(),
 		publishing: r.generator.Publishing(),
 	}
 	if r.Proxy != nil {

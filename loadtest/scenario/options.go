@@ -23,7 +23,8 @@ type Options struct {
 	DrainTimeout time.Duration `default:"45s" help:"Stop waiting for deliveries when none has arrived for this long."`
 	Logs         string        `type:"path" placeholder:"DIR" help:"Keep the log of each hooklane process here."`
 	Pin          bool          `help:"Keep the nodes to one core, and all else that the run starts to the others. It takes Linux."`
-	History      bool          `help:"Keep a history, in --database or else in SQLite, and check that it keeps up."`
+	History      bool          `help:"Keep a history, in --history-store, in --database or else in SQLite, and check that it keeps up."`
+	HistoryStore string        `placeholder:"URL" help:"A ClickHouse, PostgreSQL or Cassandra server, on which the run makes a database for the history. It implies --history."`
 	CPUProfile   string        `type:"path" placeholder:"FILE" help:"In steady, peak and cold, keep the CPU profile that is taken of the node while measuring."`
 	PlantLoss    int           `placeholder:"N" help:"Count N events as accepted without sending them, to see the run fail."`
 
@@ -39,6 +40,8 @@ func (o *Options) validate(p plan) error {
 	switch {
 	case o.Target != "" && !p.remote:
 		return errors.New("--target is for steady and peak; the other scenarios need nodes of their own")
+	case p.clickHouse && o.HistoryStore != "":
+		return errors.New("--faults starts a store of its own, to stop it; leave out --history-store")
 	case p.kafka3 && len(o.Brokers) > 0:
 		return errors.New("--kafka3 starts brokers of its own, to kill and freeze them; leave out --brokers")
 	case o.Target != "" && (o.Pin || o.History || o.Database != "" || len(o.NodeArg) > 0 || o.CPUProfile != ""):

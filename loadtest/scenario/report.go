@@ -58,6 +58,9 @@ type Report struct {
 	ConventionalCPUUS      float64 `json:"conventional_cpu_us,omitempty"`
 	HandshakePercent       float64 `json:"handshake_percent"`
 	OpenConnections        int     `json:"open_connections"`
+	SystemCPUUS            float64 `json:"system_cpu_us_per_delivery,omitempty"`
+	BrokerBytesPerDelivery float64 `json:"broker_bytes_per_delivery,omitempty"`
+	HistoryStore           string  `json:"history_store,omitempty"`
 	HistoryBytesPerAttempt float64 `json:"history_bytes_per_attempt,omitempty"`
 	SerialShare            float64 `json:"serial_share,omitempty"`
 	Busiest                string  `json:"busiest_goroutine,omitempty"`
@@ -186,6 +189,15 @@ func (r *Report) writeCost(t io.Writer) {
 	}
 	compare("wire floor", r.FloorCPUUS)
 	compare("conventional sender", r.ConventionalCPUUS)
+	if r.SystemCPUUS > 0 && r.FloorCPUUS > 0 {
+		fmt.Fprintf(t, "whole system\t%.1f µs a delivery, or %.2f times the wire floor\n", r.SystemCPUUS, r.SystemCPUUS/r.FloorCPUUS)
+	}
+	if r.BrokerBytesPerDelivery > 0 {
+		fmt.Fprintf(t, "brokers\t%.0f bytes a delivery stay, besides the events\n", r.BrokerBytesPerDelivery)
+	}
+	if r.HistoryBytesPerAttempt > 0 {
+		fmt.Fprintf(t, "history\t%.0f bytes an attempt, with payloads, in %s\n", r.HistoryBytesPerAttempt, r.HistoryStore)
+	}
 	fmt.Fprintf(t, "connections\t%d opened while measuring, for %.1f%% of the attempts; %d open at the end\n",
 		r.NewConnections, r.HandshakePercent, r.OpenConnections)
 	c := r.Cores

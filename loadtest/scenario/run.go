@@ -41,6 +41,8 @@ type plan struct {
 	light      bool          // as in rig.StartServices
 	kafka      bool          // it needs brokers, even if it has no nodes
 	kafka3     bool          // the Kafka that it starts has three brokers
+	clickHouse bool          // it starts a ClickHouse for the history
+	weighed    bool          // it measures what its deliveries leave on the brokers
 	series     []Scenario    // if set, these are played in its place
 	pin        bool          // it needs --pin, and turns it on
 	remote     bool          // it can run on a deployed cluster
@@ -79,6 +81,7 @@ type run struct {
 // Run plays a scenario. An error means that there is no result, that a process exited, or that
 // a deployment was not cleaned up; a result that fails a check is not an error.
 func Run(ctx context.Context, s Scenario, o Options) (*Report, error) {
+	o.History = o.History || o.HistoryStore != ""
 	p, err := s.plan()
 	if err := errors.Join(err, o.validate(p)); err != nil {
 		return nil, err
@@ -121,6 +124,9 @@ func startServices(ctx context.Context, p plan, o *Options) (*rig.Services, erro
 	if p.nodes > 0 && o.Database == "" {
 		wanted = append(wanted, rig.Postgres)
 	}
+	if p.clickHouse {
+		wanted = append(wanted, rig.ClickHouse)
+	}
 	if len(wanted) > 0 {
 		o.Logger.Info("starting services", "names", wanted)
 	}
@@ -132,6 +138,7 @@ func startServices(ctx context.Context, p plan, o *Options) (*rig.Services, erro
 		o.Brokers = strings.Split(brokers, ",")
 	}
 	o.Database = cmp.Or(o.Database, services.Address(rig.Postgres))
+	o.HistoryStore = cmp.Or(o.HistoryStore, services.Address(rig.ClickHouse))
 	return services, nil
 }
 
@@ -161,7 +168,7 @@ func playOnce(ctx context.Context, s Scenario, p plan, o Options, services *rig.
 	}
 	config := rig.Config{
 		Binary: o.Hooklane, Self: o.Self, Remote: o.Remote, Farms: p.farms, Setup: p.setup, NodeCPUs: o.nodeCPUs,
-		Brokers: o.Brokers, Database: o.Database, Partitions: o.Partitions, History: o.History,
+		Brokers: o.Brokers, Database: o.Database, Partitions: o.Partitions, History: o.History, HistoryStore: o.HistoryStore,
 		Nodes: p.nodes, NodeArgs: override(p.nodeArgs, o.NodeArg), LogDir: o.Logs,
 		Observe: r.observe, Abort: died, Logger: o.Logger,
 	}
@@ -210,6 +217,11 @@ func (r *run) playAndCount(s Scenario, p plan) {
 		r.reportHistory(w)
 	}
 	r.reportCost(w)
+	if p.weighed && r.HasBrokers() && r.Target == "" {
+		stored, err := r.BrokerBytes(r.ctx)
+		r.must(err)
+		r.report.BrokerBytesPerDelivery = round(ratio(float64(stored), float64(r.ledger.Progress().Delivered)))
+	}
 	r.reportBalance()
 	// A shared machine's speed drifts, so the floor is taken on both sides of the run.
 	after := r.measureFloor(secret)

@@ -29,7 +29,7 @@ type Steady struct {
 const manyCores, maxSerialShare = 8, 0.12
 
 func (s *Steady) plan() (plan, error) {
-	p := plan{name: "steady", remote: true, setup: farm.Setup{Hosts: s.Hosts}, afterwards: s.playConventional}
+	p := plan{name: "steady", remote: true, weighed: true, setup: farm.Setup{Hosts: s.Hosts}, afterwards: s.playConventional}
 	return p, errors.Join(flagMin("duration", s.Duration, shortest), flagMin("warm-up", s.WarmUp, 0),
 		flagMin("rate", s.Rate, 0), flagMin("endpoints", s.Endpoints, 1), flagMin("hosts", s.Hosts, 0),
 		flagMin("outstanding", s.Outstanding, 1), flagMin("concurrency", s.Concurrency, 0))

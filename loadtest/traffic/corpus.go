@@ -61,7 +61,8 @@ func NewCorpus(sizes ...Size) *Corpus {
 	return c
 }
 
-func (c *Corpus) dataOf(event int) []byte { return c.data[event%corpusSize] }
+// DataOf returns the data of the event with a number.
+func (c *Corpus) DataOf(event int) []byte { return c.data[event%corpusSize] }
 
 const vocabulary = `amber birch canvas delta ember fjord granite harbor indigo juniper kettle linen maple nickel
 	olive pewter quartz river slate timber umber velvet walnut yarrow zinc lamp chair basket blanket mirror teapot

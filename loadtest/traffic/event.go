@@ -50,7 +50,7 @@ func (c *Corpus) appendEvent(dst []byte, event int, tenant []byte, to Address) [
 		dst = strconv.AppendInt(append(dst, `","ordering_key":"order_`...), int64(to.OrderingKey), 10)
 	}
 	dst = append(AppendID(append(dst, `","id":"`...), event), `","type":"`+EventType+`","data":`...)
-	return append(append(dst, c.dataOf(event)...), '}')
+	return append(append(dst, c.DataOf(event)...), '}')
 }
 
 func appendBodyStart(dst []byte, event int) []byte {
@@ -62,7 +62,7 @@ const beforeData = `","data":`
 // AppendBody appends the webhook that the service makes of an event.
 func (c *Corpus) AppendBody(dst []byte, event int, createdAt string) []byte {
 	dst = append(append(appendBodyStart(dst, event), createdAt...), beforeData...)
-	return append(append(dst, c.dataOf(event)...), '}')
+	return append(append(dst, c.DataOf(event)...), '}')
 }
 
 // IsBody reports whether body is the webhook of an event, byte for byte apart
@@ -74,6 +74,6 @@ func (c *Corpus) IsBody(body []byte, event int) bool {
 		return false
 	}
 	_, rest, _ = bytes.Cut(rest, []byte(beforeData))
-	rest, ok = bytes.CutPrefix(rest, c.dataOf(event))
+	rest, ok = bytes.CutPrefix(rest, c.DataOf(event))
 	return ok && string(rest) == "}"
 }

@@ -26,6 +26,7 @@ func TestOnABrokerOfItsOwn(t *testing.T) {
 	t.Run("refusals", func(t *testing.T) { testRefusals(t, b) })
 	t.Run("permissions", func(t *testing.T) { testPermissions(t, b) })
 	t.Run("compaction", func(t *testing.T) { testCompaction(t, b) })
+	t.Run("trimming", func(t *testing.T) { testTrimming(t, b) })
 	t.Run("outage", func(t *testing.T) { testOutage(t, b) })
 }
 

@@ -13,7 +13,11 @@ import (
 // behind. With no server it skips the test, or fails it if CI is true.
 func URL(t testing.TB) string {
 	t.Helper()
-	given := need.Service(t, "cassandra", "HOOKLANE_TEST_CASSANDRA")
+	return NewKeyspace(need.Service(t, "cassandra", "HOOKLANE_TEST_CASSANDRA"))
+}
+
+// NewKeyspace returns the URL of a keyspace that some servers do not have yet.
+func NewKeyspace(given string) string {
 	servers, options, _ := strings.Cut(strings.TrimPrefix(given, "cassandra://"), "?")
 	servers, _, _ = strings.Cut(servers, "/")
 	return "cassandra://" + servers + "/test_" + strings.ToLower(rand.Text()[:12]) + "?" + options

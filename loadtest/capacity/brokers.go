@@ -1,0 +1,79 @@
+package capacity
+
+import (
+	"fmt"
+	"math"
+)
+
+// These are from steady with a history, on one Kafka broker.
+const (
+	brokerUSPerDelivery = 15  // for one copy, at 2 KB
+	outcomeBytes        = 190 // compressed
+)
+
+const (
+	deliveryBytes      = 150 // beside the event's own
+	partitionBytesPerS = 5e6
+	partitionsPerNode  = 8 // so that no node has much more than its share
+	// A partition of deliveries holds one segment that is in use, and one that waits to be freed.
+	trimmedPartitionBytes = 2 * 128 << 20
+)
+
+// topicRates is the bytes a second that are written to each topic at the peak.
+type topicRates struct{ events, deliveries, outcomes, retries float64 }
+
+func (s *sizing) topicRates() topicRates {
+	w := s.load
+	failing, size := 1-w.Receivers.Success(), w.MeanBytes()
+	return topicRates{
+		events: s.eventsPerS * size, deliveries: w.Rate * (1 - failing) * (size + deliveryBytes),
+		outcomes: w.Rate * outcomeBytes, retries: w.Rate * failing * (size + deliveryBytes),
+	}
+}
+
+func (s *sizing) brokers(nodes int) {
+	r := s.topicRates()
+	partitions := math.Exp2(math.Ceil(math.Log2(max(float64(nodes*partitionsPerNode), r.deliveries/partitionBytesPerS))))
+	s.add("partitions", partitions, Calculated, "for --partitions, which is fixed at the first start")
+	if partitions > maxPartitions {
+		s.problem("Hooklane would not start: the load needs %.0f partitions, and --partitions may be at most %d", partitions, maxPartitions)
+	}
+	s.add("broker_in_mbit_s", megabits(r.events+r.deliveries+r.outcomes+r.retries), Calculated, "without replication")
+	// The recorder reads the events too, and the outcomes twice.
+	s.add("broker_out_mbit_s", megabits(2*r.events+r.deliveries+2*r.outcomes+r.retries), Calculated, "likewise")
+
+	gb := s.brokerStorage(r, partitions)
+	cores := s.load.Rate * brokerUSPerDelivery / 1e6 * float64(s.Replicas) * max(1, s.load.MeanBytes()/s.eventBytes)
+	s.add("broker_cores_in_use", cores, Extrapolated, "by all brokers at the peak, from one broker that kept one copy")
+	byCores, _ := s.spread(ceil(cores / s.Utilization / float64(s.BrokerCores)))
+	byDisk := ceil(gb / s.Utilization / float64(s.BrokerDiskGB))
+	brokers, limit := max(s.Replicas, byCores, byDisk), "their copies"
+	if byDisk > max(s.Replicas, byCores) {
+		limit = "their disks"
+	} else if byCores > s.Replicas {
+		limit = "their cores"
+	}
+	brokers = ceil(float64(brokers)/float64(s.Zones)) * s.Zones
+	s.add("brokers", float64(brokers), Extrapolated, fmt.Sprintf("of %d cores and %d GB; %s set the number", s.BrokerCores, s.BrokerDiskGB, limit))
+}
+
+// brokerStorage returns gigabytes.
+func (s *sizing) brokerStorage(r topicRates, partitions float64) float64 {
+	copies := float64(s.Replicas) / 1e9
+	events := copies * r.events * s.meanSeconds(s.Retention)
+	outcomes := copies * r.outcomes * s.meanSeconds(s.Retention)
+	deliveries, kept := copies*partitions*trimmedPartitionBytes, "deleted once they are settled"
+	if !s.Trim {
+		deliveries, kept = copies*r.deliveries*s.meanSeconds(s.DeliveriesRetention), fmt.Sprint("kept for ", s.DeliveriesRetention)
+	}
+	// The retry log holds an hour of failures until it is compacted, and the hot endpoint's backlog after a day's outage.
+	retries := copies * (r.retries*3600 + r.deliveries*s.load.Skew.HotShare*s.meanSeconds(oneDay))
+	all := events + outcomes + deliveries + retries
+
+	s.add("broker_storage_gb", all, Calculated, fmt.Sprintf("%d copies of the next four, at the mean rate", s.Replicas))
+	s.add("events_topic_gb", events, Calculated, fmt.Sprintf("for %v, uncompressed", s.Retention))
+	s.add("outcomes_topic_gb", outcomes, Extrapolated, fmt.Sprintf("for %v, at %d bytes each", s.Retention, outcomeBytes))
+	s.add("deliveries_topic_gb", deliveries, Calculated, kept)
+	s.add("retries_topic_gb", retries, Calculated, "with the hot endpoint down for a day")
+	return all
+}
