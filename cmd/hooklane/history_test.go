@@ -33,7 +33,7 @@ func TestSupportLearnsWhatHappenedToAnOrder(t *testing.T) {
 	change(endpoint, `{"events":["order.*"],"filter":"data.total > 10"}`)
 	publish := func(id, eventType string, total int, routing string) {
 		t.Helper()
-		s.post(http.StatusAccepted, "/v1/events", fmt.Sprintf(`{"id":%q,"type":%q,"resource_id":4711,"tags":[%[1]q],"data":{"total":%d}}`, id, eventType, total))
+		s.post(http.StatusAccepted, "/v1/events", fmt.Sprintf(`{"id":%q,"type":%q,"resource_id":4711,"tags":[%[1]q],"data":{"total":%[3]d}}`, id, eventType, total))
 		s.awaitAnswer("/v1/events/"+id, "[routing,routing_reason]", routing)
 	}
 	publish("paid", "order.paid", 12, `["routed"]`)

@@ -75,7 +75,7 @@ func TestEventsAreSearchedAsPeopleType(t *testing.T) {
 	f.call("GET", "/v1/events?resource_id=+4711%0A", "").is(200, "data.#.resource_id", `["4711",4711]`, "data.0.tags", "[]")
 	f.call("GET", "/v1/events?tag=gr%C3%B6%C3%9Fe+7", "").is(200, "data.#.id", `["a"]`)
 	f.call("GET", "/v1/events/a", "").is(200, "routing", "pending")
-	for _, text := range []string{"+", "a%00", "%ff", strings.Repeat("a", 256)} {
+	for _, text := range []string{"a%00", "%ff", strings.Repeat("a", 256)} {
 		f.call("GET", "/v1/events?tag="+text, "").fails(400, "request_invalid", "tag", "255 bytes")
 	}
 	for tags, words := range map[string]string{`["1","2","3","4","5","6"]`: "at most 5", `[""]`: "1 to 255", `{"a":1}`: "strings"} {

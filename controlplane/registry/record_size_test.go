@@ -166,7 +166,8 @@ func TestAnEndpointAtTheLimitCanStillChangeItsStatus(t *testing.T) {
 
 func TestALimitThatIsLoweredOnTheBrokerRefusesChanges(t *testing.T) {
 	t.Parallel()
-	s, err := kafka.Open(t.Context(), kafka.Config{Brokers: streamtest.Brokers(t), MaxRecordBytes: 2 << 20})
+	// The broker's limit applies after compression, and this test's records would shrink to nearly nothing.
+	s, err := kafka.Open(t.Context(), kafka.Config{Brokers: streamtest.Brokers(t), MaxRecordBytes: 2 << 20, Compression: "none"})
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
 	cfg := sqliteConfig(t)

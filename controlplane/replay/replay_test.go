@@ -251,6 +251,7 @@ func TestAnotherReplicaGoesOnAfterACrash(t *testing.T) {
 	f.failures(12)
 	id := f.begin("acme", store.ReplayRequest{OnlyFailed: true})
 	same(t, "the first step", f.round(true), "0", "1", "2", "3", "4")
+	time.Sleep(time.Millisecond)                                 // when the next step is due
 	stalled, err := f.cfg.Store.Replays.Claim(t.Context(), 1, 0) // its lease is over at once
 	must(t, err)
 	same(t, "the next replica's", f.round(true), "5", "6", "7", "8", "9")

@@ -109,11 +109,16 @@ func TestEveryFieldOfAnEventIsWritten(t *testing.T) {
 	e := new(pb.Event)
 	fields := e.ProtoReflect().Descriptor().Fields()
 	for i := range fields.Len() {
-		e.ProtoReflect().Set(fields.Get(i), protoreflect.ValueOfString(fmt.Sprint(i)))
+		value := protoreflect.ValueOfString(fmt.Sprint(i))
+		if field := fields.Get(i); field.IsList() {
+			e.ProtoReflect().Mutable(field).List().Append(value)
+		} else {
+			e.ProtoReflect().Set(field, value)
+		}
 	}
 	envelope, _ := appendEnvelope(nil, e)
 	for i := range fields.Len() {
-		if name := fields.Get(i).TextName(); gjson.GetBytes(envelope, name).String() != fmt.Sprint(i) {
+		if name := fields.Get(i).TextName(); strings.Trim(gjson.GetBytes(envelope, name).Raw, `["]`) != fmt.Sprint(i) {
 			t.Errorf("%s lacks %s", envelope, name)
 		}
 	}

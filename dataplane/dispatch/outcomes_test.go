@@ -22,7 +22,7 @@ func TestOutcomeOfASuccess(t *testing.T) {
 	got := r.outcomes(model.OutcomeAttempt, 1)[0]
 	equal(t, "outcome", got, model.Outcome{
 		Kind: model.OutcomeAttempt, Time: got.Time, Tenant: "m", Endpoint: "we_a",
-		EventID: "a", EventType: d.EventType, EventTime: d.EventTime, Deadline: d.Deadline,
+		EventID: "a", EventType: d.EventType, EventTime: d.EventTime, Routed: d.Made, Deadline: d.Deadline,
 		Status: model.DeliveryDelivered, Attempts: 1, AttemptID: got.AttemptID, Trigger: model.TriggerEvent,
 		Result: model.Result{
 			StartedAt: got.Result.StartedAt, Duration: got.Result.Duration,

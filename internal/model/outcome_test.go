@@ -48,9 +48,11 @@ func TestOutcomeGolden(t *testing.T) {
 			Kind: OutcomeDead, Reason: ReasonExpired, EventID: "evt_01", Status: DeliveryFailed,
 		}),
 		`{"v":1,"kind":"parked",` + head + delivery + `"routed_at":"2026-11-02T09:15:00.25Z"}`: of(Outcome{Kind: OutcomeParked, EventID: "evt_01", Routed: sampleTime}),
-		`{"v":1,"kind":"unrouted","tenant":"m_42","routing":"early","event_id":"evt_01"}`:      {Kind: OutcomeUnrouted, Tenant: "m_42", Routing: RoutingEarly, EventID: "evt_01"},
-		`{"v":1,"kind":"disable",` + head + `"reason":"gone","revision":7}`:                    of(Outcome{Kind: OutcomeDisable, Reason: ReasonGone, Revision: 7}),
-		`{"v":1,"kind":"health",` + head + `"health":"failing"}`:                               of(Outcome{Kind: OutcomeHealth, Health: Failing}),
+		`{"v":1,"kind":"unrouted","time":"2026-11-02T09:15:00.25Z","tenant":"m_42","routing":"early","event_id":"evt_01"}`: {
+			Kind: OutcomeUnrouted, Time: sampleTime, Tenant: "m_42", Routing: RoutingEarly, EventID: "evt_01",
+		},
+		`{"v":1,"kind":"disable",` + head + `"reason":"gone","revision":7}`: of(Outcome{Kind: OutcomeDisable, Reason: ReasonGone, Revision: 7}),
+		`{"v":1,"kind":"health",` + head + `"health":"failing"}`:            of(Outcome{Kind: OutcomeHealth, Health: Failing}),
 	} {
 		if got := string(o.Append([]byte("kept"))); got != "kept"+golden {
 			t.Errorf("got  %s\nwant kept%s", got, golden)

@@ -72,7 +72,7 @@ func (s *sizing) scaled(kind string) storeCost {
 }
 
 func (s *sizing) history() {
-	kind := s.History
+	kind := s.Fleet.History
 	if kind == "auto" {
 		kind = "postgres"
 		if s.load.Rate > s.scaled(kind).perS*s.Utilization {
