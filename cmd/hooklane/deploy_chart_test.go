@@ -82,7 +82,8 @@ func (c chart) launch(role string, secret map[string]string) launch {
 
 func chartSecret(database string) map[string]string {
 	return map[string]string{
-		"master-key": seal.NewMasterKey(), "admin-key": "the-admin-key-of-a-test", "database": database, "proxy-password": "5ec2e7",
+		"master-key": seal.NewMasterKey(), "admin-key": "the-admin-key-of-a-test", "database": database,
+		"proxy-password": "5ec2e7", "clickhouse-password": "c11c",
 	}
 }
 
@@ -156,6 +157,18 @@ func TestTheChartPassesItsValuesOn(t *testing.T) {
 			t.Errorf("the %s has no Vault token", role)
 		}
 	}
+	secret["history"], secret["archive"] = "postgres://unused.example/history", "s3://key:secret@bucket/history"
+	const clickhouse = "clickhouse://hooklane:c11c@ch-0.example,ch-1.example:8443/hooklane?cluster=main&tls=true"
+	least := renderChart(t)
+	for role, keeps := range map[string]bool{roleAPI: true, roleRecorder: true, roleNode: false} {
+		env := c.launch(role, secret).env
+		if (env["HOOKLANE_HISTORY"] == clickhouse) != keeps || (env["HOOKLANE_ARCHIVE"] != "") != (role == roleRecorder) {
+			t.Errorf("the %s has the history %q and the archive %q", role, env["HOOKLANE_HISTORY"], env["HOOKLANE_ARCHIVE"])
+		}
+		if got := least.launch(role, secret).env["HOOKLANE_HISTORY"]; (got == secret["history"]) != keeps {
+			t.Errorf("without ClickHouse, the %s has the history %q", role, got)
+		}
+	}
 	node, proxy := c.launch(roleNode, secret).parse(t).Serve, c.launch("proxy", secret).parse(t).Proxy
 	if node.MaxEventBytes != 2<<20 || node.Log.LogFormat != "text" || proxy.Log.LogFormat != "json" || len(proxy.Dial.DenyCIDR) != 1 {
 		t.Errorf("the node has %+v, and the proxy %+v", node, proxy)
@@ -187,6 +200,9 @@ func TestTheChartRefusesValuesThatCannotWork(t *testing.T) {
 		"node.replica=2":                                      "replica",
 		"api.settings.Admin_Key=x":                            "put it in existingSecret",
 		"settings.history=postgres://u:p@h/d":                 "put it in existingSecret",
+		"recorder.settings.archive=s3://k:s@bucket":           "put it in existingSecret",
+		"settings.history=off,clickhouse.hosts={h}":           "keep one",
+		"clickhouse.options.password=x":                       "password",
 		"settings.vault-token=x":                              "put it in existingSecret",
 		"settings.trace-endpoint=https://u:p@h":               "put it in existingSecret",
 		"settings.listen=9":                                   "the chart's to set",

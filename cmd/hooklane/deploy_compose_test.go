@@ -49,11 +49,7 @@ func TestComposeWiresUpACluster(t *testing.T) {
 			continue
 		}
 		readText(t, filepath.Join(service.Get("build.context").Str, service.Get("build.dockerfile").Str))
-		l := launch{args: textsOf(service.Get("command")), env: map[string]string{}}
-		for name, value := range service.Get("environment").Map() {
-			l.env[name] = value.Str
-		}
-		serve := l.parse(t).Serve
+		serve := composeLaunch(service).parse(t).Serve
 		_, err := seal.New(serve.MasterKey)
 		must(t, err)
 		if !strings.Contains(services.Get("redpanda.command").Raw, "advertise-kafka-addr=internal://"+string(serve.Stream.Brokers[0])+",") {
@@ -77,6 +73,37 @@ func TestComposeWiresUpACluster(t *testing.T) {
 	if slices.Sort(ops); !slices.Equal(scraped, ops) {
 		t.Errorf("Prometheus scrapes %v, not %v", scraped, ops)
 	}
+}
+
+func TestComposeAddsClickHouse(t *testing.T) {
+	needs(t, "openssl")
+	envFile := filepath.Join(t.TempDir(), "env")
+	stdoutOf(t, deployTool(t, "bash", "compose/make-env", envFile))
+	services := gjson.Get(stdoutOf(t, deployTool(t, "docker-compose", "--env-file", envFile,
+		"--file", "compose/compose.yaml", "--file", "compose/compose.clickhouse.yaml", "config", "--format", "json")), "services")
+
+	server := services.Get("clickhouse")
+	readText(t, server.Get(`volumes.#(type=="bind").source`).Str)
+	login := server.Get("environment.CLICKHOUSE_USER").Str + ":" + server.Get("environment.CLICKHOUSE_PASSWORD").Str
+	for name, keeps := range map[string]bool{"api": true, "recorder": true, "node-1": false} {
+		service := services.Get(name)
+		l := composeLaunch(service)
+		l.parse(t)
+		if got := l.env["HOOKLANE_HISTORY"]; strings.HasPrefix(got, "clickhouse://"+login+"@clickhouse:") != keeps {
+			t.Errorf("%s has the history %q", name, got)
+		}
+		if waits := service.Get("depends_on"); waits.Get("clickhouse").Exists() != keeps || !waits.Get("redpanda").Exists() {
+			t.Errorf("%s waits for %s", name, waits)
+		}
+	}
+}
+
+func composeLaunch(service gjson.Result) launch {
+	l := launch{args: textsOf(service.Get("command")), env: map[string]string{}}
+	for name, value := range service.Get("environment").Map() {
+		l.env[name] = value.Str
+	}
+	return l
 }
 
 func textsOf(array gjson.Result) (texts []string) {

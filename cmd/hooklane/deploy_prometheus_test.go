@@ -64,10 +64,12 @@ func TestPrometheusScrapesTheChartsProcessesUnderLoad(t *testing.T) {
 	c := renderChart(t, "--values", tempFile(t, fmt.Sprintf(`
 settings: {brokers: %q, topic-prefix: %q, partitions: 4, replication-factor: 0, log-format: text, dns-server: %q, ca-file: %q, allow-cidr: 127.0.0.1}
 proxy: {enabled: true, replicas: 1}
+recorder:
+  settings: {archive: %q}
 node:
   settings: {retry-schedule: "100ms,100ms"}
   autoscaling: {enabled: true, prometheus: "http://127.0.0.1", maxReplicas: 4}
-`, p.brokers, p.prefix, p.dns.Addr(), p.caFile())))
+`, p.brokers, p.prefix, p.dns.Addr(), p.caFile(), "file://"+t.TempDir())))
 	ops := p.startChart(c)
 	ops["relay"] = p.startRelay().await(`ops=(\S+)\s`)[0]
 	prometheus := startPrometheus(t, ops)

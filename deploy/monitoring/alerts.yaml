@@ -138,6 +138,15 @@ groups:
           runbook: docs/operations/runbook.md#hooklanerecorderbehind
           dashboard: /d/hooklane?viewPanel=16
 
+      - alert: HooklaneArchiveFailing
+        expr: sum(increase(hooklane_archive_errors_total[10m])) > 0
+        for: 1h
+        labels: {severity: ticket}
+        annotations:
+          summary: The history has not been archived for an hour. A day that expires meanwhile is lost.
+          runbook: docs/operations/runbook.md#hooklanearchivefailing
+          dashboard: /d/hooklane?viewPanel=37
+
       - alert: HooklaneFirstAttemptsSlow
         expr: histogram_quantile(0.99, sum by (le) (rate(hooklane_first_attempt_delay_seconds_bucket[5m]))) > 5
         for: 15m

@@ -178,6 +178,18 @@ tests:
       - {series: 'hooklane_history_records_total', values: 0+60000x90}
     alert_rule_test:
       - {eval_time: 30m, alertname: HooklaneRecorderBehind, exp_alerts: []}
+  - name: HooklaneArchiveFailing fires
+    interval: 1m
+    input_series:
+      - {series: 'hooklane_archive_errors_total', values: 0+1x120}
+    promql_expr_test:
+      - {eval_time: 90m, expr: 'count(ALERTS{alertname="HooklaneArchiveFailing",alertstate="firing"})', exp_samples: [{value: 1}]}
+  - name: HooklaneArchiveFailing is quiet after a short outage
+    interval: 1m
+    input_series:
+      - {series: 'hooklane_archive_errors_total', values: 0+1x20 20x100}
+    alert_rule_test:
+      - {eval_time: 70m, alertname: HooklaneArchiveFailing, exp_alerts: []}
   - name: HooklaneFirstAttemptsSlow fires
     interval: 1m
     input_series:

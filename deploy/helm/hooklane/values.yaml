@@ -1,4 +1,4 @@
-# See docs/operations/deploying.md. The chart brings neither brokers nor PostgreSQL.
+# See docs/operations/deploying.md. The chart brings no brokers, PostgreSQL or ClickHouse.
 
 image:
   # Required: where you pushed a build of deploy/Dockerfile.
@@ -8,8 +8,8 @@ image:
   pullSecrets: []
 
 # Required: a Secret with the keys master-key, admin-key and database, and for the proxy tier
-# proxy-password. It may also hold broker-password, history, jwt-secret, smtp, trace-endpoint,
-# vault-token and, for proxies of your own, egress-proxy. Each role gets only those that it uses.
+# proxy-password, and for ClickHouse clickhouse-password. It may also hold archive, broker-password, history, jwt-secret,
+# smtp, trace-endpoint, vault-token and, for proxies of your own, egress-proxy. Each role gets only those that it uses.
 existingSecret: ""
 
 # A Secret whose keys appear as files in /etc/hooklane-files, for settings such as broker-ca-file.
@@ -28,6 +28,15 @@ settings:
   log-format: json
 
 clusterDomain: cluster.local
+
+# With hosts, the history is kept in ClickHouse, and the Secret's key history is not used.
+clickhouse:
+  # The replicas of one shard, as HOST or HOST:PORT of the HTTP interface.
+  hosts: []
+  database: hooklane
+  user: hooklane
+  # The options of the URL: cluster, tls, ca, cert, key and server_name.
+  options: {}
 
 api:
   replicas: 2

@@ -9,6 +9,9 @@ settings:
   deny-cidr: [198.51.100.0/24]
   events-topic: [shop.events]
   events-start: latest
+clickhouse:
+  hosts: [ch-0.example, "ch-1.example:8443"]
+  options: {cluster: main, tls: true}
 api:
   settings:
     public-url: https://webhooks.example

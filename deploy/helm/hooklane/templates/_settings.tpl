@@ -13,9 +13,12 @@
   {{- /* Hooklane takes a key in any case, with hyphens, underscores or neither. */ -}}
   {{- $plain := $key | lower | replace "-" "" | replace "_" "" -}}
   {{- $secret := has $plain (list "masterkey" "adminkey" "database" "brokerpassword" "jwtsecret" "proxyuser" "vaulttoken") -}}
-  {{- $password := and (has $plain (list "history" "smtp" "egressproxy" "traceendpoint")) (contains "@" (toString $value)) -}}
+  {{- $password := and (has $plain (list "history" "archive" "smtp" "egressproxy" "traceendpoint")) (contains "@" (toString $value)) -}}
   {{- if or $secret $password -}}
     {{- fail (printf "the setting %s would be readable in a ConfigMap: put it in existingSecret" $key) -}}
+  {{- end -}}
+  {{- if and (eq $plain "history") $values.clickhouse.hosts -}}
+    {{- fail (printf "the setting %s and clickhouse.hosts both name a history: keep one" $key) -}}
   {{- end -}}
   {{- if has $plain (list "roles" "listen" "opslisten" "datadir") -}}
     {{- fail (printf "the setting %s is the chart's to set" $key) -}}
@@ -30,9 +33,14 @@
 {{- $role := last . -}}
 {{- $secret := required "existingSecret must name a Secret with master-key, admin-key and database" $root.Values.existingSecret -}}
 {{- $needs := dict "api" (list "master-key" "admin-key" "database") "recorder" (list "master-key" "database") "node" (list "master-key") "proxy" (list) -}}
-{{- $takes := dict "api" (list "broker-password" "history" "jwt-secret" "trace-endpoint" "vault-token") "recorder" (list "broker-password" "history" "smtp" "vault-token") "node" (list "broker-password" "trace-endpoint" "vault-token") "proxy" (list) -}}
+{{- $takes := dict "api" (list "broker-password" "jwt-secret" "trace-endpoint" "vault-token") "recorder" (list "archive" "broker-password" "smtp" "vault-token") "node" (list "broker-password" "trace-endpoint" "vault-token") "proxy" (list) -}}
 {{- if not $root.Values.proxy.enabled -}}
   {{- $_ := set $takes "node" (append $takes.node "egress-proxy") -}}
+{{- end -}}
+{{- $clickhouse := $root.Values.clickhouse -}}
+{{- $hasHistory := has $role (list "api" "recorder") -}}
+{{- if and $hasHistory (not $clickhouse.hosts) -}}
+  {{- $_ := set $takes $role (append (get $takes $role) "history") -}}
 {{- end -}}
 # Near the limit, Go collects more often before the kernel kills it.
 - name: GOMEMLIMIT
@@ -42,6 +50,17 @@
 - name: HOOKLANE_{{ . | upper | replace "-" "_" }}
   valueFrom:
     secretKeyRef: {name: {{ quote $secret }}, key: {{ . }}, optional: {{ has . (get $takes $role) }}}
+{{- end }}
+{{- if and $hasHistory $clickhouse.hosts }}
+{{- $options := list }}
+{{- range $name, $value := $clickhouse.options }}
+{{- $options = append $options (printf "%s=%s" $name (urlquery $value)) }}
+{{- end }}
+- name: CLICKHOUSE_PASSWORD
+  valueFrom:
+    secretKeyRef: {name: {{ quote $secret }}, key: clickhouse-password}
+- name: HOOKLANE_HISTORY
+  value: {{ printf "clickhouse://%s:$(CLICKHOUSE_PASSWORD)@%s/%s?%s" (urlquery $clickhouse.user) (join "," $clickhouse.hosts) $clickhouse.database (join "&" $options) | quote }}
 {{- end }}
 {{- if and $root.Values.proxy.enabled (has $role (list "node" "proxy")) }}
 - name: PROXY_PASSWORD

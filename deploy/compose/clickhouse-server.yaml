@@ -1,0 +1,2 @@
+send_crash_reports:
+  enabled: false
