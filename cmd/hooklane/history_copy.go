@@ -15,6 +15,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 
 	"hooklane/cmd/hooklane/internal/cli"
+	"hooklane/cmd/hooklane/internal/datadir"
 	"hooklane/controlplane/history"
 	"hooklane/controlplane/registry"
 	"hooklane/internal/model"
@@ -41,7 +42,7 @@ type copyCommand struct {
 
 // Help is kong's hook for the text above the flags.
 func (*copyCommand) Help() string {
-	return "Payloads stay sealed, and rows that the destination has already stay as they are. Hooklane may go on running. " +
+	return "Payloads stay sealed, and rows that the destination has already stay as they are. With --brokers, Hooklane may go on running. " +
 		"If the copy stops, the same command goes on from where it was."
 }
 
@@ -75,6 +76,9 @@ func (c *copyCommand) Run(ctx context.Context, console *cli.Console) (err error)
 		}
 		defer from.Close()
 		job.Origin = from
+		if err := c.checkNothingIsMissed(ctx, console, from); err != nil {
+			return err
+		}
 	}
 	to, err := c.open(c.To, false, log)
 	if err != nil {
@@ -85,6 +89,24 @@ func (c *copyCommand) Run(ctx context.Context, console *cli.Console) (err error)
 		return fmt.Errorf("copy the keys to the payloads: %w", err)
 	}
 	return c.copyRows(ctx, console, to, job)
+}
+
+// checkNothingIsMissed is for a history that cannot catch up after its copy, because it was not recorded from brokers.
+func (c *copyCommand) checkNothingIsMissed(ctx context.Context, console *cli.Console, from *history.History) error {
+	catchesUp, err := from.HasCheckpoints(ctx)
+	if err != nil {
+		return fmt.Errorf("read --from: %w", err)
+	}
+	if catchesUp || c.Until != nil {
+		return nil
+	}
+	const advice = "stop Hooklane until the copy has finished, because without --brokers what it records meanwhile would be left behind"
+	if path := sqlitePath(c.From); path == "" {
+		_, err = fmt.Fprintln(console.Err, "If --from is in use, "+advice+".")
+	} else if datadir.InUse(filepath.Dir(path)) {
+		err = errors.New("--from is in use; " + advice)
+	}
+	return err
 }
 
 // sqlitePath returns the file that a store's name stands for, or nothing if the name is a URL.

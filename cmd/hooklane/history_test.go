@@ -65,10 +65,12 @@ func TestAPlatformGrowsFromOneMachineToPostgresAndClickHouse(t *testing.T) {
 	s.register(r)
 	s.publish("first")
 	s.awaitAnswer("/v1/usage", "data.#.attempts", "[1]")
-	s.stop()
 	runCopy := func(args ...string) *child {
 		return spawn(t, hooklane(t, append([]string{"history", "copy"}, args...)...))
 	}
+	runCopy("--from", s.dataDir, "--to", clickHouse).fail("stop Hooklane until the copy has finished")
+	s.stop()
+
 	machine, masterKey := s.dataDir, s.giveKeys()
 
 	for _, step := range []struct {

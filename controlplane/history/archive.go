@@ -47,6 +47,7 @@ type archivedTable struct {
 
 	Done     bool   `json:"done"`
 	Position string `json:"position,omitempty"` // in the store's dump, while it is not done
+	Store    string `json:"store,omitempty"`    // the kind of store that the position is in
 	Replaces int    `json:"replaces,omitempty"` // how many files it had, while it is written again
 }
 
@@ -116,17 +117,19 @@ func (a *Archive) open(ctx context.Context, within period) (dumper, error) {
 	for _, name := range names {
 		date, err := time.Parse(time.DateOnly, strings.TrimSuffix(name, ".json"))
 		day := date.UnixMicro()
-		if err != nil || !within.holds(day) {
+		if err != nil || !within.withLaterStates().holds(day) {
 			continue
 		}
-		if a.manifests[day], err = a.manifest(ctx, day); err != nil {
+		switch m, err := a.manifest(ctx, day); {
+		case err != nil:
 			return nil, err
-		}
-		if !a.manifests[day].Complete {
+		case m.Complete:
+			a.manifests[day] = m
+		case within.holds(day):
 			return nil, fmt.Errorf("the archive has only a part of %s so far; try again later, or leave that day out", dateOf(day))
 		}
 	}
-	if len(a.manifests) == 0 {
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(a.manifests)), within.holds) {
 		return nil, errors.New("the archive has no day to copy; check its URL and the days that were asked for")
 	}
 	return a, nil
@@ -138,9 +141,9 @@ func (a *Archive) days(context.Context, *table) ([]int64, error) {
 	return slices.Sorted(maps.Keys(a.manifests)), nil
 }
 
-func (a *Archive) count(_ context.Context, t *table, _ period) (rows int64, _ error) {
-	for _, m := range a.manifests {
-		if archived := m.Tables[t.name]; archived != nil {
+func (a *Archive) count(_ context.Context, t *table, within period) (rows int64, _ error) {
+	for day, m := range a.manifests {
+		if archived := m.Tables[t.name]; archived != nil && within.holds(day) {
 			rows += archived.Rows
 		}
 	}

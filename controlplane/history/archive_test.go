@@ -50,6 +50,35 @@ func TestEveryStoreComesBackFromItsArchive(t *testing.T) {
 	}
 }
 
+func TestADayComesBackWithHowItsDeliveriesEndedLater(t *testing.T) {
+	for _, store := range storeNames() {
+		t.Run(store, func(t *testing.T) {
+			t.Parallel()
+			f, url := newFixture(t, open(t, configOf(t, store))), "file://"+t.TempDir()
+			first := f.now.Add(-12 * day).Truncate(day)
+			routed := first.Add(23 * time.Hour)
+			for i, code := range []int{500, 500, 200} {
+				at := routed.Add(time.Duration(i) * 40 * time.Minute)
+				f.readAt(at)
+				o := f.attempt("e", i+1, code, at)
+				o.EventTime, o.Routed = model.MillisOf(routed), model.MillisOf(routed)
+				f.report(o)
+				f.flush()
+			}
+			f.archiveAt(f.now, url)
+			for _, from := range []Origin{openArchive(t, url), f.History} {
+				to, job := open(t, configOf(t, "sqlite")), copyOf(from)
+				job.Since, job.Until = first, first.Add(day)
+				_, err := to.CopyFrom(t.Context(), job)
+				must(t, err)
+				d, err := to.Delivery(t.Context(), model.DeliveryID(f.tenant, "e", f.endpoint))
+				must(t, err)
+				same(t, "its status", []model.DeliveryStatus{d.Status}, model.DeliveryDelivered)
+			}
+		})
+	}
+}
+
 func TestAnArchiveInS3(t *testing.T) {
 	t.Parallel()
 	f, url := newFixture(t, open(t, configOf(t, "sqlite"))), s3test.URL(t, "hook lane/é")
@@ -116,7 +145,7 @@ type failingBucket struct {
 }
 
 func (b failingBucket) Put(ctx context.Context, name string, content []byte) error {
-	if *b.puts++; *b.puts%3 == 0 {
+	if *b.puts++; *b.puts > 0 && *b.puts%3 == 0 {
 		return errPlanted
 	}
 	return b.Bucket.Put(ctx, name, content)
@@ -158,4 +187,16 @@ func TestALargeTableIsArchivedInSeveralFiles(t *testing.T) {
 	copied, err := open(t, configOf(t, "sqlite")).CopyFrom(t.Context(), copyOf(openArchive(t, "file://"+dir)))
 	must(t, err)
 	same(t, "files, and rows", []int{len(files), int(copied.Stored)}, 2, 4)
+
+	t.Run("and begun anew if the history has moved in between", func(t *testing.T) {
+		moved, url := newFixture(t, open(t, configOf(t, "clickhouse"))), "file://"+t.TempDir()
+		must(t, moved.insert(t.Context(), rows))
+		to, puts := openArchive(t, url), -2 // the fifth fails, which is the second file of payloads
+		to.bucket = failingBucket{to.bucket, &puts}
+		wantError(t, f.NewArchiver(to).Run(t.Context(), f.now, func(int) {}), "payloads: "+errPlanted.Error())
+		moved.archiveAt(f.now, url)
+		copied, err := open(t, configOf(t, "sqlite")).CopyFrom(t.Context(), copyOf(openArchive(t, url)))
+		must(t, err)
+		same(t, "rows", []int64{copied.Stored}, 4)
+	})
 }

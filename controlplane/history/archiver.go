@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -73,7 +74,7 @@ func (a *Archiver) countKnown(days []int64) (known int) {
 
 // finishedDays returns the days that have rows, oldest first, since those expire first.
 func (a *Archiver) finishedDays(ctx context.Context, now time.Time) (days []int64, _ error) {
-	if err := a.h.prepare(ctx); err != nil {
+	if err := a.h.Sync(ctx); err != nil {
 		return nil, err
 	}
 	for _, t := range []*table{events, attempts} {
@@ -155,7 +156,10 @@ func (a *Archiver) dumpMore(ctx context.Context, t *table, day period, progress 
 
 // write goes on from where the manifest says.
 func (a *Archiver) write(ctx context.Context, t *table, day period, m *manifest) error {
-	progress := m.Tables[t.name]
+	progress, store := m.Tables[t.name], cmp.Or(schemeOf(a.h.cfg.URL), "sqlite")
+	if !progress.Done && progress.Store != store { // the history may have moved since the table was begun
+		*progress = archivedTable{Store: store, Replaces: max(progress.Files, progress.Replaces)}
+	}
 	for !progress.Done {
 		content, err := a.nextFile(ctx, t, day, progress)
 		if err != nil {

@@ -97,15 +97,15 @@ func (s *clickHouseStore) exec(ctx context.Context, statement string) error {
 // migrate asks what exists first, since IF NOT EXISTS needs the right to create it.
 func (s *clickHouseStore) migrate(ctx context.Context) error {
 	database := s.client.Database
-	engines, err := column[string](ctx, s, "SELECT engine FROM system.databases WHERE name = "+clickhouse.Text(database))
+	place, exists, err := s.placement(ctx)
+	if err == nil && !exists {
+		err = s.exec(ctx, "CREATE DATABASE IF NOT EXISTS `"+database+"`"+place.onCluster)
+		if err == nil {
+			place, _, err = s.placement(ctx) // the server has chosen an engine
+		}
+	}
 	if err != nil {
 		return err
-	}
-	place := s.placement(engines)
-	if len(engines) == 0 {
-		if err := s.exec(ctx, "CREATE DATABASE IF NOT EXISTS `"+database+"`"+place.onCluster); err != nil {
-			return err
-		}
 	}
 	present, err := column[string](ctx, s,
 		"SELECT concat(name, ' ', engine, ' ', comment) FROM system.tables WHERE database = "+clickhouse.Text(database))
@@ -129,20 +129,26 @@ type placement struct {
 	keeperPath string // the first arguments of the engine, or empty
 }
 
-// placement takes the engine of the database, if that exists.
-func (s *clickHouseStore) placement(engine []string) placement {
+// placement goes by the engine of the database, if that exists.
+func (s *clickHouseStore) placement(ctx context.Context) (place placement, exists bool, _ error) {
+	engine, err := column[string](ctx, s,
+		"SELECT engine FROM system.databases WHERE name = "+clickhouse.Text(s.client.Database))
 	switch {
-	case len(engine) > 0 && engine[0] == "Replicated": // such a database places its tables by itself
-		return placement{replicated: true}
+	case len(engine) > 0 && isReplicated(engine[0]): // such a database places its tables by itself
+		place.replicated = true
 	case s.client.Cluster != "":
 		// The path has no {shard}, so every server of the cluster is a replica, and none holds only a part of the history.
-		return placement{
+		place = placement{
 			onCluster: " ON CLUSTER `" + s.client.Cluster + "`", replicated: true,
 			keeperPath: "'/clickhouse/hooklane/{database}/{table}', '{shard}-{replica}'",
 		}
-	default:
-		return placement{}
 	}
+	return place, len(engine) > 0, err
+}
+
+// isReplicated takes the engine of a database or a table. Those of ClickHouse Cloud are called shared.
+func isReplicated(engine string) bool {
+	return strings.HasPrefix(engine, "Replicated") || strings.HasPrefix(engine, "Shared")
 }
 
 // ensureTable takes the name, the engine and the comment of each table that is present.
@@ -162,8 +168,8 @@ func (s *clickHouseStore) ensureTable(
 		case version > clickHouseVersion:
 			return false, errors.New("its tables were made by a newer version of Hooklane")
 		}
-		replicated = strings.HasPrefix(engine, "Replicated")
-		if s.client.Cluster != "" && !replicated && !strings.HasPrefix(engine, "Shared") {
+		replicated = isReplicated(engine)
+		if s.client.Cluster != "" && !replicated {
 			return false, fmt.Errorf("the URL names a cluster, but the table %s is not replicated; "+
 				"use `hooklane history copy` to move the history to a new database", t.name)
 		}

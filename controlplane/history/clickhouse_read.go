@@ -93,8 +93,8 @@ func (s *clickHouseStore) lookUp(
 ) error {
 	v := viewOf[ix.table]
 	// Counting goes on from what is read here, so it must not be behind what another replica has acknowledged.
-	if s.replicated && (ix.table == tallies || ix.table == usage) {
-		if err := s.exec(ctx, "SYSTEM SYNC REPLICA "+s.client.Table(v.stored.name)+" LIGHTWEIGHT"); err != nil {
+	if ix.table == tallies || ix.table == usage || ix.table == checkpoints {
+		if err := s.syncTables(ctx, v.stored); err != nil {
 			return err
 		}
 	}
@@ -190,7 +190,7 @@ func cellsOf(pointers []pointer) string {
 	return "(owner, second) IN [" + listed + "]"
 }
 
-func (s *clickHouseStore) scan(ctx context.Context, ix *index, key []any, span model.Span) (all []row, err error) {
+func (s *clickHouseStore) scanReplica(ctx context.Context, ix *index, key []any, span model.Span) (all []row, err error) {
 	v := viewOf[ix.table]
 	order := v.expressionsOf(ix.order)
 	q := selection{table: ix.table, orderBy: order, falling: !span.Rising, limit: span.Limit}
@@ -266,22 +266,33 @@ func (s *clickHouseStore) dump(ctx context.Context, t *table, within period, aft
 		}
 		cells += fmt.Sprintf(" AND (owner > %d OR owner = %[1]d AND second > %d)", last.owner, last.second)
 	}
-	limit := rowsPerDump
-	if t == payloads {
-		limit = payloadsPerDump
-	}
-	found, err := s.selectPointers(ctx, fmt.Sprintf("SELECT toInt64(0), owner, second FROM %s WHERE %s "+
-		"ORDER BY owner, second LIMIT 1 OFFSET %d", s.client.Table(viewOf[t].stored.name), cells, limit))
+	last, more, err := s.endOfDump(ctx, t, cells)
 	if err != nil {
 		return nil, "", err
 	}
-	if len(found) > 0 {
-		last := found[0].cell
+	if more {
 		cells += fmt.Sprintf(" AND (owner < %d OR owner = %[1]d AND second <= %d)", last.owner, last.second)
 		next = fmt.Sprint(last.owner, last.second)
 	}
 	err = s.selectRows(ctx, selection{table: t, cells: cells, everyState: true}, gather(&all))
 	return all, next, err
+}
+
+// endOfDump returns the cell that fills a dump, or false if the rows of all the cells fit.
+func (s *clickHouseStore) endOfDump(ctx context.Context, t *table, cells string) (last cell, more bool, _ error) {
+	size := "0"
+	if t == payloads {
+		size = "size"
+	}
+	sized, err := s.selectPointers(ctx, fmt.Sprintf("SELECT toInt64(%s), owner, second FROM %s WHERE %s "+
+		"ORDER BY owner, second LIMIT %d", size, s.client.Table(viewOf[t].stored.name), cells, rowsPerDump))
+	var bytes int64
+	for i, p := range sized {
+		if bytes += p.position; bytes >= bytesPerDump || i+1 == rowsPerDump {
+			return p.cell, true, err
+		}
+	}
+	return last, false, err
 }
 
 // ofPeriod returns a condition that holds for the cells of a period.

@@ -46,6 +46,7 @@ var (
 	storedEvents   = &storedTable{name: "events", main: events, sortedBy: "at_us, id, tenant, source_offset"}
 	storedPayloads = &storedTable{
 		name: "payloads", main: payloads, sortedBy: "id, tenant, source_offset",
+		extra: []string{"size UInt32 DEFAULT length(sealed)"}, // which lets a dump stop before it has read too much
 		// Payloads are most of the bytes. They are read by their time, which costs the same
 		// however many parts there are. So they are merged as seldom as keeps the parts few enough.
 		merging: "index_granularity_bytes = 262144, min_parts_to_merge_at_once = 30, " +

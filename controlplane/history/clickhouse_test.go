@@ -2,6 +2,7 @@ package history
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -13,7 +14,9 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"hooklane/controlplane/internal/clickhouse"
 	"hooklane/internal/certs"
@@ -121,6 +124,70 @@ func TestClickHouseGoesOnWithTheNextReplica(t *testing.T) {
 	if _, err := f.Delivery(t.Context(), "dlv_1"); !errors.Is(err, ErrUnavailable) {
 		t.Errorf("with no replica: %v", err)
 	}
+}
+
+func TestClickHouseLeavesAReplicaThatIsBroken(t *testing.T) {
+	db, cfg := clickHouseOf(t)
+	healthy := frontOf(t, db, nil)
+	healthy.Start()
+	for name, answer := range map[string]http.HandlerFunc{
+		"full": func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("X-ClickHouse-Exception-Code", "243")
+			w.WriteHeader(http.StatusInternalServerError)
+		},
+		"hanging": func(_ http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(io.Discard, r.Body)
+			<-r.Context().Done()
+		},
+	} {
+		broken := httptest.NewServer(answer)
+		defer broken.Close()
+		cfg.URL = through(db, broken.Listener.Addr().String()+","+healthy.Listener.Addr().String(), "")
+		client, err := clickhouse.Open(cfg.URL)
+		must(t, err)
+		brief, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		_ = client.Exec(brief, "SELECT 1")
+		cancel()
+		ample, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+		if err := client.Exec(ample, "SELECT 1"); err != nil {
+			t.Errorf("beside a replica that is %s: %v", name, err)
+		}
+		cancel()
+	}
+}
+
+func TestTheFeedWaitsForWhatItsReplicaLacks(t *testing.T) {
+	db, cfg := clickHouseOf(t)
+	f := newFixture(t, open(t, cfg))
+	batchOf := func(id string) func() {
+		f.publish(id, f.now)
+		b := f.writer.Cut()
+		return sync.OnceFunc(func() { must(t, f.writer.Store(t.Context(), b)) })
+	}
+	fetch := []func(){batchOf("a"), batchOf("b"), batchOf("c"), batchOf("d")}
+	fetch[1]()
+	front := frontOf(t, db, func(r *http.Request) {
+		statement, _ := io.ReadAll(r.Body)
+		if bytes.HasPrefix(statement, []byte("SYSTEM SYNC REPLICA")) {
+			fetch[0]()
+			fetch[3]() // written meanwhile, and fetched before the batch ahead of it
+			statement = []byte("SELECT 1")
+		}
+		r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(statement)), int64(len(statement))
+	})
+	front.Start()
+	cfg.URL = through(db, front.Listener.Addr().String(), "")
+	lagging := open(t, cfg)
+	lagging.store.(*clickHouseStore).replicated = true
+	tenant, err := lagging.Tenant(t.Context(), f.keys, f.tenant)
+	must(t, err)
+	events, err := tenant.Feed(t.Context(), EventFilter{}, model.Everything(10), FeedPosition{})
+	must(t, err)
+	var ids []string
+	for _, e := range events {
+		ids = append(ids, e.ID)
+	}
+	same(t, "the feed", ids, "a", "b")
 }
 
 func TestTooManyPartsOnlyDelayABatch(t *testing.T) {

@@ -37,7 +37,7 @@ type Origin interface {
 	open(ctx context.Context, within period) (dumper, error)
 }
 
-func (h *History) open(ctx context.Context, _ period) (dumper, error) { return h.store, h.prepare(ctx) }
+func (h *History) open(ctx context.Context, _ period) (dumper, error) { return h.store, h.Sync(ctx) }
 
 // Copy describes one run of History.CopyFrom.
 type Copy struct {
@@ -147,14 +147,22 @@ func (c *copier) periodsOf(ctx context.Context, t *table) (periods []period, _ e
 	if t.forever || !c.from.traits().daysApart {
 		return []period{c.days}, nil
 	}
+	wanted := c.days
+	if t == deliveries {
+		wanted = wanted.withLaterStates()
+	}
 	starts, err := c.from.days(ctx, t)
 	for _, start := range starts {
-		if c.days.holds(start) {
+		if wanted.holds(start) {
 			periods = append(periods, dayOf(start))
 		}
 	}
 	return periods, err
 }
+
+// withLaterStates adds the days that may hold the states of a period's deliveries. ClickHouse, and so
+// an archive of it, keeps each state with the attempt that reported it, which may be days later.
+func (p period) withLaterStates() period { return period{p.from, p.to + finalDelay.Microseconds()} }
 
 // copySome copies about one of the destination's batches, and then moves the mark.
 func (c *copier) copySome(ctx context.Context, t *table, periods []period, mark *copyMark) error {
@@ -176,6 +184,7 @@ func (c *copier) copySome(ctx context.Context, t *table, periods []period, mark 
 		for _, r := range rows {
 			bytes += sizeOf(r)
 		}
+		rows = slices.DeleteFunc(rows, func(r row) bool { return t == deliveries && !c.days.holds(r.place().At) })
 		read, next.position = append(read, rows...), position
 		if position == "" {
 			next.from = periods[i].to

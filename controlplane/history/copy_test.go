@@ -88,8 +88,10 @@ func TestADumpGivesEachRowOnceAcrossItsParts(t *testing.T) {
 			for i := range n {
 				rows = append(rows, &payload{Place: model.Place{At: f.now.UnixMicro(), ID: fmt.Sprint("é", i)}, tenant: f.tenant, sealed: []byte{1}})
 			}
-			if store == "sqlite" { // whose parts are cut by size
-				rows[0].(*payload).sealed = make([]byte, bytesPerDump)
+			if store == "sqlite" || store == "clickhouse" { // whose parts are cut by size
+				for _, r := range rows[:3] {
+					r.(*payload).sealed = make([]byte, bytesPerDump/2)
+				}
 			}
 			must(t, f.insert(t.Context(), batch{payloads: rows}))
 			seen, total, parts := map[string]bool{}, 0, 0

@@ -6,6 +6,9 @@ package history
 // A row of counts is a function of one partition's records up to an offset, which the row holds. So whoever counts
 // gets the same, a record that is read again is known by its offset, and of two rows the later is the right one.
 //
+// The exception is an event whose timestamp cannot be trusted, which is filed under the clock of its reader. So until
+// a reader has passed what was counted before, it also looks for an event's offset in the rows of the other days.
+//
 // A row changes with nearly every batch, so it is stored less often than the batches are. No offset may be committed
 // before the counts up to it are stored.
 
@@ -37,21 +40,22 @@ type counter struct {
 	// The counter has seen every attempt since this minute, so it need not ask the store for a tally.
 	since           int64
 	newest, evicted int64
+	// pastStored is set by the first record that nobody had counted.
+	pastStored bool
 }
 
 // counted is what one record adds to the counts.
 type counted struct {
 	source, offset, at int64
 	tenant             string
-	attempt            *Attempt // nil for an event
-	bytes              int      // of an event
+	attempt            *Attempt     // nil for an event
+	bytes              int          // of an event
+	stamp              model.Millis // of an event's record
 }
 
 func (c *counted) minute() model.Place {
 	return model.Place{At: c.at - c.at%minuteMicros, ID: c.attempt.Endpoint}
 }
-
-func (c *counted) day() model.Place { return model.Place{At: dayOf(c.at).from, ID: c.tenant} }
 
 // Forget must be called when a source moves to another reader, after StoreCounts.
 func (w *Writer) Forget(source int64) { delete(w.counters, source) }
@@ -73,8 +77,11 @@ func (w *Writer) count(ctx context.Context, records []counted) error {
 
 // countRows are the rows that a record counts in.
 type countRows struct {
-	day    *dayUsage
-	minute *tally // nil for an event
+	counter *counter
+	day     *dayUsage
+	minute  *tally // nil for an event
+	// otherDays are those in which another reader may have counted an event.
+	otherDays []*dayUsage
 }
 
 // rowsFor creates the rows that are not in memory, and notes those that the store may have.
@@ -85,15 +92,14 @@ func (w *Writer) rowsFor(r *counted) (rows countRows) {
 		w.counters[r.source] = c
 	}
 	c.newest = max(c.newest, r.at)
-	day := r.day()
-	if rows.day = c.usage[day]; rows.day == nil {
-		day.ID = strings.Clone(day.ID) // it is part of a whole record
-		rows.day = &dayUsage{
-			Place: model.Place{At: day.At, ID: usageID(day.ID, r.source)}, tenant: day.ID, day: day.At / dayMicros,
-		}
-		c.usage[day], w.unloaded[usage] = rows.day, append(w.unloaded[usage], rows.day)
-	}
+	rows.counter, rows.day = c, w.usageRow(c, r, dayOf(r.at))
 	if r.attempt == nil {
+		if !c.pastStored {
+			times := w.possibleTimes(r.stamp)
+			for day := dayOf(times.from); day.from < times.to; day = dayOf(day.to) {
+				rows.otherDays = append(rows.otherDays, w.usageRow(c, r, day))
+			}
+		}
 		return rows
 	}
 	minute := r.minute()
@@ -106,6 +112,17 @@ func (w *Writer) rowsFor(r *counted) (rows countRows) {
 		}
 	}
 	return rows
+}
+
+func (w *Writer) usageRow(c *counter, r *counted, day period) *dayUsage {
+	d := c.usage[model.Place{At: day.from, ID: r.tenant}]
+	if d == nil {
+		tenant := strings.Clone(r.tenant) // it is part of a whole record
+		d = &dayUsage{Place: model.Place{At: day.from, ID: usageID(tenant, r.source)}, tenant: tenant, day: day.from / dayMicros}
+		c.usage[model.Place{At: day.from, ID: tenant}] = d
+		w.unloaded[usage] = append(w.unloaded[usage], d)
+	}
+	return d
 }
 
 // loadCounts fills the new rows from the store. If it fails, they stay to be loaded.
@@ -150,7 +167,9 @@ func (w *Writer) addToCounts(r *counted, rows countRows) {
 			u.Succeeded = 1
 		}
 	}
-	if d := rows.day; r.offset >= d.next {
+	hasIt := func(d *dayUsage) bool { return r.offset < d.next }
+	if d := rows.day; !hasIt(d) && !slices.ContainsFunc(rows.otherDays, hasIt) {
+		rows.counter.pastStored = true
 		d.count(r.at, u)
 		d.next = r.offset + 1
 		if !d.changed {

@@ -147,6 +147,17 @@ func (h *History) insert(ctx context.Context, b batch) error {
 	return h.store.insert(ctx, b)
 }
 
+// Sync returns once reads show all that any process had stored before. Only a replicated store may lag.
+func (h *History) Sync(ctx context.Context) error {
+	if err := h.prepare(ctx); err != nil {
+		return err
+	}
+	if replicas, ok := h.store.(*clickHouseStore); ok {
+		return replicas.sync(ctx)
+	}
+	return nil
+}
+
 // RunExpiry gives back the space of what has expired, until ctx ends. Any number
 // of processes may. Reads show nothing that has expired, whether it runs or not.
 func (h *History) RunExpiry(ctx context.Context) error {
@@ -228,6 +239,15 @@ func (h *History) SaveCheckpoints(ctx context.Context, reached []Checkpoint) err
 		b[checkpoints] = append(b[checkpoints], &reached[i])
 	}
 	return h.insert(ctx, b)
+}
+
+// HasCheckpoints reports whether a recorder could go on from a copy of the history. That takes brokers.
+func (h *History) HasCheckpoints(ctx context.Context) (bool, error) {
+	if err := h.prepare(ctx); err != nil {
+		return false, err
+	}
+	rows, _, err := h.store.dump(ctx, checkpoints, always, "")
+	return len(rows) > 0, err
 }
 
 // Checkpoints returns the next offset of each of a topic's sources that has a checkpoint.

@@ -72,6 +72,17 @@ func (w *Writer) eventTime(r *stream.Record) model.Millis {
 	return stamp
 }
 
+// possibleTimes returns what eventTime may have returned for a record, to any reader so far.
+func (w *Writer) possibleTimes(stamp model.Millis) period {
+	const usualRetention = 7 * 24 * time.Hour // of a topic, so no record was read before that
+	now := model.MillisOf(w.Clock())
+	earliest := now.Add(-usualRetention)
+	if stamp <= now {
+		earliest = max(earliest, stamp.Add(-maxWriteDelay)) // the producer's clock may be a little ahead
+	}
+	return period{earliest.Micros(), now.Micros() + 1}
+}
+
 // runID names the states of a delivery that are filed together: those for one record's timestamp.
 type runID struct {
 	delivery string

@@ -7,6 +7,7 @@ import (
 
 	"hooklane/controlplane/store"
 	"hooklane/internal/model"
+	"hooklane/internal/stream"
 )
 
 func testUsage(t *testing.T, f *fixture) {
@@ -65,4 +66,25 @@ func testUsage(t *testing.T, f *fixture) {
 	must(t, err)
 	same(t, "after a deletion", []Usage{all}, of(10, 6))
 	same(t, "its days after a deletion", list(f.tenant), own...)
+}
+
+func TestAnEventThatIsFiledAnewIsNotCountedAgain(t *testing.T) {
+	for name, age := range map[string]time.Duration{"late": 3 * time.Hour, "ancient": 1000 * day, "ahead": -10 * day} {
+		f := newFixture(t, open(t, configOf(t, "sqlite")))
+		read := f.now.Add(-5 * day).Truncate(day).Add(2 * time.Hour)
+		f.readAt(read)
+		f.writer.WrittenAfter = func(*stream.Record) (model.Millis, bool) { return model.MillisOf(read), true }
+		f.publish("e", read.Add(-age))
+		f.flush()
+		for _, later := range []time.Duration{time.Second, 2 * day} {
+			f.writer, f.offset = f.NewWriter(f.keys), 0 // the last one died before its commit
+			f.readAt(read.Add(later))
+			f.publish("e", read.Add(-age))
+			f.publish("next", read.Add(-age))
+			f.flush()
+		}
+		_, all, err := f.view().Usage(t.Context(), read.Truncate(day).Add(-day), day, 6)
+		must(t, err)
+		same(t, name, []int64{all.Events}, 2)
+	}
 }

@@ -144,7 +144,7 @@ func (w *Writer) addEvents(b *Batch, keys map[string]store.DataKey) {
 		// What follows a deletion is the next tenant's, whatever its timestamp says.
 		e.At = max(e.At, key.Since()) + slotOfRecord(e.Source, e.Offset)
 		b.counted = append(b.counted,
-			counted{source: e.Source, offset: e.Offset, at: e.At, tenant: e.Tenant, bytes: read.recordBytes})
+			counted{source: e.Source, offset: e.Offset, at: e.At, tenant: e.Tenant, bytes: read.recordBytes, stamp: read.stamp})
 		slot := w.claimSlot(e)
 		if added[slot] {
 			continue

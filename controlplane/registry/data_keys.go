@@ -17,6 +17,7 @@ func CopyDataKeys(ctx context.Context, from, to Config) (tenants int, err error)
 		if err := both[i].db.migrate(ctx); err != nil {
 			return 0, both[i].db.Named(err)
 		}
+		both[i].prepared.Store(true) // the store needs only its tables, and no topic
 	}
 	return both[1].Store().DataKeys.CopyFrom(ctx, both[0].Store().DataKeys)
 }

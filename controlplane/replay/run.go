@@ -129,6 +129,9 @@ func (s *Service) advance(ctx context.Context, job *store.Replay) (parts []store
 	if len(st.Backlog) == 0 && job.Endpoint != "" && now() > st.AsOf.Add(maxStale) {
 		err = s.awaitHistory(ctx, &st, s.cfg.Names.Outcomes)
 	}
+	if err == nil && len(st.Backlog) == 0 {
+		err = s.cfg.History.Sync(ctx) // the recorder may have written to another replica
+	}
 	switch {
 	case err != nil:
 	case len(st.Backlog) > 0:

@@ -48,10 +48,12 @@ func (t *Trimmer) note(committed Offsets) {
 	maps.Copy(t.committed, committed)
 }
 
-// trim leaves the offsets of a try that fails for the next.
+// trim tries each commit once, since an old offset may have become another record's, if a broker has lost the end of its
+// log. The partition's next commit makes up for a try that fails.
 func (t *Trimmer) trim(ctx context.Context) {
 	t.mu.Lock()
-	before := maps.Clone(t.committed)
+	before := t.committed
+	t.committed = Offsets{}
 	t.mu.Unlock()
 	if len(before) == 0 || time.Since(t.deniedAt) < deniedPause {
 		return
@@ -61,11 +63,6 @@ func (t *Trimmer) trim(ctx context.Context) {
 	err := t.broker.Trim(try, before)
 	if ctx.Err() == nil {
 		t.report(err)
-	}
-	if err == nil {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		maps.DeleteFunc(t.committed, func(p Partition, offset int64) bool { return before[p] == offset })
 	}
 }
 

@@ -4,6 +4,7 @@ package clickhouse
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -131,18 +132,18 @@ func (c *Client) do(
 		current := c.current.Load()
 		var answered bool
 		answered, err = c.post(ctx, timeout, c.Hosts[current], parameters, body, read)
-		if ctx.Err() != nil {
-			return ctx.Err()
+		// A replica that hangs is known only by its callers' deadlines.
+		if !answered && !errors.Is(ctx.Err(), context.Canceled) {
+			c.current.CompareAndSwap(current, (current+1)%int64(len(c.Hosts)))
 		}
-		if answered || !errors.Is(err, ErrUnavailable) {
-			return err
+		if answered || ctx.Err() != nil {
+			return cmp.Or(ctx.Err(), err)
 		}
-		c.current.CompareAndSwap(current, (current+1)%int64(len(c.Hosts)))
 	}
 	return err
 }
 
-// post reports whether the replica has answered for itself, so that asking another would not help.
+// post reports whether the replica has answered for all of them, so that asking another would not help.
 func (c *Client) post(
 	ctx context.Context, timeout time.Duration, host string, parameters url.Values, body pieces, read func(io.Reader) error,
 ) (answered bool, _ error) {
@@ -188,12 +189,13 @@ func unavailable(host string, cause error) error {
 func refusal(host string, response *http.Response) (answered bool, _ error) {
 	message, _ := io.ReadAll(io.LimitReader(response.Body, maxMessageBytes)) // the status says enough without it
 	cause := fmt.Errorf("%s: %s", response.Status, bytes.TrimSpace(message))
-	code, err := strconv.Atoi(response.Header.Get("X-ClickHouse-Exception-Code"))
-	switch {
-	case err != nil, proto.Error(code) == proto.ErrTableIsReadOnly: // from a proxy, or a replica that has lost Keeper
-		return false, unavailable(host, cause)
-	case response.StatusCode == http.StatusBadRequest:
+	code, _ := strconv.Atoi(response.Header.Get("X-ClickHouse-Exception-Code")) // a proxy sends none
+	switch proto.Error(code) {
+	case proto.ErrTooManyParts, proto.ErrTimeoutExceeded: // the others have the same parts, and would take as long
+		return true, unavailable(host, cause)
+	}
+	if code != 0 && response.StatusCode == http.StatusBadRequest {
 		return true, fmt.Errorf("ClickHouse at %s: %w", host, cause)
 	}
-	return true, unavailable(host, cause)
+	return false, unavailable(host, cause) // its disk may be full, or it may have lost Keeper
 }

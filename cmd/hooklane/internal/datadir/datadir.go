@@ -16,6 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const lockFile = "lock"
+
 // Dir is a locked data dir.
 type Dir struct {
 	path string
@@ -27,7 +29,7 @@ func Open(path string) (*Dir, error) {
 	if err := makeDir(path); err != nil {
 		return nil, err
 	}
-	lock, err := os.OpenFile(filepath.Join(path, "lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	lock, err := os.OpenFile(filepath.Join(path, lockFile), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
@@ -39,6 +41,16 @@ func Open(path string) (*Dir, error) {
 		return nil, fmt.Errorf("lock %s: %w", path, err)
 	}
 	return &Dir{path: path, lock: lock}, nil
+}
+
+// InUse reports whether a process has a directory open. It changes nothing there.
+func InUse(path string) bool {
+	lock, err := os.Open(filepath.Join(path, lockFile))
+	if err != nil {
+		return false
+	}
+	defer lock.Close()
+	return errors.Is(unix.Flock(int(lock.Fd()), unix.LOCK_SH|unix.LOCK_NB), unix.EWOULDBLOCK)
 }
 
 // Close releases the lock.
