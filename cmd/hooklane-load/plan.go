@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"regexp"
 	"strconv"
@@ -15,10 +16,13 @@ import (
 	"hooklane/loadtest/workload"
 )
 
+// leastRate is that of a workload. The smallest fleet carries far more.
+const leastRate = 2
+
 type planCommand struct {
-	Rate         float64  `placeholder:"N" xor:"rate" help:"Attempts a second at the peak. By default the workload's."`
+	Rate         count    `placeholder:"N" xor:"rate" help:"Attempts a second at the peak. By default the workload's."`
 	EventsPerDay count    `placeholder:"N" xor:"rate" help:"In place of --rate, such as 500M or 20,000,000."`
-	Endpoints    int      `placeholder:"N" help:"By default the workload's."`
+	Endpoints    count    `placeholder:"N" help:"By default the workload's."`
 	Workload     string   `type:"existingfile" placeholder:"FILE" help:"A YAML file. By default the load that Hooklane is sized for."`
 	Measured     []string `type:"existingfile" placeholder:"FILE" help:"What run peak --json or run record --json printed on your own machines. Repeatable."`
 	Check        string   `type:"existingfile" placeholder:"FILE" help:"In place of a plan, predict such a run from its workload, and fail if that is over 20% off."`
@@ -47,9 +51,10 @@ func (c *planCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	w.Rate, w.Endpoints = cmp.Or(c.Rate, w.Rate), cmp.Or(c.Endpoints, w.Endpoints)
+	w.Rate, w.Endpoints = cmp.Or(float64(c.Rate), w.Rate), cmp.Or(int(min(c.Endpoints, math.MaxInt32)), w.Endpoints)
 	if c.EventsPerDay > 0 && w.Check() == nil {
 		capacity.SetEventsPerDay(&w, float64(c.EventsPerDay))
+		w.Rate = max(w.Rate, leastRate)
 	}
 	if err := errors.Join(w.Check(), c.Fleet.Check()); err != nil {
 		return err

@@ -157,7 +157,7 @@ func TestPlanCoversTheWholeFleet(t *testing.T) {
 		}
 	}
 	for args, want := range map[string]string{
-		"--rate=-1":             "rate must be from",
+		"--rate=1":              "rate must be from",
 		"--events-per-day=1,5M": "such as 500000000",
 		"--events-per-day=500M --history=postgres":     "postgres cannot carry",
 		"--utilization=70":                             "such as 0.7",

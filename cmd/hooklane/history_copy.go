@@ -97,7 +97,11 @@ func (c *copyCommand) checkNothingIsMissed(ctx context.Context, console *cli.Con
 	if err != nil {
 		return fmt.Errorf("read --from: %w", err)
 	}
-	if catchesUp || c.Until != nil {
+	if c.Until != nil {
+		_, err = fmt.Fprintln(console.Err, "A recorder does not fill in what --until leaves out. To move to --to, copy without --until.")
+		return err
+	}
+	if catchesUp {
 		return nil
 	}
 	const advice = "stop Hooklane until the copy has finished, because without --brokers what it records meanwhile would be left behind"
@@ -138,7 +142,7 @@ func (c *copyCommand) open(store string, mustExist bool, log *slog.Logger) (*his
 	}
 	if _, err := os.Stat(needed); err != nil {
 		// The text is not quoted, since it may be a URL that has lost its scheme, with a password.
-		return nil, fmt.Errorf("is no URL, and no data dir with a history: %w", errors.Unwrap(err))
+		return nil, fmt.Errorf("is no data dir with a history, and no URL such as file:///ARCHIVE: %w", errors.Unwrap(err))
 	}
 	if filepath.Base(cfg.Path) == databaseFile {
 		return nil, fmt.Errorf("names %s, which holds the endpoints; the history is in %s", databaseFile, historyFile)

@@ -47,3 +47,17 @@ func TestAnEventsPageOffersToResendWhereItFailed(t *testing.T) {
 	s.post(http.StatusOK, failed+"/disable", "")
 	g.reads(g.expect(http.StatusConflict, "/events/evt_1/resend", "endpoint="+path.Base(failed)), `data-address="/portal/events/evt_1"`)
 }
+
+func TestThePortalFindsEventsByIDResourceAndTag(t *testing.T) {
+	s := portalSite(t)
+	s.post(http.StatusAccepted, "/v1/events", `{"id":"4711","type":"t","data":1}`)
+	s.post(http.StatusAccepted, "/v1/events", `{"id":"of_order","type":"t","resource_id":4711,"tags":["gift"],"data":1}`)
+	s.awaitAnswer("/v1/events/of_order", "routing", "unmatched")
+
+	g := s.enterPortal(s.portalLink(`{}`))
+	both := g.expect(http.StatusOK, "/events?id=4711")
+	g.reads(both, `href="/portal/events/of_order"`)
+	g.reads(both, `href="/portal/events/4711"`)
+	g.reads(g.expect(http.StatusOK, "/events?id=gift"), `href="/portal/events/of_order"`)
+	g.reads(g.expect(http.StatusOK, "/events/of_order"), "No endpoint took its type")
+}

@@ -283,6 +283,13 @@ func testDeletedTenant(t *testing.T, f *fixture) {
 	if f.body("after") == nil {
 		t.Error("a new event has no payload")
 	}
+	days, err := f.Usage(t.Context(), f.tenant, model.Everything(5))
+	must(t, err)
+	var billed Usage
+	for _, d := range days.Rows {
+		billed.add(d.Usage)
+	}
+	same(t, "events that count as usage", []int64{billed.Events}, 3)
 }
 
 func testUnstorable(t *testing.T, f *fixture) {

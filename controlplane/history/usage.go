@@ -74,6 +74,19 @@ func (d *dayUsage) settle() {
 	}
 }
 
+// since adds up the hours that begin at a time or later.
+func (d *dayUsage) since(at int64) (sum Usage) {
+	if at <= d.At {
+		return d.Usage
+	}
+	for hour, u := range d.hours.decode() {
+		if d.At+int64(hour)*hourMicros >= at {
+			sum.add(u)
+		}
+	}
+	return sum
+}
+
 // hourlyUsage has, for each hour with any usage, the hour as a byte and then the four counts as varints.
 type hourlyUsage []byte
 
@@ -133,12 +146,23 @@ type TenantDay struct {
 // Usage lists the usage of one tenant or, if tenant is empty, of all. It is by day and then by tenant, both rising.
 // It includes tenants that were deleted. A day is in the span if its start is.
 func (h *History) Usage(ctx context.Context, tenant string, s model.Span) (paging.Page[TenantDay, model.Place], error) {
+	return h.usageSince(ctx, tenant, s, 0)
+}
+
+// Days is History.Usage without the hours up to the tenant's last deletion.
+func (t Tenant) Days(ctx context.Context, s model.Span) (paging.Page[TenantDay, model.Place], error) {
+	return t.h.usageSince(ctx, t.id, s.Since(dayOf(t.since).from), t.since)
+}
+
+func (h *History) usageSince(
+	ctx context.Context, tenant string, s model.Span, from int64,
+) (paging.Page[TenantDay, model.Place], error) {
 	var found []TenantDay
 	add := func(d *dayUsage) bool {
 		if place := (model.Place{At: d.At, ID: d.tenant}); len(found) == 0 || found[len(found)-1].Place != place {
 			found = append(found, TenantDay{Place: place})
 		}
-		found[len(found)-1].add(d.Usage)
+		found[len(found)-1].add(d.since(from))
 		return len(found) <= s.Limit
 	}
 	s = s.Since(h.cfg.horizon(usage))

@@ -66,6 +66,9 @@ func testUsage(t *testing.T, f *fixture) {
 	must(t, err)
 	same(t, "after a deletion", []Usage{all}, of(10, 6))
 	same(t, "its days after a deletion", list(f.tenant), own...)
+	days, err := f.view().Days(t.Context(), window(midnight.Add(-day), midnight.Add(day), 5))
+	must(t, err)
+	same(t, "the next tenant's days", days.Rows, TenantDay{model.Place{At: midnight.UnixMicro(), ID: f.tenant}, of(10, 6)})
 }
 
 func TestAnEventThatIsFiledAnewIsNotCountedAgain(t *testing.T) {

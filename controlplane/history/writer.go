@@ -138,13 +138,20 @@ func (w *Writer) addEvents(b *Batch, keys map[string]store.DataKey) {
 	for _, read := range b.events {
 		e, key := &read.Event, keys[read.Tenant]
 		erased := key.Erasure.CoversRecord(w.Identities[read.partition.Topic], read.partition, e.Offset, read.stamp)
-		if erased || e.At < eventsSince {
+		if e.At < eventsSince {
 			continue
 		}
-		// What follows a deletion is the next tenant's, whatever its timestamp says.
-		e.At = max(e.At, key.Since()) + slotOfRecord(e.Source, e.Offset)
+		// A deletion divides two tenants' events, whatever their timestamps say. An erased event still counts as usage.
+		if erased {
+			e.At = min(e.At, key.Deleted.Micros())
+		} else {
+			e.At = max(e.At, key.Since()) + slotOfRecord(e.Source, e.Offset)
+		}
 		b.counted = append(b.counted,
 			counted{source: e.Source, offset: e.Offset, at: e.At, tenant: e.Tenant, bytes: read.recordBytes, stamp: read.stamp})
+		if erased {
+			continue
+		}
 		slot := w.claimSlot(e)
 		if added[slot] {
 			continue

@@ -2,6 +2,7 @@ package portal
 
 import (
 	"net/url"
+	"slices"
 
 	"hooklane/controlplane/service"
 	"hooklane/internal/event"
@@ -13,6 +14,7 @@ func eventPage(id string) string { return Prefix + "/events/" + url.PathEscape(i
 type eventList struct {
 	service.Page[service.StoredEvent]
 	Searched    string // an event's id, a resource id or a tag
+	IsID        bool   // an event has that id
 	Type        string
 	Undelivered bool
 }
@@ -25,11 +27,13 @@ func listEvents(v *visit) (err error) {
 	} else {
 		// Listing the deliveries shows that the event exists, without loading its payload.
 		_, err = v.service.History.EventDeliveries(v.ctx, v.caller, service.HistoryQuery{ID: list.Searched})
-		if err == nil {
-			return v.redirect(eventPage(list.Searched))
-		}
+		list.IsID = err == nil
 		if err = unlessNotFound(err); err == nil {
 			list.Page, err = v.labelledEvents(list.Searched)
+		}
+		isOther := func(e service.StoredEvent) bool { return e.ID != list.Searched }
+		if err == nil && list.IsID && !slices.ContainsFunc(list.Data, isOther) {
+			return v.redirect(eventPage(list.Searched))
 		}
 	}
 	return show(v, "events", view[eventList]{Title: "Events", Section: "events", Problem: v.problemOf(err), Data: list})

@@ -186,8 +186,9 @@ func (s *core) explain(err error) *Error {
 			return NewError(known.kind, known.code, err.Error()).at(known.field)
 		}
 	}
-	switch { // the text of these errors names hosts, so it is shown only on /ready
+	switch { // the text of these errors names hosts, so it is shown only in the log or on /ready
 	case errors.Is(err, history.ErrUnavailable):
+		s.historyWarning.Do(func() { s.Logger.Warn("cannot read the history", "error", err) })
 		return unavailable("the history store did not answer; deliveries go on, and it fills in later")
 	case errors.Is(err, store.ErrUnavailable):
 		return unavailable("the database did not answer; a change may or may not be saved, so send it again")

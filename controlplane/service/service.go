@@ -5,8 +5,10 @@ import (
 	"context"
 	"log/slog"
 	"net/netip"
+	"time"
 
 	"github.com/VictoriaMetrics/metrics"
+	"golang.org/x/time/rate"
 
 	"hooklane/controlplane/history"
 	"hooklane/controlplane/registry"
@@ -81,6 +83,7 @@ type core struct {
 	pinger         *pinger
 	egress         egressCache
 	acceptedEvents *metrics.Counter
+	historyWarning rate.Sometimes
 }
 
 // New returns a Service that follows the replies topic from now on.
@@ -93,6 +96,7 @@ func New(ctx context.Context, cfg Config) (*Service, error) {
 	}
 	c := &core{
 		Config:         cfg,
+		historyWarning: rate.Sometimes{Interval: time.Minute},
 		urls:           urlPolicy{allowHTTP: cfg.AllowHTTP, guard: cmp.Or(cfg.Guard, resolver.NewGuard(nil, nil))},
 		limiters:       newLimiters(cfg.Limits),
 		shares:         newShares(cmp.Or(cfg.MaxCalls, defaultMaxCalls), cfg.Metrics),

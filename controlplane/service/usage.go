@@ -8,6 +8,7 @@ import (
 
 	"hooklane/controlplane/auth"
 	"hooklane/controlplane/history"
+	"hooklane/controlplane/paging"
 	"hooklane/internal/model"
 )
 
@@ -114,15 +115,16 @@ func (s History) usage(ctx context.Context, by auth.Caller, q UsageQuery, limit 
 		if err != nil {
 			return none, err
 		}
-		if !by.Can(auth.Admin) { // the id may have been another tenant's before
-			key, err := c.Store.DataKeys.Get(ctx, c.tenant)
-			if err != nil {
-				return none, err
-			}
-			span = span.Since(key.Since())
-		}
 		span.Limit = limit
-		found, err := c.History.Usage(ctx, c.tenant, span)
+		var found paging.Page[history.TenantDay, model.Place]
+		if by.Can(auth.Admin) {
+			found, err = c.History.Usage(ctx, c.tenant, span)
+		} else { // the id may have been another tenant's before
+			var t history.Tenant
+			if t, err = tenantHistory(ctx, c, c.tenant); err == nil {
+				found, err = t.Days(ctx, span)
+			}
+		}
 		return showPage(found, func(d *history.TenantDay) DayUsage {
 			return DayUsage{timeOf(d.At).Format(time.DateOnly), d.ID, showUsage(d.Usage)}
 		}), err

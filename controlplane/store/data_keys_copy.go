@@ -64,7 +64,8 @@ func (s *DataKeys) copyKey(ctx context.Context, tx Tx, sealer *seal.Sealer, from
 	case raw == nil, bytes.Equal(raw, ownRaw):
 		raw = ownRaw
 	default:
-		return errors.New("it has a key of its own in the new database, since events were published there before the copy")
+		return errors.New("it has a key of its own in the new database, since events were published there before the copy; " +
+			"start over with an empty database, or leave out --database to copy the history with its payloads unreadable")
 	}
 	k.sealed = []byte{}
 	if raw != nil {

@@ -54,6 +54,9 @@ func (s *sizing) brokers(nodes int) {
 		limit = "their cores"
 	}
 	brokers = ceil(float64(brokers)/float64(s.Zones)) * s.Zones
+	if float64(brokers) > max(partitions*float64(s.Replicas), float64(s.Zones)) {
+		s.problem("%d brokers are more than the partitions can use: raise --broker-disk-gb or --broker-cores", brokers)
+	}
 	s.add("brokers", float64(brokers), Extrapolated, fmt.Sprintf("of %d cores and %d GB; %s set the number", s.BrokerCores, s.BrokerDiskGB, limit))
 }
 
@@ -70,7 +73,7 @@ func (s *sizing) brokerStorage(r topicRates, partitions float64) float64 {
 	retries := copies * (r.retries*3600 + r.deliveries*s.load.Skew.HotShare*s.meanSeconds(oneDay))
 	all := events + outcomes + deliveries + retries
 
-	s.add("broker_storage_gb", all, Calculated, fmt.Sprintf("%d copies of the next four, at the mean rate", s.Replicas))
+	s.add("broker_storage_gb", all, Calculated, fmt.Sprintf("the next four, for %d copies at the mean rate", s.Replicas))
 	s.add("events_topic_gb", events, Calculated, fmt.Sprintf("for %v, uncompressed", s.Retention))
 	s.add("outcomes_topic_gb", outcomes, Extrapolated, fmt.Sprintf("for %v, at %d bytes each", s.Retention, outcomeBytes))
 	s.add("deliveries_topic_gb", deliveries, Calculated, kept)

@@ -88,7 +88,12 @@ func (s *sizing) history() {
 	used := c.recorderUS * s.load.Rate / 1e6
 	recorders, left := s.spread(ceil(used / (coresPerRecorder * s.Utilization)))
 	if kind == "sqlite" {
-		recorders, left = 1, 1
+		recorders, left, s.HistoryReplicas = 1, 1, 1
+		if s.Zones > 1 {
+			s.problem("sqlite is a file on one machine, so it cannot serve several zones: use --zones 1, or --history postgres")
+		}
+	} else if kind != "postgres" {
+		s.add("database_servers", float64(min(2, s.Zones)), Calculated, "small ones of PostgreSQL, for the endpoints and the keys")
 	}
 	s.add("recorder_cores_in_use", used, Extrapolated, "from one recorder")
 	s.add("recorders", float64(recorders), Extrapolated, fmt.Sprintf("of %d cores; %d carry the peak", coresPerRecorder, left))
@@ -119,9 +124,11 @@ func (s *sizing) historyServers(kind string, c storeCost) {
 
 func (s *sizing) historyStorage(kind string, c storeCost) {
 	keepPayloads, payloadBytes := min(s.PayloadRetention, s.HistoryRetention), payloadShare*s.load.MeanBytes()+payloadRowBytes
-	rows := s.load.Rate * c.rowBytes * s.meanSeconds(s.HistoryRetention) / 1e9
-	payloads := s.eventsPerS * payloadBytes * s.meanSeconds(keepPayloads) / 1e9
-	s.add("history_storage_gb", rows+payloads, Extrapolated, "one copy of the next two, in "+kind)
+	copies := float64(s.HistoryReplicas) / 1e9
+	rows := copies * s.load.Rate * c.rowBytes * s.meanSeconds(s.HistoryRetention)
+	payloads := copies * s.eventsPerS * payloadBytes * s.meanSeconds(keepPayloads)
+	s.add("history_storage_gb", rows+payloads, Extrapolated,
+		fmt.Sprintf("the next two, for %d copies of %.0f GB in %s", s.HistoryReplicas, (rows+payloads)/float64(s.HistoryReplicas), kind))
 	s.add("history_rows_gb", rows, Extrapolated, fmt.Sprintf("for %v, at %.0f bytes an attempt", s.HistoryRetention, c.rowBytes))
 	s.add("history_payloads_gb", payloads, Extrapolated,
 		fmt.Sprintf("for %v, if they compress to %.0f%%", keepPayloads, 100*payloadShare))

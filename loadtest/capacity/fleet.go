@@ -27,7 +27,7 @@ type Fleet struct {
 
 	History          string         `default:"auto" enum:"auto,sqlite,postgres,clickhouse,cassandra,none" group:"History" help:"The store: sqlite, postgres, clickhouse, cassandra or none. With auto it is postgres if that carries the peak, and otherwise clickhouse."`
 	HistoryCores     int            `default:"8" group:"History" help:"Cores of each of its servers."`
-	HistoryReplicas  int            `default:"2" group:"History" help:"Copies that it keeps."`
+	HistoryReplicas  int            `default:"3" group:"History" help:"Copies that it keeps. ClickHouse and Cassandra need 3 to outlast the loss of one."`
 	HistoryRetention model.Duration `default:"30d" group:"History" help:"As --keep-attempts."`
 	PayloadRetention model.Duration `default:"30d" group:"History" help:"As --keep-payloads."`
 }

@@ -88,7 +88,7 @@ func (u *URL) withPort(host string) (string, error) {
 	}
 	switch _, err := strconv.ParseUint(port, 10, 16); {
 	case err != nil:
-		return "", errors.New("has a port that is not a number")
+		return "", errors.New("has a port that is not a number up to 65535")
 	case port == nativePort || port == nativeTLS:
 		return "", errors.New("has the port of ClickHouse's native protocol; give its HTTP port, 8123, or 8443 with tls=true")
 	case port == httpsPort && !u.tls.On:
