@@ -62,7 +62,11 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 	p.descriptors = divideDescriptors(files, c.runs(roleAPI), c.runs(roleNode), c.Egress.MaxConnections)
 	p.memory = newMemoryBudget(c.Memory)
 	p.memory.limitHeap()
-	defer p.collector.pace(ctx)()
+	heapGrowth := usualGrowth
+	if c.runs(roleRecorder) && !c.runs(roleNode) {
+		heapGrowth = recorderGrowth(p.memory)
+	}
+	defer p.collector.pace(ctx, heapGrowth)()
 
 	if !c.stateless() {
 		if p.dir, err = datadir.Open(kong.ExpandPath(c.DataDir)); err != nil {

@@ -24,8 +24,9 @@ type Batch struct {
 	bytes    int
 
 	// Store makes these once, however often it is repeated.
-	rows    batch
-	counted []counted
+	rows        batch
+	counted     []counted
+	hasOutcomes bool // and not only the events
 }
 
 // eventEntry is an event that waits for its tenant's key.

@@ -110,7 +110,7 @@ func (w *Writer) outcomeTime(at int64) int64 {
 
 // addDeliveries adds the deliveries to the rows. One whose time is not certain stays where it is, if it is
 // stored. Only those cost a read, so most batches need none.
-func (w *Writer) addDeliveries(ctx context.Context, b *Batch, rows batch) error {
+func (w *Writer) addDeliveries(ctx context.Context, b *Batch) error {
 	var uncertain []string
 	filed := since(math.MaxInt64)
 	for _, o := range b.states {
@@ -129,15 +129,16 @@ func (w *Writer) addDeliveries(ctx context.Context, b *Batch, rows batch) error 
 	if err != nil {
 		return err
 	}
-	horizon := w.h.cfg.horizon(deliveries)
+	horizon, kept := w.h.cfg.horizon(deliveries), make([]row, 0, len(b.states))
 	for _, o := range b.states {
 		d := &o.state
 		if !o.certain {
 			d.At = cmp.Or(stored[runID{d.ID, d.Stamp}], d.At)
 		}
 		if d.At >= horizon {
-			rows[deliveries] = append(rows[deliveries], d)
+			kept = append(kept, d)
 		}
 	}
+	b.rows[deliveries] = kept
 	return nil
 }

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/errgroup"
 
 	"hooklane/controlplane/store"
@@ -26,7 +26,7 @@ const (
 // Writer turns records into rows, in three steps that can run beside each other:
 //
 //  1. ReadEvent and ReadOutcome do the costly work on one record. Any number of goroutines may call them.
-//  2. Add gathers the entries in a batch, in the order of each partition, and Cut ends the batch. One goroutine calls them.
+//  2. Add gathers the entries in a batch, in the order of each partition. Seal and Cut end it. One goroutine calls them.
 //  3. Store stores a batch, and StoreCounts what the batches have counted. They and Forget are called one at a time.
 type Writer struct {
 	// Clock tells when a record is read. Tests replace it to write the past.
@@ -42,7 +42,7 @@ type Writer struct {
 	// hurry is set while batches fill up before their time.
 	hurry atomic.Bool
 
-	sources *simplelru.LRU[source, struct{}] // some that are known to be stored
+	sources *lru.Cache[source, struct{}] // some that are known to be stored
 	// The slots of the last events, in two generations. An LRU cache would allocate for each event.
 	newerSlots, olderSlots map[copyID]audience
 
@@ -53,7 +53,7 @@ type Writer struct {
 
 // NewWriter returns an empty Writer.
 func (h *History) NewWriter(keys Keys) *Writer {
-	stored, _ := simplelru.NewLRU[source, struct{}](maxKnownSources, nil) // fails only if the size is not positive
+	stored, _ := lru.New[source, struct{}](maxKnownSources) // fails only if the size is not positive
 	return &Writer{
 		Clock: time.Now, h: h, keys: keys, open: &Batch{runs: map[runID]*outcomeEntry{}},
 		sources: stored, newerSlots: map[copyID]audience{},
@@ -71,6 +71,10 @@ func (w *Writer) Add(e Entry) (full bool) {
 	}
 	return w.open.bytes >= w.h.store.traits().batchBytes
 }
+
+// Seal does the part of Store that needs no earlier batch to be stored, so that it need not wait for that.
+// It is optional, and so it leaves a failure for Store to report. Only Cut may follow it.
+func (w *Writer) Seal(ctx context.Context) { _ = w.sealEvents(ctx, w.open) }
 
 // Cut returns the batch, and begins the next.
 func (w *Writer) Cut() *Batch {
@@ -94,10 +98,11 @@ func (w *Writer) Store(ctx context.Context, b *Batch) error {
 	if b.bytes == 0 {
 		return nil
 	}
-	if b.rows == nil {
-		if err := w.makeRows(ctx, b); err != nil {
-			return err
-		}
+	if err := w.sealEvents(ctx, b); err != nil {
+		return err
+	}
+	if err := w.addOutcomes(ctx, b); err != nil {
+		return err
 	}
 	var both errgroup.Group
 	both.Go(func() error { return w.h.insert(ctx, b.rows) })
@@ -111,23 +116,35 @@ func (w *Writer) Store(ctx context.Context, b *Batch) error {
 	return nil
 }
 
-// makeRows can be repeated if it fails.
-func (w *Writer) makeRows(ctx context.Context, b *Batch) error {
+// sealEvents makes the rows of the events, once.
+func (w *Writer) sealEvents(ctx context.Context, b *Batch) error {
+	if b.rows != nil || b.bytes == 0 {
+		return nil
+	}
 	keys, err := w.keysOf(ctx, b.events)
 	if err != nil {
 		return err
 	}
-	rows := batch{routings: b.routings, attempts: make([]row, len(b.attempts))}
-	if err := w.addDeliveries(ctx, b, rows); err != nil {
+	b.rows, b.counted = batch{routings: b.routings}, make([]counted, 0, len(b.events)+len(b.attempts))
+	w.addEvents(b, keys)
+	return nil
+}
+
+// addOutcomes makes the rows of the outcomes, once.
+func (w *Writer) addOutcomes(ctx context.Context, b *Batch) error {
+	if b.hasOutcomes {
+		return nil
+	}
+	if err := w.addDeliveries(ctx, b); err != nil {
 		return err
 	}
-	b.rows, b.counted = rows, make([]counted, 0, len(b.events)+len(b.attempts))
-	w.addEvents(b, keys)
+	rows := make([]row, len(b.attempts))
 	for i, o := range b.attempts {
 		a := &o.attempt
-		rows[attempts][i] = a
+		rows[i] = a
 		b.counted = append(b.counted, counted{source: o.source, offset: o.offset, at: a.At, tenant: a.Tenant, attempt: a})
 	}
+	b.rows[attempts], b.hasOutcomes = rows, true
 	return nil
 }
 

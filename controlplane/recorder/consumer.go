@@ -26,6 +26,8 @@ type sink interface {
 	// take keeps what it needs of the first n records. It stops early once it has enough for a batch, and says so.
 	// An error means that the record after those n is in a newer format.
 	take(records []stream.Record) (n int, full bool, err error)
+	// prepare may do some of the work on a batch while the one before is stored. Only cut may follow it.
+	prepare(ctx context.Context)
 	// cut ends a batch, and returns what stores it. That runs beside take, but only one at a time.
 	cut() storeFunc
 	// forget is told of a partition that has moved away, when no batch is being stored.
@@ -203,6 +205,7 @@ func (c *consumer) flush(settle bool) error {
 
 // start waits for the batch that is being stored, and then begins to store the one that has been gathered.
 func (c *consumer) start(settle bool) error {
+	c.sink.prepare(c.work)
 	if err := c.await(); err != nil {
 		return err
 	}

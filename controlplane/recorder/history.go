@@ -127,6 +127,8 @@ func (s *historySink) sourceOf(p stream.Partition) int64 {
 	return s.sources[p]
 }
 
+func (s *historySink) prepare(ctx context.Context) { s.writer.Seal(ctx) }
+
 func (s *historySink) cut() storeFunc {
 	batch := s.writer.Cut()
 	return func(ctx context.Context, settle bool) (settled bool, _ error) {

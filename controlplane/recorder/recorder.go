@@ -94,6 +94,8 @@ func (s *registrySink) take(records []stream.Record) (n int, full bool, _ error)
 	return n, len(s.changes) >= outcomesPerWrite, nil
 }
 
+func (*registrySink) prepare(context.Context) {}
+
 func (s *registrySink) cut() storeFunc {
 	changes, reports := s.changes, s.detector.takeReports()
 	s.changes = nil
