@@ -127,8 +127,7 @@ func (w *Writer) usageRow(c *counter, r *counted, day period) *dayUsage {
 
 // loadCounts fills the new rows from the store. If it fails, they stay to be loaded.
 func (w *Writer) loadCounts(ctx context.Context) error {
-	tenantOf := func(d *dayUsage) string { return d.tenant }
-	if err := load(ctx, w.h, usageByTenant, w.unloaded[usage], tenantOf); err != nil {
+	if err := load(ctx, w.h, usageByTenant, w.unloaded[usage], func(d *dayUsage) string { return d.tenant }); err != nil {
 		return err
 	}
 	if err := load(ctx, w.h, talliesByEndpoint, w.unloaded[tallies], func(t *tally) string { return t.ID }); err != nil {

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"golang.org/x/sync/errgroup"
@@ -50,11 +51,12 @@ func (postgresStore) traits() traits {
 	return traits{batchBytes: 8 << 20, flushInterval: shortFlushInterval, daysApart: true}
 }
 
-// insert writes what comes of events beside what comes of outcomes, so that the server works on two cores.
+// insert writes on two connections, so that the server works on two cores.
 func (s postgresStore) insert(ctx context.Context, b batch) error {
 	var writes errgroup.Group
-	writes.Go(func() error { return s.insertTables(ctx, s.db.SecondWriter(), eventTables, b) })
-	writes.Go(func() error { return s.insertTables(ctx, s.db, outcomeTables, b) })
+	first, second := halves(b)
+	writes.Go(func() error { return s.insertTables(ctx, s.db, first) })
+	writes.Go(func() error { return s.insertTables(ctx, s.db.SecondWriter(), second) })
 	err := writes.Wait()
 	if err != nil {
 		s.known.Clear() // a partition may have been dropped
@@ -62,7 +64,48 @@ func (s postgresStore) insert(ctx context.Context, b batch) error {
 	return s.wrapError(err)
 }
 
-func (s postgresStore) insertTables(ctx context.Context, db *database.DB, tables []*table, b batch) error {
+// halves keeps together what comes of a tenant's events, and what comes of its outcomes, since each is written
+// in order. It puts the two apart, so that the halves are about equal even if one tenant has all the rows.
+func halves(b batch) (first, second batch) {
+	both := [2]batch{{}, {}}
+	for t, rows := range b {
+		var shift uint64
+		if slices.Contains(eventTables, t) {
+			shift = 1
+		}
+		for _, r := range rows {
+			half := both[(xxhash.Sum64String(tenantOf(r))+shift)%2]
+			half[t] = append(half[t], r)
+		}
+	}
+	return both[0], both[1]
+}
+
+// tenantOf returns nothing for the rows of the smaller tables, which may be written in any order.
+func tenantOf(r row) string {
+	switch r := r.(type) {
+	case *source:
+		return r.tenant
+	case *payload:
+		return r.tenant
+	case *Event:
+		return r.Tenant
+	case *label:
+		return r.tenant
+	case *Attempt:
+		return r.Tenant
+	case *Delivery:
+		return r.Tenant
+	case *dayUsage:
+		return r.tenant
+	case *tally:
+		return r.ID // its endpoint will do
+	default:
+		return ""
+	}
+}
+
+func (s postgresStore) insertTables(ctx context.Context, db *database.DB, b batch) error {
 	for _, t := range tables {
 		if err := s.ensurePartitions(ctx, t, b[t]); err != nil {
 			return err

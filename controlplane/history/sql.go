@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgx/v5"
+
 	"hooklane/controlplane/internal/database"
 	"hooklane/internal/model"
 )
@@ -20,6 +22,8 @@ var migrations embed.FS
 const (
 	keysPerLookUp = 256
 	rowsPerLookUp = 4096
+	// A query with more arguments is planned each time, which costs little beside its keys.
+	maxPreparedArguments = 16
 )
 
 // sqlStore is the reading that SQLite and PostgreSQL share.
@@ -116,6 +120,10 @@ func (s sqlStore) selectWhere(ctx context.Context, t *table, clauses string, arg
 	statement := "SELECT " + strings.Join(t.columns, ", ") + " FROM " + t.name + " WHERE " + clauses
 	if s.db.IsPostgres() {
 		statement = database.Numbered(statement)
+		// A prepared statement keeps the plan from when today's partition was empty, and then compares each row with each key.
+		if len(args) > maxPreparedArguments {
+			args = slices.Insert(slices.Clone(args), 0, any(pgx.QueryExecModeCacheDescribe))
+		}
 	}
 	return s.wrapError(s.db.Query(ctx, func(rows *sql.Rows) error {
 		r := t.newRow()
