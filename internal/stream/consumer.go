@@ -69,7 +69,7 @@ func (c *Consumer) Run(ctx, work context.Context) error {
 		defer task.Every(polling, trimInterval, c.Trimmer.trim)()
 	}
 	member, err := c.Lag.join(polling, c.Stream, Group{
-		Name: c.Group, Topics: c.Topics, Start: c.Start, Resume: c.Resume,
+		Name: c.Group, Topics: c.Topics, Start: c.Start, Resume: c.Resume, Unhurried: c.Flush != nil,
 		Assigned: func(partitions []Partition) { c.Assigned(polling, partitions) },
 		Revoked: func(m Member, partitions []Partition, lost bool) {
 			c.Revoked(work, partitions, lost)

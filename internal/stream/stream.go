@@ -194,6 +194,8 @@ type Member interface {
 type Group struct {
 	Name   string
 	Topics []string
+	// Unhurried lets a Broker gather records for a moment, which saves it and the member most of their fetches.
+	Unhurried bool
 
 	// Start says where to begin a partition that has no commit. If it is nil or
 	// ok is false, that is offset 0. A Broker reports what it has deleted from there

@@ -57,7 +57,7 @@ func (s *Stream) Join(ctx context.Context, group stream.Group) (stream.Member, e
 		m.assignedCounts[topic] = int32(len(ends))
 	}
 	defer close(m.ready)
-	err := m.start(
+	options := []kgo.Opt{
 		kgo.ConsumerGroup(group.Name),
 		kgo.ConsumeTopics(group.Topics...),
 		kgo.Balancers(kgo.CooperativeStickyBalancer()),
@@ -76,8 +76,11 @@ func (s *Stream) Join(ctx context.Context, group stream.Group) (stream.Member, e
 		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, ps map[string][]int32) { m.assign(ps) }),
 		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, ps map[string][]int32) { m.revoke(ps, false) }),
 		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, ps map[string][]int32) { m.revoke(ps, true) }),
-	)
-	if err != nil {
+	}
+	if group.Unhurried {
+		options = append(options, kgo.FetchMinBytes(gatherBytes), kgo.FetchMaxWait(gatherWait))
+	}
+	if err := m.start(options...); err != nil {
 		return nil, fmt.Errorf("join group %s: %w", group.Name, err)
 	}
 	return m, nil

@@ -23,6 +23,9 @@ const (
 	pollBytes           = 2 << 20 // a poll ends with the record that takes it past this
 	resumeFetchBytes    = 8 << 20 // suits a reader that is far behind, often on one partition
 	auditInterval       = 5 * time.Second
+
+	// A fetch of an unhurried group returns when it has this much, or has waited this long.
+	gatherBytes, gatherWait = 512 << 10, 100 * time.Millisecond
 )
 
 type reader struct {
