@@ -5,10 +5,10 @@ import (
 	"math"
 )
 
-// These are from steady with a history, on one Kafka broker.
+// These are from the runs of the whole system in docs/design/performance.md, on one Kafka broker.
 const (
 	brokerUSPerDelivery = 15  // for one copy, at 2 KB
-	outcomeBytes        = 190 // compressed
+	outcomeBytes        = 125 // compressed
 )
 
 const (

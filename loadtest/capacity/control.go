@@ -20,10 +20,10 @@ type storeCost struct {
 // referenceStores holds the runs that docs/design/performance.md describes.
 func referenceStores() map[string]storeCost {
 	return map[string]storeCost{
-		"sqlite":     {recorderUS: 108, perS: 9100, rowBytes: 1000, oneWriter: true},
-		"postgres":   {recorderUS: 20, serverUS: 100, perS: 14000, rowBytes: 1300, oneWriter: true},
-		"clickhouse": {recorderUS: 13, serverUS: 12, perS: 77000, rowBytes: 145},
-		"cassandra":  {recorderUS: 223, serverUS: 900, perS: 1700, rowBytes: 1300, sharded: true},
+		"sqlite":     {recorderUS: 138, perS: 6600, rowBytes: 2200, oneWriter: true},
+		"postgres":   {recorderUS: 26, serverUS: 54, perS: 18500, rowBytes: 2500, oneWriter: true},
+		"clickhouse": {recorderUS: 13, serverUS: 17, perS: 62000, rowBytes: 140},
+		"cassandra":  {recorderUS: 163, serverUS: 611, perS: 2300, rowBytes: 1300, sharded: true},
 	}
 }
 
