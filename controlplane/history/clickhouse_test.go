@@ -260,7 +260,7 @@ func TestClickHouseTablesAreReplicatedOnACluster(t *testing.T) {
 		if bytes.HasPrefix(statement, []byte("CREATE")) {
 			onCluster <- found
 		}
-		statement = append(before, after...)
+		statement = slices.Concat(before, after)
 		r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(statement)), int64(len(statement))
 	})
 	front.Start()

@@ -35,6 +35,7 @@ func compress(buffer, plain []byte, hurry bool) []byte {
 		return compressor().EncodeAll(plain, buffer[:0])
 	}
 	buffer = slices.Grow(append(buffer[:0], s2Mark), s2.MaxEncodedLen(len(plain)))
+	//nolint:staticcheck // its successor, MinLZ, does no better on events, and takes none over 8 MiB
 	return buffer[:1+len(s2.Encode(buffer[1:cap(buffer)], plain))]
 }
 

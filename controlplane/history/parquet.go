@@ -45,7 +45,7 @@ func fieldIndexes(t *table, schema *parquet.Schema) (at []int) {
 // parquetWriter makes one file in memory.
 type parquetWriter struct {
 	file     bytes.Buffer
-	writer   *parquet.Writer
+	writer   *parquet.GenericWriter[any]
 	fieldAt  []int
 	buffered int // about how much memory the row group in hand takes
 }
@@ -53,7 +53,7 @@ type parquetWriter struct {
 func newParquetWriter(t *table) *parquetWriter {
 	schema := parquetSchema(t)
 	w := &parquetWriter{fieldAt: fieldIndexes(t, schema)}
-	w.writer = parquet.NewWriter(&w.file, schema, parquet.SkipPageBounds("sealed"), parquet.DataPageStatistics(false))
+	w.writer = parquet.NewGenericWriter[any](&w.file, schema, parquet.SkipPageBounds("sealed"), parquet.DataPageStatistics(false))
 	return w
 }
 
@@ -85,7 +85,7 @@ func (w *parquetWriter) close() ([]byte, error) {
 // parquetReader reads one file from memory. A column that the file lacks is zero.
 type parquetReader struct {
 	table   *table
-	reader  *parquet.Reader
+	reader  *parquet.GenericReader[any]
 	fieldAt []int
 }
 
@@ -101,7 +101,7 @@ func newParquetReader(t *table, content []byte) (*parquetReader, error) {
 			return nil, errors.New("its column " + column.Name() + " is not as Hooklane wrote it")
 		}
 	}
-	return &parquetReader{table: t, reader: parquet.NewReader(file), fieldAt: fieldIndexes(t, file.Schema())}, nil
+	return &parquetReader{table: t, reader: parquet.NewGenericReader[any](file), fieldAt: fieldIndexes(t, file.Schema())}, nil
 }
 
 // read returns some rows from a row on, and reports whether the file has more.

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"net/http"
 	"net/netip"
 	"runtime/debug"
 	"slices"
@@ -87,7 +88,7 @@ func TestPeekSuccessAgreesWithDecoding(t *testing.T) {
 		o.Tenant, o.EventID, o.Result.Snippet = texts.Draw(t, "tenant"), texts.Draw(t, "event"), texts.Draw(t, "snippet")
 		o.Result.StatusCode, o.Result.NearTimeout = rapid.SampledFrom([]int{200, 500}).Draw(t, "status"), rapid.Bool().Draw(t, "slow")
 		o.Result.CertificateExpires = Millis(rapid.IntRange(0, 1).Draw(t, "expires"))
-		plain := o.Result.StatusCode == 200 && !o.Result.NearTimeout && o.Result.CertificateExpires == 0
+		plain := o.Result.StatusCode == http.StatusOK && !o.Result.NearTimeout && o.Result.CertificateExpires == 0
 		if endpoint := PeekSuccess(o.Append(nil)); endpoint != nil {
 			if !plain || string(endpoint) != o.Endpoint {
 				t.Fatalf("%s gave %s", o.Append(nil), endpoint)

@@ -27,8 +27,6 @@ type jsonVersion struct {
 func (v jsonVersion) formatVersion() int { return v.Version }
 
 // decodeJSON tells a record of another version from a damaged one.
-//
-//nolint:unparam // each record has a version of its own, and all of those are 1 so far
 func decodeJSON(what string, version int, value []byte, into versionedJSON) error {
 	err := json.Unmarshal(value, into, jsontext.AllowInvalidUTF8(true))
 	found := into.formatVersion()

@@ -45,11 +45,11 @@ func fit(runs []Run) *Costs {
 	c := &Costs{stores: referenceStores()}
 	var peaks, steady []Run
 	for _, r := range runs {
-		switch {
-		case r.Scenario == "catalog":
+		switch r.Scenario {
+		case "catalog":
 			const underTraffic = 2 / 1.4 // the heap may then double, and while loading it grows by 40%
 			c.mbPerEndpoint = underTraffic * r.PeakRSSMB / float64(r.Endpoints)
-		case r.Scenario == "steady": // two that differ only in their endpoints
+		case "steady": // two that differ only in their endpoints
 			steady = append(steady, r)
 		default:
 			peaks = append(peaks, r)

@@ -123,11 +123,12 @@ func (s *sizing) nodes() int {
 	}
 	busiest := s.nodeCores(1, w.Rate*share, s.pool.handshakesPerS/float64(left))
 	why, toProvide := "their "+limit.what+" set the number", "to provide"
-	if nodes == 1 {
+	switch {
+	case nodes == 1:
 		why = "one is enough"
-	} else if needed == 1 {
+	case needed == 1:
 		why = "one would do, but for the zones"
-	} else if limit != ofCores {
+	case limit != ofCores:
 		why += ", so raise " + limit.raise + " to have fewer"
 	}
 	if enough := ceil(busiest / s.Utilization); enough < s.NodeCores {

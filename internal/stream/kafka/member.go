@@ -66,7 +66,7 @@ func (s *Stream) Join(ctx context.Context, group stream.Group) (stream.Member, e
 		// By default a member gives its partitions up after one session without a
 		// heartbeat, which is about when a failover ends. But the new coordinator
 		// starts every session afresh, so a member that holds on repeats nothing.
-		kgo.RetryTimeout(s.sessionTimeout+failoverTime),
+		kgo.RetryTimeout(s.sessionTimeout + failoverTime),
 		kgo.RequestRetries(math.MaxInt32),
 		kgo.Dialer(m.s.dialer.dialRetryably),
 		kgo.DisableAutoCommit(),

@@ -50,7 +50,7 @@ func (d Database) Name() string { return strings.TrimPrefix(d.Path, "/") }
 // HTTP returns the address of the server's HTTP interface, with the credentials.
 func (d Database) HTTP() *url.URL {
 	address := &url.URL{Scheme: "http", User: d.User, Host: d.Host}
-	if options := d.URL.Query(); options.Get("tls") == "true" || options.Get("secure") == "true" {
+	if options := d.Query(); options.Get("tls") == "true" || options.Get("secure") == "true" {
 		address.Scheme = "https"
 	}
 	return address
@@ -78,7 +78,7 @@ func (d Database) Run(ctx context.Context, statement string) (string, error) {
 // Drop deletes the database.
 func (d Database) Drop() error {
 	statement := "DROP DATABASE IF EXISTS " + d.Name()
-	if cluster := d.URL.Query().Get("cluster"); cluster != "" {
+	if cluster := d.Query().Get("cluster"); cluster != "" {
 		statement += " ON CLUSTER `" + cluster + "`"
 	}
 	_, err := d.Run(context.Background(), statement+" SYNC")
