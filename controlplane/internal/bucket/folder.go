@@ -1,7 +1,6 @@
 package bucket
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -9,10 +8,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-)
 
-// unfinished ends the name of a file that is being written.
-const unfinished = ".unfinished"
+	"hooklane/internal/durable"
+)
 
 type folder string
 
@@ -28,25 +26,10 @@ func (f folder) path(name string) string { return filepath.Join(string(f), name)
 
 func (f folder) Put(_ context.Context, name string, content []byte) error {
 	path := f.path(name)
-	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+	if err := durable.MkdirAll(filepath.Dir(path), 0o750); err != nil {
 		return err
 	}
-	file, err := os.OpenFile(path+unfinished, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o640)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	if err := cmp.Or(err, file.Sync(), file.Close()); err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return cmp.Or(dir.Sync(), dir.Close())
+	return durable.WriteFile(path, content, 0o640)
 }
 
 func (f folder) Get(_ context.Context, name string) ([]byte, error) { return os.ReadFile(f.path(name)) }
@@ -57,7 +40,7 @@ func (f folder) List(_ context.Context, name string) (names []string, _ error) {
 		return nil, nil
 	}
 	for _, entry := range entries {
-		if !entry.IsDir() && !strings.HasSuffix(entry.Name(), unfinished) {
+		if !entry.IsDir() && !strings.HasSuffix(entry.Name(), durable.DraftSuffix) {
 			names = append(names, entry.Name())
 		}
 	}

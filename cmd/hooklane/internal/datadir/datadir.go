@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"hooklane/internal/durable"
 )
 
 const lockFile = "lock"
@@ -26,7 +28,7 @@ type Dir struct {
 
 // Open creates the directory if it is missing, and locks it.
 func Open(path string) (*Dir, error) {
-	if err := makeDir(path); err != nil {
+	if err := durable.MkdirAll(path, 0o700); err != nil {
 		return nil, err
 	}
 	lock, err := os.OpenFile(filepath.Join(path, lockFile), os.O_RDWR|os.O_CREATE, 0o600)
@@ -81,40 +83,5 @@ func (d *Dir) ReadLine(name string) (string, error) {
 // WriteLine saves a file for its owner's eyes only. A power cut leaves all of it
 // or none, and once WriteLine has returned, all of it.
 func (d *Dir) WriteLine(name, line string) error {
-	draft, err := os.OpenFile(d.Path(name+".new"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = draft.WriteString(line + "\n")
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(draft.Name(), d.Path(name)); err != nil {
-		return err
-	}
-	return syncDir(d.path)
-}
-
-// makeDir is os.MkdirAll that also syncs each new entry, without which a power
-// cut could take the directory and everything synced inside it.
-func makeDir(path string) error {
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	parent := filepath.Dir(filepath.Clean(path))
-	if err := makeDir(parent); err != nil {
-		return err
-	}
-	if err := os.MkdirAll(path, 0o700); err != nil {
-		return err
-	}
-	return syncDir(parent)
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return durable.WriteFile(d.Path(name), []byte(line+"\n"), 0o600)
 }
