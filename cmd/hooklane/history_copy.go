@@ -91,15 +91,15 @@ func (c *copyCommand) Run(ctx context.Context, console *cli.Console) (err error)
 	return c.copyRows(ctx, console, to, job)
 }
 
-// checkNothingIsMissed is for a history that cannot catch up after its copy, because it was not recorded from brokers.
+// checkNothingIsMissed refuses, or warns of, a copy that a recorder could not bring up to date afterwards.
 func (c *copyCommand) checkNothingIsMissed(ctx context.Context, console *cli.Console, from *history.History) error {
+	if c.Until != nil {
+		_, err := fmt.Fprintln(console.Err, "A recorder does not fill in what --until leaves out. To move to --to, copy without --until.")
+		return err
+	}
 	catchesUp, err := from.HasCheckpoints(ctx)
 	if err != nil {
 		return fmt.Errorf("read --from: %w", err)
-	}
-	if c.Until != nil {
-		_, err = fmt.Fprintln(console.Err, "A recorder does not fill in what --until leaves out. To move to --to, copy without --until.")
-		return err
 	}
 	if catchesUp {
 		return nil

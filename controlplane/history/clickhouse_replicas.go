@@ -9,10 +9,6 @@ import (
 	"hooklane/internal/model"
 )
 
-func (s *clickHouseStore) sync(ctx context.Context) error {
-	return s.syncTables(ctx, storedTables()...)
-}
-
 // syncTables returns once the replica in use has all that was acknowledged before.
 func (s *clickHouseStore) syncTables(ctx context.Context, stored ...*storedTable) error {
 	if !s.replicated {

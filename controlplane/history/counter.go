@@ -40,8 +40,8 @@ type counter struct {
 	// The counter has seen every attempt since this minute, so it need not ask the store for a tally.
 	since           int64
 	newest, evicted int64
-	// pastStored is set by the first record that nobody had counted.
-	pastStored bool
+	// sawUncounted is set by the first record that no reader had counted. Later events need no look at other days.
+	sawUncounted bool
 }
 
 // counted is what one record adds to the counts.
@@ -94,7 +94,7 @@ func (w *Writer) rowsFor(r *counted) (rows countRows) {
 	c.newest = max(c.newest, r.at)
 	rows.counter, rows.day = c, w.usageRow(c, r, dayOf(r.at))
 	if r.attempt == nil {
-		if !c.pastStored {
+		if !c.sawUncounted {
 			times := w.possibleTimes(r.stamp)
 			for day := dayOf(times.from); day.from < times.to; day = dayOf(day.to) {
 				rows.otherDays = append(rows.otherDays, w.usageRow(c, r, day))
@@ -168,7 +168,7 @@ func (w *Writer) addToCounts(r *counted, rows countRows) {
 	}
 	hasIt := func(d *dayUsage) bool { return r.offset < d.next }
 	if d := rows.day; !hasIt(d) && !slices.ContainsFunc(rows.otherDays, hasIt) {
-		rows.counter.pastStored = true
+		rows.counter.sawUncounted = true
 		d.count(r.at, u)
 		d.next = r.offset + 1
 		if !d.changed {

@@ -24,9 +24,9 @@ type Batch struct {
 	bytes    int
 
 	// Store makes these once, however often it is repeated.
-	rows        batch
-	counted     []counted
-	hasOutcomes bool // and not only the events
+	rows          batch
+	counted       []counted
+	outcomesAdded bool // to rows and counted, which get the events first
 }
 
 // eventEntry is an event that waits for its tenant's key.

@@ -152,8 +152,8 @@ func (h *History) Sync(ctx context.Context) error {
 	if err := h.prepare(ctx); err != nil {
 		return err
 	}
-	if replicas, ok := h.store.(*clickHouseStore); ok {
-		return replicas.sync(ctx)
+	if s, ok := h.store.(*clickHouseStore); ok {
+		return s.syncTables(ctx, storedTables()...)
 	}
 	return nil
 }

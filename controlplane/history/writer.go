@@ -132,7 +132,7 @@ func (w *Writer) sealEvents(ctx context.Context, b *Batch) error {
 
 // addOutcomes makes the rows of the outcomes, once.
 func (w *Writer) addOutcomes(ctx context.Context, b *Batch) error {
-	if b.hasOutcomes {
+	if b.outcomesAdded {
 		return nil
 	}
 	if err := w.addDeliveries(ctx, b); err != nil {
@@ -144,7 +144,7 @@ func (w *Writer) addOutcomes(ctx context.Context, b *Batch) error {
 		rows[i] = a
 		b.counted = append(b.counted, counted{source: o.source, offset: o.offset, at: a.At, tenant: a.Tenant, attempt: a})
 	}
-	b.rows[attempts], b.hasOutcomes = rows, true
+	b.rows[attempts], b.outcomesAdded = rows, true
 	return nil
 }
 
