@@ -94,7 +94,7 @@ func (s *Scheduler) readAhead(now model.Millis, l *lane) int {
 		want = min(want, 1+int(rate))
 	}
 	// There is always room for one, or fresh runs could shut retries out.
-	return min(want, max(1, s.cfg.LaneQueue-l.queues.fresh.len()))
+	return min(want*l.batchSize(), max(1, s.cfg.LaneQueue-l.queues.fresh.len()))
 }
 
 // ask adds the waiting queries to an exchange, longest waiting first.

@@ -48,3 +48,10 @@ type Settings struct {
 	TenantID string
 	Tenant   model.Tenant
 }
+
+func (c *Config) scheduleOf(p *model.Policy) []model.Duration {
+	if p.Schedule == nil {
+		return c.Schedule
+	}
+	return p.Schedule
+}

@@ -125,8 +125,8 @@ func (d *dialState) arrivalsAt(now model.Millis) float64 {
 	return d.arrivals * math.Exp(-float64(max(0, now.Sub(d.arrivedAt)))/float64(arrivalMemory))
 }
 
-func (d *dialState) countArrival(now model.Millis) {
-	d.arrivals, d.arrivedAt = d.arrivalsAt(now)+1, now
+func (d *dialState) countArrival(now model.Millis, runsPerRequest int) {
+	d.arrivals, d.arrivedAt = d.arrivalsAt(now)+1/float64(runsPerRequest), now
 }
 
 // needsMore reports whether the lane's connections fall short of its new runs, and that has left it behind.

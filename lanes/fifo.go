@@ -30,6 +30,13 @@ func (q *queue) len() int { return len(q.items) - q.head }
 
 func (q *queue) first() *backlog.Run { return q.items[q.head].run }
 
+func (q *queue) bytesOfFirst(n int) (bytes int) {
+	for _, item := range q.items[q.head:][:min(n, q.len())] {
+		bytes += sizeOf(item.run)
+	}
+	return bytes
+}
+
 // oldest returns when the first run was queued, or Never.
 func (q *queue) oldest() model.Millis {
 	if q.len() == 0 {

@@ -59,7 +59,7 @@ func (s *Scheduler) Release(now model.Millis) {
 		if !l.held {
 			continue
 		}
-		for a := range l.inFlight.all {
+		for a := range l.attempts {
 			if !a.Run.Stored {
 				s.park(now, l, a.Run)
 			}

@@ -68,6 +68,9 @@ func (s *Scheduler) recordResponse(now model.Millis, a *Attempt, class responseC
 	switch class {
 	case accepted:
 		newType := l.health.Accepts.Add(a.Run.EventType)
+		for _, other := range a.Others {
+			newType = l.health.Accepts.Add(other.Run.EventType) || newType
+		}
 		l.health.LastSuccess, l.health.FirstFailure, l.health.succeeded = now, 0, true
 		if l.health.savedFailure || l.health.saved && newType { // or a crash would bring back what is no longer true
 			s.saveHealth(l)

@@ -33,7 +33,7 @@ type lane struct {
 	// What the lane has to send.
 	queues     laneQueues    // queues.go: the runs in memory
 	backlog    backlogState  // backlog.go: the runs in the retry log
-	inFlight   list[Attempt] // attempt.go: oldest first
+	inFlight   list[Attempt] // attempt.go: oldest first; one for each request, also for a batch (gathering.go)
 	lastResend int64         // resend.go: the offset of the latest resend
 
 	// What an attempt must wait for.
@@ -84,9 +84,9 @@ func (l *lane) mode() mode {
 
 // demand returns how many attempts the lane would have in flight with no limit.
 func (l *lane) demand(now model.Millis) int {
-	n := l.inFlight.len + l.queues.len()
+	n := l.inFlight.len + l.requestsFor(l.queues.len())
 	if l.backlog.NextDue <= now {
-		n = max(n, l.queues.fresh.len()+l.backlog.Count)
+		n = max(n, l.requestsFor(l.queues.fresh.len()+l.backlog.Count))
 	}
 	return n
 }

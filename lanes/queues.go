@@ -37,15 +37,15 @@ func (s *Scheduler) admit(now model.Millis, l *lane, run *backlog.Run) {
 	if isNewReplay(run) {
 		q, ahead = &l.queues.replays, l.queues.replays.len()
 	}
-	if l.parksAtOnce(now, run, ahead >= s.cfg.LaneQueue || s.isStalled(now, l, ahead)) {
+	if l.parksAtOnce(now, run, ahead >= s.cfg.LaneQueue || s.isStalled(now, l, l.requestsFor(ahead))) {
 		s.park(now, l, run)
 		return
 	}
 	s.enqueue(now, q, run)
 }
 
-// isStalled reports whether a lane's receiver has been silent for so long that a run with so many ahead of it would
-// wait for Config.ParkAfter. Until it was parked, it would only take memory, and work from the collector.
+// isStalled reports whether a lane's receiver has been silent for so long that a run with so many requests ahead of it
+// would wait for Config.ParkAfter. Until it was parked, it would only take memory, and work from the collector.
 func (s *Scheduler) isStalled(now model.Millis, l *lane, ahead int) bool {
 	if l.inFlight.len == 0 {
 		return false

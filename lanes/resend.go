@@ -145,7 +145,7 @@ func (s *Scheduler) match(now model.Millis, l *lane, matches []backlog.Match, ch
 	if l.probe.run != nil && take(l.probe.run) {
 		l.probe.event, l.probe.eventAt = s.takeProbe(l).EventID, now // the probe is only put off
 	}
-	for a := range l.inFlight.all {
+	for a := range l.attempts {
 		if m := byEvent[a.Run.EventID]; m != nil && sameEvent(m.resend, a.Run) {
 			m.attempt = a
 		}

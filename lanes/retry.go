@@ -74,7 +74,8 @@ func (s *Scheduler) failUnsendable(now model.Millis, l *lane, run *backlog.Run) 
 func (s *Scheduler) reschedule(now model.Millis, a *Attempt, r *model.Result) model.Reason {
 	run, settings := a.Run, &a.lane.settings
 	if a.Revision >= settings.Renewed { // else the answer came from where the endpoint used to be
-		if why := finalReason(r, settings.Policy); why != "" {
+		// A batch may have been refused for another of its events.
+		if why := finalReason(r, settings.Policy.Final4xx && !a.shared); why != "" {
 			return why
 		}
 	}
@@ -102,7 +103,7 @@ func (s *Scheduler) reschedule(now model.Millis, a *Attempt, r *model.Result) mo
 }
 
 // finalReason returns why a result rules out any retry, if it does.
-func finalReason(r *model.Result, p model.Policy) model.Reason {
+func finalReason(r *model.Result, final4xx bool) model.Reason {
 	switch code := r.StatusCode; {
 	case r.Fault == model.FaultBlocked:
 		return model.ReasonBlocked
@@ -112,7 +113,7 @@ func finalReason(r *model.Result, p model.Policy) model.Reason {
 		return model.ReasonRender
 	case code == statusGone:
 		return model.ReasonGone
-	case p.Final4xx && code/100 == 4 && code != statusRequestTimeout && code != statusTooManyRequests:
+	case final4xx && code/100 == 4 && code != statusRequestTimeout && code != statusTooManyRequests:
 		return model.ReasonRejected
 	default:
 		return ""
@@ -121,10 +122,7 @@ func finalReason(r *model.Result, p model.Policy) model.Reason {
 
 // backOff takes the next step of the schedule.
 func (s *Scheduler) backOff(now model.Millis, run *backlog.Run, p model.Policy) model.Reason {
-	schedule := p.Schedule
-	if schedule == nil {
-		schedule = s.cfg.Schedule
-	}
+	schedule := s.cfg.scheduleOf(&p)
 	if run.Last || run.Step >= len(schedule) {
 		return model.ReasonExhausted
 	}

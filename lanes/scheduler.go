@@ -66,7 +66,7 @@ func (s *Scheduler) Offer(now model.Millis, run *backlog.Run) {
 		l.revision.await(now, run)
 		s.loadSettings(now, l)
 	}
-	l.dial.countArrival(now)
+	l.dial.countArrival(now, l.batchSize())
 	run.Attempts = run.Prior
 	run.Due = min(run.Made, now) // another node's clock may be ahead
 	if isResend(run) {
@@ -121,7 +121,7 @@ func (s *Scheduler) Next(now model.Millis) *Attempt {
 		}
 		a := s.start(now, l, from)
 		if a != nil {
-			tq.deficit -= turnsOf(a.Run)
+			tq.deficit -= turnsOf(a)
 		}
 		s.review(now, l)
 		if a != nil {

@@ -1,7 +1,6 @@
 package lanes
 
 import (
-	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
@@ -20,7 +19,13 @@ type slotState struct {
 }
 
 // turnsOf returns how many of its tenant's turns an attempt uses. A large body takes longer to send.
-func turnsOf(r *backlog.Run) int { return 1 + len(r.Body)/SlotBytes }
+func turnsOf(a *Attempt) int {
+	bytes := len(a.Run.Body)
+	for _, other := range a.Others {
+		bytes += sizeOf(other.Run)
+	}
+	return 1 + bytes/SlotBytes
+}
 
 type poolID int
 
@@ -221,7 +226,7 @@ func (s *Scheduler) reviewSlot(now model.Millis, l *lane) model.Millis {
 		limit -= (limit + 2) / 4
 	}
 	wake := model.Never
-	switch sendAt := max(l.pace.next(), l.health.WaitUntil); {
+	switch sendAt := max(l.pace.next(), l.health.WaitUntil, l.gatheredAt(&s.cfg)); {
 	case !hasRun, l.bytes.wanted > 0, l.inFlight.len >= limit:
 	case now < sendAt:
 		wake = sendAt

@@ -11,8 +11,6 @@ import (
 	"hooklane/internal/stream/kafka"
 )
 
-const noSASL = "none"
-
 // brokerFlags say how any command reaches the topics.
 type brokerFlags struct {
 	Brokers     []settings.Broker `placeholder:"HOST:PORT" help:"Redpanda or Kafka brokers. Without them, serve keeps topics in the data dir."`
@@ -23,18 +21,14 @@ type brokerFlags struct {
 	BrokerCertFile string `name:"broker-cert-file" placeholder:"FILE" help:"A PEM client certificate, for mutual TLS. It is read for each connection, so it can be renewed in place."`
 	BrokerKeyFile  string `name:"broker-key-file" placeholder:"FILE" help:"The client certificate's PEM key, not encrypted. By default it is in the certificate's file."`
 
-	BrokerSASL     string `name:"broker-sasl" default:"none" enum:"none,plain,scram-sha-256,scram-sha-512" help:"How to log in to the brokers: none, plain, scram-sha-256 or scram-sha-512."`
-	BrokerUser     string `name:"broker-user" placeholder:"NAME" help:"The SASL user."`
-	BrokerPassword string `name:"broker-password" placeholder:"TEXT" help:"The SASL password. Give it as a variable: other users of a machine can read a command line."`
+	Login loginFlags `embed:""`
 }
 
 var topicPrefixPattern = regexp.MustCompile(`^[A-Za-z0-9._-]{0,200}$`)
 
 func (f brokerFlags) usesTLS() bool {
-	return f.BrokerTLS || f.BrokerCAFile != "" || f.BrokerCertFile != ""
+	return f.BrokerTLS || f.BrokerCAFile != "" || f.BrokerCertFile != "" || f.Login.BrokerSASL == saslMSK
 }
-
-func (f brokerFlags) usesSASL() bool { return f.BrokerSASL != "" && f.BrokerSASL != noSASL }
 
 func (f brokerFlags) check() error {
 	switch {
@@ -42,14 +36,10 @@ func (f brokerFlags) check() error {
 		return errors.New("--topic-prefix may hold up to 200 letters, digits, dots, hyphens and underscores")
 	case f.BrokerKeyFile != "" && f.BrokerCertFile == "":
 		return errors.New("--broker-key-file needs --broker-cert-file")
-	case f.usesSASL() && (f.BrokerUser == "" || f.BrokerPassword == ""):
-		return errors.New("--broker-sasl needs --broker-user and --broker-password")
-	case !f.usesSASL() && (f.BrokerUser != "" || f.BrokerPassword != ""):
-		return errors.New("--broker-user and --broker-password need --broker-sasl: plain, scram-sha-256 or scram-sha-512")
-	case len(f.Brokers) == 0 && (f.usesTLS() || f.usesSASL()):
+	case len(f.Brokers) == 0 && (f.usesTLS() || f.Login.usesSASL()):
 		return errors.New("--brokers is not set, though TLS or SASL for brokers is")
 	}
-	return nil
+	return f.Login.check()
 }
 
 // open fills in config's brokers, TLS and SASL, and connects.
@@ -65,11 +55,11 @@ func (f brokerFlags) open(ctx context.Context, config kafka.Config) (_ *kafka.St
 			return nil, err
 		}
 	}
-	if f.usesSASL() {
-		config.SASL = kafka.SASL{Mechanism: f.BrokerSASL, User: f.BrokerUser, Password: f.BrokerPassword}
+	if config.SASL, err = f.Login.sasl(ctx); err != nil {
+		return nil, err
 	}
-	if f.BrokerSASL == "plain" && !f.usesTLS() && config.Logger != nil {
-		config.Logger.Warn("--broker-sasl plain without --broker-tls sends the password unencrypted")
+	if how := f.Login.BrokerSASL; (how == saslPlain || how == saslOAuth) && !f.usesTLS() && config.Logger != nil {
+		config.Logger.Warn("--broker-sasl " + how + " without --broker-tls sends the password or the token unencrypted")
 	}
 	return kafka.Open(ctx, config)
 }

@@ -150,7 +150,7 @@ func (r *roles) recordHistory(ctx context.Context) (err error) {
 		nodes := r.nodes()
 		cfg := r.recorderConfig()
 		cfg.History, cfg.Sources, cfg.MaxEventBytes = r.history, r.reachable(ctx, nodes.Sources), slices.Max(nodes.EventLimits)
-		cfg.Archive = archive
+		cfg.Sources, cfg.Archive = cfg.Sources.WithSchemas(r.schemas), archive
 		record := func(ctx context.Context) error { return recorder.RunHistory(ctx, cfg) }
 		awaitChange := func(ctx context.Context) error {
 			if len(cfg.Sources) < len(nodes.Sources) {

@@ -30,6 +30,7 @@ type commands struct {
 	Dead       cli.Dead        `cmd:"" help:"Look at dead letters, and send them again."`
 	Proxy      proxyCommand    `cmd:"" help:"Run the guard as a forward proxy."`
 	Relay      relayCommand    `cmd:"" help:"Publish a PostgreSQL outbox table to the events topic."`
+	Events     eventsCommands  `cmd:"" help:"Look at the events on a topic."`
 	Rewind     rewindCommand   `cmd:"" help:"Route the events since a time again."`
 	Config     configCommands  `cmd:"" help:"Look after the config topic."`
 	History    historyCommands `cmd:"" help:"Look after the history."`

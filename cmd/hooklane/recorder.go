@@ -57,6 +57,7 @@ func (r *roles) openRecorder() error {
 	}
 	r.workers = append(r.workers,
 		func(ctx context.Context) error { return recorder.Run(ctx, r.recorderConfig()) },
-		func(ctx context.Context) error { return notify.Run(ctx, notices) })
+		func(ctx context.Context) error { return notify.Run(ctx, notices) },
+		r.registry.RunRotations)
 	return err
 }

@@ -96,6 +96,12 @@ func (c *rewindCommand) Run(ctx context.Context) error {
 	if err := c.followNodes(ctx, broker, &cfg); err != nil {
 		return err
 	}
+	schemas, err := c.Events.Topics.Registry.open(cfg.Metrics, nil) // a failure ends the rewind, with its cause
+	if err != nil {
+		return err
+	}
+	defer schemas.Close()
+	cfg.Sources = cfg.Sources.WithSchemas(schemas)
 	deliveries, err := broker.Ends(ctx, cfg.Names.Deliveries)
 	if err != nil {
 		return err
@@ -135,10 +141,10 @@ func (c *rewindCommand) followNodes(ctx context.Context, broker stream.Broker, c
 	if c.RetryWindow != nil {
 		cfg.RetryWindow = time.Duration(*c.RetryWindow)
 	}
-	if len(c.Events.EventsTopic) == 0 {
+	if len(c.Events.Topics.EventsTopic) == 0 {
 		return nil
 	}
-	named := c.Events.external(prefix)
+	named := c.Events.Topics.external(prefix)
 	for _, t := range named {
 		if read := cfg.Sources[t.Name]; read != nil && read.String() != t.String() {
 			return fmt.Errorf("--events-topic is %s here, but %s on the nodes: leave it out, "+

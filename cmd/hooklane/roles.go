@@ -10,6 +10,7 @@ import (
 	"hooklane/controlplane/history"
 	"hooklane/controlplane/registry"
 	"hooklane/dataplane/node"
+	"hooklane/internal/schema"
 	"hooklane/internal/seal"
 	"hooklane/internal/shared"
 	"hooklane/internal/stream"
@@ -34,6 +35,7 @@ type roles struct {
 	registry       *registry.Registry // nil in a process that is only a node
 	history        *history.History   // likewise, and with --history none
 	sharedSettings *shared.Store      // nil without brokers
+	schemas        *schema.Registry   // likewise
 	own            *shared.Nodes      // as this process's flags have it
 	window         *window.Window     // nil in a process that writes no deliveries
 	disk           *node.Disk         // nil without the node's role

@@ -25,6 +25,10 @@ func (r *roles) openShared(ctx context.Context) (err error) {
 	if r.broker == nil {
 		return nil
 	}
+	if r.schemas, err = f.Source.Events.Topics.Registry.open(r.metrics, r.log); err != nil {
+		return err
+	}
+	r.closers = append(r.closers, r.schemas.Close)
 	r.sharedSettings, err = shared.Open(ctx, shared.Config{
 		Broker: r.broker, Prefix: f.Stream.TopicPrefix, Metrics: r.metrics, Logger: r.log,
 	})
@@ -37,7 +41,7 @@ func (r *roles) openShared(ctx context.Context) (err error) {
 		r.own.Sources, err = f.Source.open(ctx, r.broker, f.Stream.TopicPrefix, r.log)
 		return err
 	}
-	for _, given := range f.Source.Events.external(f.Stream.TopicPrefix) {
+	for _, given := range f.Source.Events.Topics.external(f.Stream.TopicPrefix) {
 		if read := r.nodes().Sources[given.Name]; read == nil || read.String() != given.String() {
 			r.log.Warn("--events-topic differs from the nodes', which this process follows", "topic", given.Name)
 		}

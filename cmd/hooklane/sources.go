@@ -15,9 +15,17 @@ import (
 	"hooklane/internal/stream"
 )
 
+// topicFlags say which of a platform's topics are read, and how.
+type topicFlags struct {
+	EventsTopic []source.Topic `fields:"" placeholder:"NAME[:raw]" help:"Your own topics to read events from, which must exist. On a raw topic the value is the whole body, and id, type, tenant and ordering_key are headers. A format and a mapping may follow, as in payments;format=avro;types=payment.*;data=$.body. Repeatable. Only nodes need it; the other roles follow them."`
+
+	Registry registryFlags `embed:""`
+}
+
 // eventFlags say how events are read, by a node and by a rewind alike.
 type eventFlags struct {
-	EventsTopic  []source.Topic `fields:"" placeholder:"NAME[:raw]" help:"Your own topics to read events from, which must exist. On a raw topic the value is the whole body, and id, type, tenant and ordering_key are headers. Repeatable. Only nodes need it; the other roles follow them."`
+	Topics topicFlags `embed:""`
+
 	RepeatWindow model.Duration `default:"10m" help:"An event with the tenant, id, type and data of one routed this recently is dropped, and another under that id is a dead letter. 0 routes them all."`
 	RepeatEvents int            `default:"500000" help:"The most events remembered for that, at 40 bytes each. Past it the oldest are forgotten early."`
 }
@@ -31,6 +39,10 @@ func (f eventFlags) check(prefix string, hasBrokers bool) error {
 	if f.RepeatEvents < 0 || f.RepeatEvents > intake.MaxRepeatEvents {
 		return fmt.Errorf("--repeat-events must be from 0 to %d, not %d", intake.MaxRepeatEvents, f.RepeatEvents)
 	}
+	return f.Topics.check(prefix, hasBrokers)
+}
+
+func (f topicFlags) check(prefix string, hasBrokers bool) error {
 	n := stream.NamesFor(prefix)
 	own := []string{n.Events, n.Config, n.Deliveries, n.Retries, n.Outcomes, n.Replies, n.Dead, source.StartsTopic(prefix)}
 	external := f.external(prefix)
@@ -42,13 +54,15 @@ func (f eventFlags) check(prefix string, hasBrokers bool) error {
 			return fmt.Errorf("--events-topic: %s is one of Hooklane's own topics, whose formats are fixed", t.Name)
 		case slices.ContainsFunc(external[:i], func(other source.Topic) bool { return other.Name == t.Name }):
 			return fmt.Errorf("--events-topic names %s twice", t.Name)
+		case t.NeedsRegistry() && len(f.Registry.SchemaRegistry) == 0:
+			return fmt.Errorf("--events-topic %s has the format %s, which needs --schema-registry", t.Name, t.Raw.Format)
 		}
 	}
-	return nil
+	return f.Registry.check()
 }
 
 // external leaves out Hooklane's own events topic, which is read whether named or not.
-func (f eventFlags) external(prefix string) []source.Topic {
+func (f topicFlags) external(prefix string) []source.Topic {
 	own := stream.NamesFor(prefix).Events
 	isOwn := func(t source.Topic) bool { return t.Name == own && t.Raw == nil && t.Types == nil }
 	return slices.DeleteFunc(slices.Clone(f.EventsTopic), isOwn)
@@ -59,7 +73,7 @@ func (f eventFlags) repeats() intake.RepeatLimits {
 }
 
 func (f sourceFlags) open(ctx context.Context, broker stream.Broker, prefix string, log *slog.Logger) (source.Set, error) {
-	sources, err := source.Open(ctx, broker, prefix, f.Events.external(prefix), f.EventsStart)
+	sources, err := source.Open(ctx, broker, prefix, f.Events.Topics.external(prefix), f.EventsStart)
 	if _, unchosen := errors.AsType[*source.UnchosenError](err); unchosen {
 		return nil, fmt.Errorf("--events-start is required, because %w: earliest sends all that it holds, "+
 			"latest only what comes from now on, and a time what came from then on", err)
@@ -79,7 +93,7 @@ func (f sourceFlags) open(ctx context.Context, broker stream.Broker, prefix stri
 
 func (r *roles) intakeConfig() node.IntakeConfig {
 	return node.IntakeConfig{
-		Sources:     r.own.Sources,
+		Sources:     r.own.Sources.WithSchemas(r.schemas),
 		Repeats:     r.flags.Source.Events.repeats(),
 		RetryWindow: time.Duration(r.flags.Node.RetryWindow),
 		MemoryBytes: r.memory.deferred(),

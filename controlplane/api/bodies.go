@@ -51,7 +51,7 @@ func (b *body) read(w http.ResponseWriter, r *http.Request, limitBytes int) erro
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return cmp.Or[error](b.holding.CutOff(), bodyTimedOut())
 	}
-	return cmp.Or[error](b.holding.CutOff(), errBodyCutShort)
+	return cmp.Or[error](b.holding.CutOff(), bodyFault(err))
 }
 
 func (b *body) fill(r *http.Request, limitBytes int) error {

@@ -177,7 +177,7 @@ func TestADeadRecordIsPublishedAgain(t *testing.T) {
 	f.call("POST", f.buryRecord("plain", `"acme"`, good)+"/resend", "").is(202, "tenant", "acme")
 	records := f.records(f.Names.Events)
 	for i, want := range []string{good, large, good} {
-		e, err := (*source.Topic)(nil).Read(&records[i], 1<<20)
+		e, err := (*source.Topic)(nil).Read(t.Context(), &records[i], 1<<20)
 		if err != nil || len(records) != 3 || string(records[i].Value) != want || e.Tenant != "acme" || (e.ID == id) != (i < 2) {
 			t.Errorf("record %d of %d is event %s of %s: %v", i, len(records), e.ID, e.Tenant, err)
 		}

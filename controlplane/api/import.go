@@ -28,7 +28,7 @@ type importOptions struct {
 // The first line is service.ImportState. The others follow from the rest of a row, and are ignored.
 var exportOnlyFields = []string{
 	"id", "status", "disabled_reason", "created_at", "previous_secrets",
-	"health", "public_key", "previous_secret_expires_at",
+	"health", "public_key", "previous_secret_expires_at", "next_rotation_at",
 }
 
 func (s *Server) importEndpoints(ctx context.Context, by auth.Caller, o importOptions) (service.ImportReport, error) {
@@ -53,16 +53,61 @@ func decodeRow(schemas huma.Registry, text []byte, row *service.ImportRow) error
 		}
 		return fmt.Errorf("the row is not valid JSON: %w", err)
 	}
-	maps.DeleteFunc(fields, func(name string, _ any) bool { return slices.Contains(exportOnlyFields, strings.ToLower(name)) })
-	var result huma.ValidateResult
 	schema := schemas.Schema(reflect.TypeFor[service.EndpointChange](), false, "")
+	maps.DeleteFunc(fields, func(name string, _ any) bool { return slices.Contains(exportOnlyFields, strings.ToLower(name)) })
+	convertCells(schemas, schema, fields)
+	var result huma.ValidateResult
 	huma.Validate(schemas, schema, huma.NewPathBuffer([]byte("body"), len("body")), huma.ModeWriteToServer, fields, &result)
 	if detail, ok := errors.AsType[*huma.ErrorDetail](errors.Join(result.Errors...)); ok {
 		return validationError(detail)
 	}
-	err := cmp.Or(unmarshal(text, &row.Change), unmarshal(text, &row.State))
+	converted, err := json.Marshal(fields)
+	err = cmp.Or(err, unmarshal(converted, &row.Change), unmarshal(text, &row.State))
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return service.Invalid(service.CodeInvalid, mistyped.Field, "must not be a "+mistyped.Value)
 	}
 	return err
+}
+
+// convertCells gives the fields of a row the types that a schema has for them. A spreadsheet that is
+// converted to JSON has only text in its cells, and an empty text where a cell is empty.
+func convertCells(schemas huma.Registry, schema *huma.Schema, fields map[string]any) {
+	for name, value := range fields {
+		want := schema.Properties[strings.ToLower(name)]
+		if want != nil && want.Ref != "" {
+			want = schemas.SchemaFromRef(want.Ref)
+		}
+		if want == nil {
+			continue
+		}
+		if text, isText := value.(string); isText {
+			fields[name] = convertCell(want, text)
+		}
+		if nested, isObject := fields[name].(map[string]any); isObject {
+			convertCells(schemas, want, nested)
+		}
+	}
+}
+
+// convertCell returns the text as it is if it does not convert, so that the schema names the fault.
+func convertCell(want *huma.Schema, text string) (value any) {
+	trimmed := strings.TrimSpace(text)
+	switch {
+	case trimmed == "" && want.Nullable:
+		return nil
+	case want.Type == huma.TypeString || want.Type == "":
+		return text
+	case want.Type == huma.TypeArray && !strings.HasPrefix(trimmed, "["):
+		var items []any
+		for item := range strings.FieldsFuncSeq(trimmed, func(c rune) bool { return c == ',' || c == ';' || c == '\n' }) {
+			items = append(items, strings.TrimSpace(item))
+		}
+		return items
+	case want.Type == huma.TypeBoolean:
+		trimmed = strings.ToLower(trimmed)
+	}
+	if json.Unmarshal([]byte(trimmed), &value) != nil {
+		return text
+	}
+	return value
 }

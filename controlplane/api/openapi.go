@@ -66,7 +66,7 @@ func newSchemas() huma.Registry {
 	alias[service.Optional[service.Instant], stringOrNumber](r)
 	for _, register := range []func(huma.Registry){
 		optional[string], optional[bool], optional[int], optional[float64], optional[[]string], optional[map[string]string],
-		optional[service.Auth], optional[service.Destination], optional[service.RetryChange],
+		optional[service.Auth], optional[service.Destination], optional[service.RetryChange], optional[service.Batching],
 		optional[[]service.VersionChange], optional[[]service.VersionStep],
 	} {
 		register(r)

@@ -52,6 +52,11 @@ func publish[Out any](
 		return out, err
 	}
 	p := service.Publication{JSON: b.bytes, IdempotencyKey: x.idempotency.Key, Traceparent: r.Header.Get(traceHeader)}
+	if attributes := cloudEventAttributes(r.Header); attributes != nil {
+		if p.JSON, err = structured(r, &b, attributes); err != nil {
+			return out, err
+		}
+	}
 	out, err = method(r.Context(), x.caller, p)
 	if err != nil && !service.RefusedBeforeWriting(err) {
 		b.bytes = nil // the broker's client may still read them, so they must not go back to the pool
@@ -75,6 +80,7 @@ type envelope struct {
 	OrderingKey        string          `json:"ordering_key,omitempty" maxLength:"256"`
 	Endpoint           string          `json:"endpoint,omitempty" doc:"Send to this endpoint only."`
 	Tags               []string        `json:"tags,omitempty" maxItems:"5" doc:"To search the history by. They are not sent."`
+	Channels           []string        `json:"channels,omitempty" maxItems:"10" doc:"An endpoint that has channels gets the event only if it shares one. They are not sent."`
 	APIVersion         json.RawMessage `json:"api_version,omitempty"`
 	ResourceID         json.RawMessage `json:"resource_id,omitempty"`
 	Version            json.RawMessage `json:"version,omitempty"`

@@ -49,11 +49,13 @@ func TestAReusedTenantIDHasNoIdempotencyKeys(t *testing.T) {
 }
 
 func TestADeletedTenantsRecordsFromRawTopicsAreWithheld(t *testing.T) {
-	shop, err := event.ParsePlace("$.shop")
-	must(t, err)
+	var mapped event.Mapping
+	if err := mapped.Set("tenant", "$.shop"); err != nil {
+		t.Fatal(err)
+	}
 	f := newFixture(t, func(c *config) {
 		c.Replays = replay.New(replay.Config{Nodes: nodesReading(source.Set{
-			"raw": {Topic: source.Topic{Raw: &event.Mapping{}}}, "mapped": {Topic: source.Topic{Raw: &event.Mapping{Tenant: shop}}},
+			"raw": {Topic: source.Topic{Raw: &event.Mapping{}}}, "mapped": {Topic: source.Topic{Raw: &mapped}},
 		})})
 	})
 	named := func(tenant, value string) string {

@@ -88,7 +88,7 @@ func (s *Server) serve(x *exchange, r *http.Request) (err error) {
 	}
 	x.caller, err = s.shared.Identify(ctx, r.Header)
 	x.idempotency.Key = frontend.IdempotencyKey(r.Header)
-	if err := cmp.Or(err, service.CheckIdempotencyKey(x.idempotency.Key), checkEncoding(r.Header)); err != nil {
+	if err := cmp.Or(err, service.CheckIdempotencyKey(x.idempotency.Key), checkEncoding(x, r.Header)); err != nil {
 		return err
 	}
 	ctx, done, err := s.shared.Admit(ctx, x.caller, route.op)
@@ -97,25 +97,21 @@ func (s *Server) serve(x *exchange, r *http.Request) (err error) {
 	}
 	defer done()
 	x.Header().Set("Cache-Control", "no-store")
-	if x.idempotency.Key != "" && route.op.StoresResult() {
-		body, err := io.ReadAll(io.LimitReader(r.Body, route.maxBodyBytes()+1)) // huma refuses a longer body
-		if err != nil {
-			return errBodyCutShort
+	compressed, storesResult := decompress(r), x.idempotency.Key != "" && route.op.StoresResult()
+	var body []byte
+	// huma would answer 500 to a body that does not decompress. Publishing reads its own.
+	if storesResult || compressed && route.op.Permission != auth.Publish {
+		if body, err = io.ReadAll(io.LimitReader(r.Body, route.maxBodyBytes()+1)); err != nil { // huma refuses a longer body
+			return bodyFault(err)
 		}
 		r.Body = io.NopCloser(bytes.NewReader(body))
+	}
+	if storesResult {
 		x.idempotency.Request = []string{r.Method, r.URL.RequestURI(), string(body)}
 		x.idempotency.Status = route.spec.DefaultStatus
 		ctx = service.WithIdempotency(ctx, &x.idempotency)
 	}
 	s.mux.ServeHTTP(x, r.WithContext(ctx))
-	return nil
-}
-
-func checkEncoding(h http.Header) error {
-	if coding := h.Get("Content-Encoding"); coding != "" && !strings.EqualFold(coding, "identity") {
-		const message = "send the body uncompressed, with no Content-Encoding"
-		return newProblem(http.StatusUnsupportedMediaType, "encoding_unsupported", message)
-	}
 	return nil
 }
 

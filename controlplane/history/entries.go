@@ -56,10 +56,12 @@ func (w *Writer) ReadEvent(e *event.Event, r *stream.Record, source int64) Entry
 			Created: e.Created(r.Time).UnixMicro(), Endpoint: e.Endpoint, ContentType: e.ContentType, Wrapped: e.Wrapped(),
 			Source: source, Offset: r.Offset, Stamp: stampColumn(stamp),
 			ResourceID: e.ResourceID(), tags: strings.Join(tags, tagSeparator),
+			channels: strings.Join(e.Channels, tagSeparator),
 		},
 		partition: r.TopicPartition(), stamp: stamp, recordBytes: len(r.Value),
 	}
-	cloneTogether(&entry.ID, &entry.Tenant, &entry.Type, &entry.Endpoint, &entry.ContentType, &entry.ResourceID, &entry.tags)
+	cloneTogether(&entry.ID, &entry.Tenant, &entry.Type, &entry.Endpoint, &entry.ContentType,
+		&entry.ResourceID, &entry.tags, &entry.channels)
 
 	s := scratches.Get().(*scratch)
 	defer scratches.Put(s)

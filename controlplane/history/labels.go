@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// tagSeparator is a control character, which no tag holds.
+	// tagSeparator is a control character, which no tag or channel holds.
 	tagSeparator = "\n"
 
 	// These start the text of a label, and tell its kind.
@@ -28,11 +28,16 @@ func (l *label) appendFields(to []any) []any {
 }
 
 // Tags returns the event's tags.
-func (e *Event) Tags() []string {
-	if e.tags == "" {
+func (e *Event) Tags() []string { return splitList(e.tags) }
+
+// Channels returns the event's channels.
+func (e *Event) Channels() []string { return splitList(e.channels) }
+
+func splitList(joined string) []string {
+	if joined == "" {
 		return nil
 	}
-	return strings.Split(e.tags, tagSeparator)
+	return strings.Split(joined, tagSeparator)
 }
 
 // appendLabels appends the rows by which an event is found.

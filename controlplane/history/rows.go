@@ -30,13 +30,14 @@ type Event struct {
 	Stamp       model.Millis // as stored; use Timestamp
 	ResourceID  string       // empty if it has none that can be searched by
 	tags        string       // joined by tagSeparator
+	channels    string       // likewise
 }
 
 func (e *Event) place() *model.Place { return &e.Place }
 func (e *Event) appendFields(to []any) []any {
 	return append(to,
 		&e.At, &e.ID, &e.Tenant, &e.Type, &e.Created, &e.Endpoint, &e.ContentType, &e.Wrapped, &e.Source, &e.Offset, &e.Stamp,
-		&e.ResourceID, &e.tags,
+		&e.ResourceID, &e.tags, &e.channels,
 	)
 }
 

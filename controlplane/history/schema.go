@@ -41,7 +41,7 @@ var (
 	events = &table{
 		name: "events", newRow: func() row { return new(Event) },
 		columns: columns("at_us id tenant event_type created_us endpoint_id content_type wrapped source " +
-			"source_offset stamp_ms resource_id tags"),
+			"source_offset stamp_ms resource_id tags channels"),
 		unique: columns("tenant id at_us"),
 		rank:   func(r row) int64 { return firstWins(r.(*Event).Offset) },
 	}

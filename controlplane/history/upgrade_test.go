@@ -16,7 +16,7 @@ import (
 
 // addedColumns are those that version 1 lacks. They are the last of their tables.
 var addedColumns = map[*table][]string{
-	payloads: {"source", "source_offset"}, events: {"stamp_ms", "resource_id", "tags"}, attempts: {"form", "checksum"}, deliveries: {"stamp_ms"},
+	payloads: {"source", "source_offset"}, events: {"stamp_ms", "resource_id", "tags", "channels"}, attempts: {"form", "checksum"}, deliveries: {"stamp_ms"},
 }
 
 // version1 reads and writes a store as that release does: it knows its own columns and its own version.

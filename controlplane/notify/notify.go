@@ -153,7 +153,7 @@ func (n notifier) describe(ctx context.Context, c store.Notice) (described notic
 
 func (n notifier) quiet(kind store.NoticeKind) time.Duration {
 	switch kind {
-	case store.NoticeFailing, store.NoticeEgress: // the end of an outage, or the next change, is told at once
+	case store.NoticeFailing, store.NoticeEgress, store.NoticeRotated: // the end of an outage, or the next change, is told at once
 		return 0
 	case store.NoticeRecovered, store.NoticeDisabled, store.NoticeSuspect:
 		return min(n.Repeat, repeatStates)

@@ -22,8 +22,10 @@ type wording struct {
 }
 
 var wordings = map[store.NoticeKind]wording{
-	store.NoticeEgress: {9, "", "The addresses that webhooks come from have changed. " +
+	store.NoticeEgress: {10, "", "The addresses that webhooks come from have changed. " +
 		"If a firewall lets in only those, allow all that are listed, the upcoming ones too."},
+	store.NoticeRotated: {9, "has a new signing secret", "Its signing secret was rotated, as its schedule asks. " +
+		"The old one also signs until {detail}. Before then, copy the new one from the endpoint's settings to your server."},
 	store.NoticeDisabled: {8, "was disabled",
 		"{why}, so it was disabled, and gets no events. Fix it, enable it, and replay what it has missed."},
 	store.NoticeBlocked: {7, "is at an address that is not allowed", "{deliveries} failed because its host " +

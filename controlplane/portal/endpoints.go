@@ -128,6 +128,15 @@ func deleteEndpoint(v *visit) error {
 	return v.redirect(Prefix + "/?done=deleted")
 }
 
+// showScheduledSecret takes a POST, so that no link or prefetch shows the secret.
+func showScheduledSecret(v *visit) error {
+	e, err := v.service.Endpoints.ScheduledSecret(v.ctx, v.caller, v.id())
+	if err != nil {
+		return v.showOverview(nil, err)
+	}
+	return v.showSecret("The newest secret", e)
+}
+
 func rotateSecret(v *visit) error {
 	options := service.RotateOptions{KeepOldFor: v.field("keep_old_for")}
 	e, err := v.service.Endpoints.RotateSecret(v.ctx, v.caller, v.id(), options)

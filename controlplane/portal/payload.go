@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"hooklane/controlplane/service"
-	"hooklane/internal/event"
+	"hooklane/internal/jsonscan"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 // between the tokens of JSON, so numbers and escapes show as they were sent.
 func readable(payload []byte) string {
 	var indented bytes.Buffer
-	small := len(payload) <= maxIndentedBytes && !event.NestsDeeper(payload, maxIndentedDepth)
+	small := len(payload) <= maxIndentedBytes && !jsonscan.NestsDeeper(payload, maxIndentedDepth)
 	if small && json.Indent(&indented, payload, "", "  ") == nil {
 		payload = indented.Bytes()
 	}

@@ -82,6 +82,7 @@ func (p *Portal) routes() *http.ServeMux {
 		"POST /endpoints/{id}/resume":      changeEndpoint(service.Endpoints.Resume, "resume"),
 		"POST /endpoints/{id}/disable":     changeEndpoint(service.Endpoints.Disable, "disable"),
 		"POST /endpoints/{id}/expire":      changeEndpoint(service.Endpoints.ExpirePreviousSecrets, "expired"),
+		"POST /endpoints/{id}/secret":      showScheduledSecret,
 		"POST /endpoints/{id}/rotate":      rotateSecret,
 		"POST /endpoints/{id}/delete":      deleteEndpoint,
 		"GET /endpoints/{id}/replay":       showNewReplay,

@@ -82,14 +82,19 @@ var messagesByCode = map[service.Code]string{
 
 // fieldLabels holds the words for the fields that a form does not simply call by their name.
 var fieldLabels = map[string]string{
-	"url":             "The URL",
-	"events":          "Event types",
-	"max_concurrency": "Concurrency",
-	"api_version":     "Version",
-	"ordering":        "Order",
-	"keep_old_for":    "The time to keep the old secret",
-	"since":           "From",
-	"to":              "Until",
+	"url":              "The URL",
+	"events":           "Event types",
+	"max_concurrency":  "Concurrency",
+	"api_version":      "Version",
+	"ordering":         "Order",
+	"rotate_every":     "The time between new secrets",
+	"http2":            "HTTP/2",
+	"batch":            "Batching",
+	"batch.max_events": "Events in a request",
+	"batch.max_wait":   "The longest wait",
+	"keep_old_for":     "The time to keep the old secret",
+	"since":            "From",
+	"to":               "Until",
 }
 
 // fieldSentence joins a field's label and its problem, such as "must be a date".

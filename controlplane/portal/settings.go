@@ -34,6 +34,16 @@ func settingsOf(e service.Endpoint) settings {
 		"payload":         e.Payload,
 		"fields":          strings.Join(e.Fields, ", "),
 		"filter":          textOf(e.Filter),
+		"template":        textOf(e.Template),
+		"channels":        strings.Join(e.Channels, ", "),
+		"rotate_every":    textOf(e.RotateEvery),
+		"http2":           e.HTTP2,
+
+		"batch.max_events": "",
+		"batch.max_wait":   "",
+	}
+	if b := e.Batch; b != nil {
+		s["batch.max_events"], s["batch.max_wait"] = strconv.Itoa(b.MaxEvents.Value), b.MaxWait.Value
 	}
 	if e.RateLimit != nil {
 		s["rate_limit"] = strconv.FormatFloat(*e.RateLimit, 'f', -1, 64) // with no exponent
@@ -82,15 +92,36 @@ func (v *visit) endpointChange(stored service.Endpoint) (service.EndpointChange,
 		Headers:        changed(d, "headers", readHeaders),
 		MaxConcurrency: changed(d, "max_concurrency", readWholeNumber),
 		RateLimit:      changed(d, "rate_limit", readNumber),
-		Timeout:        changed(d, "timeout", readSeconds),
+		Timeout:        changed(d, "timeout", readInUnit("s")),
 		Ordering:       changed(d, "ordering", readText),
 		APIVersion:     changed(d, "api_version", readText),
 		Payload:        changed(d, "payload", readText),
 		Fields:         changed(d, "fields", readList(",\n")), // a path may hold a space
 		Filter:         changed(d, "filter", readText),
+		Template:       changed(d, "template", readText),
+		Channels:       changed(d, "channels", readList(", \t\n")),
+		RotateEvery:    changed(d, "rotate_every", readInUnit("d")),
+		HTTP2:          changed(d, "http2", readText),
+		Batch:          d.batch(),
 		Auth:           authChange,
 	}
 	return change, errors.Join(d.err, badAuth)
+}
+
+// batch turns batching off when its size is emptied.
+func (d *settingsDiff) batch() service.Optional[service.Batching] {
+	b := service.Batching{
+		MaxEvents: changed(d, "batch.max_events", readWholeNumber), MaxWait: changed(d, "batch.max_wait", readInUnit("s")),
+	}
+	switch {
+	case b.MaxEvents.Null:
+		return service.Null[service.Batching]()
+	case d.typed["batch.max_events"] == "" && b.MaxWait.HasValue():
+		d.err = badField("batch.max_events", "Say how many events a request may have, or leave the wait empty too.")
+	case b != service.Batching{}:
+		return service.Set(b)
+	}
+	return service.Optional[service.Batching]{}
 }
 
 func readText(text string) (string, error) { return text, nil }
@@ -106,12 +137,14 @@ func readList(separators string) func(string) ([]string, error) {
 	}
 }
 
-// readSeconds takes a number without a unit for seconds.
-func readSeconds(text string) (string, error) {
-	if _, err := strconv.ParseFloat(text, 64); err == nil {
-		text += "s"
+// readInUnit returns a reader of a duration, which gives a bare number a unit.
+func readInUnit(unit string) func(string) (string, error) {
+	return func(text string) (string, error) {
+		if _, err := strconv.ParseFloat(text, 64); err == nil {
+			text += unit
+		}
+		return text, nil
 	}
-	return text, nil
 }
 
 func readNumber(text string) (float64, error) {

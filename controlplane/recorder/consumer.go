@@ -24,7 +24,7 @@ const (
 // A sink stores what a consumer reads.
 type sink interface {
 	// take keeps what it needs of the first n records. It stops early once it has enough for a batch, and says so.
-	// An error means that the record after those n is in a newer format.
+	// An error means that the record after those n is in a newer format, or that the consumer is stopping.
 	take(records []stream.Record) (n int, full bool, err error)
 	// prepare may do some of the work on a batch while the one before is stored. Only cut may follow it.
 	prepare(ctx context.Context)

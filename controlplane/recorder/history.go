@@ -2,6 +2,7 @@ package recorder
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"hooklane/controlplane/history"
@@ -21,7 +22,7 @@ func RunHistory(ctx context.Context, cfg Config) (err error) {
 	cfg.setDefaults()
 	s := &historySink{
 		decoder: decoder{cfg.Logger, cfg.Metrics.GetOrCreateCounter("hooklane_history_unreadable_total")},
-		cfg:     cfg, writer: cfg.History.NewWriter(cfg.Store.DataKeys), sources: map[stream.Partition]int64{},
+		polling: ctx, cfg: cfg, writer: cfg.History.NewWriter(cfg.Store.DataKeys), sources: map[stream.Partition]int64{},
 	}
 	eventTopics := append(cfg.Sources.Names(), cfg.Names.Events)
 	topics := slices.Concat(eventTopics, []string{cfg.Names.Outcomes})
@@ -33,7 +34,7 @@ func RunHistory(ctx context.Context, cfg Config) (err error) {
 	}
 	c := consumer{
 		loop: stream.Consumer{
-			Stream: cfg.Stream, Group: cfg.Names.HistoryGroup, Topics: topics, Start: cfg.Sources.Start,
+			Stream: cfg.Stream, Group: cfg.Names.HistoryGroup, Topics: topics, Start: cfg.Sources.Start, Ready: cfg.Sources.Ready(),
 			Lag: stream.NewLagMeter(cfg.Metrics, "history"), FlushInterval: s.writer.FlushInterval(),
 		},
 		sink: s, log: cfg.Logger,
@@ -59,6 +60,7 @@ func RunHistory(ctx context.Context, cfg Config) (err error) {
 
 type historySink struct {
 	decoder
+	polling context.Context
 	cfg     Config
 	writer  *history.Writer
 	sources map[stream.Partition]int64
@@ -97,26 +99,25 @@ func (s *historySink) take(records []stream.Record) (n int, full bool, _ error) 
 
 func (s *historySink) read(r *stream.Record, source int64) (history.Entry, error) {
 	if r.Topic != s.cfg.Names.Outcomes {
-		return s.readEvent(r, source), nil
+		return s.readEvent(r, source)
 	}
 	o, err := s.decode(r)
 	return s.writer.ReadOutcome(&o, source, r.Offset), err
 }
 
 // readEvent skips the records that intake skips. Intake counts those, and writes their dead letters.
-func (s *historySink) readEvent(r *stream.Record, number int64) history.Entry {
-	var topic *source.Topic // nil for Hooklane's own topic
-	if external := s.cfg.Sources[r.Topic]; external != nil {
-		if routing.TooEarly(model.MillisOf(r.Time), external.From) {
-			return nil
-		}
-		topic = &external.Topic
+func (s *historySink) readEvent(r *stream.Record, number int64) (history.Entry, error) {
+	if external := s.cfg.Sources[r.Topic]; external != nil && routing.TooEarly(model.MillisOf(r.Time), external.From) {
+		return nil, nil
 	}
-	e, err := topic.Read(r, s.cfg.MaxEventBytes)
-	if err != nil {
-		return nil
+	e, err := s.cfg.Sources.Topic(r.Topic).Read(s.polling, r, s.cfg.MaxEventBytes)
+	switch {
+	case errors.Is(err, source.ErrInterrupted):
+		return nil, err
+	case err != nil:
+		return nil, nil
 	}
-	return s.writer.ReadEvent(&e, r, number)
+	return s.writer.ReadEvent(&e, r, number), nil
 }
 
 // sourceOf gives a topic that is created again other numbers, since its offsets start again.

@@ -34,6 +34,7 @@ type Endpoint struct {
 	Created  model.Millis
 	Position int64 // rises with each endpoint created
 	Revision int64
+	RotateAt model.Millis // when RotateEvery next replaces the secret, or zero
 
 	sealed     []byte // Target, sealed
 	renewed    int64
@@ -46,6 +47,10 @@ type Settings struct {
 	Policy  model.Policy         `json:"policy,omitzero"`
 	Backoff *Backoff             `json:"backoff,omitempty"` // set if Policy.Schedule was made from it
 	Format  *model.PayloadFormat `json:"form,omitempty"`
+
+	Channels    []string          `json:"channels,omitempty"`
+	Metadata    map[string]string `json:"metadata,omitempty"`
+	RotateEvery model.Duration    `json:"rotate_every,omitempty"`
 }
 
 // Backoff is a retry schedule written as a formula.
@@ -89,6 +94,7 @@ func (e *Endpoint) config() model.Config {
 	view := model.Endpoint{Tenant: e.Tenant, Status: e.Status}
 	if e.Status != model.StatusDeleted {
 		view.Events, view.Target, view.Policy, view.Format, view.Renewed = e.Events, e.sealed, e.Policy, e.Format, e.renewed
+		view.Channels = e.Channels
 	}
 	return model.Config{Kind: model.ConfigEndpoint, ID: e.ID, Revision: e.Revision, Endpoint: &view}
 }
@@ -127,6 +133,7 @@ func (tx *transaction) create(ctx context.Context, e *Endpoint) (err error) {
 	}
 	e.Health, e.Revision = model.Healthy, tx.nextRevision()
 	e.Position, e.renewed = e.Revision, e.Revision
+	e.scheduleRotation()
 	if err := e.checkSize(tx.recordLimit); err != nil {
 		return err
 	}
@@ -173,7 +180,7 @@ func (r *Registry) tryUpdate(
 		return e, err
 	}
 	err = r.change(ctx, func(ctx context.Context, tx *transaction) error {
-		old, err := r.loadEndpoint(ctx, tx, scope, id)
+		old, err := r.loadEndpoint(ctx, tx, scope, before.ID)
 		if err == nil && !old.sameWithStatus(&before) {
 			if !lastTry {
 				return errStale
@@ -198,6 +205,10 @@ func (r *Registry) tryUpdate(
 func (tx *transaction) replace(ctx context.Context, old, e *Endpoint) (err error) {
 	if e.Status == model.StatusDeleted {
 		e.Target = model.Target{URL: e.Target.URL} // no credential is needed again
+		e.Metadata, e.RotateEvery = nil, 0
+	}
+	if e.RotateEvery != old.RotateEvery || e.Target.Secret != old.Target.Secret {
+		e.scheduleRotation()
 	}
 	if e.Status != model.StatusDisabled {
 		e.DisabledReason = ""
@@ -218,7 +229,9 @@ func (tx *transaction) replace(ctx context.Context, old, e *Endpoint) (err error
 	}
 	if !reflect.DeepEqual(e.config(), old.config()) {
 		e.Revision = tx.nextRevision()
-		if retargeted || e.Status == model.StatusEnabled && old.Status != model.StatusEnabled {
+		// A scheduled rotation is nobody's attempt at a fix, and must not keep a dead endpoint from being disabled.
+		scheduled := e.Target.Scheduled && e.Target.Secret != old.Target.Secret
+		if retargeted && !scheduled || e.Status == model.StatusEnabled && old.Status != model.StatusEnabled {
 			e.renewed = e.Revision
 		}
 		if err := tx.enqueue(ctx, e.config(), old.Revision); err != nil {
@@ -264,20 +277,35 @@ func checkExternalID(ctx context.Context, db database.Conn, e *Endpoint) error {
 	return err
 }
 
-// Endpoint returns an endpoint that is not deleted.
+// Endpoint returns an endpoint that is not deleted. Within one tenant, id may be its ExternalID, here and below.
 func (r *Registry) Endpoint(ctx context.Context, scope tenancy.Scope, id string) (Endpoint, error) {
 	return r.loadEndpoint(ctx, r.ready, scope, id)
 }
 
-// CheckOwner fails unless an endpoint is in a scope. A deleted endpoint counts, until its tenant is deleted.
-func (r *Registry) CheckOwner(ctx context.Context, scope tenancy.Scope, id string) error {
+// OwnedID returns an endpoint's own id, if it is in a scope. A deleted endpoint counts, until its tenant is deleted.
+func (r *Registry) OwnedID(ctx context.Context, scope tenancy.Scope, id string) (string, error) {
 	found, err := database.Column[string](ctx, r.ready, `
 		SELECT e.tenant FROM endpoints e LEFT JOIN data_keys k ON k.tenant = e.tenant
 		WHERE e.id = $1 AND (e.status <> 'deleted' OR e.created_ms > coalesce(k.deleted_ms, 0))`, id)
-	if len(found) == 0 || !scope.Includes(found[0]) {
-		return cmp.Or(err, ErrNoEndpoint)
+	if err != nil || len(found) > 0 && scope.Includes(found[0]) {
+		return id, err
 	}
-	return nil
+	e, err := findByExternalID(ctx, r.ready, scope, id)
+	return e.ID, err
+}
+
+func findByExternalID(ctx context.Context, db database.Conn, scope tenancy.Scope, id string) (Endpoint, error) {
+	switch {
+	case model.IsEndpointID(id): // a deleted endpoint's id must not come to mean another endpoint
+		return Endpoint{}, ErrNoEndpoint
+	case scope.IsAll():
+		return Endpoint{}, ErrNoEndpointWithoutTenant
+	}
+	e, err := endpointRows.First(ctx, db, Endpoint{}, byExternalID, scope.Tenant(), id)
+	if e.ID == "" {
+		return Endpoint{}, cmp.Or(err, ErrNoEndpoint)
+	}
+	return e, nil
 }
 
 // EndpointFilter selects a page of endpoints. Scope and Limit are required. Each other field narrows the list if set.
@@ -308,8 +336,11 @@ func (r *Registry) Endpoints(ctx context.Context, f EndpointFilter) (paging.Page
 
 func (r *Registry) loadEndpoint(ctx context.Context, db database.Conn, scope tenancy.Scope, id string) (Endpoint, error) {
 	e, err := endpointRows.First(ctx, db, Endpoint{}, `WHERE id = $1 AND status <> 'deleted'`, id)
-	if e.ID == "" || !scope.Includes(e.Tenant) {
-		return Endpoint{}, cmp.Or(err, ErrNoEndpoint)
+	if err == nil && (e.ID == "" || !scope.Includes(e.Tenant)) {
+		e, err = findByExternalID(ctx, db, scope, id)
+	}
+	if err != nil {
+		return Endpoint{}, err
 	}
 	err = r.openTarget(&e)
 	return e, err
@@ -326,11 +357,11 @@ func (r *Registry) openTarget(e *Endpoint) (err error) {
 var endpointRows = database.Table[Endpoint]{
 	Name: `endpoints`, Key: `id`,
 	Columns: `id, tenant, created_ms, created_revision, external_id, description, target, settings,
-		status, disabled_reason, health, health_ms, renewed_revision, revision`,
+		status, disabled_reason, health, health_ms, renewed_revision, revision, rotate_ms`,
 	Fields: func(e *Endpoint) []any {
 		return []any{
 			&e.ID, &e.Tenant, &e.Created, &e.Position, &e.ExternalID, &e.Description, &e.sealed, database.JSON{Of: &e.Settings},
-			&e.Status, &e.DisabledReason, &e.Health, &e.healthTime, &e.renewed, &e.Revision,
+			&e.Status, &e.DisabledReason, &e.Health, &e.healthTime, &e.renewed, &e.Revision, &e.RotateAt,
 		}
 	},
 }

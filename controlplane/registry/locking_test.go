@@ -177,7 +177,8 @@ func TestAZeroScopeFindsNothing(t *testing.T) {
 		var none tenancy.Scope
 		_, endpointErr := r.Endpoint(ctx, none, "we_1")
 		_, replayErr := r.Store().Replays.Get(ctx, none, job.ID)
-		for _, err := range []error{endpointErr, replayErr, r.CheckOwner(ctx, none, "we_1")} {
+		_, ownerErr := r.OwnedID(ctx, none, "we_1")
+		for _, err := range []error{endpointErr, replayErr, ownerErr} {
 			if !errors.Is(err, store.ErrNotFound) {
 				t.Errorf("got %v", err)
 			}

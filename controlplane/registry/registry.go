@@ -22,9 +22,10 @@ import (
 
 // The errors that callers can act on.
 var (
-	ErrNoEndpoint  = fmt.Errorf("%w endpoint", store.ErrNotFound)
-	ErrIDTaken     = errors.New("an endpoint with this id exists")
-	ErrUnpublished = errors.New("the change is saved, but the broker has not confirmed it; " +
+	ErrNoEndpoint              = fmt.Errorf("%w endpoint", store.ErrNotFound)
+	ErrNoEndpointWithoutTenant = fmt.Errorf("%w; an external_id is found only when the call names its tenant", ErrNoEndpoint)
+	ErrIDTaken                 = errors.New("an endpoint with this id exists")
+	ErrUnpublished             = errors.New("the change is saved, but the broker has not confirmed it; " +
 		"it takes effect when the broker does")
 	ErrOutboxFull = errors.New("the change was not saved, because too many others are waiting for the broker")
 )

@@ -22,6 +22,8 @@ type Tenant struct {
 	model.Tenant
 	MaxEndpoints int
 	Emails       []string // where notices go; no address holds a line feed
+	Name         string
+	Metadata     map[string]string
 
 	revision        int64
 	erasureRevision int64  // the last revision that was published with its Erasure
@@ -121,11 +123,12 @@ func loadTenant(ctx context.Context, db database.Conn, id string) (Tenant, error
 var tenantRows = database.Table[Tenant]{
 	Name: `tenants`, Key: `id`,
 	Columns: `id, weight, ceiling, max_endpoints, deliver_from_ms, emails, revision,
-		erasure, erasure_ms, erasure_topics, erasure_revision`,
+		erasure, erasure_ms, erasure_topics, erasure_revision, name, metadata`,
 	Fields: func(t *Tenant) []any {
 		return []any{
 			&t.ID, &t.Weight, &t.Ceiling, &t.MaxEndpoints, &t.DeliverFrom, database.Joined(&t.Emails, "\n"), &t.revision,
 			t.erasureColumn(), new(t.Erasure.Time()), &t.erasureTopics, &t.erasureRevision,
+			&t.Name, database.JSON{Of: &t.Metadata},
 		}
 	},
 }
@@ -158,7 +161,8 @@ const selectSummaries = `
 		) with_endpoints UNION ALL SELECT * FROM (
 			SELECT id %[1]s, 0 AS total, 0 AS failing, 0 AS disabled FROM tenants
 			WHERE id %[1]s >= $1 AND id %[1]s < $2
-				AND (weight <> 0 OR ceiling <> 0 OR max_endpoints <> 0 OR deliver_from_ms <> 0 OR emails <> '')
+				AND (weight <> 0 OR ceiling <> 0 OR max_endpoints <> 0 OR deliver_from_ms <> 0 OR emails <> ''
+					OR name <> '' OR metadata <> 'null')
 			ORDER BY 1 LIMIT $3
 		) with_settings
 	) known GROUP BY id ORDER BY id LIMIT $3`

@@ -96,8 +96,10 @@ func changeOf(w *pb.Webhook, m updateMask, verify *bool) service.EndpointChange 
 	auth := service.Auth{
 		Type: model.AuthType(a.Type), Username: a.Username, Password: a.Password,
 		TokenURL: a.TokenUrl, ClientID: a.ClientId, ClientSecret: a.ClientSecret, Scope: a.Scope, Audience: a.Audience,
-		Certificate: a.ClientCertificate, Key: a.ClientKey,
+		Certificate: a.ClientCertificate, Key: a.ClientKey, Params: a.Params,
 	}
+	b, whole := orEmpty(w.Batch), updateMask{"": true} // a part that is not set goes back to its default
+	batch := service.Batching{MaxEvents: pick(whole, "", int(b.MaxEvents), b.MaxEvents != 0), MaxWait: whole.text("", b.MaxWait)}
 	return service.EndpointChange{
 		Tenant:          m.text("tenant", w.Tenant).Value,
 		Verify:          pick(nil, "", valueOf(verify), verify != nil),
@@ -122,6 +124,12 @@ func changeOf(w *pb.Webhook, m updateMask, verify *bool) service.EndpointChange 
 		Payload:         m.text("payload", w.Payload),
 		Fields:          m.list("fields", w.Fields),
 		Filter:          m.text("filter", w.Filter),
+		Template:        m.text("template", w.Template),
+		Batch:           pick(m, "batch", batch, w.Batch != nil),
+		Channels:        m.list("channels", w.Channels),
+		Metadata:        pick(m, "metadata", w.Metadata, len(w.Metadata) > 0),
+		RotateEvery:     m.text("rotate_every", w.RotateEvery),
+		HTTP2:           m.text("http2", w.Http2),
 	}
 }
 
@@ -155,12 +163,18 @@ func webhookMessage(e *service.Endpoint) *pb.Webhook {
 		Retry: retryMessage(&e.Retry), Ordering: e.Ordering,
 		ApiVersion: string(valueOf(e.APIVersion)), Payload: e.Payload, Fields: e.Fields, Filter: valueOf(e.Filter),
 		Warnings: e.Warnings, Ping: attemptMessage(e.Ping), PendingReason: e.PendingReason,
+
+		Channels: e.Channels, Metadata: e.Metadata, Http2: e.HTTP2, Template: valueOf(e.Template),
+		RotateEvery: durationText(valueOf(e.RotateEvery)), NextRotationAt: timestamp(e.NextRotation),
+	}
+	if b := e.Batch; b != nil {
+		w.Batch = &pb.Batch{MaxEvents: int32(b.MaxEvents.Value), MaxWait: b.MaxWait.Value}
 	}
 	// Secrets are left out here. Only an export has them, and gRPC has no export.
 	if a := e.Auth; a != nil {
 		w.Auth = &pb.Auth{
 			Type: string(a.Type), Username: a.Username, ClientCertificate: a.Certificate,
-			TokenUrl: a.TokenURL, ClientId: a.ClientID, Scope: a.Scope, Audience: a.Audience,
+			TokenUrl: a.TokenURL, ClientId: a.ClientID, Scope: a.Scope, Audience: a.Audience, Params: a.Params,
 		}
 	}
 	if d := e.Destination; d != nil {

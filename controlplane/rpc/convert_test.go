@@ -60,6 +60,7 @@ func TestEveryFieldThatIsShownIsConverted(t *testing.T) {
 	fill(reflect.ValueOf(&d).Elem(), new(int64))
 	e.PreviousSecrets, e.Destination.Credentials = nil, nil // these, and the next, are never shown here
 	e.Auth.Password, e.Auth.ClientSecret, e.Auth.Key = "", "", ""
+	e.Batch.MaxEvents.Null, e.Batch.MaxWait.Null = false, false
 	expectSameAsJSON(t, e, webhookMessage(&e))
 	expectSameAsJSON(t, d, deliveryMessage(&d))
 }

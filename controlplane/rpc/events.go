@@ -21,6 +21,7 @@ import (
 	"hooklane/controlplane/service"
 	"hooklane/internal/event"
 	"hooklane/internal/jsonscan"
+	"hooklane/internal/model"
 )
 
 func (r *request) deliverEvent(
@@ -115,14 +116,10 @@ func (r *request) publishBatch(ctx context.Context, in *pb.PublishEventsRequest)
 func appendEnvelope(dst []byte, e *pb.Event) ([]byte, *service.Error) {
 	dst = append(dst, '{')
 	start := len(dst)
-	var tags []byte
-	if len(e.GetTags()) > 0 {
-		if slices.ContainsFunc(e.GetTags(), func(tag string) bool { return len(tag) > 2*event.MaxLabelBytes }) ||
-			len(e.GetTags()) > 2*event.MaxTags { // the service says what is wrong with a list that is nearly right
-			return nil, service.Invalid(event.CodeInvalid, "tags",
-				fmt.Sprintf("may hold at most %d, of up to %d bytes each", event.MaxTags, event.MaxLabelBytes))
-		}
-		tags, _ = json.Marshal(e.GetTags()) // strings cannot fail
+	tags, badTags := listField("tags", e.GetTags(), event.MaxTags, event.MaxLabelBytes)
+	channels, badChannels := listField("channels", e.GetChannels(), model.MaxChannels, model.MaxNameBytes)
+	if fault := cmp.Or(badTags, badChannels); fault != nil {
+		return nil, fault
 	}
 	for _, f := range []struct {
 		name, text string
@@ -131,7 +128,7 @@ func appendEnvelope(dst []byte, e *pb.Event) ([]byte, *service.Error) {
 		{"tenant", e.GetTenant(), false}, {"id", e.GetId(), false}, {"type", e.GetType(), false},
 		{"created_at", e.GetCreatedAt(), false}, {"ordering_key", e.GetOrderingKey(), false},
 		{"endpoint", e.GetEndpoint(), false}, {"api_version", e.GetApiVersion(), false},
-		{"resource_id", e.GetResourceId(), false}, {"tags", string(tags), true},
+		{"resource_id", e.GetResourceId(), false}, {"tags", tags, true}, {"channels", channels, true},
 		{"data", e.GetData(), true}, {"payload", e.GetPayload(), true}, {"version", e.GetVersion(), true},
 		{"previous_attributes", e.GetPreviousAttributes(), true}, {"metadata", e.GetMetadata(), true},
 	} {
@@ -159,6 +156,18 @@ func appendEnvelope(dst []byte, e *pb.Event) ([]byte, *service.Error) {
 		dst = append(dst, value...)
 	}
 	return append(dst, '}'), nil
+}
+
+// listField returns a list's JSON, or nothing if it is empty. The service says what is wrong with a list that is nearly right.
+func listField(name string, items []string, maxItems, maxBytes int) (string, *service.Error) {
+	if len(items) == 0 {
+		return "", nil
+	}
+	if len(items) > 2*maxItems || slices.ContainsFunc(items, func(item string) bool { return len(item) > 2*maxBytes }) {
+		return "", service.Invalid(event.CodeInvalid, name, fmt.Sprintf("may hold at most %d, of up to %d bytes each", maxItems, maxBytes))
+	}
+	text, _ := json.Marshal(items) // strings cannot fail
+	return string(text), nil
 }
 
 // leastQuoted is a text's size in JSON, but for the escapes that only double a character.

@@ -10,7 +10,6 @@ import (
 	"hooklane/controlplane/auth"
 	"hooklane/internal/event"
 	"hooklane/internal/model"
-	"hooklane/internal/source"
 	"hooklane/internal/stream"
 )
 
@@ -160,12 +159,8 @@ const (
 // tenantOfRecord looks for the tenant of a dead letter that does not name one. unknown is set
 // if the tenant may have been in the record's headers, which were not kept, or nowhere at all.
 func tenantOfRecord(c *call, b *deadRecord) (tenant string, unknown bool) {
-	var topic *source.Topic
-	external := c.Replays.Sources()[b.Topic]
-	if external != nil {
-		topic = &external.Topic
-	}
-	tenant = strings.Clone(topic.PeekTenant(&stream.Record{Key: []byte(b.key), Value: b.Value}))
+	external := c.Replays.Sources().Topic(b.Topic)
+	tenant = strings.Clone(external.PeekTenant(&stream.Record{Key: []byte(b.key), Value: b.Value}))
 	switch {
 	case b.Topic == c.Names.Events:
 		return tenant, false

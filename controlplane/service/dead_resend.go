@@ -77,7 +77,7 @@ func resendDelivery(ctx context.Context, c *call, b *deadRecord) (none ResentLet
 
 // resendRecord writes to Hooklane's own events topic, wherever the record came from.
 func resendRecord(ctx context.Context, c *call, b *deadRecord, corrected *string) (none ResentLetter, _ error) {
-	record, e, err := rereadRecord(c, b, corrected)
+	record, e, err := rereadRecord(ctx, c, b, corrected)
 	if err != nil {
 		return none, err
 	}
@@ -111,7 +111,9 @@ func resendRecord(ctx context.Context, c *call, b *deadRecord, corrected *string
 }
 
 // rereadRecord reads a dead record, or its correction, as intake would, and returns the record to publish.
-func rereadRecord(c *call, b *deadRecord, corrected *string) (r stream.Record, e event.Event, err error) {
+func rereadRecord(
+	ctx context.Context, c *call, b *deadRecord, corrected *string,
+) (r stream.Record, e event.Event, err error) {
 	// An event without an id gets the same id at each resend.
 	r = stream.Record{Topic: c.Names.Events, Key: []byte(b.key), Value: b.Value, Headers: []stream.Header{
 		{Key: event.HeaderID, Value: []byte(model.DeriveID(model.EventPrefix, c.Names.Dead, b.id))},
@@ -134,7 +136,7 @@ func rereadRecord(c *call, b *deadRecord, corrected *string) (r stream.Record, e
 	} else if b.Cut > 0 {
 		return r, e, cannotResend(fmt.Sprintf("the last %d bytes of the record were not kept", b.Cut) + giveEnvelope)
 	}
-	if e, err = topic.Read(&r, c.MaxEventBytes); err != nil {
+	if e, err = topic.Read(ctx, &r, c.MaxEventBytes); err != nil {
 		refused := eventError(err)
 		refused.Kind = KindInvalid // even if the event is too large, since the request is not
 		return r, e, refused

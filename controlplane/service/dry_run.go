@@ -18,12 +18,13 @@ import (
 type DryRunOptions struct {
 	Event    json.RawMessage `json:"event,omitempty" doc:"As it would be published."`
 	EventID  string          `json:"event_id,omitempty" doc:"In place of event: one from the history."`
-	Endpoint string          `json:"endpoint,omitempty" doc:"Start from this endpoint's settings, which the next four change."`
+	Endpoint string          `json:"endpoint,omitempty" doc:"Start from this endpoint's settings, which the next five change."`
 
 	APIVersion Optional[string]   `json:"api_version,omitzero"`
 	Payload    Optional[string]   `json:"payload,omitzero"`
 	Fields     Optional[[]string] `json:"fields,omitzero" maxItems:"100"`
 	Filter     Optional[string]   `json:"filter,omitzero"`
+	Template   Optional[string]   `json:"template,omitzero"`
 }
 
 // DryRun is what an endpoint would get.
@@ -48,10 +49,10 @@ func (s Events) DryRun(ctx context.Context, by auth.Caller, o DryRunOptions) (Dr
 				return none, err
 			}
 		}
-		if err := applyPayloadFormat(o.APIVersion, o.Payload, o.Fields, o.Filter, &to.Format); err != nil {
+		if err := (formatChange{o.APIVersion, o.Payload, o.Fields, o.Filter, o.Template}).apply(&to.Format); err != nil {
 			return none, err
 		}
-		eventType, content, err := o.event(ctx, c, to.Tenant)
+		d, content, err := o.event(ctx, c, to.Tenant)
 		if err != nil {
 			return none, err
 		}
@@ -59,46 +60,52 @@ func (s Events) DryRun(ctx context.Context, by auth.Caller, o DryRunOptions) (Dr
 		if err != nil {
 			return none, err
 		}
-		return dryRun(contract.NewEvent(types.Type(eventType), content, c.MaxEventBytes), &to), nil
+		return dryRun(contract.NewEvent(types.Type(d.EventType), content, c.MaxEventBytes), d, &to), nil
 	})
 }
 
-// event returns the event that the options give, or the one in the history that they name.
-func (o DryRunOptions) event(ctx context.Context, c *call, tenant string) (eventType string, none event.Content, _ error) {
+// event returns the event that the options give, or the one in the history that they name. The delivery only names it.
+func (o DryRunOptions) event(ctx context.Context, c *call, tenant string) (d model.Delivery, none event.Content, _ error) {
 	switch {
 	case (o.Event == nil) == (o.EventID == ""):
-		return "", none, invalidf("event", "or event_id is required, and only one of them")
+		return d, none, invalidf("event", "or event_id is required, and only one of them")
 	case o.Event != nil:
 		e, err := event.Parse(o.Event, c.MaxEventBytes)
 		if err != nil {
-			return "", none, eventError(err)
+			return d, none, eventError(err)
 		}
 		e.ID = cmp.Or(e.ID, model.NewID(model.EventPrefix, time.Now()))
-		return e.Type, e.Content(nil, time.Now().Truncate(time.Millisecond)), nil
+		d = model.Delivery{Tenant: cmp.Or(tenant, e.Tenant), EventID: e.ID, EventType: e.Type}
+		return d, e.Content(nil, time.Now().Truncate(time.Millisecond)), nil
 	case c.History == nil:
-		return "", none, historyOff(": give the whole event")
+		return d, none, historyOff(": give the whole event")
 	}
 	t, e, err := findEvent(ctx, c, tenant, strings.TrimSpace(o.EventID))
 	if err != nil {
-		return "", none, err
+		return d, none, err
 	}
 	content, err := loadContent(ctx, c, t, e)
 	if err != nil {
-		return "", none, err
+		return d, none, err
 	}
-	return e.Type, content, c.audit(ctx, tenant, e.ID, "")
+	return model.Delivery{Tenant: e.Tenant, EventID: e.ID, EventType: e.Type}, content, c.audit(ctx, tenant, e.ID, "")
 }
 
-func dryRun(e *contract.Event, to *registry.Endpoint) DryRun {
-	d := model.Delivery{Endpoint: to.ID}
-	shown := DryRun{Result: "sent"}
+func dryRun(e *contract.Event, d model.Delivery, to *registry.Endpoint) DryRun {
+	d.Endpoint = to.ID
+	shown, format := DryRun{Result: "sent"}, contract.NewFormat(to.Format)
 	switch err := e.Validate(); {
 	case err != nil:
 		shown.Result, d.Message = "invalid", err.Error()
-	case !e.Fill(&d, contract.NewFormat(to.Format)):
+	case !e.Fill(&d, format):
 		shown.Result = "filtered"
-	case d.Fault != "":
+	default:
+		contract.Render(&d, format, to.Policy.Batch.On())
+	}
+	if d.Fault != "" {
 		shown.Result = string(d.Fault) + "_failed"
+	} else if d.Body != nil && to.Policy.Batch.On() {
+		d.Body = contract.JoinBatch(d.Body)
 	}
 	shown.Message, shown.Notice = orNull(d.Message), orNull(d.Notice)
 	shown.APIVersion = orNull(e.Version(to.ID, cmp.Or(to.Format, new(model.PayloadFormat)).Version))

@@ -16,32 +16,39 @@ type Endpoint struct {
 	URL            string            `json:"url,omitempty" doc:"Absent if there is a destination."`
 	Destination    *Destination      `json:"destination,omitempty"`
 	Events         []string          `json:"events" nullable:"false"`
+	Channels       []string          `json:"channels" doc:"Null takes events of any channel, and of none."`
+	Metadata       map[string]string `json:"metadata"`
 	Description    string            `json:"description"`
 	Status         model.Status      `json:"status" enum:"pending,enabled,paused,disabled"`
 	DisabledReason *model.Reason     `json:"disabled_reason" doc:"admin, owner, gone, failing_too_long or settings_too_large."`
 	Health         model.HealthState `json:"health" enum:"healthy,degraded,failing,recovering"`
 	CreatedAt      time.Time         `json:"created_at"`
 
-	Signature       model.Scheme `json:"signature" enum:"standard,ed25519,timestamped,sha256"`
-	SignatureHeader *string      `json:"signature_header"`
-	PublicKey       string       `json:"public_key,omitempty" doc:"Of ed25519."`
-	PreviousUntil   *time.Time   `json:"previous_secret_expires_at" doc:"When the last older secret stops signing; null if none signs."`
+	Signature       model.Scheme    `json:"signature" enum:"standard,ed25519,timestamped,sha256"`
+	SignatureHeader *string         `json:"signature_header"`
+	PublicKey       string          `json:"public_key,omitempty" doc:"Of ed25519."`
+	PreviousUntil   *time.Time      `json:"previous_secret_expires_at" doc:"When the last older secret stops signing; null if none signs."`
+	RotateEvery     *model.Duration `json:"rotate_every"`
+	NextRotation    *time.Time      `json:"next_rotation_at"`
 
 	Method  string            `json:"method" enum:"POST,PUT,PATCH"`
 	Headers map[string]string `json:"headers,omitempty" doc:"Only an export shows the values."`
 	Auth    *Auth             `json:"auth,omitempty" doc:"Only an export shows its password, client_secret and client_key."`
 	CA      *string           `json:"ca_certificate"`
+	HTTP2   string            `json:"http2" enum:"auto,off"`
 
 	MaxConcurrency *int            `json:"max_concurrency" doc:"Null means the default, here and in the next two."`
 	RateLimit      *float64        `json:"rate_limit"`
 	Timeout        *model.Duration `json:"timeout"`
 	Retry          Retry           `json:"retry"`
 	Ordering       string          `json:"ordering" enum:"none,key"`
+	Batch          *Batching          `json:"batch,omitempty"`
 
 	APIVersion *model.Date `json:"api_version" doc:"Null follows the newest version."`
-	Payload    string      `json:"payload" enum:"full,thin"`
+	Payload    string      `json:"payload" enum:"full,thin,cloudevents"`
 	Fields     []string    `json:"fields" doc:"Null means all."`
 	Filter     *string     `json:"filter"`
+	Template   *string     `json:"template"`
 
 	Warnings        []string         `json:"warnings,omitempty" doc:"What it names that the catalog lacks. Lists leave them out."`
 	Secret          string           `json:"secret,omitempty" doc:"Shown only by the call that sets it."`
@@ -51,6 +58,8 @@ type Endpoint struct {
 
 	// HasPassword tells a form that it must ask for the password again, if Auth is to change.
 	HasPassword bool `json:"-"`
+	// HasScheduledSecret tells a form that Endpoints.ScheduledSecret can show the secret.
+	HasScheduledSecret bool `json:"-"`
 }
 
 // Retry is an endpoint's retry policy. It is shown as it was given, as a schedule or a formula, so it can be sent back.
@@ -73,25 +82,31 @@ func showEndpoint(e *registry.Endpoint) Endpoint {
 		ID: e.ID, ExternalID: orNull(e.ExternalID), Tenant: e.Tenant, Description: e.Description,
 		URL: e.Target.URL, Destination: showDestination(e.Target.Destination), Events: e.Events,
 		Status: e.Status, DisabledReason: orNull(e.DisabledReason), Health: e.Health, CreatedAt: e.Created.Time(),
+		Channels: e.Channels, Metadata: orEmptyMap(e.Metadata),
 
 		Signature:       cmp.Or(e.Target.Scheme, model.SchemeStandard),
 		SignatureHeader: orNull(e.Target.Header),
 		PublicKey:       e.Target.PublicKey(),
+		RotateEvery:     orNull(e.RotateEvery),
+		NextRotation:    timeOrNull(e.RotateAt),
 
 		Method:  cmp.Or(e.Target.Method, defaultMethod),
 		Headers: maskHeaders(e.Target.Headers),
 		Auth:    showAuth(e.Target.Auth),
 		CA:      orNull(e.Target.CA),
+		HTTP2:   http2Auto,
 
-		HasPassword: e.Target.Auth.Password != "",
+		HasPassword: e.Target.Auth.Password != "", HasScheduledSecret: e.Target.Scheduled,
 
 		MaxConcurrency: orNull(e.Policy.MaxConcurrency),
 		RateLimit:      orNull(e.Policy.RateLimit),
 		Timeout:        orNull(e.Policy.Timeout),
 		Retry:          Retry{On4xx: !e.Policy.Final4xx},
 		Ordering:       orderingNone,
+		Batch:          showBatch(e.Policy.Batch),
 
 		APIVersion: orNull(format.Version), Payload: payloadFull, Fields: format.Fields, Filter: orNull(format.Filter),
+		Template: orNull(format.Template),
 	}
 	if older := e.Target.Overlapping(model.MillisOf(time.Now())); len(older) > 0 {
 		shown.PreviousUntil = new(older[0].Until.Time())
@@ -106,6 +121,11 @@ func showEndpoint(e *registry.Endpoint) Endpoint {
 	}
 	if format.Thin {
 		shown.Payload = payloadThin
+	} else if format.CloudEvents {
+		shown.Payload = payloadCloudEvents
+	}
+	if e.Target.NoHTTP2 {
+		shown.HTTP2 = http2Off
 	}
 	return shown
 }

@@ -6,6 +6,11 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
+	"fmt"
+	"net/url"
+	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -24,19 +29,82 @@ type Auth struct {
 	Username string `json:"username,omitempty" maxLength:"1024"`
 	Password string `json:"password,omitempty" maxLength:"2048"`
 
-	TokenURL     string `json:"token_url,omitempty"`
-	ClientID     string `json:"client_id,omitempty" maxLength:"1024"`
-	ClientSecret string `json:"client_secret,omitempty" maxLength:"2048"`
-	Scope        string `json:"scope,omitempty" maxLength:"1024" doc:"Separated by spaces."`
-	Audience     string `json:"audience,omitempty" maxLength:"1024"`
+	TokenURL     string            `json:"token_url,omitempty"`
+	ClientID     string            `json:"client_id,omitempty" maxLength:"1024"`
+	ClientSecret string            `json:"client_secret,omitempty" maxLength:"2048"`
+	Scope        string            `json:"scope,omitempty" maxLength:"1024" doc:"Separated by spaces."`
+	Audience     string            `json:"audience,omitempty" maxLength:"1024"`
+	Params       map[string]string `json:"params,omitempty" maxProperties:"20" doc:"Further form parameters of the token request, such as resource."`
 
 	Certificate string `json:"client_certificate,omitempty" maxLength:"16384" doc:"A PEM chain, for mutual TLS."`
 	Key         string `json:"client_key,omitempty" maxLength:"8192" doc:"Its PEM key, not encrypted. By default it is in client_certificate."`
 }
 
+// authOf returns an auth with its secrets, or nil if there is none.
+func authOf(a model.Auth) *Auth {
+	if a == (model.Auth{}) {
+		return nil
+	}
+	shown := &Auth{
+		Type: a.Type, Username: a.Username, Password: a.Password, Certificate: a.Certificate, Key: a.Key,
+		TokenURL: a.TokenURL, ClientID: a.ClientID, ClientSecret: a.ClientSecret, Scope: a.Scope, Audience: a.Audience,
+	}
+	if form, _ := url.ParseQuery(a.Params); len(form) > 0 { // encodeParams wrote it
+		shown.Params = map[string]string{}
+		for name := range form {
+			shown.Params[name] = form.Get(name)
+		}
+	}
+	return shown
+}
+
+// secretParam matches the parameters of other grants that are credentials.
+var secretParam = regexp.MustCompile(`(?i)pass|secret|assertion$|token$|key$`)
+
 func showAuth(a model.Auth) *Auth {
-	a.Password, a.ClientSecret, a.Key = "", "", ""
-	return orNull(Auth(a))
+	shown := authOf(a)
+	if shown == nil {
+		return nil
+	}
+	shown.Password, shown.ClientSecret, shown.Key = "", "", ""
+	for name := range shown.Params {
+		if secretParam.MatchString(name) {
+			shown.Params[name] = HeaderMask
+		}
+	}
+	return shown
+}
+
+// isAsShown reports whether a change gives back just what is shown of a stored auth that has secrets.
+func isAsShown(given Optional[Auth], stored model.Auth) bool {
+	shown := showAuth(stored)
+	return given.HasValue() && shown != nil && !reflect.DeepEqual(shown, authOf(stored)) && reflect.DeepEqual(given.Value, *shown)
+}
+
+// encodeParams keeps a stored value that is sent back hidden, if it goes on being sent to the same place.
+func encodeParams(given *Auth, stored model.Auth) (string, error) {
+	const maxBytes = 8 << 10
+	form := url.Values{}
+	kept, _ := url.ParseQuery(stored.Params)
+	for written, value := range given.Params {
+		switch name := strings.TrimSpace(written); {
+		case name == "" || form.Has(name):
+			return "", badAuth(".params", "must have a name of its own for each value")
+		case name == "client_id" || name == "client_secret" || name == "scope" || name == "audience":
+			return "", badAuth(".params", "must not have "+name+": give it as auth."+name)
+		case value == HeaderMask && kept.Has(name) && given.TokenURL == stored.TokenURL:
+			form.Set(name, kept.Get(name))
+		case value == HeaderMask:
+			return "", badAuth(".params", "must have each hidden value given again for another token_url")
+		default:
+			form.Set(name, value)
+		}
+	}
+	encoded := form.Encode()
+	if len(encoded) > maxBytes {
+		return "", badAuth(".params", fmt.Sprintf("must have at most %d bytes as a form", maxBytes))
+	}
+	return encoded, nil
 }
 
 func badAuth(field, problem string) error { return Invalid("auth_invalid", "auth"+field, problem) }
@@ -45,13 +113,20 @@ func (p urlPolicy) applyAuth(given Optional[Auth], t *model.Target) (err error) 
 	if !given.Given {
 		return nil
 	}
-	a := model.Auth(given.Value)
+	g := &given.Value
+	a := model.Auth{
+		Type: g.Type, Username: g.Username, Password: g.Password, Certificate: g.Certificate, Key: g.Key,
+		TokenURL: g.TokenURL, ClientID: g.ClientID, ClientSecret: g.ClientSecret, Scope: g.Scope, Audience: g.Audience,
+	}
+	if a.Params, err = encodeParams(g, t.Auth); err != nil {
+		return err
+	}
 	for _, text := range []*string{&a.Username, &a.TokenURL, &a.ClientID, &a.Audience} {
 		*text = strings.TrimSpace(*text)
 	}
 	a.Scope = strings.Join(strings.Fields(a.Scope), " ")
 	basic := a.Username+a.Password != ""
-	oauth := a.TokenURL+a.ClientID+a.ClientSecret+a.Scope+a.Audience != ""
+	oauth := a.TokenURL+a.ClientID+a.ClientSecret+a.Scope+a.Audience+a.Params != ""
 	a.Type = model.AuthType(keyword(string(a.Type)))
 	switch {
 	case strings.ContainsFunc(a.Username+a.Password+a.ClientID+a.ClientSecret, unicode.IsControl):
@@ -99,9 +174,9 @@ func parseKeyPair(a *model.Auth) error {
 	if a.Certificate+a.Key == "" {
 		return nil
 	}
-	chain, certificates := parseCertificates(a.Certificate)
-	if chain == "" {
-		return badAuth(".client_certificate", wantPEM)
+	chain, certificates, err := parseCertificates(a.Certificate)
+	if err != nil {
+		return badAuth(".client_certificate", err.Error())
 	}
 	if hasBadRSASize(certificates[0]) {
 		return badAuth(".client_certificate", wantRSA)
@@ -133,28 +208,42 @@ func applyCA(given Optional[string], t *model.Target) error {
 	if !given.Given {
 		return nil
 	}
-	var certificates []*x509.Certificate
-	t.CA, certificates = parseCertificates(given.Value)
-	switch {
-	case t.CA == "" && strings.TrimSpace(given.Value) != "":
-		return invalidf("ca_certificate", wantPEM)
-	case slices.ContainsFunc(certificates, hasBadRSASize):
-		return invalidf("ca_certificate", wantRSA)
+	if strings.TrimSpace(given.Value) == "" {
+		t.CA = ""
+		return nil
 	}
+	tidy, certificates, err := parseCertificates(given.Value)
+	if err != nil {
+		return invalidf("ca_certificate", "%v", err)
+	}
+	if i := slices.IndexFunc(certificates, hasBadRSASize); i >= 0 {
+		return invalidf("ca_certificate", "%s: take out certificate %d of %d, or have it issued again", wantRSA, i+1, len(certificates))
+	}
+	t.CA = tidy
 	return nil
 }
 
-// parseCertificates returns only the certificates of a PEM text, and none if one is damaged.
-func parseCertificates(text string) (tidy string, all []*x509.Certificate) {
-	for _, block := range pemBlocks(text, "CERTIFICATE") {
+// parseCertificates returns only the certificates of a PEM text. An error continues a sentence about the field.
+//
+// Many old roots have a negative serial number. They parse, since go.mod sets x509negativeserial.
+func parseCertificates(text string) (tidy string, all []*x509.Certificate, _ error) {
+	blocks := pemBlocks(text, "CERTIFICATE")
+	if len(blocks) == 0 {
+		return "", nil, errors.New(wantPEM)
+	}
+	for i, block := range blocks {
 		certificate, err := x509.ParseCertificate(block.Bytes)
-		if err != nil {
-			return "", nil
+		switch {
+		case block.Type != "CERTIFICATE":
+			return "", nil, fmt.Errorf("has a %.32s, as number %d of %d: convert it with openssl x509", block.Type, i+1, len(blocks))
+		case err != nil:
+			return "", nil, fmt.Errorf("has a certificate that cannot be used, number %d of %d (%.200s): take it out, "+
+				"or have it issued again", i+1, len(blocks), strings.TrimPrefix(err.Error(), "x509: "))
 		}
 		tidy += string(pem.EncodeToMemory(block))
 		all = append(all, certificate)
 	}
-	return tidy, all
+	return tidy, all, nil
 }
 
 // pemBlocks allows for the indents and byte-order marks that pasting and joining leave.

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"hooklane/controlplane/registry"
-	"hooklane/internal/contract"
 	"hooklane/internal/model"
 	"hooklane/resolver"
 )
@@ -19,34 +18,40 @@ const maxTimeout = 30 * time.Second
 
 // EndpointChange creates or changes an endpoint. Its tags limit sizes and ranges, and applyChange checks the rest.
 type EndpointChange struct {
-	Tenant      string             `json:"tenant,omitempty" doc:"In place of the header Hooklane-Tenant."`
-	URL         Optional[string]   `json:"url,omitzero" doc:"Required to create, unless there is a destination."`
-	Events      Optional[[]string] `json:"events,omitzero" maxItems:"256" doc:"Event types, prefixes such as order.*, or * (the default)."`
-	ExternalID  Optional[string]   `json:"external_id,omitzero" maxLength:"255" doc:"Your own name for it, unique in the tenant."`
-	Description Optional[string]   `json:"description,omitzero" maxLength:"1024"`
-	Verify      Optional[bool]     `json:"verify,omitzero" doc:"False skips the ping, and takes the admin key."`
+	Tenant      string                      `json:"tenant,omitempty" doc:"In place of the header Hooklane-Tenant."`
+	URL         Optional[string]            `json:"url,omitzero" doc:"Required to create, unless there is a destination."`
+	Events      Optional[[]string]          `json:"events,omitzero" maxItems:"256" doc:"Event types, patterns such as order.* and *.created, or * (the default)."`
+	Channels    Optional[[]string]          `json:"channels,omitzero" maxItems:"10" doc:"With any, it gets only the events that share one."`
+	ExternalID  Optional[string]            `json:"external_id,omitzero" maxLength:"255" doc:"Your own name for it, unique in the tenant."`
+	Description Optional[string]            `json:"description,omitzero" maxLength:"1024"`
+	Metadata    Optional[map[string]string] `json:"metadata,omitzero" maxProperties:"50" doc:"Your own notes, in place of those it had. They are not sent."`
+	Verify      Optional[bool]              `json:"verify,omitzero" doc:"False skips the ping, and takes the admin key."`
 
 	Destination Optional[Destination] `json:"destination,omitzero" doc:"A queue, in place of url and of the destination that it had."`
 
 	Signature       Optional[string] `json:"signature,omitzero" doc:"standard, ed25519, timestamped or sha256."`
 	SignatureHeader Optional[string] `json:"signature_header,omitzero" maxLength:"64" doc:"Renames the header of timestamped and sha256."`
 	Secret          Optional[string] `json:"secret,omitzero" doc:"Your own. For standard, 24 to 64 bytes in base64; for ed25519, a private key; else any text."`
+	RotateEvery     Optional[string] `json:"rotate_every,omitzero" doc:"Such as 90d: Hooklane then makes a new secret, and tells the tenant."`
 
 	Method  Optional[string]            `json:"method,omitzero" doc:"POST, PUT or PATCH."`
 	Headers Optional[map[string]string] `json:"headers,omitzero" maxProperties:"20" doc:"Sent with each request, in place of those it had. A value of ******** keeps the one that is stored, unless the scheme, host or port changes."`
 	Auth    Optional[Auth]              `json:"auth,omitzero" doc:"In place of what it had. With a new scheme, host or port it must be given again, or be null, as must headers."`
 	CA      Optional[string]            `json:"ca_certificate,omitzero" maxLength:"16384" doc:"PEM certificates to trust for this endpoint, beside the usual ones."`
+	HTTP2   Optional[string]            `json:"http2,omitzero" doc:"auto uses HTTP/2 where HTTP/1.1 is refused; off never does."`
 
 	MaxConcurrency Optional[int]         `json:"max_concurrency,omitzero" minimum:"1" maximum:"10000" doc:"At most the tenant's ceiling."`
 	RateLimit      Optional[float64]     `json:"rate_limit,omitzero" minimum:"0.001" maximum:"1000000" doc:"Attempts a second."`
 	Timeout        Optional[string]      `json:"timeout,omitzero" doc:"Such as 5s; up to 30s."`
 	Retry          Optional[RetryChange] `json:"retry,omitzero"`
 	Ordering       Optional[string]      `json:"ordering,omitzero" doc:"none, or key to keep the order of each ordering_key."`
+	Batch          Optional[Batching]       `json:"batch,omitzero" doc:"Sends several events in one request."`
 
 	APIVersion Optional[string]   `json:"api_version,omitzero" doc:"A date: each event comes in the version that its type had then."`
-	Payload    Optional[string]   `json:"payload,omitzero" doc:"full, or thin for only the id, type, time, resource_id and version."`
+	Payload    Optional[string]   `json:"payload,omitzero" doc:"full; thin for only the id, type, time, resource_id and version; or cloudevents."`
 	Fields     Optional[[]string] `json:"fields,omitzero" maxItems:"100" doc:"Only these paths are sent, such as data.order.id."`
 	Filter     Optional[string]   `json:"filter,omitzero" doc:"A CEL expression: only events for which it is true are sent."`
+	Template   Optional[string]   `json:"template,omitzero" doc:"A CEL expression whose value is the JSON body; or slack, teams or discord."`
 }
 
 func wantsPing(verify Optional[bool]) bool { return verify.Or(true) }
@@ -57,25 +62,35 @@ func checkMaySkipPing(c *call, verify Optional[bool]) error {
 
 // applyChange makes the change to e. It does no I/O and leaves the change as it is, so it can be run again.
 func applyChange(urls urlPolicy, change *EndpointChange, e *registry.Endpoint) error {
-	old := e.Target
+	old, auth := e.Target, change.Auth
+	if isAsShown(auth, old.Auth) { // it has been sent back without its secrets, which stay
+		auth = Optional[Auth]{}
+	}
 	err := cmp.Or(
 		urls.applyURLOrDestination(change.URL, change.Destination, &e.Target),
 		applySigning(change, &e.Target.Signing),
+		applyRotateEvery(change.RotateEvery, &e.RotateEvery),
 		applyEvents(change.Events, e),
+		applyChannels(change.Channels, &e.Channels),
+		applyMetadata(change.Metadata, &e.Metadata),
 		applyText("external_id", change.ExternalID, &e.ExternalID),
 		applyText("description", change.Description, &e.Description),
 		applyPolicy(change, &e.Policy),
 		applyRetry(change.Retry, &e.Settings),
-		applyPayloadFormat(change.APIVersion, change.Payload, change.Fields, change.Filter, &e.Format),
+		applyBatch(change.Batch, &e.Policy.Batch),
+		formatChange{change.APIVersion, change.Payload, change.Fields, change.Filter, change.Template}.apply(&e.Format),
+		applyHTTP2(change.HTTP2, &e.Target),
 		applyMethod(change.Method, &e.Target),
 		applyHeaders(change.Headers, &e.Target),
 		applyCA(change.CA, &e.Target),
-		urls.applyAuth(change.Auth, &e.Target),
+		urls.applyAuth(auth, &e.Target),
 
 		// These check the fields together.
 		checkDestination(&e.Target),
 		checkTarget(&e.Target),
-		checkNewOrigin(change, &old, &e.Target),
+		checkBatch(e),
+		checkRotation(e),
+		checkNewOrigin(auth.Given, change.Headers, &old, &e.Target),
 	)
 	e.Policy.Keyed = e.Target.Destination != nil
 	return err
@@ -130,6 +145,34 @@ func applyEvents(events Optional[[]string], e *registry.Endpoint) error {
 	return nil
 }
 
+// applyChannels takes an empty list as none, as other senders' APIs do.
+func applyChannels(given Optional[[]string], channels *[]string) error {
+	if !given.Given {
+		return nil
+	}
+	*channels = nil
+	for i, text := range given.Value {
+		channel, err := model.ParseChannel(text)
+		if err != nil {
+			return invalidf(fmt.Sprintf("channels[%d]", i), "%v", err)
+		}
+		if !slices.Contains(*channels, channel) {
+			*channels = append(*channels, channel)
+		}
+	}
+	return nil
+}
+
+const http2Auto, http2Off = "auto", "off"
+
+func applyHTTP2(given Optional[string], t *model.Target) error {
+	mode, err := choice("http2", given.Value, http2Auto, http2Off)
+	if given.Given {
+		t.NoHTTP2 = mode == http2Off
+	}
+	return err
+}
+
 func applyPolicy(c *EndpointChange, p *model.Policy) (err error) {
 	c.MaxConcurrency.assignTo(&p.MaxConcurrency)
 	c.RateLimit.assignTo(&p.RateLimit)
@@ -165,35 +208,6 @@ func checkCeiling(ctx context.Context, c *call, tenant string, maxConcurrency Op
 	return tooHigh
 }
 
-const (
-	payloadFull = "full"
-	payloadThin = "thin"
-)
-
-// applyPayloadFormat makes a new *dst, and does not change the old format, which other copies of the endpoint may share.
-func applyPayloadFormat(
-	version, payload Optional[string], fields Optional[[]string], filter Optional[string], dst **model.PayloadFormat,
-) error {
-	if !version.Given && !payload.Given && !fields.Given && !filter.Given {
-		return nil
-	}
-	f := *cmp.Or(*dst, new(model.PayloadFormat))
-	version.assignTo((*string)(&f.Version))
-	fields.assignTo(&f.Fields)
-	filter.assignTo(&f.Filter)
-	kind, err := choice("payload", payload.Value, payloadFull, payloadThin)
-	if payload.Given {
-		f.Thin = kind == payloadThin
-	}
-	if fields.HasValue() && len(fields.Value) == 0 { // it could mean all, or none
-		err = invalidf("fields", `must list at least one path; null sends all, and "payload":"thin" none`)
-	}
-	if err == nil {
-		*dst, err = contract.CheckFormat(f)
-	}
-	return err
-}
-
 // showWithWarnings also says what the endpoint names that the catalog lacks, unless the platform keeps no catalog.
 func showWithWarnings(c *call, e *registry.Endpoint) Endpoint {
 	shown, types := showEndpoint(e), c.Registry.RecentCatalog().Types()
@@ -222,16 +236,16 @@ func showWithWarnings(c *call, e *registry.Endpoint) Endpoint {
 // checkNewOrigin keeps stored credentials from reaching a server that they were not given for.
 // Otherwise whoever may change an endpoint could have them sent to a server of their own, and
 // read them there. A destination's own credentials are checked by applyCredentials.
-func checkNewOrigin(c *EndpointChange, old, now *model.Target) error {
+func checkNewOrigin(authGiven bool, headers Optional[map[string]string], old, now *model.Target) error {
 	known := originsOf(old)
 	if !slices.ContainsFunc(originsOf(now), func(o resolver.URL) bool { return !slices.Contains(known, o) }) {
 		return nil
 	}
 	var kept []string
-	if old.Auth != (model.Auth{}) && !c.Auth.Given { // a given auth replaces the old auth whole
+	if old.Auth != (model.Auth{}) && !authGiven { // a given auth replaces the old auth whole
 		kept = append(kept, "auth")
 	}
-	if len(old.Headers) > 0 && (!c.Headers.Given || keepsStoredValue(c.Headers.Value)) {
+	if len(old.Headers) > 0 && (!headers.Given || keepsStoredValue(headers.Value)) {
 		kept = append(kept, "headers")
 	}
 	if len(kept) == 0 {

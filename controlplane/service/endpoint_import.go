@@ -3,7 +3,6 @@ package service
 import (
 	"cmp"
 	"context"
-	"regexp"
 	"strings"
 	"time"
 
@@ -11,8 +10,6 @@ import (
 	"hooklane/controlplane/registry"
 	"hooklane/internal/model"
 )
-
-var endpointIDPattern = regexp.MustCompile(`^we_[0-9A-Z]{26}$`)
 
 // PreviousSecret is an older secret that still signs, during a rotation.
 type PreviousSecret struct {
@@ -32,7 +29,7 @@ func (s Endpoints) Export(ctx context.Context, by auth.Caller, q EndpointQuery) 
 
 func showWithSecrets(e *registry.Endpoint) Endpoint {
 	shown := showEndpoint(e)
-	shown.Secret, shown.Headers, shown.Auth = e.Target.Secret, e.Target.Headers, orNull(Auth(e.Target.Auth))
+	shown.Secret, shown.Headers, shown.Auth = e.Target.Secret, e.Target.Headers, authOf(e.Target.Auth)
 	for _, older := range e.Target.Overlapping(model.MillisOf(time.Now())) {
 		shown.PreviousSecrets = append(shown.PreviousSecrets, PreviousSecret{older.Secret, older.Until.Time()})
 	}
@@ -104,7 +101,7 @@ func (r *ImportRow) prepare(c *call, row *registry.ImportRow) (err error) {
 	switch {
 	case err != nil:
 		return err
-	case row.ID != "" && !endpointIDPattern.MatchString(row.ID):
+	case row.ID != "" && !model.IsEndpointID(row.ID):
 		return invalidf("id", "must be one that Hooklane made; give your own as external_id")
 	case row.ID == "" && row.ExternalID == "":
 		return invalidf("external_id", "is required, so that importing the row again makes no second endpoint")
@@ -140,14 +137,14 @@ func (r *ImportState) applySecrets(s *model.Signing) error {
 		return invalidf(field, "may have at most %d items", maxPreviousSecrets)
 	}
 	s.Previous = nil
-	latest := time.Now().Add(maxOverlap)
+	latest := time.Now().Add(registry.MaxScheduledOverlap)
 	for _, older := range r.PreviousSecrets {
 		secret, err := s.Scheme.ParseSecret(older.Secret)
 		if err != nil {
 			return invalidf(field, "has a secret that %v", err)
 		}
 		if older.ExpiresAt.IsZero() || older.ExpiresAt.After(latest) {
-			return invalidf(field, "must each have an expires_at within 72h, the latest first")
+			return invalidf(field, "must each have an expires_at within 7 days, the latest first")
 		}
 		s.Previous = append(s.Previous, model.Retired{Secret: secret, Until: model.MillisOf(older.ExpiresAt)})
 		latest = older.ExpiresAt

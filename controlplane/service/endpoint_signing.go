@@ -45,7 +45,7 @@ func applySigning(c *EndpointChange, s *model.Signing) (err error) {
 		}
 	}
 	if s.Scheme != was.Scheme || s.Secret != was.Secret {
-		s.Previous = nil
+		s.Previous, s.Scheduled = nil, false
 	}
 	return applySignatureHeader(c.SignatureHeader, s)
 }
@@ -125,5 +125,63 @@ func (s Endpoints) ExpirePreviousSecrets(ctx context.Context, by auth.Caller, id
 	return s.edit(ctx, by, OpExpirePreviousSecret, id, func(e *registry.Endpoint) error {
 		e.Target.Previous = nil
 		return nil
+	})
+}
+
+const (
+	maxRotateEvery = 10 * 365 * 24 * time.Hour
+	// Each rotation is a change that every node reads, and a notice. Only the operator may have them more often.
+	minTenantRotateEvery = time.Hour
+	minRotateEvery       = time.Second
+)
+
+func applyRotateEvery(given Optional[string], every *model.Duration) (err error) {
+	if !given.HasValue() {
+		if given.Null {
+			*every = 0
+		}
+		return nil
+	}
+	d, err := model.ParseDuration(given.Value)
+	if err != nil || d < minRotateEvery || d > maxRotateEvery {
+		return invalidf("rotate_every", "must be a duration such as 90d, from 1s to 3650d")
+	}
+	*every = model.Duration(d)
+	return nil
+}
+
+// checkRotationRate checks only a value that is being changed.
+func checkRotationRate(c *call, before, after model.Duration) error {
+	if after != before && after != 0 && time.Duration(after) < minTenantRotateEvery && !c.caller.IsOperator() {
+		return invalidf("rotate_every", "must be at least 1h")
+	}
+	return nil
+}
+
+func checkRotation(e *registry.Endpoint) error {
+	if e.RotateEvery != 0 && e.Target.Scheme == model.SchemeSHA256 {
+		return invalidf("rotate_every", "cannot be used with the signature sha256, which has no room for a second secret")
+	}
+	return nil
+}
+
+// ScheduledSecret returns an endpoint with the secret that rotate_every has made.
+// Any other secret was shown by the call that set it, and is never shown again.
+func (s Endpoints) ScheduledSecret(ctx context.Context, by auth.Caller, id string) (Endpoint, error) {
+	return run(ctx, s.core, by, OpGetScheduledSecret, nil, func(ctx context.Context, c *call) (Endpoint, error) {
+		e, err := c.Registry.Endpoint(ctx, by.Scope(), id)
+		if err != nil {
+			return Endpoint{}, err
+		}
+		if !e.Target.Scheduled {
+			return Endpoint{}, NewError(KindConflict, CodeSecretNotScheduled,
+				"only a secret that rotate_every has made can be fetched; this one was shown when it was set")
+		}
+		if err := c.audit(ctx, e.Tenant, e.ID, ""); err != nil {
+			return Endpoint{}, err
+		}
+		shown := showEndpoint(&e)
+		shown.Secret = sharedSecret(e.Target.Signing)
+		return shown, nil
 	})
 }

@@ -63,7 +63,7 @@ func draftEndpoint(ctx context.Context, c *call, change *EndpointChange) (*regis
 	if err := applyChange(c.urls, change, e); err != nil {
 		return nil, err
 	}
-	return e, checkCeiling(ctx, c, tenant, change.MaxConcurrency)
+	return e, cmp.Or(checkRotationRate(c, 0, e.RotateEvery), checkCeiling(ctx, c, tenant, change.MaxConcurrency))
 }
 
 // newEndpointID derives the id from the call's idempotency key, if it has one, so that a retry after a crash cannot
@@ -164,13 +164,23 @@ func parseStatus(text string) (model.Status, error) {
 
 // Update changes an endpoint. A new URL or destination is pinged first, and nothing changes if that ping fails.
 func (s Endpoints) Update(ctx context.Context, by auth.Caller, id string, change EndpointChange) (Endpoint, error) {
+	return s.Patch(ctx, by, id, EndpointPatch{EndpointChange: change})
+}
+
+// Patch is Update for a change that may hold all that Get shows.
+func (s Endpoints) Patch(ctx context.Context, by auth.Caller, id string, patch EndpointPatch) (Endpoint, error) {
+	change := patch.EndpointChange
 	return run(ctx, s.core, by, OpUpdateEndpoint, change, func(ctx context.Context, c *call) (Endpoint, error) {
-		ping, err := tryUpdate(ctx, c, id, &change)
+		stored, err := c.Registry.Endpoint(ctx, by.Scope(), id)
+		if err := cmp.Or(err, patch.checkUnchanged(&stored)); err != nil {
+			return Endpoint{}, err
+		}
+		ping, err := tryUpdate(ctx, c, stored, &change)
 		if err != nil {
 			return Endpoint{}, err
 		}
 		// The change is applied again, to whatever the endpoint became during the ping.
-		e, err := c.Registry.UpdateEndpoint(auditFields(ctx, &change), by.Scope(), id, func(e *registry.Endpoint) error {
+		e, err := c.Registry.UpdateEndpoint(auditFields(ctx, &change), by.Scope(), stored.ID, func(e *registry.Endpoint) error {
 			old := e.Target
 			if err := applyChange(c.urls, &change, e); err != nil {
 				return err
@@ -192,9 +202,8 @@ func (s Endpoints) Update(ctx context.Context, by auth.Caller, id string, change
 
 // tryUpdate tries a change on a copy of the endpoint, and pings a new URL or destination with the new settings.
 // If it has to make a secret, it adds the secret to the change, so that the secret that was pinged is saved.
-func tryUpdate(ctx context.Context, c *call, id string, change *EndpointChange) (*Attempt, error) {
-	e, err := c.Registry.Endpoint(ctx, c.caller.Scope(), id)
-	if err := cmp.Or(err, checkMaySkipPing(c, change.Verify)); err != nil {
+func tryUpdate(ctx context.Context, c *call, e registry.Endpoint, change *EndpointChange) (*Attempt, error) {
+	if err := checkMaySkipPing(c, change.Verify); err != nil {
 		return nil, err
 	}
 	if tenant := strings.TrimSpace(change.Tenant); tenant != "" && tenant != e.Tenant {
@@ -203,14 +212,17 @@ func tryUpdate(ctx context.Context, c *call, id string, change *EndpointChange) 
 	if change.Secret.Null {
 		return nil, Invalid("secret_invalid", "secret", "cannot be removed: give a new one, or leave the field out")
 	}
-	old := e.Target
+	old, before := e.Target, e.Settings
 	if err := applyChange(c.urls, change, &e); err != nil {
 		return nil, err
 	}
 	if e.Target.Secret != old.Secret {
 		change.Secret = Set(e.Target.Secret)
 	}
-	err = checkCeiling(ctx, c, e.Tenant, change.MaxConcurrency)
+	err := checkRotationRate(c, before.RotateEvery, e.RotateEvery)
+	if err == nil && e.Policy.MaxConcurrency != before.Policy.MaxConcurrency {
+		err = checkCeiling(ctx, c, e.Tenant, change.MaxConcurrency)
+	}
 	if err != nil || !moved(&old, &e.Target) || !wantsPing(change.Verify) {
 		return nil, err
 	}

@@ -52,6 +52,7 @@ const (
 	CodeSettingsTooLarge     Code = "settings_too_large"
 	CodeExternalIDTaken      Code = "external_id_taken"
 	CodeEndpointLimitReached Code = "endpoint_limit_reached"
+	CodeSecretNotScheduled   Code = "secret_not_scheduled"
 	CodeSecretLimitReached   Code = "secret_limit_reached"
 	CodeStatusConflict       Code = "status_conflict"
 	CodeCannotResend         Code = "cannot_resend"

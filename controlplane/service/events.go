@@ -51,6 +51,7 @@ type StoredEvent struct {
 	ContentType    string    `json:"content_type"`
 	PayloadExpired bool      `json:"payload_expired"`
 	Tags           []string  `json:"tags" nullable:"false"`
+	Channels       []string  `json:"channels" nullable:"false"`
 
 	Routing       model.Routing `json:"routing,omitempty" enum:"pending,routed,unmatched,filtered,early,unusable" doc:"Whether it has deliveries, and if not, why. Not in lists."`
 	RoutingReason model.Reason  `json:"routing_reason,omitempty" doc:"endpoint_disabled, or the reason in its dead letter."`
@@ -63,7 +64,7 @@ func showEvent(e *history.Event, body []byte) StoredEvent {
 		resourceID, _ = json.Marshal(e.ResourceID) // a string cannot fail
 	}
 	return StoredEvent{
-		ResourceID: resourceID, Tags: append([]string{}, e.Tags()...),
+		ResourceID: resourceID, Tags: append([]string{}, e.Tags()...), Channels: append([]string{}, e.Channels()...),
 		Body: body, Wrapped: e.Wrapped, PayloadExpired: body == nil,
 		ID: e.ID, Type: e.Type, Tenant: e.Tenant, Endpoint: e.Endpoint,
 		CreatedAt:   timeOf(max(firstMicro, min(e.Created, lastMicro))),

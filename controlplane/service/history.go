@@ -64,10 +64,11 @@ func (q HistoryQuery) forDeliveries() (model.DeliveryStatus, model.Span, error) 
 func (s History) EndpointAttempts(ctx context.Context, by auth.Caller, q HistoryQuery) (Page[*Attempt], error) {
 	return run(ctx, s.core, by, OpListEndpointAttempts, q, func(ctx context.Context, c *call) (Page[*Attempt], error) {
 		status, span, err := q.forAttempts()
-		if err := cmp.Or(err, c.Registry.CheckOwner(ctx, by.Scope(), q.ID)); err != nil {
+		id, notOwned := c.Registry.OwnedID(ctx, by.Scope(), q.ID)
+		if err := cmp.Or(err, notOwned); err != nil {
 			return Page[*Attempt]{}, err
 		}
-		found, err := c.History.Attempts(ctx, q.ID, status, span)
+		found, err := c.History.Attempts(ctx, id, status, span)
 		return showPage(found, showAttempt), err
 	})
 }
@@ -76,10 +77,11 @@ func (s History) EndpointAttempts(ctx context.Context, by auth.Caller, q History
 func (s History) EndpointDeliveries(ctx context.Context, by auth.Caller, q HistoryQuery) (Page[Delivery], error) {
 	return run(ctx, s.core, by, OpListEndpointDeliveries, q, func(ctx context.Context, c *call) (Page[Delivery], error) {
 		status, span, err := q.forDeliveries()
-		if err := cmp.Or(err, c.Registry.CheckOwner(ctx, by.Scope(), q.ID)); err != nil {
+		id, notOwned := c.Registry.OwnedID(ctx, by.Scope(), q.ID)
+		if err := cmp.Or(err, notOwned); err != nil {
 			return Page[Delivery]{}, err
 		}
-		found, err := c.History.Deliveries(ctx, q.ID, status, span)
+		found, err := c.History.Deliveries(ctx, id, status, span)
 		return showPage(found, showDelivery), err
 	})
 }
@@ -124,7 +126,7 @@ func findDelivery(ctx context.Context, c *call, id string) (history.Delivery, er
 	if err != nil {
 		return d, err
 	}
-	err = c.Registry.CheckOwner(ctx, c.caller.Scope(), d.Endpoint)
+	_, err = c.Registry.OwnedID(ctx, c.caller.Scope(), d.Endpoint)
 	if errors.Is(err, store.ErrNotFound) {
 		return d, history.ErrNoDelivery
 	}
@@ -186,12 +188,14 @@ func rebuildBody(ctx context.Context, c *call, t history.Tenant, a *history.Atte
 	if err != nil && !errors.Is(err, store.ErrNotFound) { // a deleted endpoint keeps its history
 		return nil, err
 	}
-	sent := model.Delivery{Endpoint: a.Endpoint, EventID: e.ID, EventType: e.Type, EventTime: model.MillisOf(content.Recorded)}
+	sent := model.Delivery{
+		Tenant: e.Tenant, Endpoint: a.Endpoint, EventID: e.ID, EventType: e.Type, EventTime: model.MillisOf(content.Recorded),
+	}
 	body, found := contract.NewEvent(types.Type(e.Type), content, c.MaxEventBytes).
 		Rebuild(sent, a.Recipe, uint32(a.Checksum), contract.NewFormat(to.Format))
 	if !found {
 		return nil, bodyUnknown("what this attempt sent cannot be rebuilt, " +
-			"as when the steps of the event's type have changed since")
+			"as when the steps of the event's type or the endpoint's template have changed since")
 	}
 	return body, nil
 }

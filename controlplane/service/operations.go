@@ -52,6 +52,7 @@ var (
 	OpResumeEndpoint       = Operation{"resumeEndpoint", auth.Write, changes}
 	OpRotateSecret         = Operation{"rotateSecret", auth.Write, changes}
 	OpExpirePreviousSecret = Operation{"expirePreviousSecret", auth.Write, changes}
+	OpGetScheduledSecret   = Operation{"getScheduledSecret", auth.Write, reads}
 	OpExportEndpoints      = Operation{"exportEndpoints", auth.Admin, reads}
 	OpImportEndpoints      = Operation{"importEndpoints", auth.Admin, usesBroker}
 

@@ -40,6 +40,14 @@ func (o Optional[T]) assignTo(dst *T) {
 	}
 }
 
+// MarshalJSON implements json.Marshaler.
+func (o Optional[T]) MarshalJSON() ([]byte, error) {
+	if !o.HasValue() {
+		return []byte("null"), nil
+	}
+	return json.Marshal(o.Value)
+}
+
 // UnmarshalJSON implements json.Unmarshaler.
 func (o *Optional[T]) UnmarshalJSON(text []byte) error {
 	*o = Optional[T]{Given: true, Null: string(text) == "null"}

@@ -168,20 +168,29 @@ func pingDelivery(ctx context.Context, c *call, to *registry.Endpoint, e *event.
 
 // fillPing gives a ping or a test its body. A type that has an example in the catalog comes as a real event
 // would, but without the endpoint's filter. Any other type says only which endpoint it is for.
+// Either passes through the endpoint's template, since its receiver may take nothing else.
 func fillPing(d *model.Delivery, to *registry.Endpoint, t *contract.Type, maxBytes int) error {
 	format := *cmp.Or(to.Format, new(model.PayloadFormat))
 	format.Filter = ""
 	body := fmt.Appendf(nil, `{"id":"%s","type":%s,"created_at":"%s","data":`,
 		d.EventID, gjson.AppendJSONString(nil, d.EventType), d.Made.Time().Format(time.RFC3339Nano))
+	compiled, batched := contract.NewFormat(&format), to.Policy.Batch.On()
 	version, example, found := t.Example(to.ID, format.Version)
-	if !found {
+	if found {
+		body = fmt.Appendf(body, `%s,"api_version":"%s"}`, example, version)
+		contract.NewEvent(t, event.Content{Envelope: body}, maxBytes).Fill(d, compiled)
+		contract.Render(d, compiled, batched)
+	} else {
 		d.Body = fmt.Appendf(body, `{"endpoint_id":"%s"}}`, to.ID)
-		return nil
+		contract.RenderPing(d, compiled, batched)
 	}
-	body = fmt.Appendf(body, `%s,"api_version":"%s"}`, example, version)
-	contract.NewEvent(t, event.Content{Envelope: body}, maxBytes).Fill(d, contract.NewFormat(&format))
-	if d.Fault != "" {
+	switch {
+	case d.Fault != "" && found:
 		return NewError(KindConflict, Code(model.ReasonRender), "the catalog's example cannot be sent: "+d.Message)
+	case d.Fault != "":
+		return NewError(KindConflict, Code(model.ReasonRender), "the ping cannot be sent: "+d.Message)
+	case batched:
+		d.Body = contract.JoinBatch(d.Body)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -21,8 +22,8 @@ const TraceField = trace.Header
 
 // Publication is a request to publish. Events stay JSON, because their bytes are what is stored and sent.
 type Publication struct {
-	// JSON is one event's envelope or, in a batch, {"events":[…]}. After a failure the broker's client
-	// may still read these bytes, so they must not be used again, unless RefusedBeforeWriting says so.
+	// JSON is an envelope or a structured CloudEvent or, for a batch, what event.SplitBatch takes. After a failure
+	// the broker's client may still read these bytes, so they must not be used again, unless RefusedBeforeWriting says so.
 	JSON []byte
 	// IdempotencyKey gives an event that has no id the same id each time.
 	IdempotencyKey string
@@ -38,12 +39,14 @@ func RefusedBeforeWriting(err error) bool {
 
 // AcceptedEvent names an event that is durable.
 type AcceptedEvent struct {
-	ID string `json:"id"`
+	ID       string   `json:"id"`
+	Warnings []string `json:"warnings,omitempty" doc:"The event's fields that have no effect."`
 }
 
 // AcceptedBatch names the events of a batch that is durable.
 type AcceptedBatch struct {
-	IDs []string `json:"ids" nullable:"false" doc:"In the order of the events."`
+	IDs      []string `json:"ids" nullable:"false" doc:"In the order of the events."`
+	Warnings []string `json:"warnings,omitempty" doc:"Fields that have no effect, each with the first event that has it."`
 }
 
 // EventFault says what is wrong with one event of a batch.
@@ -62,11 +65,11 @@ func (s Events) Publish(ctx context.Context, by auth.Caller, p Publication) (Acc
 			return none, err
 		}
 		defer done()
-		record, id, err := p.record(ctx, c, new(schemaCheck), p.JSON, "")
+		record, accepted, err := p.record(ctx, c, new(schemaCheck), p.JSON, "")
 		if err != nil {
 			return none, err
 		}
-		return AcceptedEvent{id}, p.produce(ctx, c, []stream.Record{record})
+		return accepted, p.produce(ctx, c, []stream.Record{record})
 	})
 }
 
@@ -84,20 +87,33 @@ func (s Events) PublishBatch(ctx context.Context, by auth.Caller, p Publication)
 		}
 		c.limiters.publishes.charge(by, len(values)-1) // admitting the call has counted one event
 
-		records, ids := make([]stream.Record, len(values)), make([]string, len(values))
+		records, batch := make([]stream.Record, len(values)), AcceptedBatch{IDs: make([]string, len(values))}
 		var faults []EventFault
 		var schemas schemaCheck
 		for i, value := range values {
-			if records[i], ids[i], err = p.record(ctx, c, &schemas, value, strconv.Itoa(i)); err != nil {
+			var accepted AcceptedEvent
+			if records[i], accepted, err = p.record(ctx, c, &schemas, value, strconv.Itoa(i)); err != nil {
 				e := c.explain(err)
 				faults = append(faults, EventFault{Index: i, Code: e.Code, Field: e.Field, Message: e.Message})
 			}
+			batch.add(i, accepted)
 		}
 		if len(faults) > 0 {
 			return none, batchError(faults, len(values))
 		}
-		return AcceptedBatch{ids}, p.produce(ctx, c, records)
+		return batch, p.produce(ctx, c, records)
 	})
+}
+
+func (b *AcceptedBatch) add(index int, e AcceptedEvent) {
+	const maxWarnings = 20
+	b.IDs[index] = e.ID
+	for _, warning := range e.Warnings {
+		given := func(earlier string) bool { return strings.HasSuffix(earlier, warning) }
+		if len(b.Warnings) < maxWarnings && !slices.ContainsFunc(b.Warnings, given) {
+			b.Warnings = append(b.Warnings, fmt.Sprintf("events[%d]: %s", index, warning))
+		}
+	}
 }
 
 func (p Publication) begin(ctx context.Context, c *call) (done func(), err error) {
@@ -111,7 +127,7 @@ func (p Publication) begin(ctx context.Context, c *call) (done func(), err error
 // the tenant as the record's key, and a new id as a header. index is empty outside a batch.
 func (p Publication) record(
 	ctx context.Context, c *call, schemas *schemaCheck, value []byte, index string,
-) (record stream.Record, id string, _ error) {
+) (record stream.Record, accepted AcceptedEvent, _ error) {
 	e, err := event.Parse(value, c.MaxEventBytes)
 	if err == nil {
 		_, err = e.Tags()
@@ -120,26 +136,28 @@ func (p Publication) record(
 		err = schemas.validate(ctx, c, &e)
 	}
 	if err != nil {
-		return record, "", eventError(err)
+		return record, accepted, eventError(err)
 	}
 	tenant, err := c.chooseTenant(e.Tenant)
 	if err != nil {
-		return record, "", err
+		return record, accepted, err
 	}
 	record = stream.Record{Topic: c.Names.Events, Key: []byte(tenant), Value: value}
+	accepted.Warnings = e.Warnings()
 	switch {
 	case e.ID != "":
-		return record, strings.Clone(e.ID), nil // the result outlives the request's bytes
+		accepted.ID = strings.Clone(e.ID) // the result outlives the request's bytes
+		return record, accepted, nil
 	case p.IdempotencyKey != "":
 		// Another event under a used key gets another id, so that nobody takes it for a repeat.
 		f := e.Facts()
-		id = model.DeriveID(model.EventPrefix,
+		accepted.ID = model.DeriveID(model.EventPrefix,
 			tenant, p.IdempotencyKey, index, f.Type, f.Data, f.Payload, f.ResourceID, f.Version)
 	default:
-		id = model.NewID(model.EventPrefix, time.Now())
+		accepted.ID = model.NewID(model.EventPrefix, time.Now())
 	}
-	record.Headers = []stream.Header{{Key: event.HeaderID, Value: []byte(id)}}
-	return record, id, nil
+	record.Headers = []stream.Header{{Key: event.HeaderID, Value: []byte(accepted.ID)}}
+	return record, accepted, nil
 }
 
 func (p Publication) produce(ctx context.Context, c *call, records []stream.Record) error {

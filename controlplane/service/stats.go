@@ -95,10 +95,11 @@ func (s History) Stats(ctx context.Context, by auth.Caller, q StatsQuery) (Stats
 		}
 		length := intervals[interval].length
 		start, n, err := q.periods(length, intervals[interval].periods)
-		if err := cmp.Or(err, c.Registry.CheckOwner(ctx, by.Scope(), q.ID)); err != nil {
+		id, notOwned := c.Registry.OwnedID(ctx, by.Scope(), q.ID)
+		if err := cmp.Or(err, notOwned); err != nil {
 			return Stats{}, err
 		}
-		each, all, err := c.History.Stats(ctx, q.ID, start, length, n)
+		each, all, err := c.History.Stats(ctx, id, start, length, n)
 		shown := Stats{Interval: interval, Total: showPeriod(start, &all)}
 		for i := range slices.Backward(each) {
 			shown.Data = append(shown.Data, showPeriod(start.Add(time.Duration(i)*length), &each[i]))

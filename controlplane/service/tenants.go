@@ -21,11 +21,13 @@ type Tenants subject
 
 // Tenant is a tenant's settings, with the defaults filled in.
 type Tenant struct {
-	ID           string   `json:"id"`
-	Emails       []string `json:"emails" nullable:"false"`
-	Weight       int      `json:"weight"`
-	Ceiling      int      `json:"max_concurrency_ceiling"`
-	MaxEndpoints int      `json:"max_endpoints"`
+	ID           string            `json:"id"`
+	Name         string            `json:"name"`
+	Metadata     map[string]string `json:"metadata"`
+	Emails       []string          `json:"emails" nullable:"false"`
+	Weight       int               `json:"weight"`
+	Ceiling      int               `json:"max_concurrency_ceiling"`
+	MaxEndpoints int               `json:"max_endpoints"`
 
 	DeliverFrom *time.Time `json:"deliver_from"`
 }
@@ -33,6 +35,9 @@ type Tenant struct {
 // TenantChange changes a tenant. A tenant itself may set only Emails.
 type TenantChange struct {
 	Emails Optional[[]string] `json:"emails,omitzero" maxItems:"10" doc:"Where notices go. The other fields take the admin key."`
+
+	Name     Optional[string]            `json:"name,omitzero" maxLength:"255"`
+	Metadata Optional[map[string]string] `json:"metadata,omitzero" maxProperties:"50" doc:"Your own notes, in place of those it had. The tenant can read them."`
 
 	Weight       Optional[int] `json:"weight,omitzero" minimum:"1" maximum:"1000" doc:"Its share of the turns when a node is busy."`
 	Ceiling      Optional[int] `json:"max_concurrency_ceiling,omitzero" minimum:"1" maximum:"10000" doc:"The most that its endpoints' max_concurrency may be."`
@@ -44,6 +49,7 @@ type TenantChange struct {
 func showTenant(c *call, t registry.Tenant) Tenant {
 	return Tenant{
 		ID: t.ID, Emails: append([]string{}, t.Emails...), DeliverFrom: timeOrNull(t.DeliverFrom),
+		Name: t.Name, Metadata: orEmptyMap(t.Metadata),
 		Weight:       cmp.Or(t.Weight, 1),
 		Ceiling:      cmp.Or(t.Ceiling, c.DefaultCeiling()),
 		MaxEndpoints: cmp.Or(t.MaxEndpoints, registry.DefaultMaxEndpoints),
@@ -83,7 +89,11 @@ func (s Tenants) update(ctx context.Context, by auth.Caller, op Operation, id st
 			c.adminOnly("max_concurrency_ceiling", change.Ceiling.Given),
 			c.adminOnly("max_endpoints", change.MaxEndpoints.Given),
 			c.adminOnly("deliver_from", change.DeliverFrom.Given),
+			c.adminOnly("name", change.Name.Given),
+			c.adminOnly("metadata", change.Metadata.Given),
 			badTime, badEmail,
+			applyText("name", change.Name, &change.Name.Value),
+			applyMetadata(change.Metadata, &change.Metadata.Value),
 		)
 		if err != nil {
 			return Tenant{}, err
@@ -91,6 +101,8 @@ func (s Tenants) update(ctx context.Context, by auth.Caller, op Operation, id st
 		change.Emails.Value = emails
 		t, err := c.Registry.UpdateTenant(auditFields(ctx, &change), id, func(t *registry.Tenant) {
 			change.Emails.assignTo(&t.Emails)
+			change.Name.assignTo(&t.Name)
+			change.Metadata.assignTo(&t.Metadata)
 			change.Weight.assignTo(&t.Weight)
 			change.Ceiling.assignTo(&t.Ceiling)
 			change.MaxEndpoints.assignTo(&t.MaxEndpoints)

@@ -24,6 +24,7 @@ const (
 	NoticeNearTimeout NoticeKind = "endpoint.near_timeout"
 	NoticeCertificate NoticeKind = "endpoint.certificate_expiring"
 	NoticeDead        NoticeKind = "endpoint.deliveries_failed"
+	NoticeRotated     NoticeKind = "endpoint.secret_rotated"
 	NoticeSuspect     NoticeKind = "network.suspect"    // about no endpoint; for the operator alone
 	NoticeEgress      NoticeKind = "egress_ips.changed" // about no endpoint; for everyone
 )

@@ -24,6 +24,8 @@ type Conn struct {
 	Renegotiating atomic.Bool
 	// OldTLS says that the server speaks TLS 1.2, which lets it start another handshake.
 	OldTLS bool
+	// Agreed says that the server chose the route's protocol in TLS. Some servers choose none.
+	Agreed bool
 	// TimedOut is set before the connection is closed for reaching its deadline.
 	TimedOut atomic.Bool
 
@@ -111,6 +113,20 @@ func (c *Conn) CloseBy(t time.Time) {
 	if c.counted && (c.timer == nil || t.Before(c.deadline)) {
 		c.setDeadline(t)
 	}
+}
+
+// Extend keeps a connection that is in use open until t at least, for one more request that shares it.
+// It returns false if the connection must not be used for more.
+func (c *Conn) Extend(now, t time.Time) bool {
+	c.shard.mu.Lock()
+	defer c.shard.mu.Unlock()
+	if !c.counted || !now.Before(c.reuseUntil) {
+		return false
+	}
+	if t.After(c.deadline) {
+		c.setDeadline(t)
+	}
+	return true
 }
 
 // setDeadline touches the timer only to bring it forward. A timer that fires early sets itself again,

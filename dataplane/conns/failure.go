@@ -1,15 +1,12 @@
 package conns
 
 import (
-	"bytes"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
 	"syscall"
-	"time"
 	"unicode/utf8"
 
 	"hooklane/dataplane/dial"
@@ -22,7 +19,8 @@ import (
 
 // Messages that a failure to connect shares with a failure to get a response.
 const (
-	OnlyHTTP2  = "the server speaks only HTTP/2: enable HTTP/1.1"
+	onlyHTTP2  = "the server speaks only HTTP/2: set the endpoint's http2 to auto, or enable HTTP/1.1"
+	noHTTP     = "the server offers neither HTTP/1.1 nor HTTP/2: check the URL's port"
 	NoResponse = "the server closed the connection without a response: check its logs for a crash or a limit"
 )
 
@@ -96,6 +94,15 @@ func (p *Pool) DialFailure(to *Route, err error) model.Result {
 	}
 }
 
+// VersionRefused returns the result of an attempt whose server does not speak the route's version of HTTP.
+func (r *Route) VersionRefused() model.Result {
+	refused := model.Result{Fault: model.FaultProtocol, Message: onlyHTTP2, WrongHTTPVersion: true}
+	if r.alpn == HTTP2 { // which is tried only after HTTP/1.1
+		refused.Message = noHTTP
+	}
+	return refused
+}
+
 // TLSFailure explains an error of a TLS handshake. That may come from the first read, since
 // TLS 1.3 refuses a client certificate only after the client has finished its handshake.
 func (r *Route) TLSFailure(err error) model.Result {
@@ -116,7 +123,13 @@ func (r *Route) TLSFailure(err error) model.Result {
 		if r.identity.kind == queueKind {
 			return Failure(model.FaultProtocol, "the server does not offer the protocol %s: check its address", r.alpn)
 		}
-		return Failure(model.FaultProtocol, OnlyHTTP2)
+		return r.VersionRefused()
+	case says("failed to parse certificate"):
+		_, cause, _ := strings.Cut(err.Error(), "x509: ")
+		return Failure(model.FaultTLS, "a certificate that the server sends is malformed (%s): have it issued again, "+
+			"or take it out of the chain if it is a root", cause)
+	case says("RSA key larger than"), says("-bit keys are insecure"), says("unsupported type of public key"):
+		return Failure(model.FaultTLS, "the certificate's key cannot be used: "+keyAdvice)
 	case says("protocol version"):
 		return Failure(model.FaultTLS, "the server's TLS is too old: enable TLS 1.2 or later")
 	case says("certificate required"), says("bad certificate"), says("unknown certificate"), says("expired certificate"):
@@ -130,27 +143,4 @@ func (r *Route) TLSFailure(err error) model.Result {
 	default:
 		return Failure(model.FaultTLS, "TLS failed: %v", err)
 	}
-}
-
-func certificateAdvice(host string, bad *tls.CertificateVerificationError) string {
-	chain := bad.UnverifiedCertificates
-	if invalid, ok := errors.AsType[x509.CertificateInvalidError](bad.Err); ok && invalid.Reason == x509.Expired {
-		if from := invalid.Cert.NotBefore; time.Now().Before(from) {
-			return "the certificate is not valid until " + from.UTC().Format(time.RFC3339)
-		}
-		return "the certificate expired at " + invalid.Cert.NotAfter.UTC().Format(time.RFC3339) + ": renew it"
-	}
-	if _, ok := errors.AsType[x509.HostnameError](bad.Err); ok {
-		return fmt.Sprintf("the certificate is not for %s: install one that names it (it names %q)", host, chain[0].DNSNames)
-	}
-	if _, ok := errors.AsType[x509.UnknownAuthorityError](bad.Err); !ok {
-		return "the certificate is not valid: " + bad.Err.Error()
-	}
-	if bytes.Equal(chain[0].RawIssuer, chain[0].RawSubject) {
-		return "the certificate is self-signed: install one from a trusted authority, " +
-			"or give it as the endpoint's ca_certificate"
-	}
-	return fmt.Sprintf("the certificate's issuer %q is unknown: serve the full chain with its intermediate "+
-		"certificates, and give a private authority as the endpoint's ca_certificate",
-		chain[len(chain)-1].Issuer.CommonName)
 }

@@ -52,7 +52,7 @@ func (c *Conn) handshake(ctx context.Context, tenant string, clock *Clock) model
 		p.fullHandshakes.Inc()
 	}
 	c.Conn, c.certificateExpires = secured, expiryIfNear(state.PeerCertificates[0])
-	c.OldTLS = state.Version < tls.VersionTLS13
+	c.OldTLS, c.Agreed = state.Version < tls.VersionTLS13, state.NegotiatedProtocol != ""
 	return model.Result{}
 }
 

@@ -18,6 +18,9 @@ const (
 	maxRootPools = 64 // each is a copy of all the node's roots
 )
 
+// The names of HTTP's versions in TLS.
+const HTTP1, HTTP2 = "http/1.1", "h2"
+
 // ErrURL marks a URL that this node does not allow.
 var ErrURL = errors.New("url")
 
@@ -91,7 +94,6 @@ func (p *Pool) rootsWith(ca string) (*x509.CertPool, error) {
 type Route struct {
 	origin
 	identity *Identity
-	alpn     string
 	shard    uint8
 }
 
@@ -100,14 +102,15 @@ type Route struct {
 type origin struct {
 	Host        string
 	identityKey string
+	alpn        string // also without TLS, so that a connection goes only to a user that speaks its protocol
 	Port        uint16
 	TLS         bool
 }
 
 // Route returns the route to a URL's server. alpn is the protocol to ask for in TLS, and may be empty.
 func (id *Identity) Route(to resolver.URL, alpn string) Route {
-	o := origin{to.Host, id.key, to.Port, to.TLS}
-	return Route{origin: o, identity: id, alpn: alpn, shard: uint8(maphash.Comparable(shardSeed, o) % shardCount)}
+	o := origin{to.Host, id.key, alpn, to.Port, to.TLS}
+	return Route{origin: o, identity: id, shard: uint8(maphash.Comparable(shardSeed, o) % shardCount)}
 }
 
 var shardSeed = maphash.MakeSeed()
@@ -125,7 +128,7 @@ func (p *Pool) tlsConfig(route *Route) (*tls.Config, error) {
 	if route.alpn != "" {
 		config.NextProtos = []string{route.alpn}
 	}
-	if route.identity.kind == httpKind { // IIS and Azure ask for a client certificate after the request
+	if route.alpn == HTTP1 { // IIS and Azure ask for a client certificate after the request
 		config.Renegotiation = tls.RenegotiateOnceAsClient
 	}
 	if creds.certificate != nil { // it is presented whichever authorities the server names, as curl does

@@ -40,9 +40,14 @@ func (g *diskGuard) watch(ctx context.Context, member stream.Member) (stop func(
 		return func() {}
 	}
 	check := func(context.Context) {
-		if full := g.cfg.DiskFull(); full != g.paused {
-			g.paused = full
-			member.Pause(full)
+		switch full := g.cfg.DiskFull(); {
+		case full == g.paused:
+		case full:
+			g.paused = true
+			member.SetPaused(g.cfg.Names.Deliveries)
+		default:
+			g.paused = false
+			member.SetPaused()
 		}
 	}
 	check(ctx)

@@ -33,7 +33,7 @@
 //	    a run that was settled before a crash (reader.go, note.go). A ping bypasses the lanes (pinger.go).
 //	 2. The loop passes the run to the scheduler, which decides when it is sent (loop.go).
 //	 3. The endpoint's sender, of which there is one for each core, starts the request. Whoever reads the response
-//	    hands the result back to the loop (senders.go, request.go).
+//	    hands the result back to the loop (senders.go, request.go, batch.go).
 //	 4. About ten times a second the loop gives the writer a lanes.Batch. The writer publishes the outcomes, changes
 //	    the retry log, and then marks the records as settled in the tracker (writer.go).
 //	 5. The reader commits what the tracker allows, every second (tracker.go).

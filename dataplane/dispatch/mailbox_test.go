@@ -12,7 +12,7 @@ func TestAMailboxKeepsEachWritersOrderAndMissesNoWakeUp(t *testing.T) {
 	for w := range writers {
 		writing.Go(func() {
 			for n := range each {
-				req := &request{checksum: uint32(n)}
+				req := &request{sent: sentBody{checksum: uint32(n)}}
 				req.result.StatusCode = w
 				m.put(req)
 			}
@@ -22,8 +22,8 @@ func TestAMailboxKeepsEachWritersOrderAndMissesNoWakeUp(t *testing.T) {
 	for left := writers * each; left > 0; {
 		<-m.filled
 		m.drain(func(req *request) {
-			if w := req.result.StatusCode; req.checksum != next[w] {
-				t.Fatalf("writer %d: got %d, want %d", w, req.checksum, next[w])
+			if w := req.result.StatusCode; req.sent.checksum != next[w] {
+				t.Fatalf("writer %d: got %d, want %d", w, req.sent.checksum, next[w])
 			}
 			next[req.result.StatusCode]++
 			left--

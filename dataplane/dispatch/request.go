@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"hooklane/internal/contract"
@@ -22,14 +21,14 @@ type endpoint struct {
 	// The rest belongs to that sender, which fills it in for the first request.
 	prepared bool
 	target
-	revision  int64
-	format    *contract.Format // nil if it takes events as they come
-	narrowing sync.Mutex       // lets the endpoint use one core at most for that
+	revision int64
+	format   *contract.Format // nil if it takes events as they come
+	batched  bool
 }
 
 func (to *endpoint) prepare(cfg *Config, id string) {
 	e, _ := cfg.Catalog.Endpoint(id) // a lane sends only if there is one
-	to.prepared, to.revision, to.format = true, e.Revision, e.CompiledFormat
+	to.prepared, to.revision, to.format, to.batched = true, e.Revision, e.CompiledFormat, e.Policy.Batch.On()
 	if e.Status == model.StatusDeleted { // a moment ago; its lane is about to hear
 		to.refusal = &model.Result{LocalFault: true}
 	} else {
@@ -46,11 +45,25 @@ type request struct {
 	abort   context.Context // can end only if the body is large
 	result  model.Result
 
-	recipe   string // of the body that it sends
+	sent  sentBody
+	batch *batch // nil unless the endpoint takes batches
+}
+
+// sentBody is what an attempt keeps of its body, so that the history can make that again.
+type sentBody struct {
+	recipe   string
 	checksum uint32
 }
 
-// start runs on the endpoint's sender.
+func sentBodyOf(d *model.Delivery) sentBody {
+	if len(d.Recipe) > maxRecipeBytes {
+		return sentBody{checksum: contract.Checksum(d.Body)}
+	}
+	return sentBody{d.Recipe, contract.Checksum(d.Body)}
+}
+
+// start runs on the endpoint's sender. Work that takes long goes to a goroutine, so that the sender's other
+// endpoints do not wait for it.
 func (req *request) start() {
 	to, d := req.to, &req.attempt.Run.Delivery
 	if !to.prepared {
@@ -59,32 +72,53 @@ func (req *request) start() {
 	switch {
 	case to.refusal != nil:
 		req.refuse(*to.refusal)
-	// A restored database uses revisions again, so an equal one is not proof enough.
-	case to.format != nil && (d.Revision != to.revision || !to.format.Selected(d.Recipe)):
-		go req.narrowAndSend(*d) // this takes time for each byte, which the sender's other endpoints must not wait for
+	case to.batched:
+		go req.formatAndSendBatch()
+	case len(req.attempt.Others) > 0: // it stopped taking batches a moment ago; its lane is about to hear
+		req.refuse(model.Result{LocalFault: true})
+	case to.mustNarrow(d) || to.format.Renders():
+		go req.formatAndSend(*d)
 	default:
 		req.send(d)
 	}
 }
 
-// narrowAndSend sends a delivery whose endpoint has changed since it was routed, and may now take less of it.
-func (req *request) narrowAndSend(d model.Delivery) {
-	cfg, to := req.senders.cfg, req.to
-	to.narrowing.Lock()
-	contract.Narrow(&d, cfg.Catalog.Types().Type(d.EventType), to.format, cfg.MaxEventBytes)
-	to.narrowing.Unlock()
-	if d.Fault != "" {
-		req.refuse(model.Result{Fault: d.Fault, Message: d.Message})
-		return
+// mustNarrow reports whether the endpoint has changed since a delivery was routed, and may now take less of it.
+func (to *endpoint) mustNarrow(d *model.Delivery) bool {
+	// A restored database uses revisions again, so an equal one is not proof enough.
+	return to.format != nil && (d.Revision != to.revision || !to.format.Selected(d.Recipe))
+}
+
+// format gives copies of deliveries their final bodies, or else faults. It waits for their tenant's turn at a core,
+// and returns false if it has reported that the request was aborted meanwhile.
+func (req *request) format(deliveries ...*model.Delivery) bool {
+	cfg, to, cores, tenant := req.senders.cfg, req.to, req.senders.formatting, deliveries[0].Tenant
+	if cores.Take(req.abort, tenant, 1) != nil {
+		req.refuse(model.Result{LocalFault: true})
+		return false
 	}
-	req.send(&d)
+	defer cores.Release(tenant, 1)
+	for _, d := range deliveries {
+		if to.mustNarrow(d) {
+			contract.Narrow(d, cfg.Catalog.Types().Type(d.EventType), to.format, cfg.MaxEventBytes)
+		}
+		contract.Render(d, to.format, to.batched)
+	}
+	return true
+}
+
+func (req *request) formatAndSend(d model.Delivery) {
+	switch {
+	case !req.format(&d):
+	case d.Fault != "":
+		req.refuse(model.Result{Fault: d.Fault, Message: d.Message})
+	default:
+		req.send(&d)
+	}
 }
 
 func (req *request) send(d *model.Delivery) {
-	req.checksum = contract.Checksum(d.Body)
-	if len(d.Recipe) <= maxRecipeBytes {
-		req.recipe = d.Recipe
-	}
+	req.sent = sentBodyOf(d)
 	req.to.send(req.abort, req.senders.cfg, d, req.attempt.Number, req)
 }
 
@@ -97,7 +131,7 @@ func (req *request) refuse(r model.Result) {
 // Report implements egress.Reporter.
 func (req *request) Report(r model.Result) {
 	req.result = r
-	req.result.Recipe, req.result.Checksum, req.result.Host = req.recipe, req.checksum, req.to.host
+	req.result.Recipe, req.result.Checksum, req.result.Host = req.sent.recipe, req.sent.checksum, req.to.host
 	if r.StatusCode == 0 && req.abort.Err() != nil {
 		req.result.LocalFault, req.result.Message = true, "the sender ended the request early, to make room for others"
 	}

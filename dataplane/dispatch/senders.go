@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"hooklane/internal/fair"
 	"hooklane/internal/model"
 	"hooklane/internal/task"
 	"hooklane/lanes"
@@ -21,6 +22,8 @@ type senders struct {
 	cfg    *Config
 	meters *meters
 
+	formatting *fair.Pool // a slot for each core, for the bodies that are made at each attempt
+
 	inboxes   []*mailbox // one for each sender
 	results   *mailbox
 	unsent    atomic.Int64 // in the inboxes
@@ -34,7 +37,7 @@ type senders struct {
 
 func newSenders(cfg *Config, m *meters) *senders {
 	s := &senders{
-		cfg: cfg, meters: m, results: newMailbox(),
+		cfg: cfg, meters: m, results: newMailbox(), formatting: fair.NewPool(int64(runtime.GOMAXPROCS(0))),
 		endpoints: map[string]*endpoint{}, aborts: map[*lanes.Attempt]context.CancelFunc{},
 	}
 	for range runtime.GOMAXPROCS(0) {
@@ -74,16 +77,28 @@ func (s *senders) serve(ctx context.Context, inbox *mailbox) {
 func (s *senders) full() bool { return s.unsent.Load() >= s.maxUnsent }
 
 func (s *senders) send(now model.Millis, a *lanes.Attempt) {
-	d, req := &a.Run.Delivery, s.newRequest()
+	req := s.newRequest()
 	req.attempt, req.to, req.abort = a, s.endpointFor(a), context.Background()
-	if len(d.Body) > lanes.SlotBytes {
+	if a.MayBeAborted() {
 		req.abort, s.aborts[a] = context.WithCancel(context.Background())
 	}
-	if a.Number == 1 && d.Origin == model.OriginEvent {
-		s.meters.firstAttempt.Update(max(0, now.Sub(d.EventTime)).Seconds())
+	s.noteStart(now, a)
+	for _, other := range a.Others {
+		s.noteStart(now, other)
 	}
 	s.unsent.Add(1)
 	req.to.sender.put(req)
+}
+
+func (s *senders) noteStart(now model.Millis, a *lanes.Attempt) {
+	if a.Number == 1 && a.Run.Origin == model.OriginEvent {
+		s.meters.firstAttempt.Update(max(0, now.Sub(a.Run.EventTime)).Seconds())
+	}
+}
+
+func (s *senders) noteEnd(a *lanes.Attempt, r *model.Result) {
+	s.meters.countAttempt(r)
+	s.cfg.Tracer.Attempt(&a.Run.Delivery, a.Number, a.Trigger(), r)
 }
 
 func (s *senders) newRequest() *request {
@@ -121,9 +136,16 @@ func (s *senders) finishAll(now model.Millis, scheduler *lanes.Scheduler) {
 			s.abort(req.attempt) // which only releases the context
 			delete(s.aborts, req.attempt)
 		}
-		s.meters.countAttempt(&req.result)
-		s.cfg.Tracer.Attempt(&req.attempt.Run.Delivery, req.attempt.Number, req.attempt.Trigger(), &req.result)
-		scheduler.Finish(now, req.attempt, &req.result)
+		var each []model.Result
+		if req.batch == nil {
+			s.noteEnd(req.attempt, &req.result)
+		} else {
+			each = req.batch.resultsOf(&req.result)
+			for i, a := range req.batch.attempts {
+				s.noteEnd(a, &each[i])
+			}
+		}
+		scheduler.Finish(now, req.attempt, &req.result, each...)
 		*req = request{senders: s}
 		s.free = append(s.free, req)
 	})

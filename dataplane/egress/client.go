@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
@@ -14,8 +15,6 @@ import (
 	"hooklane/dataplane/dial"
 	"hooklane/internal/model"
 )
-
-const alpnHTTP1 = "http/1.1"
 
 // Config configures a Client. Every field is optional.
 type Config struct {
@@ -37,7 +36,7 @@ type Client struct {
 	cfg  Config
 	pool *conns.Pool
 
-	reused, resends, tokenRequests *metrics.Counter
+	reused, resends, tokenRequests, http2Requests *metrics.Counter
 }
 
 // New returns a Client that gets its connections from pool.
@@ -56,6 +55,7 @@ func New(pool *conns.Pool, cfg Config) (*Client, error) {
 		reused:        set.GetOrCreateCounter("hooklane_egress_reused_total"),
 		resends:       set.GetOrCreateCounter("hooklane_egress_resends_total"),
 		tokenRequests: set.GetOrCreateCounter("hooklane_egress_token_requests_total"),
+		http2Requests: set.GetOrCreateCounter("hooklane_egress_http2_requests_total"),
 	}, nil
 }
 
@@ -67,11 +67,34 @@ type webhookAttempt struct {
 	Request
 	reporter Reporter
 	clock    conns.Clock
+
+	onHTTP2      bool
+	firstRefusal *model.Result // what the other version of HTTP got, if that was tried first
 }
 
+// report ends the attempt, unless it can go on with the other version of HTTP. The endpoint then keeps to that.
 func (a *webhookAttempt) report(r model.Result, now time.Time) {
+	if other := a.Target.http2; other != nil && refusesVersion(&r) {
+		other.preferred.Store(!a.onHTTP2)
+		if a.firstRefusal == nil && !a.clock.Expired() {
+			again := *a
+			again.firstRefusal = new(r)
+			other.client.sendWith(again, !a.onHTTP2)
+			return
+		}
+		// A server that refuses both may have answered the first, or hung up for a reason of its own.
+		if first := a.firstRefusal; first != nil && r.StatusCode == 0 && first.Fault != model.FaultProtocol {
+			r = *first
+		}
+	}
 	a.clock.Stamp(&r, now)
 	a.reporter.Report(r)
+}
+
+func refusesVersion(r *model.Result) bool {
+	const statusWrongVersionForTarget = 464 // of AWS's load balancer
+	return r.WrongHTTPVersion || r.StatusCode == http.StatusHTTPVersionNotSupported ||
+		r.StatusCode == http.StatusUpgradeRequired || r.StatusCode == statusWrongVersionForTarget
 }
 
 // Send makes one attempt, and never blocks. If every connection of the pool is in use, the result is a local fault.
@@ -79,10 +102,10 @@ func (c *Client) Send(req Request, reporter Reporter) {
 	if req.Abort == nil {
 		req.Abort = context.Background()
 	}
-	a := webhookAttempt{req, reporter, conns.Clock{Started: time.Now(), Timeout: req.Target.timeout}}
+	a := webhookAttempt{Request: req, reporter: reporter, clock: conns.Clock{Started: time.Now(), Timeout: req.Target.timeout}}
 	switch {
 	case !req.fitsHeaders():
-		const message = "the event's id or content type holds a control character"
+		const message = "the event's id, type or content type holds a control character"
 		a.report(conns.Failure(model.FaultProtocol, message), a.clock.Started)
 	case req.Target.tokens != nil:
 		(&oauthAttempt{client: c, attempt: a}).send()
@@ -91,8 +114,17 @@ func (c *Client) Send(req Request, reporter Reporter) {
 	}
 }
 
-// send uses an idle connection if there is one.
 func (c *Client) send(a webhookAttempt) {
+	c.sendWith(a, a.Target.http2 != nil && a.Target.http2.preferred.Load())
+}
+
+// sendWith uses an idle connection if there is one.
+func (c *Client) sendWith(a webhookAttempt, http2 bool) {
+	a.onHTTP2 = http2
+	if http2 {
+		c.sendHTTP2(a)
+		return
+	}
 	if idle := c.pool.Take(&a.Target.route, a.clock.Deadline()); idle != nil {
 		if warm := idle.Owner.(*conn); warm.begin(a) {
 			c.reused.Inc()
@@ -114,8 +146,11 @@ func (c *Client) sendOnNewConn(a webhookAttempt) {
 		fresh := &conn{Conn: opened, client: c}
 		switch {
 		case opened.Dialed.SpokeFirst && !opened.Route.TLS: // with TLS, the handshake has read those bytes
-			opened.Dialed.Demote()
-			failed = responseFailure(&opened.Route, errNotHTTP)
+			opened.CloseBy(a.clock.Deadline())
+			failed = responseFailure(&opened.Route, greetingOf(opened))
+			if !failed.WrongHTTPVersion {
+				opened.Dialed.Demote()
+			}
 		case fresh.socket.attach(opened) != nil:
 			failed = c.pool.DialFailure(&opened.Route, dial.ErrExhausted)
 		default:

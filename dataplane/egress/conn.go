@@ -164,8 +164,7 @@ func (c *conn) fail(err error) {
 	case a.reporter == nil:
 		return
 	case timedOut:
-		const message = "no response within %s: answer first, and do the work afterwards"
-		r = conns.Failure(model.FaultTimeout, message, model.Duration(a.Target.timeout))
+		r = noResponseWithin(a.Target.timeout)
 	case c.reused && !c.responseBegan && conns.HungUp(err) && !c.client.pool.Closed():
 		// The server may have closed an idle connection while the request was on its way.
 		c.client.resends.Inc()
@@ -173,6 +172,10 @@ func (c *conn) fail(err error) {
 		return
 	default:
 		r = responseFailure(&c.Route, err)
+		// Go's servers with only HTTP/2 finish the handshake with no protocol chosen, and then hang up.
+		if c.Route.TLS && !c.Agreed && !c.reused && !c.responseBegan && conns.HungUp(err) {
+			r.WrongHTTPVersion = true
+		}
 	}
 	r.CutOff = c.overran || timedOut
 	report := func(context.Context) { a.report(c.Complete(r), now) }

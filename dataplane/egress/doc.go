@@ -1,10 +1,10 @@
-// Package egress sends signed webhooks over HTTP/1.1, and gets the OAuth 2 tokens that some of them need.
+// Package egress sends signed webhooks over HTTP/1.1 or HTTP/2, and gets the OAuth 2 tokens that some of them need.
 //
 // It promises that:
 //
 //  1. Send never blocks, and is answered by exactly one Report.
 //  2. Every connection comes from a conns.Pool, and so has passed the guard and counts toward the node's limits.
-//  3. A request that waits for its response holds no goroutine. A goroutine is used to open a connection,
+//  3. An HTTP/1.1 request that waits for its response holds no goroutine. A goroutine is used to open a connection,
 //     to write what the socket cannot take at once, and to read any response but a plain success.
 //  4. Whatever a peer sends or withholds, it costs bounded time and memory.
 //  5. No message holds the path, the query or a header of the request, or a credential.
@@ -20,5 +20,8 @@
 //
 // netpoll's settings and pollers belong to the process. The first New sets them up, and they outlive every Client.
 //
-// The package speaks no HTTP/2, follows no redirect and does not pipeline.
+// HTTP/2 costs more CPU, so an endpoint gets it only once its server has refused HTTP/1.1. Each such request has
+// a goroutine, and shares a connection that blocks with the endpoint's others (http2.go).
+//
+// The package follows no redirect and does not pipeline.
 package egress

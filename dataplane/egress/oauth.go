@@ -7,23 +7,47 @@ package egress
 import (
 	"context"
 	"net/http"
-	"net/url"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/oauth2/clientcredentials"
+	"golang.org/x/time/rate"
 
 	"hooklane/dataplane/conns"
 	"hooklane/internal/model"
 )
 
-// These keep a wrong setting from sending every attempt to the token server.
+// These keep a wrong setting, or a receiver that refuses some events, from sending every attempt to the token server.
 const (
 	keepRejectedToken = 10 * time.Second // a token that the receiver has never accepted
 	keepTokenFailure  = time.Second
+	// Refusals of tokens that used to work bring this many new ones at once, and then one in each interval.
+	renewalBurst, renewalInterval = 10, 10 * time.Second
 )
+
+// A tokenVerdict is what a response says of the token that its request had.
+type tokenVerdict uint8
+
+const (
+	tokenAccepted tokenVerdict = iota
+	// tokenDoubted is what some gateways answer to an expired token, and handlers to much else. The next attempt
+	// has a new token, but this request may have reached the handler, and is not sent again.
+	tokenDoubted
+	tokenRefused
+)
+
+func verdictOf(status int) tokenVerdict {
+	const pageExpired, loginTimeout, invalidToken = 419, 440, 498 // of Laravel, IIS and ArcGIS
+	switch status {
+	case http.StatusUnauthorized, http.StatusForbidden, pageExpired, loginTimeout, invalidToken:
+		return tokenRefused
+	case http.StatusFound, http.StatusSeeOther, http.StatusTemporaryRedirect, // to a login page
+		http.StatusBadRequest, http.StatusProxyAuthRequired, http.StatusInternalServerError:
+		return tokenDoubted
+	default:
+		return tokenAccepted
+	}
+}
 
 // oauthAttempt is an attempt that needs an OAuth 2 token. If the receiver no longer
 // accepts the token, the request is sent once more with a new token.
@@ -80,15 +104,17 @@ func (o *oauthAttempt) sendWithToken() {
 
 // Report implements Reporter.
 func (o *oauthAttempt) Report(r model.Result) {
-	switch {
-	case r.StatusCode == http.StatusUnauthorized:
-		if o.attempt.Target.tokens.reject(o.token) && !o.resent {
-			o.resent = true
-			o.send()
-			return
-		}
-	case r.StatusCode != 0:
+	tokens := o.attempt.Target.tokens
+	switch verdict := verdictOf(r.StatusCode); {
+	case r.StatusCode == 0:
+	case verdict == tokenAccepted:
 		o.token.accepted.Store(true)
+	case verdict == tokenDoubted:
+		tokens.doubt(o.token)
+	case tokens.reject(o.token) && !o.resent:
+		o.resent = true
+		o.send()
+		return
 	}
 	o.attempt.reporter.Report(r)
 }
@@ -116,10 +142,13 @@ func (t *token) isDone() bool {
 // tokenSource holds one endpoint's access token. Attempts that want a new token share one request.
 type tokenSource struct {
 	route conns.Route
-	grant clientcredentials.Config // learns whether the server wants the credentials in a header or in the body
+	url   string
+	auth  model.Auth
+	style atomic.Int32 // the authStyle that worked last
 
-	mu     sync.Mutex
-	latest *token // nil before the first request, and after a rejection
+	mu       sync.Mutex
+	latest   *token // nil before the first request, and after a rejection
+	renewals *rate.Limiter
 }
 
 func (c *Client) newTokenSource(auth model.Auth, id *conns.Identity) (*tokenSource, error) {
@@ -127,14 +156,10 @@ func (c *Client) newTokenSource(auth model.Auth, id *conns.Identity) (*tokenSour
 	if err != nil {
 		return nil, err
 	}
-	s := &tokenSource{route: id.Route(server, alpnHTTP1), grant: clientcredentials.Config{
-		TokenURL: server.String(), ClientID: auth.ClientID, ClientSecret: auth.ClientSecret,
-		Scopes: strings.Fields(auth.Scope),
-	}}
-	if auth.Audience != "" {
-		s.grant.EndpointParams = url.Values{"audience": {auth.Audience}}
-	}
-	return s, nil
+	return &tokenSource{
+		route: id.Route(server, conns.HTTP1), url: server.String(), auth: auth,
+		renewals: rate.NewLimiter(rate.Every(renewalInterval), renewalBurst),
+	}, nil
 }
 
 // get returns the latest token, which may still be on its way. If a new token is due, the caller must request it.
@@ -147,12 +172,21 @@ func (s *tokenSource) get() (_ *token, mustRequest bool) {
 	return s.latest, mustRequest
 }
 
-// reject takes note of a 401, and reports whether another token is worth a try.
+// reject takes note of a refusal, and reports whether another token is worth a try.
 func (s *tokenSource) reject(t *token) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.latest == t && (t.accepted.Load() || time.Since(t.requestedAt) > keepRejectedToken) {
+	if s.latest == t && (time.Since(t.requestedAt) > keepRejectedToken || t.accepted.Load() && s.renewals.Allow()) {
 		s.latest = nil
 	}
 	return s.latest != t
+}
+
+// doubt drops a token that used to work. It does so only if there has been no renewal lately.
+func (s *tokenSource) doubt(t *token) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.latest == t && t.accepted.Load() && s.renewals.Tokens() >= renewalBurst && s.renewals.Allow() {
+		s.latest = nil
+	}
 }

@@ -4,15 +4,11 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
-	"net/url"
-	"regexp"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
-	"golang.org/x/oauth2"
 
 	"hooklane/dataplane/conns"
 	"hooklane/dataplane/dial"
@@ -27,15 +23,12 @@ const (
 	renewEarly = time.Minute
 )
 
-// errorCodePattern admits the codes of RFC 6749 and their like, but no prose that might repeat a secret.
-var errorCodePattern = regexp.MustCompile(`^(?:invalid|unauthorized|unsupported|access)_[a-z_]{1,24}$`)
-
 // tokenRequest asks a token server for one token, on connections from the pool.
 type tokenRequest struct {
 	*oauthAttempt
 	clock conns.Clock
 
-	// What the latest RoundTrip got from the pool.
+	// What the latest exchange got from the pool.
 	conn       *conns.Conn
 	openFailed model.Result
 }
@@ -47,10 +40,7 @@ func (r *tokenRequest) run(ctx context.Context) {
 	r.client.tokenRequests.Inc()
 	t.requestedAt = time.Now()
 	r.clock = conns.Clock{Started: t.requestedAt, Timeout: target.timeout}
-	got, err := target.tokens.grant.Token(context.WithValue(ctx, oauth2.HTTPClient, &http.Client{
-		Transport:     r,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}))
+	got, err := r.ask(ctx, target.tokens)
 	r.closeConn()
 	t.handshakeWait = r.clock.Started.Sub(t.requestedAt)
 
@@ -60,16 +50,19 @@ func (r *tokenRequest) run(ctx context.Context) {
 		return
 	case err != nil:
 		failed = r.explain(ctx, err)
-	case len(got.AccessToken) > maxTokenBytes || !httpguts.ValidHeaderFieldValue(got.AccessToken):
+	case len(got.token) > maxTokenBytes || !httpguts.ValidHeaderFieldValue(got.token):
 		failed = conns.Failure(model.FaultProtocol, "its server gave one that does not fit in a header")
 	default:
 		life := maxTokenLife
-		if !got.Expiry.IsZero() {
-			life = max(time.Second, min(life, got.Expiry.Sub(t.requestedAt)))
+		if got.seconds != 0 {
+			life = time.Duration(max(1, min(got.seconds, life.Seconds())) * float64(time.Second))
 		}
-		t.header = "Authorization: Bearer " + got.AccessToken + "\r\n"
+		t.header = "Authorization: Bearer " + got.token + "\r\n"
 		t.renewAt = t.requestedAt.Add(life - min(renewEarly, life/5))
 		return
+	}
+	if failed.WrongHTTPVersion {
+		failed.Message = "its server must take HTTP/1.1"
 	}
 	if failed.Fault != model.FaultBlocked && !failed.LocalFault {
 		failed.Message = conns.Text(model.TokenFailurePrefix + failed.Message)
@@ -79,51 +72,65 @@ func (r *tokenRequest) run(ctx context.Context) {
 	t.renewAt = time.Now().Add(keepTokenFailure)
 }
 
+// ask tries each way to send the client's credentials, first the one that worked last. Its error is the last try's.
+func (r *tokenRequest) ask(ctx context.Context, source *tokenSource) (got grant, err error) {
+	for _, style := range stylesFor(&source.auth, authStyle(source.style.Load())) {
+		got, err = r.exchange(ctx, source, style)
+		if err == nil {
+			source.style.Store(int32(style))
+		}
+		refusal, answered := errors.AsType[*grantRefusal](err)
+		if !answered || refusal.status == http.StatusTooManyRequests {
+			break
+		}
+	}
+	return got, err
+}
+
 // explain quotes no error, which would hold the URL or the response.
 func (r *tokenRequest) explain(ctx context.Context, err error) model.Result {
-	refusal, answered := errors.AsType[*oauth2.RetrieveError](err)
-	transport, unanswered := errors.AsType[*url.Error](err)
+	refusal, answered := errors.AsType[*grantRefusal](err)
 	switch timedOut := r.clock.Expired(); {
 	case answered:
-		status := fmt.Sprint(refusal.Response.StatusCode)
-		if errorCodePattern.MatchString(refusal.ErrorCode) {
-			status += " (" + refusal.ErrorCode + ")"
-		}
-		return conns.Failure(model.FaultProtocol,
-			"its server answered %s: check token_url, client_id, client_secret and scope", status)
+		return conns.Failure(model.FaultProtocol, "%v", refusal)
 	case r.openFailed.Fault != "":
 		return r.openFailed
 	case r.conn != nil && r.conn.Dialed.ProxyFailed(ctx):
 		return conns.LocalFailure(model.FaultReset, dial.ErrProxy.Error())
 	case timedOut:
 		return conns.Failure(model.FaultTimeout, "its server did not answer in time")
-	case unanswered:
-		return responseFailure(&r.attempt.Target.tokens.route, transport.Err)
 	}
-	return conns.Failure(model.FaultProtocol, "its server's answer holds no access_token: check token_url")
+	return responseFailure(&r.attempt.Target.tokens.route, err)
 }
 
-// RoundTrip implements http.RoundTripper, on a connection that is used once. It opens the connection itself,
-// because net/http would give up on a slow dial before the pool had found out whose fault that is.
-func (r *tokenRequest) RoundTrip(req *http.Request) (*http.Response, error) {
-	// oauth2 tries again after any failure, with the credentials in another place. That cannot help in these cases.
-	if r.clock.Expired() || r.openFailed.LocalFault || req.Context().Err() != nil {
-		return nil, errors.New("not tried again")
+// exchange makes one request, on a connection that is used once.
+func (r *tokenRequest) exchange(ctx context.Context, source *tokenSource, style authStyle) (none grant, _ error) {
+	req, err := grantRequest(source.url, &source.auth, style)
+	if err != nil {
+		return none, err
 	}
+	req.Header.Set("User-Agent", r.client.cfg.UserAgent)
 	r.closeConn()
-	r.conn, r.openFailed = r.client.pool.Open(req.Context(), &r.attempt.Target.tokens.route, r.attempt.Tenant, &r.clock)
+	r.conn, r.openFailed = r.client.pool.Open(ctx, &source.route, r.attempt.Tenant, &r.clock)
 	if r.conn == nil {
-		return nil, errors.New(r.openFailed.Message)
+		return none, errors.New(r.openFailed.Message)
 	}
 	conn := r.conn
 	conn.CloseBy(r.clock.Deadline())
-	context.AfterFunc(req.Context(), func() { conn.Close() })
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
 
-	req = req.Clone(req.Context())
-	req.Header.Set("User-Agent", r.client.cfg.UserAgent)
-	req.Header.Set("Accept", "application/json")
-	req.Close = true
-	return RoundTrip(conn, bufio.NewReader(io.LimitReader(conn, maxWireBytes)), req)
+	resp, err := RoundTrip(conn, bufio.NewReader(io.LimitReader(conn, maxWireBytes)), req) //nolint:bodyclose // closeConn does
+	if err != nil {
+		return none, err
+	}
+	body, err := io.ReadAll(resp.Body)
+	switch {
+	case err != nil && (r.clock.Expired() || ctx.Err() != nil):
+		return none, err
+	case err != nil: // a part of a body may hold a part of a token
+		body = nil
+	}
+	return parseGrant(resp.StatusCode, body)
 }
 
 // closeConn frees the connection's place in the pool, before the next connection needs it.

@@ -142,5 +142,5 @@ func TestOpenSSLKeyUpdate(t *testing.T) {
 
 func TestOpenSSLWithOnlyHTTP2(t *testing.T) {
 	r := newRig(t, conns.Config{})
-	expectFault(t, r.post(r.openSSL("-alpn", "h2").url), model.FaultProtocol, "only HTTP/2")
+	expectFault(t, r.try(r.withoutHTTP2(r.openSSL("-alpn", "h2").url)), model.FaultProtocol, "only HTTP/2")
 }

@@ -22,6 +22,9 @@ func TestAServerThatClosesAsTheNextRequestStarts(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			bothSchemes(t, conns.Config{}, func(t *testing.T, r *rig, secure *tls.Config) {
+				if secure != nil { // a server that chooses no protocol, and hangs up, is also asked for HTTP/2
+					secure.NextProtos = []string{conns.HTTP1}
+				}
 				s := r.serve(secure, func(p *peer) {
 					if p.asked() && p.number < 3 {
 						p.say(ok)

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
@@ -24,7 +25,8 @@ import (
 // Target is where and how to send to one revision of an endpoint.
 type Target struct {
 	route   conns.Route
-	head    string // the lines that every request starts with
+	head    string      // the lines that every request starts with
+	http2   *http2Conns // nil if the endpoint has turned HTTP/2 off
 	signer  *sign.Signer
 	tokens  *tokenSource // nil without OAuth 2
 	timeout time.Duration
@@ -42,7 +44,10 @@ func (c *Client) Prepare(t model.Target, timeout time.Duration) (*Target, error)
 		return nil, err
 	}
 	identity := c.pool.Identity(t)
-	target := &Target{route: identity.Route(url, alpnHTTP1), timeout: cmp.Or(timeout, conns.DefaultTimeout)}
+	target := &Target{route: identity.Route(url, conns.HTTP1), timeout: cmp.Or(timeout, conns.DefaultTimeout)}
+	if !t.NoHTTP2 {
+		target.http2 = &http2Conns{client: c, route: identity.Route(url, conns.HTTP2)}
+	}
 	if target.signer, err = sign.New(t.Signing); err != nil {
 		return nil, err
 	}
@@ -62,11 +67,16 @@ func (c *Client) Prepare(t model.Target, timeout time.Duration) (*Target, error)
 func (c *Client) headOf(t model.Target, url resolver.URL) (string, error) {
 	head := fmt.Appendf(nil, "%s %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: %s\r\n",
 		cmp.Or(t.Method, http.MethodPost), url.Target, url.Authority(), c.cfg.UserAgent)
+	accepts := false
 	for _, name := range slices.Sorted(maps.Keys(t.Headers)) {
+		accepts = accepts || strings.EqualFold(name, "Accept")
 		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(t.Headers[name]) {
 			return "", errors.New("a header is not valid")
 		}
 		head = fmt.Appendf(head, "%s: %s\r\n", name, t.Headers[name])
+	}
+	if !accepts { // firewalls take a request without it for a bot's
+		head = append(head, "Accept: */*\r\n"...)
 	}
 	if t.Auth.Type == model.AuthBasic {
 		login := base64.StdEncoding.EncodeToString([]byte(t.Auth.Username + ":" + t.Auth.Password))
@@ -79,6 +89,7 @@ func (c *Client) headOf(t model.Target, url resolver.URL) (string, error) {
 type Request struct {
 	Target      *Target
 	EventID     string
+	EventType   string // empty for a batch of several types
 	Attempt     int    // from 1
 	Tenant      string // whose turn it uses, if it must wait for a TLS handshake
 	ContentType string // empty means application/json
@@ -92,7 +103,7 @@ type Request struct {
 
 func (r *Request) fitsHeaders() bool {
 	valid := httpguts.ValidHeaderFieldValue
-	return valid(r.EventID) && valid(r.ContentType) && valid(r.Notice)
+	return valid(r.EventID) && valid(r.EventType) && valid(r.ContentType) && valid(r.Notice)
 }
 
 // appendHead signs the request and appends all that comes before its body.
@@ -101,6 +112,9 @@ func (r *Request) appendHead(dst []byte, now time.Time) []byte {
 	dst = append(append(dst, "Content-Type: "...), cmp.Or(r.ContentType, "application/json")...)
 	dst = strconv.AppendInt(append(dst, "\r\nContent-Length: "...), int64(len(r.Body)), 10)
 	dst = strconv.AppendInt(append(dst, "\r\nwebhook-attempt: "...), int64(r.Attempt), 10)
+	if r.EventType != "" {
+		dst = append(append(dst, "\r\nwebhook-event-type: "...), r.EventType...)
+	}
 	if r.Notice != "" {
 		dst = append(append(dst, "\r\n"+model.NoticeHeader+": "...), r.Notice...)
 	}

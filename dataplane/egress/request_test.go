@@ -66,7 +66,7 @@ func TestRequestsArriveSignedAndUnchanged(t *testing.T) {
 			delete(got.Header, "Webhook-Timestamp")
 			want := http.Header{
 				"Content-Type": {wantType}, "Content-Length": {fmt.Sprint(size)}, "User-Agent": {"Hooklane/7"},
-				"Webhook-Id": {"evt_1"}, "Webhook-Attempt": {fmt.Sprint(i + 1)},
+				"Accept": {"*/*"}, "Webhook-Id": {"evt_1"}, "Webhook-Attempt": {fmt.Sprint(i + 1)},
 			}
 			if got.Method != http.MethodPost || !maps.EqualFunc(got.Header, want, slices.Equal) {
 				t.Errorf("got %s with %v, want %v", got.Method, got.Header, want)

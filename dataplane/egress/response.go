@@ -48,6 +48,13 @@ func peekStatus(buf *bufio.Reader) (int, error) {
 	return status, nil
 }
 
+// greetingOf says what a server speaks that has sent something before any request.
+func greetingOf(c *conns.Conn) error {
+	var start [4]byte
+	n, _ := c.Read(start[:]) // with no bytes, it is not HTTP either
+	return otherProtocol(start[:n])
+}
+
 func otherProtocol(start []byte) error {
 	switch {
 	case len(start) > 3 && start[0] == 0 && (start[3] == 4 || start[3] == 7): // SETTINGS or GOAWAY
@@ -117,11 +124,16 @@ func responseFailure(from *conns.Route, err error) model.Result {
 	case alert || badCertificate:
 		return from.TLSFailure(err)
 	case errors.Is(err, errHTTP2):
-		return conns.Failure(model.FaultProtocol, conns.OnlyHTTP2)
+		return from.VersionRefused()
 	case errors.Is(err, errTLSAlert):
 		return conns.Failure(model.FaultProtocol, "port %d expects TLS: start the URL with https://", from.Port)
 	case errors.Is(err, conns.ErrOverrun):
 		return conns.Failure(model.FaultProtocol, "the server sent too much without a final status")
 	}
 	return conns.Failure(model.FaultProtocol, "the response is not HTTP/1.1: check that port %d is a web server's", from.Port)
+}
+
+func noResponseWithin(timeout time.Duration) model.Result {
+	const message = "no response within %s: answer first, and do the work afterwards"
+	return conns.Failure(model.FaultTimeout, message, model.Duration(timeout))
 }

@@ -165,7 +165,7 @@ func TestResponsesThatAreNotHTTP(t *testing.T) {
 		"?":                                    "not HTTP",
 	} {
 		s := r.serve(nil, always(response)) // which stays open
-		expectFault(t, r.post(s.url), model.FaultProtocol, says)
+		expectFault(t, r.try(r.withoutHTTP2(s.url)), model.FaultProtocol, says)
 	}
 }
 

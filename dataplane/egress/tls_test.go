@@ -70,7 +70,7 @@ func TestTLSFailuresSayWhatToFix(t *testing.T) {
 	onlyH2 := r.serve(serving(good, func(c *tls.Config) { c.NextProtos = []string{"h2"} }), func(p *peer) {
 		p.say("\x00\x00\x00\x04\x00\x00\x00\x00\x00")
 	})
-	expectFault(t, r.post(onlyH2.url), model.FaultProtocol, "only HTTP/2")
+	expectFault(t, r.try(r.withoutHTTP2(onlyH2.url)), model.FaultProtocol, "only HTTP/2")
 }
 
 func TestPoolsAndSessionsAreKeyedByName(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 )
 
 // All work is counted in bytes, as package window counts deliveries. Measured
-// time, for schemas, filters and formats, is converted at what a core can send.
+// time, for decoding, schemas, filters and formats, is converted at what a core can send.
 const (
 	bytesPerMicrosecond = 200
 	openingBytes        = 1 << 10 // for reading an event, beyond its size
@@ -69,8 +69,13 @@ func (b *budget) payForOpening(x *expansion) {
 		b.allowance.exhaust()
 		b.paid += cost
 	}
-	if x.validating > 0 {
-		b.payForTime(x.validating)
+	b.payForDecoding(x)
+}
+
+func (b *budget) payForDecoding(x *expansion) {
+	if x.unpaid > 0 {
+		b.payForTime(x.unpaid)
+		x.unpaid = 0
 	}
 }
 

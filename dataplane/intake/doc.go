@@ -11,6 +11,7 @@
 //   - An event is routed with every change that the API confirmed before the event was published.
 //   - A tenant's events in one partition are routed in order.
 //   - A record that cannot be used goes to the dead topic with the reason, and blocks nothing.
+//   - A record whose schema cannot be fetched pauses its own topic, and no other.
 //   - Memory is bounded, however many events are deferred.
 //
 // An event that repeats a recent event is routed once. That is best effort: each process remembers only what it

@@ -24,16 +24,19 @@ type expansion struct {
 	span        *trace.Intake // nil unless it is sampled
 
 	// payloads makes the event's payload formats. It is created when needed, and points into its router's buffer.
-	payloads   *contract.Event
-	validating time.Duration
+	payloads *contract.Event
+	// unpaid is the time that decoding and validating have taken, until its tenant is charged for that.
+	unpaid time.Duration
 
 	endpoints []*catalog.Endpoint // the endpoints that are still to be considered
 	matched   bool
-	filtered  bool // an endpoint's filter left it out
-	disabled  bool // an endpoint that subscribes to it is disabled
-	paced     bool // some of its deliveries were beyond its tenant's allowance
-	finished  bool
+	filtered  bool   // an endpoint's filter left it out
+	disabled  bool   // an endpoint that subscribes to it is disabled
+	paced     bool   // some of its deliveries were beyond its tenant's allowance
+	result    string // what became of it; empty until that is settled
 }
+
+func (x *expansion) finished() bool { return x.result != "" }
 
 func (x *expansion) whyUnmatched() (model.Routing, model.Reason) {
 	switch {
@@ -46,29 +49,42 @@ func (x *expansion) whyUnmatched() (model.Routing, model.Reason) {
 	}
 }
 
-// move points an expansion at a copy of its record.
-func (rt *router) move(x *expansion, copied *stream.Record) {
-	x.record, x.payloads = copied, nil
-	x.event, _ = rt.cfg.topicOf(copied).Read(copied, rt.cfg.MaxEventBytes) // the same bytes were read before
+// bytes returns the size of the event, which for a decoded one is not that of its record.
+func (x *expansion) bytes() int { return max(len(x.record.Value), x.event.Bytes()) }
+
+// forgetEvent lets go of the record and of all that was made from it, until reopen.
+func (x *expansion) forgetEvent() { x.record, x.event, x.payloads = nil, event.Event{}, nil }
+
+// reopen reads the event again, from a copy of its record. It fails only if ctx ends, since the same bytes were read before.
+func (rt *router) reopen(ctx context.Context, x *expansion, copied *stream.Record) error {
+	x.record = copied
+	return rt.parse(ctx, x)
+}
+
+// selects reports whether an endpoint subscribes to the event.
+func (x *expansion) selects(to *catalog.Endpoint) bool {
+	e := routing.Event{Endpoint: x.event.Endpoint, Type: x.event.Type, Channels: x.event.Channels}
+	return routing.Selects(e, to.ID, to.Events, to.Channels)
 }
 
 // expand makes deliveries until the event is finished, or the budget is spent.
 func (rt *router) expand(ctx context.Context, x *expansion, b *budget) (done bool, err error) {
-	if x.finished {
+	if x.finished() {
 		return true, rt.submitIfFull(ctx)
 	}
 	r, e := x.record, &x.event
 	d := routing.NewDelivery(model.OriginEvent, e, model.MillisOf(r.Time), rt.now, rt.cfg.RetryWindow)
+	cost := window.Cost(x.bytes())
 	for ; len(x.endpoints) > 0; x.endpoints = x.endpoints[1:] {
 		to := x.endpoints[0]
-		if !routing.Selects(e.Endpoint, e.Type, to.ID, to.Events) {
+		if !x.selects(to) {
 			continue
 		}
 		if !to.Status.Collects() {
 			x.disabled = true
 			continue
 		}
-		if !b.permits(window.Cost(len(r.Value))) {
+		if !b.permits(cost) {
 			return false, nil
 		}
 		routing.Address(&d, to.ID, to.Revision, &to.Policy, e.OrderingKey)

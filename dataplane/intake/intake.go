@@ -94,6 +94,7 @@ func (in *Intake) read(ctx, work context.Context) error {
 	fetches := in.newFetchHandler()
 	consumer := stream.Consumer{
 		Stream: in.cfg.Stream, Group: in.cfg.Names.IntakeGroup, Topics: in.cfg.topics(), Lag: in.lag,
+		Ready: in.cfg.Sources.Ready(),
 		Start: in.cfg.Sources.Start, Resume: in.backlog.resume, Tracker: commits, Revoked: commits.revoked,
 		Handle: func(ctx context.Context, records []stream.Record) error { return fetches.handle(ctx, work, records) },
 		Joined: func(_ context.Context, member stream.Member) (stopping func()) {

@@ -137,7 +137,7 @@ func (m *memory) keepDecoded(e *deferredEvent) bool {
 	if e.decoded > 0 {
 		return true
 	}
-	bytes := min(m.partBytes, decodedPerByte*sizeOf(&e.record))
+	bytes := min(m.partBytes, decodedPerByte*int64(e.expansion.bytes()+eventOverheadBytes))
 	if !m.decoded.TryAcquire(bytes) {
 		return false
 	}

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"hooklane/internal/source"
 	"hooklane/internal/stream"
 )
 
@@ -109,10 +110,10 @@ func (r *fetchHandler) pause(ctx context.Context) {
 	if r.paused.Swap(true) {
 		return
 	}
-	r.member.Pause(true)
+	r.member.SetPaused(r.cfg.topics()...)
 	r.resuming.Go(func() {
 		if r.backlog.await(ctx, func() bool { return !r.backlog.overfull() }) == nil {
-			r.member.Pause(false)
+			r.member.SetPaused()
 			r.paused.Store(false)
 		}
 	})
@@ -202,21 +203,26 @@ func (rd *reader) noteRecord(r *stream.Record) *partitionFetch {
 }
 
 func (rd *reader) routeOrDefer(ctx context.Context, p *partitionFetch, r *stream.Record, spare *budget) error {
-	if r.Value == nil {
+	if source.IsTombstone(r) {
 		return nil
 	}
 	// Finding the tenant is a pass over the bytes, which most events do not need.
 	large := len(r.Value) > largeEventBytes
 	if large || len(p.deferring) > 0 || p.partition.queueCount.Load() > 0 {
 		tenant := rd.cfg.tenantOf(r)
-		if large || p.deferring[tenant] || rd.backlog.hasQueue(p.partition, tenant) {
+		// A schema that is missing now may exist later. The record would then have a tenant, and
+		// the queue of records without one would not find it again.
+		mayChange := tenant == "" && rd.cfg.Sources.Topic(r.Topic).NeedsRegistry()
+		if !mayChange && (large || p.deferring[tenant] || rd.backlog.hasQueue(p.partition, tenant)) {
 			p.add(deferral{tenant: tenant, record: r})
 			return nil
 		}
 	}
 
 	var x expansion
-	rd.open(&x, r)
+	if err := rd.open(ctx, &x, r); err != nil {
+		return err
+	}
 	spare.allowance = rd.backlog.allowances.of(x.event.Tenant, rd.began)
 	spare.payForOpening(&x)
 	done, err := rd.expand(ctx, &x, spare)
@@ -225,6 +231,7 @@ func (rd *reader) routeOrDefer(ctx context.Context, p *partitionFetch, r *stream
 		return err
 	case !done:
 		started := x // a copy, so that only deferred events reach the heap
+		started.forgetEvent()
 		p.add(deferral{tenant: rd.cfg.tenantOf(r), record: r, started: &started})
 	case x.event.Tenant != "" && spare.spent():
 		// Events that make no delivery are work too.

@@ -2,6 +2,7 @@ package intake
 
 import (
 	"hash/maphash"
+	"strings"
 	"sync"
 	"time"
 
@@ -18,7 +19,7 @@ type RepeatLimits struct {
 // MaxRepeatEvents keeps a distance in the ring within 32 bits.
 const MaxRepeatEvents = 1 << 28
 
-// fingerprint is 128 bits of hash of an event's tenant, id and endpoint. Each process has its own seed, so that nobody
+// fingerprint is 128 bits of hash of an event's tenant, id and addressees. Each process has its own seed, so that nobody
 // can craft a collision. With 96 bits compared along a chain of about one entry, a false match is expected once in
 // 2^96 events.
 type fingerprint struct {
@@ -97,11 +98,11 @@ func (r *repeatTable) compare(now model.Millis, e *event.Event, deleted model.Mi
 	if r == nil {
 		return fingerprint{}, newEvent
 	}
-	// One event that is addressed to two endpoints in turn must reach both.
+	// One event that is addressed to two endpoints or channels in turn must reach both.
 	name := struct {
-		tenant, id, endpoint string
-		deleted              model.Millis
-	}{e.Tenant, e.ID, e.Endpoint, deleted}
+		tenant, id, endpoint, channels string
+		deleted                        model.Millis
+	}{e.Tenant, e.ID, e.Endpoint, strings.Join(e.Channels, " "), deleted}
 	second := maphash.Comparable(r.seeds[1], name)
 	f := fingerprint{
 		high: maphash.Comparable(r.seeds[0], name), low: uint32(second), bucket: uint32(second >> 32),

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"hooklane/internal/source"
 	"hooklane/internal/stream"
 	"hooklane/internal/task"
 	"hooklane/internal/window"
@@ -24,8 +25,8 @@ const (
 	sharedScanOffsets = 4096
 	// lightCost is about the most work that one reread may bring into the reserve pool.
 	lightCost = 8 << 20
-	// shortLogWait is the pause before another try, when a broker says that the log ends before a queue's events.
-	shortLogWait = time.Second
+	// rereadRetryWait is the pause before another try, when a reread can get no further for now.
+	rereadRetryWait = time.Second
 )
 
 // reread is the fetching of a queue's next events from their topic.
@@ -102,8 +103,8 @@ func (b *backlog) refill(ctx context.Context, r *reread) error {
 	if len(group) == 0 {
 		return nil
 	}
-	if errors.Is(err, errShortLog) {
-		err = task.Sleep(ctx, shortLogWait)
+	if errors.Is(err, errShortLog) || errors.Is(err, errNoSchemaYet) {
+		err = task.Sleep(ctx, rereadRetryWait)
 	}
 	if err == nil {
 		// Another node may have deferred these events, so this node's catalog may still lack their config.
@@ -149,10 +150,15 @@ func (b *backlog) scan(ctx context.Context, group []*reread) error {
 		open[r.queue.tenant], from = r, min(from, r.from)
 	}
 	passed, scannedTo := 0, from
+	topic, waitsForSchema := b.cfg.Sources.Topic(p.Topic), false
 	empty, lost, err := scanRange(ctx, b.cfg.Stream, p, from, first.end, func(record *stream.Record) bool {
 		b.rereadBytes.Add(record.Bytes())
+		if !topic.Ready(record) { // nothing says whose it is, so it cannot be passed
+			waitsForSchema = true
+			return false
+		}
 		var r *reread
-		if record.Value != nil {
+		if !source.IsTombstone(record) {
 			r = open[b.cfg.tenantOf(record)]
 		}
 		if r != nil && r.from <= record.Offset && record.Offset < r.end && !b.memory.keepReread(r, record) {
@@ -181,10 +187,17 @@ func (b *backlog) scan(ctx context.Context, group []*reread) error {
 			"raise the topic's retention", "topic", p.Topic, "partition", p.Index, "offset", from, "records", lost)
 		b.lost.AddInt64(lost)
 	}
+	if err == nil && waitsForSchema && len(first.events) == 0 {
+		return errNoSchemaYet
+	}
 	return err
 }
 
-var errShortLog = errors.New("the broker is out of date or has lost records")
+// After these errors a reread waits for a moment, and is then planned again.
+var (
+	errShortLog    = errors.New("the broker is out of date or has lost records")
+	errNoSchemaYet = errors.New("the schema of a record is being fetched")
+)
 
 // scanRange is Stream.Scan, and also reports what that passes over in silence. empty means that the range is known
 // to hold no record. lost is how many of the range's first offsets retention has deleted. The error is errShortLog

@@ -163,7 +163,7 @@ func (w *rewinder) scan(ctx context.Context, p stream.Partition, left *stream.Ra
 			w.reported = now
 		}
 		// Timestamps need not rise, so the range may hold records from before the rewind's time.
-		if r.Value != nil && model.MillisOf(r.Time) >= model.MillisOf(w.To) && !w.isDeferred(p, r) {
+		if !source.IsTombstone(r) && model.MillisOf(r.Time) >= model.MillisOf(w.To) {
 			w.router.begin(now)
 			routeErr = w.routeRecord(ctx, r)
 		}
@@ -188,8 +188,14 @@ func (w *rewinder) scan(ctx context.Context, p stream.Partition, left *stream.Ra
 // routeRecord differs from the live router's open in three ways. It ignores where the topic began, since a rewind has
 // a time of its own. It can be limited to one tenant. And it writes no dead letter, since a node has done so once.
 func (w *rewinder) routeRecord(ctx context.Context, r *stream.Record) error {
+	if err := w.router.cfg.Sources.Topic(r.Topic).Await(ctx, r); err != nil || w.isDeferred(r) {
+		return err
+	}
 	x := expansion{record: r}
-	parseErr := w.router.parse(&x)
+	parseErr := w.router.parse(ctx, &x)
+	if errors.Is(parseErr, source.ErrInterrupted) {
+		return parseErr
+	}
 	if parseErr == nil && w.Tenant != "" && w.Tenant != x.event.Tenant {
 		return nil
 	}
@@ -199,7 +205,8 @@ func (w *rewinder) routeRecord(ctx context.Context, r *stream.Record) error {
 	return expandPaced(ctx, w.router, &x, &w.budget)
 }
 
-func (w *rewinder) isDeferred(p stream.Partition, r *stream.Record) bool {
+func (w *rewinder) isDeferred(r *stream.Record) bool {
+	p := r.TopicPartition()
 	if len(w.deferred[p]) == 0 {
 		return false
 	}

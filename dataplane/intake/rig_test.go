@@ -106,7 +106,9 @@ func (rt *router) route(ctx context.Context, records []stream.Record) error {
 				continue
 			}
 			var x expansion
-			rt.open(&x, &records[i])
+			if err := rt.open(ctx, &x, &records[i]); err != nil {
+				return err
+			}
 			if err := expandPaced(ctx, rt, &x, &b); err != nil {
 				return err
 			}

@@ -35,9 +35,9 @@ type routerState struct {
 	identities map[string]string // by topic
 	live       bool              // not in a rewind, which reads events that were routed before
 
-	routed, unmatched, unusable, early, repeated result
-	excluded, erased                             result
-	deliveries, filtered, evictions              *metrics.Counter
+	routed, unmatched, unusable, early, repeated   result
+	excluded, erased                               result
+	deliveries, filtered, evictions, unknownFields *metrics.Counter
 }
 
 // result is one of the things that can become of a record.
@@ -54,9 +54,10 @@ func newRouterState(cfg *Config) *routerState {
 		cfg: cfg, repeats: newRepeatTable(cfg.Repeats),
 		routed: events("routed"), unmatched: events("unmatched"), unusable: events("unusable"),
 		early: events("early"), repeated: events("repeated"), excluded: events("excluded"), erased: events("erased"),
-		deliveries: cfg.Metrics.NewCounter("hooklane_deliveries_total"),
-		filtered:   cfg.Metrics.NewCounter("hooklane_deliveries_filtered_total"),
-		evictions:  cfg.Metrics.NewCounter("hooklane_repeat_window_evictions_total"),
+		deliveries:    cfg.Metrics.NewCounter("hooklane_deliveries_total"),
+		filtered:      cfg.Metrics.NewCounter("hooklane_deliveries_filtered_total"),
+		evictions:     cfg.Metrics.NewCounter("hooklane_repeat_window_evictions_total"),
+		unknownFields: cfg.Metrics.NewCounter("hooklane_events_with_unknown_fields_total"),
 	}
 }
 
@@ -100,31 +101,39 @@ func (rt *router) submitIfFull(ctx context.Context) error {
 	return rt.submit(ctx)
 }
 
-// topicOf returns nil for Hooklane's own topic.
-func (c *Config) topicOf(r *stream.Record) *source.Topic {
-	if s := c.Sources[r.Topic]; s != nil {
-		return &s.Topic
+// tenantOf is much quicker than reading the event. It is empty if the record names no tenant.
+// The record must be ready.
+func (c *Config) tenantOf(r *stream.Record) string { return c.Sources.Topic(r.Topic).PeekTenant(r) }
+
+// open reads a live record into x, and checks it. If it is to make no delivery, x is finished.
+// It fails only if ctx ends.
+func (rt *router) open(ctx context.Context, x *expansion, r *stream.Record) error {
+	x.record, x.span = r, rt.cfg.Tracer.Begin(r)
+	if s := rt.cfg.Sources[r.Topic]; s != nil && routing.TooEarly(model.MillisOf(r.Time), s.From) {
+		rt.finish(x, rt.early)
+		return nil
+	}
+	parseErr := rt.parse(ctx, x)
+	if errors.Is(parseErr, source.ErrInterrupted) {
+		return parseErr
+	}
+	if x.event.HasWarnings() {
+		rt.unknownFields.Inc()
+	}
+	if why := rt.admit(x, parseErr); why != nil {
+		rt.reject(x, why)
+		rt.deadLetter(x, why)
 	}
 	return nil
 }
 
-// tenantOf is much quicker than reading the event. It is empty if the record names no tenant.
-func (c *Config) tenantOf(r *stream.Record) string { return c.topicOf(r).PeekTenant(r) }
-
-// open reads a live record into x, and checks it. If it is to make no delivery, x is finished.
-func (rt *router) open(x *expansion, r *stream.Record) {
-	x.record, x.span = r, rt.cfg.Tracer.Begin(r)
-	if s := rt.cfg.Sources[r.Topic]; s != nil && routing.TooEarly(model.MillisOf(r.Time), s.From) {
-		rt.finish(x, rt.early)
-	} else if why := rt.admit(x, rt.parse(x)); why != nil {
-		rt.reject(x, why)
-		rt.deadLetter(x, why)
+// parse reads the event of x's record. Its errors are those of source.Topic.Read.
+func (rt *router) parse(ctx context.Context, x *expansion) (err error) {
+	topic := rt.cfg.Sources.Topic(x.record.Topic)
+	if topic.NeedsRegistry() { // the time to decode does not follow from a record's size
+		defer func(began time.Time) { x.unpaid += time.Since(began) }(time.Now())
 	}
-}
-
-// parse reads the event of x's record.
-func (rt *router) parse(x *expansion) (err error) {
-	x.event, err = rt.cfg.topicOf(x.record).Read(x.record, rt.cfg.MaxEventBytes)
+	x.event, err = topic.Read(ctx, x.record, rt.cfg.MaxEventBytes)
 	if err == nil {
 		x.span.Name(x.event.Tenant, x.event.ID, x.event.Type)
 	}
@@ -166,7 +175,7 @@ func (rt *router) check(x *expansion, tenantDeleted model.Millis) error {
 	if x.typ != nil && x.typ.Validate {
 		began := time.Now()
 		err := rt.payloadsOf(x).Validate()
-		x.validating = time.Since(began)
+		x.unpaid += time.Since(began)
 		if err != nil {
 			return err
 		}
@@ -183,7 +192,7 @@ func (rt *router) check(x *expansion, tenantDeleted model.Millis) error {
 }
 
 func (rt *router) finish(x *expansion, r result) {
-	x.finished = true
+	x.result = r.name
 	r.count.Inc()
 	if x.span != nil {
 		x.span.SetResult(r.name, r == rt.unusable)

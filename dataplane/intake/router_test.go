@@ -175,8 +175,10 @@ func TestOversizeRecordIsCutToFitTheDeadTopic(t *testing.T) {
 func TestRoutingAllocations(t *testing.T) {
 	const events, runs, budget = 500, 10, 0.1
 	data := `{"kind":"order.paid","note":"` + strings.Repeat("x", 2000) + `"}`
-	kind, err := event.ParsePlace("$.kind")
-	catalogtest.Must(t, err)
+	var mapped event.Mapping
+	if err := mapped.Set("type", "$.kind"); err != nil {
+		t.Fatal(err)
+	}
 	raw := func(topic, id string) stream.Record {
 		return stream.Record{Topic: topic, Key: []byte(`"m"`), Value: []byte(data), Headers: []stream.Header{
 			{Key: "id", Value: []byte(id)}, {Key: "type", Value: []byte("order.paid")}, {Key: "Content-Type", Value: []byte("application/json; charset=utf-8")},
@@ -195,7 +197,7 @@ func TestRoutingAllocations(t *testing.T) {
 			r.subscribe("we_b", "*")
 			r.sources = source.Set{
 				"raw":    {Topic: source.Topic{Raw: &event.Mapping{}}},
-				"mapped": {Topic: source.Topic{Raw: &event.Mapping{Type: kind}}},
+				"mapped": {Topic: source.Topic{Raw: &mapped}},
 			}
 			rt := r.router()
 			rt.cfg.Stream = dryRunStream{window: rt.cfg.Window}

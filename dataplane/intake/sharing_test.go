@@ -222,7 +222,7 @@ func TestTheTenantThatIsPeekedIsTheOneThatIsRead(t *testing.T) {
 		{"k", `{"type":"t","data":1,"\u0074enant":"\u006d"}`},
 	} {
 		r := &stream.Record{Key: []byte(c.key), Value: []byte(c.value)}
-		if e, err := cfg.topicOf(r).Read(r, 1<<20); err == nil && e.Tenant != cfg.tenantOf(r) {
+		if e, err := cfg.Sources.Topic(r.Topic).Read(t.Context(), r, 1<<20); err == nil && e.Tenant != cfg.tenantOf(r) {
 			t.Errorf("%s is read as %q's, but would be deferred as %q's", c.value, e.Tenant, cfg.tenantOf(r))
 		}
 	}

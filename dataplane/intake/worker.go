@@ -100,12 +100,8 @@ func (w *worker) takeTurn(ctx context.Context, t *turn, bytes int64) error {
 	defer func() { t.cost = b.paid }()
 	for _, e := range t.events {
 		w.huge = w.huge || len(e.record.Value) > hugeEventBytes
-		if e.expansion == nil {
-			e.expansion = new(expansion)
-			w.open(e.expansion, &e.record)
-			b.payForOpening(e.expansion)
-		} else if e.expansion.record != &e.record {
-			w.move(e.expansion, &e.record)
+		if err := w.resume(ctx, e, &b); err != nil {
+			return err
 		}
 		done, err := w.expand(ctx, e.expansion, &b)
 		if err != nil {
@@ -123,12 +119,29 @@ func (w *worker) takeTurn(ctx context.Context, t *turn, bytes int64) error {
 	return nil
 }
 
+// resume gives a deferred event an expansion that has its event.
+func (w *worker) resume(ctx context.Context, e *deferredEvent, b *budget) (err error) {
+	switch {
+	case e.expansion == nil:
+		e.expansion = new(expansion)
+		err = w.open(ctx, e.expansion, &e.record)
+		b.payForOpening(e.expansion)
+	case e.expansion.record == nil:
+		err = w.reopen(ctx, e.expansion, &e.record)
+		b.payForDecoding(e.expansion)
+	}
+	return err
+}
+
 // suspend keeps an event decoded for its next turn, if memory allows. Otherwise the next turn decodes it again.
 func (w *worker) suspend(e *deferredEvent) {
 	x := e.expansion
-	if x.payloads != nil && w.backlog.memory.keepDecoded(e) {
+	holdsMemory := x.payloads != nil || x.event.IsCloudEvent() || w.cfg.Sources.Topic(e.record.Topic).NeedsRegistry()
+	switch {
+	case !holdsMemory:
+	case !w.backlog.memory.keepDecoded(e):
+		x.forgetEvent()
+	case x.payloads != nil:
 		w.body = nil // x.payloads points into this buffer
-	} else {
-		x.payloads = nil
 	}
 }

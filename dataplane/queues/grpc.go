@@ -7,7 +7,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -15,6 +14,7 @@ import (
 	"connectrpc.com/connect"
 	"golang.org/x/net/http2"
 
+	"hooklane/dataplane/egress"
 	"hooklane/resolver"
 )
 
@@ -36,7 +36,7 @@ func grpcCall(
 	ctx context.Context, c *queueConn, to resolver.URL, headers http.Header, message []byte,
 ) (response grpcResponse, err error) {
 	if c.h2 == nil {
-		if c.h2, err = startHTTP2(ctx, c); err != nil {
+		if c.h2, err = egress.StartHTTP2(ctx, c); err != nil {
 			return response, err
 		}
 	}
@@ -92,15 +92,4 @@ func readGRPC(resp *http.Response, body []byte) (response grpcResponse, err erro
 	}
 	response.message = body[min(len(body), grpcPrefixBytes):]
 	return response, nil
-}
-
-// startHTTP2 speaks HTTP/2 over the connection. To net/http that is plain text, even with TLS beneath.
-func startHTTP2(ctx context.Context, c *queueConn) (*http.ClientConn, error) {
-	transport := &http.Transport{
-		DialContext: func(context.Context, string, string) (net.Conn, error) { return c, nil },
-		Protocols:   new(http.Protocols), HTTP2: &http.HTTP2Config{MaxReadFrameSize: 16 << 10},
-		MaxResponseHeaderBytes: maxBodyBytes, DisableCompression: true,
-	}
-	transport.Protocols.SetUnencryptedHTTP2(true)
-	return transport.NewClientConn(ctx, "http", net.JoinHostPort(c.Route.Host, strconv.Itoa(int(c.Route.Port))))
 }

@@ -5,7 +5,10 @@
 // them can send what another would hold back. A payload format depends only on the event's
 // content, the catalog and the endpoint: nothing here does I/O or reads a clock.
 //
+// What an endpoint's gateway needs around that comes last, at each attempt: a CloudEvent, a template's
+// value or a place in a batch. See [Render].
+//
 // JSON is sliced and joined, never decoded and encoded again, so a value that no
-// step touches keeps its bytes. Only filters and schemas see a decoded copy. No
+// step touches keeps its bytes. Only filters, templates and schemas see a decoded copy. No
 // message quotes a value of the event.
 package contract

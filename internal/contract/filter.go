@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 
+	"hooklane/internal/event"
+
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common"
 	"cel.dev/cel-go/common/ast"
@@ -18,7 +20,7 @@ const maxFilterBytes = 2048
 
 // envelopeFields are the fields of event. Those from data on are also variables of their own.
 var envelopeFields = []string{
-	"id", "type", "created_at", "api_version", "resource_id", "version", rootData, rootPrevious, rootMetadata,
+	"id", "type", "created_at", "api_version", "resource_id", "version", event.CloudEventField, rootData, rootPrevious, rootMetadata,
 }
 
 var filterEnv = sync.OnceValues(func() (*cel.Env, error) {
@@ -74,19 +76,9 @@ func compileFilter(text string) (*filter, error) {
 	if err != nil {
 		return nil, err
 	}
-	tree, issues := env.Parse(text)
-	if issues.Err() == nil {
-		// Not among the validators, which run once the types are checked: that may be the costly part.
-		issues = cel.NewIssuesWithSourceInfo(common.NewErrors(tree.Source()), tree.NativeRep().SourceInfo())
-		rule{check: new(filterSize).check}.Validate(env, nil, tree.NativeRep(), issues)
-	}
-	if issues.Err() == nil {
-		tree, issues = env.Check(tree)
-	}
-	if issues.Err() != nil {
-		first := issues.Errors()[0]
-		return nil, fmt.Errorf(`is not valid at line %d, column %d: %s. One that is: event.type == "order.paid" && data.total > 100`,
-			first.Location.Line(), first.Location.Column()+1, shorten(strings.TrimSuffix(first.Message, " (in container '')")))
+	tree, err := compileExpression(env, text, func(ast.Expr) *expressionSize { return &expressionSize{of: "filter"} })
+	if err != nil {
+		return nil, fmt.Errorf(`%w. One that is: event.type == "order.paid" && data.total > 100`, err)
 	}
 	if gives := tree.OutputType(); !gives.IsExactType(cel.BoolType) && !gives.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf("must give true or false, not %s", gives)
@@ -96,23 +88,40 @@ func compileFilter(text string) (*filter, error) {
 	return f, err
 }
 
-// variablesOf returns what a filter sees. An absent previous_attributes or metadata is empty, so that has() can ask of it.
+// compileExpression parses and checks a tenant's CEL. limits is given the expression once it is parsed.
+func compileExpression(env *cel.Env, text string, limits func(ast.Expr) *expressionSize) (*cel.Ast, error) {
+	tree, issues := env.Parse(text)
+	if issues.Err() == nil {
+		// Not among the validators, which run once the types are checked: that may be the costly part.
+		issues = cel.NewIssuesWithSourceInfo(common.NewErrors(tree.Source()), tree.NativeRep().SourceInfo())
+		rule{check: limits(tree.NativeRep().Expr()).check}.Validate(env, nil, tree.NativeRep(), issues)
+	}
+	if issues.Err() == nil {
+		tree, issues = env.Check(tree)
+	}
+	if issues.Err() != nil {
+		first := issues.Errors()[0]
+		return nil, fmt.Errorf("is not valid at line %d, column %d: %s", first.Location.Line(), first.Location.Column()+1,
+			shorten(strings.TrimSuffix(first.Message, " (in container '')")))
+	}
+	return tree, nil
+}
+
+// variablesOf returns what a filter or a template sees. An absent previous_attributes or metadata is empty, so that has() can ask of it.
 func variablesOf(envelope object) map[string]any {
-	event, variables := map[string]any{}, map[string]any{rootPrevious: map[string]any{}, rootMetadata: map[string]any{}}
+	fields, variables := map[string]any{}, map[string]any{rootPrevious: map[string]any{}, rootMetadata: map[string]any{}}
 	for _, m := range envelope {
 		value := &lazyValue{text: m.value}
-		event[m.name], variables[m.name] = value, value
+		fields[m.name], variables[m.name] = value, value
 	}
-	variables["event"] = event
+	variables["event"] = fields
 	return variables
 }
 
 func (f *filter) matches(variables map[string]any) (bool, error) {
 	result, _, err := f.program.Eval(variables)
-	if _, cancelled := errors.AsType[interpreter.EvalCancelledError](err); cancelled || errors.Is(err, errTooCostly) {
-		return false, errTooCostly
-	} else if err != nil {
-		return false, f.explain(err.Error())
+	if err != nil {
+		return false, explain(err, f.text)
 	}
 	verdict, ok := result.(types.Bool)
 	if !ok {
@@ -121,11 +130,14 @@ func (f *filter) matches(variables map[string]any) (bool, error) {
 	return bool(verdict), nil
 }
 
-// explain repeats of the library's message only what cannot be the event's.
-func (f *filter) explain(message string) error {
-	kind, detail, _ := strings.Cut(message, ": ")
+// explain repeats of the library's message only what is in the expression's own text, and so cannot be the event's.
+func explain(err error, expression string) error {
+	_, cancelled := errors.AsType[interpreter.EvalCancelledError](err)
+	kind, detail, _ := strings.Cut(err.Error(), ": ")
 	switch {
-	case kind == "no such key" && strings.Contains(f.text, detail):
+	case cancelled || errors.Is(err, errTooCostly):
+		return errTooCostly
+	case kind == "no such key" && strings.Contains(expression, detail):
 		return fmt.Errorf("the event has no %s there; ask with has() first", detail)
 	case kind == "no such key", strings.HasPrefix(kind, "no such attribute"), kind == "index out of bounds":
 		return errors.New("the event lacks a value that it reads")

@@ -17,7 +17,7 @@ import (
 	"cel.dev/cel-go/interpreter"
 )
 
-// A filter is a tenant's code on the path that all tenants share. CEL's own
+// A filter or a template is a tenant's code on the path that all tenants share. CEL's own
 // accounting is not enough for that: it charges a call only once it has returned,
 // and charges 1 for most calls on values of no declared type. So the rules here
 // keep any one call from doing much more than reading the event, and the charges
@@ -25,6 +25,7 @@ import (
 const (
 	maxCost           = 5000 // about one for each operation
 	bytesPerCost      = 256
+	textBytesPerCost  = 32 // of what text() makes, which may take a step for each value
 	literalsPerCost   = 4
 	regexStepsPerCost = 8 // for each byte matched
 	maxRegexSteps     = 100
@@ -36,7 +37,7 @@ const (
 	maxWrappers = 16
 )
 
-var errTooCostly = errors.New("it needs more work than a filter is allowed")
+var errTooCostly = errors.New("it needs more work than is allowed")
 
 func costOptions(tree *ast.AST, limit int) []cel.ProgramOption {
 	t := costEstimator{limit: limit, byteCosts: map[ref.Val]int{}}
@@ -48,12 +49,20 @@ func costOptions(tree *ast.AST, limit int) []cel.ProgramOption {
 	}
 }
 
-// filterSize counts the parts of a filter that has only been parsed.
-type filterSize struct{ calls, loops, wrappers int }
+// expressionSize counts the parts of an expression that has only been parsed.
+type expressionSize struct {
+	of                     string // "filter" or "template"
+	calls, loops, wrappers int
+	// output holds a template's lists and maps that are only written out. No call can be made to go through them.
+	output map[int64]bool
+}
 
 // check refuses what could make a value that is many times the event at no charge,
 // a type that takes long to check, or a pattern that nobody has seen.
-func (c *filterSize) check(e ast.Expr) error {
+func (c *expressionSize) check(e ast.Expr) error {
+	if c.output[e.ID()] {
+		return nil
+	}
 	parts, call := e.AsList().Elements(), e.AsCall()
 	for _, entry := range e.AsMap().Entries() {
 		parts = append(parts, entry.AsMapEntry().Key(), entry.AsMapEntry().Value())
@@ -70,19 +79,19 @@ func (c *filterSize) check(e ast.Expr) error {
 	}
 	switch {
 	case c.calls > maxCalls:
-		return fmt.Errorf("a filter may have at most %d operators and calls; to compare with many values, use in [...]",
-			maxCalls)
+		return fmt.Errorf("a %s may have at most %d operators and calls; to compare with many values, use in [...]",
+			c.of, maxCalls)
 	case c.loops > maxLoops:
-		return fmt.Errorf("a filter may have at most %d loops", maxLoops)
+		return fmt.Errorf("a %s may have at most %d loops", c.of, maxLoops)
 	case c.wrappers > maxWrappers:
-		return fmt.Errorf("a filter may make at most %d lists, maps, optionals and types, besides those of literals",
-			maxWrappers)
+		return fmt.Errorf("a %s may make at most %d lists, maps, optionals and types, besides those of literals",
+			c.of, maxWrappers)
 	case computed > 1:
 		return errors.New("all but one of the items of a list or a map must be literals")
 	case call.FunctionName() == overloads.Matches && len(call.Args()) > 0 && !isLiteral(call.Args()[len(call.Args())-1]):
 		return errors.New("the pattern of matches must be a literal")
 	case e.Kind() == ast.StructKind:
-		return errors.New("a filter cannot make messages")
+		return fmt.Errorf("a %s cannot make messages", c.of)
 	}
 	return nil
 }
@@ -147,7 +156,10 @@ func (t costEstimator) matchShortText(
 }
 
 // CallCost implements cost.ActualCostEstimator.
-func (t costEstimator) CallCost(function, _ string, args []ref.Val, _ ref.Val) *uint64 {
+func (t costEstimator) CallCost(function, _ string, args []ref.Val, result ref.Val) *uint64 {
+	if function == textFunction { // it reads no more than it writes
+		return new(uint64(1 + textBytes(result)/textBytesPerCost))
+	}
 	cost := 1
 	for _, arg := range args {
 		cost += textBytes(arg) / bytesPerCost

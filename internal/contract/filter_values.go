@@ -49,17 +49,24 @@ func (a adapter) NativeToValue(value any) ref.Val {
 	case *lazyValue:
 		if v.decoded == nil {
 			v.decoded = a.NativeToValue(v.decode())
+			if object, is := v.decoded.(lazyMap); is {
+				object.text = v.text
+				v.decoded = object
+			}
 		}
 		return v.decoded
 	case map[string]any:
-		return lazyMap{types.NewStringInterfaceMap(a, v)}
+		return lazyMap{Mapper: types.NewStringInterfaceMap(a, v)}
 	case []any:
 		return types.NewDynamicList(a, v)
 	}
 	return types.DefaultTypeAdapter.NativeToValue(value)
 }
 
-type lazyMap struct{ traits.Mapper }
+type lazyMap struct {
+	traits.Mapper
+	text string // its JSON as the event has it, if that is at hand
+}
 
 func (m lazyMap) Iterator() traits.Iterator {
 	each := reflect.ValueOf(m.Value()).MapRange()

@@ -1,6 +1,7 @@
 package contract
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -34,6 +35,7 @@ type Format struct {
 	selection string // its part of a recipe
 	fields    func() (selection, error)
 	filter    func() (*filter, error)
+	template  func() (*template, error)
 }
 
 // NewFormat returns nil for nil.
@@ -43,6 +45,7 @@ func NewFormat(given *model.PayloadFormat) *Format {
 	}
 	f := &Format{PayloadFormat: *given, selection: selectionOf(given)}
 	f.filter = sync.OnceValues(func() (*filter, error) { return compileFilter(f.Filter) })
+	f.template = sync.OnceValues(func() (*template, error) { return compileTemplate(f.Template) })
 	f.fields = sync.OnceValues(func() (selection, error) {
 		s := selection{}
 		for _, text := range f.Fields {
@@ -69,7 +72,10 @@ func (f *Format) withoutFilter() *Format {
 
 // CheckFormat returns a payload format in its one spelling, or nil if it asks for nothing. The error is a *FieldError.
 func CheckFormat(given model.PayloadFormat) (_ *model.PayloadFormat, err error) {
-	f := model.PayloadFormat{Thin: given.Thin, Filter: strings.TrimSpace(strings.ReplaceAll(given.Filter, "\r\n", "\n"))}
+	f := model.PayloadFormat{
+		Thin: given.Thin, CloudEvents: given.CloudEvents, Filter: tidyExpression(given.Filter), Template: tidyExpression(given.Template),
+	}
+	f.Template = cmp.Or(readyTemplates[strings.ToLower(f.Template)], f.Template)
 	if f.Version, err = checkDate(given.Version); err != nil {
 		return nil, fieldError("api_version", err)
 	}
@@ -88,12 +94,24 @@ func CheckFormat(given model.PayloadFormat) (_ *model.PayloadFormat, err error) 
 	switch {
 	case f.Thin && f.Fields != nil:
 		return nil, fieldError("fields", errors.New("cannot be used with a thin payload, which has no data"))
-	case f.Filter != "":
-		_, err = compileFilter(f.Filter)
-	case f.Version == "" && !f.Thin && f.Fields == nil:
+	case f.CloudEvents && f.Template != "":
+		return nil, fieldError("template", errors.New("makes the whole body, so the payload cannot be cloudevents too"))
+	case f.Version == "" && !f.Thin && f.Fields == nil && f.Filter == "" && !f.CloudEvents && f.Template == "":
 		return nil, nil
 	}
+	if f.Template != "" {
+		if _, err := compileTemplate(f.Template); err != nil {
+			return nil, fieldError("template", err)
+		}
+	}
+	if f.Filter != "" {
+		_, err = compileFilter(f.Filter)
+	}
 	return &f, fieldError("filter", err)
+}
+
+func tidyExpression(text string) string {
+	return strings.TrimSpace(strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n"))
 }
 
 func checkDate(given model.Date) (model.Date, error) {

@@ -78,8 +78,15 @@ func (e *Event) Rebuild(d model.Delivery, recipe string, checksum uint32, presen
 		for _, later := range forms[1:] {
 			Narrow(&d, e.typ, later, e.maxBytes)
 		}
-		if d.Fault == "" && Checksum(d.Body) == checksum {
-			return d.Body, true
+		// A recipe leaves out the last step, since there are few to try.
+		for _, last := range []*Format{nil, asCloudEvent, present} {
+			for _, batched := range []bool{false, true} {
+				sent := d
+				Render(&sent, last, batched)
+				if sent.Fault == "" && Checksum(sent.Body) == checksum {
+					return sent.Body, true
+				}
+			}
 		}
 	}
 	return nil, false

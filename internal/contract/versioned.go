@@ -1,13 +1,11 @@
 package contract
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
 
 	"hooklane/internal/event"
-	"hooklane/internal/jsonscan"
 	"hooklane/internal/model"
 )
 
@@ -25,7 +23,7 @@ type versioned struct {
 
 func asWritten(c event.Content) *versioned {
 	d := &versioned{envelope: split(string(c.Envelope)), body: c.Body()}
-	if own := string(bytes.TrimSpace(bytes.TrimPrefix(c.Payload, []byte("\ufeff")))); jsonscan.Valid(own) {
+	if own := ownJSON(c.Payload); own != "" {
 		d.envelope = d.envelope.with(rootData, own)
 	}
 	return d

@@ -54,23 +54,18 @@ func unwrap(s string) (payload gjson.Result, ok bool) {
 // checkPlain refuses a key or a header that holds more than one name. converter
 // is "key" or "header".
 func checkPlain(s, converter string) error {
-	switch {
-	case hasRegistryPrefix(s):
-		return errors.New("starts with a schema-registry prefix: set " + converter + ".converter=" + stringConverter)
-	case strings.HasPrefix(s, "Struct{"), strings.HasPrefix(s, `{"`):
+	if strings.HasPrefix(s, "Struct{") || strings.HasPrefix(s, `{"`) {
 		return errors.New("is a structure: write one value, in Kafka Connect with the ExtractField transform and " +
 			converter + ".converter=" + stringConverter)
 	}
 	return nil
 }
 
-func hasRegistryPrefix(s string) bool { return len(s) > 5 && s[0] == 0 && s[1] == 0 }
-
 // checkUnconverted refuses a body that is meant as JSON, but that a converter has changed.
 func checkUnconverted(body string) error {
 	const fix = "set value.converter=" + stringConverter
 	if hasRegistryPrefix(body) {
-		return invalid("the event starts with a schema-registry prefix: " + fix + ", or give the record a content-type header")
+		return invalid("the event starts with a schema-registry prefix, and is not JSON after it: " + setFormat)
 	}
 	if _, wrapped := unwrap(body); wrapped {
 		return invalid("the event is in a Kafka Connect schema wrapper: " + fix + ", or value.converter.schemas.enable=false")

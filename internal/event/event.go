@@ -1,5 +1,5 @@
-// Package event reads what platforms write, an envelope or a raw record, and renders
-// the body that receivers get. Payload bytes are sliced and copied, never decoded, so
+// Package event reads what platforms write, an envelope, a CloudEvent or a raw record, and renders
+// the body that receivers get. JSON payload bytes are sliced and copied, never decoded, so
 // large numbers, key order and escapes reach the receiver as they were written.
 package event
 
@@ -23,8 +23,10 @@ type Event struct {
 	OrderingKey string
 	Endpoint    string // if set, the only endpoint to send to
 	ContentType string // empty means application/json
+	Channels    []string
 
-	createdAt string // JSON; empty if absent
+	ignored   []string // the first few top-level fields that mean nothing
+	createdAt string   // JSON; empty if absent
 	raw       [fieldCount]string
 }
 
@@ -46,7 +48,7 @@ func (e *Event) appendEnvelope(dst []byte, recorded time.Time) []byte {
 	} else {
 		dst = appendTime(dst, recorded)
 	}
-	for f := fieldData; f <= fieldMetadata; f++ {
+	for f := fieldData; f < fieldCount; f++ {
 		if e.raw[f] != "" && (f != fieldData || e.Wrapped()) {
 			dst = appendName(append(dst, ','), fieldNames[f])
 			dst = append(append(dst, ':'), e.raw[f]...)
@@ -67,6 +69,14 @@ func (e *Event) Facts() Facts {
 		f.Data = e.raw[fieldData]
 	}
 	return f
+}
+
+// Bytes returns about how large the event's body is.
+func (e *Event) Bytes() (n int) {
+	for _, raw := range e.raw[fieldPayload:] {
+		n += len(raw)
+	}
+	return n
 }
 
 // Bare reports whether the event has a payload, and an envelope with only an id, a type and a time.

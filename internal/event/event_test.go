@@ -128,7 +128,7 @@ func TestSplitBatch(t *testing.T) {
 	if got, err := SplitBatch([]byte(list(MaxBatchEvents))); len(got) != MaxBatchEvents {
 		t.Errorf("a full batch gave %d events, %v", len(got), err)
 	}
-	for _, bad := range []string{list(MaxBatchEvents + 1), `{}`, `[{}]`, `{"events":[]}`, `{"events":{}}`, `{"events":[1],"x":1}`, `{"events":[1],"events":[2]}`} {
+	for _, bad := range []string{list(MaxBatchEvents + 1), `{}`, `[]`, `"a"`, "\n", `{"events":[]}`, `{"events":{}}`, `{"events":[1],"x":1}`, `{"events":[1],"events":[2]}`} {
 		if _, err := SplitBatch([]byte(bad)); err == nil {
 			t.Errorf("SplitBatch(%.40q) succeeded", bad)
 		}

@@ -24,17 +24,9 @@ func ParseLabel(text string) (label string, usable bool) {
 	return label, usable
 }
 
-// labelOf takes a string, or a number with its digits as they are.
-func labelOf(v gjson.Result) (label string, usable bool) {
-	if v.Type == gjson.Number {
-		return ParseLabel(v.Raw)
-	}
-	return ParseLabel(v.Str)
-}
-
 // ResourceID returns the event's resource_id, or nothing if that is absent or cannot be searched by.
 func (e *Event) ResourceID() string {
-	if id, usable := labelOf(gjson.Parse(e.raw[fieldResourceID])); usable {
+	if id, usable := ParseLabel(textOf(gjson.Parse(e.raw[fieldResourceID]))); usable {
 		return id
 	}
 	return ""
@@ -46,7 +38,7 @@ func (e *Event) ResourceID() string {
 // that writes to a topic cannot be told, and its event is sent anyway, since tags are only for searching.
 func (e *Event) Tags() (tags []string, err error) {
 	for _, item := range gjson.Parse(e.raw[fieldTags]).Array() {
-		switch tag, usable := labelOf(item); {
+		switch tag, usable := ParseLabel(textOf(item)); {
 		case !usable:
 			err = invalidField(fieldTags,
 				fmt.Sprintf("must be strings of 1 to %d bytes, with no control characters", MaxLabelBytes))

@@ -2,7 +2,9 @@ package event
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,7 +18,7 @@ const maxOrderingKeyBytes = 256
 
 type field int
 
-// The fields of an envelope. Those from data to metadata go into the body, in this order.
+// The fields of an envelope. Those from data on go into the body, in this order.
 const (
 	fieldTenant field = iota
 	fieldID
@@ -25,6 +27,7 @@ const (
 	fieldOrderingKey
 	fieldEndpoint
 	fieldTags
+	fieldChannels
 	fieldPayload
 	fieldData
 	fieldAPIVersion
@@ -32,56 +35,81 @@ const (
 	fieldVersion
 	fieldPreviousAttributes
 	fieldMetadata
+	fieldCloudEvent // made from a CloudEvent's attributes, and never given
 	fieldCount
 )
 
 var fieldNames = [fieldCount]string{
-	"tenant", "id", "type", "created_at", "ordering_key", "endpoint", "tags", "payload",
-	"data", "api_version", "resource_id", "version", "previous_attributes", "metadata",
+	"tenant", "id", "type", "created_at", "ordering_key", "endpoint", "tags", "channels", "payload",
+	"data", "api_version", "resource_id", "version", "previous_attributes", "metadata", CloudEventField,
 }
 
-// Parse checks an event and finds its fields. Their names may be in any letter
-// case, a null counts as absent except in data, and unknown fields are ignored.
-// The error is an *Error.
+// Parse checks an envelope or a structured CloudEvent, and finds its fields. Their names may be in any letter case,
+// a null counts as absent except in data, and unknown fields are left for Warnings. The error is an *Error.
 func Parse(value []byte, maxBytes int) (Event, error) {
 	if len(value) > maxBytes {
 		return Event{}, tooLarge("event", len(value), maxBytes)
 	}
 	var (
-		e     Event
-		seen  [fieldCount]bool
-		twice error
+		e         Event
+		seen      [fieldCount]bool
+		twice     error
+		timestamp string
+		isCloud   bool
 	)
-	root, err := object(value, "event", maxDepth, func(name, value string) {
-		f, known := fieldNamed(name)
-		if !known {
+	root, err := object(value, "event", maxDepth, func(quoted, value string) {
+		if quoted == "" { // an item of an array
 			return
 		}
-		if seen[f] && twice == nil {
-			twice = invalidField(f, "appears twice")
-		}
-		seen[f] = true
-		if value != "null" || f == fieldData {
-			e.raw[f] = value
+		name := jsonscan.Unquote(quoted)
+		f, known := fieldNamed(name)
+		switch {
+		case known && seen[f]:
+			twice = cmp.Or(twice, invalidField(f, "appears twice"))
+		case known:
+			seen[f] = true
+			if value != "null" || f == fieldData {
+				e.raw[f] = value
+			}
+		case value == "null":
+		case strings.EqualFold(name, timestampField):
+			timestamp = value
+		case name == specVersion:
+			isCloud = true
+		default:
+			e.ignore(name)
 		}
 	})
 	err = cmp.Or(err, twice)
+	if err == nil && isCloud {
+		err = e.takeAttributes(root.Raw)
+	}
 	if err == nil {
 		err = e.check(root)
 	}
 	if err != nil {
 		return Event{}, err
 	}
+	if timestamp != "" && !isCloud {
+		e.takeTimestamp(timestamp)
+	}
 	return e, nil
 }
 
-// fieldNamed takes a member's name as it is written.
-func fieldNamed(quoted string) (_ field, known bool) {
-	if quoted == "" { // an item of an array
-		return 0, false
+// timestampField is what Standard Webhooks calls created_at.
+const timestampField = "timestamp"
+
+// takeTimestamp refuses no event, since a platform's own field of that name may hold anything.
+func (e *Event) takeTimestamp(value string) {
+	if created, err := parseCreatedAt(value); err == nil && e.createdAt == "" {
+		e.createdAt = created
+	} else {
+		e.ignore(timestampField)
 	}
-	name := jsonscan.Unquote(quoted)
-	for f := range fieldCount {
+}
+
+func fieldNamed(name string) (_ field, known bool) {
+	for f := range fieldCloudEvent {
 		if len(name) == len(fieldNames[f]) && strings.EqualFold(name, fieldNames[f]) {
 			return f, true
 		}
@@ -115,7 +143,13 @@ func (e *Event) check(root gjson.Result) (err error) {
 	if e.OrderingKey, err = e.name(fieldOrderingKey, parseOrderingKey); err != nil {
 		return err
 	}
-	return e.checkCreatedAt()
+	if e.Channels, err = parseChannels(e.raw[fieldChannels]); err != nil {
+		return invalidField(fieldChannels, err.Error())
+	}
+	if e.createdAt, err = parseCreatedAt(e.raw[fieldCreatedAt]); err != nil {
+		return invalidField(fieldCreatedAt, err.Error())
+	}
+	return nil
 }
 
 // name reads a field that holds a string or, but for the type, a number. A
@@ -155,27 +189,54 @@ func parseOrderingKey(s string) (string, error) {
 	return s, nil
 }
 
-// checkCreatedAt keeps the bytes of an RFC 3339 time, and rewrites any other
-// clear spelling as one.
-func (e *Event) checkCreatedAt() error {
-	raw := e.raw[fieldCreatedAt]
+// parseChannels takes a JSON list, or a single value. Unlike a tag, a channel that cannot be
+// used fails its event, which would otherwise miss some endpoints in silence.
+func parseChannels(raw string) (channels []string, _ error) {
 	if raw == "" {
-		return nil
+		return nil, nil
+	}
+	for _, item := range gjson.Parse(raw).Array() {
+		if item.Type != gjson.String && item.Type != gjson.Number {
+			return nil, errors.New("must be strings, not " + kindOf(item))
+		}
+		channel, err := model.ParseChannel(textOf(item))
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("has a name that %w", err)
+		case slices.Contains(channels, channel):
+		case len(channels) == model.MaxChannels:
+			return nil, fmt.Errorf("may hold at most %d", model.MaxChannels)
+		default:
+			channels = append(channels, channel)
+		}
+	}
+	slices.Sort(channels) // so that a repeat is known in any order
+	return channels, nil
+}
+
+// textOf returns a string's text, or a number's digits as they are.
+func textOf(v gjson.Result) string {
+	if v.Type == gjson.Number {
+		return v.Raw
+	}
+	return v.Str
+}
+
+// parseCreatedAt takes and returns JSON. It keeps the bytes of an RFC 3339 time, and rewrites any other
+// clear spelling as one.
+func parseCreatedAt(raw string) (string, error) {
+	if raw == "" {
+		return "", nil
 	}
 	text := gjson.Parse(raw).Str
 	if raw[0] != '"' {
 		text = raw
 	}
 	if isRFC3339(text) {
-		e.createdAt = raw
-		return nil
+		return raw, nil
 	}
 	t, err := model.ParseInstant(text)
-	if err != nil {
-		return invalidField(fieldCreatedAt, err.Error())
-	}
-	e.createdAt = string(appendTime(nil, t))
-	return nil
+	return string(appendTime(nil, t)), err
 }
 
 func isRFC3339(s string) bool {

@@ -21,18 +21,20 @@ func wrapped(kind, payload string) string {
 	return `{"schema":{"type":"` + kind + `","optional":false},"payload":` + payload + `}`
 }
 
-func place(t *testing.T, text string) Place {
+func mappingOf(t testing.TB, fields ...string) (m Mapping) {
 	t.Helper()
-	p, err := ParsePlace(text)
-	if err != nil {
-		t.Fatal(err)
+	for _, field := range fields {
+		name, place, _ := strings.Cut(field, "=")
+		if err := m.Set(name, place); err != nil {
+			t.Fatal(err)
+		}
 	}
-	return p
+	return m
 }
 
 func TestRawRecords(t *testing.T) {
 	const body = "\ufeff{ \"n\": 1.10, \"a.b\": [{\"id\": 90071992547409931}], \"kind\": \"o\\u002ep\", \"shop\": \" m \", \"none\": null }\r\n"
-	mapped := Mapping{ID: place(t, "$['a.b'][0].id"), Type: place(t, "JSON: kind"), Tenant: place(t, "$.shop"), OrderingKey: place(t, " Key ")}
+	mapped := mappingOf(t, "id=$['a.b'][0].id", "type=JSON: kind", "tenant=$.shop", "orderingkey= Key ")
 	for name, c := range map[string]struct {
 		mapping Mapping
 		record  *stream.Record
@@ -50,7 +52,7 @@ func TestRawRecords(t *testing.T) {
 		"any bytes":            {record: record("m", "\x00\x00\xff\xfe<a/>", "type=t", "Content-Type=text/xml; charset=utf-16"), want: "m||t||text/xml; charset=utf-16"},
 		"not quite a wrapper":  {record: record("m", `{"schema":"v2","payload":{}}`, "type=t"), want: "m||t||"},
 		"mapped":               {mapped, record(`{"order":17}`, body, "id=ignored"), `m|90071992547409931|o.p|{"order":17}|`},
-		"mapped to other ones": {Mapping{ID: place(t, "$.none"), Type: place(t, "header:ce_type")}, record("m", body, "CE_Type=t"), "m||t||"},
+		"mapped to other ones": {mappingOf(t, "id=$.none", "type=header:ce_type"), record("m", body, "CE_Type=t"), "m||t||"},
 	} {
 		e, err := c.mapping.Parse(c.record, limit)
 		if got := strings.Join([]string{e.Tenant, e.ID, e.Type, e.OrderingKey, e.ContentType}, "|"); err != nil || got != c.want {
@@ -64,7 +66,7 @@ func TestRawRecords(t *testing.T) {
 
 func TestRawRefusalsNameTheCause(t *testing.T) {
 	const badContentType = "content-type must be a media type"
-	byPath := Mapping{Tenant: place(t, "$.shop")}
+	byPath := mappingOf(t, "tenant=$.shop")
 	for _, c := range []struct {
 		mapping Mapping
 		record  *stream.Record
@@ -82,8 +84,7 @@ func TestRawRefusalsNameTheCause(t *testing.T) {
 		{record: record("m", "{}", "type=t", "content-type=a/"+strings.Repeat("b", 255)), want: badContentType},
 		{record: record("m", wrapped("string", `"{}"`), "type=t"), want: "value.converter.schemas.enable=false"},
 		{record: record("m", `"{\"a\":1}"`, "type=t", "content-type=application/cloudevents+JSON"), want: "value.converter=" + stringConverter},
-		{record: record("m", "\x00\x00\x00\x00\x07{}", "type=t"), want: "value.converter="},
-		{record: record("\x00\x00\x00\x00\x07\x02m", "{}", "type=t"), want: "key.converter="},
+		{record: record("\x00\x00\x00\x00\x07\x02m", "{}", "type=t"), want: setFormat},
 		{record: record("Struct{id=7}", "{}", "type=t"), want: "ExtractField"},
 		{record: record(wrapped("struct", `{"id":7}`), "{}", "type=t"), want: "ExtractField"},
 		{record: record("m", "{}", `type={"a":1}`), want: "header.converter="},
@@ -99,7 +100,9 @@ func TestRawRefusalsNameTheCause(t *testing.T) {
 }
 
 func TestBadPlacesAreRefused(t *testing.T) {
-	for _, text := range []string{"", "id", "header:", "json:", "$", "$.", "$..id", "$.items[*].id", "$.a[-1]", "$.a[", "$id", "value:id"} {
+	for _, text := range []string{"", "id", "header:", "json:", "$.", "$..id", "$.items[*].id", "$.a[-1]", "$.a[", "$id", "value:id",
+		"const:", "const:a:{$.b}", "int:$.a", "int:int:key", "{$.a", "a}", "{}", "{{$.a}}", "{$}", "{nope}", "$.a:{$.b}", "$.a:$.b", "{$.a}:$.b",
+} {
 		if p, err := ParsePlace(text); err == nil {
 			t.Errorf("%q was read as %+v", text, p)
 		}
@@ -110,7 +113,7 @@ func FuzzRawRecord(f *testing.F) {
 	f.Add("m_42", `{"id":7,"meta":{"type":"a.b"}}`, "application/json")
 	f.Add(`"m_42"`, "\ufeff"+wrapped("string", `"{}"`), "text/plain; charset=utf-8\r\n")
 	f.Fuzz(func(t *testing.T, key, value, contentType string) {
-		m := Mapping{ID: place(t, "$.id"), Type: place(t, "$.meta.type")}
+		m := mappingOf(t, "id=$.id", "type=$.meta.type")
 		e, err := m.Parse(record(key, value, "content-type="+contentType), limit)
 		if err != nil {
 			return

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"unicode/utf8"
+	"unsafe"
 
 	"github.com/tidwall/gjson"
 
@@ -13,23 +14,35 @@ import (
 
 const maxDepth = 256
 
-// object checks that value is one JSON object, and returns it without copying.
-// what names it in errors, and member is as in jsonscan.Walk.
-func object(value []byte, what string, depth int, member func(name, value string)) (gjson.Result, error) {
-	value = bytes.TrimPrefix(value, []byte("\ufeff"))
+const setFormat = "read its topic with format: avro or format: protobuf"
+
+var byteOrderMark = []byte("\ufeff")
+
+// checkJSON checks that value is one JSON value. what names it in errors, and member is as in jsonscan.Walk.
+func checkJSON(value []byte, what string, depth int, member func(name, value string)) error {
 	switch {
 	case len(bytes.TrimSpace(value)) == 0:
-		return gjson.Result{}, invalid("the %s is empty", what)
+		return invalid("the %s is empty", what)
+	case len(withoutPrefix(value)) < len(value): // on a topic, it has been taken off by now
+		return invalid("the %s starts with a schema-registry prefix: send plain JSON", what)
 	case hasRegistryPrefix(view(value)):
-		return gjson.Result{}, invalid("the %s starts with a schema-registry prefix: write plain JSON, "+
-			"with value.converter=org.apache.kafka.connect.json.JsonConverter", what)
+		return invalid("the %s starts with a schema-registry prefix, and is not JSON after it: %s", what, setFormat)
 	case !utf8.Valid(value):
-		return gjson.Result{}, invalid("the %s is not UTF-8", what)
+		return invalid("the %s is not UTF-8", what)
 	case jsonscan.Walk(view(value), depth, member):
-	case NestsDeeper(value, depth):
-		return gjson.Result{}, invalid("an event may nest at most %d levels deep", maxDepth)
+		return nil
+	case jsonscan.NestsDeeper(value, depth):
+		return invalid("an event may nest at most %d levels deep", maxDepth)
 	default:
-		return gjson.Result{}, syntaxError(value, what)
+		return syntaxError(value, what)
+	}
+}
+
+// object is checkJSON for an object, which it returns without copying.
+func object(value []byte, what string, depth int, member func(name, value string)) (gjson.Result, error) {
+	value = bytes.TrimPrefix(value, byteOrderMark)
+	if err := checkJSON(value, what, depth, member); err != nil {
+		return gjson.Result{}, err
 	}
 	root := gjson.Parse(view(value))
 	if root.Type == gjson.String && gjson.Parse(root.Str).IsObject() {
@@ -50,27 +63,29 @@ func syntaxError(value []byte, what string) error {
 	return invalid("the %s is not valid JSON", what)
 }
 
-// NestsDeeper reports whether JSON has more than limit levels, without recursing.
-func NestsDeeper(value []byte, limit int) bool {
-	if bytes.Count(value, []byte{'{'})+bytes.Count(value, []byte{'['}) <= limit {
-		return false
-	}
-	depth, quoted := 0, false
-	for i := 0; i < len(value); i++ {
-		switch c := value[i]; {
-		case c == '"':
-			quoted = !quoted
-		case quoted && c == '\\':
-			i++
-		case quoted:
-		case c == '{' || c == '[':
-			depth++
-			if depth > limit {
-				return true
-			}
-		case c == '}' || c == ']':
-			depth--
+// isValidJSON takes any value, and not only an object.
+func isValidJSON(value []byte) bool {
+	return jsonscan.Valid(view(bytes.TrimPrefix(value, byteOrderMark))) && utf8.Valid(value)
+}
+
+const registryPrefixBytes = 5 // a zero, and a schema's id
+
+func hasRegistryPrefix(s string) bool { return len(s) > registryPrefixBytes && s[0] == 0 && s[1] == 0 }
+
+// withoutPrefix returns the JSON that a JSON Schema serializer has framed, or else the value as it is.
+func withoutPrefix(value []byte) []byte {
+	if len(value) > registryPrefixBytes && value[0] == 0 {
+		// A short Avro record may happen to spell a number, but not an object.
+		rest := value[registryPrefixBytes:]
+		if start := bytes.TrimLeft(rest, " \t\r\n"); len(start) > 0 && bytes.ContainsAny(start[:1], `{["`) && isValidJSON(rest) {
+			return rest
 		}
 	}
-	return false
+	return value
 }
+
+// view returns b as a string, without copying.
+func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+// unview undoes view.
+func unview(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"hooklane/internal/event"
 	"hooklane/internal/jsonscan"
 )
 
@@ -21,7 +20,7 @@ func checkScan(t *testing.T, text string) {
 	const depth = 4
 	var got, want []string
 	valid := jsonscan.Walk(text, depth, func(name, value string) { got = append(got, name, value) })
-	if wanted := json.Valid([]byte(text)) && !event.NestsDeeper([]byte(text), depth); valid != wanted {
+	if wanted := json.Valid([]byte(text)) && !jsonscan.NestsDeeper([]byte(text), depth); valid != wanted {
 		t.Fatalf("%q: valid is %v", text, valid)
 	}
 	if root := gjson.Parse(text); root.IsObject() || root.IsArray() {

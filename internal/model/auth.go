@@ -21,6 +21,7 @@ type Auth struct {
 	ClientSecret string `json:"client_secret,omitempty"`
 	Scope        string `json:"scope,omitempty"`
 	Audience     string `json:"audience,omitempty"`
+	Params       string `json:"params,omitempty"` // further parameters of the token request, encoded as a form
 
 	Certificate string `json:"client_certificate,omitempty"` // a chain, in PEM
 	Key         string `json:"client_key,omitempty"`

@@ -70,4 +70,8 @@ type PayloadFormat struct {
 	Thin    bool     `json:"thin,omitempty"`
 	Fields  []string `json:"fields,omitempty"`
 	Filter  string   `json:"filter,omitempty"`
+
+	// At most one of these is set. They apply last, at each attempt.
+	CloudEvents bool   `json:"cloudevents,omitempty"`
+	Template    string `json:"template,omitempty"`
 }

@@ -20,12 +20,13 @@ func (s Status) Collects() bool { return s == StatusEnabled || s == StatusPaused
 
 // Endpoint is what a node knows of an endpoint.
 type Endpoint struct {
-	Tenant string         `json:"tenant"`
-	Status Status         `json:"status"`
-	Events []string       `json:"events,omitempty"` // as ParsePattern returns them
-	Target []byte         `json:"target,omitempty"` // a sealed Target
-	Policy Policy         `json:"policy,omitzero"`
-	Format *PayloadFormat `json:"form,omitempty"`
+	Tenant   string         `json:"tenant"`
+	Status   Status         `json:"status"`
+	Events   []string       `json:"events,omitempty"` // as ParsePattern returns them
+	Channels []string       `json:"channels,omitempty"`
+	Target   []byte         `json:"target,omitempty"` // a sealed Target
+	Policy   Policy         `json:"policy,omitzero"`
+	Format   *PayloadFormat `json:"form,omitempty"`
 	// Renewed is the revision at which the endpoint was last created, enabled,
 	// resumed or given another URL or secret. Failures before it are forgiven.
 	Renewed int64 `json:"renewed,omitempty"`
@@ -40,7 +41,17 @@ type Policy struct {
 	Final4xx       bool       `json:"final_4xx,omitempty"` // a 4xx other than 408 and 429 is not retried
 	Ordered        bool       `json:"ordered,omitempty"`
 	Keyed          bool       `json:"keyed,omitempty"` // it is a queue, so its deliveries have a Key
+	Batch          Batching   `json:"batch,omitzero"`
 }
+
+// Batching says how events are gathered into one request. The zero Batching sends each event by itself.
+type Batching struct {
+	MaxEvents int      `json:"max_events"`
+	MaxWait   Duration `json:"max_wait"`
+}
+
+// On reports whether each request's body is a list of events.
+func (b Batching) On() bool { return b.MaxEvents > 0 }
 
 // KeyOf returns the Key of a delivery. With ordering, a tenant's events that
 // have no key are one sequence in a queue, as they are in a lane.
@@ -86,6 +97,7 @@ type Target struct {
 	Headers map[string]string `json:"headers,omitempty"`
 	Auth    Auth              `json:"auth,omitzero"`
 	CA      string            `json:"ca,omitempty"` // further roots to trust, in PEM
+	NoHTTP2 bool              `json:"no_http2,omitempty"`
 }
 
 // Equal reports whether two targets are the same.

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"math/rand/v2"
+	"regexp"
 	"time"
 
 	"github.com/oklog/ulid/v2"
@@ -17,8 +18,14 @@ const (
 	AttemptPrefix  = "att_"
 	KeyPrefix      = "key_"
 	ReplayPrefix   = "rpl_"
+	BatchPrefix    = "batch_"
 	AuditPrefix    = "aud_"
 )
+
+var endpointIDPattern = regexp.MustCompile(`^` + EndpointPrefix + `[0-9A-Z]{26}$`)
+
+// IsEndpointID reports whether a text has the form of the ids that Hooklane gives endpoints.
+func IsEndpointID(text string) bool { return endpointIDPattern.MatchString(text) }
 
 // NewID returns a unique id that sorts by the millisecond of t. Ids are names,
 // not credentials.

@@ -3,6 +3,7 @@ package model
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 )
 
@@ -43,31 +44,66 @@ func checkName(s, forbidden string) error {
 	return nil
 }
 
-// ParsePattern checks a subscription: an event type, a prefix such as
-// "order.*", or "*".
-func ParsePattern(s string) (string, error) {
+// MaxChannels limits the channels of an event, and those of an endpoint.
+const MaxChannels = 10
+
+// ParseChannel checks a channel's name and drops the space around it.
+func ParseChannel(s string) (string, error) {
 	s = strings.TrimSpace(s)
-	if s == "*" {
-		return s, nil
-	}
-	name := strings.TrimSuffix(s, ".*")
-	if strings.Contains(name, "*") {
-		return "", errors.New(`may hold "*" only alone or after the last dot, as in "order.*"`)
-	}
-	return s, checkName(name, "")
+	return s, checkName(s, "*")
 }
 
-// Matches reports whether any of the patterns covers the event type. A prefix
-// covers every depth below it, and letter case does not matter.
+// maxWildcards keeps the matching of a pattern quick.
+const maxWildcards = 4
+
+var repeatedWildcards = regexp.MustCompile(`\*\*+`)
+
+// ParsePattern checks a subscription: an event type in which each "*" stands for any text, as in "order.*" and
+// "*.created". Other notations write "**" for that, which comes back as "*".
+func ParsePattern(s string) (string, error) {
+	s = repeatedWildcards.ReplaceAllLiteralString(strings.TrimSpace(s), "*")
+	switch {
+	case strings.Count(s, "*") > maxWildcards:
+		return "", fmt.Errorf(`may hold "*" at most %d times`, maxWildcards)
+	case strings.HasPrefix(s, ".*"), strings.Contains(s, `\.`):
+		return "", errors.New(`looks like a regular expression: write "*" for any text, as in "order.*" or "*.created"`)
+	}
+	return s, checkName(strings.TrimSuffix(s, ".*"), "")
+}
+
+// Matches reports whether any of the patterns covers the event type.
+// A wildcard covers any number of levels, and letter case does not matter.
 func Matches(patterns []string, eventType string) bool {
 	for _, p := range patterns {
-		name := eventType
-		if prefix, wild := strings.CutSuffix(p, "*"); wild && len(name) > len(prefix) {
-			p, name = prefix, name[:len(prefix)]
-		}
-		if strings.EqualFold(p, name) {
+		if matches(p, eventType) {
 			return true
 		}
 	}
 	return false
+}
+
+func matches(pattern, name string) bool {
+	prefix, rest, wild := strings.Cut(pattern, "*")
+	if !wild {
+		return strings.EqualFold(pattern, name)
+	}
+	if len(name) < len(prefix) || !strings.EqualFold(prefix, name[:len(prefix)]) {
+		return false
+	}
+	if rest == "" {
+		return true
+	}
+	// The earliest place for each middle part leaves the most room for the others.
+	rest, name = strings.ToLower(rest), strings.ToLower(name[len(prefix):])
+	for {
+		middle, after, more := strings.Cut(rest, "*")
+		if !more {
+			return strings.HasSuffix(name, rest)
+		}
+		var found bool
+		if _, name, found = strings.Cut(name, middle); !found {
+			return false
+		}
+		rest = after
+	}
 }

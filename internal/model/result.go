@@ -52,6 +52,7 @@ type Result struct {
 	NearTimeout        bool   // the response took over four fifths of the time allowed
 	CutOff             bool   // the rest of the response was too long or too slow, and cost the connection; not stored
 	Shared             bool   // the fault is that of a request which an earlier result has reported already; not stored
+	WrongHTTPVersion   bool   // the server seems to want the other version of HTTP; not stored
 	CertificateExpires Millis // zero unless the server's certificate is near its end
 
 	Fault   Fault

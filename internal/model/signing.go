@@ -34,6 +34,8 @@ type Signing struct {
 	Header   string    `json:"header,omitempty"` // in place of the scheme's own, if it is KeyedByText
 	Secret   string    `json:"secret"`           // as Scheme.ParseSecret returns it
 	Previous []Retired `json:"previous,omitempty"`
+	// Scheduled says that rotate_every made the secret, so no call has shown it.
+	Scheduled bool `json:"scheduled,omitempty"`
 }
 
 // Retired is a secret that a rotation has replaced. They are listed newest first.
@@ -72,7 +74,7 @@ func (s Signing) Rotated(secret string, now, until Millis) Signing {
 	for i := range s.Previous {
 		s.Previous[i].Until = min(s.Previous[i].Until, until)
 	}
-	s.Secret, s.Previous = secret, s.Overlapping(now)
+	s.Secret, s.Previous, s.Scheduled = secret, s.Overlapping(now), false
 	return s
 }
 

@@ -8,6 +8,7 @@
 package routing
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -22,13 +23,21 @@ func Names(named, endpointID string) bool { return strings.EqualFold(named, endp
 // An event that names an endpoint never goes to another.
 func Allows(named, endpointID string) bool { return named == "" || Names(named, endpointID) }
 
-// Selects reports whether an endpoint gets an event without being asked: the event names the endpoint,
-// or names none and has a type that the endpoint subscribes to. The endpoint's status is the caller's to check.
-func Selects(named, eventType, endpointID string, subscriptions []string) bool {
-	if named != "" {
-		return Names(named, endpointID)
+// Event is what decides which endpoints get an event, apart from their filters.
+type Event struct {
+	Endpoint, Type string
+	Channels       []string
+}
+
+// Selects reports whether an endpoint gets an event without being asked. Either the event names the endpoint,
+// or it names none, has a type that the endpoint subscribes to, and shares one of the endpoint's channels if that
+// has any. The endpoint's status is the caller's to check.
+func Selects(e Event, endpointID string, subscriptions, channels []string) bool {
+	if e.Endpoint != "" {
+		return Names(e.Endpoint, endpointID)
 	}
-	return model.Matches(subscriptions, eventType)
+	shared := func(channel string) bool { return slices.Contains(e.Channels, channel) }
+	return model.Matches(subscriptions, e.Type) && (len(channels) == 0 || slices.ContainsFunc(channels, shared))
 }
 
 // TooEarly reports whether an event was recorded before from, such as its tenant's DeliverFrom.

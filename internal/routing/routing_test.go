@@ -2,6 +2,7 @@ package routing
 
 import (
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -19,9 +20,29 @@ func TestWhichEndpointsGetAnEvent(t *testing.T) {
 		{"WE_A", "refund.made", true, true},
 		{"we_b", "order.paid", false, false},
 	} {
-		allowed, selected := Allows(c.named, "we_a"), Selects(c.named, c.eventType, "we_a", []string{"order.*"})
+		allowed, selected := Allows(c.named, "we_a"), Selects(Event{Endpoint: c.named, Type: c.eventType}, "we_a", []string{"order.*"}, nil)
 		if allowed != c.allowed || selected != c.selected {
 			t.Errorf("%+v: allowed is %t, and selected is %t", c, allowed, selected)
+		}
+	}
+}
+
+func TestAnEndpointWithChannelsGetsOnlyEventsThatShareOne(t *testing.T) {
+	for _, c := range []struct {
+		event, endpoint, named string
+		selected               bool
+	}{
+		{"", "", "", true},
+		{"a", "", "", true},
+		{"a b", "b c", "", true},
+		{"", "a", "", false},
+		{"a", "b", "", false},
+		{"a", "A", "", false},
+		{"a", "b", "we_a", true},
+	} {
+		e := Event{Endpoint: c.named, Type: "t", Channels: strings.Fields(c.event)}
+		if Selects(e, "we_a", []string{"*"}, strings.Fields(c.endpoint)) != c.selected {
+			t.Errorf("%+v: got the opposite", c)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"hooklane/internal/model"
+	"hooklane/internal/schema"
 	"hooklane/internal/stream"
 )
 
@@ -103,6 +104,37 @@ func choose(ctx context.Context, b stream.Broker, prefix, topic string, choice C
 		return nil, fmt.Errorf("choose where topic %s begins: %w", topic, err)
 	}
 	return readStarts(ctx, b, prefix)
+}
+
+// Topic returns nil for a topic that is not in the set, as Hooklane's own is not.
+func (set Set) Topic(name string) *Topic {
+	if s := set[name]; s != nil {
+		return &s.Topic
+	}
+	return nil
+}
+
+// WithSchemas returns a copy whose topics are decoded with a registry's schemas.
+func (set Set) WithSchemas(registry *schema.Registry) Set {
+	with := maps.Clone(set)
+	for name, s := range set {
+		if s.NeedsRegistry() {
+			copied := *s
+			copied.Raw = new(*s.Raw)
+			copied.Raw.Schemas, with[name] = registry, &copied
+		}
+	}
+	return with
+}
+
+// Ready returns a stream.Consumer's Ready, which is nil if no topic needs one.
+func (set Set) Ready() func(*stream.Record) bool {
+	for _, s := range set {
+		if s.NeedsRegistry() {
+			return func(r *stream.Record) bool { return set.Topic(r.Topic).Ready(r) }
+		}
+	}
+	return nil
 }
 
 // Names returns the topics' names, in order.

@@ -43,7 +43,7 @@ func TestTopicSpellings(t *testing.T) {
 		if must(t, again.UnmarshalText([]byte(written))); !reflect.DeepEqual(again, topic) {
 			t.Errorf("%q is written as %q, which is another topic", text, written)
 		}
-		e, err := topic.Read(r, 1<<10)
+		e, err := topic.Read(t.Context(), r, 1<<10)
 		if got := strings.Join([]string{topic.Name, e.Tenant, e.ID, e.Type}, " "); err != nil || got != want {
 			t.Errorf("%q: got %q, %v; want %q", text, got, err, want)
 		}
@@ -57,7 +57,14 @@ func TestTopicSpellings(t *testing.T) {
 		`o;types="a.*|b"`:   "brackets or quotes",
 		"o;types=a.":        `a prefix is written as "order.*"`,
 		"o;types=a.%":       `a prefix is written as "order.*"`,
-		"o;types=a|*.b":     "topic o: types has \"*.b\"",
+		"o;types=a|.*": "topic o: types has \".*\"",
+		"o;format=xml": "format must be json, cloudevents, avro or protobuf",
+		"o:avro": "o;format=avro",
+		"o;types=*;data=key": "data must be a JSON path",
+		"o;types=*;tenant=$": "tenant must name a field",
+		"o;types=*;id=const:1": "id cannot be a constant",
+		"o;types=*;type=schema_name": "needs format: avro",
+		"o;data=$.body": "types is required",
 		"my orders":         "not a topic's name",
 		"o:avro":            `topic o: only raw may follow the colon, not "avro"`,
 		"tennant=key;o":     "topic o: tennant is not one of",

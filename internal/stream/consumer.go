@@ -34,6 +34,9 @@ type Consumer struct {
 
 	// Handle is given each poll's records, which are valid until it returns. An error ends Run.
 	Handle func(ctx context.Context, records []Record) error
+	// Ready is optional, and must not block. A record for which it returns false pauses its topic, and no other,
+	// until it returns true. See gate.go.
+	Ready func(*Record) bool
 
 	Tracker Tracker
 	// BeforeCommit is optional. An error from it fails the commit.
@@ -68,10 +71,13 @@ func (c *Consumer) Run(ctx, work context.Context) error {
 	if c.Trimmer != nil {
 		defer task.Every(polling, trimInterval, c.Trimmer.trim)()
 	}
-	member, err := c.Lag.join(polling, c.Stream, Group{
+	member := &gate{ready: c.Ready, heldRecords: &c.Lag.held}
+	defer c.Lag.held.Store(0)
+	joined, err := c.Lag.join(polling, c.Stream, Group{
 		Name: c.Group, Topics: c.Topics, Start: c.Start, Resume: c.Resume, Unhurried: c.Flush != nil,
 		Assigned: func(partitions []Partition) { c.Assigned(polling, partitions) },
 		Revoked: func(m Member, partitions []Partition, lost bool) {
+			member.drop(partitions)
 			c.Revoked(work, partitions, lost)
 			commits.revoke(work, m, partitions, lost)
 		},
@@ -79,6 +85,7 @@ func (c *Consumer) Run(ctx, work context.Context) error {
 	if err != nil {
 		return err
 	}
+	member.join(joined)
 	stopping := func() {}
 	if c.Joined != nil {
 		stopping = c.Joined(polling, member)
@@ -96,14 +103,14 @@ func (c *Consumer) Run(ctx, work context.Context) error {
 }
 
 // poll hands records to Handle until there is an error. It returns nil if period ends before ctx does.
-func (c *Consumer) poll(ctx, period context.Context, member Member) error {
+func (c *Consumer) poll(ctx, period context.Context, member *gate) error {
 	for {
 		records, err := member.Poll(period)
 		if err != nil && errors.Is(err, period.Err()) {
 			return ctx.Err()
 		}
 		if err == nil {
-			err = c.Handle(ctx, records)
+			err = member.pass(ctx, records, c.Handle)
 		}
 		if err != nil {
 			return err
@@ -111,7 +118,7 @@ func (c *Consumer) poll(ctx, period context.Context, member Member) error {
 	}
 }
 
-func (c *Consumer) pollInBatches(ctx, work context.Context, member Member, commits *committer) error {
+func (c *Consumer) pollInBatches(ctx, work context.Context, member *gate, commits *committer) error {
 	var lastCommit time.Time
 	for {
 		period, cancel := context.WithTimeout(ctx, c.FlushInterval)

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
@@ -88,6 +89,7 @@ func resumeOffsets(ctx context.Context, s Stream, group Group, topic string, wan
 type LagMeter struct {
 	interval time.Duration
 	deferred []func() int64
+	held     atomic.Int64 // the records that wait at the consumer's gate
 
 	mu    sync.Mutex
 	owned map[Partition]*partitionLag
@@ -108,11 +110,15 @@ func NewLagMeter(set *metrics.Set, stage string, deferred ...func() int64) *LagM
 	name := `hooklane_lag_records{stage="` + stage + `"}`
 	set.UnregisterMetric(name) // in case the stage has been started again
 	set.NewGauge(name, func() float64 { return float64(m.Records()) })
+	held := `hooklane_held_records{stage="` + stage + `"}`
+	set.UnregisterMetric(held)
+	set.NewGauge(held, func() float64 { return float64(m.held.Load()) })
 	return m
 }
 
 // Records returns the lag at the last measurement.
 func (m *LagMeter) Records() (n int64) {
+	n = m.held.Load()
 	for _, count := range m.deferred {
 		n += count()
 	}

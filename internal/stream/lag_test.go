@@ -109,7 +109,7 @@ func TestLagFollowsTheReadingAndNotTheCommit(t *testing.T) {
 			}
 
 			m = r.join()
-			m.Pause(true) // so it has only the commit to go by
+			m.SetPaused(r.group.Topics...) // so it has only the commit to go by
 			r.await(8, m)
 		})
 	}
@@ -120,7 +120,7 @@ func TestWhatLiesBeforeTheGroupsStartIsNoLag(t *testing.T) {
 	r.produce(5)
 	r.group.Start = func(context.Context, stream.Partition) (int64, bool, error) { return 3, true, nil }
 	m := r.join()
-	m.Pause(true)
+	m.SetPaused(r.group.Topics...)
 	r.await(2, m)
 }
 

@@ -183,9 +183,9 @@ type Member interface {
 	// A partition's bookmark lasts until that partition's next commit.
 	Commit(ctx context.Context, offsets Offsets, bookmarks ...Bookmark) error
 
-	// Pause stops the fetching of records, or starts it again. Poll must still be
-	// called, since partitions move only then. It may run beside Poll.
-	Pause(paused bool)
+	// SetPaused stops the fetching of some topics, and resumes the others. Records that were fetched before may
+	// still come. Poll must still be called, since partitions move only then. It may run beside Poll.
+	SetPaused(topics ...string)
 }
 
 // Group describes a consumer group. Its callbacks are optional. Assigned and

@@ -17,8 +17,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl"
-	"github.com/twmb/franz-go/pkg/sasl/plain"
-	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"hooklane/internal/task"
 )
@@ -29,32 +27,11 @@ const (
 	warnInterval   = 10 * time.Second
 )
 
-// SASL holds a user's credentials. The zero value means none.
-type SASL struct {
-	Mechanism      string // PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512, in any letter case
-	User, Password string
-}
-
 // access is the TLS and SASL settings for the brokers.
 type access struct {
 	tls       *tls.Config
 	mechanism sasl.Mechanism
 	user      string
-}
-
-// NewMechanism returns what logs in with some credentials, or nil if they name no mechanism.
-func NewMechanism(login SASL) (sasl.Mechanism, error) {
-	switch strings.ToUpper(login.Mechanism) {
-	case "":
-		return nil, nil
-	case "PLAIN":
-		return plain.Auth{User: login.User, Pass: login.Password}.AsMechanism(), nil
-	case "SCRAM-SHA-256":
-		return scram.Auth{User: login.User, Pass: login.Password}.AsSha256Mechanism(), nil
-	case "SCRAM-SHA-512":
-		return scram.Auth{User: login.User, Pass: login.Password}.AsSha512Mechanism(), nil
-	}
-	return nil, fmt.Errorf("the SASL mechanism must be PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512, not %q", login.Mechanism)
 }
 
 func (a access) options(brokers ...string) []kgo.Opt {
@@ -133,8 +110,12 @@ func (a access) diagnose(ctx context.Context, broker string, err error) error {
 	switch {
 	case errors.Is(err, errAddress):
 		return err
-	case errors.Is(err, errSilent), op != nil && op.Op == "dial":
+	case errors.Is(err, ErrLoginRefused):
+		return err
+	case errors.Is(err, errNoCredentials), errors.Is(err, errSilent), op != nil && op.Op == "dial":
 		return nil
+	case errors.Is(err, kerr.SaslAuthenticationFailed) && a.user == "":
+		return fmt.Errorf("it refused the login with %s; its log may say why (%w)", a.mechanism.Name(), err)
 	case errors.Is(err, kerr.SaslAuthenticationFailed):
 		return fmt.Errorf("it refused user %q: the user name or the password is wrong, or is not set up for %s",
 			a.user, a.mechanism.Name())

@@ -145,7 +145,7 @@ func TestARebalanceCompletesWhilePaused(t *testing.T) {
 	var paused, other tally
 	a := startWorker(t, s, topic, &paused)
 	eventually(t, "one member has all", func() bool { return a.share.Load() == 4 })
-	a.member.Pause(true)
+	a.member.SetPaused(topic)
 	must(t, s.Produce(t.Context(), streamtest.Numbered(topic, 0, 100)))
 
 	b := startWorker(t, s, topic, &other)
@@ -155,7 +155,7 @@ func TestARebalanceCompletesWhilePaused(t *testing.T) {
 	if n, _ := paused.count(); n != 0 {
 		t.Errorf("the paused member read %d records", n)
 	}
-	a.member.Pause(false)
+	a.member.SetPaused()
 	rest, _ := other.count()
 	eventually(t, "all is read", func() bool { n, _ := paused.count(); return n+rest == 100 })
 }

@@ -179,12 +179,10 @@ func (m *member) setOwned(partitions []stream.Partition, owned bool) {
 	}
 }
 
-func (m *member) Pause(paused bool) {
-	if paused {
-		m.client.PauseFetchTopics(m.group.Topics...)
-	} else {
-		m.client.ResumeFetchTopics(m.group.Topics...)
-	}
+func (m *member) SetPaused(topics ...string) {
+	m.client.PauseFetchTopics(topics...)
+	isPaused := func(topic string) bool { return slices.Contains(topics, topic) }
+	m.client.ResumeFetchTopics(slices.DeleteFunc(slices.Clone(m.group.Topics), isPaused)...)
 }
 
 func (m *member) Commit(ctx context.Context, offsets stream.Offsets, bookmarks ...stream.Bookmark) error {

@@ -49,13 +49,13 @@ func TestWhatAnotherMemberHasFinishedAndTrimmedIsNoLoss(t *testing.T) {
 	// The member falls behind its group's commit, as one does that was frozen. Records that it has fetched may still come.
 	must(t, s.Produce(t.Context(), streamtest.Numbered(topic, 1, 2)))
 	wantValues(t, streamtest.Poll(t, m, 1), "1")
-	m.Pause(true)
+	m.SetPaused(topic)
 	must(t, s.Produce(t.Context(), streamtest.Numbered(topic, 2, 3)))
 	must(t, s.Produce(t.Context(), streamtest.Numbered(topic, 3, 10)))
 	finished := stream.Offsets{{Topic: topic}: 9}
 	must(t, m.Commit(t.Context(), finished))
 	must(t, s.Trim(t.Context(), finished))
-	m.Pause(false)
+	m.SetPaused()
 	eventually(t, "the last record", func() bool {
 		records, err := m.Poll(patient(t))
 		must(t, err)

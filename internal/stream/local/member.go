@@ -120,8 +120,8 @@ func (m *member) begin(ctx context.Context, changes map[*topic]commit) error {
 	return nil
 }
 
-func (m *member) Pause(paused bool) {
-	m.paused.Store(paused)
+func (m *member) SetPaused(topics ...string) {
+	m.paused.Store(new(slices.Clone(topics)))
 	m.notify()
 }
 

@@ -24,7 +24,7 @@ type reader struct {
 	s       *Stream
 	cursors []*cursor
 	wake    chan struct{}
-	paused  atomic.Bool
+	paused  atomic.Pointer[[]string] // the topics that are not read; nil at first
 	closed  bool
 
 	records []stream.Record
@@ -102,14 +102,12 @@ func (r *reader) fill() (moved bool, err error) {
 		return false, err
 	}
 	defer r.s.leave()
-	if r.paused.Load() {
-		return false, nil
-	}
+	paused := r.paused.Load()
 	for _, c := range r.cursors {
 		r.s.mu.Lock()
 		end := c.topic.next
 		r.s.mu.Unlock()
-		if c.chunk == end {
+		if c.chunk == end || paused != nil && slices.Contains(*paused, c.topic.name) {
 			continue
 		}
 		if end, err = r.read(c, end); err != nil {

@@ -149,7 +149,7 @@ func memberPauses(f fixture) {
 	f.produce(Numbered(topic, 0, 10)...)
 	Poll(f, m, 10)
 
-	m.Pause(true)
+	m.SetPaused(topic)
 	held := Numbered(topic, 10, 20)
 	f.produce(held...)
 	brief, cancel := context.WithTimeout(f.ctx, 500*time.Millisecond)
@@ -157,6 +157,6 @@ func memberPauses(f fixture) {
 	_, err := m.Poll(brief)
 	f.wantError("Poll while paused", err, context.DeadlineExceeded)
 
-	time.AfterFunc(50*time.Millisecond, func() { m.Pause(false) }) // must wake a Poll that waits
+	time.AfterFunc(50*time.Millisecond, func() { m.SetPaused() }) // must wake a Poll that waits
 	f.wantSameValues(Poll(f, m, len(held)), held)
 }

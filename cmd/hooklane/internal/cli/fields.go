@@ -12,7 +12,7 @@ import (
 const fieldsHelp = `Fields are those of the API:
 
 	events='order.*,refund.*' description='Main shop' timeout=5s retry.on_4xx=false
-	headers.X-Api-Key=abc   a dot goes into an object; headers, auth and destination are replaced whole
+	headers.X-Api-Key=abc   a dot goes into an object; headers, metadata, auth and destination are replaced whole
 	secret@FILE             the text of a file; - is standard input
 	auth:='{"type":…}'      any JSON
 	destination:@FILE       the JSON in a file
@@ -20,9 +20,10 @@ const fieldsHelp = `Fields are those of the API:
 
 // The fields whose values are not strings: lists, and numbers or booleans.
 var (
-	listFields    = []string{"events", "retry.schedule", "destination.brokers"}
+	listFields    = []string{"events", "channels", "retry.schedule", "destination.brokers"}
 	literalFields = []string{
 		"verify", "max_concurrency", "rate_limit", "retry.max_retries", "retry.factor", "retry.on_4xx", "destination.tls",
+		"batch.max_events",
 	}
 )
 
@@ -69,14 +70,18 @@ func (o object) add(path []string, value json.RawMessage) bool {
 	return len(path) > 1 && o[key].fields != nil && o[key].fields.add(path[1:], value)
 }
 
-// pathOf splits a field's name at its dots. A header's name stays as it was typed.
-func pathOf(name string) []string {
-	if outer, header, nested := strings.Cut(name, "."); nested && fieldName(outer) == "headers" {
-		return []string{"headers", header}
-	}
-	path := strings.Split(name, ".")
-	for i := range path {
-		path[i] = fieldName(path[i])
+// namedByUser are the objects in which the user chooses the names, so those stay as they were typed.
+var namedByUser = []string{"headers", "metadata", "auth.params"}
+
+// pathOf splits a field's name at its dots.
+func pathOf(name string) (path []string) {
+	for more := true; more; {
+		if slices.Contains(namedByUser, strings.Join(path, ".")) {
+			return append(path, name)
+		}
+		var first string
+		first, name, more = strings.Cut(name, ".")
+		path = append(path, fieldName(first))
 	}
 	return path
 }

@@ -19,10 +19,11 @@ type Send struct {
 	Type string      `arg:"" help:"The event's type, such as order.paid."`
 	Data rawArgument `arg:"" help:"Its data: JSON, @FILE, or - for standard input. Receivers get these bytes."`
 
-	EventID      string `placeholder:"ID" help:"Sent as webhook-id. By default a new one."`
-	OrderingKey  string `placeholder:"KEY" help:"Events with one key keep their order, at endpoints that ask for it."`
-	OnlyEndpoint *id    `placeholder:"ID" help:"Send to this endpoint and no other."`
-	WholeBody    bool   `help:"The data is the whole body, with no envelope around it."`
+	EventID      string   `placeholder:"ID" help:"Sent as webhook-id. By default a new one."`
+	OrderingKey  string   `placeholder:"KEY" help:"Events with one key keep their order, at endpoints that ask for it."`
+	Channel      []string `placeholder:"NAME" help:"Also reach the endpoints that have this channel. Repeatable."`
+	OnlyEndpoint *id      `placeholder:"ID" help:"Send to this endpoint and no other."`
+	WholeBody    bool     `help:"The data is the whole body, with no envelope around it."`
 	TenantFlags
 }
 
@@ -61,6 +62,10 @@ func (s *Send) envelope(eventID string, data []byte) []byte {
 	head := `{"id":` + quote(eventID) + `,"type":` + quote(s.Type)
 	if s.OrderingKey != "" {
 		head += `,"ordering_key":` + quote(s.OrderingKey)
+	}
+	if len(s.Channel) > 0 {
+		channels, _ := json.Marshal(s.Channel) // strings cannot fail
+		head += `,"channels":` + string(channels)
 	}
 	if s.OnlyEndpoint != nil {
 		head += `,"endpoint":` + quote(string(*s.OnlyEndpoint))

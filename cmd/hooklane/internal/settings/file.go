@@ -15,8 +15,8 @@ import (
 
 const maxFileBytes = 1 << 20
 
-// listField is the one field of an item that may be a list.
-const listField = "types"
+// listFields are the fields of an item that may be lists.
+var listFields = []string{"types", "tags", "channels"}
 
 // readFile returns the settings in a YAML file whose keys are the flags' names.
 // Of flags that share a name, the last gets the setting.
@@ -117,20 +117,16 @@ func flatten(value *yaml.Node, flag *kong.Flag) (string, error) {
 	return strings.Join(items, ","), nil
 }
 
-// flattenFields writes {a: b, c: {d: e}} as "a=b;c=d:e". YAML reads "c: d:e" as
-// text, but many would write it with a space, or on two lines. A list is joined by "|".
+// flattenFields writes {a: b, c: {d: e}} as "a=b;c=d:e". A list is joined by "|".
 func flattenFields(item *yaml.Node) (string, error) {
 	var fields []string
 	for pair := range slices.Chunk(item.Content, 2) {
-		key, value, kind := pair[0], unalias(pair[1]), ""
-		if value.Kind == yaml.MappingNode && len(value.Content) == 2 {
-			kind, value = value.Content[0].Value+":", unalias(value.Content[1])
-		}
-		text, plain := value.Value, value.Kind == yaml.ScalarNode
-		if value.Kind == yaml.SequenceNode && fold(key.Value) == listField {
+		key, value := pair[0], unalias(pair[1])
+		text, plain := fieldText(value)
+		if value.Kind == yaml.SequenceNode && slices.Contains(listFields, fold(key.Value)) {
 			text, plain = joinList(value)
 		}
-		field := key.Value + "=" + kind + text
+		field := key.Value + "=" + text
 		if !plain || strings.ContainsAny(field, ",;\n") {
 			return "", fmt.Errorf("takes one value for %s on line %d, with no comma or semicolon", key.Value, key.Line)
 		}
@@ -139,15 +135,25 @@ func flattenFields(item *yaml.Node) (string, error) {
 	return strings.Join(fields, ";"), nil
 }
 
+// fieldText undoes YAML's reading of "header: type" and of "{$.id}", both of which it takes for mappings.
+func fieldText(value *yaml.Node) (text string, plain bool) {
+	if value.Kind != yaml.MappingNode || len(value.Content) != 2 {
+		return value.Value, value.Kind == yaml.ScalarNode
+	}
+	kind, rest := value.Content[0].Value, unalias(value.Content[1])
+	if value.Style == yaml.FlowStyle && rest.Value == "" && rest.Kind == yaml.ScalarNode {
+		return "{" + kind + "}", true
+	}
+	return kind + ":" + rest.Value, rest.Kind == yaml.ScalarNode
+}
+
 // joinList reports whether the list holds only plain values.
 func joinList(list *yaml.Node) (text string, plain bool) {
 	items := make([]string, len(list.Content))
 	for i, item := range list.Content {
-		item = unalias(item)
-		if item.Kind != yaml.ScalarNode {
+		if items[i], plain = fieldText(unalias(item)); !plain {
 			return "", false
 		}
-		items[i] = item.Value
 	}
 	return strings.Join(items, "|"), true
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
@@ -37,11 +38,8 @@ func (k KMS) decrypt(ctx context.Context, wrapped string) ([]byte, error) {
 	if cfg.Region == "" {
 		return nil, errors.New("a key that KMS wrapped needs a region: set --kms-region or AWS_REGION")
 	}
-	if _, err := cfg.Credentials.Retrieve(ctx); err != nil {
-		if _, quotesOutput := errors.AsType[*processcreds.ProviderError](err); quotesOutput {
-			return nil, errors.New("the AWS profile's credential_process failed, or did not print credentials as JSON")
-		}
-		return nil, fmt.Errorf("found no AWS credentials in the variables, the shared files or a role: %s", firstLine(err))
+	if _, err := AWSCredentials(ctx, cfg); err != nil {
+		return nil, err
 	}
 	in := &kms.DecryptInput{CiphertextBlob: blob}
 	if k.Key != "" {
@@ -56,6 +54,18 @@ func (k KMS) decrypt(ctx context.Context, wrapped string) ([]byte, error) {
 		return nil, fmt.Errorf("KMS in %s did not unwrap it: %s", cfg.Region, firstLine(err))
 	}
 	return out.Plaintext, nil
+}
+
+// AWSCredentials returns the current key, or an error that quotes no secret.
+func AWSCredentials(ctx context.Context, cfg aws.Config) (aws.Credentials, error) {
+	key, err := cfg.Credentials.Retrieve(ctx)
+	if _, quotesOutput := errors.AsType[*processcreds.ProviderError](err); quotesOutput {
+		return key, errors.New("the AWS profile's credential_process failed, or did not print credentials as JSON")
+	}
+	if err != nil {
+		return key, fmt.Errorf("found no AWS credentials in the variables, the shared files or a role: %s", firstLine(err))
+	}
+	return key, nil
 }
 
 // firstLine leaves out the request, with its session token, that AWS quotes when a signature is wrong.

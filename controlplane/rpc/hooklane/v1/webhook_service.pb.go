@@ -32,7 +32,7 @@ type Webhook struct {
 	// In place of the metadata hooklane-tenant. It cannot be changed.
 	Tenant string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	Url    string `protobuf:"bytes,2,opt,name=url,proto3" json:"url,omitempty"`
-	// Event types, prefixes such as order.*, or * (the default).
+	// Event types, patterns such as order.* and *.created, or * (the default).
 	Events []string `protobuf:"bytes,3,rep,name=events,proto3" json:"events,omitempty"`
 	// Your own name for it, unique in the tenant.
 	ExternalId  string `protobuf:"bytes,4,opt,name=external_id,json=externalId,proto3" json:"external_id,omitempty"`
@@ -58,7 +58,7 @@ type Webhook struct {
 	Ordering string `protobuf:"bytes,17,opt,name=ordering,proto3" json:"ordering,omitempty"`
 	// A date: each event comes in the version that its type had then.
 	ApiVersion string `protobuf:"bytes,18,opt,name=api_version,json=apiVersion,proto3" json:"api_version,omitempty"`
-	// full or thin.
+	// full, thin or cloudevents.
 	Payload string `protobuf:"bytes,19,opt,name=payload,proto3" json:"payload,omitempty"`
 	// Only these paths are sent.
 	Fields []string `protobuf:"bytes,20,rep,name=fields,proto3" json:"fields,omitempty"`
@@ -66,7 +66,18 @@ type Webhook struct {
 	Filter string `protobuf:"bytes,21,opt,name=filter,proto3" json:"filter,omitempty"`
 	// A queue, in place of url.
 	Destination *Destination `protobuf:"bytes,22,opt,name=destination,proto3" json:"destination,omitempty"`
-	Id          string       `protobuf:"bytes,100,opt,name=id,proto3" json:"id,omitempty"`
+	// With any, it gets only the events that share one.
+	Channels []string `protobuf:"bytes,23,rep,name=channels,proto3" json:"channels,omitempty"`
+	// Your own notes. They are not sent.
+	Metadata map[string]string `protobuf:"bytes,24,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Such as 90d: Hooklane then makes a new secret, and tells the tenant.
+	RotateEvery string `protobuf:"bytes,25,opt,name=rotate_every,json=rotateEvery,proto3" json:"rotate_every,omitempty"`
+	// auto or off.
+	Http2 string `protobuf:"bytes,26,opt,name=http2,proto3" json:"http2,omitempty"`
+	Batch *Batch `protobuf:"bytes,27,opt,name=batch,proto3" json:"batch,omitempty"`
+	// A CEL expression whose value is the JSON body; or slack, teams or discord.
+	Template string `protobuf:"bytes,28,opt,name=template,proto3" json:"template,omitempty"`
+	Id       string `protobuf:"bytes,100,opt,name=id,proto3" json:"id,omitempty"`
 	// pending, enabled, paused or disabled.
 	Status         string `protobuf:"bytes,101,opt,name=status,proto3" json:"status,omitempty"`
 	DisabledReason string `protobuf:"bytes,102,opt,name=disabled_reason,json=disabledReason,proto3" json:"disabled_reason,omitempty"`
@@ -81,9 +92,10 @@ type Webhook struct {
 	// The ping that this call sent.
 	Ping *Attempt `protobuf:"bytes,108,opt,name=ping,proto3" json:"ping,omitempty"`
 	// Why this call left a new endpoint pending.
-	PendingReason string `protobuf:"bytes,109,opt,name=pending_reason,json=pendingReason,proto3" json:"pending_reason,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	PendingReason  string                 `protobuf:"bytes,109,opt,name=pending_reason,json=pendingReason,proto3" json:"pending_reason,omitempty"`
+	NextRotationAt *timestamppb.Timestamp `protobuf:"bytes,110,opt,name=next_rotation_at,json=nextRotationAt,proto3" json:"next_rotation_at,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Webhook) Reset() {
@@ -270,6 +282,48 @@ func (x *Webhook) GetDestination() *Destination {
 	return nil
 }
 
+func (x *Webhook) GetChannels() []string {
+	if x != nil {
+		return x.Channels
+	}
+	return nil
+}
+
+func (x *Webhook) GetMetadata() map[string]string {
+	if x != nil {
+		return x.Metadata
+	}
+	return nil
+}
+
+func (x *Webhook) GetRotateEvery() string {
+	if x != nil {
+		return x.RotateEvery
+	}
+	return ""
+}
+
+func (x *Webhook) GetHttp2() string {
+	if x != nil {
+		return x.Http2
+	}
+	return ""
+}
+
+func (x *Webhook) GetBatch() *Batch {
+	if x != nil {
+		return x.Batch
+	}
+	return nil
+}
+
+func (x *Webhook) GetTemplate() string {
+	if x != nil {
+		return x.Template
+	}
+	return ""
+}
+
 func (x *Webhook) GetId() string {
 	if x != nil {
 		return x.Id
@@ -340,6 +394,68 @@ func (x *Webhook) GetPendingReason() string {
 	return ""
 }
 
+func (x *Webhook) GetNextRotationAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.NextRotationAt
+	}
+	return nil
+}
+
+// Sends several events in one request.
+type Batch struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 100 by default.
+	MaxEvents int32 `protobuf:"varint,1,opt,name=max_events,json=maxEvents,proto3" json:"max_events,omitempty"`
+	// How long an event waits for others: 1s by default.
+	MaxWait       string `protobuf:"bytes,2,opt,name=max_wait,json=maxWait,proto3" json:"max_wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Batch) Reset() {
+	*x = Batch{}
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Batch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Batch) ProtoMessage() {}
+
+func (x *Batch) ProtoReflect() protoreflect.Message {
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Batch.ProtoReflect.Descriptor instead.
+func (*Batch) Descriptor() ([]byte, []int) {
+	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Batch) GetMaxEvents() int32 {
+	if x != nil {
+		return x.MaxEvents
+	}
+	return 0
+}
+
+func (x *Batch) GetMaxWait() string {
+	if x != nil {
+		return x.MaxWait
+	}
+	return ""
+}
+
 // How Hooklane proves itself to a receiver. password, client_secret and client_key are never shown.
 type Auth struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -354,13 +470,15 @@ type Auth struct {
 	Audience          string `protobuf:"bytes,8,opt,name=audience,proto3" json:"audience,omitempty"`
 	ClientCertificate string `protobuf:"bytes,9,opt,name=client_certificate,json=clientCertificate,proto3" json:"client_certificate,omitempty"`
 	ClientKey         string `protobuf:"bytes,10,opt,name=client_key,json=clientKey,proto3" json:"client_key,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// Further form parameters of the token request, such as resource.
+	Params        map[string]string `protobuf:"bytes,11,rep,name=params,proto3" json:"params,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Auth) Reset() {
 	*x = Auth{}
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[1]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -372,7 +490,7 @@ func (x *Auth) String() string {
 func (*Auth) ProtoMessage() {}
 
 func (x *Auth) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[1]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -385,7 +503,7 @@ func (x *Auth) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Auth.ProtoReflect.Descriptor instead.
 func (*Auth) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{1}
+	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Auth) GetType() string {
@@ -458,6 +576,13 @@ func (x *Auth) GetClientKey() string {
 	return ""
 }
 
+func (x *Auth) GetParams() map[string]string {
+	if x != nil {
+		return x.Params
+	}
+	return nil
+}
+
 type Destination struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// kafka, sqs, eventbridge or pubsub.
@@ -489,7 +614,7 @@ type Destination struct {
 
 func (x *Destination) Reset() {
 	*x = Destination{}
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[2]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -501,7 +626,7 @@ func (x *Destination) String() string {
 func (*Destination) ProtoMessage() {}
 
 func (x *Destination) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[2]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -514,7 +639,7 @@ func (x *Destination) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Destination.ProtoReflect.Descriptor instead.
 func (*Destination) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{2}
+	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Destination) GetType() string {
@@ -618,7 +743,7 @@ type Credentials struct {
 
 func (x *Credentials) Reset() {
 	*x = Credentials{}
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[3]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -630,7 +755,7 @@ func (x *Credentials) String() string {
 func (*Credentials) ProtoMessage() {}
 
 func (x *Credentials) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[3]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -643,7 +768,7 @@ func (x *Credentials) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credentials.ProtoReflect.Descriptor instead.
 func (*Credentials) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{3}
+	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Credentials) GetUsername() string {
@@ -705,7 +830,7 @@ type Retry struct {
 
 func (x *Retry) Reset() {
 	*x = Retry{}
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[4]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -717,7 +842,7 @@ func (x *Retry) String() string {
 func (*Retry) ProtoMessage() {}
 
 func (x *Retry) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[4]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -730,7 +855,7 @@ func (x *Retry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retry.ProtoReflect.Descriptor instead.
 func (*Retry) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{4}
+	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Retry) GetSchedule() []string {
@@ -794,7 +919,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[5]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -806,7 +931,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[5]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -819,7 +944,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{5}
+	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Attempt) GetId() string {
@@ -945,7 +1070,7 @@ type CreateWebhookRequest struct {
 
 func (x *CreateWebhookRequest) Reset() {
 	*x = CreateWebhookRequest{}
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[6]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -957,7 +1082,7 @@ func (x *CreateWebhookRequest) String() string {
 func (*CreateWebhookRequest) ProtoMessage() {}
 
 func (x *CreateWebhookRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[6]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -970,7 +1095,7 @@ func (x *CreateWebhookRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateWebhookRequest.ProtoReflect.Descriptor instead.
 func (*CreateWebhookRequest) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{6}
+	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CreateWebhookRequest) GetWebhook() *Webhook {
@@ -996,7 +1121,7 @@ type GetWebhookRequest struct {
 
 func (x *GetWebhookRequest) Reset() {
 	*x = GetWebhookRequest{}
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[7]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1008,7 +1133,7 @@ func (x *GetWebhookRequest) String() string {
 func (*GetWebhookRequest) ProtoMessage() {}
 
 func (x *GetWebhookRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[7]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1021,7 +1146,7 @@ func (x *GetWebhookRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetWebhookRequest.ProtoReflect.Descriptor instead.
 func (*GetWebhookRequest) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{7}
+	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *GetWebhookRequest) GetId() string {
@@ -1046,7 +1171,7 @@ type UpdateWebhookRequest struct {
 
 func (x *UpdateWebhookRequest) Reset() {
 	*x = UpdateWebhookRequest{}
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[8]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1058,7 +1183,7 @@ func (x *UpdateWebhookRequest) String() string {
 func (*UpdateWebhookRequest) ProtoMessage() {}
 
 func (x *UpdateWebhookRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[8]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1071,7 +1196,7 @@ func (x *UpdateWebhookRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateWebhookRequest.ProtoReflect.Descriptor instead.
 func (*UpdateWebhookRequest) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{8}
+	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *UpdateWebhookRequest) GetId() string {
@@ -1111,7 +1236,7 @@ type DeleteWebhookRequest struct {
 
 func (x *DeleteWebhookRequest) Reset() {
 	*x = DeleteWebhookRequest{}
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[9]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1123,7 +1248,7 @@ func (x *DeleteWebhookRequest) String() string {
 func (*DeleteWebhookRequest) ProtoMessage() {}
 
 func (x *DeleteWebhookRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[9]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1136,7 +1261,7 @@ func (x *DeleteWebhookRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteWebhookRequest.ProtoReflect.Descriptor instead.
 func (*DeleteWebhookRequest) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{9}
+	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *DeleteWebhookRequest) GetId() string {
@@ -1154,7 +1279,7 @@ type DeleteWebhookResponse struct {
 
 func (x *DeleteWebhookResponse) Reset() {
 	*x = DeleteWebhookResponse{}
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[10]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1166,7 +1291,7 @@ func (x *DeleteWebhookResponse) String() string {
 func (*DeleteWebhookResponse) ProtoMessage() {}
 
 func (x *DeleteWebhookResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[10]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1179,7 +1304,7 @@ func (x *DeleteWebhookResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteWebhookResponse.ProtoReflect.Descriptor instead.
 func (*DeleteWebhookResponse) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{10}
+	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{11}
 }
 
 type ListWebhooksRequest struct {
@@ -1197,7 +1322,7 @@ type ListWebhooksRequest struct {
 
 func (x *ListWebhooksRequest) Reset() {
 	*x = ListWebhooksRequest{}
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[11]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1209,7 +1334,7 @@ func (x *ListWebhooksRequest) String() string {
 func (*ListWebhooksRequest) ProtoMessage() {}
 
 func (x *ListWebhooksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[11]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1222,7 +1347,7 @@ func (x *ListWebhooksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWebhooksRequest.ProtoReflect.Descriptor instead.
 func (*ListWebhooksRequest) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{11}
+	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListWebhooksRequest) GetLimit() int32 {
@@ -1271,7 +1396,7 @@ type ListWebhooksResponse struct {
 
 func (x *ListWebhooksResponse) Reset() {
 	*x = ListWebhooksResponse{}
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[12]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1283,7 +1408,7 @@ func (x *ListWebhooksResponse) String() string {
 func (*ListWebhooksResponse) ProtoMessage() {}
 
 func (x *ListWebhooksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[12]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1296,7 +1421,7 @@ func (x *ListWebhooksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWebhooksResponse.ProtoReflect.Descriptor instead.
 func (*ListWebhooksResponse) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{12}
+	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListWebhooksResponse) GetData() []*Webhook {
@@ -1338,14 +1463,16 @@ type Event struct {
 	// JSON.
 	Metadata string `protobuf:"bytes,13,opt,name=metadata,proto3" json:"metadata,omitempty"`
 	// Up to 5, to search the history by. They are not sent.
-	Tags          []string `protobuf:"bytes,14,rep,name=tags,proto3" json:"tags,omitempty"`
+	Tags []string `protobuf:"bytes,14,rep,name=tags,proto3" json:"tags,omitempty"`
+	// Up to 10. An endpoint that has channels gets the event only if it shares one.
+	Channels      []string `protobuf:"bytes,15,rep,name=channels,proto3" json:"channels,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[13]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1357,7 +1484,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[13]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1370,7 +1497,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{13}
+	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Event) GetTenant() string {
@@ -1471,6 +1598,13 @@ func (x *Event) GetTags() []string {
 	return nil
 }
 
+func (x *Event) GetChannels() []string {
+	if x != nil {
+		return x.Channels
+	}
+	return nil
+}
+
 type DeliverWebhookEventRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Event         *Event                 `protobuf:"bytes,1,opt,name=event,proto3" json:"event,omitempty"`
@@ -1480,7 +1614,7 @@ type DeliverWebhookEventRequest struct {
 
 func (x *DeliverWebhookEventRequest) Reset() {
 	*x = DeliverWebhookEventRequest{}
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[14]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1492,7 +1626,7 @@ func (x *DeliverWebhookEventRequest) String() string {
 func (*DeliverWebhookEventRequest) ProtoMessage() {}
 
 func (x *DeliverWebhookEventRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[14]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1505,7 +1639,7 @@ func (x *DeliverWebhookEventRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeliverWebhookEventRequest.ProtoReflect.Descriptor instead.
 func (*DeliverWebhookEventRequest) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{14}
+	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DeliverWebhookEventRequest) GetEvent() *Event {
@@ -1524,7 +1658,7 @@ type DeliverWebhookEventResponse struct {
 
 func (x *DeliverWebhookEventResponse) Reset() {
 	*x = DeliverWebhookEventResponse{}
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[15]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1536,7 +1670,7 @@ func (x *DeliverWebhookEventResponse) String() string {
 func (*DeliverWebhookEventResponse) ProtoMessage() {}
 
 func (x *DeliverWebhookEventResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[15]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1549,7 +1683,7 @@ func (x *DeliverWebhookEventResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeliverWebhookEventResponse.ProtoReflect.Descriptor instead.
 func (*DeliverWebhookEventResponse) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{15}
+	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *DeliverWebhookEventResponse) GetId() string {
@@ -1571,7 +1705,7 @@ type PublishEventsRequest struct {
 
 func (x *PublishEventsRequest) Reset() {
 	*x = PublishEventsRequest{}
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[16]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1583,7 +1717,7 @@ func (x *PublishEventsRequest) String() string {
 func (*PublishEventsRequest) ProtoMessage() {}
 
 func (x *PublishEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[16]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1596,7 +1730,7 @@ func (x *PublishEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PublishEventsRequest.ProtoReflect.Descriptor instead.
 func (*PublishEventsRequest) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{16}
+	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PublishEventsRequest) GetEvents() []*Event {
@@ -1623,7 +1757,7 @@ type PublishEventsResponse struct {
 
 func (x *PublishEventsResponse) Reset() {
 	*x = PublishEventsResponse{}
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[17]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1635,7 +1769,7 @@ func (x *PublishEventsResponse) String() string {
 func (*PublishEventsResponse) ProtoMessage() {}
 
 func (x *PublishEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[17]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1648,7 +1782,7 @@ func (x *PublishEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PublishEventsResponse.ProtoReflect.Descriptor instead.
 func (*PublishEventsResponse) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{17}
+	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PublishEventsResponse) GetIds() []string {
@@ -1678,7 +1812,7 @@ type WebhookDelivery struct {
 
 func (x *WebhookDelivery) Reset() {
 	*x = WebhookDelivery{}
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[18]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1690,7 +1824,7 @@ func (x *WebhookDelivery) String() string {
 func (*WebhookDelivery) ProtoMessage() {}
 
 func (x *WebhookDelivery) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[18]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1703,7 +1837,7 @@ func (x *WebhookDelivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WebhookDelivery.ProtoReflect.Descriptor instead.
 func (*WebhookDelivery) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{18}
+	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *WebhookDelivery) GetId() string {
@@ -1785,7 +1919,7 @@ type GetWebhookDeliveryRequest struct {
 
 func (x *GetWebhookDeliveryRequest) Reset() {
 	*x = GetWebhookDeliveryRequest{}
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[19]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1797,7 +1931,7 @@ func (x *GetWebhookDeliveryRequest) String() string {
 func (*GetWebhookDeliveryRequest) ProtoMessage() {}
 
 func (x *GetWebhookDeliveryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[19]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1810,7 +1944,7 @@ func (x *GetWebhookDeliveryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetWebhookDeliveryRequest.ProtoReflect.Descriptor instead.
 func (*GetWebhookDeliveryRequest) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{19}
+	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GetWebhookDeliveryRequest) GetId() string {
@@ -1829,7 +1963,7 @@ type RetryWebhookDeliveryRequest struct {
 
 func (x *RetryWebhookDeliveryRequest) Reset() {
 	*x = RetryWebhookDeliveryRequest{}
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[20]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1841,7 +1975,7 @@ func (x *RetryWebhookDeliveryRequest) String() string {
 func (*RetryWebhookDeliveryRequest) ProtoMessage() {}
 
 func (x *RetryWebhookDeliveryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[20]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1854,7 +1988,7 @@ func (x *RetryWebhookDeliveryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryWebhookDeliveryRequest.ProtoReflect.Descriptor instead.
 func (*RetryWebhookDeliveryRequest) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{20}
+	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RetryWebhookDeliveryRequest) GetId() string {
@@ -1876,7 +2010,7 @@ type RetryWebhookDeliveryResponse struct {
 
 func (x *RetryWebhookDeliveryResponse) Reset() {
 	*x = RetryWebhookDeliveryResponse{}
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[21]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1888,7 +2022,7 @@ func (x *RetryWebhookDeliveryResponse) String() string {
 func (*RetryWebhookDeliveryResponse) ProtoMessage() {}
 
 func (x *RetryWebhookDeliveryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[21]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1901,7 +2035,7 @@ func (x *RetryWebhookDeliveryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryWebhookDeliveryResponse.ProtoReflect.Descriptor instead.
 func (*RetryWebhookDeliveryResponse) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{21}
+	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *RetryWebhookDeliveryResponse) GetId() string {
@@ -1950,7 +2084,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[22]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1962,7 +2096,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[22]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1975,7 +2109,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{22}
+	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Error) GetCode() string {
@@ -2047,7 +2181,7 @@ type EventFault struct {
 
 func (x *EventFault) Reset() {
 	*x = EventFault{}
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[23]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2059,7 +2193,7 @@ func (x *EventFault) String() string {
 func (*EventFault) ProtoMessage() {}
 
 func (x *EventFault) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[23]
+	mi := &file_hooklane_v1_webhook_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2072,7 +2206,7 @@ func (x *EventFault) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventFault.ProtoReflect.Descriptor instead.
 func (*EventFault) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{23}
+	return file_hooklane_v1_webhook_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *EventFault) GetIndex() int32 {
@@ -2107,7 +2241,7 @@ var File_hooklane_v1_webhook_service_proto protoreflect.FileDescriptor
 
 const file_hooklane_v1_webhook_service_proto_rawDesc = "" +
 	"\n" +
-	"!hooklane/v1/webhook_service.proto\x12\vhooklane.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd3\t\n" +
+	"!hooklane/v1/webhook_service.proto\x12\vhooklane.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb1\f\n" +
 	"\aWebhook\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x12\x16\n" +
@@ -2134,7 +2268,13 @@ const file_hooklane_v1_webhook_service_proto_rawDesc = "" +
 	"\apayload\x18\x13 \x01(\tR\apayload\x12\x16\n" +
 	"\x06fields\x18\x14 \x03(\tR\x06fields\x12\x16\n" +
 	"\x06filter\x18\x15 \x01(\tR\x06filter\x12:\n" +
-	"\vdestination\x18\x16 \x01(\v2\x18.hooklane.v1.DestinationR\vdestination\x12\x0e\n" +
+	"\vdestination\x18\x16 \x01(\v2\x18.hooklane.v1.DestinationR\vdestination\x12\x1a\n" +
+	"\bchannels\x18\x17 \x03(\tR\bchannels\x12>\n" +
+	"\bmetadata\x18\x18 \x03(\v2\".hooklane.v1.Webhook.MetadataEntryR\bmetadata\x12!\n" +
+	"\frotate_every\x18\x19 \x01(\tR\vrotateEvery\x12\x14\n" +
+	"\x05http2\x18\x1a \x01(\tR\x05http2\x12(\n" +
+	"\x05batch\x18\x1b \x01(\v2\x12.hooklane.v1.BatchR\x05batch\x12\x1a\n" +
+	"\btemplate\x18\x1c \x01(\tR\btemplate\x12\x0e\n" +
 	"\x02id\x18d \x01(\tR\x02id\x12\x16\n" +
 	"\x06status\x18e \x01(\tR\x06status\x12'\n" +
 	"\x0fdisabled_reason\x18f \x01(\tR\x0edisabledReason\x12\x16\n" +
@@ -2146,12 +2286,20 @@ const file_hooklane_v1_webhook_service_proto_rawDesc = "" +
 	"\x1aprevious_secret_expires_at\x18j \x01(\v2\x1a.google.protobuf.TimestampR\x17previousSecretExpiresAt\x12\x1a\n" +
 	"\bwarnings\x18k \x03(\tR\bwarnings\x12(\n" +
 	"\x04ping\x18l \x01(\v2\x14.hooklane.v1.AttemptR\x04ping\x12%\n" +
-	"\x0epending_reason\x18m \x01(\tR\rpendingReason\x1a:\n" +
+	"\x0epending_reason\x18m \x01(\tR\rpendingReason\x12D\n" +
+	"\x10next_rotation_at\x18n \x01(\v2\x1a.google.protobuf.TimestampR\x0enextRotationAt\x1a:\n" +
 	"\fHeadersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
+	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x12\n" +
 	"\x10_max_concurrencyB\r\n" +
-	"\v_rate_limit\"\xb1\x02\n" +
+	"\v_rate_limit\"A\n" +
+	"\x05Batch\x12\x1d\n" +
+	"\n" +
+	"max_events\x18\x01 \x01(\x05R\tmaxEvents\x12\x19\n" +
+	"\bmax_wait\x18\x02 \x01(\tR\amaxWait\"\xa3\x03\n" +
 	"\x04Auth\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12\x1a\n" +
 	"\busername\x18\x02 \x01(\tR\busername\x12\x1a\n" +
@@ -2164,7 +2312,11 @@ const file_hooklane_v1_webhook_service_proto_rawDesc = "" +
 	"\x12client_certificate\x18\t \x01(\tR\x11clientCertificate\x12\x1d\n" +
 	"\n" +
 	"client_key\x18\n" +
-	" \x01(\tR\tclientKey\"\xe5\x02\n" +
+	" \x01(\tR\tclientKey\x125\n" +
+	"\x06params\x18\v \x03(\v2\x1d.hooklane.v1.Auth.ParamsEntryR\x06params\x1a9\n" +
+	"\vParamsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe5\x02\n" +
 	"\vDestination\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x18\n" +
@@ -2248,7 +2400,7 @@ const file_hooklane_v1_webhook_service_proto_rawDesc = "" +
 	"\x14ListWebhooksResponse\x12(\n" +
 	"\x04data\x18\x01 \x03(\v2\x14.hooklane.v1.WebhookR\x04data\x12\x1f\n" +
 	"\vnext_cursor\x18\x02 \x01(\tR\n" +
-	"nextCursor\"\x8c\x03\n" +
+	"nextCursor\"\xa8\x03\n" +
 	"\x05Event\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
@@ -2267,7 +2419,8 @@ const file_hooklane_v1_webhook_service_proto_rawDesc = "" +
 	"\aversion\x18\v \x01(\tR\aversion\x12/\n" +
 	"\x13previous_attributes\x18\f \x01(\tR\x12previousAttributes\x12\x1a\n" +
 	"\bmetadata\x18\r \x01(\tR\bmetadata\x12\x12\n" +
-	"\x04tags\x18\x0e \x03(\tR\x04tags\"F\n" +
+	"\x04tags\x18\x0e \x03(\tR\x04tags\x12\x1a\n" +
+	"\bchannels\x18\x0f \x03(\tR\bchannels\"F\n" +
 	"\x1aDeliverWebhookEventRequest\x12(\n" +
 	"\x05event\x18\x01 \x01(\v2\x12.hooklane.v1.EventR\x05event\"-\n" +
 	"\x1bDeliverWebhookEventResponse\x12\x0e\n" +
@@ -2341,81 +2494,88 @@ func file_hooklane_v1_webhook_service_proto_rawDescGZIP() []byte {
 	return file_hooklane_v1_webhook_service_proto_rawDescData
 }
 
-var file_hooklane_v1_webhook_service_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_hooklane_v1_webhook_service_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_hooklane_v1_webhook_service_proto_goTypes = []any{
 	(*Webhook)(nil),                      // 0: hooklane.v1.Webhook
-	(*Auth)(nil),                         // 1: hooklane.v1.Auth
-	(*Destination)(nil),                  // 2: hooklane.v1.Destination
-	(*Credentials)(nil),                  // 3: hooklane.v1.Credentials
-	(*Retry)(nil),                        // 4: hooklane.v1.Retry
-	(*Attempt)(nil),                      // 5: hooklane.v1.Attempt
-	(*CreateWebhookRequest)(nil),         // 6: hooklane.v1.CreateWebhookRequest
-	(*GetWebhookRequest)(nil),            // 7: hooklane.v1.GetWebhookRequest
-	(*UpdateWebhookRequest)(nil),         // 8: hooklane.v1.UpdateWebhookRequest
-	(*DeleteWebhookRequest)(nil),         // 9: hooklane.v1.DeleteWebhookRequest
-	(*DeleteWebhookResponse)(nil),        // 10: hooklane.v1.DeleteWebhookResponse
-	(*ListWebhooksRequest)(nil),          // 11: hooklane.v1.ListWebhooksRequest
-	(*ListWebhooksResponse)(nil),         // 12: hooklane.v1.ListWebhooksResponse
-	(*Event)(nil),                        // 13: hooklane.v1.Event
-	(*DeliverWebhookEventRequest)(nil),   // 14: hooklane.v1.DeliverWebhookEventRequest
-	(*DeliverWebhookEventResponse)(nil),  // 15: hooklane.v1.DeliverWebhookEventResponse
-	(*PublishEventsRequest)(nil),         // 16: hooklane.v1.PublishEventsRequest
-	(*PublishEventsResponse)(nil),        // 17: hooklane.v1.PublishEventsResponse
-	(*WebhookDelivery)(nil),              // 18: hooklane.v1.WebhookDelivery
-	(*GetWebhookDeliveryRequest)(nil),    // 19: hooklane.v1.GetWebhookDeliveryRequest
-	(*RetryWebhookDeliveryRequest)(nil),  // 20: hooklane.v1.RetryWebhookDeliveryRequest
-	(*RetryWebhookDeliveryResponse)(nil), // 21: hooklane.v1.RetryWebhookDeliveryResponse
-	(*Error)(nil),                        // 22: hooklane.v1.Error
-	(*EventFault)(nil),                   // 23: hooklane.v1.EventFault
-	nil,                                  // 24: hooklane.v1.Webhook.HeadersEntry
-	(*timestamppb.Timestamp)(nil),        // 25: google.protobuf.Timestamp
-	(*fieldmaskpb.FieldMask)(nil),        // 26: google.protobuf.FieldMask
+	(*Batch)(nil),                        // 1: hooklane.v1.Batch
+	(*Auth)(nil),                         // 2: hooklane.v1.Auth
+	(*Destination)(nil),                  // 3: hooklane.v1.Destination
+	(*Credentials)(nil),                  // 4: hooklane.v1.Credentials
+	(*Retry)(nil),                        // 5: hooklane.v1.Retry
+	(*Attempt)(nil),                      // 6: hooklane.v1.Attempt
+	(*CreateWebhookRequest)(nil),         // 7: hooklane.v1.CreateWebhookRequest
+	(*GetWebhookRequest)(nil),            // 8: hooklane.v1.GetWebhookRequest
+	(*UpdateWebhookRequest)(nil),         // 9: hooklane.v1.UpdateWebhookRequest
+	(*DeleteWebhookRequest)(nil),         // 10: hooklane.v1.DeleteWebhookRequest
+	(*DeleteWebhookResponse)(nil),        // 11: hooklane.v1.DeleteWebhookResponse
+	(*ListWebhooksRequest)(nil),          // 12: hooklane.v1.ListWebhooksRequest
+	(*ListWebhooksResponse)(nil),         // 13: hooklane.v1.ListWebhooksResponse
+	(*Event)(nil),                        // 14: hooklane.v1.Event
+	(*DeliverWebhookEventRequest)(nil),   // 15: hooklane.v1.DeliverWebhookEventRequest
+	(*DeliverWebhookEventResponse)(nil),  // 16: hooklane.v1.DeliverWebhookEventResponse
+	(*PublishEventsRequest)(nil),         // 17: hooklane.v1.PublishEventsRequest
+	(*PublishEventsResponse)(nil),        // 18: hooklane.v1.PublishEventsResponse
+	(*WebhookDelivery)(nil),              // 19: hooklane.v1.WebhookDelivery
+	(*GetWebhookDeliveryRequest)(nil),    // 20: hooklane.v1.GetWebhookDeliveryRequest
+	(*RetryWebhookDeliveryRequest)(nil),  // 21: hooklane.v1.RetryWebhookDeliveryRequest
+	(*RetryWebhookDeliveryResponse)(nil), // 22: hooklane.v1.RetryWebhookDeliveryResponse
+	(*Error)(nil),                        // 23: hooklane.v1.Error
+	(*EventFault)(nil),                   // 24: hooklane.v1.EventFault
+	nil,                                  // 25: hooklane.v1.Webhook.HeadersEntry
+	nil,                                  // 26: hooklane.v1.Webhook.MetadataEntry
+	nil,                                  // 27: hooklane.v1.Auth.ParamsEntry
+	(*timestamppb.Timestamp)(nil),        // 28: google.protobuf.Timestamp
+	(*fieldmaskpb.FieldMask)(nil),        // 29: google.protobuf.FieldMask
 }
 var file_hooklane_v1_webhook_service_proto_depIdxs = []int32{
-	24, // 0: hooklane.v1.Webhook.headers:type_name -> hooklane.v1.Webhook.HeadersEntry
-	1,  // 1: hooklane.v1.Webhook.auth:type_name -> hooklane.v1.Auth
-	4,  // 2: hooklane.v1.Webhook.retry:type_name -> hooklane.v1.Retry
-	2,  // 3: hooklane.v1.Webhook.destination:type_name -> hooklane.v1.Destination
-	25, // 4: hooklane.v1.Webhook.created_at:type_name -> google.protobuf.Timestamp
-	25, // 5: hooklane.v1.Webhook.previous_secret_expires_at:type_name -> google.protobuf.Timestamp
-	5,  // 6: hooklane.v1.Webhook.ping:type_name -> hooklane.v1.Attempt
-	3,  // 7: hooklane.v1.Destination.credentials:type_name -> hooklane.v1.Credentials
-	25, // 8: hooklane.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
-	25, // 9: hooklane.v1.Attempt.next_attempt_at:type_name -> google.protobuf.Timestamp
-	0,  // 10: hooklane.v1.CreateWebhookRequest.webhook:type_name -> hooklane.v1.Webhook
-	0,  // 11: hooklane.v1.UpdateWebhookRequest.webhook:type_name -> hooklane.v1.Webhook
-	26, // 12: hooklane.v1.UpdateWebhookRequest.update_mask:type_name -> google.protobuf.FieldMask
-	0,  // 13: hooklane.v1.ListWebhooksResponse.data:type_name -> hooklane.v1.Webhook
-	13, // 14: hooklane.v1.DeliverWebhookEventRequest.event:type_name -> hooklane.v1.Event
-	13, // 15: hooklane.v1.PublishEventsRequest.events:type_name -> hooklane.v1.Event
-	25, // 16: hooklane.v1.WebhookDelivery.created_at:type_name -> google.protobuf.Timestamp
-	25, // 17: hooklane.v1.WebhookDelivery.next_attempt_at:type_name -> google.protobuf.Timestamp
-	25, // 18: hooklane.v1.WebhookDelivery.deadline:type_name -> google.protobuf.Timestamp
-	23, // 19: hooklane.v1.Error.events:type_name -> hooklane.v1.EventFault
-	5,  // 20: hooklane.v1.Error.ping:type_name -> hooklane.v1.Attempt
-	6,  // 21: hooklane.v1.WebhookService.CreateWebhook:input_type -> hooklane.v1.CreateWebhookRequest
-	7,  // 22: hooklane.v1.WebhookService.GetWebhook:input_type -> hooklane.v1.GetWebhookRequest
-	8,  // 23: hooklane.v1.WebhookService.UpdateWebhook:input_type -> hooklane.v1.UpdateWebhookRequest
-	9,  // 24: hooklane.v1.WebhookService.DeleteWebhook:input_type -> hooklane.v1.DeleteWebhookRequest
-	11, // 25: hooklane.v1.WebhookService.ListWebhooks:input_type -> hooklane.v1.ListWebhooksRequest
-	14, // 26: hooklane.v1.WebhookService.DeliverWebhookEvent:input_type -> hooklane.v1.DeliverWebhookEventRequest
-	16, // 27: hooklane.v1.WebhookService.PublishEvents:input_type -> hooklane.v1.PublishEventsRequest
-	19, // 28: hooklane.v1.WebhookService.GetWebhookDelivery:input_type -> hooklane.v1.GetWebhookDeliveryRequest
-	20, // 29: hooklane.v1.WebhookService.RetryWebhookDelivery:input_type -> hooklane.v1.RetryWebhookDeliveryRequest
-	0,  // 30: hooklane.v1.WebhookService.CreateWebhook:output_type -> hooklane.v1.Webhook
-	0,  // 31: hooklane.v1.WebhookService.GetWebhook:output_type -> hooklane.v1.Webhook
-	0,  // 32: hooklane.v1.WebhookService.UpdateWebhook:output_type -> hooklane.v1.Webhook
-	10, // 33: hooklane.v1.WebhookService.DeleteWebhook:output_type -> hooklane.v1.DeleteWebhookResponse
-	12, // 34: hooklane.v1.WebhookService.ListWebhooks:output_type -> hooklane.v1.ListWebhooksResponse
-	15, // 35: hooklane.v1.WebhookService.DeliverWebhookEvent:output_type -> hooklane.v1.DeliverWebhookEventResponse
-	17, // 36: hooklane.v1.WebhookService.PublishEvents:output_type -> hooklane.v1.PublishEventsResponse
-	18, // 37: hooklane.v1.WebhookService.GetWebhookDelivery:output_type -> hooklane.v1.WebhookDelivery
-	21, // 38: hooklane.v1.WebhookService.RetryWebhookDelivery:output_type -> hooklane.v1.RetryWebhookDeliveryResponse
-	30, // [30:39] is the sub-list for method output_type
-	21, // [21:30] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	25, // 0: hooklane.v1.Webhook.headers:type_name -> hooklane.v1.Webhook.HeadersEntry
+	2,  // 1: hooklane.v1.Webhook.auth:type_name -> hooklane.v1.Auth
+	5,  // 2: hooklane.v1.Webhook.retry:type_name -> hooklane.v1.Retry
+	3,  // 3: hooklane.v1.Webhook.destination:type_name -> hooklane.v1.Destination
+	26, // 4: hooklane.v1.Webhook.metadata:type_name -> hooklane.v1.Webhook.MetadataEntry
+	1,  // 5: hooklane.v1.Webhook.batch:type_name -> hooklane.v1.Batch
+	28, // 6: hooklane.v1.Webhook.created_at:type_name -> google.protobuf.Timestamp
+	28, // 7: hooklane.v1.Webhook.previous_secret_expires_at:type_name -> google.protobuf.Timestamp
+	6,  // 8: hooklane.v1.Webhook.ping:type_name -> hooklane.v1.Attempt
+	28, // 9: hooklane.v1.Webhook.next_rotation_at:type_name -> google.protobuf.Timestamp
+	27, // 10: hooklane.v1.Auth.params:type_name -> hooklane.v1.Auth.ParamsEntry
+	4,  // 11: hooklane.v1.Destination.credentials:type_name -> hooklane.v1.Credentials
+	28, // 12: hooklane.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
+	28, // 13: hooklane.v1.Attempt.next_attempt_at:type_name -> google.protobuf.Timestamp
+	0,  // 14: hooklane.v1.CreateWebhookRequest.webhook:type_name -> hooklane.v1.Webhook
+	0,  // 15: hooklane.v1.UpdateWebhookRequest.webhook:type_name -> hooklane.v1.Webhook
+	29, // 16: hooklane.v1.UpdateWebhookRequest.update_mask:type_name -> google.protobuf.FieldMask
+	0,  // 17: hooklane.v1.ListWebhooksResponse.data:type_name -> hooklane.v1.Webhook
+	14, // 18: hooklane.v1.DeliverWebhookEventRequest.event:type_name -> hooklane.v1.Event
+	14, // 19: hooklane.v1.PublishEventsRequest.events:type_name -> hooklane.v1.Event
+	28, // 20: hooklane.v1.WebhookDelivery.created_at:type_name -> google.protobuf.Timestamp
+	28, // 21: hooklane.v1.WebhookDelivery.next_attempt_at:type_name -> google.protobuf.Timestamp
+	28, // 22: hooklane.v1.WebhookDelivery.deadline:type_name -> google.protobuf.Timestamp
+	24, // 23: hooklane.v1.Error.events:type_name -> hooklane.v1.EventFault
+	6,  // 24: hooklane.v1.Error.ping:type_name -> hooklane.v1.Attempt
+	7,  // 25: hooklane.v1.WebhookService.CreateWebhook:input_type -> hooklane.v1.CreateWebhookRequest
+	8,  // 26: hooklane.v1.WebhookService.GetWebhook:input_type -> hooklane.v1.GetWebhookRequest
+	9,  // 27: hooklane.v1.WebhookService.UpdateWebhook:input_type -> hooklane.v1.UpdateWebhookRequest
+	10, // 28: hooklane.v1.WebhookService.DeleteWebhook:input_type -> hooklane.v1.DeleteWebhookRequest
+	12, // 29: hooklane.v1.WebhookService.ListWebhooks:input_type -> hooklane.v1.ListWebhooksRequest
+	15, // 30: hooklane.v1.WebhookService.DeliverWebhookEvent:input_type -> hooklane.v1.DeliverWebhookEventRequest
+	17, // 31: hooklane.v1.WebhookService.PublishEvents:input_type -> hooklane.v1.PublishEventsRequest
+	20, // 32: hooklane.v1.WebhookService.GetWebhookDelivery:input_type -> hooklane.v1.GetWebhookDeliveryRequest
+	21, // 33: hooklane.v1.WebhookService.RetryWebhookDelivery:input_type -> hooklane.v1.RetryWebhookDeliveryRequest
+	0,  // 34: hooklane.v1.WebhookService.CreateWebhook:output_type -> hooklane.v1.Webhook
+	0,  // 35: hooklane.v1.WebhookService.GetWebhook:output_type -> hooklane.v1.Webhook
+	0,  // 36: hooklane.v1.WebhookService.UpdateWebhook:output_type -> hooklane.v1.Webhook
+	11, // 37: hooklane.v1.WebhookService.DeleteWebhook:output_type -> hooklane.v1.DeleteWebhookResponse
+	13, // 38: hooklane.v1.WebhookService.ListWebhooks:output_type -> hooklane.v1.ListWebhooksResponse
+	16, // 39: hooklane.v1.WebhookService.DeliverWebhookEvent:output_type -> hooklane.v1.DeliverWebhookEventResponse
+	18, // 40: hooklane.v1.WebhookService.PublishEvents:output_type -> hooklane.v1.PublishEventsResponse
+	19, // 41: hooklane.v1.WebhookService.GetWebhookDelivery:output_type -> hooklane.v1.WebhookDelivery
+	22, // 42: hooklane.v1.WebhookService.RetryWebhookDelivery:output_type -> hooklane.v1.RetryWebhookDeliveryResponse
+	34, // [34:43] is the sub-list for method output_type
+	25, // [25:34] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_hooklane_v1_webhook_service_proto_init() }
@@ -2424,19 +2584,19 @@ func file_hooklane_v1_webhook_service_proto_init() {
 		return
 	}
 	file_hooklane_v1_webhook_service_proto_msgTypes[0].OneofWrappers = []any{}
-	file_hooklane_v1_webhook_service_proto_msgTypes[2].OneofWrappers = []any{}
-	file_hooklane_v1_webhook_service_proto_msgTypes[4].OneofWrappers = []any{}
+	file_hooklane_v1_webhook_service_proto_msgTypes[3].OneofWrappers = []any{}
 	file_hooklane_v1_webhook_service_proto_msgTypes[5].OneofWrappers = []any{}
 	file_hooklane_v1_webhook_service_proto_msgTypes[6].OneofWrappers = []any{}
-	file_hooklane_v1_webhook_service_proto_msgTypes[8].OneofWrappers = []any{}
-	file_hooklane_v1_webhook_service_proto_msgTypes[23].OneofWrappers = []any{}
+	file_hooklane_v1_webhook_service_proto_msgTypes[7].OneofWrappers = []any{}
+	file_hooklane_v1_webhook_service_proto_msgTypes[9].OneofWrappers = []any{}
+	file_hooklane_v1_webhook_service_proto_msgTypes[24].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hooklane_v1_webhook_service_proto_rawDesc), len(file_hooklane_v1_webhook_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

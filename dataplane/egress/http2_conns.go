@@ -1,0 +1,205 @@
+package egress
+
+import (
+	"bytes"
+	"context"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"hooklane/dataplane/conns"
+	"hooklane/internal/model"
+)
+
+// closeGrace is how long a connection outlasts the deadline of its last request. A request times out by itself,
+// and leaves the others alone. The connection's deadline only ends a write that a peer never reads.
+const closeGrace = time.Second
+
+// StartHTTP2 speaks HTTP/2 over a connection. To net/http that is plain text, even with TLS beneath.
+//
+// This is the client of golang.org/x/net/http2, as net/http bundles it. That package has deprecated its own copy.
+func StartHTTP2(ctx context.Context, c net.Conn) (*http.ClientConn, error) {
+	transport := &http.Transport{
+		DialContext: func(context.Context, string, string) (net.Conn, error) { return c, nil },
+		Protocols:   new(http.Protocols), MaxResponseHeaderBytes: maxHeadBytes, DisableCompression: true,
+		HTTP2: &http.HTTP2Config{MaxReadFrameSize: 16 << 10, MaxReceiveBufferPerStream: maxBodyBytes},
+	}
+	transport.Protocols.SetUnencryptedHTTP2(true)
+	return transport.NewClientConn(ctx, "http", "unused:80") // the address is only for DialContext
+}
+
+// http2Conn is an HTTP/2 connection. While it has requests, it belongs to one endpoint, and otherwise to the pool.
+type http2Conn struct {
+	*conns.Conn
+	session *http.ClientConn
+
+	received  atomic.Int64 // bytes, ever
+	readLimit atomic.Int64 // on received; each request raises it
+	readErr   atomic.Pointer[error]
+	answered  atomic.Bool // some request has had its response
+
+	// Guarded by the mutex of the endpoint's http2Conns.
+	requests int
+	retired  bool // it takes no more requests
+}
+
+// Read holds the peer to its limit, and remembers the first error, which the library does not pass on.
+func (c *http2Conn) Read(p []byte) (n int, err error) {
+	n, err = c.Conn.Read(p)
+	switch received := c.received.Add(int64(n)); {
+	case received == int64(n) && bytes.HasPrefix(p[:n], []byte("HTTP/")):
+		n, err = 0, errHTTP1
+	case received > c.readLimit.Load():
+		n, err = 0, conns.ErrOverrun
+	}
+	if err != nil {
+		c.readErr.CompareAndSwap(nil, new(err))
+	}
+	return n, err
+}
+
+// addRequest gives the peer a request's allowance of bytes. What earlier requests left unused is not saved up.
+func (c *http2Conn) addRequest() {
+	c.requests++
+	c.readLimit.Store(min(c.readLimit.Load()+maxWireBytes, c.received.Load()+int64(c.requests)*maxWireBytes))
+}
+
+// http2Conns is the HTTP/2 connections of one endpoint that have requests on them.
+type http2Conns struct {
+	client    *Client
+	route     conns.Route
+	preferred atomic.Bool // the server has refused HTTP/1.1
+
+	mu      sync.Mutex
+	busy    []*http2Conn
+	opening *opening // nil unless a connection is being opened
+}
+
+// opening is a connection that the attempts of a burst wait for together. The fields after done may be read once
+// done is closed.
+type opening struct {
+	done          chan struct{}
+	failed        model.Result // has a Fault if the others would fail alike
+	handshakeWait time.Duration
+}
+
+// acquire reserves a stream for an attempt, or says why it cannot. The caller must release the connection.
+func (h *http2Conns) acquire(ctx context.Context, a *webhookAttempt) (_ *http2Conn, opened bool, failed model.Result) {
+	for {
+		h.mu.Lock()
+		c, other := h.reserve(a), h.opening
+		if c == nil && other == nil {
+			h.opening = &opening{done: make(chan struct{})}
+		}
+		h.mu.Unlock()
+		switch {
+		case c != nil:
+			h.client.reused.Inc()
+			return c, false, failed
+		case other == nil:
+			c, failed = h.open(ctx, a)
+			return c, true, failed
+		}
+		// This needs no deadline of its own. The other attempt has the same timeout, and began no later.
+		asked := time.Now()
+		select {
+		case <-other.done:
+		case <-ctx.Done():
+			return nil, false, conns.ShuttingDown()
+		}
+		a.clock.Started = a.clock.Started.Add(min(other.handshakeWait, time.Since(asked)))
+		if other.failed.Fault != "" {
+			return nil, false, other.failed
+		}
+	}
+}
+
+// reserve returns nil if no connection has room. The caller holds mu.
+func (h *http2Conns) reserve(a *webhookAttempt) *http2Conn {
+	now, until := time.Now(), a.clock.Deadline().Add(closeGrace)
+	// The oldest connections fill first, so the others fall idle when the load drops.
+	for _, c := range h.busy {
+		if !c.retired && c.session.Reserve() == nil { // which fails at the server's limit on streams, and after a GOAWAY
+			if c.Extend(now, until) {
+				c.addRequest()
+				return c
+			}
+			c.session.Release()
+			c.retired = true
+		}
+	}
+	for {
+		idle := h.client.pool.Take(&h.route, until)
+		if idle == nil {
+			return nil
+		}
+		if c := idle.Owner.(*http2Conn); c.session.Reserve() == nil {
+			c.addRequest()
+			h.busy = append(h.busy, c)
+			return c
+		}
+		idle.Close()
+	}
+}
+
+// open makes the connection that h.opening stands for.
+func (h *http2Conns) open(ctx context.Context, a *webhookAttempt) (*http2Conn, model.Result) {
+	started := a.clock.Started
+	c, failed := h.connect(ctx, a)
+
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if c != nil {
+		h.busy = append(h.busy, c)
+	} else if ctx.Err() == nil { // else only this attempt was aborted
+		h.opening.failed = failed
+	}
+	h.opening.handshakeWait = a.clock.Started.Sub(started)
+	close(h.opening.done)
+	h.opening = nil
+	return c, failed
+}
+
+func (h *http2Conns) connect(ctx context.Context, a *webhookAttempt) (*http2Conn, model.Result) {
+	opened, failed := h.client.pool.Open(ctx, &h.route, a.Tenant, &a.clock)
+	if opened == nil {
+		return nil, failed
+	}
+	if opened.Route.TLS && !opened.Agreed {
+		opened.Close()
+		return nil, opened.Complete(h.route.VersionRefused())
+	}
+	c := &http2Conn{Conn: opened}
+	opened.Owner = c
+	opened.CloseBy(a.clock.Deadline().Add(closeGrace))
+	c.addRequest()
+	var err error
+	if c.session, err = StartHTTP2(ctx, c); err == nil {
+		err = c.session.Reserve()
+	}
+	if err != nil {
+		opened.Close()
+		return nil, opened.Complete(c.failure(err))
+	}
+	return c, model.Result{}
+}
+
+// release ends a request's use of a connection. A retired connection closes with its last request.
+func (h *http2Conns) release(c *http2Conn, retire bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	c.requests--
+	c.retired = c.retired || retire
+	if c.requests > 0 {
+		return
+	}
+	h.busy = slices.DeleteFunc(h.busy, func(other *http2Conn) bool { return other == c })
+	if c.retired {
+		c.Close()
+	} else {
+		c.Release(time.Now())
+	}
+}
