@@ -46,8 +46,8 @@ func (l *lane) gathers(run *backlog.Run, cfg *Config) bool {
 
 // gatheredAt returns when the lane's next request has waited long enough for more runs.
 //
-// The wait counts from when a run was due. So a run that has waited for its turn in a sequence, or for a slot,
-// does not wait again.
+// The wait counts from when a run was made, or its retry was due. So a run that has waited for its turn in a
+// sequence, or for a slot, does not wait again.
 func (l *lane) gatheredAt(cfg *Config) model.Millis {
 	qs := &l.queues
 	if l.batchSize() == 1 || l.probe.run != nil || qs.len() >= min(l.batchSize(), cfg.LaneQueue) || qs.bytes() >= maxBatchBytes {
@@ -62,7 +62,11 @@ func (l *lane) gatheredAt(cfg *Config) model.Millis {
 		if !l.gathers(run, cfg) {
 			return 0
 		}
-		at = min(at, run.Due.Add(min(time.Duration(l.settings.Policy.Batch.MaxWait), run.Deadline.Sub(run.Due)/2)))
+		since := run.Due
+		if run.Step == 0 {
+			since = min(since, run.Made)
+		}
+		at = min(at, since.Add(min(time.Duration(l.settings.Policy.Batch.MaxWait), run.Deadline.Sub(since)/2)))
 	}
 	return at
 }

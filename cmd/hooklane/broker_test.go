@@ -51,6 +51,8 @@ func TestSecuredBrokers(t *testing.T) {
 	s.publish("mutual")
 	r.awaitDelivered("mutual")
 	s.stop()
+
+	checkOAuthLogins(s, b, r)
 }
 
 func TestBadBrokerFlagsStopTheStart(t *testing.T) {

@@ -32,20 +32,24 @@ type foreignReceiver struct {
 }
 
 // startNginx lets in only what /v1/egress_ips.txt lists, and closes each connection after a few requests.
-func (s *site) startNginx(chain, key string) foreignReceiver {
+func (s *site) startNginx(chain, key string, onlyHTTP2 bool) foreignReceiver {
 	dir, port := s.t.TempDir(), lowPort(s.t)
 	var allow string
 	for address := range strings.FieldsSeq(s.get(s.api + "/v1/egress_ips.txt")) {
 		allow += "allow " + address + "; "
 	}
-	config := tempFile(s.t, strings.NewReplacer("DIR", dir, "PORT", port, "CHAIN", chain, "KEY", key, "ALLOW", allow).Replace(`
+	var versions, refuse string
+	if onlyHTTP2 {
+		versions, refuse = "http2", `http2_max_concurrent_streams 2; if ($server_protocol != HTTP/2.0) { return 505; }`
+	}
+	config := tempFile(s.t, strings.NewReplacer("VERSIONS", versions, "REFUSE", refuse, "DIR", dir, "PORT", port, "CHAIN", chain, "KEY", key, "ALLOW", allow).Replace(`
 		daemon off; master_process off; pid DIR/pid; error_log stderr notice; events {}
 		http {
 			client_body_temp_path DIR; proxy_temp_path DIR; fastcgi_temp_path DIR; uwsgi_temp_path DIR; scgi_temp_path DIR;
 			log_format hook 'got $http_webhook_id from $remote_addr $status';
 			server {
-				listen 127.0.0.1:PORT ssl; ssl_certificate CHAIN; ssl_certificate_key KEY; keepalive_requests 3;
-				access_log /dev/stdout hook;
+				listen 127.0.0.1:PORT ssl VERSIONS; ssl_certificate CHAIN; ssl_certificate_key KEY; keepalive_requests 3;
+				access_log /dev/stdout hook; REFUSE
 				location / { ALLOW deny all; try_files /none @in; } # a return would come before the check
 				location @in { return 204; }
 			}
@@ -55,7 +59,11 @@ func (s *site) startNginx(chain, key string) foreignReceiver {
 	return foreignReceiver{c, port}
 }
 
-func (s *site) startCaddy(chain, key string) foreignReceiver {
+func (s *site) startCaddy(chain, key string, onlyHTTP2 bool) foreignReceiver {
+	var refuse string
+	if onlyHTTP2 {
+		refuse = "@old not protocol http/2\nrespond @old 426"
+	}
 	dir, port := s.t.TempDir(), lowPort(s.t)
 	cmd := command(s.t, "caddy", "run", "--adapter", "caddyfile", "--config", tempFile(s.t, fmt.Sprintf(`{
 			admin off
@@ -69,8 +77,9 @@ func (s *site) startCaddy(chain, key string) foreignReceiver {
 			bind 127.0.0.1
 			tls %s %s
 			log
+			%s
 			respond "ok"
-		}`, port, chain, key)))
+		}`, port, chain, key, refuse)))
 	cmd.Env = append(cmd.Env, "HOME="+dir, "XDG_CONFIG_HOME="+dir, "XDG_DATA_HOME="+dir)
 	c := spawn(s.t, cmd)
 	c.await(`serving initial configuration`)
@@ -112,7 +121,7 @@ func TestOthersServersGetEverythingFromThePublishedAddresses(t *testing.T) {
 			s.await("applied the egress list")
 			chain, key := s.pemFiles(s.authority.Issue("shop.hooks.example"))
 			receivers := []foreignReceiver{
-				s.startNginx(chain, key), s.startCaddy(chain, key),
+				s.startNginx(chain, key, false), s.startCaddy(chain, key, false),
 				s.startScript("node", "receiver.mjs", chain, key), s.startScript("python3", "receiver.py", chain, key),
 			}
 			var paths []string
@@ -145,6 +154,32 @@ func TestOthersServersGetEverythingFromThePublishedAddresses(t *testing.T) {
 			}
 		})
 	}
+}
+
+// nginx allows two streams, and sends a GOAWAY after three requests. The bodies are larger than a first window.
+func TestOthersServersThatTakeOnlyHTTP2(t *testing.T) {
+	needs(t, "nginx", "caddy")
+	s := briskSite(t)
+	s.start(threeSources...).putEgress("active")
+	s.await("applied the egress list")
+	chain, key := s.pemFiles(s.authority.Issue("shop.hooks.example"))
+	var paths, events []string
+	for _, r := range []foreignReceiver{s.startNginx(chain, key, true), s.startCaddy(chain, key, true)} {
+		paths = append(paths, s.register(&receiver{url: "https://shop.hooks.example:" + r.port + "/in", secret: "whsec_" + strings.Repeat("A", 32)}))
+	}
+	for i, id := range eventIDs(40) {
+		events = append(events, envelope(id, "order.paid", `"`+strings.Repeat("x", i%2*100_000)+`"`))
+	}
+	s.post(http.StatusAccepted, "/v1/events/batch", strings.Join(events, "\n"))
+	for i, path := range paths {
+		s.awaitJSON(path+"/attempts?status=succeeded", "data.#", "40")
+		s.awaitJSON(path+"/attempts?status=failed", "data.#", "0")
+		s.expect(http.StatusOK, http.MethodPatch, s.api+path, `{"http2":"off","verify":false}`)
+		if test := s.post(http.StatusOK, path+"/test", ""); test.Get("status_code").Int() != []int64{505, 426}[i] {
+			t.Errorf("with HTTP/2 off: %s", test)
+		}
+	}
+	s.stop()
 }
 
 func TestANodeWithNoPublishedAddressKeepsItsWork(t *testing.T) {

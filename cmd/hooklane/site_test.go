@@ -31,7 +31,8 @@ type site struct {
 	dns        *dnstest.Server
 	authority  *certs.Authority
 	client     *http.Client
-	idempotent bool // each call has a new Idempotency-Key
+	tenant     string // for whom the calls are made, if not testTenant
+	idempotent bool   // each call has a new Idempotency-Key
 
 	// Of the latest start.
 	*child
@@ -102,7 +103,7 @@ func (s *site) request(method, url, body string) (status int, answer string, err
 		return 0, "", err
 	}
 	req.Header.Set("Authorization", "Bearer "+s.adminKey)
-	req.Header.Set("Hooklane-Tenant", testTenant)
+	req.Header.Set("Hooklane-Tenant", cmp.Or(s.tenant, testTenant))
 	req.Header.Set("Content-Type", "application/json")
 	if s.idempotent {
 		req.Header.Set("Idempotency-Key", rand.Text())
@@ -136,9 +137,10 @@ func (s *site) post(want int, path, body string) gjson.Result {
 }
 
 // register creates an endpoint for r, which its ping must enable, and returns its path in the API.
-func (s *site) register(r *receiver) string {
+func (s *site) register(r *receiver, moreFields ...string) string {
 	s.t.Helper()
-	created := s.post(http.StatusCreated, "/v1/webhook_endpoints", fmt.Sprintf(`{"url":%q,"secret":%q}`, r.url, r.secret))
+	fields := strings.Join(append(moreFields, fmt.Sprintf(`"url":%q,"secret":%q`, r.url, r.secret)), ",")
+	created := s.post(http.StatusCreated, "/v1/webhook_endpoints", "{"+fields+"}")
 	if created.Get("status").Str != "enabled" {
 		s.t.Fatalf("created %s", created)
 	}

@@ -42,6 +42,9 @@ func TestEveryRouteIsGuarded(t *testing.T) {
 	var walked []string
 	visit := func(method, template string, op gjson.Result) {
 		endpoint, path := f.create("")
+		if op.Get("operationId").Str == "getScheduledSecret" {
+			f.awaitScheduledSecret(path)
+		}
 		f.recordAttempt(endpoint, "evt_1", 1, 500, time.Now())
 		f.call("PUT", typesPath+"/a", `{}`).is(200)
 		kind := strings.Split(template, "/")[2]

@@ -110,7 +110,7 @@ func TestRequestSettingsThatAreRefused(t *testing.T) {
 
 		`"method":"GET"`: "method", `"ca_certificate":"hunter2"`: "ca_certificate", `"headers":{"authorization":"hunter2"}`: "auth",
 		`"auth":{"username":"u","password":"hunter2"}`: "auth.type", `"auth":{"type":"digest"}`: "auth.type",
-		`"auth":{"type":"basic","username":"u:hunter2"}`: "auth.username", `"auth":{"type":"basic","username":"u"}`: "auth.password",
+		`"auth":{"type":"basic","username":"u:hunter2"}`: "auth.username", `"auth":{"type":"basic","username":"u ","password":""}`: "auth.password",
 		`"auth":{"type":"basic","username":"u","password":"hunter2\n"}`:                  "auth",
 		`"auth":{"type":"basic","username":"u","password":["hunter2"]}`:                  "auth.password",
 		`"auth":{"type":"basic","username":"u","pasword":"hunter2"}`:                     "auth.pasword",

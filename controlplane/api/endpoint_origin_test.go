@@ -76,7 +76,7 @@ func TestWhatIsShownOfCredentialsDoesNotTakeThemElsewhere(t *testing.T) {
 	const url = `"url":"https://other.example/"`
 	f.call("PATCH", path, `{`+url+`}`).fails(400, "credentials_required", "auth", "auth and headers")
 	f.call("PATCH", path, `{`+url+`,"auth":null,"headers":{"A":"new","b":" ******** "}}`).fails(400, "credentials_required", "headers", service.HeaderMask)
-	f.call("PATCH", path, `{`+url+`,"headers":null,`+oauth+`"https://id.example/"}}`).fails(400, "auth_invalid", "auth.client_secret", "")
+	f.call("PATCH", path, `{`+url+`,"headers":null,`+oauth+`"https://id.example/"}}`).fails(400, "credentials_required", "auth", "again")
 	f.call("PATCH", path, `{`+oauth+`"https://other.example/"}}`).fails(400, "auth_invalid", "auth.client_secret", "")
 	if len(f.pings) > 0 {
 		t.Errorf("a ping went to %+v", (<-f.pings).target)

@@ -100,7 +100,7 @@ func TestBadEventsStoreNothing(t *testing.T) {
 	f.call("POST", eventsPath, atLimit+" ").fails(413, "event_too_large", "", "4096")
 	f.send("POST", eventsPath, io.MultiReader(strings.NewReader(atLimit+" "))).fails(413, "event_too_large", "", "4096")
 
-	f.call("POST", batchPath, `[`+plainEvent+`]`).fails(400, "event_invalid", "", "object")
+	f.call("POST", batchPath, `"a"`).fails(400, "event_invalid", "events", "an array of events")
 	f.call("POST", batchPath, `{"events":[]}`).fails(400, "event_invalid", "events", "at least one")
 	f.call("POST", batchPath, `{"events":[`+strings.Repeat(plainEvent+",", 1000)+plainEvent+`]}`).fails(413, "event_too_large", "events", "1000")
 	f.call("POST", batchPath, `{"events":[`+plainEvent+`,{"type":"a"},`+plainEvent+`,{"type":"a","data":"`+strings.Repeat("x", 4096)+`"}]}`).

@@ -36,7 +36,7 @@ func TestEveryErrorHasTheShape(t *testing.T) {
 	f.call("GET", path, "", tenantHeader, "").fails(400, "tenant_invalid", tenantHeader, "empty")
 	f.call("GET", path, "", tenantHeader, "a b").fails(400, "tenant_invalid", tenantHeader, "spaces")
 	f.call("GET", path, "", "X-Idempotency-Key", strings.Repeat("k", 256)).fails(400, "request_invalid", "Idempotency-Key", "255")
-	f.call("PATCH", path, "{}", "Content-Encoding", "gzip").fails(415, "encoding_unsupported", "", "uncompressed")
+	f.call("PATCH", path, "{}", "Content-Encoding", "br").fails(415, "encoding_unsupported", "", "gzip or deflate")
 	f.call("PATCH", path, strings.Repeat(" ", service.MaxRequestBytes)+"{}").fails(413, "body_too_large", "", "65536")
 
 	for _, c := range []struct{ body, code, field, words string }{
@@ -49,14 +49,14 @@ func TestEveryErrorHasTheShape(t *testing.T) {
 		{`[]`, "request_invalid", "", "object"},
 		{`null`, "request_invalid", "", "object"},
 		{`{"urll":"x"}`, "field_unknown", "urll", "not a field"},
-		{`{"status":"paused"}`, "field_unknown", "status", "not a field"},
+		{`{"status":"paused"}`, "request_invalid", "status", "/pause"},
 		{`{"retry":{"tries":3}}`, "field_unknown", "retry.tries", "not a field"},
 		{`{"signature":"md5"}`, "request_invalid", "signature", "standard"},
 		{`{"url":7}`, "request_invalid", "url", "string"},
 		{`{"events":"order.*"}`, "request_invalid", "events", "array"},
 		{`{"events":[null]}`, "request_invalid", "events[0]", "string"},
 		{`{"events":[]}`, "events_invalid", "events", "at least one"},
-		{`{"events":["a","*.paid"]}`, "events_invalid", "events[1]", "order.*"},
+		{`{"events":["a","*a*b*c*d*"]}`, "events_invalid", "events[1]", "at most 4"},
 		{`{"events":["a.b,c.d"]}`, "events_invalid", "events[0]", "comma"},
 		{`{"description":"a\u0000"}`, "request_invalid", "description", "NUL"},
 		{`{"description":"` + strings.Repeat("é", 1025) + `"}`, "request_invalid", "description", "1024"},

@@ -185,3 +185,19 @@ func TestADeadLetterIsResentWithItsOwnEvent(t *testing.T) {
 		same(t, "a dead letter's resend", f.bodies(), body)
 	}
 }
+
+func TestAReplayKeepsToAnEndpointsChannels(t *testing.T) {
+	f := newFixture(t)
+	must(t, f.cfg.Registry.Import(t.Context(), []*registry.ImportRow{{
+		Tenant: "acme", ID: endpointA, Created: f.start, Edit: func(e *registry.Endpoint) error {
+			e.Events, e.Channels, e.Status = []string{"*"}, []string{"eu"}, model.StatusEnabled
+			return nil
+		},
+	}}, false))
+	for i, channels := range []string{`["us"]`, `["us","eu"]`, `[]`} {
+		e, err := event.Parse(fmt.Appendf(nil, `{"tenant":"acme","id":"%d","type":"t","channels":%s,"payload":"%[1]d"}`, i, channels), 1<<20)
+		must(t, err)
+		f.record(&e, f.start+1)
+	}
+	same(t, "the replay", f.replayTo(endpointA, byDefault), "1")
+}

@@ -87,14 +87,14 @@ func TestTheMessagesHaveEveryFieldOfTheAPI(t *testing.T) {
 		input   bool
 		apart   string // what it lacks on purpose
 	}{
-		{body(endpoints + ".post"), new(pb.Webhook), true, "Webhook.verify"}, // it is in the request
-		{body(endpoint + ".patch"), new(pb.Webhook), true, "Webhook.verify"},
+		{body(endpoints + ".post"), new(pb.Webhook), true, "Webhook.verify"},            // it is in the request
+		{body(endpoint + ".patch"), new(pb.Webhook), false, "Webhook.verify"},           // it also takes back what was shown
 		{answer(endpoint + ".get"), new(pb.Webhook), false, "Webhook.previous_secrets"}, // only an export has them
 		{answer(endpoints + ".get"), new(pb.ListWebhooksResponse), false, "Webhook.previous_secrets"},
 		{gjson.Parse(`{"properties":{` + strings.Join(query, ",") + "}}"), new(pb.ListWebhooksRequest), true, ""},
 		{body("/v1/events.post"), new(pb.Event), true, ""},
-		{answer("/v1/events.post"), new(pb.DeliverWebhookEventResponse), false, ""},
-		{answer("/v1/events/batch.post"), new(pb.PublishEventsResponse), false, ""},
+		{answer("/v1/events.post"), new(pb.DeliverWebhookEventResponse), false, "DeliverWebhookEventResponse.warnings"}, // an Event has no unknown fields
+		{answer("/v1/events/batch.post"), new(pb.PublishEventsResponse), false, "PublishEventsResponse.warnings"},
 		{answer(`/v1/deliveries/\{id\}.get`), new(pb.WebhookDelivery), false, ""},
 		{answer(`/v1/deliveries/\{id\}/retry.post`), new(pb.RetryWebhookDeliveryResponse), false, ""},
 		{s.Get("components.schemas.Details"), new(pb.Error), false, ""},

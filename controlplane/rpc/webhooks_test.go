@@ -31,7 +31,8 @@ func TestAWebhookKeepsItsFieldsAndCanBeSentBack(t *testing.T) {
 	c := newFixture(t).admin()
 	const shown = `"tenant":"m_1","url":"https://shop.example/in?a=1&b=2","events":["order.*"],"external_id":"x","description":"R&D <é>",
 		"signature":"sha256","signature_header":"X-Sig","method":"PUT","max_concurrency":7,"rate_limit":0.5,"timeout":"5s","ordering":"key",
-		"retry":{"max_retries":0,"initial_delay":"1m","factor":3,"on_4xx":false},"api_version":"2026-01-01","payload":"full","fields":["data.id"],"filter":"true"`
+		"retry":{"max_retries":0,"initial_delay":"1m","factor":3,"on_4xx":false},"api_version":"2026-01-01","payload":"full","fields":["data.id"],"filter":"true",
+		"channels":["eu"],"metadata":{"a":"b"},"http2":"off","batch":{"max_events":5,"max_wait":"2s"}`
 	created, err := c.create(`{` + shown + `,"secret":"mine","headers":{"X-A":"1"},"auth":{"type":"basic","username":"u"}}`)
 	must(t, err)
 	want := parse[pb.Webhook](t, `{`+shown+`,"secret":"mine","headers":{"X-A":"********"},"auth":{"type":"basic","username":"u"},"status":"enabled","health":"healthy"}`)
@@ -54,14 +55,14 @@ func TestSendingAWebhookBackLosesNoCredentials(t *testing.T) {
 	keyFile := fmt.Sprintf(`{"type":"service_account","client_email":"a@b","private_key_id":"1","private_key":%q}`,
 		pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}))
 	const aws = `"credentials":{"access_key_id":"ASIA1","secret_access_key":"s","session_token":"t"}`
-	for webhook, askedAgain := range map[string]string{
-		`"destination":{"type":"kafka","brokers":["k.example:9093"],"topic":"t","sasl":"PLAIN","credentials":{"username":"u","password":"p"}}`:    "",
-		`"destination":{"type":"sqs","queue_url":"https://sqs.eu-west-1.amazonaws.com/123456789012/q",` + aws + `},"payload":"thin"`:              "",
-		`"destination":{"type":"eventbridge","region":"eu-west-1","event_bus":"b","source":"s","service_url":"https://e.example",` + aws + `}`:    "",
-		`"destination":{"type":"pubsub","topic":"projects/p/topics/orders","credentials":{"service_account_key":` + strconv.Quote(keyFile) + `}}`: "",
-		`"url":"https://shop.example","headers":{"X-Key":"k"},"signature":"ed25519"`:                                                              "",
-		`"url":"https://shop.example","auth":{"type":"basic","username":"u","password":"p"}`:                                                      "auth.password",
-		`"url":"https://shop.example","auth":{"type":"oauth2","token_url":"https://t.example","client_id":"i","client_secret":"s"}`:               "auth.client_secret",
+	for _, webhook := range []string{
+		`"destination":{"type":"kafka","brokers":["k.example:9093"],"topic":"t","sasl":"PLAIN","credentials":{"username":"u","password":"p"}}`,
+		`"destination":{"type":"sqs","queue_url":"https://sqs.eu-west-1.amazonaws.com/123456789012/q",` + aws + `},"payload":"thin"`,
+		`"destination":{"type":"eventbridge","region":"eu-west-1","event_bus":"b","source":"s","service_url":"https://e.example",` + aws + `}`,
+		`"destination":{"type":"pubsub","topic":"projects/p/topics/orders","credentials":{"service_account_key":` + strconv.Quote(keyFile) + `}}`,
+		`"url":"https://shop.example","headers":{"X-Key":"k"},"signature":"ed25519"`,
+		`"url":"https://shop.example","auth":{"type":"basic","username":"u","password":"p"}`,
+		`"url":"https://shop.example","auth":{"type":"oauth2","token_url":"https://t.example","client_id":"i","client_secret":"s"}`,
 	} {
 		created, err := c.create(`{` + webhook + `}`)
 		must(t, err)
@@ -70,11 +71,7 @@ func TestSendingAWebhookBackLosesNoCredentials(t *testing.T) {
 		read, err := c.get(created.Id)
 		must(t, err)
 		read.Description = "changed"
-		if _, err = c.update(read.Id, read); askedAgain != "" {
-			expectRefusal(t, err, connect.CodeInvalidArgument, "auth_invalid", askedAgain)
-			read.Auth = nil
-			_, err = c.update(read.Id, read)
-		}
+		_, err = c.update(read.Id, read)
 		must(t, err)
 		after, err := c.Registry.Endpoint(t.Context(), tenancy.Only("m_1"), created.Id)
 		must(t, err)

@@ -42,7 +42,7 @@ type Endpoint struct {
 	Timeout        *model.Duration `json:"timeout"`
 	Retry          Retry           `json:"retry"`
 	Ordering       string          `json:"ordering" enum:"none,key"`
-	Batch          *Batching          `json:"batch,omitempty"`
+	Batch          *Batching       `json:"batch,omitempty"`
 
 	APIVersion *model.Date `json:"api_version" doc:"Null follows the newest version."`
 	Payload    string      `json:"payload" enum:"full,thin,cloudevents"`

@@ -45,7 +45,7 @@ type EndpointChange struct {
 	Timeout        Optional[string]      `json:"timeout,omitzero" doc:"Such as 5s; up to 30s."`
 	Retry          Optional[RetryChange] `json:"retry,omitzero"`
 	Ordering       Optional[string]      `json:"ordering,omitzero" doc:"none, or key to keep the order of each ordering_key."`
-	Batch          Optional[Batching]       `json:"batch,omitzero" doc:"Sends several events in one request."`
+	Batch          Optional[Batching]    `json:"batch,omitzero" doc:"Sends several events in one request."`
 
 	APIVersion Optional[string]   `json:"api_version,omitzero" doc:"A date: each event comes in the version that its type had then."`
 	Payload    Optional[string]   `json:"payload,omitzero" doc:"full; thin for only the id, type, time, resource_id and version; or cloudevents."`

@@ -127,7 +127,9 @@ func (r *Request) forHTTP2(ctx context.Context, now time.Time) (*http.Request, e
 	if r.Target.route.TLS {
 		req.URL.Scheme = "https"
 	}
-	req.Body = io.NopCloser(bytes.NewReader(r.Body))
+	if len(r.Body) > 0 { // else the library would take the length for unknown
+		req.Body = io.NopCloser(bytes.NewReader(r.Body))
+	}
 	return req.WithContext(ctx), nil
 }
 

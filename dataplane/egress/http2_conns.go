@@ -41,6 +41,9 @@ type http2Conn struct {
 	readErr   atomic.Pointer[error]
 	answered  atomic.Bool // some request has had its response
 
+	greeted     chan struct{} // closed once the peer's first frames have been handled, or it has failed
+	markGreeted func()
+
 	// Guarded by the mutex of the endpoint's http2Conns.
 	requests int
 	retired  bool // it takes no more requests
@@ -48,6 +51,9 @@ type http2Conn struct {
 
 // Read holds the peer to its limit, and remembers the first error, which the library does not pass on.
 func (c *http2Conn) Read(p []byte) (n int, err error) {
+	if c.received.Load() > 0 { // the library reads again only when it has dealt with what it has
+		c.markGreeted()
+	}
 	n, err = c.Conn.Read(p)
 	switch received := c.received.Add(int64(n)); {
 	case received == int64(n) && bytes.HasPrefix(p[:n], []byte("HTTP/")):
@@ -57,6 +63,7 @@ func (c *http2Conn) Read(p []byte) (n int, err error) {
 	}
 	if err != nil {
 		c.readErr.CompareAndSwap(nil, new(err))
+		c.markGreeted()
 	}
 	return n, err
 }
@@ -172,19 +179,39 @@ func (h *http2Conns) connect(ctx context.Context, a *webhookAttempt) (*http2Conn
 		opened.Close()
 		return nil, opened.Complete(h.route.VersionRefused())
 	}
-	c := &http2Conn{Conn: opened}
+	c := &http2Conn{Conn: opened, greeted: make(chan struct{})}
+	c.markGreeted = sync.OnceFunc(func() { close(c.greeted) })
 	opened.Owner = c
 	opened.CloseBy(a.clock.Deadline().Add(closeGrace))
 	c.addRequest()
-	var err error
-	if c.session, err = StartHTTP2(ctx, c); err == nil {
-		err = c.session.Reserve()
-	}
-	if err != nil {
+	if failed := c.start(ctx, a); failed.Fault != "" {
 		opened.Close()
-		return nil, opened.Complete(c.failure(err))
+		return nil, opened.Complete(failed)
 	}
 	return c, model.Result{}
+}
+
+// start waits for the server's settings, and reserves the first stream. Until then the library assumes room for
+// 100 streams. If more are reserved than the server turns out to allow, they wait for each other until they time out.
+func (c *http2Conn) start(ctx context.Context, a *webhookAttempt) (failed model.Result) {
+	var err error
+	if c.session, err = StartHTTP2(ctx, c); err != nil {
+		return c.failure(err)
+	}
+	ctx, cancel := context.WithDeadline(ctx, a.clock.Deadline())
+	defer cancel()
+	select {
+	case <-c.greeted:
+	case <-ctx.Done():
+		return noResponseWithin(a.Target.timeout)
+	}
+	if readErr := c.readErr.Load(); readErr != nil {
+		return c.failure(*readErr)
+	}
+	if err := c.session.Reserve(); err != nil {
+		return c.failure(err)
+	}
+	return failed
 }
 
 // release ends a request's use of a connection. A retired connection closes with its last request.

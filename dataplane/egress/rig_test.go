@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/netip"
@@ -36,6 +37,7 @@ const (
 var loopback = netip.MustParseAddr("127.0.0.1")
 
 func TestMain(m *testing.M) {
+	log.SetOutput(io.Discard) // as in the product, where the HTTP/2 client's remarks on hostile servers are only for debugging
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/cloudwego/netpoll.(*defaultPoll).Wait"))
 }
 

@@ -127,7 +127,7 @@ func TestUnusableRecordsAreBuriedWithTheReason(t *testing.T) {
 	}{
 		{want: "value.converter.schemas.enable=false", value: `{"schema":{"type":"struct"},"payload":{"type":"t","data":1}}`},
 		{want: "StringConverter", value: `"{\"type\":\"t\",\"data\":1}"`},
-		{want: "JsonConverter", value: "\x00\x00\x00\x00\x07" + eventOf("a", "t")},
+		{want: "format", value: "\x00\x00\x00\x00\x07\x02a\x04bc"},
 		{want: "no tenant, and the record's key", value: eventOf("a", "t")},
 		{want: "at most 128 characters", value: eventOf("a", "t"), key: []byte(long)},
 		{want: "the header hooklane-id", value: `{"tenant":"m","type":"t","data":1}`, headers: []stream.Header{{Key: event.HeaderID, Value: []byte("a.b")}}},

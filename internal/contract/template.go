@@ -169,19 +169,28 @@ func (t *template) render(envelope object, maxBytes int) ([]byte, error) {
 
 // withPlaceholder returns a template in which each value of the outer lists and maps that fails gives a text instead.
 func (t *template) withPlaceholder(text string) (_ *template, err error) {
-	values := map[int64]bool{}
-	var find func(e ast.Expr)
-	find = func(e ast.Expr) {
+	placeholders := map[int64]ref.Val{}
+	var find func(e ast.Expr) (isContainer bool)
+	find = func(e ast.Expr) bool {
 		items, isContainer := itemsOf(e)
-		values[e.ID()] = !isContainer
 		for _, item := range items {
 			find(item)
 		}
+		// A choice between lists or maps that cannot be made takes the first, so that the body keeps its shape.
+		if choice := e.AsCall(); choice.FunctionName() == operators.Conditional && find(choice.Args()[1]) {
+			find(choice.Args()[2])
+			placeholders[choice.Args()[0].ID()] = types.True
+			return true
+		}
+		if !isContainer {
+			placeholders[e.ID()] = types.String(text)
+		}
+		return isContainer
 	}
 	find(t.tree.NativeRep().Expr())
 	replaceErrors := func(part interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
-		if values[part.ID()] {
-			return orPlaceholder{part, types.String(text)}, nil
+		if placeholder, has := placeholders[part.ID()]; has {
+			return orPlaceholder{part, placeholder}, nil
 		}
 		return part, nil
 	}
@@ -200,8 +209,17 @@ type orPlaceholder struct {
 }
 
 func (o orPlaceholder) Exec(frame *interpreter.ExecutionFrame) ref.Val {
-	if value := o.InterpretableV2.Exec(frame); !types.IsError(value) {
-		return value
+	return o.replaceError(o.InterpretableV2.Exec(frame))
+}
+
+// Eval is how a choice runs its condition.
+func (o orPlaceholder) Eval(variables interpreter.Activation) ref.Val {
+	return o.replaceError(o.InterpretableV2.Eval(variables))
+}
+
+func (o orPlaceholder) replaceError(value ref.Val) ref.Val {
+	if types.IsError(value) {
+		return o.placeholder
 	}
-	return o.placeholder
+	return value
 }

@@ -188,7 +188,11 @@ func (m *Mapping) parseEnvelope(r *stream.Record, maxBytes int) (Event, error) {
 	case err != nil:
 		return Event{}, err
 	}
-	in := mappedRecord{Record: r, mapping: m, root: lenientRoot(value)}
+	return mappedRecord{Record: r, mapping: m, root: lenientRoot(value)}.override(e)
+}
+
+// override replaces the fields of a CloudEvent that are mapped.
+func (in mappedRecord) override(e Event) (_ Event, err error) {
 	for _, name := range []struct {
 		field
 		into  *string
@@ -200,7 +204,7 @@ func (m *Mapping) parseEnvelope(r *stream.Record, maxBytes int) (Event, error) {
 		{fieldID, &e.ID, parseID, in.require},
 		{fieldOrderingKey, &e.OrderingKey, parseOrderingKey, in.find},
 	} {
-		if p := m.place(name.field); p.isSet() {
+		if p := in.mapping.place(name.field); p.isSet() {
 			if *name.into, err = name.find(name.field, p, name.parse); err != nil {
 				return e, err
 			}

@@ -102,7 +102,7 @@ func TestRawRefusalsNameTheCause(t *testing.T) {
 func TestBadPlacesAreRefused(t *testing.T) {
 	for _, text := range []string{"", "id", "header:", "json:", "$.", "$..id", "$.items[*].id", "$.a[-1]", "$.a[", "$id", "value:id",
 		"const:", "const:a:{$.b}", "int:$.a", "int:int:key", "{$.a", "a}", "{}", "{{$.a}}", "{$}", "{nope}", "$.a:{$.b}", "$.a:$.b", "{$.a}:$.b",
-} {
+	} {
 		if p, err := ParsePlace(text); err == nil {
 			t.Errorf("%q was read as %+v", text, p)
 		}

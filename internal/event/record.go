@@ -87,21 +87,11 @@ func (r *mappedRecord) get(p *Place) gjson.Result {
 	for _, step := range p.steps {
 		next := v.Get(gjson.Escape(step))
 		if !next.Exists() {
-			next = v.Get(gjson.Escape(lowerCamelCase(step)))
+			next = v.Get(gjson.Escape(schema.JSONName(step)))
 		}
 		v = next
 	}
 	return v
-}
-
-func lowerCamelCase(name string) string {
-	words := strings.Split(name, "_")
-	for i, word := range words {
-		if i > 0 && word != "" {
-			words[i] = strings.ToUpper(word[:1]) + word[1:]
-		}
-	}
-	return strings.Join(words, "")
 }
 
 // TenantOfKey reads the tenant from a key that a Kafka Connect converter may

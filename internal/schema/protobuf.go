@@ -9,9 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"hooklane/internal/jsonscan"
-
 	"github.com/bufbuild/protocompile"
+	"github.com/bufbuild/protocompile/walk"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/twmb/franz-go/pkg/sr"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -21,6 +20,8 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/descriptorpb"
 	"google.golang.org/protobuf/types/dynamicpb"
+
+	"hooklane/internal/jsonscan"
 )
 
 const (
@@ -82,9 +83,29 @@ func (s protobufSources) FindFileByPath(path string) (protocompile.SearchResult,
 		return protocompile.SearchResult{Source: strings.NewReader(text)}, nil
 	}
 	file := new(descriptorpb.FileDescriptorProto)
-	err = proto.Unmarshal(encoded, file)
+	if err := proto.Unmarshal(encoded, file); err != nil {
+		return protocompile.SearchResult{}, err
+	}
 	file.Name = &path
+	// The descriptors in generated code leave out the default JSON names, which the compiler requires.
+	err = walk.DescriptorProtos(file, func(_ protoreflect.FullName, part proto.Message) error {
+		if field, is := part.(*descriptorpb.FieldDescriptorProto); is && field.JsonName == nil {
+			field.JsonName = new(JSONName(field.GetName()))
+		}
+		return nil
+	})
 	return protocompile.SearchResult{Proto: file}, err
+}
+
+// JSONName returns the name that a Protobuf field has in JSON by default, which is in lowerCamelCase.
+func JSONName(name string) string {
+	words := strings.Split(name, "_")
+	for i, word := range words {
+		if i > 0 && word != "" {
+			words[i] = strings.ToUpper(word[:1]) + word[1:]
+		}
+	}
+	return strings.Join(words, "")
 }
 
 func (p *protobufFile) decode(dst []byte, f Frame, o Options) (Decoded, error) {

@@ -12,12 +12,29 @@ import (
 	"hooklane/lanes"
 )
 
-// checkAttempt judges a request as its receiver sees it.
-func (w *world) checkAttempt(n *node, d *delivery, a *lanes.Attempt) {
-	e, cfg := d.to, &w.machine.cfg
+// checkRequest judges a request as its receiver sees it.
+func (w *world) checkRequest(n *node, e *endpoint, events int) {
+	cfg := &w.machine.cfg
+	limit := min(cmp.Or(e.terms.Policy.MaxConcurrency, cfg.MaxConcurrency), cmp.Or(e.terms.Tenant.Ceiling, cfg.MaxConcurrency))
+	switch {
+	case e.flying >= limit:
+		w.fatalf("%s got more than its cap of %d", e.id, limit)
+	case n.flying >= cfg.MaxInFlight:
+		w.fatalf("the node has more than %d in flight", cfg.MaxInFlight)
+	case events > max(1, e.terms.Policy.Batch.MaxEvents):
+		w.fatalf("%s got %d events at once", e.id, events)
+	}
+	w.count("at cap", e.flying+1 == limit && limit > 1)
+	w.count("full node", n.flying+1 >= cfg.MaxInFlight*2/3)
+	w.count("batch", events > 1)
+	w.checkRate(e)
+}
+
+// checkAttempt judges one event of a request.
+func (w *world) checkAttempt(d *delivery, a *lanes.Attempt) {
+	e := d.to
 	w.checkOneRun(d, a)
 	w.trace = w.trace*31 + uint64(w.now) + uint64(d.offset)
-	limit := min(cmp.Or(e.terms.Policy.MaxConcurrency, cfg.MaxConcurrency), cmp.Or(e.terms.Tenant.Ceiling, cfg.MaxConcurrency))
 	switch {
 	case !bytes.Equal(a.Run.Body, d.Body) || a.Run.EventID != d.EventID:
 		w.fatalf("%s got another body or id for %s", e.id, d.EventID)
@@ -29,15 +46,8 @@ func (w *world) checkAttempt(n *node, d *delivery, a *lanes.Attempt) {
 		w.fatalf("%s got %s past its deadline", e.id, d.EventID)
 	case w.now < d.notBefore && !d.repeated && !d.byHand && !d.again:
 		w.fatalf("%s got %s %v before its Retry-After", e.id, d.EventID, d.notBefore.Sub(w.now))
-	case e.flying >= limit:
-		w.fatalf("%s got more than its cap of %d", e.id, limit)
-	case n.flying >= cfg.MaxInFlight:
-		w.fatalf("the node has more than %d in flight", cfg.MaxInFlight)
 	}
-	w.count("at cap", e.flying+1 == limit && limit > 1)
-	w.count("full node", n.flying+1 >= cfg.MaxInFlight*2/3)
 	w.count("retry after", d.notBefore > 0)
-	w.checkRate(e)
 	w.checkNotHeldBack(d)
 	if a.Run.Sequence != "" {
 		w.checkOrder(d)
@@ -97,7 +107,7 @@ func (w *world) checkBounds(n *node) {
 		w.fatalf("%d bytes are queued, with a budget of %d", queued, cfg.QueueBytes)
 	}
 	for _, e := range w.endpoints {
-		if queued := e.inMemory - e.flying; queued > cfg.LaneQueue {
+		if queued := e.inMemory - e.flyingRuns; queued > cfg.LaneQueue {
 			w.fatalf("%s has %d queued, with a limit of %d", e.id, queued, cfg.LaneQueue)
 		}
 	}

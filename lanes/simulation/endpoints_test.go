@@ -23,11 +23,12 @@ type endpoint struct {
 	keys      map[string][]*delivery
 
 	// What the checks remember.
-	flying    int
-	inMemory  int
-	starts    []model.Millis
-	lastProbe model.Millis
-	wakes     int // resends that may each still cause a probe ahead of the plan
+	flying     int
+	flyingRuns int // deliveries in flight; a batch is one request of several
+	inMemory   int
+	starts     []model.Millis
+	lastProbe  model.Millis
+	wakes      int // resends that may each still cause a probe ahead of the plan
 }
 
 type delivery struct {
@@ -56,6 +57,8 @@ func (w *world) setUpEndpoints() {
 				MaxConcurrency: pick(w, 0, 0, 1, 5, 100), RateLimit: pick(w, 0, 0, 0, 0.5, 3, 40),
 				Schedule: pick(w, nil, nil, nil, []model.Duration{}, waits(time.Second, time.Minute), waits(time.Hour, 80*time.Hour, time.Hour)),
 				Final4xx: w.oneIn(4), Ordered: w.oneIn(3),
+				Batch: pick(w, model.Batching{}, model.Batching{}, model.Batching{MaxEvents: 3, MaxWait: model.Duration(time.Second)},
+					model.Batching{MaxEvents: 100, MaxWait: model.Duration(time.Minute)}),
 			},
 		}
 		e.known = e.terms

@@ -187,23 +187,33 @@ func (w *world) fetch(n *node) {
 }
 
 func (w *world) send(n *node, a *lanes.Attempt) {
-	d := w.deliveryOf(a.Run)
-	w.checkAttempt(n, d, a)
-	result := d.to.answer(d)
+	parts, first := append([]*lanes.Attempt{a}, a.Others...), w.deliveryOf(a.Run)
+	w.checkRequest(n, first.to, len(parts))
+	result := first.to.answer(first)
 	result.StartedAt = w.now.Time()
-	d.accepted = d.accepted || result.Delivered()
-	d.flying, d.tried = true, true
-	d.to.flying++
+	var deliveries []*delivery
+	for _, part := range parts {
+		d := w.deliveryOf(part.Run)
+		w.checkAttempt(d, part)
+		d.accepted = d.accepted || result.Delivered()
+		d.flying, d.tried = true, true
+		deliveries = append(deliveries, d)
+	}
+	first.to.flying++
+	first.to.flyingRuns += len(parts)
 	n.flying++
 	w.onNode(result.Duration, func() {
-		d.flying = false
-		d.to.flying--
+		first.to.flying--
+		first.to.flyingRuns -= len(parts)
 		n.flying--
-		if result.RetryAfter > 0 {
-			d.notBefore = w.now.Add(result.RetryAfter)
-		}
-		if !result.LocalFault {
-			d.attempts, d.lastAnswer = a.Number, w.now
+		for i, d := range deliveries {
+			d.flying = false
+			if result.RetryAfter > 0 {
+				d.notBefore = w.now.Add(result.RetryAfter)
+			}
+			if !result.LocalFault {
+				d.attempts, d.lastAnswer = parts[i].Number, w.now
+			}
 		}
 		n.lanes.Finish(w.now, a, &result)
 	})

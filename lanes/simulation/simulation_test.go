@@ -29,7 +29,7 @@ func TestThreeDays(t *testing.T) {
 		for _, what := range []string{
 			"healthy", "degraded", "failing", "recovering", "probe", "retry", "parked", "disable", "power cut", "restart",
 			"retries_exhausted", "deadline_passed", "gone", "rejected", "endpoint_disabled", "endpoint_deleted",
-			"at cap", "at rate limit", "full node", "retry after", "in order", "lost disk", "catching up",
+			"batch", "at cap", "at rate limit", "full node", "retry after", "in order", "lost disk", "catching up",
 			"resend", "replay", "brought forward", "brought forward in order", "run again", "woken", "overtaken",
 		} {
 			if ran >= manyOfSeeds && seen[what] == 0 {

@@ -113,3 +113,45 @@ func consumerFlushes(f fixture) {
 	f.wantError("the first commit", failure, errRefused)
 	f.wantLag(stream.Group{Name: c.Group, Topics: c.Topics}, stream.Range{Next: 7, End: 10})
 }
+
+func consumerHolds(f fixture) {
+	c, _ := f.consumer()
+	held, other := c.Topics[0], f.topic("other", 1)
+	c.Topics = append(c.Topics, other)
+	ctx, stop := context.WithCancel(f.ctx)
+	defer stop()
+
+	var open atomic.Bool
+	c.Ready = func(r *stream.Record) bool { return r.Topic != held || r.Offset != 4 || open.Load() }
+	handled := make(chan stream.Record, 100)
+	c.Handle = func(_ context.Context, records []stream.Record) error {
+		for i := range records {
+			handled <- records[i].Clone()
+		}
+		return nil
+	}
+	ended := make(chan error)
+	go func() { ended <- c.Run(ctx, f.ctx) }()
+	take := func(n int) (records []stream.Record) {
+		for len(records) < n && ctx.Err() == nil {
+			select {
+			case r := <-handled:
+				records = append(records, r)
+			case <-ctx.Done():
+			}
+		}
+		return records
+	}
+
+	f.wantSameValues(take(4), Numbered(held, 0, 4))
+	f.produce(Numbered(held, 10, 20)...)
+	f.produce(Numbered(other, 20, 25)...)
+	f.wantSameValues(take(5), Numbered(other, 20, 25))
+	if lag := c.Lag.Records(); lag < 6 {
+		f.Errorf("the lag is %d while 6 records are held", lag)
+	}
+	open.Store(true)
+	f.wantSameValues(take(16), Numbered(held, 4, 20))
+	stop()
+	f.wantError("Run", <-ended, context.Canceled)
+}

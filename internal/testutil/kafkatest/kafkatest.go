@@ -27,7 +27,7 @@ import (
 	"hooklane/internal/testutil/need"
 )
 
-// The SASL user, for all three mechanisms. It may do only what Allow grants.
+// The SASL user, for every mechanism; OAUTHBEARER takes any unsigned token. It may do only what Allow grants.
 const (
 	User     = "hooklane"
 	Password = "correct-horse-battery"

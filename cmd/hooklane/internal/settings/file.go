@@ -120,7 +120,7 @@ func flatten(value *yaml.Node, flag *kong.Flag) (string, error) {
 // flattenFields writes {a: b, c: {d: e}} as "a=b;c=d:e". A list is joined by "|".
 func flattenFields(item *yaml.Node) (string, error) {
 	var fields []string
-	for pair := range slices.Chunk(item.Content, 2) {
+	for pair := range slices.Chunk(withMerged(item), 2) {
 		key, value := pair[0], unalias(pair[1])
 		text, plain := fieldText(value)
 		if value.Kind == yaml.SequenceNode && slices.Contains(listFields, fold(key.Value)) {
@@ -133,6 +133,27 @@ func flattenFields(item *yaml.Node) (string, error) {
 		fields = append(fields, field)
 	}
 	return strings.Join(fields, ";"), nil
+}
+
+// withMerged returns a mapping's keys and values, with those of each "<<: *anchor" that it does not set itself.
+// An anchor's own "<<" is not followed, so no file can make this recurse.
+func withMerged(mapping *yaml.Node) (pairs []*yaml.Node) {
+	var merged []*yaml.Node
+	own := map[string]bool{}
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		if value := unalias(pair[1]); pair[0].ShortTag() == "!!merge" && value.Kind == yaml.MappingNode {
+			merged = append(merged, value.Content...)
+			continue
+		}
+		pairs = append(pairs, pair...)
+		own[fold(pair[0].Value)] = true
+	}
+	for pair := range slices.Chunk(merged, 2) {
+		if !own[fold(pair[0].Value)] {
+			pairs = append(pairs, pair...)
+		}
+	}
+	return pairs
 }
 
 // fieldText undoes YAML's reading of "header: type" and of "{$.id}", both of which it takes for mappings.
