@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/dynamicpb"
 
 	"hooklane/internal/stream"
+	"hooklane/internal/testutil/registrytest"
 )
 
 const (
@@ -84,4 +85,27 @@ func TestAMessageIndexThatSerializersCountDifferently(t *testing.T) {
 	expect(t, r.decode(id.Frame(append(long(2, 0, 0), 8, 1))), `{"a":true}`)
 	expect(t, r.decode(id.Frame(append(long(2, 0, 2), 8, 1))), `{"b":true}`)
 	expectSays(t, r.decode(id.Frame(append(long(2, 0, 1), 8, 1))), "may mean M.A or M.B")
+}
+
+// BenchmarkProtobuf decodes the payment of BenchmarkAvro.
+func BenchmarkProtobuf(b *testing.B) {
+	file := must(compileProtobuf(`syntax = "proto3";
+		message Payment { Meta meta = 1; Body body = 2; }
+		message Meta { string event_id = 1; string kind = 2; string merchant = 3; string ts = 4; double risk_score = 5; }
+		message Body { string order_id = 1; string email = 2; string status = 3; repeated Line lines = 4; }
+		message Line { string sku = 1; string description = 2; int32 quantity = 3; string price = 4; bool taxable = 5; string note = 6; }`,
+		nil)).(*protobufFile)
+	asAvro := Frame{Payload: registrytest.Payment("m", "1", 2048)}
+	text := must(must(compileAvro(registrytest.PaymentSchema, nil)).decode(nil, asAvro, Options{MaxBytes: limit})).JSON
+	message := dynamicpb.NewMessage(file.file.Messages().Get(0))
+	if err := protojson.Unmarshal(text, message); err != nil {
+		b.Fatal(err)
+	}
+	encoded := append([]byte{0}, must(proto.Marshal(message))...)
+	b.ReportAllocs()
+	for b.Loop() {
+		text = must(file.decode(text[:0], Frame{Payload: encoded}, Options{MaxBytes: limit})).JSON
+	}
+	b.ReportMetric(float64(len(encoded)), "protobuf-bytes")
+	b.ReportMetric(float64(len(text)), "json-bytes")
 }

@@ -46,6 +46,8 @@ type Behaviour struct {
 	Hostility Hostility
 	// Unchecked looks at neither the signature nor the body, which makes the cheapest receiver.
 	Unchecked bool
+	// OnlyHTTP2 refuses HTTP/1.1 with a 505, and does not report that.
+	OnlyHTTP2 bool
 	// Quiet checks requests and answers them, but does not report them.
 	Quiet bool
 }

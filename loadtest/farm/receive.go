@@ -2,6 +2,7 @@ package farm
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -11,6 +12,8 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"hooklane/loadtest/traffic"
 )
@@ -27,6 +30,14 @@ func (s *server) receive(ctx context.Context, conn *tls.Conn) {
 	if conn.Handshake() != nil || s.ignore(conn.ConnectionState().ServerName, NeverRead, conn.NetConn()) {
 		return
 	}
+	if conn.ConnectionState().NegotiatedProtocol == alpnHTTP2 {
+		select {
+		case s.http2Conns <- conn:
+			<-ctx.Done()
+		case <-ctx.Done():
+		}
+		return
+	}
 	var (
 		in       = bufio.NewReader(conn)
 		hook     webhook
@@ -36,8 +47,16 @@ func (s *server) receive(ctx context.Context, conn *tls.Conn) {
 	)
 	for first := true; hook.read(in) == nil; first = false {
 		r, e := s.decide(&hook, &verifier)
+		if e.behaviour.OnlyHTTP2 {
+			_, _ = io.WriteString(conn, http1Refusal) // the connection is closed either way
+			return
+		}
 		r.First, r.Resumed = first, resumed
-		if !e.behaviour.Quiet {
+		switch {
+		case e.behaviour.Quiet:
+		case bytes.HasPrefix(hook.id, []byte("batch_")):
+			s.recordBatch(r, hook.body)
+		default:
 			s.record(r)
 		}
 		if r.Status == 0 || e.behaviour.Hostility == Flood {
@@ -58,6 +77,15 @@ func (s *server) receive(ctx context.Context, conn *tls.Conn) {
 				return
 			}
 		}
+	}
+}
+
+// recordBatch reports each event of a batch as a request of its own.
+func (s *server) recordBatch(r Request, body []byte) {
+	for _, id := range gjson.GetBytes(body, "events.#.id").Array() {
+		r.Event = int32(traffic.ParseID([]byte(id.Str)))
+		s.record(r)
+		r.First = false
 	}
 }
 

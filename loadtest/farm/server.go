@@ -39,6 +39,8 @@ type server struct {
 	named bool // endpoints have host names
 	run   atomic.Pointer[runSetup]
 
+	http2Conns chan net.Conn
+
 	endpointsMu sync.RWMutex
 	endpoints   []endpoint
 
@@ -54,6 +56,7 @@ func Serve(commands io.Reader, reports io.Writer, site Site) error {
 		return err
 	}
 	s, hosts := &server{named: !isAddress(site.Domain), reports: gob.NewEncoder(reports)}, site.Domain
+	s.http2Conns = make(chan net.Conn)
 	s.run.Store(&runSetup{corpus: traffic.NewCorpus()})
 	if s.named {
 		hosts = "*." + hosts
@@ -62,8 +65,10 @@ func Serve(commands io.Reader, reports io.Writer, site Site) error {
 	if err != nil {
 		return err
 	}
-	listener, err := tls.Listen("tcp", site.Listen,
-		&tls.Config{Certificates: []tls.Certificate{certificate}, GetConfigForClient: s.stall})
+	listener, err := tls.Listen("tcp", site.Listen, &tls.Config{
+		Certificates: []tls.Certificate{certificate}, GetConfigForClient: s.stall,
+		NextProtos: []string{alpnHTTP1, alpnHTTP2}, // so only a sender that asks for nothing else gets HTTP/2
+	})
 	if err != nil {
 		return err
 	}
@@ -79,6 +84,7 @@ func Serve(commands io.Reader, reports io.Writer, site Site) error {
 		return err
 	}
 	workers.Go(func() { s.accept(ctx, listener, &workers) })
+	workers.Go(func() { s.serveHTTP2(ctx, listener) })
 	workers.Go(func() { s.reportUntil(ctx) })
 	for decoder := gob.NewDecoder(commands); ; {
 		var o command

@@ -26,12 +26,15 @@ type Policy struct {
 	Ordering       string `json:"ordering,omitempty"`
 	Retry          Retry  `json:"retry,omitzero"`
 
-	Signature   model.Scheme `json:"signature,omitempty"`
-	Version     string       `json:"api_version,omitempty"`
-	Fields      []string     `json:"fields,omitempty"`
-	Filter      string       `json:"filter,omitempty"`
-	CA          string       `json:"ca_certificate,omitempty"`
-	Destination *Destination `json:"destination,omitempty"` // in place of a farm's URL
+	Signature   model.Scheme   `json:"signature,omitempty"`
+	Version     string         `json:"api_version,omitempty"`
+	Fields      []string       `json:"fields,omitempty"`
+	Filter      string         `json:"filter,omitempty"`
+	Payload     string         `json:"payload,omitempty"`
+	Template    string         `json:"template,omitempty"`
+	Batch       model.Batching `json:"batch,omitzero"`
+	CA          string         `json:"ca_certificate,omitempty"`
+	Destination *Destination   `json:"destination,omitempty"` // in place of a farm's URL
 }
 
 // Destination is a queue, as the API takes it.

@@ -17,7 +17,7 @@ import (
 
 // Feature is Steady with one thing changed. It shows what that thing costs.
 type Feature struct {
-	Case     string        `arg:"" help:"What to change: plain, batches, posts, grpc, ed25519, fields, filter, version, ordered, proxy, replay, kafka, sqs, eventbridge or pubsub."`
+	Case     string        `arg:"" help:"What to change: plain, batches, posts, grpc, ed25519, fields, filter, version, cloudevents, template, batch, http2, ordered, proxy, replay, kafka, sqs, eventbridge or pubsub."`
 	Bytes    int           `default:"2048" help:"The size of an event."`
 	Duration time.Duration `default:"8s" help:"How long to measure."`
 	WarmUp   time.Duration `default:"5s" help:"How long to send before measuring."`
@@ -30,6 +30,7 @@ type variation struct {
 	through   rig.Interface
 	policy    rig.Policy
 	unchecked bool // the receivers do not know what to expect
+	http2     bool
 	proxy     bool
 	replay    bool
 	queue     model.DestinationType
@@ -59,6 +60,10 @@ var variations = map[string]variation{
 	"fields":      {policy: rig.Policy{Fields: []string{"id", "total", "customer.email", "items.sku"}}, unchecked: true},
 	"filter":      {policy: rig.Policy{Filter: `data.total >= 0 && data.?customer.email.orValue("") != "nobody"`}},
 	"version":     {policy: rig.Policy{Version: olderVersion}, unchecked: true},
+	"cloudevents": {policy: rig.Policy{Payload: "cloudevents"}, unchecked: true},
+	"template":    {policy: rig.Policy{Template: "slack"}, unchecked: true},
+	"batch":       {policy: rig.Policy{Batch: model.Batching{MaxEvents: 100, MaxWait: model.Duration(50 * time.Millisecond)}}, unchecked: true},
+	"http2":       {http2: true},
 	"ordered":     {policy: rig.Policy{Ordering: "key"}},
 	"proxy":       {proxy: true},
 	"replay":      {replay: true},
@@ -98,7 +103,7 @@ func (s *Feature) play(r *run) window {
 		defer r.playQueue(s.queue, &policy, span{r.endpoints, r.endpoints + count})()
 	}
 	endpoints := r.addEndpoints(count, policy)
-	r.behave(endpoints, farm.Behaviour{Unchecked: s.unchecked})
+	r.behave(endpoints, farm.Behaviour{Unchecked: s.unchecked, OnlyHTTP2: s.http2})
 	r.warmUp(endpoints)
 
 	flow := traffic.Flow{MaxOutstanding: min(maxOutstanding, maxOutstandingBytes/s.Bytes), Route: endpoints.inTurn}

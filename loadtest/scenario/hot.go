@@ -16,6 +16,7 @@ type Hot struct {
 	Within      time.Duration `default:"15s" help:"How soon to reach them."`
 	Answer      time.Duration `default:"300ms" help:"How long the receiver takes."`
 	Concurrency int           `default:"2000" help:"The endpoint's max_concurrency, and its tenant's ceiling."`
+	HTTP2       bool          `name:"http2" help:"The receiver refuses HTTP/1.1."`
 }
 
 func (s *Hot) plan() (plan, error) {
@@ -25,7 +26,7 @@ func (s *Hot) plan() (plan, error) {
 
 func (s *Hot) play(r *run) window {
 	hot := r.addWarmEndpoints(1, rig.Policy{MaxConcurrency: s.Concurrency})
-	r.behave(hot, farm.Behaviour{Delay: s.Answer})
+	r.behave(hot, farm.Behaviour{Delay: s.Answer, OnlyHTTP2: s.HTTP2})
 	r.startRecording()
 	w := r.offerMeasured(hot.at(s.Reach+s.Reach/10), 0, r.lasting(s.Duration))
 	s.check(r.report, r.stopRecording().where(farm.Request.Delivered), w.from.at)
