@@ -64,7 +64,7 @@ func TestARawTopicFromItsFirstStartOn(t *testing.T) {
 
 func TestTheDocumentedMappingAndARewind(t *testing.T) {
 	c, began := newCluster(t), time.Now().Add(-time.Minute).Format(time.RFC3339)
-	example := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(readText(t, root+"/docs/guides/publishing.md"))[1]
+	example := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(readText(t, root+"/docs/guides/own-topics.md"))[1]
 	for _, topic := range []string{"shop.events", "outbox.event.order", "legacy.orders"} {
 		example = strings.Replace(example, topic, c.createTopic(topic), 1)
 	}

@@ -129,6 +129,16 @@ groups:
           runbook: docs/operations/runbook.md#hooklanenodesbehind
           dashboard: /d/hooklane?viewPanel=16
 
+      # On a quiet topic the lag stays too small for the alerts beside this one.
+      - alert: HooklaneTopicHeld
+        expr: sum(hooklane_held_records) > 0
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: A topic has waited five minutes for the schema registry.
+          runbook: docs/operations/runbook.md#hooklanetopicheld
+          dashboard: /d/hooklane?viewPanel=16
+
       - alert: HooklaneRecorderBehind
         expr: sum(hooklane_lag_records{stage=~"recorder|history"}) > 1000 + 300 * sum(rate(hooklane_history_records_total[5m]) or rate(hooklane_recorder_outcomes_total[5m]))
         for: 15m

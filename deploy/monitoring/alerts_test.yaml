@@ -157,6 +157,18 @@ tests:
       - {series: 'hooklane_events_total', values: 0+60000x90}
     alert_rule_test:
       - {eval_time: 30m, alertname: HooklaneNodesBehind, exp_alerts: []}
+  - name: HooklaneTopicHeld fires
+    interval: 1m
+    input_series:
+      - {series: 'hooklane_held_records{stage="intake"}', values: 1x30}
+    promql_expr_test:
+      - {eval_time: 10m, expr: 'count(ALERTS{alertname="HooklaneTopicHeld",alertstate="firing"})', exp_samples: [{value: 1}]}
+  - name: HooklaneTopicHeld is quiet when a new schema is fetched
+    interval: 1m
+    input_series:
+      - {series: 'hooklane_held_records{stage="intake"}', values: 0x8 40 0x20}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: HooklaneTopicHeld, exp_alerts: []}
   - name: HooklaneRecorderBehind fires
     interval: 1m
     input_series:
