@@ -137,6 +137,7 @@ func (s *Scheduler) Finish(now model.Millis, a *Attempt, r *model.Result, each .
 	if a.probe {
 		l.probe.phase = probeNone
 	}
+	tooLarge := l.observeTooLarge(now, a, r)
 	for i := range 1 + len(a.Others) {
 		part, own := a, r
 		if i > 0 {
@@ -150,7 +151,7 @@ func (s *Scheduler) Finish(now model.Millis, a *Attempt, r *model.Result, each .
 	unsent := r.LocalFault || r.Fault == model.FaultBlocked || r.Fault == model.FaultUnfit || r.Fault == model.FaultRender
 	// An attempt from before the owner last fixed the endpoint says nothing about its health now.
 	// One request is one piece of evidence, however many messages it carried.
-	if a.Revision >= l.settings.Renewed && !unsent && (!r.Shared || a.probe) {
+	if a.Revision >= l.settings.Renewed && !unsent && !tooLarge && (!r.Shared || a.probe) {
 		s.observeHealth(now, a, r)
 	}
 	s.review(now, l)

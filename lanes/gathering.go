@@ -14,13 +14,50 @@ import (
 // Order is kept as it always is. The retry log lends only the first run of each sequence, so no batch has two.
 
 const (
-	// maxBatchBytes is counted by sizeOf, which leaves room for what is put around each event.
+	// maxBatchBytes is counted by sizeInBatch, which leaves room for what is put around each event.
 	// It keeps a request under nginx's default limit.
 	maxBatchBytes = 1_000_000
 	// A receiver answers for a whole batch, so one event that it refuses fails the others.
 	// A run that has used so many retries is therefore sent in a batch of its own.
 	aloneFromStep = 2
+	// After a 413, batches are held to half of the refused size for this long.
+	smallBatchesFor = time.Hour
+	statusTooLarge  = 413
 )
+
+// batchLimit is what a receiver has shown of its limit on a request's size.
+type batchLimit struct {
+	bytes int
+	until model.Millis
+}
+
+func (b batchLimit) at(now model.Millis) int {
+	if now < b.until {
+		return b.bytes
+	}
+	return maxBatchBytes
+}
+
+// observeTooLarge reports whether a batch was refused for its size, which says nothing of the endpoint's health.
+func (l *lane) observeTooLarge(now model.Millis, a *Attempt, r *model.Result) bool {
+	if r.StatusCode != statusTooLarge || len(a.Others) == 0 {
+		return false
+	}
+	size := sizeInBatch(a.Run)
+	for _, other := range a.Others {
+		size += sizeInBatch(other.Run)
+	}
+	l.batchLimit = batchLimit{min(size/2, l.batchLimit.at(now)), now.Add(smallBatchesFor)}
+	return true
+}
+
+// sizeInBatch allows for a body that is not JSON, which goes in base64.
+func sizeInBatch(run *backlog.Run) int {
+	if run.ContentType == "" {
+		return sizeOf(run)
+	}
+	return sizeOf(run) + len(run.Body)/3
+}
 
 // batchSize returns how many runs one request may carry.
 func (l *lane) batchSize() int { return max(1, l.settings.Policy.Batch.MaxEvents) }
@@ -83,10 +120,11 @@ func (l *lane) planBatch(first *backlog.Run) (bytes, room int) {
 // fillBatch adds the lane's next runs to an attempt, while they fit.
 func (s *Scheduler) fillBatch(now model.Millis, a *Attempt, room int) {
 	l, passedOver := a.lane, false
+	limit := l.batchLimit.at(now) - sizeInBatch(a.Run)
 	defer func() { l.queues.dueNext = l.queues.dueNext || passedOver }() // it starts the next request
 	for l.queues.len() > 0 && 1+len(a.Others) < l.batchSize() {
 		run := l.queues.next().first()
-		if sizeOf(run) > room || !l.gathers(run, &s.cfg) {
+		if sizeOf(run) > room || sizeInBatch(run) > limit || !l.gathers(run, &s.cfg) {
 			// Fresh and due runs take turns, so a retry that goes alone must not end the batch of the fresh ones.
 			if l.queues.next() != &l.queues.due || l.queues.fresh.len() == 0 {
 				return
@@ -99,7 +137,7 @@ func (s *Scheduler) fillBatch(now model.Millis, a *Attempt, room int) {
 			s.deadLetter(now, l, run, model.ReasonExpired)
 			continue
 		}
-		room -= sizeOf(run)
+		room, limit = room-sizeOf(run), limit-sizeInBatch(run)
 		other := s.newAttempt(l, run)
 		other.started, other.shared, a.shared = now, true, true
 		a.Others = append(a.Others, other)

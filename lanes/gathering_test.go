@@ -3,7 +3,6 @@ package lanes_test
 import (
 	"slices"
 	"testing"
-	"time"
 
 	"hooklane/internal/model"
 	"hooklane/lanes"
@@ -15,7 +14,7 @@ type batches struct {
 	offsets [][]int64
 }
 
-func (r *rig) batching(events int, wait time.Duration, answer func(offsets []int64) int) *batches {
+func (r *rig) batching(events int, answer func(offsets []int64) int) *batches {
 	b := new(batches)
 	b.endpoint = r.endpoint(func(a *lanes.Attempt) model.Result {
 		offsets := []int64{a.Run.Offset}
@@ -25,7 +24,7 @@ func (r *rig) batching(events int, wait time.Duration, answer func(offsets []int
 		b.offsets = append(b.offsets, offsets)
 		return replies(answer(offsets))(a)
 	})
-	b.settings.Policy.Batch = model.Batching{MaxEvents: events, MaxWait: model.Duration(wait)}
+	b.settings.Policy.Batch = model.Batching{MaxEvents: events, MaxWait: model.Duration(second)}
 	return b
 }
 
@@ -49,7 +48,7 @@ func (b *batches) deliveredEvents() (n int) {
 
 func TestABatchGoesWhenItIsFullOrHasWaited(t *testing.T) {
 	r := newRig(t)
-	b, began := r.batching(10, second, acceptAll), r.now
+	b, began := r.batching(10, acceptAll), r.now
 	b.offer(23)
 	r.pass(900 * ms)
 	same(t, "the full batches", b.sizes(), 10, 10)
@@ -63,7 +62,7 @@ func TestABatchGoesWhenItIsFullOrHasWaited(t *testing.T) {
 
 func TestTheRateLimitAndTheCapCountRequests(t *testing.T) {
 	r := newRig(t)
-	b := r.batching(100, second, acceptAll)
+	b := r.batching(100, acceptAll)
 	b.settings.Policy.RateLimit, b.settings.Policy.MaxConcurrency = 2, 1
 	b.offer(3000)
 	r.pass(16 * second)
@@ -73,7 +72,7 @@ func TestTheRateLimitAndTheCapCountRequests(t *testing.T) {
 
 func TestABatchIsLimitedInBytes(t *testing.T) {
 	r := newRig(t)
-	b := r.batching(100, second, acceptAll)
+	b := r.batching(100, acceptAll)
 	b.body = make([]byte, 300_000)
 	b.offer(4)
 	b.body = make([]byte, 2<<20)
@@ -85,10 +84,11 @@ func TestABatchIsLimitedInBytes(t *testing.T) {
 func TestAnEventThatIsRefusedTakesNoOtherWithIt(t *testing.T) {
 	for name, policy := range map[string]model.Policy{
 		"the default schedule": {}, "one retry": {Schedule: waits(second)}, "a 4xx is final": {Final4xx: true},
+		"no retries": {Schedule: waits()},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, noJitter)
-			b := r.batching(10, second, func(offsets []int64) int {
+			b := r.batching(10, func(offsets []int64) int {
 				if slices.Contains(offsets, 3) {
 					return 400
 				}
@@ -109,7 +109,7 @@ func TestAnEventThatIsRefusedTakesNoOtherWithIt(t *testing.T) {
 func TestOneFailedRequestIsOnePieceOfEvidence(t *testing.T) {
 	r := newRig(t)
 	failures := 1
-	b := r.batching(100, second, func([]int64) int {
+	b := r.batching(100, func([]int64) int {
 		if failures--; failures >= 0 {
 			return 502
 		}
@@ -118,7 +118,7 @@ func TestOneFailedRequestIsOnePieceOfEvidence(t *testing.T) {
 	b.offer(100)
 	r.pass(10 * minute)
 	equal(t, "delivered", b.deliveredEvents(), 100)
-equal(t, "was ever failing", slices.ContainsFunc(b.outcomes, func(o model.Outcome) bool {
+	equal(t, "was ever failing", slices.ContainsFunc(b.outcomes, func(o model.Outcome) bool {
 		return o.Kind == model.OutcomeHealth && o.Health == model.Failing
 	}), false)
 	between(t, "requests", len(b.sent), 2, 20)
@@ -126,7 +126,7 @@ equal(t, "was ever failing", slices.ContainsFunc(b.outcomes, func(o model.Outcom
 
 func TestABatchKeepsTheOrderOfEachKeyAndWaitsOnlyOnce(t *testing.T) {
 	r := newRig(t)
-	b := r.batching(10, second, acceptAll)
+	b := r.batching(10, acceptAll)
 	b.settings.Policy.Ordered = true
 	b.offerKeys("a", "b", "a", "c", "a", "b")
 	r.pass(1400 * ms)
@@ -140,11 +140,42 @@ func TestABatchKeepsTheOrderOfEachKeyAndWaitsOnlyOnce(t *testing.T) {
 
 func TestAStopSettlesEveryRunOfABatchInFlight(t *testing.T) {
 	r := newRig(t)
-	b := r.batching(5, second, acceptAll)
+	b := r.batching(5, acceptAll)
 	b.offer(5)
 	r.pass(10 * ms)
 	r.restart(second)
 	equal(t, "settled records", len(r.settled), 5)
 	r.pass(5 * second)
 	equal(t, "delivered", b.deliveredEvents(), 5)
+}
+
+func TestBatchesShrinkToWhatTheReceiverTakes(t *testing.T) {
+	r := newRig(t)
+	b := r.batching(100, func(offsets []int64) int {
+		if len(offsets) > 10 {
+			return 413
+		}
+		return 200
+	})
+	for range 600 {
+		b.offer(50)
+		r.pass(second)
+	}
+	r.pass(5 * minute)
+	equal(t, "delivered", b.deliveredEvents(), 30_000)
+	between(t, "requests", len(b.sent), 3000, 6000)
+	equal(t, "health", b.health(), model.Healthy)
+}
+
+func TestABatchOfBinaryBodiesLeavesRoomForBase64(t *testing.T) {
+	r := newRig(t)
+	b := r.batching(100, acceptAll)
+	b.body = make([]byte, 190_000)
+	for range 5 {
+		run := b.newRun()
+		run.ContentType = "application/protobuf"
+		r.Offer(r.now, run)
+	}
+	r.pass(2 * second)
+	same(t, "batches", b.sizes(), 3, 2)
 }

@@ -45,6 +45,8 @@ type lane struct {
 	slots    slotState    // slots.go: one of the node's slots
 	bytes    byteState    // bytes.go: memory for a large body
 
+	batchLimit batchLimit // gathering.go: how large a batch the receiver takes
+
 	// How the endpoint is doing.
 	health         healthState  // health.go
 	probe          probeState   // probe.go: while it is failing

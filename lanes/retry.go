@@ -86,6 +86,9 @@ func (s *Scheduler) reschedule(now model.Millis, a *Attempt, r *model.Result) mo
 	case a.probe:
 	case asksToSlowDown(r) && n <= freeThrottles:
 		run.Due = now.Add(firstWait << max(0, n-1))
+	case a.shared && r.StatusCode != 0 && len(s.cfg.scheduleOf(&settings.Policy)) == 0:
+		// Even with retries off, an event gets one request of its own before it fails for the others in its batch.
+		run.Due, run.Step = now.Add(firstWait), run.Step+1
 	default:
 		if why := s.backOff(now, run, settings.Policy); why != "" {
 			return why

@@ -24,7 +24,7 @@ func documentedMetrics(t *testing.T) map[string]string {
 // The source is read because no one process has every metric, and some begin only with a fault.
 func TestTheMonitoringPageNamesTheMetricsInTheSourceAndNoOthers(t *testing.T) {
 	documented, exists := documentedMetrics(t), map[string]bool{}
-	literal := regexp.MustCompile("(?:\\(|Metrics, |name := )[\"`](hooklane_\\w+)")
+	literal := regexp.MustCompile("(?:\\(|Metrics, |name :?= )[\"`](hooklane_\\w+)")
 	for _, folder := range []string{"cmd/hooklane", "controlplane", "dataplane", "internal", "resolver", "wal"} {
 		must(t, fs.WalkDir(os.DirFS(root), folder, func(path string, _ fs.DirEntry, err error) error {
 			if strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") {

@@ -133,6 +133,16 @@ func TestWhatGetShowsCanBeSentBackWithPatch(t *testing.T) {
 	}
 }
 
+func TestAHiddenTokenParameterDoesNotServeANewServer(t *testing.T) {
+	f := newFixture(t)
+	auth := func(value string) string {
+		return `"auth":{"type":"oauth2","token_url":"https://t.example/","client_id":"i","client_secret":"s","params":{"pwd":"` + value + `"}}`
+	}
+	_, path := f.create("," + auth("hunter2"))
+	f.call("PATCH", path, `{`+auth("********")+`}`).is(200, "auth.params.pwd", "********")
+	f.call("PATCH", path, `{"url":"https://other.example",`+auth("********")+`}`).fails(400, "credentials_required", "auth", "********")
+}
+
 func TestAPingHasTheFormOfTheEvents(t *testing.T) {
 	f := newFixture(t)
 	for fields, want := range map[string][2]string{

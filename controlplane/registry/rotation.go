@@ -16,7 +16,8 @@ const (
 	// over half of the interval. Someone has to read a mail and deploy, and may be away for some days.
 	MaxScheduledOverlap = 7 * 24 * time.Hour
 
-	rotationPoll = time.Second
+	rotationPoll  = time.Second
+	rotationRetry = time.Minute
 	// rotationsPerPoll keeps endpoints that were imported together from crowding out other changes when they come due.
 	rotationsPerPoll = 20
 )
@@ -38,6 +39,12 @@ func (r *Registry) RunRotations(ctx context.Context) error {
 		for _, id := range due {
 			if err := r.rotate(ctx, id); err != nil && ctx.Err() == nil {
 				r.cfg.Logger.Warn("cannot rotate an endpoint's secret", "endpoint", id, "error", err)
+				// It must not stay first in the queue. If the database is at fault, this fails too.
+				_ = r.change(ctx, func(ctx context.Context, tx *transaction) error {
+					tx.Exec(ctx, `UPDATE endpoints SET rotate_ms = $1 WHERE id = $2 AND rotate_ms > 0 AND rotate_ms < $1`,
+						now().Add(rotationRetry), id)
+					return nil
+				})
 			}
 		}
 	}

@@ -126,7 +126,7 @@ func rereadRecord(
 	case corrected != nil:
 		r.Key = nil // an external topic's key need not be a tenant
 	case from != nil:
-		return r, e, cannotResend("the record is from a raw topic, and its headers were not kept" + giveEnvelope)
+		return r, e, cannotResend("the record is from a raw or mapped topic, and its headers were not kept" + giveEnvelope)
 	default:
 		return r, e, cannotResend("this process does not read topic " + b.Topic + ", so the record's format is unknown" +
 			giveEnvelope)

@@ -58,8 +58,8 @@ func authOf(a model.Auth) *Auth {
 	return shown
 }
 
-// secretParam matches the parameters of other grants that are credentials.
-var secretParam = regexp.MustCompile(`(?i)pass|secret|assertion$|token$|key$`)
+// publicParam matches the parameters that are known to be no credentials. Any other is hidden.
+var publicParam = regexp.MustCompile(`(?i)^(resource|realm|tenant|organization|username)$|_(type|id)$`)
 
 func showAuth(a model.Auth) *Auth {
 	shown := authOf(a)
@@ -68,7 +68,7 @@ func showAuth(a model.Auth) *Auth {
 	}
 	shown.Password, shown.ClientSecret, shown.Key = "", "", ""
 	for name := range shown.Params {
-		if secretParam.MatchString(name) {
+		if !publicParam.MatchString(name) {
 			shown.Params[name] = HeaderMask
 		}
 	}
@@ -163,7 +163,7 @@ func (p urlPolicy) checkOAuth(a *model.Auth) (err error) {
 	case a.ClientID == "":
 		return badAuth(".client_id", "is required")
 	case a.ClientSecret == "" && a.Certificate == "":
-		return badAuth(".client_secret", "is required, unless a client_certificate stands in for it")
+		return badAuth(".client_secret", "is required, also in any change to auth, unless a client_certificate stands in for it")
 	}
 	a.TokenURL, err = p.parseURL("auth.token_url", a.TokenURL)
 	return err

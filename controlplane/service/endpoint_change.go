@@ -90,7 +90,7 @@ func applyChange(urls urlPolicy, change *EndpointChange, e *registry.Endpoint) e
 		checkTarget(&e.Target),
 		checkBatch(e),
 		checkRotation(e),
-		checkNewOrigin(auth.Given, change.Headers, &old, &e.Target),
+		checkNewOrigin(auth, change.Headers, &old, &e.Target),
 	)
 	e.Policy.Keyed = e.Target.Destination != nil
 	return err
@@ -236,13 +236,13 @@ func showWithWarnings(c *call, e *registry.Endpoint) Endpoint {
 // checkNewOrigin keeps stored credentials from reaching a server that they were not given for.
 // Otherwise whoever may change an endpoint could have them sent to a server of their own, and
 // read them there. A destination's own credentials are checked by applyCredentials.
-func checkNewOrigin(authGiven bool, headers Optional[map[string]string], old, now *model.Target) error {
+func checkNewOrigin(auth Optional[Auth], headers Optional[map[string]string], old, now *model.Target) error {
 	known := originsOf(old)
 	if !slices.ContainsFunc(originsOf(now), func(o resolver.URL) bool { return !slices.Contains(known, o) }) {
 		return nil
 	}
 	var kept []string
-	if old.Auth != (model.Auth{}) && !authGiven { // a given auth replaces the old auth whole
+	if old.Auth != (model.Auth{}) && (!auth.Given || keepsStoredValue(auth.Value.Params)) {
 		kept = append(kept, "auth")
 	}
 	if len(old.Headers) > 0 && (!headers.Given || keepsStoredValue(headers.Value)) {
@@ -254,7 +254,7 @@ func checkNewOrigin(authGiven bool, headers Optional[map[string]string], old, no
 	message := strings.Join(kept, " and ") +
 		" must be given again, or set to null, in a change to another scheme, host or port: " +
 		"stored credentials are not sent to a new server"
-	if slices.Contains(kept, "headers") {
+	if slices.Contains(kept, "headers") || keepsStoredValue(auth.Value.Params) {
 		message += ", so " + HeaderMask + " keeps no value"
 	}
 	return NewError(KindInvalid, CodeCredentialsRequired, message).at(kept[0])

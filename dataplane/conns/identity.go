@@ -19,7 +19,10 @@ const (
 )
 
 // The names of HTTP's versions in TLS.
-const HTTP1, HTTP2 = "http/1.1", "h2"
+const (
+	HTTP1 = "http/1.1"
+	HTTP2 = "h2"
+)
 
 // ErrURL marks a URL that this node does not allow.
 var ErrURL = errors.New("url")

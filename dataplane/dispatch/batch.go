@@ -50,14 +50,11 @@ func (req *request) formatAndSendBatch() {
 
 // joined returns what stands for some deliveries in a request. Its id is the same whenever they are.
 func joined(deliveries []*model.Delivery) *model.Delivery {
-	whole := &model.Delivery{Tenant: deliveries[0].Tenant, EventType: deliveries[0].EventType}
+	whole := &model.Delivery{Tenant: deliveries[0].Tenant}
 	ids, bodies := make([]string, len(deliveries)), make([][]byte, len(deliveries))
 	for i, d := range deliveries {
 		ids[i], bodies[i] = d.EventID, d.Body
 		whole.Notice = cmp.Or(whole.Notice, d.Notice)
-		if d.EventType != whole.EventType {
-			whole.EventType = ""
-		}
 	}
 	whole.EventID, whole.Body = model.DeriveID(model.BatchPrefix, ids...), contract.JoinBatch(bodies...)
 	return whole

@@ -72,19 +72,25 @@ type webhookAttempt struct {
 	firstRefusal *model.Result // what the other version of HTTP got, if that was tried first
 }
 
-// report ends the attempt, unless it can go on with the other version of HTTP. The endpoint then keeps to that.
+// report ends the attempt, unless it can go on with the other version of HTTP.
 func (a *webhookAttempt) report(r model.Result, now time.Time) {
-	if other := a.Target.http2; other != nil && refusesVersion(&r) {
-		other.preferred.Store(!a.onHTTP2)
-		if a.firstRefusal == nil && !a.clock.Expired() {
+	if other := a.Target.http2; other != nil && (a.onHTTP2 || a.firstRefusal != nil || refusesVersion(&r)) {
+		refused := refusesVersion(&r)
+		if refused && a.firstRefusal == nil && !a.clock.Expired() {
 			again := *a
 			again.firstRefusal = new(r)
 			other.client.sendWith(again, !a.onHTTP2)
 			return
 		}
-		// A server that refuses both may have answered the first, or hung up for a reason of its own.
-		if first := a.firstRefusal; first != nil && r.StatusCode == 0 && first.Fault != model.FaultProtocol {
-			r = *first
+		// The endpoint keeps to HTTP/2 only while that gets answers. One odd refusal of HTTP/1.1 must not strand it there.
+		if !r.LocalFault {
+			other.preferred.Store(a.onHTTP2 && r.StatusCode != 0 && !refused)
+		}
+		// The first try has more to say if it got a status, or if the server hung up on both for a reason of its own.
+		if first := a.firstRefusal; first != nil && r.StatusCode == 0 && !r.LocalFault {
+			if first.StatusCode != 0 && r.Fault != model.FaultTimeout || refused && first.Fault != model.FaultProtocol {
+				r = *first
+			}
 		}
 	}
 	a.clock.Stamp(&r, now)

@@ -135,6 +135,34 @@ func TestATokenThatStopsWorkingIsReplacedAtABoundedRate(t *testing.T) {
 	}
 }
 
+func TestAHandlersErrorDoesNotCostAGoodToken(t *testing.T) {
+	for _, status := range []int{400, 403, 500} {
+		r := newRig(t, conns.Config{})
+		var asked atomic.Int32
+		issuer := r.serveEach(func(*http.Request, []byte) string {
+			if asked.Add(1) > 1 {
+				return withBody("429 Quota", "", "")
+			}
+			return withBody("200 OK", "", `{"access_token":"t"}`)
+		})
+		receiver := r.serveEach(func(_ *http.Request, body []byte) string {
+			if len(body) > 0 {
+				return withBody(fmt.Sprint(status, " No"), "", "")
+			}
+			return ok
+		})
+		target, began := r.prepare(oauthTarget(receiver.url, issuer.url)), time.Now()
+		for range 20 {
+			if good, bad := r.try(target), r.start(target, []byte("x")).next(t); !good.Delivered() || bad.StatusCode != status {
+				t.Fatalf("%d: got %+v and %+v", status, good, bad)
+			}
+		}
+		if most := 2 + int32(time.Since(began)/renewalInterval); asked.Load() > most {
+			t.Errorf("%d: %d token requests", status, asked.Load())
+		}
+	}
+}
+
 func TestEachCertificateThatIsRefusedGetsItsOwnAdvice(t *testing.T) {
 	sign := func(parent *tls.Certificate, name string, change func(*x509.Certificate)) *tls.Certificate {
 		key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))

@@ -26,7 +26,7 @@ const (
 	refusedWait      = 5 * time.Millisecond
 )
 
-var errHTTP1 = errors.New("an HTTP/1 response")
+var errHTTP1 = errors.New("an answer that is not HTTP/2")
 
 // A resend says whether a request that got no response may be sent again at once.
 type resend uint8
@@ -122,6 +122,11 @@ func (r *Request) forHTTP2(ctx context.Context, now time.Time) (*http.Request, e
 	req, err := http.ReadRequest(bufio.NewReaderSize(bytes.NewReader(r.appendHead(buf[:0], now)), lineBytes))
 	if err != nil {
 		return nil, err
+	}
+	// The library would escape the path anew, and "/a%2Fb|c" would become "/a/b%7Cc".
+	req.URL.Opaque, _, _ = strings.Cut(req.RequestURI, "?")
+	if strings.HasPrefix(req.URL.Opaque, "//") {
+		req.URL.Opaque = "//" + req.Host + req.URL.Opaque
 	}
 	req.RequestURI, req.URL.Host, req.URL.Scheme = "", req.Host, "http"
 	if r.Target.route.TLS {

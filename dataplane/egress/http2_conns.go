@@ -1,7 +1,6 @@
 package egress
 
 import (
-	"bytes"
 	"context"
 	"net"
 	"net/http"
@@ -10,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/net/http2"
+
 	"hooklane/dataplane/conns"
 	"hooklane/internal/model"
 )
@@ -17,6 +18,9 @@ import (
 // closeGrace is how long a connection outlasts the deadline of its last request. A request times out by itself,
 // and leaves the others alone. The connection's deadline only ends a write that a peer never reads.
 const closeGrace = time.Second
+
+// frameTypeAt is where a frame has its type. A server's first frame must be its settings.
+const frameTypeAt = 3
 
 // StartHTTP2 speaks HTTP/2 over a connection. To net/http that is plain text, even with TLS beneath.
 //
@@ -56,7 +60,7 @@ func (c *http2Conn) Read(p []byte) (n int, err error) {
 	}
 	n, err = c.Conn.Read(p)
 	switch received := c.received.Add(int64(n)); {
-	case received == int64(n) && bytes.HasPrefix(p[:n], []byte("HTTP/")):
+	case received == int64(n) && n > frameTypeAt && http2.FrameType(p[frameTypeAt]) != http2.FrameSettings:
 		n, err = 0, errHTTP1
 	case received > c.readLimit.Load():
 		n, err = 0, conns.ErrOverrun
@@ -82,12 +86,14 @@ type http2Conns struct {
 
 	mu      sync.Mutex
 	busy    []*http2Conn
-	opening *opening // nil unless a connection is being opened
+	opening *opening // the latest connection that is being opened, if any
+	streams int      // that the server last allowed on a connection; zero before the first
 }
 
 // opening is a connection that the attempts of a burst wait for together. The fields after done may be read once
 // done is closed.
 type opening struct {
+	attempts      int // that count on it; guarded by the mutex
 	done          chan struct{}
 	failed        model.Result // has a Fault if the others would fail alike
 	handshakeWait time.Duration
@@ -96,32 +102,44 @@ type opening struct {
 // acquire reserves a stream for an attempt, or says why it cannot. The caller must release the connection.
 func (h *http2Conns) acquire(ctx context.Context, a *webhookAttempt) (_ *http2Conn, opened bool, failed model.Result) {
 	for {
-		h.mu.Lock()
-		c, other := h.reserve(a), h.opening
-		if c == nil && other == nil {
-			h.opening = &opening{done: make(chan struct{})}
-		}
-		h.mu.Unlock()
+		c, next, isOwn := h.reserveOrJoin(a)
 		switch {
 		case c != nil:
 			h.client.reused.Inc()
 			return c, false, failed
-		case other == nil:
-			c, failed = h.open(ctx, a)
+		case isOwn:
+			c, failed = h.open(ctx, a, next)
 			return c, true, failed
 		}
-		// This needs no deadline of its own. The other attempt has the same timeout, and began no later.
+		// This needs no deadline of its own. The other attempt has the same timeout, and began at about the same time or before.
 		asked := time.Now()
 		select {
-		case <-other.done:
+		case <-next.done:
 		case <-ctx.Done():
 			return nil, false, conns.ShuttingDown()
 		}
-		a.clock.Started = a.clock.Started.Add(min(other.handshakeWait, time.Since(asked)))
-		if other.failed.Fault != "" {
-			return nil, false, other.failed
+		a.clock.Started = a.clock.Started.Add(min(next.handshakeWait, time.Since(asked)))
+		// If the other attempt only ran out of time, this one uses what is left of its own.
+		if failed = next.failed; failed.Fault != "" && (failed.Fault != model.FaultTimeout || a.clock.Expired()) {
+			failed.Shared = true
+			return nil, false, failed
 		}
+		failed = model.Result{}
 	}
+}
+
+// reserveOrJoin returns a connection that has room, or else one to wait for, which may be the caller's own to open.
+func (h *http2Conns) reserveOrJoin(a *webhookAttempt) (_ *http2Conn, _ *opening, isOwn bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if c := h.reserve(a); c != nil {
+		return c, nil, false
+	}
+	if h.opening == nil || h.opening.attempts == h.streams {
+		h.opening, isOwn = &opening{done: make(chan struct{})}, true
+	}
+	h.opening.attempts++
+	return nil, h.opening, isOwn
 }
 
 // reserve returns nil if no connection has room. The caller holds mu.
@@ -152,21 +170,23 @@ func (h *http2Conns) reserve(a *webhookAttempt) *http2Conn {
 	}
 }
 
-// open makes the connection that h.opening stands for.
-func (h *http2Conns) open(ctx context.Context, a *webhookAttempt) (*http2Conn, model.Result) {
+// open makes the connection that others may be waiting for.
+func (h *http2Conns) open(ctx context.Context, a *webhookAttempt, o *opening) (*http2Conn, model.Result) {
 	started := a.clock.Started
 	c, failed := h.connect(ctx, a)
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if c != nil {
-		h.busy = append(h.busy, c)
+		h.busy, h.streams = append(h.busy, c), c.session.InFlight()+c.session.Available()
 	} else if ctx.Err() == nil { // else only this attempt was aborted
-		h.opening.failed = failed
+		o.failed = failed
 	}
-	h.opening.handshakeWait = a.clock.Started.Sub(started)
-	close(h.opening.done)
-	h.opening = nil
+	o.handshakeWait = a.clock.Started.Sub(started)
+	close(o.done)
+	if h.opening == o {
+		h.opening = nil
+	}
 	return c, failed
 }
 

@@ -90,6 +90,40 @@ func TestHTTP2IsUsedOnlyWhereHTTP1IsRefused(t *testing.T) {
 	}
 }
 
+func TestOneOddRefusalDoesNotStrandAnEndpointOnHTTP2(t *testing.T) {
+	for name, toPreface := range map[string]string{"a hang-up": "", "a page": "<!DOCTYPE html>"} {
+		r := newRig(t, conns.Config{})
+		var requests atomic.Int32
+		s := r.serve(nil, func(p *peer) {
+			for req, _ := p.request(); req != nil; req, _ = p.request() {
+				switch {
+				case req.Method == "PRI":
+					p.say(toPreface)
+					return
+				case requests.Add(1) == 2:
+					p.say(withBody("426 Odd", "", ""))
+				default:
+					p.say(ok)
+				}
+			}
+		})
+		target := r.target(s.url, testTimeout)
+		for _, want := range []int{200, 426, 200} {
+			if got := r.try(target); got.StatusCode != want {
+				t.Errorf("%s: got %+v, want %d", name, got, want)
+			}
+		}
+	}
+}
+
+func TestHTTP2KeepsThePathAsItWasTyped(t *testing.T) {
+	r := newRig(t, conns.Config{})
+	s := r.serveGo(false, true, nil, func(w http.ResponseWriter, req *http.Request) { fmt.Fprint(w, req.RequestURI) })
+	for _, path := range []string{"/a%2Fb|c{d}?e=|%20", "//a/b", "/", "/a?"} {
+		r.expectAnswer(r.target(strings.TrimSuffix(s.url, "/in%2Fx?a=b")+path, testTimeout), 200, path)
+	}
+}
+
 func TestHTTP2RequestsArriveSignedThroughASmallWindow(t *testing.T) {
 	r := newRig(t, conns.Config{})
 	s := r.serveGo(false, true, &http.HTTP2Config{MaxReceiveBufferPerStream: 1000}, func(w http.ResponseWriter, req *http.Request) {
@@ -167,8 +201,8 @@ func TestAnHTTP2RequestThatHangsLeavesTheOthersAlone(t *testing.T) {
 	r.expectAnswer(target, 200, "")
 	expectFault(t, hanging.next(t), model.FaultTimeout, "no response within 2s")
 	r.expectAnswer(target, 200, "")
-	if got := s.conns.Load(); got != 2 {
-		t.Errorf("%d connections", got)
+	if got := s.conns.Load(); got != 3 {
+		t.Errorf("%d connections, want one that is kept, and HTTP/1.1 refused at first and after the timeout", got)
 	}
 
 	atShutdown := r.start(target, []byte("x"))

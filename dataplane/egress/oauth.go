@@ -23,6 +23,10 @@ const (
 	keepTokenFailure  = time.Second
 	// Refusals of tokens that used to work bring this many new ones at once, and then one in each interval.
 	renewalBurst, renewalInterval = 10, 10 * time.Second
+	// An answer that may well be about the event brings a new token less and less often, down to one in this time.
+	maxDoubtInterval = 10 * time.Minute
+	// doubtsThatRefuse, with no other answer between them, are taken for a refusal.
+	doubtsThatRefuse = 5
 )
 
 // A tokenVerdict is what a response says of the token that its request had.
@@ -33,14 +37,17 @@ const (
 	// tokenDoubted is what some gateways answer to an expired token, and handlers to much else. The next attempt
 	// has a new token, but this request may have reached the handler, and is not sent again.
 	tokenDoubted
+	tokenForbidden // is doubted likewise, but the request has not been handled
 	tokenRefused
 )
 
 func verdictOf(status int) tokenVerdict {
 	const pageExpired, loginTimeout, invalidToken = 419, 440, 498 // of Laravel, IIS and ArcGIS
 	switch status {
-	case http.StatusUnauthorized, http.StatusForbidden, pageExpired, loginTimeout, invalidToken:
+	case http.StatusUnauthorized, pageExpired, loginTimeout, invalidToken:
 		return tokenRefused
+	case http.StatusForbidden:
+		return tokenForbidden
 	case http.StatusFound, http.StatusSeeOther, http.StatusTemporaryRedirect, // to a login page
 		http.StatusBadRequest, http.StatusProxyAuthRequired, http.StatusInternalServerError:
 		return tokenDoubted
@@ -91,6 +98,9 @@ func (o *oauthAttempt) awaitToken(ctx context.Context, mustRequest bool) {
 }
 
 func (o *oauthAttempt) sendWithToken() {
+	if o.token.failure.Fault != "" {
+		o.token = o.attempt.Target.tokens.fallBack(o.token)
+	}
 	switch a := o.attempt; {
 	case o.token.failure.Fault != "":
 		a.report(o.token.failure, time.Now())
@@ -104,14 +114,21 @@ func (o *oauthAttempt) sendWithToken() {
 
 // Report implements Reporter.
 func (o *oauthAttempt) Report(r model.Result) {
-	tokens := o.attempt.Target.tokens
+	tokens, again := o.attempt.Target.tokens, false
 	switch verdict := verdictOf(r.StatusCode); {
 	case r.StatusCode == 0:
 	case verdict == tokenAccepted:
 		o.token.accepted.Store(true)
-	case verdict == tokenDoubted:
-		tokens.doubt(o.token)
-	case tokens.reject(o.token) && !o.resent:
+		o.token.doubts.Store(0)
+		if o.resent {
+			tokens.renewalHelped()
+		}
+	case verdict == tokenRefused:
+		again = tokens.reject(o.token)
+	default:
+		again = tokens.doubt(o.token) && verdict == tokenForbidden
+	}
+	if again && !o.resent {
 		o.resent = true
 		o.send()
 		return
@@ -128,6 +145,7 @@ type token struct {
 	requestedAt, renewAt time.Time
 	handshakeWait        time.Duration // which does not count toward the timeouts of the attempts that waited
 	accepted             atomic.Bool   // by the receiver, at least once
+	doubts               atomic.Int32  // since it was last accepted
 }
 
 func (t *token) isDone() bool {
@@ -149,6 +167,10 @@ type tokenSource struct {
 	mu       sync.Mutex
 	latest   *token // nil before the first request, and after a rejection
 	renewals *rate.Limiter
+
+	doubted       *token // the last that was dropped on a doubt. It serves again if no other can be had
+	doubtedAt     time.Time
+	doubtInterval time.Duration
 }
 
 func (c *Client) newTokenSource(auth model.Auth, id *conns.Identity) (*tokenSource, error) {
@@ -177,16 +199,43 @@ func (s *tokenSource) reject(t *token) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.latest == t && (time.Since(t.requestedAt) > keepRejectedToken || t.accepted.Load() && s.renewals.Allow()) {
-		s.latest = nil
+		s.latest, s.doubted = nil, nil
 	}
 	return s.latest != t
 }
 
-// doubt drops a token that used to work. It does so only if there has been no renewal lately.
-func (s *tokenSource) doubt(t *token) {
+// doubt is reject for an answer that may have nothing to do with the token.
+func (s *tokenSource) doubt(t *token) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.latest == t && t.accepted.Load() && s.renewals.Tokens() >= renewalBurst && s.renewals.Allow() {
-		s.latest = nil
+	waited := time.Since(s.doubtedAt)
+	isDue := t.doubts.Add(1) == doubtsThatRefuse || waited >= s.doubtInterval
+	if s.latest == t && isDue && (t.accepted.Load() || time.Since(t.requestedAt) > keepRejectedToken) && s.renewals.Allow() {
+		if waited > 2*maxDoubtInterval {
+			s.doubtInterval = 0
+		}
+		s.latest, s.doubted, s.doubtedAt = nil, t, time.Now()
+		s.doubtInterval = min(max(renewalInterval, 2*s.doubtInterval), maxDoubtInterval)
 	}
+	return s.latest != t
+}
+
+// renewalHelped notes that a request was accepted with a new token, after it had failed with the old one.
+func (s *tokenSource) renewalHelped() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.doubted, s.doubtInterval = nil, 0
+}
+
+// fallBack returns the doubted token in place of a request that has failed, while its stated life lasts.
+func (s *tokenSource) fallBack(failed *token) *token {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.doubted == nil || !time.Now().Before(s.doubted.renewAt) {
+		return failed
+	}
+	if s.latest == failed {
+		s.latest = s.doubted
+	}
+	return s.doubted
 }

@@ -41,7 +41,7 @@ func Preview(ctx context.Context, cfg Config, topic string, records int) (previe
 	if state.identities, err = source.Identities(ctx, cfg.Stream, []string{topic}); err != nil {
 		return nil, err
 	}
-	latest, err := latestRecords(ctx, cfg.Stream, topic, records)
+	latest, err := latestRecords(ctx, &cfg, topic, records)
 	if err != nil {
 		return nil, err
 	}
@@ -57,15 +57,15 @@ func Preview(ctx context.Context, cfg Config, topic string, records int) (previe
 }
 
 // latestRecords goes by the records' timestamps between partitions.
-func latestRecords(ctx context.Context, s stream.Stream, topic string, n int) (latest []stream.Record, _ error) {
-	ends, err := s.Ends(ctx, topic)
+func latestRecords(ctx context.Context, cfg *Config, topic string, n int) (latest []stream.Record, _ error) {
+	ends, err := cfg.Stream.Ends(ctx, topic)
 	if err != nil {
 		return nil, err
 	}
 	for p, end := range ends {
 		// Each record may be followed by its transaction's marker.
-		err := s.Scan(ctx, p, max(0, end-2*int64(n)), end, func(r *stream.Record) (more bool) {
-			if !source.IsTombstone(r) {
+		err := cfg.Stream.Scan(ctx, p, max(0, end-2*int64(n)), end, func(r *stream.Record) (more bool) {
+			if !cfg.Sources.Topic(topic).IsTombstone(r) {
 				latest = append(latest, r.Clone())
 			}
 			return true

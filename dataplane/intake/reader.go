@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"hooklane/internal/source"
 	"hooklane/internal/stream"
 )
 
@@ -203,7 +202,7 @@ func (rd *reader) noteRecord(r *stream.Record) *partitionFetch {
 }
 
 func (rd *reader) routeOrDefer(ctx context.Context, p *partitionFetch, r *stream.Record, spare *budget) error {
-	if source.IsTombstone(r) {
+	if rd.cfg.Sources.Topic(r.Topic).IsTombstone(r) {
 		return nil
 	}
 	// Finding the tenant is a pass over the bytes, which most events do not need.

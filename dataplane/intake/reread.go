@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"hooklane/internal/source"
 	"hooklane/internal/stream"
 	"hooklane/internal/task"
 	"hooklane/internal/window"
@@ -158,7 +157,7 @@ func (b *backlog) scan(ctx context.Context, group []*reread) error {
 			return false
 		}
 		var r *reread
-		if !source.IsTombstone(record) {
+		if !topic.IsTombstone(record) {
 			r = open[b.cfg.tenantOf(record)]
 		}
 		if r != nil && r.from <= record.Offset && record.Offset < r.end && !b.memory.keepReread(r, record) {

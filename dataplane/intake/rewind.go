@@ -163,7 +163,7 @@ func (w *rewinder) scan(ctx context.Context, p stream.Partition, left *stream.Ra
 			w.reported = now
 		}
 		// Timestamps need not rise, so the range may hold records from before the rewind's time.
-		if !source.IsTombstone(r) && model.MillisOf(r.Time) >= model.MillisOf(w.To) {
+		if !w.router.cfg.Sources.Topic(r.Topic).IsTombstone(r) && model.MillisOf(r.Time) >= model.MillisOf(w.To) {
 			w.router.begin(now)
 			routeErr = w.routeRecord(ctx, r)
 		}

@@ -142,7 +142,8 @@ func explain(err error, expression string) error {
 	case kind == "no such key", strings.HasPrefix(kind, "no such attribute"), kind == "index out of bounds":
 		return errors.New("the event lacks a value that it reads")
 	case kind == "no such overload":
-		return errors.New("a value is null, or of another type than it expects")
+		return errors.New("a value is null, or of another type than it expects: " +
+			"+ and * need one type on both sides, which string() and double() give")
 	}
 	return errors.New("a value could not be converted or computed")
 }

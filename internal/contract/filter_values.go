@@ -49,9 +49,11 @@ func (a adapter) NativeToValue(value any) ref.Val {
 	case *lazyValue:
 		if v.decoded == nil {
 			v.decoded = a.NativeToValue(v.decode())
-			if object, is := v.decoded.(lazyMap); is {
-				object.text = v.text
-				v.decoded = object
+			switch container := v.decoded.(type) {
+			case lazyMap:
+				v.decoded = lazyMap{container.Mapper, v.text}
+			case traits.Lister:
+				v.decoded = lazyList{container, v.text}
 			}
 		}
 		return v.decoded
@@ -62,6 +64,15 @@ func (a adapter) NativeToValue(value any) ref.Val {
 	}
 	return types.DefaultTypeAdapter.NativeToValue(value)
 }
+
+// lazyList is a list of the event, with its JSON as the event has it.
+type lazyList struct {
+	traits.Lister
+	text string
+}
+
+// IsZeroValue implements traits.Zeroer.
+func (l lazyList) IsZeroValue() bool { return l.Size() == types.IntZero }
 
 type lazyMap struct {
 	traits.Mapper

@@ -3,6 +3,7 @@ package contract
 import (
 	"encoding/json"
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -105,7 +106,8 @@ func TestTemplates(t *testing.T) {
 		`{"at": timestamp(event.created_at) + duration("1h"), "n": text(data.none)}`: `{"at":"2026-03-04T06:06:07Z","n":"null"}`,
 
 		`{"text": data.gone}`:        "render: the template failed: the event has no gone there; ask with has() first",
-		`{"text": "a" + data.total}`: "render: the template failed: a value is null, or of another type than it expects",
+		`{"text": "a" + data.total}`: "render: the template failed: a value is null, or of another type than it expects: " +
+			"+ and * need one type on both sides, which string() and double() give",
 		`{"n": 0.0 / 0.0}`:           "render: the template failed: " + errNotAValue.Error(),
 		`{1: 2}`:                     "render: the template failed: " + errNotAValue.Error(),
 	} {
@@ -148,6 +150,17 @@ func TestATemplateIsBounded(t *testing.T) {
 		if _, err := CheckFormat(model.PayloadFormat{Template: template}); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("%.50s: got %v, want %q", template, err, says)
 		}
+	}
+}
+
+func TestATemplateDoesNotCopyASumOfLists(t *testing.T) {
+	e := withData(t, `{"e":[0],"s":[`+strings.Repeat("0,", 99)+`0],"l":[`+strings.Repeat("0,", 20_000)+`0]}`)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	got := rendered(t, e, model.PayloadFormat{Template: `data.s.map(x, text(data.l + data.e, 2))`}, false)
+	runtime.ReadMemStats(&after)
+	if used := after.TotalAlloc - before.TotalAlloc; !strings.HasPrefix(got, `["[…",`) || used > 15<<20 {
+		t.Errorf("it allocated %d bytes for %.50s", used, got)
 	}
 }
 

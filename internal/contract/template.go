@@ -116,10 +116,10 @@ func compileTemplate(text string) (*template, error) {
 	})
 	const example = `{"text": "Paid " + text(data.order)}, or slack, teams or discord`
 	if err != nil {
-		return nil, fmt.Errorf("%w. One that is: %s", err, example)
+		return nil, fmt.Errorf("%w. An example, with its keys in quotes: %s", err, example)
 	}
 	if kind := tree.OutputType().Kind(); kind != types.MapKind && kind != types.ListKind && kind != types.DynKind {
-		return nil, fmt.Errorf("must give the whole JSON body, not %s. One that does: %s", tree.OutputType(), example)
+		return nil, fmt.Errorf("must give the whole JSON body, not %s. An example: %s", tree.OutputType(), example)
 	}
 	t := &template{text: text, tree: tree}
 	t.program, err = env.Program(tree, costOptions(tree.NativeRep(), maxCost)...)

@@ -100,17 +100,13 @@ func (w *valueWriter) object(m traits.Mapper) error {
 	})
 }
 
+// list never asks for the list's Value. For a sum of lists that would copy them all, at no charge.
 func (w *valueWriter) list(l traits.Lister) error {
-	own, _ := l.Value().([]any)
+	if own, is := l.(lazyList); is {
+		return w.add(own.text)
+	}
 	size, _ := l.Size().(types.Int)
-	return w.each("[", "]", int(size), func(i int) error {
-		if i < len(own) {
-			if item, isLazy := own[i].(*lazyValue); isLazy {
-				return w.add(item.text)
-			}
-		}
-		return w.write(l.Get(types.Int(i)))
-	})
+	return w.each("[", "]", int(size), func(i int) error { return w.write(l.Get(types.Int(i))) })
 }
 
 func (w *valueWriter) each(opening, closing string, n int, write func(i int) error) error {

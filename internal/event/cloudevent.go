@@ -28,16 +28,20 @@ const (
 	// CloudEventsType starts the content type of a structured CloudEvent, and of a batch of them.
 	CloudEventsType = "application/cloudevents"
 
-	specVersion = "specversion"
-	dataBase64  = "data_base64"
+	specVersion     = "specversion"
+	sourceAttribute = "source"
+	dataBase64      = "data_base64"
 	// kafkaAttribute starts the header of each attribute, in Kafka's binary mode.
 	kafkaAttribute = "ce_"
 )
 
-// takeAttributes follows Parse's first pass over a structured CloudEvent. An extension attribute that is named like
-// a field of an envelope, such as tenant, has set that field.
+// takeAttributes follows Parse's first pass over an event that has a specversion. An extension attribute that is named
+// like a field of an envelope, such as tenant, has set that field.
+//
+// An event that lacks what a CloudEvent needs stays an envelope, with a warning.
 func (e *Event) takeAttributes(structured string) error {
-	var source, subject, partitionKey, encoded string
+	var source, subject, partitionKey, encoded, created string
+	var unfit []string
 	attributes := []byte{'{'}
 	jsonscan.Walk(structured, maxDepth, func(quoted, value string) {
 		if value == "null" {
@@ -45,34 +49,50 @@ func (e *Event) takeAttributes(structured string) error {
 		}
 		name := jsonscan.Unquote(quoted)
 		switch name {
-		case "source":
+		case sourceAttribute:
 			source = value
+		case "id":
+			if value[0] != '"' && isScalar(value) { // the specification has a string
+				value = `"` + value + `"`
+			}
 		case "subject":
 			subject = value
 		case "partitionkey":
 			partitionKey = value
 		case "time":
-			e.raw[fieldCreatedAt] = value
+			created = value
 			return
 		case dataBase64:
 			encoded, quoted, value = value, `"`+DataEncoding+`"`, `"base64"`
 		case DataEncoding:
 			return
 		}
-		if f, isField := fieldNamed(name); !isField || isAttribute(f, value) {
+		switch f, isField := fieldNamed(name); {
+		case !isField && !isScalar(value): // no attribute is an object or a list, so it was not meant to be sent
+			unfit = append(unfit, name)
+		case !isField, isAttribute(f, value):
 			attributes = append(append(append(append(attributes, quoted...), ':'), value...), ',')
 		}
 	})
-	attributes[len(attributes)-1] = '}' // there is at least specversion
+	attributes[len(attributes)-1] = '}'
 
 	id, from := textOf(gjson.Parse(e.raw[fieldID])), gjson.Parse(source).Str
-	switch {
-	case id == "":
-		return invalidField(fieldID, "is required in a CloudEvent")
-	case from == "":
-		return &Error{Code: CodeInvalid, Field: "source", Message: "source is required in a CloudEvent"}
-	case encoded != "" && e.raw[fieldData] != "" && e.raw[fieldData] != "null":
+	hasData := e.raw[fieldData] != "" && e.raw[fieldData] != "null"
+	switch payload := e.raw[fieldPayload]; {
+	case id == "", from == "", len(attributes) == 1, payload != "" && !hasData && encoded == "":
+		e.ignore(specVersion)
+		return nil
+	case encoded != "" && hasData:
 		return invalidField(fieldData, "cannot be used together with "+dataBase64)
+	}
+	e.ignored = nil
+	for _, name := range unfit {
+		e.ignore(name)
+	}
+	if _, err := parseCreatedAt(created); err != nil {
+		e.ignore("time")
+	} else {
+		e.raw[fieldCreatedAt] = cmp.Or(created, e.raw[fieldCreatedAt])
 	}
 	if _, usable := ParseLabel(id); usable { // so that the event can be found by its own id
 		e.raw[fieldTags] = cmp.Or(e.raw[fieldTags], e.raw[fieldID])
@@ -85,21 +105,27 @@ func (e *Event) takeAttributes(structured string) error {
 	e.raw[fieldResourceID] = cmp.Or(e.raw[fieldResourceID], subject)
 	e.raw[fieldOrderingKey] = cmp.Or(e.raw[fieldOrderingKey], partitionKey)
 	e.raw[fieldData], e.raw[fieldPayload] = cmp.Or(encoded, e.raw[fieldData], "null"), ""
-	e.raw[fieldCloudEvent], e.ignored = view(attributes), nil
+	e.raw[fieldCloudEvent] = view(attributes)
 	return nil
 }
 
 // isAttribute reports whether a field of an envelope is also one of the attributes to keep.
 func isAttribute(f field, value string) bool {
-	scalar := value[0] != '{' && value[0] != '['
-	return f != fieldType && f != fieldData && scalar && !strings.Contains(fieldNames[f], "_")
+	return f != fieldType && f != fieldData && isScalar(value) && !strings.Contains(fieldNames[f], "_")
 }
+
+func isScalar(value string) bool { return value[0] != '{' && value[0] != '[' }
 
 // IsCloudEvent reports whether the event came as a CloudEvent.
 func (e *Event) IsCloudEvent() bool { return e.raw[fieldCloudEvent] != "" }
 
 // Structured returns the JSON form of a CloudEvent that came in binary mode. The error is an *Error.
 func Structured(attributes map[string]string, contentType string, data []byte) ([]byte, error) {
+	for _, name := range []string{"id", sourceAttribute} {
+		if attributes[name] == "" {
+			return nil, &Error{Code: CodeInvalid, Field: name, Message: name + " is required in a CloudEvent"}
+		}
+	}
 	if contentType != "" {
 		attributes["datacontenttype"] = contentType
 	}
@@ -139,14 +165,28 @@ func IsStructured(contentType string) bool {
 	return strings.HasPrefix(strings.ToLower(strings.TrimSpace(contentType)), CloudEventsType)
 }
 
-// IsBinaryCloudEvent reports whether a record's headers are the attributes of a CloudEvent.
-func IsBinaryCloudEvent(r *stream.Record) bool {
-	return header(r, kafkaAttribute+specVersion) != "" && !IsStructured(header(r, headerContentType))
+// IsBinaryCloudEvent reports whether a record's headers are the attributes of its event.
+func (m *Mapping) IsBinaryCloudEvent(r *stream.Record) bool {
+	if header(r, kafkaAttribute+specVersion) == "" || IsStructured(header(r, headerContentType)) {
+		return false
+	}
+	if m != nil {
+		return m.Format == FormatCloudEvents
+	}
+	// A service may pass on the headers of the record that it is answering. On a topic of envelopes, its own
+	// envelope must not then go out whole, as the data of another type, to the tenant in the key.
+	var has [fieldCount]bool
+	for name := range lenientRoot(r.Value).ForEach {
+		if f, known := fieldNamed(name.Str); known {
+			has[f] = true
+		}
+	}
+	return !has[fieldType] || !has[fieldData] && !has[fieldPayload]
 }
 
 // envelopeOf returns what Parse takes of a record that is not raw. The error is an *Error.
-func envelopeOf(r *stream.Record) ([]byte, error) {
-	if !IsBinaryCloudEvent(r) {
+func (m *Mapping) envelopeOf(r *stream.Record) ([]byte, error) {
+	if !m.IsBinaryCloudEvent(r) {
 		return withoutPrefix(r.Value), nil
 	}
 	attributes := map[string]string{}

@@ -35,8 +35,30 @@ func TestACloudEventKeepsItsAttributes(t *testing.T) {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
 	}
-	for was, says := range map[string]string{`"id"`: "id is required in a CloudEvent", `"source"`: "source is required", `"type"`: "type is required"} {
-		expectSummary(t, nil, record("", strings.Replace(sampleCloudEvent, was, `"x"`, 1)), says)
+	expectSummary(t, nil, record("", strings.Replace(sampleCloudEvent, `"type"`, `"x"`, 1)), "type is required")
+	expectSummary(t, nil, record("", "1", "ce_specversion=1.0", "ce_id=1", "ce_type=t"), "source is required in a CloudEvent")
+}
+
+func TestAnEnvelopeThatLooksLikeACloudEventStaysAnEnvelope(t *testing.T) {
+	passedOn := []string{"ce_specversion=1.0", "ce_id=1", "ce_source=/s", "ce_type=upstream"}
+	r := record("1001", `{"tenant":"acme","id":"e1","type":"order.paid","data":1,"internal":"secret"}`, passedOn...)
+	if got := summary(nil, r); !strings.HasPrefix(got, "acme") || strings.Contains(got, "secret") || (*Mapping)(nil).PeekType(r) != "order.paid" {
+		t.Errorf("got %s", got)
+	}
+	if new(Mapping).IsBinaryCloudEvent(r) {
+		t.Error("a raw topic reads the headers of a CloudEvent")
+	}
+	for fields, want := range map[string][2]string{
+		`"id":"1","source":"/s","payload":{"a":1}`:              {`{"a":1}`, "specversion was ignored"},
+		`"id":"1","data":1`:                                     {`{"id":"1",`, "specversion was ignored"},
+		`"id":"1","source":"/s","data":1,"time":""`:             {`"cloudevent":{`, "time was ignored"},
+		`"id":"1","source":"/s","data":1,"internal":{"cost":3}`: {`"source":"/s"}}`, `"internal" is not a field`},
+	} {
+		e, err := Parse([]byte(`{"specversion":"1.0","type":"t",`+fields+`}`), limit)
+		body, warnings := string(e.AppendBody(nil, recorded)), strings.Join(e.Warnings(), " ")
+		if err != nil || !strings.Contains(body, want[0]) || !strings.Contains(warnings, want[1]) {
+			t.Errorf("%s gave %s, %q, %v", fields, body, warnings, err)
+		}
 	}
 }
 

@@ -33,6 +33,7 @@ type Mapping struct {
 
 	places     [fieldCount][]Place // only tags and channels have several
 	readsValue bool
+	topFields  []string // of the value, that any place reads
 }
 
 // mappable lists the fields that a Mapping can find.
@@ -74,6 +75,7 @@ func (m *Mapping) Set(name, text string) error {
 		}
 		m.places[f] = append(m.places[f], p)
 		m.readsValue = m.readsValue || p.readsValue()
+		m.topFields = append(m.topFields, p.topFields()...)
 	}
 	return nil
 }
@@ -149,7 +151,7 @@ func (m *Mapping) Parse(r *stream.Record, maxBytes int) (e Event, err error) {
 	}
 	in := mappedRecord{Record: r, mapping: m}
 	if m.NeedsRegistry() {
-		err = in.decode(schema.Options{MaxBytes: maxBytes})
+		err = in.decode(schema.Options{MaxBytes: maxBytes, Fields: m.fieldsToDecode()})
 		e.raw[fieldPayload] = in.root.Raw
 	} else {
 		e.raw[fieldPayload], e.ContentType, err = in.takeValue(maxBytes)
@@ -173,9 +175,18 @@ func (m *Mapping) Parse(r *stream.Record, maxBytes int) (e Event, err error) {
 	return e, err
 }
 
+// fieldsToDecode returns nil for all. An internal field that is never sent must not fail a Protobuf record, as an Any
+// of an unknown type would. Avro has no such values, and must be read through in any case.
+func (m *Mapping) fieldsToDecode() []string {
+	if data := m.place(fieldData); m.Format != FormatProtobuf || !data.isSet() || data.isWholeValue() {
+		return nil
+	}
+	return m.topFields
+}
+
 // parseEnvelope reads an envelope or a CloudEvent. What is mapped replaces what the CloudEvent says.
 func (m *Mapping) parseEnvelope(r *stream.Record, maxBytes int) (Event, error) {
-	value, err := envelopeOf(r)
+	value, err := m.envelopeOf(r)
 	if err != nil {
 		return Event{}, err
 	}
@@ -183,34 +194,39 @@ func (m *Mapping) parseEnvelope(r *stream.Record, maxBytes int) (Event, error) {
 	switch {
 	case m == nil:
 		return e, err
+	case lenientRoot(value).IsArray():
+		return Event{}, invalid("the record is a batch: write one CloudEvent in each record")
 	case !e.IsCloudEvent() && !lenientRoot(value).Get(specVersion).Exists():
 		return Event{}, invalid("the record is no CloudEvent: it has no header ce_specversion, and no specversion in its value")
+	case !e.IsCloudEvent() && err == nil:
+		return Event{}, invalid("the record is no CloudEvent: it needs an id and a source, and data in place of payload")
 	case err != nil:
 		return Event{}, err
 	}
-	return mappedRecord{Record: r, mapping: m, root: lenientRoot(value)}.override(e)
+	in := mappedRecord{Record: r, mapping: m, root: lenientRoot(value)}
+	return in.override(e)
 }
 
 // override replaces the fields of a CloudEvent that are mapped.
-func (in mappedRecord) override(e Event) (_ Event, err error) {
+func (r *mappedRecord) override(e Event) (_ Event, err error) {
 	for _, name := range []struct {
 		field
 		into  *string
 		parse func(string) (string, error)
 		find  func(field, *Place, func(string) (string, error)) (string, error)
 	}{
-		{fieldType, &e.Type, model.ParseEventType, in.require},
-		{fieldTenant, &e.Tenant, model.ParseTenant, in.require},
-		{fieldID, &e.ID, parseID, in.require},
-		{fieldOrderingKey, &e.OrderingKey, parseOrderingKey, in.find},
+		{fieldType, &e.Type, model.ParseEventType, r.require},
+		{fieldTenant, &e.Tenant, model.ParseTenant, r.require},
+		{fieldID, &e.ID, parseID, r.require},
+		{fieldOrderingKey, &e.OrderingKey, parseOrderingKey, r.find},
 	} {
-		if p := in.mapping.place(name.field); p.isSet() {
+		if p := r.mapping.place(name.field); p.isSet() {
 			if *name.into, err = name.find(name.field, p, name.parse); err != nil {
 				return e, err
 			}
 		}
 	}
-	err = in.fillOptional(&e)
+	err = r.fillOptional(&e)
 	return e, err
 }
 

@@ -154,4 +154,20 @@ func TestRecordsWithSchemas(t *testing.T) {
 	if tenant, _ := m.PeekTenant(r); tenant != "m" {
 		t.Errorf("peeked %q", tenant)
 	}
+
+	// Its JSON has neither the bool nor the enum, and the Any holds a type that the schema does not know.
+	proto = server.Add(sr.TypeProtobuf, `syntax = "proto3"; import "google/protobuf/any.proto";
+		message M { Meta meta = 1; string shopId = 2; google.protobuf.Any audit = 3; }
+		message Meta { bool livemode = 1; Kind kind = 2; int32 number = 3; } enum Kind { PAID = 0; }`)
+	m = mappingOf(t, "type=$.meta.kind", "tenant={$.meta.livemode}:{$.shop_id}", "id=$.meta.number", "data=$.meta")
+	m.Format = FormatProtobuf
+	r = ready(&m, record("", string(proto.Frame([]byte("\x00\x0a\x00\x12\x01m\x1a\x05\x0a\x03a/b")))))
+	expectSummary(t, &m, r, `false:m |  |  | {"id":"","type":"PAID",`)
+	if tenant, _ := m.PeekTenant(r); tenant != "false:m" {
+		t.Errorf("peeked %q", tenant)
+	}
+	m = mappingOf(t, "type=const:t", "data=$.meta")
+	m.Format = FormatProtobuf
+	r.Key = proto.Frame([]byte("\x00\x12\x01m"))
+	expectSummary(t, &m, ready(&m, r), "must be a string or a number, not an object")
 }

@@ -90,7 +90,7 @@ func Parse(value []byte, maxBytes int) (Event, error) {
 	if err != nil {
 		return Event{}, err
 	}
-	if timestamp != "" && !isCloud {
+	if timestamp != "" && !e.IsCloudEvent() {
 		e.takeTimestamp(timestamp)
 	}
 	return e, nil

@@ -22,7 +22,7 @@ func PeekTenant(value []byte) string { return peekEnvelope(value, fieldTenant) }
 // PeekType returns the type of a record.
 func (m *Mapping) PeekType(r *stream.Record) string {
 	if m.leavesToEnvelope(fieldType) {
-		return peekRecord(r, fieldType)
+		return m.peekRecord(r, fieldType)
 	}
 	return m.peek(r, fieldType, m.place(fieldType))
 }
@@ -30,7 +30,7 @@ func (m *Mapping) PeekType(r *stream.Record) string {
 // PeekTenant returns the tenant that a record names. keyStandsIn says that the record's key is the tenant if it names none.
 func (m *Mapping) PeekTenant(r *stream.Record) (tenant string, keyStandsIn bool) {
 	if m.leavesToEnvelope(fieldTenant) {
-		return peekRecord(r, fieldTenant), true
+		return m.peekRecord(r, fieldTenant), true
 	}
 	return m.peek(r, fieldTenant, m.tenantPlace(r)), false
 }
@@ -50,8 +50,8 @@ func (m *Mapping) leavesToEnvelope(f field) bool {
 	return m == nil || m.Format == FormatCloudEvents && !m.place(f).isSet()
 }
 
-func peekRecord(r *stream.Record, f field) string {
-	if IsBinaryCloudEvent(r) {
+func (m *Mapping) peekRecord(r *stream.Record, f field) string {
+	if m.IsBinaryCloudEvent(r) {
 		return strings.TrimSpace(header(r, kafkaAttribute+fieldNames[f]))
 	}
 	return peekEnvelope(r.Value, f)
@@ -73,7 +73,7 @@ func (m *Mapping) peek(r *stream.Record, f field, p *Place) string {
 	case m.NeedsRegistry():
 		_ = in.decode(schema.Options{MaxBytes: maxPeekedBytes, Fields: p.topFields()}) // it then finds nothing
 	case m.Format == FormatCloudEvents:
-		value, _ := envelopeOf(r) // likewise
+		value, _ := m.envelopeOf(r) // likewise
 		in.root = lenientRoot(value)
 	default:
 		in.root = lenientRoot(r.Value)

@@ -1,12 +1,14 @@
 package event
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/tidwall/gjson"
 	"golang.org/x/net/http/httpguts"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"hooklane/internal/model"
 	"hooklane/internal/schema"
@@ -28,7 +30,7 @@ type mappedRecord struct {
 
 	root       gjson.Result // the value as JSON, if a Place is in it or it has a schema
 	schemaName string
-	camelCase  bool // see schema.Decoded
+	message    protoreflect.MessageDescriptor // if the value is Protobuf
 }
 
 // decode reads a value that has a schema.
@@ -46,7 +48,7 @@ func (r *mappedRecord) decode(o schema.Options) error {
 	case err != nil:
 		return invalid("the record %v", err)
 	}
-	r.root, r.schemaName, r.camelCase = gjson.Parse(view(decoded.JSON)), decoded.Name, decoded.CamelCase
+	r.root, r.schemaName, r.message = gjson.Parse(view(decoded.JSON)), decoded.Name, decoded.Message
 	return nil
 }
 
@@ -79,15 +81,25 @@ func (r *mappedRecord) takeValue(maxBytes int) (body, contentType string, err er
 
 // get follows a path in the value.
 func (r *mappedRecord) get(p *Place) gjson.Result {
-	if !r.camelCase && !p.isWholeValue() {
+	if r.message == nil && !p.isWholeValue() {
 		return r.root.Get(p.name)
 	}
 	// People write a Protobuf field's name as its schema has it. A map's keys are never renamed.
-	v := r.root
+	v, message := r.root, r.message
 	for _, step := range p.steps {
 		next := v.Get(gjson.Escape(step))
 		if !next.Exists() {
 			next = v.Get(gjson.Escape(schema.JSONName(step)))
+		}
+		if message != nil && v.IsObject() { // an index into a list leaves the message as it is
+			f := schema.FieldOf(message, step)
+			message = nil
+			if f != nil && !f.IsMap() {
+				message = f.Message()
+			}
+			if f != nil && !next.Exists() {
+				next = gjson.Parse(cmp.Or(v.Get(gjson.Escape(f.JSONName())).Raw, schema.ImpliedJSON(f)))
+			}
 		}
 		v = next
 	}
@@ -200,7 +212,8 @@ func (r *mappedRecord) decodeKey(frame schema.Frame) (string, error) {
 		return "", err
 	}
 	key := gjson.Parse(view(decoded.JSON))
-	if fields := key.Map(); len(fields) == 1 {
+	hasOthers := decoded.Message != nil && decoded.Message.Fields().Len() > 1 // which may have their defaults
+	if fields := key.Map(); len(fields) == 1 && !hasOthers {
 		for _, only := range fields {
 			key = only
 		}

@@ -27,6 +27,8 @@ func checkJSON(value []byte, what string, depth int, member func(name, value str
 		return invalid("the %s starts with a schema-registry prefix: send plain JSON", what)
 	case hasRegistryPrefix(view(value)):
 		return invalid("the %s starts with a schema-registry prefix, and is not JSON after it: %s", what, setFormat)
+	case bytes.HasPrefix(value, []byte("\x1f\x8b")):
+		return invalid("the %s is compressed with gzip: over HTTP, send Content-Encoding: gzip", what)
 	case !utf8.Valid(value):
 		return invalid("the %s is not UTF-8", what)
 	case jsonscan.Walk(view(value), depth, member):

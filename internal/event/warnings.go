@@ -21,10 +21,15 @@ func (e *Event) HasWarnings() bool { return len(e.ignored) > 0 }
 func (e *Event) Warnings() (warnings []string) {
 	for _, name := range e.ignored {
 		warning := fmt.Sprintf("%.*q is not a field of an event, and was ignored", maxQuotedChars, name)
-		if meant, found := fieldLike(name); found {
+		switch meant, found := fieldLike(name); {
+		case found:
 			warning += "; did you mean " + fieldNames[meant] + "?"
-		} else if name == timestampField {
+		case name == timestampField:
 			warning = "timestamp was ignored, since it is not a time, or the event has a created_at"
+		case name == specVersion:
+			warning = "specversion was ignored, since a CloudEvent needs an id and a source, and data in place of payload"
+		case name == "time" && e.IsCloudEvent():
+			warning = "time was ignored, since it is not a time"
 		}
 		warnings = append(warnings, warning)
 	}

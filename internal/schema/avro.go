@@ -30,6 +30,9 @@ var (
 
 func (t *avroType) decode(dst []byte, f Frame, o Options) (Decoded, error) {
 	r := avroReader{in: f.Payload, out: dst, maxBytes: o.MaxBytes}
+	if t.kind == avroBytes && t.appendBytes == nil { // Confluent's serializers write such a value with no length
+		r.in = append(binary.AppendVarint(nil, int64(len(f.Payload))), f.Payload...)
+	}
 	if t.kind == avroUnion { // of a topic's event types; the branch has the name
 		t = r.branch(t)
 	}

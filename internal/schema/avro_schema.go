@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/twmb/avro"
 	"github.com/twmb/avro/atype"
 
@@ -59,41 +57,16 @@ type avroType struct {
 func compileAvro(text string, references []reference) (decoder, error) {
 	var known avro.SchemaCache
 	var parsed *avro.Schema
+	defined := avroDefinitions{}
 	for _, schema := range append(references, reference{"the schema", text}) {
 		var err error
 		// Debezium makes namespaces from the names of servers and tables, which may have any character.
-		if parsed, err = known.Parse(withoutDefaults(schema.text), avro.WithLaxNames(nil)); err != nil {
+		if parsed, err = known.Parse(defined.tidy(schema.text), avro.WithLaxNames(nil)); err != nil {
 			return nil, fmt.Errorf("%s: %w", schema.name, err)
 		}
 	}
 	root := parsed.Root()
 	return avroNames{}.compile(root, "")
-}
-
-// withoutDefaults drops a schema's default values, which a record that is read with its own schema never needs.
-// Registries hold many that Java once let pass and the specification forbids, such as "" for ["null","string"].
-func withoutDefaults(text string) string {
-	var tree any
-	if json.Unmarshal([]byte(text), &tree, jsontext.AllowDuplicateNames(true)) != nil {
-		return text // the parser says what is wrong
-	}
-	dropDefaults(tree)
-	tidy, _ := json.Marshal(tree) // it has just been JSON
-	return string(tidy)
-}
-
-func dropDefaults(tree any) {
-	switch node := tree.(type) {
-	case map[string]any:
-		delete(node, "default")
-		for _, child := range node {
-			dropDefaults(child)
-		}
-	case []any:
-		for _, child := range node {
-			dropDefaults(child)
-		}
-	}
 }
 
 // avroNames holds the named types that have been defined so far.
@@ -109,7 +82,8 @@ func (names avroNames) compile(node *avro.SchemaNode, namespace string) (*avroTy
 	}
 	t := &avroType{kind: kind, size: node.Size}
 	if kind == avroRecord || kind == avroEnum || kind == avroFixed {
-		t.name, namespace = fullName(node.Namespace, node.Name), node.Namespace
+		t.name = fullName(node.Namespace, node.Name)
+		namespace = namespaceOf(t.name)
 		names[t.name] = t // before its fields, which may refer to it
 	}
 	if node.OkLogicalType() {
@@ -174,5 +148,7 @@ func fullName(namespace, name string) string {
 	}
 	return namespace + "." + name
 }
+
+func namespaceOf(fullName string) string { return fullName[:max(0, strings.LastIndex(fullName, "."))] }
 
 func quote(name string) string { return string(jsonscan.AppendQuoted(nil, name)) }

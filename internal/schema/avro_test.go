@@ -50,7 +50,7 @@ func TestAvroValues(t *testing.T) {
 		{`"float"`, float32(math.Inf(-1)), `"-Infinity"`},
 		{`"string"`, "a \"long\" <é> line\n", `"a \"long\" <é> line\n"`},
 		{`"string"`, []byte("12345678\xff"), "\"12345678\ufffd\""},
-		{`"bytes"`, []byte{0, 255}, `"AP8="`},
+		{`["bytes"]`, []byte{0, 255}, `"AP8="`},
 		{`{"type":"fixed","name":"F","size":2}`, []byte{0, 255}, `"AP8="`},
 		{`{"type":"enum","name":"E","symbols":["A","B"]}`, "B", `"B"`},
 		{`["null","string"]`, nil, `null`},
@@ -102,6 +102,14 @@ func TestAvroReferencesAndSchemasThatOnlyJavaLetsPass(t *testing.T) {
 	expect(t, r.decode(order.Frame(long(1, 2, 0, 1, 3, 4, 0, 0))),
 		`{"total":{"cents":1},"line":{"price":{"cents":2}},"default":null,"next":{"total":{"cents":3},"line":{"price":{"cents":4}},"default":null,"next":null}}`)
 	expect(t, r.decodeWith(Options{MaxBytes: limit, Fields: []string{"total"}}, order.Frame(long(1))), `{"total":{"cents":1}}`)
+
+	const meta = `{"name":"m","type":{"type":"record","name":"Meta","fields":[{"name":"n","type":"int","order":"ASCENDING"}]}}`
+	a := r.Add(sr.TypeAvro, `{"type":"record","name":"n.A","fields":[`+meta+`,{"name":"again","type":"Meta"}]}`)
+	b := r.Add(sr.TypeAvro, `{"type":"record","name":"n.B","fields":[`+meta+`,{"name":"d","type":{"type":"bytes","logicalType":"decimal"}}]}`)
+	both := r.Add(sr.TypeAvro, `["n.A","n.B"]`, a.As("n.A"), b.As("n.B"))
+	expect(t, r.decode(both.Frame(long(0, 1, 2))), `{"m":{"n":1},"again":{"n":2}}`)
+	expect(t, r.decode(both.Frame(long(1, 1, 1, 0))), `{"m":{"n":1},"d":"AA=="}`)
+	expect(t, r.decode(r.Add(sr.TypeAvro, `"bytes"`).Frame([]byte{255, 0})), `"/wA="`)
 
 	either := frameOfValue(r.Add(sr.TypeAvro, `["shop.Money","shop.Line"]`, money.As("shop.Money"), line.As("shop.Line")).Frame(long(1, 5)))
 	eventually(t, "the schema is fetched", func() bool { return r.registry.Ready(either, time.Time{}) })

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -14,26 +15,40 @@ import (
 // maxReferences limits the schemas that one schema refers to, at any depth.
 const maxReferences = 1000
 
-// errMissing is the registry's own "not found".
-var errMissing = errors.New("the registry does not have it")
+var (
+	errMissing           = errors.New("the registry does not have it") // its own "not found"
+	errTooManyReferences = fmt.Errorf("it refers to over %d schemas", maxReferences)
+)
 
 // reference is a schema that another needs, under the name that it is imported by.
 type reference struct{ name, text string }
 
 // fetch returns an error only if asking again may help. A schema that cannot be used gives a decoder that says why.
-func (r *Registry) fetch(schema id) (decoder, error) {
-	if r.client == nil {
-		return nil, errNoRegistry
+func (r *Registry) fetch(schema id) (d decoder, err error) {
+	err = errNoRegistry
+	for _, client := range r.clients {
+		d, err = r.fetchFrom(client, schema)
+		if err == nil || errors.Is(err, errMissing) {
+			break
+		}
 	}
-	root, err := r.fetchRoot(schema)
-	if err != nil {
-		return nil, explain(err)
+	return d, err
+}
+
+func (r *Registry) fetchFrom(client *sr.Client, schema id) (decoder, error) {
+	root, err := fetchRoot(r.life, client, schema)
+	if err := checkAnswer(root, err); err != nil {
+		return nil, err
 	}
 	if root.Type == sr.TypeJSON {
 		return jsonDecoder{}, nil
 	}
-	references := referenceSet{registry: r, seen: map[sr.SchemaReference]bool{}}
-	if err := references.add(root.References); err != nil {
+	references := referenceSet{client: client, seen: map[sr.SchemaReference]bool{}}
+	// A version that has been soft-deleted still has records on the topic.
+	switch err := references.add(sr.WithParams(r.life, sr.ShowDeleted), root.References); {
+	case errors.Is(err, errTooManyReferences):
+		return unusable{err}, nil
+	case err != nil:
 		return nil, err
 	}
 	compile := compileAvro
@@ -48,37 +63,35 @@ func (r *Registry) fetch(schema id) (decoder, error) {
 	return d, nil
 }
 
-func (r *Registry) fetchRoot(schema id) (sr.Schema, error) {
+func fetchRoot(ctx context.Context, client *sr.Client, schema id) (sr.Schema, error) {
 	if schema.guid == "" {
-		return r.client.SchemaByID(r.life, schema.number)
+		return client.SchemaByID(ctx, schema.number)
 	}
-	found, err := r.client.SchemaByGUID(r.life, schema.guid)
+	found, err := client.SchemaByGUID(ctx, schema.guid)
 	return found.Schema, err
 }
 
 // referenceSet gathers what a schema refers to.
 type referenceSet struct {
-	registry *Registry
-	seen     map[sr.SchemaReference]bool
-	inOrder  []reference // each comes after those that it needs
+	client  *sr.Client
+	seen    map[sr.SchemaReference]bool
+	inOrder []reference // each comes after those that it needs
 }
 
-func (s *referenceSet) add(references []sr.SchemaReference) error {
-	// A version that has been soft-deleted still has records on the topic.
-	ctx := sr.WithParams(s.registry.life, sr.ShowDeleted)
+func (s *referenceSet) add(ctx context.Context, references []sr.SchemaReference) error {
 	for _, ref := range references {
 		if s.seen[ref] {
 			continue
 		}
 		s.seen[ref] = true
 		if len(s.seen) > maxReferences {
-			return fmt.Errorf("it refers to over %d schemas", maxReferences)
+			return errTooManyReferences
 		}
-		found, err := s.registry.client.SchemaByVersion(ctx, ref.Subject, ref.Version)
-		if err != nil {
-			return fmt.Errorf("its reference to version %d of %s: %w", ref.Version, ref.Subject, explain(err))
+		found, err := s.client.SchemaByVersion(ctx, ref.Subject, ref.Version)
+		if err := checkAnswer(found.Schema, err); err != nil {
+			return fmt.Errorf("its reference to version %d of %s: %w", ref.Version, ref.Subject, err)
 		}
-		if err := s.add(found.References); err != nil {
+		if err := s.add(ctx, found.References); err != nil {
 			return err
 		}
 		s.inOrder = append(s.inOrder, reference{ref.Name, found.Schema.Schema})
@@ -86,11 +99,13 @@ func (s *referenceSet) add(references []sr.SchemaReference) error {
 	return nil
 }
 
-// explain tells the registry's "not found" from the 404 of a wrong URL, which must not dead-letter a whole topic.
+// checkAnswer tells the registry's "not found" from the 404 of a wrong URL, which must not dead-letter a whole topic.
 // Only the first has one of the API's five-digit codes.
-func explain(err error) error {
+func checkAnswer(found sr.Schema, err error) error {
 	refusal, answered := errors.AsType[*sr.ResponseError](err)
 	switch {
+	case err == nil && found.Schema == "":
+		return errors.New("the answer holds no schema, as if a gateway had given it")
 	case !answered:
 		return err
 	case refusal.StatusCode == http.StatusNotFound && refusal.ErrorCode/100 == http.StatusNotFound:

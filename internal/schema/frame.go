@@ -2,6 +2,7 @@ package schema
 
 import (
 	"errors"
+	"math"
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/sr"
@@ -65,7 +66,8 @@ func frameOf(r *stream.Record, encoded []byte, header string) (f Frame, err erro
 	if !f.inHeader {
 		f.schema.number, f.Payload, err = format.DecodeID(encoded)
 	}
-	if err != nil {
+	// An id is a positive int of Java. Some registries answer a larger one as they do a wrong URL, which is an outage.
+	if err != nil || f.schema.number > math.MaxInt32 {
 		return Frame{}, ErrUnframed
 	}
 	return f, nil

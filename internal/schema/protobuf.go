@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -119,6 +120,9 @@ func (p *protobufFile) decode(dst []byte, f Frame, o Options) (Decoded, error) {
 	if len(payload) > o.MaxBytes { // its JSON would be longer still
 		return Decoded{}, ErrTooLarge
 	}
+	if err := p.checkSize(descriptor, payload, o.MaxBytes); err != nil {
+		return Decoded{}, err
+	}
 	message := dynamicpb.NewMessage(descriptor)
 	in := proto.UnmarshalOptions{AllowPartial: true, DiscardUnknown: true, Resolver: p.types, RecursionLimit: maxMessageDepth}
 	if err := in.Unmarshal(payload, message); err != nil {
@@ -135,7 +139,7 @@ func (p *protobufFile) decode(dst []byte, f Frame, o Options) (Decoded, error) {
 	if jsonscan.NestsDeeper(dst, maxDepth) { // each Any has a limit of its own
 		return Decoded{}, errTooDeep
 	}
-	return Decoded{JSON: dst, Name: string(descriptor.FullName()), CamelCase: true}, nil
+	return Decoded{JSON: dst, Name: string(descriptor.FullName()), Message: descriptor}, nil
 }
 
 // steady drops the prefix of the library's message, which also differs between builds.
@@ -199,10 +203,33 @@ func onlyFields(message protoreflect.MessageDescriptor, encoded []byte, names []
 			return encoded
 		}
 		f := message.Fields().ByNumber(number)
-		if f == nil || f.ContainingOneof() != nil || slices.Contains(names, f.JSONName()) || slices.Contains(names, f.TextName()) {
+		if f == nil || f.ContainingOneof() != nil || slices.ContainsFunc(names, func(name string) bool { return isCalled(f, name) }) {
 			kept = append(kept, rest[:size]...)
 		}
 		rest = rest[size:]
 	}
 	return kept
+}
+
+func isCalled(f protoreflect.FieldDescriptor, name string) bool {
+	return name == f.TextName() || name == f.JSONName() || JSONName(name) == f.JSONName()
+}
+
+// FieldOf returns the field of a message that a name means, in either spelling, or nil.
+func FieldOf(message protoreflect.MessageDescriptor, name string) protoreflect.FieldDescriptor {
+	fields := message.Fields()
+	return cmp.Or(fields.ByTextName(name), fields.ByJSONName(name), fields.ByJSONName(JSONName(name)))
+}
+
+// ImpliedJSON returns what a bool or an enum is when the JSON leaves it out. For any other field it returns nothing:
+// an empty string or a zero stands for a value that nobody set, and must not name a tenant or an event.
+func ImpliedJSON(f protoreflect.FieldDescriptor) string {
+	switch {
+	case f.HasPresence() || f.IsList():
+	case f.Kind() == protoreflect.BoolKind:
+		return "false"
+	case f.Kind() == protoreflect.EnumKind:
+		return quote(string(f.Enum().Values().Get(0).Name()))
+	}
+	return ""
 }

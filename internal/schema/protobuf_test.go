@@ -3,10 +3,13 @@ package schema
 import (
 	"encoding/base64"
 	"encoding/binary"
+	"errors"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/sr"
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/types/dynamicpb"
@@ -65,6 +68,29 @@ func TestProtobufBecomesItsStandardJSON(t *testing.T) {
 		deep = append(binary.AppendUvarint([]byte{13<<3 | 2}, uint64(len(deep))), deep...)
 	}
 	expectSays(t, r.decode(id.Frame(append(long(1, 1), deep...))), "recursion depth")
+}
+
+func TestALargeProtobufRecordIsSizedBeforeItIsDecoded(t *testing.T) {
+	file := must(compileProtobuf(`syntax = "proto3"; import "google/protobuf/any.proto";
+		message M { google.protobuf.Any any = 1; repeated M more = 2; repeated E e = 3; } enum E { A_RATHER_LONG_NAME = 0; }`, nil))
+	field := func(number protowire.Number, value []byte) []byte {
+		return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), value)
+	}
+	var nested []byte
+	for range 2000 {
+		nested = append(field(1, []byte("/google.protobuf.Any")), field(2, nested)...)
+	}
+	for payload, want := range map[string]error{
+		string(field(1, nested)): errTooDeep, strings.Repeat("\x12\x00", 50_000): nil, string(field(3, make([]byte, 50_000))): ErrTooLarge,
+		strings.Repeat("\x12\x00", 99_000) + string(field(3, make([]byte, 1000))): ErrTooLarge,
+	} {
+		var err error
+		frame := Frame{Payload: []byte("\x00" + payload)}
+		allocations := testing.AllocsPerRun(1, func() { _, err = file.decode(nil, frame, Options{MaxBytes: 200_000}) })
+		if !errors.Is(err, want) || want != nil && allocations > 1000 {
+			t.Errorf("got %v after %v allocations, want %v", err, allocations, want)
+		}
+	}
 }
 
 func TestAProtobufSchemaMayBeADescriptorInBase64(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/VictoriaMetrics/metrics"
 	"github.com/twmb/franz-go/pkg/sr"
+	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
 const (
@@ -55,7 +56,7 @@ type Config struct {
 
 // Registry is a cache of a registry's schemas. It is safe for concurrent use.
 type Registry struct {
-	client  *sr.Client // nil without URLs
+	clients []*sr.Client // one for each URL. The library would not go on to the next after a 5xx
 	life    context.Context
 	end     context.CancelFunc
 	http    *http.Client
@@ -77,13 +78,13 @@ type entry struct {
 	fetching     bool
 	answeredAt   time.Time
 	failure      error     // of the last fetch
-	missingSince time.Time // zero unless the last answer was "not found"
+	missingSince time.Time // zero unless the registry last said "not found"
 
 	used atomic.Bool // since the last sweep
 }
 
 // New returns a Registry, and makes no request. Close it to end those in progress.
-func New(cfg Config) (_ *Registry, err error) {
+func New(cfg Config) (*Registry, error) {
 	set := cmp.Or(cfg.Metrics, metrics.NewSet())
 	r := &Registry{
 		log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), schemas: map[id]*entry{},
@@ -91,14 +92,16 @@ func New(cfg Config) (_ *Registry, err error) {
 		failures: set.GetOrCreateCounter("hooklane_schema_fetch_errors_total"),
 	}
 	r.http.Timeout = requestTimeout
-	if len(cfg.URLs) > 0 {
-		options := []sr.ClientOpt{sr.URLs(cfg.URLs...), sr.HTTPClient(r.http), sr.UserAgent("Hooklane")}
+	for _, url := range cfg.URLs {
+		options := []sr.ClientOpt{sr.URLs(url), sr.HTTPClient(r.http), sr.UserAgent("Hooklane")}
 		if cfg.User != "" {
 			options = append(options, sr.BasicAuth(cfg.User, cfg.Password))
 		}
-		if r.client, err = sr.NewClient(options...); err != nil {
+		client, err := sr.NewClient(options...)
+		if err != nil {
 			return nil, err
 		}
+		r.clients = append(r.clients, client)
 	}
 	r.life, r.end = context.WithCancel(context.Background())
 	set.GetOrCreateGauge("hooklane_schemas", func() float64 {
@@ -142,7 +145,7 @@ func (r *Registry) Ready(f Frame, written time.Time) bool {
 
 func (e *entry) isMissing(written, now time.Time) bool {
 	settled := e.answeredAt.Add(-replicationGrace)
-	return !e.missingSince.IsZero() && now.Sub(e.answeredAt) < missingLasts &&
+	return !e.missingSince.IsZero() && e.failure == nil && now.Sub(e.answeredAt) < missingLasts &&
 		(written.Before(settled) || e.missingSince.Before(settled))
 }
 
@@ -202,7 +205,8 @@ func (r *Registry) load(schema id, e *entry) {
 	case errors.Is(err, errMissing):
 		e.missingSince = cmp.Or(e.missingSince, e.answeredAt)
 	case err != nil:
-		e.failure, e.missingSince = err, time.Time{}
+		// missingSince stays, so that a record that was found Ready does not hold a worker through the outage.
+		e.failure = err
 		r.failures.Inc()
 		r.warn(schema, err, e.answeredAt)
 	default:
@@ -229,8 +233,8 @@ type Options struct {
 type Decoded struct {
 	JSON []byte
 	Name string // the full name of its Avro record or Protobuf message, if it has one
-	// CamelCase says that the JSON names each field in lowerCamelCase, whatever the schema calls it.
-	CamelCase bool
+	// Message is set for Protobuf, whose JSON has names in lowerCamelCase, and lacks the fields that have their defaults.
+	Message protoreflect.MessageDescriptor
 }
 
 // decoder is a compiled schema.
@@ -252,7 +256,7 @@ func (r *Registry) Decode(f Frame, o Options) (Decoded, error) {
 	case missing && f.schema == id{}:
 		return Decoded{}, errors.New("names the schema 0, as an id of 8 bytes would: write Confluent's 4-byte ids")
 	case missing:
-		return Decoded{}, fmt.Errorf("names the schema %s, which the registry does not have", f.schema)
+		return Decoded{}, fmt.Errorf("names the schema %s, which the registry does not have, or not with its references", f.schema)
 	case d == nil:
 		return Decoded{}, ErrNotLoaded
 	}

@@ -18,7 +18,7 @@ import (
 func frameOfValue(value []byte) Frame { return must(ValueOf(&stream.Record{Value: value})) }
 
 func TestNoAnswerButTheRegistrysOwnMakesARecordUnusable(t *testing.T) {
-	for status, says := range map[int32]string{503: "answered 503", 404: "check the URL", 401: "user and password", 302: "answered 302"} {
+	for status, says := range map[int32]string{503: "answered 503", 404: "check the URL", 401: "user and password", 302: "answered 302", 200: "holds no schema"} {
 		t.Run(says, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t)
@@ -123,9 +123,11 @@ func TestBasicAuthAClientCertificateAndASecondURL(t *testing.T) {
 	defer guarded.Close()
 	down := httptest.NewServer(nil)
 	down.Close()
+	failing := registrytest.Start(t)
+	failing.Status.Store(http.StatusServiceUnavailable)
 	r.registry.Close()
 	r.registry = must(New(Config{
-		URLs: []string{down.URL, guarded.URL}, User: "key", Password: "a/b+c",
+		URLs: []string{down.URL, failing.URL, guarded.URL}, User: "key", Password: "a/b+c",
 		TLS: &tls.Config{RootCAs: authority.Pool(), Certificates: []tls.Certificate{must(authority.IssueClient("hooklane"))}},
 	}))
 	expect(t, r.decode(r.Add(sr.TypeAvro, `"int"`).Frame([]byte{14})), "7")

@@ -35,7 +35,9 @@ func (t *Topic) mapping() *event.Mapping {
 }
 
 // IsTombstone reports whether a record only deletes its key. A CloudEvent that has no data has no value either.
-func IsTombstone(r *stream.Record) bool { return r.Value == nil && !event.IsBinaryCloudEvent(r) }
+func (t *Topic) IsTombstone(r *stream.Record) bool {
+	return r.Value == nil && !t.mapping().IsBinaryCloudEvent(r)
+}
 
 // NeedsRegistry reports whether the topic's records are decoded with schemas.
 func (t *Topic) NeedsRegistry() bool { return t.mapping().NeedsRegistry() }

@@ -75,10 +75,12 @@ func (c *Consumer) Run(ctx, work context.Context) error {
 	defer c.Lag.held.Store(0)
 	joined, err := c.Lag.join(polling, c.Stream, Group{
 		Name: c.Group, Topics: c.Topics, Start: c.Start, Resume: c.Resume, Unhurried: c.Flush != nil,
-		Assigned: func(partitions []Partition) { c.Assigned(polling, partitions) },
+		Assigned: func(partitions []Partition) { member.rebalance(func() { c.Assigned(polling, partitions) }) },
 		Revoked: func(m Member, partitions []Partition, lost bool) {
-			member.drop(partitions)
-			c.Revoked(work, partitions, lost)
+			member.rebalance(func() {
+				member.drop(partitions)
+				c.Revoked(work, partitions, lost)
+			})
 			commits.revoke(work, m, partitions, lost)
 		},
 	})

@@ -113,10 +113,16 @@ func (g *gate) pauseHeld() {
 	}
 }
 
-// drop forgets the records of partitions that move away.
-func (g *gate) drop(partitions []Partition) {
+// rebalance runs a callback of the group while no records are being handled. The member sees to that for the records
+// of a poll, but held ones may be handled after a poll that gave none.
+func (g *gate) rebalance(callback func()) {
 	g.handling.Lock()
 	defer g.handling.Unlock()
+	callback()
+}
+
+// drop forgets the records of partitions that move away. The caller holds handling.
+func (g *gate) drop(partitions []Partition) {
 	moved := func(r Record) bool { return slices.Contains(partitions, r.TopicPartition()) }
 	for topic, held := range g.held {
 		g.hold(topic, slices.DeleteFunc(held, moved))

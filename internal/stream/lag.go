@@ -110,9 +110,9 @@ func NewLagMeter(set *metrics.Set, stage string, deferred ...func() int64) *LagM
 	name := `hooklane_lag_records{stage="` + stage + `"}`
 	set.UnregisterMetric(name) // in case the stage has been started again
 	set.NewGauge(name, func() float64 { return float64(m.Records()) })
-	held := `hooklane_held_records{stage="` + stage + `"}`
-	set.UnregisterMetric(held)
-	set.NewGauge(held, func() float64 { return float64(m.held.Load()) })
+	name = `hooklane_held_records{stage="` + stage + `"}`
+	set.UnregisterMetric(name)
+	set.NewGauge(name, func() float64 { return float64(m.held.Load()) })
 	return m
 }
 

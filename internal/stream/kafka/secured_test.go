@@ -87,7 +87,7 @@ func testRefusals(t *testing.T, b *kafkatest.Broker) {
 		{b.SASL, trusting, mistyped("PLAIN"), "password is wrong"},
 		{b.SASL, trusting, mistyped("SCRAM-SHA-256"), "password is wrong"},
 		{b.SASL, trusting, mistyped("SCRAM-SHA-512"), "password is wrong"},
-		{b.SASL, trusting, kafka.SASL{}, "requires SASL (PLAIN, SCRAM-SHA-256, SCRAM-SHA-512)"},
+		{b.SASL, trusting, kafka.SASL{}, "requires SASL (OAUTHBEARER, PLAIN, SCRAM-SHA-256, SCRAM-SHA-512)"},
 		{b.BareSASL, nil, kafka.SASL{}, "requires SASL (SCRAM-SHA-512)"},
 		{b.BareSASL, nil, login("PLAIN"), "does not offer PLAIN, only SCRAM-SHA-512"},
 		{b.Plain, nil, login("PLAIN"), "takes no SASL"},

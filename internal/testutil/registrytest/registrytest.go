@@ -69,7 +69,7 @@ func (id ID) Header() []byte {
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.Requests.Add(1)
 	if status := int(s.Status.Load()); status != 0 {
-		http.Error(w, http.StatusText(status), status)
+		http.Error(w, `{"status":"maintenance"}`, status)
 		return
 	}
 	s.mux.ServeHTTP(w, r)
