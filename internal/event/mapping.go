@@ -75,7 +75,7 @@ func (m *Mapping) Set(name, text string) error {
 		}
 		m.places[f] = append(m.places[f], p)
 		m.readsValue = m.readsValue || p.readsValue()
-		m.topFields = append(m.topFields, p.topFields()...)
+		m.topFields = slices.Compact(slices.Sorted(slices.Values(append(m.topFields, p.topFields()...))))
 	}
 	return nil
 }
@@ -151,7 +151,7 @@ func (m *Mapping) Parse(r *stream.Record, maxBytes int) (e Event, err error) {
 	}
 	in := mappedRecord{Record: r, mapping: m}
 	if m.NeedsRegistry() {
-		err = in.decode(schema.Options{MaxBytes: maxBytes, Fields: m.fieldsToDecode()})
+		err = in.decode(schema.Options{MaxBytes: maxBytes, Fields: m.fieldsToDecode(), Locate: m.fieldsToLocate()})
 		e.raw[fieldPayload] = in.root.Raw
 	} else {
 		e.raw[fieldPayload], e.ContentType, err = in.takeValue(maxBytes)
@@ -182,6 +182,10 @@ func (m *Mapping) fieldsToDecode() []string {
 		return nil
 	}
 	return m.topFields
+}
+
+func (m *Mapping) fieldsToLocate() []string {
+	return m.topFields[:min(len(m.topFields), schema.MaxLocated)]
 }
 
 // parseEnvelope reads an envelope or a CloudEvent. What is mapped replaces what the CloudEvent says.

@@ -27,6 +27,7 @@ type Place struct {
 	kind    placeKind
 	name    string   // a header's name, a constant, or a path as gjson reads it
 	steps   []string // of a path, as they are written
+	inner   string   // a path after its first step, as gjson reads it
 	parts   []Place  // of a composed text
 	integer bool     // the key or the header is a binary number
 	text    string   // as String returns it
@@ -86,7 +87,7 @@ func parsePath(text string) (Place, error) {
 		step := strings.Join(m[1:], "")
 		p.steps, escaped, rest = append(p.steps, step), append(escaped, gjson.Escape(step)), rest[len(m[0]):]
 	}
-	p.name = strings.Join(escaped, ".")
+	p.name, p.inner = strings.Join(escaped, "."), strings.Join(escaped[min(1, len(escaped)):], ".")
 	return p, nil
 }
 

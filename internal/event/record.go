@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 	"golang.org/x/net/http/httpguts"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"hooklane/internal/jsonscan"
 	"hooklane/internal/model"
 	"hooklane/internal/schema"
 	"hooklane/internal/stream"
@@ -28,7 +30,10 @@ type mappedRecord struct {
 	*stream.Record
 	mapping *Mapping // nil if the record is an envelope
 
-	root       gjson.Result // the value as JSON, if a Place is in it or it has a schema
+	root gjson.Result // the value as JSON, if a Place is in it or it has a schema
+	// located has the values of the mapping's fieldsToLocate, as the one pass over the value found them.
+	// Otherwise each path would be another pass over all that comes before its field.
+	located    [schema.MaxLocated]string
 	schemaName string
 	message    protoreflect.MessageDescriptor // if the value is Protobuf
 }
@@ -49,6 +54,9 @@ func (r *mappedRecord) decode(o schema.Options) error {
 		return invalid("the record %v", err)
 	}
 	r.root, r.schemaName, r.message = gjson.Parse(view(decoded.JSON)), decoded.Name, decoded.Message
+	for i, span := range decoded.Located {
+		r.located[i] = view(decoded.JSON[span.Start:span.End])
+	}
 	return nil
 }
 
@@ -72,7 +80,14 @@ func (r *mappedRecord) takeValue(maxBytes int) (body, contentType string, err er
 	switch {
 	case err != nil:
 	case r.mapping.readsValue:
-		r.root, err = object(value, "event", maxDepth, nil)
+		r.root, err = object(value, "event", maxDepth, func(quoted, member string) {
+			if quoted == "" { // an item of an array
+				return
+			}
+			if at := slices.Index(r.mapping.fieldsToLocate(), jsonscan.Unquote(quoted)); at >= 0 && r.located[at] == "" {
+				r.located[at] = member
+			}
+		})
 	case contentType == "" && !isValidJSON(value):
 		contentType = octetStream
 	}
@@ -82,7 +97,16 @@ func (r *mappedRecord) takeValue(maxBytes int) (body, contentType string, err er
 // get follows a path in the value.
 func (r *mappedRecord) get(p *Place) gjson.Result {
 	if r.message == nil && !p.isWholeValue() {
-		return r.root.Get(p.name)
+		switch at := slices.Index(r.mapping.fieldsToLocate(), p.steps[0]); {
+		case at < 0 || r.located[at] == "":
+			return r.root.Get(p.name)
+		case p.inner == "":
+			return gjson.Parse(r.located[at])
+		case r.located[at][0] == '"': // gjson would look inside the string
+			return gjson.Result{}
+		default:
+			return gjson.Get(r.located[at], p.inner)
+		}
 	}
 	// People write a Protobuf field's name as its schema has it. A map's keys are never renamed.
 	v, message := r.root, r.message

@@ -36,15 +36,17 @@ func (t *avroType) decode(dst []byte, f Frame, o Options) (Decoded, error) {
 	if t.kind == avroUnion { // of a topic's event types; the branch has the name
 		t = r.branch(t)
 	}
-	if t.kind == avroRecord && o.Fields != nil {
-		r.someFields(t, o.Fields)
-		return Decoded{JSON: r.out, Name: t.name}, r.err
+	decoded := Decoded{Name: t.name}
+	if t.kind == avroRecord {
+		r.topRecord(t, o, &decoded.Located)
+	} else {
+		r.value(t, maxDepth)
 	}
-	r.value(t, maxDepth)
-	if len(r.in) > 0 {
+	if len(r.in) > 0 && (o.Fields == nil || t.kind != avroRecord) {
 		r.fail(errLeftOver)
 	}
-	return Decoded{JSON: r.out, Name: t.name}, r.err
+	decoded.JSON = r.out
+	return decoded, r.err
 }
 
 // avroReader copies Avro to JSON. After its first error it has no input left, and reads only zeros.
@@ -184,15 +186,22 @@ func (r *avroReader) record(t *avroType, depth int) {
 	r.out = append(r.out, '}')
 }
 
-// someFields reads a record as far as the last of some fields.
-func (r *avroReader) someFields(t *avroType, wanted []string) {
-	needed := 0
-	for i, name := range t.fields {
-		if slices.Contains(wanted, name) {
-			needed = i + 1
+// topRecord reads a record as far as the last field that is wanted, and notes where the fields are.
+func (r *avroReader) topRecord(t *avroType, o Options, located *[MaxLocated]Span) {
+	needed := len(t.fields)
+	for o.Fields != nil && needed > 0 && !slices.Contains(o.Fields, t.fields[needed-1]) {
+		needed--
+	}
+	r.out = append(r.out, '{')
+	for i, field := range t.parts[:needed] {
+		r.out = append(r.out, t.labels[i]...)
+		start := len(r.out)
+		r.value(field, maxDepth-1)
+		if at := slices.Index(o.Locate, t.fields[i]); at >= 0 {
+			located[at] = Span{int32(start), int32(len(r.out))}
 		}
 	}
-	r.record(&avroType{parts: t.parts[:needed], labels: t.labels}, maxDepth)
+	r.out = append(r.out, '}')
 }
 
 // collection reads an array or a map, which come in blocks. An empty block ends them.

@@ -227,12 +227,22 @@ type Options struct {
 	MaxBytes int // of the JSON
 	// Fields, unless nil, are the only top-level fields that the caller will read. The others may be left out.
 	Fields []string
+	// Locate names up to MaxLocated top-level fields that the caller will look for.
+	Locate []string
 }
+
+// MaxLocated is more top-level fields than a mapping is likely to read.
+const MaxLocated = 8
+
+// Span is where a value is in some JSON. The zero Span is nowhere.
+type Span struct{ Start, End int32 }
 
 // Decoded is a key or a value as JSON.
 type Decoded struct {
 	JSON []byte
 	Name string // the full name of its Avro record or Protobuf message, if it has one
+	// Located has the values of Options.Locate, in that order, if the decoder has come across them.
+	Located [MaxLocated]Span
 	// Message is set for Protobuf, whose JSON has names in lowerCamelCase, and lacks the fields that have their defaults.
 	Message protoreflect.MessageDescriptor
 }
