@@ -105,11 +105,11 @@ func TestTemplates(t *testing.T) {
 		`data.total > 100 ? {} : {"id": event.id, "type": event.type}`:               `{"id":"e","type":"order.paid"}`,
 		`{"at": timestamp(event.created_at) + duration("1h"), "n": text(data.none)}`: `{"at":"2026-03-04T06:06:07Z","n":"null"}`,
 
-		`{"text": data.gone}`:        "render: the template failed: the event has no gone there; ask with has() first",
+		`{"text": data.gone}`: "render: the template failed: the event has no gone there; ask with has() first",
 		`{"text": "a" + data.total}`: "render: the template failed: a value is null, or of another type than it expects: " +
 			"+ and * need one type on both sides, which string() and double() give",
-		`{"n": 0.0 / 0.0}`:           "render: the template failed: " + errNotAValue.Error(),
-		`{1: 2}`:                     "render: the template failed: " + errNotAValue.Error(),
+		`{"n": 0.0 / 0.0}`: "render: the template failed: " + errNotAValue.Error(),
+		`{1: 2}`:           "render: the template failed: " + errNotAValue.Error(),
 	} {
 		if got := rendered(t, e, model.PayloadFormat{Template: template}, false); got != want {
 			t.Errorf("%s\ngot  %s\nwant %s", template, got, want)
