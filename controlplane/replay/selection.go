@@ -268,7 +268,8 @@ func (s *Service) newPicker(ctx context.Context, t history.Tenant, to *registry.
 
 // isRouted reports whether intake would route an event to the endpoint as it is now.
 func (p *picker) isRouted(e *history.Event) bool {
-	return routing.Selects(routing.Event{Endpoint: e.Endpoint, Type: e.Type, Channels: e.Channels()}, p.to.ID, p.to.Events, p.to.Channels)
+	addressed := routing.Event{Endpoint: e.Endpoint, Type: e.Type, Channels: e.Channels()}
+	return routing.Selects(addressed, p.to.ID, p.to.Events, p.to.Channels)
 }
 
 // ofDelivery returns the event that a delivery was made from.

@@ -164,7 +164,8 @@ func listField(name string, items []string, maxItems, maxBytes int) (string, *se
 		return "", nil
 	}
 	if len(items) > 2*maxItems || slices.ContainsFunc(items, func(item string) bool { return len(item) > 2*maxBytes }) {
-		return "", service.Invalid(event.CodeInvalid, name, fmt.Sprintf("may hold at most %d, of up to %d bytes each", maxItems, maxBytes))
+		return "", service.Invalid(event.CodeInvalid, name,
+			fmt.Sprintf("may hold at most %d, of up to %d bytes each", maxItems, maxBytes))
 	}
 	text, _ := json.Marshal(items) // strings cannot fail
 	return string(text), nil

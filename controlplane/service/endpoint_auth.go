@@ -217,7 +217,8 @@ func applyCA(given Optional[string], t *model.Target) error {
 		return invalidf("ca_certificate", "%v", err)
 	}
 	if i := slices.IndexFunc(certificates, hasBadRSASize); i >= 0 {
-		return invalidf("ca_certificate", "%s: take out certificate %d of %d, or have it issued again", wantRSA, i+1, len(certificates))
+		return invalidf("ca_certificate", "%s: take out certificate %d of %d, or have it issued again",
+			wantRSA, i+1, len(certificates))
 	}
 	t.CA = tidy
 	return nil

@@ -16,7 +16,8 @@
 //  4. At most MaxHandshakes TLS handshakes compute at once, and tenants take turns. A handshake that waits for its
 //     peer holds no slot, and the wait for a slot does not count toward the attempt's timeout.
 //  5. Connections and TLS sessions are shared only by endpoints with the same Identity.
-//  6. A connection has one user at a time, which may put several HTTP/2 requests on it. It is not reused past MaxAge, or from a source address
+//  6. A connection has one user at a time, which may put several HTTP/2 requests on it.
+//     It is not reused past MaxAge, or from a source address
 //     that is no longer published.
 //
 // # Steps

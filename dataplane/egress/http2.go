@@ -99,7 +99,8 @@ func (h *http2Conns) exchange(ctx context.Context, c *http2Conn, a *webhookAttem
 		again = resendUnprocessed
 		fallthrough
 	case isReset:
-		return conns.Failure(model.FaultReset, "the server reset the request with %v: check its logs and its limits", reset.Code), again
+		return conns.Failure(model.FaultReset,
+			"the server reset the request with %v: check its logs and its limits", reset.Code), again
 	}
 	retire = true
 	switch r = c.failure(err); {

@@ -107,7 +107,8 @@ func compileExpression(env *cel.Env, text string, limits func(ast.Expr) *express
 	return tree, nil
 }
 
-// variablesOf returns what a filter or a template sees. An absent previous_attributes or metadata is empty, so that has() can ask of it.
+// variablesOf returns what a filter or a template sees. An absent previous_attributes or metadata is empty,
+// so that has() can ask of it.
 func variablesOf(envelope object) map[string]any {
 	fields, variables := map[string]any{}, map[string]any{rootPrevious: map[string]any{}, rootMetadata: map[string]any{}}
 	for _, m := range envelope {

@@ -73,7 +73,8 @@ func (f *Format) withoutFilter() *Format {
 // CheckFormat returns a payload format in its one spelling, or nil if it asks for nothing. The error is a *FieldError.
 func CheckFormat(given model.PayloadFormat) (_ *model.PayloadFormat, err error) {
 	f := model.PayloadFormat{
-		Thin: given.Thin, CloudEvents: given.CloudEvents, Filter: tidyExpression(given.Filter), Template: tidyExpression(given.Template),
+		Thin: given.Thin, CloudEvents: given.CloudEvents,
+		Filter: tidyExpression(given.Filter), Template: tidyExpression(given.Template),
 	}
 	f.Template = cmp.Or(readyTemplates[strings.ToLower(f.Template)], f.Template)
 	if f.Version, err = checkDate(given.Version); err != nil {

@@ -199,7 +199,8 @@ func (t *template) withPlaceholder(text string) (_ *template, err error) {
 		return nil, err
 	}
 	lenient := *t
-	lenient.program, err = env.Program(t.tree, append(costOptions(t.tree.NativeRep(), maxCost), cel.CustomDecoratorV2(replaceErrors))...)
+	options := append(costOptions(t.tree.NativeRep(), maxCost), cel.CustomDecoratorV2(replaceErrors))
+	lenient.program, err = env.Program(t.tree, options...)
 	return &lenient, err
 }
 

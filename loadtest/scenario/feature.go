@@ -51,6 +51,8 @@ const (
 	maxOutstandingBytes = 32 << 20
 )
 
+var quickBatches = model.Batching{MaxEvents: 100, MaxWait: model.Duration(50 * time.Millisecond)}
+
 var variations = map[string]variation{
 	"plain":       {},
 	"batches":     {through: rig.Batches},
@@ -62,7 +64,7 @@ var variations = map[string]variation{
 	"version":     {policy: rig.Policy{Version: olderVersion}, unchecked: true},
 	"cloudevents": {policy: rig.Policy{Payload: "cloudevents"}, unchecked: true},
 	"template":    {policy: rig.Policy{Template: "slack"}, unchecked: true},
-	"batch":       {policy: rig.Policy{Batch: model.Batching{MaxEvents: 100, MaxWait: model.Duration(50 * time.Millisecond)}}, unchecked: true},
+	"batch":       {policy: rig.Policy{Batch: quickBatches}, unchecked: true},
 	"http2":       {http2: true},
 	"ordered":     {policy: rig.Policy{Ordering: "key"}},
 	"proxy":       {proxy: true},

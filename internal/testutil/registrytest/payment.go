@@ -35,7 +35,9 @@ func Payment(tenant, id string, bytes int) []byte {
 		}
 	}
 	encoded, err := paymentSchema().Encode(map[string]any{
-		"meta": map[string]any{"event_id": id, "kind": "payment.made", "merchant": tenant, "ts": time.UnixMilli(1772600767123), "risk_score": 0.25},
+		"meta": map[string]any{
+			"event_id": id, "kind": "payment.made", "merchant": tenant, "ts": time.UnixMilli(1772600767123), "risk_score": 0.25,
+		},
 		"body": map[string]any{"order_id": "A-" + id, "email": "ada@shop.example", "status": "PAID", "lines": lines},
 	})
 	if err != nil {
