@@ -176,7 +176,7 @@ func TestBashCompletes(t *testing.T) {
 	self, bin := hooklane(t), t.TempDir()
 	must(t, os.Symlink(self.Path, filepath.Join(bin, "hooklane")))
 	for typed, want := range map[string][]string{
-		"e":                          {"endpoints"},
+		"e":                          {"endpoints", "events"},
 		"comp":                       {"completion"},
 		"endpoints r":                {"resume", "rotate-secret"},
 		"dead ''":                    {"list", "get", "resend"},
