@@ -72,11 +72,16 @@ func TestEventsThatFanOutPastTheDiskAreAllDelivered(t *testing.T) {
 	s.useSmallDisk(700)
 	s.start()
 	c := s.registerTally(endpoints)
-	for n := range events {
-		eventually(t, "an event to be accepted", func() bool {
+	// So small a disk passes about two events in six seconds, and the tenant is refused until its backlog has gone.
+	// That can take longer than patience, so the wait goes on for as long as deliveries keep coming.
+	for n := 0; n < events; {
+		accepted, delivered := n, c.count()
+		eventually(t, "an event to be accepted, or one more delivery", func() bool {
 			status, _, err := s.request(http.MethodPost, s.api+"/v1/events", largeEvent(n))
-			must(t, err)
-			return status == http.StatusAccepted
+			if must(t, err); status == http.StatusAccepted {
+				n++
+			}
+			return n > accepted || c.count() > delivered
 		})
 	}
 	c.awaitAll(t, events*endpoints)
