@@ -74,7 +74,7 @@ func (s *Service) updateBacklog(ctx context.Context, st *state) error {
 		return nil
 	}
 
-	st.Progress = now()
+	st.Progress, st.Ahead.Stalled = now(), true
 	ctx, cancel := context.WithTimeout(ctx, skipGapsTimeout)
 	defer cancel()
 	pastGaps, err := s.cfg.Stream.SkipGaps(ctx, from)

@@ -337,3 +337,29 @@ func TestADeadLettersOwnBytesGoOnlyToAnEndpointWithNoForm(t *testing.T) {
 		t.Errorf("%v; sent %+v", err, f.sent)
 	}
 }
+
+func TestFailedDeliveriesGoAheadWhileATopicIsHeld(t *testing.T) {
+	f := newFixture(t)
+	f.failures(2)
+	f.event("acme", "missed", "order.paid", "", "")
+	unread := &model.Delivery{Tenant: "acme", Endpoint: "acme", EventID: "unread", EventTime: f.start + 50}
+	f.attempt(unread, model.DeliveryFailed, model.FaultTimeout)
+	topics, events := f.cfg.Stream.(sink).Stream, f.cfg.Names.Events
+	must(t, topics.Produce(t.Context(), streamtest.Numbered(events, 0, 1)))
+	id, everything := f.begin("acme", store.ReplayRequest{OnlyFailed: true, IncludeMissing: true}), f.begin("acme", store.ReplayRequest{})
+	same(t, "while it is held", slices.Concat(f.round(true), f.round(true), f.round(true)), "0", "1")
+	if job := f.job(id); job.Status != store.ReplayRunning || job.Sent != 2 || job.Expired != 0 || job.Message == "" {
+		t.Errorf("while it is held: %+v", job)
+	}
+	_, err := f.cfg.Store.Replays.Cancel(t.Context(), tenancy.All(), everything)
+	must(t, err)
+
+	e, err := event.Parse([]byte(`{"tenant":"acme","id":"unread","type":"order.paid","payload":"unread"}`), 1<<20)
+	must(t, err)
+	f.record(&e, unread.EventTime)
+	recorder, err := topics.Join(t.Context(), stream.Group{Name: f.cfg.Names.HistoryGroup, Topics: []string{events}})
+	must(t, err)
+	defer recorder.Close()
+	must(t, recorder.Commit(t.Context(), streamtest.After(streamtest.Poll(t, recorder, 1))))
+	same(t, "then", f.finish(id), "missed", "unread")
+}

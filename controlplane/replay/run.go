@@ -29,6 +29,7 @@ type state struct {
 	Backlog  []backlog    `json:"backlog,omitempty"`
 	Progress model.Millis `json:"progress,omitempty"` // when the backlog last shrank
 	AsOf     model.Millis `json:"as_of,omitempty"`    // past the backlog, the history has every outcome up to this time
+	Ahead    ahead        `json:"ahead,omitzero"`
 
 	After model.Place `json:"after,omitzero"` // the last event or delivery, or across tenants endpoint, that was looked at
 	Done  bool        `json:"done,omitempty"` // nothing comes after it
@@ -125,17 +126,24 @@ func (s *Service) advance(ctx context.Context, job *store.Replay) (parts []store
 	}
 	if len(st.Backlog) == 0 && st.Began == 0 {
 		st.Began = now() + 1
+		if job.Sent > 0 { // it has sent ahead, and must know what came of that
+			st.AsOf = 0
+		}
 	}
-	if len(st.Backlog) == 0 && job.Endpoint != "" && now() > st.AsOf.Add(maxStale) {
+	canRead := func() bool { return len(st.Backlog) == 0 || s.mayGoAhead(job, &st) }
+	if canRead() && job.Endpoint != "" && now() > st.AsOf.Add(maxStale) {
 		err = s.awaitHistory(ctx, &st, s.cfg.Names.Outcomes)
 	}
-	if err == nil && len(st.Backlog) == 0 {
+	if err == nil && canRead() {
 		err = s.cfg.History.Sync(ctx) // the recorder may have written to another replica
 	}
 	switch {
 	case err != nil:
 	case len(st.Backlog) > 0:
 		job.Message = "waiting for the history to catch up"
+		if s.mayGoAhead(job, &st) {
+			err = s.sendAhead(ctx, job, &st)
+		}
 	case job.Endpoint == "":
 		parts, err = s.fanOut(ctx, job, &st)
 	default:
