@@ -7,8 +7,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tidwall/gjson"
+	"github.com/twmb/franz-go/pkg/sr"
+
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/kafka"
+	"hooklane/internal/testutil/registrytest"
 )
 
 // createTopic stands for the platform, and returns the topic's full name.
@@ -121,4 +125,20 @@ func TestBadEventSettingsNameThemselves(t *testing.T) {
 			t.Errorf("%q: got %v, want %q", args, err, want)
 		}
 	}
+}
+
+func TestTheClusterNamesATopicThatWaitsForTheRegistry(t *testing.T) {
+	c := newCluster(t)
+	registry, topic := registrytest.Start(t), c.createTopic("payments")
+	registry.Status.Store(http.StatusBadGateway)
+	c.start("--schema-registry", registry.URL, "--events-start", "earliest",
+		"--events-topic", topic+";format=avro;types=*;type=const:paid")
+	c.writeRaw("payments", testTenant, string(registry.Add(sr.TypeAvro, `"long"`).Frame([]byte{2})))
+	eventually(t, "the topic to be named", func() bool {
+		node := gjson.Get(c.get(c.api+"/v1/cluster"), "nodes.0")
+		return strings.Contains(node.Get("problem").Str, topic) && !node.Get("ready").Bool()
+	})
+	registry.Status.Store(0)
+	c.awaitJSON("/v1/cluster", "nodes.0.ready", "true")
+	c.stop()
 }

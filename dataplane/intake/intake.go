@@ -68,6 +68,9 @@ func (in *Intake) Joined() bool { return in.joined.Load() }
 // Lag returns how many events of its partitions the intake has yet to read, or has deferred.
 func (in *Intake) Lag() int64 { return in.lag.Records() }
 
+// HeldTopics returns the topics that wait for the schema registry. The usual wait for a new schema does not count.
+func (in *Intake) HeldTopics() []string { return in.lag.HeldTopics(2 * time.Second) }
+
 // OverLimit returns the tenants that have more deferred events than a tenant may have.
 func (in *Intake) OverLimit() []model.TenantLimit { return in.backlog.overLimit() }
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"hooklane/internal/model"
@@ -33,9 +34,7 @@ func (n *Node) openReporter() {
 		Stream: cfg.Stream, Topic: cfg.Names.Replies, Logger: cfg.Logger, OverLimit: n.overLimit,
 		Describe: func() model.NodeStatus {
 			s := model.NodeStatus{Name: cfg.Name, Release: cfg.Release, Started: started, IntakeLag: n.intake.Lag()}
-			if err := n.Ready(); err != nil {
-				s.Problem = err.Error()
-			}
+			s.Problem = n.problem()
 			n.dispatcher.Describe(&s)
 			return s
 		},
@@ -44,6 +43,18 @@ func (n *Node) openReporter() {
 	cfg.Metrics.NewGauge("hooklane_egress_stranded", asGauge(n.catalog.LacksEgressAddress))
 	cfg.Metrics.NewGauge("hooklane_sending_paused", asGauge(n.catalog.Paused))
 	cfg.Metrics.NewGauge("hooklane_tenants_over_limit", func() float64 { return float64(len(n.overLimit())) })
+}
+
+// problem says why the node is not doing all of its work, if it is not. A held topic
+// does not count for Ready, since replacing the node would lose the schemas that it has.
+func (n *Node) problem() string {
+	if err := n.Ready(); err != nil {
+		return err.Error()
+	}
+	if held := n.intake.HeldTopics(); held != nil {
+		return "not reading " + strings.Join(held, ", ") + " until the schema registry answers; its log has the cause"
+	}
+	return ""
 }
 
 func asGauge(isSet func() bool) func() float64 {

@@ -71,8 +71,8 @@ func (c *Consumer) Run(ctx, work context.Context) error {
 	if c.Trimmer != nil {
 		defer task.Every(polling, trimInterval, c.Trimmer.trim)()
 	}
-	member := &gate{ready: c.Ready, heldRecords: &c.Lag.held}
-	defer c.Lag.held.Store(0)
+	member := &gate{ready: c.Ready, meter: &c.Lag.held}
+	defer c.Lag.held.reset()
 	joined, err := c.Lag.join(polling, c.Stream, Group{
 		Name: c.Group, Topics: c.Topics, Start: c.Start, Resume: c.Resume, Unhurried: c.Flush != nil,
 		Assigned: func(partitions []Partition) { member.rebalance(func() { c.Assigned(polling, partitions) }) },

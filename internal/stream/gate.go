@@ -18,8 +18,8 @@ const ReadyInterval = 10 * time.Millisecond
 // committed, and a member that takes the partition over reads it again.
 type gate struct {
 	Member
-	ready       func(*Record) bool // nil lets all through
-	heldRecords *atomic.Int64
+	ready func(*Record) bool // nil lets all through
+	meter *heldMeter
 
 	// handling is held while records are handled, so that their partitions are not revoked meanwhile.
 	handling sync.Mutex
@@ -46,7 +46,7 @@ func (g *gate) SetPaused(topics ...string) {
 
 // Poll returns soon while records are held, and then perhaps with no record.
 func (g *gate) Poll(ctx context.Context) ([]Record, error) {
-	if g.heldRecords.Load() == 0 {
+	if g.meter.records.Load() == 0 {
 		return g.Member.Poll(ctx)
 	}
 	brief, cancel := context.WithTimeout(ctx, ReadyInterval)
@@ -92,7 +92,7 @@ func (g *gate) pass(ctx context.Context, records []Record, handle func(context.C
 
 // hold replaces what is held of a topic. The caller holds handling.
 func (g *gate) hold(topic string, records []Record) {
-	g.heldRecords.Add(int64(len(records) - len(g.held[topic])))
+	g.meter.note(topic, len(g.held[topic]), len(records))
 	switch {
 	case len(records) == 0:
 		delete(g.held, topic)
@@ -128,4 +128,46 @@ func (g *gate) drop(partitions []Partition) {
 		g.hold(topic, slices.DeleteFunc(held, moved))
 	}
 	g.pauseHeld()
+}
+
+// heldMeter shows others what a gate holds. It is safe for concurrent use.
+type heldMeter struct {
+	records atomic.Int64
+
+	mu    sync.Mutex
+	since map[string]time.Time // by topic: when its first held record came to be first
+}
+
+func (m *heldMeter) note(topic string, before, after int) {
+	m.records.Add(int64(after - before))
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch {
+	case after == 0:
+		delete(m.since, topic)
+	case m.since == nil:
+		m.since = map[string]time.Time{topic: time.Now()}
+	case before == 0 || after < before:
+		m.since[topic] = time.Now()
+	}
+}
+
+func (m *heldMeter) reset() {
+	m.records.Store(0)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.since = nil
+}
+
+// HeldTopics returns the topics in which the consumer has waited at one record for at least so long, in order.
+func (m *LagMeter) HeldTopics(atLeast time.Duration) (topics []string) {
+	m.held.mu.Lock()
+	defer m.held.mu.Unlock()
+	for topic, since := range m.held.since {
+		if time.Since(since) >= atLeast {
+			topics = append(topics, topic)
+		}
+	}
+	slices.Sort(topics)
+	return topics
 }

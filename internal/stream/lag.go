@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
@@ -89,7 +88,7 @@ func resumeOffsets(ctx context.Context, s Stream, group Group, topic string, wan
 type LagMeter struct {
 	interval time.Duration
 	deferred []func() int64
-	held     atomic.Int64 // the records that wait at the consumer's gate
+	held     heldMeter // what waits at the consumer's gate
 
 	mu    sync.Mutex
 	owned map[Partition]*partitionLag
@@ -112,13 +111,13 @@ func NewLagMeter(set *metrics.Set, stage string, deferred ...func() int64) *LagM
 	set.NewGauge(name, func() float64 { return float64(m.Records()) })
 	name = `hooklane_held_records{stage="` + stage + `"}`
 	set.UnregisterMetric(name)
-	set.NewGauge(name, func() float64 { return float64(m.held.Load()) })
+	set.NewGauge(name, func() float64 { return float64(m.held.records.Load()) })
 	return m
 }
 
 // Records returns the lag at the last measurement.
 func (m *LagMeter) Records() (n int64) {
-	n = m.held.Load()
+	n = m.held.records.Load()
 	for _, count := range m.deferred {
 		n += count()
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -150,8 +151,14 @@ func consumerHolds(f fixture) {
 	if lag := c.Lag.Records(); lag < 6 {
 		f.Errorf("the lag is %d while 6 records are held", lag)
 	}
+	if got := c.Lag.HeldTopics(0); !slices.Equal(got, []string{held}) || c.Lag.HeldTopics(time.Hour) != nil {
+		f.Errorf("the held topics are %q", got)
+	}
 	open.Store(true)
 	f.wantSameValues(take(16), Numbered(held, 4, 20))
+	if got := c.Lag.HeldTopics(0); got != nil {
+		f.Errorf("%q is still held", got)
+	}
 	stop()
 	f.wantError("Run", <-ended, context.Canceled)
 }
