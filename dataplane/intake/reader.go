@@ -202,16 +202,18 @@ func (rd *reader) noteRecord(r *stream.Record) *partitionFetch {
 }
 
 func (rd *reader) routeOrDefer(ctx context.Context, p *partitionFetch, r *stream.Record, spare *budget) error {
-	if rd.cfg.Sources.Topic(r.Topic).IsTombstone(r) {
+	topic := rd.cfg.Sources.Topic(r.Topic)
+	if topic.IsTombstone(r) {
 		return nil
 	}
 	// Finding the tenant is a pass over the bytes, which most events do not need.
 	large := len(r.Value) > largeEventBytes
 	if large || len(p.deferring) > 0 || p.partition.queueCount.Load() > 0 {
-		tenant := rd.cfg.tenantOf(r)
-		// A schema that is missing now may exist later. The record would then have a tenant, and
-		// the queue of records without one would not find it again.
-		mayChange := tenant == "" && rd.cfg.Sources.Topic(r.Topic).NeedsRegistry()
+		// A schema that is missing now may exist later. The record would then have a tenant, and the
+		// queue of records without one would not find it again. Refusing it now takes no decoding.
+		lacksSchema := topic.LacksSchema(r)
+		tenant := topic.PeekTenant(r)
+		mayChange := tenant == "" && lacksSchema
 		if !mayChange && (large || p.deferring[tenant] || rd.backlog.hasQueue(p.partition, tenant)) {
 			p.add(deferral{tenant: tenant, record: r})
 			return nil

@@ -131,6 +131,21 @@ func TestARecordThatNoSchemaReadsBlocksNothing(t *testing.T) {
 	}
 }
 
+func TestALargeRecordWithNoTenantIsLeftToTheWorkers(t *testing.T) {
+	t.Parallel()
+	r := newAvroRig(t, catalogtest.Local(t))
+	r.closed.Store(true) // so the workers do nothing
+	r.addTenant("quiet", 1)
+	r.Produce(slices.Concat(r.payments("", 0, 3, 70_000), r.payments("quiet", 0, 1, 100))...)
+	r.start()
+	r.awaitDeliveries(1)
+	if dead := r.Count(r.Names.Dead); dead != 0 {
+		t.Errorf("a reader decoded %d of them", dead)
+	}
+	r.closed.Store(false)
+	catalogtest.Eventually(t, "they are dead letters", func() bool { return r.Count(r.Names.Dead) == 3 })
+}
+
 func TestDecodingCountsAgainstTheTenantsShare(t *testing.T) {
 	r := newAvroRig(t, catalogtest.Local(t))
 	// A few bytes that take long to decode, since they stand for 100,000 nulls.

@@ -162,6 +162,15 @@ func (r *Registry) Failure(f Frame) error {
 	return nil
 }
 
+// Has reports whether a frame's schema is in the cache.
+func (r *Registry) Has(f Frame) bool {
+	if r == nil {
+		return false
+	}
+	d, _ := r.lookUp(f.schema)
+	return d != nil
+}
+
 // lookUp returns no decoder for a schema that is not fetched.
 func (r *Registry) lookUp(schema id) (_ decoder, missing bool) {
 	r.mu.RLock()

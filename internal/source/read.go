@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -53,6 +54,15 @@ func (t *Topic) Ready(r *stream.Record) bool {
 		ready = t.Raw.Schemas != nil && t.Raw.Schemas.Ready(f, r.Time) && ready
 	}
 	return ready
+}
+
+// LacksSchema reports whether a record names a schema that is not at hand.
+func (t *Topic) LacksSchema(r *stream.Record) bool {
+	if !t.NeedsRegistry() || t.excludesUnread(r) {
+		return false
+	}
+	var room [2]schema.Frame
+	return slices.ContainsFunc(t.Raw.Frames(r, room[:]), func(f schema.Frame) bool { return !t.Raw.Schemas.Has(f) })
 }
 
 // Await returns once a record is Ready, or when a try to fetch its schemas has failed.
