@@ -74,27 +74,45 @@ type webhookAttempt struct {
 
 // report ends the attempt, unless it can go on with the other version of HTTP.
 func (a *webhookAttempt) report(r model.Result, now time.Time) {
-	if other := a.Target.http2; other != nil && (a.onHTTP2 || a.firstRefusal != nil || refusesVersion(&r)) {
-		refused := refusesVersion(&r)
-		if refused && a.firstRefusal == nil && !a.clock.Expired() {
-			again := *a
-			again.firstRefusal = new(r)
-			other.client.sendWith(again, !a.onHTTP2)
+	if a.onHTTP2 || a.firstRefusal != nil || a.Target.http2 != nil && refusesVersion(&r) {
+		if a.tryOtherVersion(&r) {
 			return
 		}
-		// The endpoint keeps to HTTP/2 only while that gets answers. One odd refusal of HTTP/1.1 must not strand it there.
-		if !r.LocalFault {
-			other.preferred.Store(a.onHTTP2 && r.StatusCode != 0 && !refused)
-		}
-		// The first try has more to say if it got a status, or if the server hung up on both for a reason of its own.
-		if first := a.firstRefusal; first != nil && r.StatusCode == 0 && !r.LocalFault {
-			if first.StatusCode != 0 && r.Fault != model.FaultTimeout || refused && first.Fault != model.FaultProtocol {
-				r = *first
-			}
-		}
+		r = a.settleVersion(r)
 	}
 	a.clock.Stamp(&r, now)
 	a.reporter.Report(r)
+}
+
+// tryOtherVersion reports whether it has sent the request again.
+func (a *webhookAttempt) tryOtherVersion(r *model.Result) bool {
+	if !refusesVersion(r) || a.firstRefusal != nil || a.clock.Expired() {
+		return false
+	}
+	again := *a
+	again.firstRefusal = new(*r)
+	a.Target.http2.client.sendWith(again, !a.onHTTP2)
+	return true
+}
+
+// settleVersion chooses the version of HTTP for the endpoint's next attempts, and returns the result to report.
+func (a *webhookAttempt) settleVersion(last model.Result) model.Result {
+	if last.LocalFault {
+		return last
+	}
+	// The endpoint keeps to HTTP/2 only while that gets answers. One odd refusal of HTTP/1.1 must not strand it there.
+	refused := refusesVersion(&last)
+	a.Target.http2.preferred.Store(a.onHTTP2 && last.StatusCode != 0 && !refused)
+
+	first := a.firstRefusal
+	if first == nil || last.StatusCode != 0 {
+		return last
+	}
+	// The first try has more to say if it got a status, or if the server hung up on both for a reason of its own.
+	if first.StatusCode != 0 && last.Fault != model.FaultTimeout || refused && first.Fault != model.FaultProtocol {
+		return *first
+	}
+	return last
 }
 
 func refusesVersion(r *model.Result) bool {

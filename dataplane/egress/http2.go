@@ -26,7 +26,7 @@ const (
 	refusedWait      = 5 * time.Millisecond
 )
 
-var errHTTP1 = errors.New("an answer that is not HTTP/2")
+var errNotHTTP2 = errors.New("an answer that is not HTTP/2")
 
 // A resend says whether a request that got no response may be sent again at once.
 type resend uint8
@@ -159,7 +159,7 @@ func (c *http2Conn) failure(err error) model.Result {
 	}
 	op, _ := errors.AsType[*net.OpError](cause)
 	switch {
-	case errors.Is(cause, errHTTP1):
+	case errors.Is(cause, errNotHTTP2):
 		return c.Route.VersionRefused()
 	case errors.Is(cause, conns.ErrOverrun):
 		r := responseFailure(&c.Route, cause)

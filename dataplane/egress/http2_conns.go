@@ -61,7 +61,7 @@ func (c *http2Conn) Read(p []byte) (n int, err error) {
 	n, err = c.Conn.Read(p)
 	switch received := c.received.Add(int64(n)); {
 	case received == int64(n) && n > frameTypeAt && http2.FrameType(p[frameTypeAt]) != http2.FrameSettings:
-		n, err = 0, errHTTP1
+		n, err = 0, errNotHTTP2
 	case received > c.readLimit.Load():
 		n, err = 0, conns.ErrOverrun
 	}
@@ -93,7 +93,8 @@ type http2Conns struct {
 // opening is a connection that the attempts of a burst wait for together. The fields after done may be read once
 // done is closed.
 type opening struct {
-	attempts      int // that count on it; guarded by the mutex
+	began         time.Time // of the attempt that opens it
+	attempts      int       // that count on it; guarded by the mutex
 	done          chan struct{}
 	failed        model.Result // has a Fault if the others would fail alike
 	handshakeWait time.Duration
@@ -111,20 +112,35 @@ func (h *http2Conns) acquire(ctx context.Context, a *webhookAttempt) (_ *http2Co
 			c, failed = h.open(ctx, a, next)
 			return c, true, failed
 		}
-		// This needs no deadline of its own. The other attempt has the same timeout, and began at about the same time or before.
-		asked := time.Now()
-		select {
-		case <-next.done:
-		case <-ctx.Done():
-			return nil, false, conns.ShuttingDown()
+		if failed = next.await(ctx, a); failed.Fault != "" || failed.LocalFault {
+			return nil, false, failed
 		}
-		a.clock.Started = a.clock.Started.Add(min(next.handshakeWait, time.Since(asked)))
 		// If the other attempt only ran out of time, this one uses what is left of its own.
 		if failed = next.failed; failed.Fault != "" && (failed.Fault != model.FaultTimeout || a.clock.Expired()) {
 			failed.Shared = true
 			return nil, false, failed
 		}
 		failed = model.Result{}
+	}
+}
+
+// await returns when the opening has ended, or else with why the attempt cannot wait for that.
+func (o *opening) await(ctx context.Context, a *webhookAttempt) (failed model.Result) {
+	// An opener that began first times out first. Leaving the timeout to it keeps
+	// its wait for a handshake slot, which is our delay, off this attempt's clock too.
+	var expired <-chan time.Time
+	if o.began.After(a.clock.Started) {
+		expired = time.After(time.Until(a.clock.Deadline()))
+	}
+	asked := time.Now()
+	select {
+	case <-o.done:
+		a.clock.Started = a.clock.Started.Add(min(o.handshakeWait, time.Since(asked)))
+		return failed
+	case <-expired:
+		return noResponseWithin(a.Target.timeout)
+	case <-ctx.Done():
+		return conns.ShuttingDown()
 	}
 }
 
@@ -136,7 +152,7 @@ func (h *http2Conns) reserveOrJoin(a *webhookAttempt) (_ *http2Conn, _ *opening,
 		return c, nil, false
 	}
 	if h.opening == nil || h.opening.attempts == h.streams {
-		h.opening, isOwn = &opening{done: make(chan struct{})}, true
+		h.opening, isOwn = &opening{began: a.clock.Started, done: make(chan struct{})}, true
 	}
 	h.opening.attempts++
 	return nil, h.opening, isOwn

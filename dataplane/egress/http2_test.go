@@ -319,3 +319,14 @@ func TestAHostileHTTP2ServerCostsLittle(t *testing.T) {
 		})
 	}
 }
+
+func TestAnAttemptDoesNotWaitOutALaterOnesConnection(t *testing.T) {
+	a := &webhookAttempt{Request: Request{Target: &Target{timeout: time.Second}}}
+	a.clock = conns.Clock{Started: time.Now().Add(-time.Second), Timeout: time.Second}
+	later := &opening{began: time.Now(), done: make(chan struct{})}
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+	defer cancel()
+	if got := later.await(ctx, a); got.Fault != model.FaultTimeout {
+		t.Errorf("got %+v", got)
+	}
+}

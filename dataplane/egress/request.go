@@ -89,7 +89,7 @@ func (c *Client) headOf(t model.Target, url resolver.URL) (string, error) {
 type Request struct {
 	Target      *Target
 	EventID     string
-	EventType   string // empty for a batch of several types
+	EventType   string // empty for a batch
 	Attempt     int    // from 1
 	Tenant      string // whose turn it uses, if it must wait for a TLS handshake
 	ContentType string // empty means application/json
