@@ -19,11 +19,11 @@ func TestEventsInABatchKeepTheirOwnHistoryAndOrder(t *testing.T) {
 	r := s.newReceiver()
 	endpoint := s.register(r, `"batch":{"max_events":10,"max_wait":"500ms"},"ordering":"key"`)
 	var accepted []string // in the order of arrival
-	largest := 0
+	largest, batchOf := 0, map[string]string{}
 	r.answerWith(func(w webhook) int {
 		var ids []string
 		for _, id := range gjson.Get(w.body, "events.#.id").Array() {
-			ids = append(ids, id.Str)
+			ids, batchOf[id.Str] = append(ids, id.Str), w.id
 		}
 		if largest = max(largest, len(ids)); slices.Contains(ids, "bad") {
 			return http.StatusBadRequest
@@ -37,11 +37,15 @@ func TestEventsInABatchKeepTheirOwnHistoryAndOrder(t *testing.T) {
 	}
 	s.post(http.StatusAccepted, "/v1/events/batch", strings.Join(events, "\n"))
 	s.awaitJSON(endpoint+"/deliveries?status=delivered", "data.#", "24")
-	s.awaitJSON("/v1/events/a2/attempts", "data.0.status_code", "200")
+	attempt := s.awaitJSON("/v1/events/a2/attempts", "data.0.status_code", "200").Get("data.0")
+	sent := s.awaitJSON("/v1/events/a2/attempts/"+attempt.Get("id").Str+"/body", "body.id", "a2")
 	s.awaitJSON("/v1/events/bad/attempts", "data.2.status_code", "400")
 	s.stop()
 
 	r.answerAll(http.StatusOK) // whose lock makes it safe to read on
+	if want := batchOf["a2"]; attempt.Get("batch_id").Str != want || sent.Get("batch_id").Str != want {
+		t.Errorf("it went in %s, but the history has %s and %s", want, attempt, sent)
+	}
 	for _, key := range "abcdefgh" {
 		got := slices.DeleteFunc(slices.Clone(accepted), func(id string) bool { return rune(id[0]) != key })
 		if want := strings.Fields(fmt.Sprintf("%c0 %[1]c1 %[1]c2", key)); !slices.Equal(got, want) {

@@ -206,7 +206,7 @@ func attemptMessage(a *service.Attempt) *pb.Attempt {
 	}
 	return &pb.Attempt{
 		Id: a.ID, DeliveryId: a.DeliveryID, EventId: a.EventID, EndpointId: a.EndpointID,
-		Number: int32(a.Number), Trigger: string(a.Trigger), Status: string(a.Status),
+		Number: int32(a.Number), Trigger: string(a.Trigger), Status: string(a.Status), BatchId: valueOf(a.BatchID),
 		StartedAt: timestamp(&a.StartedAt), DurationMs: int32(a.DurationMS), NextAttemptAt: timestamp(a.NextAttemptAt),
 		EgressIp: valueOf(a.EgressIP), StatusCode: int32Of(a.StatusCode), Error: string(valueOf(a.Error)),
 		Message: valueOf(a.Message), Location: valueOf(a.Location), ResponseSnippet: valueOf(a.ResponseSnippet),

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"hooklane/controlplane/history"
+	"hooklane/internal/contract"
 	"hooklane/internal/model"
 )
 
@@ -16,6 +17,7 @@ type Attempt struct {
 	DeliveryID      string                `json:"delivery_id"`
 	EventID         string                `json:"event_id"`
 	EndpointID      string                `json:"endpoint_id"`
+	BatchID         *string               `json:"batch_id" doc:"The webhook-id of the request, if the event went in a batch."`
 	Number          int64                 `json:"number"`
 	Trigger         model.Trigger         `json:"trigger"`
 	Status          history.AttemptStatus `json:"status" enum:"succeeded,failed"`
@@ -43,9 +45,10 @@ func (a *Attempt) TokenFailure() (reason string, ok bool) {
 }
 
 func showAttempt(a *history.Attempt) *Attempt {
+	_, batchID := contract.CutBatch(a.Recipe)
 	return &Attempt{
 		ID: a.ID, DeliveryID: model.DeliveryID(a.Tenant, a.EventID, a.Endpoint), EventID: a.EventID, EndpointID: a.Endpoint,
-		Number: a.Number, Trigger: a.Trigger, Status: a.Status,
+		Number: a.Number, Trigger: a.Trigger, Status: a.Status, BatchID: orNull(batchID),
 		StartedAt: timeOf(a.At), DurationMS: a.DurationMS, NextAttemptAt: timeOrNull(a.Next),
 		EgressIP: orNull(a.EgressIP), StatusCode: orNull(a.StatusCode), Error: orNull(a.Fault),
 		Message: orNull(a.Message), Location: orNull(a.Location), ResponseSnippet: orNull(a.Snippet),

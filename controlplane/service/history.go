@@ -138,6 +138,7 @@ type AttemptBody struct {
 	Body      json.RawMessage `json:"body,omitempty" doc:"Byte for byte, if it is JSON."`
 	Base64    []byte          `json:"body_base64,omitempty" doc:"In place of body, if it is not."`
 	AttemptID string          `json:"attempt_id"`
+	BatchID   *string         `json:"batch_id" doc:"Set if the request was a batch. The body is then only this event's entry in it."`
 }
 
 // AttemptBody returns the bytes that an attempt sent.
@@ -156,7 +157,7 @@ func (s History) AttemptBody(ctx context.Context, by auth.Caller, eventID, attem
 		if err != nil {
 			return none, err
 		}
-		shown := AttemptBody{AttemptID: attemptID}
+		shown := AttemptBody{AttemptID: attemptID, BatchID: showAttempt(&found.Rows[0]).BatchID}
 		shown.Body, shown.Base64 = SplitBody(body)
 		return shown, c.audit(ctx, c.tenant, eventID, "")
 	})

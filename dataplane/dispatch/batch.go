@@ -12,6 +12,7 @@ import (
 type batch struct {
 	attempts []*lanes.Attempt
 	items    []batchItem // one for each attempt
+	id       string      // the request's webhook-id
 }
 
 // batchItem is what became of one event before the request was sent.
@@ -45,7 +46,9 @@ func (req *request) formatAndSendBatch() {
 		req.refuse(model.Result{Fault: model.FaultRender})
 		return
 	}
-	req.to.send(req.abort, req.senders.cfg, joined(fit), number, req)
+	whole := joined(fit)
+	b.id = whole.EventID
+	req.to.send(req.abort, req.senders.cfg, whole, number, req)
 }
 
 // joined returns what stands for some deliveries in a request. Its id is the same whenever they are.
@@ -69,7 +72,7 @@ func (b *batch) resultsOf(request *model.Result) []model.Result {
 			continue
 		}
 		results[i] = *request
-		results[i].Recipe, results[i].Checksum = item.sent.recipe, item.sent.checksum
+		results[i].Recipe, results[i].Checksum = contract.InBatch(item.sent.recipe, b.id), item.sent.checksum
 	}
 	return results
 }

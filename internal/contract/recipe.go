@@ -13,6 +13,7 @@ import (
 //	thin                              a thin payload
 //	2026-01-01,data.id,data.total     put in that version by steps, and cut to two fields
 //	data.id,data.total,then,data.id   cut once when it was routed, and again while it waited
+//	thin,batch_01J…                   only of an attempt: the body was one entry in the batch with that id
 //
 // A path starts with its root and holds no comma, so the words cannot be confused.
 const (
@@ -44,6 +45,18 @@ func steppedTo(version model.Date, selection string) string {
 	return strings.TrimSuffix(string(version)+","+selection, ",")
 }
 
+// InBatch returns an attempt's recipe for an entry of a batch.
+func InBatch(recipe, batchID string) string { return strings.TrimPrefix(recipe+","+batchID, ",") }
+
+// CutBatch undoes InBatch. The id is empty if the body was a whole request's.
+func CutBatch(recipe string) (rest, batchID string) {
+	last := strings.LastIndexByte(recipe, ',')
+	if !strings.HasPrefix(recipe[last+1:], model.BatchPrefix) {
+		return recipe, ""
+	}
+	return recipe[:max(0, last)], recipe[last+1:]
+}
+
 // formatsIn returns the payload formats that a recipe's body went through, in turn.
 func formatsIn(recipe string) (forms []*Format) {
 	for pass := range strings.SplitSeq(recipe, recipeThen) {
@@ -72,6 +85,7 @@ func Checksum(body []byte) uint32 { return max(1, crc32.Checksum(body, castagnol
 // this is another event, or if the catalog's steps have changed since. present is the endpoint's payload format now,
 // which is the best guess where the recipe was not kept.
 func (e *Event) Rebuild(d model.Delivery, recipe string, checksum uint32, present *Format) (body []byte, found bool) {
+	recipe, _ = CutBatch(recipe)
 	candidates := [][]*Format{formatsIn(recipe), {present.withoutFilter()}}
 	for _, forms := range candidates {
 		e.Fill(&d, forms[0])

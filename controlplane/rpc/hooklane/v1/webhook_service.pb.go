@@ -913,8 +913,10 @@ type Attempt struct {
 	Location        string                 `protobuf:"bytes,14,opt,name=location,proto3" json:"location,omitempty"`
 	ResponseSnippet string                 `protobuf:"bytes,15,opt,name=response_snippet,json=responseSnippet,proto3" json:"response_snippet,omitempty"`
 	NextAttemptAt   *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=next_attempt_at,json=nextAttemptAt,proto3" json:"next_attempt_at,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The webhook-id of the request, if the event went in a batch.
+	BatchId       string `protobuf:"bytes,17,opt,name=batch_id,json=batchId,proto3" json:"batch_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Attempt) Reset() {
@@ -1057,6 +1059,13 @@ func (x *Attempt) GetNextAttemptAt() *timestamppb.Timestamp {
 		return x.NextAttemptAt
 	}
 	return nil
+}
+
+func (x *Attempt) GetBatchId() string {
+	if x != nil {
+		return x.BatchId
+	}
+	return ""
 }
 
 type CreateWebhookRequest struct {
@@ -2349,7 +2358,7 @@ const file_hooklane_v1_webhook_service_proto_rawDesc = "" +
 	"\x06on_4xx\x18\x05 \x01(\bH\x02R\x05on4xx\x88\x01\x01B\x0e\n" +
 	"\f_max_retriesB\t\n" +
 	"\a_factorB\t\n" +
-	"\a_on_4xx\"\xaa\x04\n" +
+	"\a_on_4xx\"\xc5\x04\n" +
 	"\aAttempt\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n" +
 	"\vdelivery_id\x18\x02 \x01(\tR\n" +
@@ -2372,7 +2381,8 @@ const file_hooklane_v1_webhook_service_proto_rawDesc = "" +
 	"\amessage\x18\r \x01(\tR\amessage\x12\x1a\n" +
 	"\blocation\x18\x0e \x01(\tR\blocation\x12)\n" +
 	"\x10response_snippet\x18\x0f \x01(\tR\x0fresponseSnippet\x12B\n" +
-	"\x0fnext_attempt_at\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\rnextAttemptAtB\x0e\n" +
+	"\x0fnext_attempt_at\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\rnextAttemptAt\x12\x19\n" +
+	"\bbatch_id\x18\x11 \x01(\tR\abatchIdB\x0e\n" +
 	"\f_status_code\"n\n" +
 	"\x14CreateWebhookRequest\x12.\n" +
 	"\awebhook\x18\x01 \x01(\v2\x14.hooklane.v1.WebhookR\awebhook\x12\x1b\n" +
