@@ -38,6 +38,11 @@ func unescape(value string) string {
 
 // structured returns the event in the form that the events topic stores. The copy counts toward the memory for bodies.
 func structured(r *http.Request, b *body, attributes map[string]string) ([]byte, error) {
+	// A service may pass on the headers of the request that it is answering. Either guess would send someone wrong data.
+	if event.LooksLikeEnvelope(b.bytes) {
+		return nil, service.NewError(service.KindInvalid, event.CodeInvalid, "the request has Ce- headers, and its body "+
+			"is an event too, with its own type: leave out the headers, or send the CloudEvent in structured mode")
+	}
 	contentType := r.Header.Get("Content-Type")
 	if contentType == "application/x-www-form-urlencoded" && jsonscan.Valid(string(b.bytes)) { // as curl -d calls anything
 		contentType = jsonType

@@ -99,3 +99,13 @@ func TestCloudEventsFromTheOfficialSDK(t *testing.T) {
 		}
 	}
 }
+
+func TestPassedOnCloudEventHeadersDoNotWrapAnEnvelope(t *testing.T) {
+	f := newFixture(t)
+	headers := []string{"Ce-Specversion", "1.0", "Ce-Id", "1", "Ce-Source", "/up", "Ce-Type", "internal.step"}
+	refused := f.send("POST", eventsPath, strings.NewReader(`{"type":"order.paid","data":{}}`), headers...).is(400)
+	if !strings.Contains(refused.get("error.message"), "Ce- headers") || len(f.records(f.Names.Events)) != 0 {
+		t.Errorf("got %s", refused.get("error"))
+	}
+	f.send("POST", eventsPath, strings.NewReader(`{"type":"card"}`), headers...).is(202)
+}

@@ -39,16 +39,21 @@ func (r *Registry) RunRotations(ctx context.Context) error {
 		for _, id := range due {
 			if err := r.rotate(ctx, id); err != nil && ctx.Err() == nil {
 				r.cfg.Logger.Warn("cannot rotate an endpoint's secret", "endpoint", id, "error", err)
-				// It must not stay first in the queue. If the database is at fault, this fails too.
-				_ = r.change(ctx, func(ctx context.Context, tx *transaction) error {
-					tx.Exec(ctx, `UPDATE endpoints SET rotate_ms = $1 WHERE id = $2 AND rotate_ms > 0 AND rotate_ms < $1`,
-						now().Add(rotationRetry), id)
-					return nil
-				})
+				r.postponeRotation(ctx, id)
 			}
 		}
 	}
 	return nil
+}
+
+// postponeRotation keeps an endpoint from staying first in the queue.
+func (r *Registry) postponeRotation(ctx context.Context, id string) {
+	// If the database is at fault, this fails too, and the registry reports that.
+	_ = r.change(ctx, func(ctx context.Context, tx *transaction) error {
+		tx.Exec(ctx, `UPDATE endpoints SET rotate_ms = $1 WHERE id = $2 AND rotate_ms > 0 AND rotate_ms < $1`,
+			now().Add(rotationRetry), id)
+		return nil
+	})
 }
 
 // rotate saves the new secret and the notice to its owner together. The overlap counts from now, however late that is.
@@ -70,13 +75,7 @@ func (r *Registry) rotate(ctx context.Context, id string) error {
 		until := at.Add(min(time.Duration(e.RotateEvery)/2, MaxScheduledOverlap))
 		e.Target.Signing = e.Target.Rotated(e.Target.Scheme.NewSecret(), at, until)
 		e.Target.Scheduled = true
-		switch err := tx.replace(ctx, &old, &e); {
-		case errors.Is(err, ErrSettingsTooLarge): // it must not stay first in the queue
-			r.cfg.Logger.Error("an endpoint's settings leave no room for a second secret, so it is not rotated", "endpoint", id)
-			old.scheduleRotation()
-			endpointRows.Save(ctx, tx, &old)
-			return nil
-		case err != nil:
+		if err := tx.replace(ctx, &old, &e); err != nil {
 			return err
 		}
 		tx.Audit(ctx, e.Tenant, e.ID)

@@ -1,13 +1,11 @@
 package contract
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/base64"
 	"net/url"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"hooklane/internal/event"
 	"hooklane/internal/jsonscan"
@@ -83,25 +81,22 @@ func envelopeOf(d *model.Delivery) object {
 	envelope := split(d.Envelope)
 	if d.Envelope == "" { // a dead letter keeps none
 		created := d.EventTime.Time().UTC().Format(time.RFC3339Nano)
-		envelope = object{named("id", quote(d.EventID)), named("type", quote(d.EventType)), named("created_at", quote(created))}
+		envelope = object{named("id", jsonscan.Quote(d.EventID)), named("type", jsonscan.Quote(d.EventType)), named("created_at", jsonscan.Quote(created))}
 	}
 	if own := ownJSON(d.Body); own != "" {
 		return envelope.with(rootData, own)
 	}
-	return append(envelope.with(rootData, quote(base64.StdEncoding.EncodeToString(d.Body))),
-		named(contentTypeField, quote(cmp.Or(d.ContentType, "application/octet-stream"))))
+	return append(envelope.with(rootData, jsonscan.Quote(base64.StdEncoding.EncodeToString(d.Body))),
+		named(contentTypeField, jsonscan.Quote(cmp.Or(d.ContentType, "application/octet-stream"))))
 }
 
 // ownJSON returns a body of the platform's own without the space around it, or nothing if it is not JSON.
 func ownJSON(body []byte) string {
-	own := string(bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))))
-	if !jsonscan.Valid(own) || !utf8.ValidString(own) {
+	if !event.IsValidJSON(body) {
 		return ""
 	}
-	return own
+	return event.TrimJSON(string(body))
 }
-
-func quote(text string) string { return string(jsonscan.AppendQuoted(nil, text)) }
 
 // cloudEventOf returns the structured form of CloudEvents 1.0. An event that came as a CloudEvent gets its own
 // attributes back. Any other gets them from its envelope.
@@ -112,7 +107,7 @@ func cloudEventOf(envelope object, tenant string) object {
 	if !cameAsOne {
 		attributes = object{
 			named("id", envelope.get("id")),
-			named("source", quote("/tenants/"+url.PathEscape(tenant))),
+			named("source", jsonscan.Quote("/tenants/"+url.PathEscape(tenant))),
 			named("datacontenttype", cmp.Or(envelope.get(contentTypeField), `"application/json"`)),
 		}
 	}
@@ -122,7 +117,7 @@ func cloudEventOf(envelope object, tenant string) object {
 		// An attribute cannot be an object, nor a number beyond 32 bits, so any other value goes as its JSON text.
 		if value := envelope.get(e.field); value != "" && ce.get(e.attribute) == "" && value != `""` {
 			if value[0] != '"' {
-				value = quote(value)
+				value = jsonscan.Quote(value)
 			}
 			ce = append(ce, named(e.attribute, value))
 		}

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 
+	"hooklane/internal/jsonscan"
+
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
@@ -38,7 +40,7 @@ func (w *valueWriter) add(text string) error {
 
 // addString quotes no more than could fit.
 func (w *valueWriter) addString(text string) error {
-	return w.add(quote(text[:min(len(text), w.maxBytes)]))
+	return w.add(jsonscan.Quote(text[:min(len(text), w.maxBytes)]))
 }
 
 func (w *valueWriter) write(value ref.Val) error {

@@ -141,8 +141,8 @@ func Structured(attributes map[string]string, contentType string, data []byte) (
 	switch {
 	case len(data) == 0:
 		structured = append(structured, `"data":null`...)
-	case (contentType == "" || isJSON(contentType)) && isValidJSON(withoutPrefix(data)):
-		structured = append(append(structured, `"data":`...), trimJSON(withoutPrefix(data))...)
+	case (contentType == "" || isJSON(contentType)) && IsValidJSON(withoutPrefix(data)):
+		structured = append(append(structured, `"data":`...), TrimJSON(view(withoutPrefix(data)))...)
 	case isJSON(contentType):
 		return nil, invalidField(fieldData, "is not valid JSON, though its content type says so")
 	case isText(contentType) && utf8.Valid(data):
@@ -153,7 +153,8 @@ func Structured(attributes map[string]string, contentType string, data []byte) (
 	return append(structured, '}'), nil
 }
 
-func trimJSON(value []byte) string { return strings.Trim(view(value), "\ufeff \t\r\n") }
+// TrimJSON removes the byte order mark and the space around a value.
+func TrimJSON(value string) string { return strings.Trim(value, "\ufeff \t\r\n") }
 
 func isText(contentType string) bool {
 	name := strings.ToLower(mediaType(contentType))
@@ -175,13 +176,18 @@ func (m *Mapping) IsBinaryCloudEvent(r *stream.Record) bool {
 	}
 	// A service may pass on the headers of the record that it is answering. On a topic of envelopes, its own
 	// envelope must not then go out whole, as the data of another type, to the tenant in the key.
+	return !LooksLikeEnvelope(r.Value)
+}
+
+// LooksLikeEnvelope reports whether a value has a type, and data or a payload.
+func LooksLikeEnvelope(value []byte) bool {
 	var has [fieldCount]bool
-	for name := range lenientRoot(r.Value).ForEach {
+	for name := range lenientRoot(value).ForEach {
 		if f, known := fieldNamed(name.Str); known {
 			has[f] = true
 		}
 	}
-	return !has[fieldType] || !has[fieldData] && !has[fieldPayload]
+	return has[fieldType] && (has[fieldData] || has[fieldPayload])
 }
 
 // envelopeOf returns what Parse takes of a record that is not raw. The error is an *Error.

@@ -88,7 +88,7 @@ func (r *mappedRecord) takeValue(maxBytes int) (body, contentType string, err er
 				r.located[at] = member
 			}
 		})
-	case contentType == "" && !isValidJSON(value):
+	case contentType == "" && !IsValidJSON(value):
 		contentType = octetStream
 	}
 	return view(value), contentType, err

@@ -16,6 +16,9 @@ func AppendQuoted(dst []byte, text string) []byte {
 	return dst
 }
 
+// Quote returns text as a JSON string, as AppendQuoted writes it.
+func Quote(text string) string { return string(AppendQuoted(nil, text)) }
+
 func isPlainASCII(s string) bool {
 	const highBits = 0x8080808080808080
 	for ; len(s) >= 8; s = s[8:] {

@@ -97,7 +97,7 @@ func (names avroNames) compile(node *avro.SchemaNode, namespace string) (*avroTy
 			if i == 0 {
 				before = ""
 			}
-			t.labels = append(t.labels, before+quote(node.Fields[i].Name)+":")
+			t.labels = append(t.labels, before+jsonscan.Quote(node.Fields[i].Name)+":")
 			t.fields = append(t.fields, node.Fields[i].Name)
 			parts = append(parts, &node.Fields[i].Type)
 		}
@@ -107,7 +107,7 @@ func (names avroNames) compile(node *avro.SchemaNode, namespace string) (*avroTy
 		}
 	case avroEnum:
 		for _, symbol := range node.Symbols {
-			t.labels = append(t.labels, quote(symbol))
+			t.labels = append(t.labels, jsonscan.Quote(symbol))
 		}
 	case avroArray:
 		parts = append(parts, node.Items)
@@ -150,5 +150,3 @@ func fullName(namespace, name string) string {
 }
 
 func namespaceOf(fullName string) string { return fullName[:max(0, strings.LastIndex(fullName, "."))] }
-
-func quote(name string) string { return string(jsonscan.AppendQuoted(nil, name)) }

@@ -197,22 +197,22 @@ func messageAt(messages protoreflect.MessageDescriptors, index int) (protoreflec
 // onlyFields cuts an encoded message down to some fields, which costs far less than decoding the others.
 // It keeps the fields of any oneof, since a later one replaces an earlier.
 func onlyFields(message protoreflect.MessageDescriptor, encoded []byte, names []string) (kept []byte) {
+	wanted := make([]protoreflect.FieldDescriptor, 0, MaxLocated)
+	for _, name := range names {
+		wanted = append(wanted, FieldOf(message, name))
+	}
 	for rest := encoded; len(rest) > 0; {
 		number, _, size := protowire.ConsumeField(rest)
 		if size < 0 {
 			return encoded
 		}
 		f := message.Fields().ByNumber(number)
-		if f == nil || f.ContainingOneof() != nil || slices.ContainsFunc(names, func(name string) bool { return isCalled(f, name) }) {
+		if f == nil || f.ContainingOneof() != nil || slices.Contains(wanted, f) {
 			kept = append(kept, rest[:size]...)
 		}
 		rest = rest[size:]
 	}
 	return kept
-}
-
-func isCalled(f protoreflect.FieldDescriptor, name string) bool {
-	return name == f.TextName() || name == f.JSONName() || JSONName(name) == f.JSONName()
 }
 
 // FieldOf returns the field of a message that a name means, in either spelling, or nil.
@@ -229,7 +229,7 @@ func ImpliedJSON(f protoreflect.FieldDescriptor) string {
 	case f.Kind() == protoreflect.BoolKind:
 		return "false"
 	case f.Kind() == protoreflect.EnumKind:
-		return quote(string(f.Enum().Values().Get(0).Name()))
+		return jsonscan.Quote(string(f.Enum().Values().Get(0).Name()))
 	}
 	return ""
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"hooklane/cmd/hooklane/internal/client"
+	"hooklane/internal/jsonscan"
 )
 
 const deadPath = "/v1/dead_letters"
@@ -117,5 +118,5 @@ func (r *resendDead) body(c *Console) ([]byte, error) {
 	if err == nil && !utf8.Valid(value) {
 		err = errors.New("--corrected must be a file in UTF-8")
 	}
-	return []byte(`{"value":` + quote(string(value)) + `}`), err
+	return []byte(`{"value":` + jsonscan.Quote(string(value)) + `}`), err
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -13,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"hooklane/cmd/hooklane/internal/client"
+	"hooklane/internal/jsonscan"
 )
 
 const endpointsPath = "/v1/webhook_endpoints"
@@ -152,13 +152,8 @@ func (d *deleteEndpoint) Run(ctx context.Context, c *Console, api *client.Client
 	if _, err := api.Call(ctx, http.MethodDelete, d.path(), nil); err != nil {
 		return err
 	}
-	gone := gjson.Parse(`{"id":` + quote(string(d.ID)) + `,"status":"deleted"}`)
+	gone := gjson.Parse(`{"id":` + jsonscan.Quote(string(d.ID)) + `,"status":"deleted"}`)
 	return c.result(d.JSON, gone, "%s is deleted", d.ID)
-}
-
-func quote(text string) string {
-	quoted, _ := json.Marshal(text) // no string fails
-	return string(quoted)
 }
 
 type testEndpoint struct {
@@ -167,7 +162,7 @@ type testEndpoint struct {
 }
 
 func (t *testEndpoint) Run(ctx context.Context, c *Console, api *client.Client) error {
-	attempt, err := api.Call(ctx, http.MethodPost, t.path()+"/test", []byte(`{"type":`+quote(t.Type)+`}`))
+	attempt, err := api.Call(ctx, http.MethodPost, t.path()+"/test", []byte(`{"type":`+jsonscan.Quote(t.Type)+`}`))
 	if err == nil {
 		err = c.result(t.JSON, attempt, "%s", describeAttempt(attempt))
 	}

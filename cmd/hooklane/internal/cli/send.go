@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"hooklane/cmd/hooklane/internal/client"
+	"hooklane/internal/jsonscan"
 	"hooklane/internal/model"
 )
 
@@ -59,16 +60,16 @@ func (s *Send) data(c *Console) (data []byte, err error) {
 
 // envelope is spliced, since package json would respace the data.
 func (s *Send) envelope(eventID string, data []byte) []byte {
-	head := `{"id":` + quote(eventID) + `,"type":` + quote(s.Type)
+	head := `{"id":` + jsonscan.Quote(eventID) + `,"type":` + jsonscan.Quote(s.Type)
 	if s.OrderingKey != "" {
-		head += `,"ordering_key":` + quote(s.OrderingKey)
+		head += `,"ordering_key":` + jsonscan.Quote(s.OrderingKey)
 	}
 	if len(s.Channel) > 0 {
 		channels, _ := json.Marshal(s.Channel) // strings cannot fail
 		head += `,"channels":` + string(channels)
 	}
 	if s.OnlyEndpoint != nil {
-		head += `,"endpoint":` + quote(string(*s.OnlyEndpoint))
+		head += `,"endpoint":` + jsonscan.Quote(string(*s.OnlyEndpoint))
 	}
 	name := "data"
 	if s.WholeBody {
