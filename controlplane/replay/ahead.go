@@ -2,10 +2,11 @@ package replay
 
 // The history may stop reading a topic of events for a long time, as while the schema registry is down. A job cannot
 // end until then, since nothing says whose the unread events are. But most of what it is for, the deliveries that
-// have failed, is known already. So it sends those ahead. Its usual pass follows, and finds them delivered.
+// have failed, is known already. So it sends those ahead. Its usual pass follows, and leaves them out.
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"hooklane/controlplane/store"
@@ -15,32 +16,50 @@ import (
 // ahead is how far a job has got while it waits for the history. It is stored.
 type ahead struct {
 	Stalled bool        `json:"stalled,omitempty"` // the backlog has stood still
-	After   model.Place `json:"after,omitzero"`
+	After   model.Place `json:"after,omitzero"`    // the deliveries up to here are dealt with
 	Done    bool        `json:"done,omitempty"`
 }
 
-// mayGoAhead is false for a job that also sends what is delivered, since its usual pass would send it all again.
+// mayGoAhead is false for a job that also sends what is delivered, since that goes by the list of events.
 func (s *Service) mayGoAhead(job *store.Replay, st *state) bool {
 	lacksOutcomes := slices.ContainsFunc(st.Backlog, func(b backlog) bool { return b.Topic == s.cfg.Names.Outcomes })
 	return st.Ahead.Stalled && !st.Ahead.Done && !lacksOutcomes && job.Endpoint != "" && job.OnlyFailed
 }
 
-// sendAhead takes one step through the deliveries alone. It passes over those whose events are not recorded yet.
+// sendAhead takes one step through the deliveries alone. It ends at the first whose event is not recorded yet.
 func (s *Service) sendAhead(ctx context.Context, job *store.Replay, st *state) error {
 	to, err := s.cfg.Registry.Endpoint(ctx, job.Scope, job.Endpoint)
-	if err == nil && to.Policy.Ordered { // what is passed over would arrive after later events
+	if err != nil && !errors.Is(err, store.ErrNotFound) { // send ends the job of a deleted endpoint
+		return err
+	}
+	if to.Policy.Ordered && job.IncludeMissing { // what it missed would arrive after later events
 		st.Ahead.Done = true
 		return nil
 	}
-	part, partState := *job, state{After: st.Ahead.After, reach: reach{Began: now() + 1}, pace: st.pace}
+	part := *job
 	part.IncludeMissing = false
-	if err := s.send(ctx, &part, &partState); err != nil { // which also deals with an endpoint that cannot be read
+	partState := state{After: st.Ahead.After, reach: reach{Began: now() + 1}, pace: st.pace, lacksEvents: true}
+	if err := s.send(ctx, &part, &partState); err != nil {
 		return err
 	}
-	if part.Status == store.ReplayFailed {
-		job.Status, job.Message = part.Status, part.Message
+	st.pace, st.Ahead.After = partState.pace, partState.After
+	if part.Status == store.ReplayCompleted {
+		st.Ahead.Done, part.Status = true, job.Status
 	}
-	job.Sent, job.Due, st.pace = part.Sent, part.Due, partState.pace
-	st.Ahead.After, st.Ahead.Done = partState.After, part.Status == store.ReplayCompleted
+	part.IncludeMissing = job.IncludeMissing
+	*job = part
 	return nil
+}
+
+// untilUnrecorded cuts what a selection has found before the first delivery whose event the history lacks.
+// If that is the first of all, it returns no place to go on from.
+func untilUnrecorded(found []candidate, through *model.Place) ([]candidate, *model.Place) {
+	switch i := slices.IndexFunc(found, func(c candidate) bool { return c.wanted && c.event.ID == "" }); i {
+	case -1:
+		return found, through
+	case 0:
+		return nil, nil
+	default:
+		return found[:i], &found[i-1].place
+	}
 }

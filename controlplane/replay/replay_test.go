@@ -346,9 +346,15 @@ func TestFailedDeliveriesGoAheadWhileATopicIsHeld(t *testing.T) {
 	f.attempt(unread, model.DeliveryFailed, model.FaultTimeout)
 	topics, events := f.cfg.Stream.(sink).Stream, f.cfg.Names.Events
 	must(t, topics.Produce(t.Context(), streamtest.Numbered(events, 0, 1)))
-	id, everything := f.begin("acme", store.ReplayRequest{OnlyFailed: true, IncludeMissing: true}), f.begin("acme", store.ReplayRequest{})
-	same(t, "while it is held", slices.Concat(f.round(true), f.round(true), f.round(true)), "0", "1")
-	if job := f.job(id); job.Status != store.ReplayRunning || job.Sent != 2 || job.Expired != 0 || job.Message == "" {
+	id := f.begin("acme", store.ReplayRequest{OnlyFailed: true, IncludeMissing: true})
+	everything := f.begin("acme", store.ReplayRequest{})
+	same(t, "while it is held", f.round(false), "0", "1")
+	for i := range f.sent { // they fail again, and must not be sent a second time
+		f.attempt(&f.sent[i], model.DeliveryFailed, model.FaultTimeout)
+	}
+	same(t, "while it stays held", slices.Concat(f.round(true), f.round(true)))
+	job := f.job(id)
+	if job.Status != store.ReplayRunning || job.Sent != 2 || job.Scanned != 2 || job.Expired != 0 || job.Message == "" {
 		t.Errorf("while it is held: %+v", job)
 	}
 	_, err := f.cfg.Store.Replays.Cancel(t.Context(), tenancy.All(), everything)

@@ -35,6 +35,8 @@ type state struct {
 	Done  bool        `json:"done,omitempty"` // nothing comes after it
 	reach
 	pace
+
+	lacksEvents bool // set only within a step that sends ahead
 }
 
 func (st state) encode() string {
@@ -126,9 +128,6 @@ func (s *Service) advance(ctx context.Context, job *store.Replay) (parts []store
 	}
 	if len(st.Backlog) == 0 && st.Began == 0 {
 		st.Began = now() + 1
-		if job.Sent > 0 { // it has sent ahead, and must know what came of that
-			st.AsOf = 0
-		}
 	}
 	canRead := func() bool { return len(st.Backlog) == 0 || s.mayGoAhead(job, &st) }
 	if canRead() && job.Endpoint != "" && now() > st.AsOf.Add(maxStale) {

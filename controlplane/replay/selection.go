@@ -43,6 +43,7 @@ type selection struct {
 	reach
 	history     *history.History
 	deliverFrom model.Millis // the tenant's
+	sentAhead   model.Place  // the deliveries up to here are left out; see ahead.go
 }
 
 // reach is how far past its window a job looks. It is stored.
@@ -164,7 +165,7 @@ func (sel *selection) coversEvent(e *history.Event) bool {
 
 func (sel *selection) ofDeliveries(ctx context.Context, deliveries []history.Delivery) (found []candidate, err error) {
 	deliveries = slices.DeleteFunc(deliveries, func(d history.Delivery) bool {
-		return !sel.coversDelivery(&d) || routing.TooEarly(d.Timestamp(), sel.deliverFrom)
+		return !sel.coversDelivery(&d) || routing.TooEarly(d.Timestamp(), sel.deliverFrom) || d.Compare(sel.sentAhead) <= 0
 	})
 	ids := make([]string, len(deliveries))
 	for i := range deliveries {

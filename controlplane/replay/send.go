@@ -42,6 +42,7 @@ func (s *Service) send(ctx context.Context, job *store.Replay, st *state) error 
 	}
 	sel := selection{
 		ReplayRequest: job.ReplayRequest, reach: st.reach, history: s.cfg.History, deliverFrom: settings.DeliverFrom,
+		sentAhead: st.Ahead.After,
 	}
 	if sel.picker, err = s.newPicker(ctx, tenant, &to); err != nil {
 		return err
@@ -53,6 +54,9 @@ func (s *Service) send(ctx context.Context, job *store.Replay, st *state) error 
 	found, through, err := sel.find(ctx, st.After, wanted)
 	if err != nil {
 		return err
+	}
+	if st.lacksEvents {
+		found, through = untilUnrecorded(found, through)
 	}
 	return s.sendFound(ctx, job, st, &sel, found, through, quota)
 }
