@@ -108,4 +108,6 @@ func TestPassedOnCloudEventHeadersDoNotWrapAnEnvelope(t *testing.T) {
 		t.Errorf("got %s", refused.get("error"))
 	}
 	f.send("POST", eventsPath, strings.NewReader(`{"type":"card"}`), headers...).is(202)
+	batch := strings.NewReader(`[{"id":"a","type":"order.paid","data":{}},{"id":"b","type":"order.paid","data":{}}]`)
+	f.send("POST", eventsPath+"/batch", batch, headers...).is(202, "ids.1", "b")
 }

@@ -52,7 +52,7 @@ func publish[Out any](
 		return out, err
 	}
 	p := service.Publication{JSON: b.bytes, IdempotencyKey: x.idempotency.Key, Traceparent: r.Header.Get(traceHeader)}
-	if attributes := cloudEventAttributes(r.Header); attributes != nil {
+	if attributes := cloudEventAttributes(r); attributes != nil {
 		if p.JSON, err = structured(r, &b, attributes); err != nil {
 			return out, err
 		}
