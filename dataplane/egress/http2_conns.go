@@ -19,6 +19,9 @@ import (
 // and leaves the others alone. The connection's deadline only ends a write that a peer never reads.
 const closeGrace = time.Second
 
+// sameBurst is how much later than an attempt another may begin, and still time out for both.
+const sameBurst = 250 * time.Millisecond
+
 // frameTypeAt is where a frame has its type. A server's first frame must be its settings.
 const frameTypeAt = 3
 
@@ -126,10 +129,10 @@ func (h *http2Conns) acquire(ctx context.Context, a *webhookAttempt) (_ *http2Co
 
 // await returns when the opening has ended, or else with why the attempt cannot wait for that.
 func (o *opening) await(ctx context.Context, a *webhookAttempt) (failed model.Result) {
-	// An opener that began first times out first. Leaving the timeout to it keeps
-	// its wait for a handshake slot, which is our delay, off this attempt's clock too.
+	// An opener that began before, or in the same burst, times out in time for both. Leaving the timeout
+	// to it keeps its wait for a handshake slot, which is our delay, off this attempt's clock too.
 	var expired <-chan time.Time
-	if o.began.After(a.clock.Started) {
+	if o.began.Sub(a.clock.Started) > sameBurst {
 		expired = time.After(time.Until(a.clock.Deadline()))
 	}
 	asked := time.Now()
@@ -138,7 +141,9 @@ func (o *opening) await(ctx context.Context, a *webhookAttempt) (failed model.Re
 		a.clock.Started = a.clock.Started.Add(min(o.handshakeWait, time.Since(asked)))
 		return failed
 	case <-expired:
-		return noResponseWithin(a.Target.timeout)
+		failed = noResponseWithin(a.Target.timeout)
+		failed.Shared = true // the opener's result speaks for the connection
+		return failed
 	case <-ctx.Done():
 		return conns.ShuttingDown()
 	}

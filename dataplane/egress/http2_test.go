@@ -326,7 +326,14 @@ func TestAnAttemptDoesNotWaitOutALaterOnesConnection(t *testing.T) {
 	later := &opening{began: time.Now(), done: make(chan struct{})}
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 	defer cancel()
-	if got := later.await(ctx, a); got.Fault != model.FaultTimeout {
+	if got := later.await(ctx, a); got.Fault != model.FaultTimeout || !got.Shared {
 		t.Errorf("got %+v", got)
+	}
+
+	// The opener of its own burst may be waiting for a handshake slot, which is no fault of the receiver's.
+	together := &opening{began: a.clock.Started.Add(time.Millisecond), done: make(chan struct{})}
+	time.AfterFunc(20*time.Millisecond, func() { close(together.done) })
+	if got := together.await(ctx, a); got.Fault != "" {
+		t.Errorf("in one burst, got %+v", got)
 	}
 }
