@@ -52,7 +52,7 @@ func (n *Node) problem() string {
 		return err.Error()
 	}
 	if held := n.intake.HeldTopics(); held != nil {
-		return "not reading " + strings.Join(held, ", ") + " until the schema registry answers; its log has the cause"
+		return "not reading " + strings.Join(held, ", ") + " until the schema registry gives the schema of its next record"
 	}
 	return ""
 }
