@@ -39,7 +39,7 @@ func (r *Registry) RunRotations(ctx context.Context) error {
 		for _, id := range due {
 			if err := r.rotate(ctx, id); err != nil && ctx.Err() == nil {
 				r.cfg.Logger.Warn("cannot rotate an endpoint's secret", "endpoint", id, "error", err)
-				r.postponeRotation(ctx, id)
+				r.postponeRotation(ctx, id, err)
 			}
 		}
 	}
@@ -47,11 +47,15 @@ func (r *Registry) RunRotations(ctx context.Context) error {
 }
 
 // postponeRotation keeps an endpoint from staying first in the queue.
-func (r *Registry) postponeRotation(ctx context.Context, id string) {
+func (r *Registry) postponeRotation(ctx context.Context, id string, cause error) {
+	wait := rotationRetry
+	if errors.Is(cause, ErrSettingsTooLarge) { // there is no room for a second secret until someone changes them
+		wait = 24 * time.Hour
+	}
 	// If the database is at fault, this fails too, and the registry reports that.
 	_ = r.change(ctx, func(ctx context.Context, tx *transaction) error {
 		tx.Exec(ctx, `UPDATE endpoints SET rotate_ms = $1 WHERE id = $2 AND rotate_ms > 0 AND rotate_ms < $1`,
-			now().Add(rotationRetry), id)
+			now().Add(wait), id)
 		return nil
 	})
 }

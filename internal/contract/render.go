@@ -81,7 +81,11 @@ func envelopeOf(d *model.Delivery) object {
 	envelope := split(d.Envelope)
 	if d.Envelope == "" { // a dead letter keeps none
 		created := d.EventTime.Time().UTC().Format(time.RFC3339Nano)
-		envelope = object{named("id", jsonscan.Quote(d.EventID)), named("type", jsonscan.Quote(d.EventType)), named("created_at", jsonscan.Quote(created))}
+		envelope = object{
+			named("id", jsonscan.Quote(d.EventID)),
+			named("type", jsonscan.Quote(d.EventType)),
+			named("created_at", jsonscan.Quote(created)),
+		}
 	}
 	if own := ownJSON(d.Body); own != "" {
 		return envelope.with(rootData, own)

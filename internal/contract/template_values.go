@@ -8,13 +8,12 @@ import (
 	"slices"
 	"strconv"
 
-	"hooklane/internal/jsonscan"
-
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
-
 	"github.com/go-json-experiment/json/jsontext"
+
+	"hooklane/internal/jsonscan"
 )
 
 var (
