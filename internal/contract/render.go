@@ -1,11 +1,13 @@
 package contract
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/base64"
 	"net/url"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"hooklane/internal/event"
 	"hooklane/internal/jsonscan"
@@ -96,10 +98,11 @@ func envelopeOf(d *model.Delivery) object {
 
 // ownJSON returns a body of the platform's own without the space around it, or nothing if it is not JSON.
 func ownJSON(body []byte) string {
-	if !event.IsValidJSON(body) {
+	own := string(bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))))
+	if !jsonscan.Valid(own) || !utf8.ValidString(own) {
 		return ""
 	}
-	return event.TrimJSON(string(body))
+	return own
 }
 
 // cloudEventOf returns the structured form of CloudEvents 1.0. An event that came as a CloudEvent gets its own

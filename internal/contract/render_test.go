@@ -196,3 +196,11 @@ func TestTheReadyTemplatesKeepWithinTheirServicesLimits(t *testing.T) {
 		}
 	}
 }
+
+func TestAnyKindOfSpaceAroundAnOwnBodyIsDropped(t *testing.T) {
+	for _, body := range []string{`{"a":1}`, "\ufeff {\"a\":1}\r\n", "{\"a\":1}\f", "\u00a0{\"a\":1}"} {
+		if got := ownJSON([]byte(body)); got != `{"a":1}` {
+			t.Errorf("%q gave %q", body, got)
+		}
+	}
+}

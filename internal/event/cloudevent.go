@@ -141,8 +141,8 @@ func Structured(attributes map[string]string, contentType string, data []byte) (
 	switch {
 	case len(data) == 0:
 		structured = append(structured, `"data":null`...)
-	case (contentType == "" || isJSON(contentType)) && IsValidJSON(withoutPrefix(data)):
-		structured = append(append(structured, `"data":`...), TrimJSON(view(withoutPrefix(data)))...)
+	case (contentType == "" || isJSON(contentType)) && isValidJSON(withoutPrefix(data)):
+		structured = append(append(structured, `"data":`...), trimJSON(withoutPrefix(data))...)
 	case isJSON(contentType):
 		return nil, invalidField(fieldData, "is not valid JSON, though its content type says so")
 	case isText(contentType) && utf8.Valid(data):
@@ -153,8 +153,7 @@ func Structured(attributes map[string]string, contentType string, data []byte) (
 	return append(structured, '}'), nil
 }
 
-// TrimJSON removes the byte order mark and the space around a value.
-func TrimJSON(value string) string { return strings.Trim(value, "\ufeff \t\r\n") }
+func trimJSON(value []byte) string { return strings.Trim(view(value), "\ufeff \t\r\n") }
 
 func isText(contentType string) bool {
 	name := strings.ToLower(mediaType(contentType))

@@ -88,7 +88,7 @@ func (r *mappedRecord) takeValue(maxBytes int) (body, contentType string, err er
 				r.located[at] = member
 			}
 		})
-	case contentType == "" && !IsValidJSON(value):
+	case contentType == "" && !isValidJSON(value):
 		contentType = octetStream
 	}
 	return view(value), contentType, err

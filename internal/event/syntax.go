@@ -65,8 +65,8 @@ func syntaxError(value []byte, what string) error {
 	return invalid("the %s is not valid JSON", what)
 }
 
-// IsValidJSON takes any value, and not only an object.
-func IsValidJSON(value []byte) bool {
+// isValidJSON takes any value, and not only an object.
+func isValidJSON(value []byte) bool {
 	return jsonscan.Valid(view(bytes.TrimPrefix(value, byteOrderMark))) && utf8.Valid(value)
 }
 
@@ -79,7 +79,7 @@ func withoutPrefix(value []byte) []byte {
 	if len(value) > registryPrefixBytes && value[0] == 0 {
 		// A short Avro record may happen to spell a number, but not an object.
 		rest := value[registryPrefixBytes:]
-		if start := bytes.TrimLeft(rest, " \t\r\n"); len(start) > 0 && bytes.ContainsAny(start[:1], `{["`) && IsValidJSON(rest) {
+		if start := bytes.TrimLeft(rest, " \t\r\n"); len(start) > 0 && bytes.ContainsAny(start[:1], `{["`) && isValidJSON(rest) {
 			return rest
 		}
 	}
