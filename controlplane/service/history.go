@@ -157,7 +157,8 @@ func (s History) AttemptBody(ctx context.Context, by auth.Caller, eventID, attem
 		if err != nil {
 			return none, err
 		}
-		shown := AttemptBody{AttemptID: attemptID, BatchID: showAttempt(&found.Rows[0]).BatchID}
+		_, batchID := contract.CutBatch(found.Rows[0].Recipe)
+		shown := AttemptBody{AttemptID: attemptID, BatchID: orNull(batchID)}
 		shown.Body, shown.Base64 = SplitBody(body)
 		return shown, c.audit(ctx, c.tenant, eventID, "")
 	})

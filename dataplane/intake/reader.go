@@ -211,6 +211,7 @@ func (rd *reader) routeOrDefer(ctx context.Context, p *partitionFetch, r *stream
 	if large || len(p.deferring) > 0 || p.partition.queueCount.Load() > 0 {
 		// A schema that is missing now may exist later. The record would then have a tenant, and the
 		// queue of records without one would not find it again. Refusing it now takes no decoding.
+		// This is asked first, since the schema may arrive just after the search for the tenant has failed.
 		lacksSchema := topic.LacksSchema(r)
 		tenant := topic.PeekTenant(r)
 		mayChange := tenant == "" && lacksSchema

@@ -7,20 +7,21 @@ import (
 	"strings"
 	"sync"
 
-	"hooklane/internal/event"
-
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common"
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/interpreter"
+
+	"hooklane/internal/event"
 )
 
 const maxFilterBytes = 2048
 
 // envelopeFields are the fields of event. Those from data on are also variables of their own.
 var envelopeFields = []string{
-	"id", "type", "created_at", "api_version", "resource_id", "version", event.CloudEventField, rootData, rootPrevious, rootMetadata,
+	"id", "type", "created_at", "api_version", "resource_id", "version", event.CloudEventField,
+	rootData, rootPrevious, rootMetadata,
 }
 
 var filterEnv = sync.OnceValues(func() (*cel.Env, error) {

@@ -41,7 +41,7 @@ type Result struct {
 	Host      string     // of the endpoint's URL, or its queue's first server; not stored
 
 	// What was sent. With the event, these let its body be rebuilt and checked.
-	Recipe   string // as Delivery.Recipe
+	Recipe   string // as Delivery.Recipe, and then the id of its batch, if any
 	Checksum uint32 // the body's CRC-32C; zero if that is not known
 
 	StatusCode int
