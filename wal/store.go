@@ -161,7 +161,11 @@ func (l *Store) Close() error {
 	if !l.mirrored {
 		return l.db.Close()
 	}
-	// The flush only saves the next start some reading. On a full disk, Pebble would try it for ever.
+	return errors.Join(l.Flush(), l.db.Close()) // the flush only saves the next start some reading
+}
+
+// Flush writes the memtables to disk. It stops waiting after flushTimeout, since on a full disk Pebble would try for ever.
+func (l *Store) Flush() error {
 	flushed, err := l.db.AsyncFlush()
 	if err == nil {
 		select {
@@ -169,7 +173,7 @@ func (l *Store) Close() error {
 		case <-time.After(flushTimeout):
 		}
 	}
-	return errors.Join(err, l.db.Close())
+	return err
 }
 
 func (l *Store) commitOptions() *pebble.WriteOptions { return &pebble.WriteOptions{Sync: !l.mirrored} }

@@ -53,6 +53,8 @@ func (w *world) openMirrored(n *node) {
 
 func (w *world) tend(n *node) {
 	w.must(n.mirror.Maintain(w.now, time.Minute))
+	// Maintain flushes in the background, in real time. What a power cut keeps must follow from the seed alone.
+	w.must(n.log.Flush())
 	w.onNode(5*time.Hour, func() { w.tend(n) })
 }
 
