@@ -83,11 +83,13 @@ func (p *process) listenForAPI() (net.Listener, error) {
 // openAPI opens the service, and the three front ends that share the API's listener.
 func (r *roles) openAPI(ctx context.Context) (err error) {
 	f := &r.flags.API
-	if r.adminKey, err = loadAdminKey(r.flags.AdminKey, r.dir, r.log); err != nil {
+	adminKeys, err := loadAdminKeys(r.flags.AdminKey, r.dir, r.log)
+	if err != nil {
 		return err
 	}
+	r.adminKey = adminKeys[0]
 	authenticator, err := auth.New(auth.Config{
-		AdminKey: r.adminKey, Store: r.registry.Store(), Logger: r.log,
+		AdminKeys: adminKeys, Registry: r.registry, Logger: r.log,
 		JWT: auth.JWT{
 			Secret: f.JWTSecret, KeysURL: f.JWTKeysURL, Issuer: f.JWTIssuer, Audience: f.JWTAudience,
 			TenantClaim: f.JWTTenantClaim, ScopeClaim: f.JWTScopeClaim,
@@ -96,7 +98,7 @@ func (r *roles) openAPI(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	passes := portal.NewTokens(r.sealer, r.adminKey, f.PublicURL)
+	passes := portal.NewTokens(r.sealer, f.PublicURL)
 	svc, err := r.openService(ctx, passes.Link)
 	if err != nil {
 		return err

@@ -37,7 +37,7 @@ type serveCommand struct {
 	Listen    settings.Address `default:"127.0.0.1:8080" help:"Where the API listens. Before you open it to a network, give --tls-cert or put TLS in front."`
 	OpsListen settings.Address `default:"127.0.0.1:8081" help:"Where /metrics, /health, /ready and pprof listen. They ask for no credentials."`
 
-	AdminKey  string `placeholder:"KEY" help:"The bearer token that may do everything. By default it is generated into admin.key in the data dir."`
+	AdminKey  string `placeholder:"KEY" help:"The bearer token that may do everything. By default it is generated into admin.key in the data dir. To rotate it, give NEW,OLD: both work."`
 	MasterKey string `placeholder:"KEY" help:"32 bytes in base64 that seal endpoints' URLs and secrets and the keys to payloads, which are lost without it. By default it is generated into master.key in the data dir. To rotate it, give NEW,OLD. Each may be wrapped by AWS KMS or Vault."`
 
 	MaxEventBytes settings.Size `default:"1MiB" help:"Larger events are refused. At most 10MiB; the same in every process."`

@@ -1,12 +1,14 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 
+	"hooklane/cmd/hooklane/internal/cli"
 	"hooklane/cmd/hooklane/internal/datadir"
 	"hooklane/internal/seal"
 )
@@ -44,19 +46,23 @@ func loadSealer(ctx context.Context, given string, wrap *wrapFlags, dir *datadir
 	return wrap.sealer(ctx, origin, key)
 }
 
-// loadAdminKey returns the given admin key, or else the one in the data dir.
-func loadAdminKey(given string, dir *datadir.Dir, log *slog.Logger) (key string, err error) {
+// loadAdminKeys returns the given admin keys, or else those in the data dir. The newest comes first.
+func loadAdminKeys(given string, dir *datadir.Dir, log *slog.Logger) (keys []string, err error) {
 	if given == "" {
-		key, err = keepKey(dir, adminKeyFile, func() string {
+		given, err = keepKey(dir, adminKeyFile, func() string {
 			log.Info("generating the admin key; send it to the API as a bearer token", "file", dir.Path(adminKeyFile))
 			return "hla_" + rand.Text()
 		})
 	}
-	key = cmp.Or(given, key)
-	if err == nil && len(key) < strongKeyBytes {
+	keys = cli.SplitAdminKeys(given)
+	switch {
+	case err != nil:
+	case len(keys) == 0:
+		err = errors.New("--admin-key must not be empty")
+	case slices.ContainsFunc(keys, func(key string) bool { return len(key) < strongKeyBytes }):
 		log.Warn("the admin key is short enough to guess; make one with `openssl rand -hex 24`")
 	}
-	return key, err
+	return keys, err
 }
 
 // keepKey reads a key from the data dir, saving a new one first if there is none.

@@ -117,7 +117,7 @@ func newFixture(t testing.TB, options ...func(*config)) *fixture {
 	}
 	svc, err := service.New(t.Context(), f.Config)
 	must(t, err)
-	authenticator, err := auth.New(auth.Config{AdminKey: adminKey + "\n", Store: f.Store, JWT: f.JWT})
+	authenticator, err := auth.New(auth.Config{AdminKeys: []string{adminKey + "\n"}, Registry: r, JWT: f.JWT})
 	must(t, err)
 	f.shared = frontend.New(frontend.Config{Service: svc, Auth: authenticator, MemoryBytes: f.MemoryBytes, Metrics: f.Metrics})
 	f.server, err = New(f.shared, "")

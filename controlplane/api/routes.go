@@ -36,6 +36,7 @@ func (s *Server) allRoutes() []route {
 	return slices.Concat(
 		s.endpointRoutes(svc.Endpoints), eventRoutes(svc), eventTypeRoutes(svc.EventTypes), historyRoutes(svc.History),
 		replayRoutes(svc.Replays), tenantRoutes(svc), operatorRoutes(svc), egressRoutes(svc.EgressIPs),
+		operatorKeyRoutes(svc.OperatorKeys),
 	)
 }
 
@@ -204,6 +205,12 @@ func tenantRoutes(svc *service.Service) []route {
 	link := func(ctx context.Context, by auth.Caller, in linkRequest) (service.PortalLink, error) {
 		return k.CreatePortalLink(ctx, by, in.ID, in.origin, *cmp.Or(in.Body, new(service.LinkOptions)))
 	}
+	endSessions := func(ctx context.Context, by auth.Caller, q *service.SessionQuery) (*struct{}, error) {
+		return nil, k.EndPortalSessions(ctx, by, *q)
+	}
+	endAllSessions := func(ctx context.Context, by auth.Caller, _ *struct{}) (*struct{}, error) {
+		return nil, k.EndAllPortalSessions(ctx, by)
+	}
 	return []route{
 		{"GET /v1/tenants", service.OpListTenants, "List tenants by id, with counts of their endpoints", withInput(t.List)},
 		{"GET " + tenantPath, service.OpGetTenant, "Get a tenant's settings", withID(t.Get).owned()},
@@ -221,6 +228,19 @@ func tenantRoutes(svc *service.Service) []route {
 			withInput(svc.AuditLog.List).tenant("Without it, the entries of every tenant are listed.")},
 		{"POST " + tenantPath + "/portal_link", service.OpCreatePortalLink, "Make a link to the portal",
 			withInput(link).status(created).tenant("")},
+		{"DELETE " + tenantPath + "/portal_sessions", service.OpEndPortalSessions, "End a tenant's portal links and sessions",
+			handle(endSessions).status(http.StatusNoContent).tenant("")},
+		{"DELETE /v1/portal_sessions", service.OpEndAllPortalSessions, "End all portal links and sessions",
+			handle(endAllSessions).status(http.StatusNoContent).tenant("Without it, those of every tenant end.")},
+	}
+}
+
+func operatorKeyRoutes(k service.OperatorKeys) []route {
+	const path = "/v1/operator_keys"
+	return []route{
+		{"POST " + path, service.OpCreateOperatorKey, "Make a key with a role", withBody(k.Create).status(created)},
+		{"GET " + path, service.OpListOperatorKeys, "List operator keys, newest first", plainGet(k.List)},
+		{"DELETE " + path + "/{id}", service.OpRevokeOperatorKey, "Revoke an operator key", deletion(k.Revoke)},
 	}
 }
 

@@ -33,8 +33,8 @@ func must(t *testing.T, err error) {
 }
 
 func TestNobodyMayDoNothing(t *testing.T) {
-	for _, nobody := range []Caller{{}, Session{}.Caller(), Session{Operator: true, Actor: "admin"}.Caller()} {
-		for _, p := range append(TenantPermissions(), Admin, Identified, "") {
+	for _, nobody := range []Caller{{}, Session{}.Caller(), Session{Actor: "admin"}.Caller()} {
+		for _, p := range append(TenantPermissions(), OperatorOnly, Identified, "") {
 			if nobody.Can(p) {
 				t.Errorf("%+v can %q", nobody, p)
 			}
@@ -57,7 +57,7 @@ func TestOnlyAKeyThatWasValidHasTurnsOfItsOwn(t *testing.T) {
 	})
 	must(t, err)
 	defer r.Close()
-	a, err := New(Config{AdminKey: "admin-key", Store: r.Store()})
+	a, err := New(Config{AdminKeys: []string{"admin-key"}, Registry: r})
 	must(t, err)
 	valid, err := r.Store().APIKeys.Create(t.Context(), &store.APIKey{Tenant: "acme", Scopes: []string{string(Read)}})
 	must(t, err)
@@ -92,7 +92,7 @@ func TestJWTWithAKeySet(t *testing.T) {
 	}))
 	defer issuer.Close()
 	const scopeClaim = "https://shop.example/scopes"
-	a, err := New(Config{AdminKey: "admin-key", JWT: JWT{KeysURL: issuer.URL, TenantClaim: "org.id", ScopeClaim: scopeClaim}})
+	a, err := New(Config{JWT: JWT{KeysURL: issuer.URL, TenantClaim: "org.id", ScopeClaim: scopeClaim}})
 	must(t, err)
 	authenticate := func(algorithm string, key any, id string) (Caller, error) {
 		return a.Authenticate(t.Context(), jwttest.Sign(t, algorithm, key, id, jwttest.Claims{

@@ -1,18 +1,20 @@
 // Package auth turns credentials into a Caller: who makes a call, for which tenants, and with what permissions.
 //
-// The credentials are the admin key, a tenant's API key, a JWT that names a tenant, or a portal session.
+// The operator's credentials are the admin key and operator keys, which have a role. A tenant's are an API key,
+// a JWT that names the tenant, or a portal session, which have permissions.
 // This package only says who the caller is. Package service decides what each operation needs.
 package auth
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 )
 
-// Permission is what an operation needs of its caller. Keys and JWTs list their permissions as "scopes".
+// Permission is what an operation needs of a tenant's credentials. Keys and JWTs list their permissions as "scopes".
 type Permission string
 
 // The permissions that a tenant's credentials can have.
@@ -25,8 +27,8 @@ const (
 
 // The permissions that follow from who the caller is. No key or JWT can grant them.
 const (
-	// Admin is only the admin's.
-	Admin Permission = "admin"
+	// OperatorOnly is no tenant's.
+	OperatorOnly Permission = "admin"
 	// Identified is that of every caller with valid credentials.
 	Identified Permission = "identified"
 	// Public is everybody's, even without credentials.
@@ -36,46 +38,62 @@ const (
 // TenantPermissions returns the permissions that a tenant's credentials can have.
 func TenantPermissions() []Permission { return []Permission{Read, Write, Retry, Publish} }
 
-// ErrOtherTenant refuses a tenant that tries to act for another tenant.
-var ErrOtherTenant = errors.New("only the admin key may act for another tenant")
+// ErrOtherTenant refuses a caller that tries to act for a tenant outside its scope.
+var ErrOtherTenant = errors.New("these credentials may not act for another tenant")
 
 // Caller is whoever a call's credentials stand for. The zero Caller is nobody, and sees no tenant.
 type Caller struct {
-	actor      string
-	admin      bool
-	operator   bool     // the operator, in a tenant's portal and with only that tenant's permissions
-	tenant     string   // its own or, for the admin, the tenant that it acts for, if any
+	actor  string
+	tenant string // its own or, for an operator, the tenant that it acts for, if any
+
+	// Of an operator.
+	role   Role
+	prefix string // of the only tenants that it sees
+	keyID  string
+
+	// Of a tenant.
 	scopes     []string // the permissions, as a key or a JWT lists them
 	signedInAt model.Millis
 }
 
 // AdminCaller returns the admin. Use it only for someone who has shown the admin key.
-func AdminCaller() Caller { return Caller{actor: "admin", admin: true} }
+func AdminCaller() Caller { return Caller{actor: "admin", role: RoleAdmin} }
 
 // Actor returns the caller's name in the audit log.
 func (c Caller) Actor() string { return c.actor }
 
-// Can reports whether the caller has a permission.
+// Can reports whether the caller has a permission. An operator has only the last two, and goes by its role otherwise.
 func (c Caller) Can(p Permission) bool {
-	switch {
-	case p == Public, c.admin:
+	switch p {
+	case Public:
 		return true
-	case p == Admin, c.tenant == "":
+	case Identified:
+		return c.IsOperator() || c.tenant != ""
+	case OperatorOnly:
 		return false
 	}
-	return p == Identified || slices.Contains(c.scopes, string(p))
+	return c.tenant != "" && slices.Contains(c.scopes, string(p))
 }
 
-// IsOperator reports whether the caller runs the platform: it is the admin, or the admin in a tenant's portal.
-func (c Caller) IsOperator() bool { return c.admin || c.operator }
+// IsOperator reports whether the caller runs the platform, in any role.
+func (c Caller) IsOperator() bool { return c.role != "" }
+
+// Role is empty for a tenant's credentials.
+func (c Caller) Role() Role { return c.role }
+
+// TenantPrefix returns what an operator key is limited to, or "".
+func (c Caller) TenantPrefix() string { return c.prefix }
+
+// KeyID names an operator's key, for Authenticator.Resume. It is empty for other credentials.
+func (c Caller) KeyID() string { return c.keyID }
 
 // Tenant returns the one tenant that the caller is, or acts for. ok is false if there is no such tenant.
 func (c Caller) Tenant() (id string, ok bool) { return c.tenant, c.tenant != "" }
 
 // Scope returns the tenants whose objects the caller sees. The objects of other tenants do not exist for it.
 func (c Caller) Scope() tenancy.Scope {
-	if c.admin && c.tenant == "" {
-		return tenancy.All()
+	if c.IsOperator() && c.tenant == "" {
+		return tenancy.Prefixed(c.prefix)
 	}
 	return tenancy.Only(c.tenant)
 }
@@ -83,11 +101,14 @@ func (c Caller) Scope() tenancy.Scope {
 // SignedInAt returns when the caller's portal session was granted. ok is false for other credentials.
 func (c Caller) SignedInAt() (at model.Millis, ok bool) { return c.signedInAt, c.signedInAt != 0 }
 
-// ActingFor narrows the admin to one tenant. A tenant may name only itself.
+// ActingFor narrows an operator to one of its tenants. A tenant may name only itself.
 func (c Caller) ActingFor(tenant string) (Caller, error) {
-	if tenant == "" || (!c.admin && tenant != c.tenant) {
-		return Caller{}, ErrOtherTenant
+	switch {
+	case tenant != "" && c.Scope().Includes(tenant):
+		c.tenant = tenant
+		return c, nil
+	case c.prefix != "":
+		return Caller{}, fmt.Errorf("%w: the key is for those that start with %q", ErrOtherTenant, c.prefix)
 	}
-	c.tenant = tenant
-	return c, nil
+	return Caller{}, ErrOtherTenant
 }

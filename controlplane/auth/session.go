@@ -7,7 +7,6 @@ import "hooklane/internal/model"
 type Session struct {
 	Tenant   string
 	ReadOnly bool
-	Operator bool         // the operator is looking at the tenant's portal
 	Actor    string       // for the audit log
 	Since    model.Millis // when the link was made
 }
@@ -21,5 +20,5 @@ func (s Session) Caller() Caller {
 	if !s.ReadOnly {
 		scopes = append(scopes, string(Write), string(Retry))
 	}
-	return Caller{actor: s.Actor, operator: s.Operator, tenant: s.Tenant, scopes: scopes, signedInAt: max(s.Since, 1)}
+	return Caller{actor: s.Actor, tenant: s.Tenant, scopes: scopes, signedInAt: max(s.Since, 1)}
 }

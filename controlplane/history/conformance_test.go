@@ -13,6 +13,7 @@ import (
 
 	"hooklane/controlplane/paging"
 	"hooklane/controlplane/store"
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 )
 
@@ -283,7 +284,7 @@ func testDeletedTenant(t *testing.T, f *fixture) {
 	if f.body("after") == nil {
 		t.Error("a new event has no payload")
 	}
-	days, err := f.Usage(t.Context(), f.tenant, model.Everything(5))
+	days, err := f.Usage(t.Context(), tenancy.Only(f.tenant), model.Everything(5))
 	must(t, err)
 	var billed Usage
 	for _, d := range days.Rows {

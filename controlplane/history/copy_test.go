@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 )
 
@@ -45,7 +46,7 @@ func (f *fixture) everything(h *History) (shown []string) {
 	show(tenant.Routing(ctx, &events[0]))
 	counts, _, err := h.Stats(ctx, f.endpoint, f.now.Add(-5*day), day, 6)
 	show(counts, err)
-	show(h.Usage(ctx, f.tenant, all))
+	show(h.Usage(ctx, tenancy.Only(f.tenant), all))
 	return shown
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"hooklane/controlplane/paging"
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 )
 
@@ -143,22 +144,25 @@ type TenantDay struct {
 	Usage
 }
 
-// Usage lists the usage of one tenant or, if tenant is empty, of all. It is by day and then by tenant, both rising.
+// Usage lists the usage of the tenants in a scope. It is by day and then by tenant, both rising.
 // It includes tenants that were deleted. A day is in the span if its start is.
-func (h *History) Usage(ctx context.Context, tenant string, s model.Span) (paging.Page[TenantDay, model.Place], error) {
-	return h.usageSince(ctx, tenant, s, 0)
+func (h *History) Usage(ctx context.Context, scope tenancy.Scope, s model.Span) (paging.Page[TenantDay, model.Place], error) {
+	return h.usageSince(ctx, scope, s, 0)
 }
 
 // Days is History.Usage without the hours up to the tenant's last deletion.
 func (t Tenant) Days(ctx context.Context, s model.Span) (paging.Page[TenantDay, model.Place], error) {
-	return t.h.usageSince(ctx, t.id, s.Since(dayOf(t.since).from), t.since)
+	return t.h.usageSince(ctx, tenancy.Only(t.id), s.Since(dayOf(t.since).from), t.since)
 }
 
 func (h *History) usageSince(
-	ctx context.Context, tenant string, s model.Span, from int64,
+	ctx context.Context, scope tenancy.Scope, s model.Span, from int64,
 ) (paging.Page[TenantDay, model.Place], error) {
 	var found []TenantDay
 	add := func(d *dayUsage) bool {
+		if !scope.Includes(d.tenant) {
+			return true
+		}
 		if place := (model.Place{At: d.At, ID: d.tenant}); len(found) == 0 || found[len(found)-1].Place != place {
 			found = append(found, TenantDay{Place: place})
 		}
@@ -170,8 +174,8 @@ func (h *History) usageSince(
 		s.Low.ID += "!" // past each usageID of that tenant
 	}
 	var err error
-	if tenant != "" {
-		err = h.eachUsage(ctx, usageByTenant, tenant, s, add)
+	if !scope.IsMany() {
+		err = h.eachUsage(ctx, usageByTenant, scope.Tenant(), s, add)
 	} else {
 		end := min(s.High.At, time.Now().Add(maxAhead).UnixMicro())
 		for day := s.Low.At / dayMicros; day*dayMicros < end && len(found) <= s.Limit && err == nil; day++ {

@@ -89,7 +89,7 @@ func (v *visit) ifSent(address string) string {
 
 func show[T any](v *visit, name string, shown view[T]) error {
 	shown.frame = frame{
-		Brand: v.cfg.Brand, Tenant: v.Tenant, Operator: forOperator(v.r), Visiting: v.Operator, ReadOnly: v.ReadOnly,
+		Brand: v.cfg.Brand, Tenant: v.Tenant, Operator: forOperator(v.r), Visiting: false, ReadOnly: v.ReadOnly,
 		Token: v.formToken, Done: doneMessages[v.r.URL.Query().Get("done")], url: v.r.URL,
 	}
 	if shown.Address != "" {

@@ -48,7 +48,8 @@ func (p *Portal) signedIn(serve page) http.Handler {
 		}
 		caller, maxFormBytes := session.Caller(), maxTenantForm
 		if forOperator(v.r) {
-			caller, maxFormBytes = auth.AdminCaller(), maxOperatorForm
+			caller, _ = p.cfg.Shared.Auth.Resume(v.ctx, session.Key)
+			maxFormBytes = maxOperatorForm
 		}
 		ctx, done, err := p.cfg.Shared.Admit(v.ctx, caller, service.OpPortalPage)
 		if err == nil {
@@ -160,11 +161,11 @@ func (v *visit) clearCookie(as purpose) {
 }
 
 // startSession starts a session, which does not outlast the sign-in that it comes from.
-func (v *visit) startSession(as purpose, who auth.Session, from signIn, at string) error {
+func (v *visit) startSession(as purpose, session claims, from signIn, at string) error {
 	if err := v.rememberSignIn(from); err != nil {
 		return err
 	}
-	session := claims{Session: who, Until: min(v.sessionEnd(), from.Expires), From: from}
+	session.Until, session.From = min(v.sessionEnd(), from.Expires), from
 	http.SetCookie(v.w, v.newCookie(as, sealFor(v.cfg.Tokens, as, session)))
 	return v.redirect(at)
 }
@@ -181,7 +182,7 @@ func enter(v *visit) error {
 		return err
 	}
 	link.From.Expires = link.Until.Add(v.cfg.Session) // a session may begin at the link's last moment
-	return v.startSession(asSession, link.Session, link.From, Prefix+"/")
+	return v.startSession(asSession, link, link.From, Prefix+"/")
 }
 
 func showSignIn(v *visit) error { return show(v, "sign_in", view[struct{}]{Title: "Sign in"}) }
@@ -189,9 +190,9 @@ func showSignIn(v *visit) error { return show(v, "sign_in", view[struct{}]{Title
 // signInOperator needs no database for the admin key, so the operator can sign in during an outage.
 func signInOperator(v *visit) error {
 	caller, err := v.cfg.Shared.Auth.Authenticate(v.ctx, v.field("key"))
-	if err == nil && caller.Can(auth.Admin) {
+	if err == nil && caller.Role() == auth.RoleAdmin && caller.TenantPrefix() == "" {
 		from := signIn{ID: rand.Text(), Expires: v.sessionEnd()}
-		return v.startSession(asOperator, auth.Session{Actor: caller.Actor()}, from, operatorPrefix)
+		return v.startSession(asOperator, claims{Key: caller.KeyID()}, from, operatorPrefix)
 	}
 	refused := v.problemOf(err)
 	if refused == nil || refused == errSignedOut {
@@ -210,6 +211,6 @@ func visitTenant(v *visit) error {
 	if id := v.field("endpoint"); id != "" {
 		at = endpointPage(id)
 	}
-	who := auth.Session{Tenant: tenant, Operator: true, Actor: v.caller.Actor(), Since: model.MillisOf(time.Now())}
-	return v.startSession(asSession, who, v.From, at)
+	who := auth.Session{Tenant: tenant, Actor: v.caller.Actor(), Since: model.MillisOf(time.Now())}
+	return v.startSession(asSession, claims{Session: who}, v.From, at)
 }

@@ -2,10 +2,8 @@ package portal
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"encoding/base64"
 	"errors"
-	"fmt"
 	"regexp"
 	"strings"
 	"time"
@@ -27,21 +25,24 @@ const (
 	asUsed     purpose = "sign_ins" // the list of the sign-ins that a browser has used
 )
 
-// Tokens makes and reads links and sessions. Changing the admin key voids them all.
+// owner is the name that a token is sealed under.
+func (as purpose) owner() string { return "portal/" + string(as) }
+
+// Tokens makes and reads links and sessions.
 type Tokens struct {
 	sealer *seal.Sealer
-	salt   string
 	origin string
 }
 
 // NewTokens takes the portal's public origin, from ParseOrigin. If that is empty, a link leads to where it was asked for.
-func NewTokens(sealer *seal.Sealer, adminKey, origin string) *Tokens {
-	return &Tokens{sealer: sealer, salt: fmt.Sprintf("portal/%x/", sha256.Sum256([]byte(adminKey))), origin: origin}
+func NewTokens(sealer *seal.Sealer, origin string) *Tokens {
+	return &Tokens{sealer: sealer, origin: origin}
 }
 
 // claims is what a link or a session cookie holds. The names of its fields are a stored format.
 type claims struct {
 	auth.Session
+	Key   string `json:",omitempty"` // in place of a Session: the id of the key that an operator signed in with
 	Until model.Millis
 	From  signIn `json:",omitzero"`
 }
@@ -64,7 +65,7 @@ func (p *Tokens) check(as purpose, token string) (found claims, ok bool) {
 
 func sealFor[T claims | []signIn](p *Tokens, as purpose, value T) (token string) {
 	plain, _ := json.Marshal(value) // of strings and numbers
-	return base64.RawURLEncoding.EncodeToString(p.sealer.Seal(p.salt+string(as), plain))
+	return base64.RawURLEncoding.EncodeToString(p.sealer.Seal(as.owner(), plain))
 }
 
 // unseal returns zero values for a token that this portal did not seal. The id is the same for every spelling of a token.
@@ -74,7 +75,7 @@ func unseal[T claims | []signIn](p *Tokens, as purpose, token string) (value T, 
 	if err != nil || len(sealed) == 0 {
 		return none, ""
 	}
-	plain, err := p.sealer.Open(p.salt+string(as), sealed)
+	plain, err := p.sealer.Open(as.owner(), sealed)
 	if err != nil || json.Unmarshal(plain, &value) != nil {
 		return none, ""
 	}

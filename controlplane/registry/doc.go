@@ -1,5 +1,5 @@
-// Package registry keeps everything that becomes a record on the config topic, which is all that nodes read:
-// endpoints, tenants, event types, the list of egress addresses, and the switch that pauses sending.
+// Package registry keeps everything that becomes a record on the config topic, which is all that nodes read: endpoints,
+// tenants, event types, cancellations, operator keys, the list of egress addresses, and the switch that pauses sending.
 // The other tables of the same database are in package store.
 //
 // A call that changes something returns nil only once the broker has the record. So an event that is published

@@ -298,7 +298,7 @@ func findByExternalID(ctx context.Context, db database.Conn, scope tenancy.Scope
 	switch {
 	case model.IsEndpointID(id): // a deleted endpoint's id must not come to mean another endpoint
 		return Endpoint{}, ErrNoEndpoint
-	case scope.IsAll():
+	case scope.IsMany():
 		return Endpoint{}, ErrNoEndpointWithoutTenant
 	}
 	e, err := endpointRows.First(ctx, db, Endpoint{}, byExternalID, scope.Tenant(), id)

@@ -260,24 +260,27 @@ func (r *Registry) writeMarker(ctx context.Context, found comparison) error {
 
 // objectsAfter returns the next page of objects, in revision order.
 func (db *configDB) objectsAfter(ctx context.Context, revision int64) ([]model.Config, error) {
-	const clauses = `WHERE revision > $1 ORDER BY revision LIMIT $2`
-	tenants, tenantsErr := tenantRows.Select(ctx, db, clauses, revision, publishBatchRows)
-	types, typesErr := eventTypeRows.Select(ctx, db, clauses, revision, publishBatchRows)
-	endpoints, endpointsErr := endpointRows.Select(ctx, db, clauses, revision, publishBatchRows)
-	g, globalErr := loadGlobalSettings(ctx, db)
-
+	g, err := loadGlobalSettings(ctx, db)
 	page := slices.DeleteFunc([]model.Config{g.sending, g.egress}, func(c model.Config) bool { return c.Revision <= revision })
-	for _, t := range tenants {
-		page = append(page, t.config())
-	}
-	for _, t := range types {
-		page = append(page, t.config())
-	}
-	for _, e := range endpoints {
-		page = append(page, e.config())
-	}
+	err = cmp.Or(err,
+		appendObjects(ctx, db, &page, revision, tenantRows, (*Tenant).config),
+		appendObjects(ctx, db, &page, revision, eventTypeRows, (*EventType).config),
+		appendObjects(ctx, db, &page, revision, endpointRows, (*Endpoint).config),
+		appendObjects(ctx, db, &page, revision, operatorKeyRows, (*OperatorKey).config),
+	)
 	slices.SortFunc(page, func(a, b model.Config) int { return cmp.Compare(a.Revision, b.Revision) })
-	return page[:min(len(page), publishBatchRows)], cmp.Or(tenantsErr, typesErr, endpointsErr, globalErr)
+	return page[:min(len(page), publishBatchRows)], err
+}
+
+// appendObjects appends a table's next page of objects.
+func appendObjects[T any](
+	ctx context.Context, db database.Conn, page *[]model.Config, after int64, table database.Table[T], config func(*T) model.Config,
+) error {
+	rows, err := table.Select(ctx, db, `WHERE revision > $1 ORDER BY revision LIMIT $2`, after, publishBatchRows)
+	for i := range rows {
+		*page = append(*page, config(&rows[i]))
+	}
+	return err
 }
 
 func produce(ctx context.Context, s stream.Stream, topic string, configs ...model.Config) error {

@@ -79,6 +79,7 @@ type Registry struct {
 	ready      *database.DB // db, but its calls fail until prepared is set
 	store      *store.Store
 	types      typeCache
+	keys       *keyring
 	prepared   atomic.Bool // the database is migrated, and belongs with the topic
 }
 
@@ -111,7 +112,7 @@ func CheckURL(url string) error { return database.CheckURL(url) }
 func connect(cfg Config) (r *Registry, err error) {
 	cfg.Metrics = cmp.Or(cfg.Metrics, metrics.NewSet())
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
-	r = &Registry{cfg: cfg, db: &configDB{keys: cfg.Sealer}}
+	r = &Registry{cfg: cfg, db: &configDB{keys: cfg.Sealer}, keys: newKeyring()}
 	if cfg.URL != "" {
 		if r.db.DB, err = database.OpenPostgres(cfg.URL); err != nil {
 			return nil, fmt.Errorf("the database's URL %w", err)
@@ -129,10 +130,11 @@ func connect(cfg Config) (r *Registry, err error) {
 // Run publishes changes, its own and those that any other process left. It waits
 // out faults, and returns nil when ctx ends. Call it once.
 func (r *Registry) Run(ctx context.Context) error {
+	parts := []task.Func{r.run, r.followKeys}
 	if r.renewClaim != nil {
-		return task.RunInLayers(ctx, []task.Func{r.renewClaim, r.run})
+		parts = append(parts, r.renewClaim)
 	}
-	return r.run(ctx)
+	return task.RunInLayers(ctx, parts)
 }
 
 func (r *Registry) run(ctx context.Context) error {

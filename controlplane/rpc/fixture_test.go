@@ -88,7 +88,7 @@ func newFixture(t *testing.T, options ...func(*service.Config, *http.Server)) *f
 	}
 	svc, err := service.New(t.Context(), f.Config)
 	must(t, err)
-	authenticator, err := auth.New(auth.Config{AdminKey: adminKey, Store: f.Store})
+	authenticator, err := auth.New(auth.Config{AdminKeys: []string{adminKey}, Registry: f.Registry})
 	must(t, err)
 	shared := frontend.New(frontend.Config{Service: svc, Auth: authenticator, Metrics: f.Metrics})
 	rest, err := api.New(shared, "")

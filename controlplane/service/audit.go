@@ -16,7 +16,7 @@ type AuditEntry struct {
 	ID     string    `json:"id"`
 	Time   time.Time `json:"time"`
 	Tenant *string   `json:"tenant" doc:"Null for what concerns all."`
-	Actor  string    `json:"actor" doc:"admin, system, a key's id, or jwt: and the token's sub."`
+	Actor  string    `json:"actor" doc:"admin, system, an operator key's name and id, an API key's id, portal: and the link's user, or jwt: and the token's sub."`
 	Action string    `json:"action" doc:"The operationId of the call."`
 	Object *string   `json:"object"`
 	Detail *string   `json:"detail" doc:"The fields that were given, or the events that were read."`
@@ -43,7 +43,7 @@ func (s AuditLog) List(ctx context.Context, by auth.Caller, q AuditQuery) (Page[
 		if err != nil {
 			return none, err
 		}
-		if !by.Can(auth.Admin) { // the id may have been that of a deleted tenant, whose entries stay hidden
+		if !by.IsOperator() { // the id may have been that of a deleted tenant, whose entries stay hidden
 			key, err := c.Store.DataKeys.Get(ctx, c.tenant)
 			if err != nil {
 				return none, err

@@ -22,7 +22,7 @@ const TenantField = "Hooklane-Tenant"
 type call struct {
 	*core
 	caller  auth.Caller
-	tenant  string       // whose shares the call uses; empty if the admin acts for no one tenant
+	tenant  string       // whose shares the call uses; empty if an operator acts for no one tenant
 	memory  AnswerMemory // may be nil
 	prepaid *limiter     // the rate limit that has counted the request already, if any
 }
@@ -60,7 +60,7 @@ func (s *core) admit(ctx context.Context, by auth.Caller, op Operation) (context
 		c, admitted = &call{core: s, tenant: tenant}, false
 	}
 	c.caller = by
-	if err := cmp.Or(c.payFor(op), authorize(by, op.Permission)); err != nil {
+	if err := cmp.Or(c.payFor(op), op.authorize(by)); err != nil {
 		return ctx, nil, nil, err
 	}
 	if op.Permission == auth.Publish {
@@ -99,25 +99,16 @@ func (c *call) payFor(op Operation) error {
 	return err
 }
 
-func authorize(by auth.Caller, needed auth.Permission) error {
-	switch {
-	case by.Can(needed):
-		return nil
-	case needed == auth.Admin:
-		return forbidden("this call takes the admin key")
-	}
-	return forbidden("these credentials lack the scope " + string(needed))
-}
-
-// checkSession refuses a portal session whose tenant has since been deleted, as the id may be another's by now.
+// checkSession refuses a portal session that has been revoked, or whose tenant
+// has since been deleted, as the id may be another's by now.
 func (c *call) checkSession(ctx context.Context) error {
 	signedInAt, isSession := c.caller.SignedInAt()
 	if !isSession {
 		return nil
 	}
-	key, err := c.Store.DataKeys.Get(ctx, c.tenant)
-	if err == nil && signedInAt <= key.Deleted {
-		return auth.Error("the tenant has been deleted")
+	endedUntil, err := c.Store.SignOuts.EndedUntil(ctx, c.tenant, c.caller.Actor())
+	if err == nil && signedInAt <= endedUntil {
+		return auth.Error("the session has been ended")
 	}
 	return err
 }
@@ -183,10 +174,10 @@ func auditFields[Change any](ctx context.Context, change *Change) context.Contex
 	return store.WithDetail(ctx, givenFields(change))
 }
 
-// adminOnly refuses a tenant that has given a field that only the admin may set.
-func (c *call) adminOnly(field string, given bool) error {
-	if given && !c.caller.Can(auth.Admin) {
-		return forbidden("only the admin key may set " + field).at(field)
+// operatorOnly refuses a tenant that has given a field that only the operator may set.
+func (c *call) operatorOnly(field string, given bool) error {
+	if given && !c.caller.IsOperator() {
+		return forbidden("only the admin key or an operator key may set " + field).at(field)
 	}
 	return nil
 }
@@ -199,6 +190,9 @@ func (c *call) chooseTenant(named string) (string, error) {
 	case c.tenant != "" && named != "" && c.tenant != named:
 		return "", Invalid("tenant_mismatch", "tenant",
 			fmt.Sprintf("is %q in the body, but the call is for %q", named, c.tenant))
+	case c.tenant == "" && !c.caller.Scope().Includes(named):
+		message := fmt.Sprintf("the key is for the tenants that start with %q, and not for %q", c.caller.TenantPrefix(), named)
+		return "", forbidden(message).at("tenant")
 	}
 	return cmp.Or(c.tenant, named), nil
 }

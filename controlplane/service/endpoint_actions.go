@@ -67,7 +67,7 @@ func (s Endpoints) Enable(ctx context.Context, by auth.Caller, id string, o Enab
 		case e.Status == model.StatusPaused:
 			return wrongStatus(e, ActionResume, "use /resume")
 		case e.DisabledReason == model.ReasonAdmin && !by.IsOperator():
-			return forbidden("the admin disabled this endpoint, and only the admin key can enable it")
+			return forbidden("the operator disabled this endpoint, and only the admin key or an operator key can enable it")
 		}
 		e.Status = model.StatusEnabled
 		return nil

@@ -57,7 +57,7 @@ type EndpointChange struct {
 func wantsPing(verify Optional[bool]) bool { return verify.Or(true) }
 
 func checkMaySkipPing(c *call, verify Optional[bool]) error {
-	return c.adminOnly("verify", !wantsPing(verify))
+	return c.operatorOnly("verify", !wantsPing(verify))
 }
 
 // applyChange makes the change to e. It does no I/O and leaves the change as it is, so it can be run again.

@@ -146,6 +146,7 @@ var knownErrors = []struct {
 	{cause: store.ErrCallDiffers, kind: KindConflict, code: CodeIdempotencyKeyReused, field: IdempotencyField},
 	{cause: store.ErrCallRunning, kind: KindConflict, code: CodeIdempotencyKeyInUse, field: IdempotencyField},
 	{cause: store.ErrTooManyKeys, kind: KindConflict, code: "key_limit_reached"},
+	{cause: registry.ErrTooManyOperatorKeys, kind: KindConflict, code: "key_limit_reached"},
 	{cause: store.ErrTooManyReplays, kind: KindConflict, code: "replay_limit_reached"},
 	{cause: registry.ErrCatalogFull, kind: KindConflict, code: "event_type_limit_reached"},
 	{cause: registry.ErrTypeTooLarge, kind: KindTooLarge, code: CodeBodyTooLarge},

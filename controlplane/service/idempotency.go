@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"strconv"
+	"strings"
 
 	"hooklane/controlplane/auth"
 	"hooklane/controlplane/store"
@@ -69,7 +70,7 @@ func idempotently[Out any](
 		return out, err
 	}
 	keyed := store.Call{
-		ID:      model.DeriveID("", strconv.FormatBool(c.caller.Can(auth.Admin)), c.tenant, i.Key),
+		ID:      model.DeriveID("", keySpaceOf(c.caller), c.tenant, i.Key),
 		Tenant:  c.tenant,
 		Request: model.DeriveID("", append([]string{i.Key}, i.Request...)...), // the key salts any secret in the request
 	}
@@ -93,6 +94,15 @@ func idempotently[Out any](
 		c.Logger.Warn("cannot store the answer to a call with an idempotency key", "error", err)
 	}
 	return out, err
+}
+
+// keySpaceOf keeps an operator key from being answered with a result that was meant for a key that sees more.
+// The texts are stored.
+func keySpaceOf(by auth.Caller) string {
+	if strings.HasPrefix(by.KeyID(), model.OperatorKeyPrefix) {
+		return by.KeyID()
+	}
+	return strconv.FormatBool(by.IsOperator())
 }
 
 // localFaultMark begins a stored result whose ping had a local fault, which the result's own JSON does not show.

@@ -10,6 +10,7 @@ import (
 
 	"hooklane/controlplane/auth"
 	"hooklane/controlplane/store"
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 )
 
@@ -117,9 +118,39 @@ func (s Keys) CreatePortalLink(
 			return PortalLink{}, err
 		}
 		now := model.MillisOf(time.Now())
-		actor := strings.TrimSuffix("portal:"+user, ":")
+		actor := portalActor(user)
 		session := auth.Session{Tenant: tenant, ReadOnly: o.ReadOnly, Actor: actor, Since: now}
 		until := now.Add(time.Duration(lifetime)).Time()
 		return PortalLink{c.PortalLink(origin, session, until), until}, c.audit(ctx, tenant, tenant, actor)
+	})
+}
+
+func portalActor(user string) string { return strings.TrimSuffix("portal:"+user, ":") }
+
+// SessionQuery selects the portal sessions of the tenant with an ID.
+type SessionQuery struct {
+	ID   string `path:"id"`
+	User string `query:"user" maxLength:"128" doc:"Only those of the links that were made for this user."`
+}
+
+// EndPortalSessions voids the links that a tenant has had so far, and the sessions that came from them.
+func (s Keys) EndPortalSessions(ctx context.Context, by auth.Caller, q SessionQuery) error {
+	return runDelete(ctx, s.core, by, OpEndPortalSessions, func(ctx context.Context, c *call) error {
+		tenant, err := visibleTenant(c, q.ID)
+		var actor string
+		if err := cmp.Or(err, applyText("user", Set(strings.ToValidUTF8(q.User, "\ufffd")), &actor)); err != nil {
+			return err
+		}
+		if actor != "" {
+			actor = portalActor(actor)
+		}
+		return c.Store.SignOuts.EndSessions(ctx, tenancy.Only(tenant), actor)
+	})
+}
+
+// EndAllPortalSessions is EndPortalSessions for every tenant, unless the call acts for one.
+func (s Keys) EndAllPortalSessions(ctx context.Context, by auth.Caller) error {
+	return runDelete(ctx, s.core, by, OpEndAllPortalSessions, func(ctx context.Context, c *call) error {
+		return c.Store.SignOuts.EndSessions(ctx, by.Scope(), "")
 	})
 }

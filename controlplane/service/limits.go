@@ -27,7 +27,7 @@ func newLimiters(l Limits) limiters {
 
 // limiter is a rate limit by the generic cell rate algorithm. It keeps, for each tenant, the time at which all that
 // the tenant has used is paid for. A tenant can be in debt, so a batch that is larger than the burst is accepted,
-// and the next batch waits. A nil limiter admits everything, and no limiter binds the admin.
+// and the next batch waits. A nil limiter admits everything, and no limiter binds an operator.
 type limiter struct {
 	unit      string // what it counts, for messages
 	perMinute int
@@ -51,7 +51,7 @@ func newLimiter(unit string, perMinute, burst int) *limiter {
 
 // take counts one use, or refuses it.
 func (l *limiter) take(by auth.Caller) error {
-	if l == nil || by.Can(auth.Admin) {
+	if l == nil || by.IsOperator() {
 		return nil
 	}
 	tenant, _ := by.Tenant()
@@ -68,7 +68,7 @@ func (l *limiter) take(by auth.Caller) error {
 
 // charge counts n more uses, even if that puts the tenant in debt.
 func (l *limiter) charge(by auth.Caller, n int) {
-	if l == nil || by.Can(auth.Admin) {
+	if l == nil || by.IsOperator() {
 		return
 	}
 	tenant, _ := by.Tenant()

@@ -54,17 +54,18 @@ type Config struct {
 
 // Service is the control plane's use cases, by subject. Pings are answered only while Run runs.
 type Service struct {
-	Endpoints   Endpoints
-	Events      Events
-	EventTypes  EventTypes
-	History     History
-	Replays     Replays
-	DeadLetters DeadLetters
-	Tenants     Tenants
-	Keys        Keys
-	AuditLog    AuditLog
-	Operator    Operator
-	EgressIPs   EgressIPs
+	Endpoints    Endpoints
+	Events       Events
+	EventTypes   EventTypes
+	History      History
+	Replays      Replays
+	DeadLetters  DeadLetters
+	Tenants      Tenants
+	Keys         Keys
+	OperatorKeys OperatorKeys
+	AuditLog     AuditLog
+	Operator     Operator
+	EgressIPs    EgressIPs
 
 	core *core
 }
@@ -110,7 +111,7 @@ func New(ctx context.Context, cfg Config) (*Service, error) {
 	}
 	return &Service{
 		Endpoints{c}, Events{c}, EventTypes{c}, History{c}, Replays{c}, DeadLetters{c},
-		Tenants{c}, Keys{c}, AuditLog{c}, Operator{c}, EgressIPs{c}, c,
+		Tenants{c}, Keys{c}, OperatorKeys{c}, AuditLog{c}, Operator{c}, EgressIPs{c}, c,
 	}, nil
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"hooklane/controlplane/auth"
 	"hooklane/controlplane/registry"
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 )
 
@@ -85,12 +86,12 @@ func (s Tenants) update(ctx context.Context, by auth.Caller, op Operation, id st
 		emails, badEmail := parseEmails(change.Emails.Value)
 		err := cmp.Or(
 			badID,
-			c.adminOnly("weight", change.Weight.Given),
-			c.adminOnly("max_concurrency_ceiling", change.Ceiling.Given),
-			c.adminOnly("max_endpoints", change.MaxEndpoints.Given),
-			c.adminOnly("deliver_from", change.DeliverFrom.Given),
-			c.adminOnly("name", change.Name.Given),
-			c.adminOnly("metadata", change.Metadata.Given),
+			c.operatorOnly("weight", change.Weight.Given),
+			c.operatorOnly("max_concurrency_ceiling", change.Ceiling.Given),
+			c.operatorOnly("max_endpoints", change.MaxEndpoints.Given),
+			c.operatorOnly("deliver_from", change.DeliverFrom.Given),
+			c.operatorOnly("name", change.Name.Given),
+			c.operatorOnly("metadata", change.Metadata.Given),
 			badTime, badEmail,
 			applyText("name", change.Name, &change.Name.Value),
 			applyMetadata(change.Metadata, &change.Metadata.Value),
@@ -149,6 +150,9 @@ func visibleTenant(c *call, id string) (string, error) {
 		return "", Invalid("tenant_invalid", "id", err.Error())
 	}
 	if !c.caller.Scope().Includes(id) {
+		if c.tenant == "" {
+			return "", notFound(fmt.Sprintf("no such tenant: the key sees only those that start with %q", c.caller.TenantPrefix()))
+		}
 		return "", notFound(fmt.Sprintf("no such tenant: the call is for %q, and sees no other", c.tenant))
 	}
 	return id, nil
@@ -179,7 +183,11 @@ func (s Tenants) List(ctx context.Context, by auth.Caller, q TenantQuery) (Page[
 		if err != nil {
 			return Page[TenantSummary]{}, err
 		}
-		found, err := c.Registry.Tenants(ctx, prefix, after, q.rows())
+		scope := tenancy.Prefixed(by.TenantPrefix()).Within(prefix) // a tenant that the call acts for does not narrow the list
+		if scope.IsNone() {
+			return Page[TenantSummary]{Data: []TenantSummary{}}, nil
+		}
+		found, err := c.Registry.Tenants(ctx, scope.Prefix(), after, q.rows())
 		return showPage(found, func(t *registry.TenantSummary) TenantSummary { return TenantSummary(*t) }), err
 	})
 }

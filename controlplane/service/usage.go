@@ -117,8 +117,8 @@ func (s History) usage(ctx context.Context, by auth.Caller, q UsageQuery, limit 
 		}
 		span.Limit = limit
 		var found paging.Page[history.TenantDay, model.Place]
-		if by.Can(auth.Admin) {
-			found, err = c.History.Usage(ctx, c.tenant, span)
+		if by.IsOperator() {
+			found, err = c.History.Usage(ctx, by.Scope(), span)
 		} else { // the id may have been another tenant's before
 			var t history.Tenant
 			if t, err = tenantHistory(ctx, c, c.tenant); err == nil {

@@ -149,7 +149,7 @@ func (tx Tx) insertReplay(ctx context.Context, job *Replay) error {
 
 func loadReplay(ctx context.Context, db database.Conn, scope tenancy.Scope, id string) (Replay, error) {
 	job, err := replayRows.First(ctx, db, Replay{}, `WHERE id = $1`, id)
-	if job.ID == "" || !scope.Includes(job.Scope.Tenant()) {
+	if job.ID == "" || !scope.Covers(job.Scope) {
 		return Replay{}, cmp.Or(err, ErrNoReplay)
 	}
 	if job.Endpoint == "" {
@@ -167,12 +167,8 @@ var replayRows = database.Table[Replay]{
 	Columns: `id, parent, tenant, endpoint, request, status, message, scanned, sent, expired, state, turn,
 		due_ms, created_ms, finished_ms`,
 	Fields: func(j *Replay) []any {
-		scope := database.Text{Encoded: j.Scope.Tenant(), Decode: func(tenant string) error {
-			j.Scope = cmp.Or(tenancy.Only(tenant), tenancy.All()) // no tenant stands for all
-			return nil
-		}}
 		return []any{
-			&j.ID, &j.Parent, scope, &j.Endpoint, database.JSON{Of: &j.ReplayRequest}, &j.Status, &j.Message,
+			&j.ID, &j.Parent, database.Scope(&j.Scope), &j.Endpoint, database.JSON{Of: &j.ReplayRequest}, &j.Status, &j.Message,
 			&j.Scanned, &j.Sent, &j.Expired, &j.State, &j.claimNumber, &j.Due, &j.Created, &j.Finished,
 		}
 	},

@@ -118,6 +118,7 @@ func (tx Tx) EraseTenant(ctx context.Context, tenant string) (model.Millis, erro
 	for _, table := range owned {
 		tx.Exec(ctx, `DELETE FROM `+table+` WHERE tenant = $1`, tenant)
 	}
+	tx.Exec(ctx, `DELETE FROM ended_sessions WHERE tenant = $1`, tenant) // the deletion ends them all
 	// The entry comes before the time of the deletion, so that the id's next owner does not see it.
 	tx.Audit(ctx, tenant, tenant)
 	return tx.destroyDataKey(ctx, tenant)

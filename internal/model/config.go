@@ -20,8 +20,11 @@ const (
 	ConfigSending  ConfigKind = "sending" // there is one, with no id
 	ConfigEgress   ConfigKind = "egress"  // likewise
 	ConfigType     ConfigKind = "event_type"
-	ConfigMarker   ConfigKind = "marker"
-	ConfigPadding  ConfigKind = "padding" // says nothing; it keeps a tombstone from being the last record
+
+	ConfigOperatorKey ConfigKind = "operator_key"
+
+	ConfigMarker  ConfigKind = "marker"
+	ConfigPadding ConfigKind = "padding" // says nothing; it keeps a tombstone from being the last record
 )
 
 // Config is one revision of one object on the config topic. The highest
@@ -36,6 +39,8 @@ type Config struct {
 	Marker   *Marker    `json:"marker,omitempty"`
 	Paused   bool       `json:"paused,omitempty"` // of sending: every endpoint is as if paused
 	Egress   EgressIPs  `json:"egress_ips,omitempty"`
+
+	OperatorKey *OperatorKey `json:"operator_key,omitempty"` // nil once it is revoked
 }
 
 // Marker says that the config topic is complete. It is written after every

@@ -20,6 +20,8 @@ const (
 	ReplayPrefix   = "rpl_"
 	BatchPrefix    = "batch_"
 	AuditPrefix    = "aud_"
+
+	OperatorKeyPrefix = "opk_"
 )
 
 var endpointIDPattern = regexp.MustCompile(`^` + EndpointPrefix + `[0-9A-Z]{26}$`)

@@ -148,6 +148,14 @@ func Joined(list *[]string, separator string) Text {
 	}}
 }
 
+// Scope is a column that holds a scope other than none.
+func Scope(s *tenancy.Scope) Text {
+	return Text{s.Encode(), func(text string) error {
+		*s = tenancy.Decode(text)
+		return nil
+	}}
+}
+
 // Where builds a WHERE clause from conditions that a query may or may not have.
 type Where struct {
 	conditions []string
@@ -169,7 +177,10 @@ func (w *Where) Match(column, value string) {
 
 // InScope keeps the rows whose tenant column is in a scope.
 func (w *Where) InScope(scope tenancy.Scope) {
-	if !scope.IsAll() {
+	switch prefix := scope.Prefix(); {
+	case prefix != "":
+		w.And(fmt.Sprintf(`substr(tenant, 1, %d) = ?`, len(prefix)), prefix)
+	case !scope.IsAll():
 		w.And(`tenant = ? AND tenant <> ''`, scope.Tenant())
 	}
 }

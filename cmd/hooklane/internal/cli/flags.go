@@ -19,10 +19,20 @@ import (
 // AdminKeyFile is where in the data dir serve keeps the key that it made.
 const AdminKeyFile = "admin.key"
 
+// SplitAdminKeys reads KEY, or NEW,OLD during a rotation.
+func SplitAdminKeys(text string) (keys []string) {
+	for key := range strings.SplitSeq(text, ",") {
+		if key = strings.TrimSpace(key); key != "" { // "$NEW,$OLD" once OLD is unset
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
 // Flags are those of every client command, which embeds them.
 type Flags struct {
 	API      string `name:"api" default:"http://127.0.0.1:8080" help:"The URL of a running API."`
-	APIKey   string `name:"api-key" placeholder:"KEY" help:"A tenant's API key or JWT, to use in place of the admin key."`
+	APIKey   string `name:"api-key" placeholder:"KEY" help:"An operator key, or a tenant's API key or JWT, to use in place of the admin key."`
 	AdminKey string `placeholder:"KEY" help:"By default, the one in the data dir."`
 	DataDir  string `default:"./hooklane-data" help:"Where to find admin.key."`
 	JSON     bool   `name:"json" help:"Print JSON, one object on each line."`
@@ -36,8 +46,9 @@ func (f *Flags) ProvideClient() (*client.Client, error) {
 		if err != nil {
 			return nil, fmt.Errorf("give --admin-key or --api-key, or the --data-dir of serve: %w", err)
 		}
-		key = strings.TrimSpace(string(generated))
+		key = string(generated)
 	}
+	key = cmp.Or(SplitAdminKeys(key)...) // the newest
 	return &client.Client{API: strings.TrimRight(f.API, "/"), Key: key}, nil
 }
 
