@@ -42,6 +42,7 @@ func (s *Scheduler) reviewBacklog(now model.Millis, l *lane) model.Millis {
 // at which it wants anything.
 func (s *Scheduler) query(now model.Millis, l *lane) (backlog.Query, model.Millis) {
 	q, at := s.queryRuns(now, l)
+	at = min(at, l.querySearch(now, &q))
 	if l.backlog.Unmatched && !l.held {
 		q.Unmatched, at = maxUnmatched, now
 	}
@@ -136,6 +137,7 @@ func (s *Scheduler) Advance(now model.Millis, replies []backlog.Reply) {
 			s.admitLent(now, l, run)
 		}
 		s.receiveProbe(now, l, reply.Probe)
+		s.receiveFound(now, l, reply.Found)
 		if len(reply.Matches) > 0 {
 			s.match(now, l, reply.Matches, changed)
 		}

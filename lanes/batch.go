@@ -117,12 +117,18 @@ func (s *Scheduler) reportParked(now model.Millis, run *backlog.Run, next model.
 
 // put stores a new run in the retry log, or gives a lent run back with its new progress.
 func (s *Scheduler) put(now model.Millis, l *lane, run *backlog.Run) {
+	if s.cancelIfCovered(now, l, run) {
+		return
+	}
 	s.settle(run)
 	s.change(now, l, backlog.OpPut, run)
 }
 
 // deadLetter makes a run a dead letter.
 func (s *Scheduler) deadLetter(now model.Millis, l *lane, run *backlog.Run, why model.Reason) {
+	if s.cancelIfCovered(now, l, run) {
+		return
+	}
 	o := outcomeOf(now, model.OutcomeDead, run)
 	o.Status, o.Reason = model.DeliveryFailed, why
 	s.report(o)

@@ -3,6 +3,7 @@ package lanes
 import (
 	"time"
 
+	"hooklane/internal/cancellation"
 	"hooklane/internal/model"
 )
 
@@ -47,6 +48,10 @@ type Settings struct {
 	Policy   model.Policy
 	TenantID string
 	Tenant   model.Tenant
+
+	// CancelledAt is the highest revision of the Cancellations that may concern the tenant, or zero if none does.
+	CancelledAt   int64
+	Cancellations *cancellation.Index
 }
 
 func (c *Config) scheduleOf(p *model.Policy) []model.Duration {

@@ -19,7 +19,7 @@ func (s *Scheduler) requestDisable(now model.Millis, l *lane, revision int64, wh
 func (s *Scheduler) reportDisable(now model.Millis, l *lane, why model.Reason) {
 	s.report(model.Outcome{
 		Kind: model.OutcomeDisable, Time: now, Tenant: l.settings.TenantID, Endpoint: l.id,
-		Reason: why, Revision: l.health.DisableRequested,
+		Reason: why, Revision: l.health.DisableRequested, FailingSince: l.health.FirstFailure,
 	})
 }
 

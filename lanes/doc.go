@@ -19,7 +19,7 @@
 //   - The attempts in flight never exceed Config.MaxInFlight, and a held lane starts none.
 //   - A run that belongs to a sequence is sent only from the retry log, which lends out only the first of each.
 //   - A run that was offered is in one place: a queue, an attempt, a Batch or the retry log. It leaves the last
-//     of these only with an outcome that says delivered or dead.
+//     of these only with an outcome that says delivered, dead or cancelled.
 //   - Memory holds one lane for each active endpoint, the attempts in flight, and queues within
 //     Config.QueueBytes. Everything else waits in the retry log.
 //

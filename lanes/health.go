@@ -1,6 +1,7 @@
 package lanes
 
 import (
+	"cmp"
 	"time"
 
 	"hooklane/internal/backlog"
@@ -217,7 +218,16 @@ func (s *Scheduler) reportHealth(now model.Millis, l *lane) {
 	s.saveHealth(l)
 	s.report(model.Outcome{
 		Kind: model.OutcomeHealth, Time: now, Tenant: l.settings.TenantID, Endpoint: l.id, Health: l.health.State,
+		FailingSince: l.failingSince(),
 	})
+}
+
+// failingSince is zero unless the lane is failing. One that fails by declining events has no first failure.
+func (l *lane) failingSince() model.Millis {
+	if l.health.State != model.Failing {
+		return 0
+	}
+	return cmp.Or(l.health.FirstFailure, l.health.Since)
 }
 
 func (s *Scheduler) rampStep(now model.Millis, l *lane) int {

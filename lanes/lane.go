@@ -34,6 +34,7 @@ type lane struct {
 	queues     laneQueues    // queues.go: the runs in memory
 	backlog    backlogState  // backlog.go: the runs in the retry log
 	inFlight   list[Attempt] // attempt.go: oldest first; one for each request, also for a batch (gathering.go)
+	cancel     cancelState   // cancel.go: what it must not send
 	lastResend int64         // resend.go: the offset of the latest resend
 
 	// What an attempt must wait for.
@@ -164,6 +165,7 @@ func (s *Scheduler) leaveTenant(l *lane) {
 // alone will make it need another review.
 func (s *Scheduler) review(now model.Millis, l *lane) {
 	s.wakeBy(l, min(
+		s.reviewCancellations(now, l),
 		l.cap.review(now, &s.cfg),
 		s.reviewHealth(now, l),
 		l.reviewRevision(now),

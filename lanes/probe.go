@@ -75,10 +75,13 @@ func (p *probeState) asked(now model.Millis, q *backlog.Query) {
 
 // receiveProbe takes the probe of a reply from the retry log, which may have none.
 func (s *Scheduler) receiveProbe(now model.Millis, l *lane, run *backlog.Run) {
-	if run != nil {
+	switch {
+	case run != nil && s.cancelIfCovered(now, l, run):
+		l.probe.phase = probeNone
+	case run != nil:
 		l.probe.run, l.probe.phase = run, probeOut
 		s.probeBytes += sizeOf(run)
-	} else if l.probe.phase == probeAsked { // Retry-After rules out every run at that end
+	case l.probe.phase == probeAsked: // Retry-After rules out every run at that end
 		l.probe.phase = probeNone
 		s.planProbe(now, l)
 	}

@@ -71,9 +71,11 @@ func (l *lane) parksAtOnce(now model.Millis, run *backlog.Run, queueFull bool) b
 
 // admitLent queues a run that the retry log has lent.
 func (s *Scheduler) admitLent(now model.Millis, l *lane, run *backlog.Run) {
-	if isNewReplay(run) && l.queues.replays.len() < s.cfg.LaneQueue {
+	switch {
+	case s.cancelIfCovered(now, l, run):
+	case isNewReplay(run) && l.queues.replays.len() < s.cfg.LaneQueue:
 		s.enqueue(now, &l.queues.replays, run)
-	} else {
+	default:
 		s.enqueue(now, &l.queues.due, run)
 	}
 }

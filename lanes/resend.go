@@ -237,9 +237,11 @@ func (s *Scheduler) bringForward(now model.Millis, l *lane, m *eventMatch) {
 		}
 	}
 	s.expedite(now, l, next)
-	if next.Deadline == old.Deadline {
+	switch {
+	case s.cancelIfCovered(now, l, old):
+	case next.Deadline == old.Deadline:
 		s.put(now, l, next)
-	} else { // the log knows a run by its deadline and offset
+	default: // the log knows a run by its deadline and offset
 		next.Stored = false
 		s.change(now, l, backlog.OpPut, next)
 		s.drop(now, l, old)

@@ -26,6 +26,7 @@ type Scheduler struct {
 	dials       dialQueue
 	spills      rateLimiter      // of the bytes that stalled queues park
 	scans       rateLimiter      // of the bytes that sampling lanes borrow
+	searches    rateLimiter      // of the bytes that are read to find cancelled runs
 	queuedBytes int              // in all lanes' queues
 	probeBytes  int              // in the probes that wait for slots
 	fullTenants map[string]int64 // see SetFullTenants
@@ -50,12 +51,13 @@ func New(now model.Millis, cfg Config, lookUp func(endpoint string) Settings, ra
 	return &Scheduler{
 		cfg: cfg, lookUp: lookUp, rand: random, started: now,
 		lanes: map[string]*lane{}, tenants: map[string]*tenant{}, byHealth: map[model.HealthState]int{},
-		slots:  slotBudget{pools: splitPools(cfg.MaxInFlight, &cfg)},
-		bytes:  byteBudget{pools: splitPools(cfg.InFlightBytes, &cfg)},
-		dials:  dialQueue{rate: rateLimiter{perSecond: float64(cfg.DialRate)}},
-		spills: rateLimiter{perSecond: spillBytesPerSecond},
-		scans:  rateLimiter{perSecond: scanBytesPerSecond},
-		batch:  new(Batch), spare: new(Batch),
+		slots:    slotBudget{pools: splitPools(cfg.MaxInFlight, &cfg)},
+		bytes:    byteBudget{pools: splitPools(cfg.InFlightBytes, &cfg)},
+		dials:    dialQueue{rate: rateLimiter{perSecond: float64(cfg.DialRate)}},
+		spills:   rateLimiter{perSecond: spillBytesPerSecond},
+		scans:    rateLimiter{perSecond: scanBytesPerSecond},
+		searches: rateLimiter{perSecond: searchBytesPerSecond},
+		batch:    new(Batch), spare: new(Batch),
 	}
 }
 
@@ -77,11 +79,13 @@ func (s *Scheduler) Offer(now model.Millis, run *backlog.Run) {
 	s.review(now, l)
 }
 
-// begin queues, parks or fails a new run.
+// begin cancels, fails, queues or parks a new run.
 func (s *Scheduler) begin(now model.Millis, l *lane, run *backlog.Run) {
-	if run.Fault != "" {
+	switch {
+	case s.cancelIfCovered(now, l, run):
+	case run.Fault != "":
 		s.failUnsendable(now, l, run)
-	} else {
+	default:
 		s.admit(now, l, run)
 	}
 }

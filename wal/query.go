@@ -34,6 +34,9 @@ func (qx *queryTxn) run(q backlog.Query, reply *backlog.Reply) {
 	if q.Unmatched > 0 && qx.ep.firstUnmatched != lastID {
 		reply.Matches = qx.matches(q)
 	}
+	if q.Search != nil {
+		reply.Found = qx.search(*q.Search)
+	}
 	if q.Probe != 0 {
 		reply.Probe = qx.probe(q)
 	}

@@ -132,7 +132,8 @@ func (r *roles) openService(ctx context.Context, portalLink service.LinkMaker) (
 	svc, err := service.New(ctx, service.Config{
 		Registry: r.registry, Store: r.registry.Store(), History: r.history, Replays: replays,
 		Stream: r.stream, Names: r.names, PortalLink: portalLink, Platform: f.API.PortalName,
-		Guard: guard, EgressIPs: f.Egress.publicIPs(), AllowHTTP: f.Egress.AllowHTTP,
+		OperatorTenant: f.Notices.OperatorTenant,
+		Guard:          guard, EgressIPs: f.Egress.publicIPs(), AllowHTTP: f.Egress.AllowHTTP,
 		Limits: service.Limits{
 			Calls: int(f.API.CallsPerMinute), Publishes: int(f.API.PublishesPerMinute),
 			Pings: int(f.API.PingsPerMinute), Burst: int(f.API.RateBurst),

@@ -62,6 +62,7 @@ type streamFlags struct {
 
 	Partitions        int32          `default:"64" help:"Partitions of the busy topics. Fixed at the first start."`
 	ReplicationFactor int            `default:"0" help:"Copies of each topic on the brokers; a topic with fewer stops the start. 0 keeps one on each broker, up to 3, and adds them as brokers join."`
+	MaxDeadBytes      settings.Size  `default:"2GiB" help:"How much of the data dir dead letters may take. Beyond it the oldest are dropped. 0 is no limit. With --brokers, set retention.bytes of the topic instead."`
 	Compression       string         `default:"auto" enum:"auto,none,snappy,lz4,zstd" help:"Of the records that this process writes: auto, none, snappy, lz4 or zstd. With auto, outcomes are compressed and events' bodies are not. The last three save the brokers' disks and network, and cost CPU."`
 	SessionTimeout    model.Duration `default:"10s" help:"How long brokers wait for a silent process before they hand its partitions on."`
 }

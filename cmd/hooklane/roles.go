@@ -99,6 +99,8 @@ func (r *roles) openStream(ctx context.Context) (err error) {
 	r.names = stream.NamesFor(f.TopicPrefix)
 	topics := r.names.Topics(f.Partitions, int(r.flags.MaxEventBytes))
 	if len(f.Brokers) == 0 {
+		dead := slices.IndexFunc(topics, func(t stream.Topic) bool { return t.Name == r.names.Dead })
+		topics[dead].RetentionBytes = int64(f.MaxDeadBytes)
 		reserves := node.DiskReserves(uint64(r.flags.Node.MinFreeDisk), r.names)
 		r.stream, err = local.Open(r.dir.Path(streamDir), local.Options{Reserves: reserves, Metrics: r.metrics, Logger: r.log})
 	} else {

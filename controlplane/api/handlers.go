@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -36,9 +37,10 @@ func (s *Server) register(r route) {
 	spec.Summary, spec.MaxBodyBytes = r.summary, r.maxBodyBytes()
 	if r.op.Permission != auth.Public {
 		spec.Security = []map[string][]string{{"key": {string(r.op.Permission)}}}
+		spec.Description = "For operator keys with the role " + r.op.RoleNames() + ". "
 	}
 	if r.op.StoresResult() {
-		spec.Description = "For 24 hours, a repeat with the same Idempotency-Key gets the first answer, if that was a 2xx."
+		spec.Description += "For 24 hours, a repeat with the same Idempotency-Key gets the first answer, if that was a 2xx."
 	}
 	r.install(s, spec)
 }
@@ -52,6 +54,29 @@ func (h handler) maxBody(bytes int) handler {
 
 func (h handler) status(status int) handler {
 	h.spec.DefaultStatus = status
+	return h
+}
+
+// alsoStatus documents a second status of success, which has the same body.
+func (h handler) alsoStatus(status int, description string) handler {
+	return h.thenDescribe(func(_ *huma.OpenAPI, op *huma.Operation) {
+		usual := op.Responses[strconv.Itoa(op.DefaultStatus)]
+		op.Responses[strconv.Itoa(status)] = &huma.Response{Description: description, Content: usual.Content}
+	})
+}
+
+// describedAs documents the body of a route that takes the bytes as they come.
+func describedAs[Doc any](h handler) handler {
+	return h.thenDescribe(func(doc *huma.OpenAPI, op *huma.Operation) { op.RequestBody.Content = jsonContent[Doc](doc) })
+}
+
+// thenDescribe changes what huma has put in the document for a POST.
+func (h handler) thenDescribe(change func(*huma.OpenAPI, *huma.Operation)) handler {
+	install := h.install
+	h.install = func(s *Server, spec huma.Operation) {
+		install(s, spec)
+		change(s.huma.OpenAPI(), s.huma.OpenAPI().Paths[spec.Path].Post)
+	}
 	return h
 }
 

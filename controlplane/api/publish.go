@@ -71,14 +71,19 @@ var traceHeader = http.CanonicalHeaderKey(service.TraceField)
 type envelope struct {
 	_ struct{} `additionalProperties:"true"`
 
-	Tenant             string          `json:"tenant,omitempty" maxLength:"128"`
+	Tenant   string `json:"tenant,omitempty" maxLength:"128"`
+	Endpoint string `json:"endpoint,omitempty" doc:"Send to this endpoint only."`
+	EventFields
+}
+
+// EventFields describes the fields that a broadcast has too. huma sees only exported types.
+type EventFields struct {
 	ID                 string          `json:"id,omitempty" maxLength:"128" doc:"Sent as webhook-id. Printable ASCII, with no dot or space."`
 	Type               string          `json:"type" maxLength:"128" example:"order.paid"`
 	CreatedAt          string          `json:"created_at,omitempty" format:"date-time"`
 	Data               json.RawMessage `json:"data,omitempty" doc:"Any JSON; its bytes are kept. Required unless payload is given."`
 	Payload            json.RawMessage `json:"payload,omitempty" doc:"In place of data: the whole body to send."`
 	OrderingKey        string          `json:"ordering_key,omitempty" maxLength:"256"`
-	Endpoint           string          `json:"endpoint,omitempty" doc:"Send to this endpoint only."`
 	Tags               []string        `json:"tags,omitempty" maxItems:"5" doc:"To search the history by. They are not sent."`
 	Channels           []string        `json:"channels,omitempty" maxItems:"10" doc:"An endpoint that has channels gets the event only if it shares one. They are not sent."`
 	APIVersion         json.RawMessage `json:"api_version,omitempty"`

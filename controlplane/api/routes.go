@@ -31,13 +31,27 @@ const (
 	maxImportBodyBytes = 16 << 20
 )
 
-func (s *Server) allRoutes() []route {
+// routeGroup is a tag in the OpenAPI document. A generated client has a class or a module for each.
+type routeGroup struct {
+	tag, description string
+	routes           []route
+}
+
+func (s *Server) allRoutes() []routeGroup {
 	svc := s.shared.Service
-	return slices.Concat(
-		s.endpointRoutes(svc.Endpoints), eventRoutes(svc), eventTypeRoutes(svc.EventTypes), historyRoutes(svc.History),
-		replayRoutes(svc.Replays), tenantRoutes(svc), operatorRoutes(svc), egressRoutes(svc.EgressIPs),
-		operatorKeyRoutes(svc.OperatorKeys),
-	)
+	return []routeGroup{
+		{"Events", "Publish events, and read them back.", eventRoutes(svc)},
+		{"Endpoints", "Where a tenant's events are sent.", s.endpointRoutes(svc.Endpoints)},
+		{"EventTypes", "The catalog of event types.", eventTypeRoutes(svc.EventTypes)},
+		{"History", "Attempts, deliveries, stats and usage.", historyRoutes(svc.History)},
+		{"Replays", "Send events again.", replayRoutes(svc.Replays)},
+		{"Cancellations", "Keep events from being sent.", cancellationRoutes(svc.Cancellations)},
+		{"Broadcasts", "Publish one event for many tenants.", broadcastRoutes(svc)},
+		{"DeadLetters", "What has failed for good, or could not be used.", deadLetterRoutes(svc)},
+		{"Tenants", "Tenants, their keys and portal links, and the audit log.", tenantRoutes(svc)},
+		{"OperatorKeys", "Keys with roles.", operatorKeyRoutes(svc.OperatorKeys)},
+		{"Cluster", "The whole installation.", slices.Concat(operatorRoutes(svc), egressRoutes(svc.EgressIPs))},
+	}
 }
 
 func (s *Server) endpointRoutes(e service.Endpoints) []route {
@@ -80,6 +94,9 @@ func eventRoutes(svc *service.Service) []route {
 			publishing[batch](e.PublishBatch, event.MaxBatchBytes)},
 		{"GET " + eventsPath, service.OpListEvents, "List events, or poll them", withInput(e.List).tenant("")},
 		{"GET " + eventPath, service.OpGetEvent, "Get an event", withID(e.Get).owned()},
+		{"DELETE " + eventPath + "/payload", service.OpErasePayload, "Erase an event's payload",
+			deletion(e.ErasePayload).tenant("")},
+		{"GET /v1/event_search", service.OpSearchEvents, "Find an event's id among all tenants", withInput(e.Search).owned()},
 		{"POST /v1/dry_run", service.OpDryRun, "Show an event in any version and form, and send nothing",
 			withBody(e.DryRun).maxBody(svc.MaxEventBytes() + service.MaxRequestBytes).tenant("")},
 	}
@@ -171,6 +188,7 @@ func replayRoutes(r service.Replays) []route {
 			withIDAndBody(r.Start).status(accepted).owned()},
 		{"POST /v1/replays", service.OpReplayAll, "Replay a window across tenants",
 			withBody(r.StartAll).status(accepted).tenant("Without it, every tenant's endpoints are covered.")},
+		{"GET /v1/replays", service.OpListReplays, "List replays, newest first", withInput(r.List).owned()},
 		{"GET /v1/replays/{id}", service.OpGetReplay, "Get a replay's progress", withID(r.Get).owned()},
 		{"DELETE /v1/replays/{id}", service.OpCancelReplay, "Cancel a replay", withID(r.Cancel).owned()},
 	}
@@ -232,63 +250,5 @@ func tenantRoutes(svc *service.Service) []route {
 			handle(endSessions).status(http.StatusNoContent).tenant("")},
 		{"DELETE /v1/portal_sessions", service.OpEndAllPortalSessions, "End all portal links and sessions",
 			handle(endAllSessions).status(http.StatusNoContent).tenant("Without it, those of every tenant end.")},
-	}
-}
-
-func operatorKeyRoutes(k service.OperatorKeys) []route {
-	const path = "/v1/operator_keys"
-	return []route{
-		{"POST " + path, service.OpCreateOperatorKey, "Make a key with a role", withBody(k.Create).status(created)},
-		{"GET " + path, service.OpListOperatorKeys, "List operator keys, newest first", plainGet(k.List)},
-		{"DELETE " + path + "/{id}", service.OpRevokeOperatorKey, "Revoke an operator key", deletion(k.Revoke)},
-	}
-}
-
-func operatorRoutes(svc *service.Service) []route {
-	o, d := svc.Operator, svc.DeadLetters
-	// There is room for a corrected event with every character escaped.
-	maxCorrectionBytes := service.MaxRequestBytes + len(`\u0000`)*svc.MaxEventBytes()
-	return []route{
-		{"GET /v1/cluster", service.OpGetCluster, "See the nodes, the backlog and the worst endpoints", plainGet(o.Cluster)},
-		{"GET /v1/sending", service.OpGetSending, "See whether all sending is paused", plainGet(o.Sending)},
-		{"POST /v1/sending/pause", service.OpPauseSending, "Stop all sending, but keep collecting", plainPost(o.PauseSending)},
-		{"POST /v1/sending/resume", service.OpResumeSending, "Send again", plainPost(o.ResumeSending)},
-		{"POST /v1/master_key/rotate", service.OpRotateMasterKey, "Seal everything with the first master key",
-			plainPost(o.RotateMasterKey)},
-		{"GET " + deadPath, service.OpListDeadLetters, "List the dead topic, newest first", withInput(d.List)},
-		{"GET " + deadPath + "/{id}", service.OpGetDeadLetter, "Get a dead letter, with its bytes", withID(d.Get)},
-		{"POST " + deadPath + "/{id}/resend", service.OpResendDeadLetter, "Send a dead letter again",
-			withIDAndOptions(d.Resend).status(accepted).maxBody(maxCorrectionBytes)},
-	}
-}
-
-// publicReply is an answer that a page of any origin may read.
-type publicReply[T any] struct {
-	Origin      string `header:"Access-Control-Allow-Origin" hidden:"true"`
-	ContentType string `header:"Content-Type" hidden:"true"`
-	Body        T
-}
-
-func egressRoutes(e service.EgressIPs) []route {
-	asJSON := handle(func(ctx context.Context, by auth.Caller, _ *struct{}) (*publicReply[service.EgressList], error) {
-		list, err := e.List(ctx, by)
-		return &publicReply[service.EgressList]{"*", jsonType, list}, err
-	})
-	asText := handle(func(ctx context.Context, by auth.Caller, _ *struct{}) (*publicReply[[]byte], error) {
-		list, err := e.List(ctx, by)
-		text := []byte{}
-		for _, address := range list.Data {
-			text = append(text, address.IP+"\n"...)
-		}
-		return &publicReply[[]byte]{"*", "text/plain; charset=utf-8", text}, err
-	})
-	asText.spec.OperationID = "listEgressIPsAsText"
-	asText.spec.Responses = map[string]*huma.Response{
-		"200": {Description: "OK", Content: map[string]*huma.MediaType{"text/plain": {}}},
-	}
-	return []route{
-		{"GET " + egressPath, service.OpListEgressIPs, "List the addresses that webhooks come from", asJSON},
-		{"GET " + egressPath + ".txt", service.OpListEgressIPs, "The same addresses, one on each line", asText},
-		{"PUT " + egressPath, service.OpPutEgressIPs, "Replace the list, and tell the tenants", withBody(e.Put)},
 	}
 }

@@ -32,8 +32,13 @@ type Server struct {
 func New(shared *frontend.Shared, version string) (*Server, error) {
 	s := &Server{shared: shared, mux: http.NewServeMux(), routes: map[string]route{}}
 	s.huma = s.newHuma(cmp.Or(version, "dev"))
-	for _, r := range s.allRoutes() {
-		s.register(r)
+	for _, group := range s.allRoutes() {
+		doc := s.huma.OpenAPI()
+		doc.Tags = append(doc.Tags, &huma.Tag{Name: group.tag, Description: group.description})
+		for _, r := range group.routes {
+			r.spec.Tags = []string{group.tag}
+			s.register(r)
+		}
 	}
 	s.mux.HandleFunc("/", s.serveUnrouted)
 	return s, s.serveSpec()

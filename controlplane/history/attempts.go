@@ -47,6 +47,17 @@ func (t Tenant) EventAttempts(
 	return inMemory(found, placeOf[Attempt], s), err
 }
 
+// LastAttempts returns the latest attempt of each delivery of some events, by the delivery's id.
+func (t Tenant) LastAttempts(ctx context.Context, eventIDs ...string) (map[string]Attempt, error) {
+	last := map[string]Attempt{}
+	return last, lookUp(ctx, t.h, attemptsByEvent, since(t.since), []any{t.id}, eventIDs, func(a *Attempt) bool {
+		if id := model.DeliveryID(a.Tenant, a.EventID, a.Endpoint); a.At > last[id].At {
+			last[id] = *a
+		}
+		return true
+	})
+}
+
 // Deliveries lists an endpoint's deliveries. An empty status stands for any.
 func (h *History) Deliveries(
 	ctx context.Context, endpoint string, status model.DeliveryStatus, s model.Span,
@@ -59,7 +70,9 @@ func (h *History) DeliveriesIn(
 	ctx context.Context, endpoint string, statuses []model.DeliveryStatus, s model.Span,
 ) (paging.Page[Delivery, model.Place], error) {
 	if statuses == nil {
-		statuses = []model.DeliveryStatus{model.DeliveryPending, model.DeliveryFailed, model.DeliveryDelivered}
+		statuses = []model.DeliveryStatus{
+			model.DeliveryPending, model.DeliveryFailed, model.DeliveryCancelled, model.DeliveryDelivered,
+		}
 	}
 	return list[Delivery]{
 		placeOf: placeOf[Delivery],
@@ -104,8 +117,8 @@ func mergeInto(merged map[string]Delivery) func(*Delivery) bool {
 // ErrNoDelivery is the ErrNotFound of a delivery.
 var ErrNoDelivery = fmt.Errorf("%w delivery; one is listed a moment after it is first attempted or parked", store.ErrNotFound)
 
-// deliveriesOf returns the deliveries of some events, by id.
-func (t Tenant) deliveriesOf(ctx context.Context, eventIDs ...string) (map[string]Delivery, error) {
+// DeliveriesOf returns the deliveries of some events, by id.
+func (t Tenant) DeliveriesOf(ctx context.Context, eventIDs ...string) (map[string]Delivery, error) {
 	found := map[string]Delivery{}
 	return found, lookUp(ctx, t.h, deliveriesByEvent, since(t.since), []any{t.id}, eventIDs, mergeInto(found))
 }
@@ -114,7 +127,7 @@ func (t Tenant) deliveriesOf(ctx context.Context, eventIDs ...string) (map[strin
 func (t Tenant) EventDeliveries(
 	ctx context.Context, eventID string, status model.DeliveryStatus, s model.Span,
 ) (paging.Page[Delivery, model.Place], error) {
-	found, err := t.deliveriesOf(ctx, eventID)
+	found, err := t.DeliveriesOf(ctx, eventID)
 	maps.DeleteFunc(found, func(_ string, d Delivery) bool { return status != "" && d.Status != status })
 	return inMemory(slices.Collect(maps.Values(found)), placeOf[Delivery], s), err
 }

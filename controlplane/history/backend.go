@@ -22,6 +22,10 @@ type backend interface {
 	scan(ctx context.Context, ix *index, key []any, s model.Span) ([]row, error)
 	// expire gives back the space of rows from before a time. It may leave some for later.
 	expire(ctx context.Context, t *table, before int64) error
+	// deletePayloads deletes a tenant's payloads at some places.
+	deletePayloads(ctx context.Context, tenant string, places []model.Place) error
+	// tenantsWith returns those of some tenants that have an event with an id, in no order, and perhaps a few others.
+	tenantsWith(ctx context.Context, eventID string, tenants []string) ([]string, error)
 	// waiting returns how many parties wait for a connection.
 	waiting() int
 	close() error
@@ -49,7 +53,7 @@ type traits struct {
 	flushInterval time.Duration
 	// mayHurry lets payloads be compressed in a quicker way, which version 1 cannot read; see compression.go.
 	mayHurry bool
-	// daysApart says that it keeps each day apart. dump must then be given one whole day at a time.
+	// daysApart says that it keeps each day apart. dump must then be given one day at a time.
 	daysApart bool
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"hooklane/controlplane/store"
@@ -26,16 +27,21 @@ type Copies struct {
 	tenant   Tenant
 	earliest map[string][]Event // by id, in the order published
 	more     map[string]int64   // by id, if there may be more: the time that those begin at
+	unusable map[stampedID]bool // only of the ids that have several copies
 }
 
 // Copies reads the earliest copies of each id.
-func (t Tenant) Copies(ctx context.Context, ids ...string) (Copies, error) {
+func (t Tenant) Copies(ctx context.Context, ids ...string) (_ Copies, err error) {
 	c := Copies{tenant: t, earliest: map[string][]Event{}, more: map[string]int64{}}
 	ids = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(ids))), func(id string) bool { return !isKey(id) })
 	if err := c.load(ctx, ids); err != nil {
 		return c, err
 	}
+	var repeated []string
 	for id, found := range c.earliest {
+		if len(found) > 1 {
+			repeated = append(repeated, id)
+		}
 		slices.SortFunc(found, func(a, b Event) int { return a.Compare(b.Place) })
 		if len(found) >= maxCopies {
 			found = found[:maxCopies]
@@ -43,7 +49,8 @@ func (t Tenant) Copies(ctx context.Context, ids ...string) (Copies, error) {
 		}
 		c.earliest[id] = inPublishedOrder(t.dropWithheld(found))
 	}
-	return c, nil
+	c.unusable, err = t.unusableCopies(ctx, repeated)
+	return c, err
 }
 
 // load reads all the ids at once. If they have too many copies for that, it tries each half of them.
@@ -97,13 +104,18 @@ func inPublishedOrder(copies []Event) []Event {
 	return copies
 }
 
-// First returns the copy of an id that was published first. That copy is the one that the API shows.
+// First returns the copy of an id that the API shows: the first that
+// was published, unless that became a dead letter and a correction has followed.
 func (c Copies) First(id string) (e Event, found bool) {
 	if len(c.earliest[id]) == 0 {
 		return e, false
 	}
-	return c.earliest[id][0], true
+	usable := slices.IndexFunc(c.earliest[id], func(e Event) bool { return !c.unusable[stampedID{id, e.Stamp}] })
+	return c.earliest[id][max(usable, 0)], true
 }
+
+// Earliest returns the earliest copies of all the ids, in no order.
+func (c Copies) Earliest() []Event { return slices.Concat(slices.Collect(maps.Values(c.earliest))...) }
 
 // Select returns the first copies of an id that accept takes, in the order published, among those
 // that are filed at a time or later. It returns at least one if there is any, but need not return all.

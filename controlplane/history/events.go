@@ -8,6 +8,7 @@ import (
 
 	"hooklane/controlplane/paging"
 	"hooklane/controlplane/store"
+	"hooklane/internal/cancellation"
 	"hooklane/internal/model"
 )
 
@@ -15,6 +16,7 @@ import (
 type Tenant struct {
 	h     *History
 	id    string
+	keys  Keys
 	key   store.DataKey
 	since int64
 }
@@ -23,12 +25,13 @@ type Tenant struct {
 type Keys interface {
 	Get(ctx context.Context, tenant string) (store.DataKey, error)
 	Ensure(ctx context.Context, tenants []string) (map[string]store.DataKey, error)
+	Erased(ctx context.Context, tenant string, eventIDs []string) ([]string, error)
 }
 
 // Tenant returns a view that is good for one request.
 func (h *History) Tenant(ctx context.Context, keys Keys, id string) (Tenant, error) {
 	key, err := keys.Get(ctx, id)
-	return Tenant{h: h, id: id, key: key, since: key.Since()}, err
+	return Tenant{h: h, id: id, keys: keys, key: key, since: key.Since()}, err
 }
 
 // dropWithheld deletes the events that are withheld from the tenant.
@@ -40,16 +43,19 @@ func (t Tenant) dropWithheld(events []Event) []Event {
 // EventFilter selects events. Its zero value selects all.
 type EventFilter struct {
 	Types     []string // as model.ParsePattern returns them
-	Delivered *bool    // whether none of its deliveries is pending or failed, and it has one
+	Delivered *bool    // whether none of its deliveries is pending or failed, and one is delivered
 
 	ResourceID, Tag string // as event.ParseLabel returns them
+
+	Without *cancellation.Index // if set, the events that it covers are left out
 }
 
 // takes applies all that an event's own row can tell.
 func (f EventFilter) takes(e *Event) bool {
 	return (f.Types == nil || model.Matches(f.Types, e.Type)) &&
 		(f.ResourceID == "" || e.ResourceID == f.ResourceID) &&
-		(f.Tag == "" || slices.Contains(e.Tags(), f.Tag))
+		(f.Tag == "" || slices.Contains(e.Tags(), f.Tag)) &&
+		(f.Without == nil || f.Without.Match(e.Sendable()) == nil)
 }
 
 // filter keeps the first copy of each event. A later copy that has the same place in the list is replaced by the first.
@@ -62,8 +68,11 @@ func (t Tenant) filter(
 	delivered := map[string]bool{} // by event, if it has deliveries
 	if err == nil && f.Delivered != nil {
 		var found map[string]Delivery
-		found, err = t.deliveriesOf(ctx, ids...)
+		found, err = t.DeliveriesOf(ctx, ids...)
 		for _, d := range found {
+			if d.Status == model.DeliveryCancelled {
+				continue
+			}
 			others, seen := delivered[d.EventID]
 			delivered[d.EventID] = d.Status == model.DeliveryDelivered && (others || !seen)
 		}

@@ -85,6 +85,8 @@ func (k *keyring) Get(_ context.Context, tenant string) (store.DataKey, error) {
 	return k.keys[tenant], nil
 }
 
+func (k *keyring) Erased(context.Context, string, []string) ([]string, error) { return nil, nil }
+
 func (k *keyring) Ensure(_ context.Context, tenants []string) (_ map[string]store.DataKey, err error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()

@@ -111,6 +111,14 @@ func (h *History) KeptUntil(event model.Place) model.Millis {
 	return model.Millis(event.At / 1000).Add(h.cfg.KeepAttempts)
 }
 
+// KeepsFor returns how long events are kept. A nil History keeps none.
+func (h *History) KeepsFor() time.Duration {
+	if h == nil {
+		return 0
+	}
+	return h.cfg.KeepAttempts
+}
+
 // Waiting returns how many parties wait for a connection. Cassandra has so many that none does.
 func (h *History) Waiting() int { return h.store.waiting() }
 

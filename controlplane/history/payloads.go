@@ -42,8 +42,12 @@ func unpacked(e *Event, stored []byte) (event.Content, error) {
 }
 
 // Contents returns the contents of some events, in their order. It stops once they
-// have about maxBytes. The content of an event whose payload has expired is zero.
+// have about maxBytes. The content of an event whose payload has expired or was erased is zero.
 func (t Tenant) Contents(ctx context.Context, of []Event, maxBytes int) (contents []event.Content, err error) {
+	erased, err := t.Erased(ctx, idsOf(of)...)
+	if err != nil {
+		return nil, err
+	}
 	for some := range slices.Chunk(of, payloadsPerRead) {
 		ids, filed := make([]string, len(some)), period{from: some[0].At}
 		for i := range some {
@@ -61,7 +65,8 @@ func (t Tenant) Contents(ctx context.Context, of []Event, maxBytes int) (content
 		}
 		for i := range some {
 			var content event.Content
-			if p := found[ids[i]]; p != nil && p.isOf(&some[i]) && t.key.DataKey != nil {
+			readable := t.key.DataKey != nil && !slices.Contains(erased, some[i].ID)
+			if p := found[ids[i]]; p != nil && p.isOf(&some[i]) && readable {
 				if content, err = t.open(&some[i], p); err != nil {
 					return nil, fmt.Errorf("the payload of %s: %w", some[i].ID, err)
 				}

@@ -21,13 +21,17 @@ func (r *Routing) appendFields(to []any) []any {
 	return append(to, &r.At, &r.ID, &r.tenant, &r.Result, &r.Reason, &r.stamp)
 }
 
-// Routing returns what became of an event. A delivery outranks all else, even one that a resend made.
+// Routing returns what became of an event. A delivery outranks all else, even one that a resend made,
+// unless it was cancelled.
 func (t Tenant) Routing(ctx context.Context, e *Event) (Routing, error) {
 	var found Routing
-	err := lookUp(ctx, t.h, deliveriesByEvent, since(t.since), []any{t.id}, []string{e.ID}, func(*Delivery) bool {
-		found.Result = model.RoutingRouted
-		return false
-	})
+	deliveries, err := t.DeliveriesOf(ctx, e.ID)
+	for _, d := range deliveries {
+		if d.Status != model.DeliveryCancelled {
+			return Routing{Result: model.RoutingRouted}, err
+		}
+		found.Result = model.RoutingCancelled
+	}
 	if err != nil || found.Result != "" {
 		return found, err
 	}
@@ -42,4 +46,20 @@ func (t Tenant) Routing(ctx context.Context, e *Event) (Routing, error) {
 		found.Result = model.RoutingPending
 	}
 	return found, err
+}
+
+// unusableCopies returns the timestamps of the events under some ids that intake could not use.
+func (t Tenant) unusableCopies(ctx context.Context, ids []string) (map[stampedID]bool, error) {
+	unusable := map[stampedID]bool{}
+	return unusable, lookUp(ctx, t.h, routingsByEvent, since(t.since), []any{t.id}, ids, func(r *Routing) bool {
+		if r.Result == model.RoutingUnusable {
+			unusable[stampedID{r.ID, r.stamp}] = true
+		}
+		return true
+	})
+}
+
+type stampedID struct {
+	id    string
+	stamp model.Millis
 }

@@ -41,6 +41,11 @@ func (e *Event) appendFields(to []any) []any {
 	)
 }
 
+// Sendable returns what a cancellation goes by.
+func (e *Event) Sendable() model.Sendable {
+	return model.Sendable{Tenant: e.Tenant, EventID: e.ID, EventType: e.Type, Stamp: e.Timestamp(), Seen: e.Filed()}
+}
+
 // payload is an event's content: packed, compressed, then sealed.
 type payload struct {
 	model.Place // as payloadOf returns it
@@ -140,7 +145,7 @@ type Delivery struct {
 	Attempts int64
 	Next     model.Millis
 	Deadline model.Millis
-	Reason   model.Reason // why it failed
+	Reason   model.Reason // why it failed, or was cancelled
 	Version  int64        // of two states, the state with the higher version holds
 	Stamp    model.Millis // as stored; use Timestamp
 
@@ -156,10 +161,17 @@ func (d *Delivery) appendFields(to []any) []any {
 	)
 }
 
+// Sendable returns what a cancellation goes by.
+func (d *Delivery) Sendable() model.Sendable {
+	return model.Sendable{
+		Tenant: d.Tenant, Endpoint: d.Endpoint, EventID: d.EventID, EventType: d.EventType, Stamp: d.Timestamp(), Seen: d.Filed(),
+	}
+}
+
 // deliveryOf returns the state that an outcome reports. Its version is
 //
 //	+-----------+--------------+----------+------+
-//	| delivered | milliseconds | attempts | dead |
+//	| delivered | milliseconds | attempts | ends |
 //	|   1 bit   |      44      |    12    |  1   |
 //	+-----------+--------------+----------+------+
 func deliveryOf(o *model.Outcome) Delivery {
@@ -169,7 +181,7 @@ func deliveryOf(o *model.Outcome) Delivery {
 		Status: o.Status, Attempts: int64(o.Attempts), Next: o.Next, Deadline: o.Deadline, Reason: o.Reason,
 		Version: int64(o.Time)<<13 | int64(min(o.Attempts, 1<<12-1))<<1,
 	}
-	if o.Kind == model.OutcomeDead {
+	if o.Kind == model.OutcomeDead || o.Kind == model.OutcomeCancelled {
 		d.Version |= 1
 	}
 	if o.Status == model.DeliveryDelivered {

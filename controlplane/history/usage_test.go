@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"hooklane/controlplane/store"
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 )
@@ -44,7 +45,7 @@ func testUsage(t *testing.T, f *fixture) {
 	list := func(tenant string) (rows []string) {
 		for s := window(midnight.Add(-day), midnight.Add(day), 1); ; {
 			s.Rising = true
-			page, err := f.Usage(t.Context(), tenant, s)
+			page, err := f.Usage(t.Context(), tenancy.Decode(tenant), s)
 			must(t, err)
 			for _, d := range page.Rows {
 				rows = append(rows, fmt.Sprint(dateOf(d.At), d.ID, d.Usage))

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"hooklane/controlplane/store"
+	"hooklane/internal/cancellation"
 	"hooklane/internal/model"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
@@ -35,6 +36,8 @@ type Writer struct {
 	WrittenAfter func(*stream.Record) (at model.Millis, known bool)
 	// Identities holds the identities of the topics of events, if they are on brokers.
 	Identities map[string]string
+	// Cancellations, if set, tells which payloads were erased, so that a repeat of their events does not store them again.
+	Cancellations func(context.Context) (*cancellation.Index, error)
 
 	h    *History
 	keys Keys
@@ -125,8 +128,14 @@ func (w *Writer) sealEvents(ctx context.Context, b *Batch) error {
 	if err != nil {
 		return err
 	}
+	rules := new(cancellation.Index)
+	if w.Cancellations != nil && len(b.events) > 0 {
+		if rules, err = w.Cancellations(ctx); err != nil {
+			return err
+		}
+	}
 	b.rows, b.counted = batch{routings: b.routings}, make([]counted, 0, len(b.events)+len(b.attempts))
-	w.addEvents(b, keys)
+	w.addEvents(b, keys, rules)
 	return nil
 }
 
@@ -148,7 +157,7 @@ func (w *Writer) addOutcomes(ctx context.Context, b *Batch) error {
 	return nil
 }
 
-func (w *Writer) addEvents(b *Batch, keys map[string]store.DataKey) {
+func (w *Writer) addEvents(b *Batch, keys map[string]store.DataKey, rules *cancellation.Index) {
 	eventsSince, payloadsSince := w.h.cfg.horizon(events), w.h.cfg.horizon(payloads)
 	unsealed := make([]unsealedPayload, 0, len(b.events))
 	added, fresh := make(map[copyID]bool, len(b.events)), map[source]bool{}
@@ -175,7 +184,7 @@ func (w *Writer) addEvents(b *Batch, keys map[string]store.DataKey) {
 		}
 		added[slot] = true
 		b.rows[events], b.rows[labels] = append(b.rows[events], e), e.appendLabels(b.rows[labels])
-		if e.At >= payloadsSince {
+		if rule := rules.Match(e.Sendable()); e.At >= payloadsSince && (rule == nil || !rule.Erases) {
 			unsealed = append(unsealed, unsealedPayload{read, key.DataKey})
 		}
 		if s := (source{e.Tenant, e.Source}); !w.sources.Contains(s) && !fresh[s] {

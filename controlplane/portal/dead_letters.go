@@ -12,12 +12,12 @@ import (
 const maxEditedBytes = 256 << 10
 
 func listDead(v *visit) error {
-	found, err := v.service.DeadLetters.List(v.ctx, v.caller, v.pageQuery(pageRows))
+	found, err := v.service.DeadLetters.List(v.ctx, v.caller, service.DeadQuery{PageQuery: v.pageQuery(pageRows)})
 	if err != nil {
 		return err
 	}
 	return show(v, "dead_letters", view[service.Page[service.DeadLetter]]{
-		Title: "Dead letters", Section: "dead", Data: found,
+		Title: "Dead letters", Section: "dead", Data: found.Page,
 	})
 }
 

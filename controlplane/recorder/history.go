@@ -24,6 +24,7 @@ func RunHistory(ctx context.Context, cfg Config) (err error) {
 		decoder: decoder{cfg.Logger, cfg.Metrics.GetOrCreateCounter("hooklane_history_unreadable_total")},
 		polling: ctx, cfg: cfg, writer: cfg.History.NewWriter(cfg.Store.DataKeys), sources: map[stream.Partition]int64{},
 	}
+	s.writer.Cancellations = cfg.Registry.Cancellations
 	eventTopics := append(cfg.Sources.Names(), cfg.Names.Events)
 	topics := slices.Concat(eventTopics, []string{cfg.Names.Outcomes})
 	if s.writer.Identities, err = source.Identities(ctx, cfg.Stream, topics); err != nil {

@@ -58,7 +58,7 @@ func Run(ctx context.Context, cfg Config) error {
 		failures: cfg.Metrics.GetOrCreateCounter("hooklane_recorder_errors_total"),
 		sink: &registrySink{
 			decoder:  decoder{cfg.Logger, cfg.Metrics.GetOrCreateCounter("hooklane_recorder_unreadable_total")},
-			registry: cfg.Registry, notices: cfg.Store.Notices, detector: newDetector(),
+			registry: cfg.Registry, store: cfg.Store, detector: newDetector(),
 			disabled: cfg.Metrics.GetOrCreateCounter("hooklane_recorder_disabled_endpoints_total"),
 		},
 	}
@@ -67,16 +67,17 @@ func Run(ctx context.Context, cfg Config) error {
 
 type registrySink struct {
 	decoder
-	registry *registry.Registry
-	notices  store.Notices
-	detector *detector
-	changes  []model.Outcome
-	disabled *metrics.Counter
+	registry    *registry.Registry
+	store       *store.Store
+	detector    *detector
+	changes     []model.Outcome
+	redelivered []model.Outcome // by resends and replays, which may close dead letters
+	disabled    *metrics.Counter
 }
 
 // take decodes few outcomes. The history needs all of each, and reads them by itself.
 func (s *registrySink) take(records []stream.Record) (n int, full bool, _ error) {
-	for ; n < len(records) && len(s.changes) < outcomesPerWrite; n++ {
+	for ; n < len(records) && !s.full(); n++ {
 		r := &records[n]
 		if endpoint := model.PeekSuccess(r.Value); endpoint != nil {
 			s.detector.observeSuccess(endpoint, model.MillisOf(r.Time))
@@ -90,23 +91,34 @@ func (s *registrySink) take(records []stream.Record) (n int, full bool, _ error)
 		if o.Kind == model.OutcomeHealth || o.Kind == model.OutcomeDisable || o.Kind == model.OutcomeSuspect {
 			s.changes = append(s.changes, o)
 		}
+		if o.Status == model.DeliveryDelivered && o.Routed == 0 && o.Trigger != model.TriggerPing {
+			s.redelivered = append(s.redelivered, o)
+		}
 	}
-	return n, len(s.changes) >= outcomesPerWrite, nil
+	return n, s.full(), nil
+}
+
+func (s *registrySink) full() bool {
+	const maxRedelivered = 2000
+	return len(s.changes) >= outcomesPerWrite || len(s.redelivered) >= maxRedelivered
 }
 
 func (*registrySink) prepare(context.Context) {}
 
 func (s *registrySink) cut() storeFunc {
-	changes, reports := s.changes, s.detector.takeReports()
-	s.changes = nil
+	changes, redelivered, reports := s.changes, s.redelivered, s.detector.takeReports()
+	s.changes, s.redelivered = nil, nil
 	return func(ctx context.Context, _ bool) (settled bool, _ error) {
 		if err := s.apply(ctx, changes); err != nil {
 			return false, err
 		}
 		changes = nil
+		if err := s.store.DeadLetters.NoteDelivered(ctx, redelivered); err != nil {
+			return false, err
+		}
 		for len(reports) > 0 {
 			some := reports[:min(len(reports), outcomesPerWrite)]
-			if err := s.notices.Raise(ctx, some); err != nil {
+			if err := s.store.Notices.Raise(ctx, some); err != nil {
 				return false, err
 			}
 			reports = reports[len(some):]

@@ -36,6 +36,11 @@ type Endpoint struct {
 	Revision int64
 	RotateAt model.Millis // when RotateEvery next replaces the secret, or zero
 
+	// Each of these is zero until it first happens, and is never cleared.
+	LastOutage    model.Millis // when it last stopped getting events: its first failure, or else its disabling
+	LastDisabled  model.Millis
+	TargetChanged model.Millis // also zero if version 1 did it
+
 	sealed     []byte // Target, sealed
 	renewed    int64
 	healthTime model.Millis // reports of health from before this time are ignored
@@ -132,7 +137,7 @@ func (tx *transaction) create(ctx context.Context, e *Endpoint) (err error) {
 		return err
 	}
 	e.Health, e.Revision = model.Healthy, tx.nextRevision()
-	e.Position, e.renewed = e.Revision, e.Revision
+	e.Position, e.renewed, e.TargetChanged = e.Revision, e.Revision, e.Created
 	e.scheduleRotation()
 	if err := e.checkSize(tx.recordLimit); err != nil {
 		return err
@@ -212,12 +217,18 @@ func (tx *transaction) replace(ctx context.Context, old, e *Endpoint) (err error
 	}
 	if e.Status != model.StatusDisabled {
 		e.DisabledReason = ""
+	} else if old.Status != model.StatusDisabled {
+		e.LastDisabled = now()
+		if e.Health != model.Failing && e.LastOutage == old.LastOutage {
+			e.LastOutage = e.LastDisabled
+		}
 	}
 	if e.Status.Collects() && !old.Status.Collects() {
 		e.Health, e.healthTime = model.Healthy, now()
 	}
 	retargeted := !e.Target.Equal(old.Target)
 	if retargeted {
+		e.TargetChanged = now()
 		if e.sealed, err = tx.sealer.SealTarget(e.ID, e.Target); err != nil {
 			return err
 		}
@@ -357,11 +368,12 @@ func (r *Registry) openTarget(e *Endpoint) (err error) {
 var endpointRows = database.Table[Endpoint]{
 	Name: `endpoints`, Key: `id`,
 	Columns: `id, tenant, created_ms, created_revision, external_id, description, target, settings,
-		status, disabled_reason, health, health_ms, renewed_revision, revision, rotate_ms`,
+		status, disabled_reason, health, health_ms, renewed_revision, revision, rotate_ms, failing_ms, disabled_ms, target_ms`,
 	Fields: func(e *Endpoint) []any {
 		return []any{
 			&e.ID, &e.Tenant, &e.Created, &e.Position, &e.ExternalID, &e.Description, &e.sealed, database.JSON{Of: &e.Settings},
 			&e.Status, &e.DisabledReason, &e.Health, &e.healthTime, &e.renewed, &e.Revision, &e.RotateAt,
+			&e.LastOutage, &e.LastDisabled, &e.TargetChanged,
 		}
 	},
 }

@@ -114,6 +114,7 @@ func currentRevisions(ctx context.Context, db database.Conn, first, last int64) 
 		UNION ALL SELECT revision FROM tenants WHERE revision BETWEEN $1 AND $2
 		UNION ALL SELECT revision FROM event_types WHERE revision BETWEEN $1 AND $2
 		UNION ALL SELECT revision FROM operator_keys WHERE revision BETWEEN $1 AND $2
+		UNION ALL SELECT revision FROM cancellations WHERE revision BETWEEN $1 AND $2
 		UNION ALL SELECT sending_revision FROM registry WHERE sending_revision BETWEEN $1 AND $2
 		UNION ALL SELECT egress_revision FROM registry WHERE egress_revision BETWEEN $1 AND $2`, first, last)
 }

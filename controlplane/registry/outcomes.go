@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 
 	"hooklane/controlplane/internal/database"
@@ -24,8 +25,9 @@ func (r *Registry) ApplyOutcomes(ctx context.Context, outcomes []model.Outcome) 
 			switch o.Kind {
 			case model.OutcomeHealth:
 				// A recorder that stalled may come late with a report that is older than the stored health.
-				tx.Exec(ctx, `UPDATE endpoints SET health = $1, health_ms = $3 WHERE id = $2 AND health_ms <= $3`,
-					o.Health, o.Endpoint, o.Time)
+				tx.Exec(ctx, `UPDATE endpoints SET health = $1, health_ms = $3, failing_ms = CASE
+						WHEN $1 = 'failing' AND (health <> 'failing' OR failing_ms = 0) THEN $4 ELSE failing_ms END
+					WHERE id = $2 AND health_ms <= $3`, o.Health, o.Endpoint, o.Time, cmp.Or(o.FailingSince, o.Time))
 			case model.OutcomeSuspect:
 				// Only the previous release reads this column, to hold back mail during an upgrade or after a rollback.
 				tx.Exec(ctx, `UPDATE registry SET suspect_ms = $1 WHERE suspect_ms < $1`, o.Time)
@@ -57,6 +59,9 @@ func (tx *transaction) disable(ctx context.Context, o *model.Outcome) (applied b
 	}
 	e := found[0]
 	e.Status, e.DisabledReason = model.StatusDisabled, o.Reason
+	if e.Health != model.Failing || e.LastOutage == 0 {
+		e.LastOutage = cmp.Or(o.FailingSince, o.Time)
+	}
 	activity := store.Activity{Actor: "system", Action: "disableEndpoint", Detail: string(o.Reason)}
 	tx.Audit(store.WithActivity(ctx, activity), e.Tenant, e.ID)
 	tx.Raise(ctx, store.Report{Kind: store.NoticeDisabled, Endpoint: e.ID, Time: o.Time, Count: 1, Detail: string(o.Reason)})

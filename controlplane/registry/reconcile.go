@@ -267,6 +267,7 @@ func (db *configDB) objectsAfter(ctx context.Context, revision int64) ([]model.C
 		appendObjects(ctx, db, &page, revision, eventTypeRows, (*EventType).config),
 		appendObjects(ctx, db, &page, revision, endpointRows, (*Endpoint).config),
 		appendObjects(ctx, db, &page, revision, operatorKeyRows, (*OperatorKey).config),
+		appendObjects(ctx, db, &page, revision, cancellationRows, configOfRule),
 	)
 	slices.SortFunc(page, func(a, b model.Config) int { return cmp.Compare(a.Revision, b.Revision) })
 	return page[:min(len(page), publishBatchRows)], err

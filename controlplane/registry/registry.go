@@ -14,6 +14,7 @@ import (
 
 	"hooklane/controlplane/internal/database"
 	"hooklane/controlplane/store"
+	"hooklane/internal/cancellation"
 	"hooklane/internal/model"
 	"hooklane/internal/seal"
 	"hooklane/internal/stream"
@@ -80,6 +81,7 @@ type Registry struct {
 	store      *store.Store
 	types      typeCache
 	keys       *keyring
+	rules      cancellation.Index
 	prepared   atomic.Bool // the database is migrated, and belongs with the topic
 }
 
@@ -148,6 +150,9 @@ func (r *Registry) run(ctx context.Context) error {
 	}
 	defer task.Every(ctx, expiryInterval, func(ctx context.Context) {
 		r.store.DeleteExpired(ctx, r.cfg.KeepAudit, r.cfg.Logger)
+		if err := r.deleteExpiredRules(ctx); err != nil && ctx.Err() == nil {
+			r.cfg.Logger.Debug("cannot delete expired cancellations", "error", err)
+		}
 	})()
 	defer task.Every(ctx, typesInterval, r.refreshTypes)()
 	defer task.Every(ctx, erasuresInterval, r.completeErasures)()

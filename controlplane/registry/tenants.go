@@ -8,7 +8,6 @@ import (
 	json "github.com/go-json-experiment/json/v1"
 
 	"hooklane/controlplane/internal/database"
-	"hooklane/controlplane/paging"
 	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 )
@@ -84,10 +83,14 @@ func (r *Registry) DeleteTenant(ctx context.Context, id string) error {
 				e.Status = model.StatusDeleted
 				err = tx.replace(ctx, &found[i], &e)
 			}
-			done = len(found) < rowsPerWrite
-			if err != nil || !done {
+			if err != nil || len(found) == rowsPerWrite {
 				return err
 			}
+			moreRules, err := tx.undoSomeRules(ctx, id)
+			if err != nil || moreRules {
+				return err
+			}
+			done = true
 			return tx.eraseTenant(ctx, id, ends)
 		})
 		if err != nil {
@@ -143,40 +146,4 @@ func (t *Tenant) erasureColumn() database.Text {
 		t.Erasure, err = store.DecodeErasure(stored, 0)
 		return err
 	}}
-}
-
-// TenantSummary counts a tenant's endpoints that are not deleted.
-type TenantSummary struct {
-	ID                           string
-	Endpoints, Failing, Disabled int
-}
-
-// selectSummaries has two halves, each of which stops at the limit on its own index. A deleted tenant keeps a row of defaults.
-const selectSummaries = `
-	SELECT id, sum(total), sum(failing), sum(disabled) FROM (
-		SELECT * FROM (
-			SELECT tenant %[1]s AS id, count(*) AS total,
-				count(*) FILTER (WHERE health = 'failing') AS failing, count(*) FILTER (WHERE status = 'disabled') AS disabled
-			FROM endpoints WHERE status <> 'deleted' AND tenant %[1]s >= $1 AND tenant %[1]s < $2 GROUP BY 1 ORDER BY 1 LIMIT $3
-		) with_endpoints UNION ALL SELECT * FROM (
-			SELECT id %[1]s, 0 AS total, 0 AS failing, 0 AS disabled FROM tenants
-			WHERE id %[1]s >= $1 AND id %[1]s < $2
-				AND (weight <> 0 OR ceiling <> 0 OR max_endpoints <> 0 OR deliver_from_ms <> 0 OR emails <> ''
-					OR name <> '' OR metadata <> 'null')
-			ORDER BY 1 LIMIT $3
-		) with_settings
-	) known GROUP BY id ORDER BY id LIMIT $3`
-
-// Tenants lists the tenants that have endpoints or settings, in the order of their
-// ids' bytes. It lists the ids that have a prefix and come after another id. Both may be empty.
-func (r *Registry) Tenants(ctx context.Context, prefix, after string, limit int) (paging.Page[TenantSummary, string], error) {
-	collation := ""
-	if r.db.IsPostgres() {
-		collation = `COLLATE "C"`
-	}
-	fields := func(t *TenantSummary) []any { return []any{&t.ID, &t.Endpoints, &t.Failing, &t.Disabled} }
-	// An id's characters all lie between a space and DEL.
-	found, err := database.List(ctx, r.ready, fields,
-		fmt.Sprintf(selectSummaries, collation), max(prefix, after+" "), prefix+"\x7f", limit+1)
-	return paging.Cut(found, limit, func(t *TenantSummary) string { return t.ID }), err
 }

@@ -6,7 +6,6 @@ package replay
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"hooklane/controlplane/store"
@@ -28,27 +27,19 @@ func (s *Service) mayGoAhead(job *store.Replay, st *state) bool {
 
 // sendAhead takes one step through the deliveries alone. It ends at the first whose event is not recorded yet.
 func (s *Service) sendAhead(ctx context.Context, job *store.Replay, st *state) error {
-	to, err := s.cfg.Registry.Endpoint(ctx, job.Scope, job.Endpoint)
-	if err != nil && !errors.Is(err, store.ErrNotFound) { // send ends the job of a deleted endpoint
+	deliveriesOnly := job.ReplayRequest
+	deliveriesOnly.IncludeMissing = false
+	sel, err := s.newSelection(ctx, job, deliveriesOnly, reach{Began: now() + 1})
+	if sel == nil {
 		return err
 	}
-	if to.Policy.Ordered && job.IncludeMissing { // what it missed would arrive after later events
+	if sel.to.Policy.Ordered && job.IncludeMissing { // what it missed would arrive after later events
 		st.Ahead.Done = true
 		return nil
 	}
-	part := *job
-	part.IncludeMissing = false
-	partState := state{After: st.Ahead.After, reach: reach{Began: now() + 1}, pace: st.pace, lacksEvents: true}
-	if err := s.send(ctx, &part, &partState); err != nil {
-		return err
-	}
-	st.pace, st.Ahead.After = partState.pace, partState.After
-	if part.Status == store.ReplayCompleted {
-		st.Ahead.Done, part.Status = true, job.Status
-	}
-	part.IncludeMissing = job.IncludeMissing
-	*job = part
-	return nil
+	sel.lacksEvents = true
+	st.Ahead.Done, err = s.sendNext(ctx, job, st, sel, &st.Ahead.After)
+	return err
 }
 
 // untilUnrecorded cuts what a selection has found before the first delivery whose event the history lacks.

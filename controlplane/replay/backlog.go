@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 const (
@@ -96,4 +97,20 @@ func (st *state) advanceBacklog(offsetOf func(*backlog) int64) stream.Offsets {
 	}
 	st.Backlog = slices.DeleteFunc(st.Backlog, func(b backlog) bool { return b.Next >= b.End })
 	return remaining
+}
+
+// AwaitHistory waits until the history has all that the topics hold now, and reports whether it did so in time.
+func (s *Service) AwaitHistory(ctx context.Context, within time.Duration) (caughtUp bool, _ error) {
+	const pollInterval = 100 * time.Millisecond
+	var st state
+	err := s.awaitHistory(ctx, &st, s.topics()...)
+	for end := time.Now().Add(within); err == nil && len(st.Backlog) > 0 && time.Now().Before(end); {
+		if err = task.Sleep(ctx, pollInterval); err == nil {
+			err = s.updateBacklog(ctx, &st)
+		}
+	}
+	if err != nil {
+		return false, err
+	}
+	return len(st.Backlog) == 0, s.cfg.History.Sync(ctx)
 }

@@ -70,10 +70,10 @@ func (f *fixture) replayTo(endpoint string, r store.ReplayRequest) []string {
 	}
 	job := &store.Replay{Scope: tenancy.Only("acme"), Endpoint: endpoint, ReplayRequest: r}
 	must(f.t, f.Start(f.t.Context(), job))
-	for i := 0; i < 1000 && f.job(job.ID).Status == store.ReplayRunning; i++ {
+	for i := 0; i < 1000 && f.job(job.ID).Status == store.JobRunning; i++ {
 		f.steps()
 	}
-	if ended := f.job(job.ID); ended.Status != store.ReplayCompleted || ended.Sent != int64(len(f.sent)) {
+	if ended := f.job(job.ID); ended.Status != store.JobCompleted || ended.Sent != int64(len(f.sent)) {
 		f.t.Errorf("after %d deliveries the job is %+v", len(f.sent), ended)
 	}
 	return f.bodies()

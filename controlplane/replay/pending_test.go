@@ -32,7 +32,7 @@ func TestAReplayAcrossTenantsCoversPendingDeliveries(t *testing.T) {
 		f.waiting("b", 1)
 		id := f.begin("", request)
 		same(t, "sent", slices.Sorted(slices.Values(f.finish(id))), "a0", "a1", "b0")
-		if job := f.job(id); job.Status != store.ReplayCompleted || job.Sent != 3 || job.Scanned != 3 {
+		if job := f.job(id); job.Status != store.JobCompleted || job.Sent != 3 || job.Scanned != 3 {
 			t.Errorf("got %+v", job)
 		}
 	}
@@ -70,7 +70,7 @@ func TestBringingForwardWaitsForNoAttempt(t *testing.T) {
 			}, 0, f.offset))
 		}
 	}
-	if job := f.job(id); job.Status != store.ReplayCompleted || job.Sent != 40 {
+	if job := f.job(id); job.Status != store.JobCompleted || job.Sent != 40 {
 		t.Errorf("got %+v", job)
 	}
 }

@@ -171,7 +171,7 @@ func (f *fixture) round(taken bool) (ids []string) {
 
 func (f *fixture) finish(id string) (ids []string) {
 	for range 100 {
-		if ids = append(ids, f.round(true)...); f.job(id).Status != store.ReplayRunning {
+		if ids = append(ids, f.round(true)...); f.job(id).Status != store.JobRunning {
 			return ids
 		}
 	}
@@ -230,8 +230,8 @@ func TestAReplayRampsWhileItsEndpointKeepsUp(t *testing.T) {
 	}
 	same(t, "keeping up", rounds(16, true), 5, 5, 5, 5, 5, 10, 10, 10, 10, 10, 20, 20, 20, 20, 20, 20)
 	same(t, "stalled", rounds(6, false), 20, 20, 20, 20, 0, 0)
-	if job := f.job(id); job.Sent != 275 || int(Progress(&job)*100) != 45 || job.Message == "" {
-		t.Errorf("got %+v at %v", job, Progress(&job))
+	if job := f.job(id); job.Sent != 275 || int(ProgressOf(&job).Share*100) != 45 || job.Message == "" {
+		t.Errorf("got %+v at %v", job, ProgressOf(&job).Share)
 	}
 }
 
@@ -255,10 +255,10 @@ func TestAnotherReplicaGoesOnAfterACrash(t *testing.T) {
 	stalled, err := f.cfg.Store.Replays.Claim(t.Context(), 1, 0) // its lease is over at once
 	must(t, err)
 	same(t, "the next replica's", f.round(true), "5", "6", "7", "8", "9")
-	stalled[0].Status = store.ReplayFailed
+	stalled[0].Status = store.JobFailed
 	must(t, f.cfg.Store.Replays.SaveStep(t.Context(), &stalled[0], nil))
 	same(t, "the rest", f.finish(id), "10", "11")
-	if job := f.job(id); job.Status != store.ReplayCompleted || job.Sent != 12 {
+	if job := f.job(id); job.Status != store.JobCompleted || job.Sent != 12 {
 		t.Errorf("got %+v", job)
 	}
 }
@@ -354,7 +354,7 @@ func TestFailedDeliveriesGoAheadWhileATopicIsHeld(t *testing.T) {
 	}
 	same(t, "while it stays held", slices.Concat(f.round(true), f.round(true)))
 	job := f.job(id)
-	if job.Status != store.ReplayRunning || job.Sent != 2 || job.Scanned != 2 || job.Expired != 0 || job.Message == "" {
+	if job.Status != store.JobRunning || job.Sent != 2 || job.Scanned != 2 || job.Expired != 0 || job.Message == "" {
 		t.Errorf("while it is held: %+v", job)
 	}
 	_, err := f.cfg.Store.Replays.Cancel(t.Context(), tenancy.All(), everything)

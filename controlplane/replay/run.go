@@ -33,10 +33,9 @@ type state struct {
 
 	After model.Place `json:"after,omitzero"` // the last event or delivery, or across tenants endpoint, that was looked at
 	Done  bool        `json:"done,omitempty"` // nothing comes after it
+	Count count       `json:"count,omitzero"`
 	reach
 	pace
-
-	lacksEvents bool // set only within a step that sends ahead
 }
 
 func (st state) encode() string {
@@ -52,21 +51,6 @@ func (s *Service) Start(ctx context.Context, job *store.Replay) error {
 	}
 	job.State = st.encode()
 	return s.cfg.Store.Replays.Create(ctx, job)
-}
-
-// Progress returns how much of a job is done, from 0 to 1: of its window or, across
-// endpoints, of its parts so far.
-func Progress(job *store.Replay) float64 {
-	var st state
-	switch {
-	case job.Status == store.ReplayCompleted:
-		return 1
-	case job.Endpoint == "":
-		return float64(job.Parts-job.PartsRunning) / float64(max(job.Parts, 1))
-	case json.Unmarshal([]byte(job.State), &st) != nil:
-		return 0
-	}
-	return min(1, max(0, float64(st.After.At-job.From.Micros())/float64((job.To-job.From).Micros())))
 }
 
 // Run takes the steps that are due until ctx ends, and then returns nil.
@@ -167,7 +151,7 @@ func (s *Service) fanOut(ctx context.Context, job *store.Replay, st *state) (par
 	case err != nil:
 		return nil, err
 	case st.Done && whole.PartsRunning == 0:
-		job.Status = store.ReplayCompleted
+		job.Status = store.JobCompleted
 		if whole.PartsFailed > 0 {
 			job.Message = fmt.Sprintf("%d endpoints were disabled or deleted meanwhile", whole.PartsFailed)
 		}
@@ -209,6 +193,6 @@ func (s *Service) mayNeed(ctx context.Context, e *registry.Endpoint, request sto
 	}
 	span := r.span(request)
 	span.Limit = 1
-	page, err := s.cfg.History.DeliveriesIn(ctx, e.ID, undelivered, span)
+	page, err := s.cfg.History.DeliveriesIn(ctx, e.ID, statusesOf(request), span)
 	return len(page.Rows) > 0 || page.Next != nil, err
 }

@@ -5,10 +5,7 @@ import (
 	"slices"
 
 	"hooklane/controlplane/history"
-	"hooklane/controlplane/registry"
 	"hooklane/controlplane/store"
-	"hooklane/internal/contract"
-	"hooklane/internal/event"
 	"hooklane/internal/model"
 	"hooklane/internal/routing"
 )
@@ -19,15 +16,22 @@ const (
 	batchesPerStep = 8
 )
 
-// undelivered is in the order that a delivery goes through, so a delivery that moves on during a read is still seen.
-var undelivered = []model.DeliveryStatus{model.DeliveryPending, model.DeliveryFailed}
+// statusesOf returns the statuses of the deliveries that a job sends, apart from delivered. They
+// are in the order that a delivery goes through, so a delivery that moves on during a read is still seen.
+func statusesOf(r store.ReplayRequest) []model.DeliveryStatus {
+	if r.Undoes != "" {
+		return []model.DeliveryStatus{model.DeliveryCancelled}
+	}
+	return []model.DeliveryStatus{model.DeliveryPending, model.DeliveryFailed, model.DeliveryCancelled}
+}
 
 // candidate is an event in a job's window, and its delivery so far. Either may be zero.
 type candidate struct {
-	place    model.Place
-	event    history.Event
-	delivery history.Delivery
-	wanted   bool
+	place     model.Place
+	event     history.Event
+	delivery  history.Delivery
+	wanted    bool
+	cancelled bool // it would be wanted but for that
 }
 
 // selection picks the events of one job. It goes through two lists side by side, in the order of time.
@@ -42,8 +46,10 @@ type selection struct {
 	picker
 	reach
 	history     *history.History
-	deliverFrom model.Millis // the tenant's
-	sentAhead   model.Place  // the deliveries up to here are left out; see ahead.go
+	deliverFrom model.Millis        // the tenant's
+	sentAhead   model.Place         // the deliveries up to here are left out; see ahead.go
+	lacksEvents bool                // the history is behind; likewise
+	undone      *model.Cancellation // that the request Undoes, or nil
 }
 
 // reach is how far past its window a job looks. It is stored.
@@ -118,7 +124,7 @@ func (sel *selection) next(ctx context.Context, rest model.Span) (found []candid
 			rest.High, through = p, &p
 		}
 	}
-	statuses := undelivered
+	statuses := statusesOf(sel.ReplayRequest)
 	if end := (model.Place{At: sel.To.Micros()}); !sel.OnlyFailed && rest.Low.Compare(end) < 0 {
 		statuses = nil // past the window, those that were delivered are too many to go through
 		stopAt(end)
@@ -138,7 +144,7 @@ func (sel *selection) next(ctx context.Context, rest model.Span) (found []candid
 		stopAt(*page.Next)
 	}
 	events = slices.DeleteFunc(events, func(e history.Event) bool {
-		return e.Compare(rest.High) > 0 || !sel.coversEvent(&e)
+		return e.Compare(rest.High) > 0 || !sel.coversEvent(&e) || !sel.takesType(e.Type)
 	})
 	if found, err = sel.ofDeliveries(ctx, page.Rows); err != nil {
 		return nil, nil, err
@@ -146,7 +152,16 @@ func (sel *selection) next(ctx context.Context, rest model.Span) (found []candid
 	others, err := sel.ofEvents(ctx, events)
 	found = append(found, others...)
 	slices.SortFunc(found, func(a, b candidate) int { return a.place.Compare(b.place) })
+	for i := range found {
+		if c := &found[i]; c.wanted && c.event.ID != "" && sel.checkNotCancelled(&c.event) != nil {
+			c.wanted, c.cancelled = false, true
+		}
+	}
 	return found, through, err
+}
+
+func (sel *selection) takesType(eventType string) bool {
+	return sel.Types == nil || model.Matches(sel.Types, eventType)
 }
 
 func (sel *selection) nextEvents(ctx context.Context, rest model.Span) ([]history.Event, error) {
@@ -165,7 +180,8 @@ func (sel *selection) coversEvent(e *history.Event) bool {
 
 func (sel *selection) ofDeliveries(ctx context.Context, deliveries []history.Delivery) (found []candidate, err error) {
 	deliveries = slices.DeleteFunc(deliveries, func(d history.Delivery) bool {
-		return !sel.coversDelivery(&d) || routing.TooEarly(d.Timestamp(), sel.deliverFrom) || d.Compare(sel.sentAhead) <= 0
+		return !sel.coversDelivery(&d) || routing.TooEarly(d.Timestamp(), sel.deliverFrom) || d.Compare(sel.sentAhead) <= 0 ||
+			!sel.takesType(d.EventType) || sel.undone != nil && !sel.undone.Covers(d.Sendable())
 	})
 	ids := make([]string, len(deliveries))
 	for i := range deliveries {
@@ -247,69 +263,4 @@ func (sel *selection) chooseMissed(ctx context.Context, copies history.Copies, i
 	t.at = covered[0].At
 	t.event, err = sel.first(ctx, copies, id, sel.missed)
 	return t, err
-}
-
-// maxTried bounds the copies of an id whose payloads are read to find a copy that matches its schema.
-const maxTried = 8
-
-// picker decides which of the events that share an id an endpoint is sent. Every way of sending
-// again goes through it, so that none hands an endpoint a body that was meant for another.
-// Its methods return a zero event if the history has no event that fits.
-type picker struct {
-	tenant   history.Tenant
-	to       *registry.Endpoint
-	types    contract.Catalog
-	maxBytes int
-}
-
-func (s *Service) newPicker(ctx context.Context, t history.Tenant, to *registry.Endpoint) (picker, error) {
-	types, err := s.cfg.Registry.Catalog(ctx)
-	return picker{tenant: t, to: to, types: types, maxBytes: s.cfg.MaxEventBytes}, err
-}
-
-// isRouted reports whether intake would route an event to the endpoint as it is now.
-func (p *picker) isRouted(e *history.Event) bool {
-	addressed := routing.Event{Endpoint: e.Endpoint, Type: e.Type, Channels: e.Channels()}
-	return routing.Selects(addressed, p.to.ID, p.to.Events, p.to.Channels)
-}
-
-// ofDelivery returns the event that a delivery was made from.
-func (p *picker) ofDelivery(ctx context.Context, copies history.Copies, d *history.Delivery) (history.Event, error) {
-	found, err := copies.For(ctx, d)
-	if err != nil {
-		return history.Event{}, err
-	}
-	return p.firstValid(ctx, found)
-}
-
-// first returns the first event under an id that accept takes. Intake refuses a different event that follows it.
-func (p *picker) first(
-	ctx context.Context, copies history.Copies, id string, accept func(*history.Event) bool,
-) (history.Event, error) {
-	found, err := copies.Select(ctx, id, 0, accept)
-	if err != nil {
-		return history.Event{}, err
-	}
-	return p.firstValid(ctx, found)
-}
-
-// firstValid skips events that break their schema, as intake does, if a valid event follows.
-func (p *picker) firstValid(ctx context.Context, events []history.Event) (history.Event, error) {
-	if len(events) == 0 {
-		return history.Event{}, nil
-	}
-	for i, e := range events[:min(len(events), maxTried)] {
-		if t := p.types.Type(e.Type); len(events) == 1 || t == nil || !t.Validate {
-			return e, nil
-		}
-		contents, err := p.tenant.Contents(ctx, events[i:i+1], 1)
-		if err != nil || contents[0].Envelope == nil || p.renderer(&e, contents[0]).Validate() == nil {
-			return e, err
-		}
-	}
-	return events[0], nil
-}
-
-func (p *picker) renderer(e *history.Event, c event.Content) *contract.Event {
-	return contract.NewEvent(p.types.Type(e.Type), c, p.maxBytes)
 }

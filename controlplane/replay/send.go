@@ -6,6 +6,7 @@ import (
 
 	"hooklane/controlplane/history"
 	"hooklane/controlplane/store"
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/contract"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
@@ -16,55 +17,95 @@ const maxStepBytes = 8 << 20
 
 // send takes one step of a job for one endpoint.
 func (s *Service) send(ctx context.Context, job *store.Replay, st *state) error {
+	sel, err := s.newSelection(ctx, job, job.ReplayRequest, st.reach)
+	if sel == nil {
+		return err
+	}
+	sel.sentAhead = st.Ahead.After
+	if err := st.Count.countAhead(ctx, sel, st.After); err != nil {
+		return err
+	}
+	done, err := s.sendNext(ctx, job, st, sel, &st.After)
+	if done {
+		job.Status = store.JobCompleted
+	}
+	return err
+}
+
+// newSelection returns nil after an error, and also if it has ended the job because the endpoint takes no events.
+func (s *Service) newSelection(ctx context.Context, job *store.Replay, request store.ReplayRequest, r reach) (*selection, error) {
 	to, err := s.cfg.Registry.Endpoint(ctx, job.Scope, job.Endpoint)
 	switch {
 	case errors.Is(err, store.ErrNotFound):
-		job.Status, job.Message = store.ReplayFailed, "the endpoint was deleted"
-		return nil
+		job.Status, job.Message = store.JobFailed, "the endpoint was deleted"
+		return nil, nil
 	case err != nil:
-		return err
+		return nil, err
 	case !to.Status.Collects():
-		job.Status, job.Message = store.ReplayFailed, "the endpoint is "+string(to.Status)+": enable it, and replay again"
-		return nil
+		job.Status, job.Message = store.JobFailed, "the endpoint is "+string(to.Status)+": enable it, and replay again"
+		return nil, nil
 	}
-	quota, err := s.quota(ctx, &st.pace, to.Health == model.Healthy)
-	if quota == 0 {
-		job.Message = "waiting for the endpoint to take what has been sent"
-		return err
-	}
-	settings, err := s.cfg.Registry.Tenant(ctx, job.Scope.Tenant())
+	settings, err := s.cfg.Registry.Tenant(ctx, to.Tenant)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	tenant, err := s.cfg.History.Tenant(ctx, s.cfg.Store.DataKeys, job.Scope.Tenant())
+	tenant, err := s.cfg.History.Tenant(ctx, s.cfg.Store.DataKeys, to.Tenant)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	sel := selection{
-		ReplayRequest: job.ReplayRequest, reach: st.reach, history: s.cfg.History, deliverFrom: settings.DeliverFrom,
-		sentAhead: st.Ahead.After,
+	sel := &selection{ReplayRequest: request, reach: r, history: s.cfg.History, deliverFrom: settings.DeliverFrom}
+	if request.Undoes != "" {
+		rule, err := s.cfg.Registry.Cancellation(ctx, tenancy.All(), request.Undoes)
+		if errors.Is(err, store.ErrNotFound) {
+			job.Status, job.Message = store.JobFailed, "the cancellation has expired"
+			return nil, nil
+		} else if err != nil {
+			return nil, err
+		}
+		sel.undone = rule.Cancellation
 	}
 	if sel.picker, err = s.newPicker(ctx, tenant, &to); err != nil {
-		return err
+		return nil, err
 	}
-	wanted := quota
-	if to.Format != nil && to.Format.Filter != "" { // it may take few of them
-		wanted = max(quota, batchRows)
-	}
-	found, through, err := sel.find(ctx, st.After, wanted)
-	if err != nil {
-		return err
-	}
-	if st.lacksEvents {
-		found, through = untilUnrecorded(found, through)
-	}
-	return s.sendFound(ctx, job, st, &sel, found, through, quota)
+	return sel, nil
 }
 
-// sendFound moves the job past as many candidates as one step can hold, and may send.
+// sendNext sends what the endpoint has room for, and moves after past that. It reports whether nothing is left.
+func (s *Service) sendNext(
+	ctx context.Context, job *store.Replay, st *state, sel *selection, after *model.Place,
+) (done bool, _ error) {
+	quota, err := s.quota(ctx, &st.pace, sel.to.Health == model.Healthy)
+	if quota == 0 {
+		job.Message = "waiting for the endpoint to take what has been sent"
+		return false, err
+	}
+	wanted := quota
+	if sel.to.Format != nil && sel.to.Format.Filter != "" { // it may take few of them
+		wanted = max(quota, batchRows)
+	}
+	found, through, err := sel.find(ctx, *after, wanted)
+	if err != nil {
+		return false, err
+	}
+	if sel.lacksEvents {
+		found, through = untilUnrecorded(found, through)
+	}
+	passed, err := s.sendFound(ctx, job, st, sel, found, quota)
+	switch {
+	case err != nil:
+		return false, err
+	case passed > 0 && (passed < len(found) || through == nil):
+		*after = found[passed-1].place
+	case through != nil && passed == len(found):
+		*after = *through
+	}
+	return through == nil && passed == len(found), nil
+}
+
+// sendFound deals with as many candidates as one step can hold and may send, and returns their number.
 func (s *Service) sendFound(
-	ctx context.Context, job *store.Replay, st *state, sel *selection, found []candidate, through *model.Place, quota int,
-) error {
+	ctx context.Context, job *store.Replay, st *state, sel *selection, found []candidate, quota int,
+) (passed int, _ error) {
 	var events []history.Event
 	for _, c := range found {
 		if c.wanted {
@@ -73,7 +114,7 @@ func (s *Service) sendFound(
 	}
 	contents, err := sel.tenant.Contents(ctx, events, maxStepBytes)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	format := contract.NewFormat(sel.to.Format)
 	var out stream.RecordBuffer
@@ -81,13 +122,17 @@ func (s *Service) sendFound(
 	sent := 0
 	for _, c := range found {
 		if c.wanted && (len(contents) == 0 || sent == quota) {
-			through = new(st.After)
 			break
 		}
-		job.Scanned, st.After = job.Scanned+1, c.place
+		passed++
+		job.Scanned++
+		if c.cancelled {
+			job.Cancelled++
+		}
 		if !c.wanted {
 			continue
 		}
+		st.Count.Passed++
 		d := s.delivery(model.OriginReplay, sel.to, &c.event, contents[0].OrderingKey, c.delivery.Attempts)
 		renderer := sel.renderer(&c.event, contents[0])
 		switch {
@@ -105,89 +150,15 @@ func (s *Service) sendFound(
 		contents = contents[1:]
 	}
 	if err := s.producePaced(ctx, out.Records()); err != nil {
-		return err
+		return 0, err
 	}
 	s.sent.Add(sent)
 	job.Sent += int64(sent)
 	if sent > 0 {
+		last.Sent = int64(sent)
 		st.Marks = append(st.Marks, last)
 	} else {
 		job.Due, st.Clean = now(), 0 // looking costs the endpoint nothing, and proves nothing of it
 	}
-	if through == nil {
-		job.Status = store.ReplayCompleted
-	} else {
-		st.After = *through
-	}
-	return nil
-}
-
-const (
-	// maxAhead is how many steps' deliveries may wait for their first attempt.
-	maxAhead = 4
-	// rampSteps in a row, with the endpoint healthy and keeping up, double the rate.
-	rampSteps = 5
-)
-
-// pace finds how fast an endpoint takes a replay.
-type pace struct {
-	Rate  int    `json:"rate,omitempty"`
-	Clean int    `json:"clean,omitempty"` // steps since the rate changed
-	Marks []mark `json:"marks,omitempty"`
-}
-
-// mark is the last delivery of a step, and the attempts that it had had.
-type mark struct {
-	Delivery string       `json:"delivery"`
-	Attempts int64        `json:"attempts"`
-	Deadline model.Millis `json:"deadline"`          // of the run before
-	Until    model.Millis `json:"until"`             // after it, the history can show no attempt of this run
-	Waiting  int64        `json:"waiting,omitempty"` // if it was pending, the version of that state
-}
-
-func (s *Service) markOf(sent *model.Delivery, c *candidate) mark {
-	m := mark{
-		Delivery: model.DeliveryID(sent.Tenant, sent.EventID, sent.Endpoint), Attempts: c.delivery.Attempts,
-		Deadline: c.delivery.Deadline, Until: min(sent.Deadline, s.cfg.History.KeptUntil(c.event.Place)),
-	}
-	if c.delivery.Status == model.DeliveryPending {
-		m.Waiting = c.delivery.Version
-	}
-	return m
-}
-
-// passed reports whether the lane has got to the delivery of a mark. For a delivery that was waiting, any new
-// outcome will do: the replay adds nothing to the lane, and the delivery may have to wait on, as for its turn in an order.
-func (m *mark) passed(d *history.Delivery) bool {
-	if m.Waiting != 0 && d.Version > m.Waiting {
-		return true
-	}
-	ended := d.Status == model.DeliveryFailed && d.Deadline > m.Deadline
-	return d.Attempts > m.Attempts || ended || now() >= m.Until
-}
-
-// quota returns how many deliveries the next step may send.
-func (s *Service) quota(ctx context.Context, p *pace, healthy bool) (int, error) {
-	for len(p.Marks) > 0 {
-		m := p.Marks[0]
-		d, err := s.cfg.History.Delivery(ctx, m.Delivery)
-		if err != nil && !errors.Is(err, store.ErrNotFound) {
-			return 0, err
-		}
-		if !m.passed(&d) {
-			break
-		}
-		p.Marks = p.Marks[1:]
-	}
-	p.Clean++
-	switch {
-	case len(p.Marks) >= maxAhead:
-		p.Rate, p.Clean = max(p.Rate/2, s.cfg.Rate), 0
-		return 0, nil
-	case !healthy || p.Rate == 0:
-		p.Rate, p.Clean = s.cfg.Rate, 0
-	case p.Clean >= rampSteps:
-		p.Rate, p.Clean = min(2*p.Rate, s.cfg.MaxRate), 0
-	}
-	return p.Rate, nil
+	return passed, nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"hooklane/controlplane/history"
 	"hooklane/controlplane/registry"
 	"hooklane/controlplane/store"
+	"hooklane/internal/cancellation"
 	"hooklane/internal/contract"
 	"hooklane/internal/event"
 	"hooklane/internal/model"
@@ -27,11 +29,33 @@ const brokerTimeout = 5 * time.Second
 // The errors that callers can act on.
 var (
 	ErrPayloadExpired = errors.New("the event's payload has expired, so it cannot be sent again")
+	ErrPayloadErased  = errors.New("the event's payload has been erased, so it is neither shown nor sent")
+	ErrCancelled      = errors.New("the event has been cancelled, so it is not sent")
 	ErrFiltered       = errors.New("the endpoint's filter does not take this event")
 	ErrNotItsEvent    = errors.New("the history has no event with this id that was meant for this endpoint: " +
 		"publish it again, with the endpoint's id in endpoint")
 	ErrBroker = errors.New("the broker did not answer")
 )
+
+// ErrorOf returns why a rule keeps an event from being sent, or nil for a nil rule.
+func ErrorOf(rule *cancellation.Rule) error {
+	switch {
+	case rule == nil:
+		return nil
+	case rule.Erases:
+		return ErrPayloadErased
+	}
+	return fmt.Errorf("%w unless the operator undoes %s", ErrCancelled, rule.ID)
+}
+
+// WhyNoPayload returns the error for an event whose content is zero.
+func WhyNoPayload(ctx context.Context, t history.Tenant, eventID string) error {
+	erased, err := t.Erased(ctx, eventID)
+	if len(erased) > 0 {
+		return ErrPayloadErased
+	}
+	return cmp.Or(err, ErrPayloadExpired)
+}
 
 var errNodesBusy = errors.New("the nodes have no room for paced deliveries")
 
@@ -129,9 +153,15 @@ func (s *Service) lookUp(ctx context.Context, t history.Tenant, eventID string, 
 }
 
 func (s *Service) resend(ctx context.Context, r *recorded, e *history.Event) error {
+	if err := r.checkNotCancelled(e); err != nil {
+		return err
+	}
 	contents, err := r.tenant.Contents(ctx, []history.Event{*e}, 1)
-	if err != nil || contents[0].Envelope == nil {
-		return cmp.Or(err, ErrPayloadExpired)
+	if err != nil {
+		return err
+	}
+	if contents[0].Envelope == nil {
+		return WhyNoPayload(ctx, r.tenant, e.ID)
 	}
 	d := s.delivery(model.OriginResend, r.to, e, contents[0].OrderingKey, r.delivery.Attempts)
 	if !r.renderer(e, contents[0]).Fill(d, contract.NewFormat(r.to.Format)) {

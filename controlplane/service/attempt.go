@@ -39,6 +39,11 @@ type Attempt struct {
 // Failed is false for a nil attempt.
 func (a *Attempt) Failed() bool { return a != nil && a.Status == history.Failed }
 
+// Unsendable reports whether nothing was sent, because the event could not be put in the endpoint's form.
+func (a *Attempt) Unsendable() bool {
+	return a != nil && a.Error != nil && (*a.Error == model.FaultFilter || *a.Error == model.FaultRender)
+}
+
 // TokenFailure returns why the endpoint's OAuth server gave no token. ok is false unless that is why nothing was sent.
 func (a *Attempt) TokenFailure() (reason string, ok bool) {
 	return strings.CutPrefix(*cmp.Or(a.Message, new("")), model.TokenFailurePrefix)

@@ -11,6 +11,7 @@ import (
 	"hooklane/controlplane/registry"
 	"hooklane/controlplane/replay"
 	"hooklane/controlplane/store"
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/fair"
 	"hooklane/internal/model"
 )
@@ -208,3 +209,6 @@ func (c *call) chooseValidTenant(named string) (string, error) {
 	}
 	return tenant, nil
 }
+
+// keyScope returns all that an operator's key may see, whichever tenant the call acts for.
+func keyScope(by auth.Caller) tenancy.Scope { return tenancy.Prefixed(by.TenantPrefix()) }

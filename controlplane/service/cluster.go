@@ -13,7 +13,11 @@ import (
 	"hooklane/internal/stream"
 )
 
-const clusterTimeout = 3 * time.Second
+const (
+	clusterTimeout = 3 * time.Second
+	// MaxCountedDeadLetters keeps the status quick.
+	MaxCountedDeadLetters = 100_000
+)
 
 // Operator holds the calls that concern the whole installation, whatever tenant the caller acts for.
 type Operator subject
@@ -27,6 +31,10 @@ type Cluster struct {
 	Backlog       ClusterBacklog    `json:"backlog"`
 	Worst         []WorstEndpoint   `json:"worst_endpoints" nullable:"false" doc:"Most waiting first."`
 	OverLimit     []TenantOverLimit `json:"tenants_over_limit" nullable:"false" doc:"Their events are refused."`
+
+	FailingEndpoints  *int64 `json:"failing_endpoints" doc:"Null if the database does not answer, as are the next two."`
+	DisabledEndpoints *int64 `json:"disabled_endpoints"`
+	OpenDeadLetters   *int64 `json:"open_dead_letters" doc:"Counting stops at 100,000."`
 }
 
 // TenantOverLimit is a tenant that is past its share of a node.
@@ -43,6 +51,7 @@ type ClusterNode struct {
 	StartedAt       *time.Time                `json:"started_at"`
 	SeenAt          time.Time                 `json:"seen_at"`
 	Ready           bool                      `json:"ready"`
+	SendingPaused   bool                      `json:"sending_paused"`
 	Problem         *string                   `json:"problem"`
 	Partitions      []int32                   `json:"partitions" nullable:"false" doc:"Empty once it is silent."`
 	IntakeLag       int64                     `json:"intake_lag"`
@@ -103,6 +112,20 @@ func getCluster(ctx context.Context, c *call) (Cluster, error) {
 		paused, err := c.Registry.SendingPaused(ctx)
 		if err == nil {
 			shown.SendingPaused = &paused
+		}
+		return err
+	})
+	ask("failing_endpoints", func() error {
+		failing, disabled, err := c.Registry.CountInTrouble(ctx)
+		if err == nil {
+			shown.FailingEndpoints, shown.DisabledEndpoints = &failing, &disabled
+		}
+		return err
+	})
+	ask("open_dead_letters", func() error {
+		open, err := c.Store.DeadLetters.CountOpen(ctx, MaxCountedDeadLetters)
+		if err == nil {
+			shown.OpenDeadLetters = &open
 		}
 		return err
 	})
@@ -170,6 +193,7 @@ func showNode(now time.Time, s *nodeReport) ClusterNode {
 		StartedAt: timeOrNull(s.Started), SeenAt: s.seen.UTC().Truncate(time.Millisecond),
 		IntakeLag: s.IntakeLag, DispatchLag: s.SendingLag,
 		InFlight: s.InFlight, Waiting: s.Waiting, OldestWaitingAt: timeOrNull(s.Oldest), Lanes: s.Lanes,
+		SendingPaused: s.Paused,
 	}
 	if s.silent(now) {
 		n.Partitions = n.Partitions[:0]

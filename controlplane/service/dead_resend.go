@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"hooklane/controlplane/auth"
+	"hooklane/controlplane/replay"
 	"hooklane/controlplane/store"
 	"hooklane/controlplane/tenancy"
 	"hooklane/internal/event"
@@ -36,23 +38,36 @@ type ResentLetter struct {
 // Resend sends a dead delivery to its endpoint again, or publishes a dead record again.
 func (s DeadLetters) Resend(ctx context.Context, by auth.Caller, id string, fix Correction) (ResentLetter, error) {
 	return run(ctx, s.core, by, OpResendDeadLetter, fix, func(ctx context.Context, c *call) (none ResentLetter, _ error) {
-		switch b, err := loadDead(ctx, c, id); {
-		case err != nil:
+		b, err := loadDead(ctx, c, id)
+		if err != nil {
 			return none, err
-		case b.erased:
-			return none, NewError(KindGone, "payload_erased", b.Message)
-		case b.Reason == reasonUnreadable:
-			return none, cannotResend(b.Message)
-		case b.Topic == c.Names.Deliveries:
-			return none, cannotResend("this is a damaged delivery, not an event: replay the endpoint's events of that time")
-		case !b.isDelivery():
-			return resendRecord(ctx, c, b, fix.Value)
-		case fix.Value != nil:
-			return none, invalidf("value", "corrects only a record; a delivery keeps its bytes")
-		default:
-			return resendDelivery(ctx, c, b)
 		}
+		return resendLetter(ctx, c, b, fix.Value)
 	})
+}
+
+func resendLetter(ctx context.Context, c *call, b *deadRecord, corrected *string) (none ResentLetter, _ error) {
+	switch {
+	case b.erased:
+		return none, NewError(KindGone, CodePayloadErased, b.Message)
+	case b.Reason == reasonUnreadable:
+		return none, cannotResend(b.Message)
+	case b.Topic == c.Names.Deliveries:
+		return none, cannotResend("this is a damaged delivery, not an event: replay the endpoint's events of that time")
+	case corrected != nil && !OpPublishEvent.Allows(c.caller):
+		return none, forbidden("a correction is a new event, which this key's role may not publish").at("value")
+	case !b.isDelivery():
+		return resendRecord(ctx, c, b, corrected)
+	case corrected != nil:
+		return none, invalidf("value", "corrects only a record; a delivery keeps its bytes")
+	default:
+		return resendDelivery(ctx, c, b)
+	}
+}
+
+func checkNotCancelled(ctx context.Context, c *call, s model.Sendable) error {
+	rules, err := c.Registry.Cancellations(ctx)
+	return cmp.Or(err, replay.ErrorOf(rules.Match(s)))
 }
 
 func resendDelivery(ctx context.Context, c *call, b *deadRecord) (none ResentLetter, _ error) {
@@ -69,16 +84,37 @@ func resendDelivery(ctx context.Context, c *call, b *deadRecord) (none ResentLet
 	case c.Replays == nil:
 		return none, historyOff("")
 	}
-	if err := c.audit(ctx, b.Tenant, b.id, b.EventID+" "+to.ID); err != nil {
+	sent := model.Sendable{
+		Tenant: b.Tenant, Endpoint: to.ID, EventID: b.EventID, EventType: b.EventType, Stamp: cmp.Or(b.Recorded, b.Time),
+	}
+	if err := checkNotCancelled(ctx, c, sent); err != nil {
 		return none, err
 	}
-	return ResentLetter{b.id, b.Tenant, b.EventID, &to.ID}, c.Replays.ResendDeadLetter(ctx, &b.Dead, &to)
+	id := deadID(&b.row)
+	if err := c.audit(ctx, b.Tenant, id, b.EventID+" "+to.ID); err != nil {
+		return none, err
+	}
+	if err := c.Replays.ResendDeadLetter(ctx, &b.Dead, &to); err != nil {
+		return none, err
+	}
+	return ResentLetter{id, b.Tenant, b.EventID, &to.ID}, c.Store.DeadLetters.SetState(ctx, store.DeadResent, b.row)
 }
 
 // resendRecord writes to Hooklane's own events topic, wherever the record came from.
 func resendRecord(ctx context.Context, c *call, b *deadRecord, corrected *string) (none ResentLetter, _ error) {
 	record, e, err := rereadRecord(ctx, c, b, corrected)
 	if err != nil {
+		return none, err
+	}
+	if _, err := c.chooseTenant(e.Tenant); err != nil { // a correction may name another tenant
+		return none, err
+	}
+	// A correction may be what the operator sends in place of a cancelled event, so it counts as new.
+	sent := model.Sendable{Tenant: e.Tenant, EventID: e.ID, EventType: e.Type, Stamp: cmp.Or(b.Recorded, b.Time)}
+	if corrected != nil {
+		sent.Stamp = model.MillisOf(time.Now())
+	}
+	if err := checkNotCancelled(ctx, c, sent); err != nil {
 		return none, err
 	}
 	if b.Reason == model.ReasonIDReused && e.ID == b.EventID && e.Tenant == b.Tenant {
@@ -98,7 +134,7 @@ func resendRecord(ctx context.Context, c *call, b *deadRecord, corrected *string
 			return none, err
 		}
 	}
-	if err := c.audit(ctx, e.Tenant, b.id, e.ID); err != nil {
+	if err := c.audit(ctx, e.Tenant, deadID(&b.row), e.ID); err != nil {
 		return none, err
 	}
 	switch err := c.broker.produce(ctx, []stream.Record{record}); {
@@ -107,7 +143,8 @@ func resendRecord(ctx context.Context, c *call, b *deadRecord, corrected *string
 	case err != nil:
 		return none, unavailable("the broker did not confirm the write: resend it again, which gives the same event id")
 	}
-	return ResentLetter{b.id, e.Tenant, e.ID, orNull(e.Endpoint)}, nil
+	resent := ResentLetter{deadID(&b.row), e.Tenant, e.ID, orNull(e.Endpoint)}
+	return resent, c.Store.DeadLetters.SetResentAs(ctx, b.row, e.Tenant, e.ID)
 }
 
 // rereadRecord reads a dead record, or its correction, as intake would, and returns the record to publish.
@@ -116,7 +153,7 @@ func rereadRecord(
 ) (r stream.Record, e event.Event, err error) {
 	// An event without an id gets the same id at each resend.
 	r = stream.Record{Topic: c.Names.Events, Key: []byte(b.key), Value: b.Value, Headers: []stream.Header{
-		{Key: event.HeaderID, Value: []byte(model.DeriveID(model.EventPrefix, c.Names.Dead, b.id))},
+		{Key: event.HeaderID, Value: []byte(model.DeriveID(model.EventPrefix, c.Names.Dead, deadID(&b.row)))},
 	}}
 	var topic *source.Topic
 	switch from := c.Replays.Sources()[b.Topic]; {

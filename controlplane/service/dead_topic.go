@@ -1,6 +1,8 @@
 package service
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,149 +10,179 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"hooklane/controlplane/history"
+	"hooklane/controlplane/store"
+	"hooklane/internal/model"
 	"hooklane/internal/stream"
 )
 
-// Dead letters are not copied to a database. A list reads the dead topic backwards, a few offsets at a time.
+// This file finds dead letters in the index, and reads them from the dead topic.
+
 const (
 	deadReadTimeout  = 10 * time.Second
-	deadReadRecords  = 25
-	maxDeadReadBytes = 64 << 20 // once a page has read this much, it ends early
-	deadIDFormat     = "dl_%d_%d_%x"
+	maxDeadReadBytes = 64 << 20
+	// Letters that are at most so many offsets apart are read together, and so many such ranges at once.
+	maxOffsetGap, concurrentDeadReads = 16, 8
+
+	deadIDFormat                  = "dl_%d_%d_%x"
+	reasonUnreadable model.Reason = "unreadable"
 )
 
-// deadID has the record's time too, so that it names no other record if the topic is made anew.
-func deadID(r *stream.Record) string {
-	return fmt.Sprintf(deadIDFormat, r.Partition, r.Offset, r.Time.UnixMilli())
+// deadRecord is a decoded record of the dead topic. Its Value may be only the first bytes.
+type deadRecord struct {
+	model.Dead
+	row    store.DeadLetter
+	key    string
+	bytes  int  // of the whole value
+	erased bool // its bytes are withheld
+	// tenantUnknown marks a record that may be any tenant's, whatever Tenant says.
+	tenantUnknown bool
+	lastAttempt   *history.Attempt
 }
 
-// loadDead returns one dead letter, with its whole value.
-func loadDead(ctx context.Context, c *call, id string) (found *deadRecord, err error) {
-	id = strings.ToLower(strings.TrimSpace(id))
-	p := stream.Partition{Topic: c.Names.Dead}
-	var offset, stamp int64
-	spaced := strings.NewReplacer("_", " ").Replace // Sscanf would read an underscore as a part of a number
-	if _, badID := fmt.Sscanf(spaced(id), spaced(deadIDFormat), &p.Index, &offset, &stamp); badID == nil {
-		ctx, cancel := context.WithTimeout(ctx, deadReadTimeout)
-		defer cancel()
-		err = c.Stream.Scan(ctx, p, offset, offset+1, func(r *stream.Record) bool {
-			if deadID(r) == id {
-				found = decodeDeadLetter(c, r, len(r.Value))
-			}
-			return true
-		})
+func (b *deadRecord) isDelivery() bool { return b.Topic == "" }
+
+// deadID has the record's time too, so that it names no other record if the topic is made anew.
+func deadID(row *store.DeadLetter) string {
+	return fmt.Sprintf(deadIDFormat, row.Partition, row.Offset, int64(row.Stamp))
+}
+
+// decodeDeadLetter copies a record of the dead topic, with up to keepBytes of its value.
+func (s *core) decodeDeadLetter(r *stream.Record, keepBytes int) *deadRecord {
+	d, err := model.DecodeDead(r.Value)
+	if err != nil { // whose bytes they are is unknown, so they are not shown
+		d = model.Dead{
+			Reason: reasonUnreadable, Message: err.Error(), Time: model.MillisOf(r.Time),
+			Topic: r.Topic, Partition: r.Partition, Offset: r.Offset,
+		}
 	}
+	b := &deadRecord{Dead: d, key: string(r.Key[:min(len(r.Key), previewBytes)]), bytes: len(d.Value)}
 	switch {
-	case err != nil:
-		return nil, deadTopicError(err)
-	case found == nil:
-		return nil, notFound("no such dead letter; it may have expired")
+	case b.isDelivery() || err != nil:
+	case d.Topic == s.Names.Deliveries:
+		b.Endpoint = b.key
+	case b.Tenant == "":
+		b.Tenant, b.tenantUnknown = s.tenantOfRecord(b)
 	}
-	return found, markErased(ctx, c, found)
+	b.row, b.Value = newRow(b, r), bytes.Clone(d.Value[:min(keepBytes, len(d.Value))])
+	return b
 }
 
 func deadTopicError(err error) error {
-	if errors.Is(err, context.DeadlineExceeded) {
+	if errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, store.ErrUnavailable) {
 		return unavailable("the broker did not answer")
 	}
 	return err
 }
 
-// deadTail is what a listing has yet to show of one partition.
-type deadTail struct {
-	stream.Partition
-	start, unread int64         // the offsets that are still to be read
-	rows          []*deadRecord // those after them, oldest first
-}
+func errNoDeadLetter() error { return notFound("no such dead letter; it may have expired") }
 
-// end is the offset after the newest row that is not yet shown.
-func (t *deadTail) end() int64 {
-	if len(t.rows) > 0 {
-		return t.newest().offset + 1
+// loadDead returns one dead letter that the caller may see, with its whole value.
+func loadDead(ctx context.Context, c *call, id string) (*deadRecord, error) {
+	var row store.DeadLetter
+	id = strings.ToLower(strings.TrimSpace(id))
+	spaced := strings.NewReplacer("_", " ").Replace // Sscanf would read an underscore as a part of a number
+	if _, err := fmt.Sscanf(spaced(id), spaced(deadIDFormat), &row.Partition, &row.Offset, &row.Stamp); err != nil || deadID(&row) != id {
+		return nil, errNoDeadLetter()
 	}
-	return t.unread
-}
-
-func (t *deadTail) newest() *deadRecord { return t.rows[len(t.rows)-1] }
-
-// readDeadPage merges the partitions, of which there is one unless an operator made more.
-func readDeadPage(ctx context.Context, c *call, q PageQuery) (rows []*deadRecord, next *string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, deadReadTimeout)
-	defer cancel()
-	limit := q.rows()
-	tails, err := deadTails(ctx, c, q.Cursor)
-	if err != nil {
-		return nil, nil, deadTopicError(err)
+	found, err := readDead(ctx, c, []store.DeadLetter{row}, maxDeadReadBytes)
+	if err != nil || len(found) == 0 || !c.caller.Scope().Includes(found[0].Tenant) {
+		return nil, cmp.Or(err, errNoDeadLetter())
 	}
-	for read := 0; len(rows) < limit && (read < maxDeadReadBytes || len(rows) == 0); {
-		var newest *deadTail
-		for _, t := range tails {
-			n, err := refill(ctx, c, t, min(limit-len(rows), deadReadRecords))
-			if err != nil {
-				return nil, nil, deadTopicError(err)
-			}
-			read += n
-			if len(t.rows) > 0 && (newest == nil || t.newest().Time > newest.newest().Time) {
-				newest = t
-			}
-		}
-		if newest == nil {
-			break
-		}
-		rows = append(rows, newest.newest())
-		newest.rows = newest.rows[:len(newest.rows)-1]
+	if _, _, err := c.indexDead(ctx, indexWait, false); err != nil {
+		return nil, err
 	}
-	return rows, deadCursor(tails), nil
-}
-
-// refill reads up to want more rows for a tail that has none left. It returns the bytes that it read.
-func refill(ctx context.Context, c *call, t *deadTail, want int) (read int, err error) {
-	for stride := int64(want); len(t.rows) == 0 && t.unread > t.start && err == nil; stride *= 4 { // offsets may have gaps
-		from, to := max(t.start, t.unread-stride), t.unread
-		t.unread = from
-		err = c.Stream.Scan(ctx, t.Partition, from, to, func(r *stream.Record) bool {
-			read += r.Bytes()
-			t.rows = append(t.rows, decodeDeadLetter(c, r, previewBytes))
-			if len(t.rows) > want {
-				t.unread, t.rows = t.rows[0].offset+1, t.rows[1:]
-			}
-			return true
-		})
-	}
-	return read, err
-}
-
-// deadCursor holds the end of each partition that has more to show.
-func deadCursor(tails []*deadTail) *string {
-	ends := history.FeedPosition{}
-	for _, t := range tails {
-		if t.end() > t.start {
-			ends[int64(t.Index)] = t.end()
-		}
-	}
-	if len(ends) == 0 {
-		return nil
-	}
-	return encodeCursor(&ends)
-}
-
-func deadTails(ctx context.Context, c *call, cursor string) (tails []*deadTail, err error) {
-	before, err := decodeCursor[history.FeedPosition](cursor)
-	if err != nil || (cursor != "" && len(before) == 0) {
-		return nil, badCursor()
-	}
-	starts, err := c.Stream.Starts(ctx, c.Names.Dead)
+	indexed, err := c.Store.DeadLetters.Get(ctx, row.Partition, row.Offset)
 	if err != nil {
 		return nil, err
 	}
-	ends, err := c.Stream.Ends(ctx, c.Names.Dead)
+	found[0].row = indexed
+	if indexed.Stamp != row.Stamp {
+		return nil, unavailable("the dead letters are being indexed, and this one has not been reached: try again")
+	}
+	return found[0], cmp.Or(markErased(ctx, c, found...), addHistory(ctx, c, found...))
+}
+
+// readDead reads the records of some rows, in the rows' order. It leaves out those that have expired.
+func readDead(ctx context.Context, c *call, rows []store.DeadLetter, keepBytes int) ([]*deadRecord, error) {
+	ctx, cancel := context.WithTimeout(ctx, deadReadTimeout)
+	defer cancel()
+	found := make([]*deadRecord, len(rows))
+	var reads errgroup.Group
+	reads.SetLimit(concurrentDeadReads)
+	for first, end := 0, 1; first < len(rows); first, end = end, end+1 {
+		for end < len(rows) && isJustBefore(&rows[end], &rows[end-1]) {
+			end++
+		}
+		near, into := rows[first:end], found[first:end]
+		p := stream.Partition{Topic: c.Names.Dead, Index: near[0].Partition}
+		reads.Go(func() error {
+			return c.Stream.Scan(ctx, p, near[len(near)-1].Offset, near[0].Offset+1, func(r *stream.Record) bool {
+				i := slices.IndexFunc(near, func(row store.DeadLetter) bool { return row.Offset == r.Offset })
+				if i >= 0 && near[i].Stamp == model.MillisOf(r.Time) {
+					into[i] = c.decodeDeadLetter(r, keepBytes)
+					into[i].row = near[i]
+				}
+				return true
+			})
+		})
+	}
+	err := reads.Wait()
+	return slices.DeleteFunc(found, func(b *deadRecord) bool { return b == nil }), deadTopicError(err)
+}
+
+func isJustBefore(row, other *store.DeadLetter) bool {
+	return row.Partition == other.Partition && row.Offset < other.Offset && other.Offset-row.Offset <= maxOffsetGap
+}
+
+// foundDead is a page of the index.
+type foundDead struct {
+	rows   []store.DeadLetter
+	next   *string
+	behind int64 // offsets that the index lacks
+}
+
+// findDead merges the partitions, of which there is one unless an operator made more.
+// Its cursor holds the end of each partition that has more to show.
+func findDead(ctx context.Context, c *call, f store.DeadFilter, cursor string, limit int) (page foundDead, _ error) {
+	before, err := decodeCursor[history.FeedPosition](cursor)
+	if err != nil || (cursor != "" && len(before) == 0) {
+		return page, badCursor()
+	}
+	var ends stream.Offsets
+	if ends, page.behind, err = c.indexDead(ctx, indexWait, false); err != nil {
+		return page, err
+	}
+	var lists [][]store.DeadLetter
 	for p, end := range ends {
 		if before != nil {
-			end = min(end, before[int64(p.Index)])
+			end = before[int64(p.Index)]
 		}
-		tails = append(tails, &deadTail{Partition: p, start: starts[p], unread: end})
+		rows, err := c.Store.DeadLetters.List(ctx, f, p.Index, end, limit+1)
+		if err != nil {
+			return page, err
+		}
+		lists = append(lists, rows)
 	}
-	slices.SortFunc(tails, func(a, b *deadTail) int { return int(a.Index - b.Index) })
-	return tails, err
+	for {
+		lists = slices.DeleteFunc(lists, func(rows []store.DeadLetter) bool { return len(rows) == 0 })
+		if len(lists) == 0 {
+			return page, nil
+		}
+		if len(page.rows) == limit {
+			break
+		}
+		slices.SortFunc(lists, func(a, b []store.DeadLetter) int {
+			return cmp.Or(cmp.Compare(b[0].Time, a[0].Time), cmp.Compare(a[0].Partition, b[0].Partition))
+		})
+		page.rows, lists[0] = append(page.rows, lists[0][0]), lists[0][1:]
+	}
+	rest := history.FeedPosition{}
+	for _, rows := range lists {
+		rest[int64(rows[0].Partition)] = rows[0].Offset + 1
+	}
+	page.next = encodeCursor(&rest)
+	return page, nil
 }

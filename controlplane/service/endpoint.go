@@ -24,6 +24,10 @@ type Endpoint struct {
 	Health         model.HealthState `json:"health" enum:"healthy,degraded,failing,recovering"`
 	CreatedAt      time.Time         `json:"created_at"`
 
+	FailingSince  *time.Time `json:"failing_since" doc:"Its first failure since its last success, while it is failing or disabled for that."`
+	DisabledAt    *time.Time `json:"disabled_at" doc:"While it is disabled."`
+	LastSuccessAt *time.Time `json:"last_success_at,omitempty" doc:"Only when one endpoint is read, and if the history has a success."`
+
 	Signature       model.Scheme    `json:"signature" enum:"standard,ed25519,timestamped,sha256"`
 	SignatureHeader *string         `json:"signature_header"`
 	PublicKey       string          `json:"public_key,omitempty" doc:"Of ed25519."`
@@ -60,6 +64,50 @@ type Endpoint struct {
 	HasPassword bool `json:"-"`
 	// HasScheduledSecret tells a form that Endpoints.ScheduledSecret can show the secret.
 	HasScheduledSecret bool `json:"-"`
+	// MissedSince is when its latest outage began, even one that is over. It is where a replay should start.
+	MissedSince *time.Time `json:"-"`
+	// TargetChangedAt is when its URL or its credentials were last set. It is nil if that is not known.
+	TargetChangedAt *time.Time `json:"-"`
+	// HeldBy is set by Endpoints.Get and Endpoints.List.
+	HeldBy Hold `json:"-"`
+
+	signatureHeader, authorization string // the header's name, and the scheme of Authorization
+}
+
+// Hold says why an endpoint's deliveries wait, whenever they are due.
+type Hold string
+
+// The holds.
+const (
+	HeldByPause    Hold = "endpoint_paused"
+	HeldBySending  Hold = "sending_paused"
+	HeldByFailures Hold = "endpoint_failing" // one is tried now and then, and the rest follow once it answers
+)
+
+func holdOf(e *registry.Endpoint, sendingPaused bool) Hold {
+	switch {
+	case !e.Status.Collects():
+		return ""
+	case e.Status == model.StatusPaused:
+		return HeldByPause
+	case sendingPaused:
+		return HeldBySending
+	case e.Health == model.Failing:
+		return HeldByFailures
+	default:
+		return ""
+	}
+}
+
+func (e *Endpoint) setTimes(stored *registry.Endpoint) {
+	disabledForFailing := stored.DisabledReason == model.ReasonGone || stored.DisabledReason == model.ReasonFailing
+	if stored.Health == model.Failing || disabledForFailing {
+		e.FailingSince = timeOrNull(stored.LastOutage)
+	}
+	if stored.Status == model.StatusDisabled {
+		e.DisabledAt = timeOrNull(stored.LastDisabled)
+	}
+	e.TargetChangedAt, e.MissedSince = timeOrNull(stored.TargetChanged), timeOrNull(stored.LastOutage)
 }
 
 // Retry is an endpoint's retry policy. It is shown as it was given, as a schedule or a formula, so it can be sent back.
@@ -75,6 +123,8 @@ const (
 	orderingNone = "none"
 	orderingKey  = "key"
 )
+
+var authorizations = map[model.AuthType]string{model.AuthBasic: "Basic", model.AuthOAuth2: "Bearer"}
 
 func showEndpoint(e *registry.Endpoint) Endpoint {
 	format := cmp.Or(e.Format, new(model.PayloadFormat))
@@ -97,6 +147,7 @@ func showEndpoint(e *registry.Endpoint) Endpoint {
 		HTTP2:   http2Auto,
 
 		HasPassword: e.Target.Auth.Password != "", HasScheduledSecret: e.Target.Scheduled,
+		signatureHeader: e.Target.HeaderName(), authorization: authorizations[e.Target.Auth.Type],
 
 		MaxConcurrency: orNull(e.Policy.MaxConcurrency),
 		RateLimit:      orNull(e.Policy.RateLimit),
@@ -108,6 +159,7 @@ func showEndpoint(e *registry.Endpoint) Endpoint {
 		APIVersion: orNull(format.Version), Payload: payloadFull, Fields: format.Fields, Filter: orNull(format.Filter),
 		Template: orNull(format.Template),
 	}
+	shown.setTimes(e)
 	if older := e.Target.Overlapping(model.MillisOf(time.Now())); len(older) > 0 {
 		shown.PreviousUntil = new(older[0].Until.Time())
 	}

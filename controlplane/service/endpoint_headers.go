@@ -59,6 +59,9 @@ func applyHeaders(given Optional[map[string]string], t *model.Target) error {
 			return refuse("has no stored value of " + name + " for " + HeaderMask + " to keep")
 		case value == HeaderMask:
 			value = stored
+		case isStored && value != stored && isEditedMask(value):
+			return refuse("must not have stars in a new value of " + name + ": type the whole value, or leave exactly " +
+				HeaderMask + " to keep the saved one")
 		}
 		size += len(name) + len(value)
 		if size > maxHeaderBytes {
@@ -71,6 +74,10 @@ func applyHeaders(given Optional[map[string]string], t *model.Target) error {
 	}
 	t.Headers = headers
 	return nil
+}
+
+func isEditedMask(value string) bool {
+	return strings.Contains(value, "***") || value != "" && strings.Trim(value, "*") == ""
 }
 
 func trimHeaderValue(value string) string { return strings.Trim(value, " \t") }

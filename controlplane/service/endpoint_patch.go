@@ -18,6 +18,9 @@ type EndpointPatch struct {
 	DisabledReason json.RawMessage `json:"disabled_reason,omitempty" doc:"Ignored, as are the fields after it."`
 	Health         json.RawMessage `json:"health,omitempty"`
 	CreatedAt      json.RawMessage `json:"created_at,omitempty"`
+	FailingSince   json.RawMessage `json:"failing_since,omitempty"`
+	DisabledAt     json.RawMessage `json:"disabled_at,omitempty"`
+	LastSuccessAt  json.RawMessage `json:"last_success_at,omitempty"`
 	PublicKey      json.RawMessage `json:"public_key,omitempty"`
 	PreviousUntil  json.RawMessage `json:"previous_secret_expires_at,omitempty"`
 	NextRotation   json.RawMessage `json:"next_rotation_at,omitempty"`

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"hooklane/controlplane/auth"
+	"hooklane/controlplane/history"
 	"hooklane/controlplane/registry"
 	"hooklane/controlplane/store"
 	"hooklane/controlplane/tenancy"
@@ -122,22 +123,51 @@ func repeatCreate(ctx context.Context, c *call, change *EndpointChange, want *re
 func (s Endpoints) Get(ctx context.Context, by auth.Caller, id string) (Endpoint, error) {
 	return run(ctx, s.core, by, OpGetEndpoint, nil, func(ctx context.Context, c *call) (Endpoint, error) {
 		e, err := c.Registry.Endpoint(ctx, by.Scope(), id)
-		return showWithWarnings(c, &e), err
+		if err != nil {
+			return Endpoint{}, err
+		}
+		sendingPaused, err := c.Registry.SendingPaused(ctx)
+		shown := showWithWarnings(c, &e)
+		shown.HeldBy, shown.LastSuccessAt = holdOf(&e, sendingPaused), lastSuccess(ctx, c, e.ID)
+		return shown, err
 	})
+}
+
+// lastSuccess returns nil if the history does not say soon, since endpoints must be readable without it.
+func lastSuccess(ctx context.Context, c *call, endpointID string) *time.Time {
+	const patience = 500 * time.Millisecond
+	if c.History == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	found, err := c.History.Attempts(ctx, endpointID, history.Succeeded, model.Everything(1))
+	if err != nil || len(found.Rows) == 0 {
+		return nil
+	}
+	return new(timeOf(found.Rows[0].At))
 }
 
 // EndpointQuery selects endpoints.
 type EndpointQuery struct {
 	PageQuery
-	Status     string `query:"status" doc:"pending, enabled, paused or disabled."`
-	Health     string `query:"health" doc:"healthy, degraded, failing or recovering."`
+	Status     string `query:"status" choices:"pending,enabled,paused,disabled"`
+	Health     string `query:"health" choices:"healthy,degraded,failing,recovering"`
 	ExternalID string `query:"external_id"`
 }
 
 // List returns endpoints, newest first.
 func (s Endpoints) List(ctx context.Context, by auth.Caller, q EndpointQuery) (Page[Endpoint], error) {
 	return run(ctx, s.core, by, OpListEndpoints, q, func(ctx context.Context, c *call) (Page[Endpoint], error) {
-		return q.find(ctx, c, showEndpoint)
+		sendingPaused, err := c.Registry.SendingPaused(ctx)
+		if err != nil {
+			return Page[Endpoint]{}, err
+		}
+		return q.find(ctx, c, func(e *registry.Endpoint) Endpoint {
+			shown := showEndpoint(e)
+			shown.HeldBy = holdOf(e, sendingPaused)
+			return shown
+		})
 	})
 }
 

@@ -56,9 +56,13 @@ const (
 	CodeSecretLimitReached   Code = "secret_limit_reached"
 	CodeStatusConflict       Code = "status_conflict"
 	CodeCannotResend         Code = "cannot_resend"
+	CodePayloadErased        Code = "payload_erased"
+	CodeEventCancelled       Code = "event_cancelled"
 	CodeEventFiltered        Code = "event_filtered"
 	CodeIdempotencyKeyInUse  Code = "idempotency_key_in_use"
 	CodeIdempotencyKeyReused Code = "idempotency_key_reused"
+
+	codeUnconfirmed Code = "change_unconfirmed"
 )
 
 // Error is why a call failed.
@@ -152,13 +156,18 @@ var knownErrors = []struct {
 	{cause: registry.ErrTypeTooLarge, kind: KindTooLarge, code: CodeBodyTooLarge},
 	{cause: registry.ErrSettingsTooLarge, kind: KindInvalid, code: CodeSettingsTooLarge},
 	{cause: registry.ErrDisabledForSize, kind: KindConflict, code: "endpoint_disabled"},
-	{cause: registry.ErrUnpublished, kind: KindUnavailable, code: "change_unconfirmed"},
+	{cause: registry.ErrUnpublished, kind: KindUnavailable, code: codeUnconfirmed},
 	{cause: registry.ErrOutboxFull, kind: KindUnavailable, code: CodeUnavailable},
 	{cause: replay.ErrFiltered, kind: KindConflict, code: CodeEventFiltered},
 	{cause: replay.ErrNotItsEvent, kind: KindConflict, code: CodeCannotResend},
 	{cause: replay.ErrContentTypeUnknown, kind: KindConflict, code: CodeCannotResend},
 	{cause: replay.ErrEventUnknown, kind: KindConflict, code: CodeCannotResend},
 	{cause: replay.ErrPayloadExpired, kind: KindGone, code: "payload_expired"},
+	{cause: replay.ErrPayloadErased, kind: KindGone, code: CodePayloadErased},
+	{cause: replay.ErrCancelled, kind: KindConflict, code: CodeEventCancelled},
+	{cause: registry.ErrTooManyCancellations, kind: KindConflict, code: "cancellation_limit_reached"},
+	{cause: registry.ErrTooManyErasures, kind: KindConflict, code: "erasure_limit_reached"},
+	{cause: store.ErrTooManyBroadcasts, kind: KindConflict, code: "broadcast_limit_reached"},
 	{cause: replay.ErrBroker, kind: KindUnavailable, code: CodeUnavailable},
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -49,11 +50,13 @@ type StoredEvent struct {
 	RecordedAt     time.Time `json:"recorded_at" doc:"What replays go by: its record's timestamp or, if that was absent, ahead or long past, when it was read."`
 	Endpoint       string    `json:"endpoint,omitempty" doc:"The only endpoint that it was for."`
 	ContentType    string    `json:"content_type"`
-	PayloadExpired bool      `json:"payload_expired"`
+	PayloadExpired bool      `json:"payload_expired" doc:"The payload is gone, by its age or because it was erased."`
+	PayloadErased  bool      `json:"payload_erased"`
+	Cancelled      bool      `json:"cancelled" doc:"The operator has cancelled it, so it is sent no more."`
 	Tags           []string  `json:"tags" nullable:"false"`
 	Channels       []string  `json:"channels" nullable:"false"`
 
-	Routing       model.Routing `json:"routing,omitempty" enum:"pending,routed,unmatched,filtered,early,unusable" doc:"Whether it has deliveries, and if not, why. Not in lists."`
+	Routing       model.Routing `json:"routing,omitempty" enum:"pending,routed,unmatched,filtered,early,cancelled,unusable" doc:"Whether it has deliveries, and if not, why. Not in lists."`
 	RoutingReason model.Reason  `json:"routing_reason,omitempty" doc:"endpoint_disabled, or the reason in its dead letter."`
 }
 
@@ -73,6 +76,30 @@ func showEvent(e *history.Event, body []byte) StoredEvent {
 	}
 }
 
+// showEvents shows as many events as there are contents.
+func showEvents(
+	ctx context.Context, c *call, t history.Tenant, events []history.Event, contents []event.Content,
+) ([]StoredEvent, error) {
+	shown := make([]StoredEvent, len(contents))
+	var gone []string
+	for i := range contents {
+		shown[i] = showEvent(&events[i], contents[i].Body())
+		if shown[i].PayloadExpired {
+			gone = append(gone, events[i].ID)
+		}
+	}
+	erased, err := t.Erased(ctx, gone...)
+	if err != nil || len(shown) == 0 {
+		return shown, err
+	}
+	rules, err := c.Registry.Cancellations(ctx)
+	for i := range shown {
+		rule := rules.Match(events[i].Sendable())
+		shown[i].Cancelled, shown[i].PayloadErased = rule != nil && !rule.Erases, slices.Contains(erased, shown[i].ID)
+	}
+	return shown, err
+}
+
 const jsonType = "application/json"
 
 // Get returns an event with its payload.
@@ -90,8 +117,15 @@ func (s Events) Get(ctx context.Context, by auth.Caller, id string) (StoredEvent
 		if err != nil {
 			return none, err
 		}
-		shown := showEvent(&e, contents[0].Body())
+		page, err := showEvents(ctx, c, t, []history.Event{e}, contents)
+		if err != nil {
+			return none, err
+		}
+		shown := page[0]
 		shown.Routing, shown.RoutingReason = routing.Result, routing.Reason
+		if shown.Routing == model.RoutingPending && (shown.Cancelled || shown.PayloadErased) {
+			shown.Routing = model.RoutingCancelled
+		}
 		return shown, c.audit(ctx, c.tenant, e.ID, "")
 	})
 }
@@ -104,8 +138,8 @@ type EventQuery struct {
 	Tag           string `query:"tag"`
 	CreatedAfter  string `query:"created_after" doc:"Of created_at, this very time included. RFC 3339, a date or a Unix time."`
 	CreatedBefore string `query:"created_before"`
-	Delivered     string `query:"delivered" doc:"false: with a delivery that is pending or failed. true: with all delivered."`
-	Order         string `query:"order" doc:"desc by created_at (the default), or asc for a feed in the order recorded, which always has a next_cursor."`
+	Delivered     string `query:"delivered" choices:"true,false" doc:"false: with a delivery that is pending or failed. true: with all delivered."`
+	Order         string `query:"order" choices:"desc,asc" doc:"desc by created_at (the default), or asc for a feed in the order recorded, which always has a next_cursor."`
 }
 
 // List returns a tenant's events with their payloads, either newest first or as a feed.
@@ -119,6 +153,11 @@ func (s Events) List(ctx context.Context, by auth.Caller, q EventQuery) (Page[St
 		if err != nil {
 			return page, err
 		}
+		if keyword(q.Order) == "asc" {
+			if filter.Without, err = c.Registry.Cancellations(ctx); err != nil {
+				return page, err
+			}
+		}
 		found, err := find(ctx, t, filter)
 		if err != nil {
 			return page, err
@@ -127,14 +166,11 @@ func (s Events) List(ctx context.Context, by auth.Caller, q EventQuery) (Page[St
 		if err != nil {
 			return page, err
 		}
-		page = Page[StoredEvent]{make([]StoredEvent, len(contents)), found.cursorAfter(len(contents))}
-		ids := make([]string, len(contents))
-		for i := range contents {
-			page.Data[i], ids[i] = showEvent(&found.events[i], contents[i].Body()), found.events[i].ID
+		page.NextCursor = found.cursorAfter(len(contents))
+		if page.Data, err = showEvents(ctx, c, t, found.events, contents); err != nil || len(contents) == 0 {
+			return page, err
 		}
-		if len(ids) == 0 {
-			return page, nil
-		}
+		ids := showAll(page.Data, func(e *StoredEvent) string { return e.ID })
 		return page, c.audit(ctx, c.tenant, "", strings.Join(ids, " "))
 	})
 }
@@ -229,9 +265,13 @@ func (q EventQuery) nextInFeed(ctx context.Context, t history.Tenant, f history.
 
 func tenantHistory(ctx context.Context, c *call, tenant string) (history.Tenant, error) {
 	if tenant == "" {
-		return history.Tenant{}, Invalid("tenant_required", TenantField, "is required, since each tenant has its own event ids")
+		return history.Tenant{}, errEventsNeedTenant()
 	}
 	return c.History.Tenant(ctx, c.Store.DataKeys, tenant)
+}
+
+func errEventsNeedTenant() error {
+	return Invalid("tenant_required", TenantField, "is required, since each tenant has its own event ids")
 }
 
 func findEvent(ctx context.Context, c *call, tenant, id string) (history.Tenant, history.Event, error) {
@@ -264,8 +304,11 @@ func loadContents(
 // loadContent loads the payload of one event, and fails if that has expired.
 func loadContent(ctx context.Context, c *call, t history.Tenant, e history.Event) (event.Content, error) {
 	contents, err := loadContents(ctx, c, t, []history.Event{e}, 1)
-	if err != nil || contents[0].Envelope == nil {
-		return event.Content{}, cmp.Or(err, replay.ErrPayloadExpired)
+	if err != nil {
+		return event.Content{}, err
+	}
+	if contents[0].Envelope == nil {
+		return event.Content{}, replay.WhyNoPayload(ctx, t, e.ID)
 	}
 	return contents[0], nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"hooklane/controlplane/auth"
 	"hooklane/controlplane/history"
+	"hooklane/controlplane/registry"
 	"hooklane/controlplane/store"
 	"hooklane/internal/contract"
 	"hooklane/internal/model"
@@ -24,7 +25,7 @@ type Delivery struct {
 	EventType     string               `json:"event_type"`
 	EndpointID    string               `json:"endpoint_id"`
 	CreatedAt     time.Time            `json:"created_at" doc:"Its event's record timestamp or, if that is not within the minute before, when it was first attempted or parked."`
-	Status        model.DeliveryStatus `json:"status" enum:"pending,delivered,failed"`
+	Status        model.DeliveryStatus `json:"status" enum:"pending,delivered,failed,cancelled"`
 	FailureReason *model.Reason        `json:"failure_reason"`
 	AttemptCount  int64                `json:"attempt_count"`
 	NextAttemptAt *time.Time           `json:"next_attempt_at" doc:"An estimate; null if it is not pending, or its endpoint is paused."`
@@ -43,7 +44,7 @@ func showDelivery(d *history.Delivery) Delivery {
 type HistoryQuery struct {
 	ID string `path:"id"`
 	PageQuery
-	Status string `query:"status" doc:"Of attempts: succeeded or failed. Of deliveries: pending, delivered or failed."`
+	Status string `query:"status" choices:"succeeded,failed,pending,delivered,cancelled" doc:"Of attempts: succeeded or failed. Of deliveries: pending, delivered, failed or cancelled."`
 	Since  string `query:"since" doc:"RFC 3339, a date or a Unix time."`
 	Until  string `query:"until" doc:"The same; rows of this very time are left out."`
 }
@@ -55,7 +56,8 @@ func (q HistoryQuery) forAttempts() (history.AttemptStatus, model.Span, error) {
 }
 
 func (q HistoryQuery) forDeliveries() (model.DeliveryStatus, model.Span, error) {
-	status, badStatus := choice("status", q.Status, model.DeliveryPending, model.DeliveryDelivered, model.DeliveryFailed)
+	status, badStatus := choice("status", q.Status,
+		model.DeliveryPending, model.DeliveryDelivered, model.DeliveryFailed, model.DeliveryCancelled)
 	span, err := q.span(timeBound{"since", q.Since}, timeBound{"until", q.Until})
 	return status, span, cmp.Or(badStatus, err)
 }
@@ -139,6 +141,7 @@ type AttemptBody struct {
 	Base64    []byte          `json:"body_base64,omitempty" doc:"In place of body, if it is not."`
 	AttemptID string          `json:"attempt_id"`
 	BatchID   *string         `json:"batch_id" doc:"Set if the request was a batch. The body is then only this event's entry in it."`
+	Request   *SentRequest    `json:"request,omitempty" doc:"Absent for a queue, and once the endpoint is deleted."`
 }
 
 // AttemptBody returns the bytes that an attempt sent.
@@ -153,12 +156,16 @@ func (s History) AttemptBody(ctx context.Context, by auth.Caller, eventID, attem
 		if err != nil || len(found.Rows) == 0 {
 			return none, cmp.Or[error](err, notFound("the event has no such attempt"))
 		}
-		body, err := rebuildBody(ctx, c, t, &found.Rows[0])
+		to, err := c.Registry.Endpoint(ctx, by.Scope(), found.Rows[0].Endpoint)
+		if err != nil && !errors.Is(err, store.ErrNotFound) { // a deleted endpoint keeps its history
+			return none, err
+		}
+		body, err := rebuildBody(ctx, c, t, &found.Rows[0], &to)
 		if err != nil {
 			return none, err
 		}
-		_, batchID := contract.CutBatch(found.Rows[0].Recipe)
-		shown := AttemptBody{AttemptID: attemptID, BatchID: orNull(batchID)}
+		a := showAttempt(&found.Rows[0])
+		shown := AttemptBody{AttemptID: attemptID, BatchID: a.BatchID, Request: showEndpoint(&to).RequestOf(a)}
 		shown.Body, shown.Base64 = SplitBody(body)
 		return shown, c.audit(ctx, c.tenant, eventID, "")
 	})
@@ -166,7 +173,7 @@ func (s History) AttemptBody(ctx context.Context, by auth.Caller, eventID, attem
 
 // rebuildBody makes an attempt's body again from its event, since the history holds each payload only once.
 // The attempt's checksum proves that the result is what was sent.
-func rebuildBody(ctx context.Context, c *call, t history.Tenant, a *history.Attempt) ([]byte, error) {
+func rebuildBody(ctx context.Context, c *call, t history.Tenant, a *history.Attempt, to *registry.Endpoint) ([]byte, error) {
 	if a.Checksum == 0 {
 		return nil, bodyUnknown("this attempt sent nothing, or was made by a release that kept no record of its body")
 	}
@@ -184,10 +191,6 @@ func rebuildBody(ctx context.Context, c *call, t history.Tenant, a *history.Atte
 	}
 	types, err := c.Registry.Catalog(ctx)
 	if err != nil {
-		return nil, err
-	}
-	to, err := c.Registry.Endpoint(ctx, c.caller.Scope(), a.Endpoint)
-	if err != nil && !errors.Is(err, store.ErrNotFound) { // a deleted endpoint keeps its history
 		return nil, err
 	}
 	sent := model.Delivery{

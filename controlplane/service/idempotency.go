@@ -8,10 +8,12 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"time"
 
 	"hooklane/controlplane/auth"
 	"hooklane/controlplane/store"
 	"hooklane/internal/model"
+	"hooklane/internal/task"
 )
 
 // IdempotencyField is the name under which a caller gives an idempotency key.
@@ -30,6 +32,8 @@ type Idempotency struct {
 	Request []string
 	// Status is the HTTP status of a success. It is stored with the result, for replicas of an older release.
 	Status int
+	// Waits has a repeat wait for a first call that is still running, where it would be refused.
+	Waits bool
 
 	// Replayed is set by the service if the result is that of an earlier call.
 	Replayed bool
@@ -74,7 +78,7 @@ func idempotently[Out any](
 		Tenant:  c.tenant,
 		Request: model.DeriveID("", append([]string{i.Key}, i.Request...)...), // the key salts any secret in the request
 	}
-	stored, err := c.Store.Idempotency.Begin(ctx, keyed)
+	stored, err := i.begin(ctx, c, keyed)
 	if err != nil {
 		return out, err
 	}
@@ -94,6 +98,17 @@ func idempotently[Out any](
 		c.Logger.Warn("cannot store the answer to a call with an idempotency key", "error", err)
 	}
 	return out, err
+}
+
+// begin is not cut short by a caller that hangs up, since that could leave the key claimed by nobody.
+func (i *Idempotency) begin(ctx context.Context, c *call, keyed store.Call) (*store.Response, error) {
+	const pollInterval, longestCall = 100 * time.Millisecond, 30 * time.Second
+	for end := time.Now().Add(longestCall); ; {
+		stored, err := c.Store.Idempotency.Begin(context.WithoutCancel(ctx), keyed)
+		if !i.Waits || !errors.Is(err, store.ErrCallRunning) || time.Now().After(end) || task.Sleep(ctx, pollInterval) != nil {
+			return stored, err
+		}
+	}
 }
 
 // keySpaceOf keeps an operator key from being answered with a result that was meant for a key that sees more.

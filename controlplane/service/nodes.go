@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -15,6 +16,7 @@ import (
 
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 const (
@@ -130,4 +132,36 @@ func (t *nodeTable) list(now time.Time) []nodeReport {
 	maps.DeleteFunc(t.nodes, func(_ string, s nodeReport) bool { return now.Sub(s.seen) > forgetAfter })
 	byName := slices.SortedFunc(maps.Values(t.nodes), func(a, b nodeReport) int { return cmp.Compare(a.Name, b.Name) })
 	return slices.DeleteFunc(byName, func(s nodeReport) bool { return s.Leaving })
+}
+
+// lag returns how many events and deliveries the nodes have yet to read, as they last said.
+func (t *nodeTable) lag(now time.Time) (records int64) {
+	for _, n := range t.list(now) {
+		if !n.silent(now) {
+			records += n.IntakeLag + n.SendingLag
+		}
+	}
+	return records
+}
+
+// awaitNodes returns once every node that may send has put a revision of a cancellation in force. A node that starts
+// later reads it before it sends. One that has died counts until it is silent. what names the change, for an error.
+func (s *core) awaitNodes(ctx context.Context, revision int64, what string) error {
+	const pollInterval = 20 * time.Millisecond
+	ctx, cancel := context.WithTimeout(ctx, silentAfter+time.Second)
+	defer cancel()
+	problem := "the nodes' reports cannot be read"
+	for err := s.nodes.loadRecent(ctx, s.Stream, s.Names.Replies); err == nil; err = task.Sleep(ctx, pollInterval) {
+		now := time.Now()
+		nodes := s.nodes.list(now)
+		i := slices.IndexFunc(nodes, func(n nodeReport) bool {
+			starting := n.Problem != "" && len(n.Partitions) == 0
+			return n.Cancelled < revision && !n.silent(now) && !starting
+		})
+		if i < 0 {
+			return nil
+		}
+		problem = fmt.Sprintf("node %s (release %s) has not confirmed it", nodes[i].Name, nodes[i].Release)
+	}
+	return NewError(KindUnavailable, codeUnconfirmed, what+" is saved, but "+problem+", so it may not hold everywhere yet")
 }

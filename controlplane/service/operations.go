@@ -2,7 +2,8 @@ package service
 
 import (
 	"fmt"
-	"slices"
+
+	"github.com/dustin/go-humanize/english"
 
 	"hooklane/controlplane/auth"
 )
@@ -70,9 +71,15 @@ const (
 // The other operations only read, or have the same effect when they are repeated.
 func (op Operation) StoresResult() bool { return op.traits&storesResult != 0 }
 
-// Roles returns the roles of the operator keys that may do the operation.
-func (op Operation) Roles() []auth.Role {
-	return slices.DeleteFunc(auth.Roles(), func(role auth.Role) bool { return !op.roles.has(role) })
+// RoleNames lists the roles of the operator keys that may do the operation, as "admin, backend or support".
+func (op Operation) RoleNames() string {
+	var names []string
+	for _, role := range auth.Roles() {
+		if op.roles.has(role) {
+			names = append(names, string(role))
+		}
+	}
+	return english.WordSeries(names, "or")
 }
 
 // Allows reports whether a caller may do the operation, so that a page can leave out what would be refused.
@@ -88,7 +95,7 @@ func (op Operation) authorize(by auth.Caller) error {
 	case !by.IsOperator():
 		return forbidden("these credentials lack the scope " + string(op.Permission))
 	case !op.roles.has(by.Role()):
-		return forbidden(fmt.Sprintf("a key with the role %s may not make this call, which is for %s", by.Role(), op.Roles()))
+		return forbidden(fmt.Sprintf("a key with the role %s may not make this call, which is for %s", by.Role(), op.RoleNames()))
 	case op.traits&clusterWide != 0 && by.TenantPrefix() != "":
 		return forbidden("this call concerns every tenant, and the key has a tenant_prefix")
 	case op.traits&tenantByTenant != 0 && !namesTenant && by.Role() != auth.RoleAdmin:
@@ -131,6 +138,8 @@ var (
 	OpPublishEvents = Operation{"publishEvents", auth.Publish, backend | publisher, 0}
 	OpListEvents    = Operation{"listEvents", auth.Read, staff, usesHistory}
 	OpGetEvent      = Operation{"getEvent", auth.Read, staff, usesHistory}
+	OpSearchEvents  = Operation{"searchEvents", noTenant, staff, usesHistory}
+	OpErasePayload  = Operation{"erasePayload", noTenant, backend, changes}
 	OpDryRun        = Operation{"dryRun", auth.Read, staff, reads}
 
 	OpListEventTypes         = Operation{"listEventTypes", auth.Read, staff, reads}
@@ -156,12 +165,27 @@ var (
 	OpRetryDelivery  = Operation{"retryDelivery", auth.Retry, staff, changes | usesHistory}
 	OpReplayEndpoint = Operation{"replayEndpoint", auth.Retry, staff, changes | usesHistory}
 	OpReplayAll      = Operation{"replayAll", noTenant, staff, changes | usesHistory | tenantByTenant}
+	OpListReplays    = Operation{"listReplays", auth.Read, staff, reads}
 	OpGetReplay      = Operation{"getReplay", auth.Read, staff, reads}
 	OpCancelReplay   = Operation{"cancelReplay", auth.Retry, staff, changes}
 
-	OpListDeadLetters  = Operation{"listDeadLetters", noTenant, staff, reads}
-	OpGetDeadLetter    = Operation{"getDeadLetter", noTenant, staff, reads}
-	OpResendDeadLetter = Operation{"resendDeadLetter", noTenant, staff, changes}
+	OpCreateCancellation = Operation{"createCancellation", noTenant, backend, changes | tenantByTenant}
+	OpListCancellations  = Operation{"listCancellations", noTenant, staff, reads}
+	OpGetCancellation    = Operation{"getCancellation", noTenant, staff, reads}
+	OpUndoCancellation   = Operation{"undoCancellation", noTenant, backend, changes | tenantByTenant}
+
+	OpCreateBroadcast = Operation{"createBroadcast", noTenant, backend | publisher, changes}
+	OpListBroadcasts  = Operation{"listBroadcasts", noTenant, staff | publisher, reads}
+	OpGetBroadcast    = Operation{"getBroadcast", noTenant, staff | publisher, reads}
+	OpCancelBroadcast = Operation{"cancelBroadcast", noTenant, backend | publisher, storesResult}
+
+	OpListDeadLetters    = Operation{"listDeadLetters", noTenant, staff, reads}
+	OpGetDeadLetter      = Operation{"getDeadLetter", noTenant, staff, reads}
+	OpResendDeadLetter   = Operation{"resendDeadLetter", noTenant, staff, changes}
+	OpDismissDeadLetter  = Operation{"dismissDeadLetter", noTenant, staff, storesResult}
+	OpEraseDeadLetter    = Operation{"eraseDeadLetter", noTenant, backend, storesResult}
+	OpResendDeadLetters  = Operation{"resendDeadLetters", noTenant, staff, changes | tenantByTenant}
+	OpDismissDeadLetters = Operation{"dismissDeadLetters", noTenant, staff, storesResult | tenantByTenant}
 
 	OpListTenants  = Operation{"listTenants", noTenant, staff | viewer, reads}
 	OpGetTenant    = Operation{"getTenant", auth.Read, staff, reads}

@@ -68,7 +68,7 @@ func decodeCursor[P position](cursor string) (at P, _ error) {
 		*at, err = strconv.ParseInt(cursor, 10, 64)
 		valid = *at > 0
 	case *string:
-		*at, err = model.ParseTenant(string(text))
+		*at, err = model.ParseStoredTenant(string(text))
 	case *model.Place:
 		micros, id, found := strings.Cut(string(text), " ")
 		at.At, err = strconv.ParseInt(micros, 10, 64)

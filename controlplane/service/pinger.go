@@ -114,6 +114,9 @@ func sendPing(ctx context.Context, c *call, to *registry.Endpoint, eventType str
 		return nil, err
 	}
 	e := &event.Event{Tenant: to.Tenant, ID: model.NewID(model.EventPrefix, time.Now()), Type: eventType}
+	if eventType != pingType { // an example looks like a real event in all else, and the id is signed
+		e.ID = model.NewID(model.TestEventPrefix, time.Now())
+	}
 	result := make(chan model.Outcome, 1)
 	done, err := c.pinger.expect(e, result)
 	if err != nil {

@@ -128,15 +128,9 @@ func (p Publication) begin(ctx context.Context, c *call) (done func(), err error
 func (p Publication) record(
 	ctx context.Context, c *call, schemas *schemaCheck, value []byte, index string,
 ) (record stream.Record, accepted AcceptedEvent, _ error) {
-	e, err := event.Parse(value, c.MaxEventBytes)
-	if err == nil {
-		_, err = e.Tags()
-	}
-	if err == nil {
-		err = schemas.validate(ctx, c, &e)
-	}
+	e, err := parseEvent(ctx, c, schemas, value)
 	if err != nil {
-		return record, accepted, eventError(err)
+		return record, accepted, err
 	}
 	tenant, err := c.chooseTenant(e.Tenant)
 	if err != nil {
@@ -158,6 +152,21 @@ func (p Publication) record(
 	}
 	record.Headers = []stream.Header{{Key: event.HeaderID, Value: []byte(accepted.ID)}}
 	return record, accepted, nil
+}
+
+// parseEvent checks all of an event but its tenant.
+func parseEvent(ctx context.Context, c *call, schemas *schemaCheck, value []byte) (e event.Event, err error) {
+	e, err = event.Parse(value, c.MaxEventBytes)
+	if err == nil {
+		_, err = e.Tags()
+	}
+	if err == nil {
+		err = schemas.validate(ctx, c, &e)
+	}
+	if err != nil {
+		return e, eventError(err)
+	}
+	return e, nil
 }
 
 func (p Publication) produce(ctx context.Context, c *call, records []stream.Record) error {

@@ -18,42 +18,50 @@ type Replays subject
 
 // ReplayOptions selects what a replay sends.
 type ReplayOptions struct {
-	From           Optional[Instant] `json:"from" doc:"By record timestamp, or by when a delivery began. RFC 3339, a date or a Unix time."`
-	To             Optional[Instant] `json:"to,omitzero" doc:"Left out of the window. By default, and at most, now."`
-	OnlyFailed     Optional[bool]    `json:"only_failed,omitzero" doc:"True by default: sends what has failed, and brings forward what is pending. False also sends what is delivered."`
-	IncludeMissing Optional[bool]    `json:"include_missing,omitzero" doc:"Also sends matching events that got no delivery. True by default, unless error is given."`
-	Error          string            `json:"error,omitempty" doc:"Only deliveries whose last attempt had this error, such as dns."`
+	From           Optional[Instant]  `json:"from" doc:"By record timestamp, or by when a delivery began. RFC 3339, a date or a Unix time."`
+	To             Optional[Instant]  `json:"to,omitzero" doc:"Left out of the window. By default, and at most, now."`
+	OnlyFailed     Optional[bool]     `json:"only_failed,omitzero" doc:"True by default: sends what has failed, and brings forward what is pending. False also sends what is delivered."`
+	IncludeMissing Optional[bool]     `json:"include_missing,omitzero" doc:"Also sends matching events that got no delivery. True by default, unless error is given."`
+	Types          Optional[[]string] `json:"types,omitzero" minItems:"1" maxItems:"256" doc:"Only these event types, or patterns such as order.*."`
+	Error          string             `json:"error,omitempty" choices:"timeout,dns,tls,refused,reset,blocked,protocol,unfit,render,filter" doc:"Only deliveries whose last attempt had this error, such as dns."`
 }
 
 // ReplayJob is a replay and its progress.
 type ReplayJob struct {
-	ID         string             `json:"id"`
-	Tenant     *string            `json:"tenant"`
-	EndpointID *string            `json:"endpoint_id" doc:"Null in a replay across endpoints."`
-	Status     store.ReplayStatus `json:"status" enum:"running,completed,cancelled,failed" doc:"Completed means that all is handed to the endpoint's lane."`
-	Message    *string            `json:"message" doc:"Why it waits, or has failed."`
+	ID         string          `json:"id"`
+	Tenant     *string         `json:"tenant"`
+	EndpointID *string         `json:"endpoint_id" doc:"Null in a replay across endpoints."`
+	Status     store.JobStatus `json:"status" enum:"running,completed,cancelled,failed" doc:"Completed means that all is handed to the endpoint's lane."`
+	Message    *string         `json:"message" doc:"Why it waits, or has failed."`
 
 	From           time.Time    `json:"from"`
 	To             time.Time    `json:"to"`
 	OnlyFailed     bool         `json:"only_failed"`
 	IncludeMissing bool         `json:"include_missing"`
 	Error          *model.Fault `json:"error"`
+	Types          []string     `json:"types"`
+	Undoes         *string      `json:"undoes" doc:"The cancellation whose deliveries it sends, if undoing that has started it."`
 
-	Progress   float64    `json:"progress" doc:"From 0 to 1: of the window, or across endpoints, of those found so far."`
+	Progress   float64    `json:"progress" doc:"From 0 to 1: of total, or across endpoints, of those found so far. It is 0 until there is a total."`
+	Total      *int64     `json:"total" doc:"The events to send. Null while they are being counted, and across endpoints."`
 	Scanned    int64      `json:"scanned"`
 	Sent       int64      `json:"sent" doc:"Deliveries that were started anew or brought forward. Those that the lane delivered first are not counted."`
 	Expired    int64      `json:"expired" doc:"Events that could not be sent, since the history no longer has their payloads."`
+	Cancelled  int64      `json:"cancelled" doc:"Events that were left out, since the operator has cancelled or erased them."`
+	Queued     *int64     `json:"queued,omitempty" doc:"At most this many of those sent still wait for their first attempt, even after a cancel. Not in lists, nor across endpoints."`
 	CreatedAt  time.Time  `json:"created_at"`
 	FinishedAt *time.Time `json:"finished_at"`
 }
 
 func showReplay(job *store.Replay) ReplayJob {
+	progress := replay.ProgressOf(job)
 	return ReplayJob{
 		ID: job.ID, Tenant: orNull(job.Scope.Tenant()), EndpointID: orNull(job.Endpoint),
 		Status: job.Status, Message: orNull(job.Message),
 		From: job.From.Time(), To: job.To.Time(),
 		OnlyFailed: job.OnlyFailed, IncludeMissing: job.IncludeMissing, Error: orNull(job.Fault),
-		Progress: replay.Progress(job), Scanned: job.Scanned, Sent: job.Sent, Expired: job.Expired,
+		Types: job.Types, Undoes: orNull(job.Undoes), Progress: progress.Share, Total: progress.Total,
+		Scanned: job.Scanned, Sent: job.Sent, Expired: job.Expired, Cancelled: job.Cancelled,
 		CreatedAt: job.Created.Time(), FinishedAt: timeOrNull(job.Finished),
 	}
 }
@@ -64,8 +72,9 @@ func (o ReplayOptions) request() (store.ReplayRequest, error) {
 	fault, badFault := choice("error", o.Error,
 		model.FaultTimeout, model.FaultDNS, model.FaultTLS, model.FaultRefused, model.FaultReset,
 		model.FaultBlocked, model.FaultProtocol, model.FaultUnfit, model.FaultRender, model.FaultFilter)
-	r := store.ReplayRequest{From: from, To: to, Fault: fault}
-	if err := cmp.Or(badFrom, badTo, badFault); err != nil {
+	types, badTypes := parseTypes("types", o.Types.Value)
+	r := store.ReplayRequest{From: from, To: to, Fault: fault, Types: types}
+	if err := cmp.Or(badFrom, badTo, badFault, badTypes); err != nil {
 		return r, err
 	}
 	if end := model.MillisOf(time.Now()) + 1; !o.To.HasValue() || r.To > end {
@@ -114,7 +123,46 @@ func (s Replays) StartAll(ctx context.Context, by auth.Caller, o ReplayOptions) 
 func (s Replays) Get(ctx context.Context, by auth.Caller, id string) (ReplayJob, error) {
 	return run(ctx, s.core, by, OpGetReplay, nil, func(ctx context.Context, c *call) (ReplayJob, error) {
 		job, err := c.Store.Replays.Get(ctx, by.Scope(), id)
-		return showReplay(&job), err
+		return showWithQueued(ctx, c, &job), err
+	})
+}
+
+// showWithQueued leaves the count out if the history cannot tell it.
+func showWithQueued(ctx context.Context, c *call, job *store.Replay) ReplayJob {
+	shown := showReplay(job)
+	if job.Endpoint == "" || c.History == nil {
+		return shown
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if queued, err := c.Replays.Queued(ctx, job); err == nil {
+		shown.Queued = &queued
+	}
+	return shown
+}
+
+// ReplayQuery selects replays.
+type ReplayQuery struct {
+	PageQuery
+	Endpoint string `query:"endpoint" doc:"With it, the endpoint's parts of replays across endpoints are listed too."`
+	Status   string `query:"status" choices:"running,completed,cancelled,failed"`
+}
+
+// List returns the replays of the last 30 days, newest first.
+func (s Replays) List(ctx context.Context, by auth.Caller, q ReplayQuery) (Page[ReplayJob], error) {
+	return run(ctx, s.core, by, OpListReplays, q, func(ctx context.Context, c *call) (Page[ReplayJob], error) {
+		f := store.ReplayFilter{Scope: by.Scope()}
+		var badStatus, badEndpoint error
+		f.Status, badStatus = choice("status", q.Status, store.JobRunning, store.JobCompleted, store.JobCancelled, store.JobFailed)
+		if q.Endpoint != "" {
+			f.Endpoint, badEndpoint = c.Registry.OwnedID(ctx, by.Scope(), strings.TrimSpace(q.Endpoint))
+		}
+		span, badCursor := q.span(timeBound{}, timeBound{})
+		if err := cmp.Or(badStatus, badEndpoint, badCursor); err != nil {
+			return Page[ReplayJob]{}, err
+		}
+		found, err := c.Store.Replays.List(ctx, f, span)
+		return showPage(found, showReplay), err
 	})
 }
 
@@ -122,52 +170,6 @@ func (s Replays) Get(ctx context.Context, by auth.Caller, id string) (ReplayJob,
 func (s Replays) Cancel(ctx context.Context, by auth.Caller, id string) (ReplayJob, error) {
 	return run(ctx, s.core, by, OpCancelReplay, nil, func(ctx context.Context, c *call) (ReplayJob, error) {
 		job, err := c.Store.Replays.Cancel(ctx, by.Scope(), id)
-		return showReplay(&job), err
+		return showWithQueued(ctx, c, &job), err
 	})
-}
-
-// ResendOptions names the endpoint of a resend.
-type ResendOptions struct {
-	Endpoint string `json:"endpoint" minLength:"1" doc:"Any endpoint of the event's tenant, unless the event names another."`
-}
-
-// AcceptedDelivery names a delivery that is on its way again.
-type AcceptedDelivery struct {
-	ID         string `json:"id" doc:"Of the delivery."`
-	EventID    string `json:"event_id"`
-	EndpointID string `json:"endpoint_id"`
-}
-
-// ResendEvent sends an event to an endpoint again.
-func (s Replays) ResendEvent(ctx context.Context, by auth.Caller, eventID string, o ResendOptions) (AcceptedDelivery, error) {
-	return run(ctx, s.core, by, OpResendEvent, o, func(ctx context.Context, c *call) (AcceptedDelivery, error) {
-		return resend(ctx, c, eventID, strings.TrimSpace(o.Endpoint))
-	})
-}
-
-// RetryDelivery sends a delivery again now.
-func (s Replays) RetryDelivery(ctx context.Context, by auth.Caller, id string) (AcceptedDelivery, error) {
-	return run(ctx, s.core, by, OpRetryDelivery, nil, func(ctx context.Context, c *call) (AcceptedDelivery, error) {
-		d, err := findDelivery(ctx, c, id)
-		if err != nil {
-			return AcceptedDelivery{}, err
-		}
-		return resend(ctx, c, d.EventID, d.Endpoint)
-	})
-}
-
-func resend(ctx context.Context, c *call, eventID, endpointID string) (none AcceptedDelivery, _ error) {
-	to, err := c.Registry.Endpoint(ctx, c.caller.Scope(), endpointID)
-	if err != nil {
-		return none, err
-	}
-	t, e, err := findEvent(ctx, c, to.Tenant, eventID)
-	if err := cmp.Or(err, checkCollects(&to)); err != nil {
-		return none, err
-	}
-	if err := c.audit(ctx, to.Tenant, e.ID, to.ID); err != nil {
-		return none, err
-	}
-	accepted := AcceptedDelivery{ID: model.DeliveryID(to.Tenant, e.ID, to.ID), EventID: e.ID, EndpointID: to.ID}
-	return accepted, c.Replays.Resend(ctx, t, e, &to)
 }

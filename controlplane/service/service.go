@@ -15,6 +15,7 @@ import (
 	"hooklane/controlplane/replay"
 	"hooklane/controlplane/store"
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 	"hooklane/resolver"
 )
 
@@ -29,23 +30,24 @@ const (
 
 // Config holds what New needs. The topics must exist.
 type Config struct {
-	Registry      *registry.Registry
-	Store         *store.Store
-	Stream        stream.Stream
-	Names         stream.Names
-	History       *history.History // nil: the operations that need it are refused
-	Replays       *replay.Service  // needed without History too, to resend dead letters
-	Guard         *resolver.Guard  // nil: the default rules
-	AllowHTTP     bool
-	EgressIPs     []netip.Addr // shown until a list is published
-	PortalLink    LinkMaker
-	Limits        Limits
-	MaxCalls      int    // that all tenants together may have open; zero: 4,096
-	MaxEventBytes int    // zero: 1 MiB
-	CarryTraces   bool   // write a request's traceparent beside its events
-	Platform      string // the platform's name, for the AsyncAPI document
-	Metrics       *metrics.Set
-	Logger        *slog.Logger
+	Registry       *registry.Registry
+	Store          *store.Store
+	Stream         stream.Stream
+	Names          stream.Names
+	History        *history.History // nil: the operations that need it are refused
+	Replays        *replay.Service  // needed without History too, to resend dead letters
+	Guard          *resolver.Guard  // nil: the default rules
+	AllowHTTP      bool
+	EgressIPs      []netip.Addr // shown until a list is published
+	PortalLink     LinkMaker
+	Limits         Limits
+	MaxCalls       int    // that all tenants together may have open; zero: 4,096
+	MaxEventBytes  int    // zero: 1 MiB
+	CarryTraces    bool   // write a request's traceparent beside its events
+	Platform       string // the platform's name, for the AsyncAPI document
+	OperatorTenant string // gets the notices, and no broadcasts
+	Metrics        *metrics.Set
+	Logger         *slog.Logger
 
 	// DefaultCeiling returns the max_concurrency_ceiling of a tenant that was granted none. It is
 	// asked each time, since it follows the nodes' --max-concurrency. Nil: 50.
@@ -54,18 +56,20 @@ type Config struct {
 
 // Service is the control plane's use cases, by subject. Pings are answered only while Run runs.
 type Service struct {
-	Endpoints    Endpoints
-	Events       Events
-	EventTypes   EventTypes
-	History      History
-	Replays      Replays
-	DeadLetters  DeadLetters
-	Tenants      Tenants
-	Keys         Keys
-	OperatorKeys OperatorKeys
-	AuditLog     AuditLog
-	Operator     Operator
-	EgressIPs    EgressIPs
+	Endpoints     Endpoints
+	Events        Events
+	EventTypes    EventTypes
+	History       History
+	Replays       Replays
+	Cancellations Cancellations
+	Broadcasts    Broadcasts
+	DeadLetters   DeadLetters
+	Tenants       Tenants
+	Keys          Keys
+	OperatorKeys  OperatorKeys
+	AuditLog      AuditLog
+	Operator      Operator
+	EgressIPs     EgressIPs
 
 	core *core
 }
@@ -84,6 +88,7 @@ type core struct {
 	pinger         *pinger
 	egress         egressCache
 	acceptedEvents *metrics.Counter
+	unindexedDead  *metrics.Gauge
 	historyWarning rate.Sometimes
 }
 
@@ -104,19 +109,23 @@ func New(ctx context.Context, cfg Config) (*Service, error) {
 		broker:         &broker{stream: cfg.Stream, topic: cfg.Names.Config},
 		nodes:          newNodeTable(cfg.Logger, cfg.Metrics),
 		acceptedEvents: cfg.Metrics.GetOrCreateCounter("hooklane_api_events_accepted_total"),
+		unindexedDead:  cfg.Metrics.GetOrCreateGauge("hooklane_api_dead_letters_unindexed", nil),
 	}
 	var err error
 	if c.pinger, err = newPinger(ctx, c); err != nil {
 		return nil, err
 	}
 	return &Service{
-		Endpoints{c}, Events{c}, EventTypes{c}, History{c}, Replays{c}, DeadLetters{c},
+		Endpoints{c}, Events{c}, EventTypes{c}, History{c}, Replays{c}, Cancellations{c}, Broadcasts{c}, DeadLetters{c},
 		Tenants{c}, Keys{c}, OperatorKeys{c}, AuditLog{c}, Operator{c}, EgressIPs{c}, c,
 	}, nil
 }
 
-// Run reads the results of pings and the nodes' reports until ctx ends, and then returns nil. Call it once.
-func (s *Service) Run(ctx context.Context) error { return s.core.pinger.run(ctx) }
+// Run reads the results of pings and the nodes' reports, indexes dead letters and
+// publishes broadcasts, until ctx ends. It then returns nil. Call it once.
+func (s *Service) Run(ctx context.Context) error {
+	return task.RunInLayers(ctx, []task.Func{s.core.pinger.run, s.core.runDeadIndex, s.core.runBroadcasts})
+}
 
 // Close releases the service. Run must have returned.
 func (s *Service) Close() error { return s.core.pinger.replies.Close() }

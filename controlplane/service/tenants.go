@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"hooklane/controlplane/auth"
+	"hooklane/controlplane/paging"
 	"hooklane/controlplane/registry"
 	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
@@ -135,7 +136,7 @@ func parseEmails(given []string) (emails []string, err error) {
 // Delete deletes a tenant with its endpoints and keys, and destroys the key to its payloads.
 func (s Tenants) Delete(ctx context.Context, by auth.Caller, id string) error {
 	return runDelete(ctx, s.core, by, OpDeleteTenant, func(ctx context.Context, c *call) error {
-		id, err := visibleTenant(c, id)
+		id, err := parseVisible(c, id, model.ParseStoredTenant)
 		if err != nil {
 			return err
 		}
@@ -144,8 +145,10 @@ func (s Tenants) Delete(ctx context.Context, by auth.Caller, id string) error {
 }
 
 // visibleTenant checks a tenant's id, and that the caller may see that tenant.
-func visibleTenant(c *call, id string) (string, error) {
-	id, err := model.ParseTenant(id)
+func visibleTenant(c *call, id string) (string, error) { return parseVisible(c, id, model.ParseTenant) }
+
+func parseVisible(c *call, id string, parse func(string) (string, error)) (string, error) {
+	id, err := parse(id)
 	if err != nil {
 		return "", Invalid("tenant_invalid", "id", err.Error())
 	}
@@ -170,24 +173,36 @@ type TenantSummary struct {
 type TenantQuery struct {
 	PageQuery
 	Prefix string `query:"prefix" doc:"Only ids that start with this. Letter case matters."`
+	Order  string `query:"order" choices:"id,failing" doc:"With failing, only the tenants with failing or disabled endpoints, the most failing first."`
 }
 
 // List returns tenants by id, with counts of their endpoints.
 func (s Tenants) List(ctx context.Context, by auth.Caller, q TenantQuery) (Page[TenantSummary], error) {
 	return run(ctx, s.core, by, OpListTenants, q, func(ctx context.Context, c *call) (Page[TenantSummary], error) {
-		prefix, err := model.ParseTenant(q.Prefix)
+		prefix, err := model.ParseStoredTenant(q.Prefix)
 		if err != nil && q.Prefix != "" {
 			return Page[TenantSummary]{}, Invalid(CodeInvalid, "prefix", err.Error())
 		}
-		after, err := decodeCursor[string](q.Cursor)
-		if err != nil {
-			return Page[TenantSummary]{}, err
+		order, err := choice("order", q.Order, "id", "failing")
+		scope := keyScope(by).Within(prefix)
+		switch {
+		case err != nil || scope.IsNone():
+			return Page[TenantSummary]{Data: []TenantSummary{}}, err
+		case order == "failing":
+			return listTenants(ctx, scope, q.PageQuery, c.Registry.TenantsInTrouble)
 		}
-		scope := tenancy.Prefixed(by.TenantPrefix()).Within(prefix) // a tenant that the call acts for does not narrow the list
-		if scope.IsNone() {
-			return Page[TenantSummary]{Data: []TenantSummary{}}, nil
-		}
-		found, err := c.Registry.Tenants(ctx, scope.Prefix(), after, q.rows())
-		return showPage(found, func(t *registry.TenantSummary) TenantSummary { return TenantSummary(*t) }), err
+		return listTenants(ctx, scope, q.PageQuery, c.Registry.Tenants)
 	})
+}
+
+func listTenants[P position](
+	ctx context.Context, scope tenancy.Scope, q PageQuery,
+	list func(context.Context, string, P, int) (paging.Page[registry.TenantSummary, P], error),
+) (Page[TenantSummary], error) {
+	at, err := decodeCursor[P](q.Cursor)
+	if err != nil {
+		return Page[TenantSummary]{}, err
+	}
+	found, err := list(ctx, scope.Prefix(), at, q.rows())
+	return showPage(found, func(t *registry.TenantSummary) TenantSummary { return TenantSummary(*t) }), err
 }

@@ -11,6 +11,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"hooklane/controlplane/internal/database"
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 	"hooklane/internal/seal"
 )
@@ -30,6 +31,7 @@ type DataKey struct {
 	*seal.DataKey                // nil until the tenant has an event
 	Deleted       model.Millis   // the tenant has no history up to this time
 	Erasure       *model.Erasure // which records are from before that time; nil if the tenant was never deleted
+	HasErased     bool           // the payload of one of its events has been erased
 }
 
 // Since returns the first microsecond of the tenant's history.
@@ -83,6 +85,15 @@ func (s *DataKeys) Ensure(ctx context.Context, tenants []string) (map[string]Dat
 	return keys, nil
 }
 
+// Tenants returns the ids of the tenants in a scope that have had events, in the database's order, after another id.
+func (s *DataKeys) Tenants(ctx context.Context, scope tenancy.Scope, after string, limit int) ([]string, error) {
+	var where database.Where
+	where.And(`tenant > ?`, after)
+	where.InScope(scope)
+	clauses, args := where.Clauses(`tenant`, limit)
+	return database.Column[string](ctx, s.db, `SELECT tenant FROM data_keys `+clauses, args...)
+}
+
 // LatestDeletion returns when any tenant was last deleted, or zero.
 func (s *DataKeys) LatestDeletion(ctx context.Context) (model.Millis, error) {
 	return database.Value[model.Millis](ctx, s.db, selectLatestDeletion)
@@ -116,7 +127,7 @@ func (s *DataKeys) load(ctx context.Context, db database.Conn, tenants []string,
 		var k DataKey
 		var tenant, erasure string
 		var sealed []byte
-		if err := rows.Scan(&tenant, &sealed, &k.Deleted, &erasure); err != nil {
+		if err := rows.Scan(&tenant, &sealed, &k.Deleted, &erasure, &k.HasErased); err != nil {
 			return err
 		}
 		if k.Erasure, err = DecodeErasure(erasure, k.Deleted); err != nil {
@@ -125,7 +136,7 @@ func (s *DataKeys) load(ctx context.Context, db database.Conn, tenants []string,
 		k.DataKey, err = s.open(tenant, sealed)
 		into[tenant] = k
 		return err
-	}, `SELECT k.tenant, k.sealed, k.deleted_ms, coalesce(t.erasure, '')
+	}, `SELECT k.tenant, k.sealed, k.deleted_ms, coalesce(t.erasure, ''), EXISTS (SELECT 1 FROM erased_events e WHERE e.tenant = k.tenant)
 		FROM data_keys k LEFT JOIN tenants t ON t.id = k.tenant WHERE k.tenant`+in, args...)
 }
 

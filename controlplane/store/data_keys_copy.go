@@ -23,9 +23,12 @@ var storedKeys = database.Table[storedKey]{
 	Fields: func(k *storedKey) []any { return []any{&k.tenant, &k.sealed, &k.deleted} },
 }
 
-// CopyFrom adds the keys of another database, and when each tenant was deleted, so that a history which
+// CopyFrom adds the keys of another database, and what has been deleted or erased, so that a history which
 // was written with those keys can be read with these. It can be repeated. It returns how many tenants it read.
 func (s *DataKeys) CopyFrom(ctx context.Context, from *DataKeys) (tenants int, _ error) {
+	if err := s.copyErased(ctx, from); err != nil { // first, so that no key opens an erased payload meanwhile
+		return 0, err
+	}
 	for after := ""; ; {
 		keys, err := storedKeys.Select(ctx, from.db, `WHERE tenant > $1 ORDER BY tenant LIMIT $2`, after, rowsPerWrite)
 		if err != nil || len(keys) == 0 {

@@ -40,6 +40,9 @@ func (s *Store) Reseal(ctx context.Context) error {
 	if err := s.resealTable(ctx, dataKeysTable, "tenant", dataKeyOwner); err != nil {
 		return err
 	}
+	if err := s.resealTable(ctx, broadcastsTable, "id", broadcastOwner); err != nil {
+		return err
+	}
 	return s.resealTable(ctx, idempotencyTable, "id", responseOwner)
 }
 

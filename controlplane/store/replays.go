@@ -8,13 +8,14 @@ import (
 	"time"
 
 	"hooklane/controlplane/internal/database"
+	"hooklane/controlplane/paging"
 	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 )
 
 const (
 	maxReplaysPerEndpoint = 3
-	keepReplays           = 30 * 24 * time.Hour
+	keepJobs              = 30 * 24 * time.Hour
 )
 
 // ErrTooManyReplays is returned by Create.
@@ -23,15 +24,15 @@ var ErrTooManyReplays = errors.New("three replays are running for this already: 
 // ErrNoReplay is the ErrNotFound of a replay.
 var ErrNoReplay = fmt.Errorf("%w replay", ErrNotFound)
 
-// ReplayStatus is where a replay stands.
-type ReplayStatus string
+// JobStatus is where a replay or a broadcast stands.
+type JobStatus string
 
-// The statuses of a replay.
+// The statuses of a job.
 const (
-	ReplayRunning   ReplayStatus = "running"
-	ReplayCompleted ReplayStatus = "completed"
-	ReplayCancelled ReplayStatus = "cancelled"
-	ReplayFailed    ReplayStatus = "failed"
+	JobRunning   JobStatus = "running"
+	JobCompleted JobStatus = "completed"
+	JobCancelled JobStatus = "cancelled"
+	JobFailed    JobStatus = "failed"
 )
 
 // ReplayRequest says which events a replay sends.
@@ -40,7 +41,9 @@ type ReplayRequest struct {
 	To             model.Millis `json:"to"`
 	OnlyFailed     bool         `json:"only_failed"`
 	IncludeMissing bool         `json:"include_missing"`
-	Fault          model.Fault  `json:"error,omitempty"` // only deliveries whose last attempt had it
+	Fault          model.Fault  `json:"error,omitempty"`  // only deliveries whose last attempt had it
+	Types          []string     `json:"types,omitempty"`  // as model.ParsePattern returns them
+	Undoes         string       `json:"undoes,omitempty"` // only the deliveries that the cancellation with this id had ended
 }
 
 // Replay is a job that sends a window of events again. A replay with no Endpoint is
@@ -51,12 +54,13 @@ type Replay struct {
 	Endpoint   string
 	ReplayRequest
 
-	Status                 ReplayStatus
-	Message                string // why it waits, or has failed
-	Scanned, Sent, Expired int64
-	State                  string // JSON that only package replay reads
-	Due                    model.Millis
-	Created, Finished      model.Millis
+	Status             JobStatus
+	Message            string // why it waits, or has failed
+	Scanned, Sent      int64
+	Expired, Cancelled int64  // why some were not sent
+	State              string // JSON that only package replay reads
+	Due                model.Millis
+	Created, Finished  model.Millis
 
 	// Replays.Get counts the parts.
 	Parts, PartsRunning, PartsFailed int
@@ -67,11 +71,17 @@ type Replay struct {
 // Replays stores replay jobs.
 type Replays struct{ db tables }
 
-// Create saves a new replay.
+// Create saves a new replay. If it has an ID already, and a replay has that ID, it returns that replay instead.
 func (s Replays) Create(ctx context.Context, job *Replay) error {
 	return s.db.write(ctx, replaysTable, func(ctx context.Context, tx Tx) error {
-		running, err := replayRows.Select(ctx, tx, `WHERE endpoint = $1 AND status = 'running' AND parent = ''`, job.Endpoint)
-		if err != nil || len(running) >= maxReplaysPerEndpoint {
+		made, err := replayRows.First(ctx, tx, *job, `WHERE id = $1`, job.ID)
+		if err != nil || made.Status != "" {
+			*job = made
+			return err
+		}
+		running, err := replayRows.Select(ctx, tx,
+			`WHERE endpoint = $1 AND tenant = $2 AND status = 'running' AND parent = ''`, job.Endpoint, job.Scope.Encode())
+		if err != nil || len(running) >= maxReplaysPerEndpoint && job.Undoes == "" {
 			return cmp.Or(err, ErrTooManyReplays)
 		}
 		err = tx.insertReplay(ctx, job)
@@ -85,14 +95,39 @@ func (s Replays) Get(ctx context.Context, scope tenancy.Scope, id string) (Repla
 	return loadReplay(ctx, s.db, scope, id)
 }
 
+// ReplayFilter selects replays. Each field but Scope narrows the list only if it is set.
+type ReplayFilter struct {
+	Scope    tenancy.Scope
+	Endpoint string
+	Status   JobStatus
+}
+
+// List returns replays, newest first. It has the parts of a replay across endpoints only for one Endpoint.
+func (s Replays) List(ctx context.Context, f ReplayFilter, span model.Span) (paging.Page[Replay, model.Place], error) {
+	var where database.Where
+	where.And(`(created_ms, id) < (?, ?)`, span.High.At/1000, span.High.ID)
+	where.InScope(f.Scope)
+	where.Match(`endpoint`, f.Endpoint)
+	where.Match(`status`, string(f.Status))
+	if f.Endpoint == "" {
+		where.And(`parent = ''`)
+	}
+	clauses, args := where.Clauses(`created_ms DESC, id DESC`, span.Limit+1)
+	found, err := replayRows.Select(ctx, s.db, clauses, args...)
+	for i := 0; i < len(found) && err == nil; i++ {
+		err = found[i].countParts(ctx, s.db)
+	}
+	return paging.Cut(found, span.Limit, func(j *Replay) model.Place { return model.Place{At: j.Created.Micros(), ID: j.ID} }), err
+}
+
 // Cancel ends a replay and its parts, if they are running.
 func (s Replays) Cancel(ctx context.Context, scope tenancy.Scope, id string) (job Replay, err error) {
 	err = s.db.write(ctx, replaysTable, func(ctx context.Context, tx Tx) (err error) {
 		job, err = loadReplay(ctx, tx, scope, id)
-		if err != nil || job.Status != ReplayRunning {
+		if err != nil || job.Status != JobRunning {
 			return err
 		}
-		job.Status, job.Message, job.Finished, job.PartsRunning = ReplayCancelled, "", now(), 0
+		job.Status, job.Message, job.Finished, job.PartsRunning = JobCancelled, "", now(), 0
 		tx.Exec(ctx, `
 			UPDATE replays SET status = $2, message = '', finished_ms = $3 WHERE (id = $1 OR parent = $1) AND status = 'running'`,
 			id, job.Status, job.Finished)
@@ -119,13 +154,14 @@ func (s Replays) Claim(ctx context.Context, n int, lease time.Duration) ([]Repla
 // nothing if another replica has claimed the replay since, and only the counts if it was cancelled.
 func (s Replays) SaveStep(ctx context.Context, job *Replay, parts []Replay) error {
 	return s.db.write(ctx, replaysTable, func(ctx context.Context, tx Tx) error {
-		status, err := database.Column[ReplayStatus](ctx, tx, `
-			UPDATE replays SET scanned = $3, sent = $4, expired = $5, state = $6, due_ms = $7 WHERE id = $1 AND turn = $2 RETURNING status`,
-			job.ID, job.claimNumber, job.Scanned, job.Sent, job.Expired, job.State, job.Due)
-		if len(status) == 0 || status[0] != ReplayRunning {
+		status, err := database.Column[JobStatus](ctx, tx, `
+			UPDATE replays SET scanned = $3, sent = $4, expired = $5, state = $6, due_ms = $7, cancelled = $8
+			WHERE id = $1 AND turn = $2 RETURNING status`,
+			job.ID, job.claimNumber, job.Scanned, job.Sent, job.Expired, job.State, job.Due, job.Cancelled)
+		if len(status) == 0 || status[0] != JobRunning {
 			return err
 		}
-		if job.Status != ReplayRunning {
+		if job.Status != JobRunning {
 			job.Finished = now()
 		}
 		tx.Exec(ctx, `UPDATE replays SET status = $2, message = $3, finished_ms = $4 WHERE id = $1`,
@@ -141,7 +177,7 @@ func (tx Tx) insertReplay(ctx context.Context, job *Replay) error {
 	if job.Scope.IsNone() { // it would be stored like the scope of all tenants
 		return errors.New("a replay must have a scope")
 	}
-	job.ID, job.Status = model.NewID(model.ReplayPrefix, time.Now()), ReplayRunning
+	job.ID, job.Status = cmp.Or(job.ID, model.NewID(model.ReplayPrefix, time.Now())), JobRunning
 	job.Created, job.Due = now(), now()
 	replayRows.Save(ctx, tx, job)
 	return nil
@@ -152,24 +188,29 @@ func loadReplay(ctx context.Context, db database.Conn, scope tenancy.Scope, id s
 	if job.ID == "" || !scope.Covers(job.Scope) {
 		return Replay{}, cmp.Or(err, ErrNoReplay)
 	}
-	if job.Endpoint == "" {
-		counts := []any{&job.Parts, &job.PartsRunning, &job.PartsFailed, &job.Scanned, &job.Sent, &job.Expired}
-		err = database.Row(ctx, db, counts, `
-			SELECT count(*), count(*) FILTER (WHERE status = 'running'), count(*) FILTER (WHERE status = 'failed'),
-				coalesce(sum(scanned), 0), coalesce(sum(sent), 0), coalesce(sum(expired), 0)
-			FROM replays WHERE parent = $1`, id)
-	}
+	err = job.countParts(ctx, db)
 	return job, err
+}
+
+func (j *Replay) countParts(ctx context.Context, db database.Conn) error {
+	if j.Endpoint != "" {
+		return nil
+	}
+	counts := []any{&j.Parts, &j.PartsRunning, &j.PartsFailed, &j.Scanned, &j.Sent, &j.Expired, &j.Cancelled}
+	return database.Row(ctx, db, counts, `
+		SELECT count(*), count(*) FILTER (WHERE status = 'running'), count(*) FILTER (WHERE status = 'failed'),
+			coalesce(sum(scanned), 0), coalesce(sum(sent), 0), coalesce(sum(expired), 0), coalesce(sum(cancelled), 0)
+		FROM replays WHERE parent = $1`, j.ID)
 }
 
 var replayRows = database.Table[Replay]{
 	Name: replaysTable, Key: `id`,
 	Columns: `id, parent, tenant, endpoint, request, status, message, scanned, sent, expired, state, turn,
-		due_ms, created_ms, finished_ms`,
+		due_ms, created_ms, finished_ms, cancelled`,
 	Fields: func(j *Replay) []any {
 		return []any{
 			&j.ID, &j.Parent, database.Scope(&j.Scope), &j.Endpoint, database.JSON{Of: &j.ReplayRequest}, &j.Status, &j.Message,
-			&j.Scanned, &j.Sent, &j.Expired, &j.State, &j.claimNumber, &j.Due, &j.Created, &j.Finished,
+			&j.Scanned, &j.Sent, &j.Expired, &j.State, &j.claimNumber, &j.Due, &j.Created, &j.Finished, &j.Cancelled,
 		}
 	},
 }

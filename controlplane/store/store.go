@@ -1,6 +1,6 @@
 // Package store keeps the tables that replicas share but that nodes never see: API keys, idempotency keys,
-// the audit log, notices, replay jobs, data keys and sign-outs. They are in the registry's database, and the
-// registry migrates them.
+// the audit log, notices, jobs, data keys, sign-outs and the index of dead letters. They are in the registry's
+// database, and the registry migrates them.
 //
 // No write here takes the registry's revision lock. A write that reads before it writes takes the lock of its
 // own table instead, and only that lock. A config change that must be atomic with these tables, such as the
@@ -36,6 +36,8 @@ const (
 	dataKeysTable    = "data_keys"
 	noticesTable     = "notices"
 	replaysTable     = "replays"
+	broadcastsTable  = "broadcasts"
+	deadLettersTable = "dead_letters"
 )
 
 // rowsPerWrite bounds how long one transaction holds a table's lock.
@@ -45,7 +47,9 @@ const rowsPerWrite = 250
 type Store struct {
 	APIKeys     APIKeys
 	Audit       AuditLog
+	Broadcasts  Broadcasts
 	DataKeys    *DataKeys
+	DeadLetters DeadLetters
 	Idempotency Idempotency
 	Notices     Notices
 	Replays     Replays
@@ -60,7 +64,9 @@ func New(db *database.DB, masterKeys *seal.Sealer) *Store {
 	return &Store{
 		APIKeys:     APIKeys{t},
 		Audit:       AuditLog{t},
+		Broadcasts:  Broadcasts{t},
 		DataKeys:    newDataKeys(t),
+		DeadLetters: DeadLetters{t},
 		Idempotency: Idempotency{t},
 		Notices:     Notices{t},
 		Replays:     Replays{t},
@@ -119,6 +125,7 @@ func (tx Tx) EraseTenant(ctx context.Context, tenant string) (model.Millis, erro
 		tx.Exec(ctx, `DELETE FROM `+table+` WHERE tenant = $1`, tenant)
 	}
 	tx.Exec(ctx, `DELETE FROM ended_sessions WHERE tenant = $1`, tenant) // the deletion ends them all
+	tx.Exec(ctx, `DELETE FROM erased_events WHERE tenant = $1`, tenant)
 	// The entry comes before the time of the deletion, so that the id's next owner does not see it.
 	tx.Audit(ctx, tenant, tenant)
 	return tx.destroyDataKey(ctx, tenant)
@@ -136,7 +143,9 @@ func (s *Store) DeleteExpired(ctx context.Context, keepAudit time.Duration, log 
 		}
 	}
 	remove(idempotencyTable, "id", "expires_ms < $1", int64(now()))
-	remove(replaysTable, "id", "finished_ms BETWEEN 1 AND $1", int64(now().Add(-keepReplays)))
+	for _, table := range []string{replaysTable, broadcastsTable} {
+		remove(table, "id", "finished_ms BETWEEN 1 AND $1", int64(now().Add(-keepJobs)))
+	}
 	if keepAudit > 0 {
 		remove("audit", "at_us, id", "at_us < $1", time.Now().Add(-keepAudit).UnixMicro())
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 
+	"hooklane/internal/cancellation"
 	"hooklane/internal/contract"
 	"hooklane/internal/model"
 )
@@ -50,7 +51,8 @@ type tenant struct {
 
 // Catalog is safe for concurrent use.
 type Catalog struct {
-	cfg Config
+	cfg           Config
+	cancellations cancellation.Index
 
 	mu        sync.RWMutex
 	endpoints map[string]*Endpoint
@@ -99,6 +101,10 @@ func (c *Catalog) Types() contract.Catalog {
 	defer c.mu.RUnlock()
 	return c.types
 }
+
+// Cancellations returns the cancellations, which change as the topic is read.
+// Each change also shows in Changed, for the endpoints that it may concern.
+func (c *Catalog) Cancellations() *cancellation.Index { return &c.cancellations }
 
 // LacksEgressAddress reports whether the egress list leaves this node no address.
 func (c *Catalog) LacksEgressAddress() bool {
@@ -155,6 +161,19 @@ func (c *Catalog) putTenant(id string, revision int64, settings model.Tenant) {
 	c.tenants[id] = t
 	for _, e := range t.endpoints {
 		c.changed[e.ID] = struct{}{}
+	}
+}
+
+func (c *Catalog) putCancellation(rule cancellation.Rule) {
+	c.cancellations.Put(rule)
+	if rule.Tenant != "" {
+		for _, e := range c.tenants[rule.Tenant].endpoints {
+			c.changed[e.ID] = struct{}{}
+		}
+		return
+	}
+	for id := range c.endpoints {
+		c.changed[id] = struct{}{}
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"hooklane/internal/cancellation"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 	"hooklane/internal/task"
@@ -192,6 +193,8 @@ func (c *Catalog) put(value []byte) error {
 		c.putTenant(record.ID, record.Revision, *record.Tenant)
 	case model.ConfigType:
 		c.types = c.types.With(record.ID, record.Revision, record.Type)
+	case model.ConfigCancellation:
+		c.putCancellation(cancellation.Rule{ID: record.ID, Revision: record.Revision, Cancellation: record.Cancellation})
 	case model.ConfigSending:
 		c.putPause(record.Revision, record.Paused)
 	case model.ConfigEgress:

@@ -78,6 +78,9 @@ func New(cfg Config) *Dispatcher {
 // Joined reports whether the dispatcher has its share of the partitions.
 func (d *Dispatcher) Joined() bool { return d.joined.Load() }
 
+// Cancelled returns the highest revision of a cancellation that is in force in the lanes.
+func (d *Dispatcher) Cancelled() int64 { return d.loop.cancelledInWriting.Load() }
+
 // Describe fills in what the dispatcher knows of a node. It may be called at any time.
 func (d *Dispatcher) Describe(s *model.NodeStatus) {
 	s.Partitions = indexesOf(d.meters.lag.Owned())
@@ -124,6 +127,7 @@ func (d *Dispatcher) upkeep() func(context.Context) {
 		} else if wasSuspect && !suspect {
 			d.cfg.Logger.Info("most endpoints are answering again")
 		}
+		d.cfg.Catalog.Cancellations().Expire(clock())
 		if err := d.cfg.Log.Reclaim(ctx); err != nil && ctx.Err() == nil {
 			d.cfg.Logger.Warn("could not compact the retry log", "error", err)
 		}

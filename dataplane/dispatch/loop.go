@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"hooklane/dataplane/catalog"
@@ -59,6 +60,11 @@ type loop struct {
 	lastBatch, lastQuery model.Millis
 	handover             *handover // under way, or nil
 	stopping             bool      // the final handover has begun
+
+	// The highest revision of a cancellation moves down this list. The API waits
+	// for the last, so what the lanes have cancelled by then is on the outcomes topic.
+	cancelledInLanes, cancelledInBatch int64
+	cancelledInWriting                 atomic.Int64
 }
 
 func newLoop(cfg *Config, m *meters) *loop {
@@ -80,6 +86,7 @@ func (lp *loop) settings(endpoint string) lanes.Settings {
 	return lanes.Settings{
 		Revision: e.Revision, Renewed: e.Renewed, Status: e.Status, Policy: e.Policy,
 		TenantID: e.Tenant, Tenant: tenant,
+		CancelledAt: lp.catalog.Cancellations().Latest(e.Tenant), Cancellations: lp.catalog.Cancellations(),
 	}
 }
 
@@ -91,6 +98,7 @@ func (lp *loop) call(ctx context.Context, do func(*lanes.Scheduler)) { send(ctx,
 func (lp *loop) endJob(ctx context.Context, replies []backlog.Reply) {
 	lp.call(ctx, func(s *lanes.Scheduler) {
 		lp.writing = false
+		lp.cancelledInWriting.Store(lp.cancelledInBatch)
 		s.Advance(clock(), replies)
 	})
 }
@@ -143,6 +151,7 @@ func (lp *loop) run(ctx context.Context, stored backlog.Contents) error {
 			call(s)
 		case <-lp.catalog.Changes():
 			lp.mu.Lock()
+			lp.cancelledInLanes = lp.catalog.Cancellations().Revision() // first, so that Changed has all of it
 			for endpoint := range lp.catalog.Changed() {
 				lp.senders.forget(endpoint)
 				s.Refresh(clock(), endpoint)
@@ -208,7 +217,7 @@ func (lp *loop) write(now model.Millis) model.Millis {
 	lp.lastBatch, lp.lastQuery = min(lp.lastBatch, now), min(lp.lastQuery, now) // the clock may be set back
 	pending, batchAt, queryAt := lp.scheduler.Pending(), model.Never, model.Never
 	switch {
-	case pending.Urgent, pending.Bytes > batchBytes:
+	case pending.Urgent, pending.Bytes > batchBytes, lp.cancelledInLanes != lp.cancelledInBatch:
 		batchAt = lp.lastBatch.Add(urgentBatchDelay)
 	case pending.Bytes > 0:
 		batchAt = lp.lastBatch.Add(batchDelay)
@@ -229,6 +238,6 @@ func (lp *loop) write(now model.Millis) model.Millis {
 }
 
 func (lp *loop) startBatch(now model.Millis, released func(partition int32) bool) {
-	lp.writing, lp.lastBatch = true, now
+	lp.writing, lp.lastBatch, lp.cancelledInBatch = true, now, lp.cancelledInLanes
 	lp.jobs <- job{lp.scheduler.Ready(now), released}
 }

@@ -22,6 +22,7 @@ type meters struct {
 
 	succeeded, failed, localFaults      *metrics.Counter // attempts
 	endedInTime, endedLate, endedFailed *metrics.Counter // deliveries
+	cancelled                           *metrics.Counter // likewise
 	pingsSent, pingsDropped             *metrics.Counter
 	duration, firstAttempt              *metrics.PrometheusHistogram
 }
@@ -38,6 +39,7 @@ func newMeters(set *metrics.Set) *meters {
 		endedInTime:  byResult("hooklane_deliveries_ended_total", "delivered_within_day"),
 		endedLate:    byResult("hooklane_deliveries_ended_total", "delivered_late"),
 		endedFailed:  byResult("hooklane_deliveries_ended_total", "failed"),
+		cancelled:    set.NewCounter("hooklane_deliveries_cancelled_total"),
 		pingsSent:    byResult("hooklane_pings_total", "sent"),
 		pingsDropped: byResult("hooklane_pings_total", "dropped"),
 		duration:     set.NewPrometheusHistogramExt("hooklane_attempt_duration_seconds", secondsBuckets),
@@ -70,6 +72,8 @@ func (m *meters) countAttempt(r *model.Result) {
 // further run of one that is counted already, and a deleted endpoint is owed nothing.
 func (m *meters) countEnd(o *model.Outcome) {
 	switch {
+	case o.Kind == model.OutcomeCancelled:
+		m.cancelled.Inc()
 	case o.Origin != model.OriginEvent, o.Reason == model.ReasonDeleted:
 	case o.Kind == model.OutcomeDead:
 		m.endedFailed.Inc()
@@ -90,6 +94,7 @@ func (d *Dispatcher) registerGauges() {
 	gauge := func(name string, read func() int) {
 		cfg.Metrics.NewGauge(name, func() float64 { return float64(read()) })
 	}
+	gauge("hooklane_cancellations", cfg.Catalog.Cancellations().Len)
 	gauge("hooklane_retry_log_deliveries", func() int { return int(cfg.Log.Waiting()) })
 	gauge("hooklane_retry_log_bytes", func() int { return int(cfg.Log.DiskBytes()) })
 	gauge("hooklane_retry_log_oldest_seconds", func() int {

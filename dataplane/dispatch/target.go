@@ -27,7 +27,7 @@ func (t *target) send(abort context.Context, cfg *Config, d *model.Delivery, n i
 	}
 	cfg.Egress.Send(egress.Request{
 		Target: t.url, Tenant: d.Tenant, EventID: d.EventID, EventType: d.EventType, Attempt: n,
-		ContentType: d.ContentType, Notice: d.Notice, Body: d.Body, Abort: abort,
+		ContentType: d.ContentType, Notice: d.Notice, Test: d.IsTest(), Body: d.Body, Abort: abort,
 	}, to)
 }
 

@@ -94,6 +94,7 @@ type Request struct {
 	Tenant      string // whose turn it uses, if it must wait for a TLS handshake
 	ContentType string // empty means application/json
 	Notice      string // a deprecation notice, if there is one
+	Test        bool   // it carries no real event
 	Body        []byte // must never change, since a write may outlast the report
 	// Abort, if set, ends the request early when it ends.
 	Abort context.Context
@@ -117,6 +118,9 @@ func (r *Request) appendHead(dst []byte, now time.Time) []byte {
 	}
 	if r.Notice != "" {
 		dst = append(append(dst, "\r\n"+model.NoticeHeader+": "...), r.Notice...)
+	}
+	if r.Test {
+		dst = append(dst, "\r\n"+model.TestHeader+": true"...)
 	}
 	dst = r.Target.signer.AppendHeaders(append(dst, "\r\n"...), r.EventID, now, r.Body)
 	return append(dst, "\r\n"...)

@@ -14,7 +14,8 @@ const (
 	statusInterval = 5 * time.Second
 	// leaveTimeout is what a silent broker can add to a stop.
 	leaveTimeout = 2 * time.Second
-	// limitsInterval is how soon the API hears that a tenant has passed a limit, or is back within it.
+	// limitsInterval is how soon the API hears that a tenant has passed a limit, or is back within it,
+	// and that a cancellation is in force.
 	limitsInterval = 200 * time.Millisecond
 )
 
@@ -23,14 +24,15 @@ const (
 type reporter struct {
 	Stream    stream.Stream
 	Topic     string
-	Describe  func() model.NodeStatus // all but Time, Leaving and OverLimit
+	Describe  func() model.NodeStatus // all but Time, Leaving and the next two
 	OverLimit func() []model.TenantLimit
+	Cancelled func() int64
 	Logger    *slog.Logger
 
-	reported []model.TenantLimit
+	reported model.NodeStatus
 }
 
-// Run reports at once, and then at each interval and each change of OverLimit, until ctx ends.
+// Run reports at once, and then at each interval and each change of OverLimit or Cancelled, until ctx ends.
 func (r *reporter) Run(ctx context.Context) error {
 	var failing bool
 	for tick := time.Tick(statusInterval); ctx.Err() == nil; {
@@ -52,7 +54,7 @@ func (r *reporter) awaitChange(ctx context.Context, tick <-chan time.Time, watch
 	for {
 		select {
 		case <-look:
-			if !slices.Equal(r.OverLimit(), r.reported) {
+			if !slices.Equal(r.OverLimit(), r.reported.OverLimit) || r.Cancelled() != r.reported.Cancelled {
 				return
 			}
 		case <-tick:
@@ -74,8 +76,8 @@ func (r *reporter) Leave(ctx context.Context) {
 
 func (r *reporter) publish(ctx context.Context, leaving bool) error {
 	s := r.Describe()
-	r.reported = r.OverLimit()
-	s.OverLimit = r.reported
+	s.OverLimit, s.Cancelled = r.OverLimit(), r.Cancelled()
+	r.reported = s
 	s.Time, s.Leaving = model.MillisOf(time.Now()), leaving
 	key := []byte(model.NodeStatusKey + s.Name)
 	return r.Stream.Produce(ctx, []stream.Record{{Topic: r.Topic, Key: key, Value: s.Encode()}})

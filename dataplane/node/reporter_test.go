@@ -36,6 +36,7 @@ func TestAnOutagePilesUpNoReports(t *testing.T) {
 			Stream: broker, Logger: slog.New(slog.DiscardHandler),
 			Describe:  func() model.NodeStatus { return model.NodeStatus{Name: "n"} },
 			OverLimit: func() []model.TenantLimit { return nil },
+			Cancelled: func() int64 { return 0 },
 		}
 		time.AfterFunc(602*time.Second, func() { close(broker.back) })
 		ctx, cancel := context.WithTimeout(t.Context(), 611*time.Second)

@@ -32,9 +32,10 @@ func (n *Node) openReporter() {
 	started := model.MillisOf(time.Now())
 	n.reporter = &reporter{
 		Stream: cfg.Stream, Topic: cfg.Names.Replies, Logger: cfg.Logger, OverLimit: n.overLimit,
+		Cancelled: n.dispatcher.Cancelled,
 		Describe: func() model.NodeStatus {
 			s := model.NodeStatus{Name: cfg.Name, Release: cfg.Release, Started: started, IntakeLag: n.intake.Lag()}
-			s.Problem = n.problem()
+			s.Problem, s.Paused = n.problem(), n.catalog.Paused()
 			n.dispatcher.Describe(&s)
 			return s
 		},

@@ -37,6 +37,9 @@ func (m *message) sign(signer *sign.Signer) {
 		name, value, _ := strings.Cut(line, ":")
 		m.headers = append(m.headers, header{name, strings.TrimSpace(value)})
 	}
+	if m.IsTest() {
+		m.headers = append(m.headers, header{model.TestHeader, "true"})
+	}
 	if m.Notice != "" {
 		m.headers = append(m.headers, header{model.NoticeHeader, m.Notice})
 	}

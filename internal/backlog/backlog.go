@@ -76,6 +76,25 @@ type Query struct {
 	// These two are for a lane that looks through its backlog but sends little of it. Their runs come in Reply.Due.
 	Unseen  int  // borrow up to this many due runs that Unseen has not lent since they fell due or Due was set
 	Untried bool // borrow the longest due run that has used no step of its schedule
+
+	Search *Search // take its next step, unless it is nil
+}
+
+// Search borrows every run that it takes, in steps.
+type Search struct {
+	Takes    func(*model.Delivery) bool // it may be given no body, and is called on the log's goroutine
+	EventIDs []string                   // if set, it takes no run of another event
+
+	// The run that the next step begins with.
+	Deadline model.Millis
+	Offset   int64
+}
+
+// Found is the result of one step of a Search.
+type Found struct {
+	Runs      []*Run
+	Rest      *Search // nil after the last step
+	ReadBytes int
 }
 
 // End is one end of an endpoint's backlog.
@@ -108,6 +127,7 @@ type Reply struct {
 	Expired, Due []*Run
 	Probe        *Run
 	Matches      []Match
+	Found        *Found // nil unless a step of a Search was taken
 }
 
 // Match is what the log holds under the event id of some unmatched runs. Its runs are all lent.

@@ -21,7 +21,8 @@ const (
 	ConfigEgress   ConfigKind = "egress"  // likewise
 	ConfigType     ConfigKind = "event_type"
 
-	ConfigOperatorKey ConfigKind = "operator_key"
+	ConfigOperatorKey  ConfigKind = "operator_key"
+	ConfigCancellation ConfigKind = "cancellation"
 
 	ConfigMarker  ConfigKind = "marker"
 	ConfigPadding ConfigKind = "padding" // says nothing; it keeps a tombstone from being the last record
@@ -40,7 +41,8 @@ type Config struct {
 	Paused   bool       `json:"paused,omitempty"` // of sending: every endpoint is as if paused
 	Egress   EgressIPs  `json:"egress_ips,omitempty"`
 
-	OperatorKey *OperatorKey `json:"operator_key,omitempty"` // nil once it is revoked
+	OperatorKey  *OperatorKey  `json:"operator_key,omitempty"` // nil once it is revoked
+	Cancellation *Cancellation `json:"cancellation,omitempty"`
 }
 
 // Marker says that the config topic is complete. It is written after every
@@ -83,7 +85,7 @@ func DecodeConfig(value []byte) (Config, error) {
 		return Config{}, err
 	}
 	if s.Kind == ConfigEndpoint && s.Endpoint == nil || s.Kind == ConfigTenant && s.Tenant == nil ||
-		s.Kind == ConfigMarker && s.Marker == nil {
+		s.Kind == ConfigMarker && s.Marker == nil || s.Kind == ConfigCancellation && s.Cancellation == nil {
 		return Config{}, fmt.Errorf("config record %s has no %s", s.ID, s.Kind)
 	}
 	return s.Config, nil

@@ -132,3 +132,9 @@ func SequenceOf(orderingKey string) string {
 func DeliveryID(tenant, eventID, endpoint string) string {
 	return DeriveID(DeliveryPrefix, tenant, eventID, endpoint)
 }
+
+// TestHeader marks the requests for which IsTest is true.
+const TestHeader = "webhook-test"
+
+// IsTest reports whether d is a ping or an example, and no event of the platform's.
+func (d *Delivery) IsTest() bool { return d.Origin == OriginPing }

@@ -12,16 +12,19 @@ import (
 
 // The prefixes of ids. Each is followed by a ULID.
 const (
-	EventPrefix    = "evt_"
-	EndpointPrefix = "we_"
-	DeliveryPrefix = "dlv_"
-	AttemptPrefix  = "att_"
-	KeyPrefix      = "key_"
-	ReplayPrefix   = "rpl_"
-	BatchPrefix    = "batch_"
-	AuditPrefix    = "aud_"
+	EventPrefix     = "evt_"
+	TestEventPrefix = "evt_test_"
+	EndpointPrefix  = "we_"
+	DeliveryPrefix  = "dlv_"
+	AttemptPrefix   = "att_"
+	KeyPrefix       = "key_"
+	ReplayPrefix    = "rpl_"
+	BatchPrefix     = "batch_"
+	AuditPrefix     = "aud_"
 
-	OperatorKeyPrefix = "opk_"
+	OperatorKeyPrefix  = "opk_"
+	CancellationPrefix = "cxl_"
+	BroadcastPrefix    = "brd_"
 )
 
 var endpointIDPattern = regexp.MustCompile(`^` + EndpointPrefix + `[0-9A-Z]{26}$`)

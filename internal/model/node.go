@@ -20,6 +20,7 @@ type NodeStatus struct {
 	Started Millis `json:"started_ms"`
 	Time    Millis `json:"time_ms"`
 	Problem string `json:"problem,omitempty"` // why it is not ready
+	Paused  bool   `json:"paused,omitempty"`  // the operator has paused all sending
 	Leaving bool   `json:"leaving,omitempty"` // this is its last word
 
 	Partitions []int32 `json:"partitions"`   // of the deliveries topic
@@ -31,6 +32,9 @@ type NodeStatus struct {
 	Oldest   Millis              `json:"oldest_ms"` // when the oldest of those was made; zero if there are none
 	Lanes    map[HealthState]int `json:"lanes"`
 	Worst    []LaneStatus        `json:"worst"` // the few with the most waiting, most first
+
+	// Cancelled is the highest revision of a cancellation that its lanes have applied.
+	Cancelled int64 `json:"cancelled,omitempty"`
 
 	OverLimit []TenantLimit `json:"over_limit,omitempty"` // at most MaxOverLimit
 }

@@ -18,13 +18,14 @@ const (
 	OutcomeHealth  OutcomeKind = "health"  // an endpoint's health changed
 	OutcomeSuspect OutcomeKind = "suspect" // most of a node's endpoints fail together; repeated while they do
 
-	OutcomeUnrouted OutcomeKind = "unrouted" // an event made no delivery
+	OutcomeUnrouted  OutcomeKind = "unrouted"  // an event made no delivery
+	OutcomeCancelled OutcomeKind = "cancelled" // a delivery was cancelled, or its payload erased
 )
 
 // Routing says whether an event has deliveries, and if not, why.
 type Routing string
 
-// The results of routing. An outcome reports only those from RoutingUnmatched on.
+// The results of routing. An outcome reports only those from RoutingUnmatched to RoutingUnusable.
 const (
 	RoutingPending   Routing = "pending"
 	RoutingRouted    Routing = "routed"
@@ -32,6 +33,7 @@ const (
 	RoutingFiltered  Routing = "filtered"  // the filter of each such endpoint left it out
 	RoutingEarly     Routing = "early"     // it is from before its tenant's deliver_from
 	RoutingUnusable  Routing = "unusable"  // it went to the dead topic
+	RoutingCancelled Routing = "cancelled" // a cancellation has kept it from every endpoint
 )
 
 // DeliveryStatus is where a delivery stands.
@@ -42,6 +44,7 @@ const (
 	DeliveryPending   DeliveryStatus = "pending"
 	DeliveryDelivered DeliveryStatus = "delivered"
 	DeliveryFailed    DeliveryStatus = "failed"
+	DeliveryCancelled DeliveryStatus = "cancelled"
 )
 
 // Trigger says why an attempt was made.
@@ -77,6 +80,10 @@ const (
 	ReasonFilter      Reason = "filter_failed"
 	ReasonBacklogFull Reason = "backlog_full"
 
+	// Why a delivery was cancelled.
+	ReasonCancelled Reason = "cancelled"
+	ReasonErased    Reason = "payload_erased"
+
 	// Only the control plane disables an endpoint for these.
 	ReasonAdmin            Reason = "admin"
 	ReasonOwner            Reason = "owner"
@@ -90,12 +97,14 @@ type Outcome struct {
 	Time     Millis
 	Tenant   string
 	Endpoint string
-	Reason   Reason      // of dead, disable and unrouted
+	Reason   Reason      // of dead, cancelled, disable and unrouted
 	Revision int64       // of disable: the revision of the endpoint that the node judged
 	Health   HealthState // of health
 	Routing  Routing     // of unrouted
+	// FailingSince is of health and disable: the first failure since the last success, if the endpoint is failing.
+	FailingSince Millis
 
-	// Of attempt, parked and dead. The first three are also of unrouted.
+	// Of attempt, parked, dead and cancelled. The first three are also of unrouted.
 	EventID   string
 	EventType string
 	EventTime Millis
@@ -119,7 +128,7 @@ func (o *Outcome) Append(dst []byte) []byte {
 		text("tenant", o.Tenant).text("endpoint_id", o.Endpoint).word("reason", string(o.Reason)).
 		number("revision", o.Revision).word("health", string(o.Health)).word("routing", string(o.Routing))
 	if o.EventID == "" {
-		return j.end()
+		return j.millis("failing_since", o.FailingSince).end()
 	}
 	if o.Kind != OutcomeUnrouted {
 		j = append(appendDerivedID(append(j.key("delivery_id"), '"'), DeliveryPrefix, o.Tenant, o.EventID, o.Endpoint), '"')

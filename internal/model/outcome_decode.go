@@ -30,7 +30,8 @@ func DecodeOutcome(value []byte) (Outcome, error) {
 	return d.Outcome, nil
 }
 
-// PeekSuccess returns the endpoint of an outcome that is a successful attempt with no warning, as nearly all are.
+// PeekSuccess returns the endpoint of an outcome that is a successful attempt with no warning, as nearly all are,
+// unless it is that of a resend or a replay.
 // It takes a tenth of the time of DecodeOutcome. For any other value it returns nil, and the caller must decode that.
 //
 // A quote inside a JSON string is escaped, so no tenant's or receiver's text can pass for one of these members.
@@ -38,6 +39,7 @@ func PeekSuccess(value []byte) (endpoint []byte) {
 	rest, isAttempt := bytes.CutPrefix(value, []byte(`{"v":1,"kind":"attempt",`))
 	_, rest, _ = bytes.Cut(rest, []byte(`,"endpoint_id":"`))
 	endpoint, rest, _ = bytes.Cut(rest, []byte(`"`))
+	_, rest, _ = bytes.Cut(rest, []byte(`,"routed_at":`)) // without it nothing is left
 	_, rest, succeeded := bytes.Cut(rest, []byte(`,"status":"succeeded"`))
 	warns := bytes.Contains(rest, []byte(`"near_timeout"`)) || bytes.Contains(rest, []byte(`"certificate_expires_at"`))
 	if !isAttempt || !succeeded || warns || bytes.IndexByte(endpoint, '\\') >= 0 {
@@ -74,6 +76,8 @@ func (d *outcomeDecoder) readMember(name, value string) {
 		d.Revision = d.number()
 	case `"health"`:
 		d.Health = HealthState(d.text())
+	case `"failing_since"`:
+		d.FailingSince = d.millis()
 	case `"routing"`:
 		d.Routing = Routing(d.text())
 	case `"event_id"`:

@@ -10,8 +10,20 @@ import (
 // MaxNameBytes limits a tenant id, an event id and an event type.
 const MaxNameBytes = 128
 
+// AnyTenant is no tenant's id, since whoever writes it means all of them.
+const AnyTenant = "*"
+
 // ParseTenant checks a tenant id and drops the space around it.
 func ParseTenant(s string) (string, error) {
+	s, err := ParseStoredTenant(s)
+	if s == AnyTenant {
+		return s, errors.New(`must name one tenant, and "*" is no wildcard; a broadcast reaches all tenants`)
+	}
+	return s, err
+}
+
+// ParseStoredTenant is ParseTenant for an id that version 1 may have stored, which also took AnyTenant.
+func ParseStoredTenant(s string) (string, error) {
 	s = strings.TrimSpace(s)
 	return s, checkName(s, "")
 }

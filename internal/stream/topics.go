@@ -25,6 +25,8 @@ type Topic struct {
 	// until every group that reads the topic has committed them, and goes by
 	// age only where no group does.
 	Retention time.Duration
+	// RetentionBytes, if set, has the local stream drop its oldest records beyond this size, unless a group reads them.
+	RetentionBytes int64
 	// ShortRetention is the least retention that earns no warning. By default that is Retention.
 	ShortRetention time.Duration
 	// MinRetention makes it an error for a broker to keep records only this long, or less.

@@ -94,6 +94,19 @@ func (t Table[T]) Save(ctx context.Context, tx executor, row *T) {
 		t.Name, t.Columns, Numbered(Placeholders(len(values))), t.Key), values...)
 }
 
+// Insert adds rows that are not there yet, many with each statement.
+func (t Table[T]) Insert(ctx context.Context, tx executor, rows []T) {
+	const rowsPerStatement = 100
+	for some := range slices.Chunk(rows, rowsPerStatement) {
+		var values []any
+		for i := range some {
+			values = append(values, t.Fields(&some[i])...)
+		}
+		lists := slices.Repeat([]string{"(" + Placeholders(len(values)/len(some)) + ")"}, len(some))
+		tx.Exec(ctx, fmt.Sprintf(`INSERT INTO %s (%s) VALUES %s`, t.Name, t.Columns, Numbered(strings.Join(lists, ", "))), values...)
+	}
+}
+
 // Column returns the values of a query that has one column.
 func Column[T any](ctx context.Context, c Conn, statement string, args ...any) ([]T, error) {
 	return List(ctx, c, func(v *T) []any { return []any{v} }, statement, args...)
@@ -173,6 +186,12 @@ func (w *Where) Match(column, value string) {
 	if value != "" {
 		w.And(column+` = ?`, value)
 	}
+}
+
+// In keeps the rows whose column has one of some values.
+func (w *Where) In(column string, values []string) {
+	_, args := In(values)
+	w.And(column+` IN (`+Placeholders(len(values))+`)`, args...)
 }
 
 // InScope keeps the rows whose tenant column is in a scope.

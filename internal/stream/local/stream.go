@@ -37,6 +37,8 @@ type Stream struct {
 	log     *slog.Logger
 	metrics *metrics.Set
 
+	sizeTrims *metrics.Counter
+
 	appends chan *appendRequest
 	life    context.Context // ends when Close begins
 	workers sync.WaitGroup
@@ -66,6 +68,7 @@ func Open(dir string, o Options) (*Stream, error) {
 		topics:  map[string]*topic{},
 		members: map[string]bool{},
 	}
+	s.sizeTrims = s.metrics.GetOrCreateCounter("hooklane_stream_size_trims_total")
 	s.disk = &disk{
 		fs: fs, dir: dir, reserves: o.Reserves, log: s.log,
 		paused: s.metrics.GetOrCreateGauge("hooklane_stream_paused_producers", nil),

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -45,6 +47,9 @@ func (s *Stream) sweep(now time.Time) error {
 			release = s.compact
 		}
 		end, err := s.releasable(t, now)
+		if err == nil {
+			end, err = s.withinSize(t, end)
+		}
 		if err == nil {
 			err = release(t, end)
 		}
@@ -94,6 +99,31 @@ func (s *Stream) releasable(t *topic, now time.Time) (uint64, error) {
 		needs := func(c commit) bool { return !c.offsets.covers(m.ends) }
 		return now.Sub(m.time) >= age && !slices.ContainsFunc(groups, needs)
 	})
+}
+
+// withinSize returns the first chunk, from one on, that leaves a topic within its RetentionBytes.
+func (s *Stream) withinSize(t *topic, first uint64) (uint64, error) {
+	s.mu.Lock()
+	end, limit, kept := t.next, t.limits.RetentionBytes, t.keptBytes
+	for c := range t.cursors {
+		end = min(end, c.chunk)
+	}
+	isRead := len(t.commits) > 0
+	s.mu.Unlock()
+	if limit == 0 || kept <= limit || isRead || end <= first {
+		return first, nil
+	}
+	var failure error
+	dropped := sort.Search(int(end-first), func(i int) bool {
+		bytes, err := s.db.EstimateDiskUsage(numberedKey(kindChunk, t.id, first+uint64(i)), numberedKey(kindChunk, t.id, math.MaxUint64))
+		failure = cmp.Or(failure, err)
+		return int64(bytes) <= limit
+	})
+	if dropped == 0 || failure != nil {
+		return first, failure
+	}
+	s.sizeTrims.Inc()
+	return first + uint64(dropped), nil
 }
 
 // trim drops the chunks before end. Excising them, unlike deleting, frees their

@@ -25,6 +25,7 @@ type settings struct {
 type limits struct {
 	External       bool          `json:"foreign"` // the stored name cannot change
 	Retention      time.Duration `json:"retention_ns"`
+	RetentionBytes int64         `json:"retention_bytes,omitempty"`
 	MaxRecordBytes int           `json:"max_record_bytes"`
 }
 
@@ -73,7 +74,7 @@ func (s *Stream) ensure(want stream.Topic) error {
 
 	batch := s.db.NewBatch()
 	defer batch.Close()
-	wanted := limits{want.External, want.Retention, want.MaxRecordBytes}
+	wanted := limits{want.External, want.Retention, want.RetentionBytes, want.MaxRecordBytes}
 	switch {
 	case !exists && want.Partitions < 1:
 		return errors.New("partitions must be at least 1")
