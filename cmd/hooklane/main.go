@@ -20,23 +20,33 @@ import (
 //go:generate go test . -run ^TestTheReferenceIsGeneratedFromTheCode$ -update-reference
 
 type commands struct {
-	Serve      serveCommand    `cmd:"" help:"Run Hooklane."`
-	Listen     listenCommand   `cmd:"" help:"Receive webhooks on this machine, verify them and print them."`
-	Endpoints  cli.Endpoints   `cmd:"" help:"List, change, test, import and export endpoints."`
-	Send       cli.Send        `cmd:"" help:"Publish an event."`
-	Tail       cli.Tail        `cmd:"" help:"Print attempts as they come."`
-	Replay     cli.Replay      `cmd:"" help:"Send a window of events again."`
-	Cluster    cli.Cluster     `cmd:"" help:"See how the nodes are doing."`
-	Dead       cli.Dead        `cmd:"" help:"Look at dead letters, and send them again."`
-	Proxy      proxyCommand    `cmd:"" help:"Run the guard as a forward proxy."`
-	Relay      relayCommand    `cmd:"" help:"Publish a PostgreSQL outbox table to the events topic."`
-	Events     eventsCommands  `cmd:"" help:"Look at the events on a topic."`
-	Rewind     rewindCommand   `cmd:"" help:"Route the events since a time again."`
-	Config     configCommands  `cmd:"" help:"Look after the config topic."`
-	History    historyCommands `cmd:"" help:"Look after the history."`
-	Completion cli.Completion  `cmd:"" help:"Print a script that lets a shell complete commands and flags."`
-	Complete   cli.Complete    `cmd:"" hidden:""`
-	Version    versionCommand  `cmd:"" help:"Print the version."`
+	Serve         serveCommand      `cmd:"" help:"Run Hooklane."`
+	Listen        listenCommand     `cmd:"" help:"Receive webhooks on this machine, verify them and print them."`
+	Endpoints     cli.Endpoints     `cmd:"" help:"List, change, test, import and export endpoints."`
+	Apply         cli.Apply         `cmd:"" help:"Make event types, tenants and endpoints as a YAML file has them."`
+	Send          cli.Send          `cmd:"" help:"Publish an event."`
+	Broadcast     cli.Broadcast     `cmd:"" help:"Publish an event for every tenant."`
+	Broadcasts    cli.Broadcasts    `cmd:"" help:"List broadcasts, and stop one."`
+	Tail          cli.Tail          `cmd:"" help:"Print attempts as they come."`
+	Find          cli.Find          `cmd:"" help:"Find an event among all tenants."`
+	Replay        cli.Replay        `cmd:"" help:"Send a window of events again."`
+	Replays       cli.Replays       `cmd:"" help:"List replays, and stop one."`
+	Cancel        cli.Cancel        `cmd:"" help:"Keep events from being sent, as after a bad deploy."`
+	Cancellations cli.Cancellations `cmd:"" help:"List cancellations, and undo one."`
+	Erase         cli.Erase         `cmd:"" help:"Erase an event's payload, for good."`
+	Cluster       cli.Cluster       `cmd:"" help:"See how the nodes are doing."`
+	Dead          cli.Dead          `cmd:"" help:"Look at dead letters, and resend or dismiss them."`
+	Keys          cli.Keys          `cmd:"" help:"Make, list and revoke operator keys."`
+	Sessions      cli.Sessions      `cmd:"" help:"End portal sessions."`
+	Proxy         proxyCommand      `cmd:"" help:"Run the guard as a forward proxy."`
+	Relay         relayCommand      `cmd:"" help:"Publish a PostgreSQL outbox table to the events topic."`
+	Events        eventsCommands    `cmd:"" help:"Look at the events on a topic."`
+	Rewind        rewindCommand     `cmd:"" help:"Route the events since a time again."`
+	Config        configCommands    `cmd:"" help:"Look after the config topic."`
+	History       historyCommands   `cmd:"" help:"Look after the history."`
+	Completion    cli.Completion    `cmd:"" help:"Print a script that lets a shell complete commands and flags."`
+	Complete      cli.Complete      `cmd:"" hidden:""`
+	Version       versionCommand    `cmd:"" help:"Print the version."`
 }
 
 // BeforeResolve is kong's hook for filling in flags from elsewhere.

@@ -14,10 +14,9 @@ import (
 const attributePrefix = "Ce-"
 
 // cloudEventAttributes returns nil unless a request is a CloudEvent in binary mode.
-// A batch has no such mode, so its headers can only have been passed on.
 func cloudEventAttributes(r *http.Request) map[string]string {
 	h := r.Header
-	if h[attributePrefix+"Specversion"] == nil || event.IsStructured(h.Get("Content-Type")) || r.URL.Path != eventsPath {
+	if h[attributePrefix+"Specversion"] == nil || event.IsStructured(h.Get("Content-Type")) {
 		return nil
 	}
 	attributes := map[string]string{}

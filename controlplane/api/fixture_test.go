@@ -203,6 +203,9 @@ func (f *fixture) send(method, path string, body io.Reader, headers ...string) r
 	req, err := http.NewRequestWithContext(f.t.Context(), method, f.http.URL+path, body)
 	must(f.t, err)
 	req.Header = http.Header{"Authorization": {"Bearer " + adminKey}, tenantHeader: {"acme"}, "Content-Type": {"application/x-www-form-urlencoded"}}
+	if strings.HasPrefix(path, deadPath) { // a dead record need not have a tenant
+		req.Header.Del(tenantHeader)
+	}
 	for i := 0; i < len(headers); i += 2 {
 		if req.Header.Set(headers[i], headers[i+1]); headers[i+1] == "-" {
 			req.Header.Del(headers[i])

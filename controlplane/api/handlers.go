@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"reflect"
 	"strconv"
 	"strings"
 
@@ -96,6 +97,7 @@ func (h handler) owned() handler { return h.tenant("If given, other tenants' obj
 // handle takes a function from huma's input struct to huma's output struct.
 func handle[In, Out any](do func(context.Context, auth.Caller, *In) (*Out, error)) handler {
 	return handler{install: func(s *Server, spec huma.Operation) {
+		spec.Metadata = map[string]any{inputKey: reflect.TypeFor[In]()}
 		huma.Register(s.huma, spec, func(ctx context.Context, in *In) (*Out, error) {
 			out, err := do(ctx, exchangeOf(ctx).caller, in)
 			if err != nil {

@@ -33,11 +33,29 @@ var exportOnlyFields = []string{
 }
 
 func (s *Server) importEndpoints(ctx context.Context, by auth.Caller, o importOptions) (service.ImportReport, error) {
-	rows := make([]service.ImportRow, len(o.Rows))
-	for i, text := range o.Rows {
+	return s.shared.Service.Endpoints.Import(ctx, by, service.Import{Rows: s.decodeRows(o.Rows), DryRun: o.DryRun})
+}
+
+// applyOptions is service.Declaration, with endpoints as an import takes them.
+type applyOptions struct {
+	EventTypes []service.TypeChange     `json:"event_types,omitempty" maxItems:"250"`
+	Tenants    []service.DeclaredTenant `json:"tenants,omitempty" maxItems:"250"`
+	Endpoints  []string                 `json:"endpoints,omitempty" maxItems:"250" doc:"Each is a row of an import."`
+	DryRun     bool                     `json:"dry_run,omitempty"`
+}
+
+func (s *Server) apply(ctx context.Context, by auth.Caller, o applyOptions) (service.ApplyReport, error) {
+	return s.shared.Service.Operator.Apply(ctx, by, service.Declaration{
+		EventTypes: o.EventTypes, Tenants: o.Tenants, Endpoints: s.decodeRows(o.Endpoints), DryRun: o.DryRun,
+	})
+}
+
+func (s *Server) decodeRows(texts []string) []service.ImportRow {
+	rows := make([]service.ImportRow, len(texts))
+	for i, text := range texts {
 		rows[i].Err = decodeRow(s.huma.OpenAPI().Components.Schemas, []byte(text), &rows[i])
 	}
-	return s.shared.Service.Endpoints.Import(ctx, by, service.Import{Rows: rows, DryRun: o.DryRun})
+	return rows
 }
 
 // decodeRow holds a row to the schema of a create, as huma would a request's body.

@@ -31,7 +31,7 @@ func (s *Server) newHuma(version string) huma.API {
 			},
 			OnAddOperation: []huma.AddOpFunc{func(doc *huma.OpenAPI, op *huma.Operation) {
 				op.Responses["default"] = &huma.Response{Description: "Error", Content: jsonContent[problem](doc)}
-			}},
+			}, describeParameterChoices},
 		},
 		// huma's own errors are application/problem+json, which it looks up by the suffix.
 		Formats:                      map[string]huma.Format{jsonType: format, "json": format},
@@ -51,6 +51,7 @@ func (s *Server) newHuma(version string) huma.API {
 
 // serveSpec renders the OpenAPI document of the routes that are registered, and adds its own route.
 func (s *Server) serveSpec() error {
+	describeFieldChoices(s.huma.OpenAPI().Components.Schemas)
 	spec, err := json.Marshal(s.huma.OpenAPI())
 	s.mux.HandleFunc("GET "+specPath, func(w http.ResponseWriter, _ *http.Request) {
 		writeJSON(w, http.StatusOK, json.RawMessage(spec))
@@ -58,9 +59,11 @@ func (s *Server) serveSpec() error {
 	return err
 }
 
+const schemaPrefix = "#/components/schemas/"
+
 // newSchemas teaches huma the types that have a JSON form of their own, so that the service need not know huma.
 func newSchemas() huma.Registry {
-	r := huma.NewMapRegistry("#/components/schemas/", schemaName)
+	r := huma.NewMapRegistry(schemaPrefix, schemaName)
 	alias[huma.ErrorModel, problem](r)
 	alias[service.KeyFile, stringOrObject](r)
 	alias[service.Optional[service.Instant], stringOrNumber](r)

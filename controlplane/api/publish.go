@@ -11,10 +11,17 @@ import (
 	"hooklane/controlplane/service"
 )
 
+// bodyRules says how a route reads the events that it publishes.
+type bodyRules struct {
+	limitBytes int
+	// binaryMode takes Ce- headers for a CloudEvent's attributes. On a batch, they can only have been passed on.
+	binaryMode bool
+}
+
 // publishing returns a handler that huma only describes, since huma would decode each body twice.
 // Doc is the shape of the body in the OpenAPI document.
 func publishing[Doc, Out any](
-	method func(context.Context, auth.Caller, service.Publication) (Out, error), limitBytes int,
+	method func(context.Context, auth.Caller, service.Publication) (Out, error), rules bodyRules,
 ) handler {
 	return handler{install: func(s *Server, spec huma.Operation) {
 		text, doc := &huma.Schema{Type: huma.TypeString}, s.huma.OpenAPI()
@@ -30,7 +37,7 @@ func publishing[Doc, Out any](
 		doc.AddOperation(&spec)
 
 		s.mux.HandleFunc(spec.Method+" "+spec.Path, func(w http.ResponseWriter, r *http.Request) {
-			if out, err := publish(s, r, method, limitBytes); err != nil {
+			if out, err := publish(s, r, method, rules); err != nil {
 				s.writeError(w, err)
 			} else {
 				writeJSON(w, http.StatusAccepted, out)
@@ -40,7 +47,7 @@ func publishing[Doc, Out any](
 }
 
 func publish[Out any](
-	s *Server, r *http.Request, method func(context.Context, auth.Caller, service.Publication) (Out, error), limitBytes int,
+	s *Server, r *http.Request, method func(context.Context, auth.Caller, service.Publication) (Out, error), rules bodyRules,
 ) (out Out, err error) {
 	if r.URL.RawQuery != "" {
 		return out, newProblem(http.StatusBadRequest, service.CodeInvalid, "this route takes no query parameters")
@@ -48,11 +55,11 @@ func publish[Out any](
 	x := exchangeOf(r.Context())
 	b := body{holding: s.shared.Bodies.NewHolding(r.Context(), x.caller)}
 	defer b.release()
-	if err := b.read(x, r, limitBytes); err != nil {
+	if err := b.read(x, r, rules.limitBytes); err != nil {
 		return out, err
 	}
 	p := service.Publication{JSON: b.bytes, IdempotencyKey: x.idempotency.Key, Traceparent: r.Header.Get(traceHeader)}
-	if attributes := cloudEventAttributes(r); attributes != nil {
+	if attributes := cloudEventAttributes(r); attributes != nil && rules.binaryMode {
 		if p.JSON, err = structured(r, &b, attributes); err != nil {
 			return out, err
 		}

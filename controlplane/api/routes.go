@@ -50,7 +50,7 @@ func (s *Server) allRoutes() []routeGroup {
 		{"DeadLetters", "What has failed for good, or could not be used.", deadLetterRoutes(svc)},
 		{"Tenants", "Tenants, their keys and portal links, and the audit log.", tenantRoutes(svc)},
 		{"OperatorKeys", "Keys with roles.", operatorKeyRoutes(svc.OperatorKeys)},
-		{"Cluster", "The whole installation.", slices.Concat(operatorRoutes(svc), egressRoutes(svc.EgressIPs))},
+		{"Cluster", "The whole installation.", slices.Concat(s.operatorRoutes(svc), egressRoutes(svc.EgressIPs))},
 	}
 }
 
@@ -89,9 +89,9 @@ func eventRoutes(svc *service.Service) []route {
 	e := svc.Events
 	return []route{
 		{"POST " + eventsPath, service.OpPublishEvent, "Publish an event",
-			publishing[envelope](e.Publish, svc.MaxEventBytes())},
+			publishing[envelope](e.Publish, bodyRules{limitBytes: svc.MaxEventBytes(), binaryMode: true})},
 		{"POST " + eventsPath + "/batch", service.OpPublishEvents, "Publish all of a batch, or none",
-			publishing[batch](e.PublishBatch, event.MaxBatchBytes)},
+			publishing[batch](e.PublishBatch, bodyRules{limitBytes: event.MaxBatchBytes})},
 		{"GET " + eventsPath, service.OpListEvents, "List events, or poll them", withInput(e.List).tenant("")},
 		{"GET " + eventPath, service.OpGetEvent, "Get an event", withID(e.Get).owned()},
 		{"DELETE " + eventPath + "/payload", service.OpErasePayload, "Erase an event's payload",

@@ -21,9 +21,11 @@ func operatorKeyRoutes(k service.OperatorKeys) []route {
 	}
 }
 
-func operatorRoutes(svc *service.Service) []route {
+func (s *Server) operatorRoutes(svc *service.Service) []route {
 	o := svc.Operator
 	return []route{
+		{"POST /v1/apply", service.OpApply, "Make event types, tenants and endpoints as they are declared",
+			withBody(s.apply).maxBody(maxImportBodyBytes).tenant("The tenant of endpoints that name none.")},
 		{"GET /v1/cluster", service.OpGetCluster, "See the nodes, the backlog and the worst endpoints", plainGet(o.Cluster)},
 		{"GET /v1/sending", service.OpGetSending, "See whether all sending is paused", plainGet(o.Sending)},
 		{"POST /v1/sending/pause", service.OpPauseSending, "Stop all sending, but keep collecting", plainPost(o.PauseSending)},

@@ -19,8 +19,9 @@ type ImportRow struct {
 	Edit               func(*Endpoint) error // as for UpdateEndpoint
 
 	// Import sets the rest.
-	Result ImportResult
-	Err    error // why it failed
+	Result        ImportResult
+	Err           error    // why it failed
+	Before, After Endpoint // unless it failed
 }
 
 // ImportResult says what became of a row.
@@ -110,7 +111,7 @@ func (r *Registry) importRow(ctx context.Context, tx *transaction, row *plannedR
 	}
 
 	e, revision := old.withEdits(&row.after), tx.revision
-	row.ID = e.ID
+	row.ID, row.Before, row.After = e.ID, old, e
 	switch {
 	case old.Revision == 0:
 		row.Result, err = ImportCreated, tx.create(ctx, &e)

@@ -38,7 +38,9 @@ func fill(v reflect.Value, n *int64) {
 			return
 		}
 		for _, field := range v.Fields() {
-			fill(field, n)
+			if field.CanSet() {
+				fill(field, n)
+			}
 		}
 	}
 }

@@ -52,5 +52,7 @@ func (r *request) retryDelivery(
 	ctx context.Context, in *pb.RetryWebhookDeliveryRequest,
 ) (*pb.RetryWebhookDeliveryResponse, error) {
 	d, err := r.Service.Replays.RetryDelivery(ctx, r.caller, strings.TrimSpace(in.Id))
-	return &pb.RetryWebhookDeliveryResponse{Id: d.ID, EventId: d.EventID, EndpointId: d.EndpointID}, err
+	return &pb.RetryWebhookDeliveryResponse{
+		Id: d.ID, EventId: d.EventID, EndpointId: d.EndpointID, HeldBy: string(valueOf(d.HeldBy)),
+	}, err
 }

@@ -19,13 +19,13 @@ type Attempt struct {
 	EndpointID      string                `json:"endpoint_id"`
 	BatchID         *string               `json:"batch_id" doc:"The webhook-id of the request, if the event went in a batch."`
 	Number          int64                 `json:"number"`
-	Trigger         model.Trigger         `json:"trigger"`
+	Trigger         model.Trigger         `json:"trigger" enum:"event,retry,probe,ping,resend,replay"`
 	Status          history.AttemptStatus `json:"status" enum:"succeeded,failed"`
 	StartedAt       time.Time             `json:"started_at"`
 	DurationMS      int64                 `json:"duration_ms"`
 	EgressIP        *string               `json:"egress_ip"`
 	StatusCode      *int64                `json:"status_code"`
-	Error           *model.Fault          `json:"error" doc:"Why there was no response: timeout, dns, tls, refused, reset, blocked or protocol; render, filter or unfit if nothing could be sent."`
+	Error           *model.Fault          `json:"error" choices:"timeout,dns,tls,refused,reset,blocked,protocol,render,filter,unfit" doc:"Why there was no response. With the last three, nothing could be sent."`
 	Message         *string               `json:"message"`
 	Location        *string               `json:"location" doc:"Of a redirect, which is never followed."`
 	ResponseSnippet *string               `json:"response_snippet"`

@@ -18,12 +18,12 @@ import (
 // Destination is a queue that takes the place of a URL. It is given and shown in the same shape, so that what is
 // shown can be sent back.
 type Destination struct {
-	Type    model.DestinationType `json:"type,omitempty" doc:"kafka, sqs, eventbridge or pubsub."`
+	Type    model.DestinationType `json:"type,omitempty" choices:"kafka,sqs,eventbridge,pubsub"`
 	Address string                `json:"address,omitempty" doc:"The queue's name for people. It follows from the rest, and is ignored if given."`
 
 	Brokers []string `json:"brokers,omitempty" maxItems:"10" doc:"Of kafka: host:port."`
 	TLS     *bool    `json:"tls,omitempty" doc:"Of kafka; true by default. False needs the operator's --allow-http."`
-	SASL    string   `json:"sasl,omitempty" doc:"Of kafka: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512."`
+	SASL    string   `json:"sasl,omitempty" choices:"PLAIN,SCRAM-SHA-256,SCRAM-SHA-512" doc:"Of kafka."`
 	Topic   string   `json:"topic,omitempty" doc:"Of kafka, or of pubsub as projects/PROJECT/topics/TOPIC."`
 
 	QueueURL string `json:"queue_url,omitempty" doc:"Of sqs."`

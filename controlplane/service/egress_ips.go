@@ -43,7 +43,7 @@ type EgressChange struct {
 type EgressIPChange struct {
 	IP     string           `json:"ip"`
 	Region Optional[string] `json:"region,omitzero" maxLength:"64"`
-	Status string           `json:"status,omitempty" doc:"active (the default), upcoming or retiring."`
+	Status string           `json:"status,omitempty" choices:"active,upcoming,retiring" doc:"By default active."`
 }
 
 // egressCache is the list as it was last read. It stands in while the database is down.

@@ -20,7 +20,7 @@ type Endpoint struct {
 	Metadata       map[string]string `json:"metadata"`
 	Description    string            `json:"description"`
 	Status         model.Status      `json:"status" enum:"pending,enabled,paused,disabled"`
-	DisabledReason *model.Reason     `json:"disabled_reason" doc:"admin, owner, gone, failing_too_long or settings_too_large."`
+	DisabledReason *model.Reason     `json:"disabled_reason" choices:"admin,owner,gone,failing_too_long,settings_too_large"`
 	Health         model.HealthState `json:"health" enum:"healthy,degraded,failing,recovering"`
 	CreatedAt      time.Time         `json:"created_at"`
 

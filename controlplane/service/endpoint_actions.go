@@ -57,7 +57,7 @@ func (s Endpoints) Resume(ctx context.Context, by auth.Caller, id string) (Endpo
 
 // EnableOptions says how to enable an endpoint.
 type EnableOptions struct {
-	Verify Optional[bool] `json:"verify,omitzero" doc:"False skips the ping, and takes the admin key."`
+	Verify Optional[bool] `json:"verify,omitzero" doc:"False skips the ping, and is for the operator only."`
 }
 
 // Enable pings a pending or disabled endpoint, and enables it if the ping succeeds.

@@ -24,7 +24,7 @@ const maxRSABits = 4096
 // Auth is how Hooklane proves itself to a receiver. It is given and shown in the same shape, so that an export
 // can be imported.
 type Auth struct {
-	Type model.AuthType `json:"type,omitempty" doc:"basic or oauth2. Leave it out to have only a client certificate."`
+	Type model.AuthType `json:"type,omitempty" choices:"basic,oauth2" doc:"Leave it out to have only a client certificate."`
 
 	Username string `json:"username,omitempty" maxLength:"1024"`
 	Password string `json:"password,omitempty" maxLength:"2048"`

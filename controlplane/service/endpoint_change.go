@@ -25,30 +25,30 @@ type EndpointChange struct {
 	ExternalID  Optional[string]            `json:"external_id,omitzero" maxLength:"255" doc:"Your own name for it, unique in the tenant."`
 	Description Optional[string]            `json:"description,omitzero" maxLength:"1024"`
 	Metadata    Optional[map[string]string] `json:"metadata,omitzero" maxProperties:"50" doc:"Your own notes, in place of those it had. They are not sent."`
-	Verify      Optional[bool]              `json:"verify,omitzero" doc:"False skips the ping, and takes the admin key."`
+	Verify      Optional[bool]              `json:"verify,omitzero" doc:"False skips the ping, and is for the operator only."`
 
 	Destination Optional[Destination] `json:"destination,omitzero" doc:"A queue, in place of url and of the destination that it had."`
 
-	Signature       Optional[string] `json:"signature,omitzero" doc:"standard, ed25519, timestamped or sha256."`
+	Signature       Optional[string] `json:"signature,omitzero" choices:"standard,ed25519,timestamped,sha256"`
 	SignatureHeader Optional[string] `json:"signature_header,omitzero" maxLength:"64" doc:"Renames the header of timestamped and sha256."`
 	Secret          Optional[string] `json:"secret,omitzero" doc:"Your own. For standard, 24 to 64 bytes in base64; for ed25519, a private key; else any text."`
 	RotateEvery     Optional[string] `json:"rotate_every,omitzero" doc:"Such as 90d: Hooklane then makes a new secret, and tells the tenant."`
 
-	Method  Optional[string]            `json:"method,omitzero" doc:"POST, PUT or PATCH."`
+	Method  Optional[string]            `json:"method,omitzero" choices:"POST,PUT,PATCH"`
 	Headers Optional[map[string]string] `json:"headers,omitzero" maxProperties:"20" doc:"Sent with each request, in place of those it had. A value of ******** keeps the one that is stored, unless the scheme, host or port changes."`
 	Auth    Optional[Auth]              `json:"auth,omitzero" doc:"In place of what it had. With a new scheme, host or port it must be given again, or be null, as must headers."`
 	CA      Optional[string]            `json:"ca_certificate,omitzero" maxLength:"16384" doc:"PEM certificates to trust for this endpoint, beside the usual ones."`
-	HTTP2   Optional[string]            `json:"http2,omitzero" doc:"auto uses HTTP/2 where HTTP/1.1 is refused; off never does."`
+	HTTP2   Optional[string]            `json:"http2,omitzero" choices:"auto,off" doc:"auto uses HTTP/2 where HTTP/1.1 is refused; off never does."`
 
 	MaxConcurrency Optional[int]         `json:"max_concurrency,omitzero" minimum:"1" maximum:"10000" doc:"At most the tenant's ceiling."`
 	RateLimit      Optional[float64]     `json:"rate_limit,omitzero" minimum:"0.001" maximum:"1000000" doc:"Attempts a second."`
 	Timeout        Optional[string]      `json:"timeout,omitzero" doc:"Such as 5s; up to 30s."`
 	Retry          Optional[RetryChange] `json:"retry,omitzero"`
-	Ordering       Optional[string]      `json:"ordering,omitzero" doc:"none, or key to keep the order of each ordering_key."`
+	Ordering       Optional[string]      `json:"ordering,omitzero" choices:"none,key" doc:"With key, it keeps the order of each ordering_key."`
 	Batch          Optional[Batching]    `json:"batch,omitzero" doc:"Sends several events in one request."`
 
 	APIVersion Optional[string]   `json:"api_version,omitzero" doc:"A date: each event comes in the version that its type had then."`
-	Payload    Optional[string]   `json:"payload,omitzero" doc:"full; thin for only the id, type, time, resource_id and version; or cloudevents."`
+	Payload    Optional[string]   `json:"payload,omitzero" choices:"full,thin,cloudevents" doc:"A thin one has only the id, type, time, resource_id and version."`
 	Fields     Optional[[]string] `json:"fields,omitzero" maxItems:"100" doc:"Only these paths are sent, such as data.order.id."`
 	Filter     Optional[string]   `json:"filter,omitzero" doc:"A CEL expression: only events for which it is true are sent."`
 	Template   Optional[string]   `json:"template,omitzero" doc:"A CEL expression whose value is the JSON body; or slack, teams or discord."`

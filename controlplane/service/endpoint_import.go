@@ -73,17 +73,21 @@ type ImportedRow struct {
 // Import creates or changes endpoints, and pings none of them.
 func (s Endpoints) Import(ctx context.Context, by auth.Caller, in Import) (ImportReport, error) {
 	return run(ctx, s.core, by, OpImportEndpoints, in, func(ctx context.Context, c *call) (ImportReport, error) {
-		rows := make([]registry.ImportRow, len(in.Rows))
-		var wellFormed []*registry.ImportRow
-		for i := range rows {
-			rows[i].Err = in.Rows[i].prepare(c, &rows[i])
-			if rows[i].Err == nil {
-				wellFormed = append(wellFormed, &rows[i])
-			}
-		}
-		err := c.Registry.Import(ctx, wellFormed, in.DryRun)
+		rows, err := importRows(ctx, c, in.Rows, in.DryRun)
 		return ImportReport{showAll(rows, showImportedRow)}, err
 	})
+}
+
+func importRows(ctx context.Context, c *call, given []ImportRow, dryRun bool) ([]registry.ImportRow, error) {
+	rows := make([]registry.ImportRow, len(given))
+	var wellFormed []*registry.ImportRow
+	for i := range rows {
+		rows[i].Err = given[i].prepare(c, &rows[i])
+		if rows[i].Err == nil {
+			wellFormed = append(wellFormed, &rows[i])
+		}
+	}
+	return rows, c.Registry.Import(ctx, wellFormed, dryRun)
 }
 
 func showImportedRow(row *registry.ImportRow) ImportedRow {

@@ -42,7 +42,7 @@ type TypeVersion struct {
 
 // VersionStep is one step that turns data of a version into that of the version before.
 type VersionStep struct {
-	Op    model.StepOp    `json:"op" doc:"rename, move, remove or default."`
+	Op    model.StepOp    `json:"op" choices:"rename,move,remove,default"`
 	Path  string          `json:"path" example:"data.total"`
 	To    string          `json:"to,omitempty" doc:"Of rename, the new name; of move, the new path."`
 	Value json.RawMessage `json:"value,omitempty" doc:"Of default: what to put where there is nothing."`
@@ -145,14 +145,8 @@ type typeEdit func(old *model.EventType) (*model.EventType, error)
 func saveEventType(ctx context.Context, c *call, name string, edit typeEdit) (shown EventType, _ error) {
 	err := c.Registry.UpdateEventType(ctx, strings.TrimSpace(name), func(old *model.EventType) (*model.EventType, error) {
 		before := slices.Clone(cmp.Or(old, new(model.EventType)).Versions)
-		t, err := edit(old)
+		t, err := checkedEdit(edit, old)
 		if err != nil {
-			return nil, err
-		}
-		if len(t.Versions) > maxVersions {
-			return nil, invalidf("versions", "may be at most %d", maxVersions)
-		}
-		if err := contract.CheckType(t); err != nil {
 			return nil, err
 		}
 		contract.Stamp(t, before, model.MillisOf(time.Now()))
@@ -160,6 +154,17 @@ func saveEventType(ctx context.Context, c *call, name string, edit typeEdit) (sh
 		return t, nil
 	})
 	return shown, err
+}
+
+func checkedEdit(edit typeEdit, old *model.EventType) (*model.EventType, error) {
+	t, err := edit(old)
+	if err != nil {
+		return nil, err
+	}
+	if len(t.Versions) > maxVersions {
+		return nil, invalidf("versions", "may be at most %d", maxVersions)
+	}
+	return t, contract.CheckType(t)
 }
 
 // Delete takes an event type out of the catalog.

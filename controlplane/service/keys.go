@@ -39,7 +39,7 @@ func showKey(k *store.APIKey) APIKey {
 // KeyOptions describes a new API key.
 type KeyOptions struct {
 	Name   Optional[string] `json:"name,omitzero" maxLength:"255"`
-	Scopes []string         `json:"scopes" minItems:"1" maxItems:"16" nullable:"false" doc:"Of webhook:read, webhook:write, webhook:retry and event:write."`
+	Scopes []string         `json:"scopes" minItems:"1" maxItems:"16" nullable:"false" choices:"webhook:read,webhook:write,webhook:retry,event:write"`
 }
 
 // Create makes an API key. Its result is the only sight of the key itself.

@@ -205,6 +205,7 @@ var (
 	OpListOperatorKeys  = Operation{"listOperatorKeys", noTenant, adminOnly, clusterWide}
 	OpRevokeOperatorKey = Operation{"revokeOperatorKey", noTenant, adminOnly, storesResult | clusterWide}
 
+	OpApply           = Operation{"apply", noTenant, backend, usesBroker}
 	OpGetCluster      = Operation{"getCluster", noTenant, viewer, clusterWide}
 	OpGetSending      = Operation{"getSending", noTenant, viewer, clusterWide}
 	OpPauseSending    = Operation{"pauseSending", noTenant, adminOnly, changes | clusterWide}

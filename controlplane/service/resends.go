@@ -19,7 +19,7 @@ type AcceptedDelivery struct {
 	ID         string `json:"id" doc:"Of the delivery."`
 	EventID    string `json:"event_id"`
 	EndpointID string `json:"endpoint_id"`
-	HeldBy     *Hold  `json:"held_by" doc:"Why it does not go at once: endpoint_paused, sending_paused or endpoint_failing."`
+	HeldBy     *Hold  `json:"held_by" choices:"endpoint_paused,sending_paused,endpoint_failing" doc:"Why it does not go at once."`
 }
 
 // ResendEvent sends an event to an endpoint again.

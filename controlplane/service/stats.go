@@ -15,7 +15,7 @@ const maxPeriods = 1500
 // StatsQuery selects the periods of the statistics of the endpoint with an ID.
 type StatsQuery struct {
 	ID       string `path:"id"`
-	Interval string `query:"interval" doc:"minute, hour (the default) or day, in UTC."`
+	Interval string `query:"interval" choices:"minute,hour,day" doc:"In UTC; hour by default."`
 	Since    string `query:"since" doc:"By default 60 minutes, 24 hours or 30 days before until. The period that holds it counts whole."`
 	Until    string `query:"until" doc:"By default now."`
 }

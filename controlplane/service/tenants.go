@@ -36,7 +36,7 @@ type Tenant struct {
 
 // TenantChange changes a tenant. A tenant itself may set only Emails.
 type TenantChange struct {
-	Emails Optional[[]string] `json:"emails,omitzero" maxItems:"10" doc:"Where notices go. The other fields take the admin key."`
+	Emails Optional[[]string] `json:"emails,omitzero" maxItems:"10" doc:"Where notices go. The other fields are the operator's."`
 
 	Name     Optional[string]            `json:"name,omitzero" maxLength:"255"`
 	Metadata Optional[map[string]string] `json:"metadata,omitzero" maxProperties:"50" doc:"Your own notes, in place of those it had. The tenant can read them."`
@@ -83,37 +83,42 @@ func (s Tenants) Put(ctx context.Context, by auth.Caller, id string, change Tena
 func (s Tenants) update(ctx context.Context, by auth.Caller, op Operation, id string, change TenantChange) (Tenant, error) {
 	return run(ctx, s.core, by, op, change, func(ctx context.Context, c *call) (Tenant, error) {
 		id, badID := visibleTenant(c, id)
-		deliverFrom, badTime := parseMillis("deliver_from", change.DeliverFrom)
-		emails, badEmail := parseEmails(change.Emails.Value)
-		err := cmp.Or(
-			badID,
-			c.operatorOnly("weight", change.Weight.Given),
-			c.operatorOnly("max_concurrency_ceiling", change.Ceiling.Given),
-			c.operatorOnly("max_endpoints", change.MaxEndpoints.Given),
-			c.operatorOnly("deliver_from", change.DeliverFrom.Given),
-			c.operatorOnly("name", change.Name.Given),
-			c.operatorOnly("metadata", change.Metadata.Given),
-			badTime, badEmail,
-			applyText("name", change.Name, &change.Name.Value),
-			applyMetadata(change.Metadata, &change.Metadata.Value),
-		)
-		if err != nil {
+		edit, badChange := change.edit(c)
+		if err := cmp.Or(badID, badChange); err != nil {
 			return Tenant{}, err
 		}
-		change.Emails.Value = emails
-		t, err := c.Registry.UpdateTenant(auditFields(ctx, &change), id, func(t *registry.Tenant) {
-			change.Emails.assignTo(&t.Emails)
-			change.Name.assignTo(&t.Name)
-			change.Metadata.assignTo(&t.Metadata)
-			change.Weight.assignTo(&t.Weight)
-			change.Ceiling.assignTo(&t.Ceiling)
-			change.MaxEndpoints.assignTo(&t.MaxEndpoints)
-			if change.DeliverFrom.Given {
-				t.DeliverFrom = deliverFrom
-			}
-		})
+		t, err := c.Registry.UpdateTenant(auditFields(ctx, &change), id, edit)
 		return showTenant(c, t), err
 	})
+}
+
+// edit checks the change, and returns the function that makes it.
+func (change TenantChange) edit(c *call) (func(*registry.Tenant), error) {
+	deliverFrom, badTime := parseMillis("deliver_from", change.DeliverFrom)
+	emails, badEmail := parseEmails(change.Emails.Value)
+	err := cmp.Or(
+		c.operatorOnly("weight", change.Weight.Given),
+		c.operatorOnly("max_concurrency_ceiling", change.Ceiling.Given),
+		c.operatorOnly("max_endpoints", change.MaxEndpoints.Given),
+		c.operatorOnly("deliver_from", change.DeliverFrom.Given),
+		c.operatorOnly("name", change.Name.Given),
+		c.operatorOnly("metadata", change.Metadata.Given),
+		badTime, badEmail,
+		applyText("name", change.Name, &change.Name.Value),
+		applyMetadata(change.Metadata, &change.Metadata.Value),
+	)
+	change.Emails.Value = emails
+	return func(t *registry.Tenant) {
+		change.Emails.assignTo(&t.Emails)
+		change.Name.assignTo(&t.Name)
+		change.Metadata.assignTo(&t.Metadata)
+		change.Weight.assignTo(&t.Weight)
+		change.Ceiling.assignTo(&t.Ceiling)
+		change.MaxEndpoints.assignTo(&t.MaxEndpoints)
+		if change.DeliverFrom.Given {
+			t.DeliverFrom = deliverFrom
+		}
+	}, err
 }
 
 // parseEmails keeps only the address of "Ada <ada@shop.example>".

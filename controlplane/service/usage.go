@@ -54,7 +54,7 @@ func showTenantPeriod(start time.Time, u history.Usage) TenantPeriod {
 // TenantStatsQuery selects the periods of the statistics of the tenant with an ID.
 type TenantStatsQuery struct {
 	ID       string `path:"id"`
-	Interval string `query:"interval" doc:"hour (the default) or day, in UTC."`
+	Interval string `query:"interval" choices:"hour,day" doc:"In UTC; hour by default."`
 	Since    string `query:"since" doc:"By default 24 hours or 30 days before until. The period that holds it counts whole."`
 	Until    string `query:"until" doc:"By default now."`
 }

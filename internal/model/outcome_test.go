@@ -88,7 +88,8 @@ func TestPeekSuccessAgreesWithDecoding(t *testing.T) {
 		o.Tenant, o.EventID, o.Result.Snippet = texts.Draw(t, "tenant"), texts.Draw(t, "event"), texts.Draw(t, "snippet")
 		o.Result.StatusCode, o.Result.NearTimeout = rapid.SampledFrom([]int{200, 500}).Draw(t, "status"), rapid.Bool().Draw(t, "slow")
 		o.Result.CertificateExpires = Millis(rapid.IntRange(0, 1).Draw(t, "expires"))
-		plain := o.Result.StatusCode == http.StatusOK && !o.Result.NearTimeout && o.Result.CertificateExpires == 0
+		o.Routed = Millis(rapid.IntRange(0, 1).Draw(t, "routed"))
+		plain := o.Routed != 0 && o.Result.StatusCode == http.StatusOK && !o.Result.NearTimeout && o.Result.CertificateExpires == 0
 		if endpoint := PeekSuccess(o.Append(nil)); endpoint != nil {
 			if !plain || string(endpoint) != o.Endpoint {
 				t.Fatalf("%s gave %s", o.Append(nil), endpoint)
@@ -96,7 +97,7 @@ func TestPeekSuccessAgreesWithDecoding(t *testing.T) {
 		}
 	})
 	o := sampleAttempt()
-	o.Result.StatusCode = 200
+	o.Result.StatusCode, o.Routed = 200, sampleTime
 	value := o.Append(nil)
 	if allocations := testing.AllocsPerRun(10, func() { _, _ = DecodeOutcome(value) }); PeekSuccess(value) == nil || allocations > 4 && !raceDetector() {
 		t.Errorf("%v allocations, and it peeked %q", allocations, PeekSuccess(value))

@@ -34,6 +34,8 @@ func (s *clusterStatus) Run(ctx context.Context, c *Console, api *client.Client)
 		return err
 	case cluster.Get("backlog.events").Type == gjson.Null: // first, since the nodes then seem silent too
 		return errors.New("the API gets no answer from the broker: its log has the cause")
+	case cluster.Get("sending_paused").Type == gjson.Null && unowned == 0:
+		c.note("The API gets no answer from the database. Deliveries go on, but nothing can be changed.")
 	case unowned > 0:
 		return fmt.Errorf("%d of %d partitions have no node, so their endpoints get nothing: start one, or read its log",
 			unowned, cluster.Get("partitions").Int())
@@ -51,6 +53,9 @@ func showCluster(c *Console, cluster gjson.Result) error {
 	writeCells(out, "deliveries to send", figure("backlog.deliveries"))
 	writeCells(out, "waiting for a retry", figure("backlog.waiting"))
 	writeCells(out, "waiting since", column{fields: "backlog.oldest_waiting_at"}.of(cluster))
+	writeCells(out, "failing endpoints", figure("failing_endpoints"))
+	writeCells(out, "disabled endpoints", figure("disabled_endpoints"))
+	writeCells(out, "open dead letters", figure("open_dead_letters"))
 	writeCells(out)
 	err := cmp.Or(out.Flush(), c.table(false, "nodes", rowsOf(cluster.Get("nodes")),
 		column{"NODE", "name"}, column{"RELEASE", "release"}, column{"READY", "ready"}, column{"PARTITIONS", "partitions.#"},

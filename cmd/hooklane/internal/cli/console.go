@@ -16,6 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"hooklane/cmd/hooklane/internal/client"
+	"hooklane/internal/jsonscan"
 )
 
 const (
@@ -23,6 +24,8 @@ const (
 	maxCellRunes  = 120
 	alignedRows   = 5000 // a longer table is aligned in parts
 )
+
+const dryRunPrefix = "dry run, nothing was changed: "
 
 // Console is where a command reads and writes.
 type Console struct {
@@ -72,6 +75,12 @@ func (c *Console) result(asJSON bool, answer gjson.Result, format string, args .
 	}
 	_, err := fmt.Fprintln(c.Out, line)
 	return err
+}
+
+// status says what has become of an object, after a call that has no answer.
+func (c *Console) status(asJSON bool, object id, status string) error {
+	answer := gjson.Parse(`{"id":` + jsonscan.Quote(string(object)) + `,"status":"` + status + `"}`)
+	return c.result(asJSON, answer, "%s is %s", object, status)
 }
 
 // object prints each field that has a value on a line of its own.

@@ -152,8 +152,7 @@ func (d *deleteEndpoint) Run(ctx context.Context, c *Console, api *client.Client
 	if _, err := api.Call(ctx, http.MethodDelete, d.path(), nil); err != nil {
 		return err
 	}
-	gone := gjson.Parse(`{"id":` + jsonscan.Quote(string(d.ID)) + `,"status":"deleted"}`)
-	return c.result(d.JSON, gone, "%s is deleted", d.ID)
+	return c.status(d.JSON, d.ID, "deleted")
 }
 
 type testEndpoint struct {
@@ -191,7 +190,7 @@ func (m *changeStatus) Run(ctx context.Context, c *Console, api *client.Client, 
 
 type enableEndpoint struct {
 	oneEndpoint
-	SkipPing bool `help:"Enable it with no ping. Takes the admin key."`
+	SkipPing bool `help:"Enable it with no ping. Takes the admin key or an operator key."`
 }
 
 func (e *enableEndpoint) Run(ctx context.Context, c *Console, api *client.Client) error {

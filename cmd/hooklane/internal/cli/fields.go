@@ -20,10 +20,10 @@ const fieldsHelp = `Fields are those of the API:
 
 // The fields whose values are not strings: lists, and numbers or booleans.
 var (
-	listFields    = []string{"events", "channels", "retry.schedule", "destination.brokers"}
+	listFields    = []string{"events", "channels", "retry.schedule", "destination.brokers", "fields", "emails"}
 	literalFields = []string{
 		"verify", "max_concurrency", "rate_limit", "retry.max_retries", "retry.factor", "retry.on_4xx", "destination.tls",
-		"batch.max_events",
+		"batch.max_events", "weight", "max_endpoints", "max_concurrency_ceiling", "validate", "versions.rollout",
 	}
 )
 
@@ -107,24 +107,31 @@ func parseField(c *Console, argument string) (name string, value json.RawMessage
 		}
 	}
 	name, isJSON := strings.CutSuffix(name, ":")
-	switch kind := fieldName(name); {
+	switch {
 	case !utf8.ValidString(text):
 		return "", nil, fmt.Errorf("the value of %q is not UTF-8", name)
 	case isJSON && !json.Valid([]byte(text)):
 		return "", nil, fmt.Errorf("the value of %q is not JSON; for text, write = in place of :=", name)
 	case isJSON:
-		value = json.RawMessage(text)
+		return name, json.RawMessage(text), nil
 	case text == "":
-		value = json.RawMessage("null")
-	case slices.Contains(listFields, kind):
-		value, err = json.Marshal(strings.Fields(strings.ReplaceAll(text, ",", " ")))
-	case kind == "fields": // a path may hold a space
-		value, err = json.Marshal(strings.FieldsFunc(text, func(c rune) bool { return c == ',' || c == '\n' }))
-	case slices.Contains(literalFields, kind) && json.Valid([]byte(strings.ToLower(text))):
+		return name, json.RawMessage("null"), nil
+	}
+	return name, fieldValue(fieldName(name), text), nil
+}
+
+// fieldValue gives a text the type that a field takes.
+func fieldValue(name, text string) (value json.RawMessage) {
+	switch {
+	case name == "fields" || name == "emails": // an item may hold a space
+		value, _ = json.Marshal(strings.FieldsFunc(text, func(c rune) bool { return c == ',' || c == '\n' }))
+	case slices.Contains(listFields, name):
+		value, _ = json.Marshal(strings.Fields(strings.ReplaceAll(text, ",", " ")))
+	case slices.Contains(literalFields, name) && json.Valid([]byte(strings.ToLower(text))):
 		// Any other text is sent as a string, and the API then says what the field takes.
 		value = json.RawMessage(strings.ToLower(text))
 	default:
-		value, err = json.Marshal(text)
+		value, _ = json.Marshal(text) // here and above: strings cannot fail
 	}
-	return name, value, err
+	return value
 }

@@ -84,6 +84,29 @@ func (i *id) UnmarshalText(text []byte) error {
 
 func (i id) under(path string) string { return path + "/" + url.PathEscape(string(i)) }
 
+// queryOf leaves out the filters that are not given.
+func queryOf(filters map[string]*id) url.Values {
+	query := url.Values{}
+	for name, value := range filters {
+		if value != nil {
+			query.Set(name, string(*value))
+		}
+	}
+	return query
+}
+
+// typesFlag is a list of event types. A plain list would take an empty value, from a script's unset variable, for all types.
+type typesFlag struct{ patterns []string }
+
+func (t *typesFlag) UnmarshalText(text []byte) error {
+	patterns := strings.Fields(strings.ReplaceAll(string(text), ",", " "))
+	if len(patterns) == 0 {
+		return errors.New("must name an event type")
+	}
+	t.patterns = append(t.patterns, patterns...)
+	return nil
+}
+
 // rawArgument is an argument's own bytes. In a string, kong would replace those that are not UTF-8.
 type rawArgument string
 
@@ -110,6 +133,19 @@ func (m *timeFlag) UnmarshalText(text []byte) (err error) {
 		return fmt.Errorf("%q is no duration such as 2h, and as a time it %w", text, err)
 	}
 	return nil
+}
+
+func (m *timeFlag) MarshalText() ([]byte, error) { return []byte(formatTime(m.at)), nil }
+
+// futureTimeFlag is a time, which may be written as how long from now it is.
+type futureTimeFlag struct{ timeFlag }
+
+func (m *futureTimeFlag) UnmarshalText(text []byte) error {
+	if ahead, err := model.ParseDuration(strings.TrimSpace(string(text))); err == nil {
+		m.at = time.Now().Add(ahead)
+		return nil
+	}
+	return m.timeFlag.UnmarshalText(text)
 }
 
 func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }

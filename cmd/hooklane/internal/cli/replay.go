@@ -11,20 +11,25 @@ import (
 	"github.com/tidwall/gjson"
 
 	"hooklane/cmd/hooklane/internal/client"
-	"hooklane/internal/task"
 )
 
-const (
-	replaysPath   = "/v1/replays"
-	noteEvery     = 10 * time.Second // where there is no terminal to draw on
-	progressSteps = 100
-)
+const replaysPath = "/v1/replays"
+
+var replayJob = jobKind{"replay", replaysPath, func(job gjson.Result) string {
+	counts := fmt.Sprintf("%d scanned, %d sent, %d expired", job.Get("scanned").Int(), job.Get("sent").Int(),
+		job.Get("expired").Int())
+	if cancelled := job.Get("cancelled").Int(); cancelled > 0 {
+		counts += fmt.Sprintf(", %d left out as cancelled", cancelled)
+	}
+	return counts
+}}
 
 // Replay sends a window of events again.
 type Replay struct {
 	Endpoint     id        `arg:"" help:"An endpoint's id. With the admin key, all covers every endpoint, or those of --tenant."`
 	Since        timeFlag  `required:"" placeholder:"TIME" help:"Where the window begins: a time, or how long ago, such as 2h."`
 	Until        *timeFlag `placeholder:"TIME" help:"Where it ends. By default, now."`
+	Type         typesFlag `placeholder:"TYPE" help:"Only these event types, or patterns such as order.*. Repeatable."`
 	DeliveredToo bool      `help:"Also send what was delivered, not only what failed, is pending or was missed."`
 	LastError    string    `placeholder:"KIND" help:"Only deliveries whose last attempt had this error, such as dns or timeout."`
 	Detach       bool      `help:"Start the replay, and do not wait for it."`
@@ -37,27 +42,17 @@ func (r *Replay) Run(ctx context.Context, c *Console, api *client.Client) error 
 	if err != nil {
 		return err
 	}
-	if !r.Detach {
-		if job, err = follow(ctx, c, api, job); err != nil {
-			return err
-		}
-	}
-	if err := c.result(r.JSON, job, "%s is %s: %s", job.Get("id"), job.Get("status"), describeCounts(job)); err != nil {
-		return err
-	}
-	if status := job.Get("status").Str; status != "completed" && status != "running" {
-		return fmt.Errorf("the replay did not complete: %s", column{fields: "message status"}.of(job))
-	}
-	return nil
+	return replayJob.finish(ctx, c, api, job, r.Detach, r.JSON)
 }
 
 func (r *Replay) start(ctx context.Context, api *client.Client) (gjson.Result, error) {
 	request := struct {
-		From       string `json:"from"`
-		To         string `json:"to,omitempty"`
-		OnlyFailed bool   `json:"only_failed"`
-		Error      string `json:"error,omitempty"`
-	}{From: formatTime(r.Since.at), OnlyFailed: !r.DeliveredToo, Error: r.LastError}
+		From       string   `json:"from"`
+		To         string   `json:"to,omitempty"`
+		OnlyFailed bool     `json:"only_failed"`
+		Error      string   `json:"error,omitempty"`
+		Types      []string `json:"types,omitempty"`
+	}{From: formatTime(r.Since.at), Types: r.Type.patterns, OnlyFailed: !r.DeliveredToo, Error: r.LastError}
 	end := time.Now()
 	if r.Until != nil {
 		end, request.To = r.Until.at, formatTime(r.Until.at)
@@ -73,37 +68,31 @@ func (r *Replay) start(ctx context.Context, api *client.Client) (gjson.Result, e
 	return api.Call(ctx, http.MethodPost, path, body)
 }
 
-// follow shows a job's progress until it ends.
-func follow(ctx context.Context, c *Console, api *client.Client, job gjson.Result) (gjson.Result, error) {
-	path := id(job.Get("id").Str).under(replaysPath)
-	bar, outage := c.Progress(progressSteps), outageTolerance{answered: true}
-	defer bar.Close()
-	for noted := (time.Time{}); job.Get("status").Str == "running"; {
-		percent, state := int(job.Get("progress").Float()*progressSteps), describeCounts(job)
-		if why := job.Get("message").Str; why != "" {
-			state += "; " + why
-		}
-		bar.Describe(client.Printable(state))
-		_ = bar.Set(min(percent, progressSteps-1)) // it only draws
-		if !isTerminal(c.Err) && time.Since(noted) > noteEvery {
-			c.note("%s is at %d%%: %s", job.Get("id"), percent, state)
-			noted = time.Now()
-		}
-		_ = task.Sleep(ctx, pollInterval) // the call then fails too
-		next, err := api.Get(ctx, path)
-		if err == nil {
-			job = next
-		}
-		if ctx.Err() != nil {
-			return job, fmt.Errorf("interrupted, but the replay goes on; DELETE %s cancels it", path)
-		} else if err := outage.check(c, err); err != nil {
-			return job, err
-		}
-	}
-	return job, nil
+// Replays holds the commands about the replays that have been started.
+type Replays struct {
+	List   listReplays  `cmd:"" help:"List replays, newest first."`
+	Cancel cancelReplay `cmd:"" help:"Stop a replay."`
 }
 
-func describeCounts(job gjson.Result) string {
-	return fmt.Sprintf("%d scanned, %d sent, %d expired", job.Get("scanned").Int(), job.Get("sent").Int(),
-		job.Get("expired").Int())
+type listReplays struct {
+	Endpoint *id `placeholder:"ID" help:"Only those to this endpoint."`
+	Status   *id `placeholder:"STATUS" help:"running, completed, cancelled or failed."`
+	TenantFlags
+}
+
+func (l *listReplays) Run(ctx context.Context, c *Console, api *client.Client) error {
+	query := queryOf(map[string]*id{"endpoint": l.Endpoint, "status": l.Status})
+	return c.table(l.JSON, "replays", api.Rows(ctx, replaysPath, query),
+		column{"ID", "id"}, column{"STARTED", "created_at"}, column{"STATUS", "status"}, column{"TENANT", "tenant"},
+		column{"ENDPOINT", "endpoint_id"}, column{"FROM", "from"}, column{"TO", "to"},
+		column{"SENT", "sent"}, column{"OF", "total"})
+}
+
+type cancelReplay struct {
+	ID id `arg:"" help:"The replay's id."`
+	TenantFlags
+}
+
+func (r *cancelReplay) Run(ctx context.Context, c *Console, api *client.Client) error {
+	return replayJob.cancel(ctx, c, api, r.ID, r.JSON)
 }

@@ -72,7 +72,7 @@ func (i *importEndpoints) report(c *Console, n importCounts) error {
 	}
 	line := fmt.Sprintf("%d created, %d updated, %d unchanged, %d failed", n.Created, n.Updated, n.Unchanged, n.Failed)
 	if i.DryRun {
-		line = "dry run, nothing was changed: " + line
+		line = dryRunPrefix + line
 	}
 	_, err := fmt.Fprintln(c.Out, line)
 	return err

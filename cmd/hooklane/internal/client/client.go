@@ -28,7 +28,7 @@ const (
 	maxRetries     = 3
 )
 
-// Client acts with the admin key or with a tenant's.
+// Client acts with the admin key, an operator key or a tenant's.
 type Client struct {
 	API    string // with no slash at its end
 	Key    string

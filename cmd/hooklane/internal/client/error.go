@@ -13,7 +13,8 @@ import (
 
 // Error is a call that the API refused or did not answer. Its text is safe to print.
 type Error struct {
-	Status     int // zero if there was no answer
+	Status     int    // zero if there was no answer
+	Field      string // that is at fault, if the API names one
 	text       string
 	retryAfter time.Duration
 }
@@ -38,6 +39,7 @@ func refusal(response *http.Response, answer gjson.Result) *Error {
 	seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
 	e := &Error{Status: response.StatusCode, retryAfter: time.Duration(max(seconds, 1)) * time.Second}
 	fault := answer.Get("error")
+	e.Field = fault.Get("details.field").Str
 	text := fault.Get("message").Str
 	switch fault.Get("code").Str {
 	case "":

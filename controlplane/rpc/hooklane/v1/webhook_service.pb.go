@@ -94,8 +94,13 @@ type Webhook struct {
 	// Why this call left a new endpoint pending.
 	PendingReason  string                 `protobuf:"bytes,109,opt,name=pending_reason,json=pendingReason,proto3" json:"pending_reason,omitempty"`
 	NextRotationAt *timestamppb.Timestamp `protobuf:"bytes,110,opt,name=next_rotation_at,json=nextRotationAt,proto3" json:"next_rotation_at,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Its first failure since its last success, while it is failing or disabled for that.
+	FailingSince *timestamppb.Timestamp `protobuf:"bytes,111,opt,name=failing_since,json=failingSince,proto3" json:"failing_since,omitempty"`
+	DisabledAt   *timestamppb.Timestamp `protobuf:"bytes,112,opt,name=disabled_at,json=disabledAt,proto3" json:"disabled_at,omitempty"`
+	// Only of GetWebhook.
+	LastSuccessAt *timestamppb.Timestamp `protobuf:"bytes,113,opt,name=last_success_at,json=lastSuccessAt,proto3" json:"last_success_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Webhook) Reset() {
@@ -397,6 +402,27 @@ func (x *Webhook) GetPendingReason() string {
 func (x *Webhook) GetNextRotationAt() *timestamppb.Timestamp {
 	if x != nil {
 		return x.NextRotationAt
+	}
+	return nil
+}
+
+func (x *Webhook) GetFailingSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FailingSince
+	}
+	return nil
+}
+
+func (x *Webhook) GetDisabledAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DisabledAt
+	}
+	return nil
+}
+
+func (x *Webhook) GetLastSuccessAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastSuccessAt
 	}
 	return nil
 }
@@ -1809,7 +1835,7 @@ type WebhookDelivery struct {
 	EventType  string                 `protobuf:"bytes,3,opt,name=event_type,json=eventType,proto3" json:"event_type,omitempty"`
 	EndpointId string                 `protobuf:"bytes,4,opt,name=endpoint_id,json=endpointId,proto3" json:"endpoint_id,omitempty"`
 	CreatedAt  *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
-	// pending, delivered or failed.
+	// pending, delivered, failed or cancelled.
 	Status        string                 `protobuf:"bytes,6,opt,name=status,proto3" json:"status,omitempty"`
 	FailureReason string                 `protobuf:"bytes,7,opt,name=failure_reason,json=failureReason,proto3" json:"failure_reason,omitempty"`
 	AttemptCount  int32                  `protobuf:"varint,8,opt,name=attempt_count,json=attemptCount,proto3" json:"attempt_count,omitempty"`
@@ -2010,9 +2036,11 @@ func (x *RetryWebhookDeliveryRequest) GetId() string {
 type RetryWebhookDeliveryResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Of the delivery.
-	Id            string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	EventId       string `protobuf:"bytes,2,opt,name=event_id,json=eventId,proto3" json:"event_id,omitempty"`
-	EndpointId    string `protobuf:"bytes,3,opt,name=endpoint_id,json=endpointId,proto3" json:"endpoint_id,omitempty"`
+	Id         string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	EventId    string `protobuf:"bytes,2,opt,name=event_id,json=eventId,proto3" json:"event_id,omitempty"`
+	EndpointId string `protobuf:"bytes,3,opt,name=endpoint_id,json=endpointId,proto3" json:"endpoint_id,omitempty"`
+	// Why it does not go at once, if it does not: endpoint_paused, sending_paused or endpoint_failing.
+	HeldBy        string `protobuf:"bytes,4,opt,name=held_by,json=heldBy,proto3" json:"held_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2064,6 +2092,13 @@ func (x *RetryWebhookDeliveryResponse) GetEventId() string {
 func (x *RetryWebhookDeliveryResponse) GetEndpointId() string {
 	if x != nil {
 		return x.EndpointId
+	}
+	return ""
+}
+
+func (x *RetryWebhookDeliveryResponse) GetHeldBy() string {
+	if x != nil {
+		return x.HeldBy
 	}
 	return ""
 }
@@ -2250,7 +2285,7 @@ var File_hooklane_v1_webhook_service_proto protoreflect.FileDescriptor
 
 const file_hooklane_v1_webhook_service_proto_rawDesc = "" +
 	"\n" +
-	"!hooklane/v1/webhook_service.proto\x12\vhooklane.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb1\f\n" +
+	"!hooklane/v1/webhook_service.proto\x12\vhooklane.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf3\r\n" +
 	"\aWebhook\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x12\x16\n" +
@@ -2296,7 +2331,11 @@ const file_hooklane_v1_webhook_service_proto_rawDesc = "" +
 	"\bwarnings\x18k \x03(\tR\bwarnings\x12(\n" +
 	"\x04ping\x18l \x01(\v2\x14.hooklane.v1.AttemptR\x04ping\x12%\n" +
 	"\x0epending_reason\x18m \x01(\tR\rpendingReason\x12D\n" +
-	"\x10next_rotation_at\x18n \x01(\v2\x1a.google.protobuf.TimestampR\x0enextRotationAt\x1a:\n" +
+	"\x10next_rotation_at\x18n \x01(\v2\x1a.google.protobuf.TimestampR\x0enextRotationAt\x12?\n" +
+	"\rfailing_since\x18o \x01(\v2\x1a.google.protobuf.TimestampR\ffailingSince\x12;\n" +
+	"\vdisabled_at\x18p \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"disabledAt\x12B\n" +
+	"\x0flast_success_at\x18q \x01(\v2\x1a.google.protobuf.TimestampR\rlastSuccessAt\x1a:\n" +
 	"\fHeadersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
@@ -2458,12 +2497,13 @@ const file_hooklane_v1_webhook_service_proto_rawDesc = "" +
 	"\x19GetWebhookDeliveryRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"-\n" +
 	"\x1bRetryWebhookDeliveryRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"j\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\x83\x01\n" +
 	"\x1cRetryWebhookDeliveryResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x19\n" +
 	"\bevent_id\x18\x02 \x01(\tR\aeventId\x12\x1f\n" +
 	"\vendpoint_id\x18\x03 \x01(\tR\n" +
-	"endpointId\"\xa0\x02\n" +
+	"endpointId\x12\x17\n" +
+	"\aheld_by\x18\x04 \x01(\tR\x06heldBy\"\xa0\x02\n" +
 	"\x05Error\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x14\n" +
 	"\x05field\x18\x02 \x01(\tR\x05field\x12/\n" +
@@ -2548,44 +2588,47 @@ var file_hooklane_v1_webhook_service_proto_depIdxs = []int32{
 	28, // 7: hooklane.v1.Webhook.previous_secret_expires_at:type_name -> google.protobuf.Timestamp
 	6,  // 8: hooklane.v1.Webhook.ping:type_name -> hooklane.v1.Attempt
 	28, // 9: hooklane.v1.Webhook.next_rotation_at:type_name -> google.protobuf.Timestamp
-	27, // 10: hooklane.v1.Auth.params:type_name -> hooklane.v1.Auth.ParamsEntry
-	4,  // 11: hooklane.v1.Destination.credentials:type_name -> hooklane.v1.Credentials
-	28, // 12: hooklane.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
-	28, // 13: hooklane.v1.Attempt.next_attempt_at:type_name -> google.protobuf.Timestamp
-	0,  // 14: hooklane.v1.CreateWebhookRequest.webhook:type_name -> hooklane.v1.Webhook
-	0,  // 15: hooklane.v1.UpdateWebhookRequest.webhook:type_name -> hooklane.v1.Webhook
-	29, // 16: hooklane.v1.UpdateWebhookRequest.update_mask:type_name -> google.protobuf.FieldMask
-	0,  // 17: hooklane.v1.ListWebhooksResponse.data:type_name -> hooklane.v1.Webhook
-	14, // 18: hooklane.v1.DeliverWebhookEventRequest.event:type_name -> hooklane.v1.Event
-	14, // 19: hooklane.v1.PublishEventsRequest.events:type_name -> hooklane.v1.Event
-	28, // 20: hooklane.v1.WebhookDelivery.created_at:type_name -> google.protobuf.Timestamp
-	28, // 21: hooklane.v1.WebhookDelivery.next_attempt_at:type_name -> google.protobuf.Timestamp
-	28, // 22: hooklane.v1.WebhookDelivery.deadline:type_name -> google.protobuf.Timestamp
-	24, // 23: hooklane.v1.Error.events:type_name -> hooklane.v1.EventFault
-	6,  // 24: hooklane.v1.Error.ping:type_name -> hooklane.v1.Attempt
-	7,  // 25: hooklane.v1.WebhookService.CreateWebhook:input_type -> hooklane.v1.CreateWebhookRequest
-	8,  // 26: hooklane.v1.WebhookService.GetWebhook:input_type -> hooklane.v1.GetWebhookRequest
-	9,  // 27: hooklane.v1.WebhookService.UpdateWebhook:input_type -> hooklane.v1.UpdateWebhookRequest
-	10, // 28: hooklane.v1.WebhookService.DeleteWebhook:input_type -> hooklane.v1.DeleteWebhookRequest
-	12, // 29: hooklane.v1.WebhookService.ListWebhooks:input_type -> hooklane.v1.ListWebhooksRequest
-	15, // 30: hooklane.v1.WebhookService.DeliverWebhookEvent:input_type -> hooklane.v1.DeliverWebhookEventRequest
-	17, // 31: hooklane.v1.WebhookService.PublishEvents:input_type -> hooklane.v1.PublishEventsRequest
-	20, // 32: hooklane.v1.WebhookService.GetWebhookDelivery:input_type -> hooklane.v1.GetWebhookDeliveryRequest
-	21, // 33: hooklane.v1.WebhookService.RetryWebhookDelivery:input_type -> hooklane.v1.RetryWebhookDeliveryRequest
-	0,  // 34: hooklane.v1.WebhookService.CreateWebhook:output_type -> hooklane.v1.Webhook
-	0,  // 35: hooklane.v1.WebhookService.GetWebhook:output_type -> hooklane.v1.Webhook
-	0,  // 36: hooklane.v1.WebhookService.UpdateWebhook:output_type -> hooklane.v1.Webhook
-	11, // 37: hooklane.v1.WebhookService.DeleteWebhook:output_type -> hooklane.v1.DeleteWebhookResponse
-	13, // 38: hooklane.v1.WebhookService.ListWebhooks:output_type -> hooklane.v1.ListWebhooksResponse
-	16, // 39: hooklane.v1.WebhookService.DeliverWebhookEvent:output_type -> hooklane.v1.DeliverWebhookEventResponse
-	18, // 40: hooklane.v1.WebhookService.PublishEvents:output_type -> hooklane.v1.PublishEventsResponse
-	19, // 41: hooklane.v1.WebhookService.GetWebhookDelivery:output_type -> hooklane.v1.WebhookDelivery
-	22, // 42: hooklane.v1.WebhookService.RetryWebhookDelivery:output_type -> hooklane.v1.RetryWebhookDeliveryResponse
-	34, // [34:43] is the sub-list for method output_type
-	25, // [25:34] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	28, // 10: hooklane.v1.Webhook.failing_since:type_name -> google.protobuf.Timestamp
+	28, // 11: hooklane.v1.Webhook.disabled_at:type_name -> google.protobuf.Timestamp
+	28, // 12: hooklane.v1.Webhook.last_success_at:type_name -> google.protobuf.Timestamp
+	27, // 13: hooklane.v1.Auth.params:type_name -> hooklane.v1.Auth.ParamsEntry
+	4,  // 14: hooklane.v1.Destination.credentials:type_name -> hooklane.v1.Credentials
+	28, // 15: hooklane.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
+	28, // 16: hooklane.v1.Attempt.next_attempt_at:type_name -> google.protobuf.Timestamp
+	0,  // 17: hooklane.v1.CreateWebhookRequest.webhook:type_name -> hooklane.v1.Webhook
+	0,  // 18: hooklane.v1.UpdateWebhookRequest.webhook:type_name -> hooklane.v1.Webhook
+	29, // 19: hooklane.v1.UpdateWebhookRequest.update_mask:type_name -> google.protobuf.FieldMask
+	0,  // 20: hooklane.v1.ListWebhooksResponse.data:type_name -> hooklane.v1.Webhook
+	14, // 21: hooklane.v1.DeliverWebhookEventRequest.event:type_name -> hooklane.v1.Event
+	14, // 22: hooklane.v1.PublishEventsRequest.events:type_name -> hooklane.v1.Event
+	28, // 23: hooklane.v1.WebhookDelivery.created_at:type_name -> google.protobuf.Timestamp
+	28, // 24: hooklane.v1.WebhookDelivery.next_attempt_at:type_name -> google.protobuf.Timestamp
+	28, // 25: hooklane.v1.WebhookDelivery.deadline:type_name -> google.protobuf.Timestamp
+	24, // 26: hooklane.v1.Error.events:type_name -> hooklane.v1.EventFault
+	6,  // 27: hooklane.v1.Error.ping:type_name -> hooklane.v1.Attempt
+	7,  // 28: hooklane.v1.WebhookService.CreateWebhook:input_type -> hooklane.v1.CreateWebhookRequest
+	8,  // 29: hooklane.v1.WebhookService.GetWebhook:input_type -> hooklane.v1.GetWebhookRequest
+	9,  // 30: hooklane.v1.WebhookService.UpdateWebhook:input_type -> hooklane.v1.UpdateWebhookRequest
+	10, // 31: hooklane.v1.WebhookService.DeleteWebhook:input_type -> hooklane.v1.DeleteWebhookRequest
+	12, // 32: hooklane.v1.WebhookService.ListWebhooks:input_type -> hooklane.v1.ListWebhooksRequest
+	15, // 33: hooklane.v1.WebhookService.DeliverWebhookEvent:input_type -> hooklane.v1.DeliverWebhookEventRequest
+	17, // 34: hooklane.v1.WebhookService.PublishEvents:input_type -> hooklane.v1.PublishEventsRequest
+	20, // 35: hooklane.v1.WebhookService.GetWebhookDelivery:input_type -> hooklane.v1.GetWebhookDeliveryRequest
+	21, // 36: hooklane.v1.WebhookService.RetryWebhookDelivery:input_type -> hooklane.v1.RetryWebhookDeliveryRequest
+	0,  // 37: hooklane.v1.WebhookService.CreateWebhook:output_type -> hooklane.v1.Webhook
+	0,  // 38: hooklane.v1.WebhookService.GetWebhook:output_type -> hooklane.v1.Webhook
+	0,  // 39: hooklane.v1.WebhookService.UpdateWebhook:output_type -> hooklane.v1.Webhook
+	11, // 40: hooklane.v1.WebhookService.DeleteWebhook:output_type -> hooklane.v1.DeleteWebhookResponse
+	13, // 41: hooklane.v1.WebhookService.ListWebhooks:output_type -> hooklane.v1.ListWebhooksResponse
+	16, // 42: hooklane.v1.WebhookService.DeliverWebhookEvent:output_type -> hooklane.v1.DeliverWebhookEventResponse
+	18, // 43: hooklane.v1.WebhookService.PublishEvents:output_type -> hooklane.v1.PublishEventsResponse
+	19, // 44: hooklane.v1.WebhookService.GetWebhookDelivery:output_type -> hooklane.v1.WebhookDelivery
+	22, // 45: hooklane.v1.WebhookService.RetryWebhookDelivery:output_type -> hooklane.v1.RetryWebhookDeliveryResponse
+	37, // [37:46] is the sub-list for method output_type
+	28, // [28:37] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_hooklane_v1_webhook_service_proto_init() }
