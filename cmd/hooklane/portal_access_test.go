@@ -30,6 +30,12 @@ func (s *site) newGuest() *guest {
 	return &guest{site: s, client: &http.Client{Transport: s.client.Transport, Jar: jar, Timeout: patience}, header: http.Header{}}
 }
 
+func (s *site) tenantsHome() *url.URL {
+	at, err := url.Parse(s.api + "/portal/@" + testTenant + "/")
+	must(s.t, err)
+	return at
+}
+
 func pageOf(link string) string {
 	_, page, _ := strings.Cut(link, "/portal")
 	return page
@@ -117,6 +123,7 @@ func TestOneTenantsLinkOpensNothingOfAnothers(t *testing.T) {
 		for _, page := range theirs.pages {
 			owner.expect(http.StatusOK, page)
 			other.expect(http.StatusNotFound, page)
+			other.expect(http.StatusUnauthorized, "/@"+testTenant+page)
 		}
 		for _, form := range theirs.forms {
 			other.expect(http.StatusNotFound, form, theirs.anyForm)
@@ -158,7 +165,7 @@ func TestAReadOnlyLinkChangesNothing(t *testing.T) {
 				t.Errorf("%s offers a change: %s", page, text)
 			}
 		}
-		for _, form := range append(h.forms, "/endpoints/new") {
+		for _, form := range append(h.forms, "/endpoints/new", "/end-sessions", "/events/evt_private/erase") {
 			g.expect(http.StatusForbidden, form, h.anyForm)
 		}
 	})
@@ -197,9 +204,7 @@ func TestLinksAndSessionsEnd(t *testing.T) {
 	})
 	s.post(http.StatusBadRequest, "/v1/tenants/"+testTenant+"/portal_link", `{"expires_in":"25h"}`)
 	s.newGuest().expect(http.StatusUnauthorized, enter[:len(enter)-4])
-	at, err := url.Parse(s.api + "/portal/")
-	must(t, err)
-	s.newGuest().expect(http.StatusUnauthorized, "/enter?token="+g.client.Jar.Cookies(at)[0].Value) // or a session could renew itself
+	s.newGuest().expect(http.StatusUnauthorized, "/enter?token="+g.client.Jar.Cookies(s.tenantsHome())[0].Value) // or a session could renew itself
 
 	s.stop()
 	s.start()
@@ -207,12 +212,6 @@ func TestLinksAndSessionsEnd(t *testing.T) {
 	s.expect(http.StatusNoContent, http.MethodDelete, s.api+"/v1/tenants/"+testTenant, "")
 	g.expect(http.StatusUnauthorized, "/")
 	s.newGuest().expect(http.StatusUnauthorized, enter)
-
-	g = s.enterPortal(s.portalLink(`{}`))
-	s.stop()
-	s.adminKey = strings.Repeat("k", 40)
-	s.start("--admin-key", s.adminKey)
-	g.expect(http.StatusUnauthorized, "/")
 }
 
 func TestThePortalWithNoHistory(t *testing.T) {

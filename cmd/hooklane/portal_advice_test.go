@@ -45,7 +45,7 @@ func TestAnEventsPageOffersToResendWhereItFailed(t *testing.T) {
 	g := s.enterPortal(s.portalLink(`{}`))
 	g.reads(g.expect(http.StatusOK, "/events/evt_1"), `<option value="`+path.Base(failed)+`" selected>`)
 	s.post(http.StatusOK, failed+"/disable", "")
-	g.reads(g.expect(http.StatusConflict, "/events/evt_1/resend", "endpoint="+path.Base(failed)), `data-address="/portal/events/evt_1"`)
+	g.reads(g.expect(http.StatusConflict, "/events/evt_1/resend", "endpoint="+path.Base(failed)), `data-address="/portal/@m_42/events/evt_1"`)
 }
 
 func TestThePortalFindsEventsByIDResourceAndTag(t *testing.T) {
@@ -56,8 +56,8 @@ func TestThePortalFindsEventsByIDResourceAndTag(t *testing.T) {
 
 	g := s.enterPortal(s.portalLink(`{}`))
 	both := g.expect(http.StatusOK, "/events?id=4711")
-	g.reads(both, `href="/portal/events/of_order"`)
-	g.reads(both, `href="/portal/events/4711"`)
-	g.reads(g.expect(http.StatusOK, "/events?id=gift"), `href="/portal/events/of_order"`)
+	g.reads(both, `href="/portal/@m_42/events/of_order"`)
+	g.reads(both, `href="/portal/@m_42/events/4711"`)
+	g.reads(g.expect(http.StatusOK, "/events?id=gift"), `href="/portal/@m_42/events/of_order"`)
 	g.reads(g.expect(http.StatusOK, "/events/of_order"), "No endpoint took its type")
 }

@@ -56,7 +56,7 @@ func TestAMerchantRenewsTheKeyOfAQueue(t *testing.T) {
 	b.fill("access_key_id", " AKIARENEWED ")
 	b.fill("secret_access_key", secret)
 	b.follow("Replace the credentials")
-	b.sees("The credentials are replaced", "Healthy")
+	b.sees("The credentials are replaced", "Enabled")
 	b.follow("Event types")
 	b.follow("order.paid")
 	b.sees(queue)

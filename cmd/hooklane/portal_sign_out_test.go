@@ -29,7 +29,7 @@ func (b *browser) goBack(text string) {
 // copyCookies returns a guest who has taken the browser's cookies.
 func (s *site) copyCookies(b *browser) *guest {
 	at := s.api + "/portal/operator"
-	found, err := chromedp.Call(b.ctx, network.GetCookies, network.GetCookiesParams{URLs: []string{at}})
+	found, err := chromedp.Call(b.ctx, network.GetCookies, network.GetCookiesParams{URLs: []string{at, s.tenantsHome().String()}})
 	must(s.t, err)
 	address, err := url.Parse(at)
 	must(s.t, err)
@@ -57,13 +57,13 @@ func TestSigningOutEndsTheOperatorsSessionAndTheTenants(t *testing.T) {
 		b.follow(testTenant)
 		b.sees("Add an endpoint")
 		thief = s.copyCookies(b)
-		if thief.expect(http.StatusOK, "/"); !thief.isOperator() {
+		if !thief.isOperator() {
 			t.Fatal("the copied cookies do not work")
 		}
 		return thief
 	}
 	expectEnded := func(thief *guest) {
-		if thief.expect(http.StatusUnauthorized, "/"); thief.isOperator() {
+		if thief.isOperator() || strings.Contains(thief.expect(http.StatusOK, "/operator/@"+testTenant+"/"), "Add an endpoint") {
 			t.Error("a copy of the operator's cookie still works")
 		}
 	}
@@ -73,13 +73,12 @@ func TestSigningOutEndsTheOperatorsSessionAndTheTenants(t *testing.T) {
 	b.open(s.api + "/portal/operator")
 	b.follow("Sign out")
 	b.goBack("Admin key")
-	b.goBack("You are signed out")
+	b.goBack("Admin key")
 	expectEnded(thief)
 
 	t.Log("The operator signs out of the tenant's portal.")
 	thief = visitTenant()
 	b.follow("Sign out")
-	b.goBack("You are signed out")
 	b.goBack("Admin key")
 	expectEnded(thief)
 
@@ -113,7 +112,7 @@ func TestSigningOutEndsTheLinksInTheBrowsersHistory(t *testing.T) {
 			t.Errorf("a link from before gave %d", status)
 		}
 	}
-	thief.expect(http.StatusUnauthorized, "/")
+	thief.expect(http.StatusUnauthorized, "/@"+testTenant+"/")
 	colleague.expect(http.StatusOK, "/")
 	b.open(s.portalLink(`{}`))
 	b.sees("No endpoints yet")
@@ -122,13 +121,12 @@ func TestSigningOutEndsTheLinksInTheBrowsersHistory(t *testing.T) {
 func TestASignedOutCookieSpendsNoneOfItsTenantsRateLimit(t *testing.T) {
 	s := portalSite(t, "--calls-per-minute", "8")
 	g, thief, colleague := s.enterPortal(s.portalLink(`{}`)), s.newGuest(), s.enterPortal(s.portalLink(`{}`))
-	at, err := url.Parse(s.api + "/portal/")
-	must(t, err)
+	at := s.tenantsHome()
 	thief.client.Jar.SetCookies(at, g.client.Jar.Cookies(at))
-	thief.expect(http.StatusOK, "/")
+	thief.expect(http.StatusOK, "/@"+testTenant+"/")
 	g.expect(http.StatusUnauthorized, "/sign-out", "")
 	for range 20 {
-		thief.expect(http.StatusUnauthorized, "/")
+		thief.expect(http.StatusUnauthorized, "/@"+testTenant+"/")
 	}
 	// Three pages have been served, so five calls are left, and each page takes one.
 	for range 5 {
@@ -153,9 +151,8 @@ func TestSigningOutOfAnExpiredSessionStillEndsItsLink(t *testing.T) {
 	s := portalSite(t)
 	link := s.portalLink(`{}`)
 	g := s.enterPortal(link)
-	at, err := url.Parse(s.api + "/portal/")
-	must(t, err)
-	g.client.Jar.SetCookies(at, []*http.Cookie{{Name: "hooklane_session", Path: "/portal", MaxAge: -1}})
+	at := s.tenantsHome()
+	g.client.Jar.SetCookies(at, []*http.Cookie{{Name: "hooklane_session", Path: "/portal/@" + testTenant, MaxAge: -1}})
 	g.expect(http.StatusUnauthorized, "/sign-out", "")
 	s.newGuest().expect(http.StatusUnauthorized, pageOf(link))
 }
@@ -177,7 +174,7 @@ func TestWithoutTheDatabaseTheOperatorSeesOnlyTheCluster(t *testing.T) {
 	must(t, err)
 	thief := s.newGuest()
 	thief.client.Jar.SetCookies(at, g.client.Jar.Cookies(at))
-	g.expect(http.StatusServiceUnavailable, "/operator/visit", "tenant="+testTenant)
+	g.expect(http.StatusServiceUnavailable, "/operator/@"+testTenant+"/")
 	if page := g.expect(http.StatusServiceUnavailable, "/operator/sign-out", ""); !strings.Contains(page, "could not") {
 		t.Errorf("a sign-out that was not stored says %s", page)
 	}
@@ -204,8 +201,7 @@ func TestABrowserThatOpensManyLinksLeavesNoneWorking(t *testing.T) {
 		links = append(links, pageOf(s.portalLink(`{}`)))
 		g.token = formToken.FindStringSubmatch(g.expect(http.StatusOK, links[len(links)-1]))[1]
 	}
-	at, err := url.Parse(s.api + "/portal/")
-	must(t, err)
+	at := s.tenantsHome()
 	for _, c := range g.client.Jar.Cookies(at) {
 		if len(c.Value) > 2048 {
 			t.Errorf("the cookie %s has grown to %d bytes", c.Name, len(c.Value))

@@ -81,7 +81,7 @@ func TestAMerchantsDay(t *testing.T) {
 	s := portalSite(t)
 	b, shop := newBrowser(t), newShop(t)
 	b.open(s.portalLink(`{"user":"ada"}`))
-	if at := b.location(); at != s.api+"/portal/" {
+	if at := b.location(); at != s.api+"/portal/@m_42/" {
 		t.Errorf("the link left the browser at %s", at)
 	}
 	b.sees("Tallyho Pay", "No endpoints yet")
@@ -231,7 +231,7 @@ func TestOnlyNamedSitesMayFrameThePortal(t *testing.T) {
 
 	b.open(named + "/?show=" + s.portalLink(`{}`))
 	frame := run(b, chromedp.Nodes(chromedp.CSS("iframe")))[0]
-	run(b, chromedp.WaitReady(chromedp.CSS(`a[href="/portal/endpoints/new"]`), chromedp.FromNode(frame))) // so the cookie was kept
+	run(b, chromedp.WaitReady(chromedp.CSS(`a[href$="/endpoints/new"]`), chromedp.FromNode(frame))) // so the cookie was kept
 
 	for _, url := range []string{other + "/?show=" + s.portalLink(`{}`), named + "/?show=" + s.api + "/portal/operator/sign-in"} {
 		b.open(url)
@@ -273,7 +273,7 @@ func TestTheOperatorsView(t *testing.T) {
 	b.open(letter)
 	b.follow("Send it again")
 	shop.await(t, "evt_dead", 1)
-	b.load(chromedp.Click(chromedp.JSPath(`[...document.querySelectorAll("a.whole")].find(e => e.innerText.includes("offset"))`)))
+	b.load(chromedp.Click(chromedp.JSPath(`[...document.querySelectorAll(".letters a")].find(e => e.innerText.includes("offset"))`)))
 	b.inspect("dead-letter")
 	record := run(b, chromedp.Evaluate[string](`document.querySelector("textarea").value`))
 	b.fill("value", record[1:])

@@ -60,6 +60,10 @@ func (v *visit) authChange(stored service.Endpoint) (unchanged service.Optional[
 func (f settingsForm) QueueFields() []credential {
 	d := valueOf(f.Endpoint.Destination)
 	switch {
+	case d.Type == model.DestinationKafka && f.Endpoint.ID == "":
+		return []credential{
+			{Name: "username", Label: "Username", Optional: true}, {Name: "password", Label: "Password", Hidden: true, Optional: true},
+		}
 	case d.Type == model.DestinationKafka && d.SASL != "":
 		return usernameAndPassword()
 	case d.Type == model.DestinationSQS, d.Type == model.DestinationEventBridge:
@@ -85,7 +89,16 @@ func replaceCredentials(v *visit) error {
 		return errNoPage
 	}
 	destination := *e.Destination
-	destination.Credentials = &service.Credentials{
+	destination.Credentials = v.typedCredentials()
+	change := service.EndpointChange{Destination: service.Set(destination)}
+	if _, err := v.service.Endpoints.Update(v.ctx, v.caller, e.ID, change); err != nil {
+		return v.showForm(form, err)
+	}
+	return v.redirect(v.page("endpoints", e.ID) + "?done=credentials")
+}
+
+func (v *visit) typedCredentials() *service.Credentials {
+	return &service.Credentials{
 		Username:          v.exactField("username"),
 		Password:          v.exactField("password"),
 		AccessKeyID:       v.exactField("access_key_id"),
@@ -93,9 +106,4 @@ func replaceCredentials(v *visit) error {
 		SessionToken:      v.exactField("session_token"),
 		ServiceAccountKey: service.KeyFile(v.exactField("service_account_key")),
 	}
-	change := service.EndpointChange{Destination: service.Set(destination)}
-	if _, err := v.service.Endpoints.Update(v.ctx, v.caller, e.ID, change); err != nil {
-		return v.showForm(form, err)
-	}
-	return v.redirect(endpointPage(e.ID) + "?done=credentials")
 }

@@ -2,7 +2,6 @@ package portal
 
 import (
 	"cmp"
-	"net/url"
 	"strings"
 
 	"hooklane/controlplane/service"
@@ -11,16 +10,6 @@ import (
 // maxEditedBytes of a record fit in a form, however they are escaped.
 const maxEditedBytes = 256 << 10
 
-func listDead(v *visit) error {
-	found, err := v.service.DeadLetters.List(v.ctx, v.caller, service.DeadQuery{PageQuery: v.pageQuery(pageRows)})
-	if err != nil {
-		return err
-	}
-	return show(v, "dead_letters", view[service.Page[service.DeadLetter]]{
-		Title: "Dead letters", Section: "dead", Data: found.Page,
-	})
-}
-
 // deadLetterForm is the data of a dead letter's page.
 type deadLetterForm struct{ service.DeadLetter }
 
@@ -28,6 +17,9 @@ type deadLetterForm struct{ service.DeadLetter }
 func (d deadLetterForm) Editable() bool {
 	return d.Kind == "record" && d.Value != nil && len(*d.Value) <= maxEditedBytes
 }
+
+// EventName returns the id of the event that the letter is, or was resent as.
+func (d deadLetterForm) EventName() string { return valueOf(cmp.Or(d.ResentAs, d.EventID)) }
 
 // Readable returns what the page shows of a value that cannot be edited.
 func (d deadLetterForm) Readable() string {
@@ -61,7 +53,7 @@ func showDead(v *visit) error {
 
 func (v *visit) showLetter(letter service.DeadLetter, refused error) error {
 	return show(v, "dead_letter", view[deadLetterForm]{
-		Title: "Dead letter", Section: "dead", Address: v.ifSent(operatorPrefix + "/dead/" + url.PathEscape(v.id())),
+		Title: "Dead letter", Section: "dead", Address: v.ifSent(v.page("dead", v.id())),
 		Problem: v.problemOf(refused), Data: deadLetterForm{letter},
 	})
 }
@@ -71,10 +63,33 @@ func resendDead(v *visit) error {
 	if err != nil {
 		return err
 	}
-	correction := deadLetterForm{letter}.correction(v.exactField("value"))
+	var correction service.Correction
+	if v.r.PostForm.Has("value") {
+		correction = deadLetterForm{letter}.correction(v.exactField("value"))
+	}
 	if _, err := v.service.DeadLetters.Resend(v.ctx, v.caller, v.id(), correction); err != nil {
 		letter.Value = cmp.Or(correction.Value, letter.Value) // the form keeps what was typed
 		return v.showLetter(letter, err)
 	}
-	return v.redirect(operatorPrefix + "/dead?done=resent")
+	done := "resent"
+	if letter.Kind == "delivery" {
+		if to, err := v.service.Endpoints.Get(v.ctx, v.caller, valueOf(letter.EndpointID)); err == nil && to.HeldBy != "" {
+			done = resentMessage(&to.HeldBy)
+		}
+	}
+	return v.redirect(operatorPrefix + "/dead?done=" + done)
+}
+
+func dismissDead(v *visit) error {
+	if _, err := v.service.DeadLetters.Dismiss(v.ctx, v.caller, v.id()); err != nil {
+		return err
+	}
+	return v.redirect(operatorPrefix + "/dead?done=dismissed")
+}
+
+func eraseDead(v *visit) error {
+	if err := v.service.DeadLetters.ErasePayload(v.ctx, v.caller, v.id()); err != nil {
+		return err
+	}
+	return v.redirect(v.page("dead", v.id()) + "?done=erased")
 }

@@ -19,6 +19,7 @@ func TestOnlyAnEditedRecordIsSentAsACorrection(t *testing.T) {
 
 func TestARefusedResendKeepsTheDeadLettersAddress(t *testing.T) {
 	answer := post(t, newPortal(t), "", func(v *visit) error {
+		v.operator = true
 		v.r.SetPathValue("id", "dl_1")
 		return v.showLetter(service.DeadLetter{ID: "dl_1"}, errUnavailable)
 	})

@@ -94,6 +94,11 @@ type diagnosis struct {
 	Failure     *service.Attempt // the attempt that shows why, if there is one
 }
 
+// blamesSecret reports whether an attempt got the answer of a server that cannot verify a signature.
+func blamesSecret(a *service.Attempt) bool {
+	return a != nil && slices.Contains([]int64{http.StatusUnauthorized, http.StatusForbidden}, valueOf(a.StatusCode))
+}
+
 // diagnose returns nil if all is well. recent is newest first.
 func diagnose(e service.Endpoint, recent []*service.Attempt) *diagnosis {
 	var failure *service.Attempt
@@ -101,17 +106,17 @@ func diagnose(e service.Endpoint, recent []*service.Attempt) *diagnosis {
 	if lastFailed >= 0 {
 		failure = recent[lastFailed]
 	}
-	toEnable := "Give your server the secret, and then enable it."
 	toSpeedUp := "Answer with a 200 at once, and do the work afterwards."
 	if e.Destination != nil {
-		toEnable, toSpeedUp = "Send a test to see why the queue has not.", "Check the queue's load and its quota."
+		toSpeedUp = "Check the queue's load and its quota."
 	}
 	switch {
 	case e.Status == model.StatusDisabled:
 		return diagnoseDisabled(valueOf(e.DisabledReason), failure)
 	case e.Status == model.StatusPending:
 		return &diagnosis{"warn", "This endpoint is not enabled yet",
-			"It gets no events until it has accepted our test request. " + toEnable, failure}
+			"It gets no events until it has accepted our test request. " +
+				"Send a test to see why it has not. If that one is accepted, the endpoint is enabled.", nil}
 	case e.Status == model.StatusPaused:
 		return &diagnosis{"idle", "This endpoint is paused",
 			"Its events are kept until their retries would have ended, and are sent when you resume it.", nil}
@@ -119,6 +124,10 @@ func diagnose(e service.Endpoint, recent []*service.Attempt) *diagnosis {
 		return &diagnosis{"bad", "This endpoint is failing",
 			"We keep its events, and try one now and then. Once it is fixed, send a test, and we catch up. " +
 				"If it fails for too long, it is disabled.", failure}
+	case e.HeldBy == service.HeldBySending:
+		return &diagnosis{"idle", "We have paused all sending", "Your events are kept, and are sent when we resume.", nil}
+	case lastUnsendable(recent) != nil:
+		return &diagnosis{"bad", "This endpoint's settings kept its last event from being sent", "", lastUnsendable(recent)}
 	case e.Health == model.Recovering:
 		return &diagnosis{"info", "This endpoint is recovering",
 			"It answers again. We are sending what has waited, slowly at first.", nil}

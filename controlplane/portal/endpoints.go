@@ -3,13 +3,13 @@ package portal
 import (
 	"cmp"
 	"context"
-	"net/url"
+	"slices"
 
 	"hooklane/controlplane/auth"
 	"hooklane/controlplane/service"
+	"hooklane/controlplane/store"
+	"hooklane/internal/model"
 )
-
-func endpointPage(id string) string { return Prefix + "/endpoints/" + url.PathEscape(id) }
 
 // endpoint returns the endpoint that the page's path names.
 func (v *visit) endpoint() (service.Endpoint, error) {
@@ -29,7 +29,8 @@ func (v *visit) stats(endpointID, interval string) (service.Stats, error) {
 
 type endpointList struct {
 	service.Page[service.Endpoint]
-	Day map[string]service.Stats // by endpoint; empty if the history does not answer
+	Day    map[string]service.Stats // by endpoint; empty if the history does not answer
+	States map[string]state
 }
 
 func listEndpoints(v *visit) error {
@@ -37,11 +38,17 @@ func listEndpoints(v *visit) error {
 	if err != nil {
 		return err
 	}
-	list := endpointList{Page: found, Day: map[string]service.Stats{}}
+	list := endpointList{Page: found, Day: map[string]service.Stats{}, States: map[string]state{}}
+	var noHistory error // once it has failed, it is not asked again
 	for _, e := range found.Data {
-		if list.Day[e.ID], err = v.stats(e.ID, "hour"); err != nil {
-			break
+		var recent []*service.Attempt
+		if noHistory == nil {
+			recent, noHistory = v.recentAttempts(e.ID)
 		}
+		if noHistory == nil {
+			list.Day[e.ID], noHistory = v.stats(e.ID, "hour")
+		}
+		list.States[e.ID] = stateOf(e, recent)
 	}
 	return show(v, "endpoints", view[endpointList]{Title: "Endpoints", Section: "endpoints", Data: list})
 }
@@ -49,13 +56,16 @@ func listEndpoints(v *visit) error {
 // overview is the data of an endpoint's page.
 type overview struct {
 	Endpoint  service.Endpoint
+	State     state
 	Diagnosis *diagnosis
-	Test      *service.Attempt // the test that was just sent
+	Replays   []service.ReplayJob // that are running
+	Test      *service.Attempt    // the test that was just sent
 
 	Interval             string // of the charts
 	Status, Since, Until string // the filter of the attempts
 	Stats                service.Stats
-	Attempts             service.Page[*service.Attempt]
+	Attempts             []attemptRow
+	NextCursor           *string
 	NoHistory            *problem // why there are no attempts to show
 }
 
@@ -69,16 +79,25 @@ func (v *visit) showOverview(test *service.Attempt, refused error) error {
 	}
 	o := overview{Endpoint: e, Test: test, Interval: cmp.Or(v.field("interval"), "hour"), Status: v.field("status")}
 	// The diagnosis goes by the newest attempts, whatever the filter shows.
-	recent, err := v.service.History.EndpointAttempts(v.ctx, v.caller, service.HistoryQuery{ID: e.ID})
+	recent, err := v.recentAttempts(e.ID)
 	if err == nil {
 		err = v.readHistory(&o)
 	}
 	o.NoHistory = v.problemOf(err)
-	if test == nil {
-		o.Diagnosis = diagnose(e, recent.Data)
+	if test != nil { // which the history may not have yet
+		recent = slices.Insert(recent, 0, test)
 	}
+	o.State = stateOf(e, recent)
+	if test == nil || !test.Failed() && lastUnsendable(recent) != nil {
+		o.Diagnosis = diagnose(e, recent)
+	}
+	running, err := v.service.Replays.List(v.ctx, v.caller, service.ReplayQuery{Endpoint: e.ID, Status: string(store.JobRunning)})
+	if err != nil {
+		return err
+	}
+	o.Replays = running.Data
 	return show(v, "endpoint", view[overview]{
-		Title: addressOf(e), Section: "endpoints", Address: v.ifSent(endpointPage(e.ID)),
+		Title: addressOf(e), Section: "endpoints", Address: v.ifSent(v.page("endpoints", e.ID)),
 		Problem: v.problemOf(refused), Data: o,
 	})
 }
@@ -90,12 +109,22 @@ func (v *visit) readHistory(o *overview) (err error) {
 	if o.Stats, err = v.stats(o.Endpoint.ID, o.Interval); err != nil {
 		return err
 	}
-	o.Attempts, err = v.service.History.EndpointAttempts(v.ctx, v.caller, query)
+	found, err := v.service.History.EndpointAttempts(v.ctx, v.caller, query)
+	o.Attempts, o.NextCursor = attemptRows(found.Data, func(string) service.Endpoint { return o.Endpoint }), found.NextCursor
 	return err
 }
 
+// testEndpoint also enables a pending endpoint that accepts the test, since that is all that it was waiting for.
 func testEndpoint(v *visit) error {
-	return v.showOverview(v.service.Endpoints.Test(v.ctx, v.caller, v.id(), service.TestOptions{Type: v.field("type")}))
+	test, err := v.service.Endpoints.Test(v.ctx, v.caller, v.id(), service.TestOptions{Type: v.field("type")})
+	if err != nil || test.Failed() {
+		return v.showOverview(test, err)
+	}
+	e, err := v.endpoint()
+	if err == nil && e.Status == model.StatusPending {
+		_, err = v.service.Endpoints.Enable(v.changeOnce("enable"), v.caller, e.ID, service.EnableOptions{})
+	}
+	return v.showOverview(test, err)
 }
 
 // endpointAction is a method of service.Endpoints that takes no options.
@@ -118,14 +147,14 @@ func (v *visit) afterAction(done string, refused error) error {
 	if refused != nil {
 		return v.showOverview(nil, refused)
 	}
-	return v.redirect(endpointPage(v.id()) + "?done=" + done)
+	return v.redirect(v.page("endpoints", v.id()) + "?done=" + done)
 }
 
 func deleteEndpoint(v *visit) error {
 	if err := v.service.Endpoints.Delete(v.ctx, v.caller, v.id()); err != nil {
 		return err
 	}
-	return v.redirect(Prefix + "/?done=deleted")
+	return v.redirect(v.base() + "/?done=deleted")
 }
 
 // showScheduledSecret takes a POST, so that no link or prefetch shows the secret.
@@ -149,6 +178,6 @@ func rotateSecret(v *visit) error {
 // showSecret answers a form itself, since after a redirect there would be no secret to show.
 func (v *visit) showSecret(title string, e service.Endpoint) error {
 	return show(v, "secret", view[service.Endpoint]{
-		Title: title, Section: "endpoints", Address: endpointPage(e.ID), Data: e,
+		Title: title, Section: "endpoints", Address: v.page("endpoints", e.ID), Data: e,
 	})
 }

@@ -16,30 +16,31 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"hooklane/controlplane/service"
-	"hooklane/internal/model"
 )
 
 // formats returns the functions that templates call.
 func formats() template.FuncMap {
 	return template.FuncMap{
-		"text":     plainText,
-		"count":    count,
-		"percent":  percent,
-		"millis":   millis,
-		"bytes":    func(n int) string { return humanize.IBytes(uint64(n)) },
-		"ago":      humanize.Time,
-		"ranges":   ranges,
-		"segment":  url.PathEscape,
-		"join":     strings.Join,
-		"label":    label,
-		"sentence": sentence,
-		"readable": readable,
-		"address":  addressOf,
-		"state":    stateOf,
-		"outcome":  outcome,
-		"explain":  explain,
-		"charts":   charts,
-		"volume":   volumeChart,
+		"text":         plainText,
+		"count":        count,
+		"percent":      percent,
+		"millis":       millis,
+		"bytes":        func(n int) string { return humanize.IBytes(uint64(n)) },
+		"ago":          humanize.Time,
+		"ranges":       ranges,
+		"segment":      url.PathEscape,
+		"join":         strings.Join,
+		"label":        label,
+		"sentence":     sentence,
+		"readable":     readable,
+		"address":      addressOf,
+		"past":         isPast,
+		"acting":       actingFor,
+		"blamesSecret": blamesSecret,
+		"outcome":      outcome,
+		"explain":      explain,
+		"charts":       charts,
+		"volume":       volumeChart,
 	}
 }
 
@@ -63,14 +64,6 @@ func count(n reflect.Value) string { return humanize.Comma(reflect.Indirect(n).I
 
 // addressOf returns what pages call an endpoint by: its URL, or the address of its queue.
 func addressOf(e service.Endpoint) string { return cmp.Or(e.URL, valueOf(e.Destination).Address) }
-
-// stateOf returns the word on an endpoint's badge. Its health matters only while it is enabled.
-func stateOf(e service.Endpoint) string {
-	if e.Status == model.StatusEnabled {
-		return string(e.Health)
-	}
-	return string(e.Status)
-}
 
 // percent rounds down, so that 100% means all.
 func percent(share float64) string {

@@ -14,6 +14,11 @@ type clusterDetails struct {
 	WorstRows []worstRow
 }
 
+// ManyDeadLetters reports whether there are more than were counted.
+func (c clusterDetails) ManyDeadLetters() bool {
+	return valueOf(c.OpenDeadLetters) >= service.MaxCountedDeadLetters
+}
+
 // worstRow is one of the worst endpoints, with what the database and the history add.
 type worstRow struct {
 	service.WorstEndpoint
@@ -23,18 +28,27 @@ type worstRow struct {
 
 // showCluster leaves out what the database or the history cannot say, since it is needed most when they are down.
 func showCluster(v *visit) error {
+	switch may := abilitiesOf(v.caller); { // it is where everybody starts
+	case !may.Cluster && may.Tenants:
+		return v.redirect(operatorPrefix + "/tenants")
+	case !may.Cluster:
+		return v.redirect(operatorPrefix + "/broadcasts")
+	}
 	cluster, err := v.service.Operator.Cluster(v.ctx, v.caller)
 	if err != nil {
 		return err
 	}
+	details := clusterDetails{Cluster: cluster, Paused: valueOf(cluster.SendingPaused)}
 	for _, node := range cluster.Nodes {
 		slices.Sort(node.Partitions)
+		if cluster.SendingPaused == nil && node.SendingPaused { // the nodes know it without the database
+			details.Paused = true
+		}
 	}
-	details := clusterDetails{Cluster: cluster, Paused: valueOf(cluster.SendingPaused)}
-	databaseUp, historyUp := true, true // a store that has failed is not asked again
+	databaseUp, historyUp := cluster.SendingPaused != nil, true // a store that has failed is not asked again
 	for _, worst := range cluster.Worst {
 		row := worstRow{WorstEndpoint: worst, State: string(worst.Health)}
-		if databaseUp {
+		if databaseUp && service.OpGetEndpoint.Allows(v.caller) {
 			e, err := v.service.Endpoints.Get(v.ctx, v.caller, worst.ID)
 			databaseUp = unlessNotFound(err) == nil
 			row.URL = addressOf(e)
@@ -50,17 +64,4 @@ func showCluster(v *visit) error {
 		details.WorstRows = append(details.WorstRows, row)
 	}
 	return show(v, "cluster", view[clusterDetails]{Title: "Cluster", Section: "cluster", Data: details})
-}
-
-type tenantList struct {
-	service.Page[service.TenantSummary]
-	Prefix string
-}
-
-func listTenants(v *visit) error {
-	query := service.TenantQuery{PageQuery: v.pageQuery(longPageRows), Prefix: v.field("prefix")}
-	found, err := v.service.Tenants.List(v.ctx, v.caller, query)
-	return show(v, "tenants", view[tenantList]{
-		Title: "Tenants", Section: "tenants", Problem: v.problemOf(err), Data: tenantList{found, query.Prefix},
-	})
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/VictoriaMetrics/metrics"
 
+	"hooklane/controlplane/auth"
 	"hooklane/controlplane/frontend"
 	"hooklane/controlplane/service"
 	"hooklane/internal/model"
@@ -140,7 +141,7 @@ func TestAFormChangesOnlyWhatWasEdited(t *testing.T) {
 		"fields=data.first+name,&timeout=20&max_concurrency=&password=pw+"
 	var got service.EndpointChange
 	answer := post(t, newPortal(t), form, func(v *visit) (err error) {
-		got, err = v.endpointChange(stored)
+		got, err = v.endpointChange(stored, v.typedSettings())
 		return err
 	})
 	if !reflect.DeepEqual(got, want) || answer.Code != http.StatusOK {
@@ -152,7 +153,7 @@ func TestANewUsernameDoesNotEraseThePassword(t *testing.T) {
 	for hasPassword, want := range map[bool]int{true: http.StatusBadRequest, false: http.StatusOK} {
 		stored := service.Endpoint{Auth: &service.Auth{Type: model.AuthBasic, Username: "shop"}, HasPassword: hasPassword}
 		answer := post(t, newPortal(t), "username=other", func(v *visit) error {
-			_, err := v.endpointChange(stored)
+			_, err := v.endpointChange(stored, v.typedSettings())
 			return err
 		})
 		if answer.Code != want {
@@ -172,7 +173,7 @@ func TestAFormThatCannotBeReadIsRefused(t *testing.T) {
 		"description=" + strings.Repeat("a", maxAnonymousForm+1): "too large",
 	} {
 		answer := post(t, p, form, func(v *visit) error {
-			_, err := v.endpointChange(service.Endpoint{})
+			_, err := v.endpointChange(service.Endpoint{}, v.typedSettings())
 			return err
 		})
 		if answer.Code != http.StatusBadRequest || !strings.Contains(answer.Body.String(), want) {
@@ -194,7 +195,7 @@ func TestErrorsAreWordedForAMerchant(t *testing.T) {
 		"Session token is required.": service.Invalid("destination_invalid", "destination.session_token", "is required"),
 		errReadOnly.Message:          service.NewError(service.KindForbidden, "forbidden", "lacks the scope"),
 	} {
-		if got := wordError(e, e.Field, true); got != want {
+		if got := wordError(e, e.Field, auth.Caller{}); got != want {
 			t.Errorf("got %q, not %q", got, want)
 		}
 	}

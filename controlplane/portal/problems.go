@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 
+	"hooklane/controlplane/auth"
 	"hooklane/controlplane/frontend"
 	"hooklane/controlplane/service"
 )
@@ -53,11 +54,11 @@ var (
 		"This browser's session is closed, but we could not store that, so a link in its history may still work. "+
 			"Press Sign out again shortly. If others use this browser and you cannot wait, clear its history.")
 
-	errNotAdminKey = newProblem(http.StatusForbidden, "Sign in", "That is not the admin key.")
-	errReadOnly    = newProblem(http.StatusForbidden, "Read only", "You may look, but not change anything.")
-	errBadForm     = newProblem(http.StatusBadRequest, "Nothing was changed", "The form was damaged, or too large.")
-	errUnavailable = newProblem(http.StatusServiceUnavailable, "That did not work", messagesByCode[service.CodeUnavailable])
-	errInternal    = newProblem(http.StatusInternalServerError, "Something went wrong",
+	errNotOperatorKey = newProblem(http.StatusForbidden, "Sign in", "That is not the admin key, nor a valid operator key.")
+	errReadOnly       = newProblem(http.StatusForbidden, "Read only", "You may look, but not change anything.")
+	errBadForm        = newProblem(http.StatusBadRequest, "Nothing was changed", "The form was damaged, or too large.")
+	errUnavailable    = newProblem(http.StatusServiceUnavailable, "That did not work", messagesByCode[service.CodeUnavailable])
+	errInternal       = newProblem(http.StatusInternalServerError, "Something went wrong",
 		"The fault is ours. Try again in a moment.")
 )
 
@@ -73,6 +74,8 @@ var messagesByCode = map[service.Code]string{
 		"Delete one, or ask us to raise the limit.",
 	service.CodeSecretLimitReached:   "Too many older secrets are still in use. Stop using them first.",
 	service.CodeEventFiltered:        "That endpoint's filter does not take this event.",
+	service.CodeEventCancelled:       "This event has been cancelled, so it is not sent.",
+	service.CodePayloadErased:        "This event's payload has been erased, so it is neither shown nor sent.",
 	service.CodeHistoryOff:           "No history of events and attempts is kept here.",
 	service.CodeRateLimited:          "That was too often. Wait a moment, and try again.",
 	service.CodeIdempotencyKeyInUse:  "That is still being done. Load the page again in a moment.",
@@ -82,33 +85,45 @@ var messagesByCode = map[service.Code]string{
 
 // fieldLabels holds the words for the fields that a form does not simply call by their name.
 var fieldLabels = map[string]string{
-	"url":              "The URL",
-	"events":           "Event types",
-	"max_concurrency":  "Concurrency",
-	"api_version":      "Version",
-	"ordering":         "Order",
-	"rotate_every":     "The time between new secrets",
-	"http2":            "HTTP/2",
-	"batch":            "Batching",
-	"batch.max_events": "Events in a request",
-	"batch.max_wait":   "The longest wait",
-	"keep_old_for":     "The time to keep the old secret",
-	"since":            "From",
-	"to":               "Until",
+	"url":                   "The URL",
+	"events":                "Event types",
+	"max_concurrency":       "Concurrency",
+	"api_version":           "Version",
+	"ordering":              "Order",
+	"rotate_every":          "The time between new secrets",
+	"http2":                 "HTTP/2",
+	"batch":                 "Batching",
+	"batch.max_events":      "Events in a request",
+	"batch.max_wait":        "The longest wait",
+	"keep_old_for":          "The time to keep the old secret",
+	"since":                 "From",
+	"to":                    "Until",
+	"created_after":         "From",
+	"created_before":        "Until",
+	"types":                 "Event types",
+	"event_ids":             "Event ids",
+	"auth":                  "The credentials",
+	"destination":           "The queue",
+	"destination.queue_url": "The queue's URL",
+	"destination.sasl":      "Login",
+	"destination.tls":       "TLS",
+}
+
+func fieldLabel(field string) string {
+	return cmp.Or(fieldLabels[field], label(field[strings.LastIndex(field, ".")+1:]))
 }
 
 // fieldSentence joins a field's label and its problem, such as "must be a date".
-func fieldSentence(field, problem string) string {
-	lastPart := field[strings.LastIndex(field, ".")+1:]
-	return sentence(cmp.Or(fieldLabels[field], label(lastPart)) + " " + problem)
-}
+func fieldSentence(field, problem string) string { return sentence(fieldLabel(field) + " " + problem) }
 
 // wordError says for a merchant what the service says for a programmer.
-func wordError(e *service.Error, field string, readOnly bool) string {
+func wordError(e *service.Error, field string, by auth.Caller) string {
 	switch {
 	case messagesByCode[e.Code] != "":
 		return messagesByCode[e.Code]
-	case e.Kind == service.KindForbidden && readOnly:
+	case e.Kind == service.KindForbidden && by.IsOperator():
+		return sentence(e.Message)
+	case e.Kind == service.KindForbidden && !by.Can(auth.Write):
 		return errReadOnly.Message
 	case e.Kind == service.KindForbidden:
 		return "Your account is not allowed to do that. Contact us if you need it."
@@ -117,6 +132,8 @@ func wordError(e *service.Error, field string, readOnly bool) string {
 		return fmt.Sprintf("That cannot be done while the endpoint is %s. %s it first.", e.EndpointStatus, needed)
 	case e.Ceiling > 0:
 		return fmt.Sprintf("You can have at most %d requests at once. Ask us if you need more.", e.Ceiling)
+	case field == "created_after" || field == "since":
+		return "From must be a time, and not after Until."
 	case field == "from":
 		return "From must be a time in the past, and before Until."
 	case e.Problem != "":
@@ -132,8 +149,9 @@ func (v *visit) problemOf(err error) *problem {
 	}
 	e := v.service.Explain(err)
 	v.cfg.Shared.CountError(e.Code)
+	inOperatorsView := v.operator && v.tenant == ""
 	switch {
-	case e.Kind == service.KindNotFound:
+	case e.Kind == service.KindNotFound && !inOperatorsView:
 		return errNoPage
 	case e.Kind == service.KindUnauthenticated:
 		return errSignedOut
@@ -143,9 +161,12 @@ func (v *visit) problemOf(err error) *problem {
 		return errBusy
 	}
 	field, _, _ := strings.Cut(e.Field, "[") // a form has one field for a whole list
+	message := wordError(e, field, v.caller)
+	if inOperatorsView { // who is helped by the service's own words
+		message = sentence(e.Message)
+	}
 	return &problem{
-		status: frontend.Status(e), code: e.Code,
-		Title: "That did not work", Message: wordError(e, field, v.ReadOnly), Field: field, Ping: e.Ping,
+		status: frontend.Status(e), code: e.Code, Title: "That did not work", Message: message, Field: field, Ping: e.Ping,
 	}
 }
 

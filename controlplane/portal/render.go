@@ -10,6 +10,9 @@ import (
 	"net/url"
 	"path"
 	"strings"
+	"time"
+
+	"hooklane/controlplane/service"
 )
 
 //go:embed pages
@@ -45,10 +48,12 @@ type view[T any] struct {
 // frame is what all pages know.
 type frame struct {
 	Brand    Brand
+	Base     string // that the addresses of the place's pages start with
 	Tenant   string
-	Operator bool // the page is of the operator's view
-	Visiting bool // the operator is in a tenant's portal
-	ReadOnly bool
+	Operator bool   // the visitor has signed in with an operator's key
+	Actor    string // the name of that key
+	May      abilities
+	Now      time.Time
 	Token    string // of its forms; empty unless someone is signed in
 	Done     string
 	url      *url.URL
@@ -59,13 +64,24 @@ var doneMessages = map[string]string{
 	"saved": "Your changes are saved. Retries that are waiting follow them too, " +
 		"but do not gain fields that they were made without.",
 	"credentials": "The credentials are replaced. Retries that are waiting use them too.",
-	"enable":      "The endpoint is enabled. Replay what it has missed, if you need that.",
+	"enable":      "The endpoint is enabled. It gets the events from now on; a replay sends those that it has missed.",
 	"pause":       "The endpoint is paused.",
-	"resume":      "Sending has resumed.",
+	"resume":      "The endpoint is resumed.",
 	"disable":     "The endpoint is disabled.",
 	"expired":     "Only the newest secret signs from now on.",
 	"deleted":     "The endpoint is deleted.",
-	"resent":      "It is on its way again.",
+	"resent":      "It is queued to be sent again.",
+
+	"resent_endpoint_paused":  "It is queued, and is held " + holds[service.HeldByPause] + ".",
+	"resent_sending_paused":   "It is queued, and is held " + holds[service.HeldBySending] + ".",
+	"resent_endpoint_failing": "It is queued, and is held " + holds[service.HeldByFailures] + ". Once that is fixed, send a test.",
+
+	"erased":         "The payload is erased. What was still waiting is cancelled.",
+	"sessions_ended": "The tenant's links and sessions are ended.",
+	"dismissed":      "It is dismissed.",
+	"cancelled":      "They are cancelled. No attempt at them starts from now on.",
+	"undone":         "The cancellation is undone. With no history, what it had cancelled is not sent.",
+	"revoked":        "The key is revoked.",
 }
 
 // From returns the page's own address with another cursor.
@@ -74,6 +90,14 @@ func (f frame) From(cursor string) string {
 	values.Del("done")
 	values.Set("cursor", cursor)
 	return f.url.EscapedPath() + "?" + values.Encode()
+}
+
+// Home returns the address of the place's first page.
+func (f frame) Home() string {
+	if f.Operator && f.Tenant == "" {
+		return f.Base
+	}
+	return f.Base + "/"
 }
 
 // Invalid reports whether the page's problem lies with a field.
@@ -89,11 +113,12 @@ func (v *visit) ifSent(address string) string {
 
 func show[T any](v *visit, name string, shown view[T]) error {
 	shown.frame = frame{
-		Brand: v.cfg.Brand, Tenant: v.Tenant, Operator: forOperator(v.r), Visiting: false, ReadOnly: v.ReadOnly,
+		Brand: v.cfg.Brand, Base: v.base(), Tenant: v.tenant, Operator: v.operator, Actor: v.caller.Actor(),
+		May: abilitiesOf(v.caller), Now: time.Now(),
 		Token: v.formToken, Done: doneMessages[v.r.URL.Query().Get("done")], url: v.r.URL,
 	}
-	if shown.Address != "" {
-		shown.url = &url.URL{Path: shown.Address}
+	if address, err := url.Parse(shown.Address); err == nil && shown.Address != "" {
+		shown.url = address
 	}
 	if shown.Problem != nil {
 		v.status = shown.Problem.status

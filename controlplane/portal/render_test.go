@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"testing"
 
+	"hooklane/controlplane/auth"
 	"hooklane/controlplane/service"
 )
 
@@ -20,7 +21,10 @@ func (s sample) fill(v reflect.Value) {
 	switch kind := v.Kind(); {
 	case !v.CanSet():
 	case kind == reflect.Struct:
-		for _, field := range v.Fields() {
+		for about, field := range v.Fields() {
+			if about.Anonymous && field.Kind() == reflect.Pointer {
+				field.Set(reflect.New(about.Type.Elem()))
+			}
 			s.fill(field)
 		}
 	case kind == reflect.Slice && s.rows:
@@ -65,29 +69,34 @@ func showSample[T any](v *visit, name string, s sample) error {
 // A template reads fields by name, and so fails only when the branch with a wrong name is rendered.
 func TestEveryPageRendersWithEmptyAndWithFullData(t *testing.T) {
 	pages := map[string]func(*visit, string, sample) error{
-		"addresses":    showSample[[]service.EgressIP],
-		"cluster":      showSample[clusterDetails],
-		"dead_letter":  showSample[deadLetterForm],
-		"dead_letters": showSample[service.Page[service.DeadLetter]],
-		"endpoint":     showSample[overview],
-		"endpoints":    showSample[endpointList],
-		"event":        showSample[eventDetails],
-		"event_type":   showSample[eventTypeDetails],
-		"event_types":  showSample[service.Page[service.EventType]],
-		"events":       showSample[eventList],
-		"new_endpoint": showSample[settingsForm],
-		"new_replay":   showSample[replayForm],
-		"problem":      showSample[problem],
-		"replay":       showSample[service.ReplayJob],
-		"secret":       showSample[service.Endpoint],
-		"settings":     showSample[settingsForm],
-		"sign_in":      showSample[struct{}],
-		"tenants":      showSample[tenantList],
+		"addresses":     showSample[[]service.EgressIP],
+		"cluster":       showSample[clusterDetails],
+		"dead_letter":   showSample[deadLetterForm],
+		"dead_letters":  showSample[deadList],
+		"broadcasts":    showSample[broadcastList],
+		"cancellations": showSample[cancellationList],
+		"event_search":  showSample[searchResult],
+		"keys":          showSample[keyList],
+		"replays":       showSample[replayList],
+		"endpoint":      showSample[overview],
+		"endpoints":     showSample[endpointList],
+		"event":         showSample[eventDetails],
+		"event_type":    showSample[eventTypeDetails],
+		"event_types":   showSample[service.Page[service.EventType]],
+		"events":        showSample[eventList],
+		"new_endpoint":  showSample[settingsForm],
+		"new_replay":    showSample[replayForm],
+		"problem":       showSample[problem],
+		"replay":        showSample[replayDetails],
+		"secret":        showSample[service.Endpoint],
+		"settings":      showSample[settingsForm],
+		"sign_in":       showSample[struct{}],
+		"tenants":       showSample[tenantList],
 	}
 	samples := []sample{{}, {rows: true}}
 	for _, word := range []string{ // the words that templates branch on
 		"enabled", "paused", "pending", "disabled", "failed", "running", "completed", "ping", "retry", "filter",
-		"delivery", "record", "basic", "oauth2", "kafka", "sqs", "pubsub", "rename", "move", "sha256",
+		"delivery", "record", "basic", "oauth2", "kafka", "sqs", "pubsub", "rename", "move", "sha256", "open", "active", "cancelled",
 	} {
 		samples = append(samples, sample{true, true, word, false}, sample{true, true, word, true})
 	}
@@ -99,7 +108,10 @@ func TestEveryPageRendersWithEmptyAndWithFullData(t *testing.T) {
 		}
 		for _, s := range samples {
 			answer := post(t, p, "", func(v *visit) error {
-				v.formToken = "token"
+				v.formToken, v.caller, v.place = "token", auth.AdminCaller(), place{operator: true}
+				if s.boolean {
+					v.tenant = "acme"
+				}
 				if err := pages[name](v, name, s); err != nil {
 					t.Errorf("%+v: %v", s, err)
 				}

@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -46,35 +47,55 @@ func (p *Portal) signedIn(serve page) http.Handler {
 		if !ok {
 			return v.askToSignIn()
 		}
-		caller, maxFormBytes := session.Caller(), maxTenantForm
-		if forOperator(v.r) {
-			caller, _ = p.cfg.Shared.Auth.Resume(v.ctx, session.Key)
-			maxFormBytes = maxOperatorForm
+		caller, err := v.callerOf(session)
+		if errors.Is(err, errSignedOut) {
+			return v.askToSignIn()
 		}
-		ctx, done, err := p.cfg.Shared.Admit(v.ctx, caller, service.OpPortalPage)
 		if err == nil {
-			defer done()
-			v.ctx = ctx
-			err = v.checkSession(session)
+			var ctx context.Context
+			var done func()
+			if ctx, done, err = p.cfg.Shared.Admit(v.ctx, caller, service.OpPortalPage); err == nil {
+				defer done()
+				v.ctx = ctx
+				err = v.checkSession(session)
+			}
 		}
 		if errors.Is(err, errSignedOut) {
 			return v.askToSignIn()
 		}
 		// Even a page about an outage names the tenant, and has the button to sign out.
-		v.claims, v.formToken = session, formTokenOf(v.cookie(sessionOf(v.r)))
+		v.caller, v.formToken = caller, formTokenOf(v.cookie(v.sessionPurpose()))
 		if err != nil {
 			return err
 		}
-		v.caller = caller
-		if err := v.acceptForm(maxFormBytes); err != nil {
+		if err := v.acceptForm(); err != nil {
 			return err
 		}
 		return serve(v)
 	})
 }
 
+// callerOf returns errSignedOut for an operator whose key has been revoked or has expired.
+func (v *visit) callerOf(session claims) (auth.Caller, error) {
+	if !v.operator {
+		return session.Caller(), nil
+	}
+	operator, err := v.cfg.Shared.Auth.Resume(v.ctx, session.Key)
+	if _, invalid := errors.AsType[auth.Error](err); invalid {
+		return operator, errSignedOut
+	}
+	if err != nil || v.tenant == "" {
+		return operator, err
+	}
+	if id, err := model.ParseStoredTenant(v.tenant); err != nil || id != v.tenant || !operator.Scope().Includes(id) {
+		v.tenant = ""
+		return operator, errNoPage
+	}
+	return operator.ActingFor(v.tenant)
+}
+
 func (v *visit) askToSignIn() error {
-	if forOperator(v.r) {
+	if v.operator {
 		return v.redirect(signInPage)
 	}
 	return errSignedOut
@@ -82,22 +103,36 @@ func (v *visit) askToSignIn() error {
 
 // acceptForm takes only a form that the session was shown. A form that is
 // sent twice, by a double click or a reload, makes its change only once.
-func (v *visit) acceptForm(maxBytes int) error {
+func (v *visit) acceptForm() error {
+	maxBytes := maxTenantForm
+	if v.operator {
+		maxBytes = maxOperatorForm
+	}
 	if !v.readForm(maxBytes) {
 		return errBadForm
 	}
 	if v.r.Method == http.MethodPost && !v.hasToken(v.formToken) {
 		return errForged
 	}
-	once := &service.Idempotency{Key: v.exactField("once"), Request: []string{v.r.URL.Path, v.r.PostForm.Encode()}}
-	v.ctx = service.WithIdempotency(v.ctx, once)
+	v.ctx = v.changeOnce("")
 	return nil
 }
 
-// session returns the claims in the cookie of the request's part of the portal.
+// changeOnce returns the context for a change that a form makes. A second change by the same form needs a name.
+// The browser shows the answer to the second click of two, so that one waits for the result of the first.
+func (v *visit) changeOnce(name string) context.Context {
+	once := &service.Idempotency{Request: []string{v.r.URL.Path, v.r.PostForm.Encode()}, Waits: true}
+	if key := v.exactField("once"); key != "" {
+		once.Key = key + name
+	}
+	return service.WithIdempotency(v.ctx, once)
+}
+
+// session returns the claims in the cookie of the request's place.
 func (v *visit) session() (claims, bool) {
-	as := sessionOf(v.r)
-	return v.cfg.Tokens.check(as, v.cookie(as))
+	as := v.sessionPurpose()
+	session, ok := v.cfg.Tokens.check(as, v.cookie(as))
+	return session, ok && (v.operator || session.Tenant == v.tenant)
 }
 
 // checkSession refuses a session that may have been signed out of. The exception is the
@@ -123,51 +158,27 @@ func (v *visit) hasToken(formToken string) bool {
 	return subtle.ConstantTimeCompare([]byte(v.r.PostForm.Get("token")), []byte(formToken)) == 1
 }
 
-func sessionOf(r *http.Request) purpose {
-	if forOperator(r) {
+func (at place) sessionPurpose() purpose {
+	if at.operator {
 		return asOperator
 	}
 	return asSession
 }
 
-func (as purpose) cookieName() string { return "hooklane_" + string(as) }
-
-// cookie returns "" if there is none.
-func (v *visit) cookie(as purpose) string {
-	c, err := v.r.Cookie(as.cookieName())
-	if err != nil {
-		return ""
-	}
-	return c.Value
-}
-
-func (v *visit) newCookie(as purpose, token string) *http.Cookie {
-	c := &http.Cookie{
-		Name: as.cookieName(), Value: token, Path: Prefix, HttpOnly: true, SameSite: http.SameSiteLaxMode,
-		Secure: v.r.TLS != nil || strings.HasPrefix(v.cfg.Tokens.origin, "https:"),
-	}
-	if as == asOperator {
-		c.Path = operatorPrefix
-	} else if len(v.cfg.FrameOrigins) > 0 { // browsers keep no other kind for a frame of another site
-		c.SameSite, c.Secure, c.Partitioned = http.SameSiteNoneMode, true, true
-	}
-	return c
-}
-
-func (v *visit) clearCookie(as purpose) {
-	c := v.newCookie(as, "")
-	c.MaxAge = -1
-	http.SetCookie(v.w, c)
-}
-
-// startSession starts a session, which does not outlast the sign-in that it comes from.
-func (v *visit) startSession(as purpose, session claims, from signIn, at string) error {
+// startSession starts a session at a place. It does not outlast the sign-in that it comes from.
+func (v *visit) startSession(at place, session claims, from signIn) error {
+	v.place = at
 	if err := v.rememberSignIn(from); err != nil {
 		return err
 	}
 	session.Until, session.From = min(v.sessionEnd(), from.Expires), from
+	as := at.sessionPurpose()
 	http.SetCookie(v.w, v.newCookie(as, sealFor(v.cfg.Tokens, as, session)))
-	return v.redirect(at)
+	if at.operator {
+		return v.redirect(operatorPrefix)
+	}
+	http.SetCookie(v.w, v.newCookie(asLatest, url.QueryEscape(at.tenant)))
+	return v.redirect(at.base() + "/")
 }
 
 func (v *visit) sessionEnd() model.Millis { return model.MillisOf(time.Now()).Add(v.cfg.Session) }
@@ -182,35 +193,32 @@ func enter(v *visit) error {
 		return err
 	}
 	link.From.Expires = link.Until.Add(v.cfg.Session) // a session may begin at the link's last moment
-	return v.startSession(asSession, link, link.From, Prefix+"/")
+	return v.startSession(place{tenant: link.Tenant}, link, link.From)
+}
+
+// goToLatestTenant serves an address that names no tenant, such as that of a bookmark or of a platform's own link.
+func goToLatestTenant(v *visit) error {
+	tenant, err := url.QueryUnescape(v.cookie(asLatest))
+	if err != nil || tenant == "" {
+		return errSignedOut
+	}
+	v.status = http.StatusTemporaryRedirect
+	http.Redirect(v.w, v.r, place{tenant: tenant}.base()+strings.TrimPrefix(v.r.URL.RequestURI(), Prefix), v.status)
+	return nil
 }
 
 func showSignIn(v *visit) error { return show(v, "sign_in", view[struct{}]{Title: "Sign in"}) }
 
-// signInOperator needs no database for the admin key, so the operator can sign in during an outage.
+// signInOperator needs no database, so the operator can sign in during an outage.
 func signInOperator(v *visit) error {
 	caller, err := v.cfg.Shared.Auth.Authenticate(v.ctx, v.field("key"))
-	if err == nil && caller.Role() == auth.RoleAdmin && caller.TenantPrefix() == "" {
+	if err == nil && caller.IsOperator() {
 		from := signIn{ID: rand.Text(), Expires: v.sessionEnd()}
-		return v.startSession(asOperator, claims{Key: caller.KeyID()}, from, operatorPrefix)
+		return v.startSession(place{operator: true}, claims{Key: caller.KeyID()}, from)
 	}
 	refused := v.problemOf(err)
 	if refused == nil || refused == errSignedOut {
-		refused = errNotAdminKey
+		refused = errNotOperatorKey
 	}
 	return show(v, "sign_in", view[struct{}]{Title: "Sign in", Problem: refused})
-}
-
-// visitTenant shows the operator what a tenant sees, for as long as the operator stays signed in.
-func visitTenant(v *visit) error {
-	tenant, err := model.ParseTenant(v.field("tenant"))
-	if err != nil {
-		return errNoPage
-	}
-	at := Prefix + "/"
-	if id := v.field("endpoint"); id != "" {
-		at = endpointPage(id)
-	}
-	who := auth.Session{Tenant: tenant, Actor: v.caller.Actor(), Since: model.MillisOf(time.Now())}
-	return v.startSession(asSession, claims{Session: who}, v.From, at)
 }

@@ -23,7 +23,7 @@ func settingsOf(e service.Endpoint) settings {
 	s := settings{
 		"url":             e.URL,
 		"description":     e.Description,
-		"events":          strings.Join(e.Events, ", "),
+		"events":          eventsText(e.Events),
 		"signature":       string(e.Signature),
 		"headers":         strings.Join(headers, "\n"),
 		"max_concurrency": textOf(e.MaxConcurrency),
@@ -51,10 +51,24 @@ func settingsOf(e service.Endpoint) settings {
 	return s
 }
 
+// eventsText is the same for any order, since the picker has its own. It is empty for all events.
+func eventsText(patterns []string) string {
+	if slices.Equal(patterns, []string{"*"}) {
+		return ""
+	}
+	return strings.Join(slices.Compact(slices.Sorted(slices.Values(patterns))), ", ")
+}
+
+const eventSeparators = ", \t\n"
+
 func (v *visit) typedSettings() settings {
 	s := settingsOf(service.Endpoint{})
 	for name := range s {
 		s[name] = strings.ReplaceAll(v.field(name), "\r\n", "\n")
+	}
+	picked := validText(strings.Join(v.r.PostForm["event"], " "))
+	if events, err := readList(eventSeparators)(s["events"] + " " + picked); err == nil {
+		s["events"] = eventsText(events)
 	}
 	return s
 }
@@ -80,14 +94,14 @@ func changed[T any](d *settingsDiff, name string, read func(text string) (T, err
 	return service.Set(value)
 }
 
-// endpointChange returns what the form changes of a stored endpoint, which is zero if the form adds an endpoint.
-func (v *visit) endpointChange(stored service.Endpoint) (service.EndpointChange, error) {
-	d := &settingsDiff{typed: v.typedSettings(), stored: settingsOf(stored)}
+// endpointChange returns what some settings change of a stored endpoint, which is zero if the form adds an endpoint.
+func (v *visit) endpointChange(stored service.Endpoint, typed settings) (service.EndpointChange, error) {
+	d := &settingsDiff{typed: typed, stored: settingsOf(stored)}
 	authChange, badAuth := v.authChange(stored)
 	change := service.EndpointChange{
 		URL:            changed(d, "url", readText),
 		Description:    changed(d, "description", readText),
-		Events:         changed(d, "events", readList(", \t\n")),
+		Events:         changed(d, "events", readList(eventSeparators)),
 		Signature:      changed(d, "signature", readText),
 		Headers:        changed(d, "headers", readHeaders),
 		MaxConcurrency: changed(d, "max_concurrency", readWholeNumber),
@@ -178,73 +192,4 @@ func readHeaders(text string) (map[string]string, error) {
 		}
 	}
 	return headers, nil
-}
-
-type settingsForm struct {
-	Endpoint   service.Endpoint // zero for a new endpoint
-	Fields     settings
-	RemoveAuth bool
-}
-
-// KeepsHeaderValue reports whether a header still has the stars that stand for its saved value.
-func (f settingsForm) KeepsHeaderValue() bool {
-	return strings.Contains(f.Fields["headers"], service.HeaderMask)
-}
-
-func showNewEndpoint(v *visit) error { return v.showNew(settings{}, nil) }
-
-func (v *visit) showNew(fields settings, refused error) error {
-	if v.ReadOnly {
-		return errReadOnly
-	}
-	return show(v, "new_endpoint", view[settingsForm]{
-		Title: "Add an endpoint", Section: "endpoints", Problem: v.problemOf(refused), Data: settingsForm{Fields: fields},
-	})
-}
-
-func createEndpoint(v *visit) error {
-	var created service.Endpoint
-	change, err := v.endpointChange(service.Endpoint{})
-	if err == nil {
-		created, err = v.service.Endpoints.Create(v.ctx, v.caller, change)
-	}
-	if err != nil {
-		return v.showNew(v.typedSettings(), err)
-	}
-	return v.showSecret("The endpoint is added", created)
-}
-
-func showSettings(v *visit) error {
-	e, err := v.endpoint()
-	if err != nil {
-		return err
-	}
-	return v.showForm(settingsForm{Endpoint: e, Fields: settingsOf(e)}, nil)
-}
-
-func (v *visit) showForm(form settingsForm, refused error) error {
-	return show(v, "settings", view[settingsForm]{
-		Title: "Settings", Section: "endpoints", Address: v.ifSent(endpointPage(form.Endpoint.ID) + "/settings"),
-		Problem: v.problemOf(refused), Data: form,
-	})
-}
-
-func saveSettings(v *visit) error {
-	stored, err := v.endpoint()
-	if err != nil {
-		return err
-	}
-	var saved service.Endpoint
-	change, err := v.endpointChange(stored)
-	if err == nil {
-		saved, err = v.service.Endpoints.Update(v.ctx, v.caller, stored.ID, change)
-	}
-	switch {
-	case err != nil:
-		form := settingsForm{Endpoint: stored, Fields: v.typedSettings(), RemoveAuth: v.field("remove_auth") != ""}
-		return v.showForm(form, err)
-	case saved.Secret != "" || saved.PublicKey != stored.PublicKey:
-		return v.showSecret("The signature has changed", saved)
-	}
-	return v.redirect(endpointPage(stored.ID) + "?done=saved")
 }

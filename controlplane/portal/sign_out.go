@@ -22,7 +22,7 @@ type SignOuts interface {
 	SignedOut(ctx context.Context, id string) (bool, error)
 }
 
-// signIn is a link, or one use of the admin key, together with the sessions that come from it.
+// signIn is a link, or one use of an operator's key, together with the sessions that come from it.
 type signIn struct {
 	ID      string
 	Expires model.Millis // none of those sessions lasts longer
@@ -83,19 +83,20 @@ func (v *visit) checkNotEnded(ctx context.Context, s signIn, ifEnded error) erro
 func signOut(v *visit) error {
 	ending := v.usedSignIns()
 	if session, ok := v.session(); ok {
-		if !v.hasToken(formTokenOf(v.cookie(sessionOf(v.r)))) {
+		if !v.hasToken(formTokenOf(v.cookie(v.sessionPurpose()))) {
 			return errForged
 		}
 		ending = append(ending, session.From)
 	}
 	v.clearCookie(asSession)
 	v.clearCookie(asOperator)
+	v.clearCookie(asLatest)
 	if v.endSignIns(ending) != nil {
 		v.formToken = formTokenOf("") // the page keeps its button, and the browser its list, for another try
 		return errPartlySignedOut
 	}
 	v.clearCookie(asUsed)
-	if forOperator(v.r) {
+	if v.operator {
 		return v.redirect(signInPage)
 	}
 	return v.redirect(Prefix + "/")

@@ -23,7 +23,7 @@ type page func(*visit) error
 // visit is one request, and who makes it.
 type visit struct {
 	*Portal
-	claims
+	place
 	w      http.ResponseWriter
 	r      *http.Request
 	status int // of the answer
@@ -35,7 +35,7 @@ type visit struct {
 
 func (p *Portal) handle(serve page) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		v := &visit{Portal: p, w: w, r: r, status: http.StatusOK, ctx: r.Context()}
+		v := &visit{Portal: p, place: placeOf(r), w: w, r: r, status: http.StatusOK, ctx: r.Context()}
 		if err := serve(v); err != nil {
 			v.fail(err)
 		}
@@ -49,7 +49,9 @@ func (v *visit) readForm(maxBytes int) bool {
 	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, int64(escapedByte*maxBytes))
 	err := v.r.ParseForm()
 	for _, values := range v.r.PostForm {
-		maxBytes -= len(values[0])
+		for _, value := range values {
+			maxBytes -= len(value)
+		}
 	}
 	return err == nil && maxBytes >= 0
 }
@@ -59,6 +61,37 @@ func (v *visit) id() string { return v.r.PathValue("id") }
 
 // field returns a field of the form or the query, without the space around it.
 func (v *visit) field(name string) string { return strings.TrimSpace(validText(v.r.Form.Get(name))) }
+
+// fields returns some fields by name, for a form that is shown again.
+func (v *visit) fields(names ...string) map[string]string {
+	typed := map[string]string{}
+	for _, name := range names {
+		typed[name] = v.field(name)
+	}
+	return typed
+}
+
+// ifTyped leaves out a field that was left empty.
+func ifTyped(text string) service.Optional[string] {
+	return service.Optional[string]{Given: text != "", Value: text}
+}
+
+// instant is ifTyped for a time.
+func instant(text string) service.Optional[service.Instant] {
+	return service.Optional[service.Instant]{Given: text != "", Value: service.Instant(text)}
+}
+
+// listField splits a field at any of the separators, and leaves it out if it was left empty.
+func (v *visit) listField(name, separators string) (none service.Optional[[]string], _ error) {
+	if v.field(name) == "" {
+		return none, nil
+	}
+	items, err := readList(separators)(v.field(name))
+	if err != nil {
+		return none, badField(name, fieldSentence(name, err.Error()))
+	}
+	return service.Set(items), nil
+}
 
 // exactField is for a field of the form whose space matters, such as a password.
 func (v *visit) exactField(name string) string { return validText(v.r.PostForm.Get(name)) }

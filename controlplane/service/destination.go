@@ -61,7 +61,7 @@ func showDestination(d *model.Destination) *Destination {
 	return shown
 }
 
-func badDestination(field, problem string) error {
+func badDestination(field, problem string) *Error {
 	return Invalid("destination_invalid", "destination"+field, problem)
 }
 
@@ -163,7 +163,7 @@ func (p urlPolicy) parseKafka(given *Destination, d *model.Destination) error {
 	d.SASL = strings.ToUpper(strings.ReplaceAll(strings.TrimSpace(given.SASL), "_", "-"))
 	switch {
 	case d.Plaintext && !p.allowHTTP:
-		return badDestination(".tls", "must be true; plain text needs the operator's --allow-http")
+		return badDestination(".tls", "must be true; plain text needs the operator's --allow-http").plainly("is required here")
 	case len(given.Brokers) == 0:
 		return badDestination(".brokers", "must name at least one broker, as host:port")
 	case !kafkaTopicPattern.MatchString(d.Topic) || d.Topic == "." || d.Topic == "..":

@@ -88,7 +88,8 @@ func checkBatch(e *registry.Endpoint) error {
 	case e.Target.Destination != nil:
 		return invalidf("batch", "is for a url, not for a destination, which gets a message for each event: set it to null")
 	case e.Format != nil && e.Format.Template != "":
-		return invalidf("batch", "cannot be used with a template, which makes the whole body: set one of them to null")
+		return invalidf("batch", "cannot be used with a template, which makes the whole body: set one of them to null").
+			plainly("cannot be used with a template, which makes the whole body")
 	}
 	return nil
 }

@@ -121,11 +121,13 @@ func checkTarget(t *model.Target) error {
 		return Invalid("headers_invalid", "headers", "must not have "+t.HeaderName()+", which carries the signature")
 	case t.Auth.Type != "" && (authorizes || strings.EqualFold(t.HeaderName(), "Authorization")):
 		return Invalid("auth_invalid", "auth",
-			"sets the header Authorization, so neither headers nor signature_header may name it")
+			"sets the header Authorization, so neither headers nor signature_header may name it").
+			plainly("set the header Authorization, so it cannot be among the headers too")
 	case t.Auth.Certificate != "" && strings.HasPrefix(t.URL, "http://"):
 		return Invalid("auth_invalid", "auth.client_certificate", "needs a url that starts with https://")
 	case len(stored) > maxTargetBytes:
-		return invalidf("auth", "must fit in %d bytes together with url, headers and ca_certificate", maxTargetBytes)
+		return invalidf("auth", "must fit in %d bytes together with url, headers and ca_certificate", maxTargetBytes).
+			plainly("are too long, together with the URL and the headers")
 	}
 	return err
 }

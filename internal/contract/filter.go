@@ -3,6 +3,7 @@ package contract
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -79,7 +80,7 @@ func compileFilter(text string) (*filter, error) {
 	}
 	tree, err := compileExpression(env, text, func(ast.Expr) *expressionSize { return &expressionSize{of: "filter"} })
 	if err != nil {
-		return nil, fmt.Errorf(`%w. One that is: event.type == "order.paid" && data.total > 100`, err)
+		return nil, fmt.Errorf(`%w. A valid one is: event.type == "order.paid" && data.total > 100`, err)
 	}
 	if gives := tree.OutputType(); !gives.IsExactType(cel.BoolType) && !gives.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf("must give true or false, not %s", gives)
@@ -103,9 +104,41 @@ func compileExpression(env *cel.Env, text string, limits func(ast.Expr) *express
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
 		return nil, fmt.Errorf("is not valid at line %d, column %d: %s", first.Location.Line(), first.Location.Column()+1,
-			shorten(strings.TrimSuffix(first.Message, " (in container '')")))
+			shorten(plainIssue(first.Message)))
 	}
 	return tree, nil
+}
+
+var (
+	// syntaxIssue matches the parser's messages, which go on to list the names of its tokens. It takes the text at fault.
+	syntaxIssue = regexp.MustCompile(`(?s)^Syntax error: (?:missing .+? at|token recognition error at:|.*?input) '(.*?)'(?: expecting .*)?$`)
+	nameIssue   = regexp.MustCompile(`^undeclared reference to '(.*?)'`)
+	typeIssue   = regexp.MustCompile(`^found no matching overload for '[_@]*(.*?)_?' applied to '(.*)'$`)
+)
+
+// plainIssue words the library's message for someone who does not know the library.
+func plainIssue(message string) string {
+	if found := syntaxIssue.FindStringSubmatch(message); found != nil {
+		switch text := found[1]; {
+		case strings.HasSuffix(text, "<EOF>") || text == ".":
+			return "it ends too early: a value, a name or a closing bracket is missing"
+		case strings.HasPrefix(text, "="):
+			return "a single = is not allowed: compare with =="
+		case strings.Contains(message, "token recognition") && strings.IndexAny(text, `"'`) == 0:
+			return "a text has no closing quote, or a backslash that is not doubled"
+		case strings.EqualFold(text, "and") || strings.EqualFold(text, "or"):
+			return "write && for and, and || for or"
+		default:
+			return strings.TrimSpace(text) + " is not expected there"
+		}
+	}
+	if found := nameIssue.FindStringSubmatch(message); found != nil {
+		return found[1] + " is not known: a field starts with data. or event., and a text needs quotes"
+	}
+	if found := typeIssue.FindStringSubmatch(message); found != nil {
+		return found[1] + " cannot be used with values of the types " + found[2]
+	}
+	return message
 }
 
 // variablesOf returns what a filter or a template sees. An absent previous_attributes or metadata is empty,

@@ -35,9 +35,16 @@ func TestFilters(t *testing.T) {
 
 func TestFiltersAreCheckedWhenSaved(t *testing.T) {
 	for text, want := range map[string]string{
-		`data.total = 1`:                      "line 1, column 12",
-		"true &&\r\ntotal > 1":                "line 2, column 1: undeclared reference to 'total'",
-		`type == "order.paid"`:                "One that is: event.type",
+		"true &&\r\ntotal > 1":                "line 2, column 1: total is not known",
+		"data.total >":                        "ends too early",
+		"(data.total > 1":                     "ends too early",
+		"data.":                               "ends too early",
+		"data.total = 1":                      "compare with ==",
+		"data.a and data.b":                   "write &&",
+		`data.a == "b`:                        "no closing quote",
+		"data.a > > 1":                        ": > is not expected there",
+		`1 > "a"`:                             "> cannot be used with values of the types (int, string)",
+		`type == "order.paid"`:                "A valid one is: event.type",
 		`event.dta.total > 1`:                 "event has no field dta",
 		`1 + 1`:                               "true or false, not int",
 		`data.a.matches("(")`:                 "invalid matches argument",

@@ -140,7 +140,7 @@ func TestATemplateIsBounded(t *testing.T) {
 	for template, says := range map[string]string{
 		`"Paid " + event.id`:                                       "must give the whole JSON body",
 		`{"text": "a" +}`:                                          "line 1, column 15",
-		`{"text": order}`:                                          "undeclared reference to 'order'",
+		`{"text": order}`:                                          "order is not known",
 		`{"n": [data, data] == [data, data]}`:                      "all but one of the items",
 		`{"n": [data].map(a, [a, a]).map(a, [a, a])}`:              "all but one of the items",
 		`[data].map(a, {a: a})`:                                    "all but one of the items",

@@ -9,6 +9,9 @@ function localize(root) {
     time.title = time.dateTime;
     time.textContent = ("minutes" in time.dataset ? minutes : seconds).format(new Date(time.dateTime));
   }
+  for (const tip of root.querySelectorAll("title[data-at]")) {
+    tip.textContent = `${minutes.format(new Date(tip.dataset.at))}: ${tip.dataset.says}`;
+  }
 }
 localize(document);
 
@@ -24,7 +27,7 @@ for (const zone of document.querySelectorAll("[data-zone]")) zone.textContent = 
 // A reload must not send a form again, nor show a secret twice, nor repeat what was done.
 const address = new URL(document.body.dataset.address ?? location.href, location.href);
 address.searchParams.delete("done");
-const source = location.href;
+const source = document.body.dataset.address ?? location.href;
 history.replaceState(null, "", address);
 
 // Back can restore a page from memory, with all that was typed into it, after its visitor has signed out.
@@ -38,10 +41,19 @@ addEventListener("pageshow", (event) => {
 const atFault = document.querySelector(".fields [aria-invalid]");
 (atFault?.closest(".columns, #auth") ?? atFault?.closest("label"))?.before(document.getElementById("problem"));
 
+// A second click is ignored while the first is under way, unless that has taken so long that it may have been stopped.
+const longestAnswer = 15_000;
+let sending = false;
 document.addEventListener("submit", (event) => {
-  const question = event.submitter?.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
-  else if (event.target.method === "post") event.submitter?.setAttribute("aria-busy", "true");
+  const button = event.submitter;
+  if (event.target.method !== "post") return;
+  if (sending || (button?.dataset.confirm && !confirm(button.dataset.confirm))) return event.preventDefault();
+  sending = true;
+  button?.setAttribute("aria-busy", "true");
+  setTimeout(() => {
+    sending = false;
+    button?.removeAttribute("aria-busy");
+  }, longestAnswer);
 });
 
 for (const button of document.querySelectorAll("[data-copy]")) {
@@ -60,27 +72,70 @@ for (const button of document.querySelectorAll("[data-copy]")) {
   });
 }
 
-for (const payload of document.querySelectorAll("[data-load]")) {
-  payload.closest("details").addEventListener("toggle", async () => {
-    const answer = await fetch(payload.dataset.load);
-    payload.textContent = answer.ok ? await answer.text() : "It cannot be shown now, or is no longer kept.";
-    payload.hidden = false;
-  }, { once: true });
+document.addEventListener("toggle", async ({ target }) => {
+  const payload = target.querySelector("[data-load]:not([data-loaded])");
+  if (!payload || !target.open) return;
+  const answer = await fetch(payload.dataset.load).catch(() => null);
+  payload.toggleAttribute("data-loaded", answer?.ok ?? false);
+  payload.textContent = answer?.ok ? await answer.text() : "It cannot be shown now, or is no longer kept.";
+  payload.hidden = false;
+}, true);
+
+// update makes a node like a fresh copy of it. What has not changed stays the very same node, so
+// that it keeps the focus, stays open, and is still there when a click that has begun on it ends.
+function update(node, fresh) {
+  if (node.nodeType !== Node.ELEMENT_NODE) {
+    if (node.nodeValue !== fresh.nodeValue) node.nodeValue = fresh.nodeValue;
+    return;
+  }
+  if (node.matches("form, [data-load]")) return;
+  for (const name of new Set([...node.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    if (name === "open" || node.getAttribute(name) === fresh.getAttribute(name)) continue;
+    if (fresh.hasAttribute(name)) node.setAttribute(name, fresh.getAttribute(name));
+    else node.removeAttribute(name);
+  }
+  const keyOf = (child) => child.getAttribute?.("id") ?? child.getAttribute?.("action") ?? child.nodeName;
+  const unused = Map.groupBy(node.childNodes, keyOf);
+  const children = [...fresh.childNodes].map((child) => {
+    const kept = unused.get(keyOf(child))?.shift();
+    if (kept) update(kept, child);
+    return kept ?? child;
+  });
+  for (const child of [...unused.values()].flat()) child.remove();
+  children.forEach((child, i) => {
+    // An element that moves loses the focus, so the text before it gives way.
+    while (child.isConnected && node.childNodes[i] !== child && node.childNodes[i]?.nodeType === Node.TEXT_NODE) node.childNodes[i].remove();
+    if (node.childNodes[i] !== child) node.insertBefore(child, node.childNodes[i] ?? null);
+  });
 }
 
-// refresh replaces the live part of the page for as long as it asks for that, but not while it is in use.
-async function refresh(live, left) {
-  for (; live?.dataset.every && left > 0; left--) {
+// keepLive refreshes a part of the page for as long as that asks for it, and shows how old it is.
+async function keepLive(live) {
+  const relative = new Intl.RelativeTimeFormat("en");
+  let updated = Date.now();
+  const showAge = () => {
+    const age = Math.round((Date.now() - updated) / 1000);
+    const words = age < 2 ? "just now" : age < 120 ? relative.format(-age, "second") : relative.format(-Math.round(age / 60), "minute");
+    document.getElementById("age").textContent = `Updated ${words}.`;
+  };
+  showAge();
+  setInterval(showAge, 1000);
+  for (let left = live.dataset.times ?? Infinity; live.dataset.every && left > 0; ) {
     await new Promise((wake) => setTimeout(wake, live.dataset.every * 1000));
-    if (document.hidden || live.querySelector("[open], :focus-visible")) continue;
-    const answer = await fetch(source).catch(() => null);
+    if (document.hidden) await new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
+    const answer = await fetch(source, { signal: AbortSignal.timeout(10_000) }).catch(() => null);
     if (answer?.redirected || answer?.status === 401) return location.reload();
-    if (!answer?.ok) continue;
-    const fresh = new DOMParser().parseFromString(await answer.text(), "text/html").getElementById("live");
+    const text = answer?.ok ? await answer.text().catch(() => "") : "";
+    const fresh = new DOMParser().parseFromString(text, "text/html").getElementById("live");
+    document.getElementById("silent").hidden = Boolean(fresh);
+    live.classList.toggle("stale", !fresh);
+    if (!fresh) continue;
     localize(fresh);
-    live.dataset.every = fresh.dataset.every ?? "";
-    live.replaceChildren(...fresh.childNodes);
+    update(live, fresh);
+    updated = Date.now();
+    showAge();
+    left--;
   }
 }
 const live = document.getElementById("live");
-refresh(live, live?.dataset.times ?? Infinity);
+if (live) keepLive(live);

@@ -1,0 +1,40 @@
+package portal
+
+import (
+	"net/http"
+	"strings"
+)
+
+func (as purpose) cookieName() string { return "hooklane_" + string(as) }
+
+// cookie returns "" if there is none.
+func (v *visit) cookie(as purpose) string {
+	c, err := v.r.Cookie(as.cookieName())
+	if err != nil {
+		return ""
+	}
+	return c.Value
+}
+
+// newCookie gives a merchant's session the path of its tenant, so that a browser can keep one for each.
+func (v *visit) newCookie(as purpose, token string) *http.Cookie {
+	c := &http.Cookie{
+		Name: as.cookieName(), Value: token, Path: Prefix, HttpOnly: true, SameSite: http.SameSiteLaxMode,
+		Secure: v.r.TLS != nil || strings.HasPrefix(v.cfg.Tokens.origin, "https:"),
+	}
+	if as == asSession {
+		c.Path = place{tenant: v.tenant}.base()
+	}
+	if as == asOperator {
+		c.Path = operatorPrefix
+	} else if len(v.cfg.FrameOrigins) > 0 { // browsers keep no other kind for a frame of another site
+		c.SameSite, c.Secure, c.Partitioned = http.SameSiteNoneMode, true, true
+	}
+	return c
+}
+
+func (v *visit) clearCookie(as purpose) {
+	c := v.newCookie(as, "")
+	c.MaxAge = -1
+	http.SetCookie(v.w, c)
+}
