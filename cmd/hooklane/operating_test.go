@@ -31,8 +31,8 @@ func onBothSetups(t *testing.T, test func(*testing.T, *site)) {
 	})
 }
 
-// as returns the site as another caller sees it.
-func (s *site) as(key, tenant string) *site {
+// actingAs returns the site as another caller sees it.
+func (s *site) actingAs(key, tenant string) *site {
 	other := *s
 	other.adminKey, other.tenant = key, tenant
 	if tenant == "" {
@@ -179,7 +179,7 @@ func TestNoAttemptStartsOnceACancellationHasReturned(t *testing.T) {
 		t.Errorf("%d had arrived when the call returned, and %d in the end", before, after)
 	}
 	s.awaitMetric("hooklane_deliveries_cancelled_total", float64(len(ids)-after))
-	s.awaitMetric("hooklane_retry_log_waiting", 0)
+	s.awaitAnswer("/v1/cluster", "backlog.[waiting,deliveries]", "[0,0]")
 }
 
 func TestTheRunbookForErasure(t *testing.T) {
@@ -231,7 +231,7 @@ func TestTheRunbookForALeakedKey(t *testing.T) {
 	s := briskSite(t).start()
 	merchant := s.enterPortal(s.portalLink(`{}`))
 	id, key := s.operatorKey("billing-service", "backend")
-	thief := s.as(key, testTenant)
+	thief := s.actingAs(key, testTenant)
 	thief.register(s.newReceiver())
 	link := thief.portalLink(`{}`)
 	inView := s.newGuest()
@@ -245,7 +245,7 @@ func TestTheRunbookForALeakedKey(t *testing.T) {
 	if inView.isOperator() {
 		t.Error("the key's session goes on")
 	}
-	s.as(expectMatch(t, printed, `(hlo_\w+)`)[0], testTenant).publish("real")
+	s.actingAs(expectMatch(t, printed, `(hlo_\w+)`)[0], testTenant).publish("real")
 	merchant.expect(http.StatusOK, "/")
 	run(steps[1])
 	merchant.expect(http.StatusUnauthorized, "/")
@@ -261,7 +261,7 @@ func TestTheRunbookForALeakedKey(t *testing.T) {
 	for _, keys := range []string{next + " , " + old, next} {
 		s.stop()
 		s.start("--admin-key", keys)
-		s.as(next, testTenant).publish("by_the_new_key")
+		s.actingAs(next, testTenant).publish("by_the_new_key")
 		if status, _, _ := s.request(http.MethodGet, s.api+"/v1/cluster", ""); (status == http.StatusOK) != (keys != next) {
 			t.Errorf("with %s, the old key gets %d", keys, status)
 		}
@@ -291,20 +291,20 @@ func TestAnOperatorKeyPublishesWhileTheDatabaseIsDown(t *testing.T) {
 			s.start()
 		}
 		eventually(t, "the key to be accepted", func() bool {
-			status, answer, _ := s.as(key, testTenant).request(http.MethodPost, s.api+"/v1/events", sampleEvent(id))
+			status, answer, _ := s.actingAs(key, testTenant).request(http.MethodPost, s.api+"/v1/events", sampleEvent(id))
 			if status != http.StatusAccepted && (id == "running" || status != http.StatusServiceUnavailable) {
 				t.Fatalf("%s: %d %s", id, status, answer)
 			}
 			return status == http.StatusAccepted
 		})
 		r.awaitDelivered(id)
-		if status, _, _ := s.as(revoked, testTenant).request(http.MethodPost, s.api+"/v1/events", sampleEvent("x")); status == http.StatusAccepted {
+		if status, _, _ := s.actingAs(revoked, testTenant).request(http.MethodPost, s.api+"/v1/events", sampleEvent("x")); status == http.StatusAccepted {
 			t.Error("a revoked key has published")
 		}
 	}
 }
 
-func TestABroadcastReachesEachTenantOnceAcrossACrash(t *testing.T) {
+func TestABroadcastReachesEachTenantOnceAcrossARestart(t *testing.T) {
 	s := briskSite(t).start()
 	r := s.newReceiver()
 	const tenants = 900
@@ -314,10 +314,10 @@ func TestABroadcastReachesEachTenantOnceAcrossACrash(t *testing.T) {
 	}
 	_, run := s.operatorsDesk()
 	run("hooklane endpoints import " + tempFile(t, rows.String()))
-	s.as(s.adminKey, "").post(http.StatusBadRequest, "/v1/events", `{"tenant":"*","type":"a","data":1}`)
+	s.actingAs(s.adminKey, "").post(http.StatusBadRequest, "/v1/events", `{"tenant":"*","type":"a","data":1}`)
 	expectMatch(t, run(codeBlocks(t, "docs/guides/operating.md", "Broadcast an event", "sh")[0]), `completed: event \w+ is published for 900 tenants`)
 
-	all := s.as(s.adminKey, "")
+	all := s.actingAs(s.adminKey, "")
 	job := "/v1/broadcasts/" + all.post(http.StatusAccepted, "/v1/broadcasts", `{"id":"news","type":"a","data":{"n": 1.10}}`).Get("id").Str
 	r.awaitDelivered("news")
 	s.stop()
@@ -332,7 +332,7 @@ func TestABroadcastReachesEachTenantOnceAcrossACrash(t *testing.T) {
 func TestDeadLettersInBulk(t *testing.T) {
 	s := briskSite(t).start()
 	r, theirs := s.newReceiver(), s.newReceiver()
-	other := s.as(s.adminKey, "m_other")
+	other := s.actingAs(s.adminKey, "m_other")
 	endpoint := path.Base(s.registerWith(r, `"retry":{"on_4xx":false}`))
 	other.registerWith(theirs, `"retry":{"on_4xx":false}`)
 	r.answerAll(http.StatusTeapot)
@@ -352,7 +352,8 @@ func TestDeadLettersInBulk(t *testing.T) {
 	s.says(`dismissed +rejected +418 +m_42 .*evt_0\n$`, "dead", "list", "--state", "dismissed")
 	s.says("no dead letters", "dead", "list", "--state", "open")
 	_, run := s.operatorsDesk()
-	expectMatch(t, run("hooklane cluster status; hooklane dead dismiss --all-open"), `(?s)open dead letters +1\n.*\n1 dismissed`)
+	s.awaitAnswer("/v1/cluster", "open_dead_letters", "1")
+	expectMatch(t, run("hooklane dead dismiss --all-open"), "^1 dismissed")
 	if len(r.attempts("evt_0")) != 1 || len(theirs.attempts("theirs")) != 1 {
 		t.Error("what was not selected was sent")
 	}
@@ -421,7 +422,7 @@ endpoints:
 	expectMatch(t, run("hooklane apply next.yaml --prune --dry-run"), `- endpoint orders of m_42\n- event type order.paid\n.*2 deleted`)
 	s.get(s.api + "/v1/webhook_endpoints/orders")
 	expectMatch(t, run("hooklane apply next.yaml --prune --json"), `"kind":"endpoint","name":"orders".*"result":"deleted"`)
-	s.awaitAnswer("/v1/endpoint_export", "data.#.[id,external_id,headers.X-Version].1", fmt.Sprintf(`[%q,null]`, path.Base(merchants)))
+	s.awaitAnswer("/v1/endpoint_export", "data.[#,1.id]", fmt.Sprintf(`[2,%q]`, path.Base(merchants)))
 	s.awaitAnswer("/v1/endpoint_export", "data.0.[external_id,headers.X-Version,events]", `["007","1.10",["order.*"]]`)
 	s.awaitAnswer("/v1/event_types", "data.#.name", `["refund.made"]`)
 }

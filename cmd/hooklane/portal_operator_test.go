@@ -23,21 +23,21 @@ func (b *browser) signIn(s *site, key string) {
 
 func TestTheOperatorActsForTenantsInTheirOwnAddresses(t *testing.T) {
 	inBrowsers(t, []string{"--failing-after", "1s"}, func(t *testing.T, s *site, b *browser) {
-		const odd = "../é & /@?"
+		const odd = "../a&+;%2f/@?#"
 		r := s.newReceiver()
 		s.register(s.newReceiver())
 		s.publish("evt_1")
-		failing := s.as(s.adminKey, "m_failing")
+		failing := s.actingAs(s.adminKey, "m_failing")
 		endpoint := failing.register(r)
 		r.answerAll(http.StatusServiceUnavailable)
 		failing.publish(eventIDs(25)...)
-		s.as(s.adminKey, "").post(http.StatusAccepted, "/v1/events", `{"tenant":"`+odd+`","id":"lonely","type":"a","data":1}`)
+		s.actingAs(s.adminKey, "").post(http.StatusAccepted, "/v1/events", `{"tenant":"`+odd+`","id":"lonely","type":"a","data":1}`)
 		failing.awaitField(endpoint, "health", "failing")
 
 		t.Log("A merchant's second sign-in leaves the first tab as it was.")
 		b.open(s.api + "/portal/events/evt_1")
 		firstTab := b.location()
-		b.open(s.as(s.adminKey, "").post(http.StatusCreated, "/v1/tenants/"+url.PathEscape(odd)+"/portal_link", `{}`).Get("url").Str)
+		b.open(s.actingAs(s.adminKey, "").post(http.StatusCreated, "/v1/tenants/"+url.PathEscape(odd)+"/portal_link", `{}`).Get("url").Str)
 		b.sees(odd, "No endpoints yet")
 		b.open(firstTab)
 		b.follow("Resend")

@@ -50,7 +50,7 @@ func (b *browser) doesNotSee(texts ...string) {
 // the guard it is as in a browser with no script, which shows the answer to the second.
 func (b *browser) doubleClick(text string, guarded bool) {
 	b.t.Helper()
-	b.load(chromedp.Evaluate[int](fmt.Sprintf(`{
+	b.load(chromedp.Evaluate[chromedp.Void](fmt.Sprintf(`{
 		const button = [...document.querySelectorAll("button")].find(e => e.innerText.trim() == %q);
 		button.click();
 		setTimeout(() => %t ? button.click() : button.form.submit(), 100);
@@ -74,7 +74,9 @@ func TestThePortalSaysSinceWhenAndWhatIsHeld(t *testing.T) {
 		since := gjson.Get(s.get(s.api+endpoint), "failing_since").Time()
 
 		b.open(s.pageOf(endpoint))
-		b.sees("It has failed since", "Its last success was on")
+		b.reloadUntil(".attempts details:first-child", "503")
+		b.reloadUntil("#since", "Its last success was on")
+		b.sees("It has failed since")
 		if shown := run(b, chromedp.Evaluate[string](`document.querySelector("#since time").dateTime`)); shown != since.UTC().Format(time.RFC3339) {
 			t.Errorf("it says %s, not %s", shown, since)
 		}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -72,7 +73,7 @@ func TestDeadLettersAreShown(t *testing.T) {
 // gappy hides most offsets, as aborted transactions would, and counts the rest.
 type gappy struct {
 	stream.Stream
-	visited *int
+	visited *atomic.Int64
 }
 
 func (g gappy) Scan(ctx context.Context, p stream.Partition, from, to int64, visit func(*stream.Record) bool) error {
@@ -80,13 +81,13 @@ func (g gappy) Scan(ctx context.Context, p stream.Partition, from, to int64, vis
 		if r.Offset%100 >= 30 {
 			return true
 		}
-		*g.visited++
+		g.visited.Add(1)
 		return visit(r)
 	})
 }
 
 func TestDeadLettersArePagedOverGapsAndPartitions(t *testing.T) {
-	var visited int
+	var visited atomic.Int64
 	f := newFixture(t, func(c *config) { c.Stream, c.Names.Dead = gappy{c.Stream, &visited}, c.Names.Outcomes })
 	var records []stream.Record
 	for n := range 1000 {
@@ -102,13 +103,14 @@ func TestDeadLettersArePagedOverGapsAndPartitions(t *testing.T) {
 	}
 	slices.Sort(want)
 	slices.Reverse(want)
+	f.call("GET", deadPath+"?limit=1", "").is(200) // which has them indexed
 	for cursor := ""; len(got) == 0 || cursor != ""; {
-		visited = 0
+		visited.Store(0)
 		r := f.call("GET", deadPath+"?limit=7&cursor="+cursor, "").is(200)
 		var ids []string
 		must(t, json.Unmarshal([]byte(r.get("data.#.event_id")), &ids))
-		if got, cursor = append(got, ids...), r.get("next_cursor"); visited > len(want)*2/3 {
-			t.Fatalf("a page of 7 read %d of %d records", visited, len(want))
+		if got, cursor = append(got, ids...), r.get("next_cursor"); int(visited.Load()) > len(want)/3 {
+			t.Fatalf("a page of 7 read %d of %d records", visited.Load(), len(want))
 		}
 	}
 	if !slices.Equal(got, want) {
