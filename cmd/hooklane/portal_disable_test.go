@@ -9,7 +9,8 @@ import (
 func TestATenantCannotEnableWhatTheOperatorDisabledInItsPortal(t *testing.T) {
 	s := portalSite(t)
 	path := s.register(s.newReceiver())
-	page := s.api + "/portal/endpoints/" + strings.TrimPrefix(path, "/v1/webhook_endpoints/")
+	merchantsPage := "/endpoints/" + strings.TrimPrefix(path, "/v1/webhook_endpoints/")
+	page := s.api + "/portal/operator/@" + testTenant + merchantsPage
 	operator := newBrowser(t)
 	operator.open(s.api + "/portal/operator")
 	operator.fill("key", s.adminKey)
@@ -20,7 +21,7 @@ func TestATenantCannotEnableWhatTheOperatorDisabledInItsPortal(t *testing.T) {
 	operator.follow("Disable")
 	s.awaitField(path, "disabled_reason", "admin")
 
-	s.enterPortal(s.portalLink(`{}`)).expect(http.StatusForbidden, strings.TrimPrefix(page, s.api+"/portal")+"/enable", "")
+	s.enterPortal(s.portalLink(`{}`)).expect(http.StatusForbidden, merchantsPage+"/enable", "")
 	s.awaitField(path, "status", "disabled")
 	operator.open(page)
 	operator.follow("Enable")
