@@ -53,11 +53,11 @@ func (x *txn) find(ep *endpointIndex, k runKey) (model.Progress, placement) {
 	if ep.count == 0 || !ep.offsets.mayHave(k.id.offset) {
 		return model.Progress{}, absent
 	}
-	if value := x.get(x.batch, ep.runKey(kindProgress, k.id)); value != nil {
+	if value := x.get(x.current, ep.runKey(kindProgress, k.id)); value != nil {
 		return x.progress(value), indexed
 	}
 	if k.sequence != "" {
-		if value := x.get(x.batch, ep.behindKey(k.sequence, k.id)); value != nil {
+		if value := x.get(x.current, ep.behindKey(k.sequence, k.id)); value != nil {
 			return x.progress(value), behind
 		}
 	}

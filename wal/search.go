@@ -5,11 +5,18 @@ import (
 	"hooklane/internal/model"
 )
 
-// maxSearchBytes is what one step of a search reads, since all other lanes' changes wait for it.
-const maxSearchBytes = 1 << 20
+// All other lanes' changes wait while searches read.
+const (
+	maxSearchBytes = 1 << 20 // of one step
+	// maxSearchedBytes is of one exchange. Past it a step reads nothing, and the search goes on with the next.
+	maxSearchedBytes = 4 << 20
+)
 
 // search takes one step of a search, which leaves out the runs that are lent or unmatched.
 func (qx *queryTxn) search(s backlog.Search) *backlog.Found {
+	if qx.searchedBytes >= maxSearchedBytes {
+		return &backlog.Found{Rest: &s}
+	}
 	// Event keys may be missing, and for a small backlog they save nothing.
 	if qx.ep.firstUnkeyed != lastID || len(s.EventIDs) >= qx.ep.count {
 		s.EventIDs = nil
@@ -20,6 +27,7 @@ func (qx *queryTxn) search(s backlog.Search) *backlog.Found {
 	} else {
 		step.throughAll(s)
 	}
+	qx.searchedBytes += step.ReadBytes
 	return &step.Found
 }
 
@@ -29,7 +37,7 @@ type searchStep struct {
 	takes func(*model.Delivery) bool
 }
 
-// full lets every step read one run, so that a search ends however little budget each query has.
+// full lets a step that begins read one run, so that a search ends however little budget each query has.
 func (st *searchStep) full() bool {
 	return st.ReadBytes >= maxSearchBytes || st.ReadBytes > 0 && !st.hasBudget()
 }

@@ -24,11 +24,15 @@ type txn struct {
 	store   *Store
 	now     model.Millis
 	batch   *pebble.Batch
+	current pebble.Reader // the batch, and after the commit the database: Pebble empties a large batch that it commits
 	marks   map[int32]*watermarks
 	touched []*endpointIndex
 	replies []backlog.Reply // one for each of touched
 	scratch []byte
-	err     error // the first; later steps go on without effect, since nothing is committed
+
+	searchedBytes int // what all its searches have read
+
+	err error // the first; later steps go on without effect, since nothing is committed
 }
 
 // Exchange makes the changes durable, and then answers the queries. It returns
@@ -61,7 +65,8 @@ func (l *Store) Exchange(e *backlog.Exchange) ([]backlog.Reply, error) {
 }
 
 func (l *Store) begin() *txn {
-	return &txn{store: l, batch: l.db.NewIndexedBatch(), marks: map[int32]*watermarks{}}
+	batch := l.db.NewIndexedBatch()
+	return &txn{store: l, batch: batch, current: batch, marks: map[int32]*watermarks{}}
 }
 
 // transact makes the changes of do in one transaction.
@@ -127,6 +132,7 @@ func (x *txn) commit() {
 	if x.err != nil || x.batch.Empty() || !x.check(x.batch.Commit(x.store.commitOptions())) {
 		return
 	}
+	x.current = x.store.db
 	for partition, m := range x.marks {
 		x.store.setMarks(partition, *m)
 	}
