@@ -5,8 +5,8 @@
 package cancellation
 
 import (
-	"maps"
 	"slices"
+	"sort"
 	"sync"
 
 	"hooklane/internal/model"
@@ -22,14 +22,47 @@ type Rule struct {
 // manyTenants is the key of the rules that name no one tenant.
 const manyTenants = ""
 
+// lists holds rules under keys, each list in the order of their revisions. None is empty.
+type lists map[string][]*Rule
+
+// after returns where the rules after a revision begin in a list.
+func after(rules []*Rule, revision int64) int {
+	return sort.Search(len(rules), func(i int) bool { return rules[i].Revision > revision })
+}
+
+func (l lists) insert(key string, r *Rule) {
+	l[key] = slices.Insert(l[key], after(l[key], r.Revision), r)
+}
+
+func (l lists) remove(key string, r *Rule) {
+	rules := l[key]
+	at := after(rules, r.Revision-1)
+	at += slices.Index(rules[at:], r)
+	l.set(key, slices.Delete(rules, at, at+1))
+}
+
+func (l lists) set(key string, rules []*Rule) {
+	if len(rules) == 0 {
+		delete(l, key)
+	} else {
+		l[key] = rules
+	}
+}
+
+func (l lists) latest(key string) int64 {
+	if rules := l[key]; len(rules) > 0 {
+		return rules[len(rules)-1].Revision
+	}
+	return 0
+}
+
 // Index holds the cancellations that are in force. It is safe for concurrent use, and its zero value is empty.
 type Index struct {
 	mu       sync.RWMutex
-	byID     map[string]*Rule   // with those that were undone, so that a late revision cannot bring one back
-	byTenant map[string][]*Rule // all that are in force
-	general  map[string][]*Rule // of those, the ones that name no event; also by tenant
-	byEvent  map[string][]*Rule // the others
-	latest   map[string]int64   // the highest revision in each list of byTenant
+	byID     map[string]*Rule // with those that were undone, so that a late revision cannot bring one back
+	byTenant lists            // all that are in force
+	general  lists            // of those, the ones that name no event; also by tenant
+	byEvent  lists            // the others
 
 	revision int64
 	expires  model.Millis // no rule does so earlier
@@ -42,40 +75,29 @@ func (x *Index) Put(r Rule) {
 	old := x.byID[r.ID]
 	switch {
 	case x.byID == nil:
-		x.byID = map[string]*Rule{}
-		x.rebuild()
-	case old != nil && old.Revision >= r.Revision:
+		x.byID, x.expires = map[string]*Rule{}, model.Never
+		x.byTenant, x.general, x.byEvent = lists{}, lists{}, lists{}
+	case old == nil:
+	case old.Revision >= r.Revision:
 		return
+	default:
+		x.inEachList(old, lists.remove)
 	}
-	x.byID[r.ID], x.revision = &r, max(x.revision, r.Revision)
-	if old == nil {
-		x.add(&r)
-	} else {
-		x.rebuild()
-	}
+	x.byID[r.ID], x.revision, x.expires = &r, max(x.revision, r.Revision), min(x.expires, r.Expires)
+	x.inEachList(&r, lists.insert)
 }
 
-func (x *Index) add(r *Rule) {
-	x.expires = min(x.expires, r.Expires)
+// inEachList calls do for each list that a rule belongs in.
+func (x *Index) inEachList(r *Rule, do func(l lists, key string, r *Rule)) {
 	if r.Undone != 0 {
 		return
 	}
-	x.byTenant[r.Tenant] = append(x.byTenant[r.Tenant], r)
-	x.latest[r.Tenant] = max(x.latest[r.Tenant], r.Revision)
+	do(x.byTenant, r.Tenant, r)
 	if len(r.EventIDs) == 0 {
-		x.general[r.Tenant] = append(x.general[r.Tenant], r)
+		do(x.general, r.Tenant, r)
 	}
 	for _, id := range r.EventIDs {
-		x.byEvent[id] = append(x.byEvent[id], r)
-	}
-}
-
-// rebuild makes the lists anew from byID. Rules seldom leave, so that is simpler than taking one out of each.
-func (x *Index) rebuild() {
-	x.byTenant, x.general, x.byEvent = map[string][]*Rule{}, map[string][]*Rule{}, map[string][]*Rule{}
-	x.latest, x.expires = map[string]int64{}, model.Never
-	for _, r := range x.byID {
-		x.add(r)
+		do(x.byEvent, id, r)
 	}
 }
 
@@ -92,8 +114,20 @@ func (x *Index) Expire(now model.Millis) {
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	maps.DeleteFunc(x.byID, func(_ string, r *Rule) bool { return r.Expires < now })
-	x.rebuild()
+	expired := func(r *Rule) bool { return r.Expires < now }
+	for _, l := range [...]lists{x.byTenant, x.general, x.byEvent} {
+		for key, rules := range l {
+			l.set(key, slices.DeleteFunc(rules, expired))
+		}
+	}
+	x.expires = model.Never
+	for id, r := range x.byID {
+		if expired(r) {
+			delete(x.byID, id)
+		} else {
+			x.expires = min(x.expires, r.Expires)
+		}
+	}
 }
 
 // Revision returns the highest revision that was ever put.
@@ -128,7 +162,7 @@ func (x *Index) Match(s model.Sendable) (found *Rule) {
 func (x *Index) Latest(tenant string) int64 {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	return max(x.latest[tenant], x.latest[manyTenants])
+	return max(x.byTenant.latest(tenant), x.byTenant.latest(manyTenants))
 }
 
 // Since tells what to look for among an endpoint's deliveries, for the rules after a revision that were
@@ -137,9 +171,9 @@ func (x *Index) Since(revision int64, made model.Millis, tenant, endpoint string
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	for _, rules := range [...][]*Rule{x.byTenant[tenant], x.byTenant[manyTenants]} {
-		for _, r := range rules {
+		for _, r := range rules[after(rules, revision):] {
 			switch {
-			case r.Revision <= revision, r.Created < made, !r.Concerns(tenant, endpoint):
+			case r.Created < made, !r.Concerns(tenant, endpoint):
 			case len(r.EventIDs) == 0:
 				return nil, true
 			default:
