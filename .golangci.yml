@@ -32,7 +32,7 @@ linters:
         lanes:
           list-mode: strict
           files: ["${base-path}/lanes/**", "!$test"]
-          allow: [hooklane/internal/backlog, hooklane/internal/fair, hooklane/internal/invariant, hooklane/internal/model, cmp$, container/heap$, errors$, fmt$, iter$, maps$, math$, math/rand/v2$, slices$, time$]
+          allow: [hooklane/internal/backlog, hooklane/internal/cancellation, hooklane/internal/fair, hooklane/internal/invariant, hooklane/internal/model, cmp$, container/heap$, errors$, fmt$, iter$, maps$, math$, math/rand/v2$, slices$, time$]
         foundations:
           list-mode: lax
           files: ["${base-path}/wal/**", "${base-path}/resolver/**", "${base-path}/internal/**", "!$test"]

@@ -94,6 +94,7 @@ func TestEndpointsFromTheCommandLine(t *testing.T) {
 	s.cli("cluster", "status", key).fail("takes the admin key")
 	s.cli("endpoints", "list", "--admin-key", "wrong").fail("check --api-key, --admin-key")
 	s.cli("endpoints", "list", "--tenant", "").fail("--tenant must not be empty")
+	s.cli("endpoints", "list", "--api-key", "").fail("--api-key must not be empty")
 	s.cli("endpoints", "delete", "").fail("must be an id")
 	s.says(id+" is deleted", "endpoints", "delete", id)
 	s.cli("endpoints", "get", id).fail("no such endpoint")
@@ -139,7 +140,7 @@ func TestTailReplayAndDeadLetters(t *testing.T) {
 
 	r := s.newReceiver()
 	s.says("enabled", "endpoints", "update", id, "url="+r.url, "secret="+r.secret)
-	letter := s.says(`(dl_\w+) +20\S+ +delivery +rejected +m_42 +`+id+` +evt_1\n`, "dead", "list")[0]
+	letter := s.says(`(dl_\w+) +20\S+ +delivery +open +rejected +\S+ +m_42 +`+id+` +evt_1\n`, "dead", "list")[0]
 	body := s.piped("", "dead", "get", letter, "--bytes-only")
 	s.cli("dead", "resend", "dl_0_99_1", letter).fail("1 of 2 were not sent")
 	if again := r.await("evt_1", http.StatusOK); again.body != body || again.attempt != "2" {
@@ -176,10 +177,10 @@ func TestBashCompletes(t *testing.T) {
 	self, bin := hooklane(t), t.TempDir()
 	must(t, os.Symlink(self.Path, filepath.Join(bin, "hooklane")))
 	for typed, want := range map[string][]string{
-		"e":                          {"endpoints", "events"},
+		"e":                          {"endpoints", "erase", "events"},
 		"comp":                       {"completion"},
 		"endpoints r":                {"resume", "rotate-secret"},
-		"dead ''":                    {"list", "get", "resend"},
+		"dead ''":                    {"list", "get", "resend", "dismiss", "erase"},
 		"tail we_1 --json --f":       {"--failed-only"},
 		"completion ''":              {"bash", "zsh", "fish"},
 		"serve --log-format = j":     {"json"},

@@ -106,7 +106,7 @@ func TestTheRunbookForABadDeploy(t *testing.T) {
 		_, run := s.operatorsDesk()
 		steps := codeBlocks(t, runbook, "A bad deploy has published wrong events", "sh")
 		printed := run(steps[0] + "echo id=$id")
-		expectMatch(t, printed, "covers 4 events; of their deliveries, 3 are waiting, 0 failed and 1 delivered")
+		expectMatch(t, printed, "covers 4 events, with these deliveries: 3 waiting, 0 failed, 1 delivered")
 		id := expectMatch(t, printed, `id=(cxl_\w+)`)[0]
 		tried := len(r.attempts("retrying"))
 		s.post(http.StatusOK, endpoint+"/resume", "")
@@ -182,6 +182,27 @@ func TestNoAttemptStartsOnceACancellationHasReturned(t *testing.T) {
 	s.awaitAnswer("/v1/cluster", "backlog.[waiting,deliveries]", "[0,0]")
 }
 
+func TestALargeCancellationAndAnUndoThatIsRepeated(t *testing.T) {
+	s := briskSite(t, "--replay-rate", "2000").start()
+	endpoint := s.register(s.newReceiver())
+	s.post(http.StatusOK, endpoint+"/pause", "")
+	s.publishAs("order.paid", eventIDs(10_000)...)
+	s.awaitAnswer("/v1/cluster", "backlog.waiting", "10000")
+	s.says("covers no event", "cancel", "--event-id", "evt_a,evt_b")
+	s.says("covers 2 events", "cancel", "--event-id", "evt_1,evt_2", "--dry-run")
+	id := s.cliJSON("cancel", "--type", "order.paid").Get("id").Str
+	s.awaitMetric("hooklane_deliveries_cancelled_total", 10_000)
+
+	s.post(http.StatusOK, endpoint+"/disable", "")
+	s.says(`left out, as disabled or deleted: 1(?s:.*) 0 sent`, "cancellations", "undo", id)
+	s.post(http.StatusOK, endpoint+"/enable", "")
+	job := "/v1/replays/" + gjson.Get(s.expect(http.StatusOK, http.MethodDelete, s.api+"/v1/cancellations/"+id, ""), "replay_id").Str
+	eventually(t, "some progress before the end", func() bool {
+		share := gjson.Get(s.get(s.api+job), "progress").Float()
+		return share > 0 && share < 1
+	})
+}
+
 func TestTheRunbookForErasure(t *testing.T) {
 	onBothSetups(t, func(t *testing.T, s *site) {
 		s.start()
@@ -249,7 +270,9 @@ func TestTheRunbookForALeakedKey(t *testing.T) {
 	merchant.expect(http.StatusOK, "/")
 	run(steps[1])
 	merchant.expect(http.StatusUnauthorized, "/")
-	s.newGuest().expect(http.StatusUnauthorized, pageOf(link))
+	merchant = s.enterPortal(s.portalLink(`{}`))
+	merchant.expect(http.StatusUnauthorized, pageOf(link))
+	merchant.expect(http.StatusOK, "/")
 
 	ada, bob := s.enterPortal(s.portalLink(`{"user":"ada"}`)), s.enterPortal(s.portalLink(`{"user":"bob"}`))
 	run("hooklane sessions end --tenant m_42 --user ada")
@@ -318,6 +341,7 @@ func TestABroadcastReachesEachTenantOnceAcrossARestart(t *testing.T) {
 	expectMatch(t, run(codeBlocks(t, "docs/guides/operating.md", "Broadcast an event", "sh")[0]), `completed: event \w+ is published for 900 tenants`)
 
 	all := s.actingAs(s.adminKey, "")
+	all.post(http.StatusBadRequest, "/v1/broadcasts", `{"type":"a","data":1,"tenantPrefix":"test:"}`)
 	job := "/v1/broadcasts/" + all.post(http.StatusAccepted, "/v1/broadcasts", `{"id":"news","type":"a","data":{"n": 1.10}}`).Get("id").Str
 	r.awaitDelivered("news")
 	s.stop()
@@ -346,6 +370,8 @@ func TestDeadLettersInBulk(t *testing.T) {
 	r.answerAll(http.StatusOK)
 	s.says("1 dismissed", "dead", "dismiss", gjson.Get(s.get(s.api+"/v1/dead_letters"), `data.#(event_id=="evt_0").id`).Str)
 	s.says("0 sent again", "dead", "resend", "--reason", "gone")
+	s.cli("dead", "resend", "--reason", "rejectd").fail("must be one of")
+	s.cli("dead", "dismiss").fail("give ids, a filter or --all-open")
 	s.says("11 sent again", "dead", "resend", "--endpoint", endpoint, "--since", "1h")
 	r.awaitDelivered(ids[1:]...)
 	s.awaitAnswer("/v1/dead_letters?state=delivered", "data.#", "11")
@@ -357,6 +383,8 @@ func TestDeadLettersInBulk(t *testing.T) {
 	if len(r.attempts("evt_0")) != 1 || len(theirs.attempts("theirs")) != 1 {
 		t.Error("what was not selected was sent")
 	}
+	s.says("is erased", "dead", "erase", s.cliJSON("dead", "list", "--state", "dismissed").Get("id").Str)
+	s.awaitAnswer("/v1/events/evt_0", "[payload_erased,data]", "[true]")
 }
 
 func TestDeadLettersOnOneMachineHaveASizeLimit(t *testing.T) {
@@ -405,6 +433,8 @@ func TestApply(t *testing.T) {
 			`"tenant" is not one of`:                    strings.Replace(file, "tenants:", "tenant:", 1),
 			"is on line 8 too":                          file + "  - id: m_42\n",
 			"needs an external_id":                      strings.Replace(file, "external_id", "description", 1),
+			"with no default":                           strings.Replace(file, "SHOP_SECRET", "SHOP_SECRET:-x", 1),
+			"events has no value":                       strings.Replace(file, "[order.*]", "", 1),
 			"has no event_types":                        "# nothing\n",
 			"nested too deeply":                         "tenants: [{id: a, emails: &a [*a]}]",
 		} {
@@ -412,6 +442,13 @@ func TestApply(t *testing.T) {
 			d.start("hooklane apply bad.yaml --prune").fail(fault)
 		}
 	})
+
+	t.Log("A file that has not kept up undoes no rotation, and one that lists no endpoints prunes none.")
+	s.post(http.StatusOK, "/v1/webhook_endpoints/orders/rotate_secret", `{"keep_old_for":"0s"}`)
+	expectMatch(t, run("hooklane apply hooklane.yaml"), `keeps it.*orders of m_42\n0 created, 0 updated`)
+	expectMatch(t, run("hooklane apply hooklane.yaml --replace-secrets"), `secret: a new value`)
+	d.write("weight.yaml", "tenants: [{id: m_42, weight: 5}]")
+	expectMatch(t, run("hooklane apply weight.yaml --prune"), `0 deleted`)
 
 	d.write("next.yaml", `
 x-usual: &usual {url: "`+r.url+`", events: order.*, headers: {X-Version: 1.10}}

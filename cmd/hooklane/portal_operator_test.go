@@ -33,6 +33,9 @@ func TestTheOperatorActsForTenantsInTheirOwnAddresses(t *testing.T) {
 		failing.publish(eventIDs(25)...)
 		s.actingAs(s.adminKey, "").post(http.StatusAccepted, "/v1/events", `{"tenant":"`+odd+`","id":"lonely","type":"a","data":1}`)
 		failing.awaitField(endpoint, "health", "failing")
+		s.awaitDelivery("evt_1", "delivered")
+		failing.awaitAnswer("/v1/events", "data.#", "25")
+		s.actingAs(s.adminKey, odd).awaitAnswer("/v1/events", "data.#", "1")
 
 		t.Log("A merchant's second sign-in leaves the first tab as it was.")
 		b.open(s.api + "/portal/events/evt_1")
@@ -146,7 +149,7 @@ func TestTheOperatorsJobsInTheBrowser(t *testing.T) {
 		b.follow("Cancellations")
 		b.fill("types", "invoice.*")
 		b.follow("Count them")
-		b.sees("That covers 1 event", "1 are waiting")
+		b.sees("That covers 1 event", "1 waiting")
 		b.follow("Cancel them")
 		b.sees("They are cancelled")
 		b.inspect("cancellations")

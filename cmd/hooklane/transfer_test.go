@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -87,7 +88,10 @@ func TestAnExportMovesEndpointsWhole(t *testing.T) {
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(exported) // as PowerShell redirects
 	must(t, err)
 	s.start().importRows(utf16).succeed()
-	before, after := slices.Sorted(strings.Lines(exported)), slices.Sorted(strings.Lines(s.export()))
+	lines := func(text string) []string { // an import does not carry over when an endpoint was disabled
+		return slices.Sorted(strings.Lines(regexp.MustCompile(`"disabled_at":"[^"]*"`).ReplaceAllString(text, `"disabled_at":null`)))
+	}
+	before, after := lines(exported), lines(s.export())
 	if !slices.Equal(before, after) || gjson.Get(before[0], "previous_secrets.#").Int() != 1 {
 		t.Errorf("exported %.3000s\nand then %.3000s", before, after)
 	}

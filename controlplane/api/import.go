@@ -42,11 +42,14 @@ type applyOptions struct {
 	Tenants    []service.DeclaredTenant `json:"tenants,omitempty" maxItems:"250"`
 	Endpoints  []string                 `json:"endpoints,omitempty" maxItems:"250" doc:"Each is a row of an import."`
 	DryRun     bool                     `json:"dry_run,omitempty"`
+
+	ReplaceSecrets bool `json:"replace_secrets,omitempty" doc:"Without it, a secret is only for an endpoint that is new, or changes its signature."`
 }
 
 func (s *Server) apply(ctx context.Context, by auth.Caller, o applyOptions) (service.ApplyReport, error) {
 	return s.shared.Service.Operator.Apply(ctx, by, service.Declaration{
-		EventTypes: o.EventTypes, Tenants: o.Tenants, Endpoints: s.decodeRows(o.Endpoints), DryRun: o.DryRun,
+		EventTypes: o.EventTypes, Tenants: o.Tenants, Endpoints: s.decodeRows(o.Endpoints),
+		DryRun: o.DryRun, ReplaceSecrets: o.ReplaceSecrets,
 	})
 }
 

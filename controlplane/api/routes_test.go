@@ -107,6 +107,7 @@ func (f *fixture) prepare(c routeCall) routeCall {
 		"createKey": `{"scopes":["event:write"]}`, "importEndpoints": `{"rows":["{}"]}`, "putEgressIPs": `{"data":[]}`,
 		"createEventType": `{"name":"` + endpoint + `"}`, "dryRun": `{"event":` + event + `}`,
 		"createCancellation": `{"endpoint":"` + endpoint + `"}`, "createOperatorKey": `{"name":"a","role":"viewer"}`,
+		"resendDeadLetters": `{"all":true}`, "dismissDeadLetters": `{"all":true}`,
 	}[c.name]
 	if c.body == "" && c.spec.Get("requestBody").Exists() {
 		c.body = "{}"
@@ -232,6 +233,8 @@ func TestOnlyTheAdminActsOnManyTenantsAtOnce(t *testing.T) {
 		f.call("POST", path, body, backend...).fails(403, "forbidden", tenantHeader, "name one")
 	}
 	f.call("POST", "/v1/apply", `{"event_types":[{"name":"a"}]}`, backend...).fails(403, "forbidden", "", "admin")
+	replay := f.call("POST", "/v1/replays", `{"from":"2020-01-01"}`, tenantHeader, "-").is(202).get("id")
+	f.call("DELETE", "/v1/replays/"+replay, "", backend...).is(403)
 	id := f.call("POST", "/v1/cancellations", `{"types":["a"]}`, tenantHeader, "-").is(201).get("id")
 	f.call("DELETE", "/v1/cancellations/"+id, "", append(backend, tenantHeader, "acme")...).is(404)
 }

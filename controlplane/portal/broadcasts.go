@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"hooklane/controlplane/service"
-	"hooklane/controlplane/store"
 	"hooklane/internal/jsonscan"
 )
 
@@ -19,7 +18,7 @@ type broadcastList struct {
 
 // Running reports whether the list is still changing.
 func (l broadcastList) Running() bool {
-	return slices.ContainsFunc(l.Data, func(b service.Broadcast) bool { return b.Status == store.JobRunning })
+	return slices.ContainsFunc(l.Data, func(b service.Broadcast) bool { return b.Status == service.JobRunning })
 }
 
 func listBroadcasts(v *visit) error { return v.showBroadcasts(nil) }

@@ -2,6 +2,8 @@ package portal
 
 import (
 	"net/http"
+	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -37,4 +39,29 @@ func (v *visit) clearCookie(as purpose) {
 	c := v.newCookie(as, "")
 	c.MaxAge = -1
 	http.SetCookie(v.w, c)
+}
+
+// maxOpenTenants keeps their list within a cookie.
+const maxOpenTenants = 8
+
+// openTenants returns the tenants that the browser has signed in to, the latest first.
+func (v *visit) openTenants() []string {
+	list, _ := url.ParseQuery(v.cookie(asTenants)) // what is damaged is left out
+	return slices.DeleteFunc(list["t"], func(tenant string) bool { return tenant == "" })
+}
+
+// rememberTenant puts the place's tenant first in the browser's list, and closes the sessions that drop off it.
+func (v *visit) rememberTenant() {
+	others := slices.DeleteFunc(v.openTenants(), func(tenant string) bool { return tenant == v.tenant })
+	kept := min(len(others), maxOpenTenants-1)
+	v.closeSessions(others[kept:])
+	http.SetCookie(v.w, v.newCookie(asTenants, url.Values{"t": append([]string{v.tenant}, others[:kept]...)}.Encode()))
+}
+
+func (v *visit) closeSessions(tenants []string) {
+	for _, tenant := range tenants {
+		c := v.newCookie(asSession, "")
+		c.Path, c.MaxAge = place{tenant: tenant}.base(), -1
+		http.SetCookie(v.w, c)
+	}
 }

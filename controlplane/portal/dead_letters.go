@@ -91,5 +91,5 @@ func eraseDead(v *visit) error {
 	if err := v.service.DeadLetters.ErasePayload(v.ctx, v.caller, v.id()); err != nil {
 		return err
 	}
-	return v.redirect(v.page("dead", v.id()) + "?done=erased")
+	return v.redirect(v.page("dead", v.id()) + "?done=letter_erased")
 }

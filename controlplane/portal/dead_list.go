@@ -9,6 +9,7 @@ import (
 
 	"hooklane/controlplane/auth"
 	"hooklane/controlplane/service"
+	"hooklane/internal/model"
 )
 
 // deadList is the data of the list of dead letters.
@@ -24,6 +25,9 @@ type deadList struct {
 	Report *service.DeadReport // of the form that was just sent
 	Did    string              // resend or dismiss
 }
+
+// Reasons is for the filter.
+func (deadList) Reasons() []model.Reason { return service.DeadReasons() }
 
 func listDead(v *visit) error { return v.showDeadList(deadList{}, nil) }
 
@@ -64,7 +68,7 @@ func dealWithDead(v *visit) error {
 		since, _ := v.timeField("since")
 		selection = service.DeadSelection{
 			Endpoint: ifTyped(v.field("endpoint")), Reason: ifTyped(v.field("reason")),
-			Since: instant(since), Until: instant(v.field("seen_until")), Cursor: v.field("go_on_from"),
+			Since: instant(since), Until: instant(v.field("seen_until")), All: true, Cursor: v.field("go_on_from"),
 		}
 	} else if len(selection.IDs.Value) == 0 {
 		return v.showDeadList(deadList{}, badField("", "Tick the letters that you mean."))

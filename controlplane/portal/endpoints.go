@@ -7,7 +7,6 @@ import (
 
 	"hooklane/controlplane/auth"
 	"hooklane/controlplane/service"
-	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 )
 
@@ -91,7 +90,7 @@ func (v *visit) showOverview(test *service.Attempt, refused error) error {
 	if test == nil || !test.Failed() && lastUnsendable(recent) != nil {
 		o.Diagnosis = diagnose(e, recent)
 	}
-	running, err := v.service.Replays.List(v.ctx, v.caller, service.ReplayQuery{Endpoint: e.ID, Status: string(store.JobRunning)})
+	running, err := v.service.Replays.List(v.ctx, v.caller, service.ReplayQuery{Endpoint: e.ID, Status: string(service.JobRunning)})
 	if err != nil {
 		return err
 	}

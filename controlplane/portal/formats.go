@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"hooklane/controlplane/service"
 )
@@ -23,6 +24,7 @@ func formats() template.FuncMap {
 	return template.FuncMap{
 		"text":         plainText,
 		"count":        count,
+		"plural":       plural,
 		"percent":      percent,
 		"millis":       millis,
 		"bytes":        func(n int) string { return humanize.IBytes(uint64(n)) },
@@ -61,6 +63,11 @@ func plainText(v reflect.Value) string {
 
 // count writes an integer of any size with commas.
 func count(n reflect.Value) string { return humanize.Comma(reflect.Indirect(n).Int()) }
+
+// plural writes a count with its noun.
+func plural(n int64, noun string) string {
+	return humanize.Comma(n) + " " + english.PluralWord(int(n), noun, "")
+}
 
 // addressOf returns what pages call an endpoint by: its URL, or the address of its queue.
 func addressOf(e service.Endpoint) string { return cmp.Or(e.URL, valueOf(e.Destination).Address) }

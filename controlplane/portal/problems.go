@@ -45,7 +45,7 @@ var (
 	errStaleLink = newProblem(http.StatusUnauthorized, "This link has expired",
 		"Links to the portal work only for a short time. Open it again from your account.")
 	errEndedLink = newProblem(http.StatusUnauthorized, "You are signed out",
-		"A link to the portal stops working when you sign out. Open the portal again from your account.")
+		"A link to the portal stops working when you sign out, or are signed out. Open the portal again from your account.")
 	errForged = newProblem(http.StatusForbidden, "Nothing was changed",
 		"The form came from another site, or from an earlier sign-in. Load its page again.")
 	errBusy = newProblem(http.StatusTooManyRequests, "Too much at once",

@@ -77,6 +77,7 @@ var doneMessages = map[string]string{
 	"resent_endpoint_failing": "It is queued, and is held " + holds[service.HeldByFailures] + ". Once that is fixed, send a test.",
 
 	"erased":         "The payload is erased. What was still waiting is cancelled.",
+	"letter_erased":  "Its bytes are erased.",
 	"sessions_ended": "The tenant's links and sessions are ended.",
 	"dismissed":      "It is dismissed.",
 	"cancelled":      "They are cancelled. No attempt at them starts from now on.",

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"hooklane/controlplane/service"
-	"hooklane/controlplane/store"
 )
 
 // maxOutageAge is how long ago an outage may have begun, for a replay to start there by default.
@@ -68,7 +67,7 @@ type replayList struct {
 
 // Running reports whether the list is still changing.
 func (l replayList) Running() bool {
-	return slices.ContainsFunc(l.Data, func(job service.ReplayJob) bool { return job.Status == store.JobRunning })
+	return slices.ContainsFunc(l.Data, func(job service.ReplayJob) bool { return job.Status == service.JobRunning })
 }
 
 func listReplays(v *visit) error {

@@ -8,7 +8,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
@@ -177,7 +176,7 @@ func (v *visit) startSession(at place, session claims, from signIn) error {
 	if at.operator {
 		return v.redirect(operatorPrefix)
 	}
-	http.SetCookie(v.w, v.newCookie(asLatest, url.QueryEscape(at.tenant)))
+	v.rememberTenant()
 	return v.redirect(at.base() + "/")
 }
 
@@ -192,18 +191,26 @@ func enter(v *visit) error {
 	if err := v.checkNotEnded(v.ctx, link.From, errEndedLink); err != nil {
 		return err
 	}
+	// A link that the platform has ended must not take the place of a session that is good.
+	_, done, err := v.cfg.Shared.Admit(v.ctx, link.Caller(), service.OpPortalPage)
+	if refused := v.problemOf(err); refused == errSignedOut {
+		return errEndedLink
+	} else if refused != nil {
+		return refused
+	}
+	done()
 	link.From.Expires = link.Until.Add(v.cfg.Session) // a session may begin at the link's last moment
 	return v.startSession(place{tenant: link.Tenant}, link, link.From)
 }
 
 // goToLatestTenant serves an address that names no tenant, such as that of a bookmark or of a platform's own link.
 func goToLatestTenant(v *visit) error {
-	tenant, err := url.QueryUnescape(v.cookie(asLatest))
-	if err != nil || tenant == "" {
+	tenants := v.openTenants()
+	if len(tenants) == 0 {
 		return errSignedOut
 	}
 	v.status = http.StatusTemporaryRedirect
-	http.Redirect(v.w, v.r, place{tenant: tenant}.base()+strings.TrimPrefix(v.r.URL.RequestURI(), Prefix), v.status)
+	http.Redirect(v.w, v.r, place{tenant: tenants[0]}.base()+strings.TrimPrefix(v.r.URL.RequestURI(), Prefix), v.status)
 	return nil
 }
 

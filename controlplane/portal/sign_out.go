@@ -90,7 +90,8 @@ func signOut(v *visit) error {
 	}
 	v.clearCookie(asSession)
 	v.clearCookie(asOperator)
-	v.clearCookie(asLatest)
+	v.closeSessions(v.openTenants())
+	v.clearCookie(asTenants)
 	if v.endSignIns(ending) != nil {
 		v.formToken = formTokenOf("") // the page keeps its button, and the browser its list, for another try
 		return errPartlySignedOut

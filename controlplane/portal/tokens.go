@@ -22,7 +22,7 @@ const (
 	asLink     purpose = "link"
 	asSession  purpose = "session"
 	asOperator purpose = "operator"
-	asLatest   purpose = "tenant"   // no token: the tenant of the browser's latest session, in plain text
+	asTenants  purpose = "tenants"  // no token: the tenants that a browser has sessions of, in plain text
 	asUsed     purpose = "sign_ins" // the list of the sign-ins that a browser has used
 )
 

@@ -56,9 +56,13 @@ func ProgressOf(job *store.Replay) (p Progress) {
 	var st state
 	_ = json.Unmarshal([]byte(job.State), &st) // a job whose state is damaged says so in its message
 	done, all := st.Count.Passed, max(st.Count.Total, st.Count.Passed)
+	var ofRunningParts float64
 	switch {
 	case job.Endpoint == "":
 		done, all = int64(job.Parts-job.PartsRunning), int64(job.Parts)
+		for i := range job.SomeRunning {
+			ofRunningParts += ProgressOf(&job.SomeRunning[i]).Share
+		}
 	case job.Status == store.JobCompleted:
 		p.Total = &done // the lane may have delivered some by itself since they were counted
 	case st.Count.Done:
@@ -67,7 +71,7 @@ func ProgressOf(job *store.Replay) (p Progress) {
 		return p
 	}
 	const nearlyAll = 0.999
-	p.Share = min(float64(done)/float64(max(all, 1)), nearlyAll)
+	p.Share = min((float64(done)+ofRunningParts)/float64(max(all, 1)), nearlyAll)
 	if job.Status == store.JobCompleted {
 		p.Share = 1
 	}

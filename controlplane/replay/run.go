@@ -153,7 +153,7 @@ func (s *Service) fanOut(ctx context.Context, job *store.Replay, st *state) (par
 	case st.Done && whole.PartsRunning == 0:
 		job.Status = store.JobCompleted
 		if whole.PartsFailed > 0 {
-			job.Message = fmt.Sprintf("%d endpoints were disabled or deleted meanwhile", whole.PartsFailed)
+			job.Message = fmt.Sprintf("endpoints that were left out, as disabled or deleted: %d. Enable them, and repeat this", whole.PartsFailed)
 		}
 		return nil, nil
 	case st.Done || whole.PartsRunning >= maxParts:
@@ -186,7 +186,7 @@ func (s *Service) fanOut(ctx context.Context, job *store.Replay, st *state) (par
 // mayNeed reports whether a replay may have anything for an endpoint.
 func (s *Service) mayNeed(ctx context.Context, e *registry.Endpoint, request store.ReplayRequest, r reach) (bool, error) {
 	switch {
-	case !e.Status.Collects():
+	case !e.Status.Collects() && request.Undoes == "": // an undo must say what it could not send
 		return false, nil
 	case readsEvents(request) && e.Created < request.To:
 		return true, nil

@@ -17,6 +17,9 @@ type Declaration struct {
 	Tenants    []DeclaredTenant `json:"tenants" maxItems:"250"`
 	Endpoints  []ImportRow      `json:"endpoints" maxItems:"250"`
 	DryRun     bool
+	// ReplaceSecrets lets a secret replace that of an endpoint that exists. Without it, a
+	// declaration that has not kept up does not undo a rotation, and bring back a leaked secret.
+	ReplaceSecrets bool
 }
 
 // DeclaredTenant is a tenant's settings, with its id.
@@ -34,6 +37,7 @@ type ApplyReport struct {
 type AppliedObject struct {
 	ImportedRow
 	Differences []Difference `json:"differences,omitempty"`
+	SecretKept  bool         `json:"secret_kept,omitempty" doc:"The endpoint has another secret than the one given, and keeps it."`
 }
 
 func appliedAs(result registry.ImportResult, id string, differences []Difference, err error) AppliedObject {
@@ -43,7 +47,7 @@ func appliedAs(result registry.ImportResult, id string, differences []Difference
 	case len(differences) == 0 && result == registry.ImportUpdated:
 		result = registry.ImportUnchanged
 	}
-	return AppliedObject{ImportedRow{Result: result, ID: id}, differences}
+	return AppliedObject{ImportedRow: ImportedRow{Result: result, ID: id}, Differences: differences}
 }
 
 // Apply makes objects as they are declared, and writes only those that differ. An object
@@ -68,7 +72,7 @@ func (s Operator) Apply(ctx context.Context, by auth.Caller, d Declaration) (App
 			}
 			report.Objects = append(report.Objects, applied)
 		}
-		endpoints, err := applyEndpoints(ctx, c, d.Endpoints, d.DryRun)
+		endpoints, err := applyEndpoints(ctx, c, d)
 		report.Objects = append(report.Objects, endpoints...)
 		return report, err
 	})
@@ -122,16 +126,20 @@ func applyTenant(ctx context.Context, c *call, declared DeclaredTenant, dryRun b
 	return applied, err
 }
 
-func applyEndpoints(ctx context.Context, c *call, declared []ImportRow, dryRun bool) ([]AppliedObject, error) {
-	if len(declared) == 0 {
+func applyEndpoints(ctx context.Context, c *call, d Declaration) (all []AppliedObject, _ error) {
+	if len(d.Endpoints) == 0 {
 		return nil, nil
 	}
-	rows, err := importRows(ctx, c, declared, dryRun)
-	return showAll(rows, func(row *registry.ImportRow) AppliedObject {
-		applied := AppliedObject{ImportedRow: showImportedRow(row)}
+	for i := range d.Endpoints {
+		d.Endpoints[i].keepsSecret = !d.ReplaceSecrets
+	}
+	rows, err := importRows(ctx, c, d.Endpoints, d.DryRun)
+	for i := range rows {
+		applied := AppliedObject{ImportedRow: showImportedRow(&rows[i]), SecretKept: d.Endpoints[i].secretDiffers}
 		if applied.Result == registry.ImportCreated || applied.Result == registry.ImportUpdated {
-			applied.Differences = endpointDifferences(&row.Before, &row.After)
+			applied.Differences = endpointDifferences(&rows[i].Before, &rows[i].After)
 		}
-		return applied
-	}), err
+		all = append(all, applied)
+	}
+	return all, err
 }

@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"hooklane/controlplane/store"
@@ -51,7 +52,9 @@ func (s *core) stepBroadcast(ctx context.Context, job *store.Broadcast) {
 	if s.nodes.lag(time.Now()) > busyLag {
 		wait, job.Message = busySlowdown*broadcastStep, "going slowly while the nodes catch up"
 	}
-	if err := s.publishNext(ctx, job); err != nil && ctx.Err() == nil {
+	if err := s.publishNext(ctx, job); errors.Is(err, stream.ErrTooLarge) {
+		job.Status, job.Message = store.JobFailed, "the event is larger than the events topic's max.message.bytes"
+	} else if err != nil && ctx.Err() == nil {
 		wait, job.Message = busySlowdown*broadcastStep, "waiting for the broker or the database"
 		if job.Message != before {
 			s.Logger.Warn("a broadcast cannot go on; trying again until it works", "broadcast", job.ID, "error", err)

@@ -3,6 +3,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -22,12 +23,11 @@ type Broadcast struct {
 	EventID      string          `json:"event_id" doc:"The same for every tenant."`
 	EventType    string          `json:"event_type"`
 	TenantPrefix *string         `json:"tenant_prefix"`
-	Status       store.JobStatus `json:"status" enum:"running,completed,cancelled" doc:"Completed means that it is published for every tenant."`
-	Message      *string         `json:"message" doc:"Why it waits."`
+	Status       store.JobStatus `json:"status" enum:"running,completed,cancelled,failed" doc:"Completed means that it is published for every tenant."`
+	Message      *string         `json:"message" doc:"Why it waits, or has failed."`
 	Published    int64           `json:"published" doc:"For how many tenants so far."`
 	CreatedAt    time.Time       `json:"created_at"`
 	FinishedAt   *time.Time      `json:"finished_at"`
-	Warnings     []string        `json:"warnings,omitempty" doc:"The event's fields that have no effect."`
 }
 
 func showBroadcast(b *store.Broadcast) Broadcast {
@@ -54,6 +54,9 @@ func (s Broadcasts) Start(ctx context.Context, by auth.Caller, text []byte) (Bro
 		switch {
 		case err != nil:
 			return none, err
+		case e.Warnings() != nil: // it may be a mistyped tenant_prefix, without which every tenant gets the event
+			return none, NewError(KindInvalid, CodeFieldUnknown, "nothing was broadcast, since "+
+				strings.Replace(e.Warnings()[0], "was ignored", "would be ignored", 1))
 		case c.tenant != "":
 			return none, invalidf(TenantField, "must be left out, since a broadcast is for many tenants")
 		case e.Tenant != "":
@@ -64,9 +67,7 @@ func (s Broadcasts) Start(ctx context.Context, by auth.Caller, text []byte) (Bro
 			return none, forbidden("the key is for the tenants that start with " + by.TenantPrefix()).at(prefixField)
 		}
 		err = c.Store.Broadcasts.Create(ctx, &job, text)
-		shown := showBroadcast(&job)
-		shown.Warnings = e.Warnings()
-		return shown, err
+		return showBroadcast(&job), err
 	})
 }
 

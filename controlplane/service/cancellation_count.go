@@ -30,6 +30,7 @@ type CancelCounts struct {
 	Pending   int64 `json:"pending" doc:"Deliveries that wait, and would be cancelled. Those not yet attempted or parked are not counted."`
 	Delivered int64 `json:"delivered" doc:"Deliveries that it comes too late for."`
 	Failed    int64 `json:"failed" doc:"Deliveries that it would keep out of replays."`
+	Cancelled int64 `json:"cancelled" doc:"Deliveries that are cancelled already."`
 	Complete  bool  `json:"complete" doc:"If false, there are more: the history is behind, or counting would take over 20 seconds."`
 }
 
@@ -148,5 +149,7 @@ func (n *coverCount) addDelivery(d *history.Delivery) {
 		n.Delivered++
 	case model.DeliveryFailed:
 		n.Failed++
+	case model.DeliveryCancelled:
+		n.Cancelled++
 	}
 }

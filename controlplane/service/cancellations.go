@@ -116,8 +116,8 @@ func (o CancelOptions) cancellation(ctx context.Context, c *call) (model.Cancell
 	case wanted.To > now.Add(maxCancelAhead):
 		return wanted, invalidf("to", "must be at most a day ahead")
 	case !o.From.HasValue() && types == nil && eventIDs == nil && !o.Endpoint.HasValue() && c.tenant == "":
-		return wanted, invalidf("from", "is required to cancel all that every tenant has, or else give types, event_ids, "+
-			"endpoint or the header "+TenantField)
+		return wanted, invalidf("from", "is required to cancel all that every tenant has, "+
+			"unless you name event types, event ids, an endpoint or a tenant")
 	case !o.Endpoint.HasValue():
 		return wanted, nil
 	}
@@ -178,7 +178,8 @@ type UndoOptions struct {
 	Resend string `query:"resend" choices:"true,false" doc:"With false, what was cancelled waits for a replay or a resend."`
 }
 
-// Undo ends a cancellation, and starts a replay of the deliveries that it had cancelled. It can be repeated.
+// Undo ends a cancellation, and starts a replay of the deliveries that it had cancelled.
+// A repeat sends those that are still cancelled, as after that replay was stopped.
 func (s Cancellations) Undo(ctx context.Context, by auth.Caller, o UndoOptions) (Cancellation, error) {
 	return run(ctx, s.core, by, OpUndoCancellation, o, func(ctx context.Context, c *call) (none Cancellation, _ error) {
 		resend, err := choice("resend", o.Resend, "true", "false")
@@ -197,13 +198,14 @@ func (s Cancellations) Undo(ctx context.Context, by auth.Caller, o UndoOptions) 
 			return shown, err
 		}
 		job := store.Replay{
-			ID: model.DeriveID(model.ReplayPrefix, rule.ID), Scope: registry.ScopeOf(rule.Cancellation), Endpoint: rule.Endpoint,
+			Scope: registry.ScopeOf(rule.Cancellation), Endpoint: rule.Endpoint,
 			ReplayRequest: store.ReplayRequest{
 				From: max(rule.From, rule.Created.Add(-c.History.KeepsFor())), To: model.MillisOf(time.Now()) + 1,
 				OnlyFailed: true, Undoes: rule.ID,
 			},
 		}
+		err = c.Replays.Start(ctx, &job)
 		shown.ReplayID = job.ID
-		return shown, c.Replays.Start(ctx, &job)
+		return shown, err
 	})
 }

@@ -24,7 +24,7 @@ type DeadSelection struct {
 	Reason   Optional[string]   `json:"reason,omitzero" minLength:"1"`
 	Since    Optional[Instant]  `json:"since,omitzero" doc:"RFC 3339, a date or a Unix time."`
 	Until    Optional[Instant]  `json:"until,omitzero"`
-	All      bool               `json:"all,omitempty" doc:"Required if there is no other filter, and no Hooklane-Tenant."`
+	All      bool               `json:"all,omitempty" doc:"Required if there are no ids and no filter."`
 	Cursor   string             `json:"cursor,omitempty" doc:"The next_cursor of the call before."`
 }
 
@@ -32,6 +32,7 @@ type DeadSelection struct {
 type DeadReport struct {
 	Done       int             `json:"done"`
 	Refused    []RefusedLetter `json:"refused" nullable:"false" doc:"These keep their state."`
+	Unlisted   int64           `json:"unlisted,omitempty" doc:"About how many of the newest are still being indexed, and were not looked at."`
 	NextCursor *string         `json:"next_cursor" doc:"Unless it is null, there are more: call again with it."`
 }
 
@@ -65,7 +66,7 @@ func (sel DeadSelection) filter(ctx context.Context, c *call) (store.DeadFilter,
 	switch {
 	case sel.IDs.HasValue() && (narrowed || sel.All):
 		return store.DeadFilter{}, invalidf("ids", "cannot be given together with a filter")
-	case !sel.IDs.HasValue() && !narrowed && !sel.All && c.tenant == "":
+	case !sel.IDs.HasValue() && !narrowed && !sel.All:
 		return store.DeadFilter{}, invalidf("all", "must be true to take every open dead letter; or else give ids or a filter")
 	}
 	q.State = string(store.DeadOpen)
@@ -124,7 +125,7 @@ func (r *DeadReport) takeNext(ctx context.Context, c *call, f store.DeadFilter, 
 			err = r.note(c, deadID(&b.row), do(b))
 		}
 	}
-	r.NextCursor = page.next
+	r.NextCursor, r.Unlisted = page.next, max(r.Unlisted, page.behind)
 	return err
 }
 
@@ -139,7 +140,7 @@ func (s DeadLetters) DismissAll(ctx context.Context, by auth.Caller, sel DeadSel
 			return sel.eachNamed(ctx, c, func(b *deadRecord) error { return dismiss(ctx, c, b) })
 		}
 		page, err := findDead(ctx, c, f, sel.Cursor, dismissedPerCall)
-		report := DeadReport{Done: len(page.rows), Refused: []RefusedLetter{}, NextCursor: page.next}
+		report := DeadReport{Done: len(page.rows), Refused: []RefusedLetter{}, Unlisted: page.behind, NextCursor: page.next}
 		if err != nil || len(page.rows) == 0 {
 			return report, err
 		}

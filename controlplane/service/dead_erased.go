@@ -58,10 +58,10 @@ func markErased(ctx context.Context, c *call, rows ...*deadRecord) error {
 	latest, err := c.Store.DataKeys.LatestDeletion(ctx)
 	for _, b := range rows {
 		switch {
+		case byEndpoint[b.Endpoint] != nil, b.coveredBy(byTenant[b.Tenant]), b.coveredBy(byTenant[b.key]):
+			b.erased, b.tenantDeleted, b.Value, b.Message = true, true, nil, erasedMessage
 		case b.row.Erased, slices.ContainsFunc(b.events(), func(e eventName) bool { return erased[e] }):
 			b.erased, b.Value, b.Message = true, nil, replay.ErrPayloadErased.Error()
-		case byEndpoint[b.Endpoint] != nil, b.coveredBy(byTenant[b.Tenant]), b.coveredBy(byTenant[b.key]):
-			b.erased, b.Value, b.Message = true, nil, erasedMessage
 		case b.tenantUnknown && b.Time <= latest:
 			b.erased, b.Value, b.Message = true, nil, maybeErasedMessage
 		}
@@ -113,7 +113,7 @@ func erasedEvents(ctx context.Context, c *call, rows []*deadRecord) (map[eventNa
 	return erased, nil
 }
 
-// ErasePayload withholds one dead letter's bytes. It is for a record with no id that Events.ErasePayload could take.
+// ErasePayload withholds one dead letter's bytes, and erases the event that it is or was resent as, if there is one.
 func (s DeadLetters) ErasePayload(ctx context.Context, by auth.Caller, id string) error {
 	return runDelete(ctx, s.core, by, OpEraseDeadLetter, func(ctx context.Context, c *call) error {
 		b, err := loadDead(ctx, c, id)
@@ -123,6 +123,16 @@ func (s DeadLetters) ErasePayload(ctx context.Context, by auth.Caller, id string
 		if err := c.audit(ctx, b.Tenant, deadID(&b.row), b.EventID); err != nil {
 			return err
 		}
-		return c.Store.DeadLetters.SetErased(ctx, b.row)
+		err = c.Store.DeadLetters.SetErased(ctx, b.row)
+		if b.tenantDeleted { // its id may be another tenant's by now
+			return err
+		}
+		if err == nil && b.row.Tenant != "" && b.row.EventID != "" && b.Reason != model.ReasonIDReused {
+			err = eraseEvent(ctx, c, b.row.Tenant, b.row.EventID)
+		}
+		if err == nil && b.row.ResentEvent != "" && c.caller.Scope().Includes(b.row.ResentTenant) {
+			err = eraseEvent(ctx, c, b.row.ResentTenant, b.row.ResentEvent)
+		}
+		return err
 	})
 }

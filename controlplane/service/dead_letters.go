@@ -9,6 +9,7 @@ import (
 
 	"hooklane/controlplane/auth"
 	"hooklane/controlplane/store"
+	"hooklane/internal/event"
 	"hooklane/internal/model"
 )
 
@@ -73,6 +74,15 @@ func previewOf(head []byte, cut bool) string {
 	return strings.ToValidUTF8(string(head), "\uFFFD")
 }
 
+// DeadReasons returns each reason that a dead letter can have.
+func DeadReasons() []model.Reason {
+	return []model.Reason{
+		model.ReasonExhausted, model.ReasonExpired, model.ReasonGone, model.ReasonRejected, model.ReasonBlocked,
+		model.ReasonUnfit, model.ReasonRender, model.ReasonFilter, model.ReasonBacklogFull, model.ReasonDisabled, model.ReasonDeleted,
+		event.CodeInvalid, event.CodeTooLarge, model.ReasonIDReused, model.ReasonDamaged, reasonUnreadable,
+	}
+}
+
 // DeadQuery selects dead letters.
 type DeadQuery struct {
 	PageQuery
@@ -85,9 +95,10 @@ type DeadQuery struct {
 
 func (q DeadQuery) filter(ctx context.Context, c *call) (store.DeadFilter, error) {
 	state, badState := choice("state", q.State, store.DeadOpen, store.DeadResent, store.DeadDelivered, store.DeadDismissed)
+	reason, badReason := choice("reason", q.Reason, DeadReasons()...)
 	window, badWindow := PageQuery{}.span(timeBound{"since", q.Since}, timeBound{"until", q.Until})
 	f := store.DeadFilter{
-		Scope: c.caller.Scope(), State: state, Reason: model.Reason(keyword(q.Reason)), Endpoint: strings.TrimSpace(q.Endpoint),
+		Scope: c.caller.Scope(), State: state, Reason: reason, Endpoint: strings.TrimSpace(q.Endpoint),
 	}
 	if q.Since != "" {
 		f.Since = model.Millis(max(window.Low.At+999, 0) / 1000)
@@ -95,11 +106,9 @@ func (q DeadQuery) filter(ctx context.Context, c *call) (store.DeadFilter, error
 	if q.Until != "" {
 		f.Until = model.Millis(max((window.High.At+999)/1000, 1))
 	}
-	switch err := cmp.Or(badState, badWindow); {
+	switch err := cmp.Or(badState, badReason, badWindow); {
 	case err != nil:
 		return f, err
-	case q.Reason != "" && f.Reason == "":
-		return f, invalidf("reason", "must have a value")
 	case q.Endpoint == "" || model.IsEndpointID(f.Endpoint): // the letters of a deleted endpoint stay
 		return f, nil
 	}

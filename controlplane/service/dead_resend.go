@@ -65,6 +65,14 @@ func resendLetter(ctx context.Context, c *call, b *deadRecord, corrected *string
 	}
 }
 
+// stamp returns the time by which a cancellation covers the letter's event.
+func (b *deadRecord) stamp() model.Millis {
+	if b.Recorded.IsRealTime() {
+		return b.Recorded
+	}
+	return b.Time
+}
+
 func checkNotCancelled(ctx context.Context, c *call, s model.Sendable) error {
 	rules, err := c.Registry.Cancellations(ctx)
 	return cmp.Or(err, replay.ErrorOf(rules.Match(s)))
@@ -85,7 +93,7 @@ func resendDelivery(ctx context.Context, c *call, b *deadRecord) (none ResentLet
 		return none, historyOff("")
 	}
 	sent := model.Sendable{
-		Tenant: b.Tenant, Endpoint: to.ID, EventID: b.EventID, EventType: b.EventType, Stamp: cmp.Or(b.Recorded, b.Time),
+		Tenant: b.Tenant, Endpoint: to.ID, EventID: b.EventID, EventType: b.EventType, Stamp: b.stamp(),
 	}
 	if err := checkNotCancelled(ctx, c, sent); err != nil {
 		return none, err
@@ -110,7 +118,7 @@ func resendRecord(ctx context.Context, c *call, b *deadRecord, corrected *string
 		return none, err
 	}
 	// A correction may be what the operator sends in place of a cancelled event, so it counts as new.
-	sent := model.Sendable{Tenant: e.Tenant, EventID: e.ID, EventType: e.Type, Stamp: cmp.Or(b.Recorded, b.Time)}
+	sent := model.Sendable{Tenant: e.Tenant, EventID: e.ID, EventType: e.Type, Stamp: b.stamp()}
 	if corrected != nil {
 		sent.Stamp = model.MillisOf(time.Now())
 	}

@@ -33,10 +33,11 @@ const (
 // deadRecord is a decoded record of the dead topic. Its Value may be only the first bytes.
 type deadRecord struct {
 	model.Dead
-	row    store.DeadLetter
-	key    string
-	bytes  int  // of the whole value
-	erased bool // its bytes are withheld
+	row           store.DeadLetter
+	key           string
+	bytes         int  // of the whole value
+	erased        bool // its bytes are withheld
+	tenantDeleted bool // and this is why
 	// tenantUnknown marks a record that may be any tenant's, whatever Tenant says.
 	tenantUnknown bool
 	lastAttempt   *history.Attempt

@@ -47,6 +47,9 @@ type ImportRow struct {
 	Change EndpointChange
 	State  ImportState
 	Err    error // why the front end could not decode the row, which is then reported as failed
+
+	keepsSecret   bool // the row's secret is only for a new endpoint
+	secretDiffers bool // and the endpoint has another
 }
 
 // ImportState is what a row may hold beyond the fields of a create.
@@ -114,7 +117,14 @@ func (r *ImportRow) prepare(c *call, row *registry.ImportRow) (err error) {
 		if r.Change.Retry.Given { // a row holds the whole retry policy, not a change to it
 			e.Policy.Schedule, e.Policy.Final4xx, e.Backoff = nil, false, nil
 		}
-		return cmp.Or(applyChange(c.urls, &r.Change, e), r.State.applyStatus(e), r.State.applySecrets(&e.Target.Signing))
+		change := r.Change
+		if r.keepsSecret && e.Revision != 0 {
+			wanted := e.Target.Signing
+			if applySigning(&change, &wanted) == nil && wanted.Scheme == e.Target.Scheme {
+				change.Secret, r.secretDiffers = Optional[string]{}, wanted.Secret != e.Target.Secret
+			}
+		}
+		return cmp.Or(applyChange(c.urls, &change, e), r.State.applyStatus(e), r.State.applySecrets(&e.Target.Signing))
 	}
 	row.Created, err = parseMillis("created_at", r.State.CreatedAt)
 	return err

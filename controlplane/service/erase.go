@@ -23,22 +23,26 @@ func (s Events) ErasePayload(ctx context.Context, by auth.Caller, id string) err
 		if err := checkEventIsKnown(ctx, c, id); err != nil {
 			return err
 		}
-		// The mark comes first: from then on nothing shows or sends the payload, even if the rest fails.
-		revision, err := c.Registry.ErasePayload(ctx, c.tenant, id)
+		return eraseEvent(ctx, c, c.tenant, id)
+	})
+}
+
+func eraseEvent(ctx context.Context, c *call, tenant, id string) error {
+	// The mark comes first: from then on nothing shows or sends the payload, even if the rest fails.
+	revision, err := c.Registry.ErasePayload(ctx, tenant, id)
+	if err != nil {
+		return err
+	}
+	if c.History != nil {
+		t, err := tenantHistory(ctx, c, tenant)
 		if err != nil {
 			return err
 		}
-		if c.History != nil {
-			t, err := tenantHistory(ctx, c, c.tenant)
-			if err != nil {
-				return err
-			}
-			if err := t.DeletePayloads(ctx, id); err != nil {
-				return err
-			}
+		if err := t.DeletePayloads(ctx, id); err != nil {
+			return err
 		}
-		return c.awaitNodes(ctx, revision, "the erasure")
-	})
+	}
+	return c.awaitNodes(ctx, revision, "the erasure")
 }
 
 // checkEventIsKnown keeps a mistyped id from passing for an erasure. With no history, any id has to.

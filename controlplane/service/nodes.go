@@ -145,19 +145,17 @@ func (t *nodeTable) lag(now time.Time) (records int64) {
 }
 
 // awaitNodes returns once every node that may send has put a revision of a cancellation in force. A node that starts
-// later reads it before it sends. One that has died counts until it is silent. what names the change, for an error.
+// later reads it before it sends. One that falls silent meanwhile may only be cut off from the broker, and still
+// be sending, so it fails the call. what names the change, for an error.
 func (s *core) awaitNodes(ctx context.Context, revision int64, what string) error {
 	const pollInterval = 20 * time.Millisecond
-	ctx, cancel := context.WithTimeout(ctx, silentAfter+time.Second)
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, silentAfter)
 	defer cancel()
 	problem := "the nodes' reports cannot be read"
 	for err := s.nodes.loadRecent(ctx, s.Stream, s.Names.Replies); err == nil; err = task.Sleep(ctx, pollInterval) {
-		now := time.Now()
-		nodes := s.nodes.list(now)
-		i := slices.IndexFunc(nodes, func(n nodeReport) bool {
-			starting := n.Problem != "" && len(n.Partitions) == 0
-			return n.Cancelled < revision && !n.silent(now) && !starting
-		})
+		nodes := s.nodes.list(time.Now())
+		i := slices.IndexFunc(nodes, func(n nodeReport) bool { return n.Cancelled < revision && !n.silent(began) })
 		if i < 0 {
 			return nil
 		}

@@ -183,7 +183,7 @@ var (
 	OpGetDeadLetter      = Operation{"getDeadLetter", noTenant, staff, reads}
 	OpResendDeadLetter   = Operation{"resendDeadLetter", noTenant, staff, changes}
 	OpDismissDeadLetter  = Operation{"dismissDeadLetter", noTenant, staff, storesResult}
-	OpEraseDeadLetter    = Operation{"eraseDeadLetter", noTenant, backend, storesResult}
+	OpEraseDeadLetter    = Operation{"eraseDeadLetter", noTenant, backend, changes}
 	OpResendDeadLetters  = Operation{"resendDeadLetters", noTenant, staff, changes | tenantByTenant}
 	OpDismissDeadLetters = Operation{"dismissDeadLetters", noTenant, staff, storesResult | tenantByTenant}
 

@@ -26,6 +26,9 @@ type ReplayOptions struct {
 	Error          string             `json:"error,omitempty" choices:"timeout,dns,tls,refused,reset,blocked,protocol,unfit,render,filter" doc:"Only deliveries whose last attempt had this error, such as dns."`
 }
 
+// JobRunning is the status of a replay or a broadcast that has not ended.
+const JobRunning = store.JobRunning
+
 // ReplayJob is a replay and its progress.
 type ReplayJob struct {
 	ID         string          `json:"id"`
@@ -169,7 +172,14 @@ func (s Replays) List(ctx context.Context, by auth.Caller, q ReplayQuery) (Page[
 // Cancel stops a replay. What it has already handed to a lane is still sent.
 func (s Replays) Cancel(ctx context.Context, by auth.Caller, id string) (ReplayJob, error) {
 	return run(ctx, s.core, by, OpCancelReplay, nil, func(ctx context.Context, c *call) (ReplayJob, error) {
-		job, err := c.Store.Replays.Cancel(ctx, by.Scope(), id)
+		job, err := c.Store.Replays.Get(ctx, by.Scope(), id)
+		if err == nil && job.Scope.IsMany() { // only who may start it may stop it
+			err = OpReplayAll.authorize(by)
+		}
+		if err != nil {
+			return ReplayJob{}, err
+		}
+		job, err = c.Store.Replays.Cancel(ctx, by.Scope(), id)
 		return showWithQueued(ctx, c, &job), err
 	})
 }

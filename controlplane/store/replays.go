@@ -64,6 +64,8 @@ type Replay struct {
 
 	// Replays.Get counts the parts.
 	Parts, PartsRunning, PartsFailed int
+	// SomeRunning holds a few of the parts that run. Where there are many, each counts for little.
+	SomeRunning []Replay
 
 	claimNumber int64
 }
@@ -71,18 +73,19 @@ type Replay struct {
 // Replays stores replay jobs.
 type Replays struct{ db tables }
 
-// Create saves a new replay. If it has an ID already, and a replay has that ID, it returns that replay instead.
+// Create saves a new replay. If another that is running undoes the same cancellation, it returns that one instead.
 func (s Replays) Create(ctx context.Context, job *Replay) error {
 	return s.db.write(ctx, replaysTable, func(ctx context.Context, tx Tx) error {
-		made, err := replayRows.First(ctx, tx, *job, `WHERE id = $1`, job.ID)
-		if err != nil || made.Status != "" {
-			*job = made
-			return err
-		}
 		running, err := replayRows.Select(ctx, tx,
 			`WHERE endpoint = $1 AND tenant = $2 AND status = 'running' AND parent = ''`, job.Endpoint, job.Scope.Encode())
 		if err != nil || len(running) >= maxReplaysPerEndpoint && job.Undoes == "" {
 			return cmp.Or(err, ErrTooManyReplays)
+		}
+		for _, other := range running {
+			if job.Undoes != "" && other.Undoes == job.Undoes {
+				*job = other
+				return nil
+			}
 		}
 		err = tx.insertReplay(ctx, job)
 		tx.Audit(ctx, job.Scope.Tenant(), job.ID)
@@ -197,10 +200,14 @@ func (j *Replay) countParts(ctx context.Context, db database.Conn) error {
 		return nil
 	}
 	counts := []any{&j.Parts, &j.PartsRunning, &j.PartsFailed, &j.Scanned, &j.Sent, &j.Expired, &j.Cancelled}
-	return database.Row(ctx, db, counts, `
+	err := database.Row(ctx, db, counts, `
 		SELECT count(*), count(*) FILTER (WHERE status = 'running'), count(*) FILTER (WHERE status = 'failed'),
 			coalesce(sum(scanned), 0), coalesce(sum(sent), 0), coalesce(sum(expired), 0), coalesce(sum(cancelled), 0)
 		FROM replays WHERE parent = $1`, j.ID)
+	if err == nil && j.PartsRunning > 0 {
+		j.SomeRunning, err = replayRows.Select(ctx, db, `WHERE parent = $1 AND status = 'running' ORDER BY id LIMIT 20`, j.ID)
+	}
+	return err
 }
 
 var replayRows = database.Table[Replay]{

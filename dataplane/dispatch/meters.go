@@ -48,7 +48,7 @@ func newMeters(set *metrics.Set) *meters {
 	for _, why := range []model.Reason{
 		model.ReasonExhausted, model.ReasonExpired, model.ReasonBlocked, model.ReasonGone, model.ReasonRejected,
 		model.ReasonUnfit, model.ReasonDisabled, model.ReasonDeleted, model.ReasonRender, model.ReasonFilter,
-		model.ReasonBacklogFull, reasonDamaged,
+		model.ReasonBacklogFull, model.ReasonDamaged,
 	} {
 		m.deadLetters(why)
 	}

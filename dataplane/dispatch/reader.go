@@ -13,12 +13,8 @@ import (
 	"hooklane/lanes"
 )
 
-const (
-	// offerRuns is how many runs the loop takes before it looks at results again.
-	offerRuns = 256
-
-	reasonDamaged model.Reason = "delivery_damaged"
-)
+// offerRuns is how many runs the loop takes before it looks at results again.
+const offerRuns = 256
 
 // reader feeds the loop from the deliveries topic, and commits what is settled.
 type reader struct {
@@ -133,7 +129,7 @@ func (r *reader) deadLetter(ctx context.Context, record *stream.Record, why erro
 		"partition", record.Partition, "offset", record.Offset)
 	var out stream.RecordBuffer
 	r.addDead(&out, &model.Dead{
-		Time: clock(), Reason: reasonDamaged, Message: why.Error(),
+		Time: clock(), Reason: model.ReasonDamaged, Message: why.Error(),
 		Topic: record.Topic, Partition: record.Partition, Offset: record.Offset, Value: record.Value,
 	})
 	return out.Flush(ctx, r.cfg.Stream)

@@ -78,7 +78,7 @@ func TestDamagedRecordIsBuriedAndBlocksNothing(t *testing.T) {
 
 	r.AwaitCommit(r.Names.Deliveries)
 	equal(t, "requests", rc.requests(), "b")
-	r.wantDead(reasonDamaged, string(damaged.Value))
+	r.wantDead(model.ReasonDamaged, string(damaged.Value))
 }
 
 func TestRecordOfANewerReleaseStopsTheNodeUncommitted(t *testing.T) {

@@ -34,7 +34,7 @@ type Sendable struct {
 // Sendable returns what a Cancellation goes by.
 func (d *Delivery) Sendable() Sendable {
 	s := Sendable{Tenant: d.Tenant, EventID: d.EventID, EventType: d.EventType, Endpoint: d.Endpoint, Stamp: d.EventTime}
-	if d.Origin == OriginEvent {
+	if d.Origin == OriginEvent || !d.EventTime.IsRealTime() {
 		s.Seen = d.Made
 	}
 	return s
@@ -56,11 +56,21 @@ func (c *Cancellation) Concerns(tenant, endpoint string) bool {
 }
 
 // coversTime goes by the record's timestamp. A producer may set that to anything, so
-// one that is absent, ahead or over a day old also counts as the time when it was read.
+// one that is ahead or over a day old also counts as the time when it was read. One that is
+// no time at all counts only as that, or a window with no start would cover every later event too.
 func (c *Cancellation) coversTime(s Sendable) bool {
 	inWindow := func(at Millis) bool { return (c.From == 0 || at >= c.From) && at < c.To }
+	if s.Seen != 0 && !s.Stamp.IsRealTime() {
+		return inWindow(s.Seen)
+	}
 	implausible := s.Seen != 0 && (s.Stamp > s.Seen || s.Stamp < s.Seen.Add(-24*time.Hour))
 	return inWindow(s.Stamp) || implausible && inWindow(s.Seen)
+}
+
+// IsRealTime is false for a record's timestamp that is absent, or in seconds.
+func (m Millis) IsRealTime() bool {
+	const year2001 = 978_307_200_000
+	return m >= year2001
 }
 
 // Reason returns why the deliveries that it covers are not sent.

@@ -11,6 +11,9 @@ const deadVersion = 1
 // ReasonIDReused is why a record is dead whose event has the id of another, recent one.
 const ReasonIDReused Reason = "id_reused"
 
+// ReasonDamaged is why a record of the deliveries topic is dead that cannot be read.
+const ReasonDamaged Reason = "delivery_damaged"
+
 // Dead is a record on the dead topic: one line of JSON that says what it is and
 // why it is there, a line feed, and then the original bytes, unchanged.
 type Dead struct {

@@ -22,7 +22,9 @@ const typesPath = "/v1/event_types"
 type Apply struct {
 	File   string `arg:"" help:"In YAML or JSON; - is standard input."`
 	DryRun bool   `help:"Print the difference, and change nothing."`
-	Prune  bool   `help:"Also delete what the file leaves out: event types, if it lists any, and those endpoints of its tenants that have an external_id."`
+	Prune  bool   `help:"Also delete what the file leaves out: event types, if it lists any, and endpoints with an external_id, of the tenants whose endpoints it lists."`
+
+	ReplaceSecrets bool `help:"Give endpoints that exist the file's secrets. By default they keep theirs, so that no rotation is undone."`
 	TenantFlags
 }
 
@@ -58,6 +60,8 @@ type applier struct {
 	api     *client.Client
 	console *Console
 	counts  applyCounts
+
+	unseenSecrets, keptSecrets []string // endpoints
 }
 
 // Run is kong's hook.
@@ -100,7 +104,8 @@ func (a *applier) send(ctx context.Context, objects []declared, dryRun bool) (re
 		for i := range batch {
 			values[i] = batch[i].inRequest()
 		}
-		body := fmt.Appendf(nil, `{"dry_run":%t,"%s":[%s]}`, dryRun, batch[0].kind, strings.Join(values, ","))
+		body := fmt.Appendf(nil, `{"dry_run":%t,"replace_secrets":%t,"%s":[%s]}`,
+			dryRun, a.ReplaceSecrets, batch[0].kind, strings.Join(values, ","))
 		answer, err := a.api.Call(ctx, http.MethodPost, "/v1/apply", body)
 		if err != nil {
 			return results, a.locate(err, batch)
@@ -158,10 +163,17 @@ func (a *applier) checkNoneFailed(objects []declared, results []gjson.Result) er
 
 // report prints an object that changes, with its differences.
 func (a *applier) report(o *declared, result gjson.Result) error {
-	outcome, sign := result.Get("result").Str, ""
+	if result.Get("secret_kept").Bool() {
+		a.keptSecrets = append(a.keptSecrets, o.String())
+	}
+	var sign string
+	outcome := result.Get("result").Str
 	switch outcome {
 	case "created":
 		a.counts.Created++
+		if o.hasUnseenSecret() {
+			a.unseenSecrets = append(a.unseenSecrets, o.String())
+		}
 		sign = "+"
 	case "updated":
 		a.counts.Updated++
@@ -188,10 +200,6 @@ func (a *applier) report(o *declared, result gjson.Result) error {
 			return err
 		}
 	}
-	if outcome == "created" && !a.DryRun && o.hasUnseenSecret() {
-		a.console.note("%s has a secret that nobody has seen: give it one in the file, or run "+
-			"hooklane endpoints rotate-secret %s", o, result.Get("id"))
-	}
 	return nil
 }
 
@@ -214,14 +222,14 @@ func describeDifference(d gjson.Result, isNew bool) string {
 	return field + ": " + clip(from) + " -> " + clip(to)
 }
 
-// prune deletes what the file leaves out. It leaves the endpoints that merchants have made, which
-// have no external_id, and all tenants, since deleting one destroys its history for good.
+// prune deletes what the file leaves out. It leaves the endpoints that were made in the portal,
+// which have no external_id, and all tenants, since deleting one destroys its history for good.
 func (a *applier) prune(ctx context.Context, objects []declared, results []gjson.Result) error {
 	kept := map[string]bool{}
 	var tenants []string
 	for i, o := range objects {
 		kept[string(o.kind)+" "+strings.ToLower(results[i].Get("id").Str)] = true
-		if o.tenant != "" {
+		if o.kind == kindEndpoint || o.listsEndpoints {
 			tenants = append(tenants, o.tenant)
 		}
 	}
@@ -263,6 +271,14 @@ func (a *applier) delete(ctx context.Context, o declared, list string, objectID 
 }
 
 func (a *applier) summarize() error {
+	if len(a.unseenSecrets) > 0 {
+		a.console.note("With no secret in the file, an endpoint gets one that nobody sees until `hooklane endpoints rotate-secret`: %s",
+			clip(strings.Join(a.unseenSecrets, ", ")))
+	}
+	if len(a.keptSecrets) > 0 {
+		a.console.note("An endpoint that has another secret than the file's keeps it, unless you give --replace-secrets: %s",
+			clip(strings.Join(a.keptSecrets, ", ")))
+	}
 	n := a.counts
 	asJSON, _ := json.Marshal(n) // of numbers and a boolean
 	line := fmt.Sprintf("%d created, %d updated, %d deleted, %d unchanged", n.Created, n.Updated, n.Deleted, n.Unchanged)

@@ -37,6 +37,8 @@ type declared struct {
 	tenant, name string
 	line         int
 	json         string
+
+	listsEndpoints bool // of a tenant, even if that list is empty
 }
 
 func (o *declared) String() string {
@@ -66,10 +68,10 @@ func readDeclared(text []byte, tenant string) ([]declared, error) {
 		if errors.Is(err, io.EOF) {
 			break
 		}
-		if err == nil {
-			err = r.readDocument(document.Content[0], tenant)
-		}
 		if err != nil {
+			return nil, fmt.Errorf("%w (the file must be YAML in UTF-8, where * needs quotes, as does ${NAME} between [ ])", err)
+		}
+		if err := r.readDocument(document.Content[0], tenant); err != nil {
 			return nil, err
 		}
 	}
@@ -142,7 +144,7 @@ func (r *declarationReader) readObject(k kind, item *yaml.Node, tenant string) e
 	if err := w.object(members, ""); err != nil {
 		return err
 	}
-	o := declared{kind: k, line: item.Line, json: w.String()}
+	o := declared{kind: k, line: item.Line, json: w.String(), listsEndpoints: endpoints != nil}
 	field := func(name string) string { return strings.TrimSpace(gjson.Get(o.json, name).Str) }
 	var nameField string
 	switch k {

@@ -52,6 +52,9 @@ func membersOf(node *yaml.Node) (members []member, _ error) {
 		return nil, err
 	}
 	for name, value := range byName {
+		if strings.HasPrefix(name, "\u00a0") {
+			return nil, faultAt(&value, "the line is indented with no-break spaces, as after copying from a page: use plain ones")
+		}
 		members = append(members, member{name, &value})
 	}
 	slices.SortFunc(members, func(a, b member) int {
@@ -133,6 +136,8 @@ func (w *jsonWriter) list(items []*yaml.Node, path string) error {
 
 func scalarJSON(node *yaml.Node, path string) (string, error) {
 	switch tag := node.ShortTag(); {
+	case tag == "!!null" && node.Value == "" && path != anyJSON: // as when the items of a list are commented out
+		return "", faultAt(node, "%s has no value: leave it out to keep the one it has, or write null to reset it", path)
 	case tag == "!!null":
 		return "null", nil
 	case !strings.HasPrefix(tag, "!!"):
@@ -148,7 +153,7 @@ func scalarJSON(node *yaml.Node, path string) (string, error) {
 	return strings.ToLower(node.Value), nil
 }
 
-var variablePattern = regexp.MustCompile(`\$?\$\{\w+\}`)
+var variablePattern = regexp.MustCompile(`\$?\$\{[^}]*\}?`)
 
 // expandVariables replaces ${NAME} with a variable of the environment. $${NAME} stands for the text ${NAME}.
 func expandVariables(node *yaml.Node) (text string, err error) {
@@ -157,7 +162,9 @@ func expandVariables(node *yaml.Node) (text string, err error) {
 			return found[1:]
 		}
 		value := os.Getenv(strings.Trim(found, "${}"))
-		if value == "" {
+		if !strings.HasSuffix(found, "}") || strings.ContainsAny(found, ":- ") {
+			err = faultAt(node, "a variable is written ${NAME}, with no default or space; for the text ${, write $${")
+		} else if value == "" {
 			err = faultAt(node, "the variable in %s is empty, or is not set; for that very text, write $%[1]s", found)
 		}
 		return value

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/tidwall/gjson"
 
 	"hooklane/cmd/hooklane/internal/client"
@@ -12,7 +13,8 @@ import (
 )
 
 var broadcastJob = jobKind{"broadcast", "/v1/broadcasts", func(job gjson.Result) string {
-	return fmt.Sprintf("event %s is published for %d tenants", job.Get("event_id"), job.Get("published").Int())
+	return fmt.Sprintf("event %s is published for %s", job.Get("event_id"),
+		english.Plural(int(job.Get("published").Int()), "tenant", ""))
 }}
 
 // Broadcast publishes an event for every tenant.

@@ -6,6 +6,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/tidwall/gjson"
 
 	"hooklane/cmd/hooklane/internal/client"
 )
@@ -16,8 +20,8 @@ const cancellationsPath = "/v1/cancellations"
 type Cancel struct {
 	Since    *timeFlag `placeholder:"TIME" help:"Only events from this time on, or from this long ago, such as 2h."`
 	Until    *timeFlag `placeholder:"TIME" help:"Only events before this time. By default now; at most a day ahead."`
-	Type     typesFlag `placeholder:"TYPE" help:"Only these event types, or patterns such as order.*. Repeatable."`
-	EventID  []id      `placeholder:"ID" sep:"none" help:"Only this event. Repeatable."`
+	Type     listFlag  `placeholder:"TYPE" help:"Only these event types, or patterns such as order.*. Repeatable."`
+	EventID  listFlag  `placeholder:"ID" help:"Only these events. Repeatable. A comma in an id needs a backslash."`
 	Endpoint *id       `placeholder:"ID" help:"Only the deliveries to this endpoint."`
 	DryRun   bool      `help:"Count what it would cover, and change nothing."`
 	TenantFlags
@@ -25,29 +29,45 @@ type Cancel struct {
 
 // Run is kong's hook.
 func (k *Cancel) Run(ctx context.Context, c *Console, api *client.Client) error {
+	made, err := k.post(ctx, api, k.DryRun)
+	if err != nil {
+		return err
+	}
+	if k.DryRun {
+		return c.result(k.JSON, made, "%s", dryRunPrefix+describeCovered(made.Get("counts")))
+	}
+	c.note("Nothing that it covers is sent from now on. To undo it: hooklane cancellations undo %s", made.Get("id"))
+	if err := c.result(k.JSON, made, "%s", made.Get("id")); err != nil {
+		return err
+	}
+	// A mistyped name must not pass for a job done. Counting nothing is quick, so there is no need to wait for long.
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	if counted, err := k.post(ctx, api, true); err == nil && counted.Get("counts.[events,complete]").Raw == "[0,true]" {
+		c.note("But it covers no event so far: check the tenant, the types, the ids and the times.")
+	}
+	return nil
+}
+
+func (k *Cancel) post(ctx context.Context, api *client.Client, dryRun bool) (gjson.Result, error) {
 	body, _ := json.Marshal(struct { // of strings, times and a boolean
 		From     *timeFlag `json:"from"`
 		To       *timeFlag `json:"to"`
 		Types    []string  `json:"types"`
-		EventIDs []id      `json:"event_ids"`
+		EventIDs []string  `json:"event_ids"`
 		Endpoint *id       `json:"endpoint"`
 		DryRun   bool      `json:"dry_run"`
-	}{k.Since, k.Until, k.Type.patterns, k.EventID, k.Endpoint, k.DryRun})
-	made, err := api.Call(ctx, http.MethodPost, cancellationsPath, body)
-	if err != nil {
-		return err
-	}
-	if !k.DryRun {
-		c.note("Nothing that it covers is sent from now on. To undo it: hooklane cancellations undo %s", made.Get("id"))
-		return c.result(k.JSON, made, "%s", made.Get("id"))
-	}
-	n := made.Get("counts")
-	covered := fmt.Sprintf("%d events", n.Get("events").Int())
+	}{k.Since, k.Until, k.Type.items, k.EventID.items, k.Endpoint, dryRun})
+	return api.Call(ctx, http.MethodPost, cancellationsPath, body)
+}
+
+func describeCovered(n gjson.Result) string {
+	events := english.Plural(int(n.Get("events").Int()), "event", "")
 	if !n.Get("complete").Bool() {
-		covered = "at least " + covered
+		events = "at least " + events
 	}
-	return c.result(k.JSON, made, dryRunPrefix+"it covers %s; of their deliveries, %s are waiting, %s failed and %s delivered",
-		covered, n.Get("pending"), n.Get("failed"), n.Get("delivered"))
+	return fmt.Sprintf("it covers %s, with these deliveries: %s waiting, %s failed, %s delivered, %s cancelled",
+		events, n.Get("pending"), n.Get("failed"), n.Get("delivered"), n.Get("cancelled"))
 }
 
 // Cancellations holds the commands about the cancellations that have been made.

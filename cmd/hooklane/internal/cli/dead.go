@@ -25,7 +25,7 @@ type Dead struct {
 	Get     getDead     `cmd:"" help:"Show one, with its bytes."`
 	Resend  resendDead  `cmd:"" help:"Send some again: by their ids, or all open ones that match."`
 	Dismiss dismissDead `cmd:"" help:"Take some off the list of open ones, likewise."`
-	Erase   eraseDead   `cmd:"" help:"Erase the bytes of one."`
+	Erase   eraseDead   `cmd:"" help:"Erase the bytes of one, and its event's payload."`
 }
 
 // deadFilters select dead letters.
@@ -152,7 +152,7 @@ func (d *dismissDead) Run(ctx context.Context, c *Console, api *client.Client) e
 type deadSelection struct {
 	IDs []id `json:"ids,omitempty" arg:"" optional:"" name:"id" help:"Of dead letters, in place of the filters."`
 	deadFilters
-	AllOpen     bool `json:"all" help:"Every open one. Required if there is no id, filter or --tenant."`
+	AllOpen     bool `json:"all" help:"Every open one. Required if there is no id and no filter."`
 	TenantFlags `json:"-"`
 }
 
@@ -160,8 +160,8 @@ func (s *deadSelection) hasFilters() bool { return s.deadFilters != deadFilters{
 
 // inBulk calls a route until it has come through the selection.
 func (s *deadSelection) inBulk(ctx context.Context, c *Console, api *client.Client, action, done string) error {
-	if len(s.IDs) == 0 && !s.hasFilters() && api.Tenant == "" {
-		return errors.New("give ids, a filter, --tenant or --all-open")
+	if len(s.IDs) == 0 && !s.hasFilters() {
+		return errors.New("give ids, a filter or --all-open")
 	}
 	request := struct {
 		*deadSelection
@@ -169,7 +169,7 @@ func (s *deadSelection) inBulk(ctx context.Context, c *Console, api *client.Clie
 	}{deadSelection: s}
 	bar := c.Progress(-1, progressbar.OptionShowCount())
 	defer bar.Close()
-	var count, refused int64
+	var count, refused, unlisted int64
 	for more := true; more; more = request.Cursor != "" {
 		body, _ := json.Marshal(request) // of strings, times and a boolean
 		report, err := api.Call(ctx, http.MethodPost, deadPath+"/"+action, body)
@@ -181,12 +181,15 @@ func (s *deadSelection) inBulk(ctx context.Context, c *Console, api *client.Clie
 			c.note("%s: %s", letter.Get("id"), letter.Get("message"))
 			refused++
 		}
-		count += report.Get("done").Int()
+		count, unlisted = count+report.Get("done").Int(), max(unlisted, report.Get("unlisted").Int())
 		_ = bar.Set64(count)
 		request.Cursor = report.Get("next_cursor").Str
 	}
 	_ = bar.Finish()
 	err := c.result(s.JSON, gjson.Parse(fmt.Sprintf(`{"done":%d,"refused":%d}`, count, refused)), "%d %s", count, done)
+	if err == nil && unlisted > 0 {
+		err = fmt.Errorf("about %d of the newest were still being indexed: run the command again", unlisted)
+	}
 	if err == nil && refused > 0 {
 		err = fmt.Errorf("%d were refused, and keep their state", refused)
 	}

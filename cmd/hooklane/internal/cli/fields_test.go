@@ -40,6 +40,9 @@ func TestEveryFieldOfAnEndpointIsSentAsItsType(t *testing.T) {
 		}
 	}
 	check("", reflect.TypeFor[service.EndpointChange]())
+	check("", reflect.TypeFor[service.TenantChange]())
+	check("validate", reflect.TypeOf(service.TypeChange{}.Validate))
+	check("versions.rollout", reflect.TypeOf(service.VersionChange{}.Rollout))
 	if want := len(listFields) + len(literalFields); checked < want {
 		t.Errorf("checked %d fields, but fields.go lists %d", checked, want)
 	}

@@ -31,16 +31,22 @@ func SplitAdminKeys(text string) (keys []string) {
 
 // Flags are those of every client command, which embeds them.
 type Flags struct {
-	API      string `name:"api" default:"http://127.0.0.1:8080" help:"The URL of a running API."`
-	APIKey   string `name:"api-key" placeholder:"KEY" help:"An operator key, or a tenant's API key or JWT, to use in place of the admin key."`
-	AdminKey string `placeholder:"KEY" help:"By default, the one in the data dir."`
-	DataDir  string `default:"./hooklane-data" help:"Where to find admin.key."`
-	JSON     bool   `name:"json" help:"Print JSON, one object on each line."`
+	API      string  `name:"api" default:"http://127.0.0.1:8080" help:"The URL of a running API."`
+	APIKey   *string `name:"api-key" placeholder:"KEY" help:"An operator key, or a tenant's API key or JWT, to use in place of the admin key."`
+	AdminKey string  `placeholder:"KEY" help:"By default, the one in the data dir."`
+	DataDir  string  `default:"./hooklane-data" help:"Where to find admin.key."`
+	JSON     bool    `name:"json" help:"Print JSON, one object on each line."`
 }
 
 // ProvideClient is kong's hook for the client that a command's Run takes. The client sees all that its key may.
 func (f *Flags) ProvideClient() (*client.Client, error) {
-	key := cmp.Or(f.APIKey, f.AdminKey)
+	key := f.AdminKey
+	if f.APIKey != nil {
+		key = strings.TrimSpace(*f.APIKey)
+		if key == "" { // from a script's unset variable. It must not mean the admin key.
+			return nil, errors.New("--api-key must not be empty")
+		}
+	}
 	if key == "" {
 		generated, err := os.ReadFile(filepath.Join(kong.ExpandPath(f.DataDir), AdminKeyFile))
 		if err != nil {
@@ -95,15 +101,17 @@ func queryOf(filters map[string]*id) url.Values {
 	return query
 }
 
-// typesFlag is a list of event types. A plain list would take an empty value, from a script's unset variable, for all types.
-type typesFlag struct{ patterns []string }
+// listFlag is a list with commas. A plain list would take an empty value, from a script's unset variable, for no filter.
+type listFlag struct{ items []string }
 
-func (t *typesFlag) UnmarshalText(text []byte) error {
-	patterns := strings.Fields(strings.ReplaceAll(string(text), ",", " "))
-	if len(patterns) == 0 {
-		return errors.New("must name an event type")
+func (l *listFlag) UnmarshalText(text []byte) error {
+	given := len(l.items)
+	for _, item := range kong.SplitEscaped(string(text), ',') {
+		l.items = append(l.items, strings.Fields(item)...)
 	}
-	t.patterns = append(t.patterns, patterns...)
+	if len(l.items) == given {
+		return errors.New("must not be empty")
+	}
 	return nil
 }
 

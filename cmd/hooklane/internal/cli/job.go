@@ -40,6 +40,9 @@ func (k jobKind) finish(ctx context.Context, c *Console, api *client.Client, job
 }
 
 func (k jobKind) show(c *Console, job gjson.Result, asJSON bool) error {
+	if why := job.Get("message").Str; why != "" && job.Get("status").Str == "completed" {
+		c.note("%s", why)
+	}
 	return c.result(asJSON, job, "%s is %s: %s", job.Get("id"), job.Get("status"), k.counts(job))
 }
 

@@ -29,7 +29,7 @@ type Replay struct {
 	Endpoint     id        `arg:"" help:"An endpoint's id. With the admin key, all covers every endpoint, or those of --tenant."`
 	Since        timeFlag  `required:"" placeholder:"TIME" help:"Where the window begins: a time, or how long ago, such as 2h."`
 	Until        *timeFlag `placeholder:"TIME" help:"Where it ends. By default, now."`
-	Type         typesFlag `placeholder:"TYPE" help:"Only these event types, or patterns such as order.*. Repeatable."`
+	Type         listFlag  `placeholder:"TYPE" help:"Only these event types, or patterns such as order.*. Repeatable."`
 	DeliveredToo bool      `help:"Also send what was delivered, not only what failed, is pending or was missed."`
 	LastError    string    `placeholder:"KIND" help:"Only deliveries whose last attempt had this error, such as dns or timeout."`
 	Detach       bool      `help:"Start the replay, and do not wait for it."`
@@ -52,7 +52,7 @@ func (r *Replay) start(ctx context.Context, api *client.Client) (gjson.Result, e
 		OnlyFailed bool     `json:"only_failed"`
 		Error      string   `json:"error,omitempty"`
 		Types      []string `json:"types,omitempty"`
-	}{From: formatTime(r.Since.at), Types: r.Type.patterns, OnlyFailed: !r.DeliveredToo, Error: r.LastError}
+	}{From: formatTime(r.Since.at), Types: r.Type.items, OnlyFailed: !r.DeliveredToo, Error: r.LastError}
 	end := time.Now()
 	if r.Until != nil {
 		end, request.To = r.Until.at, formatTime(r.Until.at)
