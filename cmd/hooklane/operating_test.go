@@ -456,7 +456,7 @@ event_types: [{name: refund.made}]
 endpoints:
   - {<<: *usual, tenant: m_42, external_id: 007, timeout: 5s}
 `)
-	expectMatch(t, run("hooklane apply next.yaml --prune --dry-run"), `- endpoint orders of m_42\n- event type order.paid\n.*2 deleted`)
+	expectMatch(t, run("hooklane apply next.yaml --prune --dry-run"), `- endpoint orders of m_42\n- event type order.paid\n.*nobody sees.*\n.*2 deleted`)
 	s.get(s.api + "/v1/webhook_endpoints/orders")
 	expectMatch(t, run("hooklane apply next.yaml --prune --json"), `"kind":"endpoint","name":"orders".*"result":"deleted"`)
 	s.awaitAnswer("/v1/endpoint_export", "data.[#,1.id]", fmt.Sprintf(`[2,%q]`, path.Base(merchants)))
