@@ -183,7 +183,7 @@ func TestNoAttemptStartsOnceACancellationHasReturned(t *testing.T) {
 }
 
 func TestALargeCancellationAndAnUndoThatIsRepeated(t *testing.T) {
-	s := briskSite(t, "--replay-rate", "2000").start()
+	s := briskSite(t).start()
 	endpoint := s.register(s.newReceiver())
 	s.post(http.StatusOK, endpoint+"/pause", "")
 	s.publishAs("order.paid", eventIDs(10_000)...)
@@ -385,6 +385,12 @@ func TestDeadLettersInBulk(t *testing.T) {
 	}
 	s.says("is erased", "dead", "erase", s.cliJSON("dead", "list", "--state", "dismissed").Get("id").Str)
 	s.awaitAnswer("/v1/events/evt_0", "[payload_erased,data]", "[true]")
+
+	t.Log("Erasing a record's letter takes no good event with the same id along.")
+	s.post(http.StatusAccepted, "/v1/events", `{"id":"evt_1","type":"a","endpoint":"we_none","data":1}`)
+	s.awaitAnswer("/v1/dead_letters?reason=event_invalid", "data.#", "1")
+	s.cli("dead", "erase", s.cliJSON("dead", "list", "--reason", "event_invalid").Get("id").Str).fail("erase the event evt_1")
+	s.awaitAnswer("/v1/events/evt_1", "payload_erased", "false")
 }
 
 func TestDeadLettersOnOneMachineHaveASizeLimit(t *testing.T) {
@@ -447,7 +453,7 @@ func TestApply(t *testing.T) {
 	s.post(http.StatusOK, "/v1/webhook_endpoints/orders/rotate_secret", `{"keep_old_for":"0s"}`)
 	expectMatch(t, run("hooklane apply hooklane.yaml"), `keeps it.*orders of m_42\n0 created, 0 updated`)
 	expectMatch(t, run("hooklane apply hooklane.yaml --replace-secrets"), `secret: a new value`)
-	d.write("weight.yaml", "tenants: [{id: m_42, weight: 5}]")
+	d.write("weight.yaml", "tenants:\n  - id: m_42\n    endpoints:\n#      - external_id: orders\n")
 	expectMatch(t, run("hooklane apply weight.yaml --prune"), `0 deleted`)
 
 	d.write("next.yaml", `

@@ -34,11 +34,16 @@ func (s *Service) newPicker(ctx context.Context, t history.Tenant, to *registry.
 	return picker{tenant: t, to: to, types: types, rules: rules, maxBytes: s.cfg.MaxEventBytes}, err
 }
 
-// checkNotCancelled refuses an event that the nodes would not send to the endpoint.
-func (p *picker) checkNotCancelled(e *history.Event) error {
+// checkNotCancelled refuses an event that the nodes would not send to the endpoint. The delivery may be zero.
+// It counts too, since a node and a recorder each date a record that has no timestamp by their own clock.
+func (p *picker) checkNotCancelled(e *history.Event, d *history.Delivery) error {
 	sendable := e.Sendable()
 	sendable.Endpoint = p.to.ID
-	return ErrorOf(p.rules.Match(sendable))
+	rule := p.rules.Match(sendable)
+	if rule == nil && d.ID != "" {
+		rule = p.rules.Match(d.Sendable())
+	}
+	return ErrorOf(rule)
 }
 
 // isRouted reports whether intake would route an event to the endpoint as it is now.

@@ -153,11 +153,23 @@ func (sel *selection) next(ctx context.Context, rest model.Span) (found []candid
 	found = append(found, others...)
 	slices.SortFunc(found, func(a, b candidate) int { return a.place.Compare(b.place) })
 	for i := range found {
-		if c := &found[i]; c.wanted && c.event.ID != "" && sel.checkNotCancelled(&c.event) != nil {
+		if c := &found[i]; c.wanted && c.event.ID != "" && sel.checkNotCancelled(&c.event, &c.delivery) != nil {
 			c.wanted, c.cancelled = false, true
 		}
 	}
 	return found, through, err
+}
+
+// undoes is true for every delivery, unless the job undoes a cancellation that cannot have covered it.
+func (sel *selection) undoes(d *history.Delivery) bool {
+	if sel.undone == nil {
+		return true
+	}
+	s := d.Sendable()
+	if !s.Stamp.IsRealTime() { // a node went by when it was queued, which a resend changes, and the history does not have
+		s.Seen = sel.undone.To - 1
+	}
+	return sel.undone.Covers(s)
 }
 
 func (sel *selection) takesType(eventType string) bool {
@@ -181,7 +193,7 @@ func (sel *selection) coversEvent(e *history.Event) bool {
 func (sel *selection) ofDeliveries(ctx context.Context, deliveries []history.Delivery) (found []candidate, err error) {
 	deliveries = slices.DeleteFunc(deliveries, func(d history.Delivery) bool {
 		return !sel.coversDelivery(&d) || routing.TooEarly(d.Timestamp(), sel.deliverFrom) || d.Compare(sel.sentAhead) <= 0 ||
-			!sel.takesType(d.EventType) || sel.undone != nil && !sel.undone.Covers(d.Sendable())
+			!sel.takesType(d.EventType) || !sel.undoes(&d)
 	})
 	ids := make([]string, len(deliveries))
 	for i := range deliveries {

@@ -153,7 +153,7 @@ func (s *Service) lookUp(ctx context.Context, t history.Tenant, eventID string, 
 }
 
 func (s *Service) resend(ctx context.Context, r *recorded, e *history.Event) error {
-	if err := r.checkNotCancelled(e); err != nil {
+	if err := r.checkNotCancelled(e, &r.delivery); err != nil {
 		return err
 	}
 	contents, err := r.tenant.Contents(ctx, []history.Event{*e}, 1)

@@ -191,7 +191,7 @@ func (s Cancellations) Undo(ctx context.Context, by auth.Caller, o UndoOptions) 
 		}
 		rule, err := c.Registry.UndoCancellation(ctx, by.Scope(), o.ID)
 		if err == nil { // or the nodes would cancel the replay's deliveries too
-			err = c.awaitNodes(ctx, rule.Revision, "the end of the cancellation")
+			err = c.awaitNodes(ctx, rule.Revision, "nothing was sent again, so repeat the undo: the end of the cancellation")
 		}
 		shown := showCancellation(&rule)
 		if err != nil || resend == "false" || c.History == nil {

@@ -2,11 +2,13 @@ package service
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
 	"hooklane/controlplane/auth"
 	"hooklane/controlplane/replay"
+	"hooklane/controlplane/store"
 	"hooklane/internal/event"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
@@ -113,26 +115,48 @@ func erasedEvents(ctx context.Context, c *call, rows []*deadRecord) (map[eventNa
 	return erased, nil
 }
 
-// ErasePayload withholds one dead letter's bytes, and erases the event that it is or was resent as, if there is one.
+// ErasePayload withholds one dead letter's bytes, and erases the event that it delivers or was resent as.
 func (s DeadLetters) ErasePayload(ctx context.Context, by auth.Caller, id string) error {
 	return runDelete(ctx, s.core, by, OpEraseDeadLetter, func(ctx context.Context, c *call) error {
 		b, err := loadDead(ctx, c, id)
 		if err != nil {
 			return err
 		}
+		e := eventName{b.row.ResentTenant, b.row.ResentEvent}
+		if b.isDelivery() {
+			e = eventName{b.Tenant, b.EventID}
+		} else if err := checkNotInHistory(ctx, c, b); err != nil {
+			return err
+		}
+		if e.id != "" && !c.caller.Scope().Includes(e.tenant) {
+			return forbidden("it was resent as an event of another tenant, which this call does not reach")
+		}
 		if err := c.audit(ctx, b.Tenant, deadID(&b.row), b.EventID); err != nil {
 			return err
 		}
 		err = c.Store.DeadLetters.SetErased(ctx, b.row)
-		if b.tenantDeleted { // its id may be another tenant's by now
+		if err != nil || e.id == "" || b.tenantDeleted && e.tenant == b.Tenant { // that id may be another tenant's by now
 			return err
 		}
-		if err == nil && b.row.Tenant != "" && b.row.EventID != "" && b.Reason != model.ReasonIDReused {
-			err = eraseEvent(ctx, c, b.row.Tenant, b.row.EventID)
-		}
-		if err == nil && b.row.ResentEvent != "" && c.caller.Scope().Includes(b.row.ResentTenant) {
-			err = eraseEvent(ctx, c, b.row.ResentTenant, b.row.ResentEvent)
-		}
-		return err
+		return eraseEvent(ctx, c, e.tenant, e.id)
 	})
+}
+
+// checkNotInHistory refuses to call a record erased while the history shows it. The history erases
+// by id, and a good event may have the same id, so only the operator can decide on that.
+func checkNotInHistory(ctx context.Context, c *call, b *deadRecord) error {
+	if c.History == nil || b.Tenant == "" || b.EventID == "" || b.tenantDeleted || b.Reason == model.ReasonIDReused {
+		return nil
+	}
+	t, err := awaitEvent(ctx, c, b.Tenant, b.EventID)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if erased, err := t.Erased(ctx, b.EventID); err != nil || len(erased) > 0 {
+		return err
+	}
+	return NewError(KindConflict, "event_in_history", "nothing was erased, since the history has this record too: erase the event "+
+		b.EventID+" of "+b.Tenant+", which covers this letter, and every other event with that id")
 }

@@ -117,14 +117,15 @@ func (r *ImportRow) prepare(c *call, row *registry.ImportRow) (err error) {
 		if r.Change.Retry.Given { // a row holds the whole retry policy, not a change to it
 			e.Policy.Schedule, e.Policy.Final4xx, e.Backoff = nil, false, nil
 		}
-		change := r.Change
+		change, state := r.Change, r.State
 		if r.keepsSecret && e.Revision != 0 {
 			wanted := e.Target.Signing
 			if applySigning(&change, &wanted) == nil && wanted.Scheme == e.Target.Scheme {
 				change.Secret, r.secretDiffers = Optional[string]{}, wanted.Secret != e.Target.Secret
+				state.PreviousSecrets = nil
 			}
 		}
-		return cmp.Or(applyChange(c.urls, &change, e), r.State.applyStatus(e), r.State.applySecrets(&e.Target.Signing))
+		return cmp.Or(applyChange(c.urls, &change, e), state.applyStatus(e), state.applySecrets(&e.Target.Signing))
 	}
 	row.Created, err = parseMillis("created_at", r.State.CreatedAt)
 	return err

@@ -50,23 +50,30 @@ func checkEventIsKnown(ctx context.Context, c *call, id string) error {
 	if c.History == nil {
 		return nil
 	}
-	_, _, err := findEvent(ctx, c, c.tenant, id)
-	if !errors.Is(err, store.ErrNotFound) {
+	_, unknown := awaitEvent(ctx, c, c.tenant, id)
+	if unknown == nil {
+		return nil
+	}
+	letters, err := findDead(ctx, c, store.DeadFilter{Scope: c.caller.Scope(), EventID: id}, "", 1)
+	if err != nil || len(letters.rows) > 0 {
 		return err
+	}
+	return unknown
+}
+
+// awaitEvent returns the tenant's history if that has an event, which may have just been published.
+func awaitEvent(ctx context.Context, c *call, tenant, id string) (history.Tenant, error) {
+	t, _, err := findEvent(ctx, c, tenant, id)
+	if !errors.Is(err, store.ErrNotFound) {
+		return t, err
 	}
 	caughtUp, err := c.Replays.AwaitHistory(ctx, historyWait)
 	if err != nil {
-		return err
+		return t, err
 	}
-	if _, _, err = findEvent(ctx, c, c.tenant, id); !errors.Is(err, store.ErrNotFound) {
-		return err
+	t, _, err = findEvent(ctx, c, tenant, id)
+	if errors.Is(err, store.ErrNotFound) && !caughtUp {
+		err = unavailable("the history is behind, and does not have this event yet: nothing was erased, so try again")
 	}
-	letters, err := findDead(ctx, c, store.DeadFilter{Scope: c.caller.Scope(), EventID: id}, "", 1)
-	switch {
-	case err != nil || len(letters.rows) > 0:
-		return err
-	case !caughtUp:
-		return unavailable("the history is behind, and does not have this event yet: nothing was erased, so try again")
-	}
-	return history.ErrNoEvent
+	return t, err
 }

@@ -144,7 +144,7 @@ func (r *declarationReader) readObject(k kind, item *yaml.Node, tenant string) e
 	if err := w.object(members, ""); err != nil {
 		return err
 	}
-	o := declared{kind: k, line: item.Line, json: w.String(), listsEndpoints: endpoints != nil}
+	o := declared{kind: k, line: item.Line, json: w.String(), listsEndpoints: endpoints != nil && !isNull(endpoints)}
 	field := func(name string) string { return strings.TrimSpace(gjson.Get(o.json, name).Str) }
 	var nameField string
 	switch k {
