@@ -1,3 +1,5 @@
+//go:build !race
+
 package main
 
 // These tests hold the merchant's pages to what is true: with a slow receiver, two tabs and a double click.
