@@ -5,9 +5,11 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"hooklane/internal/testutil/pgtest"
 )
@@ -16,8 +18,28 @@ func (c cluster) deleteTopic(name string) {
 	client, err := kgo.NewClient(kgo.SeedBrokers(strings.Split(c.brokers, ",")...), kgo.DisableClientMetrics())
 	must(c.t, err)
 	defer client.Close()
-	_, err = kadm.NewClient(client).DeleteTopic(c.t.Context(), c.prefix+name)
+	admin := kadm.NewClient(client)
+	topics, err := admin.ListTopics(c.t.Context(), c.prefix+name)
 	must(c.t, err)
+	leader := client.Broker(int(topics[c.prefix+name].Partitions[0].Leader))
+	_, err = admin.DeleteTopic(c.t.Context(), c.prefix+name)
+	must(c.t, err)
+
+	// The controller has agreed, but the leader serves the topic until it hears of that.
+	partition := kmsg.NewListOffsetsRequestTopicPartition()
+	partition.Timestamp = -1 // the end
+	request := kmsg.NewPtrListOffsetsRequest()
+	request.Topics = []kmsg.ListOffsetsRequestTopic{
+		{Topic: c.prefix + name, Partitions: []kmsg.ListOffsetsRequestTopicPartition{partition}},
+	}
+	for end := time.Now().Add(time.Minute); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
+		answer, err := request.RequestWith(c.t.Context(), leader)
+		must(c.t, err)
+		if answer.Topics[0].Partitions[0].ErrorCode != 0 {
+			return
+		}
+	}
+	c.t.Fatalf("the broker still serves %s", name)
 }
 
 func (c cluster) rebuild(flags ...string) *child {
