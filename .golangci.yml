@@ -53,7 +53,7 @@ linters:
             - {pkg: hooklane/, desc: "the planes meet only on topics"}
         front-ends:
           list-mode: lax
-          files: ["${base-path}/controlplane/{api,rpc,portal,frontend}/**", "!$test"]
+          files: ["${base-path}/controlplane/{api,rpc,svix,portal,frontend}/**", "!$test"]
           allow:
             - hooklane/controlplane/auth
             - hooklane/controlplane/frontend

@@ -46,6 +46,7 @@ require (
 	github.com/santhosh-tekuri/jsonschema/v6 v6.0.3
 	github.com/schollz/progressbar/v3 v3.19.1
 	github.com/standard-webhooks/standard-webhooks/libraries v1.3.0
+	github.com/svix/svix-webhooks v1.99.1
 	github.com/tidwall/gjson v1.21.0
 	github.com/twmb/avro v1.11.0
 	github.com/twmb/franz-go v1.22.3

@@ -113,6 +113,17 @@ func TestRateLimitHoldsInEverySecondAndIsNearlyReached(t *testing.T) {
 	}
 }
 
+func TestATenantsRateLimitIsForEndpointsWithoutTheirOwn(t *testing.T) {
+	for own, want := range map[float64]int{0: 2, 5: 5} {
+		r := newRig(t)
+		e := r.endpoint(answersIn(200, 10*ms))
+		e.settings.Tenant.RateLimit, e.settings.Policy.RateLimit = 2, own
+		e.offer(20)
+		r.pass(950 * ms)
+		equal(t, "sent in the first second", len(e.sent), want)
+	}
+}
+
 func TestRateLimitBelowOneASecondOutlastsParking(t *testing.T) {
 	r := newRig(t)
 	e := r.endpoint(replies(200))

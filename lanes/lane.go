@@ -135,6 +135,7 @@ func (s *Scheduler) loadSettings(now model.Millis, l *lane) {
 		l.tenant = s.tenants[settings.TenantID]
 		l.tenant.lanes++
 	}
+	settings.Policy.RateLimit = cmp.Or(settings.Policy.RateLimit, settings.Tenant.RateLimit)
 	l.settings = settings
 	l.tenant.weight = max(1, settings.Tenant.Weight)
 	ceiling := cmp.Or(settings.Tenant.Ceiling, s.cfg.MaxConcurrency)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"net/netip"
 	"net/url"
 	"strings"
@@ -17,6 +18,7 @@ import (
 	"hooklane/controlplane/portal"
 	"hooklane/controlplane/rpc"
 	"hooklane/controlplane/service"
+	"hooklane/controlplane/svix"
 	"hooklane/internal/connlimit"
 	"hooklane/internal/model"
 )
@@ -80,7 +82,7 @@ func (p *process) listenForAPI() (net.Listener, error) {
 	return withTLS(linger.Listen(listener, linger.DefaultLimits(), p.metrics), config), nil
 }
 
-// openAPI opens the service, and the three front ends that share the API's listener.
+// openAPI opens the service, and the front ends that share the API's listener.
 func (r *roles) openAPI(ctx context.Context) (err error) {
 	f := &r.flags.API
 	adminKeys, err := loadAdminKeys(r.flags.AdminKey, r.dir, r.log)
@@ -110,13 +112,31 @@ func (r *roles) openAPI(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	handler, err := r.withPortal(rest, shared, passes)
+	pages, err := r.openPortal(shared, passes)
+	if err != nil {
+		return err
+	}
+	handler := byPath(rest, svix.New(shared, pages), pages)
 	r.servers = append(r.servers, func(ctx context.Context) error {
 		calls := rpc.New(shared)
 		defer context.AfterFunc(ctx, calls.Drain)()
 		return serveHTTP(ctx, r.api, shared.Watch(calls.Before(handler)), r.log)
 	})
-	return err
+	return nil
+}
+
+// byPath gives each request to its front end. An http.ServeMux would also clean the path, and redirect.
+func byPath(rest, svixAPI, pages http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch path := r.URL.Path; {
+		case svix.Serves(path):
+			svixAPI.ServeHTTP(w, r)
+		case strings.HasPrefix(path+"/", portal.Prefix+"/"):
+			pages.ServeHTTP(w, r)
+		default:
+			rest.ServeHTTP(w, r)
+		}
+	})
 }
 
 func (r *roles) openService(ctx context.Context, portalLink service.LinkMaker) (*service.Service, error) {

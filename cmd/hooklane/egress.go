@@ -24,6 +24,8 @@ type egressFlags struct {
 	AllowHTTP bool   `name:"allow-http" help:"Accept http:// endpoints, whose payloads travel unencrypted. By default, only https://."`
 	CAFile    string `name:"ca-file" placeholder:"FILE" help:"PEM certificates to trust beside the system's."`
 
+	SvixHeaders bool `help:"Also send svix-id, svix-timestamp and svix-signature, for receivers that read those by name."`
+
 	EgressProxy         []dial.Proxy `placeholder:"URL" help:"Connect through these CONNECT proxies, in turn: http://USER:PASSWORD@HOST:PORT or https://…. Give a password in an environment variable, since other users of a machine can read a command line."`
 	EgressProxyCAFile   string       `name:"egress-proxy-ca-file" placeholder:"FILE" help:"PEM certificates that the proxies' certificates are checked against, in place of the system's."`
 	EgressProxyCertFile string       `placeholder:"FILE" help:"A PEM client certificate for the proxies. It is read for each full handshake, so it can be renewed in place."`
@@ -89,7 +91,7 @@ func (f *egressFlags) config(files descriptors, set *metrics.Set, log *slog.Logg
 	if dialing.Proxies, err = f.proxies(); err != nil {
 		return cfg, err
 	}
-	cfg.UserAgent = "Hooklane/" + version()
+	cfg.UserAgent, cfg.SvixHeaders = "Hooklane/"+version(), f.SvixHeaders
 	cfg.Conns = conns.Config{
 		Dial: dialing, Roots: roots, AllowHTTP: f.AllowHTTP,
 		IdleTimeout: time.Duration(f.IdleTimeout), MaxAge: time.Duration(f.ConnectionAge),

@@ -24,6 +24,7 @@ type commands struct {
 	Listen        listenCommand     `cmd:"" help:"Receive webhooks on this machine, verify them and print them."`
 	Endpoints     cli.Endpoints     `cmd:"" help:"List, change, test, import and export endpoints."`
 	Apply         cli.Apply         `cmd:"" help:"Make event types, tenants and endpoints as a YAML file has them."`
+	Import        cli.Import        `cmd:"" help:"Copy the settings of another sender."`
 	Send          cli.Send          `cmd:"" help:"Publish an event."`
 	Broadcast     cli.Broadcast     `cmd:"" help:"Publish an event for every tenant."`
 	Broadcasts    cli.Broadcasts    `cmd:"" help:"List broadcasts, and stop one."`

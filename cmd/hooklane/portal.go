@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"mime"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -64,22 +63,14 @@ func (f *portalFlags) brand() (b portal.Brand, err error) {
 	return b, nil
 }
 
-// withPortal returns the handler of the API's port.
-func (r *roles) withPortal(rest http.Handler, shared *frontend.Shared, tokens *portal.Tokens) (http.Handler, error) {
+func (r *roles) openPortal(shared *frontend.Shared, tokens *portal.Tokens) (*portal.Portal, error) {
 	f := &r.flags.API.portalFlags
 	brand, err := f.brand()
 	if err != nil {
 		return nil, err
 	}
-	pages, err := portal.New(portal.Config{
+	return portal.New(portal.Config{
 		Shared: shared, Tokens: tokens, SignOuts: r.registry.Store().SignOuts, Brand: brand,
 		FrameOrigins: f.PortalFrameOrigin, Session: time.Duration(f.PortalSession), Logger: r.log,
 	})
-	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		if strings.HasPrefix(req.URL.Path+"/", portal.Prefix+"/") {
-			pages.ServeHTTP(w, req)
-		} else {
-			rest.ServeHTTP(w, req)
-		}
-	}), err
 }

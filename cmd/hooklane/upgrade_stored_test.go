@@ -7,9 +7,11 @@ import (
 	"crypto/sha256"
 	"encoding/pem"
 	"fmt"
+	"hooklane/internal/model"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"path"
 	"slices"
 	"strconv"
@@ -240,5 +242,23 @@ func (in *installation) storeDeletedTenant() (check func()) {
 		if letter := in.admin("").get("/v1/dead_letters/" + id); strings.Contains(letter.Raw, "private") {
 			in.t.Errorf("a deleted tenant's payload is shown: %s", letter.Raw)
 		}
+	}
+}
+
+// storeTenantWithoutEndpoints also checks that each tenant has become an application of Svix's API.
+func (in *installation) storeTenantWithoutEndpoints() (check func()) {
+	c := in.admin("")
+	c.expect(http.StatusOK, http.MethodPatch, "/v1/tenants/only_settings", `{"weight":3}`)
+
+	return func() {
+		tenants := c.get("/v1/tenants?limit=250").Get("data.#.id").Array()
+		for _, tenant := range tenants {
+			id := c.get("/api/v1/app/" + url.PathEscape(tenant.Str)).Get("id").Str
+			if !model.IsSvixID(model.ApplicationPrefix, id) || c.get("/api/v1/app/"+id).Get("tenant").Str != tenant.Str {
+				in.t.Errorf("%s is the application %s", tenant.Str, id)
+			}
+		}
+		c.get("/api/v1/app/only_settings")
+		c.expect(http.StatusNotFound, http.MethodGet, "/api/v1/app/"+deletedTenant, "")
 	}
 }

@@ -89,6 +89,7 @@ func (in *installation) checkUpgrade() {
 
 	checks := []func(){
 		in.storeEndpoints(), in.storeKeys(), in.storeDeadLetters(), in.storeWaitingRetries(), in.storeDeletedTenant(),
+		in.storeTenantWithoutEndpoints(),
 	}
 	var shown []shownAnswer
 	eventually(in.t, "the old release's answers to stay the same", func() bool {

@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"strings"
 
+	"hooklane/controlplane/frontend"
 	"hooklane/controlplane/service"
 	"hooklane/internal/event"
 	"hooklane/internal/jsonscan"
@@ -38,19 +39,19 @@ func unescape(value string) string {
 }
 
 // structured returns the event in the form that the events topic stores. The copy counts toward the memory for bodies.
-func structured(r *http.Request, b *body, attributes map[string]string) ([]byte, error) {
+func structured(r *http.Request, b *frontend.Body, attributes map[string]string) ([]byte, error) {
 	// A service may pass on the headers of the request that it is answering. Either guess would send someone wrong data.
-	if event.LooksLikeEnvelope(b.bytes) {
+	if event.LooksLikeEnvelope(b.Bytes) {
 		return nil, service.NewError(service.KindInvalid, event.CodeInvalid, "the request has Ce- headers, and its body "+
 			"is an event too, with its own type: leave out the headers, or send the CloudEvent in structured mode")
 	}
 	contentType := r.Header.Get("Content-Type")
-	if contentType == "application/x-www-form-urlencoded" && jsonscan.Valid(string(b.bytes)) { // as curl -d calls anything
+	if contentType == "application/x-www-form-urlencoded" && jsonscan.Valid(string(b.Bytes)) { // as curl -d calls anything
 		contentType = jsonType
 	}
-	value, err := event.Structured(attributes, contentType, b.bytes)
+	value, err := event.Structured(attributes, contentType, b.Bytes)
 	if err != nil {
 		return nil, service.NewError(service.KindInvalid, event.CodeInvalid, err.Error())
 	}
-	return value, b.holding.GrowTo(r.Context(), int64(cap(b.bytes)+cap(value)))
+	return value, b.Reserve(r.Context(), cap(b.Bytes)+cap(value))
 }

@@ -27,7 +27,7 @@ type importOptions struct {
 // exportOnlyFields are the fields of an exported endpoint that a create does not take.
 // The first line is service.ImportState. The others follow from the rest of a row, and are ignored.
 var exportOnlyFields = []string{
-	"id", "status", "disabled_reason", "created_at", "previous_secrets",
+	"id", "svix_id", "status", "disabled_reason", "created_at", "previous_secrets",
 	"health", "public_key", "previous_secret_expires_at", "next_rotation_at",
 	"failing_since", "disabled_at", "last_success_at",
 }

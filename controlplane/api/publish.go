@@ -3,11 +3,13 @@ package api
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"hooklane/controlplane/auth"
+	"hooklane/controlplane/frontend"
 	"hooklane/controlplane/service"
 )
 
@@ -53,12 +55,12 @@ func publish[Out any](
 		return out, newProblem(http.StatusBadRequest, service.CodeInvalid, "this route takes no query parameters")
 	}
 	x := exchangeOf(r.Context())
-	b := body{holding: s.shared.Bodies.NewHolding(r.Context(), x.caller)}
-	defer b.release()
-	if err := b.read(x, r, rules.limitBytes); err != nil {
-		return out, err
+	b := s.shared.NewBody(r.Context(), x.caller)
+	defer b.Release()
+	if err := b.Read(x, r, rules.limitBytes); err != nil {
+		return out, explainRead(err)
 	}
-	p := service.Publication{JSON: b.bytes, IdempotencyKey: x.idempotency.Key, Traceparent: r.Header.Get(traceHeader)}
+	p := service.Publication{JSON: b.Bytes, IdempotencyKey: x.idempotency.Key, Traceparent: r.Header.Get(traceHeader)}
 	if attributes := cloudEventAttributes(r); attributes != nil && rules.binaryMode {
 		if p.JSON, err = structured(r, &b, attributes); err != nil {
 			return out, err
@@ -66,9 +68,19 @@ func publish[Out any](
 	}
 	out, err = method(r.Context(), x.caller, p)
 	if err != nil && !service.RefusedBeforeWriting(err) {
-		b.bytes = nil // the broker's client may still read them, so they must not go back to the pool
+		b.Bytes = nil // the broker's client may still read them, so they must not go back to the pool
 	}
 	return out, err
+}
+
+func explainRead(err error) error {
+	if failed, ok := errors.AsType[*frontend.ReadError](err); ok {
+		return bodyFault(failed.Cause)
+	}
+	if errors.Is(err, frontend.ErrBodyTimedOut) {
+		return bodyTimedOut()
+	}
+	return err
 }
 
 // traceHeader is spelt as net/http stores it, so that looking it up allocates nothing.
@@ -88,8 +100,10 @@ type EventFields struct {
 	ID                 string          `json:"id,omitempty" maxLength:"128" doc:"Sent as webhook-id. Printable ASCII, with no dot or space."`
 	Type               string          `json:"type" maxLength:"128" example:"order.paid"`
 	CreatedAt          string          `json:"created_at,omitempty" format:"date-time"`
-	Data               json.RawMessage `json:"data,omitempty" doc:"Any JSON; its bytes are kept. Required unless payload is given."`
+	Data               json.RawMessage `json:"data,omitempty" doc:"Any JSON; its bytes are kept. Required unless payload or payload_text is given."`
 	Payload            json.RawMessage `json:"payload,omitempty" doc:"In place of data: the whole body to send."`
+	PayloadText        string          `json:"payload_text,omitempty" doc:"In place of data: the whole body as a string, so that it need not be JSON."`
+	ContentType        string          `json:"content_type,omitempty" doc:"Of payload_text; text/plain by default."`
 	OrderingKey        string          `json:"ordering_key,omitempty" maxLength:"256"`
 	Tags               []string        `json:"tags,omitempty" maxItems:"5" doc:"To search the history by. They are not sent."`
 	Channels           []string        `json:"channels,omitempty" maxItems:"10" doc:"An endpoint that has channels gets the event only if it shares one. They are not sent."`

@@ -215,3 +215,6 @@ func TestTheOldestUnidentifiedRequestMakesRoomForANewOne(t *testing.T) {
 	}
 	f.call("GET", endpointsPath, "", tenantHeader, "other").is(200)
 }
+
+// firstBufferBytes is what a body holds before its bytes come.
+const firstBufferBytes = 4 << 10

@@ -52,8 +52,9 @@ type Caller struct {
 	keyID  string
 
 	// Of a tenant.
-	scopes     []string // the permissions, as a key or a JWT lists them
-	signedInAt model.Millis
+	scopes       []string // the permissions, as a key or a JWT lists them
+	signedInAt   model.Millis
+	featureFlags []string // of a portal session
 }
 
 // AdminCaller returns the admin. Use it only for someone who has shown the admin key.
@@ -100,6 +101,9 @@ func (c Caller) Scope() tenancy.Scope {
 
 // SignedInAt returns when the caller's portal session was granted. ok is false for other credentials.
 func (c Caller) SignedInAt() (at model.Millis, ok bool) { return c.signedInAt, c.signedInAt != 0 }
+
+// HasFeatureFlag reports whether the caller's portal link was made with a flag.
+func (c Caller) HasFeatureFlag(flag string) bool { return slices.Contains(c.featureFlags, flag) }
 
 // ActingFor narrows an operator to one of its tenants. A tenant may name only itself.
 func (c Caller) ActingFor(tenant string) (Caller, error) {

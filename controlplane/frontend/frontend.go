@@ -1,5 +1,6 @@
-// Package frontend holds what the REST API, gRPC and the portal share because they are all served over HTTP, on one
-// listener: the headers that identify a caller, the bounds on requests and on their memory, and the request metrics.
+// Package frontend holds what the REST API, gRPC, Svix's API and the portal share because they are all served over
+// HTTP, on one listener: the headers that identify a caller, the bounds on requests and on their memory, and the
+// request metrics.
 //
 // A front end serves a request in these steps: Identify (the portal reads its cookie instead), Admit, read the
 // body, call the service, write the answer, and count it.
@@ -64,8 +65,8 @@ func New(cfg Config) *Shared {
 
 // Identify returns the caller that a request's headers stand for, acting for the tenant that they name.
 func (s *Shared) Identify(ctx context.Context, h http.Header) (auth.Caller, error) {
-	scheme, token, _ := strings.Cut(strings.TrimSpace(h.Get("Authorization")), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
+	token, found := BearerToken(h)
+	if !found {
 		return auth.Caller{}, auth.Error("send a key or a JWT in the header Authorization: Bearer KEY")
 	}
 	caller, err := s.Auth.Authenticate(ctx, token)
@@ -82,6 +83,12 @@ func (s *Shared) Identify(ctx context.Context, h http.Header) (auth.Caller, erro
 		return auth.Caller{}, service.Invalid("tenant_invalid", service.TenantField, err.Error())
 	}
 	return caller.ActingFor(tenant)
+}
+
+// BearerToken returns the credentials in a request's headers.
+func BearerToken(h http.Header) (token string, found bool) {
+	scheme, token, _ := strings.Cut(strings.TrimSpace(h.Get("Authorization")), " ")
+	return token, strings.EqualFold(scheme, "Bearer")
 }
 
 // IdempotencyKey returns a request's idempotency key, under either name of its header, or "" if there is none.

@@ -15,9 +15,20 @@ import (
 func (h *History) Attempts(
 	ctx context.Context, endpoint string, status AttemptStatus, s model.Span,
 ) (paging.Page[Attempt, model.Place], error) {
+	return h.SiftAttempts(ctx, endpoint, status, s, nil)
+}
+
+// A Sieve is given each batch of rows that a list looks at, and says which of them belong.
+type Sieve[R any] func(listed []R) (keep func(*R) bool, err error)
+
+// SiftAttempts is Attempts with a sieve.
+func (h *History) SiftAttempts(
+	ctx context.Context, endpoint string, status AttemptStatus, s model.Span, sieve Sieve[Attempt],
+) (paging.Page[Attempt, model.Place], error) {
 	return list[Attempt]{
 		placeOf: placeOf[Attempt],
 		fetch:   byStatus[Attempt](ctx, h, attemptsByEndpoint, endpoint, oneOrAll(status, Succeeded, Failed)),
+		filter:  sieve,
 	}.page(s)
 }
 
@@ -69,6 +80,13 @@ func (h *History) Deliveries(
 func (h *History) DeliveriesIn(
 	ctx context.Context, endpoint string, statuses []model.DeliveryStatus, s model.Span,
 ) (paging.Page[Delivery, model.Place], error) {
+	return h.SiftDeliveries(ctx, endpoint, statuses, s, nil)
+}
+
+// SiftDeliveries is DeliveriesIn with a sieve.
+func (h *History) SiftDeliveries(
+	ctx context.Context, endpoint string, statuses []model.DeliveryStatus, s model.Span, sieve Sieve[Delivery],
+) (paging.Page[Delivery, model.Place], error) {
 	if statuses == nil {
 		statuses = []model.DeliveryStatus{
 			model.DeliveryPending, model.DeliveryFailed, model.DeliveryCancelled, model.DeliveryDelivered,
@@ -79,13 +97,17 @@ func (h *History) DeliveriesIn(
 		fetch:   byStatus[Delivery](ctx, h, deliveriesByEndpoint, endpoint, statuses),
 		filter: func(listed []Delivery) (func(*Delivery) bool, error) {
 			current, err := h.DeliveriesByID(ctx, idsOf(listed)...)
+			keep := func(*Delivery) bool { return true }
+			if sieve != nil && err == nil {
+				keep, err = sieve(listed)
+			}
 			return func(d *Delivery) bool {
 				now := d.merge(current[d.ID])
 				if now.At != d.At || !slices.Contains(statuses, now.Status) {
 					return false
 				}
 				*d = now
-				return true
+				return keep(d)
 			}, err
 		},
 	}.page(s)

@@ -24,6 +24,8 @@ type backend interface {
 	expire(ctx context.Context, t *table, before int64) error
 	// deletePayloads deletes a tenant's payloads at some places.
 	deletePayloads(ctx context.Context, tenant string, places []model.Place) error
+	// deleteResponse empties an attempt's Snippet.
+	deleteResponse(ctx context.Context, a *Attempt) error
 	// tenantsWith returns those of some tenants that have an event with an id, in no order, and perhaps a few others.
 	tenantsWith(ctx context.Context, eventID string, tenants []string) ([]string, error)
 	// waiting returns how many parties wait for a connection.

@@ -181,7 +181,7 @@ func TestTheFeedWaitsForWhatItsReplicaLacks(t *testing.T) {
 	lagging.store.(*clickHouseStore).replicated = true
 	tenant, err := lagging.Tenant(t.Context(), f.keys, f.tenant)
 	must(t, err)
-	events, err := tenant.Feed(t.Context(), EventFilter{}, model.Everything(10), FeedPosition{})
+	events, _, err := tenant.Feed(t.Context(), EventFilter{}, model.Everything(10), FeedPosition{})
 	must(t, err)
 	var ids []string
 	for _, e := range events {

@@ -215,7 +215,7 @@ func testFeed(t *testing.T, f *fixture) {
 	at := FeedPosition{}
 	poll := func() (ids []string) {
 		f.flush()
-		events, err := f.view().Feed(t.Context(), EventFilter{}, model.Everything(2), at)
+		events, _, err := f.view().Feed(t.Context(), EventFilter{}, model.Everything(2), at)
 		must(t, err)
 		for _, e := range events {
 			ids = append(ids, e.ID)

@@ -91,7 +91,7 @@ func checkManyCopies(t *testing.T, f *fixture, n int) {
 
 	var fed []string
 	for at, polls := (FeedPosition{}), 0; at[1] <= f.offset && polls < 100; polls++ {
-		events, err := f.view().Feed(t.Context(), EventFilter{}, model.Everything(50), at)
+		events, _, err := f.view().Feed(t.Context(), EventFilter{}, model.Everything(50), at)
 		must(t, err)
 		for _, e := range events {
 			fed = append(fed, e.ID)
@@ -125,7 +125,7 @@ func testWithheld(t *testing.T, f *fixture) {
 	f.publishFrom(source, f.now, `{"id":"public","type":"t","data":1}`)
 	f.flush()
 	same(t, "the list", f.eventIDs(EventFilter{}), "public")
-	fed, err := f.view().Feed(t.Context(), EventFilter{}, model.Everything(5), FeedPosition{})
+	fed, _, err := f.view().Feed(t.Context(), EventFilter{}, model.Everything(5), FeedPosition{})
 	must(t, err)
 	same(t, "the feed", idsOf(fed), "public")
 	if _, err := f.view().Event(t.Context(), "internal"); !errors.Is(err, store.ErrNotFound) {

@@ -40,7 +40,7 @@ func (f *fixture) everything(h *History) (shown []string) {
 	show(h.Attempts(ctx, f.endpoint, "", all))
 	show(h.Deliveries(ctx, f.endpoint, "", all))
 	show(tenant.ByCreation(ctx, EventFilter{ResourceID: "1", Tag: "b"}, all))
-	events, err := tenant.Feed(ctx, EventFilter{}, all, FeedPosition{})
+	events, _, err := tenant.Feed(ctx, EventFilter{}, all, FeedPosition{})
 	show(events, err)
 	show(tenant.Contents(ctx, events, 1<<20))
 	show(tenant.Routing(ctx, &events[0]))

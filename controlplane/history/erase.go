@@ -37,14 +37,21 @@ func (t Tenant) DeletePayloads(ctx context.Context, id string) error {
 }
 
 func (s sqlStore) deletePayloads(ctx context.Context, tenant string, places []model.Place) error {
+	return s.erase(ctx, func(ctx context.Context, tx *database.Tx) {
+		for _, p := range places {
+			tx.Exec(ctx, `DELETE FROM payloads WHERE tenant = $1 AND id = $2 AND at_us = $3`, tenant, p.ID, p.At)
+		}
+	})
+}
+
+// erase leaves no trace in SQLite's files of what write removes.
+func (s sqlStore) erase(ctx context.Context, write func(context.Context, *database.Tx)) error {
 	err := s.db.Transact(ctx, func(ctx context.Context, tx *database.Tx) error {
 		if !s.db.IsPostgres() { // overwriting what is deleted would slow down expiry, so it is on only here
 			tx.Exec(ctx, `PRAGMA secure_delete = ON`)
 			defer tx.Exec(ctx, `PRAGMA secure_delete = OFF`)
 		}
-		for _, p := range places {
-			tx.Exec(ctx, `DELETE FROM payloads WHERE tenant = $1 AND id = $2 AND at_us = $3`, tenant, p.ID, p.At)
-		}
+		write(ctx, tx)
 		return nil
 	})
 	if err == nil {

@@ -47,6 +47,8 @@ type EventFilter struct {
 
 	ResourceID, Tag string // as event.ParseLabel returns them
 
+	Also func(*Event) bool // if set, a further condition
+
 	Without *cancellation.Index // if set, the events that it covers are left out
 }
 
@@ -55,6 +57,7 @@ func (f EventFilter) takes(e *Event) bool {
 	return (f.Types == nil || model.Matches(f.Types, e.Type)) &&
 		(f.ResourceID == "" || e.ResourceID == f.ResourceID) &&
 		(f.Tag == "" || slices.Contains(e.Tags(), f.Tag)) &&
+		(f.Also == nil || f.Also(e)) &&
 		(f.Without == nil || f.Without.Match(e.Sendable()) == nil)
 }
 
@@ -117,8 +120,10 @@ func (t Tenant) ByRecord(ctx context.Context, s model.Span) ([]Event, error) {
 type FeedPosition map[int64]int64
 
 // Feed returns the next events in the order recorded, and moves at past them and past
-// those that it leaves out. It may stop short of the end.
-func (t Tenant) Feed(ctx context.Context, f EventFilter, created model.Span, at FeedPosition) (found []Event, err error) {
+// those that it leaves out. It may stop short of the end, even with fewer events than its limit.
+func (t Tenant) Feed(
+	ctx context.Context, f EventFilter, created model.Span, at FeedPosition,
+) (found []Event, reachedEnd bool, err error) {
 	var sources []int64
 	err = lookUp(ctx, t.h, sourcesByTenant, always, nil, []string{t.id}, func(s *source) bool {
 		sources = append(sources, s.source)
@@ -129,7 +134,7 @@ func (t Tenant) Feed(ctx context.Context, f EventFilter, created model.Span, at 
 	for looked := 0; err == nil && looked < maxScannedRows; batchRows = max(batchRows, scanBatchRows) {
 		next, err := t.nextInFeed(ctx, sources, at, batchRows)
 		if err != nil {
-			return found, err
+			return found, false, err
 		}
 		keep, err := t.filter(ctx, f, (*Event).feedPlace, next)
 		for i := 0; i < len(next) && err == nil; i++ {
@@ -139,18 +144,18 @@ func (t Tenant) Feed(ctx context.Context, f EventFilter, created model.Span, at 
 			}
 			if keep(e) && e.Created >= created.Low.At && e.Created < created.High.At {
 				if len(found) == created.Limit {
-					return found, nil
+					return found, false, nil
 				}
 				found = append(found, *e)
 			}
 			at.Pass(&next[i])
 		}
 		if err != nil || len(next) < batchRows {
-			return found, err
+			return found, err == nil, err
 		}
 		looked += batchRows
 	}
-	return found, err
+	return found, false, err
 }
 
 // feedPlace names an event's record.

@@ -119,6 +119,14 @@ func (h *History) KeepsFor() time.Duration {
 	return h.cfg.KeepAttempts
 }
 
+// KeepsPayloadsFor is KeepsFor for payloads.
+func (h *History) KeepsPayloadsFor() time.Duration {
+	if h == nil {
+		return 0
+	}
+	return h.cfg.KeepPayloads
+}
+
 // Waiting returns how many parties wait for a connection. Cassandra has so many that none does.
 func (h *History) Waiting() int { return h.store.waiting() }
 

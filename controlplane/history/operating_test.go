@@ -23,6 +23,7 @@ func TestOperatingConformance(t *testing.T) {
 				"every copy's payload is deleted":       testDeletePayloads,
 				"an erased payload is not read":         testErasedIsHidden,
 				"an erased payload is not stored again": testErasedIsNotStored,
+				"one attempt's response is deleted":     testDeleteResponse,
 				"an id leads to its tenants":            testTenantsWith,
 				"all tenants' events can be visited":    testEachEvent,
 				"a delivery can be cancelled":           testCancelledDeliveries,
@@ -70,6 +71,28 @@ func testDeletePayloads(t *testing.T, f *fixture) {
 	same(t, "after", []int{f.storedPayloads("erased"), f.storedPayloads("kept"), other.storedPayloads("erased")}, 0, 1, 1)
 	_, err := f.view().Event(t.Context(), "erased")
 	must(t, err)
+}
+
+func testDeleteResponse(t *testing.T, f *fixture) {
+	erased, kept := f.attempt("a", 1, 500, f.now), f.attempt("a", 2, 500, f.now.Add(time.Microsecond))
+	erased.Result.Snippet, kept.Result.Snippet = "private", "kept"
+	f.report(erased, kept)
+	f.flush()
+	must(t, f.DeleteResponse(t.Context(), new(AttemptOf(erased))))
+	responses := func() (texts []string) {
+		byEndpoint, err := f.Attempts(t.Context(), f.endpoint, "", model.Everything(5))
+		must(t, err)
+		byEvent, err := f.view().EventAttempts(t.Context(), "a", func(*Attempt) bool { return true }, model.Everything(5))
+		must(t, err)
+		for _, a := range slices.Concat(byEndpoint.Rows, byEvent.Rows) {
+			texts = append(texts, a.Snippet)
+		}
+		return texts
+	}
+	for end := time.Now().Add(30 * time.Second); slices.Contains(responses(), "private") && time.Now().Before(end); {
+		time.Sleep(50 * time.Millisecond)
+	}
+	same(t, "responses", responses(), "kept", "", "kept", "")
 }
 
 // erasingKeys marks one event id as erased.

@@ -19,7 +19,7 @@ const (
 type list[R any] struct {
 	placeOf func(*R) model.Place
 	fetch   func(model.Span) ([]R, error)
-	filter  func([]R) (keep func(*R) bool, err error)
+	filter  Sieve[R]
 }
 
 // page looks one row past its limit, to tell whether there is a next page.

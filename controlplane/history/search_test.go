@@ -36,7 +36,7 @@ func testLabels(t *testing.T, f *fixture) {
 	} {
 		same(t, fmt.Sprintf("%+v", c.filter), f.eventIDs(c.filter), strings.Fields(c.want)...)
 	}
-	fed, err := f.view().Feed(t.Context(), EventFilter{Tag: "eu"}, model.Everything(9), FeedPosition{})
+	fed, _, err := f.view().Feed(t.Context(), EventFilter{Tag: "eu"}, model.Everything(9), FeedPosition{})
 	must(t, err)
 	same(t, "the feed", idsOf(fed), "paid")
 	same(t, "the tags", fed[0].Tags(), "vip", "eu")

@@ -53,7 +53,7 @@ func testReadTwice(t *testing.T, f *fixture) {
 		time.Sleep(2 * time.Millisecond)
 	}
 	same(t, "the list", f.eventIDs(EventFilter{}), "e")
-	fed, err := f.view().Feed(t.Context(), EventFilter{}, model.Everything(5), FeedPosition{})
+	fed, _, err := f.view().Feed(t.Context(), EventFilter{}, model.Everything(5), FeedPosition{})
 	must(t, err)
 	same(t, "events in the feed", []int{len(fed)}, 1)
 }

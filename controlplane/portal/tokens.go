@@ -51,8 +51,10 @@ type claims struct {
 // Link is a service.LinkMaker.
 func (p *Tokens) Link(origin string, v auth.Session, until time.Time) string {
 	token := sealFor(p, asLink, claims{Session: v, Until: model.MillisOf(until)})
-	return cmp.Or(p.origin, origin) + Prefix + "/enter?token=" + token
+	return cmp.Or(p.origin, origin) + Prefix + "/enter" + tokenParameter + token
 }
+
+const tokenParameter = "?token="
 
 // check returns the claims of a token that has not expired. It may have been signed out of.
 func (p *Tokens) check(as purpose, token string) (found claims, ok bool) {

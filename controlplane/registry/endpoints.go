@@ -5,13 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"reflect"
+	"slices"
 
 	json "github.com/go-json-experiment/json/v1"
 
 	"hooklane/controlplane/internal/database"
 	"hooklane/controlplane/paging"
+	"hooklane/controlplane/store"
 	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 )
@@ -23,6 +24,7 @@ type Endpoint struct {
 
 	// The owner's fields. A new field belongs in Settings, which is stored, compared and copied as a whole.
 	ExternalID  string // unique in its tenant, unless empty
+	SvixID      string // the id that it had in Svix; likewise
 	Description string
 	Target      model.Target
 	Settings
@@ -40,6 +42,10 @@ type Endpoint struct {
 	LastOutage    model.Millis // when it last stopped getting events: its first failure, or else its disabling
 	LastDisabled  model.Millis
 	TargetChanged model.Millis // also zero if version 1 did it
+	Updated       model.Millis // when its owner's fields last changed
+
+	SecretSetBy string // the actor; empty if no call set it, or that is not known
+	SecretSetAt model.Millis
 
 	sealed     []byte // Target, sealed
 	renewed    int64
@@ -67,7 +73,7 @@ type Backoff struct {
 
 // SameAs reports whether two endpoints agree in all that their owner chooses.
 func (e *Endpoint) SameAs(other *Endpoint) bool {
-	return e.ExternalID == other.ExternalID && e.Description == other.Description &&
+	return e.ExternalID == other.ExternalID && e.SvixID == other.SvixID && e.Description == other.Description &&
 		e.Target.Equal(other.Target) && reflect.DeepEqual(e.Settings, other.Settings)
 }
 
@@ -89,7 +95,7 @@ func (e Endpoint) edited(edit func(*Endpoint) error) (Endpoint, error) {
 
 // withEdits returns a copy of e that has the owner's fields of edited.
 func (e Endpoint) withEdits(edited *Endpoint) Endpoint {
-	e.ExternalID, e.Description = edited.ExternalID, edited.Description
+	e.ExternalID, e.SvixID, e.Description = edited.ExternalID, edited.SvixID, edited.Description
 	e.Target, e.Settings = edited.Target, edited.Settings
 	e.Status, e.DisabledReason = edited.Status, edited.DisabledReason
 	return e
@@ -142,7 +148,9 @@ func (tx *transaction) create(ctx context.Context, e *Endpoint) (err error) {
 	if err := e.checkSize(tx.recordLimit); err != nil {
 		return err
 	}
+	e.SecretSetBy, e.SecretSetAt = store.ActorOf(ctx), now()
 	endpointRows.Save(ctx, tx, e)
+	tx.ensureApplication(ctx, e.Tenant, e.Revision)
 	return tx.enqueue(ctx, e.config(), 0)
 }
 
@@ -215,6 +223,12 @@ func (tx *transaction) replace(ctx context.Context, old, e *Endpoint) (err error
 	if e.RotateEvery != old.RotateEvery || e.Target.Secret != old.Target.Secret {
 		e.scheduleRotation()
 	}
+	if e.Target.Secret != old.Target.Secret {
+		e.SecretSetBy, e.SecretSetAt = store.ActorOf(ctx), now()
+	}
+	if !e.sameWithStatus(old) {
+		e.Updated = now()
+	}
 	if e.Status != model.StatusDisabled {
 		e.DisabledReason = ""
 	} else if old.Status != model.StatusDisabled {
@@ -277,6 +291,8 @@ func checkCreate(ctx context.Context, db database.Conn, e *Endpoint) error {
 
 const byExternalID = `WHERE tenant = $1 AND external_id = $2 AND external_id <> '' AND status <> 'deleted'`
 
+const bySvixID = `WHERE tenant = $1 AND svix_id = $2 AND svix_id <> '' AND status <> 'deleted'`
+
 func checkExternalID(ctx context.Context, db database.Conn, e *Endpoint) error {
 	if e.ExternalID == "" {
 		return nil
@@ -288,7 +304,8 @@ func checkExternalID(ctx context.Context, db database.Conn, e *Endpoint) error {
 	return err
 }
 
-// Endpoint returns an endpoint that is not deleted. Within one tenant, id may be its ExternalID, here and below.
+// Endpoint returns an endpoint that is not deleted. Within one tenant, id may be its SvixID or its
+// ExternalID, here and below.
 func (r *Registry) Endpoint(ctx context.Context, scope tenancy.Scope, id string) (Endpoint, error) {
 	return r.loadEndpoint(ctx, r.ready, scope, id)
 }
@@ -312,11 +329,41 @@ func findByExternalID(ctx context.Context, db database.Conn, scope tenancy.Scope
 	case scope.IsMany():
 		return Endpoint{}, ErrNoEndpointWithoutTenant
 	}
-	e, err := endpointRows.First(ctx, db, Endpoint{}, byExternalID, scope.Tenant(), id)
+	e, err := findByAlias(ctx, db, scope.Tenant(), id)
 	if e.ID == "" {
 		return Endpoint{}, cmp.Or(err, ErrNoEndpoint)
 	}
 	return e, nil
+}
+
+// findByAlias returns a zero Endpoint if none has the id as its SvixID or its ExternalID.
+func findByAlias(ctx context.Context, db database.Conn, tenant, id string) (e Endpoint, err error) {
+	if model.IsSvixID(model.SvixEndpointPrefix, id) {
+		e, err = endpointRows.First(ctx, db, e, bySvixID, tenant, id)
+	}
+	if e.ID != "" || err != nil {
+		return e, err
+	}
+	return endpointRows.First(ctx, db, e, byExternalID, tenant, id)
+}
+
+// EndpointsByID returns those of a tenant's endpoints that have one of some ids, even if they are deleted.
+func (r *Registry) EndpointsByID(ctx context.Context, tenant string, ids []string) (map[string]*Endpoint, error) {
+	byID := map[string]*Endpoint{}
+	for some := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(ids))), rowsPerWrite) {
+		var where database.Where
+		where.And(`tenant = ? AND length(target) > 0`, tenant) // deleting a tenant leaves no target
+		where.In(`id`, some)
+		clauses, args := where.Clauses(`id`, len(some))
+		found, err := endpointRows.Select(ctx, r.ready, clauses, args...)
+		for i := 0; i < len(found) && err == nil; i++ {
+			byID[found[i].ID], err = &found[i], r.openTarget(&found[i])
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return byID, nil
 }
 
 // EndpointFilter selects a page of endpoints. Scope and Limit are required. Each other field narrows the list if set.
@@ -325,19 +372,21 @@ type EndpointFilter struct {
 	ExternalID string
 	Status     model.Status
 	Health     model.HealthState
-	Before     int64 // the Next of the page before
+	Past       int64 // the Next of the page before
+	Rising     bool  // oldest first
 	Limit      int
 }
 
-// Endpoints lists endpoints that are not deleted, newest first.
+// Endpoints lists endpoints that are not deleted, by default newest first.
 func (r *Registry) Endpoints(ctx context.Context, f EndpointFilter) (paging.Page[Endpoint, int64], error) {
 	var where database.Where
-	where.And(`status <> 'deleted' AND created_revision < ?`, cmp.Or(f.Before, math.MaxInt64))
+	where.And(`status <> 'deleted'`)
+	order := where.Past(`created_revision`, f.Past, f.Rising)
 	where.InScope(f.Scope)
 	where.Match(`external_id`, f.ExternalID)
 	where.Match(`status`, string(f.Status))
 	where.Match(`health`, string(f.Health))
-	clauses, args := where.Clauses(`created_revision DESC`, f.Limit+1)
+	clauses, args := where.Clauses(order, f.Limit+1)
 	found, err := endpointRows.Select(ctx, r.ready, clauses, args...)
 	for i := 0; i < len(found) && err == nil; i++ {
 		err = r.openTarget(&found[i])
@@ -368,12 +417,14 @@ func (r *Registry) openTarget(e *Endpoint) (err error) {
 var endpointRows = database.Table[Endpoint]{
 	Name: `endpoints`, Key: `id`,
 	Columns: `id, tenant, created_ms, created_revision, external_id, description, target, settings,
-		status, disabled_reason, health, health_ms, renewed_revision, revision, rotate_ms, failing_ms, disabled_ms, target_ms`,
+		status, disabled_reason, health, health_ms, renewed_revision, revision, rotate_ms, failing_ms, disabled_ms, target_ms,
+		svix_id, updated_ms, secret_by, secret_ms`,
 	Fields: func(e *Endpoint) []any {
 		return []any{
 			&e.ID, &e.Tenant, &e.Created, &e.Position, &e.ExternalID, &e.Description, &e.sealed, database.JSON{Of: &e.Settings},
 			&e.Status, &e.DisabledReason, &e.Health, &e.healthTime, &e.renewed, &e.Revision, &e.RotateAt,
 			&e.LastOutage, &e.LastDisabled, &e.TargetChanged,
+			&e.SvixID, &e.Updated, &e.SecretSetBy, &e.SecretSetAt,
 		}
 	},
 }

@@ -11,12 +11,12 @@ import (
 	"hooklane/internal/model"
 )
 
-// ImportRow names an endpoint of a tenant by ExternalID or, without one, by ID.
+// ImportRow names an endpoint of a tenant by the first of SvixID, ExternalID and ID that finds one.
 type ImportRow struct {
-	Tenant, ExternalID string
-	ID                 string                // of a new endpoint, if set
-	Created            model.Millis          // of a new endpoint, if set
-	Edit               func(*Endpoint) error // as for UpdateEndpoint
+	Tenant, SvixID, ExternalID string
+	ID                         string                // of a new endpoint, if set
+	Created                    model.Millis          // of a new endpoint, if set
+	Edit                       func(*Endpoint) error // as for UpdateEndpoint
 
 	// Import sets the rest.
 	Result        ImportResult
@@ -74,11 +74,11 @@ func (r *Registry) Import(ctx context.Context, rows []*ImportRow, dryRun bool) e
 // planImport runs each row's Edit on the state that the row will probably find.
 // For a row that repeats an earlier row's name, that is the earlier row's result.
 func (r *Registry) planImport(ctx context.Context, rows []*ImportRow) (plan []*plannedRow, err error) {
-	type name struct{ tenant, externalID, id string }
+	type name struct{ tenant, svixID, externalID, id string }
 	earlier := map[name]Endpoint{}
 	for _, given := range rows {
 		row := &plannedRow{ImportRow: given, id: cmp.Or(given.ID, model.NewID(model.EndpointPrefix, time.Now()))}
-		key := name{row.Tenant, row.ExternalID, row.ID}
+		key := name{row.Tenant, row.SvixID, row.ExternalID, row.ID}
 		row.before, err = r.findImported(ctx, r.ready, row)
 		if err != nil && !errors.Is(err, ErrIDTaken) { // the transaction finds that again, and reports it
 			return nil, err
@@ -111,6 +111,15 @@ func (r *Registry) importRow(ctx context.Context, tx *transaction, row *plannedR
 	}
 
 	e, revision := old.withEdits(&row.after), tx.revision
+	if old.Revision != 0 && e.ExternalID != old.ExternalID {
+		err = checkExternalID(ctx, tx, &e)
+		if _, taken := errors.AsType[*ExternalIDTakenError](err); taken {
+			row.Err = err
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
 	row.ID, row.Before, row.After = e.ID, old, e
 	switch {
 	case old.Revision == 0:
@@ -131,7 +140,10 @@ func (r *Registry) importRow(ctx context.Context, tx *transaction, row *plannedR
 
 // findImported returns the endpoint that a row names, or a new endpoint with no Revision.
 func (r *Registry) findImported(ctx context.Context, db database.Conn, row *plannedRow) (e Endpoint, err error) {
-	if row.ExternalID != "" {
+	if row.SvixID != "" {
+		e, err = findByAlias(ctx, db, row.Tenant, row.SvixID)
+	}
+	if err == nil && e.ID == "" && row.ExternalID != "" {
 		e, err = endpointRows.First(ctx, db, e, byExternalID, row.Tenant, row.ExternalID)
 	}
 	if err == nil && e.ID == "" && row.ID != "" {

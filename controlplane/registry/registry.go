@@ -81,6 +81,7 @@ type Registry struct {
 	store      *store.Store
 	types      typeCache
 	keys       *keyring
+	names      *nameCache
 	rules      cancellation.Index
 	prepared   atomic.Bool // the database is migrated, and belongs with the topic
 }
@@ -114,7 +115,7 @@ func CheckURL(url string) error { return database.CheckURL(url) }
 func connect(cfg Config) (r *Registry, err error) {
 	cfg.Metrics = cmp.Or(cfg.Metrics, metrics.NewSet())
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
-	r = &Registry{cfg: cfg, db: &configDB{keys: cfg.Sealer}, keys: newKeyring()}
+	r = &Registry{cfg: cfg, db: &configDB{keys: cfg.Sealer}, keys: newKeyring(), names: newNameCache()}
 	if cfg.URL != "" {
 		if r.db.DB, err = database.OpenPostgres(cfg.URL); err != nil {
 			return nil, fmt.Errorf("the database's URL %w", err)
@@ -155,6 +156,9 @@ func (r *Registry) run(ctx context.Context) error {
 		}
 	})()
 	defer task.Every(ctx, typesInterval, r.refreshTypes)()
+	defer task.Every(ctx, namesInterval, func(ctx context.Context) {
+		_ = r.checkNames(ctx) // the publisher reports an outage
+	})()
 	defer task.Every(ctx, erasuresInterval, r.completeErasures)()
 	r.refreshTypes(ctx)
 	return r.publisher.run(ctx)

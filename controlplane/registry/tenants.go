@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -51,7 +52,10 @@ func (r *Registry) UpdateTenant(ctx context.Context, id string, edit func(*Tenan
 		if reflect.DeepEqual(t, old) {
 			return nil
 		}
-		return tx.saveTenant(ctx, &t, old.revision)
+		err = tx.saveTenant(ctx, &t, old.revision)
+		tx.ensureApplication(ctx, id, t.revision)
+		tx.Exec(ctx, `UPDATE applications SET updated_ms = $2 WHERE tenant = $1`, id, now())
+		return err
 	})
 	return t, err
 }
@@ -97,7 +101,7 @@ func (r *Registry) DeleteTenant(ctx context.Context, id string) error {
 			return err
 		}
 	}
-	if err := r.db.Scrub(ctx); err != nil || unmeasured == nil {
+	if err := cmp.Or(r.awaitNames(ctx), r.db.Scrub(ctx)); err != nil || unmeasured == nil {
 		return err
 	}
 	return fmt.Errorf("%w; delete the tenant again before its id is reused, "+
@@ -110,6 +114,8 @@ func (tx *transaction) eraseTenant(ctx context.Context, id string, ends topicEnd
 		return err
 	}
 	tx.Exec(ctx, `UPDATE endpoints SET target = '', description = '', external_id = '' WHERE tenant = $1`, id)
+	tx.Exec(ctx, `DELETE FROM applications WHERE tenant = $1`, id)
+	tx.voidNames(ctx)
 	at, err := tx.EraseTenant(ctx, id)
 	if err != nil {
 		return err
@@ -126,12 +132,12 @@ func loadTenant(ctx context.Context, db database.Conn, id string) (Tenant, error
 var tenantRows = database.Table[Tenant]{
 	Name: `tenants`, Key: `id`,
 	Columns: `id, weight, ceiling, max_endpoints, deliver_from_ms, emails, revision,
-		erasure, erasure_ms, erasure_topics, erasure_revision, name, metadata`,
+		erasure, erasure_ms, erasure_topics, erasure_revision, name, metadata, rate_limit`,
 	Fields: func(t *Tenant) []any {
 		return []any{
 			&t.ID, &t.Weight, &t.Ceiling, &t.MaxEndpoints, &t.DeliverFrom, database.Joined(&t.Emails, "\n"), &t.revision,
 			t.erasureColumn(), new(t.Erasure.Time()), &t.erasureTopics, &t.erasureRevision,
-			&t.Name, database.JSON{Of: &t.Metadata},
+			&t.Name, database.JSON{Of: &t.Metadata}, &t.RateLimit,
 		}
 	},
 }

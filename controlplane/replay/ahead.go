@@ -19,10 +19,11 @@ type ahead struct {
 	Done    bool        `json:"done,omitempty"`
 }
 
-// mayGoAhead is false for a job that also sends what is delivered, since that goes by the list of events.
+// mayGoAhead is false for a job that goes by the events, such as one that also sends what is delivered.
 func (s *Service) mayGoAhead(job *store.Replay, st *state) bool {
 	lacksOutcomes := slices.ContainsFunc(st.Backlog, func(b backlog) bool { return b.Topic == s.cfg.Names.Outcomes })
-	return st.Ahead.Stalled && !st.Ahead.Done && !lacksOutcomes && job.Endpoint != "" && job.OnlyFailed
+	goesByDeliveries := job.OnlyFailed && !job.OnlyMissing && job.Channel == "" && job.Tag == ""
+	return st.Ahead.Stalled && !st.Ahead.Done && !lacksOutcomes && job.Endpoint != "" && goesByDeliveries
 }
 
 // sendAhead takes one step through the deliveries alone. It ends at the first whose event is not recorded yet.

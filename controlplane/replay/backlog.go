@@ -101,13 +101,19 @@ func (st *state) advanceBacklog(offsetOf func(*backlog) int64) stream.Offsets {
 
 // AwaitHistory waits until the history has all that the topics hold now, and reports whether it did so in time.
 func (s *Service) AwaitHistory(ctx context.Context, within time.Duration) (caughtUp bool, _ error) {
+	return s.AwaitHistoryOr(ctx, within, func() bool { return false })
+}
+
+// AwaitHistoryOr also ends, with true, as soon as the history has enough for the caller.
+func (s *Service) AwaitHistoryOr(ctx context.Context, within time.Duration, hasEnough func() bool) (caughtUp bool, _ error) {
 	const pollInterval = 100 * time.Millisecond
 	var st state
 	err := s.awaitHistory(ctx, &st, s.topics()...)
 	for end := time.Now().Add(within); err == nil && len(st.Backlog) > 0 && time.Now().Before(end); {
-		if err = task.Sleep(ctx, pollInterval); err == nil {
-			err = s.updateBacklog(ctx, &st)
+		if err := task.Sleep(ctx, pollInterval); err != nil || hasEnough() {
+			return err == nil, err
 		}
+		err = s.updateBacklog(ctx, &st)
 	}
 	if err != nil {
 		return false, err

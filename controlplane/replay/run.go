@@ -159,7 +159,7 @@ func (s *Service) fanOut(ctx context.Context, job *store.Replay, st *state) (par
 	case st.Done || whole.PartsRunning >= maxParts:
 		return nil, nil
 	}
-	filter := registry.EndpointFilter{Scope: job.Scope, Before: st.After.At, Limit: endpointsPerStep}
+	filter := registry.EndpointFilter{Scope: job.Scope, Past: st.After.At, Limit: endpointsPerStep}
 	endpoints, err := s.cfg.Registry.Endpoints(ctx, filter)
 	if err != nil {
 		return nil, err

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"hooklane/controlplane/history"
+	"hooklane/controlplane/paging"
 	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 	"hooklane/internal/routing"
@@ -136,9 +137,11 @@ func (sel *selection) next(ctx context.Context, rest model.Span) (found []candid
 	if len(events) == batchRows {
 		stopAt(events[batchRows-1].Place)
 	}
-	page, err := sel.history.DeliveriesIn(ctx, sel.to.ID, statuses, rest)
-	if err != nil {
-		return nil, nil, err
+	var page paging.Page[history.Delivery, model.Place]
+	if !sel.OnlyMissing {
+		if page, err = sel.history.DeliveriesIn(ctx, sel.to.ID, statuses, rest); err != nil {
+			return nil, nil, err
+		}
 	}
 	if page.Next != nil {
 		stopAt(*page.Next)
@@ -153,7 +156,9 @@ func (sel *selection) next(ctx context.Context, rest model.Span) (found []candid
 	found = append(found, others...)
 	slices.SortFunc(found, func(a, b candidate) int { return a.place.Compare(b.place) })
 	for i := range found {
-		if c := &found[i]; c.wanted && c.event.ID != "" && sel.checkNotCancelled(&c.event, &c.delivery) != nil {
+		c := &found[i]
+		c.wanted = c.wanted && sel.takesLabels(&c.event)
+		if c.wanted && c.event.ID != "" && sel.checkNotCancelled(&c.event, &c.delivery) != nil {
 			c.wanted, c.cancelled = false, true
 		}
 	}
@@ -176,6 +181,18 @@ func (sel *selection) takesType(eventType string) bool {
 	return sel.Types == nil || model.Matches(sel.Types, eventType)
 }
 
+func (sel *selection) takesLabels(e *history.Event) bool {
+	return (sel.Channel == "" || slices.Contains(e.Channels(), sel.Channel)) && (sel.Tag == "" || slices.Contains(e.Tags(), sel.Tag))
+}
+
+// missesFrom returns the time from which an event with no delivery counts as missed.
+func (sel *selection) missesFrom() model.Millis {
+	if sel.OnlyMissing {
+		return 0
+	}
+	return sel.to.Created
+}
+
 func (sel *selection) nextEvents(ctx context.Context, rest model.Span) ([]history.Event, error) {
 	if !readsEvents(sel.ReplayRequest) {
 		return nil, nil
@@ -183,7 +200,7 @@ func (sel *selection) nextEvents(ctx context.Context, rest model.Span) ([]histor
 	if end := (model.Place{At: sel.To.Micros()}); !sel.UpToNow && end.Compare(rest.High) < 0 {
 		rest.High = end
 	}
-	return sel.tenant.ByRecord(ctx, rest.Since(max(sel.to.Created, sel.deliverFrom).Micros()))
+	return sel.tenant.ByRecord(ctx, rest.Since(max(sel.missesFrom(), sel.deliverFrom).Micros()))
 }
 
 func (sel *selection) coversEvent(e *history.Event) bool {
@@ -235,7 +252,7 @@ func (sel *selection) ofEvents(ctx context.Context, events []history.Event) (fou
 	for i := 0; i < len(events) && err == nil; i++ {
 		e := &events[i]
 		d, routed := deliveries[deliveryIDs[i]]
-		if routed && sel.coversDelivery(&d) {
+		if routed && (sel.OnlyMissing || sel.coversDelivery(&d)) {
 			continue
 		}
 		t, known := choices[e.ID]
@@ -262,7 +279,7 @@ type choice struct {
 
 // missed reports whether the endpoint should have had an event, given that it has no delivery.
 func (sel *selection) missed(e *history.Event) bool {
-	return sel.isRouted(e) && e.Filed() >= sel.to.Created && !routing.TooEarly(e.Timestamp(), sel.deliverFrom)
+	return sel.isRouted(e) && e.Filed() >= sel.missesFrom() && !routing.TooEarly(e.Timestamp(), sel.deliverFrom)
 }
 
 // chooseMissed sends the first event of an id even if only a later one is in the window.

@@ -151,7 +151,7 @@ func destinationOf(d *pb.Destination) service.Destination {
 
 func webhookMessage(e *service.Endpoint) *pb.Webhook {
 	w := &pb.Webhook{
-		Id: e.ID, Tenant: e.Tenant, ExternalId: valueOf(e.ExternalID), Description: e.Description,
+		Id: e.ID, Tenant: e.Tenant, ExternalId: valueOf(e.ExternalID), SvixId: e.SvixID, Description: e.Description,
 		Url: e.URL, Events: e.Events, CreatedAt: timestamp(&e.CreatedAt),
 		Status: string(e.Status), DisabledReason: string(valueOf(e.DisabledReason)), Health: string(e.Health),
 

@@ -131,6 +131,7 @@ func appendEnvelope(dst []byte, e *pb.Event) ([]byte, *service.Error) {
 		{"resource_id", e.GetResourceId(), false}, {"tags", tags, true}, {"channels", channels, true},
 		{"data", e.GetData(), true}, {"payload", e.GetPayload(), true}, {"version", e.GetVersion(), true},
 		{"previous_attributes", e.GetPreviousAttributes(), true}, {"metadata", e.GetMetadata(), true},
+		{"payload_text", e.GetPayloadText(), false}, {"content_type", e.GetContentType(), false},
 	} {
 		if f.text == "" {
 			continue

@@ -65,13 +65,13 @@ func (s EventTypes) AsyncAPI(ctx context.Context, by auth.Caller) (AsyncAPI, err
 }
 
 func describeCatalog(ctx context.Context, c *call) (AsyncAPI, error) {
-	types, err := c.Registry.Catalog(ctx)
+	types, err := visibleTypes(ctx, c)
 	doc := AsyncAPI{
 		AsyncAPI: "3.0.0", ContentType: jsonType,
 		Channels: map[string]AsyncChannel{}, Operations: map[string]AsyncOperation{},
 	}
 	doc.Info.Title, doc.Info.Version = cmp.Or(c.Platform, "Hooklane")+" webhooks", "0"
-	for _, t := range types.Types() {
+	for _, t := range types {
 		key := notInKey.ReplaceAllStringFunc(t.Name, func(c string) string { return fmt.Sprintf("-%x", c) })
 		channel := AsyncChannel{Title: t.Name, Description: t.Description, Messages: map[string]AsyncMessage{}}
 		versions := t.Versions

@@ -148,7 +148,7 @@ func checkNotInHistory(ctx context.Context, c *call, b *deadRecord) error {
 	if c.History == nil || b.Tenant == "" || b.EventID == "" || b.tenantDeleted || b.Reason == model.ReasonIDReused {
 		return nil
 	}
-	t, err := awaitEvent(ctx, c, b.Tenant, b.EventID)
+	t, _, err := awaitEvent(ctx, c, b.Tenant, b.EventID)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil
 	} else if err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"hooklane/controlplane/history"
@@ -51,7 +52,13 @@ func lastAttempts(ctx context.Context, c *call, tenant string, letters []*deadRe
 	for i, b := range letters {
 		_, ids[i] = b.event()
 	}
-	return t.LastAttempts(ctx, slices.Compact(slices.Sorted(slices.Values(ids)))...)
+	last, err := t.LastAttempts(ctx, slices.Compact(slices.Sorted(slices.Values(ids)))...)
+	attempts := slices.Collect(maps.Values(last))
+	err = cmp.Or(err, withholdResponses(ctx, c, attempts))
+	for _, a := range attempts {
+		last[model.DeliveryID(a.Tenant, a.EventID, a.Endpoint)] = a
+	}
+	return last, err
 }
 
 // event names the event whose attempts are the letter's. A record has one only once it has been resent.

@@ -2,8 +2,8 @@
 //
 // # The problem
 //
-// The REST API, gRPC and the portal offer the same things. If each checked permissions, counted rate limits and
-// wrote the audit log for itself, one of them would sooner or later forget to. So those front ends only decode a
+// The REST API, gRPC, Svix's API and the portal offer the same things. If each checked permissions, counted rate limits
+// and wrote the audit log for itself, one of them would sooner or later forget to. So those front ends only decode a
 // request, call a method here, and encode the result. The objects that users see are declared here, once.
 //
 // The methods are grouped by subject, in the fields of Service. Each takes an auth.Caller.

@@ -12,6 +12,7 @@ import (
 type Endpoint struct {
 	ID             string            `json:"id"`
 	ExternalID     *string           `json:"external_id"`
+	SvixID         string            `json:"svix_id,omitempty" doc:"The id that it had in Svix, if it was imported from there."`
 	Tenant         string            `json:"tenant"`
 	URL            string            `json:"url,omitempty" doc:"Absent if there is a destination."`
 	Destination    *Destination      `json:"destination,omitempty"`
@@ -28,7 +29,7 @@ type Endpoint struct {
 	DisabledAt    *time.Time `json:"disabled_at" doc:"While it is disabled."`
 	LastSuccessAt *time.Time `json:"last_success_at,omitempty" doc:"Only when one endpoint is read, and if the history has a success."`
 
-	Signature       model.Scheme    `json:"signature" enum:"standard,ed25519,timestamped,sha256"`
+	Signature       model.Scheme    `json:"signature" enum:"standard,ed25519,timestamped,sha256,sha256_base64,outpost"`
 	SignatureHeader *string         `json:"signature_header"`
 	PublicKey       string          `json:"public_key,omitempty" doc:"Of ed25519."`
 	PreviousUntil   *time.Time      `json:"previous_secret_expires_at" doc:"When the last older secret stops signing; null if none signs."`
@@ -68,6 +69,8 @@ type Endpoint struct {
 	MissedSince *time.Time `json:"-"`
 	// TargetChangedAt is when its URL or its credentials were last set. It is nil if that is not known.
 	TargetChangedAt *time.Time `json:"-"`
+	// UpdatedAt is when its settings or its status last changed. It is zero if they have not, or that is not known.
+	UpdatedAt time.Time `json:"-"`
 	// HeldBy is set by Endpoints.Get and Endpoints.List.
 	HeldBy Hold `json:"-"`
 
@@ -107,6 +110,9 @@ func (e *Endpoint) setTimes(stored *registry.Endpoint) {
 	if stored.Status == model.StatusDisabled {
 		e.DisabledAt = timeOrNull(stored.LastDisabled)
 	}
+	if stored.Updated != 0 {
+		e.UpdatedAt = stored.Updated.Time()
+	}
 	e.TargetChangedAt, e.MissedSince = timeOrNull(stored.TargetChanged), timeOrNull(stored.LastOutage)
 }
 
@@ -129,7 +135,7 @@ var authorizations = map[model.AuthType]string{model.AuthBasic: "Basic", model.A
 func showEndpoint(e *registry.Endpoint) Endpoint {
 	format := cmp.Or(e.Format, new(model.PayloadFormat))
 	shown := Endpoint{
-		ID: e.ID, ExternalID: orNull(e.ExternalID), Tenant: e.Tenant, Description: e.Description,
+		ID: e.ID, ExternalID: orNull(e.ExternalID), SvixID: e.SvixID, Tenant: e.Tenant, Description: e.Description,
 		URL: e.Target.URL, Destination: showDestination(e.Target.Destination), Events: e.Events,
 		Status: e.Status, DisabledReason: orNull(e.DisabledReason), Health: e.Health, CreatedAt: e.Created.Time(),
 		Channels: e.Channels, Metadata: orEmptyMap(e.Metadata),

@@ -29,9 +29,9 @@ type EndpointChange struct {
 
 	Destination Optional[Destination] `json:"destination,omitzero" doc:"A queue, in place of url and of the destination that it had."`
 
-	Signature       Optional[string] `json:"signature,omitzero" choices:"standard,ed25519,timestamped,sha256"`
-	SignatureHeader Optional[string] `json:"signature_header,omitzero" maxLength:"64" doc:"Renames the header of timestamped and sha256."`
-	Secret          Optional[string] `json:"secret,omitzero" doc:"Your own. For standard, 24 to 64 bytes in base64; for ed25519, a private key; else any text."`
+	Signature       Optional[string] `json:"signature,omitzero" choices:"standard,ed25519,timestamped,sha256,sha256_base64,outpost"`
+	SignatureHeader Optional[string] `json:"signature_header,omitzero" maxLength:"64" doc:"Renames the header of any signature but standard and ed25519."`
+	Secret          Optional[string] `json:"secret,omitzero" doc:"Your own. For standard, 24 to 75 bytes in base64; for ed25519, a private key; else any text."`
 	RotateEvery     Optional[string] `json:"rotate_every,omitzero" doc:"Such as 90d: Hooklane then makes a new secret, and tells the tenant."`
 
 	Method  Optional[string]            `json:"method,omitzero" choices:"POST,PUT,PATCH"`
@@ -52,6 +52,17 @@ type EndpointChange struct {
 	Fields     Optional[[]string] `json:"fields,omitzero" maxItems:"100" doc:"Only these paths are sent, such as data.order.id."`
 	Filter     Optional[string]   `json:"filter,omitzero" doc:"A CEL expression: only events for which it is true are sent."`
 	Template   Optional[string]   `json:"template,omitzero" doc:"A CEL expression whose value is the JSON body; or slack, teams or discord."`
+
+	// Only Svix's API has the rest.
+
+	// Disabled is set on the owner's behalf. False enables with no ping, and so is for the operator only.
+	Disabled Optional[bool] `json:"-" audit:"status"`
+	// HeaderEdits takes the place of Headers, and keeps the headers that it does not name. Nil removes one.
+	HeaderEdits Optional[map[string]*string] `json:"-" audit:"headers"`
+	// KnownEvents refuses Events that the catalog lacks.
+	KnownEvents bool `json:"-"`
+	// MovesCredentials keeps the headers and the auth for a new server, if the caller could read them anyway.
+	MovesCredentials bool `json:"-"`
 }
 
 func wantsPing(verify Optional[bool]) bool { return verify.Or(true) }
@@ -62,7 +73,10 @@ func checkMaySkipPing(c *call, verify Optional[bool]) error {
 
 // applyChange makes the change to e. It does no I/O and leaves the change as it is, so it can be run again.
 func applyChange(urls urlPolicy, change *EndpointChange, e *registry.Endpoint) error {
-	old, auth := e.Target, change.Auth
+	old, auth, headers := e.Target, change.Auth, change.Headers
+	if change.HeaderEdits.Given {
+		headers = Set(editedHeaders(old.Headers, change.HeaderEdits.Value))
+	}
 	if isAsShown(auth, old.Auth) { // it has been sent back without its secrets, which stay
 		auth = Optional[Auth]{}
 	}
@@ -81,7 +95,7 @@ func applyChange(urls urlPolicy, change *EndpointChange, e *registry.Endpoint) e
 		formatChange{change.APIVersion, change.Payload, change.Fields, change.Filter, change.Template}.apply(&e.Format),
 		applyHTTP2(change.HTTP2, &e.Target),
 		applyMethod(change.Method, &e.Target),
-		applyHeaders(change.Headers, &e.Target),
+		applyHeaders(headers, &e.Target),
 		applyCA(change.CA, &e.Target),
 		urls.applyAuth(auth, &e.Target),
 
@@ -90,9 +104,41 @@ func applyChange(urls urlPolicy, change *EndpointChange, e *registry.Endpoint) e
 		checkTarget(&e.Target),
 		checkBatch(e),
 		checkRotation(e),
-		checkNewOrigin(auth, change.Headers, &old, &e.Target),
 	)
+	if err == nil && !change.MovesCredentials {
+		err = checkNewOrigin(auth, headers, &old, &e.Target)
+	}
+	applyDisabled(change.Disabled, e)
 	e.Policy.Keyed = e.Target.Destination != nil
+	return err
+}
+
+// applyDisabled leaves a paused endpoint paused, since that is not disabled.
+func applyDisabled(disabled Optional[bool], e *registry.Endpoint) {
+	switch {
+	case !disabled.HasValue():
+	case disabled.Value:
+		e.Status, e.DisabledReason = model.StatusDisabled, cmp.Or(e.DisabledReason, model.ReasonOwner)
+	case !e.Status.Collects():
+		e.Status = model.StatusEnabled
+	}
+}
+
+// checkAllowed refuses what the caller may not ask for, or what the catalog lacks.
+func (change *EndpointChange) checkAllowed(ctx context.Context, c *call) error {
+	change.MovesCredentials = change.MovesCredentials && maySeeSecrets(c.caller)
+	err := cmp.Or(checkMaySkipPing(c, change.Verify), c.operatorOnly("disabled", !change.Disabled.Or(true)))
+	if err != nil || !change.KnownEvents || len(change.Events.Value) == 0 {
+		return err
+	}
+	types, err := c.Registry.Catalog(ctx)
+	unknown := slices.DeleteFunc(slices.Clone(change.Events.Value), func(name string) bool {
+		t := types.Type(name)
+		return t != nil && !t.Archived && sees(c.caller, &t.EventType)
+	})
+	if err == nil && len(unknown) > 0 {
+		return Invalid("events_invalid", "events", "names types that the catalog lacks, or has archived: "+strings.Join(unknown, ", "))
+	}
 	return err
 }
 

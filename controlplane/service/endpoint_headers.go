@@ -15,6 +15,7 @@ import (
 const (
 	// HeaderMask is shown in place of a header's value, which may be a credential. Sent back, it keeps the stored value.
 	HeaderMask     = "********"
+	maxHeaders     = 20
 	maxHeaderBytes = 8 << 10
 	defaultMethod  = "POST"
 	// maxTargetBytes lets a ping's record, which carries the whole target, fit under any limit on events.
@@ -39,6 +40,9 @@ func applyMethod(method Optional[string], t *model.Target) error {
 func applyHeaders(given Optional[map[string]string], t *model.Target) error {
 	if !given.Given {
 		return nil
+	}
+	if len(given.Value) > maxHeaders {
+		return Invalid("headers_invalid", "headers", fmt.Sprintf("must have at most %d items", maxHeaders))
 	}
 	var headers map[string]string
 	size := 0
@@ -74,6 +78,20 @@ func applyHeaders(given Optional[map[string]string], t *model.Target) error {
 	}
 	t.Headers = headers
 	return nil
+}
+
+// editedHeaders returns the headers of a change that keeps those which edits does not name.
+func editedHeaders(stored map[string]string, edits map[string]*string) map[string]string {
+	headers := orEmptyMap(maskHeaders(stored))
+	for name := range edits {
+		maps.DeleteFunc(headers, func(other, _ string) bool { return strings.EqualFold(other, strings.TrimSpace(name)) })
+	}
+	for name, value := range edits {
+		if value != nil {
+			headers[name] = *value
+		}
+	}
+	return headers
 }
 
 func isEditedMask(value string) bool {

@@ -55,6 +55,7 @@ type ImportRow struct {
 // ImportState is what a row may hold beyond the fields of a create.
 type ImportState struct {
 	ID              string            `json:"id"`
+	SvixID          string            `json:"svix_id"`
 	Status          string            `json:"status"`
 	DisabledReason  string            `json:"disabled_reason"`
 	CreatedAt       Optional[Instant] `json:"created_at"`
@@ -102,7 +103,7 @@ func showImportedRow(row *registry.ImportRow) ImportedRow {
 
 // prepare checks a row, and fills in the registry's form of it.
 func (r *ImportRow) prepare(c *call, row *registry.ImportRow) (err error) {
-	row.ID = strings.TrimSpace(r.State.ID)
+	row.ID, row.SvixID = strings.TrimSpace(r.State.ID), strings.TrimSpace(r.State.SvixID)
 	row.Tenant, err = c.chooseValidTenant(r.Change.Tenant)
 	err = cmp.Or(r.Err, checkLimits(r.Change), err, applyText("external_id", r.Change.ExternalID, &row.ExternalID))
 	switch {
@@ -110,13 +111,16 @@ func (r *ImportRow) prepare(c *call, row *registry.ImportRow) (err error) {
 		return err
 	case row.ID != "" && !model.IsEndpointID(row.ID):
 		return invalidf("id", "must be one that Hooklane made; give your own as external_id")
-	case row.ID == "" && row.ExternalID == "":
+	case row.SvixID != "" && !model.IsSvixID(model.SvixEndpointPrefix, row.SvixID):
+		return invalidf("svix_id", "must be one that Svix made; give your own as external_id")
+	case row.ID == "" && row.SvixID == "" && row.ExternalID == "":
 		return invalidf("external_id", "is required, so that importing the row again makes no second endpoint")
 	}
 	row.Edit = func(e *registry.Endpoint) error {
 		if r.Change.Retry.Given { // a row holds the whole retry policy, not a change to it
 			e.Policy.Schedule, e.Policy.Final4xx, e.Backoff = nil, false, nil
 		}
+		e.SvixID = cmp.Or(row.SvixID, e.SvixID)
 		change, state := r.Change, r.State
 		if r.keepsSecret && e.Revision != 0 {
 			wanted := e.Target.Signing

@@ -16,6 +16,7 @@ type EndpointPatch struct {
 	Status string `json:"status,omitempty" doc:"If given, it must be the endpoint's: /pause, /resume, /disable and /enable change it."`
 
 	DisabledReason json.RawMessage `json:"disabled_reason,omitempty" doc:"Ignored, as are the fields after it."`
+	SvixID         json.RawMessage `json:"svix_id,omitempty"`
 	Health         json.RawMessage `json:"health,omitempty"`
 	CreatedAt      json.RawMessage `json:"created_at,omitempty"`
 	FailingSince   json.RawMessage `json:"failing_since,omitempty"`

@@ -16,7 +16,7 @@ import (
 
 const (
 	defaultOverlap     = 24 * time.Hour
-	maxOverlap         = 72 * time.Hour
+	maxOverlap         = 7 * 24 * time.Hour
 	maxPreviousSecrets = 4
 )
 
@@ -29,7 +29,7 @@ func applySigning(c *EndpointChange, s *model.Signing) (err error) {
 		case c.Signature.Null || s.Scheme == model.SchemeStandard:
 			s.Scheme = ""
 		case s.Scheme != model.SchemeEd25519 && !s.Scheme.KeyedByText():
-			return invalidf("signature", "must be standard, ed25519, timestamped or sha256")
+			return invalidf("signature", "must be standard, ed25519, timestamped, sha256, sha256_base64 or outpost")
 		}
 	}
 	switch {
@@ -56,7 +56,7 @@ func applySignatureHeader(name Optional[string], s *model.Signing) error {
 	name.assignTo(&s.Header)
 	switch {
 	case name.HasValue() && !s.Scheme.KeyedByText():
-		return invalidf(field, "is only for the signatures timestamped and sha256")
+		return invalidf(field, "is not for the signatures standard and ed25519, whose header has a fixed name")
 	case name.HasValue() && !httpguts.ValidHeaderFieldName(name.Value):
 		return invalidf(field, "must be the name of a header, such as X-Signature")
 	case reservedHeader(name.Value):
@@ -77,7 +77,7 @@ func sharedSecret(s model.Signing) string {
 
 // RotateOptions says how to rotate an endpoint's secret.
 type RotateOptions struct {
-	KeepOldFor string           `json:"keep_old_for,omitempty" example:"24h" doc:"How long older secrets go on signing: 24h by default, up to 72h."`
+	KeepOldFor string           `json:"keep_old_for,omitempty" example:"24h" doc:"How long older secrets go on signing: 24h by default, up to 7d."`
 	Secret     Optional[string] `json:"secret,omitzero" doc:"Your own new secret. By default one is made."`
 }
 
@@ -89,7 +89,7 @@ func (s Endpoints) RotateSecret(ctx context.Context, by auth.Caller, id string, 
 			return Endpoint{}, invalidf("keep_old_for", "is not valid: %v", err)
 		}
 		if overlap > maxOverlap {
-			return Endpoint{}, invalidf("keep_old_for", "must be at most 72h")
+			return Endpoint{}, invalidf("keep_old_for", "must be at most 7d")
 		}
 		e, err := c.Registry.UpdateEndpoint(ctx, by.Scope(), id, func(e *registry.Endpoint) error {
 			return rotate(&e.Target.Signing, o.Secret, overlap)
@@ -159,8 +159,8 @@ func checkRotationRate(c *call, before, after model.Duration) error {
 }
 
 func checkRotation(e *registry.Endpoint) error {
-	if e.RotateEvery != 0 && e.Target.Scheme == model.SchemeSHA256 {
-		return invalidf("rotate_every", "cannot be used with the signature sha256, which has no room for a second secret")
+	if e.RotateEvery != 0 && e.Target.Scheme.HasOneSignature() {
+		return invalidf("rotate_every", "cannot be used with the signature %s, which has no room for a second secret", e.Target.Scheme)
 	}
 	return nil
 }

@@ -32,7 +32,7 @@ func (s Endpoints) Create(ctx context.Context, by auth.Caller, change EndpointCh
 		var ping *Attempt
 		var pendingReason string
 		err = c.Registry.CheckCreate(ctx, e) // first, so that a create that is bound to fail pings nobody
-		if err == nil && wantsPing(change.Verify) {
+		if err == nil && e.Status.Collects() && wantsPing(change.Verify) {
 			ping, pendingReason, err = pingNewEndpoint(ctx, c, e)
 		}
 		if pendingReason != "" {
@@ -54,7 +54,7 @@ func (s Endpoints) Create(ctx context.Context, by auth.Caller, change EndpointCh
 // draftEndpoint returns the endpoint that a create asks for.
 func draftEndpoint(ctx context.Context, c *call, change *EndpointChange) (*registry.Endpoint, error) {
 	tenant, err := c.chooseValidTenant(change.Tenant)
-	if err := cmp.Or(err, checkMaySkipPing(c, change.Verify)); err != nil {
+	if err := cmp.Or(err, change.checkAllowed(ctx, c)); err != nil {
 		return nil, err
 	}
 	e := &registry.Endpoint{Tenant: tenant, Status: model.StatusEnabled}
@@ -133,6 +133,14 @@ func (s Endpoints) Get(ctx context.Context, by auth.Caller, id string) (Endpoint
 	})
 }
 
+// GetSettings is Get without what takes further queries: its warnings, its hold and its last success.
+func (s Endpoints) GetSettings(ctx context.Context, by auth.Caller, id string) (Endpoint, error) {
+	return run(ctx, s.core, by, OpGetEndpoint, nil, func(ctx context.Context, c *call) (Endpoint, error) {
+		e, err := c.Registry.Endpoint(ctx, by.Scope(), id)
+		return showEndpoint(&e), err
+	})
+}
+
 // lastSuccess returns nil if the history does not say soon, since endpoints must be readable without it.
 func lastSuccess(ctx context.Context, c *call, endpointID string) *time.Time {
 	const patience = 500 * time.Millisecond
@@ -171,6 +179,18 @@ func (s Endpoints) List(ctx context.Context, by auth.Caller, q EndpointQuery) (P
 	})
 }
 
+// Scan returns endpoints in the order of their creation.
+func (s Endpoints) Scan(ctx context.Context, by auth.Caller, q Scan) (Part[Endpoint], error) {
+	return run(ctx, s.core, by, OpListEndpoints, q, func(ctx context.Context, c *call) (Part[Endpoint], error) {
+		past, err := decodeCursor[int64](q.Past)
+		if err != nil {
+			return Part[Endpoint]{}, err
+		}
+		found, err := c.Registry.Endpoints(ctx, registry.EndpointFilter{Scope: by.Scope(), Past: past, Rising: q.Rising, Limit: q.Limit})
+		return showPart(found, func(e *registry.Endpoint) int64 { return e.Position }, showEndpoint), err
+	})
+}
+
 func (q EndpointQuery) find(ctx context.Context, c *call, show func(*registry.Endpoint) Endpoint) (Page[Endpoint], error) {
 	externalID := strings.TrimSpace(q.ExternalID)
 	if externalID == "" && q.ExternalID != "" { // a blank id would otherwise select every endpoint
@@ -183,7 +203,7 @@ func (q EndpointQuery) find(ctx context.Context, c *call, show func(*registry.En
 		return Page[Endpoint]{}, err
 	}
 	found, err := c.Registry.Endpoints(ctx, registry.EndpointFilter{
-		Scope: c.caller.Scope(), Status: status, Health: health, ExternalID: externalID, Before: before, Limit: q.rows(),
+		Scope: c.caller.Scope(), Status: status, Health: health, ExternalID: externalID, Past: before, Limit: q.rows(),
 	})
 	return showPage(found, show), err
 }
@@ -233,7 +253,7 @@ func (s Endpoints) Patch(ctx context.Context, by auth.Caller, id string, patch E
 // tryUpdate tries a change on a copy of the endpoint, and pings a new URL or destination with the new settings.
 // If it has to make a secret, it adds the secret to the change, so that the secret that was pinged is saved.
 func tryUpdate(ctx context.Context, c *call, e registry.Endpoint, change *EndpointChange) (*Attempt, error) {
-	if err := checkMaySkipPing(c, change.Verify); err != nil {
+	if err := change.checkAllowed(ctx, c); err != nil {
 		return nil, err
 	}
 	if tenant := strings.TrimSpace(change.Tenant); tenant != "" && tenant != e.Tenant {

@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"hooklane/controlplane/auth"
 	"hooklane/controlplane/history"
@@ -50,7 +51,7 @@ func checkEventIsKnown(ctx context.Context, c *call, id string) error {
 	if c.History == nil {
 		return nil
 	}
-	_, unknown := awaitEvent(ctx, c, c.tenant, id)
+	_, _, unknown := awaitEvent(ctx, c, c.tenant, id)
 	if unknown == nil {
 		return nil
 	}
@@ -61,19 +62,57 @@ func checkEventIsKnown(ctx context.Context, c *call, id string) error {
 	return unknown
 }
 
-// awaitEvent returns the tenant's history if that has an event, which may have just been published.
-func awaitEvent(ctx context.Context, c *call, tenant, id string) (history.Tenant, error) {
-	t, _, err := findEvent(ctx, c, tenant, id)
-	if !errors.Is(err, store.ErrNotFound) {
-		return t, err
+// awaitEvent is findEvent for an event that may have just been published.
+func awaitEvent(ctx context.Context, c *call, tenant, id string) (t history.Tenant, e history.Event, err error) {
+	isSettled := func() bool {
+		t, e, err = findEvent(ctx, c, tenant, id)
+		return !errors.Is(err, store.ErrNotFound)
 	}
-	caughtUp, err := c.Replays.AwaitHistory(ctx, historyWait)
-	if err != nil {
-		return t, err
+	if isSettled() {
+		return t, e, err
 	}
-	t, _, err = findEvent(ctx, c, tenant, id)
-	if errors.Is(err, store.ErrNotFound) && !caughtUp {
-		err = unavailable("the history is behind, and does not have this event yet: nothing was erased, so try again")
+	switch caughtUp, failure := c.Replays.AwaitHistoryOr(ctx, historyWait, isSettled); {
+	case failure != nil:
+		return t, e, failure
+	case !isSettled() && !caughtUp:
+		return t, e, unavailable("the history is behind, and does not have this event yet: nothing was done, so try again")
 	}
-	return t, err
+	return t, e, err
+}
+
+// EraseResponse erases what a receiver answered to one attempt of an event. It can be repeated.
+func (s History) EraseResponse(ctx context.Context, by auth.Caller, eventID, attemptID string) error {
+	return runDelete(ctx, s.core, by, OpEraseResponse, func(ctx context.Context, c *call) error {
+		t, err := tenantHistory(ctx, c, c.tenant)
+		if err != nil {
+			return err
+		}
+		a, err := findAttempt(ctx, t, eventID, attemptID)
+		if err != nil {
+			return err
+		}
+		// The mark comes first, as that of a payload does.
+		if err := c.Store.DataKeys.MarkResponseErased(ctx, c.tenant, a.ID); err != nil || a.Snippet == "" {
+			return err
+		}
+		return c.History.DeleteResponse(ctx, a)
+	})
+}
+
+// ErasedResponse is shown in place of a response that was erased.
+const ErasedResponse = "EXPUNGED"
+
+// withholdResponses replaces the erased responses of some attempts, which are one tenant's.
+func withholdResponses(ctx context.Context, c *call, attempts []history.Attempt) error {
+	if len(attempts) == 0 {
+		return nil
+	}
+	marks := showAll(attempts, func(a *history.Attempt) string { return store.ResponseMark(a.ID) })
+	erased, err := c.Store.DataKeys.Erased(ctx, attempts[0].Tenant, marks)
+	for i := range attempts {
+		if slices.Contains(erased, marks[i]) {
+			attempts[i].Snippet = ErasedResponse
+		}
+	}
+	return err
 }

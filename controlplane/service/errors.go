@@ -59,6 +59,11 @@ const (
 	CodePayloadErased        Code = "payload_erased"
 	CodeEventCancelled       Code = "event_cancelled"
 	CodeEventFiltered        Code = "event_filtered"
+	CodePayloadExpired       Code = "payload_expired"
+	CodeApplicationExists    Code = "application_exists"
+	CodeEventTypeExists      Code = "event_type_exists"
+	CodeEventIDUsed          Code = "event_id_used"
+	CodeNoExample            Code = "no_example"
 	CodeIdempotencyKeyInUse  Code = "idempotency_key_in_use"
 	CodeIdempotencyKeyReused Code = "idempotency_key_reused"
 
@@ -162,7 +167,8 @@ var knownErrors = []struct {
 	{cause: replay.ErrNotItsEvent, kind: KindConflict, code: CodeCannotResend},
 	{cause: replay.ErrContentTypeUnknown, kind: KindConflict, code: CodeCannotResend},
 	{cause: replay.ErrEventUnknown, kind: KindConflict, code: CodeCannotResend},
-	{cause: replay.ErrPayloadExpired, kind: KindGone, code: "payload_expired"},
+	{cause: replay.ErrPayloadExpired, kind: KindGone, code: CodePayloadExpired},
+	{cause: registry.ErrApplicationExists, kind: KindConflict, code: CodeApplicationExists, field: "uid"},
 	{cause: replay.ErrPayloadErased, kind: KindGone, code: CodePayloadErased},
 	{cause: replay.ErrCancelled, kind: KindConflict, code: CodeEventCancelled},
 	{cause: registry.ErrTooManyCancellations, kind: KindConflict, code: "cancellation_limit_reached"},

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -27,11 +28,17 @@ type EventType struct {
 	Validate    bool          `json:"validate"`
 	Sunset      *model.Date   `json:"sunset" doc:"If set, it is deprecated, and support ends then."`
 	Versions    []TypeVersion `json:"versions" nullable:"false" doc:"Newest first."`
+
+	Deprecated   bool     `json:"deprecated,omitempty"`
+	Archived     bool     `json:"archived,omitempty"`
+	FeatureFlags []string `json:"feature_flags,omitempty"`
+	Group        string   `json:"group,omitempty"`
 }
 
 // TypeVersion is one version of an event type's data.
 type TypeVersion struct {
 	APIVersion  model.Date      `json:"api_version"`
+	Name        string          `json:"name,omitempty"`
 	Description string          `json:"description"`
 	Schema      json.RawMessage `json:"schema,omitempty"`
 	Example     json.RawMessage `json:"example,omitempty"`
@@ -52,12 +59,36 @@ func showEventType(t *model.EventType) EventType {
 	showStep := func(s *model.Step) VersionStep { return VersionStep{s.Op, s.Path, s.To, []byte(s.Value)} }
 	versions := showAll(t.Versions, func(v *model.Version) TypeVersion {
 		return TypeVersion{
-			APIVersion: v.Date, Description: v.Description, Schema: []byte(v.Schema), Example: []byte(v.Example),
+			APIVersion: v.Date, Name: v.Name, Description: v.Description, Schema: []byte(v.Schema), Example: []byte(v.Example),
 			Steps: showAll(v.Steps, showStep), Rollout: 100 - v.Withheld, Sunset: orNull(v.Sunset),
 		}
 	})
 	slices.Reverse(versions)
-	return EventType{t.Name, t.Description, t.Validate, orNull(t.Sunset), versions}
+	return EventType{
+		Name: t.Name, Description: t.Description, Validate: t.Validate, Sunset: orNull(t.Sunset), Versions: versions,
+		Deprecated: t.Deprecated, Archived: t.Archived, FeatureFlags: t.FeatureFlags, Group: t.Group,
+	}
+}
+
+// sees reports whether the catalog shows a type to a caller.
+func sees(by auth.Caller, t *model.EventType) bool {
+	return by.IsOperator() || !t.Archived && (t.FeatureFlags == nil || slices.ContainsFunc(t.FeatureFlags, by.HasFeatureFlag))
+}
+
+// visibleTypes returns the types that the caller sees, by name.
+func visibleTypes(ctx context.Context, c *call) ([]*contract.Type, error) {
+	types, err := c.Registry.Catalog(ctx)
+	return slices.DeleteFunc(types.Types(), func(t *contract.Type) bool { return !sees(c.caller, &t.EventType) }), err
+}
+
+// visibleType returns registry.ErrNoEventType for a type that the caller does not see.
+func visibleType(ctx context.Context, c *call, name string) (*contract.Type, error) {
+	types, err := c.Registry.Catalog(ctx)
+	t := types.Type(strings.TrimSpace(name))
+	if t == nil || err != nil || !sees(c.caller, &t.EventType) {
+		return nil, cmp.Or(err, registry.ErrNoEventType)
+	}
+	return t, nil
 }
 
 // List returns the catalog, newest first.
@@ -68,6 +99,7 @@ func (s EventTypes) List(ctx context.Context, by auth.Caller, q PageQuery) (Page
 			return Page[EventType]{}, err
 		}
 		found, err := c.Registry.EventTypes(ctx, before, q.rows())
+		found.Rows = slices.DeleteFunc(found.Rows, func(t registry.EventType) bool { return !sees(by, t.EventType) })
 		return showPage(found, func(t *registry.EventType) EventType { return showEventType(t.EventType) }), err
 	})
 }
@@ -75,10 +107,9 @@ func (s EventTypes) List(ctx context.Context, by auth.Caller, q PageQuery) (Page
 // Get returns an event type.
 func (s EventTypes) Get(ctx context.Context, by auth.Caller, name string) (EventType, error) {
 	return run(ctx, s.core, by, OpGetEventType, nil, func(ctx context.Context, c *call) (EventType, error) {
-		types, err := c.Registry.Catalog(ctx)
-		t := types.Type(strings.TrimSpace(name))
-		if t == nil || err != nil {
-			return EventType{}, cmp.Or(err, registry.ErrNoEventType)
+		t, err := visibleType(ctx, c, name)
+		if err != nil {
+			return EventType{}, err
 		}
 		return showEventType(&t.EventType), nil
 	})
@@ -90,7 +121,7 @@ func (s EventTypes) Create(ctx context.Context, by auth.Caller, change TypeChang
 		return saveEventType(ctx, c, change.Name, func(old *model.EventType) (*model.EventType, error) {
 			if old != nil {
 				message := "the catalog has " + old.Name + " already: PUT replaces it"
-				return nil, NewError(KindConflict, "event_type_exists", message).at("name")
+				return nil, NewError(KindConflict, CodeEventTypeExists, message).at("name")
 			}
 			return change.applyTo(&model.EventType{Name: change.Name})
 		})
@@ -142,18 +173,26 @@ func (s EventTypes) UpdateVersion(
 // typeEdit gets the stored event type, or nil, and returns the one to store.
 type typeEdit func(old *model.EventType) (*model.EventType, error)
 
-func saveEventType(ctx context.Context, c *call, name string, edit typeEdit) (shown EventType, _ error) {
+func saveEventType(ctx context.Context, c *call, name string, edit typeEdit) (EventType, error) {
+	t, err := storeEventType(ctx, c, name, edit)
+	return showEventType(&t), err
+}
+
+func storeEventType(ctx context.Context, c *call, name string, edit typeEdit) (stored model.EventType, _ error) {
 	err := c.Registry.UpdateEventType(ctx, strings.TrimSpace(name), func(old *model.EventType) (*model.EventType, error) {
-		before := slices.Clone(cmp.Or(old, new(model.EventType)).Versions)
+		now := model.MillisOf(time.Now())
+		before := *cmp.Or(old, &model.EventType{Created: now})
+		before.Versions = slices.Clone(before.Versions)
 		t, err := checkedEdit(edit, old)
 		if err != nil {
 			return nil, err
 		}
-		contract.Stamp(t, before, model.MillisOf(time.Now()))
-		shown = showEventType(t)
+		contract.Stamp(t, before.Versions, now)
+		t.Created, t.Updated = before.Created, now
+		stored = *t
 		return t, nil
 	})
-	return shown, err
+	return stored, err
 }
 
 func checkedEdit(edit typeEdit, old *model.EventType) (*model.EventType, error) {
@@ -163,6 +202,13 @@ func checkedEdit(edit typeEdit, old *model.EventType) (*model.EventType, error) 
 	}
 	if len(t.Versions) > maxVersions {
 		return nil, invalidf("versions", "may be at most %d", maxVersions)
+	}
+	named := map[string]bool{}
+	for _, v := range t.Versions {
+		if v.Name != "" && named[v.Name] {
+			return nil, invalidf("versions", "has two with the name %q", v.Name)
+		}
+		named[v.Name] = true
 	}
 	return t, contract.CheckType(t)
 }
@@ -186,11 +232,17 @@ type TypeChange struct {
 	Validate    Optional[bool]            `json:"validate,omitzero" doc:"Refuse events that break their version's schema."`
 	Sunset      Optional[string]          `json:"sunset,omitzero" doc:"Deprecates it: the date on which support ends."`
 	Versions    Optional[[]VersionChange] `json:"versions,omitzero" doc:"In place of those it had, in any order."`
+
+	Deprecated   Optional[bool]     `json:"deprecated,omitzero" doc:"Marks it so in the catalog, with no sunset yet."`
+	Archived     Optional[bool]     `json:"archived,omitzero" doc:"Hides it from tenants. Its events are still sent."`
+	FeatureFlags Optional[[]string] `json:"feature_flags,omitzero" maxItems:"25" doc:"With any, only a portal link that has one of them shows it to a tenant."`
+	Group        Optional[string]   `json:"group,omitzero" maxLength:"256" doc:"Your own name for related types."`
 }
 
 // VersionChange creates or changes one version of an event type.
 type VersionChange struct {
 	APIVersion  string                  `json:"api_version,omitempty" example:"2026-11-02" doc:"Required, unless it is in the path."`
+	Name        Optional[string]        `json:"name,omitzero" maxLength:"64" doc:"Such as 1. Svix's API shows it in place of the date."`
 	Description Optional[string]        `json:"description,omitzero" maxLength:"4096"`
 	Schema      json.RawMessage         `json:"schema,omitempty" doc:"A JSON Schema of data."`
 	Example     json.RawMessage         `json:"example,omitempty" doc:"Of data; tests send it."`
@@ -208,6 +260,8 @@ func (c *TypeChange) applyTo(t *model.EventType) (*model.EventType, error) {
 	}
 	t.Name = cmp.Or(c.Name, t.Name)
 	c.Validate.assignTo(&t.Validate)
+	c.Deprecated.assignTo(&t.Deprecated)
+	c.Archived.assignTo(&t.Archived)
 	c.Sunset.assignTo((*string)(&t.Sunset))
 	if c.Versions.Given {
 		t.Versions = make([]model.Version, len(c.Versions.Value))
@@ -218,7 +272,27 @@ func (c *TypeChange) applyTo(t *model.EventType) (*model.EventType, error) {
 			return nil, err
 		}
 	}
-	return t, applyText("description", c.Description, &t.Description)
+	return t, cmp.Or(
+		applyText("description", c.Description, &t.Description),
+		applyText("group", c.Group, &t.Group),
+		applyFeatureFlags(c.FeatureFlags, &t.FeatureFlags),
+	)
+}
+
+func applyFeatureFlags(given Optional[[]string], flags *[]string) error {
+	if given.Given {
+		*flags = nil
+	}
+	for i, text := range given.Value {
+		flag, err := model.ParseChannel(text)
+		if err != nil {
+			return invalidf(fmt.Sprintf("feature_flags[%d]", i), "%v", err)
+		}
+		if !slices.Contains(*flags, flag) {
+			*flags = append(*flags, flag)
+		}
+	}
+	return nil
 }
 
 func (c *VersionChange) applyTo(v *model.Version) error {
@@ -233,7 +307,7 @@ func (c *VersionChange) applyTo(v *model.Version) error {
 			return model.Step{Op: s.Op, Path: s.Path, To: s.To, Value: compact(s.Value)}
 		})
 	}
-	return applyText("description", c.Description, &v.Description)
+	return cmp.Or(applyText("name", c.Name, &v.Name), applyText("description", c.Description, &v.Description))
 }
 
 func assignJSON(given json.RawMessage, dst *string) {

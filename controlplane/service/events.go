@@ -178,6 +178,7 @@ func (s Events) List(ctx context.Context, by auth.Caller, q EventQuery) (Page[St
 // foundEvents is a page of events whose payloads are not loaded yet. Those may end the page early, after n events.
 type foundEvents struct {
 	events      []history.Event
+	reachedEnd  bool // of a feed
 	cursorAfter func(n int) *string
 }
 
@@ -233,7 +234,7 @@ func (q EventQuery) newest(ctx context.Context, t history.Tenant, f history.Even
 		return foundEvents{}, err
 	}
 	found, err := t.ByCreation(ctx, f, span)
-	return foundEvents{found.Rows, func(n int) *string {
+	return foundEvents{events: found.Rows, cursorAfter: func(n int) *string {
 		if n < len(found.Rows) {
 			return encodeCursor(new(found.Rows[n-1].CreationPlace()))
 		}
@@ -251,8 +252,8 @@ func (q EventQuery) nextInFeed(ctx context.Context, t history.Tenant, f history.
 		from = history.FeedPosition{}
 	}
 	to := maps.Clone(from)
-	events, err := t.Feed(ctx, f, span, to)
-	return foundEvents{events, func(n int) *string {
+	events, reachedEnd, err := t.Feed(ctx, f, span, to)
+	return foundEvents{events, reachedEnd, func(n int) *string {
 		if n == len(events) {
 			return encodeCursor(&to)
 		}

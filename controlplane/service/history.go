@@ -71,6 +71,7 @@ func (s History) EndpointAttempts(ctx context.Context, by auth.Caller, q History
 			return Page[*Attempt]{}, err
 		}
 		found, err := c.History.Attempts(ctx, id, status, span)
+		err = cmp.Or(err, withholdResponses(ctx, c, found.Rows))
 		return showPage(found, showAttempt), err
 	})
 }
@@ -98,6 +99,7 @@ func (s History) EventAttempts(ctx context.Context, by auth.Caller, q HistoryQue
 		}
 		wanted := func(a *history.Attempt) bool { return status == "" || a.Status == status }
 		found, err := t.EventAttempts(ctx, q.ID, wanted, span)
+		err = cmp.Or(err, withholdResponses(ctx, c, found.Rows))
 		return showPage(found, showAttempt), err
 	})
 }
@@ -151,24 +153,32 @@ func (s History) AttemptBody(ctx context.Context, by auth.Caller, eventID, attem
 		if err != nil {
 			return none, err
 		}
-		wanted := func(a *history.Attempt) bool { return a.ID == attemptID }
-		found, err := t.EventAttempts(ctx, eventID, wanted, model.Everything(1))
-		if err != nil || len(found.Rows) == 0 {
-			return none, cmp.Or[error](err, notFound("the event has no such attempt"))
-		}
-		to, err := c.Registry.Endpoint(ctx, by.Scope(), found.Rows[0].Endpoint)
-		if err != nil && !errors.Is(err, store.ErrNotFound) { // a deleted endpoint keeps its history
-			return none, err
-		}
-		body, err := rebuildBody(ctx, c, t, &found.Rows[0], &to)
+		found, err := findAttempt(ctx, t, eventID, attemptID)
 		if err != nil {
 			return none, err
 		}
-		a := showAttempt(&found.Rows[0])
+		to, err := c.Registry.Endpoint(ctx, by.Scope(), found.Endpoint)
+		if err != nil && !errors.Is(err, store.ErrNotFound) { // a deleted endpoint keeps its history
+			return none, err
+		}
+		body, err := rebuildBody(ctx, c, t, found, &to)
+		if err != nil {
+			return none, err
+		}
+		a := showAttempt(found)
 		shown := AttemptBody{AttemptID: attemptID, BatchID: a.BatchID, Request: showEndpoint(&to).RequestOf(a)}
 		shown.Body, shown.Base64 = SplitBody(body)
 		return shown, c.audit(ctx, c.tenant, eventID, "")
 	})
+}
+
+func findAttempt(ctx context.Context, t history.Tenant, eventID, attemptID string) (*history.Attempt, error) {
+	wanted := func(a *history.Attempt) bool { return a.ID == attemptID }
+	found, err := t.EventAttempts(ctx, eventID, wanted, model.Everything(1))
+	if err != nil || len(found.Rows) == 0 {
+		return nil, cmp.Or[error](err, notFound("the event has no such attempt"))
+	}
+	return &found.Rows[0], nil
 }
 
 // rebuildBody makes an attempt's body again from its event, since the history holds each payload only once.

@@ -16,7 +16,9 @@ import (
 
 const (
 	defaultLinkLifetime = "15m"
-	maxLinkLifetime     = 24 * time.Hour
+	maxLinkLifetime     = 7 * 24 * time.Hour
+	// maxFlagBytes lets a session fit in a cookie.
+	maxFlagBytes = 1024
 )
 
 // Keys manages a tenant's credentials: its API keys, and its links to the portal.
@@ -96,8 +98,10 @@ type LinkMaker func(origin string, s auth.Session, until time.Time) string
 // LinkOptions describes a new link to the portal.
 type LinkOptions struct {
 	ReadOnly  bool             `json:"read_only,omitempty"`
-	ExpiresIn string           `json:"expires_in,omitempty" example:"15m" doc:"How long the link signs anyone in: 15m by default, up to 24h."`
+	ExpiresIn string           `json:"expires_in,omitempty" example:"15m" doc:"How long the link signs anyone in: 15m by default, up to 7d."`
 	User      Optional[string] `json:"user,omitzero" maxLength:"128" doc:"Your own name for who gets it, which the audit log shows."`
+
+	FeatureFlags Optional[[]string] `json:"feature_flags,omitzero" maxItems:"25" doc:"It also shows the event types that have one of these."`
 }
 
 // PortalLink signs whoever opens it in to a tenant's portal.
@@ -114,12 +118,18 @@ func (s Keys) CreatePortalLink(
 		tenant, badTenant := visibleTenant(c, tenantID)
 		lifetime, badLifetime := parseDuration("expires_in", cmp.Or(o.ExpiresIn, defaultLinkLifetime), maxLinkLifetime)
 		var user string
-		if err := cmp.Or(badTenant, badLifetime, applyText("user", o.User, &user)); err != nil {
+		var flags []string
+		err := cmp.Or(badTenant, badLifetime, applyText("user", o.User, &user), applyFeatureFlags(o.FeatureFlags, &flags))
+		if err != nil {
 			return PortalLink{}, err
 		}
 		now := model.MillisOf(time.Now())
 		actor := portalActor(user)
 		session := auth.Session{Tenant: tenant, ReadOnly: o.ReadOnly, Actor: actor, Since: now}
+		session.FeatureFlags = strings.Join(flags, " ")
+		if len(session.FeatureFlags) > maxFlagBytes {
+			return PortalLink{}, invalidf("feature_flags", "must have at most %d bytes together", maxFlagBytes)
+		}
 		until := now.Add(time.Duration(lifetime)).Time()
 		return PortalLink{c.PortalLink(origin, session, until), until}, c.audit(ctx, tenant, tenant, actor)
 	})

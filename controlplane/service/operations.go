@@ -193,6 +193,16 @@ var (
 	OpPutTenant    = Operation{"putTenant", auth.Write, backend, changes}
 	OpDeleteTenant = Operation{"deleteTenant", noTenant, backend, changes}
 
+	// Only Svix's API has these.
+	OpFindApplication   = Operation{"", auth.Identified, anyRole, unmetered}
+	OpListApplications  = Operation{"listApplications", noTenant, staff, reads}
+	OpCreateApplication = Operation{"createApplication", noTenant, backend, changes}
+	OpUpdateApplication = Operation{"updateApplication", noTenant, backend, changes}
+	OpGetSecret         = Operation{"getSecret", auth.Write, backend, reads}
+	OpGetHeaders        = Operation{"getHeaders", auth.Read, staff, reads}
+	OpSendExample       = Operation{"sendExample", auth.Write, backend, changes}
+	OpEraseResponse     = Operation{"eraseResponse", noTenant, backend, usesHistory}
+
 	OpCreateKey            = Operation{"createKey", noTenant, backend, changes}
 	OpListKeys             = Operation{"listKeys", noTenant, backend, reads}
 	OpRevokeKey            = Operation{"revokeKey", noTenant, backend, storesResult}

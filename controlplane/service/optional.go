@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"encoding/json"
 	"reflect"
 	"strings"
@@ -68,11 +69,12 @@ type anyOptional interface {
 }
 
 // givenFields returns the names of the Optional fields that a change has, separated by spaces.
+// A field that has no name in JSON has one in the tag audit.
 func givenFields[Change any](change *Change) string {
 	var names []string
 	for field, value := range reflect.ValueOf(change).Elem().Fields() {
 		if o, ok := reflect.TypeAssert[anyOptional](value); ok && !o.IsZero() {
-			names = append(names, fieldName(field))
+			names = append(names, cmp.Or(field.Tag.Get("audit"), fieldName(field)))
 		}
 	}
 	return strings.Join(names, " ")

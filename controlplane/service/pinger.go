@@ -3,6 +3,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -162,11 +163,11 @@ func pingDelivery(ctx context.Context, c *call, to *registry.Endpoint, e *event.
 	if e.Type == pingType {
 		return &d, fillPing(&d, to, nil, c.MaxEventBytes)
 	}
-	types, err := c.Registry.Catalog(ctx)
-	if err != nil {
+	t, err := visibleType(ctx, c, e.Type)
+	if err != nil && !errors.Is(err, registry.ErrNoEventType) {
 		return nil, err
 	}
-	return &d, fillPing(&d, to, types.Type(e.Type), c.MaxEventBytes)
+	return &d, fillPing(&d, to, t, c.MaxEventBytes)
 }
 
 // fillPing gives a ping or a test its body. A type that has an example in the catalog comes as a real event

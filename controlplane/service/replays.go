@@ -24,10 +24,17 @@ type ReplayOptions struct {
 	IncludeMissing Optional[bool]     `json:"include_missing,omitzero" doc:"Also sends matching events that got no delivery. True by default, unless error is given."`
 	Types          Optional[[]string] `json:"types,omitzero" minItems:"1" maxItems:"256" doc:"Only these event types, or patterns such as order.*."`
 	Error          string             `json:"error,omitempty" choices:"timeout,dns,tls,refused,reset,blocked,protocol,unfit,render,filter" doc:"Only deliveries whose last attempt had this error, such as dns."`
+
+	OnlyMissing bool   `json:"only_missing,omitempty" doc:"Sends only the matching events that got no delivery, even from before the endpoint was made."`
+	Channel     string `json:"channel,omitempty" maxLength:"128" doc:"Only the events that have this channel."`
+	Tag         string `json:"tag,omitempty" doc:"Only the events that have this tag."`
 }
 
-// JobRunning is the status of a replay or a broadcast that has not ended.
-const JobRunning = store.JobRunning
+// Two statuses of a replay or a broadcast.
+const (
+	JobRunning   = store.JobRunning
+	JobCompleted = store.JobCompleted
+)
 
 // ReplayJob is a replay and its progress.
 type ReplayJob struct {
@@ -43,6 +50,9 @@ type ReplayJob struct {
 	IncludeMissing bool         `json:"include_missing"`
 	Error          *model.Fault `json:"error"`
 	Types          []string     `json:"types"`
+	OnlyMissing    bool         `json:"only_missing,omitempty"`
+	Channel        string       `json:"channel,omitempty"`
+	Tag            string       `json:"tag,omitempty"`
 	Undoes         *string      `json:"undoes" doc:"The cancellation whose deliveries it sends, if undoing that has started it."`
 
 	Progress   float64    `json:"progress" doc:"From 0 to 1: of total, or across endpoints, of those found so far. It is 0 until there is a total."`
@@ -63,6 +73,7 @@ func showReplay(job *store.Replay) ReplayJob {
 		Status: job.Status, Message: orNull(job.Message),
 		From: job.From.Time(), To: job.To.Time(),
 		OnlyFailed: job.OnlyFailed, IncludeMissing: job.IncludeMissing, Error: orNull(job.Fault),
+		OnlyMissing: job.OnlyMissing, Channel: job.Channel, Tag: job.Tag,
 		Types: job.Types, Undoes: orNull(job.Undoes), Progress: progress.Share, Total: progress.Total,
 		Scanned: job.Scanned, Sent: job.Sent, Expired: job.Expired, Cancelled: job.Cancelled,
 		CreatedAt: job.Created.Time(), FinishedAt: timeOrNull(job.Finished),
@@ -76,8 +87,10 @@ func (o ReplayOptions) request() (store.ReplayRequest, error) {
 		model.FaultTimeout, model.FaultDNS, model.FaultTLS, model.FaultRefused, model.FaultReset,
 		model.FaultBlocked, model.FaultProtocol, model.FaultUnfit, model.FaultRender, model.FaultFilter)
 	types, badTypes := parseTypes("types", o.Types.Value)
-	r := store.ReplayRequest{From: from, To: to, Fault: fault, Types: types}
-	if err := cmp.Or(badFrom, badTo, badFault, badTypes); err != nil {
+	channel, badChannel := searchedLabel("channel", o.Channel)
+	tag, badTag := searchedLabel("tag", o.Tag)
+	r := store.ReplayRequest{From: from, To: to, Fault: fault, Types: types, OnlyMissing: o.OnlyMissing, Channel: channel, Tag: tag}
+	if err := cmp.Or(badFrom, badTo, badFault, badTypes, badChannel, badTag); err != nil {
 		return r, err
 	}
 	if end := model.MillisOf(time.Now()) + 1; !o.To.HasValue() || r.To > end {
@@ -89,6 +102,8 @@ func (o ReplayOptions) request() (store.ReplayRequest, error) {
 		return r, invalidf("from", "is required")
 	case r.From >= r.To:
 		return r, invalidf("from", "must be in the past, and before to")
+	case r.OnlyMissing && (!r.OnlyFailed || !r.IncludeMissing):
+		return r, invalidf("only_missing", "cannot be used with error, or with only_failed or include_missing false")
 	case r.Fault != "" && (!r.OnlyFailed || r.IncludeMissing):
 		return r, invalidf("error",
 			"picks among failed and pending deliveries, so only_failed cannot be false, nor include_missing true")

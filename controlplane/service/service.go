@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
 
 	"hooklane/controlplane/history"
@@ -65,6 +66,8 @@ type Service struct {
 	Broadcasts    Broadcasts
 	DeadLetters   DeadLetters
 	Tenants       Tenants
+	Applications  Applications
+	Messages      Messages
 	Keys          Keys
 	OperatorKeys  OperatorKeys
 	AuditLog      AuditLog
@@ -87,9 +90,11 @@ type core struct {
 	nodes          *nodeTable
 	pinger         *pinger
 	egress         egressCache
+	lastMessages   *lru.Cache[string, lastMessage] // by tenant
 	acceptedEvents *metrics.Counter
 	unindexedDead  *metrics.Gauge
 	historyWarning rate.Sometimes
+	claimWarning   rate.Sometimes
 }
 
 // New returns a Service that follows the replies topic from now on.
@@ -103,6 +108,7 @@ func New(ctx context.Context, cfg Config) (*Service, error) {
 	c := &core{
 		Config:         cfg,
 		historyWarning: rate.Sometimes{Interval: time.Minute},
+		claimWarning:   rate.Sometimes{Interval: time.Minute},
 		urls:           urlPolicy{allowHTTP: cfg.AllowHTTP, guard: cmp.Or(cfg.Guard, resolver.NewGuard(nil, nil))},
 		limiters:       newLimiters(cfg.Limits),
 		shares:         newShares(cmp.Or(cfg.MaxCalls, defaultMaxCalls), cfg.Metrics),
@@ -112,12 +118,15 @@ func New(ctx context.Context, cfg Config) (*Service, error) {
 		unindexedDead:  cfg.Metrics.GetOrCreateGauge("hooklane_api_dead_letters_unindexed", nil),
 	}
 	var err error
+	if c.lastMessages, err = lru.New[string, lastMessage](maxLastMessages); err != nil {
+		return nil, err
+	}
 	if c.pinger, err = newPinger(ctx, c); err != nil {
 		return nil, err
 	}
 	return &Service{
 		Endpoints{c}, Events{c}, EventTypes{c}, History{c}, Replays{c}, Cancellations{c}, Broadcasts{c}, DeadLetters{c},
-		Tenants{c}, Keys{c}, OperatorKeys{c}, AuditLog{c}, Operator{c}, EgressIPs{c}, c,
+		Tenants{c}, Applications{c}, Messages{c}, Keys{c}, OperatorKeys{c}, AuditLog{c}, Operator{c}, EgressIPs{c}, c,
 	}, nil
 }
 

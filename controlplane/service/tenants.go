@@ -30,6 +30,7 @@ type Tenant struct {
 	Weight       int               `json:"weight"`
 	Ceiling      int               `json:"max_concurrency_ceiling"`
 	MaxEndpoints int               `json:"max_endpoints"`
+	RateLimit    *float64          `json:"rate_limit"`
 
 	DeliverFrom *time.Time `json:"deliver_from"`
 }
@@ -45,13 +46,15 @@ type TenantChange struct {
 	Ceiling      Optional[int] `json:"max_concurrency_ceiling,omitzero" minimum:"1" maximum:"10000" doc:"The most that its endpoints' max_concurrency may be."`
 	MaxEndpoints Optional[int] `json:"max_endpoints,omitzero" minimum:"1" maximum:"100000"`
 
+	RateLimit Optional[float64] `json:"rate_limit,omitzero" minimum:"0.001" maximum:"1000000" doc:"Attempts a second, at each of its endpoints that has no rate_limit of its own."`
+
 	DeliverFrom Optional[Instant] `json:"deliver_from,omitzero" doc:"Events recorded before this are not routed. RFC 3339, a date or a Unix time."`
 }
 
 func showTenant(c *call, t registry.Tenant) Tenant {
 	return Tenant{
 		ID: t.ID, Emails: append([]string{}, t.Emails...), DeliverFrom: timeOrNull(t.DeliverFrom),
-		Name: t.Name, Metadata: orEmptyMap(t.Metadata),
+		Name: t.Name, Metadata: orEmptyMap(t.Metadata), RateLimit: orNull(t.RateLimit),
 		Weight:       cmp.Or(t.Weight, 1),
 		Ceiling:      cmp.Or(t.Ceiling, c.DefaultCeiling()),
 		MaxEndpoints: cmp.Or(t.MaxEndpoints, registry.DefaultMaxEndpoints),
@@ -100,6 +103,7 @@ func (change TenantChange) edit(c *call) (func(*registry.Tenant), error) {
 		c.operatorOnly("weight", change.Weight.Given),
 		c.operatorOnly("max_concurrency_ceiling", change.Ceiling.Given),
 		c.operatorOnly("max_endpoints", change.MaxEndpoints.Given),
+		c.operatorOnly("rate_limit", change.RateLimit.Given),
 		c.operatorOnly("deliver_from", change.DeliverFrom.Given),
 		c.operatorOnly("name", change.Name.Given),
 		c.operatorOnly("metadata", change.Metadata.Given),
@@ -115,6 +119,7 @@ func (change TenantChange) edit(c *call) (func(*registry.Tenant), error) {
 		change.Weight.assignTo(&t.Weight)
 		change.Ceiling.assignTo(&t.Ceiling)
 		change.MaxEndpoints.assignTo(&t.MaxEndpoints)
+		change.RateLimit.assignTo(&t.RateLimit)
 		if change.DeliverFrom.Given {
 			t.DeliverFrom = deliverFrom
 		}

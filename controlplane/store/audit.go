@@ -32,6 +32,12 @@ func WithDetail(ctx context.Context, detail string) context.Context {
 	return WithActivity(ctx, a)
 }
 
+// ActorOf returns who does the context's activity, or "" if it has none.
+func ActorOf(ctx context.Context) string {
+	a, _ := ctx.Value(activityKey{}).(Activity)
+	return a.Actor
+}
+
 // AuditEntry is a line of the audit log.
 type AuditEntry struct {
 	model.Place

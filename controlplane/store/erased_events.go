@@ -25,6 +25,18 @@ func (tx Tx) MarkErased(ctx context.Context, tenant, eventID string) {
 	tx.Audit(ctx, tenant, eventID)
 }
 
+// ResponseMark is what stands among the erased events for an attempt whose response was erased. No event's id has a space.
+func ResponseMark(attemptID string) string { return "response " + attemptID }
+
+// MarkResponseErased withholds an attempt's response from every read, and logs that.
+func (s *DataKeys) MarkResponseErased(ctx context.Context, tenant, attemptID string) error {
+	return s.db.Transact(ctx, func(ctx context.Context, tx *database.Tx) error {
+		erasedRows.Save(ctx, tx, &erasedEvent{tenant, ResponseMark(attemptID), now()})
+		Tx{tx}.Audit(ctx, tenant, attemptID)
+		return nil
+	})
+}
+
 // Erased returns those of a tenant's event ids whose payloads were erased.
 func (s *DataKeys) Erased(ctx context.Context, tenant string, eventIDs []string) (erased []string, _ error) {
 	eventIDs = slices.DeleteFunc(slices.Clone(eventIDs), func(id string) bool { return !database.Storable(id) })

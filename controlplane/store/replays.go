@@ -44,6 +44,11 @@ type ReplayRequest struct {
 	Fault          model.Fault  `json:"error,omitempty"`  // only deliveries whose last attempt had it
 	Types          []string     `json:"types,omitempty"`  // as model.ParsePattern returns them
 	Undoes         string       `json:"undoes,omitempty"` // only the deliveries that the cancellation with this id had ended
+
+	// OnlyMissing leaves out every event that has a delivery, and takes those from before the endpoint was made too.
+	OnlyMissing bool   `json:"only_missing,omitempty"`
+	Channel     string `json:"channel,omitempty"`
+	Tag         string `json:"tag,omitempty"`
 }
 
 // Replay is a job that sends a window of events again. A replay with no Endpoint is

@@ -1,5 +1,5 @@
 // Package store keeps the tables that replicas share but that nodes never see: API keys, idempotency keys,
-// the audit log, notices, jobs, data keys, sign-outs and the index of dead letters. They are in the registry's
+// messages' claims, the audit log, notices, jobs, data keys, sign-outs and the index of dead letters. They are in the registry's
 // database, and the registry migrates them.
 //
 // No write here takes the registry's revision lock. A write that reads before it writes takes the lock of its
@@ -48,6 +48,7 @@ type Store struct {
 	APIKeys     APIKeys
 	Audit       AuditLog
 	Broadcasts  Broadcasts
+	Claims      *Claims
 	DataKeys    *DataKeys
 	DeadLetters DeadLetters
 	Idempotency Idempotency
@@ -65,6 +66,7 @@ func New(db *database.DB, masterKeys *seal.Sealer) *Store {
 		APIKeys:     APIKeys{t},
 		Audit:       AuditLog{t},
 		Broadcasts:  Broadcasts{t},
+		Claims:      &Claims{db: t},
 		DataKeys:    newDataKeys(t),
 		DeadLetters: DeadLetters{t},
 		Idempotency: Idempotency{t},
@@ -145,6 +147,9 @@ func (s *Store) DeleteExpired(ctx context.Context, keepAudit time.Duration, log 
 	remove(idempotencyTable, "id", "expires_ms < $1", int64(now()))
 	for _, table := range []string{replaysTable, broadcastsTable} {
 		remove(table, "id", "finished_ms BETWEEN 1 AND $1", int64(now().Add(-keepJobs)))
+	}
+	if err := s.Claims.deleteExpired(ctx); err != nil && ctx.Err() == nil {
+		log.Debug("cannot delete expired rows", "table", claimRows.Name, "error", err)
 	}
 	if keepAudit > 0 {
 		remove("audit", "at_us, id", "at_us < $1", time.Now().Add(-keepAudit).UnixMicro())

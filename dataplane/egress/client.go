@@ -19,6 +19,8 @@ import (
 // Config configures a Client. Every field is optional.
 type Config struct {
 	UserAgent string // default "Hooklane"
+	// SvixHeaders repeats the three headers of Standard Webhooks under Svix's names.
+	SvixHeaders bool
 	// BodyTimeout is how long the rest of a response may take after its status
 	// line. Past it the status stands, and the connection closes. Default 1 s.
 	BodyTimeout time.Duration

@@ -28,6 +28,7 @@ type Target struct {
 	head    string      // the lines that every request starts with
 	http2   *http2Conns // nil if the endpoint has turned HTTP/2 off
 	signer  *sign.Signer
+	aliases aliases
 	tokens  *tokenSource // nil without OAuth 2
 	timeout time.Duration
 }
@@ -51,7 +52,8 @@ func (c *Client) Prepare(t model.Target, timeout time.Duration) (*Target, error)
 	if target.signer, err = sign.New(t.Signing); err != nil {
 		return nil, err
 	}
-	if target.head, err = c.headOf(t, url); err != nil {
+	target.aliases = c.aliasesOf(t.Signing)
+	if target.head, err = c.headOf(t, url, target.aliases); err != nil {
 		return nil, err
 	}
 	switch t.Auth.Type {
@@ -64,7 +66,7 @@ func (c *Client) Prepare(t model.Target, timeout time.Duration) (*Target, error)
 	return target, err
 }
 
-func (c *Client) headOf(t model.Target, url resolver.URL) (string, error) {
+func (c *Client) headOf(t model.Target, url resolver.URL, set aliases) (string, error) {
 	head := fmt.Appendf(nil, "%s %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: %s\r\n",
 		cmp.Or(t.Method, http.MethodPost), url.Target, url.Authority(), c.cfg.UserAgent)
 	accepts := false
@@ -73,7 +75,9 @@ func (c *Client) headOf(t model.Target, url resolver.URL) (string, error) {
 		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(t.Headers[name]) {
 			return "", errors.New("a header is not valid")
 		}
-		head = fmt.Appendf(head, "%s: %s\r\n", name, t.Headers[name])
+		if !set.includes(name) {
+			head = fmt.Appendf(head, "%s: %s\r\n", name, t.Headers[name])
+		}
 	}
 	if !accepts { // firewalls take a request without it for a bot's
 		head = append(head, "Accept: */*\r\n"...)
@@ -122,6 +126,9 @@ func (r *Request) appendHead(dst []byte, now time.Time) []byte {
 	if r.Test {
 		dst = append(dst, "\r\n"+model.TestHeader+": true"...)
 	}
-	dst = r.Target.signer.AppendHeaders(append(dst, "\r\n"...), r.EventID, now, r.Body)
+	dst = append(dst, "\r\n"...)
+	unsigned := len(dst)
+	dst = r.Target.signer.AppendHeaders(dst, r.EventID, now, r.Body)
+	dst = r.Target.aliases.appendTo(dst, dst[unsigned:], r, now)
 	return append(dst, "\r\n"...)
 }

@@ -15,6 +15,8 @@ type EgressConfig struct {
 	Resolver  resolver.Config
 	Conns     conns.Config // without its resolver, which the node makes
 	UserAgent string
+
+	SvixHeaders bool // as in egress.Config
 }
 
 // senders are a node's clients for webhooks and for tenants' queues, and the connections that they share.
@@ -38,7 +40,9 @@ func (n *Node) openSenders() error {
 		return err
 	}
 	n.senders = senders{resolver: names, pool: pool, queues: queues.New(pool, cfg.UserAgent)}
-	n.senders.http, err = egress.New(pool, egress.Config{UserAgent: cfg.UserAgent, Metrics: n.cfg.Metrics})
+	n.senders.http, err = egress.New(pool, egress.Config{
+		UserAgent: cfg.UserAgent, SvixHeaders: cfg.SvixHeaders, Metrics: n.cfg.Metrics,
+	})
 	if err != nil {
 		n.senders.close()
 	}

@@ -63,7 +63,7 @@ func newKey(scheme model.Scheme, from model.Retired) (key, error) {
 // HTTP/1.1 header lines. The id must be fit for a header.
 //
 // During a rotation there is a signature for each secret, so that a receiver may
-// hold any one of them. The sha256 scheme has room for one signature, and uses the oldest secret.
+// hold any one of them. A scheme that has room for only one signature uses the oldest secret.
 func (s *Signer) AppendHeaders(dst []byte, id string, now time.Time, body []byte) []byte {
 	var room [model.MaxNameBytes + 32]byte
 	prefix := append(append(room[:0], id...), '.')
@@ -98,6 +98,16 @@ func (s *Signer) AppendHeaders(dst []byte, id string, now time.Time, body []byte
 	case model.SchemeSHA256:
 		sum := keys[len(keys)-1].mac.sum(nil, body)
 		dst = hex.AppendEncode(append(dst, " sha256="...), sum[:])
+	case model.SchemeBase64:
+		sum := keys[len(keys)-1].mac.sum(nil, body)
+		dst = base64.StdEncoding.AppendEncode(append(dst, ' '), sum[:])
+	case model.SchemeOutpost:
+		separator := " v0="
+		for i := range keys {
+			sum := keys[i].mac.sum(nil, body)
+			dst = hex.AppendEncode(append(dst, separator...), sum[:])
+			separator = ","
+		}
 	}
 	return append(dst, "\r\n"...)
 }

@@ -3,6 +3,7 @@ package contract
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -14,10 +15,28 @@ import (
 const maxMessageBytes = 512
 
 func compileSchema(text string) (*jsonschema.Schema, error) {
+	schema, err := compileAs(jsonschema.Draft2020, text)
+	if err == nil {
+		return schema, nil
+	}
+	// Many schemas are written for draft 7 and do not say so. Some of its forms are errors in later drafts.
+	if schema, olderErr := compileAs(jsonschema.Draft7, text); olderErr == nil && usesOlderForms(text) {
+		return schema, nil
+	}
+	return nil, err
+}
+
+// usesOlderForms is false if a schema has a keyword that draft 7 would pass over in silence.
+func usesOlderForms(text string) bool { return !newerKeyword.MatchString(text) }
+
+var newerKeyword = regexp.MustCompile(`"(\$defs|prefixItems|dependent(Required|Schemas)|unevaluated\w+|(min|max)Contains)"`)
+
+// compileAs takes the draft of a schema that names none.
+func compileAs(draft *jsonschema.Draft, text string) (*jsonschema.Schema, error) {
 	const name = "hooklane:///schema"
 	c := jsonschema.NewCompiler()
 	c.UseLoader(jsonschema.SchemeURLLoader{}) // by default a $ref reads files
-	c.DefaultDraft(jsonschema.Draft2020)
+	c.DefaultDraft(draft)
 	doc, err := decode(text)
 	if err == nil {
 		err = c.AddResource(name, doc)

@@ -150,14 +150,20 @@ func checkVersion(v *model.Version, needsSchema bool) (err error) {
 	}
 	if v.Schema == "" && needsSchema {
 		return fieldError("schema", errors.New("is required while validate is on"))
-	} else if v.Schema == "" {
+	}
+	return CheckSchema(v.Schema, v.Example)
+}
+
+// CheckSchema checks a version's schema, and that its example keeps to it. Either may be empty.
+func CheckSchema(text, example string) error {
+	if text == "" {
 		return nil
 	}
-	schema, err := compileSchema(v.Schema)
-	if err != nil || v.Example == "" {
+	schema, err := compileSchema(text)
+	if err != nil || example == "" {
 		return fieldError("schema", err)
 	}
-	if err := validate(schema, v.Example); err != nil {
+	if err := validate(schema, example); err != nil {
 		return fieldError("example", fmt.Errorf("breaks the schema at %w", err))
 	}
 	return nil

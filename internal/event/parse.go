@@ -28,6 +28,8 @@ const (
 	fieldEndpoint
 	fieldTags
 	fieldChannels
+	fieldPayloadText
+	fieldContentType
 	fieldPayload
 	fieldData
 	fieldAPIVersion
@@ -40,7 +42,8 @@ const (
 )
 
 var fieldNames = [fieldCount]string{
-	"tenant", "id", "type", "created_at", "ordering_key", "endpoint", "tags", "channels", "payload",
+	"tenant", "id", "type", "created_at", "ordering_key", "endpoint", "tags", "channels",
+	"payload_text", "content_type", "payload",
 	"data", "api_version", "resource_id", "version", "previous_attributes", "metadata", CloudEventField,
 }
 
@@ -83,6 +86,9 @@ func Parse(value []byte, maxBytes int) (Event, error) {
 	err = cmp.Or(err, twice)
 	if err == nil && isCloud {
 		err = e.takeAttributes(root.Raw)
+	}
+	if err == nil {
+		err = e.takeText()
 	}
 	if err == nil {
 		err = e.check(root)

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
-	"golang.org/x/net/http/httpguts"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"hooklane/internal/jsonscan"
@@ -17,10 +16,7 @@ import (
 	"hooklane/internal/stream"
 )
 
-const (
-	headerContentType   = "content-type"
-	maxContentTypeBytes = 256
-)
+const headerContentType = "content-type"
 
 // octetStream is the content type of a value that states none, and is not JSON.
 const octetStream = "application/octet-stream"
@@ -261,12 +257,8 @@ func contentTypeOf(r *stream.Record) (string, error) {
 	if text == "" {
 		return "", nil
 	}
-	kind, subtype, _ := strings.Cut(mediaType(text), "/")
-	if len(text) > maxContentTypeBytes || !httpguts.ValidHeaderFieldName(kind) || !httpguts.ValidHeaderFieldName(subtype) ||
-		strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
-		return "", &Error{Code: CodeInvalid, Field: headerContentType, Message: fmt.Sprintf(
-			"the header %s must be a media type such as application/xml, in at most %d printable ASCII characters",
-			headerContentType, maxContentTypeBytes)}
+	if !isContentType(text) {
+		return "", &Error{Code: CodeInvalid, Field: headerContentType, Message: "the header " + headerContentType + " " + contentTypeRule}
 	}
 	return text, nil
 }

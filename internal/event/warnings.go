@@ -22,6 +22,8 @@ func (e *Event) Warnings() (warnings []string) {
 	for _, name := range e.ignored {
 		warning := fmt.Sprintf("%.*q is not a field of an event, and was ignored", maxQuotedChars, name)
 		switch meant, found := fieldLike(name); {
+		case name == fieldNames[fieldPayloadText] || name == fieldNames[fieldContentType]:
+			warning = name + " was ignored, since it is only for an event whose body is payload_text"
 		case found:
 			warning += "; did you mean " + fieldNames[meant] + "?"
 		case name == timestampField:

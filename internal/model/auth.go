@@ -1,5 +1,10 @@
 package model
 
+import (
+	"net/url"
+	"strings"
+)
+
 // AuthType is how an endpoint's Authorization header is made.
 type AuthType string
 
@@ -25,4 +30,16 @@ type Auth struct {
 
 	Certificate string `json:"client_certificate,omitempty"` // a chain, in PEM
 	Key         string `json:"client_key,omitempty"`
+}
+
+// CutLogin moves the user name and the password out of a URL. The Auth is zero if the URL has none.
+func CutLogin(text string) (string, Auth) {
+	u, err := url.Parse(strings.TrimSpace(text))
+	if err != nil || u.User == nil {
+		return text, Auth{}
+	}
+	login := Auth{Type: AuthBasic, Username: u.User.Username()}
+	login.Password, _ = u.User.Password()
+	u.User = nil
+	return u.String(), login
 }

@@ -31,11 +31,22 @@ type EventType struct {
 	Validate    bool      `json:"validate,omitempty"` // an event that breaks its version's schema is refused
 	Sunset      Date      `json:"sunset,omitempty"`   // it is deprecated, and support ends then
 	Versions    []Version `json:"versions,omitempty"` // oldest first
+
+	// These only say how the catalog shows it. Its events are sent all the same.
+	Deprecated   bool     `json:"deprecated,omitempty"`    // with no Sunset yet
+	Archived     bool     `json:"archived,omitempty"`      // tenants do not see it
+	FeatureFlags []string `json:"feature_flags,omitempty"` // if any, only a portal session with one of them sees it
+	Group        string   `json:"group,omitempty"`
+
+	// These are zero if version 1 did it.
+	Created Millis `json:"created,omitempty"`
+	Updated Millis `json:"updated,omitempty"`
 }
 
 // Version is the shape of an event type's data from a date on. JSON is held as text, which keeps its bytes.
 type Version struct {
 	Date        Date   `json:"date"`
+	Name        string `json:"name,omitempty"` // such as "1"; Svix's API shows it in place of the date
 	Description string `json:"description,omitempty"`
 	Schema      string `json:"schema,omitempty"`
 	Example     string `json:"example,omitempty"`

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
+	"strings"
 )
 
 const deliveryVersion = 1
@@ -137,4 +138,6 @@ func DeliveryID(tenant, eventID, endpoint string) string {
 const TestHeader = "webhook-test"
 
 // IsTest reports whether d is a ping or an example, and no event of the platform's.
-func (d *Delivery) IsTest() bool { return d.Origin == OriginPing }
+func (d *Delivery) IsTest() bool {
+	return d.Origin == OriginPing || strings.HasPrefix(d.EventID, ExampleMessagePrefix)
+}

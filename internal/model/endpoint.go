@@ -70,6 +70,8 @@ type Tenant struct {
 	Weight  int `json:"weight,omitempty"`  // its share of the turns when a node is busy
 	Ceiling int `json:"ceiling,omitempty"` // for its endpoints' MaxConcurrency
 
+	RateLimit float64 `json:"rate_limit,omitempty"` // of each endpoint that has none of its own
+
 	DeliverFrom Millis `json:"deliver_from,omitempty"` // events recorded before it are not routed
 
 	Erasure *Erasure `json:"erasure,omitempty"` // of its last deletion; nil if there was none

@@ -10,7 +10,7 @@ import (
 const (
 	secretPrefix   = "whsec_"
 	minSecretBytes = 24
-	maxSecretBytes = 64
+	maxSecretBytes = 75 // Standard Webhooks says 64, but Svix allows this many
 )
 
 // Secret is the key of a Standard Webhooks signature.
@@ -29,7 +29,7 @@ func ParseSecret(text string) (Secret, error) {
 	if _, signature := cutKeyPrefix(text, "v1,"); signature {
 		return nil, errors.New(`must not start with "v1,": that prefix belongs to signatures`)
 	}
-	if _, private := cutKeyPrefix(text, privateKeyPrefix); private {
+	if IsPrivateKey(text) {
 		return nil, errors.New(`is a private key, which takes "signature":"ed25519"`)
 	}
 	key, err := decodeKey(text, secretPrefix)

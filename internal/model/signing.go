@@ -16,10 +16,12 @@ type Scheme string
 
 // The schemes. The values are stored.
 const (
-	SchemeStandard    Scheme = "standard"    // Standard Webhooks v1
-	SchemeEd25519     Scheme = "ed25519"     // Standard Webhooks v1a
-	SchemeTimestamped Scheme = "timestamped" // as Stripe signs
-	SchemeSHA256      Scheme = "sha256"      // as GitHub signs
+	SchemeStandard    Scheme = "standard"      // Standard Webhooks v1
+	SchemeEd25519     Scheme = "ed25519"       // Standard Webhooks v1a
+	SchemeTimestamped Scheme = "timestamped"   // as Stripe signs
+	SchemeSHA256      Scheme = "sha256"        // as GitHub signs
+	SchemeBase64      Scheme = "sha256_base64" // as Shopify signs
+	SchemeOutpost     Scheme = "outpost"       // as Hookdeck Outpost signs by default
 )
 
 const (
@@ -53,6 +55,10 @@ func (s Signing) HeaderName() string {
 		return cmp.Or(s.Header, "X-Webhook-Signature")
 	case SchemeSHA256:
 		return cmp.Or(s.Header, "X-Hub-Signature-256")
+	case SchemeBase64:
+		return cmp.Or(s.Header, "X-Shopify-Hmac-Sha256")
+	case SchemeOutpost:
+		return cmp.Or(s.Header, "x-outpost-signature")
 	}
 	return ""
 }
@@ -79,7 +85,24 @@ func (s Signing) Rotated(secret string, now, until Millis) Signing {
 }
 
 // KeyedByText reports whether the key is the secret's text, not what it encodes.
-func (s Scheme) KeyedByText() bool { return s == SchemeTimestamped || s == SchemeSHA256 }
+func (s Scheme) KeyedByText() bool {
+	return s == SchemeTimestamped || s == SchemeOutpost || s.HasOneSignature()
+}
+
+// HasOneSignature reports whether the scheme's header has no room for a second secret during a rotation.
+func (s Scheme) HasOneSignature() bool { return s == SchemeSHA256 || s == SchemeBase64 }
+
+// IsPrivateKey reports whether a secret is written as an ed25519 key is.
+func IsPrivateKey(text string) bool {
+	_, found := cutKeyPrefix(text, privateKeyPrefix)
+	return found
+}
+
+// IsPublicKey reports whether a text is written as Signing.PublicKey is.
+func IsPublicKey(text string) bool {
+	_, found := cutKeyPrefix(text, publicKeyPrefix)
+	return found
+}
 
 // NewSecret returns a random secret for the scheme.
 func (s Scheme) NewSecret() string {
@@ -112,7 +135,7 @@ func (s Scheme) ParseSecret(text string) (string, error) {
 
 // ParsePrivateKey reads an ed25519 key: its seed, or its seed and its public half.
 func ParsePrivateKey(text string) (ed25519.PrivateKey, error) {
-	if _, public := cutKeyPrefix(text, publicKeyPrefix); public {
+	if IsPublicKey(text) {
 		return nil, fmt.Errorf("must be the private key (%s), not the public one", privateKeyPrefix)
 	}
 	if _, shared := cutKeyPrefix(text, secretPrefix); shared {

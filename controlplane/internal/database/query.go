@@ -7,6 +7,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -192,6 +193,17 @@ func (w *Where) Match(column, value string) {
 func (w *Where) In(column string, values []string) {
 	_, args := In(values)
 	w.And(column+` IN (`+Placeholders(len(values))+`)`, args...)
+}
+
+// Past keeps the rows that come after a position in a column of positive numbers, and returns the order
+// to read them in. A position of zero is the start of the list, in either direction.
+func (w *Where) Past(column string, position int64, rising bool) (order string) {
+	if rising {
+		w.And(column+` > ?`, position)
+		return column
+	}
+	w.And(column+` < ?`, cmp.Or(position, math.MaxInt64))
+	return column + ` DESC`
 }
 
 // InScope keeps the rows whose tenant column is in a scope.

@@ -17,6 +17,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/schollz/progressbar/v3"
+	"github.com/tidwall/gjson"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -56,7 +57,7 @@ func (i *importEndpoints) Run(ctx context.Context, c *Console, api *client.Clien
 		return err
 	}
 	bar := c.Progress(cmp.Or(info.Size(), -1), progressbar.OptionShowCount(), progressbar.OptionShowBytes(true))
-	im := importer{api: api, console: c, bar: bar, DryRun: i.DryRun}
+	im := importer{api: api, console: c, bar: bar, dryRun: i.DryRun}
 	err = im.read(ctx, io.TeeReader(in, bar))
 	_ = bar.Finish()
 	err = cmp.Or(err, i.report(c, im.done))
@@ -70,7 +71,7 @@ func (i *importEndpoints) report(c *Console, n importCounts) error {
 	if i.JSON {
 		return json.NewEncoder(c.Out).Encode(n)
 	}
-	line := fmt.Sprintf("%d created, %d updated, %d unchanged, %d failed", n.Created, n.Updated, n.Unchanged, n.Failed)
+	line := n.String()
 	if i.DryRun {
 		line = dryRunPrefix + line
 	}
@@ -86,13 +87,40 @@ type importCounts struct {
 	Failed    int `json:"failed"`
 }
 
-// importer collects rows and sends them in batches. Its exported fields are the body of the next call.
-type importer struct {
-	Rows   []string `json:"rows"`
-	DryRun bool     `json:"dry_run"`
-	lines  []int    // the line number of each row
-	bytes  int      // of the rows together
+func (n importCounts) String() string {
+	return fmt.Sprintf("%d created, %d updated, %d unchanged, %d failed", n.Created, n.Updated, n.Unchanged, n.Failed)
+}
 
+// add counts a result, unless it is a failure.
+func (n *importCounts) add(result string) (succeeded bool) {
+	count := map[string]*int{"created": &n.Created, "updated": &n.Updated, "unchanged": &n.Unchanged}[result]
+	if count != nil {
+		*count++
+	}
+	return count != nil
+}
+
+// importRows returns what became of each row.
+func importRows(ctx context.Context, api *client.Client, rows []string, dryRun bool) ([]gjson.Result, error) {
+	body, _ := json.Marshal(struct { // of strings and a boolean
+		Rows   []string `json:"rows"`
+		DryRun bool     `json:"dry_run"`
+	}{rows, dryRun})
+	answer, err := api.Call(ctx, http.MethodPost, "/v1/endpoint_import", body)
+	results := answer.Get("rows").Array()
+	if err == nil && len(results) != len(rows) {
+		err = errors.New("the answer is not that of a Hooklane API")
+	}
+	return results, err
+}
+
+// importer collects rows and sends them in batches.
+type importer struct {
+	rows  []string
+	lines []int // the line number of each row
+	bytes int   // of the rows together
+
+	dryRun  bool
 	api     *client.Client
 	console *Console
 	bar     *progressbar.ProgressBar
@@ -113,10 +141,10 @@ func (im *importer) read(ctx context.Context, in io.Reader) error {
 		case !utf8.ValidString(row):
 			im.fail(line, "the row is not UTF-8")
 		default:
-			im.Rows, im.lines = append(im.Rows, row), append(im.lines, line)
+			im.rows, im.lines = append(im.rows, row), append(im.lines, line)
 			im.bytes += len(row)
 		}
-		if len(im.Rows) == rowsPerCall || im.bytes > maxBatchBytes {
+		if len(im.rows) == rowsPerCall || im.bytes > maxBatchBytes {
 			if err := im.send(ctx); err != nil {
 				return err
 			}
@@ -141,31 +169,19 @@ func (im *importer) fail(line int, fault string) {
 }
 
 func (im *importer) send(ctx context.Context) error {
-	if len(im.Rows) == 0 {
+	if len(im.rows) == 0 {
 		return nil
 	}
-	body, _ := json.Marshal(im) // of strings and a boolean
-	answer, err := im.api.Call(ctx, http.MethodPost, "/v1/endpoint_import", body)
-	rows := answer.Get("rows").Array()
-	if err == nil && len(rows) != len(im.Rows) {
-		err = errors.New("the answer is not that of a Hooklane API")
-	}
+	rows, err := importRows(ctx, im.api, im.rows, im.dryRun)
 	if err != nil {
 		return fmt.Errorf("stopped at line %d; the import can be repeated: %w", im.lines[0], err)
 	}
 	for i, row := range rows {
-		switch row.Get("result").Str {
-		case "created":
-			im.done.Created++
-		case "updated":
-			im.done.Updated++
-		case "unchanged":
-			im.done.Unchanged++
-		default:
+		if !im.done.add(row.Get("result").Str) {
 			im.fail(im.lines[i], row.Get("message").Str)
 		}
 	}
-	im.Rows, im.lines, im.bytes = im.Rows[:0], im.lines[:0], 0
+	im.rows, im.lines, im.bytes = im.rows[:0], im.lines[:0], 0
 	return nil
 }
 

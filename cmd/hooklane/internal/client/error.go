@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,6 +44,9 @@ func refusal(response *http.Response, answer gjson.Result) *Error {
 	text := fault.Get("message").Str
 	switch fault.Get("code").Str {
 	case "":
+		if text = svixDetail(answer); text != "" {
+			break
+		}
 		text = "the answer, " + response.Status + ", is not that of a Hooklane API: check --api"
 		if to := response.Header.Get("Location"); to != "" {
 			text += ", which redirects to " + to
@@ -65,4 +69,17 @@ func refusal(response *http.Response, answer gjson.Result) *Error {
 	}
 	e.text = Printable(text)
 	return e
+}
+
+// svixDetail returns the message of an error in the shape of Svix's API, or "".
+func svixDetail(answer gjson.Result) string {
+	return cmp.Or(answer.Get("detail").Str, answer.Get("detail.0.msg").Str)
+}
+
+// StatusOf returns the HTTP status that a call was refused with, or zero.
+func StatusOf(err error) int {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e.Status
+	}
+	return 0
 }

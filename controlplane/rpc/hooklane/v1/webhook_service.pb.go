@@ -37,7 +37,7 @@ type Webhook struct {
 	// Your own name for it, unique in the tenant.
 	ExternalId  string `protobuf:"bytes,4,opt,name=external_id,json=externalId,proto3" json:"external_id,omitempty"`
 	Description string `protobuf:"bytes,5,opt,name=description,proto3" json:"description,omitempty"`
-	// standard, ed25519, timestamped or sha256.
+	// standard, ed25519, timestamped, sha256, sha256_base64 or outpost.
 	Signature       string `protobuf:"bytes,6,opt,name=signature,proto3" json:"signature,omitempty"`
 	SignatureHeader string `protobuf:"bytes,7,opt,name=signature_header,json=signatureHeader,proto3" json:"signature_header,omitempty"`
 	// Shown only by the call that sets it.
@@ -99,6 +99,8 @@ type Webhook struct {
 	DisabledAt   *timestamppb.Timestamp `protobuf:"bytes,112,opt,name=disabled_at,json=disabledAt,proto3" json:"disabled_at,omitempty"`
 	// Only of GetWebhook.
 	LastSuccessAt *timestamppb.Timestamp `protobuf:"bytes,113,opt,name=last_success_at,json=lastSuccessAt,proto3" json:"last_success_at,omitempty"`
+	// The id that it had in Svix, if it was imported from there.
+	SvixId        string `protobuf:"bytes,114,opt,name=svix_id,json=svixId,proto3" json:"svix_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -425,6 +427,13 @@ func (x *Webhook) GetLastSuccessAt() *timestamppb.Timestamp {
 		return x.LastSuccessAt
 	}
 	return nil
+}
+
+func (x *Webhook) GetSvixId() string {
+	if x != nil {
+		return x.SvixId
+	}
+	return ""
 }
 
 // Sends several events in one request.
@@ -1482,7 +1491,7 @@ type Event struct {
 	Type string `protobuf:"bytes,3,opt,name=type,proto3" json:"type,omitempty"`
 	// RFC 3339. It is text, so that it keeps its offset and its digits.
 	CreatedAt string `protobuf:"bytes,4,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
-	// JSON. Required unless payload is given.
+	// JSON. Required unless payload or payload_text is given.
 	Data string `protobuf:"bytes,5,opt,name=data,proto3" json:"data,omitempty"`
 	// JSON, in place of data: the whole body to send.
 	Payload     string `protobuf:"bytes,6,opt,name=payload,proto3" json:"payload,omitempty"`
@@ -1500,7 +1509,11 @@ type Event struct {
 	// Up to 5, to search the history by. They are not sent.
 	Tags []string `protobuf:"bytes,14,rep,name=tags,proto3" json:"tags,omitempty"`
 	// Up to 10. An endpoint that has channels gets the event only if it shares one.
-	Channels      []string `protobuf:"bytes,15,rep,name=channels,proto3" json:"channels,omitempty"`
+	Channels []string `protobuf:"bytes,15,rep,name=channels,proto3" json:"channels,omitempty"`
+	// In place of data: the whole body, which need not be JSON.
+	PayloadText string `protobuf:"bytes,16,opt,name=payload_text,json=payloadText,proto3" json:"payload_text,omitempty"`
+	// Of payload_text; text/plain by default.
+	ContentType   string `protobuf:"bytes,17,opt,name=content_type,json=contentType,proto3" json:"content_type,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1638,6 +1651,20 @@ func (x *Event) GetChannels() []string {
 		return x.Channels
 	}
 	return nil
+}
+
+func (x *Event) GetPayloadText() string {
+	if x != nil {
+		return x.PayloadText
+	}
+	return ""
+}
+
+func (x *Event) GetContentType() string {
+	if x != nil {
+		return x.ContentType
+	}
+	return ""
 }
 
 type DeliverWebhookEventRequest struct {
@@ -2285,7 +2312,7 @@ var File_hooklane_v1_webhook_service_proto protoreflect.FileDescriptor
 
 const file_hooklane_v1_webhook_service_proto_rawDesc = "" +
 	"\n" +
-	"!hooklane/v1/webhook_service.proto\x12\vhooklane.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf3\r\n" +
+	"!hooklane/v1/webhook_service.proto\x12\vhooklane.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8c\x0e\n" +
 	"\aWebhook\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x12\x16\n" +
@@ -2335,7 +2362,8 @@ const file_hooklane_v1_webhook_service_proto_rawDesc = "" +
 	"\rfailing_since\x18o \x01(\v2\x1a.google.protobuf.TimestampR\ffailingSince\x12;\n" +
 	"\vdisabled_at\x18p \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"disabledAt\x12B\n" +
-	"\x0flast_success_at\x18q \x01(\v2\x1a.google.protobuf.TimestampR\rlastSuccessAt\x1a:\n" +
+	"\x0flast_success_at\x18q \x01(\v2\x1a.google.protobuf.TimestampR\rlastSuccessAt\x12\x17\n" +
+	"\asvix_id\x18r \x01(\tR\x06svixId\x1a:\n" +
 	"\fHeadersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
@@ -2449,7 +2477,7 @@ const file_hooklane_v1_webhook_service_proto_rawDesc = "" +
 	"\x14ListWebhooksResponse\x12(\n" +
 	"\x04data\x18\x01 \x03(\v2\x14.hooklane.v1.WebhookR\x04data\x12\x1f\n" +
 	"\vnext_cursor\x18\x02 \x01(\tR\n" +
-	"nextCursor\"\xa8\x03\n" +
+	"nextCursor\"\xee\x03\n" +
 	"\x05Event\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
@@ -2469,7 +2497,9 @@ const file_hooklane_v1_webhook_service_proto_rawDesc = "" +
 	"\x13previous_attributes\x18\f \x01(\tR\x12previousAttributes\x12\x1a\n" +
 	"\bmetadata\x18\r \x01(\tR\bmetadata\x12\x12\n" +
 	"\x04tags\x18\x0e \x03(\tR\x04tags\x12\x1a\n" +
-	"\bchannels\x18\x0f \x03(\tR\bchannels\"F\n" +
+	"\bchannels\x18\x0f \x03(\tR\bchannels\x12!\n" +
+	"\fpayload_text\x18\x10 \x01(\tR\vpayloadText\x12!\n" +
+	"\fcontent_type\x18\x11 \x01(\tR\vcontentType\"F\n" +
 	"\x1aDeliverWebhookEventRequest\x12(\n" +
 	"\x05event\x18\x01 \x01(\v2\x12.hooklane.v1.EventR\x05event\"-\n" +
 	"\x1bDeliverWebhookEventResponse\x12\x0e\n" +

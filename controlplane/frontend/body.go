@@ -1,7 +1,8 @@
-package api
+package frontend
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"hooklane/controlplane/frontend"
+	"hooklane/controlplane/auth"
 	"hooklane/controlplane/service"
 	"hooklane/internal/event"
 )
@@ -27,14 +28,33 @@ const (
 // buffers holds *[]byte, by the logarithm of their capacities.
 var buffers [bits.UintSize]sync.Pool
 
-// body is the body of a request with events, and its part of the memory for bodies.
-type body struct {
-	holding *frontend.Holding
-	bytes   []byte
+// Body is the body of a request with events, and its part of the memory for bodies.
+type Body struct {
+	holding *Holding
+	// Bytes go back to a pool on Release. Set them to nil first if anything may still read them.
+	Bytes []byte
 }
 
-// read takes memory only as the bytes arrive, so that a slow sender holds no more than it has sent.
-func (b *body) read(w http.ResponseWriter, r *http.Request, limitBytes int) error {
+// ErrBodyTimedOut is returned by Read.
+var ErrBodyTimedOut = errors.New("the body did not arrive in time")
+
+// ReadError is any other failure of a body's reader.
+type ReadError struct{ Cause error }
+
+func (*ReadError) Error() string { return "the body was cut short" }
+
+// NewBody returns an empty Body, which must be released.
+func (s *Shared) NewBody(ctx context.Context, by auth.Caller) Body {
+	return Body{holding: s.Bodies.NewHolding(ctx, by)}
+}
+
+// Reserve counts so many bytes in all for the request, as when a copy is made of the body.
+func (b *Body) Reserve(ctx context.Context, bytes int) error {
+	return b.holding.GrowTo(ctx, int64(bytes))
+}
+
+// Read takes memory only as the bytes arrive, so that a slow sender holds no more than it has sent.
+func (b *Body) Read(w http.ResponseWriter, r *http.Request, limitBytes int) error {
 	if r.ContentLength > int64(limitBytes) {
 		return tooLarge(limitBytes)
 	}
@@ -49,24 +69,24 @@ func (b *body) read(w http.ResponseWriter, r *http.Request, limitBytes int) erro
 		return err
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return cmp.Or[error](b.holding.CutOff(), bodyTimedOut())
+		return cmp.Or(b.holding.CutOff(), ErrBodyTimedOut)
 	}
-	return cmp.Or[error](b.holding.CutOff(), bodyFault(err))
+	return cmp.Or[error](b.holding.CutOff(), &ReadError{err})
 }
 
-func (b *body) fill(r *http.Request, limitBytes int) error {
+func (b *Body) fill(r *http.Request, limitBytes int) error {
 	most := limitBytes
 	if r.ContentLength >= 0 {
 		most = int(r.ContentLength)
 	}
-	for size := firstBufferBytes; len(b.bytes) < most; size *= bufferGrowth {
+	for size := firstBufferBytes; len(b.Bytes) < most; size *= bufferGrowth {
 		end := min(size, most)
 		if err := b.enlarge(r, end); err != nil {
 			return err
 		}
-		for len(b.bytes) < end {
-			n, err := r.Body.Read(b.bytes[len(b.bytes):end])
-			b.bytes = b.bytes[:len(b.bytes)+n]
+		for len(b.Bytes) < end {
+			n, err := r.Body.Read(b.Bytes[len(b.Bytes):end])
+			b.Bytes = b.Bytes[:len(b.Bytes)+n]
 			if errors.Is(err, io.EOF) {
 				return nil
 			}
@@ -85,7 +105,7 @@ func (b *body) fill(r *http.Request, limitBytes int) error {
 	}
 }
 
-func (b *body) enlarge(r *http.Request, size int) error {
+func (b *Body) enlarge(r *http.Request, size int) error {
 	class := bits.Len(uint(size - 1))
 	if err := b.holding.GrowTo(r.Context(), 1<<class); err != nil {
 		return err
@@ -94,9 +114,9 @@ func (b *body) enlarge(r *http.Request, size int) error {
 	if !pooled {
 		larger = new(make([]byte, 0, 1<<class))
 	}
-	old := b.bytes
-	b.bytes = (*larger)[:len(old)]
-	copy(b.bytes, old)
+	old := b.Bytes
+	b.Bytes = (*larger)[:len(old)]
+	copy(b.Bytes, old)
 	recycle(old)
 	return nil
 }
@@ -112,7 +132,8 @@ func tooLarge(limitBytes int) error {
 	return service.NewError(service.KindTooLarge, event.CodeTooLarge, message)
 }
 
-func (b *body) release() {
+// Release gives back the memory.
+func (b *Body) Release() {
 	b.holding.Release()
-	recycle(b.bytes)
+	recycle(b.Bytes)
 }

@@ -1,0 +1,45 @@
+package registry
+
+import (
+	"log/slog"
+	"testing"
+
+	"hooklane/controlplane/internal/database"
+	"hooklane/controlplane/store"
+	"hooklane/internal/model"
+)
+
+func TestAClaimThatIsNotPublishedPassesOnWithItsMessageID(t *testing.T) {
+	onBoth(t, func(t *testing.T, cfg Config) {
+		r, _ := start(t, cfg)
+		ctx, claims := t.Context(), r.Store().Claims
+		take := func(messageID, wantID string, wantWon bool) store.Claim {
+			t.Helper()
+			claim, won, err := claims.Take(ctx, store.Claim{ID: "order", MessageID: messageID, Expires: model.Never})
+			if err != nil || won != wantWon || claim.MessageID != wantID {
+				t.Fatalf("%s got %+v, %v, %v", messageID, claim, won, err)
+			}
+			return claim
+		}
+		refused := take("first", "first", true)
+		take("while it is held", "first", false)
+		must(t, claims.End(ctx, refused, false))
+		stalled := take("after a failure", "first", true)
+		must(t, r.db.Exec(ctx, `UPDATE message_claims SET lease_ms = 2`))
+		last := take("after a crash", "first", true)
+		must(t, claims.End(ctx, stalled, false))
+		take("after the late end of another's lease", "first", false)
+		must(t, claims.End(ctx, last, true))
+		if !take("once it is published", "first", false).Published() {
+			t.Error("the claim is not final")
+		}
+
+		must(t, r.db.Exec(ctx, `UPDATE message_claims SET expires_ms = 1`))
+		take("second", "second", true)
+		must(t, r.db.Exec(ctx, `UPDATE message_claims SET expires_ms = 1`))
+		r.Store().DeleteExpired(ctx, 0, slog.Default())
+		if left, err := database.Value[int](ctx, r.db, `SELECT count(*) FROM message_claims`); left != 0 || err != nil {
+			t.Errorf("%d are left: %v", left, err)
+		}
+	})
+}
