@@ -75,7 +75,7 @@ func TestImportingFromSvix(t *testing.T) {
 	s.cli("import", "svix", "--url", server.URL, "--token", "wrong").fail("check --token")
 	firstRun := []string{
 		`event types: 1 created`, `applications: 2 created`, `endpoints: 3 created.* 1 failed`,
-		`main .*X-Api-Key`, `transformed .*starts paused`, id("ep", 3) + `.* failed: url`,
+		`main .*X-Api-Key`, `transformed .*starts paused`, id("ep", 3) + `.* failed: destination not allowed`,
 	}
 	run(firstRun, "--dry-run")
 	c.get("/app").has("data", "[]")

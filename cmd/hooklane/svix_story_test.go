@@ -24,7 +24,8 @@ import (
 
 // svixSite retries only after an hour, so that the stories see one failed attempt.
 func svixSite(s *site) *site {
-	return s.start("--allow-http", "--svix-headers", "--retry-schedule", "1h")
+	s.flags[slices.Index(s.flags, "--retry-schedule")+1] = "1h"
+	return s.start("--allow-http", "--svix-headers")
 }
 
 func TestSvixSDKs(t *testing.T) {

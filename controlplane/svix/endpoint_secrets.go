@@ -37,11 +37,22 @@ func rotateSecret(x *exchange) error {
 	if in.GraceSeconds != nil {
 		o.KeepOldFor = fmt.Sprintf("%ds", *in.GraceSeconds)
 	}
-	_, err = x.service.Endpoints.RotateSecret(x.once(), x.by, x.endpoint(), o)
+	rotated, err := x.service.Endpoints.RotateSecret(x.once(), x.by, x.endpoint(), o)
 	if e, ok := errors.AsType[*service.Error](err); ok && e.Field == "secret" {
 		return invalid("key", e.Problem)
 	}
-	return x.noContent(err)
+	if !expectsRotatedKey(x.r.UserAgent()) {
+		return x.noContent(err)
+	}
+	return answer(x, http.StatusOK, secretOut{cmp.Or(rotated.PublicKey, rotated.Secret)}, err)
+}
+
+// expectsRotatedKey is true of the SDKs from version 2.7 on, which fail without that body.
+// No one answer suits all, since the older ones for C# fail on any body.
+func expectsRotatedKey(userAgent string) bool {
+	var major, minor int
+	_, _ = fmt.Sscanf(userAgent, "svix-libs/%d.%d", &major, &minor) // any other client has version 0
+	return major > 2 || major == 2 && minor >= 7
 }
 
 // credentialHeaders are never shown, whoever asks.

@@ -50,6 +50,7 @@ func routes() []route {
 		{"PUT " + endpoint + "/headers", service.OpUpdateEndpoint, putHeaders, existing},
 		{"PATCH " + endpoint + "/headers", service.OpUpdateEndpoint, patchHeaders, existing},
 		{"GET " + endpoint + "/stats", service.OpGetEndpointStats, getStats, existing},
+		{"GET " + endpoint + "/attempt-stats", service.OpGetEndpointStats, getStats, existing},
 		{"POST " + endpoint + "/send-example", service.OpSendExample, sendExample, existing},
 
 		{"POST " + endpoint + "/recover", service.OpReplayEndpoint, recoverFailed, existing},

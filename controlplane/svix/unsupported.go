@@ -20,7 +20,7 @@ var alternatives = []struct {
 	{in(`/consumer/|/poller/.*/token`), "keep the iterator yourself, and poll GET /api/v1/app/{app_id}/poller/{endpoint_id}"},
 	{in(`/cancel-msgs$`), "use POST /v1/cancellations"},
 	{in(`/rate-limit-status$`), "see the endpoint's pending deliveries with GET /v1/webhook_endpoints/{id}/deliveries"},
-	{in(`/auto-config`), "create the endpoint with POST /api/v1/app/{app_id}/endpoint"},
+	{in(`/auto-?config`), "create the endpoint with POST /api/v1/app/{app_id}/endpoint"},
 	{in(`/test-attempt$`), "use POST /v1/webhook_endpoints/{id}/test"},
 	{in(`/alert-email$`), "set the tenant's emails with PATCH /v1/tenants/{id}"},
 	{in(`/msg/precheck/`), "just create the message: one that no endpoint wants is not sent"},

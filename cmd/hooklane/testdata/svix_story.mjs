@@ -23,7 +23,7 @@ const refused = (code, call) => assert.rejects(call, { code });
 const ids = (page) => page.data.map((row) => row.id);
 
 async function until(done) {
-  for (const end = Date.now() + 60_000; !(await done()); await sleep(100)) {
+  for (const end = Date.now() + 30_000; !(await done()); await sleep(100)) {
     assert(Date.now() < end, "timed out");
   }
 }

@@ -60,7 +60,7 @@ def refused(status: int, call: Callable[[], object]) -> None:
 
 
 def until(done: Callable[[], bool]) -> None:
-    end = time.monotonic() + 60
+    end = time.monotonic() + 30
     while not done():
         assert time.monotonic() < end, "timed out"
         time.sleep(0.1)
