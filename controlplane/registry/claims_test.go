@@ -23,13 +23,16 @@ func TestAClaimThatIsNotPublishedPassesOnWithItsMessageID(t *testing.T) {
 		}
 		refused := take("first", "first", true)
 		take("while it is held", "first", false)
-		must(t, claims.End(ctx, refused, false))
+		claims.End(ctx, refused, false)
+		claims.Flush()
 		stalled := take("after a failure", "first", true)
 		must(t, r.db.Exec(ctx, `UPDATE message_claims SET lease_ms = 2`))
 		last := take("after a crash", "first", true)
-		must(t, claims.End(ctx, stalled, false))
+		claims.End(ctx, stalled, false)
+		claims.Flush()
 		take("after the late end of another's lease", "first", false)
-		must(t, claims.End(ctx, last, true))
+		claims.End(ctx, last, true)
+		claims.Flush()
 		if !take("once it is published", "first", false).Published() {
 			t.Error("the claim is not final")
 		}

@@ -183,7 +183,10 @@ func (r *Registry) Store() *store.Store { return r.store }
 func (r *Registry) Partitions() int32 { return r.cfg.Partitions }
 
 // Close releases the database. Run must have returned.
-func (r *Registry) Close() error { return r.db.Close() }
+func (r *Registry) Close() error {
+	r.store.Claims.Flush()
+	return r.db.Close()
+}
 
 // change commits what write does, then waits until the broker has everything up
 // to it. It waits even if write changed nothing: the caller may be repeating a

@@ -174,10 +174,7 @@ func (m *NewMessage) publishOnce(
 	if err == nil {
 		err = m.publish(ctx, c, accepted.ID, record)
 	}
-	// The message's fate is what the caller must be told. A claim that is left open only lets a duplicate through.
-	if err := c.Store.Claims.End(ctx, claim, err == nil); err != nil {
-		c.claimWarning.Do(func() { c.Logger.Warn("cannot store that a message's eventId or key is used", "error", err) })
-	}
+	c.Store.Claims.End(ctx, claim, err == nil)
 	return accepted, err
 }
 

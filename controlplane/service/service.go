@@ -94,7 +94,6 @@ type core struct {
 	acceptedEvents *metrics.Counter
 	unindexedDead  *metrics.Gauge
 	historyWarning rate.Sometimes
-	claimWarning   rate.Sometimes
 }
 
 // New returns a Service that follows the replies topic from now on.
@@ -108,7 +107,6 @@ func New(ctx context.Context, cfg Config) (*Service, error) {
 	c := &core{
 		Config:         cfg,
 		historyWarning: rate.Sometimes{Interval: time.Minute},
-		claimWarning:   rate.Sometimes{Interval: time.Minute},
 		urls:           urlPolicy{allowHTTP: cfg.AllowHTTP, guard: cmp.Or(cfg.Guard, resolver.NewGuard(nil, nil))},
 		limiters:       newLimiters(cfg.Limits),
 		shares:         newShares(cmp.Or(cfg.MaxCalls, defaultMaxCalls), cfg.Metrics),

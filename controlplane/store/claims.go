@@ -24,6 +24,8 @@ import (
 const (
 	// claimLease outlasts the wait for the broker.
 	claimLease = 10 * time.Second
+	// endDelay is how long the end of a lease waits for a transaction to share.
+	endDelay = 10 * time.Millisecond
 	// published and released take the place of a lease's end.
 	published, released model.Millis = 0, 1
 )
@@ -54,65 +56,73 @@ var claimRows = database.Table[Claim]{
 type Claims struct {
 	db      tables
 	writing sync.Mutex
+	ending  sync.WaitGroup // of the batches that End has begun
 
 	mu   sync.Mutex
 	next *claimBatch // nil if no write waits
 }
 
 type claimBatch struct {
-	claims map[string]Claim // by ID: what is to be written, and afterwards what is stored
-	done   chan struct{}
-	err    error
+	claims  map[string]Claim // by ID: what is to be written, and afterwards what is stored
+	written sync.Once
+	err     error
 }
 
 // Take returns the claim that is stored after trying to lease one. If won is set, the caller must publish the message
 // that it names, and then call End. If not, the message is published, or another call is at work on it.
 func (s *Claims) Take(ctx context.Context, wanted Claim) (stored Claim, won bool, err error) {
 	wanted.holder, wanted.lease = rand.Int64(), now().Add(claimLease)
-	stored, err = s.save(ctx, wanted)
-	return stored, err == nil && stored.holder == wanted.holder, err
+	b, _ := s.join(wanted)
+	s.save(ctx, b)
+	stored = b.claims[wanted.ID]
+	return stored, b.err == nil && stored.holder == wanted.holder, b.err
 }
 
-// End makes a claim final, or lets the next call have it.
-func (s *Claims) End(ctx context.Context, won Claim, isPublished bool) error {
+// End makes a claim final, or lets the next call have it. It does not wait for that, so that it can share the next
+// Take's commit, which halves the commits. Until then the lease holds, and other calls for the claim wait.
+// If the write fails, the lease runs out as after a crash.
+func (s *Claims) End(ctx context.Context, won Claim, isPublished bool) {
 	won.lease = released
 	if isPublished {
 		won.lease = published
 	}
-	_, err := s.save(ctx, won)
-	return err
+	if b, isNew := s.join(won); isNew {
+		s.ending.Go(func() {
+			time.Sleep(endDelay)
+			s.save(ctx, b)
+		})
+	}
 }
+
+// Flush waits for the writes of End.
+func (s *Claims) Flush() { s.ending.Wait() }
 
 // Get returns a zero Claim if there is none.
 func (s *Claims) Get(ctx context.Context, id string) (Claim, error) {
 	return claimRows.First(ctx, s.db, Claim{}, `WHERE id = $1 AND expires_ms >= $2`, id, now())
 }
 
-// save goes on even if its caller hangs up, since a lease that nobody ends holds up the caller's next try.
-func (s *Claims) save(ctx context.Context, c Claim) (Claim, error) {
-	b, leads := s.join(c)
-	if leads {
+// save writes a batch, or waits for the call that does. It goes on even if its caller hangs up, since a lease
+// that nobody ends holds up the caller's next try.
+func (s *Claims) save(ctx context.Context, b *claimBatch) {
+	b.written.Do(func() {
 		s.writing.Lock()
+		defer s.writing.Unlock()
 		s.close(b)
 		b.err = s.write(context.WithoutCancel(ctx), b.claims)
-		s.writing.Unlock()
-		close(b.done)
-	}
-	<-b.done
-	return b.claims[c.ID], b.err
+	})
 }
 
-// join adds a claim to a batch. The call that begins a batch must write it.
-func (s *Claims) join(c Claim) (b *claimBatch, leads bool) {
+func (s *Claims) join(c Claim) (b *claimBatch, isNew bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// One statement may change a row only once.
-	leads = s.next == nil || len(s.next.claims) == rowsPerWrite || s.next.claims[c.ID].ID != ""
-	if leads {
-		s.next = &claimBatch{claims: map[string]Claim{}, done: make(chan struct{})}
+	isNew = s.next == nil || len(s.next.claims) == rowsPerWrite || s.next.claims[c.ID].ID != ""
+	if isNew {
+		s.next = &claimBatch{claims: map[string]Claim{}}
 	}
 	s.next.claims[c.ID] = c
-	return s.next, leads
+	return s.next, isNew
 }
 
 func (s *Claims) close(b *claimBatch) {
@@ -137,11 +147,23 @@ func (s *Claims) write(ctx context.Context, claims map[string]Claim) error {
 		values = append(values, claimRows.Fields(new(claims[id]))...)
 	}
 	rows := slices.Repeat([]string{"(" + database.Placeholders(len(values)/len(ids)) + ")"}, len(ids))
-	upsert := `INSERT INTO message_claims AS c (` + claimRows.Columns + `) VALUES ` + strings.Join(rows, ", ") + replaceClaim
-	in, args := database.In(ids)
+	upsert := `INSERT INTO message_claims AS c (` + claimRows.Columns + `) VALUES ` + strings.Join(rows, ", ") +
+		replaceClaim + ` RETURNING id, message_id`
 	return s.db.Transact(ctx, func(ctx context.Context, tx *database.Tx) error {
 		at := now()
-		tx.Exec(ctx, database.Numbered(upsert), append(values, at, at, at)...)
+		idsOf := func(c *Claim) []any { return []any{&c.ID, &c.MessageID} }
+		written, err := database.List(ctx, tx, idsOf, database.Numbered(upsert), append(values, at, at, at)...)
+		others := maps.Clone(claims)
+		for _, w := range written {
+			c := claims[w.ID]
+			c.MessageID = w.MessageID
+			claims[w.ID] = c
+			delete(others, w.ID)
+		}
+		if len(others) == 0 || err != nil {
+			return err
+		}
+		in, args := database.In(slices.Collect(maps.Keys(others)))
 		stored, err := claimRows.Select(ctx, tx, `WHERE id`+in, args...)
 		for _, c := range stored {
 			claims[c.ID] = c
