@@ -95,6 +95,35 @@ func TestASecretIsReadBackByFewAndAudited(t *testing.T) {
 	moved := `{"url":"https://elsewhere.hooks.example/in"}`
 	own.expect(http.StatusUnprocessableEntity, "PATCH "+endpoint, moved)
 	c.expect(http.StatusOK, "PATCH "+endpoint, moved)
+
+	// Anyone who makes links can choose their users' names.
+	link := func() svixCaller {
+		return c.as(own.expect(http.StatusOK, "POST /auth/app-portal-access/"+testTenant, `{"sessionId":"ada"}`).Get("token").Str)
+	}
+	ada := link()
+	ada.expect(http.StatusNoContent, "POST "+endpoint+"/secret/rotate", "{}")
+	ada.get(endpoint + "/secret")
+	link().expect(http.StatusForbidden, "GET "+endpoint+"/secret", "")
+}
+
+func TestALoginInAURLDoesNotFollowTheEndpoint(t *testing.T) {
+	s := briskSite(t).start()
+	c := s.svix()
+	app := c.addApp(testTenant)
+	c.expect(http.StatusCreated, "POST "+app+"/endpoint", `{"uid":"main","url":"https://ada:hush@old.hooks.example/"}`)
+	for _, move := range [][2]string{{"https://old.hooks.example/in", "ada"}, {"https://new.hooks.example/", ""}} {
+		c.expect(http.StatusOK, "PATCH "+app+"/endpoint/main", fmt.Sprintf(`{"url":%q}`, move[0]))
+		if got := gjson.Get(s.get(s.api+"/v1/webhook_endpoints"), "data.0.auth.username").Str; got != move[1] {
+			t.Errorf("at %s the login is %q", move[0], got)
+		}
+	}
+}
+
+func TestANewApplicationCannotTakeOverAName(t *testing.T) {
+	s := briskSite(t).start()
+	const name = "app_2aaaaaaaaaaaaaaaaaaaaaaaaaa"
+	key := s.post(http.StatusCreated, "/v1/operator_keys", `{"name":"eu","role":"backend","tenant_prefix":"eu_"}`).Get("key").Str
+	s.svix().as(key).expect(http.StatusForbidden, "PUT /app/"+name, `{"name":"Other"}`)
 }
 
 func TestATenantsOwnEndpointMustStillAnswerAPing(t *testing.T) {

@@ -102,4 +102,11 @@ func TestImportingFromSvix(t *testing.T) {
 	run([]string{`event types: .*1 unchanged`, `applications: .*2 unchanged`, `endpoints: .*1 updated, 2 unchanged`})
 	c.get(paths[0]+"/headers").has("headers.X-Shop", "1", "sensitive", `["X-Api-Key"]`)
 	c.get(shop+"/endpoint/second").has("id", id("ep", 1), "disabled", "false")
+
+	// What its owner has deleted in Svix must not get webhooks after the move.
+	madeHere := c.addEndpoint(shop, r)
+	old.list(shop+"/endpoint", endpoints[1:]...)
+	run([]string{`main .*no longer has it`})
+	c.get(paths[0]).has("disabled", "true")
+	c.get(madeHere).has("disabled", "false")
 }

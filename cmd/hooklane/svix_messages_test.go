@@ -76,7 +76,7 @@ func TestOnlyOneMessageGetsAnEventIDOrAKey(t *testing.T) {
 				caller    svixCaller
 				body      string
 				conflicts int
-			}{{c, eventID("a"), callers - 1}, {key("b"), eventID("b"), 0}, {key("c"), svixMessage(), 0}, {key("auto_"), svixMessage(), 0}} {
+			}{{c, eventID("a"), callers - 1}, {key("b"), eventID("b"), 0}, {key("c"), svixMessage(), 0}, {key(automaticKey[:40]), svixMessage(), 0}} {
 				accepted, conflicts := race(row.caller, row.body)
 				if len(accepted) != 1 || conflicts != row.conflicts {
 					t.Fatalf("%s with %v: accepted %v, and %d conflicts", row.body, row.caller.header, accepted, conflicts)
@@ -100,6 +100,8 @@ func TestOnlyOneMessageGetsAnEventIDOrAKey(t *testing.T) {
 	})
 }
 
+const automaticKey = "auto_3f0c8a52-7d1e-4b6a-9c35-0e2d4f6a8b10"
+
 func TestMessagesAreAcceptedWhileTheDatabaseIsDown(t *testing.T) {
 	database, err := url.Parse(pgtest.URL(t))
 	must(t, err)
@@ -112,8 +114,9 @@ func TestMessagesAreAcceptedWhileTheDatabaseIsDown(t *testing.T) {
 	c.addEndpoint(app, r)
 
 	proxy.Cut()
-	r.awaitDelivered(c.with("Idempotency-Key", "auto_1").send(app))
+	r.awaitDelivered(c.with("Idempotency-Key", automaticKey).send(app))
 	c.expect(http.StatusServiceUnavailable, "POST "+app+"/msg", svixMessage(`"eventId":"1"`))
+	c.with("Idempotency-Key", "auto_renewal_42").expect(http.StatusServiceUnavailable, "POST "+app+"/msg", svixMessage())
 	proxy.Mend()
 	eventually(t, "the refused eventId to be free", func() bool {
 		return c.try("POST "+app+"/msg", svixMessage(`"eventId":"1"`)).status == http.StatusAccepted

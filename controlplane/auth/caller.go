@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
@@ -62,6 +63,14 @@ func AdminCaller() Caller { return Caller{actor: "admin", role: RoleAdmin} }
 
 // Actor returns the caller's name in the audit log.
 func (c Caller) Actor() string { return c.actor }
+
+// Credential is like Actor, but tells apart the portal links that were made under one name.
+func (c Caller) Credential() string {
+	if c.signedInAt == 0 {
+		return c.actor
+	}
+	return c.actor + "@" + strconv.FormatInt(int64(c.signedInAt), 10)
+}
 
 // Can reports whether the caller has a permission. An operator has only the last two, and goes by its role otherwise.
 func (c Caller) Can(p Permission) bool {

@@ -79,7 +79,9 @@ func (r *Registry) CreateApplication(
 }
 
 func (tx *transaction) chooseTenant(ctx context.Context, a *Application, prefix string) (string, error) {
-	if taken, err := tx.hasApplication(ctx, byUID+` OR id = $2`, a.UID, a.ID); taken || err != nil {
+	// An id outranks a uid, so a new id must not take over a name that leads to another tenant.
+	const taken = byUID + ` OR id = $2 OR uid = $2 AND uid <> ''`
+	if taken, err := tx.hasApplication(ctx, taken, a.UID, a.ID); taken || err != nil {
 		return "", cmp.Or(err, ErrApplicationExists)
 	}
 	for _, tenant := range []string{a.UID, prefix + a.ID} {

@@ -38,7 +38,12 @@ func TestAClaimThatIsNotPublishedPassesOnWithItsMessageID(t *testing.T) {
 		}
 
 		must(t, r.db.Exec(ctx, `UPDATE message_claims SET expires_ms = 1`))
-		take("second", "second", true)
+		claims.End(ctx, take("second", "second", true), false)
+		claims.Flush()
+		other, _, err := claims.Take(ctx, store.Claim{ID: "order", MessageID: "third", Content: "other", Expires: model.Never})
+		if other.MessageID != "third" || err != nil {
+			t.Errorf("other content got the id %s, under which the nodes would refuse it: %v", other.MessageID, err)
+		}
 		must(t, r.db.Exec(ctx, `UPDATE message_claims SET expires_ms = 1`))
 		r.Store().DeleteExpired(ctx, 0, slog.Default())
 		if left, err := database.Value[int](ctx, r.db, `SELECT count(*) FROM message_claims`); left != 0 || err != nil {

@@ -44,7 +44,7 @@ type Endpoint struct {
 	TargetChanged model.Millis // also zero if version 1 did it
 	Updated       model.Millis // when its owner's fields last changed
 
-	SecretSetBy string // the actor; empty if no call set it, or that is not known
+	SecretSetBy string // the credential; empty if no call set it, or that is not known
 	SecretSetAt model.Millis
 
 	sealed     []byte // Target, sealed
@@ -148,7 +148,7 @@ func (tx *transaction) create(ctx context.Context, e *Endpoint) (err error) {
 	if err := e.checkSize(tx.recordLimit); err != nil {
 		return err
 	}
-	e.SecretSetBy, e.SecretSetAt = store.ActorOf(ctx), now()
+	e.SecretSetBy, e.SecretSetAt = store.CredentialOf(ctx), now()
 	endpointRows.Save(ctx, tx, e)
 	tx.ensureApplication(ctx, e.Tenant, e.Revision)
 	return tx.enqueue(ctx, e.config(), 0)
@@ -224,7 +224,7 @@ func (tx *transaction) replace(ctx context.Context, old, e *Endpoint) (err error
 		e.scheduleRotation()
 	}
 	if e.Target.Secret != old.Target.Secret {
-		e.SecretSetBy, e.SecretSetAt = store.ActorOf(ctx), now()
+		e.SecretSetBy, e.SecretSetAt = store.CredentialOf(ctx), now()
 	}
 	if !e.sameWithStatus(old) {
 		e.Updated = now()

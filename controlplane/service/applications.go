@@ -77,6 +77,8 @@ func (s Applications) Create(ctx context.Context, by auth.Caller, id string, cha
 			return Application{}, err
 		case c.tenant != "":
 			return Application{}, invalidf(TenantField, "must be left out, since a new application is a new tenant")
+		case id != "" && by.TenantPrefix() != "": // or it could claim the id of an application that has yet to be imported
+			return Application{}, forbidden("a key with a tenant_prefix cannot choose an application's id")
 		case id != "" && !model.IsSvixID(model.ApplicationPrefix, id):
 			return Application{}, invalidf("id", "must be %s and 27 letters or digits", model.ApplicationPrefix)
 		}

@@ -143,7 +143,7 @@ func run[Out any](
 	if err := checkLimits(input); err != nil {
 		return out, err
 	}
-	ctx = store.WithActivity(ctx, store.Activity{Actor: by.Actor(), Action: op.Name})
+	ctx = store.WithActivity(ctx, store.Activity{Actor: by.Actor(), Action: op.Name, Credential: by.Credential()})
 	return idempotently(ctx, c, op, func(ctx context.Context) (none Out, _ error) {
 		if op.traits&usesBroker != 0 {
 			if err := s.broker.admit(ctx); err != nil {

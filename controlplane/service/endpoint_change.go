@@ -61,8 +61,10 @@ type EndpointChange struct {
 	HeaderEdits Optional[map[string]*string] `json:"-" audit:"headers"`
 	// KnownEvents refuses Events that the catalog lacks.
 	KnownEvents bool `json:"-"`
-	// MovesCredentials keeps the headers and the auth for a new server, if the caller could read them anyway.
-	MovesCredentials bool `json:"-"`
+	// MovesHeaders keeps the headers for a new server, if the caller could read them anyway.
+	MovesHeaders bool `json:"-"`
+	// LoginInURL takes basic auth for a part of the URL, so that a URL of another server comes without it.
+	LoginInURL bool `json:"-"`
 }
 
 func wantsPing(verify Optional[bool]) bool { return verify.Or(true) }
@@ -105,8 +107,14 @@ func applyChange(urls urlPolicy, change *EndpointChange, e *registry.Endpoint) e
 		checkBatch(e),
 		checkRotation(e),
 	)
-	if err == nil && !change.MovesCredentials {
-		err = checkNewOrigin(auth, headers, &old, &e.Target)
+	if err == nil && hasNewOrigin(&old, &e.Target) {
+		if change.MovesHeaders {
+			old.Headers = nil
+		}
+		if change.LoginInURL && !auth.Given && old.Auth.Type == model.AuthBasic && old.Auth.Certificate == "" {
+			old.Auth, e.Target.Auth = model.Auth{}, model.Auth{}
+		}
+		err = checkNewOrigin(auth, headers, &old)
 	}
 	applyDisabled(change.Disabled, e)
 	e.Policy.Keyed = e.Target.Destination != nil
@@ -126,7 +134,7 @@ func applyDisabled(disabled Optional[bool], e *registry.Endpoint) {
 
 // checkAllowed refuses what the caller may not ask for, or what the catalog lacks.
 func (change *EndpointChange) checkAllowed(ctx context.Context, c *call) error {
-	change.MovesCredentials = change.MovesCredentials && maySeeSecrets(c.caller)
+	change.MovesHeaders = change.MovesHeaders && maySeeSecrets(c.caller)
 	err := cmp.Or(checkMaySkipPing(c, change.Verify), c.operatorOnly("disabled", !change.Disabled.Or(true)))
 	if err != nil || !change.KnownEvents || len(change.Events.Value) == 0 {
 		return err
@@ -282,11 +290,7 @@ func showWithWarnings(c *call, e *registry.Endpoint) Endpoint {
 // checkNewOrigin keeps stored credentials from reaching a server that they were not given for.
 // Otherwise whoever may change an endpoint could have them sent to a server of their own, and
 // read them there. A destination's own credentials are checked by applyCredentials.
-func checkNewOrigin(auth Optional[Auth], headers Optional[map[string]string], old, now *model.Target) error {
-	known := originsOf(old)
-	if !slices.ContainsFunc(originsOf(now), func(o resolver.URL) bool { return !slices.Contains(known, o) }) {
-		return nil
-	}
+func checkNewOrigin(auth Optional[Auth], headers Optional[map[string]string], old *model.Target) error {
 	var kept []string
 	if old.Auth != (model.Auth{}) && (!auth.Given || keepsStoredValue(auth.Value.Params)) {
 		kept = append(kept, "auth")
@@ -304,6 +308,11 @@ func checkNewOrigin(auth Optional[Auth], headers Optional[map[string]string], ol
 		message += ", so " + HeaderMask + " keeps no value"
 	}
 	return NewError(KindInvalid, CodeCredentialsRequired, message).at(kept[0])
+}
+
+func hasNewOrigin(old, now *model.Target) bool {
+	known := originsOf(old)
+	return slices.ContainsFunc(originsOf(now), func(o resolver.URL) bool { return !slices.Contains(known, o) })
 }
 
 // originsOf returns the scheme, host and port of each server that a target names.

@@ -24,7 +24,7 @@ func (s Endpoints) Secret(ctx context.Context, by auth.Caller, id string) (strin
 		if public := e.Target.PublicKey(); err != nil || public != "" {
 			return public, err
 		}
-		isOwn := e.SecretSetBy == by.Actor() && time.Since(e.SecretSetAt.Time()) < ownSecretWindow
+		isOwn := e.SecretSetBy == by.Credential() && time.Since(e.SecretSetAt.Time()) < ownSecretWindow
 		if !isOwn && !e.Target.Scheduled && !maySeeSecrets(by) {
 			return "", forbidden("only the role admin may read any secret back; other credentials may read " +
 				"one that they have set themselves, for 24 hours. Rotate it to get a new one")

@@ -235,7 +235,7 @@ func (s Endpoints) Patch(ctx context.Context, by auth.Caller, id string, patch E
 			if err := applyChange(c.urls, &change, e); err != nil {
 				return err
 			}
-			disabledOnPurpose := e.DisabledReason == model.ReasonAdmin || e.DisabledReason == model.ReasonOwner
+			disabledOnPurpose := change.Disabled.Value || e.DisabledReason == model.ReasonAdmin || e.DisabledReason == model.ReasonOwner
 			if moved(&old, &e.Target) && !e.Status.Collects() && !disabledOnPurpose {
 				e.Status = model.StatusEnabled
 			}

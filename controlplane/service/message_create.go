@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/tidwall/gjson"
 
 	"hooklane/controlplane/auth"
@@ -26,10 +27,7 @@ type Messages subject
 const (
 	ownMessagePrefix = model.MessagePrefix + model.OwnSvixMark
 
-	// automaticKeyPrefix starts the idempotency key that Svix's SDKs give each call by themselves. They repeat a call
-	// only for a moment, so it is enough to give the repeat the same id. The nodes drop it, and no database is needed.
-	automaticKeyPrefix = "auto_"
-	// keepKeys is how long any other key gets its first answer.
+	// keepKeys is how long a caller's own idempotency key gets its first answer.
 	keepKeys = 24 * time.Hour
 
 	claimPollInterval = 20 * time.Millisecond
@@ -81,8 +79,15 @@ func (s Messages) Create(ctx context.Context, by auth.Caller, app App, m NewMess
 	})
 }
 
+// hasAutomaticKey reports whether the idempotency key is one that Svix's SDKs give each call by themselves. They repeat
+// a call only for a moment, so it is enough to give the repeat the same id. The nodes drop it, with no database.
+func (m *NewMessage) hasAutomaticKey() bool {
+	rest, found := strings.CutPrefix(m.IdempotencyKey, "auto_")
+	return found && uuid.Validate(rest) == nil
+}
+
 func (m *NewMessage) newID(app App) string {
-	if !strings.HasPrefix(m.IdempotencyKey, automaticKeyPrefix) {
+	if !m.hasAutomaticKey() {
 		return model.NewID(ownMessagePrefix, time.Now())
 	}
 	// Another message under a used key gets another id, so that nobody takes it for a repeat.
@@ -138,10 +143,11 @@ func eventIDClaim(app App, eventID string) string {
 
 // claim returns what the message must have for itself: its eventId or, without one, the sender's own idempotency key.
 func (m *NewMessage) claim(c *call, app App, as AcceptedMessage) (_ store.Claim, needed bool) {
-	if m.EventID == "" && (m.IdempotencyKey == "" || strings.HasPrefix(m.IdempotencyKey, automaticKeyPrefix)) {
+	if m.EventID == "" && (m.IdempotencyKey == "" || m.hasAutomaticKey()) {
 		return store.Claim{}, false
 	}
 	claim, now := store.Claim{MessageID: as.ID, Created: as.Time.UnixMicro()}, model.MillisOf(as.Time)
+	claim.Content = model.DeriveID("", m.Type, string(m.Payload), m.Text)
 	if m.IdempotencyKey != "" {
 		claim.Request = model.DeriveID("", "key", app.ID, strconv.FormatInt(app.position, 10), m.IdempotencyKey)
 	}

@@ -15,6 +15,8 @@ type Activity struct {
 	Actor  string
 	Action string
 	Detail string
+
+	Credential string // as auth.Caller has it; it is not logged
 }
 
 type activityKey struct{}
@@ -32,10 +34,10 @@ func WithDetail(ctx context.Context, detail string) context.Context {
 	return WithActivity(ctx, a)
 }
 
-// ActorOf returns who does the context's activity, or "" if it has none.
-func ActorOf(ctx context.Context) string {
+// CredentialOf returns the credential of the context's activity, or "" if it has none.
+func CredentialOf(ctx context.Context) string {
 	a, _ := ctx.Value(activityKey{}).(Activity)
-	return a.Actor
+	return a.Credential
 }
 
 // AuditEntry is a line of the audit log.

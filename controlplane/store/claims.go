@@ -36,6 +36,7 @@ type Claim struct {
 	MessageID string
 	Created   int64  // the message's time, in Unix microseconds
 	Request   string // a hash of the call's idempotency key; empty if it had none
+	Content   string // a hash of the message; a claim that passes to other content gets another MessageID
 	Expires   model.Millis
 
 	holder int64
@@ -46,9 +47,9 @@ type Claim struct {
 func (c Claim) Published() bool { return c.lease == published }
 
 var claimRows = database.Table[Claim]{
-	Name: `message_claims`, Key: `id`, Columns: `id, message_id, created_us, request, holder, lease_ms, expires_ms`,
+	Name: `message_claims`, Key: `id`, Columns: `id, message_id, created_us, request, content, holder, lease_ms, expires_ms`,
 	Fields: func(c *Claim) []any {
-		return []any{&c.ID, &c.MessageID, &c.Created, &c.Request, &c.holder, &c.lease, &c.Expires}
+		return []any{&c.ID, &c.MessageID, &c.Created, &c.Request, &c.Content, &c.holder, &c.lease, &c.Expires}
 	},
 }
 
@@ -135,8 +136,8 @@ func (s *Claims) close(b *claimBatch) {
 
 // replaceClaim has three placeholders, which are all the present time.
 const replaceClaim = ` ON CONFLICT (id) DO UPDATE SET
-	message_id = CASE WHEN c.expires_ms < ? THEN excluded.message_id ELSE c.message_id END,
-	created_us = excluded.created_us, request = excluded.request, holder = excluded.holder,
+	message_id = CASE WHEN c.expires_ms < ? OR c.content <> excluded.content THEN excluded.message_id ELSE c.message_id END,
+	created_us = excluded.created_us, request = excluded.request, content = excluded.content, holder = excluded.holder,
 	lease_ms = excluded.lease_ms, expires_ms = excluded.expires_ms
 	WHERE c.holder = excluded.holder OR c.expires_ms < ? OR c.lease_ms BETWEEN 1 AND ?`
 

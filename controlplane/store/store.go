@@ -148,8 +148,8 @@ func (s *Store) DeleteExpired(ctx context.Context, keepAudit time.Duration, log 
 	for _, table := range []string{replaysTable, broadcastsTable} {
 		remove(table, "id", "finished_ms BETWEEN 1 AND $1", int64(now().Add(-keepJobs)))
 	}
-	if err := s.Claims.deleteExpired(ctx); err != nil && ctx.Err() == nil {
-		log.Debug("cannot delete expired rows", "table", claimRows.Name, "error", err)
+	if err := s.Claims.deleteExpired(ctx); err != nil && !errors.Is(err, ErrUnavailable) && ctx.Err() == nil {
+		log.Warn("cannot delete expired rows", "table", claimRows.Name, "error", err)
 	}
 	if keepAudit > 0 {
 		remove("audit", "at_us, id", "at_us < $1", time.Now().Add(-keepAudit).UnixMicro())

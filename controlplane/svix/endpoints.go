@@ -71,7 +71,7 @@ func (in endpointIn) patch(x *exchange) (service.EndpointChange, error) {
 	change := service.EndpointChange{
 		URL: in.URL, ExternalID: in.UID, Description: in.Description, Disabled: in.Disabled,
 		Events: either(in.EventTypes, in.FilterTypes), Channels: in.Channels, Metadata: in.Metadata, RateLimit: rate,
-		KnownEvents: true, MovesCredentials: true,
+		KnownEvents: true, MovesHeaders: true, LoginInURL: true,
 	}
 	// Svix pings nothing. But a tenant's own credentials must still prove that a server wants its webhooks.
 	if x.by.IsOperator() {

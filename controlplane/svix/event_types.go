@@ -40,9 +40,23 @@ type eventTypeOut struct {
 func showEventType(t service.CatalogEntry) eventTypeOut {
 	return eventTypeOut{
 		Name: t.Name, Description: t.Description, Archived: t.Archived, Deprecated: t.Deprecated || t.Sunset != nil,
-		Schemas: t.Schemas(), GroupName: t.Group, FeatureFlags: t.FeatureFlags, FeatureFlag: orNull(cmp.Or(t.FeatureFlags...)),
+		Schemas: showSchemas(t), GroupName: t.Group, FeatureFlags: t.FeatureFlags, FeatureFlag: orNull(cmp.Or(t.FeatureFlags...)),
 		CreatedAt: t.CreatedAt, UpdatedAt: t.UpdatedAt,
 	}
+}
+
+// showSchemas writes the schemas true and false as objects, which is all that the SDKs can decode.
+func showSchemas(t service.CatalogEntry) schemas {
+	shown := t.Schemas()
+	for version, schema := range shown {
+		switch string(schema) {
+		case "true":
+			shown[version] = json.RawMessage(`{}`)
+		case "false":
+			shown[version] = json.RawMessage(`{"not":{}}`)
+		}
+	}
+	return shown
 }
 
 // patch returns the change that the fields which are given make to the type with a name.

@@ -88,7 +88,7 @@ func (in *messageIn) applyRetention(m *service.NewMessage) error {
 	if m.KeepFor == 0 || m.KeepFor > svixDefault {
 		return invalid("payloadRetentionPeriod", "must be from an hour to 90 days")
 	}
-	if m.KeepFor == svixDefault { // an SDK has filled it in, and nobody has asked for it
+	if in.RetentionHours == nil && m.KeepFor == svixDefault { // an SDK has filled it in, and nobody has asked for it
 		m.KeepFor = 0
 	}
 	return nil

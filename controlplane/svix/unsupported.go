@@ -3,6 +3,7 @@ package svix
 import (
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -36,7 +37,7 @@ var alternatives = []struct {
 	{in(`^/msg/broadcast$`), "use POST /v1/broadcasts"},
 	{in(`^/operational-webhook/|^/events$`), "add an endpoint to the tenant that --operator-tenant names"},
 	{in(`^/admin/redrive-dlq$`), "use `hooklane dead resend`"},
-	{in(`^/auth/|^/management/authentication/`), "make keys with POST /v1/operator_keys"},
+	{in(`^/auth/.*(token|whoami)|^/management/authentication/`), "make keys with POST /v1/operator_keys"},
 	{in(`^/(management|environment)/`), "use the flags of `hooklane serve`, and `hooklane apply`"},
 }
 
@@ -50,8 +51,9 @@ func serveUnrouted(x *exchange) error {
 			allowed = append(allowed, method)
 		}
 	}
+	isMethod := slices.Contains(methods, x.r.Method)
 	for _, a := range alternatives {
-		if a.path.MatchString(strings.TrimPrefix(x.r.URL.Path, prefix)) {
+		if isMethod && a.path.MatchString(strings.TrimPrefix(x.r.URL.Path, prefix)) {
 			return &problem{http.StatusNotImplemented, "not_implemented", "Hooklane does not have this operation: " + a.advice}
 		}
 	}

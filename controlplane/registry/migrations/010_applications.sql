@@ -43,6 +43,7 @@ CREATE TABLE message_claims (
     message_id TEXT   NOT NULL,
     created_us BIGINT NOT NULL,
     request    TEXT   NOT NULL, -- a hash of the idempotency key; empty if there was none
+    content    TEXT   NOT NULL, -- a hash of the message
     holder     BIGINT NOT NULL, -- a random number of the call
     lease_ms   BIGINT NOT NULL, -- zero once the message is published
     expires_ms BIGINT NOT NULL

@@ -118,9 +118,15 @@ func (im *svixImporter) count(counts *importCounts, object, result string) {
 }
 
 func (im *svixImporter) leftOut(object, what string) {
+	im.mention(object, what)
 	im.mu.Lock()
 	defer im.mu.Unlock()
 	im.report.Incomplete++
+}
+
+func (im *svixImporter) mention(object, what string) {
+	im.mu.Lock()
+	defer im.mu.Unlock()
 	_ = im.bar.Clear()
 	im.console.note("%s: %s", object, what)
 }

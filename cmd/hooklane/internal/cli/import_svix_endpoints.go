@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -33,13 +34,15 @@ func (e *svixEndpoint) set(name string, value string) {
 func (im *svixImporter) copyEndpoints(ctx context.Context, app gjson.Result, tenant string) error {
 	path := id(app.Get("id").Str).under("/app") + "/endpoint"
 	var batch []*svixEndpoint
+	inSvix := map[string]bool{}
 	for listed, err := range im.svix.Rows(ctx, path, nil) {
 		if isOwnFault(err) { // it was deleted meanwhile
 			im.leftOut("application "+nameOf(app), "its endpoints could not be listed: "+err.Error())
-			break
+			return nil
 		} else if err != nil {
 			return err
 		}
+		inSvix[listed.Get("id").Str] = true
 		e := newSvixEndpoint(listed, tenant)
 		e.object, e.path = "endpoint "+nameOf(listed)+" of "+nameOf(app), id(listed.Get("id").Str).under(path)
 		if err := im.complete(ctx, e); isOwnFault(err) {
@@ -55,16 +58,46 @@ func (im *svixImporter) copyEndpoints(ctx context.Context, app gjson.Result, ten
 			return err
 		}
 	}
-	return nil
+	return im.disableDeleted(ctx, app, path, inSvix)
+}
+
+// disableDeleted stops the endpoints that an earlier import has copied, and that their owners have deleted in Svix since.
+func (im *svixImporter) disableDeleted(ctx context.Context, app gjson.Result, path string, inSvix map[string]bool) error {
+	for query := ""; ; {
+		page, err := im.api.Get(ctx, "/api/v1"+path+"?limit=250"+query)
+		if client.StatusOf(err) == http.StatusNotFound { // in a dry run
+			return nil
+		} else if err != nil {
+			return err
+		}
+		for _, stored := range page.Get("data").Array() {
+			name := stored.Get("id").Str
+			if inSvix[name] || strings.HasPrefix(name, model.SvixEndpointPrefix+model.OwnSvixMark) || stored.Get("disabled").Bool() {
+				continue
+			}
+			if !im.dryRun {
+				if _, err := im.api.Call(ctx, http.MethodPatch, "/api/v1"+id(name).under(path), []byte(`{"disabled":true}`)); err != nil {
+					return err
+				}
+			}
+			object := "endpoint " + nameOf(stored) + " of " + nameOf(app)
+			im.count(&im.report.Endpoints, object, "updated")
+			im.mention(object, "Svix no longer has it, so it is disabled")
+		}
+		if page.Get("done").Bool() {
+			return nil
+		}
+		query = "&iterator=" + url.QueryEscape(page.Get("iterator").Str)
+	}
 }
 
 func newSvixEndpoint(listed gjson.Result, tenant string) *svixEndpoint {
 	e := &svixEndpoint{row: pick(listed,
 		"svix_id id", "external_id uid", "description", "events eventTypes filterTypes", "channels", "metadata",
 		"rate_limit throttleRate rateLimit", "created_at createdAt")}
-	url, login := model.CutLogin(listed.Get("url").Str)
+	address, login := model.CutLogin(listed.Get("url").Str)
 	e.set("tenant", tenant)
-	e.set("url", url)
+	e.set("url", address)
 	if login.Type != "" {
 		e.row["auth"], _ = json.Marshal(map[string]string{"type": "basic", "username": login.Username, "password": login.Password})
 	}
