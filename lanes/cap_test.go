@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"hooklane/internal/model"
 	"hooklane/lanes"
@@ -118,6 +119,7 @@ func TestATenantsRateLimitIsForEndpointsWithoutTheirOwn(t *testing.T) {
 		r := newRig(t)
 		e := r.endpoint(answersIn(200, 10*ms))
 		e.settings.Tenant.RateLimit, e.settings.Policy.RateLimit = 2, own
+		r.pass(time.Second)
 		e.offer(20)
 		r.pass(950 * ms)
 		equal(t, "sent in the first second", len(e.sent), want)

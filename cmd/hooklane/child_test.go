@@ -184,3 +184,12 @@ func (c *child) kill() {
 	}
 	<-c.exited
 }
+
+func expectMatch(t *testing.T, text, pattern string) []string {
+	t.Helper()
+	found := regexp.MustCompile(pattern).FindStringSubmatch(text)
+	if found == nil {
+		t.Fatalf("no %s in:\n%s", pattern, text)
+	}
+	return found[1:]
+}

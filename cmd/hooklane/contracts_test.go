@@ -31,12 +31,6 @@ func (s *site) registerWith(r *receiver, fields string) string {
 	return path
 }
 
-func (r *receiver) awaitAttempts(id string, n int) []webhook {
-	r.site.t.Helper()
-	eventually(r.site.t, fmt.Sprint(id, " to arrive ", n, " times"), func() bool { return len(r.attempts(id)) == n })
-	return r.attempts(id)
-}
-
 func TestOneEventReachesEachEndpointInItsFormAndAgainOnReplay(t *testing.T) {
 	s := briskSite(t, "--allow-http")
 	moto := awstest.Start(t)

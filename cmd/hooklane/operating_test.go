@@ -8,27 +8,11 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/tidwall/gjson"
-
-	"hooklane/internal/testutil/chtest"
-	"hooklane/internal/testutil/pgtest"
 )
-
-// onBothSetups runs a test on one machine with SQLite, and on Kafka with PostgreSQL and ClickHouse. The site is not started.
-func onBothSetups(t *testing.T, test func(*testing.T, *site)) {
-	t.Parallel()
-	t.Run("sqlite", func(t *testing.T) { test(t, briskSite(t)) })
-	t.Run("cluster", func(t *testing.T) {
-		database, history, c := pgtest.URL(t), chtest.URL(t), newCluster(t)
-		c.giveKeys()
-		c.flags = append(c.flags, "--database", database, "--history", history)
-		test(t, c.site)
-	})
-}
 
 // operatorsDesk returns a function that runs commands of the docs in a shell that is set up as they say.
 func (s *site) operatorsDesk(env ...string) (d desk, run func(text string) string) {
@@ -39,15 +23,6 @@ func (s *site) operatorsDesk(env ...string) (d desk, run func(text string) strin
 		s.t.Helper()
 		return d.run(strings.ReplaceAll(define, "http://127.0.0.1:8080", s.api) + "\n" + text)
 	}
-}
-
-func expectMatch(t *testing.T, text, pattern string) []string {
-	t.Helper()
-	found := regexp.MustCompile(pattern).FindStringSubmatch(text)
-	if found == nil {
-		t.Fatalf("no %s in:\n%s", pattern, text)
-	}
-	return found[1:]
 }
 
 const runbook = "docs/operations/runbook.md"

@@ -202,7 +202,7 @@ func TestLinksAndSessionsEnd(t *testing.T) {
 		_, page, _ := s.request(http.MethodGet, brief, "")
 		return strings.Contains(page, "This link has expired")
 	})
-	s.post(http.StatusBadRequest, "/v1/tenants/"+testTenant+"/portal_link", `{"expires_in":"25h"}`)
+	s.post(http.StatusBadRequest, "/v1/tenants/"+testTenant+"/portal_link", `{"expires_in":"169h"}`)
 	s.newGuest().expect(http.StatusUnauthorized, enter[:len(enter)-4])
 	s.newGuest().expect(http.StatusUnauthorized, "/enter?token="+g.client.Jar.Cookies(s.tenantsHome())[0].Value) // or a session could renew itself
 

@@ -143,3 +143,9 @@ func (r *receiver) gotBody(part string) bool {
 	}
 	return false
 }
+
+func (r *receiver) awaitAttempts(id string, n int) []webhook {
+	r.site.t.Helper()
+	eventually(r.site.t, fmt.Sprint(id, " to arrive ", n, " times"), func() bool { return len(r.attempts(id)) == n })
+	return r.attempts(id)
+}

@@ -106,7 +106,8 @@ func TestImportingFromSvix(t *testing.T) {
 	// What its owner has deleted in Svix must not get webhooks after the move.
 	madeHere := c.addEndpoint(shop, r)
 	old.list(shop+"/endpoint", endpoints[1:]...)
-	run([]string{`main .*no longer has it`})
+	old.list("/app+1")
+	run([]string{`main .*no longer has it`, id("app", 2) + `: this Svix does not have it`})
 	c.get(paths[0]).has("disabled", "true")
 	c.get(madeHere).has("disabled", "false")
 }

@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"encoding/pem"
 	"fmt"
-	"hooklane/internal/model"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -16,6 +15,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"hooklane/internal/model"
 )
 
 // Each store method here has the old release store one kind of data, and waits until the history has it.

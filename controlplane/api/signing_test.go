@@ -32,7 +32,7 @@ func TestRotation(t *testing.T) {
 		t.Errorf("the oldest is %+v", oldest)
 	}
 	f.call("POST", path+"/rotate_secret", "").fails(409, "secret_limit_reached", "", "expire_previous_secret")
-	f.call("POST", path+"/rotate_secret", `{"keep_old_for":"73h"}`).fails(400, "request_invalid", "keep_old_for", "72h")
+	f.call("POST", path+"/rotate_secret", `{"keep_old_for":"169h"}`).fails(400, "request_invalid", "keep_old_for", "7d")
 	f.call("POST", path+"/rotate_secret", `{"secret":"whsec_"}`).fails(400, "secret_invalid", "secret", "not 0")
 
 	for _, end := range []struct{ method, route, body string }{
@@ -97,7 +97,7 @@ func TestOwnPrivateKeys(t *testing.T) {
 func TestSignatureHeaders(t *testing.T) {
 	f := newFixture(t)
 	_, path := f.create("")
-	f.call("PATCH", path, `{"signature_header":"X-A"}`).fails(400, "request_invalid", "signature_header", "only for")
+	f.call("PATCH", path, `{"signature_header":"X-A"}`).fails(400, "request_invalid", "signature_header", "is not for")
 	for _, name := range []string{"", "X-A\r\nB", "X A", "X-A:", "Host", "content-length", "Transfer-Encoding", "Webhook-Id", "Connection"} {
 		f.call("PATCH", path, fmt.Sprintf(`{"signature":"sha256","signature_header":%q}`, name)).fails(400, "request_invalid", "signature_header", "header")
 	}

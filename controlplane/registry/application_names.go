@@ -51,13 +51,38 @@ func (r *Registry) FindApplication(ctx context.Context, name string) (Applicatio
 	if cached, ok := r.names.found.Get(name); ok && cached.version == version {
 		return cached.ApplicationKey, nil
 	}
-	a, err := applicationRows.First(ctx, r.ready, Application{}, `WHERE id = $1 OR `+byUID+` ORDER BY id = $1 DESC`, name)
+	const byName = `WHERE id = $1 OR ` + byUID + ` ORDER BY id = $1 DESC`
+	a, err := applicationRows.First(ctx, r.ready, Application{}, byName, name)
+	if a.ID == "" && err == nil {
+		if err = r.adoptTenant(ctx, name); err == nil {
+			a, err = applicationRows.First(ctx, r.ready, Application{}, byName, name)
+		}
+	}
 	if a.ID == "" {
 		return ApplicationKey{}, cmp.Or(err, ErrNoApplication)
 	}
 	key := ApplicationKey{a.ID, a.Tenant.ID, a.Position}
 	r.names.found.Add(name, cachedName{key, version})
 	return key, nil
+}
+
+// adoptTenant gives a tenant its application if it lacks one, because a replica of the release before made its
+// endpoints during the upgrade.
+func (r *Registry) adoptTenant(ctx context.Context, tenant string) error {
+	const first = `SELECT created_revision FROM endpoints WHERE tenant = $1 AND status <> 'deleted'
+		AND NOT EXISTS (SELECT 1 FROM applications WHERE tenant = $1) ORDER BY created_revision LIMIT 1`
+	found, err := database.Column[int64](ctx, r.ready, first, tenant)
+	if len(found) == 0 {
+		return err
+	}
+	_, err = r.write(ctx, func(ctx context.Context, tx *transaction) error {
+		found, err := database.Column[int64](ctx, tx, first, tenant) // it may have been deleted meanwhile
+		for _, position := range found {
+			tx.ensureApplication(ctx, tenant, position)
+		}
+		return err
+	})
+	return err
 }
 
 func (tx *transaction) voidNames(ctx context.Context) {

@@ -142,7 +142,7 @@ func (change *EndpointChange) checkAllowed(ctx context.Context, c *call) error {
 	types, err := c.Registry.Catalog(ctx)
 	unknown := slices.DeleteFunc(slices.Clone(change.Events.Value), func(name string) bool {
 		t := types.Type(name)
-		return t != nil && !t.Archived && sees(c.caller, &t.EventType)
+		return strings.Contains(name, "*") || t != nil && !t.Archived && sees(c.caller, &t.EventType)
 	})
 	if err == nil && len(unknown) > 0 {
 		return Invalid("events_invalid", "events", "names types that the catalog lacks, or has archived: "+strings.Join(unknown, ", "))

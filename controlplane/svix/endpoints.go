@@ -96,7 +96,7 @@ func (in endpointIn) patch(x *exchange) (service.EndpointChange, error) {
 		in.Rest.check("id", "createdAt", "updatedAt", "version"),
 		notNull("url", in.URL),
 		checkUID("uid", in.UID, model.SvixEndpointPrefix),
-		plainName.checkList("eventTypes", change.Events),
+		typePattern.checkList("eventTypes", change.Events),
 		channelName.checkList("channels", in.Channels),
 		checkHeaderNames(maps.Keys(in.Headers.Value)),
 		badRate,

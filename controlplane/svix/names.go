@@ -16,6 +16,7 @@ type nameRule struct {
 
 var (
 	plainName   = nameRule{"-_.", 256}
+	typePattern = nameRule{"-_.*", 256} // so that what Hooklane's own API has set can be sent back
 	channelName = nameRule{"-_.:+", 128}
 	tagName     = nameRule{`-_./\#`, 128}
 )

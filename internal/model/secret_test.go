@@ -26,8 +26,8 @@ func TestSecretRefusals(t *testing.T) {
 		"whsec_":                     "not 0",
 		"whsec_%%%%":                 "base64",
 		"whsec_AAAA AAAA":            "base64",
-		make(Secret, 23).String():    "24 to 64 bytes, not 23",
-		make(Secret, 65).String():    "24 to 64 bytes, not 65",
+		make(Secret, 23).String():    "24 to 75 bytes, not 23",
+		make(Secret, 76).String():    "24 to 75 bytes, not 76",
 	} {
 		if _, err := ParseSecret(in); !says(err, cause) || says(err, "AAAA") || says(err, "%%") {
 			t.Errorf("ParseSecret(%q): %v; want %s and none of the input", in, err, cause)
@@ -36,7 +36,7 @@ func TestSecretRefusals(t *testing.T) {
 }
 
 func TestSecretRoundTrip(t *testing.T) {
-	for _, s := range []Secret{NewSecret(), make(Secret, 24), make(Secret, 64)} {
+	for _, s := range []Secret{NewSecret(), make(Secret, 24), make(Secret, 75)} {
 		if got, err := ParseSecret(s.String()); err != nil || !bytes.Equal(got, s) {
 			t.Errorf("%s gave %s, %v", s, got, err)
 		}

@@ -20,7 +20,7 @@ func TestEveryFieldOfAnEndpointIsSentAsItsType(t *testing.T) {
 		case reflect.Struct:
 			for field := range typ.Fields() {
 				name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-				if name != "" || field.Name == "Value" { // the second is that of an Optional
+				if name != "" && name != "-" || field.Name == "Value" { // the second is that of an Optional
 					check(strings.Trim(path+"."+name, "."), field.Type)
 				}
 			}

@@ -215,8 +215,41 @@ func (im *svixImporter) copyEventTypes(ctx context.Context) error {
 	return nil
 }
 
-// copyApplications makes the applications one after another, which keeps their order, and then their endpoints side by side.
 func (im *svixImporter) copyApplications(ctx context.Context) error {
+	inSvix := map[string]bool{}
+	if err := im.copyEachApplication(ctx, inSvix); err != nil {
+		return err
+	}
+	// Such an application is only named, since it may have come from another of Svix's environments.
+	return im.eachDeleted(ctx, "/app", model.ApplicationPrefix, inSvix, func(stored gjson.Result) error {
+		im.mention("application "+nameOf(stored), "this Svix does not have it: if it was deleted there, delete it here too")
+		return nil
+	})
+}
+
+// eachDeleted visits the objects in one of Hooklane's lists that have an id from Svix, but are not in Svix.
+func (im *svixImporter) eachDeleted(
+	ctx context.Context, path, idPrefix string, inSvix map[string]bool, visit func(gjson.Result) error,
+) error {
+	for query := ""; ; {
+		page, err := im.api.Get(ctx, "/api/v1"+path+"?limit=250"+query)
+		if client.StatusOf(err) == http.StatusNotFound { // in a dry run
+			return nil
+		}
+		for _, stored := range page.Get("data").Array() {
+			if name := stored.Get("id").Str; err == nil && !inSvix[name] && !strings.HasPrefix(name, idPrefix+model.OwnSvixMark) {
+				err = visit(stored)
+			}
+		}
+		if err != nil || page.Get("done").Bool() {
+			return err
+		}
+		query = "&iterator=" + url.QueryEscape(page.Get("iterator").Str)
+	}
+}
+
+// copyEachApplication makes the applications one after another, which keeps their order, and their endpoints side by side.
+func (im *svixImporter) copyEachApplication(ctx context.Context, seen map[string]bool) error {
 	workers, ctx := errgroup.WithContext(ctx)
 	workers.SetLimit(svixWorkers)
 	workers.Go(func() error {
@@ -224,6 +257,7 @@ func (im *svixImporter) copyApplications(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
+			seen[app.Get("id").Str] = true
 			tenant, err := im.copyApplication(ctx, app)
 			if err != nil {
 				return err

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -63,32 +62,21 @@ func (im *svixImporter) copyEndpoints(ctx context.Context, app gjson.Result, ten
 
 // disableDeleted stops the endpoints that an earlier import has copied, and that their owners have deleted in Svix since.
 func (im *svixImporter) disableDeleted(ctx context.Context, app gjson.Result, path string, inSvix map[string]bool) error {
-	for query := ""; ; {
-		page, err := im.api.Get(ctx, "/api/v1"+path+"?limit=250"+query)
-		if client.StatusOf(err) == http.StatusNotFound { // in a dry run
-			return nil
-		} else if err != nil {
-			return err
-		}
-		for _, stored := range page.Get("data").Array() {
-			name := stored.Get("id").Str
-			if inSvix[name] || strings.HasPrefix(name, model.SvixEndpointPrefix+model.OwnSvixMark) || stored.Get("disabled").Bool() {
-				continue
-			}
-			if !im.dryRun {
-				if _, err := im.api.Call(ctx, http.MethodPatch, "/api/v1"+id(name).under(path), []byte(`{"disabled":true}`)); err != nil {
-					return err
-				}
-			}
-			object := "endpoint " + nameOf(stored) + " of " + nameOf(app)
-			im.count(&im.report.Endpoints, object, "updated")
-			im.mention(object, "Svix no longer has it, so it is disabled")
-		}
-		if page.Get("done").Bool() {
+	return im.eachDeleted(ctx, path, model.SvixEndpointPrefix, inSvix, func(stored gjson.Result) error {
+		if stored.Get("disabled").Bool() {
 			return nil
 		}
-		query = "&iterator=" + url.QueryEscape(page.Get("iterator").Str)
-	}
+		if !im.dryRun {
+			own := "/api/v1" + id(stored.Get("id").Str).under(path)
+			if _, err := im.api.Call(ctx, http.MethodPatch, own, []byte(`{"disabled":true}`)); err != nil {
+				return err
+			}
+		}
+		object := "endpoint " + nameOf(stored) + " of " + nameOf(app)
+		im.count(&im.report.Endpoints, object, "updated")
+		im.mention(object, "Svix no longer has it, so it is disabled")
+		return nil
+	})
 }
 
 func newSvixEndpoint(listed gjson.Result, tenant string) *svixEndpoint {
@@ -118,7 +106,7 @@ func (im *svixImporter) complete(ctx context.Context, e *svixEndpoint) error {
 		e.set("signature", string(model.SchemeEd25519))
 		e.leftOut = append(e.leftOut, "Svix does not give out its private key, so it has a new one: give the receiver the new public key")
 	} else if key == "" {
-		return errors.New("Svix gave no secret for " + e.object) //nolint:staticcheck // it is a name
+		return errors.New("Svix gave no secret for " + e.object)
 	} else {
 		e.set("secret", key)
 	}
