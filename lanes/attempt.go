@@ -16,12 +16,13 @@ type Attempt struct {
 	// They hold no slot, and end with this attempt.
 	Others []*Attempt
 
-	lane    *lane
-	link    link[Attempt] // in lane.inFlight
-	started model.Millis
-	probe   bool
-	shared  bool         // its request carries other runs too
-	resend  *backlog.Run // of the same event; it came while the attempt was in flight, and waits for its end
+	lane      *lane
+	link      link[Attempt] // in lane.inFlight
+	started   model.Millis
+	probe     bool
+	abandoned bool         // its run has gone to another partition, so its result counts for nothing
+	shared    bool         // its request carries other runs too
+	resend    *backlog.Run // of the same event; it came while the attempt was in flight, and waits for its end
 
 	tenant  *tenant       // that holds the slot, even if the lane has changed tenants since
 	ring    ringID        // that gave out the slot
@@ -151,7 +152,7 @@ func (s *Scheduler) Finish(now model.Millis, a *Attempt, r *model.Result, each .
 	unsent := r.LocalFault || r.Fault == model.FaultBlocked || r.Fault == model.FaultUnfit || r.Fault == model.FaultRender
 	// An attempt from before the owner last fixed the endpoint says nothing about its health now.
 	// One request is one piece of evidence, however many messages it carried.
-	if a.Revision >= l.settings.Renewed && !unsent && !tooLarge && (!r.Shared || a.probe) {
+	if a.Revision >= l.settings.Renewed && !unsent && !tooLarge && (!r.Shared || a.probe) && !l.isAway() {
 		s.observeHealth(now, a, r)
 	}
 	s.review(now, l)
@@ -159,6 +160,9 @@ func (s *Scheduler) Finish(now model.Millis, a *Attempt, r *model.Result, each .
 
 // finishRun decides what becomes of one run of a request.
 func (s *Scheduler) finishRun(now model.Millis, a *Attempt, r *model.Result) {
+	if a.abandoned {
+		return
+	}
 	if r.LocalFault {
 		s.postpone(now, a, r)
 	} else {

@@ -22,6 +22,10 @@ type backlogState struct {
 	asking    bool // a query is waiting for a batch, or for its reply
 	link      link[lane]
 	shedUntil model.Millis // its queues were parked to free memory, so it borrows nothing until then
+
+	// A search finds the runs that are cancelled, or all of them for a move.
+	search   *backlog.Search // what is left of it, or nil
+	searchAt model.Millis    // its next step waits until then
 }
 
 // reviewBacklog queues the lane for a query if it needs one.
@@ -43,7 +47,7 @@ func (s *Scheduler) reviewBacklog(now model.Millis, l *lane) model.Millis {
 func (s *Scheduler) query(now model.Millis, l *lane) (backlog.Query, model.Millis) {
 	q, at := s.queryRuns(now, l)
 	at = min(at, l.querySearch(now, &q))
-	if l.backlog.Unmatched && !l.held {
+	if l.backlog.Unmatched && !l.held && !l.isArriving() && !l.awaitsPlacement() {
 		q.Unmatched, at = maxUnmatched, now
 	}
 	return q, at
@@ -138,7 +142,9 @@ func (s *Scheduler) Advance(now model.Millis, replies []backlog.Reply) {
 		}
 		s.receiveProbe(now, l, reply.Probe)
 		s.receiveFound(now, l, reply.Found)
-		if len(reply.Matches) > 0 {
+		if l.isAway() {
+			s.exportMatches(now, l, reply.Matches)
+		} else if len(reply.Matches) > 0 {
 			s.match(now, l, reply.Matches, changed)
 		}
 		s.review(now, l)
@@ -167,7 +173,7 @@ func (s *Scheduler) SetFullTenants(shares map[string]int64) { s.fullTenants = sh
 // Only a tenant's larger backlogs are closed, so that its healthy endpoints keep their retries and their
 // order. Together, the others can add about a sixteenth of the share. A lane that is being handed over parks all.
 func (s *Scheduler) backlogFull(l *lane, run *backlog.Run) bool {
-	if len(s.fullTenants) == 0 || run.Stored || l.held {
+	if len(s.fullTenants) == 0 || run.Stored || l.held || l.isAway() {
 		return false
 	}
 	share, full := s.fullTenants[l.settings.TenantID]

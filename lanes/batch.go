@@ -17,6 +17,9 @@ type Batch struct {
 	// That may happen together with Outcomes. The retry log holds the only other copy of these bodies.
 	Dead []model.Dead
 
+	// Requests must be written to their partitions of the deliveries topic, at any time.
+	Requests []HandoffRequest
+
 	// Exchange must be carried out on the retry log, and be durable, before Settled is acted on.
 	// Its replies must go to Advance before the next call of Ready or Ask.
 	backlog.Exchange
@@ -58,9 +61,10 @@ func (s *Scheduler) Ready(now model.Millis) *Batch {
 	ready, next := s.batch, s.spare
 	*next = Batch{
 		Outcomes: emptied(next.Outcomes), Dead: emptied(next.Dead), Settled: emptied(next.Settled),
+		Requests: emptied(next.Requests),
 		Exchange: backlog.Exchange{
 			Changes: emptied(next.Changes), HealthUpdates: emptied(next.HealthUpdates),
-			Completions: emptied(next.Completions), Queries: emptied(next.Queries),
+			Completions: emptied(next.Completions), Handoffs: emptied(next.Handoffs), Queries: emptied(next.Queries),
 		},
 	}
 	s.batch, s.spare, s.batchBytes, s.urgent = next, ready, 0, false
@@ -116,12 +120,15 @@ func (s *Scheduler) reportParked(now model.Millis, run *backlog.Run, next model.
 }
 
 // put stores a new run in the retry log, or gives a lent run back with its new progress.
+// If the endpoint has moved, it exports the run instead.
 func (s *Scheduler) put(now model.Millis, l *lane, run *backlog.Run) {
 	if s.cancelIfCovered(now, l, run) {
 		return
 	}
 	s.settle(run)
-	s.change(now, l, backlog.OpPut, run)
+	if !s.export(now, l, run) {
+		s.change(now, l, backlog.OpPut, run)
+	}
 }
 
 // deadLetter makes a run a dead letter.

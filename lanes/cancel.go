@@ -24,9 +24,7 @@ const (
 // cancelState is how far a lane has applied the cancellations. Its revisions are those of Settings.CancelledAt.
 type cancelState struct {
 	inQueues  int64
-	inBacklog int64           // or will have, once search has ended
-	search    *backlog.Search // what is left of it, or nil
-	searchAt  model.Millis    // its next step waits until then
+	inBacklog int64 // or will have, once the search has ended
 }
 
 // cancelIfCovered ends a run if a cancellation covers it, and reports whether one does.
@@ -59,13 +57,13 @@ func (s *Scheduler) reviewCancellations(now model.Millis, l *lane) model.Millis 
 			s.takeProbe(l)
 		}
 	}
-	if c.inBacklog < latest && c.search == nil && l.maySearch() {
+	if c.inBacklog < latest && l.backlog.search == nil && l.maySearch() {
 		index := l.settings.Cancellations
 		eventIDs, anyEvent := index.Since(c.inBacklog, now.Add(-longestRun), l.settings.TenantID, l.id)
 		c.inBacklog = latest
 		if anyEvent || len(eventIDs) > 0 {
 			covered := func(d *model.Delivery) bool { return index.Match(d.Sendable()) != nil }
-			c.search = &backlog.Search{Takes: covered, EventIDs: eventIDs}
+			l.backlog.search = &backlog.Search{Takes: covered, EventIDs: eventIDs}
 			s.urgent = true // the runs in the next batch must be stored before the search begins
 		}
 	}
@@ -79,13 +77,13 @@ func (l *lane) maySearch() bool {
 
 // querySearch adds the next step of the lane's search to a query if that is due, and returns when it will be.
 func (l *lane) querySearch(now model.Millis, q *backlog.Query) model.Millis {
-	if l.cancel.search == nil || !l.maySearch() {
+	if l.backlog.search == nil || !l.maySearch() {
 		return model.Never
 	}
-	if l.cancel.searchAt <= now {
-		q.Search = l.cancel.search
+	if l.backlog.searchAt <= now {
+		q.Search = l.backlog.search
 	}
-	return l.cancel.searchAt
+	return l.backlog.searchAt
 }
 
 // receiveFound takes the result of a step of the search. A nil result says that there was no step.
@@ -96,5 +94,5 @@ func (s *Scheduler) receiveFound(now model.Millis, l *lane, found *backlog.Found
 	for _, run := range found.Runs {
 		s.put(now, l, run) // which ends it, unless the cancellation has been undone meanwhile
 	}
-	l.cancel.search, l.cancel.searchAt = found.Rest, s.searches.reserve(now, float64(found.ReadBytes))
+	l.backlog.search, l.backlog.searchAt = found.Rest, s.searches.reserve(now, float64(found.ReadBytes))
 }

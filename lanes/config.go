@@ -42,12 +42,13 @@ type Config struct {
 // Settings is what the config topic says about an endpoint and its tenant. The zero Settings
 // stand for an endpoint that the topic does not name, whose runs wait.
 type Settings struct {
-	Revision int64
-	Renewed  int64 // the revision at which the owner last fixed or enabled the endpoint
-	Status   model.Status
-	Policy   model.Policy
-	TenantID string
-	Tenant   model.Tenant
+	Revision  int64
+	Renewed   int64 // the revision at which the owner last fixed or enabled the endpoint
+	Status    model.Status
+	Policy    model.Policy
+	Placement *model.Placement // nil on one machine, where an endpoint belongs wherever its runs are
+	TenantID  string
+	Tenant    model.Tenant
 
 	// CancelledAt is the highest revision of the Cancellations that may concern the tenant, or zero if none does.
 	CancelledAt   int64

@@ -27,7 +27,7 @@ func (s *Scheduler) reportDisable(now model.Millis, l *lane, why model.Reason) {
 func (s *Scheduler) reviewDisable(now model.Millis, l *lane) model.Millis {
 	h, revision := &l.health, l.settings.Revision
 	switch {
-	case revision == 0, revision < l.revision.needed, !l.settings.Status.Collects():
+	case revision == 0, revision < l.revision.needed, !l.settings.Status.Collects(), l.isAway():
 		return model.Never
 	case h.DisableRequested != revision:
 		l.disableAgainAt = 0

@@ -18,11 +18,15 @@ func (s *Scheduler) Restore(now model.Millis, c backlog.Contents) {
 		}
 	}
 	for _, stored := range c.Backlogs {
-		if !s.released(stored.Endpoint, stored.Partition) {
+		isNews := stored.Backlog.Count > 0 || s.findLane(stored.Endpoint, stored.Partition) != nil
+		if isNews && !s.released(stored.Endpoint, stored.Partition) {
 			l := s.laneFor(now, stored.Endpoint, stored.Partition)
 			l.backlog.Summary = stored.Backlog
 			s.review(now, l)
 		}
+	}
+	for i := range c.Handoffs { // last, since a handoff speaks of the runs before it
+		s.receiveHandoff(now, &c.Handoffs[i])
 	}
 }
 
@@ -30,7 +34,7 @@ func (s *Scheduler) holds(partition int32) bool { return s.held != nil && s.held
 
 // released reports whether an endpoint's lane has been dropped with its partition, and must not be made again.
 func (s *Scheduler) released(endpoint string, partition int32) bool {
-	return s.holds(partition) && s.lanes[endpoint] == nil
+	return s.holds(partition) && s.findLane(endpoint, partition) == nil
 }
 
 // Hold stops the lanes of some partitions and parks their queues, as the first
@@ -60,7 +64,7 @@ func (s *Scheduler) Release(now model.Millis) {
 			continue
 		}
 		for a := range l.attempts {
-			if !a.Run.Stored {
+			if !a.Run.Stored && !a.abandoned {
 				s.park(now, l, a.Run)
 			}
 		}

@@ -150,6 +150,9 @@ func (s *Scheduler) observeFailing(now model.Millis, a *Attempt, r *model.Result
 
 // reviewHealth moves a lane to the health that the evidence calls for.
 func (s *Scheduler) reviewHealth(now model.Millis, l *lane) model.Millis {
+	if l.isAway() || l.isArriving() && !l.move.stopped { // another lane speaks for the endpoint
+		return model.Never
+	}
 	h, w := &l.health, &l.health.window
 	w.slide(now, s.cfg.HealthWindow)
 	switch {
@@ -262,11 +265,17 @@ func (s *Scheduler) resetHealth(now model.Millis, l *lane) {
 
 // saveHealth has the next batch store the lane's Health.
 func (s *Scheduler) saveHealth(l *lane) {
-	l.health.saved, l.health.savedFailure, l.health.LearnedCap = true, l.health.FirstFailure != 0, 0
+	l.health.saved, l.health.savedFailure = true, l.health.FirstFailure != 0
+	s.storeHealth(l, l.healthToKeep())
+}
+
+func (l *lane) healthToKeep() model.Health {
+	health := l.health.Health
+	health.LearnedCap = 0
 	if l.cap.learned {
-		l.health.LearnedCap = l.cap.current
+		health.LearnedCap = l.cap.current
 	}
-	s.storeHealth(l, l.health.Health)
+	return health
 }
 
 func (s *Scheduler) storeHealth(l *lane, health model.Health) {

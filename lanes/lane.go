@@ -18,13 +18,14 @@ type tenant struct {
 	dialing [dialGroups]int // its lanes in each group of the dialQueue
 }
 
-// lane is the state of one endpoint. Each concern keeps its part in one field, and has its logic in the file
+// lane is the state of one endpoint in one partition. Each concern keeps its part in one field, and has its logic in the file
 // that is named beside the field. Scheduler.review ties the concerns together.
 type lane struct {
 	id        string
 	partition int32
 	settings  Settings
 	tenant    *tenant
+	sibling   *lane     // the endpoint's next lane on this node, if it has been moved
 	index     int       // in Scheduler.all
 	timer     heapEntry // in Scheduler.timers
 	held      bool      // its partition is being handed over
@@ -35,10 +36,11 @@ type lane struct {
 	backlog    backlogState  // backlog.go: the runs in the retry log
 	inFlight   list[Attempt] // attempt.go: oldest first; one for each request, also for a batch (gathering.go)
 	cancel     cancelState   // cancel.go: what it must not send
-	lastResend int64         // resend.go: the offset of the latest resend
+	lastResend int64         // resend.go: the rank of the latest resend
 
 	// What an attempt must wait for.
 	revision revisionWait // revision.go: the endpoint's latest settings
+	move     moveState    // move.go: the endpoint's old partition
 	cap      adaptiveCap  // cap.go: how many requests the receiver takes at once
 	pace     pace         // pace.go: the gap between two requests
 	throttle throttle     // throttle.go: the receiver's rate limit
@@ -62,7 +64,7 @@ type mode uint8
 
 const (
 	sending        mode = iota
-	awaitingConfig      // keeps them until the node has the revision that they were routed with
+	awaitingConfig      // keeps them until the node has the revision that they were routed with, or a move is done
 	probing             // parks them, and sends one now and then
 	parking             // puts them in the retry log
 	closed              // makes them dead letters
@@ -70,12 +72,14 @@ const (
 
 func (l *lane) mode() mode {
 	switch {
-	case l.held:
+	case l.held, l.exports():
 		return parking
-	case l.settings.Revision == 0, l.settings.Revision < l.revision.needed:
+	case l.settings.Revision == 0, l.settings.Revision < l.revision.needed, l.awaitsPlacement():
 		return awaitingConfig
 	case !l.settings.Status.Collects():
 		return closed
+	case l.awaitsHandoff():
+		return awaitingConfig
 	case l.settings.Status == model.StatusPaused, l.health.DisableRequested == l.settings.Revision:
 		return parking
 	case l.health.State == model.Failing:
@@ -106,12 +110,21 @@ func (l *lane) nextAttempt(run *backlog.Run) model.Millis {
 	}
 }
 
+// findLane returns nil if there is none.
+func (s *Scheduler) findLane(endpoint string, partition int32) *lane {
+	l := s.lanes[endpoint]
+	for l != nil && l.partition != partition {
+		l = l.sibling
+	}
+	return l
+}
+
 // laneFor returns an endpoint's lane, which it makes if need be.
 func (s *Scheduler) laneFor(now model.Millis, endpoint string, partition int32) *lane {
-	if l := s.lanes[endpoint]; l != nil {
+	if l := s.findLane(endpoint, partition); l != nil {
 		return l
 	}
-	l := &lane{id: endpoint, partition: partition, index: len(s.all), held: s.holds(partition)}
+	l := &lane{id: endpoint, partition: partition, sibling: s.lanes[endpoint], index: len(s.all), held: s.holds(partition)}
 	l.backlog.Summary = backlog.Summary{NextDue: model.Never, NextDeadline: model.Never}
 	l.health.Health = model.Health{State: model.Healthy, Since: now, LastSuccess: now}
 	l.lastSent, l.dial.answerTook, l.dial.latency = now, usualAnswer, usualAnswer
@@ -137,6 +150,7 @@ func (s *Scheduler) loadSettings(now model.Millis, l *lane) {
 	}
 	settings.Policy.RateLimit = cmp.Or(settings.Policy.RateLimit, settings.Tenant.RateLimit)
 	l.settings = settings
+	l.notePlacement(now)
 	l.tenant.weight = max(1, settings.Tenant.Weight)
 	ceiling := cmp.Or(settings.Tenant.Ceiling, s.cfg.MaxConcurrency)
 	l.cap.setMax(min(cmp.Or(settings.Policy.MaxConcurrency, s.cfg.MaxConcurrency), ceiling))
@@ -173,6 +187,7 @@ func (s *Scheduler) review(now model.Millis, l *lane) {
 		s.reviewDisable(now, l),
 		s.reviewQueues(now, l),
 		s.reviewReplays(now, l),
+		s.reviewMove(now, l),
 		s.reviewPool(now, l),
 		s.reviewDial(now, l),
 		s.reviewSlot(now, l),
@@ -197,9 +212,24 @@ func (s *Scheduler) remove(l *lane) {
 	s.timers.remove(&l.timer)
 	s.leaveTenant(l)
 	s.byHealth[l.health.State]--
-	delete(s.lanes, l.id)
+	s.unlink(l)
 	last := len(s.all) - 1
 	s.all[l.index] = s.all[last]
 	s.all[l.index].index = l.index
 	s.all = slices.Delete(s.all, last, last+1)
+}
+
+// unlink takes a lane out of its endpoint's list.
+func (s *Scheduler) unlink(l *lane) {
+	switch before := s.lanes[l.id]; {
+	case before != l:
+		for before.sibling != l {
+			before = before.sibling
+		}
+		before.sibling = l.sibling
+	case l.sibling != nil:
+		s.lanes[l.id] = l.sibling
+	default:
+		delete(s.lanes, l.id)
+	}
 }

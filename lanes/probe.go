@@ -106,6 +106,9 @@ func (s *Scheduler) takeProbe(l *lane) *backlog.Run {
 // failing, it is probed at once.
 func (s *Scheduler) PingSucceeded(now model.Millis, endpoint string) {
 	l := s.lanes[endpoint]
+	for l != nil && l.isAway() {
+		l = l.sibling
+	}
 	if l == nil || l.health.State != model.Failing {
 		return
 	}

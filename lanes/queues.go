@@ -71,6 +71,7 @@ func (l *lane) parksAtOnce(now model.Millis, run *backlog.Run, queueFull bool) b
 
 // admitLent queues a run that the retry log has lent.
 func (s *Scheduler) admitLent(now model.Millis, l *lane, run *backlog.Run) {
+	l.noteMoves(now, run.Placed())
 	switch {
 	case s.cancelIfCovered(now, l, run):
 	case isNewReplay(run) && l.queues.replays.len() < s.cfg.LaneQueue:
@@ -150,7 +151,7 @@ func (s *Scheduler) reviewQueues(now model.Millis, l *lane) model.Millis {
 		}
 		return stale
 	}
-	if !l.held {
+	if !l.held && !l.exports() {
 		if qs.spillAt == 0 {
 			qs.spillAt = s.spills.reserve(now, float64(qs.bytes()))
 		}

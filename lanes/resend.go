@@ -44,7 +44,7 @@ func sameEvent(a, b *backlog.Run) bool {
 }
 
 func (s *Scheduler) storeUnmatched(now model.Millis, l *lane, resend *backlog.Run) {
-	l.lastResend = resend.Offset
+	l.lastResend = resend.Rank()
 	if resend.Fault != "" { // an older node that took the partition over would send its empty body
 		resend.Deadline = min(resend.Made, now) - 1
 	}
@@ -63,7 +63,7 @@ func (s *Scheduler) putUnmatched(now model.Millis, l *lane, resend *backlog.Run)
 // seen it: the history shows a run of the log as pending, and a replay under way takes
 // an earlier record with no outcome for a missed one. Other runs cost nothing.
 func (s *Scheduler) recordCompletion(l *lane, run *backlog.Run, delivered model.Millis) {
-	if run.Stored || run.Offset < l.lastResend {
+	if run.Stored || run.Rank() < l.lastResend {
 		s.batch.Completions = append(s.batch.Completions, backlog.Completion{
 			Endpoint: l.id, Partition: l.partition, EventID: run.EventID, Attempts: run.Attempts, Delivered: delivered,
 		})
@@ -146,7 +146,7 @@ func (s *Scheduler) match(now model.Millis, l *lane, matches []backlog.Match, ch
 		l.probe.event, l.probe.eventAt = s.takeProbe(l).EventID, now // the probe is only put off
 	}
 	for a := range l.attempts {
-		if m := byEvent[a.Run.EventID]; m != nil && sameEvent(m.resend, a.Run) {
+		if m := byEvent[a.Run.EventID]; m != nil && sameEvent(m.resend, a.Run) && !a.abandoned {
 			m.attempt = a
 		}
 	}
@@ -160,7 +160,7 @@ func (s *Scheduler) match(now model.Millis, l *lane, matches []backlog.Match, ch
 func (s *Scheduler) mergeResends(now model.Millis, l *lane, resends []*backlog.Run) *backlog.Run {
 	best := slices.MaxFunc(resends, func(a, b *backlog.Run) int {
 		byHand := oneIf(a.Origin == model.OriginResend) - oneIf(b.Origin == model.OriginResend)
-		return cmp.Or(byHand, cmp.Compare(a.Made, b.Made), cmp.Compare(a.Offset, b.Offset))
+		return cmp.Or(byHand, cmp.Compare(a.Made, b.Made), cmp.Compare(a.Rank(), b.Rank()))
 	})
 	for _, other := range resends {
 		switch {
@@ -224,13 +224,13 @@ func (s *Scheduler) bringForward(now model.Millis, l *lane, m *eventMatch) {
 	// There are several only after a fault, or if an older node made copies.
 	old := slices.MinFunc(m.runs, func(a, b *backlog.Run) int {
 		ordered := oneIf(a.Sequence == "") - oneIf(b.Sequence == "")
-		return cmp.Or(ordered, cmp.Compare(a.Offset, b.Offset), cmp.Compare(b.Deadline, a.Deadline))
+		return cmp.Or(ordered, cmp.Compare(a.Rank(), b.Rank()), cmp.Compare(b.Deadline, a.Deadline))
 	})
 	next := nextGeneration(now, old, m)
 	for _, other := range m.runs {
 		switch {
 		case other == old:
-		case other.Sequence == "" || other.Offset == old.Offset:
+		case other.Sequence == "" || other.Rank() == old.Rank():
 			s.drop(now, l, other)
 		default: // it has a place of its own in a sequence
 			s.park(now, l, other)
@@ -255,6 +255,7 @@ func nextGeneration(now model.Millis, old *backlog.Run, m *eventMatch) *backlog.
 	next, resend := *old, m.resend
 	if resend.Fault == "" && resend.Revision >= old.Revision {
 		next.Delivery = resend.Delivery
+		next.Moves = old.Moves
 		next.Sequence, next.Trace = old.Sequence, cmp.Or(resend.Trace, old.Trace)
 	}
 	next.Origin, next.Made, next.Deadline = resend.Origin, resend.Made, resend.Deadline
@@ -262,7 +263,7 @@ func nextGeneration(now model.Millis, old *backlog.Run, m *eventMatch) *backlog.
 	if resend.Deadline <= old.Deadline || old.Sequence != "" && m.Followed {
 		next.Made, next.Deadline = old.Made, old.Deadline
 	}
-	next.Progress = model.Progress{Attempts: resend.Attempts, Generation: old.Generation + 1}
+	next.Progress = model.Progress{Attempts: resend.Attempts, Generation: old.Generation + 1, Exported: old.Exported}
 	for _, run := range m.runs {
 		next.Attempts = max(next.Attempts, run.Attempts)
 		next.Original = next.Original || originOf(run) == model.OriginEvent

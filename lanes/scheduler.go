@@ -64,6 +64,12 @@ func New(now model.Millis, cfg Config, lookUp func(endpoint string) Settings, ra
 // Offer takes over a run that was read from the deliveries topic.
 func (s *Scheduler) Offer(now model.Millis, run *backlog.Run) {
 	l := s.laneFor(now, run.Endpoint, run.Partition)
+	if run.Origin == model.OriginHandoff {
+		s.takeRequest(now, l, run)
+		s.review(now, l)
+		return
+	}
+	l.noteMoves(now, run.Moves)
 	if run.Revision > l.settings.Revision {
 		l.revision.await(now, run)
 		s.loadSettings(now, l)
@@ -92,11 +98,27 @@ func (s *Scheduler) begin(now model.Millis, l *lane, run *backlog.Run) {
 
 // Refresh reads an endpoint's Settings again.
 func (s *Scheduler) Refresh(now model.Millis, endpoint string) {
-	if l := s.lanes[endpoint]; l != nil {
+	for l := s.lanes[endpoint]; l != nil; l = l.sibling {
 		s.loadSettings(now, l)
 		s.review(now, l)
 	}
 }
+
+// RefreshTenants is Refresh for all the endpoints of some tenants.
+func (s *Scheduler) RefreshTenants(now model.Millis, changed func(tenant string) bool) {
+	for _, l := range s.all {
+		if changed(l.settings.TenantID) {
+			s.loadSettings(now, l)
+			s.review(now, l)
+		}
+	}
+}
+
+// HasTenant reports whether any lane is a tenant's.
+func (s *Scheduler) HasTenant(tenant string) bool { return s.tenants[tenant] != nil }
+
+// HasEndpoint reports whether an endpoint has a lane.
+func (s *Scheduler) HasEndpoint(endpoint string) bool { return s.lanes[endpoint] != nil }
 
 // Next returns an attempt to send now, or nil if there is none.
 func (s *Scheduler) Next(now model.Millis) *Attempt {

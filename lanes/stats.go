@@ -32,6 +32,19 @@ func (s *Scheduler) Stats() Stats {
 	}
 }
 
+// Loads adds up the lanes of each partition. It walks all lanes.
+func (s *Scheduler) Loads() map[int32]model.PartitionLoad {
+	loads := map[int32]model.PartitionLoad{}
+	for _, l := range s.all {
+		load := loads[l.partition]
+		load.Lanes++
+		load.InFlight += l.inFlight.len
+		load.Waiting += int64(l.backlog.Count)
+		loads[l.partition] = load
+	}
+	return loads
+}
+
 // LargestBacklogs returns up to n lanes with the most runs in the retry log, largest first. It walks all lanes,
 // and also counts their attempts in flight.
 func (s *Scheduler) LargestBacklogs(n int) (inFlight int, largest []model.LaneStatus) {

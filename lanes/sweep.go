@@ -9,7 +9,10 @@ import (
 )
 
 const (
-	sweepInterval  = 15 * time.Second
+	sweepInterval = 15 * time.Second
+	// Past manyLanes, an idle lane goes sooner, or millions of endpoints that each get an event a day would fill memory.
+	manyLanes, crowdedIdleTime = 100_000, time.Minute
+
 	manyEndpoints  = 20
 	manyFailing    = 5
 	togetherWithin = 15 * time.Minute // endpoints that began to fail within this did so together
@@ -31,8 +34,11 @@ func (s *Scheduler) sweep(now model.Millis) {
 	s.nextSweep = now.Add(min(sweepInterval, s.cfg.DisableAfter/2))
 	tenants, hosts, active := failingSince{}, failingSince{}, 0
 	for _, l := range slices.Backward(s.all) { // backwards, since remove fills the gap from the end
-		if now > l.lastSent.Add(s.activeFor()) {
+		if now > l.lastSent.Add(s.activeFor()) || l.isAway() {
 			s.removeIfIdle(now, l)
+			continue
+		}
+		if len(s.all) > manyLanes && now > l.lastSent.Add(crowdedIdleTime) && s.removeIfIdle(now, l) {
 			continue
 		}
 		if m := l.mode(); m == sending || m == probing {
@@ -87,17 +93,18 @@ func mostTogether(times []model.Millis) (most int) {
 }
 
 // removeIfIdle removes a lane, unless it holds or knows something that a new lane would not.
-func (s *Scheduler) removeIfIdle(now model.Millis, l *lane) {
-	busy := l.inFlight.len > 0 || l.queues.len() > 0 || l.backlog.Count > 0 || l.backlog.asking
+func (s *Scheduler) removeIfIdle(now model.Millis, l *lane) (removed bool) {
+	busy := l.inFlight.len > 0 || l.queues.len() > 0 || l.backlog.Count > 0 || l.backlog.asking || l.isMoving()
 	h := &l.health
 	troubled := h.State != model.Healthy || h.FirstFailure != 0 || h.DisableRequested == l.settings.Revision
 	selective := now < h.Selective.Add(selectiveFor)
-	exists := l.settings.Revision != 0 && l.settings.Status != model.StatusDeleted
+	exists := l.settings.Revision != 0 && l.settings.Status != model.StatusDeleted && !l.exports()
 	if busy || exists && (troubled || selective) {
-		return
+		return false
 	}
 	if l.health.saved {
 		s.storeHealth(l, model.Health{})
 	}
 	s.remove(l)
+	return true
 }

@@ -34,7 +34,8 @@ func (x *txn) change(c backlog.Change) {
 		return
 	}
 	switch {
-	case c.Op == backlog.OpRemove:
+	case c.Op == backlog.OpExport && !run.Stored:
+	case c.Op != backlog.OpPut:
 		x.remove(ep, k)
 	case unchanged:
 		if p, at := x.find(ep, k); at == indexed {
@@ -101,7 +102,10 @@ func (x *txn) put(ep *endpointIndex, k runKey, p model.Progress, d *model.Delive
 			x.joinSequence(ep, k, p)
 		}
 		m := x.marksOf(ep.partition)
-		m.highest = max(m.highest, k.id.offset)
+		m.highestRank = max(m.highestRank, k.id.offset)
+		if p.Exported == 0 {
+			m.highest = max(m.highest, backlog.OffsetOf(k.id.offset))
+		}
 		ep.offsets.add(k.id.offset)
 		ep.add(k.id, +1)
 		x.store.waiting.Add(1)

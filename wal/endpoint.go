@@ -5,6 +5,14 @@ import (
 	"hooklane/internal/model"
 )
 
+// laneKey names an endpoint's runs in one partition. While the endpoint moves, two partitions have some.
+type laneKey struct {
+	endpoint  string
+	partition int32
+}
+
+func laneOf(r *backlog.Run) laneKey { return laneKey{r.Endpoint, r.Partition} }
+
 // endpointIndex is what memory holds of one endpoint's runs.
 type endpointIndex struct {
 	endpoint  string

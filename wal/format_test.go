@@ -43,7 +43,7 @@ func TestStoredForm(t *testing.T) {
 	const sequence = "30313233343536373839616263646566"
 	head, behind, health := ordered(7), ordered(8), model.Health{State: model.Failing}
 	want := []string{
-		"01 00000002 01 00 = 0000000000000008 0000000000000008 0000000000000010",
+		"01 00000002 01 00 = 0000000000000008 0000000000000008 0000000000000008 0000000000000010",
 		"01 00000002 02 7765 00 = 0000000000000001 0000000000000002",
 		"01 00000002 03 7765 00 = " + fmt.Sprintf("%x", health.Append(nil)),
 		"01 00000002 04 7765 00 " + sequence + " = 0000000000000099 0000000000000007 0000000000000008",
@@ -107,7 +107,7 @@ func TestAnUnknownVersionIsRefused(t *testing.T) {
 			raw(t, fs, func(db *pebble.DB) { must(t, db.Set([]byte(key), []byte("\x02 from the future"), pebble.Sync)) })
 			log, _, err := wal.OpenStore(dir, wal.Options{FS: fs})
 			if err == nil { // runs are read only when they are lent
-				_, err = log.Exchange(&backlog.Exchange{Queries: []backlog.Query{{Endpoint: "we", Now: 0x50, Due: 1}}})
+				_, err = log.Exchange(&backlog.Exchange{Queries: []backlog.Query{{Endpoint: "we", Partition: 2, Now: 0x50, Due: 1}}})
 				must(t, log.Close())
 			}
 			if !errors.Is(err, model.ErrVersion) {

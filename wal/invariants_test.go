@@ -35,7 +35,7 @@ func TestABrokenInvariantPanicsInTests(t *testing.T) {
 					t.Errorf("got the panic %q", got)
 				}
 			}()
-			_, err = store.transact(func(x *txn) { corrupt(x, store.endpoints[run.Endpoint]) })
+			_, err = store.transact(func(x *txn) { corrupt(x, store.endpoints[laneOf(run)]) })
 			t.Errorf("went on, with the error %v", err)
 		})
 	}
@@ -55,7 +55,7 @@ func TestLoadingALargeLogChecksOnlyItsFirstEndpoints(t *testing.T) {
 		e.Changes = append(e.Changes, backlog.Change{Op: backlog.OpPut, Run: last})
 	}
 	carryOut(t, store, e)
-	missing := store.endpoints[last.Endpoint].runKey(kindProgress, idOf(last))
+	missing := store.endpoints[laneOf(last)].runKey(kindProgress, idOf(last))
 	store.unload(func(int32) bool { return true })
 	_, err = store.transact(func(x *txn) {
 		x.check(store.db.Delete(missing, nil)) // a check of the last endpoint would panic

@@ -18,7 +18,7 @@ import (
 //
 //	kind        rest                        value
 //	position    (empty endpoint)            the topic's identity, offset, time
-//	marks       (empty endpoint)            highest offset, last ordered offset, its latest Made
+//	marks       (empty endpoint)            see watermarks.go
 //	count                                   1 if all runs have event keys, else nothing; runs
 //	health                                  model.Health
 //	sequence    sequence                    deadline and offset of the first run, highest offset
@@ -41,6 +41,7 @@ import (
 // A run has a body, and either waits behind the first of its sequence or has a
 // progress and a due key. Unless it is unmatched it also has an event key, in which
 // the id follows its length. Values of this package's own are 8-byte numbers.
+// The offset of a run is its backlog.Run.Rank, which is the same until its endpoint is moved.
 const formatVersion = 1
 
 type kind byte
@@ -95,7 +96,7 @@ type runID struct {
 	offset   int64
 }
 
-func idOf(r *backlog.Run) runID { return runID{r.Deadline, r.Offset} }
+func idOf(r *backlog.Run) runID { return runID{r.Deadline, r.Rank()} }
 
 // idAtEnd reads the id that ends a key.
 func idAtEnd(key []byte) runID { return runID{model.Millis(number(key, 2)), number(key, 1)} }

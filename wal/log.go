@@ -50,20 +50,20 @@ func (l *Log) TakeContents() backlog.Contents {
 // safe: the records of all parts are still uncommitted, Covers skips those that were stored, and the parts keep
 // the order of the changes, so what was stored of a sequence has no gap.
 func (l *Log) Exchange(ctx context.Context, e *backlog.Exchange) ([]backlog.Reply, error) {
-	rest, earlier := *e, map[string]backlog.Reply{}
+	rest, earlier := *e, map[laneKey]backlog.Reply{}
 	for n := firstPart(rest.Changes); n < len(rest.Changes); n = firstPart(rest.Changes) {
 		replies, err := l.write(ctx, &backlog.Exchange{Now: e.Now, Changes: rest.Changes[:n]})
 		if err != nil {
 			return nil, err
 		}
 		for _, reply := range replies {
-			earlier[reply.Endpoint] = reply
+			earlier[laneKey{reply.Endpoint, reply.Partition}] = reply
 		}
 		rest.Changes = rest.Changes[n:]
 	}
 	replies, err := l.write(ctx, &rest)
 	for i := range replies {
-		delete(earlier, replies[i].Endpoint)
+		delete(earlier, laneKey{replies[i].Endpoint, replies[i].Partition})
 	}
 	return slices.AppendSeq(replies, maps.Values(earlier)), err
 }
@@ -85,6 +85,9 @@ func firstPart(changes []backlog.Change) int {
 // write carries out an exchange, in a cluster on the topic first.
 func (l *Log) write(ctx context.Context, e *backlog.Exchange) ([]backlog.Reply, error) {
 	if l.mirror != nil {
+		if err := l.cfg.Broker.Produce(ctx, l.mirror.Exports(e)); err != nil {
+			return nil, fmt.Errorf("export runs to their endpoints' partitions: %w", err)
+		}
 		records := l.mirror.Records(e)
 		if err := l.cfg.Broker.Produce(ctx, records); err != nil {
 			return nil, fmt.Errorf("mirror the retry log: %w", err)

@@ -30,7 +30,7 @@ func TestALargeExchangeIsWrittenInPartsAndAnsweredAsOne(t *testing.T) {
 	opened.Store(log)
 	defer func() { must(t, log.Close()) }()
 
-	e := backlog.Exchange{Queries: []backlog.Query{{Endpoint: "we_1", Now: 0x50, Due: 1}}}
+	e := backlog.Exchange{Queries: []backlog.Query{{Endpoint: "we_1", Partition: 2, Now: 0x50, Due: 1}}}
 	for i := range 2 * each {
 		run := newRun(int64(i), noise(i, 1<<20))
 		run.Endpoint = fmt.Sprint("we_", i/each)

@@ -44,7 +44,7 @@ import (
 //
 //  1. On gaining partitions, produce their Barriers and hand them to Own.
 //  2. Read the owned partitions from Positions, and hand all records to Apply.
-//  3. Before each Exchange, produce its Records and hand them to Wrote.
+//  3. Before each Exchange, produce its Exports. Then produce its Records, and hand those to Wrote.
 //  4. On losing partitions, call Disown after their last Exchange.
 //  5. Call Maintain now and then.
 type Mirror struct {
@@ -84,7 +84,7 @@ func (m *Mirror) Barriers(partitions []int32) []stream.Record {
 	key := appendMirrorKey(nil, mirrorBarrier, "")
 	records := make([]stream.Record, len(partitions))
 	for i, p := range partitions {
-		records[i] = stream.Record{Topic: m.topic, Partition: p, Key: key, Value: []byte{mirrorVersion}}
+		records[i] = stream.Record{Topic: m.topic, Pinned: true, Partition: p, Key: key, Value: []byte{mirrorVersion}}
 	}
 	return records
 }
@@ -153,10 +153,11 @@ func (m *Mirror) Records(e *backlog.Exchange) []stream.Record {
 	m.records, m.buffer = m.records[:0], m.buffer[:0]
 	since := func(start int) []byte { return slices.Clip(m.buffer[start:]) }
 	for _, c := range e.Changes {
-		if ep := m.store.endpoints[c.Run.Endpoint]; ep != nil && ep.unchanged(c) {
+		ep := m.store.endpoints[laneOf(c.Run)]
+		if ep != nil && ep.unchanged(c) || c.Op == backlog.OpExport && !c.Run.Stored {
 			continue
 		}
-		r, start := stream.Record{Topic: m.topic, Partition: c.Run.Partition}, len(m.buffer)
+		r, start := stream.Record{Topic: m.topic, Pinned: true, Partition: c.Run.Partition}, len(m.buffer)
 		m.buffer = appendRunKey(m.buffer, c.Run)
 		r.Key = since(start)
 		if c.Op == backlog.OpPut {
@@ -170,7 +171,7 @@ func (m *Mirror) Records(e *backlog.Exchange) []stream.Record {
 	tooEarly := func(update backlog.HealthUpdate) bool { return m.store.catchingUp[update.Partition] }
 	e.HealthUpdates = slices.DeleteFunc(e.HealthUpdates, tooEarly)
 	for _, n := range e.HealthUpdates {
-		r := stream.Record{Topic: m.topic, Partition: n.Partition, Key: appendMirrorKey(nil, mirrorHealth, n.Endpoint)}
+		r := stream.Record{Topic: m.topic, Pinned: true, Partition: n.Partition, Key: appendMirrorKey(nil, mirrorHealth, n.Endpoint)}
 		if n.Health != (model.Health{}) {
 			r.Value = n.Health.Append(nil)
 		}
@@ -189,8 +190,8 @@ func (m *Mirror) Wrote(records []stream.Record) {
 }
 
 // Apply applies records that were read from the topic. It returns the contents
-// of the partitions that have now caught up, and the backlogs that a former
-// owner's late writes have changed in the others.
+// of the partitions that have now caught up, and the backlogs that others' writes
+// have changed in the rest: a former owner's, or the exports of an endpoint's old partition.
 func (m *Mirror) Apply(now model.Millis, records []stream.Record) (backlog.Contents, error) {
 	x := m.store.begin()
 	var moved []int32
@@ -224,8 +225,9 @@ func (m *Mirror) Apply(now model.Millis, records []stream.Record) (backlog.Conte
 	if err != nil {
 		return backlog.Contents{}, err
 	}
-	var c backlog.Contents
-	c.Backlogs = slices.DeleteFunc(replies, func(r backlog.Reply) bool { return m.store.catchingUp[r.Partition] })
+	c := backlog.Contents{Handoffs: x.handoffs}
+	// The end of a catch-up describes only the backlogs that exist, so a lane must hear now that its own is empty.
+	c.Backlogs = slices.DeleteFunc(replies, func(r backlog.Reply) bool { return m.store.catchingUp[r.Partition] && r.Backlog.Count > 0 })
 	_, err = m.store.transact(func(x *txn) {
 		for _, p := range moved {
 			if o := m.owned[p]; m.store.catchingUp[p] && o.next > o.barrier {
@@ -298,10 +300,9 @@ type position struct {
 	source  string       // the topic's identity
 }
 
-// fresh reports whether the topic still has every tombstone from p on. It allows
-// half the time that brokers keep them, since their clocks may differ from the node's.
+// fresh reports whether the topic still has every tombstone from p on.
 func (p position) fresh(now model.Millis) bool {
-	return now >= p.current.Add(-stream.TombstoneRetention/4) && now < p.current.Add(stream.TombstoneRetention/2)
+	return stream.KeepsTombstonesSince(p.current.Time(), now.Time())
 }
 
 func (x *txn) position(partition int32) (p position) {

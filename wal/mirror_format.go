@@ -31,6 +31,7 @@ const (
 	mirrorBarrier byte = iota + 1
 	mirrorHealth
 	mirrorRun
+	mirrorHandoff // its key is like a health record's; see export.go
 )
 
 var errDamagedRecord = errors.New("the record is damaged")
@@ -41,7 +42,7 @@ func appendMirrorKey(dst []byte, kind byte, endpoint string) []byte {
 
 func appendRunKey(dst []byte, run *backlog.Run) []byte {
 	dst = appendMirrorKey(dst, mirrorRun, run.Endpoint)
-	return append(appendNumbers(dst, int64(run.Deadline), run.Offset), run.Sequence...)
+	return append(appendNumbers(dst, int64(run.Deadline), run.Rank()), run.Sequence...)
 }
 
 func appendRunValue(dst []byte, run *backlog.Run) []byte {
@@ -73,6 +74,8 @@ func (x *txn) apply(partition int32, key, value []byte) error {
 			}
 		}
 		x.putHealth(backlog.HealthUpdate{Endpoint: string(endpoint), Partition: partition, Health: health})
+	case key[1] == mirrorHandoff:
+		return x.applyHandoff(partition, string(endpoint), value)
 	case key[1] == mirrorRun:
 		return x.applyRun(partition, string(endpoint), rest, value)
 	}

@@ -304,7 +304,7 @@ func TestRivalOwnersEndWithWhatTheTopicHolds(t *testing.T) {
 		owners = append(owners, own(t, tp, vfs.NewMem(), start))
 		var holds []string
 		for _, o := range owners {
-			runs := txn(t, o.catchUp().log, backlog.Exchange{Queries: []backlog.Query{{Endpoint: "we", Expired: model.Never}}})[0].Expired
+			runs := txn(t, o.catchUp().log, backlog.Exchange{Queries: []backlog.Query{{Endpoint: "we", Partition: onePartition, Expired: model.Never}}})[0].Expired
 			story := fmt.Sprint(o.log.Waiting(), len(runs))
 			for _, run := range runs {
 				story += fmt.Sprint(" ", run.Offset, ":", run.Attempts)

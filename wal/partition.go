@@ -49,7 +49,7 @@ func (x *txn) load(partition int32) {
 	x.scanKind(partition, kindCount, func(endpoint string, value []byte) {
 		// The zero bounds make the lane's first query find the real ones.
 		ep := &endpointIndex{endpoint: endpoint, partition: partition, count: int(number(value, 1))}
-		ep.offsets.highest = x.store.storedMarks(partition).highest
+		ep.offsets.highest = x.store.storedMarks(partition).highestRank
 		if allKeyed(value) {
 			ep.firstUnkeyed = lastID
 		}
@@ -57,7 +57,7 @@ func (x *txn) load(partition int32) {
 		if invariant.Enabled {
 			x.checkKeys(ep)
 		}
-		x.store.endpoints[endpoint] = ep
+		x.store.endpoints[laneKey{endpoint, partition}] = ep
 		x.store.waiting.Add(int64(ep.count))
 	})
 }
@@ -65,7 +65,7 @@ func (x *txn) load(partition int32) {
 // describe adds a loaded partition to c.
 func (x *txn) describe(partition int32, c *backlog.Contents) {
 	x.scanKind(partition, kindCount, func(endpoint string, _ []byte) {
-		summary := x.store.endpoints[endpoint].summary()
+		summary := x.store.endpoints[laneKey{endpoint, partition}].summary()
 		c.Backlogs = append(c.Backlogs, backlog.Reply{Endpoint: endpoint, Partition: partition, Backlog: summary})
 	})
 	x.scanKind(partition, kindHealth, func(endpoint string, value []byte) {
@@ -77,7 +77,7 @@ func (x *txn) describe(partition int32, c *backlog.Contents) {
 
 // unload takes partitions out of memory, which ends their loans.
 func (l *Store) unload(gone func(partition int32) bool) {
-	maps.DeleteFunc(l.endpoints, func(_ string, ep *endpointIndex) bool {
+	maps.DeleteFunc(l.endpoints, func(_ laneKey, ep *endpointIndex) bool {
 		if gone(ep.partition) {
 			l.waiting.Add(-int64(ep.count))
 			l.charge(ep.tenant, -ep.size.own)

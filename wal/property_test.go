@@ -81,7 +81,7 @@ func (w *workload) next() *backlog.Exchange {
 			x.HealthUpdates = append(x.HealthUpdates, backlog.HealthUpdate{Endpoint: endpoint, Partition: partitions()[endpoint], Health: health})
 		}
 		if w.rand.IntN(2) == 0 {
-			q := backlog.Query{Endpoint: endpoint, Now: w.now, Expired: w.now, Due: w.rand.IntN(4), Probe: backlog.End(w.rand.IntN(3))}
+			q := backlog.Query{Endpoint: endpoint, Partition: partitions()[endpoint], Now: w.now, Expired: w.now, Due: w.rand.IntN(4), Probe: backlog.End(w.rand.IntN(3))}
 			q.Unmatched = w.rand.IntN(3)
 			if !w.unkeyed[endpoint] {
 				q.ProbeEvent = w.recentEvent()

@@ -160,7 +160,7 @@ func (qx *queryTxn) lend(id runID, p model.Progress) *backlog.Run {
 		qx.checkLoan(id)
 	}
 	ep := qx.ep
-	run := &backlog.Run{Progress: p, Partition: ep.partition, Offset: id.offset, Stored: true}
+	run := &backlog.Run{Progress: p, Partition: ep.partition, Offset: backlog.OffsetOf(id.offset), Stored: true}
 	var err error
 	run.Delivery, err = qx.readDelivery(ep, id)
 	if err != nil {

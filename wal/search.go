@@ -63,9 +63,9 @@ func (st *searchStep) byEvent(s backlog.Search) {
 }
 
 func (st *searchStep) throughAll(s backlog.Search) {
-	st.scanRuns(st.store.db, st.ep, kindBody, runID{s.Deadline, s.Offset}, func(id runID, value []byte) bool {
+	st.scanRuns(st.store.db, st.ep, kindBody, runID{s.Deadline, s.Rank}, func(id runID, value []byte) bool {
 		if st.full() {
-			s.Deadline, s.Offset = id.deadline, id.offset
+			s.Deadline, s.Rank = id.deadline, id.offset
 			st.Rest = &s
 			return false
 		}

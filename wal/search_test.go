@@ -21,7 +21,7 @@ func searchFor(eventIDs ...string) backlog.Search {
 func searchAll(t *testing.T, log *wal.Store, s backlog.Search, lendBytes int) (runs []*backlog.Run, steps, readBytes int) {
 	t.Helper()
 	for rest := &s; rest != nil; steps++ {
-		q := backlog.Query{Endpoint: "we", Search: rest}
+		q := backlog.Query{Endpoint: "we", Partition: onePartition, Search: rest}
 		found := txn(t, log, backlog.Exchange{Queries: []backlog.Query{q}, LendBytes: lendBytes})[0].Found
 		if found == nil { // every run is lent
 			break
@@ -135,7 +135,7 @@ func TestQueriesCanFollowALargeWrite(t *testing.T) {
 				for i := range 8 {
 					changes = append(changes, put(ofEvent(newRun(int64(i+2), noise(i, 1<<20)), "large")))
 				}
-				q.Endpoint = "we"
+				q.Endpoint, q.Partition = "we", onePartition
 				reply := txn(t, log, backlog.Exchange{Changes: changes, Queries: []backlog.Query{q}})[0]
 				runs := []*backlog.Run{reply.Probe}
 				if reply.Found != nil {

@@ -38,7 +38,7 @@ func (o Options) logger() *slog.Logger { return cmp.Or(o.Logger, slog.New(slog.D
 type Store struct {
 	db          *pebble.DB
 	mirrored    bool // the topic makes changes durable, so they reach the disk only when a memtable is flushed
-	endpoints   map[string]*endpointIndex
+	endpoints   map[laneKey]*endpointIndex
 	catchingUp  map[int32]bool
 	tenantBytes map[string]int64
 	// DeleteOldCompletions has deleted the completions from before this period.
@@ -87,7 +87,7 @@ func open(dir string, o Options, mirrored bool) (_ *Store, c backlog.Contents, _
 		return nil, c, fmt.Errorf("retry log: %w", err)
 	}
 	l := &Store{
-		db: db, mirrored: mirrored, endpoints: map[string]*endpointIndex{}, catchingUp: map[int32]bool{},
+		db: db, mirrored: mirrored, endpoints: map[laneKey]*endpointIndex{}, catchingUp: map[int32]bool{},
 		tenantBytes: map[string]int64{}, marks: map[int32]watermarks{},
 	}
 	_, err = l.transact(func(x *txn) {

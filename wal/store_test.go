@@ -73,6 +73,10 @@ func change(t *testing.T, log *wal.Store, changes ...backlog.Change) {
 
 func ask(t *testing.T, log *wal.Store, q backlog.Query) backlog.Reply {
 	t.Helper()
+	q.Partition = cmp.Or(q.Partition, onePartition)
+	if p, listed := partitions()[q.Endpoint]; listed {
+		q.Partition = p
+	}
 	return txn(t, log, backlog.Exchange{Queries: []backlog.Query{q}})[0]
 }
 
@@ -179,7 +183,7 @@ func TestLendingKeepsToItsBytesButNeverStalls(t *testing.T) {
 			for i := range int64(5) {
 				change(t, log, put(newRun(i, make([]byte, 100<<10))))
 			}
-			x := backlog.Exchange{LendBytes: lendBytes, Queries: []backlog.Query{{Endpoint: "we", Now: 0x50, Due: 9}}}
+			x := backlog.Exchange{LendBytes: lendBytes, Queries: []backlog.Query{{Endpoint: "we", Partition: onePartition, Now: 0x50, Due: 9}}}
 			if got := len(txn(t, log, x)[0].Due); got != want {
 				t.Errorf("%d bytes lent %d runs, want %d", lendBytes, got, want)
 			}

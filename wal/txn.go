@@ -30,7 +30,8 @@ type txn struct {
 	replies []backlog.Reply // one for each of touched
 	scratch []byte
 
-	searchedBytes int // what all its searches have read
+	handoffs      []backlog.Handoff // among the records that it has applied
+	searchedBytes int               // what all its searches have read
 
 	err error // the first; later steps go on without effect, since nothing is committed
 }
@@ -91,7 +92,7 @@ func (x *txn) end() ([]backlog.Reply, error) {
 		}
 		ep.reply = 0
 		if ep.count == 0 && len(ep.lent) == 0 {
-			delete(x.store.endpoints, ep.endpoint)
+			delete(x.store.endpoints, laneKey{ep.endpoint, ep.partition})
 		}
 	}
 	if err := errors.Join(x.err, x.batch.Close()); err != nil {
@@ -102,13 +103,13 @@ func (x *txn) end() ([]backlog.Reply, error) {
 
 // touch returns an endpoint's index, and sees that the endpoint gets a reply.
 func (x *txn) touch(endpoint string, partition int32) *endpointIndex {
-	ep := x.store.endpoints[endpoint]
+	ep := x.store.endpoints[laneKey{endpoint, partition}]
 	if ep == nil {
 		ep = &endpointIndex{
 			endpoint: endpoint, partition: partition,
 			firstDue: lastDue, firstID: lastID, firstUnmatched: lastID, firstUnkeyed: lastID,
 		}
-		x.store.endpoints[endpoint] = ep
+		x.store.endpoints[laneKey{endpoint, partition}] = ep
 	}
 	if ep.reply == 0 {
 		x.touched = append(x.touched, ep)

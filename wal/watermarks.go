@@ -9,7 +9,8 @@ import (
 
 // watermarks records how far into a partition the runs that were stored reach.
 type watermarks struct {
-	highest int64 // of any run
+	highest     int64 // the offset of any run that was read from this partition
+	highestRank int64 // of any run
 	// Ordered runs are all stored, in the order of the topic, so one pair tells
 	// which have been seen. The time guards against a topic that was made anew,
 	// whose offsets start again.
@@ -22,11 +23,13 @@ func (m *watermarks) addOrdered(r *backlog.Run) {
 }
 
 func (m *watermarks) encode() []byte {
-	return appendNumbers(nil, m.highest, m.ordered, int64(m.orderedMade))
+	return appendNumbers(nil, m.highestRank, m.highest, m.ordered, int64(m.orderedMade))
 }
 
 func decodeMarks(value []byte) watermarks {
-	return watermarks{number(value, 3), number(value, 2), model.Millis(number(value, 1))}
+	m := watermarks{highest: number(value, 3), ordered: number(value, 2), orderedMade: model.Millis(number(value, 1))}
+	m.highestRank = number(value[:8], 1) // version 1 stored none, and then this is highest
+	return m
 }
 
 func (l *Store) setMarks(partition int32, m watermarks) {
@@ -48,7 +51,7 @@ func (l *Store) storedMarks(partition int32) watermarks {
 	if m, marked := l.marks[partition]; marked {
 		return m
 	}
-	return watermarks{highest: -1}
+	return watermarks{highest: -1, highestRank: -1}
 }
 
 // Covers reports whether a run that was read from the deliveries topic has been
@@ -73,6 +76,6 @@ func (l *Store) Covers(r *backlog.Run) (bool, error) {
 // hasLaterGeneration reports whether the log has a record's run under a later deadline, which a resend gave it.
 func (x *txn) hasLaterGeneration(ep *endpointIndex, r *backlog.Run) bool {
 	return slices.ContainsFunc(x.keysOfEvent(ep, r.EventID, idOf(r)), func(k runKey) bool {
-		return k.id.offset == r.Offset && x.get(x.store.db, ep.runKey(kindBody, k.id)) != nil
+		return k.id.offset == r.Rank() && x.get(x.store.db, ep.runKey(kindBody, k.id)) != nil
 	})
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"regexp"
@@ -66,14 +67,17 @@ func (f brokerFlags) open(ctx context.Context, config kafka.Config) (_ *kafka.St
 
 const maxReplicationFactor = 9
 
-// openBrokers waits for the brokers, and returns the topics to keep on them.
+// openBrokers waits for the brokers, and returns the topics to keep on them, but for retries.
 func (r *roles) openBrokers(ctx context.Context) (*kafka.Stream, []stream.Topic, error) {
 	f, maxEventBytes := r.flags.Stream, int(r.flags.MaxEventBytes)
 	config := kafka.Config{
-		Wait: true, Replicas: f.ReplicationFactor, Compression: f.Compression,
+		Wait: true, Replicas: f.ReplicationFactor, Compression: f.Compression, Rack: cmp.Or(f.BrokerRack, string(f.Region)),
 		SessionTimeout: time.Duration(f.SessionTimeout), Metrics: r.metrics, Logger: r.log,
 	}
-	topics := append(r.names.Topics(f.Partitions, maxEventBytes), r.names.RetriesTopic(f.Partitions, maxEventBytes))
+	if r.flags.runs(roleNode) {
+		config.MembersDir = r.dir.Path(membersDir)
+	}
+	topics := r.names.Topics(f.Partitions, maxEventBytes)
 	for i, topic := range topics {
 		config.MaxRecordBytes = max(config.MaxRecordBytes, topic.MaxRecordBytes)
 		if topic.Name == r.names.Deliveries {

@@ -35,7 +35,7 @@ func (c *serveCommand) stateless() bool {
 // openRegistry opens what the API and the recorder share.
 func (r *roles) openRegistry(ctx context.Context) (err error) {
 	cfg := registry.Config{
-		URL: r.flags.Database, Stream: r.stream, Broker: r.broker, Names: r.names, Partitions: r.flags.Stream.Partitions,
+		URL: r.flags.Database, Stream: r.stream, Broker: r.broker, Names: r.names, Partitions: r.partitions,
 		Sealer: r.sealer, Metrics: r.metrics, Logger: r.log, Exclusive: r.broker == nil,
 		ExternalTopics: func() []string { return r.nodes().Sources.Names() },
 	}

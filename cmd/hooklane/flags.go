@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -60,11 +61,24 @@ type serveCommand struct {
 type streamFlags struct {
 	brokerFlags
 
-	Partitions        int32          `default:"64" help:"Partitions of the busy topics. Fixed at the first start."`
+	Partitions        int32          `default:"64" help:"Partitions of the busy topics, when they are made. A cluster gets more with 'hooklane partitions grow'."`
+	Region            regionName     `placeholder:"NAME" help:"Where this process runs. A node sends for the tenants of its region, and for others only while their regions have no node."`
+	BrokerRack        string         `placeholder:"NAME" help:"Read from a replica on a broker with this rack, if the brokers allow it. By default it is the region."`
 	ReplicationFactor int            `default:"0" help:"Copies of each topic on the brokers; a topic with fewer stops the start. 0 keeps one on each broker, up to 3, and adds them as brokers join."`
 	MaxDeadBytes      settings.Size  `default:"2GiB" help:"How much of the data dir dead letters may take. Beyond it the oldest are dropped. 0 is no limit. With --brokers, set retention.bytes of the topic instead."`
 	Compression       string         `default:"auto" enum:"auto,none,snappy,lz4,zstd" help:"Of the records that this process writes: auto, none, snappy, lz4 or zstd. With auto, outcomes are compressed and events' bodies are not. The last three save the brokers' disks and network, and cost CPU."`
 	SessionTimeout    model.Duration `default:"10s" help:"How long brokers wait for a silent process before they hand its partitions on."`
+}
+
+type regionName string
+
+func (r *regionName) UnmarshalText(text []byte) error {
+	if len(bytes.TrimSpace(text)) == 0 { // as from a variable that is set, but empty
+		return nil
+	}
+	name, err := model.ParseRegion(string(text))
+	*r = regionName(name)
+	return err
 }
 
 // Help is kong's hook for the text above the flags.

@@ -77,3 +77,18 @@ func TestAFreshNodeDeliversWhileTheAPIIsDown(t *testing.T) {
 	r.awaitDelivered("between", "after")
 	node.stop()
 }
+
+func TestARestartAfterACrashDoesNotWaitForTheSessionTimeout(t *testing.T) {
+	c := newCluster(t)
+	c.flags = append(c.flags, "--session-timeout", (2 * patience).String())
+	c.start()
+	r := c.newReceiver()
+	c.register(r)
+	c.publish("before")
+	r.awaitDelivered("before")
+	c.kill()
+	c.start()
+	c.publish("after")
+	r.awaitDelivered("after")
+	c.stop()
+}

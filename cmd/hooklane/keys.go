@@ -20,6 +20,7 @@ const (
 	databaseFile  = "hooklane.db"
 	historyFile   = "history.db"
 	streamDir     = "stream"
+	membersDir    = "members"
 	topicsFile    = "topics"
 )
 

@@ -44,8 +44,9 @@ type nodeFlags struct {
 	QueueBytes settings.Size  `placeholder:"SIZE" help:"What all endpoints may have waiting in memory. Past it the largest queues go to disk. By default a sixteenth of --memory."`
 	ParkAfter  model.Duration `default:"30s" help:"A queue whose oldest delivery has waited this long goes to disk. So does a delivery that would wait this long for a silent endpoint."`
 
-	MinFreeDisk settings.Size  `default:"512MiB" help:"With less free on the data dir's disk, the process is not ready. One machine then refuses events and sends what it has; a cluster's node reads no new deliveries."`
-	KeepUnowned model.Duration `default:"2m" help:"How long the disk keeps the retries of a partition that has moved away. If it returns sooner, it catches up on less."`
+	MinFreeDisk       settings.Size  `default:"512MiB" help:"With less free on the data dir's disk, the process is not ready. One machine then refuses events and sends what it has; a cluster's node reads no new deliveries."`
+	KeepUnowned       model.Duration `default:"2m" help:"How long the disk keeps the retries of a partition that has moved away. If it returns sooner, it catches up on less."`
+	RegionReturnAfter model.Duration `default:"30s" help:"How long a region must have had a node again before its partitions go back to it."`
 }
 
 // Validate is kong's hook for what no single value's type can check.
@@ -72,6 +73,7 @@ func (f *nodeFlags) Validate() error {
 	positive("recover-step", f.RecoverStep)
 	positive("slow-after", f.SlowAfter)
 	positive("keep-unowned", f.KeepUnowned)
+	positive("region-return-after", f.RegionReturnAfter)
 	positive("park-after", f.ParkAfter)
 	share("retry-jitter", f.RetryJitter)
 	share("cap-growth", f.CapGrowth)
@@ -88,7 +90,9 @@ func (f *nodeFlags) Validate() error {
 }
 
 func (f *nodeFlags) dispatchConfig(memory memoryBudget) node.DispatchConfig {
-	return node.DispatchConfig{Lanes: f.lanes(memory), KeepUnowned: time.Duration(f.KeepUnowned)}
+	return node.DispatchConfig{
+		Lanes: f.lanes(memory), KeepUnowned: time.Duration(f.KeepUnowned), ReturnAfter: time.Duration(f.RegionReturnAfter),
+	}
 }
 
 func (f *nodeFlags) lanes(memory memoryBudget) lanes.Config {

@@ -36,6 +36,7 @@ type commands struct {
 	Cancellations cli.Cancellations `cmd:"" help:"List cancellations, and undo one."`
 	Erase         cli.Erase         `cmd:"" help:"Erase an event's payload, for good."`
 	Cluster       cli.Cluster       `cmd:"" help:"See how the nodes are doing."`
+	Partitions    cli.Partitions    `cmd:"" help:"Add partitions, and move endpoints between them."`
 	Dead          cli.Dead          `cmd:"" help:"Look at dead letters, and resend or dismiss them."`
 	Keys          cli.Keys          `cmd:"" help:"Make, list and revoke operator keys."`
 	Sessions      cli.Sessions      `cmd:"" help:"End portal sessions."`

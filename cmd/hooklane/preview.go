@@ -102,8 +102,6 @@ func (c *previewCommand) Run(ctx context.Context, console *cli.Console) error {
 	defer broker.Close()
 	cfg.Stream, cfg.Sources = broker, cfg.Sources.WithSchemas(schemas)
 
-	ctx, cancel := context.WithTimeout(ctx, previewTimeout)
-	defer cancel()
 	previews, err := c.preview(ctx, cfg, topic)
 	if err != nil {
 		return err
@@ -114,14 +112,20 @@ func (c *previewCommand) Run(ctx context.Context, console *cli.Console) error {
 // preview reads the endpoints from the config topic, if Hooklane has made that yet.
 func (c *previewCommand) preview(ctx context.Context, cfg intake.Config, topic string) (previews []intake.Previewed, _ error) {
 	cfg.Catalog = catalog.New(catalog.Config{Stream: cfg.Stream, Topic: cfg.Names.Config})
+	defer cfg.Catalog.Close()
+	read := func(ctx context.Context) ([]intake.Previewed, error) {
+		ctx, cancel := context.WithTimeout(ctx, previewTimeout)
+		defer cancel()
+		return intake.Preview(ctx, cfg, topic, c.Records)
+	}
 	if _, err := cfg.Stream.Ends(ctx, cfg.Names.Config); errors.Is(err, stream.ErrNoTopic) {
 		cfg.Logger.Warn("no endpoint is known, since Hooklane has not run with these --brokers and this --topic-prefix")
-		return intake.Preview(ctx, cfg, topic, c.Records)
+		return read(ctx)
 	}
 	finished := false
 	err := task.RunInLayers(ctx, []task.Func{cfg.Catalog.Run}, []task.Func{func(ctx context.Context) (err error) {
-		if err = cfg.Catalog.Sync(ctx); err == nil {
-			previews, err = intake.Preview(ctx, cfg, topic, c.Records)
+		if err = syncCatalog(ctx, &cfg); err == nil {
+			previews, err = read(ctx)
 		}
 		finished = err == nil
 		return err

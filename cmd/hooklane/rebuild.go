@@ -64,7 +64,7 @@ func (c *rebuildCommand) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, brokers.Close()) }()
-	cfg.Stream, cfg.Names = brokers, stream.NamesFor(c.Broker.TopicPrefix)
+	cfg.Stream, cfg.Broker, cfg.Names = brokers, brokers, stream.NamesFor(c.Broker.TopicPrefix)
 
 	// The topic is asked, and not a flag, so that a mistake cannot get into the marker.
 	deliveries, err := brokers.Ends(ctx, cfg.Names.Deliveries)

@@ -102,15 +102,9 @@ func (c *rewindCommand) Run(ctx context.Context) error {
 	}
 	defer schemas.Close()
 	cfg.Sources = cfg.Sources.WithSchemas(schemas)
-	deliveries, err := broker.Ends(ctx, cfg.Names.Deliveries)
-	if err != nil {
-		return err
-	}
-	cfg.Window = window.New(window.Config{
-		Stream: broker, Replies: cfg.Names.Replies, Partitions: int32(len(deliveries)), Metrics: cfg.Metrics, Logger: log,
-	})
+	cfg.Window = window.New(window.Config{Stream: broker, Replies: cfg.Names.Replies, Metrics: cfg.Metrics, Logger: log})
 	cfg.Catalog = catalog.New(catalog.Config{Stream: broker, Topic: cfg.Names.Config})
-
+	defer cfg.Catalog.Close()
 	finished := false
 	err = task.RunInLayers(ctx, []task.Func{cfg.Catalog.Run, cfg.Window.Run}, []task.Func{func(ctx context.Context) error {
 		err := c.rewind(ctx, broker, cfg)
@@ -157,12 +151,25 @@ func (c *rewindCommand) followNodes(ctx context.Context, broker stream.Broker, c
 	return nil
 }
 
+// syncCatalog waits for as long as the reading gets on, since a large topic takes minutes.
+func syncCatalog(ctx context.Context, cfg *intake.Config) error {
+	for {
+		before := cfg.Catalog.Read()
+		syncing, cancel := context.WithTimeout(ctx, catalogTimeout)
+		err := cfg.Catalog.Sync(syncing)
+		cancel()
+		switch {
+		case !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil:
+			return err
+		case cfg.Catalog.Read() == before:
+			return fmt.Errorf("topic %s is not complete; an api process must fill it first", cfg.Names.Config)
+		}
+		cfg.Logger.Info("reading the endpoints", "records", cfg.Catalog.Read())
+	}
+}
+
 func (c *rewindCommand) rewind(ctx context.Context, broker stream.Broker, cfg intake.Config) error {
-	syncing, cancel := context.WithTimeout(ctx, catalogTimeout)
-	defer cancel()
-	if err := cfg.Catalog.Sync(syncing); errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("topic %s is not complete; an api process must fill it first", cfg.Names.Config)
-	} else if err != nil {
+	if err := syncCatalog(ctx, &cfg); err != nil {
 		return err
 	}
 	rewind := intake.Rewind{Broker: broker, To: c.To.at, DryRun: c.DryRun, Progress: func(t intake.RewindStats) {

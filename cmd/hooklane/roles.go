@@ -32,6 +32,7 @@ type roles struct {
 	stream         stream.Stream
 	broker         stream.Broker // the same as stream, or nil on one machine
 	names          stream.Names
+	partitions     int32              // of the deliveries topic, at the start
 	registry       *registry.Registry // nil in a process that is only a node
 	history        *history.History   // likewise, and with --history none
 	sharedSettings *shared.Store      // nil without brokers
@@ -111,7 +112,22 @@ func (r *roles) openStream(ctx context.Context) (err error) {
 		return err
 	}
 	r.closers = append(r.closers, r.stream.Close)
-	return r.stream.Ensure(ctx, topics...)
+	if r.broker == nil {
+		r.partitions = f.Partitions
+		return r.stream.Ensure(ctx, topics...)
+	}
+	// deliveries may have grown, and retries must have as many partitions even if it is made anew.
+	retries := func() stream.Topic { return r.names.RetriesTopic(r.partitions, int(r.flags.MaxEventBytes)) }
+	if err := r.stream.Ensure(ctx, topics...); err != nil {
+		r.partitions = f.Partitions
+		return errors.Join(err, r.stream.Ensure(ctx, retries())) // so that the operator sees all faults at once
+	}
+	ends, err := r.stream.Ends(ctx, r.names.Deliveries)
+	if err != nil {
+		return err
+	}
+	r.partitions = int32(len(ends))
+	return r.stream.Ensure(ctx, retries())
 }
 
 // openWindow makes the one window that intake and replays share.
@@ -120,7 +136,7 @@ func (r *roles) openWindow() {
 		return
 	}
 	cfg := window.Config{
-		Stream: r.stream, Replies: r.names.Replies, Partitions: r.flags.Stream.Partitions, Metrics: r.metrics, Logger: r.log,
+		Stream: r.stream, Replies: r.names.Replies, Metrics: r.metrics, Logger: r.log,
 	}
 	if r.flags.runs(roleNode) {
 		r.disk = node.NewDisk(r.dir.Path(""), uint64(r.flags.Node.MinFreeDisk), r.stream, r.names, r.log)
@@ -145,8 +161,8 @@ func (r *roles) openNode() (err error) {
 		return err
 	}
 	r.node, err = node.Open(node.Config{
-		Name: name, Release: version(), DataDir: r.dir.Path(""),
-		Stream: r.stream, Broker: r.broker, Names: r.names, Partitions: f.Stream.Partitions,
+		Name: name, Release: version(), Region: string(f.Stream.Region), DataDir: r.dir.Path(""),
+		Stream: r.stream, Broker: r.broker, Names: r.names,
 		MaxEventBytes: int(f.MaxEventBytes), Sealer: r.sealer, Window: r.window, Disk: r.disk,
 		Intake: r.intakeConfig(), Dispatch: f.Node.dispatchConfig(r.memory), Egress: egress,
 		Loading: &r.collector.loading,

@@ -107,6 +107,9 @@ func (in *installation) checkUpgrade() {
 		in.note("upgraded " + p.roles)
 		load.checkANewEndpoint()
 	}
+	if in.cluster != nil {
+		in.grow()
+	}
 	load.awaitProgress()
 	load.stop()
 	in.note(fmt.Sprint(len(load.acceptedIDs()), " events were accepted during the upgrade"))
@@ -121,6 +124,17 @@ func (in *installation) checkUpgrade() {
 	for _, p := range in.processes {
 		p.stop() // fails too if it has exited by itself
 	}
+}
+
+// grow moves most of what the old release has stored to new partitions.
+func (in *installation) grow() {
+	operator := in.admin("")
+	in.poll("the growth to be taken", func() bool { // once the last node has reported
+		status, _, _ := operator.try(0, http.MethodPost, "/v1/partitions/grow", `{"partitions":16}`)
+		return status == http.StatusAccepted
+	})
+	operator.await("/v1/partitions", "settled", "true")
+	in.note("grown")
 }
 
 // note logs a step with its time, so that a failure can be placed in the processes' logs.

@@ -50,7 +50,8 @@ func (s *Server) allRoutes() []routeGroup {
 		{"DeadLetters", "What has failed for good, or could not be used.", deadLetterRoutes(svc)},
 		{"Tenants", "Tenants, their keys and portal links, and the audit log.", tenantRoutes(svc)},
 		{"OperatorKeys", "Keys with roles.", operatorKeyRoutes(svc.OperatorKeys)},
-		{"Cluster", "The whole installation.", slices.Concat(s.operatorRoutes(svc), egressRoutes(svc.EgressIPs))},
+		{"Cluster", "The whole installation.", slices.Concat(
+			s.operatorRoutes(svc), partitionRoutes(svc.Partitions), egressRoutes(svc.EgressIPs))},
 	}
 }
 

@@ -35,6 +35,17 @@ func (s *Server) operatorRoutes(svc *service.Service) []route {
 	}
 }
 
+func partitionRoutes(p service.Partitions) []route {
+	return []route{
+		{"GET /v1/partitions", service.OpGetPartitions, "See how far the moves between partitions have come", plainGet(p.Progress)},
+		{"POST /v1/partitions/grow", service.OpGrowPartitions, "Add partitions, and move endpoints to them",
+			withBody(p.Grow).status(http.StatusAccepted)},
+		{"GET " + endpointPath + "/placement", service.OpGetPlacement, "See which partition an endpoint is in", withID(p.Of).owned()},
+		{"POST " + endpointPath + "/move", service.OpMoveEndpoint, "Move an endpoint to another partition",
+			withIDAndOptions(p.Move).owned().status(http.StatusAccepted)},
+	}
+}
+
 // publicReply is an answer that a page of any origin may read.
 type publicReply[T any] struct {
 	Origin      string `header:"Access-Control-Allow-Origin" hidden:"true"`

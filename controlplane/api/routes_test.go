@@ -23,6 +23,9 @@ type routeCall struct {
 var succeeds = []int{200, 201, 202, 204}
 
 func (c routeCall) expect(who string, headers []string, statuses ...int) string {
+	if (c.name == "growPartitions" || c.name == "moveEndpoint") && slices.Equal(statuses, succeeds) {
+		statuses = []int{409} // the call is allowed, but the fixture is one machine
+	}
 	r := c.call(c.method, c.url, c.body, headers...)
 	if !slices.Contains(statuses, r.status) {
 		c.t.Errorf("%s %s gave %s %d, not %v: %s", c.method, c.template, who, r.status, statuses, r.body)
@@ -107,7 +110,7 @@ func (f *fixture) prepare(c routeCall) routeCall {
 		"createKey": `{"scopes":["event:write"]}`, "importEndpoints": `{"rows":["{}"]}`, "putEgressIPs": `{"data":[]}`,
 		"createEventType": `{"name":"` + endpoint + `"}`, "dryRun": `{"event":` + event + `}`,
 		"createCancellation": `{"endpoint":"` + endpoint + `"}`, "createOperatorKey": `{"name":"a","role":"viewer"}`,
-		"resendDeadLetters": `{"all":true}`, "dismissDeadLetters": `{"all":true}`,
+		"resendDeadLetters": `{"all":true}`, "dismissDeadLetters": `{"all":true}`, "growPartitions": `{"partitions":8}`,
 	}[c.name]
 	if c.body == "" && c.spec.Get("requestBody").Exists() {
 		c.body = "{}"
@@ -158,8 +161,8 @@ func TestEveryRouteIsGuarded(t *testing.T) {
 // These are written out apart from the service's table, so that a change there has to be made twice.
 const (
 	forPublisher = `publishEvent publishEvents createBroadcast cancelBroadcast listBroadcasts getBroadcast `
-	forStats     = `getEndpointStats getTenantStats listUsage listTenants `
-	forViewer    = forStats + `getCluster getSending `
+	forStats     = `getEndpointStats getTenantStats listUsage listTenants getPlacement `
+	forViewer    = forStats + `getCluster getSending getPartitions `
 	forSupport   = forStats + `listEndpoints getEndpoint listEvents getEvent searchEvents dryRun
 		listEventTypes getEventType getAsyncAPI listEndpointAttempts listEndpointDeliveries listEventAttempts
 		listEventDeliveries getAttemptBody getDelivery resendEvent retryDelivery replayEndpoint replayAll listReplays getReplay
@@ -171,7 +174,7 @@ const (
 		createKey listKeys revokeKey createPortalLink endPortalSessions `
 	clusterWide = `createEventType putEventType updateEventType updateEventTypeVersion deleteEventType endAllPortalSessions
 		createOperatorKey listOperatorKeys revokeOperatorKey getCluster getSending pauseSending resumeSending rotateMasterKey
-		putEgressIPs`
+		putEgressIPs getPartitions growPartitions moveEndpoint`
 )
 
 func (f *fixture) operatorKey(role, more string) []string {

@@ -14,6 +14,19 @@ type clusterDetails struct {
 	WorstRows []worstRow
 }
 
+// Away returns the partitions whose nodes are outside their home regions.
+func (c clusterDetails) Away() (partitions []int32) {
+	for _, l := range c.Loads {
+		if l.Away {
+			partitions = append(partitions, l.Partition)
+		}
+	}
+	return partitions
+}
+
+// IsMoving reports whether any endpoint is.
+func (c clusterDetails) IsMoving() bool { return valueOf(c.MovingEndpoints) > 0 }
+
 // ManyDeadLetters reports whether there are more than were counted.
 func (c clusterDetails) ManyDeadLetters() bool {
 	return valueOf(c.OpenDeadLetters) >= service.MaxCountedDeadLetters

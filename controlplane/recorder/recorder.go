@@ -88,7 +88,8 @@ func (s *registrySink) take(records []stream.Record) (n int, full bool, _ error)
 			return n, false, err
 		}
 		s.detector.observe(&o)
-		if o.Kind == model.OutcomeHealth || o.Kind == model.OutcomeDisable || o.Kind == model.OutcomeSuspect {
+		switch o.Kind {
+		case model.OutcomeHealth, model.OutcomeDisable, model.OutcomeSuspect, model.OutcomeMoved:
 			s.changes = append(s.changes, o)
 		}
 		if o.Status == model.DeliveryDelivered && o.Routed == 0 && o.Trigger != model.TriggerPing {

@@ -50,6 +50,11 @@ type Endpoint struct {
 	sealed     []byte // Target, sealed
 	renewed    int64
 	healthTime model.Millis // reports of health from before this time are ignored
+
+	// See moves.go.
+	placement     *model.Placement // replaced on a change, never changed in place
+	moveRevision  int64
+	nextPartition *int32
 }
 
 // Settings says what an endpoint is sent, and how.
@@ -105,13 +110,20 @@ func (e *Endpoint) config() model.Config {
 	view := model.Endpoint{Tenant: e.Tenant, Status: e.Status}
 	if e.Status != model.StatusDeleted {
 		view.Events, view.Target, view.Policy, view.Format, view.Renewed = e.Events, e.sealed, e.Policy, e.Format, e.renewed
-		view.Channels = e.Channels
+		view.Channels, view.Placement = e.Channels, e.placement
 	}
 	return model.Config{Kind: model.ConfigEndpoint, ID: e.ID, Revision: e.Revision, Endpoint: &view}
 }
 
-// CheckCreate returns the error that CreateEndpoint would refuse e with now.
+// CheckCreate returns the error that CreateEndpoint would refuse e with now. It gives e its placement, for a ping.
 func (r *Registry) CheckCreate(ctx context.Context, e *Endpoint) (err error) {
+	l, err := loadLayout(ctx, r.ready)
+	if err == nil {
+		err = l.placeNew(ctx, r.ready, e)
+	}
+	if err != nil {
+		return err
+	}
 	sealed := *e
 	if sealed.sealed, err = r.cfg.Sealer.SealTarget(e.ID, e.Target); err != nil {
 		return err
@@ -140,6 +152,13 @@ func (r *Registry) CreateEndpoint(ctx context.Context, e *Endpoint) error {
 
 func (tx *transaction) create(ctx context.Context, e *Endpoint) (err error) {
 	if e.sealed, err = tx.sealer.SealTarget(e.ID, e.Target); err != nil {
+		return err
+	}
+	l, err := tx.layout(ctx)
+	if err == nil {
+		err = l.placeNew(ctx, tx, e)
+	}
+	if err != nil {
 		return err
 	}
 	e.Health, e.Revision = model.Healthy, tx.nextRevision()
@@ -219,6 +238,7 @@ func (tx *transaction) replace(ctx context.Context, old, e *Endpoint) (err error
 	if e.Status == model.StatusDeleted {
 		e.Target = model.Target{URL: e.Target.URL} // no credential is needed again
 		e.Metadata, e.RotateEvery = nil, 0
+		e.placement, e.moveRevision, e.nextPartition = nil, 0, nil
 	}
 	if e.RotateEvery != old.RotateEvery || e.Target.Secret != old.Target.Secret {
 		e.scheduleRotation()
@@ -386,6 +406,16 @@ func (r *Registry) Endpoints(ctx context.Context, f EndpointFilter) (paging.Page
 	where.Match(`external_id`, f.ExternalID)
 	where.Match(`status`, string(f.Status))
 	where.Match(`health`, string(f.Health))
+	// These say nothing new, but let the database use the indexes that leave out most rows.
+	for condition, applies := range map[string]bool{
+		`status <> 'enabled'`: f.Status != "" && f.Status != model.StatusEnabled,
+		`health <> 'healthy'`: f.Health != "" && f.Health != model.Healthy,
+		`external_id <> ''`:   f.ExternalID != "",
+	} {
+		if applies {
+			where.And(condition)
+		}
+	}
 	clauses, args := where.Clauses(order, f.Limit+1)
 	found, err := endpointRows.Select(ctx, r.ready, clauses, args...)
 	for i := 0; i < len(found) && err == nil; i++ {
@@ -418,13 +448,13 @@ var endpointRows = database.Table[Endpoint]{
 	Name: `endpoints`, Key: `id`,
 	Columns: `id, tenant, created_ms, created_revision, external_id, description, target, settings,
 		status, disabled_reason, health, health_ms, renewed_revision, revision, rotate_ms, failing_ms, disabled_ms, target_ms,
-		svix_id, updated_ms, secret_by, secret_ms`,
+		svix_id, updated_ms, secret_by, secret_ms, placement, move_revision, next_partition`,
 	Fields: func(e *Endpoint) []any {
 		return []any{
 			&e.ID, &e.Tenant, &e.Created, &e.Position, &e.ExternalID, &e.Description, &e.sealed, database.JSON{Of: &e.Settings},
 			&e.Status, &e.DisabledReason, &e.Health, &e.healthTime, &e.renewed, &e.Revision, &e.RotateAt,
 			&e.LastOutage, &e.LastDisabled, &e.TargetChanged,
-			&e.SvixID, &e.Updated, &e.SecretSetBy, &e.SecretSetAt,
+			&e.SvixID, &e.Updated, &e.SecretSetBy, &e.SecretSetAt, database.JSON{Of: &e.placement}, &e.moveRevision, &e.nextPartition,
 		}
 	},
 }

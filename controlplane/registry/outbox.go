@@ -98,25 +98,27 @@ func (tx *transaction) enqueue(ctx context.Context, c model.Config, supersedes i
 	return err
 }
 
-// revisionIsNoneOf returns a condition in SQL.
-func revisionIsNoneOf(revisions []int64) string {
-	list := []byte("0") // no row has it, and SQL has no empty list
+// listOf returns revisions as a list in SQL.
+func listOf(revisions []int64) string {
+	list := []byte("(-1") // no row has it, and SQL has no empty list
 	for _, revision := range revisions {
 		list = fmt.Appendf(list, ", %d", revision)
 	}
-	return "revision NOT IN (" + string(list) + ")"
+	return string(list) + ")"
 }
 
-// currentRevisions returns the revisions in a range that their objects still have.
-func currentRevisions(ctx context.Context, db database.Conn, first, last int64) ([]int64, error) {
+// revisionIsNoneOf returns a condition in SQL.
+func revisionIsNoneOf(revisions []int64) string { return "revision NOT IN " + listOf(revisions) }
+
+// currentRevisions returns those of some revisions that their objects still have.
+func currentRevisions(ctx context.Context, db database.Conn, revisions []int64) ([]int64, error) {
 	return database.Column[int64](ctx, db, `
-		SELECT revision FROM endpoints WHERE revision BETWEEN $1 AND $2
-		UNION ALL SELECT revision FROM tenants WHERE revision BETWEEN $1 AND $2
-		UNION ALL SELECT revision FROM event_types WHERE revision BETWEEN $1 AND $2
-		UNION ALL SELECT revision FROM operator_keys WHERE revision BETWEEN $1 AND $2
-		UNION ALL SELECT revision FROM cancellations WHERE revision BETWEEN $1 AND $2
-		UNION ALL SELECT sending_revision FROM registry WHERE sending_revision BETWEEN $1 AND $2
-		UNION ALL SELECT egress_revision FROM registry WHERE egress_revision BETWEEN $1 AND $2`, first, last)
+		SELECT revision FROM (
+			SELECT revision FROM endpoints UNION ALL SELECT revision FROM tenants UNION ALL SELECT revision FROM event_types
+			UNION ALL SELECT revision FROM operator_keys UNION ALL SELECT revision FROM cancellations
+			UNION ALL SELECT sending_revision FROM registry UNION ALL SELECT egress_revision FROM registry
+			UNION ALL SELECT homes_revision FROM registry
+		) objects WHERE revision IN `+listOf(revisions))
 }
 
 const (
@@ -297,7 +299,7 @@ func (p *publisher) publish(ctx context.Context, rows []outboxRow, skipped []int
 		}
 	}
 	p.mu.Unlock()
-	first, last := rows[0].revision, rows[len(rows)-1].revision
+	last := rows[len(rows)-1].revision
 	p.advance(last)
 	p.records.Add(len(rows))
 
@@ -309,7 +311,11 @@ func (p *publisher) publish(ctx context.Context, rows []outboxRow, skipped []int
 	if err := p.writeTombstones(ctx, superseded); err != nil {
 		return err
 	}
-	current, err := currentRevisions(ctx, p.db, first, last)
+	revisions := make([]int64, len(rows))
+	for i, row := range rows {
+		revisions[i] = row.revision
+	}
+	current, err := currentRevisions(ctx, p.db, revisions)
 	if err != nil {
 		return err
 	}

@@ -193,7 +193,7 @@ func TestOpenRefusesWhatDoesNotBelongTogether(t *testing.T) {
 			{"config was sealed with another master key", func(c *Config) { c.Sealer = newSealer(t) }},
 			{"database .* was sealed with another master key", func(c *Config) { c.Sealer, c.Stream = newSealer(t), empty }},
 			{"mirrors another database", func(c *Config) { c.URL, c.Path = "", filepath.Join(t.TempDir(), "db") }},
-			{"--partitions 4", func(c *Config) { c.Partitions = 8 }},
+			{"--partitions 4", func(c *Config) { c.Partitions = 2 }},
 			{"is older than topic", func(c *Config) { c.Stream = ahead }},
 		} {
 			spoiled := cfg

@@ -9,7 +9,7 @@ import (
 	"hooklane/internal/model"
 )
 
-// ApplyOutcomes stores the nodes' health, suspect and disable outcomes, in order and in
+// ApplyOutcomes stores the nodes' health, suspect, moved and disable outcomes, in order and in
 // one transaction, and returns the outcomes that disabled an endpoint. It is safe to
 // repeat, and does not wait for the broker. Every other change waits for it, so
 // keep the outcomes to a few hundred.
@@ -31,6 +31,10 @@ func (r *Registry) ApplyOutcomes(ctx context.Context, outcomes []model.Outcome) 
 			case model.OutcomeSuspect:
 				// Only the previous release reads this column, to hold back mail during an upgrade or after a rollback.
 				tx.Exec(ctx, `UPDATE registry SET suspect_ms = $1 WHERE suspect_ms < $1`, o.Time)
+			case model.OutcomeMoved:
+				if err := tx.endMove(ctx, &o); err != nil {
+					return err
+				}
 			case model.OutcomeDisable:
 				applied, err := tx.disable(ctx, &o)
 				if err != nil {

@@ -41,12 +41,14 @@ func (r *Registry) prepare(ctx context.Context) error {
 		return fmt.Errorf("database %s is mirrored to %s, not %s: give every replica the same --brokers and --topic-prefix, "+
 			"or stop them all and move with `hooklane config rebuild`", r.db.Name, found.db.topicLocation, here)
 	}
-	switch {
-	case found.topic.marker == nil || found.topic.revision < found.published: // new, half built, or restored
+	if err := r.alignLayout(ctx, &found.topic); err != nil {
+		return err
+	}
+	if found.topic.marker == nil || found.topic.Revision < found.published { // new, half built, or restored
 		r.cfg.Logger.Info("publishing the whole configuration", "topic", r.cfg.Names.Config)
 		_, err = r.publishAll(ctx, found)
-	case len(found.topic.superseded) > 0:
-		err = r.publisher.writeTombstones(ctx, found.topic.superseded)
+	} else {
+		err = r.beginAudit(ctx, found.topic)
 	}
 	if err != nil {
 		return err
@@ -81,8 +83,8 @@ func (r *Registry) compare(ctx context.Context) (c comparison, err error) {
 	if err != nil {
 		return c, r.db.Named(err)
 	}
-	if c.topic, err = scanTopic(ctx, r.cfg.Stream, r.cfg.Names.Config); err != nil {
-		return c, fmt.Errorf("read topic %s: %w", r.cfg.Names.Config, err)
+	if c.topic, err = r.scanTopic(ctx); err != nil {
+		return c, err
 	}
 	if c.db, err = r.db.state(ctx); err != nil {
 		return c, r.db.Named(err)
@@ -106,12 +108,9 @@ func (r *Registry) checkMatch(topic topicState, db databaseState) error {
 			name, found.Database, r.db.Name, db.id)
 	case wrongKey != nil:
 		return wrongKey
-	case found != nil && found.Partitions != r.cfg.Partitions:
-		return fmt.Errorf("topic %s was made for a partition count of %d, not %d: start with --partitions %[2]d",
-			name, found.Partitions, r.cfg.Partitions)
-	case topic.revision > db.revision: // nodes would ignore new changes, whose revisions look old
+	case topic.Revision > db.revision: // nodes would ignore new changes, whose revisions look old
 		return fmt.Errorf("database %s (revision %d) is older than topic %s (revision %d): restore a newer copy, "+
-			"or delete the topic to have it rebuilt", r.db.Name, db.revision, name, topic.revision)
+			"or delete the topic to have it rebuilt", r.db.Name, db.revision, name, topic.Revision)
 	}
 	return nil
 }
@@ -133,52 +132,6 @@ func (db *configDB) state(ctx context.Context) (s databaseState, err error) {
 		err = errors.New("no API has ever used it, so it has nothing to publish")
 	}
 	return s, err
-}
-
-// topicState is what a config topic holds.
-type topicState struct {
-	identity   string        // empty without a broker
-	marker     *model.Marker // nil for an incomplete topic
-	revision   int64         // the highest
-	superseded []version     // the versions that a crash left without their tombstones
-}
-
-// scanTopic reads the config topic to its end. It waits out an outage of the brokers.
-func scanTopic(ctx context.Context, s stream.Stream, topic string) (found topicState, err error) {
-	if found.identity, err = s.Identity(ctx, topic); err != nil {
-		return found, err
-	}
-	live, highest := map[string]version{}, map[object]int64{}
-	err = stream.ReadToEnd(ctx, s, topic, func(record *stream.Record) error {
-		if record.Value == nil {
-			delete(live, string(record.Key))
-			return nil
-		}
-		c, err := model.DecodeConfig(record.Value)
-		if errors.Is(err, model.ErrVersion) { // the topic is sound, and this process is too old
-			return fmt.Errorf("offset %d: %w", record.Offset, err)
-		} else if err != nil {
-			return fmt.Errorf("offset %d: %w; delete the topic, and run `hooklane config rebuild`", record.Offset, err)
-		}
-		if c.Kind == model.ConfigMarker {
-			if !c.Marker.Completes(found.identity) {
-				return nil
-			}
-			if c.Revision >= highest[object{c.Kind, c.ID}] {
-				found.marker = c.Marker
-			}
-		}
-		v := version{object{c.Kind, c.ID}, c.Revision}
-		live[string(record.Key)], highest[v.object] = v, max(highest[v.object], v.revision)
-		found.revision = max(found.revision, v.revision)
-		return nil
-	})
-	for _, v := range live {
-		if v.revision < highest[v.object] {
-			found.superseded = append(found.superseded, v)
-		}
-	}
-	return found, err
 }
 
 const markerID = "complete"
@@ -205,6 +158,9 @@ func Rebuild(ctx context.Context, cfg Config) (objects int, err error) {
 	}
 	if err := r.db.Exec(ctx, `UPDATE registry SET topic = $1`, here); err != nil {
 		return 0, r.db.Named(err)
+	}
+	if err := r.alignLayout(ctx, &found.topic); err != nil {
+		return 0, err
 	}
 	return r.publishAll(ctx, found)
 }
@@ -236,9 +192,6 @@ func (r *Registry) publishAll(ctx context.Context, found comparison) (objects in
 		}
 		objects, after = objects+len(page), page[len(page)-1].Revision
 	}
-	if err := r.publisher.writeTombstones(ctx, found.topic.superseded); err != nil {
-		return 0, err
-	}
 	if err := r.writeMarker(ctx, found); err != nil {
 		return 0, err
 	}
@@ -246,13 +199,16 @@ func (r *Registry) publishAll(ctx context.Context, found comparison) (objects in
 	if err == nil && !stream.SameTopic(now, found.topic.identity) {
 		err = fmt.Errorf("topic %s was made anew while it was being filled: try again", topic)
 	}
+	if err == nil {
+		err = r.restartAudit(ctx, found.topic)
+	}
 	return objects, err
 }
 
 // writeMarker declares the topic complete. The marker names the last master key that sealed the whole database.
 func (r *Registry) writeMarker(ctx context.Context, found comparison) error {
 	marker := &model.Marker{
-		Database: found.db.id, MasterKey: found.db.markerKey, Partitions: r.cfg.Partitions, Topic: found.topic.identity,
+		Database: found.db.id, MasterKey: found.db.markerKey, Partitions: r.firstPartitions.Load(), Topic: found.topic.identity,
 	}
 	record := model.Config{Kind: model.ConfigMarker, ID: markerID, Revision: found.db.revision, Marker: marker}
 	return produce(ctx, r.cfg.Stream, r.cfg.Names.Config, record)
@@ -261,8 +217,9 @@ func (r *Registry) writeMarker(ctx context.Context, found comparison) error {
 // objectsAfter returns the next page of objects, in revision order.
 func (db *configDB) objectsAfter(ctx context.Context, revision int64) ([]model.Config, error) {
 	g, err := loadGlobalSettings(ctx, db)
-	page := slices.DeleteFunc([]model.Config{g.sending, g.egress}, func(c model.Config) bool { return c.Revision <= revision })
-	err = cmp.Or(err,
+	l, badLayout := loadLayout(ctx, db)
+	page := slices.DeleteFunc([]model.Config{g.sending, g.egress, l.config()}, func(c model.Config) bool { return c.Revision <= revision })
+	err = cmp.Or(err, badLayout,
 		appendObjects(ctx, db, &page, revision, tenantRows, (*Tenant).config),
 		appendObjects(ctx, db, &page, revision, eventTypeRows, (*EventType).config),
 		appendObjects(ctx, db, &page, revision, endpointRows, (*Endpoint).config),

@@ -3,6 +3,7 @@ package registry
 import (
 	"context"
 	"errors"
+	"math"
 	"testing"
 
 	"hooklane/internal/stream"
@@ -30,6 +31,6 @@ func (s *truncated) Ends(ctx context.Context, topic string) (stream.Offsets, err
 func TestAScanWaitsForBrokersButNotForRecordsThatAreGone(t *testing.T) {
 	t.Parallel()
 	s, names := streamtest.Local(t)
-	_, err := scanTopic(t.Context(), &truncated{Stream: s}, names.Config)
-	must(t, err)
+	r := &Registry{cfg: Config{Stream: &truncated{Stream: s}, Names: names}}
+	must(t, r.readTopic(t.Context(), new(topicState), math.MaxInt64, nil))
 }

@@ -26,8 +26,8 @@ import (
 
 const (
 	// statusRoomBytes is kept free in an endpoint's record, so that another status,
-	// a longer revision or a new master key never takes it over the limit.
-	statusRoomBytes = 128
+	// a longer revision, a move or a new master key never takes it over the limit.
+	statusRoomBytes = 208
 	// limitInterval is how often the broker is asked for the topic's limit.
 	limitInterval = 5 * time.Second
 )
@@ -82,7 +82,7 @@ func isStopped(c model.Config) bool { return c.Endpoint != nil && !c.Endpoint.St
 
 // withoutSettings returns all that nodes need of an endpoint that is stopped.
 func withoutSettings(c model.Config) model.Config {
-	c.Endpoint = &model.Endpoint{Tenant: c.Endpoint.Tenant, Status: c.Endpoint.Status}
+	c.Endpoint = &model.Endpoint{Tenant: c.Endpoint.Tenant, Status: c.Endpoint.Status, Placement: c.Endpoint.Placement}
 	return c
 }
 
@@ -118,7 +118,7 @@ func (p *publisher) resolveOversized(ctx context.Context, row outboxRow, refusal
 	}
 	var stays bool
 	_, err = p.db.write(ctx, func(ctx context.Context, tx *transaction) error {
-		current, err := currentRevisions(ctx, tx, row.revision, row.revision)
+		current, err := currentRevisions(ctx, tx, []int64{row.revision})
 		switch {
 		case err != nil:
 			return err

@@ -57,7 +57,7 @@ type Config struct {
 	Stream     stream.Stream
 	Broker     stream.Broker // the same as Stream, or nil on one machine
 	Names      stream.Names
-	Partitions int32 // the partition count of the deliveries topic
+	Partitions int32 // that the deliveries topic has
 	Sealer     *seal.Sealer
 	KeepAudit  time.Duration // zero: for ever
 	Metrics    *metrics.Set
@@ -73,17 +73,18 @@ type Config struct {
 
 // Registry is safe for concurrent use. Changes complete only while Run runs.
 type Registry struct {
-	cfg        Config
-	db         *configDB
-	publisher  *publisher
-	renewClaim task.Func    // nil unless Config.Exclusive is set for PostgreSQL
-	ready      *database.DB // db, but its calls fail until prepared is set
-	store      *store.Store
-	types      typeCache
-	keys       *keyring
-	names      *nameCache
-	rules      cancellation.Index
-	prepared   atomic.Bool // the database is migrated, and belongs with the topic
+	cfg             Config
+	db              *configDB
+	publisher       *publisher
+	renewClaim      task.Func    // nil unless Config.Exclusive is set for PostgreSQL
+	ready           *database.DB // db, but its calls fail until prepared is set
+	store           *store.Store
+	types           typeCache
+	keys            *keyring
+	names           *nameCache
+	rules           cancellation.Index
+	firstPartitions atomic.Int32 // as in layout
+	prepared        atomic.Bool  // the database is migrated, and belongs with the topic
 }
 
 // Open migrates the database and compares it with the config topic. It fails if
@@ -155,6 +156,7 @@ func (r *Registry) run(ctx context.Context) error {
 			r.cfg.Logger.Debug("cannot delete expired cancellations", "error", err)
 		}
 	})()
+	defer task.Every(ctx, expiryInterval, r.tidyTopic)()
 	defer task.Every(ctx, typesInterval, r.refreshTypes)()
 	defer task.Every(ctx, namesInterval, func(ctx context.Context) {
 		_ = r.checkNames(ctx) // the publisher reports an outage
@@ -179,8 +181,11 @@ func (r *Registry) checkPrepared() error {
 // Store returns the database's other tables.
 func (r *Registry) Store() *store.Store { return r.store }
 
-// Partitions returns the partition count of the deliveries topic.
+// Partitions returns how many partitions the deliveries topic had when the process started.
 func (r *Registry) Partitions() int32 { return r.cfg.Partitions }
+
+// HasBrokers reports whether this is a cluster. On one machine, endpoints are never moved.
+func (r *Registry) HasBrokers() bool { return r.cfg.Broker != nil }
 
 // Close releases the database. Run must have returned.
 func (r *Registry) Close() error {
@@ -240,7 +245,9 @@ type transaction struct {
 	revision int64
 	sealer   *seal.Sealer // seals with the master key that the database names
 
-	recordLimit int
+	recordLimit  int
+	loadedLayout *layout
+	places       bool // it has changed the layout or a placement
 }
 
 func (tx *transaction) nextRevision() int64 {
@@ -270,7 +277,8 @@ func (db *configDB) write(ctx context.Context, f func(context.Context, *transact
 			return err
 		}
 		revision = tx.revision
-		tx.Exec(ctx, `UPDATE registry SET revision = $1`, revision)
+		tx.Exec(ctx, `UPDATE registry SET revision = $1,
+			guarded_revision = CASE WHEN guarded_revision > 0 OR $2 THEN $1 ELSE guarded_revision END`, revision, tx.places)
 		return nil
 	})
 	if err == nil {

@@ -81,8 +81,8 @@ func TestReplicasPublishEveryRevisionInOrder(t *testing.T) {
 				saved, err := replicas[i%len(replicas)].UpdateTenant(t.Context(), "acme", func(t *Tenant) { t.Weight++ })
 				if err != nil {
 					t.Error(err)
-				} else if found, err := scanTopic(t.Context(), cfg.Stream, cfg.Names.Config); found.revision < saved.revision {
-					t.Errorf("revision %d was confirmed with the topic at %d: %v", saved.revision, found.revision, err)
+				} else if found, err := replicas[0].scanTopic(t.Context()); found.Revision < saved.revision {
+					t.Errorf("revision %d was confirmed with the topic at %d: %v", saved.revision, found.Revision, err)
 				}
 			}
 		})

@@ -27,7 +27,7 @@ const selectSummaries = `
 			SELECT id %[1]s, 0 AS total, 0 AS failing, 0 AS disabled FROM tenants
 			WHERE id %[1]s >= $1 AND id %[1]s < $2
 				AND (weight <> 0 OR ceiling <> 0 OR max_endpoints <> 0 OR deliver_from_ms <> 0 OR emails <> ''
-					OR name <> '' OR metadata <> 'null' OR rate_limit <> 0)
+					OR name <> '' OR metadata <> 'null' OR rate_limit <> 0 OR region <> '')
 			ORDER BY 1 LIMIT $3
 		) with_settings
 	) known GROUP BY id ORDER BY id LIMIT $3`

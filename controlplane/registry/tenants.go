@@ -3,6 +3,7 @@ package registry
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 
@@ -15,6 +16,9 @@ import (
 
 // DefaultMaxEndpoints limits a tenant that has no MaxEndpoints of its own.
 const DefaultMaxEndpoints = 20
+
+// ErrNoRegionToKeep refuses a tenant that is held to its region, but has none.
+var ErrNoRegionToKeep = errors.New("region_only needs a region")
 
 // Tenant holds a tenant's settings. Zero values mean the defaults.
 type Tenant struct {
@@ -48,6 +52,9 @@ func (r *Registry) UpdateTenant(ctx context.Context, id string, edit func(*Tenan
 		}
 		t = old
 		edit(&t)
+		if t.RegionOnly && t.Region == "" {
+			return ErrNoRegionToKeep
+		}
 		tx.Audit(ctx, id, id)
 		if reflect.DeepEqual(t, old) {
 			return nil
@@ -55,6 +62,9 @@ func (r *Registry) UpdateTenant(ctx context.Context, id string, edit func(*Tenan
 		err = tx.saveTenant(ctx, &t, old.revision)
 		tx.ensureApplication(ctx, id, t.revision)
 		tx.Exec(ctx, `UPDATE applications SET updated_ms = $2 WHERE tenant = $1`, id, now())
+		if err == nil && t.Region != old.Region && r.HasBrokers() {
+			err = tx.changeRegion(ctx, id, old.Region, t.Region)
+		}
 		return err
 	})
 	return t, err
@@ -122,7 +132,11 @@ func (tx *transaction) eraseTenant(ctx context.Context, id string, ends topicEnd
 	}
 	// A cut-over time stays, or a rewind would send what the platform had sent itself.
 	kept := model.Tenant{DeliverFrom: old.DeliverFrom, Erasure: ends.extend(model.Erasure{At: at})}
-	return tx.saveTenant(ctx, &Tenant{ID: id, Tenant: kept, erasureTopics: ends.hash()}, old.revision)
+	err = tx.saveTenant(ctx, &Tenant{ID: id, Tenant: kept, erasureTopics: ends.hash()}, old.revision)
+	if err == nil && old.Region != "" {
+		err = tx.changeRegion(ctx, id, old.Region, "")
+	}
+	return err
 }
 
 func loadTenant(ctx context.Context, db database.Conn, id string) (Tenant, error) {
@@ -132,12 +146,12 @@ func loadTenant(ctx context.Context, db database.Conn, id string) (Tenant, error
 var tenantRows = database.Table[Tenant]{
 	Name: `tenants`, Key: `id`,
 	Columns: `id, weight, ceiling, max_endpoints, deliver_from_ms, emails, revision,
-		erasure, erasure_ms, erasure_topics, erasure_revision, name, metadata, rate_limit`,
+		erasure, erasure_ms, erasure_topics, erasure_revision, name, metadata, rate_limit, region, region_only`,
 	Fields: func(t *Tenant) []any {
 		return []any{
 			&t.ID, &t.Weight, &t.Ceiling, &t.MaxEndpoints, &t.DeliverFrom, database.Joined(&t.Emails, "\n"), &t.revision,
 			t.erasureColumn(), new(t.Erasure.Time()), &t.erasureTopics, &t.erasureRevision,
-			&t.Name, database.JSON{Of: &t.Metadata}, &t.RateLimit,
+			&t.Name, database.JSON{Of: &t.Metadata}, &t.RateLimit, &t.Region, &t.RegionOnly,
 		}
 	},
 }

@@ -140,7 +140,7 @@ func (s *Service) sendFound(
 			job.Expired++
 		case c.delivery.At == 0 && renderer.Validate() != nil: // the history has what intake refused, too
 		case renderer.Fill(d, format):
-			out.Add(s.cfg.Names.Deliveries, d.Endpoint, d.Append)
+			s.add(&out, sel.to, d)
 			sent++
 			// A new run says more of the endpoint's pace than a run that is only brought forward.
 			if m := s.markOf(d, &c); m.Waiting == 0 || last.Delivery == "" || last.Waiting != 0 {

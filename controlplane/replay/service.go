@@ -167,7 +167,7 @@ func (s *Service) resend(ctx context.Context, r *recorded, e *history.Event) err
 	if !r.renderer(e, contents[0]).Fill(d, contract.NewFormat(r.to.Format)) {
 		return ErrFiltered
 	}
-	return s.sendOne(ctx, d)
+	return s.sendOne(ctx, r.to, d)
 }
 
 // delivery returns a delivery that has no body yet. attempts must be the count that the history had,
@@ -178,13 +178,19 @@ func (s *Service) delivery(
 	_, retryWindow := s.cfg.Nodes()
 	sent := event.Event{Tenant: to.Tenant, ID: e.ID, Type: e.Type, ContentType: e.ContentType}
 	d := routing.NewDelivery(origin, &sent, e.Timestamp(), now(), retryWindow)
-	routing.Address(&d, to.ID, to.Revision, &to.Policy, orderingKey)
+	routing.Address(&d, to.ID, to.Revision, s.cfg.Registry.PlacementOf(to).Moves, &to.Policy, orderingKey)
 	d.Prior = int(attempts)
 	return &d
 }
 
-func (s *Service) sendOne(ctx context.Context, d *model.Delivery) error {
-	return s.produce(ctx, []stream.Record{{Topic: s.cfg.Names.Deliveries, Key: []byte(d.Endpoint), Value: d.Append(nil)}})
+func (s *Service) sendOne(ctx context.Context, to *registry.Endpoint, d *model.Delivery) error {
+	var out stream.RecordBuffer
+	s.add(&out, to, d)
+	return s.produce(ctx, out.Records())
+}
+
+func (s *Service) add(out *stream.RecordBuffer, to *registry.Endpoint, d *model.Delivery) {
+	out.AddTo(s.cfg.Names.Deliveries, s.cfg.Registry.PlacementOf(to).Partition, d.Endpoint, d.Append)
 }
 
 // producePaced keeps live deliveries from waiting behind a replay's.
@@ -253,7 +259,7 @@ func (s *Service) ResendDeadLetter(ctx context.Context, d *model.Dead, to *regis
 	}
 	again := s.delivery(model.OriginResend, to, &e, "", r.delivery.Attempts)
 	again.Body = d.Value
-	return s.sendOne(ctx, again)
+	return s.sendOne(ctx, to, again)
 }
 
 // lookUpDeadLetter finds what a dead letter leaves out: the event's content type, and the attempts so far.

@@ -27,13 +27,15 @@ type Cluster struct {
 	SendingPaused *bool             `json:"sending_paused" doc:"Null if the database does not answer."`
 	Partitions    int32             `json:"partitions"`
 	Unowned       []int32           `json:"unowned_partitions" nullable:"false" doc:"Nothing is sent to their endpoints."`
+	Loads         []PartitionLoad   `json:"partition_loads" nullable:"false"`
 	Nodes         []ClusterNode     `json:"nodes" nullable:"false"`
 	Backlog       ClusterBacklog    `json:"backlog"`
 	Worst         []WorstEndpoint   `json:"worst_endpoints" nullable:"false" doc:"Most waiting first."`
 	OverLimit     []TenantOverLimit `json:"tenants_over_limit" nullable:"false" doc:"Their events are refused."`
 
-	FailingEndpoints  *int64 `json:"failing_endpoints" doc:"Null if the database does not answer, as are the next two."`
+	FailingEndpoints  *int64 `json:"failing_endpoints" doc:"Null if the database does not answer, as are the next three."`
 	DisabledEndpoints *int64 `json:"disabled_endpoints"`
+	MovingEndpoints   *int64 `json:"moving_endpoints"`
 	OpenDeadLetters   *int64 `json:"open_dead_letters" doc:"Counting stops at 100,000."`
 }
 
@@ -48,6 +50,7 @@ type TenantOverLimit struct {
 type ClusterNode struct {
 	Name            string                    `json:"name"`
 	Release         string                    `json:"release"`
+	Region          *string                   `json:"region"`
 	StartedAt       *time.Time                `json:"started_at"`
 	SeenAt          time.Time                 `json:"seen_at"`
 	Ready           bool                      `json:"ready"`
@@ -129,10 +132,24 @@ func getCluster(ctx context.Context, c *call) (Cluster, error) {
 		}
 		return err
 	})
+	var homes model.Homes
+	ask("moving_endpoints", func() error {
+		p, err := c.Registry.Placements(ctx)
+		if err == nil {
+			homes, shown.MovingEndpoints = p.Homes, &p.Moving
+		}
+		return err
+	})
 	ask("nodes", func() error { return c.nodes.loadRecent(ctx, c.Stream, c.Names.Replies) })
 	asking.Wait()
 	now := time.Now()
+	loads := c.nodes.partitionLoads(now)
+	shown.Partitions = max(shown.Partitions, int32(len(homes)))
+	for p := range loads { // these still show a growth while the database is down
+		shown.Partitions = max(shown.Partitions, p+1)
+	}
 	shown.addNodes(now, c.nodes.list(now))
+	shown.addLoads(loads, homes)
 	return shown, nil
 }
 
@@ -189,8 +206,9 @@ func (s *nodeReport) silent(now time.Time) bool { return now.Sub(s.seen) > silen
 
 func showNode(now time.Time, s *nodeReport) ClusterNode {
 	n := ClusterNode{
-		Name: s.Name, Release: s.Release, Problem: orNull(s.Problem), Partitions: append([]int32{}, s.Partitions...),
-		StartedAt: timeOrNull(s.Started), SeenAt: s.seen.UTC().Truncate(time.Millisecond),
+		Name: s.Name, Release: s.Release, Region: orNull(s.Region), Problem: orNull(s.Problem),
+		Partitions: append([]int32{}, s.Partitions...),
+		StartedAt:  timeOrNull(s.Started), SeenAt: s.seen.UTC().Truncate(time.Millisecond),
 		IntakeLag: s.IntakeLag, DispatchLag: s.SendingLag,
 		InFlight: s.InFlight, Waiting: s.Waiting, OldestWaitingAt: timeOrNull(s.Oldest), Lanes: s.Lanes,
 		SendingPaused: s.Paused,

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -77,7 +78,38 @@ func (e *egressCache) expire() {
 	e.readAt = time.Time{}
 }
 
-// List returns the published addresses or, if none are published, this process's own. It needs no credentials.
+// reportedSource is an address that a node has said that it sends from.
+type reportedSource struct {
+	region string
+	seen   time.Time
+}
+
+// keepSources outlasts a region's outage, during which merchants must not be told to drop its addresses.
+const keepSources = 7 * 24 * time.Hour
+
+// noteSources needs t.mu.
+func (t *nodeTable) noteSources(status *model.NodeStatus, seen time.Time) {
+	for _, ip := range status.EgressIPs {
+		if old, known := t.sources[ip]; seen.After(old.seen) && (known || len(t.sources) < maxNodes) {
+			t.sources[ip] = reportedSource{status.Region, seen}
+		}
+	}
+}
+
+// egressIPs returns some addresses, and after them those that nodes have reported.
+func (t *nodeTable) egressIPs(own []netip.Addr) (list model.EgressIPs) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	maps.DeleteFunc(t.sources, func(_ netip.Addr, s reportedSource) bool { return time.Since(s.seen) > keepSources })
+	others := slices.SortedFunc(maps.Keys(t.sources), netip.Addr.Compare)
+	for _, ip := range slices.Concat(own, slices.DeleteFunc(others, func(ip netip.Addr) bool { return slices.Contains(own, ip) })) {
+		list = append(list, model.EgressIP{IP: ip, Region: t.sources[ip].region, Status: model.EgressActive})
+	}
+	return list
+}
+
+// List returns the published addresses or, if none are published, this process's own and the nodes'.
+// It needs no credentials.
 func (s EgressIPs) List(ctx context.Context, by auth.Caller) (EgressList, error) {
 	return run(ctx, s.core, by, OpListEgressIPs, nil, listEgressIPs)
 }
@@ -85,9 +117,10 @@ func (s EgressIPs) List(ctx context.Context, by auth.Caller) (EgressList, error)
 func listEgressIPs(ctx context.Context, c *call) (EgressList, error) {
 	list, err := c.egress.get(ctx, c.Registry)
 	if len(list) == 0 {
-		list = showAll(c.EgressIPs, func(ip *netip.Addr) model.EgressIP {
-			return model.EgressIP{IP: *ip, Status: model.EgressActive}
-		})
+		loading, cancel := context.WithTimeout(ctx, egressFreshFor)
+		defer cancel()
+		_ = c.nodes.loadRecent(loading, c.Stream, c.Names.Replies) // or their next reports will say the same
+		list = c.nodes.egressIPs(c.EgressIPs)
 	}
 	return EgressList{showAll(list, func(e *model.EgressIP) EgressIP {
 		return EgressIP{IP: e.IP.String(), Region: orNull(e.Region), Status: e.Status}

@@ -168,6 +168,8 @@ var knownErrors = []struct {
 	{cause: replay.ErrContentTypeUnknown, kind: KindConflict, code: CodeCannotResend},
 	{cause: replay.ErrEventUnknown, kind: KindConflict, code: CodeCannotResend},
 	{cause: replay.ErrPayloadExpired, kind: KindGone, code: CodePayloadExpired},
+	{cause: registry.ErrTooFewPartitions, kind: KindConflict, code: codeCannotMove, field: "region"},
+	{cause: registry.ErrNoRegionToKeep, kind: KindInvalid, code: CodeInvalid, field: "region_only"},
 	{cause: registry.ErrApplicationExists, kind: KindConflict, code: CodeApplicationExists, field: "uid"},
 	{cause: replay.ErrPayloadErased, kind: KindGone, code: CodePayloadErased},
 	{cause: replay.ErrCancelled, kind: KindConflict, code: CodeEventCancelled},

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -31,8 +32,9 @@ type nodeTable struct {
 	log          *slog.Logger
 	loadedRecent atomic.Bool
 
-	mu    sync.Mutex
-	nodes map[string]nodeReport
+	mu      sync.Mutex
+	nodes   map[string]nodeReport
+	sources map[netip.Addr]reportedSource
 
 	overLimit atomic.Pointer[map[string]exceededLimit] // by tenant; replaced, never changed
 }
@@ -50,7 +52,7 @@ type nodeReport struct {
 }
 
 func newNodeTable(log *slog.Logger, set *metrics.Set) *nodeTable {
-	t := &nodeTable{log: log, nodes: map[string]nodeReport{}}
+	t := &nodeTable{log: log, nodes: map[string]nodeReport{}, sources: map[netip.Addr]reportedSource{}}
 	set.GetOrCreateGauge("hooklane_api_nodes_known", func() float64 { return float64(len(t.list(time.Now()))) })
 	return t
 }
@@ -74,6 +76,7 @@ func (t *nodeTable) observe(record *stream.Record, seen time.Time) bool {
 	}
 	// A node that is leaving is kept too, or else loadRecent could bring it back.
 	t.nodes[status.Name] = nodeReport{status, seen, record.Offset}
+	t.noteSources(&status, seen)
 	if len(old.OverLimit)+len(status.OverLimit) > 0 {
 		t.listOverLimit()
 	}

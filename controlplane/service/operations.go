@@ -222,6 +222,11 @@ var (
 	OpResumeSending   = Operation{"resumeSending", noTenant, adminOnly, changes | clusterWide}
 	OpRotateMasterKey = Operation{"rotateMasterKey", noTenant, adminOnly, changes | clusterWide}
 
+	OpGetPartitions  = Operation{"getPartitions", noTenant, viewer, clusterWide}
+	OpGrowPartitions = Operation{"growPartitions", noTenant, adminOnly, usesBroker | clusterWide}
+	OpGetPlacement   = Operation{"getPlacement", noTenant, staff | viewer, reads}
+	OpMoveEndpoint   = Operation{"moveEndpoint", noTenant, adminOnly, changes | clusterWide}
+
 	OpListEgressIPs = Operation{"listEgressIPs", auth.Public, anyRole, reads}
 	OpPutEgressIPs  = Operation{"putEgressIPs", noTenant, adminOnly, changes | clusterWide}
 )

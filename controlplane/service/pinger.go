@@ -131,8 +131,9 @@ func sendPing(ctx context.Context, c *call, to *registry.Endpoint, eventType str
 
 	ctx, cancel := context.WithTimeout(ctx, pingLifetime+replyGrace)
 	defer cancel()
-	record := stream.Record{Topic: c.Names.Deliveries, Key: []byte(to.ID), Value: d.Append(nil)}
-	if c.broker.produce(ctx, []stream.Record{record}) != nil {
+	var out stream.RecordBuffer
+	out.AddTo(c.Names.Deliveries, c.Registry.PlacementOf(to).Partition, to.ID, d.Append)
+	if c.broker.produce(ctx, out.Records()) != nil {
 		return nil, unavailable("the broker did not take the ping")
 	}
 	select {
@@ -158,7 +159,7 @@ func pingDelivery(ctx context.Context, c *call, to *registry.Endpoint, e *event.
 	}
 	now := model.MillisOf(time.Now())
 	d := routing.NewDelivery(model.OriginPing, e, now, now, pingLifetime)
-	routing.Address(&d, to.ID, to.Revision, &to.Policy, "")
+	routing.Address(&d, to.ID, to.Revision, 0, &to.Policy, "")
 	d.Target = string(target)
 	if e.Type == pingType {
 		return &d, fillPing(&d, to, nil, c.MaxEventBytes)

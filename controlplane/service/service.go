@@ -72,6 +72,7 @@ type Service struct {
 	OperatorKeys  OperatorKeys
 	AuditLog      AuditLog
 	Operator      Operator
+	Partitions    Partitions
 	EgressIPs     EgressIPs
 
 	core *core
@@ -124,14 +125,15 @@ func New(ctx context.Context, cfg Config) (*Service, error) {
 	}
 	return &Service{
 		Endpoints{c}, Events{c}, EventTypes{c}, History{c}, Replays{c}, Cancellations{c}, Broadcasts{c}, DeadLetters{c},
-		Tenants{c}, Applications{c}, Messages{c}, Keys{c}, OperatorKeys{c}, AuditLog{c}, Operator{c}, EgressIPs{c}, c,
+		Tenants{c}, Applications{c}, Messages{c}, Keys{c}, OperatorKeys{c}, AuditLog{c}, Operator{c}, Partitions{c},
+		EgressIPs{c}, c,
 	}, nil
 }
 
-// Run reads the results of pings and the nodes' reports, indexes dead letters and
-// publishes broadcasts, until ctx ends. It then returns nil. Call it once.
+// Run reads the results of pings and the nodes' reports, indexes dead letters,
+// publishes broadcasts and moves endpoints, until ctx ends. It then returns nil. Call it once.
 func (s *Service) Run(ctx context.Context) error {
-	return task.RunInLayers(ctx, []task.Func{s.core.pinger.run, s.core.runDeadIndex, s.core.runBroadcasts})
+	return task.RunInLayers(ctx, []task.Func{s.core.pinger.run, s.core.runDeadIndex, s.core.runBroadcasts, s.core.runPlacements})
 }
 
 // Close releases the service. Run must have returned.

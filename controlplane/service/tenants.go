@@ -31,6 +31,8 @@ type Tenant struct {
 	Ceiling      int               `json:"max_concurrency_ceiling"`
 	MaxEndpoints int               `json:"max_endpoints"`
 	RateLimit    *float64          `json:"rate_limit"`
+	Region       *string           `json:"region"`
+	RegionOnly   bool              `json:"region_only"`
 
 	DeliverFrom *time.Time `json:"deliver_from"`
 }
@@ -48,6 +50,9 @@ type TenantChange struct {
 
 	RateLimit Optional[float64] `json:"rate_limit,omitzero" minimum:"0.001" maximum:"1000000" doc:"Attempts a second, at each of its endpoints that has no rate_limit of its own."`
 
+	Region     Optional[string] `json:"region,omitzero" doc:"Its webhooks leave from the nodes that have this --region, while one of them is alive."`
+	RegionOnly Optional[bool]   `json:"region_only,omitzero" doc:"While none is, its deliveries wait."`
+
 	DeliverFrom Optional[Instant] `json:"deliver_from,omitzero" doc:"Events recorded before this are not routed. RFC 3339, a date or a Unix time."`
 }
 
@@ -55,6 +60,7 @@ func showTenant(c *call, t registry.Tenant) Tenant {
 	return Tenant{
 		ID: t.ID, Emails: append([]string{}, t.Emails...), DeliverFrom: timeOrNull(t.DeliverFrom),
 		Name: t.Name, Metadata: orEmptyMap(t.Metadata), RateLimit: orNull(t.RateLimit),
+		Region: orNull(t.Region), RegionOnly: t.RegionOnly,
 		Weight:       cmp.Or(t.Weight, 1),
 		Ceiling:      cmp.Or(t.Ceiling, c.DefaultCeiling()),
 		MaxEndpoints: cmp.Or(t.MaxEndpoints, registry.DefaultMaxEndpoints),
@@ -87,7 +93,10 @@ func (s Tenants) update(ctx context.Context, by auth.Caller, op Operation, id st
 	return run(ctx, s.core, by, op, change, func(ctx context.Context, c *call) (Tenant, error) {
 		id, badID := visibleTenant(c, id)
 		edit, badChange := change.edit(c)
-		if err := cmp.Or(badID, badChange); err != nil {
+		if err := cmp.Or(badID, badChange, change.parseRegion()); err != nil {
+			return Tenant{}, err
+		}
+		if err := checkRegion(ctx, c, change.Region.Value); err != nil {
 			return Tenant{}, err
 		}
 		t, err := c.Registry.UpdateTenant(auditFields(ctx, &change), id, edit)
@@ -105,9 +114,11 @@ func (change TenantChange) edit(c *call) (func(*registry.Tenant), error) {
 		c.operatorOnly("max_endpoints", change.MaxEndpoints.Given),
 		c.operatorOnly("rate_limit", change.RateLimit.Given),
 		c.operatorOnly("deliver_from", change.DeliverFrom.Given),
+		c.operatorOnly("region", change.Region.Given),
+		c.operatorOnly("region_only", change.RegionOnly.Given),
 		c.operatorOnly("name", change.Name.Given),
 		c.operatorOnly("metadata", change.Metadata.Given),
-		badTime, badEmail,
+		badTime, badEmail, change.parseRegion(),
 		applyText("name", change.Name, &change.Name.Value),
 		applyMetadata(change.Metadata, &change.Metadata.Value),
 	)
@@ -120,10 +131,23 @@ func (change TenantChange) edit(c *call) (func(*registry.Tenant), error) {
 		change.Ceiling.assignTo(&t.Ceiling)
 		change.MaxEndpoints.assignTo(&t.MaxEndpoints)
 		change.RateLimit.assignTo(&t.RateLimit)
+		change.Region.assignTo(&t.Region)
+		change.RegionOnly.assignTo(&t.RegionOnly)
 		if change.DeliverFrom.Given {
 			t.DeliverFrom = deliverFrom
 		}
 	}, err
+}
+
+// parseRegion takes an empty name for none.
+func (change *TenantChange) parseRegion() (err error) {
+	if change.Region.Value = strings.TrimSpace(change.Region.Value); change.Region.Value == "" {
+		return nil
+	}
+	if change.Region.Value, err = model.ParseRegion(change.Region.Value); err != nil {
+		return invalidf("region", "%v", err)
+	}
+	return nil
 }
 
 // parseEmails keeps only the address of "Ada <ada@shop.example>".

@@ -1,21 +1,38 @@
-// Package catalog is a node's copy of the config topic: the endpoints and
-// tenants that it routes to and sends for, and the event types.
+// Package catalog is a node's copy of the config topic: the endpoints and tenants that it routes to and sends for,
+// the event types, and the settings of all sending.
 //
-// The highest revision of an object wins, in whatever order revisions arrive.
-// Deleted endpoints are remembered, so that a late write cannot bring an endpoint back.
+// # The problem
+//
+// There may be ten million endpoints, of which a few in a thousand are in use. Memory cannot hold them all, and
+// reading them all from the topic takes minutes. So the copy is on the disk, with the position that it has reached,
+// and a node that starts again reads only what came after that. Memory holds the tenants that are in use.
+//
+// # Invariants
+//
+//   - The highest revision of an object wins, in whatever order revisions arrive.
+//   - A deleted endpoint is remembered until its record leaves the topic, so that a late write cannot bring it back.
+//   - The topic is the truth. A copy that cannot be shown to belong to it is thrown away (follow.go).
+//   - A look-up never answers "none" because the disk has failed. Events would be dropped for that.
+//
+// # The steps
+//
+//  1. follow.go reads the topic, and apply.go writes each poll's records to the store (store.go) in one batch.
+//  2. It changes the tenants that are in memory to match, and tells the dispatcher what has changed.
+//  3. A look-up that misses loads the tenant with all its endpoints, which one scan finds (cache.go).
 package catalog
 
 import (
 	"cmp"
-	"slices"
+	"maps"
 	"sync"
+	"time"
 
 	"hooklane/internal/cancellation"
 	"hooklane/internal/contract"
 	"hooklane/internal/model"
 )
 
-// Endpoint is an endpoint as of one revision. It never changes. Pausing all
+// Endpoint is an endpoint as of one revision. It never changes, and its Placement is never nil. Pausing all
 // sending shows here as a new revision of each endpoint, in which it is paused.
 // So does an egress list that leaves this node no address.
 type Endpoint struct {
@@ -43,56 +60,57 @@ func (e Endpoint) under(s sending) *Endpoint {
 	return &e
 }
 
-type tenant struct {
-	model.Tenant
-	revision  int64
-	endpoints []*Endpoint // those not deleted; replaced on a change, never changed in place
+// Changes says whose settings may have changed.
+type Changes struct {
+	Everything bool // the sets are then empty
+	Endpoints  map[string]bool
+	Tenants    map[string]bool
 }
 
 // Catalog is safe for concurrent use.
 type Catalog struct {
 	cfg           Config
 	cancellations cancellation.Index
+	changes       chan struct{}
 
-	mu        sync.RWMutex
-	endpoints map[string]*Endpoint
-	tenants   map[string]tenant
-	types     contract.Catalog
-	changed   map[string]struct{}
-	changes   chan struct{}
-	sending   sending
-	origin    string        // the identity of the topic
-	marker    model.Config  // the newest; until there is one, the catalog is not complete
-	next      int64         // the offset after the last record applied
-	advanced  chan struct{} // closed and replaced when next moves
+	// applying is held while the store changes, and is shared by the loads. So a load never puts an old state in
+	// memory, and those who find what they want in memory do not wait for the disk. It is taken before mu.
+	applying sync.RWMutex
+	store    *store // nil until Run has opened it
+	position position
+
+	mu sync.RWMutex
+	cache
+	types    contract.Catalog
+	moving   map[string]int32 // the new partitions of the endpoints that are moving
+	homes    model.Config
+	changed  Changes
+	sending  sending
+	origin   string        // the identity of the topic
+	marker   model.Config  // the newest; until there is one, the catalog is not complete
+	next     int64         // the offset after the last record applied
+	advanced chan struct{} // closed and replaced when next moves
+	synced   time.Time     // it has every change that was confirmed before this
 }
 
-// New returns an empty Catalog, which Run fills.
+// New returns an empty Catalog, which Run fills. It must be closed.
 func New(cfg Config) *Catalog {
-	return &Catalog{
-		cfg: cfg, endpoints: map[string]*Endpoint{}, tenants: map[string]tenant{},
-		changed: map[string]struct{}{}, changes: make(chan struct{}, 1), advanced: make(chan struct{}),
+	c := &Catalog{
+		cfg: cfg, cache: newCache(), moving: map[string]int32{}, changed: Changes{Everything: true},
+		changes: make(chan struct{}, 1), advanced: make(chan struct{}),
 	}
+	c.registerGauges()
+	return c
 }
 
-// Endpoint returns an endpoint and its tenant's settings. The endpoint is nil if
-// the topic has not named it.
-func (c *Catalog) Endpoint(id string) (*Endpoint, model.Tenant) {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	e := c.endpoints[id]
-	if e == nil {
-		return nil, model.Tenant{}
+// Close releases the disk. Run must have returned, and no look-up may follow.
+func (c *Catalog) Close() error {
+	c.applying.Lock()
+	defer c.applying.Unlock()
+	if c.store == nil {
+		return nil
 	}
-	return e, c.tenants[e.Tenant].Tenant
-}
-
-// Tenant returns a tenant's settings and endpoints. The caller must not change the slice.
-func (c *Catalog) Tenant(id string) (model.Tenant, []*Endpoint) {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	t := c.tenants[id]
-	return t.Tenant, t.endpoints
+	return c.store.close()
 }
 
 // Types returns the operator's event types.
@@ -103,7 +121,7 @@ func (c *Catalog) Types() contract.Catalog {
 }
 
 // Cancellations returns the cancellations, which change as the topic is read.
-// Each change also shows in Changed, for the endpoints that it may concern.
+// Each change also shows in Changed, for the tenants that it may concern.
 func (c *Catalog) Cancellations() *cancellation.Index { return &c.cancellations }
 
 // LacksEgressAddress reports whether the egress list leaves this node no address.
@@ -120,86 +138,64 @@ func (c *Catalog) Paused() bool {
 	return c.sending.paused
 }
 
+// Homes returns the partitions' home regions. It is empty until partitions are added or a region is used.
+// The caller must not change it.
+func (c *Catalog) Homes() []string {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.homes.Homes
+}
+
+// Partitions returns how many partitions the endpoints are in.
+func (c *Catalog) Partitions() int {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return max(len(c.homes.Homes), int(cmp.Or(c.marker.Marker, new(model.Marker)).Partitions))
+}
+
+// Moving returns the endpoints that are moving, each with its new partition. The control plane keeps them few.
+func (c *Catalog) Moving() map[string]int32 {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return maps.Clone(c.moving)
+}
+
+// Synced returns when the latest Sync that succeeded began.
+func (c *Catalog) Synced() time.Time {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.synced
+}
+
+// Read returns how far into the topic the catalog has come.
+func (c *Catalog) Read() int64 {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.next
+}
+
 // Changes signals its one reader to call Changed.
 func (c *Catalog) Changes() <-chan struct{} { return c.changes }
 
-// Changed returns the ids of the endpoints whose settings, or whose tenant's,
-// have changed since the last call.
-func (c *Catalog) Changed() map[string]struct{} {
+// Changed returns what has changed since the last call.
+func (c *Catalog) Changed() Changes {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	changed := c.changed
-	c.changed = map[string]struct{}{}
+	c.changed = Changes{}
 	return changed
 }
 
-func (c *Catalog) putEndpoint(id string, revision int64, settings *model.Endpoint) {
-	if old := c.endpoints[id]; old != nil && old.ownRevision >= revision {
-		return
-	}
-	e := Endpoint{
-		ID: id, Endpoint: *settings, CompiledFormat: contract.NewFormat(settings.Format),
-		ownRevision: revision, ownStatus: settings.Status,
-	}.under(c.sending)
-	c.endpoints[e.ID], c.changed[e.ID] = e, struct{}{}
-	t := c.tenants[e.Tenant]
-	t.endpoints = slices.DeleteFunc(slices.Clone(t.endpoints), func(old *Endpoint) bool { return old.ID == e.ID })
-	if e.Status != model.StatusDeleted {
-		t.endpoints = append(t.endpoints, e)
-	}
-	c.tenants[e.Tenant] = t
-}
-
-func (c *Catalog) putTenant(id string, revision int64, settings model.Tenant) {
-	t := c.tenants[id]
-	if t.revision >= revision {
-		return
-	}
-	// An API replica of an older release writes the tenant without its erasure.
-	settings.Erasure = cmp.Or(settings.Erasure, t.Erasure)
-	t.Tenant, t.revision = settings, revision
-	c.tenants[id] = t
-	for _, e := range t.endpoints {
-		c.changed[e.ID] = struct{}{}
-	}
-}
-
-func (c *Catalog) putCancellation(rule cancellation.Rule) {
-	c.cancellations.Put(rule)
-	if rule.Tenant != "" {
-		for _, e := range c.tenants[rule.Tenant].endpoints {
-			c.changed[e.ID] = struct{}{}
-		}
-		return
-	}
-	for id := range c.endpoints {
-		c.changed[id] = struct{}{}
-	}
-}
-
-func (c *Catalog) putPause(revision int64, paused bool) {
-	if c.sending.pauseRevision < revision {
-		c.sending.pauseRevision, c.sending.paused = revision, paused
-		c.applySending()
-	}
-}
-
-func (c *Catalog) putEgress(revision int64, list model.EgressIPs) {
-	if c.sending.egressRevision < revision {
-		c.sending.egressRevision, c.sending.lacksEgressAddress = revision, c.cfg.Publish != nil && !c.cfg.Publish(list)
-		c.applySending()
-	}
-}
-
-func (c *Catalog) applySending() {
-	for id, e := range c.endpoints {
-		c.endpoints[id], c.changed[id] = e.under(c.sending), struct{}{}
-	}
-	for id, t := range c.tenants {
-		t.endpoints = slices.Clone(t.endpoints)
-		for i, e := range t.endpoints {
-			t.endpoints[i] = c.endpoints[e.ID]
-		}
-		c.tenants[id] = t
+// note adds a name to one of the sets. If nobody takes them, they do not grow for ever.
+func (c *Changes) note(set *map[string]bool, name string) {
+	const maxNames = 100_000
+	switch {
+	case c.Everything:
+	case len(*set) == maxNames:
+		*c = Changes{Everything: true}
+	case *set == nil:
+		*set = map[string]bool{name: true}
+	default:
+		(*set)[name] = true
 	}
 }

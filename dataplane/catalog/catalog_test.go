@@ -43,9 +43,8 @@ type follower struct {
 
 func follow(t *testing.T) *follower {
 	s, names := streamtest.Local(t)
-	cfg := catalog.Config{Stream: s, Topic: names.Config, MasterKeys: []string{"ours"}, Partitions: 4}
-	c := catalog.New(cfg)
-	return &follower{c, catalogtest.Start(t, c.Run), cfg, t}
+	cfg := catalog.Config{Stream: s, Topic: names.Config, MasterKeys: []string{"ours"}}
+	return startFollower(t, cfg)
 }
 
 func (f *follower) publish(configs ...model.Config) {
@@ -124,7 +123,6 @@ func TestSyncPassesATrailingTombstone(t *testing.T) {
 
 func TestRunStopsAtWhatItCannotTrust(t *testing.T) {
 	for want, spoil := range map[string]func(*follower){
-		"has 8 partitions, but --partitions is": func(f *follower) { f.publish(marker("ours", 8)) },
 		"at offset 0: config record is damaged": func(f *follower) { f.write([]byte("k"), []byte("oops")) },
 		"run a newer Hooklane":                  func(f *follower) { f.write([]byte("k"), []byte(`{"v":2}`)) },
 	} {
@@ -186,15 +184,20 @@ func TestChangedNamesWhatMustBeReadAgain(t *testing.T) {
 		f.publish(c)
 		f.sync()
 		<-f.Changes()
-		if got := slices.Sorted(maps.Keys(f.Changed())); !slices.Equal(got, want) {
+		changed := f.Changed()
+		got := slices.Concat(slices.Sorted(maps.Keys(changed.Endpoints)), slices.Sorted(maps.Keys(changed.Tenants)))
+		if changed.Everything {
+			got = append(got, "everything")
+		}
+		if !slices.Equal(got, want) {
 			t.Errorf("%s changed %v, want %v", c.Key(), got, want)
 		}
 	}
-	changes(marker("ours", 4))
+	changes(marker("ours", 4), "everything")
 	changes(endpoint("we_a", 2, model.StatusEnabled), "we_a")
 	changes(endpoint("we_b", 3, model.StatusEnabled), "we_b")
 	changes(endpoint("we_a", 1, model.StatusPending))
-	changes(tenant(4, 2), "we_a", "we_b")
+	changes(tenant(4, 2), "m")
 
 	_, before := f.Tenant("m")
 	changes(endpoint("we_a", 5, model.StatusDeleted), "we_a")

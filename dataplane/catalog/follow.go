@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"os"
 	"slices"
 	"time"
 
+	"github.com/VictoriaMetrics/metrics"
 	"golang.org/x/sync/errgroup"
 
-	"hooklane/internal/cancellation"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 	"hooklane/internal/task"
@@ -18,7 +20,8 @@ import (
 
 const (
 	// watchInterval is how often an idle node makes sure that the topic is still there.
-	watchInterval = time.Second
+	watchInterval    = time.Second
+	maintainInterval = 5 * time.Second
 	// staleEndGrace is how long the topic may seem shorter than it was. A broker that
 	// was frozen or cut off goes on answering as the leader until it hears of the new one.
 	staleEndGrace = 15 * time.Second
@@ -32,8 +35,10 @@ var errLost = errors.New("so this node stops rather than route by what it read t
 type Config struct {
 	Stream     stream.Stream
 	Topic      string
-	MasterKeys []string // their fingerprints; none for a reader that unseals nothing
-	Partitions int32    // of the deliveries topic; 0 for a reader that owns none
+	MasterKeys []string     // their fingerprints; none for a reader that unseals nothing
+	Dir        string       // for the copy on the disk; empty for a temporary one
+	Metrics    *metrics.Set // may be nil, as may Logger
+	Logger     *slog.Logger
 
 	// Publish is given each new egress list, and reports whether the node can send
 	// under it. It must not call the Catalog. It is nil for a reader that sends nothing.
@@ -49,23 +54,92 @@ func (c *Catalog) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.origin = identity
-	reader, err := c.cfg.Stream.Follow(ctx, c.cfg.Topic, stream.AtBeginning)
+	if err := c.open(ctx, identity); err != nil {
+		return err
+	}
+	from := stream.Position{Offset: c.position.Next, Epoch: c.position.Epoch}
+	reader, err := c.cfg.Stream.ResumeAt(ctx, stream.Positions{{Topic: c.cfg.Topic}: from})
 	if err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.read(ctx, reader) })
+	group.Go(func() error { return c.keepUp(ctx) })
 	if identity != "" {
 		group.Go(func() error { return c.watch(ctx) })
 	}
 	err = group.Wait()
 	if errors.Is(err, errLost) {
+		c.applying.Lock()
+		defer c.applying.Unlock()
 		c.mu.Lock()
 		c.marker = model.Config{}
 		c.mu.Unlock()
+		err = errors.Join(err, c.distrustStore())
 	}
 	return errors.Join(err, reader.Close())
+}
+
+// open opens the copy on the disk, and starts it anew unless it is a true copy of the topic's beginning.
+func (c *Catalog) open(ctx context.Context, identity string) error {
+	log := cmp.Or(c.cfg.Logger, slog.New(slog.DiscardHandler))
+	s, err := openStore(c.cfg.Dir, log)
+	if err != nil && c.cfg.Dir != "" {
+		log.Warn("cannot open the copy of the config topic, so it is read anew", "error", err)
+		if err = os.RemoveAll(c.cfg.Dir); err == nil {
+			s, err = openStore(c.cfg.Dir, log)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	p := s.position()
+	trusted := p.Next > 0 && stream.SameTopic(p.Origin, identity) && stream.KeepsTombstonesSince(p.Current, time.Now())
+	if trusted {
+		if trusted, err = p.Marker.Holds(ctx, c.cfg.Stream, c.cfg.Topic, p.Next); err != nil {
+			return errors.Join(lostIfMissing(err), s.close())
+		}
+	}
+	if !trusted {
+		if p.Next > 0 {
+			log.Info("the copy of the config topic is too old or of another topic, so it is read anew")
+		}
+		if s, err = s.emptied(log); err != nil {
+			return err
+		}
+		p = position{Version: storeVersion, Current: time.Now()}
+	}
+	p.Origin = identity
+
+	c.applying.Lock()
+	defer c.applying.Unlock()
+	c.mu.Lock()
+	c.store, c.position, c.origin = s, p, identity
+	c.mu.Unlock()
+	if trusted {
+		c.publish(s.resident())
+	}
+	return nil
+}
+
+// distrustStore has the next start read the topic anew. The caller holds c.applying.
+func (c *Catalog) distrustStore() error {
+	batch := c.store.begin()
+	defer batch.close()
+	return batch.commit(new(position))
+}
+
+func (c *Catalog) keepUp(ctx context.Context) error {
+	for task.Sleep(ctx, maintainInterval) == nil {
+		// Sync says nothing of a topic that is incomplete or out of reach, and the others report its errors.
+		syncing, cancel := context.WithTimeout(ctx, maintainInterval)
+		caughtUp := c.Sync(syncing) == nil
+		cancel()
+		if err := c.maintain(time.Now(), caughtUp); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
 }
 
 // read applies nothing from another topic than c.origin, so Sync cannot succeed on a recreated topic that is longer.
@@ -161,61 +235,11 @@ func (c *Catalog) end(ctx context.Context) (int64, error) {
 	}
 }
 
-func (c *Catalog) apply(records []stream.Record) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, r := range records {
-		if r.Value != nil { // a tombstone only clears away a revision that a higher one has replaced
-			if err := c.put(r.Value); err != nil {
-				return fmt.Errorf("%s at offset %d: %w", c.cfg.Topic, r.Offset, err)
-			}
-		}
-		c.next = r.Offset + 1
-	}
-	close(c.advanced)
-	c.advanced = make(chan struct{})
-	select {
-	case c.changes <- struct{}{}:
-	default:
-	}
-	return nil
-}
-
-func (c *Catalog) put(value []byte) error {
-	record, err := model.DecodeConfig(value)
-	if err != nil {
-		return err
-	}
-	switch record.Kind {
-	case model.ConfigEndpoint:
-		c.putEndpoint(record.ID, record.Revision, record.Endpoint)
-	case model.ConfigTenant:
-		c.putTenant(record.ID, record.Revision, *record.Tenant)
-	case model.ConfigType:
-		c.types = c.types.With(record.ID, record.Revision, record.Type)
-	case model.ConfigCancellation:
-		c.putCancellation(cancellation.Rule{ID: record.ID, Revision: record.Revision, Cancellation: record.Cancellation})
-	case model.ConfigSending:
-		c.putPause(record.Revision, record.Paused)
-	case model.ConfigEgress:
-		c.putEgress(record.Revision, record.Egress)
-	case model.ConfigMarker:
-		m := record.Marker
-		if !m.Completes(c.origin) || record.Revision < c.marker.Revision {
-			break
-		}
-		if c.cfg.Partitions != 0 && m.Partitions != c.cfg.Partitions {
-			return fmt.Errorf("the cluster has %d partitions, but --partitions is %d", m.Partitions, c.cfg.Partitions)
-		}
-		c.marker = record
-	}
-	return nil
-}
-
 // Sync returns once the catalog is complete and holds every change that the API
 // had confirmed before the call. Only then can it judge the master key, since the
 // topic may hold markers from before a rotation.
 func (c *Catalog) Sync(ctx context.Context) error {
+	began := time.Now()
 	end, err := c.end(ctx)
 	if err != nil {
 		return err
@@ -229,6 +253,7 @@ func (c *Catalog) Sync(ctx context.Context) error {
 		case c.cfg.MasterKeys != nil && !slices.Contains(c.cfg.MasterKeys, marker.MasterKey):
 			return fmt.Errorf("topic %s is sealed with another master key: give this node the API's --master-key", c.cfg.Topic)
 		default:
+			c.noteSynced(began)
 			return nil
 		}
 		select {
@@ -236,5 +261,13 @@ func (c *Catalog) Sync(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
+	}
+}
+
+func (c *Catalog) noteSynced(began time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if began.After(c.synced) {
+		c.synced = began
 	}
 }

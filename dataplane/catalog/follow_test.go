@@ -38,9 +38,8 @@ func (r *remade) Ends(ctx context.Context, topic string) (stream.Offsets, error)
 func followRemade(t *testing.T, markedFor string) (*follower, *remade) {
 	s, names := streamtest.Local(t)
 	broker := &remade{Stream: s}
-	cfg := catalog.Config{Stream: broker, Topic: names.Config, MasterKeys: []string{"ours"}, Partitions: 4}
-	c := catalog.New(cfg)
-	f := &follower{c, catalogtest.Start(t, c.Run), cfg, t}
+	cfg := catalog.Config{Stream: broker, Topic: names.Config, MasterKeys: []string{"ours"}}
+	f := startFollower(t, cfg)
 	m := marker("ours", 4)
 	m.Marker.Topic = markedFor
 	f.publish(m)

@@ -30,7 +30,7 @@ func followRedpanda(t *testing.T, options redpandatest.Options) (*follower, *red
 	catalogtest.Must(t, err)
 	t.Cleanup(func() { catalogtest.Must(t, s.Close()) })
 	catalogtest.Must(t, s.Ensure(t.Context(), stream.Topic{Name: configTopic, Partitions: 1, Compact: true}))
-	f := startFollower(t, catalog.Config{Stream: s, Topic: configTopic, MasterKeys: []string{"ours"}, Partitions: 4})
+	f := startFollower(t, catalog.Config{Stream: s, Topic: configTopic, MasterKeys: []string{"ours"}})
 	m := marker("ours", 4)
 	m.Marker.Topic, err = s.Identity(t.Context(), configTopic)
 	catalogtest.Must(t, err)
@@ -41,6 +41,7 @@ func followRedpanda(t *testing.T, options redpandatest.Options) (*follower, *red
 
 func startFollower(t *testing.T, cfg catalog.Config) *follower {
 	c := catalog.New(cfg)
+	t.Cleanup(func() { catalogtest.Must(t, c.Close()) })
 	return &follower{c, catalogtest.Start(t, c.Run), cfg, t}
 }
 

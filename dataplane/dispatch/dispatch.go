@@ -46,6 +46,9 @@ type Config struct {
 	SpareDiskBytes func() int64 // how much more of that disk Log may take
 	TopicsOnDisk   bool         // Stream keeps its topics on that same disk
 
+	Region      string        // empty if the node has none
+	ReturnAfter time.Duration // as in stream.Regions
+
 	Lanes         lanes.Config
 	MaxPings      int // in flight, beside Lanes.MaxInFlight
 	MaxEventBytes int
@@ -62,8 +65,9 @@ type Dispatcher struct {
 	tracker *tracker
 	loop    *loop
 
-	joined    atomic.Bool
-	overLimit atomic.Pointer[[]model.TenantLimit] // see quota.go
+	joined     atomic.Bool
+	rebalances atomic.Int64
+	overLimit  atomic.Pointer[[]model.TenantLimit] // see quota.go
 }
 
 // New returns a Dispatcher that has not started, but whose metrics all exist.
@@ -81,14 +85,28 @@ func (d *Dispatcher) Joined() bool { return d.joined.Load() }
 // Cancelled returns the highest revision of a cancellation that is in force in the lanes.
 func (d *Dispatcher) Cancelled() int64 { return d.loop.cancelledInWriting.Load() }
 
+// Rebalances counts the changes in the partitions that the dispatcher has.
+func (d *Dispatcher) Rebalances() int64 { return d.rebalances.Load() }
+
 // Describe fills in what the dispatcher knows of a node. It may be called at any time.
 func (d *Dispatcher) Describe(s *model.NodeStatus) {
 	s.Partitions = indexesOf(d.meters.lag.Owned())
 	s.SendingLag, s.Waiting, s.Oldest = d.meters.lag.Records(), d.cfg.Log.Waiting(), d.cfg.Log.Oldest()
 	d.loop.mu.Lock()
 	defer d.loop.mu.Unlock()
-	s.Lanes = d.loop.scheduler.Stats().Lanes
+	s.Lanes, s.Loads = d.loop.scheduler.Stats().Lanes, d.loop.loads(s.Partitions)
 	s.InFlight, s.Worst = d.loop.scheduler.LargestBacklogs(model.WorstLanes)
+}
+
+// PartitionsAway counts the node's partitions that are at home in another region.
+func (d *Dispatcher) PartitionsAway() (count int) {
+	homes := model.Homes(d.cfg.Catalog.Homes())
+	for _, p := range d.meters.lag.Owned() {
+		if home := homes.Of(p.Index); home != "" && home != d.cfg.Region {
+			count++
+		}
+	}
+	return count
 }
 
 // Run sends until ctx ends, and then settles what is in hand without waiting for

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"maps"
 	"time"
 
 	"hooklane/internal/model"
@@ -41,6 +42,7 @@ func (lp *loop) beginHandover(h *handover) {
 		return
 	}
 	now := clock()
+	maps.DeleteFunc(lp.owned, func(partition int32, _ bool) bool { return h.holds(partition) })
 	lp.handover, lp.stopping, h.graceEnds = h, h.final, now.Add(handoverGrace)
 	if h.lost {
 		lp.scheduler.Abandon(h.holds)

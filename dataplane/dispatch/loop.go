@@ -44,6 +44,8 @@ type loop struct {
 	egress       *egress.Client
 	window       *window.Window
 	maxHeldBytes int // in the queues and for the writer
+	inCluster    bool
+	region       string
 
 	offers    chan offer
 	handovers chan *handover
@@ -52,12 +54,15 @@ type loop struct {
 
 	mu        sync.Mutex // held by the loop except while it waits, so that others can read the figures
 	scheduler *lanes.Scheduler
+	attempts  rateMeter
 
 	marks                []window.Mark // intake's marks that have been read, but not yet answered
 	saturated            bool          // there were attempts to start, perhaps, but the senders were full
 	readAhead            int           // runs of the last offer that as many attempts have yet to make up for
 	writing              bool          // the writer has a batch
 	lastBatch, lastQuery model.Millis
+	owned                map[int32]bool // the partitions
+	forgotAt             model.Millis
 	handover             *handover // under way, or nil
 	stopping             bool      // the final handover has begun
 
@@ -72,22 +77,11 @@ func newLoop(cfg *Config, m *meters) *loop {
 		catalog: cfg.Catalog, senders: newSenders(cfg, m), spareCPU: cfg.SpareCPU, egress: cfg.Egress, window: cfg.Window,
 		maxHeldBytes: cfg.Lanes.QueueBytes + maxPendingBytes,
 		offers:       make(chan offer), handovers: make(chan *handover), calls: make(chan func(*lanes.Scheduler)),
-		jobs: make(chan job, 1),
+		jobs:      make(chan job, 1),
+		inCluster: !cfg.TopicsOnDisk, region: cfg.Region, owned: map[int32]bool{}, attempts: rateMeter{began: time.Now()},
 	}
 	lp.scheduler = lanes.New(clock(), cfg.Lanes, lp.settings, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
 	return lp
-}
-
-func (lp *loop) settings(endpoint string) lanes.Settings {
-	e, tenant := lp.catalog.Endpoint(endpoint)
-	if e == nil {
-		return lanes.Settings{}
-	}
-	return lanes.Settings{
-		Revision: e.Revision, Renewed: e.Renewed, Status: e.Status, Policy: e.Policy,
-		TenantID: e.Tenant, Tenant: tenant,
-		CancelledAt: lp.catalog.Cancellations().Latest(e.Tenant), Cancellations: lp.catalog.Cancellations(),
-	}
 }
 
 // call has the loop run do, before any later call and before anything that is offered after call has returned.
@@ -151,11 +145,7 @@ func (lp *loop) run(ctx context.Context, stored backlog.Contents) error {
 			call(s)
 		case <-lp.catalog.Changes():
 			lp.mu.Lock()
-			lp.cancelledInLanes = lp.catalog.Cancellations().Revision() // first, so that Changed has all of it
-			for endpoint := range lp.catalog.Changed() {
-				lp.senders.forget(endpoint)
-				s.Refresh(clock(), endpoint)
-			}
+			lp.applyChanges()
 		case h := <-handovers:
 			lp.mu.Lock()
 			lp.beginHandover(h)
@@ -185,6 +175,7 @@ func (lp *loop) work() model.Millis {
 		lp.senders.abort(a)
 	}
 	wake = min(wake, lp.write(now))
+	lp.forgetIdleEndpoints(now)
 	// Paced deliveries wait for the writer in intake, and not here, where they would stop the reading.
 	if s.Pending().Bytes <= batchBytes {
 		lp.window.Answer(lp.marks)
@@ -204,6 +195,7 @@ func (lp *loop) startAttempts(now model.Millis) model.Millis {
 		if a == nil {
 			return lp.scheduler.Wake()
 		}
+		lp.attempts.count(a.Run.Partition, 1+len(a.Others))
 		lp.senders.send(now, a)
 		lp.readAhead--
 	}

@@ -56,6 +56,9 @@ func (pg *pinger) send(d *model.Delivery) {
 		left = min(left, time.Duration(e.Policy.Timeout))
 	}
 	to := prepare(pg.cfg, d.Endpoint, []byte(d.Target), left)
+	if tenant, _ := pg.cfg.Catalog.Tenant(d.Tenant); !tenant.AllowsRegion(pg.cfg.Region) {
+		to.refusal = new(conns.LocalFailure(model.FaultRefused, "the sender has no node in the tenant's region just now"))
+	}
 	if to.refusal != nil {
 		to.refusal.StartedAt = time.Now()
 		p.Report(*to.refusal)

@@ -30,6 +30,7 @@ func (r *reader) run(ctx, work context.Context) error {
 	consumer := stream.Consumer{
 		Stream: r.cfg.Stream, Group: r.cfg.Names.DispatchGroup, Topics: []string{r.cfg.Names.Deliveries},
 		Lag: r.meters.lag, Tracker: r.tracker, Resume: r.tracker.resume, Assigned: r.assigned, Revoked: r.revoked,
+		Regions:      &stream.Regions{Own: r.cfg.Region, Homes: r.cfg.Catalog.Homes, ReturnAfter: r.cfg.ReturnAfter},
 		Trimmer:      stream.NewTrimmer(r.cfg.Stream, r.cfg.Logger),
 		CommitFailed: func(err error) { r.cfg.Logger.Warn("could not commit deliveries", "error", err) },
 		Handle: func(ctx context.Context, records []stream.Record) error {
@@ -49,7 +50,9 @@ func (r *reader) run(ctx, work context.Context) error {
 
 func (r *reader) assigned(ctx context.Context, partitions []stream.Partition) {
 	r.cfg.Log.Claim(ctx, indexesOf(partitions))
+	r.loop.call(ctx, func(*lanes.Scheduler) { r.loop.own(indexesOf(partitions)) })
 	r.joined.Store(true)
+	r.rebalances.Add(1)
 	r.meters.owned.Add(float64(len(partitions)))
 }
 
@@ -62,6 +65,7 @@ func (r *reader) revoked(work context.Context, partitions []stream.Partition, lo
 		return found
 	}
 	r.loop.handOver(work, &handover{holds: holds, lost: lost})
+	r.rebalances.Add(1)
 }
 
 // indexesOf returns the partitions' numbers in order. The result is never nil.
@@ -118,6 +122,7 @@ func (r *reader) decode(ctx context.Context, record *stream.Record) (*backlog.Ru
 		r.pinger.send(&run.Delivery)
 		return nil, nil
 	}
+	r.cfg.Catalog.Endpoint(run.Endpoint) // which loads it for the loop
 	if covered, err := r.cfg.Log.Covers(run); covered || err != nil {
 		return nil, err
 	}

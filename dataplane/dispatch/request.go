@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"hooklane/dataplane/catalog"
 	"hooklane/internal/contract"
 	"hooklane/internal/model"
 	"hooklane/lanes"
@@ -27,7 +28,10 @@ type endpoint struct {
 }
 
 func (to *endpoint) prepare(cfg *Config, id string) {
-	e, _ := cfg.Catalog.Endpoint(id) // a lane sends only if there is one
+	e, _ := cfg.Catalog.Endpoint(id)
+	if e == nil { // it was deleted so long ago that the topic has dropped it, and the node has only just read that
+		e = &catalog.Endpoint{Endpoint: model.Endpoint{Status: model.StatusDeleted}}
+	}
 	to.prepared, to.revision, to.format, to.batched = true, e.Revision, e.CompiledFormat, e.Policy.Batch.On()
 	if e.Status == model.StatusDeleted { // a moment ago; its lane is about to hear
 		to.refusal = &model.Result{LocalFault: true}

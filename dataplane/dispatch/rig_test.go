@@ -61,7 +61,7 @@ func rigOn(t *testing.T, base *catalogtest.Rig) *rig {
 }
 
 func (r *rig) window() *window.Window {
-	return window.New(window.Config{Partitions: catalogtest.Partitions, Metrics: metrics.NewSet()})
+	return window.New(window.Config{Metrics: metrics.NewSet()})
 }
 
 // node is a dispatcher with a catalog, an egress client and a retry log of its own.

@@ -28,7 +28,10 @@ type writer struct {
 }
 
 func (w *writer) run(ctx context.Context) (err error) {
-	restore := func(c backlog.Contents) { w.loop.call(ctx, func(s *lanes.Scheduler) { s.Restore(clock(), c) }) }
+	restore := func(c backlog.Contents) {
+		w.preload(&c)
+		w.loop.call(ctx, func(s *lanes.Scheduler) { s.Restore(clock(), c) })
+	}
 	for upkeep := time.Tick(upkeepInterval); ctx.Err() == nil; {
 		if err != nil {
 			return err
@@ -56,6 +59,9 @@ func (w *writer) write(ctx context.Context, j job) error {
 	}
 	for i := range j.Dead {
 		w.addDead(&w.out, &j.Dead[i])
+	}
+	for _, r := range j.Requests {
+		w.out.AddTo(w.cfg.Names.Deliveries, r.From, r.Endpoint, r.Delivery().Append)
 	}
 	if err := w.out.Flush(ctx, w.cfg.Stream); err != nil {
 		return fmt.Errorf("publish outcomes: %w", err)

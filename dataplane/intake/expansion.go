@@ -87,13 +87,13 @@ func (rt *router) expand(ctx context.Context, x *expansion, b *budget) (done boo
 		if !b.permits(cost) {
 			return false, nil
 		}
-		routing.Address(&d, to.ID, to.Revision, &to.Policy, e.OrderingKey)
+		routing.Address(&d, to.ID, to.Revision, to.Placement.Moves, &to.Policy, e.OrderingKey)
 		if !rt.fill(&d, x, to, b) {
 			rt.filtered.Inc()
 			x.filtered = true
 			continue
 		}
-		rt.add(&d, x, b)
+		rt.add(&d, to.Placement.Partition, x, b)
 		if err := rt.submitIfFull(ctx); err != nil {
 			return false, err
 		}
@@ -129,9 +129,12 @@ func (rt *router) fill(d *model.Delivery, x *expansion, to *catalog.Endpoint, b 
 	return taken
 }
 
-func (rt *router) add(d *model.Delivery, x *expansion, b *budget) {
+func (rt *router) add(d *model.Delivery, partition int32, x *expansion, b *budget) {
 	d.Trace = x.span.Delivery()
-	rt.batch.out.Add(rt.cfg.Names.Deliveries, d.Endpoint, d.Append)
+	if d.Sequence != "" {
+		rt.batch.ordered = append(rt.batch.ordered, orderedDelivery{len(rt.batch.out.Records()), d.Endpoint, d.Moves})
+	}
+	rt.batch.out.AddTo(rt.cfg.Names.Deliveries, partition, d.Endpoint, d.Append)
 	rt.deliveries.Inc()
 	x.matched = true
 	if cost := window.Cost(len(d.Body)); b.payForDelivery(cost) {

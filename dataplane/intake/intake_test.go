@@ -36,8 +36,9 @@ func TestEventIsRoutedWithTheConfigPublishedBeforeIt(t *testing.T) {
 	catalogtest.OnBoth(t, func(t *testing.T, base *catalogtest.Rig) {
 		r := &rig{Rig: base, t: t}
 		r.Catalog = catalog.New(catalog.Config{
-			Stream: lagging{r.Stream}, Topic: r.Names.Config, MasterKeys: r.Sealer.Fingerprints(), Partitions: catalogtest.Partitions,
+			Stream: lagging{r.Stream}, Topic: r.Names.Config, MasterKeys: r.Sealer.Fingerprints(),
 		})
+		t.Cleanup(func() { catalogtest.Must(t, r.Catalog.Close()) })
 		catalogtest.Start(t, r.Catalog.Run)
 		r.start()
 		for round := range 40 {

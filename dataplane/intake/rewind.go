@@ -52,10 +52,6 @@ type dryRunStream struct {
 }
 
 func (d dryRunStream) Produce(_ context.Context, records []stream.Record) error {
-	var partitioner stream.Partitioner
-	for i := range records {
-		records[i].Partition = partitioner.Of(records[i].Key, d.window.Partitions())
-	}
 	d.window.Answer(window.MarksOf(records))
 	return nil
 }

@@ -48,7 +48,7 @@ func newRig(t testing.TB) *rig { return &rig{Rig: catalogtest.Local(t), t: t} }
 func (r *rig) config() Config {
 	set := metrics.NewSet()
 	w := window.New(window.Config{
-		Partitions: catalogtest.Partitions, MinBytes: r.windowBytes, Metrics: set, DiskHasRoom: func() bool { return !r.closed.Load() },
+		MinBytes: r.windowBytes, Metrics: set, DiskHasRoom: func() bool { return !r.closed.Load() },
 	})
 	r.cfg = Config{
 		Stream: dispatching{r.Stream, r, w}, Names: r.Names, Catalog: r.Catalog, Window: w, MaxEventBytes: catalogtest.MaxEventBytes,

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 
+	"hooklane/internal/model"
 	"hooklane/internal/stream"
 	"hooklane/internal/task"
 	"hooklane/internal/trace"
@@ -13,9 +14,10 @@ import (
 
 // batch is the deliveries, dead letters and spans that a router submits together.
 type batch struct {
-	out   stream.RecordBuffer
-	paced window.Marker
-	spans []*trace.Intake
+	out     stream.RecordBuffer
+	ordered []orderedDelivery
+	paced   window.Marker
+	spans   []*trace.Intake
 
 	written chan *batch // returns the batch to its router; a send never blocks
 }
@@ -28,12 +30,16 @@ type writer struct {
 	cfg     *Config
 	batches chan *batch
 	records []stream.Record
+
+	// See placement.go.
+	ordered    []orderedDelivery
+	placements map[string]*model.Placement
 }
 
 func newWriter(cfg *Config) *writer {
 	// The channel is large enough that routers wait only for their own batches to come back.
 	const maxBatches = 1024
-	return &writer{cfg: cfg, batches: make(chan *batch, maxBatches)}
+	return &writer{cfg: cfg, batches: make(chan *batch, maxBatches), placements: map[string]*model.Placement{}}
 }
 
 // submit hands a batch over, and returns the next batch that comes back on its written channel.
@@ -100,10 +106,14 @@ func (w *writer) run(ctx context.Context) error {
 func (w *writer) write(ctx context.Context, batches []*batch) (err error) {
 	for _, b := range batches {
 		w.cfg.Window.Mark(&b.paced, b.out.Records())
+		for _, o := range b.ordered {
+			o.index += len(w.records)
+			w.ordered = append(w.ordered, o)
+		}
 		w.records = append(w.records, b.out.Records()...)
 	}
 	if len(w.records) > 0 {
-		err = w.cfg.Stream.Produce(ctx, w.records)
+		err = w.produce(ctx)
 	}
 	for _, b := range batches {
 		w.cfg.Tracer.End(b.spans, err == nil)
@@ -112,10 +122,10 @@ func (w *writer) write(ctx context.Context, batches []*batch) (err error) {
 		return err
 	}
 	clear(w.records)
-	w.records = w.records[:0]
+	w.records, w.ordered = w.records[:0], w.ordered[:0]
 	for _, b := range batches {
 		b.out.Reset()
-		b.spans = nil
+		b.spans, b.ordered = nil, b.ordered[:0]
 		b.written <- b
 	}
 	return nil

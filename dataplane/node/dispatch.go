@@ -22,6 +22,7 @@ type DispatchConfig struct {
 	// Lanes.MaxInFlight is lowered to the connections that the node may open.
 	Lanes       lanes.Config
 	KeepUnowned time.Duration
+	ReturnAfter time.Duration // as in stream.Regions
 }
 
 // openDispatcher opens the retry log, and builds the dispatcher on it.
@@ -37,6 +38,7 @@ func (n *Node) openDispatcher() (err error) {
 		Stream: c.Stream, Names: c.Names, Catalog: n.catalog, Sealer: c.Sealer, Window: c.Window,
 		Egress: n.senders.http, Queues: n.senders.queues, SpareCPU: &n.spareCPU,
 		Log: n.retries, DiskFull: c.Disk.Full, SpareDiskBytes: c.Disk.spareForRetries, TopicsOnDisk: c.Broker == nil,
+		Region: c.Region, ReturnAfter: c.Dispatch.ReturnAfter,
 		Lanes: c.Dispatch.Lanes, MaxPings: pings, MaxEventBytes: c.MaxEventBytes,
 		Metrics: c.Metrics, Logger: c.Logger, Tracer: c.Tracer,
 	}

@@ -1,12 +1,15 @@
 package node
 
 import (
+	"path/filepath"
 	"time"
 
 	"hooklane/dataplane/catalog"
 	"hooklane/dataplane/intake"
 	"hooklane/internal/source"
 )
+
+const catalogDir = "catalog"
 
 // IntakeConfig says how events are read and turned into deliveries.
 type IntakeConfig struct {
@@ -23,7 +26,9 @@ func (n *Node) openIntake() {
 		Stream:     cfg.Stream,
 		Topic:      cfg.Names.Config,
 		MasterKeys: cfg.Sealer.Fingerprints(),
-		Partitions: cfg.Partitions,
+		Dir:        filepath.Join(cfg.DataDir, catalogDir),
+		Metrics:    cfg.Metrics,
+		Logger:     cfg.Logger,
 		Publish:    n.applyEgressList,
 	})
 	n.intake = intake.New(intake.Config{

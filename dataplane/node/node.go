@@ -11,6 +11,7 @@ package node
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync/atomic"
 
@@ -32,12 +33,12 @@ import (
 type Config struct {
 	Name    string // tells this node from the others in the cluster's status
 	Release string // the version of the binary
+	Region  string // empty if it has none
 	DataDir string
 
 	Stream        stream.Stream
 	Broker        stream.Broker // the same as Stream, or nil on one machine
 	Names         stream.Names
-	Partitions    int32
 	MaxEventBytes int
 	Sealer        *seal.Sealer
 	Window        *window.Window
@@ -103,11 +104,24 @@ func (n *Node) onceSynced(name string, run task.Func) task.Func {
 		if err := n.catalog.Sync(ctx); err != nil {
 			return err
 		}
+		if err := n.checkPartitions(ctx); err != nil {
+			return err
+		}
 		n.cfg.Loading.Store(false)
 		n.synced.Store(true)
 		task.Named(ctx, name, 0, func(ctx context.Context) { err = run(ctx) })
 		return err
 	}
+}
+
+// checkPartitions finds a deliveries topic that was made anew with too few partitions.
+func (n *Node) checkPartitions(ctx context.Context) error {
+	wanted := n.catalog.Partitions()
+	ends, err := n.cfg.Stream.Ends(ctx, n.cfg.Names.Deliveries)
+	if err == nil && len(ends) < wanted {
+		return fmt.Errorf("the cluster has %d partitions, but topic %s has only %d", wanted, n.cfg.Names.Deliveries, len(ends))
+	}
+	return err
 }
 
 // Ready says why the node takes no work.
@@ -125,8 +139,8 @@ func (n *Node) Ready() error {
 	return nil
 }
 
-// Close releases the retry log and the connections. Call it after Run has returned.
+// Close releases the catalog, the retry log and the connections. Call it after Run has returned.
 func (n *Node) Close() error {
 	n.senders.close()
-	return n.retries.Close()
+	return errors.Join(n.catalog.Close(), n.retries.Close())
 }

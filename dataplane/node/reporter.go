@@ -22,17 +22,19 @@ const (
 // reporter publishes what a node says of itself, on the replies topic. One report is under way at a time.
 // While the broker is down that report waits, and no others are made.
 type reporter struct {
-	Stream    stream.Stream
-	Topic     string
-	Describe  func() model.NodeStatus // all but Time, Leaving and the next two
-	OverLimit func() []model.TenantLimit
-	Cancelled func() int64
-	Logger    *slog.Logger
+	Stream     stream.Stream
+	Topic      string
+	Describe   func() model.NodeStatus // all but Time, Leaving and the next two
+	OverLimit  func() []model.TenantLimit
+	Cancelled  func() int64
+	Rebalances func() int64
+	Logger     *slog.Logger
 
-	reported model.NodeStatus
+	reported   model.NodeStatus
+	rebalances int64 // before that report
 }
 
-// Run reports at once, and then at each interval and each change of OverLimit or Cancelled, until ctx ends.
+// Run reports at once, and then at each interval and each change of OverLimit, Cancelled or Rebalances, until ctx ends.
 func (r *reporter) Run(ctx context.Context) error {
 	var failing bool
 	for tick := time.Tick(statusInterval); ctx.Err() == nil; {
@@ -54,7 +56,8 @@ func (r *reporter) awaitChange(ctx context.Context, tick <-chan time.Time, watch
 	for {
 		select {
 		case <-look:
-			if !slices.Equal(r.OverLimit(), r.reported.OverLimit) || r.Cancelled() != r.reported.Cancelled {
+			if !slices.Equal(r.OverLimit(), r.reported.OverLimit) || r.Cancelled() != r.reported.Cancelled ||
+				r.Rebalances() != r.rebalances {
 				return
 			}
 		case <-tick:
@@ -75,6 +78,7 @@ func (r *reporter) Leave(ctx context.Context) {
 }
 
 func (r *reporter) publish(ctx context.Context, leaving bool) error {
+	r.rebalances = r.Rebalances()
 	s := r.Describe()
 	s.OverLimit, s.Cancelled = r.OverLimit(), r.Cancelled()
 	r.reported = s

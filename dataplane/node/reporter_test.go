@@ -34,9 +34,10 @@ func TestAnOutagePilesUpNoReports(t *testing.T) {
 		broker, start := outage{back: make(chan struct{}), got: make(chan stream.Record, 1000)}, model.MillisOf(time.Now())
 		r := reporter{
 			Stream: broker, Logger: slog.New(slog.DiscardHandler),
-			Describe:  func() model.NodeStatus { return model.NodeStatus{Name: "n"} },
-			OverLimit: func() []model.TenantLimit { return nil },
-			Cancelled: func() int64 { return 0 },
+			Describe:   func() model.NodeStatus { return model.NodeStatus{Name: "n"} },
+			OverLimit:  func() []model.TenantLimit { return nil },
+			Rebalances: func() int64 { return 0 },
+			Cancelled:  func() int64 { return 0 },
 		}
 		time.AfterFunc(602*time.Second, func() { close(broker.back) })
 		ctx, cancel := context.WithTimeout(t.Context(), 611*time.Second)

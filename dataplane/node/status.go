@@ -32,14 +32,19 @@ func (n *Node) openReporter() {
 	started := model.MillisOf(time.Now())
 	n.reporter = &reporter{
 		Stream: cfg.Stream, Topic: cfg.Names.Replies, Logger: cfg.Logger, OverLimit: n.overLimit,
-		Cancelled: n.dispatcher.Cancelled,
+		Cancelled: n.dispatcher.Cancelled, Rebalances: n.dispatcher.Rebalances,
 		Describe: func() model.NodeStatus {
-			s := model.NodeStatus{Name: cfg.Name, Release: cfg.Release, Started: started, IntakeLag: n.intake.Lag()}
+			s := model.NodeStatus{Name: cfg.Name, Release: cfg.Release, Region: cfg.Region, Started: started, IntakeLag: n.intake.Lag()}
 			s.Problem, s.Paused = n.problem(), n.catalog.Paused()
+			for _, source := range cfg.Egress.Conns.Dial.Sources {
+				s.EgressIPs = append(s.EgressIPs, source.Public)
+			}
 			n.dispatcher.Describe(&s)
 			return s
 		},
 	}
+	cfg.Metrics.NewGauge(`hooklane_region{name="`+cfg.Region+`"}`, nil).Set(1)
+	cfg.Metrics.NewGauge("hooklane_partitions_away", func() float64 { return float64(n.dispatcher.PartitionsAway()) })
 	cfg.Metrics.NewGauge("hooklane_disk_full", asGauge(cfg.Disk.Full))
 	cfg.Metrics.NewGauge("hooklane_egress_stranded", asGauge(n.catalog.LacksEgressAddress))
 	cfg.Metrics.NewGauge("hooklane_sending_paused", asGauge(n.catalog.Paused))

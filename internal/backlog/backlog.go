@@ -14,6 +14,18 @@ type Run struct {
 	Stored    bool // the retry log has it
 }
 
+const offsetBits = 48
+
+// Rank sorts an endpoint's runs as they were written, also across the partitions that the endpoint has been in.
+// A run keeps the Offset of its record when it is exported.
+func (r *Run) Rank() int64 { return int64(r.Moves)<<offsetBits | r.Offset }
+
+// OffsetOf returns the Offset in a Rank.
+func OffsetOf(rank int64) int64 { return rank & (1<<offsetBits - 1) }
+
+// Placed returns the Moves of the latest Placement that the run has followed.
+func (r *Run) Placed() int { return max(r.Moves, r.Exported) }
+
 // Exchange is what the lanes want of the retry log in one step: all the
 // changes, made durable together, and then the queries.
 type Exchange struct {
@@ -21,6 +33,7 @@ type Exchange struct {
 	Changes       []Change
 	HealthUpdates []HealthUpdate
 	Completions   []Completion
+	Handoffs      []Handoff
 	Queries       []Query
 	// LendBytes, if set, is what the queries may borrow together. Each may have one run beyond it.
 	LendBytes int
@@ -30,6 +43,7 @@ type Exchange struct {
 type Change struct {
 	Op  Op
 	Run *Run
+	To  *model.Placement // of OpExport
 }
 
 // Op is the kind of a Change. The log lends out the runs that it returns, and
@@ -40,7 +54,18 @@ type Op uint8
 const (
 	OpPut    Op = iota // store a new run, or give back a lent one with its Progress
 	OpRemove           // forget a lent run
+	OpExport           // store a new or a lent run in another partition, and not in its own; only in a cluster
 )
+
+// Handoff tells an endpoint's new partition that the old partition has stopped sending.
+type Handoff struct {
+	Endpoint        string
+	From, Partition int32 // the old and the new one; From is not passed on
+	Moves           int
+	Complete        bool // the old partition has exported all that it had when it was asked
+	Health          model.Health
+	LastSent        model.Millis // for the endpoint's rate limit
+}
 
 // HealthUpdate stores an endpoint's Health. The zero Health erases it.
 type HealthUpdate struct {
@@ -87,7 +112,7 @@ type Search struct {
 
 	// The run that the next step begins with.
 	Deadline model.Millis
-	Offset   int64
+	Rank     int64
 }
 
 // Found is the result of one step of a Search.
@@ -142,4 +167,5 @@ type Match struct {
 type Contents struct {
 	Health   []HealthUpdate
 	Backlogs []Reply
+	Handoffs []Handoff // that have just been read
 }

@@ -2,6 +2,8 @@ package model
 
 import (
 	"fmt"
+	"strconv"
+	"strings"
 
 	json "github.com/go-json-experiment/json/v1"
 
@@ -17,8 +19,9 @@ type ConfigKind string
 const (
 	ConfigEndpoint ConfigKind = "endpoint"
 	ConfigTenant   ConfigKind = "tenant"
-	ConfigSending  ConfigKind = "sending" // there is one, with no id
-	ConfigEgress   ConfigKind = "egress"  // likewise
+	ConfigSending  ConfigKind = "sending"    // there is one, with no id
+	ConfigEgress   ConfigKind = "egress"     // likewise
+	ConfigHomes    ConfigKind = "partitions" // likewise
 	ConfigType     ConfigKind = "event_type"
 
 	ConfigOperatorKey  ConfigKind = "operator_key"
@@ -40,6 +43,7 @@ type Config struct {
 	Marker   *Marker    `json:"marker,omitempty"`
 	Paused   bool       `json:"paused,omitempty"` // of sending: every endpoint is as if paused
 	Egress   EgressIPs  `json:"egress_ips,omitempty"`
+	Homes    Homes      `json:"homes,omitempty"`
 
 	OperatorKey  *OperatorKey  `json:"operator_key,omitempty"` // nil once it is revoked
 	Cancellation *Cancellation `json:"cancellation,omitempty"`
@@ -50,7 +54,7 @@ type Config struct {
 type Marker struct {
 	Database   string `json:"database"`   // the id of the database that the topic mirrors
 	MasterKey  string `json:"master_key"` // the fingerprint of the key that seals it
-	Partitions int32  `json:"partitions"` // of the deliveries topic
+	Partitions int32  `json:"partitions"` // of the deliveries topic, before it first grew
 
 	// Topic is the identity that a broker gave the topic. It voids a marker that
 	// is written late, to a topic that was made anew meanwhile.
@@ -71,6 +75,15 @@ type storedConfig struct {
 // an older revision replace a newer one; superseded keys are tombstoned instead.
 func (c Config) Key() []byte {
 	return fmt.Appendf(nil, "%d/%s/%s/%d", configVersion, c.Kind, c.ID, c.Revision)
+}
+
+// ParseConfigKey returns a Config with the fields that a Key holds, which is all that a tombstone has.
+func ParseConfigKey(key []byte) (c Config, ok bool) {
+	_, rest, _ := strings.Cut(string(key), "/")
+	kind, rest, _ := strings.Cut(rest, "/")
+	slash := strings.LastIndexByte(rest, '/')
+	revision, err := strconv.ParseInt(rest[slash+1:], 10, 64)
+	return Config{Kind: ConfigKind(kind), ID: rest[:max(slash, 0)], Revision: revision}, slash >= 0 && err == nil
 }
 
 // Encode returns the record's value.

@@ -18,6 +18,8 @@ const (
 	OriginPing   Origin = 2
 	OriginResend Origin = 3
 	OriginReplay Origin = 4 // its first attempt gives way to all others
+
+	OriginHandoff Origin = 5 // no delivery, but a request from an endpoint's new partition to its old one
 )
 
 // Delivery is one event on its way to one endpoint: a record on the deliveries
@@ -56,6 +58,7 @@ type Delivery struct {
 	Recipe  string // how Body was made from the event, as package contract writes it; empty if it is the event as it came
 	// Envelope is the rest of the event if Body is the platform's own. It is sent only if the endpoint turns thin.
 	Envelope string
+	Moves    int // of its endpoint's Placement, when it was written
 
 	Body []byte
 }
@@ -73,7 +76,7 @@ func (d *Delivery) Append(dst []byte) []byte {
 		dst = appendString(dst, s)
 	}
 	rare := []string{d.Trace, d.Notice, string(d.Fault), d.Message, d.Key, d.Recipe, d.Envelope}
-	for len(rare) > 0 && rare[len(rare)-1] == "" {
+	for len(rare) > 0 && rare[len(rare)-1] == "" && d.Moves == 0 {
 		rare = rare[:len(rare)-1]
 	}
 	if d.Prior != 0 || len(rare) > 0 {
@@ -81,6 +84,9 @@ func (d *Delivery) Append(dst []byte) []byte {
 	}
 	for _, s := range rare {
 		dst = appendString(dst, s)
+	}
+	if d.Moves != 0 {
+		dst = binary.AppendVarint(dst, int64(d.Moves))
 	}
 	binary.BigEndian.PutUint32(dst[start-4:], uint32(len(dst)-start))
 	return append(dst, d.Body...)
@@ -113,7 +119,10 @@ func (d *Delivery) Decode(value []byte) error {
 		d.Prior, d.Trace, d.Notice, d.Fault, d.Message = int(f.int()), f.ifAny(), f.ifAny(), Fault(f.ifAny()), f.ifAny()
 		d.Key, d.Recipe, d.Envelope = f.ifAny(), f.ifAny(), f.ifAny()
 	}
-	if f.damaged {
+	if f.more() {
+		d.Moves = int(f.int())
+	}
+	if f.damaged || d.Moves < 0 || d.Moves > MaxMoves {
 		return errDamagedDelivery
 	}
 	return nil

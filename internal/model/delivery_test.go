@@ -18,12 +18,12 @@ func sampleDelivery() Delivery {
 		Origin: OriginPing, Revision: 7, EventTime: -1, Made: 64, Deadline: 300,
 		Endpoint: "we_1", Tenant: "m_42", EventID: "evt_01", EventType: "a.b",
 		ContentType: "text/xml", Target: "\x00\xff", Sequence: "s", Prior: 3, Trace: "\xfet",
-		Notice: "n", Fault: FaultRender, Message: "m", Key: "k\xff", Recipe: "f", Envelope: "{}", Body: []byte("<é>\x00"),
+		Notice: "n", Fault: FaultRender, Message: "m", Key: "k\xff", Recipe: "f", Envelope: "{}", Moves: 2, Body: []byte("<é>\x00"),
 	}
 }
 
 func TestDeliveryForm(t *testing.T) {
-	const fields = "\x0e" + "\x01" + "\x80\x01" + "\xd8\x04" + "\x04we_1\x04m_42\x06evt_01\x03a.b\x08text/xml\x02\x00\xff\x01s" + "\x06" + "\x02\xfet" + "\x01n\x06render\x01m\x02k\xff" + "\x01f\x02{}"
+	const fields = "\x0e" + "\x01" + "\x80\x01" + "\xd8\x04" + "\x04we_1\x04m_42\x06evt_01\x03a.b\x08text/xml\x02\x00\xff\x01s" + "\x06" + "\x02\xfet" + "\x01n\x06render\x01m\x02k\xff" + "\x01f\x02{}" + "\x04"
 	binaryForm[Delivery]{
 		encode: func(d Delivery, dst []byte) []byte { return d.Append(dst) },
 		decode: func(value []byte) (d Delivery, err error) {
@@ -31,9 +31,9 @@ func TestDeliveryForm(t *testing.T) {
 			return d, err
 		},
 		sample:   sampleDelivery(),
-		golden:   "\x01\x02\x00\x00\x00\x40" + fields + "<é>\x00",
+		golden:   "\x01\x02\x00\x00\x00\x41" + fields + "<é>\x00",
 		needed:   deliveryPrefixBytes + len(fields),
-		extended: "\x01\x02\x00\x00\x00\x44" + fields + "\x03new" + "<é>\x00",
+		extended: "\x01\x02\x00\x00\x00\x45" + fields + "\x03new" + "<é>\x00",
 	}.test(t)
 }
 

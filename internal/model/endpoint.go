@@ -20,13 +20,15 @@ func (s Status) Collects() bool { return s == StatusEnabled || s == StatusPaused
 
 // Endpoint is what a node knows of an endpoint.
 type Endpoint struct {
-	Tenant   string         `json:"tenant"`
-	Status   Status         `json:"status"`
-	Events   []string       `json:"events,omitempty"` // as ParsePattern returns them
-	Channels []string       `json:"channels,omitempty"`
-	Target   []byte         `json:"target,omitempty"` // a sealed Target
-	Policy   Policy         `json:"policy,omitzero"`
-	Format   *PayloadFormat `json:"form,omitempty"`
+	Tenant    string         `json:"tenant"`
+	Status    Status         `json:"status"`
+	Events    []string       `json:"events,omitempty"` // as ParsePattern returns them
+	Channels  []string       `json:"channels,omitempty"`
+	Target    []byte         `json:"target,omitempty"` // a sealed Target
+	Policy    Policy         `json:"policy,omitzero"`
+	Format    *PayloadFormat `json:"form,omitempty"`
+	Placement *Placement     `json:"placement,omitempty"` // nil: see HashedPlacement
+
 	// Renewed is the revision at which the endpoint was last created, enabled,
 	// resumed or given another URL or secret. Failures before it are forgiven.
 	Renewed int64 `json:"renewed,omitempty"`
@@ -72,10 +74,16 @@ type Tenant struct {
 
 	RateLimit float64 `json:"rate_limit,omitempty"` // of each endpoint that has none of its own
 
+	Region     string `json:"region,omitempty"`      // its endpoints are in that region's partitions
+	RegionOnly bool   `json:"region_only,omitempty"` // another region's nodes send nothing for it
+
 	DeliverFrom Millis `json:"deliver_from,omitempty"` // events recorded before it are not routed
 
 	Erasure *Erasure `json:"erasure,omitempty"` // of its last deletion; nil if there was none
 }
+
+// AllowsRegion reports whether a node of a region may send for the tenant.
+func (t *Tenant) AllowsRegion(region string) bool { return !t.RegionOnly || t.Region == region }
 
 // HealthState is how an endpoint has been answering.
 type HealthState string

@@ -1,6 +1,10 @@
 package model
 
-import json "github.com/go-json-experiment/json/v1"
+import (
+	"net/netip"
+
+	json "github.com/go-json-experiment/json/v1"
+)
 
 const (
 	nodeStatusVersion = 1
@@ -17,15 +21,20 @@ type NodeStatus struct {
 	jsonVersion
 	Name    string `json:"name"`
 	Release string `json:"release"`
+	Region  string `json:"region,omitempty"`
 	Started Millis `json:"started_ms"`
 	Time    Millis `json:"time_ms"`
 	Problem string `json:"problem,omitempty"` // why it is not ready
 	Paused  bool   `json:"paused,omitempty"`  // the operator has paused all sending
 	Leaving bool   `json:"leaving,omitempty"` // this is its last word
 
-	Partitions []int32 `json:"partitions"`   // of the deliveries topic
-	IntakeLag  int64   `json:"intake_lag"`   // events that it has yet to read
-	SendingLag int64   `json:"dispatch_lag"` // deliveries, likewise
+	EgressIPs []netip.Addr `json:"egress_ips,omitempty"` // as receivers see them
+
+	Partitions []int32 `json:"partitions"` // of the deliveries topic
+	// Loads has one item for each of Partitions. It is nil from a release that cannot move endpoints.
+	Loads      []PartitionLoad `json:"loads"`
+	IntakeLag  int64           `json:"intake_lag"`   // events that it has yet to read
+	SendingLag int64           `json:"dispatch_lag"` // deliveries, likewise
 
 	InFlight int                 `json:"in_flight"`
 	Waiting  int64               `json:"waiting"`   // in its retry log
@@ -37,6 +46,14 @@ type NodeStatus struct {
 	Cancelled int64 `json:"cancelled,omitempty"`
 
 	OverLimit []TenantLimit `json:"over_limit,omitempty"` // at most MaxOverLimit
+}
+
+// PartitionLoad is the work in one partition. Its names are short, since a node may report thousands.
+type PartitionLoad struct {
+	Rate     float64 `json:"r,omitempty"` // attempts a second
+	Lanes    int     `json:"l,omitempty"`
+	InFlight int     `json:"f,omitempty"`
+	Waiting  int64   `json:"w,omitempty"`
 }
 
 // MaxOverLimit keeps a NodeStatus within its topic's limit.

@@ -19,6 +19,7 @@ const (
 	OutcomeSuspect OutcomeKind = "suspect" // most of a node's endpoints fail together; repeated while they do
 
 	OutcomeUnrouted  OutcomeKind = "unrouted"  // an event made no delivery
+	OutcomeMoved     OutcomeKind = "moved"     // an endpoint has arrived in another partition
 	OutcomeCancelled OutcomeKind = "cancelled" // a delivery was cancelled, or its payload erased
 )
 
@@ -98,7 +99,7 @@ type Outcome struct {
 	Tenant   string
 	Endpoint string
 	Reason   Reason      // of dead, cancelled, disable and unrouted
-	Revision int64       // of disable: the revision of the endpoint that the node judged
+	Revision int64       // of disable and moved: the revision of the endpoint that the node had
 	Health   HealthState // of health
 	Routing  Routing     // of unrouted
 	// FailingSince is of health and disable: the first failure since the last success, if the endpoint is failing.

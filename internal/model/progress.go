@@ -16,6 +16,9 @@ type Progress struct {
 	// Only resends set these, and a run that has neither stores neither.
 	Generation int  // rises when the Delivery changes, which tells the retry log to store it again
 	Original   bool // the run began with its event, whatever its Origin says now
+
+	// Exported is zero unless the run has come from another partition. It is then the Moves of the Placement that it followed.
+	Exported int
 }
 
 // DueUnmatched is the Due of a resend or a replay that has yet to be compared with
@@ -32,8 +35,11 @@ const progressVersion = 1
 func (p Progress) Append(dst []byte) []byte {
 	dst = append(dst, progressVersion)
 	dst = appendInts(dst, int64(p.Attempts), int64(p.Step), oneIf(p.Last), int64(p.Due), int64(p.NotBefore))
-	if p.Generation != 0 || p.Original {
+	if p.Generation != 0 || p.Original || p.Exported != 0 {
 		dst = appendInts(dst, int64(p.Generation), oneIf(p.Original))
+	}
+	if p.Exported != 0 {
+		dst = appendInts(dst, int64(p.Exported))
 	}
 	return dst
 }
@@ -54,6 +60,9 @@ func DecodeProgress(value []byte) (Progress, error) {
 	p := Progress{Attempts: int(f.int()), Step: int(f.int()), Last: f.int() != 0, Due: f.millis(), NotBefore: f.millis()}
 	if f.more() {
 		p.Generation, p.Original = int(f.int()), f.int() != 0
+	}
+	if f.more() {
+		p.Exported = int(f.int())
 	}
 	if f.damaged {
 		return Progress{}, errors.New("progress record is damaged")

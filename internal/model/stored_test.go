@@ -55,7 +55,11 @@ func (f binaryForm[T]) test(t *testing.T) {
 		}
 	})
 	t.Run("round trip", rapid.MakeCheck(func(t *rapid.T) {
-		value := f.encode(rapid.Make[T]().Draw(t, "record"), nil)
+		record := rapid.Make[T]().Draw(t, "record")
+		if d, isDelivery := any(&record).(*Delivery); isDelivery {
+			d.Moves &= MaxMoves
+		}
+		value := f.encode(record, nil)
 		got, err := f.decode(value)
 		if again := f.encode(got, nil); err != nil || !bytes.Equal(again, value) {
 			t.Fatalf("%q gave %+v, %v", value, got, err)
@@ -83,10 +87,10 @@ func (f binaryForm[T]) test(t *testing.T) {
 
 func TestProgressForm(t *testing.T) {
 	const golden = "\x01" + "\x06\x04\x02" + "\x80\x01" + "\xfe\xff\xff\xff\xff\xff\xff\xff\xff\x01"
-	const resent = "\x0a\x02"
+	const resent = "\x0a\x02" + "\x0e" // and exported
 	binaryForm[Progress]{
 		encode: Progress.Append, decode: DecodeProgress,
-		sample: Progress{Attempts: 3, Step: 2, Last: true, Due: 64, NotBefore: math.MaxInt64, Generation: 5, Original: true},
+		sample: Progress{Attempts: 3, Step: 2, Last: true, Due: 64, NotBefore: math.MaxInt64, Generation: 5, Original: true, Exported: 7},
 		golden: golden + resent, needed: len(golden), extended: golden + resent + "\x03new",
 	}.test(t)
 	plain := Progress{Attempts: 3, Step: 2, Last: true, Due: 64, NotBefore: math.MaxInt64}

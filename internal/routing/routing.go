@@ -54,8 +54,8 @@ func NewDelivery(origin model.Origin, e *event.Event, recorded, now model.Millis
 }
 
 // Address points a delivery at an endpoint as of a revision. It may be called again for the next endpoint.
-func Address(d *model.Delivery, endpointID string, revision int64, policy *model.Policy, orderingKey string) {
-	d.Endpoint, d.Revision = endpointID, revision
+func Address(d *model.Delivery, endpointID string, revision int64, moves int, policy *model.Policy, orderingKey string) {
+	d.Endpoint, d.Revision, d.Moves = endpointID, revision, moves
 	d.Key, d.Sequence = "", ""
 	// A ping goes around the lanes, and must not wait behind the events in a receiver's queue either.
 	if d.Origin != model.OriginPing {

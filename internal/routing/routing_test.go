@@ -62,7 +62,7 @@ func TestOnlyLiveEventsAreOrdered(t *testing.T) {
 		model.OriginPing:   {},
 	} {
 		got := NewDelivery(origin, e, 500, 1000, time.Second)
-		Address(&got, "we_a", 3, &model.Policy{Ordered: true, Keyed: true}, "order-7")
+		Address(&got, "we_a", 3, 0, &model.Policy{Ordered: true, Keyed: true}, "order-7")
 		want := model.Delivery{
 			Origin: origin, Revision: 3, EventTime: 500, Made: 1000, Deadline: 2000, Endpoint: "we_a", Tenant: "acme",
 			EventID: "evt_1", EventType: "order.paid", ContentType: "text/xml", Key: order.key, Sequence: order.sequence,
@@ -70,7 +70,7 @@ func TestOnlyLiveEventsAreOrdered(t *testing.T) {
 		if !reflect.DeepEqual(got, want) {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
-		Address(&got, "we_b", 4, &model.Policy{}, "order-7")
+		Address(&got, "we_b", 4, 0, &model.Policy{}, "order-7")
 		if got.Key != "" || got.Sequence != "" {
 			t.Errorf("the next endpoint's delivery kept the order of the last: %+v", got)
 		}

@@ -18,9 +18,8 @@ var ErrNoTopic = errors.New("does not exist")
 type Broker interface {
 	Stream
 
-	// ResumeAt reads some partitions from the given positions, in no group. If a position
-	// has an epoch and the log has lost its end since, reading goes on from where it was cut.
-	ResumeAt(ctx context.Context, from Positions) (Reader, error)
+	// Grow adds partitions to a topic that has fewer, and returns once they can be used.
+	Grow(ctx context.Context, topic string, partitions int32) error
 
 	// Bookmarks returns the bookmarks of a group's commits on a topic.
 	Bookmarks(ctx context.Context, group, topic string) ([]Bookmark, error)

@@ -28,9 +28,10 @@ type Consumer struct {
 	Topics []string
 	Lag    *LagMeter
 
-	// Start and Resume are optional, and are those of a Group.
-	Start  func(ctx context.Context, p Partition) (offset int64, ok bool, err error)
-	Resume func(Bookmark) (taken bool)
+	// Regions, Start and Resume are optional, and are those of a Group.
+	Regions *Regions
+	Start   func(ctx context.Context, p Partition) (offset int64, ok bool, err error)
+	Resume  func(Bookmark) (taken bool)
 
 	// Handle is given each poll's records, which are valid until it returns. An error ends Run.
 	Handle func(ctx context.Context, records []Record) error
@@ -74,7 +75,7 @@ func (c *Consumer) Run(ctx, work context.Context) error {
 	member := &gate{ready: c.Ready, meter: &c.Lag.held}
 	defer c.Lag.held.reset()
 	joined, err := c.Lag.join(polling, c.Stream, Group{
-		Name: c.Group, Topics: c.Topics, Start: c.Start, Resume: c.Resume, Unhurried: c.Flush != nil,
+		Name: c.Group, Topics: c.Topics, Regions: c.Regions, Start: c.Start, Resume: c.Resume, Unhurried: c.Flush != nil,
 		Assigned: func(partitions []Partition) { member.rebalance(func() { c.Assigned(polling, partitions) }) },
 		Revoked: func(m Member, partitions []Partition, lost bool) {
 			member.rebalance(func() {

@@ -21,6 +21,13 @@ func (o *RecordBuffer) Add(topic, key string, encode func(dst []byte) []byte) {
 	o.records = append(o.records, Record{Topic: topic, Key: both[:len(key):len(key)], Value: both[len(key):]})
 }
 
+// AddTo is Add for a record that is pinned to a partition.
+func (o *RecordBuffer) AddTo(topic string, partition int32, key string, encode func(dst []byte) []byte) {
+	o.Add(topic, key, encode)
+	last := &o.records[len(o.records)-1]
+	last.Pinned, last.Partition = true, partition
+}
+
 // Bytes returns the size of the keys and values added since the last Flush.
 func (o *RecordBuffer) Bytes() int { return len(o.buffer) }
 

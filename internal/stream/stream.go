@@ -32,8 +32,11 @@ type Record struct {
 	Headers []Header
 	Time    time.Time // kept to the millisecond; zero means now
 
-	// Set on records that were read. Offsets rise, and may have gaps. On a
-	// ManualPartition topic, Produce takes the partition from here, and sets the offset.
+	// Pinned has a Broker write the record to Partition, whatever its key, and set its Offset.
+	// The local stream, which has one reader for all partitions, always goes by the key.
+	Pinned bool
+
+	// Set on records that were read. Offsets rise, and may have gaps.
 	Partition int32
 	Epoch     Epoch
 	Offset    int64
@@ -131,6 +134,10 @@ type Stream interface {
 	// sees every record whose Produce began after Follow returned.
 	Follow(ctx context.Context, topic string, start Start) (Reader, error)
 
+	// ResumeAt reads some partitions from the given positions, in no group. If a position
+	// has an epoch and the log has lost its end since, reading goes on from where it was cut.
+	ResumeAt(ctx context.Context, from Positions) (Reader, error)
+
 	// Join reads a share of a group's topics, from the group's committed
 	// offsets, or from Group.Start where it has none.
 	Join(ctx context.Context, group Group) (Member, error)
@@ -197,6 +204,9 @@ type Group struct {
 	// Unhurried lets a Broker gather records for a moment, which saves it and the member most of their fetches.
 	Unhurried bool
 
+	// Regions, if set, has a Broker give the partitions of the group's one topic to members in their home regions.
+	Regions *Regions
+
 	// Start says where to begin a partition that has no commit. If it is nil or
 	// ok is false, that is offset 0. A Broker reports what it has deleted from there
 	// on as lost. Start may run at any time, and again until there is a commit, so
@@ -217,6 +227,15 @@ type Group struct {
 	// Revoked runs when partitions move away, and no record of theirs follows.
 	// If lost is set, another member may own them already: do not commit.
 	Revoked func(m Member, partitions []Partition, lost bool)
+}
+
+// Regions says where a member is, and where the partitions belong.
+type Regions struct {
+	Own string // empty if the member has none
+	// Homes returns the home region of each partition, or "" for one that has none. It is called often.
+	Homes func() []string
+	// ReturnAfter is how long a member must have been in the group before its region's partitions come back to it.
+	ReturnAfter time.Duration
 }
 
 // FirstOffset returns where the group begins a partition that has no commit.

@@ -8,6 +8,8 @@ type Topic struct {
 	Partitions int32
 	// ExactPartitions makes another partition count an error on a topic that exists.
 	ExactPartitions bool
+	// Grows lets a Broker's topic have more than that, since Grow may have added some.
+	Grows bool
 	// External marks a topic that the platform may have made. If it exists, its
 	// settings are the platform's choice, and earn a warning at most.
 	External bool
@@ -19,8 +21,7 @@ type Topic struct {
 	// FastCompaction marks a compacted topic whose records are soon replaced. A broker
 	// cleans it early and often, so that reading it whole stays quick.
 	FastCompaction bool
-	// ManualPartition lets each record name its partition. Only a Broker has such topics.
-	ManualPartition bool
+
 	// Retention is how long a broker keeps records. The local stream keeps them
 	// until every group that reads the topic has committed them, and goes by
 	// age only where no group does.
@@ -73,7 +74,10 @@ func (n Names) Topics(partitions int32, maxEventBytes int) []Topic {
 			Retention: week, ShortRetention: longWeekend, MaxRecordBytes: large,
 		},
 		{Name: n.Config, Partitions: 1, ExactPartitions: true, Compact: true, MaxRecordBytes: small},
-		{Name: n.Deliveries, Partitions: partitions, ExactPartitions: true, Trimmed: true, Retention: week, MaxRecordBytes: large},
+		{
+			Name: n.Deliveries, Partitions: partitions, ExactPartitions: true, Grows: true,
+			Trimmed: true, Retention: week, MaxRecordBytes: large,
+		},
 		{Name: n.Outcomes, Partitions: partitions, Retention: week, ShortRetention: longWeekend, MaxRecordBytes: small},
 		{Name: n.Replies, Partitions: 1, Retention: 10 * time.Minute, MaxRecordBytes: small},
 		{Name: n.Dead, Partitions: 1, Retention: month, MaxRecordBytes: large},
@@ -83,7 +87,7 @@ func (n Names) Topics(partitions int32, maxEventBytes int) []Topic {
 // RetriesTopic describes the topic that only a Broker needs.
 func (n Names) RetriesTopic(partitions int32, maxEventBytes int) Topic {
 	return Topic{
-		Name: n.Retries, Partitions: partitions, ExactPartitions: true, Compact: true, FastCompaction: true,
-		ManualPartition: true, MaxRecordBytes: maxEventBytes + RecordOverheadBytes,
+		Name: n.Retries, Partitions: partitions, ExactPartitions: true, Grows: true,
+		Compact: true, FastCompaction: true, MaxRecordBytes: maxEventBytes + RecordOverheadBytes,
 	}
 }

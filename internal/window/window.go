@@ -60,9 +60,8 @@ const (
 
 // Config holds what a Window needs.
 type Config struct {
-	Stream     stream.Stream
-	Replies    string // the topic
-	Partitions int32  // of the deliveries topic
+	Stream  stream.Stream
+	Replies string // the topic
 	// MinBytes is the window while nothing has been read lately. Zero means about 10 ms of work for each core.
 	MinBytes int64
 	// DiskHasRoom, if set, closes the window while it is false.
@@ -78,7 +77,7 @@ type Window struct {
 
 	mu         sync.Mutex
 	unread     int64 // the cost that is reserved and has had no receipt
-	partitions []partition
+	partitions map[int32]*partition
 	lastMark   uint64
 	read       throughput
 	opened     chan struct{} // closed and replaced when a receipt comes
@@ -105,7 +104,7 @@ type unanswered struct {
 func New(cfg Config) *Window {
 	cfg.MinBytes = cmp.Or(cfg.MinBytes, int64(runtime.GOMAXPROCS(0))*2<<20)
 	w := &Window{
-		cfg: cfg, id: rand.Uint64(), partitions: make([]partition, cfg.Partitions), opened: make(chan struct{}),
+		cfg: cfg, id: rand.Uint64(), partitions: map[int32]*partition{}, opened: make(chan struct{}),
 		owed: map[sender]uint64{}, owedSignal: make(chan struct{}, 1),
 		expired: cfg.Metrics.NewCounter("hooklane_window_unanswered_total"),
 	}
@@ -117,9 +116,6 @@ func New(cfg Config) *Window {
 	})
 	return w
 }
-
-// Partitions returns how many partitions the deliveries topic has.
-func (w *Window) Partitions() int32 { return w.cfg.Partitions }
 
 // Room returns how much may be reserved now. It is zero or less while the window is closed.
 func (w *Window) Room() int64 {
@@ -156,7 +152,10 @@ func (w *Window) mark(index int32, bytes int64) stream.Header {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.lastMark++
-	p, now := &w.partitions[index], time.Now()
+	if w.partitions[index] == nil {
+		w.partitions[index] = new(partition)
+	}
+	p, now := w.partitions[index], time.Now()
 	p.marks = append(p.marks, unanswered{number: w.lastMark, bytes: bytes, made: now})
 	if p.waitingSince.IsZero() {
 		p.waitingSince = now
@@ -167,10 +166,10 @@ func (w *Window) mark(index int32, bytes int64) stream.Header {
 
 // receive takes a receipt. The caller holds the lock.
 func (w *Window) receive(now time.Time, index int32, number uint64) {
-	if index < 0 || index >= w.cfg.Partitions {
+	p := w.partitions[index]
+	if p == nil {
 		return
 	}
-	p := &w.partitions[index]
 	for len(p.marks) > 0 && p.marks[0].number <= number {
 		w.unread -= p.marks[0].bytes
 		w.read.add(now, p.marks[0].bytes)
@@ -189,8 +188,7 @@ func (w *Window) wakeWaiters() {
 
 // expire gives up on the old marks of silent partitions.
 func (w *Window) expire(now time.Time) {
-	for i := range w.partitions {
-		p := &w.partitions[i]
+	for _, p := range w.partitions {
 		for len(p.marks) > 0 && now.Sub(p.waitingSince) >= silentAfter && now.Sub(p.marks[0].made) >= markTimeout {
 			w.unread -= p.marks[0].bytes
 			w.expired.Inc()
@@ -233,8 +231,6 @@ func Cost(bodyBytes int) int64 { return int64(bodyBytes) + deliveryBytes }
 type Marker struct {
 	parts map[int32]part // by partition
 	bytes int64
-
-	partitioner stream.Partitioner
 }
 
 type part struct {
@@ -242,13 +238,13 @@ type part struct {
 	bytes int64
 }
 
-// Pace counts the last of the records as a paced delivery.
+// Pace counts the last of the records as a paced delivery. It must be pinned to its partition.
 func (w *Window) Pace(m *Marker, records []stream.Record, cost int64) {
 	if m.parts == nil {
 		m.parts = map[int32]part{}
 	}
 	last := len(records) - 1
-	index := m.partitioner.Of(records[last].Key, w.cfg.Partitions)
+	index := records[last].Partition
 	m.parts[index] = part{last: last, bytes: m.parts[index].bytes + cost}
 	m.bytes += cost
 }

@@ -25,7 +25,7 @@ var cost = window.Cost(0)
 
 func newWindow(s stream.Stream, replies string) *window.Window {
 	return window.New(window.Config{
-		Stream: s, Replies: replies, Partitions: partitions, MinBytes: leastRoom * cost,
+		Stream: s, Replies: replies, MinBytes: leastRoom * cost,
 		Metrics: metrics.NewSet(), Logger: slog.New(slog.DiscardHandler),
 	})
 }
@@ -102,7 +102,7 @@ func TestAPartitionWithNoReaderSlowsAWriterButDoesNotStopIt(t *testing.T) {
 func TestReceiptsReachAnotherProcess(t *testing.T) {
 	s, names := streamtest.Local(t)
 	set := metrics.NewSet()
-	writer := window.New(window.Config{Stream: s, Replies: names.Replies, Partitions: partitions, MinBytes: leastRoom * cost, Metrics: set})
+	writer := window.New(window.Config{Stream: s, Replies: names.Replies, MinBytes: leastRoom * cost, Metrics: set})
 	reader := newWindow(s, names.Replies)
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup

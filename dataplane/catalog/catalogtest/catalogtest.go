@@ -80,8 +80,9 @@ func newRig(t testing.TB, s stream.Stream, names stream.Names) *Rig {
 // Follow returns another catalog that is in sync, as for a second node.
 func (r *Rig) Follow() *catalog.Catalog {
 	c := catalog.New(catalog.Config{
-		Stream: r.Stream, Topic: r.Names.Config, MasterKeys: r.Sealer.Fingerprints(), Partitions: Partitions,
+		Stream: r.Stream, Topic: r.Names.Config, MasterKeys: r.Sealer.Fingerprints(),
 	})
+	r.t.Cleanup(func() { Must(r.t, c.Close()) })
 	Start(r.t, c.Run)
 	Must(r.t, c.Sync(Context(r.t)))
 	return c

@@ -2,6 +2,7 @@ package kafka_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"maps"
 	"testing"
@@ -22,7 +23,7 @@ func TestPlacedRecordsLearnTheirOffsetsAndCanBeResumed(t *testing.T) {
 	must(t, s.Ensure(t.Context(), topic))
 	records := streamtest.Numbered(topic.Name, 0, 12)
 	for i := range records {
-		records[i].Partition = int32(i % 3)
+		records[i].Pinned, records[i].Partition = true, int32(i%3)
 	}
 	must(t, s.Produce(t.Context(), records[:5]))
 	must(t, s.Produce(t.Context(), records[5:]))
@@ -38,7 +39,9 @@ func TestPlacedRecordsLearnTheirOffsetsAndCanBeResumed(t *testing.T) {
 		wantValues(t, streamtest.Poll(t, r, len(want)), want...)
 		must(t, r.Close())
 	}
-	if err := s.Produce(patient(t), []stream.Record{{Topic: topic.Name, Key: []byte("k"), Partition: 3}}); err == nil {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second) // it waits, since the topic may be growing
+	defer cancel()
+	if err := s.Produce(ctx, []stream.Record{{Topic: topic.Name, Key: []byte("k"), Pinned: true, Partition: 3}}); err == nil {
 		t.Error("a record was taken for a partition that does not exist")
 	}
 }
@@ -82,10 +85,11 @@ func TestOffsetsAt(t *testing.T) {
 	t.Parallel()
 	s := open(t, kafka.Config{})
 	topic := streamtest.Prefix(t) + "topic"
-	must(t, s.Ensure(t.Context(), stream.Topic{Name: topic, Partitions: 2, ManualPartition: true}))
+	must(t, s.Ensure(t.Context(), stream.Topic{Name: topic, Partitions: 2}))
 	noon := time.Now().Truncate(time.Second).Add(-time.Hour)
 	records := streamtest.Numbered(topic, 0, 3)
 	for i := range records {
+		records[i].Pinned = true
 		records[i].Time = noon.Add(time.Duration(i) * time.Minute)
 	}
 	must(t, s.Produce(t.Context(), records))

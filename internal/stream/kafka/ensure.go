@@ -158,7 +158,11 @@ func (s *Stream) checkExisting(ctx context.Context, want stream.Topic) error {
 		empty = empty && end == 0
 	}
 	issues := append(s.checkReplicas(want, v), have.review(want, v, empty)...)
-	if want.ExactPartitions && len(ends) != int(want.Partitions) {
+	if more := len(ends) - int(want.Partitions); want.Grows && more < 0 {
+		issues = append(issues, issue{fatal: true, problem: fmt.Sprintf(
+			"has %d partitions, but must have %d; give --partitions %[1]d, and add more with `hooklane partitions grow`",
+			len(ends), want.Partitions)})
+	} else if want.ExactPartitions && !want.Grows && more != 0 {
 		issues = append(issues, issue{fatal: true, problem: fmt.Sprintf(
 			"has %d partitions, but must have %d; the count cannot change while the topic is in use",
 			len(ends), want.Partitions)})
@@ -179,7 +183,7 @@ func (s *Stream) learnLimits(want stream.Topic, have settings) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	l.manual, l.recreatable = want.ManualPartition, want.Compact && !want.ManualPartition
+	l.recreatable = want.Compact && !want.Grows
 	s.limits[want.Name] = l
 }
 

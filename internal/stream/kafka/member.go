@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"hooklane/internal/stream"
+	"hooklane/internal/task"
 )
 
 const (
@@ -30,9 +31,11 @@ const (
 
 type member struct {
 	*reader
-	group  stream.Group
-	ready  chan struct{} // closed once the callbacks can use client
-	joined bool          // used only by callbacks
+	group        stream.Group
+	ready        chan struct{}     // closed once the callbacks can use client
+	regional     *regionalBalancer // nil unless the group has Regions
+	stopWatching func()
+	joined       bool // used only by callbacks
 
 	fetchedBookmarks map[stream.Partition]bookmark // used only by the client's fetch of commits
 
@@ -57,10 +60,15 @@ func (s *Stream) Join(ctx context.Context, group stream.Group) (stream.Member, e
 		m.assignedCounts[topic] = int32(len(ends))
 	}
 	defer close(m.ready)
+	balancers := []kgo.GroupBalancer{kgo.CooperativeStickyBalancer()}
+	if group.Regions != nil {
+		m.regional = newRegionalBalancer(&group)
+		balancers = []kgo.GroupBalancer{m.regional, balancers[0]}
+	}
 	options := []kgo.Opt{
 		kgo.ConsumerGroup(group.Name),
 		kgo.ConsumeTopics(group.Topics...),
-		kgo.Balancers(kgo.CooperativeStickyBalancer()),
+		kgo.Balancers(balancers...),
 		kgo.SessionTimeout(s.sessionTimeout),
 		kgo.HeartbeatInterval(min(heartbeatInterval, s.sessionTimeout/4)),
 		// By default a member gives its partitions up after one session without a
@@ -80,8 +88,13 @@ func (s *Stream) Join(ctx context.Context, group stream.Group) (stream.Member, e
 	if group.Unhurried {
 		options = append(options, kgo.FetchMinBytes(gatherBytes), kgo.FetchMaxWait(gatherWait))
 	}
+	s.dismissPredecessor(ctx, group.Name)
 	if err := m.start(options...); err != nil {
 		return nil, fmt.Errorf("join group %s: %w", group.Name, err)
+	}
+	m.stopWatching = func() {}
+	if m.regional != nil {
+		m.stopWatching = task.Every(s.life, regionsInterval, m.regional.watch(m.client))
 	}
 	return m, nil
 }
@@ -137,6 +150,10 @@ func (m *member) assign(indexesByTopic map[string][]int32) {
 	if m.group.Assigned != nil && (len(partitions) > 0 || !m.joined) {
 		m.group.Assigned(partitions)
 	}
+	if !m.joined {
+		m.regional.setJoined(time.Now())
+		m.noteID()
+	}
 	m.joined = true
 }
 
@@ -146,6 +163,7 @@ func (m *member) revoke(indexesByTopic map[string][]int32, lost bool) {
 	m.positions.forget(partitions)
 	if lost {
 		m.joined = false
+		m.regional.setJoined(time.Time{})
 		m.setOwned(partitions, false)
 	}
 	if m.group.Revoked != nil && len(partitions) > 0 {
@@ -241,6 +259,7 @@ func (m *member) Close() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
 	defer cancel()
+	m.stopWatching()
 	m.client.AllowRebalance()
 	if err := m.client.LeaveGroupContext(ctx); err != nil && !errors.Is(err, kerr.UnknownMemberID) {
 		m.s.log.Warn("could not leave the group", "group", m.group.Name, "error", err)

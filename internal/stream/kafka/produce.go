@@ -25,7 +25,6 @@ const (
 // limits keep the client from building a batch that its topic would refuse.
 type limits struct {
 	recordBytes, batchBytes int
-	manual                  bool
 	recreatable             bool // its writer can fill it again, so it may be deleted and recreated
 }
 
@@ -45,7 +44,7 @@ func (s *Stream) limitsOf(topic string) limits {
 func (s *Stream) producerOptions(compression kgo.Opt) []kgo.Opt {
 	return []kgo.Opt{
 		kgo.RequiredAcks(kgo.AllISRAcks()),
-		kgo.RecordPartitioner(partitioner{s}),
+		kgo.RecordPartitioner(partitioner{}),
 		compression,
 		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return int32(s.limitsOf(topic).batchBytes) }),
 		kgo.MaxBufferedBytes(waitingBytes),
@@ -56,19 +55,42 @@ func (s *Stream) producerOptions(compression kgo.Opt) []kgo.Opt {
 	}
 }
 
-type partitioner struct{ s *Stream }
+// unpinned is the Partition of a record that goes where its key says.
+const unpinned = -1
 
-func (p partitioner) ForTopic(topic string) kgo.TopicPartitioner {
-	if p.s.limitsOf(topic).manual {
-		return kgo.ManualPartitioner().ForTopic(topic)
+type partitioner struct{}
+
+func (partitioner) ForTopic(topic string) kgo.TopicPartitioner {
+	return topicPartitioner{kgo.StickyKeyPartitioner(nil).ForTopic(topic)}
+}
+
+type topicPartitioner struct{ byKey kgo.TopicPartitioner }
+
+func (p topicPartitioner) RequiresConsistency(r *kgo.Record) bool {
+	return r.Partition != unpinned || p.byKey.RequiresConsistency(r)
+}
+
+func (p topicPartitioner) Partition(r *kgo.Record, partitions int) int {
+	if r.Partition != unpinned {
+		return int(r.Partition)
 	}
-	return kgo.StickyKeyPartitioner(nil).ForTopic(topic)
+	return p.byKey.Partition(r, partitions)
+}
+
+// OnNewBatch moves the records without a key on to another partition.
+func (p topicPartitioner) OnNewBatch() {
+	if sticky, ok := p.byKey.(kgo.TopicPartitionerOnNewBatch); ok {
+		sticky.OnNewBatch()
+	}
 }
 
 // Produce implements stream.Stream.
 func (s *Stream) Produce(ctx context.Context, records []stream.Record) error {
 	cost, err := s.check(records)
 	if err != nil || len(records) == 0 {
+		return err
+	}
+	if err := s.awaitPartitions(ctx, records); err != nil {
 		return err
 	}
 	if err := s.buffered.Acquire(ctx, cost); err != nil {
@@ -103,14 +125,10 @@ func (s *Stream) Produce(ctx context.Context, records []stream.Record) error {
 	}
 }
 
-// release reports the offsets of records on ManualPartition topics, and keeps the batch for another call.
+// release reports the offsets of pinned records, and keeps the batch for another call.
 func (s *Stream) release(b *batch, records []stream.Record) {
-	var manual bool
 	for i := range records {
-		if i == 0 || records[i].Topic != records[i-1].Topic {
-			manual = s.limitsOf(records[i].Topic).manual
-		}
-		if manual {
+		if records[i].Pinned {
 			records[i].Offset = b.records[i].Offset
 		}
 	}
@@ -157,7 +175,10 @@ func (b *batch) fill(records []stream.Record) {
 			b.headers = append(b.headers, kgo.RecordHeader(h))
 		}
 		to.Topic, to.Key, to.Value, to.Headers = from.Topic, from.Key, from.Value, b.headers[first:]
-		to.Partition = from.Partition
+		to.Partition = unpinned
+		if from.Pinned {
+			to.Partition = from.Partition
+		}
 		to.Timestamp = from.Time
 		if from.Time.IsZero() {
 			to.Timestamp = now

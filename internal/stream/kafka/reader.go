@@ -63,7 +63,7 @@ func (s *Stream) Follow(ctx context.Context, topic string, start stream.Start) (
 	return r, r.start(r.consume(ends.Positions()))
 }
 
-// ResumeAt implements stream.Broker.
+// ResumeAt implements stream.Stream.
 func (s *Stream) ResumeAt(_ context.Context, from stream.Positions) (stream.Reader, error) {
 	r := s.newReader()
 	return r, r.start(r.consume(from), kgo.FetchMaxBytes(resumeFetchBytes), kgo.FetchMaxPartitionBytes(resumeFetchBytes/2))
@@ -124,6 +124,7 @@ func (r *reader) audit(ctx context.Context) {
 func (s *Stream) consumerOptions() []kgo.Opt {
 	return []kgo.Opt{
 		kgo.WithContext(s.life),
+		kgo.Rack(s.rack),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.KeepControlRecords(), // so that their offsets do not look like missed records
 		kgo.FetchMaxWait(fetchWait),

@@ -48,6 +48,11 @@ type Config struct {
 	// SessionTimeout is how long the partitions of a member that died go unread.
 	// The default is 10 s; brokers usually refuse less than 6 s.
 	SessionTimeout time.Duration
+	// Rack lets readers fetch from a replica whose broker has the same rack, if the brokers allow that.
+	Rack string
+	// MembersDir, if set, lets a process that starts after a crash have its partitions at once. No other running process may use it.
+	MembersDir string
+
 	// Compression of what is produced: auto, which is the default, none, snappy, lz4 or zstd.
 	Compression string
 	Metrics     *metrics.Set
@@ -62,6 +67,8 @@ type Stream struct {
 	common         []kgo.Opt
 	dialer         *dialer
 	sessionTimeout time.Duration
+	rack           string
+	membersDir     string
 	replicas       int
 	keepReplicas   bool
 	replicating    sync.Map // the names of the topics that keepReplicating has
@@ -104,6 +111,8 @@ func Open(ctx context.Context, c Config) (*Stream, error) {
 	}
 	access := access{tls: c.TLS, mechanism: mechanism, user: c.SASL.User}
 	s := &Stream{
+		rack:           c.Rack,
+		membersDir:     c.MembersDir,
 		replicas:       c.Replicas,
 		keepReplicas:   c.KeepReplicas,
 		sessionTimeout: cmp.Or(c.SessionTimeout, 10*time.Second),

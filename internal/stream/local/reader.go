@@ -1,7 +1,10 @@
 package local
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -47,6 +50,42 @@ func (s *Stream) Follow(_ context.Context, topic string, start stream.Start) (st
 	}
 	t.cursors[c] = newReader(s, c)
 	return t.cursors[c], nil
+}
+
+// ResumeAt implements stream.Stream. It reads a partition that has no position from its beginning.
+func (s *Stream) ResumeAt(_ context.Context, from stream.Positions) (stream.Reader, error) {
+	if err := s.enter(); err != nil {
+		return nil, err
+	}
+	defer s.leave()
+	s.admin.Lock()
+	defer s.admin.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	cursors := map[*topic]*cursor{}
+	for p, at := range from {
+		t, err := s.topicLocked(p.Topic)
+		if err != nil || p.Index < 0 || p.Index >= t.partitions {
+			return nil, cmp.Or(err, fmt.Errorf("topic %s has no partition %d", p.Topic, p.Index))
+		}
+		if cursors[t] == nil {
+			cursors[t] = &cursor{topic: t, from: make(offsets, t.partitions), chunk: t.next}
+		}
+		cursors[t].from[p.Index] = at.Offset
+	}
+	r := newReader(s, slices.Collect(maps.Values(cursors))...)
+	for t, c := range cursors {
+		t.cursors[c] = r
+	}
+	s.mu.Unlock() // for the search, which reads the disk
+	defer s.mu.Lock()
+	for t, c := range cursors {
+		var err error
+		if c.chunk, err = t.firstUnread(s.db, c.chunk, func(at watermark) bool { return c.from.covers(at.ends) }); err != nil {
+			return nil, errors.Join(err, r.Close())
+		}
+	}
+	return r, nil
 }
 
 func (t *topic) firstChunk() uint64 {

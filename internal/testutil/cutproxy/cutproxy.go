@@ -14,9 +14,10 @@ import (
 type Proxy struct {
 	listener net.Listener
 
-	mu   sync.Mutex
-	link context.Context // connections end with it
-	cut  context.CancelFunc
+	mu      sync.Mutex
+	link    context.Context // connections end with it
+	cut     context.CancelFunc
+	clients map[net.Conn]bool
 }
 
 // Start forwards to target until the test ends. If answer is not nil, it copies
@@ -30,7 +31,7 @@ func Start(t testing.TB, target string, answer func(client io.Writer, server io.
 	if answer == nil {
 		answer = io.Copy
 	}
-	p := &Proxy{listener: listener}
+	p := &Proxy{listener: listener, clients: map[net.Conn]bool{}}
 	p.link, p.cut = context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -58,6 +59,10 @@ func (p *Proxy) Cut() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.cut()
+	for client := range p.clients { // now, or a request could still pass after Cut has returned
+		client.Close()
+	}
+	clear(p.clients)
 }
 
 // Mend lets new connections through again.
@@ -73,6 +78,7 @@ func (p *Proxy) forward(client net.Conn, target string, answer func(io.Writer, i
 	defer client.Close()
 	p.mu.Lock()
 	link, hangUp := context.WithCancel(p.link)
+	p.clients[client] = true
 	p.mu.Unlock()
 	defer hangUp()
 	server, err := new(net.Dialer).DialContext(link, "tcp", target)

@@ -14,7 +14,7 @@ import (
 
 // Cluster holds the commands about the nodes.
 type Cluster struct {
-	Status clusterStatus `cmd:"" help:"Show the nodes, the backlog and the worst endpoints. Fails if a partition has no node."`
+	Status clusterStatus `cmd:"" help:"Show the nodes, the backlog, the load of each partition and the worst endpoints. Fails if a partition has no node."`
 }
 
 type clusterStatus struct{ Flags }
@@ -55,10 +55,12 @@ func showCluster(c *Console, cluster gjson.Result) error {
 	writeCells(out, "waiting since", column{fields: "backlog.oldest_waiting_at"}.of(cluster))
 	writeCells(out, "failing endpoints", figure("failing_endpoints"))
 	writeCells(out, "disabled endpoints", figure("disabled_endpoints"))
+	writeCells(out, "moving endpoints", figure("moving_endpoints"))
 	writeCells(out, "open dead letters", figure("open_dead_letters"))
 	writeCells(out)
 	err := cmp.Or(out.Flush(), c.table(false, "nodes", rowsOf(cluster.Get("nodes")),
-		column{"NODE", "name"}, column{"RELEASE", "release"}, column{"READY", "ready"}, column{"PARTITIONS", "partitions.#"},
+		column{"NODE", "name"}, column{"REGION", "region"},
+		column{"RELEASE", "release"}, column{"READY", "ready"}, column{"PARTITIONS", "partitions.#"},
 		column{"INTAKE LAG", "intake_lag"}, column{"DISPATCH LAG", "dispatch_lag"}, column{"IN FLIGHT", "in_flight"},
 		column{"WAITING", "waiting"}, column{"SEEN", "seen_at"}, column{"PROBLEM", "problem"}))
 	// showAny leaves out a table that has no rows.
@@ -71,6 +73,9 @@ func showCluster(c *Console, cluster gjson.Result) error {
 		return cmp.Or(out.Flush(), c.table(false, field, rowsOf(rows), columns...))
 	}
 	return cmp.Or(err,
+		showAny("partition_loads", column{"PARTITION", "partition"}, column{"HOME", "region"}, column{"NODE", "node"},
+			column{"ATTEMPTS/S", "attempts_per_second"}, column{"ENDPOINTS IN USE", "lanes"}, column{"IN FLIGHT", "in_flight"},
+			column{"WAITING", "waiting"}),
 		showAny("worst_endpoints", column{"WORST ENDPOINTS", "id"}, column{"TENANT", "tenant"},
 			column{"HEALTH", "health"}, column{"WAITING", "waiting"}),
 		showAny("tenants_over_limit", column{"TENANTS OVER A LIMIT", "tenant"},

@@ -141,6 +141,11 @@ func isOwnFault(err error) bool {
 // members is the body of a call, whose values are JSON.
 type members map[string]json.RawMessage
 
+func (m members) encode() []byte {
+	body, _ := json.Marshal(m) // of valid JSON
+	return body
+}
+
 // pick returns some of an object's fields. A name may list older names behind it, separated by spaces.
 func pick(object gjson.Result, names ...string) members {
 	picked := members{}
@@ -180,8 +185,7 @@ func (im *svixImporter) put(ctx context.Context, path string, wanted members) (s
 		result = "updated"
 	}
 	if err == nil && !im.dryRun {
-		body, _ := json.Marshal(wanted) // of valid JSON
-		stored, err = im.api.Call(ctx, http.MethodPut, "/api/v1"+path, body)
+		stored, err = im.api.Call(ctx, http.MethodPut, "/api/v1"+path, wanted.encode())
 	}
 	if isOwnFault(err) {
 		return gjson.Result{}, err.Error(), nil

@@ -210,8 +210,7 @@ func (im *svixImporter) holdBack(ctx context.Context, e *svixEndpoint) error {
 func (im *svixImporter) send(ctx context.Context, endpoints []*svixEndpoint) error {
 	rows := make([]string, len(endpoints))
 	for i, e := range endpoints {
-		row, _ := json.Marshal(e.row) // of valid JSON
-		rows[i] = string(row)
+		rows[i] = string(e.row.encode())
 	}
 	results, err := importRows(ctx, im.api, rows, im.dryRun)
 	if err != nil {
