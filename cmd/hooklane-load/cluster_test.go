@@ -84,3 +84,10 @@ func TestSteadyWeighsTheWholeSystem(t *testing.T) {
 		t.Errorf("%.0f µs in all, %.0f in the node, and %.0f bytes on the broker", o.SystemCPUUS, o.CPUUSPerDelivery, o.BrokerBytesPerDelivery)
 	}
 }
+
+func TestGrow(t *testing.T) {
+	t.Parallel()
+	o := load(t, "grow --seed=2 --to=16"+tinyFleet+sharedServices(t))
+	o.wantSound(t, "overtaken", "ordered_deliveries", "left_in_retry_logs", "growth_killed_amid_moves", "growth_settled",
+		"moves_settled", "more_moves_settled", "endpoints_in_new_partitions")
+}

@@ -32,9 +32,17 @@ func (c *farmCommand) Run(ctx context.Context, log *slog.Logger) error {
 	return farm.Host(ctx, control, c.Token, farm.Site{Listen: c.Listen, Domain: c.Domain}, log)
 }
 
-type receiversCommand struct{}
+type receiversCommand struct {
+	Address string `help:"Listen here, in place of loopback, and use no host names."`
+}
 
-func (receiversCommand) Run() error { return farm.Serve(os.Stdin, os.Stdout, farm.LocalSite()) }
+func (c *receiversCommand) Run() error {
+	site := farm.LocalSite()
+	if c.Address != "" {
+		site = farm.Site{Listen: net.JoinHostPort(c.Address, "0"), Domain: c.Address}
+	}
+	return farm.Serve(os.Stdin, os.Stdout, site)
+}
 
 type conventionalCommand struct{}
 

@@ -38,7 +38,7 @@ type runCommand struct {
 	Overload   scenario.Overload   `cmd:"" help:"A node is offered half as much again as it can send; it must not send less."`
 	Scaling    scenario.Scaling    `cmd:"" help:"A node empties a full topic on one core, and on more; each core must add its share."`
 	Inflight   scenario.Inflight   `cmd:"" help:"Nodes hold many requests at once, in little memory."`
-	Catalog    scenario.Catalog    `cmd:"" help:"A node starts on very many endpoints."`
+	Catalog    scenario.Catalog    `cmd:"" help:"A node has very many endpoints, of which few are busy; it must stay small, and restart quickly."`
 	Isolation  scenario.Isolation  `cmd:"" help:"Receivers hang; the others must not notice."`
 	Noisy      scenario.Noisy      `cmd:"" help:"A tenant offers five times what its endpoint takes; the others must not notice."`
 	Neighbours scenario.Neighbours `cmd:"" help:"Tenants and strangers take all that they can, in many ways; quiet tenants must not notice."`
@@ -50,6 +50,8 @@ type runCommand struct {
 	Crash      scenario.Crash      `cmd:"" help:"A node is killed while receivers hang; the others must get few duplicates."`
 	Chaos      scenario.Chaos      `cmd:"" help:"Nodes, disks, the broker and the database fail; nothing may be lost."`
 	Rolling    scenario.Rolling    `cmd:"" help:"Three nodes restart in turn, then one is killed; pauses must be short and duplicates few."`
+	Grow       scenario.Grow       `cmd:"" help:"Partitions are added and endpoints moved while nodes are killed; order must hold, and pauses be short."`
+	Regions    scenario.Regions    `cmd:"" help:"One of two regions is cut off with its broker; the other must take over, and give back."`
 	Record     scenario.Record     `cmd:"" help:"The recorder stores a backlog of events and attempts; with --faults, the history must stay exact."`
 	Takeover   scenario.Takeover   `cmd:"" help:"An empty node takes over a large backlog; fresh deliveries must not wait for it."`
 }

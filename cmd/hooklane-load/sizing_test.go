@@ -72,8 +72,8 @@ func TestColdCountsOnlyFailuresThatNoReceiverCaused(t *testing.T) {
 func TestScenariosOfSize(t *testing.T) {
 	t.Parallel()
 	for args, check := range map[string]string{
-		"inflight --requests=40 --answer=1s --farms=2": "delivered",
-		"catalog --endpoints=3000":                     "peak_rss_mb",
+		"inflight --requests=40 --answer=1s --farms=2":                   "delivered",
+		"catalog --endpoints=3000 --busy=20 --rate=100 --duration=500ms": "peak_rss_mb",
 	} {
 		t.Run(strings.Fields(args)[0], func(t *testing.T) {
 			load(t, args+sharedServices(t)).wantSound(t, check)

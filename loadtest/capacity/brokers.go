@@ -34,7 +34,7 @@ func (s *sizing) topicRates() topicRates {
 func (s *sizing) brokers(nodes int) {
 	r := s.topicRates()
 	partitions := math.Exp2(math.Ceil(math.Log2(max(float64(nodes*partitionsPerNode), r.deliveries/partitionBytesPerS))))
-	s.add("partitions", partitions, Calculated, "for --partitions, which is fixed at the first start")
+	s.add("partitions", partitions, Calculated, "for --partitions at the first start, or for partitions grow")
 	if partitions > maxPartitions {
 		s.problem("Hooklane would not start: the load needs %.0f partitions, and --partitions may be at most %d", partitions, maxPartitions)
 	}
@@ -42,6 +42,12 @@ func (s *sizing) brokers(nodes int) {
 	// The recorder reads the events too, and the outcomes twice.
 	s.add("broker_out_mbit_s", megabits(2*r.events+r.deliveries+2*r.outcomes+r.retries), Calculated, "likewise")
 
+	if s.Regions > 1 {
+		// A write crosses to its leader unless that is in its own region, and then to each further copy. Reads stay at home.
+		crossings := float64(s.Regions-1)/float64(s.Regions) + float64(s.Replicas-1)
+		s.add("between_regions_mbit_s", crossings*megabits(r.events+r.deliveries+r.outcomes+r.retries), Calculated,
+			"on all links together, with each copy at another site")
+	}
 	gb := s.brokerStorage(r, partitions)
 	cores := s.load.Rate * brokerUSPerDelivery / 1e6 * float64(s.Replicas) * max(1, s.load.MeanBytes()/s.eventBytes)
 	s.add("broker_cores_in_use", cores, Extrapolated, "by all brokers at the peak, from one broker that kept one copy")
@@ -53,8 +59,12 @@ func (s *sizing) brokers(nodes int) {
 	} else if byCores > s.Replicas {
 		limit = "their cores"
 	}
-	brokers = ceil(float64(brokers)/float64(s.Zones)) * s.Zones
-	if float64(brokers) > max(partitions*float64(s.Replicas), float64(s.Zones)) {
+	places := s.Zones
+	if s.Regions > 1 {
+		places = max(s.Regions, 3) // two regions need a third site for the brokers' majority
+	}
+	brokers = ceil(float64(brokers)/float64(places)) * places
+	if float64(brokers) > max(partitions*float64(s.Replicas), float64(places)) {
 		s.problem("%d brokers are more than the partitions can use: raise --broker-disk-gb or --broker-cores", brokers)
 	}
 	s.add("brokers", float64(brokers), Extrapolated, fmt.Sprintf("of %d cores and %d GB; %s set the number", s.BrokerCores, s.BrokerDiskGB, limit))

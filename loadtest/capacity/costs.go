@@ -9,7 +9,7 @@ import (
 type Costs struct {
 	cores         []float64 // for a node, for an attempt a second, and for a handshake a second
 	mb            []float64 // for a node, and for an open connection
-	mbPerEndpoint float64   // that a node knows of
+	mbPerEndpoint float64   // that is busy, at any node
 	mbPerLane     float64   // more for one that it sends to
 
 	stores map[string]storeCost // by kind
@@ -42,13 +42,11 @@ func Fit(own []Run) (*Costs, error) {
 }
 
 func fit(runs []Run) *Costs {
-	c := &Costs{stores: referenceStores()}
+	const catalogKB = 1.2 // of an endpoint in memory, with its share of a heap that may double
+	c := &Costs{stores: referenceStores(), mbPerEndpoint: catalogKB / 1024}
 	var peaks, steady []Run
 	for _, r := range runs {
 		switch r.Scenario {
-		case "catalog":
-			const underTraffic = 2 / 1.4 // the heap may then double, and while loading it grows by 40%
-			c.mbPerEndpoint = underTraffic * r.PeakRSSMB / float64(r.Endpoints)
 		case "steady": // two that differ only in their endpoints
 			steady = append(steady, r)
 		default:
@@ -119,7 +117,7 @@ func (c *Costs) fleetCores(nodes int, attemptsPerS, handshakesPerS float64) floa
 	return c.cores[0]*float64(nodes) + c.cores[1]*attemptsPerS + c.cores[2]*handshakesPerS
 }
 
-// nodeMB is for a node with a share of the fleet's work. Each knows of all endpoints.
+// nodeMB is for a node with a share of the fleet's work. Each may route to all the busy endpoints.
 func (c *Costs) nodeMB(share, connections float64, endpoints int) float64 {
 	return c.mb[0] + c.mbPerEndpoint*float64(endpoints) + share*(c.mb[1]*connections+c.mbPerLane*float64(endpoints))
 }

@@ -11,6 +11,7 @@ import (
 // Fleet is what the operator decides. Its fields are flags.
 type Fleet struct {
 	Zones       int     `default:"3" help:"Zones. All but one must carry the peak; with 1 there is no such headroom."`
+	Regions     int     `default:"1" help:"Regions, each with so many zones. If there are several, all but one must carry the peak."`
 	Utilization float64 `default:"0.7" help:"The share of its cores, or of its disk, that a server may use at the peak, with a zone lost."`
 	Publish     string  `default:"topic" enum:"topic,batches,posts" help:"How events come: straight to the topic, in batches by HTTP or gRPC, or in posts of one."`
 
@@ -40,6 +41,7 @@ func (f *Fleet) Check() (err error) {
 		}
 	}
 	require(f.Zones >= 1 && f.Zones <= 100, "--zones must be from 1 to 100")
+	require(f.Regions >= 1 && f.Regions <= 20, "--regions must be from 1 to 20")
 	require(min(f.NodeCores, f.BrokerCores, f.HistoryCores) >= 1, "--node-cores, --broker-cores and --history-cores must be at least 1")
 	require(f.Utilization >= 0.1 && f.Utilization <= 1, "--utilization must be a share from 0.1 to 1, such as 0.7")
 	require(min(f.Replicas, f.HistoryReplicas) >= 1, "--replicas and --history-replicas must be at least 1")
@@ -71,9 +73,20 @@ func (f *Fleet) refusals() (found []string) {
 	return found
 }
 
-// spread returns how many to run so that at least needed are left when a zone is lost, and how many are.
+// spread returns how many to run so that at least needed are left when a zone or a region is lost, and how many are.
 func (f *Fleet) spread(needed int) (all, left int) {
 	zonesLeft := max(1, f.Zones-1)
+	if f.Regions > 1 {
+		zonesLeft = f.Zones * (f.Regions - 1)
+	}
 	each := (needed + zonesLeft - 1) / zonesLeft
-	return each * f.Zones, each * zonesLeft
+	return each * f.Zones * f.Regions, each * zonesLeft
+}
+
+// lost names what the fleet must outlast.
+func (f *Fleet) lost() string {
+	if f.Regions > 1 {
+		return "region"
+	}
+	return "zone"
 }

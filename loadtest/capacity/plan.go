@@ -127,7 +127,7 @@ func (s *sizing) nodes() int {
 	case nodes == 1:
 		why = "one is enough"
 	case needed == 1:
-		why = "one would do, but for the zones"
+		why = "one would do, but for the " + s.lost() + "s"
 	case limit != ofCores:
 		why += ", so raise " + limit.raise + " to have fewer"
 	}
@@ -136,8 +136,11 @@ func (s *sizing) nodes() int {
 	}
 	s.add("node_cores_in_use", s.nodeCores(nodes, w.Rate, s.pool.handshakesPerS), basis, "by all nodes at the peak")
 	s.add("nodes", float64(nodes), basis, fmt.Sprintf("of %d cores, and %d carry the peak; %s", s.NodeCores, left, why))
+	if s.Regions > 1 {
+		s.add("nodes_per_region", float64(nodes/s.Regions), basis, "so that the others can take over from any one")
+	}
 	s.add("node_cores", float64(nodes*s.NodeCores), basis, toProvide)
-	s.add("busiest_node_cores", busiest, basis, "with the hot endpoint, and a zone lost")
+	s.add("busiest_node_cores", busiest, basis, "with the hot endpoint, and a "+s.lost()+" lost")
 	s.add("node_memory_mb", 2*s.nodeMB(share, s.pool.open, w.Endpoints), basis,
 		"twice what the busiest uses then, for the queues of an outage")
 	s.add("node_descriptors", math.Ceil(max(s.pool.open*share*2, float64(s.MaxInFlight))/0.75/1024)*1024, Extrapolated,

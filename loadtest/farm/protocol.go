@@ -83,8 +83,9 @@ type Request struct {
 	Attempt   int32
 	Status    int16 // zero if it was left hanging
 	Flaw      Flaw
-	First     bool // on its connection, so it cost a handshake
-	Resumed   bool // its connection's TLS session was
+	Source    [4]byte // the sender's IPv4 address, over HTTP/1.1
+	First     bool    // on its connection, so it cost a handshake
+	Resumed   bool    // its connection's TLS session was
 }
 
 // Unread is the Event of a connection that a hostile receiver left unread.

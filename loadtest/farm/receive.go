@@ -10,6 +10,7 @@ import (
 	"io"
 	"math"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"time"
 
@@ -43,15 +44,17 @@ func (s *server) receive(ctx context.Context, conn *tls.Conn) {
 		hook     webhook
 		verifier verifier
 		answer   []byte
+		source   [4]byte
 		resumed  = conn.ConnectionState().DidResume
 	)
+	copy(source[:], conn.RemoteAddr().(*net.TCPAddr).IP.To4())
 	for first := true; hook.read(in) == nil; first = false {
 		r, e := s.decide(&hook, &verifier)
 		if e.behaviour.OnlyHTTP2 {
 			_, _ = io.WriteString(conn, http1Refusal) // the connection is closed either way
 			return
 		}
-		r.First, r.Resumed = first, resumed
+		r.First, r.Resumed, r.Source = first, resumed, source
 		switch {
 		case e.behaviour.Quiet:
 		case bytes.HasPrefix(hook.id, []byte("batch_")):

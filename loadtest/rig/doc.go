@@ -1,6 +1,6 @@
 // Package rig runs the processes of a load test: real hooklane binaries, a
 // receiver farm, and a DNS server for the farm's names. They listen on loopback
-// only, and Close removes their files, topics and database. Services adds a
+// or in network namespaces of their own, and Close removes their files, topics and database. Services adds a
 // Kafka, of one broker or three, and a PostgreSQL that a run may stop.
 // With a Remote, it drives a
 // deployment and farms that others have started.

@@ -103,9 +103,15 @@ func (r *Rig) CreateEndpoints(ctx context.Context, endpoints []Endpoint) error {
 		}
 		rows = append(rows, row)
 	}
-	_, err := r.Import(ctx, rows)
+	ids, err := r.Import(ctx, rows)
+	for i, id := range ids {
+		r.endpointIDs[endpoints[i].Number] = id
+	}
 	return err
 }
+
+// EndpointID returns the id of an endpoint that CreateEndpoints has made.
+func (r *Rig) EndpointID(number int) string { return r.endpointIDs[number] }
 
 // SetLimit changes one of a tenant's limits.
 func (r *Rig) SetLimit(ctx context.Context, tenant, name string, value int) error {

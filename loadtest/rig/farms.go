@@ -35,6 +35,9 @@ func (r *Rig) openFarms(ctx context.Context) error {
 
 func (r *Rig) startFarm() error {
 	cmd := exec.Command(r.config.Self, "receivers")
+	if network := r.config.Network; network != nil {
+		cmd.Args = append(cmd.Args, "--address="+network.Sites[0].Address.String())
+	}
 	cmd.Stderr = os.Stderr
 	orders, err := cmd.StdinPipe()
 	if err != nil {

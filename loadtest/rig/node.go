@@ -12,6 +12,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"hooklane/loadtest/sites"
 )
 
 // Node is a data directory, and the process that runs on it at times. Each is
@@ -21,6 +23,7 @@ type Node struct {
 
 	rig    *Rig
 	dir    string
+	site   *sites.Site // nil unless the rig has a network
 	frozen bool
 
 	mu     sync.Mutex // held to change server, and by Usage
@@ -31,7 +34,12 @@ type Node struct {
 // Start returns once the node is ready.
 func (n *Node) Start(ctx context.Context) error {
 	r := n.rig
-	s, err := r.serve(ctx, n.Name, slices.Concat(r.nodeArgs, []string{"--data-dir=" + n.dir}, r.config.NodeArgs))
+	own := []string{"--data-dir=" + n.dir}
+	if n.site != nil {
+		address := n.site.Address.String()
+		own = append(own, "--region="+n.site.Name, "--egress-ip="+address, "--ops-listen="+address+":0")
+	}
+	s, err := r.serve(ctx, n.Name, n.site, slices.Concat(r.nodeArgs, own, r.config.NodeArgs))
 	if err == nil && r.cluster == nil {
 		r.api.Store(s)
 	}
@@ -74,9 +82,11 @@ func (n *Node) Thaw() error {
 	return n.server.cmd.Process.Signal(syscall.SIGCONT)
 }
 
+func (n *Node) answers() bool { return n.server != nil && !n.frozen && !n.site.IsCut() }
+
 // Ready reports whether the node answers that it is.
 func (n *Node) Ready(ctx context.Context) bool {
-	return n.server != nil && !n.frozen && n.rig.checkReady(ctx, n.server) == nil
+	return n.answers() && n.rig.checkReady(ctx, n.server) == nil
 }
 
 // Ownership is when a process last logged that it took over partitions, and
@@ -106,9 +116,9 @@ func (n *Node) Usage() (Usage, error) {
 
 // Metric adds up the node's series of a name, which may include labels. A
 // counter that has yet to count may be absent, which gives zero. So does a node
-// that is down or frozen.
+// that is down, frozen or cut off.
 func (n *Node) Metric(ctx context.Context, name string) (int, error) {
-	if n.server == nil || n.frozen {
+	if !n.answers() {
 		return 0, nil
 	}
 	page, err := n.rig.metrics(ctx, n.server)

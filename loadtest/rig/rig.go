@@ -20,6 +20,7 @@ import (
 	"hooklane/internal/testutil/pgtest"
 	"hooklane/loadtest/cpu"
 	"hooklane/loadtest/farm"
+	"hooklane/loadtest/sites"
 	"hooklane/loadtest/traffic"
 )
 
@@ -48,6 +49,9 @@ type Config struct {
 	// HistoryStore is a server on which the rig makes a database for the history. By default that is Database.
 	HistoryStore string
 	LogDir       string // if set, keeps each process's log
+
+	// Network, if set, puts the nodes at its sites in turn, as regions. All else is at its first site.
+	Network *sites.Network
 
 	Through   Interface // that Publish uses
 	Proxy     bool      // nodes send through a hooklane proxy
@@ -80,7 +84,8 @@ type Rig struct {
 	apiArgs, nodeArgs []string
 	api               atomic.Pointer[server]
 	batch             []byte
-	tenants           []string // that were made on a Target
+	endpointIDs       map[int]string // by number
+	tenants           []string       // that were made on a Target
 }
 
 // Open starts the farm. The service stays down until StartService, so that
@@ -95,7 +100,7 @@ func Open(ctx context.Context, c Config) (*Rig, error) {
 	r := &Rig{
 		Tenants: "shop_", config: c, dir: dir, adminKey: rand.Text() + rand.Text(),
 		masterKey:  base64.StdEncoding.EncodeToString(masterKey),
-		grpcClient: newGRPCClient(),
+		grpcClient: newGRPCClient(), endpointIDs: map[int]string{},
 		client: &http.Client{
 			Transport:     &http.Transport{MaxIdleConnsPerHost: maxCalls},
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -174,6 +179,9 @@ func (r *Rig) StartService(ctx context.Context) error {
 	for i := range max(r.config.Nodes, 1) {
 		name := "node" + strconv.Itoa(i+1)
 		n := &Node{Name: name, rig: r, dir: filepath.Join(r.dir, name)}
+		if network := r.config.Network; network != nil {
+			n.site = network.Sites[1+i%(len(network.Sites)-1)]
+		}
 		r.Nodes = append(r.Nodes, n)
 		if r.config.DiskBytes > 0 {
 			unmount, err := mountDisk(n.dir, r.config.DiskBytes)
@@ -189,7 +197,7 @@ func (r *Rig) StartService(ctx context.Context) error {
 
 // StartAPI starts the process with the API and the recorder. It needs brokers.
 func (r *Rig) StartAPI(ctx context.Context) error {
-	api, err := r.serve(ctx, apiName, r.apiArgs)
+	api, err := r.serve(ctx, apiName, nil, r.apiArgs)
 	if err == nil {
 		r.api.Store(api)
 	}
@@ -198,6 +206,9 @@ func (r *Rig) StartAPI(ctx context.Context) error {
 
 // StopAPI ends it with SIGTERM.
 func (r *Rig) StopAPI() error { return r.api.Load().end(syscall.SIGTERM) }
+
+// FirstPartitions returns how many partitions the topics were made with.
+func (r *Rig) FirstPartitions() int { return r.config.Partitions }
 
 func runName() string { return strings.ToLower(rand.Text()[:12]) }
 

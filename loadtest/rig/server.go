@@ -15,9 +15,12 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"hooklane/loadtest/sites"
 )
 
-const startTimeout = 2 * time.Minute
+// startTimeout lets a new node read ten million endpoints.
+const startTimeout = 10 * time.Minute
 
 // ErrExited marks the end of a run in which a process of Hooklane ended without being told to.
 var ErrExited = errors.New("a process exited by itself")
@@ -31,14 +34,18 @@ type server struct {
 }
 
 // serve returns once the server is ready.
-func (r *Rig) serve(ctx context.Context, name string, args []string) (_ *server, err error) {
+func (r *Rig) serve(ctx context.Context, name string, site *sites.Site, args []string) (_ *server, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("%s was not ready in %v", name, startTimeout))
 	defer cancel()
 	s := &server{name: name, log: &serverLog{logger: r.config.Logger.With("from", name), listening: make(chan addresses, 1)}}
 	if r.config.LogDir != "" {
 		s.log.path = filepath.Join(r.config.LogDir, name+".log")
 	}
-	cmd := exec.Command(r.binary, append([]string{"serve"}, args...)...)
+	argv := append([]string{r.binary, "serve"}, args...)
+	if site != nil {
+		argv = site.Command(argv...)
+	}
+	cmd := exec.Command(argv[0], argv[1:]...)
 	if files := r.config.OpenFiles; files > 0 {
 		cmd = exec.Command("sh", append([]string{"-c", `ulimit -n "$0" && exec "$@"`, strconv.Itoa(files)}, cmd.Args...)...)
 	}

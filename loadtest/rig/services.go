@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"hooklane/loadtest/cpu"
+	"hooklane/loadtest/sites"
 )
 
 // Service names a server of deploy/dev/services.
@@ -40,8 +41,8 @@ type Services struct {
 
 // StartServices starts the wanted servers. The working directory must be inside
 // the checkout, unless none is wanted. With light set, Kafka costs less CPU to
-// start and to warm up, and has a lower top speed.
-func StartServices(ctx context.Context, light bool, wanted ...Service) (s *Services, err error) {
+// start and to warm up, and has a lower top speed. With a network, each of Kafka3's brokers is at one of its sites.
+func StartServices(ctx context.Context, light bool, network *sites.Network, wanted ...Service) (s *Services, err error) {
 	s = &Services{addresses: map[Service]string{}}
 	if len(wanted) == 0 {
 		return s, nil
@@ -55,6 +56,13 @@ func StartServices(ctx context.Context, light bool, wanted ...Service) (s *Servi
 	s.env = append(os.Environ(), "HOOKLANE_SERVICES_STATE="+s.state)
 	if light {
 		s.env = append(s.env, "JDK_JAVA_OPTIONS=-XX:TieredStopAtLevel=1")
+	}
+	if network != nil {
+		var places []string
+		for _, site := range network.Sites {
+			places = append(places, site.Name+","+site.Address.String()+","+site.Namespace)
+		}
+		s.env = append(s.env, "HOOKLANE_KAFKA3_SITES="+strings.Join(places, " "))
 	}
 	for _, name := range wanted {
 		exports, err := s.run(ctx, "start", string(name))
@@ -71,6 +79,17 @@ func StartServices(ctx context.Context, light bool, wanted ...Service) (s *Servi
 		}
 	}
 	return s, nil
+}
+
+// InstallServices fetches the servers that are missing, and starts none.
+func InstallServices(ctx context.Context, wanted ...Service) error {
+	script, err := findUpwards(servicesScript)
+	for _, name := range wanted {
+		if err == nil {
+			_, err = (&Services{script: script}).run(ctx, "install", string(name))
+		}
+	}
+	return err
 }
 
 func findUpwards(name string) (string, error) {

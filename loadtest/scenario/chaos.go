@@ -3,7 +3,6 @@ package scenario
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -42,15 +41,12 @@ func (s *Chaos) plan() (plan, error) {
 	s.setDefaults()
 	// Every fault ends in a burst, for which each lane would otherwise open dozens of connections.
 	args := append(clusterArgs(s.SessionTimeout), "--max-concurrency=4")
-	p := plan{name: fmt.Sprintf("chaos seed %d", s.Seed), nodeArgs: args, nodes: clusterNodes, light: true, kafka3: s.Kafka3}
-	if s.Runs > 1 {
-		p.name = fmt.Sprintf("chaos seeds %d to %d", s.Seed, s.Seed+uint64(s.Runs)-1)
-		for i := range s.Runs {
-			one := *s
-			one.Seed, one.Runs = s.Seed+uint64(i), 1
-			p.series = append(p.series, &one)
-		}
-	}
+	p := plan{nodeArgs: args, nodes: clusterNodes, light: true, kafka3: s.Kafka3}
+	p.name, p.series = seeded("chaos", s.Seed, s.Runs, func(seed uint64) Scenario {
+		one := *s
+		one.Seed, one.Runs = seed, 1
+		return &one
+	})
 	return p, errors.Join(flagMin("runs", s.Runs, 1), flagMin("rate", s.Rate, 1), flagMin("endpoints", s.Endpoints, minFleet),
 		flagMin("pause", s.Pause, shortest), flagMin("session-timeout", s.SessionTimeout, time.Second),
 		flagMin("other-faults", s.OtherFaults, 0), flagMin("watch", s.Watch, time.Second))
@@ -153,22 +149,6 @@ func (h *chaosRun) cause(f fault) {
 	happened := f.inject(victim)
 	h.report.atLeast(f.name+"_with_waiting", float64(waiting), minWaiting)
 	h.report.confirm(f.name+"_happened", happened)
-}
-
-// awaitShares outlasts the rebalances of the fault before. A node that is still
-// joining has nothing for others to take.
-func (h *chaosRun) awaitShares() {
-	h.await(func() bool {
-		left := h.Partitions
-		for _, n := range h.Nodes {
-			owned := h.metricOf(n, "hooklane_owned_partitions")
-			if owned < h.Partitions/len(h.Nodes) {
-				return false
-			}
-			left -= owned
-		}
-		return left == 0
-	})
 }
 
 func (h *chaosRun) pause() { h.sleep(h.upTo(h.Pause)) }

@@ -64,6 +64,22 @@ func (r *run) await(done func() bool) bool {
 	return false
 }
 
+// awaitShares outlasts the rebalances of the fault before. A node that is still
+// joining has nothing for others to take.
+func (r *run) awaitShares() {
+	r.await(func() bool {
+		left := r.Partitions
+		for _, n := range r.Nodes {
+			owned := r.metricOf(n, "hooklane_owned_partitions")
+			if owned < r.Partitions/len(r.Nodes) {
+				return false
+			}
+			left -= owned
+		}
+		return left == 0
+	})
+}
+
 // awaitTakeover reports whether one of the nodes took over partitions after since.
 func (r *run) awaitTakeover(since time.Time, nodes ...*rig.Node) bool {
 	return r.await(func() bool {

@@ -73,15 +73,21 @@ func (h *chaosRun) failOver(f brokerFault) bool {
 	return duties.Partitions > 0
 }
 
-// awaitOnTime watches the events to healthy endpoints that are due from a time on. It returns once those that were due by
-// atLeastUntil have arrived, and those of a whole round of the endpoints were on time. lastLate is when the last late
-// one arrived. If awaitTimeout runs out first, it is the present, and back is false.
 func (h *chaosRun) awaitOnTime(from, atLeastUntil time.Time) (lastLate time.Time, back bool) {
 	round := time.Duration(h.Endpoints) * time.Second / time.Duration(h.Rate)
+	return h.awaitOnTimeAt(h.fleet.healthy.holds, round, from, atLeastUntil)
+}
+
+// awaitOnTimeAt watches the events to some endpoints that are due from a time on. It returns once those that were due by
+// atLeastUntil have arrived, and those of a whole round of the endpoints were on time. lastLate is when the last late
+// one arrived. If awaitTimeout runs out first, it is the present, and back is false.
+func (r *run) awaitOnTimeAt(
+	chosen func(endpoint int) bool, round time.Duration, from, atLeastUntil time.Time,
+) (lastLate time.Time, back bool) {
 	from = from.Add(-round)
 	until := atLeastUntil
-	back = h.await(func() (arrived bool) {
-		lastLate, arrived = h.ledger.LastLateArrival(from, until, onTime, h.fleet.healthy.holds)
+	back = r.await(func() (arrived bool) {
+		lastLate, arrived = r.ledger.LastLateArrival(from, until, onTime, chosen)
 		if next := lastLate.Add(round); next.After(until) {
 			until = next
 			return false

@@ -10,6 +10,7 @@ import (
 
 	"hooklane/loadtest/cpu"
 	"hooklane/loadtest/rig"
+	"hooklane/loadtest/sites"
 )
 
 // Options are the flags that every scenario takes.
@@ -33,7 +34,8 @@ type Options struct {
 	Self   string       `kong:"-"` // as in rig.Config
 	Logger *slog.Logger `kong:"-"` // for progress
 
-	nodeCPUs, otherCPUs *cpu.Set // nil without Pin
+	nodeCPUs, otherCPUs *cpu.Set       // nil without Pin
+	network             *sites.Network // nil unless the plan has sites
 }
 
 func (o *Options) validate(p plan) error {
@@ -42,6 +44,8 @@ func (o *Options) validate(p plan) error {
 		return errors.New("--target is for steady and peak; the other scenarios need nodes of their own")
 	case p.clickHouse && o.HistoryStore != "":
 		return errors.New("--faults starts a store of its own, to stop it; leave out --history-store")
+	case p.sites != nil && (len(o.Brokers) > 0 || o.Database != "" || o.HistoryStore != ""):
+		return errors.New("this scenario runs in network namespaces, with servers of its own; leave out --brokers, --database and --history-store")
 	case p.kafka3 && len(o.Brokers) > 0:
 		return errors.New("--kafka3 starts brokers of its own, to kill and freeze them; leave out --brokers")
 	case o.Target != "" && (o.Pin || o.History || o.Database != "" || len(o.NodeArg) > 0 || o.CPUProfile != ""):

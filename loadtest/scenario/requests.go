@@ -28,6 +28,14 @@ func (r *run) stopRecording() requestLog {
 	return requests
 }
 
+// recordedSince returns the requests that have arrived since a time. The recording goes on.
+func (r *run) recordedSince(from time.Time) requestLog {
+	r.must(r.Farms.Sync())
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.recorded.where(func(q farm.Request) bool { return q.At().After(from) })
+}
+
 // failures counts the requests that the receivers did not accept.
 func (t requestLog) failures() int {
 	return len(t.where(func(q farm.Request) bool { return !q.Delivered() }))

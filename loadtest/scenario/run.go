@@ -21,6 +21,7 @@ import (
 	"hooklane/loadtest/floor"
 	"hooklane/loadtest/ledger"
 	"hooklane/loadtest/rig"
+	"hooklane/loadtest/sites"
 	"hooklane/loadtest/traffic"
 )
 
@@ -41,6 +42,8 @@ type plan struct {
 	light      bool          // as in rig.StartServices
 	kafka      bool          // it needs brokers, even if it has no nodes
 	kafka3     bool          // the Kafka that it starts has three brokers
+	sites      []string      // if set, the names of a site for each broker: the run's own, and then the nodes' regions
+	roundTrip  time.Duration // between the sites
 	clickHouse bool          // it starts a ClickHouse for the history
 	weighed    bool          // it measures what its deliveries leave on the brokers
 	series     []Scenario    // if set, these are played in its place
@@ -96,6 +99,12 @@ func Run(ctx context.Context, s Scenario, o Options) (*Report, error) {
 			return nil, fmt.Errorf("--pin: %w", err)
 		}
 	}
+	if p.sites != nil {
+		if o.network, err = openSites(ctx, p, o); err != nil {
+			return nil, err
+		}
+		defer cleanUp(o.network, o.Logger)
+	}
 	services, err := startServices(ctx, p, &o)
 	if err != nil {
 		return nil, err
@@ -109,6 +118,17 @@ func Run(ctx context.Context, s Scenario, o Options) (*Report, error) {
 		report = unfinished(p.name, err)
 	}
 	return report, err
+}
+
+// openSites may start the program again, in a network namespace from which nothing can be fetched.
+func openSites(ctx context.Context, p plan, o Options) (*sites.Network, error) {
+	if sites.IsIsolated() {
+		return sites.Open(p.roundTrip, p.sites...)
+	}
+	if err := rig.InstallServices(ctx, rig.Kafka3, rig.Postgres); err != nil {
+		return nil, err
+	}
+	return nil, sites.Isolate(o.Self)
 }
 
 // startServices starts what a cluster needs and o does not name, and puts it in o.
@@ -130,7 +150,7 @@ func startServices(ctx context.Context, p plan, o *Options) (*rig.Services, erro
 	if len(wanted) > 0 {
 		o.Logger.Info("starting services", "names", wanted)
 	}
-	services, err := rig.StartServices(ctx, p.light, wanted...)
+	services, err := rig.StartServices(ctx, p.light, o.network, wanted...)
 	if err != nil {
 		return nil, err
 	}
@@ -169,7 +189,7 @@ func playOnce(ctx context.Context, s Scenario, p plan, o Options, services *rig.
 	config := rig.Config{
 		Binary: o.Hooklane, Self: o.Self, Remote: o.Remote, Farms: p.farms, Setup: p.setup, NodeCPUs: o.nodeCPUs,
 		Brokers: o.Brokers, Database: o.Database, Partitions: o.Partitions, History: o.History, HistoryStore: o.HistoryStore,
-		Nodes: p.nodes, NodeArgs: override(p.nodeArgs, o.NodeArg), LogDir: o.Logs,
+		Nodes: p.nodes, NodeArgs: override(p.nodeArgs, o.NodeArg), LogDir: o.Logs, Network: o.network,
 		Observe: r.observe, Abort: died, Logger: o.Logger,
 	}
 	if p.adjust != nil {

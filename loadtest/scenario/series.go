@@ -3,11 +3,23 @@ package scenario
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"strings"
 
 	"hooklane/loadtest/rig"
 )
+
+// seeded returns the name of so many runs from a seed on, and the series if there are several.
+func seeded(name string, seed uint64, runs int, withSeed func(uint64) Scenario) (_ string, series []Scenario) {
+	if runs <= 1 {
+		return fmt.Sprintf("%s seed %d", name, seed), nil
+	}
+	for i := range uint64(runs) {
+		series = append(series, withSeed(seed+i))
+	}
+	return fmt.Sprintf("%s seeds %d to %d", name, seed, seed+uint64(runs)-1), series
+}
 
 // playSeries plays runs one after another on the same services, and sums them
 // up. A run that ends with no result counts as failed, and the next goes on.
