@@ -111,6 +111,15 @@ groups:
           runbook: docs/operations/runbook.md#hooklanenonode
           dashboard: /d/hooklane?viewPanel=24
 
+      - alert: HooklaneRegionDown
+        expr: sum(hooklane_partitions_away) > 0
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: A region has no node. Others send for it, and the tenants that are held to it wait.
+          runbook: docs/operations/runbook.md#hooklaneregiondown
+          dashboard: /d/hooklane?viewPanel=53
+
       - alert: HooklaneNoRecorder
         expr: absent(hooklane_recorder_outcomes_total)
         for: 15m

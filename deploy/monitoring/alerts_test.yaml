@@ -129,6 +129,18 @@ tests:
       - {series: 'hooklane_owned_partitions', values: 0x90}
     promql_expr_test:
       - {eval_time: 15m, expr: 'count(ALERTS{alertname="HooklaneNoNode",alertstate="firing"})', exp_samples: [{value: 1}]}
+  - name: HooklaneRegionDown fires when partitions stay away
+    interval: 1m
+    input_series:
+      - {series: 'hooklane_partitions_away', values: 0x5 4x10}
+    promql_expr_test:
+      - {eval_time: 15m, expr: 'count(ALERTS{alertname="HooklaneRegionDown",alertstate="firing"})', exp_samples: [{value: 1}]}
+  - name: HooklaneRegionDown is quiet when they soon return
+    interval: 1m
+    input_series:
+      - {series: 'hooklane_partitions_away', values: 0x12 4x2 0x5}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: HooklaneRegionDown, exp_alerts: []}
   - name: HooklaneNoRecorder fires when the last one goes
     interval: 1m
     input_series:

@@ -27,6 +27,9 @@ settings:
   replication-factor: 3
   log-format: json
 
+# For several regions, install one release in each, with the same Secret, brokers and partitions. See docs/operations/regions.md.
+region: ""
+
 clusterDomain: cluster.local
 
 # With hosts, the history is kept in ClickHouse, and the Secret's key history is not used.

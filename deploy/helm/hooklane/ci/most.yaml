@@ -1,6 +1,7 @@
 # Every option, laid over least.yaml.
 image:
   pullSecrets: [{name: registry}]
+region: eu-west
 filesSecret: hooklane-files
 serviceAccountName: unwrapper
 settings:

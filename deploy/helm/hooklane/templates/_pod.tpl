@@ -11,6 +11,9 @@ template:
   metadata:
     labels:
       {{- include "hooklane.selector" . | nindent 6 }}
+      {{- with $values.region }}
+      hooklane/region: {{ quote . }}
+      {{- end }}
       {{- with $own.podLabels }}{{ toYaml . | nindent 6 }}{{ end }}
     annotations:
       checksum/settings: {{ include "hooklane.settings" . | sha256sum | quote }}

@@ -5,6 +5,8 @@
 {{- $settings := deepCopy $values.settings -}}
 {{- if eq $role "proxy" -}}
   {{- $settings = pick $settings "log-level" "log-format" "allow-cidr" "deny-cidr" "dns-server" -}}
+{{- else if $values.region -}}
+  {{- $_ := set $settings "region" $values.region -}}
 {{- end -}}
 {{- range $key, $value := (get $values $role).settings -}}
   {{- $_ := set $settings $key $value -}}
