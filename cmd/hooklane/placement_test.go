@@ -64,7 +64,9 @@ func TestAnotherRegionSendsForAllButHeldTenants(t *testing.T) {
 	}
 	us, eu := runIn("us", "203.0.113.1"), runIn(" EU", "203.0.113.2")
 	isHome := func(p gjson.Result) bool { return !p.Get("away").Bool() }
-	c.awaitPlacements("the nodes", isHome)
+	eventually(t, "both nodes", func() bool { return gjson.Get(c.get(c.api+"/v1/cluster"), "nodes.#").Int() == 2 })
+
+	c.expect(http.StatusBadRequest, http.MethodPatch, c.api+"/v1/tenants/"+testTenant, `{"region":"ue","region_only":true}`)
 
 	receivers, endpoints := map[string]*receiver{}, map[string]string{}
 	for _, c.tenant = range []string{"free", "held"} {
@@ -98,6 +100,7 @@ func TestAnotherRegionSendsForAllButHeldTenants(t *testing.T) {
 	publish("away")
 	expectFrom("free", "away", "203.0.113.1")
 	eventually(t, "the held delivery to wait", func() bool { return gjson.Get(c.get(c.api+"/v1/cluster"), "backlog.waiting").Int() == 1 })
+	c.says(`2 partitions are away`, "cluster", "status")
 	if got := gjson.Get(c.get(c.api+"/v1/egress_ips"), "data.#.region").Raw; got != `["us","eu"]` {
 		t.Errorf("the published addresses are those of %s", got)
 	}

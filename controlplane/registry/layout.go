@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -228,8 +229,16 @@ func (tx *transaction) resetLayout(ctx context.Context, l *layout, partitions in
 // addPartitions starts the job that moves their share of so many endpoints to the new partitions.
 func (tx *transaction) addPartitions(ctx context.Context, l *layout, count int32, region string, endpoints int64) error {
 	before := len(l.homes)
-	for p := before; p < int(count); p++ {
-		l.homes = append(l.homes, cmp.Or(region, l.homes[p%before]))
+	had := map[string]int{}
+	for _, home := range l.homes {
+		had[home]++
+	}
+	homes, added := slices.Sorted(maps.Keys(had)), map[string]int{}
+	for len(l.homes) < int(count) {
+		// The next goes to the region that has grown least for its size.
+		home := slices.MinFunc(homes, func(a, b string) int { return cmp.Compare((2*added[a]+1)*had[b], (2*added[b]+1)*had[a]) })
+		added[home]++
+		l.homes = append(l.homes, cmp.Or(region, home))
 	}
 	return cmp.Or(tx.saveLayout(ctx, l), tx.startJob(ctx, placementJob{grownFrom: int32(before), total: endpoints}))
 }

@@ -141,6 +141,20 @@ func TestARegionHasPartitionsWhileATenantNamesIt(t *testing.T) {
 	})
 }
 
+func TestAGrowthKeepsTheRegionsShares(t *testing.T) {
+	onBrokers(t, 0, func(t *testing.T, r *Registry) {
+		for _, region := range []string{"eu", "us"} {
+			_, err := r.UpdateTenant(t.Context(), region, func(t *Tenant) { t.Region = region })
+			must(t, err)
+		}
+		must(t, r.Grow(t.Context(), 6, ""))
+		p, err := r.Placements(t.Context())
+		if must(t, err); len(p.Homes.PartitionsFor("eu")) != 3 || len(p.Homes.PartitionsFor("us")) != 3 {
+			t.Errorf("the homes are %q", p.Homes)
+		}
+	})
+}
+
 func TestNewTopicsKeepThePlacementsUnlessTheyHaveFewerPartitions(t *testing.T) {
 	onBoth(t, func(t *testing.T, cfg Config) {
 		r, stop := startOnBrokers(t, cfg)

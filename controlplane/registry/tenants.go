@@ -18,7 +18,7 @@ import (
 const DefaultMaxEndpoints = 20
 
 // ErrNoRegionToKeep refuses a tenant that is held to its region, but has none.
-var ErrNoRegionToKeep = errors.New("region_only needs a region")
+var ErrNoRegionToKeep = errors.New("region_only needs a region: give one, or set region_only to false")
 
 // Tenant holds a tenant's settings. Zero values mean the defaults.
 type Tenant struct {

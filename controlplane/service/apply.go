@@ -117,16 +117,14 @@ func applyTenant(ctx context.Context, c *call, declared DeclaredTenant, dryRun b
 	if err != nil {
 		return AppliedObject{}, err
 	}
-	before := showTenant(c, draft)
+	stored, before := draft, showTenant(c, draft)
 	edit(&draft)
 	applied := appliedAs(registry.ImportUpdated, id, differences(before, showTenant(c, draft)), nil)
 	if draft.RegionOnly && draft.Region == "" {
 		return appliedAs("", id, nil, invalidf("region_only", "needs a region")), nil
 	}
-	if before.Region == nil || *before.Region != draft.Region {
-		if err := checkRegion(ctx, c, draft.Region); err != nil {
-			return appliedAs("", id, nil, err), nil
-		}
+	if err := checkRegion(ctx, c, &stored, &draft); err != nil {
+		return appliedAs("", id, nil, err), nil
 	}
 	if !dryRun && applied.Result != registry.ImportUnchanged {
 		_, err = c.Registry.UpdateTenant(auditFields(ctx, &declared.TenantChange), id, edit)

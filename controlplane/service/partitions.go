@@ -113,7 +113,8 @@ func (s Partitions) Move(ctx context.Context, by auth.Caller, id string, o MoveO
 			}
 			i := slices.IndexFunc(allowed, func(p int32) bool { return int(p) == o.Partition.Value })
 			if i < 0 {
-				return 0, invalidf("partition", "must exist, and be at home in the region of the endpoint's tenant, if that has one")
+				return 0, invalidf("partition", "must exist, and be at home in the tenant's region if it has one: %s",
+					describePartitions(allowed))
 			}
 			return allowed[i], nil
 		})
@@ -122,6 +123,14 @@ func (s Partitions) Move(ctx context.Context, by auth.Caller, id string, o MoveO
 		}
 		return showPlacement(c, &e), nil
 	})
+}
+
+func describePartitions(allowed []int32) string {
+	first, last := allowed[0], allowed[len(allowed)-1]
+	if int(last-first) == len(allowed)-1 {
+		return fmt.Sprintf("choose from %d to %d", first, last)
+	}
+	return fmt.Sprint("choose one such as ", allowed[:min(len(allowed), 16)])
 }
 
 // quietest picks among the other partitions that have a node.
@@ -167,9 +176,21 @@ func checkNodesCanMove(ctx context.Context, c *call) error {
 	return nil
 }
 
-// checkRegion keeps a mistyped name from taking partitions away from the regions that are in use.
-func checkRegion(ctx context.Context, c *call, region string) error {
-	if region == "" || !c.Registry.HasBrokers() {
+// checkRegion keeps a mistyped name from stopping a tenant that is held to it, or from taking partitions away from the
+// regions that are in use.
+func checkRegion(ctx context.Context, c *call, before, after *registry.Tenant) error {
+	region := after.Region
+	if region == "" || region == before.Region && after.RegionOnly == before.RegionOnly {
+		return nil
+	}
+	if err := c.nodes.loadRecent(ctx, c.Stream, c.Names.Replies); err != nil {
+		return unavailable("the nodes' reports cannot be read")
+	}
+	hasNode := slices.ContainsFunc(c.nodes.list(time.Now()), func(n nodeReport) bool { return n.Region == region })
+	if after.RegionOnly && !hasNode {
+		return invalidf("region", "has no node, so a tenant that is held to it would get nothing: start a node with --region %s first", region)
+	}
+	if !c.Registry.HasBrokers() {
 		return nil
 	}
 	p, err := c.Registry.Placements(ctx)
@@ -177,7 +198,6 @@ func checkRegion(ctx context.Context, c *call, region string) error {
 		return err
 	}
 	inUse := p.Homes.Regions()
-	hasNode := slices.ContainsFunc(c.nodes.list(time.Now()), func(n nodeReport) bool { return n.Region == region })
 	if len(inUse) < 2 || hasNode || slices.Contains(inUse, region) {
 		return nil
 	}

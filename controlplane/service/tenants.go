@@ -93,11 +93,16 @@ func (s Tenants) update(ctx context.Context, by auth.Caller, op Operation, id st
 	return run(ctx, s.core, by, op, change, func(ctx context.Context, c *call) (Tenant, error) {
 		id, badID := visibleTenant(c, id)
 		edit, badChange := change.edit(c)
-		if err := cmp.Or(badID, badChange, change.parseRegion()); err != nil {
+		if err := cmp.Or(badID, badChange); err != nil {
 			return Tenant{}, err
 		}
-		if err := checkRegion(ctx, c, change.Region.Value); err != nil {
-			return Tenant{}, err
+		if change.Region.Given || change.RegionOnly.Given {
+			before, err := c.Registry.Tenant(ctx, id)
+			after := before
+			edit(&after)
+			if err := cmp.Or(err, checkRegion(ctx, c, &before, &after)); err != nil {
+				return Tenant{}, err
+			}
 		}
 		t, err := c.Registry.UpdateTenant(auditFields(ctx, &change), id, edit)
 		return showTenant(c, t), err

@@ -118,6 +118,7 @@ func TestJudgesRequests(t *testing.T) {
 		c.change(&h)
 		status, got := f.send(h), <-f.observed
 		want := farm.Request{UnixNanos: got.UnixNanos, Event: 42, Endpoint: c.endpoint, Attempt: 3, Status: c.status, Flaw: c.flaw, First: got.First}
+		want.Source = [4]byte{127, 0, 0, 1}
 		if status != int(c.status) || got != want {
 			t.Errorf("%s: answered %d and reported %+v, want %+v", name, status, got, want)
 		}

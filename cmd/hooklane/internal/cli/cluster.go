@@ -29,6 +29,9 @@ func (s *clusterStatus) Run(ctx context.Context, c *Console, api *client.Client)
 	} else {
 		err = showCluster(c, cluster)
 	}
+	if away := len(cluster.Get("partition_loads.#(away==true)#").Array()); away > 0 {
+		c.note("%d partitions are away from their home region. Tenants that are held to it get nothing meanwhile.", away)
+	}
 	switch unowned := cluster.Get("unowned_partitions.#").Int(); {
 	case err != nil:
 		return err
@@ -74,7 +77,7 @@ func showCluster(c *Console, cluster gjson.Result) error {
 	}
 	return cmp.Or(err,
 		showAny("partition_loads", column{"PARTITION", "partition"}, column{"HOME", "region"}, column{"NODE", "node"},
-			column{"ATTEMPTS/S", "attempts_per_second"}, column{"ENDPOINTS IN USE", "lanes"}, column{"IN FLIGHT", "in_flight"},
+			column{"AWAY", "away"}, column{"ATTEMPTS/S", "attempts_per_second"}, column{"ENDPOINTS IN USE", "lanes"}, column{"IN FLIGHT", "in_flight"},
 			column{"WAITING", "waiting"}),
 		showAny("worst_endpoints", column{"WORST ENDPOINTS", "id"}, column{"TENANT", "tenant"},
 			column{"HEALTH", "health"}, column{"WAITING", "waiting"}),

@@ -167,6 +167,9 @@ func (t *testEndpoint) Run(ctx context.Context, c *Console, api *client.Client) 
 	}
 	if err == nil && attempt.Get("status").Str != "succeeded" {
 		err = errors.New("the test failed: the receiver must answer with a 2xx")
+		if attempt.Get("status_code").Int() == 0 {
+			err = errors.New("the test failed before the receiver could answer")
+		}
 	}
 	return err
 }

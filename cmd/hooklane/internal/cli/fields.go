@@ -24,6 +24,7 @@ var (
 	literalFields = []string{
 		"verify", "max_concurrency", "rate_limit", "retry.max_retries", "retry.factor", "retry.on_4xx", "destination.tls",
 		"batch.max_events", "weight", "max_endpoints", "max_concurrency_ceiling", "validate", "versions.rollout",
+		"region_only",
 	}
 )
 

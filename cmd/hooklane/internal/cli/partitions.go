@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -22,9 +23,9 @@ type Partitions struct {
 const (
 	movePollInterval = 250 * time.Millisecond
 	// stalledAfter is how long a move may show no progress before the command says what may hold it up.
-	stalledAfter = 30 * time.Second
+	stalledAfter = 10 * time.Second
 	stalledNote  = "Still waiting. A move needs a node for both of its partitions and a recorder, " +
-		"and takes longer if many deliveries wait. See `hooklane cluster status`."
+		"and ends only when its attempts in flight have. See `hooklane cluster status`."
 )
 
 type growPartitions struct {
@@ -79,20 +80,29 @@ func (m *moveEndpoint) Run(ctx context.Context, c *Console, api *client.Client) 
 	}
 	path := m.Endpoint.under("/v1/webhook_endpoints")
 	placement, err := api.Call(ctx, http.MethodPost, path+"/move", body.encode())
+	wanted := destinationOf(placement)
 	if err == nil && !m.NoWait {
 		placement, err = followMoves(ctx, c, api, path+"/placement", func(p gjson.Result) bool { return !p.Get("moving").Bool() })
 	}
 	if err != nil {
 		return err
 	}
-	state, partition := "is in", placement.Get("partition")
+	state, partition := "is in", destinationOf(placement)
+	if partition != wanted {
+		return fmt.Errorf("another move has taken the endpoint to partition %d", partition)
+	}
 	if placement.Get("moving").Bool() {
 		state = "is moving to"
 	}
+	return c.result(m.JSON, placement, "%s %s partition %d.", placement.Get("endpoint_id").Str, state, partition)
+}
+
+// destinationOf returns where an endpoint is when all its moves have ended.
+func destinationOf(placement gjson.Result) int64 {
 	if next := placement.Get("next_partition"); next.Type == gjson.Number {
-		partition = next
+		return next.Int()
 	}
-	return c.result(m.JSON, placement, "%s %s partition %d.", placement.Get("endpoint_id").Str, state, partition.Int())
+	return placement.Get("partition").Int()
 }
 
 // followMoves asks for a path until isDone says so of the answer. It waits out an API that is unavailable.
@@ -109,12 +119,15 @@ func followMoves(
 			return answer, nil
 		case answer.Raw != last:
 			last, changed = answer.Raw, time.Now()
+			if reason := answer.Get("waiting_for").Str; reason != "" {
+				c.note("Waiting for %s.", reason)
+			}
 		case time.Since(changed) > stalledAfter:
 			c.note(stalledNote)
-			changed = time.Now()
+			changed = time.Now().Add(time.Minute) // it need not be said often
 		}
-		if err := task.Sleep(ctx, movePollInterval); err != nil {
-			return answer, fmt.Errorf("%w; the moves go on", err)
+		if task.Sleep(ctx, movePollInterval) != nil {
+			return answer, errors.New("interrupted; the moves go on, and `hooklane cluster status` counts them")
 		}
 	}
 }
