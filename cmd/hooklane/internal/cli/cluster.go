@@ -62,10 +62,9 @@ func showCluster(c *Console, cluster gjson.Result) error {
 	writeCells(out, "open dead letters", figure("open_dead_letters"))
 	writeCells(out)
 	err := cmp.Or(out.Flush(), c.table(false, "nodes", rowsOf(cluster.Get("nodes")),
-		column{"NODE", "name"}, column{"REGION", "region"},
-		column{"RELEASE", "release"}, column{"READY", "ready"}, column{"PARTITIONS", "partitions.#"},
+		column{"NODE", "name"}, column{"RELEASE", "release"}, column{"READY", "ready"}, column{"PARTITIONS", "partitions.#"},
 		column{"INTAKE LAG", "intake_lag"}, column{"DISPATCH LAG", "dispatch_lag"}, column{"IN FLIGHT", "in_flight"},
-		column{"WAITING", "waiting"}, column{"SEEN", "seen_at"}, column{"PROBLEM", "problem"}))
+		column{"WAITING", "waiting"}, column{"SEEN", "seen_at"}, column{"REGION", "region"}, column{"PROBLEM", "problem"}))
 	// showAny leaves out a table that has no rows.
 	showAny := func(field string, columns ...column) error {
 		rows := cluster.Get(field)
