@@ -65,11 +65,6 @@ func (l *layout) pick(endpointID, region string) int32 {
 	return partitions[xxhash.Sum64String(endpointID+"/"+strconv.Itoa(len(l.homes)))%uint64(len(partitions))]
 }
 
-// allows reports whether a tenant's endpoint may be in a partition.
-func (l *layout) allows(partition int32, region string) bool {
-	return int(partition) < len(l.homes) && (region == "" || l.homes[partition] == region || !slices.Contains(l.homes, region))
-}
-
 // placeNew gives a new endpoint its partition. It leaves that to the hash where the hash will do.
 func (l *layout) placeNew(ctx context.Context, db database.Conn, e *Endpoint) error {
 	e.placement = nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"hooklane/controlplane/internal/database"
 	"hooklane/controlplane/tenancy"
@@ -193,7 +194,7 @@ func (tx *transaction) startJob(ctx context.Context, job placementJob) error {
 // target returns where a job wants an endpoint.
 func (j *placementJob) target(l *layout, e *Endpoint, region string) int32 {
 	at, picked := e.destination(l), l.pick(e.ID, region)
-	if !l.allows(at, region) || at < j.grownFrom && picked >= j.grownFrom {
+	if !slices.Contains(l.homes.PartitionsFor(region), at) || at < j.grownFrom && picked >= j.grownFrom {
 		return picked
 	}
 	return at

@@ -1,7 +1,6 @@
 package simulation
 
 import (
-	"container/heap"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -121,15 +120,12 @@ func simulateCluster(t *testing.T, seed int) *cluster {
 		c.whileBusy(10*time.Second, c.strike)
 	}
 
-	for end := epoch.Add(30 * time.Minute); len(w.todo.items) > 0 && w.todo.items[0].at < end; {
-		next := heap.Pop(&w.todo).(appointment)
-		w.now = next.at
-		next.do()
+	w.runFor(30*time.Minute, func() {
 		c.route()
 		for _, m := range c.members {
 			c.pumpMember(m)
 		}
-	}
+	})
 	c.checkSettled()
 	return c
 }

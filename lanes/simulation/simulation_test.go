@@ -86,15 +86,19 @@ func simulate(t *testing.T, seed int) *world {
 	w.setUpEndpoints()
 
 	// Events come for three days, and the last of them has three more.
-	end := epoch.Add(2*threeDays + time.Hour)
-	for len(w.todo.items) > 0 && w.todo.items[0].at < end {
+	w.runFor(2*threeDays+time.Hour, w.pump)
+	w.checkEnd()
+	return w
+}
+
+// runFor keeps the appointments of so long from the epoch, and calls pump after each.
+func (w *world) runFor(d time.Duration, pump func()) {
+	for end := epoch.Add(d); len(w.todo.items) > 0 && w.todo.items[0].at < end; {
 		next := heap.Pop(&w.todo).(appointment)
 		w.now = next.at
 		next.do()
-		w.pump()
+		pump()
 	}
-	w.checkEnd()
-	return w
 }
 
 func (w *world) fatalf(format string, args ...any) {
