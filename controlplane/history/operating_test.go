@@ -27,6 +27,7 @@ func TestOperatingConformance(t *testing.T) {
 				"an id leads to its tenants":            testTenantsWith,
 				"all tenants' events can be visited":    testEachEvent,
 				"a delivery can be cancelled":           testCancelledDeliveries,
+				"a view may be older than its key":      testViewOlderThanKey,
 			} {
 				t.Run(name, func(t *testing.T) { test(t, newFixture(t, h)) })
 			}
@@ -207,5 +208,18 @@ func testCancelledDeliveries(t *testing.T, f *fixture) {
 		routing, err := f.view().Routing(t.Context(), &e)
 		must(t, err)
 		same(t, "the routing of "+id, []model.Routing{routing.Result}, want)
+	}
+}
+
+func testViewOlderThanKey(t *testing.T, f *fixture) {
+	view := f.view()
+	f.publish("evt_first", f.now)
+	f.flush()
+	e, err := view.Event(t.Context(), "evt_first")
+	must(t, err)
+	contents, err := view.Contents(t.Context(), []Event{e}, 1)
+	must(t, err)
+	if contents[0].Envelope == nil {
+		t.Error("the payload of a tenant's first event seems to have expired")
 	}
 }

@@ -44,6 +44,12 @@ func unpacked(e *Event, stored []byte) (event.Content, error) {
 // Contents returns the contents of some events, in their order. It stops once they
 // have about maxBytes. The content of an event whose payload has expired or was erased is zero.
 func (t Tenant) Contents(ctx context.Context, of []Event, maxBytes int) (contents []event.Content, err error) {
+	// A tenant gets its key just before its first event is stored, which may be after this view was made.
+	if t.key.DataKey == nil && len(of) > 0 {
+		if t, err = t.h.Tenant(ctx, t.keys, t.id); err != nil {
+			return nil, err
+		}
+	}
 	erased, err := t.Erased(ctx, idsOf(of)...)
 	if err != nil {
 		return nil, err

@@ -56,7 +56,9 @@ func TestATopicThatGetsItsFirstIDIsTheSameTopic(t *testing.T) {
 			f.sync()
 		}
 	}
-	startFollower(t, f.cfg).sync() // the marker still has no id
+	latecomer := startFollower(t, f.cfg)
+	latecomer.sync() // the marker still has no id
+	latecomer.task.Stop()
 
 	catalogtest.Must(t, cluster.DeleteTopic(configTopic))
 	catalogtest.Must(t, cluster.CreateTopic(configTopic, 1, nil))
