@@ -12,6 +12,9 @@ import (
 
 // Restore takes what the retry log holds: at the start, or when a partition has caught up.
 func (s *Scheduler) Restore(now model.Millis, c backlog.Contents) {
+	for _, d := range c.Departures { // first, so that no lane takes an exported run for one that has ended
+		s.noteDeparture(now, d)
+	}
 	for _, stored := range c.Health {
 		if !s.released(stored.Endpoint, stored.Partition) {
 			s.restoreHealth(now, s.laneFor(now, stored.Endpoint, stored.Partition), stored.Health)

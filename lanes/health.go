@@ -150,7 +150,7 @@ func (s *Scheduler) observeFailing(now model.Millis, a *Attempt, r *model.Result
 
 // reviewHealth moves a lane to the health that the evidence calls for.
 func (s *Scheduler) reviewHealth(now model.Millis, l *lane) model.Millis {
-	if l.isAway() || l.isArriving() && !l.move.stopped { // another lane speaks for the endpoint
+	if l.isAway() || l.isArriving() && !l.move.heard.stopped { // another lane speaks for the endpoint
 		return model.Never
 	}
 	h, w := &l.health, &l.health.window

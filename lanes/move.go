@@ -22,6 +22,8 @@ import (
 //   - A run travels only toward a placement that is at least as new as its own, so it cannot go round in circles.
 //   - The new lane sends nothing until the old lane has stopped. If the endpoint is ordered, it sends nothing
 //     until it has all the older runs, which sort before its own; see backlog.Run.Rank.
+//   - The two lanes together keep to the endpoint's max_concurrency.
+//   - A lane that hears of a later placement than it knows, from a run or from its removal, waits for that placement.
 //   - No step needs the control plane, and no step is stored. A lane that is made anew asks again.
 //
 // # The steps
@@ -32,8 +34,12 @@ import (
 //     the placements again if its write took longer than that, and repeats the write in the new partition.
 //     So every ordered run is either before the request, or in the new partition.
 //  4. The old lane answers on the new partition's retries topic, behind the runs that it has exported: first that it
-//     has stopped, with its health, and then that it has nothing left.
-//  5. The new lane reports that the move is complete. The control plane ends it, and only then begins another.
+//     has stopped, with its health, and then that it has nothing left. Each answer counts its requests in flight.
+//  5. The new lane reports that nothing is left or in flight. The control plane ends the move, and only then
+//     begins another.
+//
+// A lane may first hear of a move when it has ended, as on a node that was frozen meanwhile. If it is ordered, it writes
+// the old lane's last answer itself. Once it reads that back, it has read all the exports.
 //
 // # The design that was rejected
 //
@@ -55,16 +61,24 @@ type moveState struct {
 	repeatAt model.Millis // when it may say again what it has said last
 
 	// In the new partition.
-	stopped, complete bool // what the old lane has answered
+	heard moveAnswer
 
 	// In the old partition.
-	asked       int // the Moves of a request that has not had its last answer
-	saidStopped bool
+	asked int        // the Moves of a request that has not had its last answer
+	said  moveAnswer // since the last request
 
 	// A run may come from a node that knows a later placement. The lane then waits for the config topic.
 	ahead      int
 	aheadSince model.Millis
 }
+
+// moveAnswer is how far the old lane is. The zero value is no answer yet.
+type moveAnswer struct {
+	stopped, complete bool
+	inFlight          int
+}
+
+func (a moveAnswer) isLast() bool { return a.complete && a.inFlight == 0 }
 
 // HandoffRequest asks an endpoint's old partition for a backlog.Handoff.
 type HandoffRequest struct {
@@ -94,10 +108,23 @@ func (l *lane) isAway() bool {
 func (l *lane) isMoving() bool { return l.settings.Placement != nil && l.settings.Placement.Moving }
 
 // isArriving reports whether the old partition may still have runs for the lane.
-func (l *lane) isArriving() bool { return l.isMoving() && !l.isAway() && !l.move.complete }
+func (l *lane) isArriving() bool { return l.isMoving() && !l.isAway() && !l.move.heard.complete }
 
 func (l *lane) awaitsHandoff() bool {
-	return l.isArriving() && (!l.move.stopped || l.settings.Policy.Ordered)
+	return l.isArriving() && (!l.move.heard.stopped || l.settings.Policy.Ordered) || l.awaitsEcho()
+}
+
+// awaitsEcho reports whether the lane's endpoint came here in a move whose exports this node may not have read.
+func (l *lane) awaitsEcho() bool {
+	return l.move.moves > 0 && l.settings.Policy.Ordered && !l.move.heard.complete && !l.isMoving() && !l.isAway()
+}
+
+// inFlightElsewhere counts the requests that the endpoint's old partition has yet to end.
+func (l *lane) inFlightElsewhere() int {
+	if !l.isMoving() {
+		return 0
+	}
+	return l.move.heard.inFlight
 }
 
 // awaitsPlacement ends after revisionTimeout, for the same reason as the wait for a revision.
@@ -119,6 +146,14 @@ func (l *lane) noteMoves(now model.Millis, moves int) {
 	onOneMachine := l.settings.Placement == nil && l.settings.Revision != 0
 	if moves > max(l.move.moves, l.move.ahead) && !onOneMachine {
 		l.move.ahead, l.move.aheadSince = moves, now
+	}
+}
+
+func (s *Scheduler) noteDeparture(now model.Millis, d backlog.Departure) {
+	if !s.released(d.Endpoint, d.Partition) {
+		l := s.laneFor(now, d.Endpoint, d.Partition)
+		l.noteMoves(now, d.Moves)
+		s.review(now, l)
 	}
 }
 
@@ -147,7 +182,7 @@ func (s *Scheduler) takeRequest(now model.Millis, l *lane, request *backlog.Run)
 	s.settle(request)
 	s.batchBytes += runOverheadBytes
 	l.noteMoves(now, request.Moves)
-	l.move.asked, l.move.saidStopped = max(l.move.asked, request.Moves), false
+	l.move.asked, l.move.said = max(l.move.asked, request.Moves), moveAnswer{}
 }
 
 func (s *Scheduler) reviewMove(now model.Millis, l *lane) model.Millis {
@@ -164,6 +199,8 @@ func (s *Scheduler) reviewMove(now model.Millis, l *lane) model.Millis {
 		return s.reviewLeaving(now, l)
 	case l.isMoving():
 		return s.reviewArriving(now, l)
+	case l.awaitsEcho():
+		return s.reviewEcho(now, l)
 	default:
 		return model.Never
 	}
@@ -185,12 +222,12 @@ func (s *Scheduler) reviewLeaving(now model.Millis, l *lane) model.Millis {
 	if !awaitsAttempts {
 		s.abandonAttempts(now, l)
 	}
-	complete := !awaitsAttempts && l.backlog.Count == 0
-	if complete || !m.saidStopped {
-		s.handOff(l, complete)
-		m.saidStopped = true
+	answer := moveAnswer{stopped: true, complete: !awaitsAttempts && l.backlog.Count == 0, inFlight: l.inFlight.len}
+	if answer != m.said {
+		s.handOff(l, answer.complete)
+		m.said = answer
 	}
-	if complete {
+	if answer.isLast() {
 		m.asked = 0
 	}
 	return model.Never
@@ -200,7 +237,7 @@ func (s *Scheduler) reviewLeaving(now model.Millis, l *lane) model.Millis {
 // behind the old partition's lag or on a node whose disk is full.
 func (s *Scheduler) sayStoppedUnasked(now model.Millis, l *lane) model.Millis {
 	m := &l.move
-	if !l.isMoving() || l.settings.Placement.From != l.partition || l.settings.Policy.Ordered || m.saidStopped {
+	if !l.isMoving() || l.settings.Placement.From != l.partition || l.settings.Policy.Ordered || m.said.stopped {
 		return model.Never
 	}
 	if at := max(m.since.Add(moveGrace), m.repeatAt); now < at {
@@ -214,7 +251,7 @@ func (s *Scheduler) sayStoppedUnasked(now model.Millis, l *lane) model.Millis {
 func (s *Scheduler) handOff(l *lane, complete bool) {
 	s.batch.Handoffs = append(s.batch.Handoffs, backlog.Handoff{
 		Endpoint: l.id, From: l.partition, Partition: l.settings.Placement.Partition, Moves: l.move.moves,
-		Complete: complete, Health: l.healthToKeep(), LastSent: model.Millis(l.pace.last),
+		Complete: complete, InFlight: l.inFlight.len, Health: l.healthToKeep(), LastSent: model.Millis(l.pace.last),
 	})
 	s.batchBytes += runOverheadBytes
 	s.urgent = true
@@ -242,7 +279,7 @@ func (s *Scheduler) reviewArriving(now model.Millis, l *lane) model.Millis {
 	if at := max(m.since.Add(model.PlacementLease+time.Millisecond), m.repeatAt); now < at {
 		return at
 	}
-	if m.complete {
+	if m.heard.isLast() {
 		s.report(model.Outcome{
 			Kind: model.OutcomeMoved, Time: now, Tenant: l.settings.TenantID, Endpoint: l.id, Revision: l.settings.Revision,
 		})
@@ -255,16 +292,25 @@ func (s *Scheduler) reviewArriving(now model.Millis, l *lane) model.Millis {
 	return m.repeatAt
 }
 
+func (s *Scheduler) reviewEcho(now model.Millis, l *lane) model.Millis {
+	if m := &l.move; now >= m.repeatAt {
+		s.handOff(l, true)
+		m.repeatAt = now.Add(askAgainAfter)
+	}
+	return l.move.repeatAt
+}
+
 // receiveHandoff ignores an answer to another move, which the topic may hold for a while.
 func (s *Scheduler) receiveHandoff(now model.Millis, h *backlog.Handoff) {
 	l := s.findLane(h.Endpoint, h.Partition)
-	if l == nil || !l.isArriving() || h.Moves != l.move.moves {
+	if l == nil || l.isAway() || l.move.heard.isLast() || h.Moves != l.move.moves {
 		return
 	}
-	isFirst := !l.move.stopped
-	l.move.stopped = true
-	if h.Complete {
-		l.move.complete, l.move.repeatAt = true, 0
+	m := &l.move
+	isFirst := l.isMoving() && !m.heard.stopped && !h.IsEcho()
+	m.heard = moveAnswer{stopped: true, complete: m.heard.complete || h.Complete, inFlight: h.InFlight}
+	if m.heard.isLast() {
+		m.repeatAt = 0
 	}
 	if isFirst {
 		l.pace.last = max(l.pace.last, float64(min(h.LastSent, now)))

@@ -1,7 +1,9 @@
 package lanes
 
 import (
+	"maps"
 	"math/rand/v2"
+	"slices"
 
 	"hooklane/internal/backlog"
 	"hooklane/internal/model"
@@ -113,6 +115,9 @@ func (s *Scheduler) RefreshTenants(now model.Millis, changed func(tenant string)
 		}
 	}
 }
+
+// Tenants returns the tenants that have lanes.
+func (s *Scheduler) Tenants() []string { return slices.Collect(maps.Keys(s.tenants)) }
 
 // HasTenant reports whether any lane is a tenant's.
 func (s *Scheduler) HasTenant(tenant string) bool { return s.tenants[tenant] != nil }

@@ -225,6 +225,7 @@ func (s *Scheduler) reviewSlot(now model.Millis, l *lane) model.Millis {
 	if !hasProbe && l.queues.live() == 0 { // replays leave a quarter free for what comes next
 		limit -= (limit + 2) / 4
 	}
+	limit = min(limit, l.cap.max-l.inFlightElsewhere())
 	wake := model.Never
 	switch sendAt := max(l.pace.next(), l.health.WaitUntil, l.gatheredAt(&s.cfg)); {
 	case !hasRun, l.bytes.wanted > 0, l.inFlight.len >= limit:

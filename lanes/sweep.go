@@ -94,7 +94,7 @@ func mostTogether(times []model.Millis) (most int) {
 
 // removeIfIdle removes a lane, unless it holds or knows something that a new lane would not.
 func (s *Scheduler) removeIfIdle(now model.Millis, l *lane) (removed bool) {
-	busy := l.inFlight.len > 0 || l.queues.len() > 0 || l.backlog.Count > 0 || l.backlog.asking || l.isMoving()
+	busy := l.inFlight.len > 0 || l.queues.len() > 0 || l.backlog.Count > 0 || l.backlog.asking || l.isMoving() || l.awaitsPlacement()
 	h := &l.health
 	troubled := h.State != model.Healthy || h.FirstFailure != 0 || h.DisableRequested == l.settings.Revision
 	selective := now < h.Selective.Add(selectiveFor)

@@ -85,9 +85,11 @@ func firstPart(changes []backlog.Change) int {
 // write carries out an exchange, in a cluster on the topic first.
 func (l *Log) write(ctx context.Context, e *backlog.Exchange) ([]backlog.Reply, error) {
 	if l.mirror != nil {
-		if err := l.cfg.Broker.Produce(ctx, l.mirror.Exports(e)); err != nil {
+		exports := l.mirror.Exports(e)
+		if err := l.cfg.Broker.Produce(ctx, exports); err != nil {
 			return nil, fmt.Errorf("export runs to their endpoints' partitions: %w", err)
 		}
+		l.mirror.WroteExports(exports)
 		records := l.mirror.Records(e)
 		if err := l.cfg.Broker.Produce(ctx, records); err != nil {
 			return nil, fmt.Errorf("mirror the retry log: %w", err)

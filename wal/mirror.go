@@ -44,7 +44,7 @@ import (
 //
 //  1. On gaining partitions, produce their Barriers and hand them to Own.
 //  2. Read the owned partitions from Positions, and hand all records to Apply.
-//  3. Before each Exchange, produce its Exports. Then produce its Records, and hand those to Wrote.
+//  3. Before each Exchange, produce its Exports for WroteExports, and then its Records for Wrote.
 //  4. On losing partitions, call Disown after their last Exchange.
 //  5. Call Maintain now and then.
 type Mirror struct {
@@ -57,13 +57,14 @@ type Mirror struct {
 	buffer  []byte
 	records []stream.Record
 
-	behind, damaged atomic.Int64
+	behind, awaited, damaged atomic.Int64
 }
 
 // ownership is the state of a partition that this node owns.
 type ownership struct {
 	position
-	barrier int64 // reading it completes the catch-up
+	barrier      int64 // reading it completes the catch-up
+	afterHandoff int64 // the offset after the last handoff that this node has written to the partition
 	// written holds the offset of this node's last write to each key, until it is read
 	// back. Older records of the key must not undo it.
 	written map[string]int64
@@ -165,6 +166,7 @@ func (m *Mirror) Records(e *backlog.Exchange) []stream.Record {
 			m.buffer = appendRunValue(m.buffer, c.Run)
 			r.Value = since(start)
 		}
+		r.Headers = departureHeaders(c)
 		m.records = append(m.records, r)
 	}
 	// Until a partition has caught up, an update would replace a Health that is not yet read, and that knows more.
@@ -206,7 +208,7 @@ func (m *Mirror) Apply(now model.Millis, records []stream.Record) (backlog.Conte
 			delete(o.written, string(r.Key))
 		}
 		if !written || r.Offset > ownOffset {
-			if err := x.apply(r.Partition, r.Key, r.Value); errors.Is(err, model.ErrVersion) {
+			if err := x.apply(r); errors.Is(err, model.ErrVersion) {
 				x.check(fmt.Errorf("%s at offset %d of partition %d: %w", m.topic, r.Offset, r.Partition, err))
 			} else if err != nil {
 				m.damaged.Add(1)
@@ -225,7 +227,7 @@ func (m *Mirror) Apply(now model.Millis, records []stream.Record) (backlog.Conte
 	if err != nil {
 		return backlog.Contents{}, err
 	}
-	c := backlog.Contents{Handoffs: x.handoffs}
+	c := backlog.Contents{Handoffs: x.handoffs, Departures: x.departures}
 	// The end of a catch-up describes only the backlogs that exist, so a lane must hear now that its own is empty.
 	c.Backlogs = slices.DeleteFunc(replies, func(r backlog.Reply) bool { return m.store.catchingUp[r.Partition] && r.Backlog.Count > 0 })
 	_, err = m.store.transact(func(x *txn) {
@@ -278,12 +280,21 @@ func (m *Mirror) Maintain(now model.Millis, keepFor time.Duration) error {
 }
 
 func (m *Mirror) updateBehind() {
-	var behind int64
-	for p := range m.store.catchingUp {
-		behind += m.owned[p].barrier + 1 - m.owned[p].next
+	var behind, awaited int64
+	for p, o := range m.owned {
+		var toBarrier int64
+		if m.store.catchingUp[p] {
+			toBarrier = o.barrier + 1 - o.next
+		}
+		behind += toBarrier
+		awaited += max(toBarrier, o.afterHandoff-o.next)
 	}
 	m.behind.Store(behind)
+	m.awaited.Store(awaited)
 }
+
+// Awaited returns how many offsets must be read before all of the node's own runs can be sent. It may run beside any call.
+func (m *Mirror) Awaited() int64 { return m.awaited.Load() }
 
 // Behind returns how many offsets the catch-up has yet to read. It is zero once
 // all partitions have caught up. It may run beside any call.

@@ -6,6 +6,7 @@ import (
 
 	"hooklane/internal/backlog"
 	"hooklane/internal/model"
+	"hooklane/internal/stream"
 )
 
 // A record on the retries topic has the key
@@ -54,7 +55,8 @@ func appendRunValue(dst []byte, run *backlog.Run) []byte {
 
 // apply makes one record's change in the log. An error that is not
 // model.ErrVersion means that the record is damaged, and changed nothing.
-func (x *txn) apply(partition int32, key, value []byte) error {
+func (x *txn) apply(r *stream.Record) error {
+	partition, key, value := r.Partition, r.Key, r.Value
 	if len(key) < 3 {
 		return errDamagedRecord
 	} else if key[0] != mirrorVersion {
@@ -77,6 +79,7 @@ func (x *txn) apply(partition int32, key, value []byte) error {
 	case key[1] == mirrorHandoff:
 		return x.applyHandoff(partition, string(endpoint), value)
 	case key[1] == mirrorRun:
+		x.noteDeparture(r, endpoint)
 		return x.applyRun(partition, string(endpoint), rest, value)
 	}
 	return nil

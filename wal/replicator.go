@@ -183,8 +183,8 @@ func (r *replicator) startReading(ctx context.Context) error {
 func (r *replicator) read(ctx context.Context, reader stream.Reader) {
 	defer reader.Close()
 	for ctx.Err() == nil {
-		// When it is not behind, all that the topic can bring is the runs of endpoints that move here.
-		if behind := r.mirror.Behind(); r.cfg.DiskFull() && (behind > shortCatchUp || behind == 0) {
+		// When nothing is awaited, all that the topic can bring is the runs of endpoints that move here.
+		if awaited := r.mirror.Awaited(); r.cfg.DiskFull() && (awaited > shortCatchUp || awaited == 0) {
 			_ = task.Sleep(ctx, diskCheckInterval) // the loop sees that ctx has ended
 			continue
 		}
@@ -197,7 +197,7 @@ func (r *replicator) read(ctx context.Context, reader stream.Reader) {
 				return pollErr
 			}
 			contents, err := r.mirror.Apply(model.MillisOf(time.Now()), records)
-			if err == nil && len(contents.Health)+len(contents.Backlogs)+len(contents.Handoffs) > 0 {
+			if err == nil && len(contents.Health)+len(contents.Backlogs)+len(contents.Handoffs)+len(contents.Departures) > 0 {
 				restore(contents)
 			}
 			r.reportProgress() // only now, so that the lanes have the contents before a claim lets deliveries flow

@@ -30,8 +30,9 @@ type txn struct {
 	replies []backlog.Reply // one for each of touched
 	scratch []byte
 
-	handoffs      []backlog.Handoff // among the records that it has applied
-	searchedBytes int               // what all its searches have read
+	handoffs      []backlog.Handoff   // among the records that it has applied
+	departures    []backlog.Departure // likewise
+	searchedBytes int                 // what all its searches have read
 
 	err error // the first; later steps go on without effect, since nothing is committed
 }

@@ -122,6 +122,7 @@ func (d *Dispatcher) Run(ctx context.Context) error {
 	// The other parts run on until the reader has settled what it read.
 	serving, stopServing := context.WithCancel(work)
 	parts.Go(func() error { return d.loop.run(serving, d.cfg.Log.TakeContents()) })
+	parts.Go(func() error { return d.loop.followChanges(serving) })
 	parts.Go(func() error { return d.loop.senders.run(serving) })
 	parts.Go(func() error { return writer.run(serving) })
 	parts.Go(func() error { return pinger.run(serving) })

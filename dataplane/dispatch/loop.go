@@ -143,9 +143,6 @@ func (lp *loop) run(ctx context.Context, stored backlog.Contents) error {
 		case call := <-lp.calls:
 			lp.mu.Lock()
 			call(s)
-		case <-lp.catalog.Changes():
-			lp.mu.Lock()
-			lp.applyChanges()
 		case h := <-handovers:
 			lp.mu.Lock()
 			lp.beginHandover(h)

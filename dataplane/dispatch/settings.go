@@ -1,9 +1,11 @@
 package dispatch
 
 import (
+	"context"
 	"maps"
 	"time"
 
+	"hooklane/dataplane/catalog"
 	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 	"hooklane/lanes"
@@ -35,6 +37,9 @@ func (d *Dispatcher) preload(c *backlog.Contents) {
 	for _, stored := range c.Health {
 		d.cfg.Catalog.Endpoint(stored.Endpoint)
 	}
+	for _, departure := range c.Departures {
+		d.cfg.Catalog.Endpoint(departure.Endpoint)
+	}
 	for _, stored := range c.Backlogs {
 		if stored.Backlog.Count > 0 {
 			d.cfg.Catalog.Endpoint(stored.Endpoint)
@@ -42,11 +47,37 @@ func (d *Dispatcher) preload(c *backlog.Contents) {
 	}
 }
 
+// followChanges passes the catalog's changes on to the loop, until ctx ends.
+func (lp *loop) followChanges(ctx context.Context) error {
+	for {
+		select {
+		case <-lp.catalog.Changes():
+		case <-ctx.Done():
+			return nil
+		}
+		cancelledAt := lp.catalog.Cancellations().Revision() // first, so that Changed has all of it
+		changed := lp.catalog.Changed()
+		if changed.Everything { // a lane may outlive its tenant's stay in the catalog's memory
+			for _, tenant := range lp.tenants() {
+				lp.catalog.Tenant(tenant)
+			}
+		}
+		lp.call(ctx, func(*lanes.Scheduler) {
+			lp.cancelledInLanes = cancelledAt
+			lp.applyChanges(changed)
+		})
+	}
+}
+
+func (lp *loop) tenants() []string {
+	lp.mu.Lock()
+	defer lp.mu.Unlock()
+	return lp.scheduler.Tenants()
+}
+
 // applyChanges gives the lanes the settings that have changed.
-func (lp *loop) applyChanges() {
+func (lp *loop) applyChanges(changed catalog.Changes) {
 	s, now := lp.scheduler, clock()
-	lp.cancelledInLanes = lp.catalog.Cancellations().Revision() // first, so that Changed has all of it
-	changed := lp.catalog.Changed()
 	maps.DeleteFunc(changed.Tenants, func(tenant string, _ bool) bool { return !s.HasTenant(tenant) })
 	if changed.Everything {
 		clear(lp.senders.endpoints)

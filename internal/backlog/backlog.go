@@ -60,11 +60,22 @@ const (
 // Handoff tells an endpoint's new partition that the old partition has stopped sending.
 type Handoff struct {
 	Endpoint        string
-	From, Partition int32 // the old and the new one; From is not passed on
+	From, Partition int32 // the old and the new one
 	Moves           int
 	Complete        bool // the old partition has exported all that it had when it was asked
+	InFlight        int  // its requests that have not ended
 	Health          model.Health
 	LastSent        model.Millis // for the endpoint's rate limit
+}
+
+// IsEcho reports whether a lane has written the Handoff to itself, to find out when it has read all that came before.
+func (h *Handoff) IsEcho() bool { return h.From == h.Partition }
+
+// Departure says that another node has exported runs from a partition, under the placement with these Moves.
+type Departure struct {
+	Endpoint  string
+	Partition int32
+	Moves     int
 }
 
 // HealthUpdate stores an endpoint's Health. The zero Health erases it.
@@ -165,7 +176,8 @@ type Match struct {
 
 // Contents is what the log holds for some partitions, as far as the lanes need to know.
 type Contents struct {
-	Health   []HealthUpdate
-	Backlogs []Reply
-	Handoffs []Handoff // that have just been read
+	Health     []HealthUpdate
+	Backlogs   []Reply
+	Handoffs   []Handoff   // that have just been read
+	Departures []Departure // likewise
 }

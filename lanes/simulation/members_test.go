@@ -1,7 +1,6 @@
 package simulation
 
 import (
-	"bytes"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -47,7 +46,7 @@ func (c *cluster) boot(disk *vfs.MemFS) *clusterNode {
 	settings := func(id string) lanes.Settings {
 		return lanes.Settings{
 			Revision: int64(m.revision), Renewed: 1, Status: model.StatusEnabled, TenantID: "m",
-			Policy: model.Policy{Ordered: c.byID[id].ordered}, Placement: new(c.config[m.revision][id]),
+			Policy: c.byID[id].policy(), Placement: new(c.config[m.revision][id]),
 		}
 	}
 	m.lanes = lanes.New(c.now, lanes.Config{
@@ -152,8 +151,7 @@ func (c *cluster) produce(records []stream.Record) {
 	for i := range records {
 		r := &records[i]
 		r.Offset = int64(len(c.retries[r.Partition]))
-		c.retries[r.Partition] = append(c.retries[r.Partition],
-			stream.Record{Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value), Partition: r.Partition, Offset: r.Offset})
+		c.retries[r.Partition] = append(c.retries[r.Partition], r.Clone())
 	}
 }
 
@@ -239,7 +237,9 @@ func (c *cluster) writeBatch(m *clusterNode, b *lanes.Batch) {
 			c.count("exported", change.Op == backlog.OpExport)
 			c.count("exported twice", change.Op == backlog.OpExport && change.Run.Exported > 0)
 		}
-		c.produce(m.mirror.Exports(&b.Exchange))
+		exports := m.mirror.Exports(&b.Exchange)
+		c.produce(exports)
+		m.mirror.WroteExports(exports)
 	}, func() {
 		records := m.mirror.Records(&b.Exchange)
 		c.produce(records)

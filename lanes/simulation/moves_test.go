@@ -67,6 +67,7 @@ type cluster struct {
 type receiver struct {
 	id        string
 	ordered   bool
+	most      int // requests at once
 	latency   time.Duration
 	downUntil model.Millis
 
@@ -75,6 +76,10 @@ type receiver struct {
 	failing  bool          // as the nodes have reported
 	flying   map[int32]int // by partition
 	lastSent map[string]*sentEvent
+}
+
+func (r *receiver) policy() model.Policy {
+	return model.Policy{Ordered: r.ordered, MaxConcurrency: r.most}
 }
 
 type sentEvent struct {
@@ -94,7 +99,7 @@ func simulateCluster(t *testing.T, seed int) *cluster {
 	for i := range 5 {
 		r := &receiver{
 			id: fmt.Sprint("we_", i), ordered: w.oneIn(2), latency: pick(w, 5*time.Millisecond, 100*time.Millisecond, 3*time.Second),
-			flying: map[int32]int{}, lastSent: map[string]*sentEvent{},
+			most: pick(w, 3, 20), flying: map[int32]int{}, lastSent: map[string]*sentEvent{},
 		}
 		if w.oneIn(3) {
 			r.downUntil = epoch.Add(w.upTo(2 * busyTime))
@@ -270,13 +275,12 @@ func (c *cluster) strike() {
 	}
 }
 
-// receive judges an attempt as its receiver sees it, and answers it. A node that has missed a whole move, and does
-// not yet know that it has lost its partitions, can upset the order. It must still lose nothing.
+// receive judges an attempt as its receiver sees it, and answers it.
 func (c *cluster) receive(a *lanes.Attempt) model.Result {
 	e := c.intake.byID[a.Run.EventID]
 	r := e.to
 	switch {
-	case r.ordered && !e.tried && e.before != nil && !e.before.delivered && c.seen["woke too late"] == 0:
+	case r.ordered && !e.tried && e.before != nil && !e.before.delivered:
 		c.fatalf("%s got %s before %s, which has the same key", r.id, e.id, e.before.id)
 	case !c.calm:
 	case !e.tried && r.downUntil == 0 && r.latency < time.Second && c.now.Sub(e.made) > longestPause:
@@ -286,10 +290,15 @@ func (c *cluster) receive(a *lanes.Attempt) model.Result {
 	case r.failing && a.Trigger() != model.TriggerProbe && c.now < r.downUntil:
 		c.fatalf("%s is failing, but got %s, which is no probe", r.id, e.id)
 	}
+	atOnce := 1
 	for partition, n := range r.flying {
+		atOnce += n
 		if c.calm && n > 0 && partition != a.Run.Partition && r.latency < time.Second {
 			c.fatalf("%s has requests from two partitions at once", r.id)
 		}
+	}
+	if c.calm && atOnce > r.most {
+		c.fatalf("%s has %d requests at once, but allows %d", r.id, atOnce, r.most)
 	}
 	c.count("in order", r.ordered && e.before != nil)
 	c.count("abandoned", c.calm && e.delivered)
