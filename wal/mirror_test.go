@@ -341,3 +341,33 @@ func TestACopyOutlastsTheTopicsFirstIDButNotItsSecond(t *testing.T) {
 	running.close()
 	restart("b", 1)
 }
+
+// A node whose disk is full reads only what is awaited.
+func TestOnlyTheBarrierAndTheNodesOwnHandoffsAreAwaited(t *testing.T) {
+	tp := &topic{identity: "t"}
+	o := own(t, tp, vfs.NewMem(), start)
+	check := func(when string, want int64) {
+		t.Helper()
+		if got := o.Awaited(); got != want {
+			t.Errorf("%s: %d offsets are awaited, want %d", when, got, want)
+		}
+	}
+	check("before the catch-up", 1)
+	o.catchUp()
+	export := backlog.Change{Op: backlog.OpExport, Run: newRun(1, nil), To: &model.Placement{Partition: onePartition, Moves: 1}}
+	for _, step := range []struct {
+		what string
+		backlog.Exchange
+		awaited int64
+	}{
+		{"an export", backlog.Exchange{Changes: []backlog.Change{export}}, 0},
+		{"an echo", backlog.Exchange{Handoffs: []backlog.Handoff{{Endpoint: "we_a", From: onePartition, Partition: onePartition}}}, 3},
+	} {
+		records := o.Exports(&step.Exchange)
+		tp.produce(records)
+		o.WroteExports(records)
+		check("after "+step.what, step.awaited)
+	}
+	o.catchUp()
+	check("once that is read", 0)
+}

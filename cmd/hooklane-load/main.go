@@ -39,6 +39,7 @@ type runCommand struct {
 	Scaling    scenario.Scaling    `cmd:"" help:"A node empties a full topic on one core, and on more; each core must add its share."`
 	Inflight   scenario.Inflight   `cmd:"" help:"Nodes hold many requests at once, in little memory."`
 	Catalog    scenario.Catalog    `cmd:"" help:"A node has very many endpoints, of which few are busy; it must stay small, and restart quickly."`
+	Lists      scenario.Lists      `cmd:"" help:"The database has very many endpoints; the API's lists, the portal and config rebuild must stay usable."`
 	Isolation  scenario.Isolation  `cmd:"" help:"Receivers hang; the others must not notice."`
 	Noisy      scenario.Noisy      `cmd:"" help:"A tenant offers five times what its endpoint takes; the others must not notice."`
 	Neighbours scenario.Neighbours `cmd:"" help:"Tenants and strangers take all that they can, in many ways; quiet tenants must not notice."`

@@ -73,6 +73,7 @@ func TestScenariosOfSize(t *testing.T) {
 	t.Parallel()
 	for args, check := range map[string]string{
 		"inflight --requests=40 --answer=1s --farms=2":                   "delivered",
+		"lists --endpoints=3000":                                         "endpoints_ms",
 		"catalog --endpoints=3000 --busy=20 --rate=100 --duration=500ms": "peak_rss_mb",
 	} {
 		t.Run(strings.Fields(args)[0], func(t *testing.T) {

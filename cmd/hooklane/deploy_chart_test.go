@@ -173,6 +173,9 @@ func TestTheChartPassesItsValuesOn(t *testing.T) {
 	if node.MaxEventBytes != 2<<20 || node.Log.LogFormat != "text" || proxy.Log.LogFormat != "json" || len(proxy.Dial.DenyCIDR) != 1 {
 		t.Errorf("the node has %+v, and the proxy %+v", node, proxy)
 	}
+	if label := c.pod(roleNode).Get("metadata.labels.hooklane/region").Str; node.Stream.Region != "eu-west" || label != "eu-west" {
+		t.Errorf("the node has the region %q, and the label %q", node.Stream.Region, label)
+	}
 	if p := node.Egress.EgressProxy; len(p) != 3 || p[2].Address != "shop-hooklane-proxy-2.shop-hooklane-proxy.hooks.svc.cluster.local:4750" {
 		t.Errorf("the node's proxies are %+v", p)
 	}

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"path"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -101,6 +102,20 @@ func TestAnotherRegionSendsForAllButHeldTenants(t *testing.T) {
 	expectFrom("free", "away", "203.0.113.1")
 	eventually(t, "the held delivery to wait", func() bool { return gjson.Get(c.get(c.api+"/v1/cluster"), "backlog.waiting").Int() == 1 })
 	c.says(`2 partitions are away`, "cluster", "status")
+	for tenant, want := range map[string]string{"held": "region_down", "free": ""} {
+		c.tenant = tenant
+		if got := gjson.Get(c.get(c.api+endpoints[tenant]), "held_by").Str; got != want {
+			t.Errorf("the endpoint of %s is held by %q", tenant, got)
+		}
+	}
+	if got := gjson.Get(c.get(c.api+"/v1/tenants"), "data.#.region").Raw; got != `["eu","eu"]` {
+		t.Errorf("the tenants' regions are %s", got)
+	}
+
+	// An API that starts now finds no report of eu's among the recent ones.
+	c.kcat(strings.Repeat("filler\n", 5000), "replies", "-P")
+	c.stop()
+	c.start("--roles", "api,recorder")
 	if got := gjson.Get(c.get(c.api+"/v1/egress_ips"), "data.#.region").Raw; got != `["us","eu"]` {
 		t.Errorf("the published addresses are those of %s", got)
 	}

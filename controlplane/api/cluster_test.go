@@ -102,7 +102,7 @@ func TestTenantsAreListed(t *testing.T) {
 	for _, id := range []string{"acme", "ac_dc", "zed"} {
 		f.call("PATCH", "/v1/tenants/"+id, `{"weight":2}`, tenantHeader, "-").is(200)
 	}
-	next := f.call("GET", "/v1/tenants?limit=2", "").is(200, "data.0.id", "ac_dc", "data.1", `{"id":"acme","endpoints":2,"failing":0,"disabled":1}`).get("next_cursor")
+	next := f.call("GET", "/v1/tenants?limit=2", "").is(200, "data.0.id", "ac_dc", "data.1", `{"id":"acme","endpoints":2,"failing":0,"disabled":1,"region":null}`).get("next_cursor")
 	f.call("GET", "/v1/tenants?limit=2&cursor="+next, "").is(200, "data.#.id", `["zed"]`, "next_cursor", "null")
 	f.call("GET", "/v1/tenants?prefix=%20ac_", "").is(200, "data.#.id", `["ac_dc"]`)
 	f.call("GET", "/v1/tenants?prefix=b", "").is(200, "data", "[]")

@@ -29,7 +29,7 @@ type importOptions struct {
 var exportOnlyFields = []string{
 	"id", "svix_id", "status", "disabled_reason", "created_at", "previous_secrets",
 	"health", "public_key", "previous_secret_expires_at", "next_rotation_at",
-	"failing_since", "disabled_at", "last_success_at",
+	"failing_since", "disabled_at", "last_success_at", "held_by",
 }
 
 func (s *Server) importEndpoints(ctx context.Context, by auth.Caller, o importOptions) (service.ImportReport, error) {

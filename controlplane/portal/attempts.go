@@ -10,6 +10,7 @@ import (
 var holds = map[service.Hold]string{
 	service.HeldByPause:    "until the endpoint is resumed",
 	service.HeldBySending:  "while we have paused all sending",
+	service.HeldByRegion:   "until we can send from your region again",
 	service.HeldByFailures: "until the endpoint answers again",
 }
 

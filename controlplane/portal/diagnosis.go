@@ -120,6 +120,9 @@ func diagnose(e service.Endpoint, recent []*service.Attempt) *diagnosis {
 	case e.Status == model.StatusPaused:
 		return &diagnosis{"idle", "This endpoint is paused",
 			"Its events are kept until their retries would have ended, and are sent when you resume it.", nil}
+	case e.HeldBy == service.HeldByRegion:
+		return &diagnosis{"idle", "We cannot send from your region just now",
+			"Your events are kept until their retries would have ended, and are sent when the region is back.", nil}
 	case e.Health == model.Failing:
 		return &diagnosis{"bad", "This endpoint is failing",
 			"We keep its events, and try one now and then. Once it is fixed, send a test, and we catch up. " +

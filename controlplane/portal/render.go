@@ -74,6 +74,7 @@ var doneMessages = map[string]string{
 
 	"resent_endpoint_paused":  "It is queued, and is held " + holds[service.HeldByPause] + ".",
 	"resent_sending_paused":   "It is queued, and is held " + holds[service.HeldBySending] + ".",
+	"resent_region_down":      "It is queued, and is held " + holds[service.HeldByRegion] + ".",
 	"resent_endpoint_failing": "It is queued, and is held " + holds[service.HeldByFailures] + ". Once that is fixed, send a test.",
 
 	"erased":         "The payload is erased. What was still waiting is cancelled.",

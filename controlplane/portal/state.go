@@ -22,7 +22,7 @@ func stateOf(e service.Endpoint, recent []*service.Attempt) state {
 		return state{string(e.Status), label(string(e.Status))}
 	case e.Health != model.Healthy:
 		return state{string(e.Health), label(string(e.Health))}
-	case e.HeldBy == service.HeldBySending:
+	case e.HeldBy == service.HeldBySending, e.HeldBy == service.HeldByRegion:
 		return state{"idle", "On hold"}
 	case unsent != nil:
 		return state{"bad", outcome(unsent)}

@@ -158,13 +158,13 @@ func (r *Registry) Applications(ctx context.Context, f ApplicationFilter) (page 
 	const hasEndpoint = `EXISTS (SELECT 1 FROM endpoints e WHERE e.tenant = applications.tenant AND status <> 'deleted'%s)`
 	var where database.Where
 	order := where.Past(`position`, f.Past, f.Rising)
-	where.InScope(f.Scope)
+	where.InIndexedScope(r.ready, f.Scope)
 	if f.WithEnabled {
 		where.And(fmt.Sprintf(hasEndpoint, ` AND status IN ('enabled', 'paused')`))
 	} else if f.WithEndpoints {
 		where.And(fmt.Sprintf(hasEndpoint, ``))
 	}
-	clauses, args := where.Clauses(order, f.Limit+1)
+	clauses, args := where.ClausesByIndex(applicationRows.Name, `position`, order, f.Limit+1)
 	found, err := applicationRows.Select(ctx, r.ready, clauses, args...)
 	if len(found) == 0 {
 		return page, err

@@ -402,7 +402,7 @@ func (r *Registry) Endpoints(ctx context.Context, f EndpointFilter) (paging.Page
 	var where database.Where
 	where.And(`status <> 'deleted'`)
 	order := where.Past(`created_revision`, f.Past, f.Rising)
-	where.InScope(f.Scope)
+	where.InIndexedScope(r.ready, f.Scope)
 	where.Match(`external_id`, f.ExternalID)
 	where.Match(`status`, string(f.Status))
 	where.Match(`health`, string(f.Health))
@@ -416,7 +416,7 @@ func (r *Registry) Endpoints(ctx context.Context, f EndpointFilter) (paging.Page
 			where.And(condition)
 		}
 	}
-	clauses, args := where.Clauses(order, f.Limit+1)
+	clauses, args := where.ClausesByIndex(endpointRows.Name, `created_revision`, order, f.Limit+1)
 	found, err := endpointRows.Select(ctx, r.ready, clauses, args...)
 	for i := 0; i < len(found) && err == nil; i++ {
 		err = r.openTarget(&found[i])

@@ -78,9 +78,36 @@ func (l *layout) placeNew(ctx context.Context, db database.Conn, e *Endpoint) er
 	return err
 }
 
+// Home is a tenant's region.
+type Home struct {
+	Region string
+	Only   bool // no other region may send for the tenant
+
+	tenant string
+}
+
+// HomesOf returns the homes of those of some tenants that have one.
+func (r *Registry) HomesOf(ctx context.Context, tenants ...string) (map[string]Home, error) {
+	return homesOf(ctx, r.ready, tenants...)
+}
+
+func homesOf(ctx context.Context, db database.Conn, tenants ...string) (map[string]Home, error) {
+	if len(tenants) == 0 {
+		return nil, nil
+	}
+	in, args := database.In(tenants)
+	fields := func(h *Home) []any { return []any{&h.tenant, &h.Region, &h.Only} }
+	rows, err := database.List(ctx, db, fields, `SELECT id, region, region_only FROM tenants WHERE region <> '' AND id`+in, args...)
+	homes := map[string]Home{}
+	for _, h := range rows {
+		homes[h.tenant] = h
+	}
+	return homes, err
+}
+
 func regionOf(ctx context.Context, db database.Conn, tenant string) (string, error) {
-	found, err := database.Column[string](ctx, db, `SELECT region FROM tenants WHERE id = $1`, tenant)
-	return cmp.Or(found...), err
+	homes, err := homesOf(ctx, db, tenant)
+	return homes[tenant].Region, err
 }
 
 // PlacementOf returns where an endpoint's deliveries are written.

@@ -236,11 +236,15 @@ func (tx *transaction) stepJob(ctx context.Context, job *placementJob) error {
 	if err != nil {
 		return err
 	}
-	regions, err := regionsOf(ctx, tx, endpoints)
+	tenants := make([]string, len(endpoints))
+	for i := range endpoints {
+		tenants[i] = endpoints[i].Tenant
+	}
+	homes, err := homesOf(ctx, tx, tenants...)
 	for i := 0; i < len(endpoints) && err == nil; i++ {
 		e := &endpoints[i]
 		job.position, job.seen = e.Position, job.seen+1
-		to := job.target(l, e, regions[e.Tenant])
+		to := job.target(l, e, homes[e.Tenant].Region)
 		if to == e.destination(l) {
 			continue
 		}
@@ -257,22 +261,4 @@ func (tx *transaction) stepJob(ctx context.Context, job *placementJob) error {
 		placementJobRows.Save(ctx, tx, job)
 	}
 	return err
-}
-
-func regionsOf(ctx context.Context, db database.Conn, endpoints []Endpoint) (map[string]string, error) {
-	if len(endpoints) == 0 {
-		return nil, nil
-	}
-	tenants := make([]string, len(endpoints))
-	for i := range endpoints {
-		tenants[i] = endpoints[i].Tenant
-	}
-	in, args := database.In(tenants)
-	pair := func(row *[2]string) []any { return []any{&row[0], &row[1]} }
-	rows, err := database.List(ctx, db, pair, `SELECT id, region FROM tenants WHERE id`+in, args...)
-	regions := map[string]string{}
-	for _, row := range rows {
-		regions[row[0]] = row[1]
-	}
-	return regions, err
 }

@@ -35,13 +35,9 @@ const selectSummaries = `
 // Tenants lists the tenants that have endpoints or settings, in the order of their
 // ids' bytes. It lists the ids that have a prefix and come after another id. Both may be empty.
 func (r *Registry) Tenants(ctx context.Context, prefix, after string, limit int) (paging.Page[TenantSummary, string], error) {
-	collation := ""
-	if r.db.IsPostgres() {
-		collation = `COLLATE "C"`
-	}
 	// An id's characters all lie between a space and DEL.
 	found, err := database.List(ctx, r.ready, (*TenantSummary).fields,
-		fmt.Sprintf(selectSummaries, collation), max(prefix, after+" "), prefix+"\x7f", limit+1)
+		fmt.Sprintf(selectSummaries, r.db.InByteOrder()), max(prefix, after+" "), prefix+"\x7f", limit+1)
 	return paging.Cut(found, limit, func(t *TenantSummary) string { return t.ID }), err
 }
 

@@ -167,6 +167,7 @@ func webhookMessage(e *service.Endpoint) *pb.Webhook {
 		Channels: e.Channels, Metadata: e.Metadata, Http2: e.HTTP2, Template: valueOf(e.Template),
 		RotateEvery: durationText(valueOf(e.RotateEvery)), NextRotationAt: timestamp(e.NextRotation),
 		FailingSince: timestamp(e.FailingSince), DisabledAt: timestamp(e.DisabledAt), LastSuccessAt: timestamp(e.LastSuccessAt),
+		HeldBy: string(e.HeldBy),
 	}
 	if b := e.Batch; b != nil {
 		w.Batch = &pb.Batch{MaxEvents: int32(b.MaxEvents.Value), MaxWait: b.MaxWait.Value}

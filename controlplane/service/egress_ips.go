@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -13,7 +11,7 @@ import (
 	"unicode"
 
 	"hooklane/controlplane/auth"
-	"hooklane/controlplane/registry"
+	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 )
 
@@ -51,61 +49,40 @@ type EgressIPChange struct {
 type egressCache struct {
 	mu     sync.Mutex
 	list   model.EgressIPs
+	stored []store.EgressSource // read only while there is no list
 	known  bool
 	err    error
 	readAt time.Time
 }
 
-func (e *egressCache) get(ctx context.Context, from *registry.Registry) (model.EgressIPs, error) {
+func (e *egressCache) get(ctx context.Context, c *call) (model.EgressIPs, []store.EgressSource, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if time.Since(e.readAt) > egressFreshFor {
-		list, err := from.EgressIPs(context.WithoutCancel(ctx))
-		if err == nil {
-			e.list, e.known = list, true
-		}
-		e.err, e.readAt = err, time.Now()
+		e.err, e.readAt = e.read(context.WithoutCancel(ctx), c), time.Now()
 	}
 	if !e.known {
-		return nil, e.err
+		return nil, nil, e.err
 	}
-	return e.list, nil
+	return e.list, e.stored, nil
+}
+
+func (e *egressCache) read(ctx context.Context, c *call) error {
+	list, err := c.Registry.EgressIPs(ctx)
+	var stored []store.EgressSource
+	if err == nil && len(list) == 0 {
+		stored, err = c.Store.EgressSources.Latest(ctx, maxNodes)
+	}
+	if err == nil {
+		e.list, e.stored, e.known = list, stored, true
+	}
+	return err
 }
 
 func (e *egressCache) expire() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.readAt = time.Time{}
-}
-
-// reportedSource is an address that a node has said that it sends from.
-type reportedSource struct {
-	region string
-	seen   time.Time
-}
-
-// keepSources outlasts a region's outage, during which merchants must not be told to drop its addresses.
-const keepSources = 7 * 24 * time.Hour
-
-// noteSources needs t.mu.
-func (t *nodeTable) noteSources(status *model.NodeStatus, seen time.Time) {
-	for _, ip := range status.EgressIPs {
-		if old, known := t.sources[ip]; seen.After(old.seen) && (known || len(t.sources) < maxNodes) {
-			t.sources[ip] = reportedSource{status.Region, seen}
-		}
-	}
-}
-
-// egressIPs returns some addresses, and after them those that nodes have reported.
-func (t *nodeTable) egressIPs(own []netip.Addr) (list model.EgressIPs) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	maps.DeleteFunc(t.sources, func(_ netip.Addr, s reportedSource) bool { return time.Since(s.seen) > keepSources })
-	others := slices.SortedFunc(maps.Keys(t.sources), netip.Addr.Compare)
-	for _, ip := range slices.Concat(own, slices.DeleteFunc(others, func(ip netip.Addr) bool { return slices.Contains(own, ip) })) {
-		list = append(list, model.EgressIP{IP: ip, Region: t.sources[ip].region, Status: model.EgressActive})
-	}
-	return list
 }
 
 // List returns the published addresses or, if none are published, this process's own and the nodes'.
@@ -115,12 +92,12 @@ func (s EgressIPs) List(ctx context.Context, by auth.Caller) (EgressList, error)
 }
 
 func listEgressIPs(ctx context.Context, c *call) (EgressList, error) {
-	list, err := c.egress.get(ctx, c.Registry)
+	list, stored, err := c.egress.get(ctx, c)
 	if len(list) == 0 {
 		loading, cancel := context.WithTimeout(ctx, egressFreshFor)
 		defer cancel()
 		_ = c.nodes.loadRecent(loading, c.Stream, c.Names.Replies) // or their next reports will say the same
-		list = c.nodes.egressIPs(c.EgressIPs)
+		list = defaultEgressIPs(c.EgressIPs, c.nodes.recentSources(stored))
 	}
 	return EgressList{showAll(list, func(e *model.EgressIP) EgressIP {
 		return EgressIP{IP: e.IP.String(), Region: orNull(e.Region), Status: e.Status}

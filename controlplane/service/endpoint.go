@@ -55,6 +55,7 @@ type Endpoint struct {
 	Filter     *string     `json:"filter"`
 	Template   *string     `json:"template"`
 
+	HeldBy          Hold             `json:"held_by,omitempty" choices:"endpoint_paused,sending_paused,region_down,endpoint_failing" doc:"Why its deliveries wait. Shown only by GET."`
 	Warnings        []string         `json:"warnings,omitempty" doc:"What it names that the catalog lacks. Lists leave them out."`
 	Secret          string           `json:"secret,omitempty" doc:"Shown only by the call that sets it."`
 	PreviousSecrets []PreviousSecret `json:"previous_secrets,omitempty" doc:"Shown only by an export."`
@@ -71,35 +72,8 @@ type Endpoint struct {
 	TargetChangedAt *time.Time `json:"-"`
 	// UpdatedAt is when its settings or its status last changed. It is zero if they have not, or that is not known.
 	UpdatedAt time.Time `json:"-"`
-	// HeldBy is set by Endpoints.Get and Endpoints.List.
-	HeldBy Hold `json:"-"`
 
 	signatureHeader, authorization string // the header's name, and the scheme of Authorization
-}
-
-// Hold says why an endpoint's deliveries wait, whenever they are due.
-type Hold string
-
-// The holds.
-const (
-	HeldByPause    Hold = "endpoint_paused"
-	HeldBySending  Hold = "sending_paused"
-	HeldByFailures Hold = "endpoint_failing" // one is tried now and then, and the rest follow once it answers
-)
-
-func holdOf(e *registry.Endpoint, sendingPaused bool) Hold {
-	switch {
-	case !e.Status.Collects():
-		return ""
-	case e.Status == model.StatusPaused:
-		return HeldByPause
-	case sendingPaused:
-		return HeldBySending
-	case e.Health == model.Failing:
-		return HeldByFailures
-	default:
-		return ""
-	}
 }
 
 func (e *Endpoint) setTimes(stored *registry.Endpoint) {

@@ -23,7 +23,8 @@ func (s Endpoints) Export(ctx context.Context, by auth.Caller, q EndpointQuery) 
 		if err := c.audit(ctx, c.tenant, "", ""); err != nil {
 			return Page[Endpoint]{}, err
 		}
-		return q.find(ctx, c, showWithSecrets)
+		found, err := q.find(ctx, c)
+		return showPage(found, showWithSecrets), err
 	})
 }
 

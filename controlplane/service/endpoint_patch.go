@@ -25,6 +25,7 @@ type EndpointPatch struct {
 	PublicKey      json.RawMessage `json:"public_key,omitempty"`
 	PreviousUntil  json.RawMessage `json:"previous_secret_expires_at,omitempty"`
 	NextRotation   json.RawMessage `json:"next_rotation_at,omitempty"`
+	HeldBy         json.RawMessage `json:"held_by,omitempty"`
 	Warnings       []string        `json:"warnings,omitempty"`
 	Ping           json.RawMessage `json:"ping,omitempty"`
 	PendingReason  json.RawMessage `json:"pending_reason,omitempty"`

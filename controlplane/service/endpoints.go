@@ -10,6 +10,7 @@ import (
 
 	"hooklane/controlplane/auth"
 	"hooklane/controlplane/history"
+	"hooklane/controlplane/paging"
 	"hooklane/controlplane/registry"
 	"hooklane/controlplane/store"
 	"hooklane/controlplane/tenancy"
@@ -126,9 +127,9 @@ func (s Endpoints) Get(ctx context.Context, by auth.Caller, id string) (Endpoint
 		if err != nil {
 			return Endpoint{}, err
 		}
-		sendingPaused, err := c.Registry.SendingPaused(ctx)
 		shown := showWithWarnings(c, &e)
-		shown.HeldBy, shown.LastSuccessAt = holdOf(&e, sendingPaused), lastSuccess(ctx, c, e.ID)
+		shown.LastSuccessAt = lastSuccess(ctx, c, e.ID)
+		shown.HeldBy, err = holdOf(ctx, c, e)
 		return shown, err
 	})
 }
@@ -167,15 +168,16 @@ type EndpointQuery struct {
 // List returns endpoints, newest first.
 func (s Endpoints) List(ctx context.Context, by auth.Caller, q EndpointQuery) (Page[Endpoint], error) {
 	return run(ctx, s.core, by, OpListEndpoints, q, func(ctx context.Context, c *call) (Page[Endpoint], error) {
-		sendingPaused, err := c.Registry.SendingPaused(ctx)
+		found, err := q.find(ctx, c)
 		if err != nil {
 			return Page[Endpoint]{}, err
 		}
-		return q.find(ctx, c, func(e *registry.Endpoint) Endpoint {
-			shown := showEndpoint(e)
-			shown.HeldBy = holdOf(e, sendingPaused)
-			return shown
-		})
+		page := showPage(found, showEndpoint)
+		holds, err := holdsOf(ctx, c, found.Rows...)
+		for i, hold := range holds {
+			page.Data[i].HeldBy = hold
+		}
+		return page, err
 	})
 }
 
@@ -191,21 +193,20 @@ func (s Endpoints) Scan(ctx context.Context, by auth.Caller, q Scan) (Part[Endpo
 	})
 }
 
-func (q EndpointQuery) find(ctx context.Context, c *call, show func(*registry.Endpoint) Endpoint) (Page[Endpoint], error) {
+func (q EndpointQuery) find(ctx context.Context, c *call) (none paging.Page[registry.Endpoint, int64], _ error) {
 	externalID := strings.TrimSpace(q.ExternalID)
 	if externalID == "" && q.ExternalID != "" { // a blank id would otherwise select every endpoint
-		return Page[Endpoint]{}, invalidf("external_id", "must have a value")
+		return none, invalidf("external_id", "must have a value")
 	}
 	status, badStatus := parseStatus(q.Status)
 	health, badHealth := choice("health", q.Health, model.Healthy, model.Degraded, model.Failing, model.Recovering)
 	before, badPosition := decodeCursor[int64](q.Cursor)
 	if err := cmp.Or(badStatus, badHealth, badPosition); err != nil {
-		return Page[Endpoint]{}, err
+		return none, err
 	}
-	found, err := c.Registry.Endpoints(ctx, registry.EndpointFilter{
+	return c.Registry.Endpoints(ctx, registry.EndpointFilter{
 		Scope: c.caller.Scope(), Status: status, Health: health, ExternalID: externalID, Past: before, Limit: q.rows(),
 	})
-	return showPage(found, show), err
 }
 
 func parseStatus(text string) (model.Status, error) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/VictoriaMetrics/metrics"
 
+	"hooklane/controlplane/store"
 	"hooklane/internal/model"
 	"hooklane/internal/stream"
 	"hooklane/internal/task"
@@ -34,7 +35,7 @@ type nodeTable struct {
 
 	mu      sync.Mutex
 	nodes   map[string]nodeReport
-	sources map[netip.Addr]reportedSource
+	sources map[netip.Addr]store.EgressSource
 
 	overLimit atomic.Pointer[map[string]exceededLimit] // by tenant; replaced, never changed
 }
@@ -52,7 +53,7 @@ type nodeReport struct {
 }
 
 func newNodeTable(log *slog.Logger, set *metrics.Set) *nodeTable {
-	t := &nodeTable{log: log, nodes: map[string]nodeReport{}, sources: map[netip.Addr]reportedSource{}}
+	t := &nodeTable{log: log, nodes: map[string]nodeReport{}, sources: map[netip.Addr]store.EgressSource{}}
 	set.GetOrCreateGauge("hooklane_api_nodes_known", func() float64 { return float64(len(t.list(time.Now()))) })
 	return t
 }
@@ -76,7 +77,9 @@ func (t *nodeTable) observe(record *stream.Record, seen time.Time) bool {
 	}
 	// A node that is leaving is kept too, or else loadRecent could bring it back.
 	t.nodes[status.Name] = nodeReport{status, seen, record.Offset}
-	t.noteSources(&status, seen)
+	for _, ip := range status.EgressIPs {
+		t.noteSource(store.EgressSource{IP: ip, Region: status.Region, Seen: model.MillisOf(seen)})
+	}
 	if len(old.OverLimit)+len(status.OverLimit) > 0 {
 		t.listOverLimit()
 	}

@@ -19,7 +19,7 @@ type AcceptedDelivery struct {
 	ID         string `json:"id" doc:"Of the delivery."`
 	EventID    string `json:"event_id"`
 	EndpointID string `json:"endpoint_id"`
-	HeldBy     *Hold  `json:"held_by" choices:"endpoint_paused,sending_paused,endpoint_failing" doc:"Why it does not go at once."`
+	HeldBy     *Hold  `json:"held_by" choices:"endpoint_paused,sending_paused,region_down,endpoint_failing" doc:"Why it does not go at once."`
 }
 
 // ResendEvent sends an event to an endpoint again.
@@ -52,10 +52,10 @@ func resend(ctx context.Context, c *call, eventID, endpointID string) (none Acce
 	if err := c.audit(ctx, to.Tenant, e.ID, to.ID); err != nil {
 		return none, err
 	}
-	sendingPaused, err := c.Registry.SendingPaused(ctx)
+	hold, err := holdOf(ctx, c, to)
 	if err != nil {
 		return none, err
 	}
-	accepted := AcceptedDelivery{model.DeliveryID(to.Tenant, e.ID, to.ID), e.ID, to.ID, orNull(holdOf(&to, sendingPaused))}
+	accepted := AcceptedDelivery{model.DeliveryID(to.Tenant, e.ID, to.ID), e.ID, to.ID, orNull(hold)}
 	return accepted, c.Replays.Resend(ctx, t, e, &to)
 }

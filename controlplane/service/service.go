@@ -133,7 +133,9 @@ func New(ctx context.Context, cfg Config) (*Service, error) {
 // Run reads the results of pings and the nodes' reports, indexes dead letters,
 // publishes broadcasts and moves endpoints, until ctx ends. It then returns nil. Call it once.
 func (s *Service) Run(ctx context.Context) error {
-	return task.RunInLayers(ctx, []task.Func{s.core.pinger.run, s.core.runDeadIndex, s.core.runBroadcasts, s.core.runPlacements})
+	return task.RunInLayers(ctx, []task.Func{
+		s.core.pinger.run, s.core.runSources, s.core.runDeadIndex, s.core.runBroadcasts, s.core.runPlacements,
+	})
 }
 
 // Close releases the service. Run must have returned.

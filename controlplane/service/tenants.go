@@ -202,10 +202,11 @@ func parseVisible(c *call, id string, parse func(string) (string, error)) (strin
 
 // TenantSummary is a tenant in a list.
 type TenantSummary struct {
-	ID        string `json:"id"`
-	Endpoints int    `json:"endpoints" doc:"Those that are not deleted."`
-	Failing   int    `json:"failing" doc:"Of them, by health."`
-	Disabled  int    `json:"disabled" doc:"Of them, by status."`
+	ID        string  `json:"id"`
+	Endpoints int     `json:"endpoints" doc:"Those that are not deleted."`
+	Failing   int     `json:"failing" doc:"Of them, by health."`
+	Disabled  int     `json:"disabled" doc:"Of them, by status."`
+	Region    *string `json:"region"`
 }
 
 // TenantQuery selects tenants.
@@ -228,14 +229,14 @@ func (s Tenants) List(ctx context.Context, by auth.Caller, q TenantQuery) (Page[
 		case err != nil || scope.IsNone():
 			return Page[TenantSummary]{Data: []TenantSummary{}}, err
 		case order == "failing":
-			return listTenants(ctx, scope, q.PageQuery, c.Registry.TenantsInTrouble)
+			return listTenants(ctx, c, scope, q.PageQuery, c.Registry.TenantsInTrouble)
 		}
-		return listTenants(ctx, scope, q.PageQuery, c.Registry.Tenants)
+		return listTenants(ctx, c, scope, q.PageQuery, c.Registry.Tenants)
 	})
 }
 
 func listTenants[P position](
-	ctx context.Context, scope tenancy.Scope, q PageQuery,
+	ctx context.Context, c *call, scope tenancy.Scope, q PageQuery,
 	list func(context.Context, string, P, int) (paging.Page[registry.TenantSummary, P], error),
 ) (Page[TenantSummary], error) {
 	at, err := decodeCursor[P](q.Cursor)
@@ -243,5 +244,11 @@ func listTenants[P position](
 		return Page[TenantSummary]{}, err
 	}
 	found, err := list(ctx, scope.Prefix(), at, q.rows())
-	return showPage(found, func(t *registry.TenantSummary) TenantSummary { return TenantSummary(*t) }), err
+	if err != nil {
+		return Page[TenantSummary]{}, err
+	}
+	homes, err := c.Registry.HomesOf(ctx, showAll(found.Rows, func(t *registry.TenantSummary) string { return t.ID })...)
+	return showPage(found, func(t *registry.TenantSummary) TenantSummary {
+		return TenantSummary{t.ID, t.Endpoints, t.Failing, t.Disabled, orNull(homes[t.ID].Region)}
+	}), err
 }

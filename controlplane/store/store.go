@@ -45,16 +45,17 @@ const rowsPerWrite = 250
 
 // Store is safe for concurrent use.
 type Store struct {
-	APIKeys     APIKeys
-	Audit       AuditLog
-	Broadcasts  Broadcasts
-	Claims      *Claims
-	DataKeys    *DataKeys
-	DeadLetters DeadLetters
-	Idempotency Idempotency
-	Notices     Notices
-	Replays     Replays
-	SignOuts    SignOuts
+	APIKeys       APIKeys
+	Audit         AuditLog
+	Broadcasts    Broadcasts
+	Claims        *Claims
+	DataKeys      *DataKeys
+	DeadLetters   DeadLetters
+	EgressSources EgressSources
+	Idempotency   Idempotency
+	Notices       Notices
+	Replays       Replays
+	SignOuts      SignOuts
 
 	db tables
 }
@@ -63,17 +64,18 @@ type Store struct {
 func New(db *database.DB, masterKeys *seal.Sealer) *Store {
 	t := tables{db.SecondWriter(), masterKeys}
 	return &Store{
-		APIKeys:     APIKeys{t},
-		Audit:       AuditLog{t},
-		Broadcasts:  Broadcasts{t},
-		Claims:      &Claims{db: t},
-		DataKeys:    newDataKeys(t),
-		DeadLetters: DeadLetters{t},
-		Idempotency: Idempotency{t},
-		Notices:     Notices{t},
-		Replays:     Replays{t},
-		SignOuts:    SignOuts{t},
-		db:          t,
+		APIKeys:       APIKeys{t},
+		Audit:         AuditLog{t},
+		Broadcasts:    Broadcasts{t},
+		Claims:        &Claims{db: t},
+		DataKeys:      newDataKeys(t),
+		DeadLetters:   DeadLetters{t},
+		EgressSources: EgressSources{t},
+		Idempotency:   Idempotency{t},
+		Notices:       Notices{t},
+		Replays:       Replays{t},
+		SignOuts:      SignOuts{t},
+		db:            t,
 	}
 }
 

@@ -101,6 +101,20 @@ func TestTheZonesThatAreLeftCarryThePeak(t *testing.T) {
 	}
 }
 
+func TestEitherOfTwoRegionsCarriesThePeak(t *testing.T) {
+	inRegions := func(n int) map[string]Line {
+		return plan(t, nil, func(_ *workload.Workload, f *Fleet) { f.Regions = n })
+	}
+	one, two := inRegions(1), inRegions(2)
+	each := two["nodes_per_region"].Value
+	if two["nodes"].Value != 2*each || each < one["nodes"].Value*2/3 || two["busiest_node_cores"].Value > 1.4 {
+		t.Errorf("%v nodes, %v in each region, and %+v", two["nodes"].Value, each, two["busiest_node_cores"])
+	}
+	if _, shown := one["between_regions_mbit_s"]; shown || two["between_regions_mbit_s"].Value == 0 {
+		t.Error("traffic between regions must be shown exactly when there are several")
+	}
+}
+
 func TestTheReferenceRunsTellTheCostsApart(t *testing.T) {
 	c, _ := Fit(nil)
 	if slices.Min(slices.Concat(c.cores, c.mb)) <= 0 || c.cores[2] < 3*c.cores[1] {

@@ -2,11 +2,14 @@ package rig
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/cookiejar"
+	"net/url"
 	"strings"
 	"time"
 
@@ -35,7 +38,31 @@ func (r *Rig) Post(ctx context.Context, path, body string) ([]byte, error) {
 
 // Get returns the answer to a GET of the API, as the admin. It acts for a tenant, unless that is empty.
 func (r *Rig) Get(ctx context.Context, tenant, path string) ([]byte, error) {
-	return r.requestFor(ctx, tenant, callTimeout, http.MethodGet, r.api.Load().api+path, nil)
+	return r.GetAs(ctx, Caller{Tenant: tenant}, path)
+}
+
+// Caller is who makes a call. The zero value is the admin, for no tenant.
+type Caller struct{ Key, Tenant string }
+
+// GetAs returns the answer to a GET of the API, or of the portal after SignIn.
+func (r *Rig) GetAs(ctx context.Context, by Caller, path string) ([]byte, error) {
+	return r.requestAs(ctx, by, callTimeout, http.MethodGet, r.api.Load().api+path, nil)
+}
+
+// SignIn signs the admin in to the portal. No other call may run beside it.
+func (r *Rig) SignIn(ctx context.Context) error {
+	form := strings.NewReader(url.Values{"key": {r.adminKey}}.Encode())
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, r.api.Load().api+"/portal/operator/sign-in", form)
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	r.client.Jar, _ = cookiejar.New(nil) // which never fails
+	response, err := r.client.Do(request)
+	if err != nil {
+		return err
+	}
+	return response.Body.Close() // after a refusal, each page is a redirect and so an error
 }
 
 // callAPI is request for a path of the API.
@@ -50,10 +77,10 @@ func (r *Rig) callOps(ctx context.Context, s *server, path string) ([]byte, erro
 
 // request returns the body of a 2xx. A 4xx other than 429 is a traffic.ErrRefused.
 func (r *Rig) request(ctx context.Context, timeout time.Duration, method, url string, body []byte) ([]byte, error) {
-	return r.requestFor(ctx, "", timeout, method, url, body)
+	return r.requestAs(ctx, Caller{}, timeout, method, url, body)
 }
 
-func (r *Rig) requestFor(ctx context.Context, tenant string, timeout time.Duration, method, url string, body []byte) ([]byte, error) {
+func (r *Rig) requestAs(ctx context.Context, by Caller, timeout time.Duration, method, url string, body []byte) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
@@ -61,10 +88,10 @@ func (r *Rig) requestFor(ctx context.Context, tenant string, timeout time.Durati
 		return nil, err
 	}
 	if strings.Contains(request.URL.Path, "/v1/") {
-		request.Header.Set("Authorization", "Bearer "+r.adminKey)
+		request.Header.Set("Authorization", "Bearer "+cmp.Or(by.Key, r.adminKey))
 	}
-	if tenant != "" {
-		request.Header.Set("Hooklane-Tenant", tenant)
+	if by.Tenant != "" {
+		request.Header.Set("Hooklane-Tenant", by.Tenant)
 	}
 	request.Header.Set("Content-Type", "application/json")
 	response, err := r.client.Do(request)

@@ -7,13 +7,10 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/tidwall/gjson"
 
 	"hooklane/internal/model"
-	"hooklane/internal/seal"
-	"hooklane/internal/stream"
 	"hooklane/loadtest/traffic"
 )
 
@@ -144,38 +141,4 @@ func (r *Rig) Import(ctx context.Context, rows []Row) (ids []string, err error) 
 		return nil, fmt.Errorf("the import reported %d of %d endpoints", len(ids), len(rows))
 	}
 	return ids, nil
-}
-
-// PlantEndpoints writes endpoints straight to the config topic, two for every other
-// tenant, which is far quicker than an import. The API must be stopped for good.
-func (r *Rig) PlantEndpoints(ctx context.Context, from, to int) error {
-	const firstRevision = 1 << 32 // past the API's
-	sealer, err := seal.New(r.masterKey)
-	if err != nil {
-		return err
-	}
-	var out stream.RecordBuffer
-	for number := from; number < to; number++ {
-		id := model.NewID(model.EndpointPrefix, time.Now())
-		c := model.Config{Kind: model.ConfigEndpoint, ID: id, Revision: firstRevision + int64(number)}
-		c.Endpoint = &model.Endpoint{
-			Tenant: r.Tenants.Of(number - (number-from)%3/2), Status: model.StatusEnabled,
-			Events: []string{traffic.EventType}, Renewed: c.Revision,
-		}
-		target := model.Target{URL: r.Farms.Of(number).URL(number), Signing: model.Signing{Secret: model.NewSecret().String()}}
-		if c.Endpoint.Target, err = sealer.SealTarget(c.ID, target); err != nil {
-			return err
-		}
-		value, err := c.Encode()
-		if err != nil {
-			return err
-		}
-		out.Add(r.cluster.names.Config, string(c.Key()), func(dst []byte) []byte { return append(dst, value...) })
-		if out.Bytes() > 192<<10 || number == to-1 {
-			if err := out.Flush(ctx, r.cluster.stream); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }

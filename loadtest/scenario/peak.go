@@ -65,16 +65,25 @@ type Peak struct {
 	Sized
 	Duration time.Duration `default:"60s" help:"How long to measure. From 5m on, memory must also stay flat."`
 	WarmUp   time.Duration `default:"60s" help:"How long to send before measuring. Retries begin after 30 s, and idle connections close for longer."`
+	Nodes    int           `help:"If set, so many nodes of a cluster share the load, and the report says how evenly."`
 }
 
 func (s *Peak) plan() (plan, error) {
 	p, err := s.Sized.plan("peak")
-	return p, errors.Join(err, flagMin("duration", s.Duration, shortest), flagMin("warm-up", s.WarmUp, 0))
+	p.nodes, p.remote = s.Nodes, s.Nodes == 0
+	return p, errors.Join(err, flagMin("duration", s.Duration, shortest), flagMin("warm-up", s.WarmUp, 0), flagMin("nodes", s.Nodes, 0))
 }
 
 func (s *Peak) play(r *run) window {
+	if s.Nodes > 1 {
+		r.start(r.Nodes[1:]...)
+		r.awaitShares()
+	}
 	w := s.offer(r, s.WarmUp, s.Duration)
 	r.healAndDrain()
+	if s.Nodes > 1 {
+		r.noteBalance()
+	}
 	p50, p99 := r.latencyMS(w)
 	r.report.atMost("p50_ms", p50, 200)
 	r.report.atMost("p99_ms", p99, 1000)
@@ -87,6 +96,17 @@ func (s *Peak) play(r *run) window {
 		r.report.atMost("rss_growth", ratio(late, early), 1.1)
 	}
 	return w
+}
+
+// noteBalance gives each node's deliveries, as a multiple of their mean.
+func (r *run) noteBalance() {
+	const delivered = `hooklane_attempts_total{result="succeeded"}`
+	var shares []float64
+	for _, n := range r.Nodes {
+		shares = append(shares, ratio(float64(len(r.Nodes)*r.metricOf(n, delivered)), float64(r.metric(delivered))))
+	}
+	slices.Sort(shares)
+	r.report.note("deliveries_of_each_node_to_mean", shares...)
 }
 
 // Cold offers a workload at its full rate to a node that has no connection.

@@ -27,6 +27,7 @@ type Regions struct {
 
 const (
 	maxTakeover = 30 * time.Second
+	minOwnRack  = 0.95 // of the bytes that nodes read
 	// heldTenants of the healthy ones in the region that is cut off may not be sent for from elsewhere.
 	heldTenants = 2
 )
@@ -106,7 +107,10 @@ func (g *regionsRun) awaitHome() bool {
 func (g *regionsRun) watch(name string) window {
 	g.sleep(onTime) // for what is in flight
 	start := g.snapshot()
+	own, other := g.fetched()
 	g.sleep(g.Duration)
+	ownLater, otherLater := g.fetched()
+	g.report.atLeast(name+"_read_from_own_rack", (ownLater-own)/max(1, ownLater-own+otherLater-other), minOwnRack)
 	w := g.since(start)
 	requests := g.recordedSince(start.at)
 	w.timed = &g.fleet.healthy
@@ -115,6 +119,12 @@ func (g *regionsRun) watch(name string) window {
 	g.report.atLeast(name+"_requests", float64(len(requests)), 1)
 	g.report.atMost(name+"_not_from_home", float64(len(requests.where(g.isAway))), 0)
 	return w
+}
+
+// fetched returns the bytes that the nodes have read from their own regions' brokers, and from the others.
+func (g *regionsRun) fetched() (own, other float64) {
+	const metric = "hooklane_stream_fetched_bytes_total"
+	return float64(g.metric(metric + `{rack="own"}`)), float64(g.metric(metric + `{rack="other"}`))
 }
 
 func (g *regionsRun) isAway(q farm.Request) bool {

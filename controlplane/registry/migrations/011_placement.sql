@@ -30,10 +30,20 @@ CREATE TABLE placement_jobs (
     moved      BIGINT  NOT NULL
 );
 
+-- The addresses that nodes with a region have reported.
+CREATE TABLE egress_sources (
+    ip      TEXT PRIMARY KEY,
+    region  TEXT   NOT NULL,
+    seen_ms BIGINT NOT NULL
+);
+
 -- A deleted endpoint's revision becomes zero when its record leaves the config topic.
 CREATE INDEX endpoints_to_purge ON endpoints (updated_ms) WHERE status = 'deleted' AND revision > 0;
 
 -- These let an operator's list find a few endpoints among millions.
+DROP INDEX endpoints_in_trouble;
+CREATE INDEX endpoints_in_trouble ON endpoints (tenant, status, health)
+    WHERE status = 'disabled' OR status <> 'deleted' AND health = 'failing';
 CREATE INDEX endpoints_by_status ON endpoints (status, created_revision) WHERE status <> 'enabled' AND status <> 'deleted';
 CREATE INDEX endpoints_by_health ON endpoints (health, created_revision) WHERE health <> 'healthy' AND status <> 'deleted';
 CREATE INDEX endpoints_by_external_id_alone ON endpoints (external_id) WHERE external_id <> '' AND status <> 'deleted';

@@ -122,9 +122,8 @@ func (r *reader) audit(ctx context.Context) {
 }
 
 func (s *Stream) consumerOptions() []kgo.Opt {
-	return []kgo.Opt{
+	return append(s.rackOptions(),
 		kgo.WithContext(s.life),
-		kgo.Rack(s.rack),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.KeepControlRecords(), // so that their offsets do not look like missed records
 		kgo.FetchMaxWait(fetchWait),
@@ -134,7 +133,7 @@ func (s *Stream) consumerOptions() []kgo.Opt {
 		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()),
 		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()), // repeat records rather than skip any
 		kgo.WithPools(&s.buffers),
-	}
+	)
 }
 
 func (r *reader) Poll(ctx context.Context) ([]stream.Record, error) {

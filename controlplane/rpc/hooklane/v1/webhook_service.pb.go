@@ -100,7 +100,9 @@ type Webhook struct {
 	// Only of GetWebhook.
 	LastSuccessAt *timestamppb.Timestamp `protobuf:"bytes,113,opt,name=last_success_at,json=lastSuccessAt,proto3" json:"last_success_at,omitempty"`
 	// The id that it had in Svix, if it was imported from there.
-	SvixId        string `protobuf:"bytes,114,opt,name=svix_id,json=svixId,proto3" json:"svix_id,omitempty"`
+	SvixId string `protobuf:"bytes,114,opt,name=svix_id,json=svixId,proto3" json:"svix_id,omitempty"`
+	// Why its deliveries wait, if they do. Only of GetWebhook and ListWebhooks.
+	HeldBy        string `protobuf:"bytes,115,opt,name=held_by,json=heldBy,proto3" json:"held_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -432,6 +434,13 @@ func (x *Webhook) GetLastSuccessAt() *timestamppb.Timestamp {
 func (x *Webhook) GetSvixId() string {
 	if x != nil {
 		return x.SvixId
+	}
+	return ""
+}
+
+func (x *Webhook) GetHeldBy() string {
+	if x != nil {
+		return x.HeldBy
 	}
 	return ""
 }
@@ -2066,7 +2075,7 @@ type RetryWebhookDeliveryResponse struct {
 	Id         string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	EventId    string `protobuf:"bytes,2,opt,name=event_id,json=eventId,proto3" json:"event_id,omitempty"`
 	EndpointId string `protobuf:"bytes,3,opt,name=endpoint_id,json=endpointId,proto3" json:"endpoint_id,omitempty"`
-	// Why it does not go at once, if it does not: endpoint_paused, sending_paused or endpoint_failing.
+	// Why it does not go at once, if it does not: endpoint_paused, sending_paused, region_down or endpoint_failing.
 	HeldBy        string `protobuf:"bytes,4,opt,name=held_by,json=heldBy,proto3" json:"held_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2312,7 +2321,7 @@ var File_hooklane_v1_webhook_service_proto protoreflect.FileDescriptor
 
 const file_hooklane_v1_webhook_service_proto_rawDesc = "" +
 	"\n" +
-	"!hooklane/v1/webhook_service.proto\x12\vhooklane.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8c\x0e\n" +
+	"!hooklane/v1/webhook_service.proto\x12\vhooklane.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa5\x0e\n" +
 	"\aWebhook\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x12\x16\n" +
@@ -2363,7 +2372,8 @@ const file_hooklane_v1_webhook_service_proto_rawDesc = "" +
 	"\vdisabled_at\x18p \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"disabledAt\x12B\n" +
 	"\x0flast_success_at\x18q \x01(\v2\x1a.google.protobuf.TimestampR\rlastSuccessAt\x12\x17\n" +
-	"\asvix_id\x18r \x01(\tR\x06svixId\x1a:\n" +
+	"\asvix_id\x18r \x01(\tR\x06svixId\x12\x17\n" +
+	"\aheld_by\x18s \x01(\tR\x06heldBy\x1a:\n" +
 	"\fHeadersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
