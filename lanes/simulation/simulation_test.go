@@ -12,7 +12,7 @@ import (
 	"hooklane/internal/model"
 )
 
-var seeds = flag.Int("seeds", defaultSeeds, "how many worlds to simulate")
+var seeds = flag.Int("seeds", 300, "how many worlds to simulate")
 
 const (
 	epoch       model.Millis = 1_800_000_000_000

@@ -91,7 +91,8 @@ func (a access) withClient(ctx context.Context, broker string, ask func(context.
 	}
 	defer client.Close()
 	err = ask(ctx, client)
-	if err != nil && ctx.Err() != nil {
+	// A dial may reach the deadline a moment before ctx does.
+	if deadline, _ := ctx.Deadline(); err != nil && (ctx.Err() != nil || !time.Now().Before(deadline)) {
 		return errSilent
 	}
 	return err

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
@@ -23,6 +24,7 @@ const (
 	// It is well above fetchWait, so a broker that is being read is never probed.
 	quietInterval = time.Second
 	probeTimeout  = 3 * time.Second
+	probePause    = 100 * time.Millisecond
 	// forgetAfter is far longer than the client keeps an idle connection.
 	forgetAfter = 10 * time.Minute
 )
@@ -176,7 +178,7 @@ func (d *dialer) watch(p *peer) {
 		case p.heard.Load() != heard:
 			heard, used = p.heard.Load(), time.Now()
 		case p.waiting.Load() > 0:
-			if d.timesOut(p.address) && d.anotherAnswers(p.address) && p.heard.Load() == heard {
+			if isSilence(d.probe(p.address)) && d.anotherAnswers(p.address) && p.heard.Load() == heard {
 				d.cutOff(p)
 			}
 		case time.Since(used) > forgetAfter && d.forgetIfUnused(p):
@@ -191,7 +193,11 @@ func (d *dialer) probe(address string) error {
 	return d.access.ping(ctx, address)
 }
 
-func (d *dialer) timesOut(address string) bool { return errors.Is(d.probe(address), errSilent) }
+// isSilence reports whether a probe's error leaves the open connections waiting. A router that reports an address as
+// unreachable ends new connections, but not those that are open.
+func isSilence(err error) bool {
+	return errors.Is(err, errSilent) || errors.Is(err, syscall.EHOSTUNREACH) || errors.Is(err, syscall.ENETUNREACH)
+}
 
 // anotherAnswers probes the others side by side, since some of them may be silent too.
 func (d *dialer) anotherAnswers(than string) bool {
@@ -225,8 +231,8 @@ func (d *dialer) cutOff(p *peer) {
 	d.mu.Unlock()
 
 	// This probe has a longer timeout than the first, so that a slow broker is let back in.
-	for d.life.Err() == nil && !d.unused(p) {
-		if !errors.Is(d.access.ping(d.life, p.address), errSilent) {
+	for task.Sleep(d.life, probePause) == nil && !d.unused(p) {
+		if !isSilence(d.access.ping(d.life, p.address)) {
 			d.log.Info("a broker is no longer silent", "broker", p.address)
 			break
 		}
