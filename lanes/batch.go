@@ -68,6 +68,7 @@ func (s *Scheduler) Ready(now model.Millis) *Batch {
 		},
 	}
 	s.batch, s.spare, s.batchBytes, s.urgent = next, ready, 0, false
+	s.batchNumber++
 	return ready
 }
 

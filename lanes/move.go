@@ -50,6 +50,7 @@ const (
 	// askAgainAfter covers a request or an answer that a crash has lost.
 	askAgainAfter    = time.Second
 	reportAgainAfter = 10 * time.Second
+	longestEchoPause = time.Minute
 	// moveGrace is how long the old lane's attempts in flight may hold up the new lane.
 	moveGrace = time.Second
 )
@@ -59,6 +60,7 @@ type moveState struct {
 	moves    int          // of the placement that the rest is about
 	since    model.Millis // when the lane heard of that placement
 	repeatAt model.Millis // when it may say again what it has said last
+	saidIn   int64        // the number of the batch that has that
 
 	// In the new partition.
 	heard moveAnswer
@@ -116,7 +118,8 @@ func (l *lane) awaitsHandoff() bool {
 
 // awaitsEcho reports whether the lane's endpoint came here in a move whose exports this node may not have read.
 func (l *lane) awaitsEcho() bool {
-	return l.move.moves > 0 && l.settings.Policy.Ordered && !l.move.heard.complete && !l.isMoving() && !l.isAway()
+	m, s := &l.move, &l.settings
+	return m.moves > 0 && s.Policy.Ordered && !m.heard.complete && !l.isMoving() && !l.isAway() && s.Status != model.StatusDeleted
 }
 
 // inFlightElsewhere counts the requests that the endpoint's old partition has yet to end.
@@ -130,6 +133,11 @@ func (l *lane) inFlightElsewhere() int {
 // awaitsPlacement ends after revisionTimeout, for the same reason as the wait for a revision.
 func (l *lane) awaitsPlacement() bool {
 	return l.move.ahead > l.move.moves && l.move.aheadSince != 0 && l.settings.Status != model.StatusDeleted
+}
+
+// mayLackEarlierRuns reports whether an ordered lane's runs may have to go behind some that a move has yet to bring.
+func (l *lane) mayLackEarlierRuns() bool {
+	return l.settings.Policy.Ordered && (l.awaitsPlacement() || l.awaitsHandoff())
 }
 
 func (l *lane) exports() bool { return l.isAway() && !l.awaitsPlacement() }
@@ -243,8 +251,17 @@ func (s *Scheduler) sayStoppedUnasked(now model.Millis, l *lane) model.Millis {
 	if at := max(m.since.Add(moveGrace), m.repeatAt); now < at {
 		return at
 	}
-	s.handOff(l, false)
-	m.repeatAt = now.Add(askAgainAfter)
+	return s.repeat(now, l, askAgainAfter, func() { s.handOff(l, false) })
+}
+
+// repeat has a lane say something, and returns when it may again. While the writer is held up, as in an outage of the
+// brokers, the batch has it once.
+func (s *Scheduler) repeat(now model.Millis, l *lane, pause time.Duration, say func()) model.Millis {
+	m := &l.move
+	if m.saidIn != s.batchNumber {
+		say()
+	}
+	m.saidIn, m.repeatAt = s.batchNumber, now.Add(pause)
 	return m.repeatAt
 }
 
@@ -280,24 +297,27 @@ func (s *Scheduler) reviewArriving(now model.Millis, l *lane) model.Millis {
 		return at
 	}
 	if m.heard.isLast() {
-		s.report(model.Outcome{
-			Kind: model.OutcomeMoved, Time: now, Tenant: l.settings.TenantID, Endpoint: l.id, Revision: l.settings.Revision,
+		return s.repeat(now, l, reportAgainAfter, func() {
+			s.report(model.Outcome{
+				Kind: model.OutcomeMoved, Time: now, Tenant: l.settings.TenantID, Endpoint: l.id, Revision: l.settings.Revision,
+			})
 		})
-		m.repeatAt = now.Add(reportAgainAfter)
-		return m.repeatAt
 	}
-	s.batch.Requests = append(s.batch.Requests, HandoffRequest{Endpoint: l.id, From: l.settings.Placement.From, Moves: m.moves})
-	s.batchBytes += runOverheadBytes
-	s.urgent, m.repeatAt = true, now.Add(askAgainAfter)
-	return m.repeatAt
+	return s.repeat(now, l, askAgainAfter, func() {
+		s.batch.Requests = append(s.batch.Requests, HandoffRequest{Endpoint: l.id, From: l.settings.Placement.From, Moves: m.moves})
+		s.batchBytes += runOverheadBytes
+		s.urgent = true
+	})
 }
 
+// reviewEcho doubles its pauses, since an echo is late far more often than lost, and then a repeat only adds to the lag.
 func (s *Scheduler) reviewEcho(now model.Millis, l *lane) model.Millis {
-	if m := &l.move; now >= m.repeatAt {
-		s.handOff(l, true)
-		m.repeatAt = now.Add(askAgainAfter)
+	m := &l.move
+	if now < m.repeatAt {
+		return m.repeatAt
 	}
-	return l.move.repeatAt
+	pause := min(max(askAgainAfter, now.Sub(m.since)), longestEchoPause)
+	return s.repeat(now, l, pause, func() { s.handOff(l, true) })
 }
 
 // receiveHandoff ignores an answer to another move, which the topic may hold for a while.
@@ -310,7 +330,7 @@ func (s *Scheduler) receiveHandoff(now model.Millis, h *backlog.Handoff) {
 	isFirst := l.isMoving() && !m.heard.stopped && !h.IsEcho()
 	m.heard = moveAnswer{stopped: true, complete: m.heard.complete || h.Complete, inFlight: h.InFlight}
 	if m.heard.isLast() {
-		m.repeatAt = 0
+		m.repeatAt, m.saidIn = 0, 0
 	}
 	if isFirst {
 		l.pace.last = max(l.pace.last, float64(min(h.LastSent, now)))

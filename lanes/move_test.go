@@ -3,10 +3,12 @@ package lanes_test
 import (
 	"testing"
 
+	"hooklane/internal/backlog"
 	"hooklane/internal/model"
 )
 
-// The simulator checks whole moves. This is a case that it does not come to.
+// The simulator checks whole moves. These are cases that it does not come to.
+
 func TestAnOldLaneThatIsNotAskedStillSaysThatItHasStopped(t *testing.T) {
 	for _, ordered := range []bool{false, true} {
 		r := newRig(t)
@@ -26,4 +28,36 @@ func TestAnOldLaneThatIsNotAskedStillSaysThatItHasStopped(t *testing.T) {
 			t.Errorf("got %+v", handoffs)
 		}
 	}
+}
+
+func TestAnOutageOfTheBrokersLeavesOneEchoInTheBatch(t *testing.T) {
+	r := newRig(t)
+	e := r.endpoint(replies(200))
+	e.settings.Policy.Ordered, e.settings.Placement = true, &model.Placement{Moves: 1}
+	e.offerKeys("a")
+	for range 600 {
+		r.now = r.now.Add(second)
+		r.Next(r.now)
+	}
+	equal(t, "handoffs", len(r.Ready(r.now).Handoffs), 1)
+}
+
+// A node wakes from a freeze, during which the endpoint has moved away and back.
+func TestARunThatWasLentAmidAMoveIsGivenBack(t *testing.T) {
+	r := newRig(t)
+	e := r.endpoint(replies(200))
+	e.settings.Policy.Ordered, e.settings.Placement = true, new(model.Placement)
+	e.offerKeys("a")
+	lent, err := r.log.Exchange(&r.Ready(r.now).Exchange)
+	r.must(err)
+	equal(t, "lent", len(lent[0].Due), 1)
+	r.Restore(r.now, backlog.Contents{Departures: []backlog.Departure{{Endpoint: e.id, Moves: 1}}})
+	r.Advance(r.now, lent)
+
+	e.settings.Placement = &model.Placement{Moves: 2}
+	r.Refresh(r.now, e.id)
+	b := r.Ready(r.now)
+	equal(t, "runs given back", len(b.Changes), 1)
+	r.Restore(r.now, backlog.Contents{Handoffs: b.Handoffs})
+	equal(t, "an attempt before the retry log has lent again", r.Next(r.now), nil)
 }

@@ -138,6 +138,10 @@ func (s *Scheduler) reviewQueues(now model.Millis, l *lane) model.Millis {
 		qs.spillAt = 0
 		return model.Never
 	}
+	if l.mayLackEarlierRuns() { // what it was lent may no longer be the first of its sequence
+		s.spill(now, l)
+		return model.Never
+	}
 	stale := model.Never
 	if qs.live() > 0 {
 		stale = min(qs.fresh.oldest(), qs.due.oldest()).Add(s.cfg.ParkAfter)

@@ -36,6 +36,7 @@ type Scheduler struct {
 	// The conversation with the caller.
 	batch, spare *Batch // the next one, and the one that Ready last returned
 	queries      Batch  // what Ask last returned
+	batchNumber  int64  // of the next one, from 1
 	batchBytes   int
 	urgent       bool       // see Pending
 	asking       list[lane] // the lanes whose queries wait for a batch
@@ -59,7 +60,7 @@ func New(now model.Millis, cfg Config, lookUp func(endpoint string) Settings, ra
 		spills:   rateLimiter{perSecond: spillBytesPerSecond},
 		scans:    rateLimiter{perSecond: scanBytesPerSecond},
 		searches: rateLimiter{perSecond: searchBytesPerSecond},
-		batch:    new(Batch), spare: new(Batch),
+		batch:    new(Batch), spare: new(Batch), batchNumber: 1,
 	}
 }
 

@@ -46,14 +46,14 @@ func (m *Mirror) Exports(e *backlog.Exchange) (records []stream.Record) {
 	return records
 }
 
-// WroteExports takes the Exports once they are acknowledged and have their offsets.
-func (m *Mirror) WroteExports(records []stream.Record) {
-	if len(records) == 0 {
+// WroteExports takes the Exports of e once they are acknowledged and have their offsets.
+func (m *Mirror) WroteExports(e *backlog.Exchange, records []stream.Record) {
+	if !slices.ContainsFunc(e.Handoffs, func(h backlog.Handoff) bool { return h.IsEcho() }) {
 		return
 	}
 	for i := range records {
-		if r := &records[i]; m.owned[r.Partition] != nil && r.Key[1] == mirrorHandoff {
-			m.owned[r.Partition].afterHandoff = r.Offset + 1
+		if r := &records[i]; m.owned[r.Partition] != nil {
+			m.owned[r.Partition].afterEcho = r.Offset + 1
 		}
 	}
 	m.updateBehind()

@@ -89,7 +89,7 @@ func (l *Log) write(ctx context.Context, e *backlog.Exchange) ([]backlog.Reply, 
 		if err := l.cfg.Broker.Produce(ctx, exports); err != nil {
 			return nil, fmt.Errorf("export runs to their endpoints' partitions: %w", err)
 		}
-		l.mirror.WroteExports(exports)
+		l.mirror.WroteExports(e, exports)
 		records := l.mirror.Records(e)
 		if err := l.cfg.Broker.Produce(ctx, records); err != nil {
 			return nil, fmt.Errorf("mirror the retry log: %w", err)

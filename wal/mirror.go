@@ -57,14 +57,15 @@ type Mirror struct {
 	buffer  []byte
 	records []stream.Record
 
-	behind, awaited, damaged atomic.Int64
+	behind, damaged atomic.Int64
+	awaitsEcho      atomic.Bool
 }
 
 // ownership is the state of a partition that this node owns.
 type ownership struct {
 	position
-	barrier      int64 // reading it completes the catch-up
-	afterHandoff int64 // the offset after the last handoff that this node has written to the partition
+	barrier   int64 // reading it completes the catch-up
+	afterEcho int64 // once reading has come to this offset, it has passed every echo of this node's
 	// written holds the offset of this node's last write to each key, until it is read
 	// back. Older records of the key must not undo it.
 	written map[string]int64
@@ -280,21 +281,20 @@ func (m *Mirror) Maintain(now model.Millis, keepFor time.Duration) error {
 }
 
 func (m *Mirror) updateBehind() {
-	var behind, awaited int64
-	for p, o := range m.owned {
-		var toBarrier int64
-		if m.store.catchingUp[p] {
-			toBarrier = o.barrier + 1 - o.next
-		}
-		behind += toBarrier
-		awaited += max(toBarrier, o.afterHandoff-o.next)
+	var behind int64
+	for p := range m.store.catchingUp {
+		behind += m.owned[p].barrier + 1 - m.owned[p].next
 	}
 	m.behind.Store(behind)
-	m.awaited.Store(awaited)
+	awaitsEcho := false
+	for _, o := range m.owned {
+		awaitsEcho = awaitsEcho || o.next < o.afterEcho
+	}
+	m.awaitsEcho.Store(awaitsEcho)
 }
 
-// Awaited returns how many offsets must be read before all of the node's own runs can be sent. It may run beside any call.
-func (m *Mirror) Awaited() int64 { return m.awaited.Load() }
+// AwaitsEcho reports whether a lane waits for what it has written to itself. It may run beside any call.
+func (m *Mirror) AwaitsEcho() bool { return m.awaitsEcho.Load() }
 
 // Behind returns how many offsets the catch-up has yet to read. It is zero once
 // all partitions have caught up. It may run beside any call.

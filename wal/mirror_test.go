@@ -342,32 +342,21 @@ func TestACopyOutlastsTheTopicsFirstIDButNotItsSecond(t *testing.T) {
 	restart("b", 1)
 }
 
-// A node whose disk is full reads only what is awaited.
-func TestOnlyTheBarrierAndTheNodesOwnHandoffsAreAwaited(t *testing.T) {
+// A node whose disk is full reads only for a catch-up or an echo.
+func TestAnEchoIsAwaitedUntilItIsRead(t *testing.T) {
 	tp := &topic{identity: "t"}
-	o := own(t, tp, vfs.NewMem(), start)
-	check := func(when string, want int64) {
-		t.Helper()
-		if got := o.Awaited(); got != want {
-			t.Errorf("%s: %d offsets are awaited, want %d", when, got, want)
+	o := own(t, tp, vfs.NewMem(), start).catchUp()
+	export := backlog.Change{Op: backlog.OpExport, Run: newRun(1, nil), To: &model.Placement{Partition: onePartition, Moves: 1}}
+	echo := backlog.Handoff{Endpoint: "we_a", From: onePartition, Partition: onePartition}
+	for _, e := range []backlog.Exchange{{Changes: []backlog.Change{export}}, {Handoffs: []backlog.Handoff{echo}}} {
+		records := o.Exports(&e)
+		tp.produce(records)
+		o.WroteExports(&e, records)
+		if o.AwaitsEcho() != (e.Handoffs != nil) {
+			t.Errorf("after %+v, AwaitsEcho is %v", e, o.AwaitsEcho())
 		}
 	}
-	check("before the catch-up", 1)
-	o.catchUp()
-	export := backlog.Change{Op: backlog.OpExport, Run: newRun(1, nil), To: &model.Placement{Partition: onePartition, Moves: 1}}
-	for _, step := range []struct {
-		what string
-		backlog.Exchange
-		awaited int64
-	}{
-		{"an export", backlog.Exchange{Changes: []backlog.Change{export}}, 0},
-		{"an echo", backlog.Exchange{Handoffs: []backlog.Handoff{{Endpoint: "we_a", From: onePartition, Partition: onePartition}}}, 3},
-	} {
-		records := o.Exports(&step.Exchange)
-		tp.produce(records)
-		o.WroteExports(records)
-		check("after "+step.what, step.awaited)
+	if read := o.follow(10); o.AwaitsEcho() || len(read.Handoffs) != 1 || !read.Handoffs[0].IsEcho() {
+		t.Errorf("it read %+v, and AwaitsEcho is %v", read.Handoffs, o.AwaitsEcho())
 	}
-	o.catchUp()
-	check("once that is read", 0)
 }

@@ -183,8 +183,7 @@ func (r *replicator) startReading(ctx context.Context) error {
 func (r *replicator) read(ctx context.Context, reader stream.Reader) {
 	defer reader.Close()
 	for ctx.Err() == nil {
-		// When nothing is awaited, all that the topic can bring is the runs of endpoints that move here.
-		if awaited := r.mirror.Awaited(); r.cfg.DiskFull() && (awaited > shortCatchUp || awaited == 0) {
+		if r.cfg.DiskFull() && !r.readingFreesSpace() {
 			_ = task.Sleep(ctx, diskCheckInterval) // the loop sees that ctx has ended
 			continue
 		}
@@ -204,6 +203,13 @@ func (r *replicator) read(ctx context.Context, reader stream.Reader) {
 			return err
 		})
 	}
+}
+
+// readingFreesSpace reports whether retries wait for a little reading. All else that the topic can bring is the runs
+// of endpoints that move here. What lies before an echo is mostly the node's own writes, which take no more space.
+func (r *replicator) readingFreesSpace() bool {
+	behind := r.mirror.Behind()
+	return behind <= shortCatchUp && (behind > 0 || r.mirror.AwaitsEcho())
 }
 
 // awaitTopicID passes on the id that an upgrade of the brokers gives the topic.

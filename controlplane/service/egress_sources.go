@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -22,8 +23,12 @@ const (
 
 // noteSource needs t.mu.
 func (t *nodeTable) noteSource(source store.EgressSource) {
-	if old, known := t.sources[source.IP]; source.Seen > old.Seen && (known || len(t.sources) < maxNodes) {
+	if source.Seen > t.sources[source.IP].Seen {
 		t.sources[source.IP] = source
+	}
+	if len(t.sources) > maxNodes {
+		byAge := func(a, b store.EgressSource) int { return cmp.Compare(a.Seen, b.Seen) }
+		delete(t.sources, slices.MinFunc(slices.Collect(maps.Values(t.sources)), byAge).IP)
 	}
 }
 

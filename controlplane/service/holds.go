@@ -3,6 +3,8 @@ package service
 import (
 	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"hooklane/controlplane/registry"
@@ -27,12 +29,12 @@ func holdsOf(ctx context.Context, c *call, endpoints ...registry.Endpoint) ([]Ho
 		return nil, err
 	}
 	homes, err := c.Registry.HomesOf(ctx, showAll(endpoints, func(e *registry.Endpoint) string { return e.Tenant })...)
-	var loads map[int32]PartitionLoad
+	var senders senderRegions
 	if len(homes) > 0 {
-		loads = knownLoads(ctx, c)
+		senders = knownSenders(ctx, c)
 	}
 	return showAll(endpoints, func(e *registry.Endpoint) Hold {
-		home, sender := homes[e.Tenant], loads[c.Registry.PlacementOf(e).Partition]
+		home := homes[e.Tenant]
 		switch {
 		case !e.Status.Collects():
 			return ""
@@ -40,7 +42,7 @@ func holdsOf(ctx context.Context, c *call, endpoints ...registry.Endpoint) ([]Ho
 			return HeldByPause
 		case sendingPaused:
 			return HeldBySending
-		case home.Only && loads != nil && sender.nodeRegion != home.Region:
+		case home.Only && senders.isAway(c.Registry.PlacementOf(e).Partition, home.Region):
 			return HeldByRegion
 		case e.Health == model.Failing:
 			return HeldByFailures
@@ -55,13 +57,28 @@ func holdOf(ctx context.Context, c *call, e registry.Endpoint) (Hold, error) {
 	return cmp.Or(holds...), err
 }
 
-// knownLoads returns nil if the nodes' reports cannot be read soon, since endpoints must be readable without the brokers.
-func knownLoads(ctx context.Context, c *call) map[int32]PartitionLoad {
+// senderRegions holds the region of each partition's node.
+type senderRegions map[int32]string
+
+// isAway claims nothing that the reports do not show: they stop when the API loses the brokers, and leave a partition
+// out while it is handed over.
+func (s senderRegions) isAway(partition int32, home string) bool {
+	if region, owned := s[partition]; owned {
+		return region != home
+	}
+	return len(s) > 0 && !slices.Contains(slices.Collect(maps.Values(s)), home)
+}
+
+// knownSenders does not wait long for the nodes' reports, since endpoints must be readable without the brokers.
+func knownSenders(ctx context.Context, c *call) senderRegions {
 	const patience = 500 * time.Millisecond
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if c.nodes.loadRecent(ctx, c.Stream, c.Names.Replies) != nil {
-		return nil
+	senders := senderRegions{}
+	if c.nodes.loadRecent(ctx, c.Stream, c.Names.Replies) == nil {
+		for partition, load := range c.nodes.partitionLoads(time.Now()) {
+			senders[partition] = load.nodeRegion
+		}
 	}
-	return c.nodes.partitionLoads(time.Now())
+	return senders
 }

@@ -26,3 +26,20 @@ func TestTheNodeTableIsBounded(t *testing.T) {
 		t.Errorf("%d silent nodes stayed", len(nodes))
 	}
 }
+
+func TestARegionIsCalledDownOnlyIfTheReportsShowIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		senders senderRegions
+		away    bool
+	}{
+		"no report":       {nil, false},
+		"at home":         {senderRegions{0: "eu"}, false},
+		"being handed on": {senderRegions{1: "eu", 2: "us"}, false},
+		"not taken yet":   {senderRegions{2: "us"}, true},
+		"not back yet":    {senderRegions{0: "us", 1: "eu"}, true},
+	} {
+		if c.senders.isAway(0, "eu") != c.away {
+			t.Errorf("%s: away is %v", name, !c.away)
+		}
+	}
+}

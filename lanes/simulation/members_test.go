@@ -239,7 +239,7 @@ func (c *cluster) writeBatch(m *clusterNode, b *lanes.Batch) {
 		}
 		exports := m.mirror.Exports(&b.Exchange)
 		c.produce(exports)
-		m.mirror.WroteExports(exports)
+		m.mirror.WroteExports(&b.Exchange, exports)
 	}, func() {
 		records := m.mirror.Records(&b.Exchange)
 		c.produce(records)
