@@ -186,7 +186,8 @@ func checkRegion(ctx context.Context, c *call, before, after *registry.Tenant) e
 	if err := c.nodes.loadRecent(ctx, c.Stream, c.Names.Replies); err != nil {
 		return unavailable("the nodes' reports cannot be read")
 	}
-	hasNode := slices.ContainsFunc(c.nodes.list(time.Now()), func(n nodeReport) bool { return n.Region == region })
+	now := time.Now()
+	hasNode := slices.ContainsFunc(c.nodes.list(now), func(n nodeReport) bool { return n.Region == region && !n.silent(now) })
 	if after.RegionOnly && !hasNode {
 		return invalidf("region", "has no node, so a tenant that is held to it would get nothing: start a node with --region %s first", region)
 	}

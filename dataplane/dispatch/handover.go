@@ -46,6 +46,7 @@ func (lp *loop) beginHandover(h *handover) {
 	lp.handover, lp.stopping, h.graceEnds = h, h.final, now.Add(handoverGrace)
 	if h.lost {
 		lp.scheduler.Abandon(h.holds)
+		lp.senders.abortPartitions(h.holds)
 	} else {
 		lp.scheduler.Hold(now, h.holds)
 	}
@@ -69,6 +70,7 @@ func (lp *loop) continueHandover(now model.Millis) model.Millis {
 		return h.nextCheck
 	default:
 		lp.scheduler.Release(now)
+		lp.senders.abortPartitions(h.holds)
 		lp.startBatch(now, h.holds)
 		h.released = true
 	}

@@ -3,6 +3,10 @@ package dispatch
 import (
 	"context"
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -109,4 +113,27 @@ func TestAFullDiskStillSendsTheRetriesThatWouldFreeIt(t *testing.T) {
 	r.diskFull.Store(true)
 	second := r.start()
 	catalogtest.Eventually(t, "the retry is sent", func() bool { return second.counted(`hooklane_attempts_total{result="succeeded"}`) > 0 })
+}
+
+func TestARebalanceLeavesNoRequestOpenBesideItsRepeat(t *testing.T) {
+	t.Parallel()
+	const endpoints = 24
+	var open, begun atomic.Int64
+	hanging := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		open.Add(1)
+		defer open.Add(-1)
+		begun.Add(1)
+		_, _ = io.Copy(io.Discard, r.Body)
+		<-r.Context().Done()
+	}))
+	t.Cleanup(hanging.Close)
+	r := rigOn(t, catalogtest.Kafka(t))
+	for e := range endpoints {
+		r.point(fmt.Sprint("we_", e), hanging.URL)
+		r.deliver(fmt.Sprint("we_", e), fmt.Sprint("evt_", e))
+	}
+	r.start()
+	catalogtest.Eventually(t, "each endpoint has a request", func() bool { return open.Load() == endpoints })
+	r.start()
+	catalogtest.Eventually(t, "each still has one", func() bool { return begun.Load() > endpoints && open.Load() == endpoints })
 }

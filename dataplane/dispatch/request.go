@@ -46,7 +46,8 @@ type request struct {
 	next    *request // in a mailbox
 	attempt *lanes.Attempt
 	to      *endpoint
-	abort   context.Context // can end only if the body is large
+	abort   context.Context // ends with its partition or, if the body is large, to make room for others
+	large   bool
 	result  model.Result
 
 	sent  sentBody
@@ -123,7 +124,11 @@ func (req *request) formatAndSend(d model.Delivery) {
 
 func (req *request) send(d *model.Delivery) {
 	req.sent = sentBodyOf(d)
-	req.to.send(req.abort, req.senders.cfg, d, req.attempt.Number, req)
+	abort := req.abort
+	if req.to.queue != nil && !req.large { // or it could not share a request with other messages
+		abort = context.Background()
+	}
+	req.to.send(abort, req.senders.cfg, d, req.attempt.Number, req)
 }
 
 // refuse ends an attempt that sends nothing.
@@ -137,6 +142,7 @@ func (req *request) Report(r model.Result) {
 	req.result = r
 	req.result.Recipe, req.result.Checksum, req.result.Host = req.sent.recipe, req.sent.checksum, req.to.host
 	if r.StatusCode == 0 && req.abort.Err() != nil {
+		// Nothing is recorded of an attempt whose partition has gone.
 		req.result.LocalFault, req.result.Message = true, "the sender ended the request early, to make room for others"
 	}
 	req.senders.results.put(req)

@@ -32,13 +32,19 @@ type senders struct {
 	endpoints  map[string]*endpoint
 	nextSender int                                   // for the next endpoint
 	aborts     map[*lanes.Attempt]context.CancelFunc // of the attempts with large bodies
+	partitions map[int32]abortable                   // for the other attempts
 	free       []*request
+}
+
+type abortable struct {
+	ctx   context.Context
+	abort context.CancelFunc
 }
 
 func newSenders(cfg *Config, m *meters) *senders {
 	s := &senders{
 		cfg: cfg, meters: m, results: newMailbox(), formatting: fair.NewPool(int64(runtime.GOMAXPROCS(0))),
-		endpoints: map[string]*endpoint{}, aborts: map[*lanes.Attempt]context.CancelFunc{},
+		endpoints: map[string]*endpoint{}, aborts: map[*lanes.Attempt]context.CancelFunc{}, partitions: map[int32]abortable{},
 	}
 	for range runtime.GOMAXPROCS(0) {
 		s.inboxes = append(s.inboxes, newMailbox())
@@ -78,9 +84,10 @@ func (s *senders) full() bool { return s.unsent.Load() >= s.maxUnsent }
 
 func (s *senders) send(now model.Millis, a *lanes.Attempt) {
 	req := s.newRequest()
-	req.attempt, req.to, req.abort = a, s.endpointFor(a), context.Background()
-	if a.MayBeAborted() {
-		req.abort, s.aborts[a] = context.WithCancel(context.Background())
+	req.attempt, req.to, req.abort = a, s.endpointFor(a), s.contextOf(a.Run.Partition)
+	req.large = a.MayBeAborted()
+	if req.large {
+		req.abort, s.aborts[a] = context.WithCancel(req.abort)
 	}
 	s.noteStart(now, a)
 	for _, other := range a.Others {
@@ -129,10 +136,31 @@ func (s *senders) abort(a *lanes.Attempt) {
 	}
 }
 
+// contextOf returns a context that ends when the node gives a partition up.
+func (s *senders) contextOf(partition int32) context.Context {
+	p, found := s.partitions[partition]
+	if !found {
+		p.ctx, p.abort = context.WithCancel(context.Background())
+		s.partitions[partition] = p
+	}
+	return p.ctx
+}
+
+// abortPartitions ends the requests of partitions that the node has given up. Their next owner makes those attempts
+// again at once, and the receivers would otherwise see twice their max_concurrency.
+func (s *senders) abortPartitions(gone func(partition int32) bool) {
+	for partition, p := range s.partitions {
+		if gone(partition) {
+			p.abort()
+			delete(s.partitions, partition)
+		}
+	}
+}
+
 // finishAll gives the scheduler the results that have come.
 func (s *senders) finishAll(now model.Millis, scheduler *lanes.Scheduler) {
 	s.results.drain(func(req *request) {
-		if req.abort.Done() != nil {
+		if req.large {
 			s.abort(req.attempt) // which only releases the context
 			delete(s.aborts, req.attempt)
 		}

@@ -35,6 +35,9 @@ type conn struct {
 	mu      sync.Mutex     // guards the rest
 	attempt webhookAttempt // has no reporter if there is no attempt
 	broken  bool           // the connection is closing, and takes no further attempt
+	// Most attempts have the Abort context of the attempt before, so it stays watched in between.
+	watched context.Context
+	unwatch func() bool
 }
 
 // start sends the first attempt, and hands the connection to its poller.
@@ -59,18 +62,32 @@ func (c *conn) begin(a webhookAttempt) bool {
 		return false
 	}
 	c.attempt = a
-	if abort := a.Abort; abort.Done() != nil {
-		context.AfterFunc(abort, func() { c.abort(abort) })
+	if a.Abort != c.watched {
+		c.watch(a.Abort)
 	}
 	return true
 }
 
-// abort times out the attempt that has this Abort context, if that attempt is still on the connection.
+// watch replaces the Abort context that is watched. It needs c.mu.
+func (c *conn) watch(abort context.Context) {
+	if c.unwatch != nil {
+		c.unwatch()
+	}
+	c.watched, c.unwatch = abort, nil
+	if abort.Done() != nil {
+		c.unwatch = context.AfterFunc(abort, func() { c.abort(abort) })
+	}
+}
+
+// abort times out the connection's attempt, if it has this Abort context.
 func (c *conn) abort(ended context.Context) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.attempt.Abort == ended {
 		c.CloseBy(time.Now())
+	}
+	if c.watched == ended {
+		c.watch(context.Background())
 	}
 }
 
@@ -136,6 +153,9 @@ func (c *conn) endAttempt(broken bool) (a webhookAttempt, timedOut bool) {
 	defer c.mu.Unlock()
 	a, c.attempt = c.attempt, webhookAttempt{}
 	c.broken = c.broken || broken
+	if c.broken {
+		c.watch(context.Background())
+	}
 	return a, c.TimedOut.Load()
 }
 
