@@ -30,7 +30,7 @@ func holdsOf(ctx context.Context, c *call, endpoints ...registry.Endpoint) ([]Ho
 	}
 	homes, err := c.Registry.HomesOf(ctx, showAll(endpoints, func(e *registry.Endpoint) string { return e.Tenant })...)
 	var senders senderRegions
-	if len(homes) > 0 {
+	if slices.ContainsFunc(endpoints, func(e registry.Endpoint) bool { return homes[e.Tenant].Only }) {
 		senders = knownSenders(ctx, c)
 	}
 	return showAll(endpoints, func(e *registry.Endpoint) Hold {

@@ -105,6 +105,11 @@ func TestAFullDiskStillSendsTheRetriesThatWouldFreeIt(t *testing.T) {
 	r, rc := rigOn(t, catalogtest.Kafka(t)), newReceiver(t, 500)
 	r.point("we_1", rc.URL, model.Duration(3*time.Second), soon, soon, soon, soon, soon)
 	r.deliver("we_1", "evt_1")
+	r.expectRetryOnAFullDisk(rc)
+}
+
+// expectRetryOnAFullDisk has one node fail a delivery, and the next, whose disk is full, retry it.
+func (r *rig) expectRetryOnAFullDisk(rc *receiver) {
 	first := r.start()
 	r.AwaitCommit(r.Names.Deliveries)
 	first.Stop()
@@ -112,7 +117,7 @@ func TestAFullDiskStillSendsTheRetriesThatWouldFreeIt(t *testing.T) {
 	rc.accept()
 	r.diskFull.Store(true)
 	second := r.start()
-	catalogtest.Eventually(t, "the retry is sent", func() bool { return second.counted(`hooklane_attempts_total{result="succeeded"}`) > 0 })
+	catalogtest.Eventually(r.t, "the retry is sent", func() bool { return second.counted(`hooklane_attempts_total{result="succeeded"}`) > 0 })
 }
 
 func TestARebalanceLeavesNoRequestOpenBesideItsRepeat(t *testing.T) {

@@ -29,12 +29,5 @@ func TestAFullDiskStillSendsForAnOrderedEndpointThatHasMoved(t *testing.T) {
 	at := model.Placement{Partition: 1, Moves: 1}
 	r.place("we_1", rc.URL, at, model.Duration(3*time.Second), soon, soon, soon, soon, soon)
 	r.deliverAt(at, "we_1", "evt_1")
-	first := r.start()
-	r.AwaitCommit(r.Names.Deliveries)
-	first.Stop()
-
-	rc.accept()
-	r.diskFull.Store(true)
-	second := r.start()
-	catalogtest.Eventually(t, "the retry is sent", func() bool { return second.counted(`hooklane_attempts_total{result="succeeded"}`) > 0 })
+	r.expectRetryOnAFullDisk(rc)
 }

@@ -142,7 +142,7 @@ func (req *request) Report(r model.Result) {
 	req.result = r
 	req.result.Recipe, req.result.Checksum, req.result.Host = req.sent.recipe, req.sent.checksum, req.to.host
 	if r.StatusCode == 0 && req.abort.Err() != nil {
-		// Nothing is recorded of an attempt whose partition has gone.
+		// Only large bodies show this message: the lanes drop the result of an attempt whose partition has gone.
 		req.result.LocalFault, req.result.Message = true, "the sender ended the request early, to make room for others"
 	}
 	req.senders.results.put(req)
