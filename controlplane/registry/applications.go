@@ -157,14 +157,14 @@ type ApplicationFilter struct {
 func (r *Registry) Applications(ctx context.Context, f ApplicationFilter) (page paging.Page[Application, int64], _ error) {
 	const hasEndpoint = `EXISTS (SELECT 1 FROM endpoints e WHERE e.tenant = applications.tenant AND status <> 'deleted'%s)`
 	var where database.Where
-	order := where.Past(`position`, f.Past, f.Rising)
-	where.InIndexedScope(r.ready, f.Scope)
 	if f.WithEnabled {
 		where.And(fmt.Sprintf(hasEndpoint, ` AND status IN ('enabled', 'paused')`))
 	} else if f.WithEndpoints {
 		where.And(fmt.Sprintf(hasEndpoint, ``))
 	}
-	clauses, args := where.ClausesByIndex(applicationRows.Name, `position`, order, f.Limit+1)
+	clauses, args := where.ClausesOf(r.ready, database.LargePage{
+		Table: applicationRows.Name, Column: `position`, Scope: f.Scope, Past: f.Past, Rising: f.Rising, Limit: f.Limit + 1,
+	})
 	found, err := applicationRows.Select(ctx, r.ready, clauses, args...)
 	if len(found) == 0 {
 		return page, err

@@ -401,8 +401,6 @@ type EndpointFilter struct {
 func (r *Registry) Endpoints(ctx context.Context, f EndpointFilter) (paging.Page[Endpoint, int64], error) {
 	var where database.Where
 	where.And(`status <> 'deleted'`)
-	order := where.Past(`created_revision`, f.Past, f.Rising)
-	where.InIndexedScope(r.ready, f.Scope)
 	where.Match(`external_id`, f.ExternalID)
 	where.Match(`status`, string(f.Status))
 	where.Match(`health`, string(f.Health))
@@ -416,7 +414,9 @@ func (r *Registry) Endpoints(ctx context.Context, f EndpointFilter) (paging.Page
 			where.And(condition)
 		}
 	}
-	clauses, args := where.ClausesByIndex(endpointRows.Name, `created_revision`, order, f.Limit+1)
+	clauses, args := where.ClausesOf(r.ready, database.LargePage{
+		Table: endpointRows.Name, Column: `created_revision`, Scope: f.Scope, Past: f.Past, Rising: f.Rising, Limit: f.Limit + 1,
+	})
 	found, err := endpointRows.Select(ctx, r.ready, clauses, args...)
 	for i := 0; i < len(found) && err == nil; i++ {
 		err = r.openTarget(&found[i])

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"hooklane/controlplane/tenancy"
 	"hooklane/internal/model"
 )
 
@@ -46,6 +47,38 @@ func TestTenantsAreListedInByteOrder(t *testing.T) {
 		erased, err := r.EndpointErasures(t.Context(), []string{"we_0", "we_4", "we_6"})
 		if must(t, err); len(deleted) != 1 || len(erased) != 1 || erased["we_6"].Time() == 0 || erased["we_6"].Time() != deleted["gone"].Time() {
 			t.Errorf("deleted %v, erased %v", deleted, erased)
+		}
+	})
+}
+
+func TestAPrefixIsPagedInOrderAcrossBlocks(t *testing.T) {
+	onBoth(t, func(t *testing.T, cfg Config) {
+		r, _ := start(t, cfg)
+		positions := []int64{100, 8191, 8192, 8193, 16383, 90_000, 90_001, 500_000}
+		for i, tenant := range []string{"a_z", "a_y", "a_x", "b", "a_a", "a_c", "a_b", "b"} {
+			e := draft(fmt.Sprint("we_", i))
+			e.Tenant = tenant
+			must(t, r.CreateEndpoint(t.Context(), e))
+			must(t, r.ready.Exec(t.Context(), `UPDATE endpoints SET created_revision = $1 WHERE id = $2`, positions[i], e.ID))
+		}
+		for rising, want := range map[bool]string{true: "we_0we_1we_2we_4we_5we_6", false: "we_6we_5we_4we_2we_1we_0"} {
+			for limit := 1; limit <= 7; limit++ {
+				filter, got := EndpointFilter{Scope: tenancy.Prefixed("a_"), Rising: rising, Limit: limit}, ""
+				for {
+					page, err := r.Endpoints(t.Context(), filter)
+					must(t, err)
+					for _, e := range page.Rows {
+						got += e.ID
+					}
+					if page.Next == nil {
+						break
+					}
+					filter.Past = *page.Next
+				}
+				if got != want {
+					t.Errorf("%+v gave %s", filter, got)
+				}
+			}
 		}
 	})
 }

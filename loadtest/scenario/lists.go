@@ -17,7 +17,7 @@ type Lists struct {
 
 const (
 	listReadings = 3
-	slowestList  = 2 * time.Second
+	slowestList  = time.Second
 )
 
 func (s *Lists) plan() (plan, error) {

@@ -216,36 +216,9 @@ func (w *Where) InScope(scope tenancy.Scope) {
 	}
 }
 
-// InIndexedScope is InScope for a table of millions, which needs an index on its tenant column in byte order.
-func (w *Where) InIndexedScope(db *DB, scope tenancy.Scope) {
-	prefix := scope.Prefix()
-	if prefix == "" {
-		w.InScope(scope)
-		return
-	}
-	// No tenant's id holds a character from DEL on.
-	w.And(fmt.Sprintf(`tenant %s >= ? AND tenant %[1]s < ?`, db.InByteOrder()), prefix, prefix+"\x7f")
-}
-
-// InByteOrder returns what must follow a text in SQL for it to be compared by its bytes.
-func (db *DB) InByteOrder() string {
-	if db.IsPostgres() {
-		return `COLLATE "C"`
-	}
-	return ""
-}
-
 // Clauses returns the end of a query, from WHERE to LIMIT, and its arguments. There must be a condition.
 func (w *Where) Clauses(order string, limit int) (string, []any) {
 	return Numbered(`WHERE ` + strings.Join(w.conditions, " AND ") + ` ORDER BY ` + order + ` LIMIT ?`), append(w.args, limit)
-}
-
-// ClausesByIndex is Clauses for a search that may pass millions of rows. It first finds the page's values of the column
-// that orders them, for which an index that also holds the tenant will do.
-func (w *Where) ClausesByIndex(table, column, order string, limit int) (string, []any) {
-	search, args := w.Clauses(order, limit)
-	conditions := Numbered(strings.Join(w.conditions, " AND "))
-	return fmt.Sprintf(`WHERE %s AND %s IN (SELECT %[2]s FROM %s %s) ORDER BY %s`, conditions, column, table, search, order), args
 }
 
 // Numbered replaces each ? in a statement with $1, $2 and so on.

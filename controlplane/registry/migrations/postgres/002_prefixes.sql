@@ -1,6 +1,6 @@
 -- +goose Up
 
--- A list for a rare prefix goes by the tenant. One for a common prefix goes in order, and may pass millions of others.
+-- A list for a rare prefix goes by the tenant, and one for a common prefix block by block. See database.Where.ClausesOf.
 CREATE INDEX applications_in_byte_order ON applications (tenant COLLATE "C");
-CREATE INDEX applications_with_tenants ON applications (position) INCLUDE (tenant);
-CREATE INDEX endpoints_with_tenants ON endpoints (created_revision) INCLUDE (tenant) WHERE status <> 'deleted';
+CREATE INDEX applications_by_block ON applications ((position / 8192), tenant COLLATE "C");
+CREATE INDEX endpoints_by_block ON endpoints ((created_revision / 8192), tenant COLLATE "C") WHERE status <> 'deleted';
