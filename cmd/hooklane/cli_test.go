@@ -79,7 +79,8 @@ func TestEndpointsFromTheCommandLine(t *testing.T) {
 	}
 	s.cli("endpoints", "update", id, "retry=", "retry.factor=2").fail("given twice")
 	s.says(id+" is paused", "endpoints", "pause", id)
-	s.says(`ID +TENANT +STATUS.*\n`+id+` +m_42 +paused +healthy +order\.\*,refund\.\* +https://`, "endpoints", "list", "status=paused")
+	s.says(`ID +TENANT +STATUS.*\n`+id+` +m_42 +paused +healthy +order\.\*,refund\.\* +https://\S+ +endpoint_paused`,
+		"endpoints", "list", "status=paused")
 	s.says("no endpoints", "endpoints", "list", "status=enabled")
 	s.says(id+" is enabled", "endpoints", "resume", id)
 	s.says(`(?s)previous_secret_expires_at +20.*\nsecret +whsec_`, "endpoints", "rotate-secret", id, "keep_old_for=1h")

@@ -50,7 +50,7 @@ func (l *listEndpoints) Run(ctx context.Context, c *Console, api *client.Client)
 	}
 	return c.table(l.JSON, "endpoints", api.Rows(ctx, endpointsPath, query),
 		column{"ID", "id"}, column{"TENANT", "tenant"}, column{"STATUS", "status"}, column{"HEALTH", "health"},
-		column{"EVENTS", "events"}, column{"URL", "url destination.address"})
+		column{"EVENTS", "events"}, column{"URL", "url destination.address"}, column{"HELD BY", "held_by"})
 }
 
 // oneEndpoint starts each command that names an endpoint.
