@@ -55,6 +55,7 @@ type loop struct {
 	mu        sync.Mutex // held by the loop except while it waits, so that others can read the figures
 	scheduler *lanes.Scheduler
 	attempts  rateMeter
+	frozen    freezeGuard
 
 	marks                []window.Mark // intake's marks that have been read, but not yet answered
 	saturated            bool          // there were attempts to start, perhaps, but the senders were full
@@ -77,7 +78,7 @@ func newLoop(cfg *Config, m *meters) *loop {
 		catalog: cfg.Catalog, senders: newSenders(cfg, m), spareCPU: cfg.SpareCPU, egress: cfg.Egress, window: cfg.Window,
 		maxHeldBytes: cfg.Lanes.QueueBytes + maxPendingBytes,
 		offers:       make(chan offer), handovers: make(chan *handover), calls: make(chan func(*lanes.Scheduler)),
-		jobs:      make(chan job, 1),
+		jobs: make(chan job, 1), frozen: freezeGuard{woke: make(chan struct{}, 1)},
 		inCluster: !cfg.TopicsOnDisk, region: cfg.Region, owned: map[int32]bool{}, attempts: rateMeter{began: time.Now()},
 	}
 	lp.scheduler = lanes.New(clock(), cfg.Lanes, lp.settings, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
@@ -159,15 +160,17 @@ func (lp *loop) takesOffers() bool {
 	pending := lp.scheduler.Pending()
 	writerBehind := pending.Bytes > maxPendingBytes && pending.Bytes+pending.Queued > lp.maxHeldBytes
 	sendingBehind := lp.readAhead > 0 && (lp.saturated || lp.scheduler.Starved())
-	return !writerBehind && !sendingBehind
+	// Only a reader that goes on polling hears that its partitions have gone.
+	return !writerBehind && (!sendingBehind || lp.frozen.unsure())
 }
 
 // work does all that needs no waiting, and returns when there will be more.
 func (lp *loop) work() model.Millis {
 	s, now := lp.scheduler, clock()
+	wake := lp.frozen.tick(now)
 	s.SetLoad(now, lanes.Load{SpareCPU: lp.spareCPU.Share(), OpenConnections: lp.egress.OpenShare()})
 	lp.senders.finishAll(now, s)
-	wake := min(lp.continueHandover(now), lp.startAttempts(now))
+	wake = min(wake, lp.continueHandover(now), lp.startAttempts(now))
 	for _, a := range s.Aborts() {
 		lp.senders.abort(a)
 	}
@@ -185,7 +188,7 @@ func (lp *loop) work() model.Millis {
 func (lp *loop) startAttempts(now model.Millis) model.Millis {
 	for {
 		lp.saturated = lp.senders.full()
-		if lp.saturated {
+		if lp.saturated || lp.frozen.unsure() {
 			return model.Never
 		}
 		a := lp.scheduler.Next(now)

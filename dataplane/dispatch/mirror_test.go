@@ -137,8 +137,11 @@ func TestARebalanceLeavesNoRequestOpenBesideItsRepeat(t *testing.T) {
 		r.point(fmt.Sprint("we_", e), hanging.URL)
 		r.deliver(fmt.Sprint("we_", e), fmt.Sprint("evt_", e))
 	}
-	r.start()
+	first := r.start()
 	catalogtest.Eventually(t, "each endpoint has a request", func() bool { return open.Load() == endpoints })
 	r.start()
 	catalogtest.Eventually(t, "each still has one", func() bool { return begun.Load() > endpoints && open.Load() == endpoints })
+	if faults := first.counted(`hooklane_attempts_total{result="our_fault"}`); faults > 0 {
+		t.Errorf("the handover counted as %d faults", faults)
+	}
 }

@@ -39,8 +39,10 @@ func (r *reader) run(ctx, work context.Context) error {
 		},
 		Joined: func(ctx context.Context, member stream.Member) (stopping func()) {
 			stopWatching := disk.watch(ctx, member)
+			stopConfirming := r.loop.confirmAfterFreezes(ctx, member)
 			return func() {
 				stopWatching()
+				stopConfirming()
 				r.settleAll(work)
 			}
 		},

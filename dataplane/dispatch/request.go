@@ -46,8 +46,8 @@ type request struct {
 	next    *request // in a mailbox
 	attempt *lanes.Attempt
 	to      *endpoint
-	abort   context.Context // ends with its partition or, if the body is large, to make room for others
-	large   bool
+	owned   context.Context // ends when the node gives the partition up
+	abort   context.Context // ends with owned or, if the body is large, to make room for others
 	result  model.Result
 
 	sent  sentBody
@@ -124,11 +124,7 @@ func (req *request) formatAndSend(d model.Delivery) {
 
 func (req *request) send(d *model.Delivery) {
 	req.sent = sentBodyOf(d)
-	abort := req.abort
-	if req.to.queue != nil && !req.large { // or it could not share a request with other messages
-		abort = context.Background()
-	}
-	req.to.send(abort, req.senders.cfg, d, req.attempt.Number, req)
+	req.to.send(req.abort, req.senders.cfg, d, req.attempt.Number, req)
 }
 
 // refuse ends an attempt that sends nothing.

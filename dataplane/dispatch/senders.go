@@ -84,10 +84,10 @@ func (s *senders) full() bool { return s.unsent.Load() >= s.maxUnsent }
 
 func (s *senders) send(now model.Millis, a *lanes.Attempt) {
 	req := s.newRequest()
-	req.attempt, req.to, req.abort = a, s.endpointFor(a), s.contextOf(a.Run.Partition)
-	req.large = a.MayBeAborted()
-	if req.large {
-		req.abort, s.aborts[a] = context.WithCancel(req.abort)
+	req.attempt, req.to, req.owned = a, s.endpointFor(a), s.contextOf(a.Run.Partition)
+	req.abort = req.owned
+	if a.MayBeAborted() {
+		req.abort, s.aborts[a] = context.WithCancel(req.owned)
 	}
 	s.noteStart(now, a)
 	for _, other := range a.Others {
@@ -103,8 +103,10 @@ func (s *senders) noteStart(now model.Millis, a *lanes.Attempt) {
 	}
 }
 
-func (s *senders) noteEnd(a *lanes.Attempt, r *model.Result) {
-	s.meters.countAttempt(r)
+func (s *senders) noteEnd(req *request, a *lanes.Attempt, r *model.Result) {
+	if handedOver := r.LocalFault && req.owned.Err() != nil; !handedOver { // the next owner counts its own attempt
+		s.meters.countAttempt(r)
+	}
 	s.cfg.Tracer.Attempt(&a.Run.Delivery, a.Number, a.Trigger(), r)
 }
 
@@ -160,17 +162,17 @@ func (s *senders) abortPartitions(gone func(partition int32) bool) {
 // finishAll gives the scheduler the results that have come.
 func (s *senders) finishAll(now model.Millis, scheduler *lanes.Scheduler) {
 	s.results.drain(func(req *request) {
-		if req.large {
+		if req.abort != req.owned {
 			s.abort(req.attempt) // which only releases the context
 			delete(s.aborts, req.attempt)
 		}
 		var each []model.Result
 		if req.batch == nil {
-			s.noteEnd(req.attempt, &req.result)
+			s.noteEnd(req, req.attempt, &req.result)
 		} else {
 			each = req.batch.resultsOf(&req.result)
 			for i, a := range req.batch.attempts {
-				s.noteEnd(a, &each[i])
+				s.noteEnd(req, a, &each[i])
 			}
 		}
 		scheduler.Finish(now, req.attempt, &req.result, each...)

@@ -25,27 +25,33 @@ type gatherer struct {
 	batching
 
 	mu       sync.Mutex
-	underWay int               // groups that gather or are being sent
-	open     map[string]*group // those that gather, by key
+	underWay int                // groups that gather or are being sent
+	open     map[kinship]*group // those that gather
+}
+
+// kinship is what the messages of one request have in common.
+type kinship struct {
+	key     string          // their ordering key, if the service needs that
+	aborted <-chan struct{} // ending the request cuts all of them short
 }
 
 // group is the messages that will go in one request.
 type group struct {
-	key      string
+	key      kinship
 	messages []*message
 	bytes    int
 	closed   chan struct{} // closed when it takes no more messages
 }
 
 // add puts a message in a group. If that is a new group, add returns it, and the caller must await and then end it.
-func (g *gatherer) add(m *message, alone bool) *group {
-	key := ""
+func (g *gatherer) add(m *message, aborted <-chan struct{}) *group {
+	key := kinship{aborted: aborted}
 	if g.oneKey {
-		key = m.Key
+		key.key = m.Key
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if to := g.open[key]; to != nil && !alone {
+	if to := g.open[key]; to != nil {
 		if to.bytes+len(m.Body) <= maxBatchBytes {
 			to.messages, to.bytes = append(to.messages, m), to.bytes+len(m.Body)
 			if len(to.messages) == g.maxMessages {
@@ -56,7 +62,7 @@ func (g *gatherer) add(m *message, alone bool) *group {
 		g.close(to)
 	}
 	fresh := &group{key: key, messages: []*message{m}, bytes: len(m.Body), closed: make(chan struct{})}
-	if alone || g.underWay == 0 {
+	if g.underWay == 0 {
 		close(fresh.closed)
 	} else {
 		g.open[key] = fresh

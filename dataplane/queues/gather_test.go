@@ -15,19 +15,20 @@ import (
 )
 
 func TestWhichMessagesShareARequest(t *testing.T) {
-	g := gatherer{batching: batching{maxMessages: 3, oneKey: true}, open: map[string]*group{}}
+	g := gatherer{batching: batching{maxMessages: 3, oneKey: true}, open: map[kinship]*group{}}
 	var groups []*group
+	abort := make(chan struct{})
 	for _, c := range []struct {
 		id, key string
 		bytes   int
-		alone   bool
+		aborted chan struct{}
 	}{
 		{id: "idle"},
-		{id: "a"}, {id: "keyed", key: "k"}, {id: "abortable", alone: true}, {id: "b"}, {id: "c"},
+		{id: "a"}, {id: "keyed", key: "k"}, {id: "abortable", aborted: abort}, {id: "b"}, {id: "also", aborted: abort}, {id: "c"},
 		{id: "d", bytes: maxBatchBytes - 1}, {id: "e", bytes: 1}, {id: "f", bytes: 1},
 	} {
 		m := &message{Delivery: model.Delivery{EventID: c.id, Key: c.key, Body: make([]byte, c.bytes)}}
-		if fresh := g.add(m, c.alone); fresh != nil {
+		if fresh := g.add(m, c.aborted); fresh != nil {
 			groups = append(groups, fresh)
 		}
 	}
@@ -39,7 +40,7 @@ func TestWhichMessagesShareARequest(t *testing.T) {
 		got = append(got, "|")
 		g.end()
 	}
-	if want := "idle | a b c | keyed | abortable | d e | f |"; strings.Join(got, " ") != want || g.underWay != 0 || len(g.open) != 0 {
+	if want := "idle | a b c | keyed | abortable also | d e | f |"; strings.Join(got, " ") != want || g.underWay != 0 || len(g.open) != 0 {
 		t.Errorf("got %v, want %s", got, want)
 	}
 }

@@ -112,7 +112,9 @@ func (r *rig) start(to *Target, d *model.Delivery) results {
 // startAlone gives the attempt a request of its own.
 func (r *rig) startAlone(to *Target, d *model.Delivery) results {
 	done := make(results, 1)
-	r.Send(r.t.Context(), to, d, 3, done)
+	own, cancel := context.WithCancel(r.t.Context())
+	r.t.Cleanup(cancel)
+	r.Send(own, to, d, 3, done)
 	return done
 }
 

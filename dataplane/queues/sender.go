@@ -69,7 +69,7 @@ func (s *Sender) Prepare(t model.Target, timeout time.Duration) (_ *Target, err 
 	if target.service, err = serviceOf(t.Destination, servers); err != nil {
 		return nil, err
 	}
-	target.gatherer.batching, target.gatherer.open = target.service.batching(), map[string]*group{}
+	target.gatherer.batching, target.gatherer.open = target.service.batching(), map[kinship]*group{}
 	return target, nil
 }
 
@@ -88,9 +88,9 @@ func serviceOf(d *model.Destination, servers []resolver.URL) (service, error) {
 }
 
 // Send makes attempt number n at a delivery, and never blocks. The delivery's body must never change.
-// The attempt is cut short if abort ends. One that can be shares its request with no other.
+// The attempt is cut short if abort ends. It shares its request only with attempts that have the same abort.
 func (s *Sender) Send(abort context.Context, to *Target, d *model.Delivery, n int, reporter egress.Reporter) {
-	fresh := to.gatherer.add(&message{Delivery: *d, number: n, reporter: reporter}, abort.Done() != nil)
+	fresh := to.gatherer.add(&message{Delivery: *d, number: n, reporter: reporter}, abort.Done())
 	if fresh == nil {
 		return
 	}

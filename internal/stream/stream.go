@@ -193,6 +193,10 @@ type Member interface {
 	// SetPaused stops the fetching of some topics, and resumes the others. Records that were fetched before may
 	// still come. Poll must still be called, since partitions move only then. It may run beside Poll.
 	SetPaused(topics ...string)
+
+	// Confirm returns once the group has answered that the member is in it, or ctx has ended. If the group had dropped
+	// the member, Revoked has run by then. It must run beside Poll.
+	Confirm(ctx context.Context) error
 }
 
 // Group describes a consumer group. Its callbacks are optional. Assigned and

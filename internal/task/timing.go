@@ -18,12 +18,20 @@ func Linger(ctx context.Context, grace time.Duration) (lingering context.Context
 	}
 }
 
-// Every calls do at each interval, as a consumer commits, until stop is called.
-// That ends do's context, and waits for it to return.
-func Every(ctx context.Context, interval time.Duration, do func(context.Context)) (stop func()) {
+// Background runs do in a goroutine. Calling stop ends do's context, and waits for it to return.
+func Background(ctx context.Context, do func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
-	running.Go(func() {
+	running.Go(func() { do(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+// Every calls do at each interval, as a consumer commits, until it is stopped as with Background.
+func Every(ctx context.Context, interval time.Duration, do func(context.Context)) (stop func()) {
+	return Background(ctx, func(ctx context.Context) {
 		for tick := time.Tick(interval); ; {
 			select {
 			case <-tick:
@@ -33,10 +41,6 @@ func Every(ctx context.Context, interval time.Duration, do func(context.Context)
 			}
 		}
 	})
-	return func() {
-		cancel()
-		running.Wait()
-	}
 }
 
 // Sleep waits for d. If ctx ends first, it returns ctx's error.

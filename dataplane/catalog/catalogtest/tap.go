@@ -16,6 +16,7 @@ type Tap struct {
 	committed   stream.Offsets
 	produce     func(context.Context, []stream.Record) error
 	commit      func(context.Context)
+	confirm     func(context.Context)
 	commitFault error
 }
 
@@ -31,6 +32,13 @@ func (s *Tap) BeforeCommit(f func(context.Context)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.commit = f
+}
+
+// BeforeConfirm runs f ahead of each Confirm. Nil removes it.
+func (s *Tap) BeforeConfirm(f func(context.Context)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.confirm = f
 }
 
 // FailCommits makes each Commit return err. Nil lets them through again.
@@ -103,4 +111,14 @@ func (m member) Commit(ctx context.Context, offsets stream.Offsets, bookmarks ..
 		maps.Copy(m.tap.committed, offsets)
 	}
 	return err
+}
+
+func (m member) Confirm(ctx context.Context) error {
+	m.tap.mu.Lock()
+	before := m.tap.confirm
+	m.tap.mu.Unlock()
+	if before != nil {
+		before(ctx)
+	}
+	return m.Member.Confirm(ctx)
 }

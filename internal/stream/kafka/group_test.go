@@ -196,12 +196,14 @@ func TestADroppedMemberLosesItsShareAndRejoins(t *testing.T) {
 
 	groups, err := admin.DescribeGroups(t.Context(), topic)
 	must(t, err)
+	must(t, w.member.Confirm(patient(t)))
 	expel(t, topic, groups[topic].Members[0].MemberID)
+	must(t, w.member.Confirm(patient(t)))
+	if lost := w.lost.Load(); lost != 2 {
+		t.Errorf("%d partitions were reported lost by the time of the confirmation, want 2", lost)
+	}
 	// Nothing was committed, so everything comes again.
 	eventually(t, "all is read again", func() bool { all, _ := seen.count(); return all == 20 })
-	if lost := w.lost.Load(); lost != 2 {
-		t.Errorf("%d partitions were reported lost, want 2", lost)
-	}
 }
 
 // expel does what the broker does when a session runs out.

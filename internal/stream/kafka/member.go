@@ -23,6 +23,7 @@ import (
 const (
 	// Members learn of a rebalance from a heartbeat, so its interval is how long one takes.
 	heartbeatInterval = 500 * time.Millisecond
+	confirmInterval   = 100 * time.Millisecond
 	// leaveTimeout covers Revoked too. After it the group waits out the session.
 	leaveTimeout = 10 * time.Second
 	// failoverTime is about how long Kafka takes, by default, to replace a broker that has died.
@@ -201,6 +202,24 @@ func (m *member) SetPaused(topics ...string) {
 	m.client.PauseFetchTopics(topics...)
 	isPaused := func(topic string) bool { return slices.Contains(topics, topic) }
 	m.client.ResumeFetchTopics(slices.DeleteFunc(slices.Clone(m.group.Topics), isPaused)...)
+}
+
+// Confirm sends heartbeats of its own, since the client does not say when its heartbeats succeed. A member that was
+// dropped gets a new id only after revoke has returned.
+func (m *member) Confirm(ctx context.Context) error {
+	for {
+		request := kmsg.NewPtrHeartbeatRequest()
+		request.Group = m.group.Name
+		request.MemberID, request.Generation = m.client.GroupMetadata()
+		response, err := request.RequestWith(ctx, m.s.client)
+		// In a rebalance, a member keeps its partitions until it gives them up.
+		if err == nil && (response.ErrorCode == 0 || response.ErrorCode == kerr.RebalanceInProgress.Code) {
+			return nil
+		}
+		if err := task.Sleep(ctx, confirmInterval); err != nil {
+			return err
+		}
+	}
 }
 
 func (m *member) Commit(ctx context.Context, offsets stream.Offsets, bookmarks ...stream.Bookmark) error {

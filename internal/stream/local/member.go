@@ -125,6 +125,9 @@ func (m *member) SetPaused(topics ...string) {
 	m.notify()
 }
 
+// Confirm has nothing to ask, since a group here has one member.
+func (m *member) Confirm(context.Context) error { return nil }
+
 func (m *member) Commit(_ context.Context, next stream.Offsets, bookmarks ...stream.Bookmark) error {
 	m.commits.Lock()
 	defer m.commits.Unlock()
