@@ -30,7 +30,7 @@ func TestAfterAFreezeNothingIsSentUntilTheGroupAnswers(t *testing.T) {
 	catalogtest.Eventually(t, "the delivery waits in its lane", func() bool {
 		n.loop.mu.Lock()
 		defer n.loop.mu.Unlock()
-		return n.loop.scheduler.Pending().Queued > 0 && n.loop.scheduler.Stats().InFlight == 0
+		return n.loop.scheduler.Pending().Queued > 0 && n.loop.scheduler.Stats().MainSlots == 0
 	})
 	close(answer)
 	r.outcomes(model.OutcomeAttempt, 1)
