@@ -68,6 +68,7 @@ func TestAnotherRegionSendsForAllButHeldTenants(t *testing.T) {
 	eventually(t, "both nodes", func() bool { return gjson.Get(c.get(c.api+"/v1/cluster"), "nodes.#").Int() == 2 })
 
 	c.expect(http.StatusBadRequest, http.MethodPatch, c.api+"/v1/tenants/"+testTenant, `{"region":"ue","region_only":true}`)
+	c.expect(http.StatusBadRequest, http.MethodPatch, c.api+"/v1/tenants/"+testTenant, `{"region":"ue"}`)
 
 	receivers, endpoints := map[string]*receiver{}, map[string]string{}
 	for _, c.tenant = range []string{"free", "held"} {

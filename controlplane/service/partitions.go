@@ -198,12 +198,10 @@ func checkRegion(ctx context.Context, c *call, before, after *registry.Tenant) e
 	if err := cmp.Or(err, checkNodesCanMove(ctx, c)); err != nil {
 		return err
 	}
-	inUse := p.Homes.Regions()
-	if len(inUse) < 2 || hasNode || slices.Contains(inUse, region) {
+	if hasNode || slices.Contains(p.Homes.Regions(), region) {
 		return nil
 	}
-	return invalidf("region", "is not in use (%s are), and no node has it: start a node with --region %s first",
-		strings.Join(inUse, ", "), region)
+	return invalidf("region", "is not in use, and no node has it: start a node with --region %s first", region)
 }
 
 // runPlacements takes the steps of the jobs that move endpoints, until ctx ends.

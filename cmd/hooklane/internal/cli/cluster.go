@@ -30,7 +30,7 @@ func (s *clusterStatus) Run(ctx context.Context, c *Console, api *client.Client)
 		err = showCluster(c, cluster)
 	}
 	if away := len(cluster.Get("partition_loads.#(away==true)#").Array()); away > 0 {
-		c.note("%d partitions are away from their home region. Tenants that are held to it get nothing meanwhile.", away)
+		c.note("%d partitions are away from their home region. Any tenant that is held to that region gets nothing meanwhile.", away)
 	}
 	switch unowned := cluster.Get("unowned_partitions.#").Int(); {
 	case err != nil:
