@@ -160,10 +160,16 @@ func (s *Scheduler) Next(now model.Millis) *Attempt {
 			return a
 		}
 	}
+	s.BoundQueues(now)
+	return nil
+}
+
+// BoundQueues moves what the queues hold past their limit to the next batch. Next does that too, so only a caller
+// that offers runs but may start none needs it.
+func (s *Scheduler) BoundQueues(now model.Millis) {
 	if s.queuedBytes > s.cfg.QueueBytes {
 		s.shed(now)
 	}
-	return nil
 }
 
 // Wake returns when Next must be called, if nothing else has happened by then.

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"log/slog"
 	"time"
 
 	"hooklane/internal/model"
@@ -27,8 +28,8 @@ type freezeGuard struct {
 	woke               chan struct{} // holds an element while a freeze has not been asked about
 }
 
-// tick is called at each round of the loop, and returns when the next must come.
-func (g *freezeGuard) tick(now model.Millis) model.Millis {
+// tick is called before each attempt, and at least every longestSleep.
+func (g *freezeGuard) tick(now model.Millis) {
 	if now.Sub(g.lastWork) > freezeTime && g.lastWork > 0 {
 		g.freezes++
 		select {
@@ -37,13 +38,12 @@ func (g *freezeGuard) tick(now model.Millis) model.Millis {
 		}
 	}
 	g.lastWork = now
-	return now.Add(longestSleep)
 }
 
 func (g *freezeGuard) unsure() bool { return g.confirmed < g.freezes }
 
 // confirmAfterFreezes asks the group after each freeze, and then lets the loop send again. It runs until stop is called.
-func (lp *loop) confirmAfterFreezes(ctx context.Context, member stream.Member) (stop func()) {
+func (lp *loop) confirmAfterFreezes(ctx context.Context, member stream.Member, log *slog.Logger) (stop func()) {
 	return task.Background(ctx, func(ctx context.Context) {
 		for {
 			select {
@@ -55,7 +55,9 @@ func (lp *loop) confirmAfterFreezes(ctx context.Context, member stream.Member) (
 			lp.mu.Lock()
 			asked := lp.frozen.freezes
 			lp.mu.Unlock()
+			log.Warn("the process stood still, so sending waits until its partitions are confirmed")
 			if member.Confirm(ctx) == nil {
+				log.Info("the partitions are confirmed, and sending goes on")
 				lp.call(ctx, func(*lanes.Scheduler) { lp.frozen.confirmed = asked })
 			}
 		}

@@ -1,7 +1,9 @@
 package dispatch
 
 import (
+	"bytes"
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
@@ -11,7 +13,7 @@ import (
 )
 
 func TestAfterAFreezeNothingIsSentUntilTheGroupAnswers(t *testing.T) {
-	r, rc := newRig(t), newReceiver(t)
+	r, rc := newRig(t), newReceiver(t, 200)
 	asked, answer := make(chan struct{}), make(chan struct{})
 	r.Stream.BeforeConfirm(func(ctx context.Context) {
 		send(ctx, asked, struct{}{})
@@ -26,12 +28,16 @@ func TestAfterAFreezeNothingIsSentUntilTheGroupAnswers(t *testing.T) {
 
 	n.loop.call(t.Context(), func(*lanes.Scheduler) { time.Sleep(freezeTime + 100*time.Millisecond) })
 	<-asked
-	r.deliver("we_a", "evt_1")
-	catalogtest.Eventually(t, "the delivery waits in its lane", func() bool {
-		n.loop.mu.Lock()
-		defer n.loop.mu.Unlock()
-		return n.loop.scheduler.Pending().Queued > 0 && n.loop.scheduler.Stats().MainSlots == 0
-	})
+	const deliveries = 40 // twice what the queues may hold
+	for i := range deliveries {
+		d := r.delivery("we_a", fmt.Sprint("evt_", i))
+		d.Body = append(d.Body, bytes.Repeat([]byte(" "), 2*r.lanes.QueueBytes/deliveries)...)
+		r.Produce(r.record(d))
+	}
+	catalogtest.Eventually(t, "some are moved out of memory", func() bool { return n.cfg.Log.Waiting() > 0 })
+	if sent := n.counted(`hooklane_attempts_total{result="succeeded"}`); sent > 0 || n.loop.stats().MainSlots > 0 {
+		t.Errorf("attempts have started, and %d have ended", sent)
+	}
 	close(answer)
-	r.outcomes(model.OutcomeAttempt, 1)
+	r.outcomes(model.OutcomeAttempt, deliveries)
 }

@@ -167,10 +167,9 @@ func (lp *loop) takesOffers() bool {
 // work does all that needs no waiting, and returns when there will be more.
 func (lp *loop) work() model.Millis {
 	s, now := lp.scheduler, clock()
-	wake := lp.frozen.tick(now)
 	s.SetLoad(now, lanes.Load{SpareCPU: lp.spareCPU.Share(), OpenConnections: lp.egress.OpenShare()})
 	lp.senders.finishAll(now, s)
-	wake = min(wake, lp.continueHandover(now), lp.startAttempts(now))
+	wake := min(now.Add(longestSleep), lp.continueHandover(now), lp.startAttempts(now))
 	for _, a := range s.Aborts() {
 		lp.senders.abort(a)
 	}
@@ -187,8 +186,13 @@ func (lp *loop) work() model.Millis {
 // startAttempts hands the senders what they have room for, and returns when the scheduler will have more.
 func (lp *loop) startAttempts(now model.Millis) model.Millis {
 	for {
+		lp.frozen.tick(clock()) // a busy loop is likely to freeze right here
+		if lp.frozen.unsure() {
+			lp.scheduler.BoundQueues(now)
+			return model.Never
+		}
 		lp.saturated = lp.senders.full()
-		if lp.saturated || lp.frozen.unsure() {
+		if lp.saturated {
 			return model.Never
 		}
 		a := lp.scheduler.Next(now)

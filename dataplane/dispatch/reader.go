@@ -39,7 +39,7 @@ func (r *reader) run(ctx, work context.Context) error {
 		},
 		Joined: func(ctx context.Context, member stream.Member) (stopping func()) {
 			stopWatching := disk.watch(ctx, member)
-			stopConfirming := r.loop.confirmAfterFreezes(ctx, member)
+			stopConfirming := r.loop.confirmAfterFreezes(ctx, member, r.cfg.Logger)
 			return func() {
 				stopWatching()
 				stopConfirming()

@@ -18,6 +18,7 @@ import (
 	"hooklane/internal/stream"
 	"hooklane/internal/stream/kafka"
 	"hooklane/internal/stream/streamtest"
+	"hooklane/internal/task"
 )
 
 // worker is a member that commits only when it gives partitions up. It takes no
@@ -204,6 +205,45 @@ func TestADroppedMemberLosesItsShareAndRejoins(t *testing.T) {
 	}
 	// Nothing was committed, so everything comes again.
 	eventually(t, "all is read again", func() bool { all, _ := seen.count(); return all == 20 })
+}
+
+func TestAMemberThatIsDroppedAmidARebalanceLosesTheRestOfItsShare(t *testing.T) {
+	t.Parallel()
+	s, admin := open(t, kafka.Config{}), kadm.NewClient(foreignClient(t))
+	topic := newTopic(t, s, 4)
+	var owned, lost atomic.Int32
+	ids, dropped := make(chan string, 1), make(chan struct{})
+	m := join(t, s, stream.Group{
+		Name: topic, Topics: []string{topic},
+		Assigned: func(partitions []stream.Partition) { owned.Add(int32(len(partitions))) },
+		Revoked: func(_ stream.Member, partitions []stream.Partition, isLost bool) {
+			owned.Add(-int32(len(partitions)))
+			if isLost {
+				lost.Add(int32(len(partitions)))
+			}
+			if len(ids) > 0 {
+				expel(t, topic, <-ids)
+				close(dropped)
+			}
+		},
+	})
+	defer task.Background(t.Context(), func(ctx context.Context) {
+		if _, err := m.Poll(ctx); ctx.Err() == nil {
+			t.Error("Poll ended:", err)
+		}
+	})()
+	eventually(t, "it has all", func() bool { return owned.Load() == 4 })
+	groups, err := admin.DescribeGroups(t.Context(), topic)
+	must(t, err)
+	ids <- groups[topic].Members[0].MemberID
+
+	other := startWorker(t, s, topic, &tally{})
+	<-dropped
+	must(t, m.Confirm(patient(t)))
+	if lost.Load() != 2 {
+		t.Errorf("%d partitions were reported lost by the time of the confirmation, want 2", lost.Load())
+	}
+	eventually(t, "they share", func() bool { return owned.Load() == 2 && other.share.Load() == 2 })
 }
 
 // expel does what the broker does when a session runs out.

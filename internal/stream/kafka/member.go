@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -23,7 +24,6 @@ import (
 const (
 	// Members learn of a rebalance from a heartbeat, so its interval is how long one takes.
 	heartbeatInterval = 500 * time.Millisecond
-	confirmInterval   = 100 * time.Millisecond
 	// leaveTimeout covers Revoked too. After it the group waits out the session.
 	leaveTimeout = 10 * time.Second
 	// failoverTime is about how long Kafka takes, by default, to replace a broker that has died.
@@ -37,6 +37,8 @@ type member struct {
 	regional     *regionalBalancer // nil unless the group has Regions
 	stopWatching func()
 	joined       bool // used only by callbacks
+
+	ownerID atomic.Pointer[string] // the id under which it has its partitions; nil after a loss, until it has joined again
 
 	fetchedBookmarks map[stream.Partition]bookmark // used only by the client's fetch of commits
 
@@ -61,10 +63,10 @@ func (s *Stream) Join(ctx context.Context, group stream.Group) (stream.Member, e
 		m.assignedCounts[topic] = int32(len(ends))
 	}
 	defer close(m.ready)
-	balancers := []kgo.GroupBalancer{kgo.CooperativeStickyBalancer()}
+	balancers := []kgo.GroupBalancer{dropDetector{kgo.CooperativeStickyBalancer(), m}}
 	if group.Regions != nil {
 		m.regional = newRegionalBalancer(&group)
-		balancers = []kgo.GroupBalancer{m.regional, balancers[0]}
+		balancers = []kgo.GroupBalancer{dropDetector{m.regional, m}, balancers[0]}
 	}
 	options := []kgo.Opt{
 		kgo.ConsumerGroup(group.Name),
@@ -171,6 +173,9 @@ func (m *member) revoke(indexesByTopic map[string][]int32, lost bool) {
 		m.group.Revoked(m, partitions, lost)
 	}
 	m.setOwned(partitions, false)
+	if lost {
+		m.ownerID.Store(nil)
+	}
 }
 
 func (m *member) whereOwned(indexesByTopic map[string][]int32, owned bool) []stream.Partition {
@@ -202,24 +207,6 @@ func (m *member) SetPaused(topics ...string) {
 	m.client.PauseFetchTopics(topics...)
 	isPaused := func(topic string) bool { return slices.Contains(topics, topic) }
 	m.client.ResumeFetchTopics(slices.DeleteFunc(slices.Clone(m.group.Topics), isPaused)...)
-}
-
-// Confirm sends heartbeats of its own, since the client does not say when its heartbeats succeed. A member that was
-// dropped gets a new id only after revoke has returned.
-func (m *member) Confirm(ctx context.Context) error {
-	for {
-		request := kmsg.NewPtrHeartbeatRequest()
-		request.Group = m.group.Name
-		request.MemberID, request.Generation = m.client.GroupMetadata()
-		response, err := request.RequestWith(ctx, m.s.client)
-		// In a rebalance, a member keeps its partitions until it gives them up.
-		if err == nil && (response.ErrorCode == 0 || response.ErrorCode == kerr.RebalanceInProgress.Code) {
-			return nil
-		}
-		if err := task.Sleep(ctx, confirmInterval); err != nil {
-			return err
-		}
-	}
 }
 
 func (m *member) Commit(ctx context.Context, offsets stream.Offsets, bookmarks ...stream.Bookmark) error {
