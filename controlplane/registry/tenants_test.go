@@ -54,7 +54,7 @@ func TestTenantsAreListedInByteOrder(t *testing.T) {
 func TestAPrefixIsPagedInOrderAcrossBlocks(t *testing.T) {
 	onBoth(t, func(t *testing.T, cfg Config) {
 		r, _ := start(t, cfg)
-		positions := []int64{100, 8191, 8192, 8193, 16383, 90_000, 90_001, 500_000}
+		positions := []int64{100, 65_535, 65_536, 65_537, 131_071, 900_000, 900_001, 5_000_000}
 		for i, tenant := range []string{"a_z", "a_y", "a_x", "b", "a_a", "a_c", "a_b", "b"} {
 			e := draft(fmt.Sprint("we_", i))
 			e.Tenant = tenant

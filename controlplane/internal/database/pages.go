@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"strings"
 
 	"hooklane/controlplane/tenancy"
 )
 
-// positionsPerBlock is also in the migrations that index blocks.
-const positionsPerBlock = 8192
+// positionsPerBlock is also in the migrations that index blocks. Each block costs a read of the disk when its index is
+// cold, so there must be few.
+const positionsPerBlock = 65536
 
 // LargePage is a page of a table that may have millions of rows, and has a tenant column.
 type LargePage struct {
@@ -25,7 +27,8 @@ type LargePage struct {
 //
 // A prefix of tenants is the hard case. An index on the tenant makes the database sort all the rows of the prefix, and an
 // index on the position makes it pass all the rows of others. Either may be millions. So PostgreSQL has an index on the
-// block of a row's position and then its tenant. A page then costs one look-up for each block, and the sorting of a block or two.
+// block of a row's position and then its tenant. A page then costs one look-up for each block, and the sorting of the index
+// entries of a block or two.
 func (w *Where) ClausesOf(db *DB, page LargePage) (string, []any) {
 	order := w.Past(page.Column, page.Past, page.Rising)
 	prefix := page.Scope.Prefix()
@@ -46,8 +49,12 @@ func (w *Where) ClausesOf(db *DB, page LargePage) (string, []any) {
 	}
 	blocks := fmt.Sprintf(`SELECT generate_series(min(%[1]s) / %[2]d, max(%[1]s) / %[2]d) FROM %[3]s WHERE %[1]s BETWEEN ? AND ?`,
 		page.Column, positionsPerBlock, page.Table)
+	conditions := Numbered(strings.Join(w.conditions, " AND "))
 	w.And(block+` = ANY (ARRAY(`+blocks+`))`, from, to)
-	return w.Clauses(block+direction+`, `+order, page.Limit)
+	search, args := w.Clauses(block+direction+`, `+order, page.Limit)
+	// The inner query needs only the index, so no rows are read but those of the page.
+	return fmt.Sprintf(`WHERE %s AND %s = ANY (ARRAY(SELECT %[2]s FROM %s %s)) ORDER BY %s`,
+		conditions, page.Column, page.Table, search, order), args
 }
 
 // InByteOrder returns what must follow a text in SQL for it to be compared by its bytes.
