@@ -140,16 +140,25 @@ func (g *regionsRun) cutOff() {
 	g.east.Cut(true)
 	round := time.Duration(g.Endpoints) * time.Second / time.Duration(g.Rate)
 	lastLate, _ := g.awaitOnTimeAt(g.isFree, round, cut, cut.Add(onTime))
-	g.report.atMost("takeover_s", lastLate.Sub(cut).Seconds(), maxTakeover.Seconds())
+	// An ordered endpoint works off its backlog one round trip at a time, so this grows with the rate and the distance.
+	g.report.note("on_time_again_s", lastLate.Sub(cut).Seconds())
 }
 
 // checkSources goes through all requests since the tenants had their homes.
 func (g *regionsRun) checkSources(requests requestLog, cut, healed time.Time) {
 	away := requests.where(g.isAway)
 	taken := away.where(func(q farm.Request) bool { return q.At().After(cut) && q.At().Before(healed) })
-	if len(taken) > 0 {
-		g.report.note("first_taken_over_s", taken[0].At().Sub(cut).Seconds())
+	var slowest time.Duration
+	for endpoint := g.fleet.all.from; endpoint < g.fleet.all.to; endpoint++ {
+		if g.isFree(endpoint) && g.homeOf(endpoint) == g.east {
+			reached := healed.Add(maxTakeover) // if it never was
+			if own := taken.where(func(q farm.Request) bool { return int(q.Endpoint) == endpoint }); len(own) > 0 {
+				reached = own[0].At()
+			}
+			slowest = max(slowest, reached.Sub(cut))
+		}
 	}
+	g.report.atMost("takeover_s", slowest.Seconds(), maxTakeover.Seconds())
 	g.report.atLeast("retries_taken_over", float64(len(taken.where(func(q farm.Request) bool { return q.Attempt > 1 }))), 1)
 	g.report.atMost("held_but_sent_from_away", float64(len(away.where(func(q farm.Request) bool { return g.isHeld(int(q.Endpoint)) }))), 0)
 
