@@ -25,19 +25,19 @@ type gatherer struct {
 	batching
 
 	mu       sync.Mutex
-	underWay int                // groups that gather or are being sent
-	open     map[kinship]*group // those that gather
+	underWay int                 // groups that gather or are being sent
+	open     map[groupKey]*group // those that gather
 }
 
-// kinship is what the messages of one request have in common.
-type kinship struct {
-	key     string          // their ordering key, if the service needs that
-	aborted <-chan struct{} // ending the request cuts all of them short
+// groupKey is what the messages of one request have in common.
+type groupKey struct {
+	ordering string          // their ordering key, if the service needs that
+	aborted  <-chan struct{} // ending the request cuts all of them short
 }
 
 // group is the messages that will go in one request.
 type group struct {
-	key      kinship
+	key      groupKey
 	messages []*message
 	bytes    int
 	closed   chan struct{} // closed when it takes no more messages
@@ -45,9 +45,9 @@ type group struct {
 
 // add puts a message in a group. If that is a new group, add returns it, and the caller must await and then end it.
 func (g *gatherer) add(m *message, aborted <-chan struct{}) *group {
-	key := kinship{aborted: aborted}
+	key := groupKey{aborted: aborted}
 	if g.oneKey {
-		key.key = m.Key
+		key.ordering = m.Key
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -15,7 +15,7 @@ import (
 )
 
 func TestWhichMessagesShareARequest(t *testing.T) {
-	g := gatherer{batching: batching{maxMessages: 3, oneKey: true}, open: map[kinship]*group{}}
+	g := gatherer{batching: batching{maxMessages: 3, oneKey: true}, open: map[groupKey]*group{}}
 	var groups []*group
 	abort := make(chan struct{})
 	for _, c := range []struct {

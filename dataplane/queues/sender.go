@@ -69,7 +69,7 @@ func (s *Sender) Prepare(t model.Target, timeout time.Duration) (_ *Target, err 
 	if target.service, err = serviceOf(t.Destination, servers); err != nil {
 		return nil, err
 	}
-	target.gatherer.batching, target.gatherer.open = target.service.batching(), map[kinship]*group{}
+	target.gatherer.batching, target.gatherer.open = target.service.batching(), map[groupKey]*group{}
 	return target, nil
 }
 
