@@ -141,7 +141,7 @@ func (g *regionsRun) cutOff() {
 	round := time.Duration(g.Endpoints) * time.Second / time.Duration(g.Rate)
 	lastLate, _ := g.awaitOnTimeAt(g.isFree, round, cut, cut.Add(onTime))
 	// An ordered endpoint works off its backlog one round trip at a time, so this grows with the rate and the distance.
-	g.report.note("on_time_again_s", lastLate.Sub(cut).Seconds())
+	g.report.atMost("on_time_again_s", lastLate.Sub(cut).Seconds(), maxTakeover.Seconds())
 }
 
 // checkSources goes through all requests since the tenants had their homes.
